@@ -1,0 +1,265 @@
+//! Field-aware FM on tiles of 4 by 4 field pairs and 4 factors.
+//!
+//! A value's cell in a tile holds its vectors for the four fields on the other side, one block of
+//! four lanes each. Transposing the blocks of the other side's four lines puts every vector
+//! opposite its partner. On the diagonal a field's block for itself is spare, and holds its linear
+//! weight.
+
+use std::ops::Range;
+
+use super::slab::{Cell, Shard, Slab, bounded};
+use super::{GROUP, Settings};
+use crate::features::Rows;
+use crate::runtime::spans;
+use crate::simd::*;
+
+/// How many rows ahead cells are fetched.
+const AHEAD: usize = 12;
+
+type Lines<S> = [f32x16<S>; GROUP];
+
+pub fn shards(settings: &Settings, fields: usize) -> Vec<Shard> {
+    let (groups, mut shards) = (spans(0..fields, GROUP), Vec::new());
+    for (first, left) in groups.iter().enumerate() {
+        for right in &groups[first..] {
+            for factors in spans(0..settings.factors, 4) {
+                let linear = settings.linear && left == right && factors.start == 0;
+                let slab = |field: usize, others: &Range<usize>| {
+                    Slab::new(field, 1, |lane| match (others.start + lane / 4, factors.start + lane % 4) {
+                        (other, 0) if other == field && linear => Some(settings.parameters(fields) - 1),
+                        (other, factor) if other == field || other >= others.end || factor >= factors.end => {
+                            None
+                        }
+                        (other, factor) => {
+                            Some((other - usize::from(other > field)) * settings.factors + factor)
+                        }
+                    })
+                };
+                let far_side = right.clone().filter(|_| left != right).map(|field| slab(field, left));
+                let slabs = left.clone().map(|field| slab(field, right)).chain(far_side).collect();
+                shards.push(Shard { slabs, side: left.len(), linear });
+            }
+        }
+    }
+    shards
+}
+
+#[inline(always)]
+fn transposed<S: Simd>(simd: S, lines: Lines<S>) -> Lines<S> {
+    let mut blocks = [[f32x4::splat(simd, 0.0); 4]; GROUP];
+    for line in 0..GROUP {
+        let (low, high) = lines[line].split();
+        ((blocks[0][line], blocks[1][line]), (blocks[2][line], blocks[3][line])) =
+            (low.split(), high.split());
+    }
+    let mut turned = lines;
+    for line in 0..GROUP {
+        let [a, b, c, d] = blocks[line];
+        turned[line] = a.combine(b).combine(c.combine(d));
+    }
+    turned
+}
+
+/// The fields along one side of a tile. `PLAIN` says that each has one feature of value 1 a row.
+struct Side<C, const PLAIN: bool> {
+    cells: [C; GROUP],
+    first_field: usize,
+    count: usize,
+}
+
+impl<'a, const PLAIN: bool> Side<&'a [Cell], PLAIN> {
+    #[inline(always)]
+    fn new(slabs: &'a [Slab]) -> Self {
+        let mut side = Self { cells: [&[]; GROUP], first_field: slabs[0].field, count: slabs.len() };
+        side.cells.iter_mut().zip(slabs).for_each(|(cells, slab)| *cells = &slab.cells);
+        side
+    }
+}
+
+impl<C: AsRef<[Cell]>, const PLAIN: bool> Side<C, PLAIN> {
+    #[inline(always)]
+    fn prefetch(&self, rows: &Rows, row: usize) {
+        if rows.starts.is_empty() && row < rows.rows {
+            for (cells, &id) in
+                self.cells.iter().zip(&rows.ids[row * rows.fields + self.first_field..][..self.count])
+            {
+                prefetch(cells.as_ref(), id as usize);
+            }
+        }
+    }
+
+    /// For each field, the sum of its features' lines times their values.
+    #[inline(always)]
+    fn lines<S: Simd>(&self, simd: S, rows: &Rows, row: usize) -> Lines<S> {
+        let mut lines = [f32x16::splat(simd, 0.0); GROUP];
+        for place in 0..GROUP {
+            let (cells, field) = (self.cells[place].as_ref(), self.first_field + place);
+            if place < self.count && PLAIN {
+                lines[place] = cells[rows.ids[row * rows.fields + field] as usize].weights.load(simd);
+            } else if place < self.count {
+                for at in rows.field(row, field) {
+                    lines[place] =
+                        cells[rows.ids[at] as usize].weights.load(simd).mul_add(rows.value(at), lines[place]);
+                }
+            }
+        }
+        lines
+    }
+
+    /// 1 in the block of each field that the row has. Only those vectors are regularised.
+    #[inline(always)]
+    fn present<S: Simd>(&self, simd: S, rows: &Rows, row: usize) -> f32x16<S> {
+        if PLAIN || rows.starts.is_empty() {
+            return f32x16::splat(simd, 1.0);
+        }
+        let mut blocks = [f32x4::splat(simd, 0.0); GROUP];
+        for place in 0..self.count {
+            blocks[place] =
+                f32x4::splat(simd, f32::from(!rows.field(row, self.first_field + place).is_empty()));
+        }
+        blocks[0].combine(blocks[1]).combine(blocks[2].combine(blocks[3]))
+    }
+}
+
+impl<'a, const PLAIN: bool> Side<&'a mut [Cell], PLAIN> {
+    #[inline(always)]
+    fn new_mut(slabs: &'a mut [Slab]) -> Self {
+        let mut side = Self { cells: Default::default(), first_field: slabs[0].field, count: slabs.len() };
+        side.cells.iter_mut().zip(slabs).for_each(|(cells, slab)| *cells = &mut slab.cells);
+        side
+    }
+
+    /// Steps each feature, given the slope of the score in its line.
+    #[inline(always)]
+    fn update<S: Simd>(
+        &mut self,
+        rows: &Rows,
+        row: usize,
+        slopes: Lines<S>,
+        error: f32,
+        l2: f32x16<S>,
+        rate: f32,
+    ) {
+        for place in 0..GROUP {
+            let (cells, field) = (&mut *self.cells[place], self.first_field + place);
+            if place < self.count && PLAIN {
+                let cell = &mut cells[rows.ids[row * rows.fields + field] as usize];
+                cell.step(slopes[place].mul_add(error, cell.weights.load(l2.simd) * l2), rate);
+            } else if place < self.count {
+                for at in rows.field(row, field) {
+                    let cell = &mut cells[rows.ids[at] as usize];
+                    let decay = cell.weights.load(l2.simd) * l2;
+                    cell.step(bounded(slopes[place].mul_add(error * rows.value(at), decay)), rate);
+                }
+            }
+        }
+    }
+}
+
+/// For a diagonal tile, turns transposed lines into slopes: `scale` times each partner, no pair of
+/// a field with itself, and 1 for the linear weight.
+struct Diagonal<S: Simd> {
+    pairs: Lines<S>,
+    linear: Lines<S>,
+}
+
+impl<S: Simd> Diagonal<S> {
+    #[inline(always)]
+    fn new(simd: S, scale: f32, has_linear: bool) -> Self {
+        let mut diagonal =
+            Self { pairs: [f32x16::splat(simd, 0.0); GROUP], linear: [f32x16::splat(simd, 0.0); GROUP] };
+        for place in 0..GROUP {
+            let (mut pairs, mut linear) = (Line([scale; LANES]), Line::default());
+            pairs.0[4 * place..][..4].fill(0.0);
+            linear.0[4 * place] = f32::from(has_linear);
+            (diagonal.pairs[place], diagonal.linear[place]) = (pairs.load(simd), linear.load(simd));
+        }
+        diagonal
+    }
+
+    #[inline(always)]
+    fn slopes(&self, simd: S, lines: Lines<S>) -> Lines<S> {
+        let mut slopes = transposed(simd, lines);
+        for place in 0..GROUP {
+            slopes[place] = slopes[place].mul_add(self.pairs[place], self.linear[place]);
+        }
+        slopes
+    }
+}
+
+#[inline(always)]
+fn inner<S: Simd>(left: Lines<S>, right: Lines<S>) -> f32 {
+    (left[1].mul_add(right[1], left[0] * right[0]) + left[3].mul_add(right[3], left[2] * right[2]))
+        .reduce_sum()
+}
+
+/// Writes the tile's share of each row's score.
+#[inline(always)]
+pub fn forward<S: Simd, const PLAIN: bool>(
+    simd: S,
+    tile: &Shard,
+    rows: &Rows,
+    batch: Range<usize>,
+    out: &mut [f32],
+) {
+    let (scale, (left, right)) = (2.0 / rows.fields as f32, tile.slabs.split_at(tile.side));
+    let left = Side::<_, PLAIN>::new(left);
+    if right.is_empty() {
+        // Each pair appears twice here.
+        let diagonal = Diagonal::new(simd, scale / 2.0, tile.linear);
+        for (row, out) in batch.zip(out) {
+            left.prefetch(rows, row + AHEAD);
+            let lines = left.lines(simd, rows, row);
+            *out = inner(lines, diagonal.slopes(simd, lines));
+        }
+        return;
+    }
+    let right = Side::<_, PLAIN>::new(right);
+    for (row, out) in batch.zip(out) {
+        left.prefetch(rows, row + AHEAD);
+        right.prefetch(rows, row + AHEAD);
+        *out = scale * inner(left.lines(simd, rows, row), transposed(simd, right.lines(simd, rows, row)));
+    }
+}
+
+#[inline(always)]
+pub fn backward<S: Simd, const PLAIN: bool>(
+    simd: S,
+    tile: &mut Shard,
+    rows: &Rows,
+    batch: Range<usize>,
+    errors: &[f32],
+    settings: &Settings,
+) {
+    let (scale, rate, l2) = (2.0 / rows.fields as f32, settings.learning_rate, settings.l2);
+    let (left, right) = tile.slabs.split_at_mut(tile.side);
+    let mut left = Side::<_, PLAIN>::new_mut(left);
+    if right.is_empty() {
+        let diagonal = Diagonal::new(simd, scale, tile.linear);
+        for (row, &error) in batch.zip(errors) {
+            let slopes = diagonal.slopes(simd, left.lines(simd, rows, row));
+            left.update(rows, row, slopes, error, left.present(simd, rows, row) * l2, rate);
+        }
+        return;
+    }
+    let mut right = Side::<_, PLAIN>::new_mut(right);
+    for (row, &error) in batch.zip(errors) {
+        let (near, far) = (left.lines(simd, rows, row), right.lines(simd, rows, row));
+        left.update(
+            rows,
+            row,
+            transposed(simd, far),
+            scale * error,
+            right.present(simd, rows, row) * l2,
+            rate,
+        );
+        right.update(
+            rows,
+            row,
+            transposed(simd, near),
+            scale * error,
+            left.present(simd, rows, row) * l2,
+            rate,
+        );
+    }
+}

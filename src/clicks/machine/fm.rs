@@ -1,0 +1,123 @@
+//! FM on shards of four fields.
+//!
+//! A value's lanes are its vector and then its linear weight. A shard's partial result for a row
+//! has the same form: the sum of its vectors, then all of the score that needs no other shard.
+
+use std::ops::Range;
+
+use super::slab::{Shard, Slab, bounded};
+use super::{GROUP, Settings};
+use crate::features::Rows;
+use crate::runtime::spans;
+use crate::simd::*;
+
+/// The width of the range that vectors start in, times the root of their length.
+pub const START: f32 = 0.2;
+const AHEAD: usize = 16;
+
+/// Lines for a value, and for a row's partial result.
+pub fn stride(settings: &Settings) -> usize {
+    (settings.factors + 1).div_ceil(LANES)
+}
+
+pub fn shards(settings: &Settings, fields: usize) -> Vec<Shard> {
+    let used = settings.factors + usize::from(settings.linear);
+    let slab = |field| Slab::new(field, stride(settings), |lane| (lane < used).then_some(lane));
+    let shard =
+        |fields: Range<usize>| Shard { side: 0, linear: settings.linear, slabs: fields.map(slab).collect() };
+    spans(0..fields, GROUP).into_iter().map(shard).collect()
+}
+
+/// For one line: 1 in the lanes of the vector, and 1 in the lane after them.
+#[inline(always)]
+fn masks<S: Simd>(simd: S, settings: &Settings, line: usize) -> (f32x16<S>, f32x16<S>) {
+    let (mut vector, mut after) = (Line::default(), Line::default());
+    for lane in 0..LANES {
+        vector.0[lane] = f32::from(line * LANES + lane < settings.factors);
+        after.0[lane] = f32::from(line * LANES + lane == settings.factors);
+    }
+    (vector.load(simd), after.load(simd))
+}
+
+/// Where a field's features are. `PLAIN` says that each field has one feature of value 1 a row.
+#[inline(always)]
+fn features<const PLAIN: bool>(rows: &Rows, row: usize, field: usize) -> Range<usize> {
+    if PLAIN { row * rows.fields + field..row * rows.fields + field + 1 } else { rows.field(row, field) }
+}
+
+#[inline(always)]
+pub fn forward<S: Simd, const PLAIN: bool>(
+    simd: S,
+    shard: &Shard,
+    rows: &Rows,
+    batch: Range<usize>,
+    out: &mut [Line],
+    settings: &Settings,
+) {
+    let stride = stride(settings);
+    for line in 0..stride {
+        let (vector, after) = masks(simd, settings, line);
+        for (row, out) in batch.clone().zip(out.chunks_exact_mut(stride)) {
+            let [mut sum, mut squares] = [f32x16::splat(simd, 0.0); 2];
+            for slab in &shard.slabs {
+                for at in features::<PLAIN>(rows, row, slab.field) {
+                    let coming = if PLAIN { at + AHEAD * rows.fields } else { at + AHEAD };
+                    prefetch(&slab.cells, *rows.ids.get(coming).unwrap_or(&0) as usize * stride + line);
+                    let weights = slab.cells[rows.ids[at] as usize * stride + line].weights.load(simd);
+                    let scaled = if PLAIN { weights } else { weights * rows.value(at) };
+                    sum += scaled;
+                    squares = scaled.mul_add(scaled, squares);
+                }
+            }
+            // The last line has the lane for the score; until then the first float there keeps it.
+            let earlier = if line == 0 { 0.0 } else { out[stride - 1].0[0] };
+            let own_pairs = earlier + (squares * vector).reduce_sum();
+            out[stride - 1].0[0] = own_pairs;
+            out[line].store(after.mul_add(-0.5 * own_pairs, sum));
+        }
+    }
+}
+
+/// The scores, from the sums of all shards' partial results.
+#[inline(always)]
+pub fn finish<S: Simd>(simd: S, sums: &[Line], scores: &mut [f32], settings: &Settings) {
+    let stride = stride(settings);
+    scores.fill(0.0);
+    for line in 0..stride {
+        let (vector, after) = masks(simd, settings, line);
+        for (score, sums) in scores.iter_mut().zip(sums.chunks_exact(stride)) {
+            let sum = sums[line].load(simd);
+            *score += (sum * (vector * 0.5).mul_add(sum, after)).reduce_sum();
+        }
+    }
+}
+
+#[inline(always)]
+pub fn backward<S: Simd, const PLAIN: bool>(
+    simd: S,
+    shard: &mut Shard,
+    rows: &Rows,
+    batch: Range<usize>,
+    (sums, errors): (&[Line], &[f32]),
+    settings: &Settings,
+) {
+    let stride = stride(settings);
+    for line in 0..stride {
+        let (vector, after) = masks(simd, settings, line);
+        let linear = after * f32::from(shard.linear);
+        for ((row, &error), sums) in batch.clone().zip(errors).zip(sums.chunks_exact(stride)) {
+            // With one feature of value 1: error * (sum - weights) for the vector, error for the linear weight.
+            let shared = sums[line].load(simd).mul_add(vector, linear) * error;
+            let own = vector * -error;
+            for slab in &mut shard.slabs {
+                for at in features::<PLAIN>(rows, row, slab.field) {
+                    let cell = &mut slab.cells[rows.ids[at] as usize * stride + line];
+                    let (weights, value) =
+                        (cell.weights.load(simd), if PLAIN { 1.0 } else { rows.value(at) });
+                    let gradient = weights.mul_add(own.mul_add(value * value, settings.l2), shared * value);
+                    cell.step(bounded(gradient), settings.learning_rate);
+                }
+            }
+        }
+    }
+}

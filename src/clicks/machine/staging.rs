@@ -1,0 +1,142 @@
+//! Encodes training rows while their values are still being counted.
+//!
+//! A value with no slot yet gets a ticket. When all rows are counted, tickets are exchanged for
+//! slots, so the input is read only once.
+
+use std::ops::Range;
+
+use rayon::prelude::*;
+
+use super::Machine;
+use crate::clicks::sampling::{Labelled, Roles, Sampling};
+use crate::data::Key;
+use crate::error::{Result, ensure};
+use crate::features::{BLOCK, Rows, Schema};
+use crate::runtime::{Job, in_order, spans};
+
+const TICKET: u32 = 1 << 31;
+
+/// The features of one field of a block that have no slot.
+#[derive(Default)]
+struct Misses {
+    keys: Vec<Key>,
+    positions: Vec<u32>,
+    trained: Vec<bool>,
+}
+
+impl Machine {
+    /// The training and validation rows of each block.
+    pub fn stage(
+        &mut self,
+        schema: &Schema,
+        input: &Labelled,
+        sampling: Sampling,
+        job: &Job,
+    ) -> Result<Vec<[Rows; 2]>> {
+        let (blocks, mut staged) = (spans(0..input.table.rows, BLOCK), Vec::new());
+        // Two short rounds give the common values their slots, so that most later rows only look up.
+        for length in [4, 28].into_iter().chain(std::iter::repeat(1024)) {
+            let round = &blocks[staged.len()..blocks.len().min(staged.len() + length)];
+            if round.is_empty() {
+                break;
+            }
+            let look_up = |rows: &Range<usize>| {
+                job.check()?;
+                let roles = sampling.roles(input, rows.clone());
+                self.look_up(schema, input, rows.clone(), &roles).map(|(rows, misses)| (rows, roles, misses))
+            };
+            let found = in_order(round.par_iter().map(look_up))?;
+            let tickets =
+                self.count_misses(&found.iter().map(|block| &block.2[..]).collect::<Vec<_>>(), job)?;
+            staged.par_extend(found.into_par_iter().enumerate().map(|(block, (mut rows, roles, misses))| {
+                for (misses, (tickets, starts)) in misses.iter().zip(&tickets) {
+                    for (&position, ticket) in misses.positions.iter().zip(&tickets[starts[block]..]) {
+                        rows.ids[position as usize] = TICKET | ticket;
+                    }
+                }
+                roles.split(rows)
+            }));
+        }
+        Ok(staged)
+    }
+
+    fn look_up(
+        &self,
+        schema: &Schema,
+        input: &Labelled,
+        block: Range<usize>,
+        roles: &Roles,
+    ) -> Result<(Rows, Vec<Misses>)> {
+        let cells = schema.extract(input.table, block.clone())?;
+        let slots = cells.iter().zip(&self.slots);
+        let ids: Vec<Vec<u32>> = slots
+            .map(|(cells, slots)| cells.keys.keys.iter().map(|&key| slots.find(key)).collect())
+            .collect();
+        let rows = Rows::assemble(block.len(), &cells, &ids);
+        let mut missed = Vec::new();
+        let misses = cells.iter().zip(&ids).enumerate().map(|(field, (cells, ids))| {
+            missed.resize(ids.len().max(missed.len()), 0);
+            let mut count = 0;
+            for (at, &id) in ids.iter().enumerate() {
+                missed[count] = at as u32;
+                count += usize::from(id == 0);
+            }
+            let mut misses = Misses::default();
+            for at in missed[..count].iter().map(|&at| at as usize) {
+                let row = if cells.ends.is_empty() {
+                    at
+                } else {
+                    cells.ends.partition_point(|&end| end as usize <= at)
+                };
+                misses.keys.push(cells.keys.keys[at]);
+                misses.positions.push((rows.field(row, field).start + at - cells.span(row).start) as u32);
+                misses.trained.push(roles.is_trained(row));
+            }
+            misses
+        });
+        let misses = misses.collect();
+        Ok((rows, misses))
+    }
+
+    /// For each field, the tickets of its misses and where each block's start.
+    fn count_misses(&mut self, blocks: &[&[Misses]], job: &Job) -> Result<Vec<(Vec<u32>, Vec<usize>)>> {
+        let min_count = self.settings.min_count;
+        in_order(self.slots.par_iter_mut().enumerate().with_max_len(1).map(|(field, slots)| {
+            let (mut keys, mut starts) =
+                (Vec::with_capacity(blocks.iter().map(|block| block[field].keys.len()).sum()), Vec::new());
+            for block in blocks {
+                starts.push(keys.len());
+                keys.extend_from_slice(&block[field].keys);
+            }
+            let counts = blocks.iter().flat_map(|block| &block[field].trained).map(|&trained| trained.into());
+            Ok((slots.tally(&keys, counts, min_count, job)?, starts))
+        }))
+    }
+
+    /// Exchanges the tickets in staged rows for slots.
+    pub fn redeem(&self, rows: &mut Rows) {
+        for row in 0..rows.rows {
+            let span = rows.span(row, 0..rows.fields);
+            let mut field = 0;
+            for at in span.clone() {
+                if rows.ids[at] >= TICKET {
+                    field = field.max(if rows.starts.is_empty() { at - span.start } else { 0 });
+                    while rows.field(row, field).end <= at {
+                        field += 1;
+                    }
+                    rows.ids[at] = self.slots[field].redeem(rows.ids[at] - TICKET);
+                }
+            }
+        }
+    }
+
+    /// Adds the counts of a machine that has given no value a slot.
+    pub fn absorb_counts(&mut self, other: &Self, job: &Job) -> Result<()> {
+        ensure!(self.slots.len() == other.slots.len(), "the models have different fields");
+        let min_count = self.settings.min_count;
+        self.slots.par_iter_mut().zip(&other.slots).try_for_each(|(ours, theirs)| {
+            let (keys, counts) = theirs.rare_counts();
+            ours.tally(&keys, counts.into_iter(), min_count, job).map(drop)
+        })
+    }
+}

@@ -1,0 +1,58 @@
+//! Dates and times as ISO 8601 text, to and from nanoseconds since 1970 in UTC.
+
+use chrono::{DateTime, NaiveDate};
+
+const SECOND: i128 = 1_000_000_000;
+
+fn number(digits: &[u8]) -> Option<u32> {
+    digits.iter().try_fold(0, |sum, digit| digit.is_ascii_digit().then(|| sum * 10 + u32::from(digit - b'0')))
+}
+
+/// Reads `2014-10-21`, optionally followed by ` 07:00:00`, a fraction and a zone. Every long id
+/// passes through here, so the separators are tested before anything is parsed.
+pub fn parse(text: &[u8]) -> Option<i128> {
+    let (&[y0, y1, y2, y3, b'-', m0, m1, b'-', d0, d1], time) = text.split_first_chunk()? else {
+        return None;
+    };
+    let date =
+        NaiveDate::from_ymd_opt(number(&[y0, y1, y2, y3])? as i32, number(&[m0, m1])?, number(&[d0, d1])?)?;
+    let (clock, rest) = match *time {
+        [] => ([0; 3], time),
+        [b' ' | b'T', h0, h1, b':', m0, m1, b':', s0, s1, ref rest @ ..] => {
+            ([number(&[h0, h1])?, number(&[m0, m1])?, number(&[s0, s1])?], rest)
+        }
+        _ => return None,
+    };
+    let (nanoseconds, zone) = match rest.strip_prefix(b".") {
+        None => (0, rest),
+        Some(rest) => {
+            let (digits, zone) = rest.split_at(rest.iter().take_while(|byte| byte.is_ascii_digit()).count());
+            (1..=9).contains(&digits.len()).then_some(())?;
+            (number(digits)? * 10u32.pow(9 - digits.len() as u32), zone)
+        }
+    };
+    let seconds =
+        date.and_hms_opt(clock[0], clock[1], clock[2])?.and_utc().timestamp() - offset_seconds(zone)?;
+    Some(i128::from(seconds) * SECOND + i128::from(nanoseconds))
+}
+
+fn offset_seconds(zone: &[u8]) -> Option<i64> {
+    let (sign, hours, minutes) = match *zone {
+        [] | [b'Z'] => return Some(0),
+        [sign @ (b'+' | b'-'), h0, h1] => (sign, [h0, h1], *b"00"),
+        [sign @ (b'+' | b'-'), h0, h1, b':', m0, m1] | [sign @ (b'+' | b'-'), h0, h1, m0, m1] => {
+            (sign, [h0, h1], [m0, m1])
+        }
+        _ => return None,
+    };
+    let seconds = i64::from(number(&hours)? * 3600 + number(&minutes)? * 60);
+    Some(if sign == b'-' { -seconds } else { seconds })
+}
+
+pub fn format(nanoseconds: i128) -> String {
+    let (seconds, fraction) = (nanoseconds.div_euclid(SECOND), nanoseconds.rem_euclid(SECOND));
+    match i64::try_from(seconds).ok().and_then(|seconds| DateTime::from_timestamp(seconds, 0)) {
+        Some(time) => format!("{}.{fraction:09}", time.naive_utc()),
+        None => format!("{nanoseconds} ns after 1970"),
+    }
+}

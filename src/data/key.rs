@@ -1,0 +1,244 @@
+//! What makes two values the same: each has one 64-bit key, whatever type it came in.
+//!
+//! | top bits | the rest |
+//! | --- | --- |
+//! | `0` | text of up to eight bytes, as they are; no bytes is the missing value |
+//! | `10` | a whole number |
+//! | `110` | an instant, in microseconds |
+//! | `111` | the hash of any other value's text: the only keys that can collide |
+//!
+//! Keys are part of the saved format.
+
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use super::instant;
+use super::texts::Texts;
+
+pub type Key = u64;
+
+pub const MISSING: Key = 0;
+const WHOLE: Key = 0b10 << 62;
+const INSTANT: Key = 0b110 << 61;
+const HASHED: Key = 0b111 << 61;
+const BYTES: u64 = 0x0101_0101_0101_0101;
+
+#[inline(always)]
+pub fn is_hashed(key: Key) -> bool {
+    key >= HASHED
+}
+
+pub fn hashed(text: &[u8], salt: u64) -> Key {
+    HASHED | xxh3_64_with_seed(text, salt)
+}
+
+#[inline(always)]
+pub fn fits_whole(number: i64) -> bool {
+    (number << 2) >> 2 == number
+}
+
+/// The key of a number for which [`fits_whole`] holds.
+#[inline(always)]
+pub fn whole(number: i64) -> Key {
+    WHOLE | (number as u64 & (u64::MAX >> 2))
+}
+
+/// The key of `length` bytes (one to eight, zero above them in `word`) when it is plain at a
+/// glance: digits alone, or text that cannot be a number or a boolean.
+#[inline(always)]
+pub fn of_word(word: u64, length: usize) -> Option<Key> {
+    let unused = 8 * (8 - length as u32);
+    let filled = (word << unused) | ((BYTES * 0x30) & !(u64::MAX << unused));
+    // No byte is below '0', which rules out '-', '.' and NUL, and none is past ASCII.
+    if (filled | filled.wrapping_sub(BYTES * 0x30)) & (BYTES * 0x80) != 0 {
+        return None;
+    }
+    if (filled + BYTES * 0x46) & (BYTES * 0x80) == 0 {
+        if word as u8 == b'0' && length > 1 {
+            return Some(word);
+        }
+        let digits = filled & (BYTES * 0x0f);
+        let twos = (digits.wrapping_mul(10 << 8 | 1) >> 8) & 0x00ff_00ff_00ff_00ff;
+        let fours = (twos.wrapping_mul(100 << 16 | 1) >> 16) & 0x0000_ffff_0000_ffff;
+        return Some(WHOLE | fours.wrapping_mul(10_000 << 32 | 1) >> 32);
+    }
+    let lower = word | (BYTES * 0x20);
+    (lower != u64::from_le_bytes(*b"true    ") && lower != u64::from_le_bytes(*b"false   ")).then_some(word)
+}
+
+/// Whether `text` is a whole number with no plus sign, leading zero or negative zero.
+pub fn is_plain_whole(text: &[u8]) -> bool {
+    let digits = text.strip_prefix(b"-").unwrap_or(text);
+    text == b"0" || (matches!(digits.first(), Some(b'1'..=b'9')) && digits.iter().all(u8::is_ascii_digit))
+}
+
+/// One value given on its own, outside any column.
+#[derive(Clone, Copy, Debug)]
+pub enum Scalar<'a> {
+    Missing,
+    Whole(i64),
+    Float(f64),
+    Text(&'a [u8]),
+}
+
+/// The keys of some values, in order.
+#[derive(Default)]
+pub struct Keys {
+    pub keys: Vec<Key>,
+    /// When asked for, the text behind each hashed key, in order.
+    pub(super) texts: Option<Texts>,
+    pub(super) salt: u64,
+}
+
+/// A float so large that it no longer tells neighbouring ids apart.
+pub struct LostDigits(pub f64);
+
+impl std::fmt::Display for LostDigits {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(
+            out,
+            "the float {:e} is too large to be an exact id; load ids as integers or text \
+             (in a click model, name a quantity in numeric= or binned=)",
+            self.0
+        )
+    }
+}
+
+impl Keys {
+    pub(super) fn exact(salt: u64) -> Self {
+        Self { keys: Vec::new(), texts: Some(Texts::default()), salt }
+    }
+
+    pub fn push_scalar(&mut self, value: Scalar) -> Result<(), LostDigits> {
+        match value {
+            Scalar::Missing => self.keys.push(MISSING),
+            Scalar::Whole(number) => self.push_whole(number.into()),
+            Scalar::Float(number) => return self.push_float(number, f64::MANTISSA_DIGITS),
+            Scalar::Text(text) => self.push_text(text),
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    pub(super) fn push_whole(&mut self, number: i128) {
+        match i64::try_from(number) {
+            Ok(small) if fits_whole(small) => self.keys.push(whole(small)),
+            _ => self.push_verbatim(itoa::Buffer::new().format(number).as_bytes()),
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn push_float<F>(&mut self, number: F, exact_bits: u32) -> Result<(), LostDigits>
+    where
+        F: Into<f64> + Copy + ToString,
+    {
+        let wide: f64 = number.into();
+        if wide.is_nan() {
+            self.keys.push(MISSING);
+        } else if wide.abs() >= (1u64 << exact_bits) as f64 {
+            return Err(LostDigits(wide));
+        } else if wide as i64 as f64 == wide {
+            self.keys.push(whole(wide as i64));
+        } else {
+            self.push_verbatim(number.to_string().as_bytes());
+        }
+        Ok(())
+    }
+
+    pub(super) fn push_instant(&mut self, nanoseconds: i128) {
+        let micros = nanoseconds / 1000;
+        if micros * 1000 == nanoseconds && micros.abs() < 1 << 60 {
+            self.keys.push(INSTANT | (micros as u64 & (u64::MAX >> 3)));
+        } else {
+            self.push_verbatim(instant::format(nanoseconds).as_bytes());
+        }
+    }
+
+    #[inline]
+    pub(super) fn push_text(&mut self, text: &[u8]) {
+        match padded(text).filter(|_| !text.is_empty()).and_then(|word| of_word(word, text.len())) {
+            Some(key) => self.keys.push(key),
+            None => self.push_any_text(text),
+        }
+    }
+
+    fn push_any_text(&mut self, text: &[u8]) {
+        let digits = text.strip_suffix(b".0").unwrap_or(text);
+        if is_plain_whole(digits) {
+            match str::from_utf8(digits).ok().and_then(|digits| digits.parse::<i64>().ok()) {
+                Some(number) if fits_whole(number) => self.keys.push(whole(number)),
+                _ => self.push_verbatim(digits),
+            }
+        } else if text.eq_ignore_ascii_case(b"true") {
+            self.keys.push(whole(1));
+        } else if text.eq_ignore_ascii_case(b"false") || text == b"-0.0" {
+            self.keys.push(whole(0));
+        } else if let Some(nanoseconds) = instant::parse(text) {
+            self.push_instant(nanoseconds);
+        } else {
+            self.push_verbatim(text);
+        }
+    }
+
+    fn push_verbatim(&mut self, text: &[u8]) {
+        match padded(text) {
+            Some(word) if word < WHOLE && text.last() != Some(&0) => self.keys.push(word),
+            _ => {
+                self.keys.push(hashed(text, self.salt));
+                if let Some(texts) = &mut self.texts {
+                    texts.push(text);
+                }
+            }
+        }
+    }
+}
+
+#[inline(always)]
+fn padded(text: &[u8]) -> Option<u64> {
+    (text.len() <= 8).then(|| text.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte)))
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn key(value: Scalar) -> Key {
+        let mut keys = Keys::default();
+        assert!(keys.push_scalar(value).is_ok());
+        keys.keys[0]
+    }
+
+    #[test]
+    fn keys_never_change() {
+        assert_eq!(key(Scalar::Text(b"")), 0);
+        assert_eq!(key(Scalar::Text(b"ab")), 0x6261);
+        assert_eq!(key(Scalar::Whole(-1)), 0xbfff_ffff_ffff_ffff);
+        assert_eq!(key(Scalar::Text(b"1970-01-01 00:00:01")), 0xc000_0000_000f_4240);
+        assert_eq!(
+            key(Scalar::Text(b"a longer value")),
+            xxhash_rust::xxh3::xxh3_64(b"a longer value") | 7 << 61
+        );
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            cases: 2000, rng_seed: prop::test_runner::RngSeed::Fixed(0), ..Default::default()
+        })]
+
+        #[test]
+        fn the_quick_path_agrees_with_the_general_one(text in "[0-9]{1,8}|[-.0-9a:/é\\x00]{0,9}|(?i:true|false).?") {
+            let mut general = Keys::default();
+            general.push_any_text(text.as_bytes());
+            prop_assert_eq!(key(Scalar::Text(text.as_bytes())), general.keys[0]);
+        }
+
+        #[test]
+        fn a_whole_number_is_its_text(bits: i64, shift in 0..64) {
+            let number = bits >> shift;
+            for text in [format!("{number}"), format!("{number}.0")] {
+                prop_assert_eq!(key(Scalar::Whole(number)), key(Scalar::Text(text.as_bytes())));
+            }
+        }
+    }
+}

@@ -1,0 +1,193 @@
+//! The keys of an Arrow column, for each type that can be an id.
+
+use std::ops::Range;
+
+use arrow_array::cast::AsArray;
+use arrow_array::types::*;
+use arrow_array::{Array, GenericByteArray, GenericByteViewArray, PrimitiveArray, downcast_integer_array};
+use arrow_schema::{DataType, TimeUnit};
+
+use super::Column;
+use super::key::{self, Keys, LostDigits, MISSING};
+use crate::error::{Error, Result};
+
+/// Why an array has no keys.
+pub enum Unkeyable {
+    At(usize, LostDigits),
+    Type,
+}
+
+impl Column {
+    pub fn push_keys(&self, rows: Range<usize>, keys: &mut Keys) -> Result<()> {
+        keys.keys.reserve(rows.len());
+        for (start, piece) in self.pieces(rows) {
+            keys.push_array(&piece).map_err(|fault| self.refuse_keys(fault, |index| start + index))?;
+        }
+        Ok(())
+    }
+
+    pub fn refuse_keys(&self, fault: Unkeyable, row_of: impl Fn(usize) -> usize) -> Error {
+        match fault {
+            Unkeyable::At(index, problem) => self.refuse(row_of(index), problem),
+            Unkeyable::Type => self.refuse_type("an id", "cast it to text or integers, or leave it out"),
+        }
+    }
+
+    /// Whether any value of this type is sure to have a key, so that no check is needed.
+    pub fn always_has_keys(&self) -> bool {
+        self.data_type.is_integer() || self.data_type.is_string()
+    }
+}
+
+impl Keys {
+    pub fn push_array(&mut self, array: &dyn Array) -> std::result::Result<(), Unkeyable> {
+        use DataType::*;
+        const MILLI: i128 = 1_000_000;
+        downcast_integer_array! {
+            array => self.push_integers(array),
+            Utf8 => self.push_bytes(array.as_string::<i32>()),
+            LargeUtf8 => self.push_bytes(array.as_string::<i64>()),
+            Binary => self.push_bytes(array.as_binary::<i32>()),
+            LargeBinary => self.push_bytes(array.as_binary::<i64>()),
+            Utf8View => self.push_views(array.as_string_view()),
+            BinaryView => self.push_views(array.as_binary_view()),
+            FixedSizeBinary(_) => self.push_each(array.as_fixed_size_binary(), Self::push_text),
+            Boolean => self.push_each(array.as_boolean(), |keys, flag| keys.push_whole(flag.into())),
+            Null => self.keys.resize(self.keys.len() + array.len(), MISSING),
+            Float32 => self.push_floats(array.as_primitive::<Float32Type>(), f32::MANTISSA_DIGITS)?,
+            Float64 => self.push_floats(array.as_primitive::<Float64Type>(), f64::MANTISSA_DIGITS)?,
+            Date32 => self.push_instants::<Date32Type>(array, 86_400_000 * MILLI),
+            Date64 => self.push_instants::<Date64Type>(array, MILLI),
+            Timestamp(TimeUnit::Second, _) => self.push_instants::<TimestampSecondType>(array, 1000 * MILLI),
+            Timestamp(TimeUnit::Millisecond, _) => self.push_instants::<TimestampMillisecondType>(array, MILLI),
+            Timestamp(TimeUnit::Microsecond, _) => self.push_instants::<TimestampMicrosecondType>(array, 1000),
+            Timestamp(TimeUnit::Nanosecond, _) => self.push_instants::<TimestampNanosecondType>(array, 1),
+            Dictionary(..) => self.push_dictionary(array)?,
+            _ => {
+                let texts = decimal_texts(array).ok_or(Unkeyable::Type)?;
+                self.push_each(texts, |keys, text| keys.push_text(text.as_bytes()));
+            }
+        }
+        Ok(())
+    }
+
+    fn push_each<T>(&mut self, values: impl IntoIterator<Item = Option<T>>, push: impl Fn(&mut Self, T)) {
+        for value in values {
+            match value {
+                Some(value) => push(self, value),
+                None => self.keys.push(MISSING),
+            }
+        }
+    }
+
+    fn push_integers<T: ArrowPrimitiveType<Native: Into<i128>>>(&mut self, array: &PrimitiveArray<T>) {
+        let fits = |&value: &T::Native| i64::try_from(value.into()).is_ok_and(key::fits_whole);
+        // A fold has no early exit, so it is vectorised.
+        if array.null_count() == 0 && array.values().iter().fold(true, |all, value| all & fits(value)) {
+            self.keys.extend(array.values().iter().map(|&value| key::whole(value.into() as i64)));
+        } else {
+            self.push_each(array, |keys, value| keys.push_whole(value.into()));
+        }
+    }
+
+    fn push_floats<T>(&mut self, array: &PrimitiveArray<T>, bits: u32) -> std::result::Result<(), Unkeyable>
+    where
+        T: ArrowPrimitiveType<Native: Into<f64> + ToString>,
+    {
+        for (index, value) in array.iter().enumerate() {
+            match value {
+                Some(value) => self.push_float(value, bits).map_err(|lost| Unkeyable::At(index, lost))?,
+                None => self.keys.push(MISSING),
+            }
+        }
+        Ok(())
+    }
+
+    fn push_instants<T: ArrowPrimitiveType<Native: Into<i128>>>(&mut self, array: &dyn Array, unit: i128) {
+        self.push_each(array.as_primitive::<T>(), |keys, ticks| keys.push_instant(ticks.into() * unit));
+    }
+
+    fn push_bytes<T: ByteArrayType<Offset: Into<i64>>>(&mut self, array: &GenericByteArray<T>) {
+        let (data, nulls) = (array.value_data(), array.nulls().filter(|nulls| nulls.null_count() > 0));
+        for (index, ends) in array.value_offsets().windows(2).enumerate() {
+            let (start, end) = (ends[0].into() as usize, ends[1].into() as usize);
+            if nulls.is_some_and(|nulls| nulls.is_null(index)) {
+                self.keys.push(MISSING);
+                continue;
+            }
+            // One load of eight bytes, with the neighbours' masked off, covers most ids.
+            let length = end.wrapping_sub(start);
+            let word = data.get(start..).and_then(<[u8]>::first_chunk).filter(|_| (1..=8).contains(&length));
+            let mask = |word: &[u8; 8]| u64::from_le_bytes(*word) & (u64::MAX >> (64 - 8 * length));
+            match word.and_then(|word| key::of_word(mask(word), length)) {
+                Some(key) => self.keys.push(key),
+                None => self.push_text(&data[start..end]),
+            }
+        }
+    }
+
+    fn push_views<T: ByteViewType>(&mut self, array: &GenericByteViewArray<T>) {
+        for (index, &view) in array.views().iter().enumerate() {
+            // A view is a length, then up to twelve bytes in place, padded with zeros.
+            let length = view as u32 as usize;
+            let quick = (1..=8).contains(&length).then(|| key::of_word((view >> 32) as u64, length));
+            match quick.flatten() {
+                _ if array.is_null(index) => self.keys.push(MISSING),
+                Some(key) => self.keys.push(key),
+                None => self.push_text(view_bytes(array, index)),
+            }
+        }
+    }
+
+    fn push_dictionary(&mut self, array: &dyn Array) -> std::result::Result<(), Unkeyable> {
+        let dictionary = array.as_any_dictionary();
+        let mut distinct = Keys { salt: self.salt, ..Keys::default() };
+        // Key each value once, unless the dictionary outnumbers the rows or their texts are wanted.
+        let shared = (1..=array.len()).contains(&dictionary.values().len())
+            && distinct.push_array(dictionary.values()).is_ok()
+            && !(self.texts.is_some() && distinct.keys.iter().any(|&key| key::is_hashed(key)));
+        if !shared {
+            return self.push_array(&decode(array).ok_or(Unkeyable::Type)?);
+        }
+        let (codes, nulls) = (dictionary.normalized_keys(), array.nulls());
+        let is_null = |index| nulls.is_some_and(|nulls| nulls.is_null(index));
+        let keys = codes.iter().enumerate();
+        self.keys
+            .extend(keys.map(|(index, &code)| if is_null(index) { MISSING } else { distinct.keys[code] }));
+        Ok(())
+    }
+}
+
+/// A view's bytes, with its bounds checked: `value` would trust whoever made the array.
+pub(super) fn view_bytes<T: ByteViewType>(array: &GenericByteViewArray<T>, index: usize) -> &[u8] {
+    let view: &[u32; 4] = bytemuck::cast_ref(&array.views()[index]);
+    let [length, _, buffer, offset] = view.map(|part| part as usize);
+    if length <= 12 {
+        return &bytemuck::cast_slice(&view[1..])[..length];
+    }
+    &array.data_buffers()[buffer][offset..offset + length]
+}
+
+/// A dictionary array's values, row by row.
+pub(super) fn decode(array: &dyn Array) -> Option<arrow_array::ArrayRef> {
+    let dictionary = array.as_any_dictionary();
+    let checked = arrow_select::take::TakeOptions { check_bounds: true };
+    arrow_select::take::take(dictionary.values(), dictionary.keys(), Some(checked)).ok()
+}
+
+/// The shortest text of each value of a decimal array.
+pub(super) fn decimal_texts(array: &dyn Array) -> Option<Vec<Option<String>>> {
+    fn texts<T: DecimalType>(array: &dyn Array) -> Option<Vec<Option<String>>> {
+        let decimals = array.as_primitive_opt::<T>()?;
+        let shortest = |text: String| match text.contains('.') {
+            true => text.trim_end_matches('0').trim_end_matches('.').to_owned(),
+            false => text,
+        };
+        let text = |index| decimals.is_valid(index).then(|| shortest(decimals.value_as_string(index)));
+        Some((0..array.len()).map(text).collect())
+    }
+    texts::<Decimal128Type>(array)
+        .or_else(|| texts::<Decimal256Type>(array))
+        .or_else(|| texts::<Decimal64Type>(array))
+        .or_else(|| texts::<Decimal32Type>(array))
+}

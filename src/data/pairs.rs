@@ -1,0 +1,216 @@
+//! A sparse matrix of positive values, by rows, with sorted and distinct columns in each.
+
+use std::ops::Range;
+
+use rayon::prelude::*;
+
+use super::{UNSEEN, distribute};
+use crate::archive::{Archive, sound};
+use crate::error::{Result, ensure};
+use crate::runtime::{Job, spans, split_mut};
+
+#[derive(Clone)]
+pub struct Pairs {
+    pub starts: Vec<usize>,
+    pub indices: Vec<u32>,
+    pub values: Vec<f32>,
+    pub columns: usize,
+}
+
+/// A row, a column and a value.
+pub type Entry = (u32, u32, f32);
+
+impl Pairs {
+    pub fn rows(&self) -> usize {
+        self.starts.len() - 1
+    }
+
+    #[inline(always)]
+    pub fn span(&self, row: usize) -> Range<usize> {
+        self.starts[row]..self.starts[row + 1]
+    }
+
+    pub fn row(&self, row: usize) -> &[u32] {
+        &self.indices[self.span(row)]
+    }
+
+    pub fn entries(&self, rows: Range<usize>) -> impl Iterator<Item = Entry> {
+        rows.flat_map(move |row| {
+            self.span(row).map(move |at| (row as u32, self.indices[at], self.values[at]))
+        })
+    }
+
+    /// Runs of rows with about equal work, so that heavy rows do not unbalance the threads.
+    pub fn balanced_runs(&self) -> Vec<Range<usize>> {
+        const WORK: usize = 1 << 14;
+        const ROW_COST: usize = 8;
+        let (mut runs, mut first) = (Vec::new(), 0);
+        for end in 1..=self.rows() {
+            if self.starts[end] - self.starts[first] + ROW_COST * (end - first) >= WORK || end == self.rows()
+            {
+                runs.push(first..end);
+                first = end;
+            }
+        }
+        runs
+    }
+
+    /// Builds the matrix from parts that list entries in any order. Repeated pairs are summed, in
+    /// an order that does not depend on the one given.
+    pub fn collect<P: Sync, I: Iterator<Item = Entry>>(
+        (rows, columns): (usize, usize),
+        parts: &[P],
+        entries_of: impl Fn(&P) -> I + Sync,
+        job: &Job,
+    ) -> Result<Self> {
+        // Entries go first to bands of rows, each of which is then sorted within the cache.
+        let shift = (rows / 256).next_power_of_two().trailing_zeros();
+        let bands = spans(0..rows, 1 << shift);
+        let by_band = |part: &P| {
+            job.check()?;
+            let mut sizes = vec![0; bands.len()];
+            for (row, column, _) in entries_of(part) {
+                ensure!((row as usize) < rows && (column as usize) < columns, "a pair is out of range");
+                sizes[row as usize >> shift] += 1;
+            }
+            Ok(distribute(&sizes, entries_of(part).map(|entry| (entry.0 as usize >> shift, entry))))
+        };
+        let banded: Vec<(Vec<Entry>, Vec<usize>)> = parts.par_iter().map(by_band).collect::<Result<_>>()?;
+        let sort_band = |(band, rows): (usize, &Range<usize>)| {
+            job.check()?;
+            let entries =
+                banded.iter().flat_map(|(entries, starts)| &entries[starts[band]..starts[band + 1]]);
+            Ok(Self::from_band(rows.clone(), columns, entries))
+        };
+        let sorted: Vec<Self> = bands.par_iter().enumerate().map(sort_band).collect::<Result<_>>()?;
+        drop(banded);
+        Ok(Self::stack(sorted, columns))
+    }
+
+    fn from_band<'a>(
+        rows: Range<usize>,
+        columns: usize,
+        entries: impl Iterator<Item = &'a Entry> + Clone,
+    ) -> Self {
+        let mut sizes = vec![0; rows.len()];
+        entries.clone().for_each(|entry| sizes[entry.0 as usize - rows.start] += 1);
+        let pack = |&(row, column, value): &Entry| {
+            (row as usize - rows.start, u64::from(column) << 32 | u64::from(value.to_bits()))
+        };
+        let (mut packed, starts) = distribute(&sizes, entries.map(pack));
+        let mut band = Self::empty(columns, packed.len());
+        for ends in starts.windows(2) {
+            let row = &mut packed[ends[0]..ends[1]];
+            row.sort_unstable();
+            for repeats in row.chunk_by(|a, b| a >> 32 == b >> 32) {
+                band.indices.push((repeats[0] >> 32) as u32);
+                band.values
+                    .push(repeats.iter().map(|&bits| f64::from(f32::from_bits(bits as u32))).sum::<f64>()
+                        as f32);
+            }
+            band.starts.push(band.indices.len());
+        }
+        band
+    }
+
+    fn empty(columns: usize, capacity: usize) -> Self {
+        Self {
+            starts: vec![0],
+            indices: Vec::with_capacity(capacity),
+            values: Vec::with_capacity(capacity),
+            columns,
+        }
+    }
+
+    fn stack(parts: Vec<Self>, columns: usize) -> Self {
+        let mut starts = vec![0];
+        for part in &parts {
+            let base = starts[starts.len() - 1];
+            starts.extend(part.starts[1..].iter().map(|end| base + end));
+        }
+        let sizes: Vec<usize> = parts.iter().map(|part| part.indices.len()).collect();
+        let (mut indices, mut values) = (vec![0; sizes.iter().sum()], vec![0.0; sizes.iter().sum()]);
+        let targets = (parts, split_mut(&mut indices, sizes.clone()), split_mut(&mut values, sizes));
+        targets.into_par_iter().for_each(|(part, indices, values)| {
+            indices.copy_from_slice(&part.indices);
+            values.copy_from_slice(&part.values);
+        });
+        Self { starts, indices, values, columns }
+    }
+
+    fn large_runs(&self) -> Vec<Range<usize>> {
+        self.balanced_runs().chunks(16).map(|runs| runs[0].start..runs[runs.len() - 1].end).collect()
+    }
+
+    pub fn transposed(&self, job: &Job) -> Result<Self> {
+        let flipped =
+            |rows: &Range<usize>| self.entries(rows.clone()).map(|(row, column, value)| (column, row, value));
+        Self::collect((self.columns, self.rows()), &self.large_runs(), flipped, job)
+    }
+
+    /// The sum of matrices whose rows and columns move to the given positions; [`UNSEEN`] drops one.
+    pub fn merged(parts: &[(&Self, &[u32], &[u32])], shape: (usize, usize), job: &Job) -> Result<Self> {
+        let fits = |(pairs, rows, columns): &(&Self, &[u32], &[u32])| {
+            (pairs.rows(), pairs.columns) == (rows.len(), columns.len())
+        };
+        ensure!(parts.iter().all(fits), "an id has no position");
+        let pieces: Vec<_> = parts
+            .iter()
+            .flat_map(|&part| part.0.large_runs().into_iter().map(move |rows| (part, rows)))
+            .collect();
+        Self::collect(
+            shape,
+            &pieces,
+            |&((pairs, rows, columns), ref run)| {
+                let moved = pairs
+                    .entries(run.clone())
+                    .map(|(row, column, value)| (rows[row as usize], columns[column as usize], value));
+                moved.filter(|entry| entry.0 != UNSEEN && entry.1 != UNSEEN)
+            },
+            job,
+        )
+    }
+
+    /// The entries for which `change` gives a value, with that value.
+    pub fn filter_map(&self, change: impl Fn(Entry) -> Option<f32> + Sync) -> Self {
+        let part = |rows: Range<usize>| {
+            let mut part = Self::empty(self.columns, self.starts[rows.end] - self.starts[rows.start]);
+            for row in rows {
+                for entry in self.entries(row..row + 1) {
+                    if let Some(value) = change(entry) {
+                        part.indices.push(entry.1);
+                        part.values.push(value);
+                    }
+                }
+                part.starts.push(part.indices.len());
+            }
+            part
+        };
+        Self::stack(self.balanced_runs().into_par_iter().map(part).collect(), self.columns)
+    }
+
+    /// How many entries each column has.
+    pub fn column_sizes(&self) -> Vec<u32> {
+        let mut sizes = vec![0; self.columns];
+        self.indices.iter().for_each(|&column| sizes[column as usize] += 1);
+        sizes
+    }
+
+    pub fn save(&self, archive: &mut Archive) {
+        archive.put("pairs.starts", self.starts.iter().map(|&start| start as u64).collect::<Vec<_>>());
+        archive.put("pairs.items", self.indices.clone());
+        archive.put("pairs.values", self.values.clone());
+    }
+
+    pub fn load(archive: &mut Archive, (rows, columns): (usize, usize)) -> Result<Self> {
+        let starts = archive.take_checked("pairs.starts", rows + 1, |_: u64| true)?;
+        let starts: Vec<usize> = starts.into_iter().map(|start| start as usize).collect();
+        sound("pairs.starts", starts[0] == 0 && starts.is_sorted())?;
+        let indices =
+            archive.take_checked("pairs.items", starts[rows], |item: u32| (item as usize) < columns)?;
+        let values = archive.take_checked("pairs.values", starts[rows], |y: f32| y > 0.0 && y.is_finite())?;
+        let pairs = Self { starts, indices, values, columns };
+        sound("pairs.items", (0..rows).all(|row| pairs.row(row).is_sorted_by(|a, b| a < b)))?;
+        Ok(pairs)
+    }
+}

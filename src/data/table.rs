@@ -1,0 +1,118 @@
+//! Arrow batches as columns that are read by row range, wherever their chunks end.
+
+use std::fmt::Display;
+use std::ops::Range;
+
+use arrow_array::{Array, ArrayRef, RecordBatch};
+use arrow_schema::{DataType, Schema};
+use rayon::prelude::*;
+
+use super::Keys;
+use crate::error::{Error, Result, ensure};
+use crate::runtime::{Job, in_order, spans};
+
+/// Rows that are learned in place as one step, and shuffled together. Streams arrive in multiples
+/// of this, so that a file and the table read from it are cut alike.
+pub const WINDOW: usize = 1 << 18;
+
+#[derive(Clone)]
+pub struct Column {
+    pub name: String,
+    pub data_type: DataType,
+    chunks: Vec<ArrayRef>,
+    ends: Vec<usize>,
+    /// The number of this column's first row in the whole stream, for messages.
+    first_row: usize,
+}
+
+impl Column {
+    pub fn new(name: &str, data_type: DataType, chunks: Vec<ArrayRef>, first_row: usize) -> Self {
+        let running = |total: &mut usize, chunk: &ArrayRef| {
+            *total += chunk.len();
+            Some(*total)
+        };
+        let ends = chunks.iter().scan(0, running).collect();
+        Self { name: name.to_owned(), data_type, chunks, ends, first_row }
+    }
+
+    pub fn rows(&self) -> usize {
+        self.ends.last().copied().unwrap_or(0)
+    }
+
+    /// The arrays that hold `rows`, each with the number of its first row.
+    pub fn pieces(&self, rows: Range<usize>) -> impl Iterator<Item = (usize, ArrayRef)> {
+        let first = self.ends.partition_point(|&end| end <= rows.start);
+        self.chunks[first..].iter().zip(&self.ends[first..]).map_while(move |(chunk, &end)| {
+            let start = end - chunk.len();
+            let wanted = rows.start.max(start)..rows.end.min(end);
+            (start < rows.end).then(|| (wanted.start, chunk.slice(wanted.start - start, wanted.len())))
+        })
+    }
+
+    pub fn refuse(&self, row: usize, problem: impl Display) -> Error {
+        Error::Invalid(format!("column '{}', row {}: {problem}", self.name, self.first_row + row))
+    }
+
+    pub fn refuse_type(&self, role: &str, cure: &str) -> Error {
+        let (name, data_type) = (&self.name, &self.data_type);
+        Error::Unsupported(format!(
+            "column '{name}' has the type {data_type}, which cannot be {role}; {cure}"
+        ))
+    }
+}
+
+pub struct Table {
+    pub columns: Vec<Column>,
+    pub rows: usize,
+    /// The number of the first row in the whole stream.
+    pub first_row: usize,
+}
+
+impl Table {
+    pub fn new(schema: &Schema, batches: &[RecordBatch], first_row: usize) -> Self {
+        let column = |(index, field): (usize, &arrow_schema::FieldRef)| {
+            let chunks = batches.iter().map(|batch| batch.column(index).clone()).collect();
+            Column::new(field.name(), field.data_type().clone(), chunks, first_row)
+        };
+        let columns = schema.fields().iter().enumerate().map(column).collect();
+        Self { columns, rows: batches.iter().map(RecordBatch::num_rows).sum(), first_row }
+    }
+
+    pub fn slice(&self, rows: Range<usize>) -> Self {
+        let first_row = self.first_row + rows.start;
+        let column = |column: &Column| {
+            let chunks = column.pieces(rows.clone()).map(|(_, piece)| piece).collect();
+            Column::new(&column.name, column.data_type.clone(), chunks, first_row)
+        };
+        Self { columns: self.columns.iter().map(column).collect(), rows: rows.len(), first_row }
+    }
+
+    /// Gives `learn` each window with a job that is never cancelled, and stops only between them.
+    pub fn each_window(
+        &self,
+        job: &Job,
+        mut learn: impl FnMut(Range<usize>, &Self, &Job) -> Result<()>,
+    ) -> Result<()> {
+        spans(0..self.rows, WINDOW).into_iter().try_for_each(|rows| {
+            job.check()?;
+            learn(rows.clone(), &self.slice(rows.clone()), &Job::default())?;
+            job.advance(rows.len());
+            Ok(())
+        })
+    }
+
+    /// Refuses now any value that could not be an id later.
+    pub fn check_keys(&self, job: &Job) -> Result<()> {
+        for column in self.columns.iter().filter(|column| !column.always_has_keys()) {
+            let check = |rows| job.check().and_then(|()| column.push_keys(rows, &mut Keys::default()));
+            in_order(spans(0..self.rows, 1 << 15).into_par_iter().map(check))?;
+        }
+        Ok(())
+    }
+
+    /// Callers select and order the columns by name; this guards the indexing that relies on it.
+    pub fn expect_columns(&self, count: usize) -> Result<()> {
+        ensure!(self.columns.len() == count, "expected {count} columns, and got {}", self.columns.len());
+        Ok(())
+    }
+}

@@ -1,0 +1,196 @@
+//! Exact dense ids for the values of a column.
+//!
+//! Short values are their own keys. For the hashed ones the text is kept and compared; should two
+//! ever collide, all are hashed again under a new salt.
+
+use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use rayon::prelude::*;
+
+use super::interner::CHUNK;
+use super::key::{self, LostDigits};
+use super::texts::Texts;
+use super::{Column, Interner, Key, Keys, Scalar, UNSEEN, first_rows};
+use crate::archive::Archive;
+use crate::error::Result;
+use crate::runtime::{Job, in_order, spans};
+
+#[derive(Clone, Default)]
+pub struct Vocabulary {
+    interner: Interner,
+    /// The text of each id whose key is hashed.
+    texts: Texts,
+    salt: u64,
+}
+
+/// The position and text of each hashed key.
+fn hashed_values(keys: &Keys) -> impl Iterator<Item = (usize, &[u8])> {
+    let texts = keys.texts.as_ref().expect("these keys were made exact");
+    let positions = (0..keys.keys.len()).filter(|&position| key::is_hashed(keys.keys[position]));
+    positions.enumerate().map(|(nth, position)| (position, texts.get(nth)))
+}
+
+impl Vocabulary {
+    pub fn keys(&self) -> &[Key] {
+        self.interner.keys()
+    }
+
+    pub fn intern(&mut self, column: &Column, rows: Range<usize>, job: &Job) -> Result<Vec<u32>> {
+        let start = rows.start;
+        self.intern_values(rows.len(), job, |part, keys| {
+            column.push_keys(start + part.start..start + part.end, keys)
+        })
+    }
+
+    /// Interns the values of `other`, and returns the id that each has here.
+    pub fn absorb(&mut self, other: &Self, job: &Job) -> Result<Vec<u32>> {
+        self.intern_values(other.keys().len(), job, |ids, keys| {
+            for id in ids {
+                keys.keys.push(other.salted_key(id, keys.salt));
+                if let Some(texts) = keys.texts.as_mut().filter(|_| key::is_hashed(other.keys()[id])) {
+                    texts.push(other.texts.get(id));
+                }
+            }
+            Ok(())
+        })
+    }
+
+    fn salted_key(&self, id: usize, salt: u64) -> Key {
+        let key = self.keys()[id];
+        if key::is_hashed(key) { key::hashed(self.texts.get(id), salt) } else { key }
+    }
+
+    fn intern_values(
+        &mut self,
+        rows: usize,
+        job: &Job,
+        fill: impl Fn(Range<usize>, &mut Keys) -> Result<()> + Sync,
+    ) -> Result<Vec<u32>> {
+        let known = self.keys().len();
+        loop {
+            let (salt, any_hashed) = (self.salt, AtomicBool::new(false));
+            let ids = self.interner.intern(rows, job, |part| {
+                let mut keys = Keys { salt, ..Keys::default() };
+                fill(part, &mut keys)?;
+                any_hashed
+                    .fetch_or(keys.keys.iter().fold(false, |any, &key| any | key::is_hashed(key)), Relaxed);
+                Ok(keys.keys)
+            })?;
+            if !any_hashed.into_inner() || self.record_texts(&ids, known, job, &fill)? {
+                return Ok(ids);
+            }
+            self.salt = self.salt.wrapping_add(1);
+            self.interner =
+                Interner::from_keys((0..known).map(|id| self.salted_key(id, self.salt)).collect());
+            self.texts.truncate(known);
+        }
+    }
+
+    /// Keeps the texts of the new ids, and tells whether every row has the text of its id.
+    fn record_texts(
+        &mut self,
+        ids: &[u32],
+        known: usize,
+        job: &Job,
+        fill: &(impl Fn(Range<usize>, &mut Keys) -> Result<()> + Sync),
+    ) -> Result<bool> {
+        let firsts = first_rows(ids, known);
+        for parts in spans(0..ids.len(), CHUNK).chunks(4 * rayon::current_num_threads()) {
+            job.check()?;
+            let values = in_order(parts.par_iter().map(|part| {
+                let mut keys = Keys::exact(self.salt);
+                fill(part.clone(), &mut keys).map(|()| (part.start, keys))
+            }))?;
+            for (start, keys) in &values {
+                for (position, text) in hashed_values(keys) {
+                    let id = ids[start + position] as usize;
+                    if id >= known && firsts[id - known] as usize == start + position {
+                        self.texts.push_at(id, text);
+                    }
+                }
+            }
+            let agree = |(start, keys): &(usize, Keys)| {
+                hashed_values(keys)
+                    .all(|(position, text)| self.texts.get(ids[start + position] as usize) == text)
+            };
+            if !values.par_iter().all(agree) {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    /// The id of each row's value, or [`UNSEEN`].
+    pub fn find(&self, column: &Column, rows: Range<usize>) -> Result<Vec<u32>> {
+        let mut keys = Keys::exact(self.salt);
+        column.push_keys(rows, &mut keys)?;
+        Ok(self.find_keys(&keys))
+    }
+
+    pub fn find_all(&self, column: &Column, job: &Job) -> Result<Vec<u32>> {
+        let parts = spans(0..column.rows(), CHUNK).into_par_iter();
+        Ok(in_order(parts.map(|part| job.check().and_then(|()| self.find(column, part))))?.concat())
+    }
+
+    pub fn find_one(&self, value: Scalar) -> std::result::Result<u32, LostDigits> {
+        let mut keys = Keys::exact(self.salt);
+        keys.push_scalar(value)?;
+        Ok(self.find_keys(&keys)[0])
+    }
+
+    fn find_keys(&self, keys: &Keys) -> Vec<u32> {
+        let mut ids: Vec<u32> = keys.keys.iter().copied().map(self.interner.finder()).collect();
+        for (position, text) in hashed_values(keys) {
+            if self.texts.get(ids[position] as usize) != text {
+                ids[position] = UNSEEN;
+            }
+        }
+        ids
+    }
+
+    pub fn save(&self, archive: &mut Archive, name: &str) {
+        self.interner.save(archive, name);
+        self.texts.save(archive, name);
+        archive.put(&format!("{name}.salt"), vec![self.salt]);
+    }
+
+    pub fn load(archive: &mut Archive, name: &str) -> Result<Self> {
+        let salt = archive.take_checked(&format!("{name}.salt"), 1, |_: u64| true)?[0];
+        Ok(Self { interner: Interner::load(archive, name)?, texts: Texts::load(archive, name)?, salt })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use arrow_array::StringArray;
+    use arrow_schema::DataType;
+
+    use super::*;
+
+    #[test]
+    fn values_whose_hashes_collide_stay_apart() {
+        let texts: Vec<String> = (0..40_000).map(|row| format!("a long value {}", row % 30_000)).collect();
+        let column = Column::new("id", DataType::Utf8, vec![Arc::new(StringArray::from(texts))], 0);
+        let mut vocabulary = Vocabulary::default();
+        // Under the first salt, all the values share four hashes.
+        let colliding = |part, keys: &mut Keys| {
+            column.push_keys(part, keys)?;
+            if keys.salt == 0 {
+                keys.keys.iter_mut().for_each(|key| *key |= !3);
+            }
+            Ok(())
+        };
+        let wanted: Vec<u32> = (0..40_000).map(|row| row % 30_000).collect();
+        assert_eq!(vocabulary.intern_values(40_000, &Job::default(), colliding).unwrap(), wanted);
+        assert_eq!(vocabulary.salt, 1);
+        assert_eq!(vocabulary.find(&column, 0..40_000).unwrap(), wanted);
+
+        let mut impostor = Keys::exact(1);
+        assert!(impostor.push_scalar(Scalar::Text(b"never interned")).is_ok());
+        impostor.keys[0] = vocabulary.keys()[0];
+        assert_eq!(vocabulary.find_keys(&impostor), [UNSEEN]);
+    }
+}

@@ -1,0 +1,127 @@
+//! Encoded rows, each with its features in field order.
+
+use std::ops::Range;
+
+use super::Cells;
+use crate::simd::prefetch;
+
+#[derive(Clone, Default)]
+pub struct Rows {
+    pub rows: usize,
+    pub fields: usize,
+    pub ids: Vec<u32>,
+    /// Empty when every value is 1.
+    pub values: Vec<f32>,
+    /// Where each field of each row starts, and the last one ends; empty when all have one feature.
+    pub starts: Vec<u32>,
+    /// 0 or 1. Like the weights, empty for rows that are only scored.
+    pub labels: Vec<f32>,
+    pub weights: Vec<f32>,
+}
+
+impl Rows {
+    /// Whether each field has exactly one feature, of value 1.
+    #[inline(always)]
+    pub fn is_plain(&self) -> bool {
+        self.values.is_empty() && self.starts.is_empty()
+    }
+
+    /// Where the features of some consecutive fields of a row are.
+    #[inline(always)]
+    pub fn span(&self, row: usize, fields: Range<usize>) -> Range<usize> {
+        let (first, end) = (row * self.fields + fields.start, row * self.fields + fields.end);
+        if self.starts.is_empty() {
+            first..end
+        } else {
+            self.starts[first] as usize..self.starts[end] as usize
+        }
+    }
+
+    #[inline(always)]
+    pub fn field(&self, row: usize, field: usize) -> Range<usize> {
+        self.span(row, field..field + 1)
+    }
+
+    #[inline(always)]
+    pub fn value(&self, at: usize) -> f32 {
+        *self.values.get(at).unwrap_or(&1.0)
+    }
+
+    /// Interleaves fields, whose keys have the given ids.
+    pub fn assemble(rows: usize, cells: &[Cells], ids: &[Vec<u32>]) -> Self {
+        let fields = cells.len();
+        let mut out = Self { rows, fields, ..Self::default() };
+        if cells.iter().all(|cells| cells.ends.is_empty()) {
+            out.ids = interleaved(rows, 0, ids.iter().map(Vec::as_slice));
+            if cells.iter().any(|cells| !cells.values.is_empty()) {
+                out.values = interleaved(rows, 1.0, cells.iter().map(|cells| &cells.values[..]));
+            }
+            return out;
+        }
+        let valued = cells.iter().any(|cells| !cells.values.is_empty());
+        out.starts.push(0);
+        for row in 0..rows {
+            for (cells, ids) in cells.iter().zip(ids) {
+                for at in cells.span(row) {
+                    out.ids.push(ids[at]);
+                    out.values.extend(valued.then(|| *cells.values.get(at).unwrap_or(&1.0)));
+                }
+                out.starts.push(out.ids.len() as u32);
+            }
+        }
+        out
+    }
+
+    /// Copies labelled rows, each named by its block and its row in that block.
+    pub fn gather(blocks: &[&Self], picks: &[(u32, u32)]) -> Self {
+        let fields = blocks[0].fields;
+        let ragged = blocks.iter().any(|block| !block.starts.is_empty());
+        let valued = blocks.iter().any(|block| !block.values.is_empty());
+        let mut out = Self { rows: picks.len(), fields, ..Self::default() };
+        out.ids.reserve(picks.len() * fields);
+        out.starts.extend(ragged.then_some(0));
+        for (position, &(block, row)) in picks.iter().enumerate() {
+            if let Some(&(block, row)) = picks.get(position + 16) {
+                let (block, row) = (&blocks[block as usize], row as usize);
+                [0, fields / 2, fields - 1]
+                    .into_iter()
+                    .for_each(|field| prefetch(&block.ids, row * fields + field));
+                prefetch(&block.labels, row);
+                prefetch(&block.weights, row);
+            }
+            let (block, row) = (&blocks[block as usize], row as usize);
+            let (span, base) = (block.span(row, 0..fields), out.ids.len());
+            out.ids.extend_from_slice(&block.ids[span.clone()]);
+            if ragged {
+                out.starts.extend(
+                    (0..fields).map(|field| (base + block.field(row, field).end - span.start) as u32),
+                );
+            }
+            if valued {
+                out.values.extend(span.map(|at| block.value(at)));
+            }
+            out.labels.push(block.labels[row]);
+            out.weights.push(block.weights[row]);
+        }
+        out
+    }
+}
+
+/// Columns as rows. An empty column is all `fill`.
+fn interleaved<'a, T: Copy + 'a>(
+    rows: usize,
+    fill: T,
+    columns: impl ExactSizeIterator<Item = &'a [T]> + Clone,
+) -> Vec<T> {
+    // So few rows at a time that they stay in the nearest cache until all their fields are written.
+    const TILE: usize = 128;
+    let width = columns.len();
+    let mut out = vec![fill; rows * width];
+    for (tile, out) in out.chunks_mut(TILE * width).enumerate() {
+        for (field, column) in columns.clone().enumerate() {
+            let values = column.get(tile * TILE..).unwrap_or(&[]);
+            out.chunks_exact_mut(width).zip(values).for_each(|(row, &value)| row[field] = value);
+        }
+    }
+    out
+}

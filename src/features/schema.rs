@@ -1,0 +1,69 @@
+//! How each column becomes features.
+
+use serde::Deserialize;
+
+use crate::data::Key;
+use crate::data::key::{MISSING, whole};
+use crate::error::{Result, ensure};
+
+/// Quantities are capped here, so that their products and squares stay finite.
+pub const MAX_QUANTITY: f32 = 1e12;
+
+#[derive(Clone, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Kind {
+    Categorical,
+    Numeric,
+    /// The ascending upper edge of each bin but the last.
+    Binned(Vec<f64>),
+    /// Lists of (index, value) or (field, index, value), as one field.
+    Sparse,
+    /// Such lists, split into this many fields. Without a field, each index is one.
+    Fields(usize),
+}
+
+#[derive(Clone, Deserialize)]
+pub struct Field {
+    pub name: String,
+    pub kind: Kind,
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(transparent)]
+pub struct Schema {
+    pub columns: Vec<Field>,
+}
+
+impl Kind {
+    pub fn fields(&self) -> usize {
+        if let Self::Fields(count) = self { *count } else { 1 }
+    }
+
+    /// The feature for a number in a numeric or binned column.
+    #[inline]
+    pub(super) fn quantity(&self, number: f64) -> std::result::Result<(Key, f32), &'static str> {
+        match self {
+            _ if number.is_nan() => Ok((MISSING, 1.0)),
+            _ if number.is_infinite() => {
+                Err("the value is infinity; replace it with a finite number or a null")
+            }
+            // Edges are compared as 32-bit floats, so that a number and its float32 copy share a bin.
+            Self::Binned(edges) => {
+                Ok((whole(edges.partition_point(|&edge| (edge as f32) < number as f32) as i64), 1.0))
+            }
+            _ => Ok((whole(1), (number as f32).clamp(-MAX_QUANTITY, MAX_QUANTITY))),
+        }
+    }
+}
+
+impl Schema {
+    pub fn fields(&self) -> usize {
+        self.columns.iter().map(|column| column.kind.fields()).sum()
+    }
+
+    pub fn check(&self) -> Result<()> {
+        let sane = self.columns.iter().all(|column| (1..=1 << 15).contains(&column.kind.fields()));
+        ensure!(sane && (1..=1 << 20).contains(&self.fields()), "a model needs from 1 to 2^20 fields");
+        Ok(())
+    }
+}

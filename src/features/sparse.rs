@@ -1,0 +1,76 @@
+//! Features from lists of (field, index, value): libffm and libsvm rows, and scipy's matrices.
+
+use std::ops::Range;
+
+use arrow_array::Array;
+use arrow_array::cast::AsArray;
+use arrow_array::types::{Float32Type, Int32Type, Int64Type};
+
+use super::cells::list_parts;
+use super::schema::MAX_QUANTITY;
+use super::{Cells, Kind};
+use crate::data::sparse_text::{MAX_FIELD, MAX_INDEX};
+use crate::data::{Column, Key};
+use crate::error::Result;
+
+/// An entry's place among the column's fields, its key and its value; None if it adds nothing.
+#[inline(always)]
+pub(super) fn feature(
+    kind: &Kind,
+    field: Option<i64>,
+    index: i64,
+    value: f32,
+) -> std::result::Result<Option<(usize, Key, f32)>, &'static str> {
+    if !value.is_finite() {
+        return Err("a value is NaN or infinity; replace it with a finite number");
+    } else if index as u64 > MAX_INDEX || field.is_some_and(|field| field as u64 > MAX_FIELD) {
+        return Err("a field or an index is negative or too large");
+    }
+    let key = field.map_or(1 << 63, |field| (field as u64) << 48) | index as u64;
+    let place = if let Kind::Fields(_) = kind { field.unwrap_or(index) as usize } else { 0 };
+    Ok((value != 0.0 && place < kind.fields()).then_some((
+        place,
+        key,
+        value.clamp(-MAX_QUANTITY, MAX_QUANTITY),
+    )))
+}
+
+pub(super) fn extract(kind: &Kind, column: &Column, rows: Range<usize>) -> Result<Vec<Cells>> {
+    let unusable = || column.refuse_type("sparse features", "pass the same kind of input as in fit");
+    let mut fields: Vec<Cells> = (0..kind.fields()).map(|_| Cells::default()).collect();
+    for (start, piece) in column.pieces(rows.clone()) {
+        let (items, lists) = list_parts(&piece).ok_or_else(unusable)?;
+        let part = |name| items.as_struct_opt()?.column_by_name(name).filter(|part| part.null_count() == 0);
+        let indices =
+            part("index").and_then(|part| part.as_primitive_opt::<Int64Type>()).ok_or_else(unusable)?;
+        let values =
+            part("value").and_then(|part| part.as_primitive_opt::<Float32Type>()).ok_or_else(unusable)?;
+        let places = part("field")
+            .map(|part| part.as_primitive_opt::<Int32Type>().ok_or_else(unusable))
+            .transpose()?;
+        let (indices, values, places) =
+            (&indices.values()[..], &values.values()[..], places.map(|all| &all.values()[..]));
+        for (row, list) in lists.into_iter().enumerate() {
+            for at in list.unwrap_or_default() {
+                let found = feature(kind, places.map(|places| places[at].into()), indices[at], values[at]);
+                if let Some((place, key, value)) =
+                    found.map_err(|problem| column.refuse(start + row, problem))?
+                {
+                    fields[place].keys.keys.push(key);
+                    fields[place].values.push(value);
+                }
+            }
+            fields.iter_mut().for_each(Cells::end_row);
+        }
+    }
+    // Most libffm files have one feature of value 1 in each field, which the fast kernels take.
+    for cells in &mut fields {
+        if cells.values.iter().all(|&value| value == 1.0) {
+            cells.values = Vec::new();
+        }
+        if cells.ends.iter().copied().eq(1..=rows.len() as u32) {
+            cells.ends = Vec::new();
+        }
+    }
+    Ok(fields)
+}

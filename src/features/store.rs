@@ -1,0 +1,145 @@
+//! Encoded rows kept for later epochs, in memory or in a temporary file.
+
+use std::borrow::Cow;
+use std::fs::File;
+use std::io::{Read, Seek, SeekFrom, Write};
+use std::sync::{Mutex, PoisonError};
+
+use bytemuck::{cast_slice, cast_slice_mut};
+use rand::seq::SliceRandom;
+use rayon::prelude::*;
+
+use super::{BLOCK, Rows};
+use crate::data::WINDOW;
+use crate::error::Result;
+use crate::hash::Purpose;
+use crate::runtime::Job;
+
+/// Where a block is in the file, and the lengths of its parts.
+#[derive(Clone, Copy)]
+pub struct Place {
+    offset: u64,
+    rows: usize,
+    fields: usize,
+    lengths: [usize; 3],
+}
+
+pub enum Store {
+    Memory(Vec<Rows>),
+    /// The file has no name, so the system removes it however the process ends.
+    File(Mutex<File>, Vec<Place>),
+}
+
+fn read(file: &Mutex<File>, place: Place) -> Result<Rows> {
+    let Place { offset, rows, fields, lengths: [ids, values, starts] } = place;
+    let (labels, weights) = (vec![0.0; rows], vec![0.0; rows]);
+    let mut block = Rows {
+        rows,
+        fields,
+        ids: vec![0; ids],
+        values: vec![0.0; values],
+        starts: vec![0; starts],
+        labels,
+        weights,
+    };
+    let mut file = file.lock().unwrap_or_else(PoisonError::into_inner);
+    file.seek(SeekFrom::Start(offset))?;
+    for part in [&mut block.ids, &mut block.starts] {
+        file.read_exact(cast_slice_mut(part))?;
+    }
+    for part in [&mut block.values, &mut block.labels, &mut block.weights] {
+        file.read_exact(cast_slice_mut(part))?;
+    }
+    Ok(block)
+}
+
+fn write(file: &Mutex<File>, at: SeekFrom, block: &Rows) -> Result<Place> {
+    let mut file = file.lock().unwrap_or_else(PoisonError::into_inner);
+    let offset = file.seek(at)?;
+    let floats = [&block.values, &block.labels, &block.weights].map(|part| cast_slice(part));
+    for part in [cast_slice(&block.ids), cast_slice(&block.starts)].into_iter().chain(floats) {
+        file.write_all(part).map_err(|error| {
+            let advice = format!(
+                "cannot keep the encoded rows in a temporary file ({error}); point TMPDIR at a larger disk"
+            );
+            std::io::Error::new(error.kind(), advice)
+        })?;
+    }
+    let lengths = [block.ids.len(), block.values.len(), block.starts.len()];
+    Ok(Place { offset, rows: block.rows, fields: block.fields, lengths })
+}
+
+impl Store {
+    pub fn new(on_disk: bool) -> Result<Self> {
+        Ok(if on_disk {
+            Self::File(tempfile::tempfile()?.into(), Vec::new())
+        } else {
+            Self::Memory(Vec::new())
+        })
+    }
+
+    pub fn push(&mut self, block: Rows) -> Result<()> {
+        match self {
+            _ if block.rows == 0 => {}
+            Self::Memory(blocks) => blocks.push(block),
+            Self::File(file, places) => places.push(write(file, SeekFrom::End(0), &block)?),
+        }
+        Ok(())
+    }
+
+    /// Changes the ids of every block in place.
+    pub fn rewrite(&mut self, job: &Job, change: impl Fn(&mut Rows) + Sync + Send) -> Result<()> {
+        match self {
+            Self::Memory(blocks) => {
+                blocks.par_iter_mut().try_for_each(|block| job.check().map(|()| change(block)))
+            }
+            Self::File(file, places) => places.par_iter().try_for_each(|&place| {
+                job.check()?;
+                let mut block = read(file, place)?;
+                change(&mut block);
+                write(file, SeekFrom::Start(place.offset), &block).map(drop)
+            }),
+        }
+    }
+
+    fn load(&self, chosen: &[usize]) -> Result<Vec<Cow<'_, Rows>>> {
+        match self {
+            Self::Memory(blocks) => Ok(chosen.iter().map(|&block| Cow::Borrowed(&blocks[block])).collect()),
+            Self::File(file, places) => {
+                chosen.par_iter().map(|&block| read(file, places[block]).map(Cow::Owned)).collect()
+            }
+        }
+    }
+
+    /// Visits all rows a window at a time: in order, or shuffled by a seed and the number of a pass.
+    /// A shuffle permutes the blocks, and then the rows within each window.
+    pub fn each_window(
+        &self,
+        shuffle: Option<(u64, u64)>,
+        mut visit: impl FnMut(&[&Rows]) -> Result<()>,
+    ) -> Result<()> {
+        let count = match self {
+            Self::Memory(blocks) => blocks.len(),
+            Self::File(_, places) => places.len(),
+        };
+        let mut order = Vec::from_iter(0..count);
+        let mut random = shuffle.map(|(seed, pass)| Purpose::Shuffle.generator(seed, pass));
+        random.iter_mut().for_each(|random| order.shuffle(random));
+        // Windows of equal size, so that the last is as well mixed as the first.
+        for chosen in order.chunks(count.div_ceil(count.div_ceil(WINDOW / BLOCK).max(1)).max(1)) {
+            let loaded = self.load(chosen)?;
+            let blocks: Vec<&Rows> = loaded.iter().map(AsRef::as_ref).collect();
+            let Some(random) = &mut random else {
+                visit(&blocks)?;
+                continue;
+            };
+            let rows_of = |(block, rows): (u32, &&Rows)| (0..rows.rows as u32).map(move |row| (block, row));
+            let mut picks: Vec<_> = (0..).zip(&blocks).flat_map(rows_of).collect();
+            picks.shuffle(random);
+            let mixed: Vec<Rows> =
+                picks.par_chunks(BLOCK).map(|picks| Rows::gather(&blocks, picks)).collect();
+            visit(&mixed.iter().collect::<Vec<_>>())?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,64 @@
+//! Large allocations: refusing those that cannot succeed, and huge pages for those that can.
+
+use std::alloc::{GlobalAlloc, Layout, System};
+
+use crate::error::{Result, ensure};
+
+const GIB: f64 = (1u64 << 30) as f64;
+const MAX_BYTES: f64 = 256.0 * GIB;
+
+/// Refuses a request that is past the size limit or that the system would not grant, which Rust
+/// would otherwise answer by aborting the process.
+pub fn ensure_room(bytes: f64, what: &str, cure: &str) -> Result<()> {
+    let granted = || {
+        let mut probe = Vec::<u8>::new();
+        let reserved = probe.try_reserve_exact(bytes as usize).is_ok();
+        // Without a use, the optimiser removes the allocation and assumes that it succeeded.
+        std::hint::black_box(&probe);
+        reserved
+    };
+    ensure!(
+        bytes < 1e7 || (bytes <= MAX_BYTES && granted()),
+        "{what} would need {:.1} GiB of memory, more than is available; {cure}",
+        bytes / GIB
+    );
+    Ok(())
+}
+
+/// The system allocator, asking for huge pages for large blocks. Kernels read such blocks at
+/// random, where small pages cost a TLB miss an access and a fault every 4 KiB.
+pub struct HugePages;
+
+fn advise(block: *mut u8, _size: usize) -> *mut u8 {
+    #[cfg(target_os = "linux")]
+    if _size >= 2 << 20 && !block.is_null() {
+        let slack = block.addr() % 4096;
+        // SAFETY: this advice changes no contents, and the range covers only the pages that hold
+        // the block. A refusal, as on a system with larger pages, is harmless.
+        unsafe { libc::madvise(block.wrapping_sub(slack).cast(), _size + slack, libc::MADV_HUGEPAGE) };
+    }
+    block
+}
+
+// SAFETY: every call goes to `System` with the caller's own arguments.
+unsafe impl GlobalAlloc for HugePages {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        // SAFETY: the caller's contract is `System`'s.
+        advise(unsafe { System.alloc(layout) }, layout.size())
+    }
+
+    unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
+        // SAFETY: the caller's contract is `System`'s.
+        advise(unsafe { System.alloc_zeroed(layout) }, layout.size())
+    }
+
+    unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
+        // SAFETY: the block came from `System`, and the caller's contract is `System`'s.
+        advise(unsafe { System.realloc(block, layout, size) }, size)
+    }
+
+    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+        // SAFETY: the block came from `System`, with this layout.
+        unsafe { System.dealloc(block, layout) }
+    }
+}

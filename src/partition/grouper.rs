@@ -1,0 +1,189 @@
+//! Exact group numbers for many blocks at once.
+//!
+//! The blocks form a tree of nodes. A leaf numbers the values of one column; any other node numbers
+//! the pairs of two earlier nodes' ids. So a column or a shared prefix is encoded only once.
+
+use std::collections::HashMap;
+use std::ops::Range;
+
+use rayon::prelude::*;
+
+use crate::archive::{Archive, sound};
+use crate::data::{Interner, Key, Table, Vocabulary};
+use crate::error::{Result, ensure};
+use crate::runtime::{Job, in_order, spans};
+
+/// From this many rows on, one node keeps all threads busy, and going one by one saves memory.
+const LARGE: usize = 1 << 22;
+
+#[derive(Clone)]
+struct Pair {
+    left: usize,
+    right: usize,
+    depth: usize,
+    interner: Interner,
+}
+
+#[derive(Clone)]
+pub struct Grouper {
+    pub columns: Vec<Vocabulary>,
+    pairs: Vec<Pair>,
+    nodes: HashMap<(usize, usize), usize>,
+}
+
+#[inline(always)]
+fn joined(left: u32, right: u32) -> Key {
+    u64::from(left) << 32 | u64::from(right)
+}
+
+fn halves(key: &Key) -> (usize, usize) {
+    ((key >> 32) as usize, *key as u32 as usize)
+}
+
+impl Grouper {
+    pub fn new(columns: usize) -> Self {
+        Self { columns: vec![Vocabulary::default(); columns], pairs: Vec::new(), nodes: HashMap::new() }
+    }
+
+    /// The node of a block of columns.
+    pub fn block(&mut self, columns: &[usize]) -> Result<usize> {
+        let known = columns.iter().all(|&column| column < self.columns.len());
+        ensure!(known && !columns.is_empty(), "a block must name one or more of the columns");
+        Ok(columns[1..].iter().fold(columns[0], |prefix, &column| self.pair(prefix, column)))
+    }
+
+    /// The node whose groups agree in both of two nodes.
+    pub fn pair(&mut self, left: usize, right: usize) -> usize {
+        let depth_of =
+            |node: usize| node.checked_sub(self.columns.len()).map_or(0, |pair| self.pairs[pair].depth);
+        let (depth, next) = (1 + depth_of(left).max(depth_of(right)), self.node_count());
+        *self.nodes.entry((left, right)).or_insert_with(|| {
+            self.pairs.push(Pair { left, right, depth, interner: Interner::default() });
+            next
+        })
+    }
+
+    pub fn node_count(&self) -> usize {
+        self.columns.len() + self.pairs.len()
+    }
+
+    fn keys(&self, node: usize) -> &[Key] {
+        match node.checked_sub(self.columns.len()) {
+            None => self.columns[node].keys(),
+            Some(pair) => self.pairs[pair].interner.keys(),
+        }
+    }
+
+    pub fn groups(&self, node: usize) -> usize {
+        self.keys(node).len()
+    }
+
+    /// For the groups of a pair node from `first` on, their groups in its left and right nodes.
+    pub fn parents(&self, node: usize, first: usize) -> impl Iterator<Item = (usize, usize)> {
+        self.keys(node)[first..].iter().map(halves)
+    }
+
+    /// Numbers the rows in every node, and returns by node the ids of those that are `wanted`.
+    pub fn intern(&mut self, table: &Table, wanted: &[usize], job: &Job) -> Result<Vec<Vec<u32>>> {
+        table.expect_columns(self.columns.len())?;
+        let (rows, leaves) = (table.rows, self.columns.len());
+        let together = if rows < LARGE { 1 } else { usize::MAX };
+        let columns = self.columns.par_iter_mut().zip(&table.columns).with_min_len(together);
+        let mut ids = in_order(columns.map(|(vocabulary, column)| vocabulary.intern(column, 0..rows, job)))?;
+        ids.resize(self.node_count(), Vec::new());
+
+        // The depth after which each node's ids can be freed.
+        let mut needed_until = vec![0; ids.len()];
+        for pair in &self.pairs {
+            for node in [pair.left, pair.right] {
+                needed_until[node] = pair.depth.max(needed_until[node]);
+            }
+        }
+        wanted.iter().for_each(|&node| needed_until[node] = usize::MAX);
+        for depth in 1..=self.pairs.iter().map(|pair| pair.depth).max().unwrap_or(0) {
+            let level: Vec<_> =
+                self.pairs.iter_mut().zip(leaves..).filter(|(pair, _)| pair.depth == depth).collect();
+            let numbered = in_order(level.into_par_iter().with_min_len(together).map(|(pair, node)| {
+                job.check()?;
+                let (left, right) = (&ids[pair.left], &ids[pair.right]);
+                let keys = |part: Range<usize>| {
+                    Ok(left[part.clone()].iter().zip(&right[part]).map(|(&a, &b)| joined(a, b)).collect())
+                };
+                let ids = pair.interner.intern(rows, job, keys)?;
+                Ok((node, if needed_until[node] > depth { ids } else { Vec::new() }))
+            }))?;
+            numbered.into_iter().for_each(|(node, numbers)| ids[node] = numbers);
+            let spent = ids.iter_mut().zip(&needed_until).filter(|(_, until)| **until <= depth);
+            spent.for_each(|(ids, _)| *ids = Vec::new());
+        }
+        Ok(ids)
+    }
+
+    /// The id of each row in the first `nodes` nodes, or `UNSEEN`, which no known pair holds.
+    pub fn find(&self, table: &Table, nodes: usize, job: &Job) -> Result<Vec<Vec<u32>>> {
+        table.expect_columns(self.columns.len())?;
+        let columns = self.columns.par_iter().zip(&table.columns);
+        let mut ids = in_order(columns.map(|(vocabulary, column)| vocabulary.find_all(column, job)))?;
+        for pair in &self.pairs[..nodes - self.columns.len()] {
+            job.check()?;
+            let (find, left, right) = (pair.interner.finder(), &ids[pair.left], &ids[pair.right]);
+            let rows = left.par_iter().zip(right).with_min_len(1 << 12);
+            let found = rows.map(|(&left, &right)| find(joined(left, right))).collect();
+            ids.push(found);
+        }
+        Ok(ids)
+    }
+
+    /// Extends one row's ids in the columns to its ids in the first `nodes` nodes.
+    pub fn find_one(&self, ids: &mut Vec<u32>, nodes: usize) {
+        for pair in &self.pairs[..nodes - self.columns.len()] {
+            ids.push(pair.interner.finder()(joined(ids[pair.left], ids[pair.right])));
+        }
+    }
+
+    /// Takes in the groups of a grouper with the same nodes, and returns by node their ids here.
+    pub fn absorb(&mut self, other: &Self, job: &Job) -> Result<Vec<Vec<u32>>> {
+        let columns = self.columns.par_iter_mut().zip(&other.columns);
+        let mut ids = in_order(columns.map(|(ours, theirs)| ours.absorb(theirs, job)))?;
+        for (ours, theirs) in self.pairs.iter_mut().zip(&other.pairs) {
+            let renumber =
+                |(left, right): (usize, usize)| joined(ids[ours.left][left], ids[ours.right][right]);
+            let keys = theirs.interner.keys();
+            let renumbered = |part: Range<usize>| Ok(keys[part].iter().map(halves).map(renumber).collect());
+            let numbers = ours.interner.intern(keys.len(), job, renumbered)?;
+            ids.push(numbers);
+        }
+        Ok(ids)
+    }
+
+    pub fn save(&self, archive: &mut Archive) {
+        for (node, vocabulary) in self.columns.iter().enumerate() {
+            vocabulary.save(archive, &format!("node.{node}"));
+        }
+        for (pair, node) in self.pairs.iter().zip(self.columns.len()..) {
+            pair.interner.save(archive, &format!("node.{node}"));
+        }
+    }
+
+    /// Fills the nodes of a new grouper.
+    pub fn load(&mut self, archive: &mut Archive) -> Result<()> {
+        for node in 0..self.node_count() {
+            let name = format!("node.{node}");
+            let Some(index) = node.checked_sub(self.columns.len()) else {
+                self.columns[node] = Vocabulary::load(archive, &name)?;
+                continue;
+            };
+            let interner = Interner::load(archive, &name)?;
+            let limits = (self.groups(self.pairs[index].left), self.groups(self.pairs[index].right));
+            let within = |part: Range<usize>| {
+                interner.keys()[part]
+                    .iter()
+                    .map(halves)
+                    .all(|(left, right)| left < limits.0 && right < limits.1)
+            };
+            sound(&name, spans(0..interner.keys().len(), LARGE).into_par_iter().all(within))?;
+            self.pairs[index].interner = interner;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,45 @@
+//! Item factors, sorted by falling norm and packed for the scan.
+
+use rayon::prelude::*;
+
+use crate::data::Matrix;
+use crate::error::{Result, ensure};
+use crate::simd::{LANES, Line};
+
+/// Panels come in twos, for the kernel that scores two at once.
+pub(super) const STEP: usize = 2;
+
+pub struct Catalogue {
+    /// For each panel of sixteen items, a line for each factor.
+    pub(super) panels: Vec<Line>,
+    pub(super) items: Vec<u32>,
+    pub(super) norms: Vec<f32>,
+    pub(super) factors: usize,
+}
+
+pub(super) fn norm(values: &[f32]) -> f32 {
+    values.iter().map(|&value| f64::from(value) * f64::from(value)).sum::<f64>().sqrt() as f32
+}
+
+impl Catalogue {
+    /// Packs the rows of `matrix` that are `allowed`, which are distinct, or else all of them.
+    pub fn new(matrix: &Matrix, allowed: Option<&[u32]>) -> Result<Self> {
+        let items = allowed.map_or_else(|| (0..matrix.rows() as u32).collect(), <[u32]>::to_vec);
+        ensure!(items.iter().all(|&item| (item as usize) < matrix.rows()), "an item is out of range");
+        let mut sorted: Vec<_> =
+            items.into_par_iter().map(|item| (norm(matrix.values(item as usize)), item)).collect();
+        sorted.par_sort_unstable_by(|a, b| b.0.total_cmp(&a.0).then(a.1.cmp(&b.1)));
+        let (norms, items): (Vec<f32>, Vec<u32>) = sorted.into_iter().unzip();
+        let factors = matrix.factors;
+        let mut panels = vec![Line::default(); items.len().div_ceil(STEP * LANES) * STEP * factors];
+        panels.par_chunks_mut(factors).zip(items.par_chunks(LANES)).for_each(|(panel, items)| {
+            for (lane, &item) in items.iter().enumerate() {
+                panel
+                    .iter_mut()
+                    .zip(matrix.values(item as usize))
+                    .for_each(|(line, &value)| line.0[lane] = value);
+            }
+        });
+        Ok(Self { panels, items, norms, factors })
+    }
+}

@@ -1,0 +1,134 @@
+//! Gaussian factorization with confidence weights, by alternating conjugate gradients.
+//!
+//! Every pair has the target 1 with confidence 1 + alpha·y, and every other cell 0 with confidence 1.
+
+use rayon::prelude::*;
+use serde::Deserialize;
+
+use super::pass::{Share, add_shares, by_run, runs, with_width};
+use crate::data::{Matrix, Pairs};
+use crate::error::{Result, ensure};
+use crate::math::{add_scaled, dot};
+use crate::runtime::Job;
+use crate::simd::*;
+
+/// Keeps a confidence and its square inside the range of a float.
+const MAX_CONFIDENCE: f32 = 1e7;
+
+#[derive(Clone, Copy, Deserialize)]
+pub struct Settings {
+    alpha: f32,
+    l2: f32,
+    /// Conjugate-gradient steps for each row.
+    steps: usize,
+}
+
+/// A pair's part of the residual b − A·x when `target` is 1, and of −A·x when it is 0.
+#[derive(Clone, Copy)]
+struct Confidence {
+    alpha: f32,
+    target: f32,
+}
+
+impl Share for Confidence {
+    #[inline(always)]
+    fn of(self, value: f32, dot: f32) -> f32 {
+        (self.alpha * value).min(MAX_CONFIDENCE) * (self.target - dot) + self.target
+    }
+}
+
+/// Sets `out` to the sum of some rows, each times its weight.
+#[inline(always)]
+fn combine_rows<S: Simd, const WIDTH: usize>(
+    simd: S,
+    rows: &[Line],
+    weights: impl Iterator<Item = f32>,
+    out: &mut [Line],
+) {
+    let (stride, mut held) = (if WIDTH > 0 { WIDTH } else { out.len() }, [Line::default(); WIDTH]);
+    out.fill(Line::default());
+    for (row, weight) in rows.chunks_exact(stride).zip(weights) {
+        if WIDTH > 0 { add_scaled(simd, &mut held, weight, row) } else { add_scaled(simd, out, weight, row) }
+    }
+    out[..WIDTH].copy_from_slice(&held);
+}
+
+/// −(YᵀY + l2·I)
+fn negated_gram(others: &Matrix, l2: f32) -> Result<Matrix> {
+    const ROWS: usize = 64;
+    let (factors, stride) = (others.factors, others.stride);
+    let sums = others.sum_blocks(factors * factors, |rows, sums| {
+        let mut product = vec![Line::default(); stride];
+        for block in others.lines[rows.start * stride..rows.end * stride].chunks(ROWS * stride) {
+            with_width!(stride, WIDTH => vectorised!(simd => for (factor, sums) in sums.chunks_mut(factors).enumerate() {
+                let column = floats(block)[factor..].iter().step_by(stride * LANES).copied();
+                combine_rows::<_, WIDTH>(simd, block, column, &mut product);
+                for (sum, &part) in sums.iter_mut().zip(floats(&product)) {
+                    *sum += f64::from(part);
+                }
+            }));
+        }
+    });
+    Matrix::build(factors, factors, |row, values| {
+        values.iter_mut().zip(&sums[row * factors..]).for_each(|(value, &sum)| *value = -sum as f32);
+        values[row] -= l2;
+    })
+}
+
+#[inline(always)]
+fn solve<S: Simd, const WIDTH: usize>(
+    simd: S,
+    x: &mut [Line],
+    row: (&Matrix, &Pairs, usize),
+    (gram, settings): (&Matrix, Settings),
+    [residual, direction, change]: &mut [Vec<Line>; 3],
+) {
+    combine_rows::<S, WIDTH>(simd, &gram.lines, floats(x).iter().copied(), residual);
+    add_shares::<S, WIDTH>(simd, x, row, Confidence { alpha: settings.alpha, target: 1.0 }, residual);
+    direction.copy_from_slice(residual);
+    let mut error = dot(simd, residual, residual);
+    let enough = (error * 1e-12).max(1e-20);
+    for _ in 0..settings.steps {
+        combine_rows::<S, WIDTH>(simd, &gram.lines, floats(direction).iter().copied(), change);
+        add_shares::<S, WIDTH>(
+            simd,
+            direction,
+            row,
+            Confidence { alpha: settings.alpha, target: 0.0 },
+            change,
+        );
+        let length = error / -dot(simd, direction, change);
+        if error <= enough || !length.is_normal() || length < 0.0 {
+            break;
+        }
+        add_scaled(simd, x, length, direction);
+        add_scaled(simd, residual, length, change);
+        let before = std::mem::replace(&mut error, dot(simd, residual, residual));
+        for (direction, residual) in direction.iter_mut().zip(residual.iter()) {
+            direction.store(direction.load(simd).mul_add(error / before, residual.load(simd)));
+        }
+    }
+}
+
+/// Updates one side, with the other held fixed.
+pub fn step(own: &mut Matrix, others: &Matrix, pairs: &Pairs, settings: Settings, job: &Job) -> Result<()> {
+    let (runs, stride, gram) = (runs(own, others, pairs)?, own.stride, negated_gram(others, settings.l2)?);
+    (by_run(&mut own.lines, stride, &runs), runs).into_par_iter().with_max_len(1).try_for_each(
+        |(lines, rows)| {
+            let mut scratch = [(); 3].map(|()| vec![Line::default(); stride]);
+            for (x, row) in lines.chunks_mut(stride).zip(rows) {
+                job.check()?;
+                if pairs.span(row).is_empty() {
+                    x.fill(Line::default());
+                    continue;
+                }
+                with_width!(stride, WIDTH => vectorised!(simd => {
+                    solve::<_, WIDTH>(simd, x, (others, pairs, row), (&gram, settings), &mut scratch)
+                }));
+            }
+            let finite = floats(lines).iter().fold(true, |all, value| all & value.is_finite());
+            ensure!(finite, "the fit diverged: the factors overflowed; lower alpha or scale, or raise l2");
+            Ok(())
+        },
+    )
+}

@@ -1,0 +1,91 @@
+//! The sparse pass that HPF, NMF and ALS share: one dot product and one scaled add for each pair.
+
+use std::ops::Range;
+
+use crate::data::{Matrix, Pairs};
+use crate::error::Result;
+use crate::math::{add_scaled, dot};
+use crate::runtime::split_mut;
+use crate::simd::*;
+
+/// How many pairs ahead rows are fetched.
+const AHEAD: usize = 8;
+
+/// How much of the other side's row a pair adds, given its value and the two rows' dot product.
+pub trait Share: Copy {
+    fn of(self, value: f32, dot: f32) -> f32;
+}
+
+/// value / dot: the Poisson models split each count over the factors.
+#[derive(Clone, Copy)]
+pub struct Ratio;
+
+impl Share for Ratio {
+    #[inline(always)]
+    fn of(self, value: f32, dot: f32) -> f32 {
+        value / dot.max(1e-18)
+    }
+}
+
+/// Calls a kernel with its row width in lines as a constant, or with 0 for any other width.
+macro_rules! with_width {
+    ($stride:expr, $width:ident => $call:expr) => {
+        with_width!(@ $stride, $width => $call; 1 2 4 7 8)
+    };
+    (@ $stride:expr, $width:ident => $call:expr; $($lines:literal)*) => {
+        match $stride {
+            $($lines => { const $width: usize = $lines; $call })*
+            _ => { const $width: usize = 0; $call }
+        }
+    };
+}
+pub(super) use with_width;
+
+/// Adds to `sums` a share of each row of `others` that `row` has a pair with.
+#[inline(always)]
+pub fn add_shares<S: Simd, const WIDTH: usize>(
+    simd: S,
+    own: &[Line],
+    (others, pairs, row): (&Matrix, &Pairs, usize),
+    share: impl Share,
+    sums: &mut [Line],
+) {
+    let stride = if WIDTH > 0 { WIDTH } else { others.stride };
+    let (own, sums) = (&own[..stride], &mut sums[..stride]);
+    // A copy of fixed size stays in registers.
+    let mut held = [Line::default(); WIDTH];
+    held.copy_from_slice(&sums[..WIDTH]);
+    for at in pairs.span(row) {
+        let coming = *pairs.indices.get(at + AHEAD).unwrap_or(&0) as usize * stride;
+        for line in 0..stride {
+            prefetch(&others.lines, coming + line);
+        }
+        let other = &others.lines[pairs.indices[at] as usize * stride..][..stride];
+        let share = share.of(pairs.values[at], dot(simd, own, other));
+        if WIDTH > 0 {
+            add_scaled(simd, &mut held, share, other)
+        } else {
+            add_scaled(simd, sums, share, other)
+        }
+    }
+    sums[..WIDTH].copy_from_slice(&held);
+}
+
+/// Checks that `pairs` joins the rows of two matrices, and cuts its rows into runs of equal work.
+pub fn runs(own: &Matrix, others: &Matrix, pairs: &Pairs) -> Result<Vec<Range<usize>>> {
+    own.expect_shape(pairs.rows(), others.factors)?;
+    others.expect_shape(pairs.columns, own.factors)?;
+    Ok(pairs.balanced_runs())
+}
+
+/// The part of `items`, which has `width` of them a row, that belongs to each run.
+pub fn by_run<'a, T>(items: &'a mut [T], width: usize, runs: &[Range<usize>]) -> Vec<&'a mut [T]> {
+    split_mut(items, runs.iter().map(|run| run.len() * width))
+}
+
+/// A row that holds `values`, with zeros in its padding.
+pub fn padded_row(factors: usize, values: impl IntoIterator<Item = f32>) -> Vec<Line> {
+    let mut row = vec![Line::default(); factors.div_ceil(LANES)];
+    floats_mut(&mut row)[..factors].iter_mut().zip(values).for_each(|(lane, value)| *lane = value);
+    row
+}

@@ -1,0 +1,66 @@
+//! Threads, progress and cancelling.
+
+mod barrier;
+mod pool;
+
+use std::ops::Range;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+
+pub use barrier::{Barrier, Member};
+pub use pool::{default_threads, run};
+use rayon::prelude::*;
+
+use crate::error::{Error, Result};
+
+/// One call's link to whoever waits for it. A default job is never cancelled.
+#[derive(Default)]
+pub struct Job {
+    cancelled: AtomicBool,
+    done: AtomicU64,
+}
+
+impl Job {
+    pub fn check(&self) -> Result<()> {
+        if self.cancelled.load(Relaxed) { Err(Error::Cancelled) } else { Ok(()) }
+    }
+
+    /// Counts finished rows for the progress bar.
+    pub fn advance(&self, rows: usize) {
+        self.done.fetch_add(rows as u64, Relaxed);
+    }
+}
+
+/// `rows` cut into pieces of `size`. Fixed cuts keep results the same on any thread count.
+pub fn spans(rows: Range<usize>, size: usize) -> Vec<Range<usize>> {
+    rows.clone().step_by(size).map(|start| start..rows.end.min(start + size)).collect()
+}
+
+/// Collects in order, and on failure reports the earliest error, not the quickest thread's.
+pub fn in_order<T: Send>(results: impl IndexedParallelIterator<Item = Result<T>>) -> Result<Vec<T>> {
+    results.collect::<Vec<_>>().into_iter().collect()
+}
+
+/// `items` cut into consecutive pieces of the given lengths.
+pub fn split_mut<T>(mut items: &mut [T], lengths: impl IntoIterator<Item = usize>) -> Vec<&mut [T]> {
+    let cut = |length| items.split_off_mut(..length).expect("the lengths fit the slice");
+    lengths.into_iter().map(cut).collect()
+}
+
+/// Consumes results in order on one thread while the other threads produce the next ones.
+pub fn pipeline<I: Sync, T: Send>(
+    inputs: &[I],
+    produce: impl Fn(&I) -> Result<T> + Sync,
+    mut consume: impl FnMut(T) -> Result<()> + Send,
+) -> Result<()> {
+    const AHEAD: usize = 16;
+    let mut ready = Vec::new();
+    for group in inputs.chunks(AHEAD).chain([&inputs[..0]]) {
+        let (consumed, produced) = rayon::join(
+            || ready.drain(..).try_for_each(&mut consume),
+            || in_order(group.par_iter().with_max_len(1).map(&produce)),
+        );
+        consumed?;
+        ready = produced?;
+    }
+    Ok(())
+}

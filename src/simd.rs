@@ -1,0 +1,83 @@
+//! The SIMD level in use, and the cache line that kernels compute on.
+//!
+//! A kernel is a function generic over [`Simd`], entered through [`vectorised!`]. It and all that
+//! it calls are `#[inline(always)]`, since only inlined code gains the CPU's features.
+
+use std::sync::OnceLock;
+
+use bytemuck::{Pod, Zeroable};
+use fearless_simd::Level;
+pub use fearless_simd::{Simd, f32x4, f32x16, prelude::*, u32x16};
+
+pub const LANES: usize = 16;
+
+/// Sixteen floats on one cache line.
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+#[repr(C, align(64))]
+pub struct Line(pub [f32; LANES]);
+
+impl Line {
+    #[inline(always)]
+    pub fn load<S: Simd>(&self, simd: S) -> f32x16<S> {
+        f32x16::load_array_ref(simd, &self.0)
+    }
+
+    #[inline(always)]
+    pub fn store<S: Simd>(&mut self, vector: f32x16<S>) {
+        vector.store_array(&mut self.0);
+    }
+}
+
+#[inline(always)]
+pub fn floats(lines: &[Line]) -> &[f32] {
+    bytemuck::cast_slice(lines)
+}
+
+#[inline(always)]
+pub fn floats_mut(lines: &mut [Line]) -> &mut [f32] {
+    bytemuck::cast_slice_mut(lines)
+}
+
+/// The levels that this CPU has, by name, the best last.
+pub fn levels() -> Vec<(&'static str, Level)> {
+    let best = Level::new();
+    #[cfg(target_arch = "x86_64")]
+    let wider = [
+        ("sse4.2", best.as_sse4_2().map(Level::Sse4_2)),
+        ("avx2", best.as_avx2().map(Level::Avx2)),
+        ("avx512", best.as_avx512().map(Level::Avx512)),
+    ];
+    #[cfg(not(target_arch = "x86_64"))]
+    let wider = [("native", Some(best))];
+    let found = wider.into_iter().filter_map(|(name, level)| Some((name, level?)));
+    [("baseline", Level::baseline())].into_iter().chain(found).collect()
+}
+
+/// The level named by `MANYHOT_SIMD` if the CPU has it, else the best.
+#[inline]
+pub fn level() -> (&'static str, Level) {
+    static CHOSEN: OnceLock<(&str, Level)> = OnceLock::new();
+    *CHOSEN.get_or_init(|| {
+        let (wanted, levels) = (std::env::var("MANYHOT_SIMD").unwrap_or_default(), levels());
+        *levels.iter().find(|(name, _)| *name == wanted).unwrap_or(&levels[levels.len() - 1])
+    })
+}
+
+/// Evaluates an expression compiled for the level in use.
+macro_rules! vectorised {
+    ($simd:pat => $work:expr) => {
+        fearless_simd::dispatch!($crate::simd::level().1, $simd => $work)
+    };
+}
+pub(crate) use vectorised;
+
+/// Asks for `items[index]` to be brought into the cache. Any index is harmless.
+#[inline(always)]
+pub fn prefetch<T>(items: &[T], index: usize) {
+    let _address = items.as_ptr().wrapping_add(index);
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch is a hint that never faults, whatever the address; x86-64 always has it.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(_address.cast());
+    }
+}
