@@ -101,6 +101,9 @@ fn auc(
 #[pymodule(gil_used = true)]
 mod _core {
     #[pymodule_export]
+    #[allow(non_upper_case_globals)]
+    const __version__: &str = env!("CARGO_PKG_VERSION");
+    #[pymodule_export]
     use super::clicks::{Clicks, Training, probabilities};
     #[pymodule_export]
     use super::encode::{Encoder, HeldCells, fold_by_key, fold_by_row, partition, rows_by_group};

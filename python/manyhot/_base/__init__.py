@@ -1,0 +1,1 @@
+"""What every estimator shares: parameters, threads and progress, and the model file."""

@@ -1,0 +1,85 @@
+"""Checks of parameters. Each returns the value as a plain Python type."""
+
+import importlib
+import numbers
+from collections.abc import Iterable
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+Name = str | int
+
+
+def whole(name: str, value: Any, low: int, high: int = 2**31 - 1) -> int:
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
+        raise TypeError(f"{name} must be a whole number, not {value!r}")
+    if not low <= int(value) <= high:
+        raise ValueError(f"{name} must be from {low} to {high}, not {value}")
+    return int(value)
+
+
+def number(name: str, value: Any, low: float, high: float) -> float:
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        raise TypeError(f"{name} must be a number, not {value!r}")
+    if not low <= float(value) <= high:
+        raise ValueError(f"{name} must be from {low:g} to {high:g}, not {value}")
+    return float(value)
+
+
+def share(name: str, value: Any) -> float:
+    if isinstance(value, numbers.Real) and not 0 < float(value) < 1:
+        raise ValueError(f"{name} must be a share between 0 and 1, such as 0.2, not {value}")
+    return number(name, value, 0, 1)
+
+
+def seed(value: Any) -> int:
+    return whole("seed", value, 0, 2**64 - 1)
+
+
+def flag(name: str, value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise TypeError(f"{name} must be True or False, not {value!r}")
+    return bool(value)
+
+
+def choice(name: str, value: Any, options: Iterable[str]) -> str:
+    if not isinstance(value, str) or value not in options:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, options))}, not {value!r}")
+    return value
+
+
+def is_name(value: Any) -> bool:
+    return isinstance(value, str | numbers.Integral) and not isinstance(value, bool)
+
+
+def items(name: str, value: Any) -> list[Any]:
+    """A list, where one name stands for a list of it. Sets are refused, since they have no order."""
+    if is_name(value):
+        return [value]
+    if not isinstance(value, Iterable) or isinstance(value, set | frozenset):
+        raise TypeError(f"{name} must be a column name or a list, not {value!r}")
+    return list(value)
+
+
+def names(name: str, value: Any) -> list[Name]:
+    """One or more distinct columns, each by name or position."""
+    listed = items(name, value)
+    if not all(map(is_name, listed)):
+        raise TypeError(f"{name} must list column names, not {value!r}")
+    if not listed or len(set(listed)) < len(listed):
+        raise ValueError(f"{name} must name one or more columns, each once, not {value!r}")
+    return [str(item) if isinstance(item, str) else int(item) for item in listed]
+
+
+def optional_names(name: str, value: Any) -> list[Name]:
+    listed = [] if value is None else items(name, value)
+    return names(name, listed) if listed else []
+
+
+def extra(module: str, name: str) -> ModuleType:
+    """Imports a module that comes with an extra."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise ImportError(f'this needs {module.split(".")[0]}: pip install "manyhot[{name}]"') from error

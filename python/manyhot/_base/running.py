@@ -1,0 +1,48 @@
+"""The threads and the progress bar of one call."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from manyhot import _core
+from manyhot._base import checks
+
+MAX_THREADS = 1024
+Run = tuple[int, Callable[[int], object] | None]
+
+
+def quiet(threads: int | None = None) -> Run:
+    count = _core.default_threads() if threads is None else checks.whole("threads", threads, 1, MAX_THREADS)
+    return count, None
+
+
+def silenced(run: Run) -> Run:
+    return run[0], None
+
+
+def advance(run: Run, steps: int = 1) -> None:
+    if run[1] is not None:
+        run[1](steps)
+
+
+@contextmanager
+def running(
+    threads: int | None, progress: bool | None, title: str, total: int | None = None, unit: str = "rows"
+) -> Iterator[Run]:
+    run = quiet(threads)
+    if progress is None:
+        shown = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+    else:
+        shown = checks.flag("progress", progress)
+    if not shown:
+        yield run
+        return
+    from tqdm.auto import tqdm
+
+    # A bar that was not asked for appears only once a call has taken a while, and then goes.
+    asked = bool(progress)
+    scaled = unit == "rows"
+    with tqdm(
+        desc=title, total=total, unit=f" {unit}", unit_scale=scaled, delay=0 if asked else 1, leave=asked
+    ) as bar:
+        yield run[0], bar.update

@@ -1,0 +1,1 @@
+"""Row partition and the encoders."""

@@ -1,0 +1,46 @@
+"""How files are to be read."""
+
+import codecs
+import dataclasses
+from collections.abc import Sequence
+
+from manyhot._base import checks
+
+FORMATS = {
+    "csv": (),
+    "parquet": (".parquet", ".pq"),
+    "arrow": (".arrow", ".arrows", ".feather", ".ipc"),
+    "jsonl": (".jsonl", ".ndjson", ".json"),
+    "libffm": (".ffm", ".libffm"),
+    "libsvm": (".svm", ".libsvm", ".svmlight"),
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Options:
+    format: str | None = None
+    separator: str | None = None
+    header: bool | None = None
+    names: Sequence[str] | None = None
+    skip: int = 0
+    encoding: str = "utf-8"
+    quote: str = '"'
+    decimal: str = "."
+    where: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.format is not None:
+            checks.choice("format", self.format, FORMATS)
+        for name, mark in (("separator", self.separator), ("quote", self.quote or None)):
+            if mark is not None and not (isinstance(mark, str) and len(mark) == 1 and mark.isascii()):
+                raise ValueError(f"{name} must be one ASCII character, not {mark!r}")
+        if self.header is not None:
+            checks.flag("header", self.header)
+        if self.names is not None and (isinstance(self.names, str) or not all(isinstance(name, str) for name in self.names)):
+            raise TypeError(f"names must be a list of column names, not {self.names!r}")
+        checks.whole("skip", self.skip, 0)
+        checks.choice("decimal", self.decimal, (".", ","))
+        try:
+            codecs.lookup(self.encoding)
+        except LookupError:
+            raise ValueError(f"encoding={self.encoding!r} is unknown; try 'utf-8', 'cp1252' or 'utf-16'") from None

@@ -1,0 +1,38 @@
+"""Which text columns are numbers."""
+
+import enum
+from typing import Any
+
+import pyarrow as pa
+
+from manyhot import _core
+from manyhot._io.values import is_text
+
+
+class Spelling(enum.IntEnum):
+    """A column is of the last kind that any of its cells is."""
+
+    EMPTY = 0
+    WHOLE = 1
+    # Such as 7.0 or 1e5: whole in value, but perhaps an id that a cast would change.
+    NUMBER = 2
+    FRACTION = 3
+    TEXT = 4
+
+
+def spellings(table: pa.Table) -> list[Spelling]:
+    return [Spelling(kind) for kind in _core.spellings((table, 0))]
+
+
+def typed(column: Any, floats_from: Spelling = Spelling.FRACTION) -> Any:
+    """A text column as integers if all its cells are plain whole numbers, as floats if some have fractions."""
+    if not is_text(column.type):
+        return column
+    [spelling] = spellings(pa.table({"": column}))
+    try:
+        if spelling == Spelling.WHOLE:
+            return column.cast(pa.int64())
+        return column.cast(pa.float64()) if floats_from <= spelling < Spelling.TEXT else column
+    except pa.ArrowInvalid:
+        # Whole numbers past 64 bits keep their digits as text.
+        return column

@@ -1,0 +1,174 @@
+"""Columns and single values, from Python, numpy and pandas to Arrow."""
+
+import datetime
+import decimal
+import sys
+import uuid
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+
+def simplify(name: str, value: Any) -> Any:
+    """A value of a rarer type as text, a number or a list that has the same identity."""
+    pandas = sys.modules.get("pandas")
+    if pandas is not None and (value is pandas.NA or value is pandas.NaT):
+        return None
+    match value:
+        case pa.Scalar():
+            return np.float32(value.as_py()) if value.type == pa.float32() else value.as_py()
+        case np.float32() | np.float16():
+            # Its shortest text names it, as in a column.
+            return float(str(np.float32(value)))
+        case np.datetime64():
+            return None if np.isnat(value) else _instant_text(value)
+        case np.bool_() | np.integer() if not isinstance(value, np.timedelta64):
+            return int(value) if int(value) < 2**63 else str(value)
+        case int():
+            return str(value)
+        case decimal.Decimal():
+            text = format(value, "f")
+            text = text.rstrip("0").rstrip(".") if "." in text else text
+            return None if value.is_nan() else "0" if value.is_zero() else text
+        case datetime.datetime() if hasattr(value, "to_datetime64"):
+            return _instant_text(value.to_datetime64())
+        case datetime.datetime():
+            utc = value.astimezone(datetime.UTC).replace(tzinfo=None) if value.tzinfo else value
+            return _instant_text(np.datetime64(utc))
+        case datetime.date():
+            return value.isoformat()
+        case uuid.UUID():
+            return value.bytes
+        case tuple() | np.ndarray() if np.ndim(value) == 1:
+            return list(value)
+    raise TypeError(
+        f"column '{name}' holds a {type(value).__name__}, which cannot be a value: "
+        "the argument must be a string, a number, a date or None"
+    )
+
+
+def _instant_text(value: np.datetime64) -> str:
+    seconds = value.astype("datetime64[s]")
+    text = str(seconds) if seconds == value else str(value).rstrip("0")
+    return text.replace("T", " ")
+
+
+def _as_text(name: str, value: Any) -> Any:
+    match value:
+        case None | str():
+            return value
+        case bytes():
+            return value.decode(errors="backslashreplace")
+        case bool():
+            return str(int(value))
+        case float() if abs(value) >= 2**53:
+            raise ValueError(f"column '{name}': the float {value} is too large to be an exact id; load ids as integers or text")
+        case float():
+            return None if np.isnan(value) else np.format_float_positional(value, trim="0")
+        case list():
+            return [_as_text(name, item) for item in value]
+    return _as_text(name, simplify(name, value))
+
+
+def _from_objects(name: str, values: Any) -> Any:
+    try:
+        array = pa.array(values, from_pandas=True)
+        # Arrow takes the type from the first value, and would cut later times down to dates.
+        if not pa.types.is_date(array.type):
+            return array
+        if not any(isinstance(value, datetime.datetime) for value in values):
+            return array
+    except (pa.ArrowException, OverflowError, TypeError):
+        pass
+    # Mixed types, or integers past 64 bits: text keeps the identity of every value.
+    texts = [_as_text(name, value) for value in values]
+    if any(isinstance(text, list) for text in texts):
+        return pa.array([text if isinstance(text, list | None) else [text] for text in texts])
+    return pa.array(texts, pa.large_string())
+
+
+def to_column(name: str, values: Any) -> pa.ChunkedArray:
+    """Any one-dimensional sequence as an Arrow column, with no copy where its memory allows."""
+    if type(values).__module__.startswith("pandas"):
+        # By position, whatever the index.
+        values = values.array if hasattr(values, "array") else values
+        array = _from_objects(name, values.to_numpy() if type(values).__name__ == "NumpyExtensionArray" else values)
+    elif isinstance(values, pa.Array | pa.ChunkedArray):
+        array = values
+    elif hasattr(values, "__arrow_c_stream__"):
+        array = pa.chunked_array(values)
+    elif isinstance(values, list | tuple | range):
+        array = _from_objects(name, values)
+    else:
+        array = _from_numpy(name, np.asanyarray(values))
+    return usable(array if isinstance(array, pa.ChunkedArray) else pa.chunked_array([array]))
+
+
+def _from_numpy(name: str, values: Any) -> Any:
+    if values.ndim != 1:
+        raise ValueError(
+            f"column '{name}' must be a sequence of values, and has the shape {values.shape}; "
+            "for a single row use predict_one or transform_one"
+        )
+    if values.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported, in column '{name}'")
+    if values.dtype.kind in "OUST":
+        return _from_objects(name, values.tolist())
+    return pa.array(values.astype(values.dtype.newbyteorder("="), copy=False), from_pandas=values.dtype.kind == "M")
+
+
+def usable(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Casts the few Arrow types that the core does not read to ones that it does."""
+    kind = column.type
+    if isinstance(kind, pa.BaseExtensionType):
+        return usable(pa.chunked_array([chunk.storage for chunk in column.chunks], kind.storage_type))
+    if pa.types.is_float16(kind):
+        return column.cast(pa.float32())
+    if pa.types.is_time(kind):
+        return column.cast(pa.time64("ns")).cast(pa.string())
+    if pa.types.is_fixed_size_list(kind):
+        return column.cast(pa.large_list(kind.value_type))
+    if pa.types.is_run_end_encoded(kind):
+        return pc.run_end_decode(column)
+    return column
+
+
+def is_text(kind: pa.DataType) -> bool:
+    return kind in (pa.string(), pa.large_string(), pa.string_view())
+
+
+def is_list(kind: pa.DataType) -> bool:
+    return pa.types.is_list(kind) or pa.types.is_large_list(kind)
+
+
+def plain_type(kind: pa.DataType) -> pa.DataType:
+    """The same type with no dictionary and no views, which Arrow can sort and take from."""
+    if pa.types.is_dictionary(kind):
+        return plain_type(kind.value_type)
+    if is_list(kind):
+        return pa.large_list(plain_type(kind.value_type))
+    return {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}.get(kind, kind)
+
+
+def plain(column: Any) -> Any:
+    if pa.types.is_dictionary(column.type):
+        column = column.cast(pa.dictionary(pa.int64(), plain_type(column.type)))
+    return column.cast(plain_type(column.type))
+
+
+def take(column: Any, rows: Any) -> Any:
+    """Some rows of a column, in its own type."""
+    if plain_type(column.type) == column.type or pa.types.is_dictionary(column.type):
+        return column.take(rows)
+    return plain(column).take(rows).cast(column.type)
+
+
+def take_rows(table: pa.Table, rows: Any) -> pa.Table:
+    return pa.table([take(column, rows) for column in table.columns], schema=table.schema)
+
+
+def alone(name: str, column: Any, first_row: int = 0) -> tuple[pa.Table, int]:
+    """One column, as the core takes it."""
+    return pa.table([column], [name]), first_row

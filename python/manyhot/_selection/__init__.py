@@ -1,0 +1,1 @@
+"""Splitting data, evaluating models and tuning them."""

@@ -1,0 +1,75 @@
+"""A search over settings: at random first, and then around the best so far."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from manyhot._base import checks
+from manyhot._base.archive import Json
+
+Space = Mapping[str, Any]
+
+SPACES: dict[str, Space] = {
+    "FTRL": {
+        "alpha": [0.01, 0.02, 0.05, 0.1, 0.2, 0.5],
+        "l1": [0.0, 0.1, 0.3, 1.0, 3.0],
+        "l2": [0.1, 1.0, 3.0, 10.0, 30.0, 100.0],
+        "epochs": [1, 2, 3, 5, 8],
+        "shuffle": [False, True],
+    },
+    "FM": {
+        "factors": [4, 8, 15, 31],
+        "learning_rate": [0.01, 0.02, 0.05, 0.1, 0.2],
+        "l2": [1e-4, 5e-4, 2e-3, 5e-3, 2e-2],
+        "min_count": [1, 2, 5, 10],
+    },
+    "FFM": {
+        "factors": [4, 8, 16],
+        "learning_rate": [0.02, 0.05, 0.1, 0.2, 0.4],
+        "l2": [2e-5, 2e-4, 1e-3, 3e-3, 1e-2],
+        "min_count": [1, 2, 5, 10],
+    },
+    "HPF": {
+        "factors": [25, 50, 100, 200],
+        "counts": ["binary", "log", "raw"],
+        "scale": [0.5, 1.0, 2.0, 5.0, 10.0],
+        "iterations": [30, 60, 120],
+    },
+    "ALS": {
+        "factors": [16, 32, 64, 128, 256],
+        "alpha": [0.25, 0.5, 1.0, 2.0, 4.0, 8.0, 16.0],
+        "l2": [3.0, 10.0, 20.0, 40.0, 80.0, 160.0, 320.0],
+        "counts": ["binary", "log"],
+    },
+    "NMF": {"factors": [10, 25, 50, 100], "counts": ["binary", "log", "raw"]},
+}
+
+
+def _neighbours(space: Space, best: Json) -> Space:
+    def near(name: str, values: Any) -> Any:
+        if not isinstance(values, list | tuple) or best[name] not in values:
+            return values
+        place = values.index(best[name])
+        return values[max(place - 1, 0) : place + 2]
+
+    return {name: near(name, values) for name, values in space.items()}
+
+
+def _samples(space: Space, count: int, seed: int) -> Iterator[Json]:
+    selection = checks.extra("sklearn.model_selection", "tune")
+    if not any(hasattr(values, "rvs") for values in space.values()):
+        count = min(count, len(selection.ParameterGrid(dict(space))))
+    return iter(selection.ParameterSampler(dict(space), count, random_state=seed % 2**32))
+
+
+def search(start: Json, space: Space, trials: int, seed: int, loss_of: Callable[[Json], float]) -> list[tuple[Json, float]]:
+    """Settings with their losses, best first. The first trial is `start`, so the result is never worse."""
+    tried = [(start, loss_of(start))]
+    for trial in range(1, trials):
+        best = min(tried, key=lambda result: result[1])[0]
+        spaces = [_neighbours(space, best), space] if trial >= trials / 2 else [space]
+        candidates = (settings for among in spaces for settings in _samples(among, trial + 1, seed + trial))
+        fresh = next((settings for settings in candidates if all(settings != old for old, _ in tried)), None)
+        if fresh is None:
+            break
+        tried.append((fresh, loss_of(fresh)))
+    return sorted(tried, key=lambda result: result[1])

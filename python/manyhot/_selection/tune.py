@@ -1,0 +1,191 @@
+"""Choosing a model's settings on a validation split of its training data."""
+
+import json
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from manyhot._base import checks, ensemble
+from manyhot._base.archive import Json
+from manyhot._base.checks import Name
+from manyhot._base.running import Run, advance, quiet, running
+from manyhot._clicks import metrics as click_metrics
+from manyhot._clicks.average import Average
+from manyhot._clicks.ftrl import FTRL
+from manyhot._clicks.scorer import Scorer
+from manyhot._io.frames import in_memory, is_scipy, open_source
+from manyhot._io.labels import Targets
+from manyhot._io.values import take, take_rows, to_column
+from manyhot._recommend import metrics as ranking_metrics
+from manyhot._recommend.base import Recommender
+from manyhot._recommend.blend import Blend, Standardised
+from manyhot._recommend.interactions import Roles, read_interactions
+from manyhot._selection.search import SPACES, Space, search
+from manyhot._selection.split import held_rows, split_interactions
+
+_WEIGHTS = [0.0, 0.25, 0.5, 1.0, 2.0, 4.0]
+
+
+class ClickTask:
+    def __init__(self, model: Any, X: Any, y: Any, weights: Any, share: float, time: Name | None, seed: int) -> None:
+        opened = open_source(X, model.threads)
+        self._source, self._given = in_memory(opened), (opened.default_label if y is None else y, weights)
+        Targets(self._source, *self._given).require_labels(model)
+        held, table = held_rows(self._source, share, time, seed), self._source.whole()
+        self._train, self._test = (
+            (take_rows(table, rows), *(given if given is None or isinstance(given, str) else take(to_column("y", given), rows) for given in self._given))
+            for rows in (np.flatnonzero(~held), np.flatnonzero(held))
+        )
+        self.metric, self._run = getattr(model, "metric", "log_loss"), quiet(model.threads)
+        self.sign = -1 if self.metric == "auc" else 1
+
+    def fit(self, model: Any) -> Any:
+        return model.fit(*self._train, validation=None if isinstance(model, FTRL) else self._test)
+
+    def measure(self, model: Any) -> float:
+        figure = click_metrics.summarise(*model._scored(*self._test), self._run)[self.metric]
+        if figure is None:
+            raise ValueError("the validation rows have one class, so they have no AUC; use metric='log_loss'")
+        return figure
+
+    def combiner(self, models: list[Any]) -> Callable[[list[float]], Any]:
+        return lambda weights: Average(models, weights)
+
+    def settled(self, model: Any) -> Json:
+        """The settings that a fit itself chose."""
+        return {"epochs": model.best_epoch_} if model.best_epoch_ else {}
+
+    def refit(self, model: Any) -> Any:
+        return model.fit(self._source, *self._given, validation=None)
+
+
+class RankingTask:
+    metric, sign = "normalized_precision", -1
+
+    def __init__(self, model: Any, X: Any, roles: Roles, share: float, time: Name | None, seed: int) -> None:
+        X, self._run = X if is_scipy(X) else in_memory(open_source(X, model.threads)), quiet(model.threads)
+        parts = split_interactions(X, *roles, test=share, time=time, seed=seed)
+        self._train, self._test = (read_interactions(part, roles, self._run) for part in parts)
+        self._X, self._roles = X, roles
+
+    def fit(self, model: Any) -> Any:
+        return model._fit_to(self._train, self._roles)
+
+    def measure(self, model: Any) -> float:
+        return ranking_metrics.summarise(model._fitted, self._test, 20, self._run)[self.metric]
+
+    def combiner(self, models: list[Any]) -> Callable[[list[float]], Any]:
+        parts = [Standardised(model, self._run) for model in models]
+
+        def combined(weights: list[float]) -> Any:
+            blend = Blend(models, weights)
+            return blend._swap_in(blend._blended(models, parts))
+
+        return combined
+
+    def settled(self, model: Any) -> Json:
+        return {}
+
+    def refit(self, model: Any) -> Any:
+        return model.fit(self._X, *self._roles)
+
+
+class Tuner:
+    def __init__(self, task: ClickTask | RankingTask, trials: int, seed: int, bar: Run) -> None:
+        self._task, self._trials, self._seed, self._bar = task, trials, seed, bar
+
+    def _records(self, results: list[tuple[Json, float]], name: str) -> list[Json]:
+        return [
+            {"model": name, "settings": json.dumps(settings, sort_keys=True, default=str), self._task.metric: self._task.sign * loss}
+            for settings, loss in results
+        ]
+
+    def single(self, model: Any, space: Space | None) -> tuple[Json, list[Json]]:
+        space = SPACES.get(model._kind, {}) if space is None else space
+        model._unfitted(**space)
+        chosen: dict[str, Json] = {}
+
+        def loss_of(settings: Json) -> float:
+            fitted = self._task.fit(model._unfitted(**settings, progress=False))
+            chosen[repr(settings)] = self._task.settled(fitted)
+            advance(self._bar)
+            return self._task.sign * self._task.measure(fitted)
+
+        results = search({name: getattr(model, name) for name in space}, space, self._trials, self._seed, loss_of)
+        best = results[0][0]
+        return best | chosen[repr(best)], self._records(results, model._kind)
+
+    def several(self, model: Any) -> tuple[Json, list[Json]]:
+        """Tunes each member, and then their weights. Members that differ only by seed are tuned as one."""
+        model._settings()
+        groups: dict[str, int] = {}
+        group_of = [groups.setdefault(json.dumps([member._kind, member._settings() | {"seed": 0}, repr(getattr(member, "models", 0))]), len(groups)) for member in model.models]
+        tuned = [self.tune(model.models[group_of.index(group)], None) for group in range(len(groups))]
+        members = [member._unfitted(**tuned[group][0]) for member, group in zip(model.models, group_of, strict=True)]
+        fresh = ensemble.fresh_members(model._unfitted(models=members, progress=False))
+        combine = self._task.combiner([self._task.fit(member) for member in fresh])
+
+        def spread(settings: Json) -> list[float]:
+            return [settings[str(group)] / group_of.count(group) for group in group_of]
+
+        def loss_of(settings: Json) -> float:
+            advance(self._bar)
+            return self._task.sign * self._task.measure(combine(spread(settings)))
+
+        # Only the ratios matter, so the first group keeps the weight 1.
+        space = {str(group): _WEIGHTS if group else [1.0] for group in range(len(groups))}
+        results = search(dict.fromkeys(space, 1.0), space, self._trials, self._seed, loss_of)
+        records = self._records([({"weights": spread(settings)}, loss) for settings, loss in results], model._kind)
+        return {"models": members, "weights": spread(results[0][0])}, records + [record for _, trials in tuned for record in trials]
+
+    def tune(self, model: Any, space: Space | None) -> tuple[Json, list[Json]]:
+        return self.several(model) if isinstance(model, Average | Blend) and space is None else self.single(model, space)
+
+
+def tune(
+    model: Any,
+    X: Any,
+    y: Any = None,
+    *,
+    user: Name | None = None,
+    item: Name | None = None,
+    value: Name | None = None,
+    sample_weight: Any = None,
+    validation: float = 0.2,
+    time: Name | None = None,
+    trials: int = 20,
+    space: Space | None = None,
+    seed: int = 0,
+) -> Any:
+    """Searches a model's settings on a validation split, and returns the best, refitted on all of `X`.
+
+    Click models are judged by their `metric`, and recommenders by normalised precision at 20. For an
+    `Average` or a `Blend`, each member is tuned, and then their weights. The result has `trials_`.
+    Needs the extra `tune`.
+
+    Args:
+        model: The model to start from. It is not changed.
+        X: The training data.
+        y: For a click model, as in its `fit`; and so is `sample_weight`.
+        user: For a recommender, as in its `fit`; and so are `item` and `value`.
+        validation: The share of the rows or pairs to judge on.
+        time: A column, to judge on the latest of them.
+        trials: The settings to try for each model.
+        space: For each parameter to search, a list of values or a scipy distribution.
+        seed: Sets the split and the search.
+    """
+    checks.extra("sklearn.model_selection", "tune")
+    share, trials, seed = checks.share("validation", validation), checks.whole("trials", trials, 1), checks.seed(seed)
+    task: ClickTask | RankingTask
+    if isinstance(model, Scorer):
+        task = ClickTask(model, X, y, sample_weight, share, time, seed)
+    elif isinstance(model, Recommender) and y is None:
+        task = RankingTask(model, X, Roles().changed(user, item, value), share, time, seed)
+    else:
+        raise TypeError(f"tune takes a click model with y, or a recommender with user= and item=, not {model!r}")
+    with running(model.threads, model.progress, "tune", unit="trials") as bar:
+        settings, records = Tuner(task, trials, seed, bar).tune(model, space)
+    best = task.refit(model._unfitted(**settings))
+    best._trials = records
+    return best
