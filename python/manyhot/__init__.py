@@ -9,7 +9,13 @@ from manyhot._clicks.average import Average
 from manyhot._clicks.ftrl import FTRL
 from manyhot._clicks.machines import FFM, FM
 from manyhot._core import __version__ as __version__
-from manyhot._encode.encoders import BlockEncoder, CountEncoder, HierarchicalEncoder, TargetEncoder, combinations
+from manyhot._encode.encoders import (
+    BlockEncoder,
+    CountEncoder,
+    HierarchicalEncoder,
+    TargetEncoder,
+    combinations,
+)
 from manyhot._encode.holdout import Earlier, Groups
 from manyhot._encode.partition import partition
 from manyhot._io.files import read
@@ -21,9 +27,30 @@ from manyhot._selection.split import split_interactions, split_rows
 from manyhot._selection.tune import tune
 
 __all__ = [
-    "ALS", "FFM", "FM", "FTRL", "HPF", "NMF", "Average", "Blend", "BlockEncoder", "CountEncoder", "Earlier", "Groups",
-    "HierarchicalEncoder", "Popularity", "TargetEncoder", "combinations", "datasets", "evaluate", "load", "partition",
-    "read", "split_interactions", "split_rows", "tune",
+    "ALS",
+    "FFM",
+    "FM",
+    "FTRL",
+    "HPF",
+    "NMF",
+    "Average",
+    "Blend",
+    "BlockEncoder",
+    "CountEncoder",
+    "Earlier",
+    "Groups",
+    "HierarchicalEncoder",
+    "Popularity",
+    "TargetEncoder",
+    "combinations",
+    "datasets",
+    "evaluate",
+    "load",
+    "partition",
+    "read",
+    "split_interactions",
+    "split_rows",
+    "tune",
 ]
 
 # Pickles name a class by its module, so they must name the one that will stay.

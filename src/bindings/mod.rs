@@ -45,11 +45,6 @@ fn simd_levels() -> (&'static str, Vec<&'static str>) {
 }
 
 #[pyfunction]
-fn ensure_room(bytes: f64, what: &str, cure: &str) -> PyResult<()> {
-    Ok(crate::memory::ensure_room(bytes, what, cure)?)
-}
-
-#[pyfunction]
 fn pack<'py>(py: Python<'py>, state: &Bound<PyDict>) -> PyResult<Bound<'py, PyBytes>> {
     let archive = from_state(state)?;
     Ok(PyBytes::new(py, &py.detach(move || archive.to_bytes())?))
@@ -114,5 +109,5 @@ mod _core {
     #[pymodule_export]
     use super::values::{Ids, keys, numbers};
     #[pymodule_export]
-    use super::{auc, default_threads, ensure_room, pack, parse_sparse, simd_levels, spellings, unpack};
+    use super::{auc, default_threads, pack, parse_sparse, simd_levels, spellings, unpack};
 }

@@ -25,7 +25,9 @@ def shares(settings: Json, count: int) -> list[float]:
 
 def fresh_members(owner: Any) -> list[Any]:
     """Unfitted copies of the members, with the ensemble's seed added to theirs."""
-    shared = {name: getattr(owner, name) for name in ("threads", "progress") if getattr(owner, name) is not None}
+    shared = {
+        name: getattr(owner, name) for name in ("threads", "progress") if getattr(owner, name) is not None
+    }
     seeds = [(checks.seed(model.seed) + checks.seed(owner.seed)) % 2**64 for model in owner.models]
     return [model._unfitted(seed=seed, **shared) for model, seed in zip(owner.models, seeds, strict=True)]
 

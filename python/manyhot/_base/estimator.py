@@ -66,7 +66,9 @@ class Estimator(Generic[State]):
     def set_params(self, **params: Any) -> Self:
         """Changes arguments for the next `fit`."""
         for name in params.keys() - self._defaults():
-            raise ValueError(f"{type(self).__name__} has no parameter {name!r}; it has {list(self._defaults())}")
+            raise ValueError(
+                f"{type(self).__name__} has no parameter {name!r}; it has {list(self._defaults())}"
+            )
         vars(self).update(params)
         return self
 
@@ -76,7 +78,10 @@ class Estimator(Generic[State]):
     def __repr__(self) -> str:
         shown = {name: repr(value) for name, value in self.get_params().items()}
         changed = (name for name, default in self._defaults().items() if shown[name] != repr(default))
-        texts = (f"{name}={shown[name] if len(shown[name]) < 200 else shown[name][:150] + ' ...'}" for name in changed)
+        texts = (
+            f"{name}={shown[name] if len(shown[name]) < 200 else shown[name][:150] + ' ...'}"
+            for name in changed
+        )
         return f"{type(self).__name__}({', '.join(texts)})"
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -108,7 +113,9 @@ class Estimator(Generic[State]):
         vars(self).pop("_trials", None)
         return self
 
-    def _running(self, verb: str, total: int | None = None, unit: str = "rows") -> AbstractContextManager[Run]:
+    def _running(
+        self, verb: str, total: int | None = None, unit: str = "rows"
+    ) -> AbstractContextManager[Run]:
         return running(self.threads, self.progress, f"{type(self).__name__} {verb}", total, unit)
 
     @property
@@ -123,7 +130,12 @@ class Estimator(Generic[State]):
         fitted, arrays = state.export(quiet(self.threads), **options)
         threads = None if self.threads is None else int(self.threads)
         progress = None if self.progress is None else checks.flag("progress", self.progress)
-        description = {"kind": self._kind, "settings": state.settings, "threads": threads, "progress": progress}
+        description = {
+            "kind": self._kind,
+            "settings": state.settings,
+            "threads": threads,
+            "progress": progress,
+        }
         return archive.pack({**description, "fitted": fitted, "trials": self._trials}, arrays)
 
     def save(self, path: PathLike) -> None:
@@ -156,7 +168,15 @@ def from_bytes(data: bytes) -> Any:
         if description["trials"] is not None:
             model._trials = description["trials"]
         return model
-    except (LookupError, TypeError, AttributeError, ArithmeticError, RecursionError, OSError, pa.ArrowException) as error:
+    except (
+        LookupError,
+        TypeError,
+        AttributeError,
+        ArithmeticError,
+        RecursionError,
+        OSError,
+        pa.ArrowException,
+    ) as error:
         raise ValueError(f"it is damaged: {type(error).__name__}: {error}") from error
 
 

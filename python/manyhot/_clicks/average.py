@@ -87,7 +87,9 @@ class Average(Scorer[Members], kind="Average"):
     def _logits(self, window: Window, run: Run) -> Array:
         table, total = window[0].rename_columns(self._view()[0].used), np.zeros(window[0].num_rows)
         for share, model in self._fitted.weighted():
-            total += share * model._logits((table.select(model._view()[0].used), window[1]), silenced(run)).astype(float)
+            total += share * model._logits(
+                (table.select(model._view()[0].used), window[1]), silenced(run)
+            ).astype(float)
         advance(run, len(total))
         return total
 

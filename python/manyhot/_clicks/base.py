@@ -21,7 +21,9 @@ from manyhot._io.labels import Batch, Classes, Targets
 from manyhot._io.source import Source, Window
 from manyhot._io.values import simplify
 
-_HISTORY = pa.schema({"epoch": pa.int64()} | dict.fromkeys(["train_loss", "validation_loss", "validation_auc"], pa.float64()))
+_HISTORY = pa.schema(
+    {"epoch": pa.int64()} | dict.fromkeys(["train_loss", "validation_loss", "validation_auc"], pa.float64())
+)
 
 
 class ClickModel(Scorer[Learned]):
@@ -64,7 +66,9 @@ class ClickModel(Scorer[Learned]):
         if inputs.used != [column["name"] for column in layout["columns"]]:
             raise ValueError("it is damaged: its columns do not agree")
         classes, core = Classes(load_values("classes", arrays), run), new_core(layout, run, arrays)
-        return Learned(self._settings(), inputs, classes, layout, core, description["history"], description["best_epoch"])
+        return Learned(
+            self._settings(), inputs, classes, layout, core, description["history"], description["best_epoch"]
+        )
 
     def _begin(
         self, source: Source, targets: Targets, run: Run, classes: Any = None, whole: bool = False
@@ -76,12 +80,18 @@ class ClickModel(Scorer[Learned]):
         first = next(batches)
         if first.labels is None or not first.window[0].num_rows:
             raise ValueError(f"{source.title} has no rows to fit on")
-        known = Classes.found_in(first.labels, source.textual, run) if classes is None else Classes.given(classes, run)
+        known = (
+            Classes.found_in(first.labels, source.textual, run)
+            if classes is None
+            else Classes.given(classes, run)
+        )
         columns = kinds.decide(settings, source, first.window[0], self._field_aware)
         layout = {name: settings[name] for name in ("seed", "shuffle", "negative_rate")}
         layout |= {"columns": columns, "family": self._family(settings, source, columns)}
         inputs = Inputs(features, features, source.named, targets.label)
-        return Learned(settings, inputs, known, layout, new_core(layout, silenced(run))), _led_by(first, batches)
+        return Learned(settings, inputs, known, layout, new_core(layout, silenced(run))), _led_by(
+            first, batches
+        )
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, validation: Any = "auto") -> Self:
         """Learns from scratch.
@@ -124,7 +134,9 @@ class ClickModel(Scorer[Learned]):
         if len(held) == 1 and state.inputs.label is None:
             raise ValueError("y is an array, so validation must be a pair (X, y), or a share of the rows")
         weights = weights if isinstance(weights, str) and source.find(weights) else None
-        targets = Targets(source, held[1] if held[1:] else state.inputs.label, held[2] if held[2:] else weights)
+        targets = Targets(
+            source, held[1] if held[1:] else state.inputs.label, held[2] if held[2:] else weights
+        )
         batches = targets.batches(state.inputs.locate(source, self))
         first = next(batches)
         if not first.window[0].num_rows:
@@ -176,7 +188,9 @@ class ClickModel(Scorer[Learned]):
         names = ["(bias)", *self._term_names(state.layout)]
         with self._running("explain", source.rows) as run:
             parts = [state.core.explain(run, window, None) for window in state.inputs.windows(source, self)]
-        return pa.table(list(np.concatenate(parts).reshape(-1, len(names)).T.astype(np.float64, order="C")), names)
+        return pa.table(
+            list(np.concatenate(parts).reshape(-1, len(names)).T.astype(np.float64, order="C")), names
+        )
 
     @property
     def history_(self) -> pa.Table:

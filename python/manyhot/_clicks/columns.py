@@ -32,7 +32,10 @@ def _edges(values: Array, bins: int) -> list[float]:
 
 def _refuse_commas(name: str, column: Any) -> None:
     cells = plain(column.slice(0, 2000))
-    if pc.any(pc.match_substring(cells, ",")).as_py() and pc.all(pc.match_substring_regex(cells, r"^-?\d[\d.]*(,\d+)*(\.\d+)?$")).as_py():
+    if (
+        pc.any(pc.match_substring(cells, ",")).as_py()
+        and pc.all(pc.match_substring_regex(cells, r"^-?\d[\d.]*(,\d+)*(\.\d+)?$")).as_py()
+    ):
         example = cells.filter(pc.match_substring(cells, ","))[0].as_py()
         raise ValueError(
             f"column '{name}' holds numbers written like {example!r}; read decimal commas with decimal=\",\", "

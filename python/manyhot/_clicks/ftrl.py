@@ -94,9 +94,13 @@ class FTRL(ClickModel, kind="FTRL"):
         if isinstance(interactions, str):
             checks.choice("interactions, unless it is a list of lists,", interactions, ["pairs"])
         elif interactions is not None:
-            interactions = [checks.names("an interaction", cross) for cross in checks.items("interactions", interactions)]
+            interactions = [
+                checks.names("an interaction", cross) for cross in checks.items("interactions", interactions)
+            ]
             if any(len(cross) < 2 for cross in interactions):
-                raise ValueError(f"interactions must be lists of two or more columns, as [['a', 'b']], not {self.interactions!r}")
+                raise ValueError(
+                    f"interactions must be lists of two or more columns, as [['a', 'b']], not {self.interactions!r}"
+                )
         return super()._settings() | {
             "alpha": checks.number("alpha", self.alpha, 1e-12, 1e9),
             **{name: checks.number(name, getattr(self, name), 0, 1e12) for name in ("beta", "l1", "l2")},
@@ -105,7 +109,10 @@ class FTRL(ClickModel, kind="FTRL"):
         }
 
     def _family(self, settings: Json, source: Source, columns: list[Json]) -> Json:
-        place, named = {column["name"]: at for at, column in enumerate(columns)}, settings["interactions"] or []
+        place, named = (
+            {column["name"]: at for at, column in enumerate(columns)},
+            settings["interactions"] or [],
+        )
         count = math.comb(len(columns), 2) if named == "pairs" else len(named)
         if count > MAX_CROSSES:
             raise ValueError(
@@ -120,7 +127,9 @@ class FTRL(ClickModel, kind="FTRL"):
         else:
             resolved = [list(map(source.resolve, cross)) for cross in named]
             for name in {name for cross in resolved for name in cross}.difference(place):
-                raise ValueError(f"column '{name}' is the label or the weight, so it cannot be in an interaction")
+                raise ValueError(
+                    f"column '{name}' is the label or the weight, so it cannot be in an interaction"
+                )
             crosses = list(dict.fromkeys(tuple(place[name] for name in cross) for cross in resolved))
         rates = {name: settings[name] for name in ("alpha", "beta", "l1", "l2", "bits")}
         return {"ftrl": rates | {"crosses": list(map(list, crosses))}}
@@ -167,7 +176,11 @@ class FTRL(ClickModel, kind="FTRL"):
                 if position:
                     state.core = new_core(state.layout, run)
                 rows = _sorted_rows(table, order)
-                ordered = ((take_rows(table, rows), 0), labels[rows], weights[rows] if len(weights) else weights)
+                ordered = (
+                    (take_rows(table, rows), 0),
+                    labels[rows],
+                    weights[rows] if len(weights) else weights,
+                )
                 try:
                     total[rows] += state.core.sweep(run, ordered, True)
                 except ValueError:

@@ -31,7 +31,10 @@ class Machine(ClickModel):
         }
 
     def _family(self, settings: Json, source: Source, columns: list[Json]) -> Json:
-        return {"machine": {name: settings[name] for name in _KERNEL_SETTINGS} | {"field_aware": self._field_aware}}
+        return {
+            "machine": {name: settings[name] for name in _KERNEL_SETTINGS}
+            | {"field_aware": self._field_aware}
+        }
 
 
 class FFM(Machine, kind="FFM"):

@@ -34,7 +34,9 @@ class Scorer(Estimator[State]):
         """Each row's score: the logit of the positive class."""
         inputs, source = self._view()[0], open_source(X, self.threads)
         with self._running("predict", source.rows) as run:
-            return np.concatenate([self._logits(window, run) for window in inputs.windows(source, self)], dtype=np.float64)
+            return np.concatenate(
+                [self._logits(window, run) for window in inputs.windows(source, self)], dtype=np.float64
+            )
 
     def predict_proba(self, X: Any) -> Array:
         """Each row's probabilities of the two `classes_`; column 1 is the positive one."""
@@ -59,7 +61,9 @@ class Scorer(Estimator[State]):
             for window, labels, weights in targets.batches(inputs.locate(source, self)):
                 assert labels is not None
                 encoded = classes.encode(labels, run)
-                parts.append((self._logits(window, run), encoded, weights if len(weights) else np.ones(len(encoded))))
+                parts.append(
+                    (self._logits(window, run), encoded, weights if len(weights) else np.ones(len(encoded)))
+                )
         logits, labels, weights = map(np.concatenate, zip(*parts, strict=True))
         if not weights.any():
             raise ValueError(f"{source.title} has no rows to evaluate on")
@@ -94,6 +98,9 @@ class Scorer(Estimator[State]):
         from sklearn.utils import ClassifierTags
 
         tags = super().__sklearn_tags__()
-        tags.estimator_type, tags.classifier_tags = "classifier", ClassifierTags(multi_class=False, poor_score=True)
+        tags.estimator_type, tags.classifier_tags = (
+            "classifier",
+            ClassifierTags(multi_class=False, poor_score=True),
+        )
         tags.target_tags.required = tags.input_tags.sparse = True
         return tags

@@ -28,7 +28,11 @@ class Learned:
 
     def labelled(self, batch: Batch, run: Run, missing_allowed: bool = False) -> Labelled:
         assert batch.labels is not None
-        return batch.window, self.classes.encode(batch.labels, run, missing_allowed), batch.weights.astype(np.float32)
+        return (
+            batch.window,
+            self.classes.encode(batch.labels, run, missing_allowed),
+            batch.weights.astype(np.float32),
+        )
 
     def export(self, run: Run, compact: bool = False) -> tuple[Json, Arrays]:
         description = {

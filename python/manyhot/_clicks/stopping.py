@@ -23,7 +23,9 @@ def split_validation(validation: Any, auto_share: float) -> tuple[float, tuple[A
         return checks.share("validation", validation), None
     is_pair = isinstance(validation, tuple) and len(validation) in (2, 3)
     # (path, "click") is a pair; a tuple of paths is told by its last item naming a file.
-    return 0.0, validation if is_pair and not (is_paths(validation) and "." in str(validation[1])) else (validation,)
+    return 0.0, validation if is_pair and not (is_paths(validation) and "." in str(validation[1])) else (
+        validation,
+    )
 
 
 def mean(total: float, weight: float) -> float | None:
@@ -41,8 +43,17 @@ class Stopper:
         """Notes an epoch's sums of loss and of weight, and tells whether it is the best so far."""
         loss, auc = mean(*validation[:2]), validation[2]
         if not train[1] > 0:
-            raise ValueError("no row is left to train on: every weight is zero, or all were held out or sampled away")
-        self.history.append({"epoch": len(self.history) + 1, "train_loss": mean(*train), "validation_loss": loss, "validation_auc": auc})
+            raise ValueError(
+                "no row is left to train on: every weight is zero, or all were held out or sampled away"
+            )
+        self.history.append(
+            {
+                "epoch": len(self.history) + 1,
+                "train_loss": mean(*train),
+                "validation_loss": loss,
+                "validation_auc": auc,
+            }
+        )
         if loss is None:
             return False
         if self._by_auc and auc is None:

@@ -28,17 +28,23 @@ def _probes(column: Json, cells: Any) -> tuple[Any, Any]:
     """For each cell: a cell that has the same feature with the value 1, and its name."""
     kind = column["kind"]
     if kind == "categorical":
-        return cells, plain(cells).cast(pa.large_binary()) if "binary" in str(cells.type) else plain(cells).cast(pa.large_string())
+        return cells, plain(cells).cast(pa.large_binary()) if "binary" in str(cells.type) else plain(
+            cells
+        ).cast(pa.large_string())
     if kind == "sparse":
         entries = cells.combine_chunks()
         parts = {field.name: entries.field(field.name) for field in entries.type if field.name != "value"}
         names = pc.binary_join_element_wise(*(part.cast(pa.string()) for part in parts.values()), ":")
-        ones = pa.StructArray.from_arrays([*parts.values(), pa.array(np.ones(len(cells), np.float32))], [*parts, "value"])
+        ones = pa.StructArray.from_arrays(
+            [*parts.values(), pa.array(np.ones(len(cells), np.float32))], [*parts, "value"]
+        )
         return pa.LargeListArray.from_arrays(np.arange(len(cells) + 1), ones), names
     numbers = _core.numbers(alone(column["name"], cells))
     missing = np.isnan(numbers)
     if kind == "numeric":
-        return pa.array(np.ones(len(cells)), mask=missing), pa.array(np.full(len(cells), "(per unit)"), mask=missing)
+        return pa.array(np.ones(len(cells)), mask=missing), pa.array(
+            np.full(len(cells), "(per unit)"), mask=missing
+        )
     ends = [-np.inf, *kind["binned"], np.inf]
     names = pa.array([f"({low!r}, {high!r}]" for low, high in zip(ends, ends[1:], strict=False)])
     bins = np.searchsorted(np.array(kind["binned"], np.float32), numbers.astype(np.float32))
@@ -47,14 +53,24 @@ def _probes(column: Json, cells: Any) -> tuple[Any, Any]:
 
 def _term(state: Learned, table: pa.Table, term: int, places: list[int], run: Run) -> tuple[Any, Any]:
     columns, flat = state.layout["columns"], _flattened(table.select(places))
-    probes, names = zip(*(_probes(columns[place], cells) for place, cells in zip(places, flat.columns, strict=True)), strict=True)
+    probes, names = zip(
+        *(_probes(columns[place], cells) for place, cells in zip(places, flat.columns, strict=True)),
+        strict=True,
+    )
     ids, _ = _core.partition(run, (pa.table(list(names), flat.column_names), 0))
     rows = np.unique(ids, return_index=True)[1]
-    blank = [pa.nulls(len(rows), _EMPTY_ENTRIES if column["kind"] == "sparse" else None) for column in columns]
+    blank = [
+        pa.nulls(len(rows), _EMPTY_ENTRIES if column["kind"] == "sparse" else None) for column in columns
+    ]
     chosen = take_rows(pa.table(list(probes), flat.column_names), rows)
-    cells = [chosen.column(places.index(place)) if place in places else blank[place] for place in range(len(columns))]
+    cells = [
+        chosen.column(places.index(place)) if place in places else blank[place]
+        for place in range(len(columns))
+    ]
     texts = [_as_text(name.take(rows)) for name in names]
-    values = texts[0] if len(texts) == 1 else pc.binary_join_element_wise(*texts, "+", null_handling="replace")
+    values = (
+        texts[0] if len(texts) == 1 else pc.binary_join_element_wise(*texts, "+", null_handling="replace")
+    )
     return values, state.core.explain(run, (pa.table(cells, table.column_names), 0), term)
 
 
@@ -71,6 +87,14 @@ def weight_table(state: Learned, table: pa.Table, names: list[str], run: Run) ->
         # The pairs within a sparse column are too many to list.
         if len(set(places)) == len(places):
             values, weights = _term(state, table, term, places, silenced(run))
-            parts.append(pa.table({"column": pa.repeat(name, len(weights)), "value": values, "weight": weights.astype(np.float64)}))
+            parts.append(
+                pa.table(
+                    {
+                        "column": pa.repeat(name, len(weights)),
+                        "value": values,
+                        "weight": weights.astype(np.float64),
+                    }
+                )
+            )
     weights = pa.concat_tables(parts)
     return weights.take(np.argsort(-np.abs(weights["weight"].to_numpy()), kind="stable"))

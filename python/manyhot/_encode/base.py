@@ -43,7 +43,12 @@ class Encoder(Estimator[Encoded]):
         return Encoded(settings, inputs, plan, classes, _core.Encoder(run, plan.for_core(), arrays))
 
     def _begin(
-        self, source: Source, targets: Targets, run: Run, classes: Any = None, whole_with: list[str] | None = None
+        self,
+        source: Source,
+        targets: Targets,
+        run: Run,
+        classes: Any = None,
+        whole_with: list[str] | None = None,
     ) -> tuple[Encoded, Iterator[Batch]]:
         """A new state, and its batches. `whole_with` asks for one batch, with these columns after those used."""
         settings, features = self._settings(), feature_names(source, targets.columns)
@@ -52,7 +57,9 @@ class Encoder(Estimator[Encoded]):
             raise ValueError(f"column '{name}' is the label or the weight, so it cannot be in a block")
         if plan.uses_labels():
             targets.require_labels(self)
-        batches = targets.batches(list(dict.fromkeys(plan.columns() + (whole_with or []))), whole_with is not None)
+        batches = targets.batches(
+            list(dict.fromkeys(plan.columns() + (whole_with or []))), whole_with is not None
+        )
         first = next(batches)
         if not first.window[0].num_rows:
             raise ValueError(f"{source.title} has no rows to fit on")
@@ -106,11 +113,17 @@ class Encoder(Estimator[Encoded]):
         Use this for training rows: `transform` would leak their labels into their features.
         """
         source, holdout = open_source(X, self.threads), self.holdout
-        column = source.resolve(holdout.column) if isinstance(holdout, holdouts.Earlier | holdouts.Groups) else None
+        column = (
+            source.resolve(holdout.column)
+            if isinstance(holdout, holdouts.Earlier | holdouts.Groups)
+            else None
+        )
         with self._running("fit_transform", source.rows) as run:
             targets = Targets(source, y, sample_weight)
             if column in targets.columns:
-                raise ValueError(f"column '{column}' is the label or the weight, so it cannot set the holdout")
+                raise ValueError(
+                    f"column '{column}' is the label or the weight, so it cannot set the holdout"
+                )
             state, batches = self._begin(source, targets, run, whole_with=[column] if column else [])
             [batch] = batches
             table, labels = batch.window[0], state.targets(batch, run)
@@ -126,12 +139,16 @@ class Encoder(Estimator[Encoded]):
         state, source = self._fitted, open_source(X, self.threads)
         with self._running("transform", source.rows) as run:
             parts = [state.core.transform(run, window, None) for window in state.inputs.windows(source, self)]
-        return self._frame(state, parts[0] if len(parts) == 1 else list(map(np.concatenate, zip(*parts, strict=True))), X)
+        return self._frame(
+            state, parts[0] if len(parts) == 1 else list(map(np.concatenate, zip(*parts, strict=True))), X
+        )
 
     def transform_one(self, row: dict[str, Any]) -> dict[str, Any]:
         """The features of one row, by name, with no frame built."""
         state = self._fitted
-        features = state.core.transform_one(row if type(row) is dict else dict(row), state.inputs.used, simplify)
+        features = state.core.transform_one(
+            row if type(row) is dict else dict(row), state.inputs.used, simplify
+        )
         return dict(zip(state.plan.names, features, strict=True))
 
     def merge(self, other: Self) -> Self:
@@ -140,7 +157,9 @@ class Encoder(Estimator[Encoded]):
             raise TypeError(f"only an encoder can be merged, not {other!r}")
         ours, theirs, run = self._fitted, other._fitted, quiet(self.threads)
         if ours.plan != theirs.plan:
-            raise ValueError(f"only encoders with the same blocks and statistics can be merged: {self!r} and {other!r} differ")
+            raise ValueError(
+                f"only encoders with the same blocks and statistics can be merged: {self!r} and {other!r} differ"
+            )
         if (ours.classes is None) != (theirs.classes is None):
             raise ValueError("one encoder was fitted on words as labels, and the other on numbers")
         if ours.classes is not None and theirs.classes is not None:
@@ -159,17 +178,23 @@ class Encoder(Estimator[Encoded]):
             raise ValueError("input_features is not equal to feature_names_in_")
         renamed = dict(zip(state.inputs.names, map(str, input_features), strict=True))
         parts = (name.rpartition(":") for name in state.plan.names)
-        return np.array(["+".join(renamed[x] for x in block.split("+")) + f":{stat}" for block, _, stat in parts], object)
+        return np.array(
+            ["+".join(renamed[x] for x in block.split("+")) + f":{stat}" for block, _, stat in parts], object
+        )
 
     def set_output(self, *, transform: str | None = None) -> Self:
         """Makes the output "pandas" or "polars" whatever the input, or "default"."""
         if transform is not None:
             # scikit-learn's clone copies the attribute of this name.
-            self._sklearn_output_config = {"transform": checks.choice("transform", transform, ("default", "pandas", "polars"))}
+            self._sklearn_output_config = {
+                "transform": checks.choice("transform", transform, ("default", "pandas", "polars"))
+            }
         return self
 
     def _frame(self, state: Encoded, features: list[Array], like: Any) -> Any:
-        everywhere = sys.modules["sklearn"].get_config()["transform_output"] if "sklearn" in sys.modules else "default"
+        everywhere = (
+            sys.modules["sklearn"].get_config()["transform_output"] if "sklearn" in sys.modules else "default"
+        )
         kind = getattr(self, "_sklearn_output_config", {}).get("transform", everywhere)
         return frame(kind_of(like) if kind == "default" else kind, state.plan.names, features, like)
 

@@ -43,7 +43,9 @@ def _blocks(blocks: Any) -> list[Any] | None:
     if not 1 <= len(listed) <= MAX_BLOCKS:
         raise ValueError(f"blocks must have from 1 to {MAX_BLOCKS} items, not {len(listed)}")
     checked = [checks.names("a block", block) for block in listed]
-    return [names[0] if checks.is_name(block) else names for block, names in zip(listed, checked, strict=True)]
+    return [
+        names[0] if checks.is_name(block) else names for block, names in zip(listed, checked, strict=True)
+    ]
 
 
 def _smoothing(smoothing: Any) -> float | str:
@@ -53,14 +55,21 @@ def _smoothing(smoothing: Any) -> float | str:
 
 
 def _block_plan(settings: Json, stats: Sequence[str], source: Source, features: list[str]) -> Plan:
-    blocks = [[source.resolve(name) for name in checks.items("", block)] for block in settings["blocks"] or features]
+    blocks = [
+        [source.resolve(name) for name in checks.items("", block)] for block in settings["blocks"] or features
+    ]
     unique = [source.resolve(name) for name in settings.get("unique") or []]
     stats = [*stats, "unique"] if unique and "unique" not in stats else stats
     names = [f"{'+'.join(block)}:{stat}" for block in blocks for stat in stats]
     for name in (name for name, count in collections.Counter(names).items() if count > 1):
         raise ValueError(f"two blocks would both make the column '{name}'; drop one")
     smoothing = settings.get("smoothing", 0.0)
-    return Plan(names, [[stat, block] for block in blocks for stat in stats], unique, None if smoothing == "auto" else smoothing)
+    return Plan(
+        names,
+        [[stat, block] for block in blocks for stat in stats],
+        unique,
+        None if smoothing == "auto" else smoothing,
+    )
 
 
 class BlockEncoder(Encoder, kind="BlockEncoder"):
@@ -100,14 +109,22 @@ class BlockEncoder(Encoder, kind="BlockEncoder"):
         threads: int | None = None,
         progress: bool | None = None,
     ) -> None:
-        self.blocks, self.stats, self.unique, self.smoothing, self.holdout = blocks, stats, unique, smoothing, holdout
+        self.blocks, self.stats, self.unique, self.smoothing, self.holdout = (
+            blocks,
+            stats,
+            unique,
+            smoothing,
+            holdout,
+        )
         self.seed, self.threads, self.progress = seed, threads, progress
 
     def _settings(self) -> Json:
         stats = [checks.choice("a statistic", stat, STATS) for stat in checks.items("stats", self.stats)]
         unique = checks.optional_names("unique", self.unique)
         if "unique" in stats and not unique:
-            raise ValueError("the statistic 'unique' needs unique=, the columns whose distinct values it counts")
+            raise ValueError(
+                "the statistic 'unique' needs unique=, the columns whose distinct values it counts"
+            )
         if not stats and not unique:
             raise ValueError(f"stats must name one or more of {STATS}")
         return {
@@ -127,7 +144,12 @@ class CountEncoder(Encoder, kind="CountEncoder"):
     """A `BlockEncoder` of the number of rows in each group. It needs no labels."""
 
     def __init__(
-        self, blocks: Blocks | None = None, *, seed: int = 0, threads: int | None = None, progress: bool | None = None
+        self,
+        blocks: Blocks | None = None,
+        *,
+        seed: int = 0,
+        threads: int | None = None,
+        progress: bool | None = None,
     ) -> None:
         self.blocks = blocks
         self.seed, self.threads, self.progress = seed, threads, progress
@@ -194,7 +216,11 @@ class HierarchicalEncoder(Encoder, kind="HierarchicalEncoder"):
         self.seed, self.threads, self.progress = seed, threads, progress
 
     def _settings(self) -> Json:
-        jumps = None if self.jumps is None else [checks.whole("a jump", jump, 1) for jump in checks.items("jumps", self.jumps)]
+        jumps = (
+            None
+            if self.jumps is None
+            else [checks.whole("a jump", jump, 1) for jump in checks.items("jumps", self.jumps)]
+        )
         if jumps is not None and (not jumps or jumps != sorted(set(jumps))):
             raise ValueError(f"jumps must be one or more increasing numbers, not {self.jumps!r}")
         return {
@@ -209,6 +235,10 @@ class HierarchicalEncoder(Encoder, kind="HierarchicalEncoder"):
         columns = [source.resolve(name) for name in settings["columns"] or features]
         jumps = settings["jumps"] or range(1, len(columns) + 1)
         if jumps[-1] > len(columns) or len(columns) > 1000:
-            raise ValueError(f"jumps reach {jumps[-1]}, and there are {len(columns)} columns, of 1000 at most")
+            raise ValueError(
+                f"jumps reach {jumps[-1]}, and there are {len(columns)} columns, of 1000 at most"
+            )
         levels = [columns[:jump] for jump in jumps]
-        return Plan([f"{'+'.join(levels[-1])}:hierarchy"], [["hierarchy", levels]], [], midpoint=settings["midpoint"])
+        return Plan(
+            [f"{'+'.join(levels[-1])}:hierarchy"], [["hierarchy", levels]], [], midpoint=settings["midpoint"]
+        )

@@ -58,13 +58,19 @@ def describe(holdout: Any) -> Any:
         raise ValueError(f"holdout may be up to {MAX_FOLDS} folds, not {holdout}; {_LEAVE_ONE_OUT}")
     if holdout is None or isinstance(holdout, numbers.Integral):
         return None if holdout is None else checks.whole("holdout", holdout, 2, MAX_FOLDS)
-    raise TypeError(f"holdout must be a number of folds, a splitter, Earlier, Groups or None, not {holdout!r}")
+    raise TypeError(
+        f"holdout must be a number of folds, a splitter, Earlier, Groups or None, not {holdout!r}"
+    )
 
 
 def from_description(described: Any) -> Any:
     if not isinstance(described, dict):
         return described
-    return Earlier(described["earlier"]) if "earlier" in described else Groups(described["groups"], described["folds"])
+    return (
+        Earlier(described["earlier"])
+        if "earlier" in described
+        else Groups(described["groups"], described["folds"])
+    )
 
 
 def hashed_folds(holdout: Groups | int, window: Window, seed: int, run: Run) -> Array:
@@ -76,14 +82,20 @@ def hashed_folds(holdout: Groups | int, window: Window, seed: int, run: Run) -> 
 
 def check_folds(holdout: Any, rows: int, occupied: int) -> None:
     if isinstance(holdout, Earlier) and occupied < 2:
-        raise ValueError(f"column '{holdout.column}' has a single period, so no row has earlier ones; use holdout=5")
+        raise ValueError(
+            f"column '{holdout.column}' has a single period, so no row has earlier ones; use holdout=5"
+        )
     if isinstance(holdout, Groups) and occupied < 2:
-        raise ValueError(f"all the groups of column '{holdout.column}' fell in one fold; it needs more groups")
+        raise ValueError(
+            f"all the groups of column '{holdout.column}' fell in one fold; it needs more groups"
+        )
     if isinstance(holdout, numbers.Integral) and int(holdout) >= max(rows, DEFAULT_FOLDS + 1):
         raise ValueError(f"holdout={holdout} on {rows} rows: {_LEAVE_ONE_OUT}")
 
 
-def assign(holdout: Any, table: pa.Table, column: str | None, labels: Array, seed: int, run: Run) -> Folds | None:
+def assign(
+    holdout: Any, table: pa.Table, column: str | None, labels: Array, seed: int, run: Run
+) -> Folds | None:
     if holdout is None:
         return None
     if is_splitter(holdout):
@@ -110,5 +122,7 @@ def _from_splitter(splitter: Any, labels: Array) -> Folds:
         sound &= len(train) + len(test) == rows and bool((of[test] == -1).all())
         of[test] = fold
     if not sound or of.min() < 0:
-        raise ValueError(f"holdout={name} must put each row in exactly one test fold; for time, use manyhot.Earlier(column)")
+        raise ValueError(
+            f"holdout={name} must put each row in exactly one test fold; for time, use manyhot.Earlier(column)"
+        )
     return Folds(of.astype(np.uint32), int(of.max()) + 1, ordered=False)

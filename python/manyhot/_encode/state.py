@@ -39,14 +39,16 @@ class Plan(NamedTuple):
         def numbered(item: Any) -> Any:
             return place[item] if isinstance(item, str) else list(map(numbered, item))
 
-        return json.dumps({
-            "columns": len(place) + by_fold,
-            "outputs": [{stat: numbered(blocks)} for stat, blocks in self.outputs],
-            "unique": numbered(self.unique),
-            "smoothing": self.smoothing,
-            "midpoint": self.midpoint,
-            "by_fold": by_fold,
-        })
+        return json.dumps(
+            {
+                "columns": len(place) + by_fold,
+                "outputs": [{stat: numbered(blocks)} for stat, blocks in self.outputs],
+                "unique": numbered(self.unique),
+                "smoothing": self.smoothing,
+                "midpoint": self.midpoint,
+                "by_fold": by_fold,
+            }
+        )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -67,7 +69,10 @@ class Encoded:
 
     def export(self, run: Run) -> tuple[Json, Arrays]:
         classes = {} if self.classes is None else save_values("classes", self.classes.values)
-        return {"inputs": dataclasses.asdict(self.inputs), "plan": self.plan._asdict()}, self.core.state() | classes
+        return {
+            "inputs": dataclasses.asdict(self.inputs),
+            "plan": self.plan._asdict(),
+        }, self.core.state() | classes
 
 
 def word_classes(batch: Batch, run: Run) -> Classes | None:

@@ -20,7 +20,9 @@ MAX_LINE_BYTES = 1 << 20
 _SEPARATORS = ",\t;|"
 _NUMERAL = re.compile(r"-?\d+([.,]\d+)?")
 _SKIP = "if the file starts with a title or notes, pass skip= with their number of lines"
-_ENCODING = "it is not {} text; pass encoding=, such as 'cp1252' or 'utf-16', or format= if it is no text file"
+_ENCODING = (
+    "it is not {} text; pass encoding=, such as 'cp1252' or 'utf-16', or format= if it is no text file"
+)
 
 
 class Delimited:
@@ -29,7 +31,9 @@ class Delimited:
         lines = self._first_lines()
         filled = [number for number, line in enumerate(lines) if line.strip(_SEPARATORS + ' "\r\n')]
         if not filled:
-            raise ValueError("it is empty" if not options.skip else f"it has nothing after skip={options.skip} lines")
+            raise ValueError(
+                "it is empty" if not options.skip else f"it has nothing after skip={options.skip} lines"
+            )
         self.first_line, lines = options.skip + filled[0] + 1, [lines[number] for number in filled]
         self.separator = options.separator or self._separator(lines)
         rows = [self._cells(line, self.separator) for line in lines[:2]]
@@ -44,7 +48,10 @@ class Delimited:
         with io.TextIOWrapper(pa.input_stream(self.path, buffer_size=1 << 16), encoding, newline="") as text:
             try:
                 every = iter(lambda: text.readline(MAX_LINE_BYTES), "")
-                lines = [line.removeprefix("\ufeff") for line in itertools.islice(every, self.options.skip, self.options.skip + 50)]
+                lines = [
+                    line.removeprefix("\ufeff")
+                    for line in itertools.islice(every, self.options.skip, self.options.skip + 50)
+                ]
             except UnicodeError as error:
                 raise ValueError(_ENCODING.format(encoding)) from error
         if lines and "\0" in lines[0]:
@@ -55,7 +62,9 @@ class Delimited:
         quote = self.options.quote
         rules: Any = {"quotechar": quote} if quote else {"quoting": csv.QUOTE_NONE}
         try:
-            return next(csv.reader([line], delimiter=separator, skipinitialspace=trim and separator != " ", **rules))
+            return next(
+                csv.reader([line], delimiter=separator, skipinitialspace=trim and separator != " ", **rules)
+            )
         except csv.Error as error:
             raise ValueError(f"one of its first lines cannot be split ({error}); pass separator=") from error
 
@@ -63,7 +72,9 @@ class Delimited:
         """The one that splits the first line most; of several, one that splits the next lines alike."""
         for line in lines:
             counts = {separator: len(self._cells(line, separator)) for separator in _SEPARATORS}
-            steady = {mark: all(len(self._cells(other, mark)) == counts[mark] for other in lines) for mark in counts}
+            steady = {
+                mark: all(len(self._cells(other, mark)) == counts[mark] for other in lines) for mark in counts
+            }
             found = [mark for mark in counts if counts[mark] > 1]
             if found:
                 return max(found, key=lambda mark: (steady[mark], counts[mark]))
@@ -106,7 +117,11 @@ class Delimited:
         skipped = self.first_line - 1 + self.has_header
         # Without threads Arrow is as fast, and knows the number of a faulty line.
         read = arrow.ReadOptions(
-            use_threads=False, block_size=MAX_LINE_BYTES, skip_rows=skipped, column_names=places, encoding=options.encoding
+            use_threads=False,
+            block_size=MAX_LINE_BYTES,
+            skip_rows=skipped,
+            column_names=places,
+            encoding=options.encoding,
         )
         parse = arrow.ParseOptions(
             delimiter=self.separator,
@@ -126,7 +141,9 @@ class Delimited:
             if isinstance(error, UnicodeError) or "UTF8" in str(error):
                 raise ValueError(_ENCODING.format(options.encoding)) from error
             if "straddl" in str(error):
-                raise ValueError("a line is longer than 1 MiB, or a quote is never closed; pass quote=''") from error
+                raise ValueError(
+                    "a line is longer than 1 MiB, or a quote is never closed; pass quote=''"
+                ) from error
             # Nothing after the header is a table with no rows.
             if not re.search("Empty CSV|Could not skip", str(error)):
                 raise
@@ -138,7 +155,10 @@ class Delimited:
             self._check_unnamed(table, warn=not checked)
             self._check_quotes(table)
             if self.options.decimal == ",":
-                cells = [pc.replace_substring_regex(column, r"^(-?\d+),(\d+)$", r"\1.\2") for column in table.columns]
+                cells = [
+                    pc.replace_substring_regex(column, r"^(-?\d+),(\d+)$", r"\1.\2")
+                    for column in table.columns
+                ]
                 table = pa.table(cells, table.column_names)
             if not checked and self.has_header and self.options.header is None:
                 self._check_second_header(table)
@@ -147,30 +167,45 @@ class Delimited:
 
     def _trimmed(self, table: pa.Table) -> pa.Table:
         columns = [pc.utf8_trim_whitespace(column) for column in table.columns]
-        if self.options.quote and any(pc.any(pc.starts_with(cells, self.options.quote)).as_py() for cells in columns):
-            raise ValueError("it has spaces between its separators and its quotes; remove them, or pass quote=''")
-        return pa.table([pc.if_else(pc.equal(cells, ""), None, cells) for cells in columns], table.column_names)
+        if self.options.quote and any(
+            pc.any(pc.starts_with(cells, self.options.quote)).as_py() for cells in columns
+        ):
+            raise ValueError(
+                "it has spaces between its separators and its quotes; remove them, or pass quote=''"
+            )
+        return pa.table(
+            [pc.if_else(pc.equal(cells, ""), None, cells) for cells in columns], table.column_names
+        )
 
     def _without_filler(self, table: pa.Table) -> pa.Table:
         """Drops the rows that are empty, and those that repeat the header, as where files were joined."""
         if all(column.null_count for column in table.columns):
-            table = table.filter(np.logical_or.reduce([column.is_valid().to_numpy() for column in table.columns]))
+            table = table.filter(
+                np.logical_or.reduce([column.is_valid().to_numpy() for column in table.columns])
+            )
         place = next((place for place, name in enumerate(self.header) if name), 0)
         if self.has_header and len(self.header) > 1:
             suspects = pc.indices_nonzero(pc.ends_with(table.column(place), self.header[place])).to_numpy()
             if len(suspects):
                 rows = table.take(suspects).to_pylist()
-                cells = [[(cell or "").strip("\ufeff \"") for cell in row.values()] for row in rows]
+                cells = [[(cell or "").strip('\ufeff "') for cell in row.values()] for row in rows]
                 kept = np.ones(table.num_rows, bool)
                 kept[suspects] = [row != self.header for row in cells]
                 table = table.filter(kept)
         return table
 
     def _check_unnamed(self, table: pa.Table, warn: bool) -> None:
-        used = [place for place, name in enumerate(self.all_names) if not name and table.column(place).null_count < len(table)]
+        used = [
+            place
+            for place, name in enumerate(self.all_names)
+            if not name and table.column(place).null_count < len(table)
+        ]
         if used == [0] and len(self.names) > 1:
             if warn:
-                warnings.warn(f"the first column of '{self.path}' has no name, as an index, and is left out; pass names= and header=True to keep it", stacklevel=2)
+                warnings.warn(
+                    f"the first column of '{self.path}' has no name, as an index, and is left out; pass names= and header=True to keep it",
+                    stacklevel=2,
+                )
         elif used:
             raise ValueError(
                 f"column {used[-1] + 1} has values but no name in line {self.first_line} "
@@ -185,7 +220,9 @@ class Delimited:
             for cell in cells.filter(pc.match_substring(cells, "\n")).to_pylist():
                 first, *later = cell.strip().splitlines() or [""]
                 if later and all(line.count(self.separator) == width - 1 for line in later) and width > 2:
-                    raise ValueError(f"the quote before {first[:40]!r} is not closed on its line; correct it, or pass quote=''")
+                    raise ValueError(
+                        f"the quote before {first[:40]!r} is not closed on its line; correct it, or pass quote=''"
+                    )
 
     def _check_second_header(self, table: pa.Table) -> None:
         """Refuses first rows that have words, and no number, where all the later rows have numbers."""

@@ -1,5 +1,6 @@
 """Files, globs and lists of them, streamed."""
 
+import copy
 import glob
 import os
 from collections.abc import Iterator, Sequence
@@ -36,7 +37,11 @@ def expand(paths: Paths) -> list[str]:
         pattern = os.path.join(glob.escape(path), "[!_]*") if os.path.isdir(path) else path
         matches = sorted(filter(os.path.isfile, glob.glob(pattern, recursive=True)))
         if not matches:
-            raise FileNotFoundError(f"no file matches '{path}'" if glob.has_magic(pattern) else f"the file '{path}' does not exist")
+            raise FileNotFoundError(
+                f"no file matches '{path}'"
+                if glob.has_magic(pattern)
+                else f"the file '{path}' does not exist"
+            )
         found += matches
     return found
 
@@ -65,15 +70,31 @@ class Files(Source):
     def __init__(self, paths: Paths, options: Options | None = None, threads: int | None = None) -> None:
         self.paths, self.options, self._threads = expand(paths), options or Options(), threads
         self.title = f"'{self.paths[0]}'"
-        self._first = self._open(self.paths[0])
-        self.textual = isinstance(self._first, Delimited)
-        self.default_label = sparse.LABEL if isinstance(self._first, SparseText) else None
+        first = self._open(self.paths[0])
+        self._header, self.textual = first.names, isinstance(first, Delimited)
+        self.default_label = sparse.LABEL if isinstance(first, SparseText) else None
         # For a text column, whether it is a number with fractions throughout; absent until that matters.
         self._fractional: dict[str, bool] = {}
-        super().__init__(self._first.names)
+        super().__init__(first.names)
 
     def __repr__(self) -> str:
         return f"<{len(self.paths)} file(s) from {self.title}, to be streamed>"
+
+    def _changed(self, paths: list[str], names: list[str]) -> "Files":
+        changed = copy.copy(self)
+        changed.paths, changed._fractional = paths, dict(self._fractional)
+        Source.__init__(changed, names)
+        return changed
+
+    def without(self, names: Sequence[str]) -> "Files":
+        dropped = set(map(self.resolve, names))
+        return self._changed(self.paths, [name for name in self.names if name not in dropped])
+
+    def absolute(self) -> "Files":
+        return self._changed(list(map(os.path.abspath, self.paths)), self.names)
+
+    def one_by_one(self) -> list["Files"]:
+        return [self._changed([path], self.names) for path in self.paths]
 
     def _open(self, path: str) -> Reader:
         with _naming(path):
@@ -83,12 +104,14 @@ class Files(Source):
         return super().find(name) or matching(str(name), self.names)
 
     def _tables(self, columns: Sequence[str]) -> Iterator[pa.Table]:
-        for position, path in enumerate(self.paths):
-            reader = self._open(path) if position else self._first
+        for path in self.paths:
+            reader = self._open(path)
             with _naming(path):
                 matches = [matching(name, reader.names) for name in columns]
                 if None in matches:
-                    raise ValueError(f"it has no column '{columns[matches.index(None)]}', which {self.title} has")
+                    raise ValueError(
+                        f"it has no column '{columns[matches.index(None)]}', which {self.title} has"
+                    )
                 for table in reader.tables([match for match in matches if match]):
                     yield selected(table.rename_columns(columns), columns)
 
@@ -97,9 +120,11 @@ class Files(Source):
         empty = pa.table(dict.fromkeys(columns, pa.array([], pa.string())))
         if self.options.where is None:
             return _ahead(rebatched(self._tables(columns), empty))
-        where = Where(self.options.where, self.names, self.textual)
+        where = Where(self.options.where, self._header, self.textual)
         needed = list(dict.fromkeys([*columns, *where.columns]))
-        unfiltered = rebatched(self._tables(needed), pa.table(dict.fromkeys(needed, pa.array([], pa.string()))))
+        unfiltered = rebatched(
+            self._tables(needed), pa.table(dict.fromkeys(needed, pa.array([], pa.string())))
+        )
         return _ahead(rebatched((where(table).select(columns) for table, _ in unfiltered), empty))
 
     def with_fractions(self, table: pa.Table) -> pa.Table:
@@ -115,8 +140,13 @@ class Files(Source):
             widest = [Spelling.EMPTY] * len(suspects)
             for window, _ in self.verbatim(suspects):
                 widest = list(map(max, widest, spellings(window)))
-            self._fractional |= {name: kind == Spelling.FRACTION for name, kind in zip(suspects, widest, strict=True)}
-        cast = [table[name].cast(pa.float64()) if self._fractional.get(name) else table[name] for name in table.column_names]
+            self._fractional |= {
+                name: kind == Spelling.FRACTION for name, kind in zip(suspects, widest, strict=True)
+            }
+        cast = [
+            table[name].cast(pa.float64()) if self._fractional.get(name) else table[name]
+            for name in table.column_names
+        ]
         return pa.table(cast, table.column_names)
 
     def windows(self, columns: Sequence[str]) -> Iterator[Window]:

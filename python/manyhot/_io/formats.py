@@ -52,7 +52,9 @@ class Parquet:
 
         yield self.schema.empty_table().select(columns)
         with parquet.ParquetFile(self._path, pre_buffer=False, buffer_size=1 << 20) as file:
-            yield from (pa.table(batch).select(columns) for batch in file.iter_batches(_BATCH_ROWS, columns=columns))
+            yield from (
+                pa.table(batch).select(columns) for batch in file.iter_batches(_BATCH_ROWS, columns=columns)
+            )
 
 
 class ArrowFile:
@@ -82,7 +84,11 @@ class JsonLines:
         # Mixed, huge and date-like values are read as text, so that no id is rounded or retyped.
         kept = ("BIGINT", "DOUBLE", "BOOLEAN")
         self._types = {
-            name: str(kind) if str(kind).removesuffix("[]") in kept else "VARCHAR[]" if str(kind).endswith("[]") else "VARCHAR"
+            name: str(kind)
+            if str(kind).removesuffix("[]") in kept
+            else "VARCHAR[]"
+            if str(kind).endswith("[]")
+            else "VARCHAR"
             for name, kind in zip(relation.columns, relation.types, strict=True)
         }
         self.names = list(self._types)
@@ -93,7 +99,9 @@ class JsonLines:
         try:
             return duckdb.connect().read_json(glob.escape(self._path), records="true", **options)
         except duckdb.Error as error:
-            raise ValueError(f"it is not JSON Lines, one object a line: {str(error).splitlines()[0]}") from error
+            raise ValueError(
+                f"it is not JSON Lines, one object a line: {str(error).splitlines()[0]}"
+            ) from error
 
     def tables(self, columns: Sequence[str]) -> Iterator[pa.Table]:
         relation = self._read(columns={name: self._types[name] for name in columns})

@@ -51,7 +51,9 @@ def open_source(data: Any, threads: int | None = None) -> Source:
     if _is_from(data, "polars", "LazyFrame"):
         raise TypeError("X is a lazy polars frame; pass X.collect(), or the path of its file")
     if hasattr(data, "__arrow_c_stream__") and not _is_series(data):
-        reader = pa.RecordBatchReader.from_stream(data) if not isinstance(data, pa.RecordBatchReader) else data
+        reader = (
+            pa.RecordBatchReader.from_stream(data) if not isinstance(data, pa.RecordBatchReader) else data
+        )
         return Stream(reader.schema, (pa.table(batch) for batch in reader))
     if isinstance(data, Iterator):
         tables = (open_source(part).whole() for part in data)
@@ -68,16 +70,24 @@ def in_memory(source: Source) -> Source:
 
 
 def _is_series(data: Any) -> bool:
-    return isinstance(data, pa.ChunkedArray) or _is_from(data, "pandas", "Series") or _is_from(data, "polars", "Series")
+    return (
+        isinstance(data, pa.ChunkedArray)
+        or _is_from(data, "pandas", "Series")
+        or _is_from(data, "polars", "Series")
+    )
 
 
 def _from_mapping(data: Mapping[Any, Any]) -> Source:
     names, columns = [str(name) for name in data], list(data.values())
     for name, column in zip(names, columns, strict=True):
         if isinstance(column, str | bytes) or not hasattr(column, "__len__"):
-            raise TypeError(f"column '{name}' is a single value; pass a list, or use predict_one or transform_one")
+            raise TypeError(
+                f"column '{name}' is a single value; pass a list, or use predict_one or transform_one"
+            )
         if len(column) != len(columns[0]):
-            raise ValueError(f"column '{name}' has {len(column)} rows, and '{names[0]}' has {len(columns[0])}")
+            raise ValueError(
+                f"column '{name}' has {len(column)} rows, and '{names[0]}' has {len(columns[0])}"
+            )
     return Columns(names, len(columns[0]) if columns else 0, lambda at: to_column(names[at], columns[at]))
 
 
@@ -86,7 +96,9 @@ def _from_array(data: Any) -> Source:
     if array.dtype.names:
         return _from_mapping({name: array[name] for name in array.dtype.names})
     if array.ndim == 0:
-        raise TypeError(f"X must be a data frame, an Arrow table, a dict of columns, an array or a path, not {data!r}")
+        raise TypeError(
+            f"X must be a data frame, an Arrow table, a dict of columns, an array or a path, not {data!r}"
+        )
     if array.ndim != 2:
         raise ValueError(
             f"X must have rows and columns, and has the shape {array.shape}. Reshape your data, "
@@ -104,7 +116,9 @@ def kind_of(data: Any) -> str:
     for module in ("pandas", "polars"):
         if _is_from(data, module, "DataFrame"):
             return module
-    rows_of_values = isinstance(data, list | tuple) and not is_paths(data) and not isinstance(data[0], Mapping)
+    rows_of_values = (
+        isinstance(data, list | tuple) and not is_paths(data) and not isinstance(data[0], Mapping)
+    )
     is_array = hasattr(data, "__array__") and not hasattr(data, "__arrow_c_stream__")
     return "numpy" if rows_of_values or is_array else "pyarrow"
 

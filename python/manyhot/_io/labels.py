@@ -32,7 +32,11 @@ class Batch(NamedTuple):
 def _as_column(name: str, given: Any) -> Any:
     if not hasattr(given, "__len__") and not hasattr(given, "__array__"):
         raise TypeError(f"{name} must be a column name, or an array with a value for each row, not {given!r}")
-    shape = getattr(given, "shape", None) or (np.shape(given) if not isinstance(given, list | tuple) or given[:1] and isinstance(given[0], list) else ())
+    shape = getattr(given, "shape", None) or (
+        np.shape(given)
+        if not isinstance(given, list | tuple) or (given[:1] and isinstance(given[0], list))
+        else ()
+    )
     if name == "y" and len(shape) == 2 and shape[1] == 1:
         category = getattr(sys.modules.get("sklearn.exceptions"), "DataConversionWarning", UserWarning)
         warnings.warn("A column-vector y was passed when a 1d array was expected", category, stacklevel=2)
@@ -49,7 +53,10 @@ class Targets:
         self._source = source
         self._given = {
             role: source.resolve(given) if isinstance(given, str) else _as_column(role, given)
-            for role, given in (("y", source.default_label if y is None else y), ("sample_weight", sample_weight))
+            for role, given in (
+                ("y", source.default_label if y is None else y),
+                ("sample_weight", sample_weight),
+            )
             if given is not None
         }
         self.has_labels = "y" in self._given
@@ -98,7 +105,11 @@ def numbers_within(column: Window, role: str, low: float, high: float) -> Array:
     if len(values) and not (low <= values.min() and values.max() <= high):
         row = np.argmin((values >= low) & (values <= high))
         found = "missing (NaN)" if np.isnan(values[row]) else values[row]
-        raise refuse(column, row, f"the {role} is {found}, and must be from {low:g} to {high:g}; correct or drop the row")
+        raise refuse(
+            column,
+            row,
+            f"the {role} is {found}, and must be from {low:g} to {high:g}; correct or drop the row",
+        )
     return values
 
 
@@ -108,14 +119,18 @@ class Classes:
     def __init__(self, values: pa.Array, run: Run) -> None:
         self.values = values
         # The missing value is numbered too, to tell it from a third class.
-        self._ids = _core.Ids(silenced(run), alone("classes", pa.concat_arrays([values, pa.nulls(1, values.type)])))
+        self._ids = _core.Ids(
+            silenced(run), alone("classes", pa.concat_arrays([values, pa.nulls(1, values.type)]))
+        )
         if len(values) != 2 or len(self._ids.first_rows()) != 3:
             raise ValueError(f"classes must be two different labels, not {shortened(values.to_pylist())}")
 
     @classmethod
     def given(cls, classes: Any, run: Run) -> "Classes":
         if len(classes) > 2:
-            raise ValueError(f"Only binary classification is supported, and classes has {len(classes)} labels")
+            raise ValueError(
+                f"Only binary classification is supported, and classes has {len(classes)} labels"
+            )
         return cls(_sorted(plain(to_column("classes", classes)).combine_chunks()), run)
 
     @classmethod
@@ -133,11 +148,19 @@ class Classes:
                 break
         values = typed(values) if textual else values
         if len(values) > 2:
-            real = pa.types.is_floating(values.type) and pc.any(pc.not_equal(values, pc.floor(values))).as_py()
+            real = (
+                pa.types.is_floating(values.type) and pc.any(pc.not_equal(values, pc.floor(values))).as_py()
+            )
             found = f"the labels are {'continuous: ' * real}{shortened(values.to_pylist(), 5)}"
-            raise refuse(labels, rows[2], f"{values[2].as_py()!r} is a third class. Only binary classification is supported, and {found}")
+            raise refuse(
+                labels,
+                rows[2],
+                f"{values[2].as_py()!r} is a third class. Only binary classification is supported, and {found}",
+            )
         if not len(values):
-            raise refuse(labels, 0, "the label is missing (NaN or null), as in every row; name the label's column")
+            raise refuse(
+                labels, 0, "the label is missing (NaN or null), as in every row; name the label's column"
+            )
         return cls(_sorted(values) if len(values) == 2 else _completed(name, values), run)
 
     def encode(self, labels: Window, run: Run, missing_allowed: bool = False) -> Array:
@@ -149,7 +172,11 @@ class Classes:
                 raise refuse(labels, row, "the label is missing (NaN or null); drop such rows")
             known = shortened(self.values.to_pylist())
             found = labels[0].column(0)[int(row)].as_py()
-            raise refuse(labels, row, f"{found!r} is a third class, beside {known}. Only binary classification is supported")
+            raise refuse(
+                labels,
+                row,
+                f"{found!r} is a third class, beside {known}. Only binary classification is supported",
+            )
         encoded = ids.astype(np.float32)
         if missing_allowed:
             encoded[ids == 2] = np.nan
@@ -179,4 +206,6 @@ def _completed(name: str, values: pa.Array) -> pa.Array:
     for pair in texts if is_text(values.type) else [(0, 1), (-1, 1)]:
         if only in pair:
             return pa.array(pair).cast(values.type)
-    raise ValueError(f"column '{name}' has only one class, {only!r}; fit needs both, and partial_fit takes classes=")
+    raise ValueError(
+        f"column '{name}' has only one class, {only!r}; fit needs both, and partial_fit takes classes="
+    )

@@ -36,11 +36,15 @@ class Options:
                 raise ValueError(f"{name} must be one ASCII character, not {mark!r}")
         if self.header is not None:
             checks.flag("header", self.header)
-        if self.names is not None and (isinstance(self.names, str) or not all(isinstance(name, str) for name in self.names)):
+        if self.names is not None and (
+            isinstance(self.names, str) or not all(isinstance(name, str) for name in self.names)
+        ):
             raise TypeError(f"names must be a list of column names, not {self.names!r}")
         checks.whole("skip", self.skip, 0)
         checks.choice("decimal", self.decimal, (".", ","))
         try:
             codecs.lookup(self.encoding)
         except LookupError:
-            raise ValueError(f"encoding={self.encoding!r} is unknown; try 'utf-8', 'cp1252' or 'utf-16'") from None
+            raise ValueError(
+                f"encoding={self.encoding!r} is unknown; try 'utf-8', 'cp1252' or 'utf-16'"
+            ) from None

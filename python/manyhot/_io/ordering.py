@@ -16,7 +16,9 @@ def as_times(name: str, column: Any) -> Any:
     column = typed(plain(column), Spelling.NUMBER)
     missing = pc.is_null(column, nan_is_null=True)
     if pc.any(missing).as_py():
-        raise ValueError(f"column '{name}', row {pc.index(missing, True)}: the time is missing; fill or drop such rows")
+        raise ValueError(
+            f"column '{name}', row {pc.index(missing, True)}: the time is missing; fill or drop such rows"
+        )
     if not is_text(column.type):
         return column
     for kind in (pa.timestamp("ns"), pa.timestamp("ns", "UTC")):

@@ -44,7 +44,9 @@ class Source:
     def __init__(self, names: Sequence[str]) -> None:
         self.names = list(names)
         if len(names) > MAX_COLUMNS:
-            raise ValueError(f"{self.title} has {len(names)} columns, and the most is {MAX_COLUMNS}; pass a sparse matrix")
+            raise ValueError(
+                f"{self.title} has {len(names)} columns, and the most is {MAX_COLUMNS}; pass a sparse matrix"
+            )
         self._known = collections.Counter(self.names)
         for name in (name for name, count in self._known.items() if count > 1):
             raise ValueError(f"two columns of {self.title} are named '{name}'; rename or drop one")
@@ -76,13 +78,18 @@ class Source:
 class Columns(Source):
     """Columns in memory, each converted only if it is used."""
 
-    def __init__(self, names: Sequence[str], rows: int, column: Callable[[int], pa.ChunkedArray]) -> None:
+    def __init__(
+        self, names: Sequence[str], rows: int, column: Callable[[int], pa.ChunkedArray], first_row: int = 0
+    ) -> None:
         super().__init__(names)
-        self.rows, self._column = rows, column
+        self.rows, self._column, self._first_row = rows, column, first_row
         self._positions = {name: position for position, name in enumerate(names)}
 
     def windows(self, columns: Sequence[str]) -> Iterator[Window]:
-        yield pa.table([self._column(self._positions[name]) for name in columns], list(columns)), 0
+        yield (
+            pa.table([self._column(self._positions[name]) for name in columns], list(columns)),
+            self._first_row,
+        )
 
 
 class Stream(Source):

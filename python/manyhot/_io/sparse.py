@@ -26,7 +26,9 @@ def _lists(starts: Any, parts: dict[str, Any]) -> pa.Array:
 
 def from_scipy(matrix: Any) -> pa.ChunkedArray:
     if matrix.ndim != 2 or matrix.dtype.kind == "c":
-        raise ValueError(f"a sparse X must be a real matrix, and has the shape {matrix.shape} and type {matrix.dtype}")
+        raise ValueError(
+            f"a sparse X must be a real matrix, and has the shape {matrix.shape} and type {matrix.dtype}"
+        )
     matrix = matrix.tocsr()
     if not matrix.has_canonical_format:
         matrix = matrix.copy()
@@ -45,12 +47,19 @@ def read_sparse(path: str, has_fields: bool, columns: Sequence[str], run: Run) -
             if block and not cut:
                 rest += block
                 if len(rest) > _MAX_LINE_BYTES:
-                    raise ValueError(f"line {lines + 1} is longer than {_MAX_LINE_BYTES >> 20} MiB, the most there may be")
+                    raise ValueError(
+                        f"line {lines + 1} is longer than {_MAX_LINE_BYTES >> 20} MiB, the most there may be"
+                    )
                 continue
             text, rest = rest + memoryview(block)[:cut], block[cut:]
-            for labels, ends, fields, indices, values, count in _core.parse_sparse(run, text, has_fields, lines):
+            for labels, ends, fields, indices, values, count in _core.parse_sparse(
+                run, text, has_fields, lines
+            ):
                 parts = ({"field": fields} if has_fields else {}) | {"index": indices, "value": values}
-                table = {LABEL: pa.array(labels, from_pandas=True), FEATURES: _lists(np.append(0, ends), parts)}
+                table = {
+                    LABEL: pa.array(labels, from_pandas=True),
+                    FEATURES: _lists(np.append(0, ends), parts),
+                }
                 lines += count
                 yield pa.table(table).select(columns)
             if not block:

@@ -64,7 +64,9 @@ def _as_text(name: str, value: Any) -> Any:
         case bool():
             return str(int(value))
         case float() if abs(value) >= 2**53:
-            raise ValueError(f"column '{name}': the float {value} is too large to be an exact id; load ids as integers or text")
+            raise ValueError(
+                f"column '{name}': the float {value} is too large to be an exact id; load ids as integers or text"
+            )
         case float():
             return None if np.isnan(value) else np.format_float_positional(value, trim="0")
         case list():
@@ -94,7 +96,9 @@ def to_column(name: str, values: Any) -> pa.ChunkedArray:
     if type(values).__module__.startswith("pandas"):
         # By position, whatever the index.
         values = values.array if hasattr(values, "array") else values
-        array = _from_objects(name, values.to_numpy() if type(values).__name__ == "NumpyExtensionArray" else values)
+        array = _from_objects(
+            name, values.to_numpy() if type(values).__name__ == "NumpyExtensionArray" else values
+        )
     elif isinstance(values, pa.Array | pa.ChunkedArray):
         array = values
     elif hasattr(values, "__arrow_c_stream__"):
@@ -116,7 +120,9 @@ def _from_numpy(name: str, values: Any) -> Any:
         raise ValueError(f"Complex data not supported, in column '{name}'")
     if values.dtype.kind in "OUST":
         return _from_objects(name, values.tolist())
-    return pa.array(values.astype(values.dtype.newbyteorder("="), copy=False), from_pandas=values.dtype.kind == "M")
+    return pa.array(
+        values.astype(values.dtype.newbyteorder("="), copy=False), from_pandas=values.dtype.kind == "M"
+    )
 
 
 def usable(column: pa.ChunkedArray) -> pa.ChunkedArray:

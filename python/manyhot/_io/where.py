@@ -29,7 +29,9 @@ class Where:
             # An empty column takes whatever type the expression needs.
             kinds = spellings(used)
             cells = [
-                pa.nulls(len(column)) if is_text(column.type) and kind == Spelling.EMPTY else typed(column, Spelling.NUMBER)
+                pa.nulls(len(column))
+                if is_text(column.type) and kind == Spelling.EMPTY
+                else typed(column, Spelling.NUMBER)
                 for column, kind in zip(used.columns, kinds, strict=True)
             ]
             attempts = [pa.table(cells, used.column_names), used]

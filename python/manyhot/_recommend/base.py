@@ -40,7 +40,9 @@ def factor_settings(model: Any) -> Json:
 class Recommender(Estimator[Factored]):
     """The methods of every recommender."""
 
-    def _learn(self, settings: Json, data: Interactions, counts: str, previous: Previous | None) -> tuple[Parameters, list[Json]]:
+    def _learn(
+        self, settings: Json, data: Interactions, counts: str, previous: Previous | None
+    ) -> tuple[Parameters, list[Json]]:
         """The parameters, and the record of the fit."""
         raise NotImplementedError
 
@@ -49,14 +51,27 @@ class Recommender(Estimator[Factored]):
         raise NotImplementedError
 
     def _restore_parameters(self, settings: Json, data: Interactions, arrays: Arrays) -> Parameters:
-        return Factors(*(_core.Matrix(quiet(), arrays[f"{side}_factors"], settings.get("factors", 1)) for side in ("user", "item")))
+        return Factors(
+            *(
+                _core.Matrix(quiet(), arrays[f"{side}_factors"], settings.get("factors", 1))
+                for side in ("user", "item")
+            )
+        )
 
     def _restore(self, description: Json, arrays: Arrays) -> Factored:
         settings, users, items = self._settings(), Ids.restore("users", arrays), Ids.restore("items", arrays)
-        pairs = _core.Pairs({name: array for name, array in arrays.items() if name.startswith("pairs.")}, (len(users), len(items)))
+        pairs = _core.Pairs(
+            {name: array for name, array in arrays.items() if name.startswith("pairs.")},
+            (len(users), len(items)),
+        )
         data = Interactions(users, items, pairs, description["rows"])
-        counts, parameters = checks.choice("counts", description["counts"], COUNTS[1:]), self._restore_parameters(settings, data, arrays)
-        state = Factored(settings, Roles(**description["roles"]), data, counts, parameters, description["history"], None)
+        counts, parameters = (
+            checks.choice("counts", description["counts"], COUNTS[1:]),
+            self._restore_parameters(settings, data, arrays),
+        )
+        state = Factored(
+            settings, Roles(**description["roles"]), data, counts, parameters, description["history"], None
+        )
         if tuple(matrix.shape()[0] for matrix in state.matrices) != data.shape or not len(pairs):
             raise ValueError("it is damaged: its factors do not fit its users and items")
         return state
@@ -66,11 +81,11 @@ class Recommender(Estimator[Factored]):
             return read_interactions(X, roles, run)
 
     def _fit_to(self, data: Interactions, roles: Roles) -> Self:
-        if not len(data.pairs):
-            raise ValueError("there are no rows to fit on: none has a user, an item and a value above 0")
-        settings = self._settings()
+        settings, data = self._settings(), data.checked()
         counts = choose_counts(settings.get("counts", "raw"), data.pairs)
-        return self._swap_in(Factored(settings, roles, data, counts, *self._learn(settings, data, counts, None), self.threads))
+        return self._swap_in(
+            Factored(settings, roles, data, counts, *self._learn(settings, data, counts, None), self.threads)
+        )
 
     def _extend(self, new: Interactions) -> Self:
         state = self._fitted
@@ -79,7 +94,9 @@ class Recommender(Estimator[Factored]):
         self._state = Factored(state.settings, state.roles, data, state.counts, *learned, self.threads)
         return self
 
-    def fit(self, X: Any, user: Name | None = None, item: Name | None = None, value: Name | None = None) -> Self:
+    def fit(
+        self, X: Any, user: Name | None = None, item: Name | None = None, value: Name | None = None
+    ) -> Self:
         """Learns from a log of events, or from a scipy matrix of users by items.
 
         Repeated pairs are summed, zeros are no interaction, and rows with a null id are dropped.
@@ -91,10 +108,14 @@ class Recommender(Estimator[Factored]):
             value: The column of counts or ratings. Without it each row counts 1.
         """
         self._settings()
-        roles = Roles().changed(*(None if name is None else checks.names("a column", [name])[0] for name in (user, item, value)))
+        roles = Roles().changed(
+            *(None if name is None else checks.names("a column", [name])[0] for name in (user, item, value))
+        )
         return self._fit_to(self._read(X, roles), roles)
 
-    def partial_fit(self, X: Any, user: Name | None = None, item: Name | None = None, value: Name | None = None) -> Self:
+    def partial_fit(
+        self, X: Any, user: Name | None = None, item: Name | None = None, value: Name | None = None
+    ) -> Self:
         """Adds events, new users and items included, and runs a few iterations from the old state.
 
         The columns are by default those of `fit`.
@@ -114,7 +135,9 @@ class Recommender(Estimator[Factored]):
         rows = state.data.users.find("users", given, run)
         return rows, state.data.users.restored(given) if (rows == UNSEEN).any() else state.data.users.at(rows)
 
-    def recommend(self, users: Any = None, n: int = 10, include_seen: bool = False, allow: Any = None, deny: Any = None) -> pa.Table:
+    def recommend(
+        self, users: Any = None, n: int = 10, include_seen: bool = False, allow: Any = None, deny: Any = None
+    ) -> pa.Table:
         """The best `n` items for each user, as a table of `user`, `item`, `score` and `rank` (from 1).
 
         Args:
@@ -128,9 +151,13 @@ class Recommender(Estimator[Factored]):
         with self._running("recommend", unit="users") as run:
             rows, owners = self._owners(state, users, run)
             seen = None if checks.flag("include_seen", include_seen) else state.data.pairs
-            return Request(state, n, allow, deny, run).rank(state.matrices[0], rows, seen).table(state, owners)
+            return (
+                Request(state, n, allow, deny, run).rank(state.matrices[0], rows, seen).table(state, owners)
+            )
 
-    def recommend_for(self, history: Any, n: int = 10, include_seen: bool = False, allow: Any = None, deny: Any = None) -> pa.Table:
+    def recommend_for(
+        self, history: Any, n: int = 10, include_seen: bool = False, allow: Any = None, deny: Any = None
+    ) -> pa.Table:
         """Like `recommend`, for users who were not in training. Unknown items are ignored.
 
         Args:
@@ -143,7 +170,9 @@ class Recommender(Estimator[Factored]):
             data = read_interactions(events, roles, silenced(run))
             users = np.arange(1 if anonymous else len(data.users), dtype=np.uint32)
             items = state.data.items.find("item", data.items.values, run)
-            pairs = data.moved(users[: len(data.users)], items, (len(users), len(state.data.items)), silenced(run))
+            pairs = data.moved(
+                users[: len(data.users)], items, (len(users), len(state.data.items)), silenced(run)
+            )
             owners = pa.nulls(1, state.data.users.values.type) if anonymous else data.users.at(users)
             users[pairs.row_sizes() == 0] = UNSEEN
             seen = None if checks.flag("include_seen", include_seen) else pairs
@@ -159,12 +188,16 @@ class Recommender(Estimator[Factored]):
             rows = ids.find("items", given, run)
             if (rows == UNSEEN).any():
                 unknown = [given[int(row)].as_py() for row in np.flatnonzero(rows == UNSEEN)[:6]]
-                raise ValueError(f"the items {shortened(unknown, 5)} were not in training; items_ lists those that were")
+                raise ValueError(
+                    f"the items {shortened(unknown, 5)} were not in training; items_ lists those that were"
+                )
             directions, catalogue = state.directions
             ranked = Ranked(*catalogue.top_n(run, directions, rows, n + 1, (None, NONE)))
         # Each item finds itself, unless others tie with it.
         keep = ranked.items != rows[ranked.owners()]
-        others = Ranked(np.bincount(ranked.owners()[keep], minlength=len(rows)), ranked.items[keep], ranked.scores[keep])
+        others = Ranked(
+            np.bincount(ranked.owners()[keep], minlength=len(rows)), ranked.items[keep], ranked.scores[keep]
+        )
         table = others.table(state, ids.at(rows), ("item", "similar"))
         return table.filter(table["rank"].to_numpy() <= n)
 
@@ -222,11 +255,16 @@ def _history_events(history: Any, roles: Roles) -> tuple[Any, Roles, bool]:
         return history, roles, False
     if is_columns or is_table:
         source = open_source(history)
-        roles = roles._replace(value=roles.value if roles.value is not None and source.find(roles.value) else None)
+        roles = roles._replace(
+            value=roles.value if roles.value is not None and source.find(roles.value) else None
+        )
         if source.find(roles.user):
             return source, roles, False
         table = source.whole([source.resolve(name) for name in roles[1:] if name is not None])
-        items, values = table.column(0), table.column(1) if roles.value is not None else np.ones(table.num_rows)
+        items, values = (
+            table.column(0),
+            table.column(1) if roles.value is not None else np.ones(table.num_rows),
+        )
     else:
         items = as_ids("history", history)
         values = list(history.values()) if isinstance(history, Mapping) else np.ones(len(items))

@@ -25,10 +25,14 @@ class Alternating(Recommender):
     def _start_range(self, settings: Json, pairs: _core.Pairs, data: Interactions) -> tuple[float, float]:
         raise NotImplementedError
 
-    def _step(self, settings: Json, own: _core.Matrix, others: _core.Matrix, pairs: _core.Pairs, run: Run) -> None:
+    def _step(
+        self, settings: Json, own: _core.Matrix, others: _core.Matrix, pairs: _core.Pairs, run: Run
+    ) -> None:
         raise NotImplementedError
 
-    def _learn(self, settings: Json, data: Interactions, counts: str, previous: Previous | None) -> tuple[Factors, list[Json]]:
+    def _learn(
+        self, settings: Json, data: Interactions, counts: str, previous: Previous | None
+    ) -> tuple[Factors, list[Json]]:
         iterations = settings["iterations"] if previous is None else math.ceil(settings["iterations"] / 4)
         with self._running("fit", iterations, "iterations") as bar:
             run = silenced(bar)
@@ -83,18 +87,32 @@ class ALS(Alternating, kind="ALS"):
         self.seed, self.threads, self.progress = seed, threads, progress
 
     def _settings(self) -> Json:
-        return super()._settings() | {name: checks.number(name, getattr(self, name), 0, 1e9) for name in ("alpha", "l2")}
+        return super()._settings() | {
+            name: checks.number(name, getattr(self, name), 0, 1e9) for name in ("alpha", "l2")
+        }
 
     def _start_range(self, settings: Json, pairs: _core.Pairs, data: Interactions) -> tuple[float, float]:
         return -0.1, 0.1
 
-    def _step(self, settings: Json, own: _core.Matrix, others: _core.Matrix, pairs: _core.Pairs, run: Run, steps: int = 3) -> None:
-        own.als_step(run, others, pairs, json.dumps({"alpha": settings["alpha"], "l2": settings["l2"], "steps": steps}))
+    def _step(
+        self,
+        settings: Json,
+        own: _core.Matrix,
+        others: _core.Matrix,
+        pairs: _core.Pairs,
+        run: Run,
+        steps: int = 3,
+    ) -> None:
+        own.als_step(
+            run, others, pairs, json.dumps({"alpha": settings["alpha"], "l2": settings["l2"], "steps": steps})
+        )
 
     def _fold_in(self, state: Factored, pairs: _core.Pairs, run: Run) -> _core.Matrix:
         factors = state.settings["factors"]
         users = _filled(pairs.row_sizes(), factors, 0, run)
-        self._step(state.settings, users, state.parameters.items, state.scaled(pairs, run), run, steps=2 * factors)
+        self._step(
+            state.settings, users, state.parameters.items, state.scaled(pairs, run), run, steps=2 * factors
+        )
         return users
 
 
@@ -122,7 +140,9 @@ class NMF(Alternating, kind="NMF"):
         typical = math.sqrt(pairs.moments()[0] / math.prod(data.shape) / settings["factors"])
         return 0.5 * typical, 1.5 * typical
 
-    def _step(self, settings: Json, own: _core.Matrix, others: _core.Matrix, pairs: _core.Pairs, run: Run) -> None:
+    def _step(
+        self, settings: Json, own: _core.Matrix, others: _core.Matrix, pairs: _core.Pairs, run: Run
+    ) -> None:
         own.nmf_step(run, others, pairs)
 
     def _fold_in(self, state: Factored, pairs: _core.Pairs, run: Run) -> _core.Matrix:
@@ -141,9 +161,13 @@ class Popularity(Recommender, kind="Popularity"):
     def _settings(self) -> Json:
         return {"seed": checks.seed(self.seed)}
 
-    def _learn(self, settings: Json, data: Interactions, counts: str, previous: Previous | None) -> tuple[Factors, list[Json]]:
+    def _learn(
+        self, settings: Json, data: Interactions, counts: str, previous: Previous | None
+    ) -> tuple[Factors, list[Json]]:
         with self._running("fit") as run:
-            return Factors(_filled(data.pairs.row_sizes(), 1, 1, run), to_matrix(data.pairs.column_sizes()[:, None], run)), []
+            return Factors(
+                _filled(data.pairs.row_sizes(), 1, 1, run), to_matrix(data.pairs.column_sizes()[:, None], run)
+            ), []
 
     def _fold_in(self, state: Factored, pairs: _core.Pairs, run: Run) -> _core.Matrix:
         return _filled(pairs.row_sizes(), 1, 1, run)

@@ -25,7 +25,9 @@ class Standardised:
         self._covariance = np.einsum("ij,ik->jk", *[self.items.astype(np.float64)] * 2) / len(items)
 
     def scale(self, users: Array) -> Array:
-        variances = np.einsum("uk,uk->u", np.einsum("uj,jk->uk", users.astype(np.float64), self._covariance), users)
+        variances = np.einsum(
+            "uk,uk->u", np.einsum("uj,jk->uk", users.astype(np.float64), self._covariance), users
+        )
         return (users / np.sqrt(np.where(variances > 1e-60, variances, np.inf))[:, None]).astype(np.float32)
 
     @functools.cached_property
@@ -41,10 +43,14 @@ class Members:
         self.models = [part.model for part in parts]
 
     def weighted(self, users: Sequence[Array], run: Run) -> _core.Matrix:
-        return to_matrix(np.hstack([share * part for share, part in zip(self.shares, users, strict=True)]), run)
+        return to_matrix(
+            np.hstack([share * part for share, part in zip(self.shares, users, strict=True)]), run
+        )
 
     def matrices(self, run: Run) -> tuple[_core.Matrix, _core.Matrix]:
-        return self.weighted([part.users for part in self.parts], run), to_matrix(np.hstack([part.items for part in self.parts]), run)
+        return self.weighted([part.users for part in self.parts], run), to_matrix(
+            np.hstack([part.items for part in self.parts]), run
+        )
 
 
 class Blended(Factored):
@@ -92,7 +98,10 @@ class Blend(Recommender, kind="Blend"):
     def _blended(self, models: list[Recommender], parts: list[Standardised] | None = None) -> Factored:
         settings, first = self._settings(), models[0]._fitted
         for data in (model._fitted.data for model in models):
-            if not (np.array_equal(data.users.keys, first.data.users.keys) and np.array_equal(data.items.keys, first.data.items.keys)):
+            if not (
+                np.array_equal(data.users.keys, first.data.users.keys)
+                and np.array_equal(data.items.keys, first.data.items.keys)
+            ):
                 raise ValueError("the models were fitted on different users or items; call fit on the Blend")
         parts = parts or [Standardised(model, quiet(self.threads)) for model in models]
         members = Members(parts, ensemble.shares(settings, len(models)))
@@ -115,15 +124,21 @@ class Blend(Recommender, kind="Blend"):
         return given[1]
 
     def _fit_to(self, data: Interactions, roles: Roles) -> Self:
-        return self._swap_in(self._blended([model._fit_to(data, roles) for model in ensemble.fresh_members(self)]))
+        return self._swap_in(
+            self._blended([model._fit_to(data, roles) for model in ensemble.fresh_members(self)])
+        )
 
     def _extend(self, new: Interactions) -> Self:
-        self._state = self._blended([_snapshot(model)._extend(new) for model in self._fitted.parameters.models])
+        self._state = self._blended(
+            [_snapshot(model)._extend(new) for model in self._fitted.parameters.models]
+        )
         return self
 
     def _fold_in(self, state: Factored, pairs: _core.Pairs, run: Run) -> _core.Matrix:
         parts = state.parameters.parts
-        folded = [part.scale(to_numpy(part.model._fold_in(part.model._fitted, pairs, run), run)) for part in parts]
+        folded = [
+            part.scale(to_numpy(part.model._fold_in(part.model._fitted, pairs, run), run)) for part in parts
+        ]
         return state.parameters.weighted(folded, run)
 
     @property

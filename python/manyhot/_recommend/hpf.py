@@ -77,19 +77,28 @@ class HPF(Recommender, kind="HPF"):
             "hierarchical": checks.flag("hierarchical", self.hierarchical),
             "iterations": None if self.iterations is None else checks.whole("iterations", self.iterations, 1),
             # Below this, exp(digamma) of a shape is too small for the kernel's floats.
-            **{name: checks.number(name, getattr(self, name), 0.03 if name in "ac" else 1e-6, 1e6) for name in _PRIORS},
+            **{
+                name: checks.number(name, getattr(self, name), 0.03 if name in "ac" else 1e-6, 1e6)
+                for name in _PRIORS
+            },
         }
 
-    def _learn(self, settings: Json, data: Interactions, counts: str, previous: Previous | None) -> tuple[inference.Posterior, list[Json]]:
+    def _learn(
+        self, settings: Json, data: Interactions, counts: str, previous: Previous | None
+    ) -> tuple[inference.Posterior, list[Json]]:
         with self._running("fit", None if previous else settings["iterations"], "iterations") as run:
-            return inference.infer(settings, data, lambda: scaled(data.pairs, counts, settings, run), previous, run)
+            return inference.infer(
+                settings, data, lambda: scaled(data.pairs, counts, settings, run), previous, run
+            )
 
     def _fold_in(self, state: Factored, pairs: _core.Pairs, run: Run) -> _core.Matrix:
         return inference.fold_in(state.settings, state.parameters, state.scaled(pairs, run), run)
 
     def _restore_parameters(self, settings: Json, data: Interactions, arrays: Arrays) -> inference.Posterior:
         sides = zip(inference.priors(settings), ("theta.", "beta."), strict=True)
-        posterior = inference.Posterior(*(inference.restore_side(prior, arrays, quiet(), name) for prior, name in sides))
+        posterior = inference.Posterior(
+            *(inference.restore_side(prior, arrays, quiet(), name) for prior, name in sides)
+        )
         if any(len(side.totals()) != settings["factors"] for side in posterior):
             raise ValueError("it is damaged: its posterior does not fit its settings")
         return posterior
@@ -101,7 +110,9 @@ class HPF(Recommender, kind="HPF"):
         `popularity_rate`.
         """
         state, arrays = self._fitted, {}
-        for side, name, level in zip(state.parameters, ("theta", "beta"), ("activity", "popularity"), strict=True):
+        for side, name, level in zip(
+            state.parameters, ("theta", "beta"), ("activity", "popularity"), strict=True
+        ):
             rows, factors = side.rates()
             arrays[f"{name}_shape"] = side.shapes(quiet(self.threads)).reshape(len(rows), -1)
             arrays[f"{name}_rate"] = rows[:, None] + np.array(factors, np.float32)
@@ -111,7 +122,9 @@ class HPF(Recommender, kind="HPF"):
     def elbo(self) -> float:
         """The evidence lower bound on the training pairs. It never falls from one iteration to the next."""
         state, run = self._fitted, quiet(self.threads)
-        return _core.elbo(run, state.parameters.users, state.parameters.items, state.scaled(state.data.pairs, run))
+        return _core.elbo(
+            run, state.parameters.users, state.parameters.items, state.scaled(state.data.pairs, run)
+        )
 
     def log_likelihood(self, X: Any = None) -> float:
         """The log-likelihood of the whole matrix whose non-zero entries are `X`; by default the training pairs.
@@ -122,7 +135,10 @@ class HPF(Recommender, kind="HPF"):
         (users, items), pairs = state.matrices, state.data.pairs
         if X is not None:
             data = self._read(X, state.roles)
-            places = state.data.users.find("user", data.users.values, run), state.data.items.find("item", data.items.values, run)
+            places = (
+                state.data.users.find("user", data.users.values, run),
+                state.data.items.find("item", data.items.values, run),
+            )
             pairs = data.moved(*places, state.data.shape, run)
         expected = math.fsum(a * b for a, b in zip(users.totals(run), items.totals(run), strict=True))
         return users.poisson_terms(run, items, state.scaled(pairs, run))[0] - expected
@@ -144,7 +160,14 @@ class HPF(Recommender, kind="HPF"):
             return predictive_check.check(state, replicates, run)
 
     def explore(
-        self, users: Any = None, n: int = 10, include_seen: bool = False, allow: Any = None, deny: Any = None, *, seed: int | None = None
+        self,
+        users: Any = None,
+        n: int = 10,
+        include_seen: bool = False,
+        allow: Any = None,
+        deny: Any = None,
+        *,
+        seed: int | None = None,
     ) -> pa.Table:
         """Like `recommend`, but ranks by one draw from the posterior (Thompson sampling).
 
@@ -152,17 +175,26 @@ class HPF(Recommender, kind="HPF"):
         unless it is given a `seed`.
         """
         state = self._fitted
-        seeds = np.random.SeedSequence(None if seed is None else checks.seed(seed)).generate_state(2, np.uint64).tolist()
+        seeds = (
+            np.random.SeedSequence(None if seed is None else checks.seed(seed))
+            .generate_state(2, np.uint64)
+            .tolist()
+        )
         with self._running("explore", unit="users") as run:
             rows, owners = self._owners(state, users, run)
             request, drawn = Request(state, n, allow, deny, run), np.unique(rows[rows != UNSEEN])
             tastes = _core.Matrix.noise(run, state.data.users.keys, state.settings["factors"], (0, 0), 0)
             tastes.place(state.parameters.users.draw(run, drawn, seeds[0]), drawn)
-            items = state.parameters.items.draw(silenced(run), np.arange(state.data.shape[1], dtype=np.uint32), seeds[1])
+            items = state.parameters.items.draw(
+                silenced(run), np.arange(state.data.shape[1], dtype=np.uint32), seeds[1]
+            )
             seen = None if checks.flag("include_seen", include_seen) else state.data.pairs
             return request.rank(tastes, rows, seen, items).table(state, owners)
 
     @property
     def history_(self) -> pa.Table:
         """Each look that the stopping rule took: `iteration` and `held_out_log_likelihood`."""
-        return pa.Table.from_pylist(self._fitted.history, pa.schema({"iteration": pa.int64(), "held_out_log_likelihood": pa.float64()}))
+        return pa.Table.from_pylist(
+            self._fitted.history,
+            pa.schema({"iteration": pa.int64(), "held_out_log_likelihood": pa.float64()}),
+        )

@@ -78,12 +78,21 @@ class Ids:
         found = self.find("id", other.values, run)
         new = plain(self.restored(other.values.filter(found == UNSEEN)))
         if new.type == self.values.type or not len(new):
-            values, kind = pa.concat_arrays([self.values, new] if len(new) else [self.values]), self.given_type
+            values, kind = (
+                pa.concat_arrays([self.values, new] if len(new) else [self.values]),
+                self.given_type,
+            )
         else:
-            kind = pa.int64() if all(pa.types.is_signed_integer(part.type) for part in (self.values, new)) else pa.large_string()
+            kind = (
+                pa.int64()
+                if all(pa.types.is_signed_integer(part.type) for part in (self.values, new))
+                else pa.large_string()
+            )
             values = pa.concat_arrays([self.values.cast(kind), new.cast(kind)])
             if not np.array_equal(_core.keys(alone("id", values))[: len(self)], self.keys):
-                raise TypeError(f"the new ids are {new.type}, and the model's are {self.values.type}; cast them alike")
+                raise TypeError(
+                    f"the new ids are {new.type}, and the model's are {self.values.type}; cast them alike"
+                )
         ids, positions = Ids.sorting(values, kind)
         return ids, positions[: len(self)], ids.find("id", other.values, run)
 

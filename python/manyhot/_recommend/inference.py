@@ -1,5 +1,6 @@
 """Variational inference for HPF: its iterations, and when to stop."""
 
+import itertools
 import json
 from collections.abc import Callable
 from typing import NamedTuple
@@ -24,7 +25,9 @@ def priors(settings: Json) -> tuple[str, str]:
     """The users' prior and the items', as the core takes them."""
 
     def prior(*names: str) -> str:
-        values = dict(zip(("shape", "activity_shape", "activity_mean"), map(settings.get, names), strict=True))
+        values = dict(
+            zip(("shape", "activity_shape", "activity_mean"), map(settings.get, names), strict=True)
+        )
         return json.dumps(values | {"hierarchical": settings["hierarchical"]})
 
     return prior("a", "a_prime", "b_prime"), prior("c", "c_prime", "d_prime")
@@ -32,7 +35,11 @@ def priors(settings: Json) -> tuple[str, str]:
 
 def export_side(side: _core.Gammas, run: Run, prefix: str = "") -> Arrays:
     rows, factors = side.rates()
-    return {f"{prefix}shapes": side.shapes(run), f"{prefix}row_rates": rows, f"{prefix}factor_rates": np.array(factors)}
+    return {
+        f"{prefix}shapes": side.shapes(run),
+        f"{prefix}row_rates": rows,
+        f"{prefix}factor_rates": np.array(factors),
+    }
 
 
 def restore_side(prior: str, arrays: Arrays, run: Run, prefix: str = "") -> _core.Gammas:
@@ -65,25 +72,19 @@ def held_out_likelihood(posterior: Posterior, held: _core.Pairs, run: Run) -> fl
     return observed - expected
 
 
-def converged(history: list[Json]) -> bool:
+def should_stop(history: list[Json], iteration: int, likelihood: float) -> bool:
+    """Notes the mean log-likelihood of the held-out pairs, and applies the stopping rule."""
+    if iteration < FIRST_CHECK:
+        return False
+    history.append({"iteration": iteration, "held_out_log_likelihood": likelihood})
     values = [check["held_out_log_likelihood"] for check in history[-3:]]
     flat = len(values) > 1 and abs(values[-1] - values[-2]) < TOLERANCE * abs(values[-2])
-    return flat or (len(values) == 3 and values[0] > values[1] > values[2])
+    return flat or (len(values) == 3 and values[0] > values[1] > values[2]) or iteration >= MAX_ITERATIONS
 
 
-def until_converged(iterate: Callable[[], None], measure: Callable[[], float]) -> list[Json]:
-    """Runs the stopping rule. `measure` is the mean log-likelihood of the held-out pairs."""
-    history: list[Json] = []
-    for iteration in range(1, MAX_ITERATIONS + 1):
-        iterate()
-        if iteration >= FIRST_CHECK and iteration % CHECK_EVERY == 0:
-            history.append({"iteration": iteration, "held_out_log_likelihood": measure()})
-            if converged(history):
-                break
-    return history
-
-
-def split_for_stopping(data: Interactions, pairs: _core.Pairs, seed: int, run: Run) -> tuple[_core.Pairs, _core.Pairs]:
+def split_for_stopping(
+    data: Interactions, pairs: _core.Pairs, seed: int, run: Run
+) -> tuple[_core.Pairs, _core.Pairs]:
     """The pairs to learn and those to watch. Where a hundredth is nothing, both are all the pairs."""
     kept, held = pairs.hold_out(run, (data.users.keys, data.items.keys), HELD_SHARE, seed)
     return (kept, held) if len(kept) and len(held) else (pairs, pairs)
@@ -91,7 +92,9 @@ def split_for_stopping(data: Interactions, pairs: _core.Pairs, seed: int, run: R
 
 def start(settings: Json, side: int, keys: Array, run: Run) -> _core.Gammas:
     # The two sides take different seeds, since a user and an item may have the same id.
-    return _core.Gammas.start(run, priors(settings)[side], keys, settings["factors"], settings["seed"] ^ side << 63)
+    return _core.Gammas.start(
+        run, priors(settings)[side], keys, settings["factors"], settings["seed"] ^ side << 63
+    )
 
 
 def _resumed(settings: Json, side: int, keys: Array, previous: Previous, run: Run) -> _core.Gammas:
@@ -108,7 +111,8 @@ def _resumed(settings: Json, side: int, keys: Array, previous: Previous, run: Ru
 def infer(
     settings: Json, data: Interactions, scaled: Callable[[], _core.Pairs], previous: Previous | None, bar: Run
 ) -> tuple[Posterior, list[Json]]:
-    run, keys, history = silenced(bar), (data.users.keys, data.items.keys), []
+    run, keys = silenced(bar), (data.users.keys, data.items.keys)
+    history: list[Json] = []
     iterations = settings["iterations"] if previous is None else UPDATE_ITERATIONS
 
     def stepper(pairs: _core.Pairs) -> Callable[[], None]:
@@ -121,12 +125,24 @@ def infer(
         return step
 
     # Pairs are transposed before the posterior exists, so that their peaks of memory do not add up.
-    pairs, held = split_for_stopping(data, scaled(), settings["seed"], run) if iterations is None else (scaled(), None)
+    pairs, held = (
+        split_for_stopping(data, scaled(), settings["seed"], run) if iterations is None else (scaled(), None)
+    )
     step = stepper(pairs)
-    sides = (start(settings, side, keys[side], run) if previous is None else _resumed(settings, side, keys[side], previous, run) for side in (0, 1))
+    sides = (
+        start(settings, side, keys[side], run)
+        if previous is None
+        else _resumed(settings, side, keys[side], previous, run)
+        for side in (0, 1)
+    )
     posterior = Posterior(*sides)
     if held is not None:
-        history = until_converged(step, lambda: held_out_likelihood(posterior, held, run) / len(held))
+        for done in itertools.count(1):
+            step()
+            if done % CHECK_EVERY == 0 and should_stop(
+                history, done, held_out_likelihood(posterior, held, run) / len(held)
+            ):
+                break
         del step, pairs
         step, iterations = stepper(scaled()), LAST_ITERATIONS
     for _ in range(iterations):

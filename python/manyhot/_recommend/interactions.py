@@ -26,12 +26,16 @@ class Roles(NamedTuple):
     value: Name | None = None
 
     def changed(self, user: Name | None, item: Name | None, value: Name | None) -> "Roles":
-        return Roles(*(old if new is None else new for old, new in zip(self, (user, item, value), strict=True)))
+        return Roles(
+            *(old if new is None else new for old, new in zip(self, (user, item, value), strict=True))
+        )
 
     def in_source(self, source: Source) -> list[str]:
         for role, name in zip(("user", "item"), self, strict=False):
             if name == role and source.find(name) is None:
-                raise ValueError(f"{source.title} has no column '{role}'; name one of {shortened(source.names)} in {role}=")
+                raise ValueError(
+                    f"{source.title} has no column '{role}'; name one of {shortened(source.names)} in {role}="
+                )
         names = [source.resolve(name) for name in self if name is not None]
         if len(set(names)) < len(names):
             raise ValueError(f"user, item and value must be different columns, not {names}")
@@ -50,6 +54,11 @@ class Interactions:
     def shape(self) -> tuple[int, int]:
         return len(self.users), len(self.items)
 
+    def checked(self) -> "Interactions":
+        if not len(self.pairs):
+            raise ValueError("there are no rows to fit on: none has a user, an item and a value above 0")
+        return self
+
     def moved(self, users: Array, items: Array, shape: tuple[int, int], run: Run) -> _core.Pairs:
         return _core.Pairs.merged(run, [(self.pairs, users, items)], shape)
 
@@ -67,7 +76,11 @@ def open_events(data: Any, roles: Roles, threads: int | None) -> tuple[Source, R
     if not is_scipy(data):
         return open_source(data, threads), roles
     entries = data.tocoo()
-    columns = {"user": entries.row.astype(np.int64), "item": entries.col.astype(np.int64), "value": entries.data}
+    columns = {
+        "user": entries.row.astype(np.int64),
+        "item": entries.col.astype(np.int64),
+        "value": entries.data,
+    }
     return open_source(columns), Roles(value="value")
 
 
@@ -80,13 +93,17 @@ def read_interactions(data: Any, roles: Roles, run: Run) -> Interactions:
             firsts[side].append(pa.table({"id": take(table.column(side), new)}))
         rows += table.num_rows
     if events.anonymous():
-        warnings.warn(f"{events.anonymous():,} rows with no '{names[0]}' or no '{names[1]}' were dropped", stacklevel=4)
+        warnings.warn(
+            f"{events.anonymous():,} rows with no '{names[0]}' or no '{names[1]}' were dropped", stacklevel=4
+        )
     sides = []
     for side, (parts, active) in enumerate(zip(firsts, events.active(), strict=True)):
         column = joined(parts).column(0)
         if is_scipy(data):
             # Every row and column of a matrix is an id, even one with no entries.
-            sides.append((Ids(pa.array(np.arange(data.shape[side])), pa.int64()), column.to_numpy().astype(np.uint32)))
+            sides.append(
+                (Ids(pa.array(np.arange(data.shape[side])), pa.int64()), column.to_numpy().astype(np.uint32))
+            )
             continue
         values = plain(column).filter(active).combine_chunks()
         values = typed(values) if source.textual else values
@@ -95,4 +112,6 @@ def read_interactions(data: Any, roles: Roles, run: Run) -> Interactions:
         positions[active] = places
         sides.append((ids, positions))
     (users, user_places), (items, item_places) = sides
-    return Interactions(users, items, events.drain(run, user_places, item_places, (len(users), len(items))), rows)
+    return Interactions(
+        users, items, events.drain(run, user_places, item_places, (len(users), len(items))), rows
+    )

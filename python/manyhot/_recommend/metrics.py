@@ -18,13 +18,20 @@ def summarise(state: Factored, test: Interactions, n: int, bar: Run) -> Json:
     # Items that training never saw go past the model's, where they can only be missed.
     new = items == UNSEEN
     items[new] = item_count + np.arange(new.sum())
-    held = test.moved(state.data.users.find("user", test.users.values, run), items, (user_count, item_count + int(new.sum())), run)
+    held = test.moved(
+        state.data.users.find("user", test.users.values, run),
+        items,
+        (user_count, item_count + int(new.sum())),
+        run,
+    )
     activity, relevant = state.data.pairs.row_sizes(), held.row_sizes()
     users = np.flatnonzero((activity > 0) & (relevant > 0)).astype(np.uint32)
     if not len(users):
         raise ValueError("no user of the test set was in training, so there is nothing to evaluate")
     ranked = Request(state, n, None, None, bar).rank(state.matrices[0], users, state.data.pairs)
-    hits, ndcg, precisions = held.score_rankings(run, (users, ranked.lengths, ranked.items), n).reshape(-1, 3).T
+    hits, ndcg, precisions = (
+        held.score_rankings(run, (users, ranked.lengths, ranked.items), n).reshape(-1, 3).T
+    )
     activity, relevant = activity[users], relevant[users].astype(np.int64)
     each = {
         "normalized_precision": hits / np.minimum(n, relevant),

@@ -14,19 +14,26 @@ def _table(observed: Array, replicated: list[Array]) -> pa.Table:
     bins = [np.frexp(sizes)[1] for sizes in (observed, *replicated)]
     count = 1 + max(int(places.max()) for places in bins)
     seen, *drawn = (np.bincount(places, minlength=count) for places in bins)
-    return pa.table({
-        "from": 2 ** np.arange(count) // 2,
-        "to": 2 ** np.arange(count) - 1,
-        "observed": seen,
-        "replicated": np.mean(drawn, axis=0),
-        "low": np.min(drawn, axis=0),
-        "high": np.max(drawn, axis=0),
-    })
+    return pa.table(
+        {
+            "from": 2 ** np.arange(count) // 2,
+            "to": 2 ** np.arange(count) - 1,
+            "observed": seen,
+            "replicated": np.mean(drawn, axis=0),
+            "low": np.min(drawn, axis=0),
+            "high": np.max(drawn, axis=0),
+        }
+    )
 
 
 def check(state: Factored, replicates: int, bar: Run) -> dict[str, pa.Table]:
     run, drawn = silenced(bar), []
-    for seeds in np.random.SeedSequence(state.settings["seed"]).generate_state(3 * replicates, np.uint64).reshape(-1, 3).tolist():
+    for seeds in (
+        np.random.SeedSequence(state.settings["seed"])
+        .generate_state(3 * replicates, np.uint64)
+        .reshape(-1, 3)
+        .tolist()
+    ):
         sides = zip(state.parameters, state.data.shape, seeds, strict=False)
         users, items = (side.draw(run, np.arange(rows, dtype=np.uint32), seed) for side, rows, seed in sides)
         drawn.append(_core.replicate(run, users, items, seeds[2]))

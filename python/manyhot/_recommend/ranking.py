@@ -44,14 +44,18 @@ class Request:
         self._allowed = None if allow is None else state.data.items.known("allow", allow, run)
         self._denied = NONE if deny is None else state.data.items.known("deny", deny, run)
 
-    def _rank(self, queries: _core.Matrix, rows: Array, seen: _core.Pairs | None, items: _core.Matrix | None) -> Ranked:
+    def _rank(
+        self, queries: _core.Matrix, rows: Array, seen: _core.Pairs | None, items: _core.Matrix | None
+    ) -> Ranked:
         if items is None and self._allowed is None:
             catalogue = self._state.catalogue
         else:
             catalogue = _core.Catalogue(silenced(self._run), items or self._state.matrices[1], self._allowed)
         return Ranked(*catalogue.top_n(self._run, queries, rows, self._n, (seen, self._denied)))
 
-    def rank(self, queries: _core.Matrix, rows: Array, seen: _core.Pairs | None, items: _core.Matrix | None = None) -> Ranked:
+    def rank(
+        self, queries: _core.Matrix, rows: Array, seen: _core.Pairs | None, items: _core.Matrix | None = None
+    ) -> Ranked:
         """Ranks for the given rows of `queries`. A row that is UNSEEN gets the most popular items."""
         unknown = rows == UNSEEN
         ranked = self._rank(queries, rows[~unknown], seen, items)

@@ -83,7 +83,12 @@ class Factored:
         return to_matrix(self.data.pairs.column_sizes()[:, None], quiet(self.threads))
 
     def export(self, run: Run) -> tuple[Json, Arrays]:
-        description = {"roles": self.roles._asdict(), "rows": self.data.rows, "counts": self.counts, "history": self.history}
+        description = {
+            "roles": self.roles._asdict(),
+            "rows": self.data.rows,
+            "counts": self.counts,
+            "history": self.history,
+        }
         ids = self.data.users.export("users") | self.data.items.export("items")
         return description, ids | self.data.pairs.state() | self.parameters.export(run)
 

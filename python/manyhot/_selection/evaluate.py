@@ -11,7 +11,9 @@ from manyhot._recommend import metrics as ranking_metrics
 from manyhot._recommend.base import Recommender
 
 
-def evaluate(model: Any, test: Any, y: Any = None, *, sample_weight: Any = None, n: int = 20) -> dict[str, Any]:
+def evaluate(
+    model: Any, test: Any, y: Any = None, *, sample_weight: Any = None, n: int = 20
+) -> dict[str, Any]:
     """Measures a fitted model on data that it has not seen.
 
     For a click model: `log_loss`, `auc`, `normalized_entropy` (the loss over that of the test set's

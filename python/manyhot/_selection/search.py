@@ -61,7 +61,9 @@ def _samples(space: Space, count: int, seed: int) -> Iterator[Json]:
     return iter(selection.ParameterSampler(dict(space), count, random_state=seed % 2**32))
 
 
-def search(start: Json, space: Space, trials: int, seed: int, loss_of: Callable[[Json], float]) -> list[tuple[Json, float]]:
+def search(
+    start: Json, space: Space, trials: int, seed: int, loss_of: Callable[[Json], float]
+) -> list[tuple[Json, float]]:
     """Settings with their losses, best first. The first trial is `start`, so the result is never worse."""
     tried = [(start, loss_of(start))]
     for trial in range(1, trials):

@@ -27,7 +27,9 @@ def _latest(times: Array, share: float, time: Name) -> Array:
     """The latest rows, as near to `share` of them as whole periods allow."""
     later = len(times) - np.cumsum(np.bincount(times))[:-1]
     if not ((later > 0) & (later < len(times))).any():
-        raise ValueError(f"column {time!r} has a single period, so it cannot be split by time; leave out time=")
+        raise ValueError(
+            f"column {time!r} has a single period, so it cannot be split by time; leave out time="
+        )
     return times > np.argmin(np.where(later < len(times), np.abs(later - share * len(times)), np.inf))
 
 
@@ -38,7 +40,9 @@ def held_rows(source: Source, share: float, time: Name | None, seed: int) -> Arr
         raise ValueError(f"{source.title} has {rows} row(s), too few to split")
     if time is not None:
         return _latest(_periods(source, time), share, time)
-    return np.random.default_rng(checks.seed(seed)).permutation(rows) < min(max(round(share * rows), 1), rows - 1)
+    return np.random.default_rng(checks.seed(seed)).permutation(rows) < min(
+        max(round(share * rows), 1), rows - 1
+    )
 
 
 def split_rows(X: Any, test: float = 0.2, time: Name | None = None, *, seed: int = 0) -> tuple[Any, Any]:
@@ -97,12 +101,17 @@ def split_interactions(
     if len(data.pairs) < 2:
         raise ValueError(f"{source.title} has {len(data.pairs)} pair(s), too few to split")
     table = source.whole(names)
-    users, items = data.users.find(names[0], table.column(0), run), data.items.find(names[1], table.column(1), run)
+    users, items = (
+        data.users.find(names[0], table.column(0), run),
+        data.items.find(names[1], table.column(1), run),
+    )
     values = _core.numbers(alone(names[2], table.column(2))) if names[2:] else np.ones(table.num_rows)
     rows = np.flatnonzero((users != UNSEEN) & (items != UNSEEN) & (values > 0))
     times = None if time is None else _periods(source, time)
     rows = rows if times is None else rows[np.argsort(times[rows], kind="stable")]
-    _, firsts, pair_of = np.unique(users[rows].astype(np.uint64) << np.uint64(32) | items[rows], return_index=True, return_inverse=True)
+    _, firsts, pair_of = np.unique(
+        users[rows].astype(np.uint64) << np.uint64(32) | items[rows], return_index=True, return_inverse=True
+    )
     if last is not None:
         held = _last_of_each(users[rows[firsts]], firsts, checks.whole("last", last, 1))
     elif times is not None and time is not None:
@@ -127,6 +136,8 @@ def _summed(like: Any, source: Source, rows: Array, name: str, sums: Array) -> A
         return like[rows].with_columns(**{name: sums})
     part = take_rows(source.whole(), rows).set_column(source.names.index(name), name, pa.array(sums))
     if is_scipy(like):
-        entries = type(like.tocoo())((sums, (part["user"].to_numpy(), part["item"].to_numpy())), shape=like.shape)
+        entries = type(like.tocoo())(
+            (sums, (part["user"].to_numpy(), part["item"].to_numpy())), shape=like.shape
+        )
         return entries.asformat(like.format)
     return part

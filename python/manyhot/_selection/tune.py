@@ -28,13 +28,21 @@ _WEIGHTS = [0.0, 0.25, 0.5, 1.0, 2.0, 4.0]
 
 
 class ClickTask:
-    def __init__(self, model: Any, X: Any, y: Any, weights: Any, share: float, time: Name | None, seed: int) -> None:
+    def __init__(
+        self, model: Any, X: Any, y: Any, weights: Any, share: float, time: Name | None, seed: int
+    ) -> None:
         opened = open_source(X, model.threads)
         self._source, self._given = in_memory(opened), (opened.default_label if y is None else y, weights)
         Targets(self._source, *self._given).require_labels(model)
         held, table = held_rows(self._source, share, time, seed), self._source.whole()
         self._train, self._test = (
-            (take_rows(table, rows), *(given if given is None or isinstance(given, str) else take(to_column("y", given), rows) for given in self._given))
+            (
+                take_rows(table, rows),
+                *(
+                    given if given is None or isinstance(given, str) else take(to_column("y", given), rows)
+                    for given in self._given
+                ),
+            )
             for rows in (np.flatnonzero(~held), np.flatnonzero(held))
         )
         self.metric, self._run = getattr(model, "metric", "log_loss"), quiet(model.threads)
@@ -97,7 +105,11 @@ class Tuner:
 
     def _records(self, results: list[tuple[Json, float]], name: str) -> list[Json]:
         return [
-            {"model": name, "settings": json.dumps(settings, sort_keys=True, default=str), self._task.metric: self._task.sign * loss}
+            {
+                "model": name,
+                "settings": json.dumps(settings, sort_keys=True, default=str),
+                self._task.metric: self._task.sign * loss,
+            }
             for settings, loss in results
         ]
 
@@ -112,7 +124,9 @@ class Tuner:
             advance(self._bar)
             return self._task.sign * self._task.measure(fitted)
 
-        results = search({name: getattr(model, name) for name in space}, space, self._trials, self._seed, loss_of)
+        results = search(
+            {name: getattr(model, name) for name in space}, space, self._trials, self._seed, loss_of
+        )
         best = results[0][0]
         return best | chosen[repr(best)], self._records(results, model._kind)
 
@@ -120,9 +134,19 @@ class Tuner:
         """Tunes each member, and then their weights. Members that differ only by seed are tuned as one."""
         model._settings()
         groups: dict[str, int] = {}
-        group_of = [groups.setdefault(json.dumps([member._kind, member._settings() | {"seed": 0}, repr(getattr(member, "models", 0))]), len(groups)) for member in model.models]
+        group_of = [
+            groups.setdefault(
+                json.dumps(
+                    [member._kind, member._settings() | {"seed": 0}, repr(getattr(member, "models", 0))]
+                ),
+                len(groups),
+            )
+            for member in model.models
+        ]
         tuned = [self.tune(model.models[group_of.index(group)], None) for group in range(len(groups))]
-        members = [member._unfitted(**tuned[group][0]) for member, group in zip(model.models, group_of, strict=True)]
+        members = [
+            member._unfitted(**tuned[group][0]) for member, group in zip(model.models, group_of, strict=True)
+        ]
         fresh = ensemble.fresh_members(model._unfitted(models=members, progress=False))
         combine = self._task.combiner([self._task.fit(member) for member in fresh])
 
@@ -136,11 +160,19 @@ class Tuner:
         # Only the ratios matter, so the first group keeps the weight 1.
         space = {str(group): _WEIGHTS if group else [1.0] for group in range(len(groups))}
         results = search(dict.fromkeys(space, 1.0), space, self._trials, self._seed, loss_of)
-        records = self._records([({"weights": spread(settings)}, loss) for settings, loss in results], model._kind)
-        return {"models": members, "weights": spread(results[0][0])}, records + [record for _, trials in tuned for record in trials]
+        records = self._records(
+            [({"weights": spread(settings)}, loss) for settings, loss in results], model._kind
+        )
+        return {"models": members, "weights": spread(results[0][0])}, records + [
+            record for _, trials in tuned for record in trials
+        ]
 
     def tune(self, model: Any, space: Space | None) -> tuple[Json, list[Json]]:
-        return self.several(model) if isinstance(model, Average | Blend) and space is None else self.single(model, space)
+        return (
+            self.several(model)
+            if isinstance(model, Average | Blend) and space is None
+            else self.single(model, space)
+        )
 
 
 def tune(
@@ -176,14 +208,20 @@ def tune(
         seed: Sets the split and the search.
     """
     checks.extra("sklearn.model_selection", "tune")
-    share, trials, seed = checks.share("validation", validation), checks.whole("trials", trials, 1), checks.seed(seed)
+    share, trials, seed = (
+        checks.share("validation", validation),
+        checks.whole("trials", trials, 1),
+        checks.seed(seed),
+    )
     task: ClickTask | RankingTask
     if isinstance(model, Scorer):
         task = ClickTask(model, X, y, sample_weight, share, time, seed)
     elif isinstance(model, Recommender) and y is None:
         task = RankingTask(model, X, Roles().changed(user, item, value), share, time, seed)
     else:
-        raise TypeError(f"tune takes a click model with y, or a recommender with user= and item=, not {model!r}")
+        raise TypeError(
+            f"tune takes a click model with y, or a recommender with user= and item=, not {model!r}"
+        )
     with running(model.threads, model.progress, "tune", unit="trials") as bar:
         settings, records = Tuner(task, trials, seed, bar).tune(model, space)
     best = task.refit(model._unfitted(**settings))

@@ -1,0 +1,5 @@
+"""`python -m manyhot`."""
+
+from manyhot._cli import main
+
+main()

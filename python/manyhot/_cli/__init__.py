@@ -1,0 +1,5 @@
+"""The command `manyhot`."""
+
+from manyhot._cli.commands import main
+
+__all__ = ["main"]

@@ -1,0 +1,292 @@
+"""The commands, and how their errors reach the terminal."""
+
+import json
+import os
+import signal
+import sys
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+import click
+import pyarrow as pa
+
+import manyhot as mh
+from manyhot._base import checks
+from manyhot._base.estimator import write
+from manyhot._base.running import advance, running
+from manyhot._cli import demo as tour
+from manyhot._cli import report as html
+from manyhot._cli.options import commas, descriptions, flags, in_flag_words, number_or_word, reading
+from manyhot._cli.output import check_target, write_tables
+from manyhot._cli.summary import as_lines, describe
+from manyhot._cli.train import train
+from manyhot._encode.base import Encoder
+from manyhot._io.files import Files
+from manyhot._io.source import Columns, joined
+from manyhot._recommend.base import Recommender
+
+_USERS_AT_ONCE = 1 << 16
+
+_model = click.argument("model_path", metavar="MODEL")
+_out = click.option(
+    "--out", metavar="FILE", help="A .csv, .tsv, .parquet or .arrow file; by default CSV on standard output."
+)
+_keep = click.option(
+    "--keep", multiple=True, metavar="A,B", help="Columns to copy to the output as they are."
+)
+_running = flags({"threads": None, "progress": None}, descriptions(mh.FTRL))
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(mh.__version__)
+def cli() -> None:
+    """Learn from event logs whose columns are ids.
+
+    \b
+    manyhot demo
+    manyhot train ffm train.csv --label click --drop id --out model.mh
+    manyhot predict model.mh test.csv --keep id --out scores.csv
+    manyhot evaluate model.mh test.csv --report report.html
+    """
+
+
+cli.add_command(train)
+
+
+def _beside(kept: pa.Table, result: pa.Table) -> pa.Table:
+    return pa.table([*kept.columns, *result.columns], kept.column_names + result.column_names)
+
+
+def _predictions(model: Any, table: Columns) -> pa.Table:
+    if isinstance(model, Encoder):
+        return model.transform(table)
+    if isinstance(model, Recommender):
+        return pa.table({"score": model.predict(table)})
+    return pa.table({"probability": model.predict_proba(table)[:, 1]})
+
+
+@cli.command()
+@_model
+@reading
+@_keep
+@_out
+@_running
+def predict(
+    model_path: str,
+    files: Files,
+    keep: tuple[str, ...],
+    out: str | None,
+    threads: int | None,
+    progress: bool | None,
+) -> None:
+    """Score each row: a click model's probability, a recommender's score, or an encoder's features.
+
+    \b
+    manyhot predict model.mh test.csv --keep id --out scores.csv
+    """
+    check_target(out, [model_path, *files.paths])
+    model = mh.load(model_path).set_params(threads=threads, progress=False)
+    if isinstance(model, Recommender):
+        found = model._fitted.roles._replace(value=None).in_source(files)
+        names = list(map(str, model._fitted.roles[:2]))
+    else:
+        inputs = model._fitted.inputs if isinstance(model, Encoder) else model._view()[0]
+        names, found = inputs.used, inputs.locate(files, model)
+    kept = list(map(files.resolve, commas(keep)))
+
+    def tables() -> Iterator[pa.Table]:
+        with running(threads, progress, "predict") as bar:
+            for table, first in files.verbatim(list(dict.fromkeys(found + kept))):
+                table_used = files.with_fractions(table.select(found))
+                features = Columns(names, table.num_rows, table_used.column, first)
+                yield _beside(table.select(kept), _predictions(model, features))
+                advance(bar, table.num_rows)
+
+    write_tables(tables(), out)
+
+
+@cli.command()
+@_model
+@click.option("--users", multiple=True, metavar="A,B", help="By default all.")
+@click.option("--n", default=10, show_default=True, help="Items for each user.")
+@click.option("--include-seen", is_flag=True, help="Rank the items that a user has had, too.")
+@_out
+@_running
+def recommend(
+    model_path: str,
+    users: tuple[str, ...],
+    n: int,
+    include_seen: bool,
+    out: str | None,
+    threads: int | None,
+    progress: bool | None,
+) -> None:
+    """List the best items for each user.
+
+    \b
+    manyhot recommend model.mh --users ann,bo --n 5
+    manyhot recommend model.mh --out top.parquet
+    """
+    check_target(out, [model_path])
+    model = mh.load(model_path).set_params(threads=threads, progress=False)
+    if not isinstance(model, Recommender):
+        raise ValueError(f"'{model_path}' holds {model!r}, which is no recommender; use manyhot predict")
+    wanted = commas(users) or model._fitted.data.users.values
+
+    def tables() -> Iterator[pa.Table]:
+        with running(threads, progress, "recommend", len(wanted), "users") as bar:
+            for part in (
+                wanted[start : start + _USERS_AT_ONCE] for start in range(0, len(wanted), _USERS_AT_ONCE)
+            ):
+                yield model.recommend(part, n, include_seen)
+                advance(bar, len(part))
+
+    write_tables(tables(), out)
+
+
+@cli.command()
+@reading
+@click.option("--label", help="The label's column. Without it there are no means.")
+@click.option(
+    "--block",
+    "--blocks",
+    "blocks",
+    multiple=True,
+    metavar="A,B",
+    help="Columns to group by; repeat it. By default each column.",
+)
+@click.option("--drop", multiple=True, metavar="A,B", help="Columns that are no default blocks.")
+@click.option("--weight", help="The column of row weights.")
+@click.option(
+    "--smoothing",
+    default=str(mh.BlockEncoder().smoothing),
+    show_default=True,
+    help="A number of rows, or auto.",
+)
+@click.option(
+    "--holdout",
+    default="5",
+    show_default=True,
+    help="A number of folds, earlier:COLUMN, groups:COLUMN or none.",
+)
+@flags({"stats": None, "unique": None, "seed": 0}, descriptions(mh.BlockEncoder))
+@_keep
+@_out
+@click.option(
+    "--save", metavar="FILE", help="Save the encoder too, so that manyhot predict can encode new rows."
+)
+@_running
+def encode(
+    files: Files, label: str | None, weight: str | None, out: str | None, save: str | None, **arguments: Any
+) -> None:
+    """Make count and likelihood features that do not leak the label.
+
+    \b
+    manyhot encode train.csv --label click --block site_id --block site_id,hour --out features.parquet
+    """
+    check_target(out, files.paths)
+    check_target(save, [*files.paths, out or ""])
+    kept, source = (
+        list(map(files.resolve, commas(arguments.pop("keep")))),
+        files.without(commas(arguments.pop("drop"))),
+    )
+    way, _, column = arguments["holdout"].partition(":")
+    holdout = {"earlier": mh.Earlier(column), "groups": mh.Groups(column)}.get(
+        way.lower(), number_or_word(way)
+    )
+    encoder = mh.BlockEncoder(**arguments).set_params(
+        blocks=[block.split(",") for block in arguments["blocks"]] or None,
+        stats=arguments["stats"] or ["count", "mean"][: 1 + bool(label)],
+        smoothing=number_or_word(arguments["smoothing"]),
+        holdout=holdout,
+    )
+    features = encoder.fit_transform(source, label, weight)
+    write_tables(
+        [_beside(joined([table for table, _ in files.verbatim(kept)]), features) if kept else features], out
+    )
+    if save is not None:
+        encoder.save(save)
+
+
+@cli.command()
+@_model
+@reading
+@click.option("--label", help="For a click model, the label's column; by default that of training.")
+@click.option("--n", default=20, show_default=True, help="For a recommender, the length of each ranking.")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@click.option("--report", metavar="FILE", help="Write an HTML page with pictures; needs the extra plot.")
+@_running
+def evaluate(
+    model_path: str,
+    files: Files,
+    label: str | None,
+    n: int,
+    as_json: bool,
+    report: str | None,
+    **arguments: Any,
+) -> None:
+    """Measure a model on held-out files.
+
+    \b
+    manyhot evaluate model.mh test.csv --json --report report.html
+    """
+    check_target(report, [model_path, *files.paths])
+    if report is not None:
+        checks.extra("matplotlib", "plot")
+    model = mh.load(model_path).set_params(**arguments)
+    metrics = mh.evaluate(model, files, label, n=n)
+    if report is not None:
+        write(report, html.page(model, files, label, metrics).encode())
+    click.echo(json.dumps(metrics, indent=2) if as_json else as_lines(metrics))
+
+
+@cli.command()
+@_model
+def inspect(model_path: str) -> None:
+    """Tell what a model file holds.
+
+    \b
+    manyhot inspect model.mh
+    """
+    model = mh.load(model_path)
+    settings = [f"{name}={value!r}" for name, value in model.get_params().items()]
+    click.echo(as_lines(describe(model) | {"parameters": settings}))
+
+
+@cli.command()
+def demo() -> None:
+    """Train each kind of model on generated data, and show its quality and speed.
+
+    \b
+    manyhot demo
+    """
+    tour.run()
+
+
+def _say(level: str, message: object) -> None:
+    click.echo(f"{level}: {in_flag_words(str(message))}", err=True)
+
+
+def main() -> None:
+    warnings.showwarning = lambda message, *_, **__: _say("warning", message)
+    # Ending by an exception lets drafts of output files be removed.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))
+    try:
+        cli(prog_name="manyhot", standalone_mode=False)
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        sys.exit(2)
+    except click.ClickException as error:
+        _say("error", f"{error.format_message()} (see --help)")
+        sys.exit(2)
+    except (click.Abort, KeyboardInterrupt):
+        _say("error", "interrupted")
+        sys.exit(130)
+    except BrokenPipeError:
+        # The reader has had enough, as with `| head`; Python must not fail again on flushing.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(141)
+    except (ValueError, TypeError, OSError, ImportError, MemoryError, pa.ArrowException) as error:
+        _say("error", error if str(error) else type(error).__name__)
+        sys.exit(1)

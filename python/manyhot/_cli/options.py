@@ -1,0 +1,107 @@
+"""Flags made from the parameters of models and of `read`."""
+
+import functools
+import inspect
+import re
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from manyhot._io.files import Files, read
+from manyhot._io.options import FORMATS, Options
+
+Command = Callable[..., Any]
+
+READ_OPTIONS = ("separator", "header", "names", "skip", "encoding", "quote", "decimal", "where", "format")
+_NAME_LISTS = ("numeric", "binned", "categorical", "names", "unique", "stats")
+
+
+def commas(values: tuple[str, ...]) -> list[str]:
+    """A flag that may be repeated, each time with a list."""
+    return [name for value in values for name in value.split(",")]
+
+
+def number_or_word(text: str) -> Any:
+    for kind in (int, float):
+        try:
+            return kind(text)
+        except ValueError:
+            continue
+    return None if text.lower() == "none" else text
+
+
+def descriptions(*documented: Any) -> dict[str, str]:
+    """What the docstrings say of each argument; the later ones win."""
+    text = "\n".join(inspect.getdoc(thing) or "" for thing in documented)
+    entries = re.findall(r"^    (\w+): (.*(?:\n {8}.*)*)", text, re.MULTILINE)
+    return {name: " ".join(words.replace("`", "").split()) for name, words in entries}
+
+
+def flag(name: str, default: Any, description: str) -> Callable[[Command], Command]:
+    spellings = list(dict.fromkeys([name.replace("_", "-"), name]))
+    names, common = (
+        [f"--{spelling}" for spelling in spellings],
+        {"help": description, "show_default": default is not None},
+    )
+    if isinstance(default, bool) or name in ("progress", "header"):
+        return click.option(f"--{name}/--no-{name}", default=default, **common)
+    if name in _NAME_LISTS:
+        listed = {"callback": lambda _, __, values: commas(values) or default}
+        return click.option(*names, name, multiple=True, metavar="A,B", **listed, help=description)
+    if name == "interactions":
+        crosses = {
+            "callback": lambda _, __, values: (
+                "pairs" if values == ("pairs",) else [value.split(",") for value in values] or None
+            )
+        }
+        return click.option(*names, name, multiple=True, metavar="A,B|pairs", **crosses, help=description)
+    kind = (
+        int
+        if name in ("threads", "iterations")
+        else click.Choice(list(FORMATS))
+        if name == "format"
+        else str
+        if default is None
+        else type(default)
+    )
+    return click.option(*names, name, default=default, type=kind, **common)
+
+
+def flags(defaults: dict[str, Any], described: dict[str, str]) -> Callable[[Command], Command]:
+    def decorate(command: Command) -> Command:
+        for name, default in reversed(defaults.items()):
+            command = flag(name, default, described.get(name, ""))(command)
+        return command
+
+    return decorate
+
+
+def reading(command: Command) -> Command:
+    """Adds FILE... and the options of `read`; the command gets `files`, to be streamed."""
+
+    @functools.wraps(command)
+    def opened(paths: tuple[str, ...], **arguments: Any) -> Any:
+        options = {name: arguments.pop(name) for name in READ_OPTIONS}
+        options["separator"] = {"\\t": "\t", "tab": "\t"}.get(options["separator"], options["separator"])
+        return command(files=Files(paths, Options(**options), arguments.get("threads")), **arguments)
+
+    defaults = {name: getattr(Options, name) for name in READ_OPTIONS}
+    return click.argument("paths", metavar="FILE...", nargs=-1, required=True)(
+        flags(defaults, descriptions(read))(opened)
+    )
+
+
+def in_flag_words(message: str) -> str:
+    """A message of the library, with its arguments spelled as flags."""
+    message = (
+        message.replace("header=False", "--no-header")
+        .replace("header=True", "--header")
+        .replace("=[...]", "=A,B,...")
+    )
+    message = re.sub(
+        r'with where=(".*?") in manyhot\.read or (--where \1) on the command line', r"with \2", message
+    )
+    names = "|".join((*READ_OPTIONS, *_NAME_LISTS, "user", "item"))
+    message = re.sub(rf"(?<![\w'\"-])({names})=(?=[ ,;)]|$)", r"--\1", message)
+    return " ".join(re.sub(rf"(?<![\w'\"-])({names})=", r"--\1 ", message).split("\n"))

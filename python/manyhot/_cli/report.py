@@ -1,0 +1,104 @@
+"""One self-contained HTML page about a model."""
+
+import base64
+import functools
+import io
+from collections.abc import Callable, Iterable, Iterator
+from html import escape
+from typing import Any
+
+import numpy as np
+
+from manyhot import FFM, FTRL, HPF, plot
+from manyhot._base import checks
+from manyhot._base.archive import Json
+from manyhot._base.running import quiet
+from manyhot._cli.summary import describe, shown
+from manyhot._clicks.base import ClickModel
+from manyhot._io.source import Source
+from manyhot._recommend.base import Recommender
+from manyhot._recommend.ranking import top_by_factor
+
+_SAMPLE_ROWS, _TOP = 10_000, 25
+_STYLE = """
+body { font: 15px/1.5 system-ui, sans-serif; max-width: 70rem; margin: 2rem auto; padding: 0 1rem; color: #222 }
+table { border-collapse: collapse } img { width: 34rem; max-width: 100% }
+td, th { text-align: left; vertical-align: top; padding: .2rem 1rem .2rem 0; border-bottom: 1px solid #ddd }
+"""
+
+
+def _table(title: str, header: Iterable[str], rows: Iterable[Iterable[Any]]) -> str:
+    head = "".join(f"<th>{escape(name)}</th>" for name in header)
+    body = "".join(
+        "<tr>" + "".join(f"<td>{escape(shown(cell))}</td>" for cell in row) + "</tr>" for row in rows
+    )
+    return f"<h2>{escape(title)}</h2><table><tr>{head}</tr>{body}</table>"
+
+
+def _picture(draw: Callable[..., Any]) -> str:
+    figure, png = (
+        checks.extra("matplotlib.figure", "plot").Figure(figsize=(6, 4.6), layout="constrained"),
+        io.BytesIO(),
+    )
+    ax = draw(ax=figure.subplots())
+    figure.savefig(png, format="png", dpi=130)
+    return f'<img alt="{escape(ax.get_title())}" src="data:image/png;base64,{base64.b64encode(png.getvalue()).decode()}">'
+
+
+def _drawings(model: Any, test: Source, y: str | None, metrics: Json) -> Iterator[Callable[..., Any]]:
+    if isinstance(model, ClickModel | HPF) and model.history_.num_rows > 1:
+        yield functools.partial(plot.learning_curve, model)
+    if isinstance(model, Recommender):
+        yield functools.partial(plot.precision_by_activity, model, test, metrics["n"])
+    else:
+        yield functools.partial(plot.calibration, model, test, y)
+    if metrics.get("auc") is not None:
+        yield functools.partial(plot.roc, model, test, y)
+    if isinstance(model, FFM):
+        yield functools.partial(plot.field_pairs, model, test)
+    if isinstance(model, HPF):
+        check = model.check(replicates=5)
+        yield from (functools.partial(plot.predictive_check, check, of) for of in check)
+
+
+def _strongest(model: Any, test: Source) -> str:
+    if isinstance(model, Recommender):
+        state = model._fitted
+        top, weight = (
+            top_by_factor(state, 8, quiet()).to_pylist(),
+            np.abs(model.user_factors_.sum(axis=0) * model.item_factors_.sum(axis=0)),
+        )
+        rows = (
+            (factor, [str(row["item"]) for row in top if row["factor"] == factor])
+            for factor in np.argsort(-weight)[:_TOP].tolist()
+        )
+        return _table("The largest factors", ["factor", "top items"], rows)
+    if not isinstance(model, ClickModel):
+        return ""
+    inputs = model._view()[0]
+    sample = next(inputs.windows(test, model))[0].slice(0, _SAMPLE_ROWS).rename_columns(inputs.used)
+    if isinstance(model, FTRL):
+        weights = model.weights(sample).slice(0, _TOP).to_pylist()
+        return _table("The largest weights", ["column", "value", "weight"], (row.values() for row in weights))
+    parts = model.explain(sample)
+    spreads = sorted(
+        zip((float(np.std(part.to_numpy())) for part in parts.columns), parts.column_names, strict=True),
+        reverse=True,
+    )
+    return _table("What moves the score most", ["standard deviation", "column or pair"], spreads[:_TOP])
+
+
+def page(model: Any, test: Source, y: str | None, metrics: Json) -> str:
+    title = escape(f"{type(model).__name__} on {test.title}")
+    figures = ((name, value) for name, value in metrics.items() if name != "by_activity")
+    return "\n".join(
+        [
+            f'<!doctype html><html lang="en"><meta charset="utf-8"><title>{title}</title><style>{_STYLE}</style><h1>{title}</h1>',
+            _table("Metrics", ["metric", "value"], figures),
+            "<h2>Pictures</h2>",
+            *map(_picture, _drawings(model, test, y, metrics)),
+            _strongest(model, test),
+            _table("The model", ["", ""], describe(model).items()),
+            "</html>",
+        ]
+    )

@@ -1,0 +1,151 @@
+"""Pictures of a model. Each function draws on the axes given, or on new ones, and returns them.
+
+Needs the extra `plot`.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from manyhot._base import checks
+from manyhot._clicks.base import ClickModel
+from manyhot._clicks.columns import field_names
+from manyhot._clicks.machines import FFM
+from manyhot._clicks.scorer import Scorer
+from manyhot._io.frames import open_source
+from manyhot._recommend.base import Recommender
+from manyhot._recommend.hpf import HPF
+from manyhot._selection.evaluate import evaluate
+
+__all__ = ["calibration", "field_pairs", "learning_curve", "precision_by_activity", "predictive_check", "roc"]
+
+_SAMPLE_ROWS = 10_000
+
+
+def _expect(model: Any, kind: Any, what: str) -> None:
+    if not isinstance(model, kind):
+        raise TypeError(f"this plot is for {what}, not {model!r}")
+
+
+def _axes(ax: Any, title: str, x: str, y: str) -> Any:
+    ax = ax or checks.extra("matplotlib.pyplot", "plot").subplots(layout="constrained")[1]
+    ax.set(title=title, xlabel=x, ylabel=y)
+    return ax
+
+
+def learning_curve(model: Any, ax: Any = None) -> Any:
+    """A click model's log loss by epoch, or HPF's held-out log-likelihood by iteration."""
+    _expect(model, ClickModel | HPF, "FTRL, FM, FFM and HPF")
+    history = model.history_.to_pydict()
+    if isinstance(model, HPF):
+        ax = _axes(ax, "Learning curve", "iteration", "held-out log-likelihood")
+        ax.plot(history["iteration"], history["held_out_log_likelihood"], marker="o")
+        return ax
+    ax = _axes(ax, "Learning curve", "epoch", "log loss")
+    ax.plot(history["epoch"], history["train_loss"], marker="o", label="training")
+    if model.best_epoch_:
+        ax.plot(history["epoch"], history["validation_loss"], marker="o", label="validation")
+        ax.axvline(model.best_epoch_, color="grey", linestyle=":", label="epoch kept")
+    ax.locator_params(axis="x", integer=True, min_n_ticks=1)
+    ax.legend()
+    return ax
+
+
+def _by_score(model: Any, test: Any, y: Any) -> tuple[Any, Any]:
+    """Probabilities in rising order, and their labels."""
+    _expect(model, Scorer, "click models")
+    logits, labels, _ = model._scored(test, y)
+    order = np.argsort(logits, kind="stable")
+    return 1 / (1 + np.exp(-np.clip(logits[order], -35, 35))), labels[order].astype(float)
+
+
+def calibration(model: Any, test: Any, y: Any = None, bins: int = 10, ax: Any = None) -> Any:
+    """The real rate against the predicted one, in bins of about equal size."""
+    scores, labels = _by_score(model, test, y)
+    # A bin starts at the first of any tied scores.
+    starts = np.unique(
+        np.searchsorted(
+            scores, scores[np.arange(checks.whole("bins", bins, 1, 10_000)) * len(scores) // bins]
+        )
+    )
+    predicted, observed = (
+        np.add.reduceat(values, starts) / np.diff(starts, append=len(scores)) for values in (scores, labels)
+    )
+    ax = _axes(ax, "Calibration", "predicted probability", "observed rate")
+    ends = [min(predicted.min(), observed.min()), max(predicted.max(), observed.max())]
+    ax.plot(ends, ends, color="grey", linestyle=":", label="perfect")
+    ax.plot(predicted, observed, marker="o", label=type(model).__name__)
+    ax.legend()
+    return ax
+
+
+def roc(model: Any, test: Any, y: Any = None, ax: Any = None) -> Any:
+    """The share of positives found against the share of negatives taken for positives."""
+    scores, labels = (values[::-1] for values in _by_score(model, test, y))
+    if labels.min() == labels.max():
+        raise ValueError("the test rows have one class, so they have no ROC curve")
+    ends = np.flatnonzero(np.diff(scores, append=-1))
+    false, true = (np.append(0, np.cumsum(kind)[ends]) / kind.sum() for kind in (1 - labels, labels))
+    area, shown = (
+        np.sum(np.diff(false) * (true[1:] + true[:-1]) / 2),
+        np.linspace(0, len(ends), min(len(ends) + 1, 2000)).astype(int),
+    )
+    ax = _axes(ax, "ROC", "false positive rate", "true positive rate")
+    ax.plot([0, 1], [0, 1], color="grey", linestyle=":", label="chance")
+    ax.plot(false[shown], true[shown], label=f"{type(model).__name__}, AUC {area:.3f}")
+    ax.legend(loc="lower right")
+    return ax
+
+
+def field_pairs(model: Any, X: Any, ax: Any = None) -> Any:
+    """How much each pair of FFM's fields moves the score: its standard deviation over the first rows of `X`."""
+    _expect(model, FFM, "FFM")
+    inputs, names = model._view()[0], field_names(model._fitted.layout["columns"])
+    sample = next(inputs.windows(open_source(X), model))[0].slice(0, _SAMPLE_ROWS).rename_columns(inputs.used)
+    strength, pairs = np.full((len(names), len(names)), np.nan), np.triu_indices(len(names), 1)
+    strength[pairs] = strength[pairs[::-1]] = [
+        np.std(pair.to_numpy()) for pair in model.explain(sample).columns[1 + len(names) :]
+    ]
+    ax = _axes(ax, "Strength of field pairs", "", "")
+    ax.figure.colorbar(ax.imshow(strength, vmin=0), ax=ax, label="standard deviation of the pair's score")
+    text = {"fontsize": min(9, 200 / len(names)), "parse_math": False}
+    ax.set_xticks(range(len(names)), [name[:24] for name in names], rotation=90, **text)
+    ax.set_yticks(range(len(names)), [name[:24] for name in names], **text)
+    return ax
+
+
+def predictive_check(check: Any, of: str = "user_activity", ax: Any = None) -> Any:
+    """The observed distribution against the replicates', on log axes.
+
+    Args:
+        check: What `HPF.check` returned, or the model itself.
+        of: "user_activity" or "item_popularity".
+    """
+    _expect(check, HPF | dict, "HPF or the result of its check()")
+    by_user = checks.choice("of", of, ("user_activity", "item_popularity")) == "user_activity"
+    table = (check.check() if isinstance(check, HPF) else check)[of].slice(1)
+    size, observed, mean, low, high = (
+        table[name].to_numpy() for name in ("from", "observed", "replicated", "low", "high")
+    )
+    names = ("items a user has", "users") if by_user else ("users an item has", "items")
+    ax = _axes(ax, "Posterior predictive check", f"{names[0]} (start of bin)", names[1])
+    ax.fill_between(
+        size, np.maximum(low, 0.5), np.maximum(high, 0.5), alpha=0.3, label="range of the replicates"
+    )
+    ax.plot(size[mean >= 0.5], mean[mean >= 0.5], label="replicated")
+    ax.plot(size[observed > 0], observed[observed > 0], "o", color="black", label="observed")
+    ax.set(xscale="log", yscale="log", ylim=(0.5, None))
+    ax.legend()
+    return ax
+
+
+def precision_by_activity(model: Any, test: Any, n: int = 20, ax: Any = None) -> Any:
+    """Normalised precision for users with few and with many training pairs."""
+    _expect(model, Recommender, "recommenders")
+    groups = evaluate(model, test, n=n)["by_activity"]
+    ax = _axes(ax, "Precision by user activity", "training pairs of a user", f"normalised precision at {n}")
+    ax.bar(
+        [f"{group['from']}–{group['to']}" for group in groups],
+        [group["normalized_precision"] for group in groups],
+    )
+    return ax

@@ -1,0 +1,10 @@
+"""Training and scoring on a Ray cluster. Needs the extra `ray`."""
+
+from manyhot._base import checks
+
+checks.extra("ray.data", "ray")
+
+from manyhot.ray._fit import fit, fit_transform  # noqa: E402
+from manyhot.ray._scoring import predict_proba, recommend, transform  # noqa: E402
+
+__all__ = ["fit", "fit_transform", "predict_proba", "recommend", "transform"]

@@ -1,0 +1,107 @@
+"""Fitting any model on a cluster."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from manyhot._base import checks
+from manyhot._base.writing import PathLike
+from manyhot._clicks import stopping
+from manyhot._clicks.base import ClickModel
+from manyhot._encode import holdout as holdouts
+from manyhot._encode.base import Encoder
+from manyhot._recommend.hpf import HPF
+from manyhot._recommend.interactions import Roles
+from manyhot.ray import _clicks, _encoders, _hpf, _shards
+from manyhot.ray._cluster import Cluster, own_errors
+
+
+def _check_names(**given: Any) -> None:
+    for name, value in given.items():
+        if value is not None and not isinstance(value, str):
+            raise TypeError(f"on a cluster, {name} must be the name of a column")
+
+
+def fit(
+    model: Any,
+    data: Any,
+    y: str | None = None,
+    *,
+    user: str | None = None,
+    item: str | None = None,
+    value: str | None = None,
+    sample_weight: str | None = None,
+    validation: Any = "auto",
+    workers: int | None = None,
+    address: str | None = None,
+    checkpoint: PathLike | None = None,
+) -> Any:
+    """Fits `model` on a cluster and returns it: an ordinary model, which needs Ray no more.
+
+    HPF and the encoders give what one machine would. FTRL, FM and FFM are close to it, not equal.
+    Workers that die are replaced, and the run goes on from its last round.
+
+    Args:
+        model: `HPF`, an encoder, `FTRL`, `FM` or `FFM`.
+        data: A Ray Dataset, or files that every node can read.
+        y: The label's column; likewise `sample_weight`, and for HPF `user`, `item` and `value`.
+        validation: For a click model: "auto", None, a share of the rows, files or a Dataset.
+        workers: By default one for each node. They share the cluster's CPUs, unless `model.threads` is set.
+        address: The cluster, if Ray is not yet connected. Without one, Ray starts on this machine.
+        checkpoint: A file to write after each round of HPF or a click model, to resume from if it
+            exists, and to remove at the end.
+    """
+    if not isinstance(model, HPF | Encoder | ClickModel):
+        raise TypeError(f"a cluster can fit HPF, the encoders, FTRL, FM and FFM, not {model!r}")
+    settings = model._settings()
+    _check_names(y=y, sample_weight=sample_weight, user=user, item=item, value=value)
+    if settings.get("metric") == "auc":
+        raise ValueError("on a cluster, early stopping watches the log loss; set metric='log_loss'")
+    cluster = Cluster(workers, model.threads, address)
+    with (
+        own_errors(),
+        model._running("fit on Ray", unit="rounds" if isinstance(model, ClickModel) else "iterations") as bar,
+    ):
+        if isinstance(model, HPF):
+            roles = Roles().changed(user, item, value)
+            table = _shards.load(data, cluster, [name for name in roles if name is not None])
+            return model._swap_in(_hpf.fit(model, table, roles, cluster, checkpoint, bar))
+        table = _shards.load(data, cluster)
+        if isinstance(model, Encoder):
+            return model._swap_in(_encoders.fit(model, table, y, sample_weight, cluster)[1])
+        share, given = stopping.split_validation(
+            validation, model._auto_share * (table.end >= stopping.MIN_ROWS_TO_HOLD)
+        )
+        held = share if given is None else _shards.load(validation, cluster)
+        return model._swap_in(_clicks.fit(model, table, (y, sample_weight), held, cluster, checkpoint, bar))
+
+
+def fit_transform(
+    encoder: Any,
+    data: Any,
+    y: str | None = None,
+    *,
+    sample_weight: str | None = None,
+    keep: Sequence[str] = (),
+    workers: int | None = None,
+    address: str | None = None,
+) -> Any:
+    """Fits `encoder`, and returns a Dataset of the same leak-free features as its own `fit_transform`.
+
+    The columns in `keep` come first, as they are. The other arguments are those of `fit`.
+    """
+    if not isinstance(encoder, Encoder):
+        raise TypeError(f"fit_transform takes an encoder, not {encoder!r}")
+    if holdouts.is_splitter(encoder.holdout):
+        raise ValueError(
+            "a splitter needs all the rows in one place; use a number of folds, Earlier or Groups"
+        )
+    encoder._settings()
+    _check_names(y=y, sample_weight=sample_weight)
+    cluster = Cluster(workers, encoder.threads, address)
+    with own_errors():
+        table = _shards.load(data, cluster)
+        kept = list(map(table.resolve, checks.optional_names("keep", keep)))
+        task, state = _encoders.fit(encoder, table, y, sample_weight, cluster)
+        features = _encoders.fit_transform(task, state.core, table, kept, cluster)
+    encoder._swap_in(state)
+    return _shards.in_order(features)

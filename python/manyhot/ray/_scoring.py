@@ -1,0 +1,95 @@
+"""Scoring a Dataset. The results are lazy, as Ray's own transformations are."""
+
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import pyarrow as pa
+import ray
+
+from manyhot._base import checks
+from manyhot._base.estimator import from_bytes
+from manyhot._clicks.scorer import Scorer
+from manyhot._encode.base import Encoder
+from manyhot._io.source import Source
+from manyhot._recommend.base import Recommender
+from manyhot.ray._cluster import connect
+from manyhot.ray._shards import as_files, in_order
+
+_USERS_IN_A_BLOCK = 1 << 14
+
+
+@functools.lru_cache(maxsize=1)
+def _model(reference: Any) -> Any:
+    """Loads a model once in each worker process. Ray gives every task one CPU."""
+    return from_bytes(ray.get(reference)).set_params(threads=1, progress=False)
+
+
+def _shared(model: Any, kind: type, what: str) -> Any:
+    if not isinstance(model, kind):
+        raise TypeError(f"expected {what}, not {model!r}")
+    data = model._to_bytes(**({"compact": True} if kind is Scorer else {}))  # type: ignore[attr-defined]
+    connect()
+    return ray.put(data)
+
+
+def _mapped(data: Any, used: list[str], keep: Sequence[str], work: Callable[[pa.Table], pa.Table]) -> Any:
+    files = as_files(data)
+    header = files or Source(data.columns() or [])
+    found, kept = (
+        list(map(header.resolve, used)),
+        list(map(header.resolve, checks.optional_names("keep", keep))),
+    )
+
+    def scored(features: pa.Table, original: pa.Table) -> pa.Table:
+        result = work(features.select(found).rename_columns(used))
+        return pa.table([*original.select(kept).columns, *result.columns], kept + result.column_names)
+
+    if files is None:
+        return in_order(data).map_batches(
+            lambda table: scored(table, table), batch_format="pyarrow", batch_size=None
+        )
+    parts = files.one_by_one()
+
+    def read(numbers: pa.Table) -> Iterator[pa.Table]:
+        for part in (parts[number] for number in numbers.column(0).to_pylist()):
+            for table, _ in part.verbatim(list(dict.fromkeys(found + kept))):
+                yield scored(part.with_fractions(table.select(found)), table)
+
+    numbers = ray.data.range(len(parts), override_num_blocks=len(parts))
+    return in_order(numbers).map_batches(read, batch_format="pyarrow", batch_size=None)
+
+
+def predict_proba(model: Any, data: Any, *, keep: Sequence[str] = ()) -> Any:
+    """A Dataset of the columns in `keep` and the positive class's `probability`, for a Dataset or files."""
+    shared = _shared(model, Scorer, "a click model")
+    return _mapped(
+        data,
+        model._view()[0].used,
+        keep,
+        lambda table: pa.table({"probability": _model(shared).predict_proba(table)[:, 1]}),
+    )
+
+
+def transform(encoder: Any, data: Any, *, keep: Sequence[str] = ()) -> Any:
+    """A Dataset of the columns in `keep` and the encoder's features, for a Dataset or files."""
+    shared = _shared(encoder, Encoder, "an encoder")
+    return _mapped(data, encoder._fitted.inputs.used, keep, lambda table: _model(shared).transform(table))
+
+
+def recommend(
+    model: Any, n: int = 10, include_seen: bool = False, allow: Any = None, deny: Any = None
+) -> Any:
+    """A Dataset of what the model's own `recommend` gives for all its users."""
+    shared = _shared(model, Recommender, "a recommender")
+    users = model._fitted.data.users
+    model.recommend(users.values[:1], n, include_seen, allow, deny)
+
+    def ranked(numbers: pa.Table) -> pa.Table:
+        loaded = _model(shared)
+        return loaded.recommend(
+            loaded._fitted.data.users.values.take(numbers.column(0)), n, include_seen, allow, deny
+        )
+
+    numbers = ray.data.range(len(users), override_num_blocks=len(users) // _USERS_IN_A_BLOCK + 1)
+    return in_order(numbers).map_batches(ranked, batch_format="pyarrow", batch_size=None)

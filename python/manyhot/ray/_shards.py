@@ -1,0 +1,99 @@
+"""A table that lies in the object store, and row ranges of it. The driver holds only references."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+import ray
+
+from manyhot._io.files import Files
+from manyhot._io.frames import is_paths
+from manyhot._io.source import Source, Window, rebatched, selected
+from manyhot.ray._cluster import Cluster
+
+
+class Block(NamedTuple):
+    reference: Any
+    first_row: int
+    rows: int
+
+
+class Shard(Source):
+    """The rows from `start` to `end`, numbered as in the whole table."""
+
+    title = "the data"
+
+    def __init__(
+        self, names: Sequence[str], blocks: list[Block], start: int, end: int, like: Source | None = None
+    ) -> None:
+        super().__init__(names)
+        self.blocks = [
+            block for block in blocks if block.first_row < end and start < block.first_row + block.rows
+        ]
+        self.start, self.end, self._like = start, end, like
+        if like is not None:
+            self.textual, self.default_label = like.textual, like.default_label
+
+    def find(self, name: str | int) -> str | None:
+        return super().find(name) if self._like is None else self._like.find(name)
+
+    def part(self, start: int, end: int) -> "Shard":
+        return Shard(self.names, self.blocks, start, end, self._like)
+
+    def split(self, count: int) -> list["Shard"]:
+        """Up to `count` consecutive parts, of equal size and none empty."""
+        cuts = sorted({self.start + (self.end - self.start) * part // count for part in range(count + 1)})
+        return [self.part(start, end) for start, end in itertools.pairwise(cuts)]
+
+    def windows(self, columns: Sequence[str]) -> Iterator[Window]:
+        def tables() -> Iterator[pa.Table]:
+            for block in self.blocks:
+                start, end = max(self.start - block.first_row, 0), self.end - block.first_row
+                yield selected(ray.get(block.reference)[start:end], columns)
+
+        return ((table, self.start + first) for table, first in rebatched(tables(), pa.table({})))
+
+
+def as_files(data: Any) -> Files | None:
+    if isinstance(data, ray.data.Dataset):
+        return None
+    if not is_paths(data) and not isinstance(data, Files):
+        raise TypeError(
+            f"expected the paths of files or a Ray Dataset, not {type(data).__name__}; see ray.data.from_arrow"
+        )
+    return (data if isinstance(data, Files) else Files(data)).absolute()
+
+
+def read_file(files: Files, columns: Sequence[str]) -> Iterator[pa.Table]:
+    # Ray knows a task that streams by its being a generator function.
+    for table, _ in files.windows(columns):
+        yield table
+
+
+def _count(table: pa.Table) -> int:
+    return table.num_rows
+
+
+def in_order(dataset: Any) -> Any:
+    """A dataset with the same rows, whose blocks keep their order."""
+    ordered = ray.data.Dataset.copy(dataset, _deep_copy=True)
+    ordered.context.execution_options.preserve_order = True
+    return ordered
+
+
+def load(data: Any, cluster: Cluster, wanted: Sequence[Any] | None = None) -> Shard:
+    """Reads the `wanted` columns, or all, on the cluster."""
+    files = as_files(data)
+    header = files or Source(data.columns() or [])
+    names = header.names if wanted is None else list(dict.fromkeys(map(header.resolve, wanted)))
+    if files is None:
+        references = in_order(data).select_columns(names).to_arrow_refs()
+    else:
+        streams = cluster.start(read_file, ((part, names) for part in files.one_by_one()))
+        references = [reference for stream in streams for reference in stream]
+    counts = list(cluster.map(_count, ((reference,) for reference in references)))
+    if not sum(counts):
+        raise ValueError("the data has no rows to fit on")
+    blocks = list(map(Block, references, itertools.accumulate(counts, initial=0), counts))
+    return Shard(names, blocks, 0, sum(counts), files)
