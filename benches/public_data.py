@@ -1,0 +1,53 @@
+"""The public data sets, split as the quality tables have them. `docs/quality.md` says where to get them."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+import manyhot as mh
+
+CLICK_SETS = {
+    "amazon": ("amazon_access/train.csv", "ACTION", []),
+    "bank": ("bank_marketing/bank-additional-full.csv", "y", ["duration"]),
+    "avazu": ("avazu/train.csv", "click", ["id"]),
+}
+RANKING_SETS = ("lastfm", "retail", "gowalla")
+
+
+def path(name: str) -> Path:
+    folder = os.environ.get("MANYHOT_DATA")
+    if not folder:
+        raise FileNotFoundError("set MANYHOT_DATA to the folder of the public data sets")
+    return Path(folder) / name
+
+
+def clicks(name: str) -> tuple[pa.Table, pa.Table, str]:
+    """The training rows, the test rows and the label's column."""
+    file, label, dropped = CLICK_SETS[name]
+    table = mh.read(path(file)).drop_columns(dropped)
+    rows = np.arange(table.num_rows)
+    tested = rows >= 8000 if name == "avazu" else rows % 5 == 4
+    return table.filter(~tested), table.filter(tested), label
+
+
+def pairs(name: str) -> pa.Table:
+    """Distinct `user`, `item`, `value` rows, sorted."""
+    if name == "lastfm":
+        table = mh.read(path("lastfm/user_artists.dat"))
+    elif name == "retail":
+        lines = mh.read(path("online_retail/online_retail.csv.gz"), where="Quantity > 0 AND CustomerID > 0")
+        table = lines.group_by(["CustomerID", "StockCode"]).aggregate([([], "count_all")])
+    else:
+        table = mh.read(path("gowalla/gowalla.parquet"))
+        table = table.append_column("value", pa.repeat(1, table.num_rows))
+    table = table.rename_columns(["user", "item", "value"])
+    return table.take(pc.sort_indices(table, [("user", "ascending"), ("item", "ascending")]))
+
+
+def ranking(name: str) -> tuple[pa.Table, pa.Table]:
+    table = pairs(name)
+    tested = np.random.default_rng(0).random(table.num_rows) < 0.2
+    return table.filter(~tested), table.filter(tested)
