@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 Name = str | int
+_EXTRAS = {"plot": "matplotlib", "tune": "scikit-learn", "ray": '"ray[data]"'}
 
 
 def whole(name: str, value: Any, low: int, high: int = 2**31 - 1) -> int:
@@ -31,6 +32,12 @@ def share(name: str, value: Any) -> float:
     if isinstance(value, numbers.Real) and not 0 < float(value) < 1:
         raise ValueError(f"{name} must be a share between 0 and 1, such as 0.2, not {value}")
     return number(name, value, 0, 1)
+
+
+def number_or_auto(name: str, value: Any, low: float, high: float) -> float | str:
+    if isinstance(value, str):
+        return choice(f"{name}, unless it is a number,", value, ["auto"])
+    return number(name, value, low, high)
 
 
 def seed(value: Any) -> int:
@@ -82,4 +89,4 @@ def extra(module: str, name: str) -> ModuleType:
     try:
         return importlib.import_module(module)
     except ImportError as error:
-        raise ImportError(f'this needs {module.split(".")[0]}: pip install "manyhot[{name}]"') from error
+        raise ImportError(f"this needs the extra '{name}': pip install {_EXTRAS[name]}") from error

@@ -14,6 +14,7 @@ from manyhot._io.options import FORMATS, Options
 Command = Callable[..., Any]
 
 READ_OPTIONS = ("separator", "header", "names", "skip", "encoding", "quote", "decimal", "where", "format")
+_TYPES = {"threads": int, "iterations": int, "format": click.Choice(list(FORMATS))}
 _NAME_LISTS = ("numeric", "binned", "categorical", "names", "unique", "stats")
 
 
@@ -22,7 +23,9 @@ def commas(values: tuple[str, ...]) -> list[str]:
     return [name for value in values for name in value.split(",")]
 
 
-def number_or_word(text: str) -> Any:
+def number_or_word(text: Any) -> Any:
+    if not isinstance(text, str):
+        return text
     for kind in (int, float):
         try:
             return kind(text)
@@ -56,15 +59,11 @@ def flag(name: str, default: Any, description: str) -> Callable[[Command], Comma
             )
         }
         return click.option(*names, name, multiple=True, metavar="A,B|pairs", **crosses, help=description)
-    kind = (
-        int
-        if name in ("threads", "iterations")
-        else click.Choice(list(FORMATS))
-        if name == "format"
-        else str
-        if default is None
-        else type(default)
-    )
+    if (name, default) == ("l2", "auto"):
+        return click.option(
+            *names, name, default=default, type=number_or_word, metavar="FLOAT|auto", **common
+        )
+    kind = _TYPES.get(name, str if default is None else type(default))
     return click.option(*names, name, default=default, type=kind, **common)
 
 

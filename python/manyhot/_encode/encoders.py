@@ -49,9 +49,7 @@ def _blocks(blocks: Any) -> list[Any] | None:
 
 
 def _smoothing(smoothing: Any) -> float | str:
-    if isinstance(smoothing, str):
-        return checks.choice("smoothing, unless it is a number,", smoothing, ["auto"])
-    return checks.number("smoothing", smoothing, 0, 1e15)
+    return checks.number_or_auto("smoothing", smoothing, 0, 1e15)
 
 
 def _block_plan(settings: Json, stats: Sequence[str], source: Source, features: list[str]) -> Plan:

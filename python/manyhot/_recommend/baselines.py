@@ -25,6 +25,10 @@ class Alternating(Recommender):
     def _start_range(self, settings: Json, pairs: _core.Pairs, data: Interactions) -> tuple[float, float]:
         raise NotImplementedError
 
+    def _resolved(self, settings: Json, pairs: _core.Pairs, data: Interactions) -> Json:
+        """The settings that depend on the data. They are kept as the record of the fit."""
+        return {}
+
     def _step(
         self, settings: Json, own: _core.Matrix, others: _core.Matrix, pairs: _core.Pairs, run: Run
     ) -> None:
@@ -37,6 +41,7 @@ class Alternating(Recommender):
         with self._running("fit", iterations, "iterations") as bar:
             run = silenced(bar)
             pairs = scaled(data.pairs, counts, settings, run)
+            resolved = self._resolved(settings, pairs, data)
             by_item, limits = pairs.transposed(run), self._start_range(settings, pairs, data)
             users, items = (
                 _core.Matrix.noise(run, ids.keys, settings["factors"], limits, settings["seed"] ^ side << 63)
@@ -46,10 +51,10 @@ class Alternating(Recommender):
                 users.place(previous.parameters.users, previous.users)
                 items.place(previous.parameters.items, previous.items)
             for _ in range(iterations):
-                self._step(settings, users, items, pairs, run)
-                self._step(settings, items, users, by_item, run)
+                self._step(settings | resolved, users, items, pairs, run)
+                self._step(settings | resolved, items, users, by_item, run)
                 advance(bar)
-        return Factors(users, items), []
+        return Factors(users, items), [resolved]
 
 
 def _filled(rows: Array, factors: int, value: float, run: Run) -> _core.Matrix:
@@ -65,7 +70,7 @@ class ALS(Alternating, kind="ALS"):
     Args:
         factors: The length of each vector.
         alpha: How much more a pair counts than an empty cell; 0 is unweighted factorization.
-        l2: Shrinks the factors.
+        l2: Shrinks the factors. "auto" grows with the confidence and the number of pairs; `l2_` tells it.
         iterations: Rounds of three conjugate-gradient steps for every user and item.
     """
 
@@ -73,7 +78,7 @@ class ALS(Alternating, kind="ALS"):
         self,
         factors: int = 64,
         alpha: float = 2.0,
-        l2: float = 30.0,
+        l2: float | str = "auto",
         iterations: int = 15,
         counts: str = "log",
         scale: float = 1.0,
@@ -88,8 +93,16 @@ class ALS(Alternating, kind="ALS"):
 
     def _settings(self) -> Json:
         return super()._settings() | {
-            name: checks.number(name, getattr(self, name), 0, 1e9) for name in ("alpha", "l2")
+            "alpha": checks.number("alpha", self.alpha, 0, 1e9),
+            "l2": checks.number_or_auto("l2", self.l2, 0, 1e9),
         }
+
+    def _resolved(self, settings: Json, pairs: _core.Pairs, data: Interactions) -> Json:
+        if settings["l2"] != "auto":
+            return {"l2": settings["l2"]}
+        # l2 shrinks singular values, and those of noise are near the root of the pairs in a row.
+        confidence = 1 + settings["alpha"] * pairs.moments()[0] / len(pairs)
+        return {"l2": min(confidence * math.sqrt(len(pairs) / math.sqrt(math.prod(data.shape))), 1e9)}
 
     def _start_range(self, settings: Json, pairs: _core.Pairs, data: Interactions) -> tuple[float, float]:
         return -0.1, 0.1
@@ -108,12 +121,15 @@ class ALS(Alternating, kind="ALS"):
         )
 
     def _fold_in(self, state: Factored, pairs: _core.Pairs, run: Run) -> _core.Matrix:
-        factors = state.settings["factors"]
+        settings, factors = state.settings | state.history[0], state.settings["factors"]
         users = _filled(pairs.row_sizes(), factors, 0, run)
-        self._step(
-            state.settings, users, state.parameters.items, state.scaled(pairs, run), run, steps=2 * factors
-        )
+        self._step(settings, users, state.parameters.items, state.scaled(pairs, run), run, steps=2 * factors)
         return users
+
+    @property
+    def l2_(self) -> float:
+        """The `l2` that the fit used."""
+        return self._fitted.history[0]["l2"]
 
 
 class NMF(Alternating, kind="NMF"):

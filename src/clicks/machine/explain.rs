@@ -1,6 +1,6 @@
 //! A row's score split into the bias, the fields and, for FFM, the pairs of fields.
 
-use super::Machine;
+use super::{Machine, ffm};
 use crate::error::Result;
 use crate::features::Rows;
 use crate::runtime::Job;
@@ -19,6 +19,7 @@ impl Machine {
         let (fields, factors) = (rows.fields, self.settings.factors);
         let width = self.settings.parameters(fields);
         let (mut shares, mut sums) = (Vec::new(), vec![0.0; fields * width]);
+        let linear = if self.settings.field_aware { ffm::linear_scale(fields) } else { 1.0 };
         let slabs = || self.weights.shards.iter().flat_map(|shard| &shard.slabs);
         for row in 0..rows.rows {
             job.check()?;
@@ -31,7 +32,7 @@ impl Machine {
             }
             shares.push(self.weights.bias[0]);
             let first = shares.len();
-            shares.extend(sums.chunks(width).map(|field| field[width - 1]));
+            shares.extend(sums.chunks(width).map(|field| linear * field[width - 1]));
             let vector = |field: usize, block: usize| &sums[field * width + block * factors..][..factors];
             if self.settings.field_aware {
                 for (left, right) in

@@ -18,6 +18,12 @@ const AHEAD: usize = 12;
 
 type Lines<S> = [f32x16<S>; GROUP];
 
+/// What the linear terms are multiplied by. Unscaled, those of many fields overfit before the pairs
+/// have learned. Part of the saved format.
+pub fn linear_scale(fields: usize) -> f32 {
+    (2.0 / (fields as f32).sqrt()).min(1.0)
+}
+
 pub fn shards(settings: &Settings, fields: usize) -> Vec<Shard> {
     let (groups, mut shards) = (spans(0..fields, GROUP), Vec::new());
     for (first, left) in groups.iter().enumerate() {
@@ -157,7 +163,7 @@ impl<'a, const PLAIN: bool> Side<&'a mut [Cell], PLAIN> {
 }
 
 /// For a diagonal tile, turns transposed lines into slopes: `scale` times each partner, no pair of
-/// a field with itself, and 1 for the linear weight.
+/// a field with itself, and a constant for the linear weight.
 struct Diagonal<S: Simd> {
     pairs: Lines<S>,
     linear: Lines<S>,
@@ -165,13 +171,13 @@ struct Diagonal<S: Simd> {
 
 impl<S: Simd> Diagonal<S> {
     #[inline(always)]
-    fn new(simd: S, scale: f32, has_linear: bool) -> Self {
+    fn new(simd: S, scale: f32, linear_value: f32) -> Self {
         let mut diagonal =
             Self { pairs: [f32x16::splat(simd, 0.0); GROUP], linear: [f32x16::splat(simd, 0.0); GROUP] };
         for place in 0..GROUP {
             let (mut pairs, mut linear) = (Line([scale; LANES]), Line::default());
             pairs.0[4 * place..][..4].fill(0.0);
-            linear.0[4 * place] = f32::from(has_linear);
+            linear.0[4 * place] = linear_value;
             (diagonal.pairs[place], diagonal.linear[place]) = (pairs.load(simd), linear.load(simd));
         }
         diagonal
@@ -206,7 +212,7 @@ pub fn forward<S: Simd, const PLAIN: bool>(
     let left = Side::<_, PLAIN>::new(left);
     if right.is_empty() {
         // Each pair appears twice here.
-        let diagonal = Diagonal::new(simd, scale / 2.0, tile.linear);
+        let diagonal = Diagonal::new(simd, scale / 2.0, f32::from(tile.linear) * linear_scale(rows.fields));
         for (row, out) in batch.zip(out) {
             left.prefetch(rows, row + AHEAD);
             let lines = left.lines(simd, rows, row);
@@ -235,7 +241,7 @@ pub fn backward<S: Simd, const PLAIN: bool>(
     let (left, right) = tile.slabs.split_at_mut(tile.side);
     let mut left = Side::<_, PLAIN>::new_mut(left);
     if right.is_empty() {
-        let diagonal = Diagonal::new(simd, scale, tile.linear);
+        let diagonal = Diagonal::new(simd, scale, f32::from(tile.linear) * linear_scale(rows.fields));
         for (row, &error) in batch.zip(errors) {
             let slopes = diagonal.slopes(simd, left.lines(simd, rows, row));
             left.update(rows, row, slopes, error, left.present(simd, rows, row) * l2, rate);

@@ -105,6 +105,8 @@ pub fn backward<S: Simd, const PLAIN: bool>(
     for line in 0..stride {
         let (vector, after) = masks(simd, settings, line);
         let linear = after * f32::from(shard.linear);
+        // A vector's gradient sums over all fields, so its first steps are damped by their number.
+        let damping = vector.mul_add((rows.fields as f32).sqrt().recip(), after);
         for ((row, &error), sums) in batch.clone().zip(errors).zip(sums.chunks_exact(stride)) {
             // With one feature of value 1: error * (sum - weights) for the vector, error for the linear weight.
             let shared = sums[line].load(simd).mul_add(vector, linear) * error;
@@ -115,7 +117,7 @@ pub fn backward<S: Simd, const PLAIN: bool>(
                     let (weights, value) =
                         (cell.weights.load(simd), if PLAIN { 1.0 } else { rows.value(at) });
                     let gradient = weights.mul_add(own.mul_add(value * value, settings.l2), shared * value);
-                    cell.step(bounded(gradient), settings.learning_rate);
+                    cell.step(bounded(gradient * damping), settings.learning_rate);
                 }
             }
         }

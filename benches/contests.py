@@ -1,0 +1,285 @@
+"""The rows of the speed table. A contestant prepares its input, then does its work `with clock:`.
+
+It returns its quality: a holdout log loss, a normalised precision, or a checksum of its output.
+"""
+
+import functools
+import os
+import re
+import tempfile
+from collections.abc import Callable
+from typing import NamedTuple
+
+import inputs
+import numpy as np
+import public_data
+import pyarrow as pa
+import quality_peers as peers
+
+import manyhot as mh
+
+THREADS = int(os.environ.get("MANYHOT_THREADS", 2))
+BLOCKS = [["site_id"], ["device_ip"], ["device_ip", "device_model"], ["site_id", "C14", "hour"]]
+MACHINE_EPOCHS, HPF_ITERATIONS, PEER_HPF_ITERATIONS = 4, 20, 2
+
+
+def log_loss(probabilities: np.ndarray, test: pa.Table) -> float:
+    labels = test["click"].to_numpy()
+    return float(-np.mean(np.log(np.where(labels == 1, probabilities, 1 - probabilities))))
+
+
+def our_ftrl(clock, rows, from_text=False):
+    train, test = inputs.split_clicks(rows)
+    source = inputs.csv(f"train-{rows}", train) if from_text else train
+    with clock:
+        model = mh.FTRL(threads=THREADS).fit(source, "click")
+    return mh.evaluate(model, test)["log_loss"]
+
+
+def datatable_ftrl(clock, rows):
+    import datatable
+    from datatable.models import Ftrl
+
+    datatable.options.nthreads, datatable.options.progress.enabled = THREADS, False
+    train, test = inputs.split_clicks(rows)
+    X, later = (datatable.Frame(table.drop_columns(["click"]).to_pydict()) for table in (train, test))
+    y = datatable.Frame(train["click"].to_numpy().astype(bool))
+    with clock:
+        model = Ftrl(alpha=0.1, beta=1.0, lambda1=1.0, lambda2=1.0, nbins=2**24)
+        model.fit(X, y)
+    return log_loss(model.predict(later)[:, "True"].to_numpy()[:, 0], test)
+
+
+def _vw_files(rows):
+    tables = zip(("train", "test"), inputs.split_clicks(rows), strict=True)
+    return [
+        inputs.cached(f"{name}-{rows}.vw", functools.partial(inputs.write_vw, table=table, label="click"))
+        for name, table in tables
+    ]
+
+
+def vw_ftrl(clock, rows):
+    from vowpalwabbit import Workspace
+
+    train, test = _vw_files(rows)
+    with clock:
+        workspace = Workspace(f"-d {train} {peers.FTRL_FLAGS}")
+    return log_loss(peers.vw_predictions(workspace, test), inputs.split_clicks(rows)[1])
+
+
+def our_machine(clock, rows, field_aware, from_text=False):
+    train, test = inputs.split_clicks(rows)
+    settings = {"min_count": 10, "epochs": MACHINE_EPOCHS, "threads": THREADS, "l2": 2e-5}
+    model = mh.FFM(4, 0.2, **settings) if field_aware else mh.FM(8, 0.2 / 22**0.5, **settings)
+    train, test = inputs.ffm_files(rows, field_aware) if from_text else (train, test)
+    with clock:
+        model.fit(train, None if from_text else "click", validation=None)
+    return mh.evaluate(model, test)["log_loss"]
+
+
+def xlearn_machine(clock, rows, field_aware, from_text=False):
+    train, test = inputs.ffm_files(rows, field_aware)
+    model = peers.xlearn_model(field_aware)
+    settings = {
+        "task": "binary",
+        "lr": 0.2,
+        "lambda": 2e-5,
+        "k": 4 if field_aware else 8,
+        "epoch": MACHINE_EPOCHS,
+        "nthread": THREADS,
+    }
+    with tempfile.TemporaryDirectory() as folder:
+        model.setTrain(train)
+        model.setNoBin()
+        with inputs.printing_to(f"{folder}/log"), clock:
+            model.fit(settings, f"{folder}/model")
+        if not from_text:
+            # Only the epochs count, as xLearn itself times them: not reading, setting up or saving.
+            with open(f"{folder}/log") as log:
+                epochs = re.findall(r"%.*\s(\d+\.\d+)$", log.read(), re.MULTILINE)
+            assert len(epochs) == MACHINE_EPOCHS
+            clock.seconds = sum(map(float, epochs))
+        return log_loss(peers.xlearn_predictions(model, folder, test), inputs.split_clicks(rows)[1])
+
+
+def our_blocks(clock, rows):
+    table = inputs.clicks(rows)
+    encoder = mh.BlockEncoder(BLOCKS, unique="app_id", smoothing=0, holdout=None, threads=THREADS)
+    with clock:
+        features = encoder.fit_transform(table, "click")
+    return float(sum(column.to_numpy().mean() for column in features.columns))
+
+
+def polars_blocks(clock, rows):
+    import polars as pl
+
+    frame = pl.from_arrow(inputs.clicks(rows))
+    stats = {"count": pl.len(), "mean": pl.col("click").mean(), "unique": pl.col("app_id").n_unique()}
+    with clock:
+        features = frame.select(
+            stat.over(block).alias(f"{block}{name}") for block in BLOCKS for name, stat in stats.items()
+        )
+    return float(sum(column.mean() for column in features))
+
+
+def our_target_encoder(clock, rows):
+    table = inputs.split_clicks(rows)[0]
+    with clock:
+        features = mh.TargetEncoder(smoothing="auto", threads=THREADS).fit_transform(table, "click")
+    return float(np.mean([column.to_numpy().mean() for column in features.columns]))
+
+
+def sklearn_target_encoder(clock, rows):
+    from sklearn.preprocessing import TargetEncoder
+
+    X = inputs.split_clicks(rows)[0].to_pandas()
+    y = X.pop("click")
+    with clock:
+        features = TargetEncoder().fit_transform(X, y)
+    return float(features.mean())
+
+
+def _events(size):
+    return inputs.plays(size) if size else public_data.pairs("gowalla")
+
+
+def our_hpf(clock, size):
+    events = _events(size)
+    with clock:
+        mh.HPF(counts="raw", iterations=HPF_ITERATIONS, threads=THREADS).fit(events, value="value")
+    clock.seconds /= HPF_ITERATIONS
+
+
+def hpfrec_model(iterations):
+    import hpfrec
+
+    quiet = {"check_every": None, "verbose": False, "produce_dicts": False, "keep_data": False}
+    return hpfrec.HPF(
+        k=100, stop_crit="maxiter", maxiter=iterations, ncores=THREADS, reindex=False, random_seed=1, **quiet
+    )
+
+
+def hpfrec_hpf(clock, size):
+    entries, seconds = matrix(_events(size))[0].tocoo(), []
+    # The difference of two fits leaves out its setting up, while ours stays in.
+    for iterations in (1, 1 + PEER_HPF_ITERATIONS):
+        with clock:
+            hpfrec_model(iterations).fit(entries)
+        seconds.append(clock.seconds)
+    clock.seconds = (seconds[1] - seconds[0]) / PEER_HPF_ITERATIONS
+
+
+def matrix(events: pa.Table):
+    """A scipy matrix, with its users and items."""
+    from scipy import sparse
+
+    (users, rows), (items, columns) = (
+        np.unique(events[name].to_numpy(), return_inverse=True) for name in ("user", "item")
+    )
+    return sparse.csr_matrix((events["value"].to_numpy().astype(np.float32), (rows, columns))), users, items
+
+
+def precision(users: np.ndarray, rankings, test: pa.Table) -> float:
+    held = test.group_by("user").aggregate([("item", "list")]).to_pydict()
+    held = dict(zip(held["user"], map(set, held["item_list"]), strict=True))
+    ranked = (
+        (held[user], items) for user, items in zip(users.tolist(), rankings, strict=True) if user in held
+    )
+    return float(
+        np.mean([len(wanted.intersection(items)) / min(20, len(wanted)) for wanted, items in ranked])
+    )
+
+
+def our_als(clock, _, ranking=False):
+    train, test = public_data.ranking("gowalla")
+    model = mh.ALS(100 if ranking else 64, alpha=9, l2=10, counts="binary", threads=THREADS)
+    with clock:
+        model.fit(train)
+    if ranking:
+        with clock:
+            model.recommend(n=20)
+    return mh.evaluate(model, test)["normalized_precision"]
+
+
+def implicit_als(clock, _, ranking=False):
+    from implicit.cpu.als import AlternatingLeastSquares
+    from threadpoolctl import threadpool_limits
+
+    train, test = public_data.ranking("gowalla")
+    seen, users, items = matrix(train)
+    # It asks for one BLAS thread while it fits. Its confidence is alpha * y, and ours 1 + alpha * y.
+    with threadpool_limits(1, "blas"), clock:
+        model = AlternatingLeastSquares(
+            100 if ranking else 64, 10, alpha=10, num_threads=THREADS, random_state=0
+        )
+        model.fit(seen, show_progress=False)
+    fitting = clock.seconds
+    with clock:
+        ranked, _ = model.recommend(np.arange(len(users)), seen, N=20)
+    clock.seconds = clock.seconds if ranking else fitting
+    return precision(users, items[ranked].tolist(), test)
+
+
+def our_predict_one(clock, rows):
+    train, test = inputs.split_clicks(rows)
+    model, requests = mh.FTRL().fit(train, "click"), test.drop_columns(["click"]).to_pylist()
+    with clock:
+        probabilities = [model.predict_one(request) for request in requests]
+    clock.seconds /= len(requests)
+    return log_loss(np.array(probabilities), test)
+
+
+def vw_predict_one(clock, rows):
+    from vowpalwabbit import Workspace
+
+    train, test = _vw_files(rows)
+    workspace = Workspace(f"-d {train} {peers.FTRL_FLAGS}")
+    with open(test) as lines:
+        requests = [line.split(" ", 1)[1].strip() for line in lines]
+    with clock:
+        logits = [workspace.predict(request) for request in requests]
+    clock.seconds /= len(requests)
+    return log_loss(1 / (1 + np.exp(-np.array(logits))), inputs.split_clicks(rows)[1])
+
+
+class Contest(NamedTuple):
+    work: str
+    # Rows or events; 0 for Gowalla.
+    size: int
+    ours: Callable
+    peer_name: str
+    peer: Callable
+    goal: float
+
+
+def _pair(work, size, ours, peer_name, peer, goal, **options):
+    return Contest(
+        work, size, functools.partial(ours, **options), peer_name, functools.partial(peer, **options), goal
+    )
+
+
+CONTESTS = {
+    "ftrl": Contest("FTRL, one pass", 2_000_000, our_ftrl, "datatable", datatable_ftrl, 6),
+    "ftrl-text": Contest(
+        "FTRL from text",
+        2_000_000,
+        functools.partial(our_ftrl, from_text=True),
+        "Vowpal Wabbit",
+        vw_ftrl,
+        2.5,
+    ),
+    "ffm": _pair("FFM, four epochs", 2_000_000, our_machine, "xLearn", xlearn_machine, 3, field_aware=True),
+    "ffm-text": _pair(
+        "FFM from text", 2_000_000, our_machine, "xLearn", xlearn_machine, 3, field_aware=True, from_text=True
+    ),
+    "fm": _pair("FM, four epochs", 2_000_000, our_machine, "xLearn", xlearn_machine, 3, field_aware=False),
+    "blocks": Contest("Block statistics", 10_000_000, our_blocks, "polars", polars_blocks, 4),
+    "target": Contest(
+        "TargetEncoder", 2_000_000, our_target_encoder, "scikit-learn", sklearn_target_encoder, 30
+    ),
+    "hpf-gowalla": Contest("HPF iteration, Gowalla", 0, our_hpf, "hpfrec", hpfrec_hpf, 50),
+    "hpf-plays": Contest("HPF iteration, plays", 10_000_000, our_hpf, "hpfrec", hpfrec_hpf, 40),
+    "top": _pair("Top 20, Gowalla", 0, our_als, "implicit", implicit_als, 3, ranking=True),
+    "als": Contest("ALS, Gowalla", 0, our_als, "implicit", implicit_als, 2),
+    "one": Contest("predict_one", 200_000, our_predict_one, "Vowpal Wabbit", vw_predict_one, 5),
+}

@@ -1,0 +1,1 @@
+"""Plain, slow versions of the formulas, which the kernels are tested against."""

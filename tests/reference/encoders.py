@@ -1,0 +1,55 @@
+import math
+from collections import defaultdict
+
+
+def partition(keys):
+    numbers = {}
+    return [numbers.setdefault(key, len(numbers)) for key in keys]
+
+
+def _mean(rows, labels, weights):
+    return sum(weights[row] * labels[row] for row in rows) / sum(weights[row] for row in rows)
+
+
+def _variance(rows, labels, weights):
+    mean = _mean(rows, labels, weights)
+    return _mean(rows, [(label - mean) ** 2 for label in labels], weights)
+
+
+def _groups(keys, rows):
+    groups = defaultdict(list)
+    for row in rows:
+        groups[keys[row]].append(row)
+    return groups
+
+
+def counts(keys, asked):
+    groups = _groups(keys, range(len(keys)))
+    return [len(groups[key]) for key in asked]
+
+
+def uniques(keys, within, asked):
+    groups = _groups(keys, range(len(keys)))
+    return [len({within[row] for row in groups[key]}) for key in asked]
+
+
+def smoothed_mean(key, keys, labels, weights, rows, smoothing):
+    """The likelihood of `key`, from `rows` alone."""
+    prior, group = _mean(rows, labels, weights), _groups(keys, rows)[key]
+    if not group:
+        return prior
+    if smoothing == "auto":
+        smoothing = _variance(group, labels, weights) / _variance(rows, labels, weights)
+    size = sum(weights[row] for row in group)
+    return (size * _mean(group, labels, weights) + smoothing * prior) / (size + smoothing)
+
+
+def hierarchy(key, keys, labels, rows, jumps, midpoint):
+    ones = [1] * len(labels)
+    estimate = _mean(rows, labels, ones)
+    for jump in jumps:
+        group = [row for row in rows if keys[row][:jump] == key[:jump]]
+        if group:
+            trust = 1 / (1 + math.exp(midpoint - len(group)))
+            estimate = (1 - trust) * estimate + trust * _mean(group, labels, ones)
+    return estimate

@@ -1,0 +1,140 @@
+import json
+import sys
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+import pytest
+from zoo import click_log, play_log, same
+
+import manyhot as mh
+from manyhot._cli import main
+from manyhot._cli.commands import cli
+
+IDS = [f"{10**19 + row}" if row else "007" for row in range(600)]
+LOG, PLAYS = click_log(), play_log()
+
+
+@pytest.fixture
+def manyhot(tmp_path, monkeypatch, capfd):
+    """Runs a command line in a folder with two files, and returns what it printed."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("signal.signal", lambda *_: None)
+    pa.csv.write_csv(LOG.add_column(0, "id", [IDS]), "log.csv")
+    pa.csv.write_csv(PLAYS, "plays.csv")
+
+    def run(line, *more, fails=False):
+        monkeypatch.setattr(sys, "argv", ["manyhot", *line.split(), *more])
+        if not fails:
+            main()
+            return capfd.readouterr().out
+        with pytest.raises(SystemExit) as ended:
+            main()
+        printed = capfd.readouterr()
+        assert ended.value.code != 0
+        assert (printed.out, printed.err.count("\n")) == ("", 1)
+        return printed.err
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("flags", "model"),
+    [
+        (
+            "ftrl --l1 0.5 --interactions site,app --shuffle",
+            mh.FTRL(l1=0.5, interactions=[["site", "app"]], shuffle=True),
+        ),
+        ("fm --factors 3 --no-linear", mh.FM(3, linear=False)),
+        ("ffm --learning_rate 0.3 --min-count 4", mh.FFM(learning_rate=0.3, min_count=4)),
+    ],
+)
+def test_a_click_model_from_training_to_scores(manyhot, flags, model):
+    manyhot(f"train {flags} log.csv --label click --drop id --validation log.csv --out model.mh")
+    model.fit(LOG, "click", validation=LOG)
+    manyhot("predict model.mh log.csv --keep id --out scores.csv")
+    scores = mh.read("scores.csv")
+    assert (scores.column_names, scores["id"].to_pylist()) == (["id", "probability"], IDS)
+    same(scores["probability"].to_numpy(), model.predict_proba(LOG)[:, 1])
+    assert manyhot("predict model.mh log.csv --keep id").splitlines()[1].startswith("007,0.")
+    assert json.loads(manyhot("evaluate model.mh log.csv --json")) == mh.evaluate(model, LOG)
+    assert repr(model) in manyhot("inspect model.mh")
+
+
+@pytest.mark.parametrize(
+    ("flags", "model"),
+    [
+        ("hpf --iterations 9", mh.HPF(4, iterations=9)),
+        ("als --l2 2", mh.ALS(4, l2=2)),
+        ("als", mh.ALS(4)),
+        ("nmf", mh.NMF(4)),
+    ],
+)
+def test_a_recommender_from_training_to_rankings(manyhot, flags, model):
+    manyhot(f"train {flags} plays.csv --factors 4 --user user --item item --value plays --out model.mh")
+    manyhot("recommend model.mh --n 3 --out top.parquet")
+    assert mh.read("top.parquet") == model.fit(PLAYS, value="plays").recommend(n=3)
+    assert len(manyhot("recommend model.mh --users u001,u002 --n 2").splitlines()) == 5
+    assert len(manyhot("predict model.mh plays.csv").splitlines()) == 1501
+
+
+def test_encode_writes_held_out_features_and_an_encoder(manyhot):
+    manyhot("encode log.csv --label click --block site --block site,hour --out f.parquet --save encoder.mh")
+    encoder = mh.BlockEncoder(["site", ["site", "hour"]])
+    assert mh.read("f.parquet") == encoder.fit_transform(LOG, "click")
+    manyhot("predict encoder.mh log.csv --out g.arrow")
+    assert mh.read("g.arrow") == encoder.transform(LOG)
+
+
+def test_negative_values_point_to_where_and_that_cures_them(manyhot):
+    pa.csv.write_csv(PLAYS.set_column(2, "plays", [np.arange(1500) % 5 - 1]), "plays.csv")
+    line = "train hpf plays.csv --value plays --factors 2 --out model.mh"
+    assert '--where "plays > 0"' in manyhot(line, fails=True)
+    manyhot(line, "--where", "plays > 0")
+    assert mh.load("model.mh").rows_seen_ == 900
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("train ftrl absent.csv --label click --out old.csv", "absent.csv"),
+        ("train ftrl log.csv --label clack --out old.csv", "no column 'clack'"),
+        ("train ftrl log.csv --out old.csv", "--label"),
+        ("train ftrl log.csv --label click --bits 40 --out old.csv", "bits=40"),
+        ("train ftrl log.csv --label click --out log.csv", "is an input too"),
+        ("train ftrl log.csv --label click --skip 1 --out old.csv", "--no-header"),
+        ("predict log.csv log.csv --out old.csv", "not a manyhot model"),
+        ("predict model.mh log.csv plays.csv --out old.csv", "no column 'site'"),
+        ("recommend model.mh --out old.csv", "no recommender"),
+    ],
+)
+def test_an_error_is_one_line_and_changes_no_file(manyhot, tmp_path, line, message):
+    mh.FTRL().fit(LOG, "click").save("model.mh")
+    (tmp_path / "old.csv").write_text("old")
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    assert message in manyhot(line, fails=True)
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+@pytest.mark.parametrize("model", [mh.FTRL(l1=0), mh.FFM(), mh.HPF(3), mh.ALS(3)], ids=repr)
+def test_a_report_is_self_contained_and_keeps_ids_as_text(manyhot, tmp_path, model):
+    ids = [f"<script>${code}^</script>" for code in LOG["app"].to_pylist()]
+    log = LOG.rename_columns(["user", "<b>$x^$", "hour", "click"]).append_column("item", [ids])
+    pa.csv.write_csv(log, "log.csv")
+    (model.fit(log[:100]) if hasattr(model, "recommend") else model.fit(log, "click")).save("model.mh")
+    manyhot("evaluate model.mh log.csv --report report.html")
+    page = (tmp_path / "report.html").read_text()
+    assert 'src="data:image/png' in page
+    assert "&lt;" in page
+    assert not any(text in page for text in ("<script", "<b>", 'src="http'))
+
+
+def test_every_command_shows_an_example(manyhot):
+    for command in [*cli.commands, *(f"train {name}" for name in cli.commands["train"].commands)]:
+        assert manyhot(f"{command} --help").count(f"manyhot {command}") >= 2
+
+
+def test_the_demo_beats_its_baselines(manyhot):
+    lines = {line.split()[0]: line.split() for line in reversed(manyhot("demo").splitlines()) if line}
+    assert max(float(lines[name][3]) for name in ("FTRL", "FM", "FFM")) < float(lines["base"][4])
+    assert float(lines["HPF"][5].rstrip("%")) > float(lines["Popularity"][5].rstrip("%"))

@@ -1,0 +1,161 @@
+"""Real Ray processes, on a local cluster of two nodes."""
+
+import os
+import signal
+import subprocess
+import sys
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet
+import pytest
+import ray
+from ray.cluster_utils import Cluster
+from zoo import click_log, fit, output, same
+
+import manyhot as mh
+from manyhot.ray import _checkpoint, _clicks, _hpf
+
+LOG = click_log(5000)
+PLAYS = mh.datasets.plays(40_000).rename_columns(["user", "item", "plays"])
+
+
+@pytest.fixture(scope="module", autouse=True)
+def cluster():
+    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+    node = {"num_cpus": 2, "object_store_memory": 400 << 20, "node_ip_address": "127.0.0.1"}
+    nodes = Cluster(initialize_head=True, head_node_args=node | {"include_dashboard": False})
+    nodes.add_node(**node)
+    ray.init(nodes.address, log_to_driver=False, _node_ip_address="127.0.0.1")
+    yield nodes
+    ray.shutdown()
+    nodes.shutdown()
+
+
+def as_files(table, folder):
+    for part, rows in enumerate((table[: len(table) // 3], table[len(table) // 3 :])):
+        pa.parquet.write_table(rows, folder / f"part-{part}.parquet")
+    return str(folder / "*.parquet")
+
+
+def collected(dataset):
+    return pa.concat_tables(ray.get(dataset.to_arrow_refs())).combine_chunks()
+
+
+@pytest.mark.parametrize("workers", [1, 2, 3])
+def test_hpf_matches_one_machine(workers, tmp_path):
+    model = mh.ray.fit(mh.HPF(20, iterations=10), as_files(PLAYS, tmp_path), value="plays", workers=workers)
+    for name, wanted in fit(mh.HPF(20, iterations=10), PLAYS).posterior().items():
+        np.testing.assert_allclose(model.posterior()[name], wanted, rtol=1e-3)
+    model.save(tmp_path / "model.mh")
+    assert mh.load(tmp_path / "model.mh").recommend() == model.recommend()
+
+
+def test_hpf_stops_where_one_machine_does():
+    model, wanted = mh.ray.fit(mh.HPF(10), ray.data.from_arrow(PLAYS), value="plays"), fit(mh.HPF(10), PLAYS)
+    np.testing.assert_allclose(model.history_.columns, wanted.history_.columns, rtol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("workers", "encoder"),
+    [
+        (1, mh.CountEncoder()),
+        (2, mh.BlockEncoder(["site", ["site", "app"]], ["id", "count", "mean"], "hour", "auto")),
+        (3, mh.TargetEncoder(holdout=mh.Earlier("hour"))),
+        (3, mh.HierarchicalEncoder(holdout=mh.Groups("site"))),
+        (2, mh.TargetEncoder(holdout=None)),
+    ],
+    ids=repr,
+)
+def test_encoders_match_one_machine_exactly(workers, encoder, tmp_path):
+    local, files = type(encoder)(**encoder.get_params()), as_files(LOG, tmp_path)
+    features = collected(mh.ray.fit_transform(encoder, files, "click", keep=["click"], workers=workers))
+    assert features == local.fit_transform(LOG, "click").add_column(0, "click", LOG["click"])
+    same(output(mh.ray.fit(encoder, files, "click", workers=workers)), output(local))
+
+
+@pytest.mark.parametrize("model", [mh.FTRL(), mh.FM(min_count=10), mh.FFM(min_count=10)], ids=repr)
+def test_four_workers_come_close_to_one_machine(model, tmp_path):
+    train, test = mh.split_rows(mh.datasets.clicks(250_000), time="hour")
+    alone = mh.evaluate(model.fit(train, "click"), test)["log_loss"]
+    together = mh.evaluate(mh.ray.fit(model, as_files(train, tmp_path), "click", workers=4), test)["log_loss"]
+    assert together <= alone + 0.003
+
+
+def test_scoring_matches_the_models_own(tmp_path):
+    model, encoder, recommender = fit(mh.FFM()), fit(mh.TargetEncoder()), fit(mh.ALS(4), PLAYS)
+    for data in (as_files(LOG, tmp_path), ray.data.from_arrow([LOG[:999], LOG[999:]])):
+        scores = collected(mh.ray.predict_proba(model, data, keep=["site"]))
+        assert scores == pa.table({"site": LOG["site"], "probability": model.predict_proba(LOG)[:, 1]})
+        assert collected(mh.ray.transform(encoder, data)) == encoder.transform(LOG)
+    assert collected(mh.ray.recommend(recommender, n=3)) == recommender.recommend(n=3)
+
+
+def run_hpf(folder, **options):
+    model = mh.ray.fit(mh.HPF(5, iterations=30), as_files(PLAYS, folder), value="plays", workers=2, **options)
+    return model.user_factors_
+
+
+def run_ffm(folder, **options):
+    return output(mh.ray.fit(mh.FFM(epochs=3), as_files(LOG, folder), "click", workers=2, **options))
+
+
+def test_hpf_survives_a_killed_worker(tmp_path, monkeypatch):
+    wanted, teams, hire = run_hpf(tmp_path), [], _hpf.Team._hire
+    monkeypatch.setattr(_hpf.Team, "_hire", lambda team: (teams.append(team), hire(team)))
+    steps = iter(range(100))
+
+    def kill_in_the_second_round(bar):
+        if next(steps) == 14:
+            os.kill(ray.get(teams[0]._workers[1].__ray_call__.remote(lambda _: os.getpid())), signal.SIGKILL)
+
+    monkeypatch.setattr(_hpf, "advance", kill_in_the_second_round)
+    same(run_hpf(tmp_path), wanted)
+    assert len(teams) == 2
+
+
+def test_a_click_model_survives_a_killed_worker(tmp_path, monkeypatch):
+    wanted, mark = run_ffm(tmp_path), tmp_path / "killed"
+
+    def learn_or_die(task, shard, share, start, number):
+        from manyhot.ray._clicks import _learn
+
+        if number > 5000 and not mark.exists():
+            mark.touch()
+            os.kill(os.getpid(), signal.SIGKILL)
+        return _learn(task, shard, share, start, number)
+
+    monkeypatch.setattr(_clicks, "_learn", learn_or_die)
+    same(run_ffm(tmp_path), wanted)
+    assert mark.exists()
+
+
+@pytest.mark.parametrize("run", [run_hpf, run_ffm])
+def test_a_run_resumes_from_its_checkpoint(run, tmp_path, monkeypatch):
+    wanted, path, save, saves = run(tmp_path), tmp_path / "checkpoint", _checkpoint.Checkpoint.save, []
+
+    def stop_after_the_second_round(*arguments):
+        saves.append(save(*arguments))
+        if len(saves) == 2:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(_checkpoint.Checkpoint, "save", stop_after_the_second_round)
+    with pytest.raises(KeyboardInterrupt):
+        run(tmp_path, checkpoint=path)
+    with pytest.raises(ValueError, match="no checkpoint of these settings"):
+        mh.ray.fit(mh.HPF(3), as_files(PLAYS, tmp_path), checkpoint=path)
+    same(run(tmp_path, checkpoint=path), wanted)
+    assert (len(saves), path.exists()) == (3, False)
+
+
+def test_an_error_in_a_worker_keeps_its_own_message(tmp_path):
+    bad = pa.concat_tables([LOG, LOG[:1].set_column(3, "click", [[7]])])
+    with pytest.raises(ValueError, match=r"^column 'click', row 5000: 7 is a third class"):
+        mh.ray.fit(mh.FTRL(), as_files(bad, tmp_path), "click", workers=2)
+
+
+def test_the_command_line_trains_on_a_cluster(cluster, tmp_path):
+    line = f"train hpf {as_files(PLAYS, tmp_path)} --value plays --factors 5 --iterations 30 --out model.mh"
+    command = [sys.executable, "-m", "manyhot", *line.split(), "--ray", cluster.address, "--workers", "2"]
+    subprocess.run(command, cwd=tmp_path, check=True)
+    same(mh.load(tmp_path / "model.mh").user_factors_, run_hpf(tmp_path))

@@ -1,0 +1,96 @@
+"""Splitting and tuning."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+from scipy import sparse
+from zoo import CLICK_MODELS, click_log, each, output, play_log, same
+
+import manyhot as mh
+
+PLAYS = play_log().append_column("day", [np.arange(1500) // 50])
+
+
+def pairs_of(table):
+    return set(zip(table["user"].to_pylist(), table["item"].to_pylist(), strict=True))
+
+
+def test_rows_are_split_at_random_or_by_whole_periods():
+    log = click_log(1000).append_column("row", [np.arange(1000)])
+    train, test = mh.split_rows(log, 0.3)
+    assert len(test) == 300
+    assert sorted(train["row"].to_pylist() + test["row"].to_pylist()) == list(range(1000))
+    assert test == mh.split_rows(log, 0.3)[1] != mh.split_rows(log, 0.3, seed=1)[1]
+    train, test = mh.split_rows(log.to_pandas(), 0.25, time="hour")
+    assert isinstance(test, pd.DataFrame)
+    assert (set(train["hour"]), set(test["hour"])) == ({0, 1, 2, 3}, {4})
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [({"test": 1.5}, "share"), ({"time": "one"}, "single period"), ({"time": "day"}, "times written like")],
+)
+def test_splits_that_cannot_work_are_refused(options, message):
+    with pytest.raises(ValueError, match=message):
+        mh.split_rows({"one": [1, 1], "day": ["1/2/2020", "2/1/2020"]}, **options)
+
+
+@pytest.mark.parametrize("way", [{}, {"time": "day"}, {"last": 2}, {"last": 2, "time": "day"}])
+@pytest.mark.parametrize("value", [None, "plays"])
+def test_no_pair_is_in_both_parts_and_nothing_is_lost(way, value):
+    train, test = mh.split_interactions(PLAYS, value=value, **way)
+    assert not pairs_of(train) & pairs_of(test)
+    assert pairs_of(train) | pairs_of(test) == pairs_of(PLAYS)
+    assert np.sum(pa.concat_tables([train, test])["plays"].to_numpy()) == np.sum(PLAYS["plays"].to_numpy())
+    if "last" in way:
+        assert len(pairs_of(test)) == 2 * 60
+    else:
+        assert len(pairs_of(test)) / len(pairs_of(PLAYS)) == pytest.approx(0.2, abs=0.04)
+
+
+def test_the_latest_pairs_are_tested():
+    events = {"user": [1, 1, 1, 2, 1], "item": ["c", "a", "b", "a", "a"], "day": [3, 1, 2, 1, 9]}
+    for way in ({"last": 1}, {"test": 0.25}):
+        assert pairs_of(mh.split_interactions(events, time="day", **way)[1]) == {(1, "c")}
+
+
+def test_a_matrix_is_split_into_matrices():
+    matrix = sparse.random(30, 20, 0.3, "csr", random_state=0)
+    train, test = mh.split_interactions(matrix)
+    assert train.multiply(test).nnz == 0 < test.nnz
+    same((train + test).toarray(), matrix.toarray())
+
+
+@each(CLICK_MODELS)
+@pytest.mark.parametrize("time", [None, "hour"])
+def test_tuning_refits_the_best_trial(make, time, tmp_path):
+    log, start = click_log(3000), make(l2=1000.0)
+    best = mh.tune(start, log, "click", time=time, trials=4, space={"l2": [1e-3, 10.0, 1000.0]})
+    losses = best.trials_["log_loss"].to_pylist()
+    assert (len(losses), losses) == (3, sorted(losses))
+    assert best.l2 == json.loads(best.trials_["settings"][0].as_py())["l2"] < start.l2
+    same(output(best), output(type(best)(**best.get_params()).fit(log, "click", validation=None)))
+    best.save(tmp_path / "best")
+    assert mh.load(tmp_path / "best").trials_ == best.trials_
+
+
+@pytest.mark.parametrize("model", [mh.FTRL(), mh.FM(), mh.FFM(), mh.Average([mh.FTRL(), mh.FM()])], ids=repr)
+def test_each_click_model_has_a_space(model):
+    best = mh.tune(model, click_log(2000), "click", trials=3)
+    assert len(best.trials_) >= 3
+    assert mh.evaluate(best, click_log(seed=1))["auc"] > 0.65
+
+
+@pytest.mark.parametrize("model", [mh.HPF(8), mh.ALS(8), mh.NMF(8)], ids=repr)
+def test_each_recommender_has_a_space(model):
+    best = mh.tune(model, PLAYS, value="plays", trials=3)
+    scores = best.trials_["normalized_precision"].to_pylist()
+    assert (len(scores), scores, best.rows_seen_) == (3, sorted(scores, reverse=True), 1500)
+
+
+def test_a_blend_is_weighted_toward_its_better_member():
+    best = mh.tune(mh.Blend([mh.ALS(8), mh.Popularity()]), play_log(3000, items=400), value="plays", trials=6)
+    assert best.weights[0] > best.weights[1]

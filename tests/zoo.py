@@ -1,0 +1,86 @@
+"""A small instance of every estimator, with data to fit it on, for the suites that all must pass."""
+
+import functools
+
+import numpy as np
+import pyarrow as pa
+
+import manyhot as mh
+
+ENCODERS = {
+    "BlockEncoder": lambda **more: mh.BlockEncoder(stats=["id", "count", "mean"], **more),
+    "CountEncoder": mh.CountEncoder,
+    "TargetEncoder": mh.TargetEncoder,
+    "HierarchicalEncoder": mh.HierarchicalEncoder,
+}
+CLICK_MODELS = {
+    "FTRL": functools.partial(mh.FTRL, bits=18, l1=0.1),
+    "FM": functools.partial(mh.FM, epochs=3),
+    "FFM": functools.partial(mh.FFM, epochs=3),
+}
+SCORERS = CLICK_MODELS | {
+    "Average": lambda **more: mh.Average([CLICK_MODELS["FTRL"](), CLICK_MODELS["FFM"]()], [1, 2], **more)
+}
+RECOMMENDERS = {
+    "HPF": functools.partial(mh.HPF, factors=8),
+    "ALS": functools.partial(mh.ALS, factors=8),
+    "NMF": functools.partial(mh.NMF, factors=8),
+    "Popularity": mh.Popularity,
+    "Blend": lambda **more: mh.Blend([mh.HPF(8, iterations=30), mh.ALS(8)], [1, 2], **more),
+}
+ON_ROWS = ENCODERS | SCORERS
+EVERY = ON_ROWS | RECOMMENDERS
+
+
+def click_log(rows=600, seed=0):
+    rng = np.random.default_rng(seed)
+    site, app, hour = rng.integers(0, 12, rows), rng.integers(0, 7, rows), rng.integers(0, 5, rows)
+    chance = 0.1 + 0.4 * (site % 2) + 0.3 * (site % 3 == app % 3)
+    columns = {"site": [f"site number {code}" for code in site], "app": app, "hour": hour}
+    return pa.table(columns | {"click": (rng.random(rows) < chance).astype(np.int64)})
+
+
+def play_log(events=1500, seed=0, users=60, items=80):
+    """Each user mostly plays one of four genres. Pairs repeat."""
+    rng = np.random.default_rng(seed)
+    user, item = rng.integers(0, users, events), rng.integers(0, items, events)
+    item = np.where(rng.random(events) < 0.9, item // 4 * 4 + user % 4, item)
+    return pa.table(
+        {"user": [f"u{code:03}" for code in user], "item": item, "plays": rng.integers(1, 4, events)}
+    )
+
+
+def is_recommender(model):
+    return hasattr(model, "recommend")
+
+
+def data_for(model, size=1500, seed=0):
+    return (play_log if is_recommender(model) else click_log)(size, seed)
+
+
+def fit(model, data=None, method="fit"):
+    data = data_for(model) if data is None else data
+    learn = getattr(model, method)
+    return learn(data, value="plays") if is_recommender(model) else learn(data, "click")
+
+
+def output(model, data=None):
+    """What a fitted model makes of some rows, as an array."""
+    data = data_for(model) if data is None else data
+    if not hasattr(model, "transform"):
+        return model.predict(data) if is_recommender(model) else model.predict_proba(data)
+    features = model.transform(data)
+    return (
+        np.array(features.columns, float).T if isinstance(features, pa.Table) else np.asarray(features, float)
+    )
+
+
+def same(found, wanted):
+    np.testing.assert_array_equal(found, wanted, strict=True)
+
+
+def each(kinds):
+    """Runs a test with `make`, the constructor of each kind."""
+    import pytest
+
+    return pytest.mark.parametrize("make", kinds.values(), ids=kinds)
