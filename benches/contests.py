@@ -89,8 +89,9 @@ def xlearn_machine(clock, rows, field_aware, from_text=False):
         "nthread": THREADS,
     }
     with tempfile.TemporaryDirectory() as folder:
-        model.setTrain(train)
-        model.setNoBin()
+        # It keeps a binary copy beside its input, and would read that the next time.
+        os.symlink(train, f"{folder}/train")
+        model.setTrain(f"{folder}/train")
         with inputs.printing_to(f"{folder}/log"), clock:
             model.fit(settings, f"{folder}/model")
         if not from_text:

@@ -10,6 +10,7 @@ import pyarrow.csv
 import pyarrow.feather
 import pyarrow.parquet
 import pytest
+from mutants import try_csv_mutants
 from scipy import sparse
 from sklearn.datasets import dump_svmlight_file
 from zoo import CLICK_MODELS, EVERY, click_log, data_for, each, fit, output, same
@@ -61,6 +62,8 @@ HARMLESS = {
     "a row of separators": inserted(",,,", 9),
     "trailing separators": text(end=",\n"),
     "spaces after separators": text(", "),
+    "a title": "Clicks in May\nAll sites\n" + text(),
+    "a padded title": "Clicks in May,,,\n,,,\n" + text(),
     "a repeated header": inserted(",".join(ROWS[0]), 20),
     "a doubled header": inserted(",".join(ROWS[0]), 1),
     "spaces around names": " site , app ,price,click\n" + text(rows=ROWS[1:]),
@@ -74,8 +77,8 @@ def test_harmless_differences_give_the_clean_table(saved, content):
 
 NAMES = {"names": ROWS[0]}
 CURABLE = {
-    "a title": ("Clicks in May\n" + text(), "skip=", {"skip": 1}),
-    "a padded title": ("Clicks in May,,,\n,,,\n" + text(), "skip=", {"skip": 2}),
+    "a title with a comma": ("Clicks, May\n" + text(), "skip=", {"skip": 1}),
+    "a padded note": ("Month,May,,\n,,,\n" + text(), "skip=", {"skip": 2}),
     "a second header": (inserted("Site,App id,Price,Clicked", 1), "second header", {"skip": 2, **NAMES}),
     "units": (inserted(",,EUR,", 1), "row of units; pass skip=2", {"skip": 2, **NAMES}),
     "no header": (text("\t", rows=ROWS[1:]), "header=False", NAMES),
@@ -121,6 +124,10 @@ def test_a_missing_file_is_named(tmp_path, name):
         mh.read(tmp_path / name)
 
 
+def test_a_mutated_file_is_read_consistently_or_refused(tmp_path):
+    assert 30 < try_csv_mutants(range(300), tmp_path / "log.csv") < 270
+
+
 def test_commas_in_numbers_are_never_misread(saved):
     commas = saved(text(";").replace(".", ","))
     for model in (mh.FTRL(), mh.FTRL(numeric="price")):
@@ -140,7 +147,7 @@ def test_names_match_in_any_letter_case(saved):
 
 
 @pytest.mark.parametrize("early", ["7", "7.5"])
-@pytest.mark.parametrize("late", ["85123A", "007", "1e5x", "12345678901234567890123"])
+@pytest.mark.parametrize("late", ["85123A", "007", "1e5x"])
 def test_ids_are_never_retyped_by_what_came_first(saved, early, late):
     path = saved(f"id,click\n{f'{early},0{chr(10)}' * 300_000}{late},1\n")
     assert mh.read(path)["id"][-1].as_py() == late

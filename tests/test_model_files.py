@@ -8,6 +8,7 @@ import warnings
 
 import numpy as np
 import pytest
+from mutants import try_model_mutants
 from zoo import EVERY, each, fit, is_recommender, output, same
 
 import manyhot as mh
@@ -47,57 +48,9 @@ def test_a_damaged_file_is_refused_saying_how(make, cause, tmp_path):
         mh.load(path)
 
 
-ODD_JSON = [None, -1, 0, 3, 10**6, 2**63, 1e300, "", "x", [], [0], [[]], {}, True]
-
-
-def mutated_json(value, rng):
-    if isinstance(value, dict | list) and value and rng.random() < 0.9:
-        key = list(value)[rng.integers(len(value))] if isinstance(value, dict) else rng.integers(len(value))
-        value[key] = mutated_json(value[key], rng)
-        return value
-    return copy.deepcopy(ODD_JSON[rng.integers(len(ODD_JSON))])
-
-
-def mutated(data, rng):
-    """The same file with one part changed, and its checksum made right again."""
-    arrays = _core.unpack(data)
-    name = "model" if rng.random() < 0.4 else list(arrays)[rng.integers(len(arrays))]
-    array = arrays[name].copy()
-    if name == "model":
-        array = np.frombuffer(json.dumps(mutated_json(json.loads(array.tobytes()), rng)).encode(), np.uint8)
-    elif name.startswith("member."):
-        array = np.frombuffer(mutated(array.tobytes(), rng), np.uint8)
-    elif len(array) and rng.random() < 0.7:
-        array.view(np.uint8)[rng.integers(array.nbytes, size=3)] = rng.choice([0, 1, 127, 255], 3)
-    else:
-        array = np.resize(array, rng.integers(2 * len(array) + 2))
-    return _core.pack(arrays | {name: array})
-
-
-def try_mutants(make, seeds, path):
-    """How many of the mutants were refused on loading. A panic or any unplanned error is raised."""
-    fit(make()).save(path)
-    data, refused = path.read_bytes(), 0
-    for seed in seeds:
-        path.write_bytes(mutated(data, np.random.default_rng(seed)))
-        try:
-            model = mh.load(path)
-        except ValueError:
-            refused += 1
-            continue
-        with contextlib.suppress(ValueError, TypeError), warnings.catch_warnings(action="ignore"):
-            output(model)
-            if is_recommender(model):
-                model.recommend()
-                model.recommend_for([1, 2])
-            if hasattr(model, "partial_fit"):
-                fit(model, method="partial_fit")
-    return refused
-
-
 @every_estimator
 def test_damage_under_a_right_checksum_never_panics(make, tmp_path):
-    assert try_mutants(make, range(150), tmp_path / "model") > 30
+    assert try_model_mutants(make, range(150), tmp_path / "model") > 30
 
 
 def test_a_save_that_cannot_work_names_the_path(tmp_path):

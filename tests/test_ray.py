@@ -22,11 +22,10 @@ PLAYS = mh.datasets.plays(40_000).rename_columns(["user", "item", "plays"])
 
 @pytest.fixture(scope="module", autouse=True)
 def cluster():
-    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
-    node = {"num_cpus": 2, "object_store_memory": 400 << 20, "node_ip_address": "127.0.0.1"}
+    node = {"num_cpus": 2, "object_store_memory": 400 << 20}
     nodes = Cluster(initialize_head=True, head_node_args=node | {"include_dashboard": False})
     nodes.add_node(**node)
-    ray.init(nodes.address, log_to_driver=False, _node_ip_address="127.0.0.1")
+    ray.init(nodes.address, log_to_driver=False)
     yield nodes
     ray.shutdown()
     nodes.shutdown()

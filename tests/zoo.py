@@ -19,14 +19,14 @@ CLICK_MODELS = {
     "FFM": functools.partial(mh.FFM, epochs=3),
 }
 SCORERS = CLICK_MODELS | {
-    "Average": lambda **more: mh.Average([CLICK_MODELS["FTRL"](), CLICK_MODELS["FFM"]()], [1, 2], **more)
+    "Average": lambda **more: mh.Average([CLICK_MODELS["FTRL"](), CLICK_MODELS["FFM"]()], [1.0, 2.0], **more)
 }
 RECOMMENDERS = {
     "HPF": functools.partial(mh.HPF, factors=8),
     "ALS": functools.partial(mh.ALS, factors=8),
     "NMF": functools.partial(mh.NMF, factors=8),
     "Popularity": mh.Popularity,
-    "Blend": lambda **more: mh.Blend([mh.HPF(8, iterations=30), mh.ALS(8)], [1, 2], **more),
+    "Blend": lambda **more: mh.Blend([mh.HPF(8, iterations=30), mh.ALS(8)], [1.0, 2.0], **more),
 }
 ON_ROWS = ENCODERS | SCORERS
 EVERY = ON_ROWS | RECOMMENDERS

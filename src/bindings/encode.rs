@@ -3,7 +3,7 @@
 use numpy::{IntoPyArray, PyReadonlyArray1};
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyString};
+use pyo3::types::{PyDict, PyList, PyString};
 
 use super::convert::{Arrow, Numpy, from_state, settings, to_state};
 use super::run::{Run, Shared};
@@ -159,8 +159,11 @@ impl Encoder {
     ) -> PyResult<Vec<Bound<'py, PyAny>>> {
         let py = row.py();
         let simple = |name| {
-            let value = cell(row, name)?;
-            if scalar(&value)?.is_some() { Ok(value) } else { simplify.call1((name, value)) }
+            let mut value = cell(row, name)?;
+            while scalar(&value)?.is_none() && !value.is_instance_of::<PyList>() {
+                value = simplify.call1((name, value))?;
+            }
+            Ok(value)
         };
         let (cells, mut values) = (names.iter().map(simple).collect::<PyResult<Vec<_>>>()?, Vec::new());
         for (name, cell) in names.iter().zip(&cells) {

@@ -12,6 +12,7 @@ use super::bulk::{self, Misses};
 use crate::archive::Archive;
 use crate::error::{Result, ensure};
 use crate::hash::scatter;
+use crate::memory::ensure_room;
 use crate::runtime::{Job, in_order};
 
 /// The id of a key that was never interned.
@@ -76,6 +77,8 @@ impl Interner {
             return Ok(ids);
         }
 
+        let working = (48 * rows).max(64 << 20) as f64;
+        ensure_room(working, &format!("numbering {rows} more values"), "pass fewer rows, columns or blocks")?;
         let (find, buckets) = (self.finder(), bulk::buckets_for(rest.len()));
         let misses = in_order(rest.par_chunks_mut(CHUNK).enumerate().map(|(chunk, ids)| {
             job.check()?;

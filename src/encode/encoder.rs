@@ -61,6 +61,8 @@ impl Encoder {
         let wanted: Vec<usize> = outputs.chain(self.tallies.keys()).copied().collect();
         let ids = self.grouper.intern(table, &wanted, job)?;
 
+        let new_groups = self.tallies.iter().map(|(&node, tally)| self.grouper.groups(node) - tally.groups());
+        ensure_room(32.0 * new_groups.sum::<usize>() as f64, "counting the groups", "use fewer blocks")?;
         let threads = rayon::current_num_threads().div_ceil(self.tallies.len().max(1));
         let Self { grouper, tallies, uniques, plan, all, labels: distinct, .. } = self;
         rayon::scope(|scope| {

@@ -61,7 +61,7 @@ def als_half_step(y, own, others, alpha, l2, steps=3):
         confidence = 1 + alpha * counts
         system = others.T * confidence @ others + l2 * np.eye(len(x))
         direction = residual = others.T @ (confidence * (counts > 0)) - system @ x
-        for _ in range(steps):
+        for _ in range(min(steps, len(x))):
             length = residual @ residual / (direction @ system @ direction)
             x, later = x + length * direction, residual - length * system @ direction
             direction, residual = later + later @ later / (residual @ residual) * direction, later

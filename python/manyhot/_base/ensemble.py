@@ -42,5 +42,11 @@ def save_members(models: Sequence[Estimator[Any]], **options: bool) -> Arrays:
     return {f"member.{place}": as_bytes(model._to_bytes(**options)) for place, model in enumerate(models)}
 
 
-def load_members(arrays: Arrays) -> list[Any]:
-    return [from_bytes(arrays[f"member.{place}"].tobytes()) for place in range(len(arrays))]
+def opened(kind: Any, settings: Json, arrays: Arrays) -> Any:
+    members = [from_bytes(arrays[f"member.{place}"].tobytes()) for place in range(len(arrays))]
+    owner = kind(members, **settings)
+    owner._swap_in(owner._restore({}, {}))
+    if owner.seed:
+        # The members' seeds include the ensemble's, which the next fit will add again.
+        owner.models = [model._unfitted(seed=(model.seed - owner.seed) % 2**64) for model in members]
+    return owner

@@ -52,8 +52,10 @@ class Estimator(Generic[State]):
         raise NotImplementedError
 
     @classmethod
-    def _from_settings(cls, settings: Json, arrays: Arrays) -> Self:
-        return cls(**settings)
+    def _opened(cls, settings: Json, description: Json, arrays: Arrays) -> Self:
+        """The model that a file holds."""
+        model = cls(**settings)
+        return model._swap_in(model._restore(description, arrays))
 
     @classmethod
     def _defaults(cls) -> dict[str, Any]:
@@ -162,8 +164,7 @@ def from_bytes(data: bytes) -> Any:
         description, arrays = archive.unpack(data)
         if description["kind"] not in KINDS:
             raise ValueError(f"it holds an unknown kind of model, {description['kind']!r}; upgrade manyhot")
-        model = KINDS[description["kind"]]._from_settings(description["settings"], arrays)
-        model._state = model._restore(description["fitted"], arrays)
+        model = KINDS[description["kind"]]._opened(description["settings"], description["fitted"], arrays)
         model.set_params(threads=description["threads"], progress=description["progress"])
         if description["trials"] is not None:
             model._trials = description["trials"]

@@ -56,8 +56,8 @@ class Average(Scorer[Members], kind="Average"):
         return ensemble.settings(self.models, self.weights, self.seed, Scorer, "click models")
 
     @classmethod
-    def _from_settings(cls, settings: Json, arrays: Arrays) -> Self:
-        return cls(ensemble.load_members(arrays), **settings)
+    def _opened(cls, settings: Json, description: Json, arrays: Arrays) -> Self:
+        return ensemble.opened(cls, settings, arrays)
 
     def _restore(self, description: Json, arrays: Arrays) -> Members:
         return Members(self._settings(), list(self.models))

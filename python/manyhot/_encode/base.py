@@ -30,9 +30,9 @@ class Encoder(Estimator[Encoded]):
         raise NotImplementedError
 
     @classmethod
-    def _from_settings(cls, settings: Json, arrays: Arrays) -> Self:
+    def _opened(cls, settings: Json, description: Json, arrays: Arrays) -> Self:
         holdout = {"holdout": holdouts.from_description(settings["holdout"])} if "holdout" in settings else {}
-        return cls(**settings | holdout)
+        return super()._opened(settings | holdout, description, arrays)
 
     def _restore(self, description: Json, arrays: Arrays) -> Encoded:
         settings, inputs, run = self._settings(), Inputs(**description["inputs"]), quiet()

@@ -34,11 +34,13 @@ class Delimited:
             raise ValueError(
                 "it is empty" if not options.skip else f"it has nothing after skip={options.skip} lines"
             )
-        self.first_line, lines = options.skip + filled[0] + 1, [lines[number] for number in filled]
+        self.has_header = options.names is None if options.header is None else options.header
+        lines = [lines[number] for number in filled]
         self.separator = options.separator or self._separator(lines)
+        titles = self._titles(lines) if self.has_header else 0
+        self.first_line, lines = options.skip + filled[titles] + 1, lines[titles:]
         rows = [self._cells(line, self.separator) for line in lines[:2]]
         self.padded = any(len(row) > 1 and all(cell != cell.strip() for cell in row[1:]) for row in rows)
-        self.has_header = options.names is None if options.header is None else options.header
         self.header = [cell.strip() for cell in self._cells(lines[0], self.separator, trim=True)]
         self.all_names = self._names()
         self.names = [name for name in self.all_names if name]
@@ -81,6 +83,15 @@ class Delimited:
         if re.match(r"\S+\s+\d+:\S", lines[0]):
             raise ValueError("it looks like libffm or libsvm text; pass format='libffm' or format='libsvm'")
         return ","
+
+    def _titles(self, lines: list[str]) -> int:
+        """The leading lines of one cell above a wider table, which cannot be its header."""
+        rows = [[cell.strip() for cell in self._cells(line, self.separator)] for line in lines]
+        count = next((number for number, row in enumerate(rows) if any(row[1:])), 0)
+        # Above two columns, "a," may as well be a header that lacks a name.
+        wider = len(rows[count]) > 2 or all(len(row) == 1 for row in rows[:count])
+        steady = len(rows) > count + 1 and len(rows[count + 1]) == len(rows[count])
+        return count if wider and steady and all(rows[count][:2]) else 0
 
     def _names(self) -> list[str]:
         given, width = self.options.names, len(self.header)

@@ -103,6 +103,12 @@ class Files(Source):
     def find(self, name: str | int) -> str | None:
         return super().find(name) or matching(str(name), self.names)
 
+    def resolve(self, name: str | int) -> str:
+        if self.find(name) is None:
+            # A header that is no header is the likelier cause, and reading on names it.
+            next(self._tables(self._header), None)
+        return super().resolve(name)
+
     def _tables(self, columns: Sequence[str]) -> Iterator[pa.Table]:
         for path in self.paths:
             reader = self._open(path)

@@ -32,11 +32,9 @@ class Batch(NamedTuple):
 def _as_column(name: str, given: Any) -> Any:
     if not hasattr(given, "__len__") and not hasattr(given, "__array__"):
         raise TypeError(f"{name} must be a column name, or an array with a value for each row, not {given!r}")
-    shape = getattr(given, "shape", None) or (
-        np.shape(given)
-        if not isinstance(given, list | tuple) or (given[:1] and isinstance(given[0], list))
-        else ()
-    )
+    nested = isinstance(given, list | tuple) and len(given) > 0 and isinstance(given[0], list)
+    given = np.asarray(given) if nested or not hasattr(given, "__len__") else given
+    shape = getattr(given, "shape", ())
     if name == "y" and len(shape) == 2 and shape[1] == 1:
         category = getattr(sys.modules.get("sklearn.exceptions"), "DataConversionWarning", UserWarning)
         warnings.warn("A column-vector y was passed when a 1d array was expected", category, stacklevel=2)

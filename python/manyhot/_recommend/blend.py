@@ -89,8 +89,8 @@ class Blend(Recommender, kind="Blend"):
         return ensemble.settings(self.models, self.weights, self.seed, Recommender, "recommenders")
 
     @classmethod
-    def _from_settings(cls, settings: Json, arrays: Arrays) -> Self:
-        return cls(ensemble.load_members(arrays), **settings)
+    def _opened(cls, settings: Json, description: Json, arrays: Arrays) -> Self:
+        return ensemble.opened(cls, settings, arrays)
 
     def _restore(self, description: Json, arrays: Arrays) -> Factored:
         return self._blended(list(map(_snapshot, self.models)))

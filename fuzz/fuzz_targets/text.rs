@@ -1,0 +1,16 @@
+//! The libffm and libsvm parsers, and the parsers of ids, dates and numbers in a cell.
+#![no_main]
+
+use manyhot::data::{Keys, Scalar, sparse_text};
+
+libfuzzer_sys::fuzz_target!(|text: &[u8]| {
+    for has_fields in [false, true] {
+        for rows in sparse_text::parse(text, has_fields, 0).into_iter().flatten() {
+            assert_eq!(rows.labels.len(), rows.ends.len());
+            assert_eq!(rows.ends.last().copied().unwrap_or(0) as usize, rows.values.len());
+            assert!(rows.values.iter().all(|value| value.is_finite()));
+        }
+    }
+    assert!(Keys::default().push_scalar(Scalar::Text(text)).is_ok());
+    drop(Scalar::Text(text).number());
+});

@@ -1,0 +1,50 @@
+"""Saves a small model of every kind, with its output. Run it once for each new format: old folders stay.
+
+python tests/saved/make.py FOLDER
+"""
+
+import json
+import sys
+from pathlib import Path
+
+import pyarrow as pa
+
+sys.path.insert(0, str(Path(__file__).parent.parent))
+
+from zoo import click_log, fit, is_recommender, output, play_log
+
+import manyhot as mh
+
+LOG, PLAYS = click_log(300), play_log(300, users=20, items=24)
+MIXED = LOG.append_column("price", [[row % 17 / 4 for row in range(300)]]).append_column(
+    "tags", [[list("abc"[: row % 4]) for row in range(300)]]
+)
+MODELS = {
+    "block": (mh.BlockEncoder(["site", ["site", "app"]], unique="hour", holdout=mh.Earlier("hour")), LOG),
+    "count": (mh.CountEncoder(), LOG),
+    "target": (mh.TargetEncoder(smoothing="auto", holdout=mh.Groups("site")), LOG),
+    "hierarchical": (mh.HierarchicalEncoder(["site", "app"]), LOG),
+    "ftrl": (mh.FTRL(bits=12, l1=0.1, interactions=[["site", "app"]], bins=4), MIXED),
+    "ftrl-compact": (mh.FTRL(bits=12, l1=0.1), LOG),
+    "fm": (mh.FM(3, numeric=["price"]), MIXED),
+    "ffm": (mh.FFM(2, min_count=20, bins=4), MIXED),
+    "ffm-compact": (mh.FFM(2), LOG),
+    "average": (mh.Average([mh.FTRL(bits=12), mh.FM(2)], [1, 2]), LOG),
+    "hpf": (mh.HPF(3), PLAYS),
+    "als": (mh.ALS(3), PLAYS),
+    "nmf": (mh.NMF(3), PLAYS),
+    "popularity": (mh.Popularity(), PLAYS),
+    "blend": (mh.Blend([mh.HPF(2), mh.ALS(2)]), PLAYS),
+}
+
+if __name__ == "__main__":
+    folder = Path(sys.argv[1])
+    folder.mkdir()
+    for name, (model, data) in MODELS.items():
+        fit(model, data).save(folder / f"{name}.mh", **({"compact": True} if "compact" in name else {}))
+        rows = data[:6].to_pydict()
+        expected = {"model": repr(mh.load(folder / f"{name}.mh")), "rows": rows}
+        expected["output"] = output(model, pa.table(rows)).tolist()
+        if is_recommender(model):
+            expected["top"] = model.recommend(rows["user"], n=2)["item"].to_pylist()
+        (folder / f"{name}.json").write_text(json.dumps(expected) + "\n")

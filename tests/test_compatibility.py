@@ -1,0 +1,35 @@
+"""What a release has promised. Lines and files are added here, and never changed or removed."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from public_surface import surface
+from zoo import fit, output
+
+import manyhot as mh
+from manyhot._base.estimator import KINDS
+
+SAVED = sorted((Path(__file__).parent / "saved").glob("*/*.mh"))
+
+
+@pytest.mark.parametrize("path", SAVED, ids=lambda path: f"{path.parent.name}/{path.stem}")
+def test_a_saved_model_opens_whole(path):
+    model, expected = mh.load(path), json.loads(path.with_suffix(".json").read_text())
+    assert repr(model) == expected["model"]
+    np.testing.assert_allclose(output(model, expected["rows"]), expected["output"], rtol=1e-5, atol=1e-6)
+    if "top" in expected:
+        assert model.recommend(expected["rows"]["user"], n=2)["item"].to_pylist() == expected["top"]
+    if hasattr(model, "partial_fit") and "compact" not in path.stem:
+        assert fit(model, expected["rows"], "partial_fit").rows_seen_ == 306
+
+
+def test_every_kind_has_a_saved_model():
+    assert {type(mh.load(path)) for path in SAVED} == set(KINDS.values())
+
+
+def test_the_public_surface_is_the_listed_one():
+    listed = set(Path(__file__).with_name("public_surface.txt").read_text().splitlines())
+    assert listed - set(surface()) == set(), "these were released, and must keep working"
+    assert set(surface()) - listed == set(), "list these, if they are to be kept for good"

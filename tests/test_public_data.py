@@ -1,0 +1,90 @@
+"""Quality on the public data sets, with default settings. `docs/quality.md` has the method."""
+
+import os
+import runpy
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import public_data
+import pytest
+import quality_peers
+from sklearn.metrics import log_loss
+
+import manyhot as mh
+
+pytestmark = pytest.mark.skipif(
+    not os.environ.get("MANYHOT_DATA"), reason="set MANYHOT_DATA to the folder of the public data sets"
+)
+EXAMPLES = Path(__file__).parent.parent / "examples"
+
+# The log loss of Vowpal Wabbit or xLearn on Amazon, bank and Avazu.
+PEERS = [
+    (mh.FTRL(), [0.1976, 0.3874, 0.4124]),
+    (mh.FTRL(epochs=5), [0.1751, 0.2872, 0.4057]),
+    (mh.FTRL(epochs=5, interactions="pairs"), [0.1473, 0.3276, 0.4832]),
+    (mh.FM(), [0.1571, 0.2800, 0.4090]),
+    (mh.FFM(), [0.1567, 0.2780, 0.4091]),
+]
+
+
+@pytest.mark.parametrize("name", public_data.CLICK_SETS)
+@pytest.mark.parametrize(("model", "losses"), PEERS, ids=repr)
+def test_click_models_match_their_peers(name, model, losses):
+    train, test, label = public_data.clicks(name)
+    if isinstance(model, mh.FTRL):
+        model.set_params(categorical=[column for column in train.column_names if column != label])
+    wanted = dict(zip(public_data.CLICK_SETS, losses, strict=True))[name]
+    assert mh.evaluate(model.fit(train, label), test)["log_loss"] <= wanted + 0.002
+
+
+@pytest.mark.parametrize("name", ["amazon", "avazu"])
+def test_ftrl_equals_vowpal_wabbit_at_the_same_settings(name):
+    train, test, label = public_data.clicks(name)
+    theirs = log_loss(test[label], quality_peers.vowpal_wabbit(train, test, label))
+    assert mh.evaluate(mh.FTRL().fit(train, label), test)["log_loss"] == pytest.approx(theirs, abs=0.001)
+
+
+@pytest.mark.parametrize("name", ["lastfm", "retail"])
+@pytest.mark.parametrize(("kind", "wanted"), [(mh.HPF, 0.20), (mh.ALS, 0.26)])
+def test_recommenders_reach_their_precision(name, kind, wanted):
+    train, test = public_data.ranking(name)
+    models = [kind(seed=seed).fit(train, value="value") for seed in range(3)]
+    assert np.mean([mh.evaluate(model, test)["normalized_precision"] for model in models]) >= wanted
+
+
+@pytest.mark.parametrize(
+    ("model", "file", "flags"),
+    [
+        ("ffm", "avazu/train.csv", "--label click --drop id"),
+        ("fm", "amazon_access/train.csv", "--label ACTION"),
+        ("ftrl", "bank_marketing/bank-additional-full.csv", "--label y --drop duration --shuffle"),
+        ("als", "lastfm/user_artists.dat", "--user userID --item artistID --value weight"),
+        ("hpf", "gowalla/gowalla.parquet", "--iterations 3"),
+        ("nmf", "online_retail/*.gz", "--user CustomerID --item StockCode --value Quantity --where Quantity>0"),
+        ("ffm", "formats/*train.ffm", ""),
+        ("fm", "formats/*train.svm", ""),
+    ],
+)
+def test_each_file_trains_from_the_command_line_as_it_is(model, file, flags, tmp_path):
+    arguments = ["train", model, public_data.path(file), *flags.split(), "--out", tmp_path / "model.mh"]
+    subprocess.run([sys.executable, "-m", "manyhot", *arguments], check=True)
+    assert mh.load(tmp_path / "model.mh").rows_seen_ >= 200
+
+
+def test_the_amazon_example_beats_scikit_learns_encoder():
+    assert runpy.run_path(EXAMPLES / "amazon.py")["main"](public_data.path("amazon_access/train.csv")) > 0.88
+
+
+def test_the_avazu_example_writes_exact_ids(tmp_path):
+    train, test = (mh.read(public_data.path(f"avazu/{name}.csv")) for name in ("train", "test"))
+    losses = runpy.run_path(EXAMPLES / "avazu.py")["main"](train, test, str(tmp_path / "out.csv"))
+    assert max(losses.values()) < 0.45
+    written, given = (path.read_text().splitlines()[1:] for path in (tmp_path / "out.csv", public_data.path("avazu/test.csv")))
+    assert [line.split(",")[0] for line in written] == [line.split(",")[0] for line in given]
+
+
+def test_the_lastfm_example_prints_artists_by_name(capsys):
+    runpy.run_path(EXAMPLES / "lastfm.py")["main"](public_data.path("lastfm"))
+    assert "Lady Gaga" in capsys.readouterr().out
