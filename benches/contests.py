@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import inputs
 import numpy as np
+import pandas  # noqa: F401  pyarrow would import it on first use, inside a timer.
 import public_data
 import pyarrow as pa
 import quality_peers as peers

@@ -22,7 +22,8 @@ fn id(stream: u64, row: u64, values: u64) -> u64 {
 }
 
 fn epochs(criterion: &mut Criterion) {
-    let column = |field| Int64Array::from_iter_values((0..ROWS).map(|row| id(field, row, 2 << (field / 2)) as i64));
+    let column =
+        |field| Int64Array::from_iter_values((0..ROWS).map(|row| id(field, row, 2 << (field / 2)) as i64));
     let columns = (0..FIELDS).map(|field| (field.to_string(), Arc::new(column(field)) as ArrayRef));
     let batch = RecordBatch::try_from_iter(columns).unwrap();
     let table = Table::new(&batch.schema(), &[batch], 0);
@@ -35,7 +36,8 @@ fn epochs(criterion: &mut Criterion) {
     let (job, mut group) = (&Job::default(), criterion.benchmark_group("epoch"));
     for (name, family) in [("ftrl", ftrl), ("fm", machine(false, 8)), ("ffm", machine(true, 4))] {
         let columns = vec![json!({"name": "", "kind": "categorical"}); FIELDS as usize];
-        let settings = json!({"columns": columns, "seed": 0, "shuffle": false, "negative_rate": 1, "family": family});
+        let settings =
+            json!({"columns": columns, "seed": 0, "shuffle": false, "negative_rate": 1, "family": family});
         let mut model = ClickModel::new(from_value(settings).unwrap(), None).unwrap();
         let mut training = Training::new(false).unwrap();
         training.add(&mut model, &Labelled::new(&table, &labels, &[]).unwrap(), 0.0, job).unwrap();
@@ -58,7 +60,8 @@ fn factors(criterion: &mut Criterion) {
 
     let prior = Prior { shape: 0.3, activity_shape: 0.3, activity_mean: 1.0, hierarchical: true };
     let [mut users, items] = [0, 1].map(|seed| Gammas::start(prior, &keys, 100, seed, job).unwrap());
-    criterion.bench_function("hpf users", |timer| timer.iter(|| users.update(&items, Some(&pairs), job).unwrap()));
+    criterion
+        .bench_function("hpf users", |timer| timer.iter(|| users.update(&items, Some(&pairs), job).unwrap()));
 
     let [start, items] = [0, 1].map(|seed| noise(&keys, 64, (-0.1, 0.1), seed).unwrap());
     let settings = from_value(json!({"alpha": 2, "l2": 10, "steps": 3})).unwrap();

@@ -56,6 +56,49 @@ pub fn exp_digamma<S: Simd>(x: f32x16<S>) -> f32x16<S> {
     inverse.mul_add(tail, t) * exp(-steps.min(40.0))
 }
 
+#[cfg(target_arch = "x86_64")]
+mod estimates {
+    use std::arch::x86_64::{__m256, __m512, _mm256_rsqrt_ps, _mm512_rsqrt14_ps};
+
+    fearless_simd::kernel!(
+        #[inline(always)]
+        pub fn sixteen(token: Avx512, x: __m512) -> __m512 {
+            _mm512_rsqrt14_ps(x)
+        }
+    );
+    fearless_simd::kernel!(
+        #[inline(always)]
+        pub fn eight(token: Avx2, x: __m256) -> __m256 {
+            _mm256_rsqrt_ps(x)
+        }
+    );
+}
+
+/// scale / √x, for finite x > 0. The CPU's estimate and a Newton step cost less than a root and a division.
+#[inline(always)]
+pub fn over_root<S: Simd>(scale: f32, x: f32x16<S>) -> f32x16<S> {
+    let simd = x.simd;
+    #[cfg(target_arch = "x86_64")]
+    {
+        let (mut estimate, mut given) = (Line::default(), Line::default());
+        given.store(x);
+        if let Some(token) = simd.level().as_avx512() {
+            estimate.0 = bytemuck::cast(estimates::sixteen(token, bytemuck::cast(given.0)));
+        } else if let Some(token) = simd.level().as_avx2() {
+            let [low, high] = bytemuck::cast(given.0);
+            estimate.0 = bytemuck::cast([estimates::eight(token, low), estimates::eight(token, high)]);
+        } else {
+            return f32x16::splat(simd, scale) / x.sqrt();
+        }
+        let estimate = estimate.load(simd);
+        (x * estimate).mul_add(estimate * (-0.5 * scale), 1.5 * scale) * estimate
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    {
+        f32x16::splat(simd, scale) / x.sqrt()
+    }
+}
+
 #[inline(always)]
 pub fn dot<S: Simd>(simd: S, left: &[Line], right: &[Line]) -> f32 {
     let mut sum = f32x16::splat(simd, 0.0);
@@ -87,6 +130,7 @@ mod tests {
                 let (x, shape) = (160.0 * share - 80.0, 0.03 * 1e16f32.powf(share));
                 assert!(close(exp(f32x16::splat(simd, x))[0], f64::from(x).exp()), "{name} exp {x}");
                 assert!(close(ln_1p(f32x16::splat(simd, share))[0], f64::from(share).ln_1p()), "{name}");
+                assert!(close(over_root(2.0, f32x16::splat(simd, shape))[0], 2.0 / f64::from(shape).sqrt()), "{name}");
                 let wanted = f64::from(shape).digamma().exp();
                 assert!(close(exp_digamma(f32x16::splat(simd, shape))[0], wanted), "{name} at {shape}");
             });

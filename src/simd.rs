@@ -38,6 +38,16 @@ pub fn floats_mut(lines: &mut [Line]) -> &mut [f32] {
     bytemuck::cast_slice_mut(lines)
 }
 
+/// The first `N` items, with zeros for any that are lacking.
+#[inline(always)]
+pub fn padded_chunk<T: Copy + Default, const N: usize>(items: &[T]) -> [T; N] {
+    #[cold]
+    fn short<T: Copy + Default, const N: usize>(items: &[T]) -> [T; N] {
+        std::array::from_fn(|at| items.get(at).copied().unwrap_or_default())
+    }
+    if let Some(&whole) = items.first_chunk() { whole } else { short(items) }
+}
+
 /// The levels that this CPU has, by name, the best last.
 pub fn levels() -> Vec<(&'static str, Level)> {
     let best = Level::new();

@@ -16,6 +16,7 @@ use crate::features::{BLOCK, Rows, Schema, SingleRow};
 use crate::memory::ensure_room;
 use crate::metrics::Loss;
 use crate::runtime::{Job, in_order, pipeline, spans};
+use crate::simd::vectorised;
 
 const OVERFLOW: &str =
     "its score overflows; scale or bin the numeric columns, or train with a lower learning rate";
@@ -63,9 +64,12 @@ fn encode(
     id_of: impl Fn(usize, u64) -> u32,
 ) -> Result<Rows> {
     let cells = schema.extract(table, rows.clone())?;
-    let fields = cells.iter().enumerate();
-    let ids: Vec<Vec<u32>> =
-        fields.map(|(field, cells)| cells.keys.keys.iter().map(|&key| id_of(field, key)).collect()).collect();
+    let mut ids: Vec<Vec<u32>> = cells.iter().map(|cells| vec![0; cells.keys.keys.len()]).collect();
+    vectorised!(_ => for (field, (ids, cells)) in ids.iter_mut().zip(&cells).enumerate() {
+        for (id, &key) in ids.iter_mut().zip(&cells.keys.keys) {
+            *id = id_of(field, key);
+        }
+    });
     Ok(Rows::assemble(rows.len(), &cells, &ids))
 }
 
@@ -194,10 +198,13 @@ impl ClickModel {
 
     /// One FTRL pass in row order, hashing ahead on the other threads. Can keep each row's score.
     pub fn sweep(&mut self, input: &Labelled, mut scores: Option<&mut Vec<f32>>, job: &Job) -> Result<()> {
-        let (sampling, every_row) = (self.sampling(0.0), scores.is_some());
+        let (sampling, every_row, is_new) = (self.sampling(0.0), scores.is_some(), self.rows_seen == 0);
         let Self { learner: Learner::Ftrl(ftrl), schema, progressive, .. } = self else {
             return Err(crate::error::Error::Unsupported("only FTRL learns in one sweep".into()));
         };
+        if is_new {
+            ftrl.prepare_for(input.table.rows * schema.fields());
+        }
         let labelled = |block: &Range<usize>| {
             let (rows, roles) = (
                 encode(schema, input.table, block.clone(), feature_hash)?,

@@ -60,6 +60,17 @@ fn texts(array: &dyn Array) -> Option<Cells<'_>> {
     }
 }
 
+/// A scan with no branches, for the commonest column that is not plainly text.
+fn has_only_counting_numbers(array: &GenericStringArray<i32>) -> bool {
+    let (ends, data) = (array.value_offsets(), array.value_data());
+    let digits = data.get(ends[0] as usize..ends[array.len()] as usize).unwrap_or(b"-");
+    let padded = |(&start, &end): (&i32, &i32)| {
+        (end.wrapping_sub(start) > 1) & (data.get(start as usize) == Some(&b'0'))
+    };
+    digits.iter().fold(true, |all, byte| all & byte.is_ascii_digit())
+        && !ends.iter().zip(&ends[1..]).fold(false, |any, cell| any | padded(cell))
+}
+
 impl Column {
     pub fn numbers(&self, rows: Range<usize>) -> Result<Vec<f64>> {
         let mut numbers = Vec::with_capacity(rows.len());
@@ -110,6 +121,9 @@ impl Column {
     pub fn spelling(&self) -> Spelling {
         let mut widest = Spelling::Empty;
         for (_, piece) in self.pieces(0..self.rows()) {
+            if widest >= Spelling::Whole && piece.as_string_opt().is_some_and(has_only_counting_numbers) {
+                continue;
+            }
             let Some(cells) = texts(&piece) else { return Spelling::Text };
             for cell in cells.flatten() {
                 widest = widest.max(Spelling::of(cell));

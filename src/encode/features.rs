@@ -1,6 +1,7 @@
 //! Gathering an encoder's statistics back to the rows.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use rayon::prelude::*;
 
@@ -36,42 +37,37 @@ pub struct HeldCells {
 }
 
 impl Encoder {
-    /// One output from all fitted rows, given the ids of the rows in each node.
-    fn feature(&self, output: &Output<usize>, ids: &[impl AsRef<[u32]> + Sync], rows: usize) -> Feature {
+    /// One output from all fitted rows, given the ids of the rows in each of its nodes.
+    fn feature(&self, output: &Output<usize>, levels: &[&[u32]]) -> Feature {
+        let (ids, rows) = (levels[0], levels[0].len());
         match output {
-            Output::Id(node) => Feature::Small(bytemuck::cast_slice(ids[*node].as_ref()).to_vec()),
+            Output::Id(_) => Feature::Small(bytemuck::cast_slice(ids).to_vec()),
             Output::Count(node) => {
-                let (tally, ids) = (&self.tallies[node], ids[*node].as_ref());
+                let tally = &self.tallies[node];
                 Feature::Counts(each_row(rows, |row| tally.rows(ids[row]) as i64))
             }
             Output::Unique(node) => {
-                let (counts, ids) = (&self.uniques[node].counts, ids[*node].as_ref());
+                let counts = &self.uniques[node].counts;
                 Feature::Small(each_row(rows, |row| *counts.get(ids[row] as usize).unwrap_or(&0) as i32))
             }
             Output::Mean(_) | Output::Hierarchy(_) => {
                 let prior = Prior::new(self.all, &self.labels);
-                self.likelihood(
-                    output,
-                    rows,
-                    |_| &prior,
-                    |node| {
-                        let (tally, ids) = (&self.tallies[&node], ids[node].as_ref());
-                        move |row| tally.sums(ids[row])
-                    },
-                )
+                let tallies = output.nodes().iter().map(|node| &self.tallies[node]);
+                let sums = tallies.zip(levels).map(|(tally, &ids)| move |row: usize| tally.sums(ids[row]));
+                self.likelihood(output, rows, |_| &prior, sums)
             }
         }
     }
 
-    /// A label statistic, from each row's prior and, for each node, a function from row to sums.
-    fn likelihood<'a, F: Fn(usize) -> Sums + Sync>(
+    /// A label statistic, from each row's prior and, for each of its nodes, a function from row to sums.
+    fn likelihood<'a>(
         &self,
         output: &Output<usize>,
         rows: usize,
         prior: impl Fn(usize) -> &'a Prior + Sync,
-        sums_in: impl Fn(usize) -> F,
+        levels: impl Iterator<Item = impl Fn(usize) -> Sums + Sync>,
     ) -> Feature {
-        let levels: Vec<F> = output.nodes().iter().map(|&node| sums_in(node)).collect();
+        let levels: Vec<_> = levels.collect();
         let (smoothing, midpoint) = (self.settings.smoothing, self.settings.midpoint);
         Feature::Means(match (output, &levels[..]) {
             (Output::Mean(_), [sums]) => each_row(rows, |row| prior(row).mean(sums(row), smoothing)),
@@ -82,27 +78,31 @@ impl Encoder {
     /// Every output: by `held_out` for label statistics if it gives one, else from all fitted rows.
     fn features(
         &self,
-        ids: &[Vec<u32>],
+        ids: Vec<Vec<u32>>,
         rows: usize,
         job: &Job,
-        held_out: impl Fn(&Output<usize>) -> Option<Feature> + Sync,
+        held_out: impl Fn(&Output<usize>, &[&[u32]]) -> Option<Feature> + Sync,
     ) -> Result<Vec<Feature>> {
         let count = self.plan.outputs.len();
         let what = format!("{count} features of {rows} rows");
         ensure_room(8.0 * rows as f64 * count as f64, &what, "ask for fewer blocks, or pass fewer rows")?;
-        in_order(self.plan.outputs.par_iter().with_max_len(1).map(|output| {
+        // A node's ids are freed with the last output that needs them, and their memory serves the next.
+        let ids: Vec<_> = ids.into_iter().map(Arc::new).collect();
+        let needed = |output: &Output<usize>| output.nodes().iter().map(|&node| ids[node].clone()).collect();
+        let shares: Vec<Vec<_>> = self.plan.outputs.iter().map(needed).collect();
+        drop(ids);
+        in_order(self.plan.outputs.par_iter().zip(shares).with_max_len(1).map(|(output, ids)| {
             job.check()?;
+            let levels: Vec<&[u32]> = ids.iter().map(|ids| &ids[..]).collect();
             let uses_labels = matches!(output, Output::Mean(_) | Output::Hierarchy(_));
-            Ok(uses_labels
-                .then(|| held_out(output))
-                .flatten()
-                .unwrap_or_else(|| self.feature(output, ids, rows)))
+            let held = uses_labels.then(|| held_out(output, &levels)).flatten();
+            Ok(held.unwrap_or_else(|| self.feature(output, &levels)))
         }))
     }
 
     pub fn transform(&self, table: &Table, job: &Job) -> Result<Vec<Feature>> {
         let ids = self.grouper.find(table, self.plan.looked_up, job)?;
-        self.features(&ids, table.rows, job, |_| None).inspect(|_| job.advance(table.rows))
+        self.features(ids, table.rows, job, |_, _| None).inspect(|_| job.advance(table.rows))
     }
 
     /// The outputs for one row, whose values come with the names of their columns.
@@ -115,7 +115,9 @@ impl Encoder {
         });
         let mut ids = found.collect::<Result<_>>()?;
         self.grouper.find_one(&mut ids, self.plan.looked_up);
-        Ok(self.plan.outputs.iter().map(|output| self.feature(output, ids.as_chunks::<1>().0, 1)).collect())
+        let levels =
+            |output: &Output<usize>| output.nodes().iter().map(|&node| &ids[node..=node]).collect::<Vec<_>>();
+        Ok(self.plan.outputs.iter().map(|output| self.feature(output, &levels(output))).collect())
     }
 
     /// Learns the table and encodes it, with each row's label statistics taken from other folds.
@@ -127,24 +129,27 @@ impl Encoder {
         job: &Job,
     ) -> Result<Vec<Feature>> {
         let ids = self.learn(table, labels, job)?;
-        let Some(folds) = folds else { return self.features(&ids, table.rows, job, |_| None) };
+        let Some(folds) = folds else { return self.features(ids, table.rows, job, |_, _| None) };
         ensure!(folds.of.len() == table.rows, "expected a fold for each row");
         let priors = self.priors(&folds, |row| labels.sums(row));
-        self.features(&ids, table.rows, job, |output| {
-            Some(self.likelihood(
-                output,
-                table.rows,
-                |row| &priors[folds.of[row] as usize],
-                |node| {
-                    let (ids, of) = (&ids[node][..], folds.of);
-                    let others = folds.others(
-                        self.grouper.groups(node),
-                        |row| ids[row] as usize,
-                        |row| labels.sums(row),
-                    );
-                    move |row| others.get(row, ids[row], of[row])
-                },
-            ))
+        self.features(ids, table.rows, job, |output, levels| {
+            let (rows, of) = (table.rows, folds.of);
+            let held = |(&node, &ids): (&usize, &&[u32])| {
+                folds.others(self.grouper.groups(node), |row| ids[row] as usize, |row| labels.sums(row))
+            };
+            let others: Vec<Others> = output.nodes().iter().zip(levels).map(held).collect();
+            if let (Output::Mean(_), Others::ByGroupAndFold(cells, count)) = (output, &others[0]) {
+                // There are fewer cells than rows, and a mean takes three divisions.
+                let means = each_row(cells.len(), |cell| {
+                    priors[cell % count].mean(cells[cell], self.settings.smoothing)
+                });
+                return Some(Feature::Means(each_row(rows, |row| {
+                    means[levels[0][row] as usize * count + of[row] as usize]
+                })));
+            }
+            let sums =
+                others.iter().zip(levels).map(|(others, ids)| move |row| others.get(row, ids[row], of[row]));
+            Some(self.likelihood(output, rows, |row| &priors[of[row] as usize], sums))
         })
     }
 
@@ -185,16 +190,12 @@ impl Encoder {
         let cells_known =
             self.plan.by_fold.iter().all(|(node, &cells)| known(&ids[cells], held.others[node].len()));
         ensure!(cells_known && known(folds, held.priors.len()), "the rows changed after they were counted");
-        self.features(&ids, table.rows, job, |output| {
-            Some(self.likelihood(
-                output,
-                table.rows,
-                |row| &held.priors[folds[row] as usize],
-                |node| {
-                    let (others, cells) = (&held.others[&node], &ids[self.plan.by_fold[&node]]);
-                    move |row| others[cells[row] as usize]
-                },
-            ))
+        self.features(ids.clone(), table.rows, job, |output, _| {
+            let sums = output.nodes().iter().map(|node| {
+                let (others, cells) = (&held.others[node], &ids[self.plan.by_fold[node]]);
+                move |row: usize| others[cells[row] as usize]
+            });
+            Some(self.likelihood(output, table.rows, |row| &held.priors[folds[row] as usize], sums))
         })
     }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 
 use super::tally::{COUNTS, MEANS, VARIANCES};
-use crate::error::Result;
+use crate::error::{Result, ensure};
 use crate::partition::Grouper;
 
 /// A statistic of a block, which is a list of columns in the settings and a node in the plan.
@@ -68,6 +68,7 @@ impl Plan {
                 Output::Count(block) => (Output::Count(grouper.block(block)?), COUNTS),
                 Output::Mean(block) => (Output::Mean(grouper.block(block)?), label_width),
                 Output::Hierarchy(blocks) => {
+                    ensure!(!blocks.is_empty(), "a hierarchy needs a level");
                     let nodes = blocks.iter().map(|block| grouper.block(block));
                     (Output::Hierarchy(nodes.collect::<Result<_>>()?), MEANS)
                 }

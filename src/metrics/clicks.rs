@@ -22,12 +22,7 @@ impl std::ops::AddAssign for Loss {
 /// Up to sixteen floats, with zeros after them.
 #[inline(always)]
 fn padded<S: Simd>(simd: S, values: &[f32]) -> f32x16<S> {
-    if let Some(whole) = values.first_chunk() {
-        return f32x16::load_array_ref(simd, whole);
-    }
-    let mut line = Line::default();
-    line.0[..values.len()].copy_from_slice(values);
-    line.load(simd)
+    Line(padded_chunk(values)).load(simd)
 }
 
 impl Loss {

@@ -48,16 +48,6 @@ struct Features<S: Simd> {
     values: f32x16<S>,
 }
 
-/// Sixteen items from `start`. Those past the row belong to the next one, or are zero.
-#[inline(always)]
-fn sixteen<T: Copy + Default>(items: &[T], start: usize) -> [T; LANES] {
-    items[start..].first_chunk().copied().unwrap_or_else(|| {
-        let mut last = [T::default(); LANES];
-        last[..items.len() - start].copy_from_slice(&items[start..]);
-        last
-    })
-}
-
 #[inline(always)]
 fn fetch<S: Simd>(
     simd: S,
@@ -71,7 +61,7 @@ fn fetch<S: Simd>(
     assert!(!table.is_empty());
     let mask = table.len() - 1;
     // Always sixteen loads, with no branch on the count; the spare lanes get the value 0.
-    let (ids, mut slots) = (sixteen(&rows.ids, start), [[0.0; 2]; LANES]);
+    let (ids, mut slots) = (padded_chunk::<_, LANES>(&rows.ids[start..]), [[0.0; 2]; LANES]);
     for lane in 0..LANES {
         slots[lane] = table[ids[lane] as usize & mask];
     }
@@ -80,7 +70,7 @@ fn fetch<S: Simd>(
     }
     let (low, high) = slots.as_flattened().split_at(LANES);
     let (z, n) = f32x16::from_slice(simd, low).deinterleave(f32x16::from_slice(simd, high));
-    let values = if rows.values.is_empty() { [1.0; LANES] } else { sixteen(&rows.values, start) };
+    let values = if rows.values.is_empty() { [1.0; LANES] } else { padded_chunk(&rows.values[start..]) };
     let in_row = Line(LANE_NUMBERS).load(simd).simd_lt(count as f32);
     let values = in_row.select(Line(values).load(simd), f32x16::splat(simd, 0.0));
     let root = n.sqrt();

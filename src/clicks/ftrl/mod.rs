@@ -57,6 +57,16 @@ impl Ftrl {
         Ok(Self { rates: settings.rates, crosses, slots: bytemuck::zeroed_vec((1 << bits) + 1) })
     }
 
+    /// Has all threads bring in a new table's pages, if so many features are coming that they will
+    /// touch every page anyway. Left alone, the learning thread would wait for each in turn.
+    pub fn prepare_for(&mut self, features: usize) {
+        const PAGE: usize = 4096 / size_of::<Slot>();
+        if features * PAGE > 4 * self.slots.len() {
+            let pages = self.slots.par_chunks_mut(PAGE).with_min_len(512);
+            pages.for_each(|page| page[0] = std::hint::black_box([0.0; 2]));
+        }
+    }
+
     pub fn has_crosses(&self) -> bool {
         self.crosses.count() > 0
     }

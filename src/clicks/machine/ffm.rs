@@ -7,7 +7,7 @@
 
 use std::ops::Range;
 
-use super::slab::{Cell, Shard, Slab, bounded};
+use super::slab::{Cell, Shard, Slab, bounded, fetch};
 use super::{GROUP, Settings};
 use crate::features::Rows;
 use crate::runtime::spans;
@@ -67,41 +67,50 @@ fn transposed<S: Simd>(simd: S, lines: Lines<S>) -> Lines<S> {
 }
 
 /// The fields along one side of a tile. `PLAIN` says that each has one feature of value 1 a row.
-struct Side<C, const PLAIN: bool> {
+struct Side<'a, C, const PLAIN: bool> {
     cells: [C; GROUP],
     first_field: usize,
     count: usize,
+    rows: &'a Rows,
+    /// Copied from `rows` so that they stay in registers: the ids from the first field's on, and their stride.
+    ids: &'a [u32],
+    fields: usize,
 }
 
-impl<'a, const PLAIN: bool> Side<&'a [Cell], PLAIN> {
+impl<'a, C: AsRef<[Cell]> + Default, const PLAIN: bool> Side<'a, C, PLAIN> {
     #[inline(always)]
-    fn new(slabs: &'a [Slab]) -> Self {
-        let mut side = Self { cells: [&[]; GROUP], first_field: slabs[0].field, count: slabs.len() };
-        side.cells.iter_mut().zip(slabs).for_each(|(cells, slab)| *cells = &slab.cells);
-        side
+    fn new(rows: &'a Rows, first_field: usize, mut slabs: impl ExactSizeIterator<Item = C>) -> Self {
+        let (count, ids) = (slabs.len(), rows.ids.get(first_field..).unwrap_or(&[]));
+        let cells = [(); GROUP].map(|()| slabs.next().unwrap_or_default());
+        Self { cells, first_field, count, rows, ids, fields: rows.fields }
     }
-}
 
-impl<C: AsRef<[Cell]>, const PLAIN: bool> Side<C, PLAIN> {
+    /// The slots of a row that has one feature in each field. Those past `count` mean nothing.
     #[inline(always)]
-    fn prefetch(&self, rows: &Rows, row: usize) {
-        if rows.starts.is_empty() && row < rows.rows {
-            for (cells, &id) in
-                self.cells.iter().zip(&rows.ids[row * rows.fields + self.first_field..][..self.count])
-            {
-                prefetch(cells.as_ref(), id as usize);
+    fn slots(&self, row: usize) -> [u32; GROUP] {
+        padded_chunk(self.ids.get(row * self.fields..).unwrap_or(&[]))
+    }
+
+    #[inline(always)]
+    fn prefetch(&self, row: usize) {
+        if PLAIN || self.rows.starts.is_empty() {
+            let slots = self.slots(row);
+            for place in 0..GROUP {
+                if place < self.count {
+                    fetch(self.cells[place].as_ref(), slots[place] as usize, !self.rows.labels.is_empty());
+                }
             }
         }
     }
 
     /// For each field, the sum of its features' lines times their values.
     #[inline(always)]
-    fn lines<S: Simd>(&self, simd: S, rows: &Rows, row: usize) -> Lines<S> {
-        let mut lines = [f32x16::splat(simd, 0.0); GROUP];
+    fn lines<S: Simd>(&self, simd: S, row: usize) -> Lines<S> {
+        let (mut lines, rows, slots) = ([f32x16::splat(simd, 0.0); GROUP], self.rows, self.slots(row));
         for place in 0..GROUP {
             let (cells, field) = (self.cells[place].as_ref(), self.first_field + place);
             if place < self.count && PLAIN {
-                lines[place] = cells[rows.ids[row * rows.fields + field] as usize].weights.load(simd);
+                lines[place] = cells[slots[place] as usize].weights.load(simd);
             } else if place < self.count {
                 for at in rows.field(row, field) {
                     lines[place] =
@@ -114,7 +123,8 @@ impl<C: AsRef<[Cell]>, const PLAIN: bool> Side<C, PLAIN> {
 
     /// 1 in the block of each field that the row has. Only those vectors are regularised.
     #[inline(always)]
-    fn present<S: Simd>(&self, simd: S, rows: &Rows, row: usize) -> f32x16<S> {
+    fn present<S: Simd>(&self, simd: S, row: usize) -> f32x16<S> {
+        let rows = self.rows;
         if PLAIN || rows.starts.is_empty() {
             return f32x16::splat(simd, 1.0);
         }
@@ -127,29 +137,15 @@ impl<C: AsRef<[Cell]>, const PLAIN: bool> Side<C, PLAIN> {
     }
 }
 
-impl<'a, const PLAIN: bool> Side<&'a mut [Cell], PLAIN> {
-    #[inline(always)]
-    fn new_mut(slabs: &'a mut [Slab]) -> Self {
-        let mut side = Self { cells: Default::default(), first_field: slabs[0].field, count: slabs.len() };
-        side.cells.iter_mut().zip(slabs).for_each(|(cells, slab)| *cells = &mut slab.cells);
-        side
-    }
-
+impl<const PLAIN: bool> Side<'_, &mut [Cell], PLAIN> {
     /// Steps each feature, given the slope of the score in its line.
     #[inline(always)]
-    fn update<S: Simd>(
-        &mut self,
-        rows: &Rows,
-        row: usize,
-        slopes: Lines<S>,
-        error: f32,
-        l2: f32x16<S>,
-        rate: f32,
-    ) {
+    fn update<S: Simd>(&mut self, row: usize, slopes: Lines<S>, error: f32, l2: f32x16<S>, rate: f32) {
+        let (rows, slots) = (self.rows, self.slots(row));
         for place in 0..GROUP {
             let (cells, field) = (&mut *self.cells[place], self.first_field + place);
             if place < self.count && PLAIN {
-                let cell = &mut cells[rows.ids[row * rows.fields + field] as usize];
+                let cell = &mut cells[slots[place] as usize];
                 cell.step(slopes[place].mul_add(error, cell.weights.load(l2.simd) * l2), rate);
             } else if place < self.count {
                 for at in rows.field(row, field) {
@@ -209,22 +205,22 @@ pub fn forward<S: Simd, const PLAIN: bool>(
     out: &mut [f32],
 ) {
     let (scale, (left, right)) = (2.0 / rows.fields as f32, tile.slabs.split_at(tile.side));
-    let left = Side::<_, PLAIN>::new(left);
+    let left = Side::<_, PLAIN>::new(rows, left[0].field, left.iter().map(|slab| &slab.cells[..]));
     if right.is_empty() {
         // Each pair appears twice here.
         let diagonal = Diagonal::new(simd, scale / 2.0, f32::from(tile.linear) * linear_scale(rows.fields));
         for (row, out) in batch.zip(out) {
-            left.prefetch(rows, row + AHEAD);
-            let lines = left.lines(simd, rows, row);
+            left.prefetch(row + AHEAD);
+            let lines = left.lines(simd, row);
             *out = inner(lines, diagonal.slopes(simd, lines));
         }
         return;
     }
-    let right = Side::<_, PLAIN>::new(right);
+    let right = Side::<_, PLAIN>::new(rows, right[0].field, right.iter().map(|slab| &slab.cells[..]));
     for (row, out) in batch.zip(out) {
-        left.prefetch(rows, row + AHEAD);
-        right.prefetch(rows, row + AHEAD);
-        *out = scale * inner(left.lines(simd, rows, row), transposed(simd, right.lines(simd, rows, row)));
+        left.prefetch(row + AHEAD);
+        right.prefetch(row + AHEAD);
+        *out = scale * inner(left.lines(simd, row), transposed(simd, right.lines(simd, row)));
     }
 }
 
@@ -239,33 +235,21 @@ pub fn backward<S: Simd, const PLAIN: bool>(
 ) {
     let (scale, rate, l2) = (2.0 / rows.fields as f32, settings.learning_rate, settings.l2);
     let (left, right) = tile.slabs.split_at_mut(tile.side);
-    let mut left = Side::<_, PLAIN>::new_mut(left);
+    let mut left =
+        Side::<_, PLAIN>::new(rows, left[0].field, left.iter_mut().map(|slab| &mut slab.cells[..]));
     if right.is_empty() {
         let diagonal = Diagonal::new(simd, scale, f32::from(tile.linear) * linear_scale(rows.fields));
         for (row, &error) in batch.zip(errors) {
-            let slopes = diagonal.slopes(simd, left.lines(simd, rows, row));
-            left.update(rows, row, slopes, error, left.present(simd, rows, row) * l2, rate);
+            let slopes = diagonal.slopes(simd, left.lines(simd, row));
+            left.update(row, slopes, error, left.present(simd, row) * l2, rate);
         }
         return;
     }
-    let mut right = Side::<_, PLAIN>::new_mut(right);
+    let mut right =
+        Side::<_, PLAIN>::new(rows, right[0].field, right.iter_mut().map(|slab| &mut slab.cells[..]));
     for (row, &error) in batch.zip(errors) {
-        let (near, far) = (left.lines(simd, rows, row), right.lines(simd, rows, row));
-        left.update(
-            rows,
-            row,
-            transposed(simd, far),
-            scale * error,
-            right.present(simd, rows, row) * l2,
-            rate,
-        );
-        right.update(
-            rows,
-            row,
-            transposed(simd, near),
-            scale * error,
-            left.present(simd, rows, row) * l2,
-            rate,
-        );
+        let (near, far) = (left.lines(simd, row), right.lines(simd, row));
+        left.update(row, transposed(simd, far), scale * error, right.present(simd, row) * l2, rate);
+        right.update(row, transposed(simd, near), scale * error, left.present(simd, row) * l2, rate);
     }
 }

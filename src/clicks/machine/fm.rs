@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use super::slab::{Shard, Slab, bounded};
+use super::slab::{Shard, Slab, bounded, fetch};
 use super::{GROUP, Settings};
 use crate::features::Rows;
 use crate::runtime::spans;
@@ -54,7 +54,7 @@ pub fn forward<S: Simd, const PLAIN: bool>(
     out: &mut [Line],
     settings: &Settings,
 ) {
-    let stride = stride(settings);
+    let (stride, ids, labelled) = (stride(settings), &rows.ids[..], !rows.labels.is_empty());
     for line in 0..stride {
         let (vector, after) = masks(simd, settings, line);
         for (row, out) in batch.clone().zip(out.chunks_exact_mut(stride)) {
@@ -62,8 +62,8 @@ pub fn forward<S: Simd, const PLAIN: bool>(
             for slab in &shard.slabs {
                 for at in features::<PLAIN>(rows, row, slab.field) {
                     let coming = if PLAIN { at + AHEAD * rows.fields } else { at + AHEAD };
-                    prefetch(&slab.cells, *rows.ids.get(coming).unwrap_or(&0) as usize * stride + line);
-                    let weights = slab.cells[rows.ids[at] as usize * stride + line].weights.load(simd);
+                    fetch(&slab.cells, *ids.get(coming).unwrap_or(&0) as usize * stride + line, labelled);
+                    let weights = slab.cells[ids[at] as usize * stride + line].weights.load(simd);
                     let scaled = if PLAIN { weights } else { weights * rows.value(at) };
                     sum += scaled;
                     squares = scaled.mul_add(scaled, squares);
@@ -101,7 +101,7 @@ pub fn backward<S: Simd, const PLAIN: bool>(
     (sums, errors): (&[Line], &[f32]),
     settings: &Settings,
 ) {
-    let stride = stride(settings);
+    let (stride, ids, l2, rate) = (stride(settings), &rows.ids[..], settings.l2, settings.learning_rate);
     for line in 0..stride {
         let (vector, after) = masks(simd, settings, line);
         let linear = after * f32::from(shard.linear);
@@ -113,11 +113,11 @@ pub fn backward<S: Simd, const PLAIN: bool>(
             let own = vector * -error;
             for slab in &mut shard.slabs {
                 for at in features::<PLAIN>(rows, row, slab.field) {
-                    let cell = &mut slab.cells[rows.ids[at] as usize * stride + line];
+                    let cell = &mut slab.cells[ids[at] as usize * stride + line];
                     let (weights, value) =
                         (cell.weights.load(simd), if PLAIN { 1.0 } else { rows.value(at) });
-                    let gradient = weights.mul_add(own.mul_add(value * value, settings.l2), shared * value);
-                    cell.step(bounded(gradient * damping), settings.learning_rate);
+                    let gradient = weights.mul_add(own.mul_add(value * value, l2), shared * value);
+                    cell.step(bounded(gradient * damping), rate);
                 }
             }
         }

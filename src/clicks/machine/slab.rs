@@ -1,11 +1,12 @@
 //! Weights as they lie in memory: each cache line of them beside its AdaGrad sums.
 
+use crate::math::over_root;
 use crate::simd::*;
 
 /// Keeps a step finite when numeric values are extreme.
 const MAX_GRADIENT: f32 = 1e15;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C, align(128))]
 pub struct Cell {
     pub weights: Line,
@@ -20,8 +21,16 @@ impl Cell {
         let simd = gradient.simd;
         let squares = gradient.mul_add(gradient, self.squares.load(simd));
         self.squares.store(squares);
-        self.weights.store((gradient / squares.sqrt()).mul_add(-rate, self.weights.load(simd)));
+        self.weights.store(over_root(-rate, squares).mul_add(gradient, self.weights.load(simd)));
     }
+}
+
+/// Asks for a cell's weights and, if they are to be stepped, its sums.
+#[inline(always)]
+pub fn fetch(cells: &[Cell], index: usize, with_sums: bool) {
+    let lines: &[Line] = bytemuck::cast_slice(cells);
+    prefetch(lines, 2 * index);
+    prefetch(lines, 2 * index + usize::from(with_sums));
 }
 
 #[inline(always)]
