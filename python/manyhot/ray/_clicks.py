@@ -151,7 +151,7 @@ def fit(
             for shard in part.split(cluster.workers)
         )
         changes, losses = zip(*cluster.map(_learn, calls), strict=True)
-        saved = view.write(saved, combined(view.read(saved), list(changes), view.rate))
+        saved = view.write(saved, combined(view.read(saved), list(changes), view.rate, view.width(saved)))
         saved |= {"steps": saved["steps"] + np.uint64(part.end - part.start)} if "steps" in saved else {}
         progress |= {"round": progress["round"] + 1, "loss": _sum([progress["loss"], *losses])}
         advance(bar)

@@ -1,9 +1,9 @@
 """Combining what several workers learned from one common state.
 
 Adding their steps is right for a rare weight, which each worker barely moves. Averaging is right for
-a common one, which each moves all the way. A weight's AdaGrad sum tells which it is: as the sum
-grows from n0 to n, the weight closes about 1 - exp(-k * 2 * rate * (sqrt(n) - sqrt(n0))) of the gap
-to its best value. So the summed steps are scaled to what one pass over all the rows would have closed.
+a common one, which each moves all the way. AdaGrad's sums tell which it is: as each grows from n0 to n,
+a value's weights together close about 1 - exp(-k * 2 * rate * sum(sqrt(n) - sqrt(n0))) of the gap to its
+best score. So the summed steps are scaled to what one pass over all the rows would have closed.
 """
 
 from typing import NamedTuple
@@ -12,7 +12,7 @@ import numpy as np
 
 from manyhot._base.archive import Array, Arrays, Json
 
-# The k above: about how many weights of a row close the same gap together.
+# The k above: about how many values of a row close the same gap together.
 _CROWDING = 4.0
 
 
@@ -36,6 +36,10 @@ class View:
     def __init__(self, layout: Json) -> None:
         self._ftrl = layout["family"].get("ftrl")
         self.rate = self._ftrl["alpha"] if self._ftrl else layout["family"]["machine"]["learning_rate"]
+
+    def width(self, state: Arrays) -> int:
+        """The weights of one value."""
+        return 1 if self._ftrl else len(state["field.0.weights"]) // (len(state["field.0.keys"]) + 1)
 
     def _divisor(self, squares: Array) -> Array:
         return np.maximum((self._ftrl["beta"] + np.sqrt(squares)) / self.rate + self._ftrl["l2"], 1e-12)
@@ -86,19 +90,22 @@ def steps(before: Coordinates, after: Coordinates) -> Coordinates:
     )
 
 
-def combined(start: Coordinates, parts: list[Coordinates], rate: float) -> Coordinates:
+def combined(start: Coordinates, parts: list[Coordinates], rate: float, width: int) -> Coordinates:
+    """`width` consecutive coordinates belong to one value."""
     index = np.sort(np.concatenate([start.index, *(part.index for part in parts)]), kind="stable")
     index = index[np.diff(index, prepend=-1) > 0]
     weights, squares = (values.astype(np.float64) for values in start.at(index))
+    value_of = np.arange(len(index)) // width
 
-    def closed(before: Array, added: Array) -> Array:
-        return -np.expm1(-_CROWDING * 2 * rate * (np.sqrt(before + added) - np.sqrt(before)))
+    def closed(places: Array | slice, added: Array) -> Array:
+        growth = np.sqrt(squares[places] + added) - np.sqrt(squares[places])
+        return -np.expm1(-_CROWDING * 2 * rate * np.bincount(value_of[places], growth, len(index) // width + 1))
 
-    step, added, apart = np.zeros((3, len(index)))
+    (step, added), apart = np.zeros((2, len(index))), np.zeros(len(index) // width + 1)
     for part in parts:
         places = np.searchsorted(index, part.index)
         step[places] += part.weights
         added[places] += part.squares
-        apart[places] += closed(squares[places], part.squares)
-    scale = np.divide(closed(squares, added), apart, out=np.ones(len(index)), where=apart > 0)
-    return Coordinates(index, weights + scale * step, squares + added)
+        apart += closed(places, part.squares)
+    scale = np.divide(closed(slice(None), added), apart, out=np.ones(len(apart)), where=apart > 0)
+    return Coordinates(index, weights + scale[value_of] * step, squares + added)
