@@ -11,13 +11,13 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import inputs
+import manyhot as mh
 import numpy as np
 import pandas  # noqa: F401  pyarrow would import it on first use, inside a timer.
 import public_data
 import pyarrow as pa
 import quality_peers as peers
-
-import manyhot as mh
+from ranking_peers import hpfrec_model, matrix, precision
 
 THREADS = int(os.environ.get("MANYHOT_THREADS", 2))
 BLOCKS = [["site_id"], ["device_ip"], ["device_ip", "device_model"], ["site_id", "C14", "hour"]]
@@ -152,44 +152,14 @@ def our_hpf(clock, size):
     clock.seconds /= HPF_ITERATIONS
 
 
-def hpfrec_model(iterations):
-    import hpfrec
-
-    quiet = {"check_every": None, "verbose": False, "produce_dicts": False, "keep_data": False}
-    return hpfrec.HPF(
-        k=100, stop_crit="maxiter", maxiter=iterations, ncores=THREADS, reindex=False, random_seed=1, **quiet
-    )
-
-
 def hpfrec_hpf(clock, size):
     entries, seconds = matrix(_events(size))[0].tocoo(), []
     # The difference of two fits leaves out its setting up, while ours stays in.
     for iterations in (1, 1 + PEER_HPF_ITERATIONS):
         with clock:
-            hpfrec_model(iterations).fit(entries)
+            hpfrec_model(iterations, THREADS).fit(entries)
         seconds.append(clock.seconds)
     clock.seconds = (seconds[1] - seconds[0]) / PEER_HPF_ITERATIONS
-
-
-def matrix(events: pa.Table):
-    """A scipy matrix, with its users and items."""
-    from scipy import sparse
-
-    (users, rows), (items, columns) = (
-        np.unique(events[name].to_numpy(), return_inverse=True) for name in ("user", "item")
-    )
-    return sparse.csr_matrix((events["value"].to_numpy().astype(np.float32), (rows, columns))), users, items
-
-
-def precision(users: np.ndarray, rankings, test: pa.Table) -> float:
-    held = test.group_by("user").aggregate([("item", "list")]).to_pydict()
-    held = dict(zip(held["user"], map(set, held["item_list"]), strict=True))
-    ranked = (
-        (held[user], items) for user, items in zip(users.tolist(), rankings, strict=True) if user in held
-    )
-    return float(
-        np.mean([len(wanted.intersection(items)) / min(20, len(wanted)) for wanted, items in ranked])
-    )
 
 
 def our_als(clock, _, ranking=False):

@@ -5,13 +5,12 @@ import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+import manyhot as mh
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.feather
-
-import manyhot as mh
 
 FOLDER = Path(os.environ.get("MANYHOT_BENCH", Path(__file__).parent.parent / ".bench"))
 

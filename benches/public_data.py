@@ -3,11 +3,10 @@
 import os
 from pathlib import Path
 
+import manyhot as mh
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-
-import manyhot as mh
 
 CLICK_SETS = {
     "amazon": ("amazon_access/train.csv", "ACTION", []),

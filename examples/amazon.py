@@ -5,12 +5,11 @@ python examples/amazon.py train.csv
 
 import sys
 
+import manyhot as mh
 import numpy as np
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.metrics import log_loss, roc_auc_score
 from sklearn.pipeline import make_pipeline
-
-import manyhot as mh
 
 
 def main(path: str) -> float:

@@ -6,11 +6,10 @@ python examples/avazu.py train.csv test.csv   # on the contest's files
 
 import sys
 
+import manyhot as mh
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
-
-import manyhot as mh
 
 BLOCKS = ["device_ip", "device_id", "site_id", "app_id", ["device_ip", "device_model"], ["site_id", "C17"]]
 ORDERS = [["site_id", "hour"], ["app_id", "hour"], ["C21", "hour"]]

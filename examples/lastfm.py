@@ -5,10 +5,9 @@ python examples/lastfm.py FOLDER
 
 import sys
 
+import manyhot as mh
 import pyarrow as pa
 import pyarrow.compute as pc
-
-import manyhot as mh
 
 
 def main(folder: str) -> None:

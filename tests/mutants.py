@@ -5,11 +5,10 @@ import copy
 import json
 import warnings
 
-import numpy as np
-from zoo import fit, is_recommender, output
-
 import manyhot as mh
+import numpy as np
 from manyhot import _core
+from zoo import fit, is_recommender, output
 
 ODD_JSON = [None, -1, 0, 3, 10**6, 2**63, 1e300, "", "x", [], [0], [[]], {}, True]
 
@@ -57,7 +56,6 @@ def try_model_mutants(make, seeds, path):
             if hasattr(model, "partial_fit"):
                 fit(model, method="partial_fit")
     return refused
-
 
 
 CSV = b"site,app,price,click\n" + b"".join(b"s%d,%d,%d.5,%d\n" % (n % 3, n, n, n % 2) for n in range(8))

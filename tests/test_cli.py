@@ -1,15 +1,14 @@
 import json
 import sys
 
+import manyhot as mh
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 import pytest
-from zoo import click_log, play_log, same
-
-import manyhot as mh
 from manyhot._cli import main
 from manyhot._cli.commands import cli
+from zoo import click_log, play_log, same
 
 IDS = [f"{10**19 + row}" if row else "007" for row in range(600)]
 LOG, PLAYS = click_log(), play_log()

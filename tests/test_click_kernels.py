@@ -2,14 +2,13 @@
 
 import itertools
 
+import manyhot as mh
 import numpy as np
 import pyarrow as pa
 import pytest
+from manyhot import _core
 from reference import clicks as plain
 from sklearn.metrics import log_loss
-
-import manyhot as mh
-from manyhot import _core
 
 
 def random_rows(seed, fields, rows=200, mixed=False):

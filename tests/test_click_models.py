@@ -2,14 +2,13 @@
 
 import random
 
+import manyhot as mh
 import numpy as np
 import pyarrow as pa
 import pytest
 from scipy import sparse
 from sklearn import metrics
 from zoo import CLICK_MODELS, SCORERS, click_log, each, fit, output, same
-
-import manyhot as mh
 
 LOG = click_log(1000)
 X, Y = LOG.drop_columns(["click"]), LOG["click"].to_numpy()

@@ -3,13 +3,12 @@
 import json
 from pathlib import Path
 
+import manyhot as mh
 import numpy as np
 import pytest
+from manyhot._base.estimator import KINDS
 from public_surface import surface
 from zoo import fit, output
-
-import manyhot as mh
-from manyhot._base.estimator import KINDS
 
 SAVED = sorted((Path(__file__).parent / "saved").glob("*/*.mh"))
 

@@ -1,3 +1,4 @@
+import manyhot as mh
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -8,8 +9,6 @@ from sklearn import preprocessing
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import KFold, LeaveOneOut, StratifiedKFold, TimeSeriesSplit
 from zoo import ENCODERS, click_log, each, fit, output, same
-
-import manyhot as mh
 
 LOG = click_log()
 WITH_LABELS = {name: make for name, make in ENCODERS.items() if name != "CountEncoder"}

@@ -1,11 +1,10 @@
 """HPF, NMF, ALS and the ranking metrics against their formulas."""
 
+import manyhot as mh
 import numpy as np
 import pytest
 from reference import factors as plain
 from scipy import optimize, sparse, stats
-
-import manyhot as mh
 
 PRIORS = {"a": 0.4, "a_prime": 0.5, "b_prime": 1.5, "c": 0.2, "c_prime": 0.7, "d_prime": 0.8}
 WIDTHS = pytest.mark.parametrize("factors", [1, 5, 16, 33, 64, 100, 128, 150])

@@ -4,6 +4,7 @@ import json
 import re
 import tempfile
 
+import manyhot as mh
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
@@ -14,8 +15,6 @@ from mutants import try_csv_mutants
 from scipy import sparse
 from sklearn.datasets import dump_svmlight_file
 from zoo import CLICK_MODELS, EVERY, click_log, data_for, each, fit, output, same
-
-import manyhot as mh
 
 ROWS = [["site", "app", "price", "click"]] + [
     [f"s{row % 5}", str(row % 7), f"{row % 9}.5", str(row % 2)] for row in range(40)

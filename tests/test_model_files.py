@@ -1,18 +1,12 @@
 """Saving, loading, and files that are damaged."""
 
-import contextlib
 import copy
-import json
 import pickle
-import warnings
-
-import numpy as np
-import pytest
-from mutants import try_model_mutants
-from zoo import EVERY, each, fit, is_recommender, output, same
 
 import manyhot as mh
-from manyhot import _core
+import pytest
+from mutants import try_model_mutants
+from zoo import EVERY, each, fit, output, same
 
 every_estimator = each(EVERY)
 

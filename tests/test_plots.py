@@ -1,9 +1,8 @@
+import manyhot as mh
 import numpy as np
 import pytest
 from matplotlib.figure import Figure
 from zoo import click_log, fit, play_log
-
-import manyhot as mh
 
 TEST = click_log(2000, seed=1)
 

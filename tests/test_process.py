@@ -10,13 +10,12 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import manyhot as mh
 import numpy as np
 import pyarrow as pa
 import pytest
-from zoo import EVERY, data_for, each, fit, is_recommender, output, same
-
-import manyhot as mh
 from manyhot import _core
+from zoo import EVERY, data_for, each, fit, is_recommender, output, same
 
 every_estimator = each(EVERY)
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="it uses Linux's process limits")

@@ -6,13 +6,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import manyhot as mh
 import numpy as np
 import public_data
 import pytest
 import quality_peers
 from sklearn.metrics import log_loss
-
-import manyhot as mh
 
 pytestmark = pytest.mark.skipif(
     not os.environ.get("MANYHOT_DATA"), reason="set MANYHOT_DATA to the folder of the public data sets"
@@ -62,7 +61,11 @@ def test_recommenders_reach_their_precision(name, kind, wanted):
         ("ftrl", "bank_marketing/bank-additional-full.csv", "--label y --drop duration --shuffle"),
         ("als", "lastfm/user_artists.dat", "--user userID --item artistID --value weight"),
         ("hpf", "gowalla/gowalla.parquet", "--iterations 3"),
-        ("nmf", "online_retail/*.gz", "--user CustomerID --item StockCode --value Quantity --where Quantity>0"),
+        (
+            "nmf",
+            "online_retail/*.gz",
+            "--user CustomerID --item StockCode --value Quantity --where Quantity>0",
+        ),
         ("ffm", "formats/*train.ffm", ""),
         ("fm", "formats/*train.svm", ""),
     ],
@@ -81,7 +84,10 @@ def test_the_avazu_example_writes_exact_ids(tmp_path):
     train, test = (mh.read(public_data.path(f"avazu/{name}.csv")) for name in ("train", "test"))
     losses = runpy.run_path(EXAMPLES / "avazu.py")["main"](train, test, str(tmp_path / "out.csv"))
     assert max(losses.values()) < 0.45
-    written, given = (path.read_text().splitlines()[1:] for path in (tmp_path / "out.csv", public_data.path("avazu/test.csv")))
+    written, given = (
+        path.read_text().splitlines()[1:]
+        for path in (tmp_path / "out.csv", public_data.path("avazu/test.csv"))
+    )
     assert [line.split(",")[0] for line in written] == [line.split(",")[0] for line in given]
 
 

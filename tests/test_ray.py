@@ -5,16 +5,15 @@ import signal
 import subprocess
 import sys
 
+import manyhot as mh
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet
 import pytest
 import ray
+from manyhot.ray import _checkpoint, _clicks, _hpf
 from ray.cluster_utils import Cluster
 from zoo import click_log, fit, output, same
-
-import manyhot as mh
-from manyhot.ray import _checkpoint, _clicks, _hpf
 
 LOG = click_log(5000)
 PLAYS = mh.datasets.plays(40_000).rename_columns(["user", "item", "plays"])

@@ -3,6 +3,7 @@
 import datetime
 import decimal
 
+import manyhot as mh
 import numpy as np
 import polars as pl
 import pyarrow as pa
@@ -10,8 +11,6 @@ import pyarrow.compute as pc
 import pytest
 from scipy import sparse
 from zoo import RECOMMENDERS, each, fit, output, play_log, same
-
-import manyhot as mh
 
 LOG = play_log()
 every_model = each(RECOMMENDERS)

@@ -2,14 +2,13 @@
 
 import json
 
+import manyhot as mh
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
 from scipy import sparse
 from zoo import CLICK_MODELS, click_log, each, output, play_log, same
-
-import manyhot as mh
 
 PLAYS = play_log().append_column("day", [np.arange(1500) // 50])
 

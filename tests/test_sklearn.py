@@ -1,3 +1,4 @@
+import manyhot as mh
 import numpy as np
 import pytest
 from sklearn.base import clone
@@ -7,8 +8,6 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 from zoo import EVERY, click_log, each, fit, output, same
-
-import manyhot as mh
 
 X = click_log(1000).to_pandas()
 Y = X.pop("click")

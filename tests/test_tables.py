@@ -5,14 +5,13 @@ import datetime
 import decimal
 
 import duckdb
+import manyhot as mh
 import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
 from zoo import ON_ROWS, click_log, each, fit, output, same
-
-import manyhot as mh
 
 LOG = click_log()
 every_estimator = each(ON_ROWS)

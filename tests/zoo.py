@@ -2,10 +2,9 @@
 
 import functools
 
+import manyhot as mh
 import numpy as np
 import pyarrow as pa
-
-import manyhot as mh
 
 ENCODERS = {
     "BlockEncoder": lambda **more: mh.BlockEncoder(stats=["id", "count", "mean"], **more),

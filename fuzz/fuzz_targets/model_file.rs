@@ -21,9 +21,11 @@ fn table(columns: usize) -> Option<Table> {
 }
 
 fn use_model(mut archive: Archive, job: &Job) -> Option<()> {
-    let description: serde_json::Value = serde_json::from_slice(&archive.take::<Vec<u8>>("model").ok()?).ok()?;
+    let description: serde_json::Value =
+        serde_json::from_slice(&archive.take::<Vec<u8>>("model").ok()?).ok()?;
     if let Some(layout) = description["fitted"].get("layout") {
-        let mut model = ClickModel::new(serde_json::from_value(layout.clone()).ok()?, Some(&mut archive)).ok()?;
+        let mut model =
+            ClickModel::new(serde_json::from_value(layout.clone()).ok()?, Some(&mut archive)).ok()?;
         let table = table(model.schema.columns.len())?;
         drop((model.score(&table, job), model.explain(&table, None, job)));
         model.update(&Labelled::new(&table, &[0.0, 1.0, 1.0], &[]).ok()?, job).ok()

@@ -11,9 +11,8 @@ import pyarrow as pa
 
 sys.path.insert(0, str(Path(__file__).parent.parent))
 
-from zoo import click_log, fit, is_recommender, output, play_log
-
 import manyhot as mh
+from zoo import click_log, fit, is_recommender, output, play_log
 
 LOG, PLAYS = click_log(300), play_log(300, users=20, items=24)
 MIXED = LOG.append_column("price", [[row % 17 / 4 for row in range(300)]]).append_column(

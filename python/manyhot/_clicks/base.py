@@ -181,7 +181,9 @@ class ClickModel(Scorer[Learned]):
     def predict_one(self, row: dict[str, Any]) -> float:
         """The positive class's probability for one row, equal to `predict_proba`'s, with no frame built."""
         # Spelled out, since each Python call would add a tenth to its time.
-        return (self._state or self._fitted).core.score_one(row if type(row) is dict else dict(row), simplify)[1]
+        return (self._state or self._fitted).core.score_one(
+            row if type(row) is dict else dict(row), simplify
+        )[1]
 
     def explain(self, X: Any) -> pa.Table:
         """Each row's score split into parts that sum to `decision_function`.

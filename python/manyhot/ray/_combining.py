@@ -99,7 +99,9 @@ def combined(start: Coordinates, parts: list[Coordinates], rate: float, width: i
 
     def closed(places: Array | slice, added: Array) -> Array:
         growth = np.sqrt(squares[places] + added) - np.sqrt(squares[places])
-        return -np.expm1(-_CROWDING * 2 * rate * np.bincount(value_of[places], growth, len(index) // width + 1))
+        return -np.expm1(
+            -_CROWDING * 2 * rate * np.bincount(value_of[places], growth, len(index) // width + 1)
+        )
 
     (step, added), apart = np.zeros((2, len(index))), np.zeros(len(index) // width + 1)
     for part in parts:

@@ -1,0 +1,169 @@
+"""Prints the tables of docs/quality.md, from the public data sets in MANYHOT_DATA.
+
+python benches/quality.py              # every table
+python benches/quality.py clicks tuned
+"""
+
+import argparse
+import runpy
+import time
+from collections.abc import Callable, Iterable
+from functools import partial
+from pathlib import Path
+
+import manyhot as mh
+import numpy as np
+import public_data
+import pyarrow as pa
+import quality_peers as peers
+import ranking_peers
+from sklearn.metrics import log_loss, roc_auc_score
+
+recipe = runpy.run_path(str(Path(__file__).parent.parent / "examples" / "recipe.py"))["predict"]
+
+
+def print_table(sets: Iterable[str], rows: dict[str, Callable], cell: Callable[[Callable, str], str]) -> None:
+    sets = list(sets)
+    print(f"\n| Model | {' | '.join(sets)} |\n{'| --- ' * (len(sets) + 1)}|")
+    for title, contestant in rows.items():
+        try:
+            cells = " | ".join(cell(contestant, name) for name in sets)
+        except ImportError as error:
+            cells = f"not run: {error}"
+        print(f"| {title} | {cells} |", flush=True)
+
+
+def our_clicks(model, train, test, label, all_ids=False):
+    if all_ids:
+        model.set_params(categorical=train.drop_columns([label]).column_names)
+    return model.fit(train, label).predict_proba(test)[:, 1]
+
+
+def clicks() -> None:
+    """Log loss / AUC, and the seconds taken."""
+
+    def cell(contestant, name):
+        train, test, label = public_data.clicks(name)
+        start = time.perf_counter()
+        chances, labels = contestant(train, test, label), peers.labels(test, label)
+        seconds = time.perf_counter() - start
+        return f"{log_loss(labels, chances):.4f} / {roc_auc_score(labels, chances):.3f} ({seconds:.1f} s)"
+
+    rows = {
+        "The base rate": lambda train, test, label: np.full(len(test), peers.labels(train, label).mean()),
+        "`FTRL()`": partial(our_clicks, mh.FTRL(), all_ids=True),
+        "Vowpal Wabbit": peers.vowpal_wabbit,
+        "`FTRL(epochs=5)`": partial(our_clicks, mh.FTRL(epochs=5), all_ids=True),
+        "Vowpal Wabbit, 5 epochs": partial(peers.vowpal_wabbit, epochs=5),
+        '`FTRL(epochs=5, interactions="pairs")`': partial(
+            our_clicks, mh.FTRL(epochs=5, interactions="pairs"), all_ids=True
+        ),
+        "Vowpal Wabbit, 5 epochs, all pairs": partial(peers.vowpal_wabbit, epochs=5, pairs=True),
+        "`FM()`": partial(our_clicks, mh.FM()),
+        "xLearn's FM": partial(peers.xlearn, field_aware=False),
+        "`FFM()`": partial(our_clicks, mh.FFM()),
+        "xLearn's FFM": partial(peers.xlearn, field_aware=True),
+        "scikit-learn, one-hot logistic": peers.logistic,
+        "scikit-learn, `TargetEncoder` and trees": peers.encoded_trees,
+        "CatBoost": peers.catboost,
+        "The recipe": recipe,
+    }
+    print_table(public_data.CLICK_SETS, rows, cell)
+
+
+def precision(model, test: pa.Table) -> float:
+    return 100 * mh.evaluate(model, test)["normalized_precision"]
+
+
+def density(factors: np.ndarray) -> float:
+    """The mean share of a row's factors that hold nine tenths of its absolute sum."""
+    running = np.sort(np.abs(factors))[:, ::-1].cumsum(axis=1)
+    return float(np.mean(((running < 0.9 * running[:, -1:]).sum(axis=1) + 1) / factors.shape[1]))
+
+
+def our_factors(model, train):
+    model.fit(train, value="value")
+    return model.user_factors_, model.item_factors_
+
+
+def ranking() -> None:
+    """Normalised precision at 20, and the density of the users' and the items' factors."""
+
+    def cell(contestant, name):
+        train, test = public_data.ranking(name)
+        users, items = contestant(train)
+        found = 100 * ranking_peers.factor_precision(users, items, train, test)
+        return f"{found:.1f}" + (f" ({density(users):.0%}, {density(items):.0%})" * (users.shape[1] > 1))
+
+    ours = [mh.Popularity(), mh.HPF(), mh.HPF(hierarchical=False), mh.NMF(), mh.ALS(alpha=0), mh.ALS()]
+    rows = {f"`{model!r}`": partial(our_factors, model) for model in ours}
+    rows |= {
+        "hpfrec, 60 iterations": ranking_peers.hpfrec,
+        "scikit-learn's LDA": ranking_peers.lda,
+        "implicit's ALS": ranking_peers.implicit,
+    }
+    print_table(public_data.RANKING_SETS, rows, cell)
+
+
+def tuned() -> None:
+    """Normalised precision at 20 after `mh.tune` on the training pairs, and the seconds taken."""
+
+    def cell(make, name):
+        train, test = public_data.ranking(name)
+        start = time.perf_counter()
+        model = mh.tune(make(), train, value="value", trials=30)
+        return f"{precision(model, test):.1f} ({time.perf_counter() - start:.0f} s)"
+
+    rows = {
+        "`HPF`": mh.HPF,
+        "`ALS`": mh.ALS,
+        "`Blend` of `ALS` and `HPF` under 8 seeds": lambda: mh.Blend(
+            [mh.ALS(), *(mh.HPF(seed=seed) for seed in range(8))]
+        ),
+    }
+    print_table(public_data.RANKING_SETS[:2], rows, cell)
+
+
+def updating() -> None:
+    """Normalised precision at 20: on nine tenths of the pairs, after `partial_fit` of the rest, and refitted."""
+
+    def cell(kind, name):
+        train, test = public_data.ranking(name)
+        old, new = mh.split_rows(train, 0.1)
+        figures = []
+        for model in (kind(seed=seed).fit(old, value="value") for seed in range(3)):
+            before, after = precision(model, test), precision(model.partial_fit(new), test)
+            figures.append([before, after, precision(model.fit(train, value="value"), test)])
+        return ", ".join(f"{figure:.1f}" for figure in np.mean(figures, axis=0))
+
+    rows = {f"`{kind.__name__}()`": kind for kind in (mh.HPF, mh.ALS, mh.NMF)}
+    print_table(public_data.RANKING_SETS[:2], rows, cell)
+
+
+def smoothing() -> None:
+    """Log loss of `TargetEncoder` and trees, by five-fold cross-validation on the training rows."""
+    from sklearn.ensemble import HistGradientBoostingClassifier
+    from sklearn.model_selection import KFold, cross_val_score
+    from sklearn.pipeline import make_pipeline
+
+    def cell(encoder, name):
+        train, _, label = public_data.clicks(name)
+        model = make_pipeline(encoder, HistGradientBoostingClassifier(early_stopping=True, random_state=0))
+        X, y = train.drop_columns([label]).to_pandas(), peers.labels(train, label)
+        folds = KFold(shuffle=True, random_state=0)
+        return f"{-cross_val_score(model, X, y, cv=folds, scoring='neg_log_loss').mean():.4f}"
+
+    rows = {f"`smoothing={each!r}`": mh.TargetEncoder(smoothing=each) for each in (1, 3, 10, 30, "auto")}
+    print_table(public_data.CLICK_SETS, rows, cell)
+
+
+if __name__ == "__main__":
+    tables = {table.__name__: table for table in (clicks, smoothing, ranking, tuned, updating)}
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("tables", nargs="*", help=", ".join(tables))
+    wanted = parser.parse_args().tables or list(tables)
+    if unknown := set(wanted) - set(tables):
+        parser.error(f"no such table: {', '.join(unknown)}")
+    for name in wanted:
+        print(f"\n{tables[name].__doc__}")
+        tables[name]()
