@@ -125,7 +125,7 @@ def tuned() -> None:
 
 
 def updating() -> None:
-    """Normalised precision at 20: on nine tenths of the pairs, after `partial_fit` of the rest, and refitted."""
+    """Normalised precision at 20: on nine tenths of the pairs, after adding the rest, and refitted."""
 
     def cell(kind, name):
         train, test = public_data.ranking(name)

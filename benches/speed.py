@@ -91,7 +91,8 @@ def compare(rows: list[str], size: float, repeats: int) -> dict[str, float]:
             f"{duration(ours['seconds'])} | {duration(peer['seconds'])} | {ratio:.1f}× | {contest.goal:g}×"
         )
         print(
-            f"| {contest.work} | {contest.peer_name} | {times} | {ours['memory']:.0f} / {peer['memory']:.0f} | {quality} |",
+            f"| {contest.work} | {contest.peer_name} | {times} | {ours['memory']:.0f} / "
+            f"{peer['memory']:.0f} | {quality} |",
             flush=True,
         )
     return ratios

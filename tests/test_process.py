@@ -127,7 +127,8 @@ def test_threads_predict_while_another_learns(make):
 
 @linux_only
 def test_the_default_threads_are_the_cpus_that_the_process_may_use():
-    code = "import os; os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]); print(mh._core.default_threads())"
+    code = "import os; os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])"
+    code += "; print(mh._core.default_threads())"
     assert run_python(code).stdout == "1\n"
 
 
@@ -165,7 +166,7 @@ def test_under_a_cap_on_memory_large_requests_are_refused():
             lambda: mh.FTRL(bits=30, threads=2).fit(rows, ids % 2),
             lambda: mh.FFM(factors=64, threads=2).fit(rows, ids % 2),
             lambda: mh.HPF(factors=1000, threads=2).fit(rows, "a", "b"),
-            lambda: mh.CountEncoder(mh.combinations("a b c d e f g h".split(), 3, 4, 5), threads=2).fit_transform(rows),
+            lambda: mh.CountEncoder(mh.combinations([*"abcdefgh"], 3, 4, 5), threads=2).fit_transform(rows),
             lambda: mh.Popularity(threads=2).fit(rows, "a", "b").recommend(n=10**6),
         ):
             try:
@@ -180,7 +181,8 @@ def test_under_a_cap_on_memory_large_requests_are_refused():
 def test_importing_and_fitting_load_no_heavy_library():
     code = """
         import sys
-        print({"sklearn", "pandas", "scipy", "matplotlib", "duckdb", "ray", "polars", "tqdm"} & set(sys.modules))
+        heavy = {"sklearn", "pandas", "scipy", "matplotlib", "duckdb", "ray", "polars", "tqdm"}
+        print(heavy & set(sys.modules))
     """
     assert run_python(code).stdout == "set()\n"
 

@@ -98,7 +98,7 @@ def roc(model: Any, test: Any, y: Any = None, ax: Any = None) -> Any:
 
 
 def field_pairs(model: Any, X: Any, ax: Any = None) -> Any:
-    """How much each pair of FFM's fields moves the score: its standard deviation over the first rows of `X`."""
+    """How much each pair of FFM's fields moves the score: its standard deviation over `X`'s first rows."""
     _expect(model, FFM, "FFM")
     inputs, names = model._view()[0], field_names(model._fitted.layout["columns"])
     sample = next(inputs.windows(open_source(X), model))[0].slice(0, _SAMPLE_ROWS).rename_columns(inputs.used)

@@ -133,7 +133,7 @@ mod tests {
 
         #[test]
         fn what_is_written_is_read_back(
-            rows in vec((-1..2, vec((0..=MAX_FIELD, 0..=MAX_INDEX, -1e9f32..1e9), 0..5)), 1..6),
+            rows in vec((-1..2i32, vec((0..=MAX_FIELD, 0..=MAX_INDEX, -1e9f32..1e9), 0..5)), 1..6),
             has_fields: bool,
             gap in " |\t|  ",
             end in "\n|\r\n|\r| \n\n| # note\n",

@@ -42,29 +42,21 @@ def descriptions(*documented: Any) -> dict[str, str]:
 
 
 def flag(name: str, default: Any, description: str) -> Callable[[Command], Command]:
-    spellings = list(dict.fromkeys([name.replace("_", "-"), name]))
-    names, common = (
-        [f"--{spelling}" for spelling in spellings],
-        {"help": description, "show_default": default is not None},
-    )
+    option = functools.partial(click.option, help=description, show_default=default is not None)
     if isinstance(default, bool) or name in ("progress", "header"):
-        return click.option(f"--{name}/--no-{name}", default=default, **common)
+        return option(f"--{name}/--no-{name}", default=default)
+    option = functools.partial(option, *dict.fromkeys([f"--{name.replace('_', '-')}", f"--{name}"]), name)
     if name in _NAME_LISTS:
-        listed = {"callback": lambda _, __, values: commas(values) or default}
-        return click.option(*names, name, multiple=True, metavar="A,B", **listed, help=description)
+        return option(multiple=True, metavar="A,B", callback=lambda _, __, values: commas(values) or default)
     if name == "interactions":
-        crosses = {
-            "callback": lambda _, __, values: (
-                "pairs" if values == ("pairs",) else [value.split(",") for value in values] or None
-            )
-        }
-        return click.option(*names, name, multiple=True, metavar="A,B|pairs", **crosses, help=description)
+        return option(multiple=True, metavar="A,B|pairs", callback=lambda _, __, values: _crosses(values))
     if (name, default) == ("l2", "auto"):
-        return click.option(
-            *names, name, default=default, type=number_or_word, metavar="FLOAT|auto", **common
-        )
-    kind = _TYPES.get(name, str if default is None else type(default))
-    return click.option(*names, name, default=default, type=kind, **common)
+        return option(default=default, type=number_or_word, metavar="FLOAT|auto")
+    return option(default=default, type=_TYPES.get(name, str if default is None else type(default)))
+
+
+def _crosses(values: tuple[str, ...]) -> str | list[list[str]] | None:
+    return "pairs" if values == ("pairs",) else [value.split(",") for value in values] or None
 
 
 def flags(defaults: dict[str, Any], described: dict[str, str]) -> Callable[[Command], Command]:

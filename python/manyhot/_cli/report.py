@@ -21,7 +21,7 @@ from manyhot._recommend.ranking import top_by_factor
 
 _SAMPLE_ROWS, _TOP = 10_000, 25
 _STYLE = """
-body { font: 15px/1.5 system-ui, sans-serif; max-width: 70rem; margin: 2rem auto; padding: 0 1rem; color: #222 }
+body { font: 15px/1.5 system-ui, sans-serif; max-width: 70rem; margin: 2rem auto; padding: 0 1rem }
 table { border-collapse: collapse } img { width: 34rem; max-width: 100% }
 td, th { text-align: left; vertical-align: top; padding: .2rem 1rem .2rem 0; border-bottom: 1px solid #ddd }
 """
@@ -42,7 +42,8 @@ def _picture(draw: Callable[..., Any]) -> str:
     )
     ax = draw(ax=figure.subplots())
     figure.savefig(png, format="png", dpi=130)
-    return f'<img alt="{escape(ax.get_title())}" src="data:image/png;base64,{base64.b64encode(png.getvalue()).decode()}">'
+    encoded = base64.b64encode(png.getvalue()).decode()
+    return f'<img alt="{escape(ax.get_title())}" src="data:image/png;base64,{encoded}">'
 
 
 def _drawings(model: Any, test: Source, y: str | None, metrics: Json) -> Iterator[Callable[..., Any]]:
@@ -93,7 +94,8 @@ def page(model: Any, test: Source, y: str | None, metrics: Json) -> str:
     figures = ((name, value) for name, value in metrics.items() if name != "by_activity")
     return "\n".join(
         [
-            f'<!doctype html><html lang="en"><meta charset="utf-8"><title>{title}</title><style>{_STYLE}</style><h1>{title}</h1>',
+            f'<!doctype html><html lang="en"><meta charset="utf-8"><title>{title}</title>',
+            f"<style>{_STYLE}</style><h1>{title}</h1>",
             _table("Metrics", ["metric", "value"], figures),
             "<h2>Pictures</h2>",
             *map(_picture, _drawings(model, test, y, metrics)),

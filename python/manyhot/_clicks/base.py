@@ -112,7 +112,8 @@ class ClickModel(Scorer[Learned]):
             enough = first.window[0].num_rows >= stopping.MIN_ROWS_TO_HOLD
             share, held = stopping.split_validation(validation, self._auto_share * enough)
             checking = self._validation_batches(state, held, sample_weight) if held else None
-            inputs, first = _of_both_classes(state, _led_by(first, batches), run), None
+            inputs = _of_both_classes(state, _led_by(first, batches), run)
+            del first
             if share or checking or self._needs_stored_rows(state.settings):
                 training = _core.Training(state.core, source.rows is None)
                 for labelled in inputs:

@@ -38,7 +38,8 @@ def _refuse_commas(name: str, column: Any) -> None:
     ):
         example = cells.filter(pc.match_substring(cells, ","))[0].as_py()
         raise ValueError(
-            f"column '{name}' holds numbers written like {example!r}; read decimal commas with decimal=\",\", "
+            f"column '{name}' holds numbers written like {example!r}; "
+            'read decimal commas with decimal=",", '
             "remove thousands separators, or name the column in categorical= if these are ids"
         )
 

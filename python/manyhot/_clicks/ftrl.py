@@ -99,7 +99,8 @@ class FTRL(ClickModel, kind="FTRL"):
             ]
             if any(len(cross) < 2 for cross in interactions):
                 raise ValueError(
-                    f"interactions must be lists of two or more columns, as [['a', 'b']], not {self.interactions!r}"
+                    "interactions must be lists of two or more columns, as [['a', 'b']], "
+                    f"not {self.interactions!r}"
                 )
         return super()._settings() | {
             "alpha": checks.number("alpha", self.alpha, 1e-12, 1e9),
@@ -116,7 +117,8 @@ class FTRL(ClickModel, kind="FTRL"):
         count = math.comb(len(columns), 2) if named == "pairs" else len(named)
         if count > MAX_CROSSES:
             raise ValueError(
-                f"interactions makes {count:,} crosses, whose weights would need {count * 8 / 2**20:,.0f} MiB of memory "
+                f"interactions makes {count:,} crosses, "
+                f"whose weights would need {count * 8 / 2**20:,.0f} MiB of memory "
                 f"for every row with new values; the most is {MAX_CROSSES:,}, so name fewer, or use FM"
             )
         crosses: list[Any]

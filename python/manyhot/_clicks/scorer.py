@@ -58,9 +58,9 @@ class Scorer(Estimator[State]):
         targets.require_labels(self)
         parts = []
         with self._running("evaluate", source.rows) as run:
-            for window, labels, weights in targets.batches(inputs.locate(source, self)):
-                assert labels is not None
-                encoded = classes.encode(labels, run)
+            for window, given, weights in targets.batches(inputs.locate(source, self)):
+                assert given is not None
+                encoded = classes.encode(given, run)
                 parts.append(
                     (self._logits(window, run), encoded, weights if len(weights) else np.ones(len(encoded)))
                 )

@@ -1,5 +1,6 @@
 """FTRL's weights by column and value, found by scoring one value at a time."""
 
+import itertools
 from typing import Any
 
 import numpy as np
@@ -46,7 +47,7 @@ def _probes(column: Json, cells: Any) -> tuple[Any, Any]:
             np.full(len(cells), "(per unit)"), mask=missing
         )
     ends = [-np.inf, *kind["binned"], np.inf]
-    names = pa.array([f"({low!r}, {high!r}]" for low, high in zip(ends, ends[1:], strict=False)])
+    names = pa.array([f"({low!r}, {high!r}]" for low, high in itertools.pairwise(ends)])
     bins = np.searchsorted(np.array(kind["binned"], np.float32), numbers.astype(np.float32))
     return cells, names.take(pa.array(bins, mask=missing))
 

@@ -50,7 +50,7 @@ class Encoder(Estimator[Encoded]):
         classes: Any = None,
         whole_with: list[str] | None = None,
     ) -> tuple[Encoded, Iterator[Batch]]:
-        """A new state, and its batches. `whole_with` asks for one batch, with these columns after those used."""
+        """A new state, and its batches. `whole_with` asks for one batch, with these columns too."""
         settings, features = self._settings(), feature_names(source, targets.columns)
         plan = self._plan(settings, source, features)
         for name in set(plan.columns()).intersection(targets.columns):
@@ -158,7 +158,8 @@ class Encoder(Estimator[Encoded]):
         ours, theirs, run = self._fitted, other._fitted, quiet(self.threads)
         if ours.plan != theirs.plan:
             raise ValueError(
-                f"only encoders with the same blocks and statistics can be merged: {self!r} and {other!r} differ"
+                f"only encoders with the same blocks and statistics can be merged: {self!r} and {other!r} "
+                "differ"
             )
         if (ours.classes is None) != (theirs.classes is None):
             raise ValueError("one encoder was fitted on words as labels, and the other on numbers")

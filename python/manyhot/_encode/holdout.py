@@ -123,6 +123,7 @@ def _from_splitter(splitter: Any, labels: Array) -> Folds:
         of[test] = fold
     if not sound or of.min() < 0:
         raise ValueError(
-            f"holdout={name} must put each row in exactly one test fold; for time, use manyhot.Earlier(column)"
+            f"holdout={name} must put each row in exactly one test fold; for time, "
+            "use manyhot.Earlier(column)"
         )
     return Folds(of.astype(np.uint32), int(of.max()) + 1, ordered=False)

@@ -214,7 +214,8 @@ class Delimited:
         if used == [0] and len(self.names) > 1:
             if warn:
                 warnings.warn(
-                    f"the first column of '{self.path}' has no name, as an index, and is left out; pass names= and header=True to keep it",
+                    f"the first column of '{self.path}' has no name, as an index, and is left out; "
+                    "pass names= and header=True to keep it",
                     stacklevel=2,
                 )
         elif used:
@@ -232,7 +233,8 @@ class Delimited:
                 first, *later = cell.strip().splitlines() or [""]
                 if later and all(line.count(self.separator) == width - 1 for line in later) and width > 2:
                     raise ValueError(
-                        f"the quote before {first[:40]!r} is not closed on its line; correct it, or pass quote=''"
+                        f"the quote before {first[:40]!r} is not closed on its line; correct it, "
+                        "or pass quote=''"
                     )
 
     def _check_second_header(self, table: pa.Table) -> None:
@@ -244,6 +246,8 @@ class Delimited:
             words = [cell for cell in cells if cell not in ("", "na", "n/a", "nan", "null", "none")]
             if words and not any(re.match(r"-?\.?\d", word) for word in words):
                 raise ValueError(
-                    f"line {self.first_line + extra} ({shortened(words, 4)}) looks like a second header or a row "
-                    f"of units; pass skip={self.first_line + extra} and names=[...], or header=True if it is data"
+                    f"line {self.first_line + extra} ({shortened(words, 4)}) looks like a second header "
+                    "or a row "
+                    f"of units; pass skip={self.first_line + extra} and names=[...], "
+                    "or header=True if it is data"
                 )

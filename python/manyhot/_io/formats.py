@@ -1,7 +1,7 @@
 """One reader for each file format: the names of its columns, and its rows in batches."""
 
 import glob
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -37,7 +37,8 @@ def open_reader(path: str, options: Options, run: Run) -> Reader:
             raise ValueError(f"{name}= is for CSV and TSV, and this is a {kind} file")
     if kind in ("libffm", "libsvm"):
         return SparseText(path, kind == "libffm", run)
-    return {"parquet": Parquet, "arrow": ArrowFile, "jsonl": JsonLines}[kind](path)
+    readers: dict[str, Callable[[str], Reader]] = {"parquet": Parquet, "arrow": ArrowFile, "jsonl": JsonLines}
+    return readers[kind](path)
 
 
 class Parquet:

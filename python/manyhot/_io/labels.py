@@ -34,7 +34,7 @@ def _as_column(name: str, given: Any) -> Any:
         raise TypeError(f"{name} must be a column name, or an array with a value for each row, not {given!r}")
     nested = isinstance(given, list | tuple) and len(given) > 0 and isinstance(given[0], list)
     given = np.asarray(given) if nested or not hasattr(given, "__len__") else given
-    shape = getattr(given, "shape", ())
+    shape: tuple[int, ...] = getattr(given, "shape", ())
     if name == "y" and len(shape) == 2 and shape[1] == 1:
         category = getattr(sys.modules.get("sklearn.exceptions"), "DataConversionWarning", UserWarning)
         warnings.warn("A column-vector y was passed when a 1d array was expected", category, stacklevel=2)
@@ -153,7 +153,8 @@ class Classes:
             raise refuse(
                 labels,
                 rows[2],
-                f"{values[2].as_py()!r} is a third class. Only binary classification is supported, and {found}",
+                f"{values[2].as_py()!r} is a third class. Only binary classification is supported, "
+                f"and {found}",
             )
         if not len(values):
             raise refuse(

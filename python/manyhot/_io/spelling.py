@@ -25,7 +25,7 @@ def spellings(table: pa.Table) -> list[Spelling]:
 
 
 def typed(column: Any, floats_from: Spelling = Spelling.FRACTION) -> Any:
-    """A text column as integers if all its cells are plain whole numbers, as floats if some have fractions."""
+    """A text column as integers if all its cells are plain whole numbers; as floats with fractions."""
     if not is_text(column.type):
         return column
     [spelling] = spellings(pa.table({"": column}))

@@ -19,7 +19,7 @@ def simplify(name: str, value: Any) -> Any:
     match value:
         case pa.Scalar():
             return np.float32(value.as_py()) if value.type == pa.float32() else value.as_py()
-        case np.float32() | np.float16():
+        case np.floating() if value.itemsize <= 4:
             # Its shortest text names it, as in a column.
             return float(str(np.float32(value)))
         case np.datetime64():
@@ -65,7 +65,8 @@ def _as_text(name: str, value: Any) -> Any:
             return str(int(value))
         case float() if abs(value) >= 2**53:
             raise ValueError(
-                f"column '{name}': the float {value} is too large to be an exact id; load ids as integers or text"
+                f"column '{name}': the float {value} is too large to be an exact id; "
+                "load ids as integers or text"
             )
         case float():
             return None if np.isnan(value) else np.format_float_positional(value, trim="0")

@@ -180,7 +180,7 @@ class Recommender(Estimator[Factored]):
             return Request(state, n, allow, deny, run).rank(queries, users, seen).table(state, owners)
 
     def similar_items(self, items: Any = None, n: int = 10) -> pa.Table:
-        """The `n` items nearest to each, by the cosine of their factors: `item`, `similar`, `score`, `rank`."""
+        """The `n` items nearest to each by cosine: `item`, `similar`, `score`, `rank`."""
         state = self._fitted
         ids, n = state.data.items, checks.whole("n", n, 1, 2**62)
         with self._running("similar_items", unit="items") as run:

@@ -127,9 +127,10 @@ class HPF(Recommender, kind="HPF"):
         )
 
     def log_likelihood(self, X: Any = None) -> float:
-        """The log-likelihood of the whole matrix whose non-zero entries are `X`; by default the training pairs.
+        """The log-likelihood of the whole matrix whose non-zero entries are `X`.
 
-        The values are put on the model's scale, and pairs of unknown users or items are left out.
+        By default they are the training pairs. The values are put on the model's scale, and pairs of
+        unknown users or items are left out.
         """
         state, run = self._fitted, quiet(self.threads)
         (users, items), pairs = state.matrices, state.data.pairs

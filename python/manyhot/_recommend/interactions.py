@@ -27,7 +27,9 @@ class Roles(NamedTuple):
 
     def changed(self, user: Name | None, item: Name | None, value: Name | None) -> "Roles":
         return Roles(
-            *(old if new is None else new for old, new in zip(self, (user, item, value), strict=True))
+            self.user if user is None else user,
+            self.item if item is None else item,
+            self.value if value is None else value,
         )
 
     def in_source(self, source: Source) -> list[str]:

@@ -52,7 +52,8 @@ class ClickTask:
         return model.fit(*self._train, validation=None if isinstance(model, FTRL) else self._test)
 
     def measure(self, model: Any) -> float:
-        figure = click_metrics.summarise(*model._scored(*self._test), self._run)[self.metric]
+        logits, labels, weights = model._scored(*self._test)
+        figure = click_metrics.summarise(logits, labels, weights, self._run)[self.metric]
         if figure is None:
             raise ValueError("the validation rows have one class, so they have no AUC; use metric='log_loss'")
         return figure

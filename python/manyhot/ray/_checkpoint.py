@@ -22,7 +22,8 @@ class Checkpoint:
             raise ValueError(f"cannot resume from '{self._path}': {error}") from error
         if description.get("run") != self._run:
             raise ValueError(
-                f"'{self._path}' is no checkpoint of these settings, data and workers; remove it or name another"
+                f"'{self._path}' is no checkpoint of these settings, data and workers; "
+                "remove it or name another"
             )
         return description["progress"], arrays
 

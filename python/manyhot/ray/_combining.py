@@ -19,14 +19,14 @@ _CROWDING = 4.0
 class Coordinates(NamedTuple):
     """Some of a model's weights, by sorted index, with their sums of squared gradients."""
 
-    index: Array
+    indices: Array
     weights: Array
     squares: Array
 
     def at(self, index: Array) -> tuple[Array, Array]:
         """Those that are not here are still 0."""
-        places = np.searchsorted(self.index, index)
-        found = np.append(self.index, -1)[places] == index
+        places = np.searchsorted(self.indices, index)
+        found = np.append(self.indices, -1)[places] == index
         return np.append(self.weights, 0)[places] * found, np.append(self.squares, 0)[places] * found
 
 
@@ -65,7 +65,7 @@ class View:
         weights, squares = new.weights.astype(np.float32), new.squares.astype(np.float32)
         if self._ftrl:
             return state | {
-                "slots": new.index.astype(np.uint32),
+                "slots": new.indices.astype(np.uint32),
                 "z": -weights * self._divisor(squares),
                 "n": squares,
             }
@@ -79,10 +79,10 @@ class View:
 
 def steps(before: Coordinates, after: Coordinates) -> Coordinates:
     """The changes, where there are any."""
-    weights, squares = before.at(after.index)
+    weights, squares = before.at(after.indices)
     moved = (after.weights != weights) | (after.squares != squares)
     return Coordinates(
-        after.index[moved],
+        after.indices[moved],
         *(
             (new - old)[moved].astype(np.float32)
             for new, old in zip(after[1:], (weights, squares), strict=True)
@@ -92,7 +92,7 @@ def steps(before: Coordinates, after: Coordinates) -> Coordinates:
 
 def combined(start: Coordinates, parts: list[Coordinates], rate: float, width: int) -> Coordinates:
     """`width` consecutive coordinates belong to one value."""
-    index = np.sort(np.concatenate([start.index, *(part.index for part in parts)]), kind="stable")
+    index = np.sort(np.concatenate([start.indices, *(part.indices for part in parts)]), kind="stable")
     index = index[np.diff(index, prepend=-1) > 0]
     weights, squares = (values.astype(np.float64) for values in start.at(index))
     value_of = np.arange(len(index)) // width
@@ -105,7 +105,7 @@ def combined(start: Coordinates, parts: list[Coordinates], rate: float, width: i
 
     (step, added), apart = np.zeros((2, len(index))), np.zeros(len(index) // width + 1)
     for part in parts:
-        places = np.searchsorted(index, part.index)
+        places = np.searchsorted(index, part.indices)
         step[places] += part.weights
         added[places] += part.squares
         apart += closed(places, part.squares)

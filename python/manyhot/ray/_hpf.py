@@ -130,7 +130,7 @@ class Team:
         }
         self.state = {
             f"{side}.{name}": array
-            for side, arrays in (("theta", theta), ("beta", items))
+            for side, arrays in (("theta", theta), ("beta", items or {}))
             for name, array in arrays.items()
         }
         return sum(likelihoods)

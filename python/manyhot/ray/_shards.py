@@ -60,7 +60,8 @@ def as_files(data: Any) -> Files | None:
         return None
     if not is_paths(data) and not isinstance(data, Files):
         raise TypeError(
-            f"expected the paths of files or a Ray Dataset, not {type(data).__name__}; see ray.data.from_arrow"
+            f"expected the paths of files or a Ray Dataset, not {type(data).__name__}; "
+            "see ray.data.from_arrow"
         )
     return (data if isinstance(data, Files) else Files(data)).absolute()
 

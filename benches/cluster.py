@@ -1,0 +1,73 @@
+"""Prints the tables of docs/cluster.md, from a local cluster of three nodes. Linux only.
+
+python benches/cluster.py
+"""
+
+from pathlib import Path
+
+import manyhot as mh
+import numpy as np
+import pyarrow as pa
+import ray
+from ray.cluster_utils import Cluster
+
+WORKERS = 2
+
+
+def loopback_bytes() -> int:
+    return int(Path("/sys/class/net/lo/statistics/tx_bytes").read_text())
+
+
+def extra_bytes(short, long, table: pa.Table, **options) -> int:
+    """The difference of two fits leaves out the bytes of the data and of setting up."""
+    sent = []
+    for model in (short, long):
+        before = loopback_bytes()
+        mh.ray.fit(model, ray.data.from_arrow(table), workers=WORKERS, **options)
+        sent.append(loopback_bytes() - before)
+    return sent[1] - sent[0]
+
+
+def traffic() -> None:
+    def row(name: str, formula: float, measured: float) -> None:
+        print(f"| {name} | {formula / 1e6:.0f} MB | {measured / 1e6:.0f} MB |", flush=True)
+
+    print("| A round of | Formula | Measured |\n| --- | --- | --- |")
+    plays = mh.datasets.plays(1_000_000)
+    users, items = (len(plays[name].unique()) for name in ("user", "item"))
+    measured = extra_bytes(mh.HPF(iterations=10), mh.HPF(iterations=30), plays) / 2
+    row(f"HPF, U = {users:,}, I = {items:,}, K = 100", 4 * 100 * (21 * WORKERS * items + users), measured)
+
+    # Each worker meets nearly every value in every round, and an epoch has eight rounds.
+    random, values, rows = np.random.default_rng(0), 50_000, 4_000_000
+    log = pa.table({name: random.integers(0, values, rows) for name in "abcd"})
+    log = log.append_column("click", [random.integers(0, 2, rows)])
+    options = {"y": "click", "validation": None}
+    measured = extra_bytes(mh.FTRL(epochs=1), mh.FTRL(epochs=5), log, **options) / 32
+    row(f"FTRL, S = T = {4 * values:,}", WORKERS * 28 * 4 * values, measured)
+    measured = extra_bytes(mh.FM(epochs=1), mh.FM(epochs=5), log, **options) / 32
+    row(f"FM, V = T = {4 * values:,}, D = 9", WORKERS * (8 + 24 * 9) * 4 * values, measured)
+
+
+def cost() -> None:
+    print("\n| Model | One machine | Four workers |\n| --- | --- | --- |")
+    train, test = mh.split_rows(mh.datasets.clicks(1_000_000), time="hour")
+    for model in (mh.FTRL(), mh.FM(min_count=10), mh.FFM(min_count=10)):
+        alone = mh.evaluate(model.fit(train, "click"), test)["log_loss"]
+        together = mh.evaluate(mh.ray.fit(model, ray.data.from_arrow(train), "click", workers=4), test)
+        print(f"| `{model!r}` | {alone:.4f} | {together['log_loss']:.4f} |", flush=True)
+
+
+if __name__ == "__main__":
+    # The driver's node runs no worker, so that all their traffic crosses the network.
+    node = {"object_store_memory": 2 << 30}
+    nodes = Cluster(initialize_head=True, head_node_args=node | {"num_cpus": 0, "include_dashboard": False})
+    for _ in range(WORKERS):
+        nodes.add_node(num_cpus=1, **node)
+    ray.init(nodes.address, log_to_driver=False)
+    try:
+        traffic()
+        cost()
+    finally:
+        ray.shutdown()
+        nodes.shutdown()
