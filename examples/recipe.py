@@ -14,32 +14,30 @@ from scipy.special import expit, log_expit
 from sklearn.base import clone
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.model_selection import KFold, cross_val_predict
-from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.pipeline import make_pipeline
 
 # Nine columns have 120 pairs and triples, and the trees' time grows with them.
 CROSSED_COLUMNS = 9
 
 
-def trees_on(blocks: list, smoothing: float) -> Pipeline:
-    trees = HistGradientBoostingClassifier(
-        learning_rate=0.04,
-        max_iter=600,
+def boosted_trees() -> HistGradientBoostingClassifier:
+    return HistGradientBoostingClassifier(
+        learning_rate=0.05,
+        max_iter=180,
         max_leaf_nodes=8,
         l2_regularization=10,
         max_features=0.1,
         max_bins=63,
-        early_stopping=True,
-        n_iter_no_change=25,
+        early_stopping=False,
         random_state=0,
     )
-    return make_pipeline(mh.BlockEncoder(blocks, smoothing=smoothing, holdout=20), trees)
 
 
 def members(X: pd.DataFrame, y: np.ndarray) -> list:
-    finest = list(X.nunique().nlargest(CROSSED_COLUMNS).index)
+    crosses = mh.combinations(list(X.nunique().nlargest(CROSSED_COLUMNS).index), 2, 3)
     return [
-        trees_on(list(X), smoothing=10),
-        trees_on([*X, *mh.combinations(finest, 2, 3)], smoothing=3),
+        make_pipeline(mh.BlockEncoder(holdout=20), boosted_trees()),
+        make_pipeline(mh.BlockEncoder([*X, *crosses], smoothing=2, holdout=20), boosted_trees()),
         mh.tune(mh.FTRL(bits=20), X, y),
         mh.tune(mh.FTRL(bits=22, interactions="pairs"), X, y, trials=10),
         mh.FM(),

@@ -94,3 +94,9 @@ def test_the_avazu_example_writes_exact_ids(tmp_path):
 def test_the_lastfm_example_prints_artists_by_name(capsys):
     runpy.run_path(EXAMPLES / "lastfm.py")["main"](public_data.path("lastfm"))
     assert "Lady Gaga" in capsys.readouterr().out
+
+
+def test_the_recipe_beats_each_of_its_click_models():
+    train, test, label = public_data.clicks("amazon")
+    chances = runpy.run_path(EXAMPLES / "recipe.py")["predict"](train, test, label)
+    assert log_loss(test[label], chances) < min(losses[0] for _, losses in PEERS)
