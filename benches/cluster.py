@@ -32,6 +32,8 @@ def traffic() -> None:
     def row(name: str, formula: float, measured: float) -> None:
         print(f"| {name} | {formula / 1e6:.0f} MB | {measured / 1e6:.0f} MB |", flush=True)
 
+    # The first fit on a cluster also starts its processes.
+    mh.ray.fit(mh.HPF(iterations=1), ray.data.from_arrow(mh.datasets.plays(1000)), workers=WORKERS)
     print("| A round of | Formula | Measured |\n| --- | --- | --- |")
     plays = mh.datasets.plays(1_000_000)
     users, items = (len(plays[name].unique()) for name in ("user", "item"))
@@ -43,7 +45,7 @@ def traffic() -> None:
     log = pa.table({name: random.integers(0, values, rows) for name in "abcd"})
     log = log.append_column("click", [random.integers(0, 2, rows)])
     options = {"y": "click", "validation": None}
-    measured = extra_bytes(mh.FTRL(epochs=1), mh.FTRL(epochs=5), log, **options) / 32
+    measured = extra_bytes(mh.FTRL(epochs=3), mh.FTRL(epochs=23), log, **options) / 160
     row(f"FTRL, S = T = {4 * values:,}", WORKERS * 28 * 4 * values, measured)
     measured = extra_bytes(mh.FM(epochs=1), mh.FM(epochs=5), log, **options) / 32
     row(f"FM, V = T = {4 * values:,}, D = 9", WORKERS * (8 + 24 * 9) * 4 * values, measured)

@@ -47,9 +47,12 @@ def plays(events: int) -> pa.Table:
     )
 
 
+def write_csv(path: Path, table: pa.Table) -> None:
+    pa.csv.write_csv(table, path, pa.csv.WriteOptions(quoting_style="none"))
+
+
 def csv(name: str, table: pa.Table) -> str:
-    options = pa.csv.WriteOptions(quoting_style="none")
-    return cached(f"{name}.csv", lambda path: pa.csv.write_csv(table, path, options))
+    return cached(f"{name}.csv", lambda path: write_csv(path, table))
 
 
 def _write_lines(path: Path | str, columns: list[pa.ChunkedArray]) -> None:

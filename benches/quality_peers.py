@@ -56,7 +56,7 @@ def xlearn(train: pa.Table, test: pa.Table, label: str, field_aware: bool) -> np
         with inputs.printing_to(os.devnull):
             model.setTrain(paths[0])
             model.setValidate(paths[1])
-            model.fit({"task": "binary", "nthread": 2}, f"{folder}/model")
+            model.fit({"task": "binary", "nthread": 2, "epoch": 100}, f"{folder}/model")
         return xlearn_predictions(model, folder, paths[2])
 
 

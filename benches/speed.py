@@ -18,7 +18,7 @@ from pathlib import Path
 from contests import CONTESTS
 
 
-def _megabytes(field: str) -> float:
+def megabytes(field: str) -> float:
     return int(re.search(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
 
 
@@ -30,11 +30,11 @@ class Clock:
     def __enter__(self) -> None:
         gc.collect()
         Path("/proc/self/clear_refs").write_text("5")
-        self._before, self._start = _megabytes("VmRSS"), time.perf_counter()
+        self._before, self._start = megabytes("VmRSS"), time.perf_counter()
 
     def __exit__(self, *_) -> None:
         self.seconds = time.perf_counter() - self._start
-        self.memory = _megabytes("VmHWM") - self._before
+        self.memory = megabytes("VmHWM") - self._before
 
 
 def run_here(row: str, side: str, size: str) -> None:

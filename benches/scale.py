@@ -1,0 +1,85 @@
+"""Prints the time and peak memory of large jobs, each in a fresh process. Needs 16 GB of memory and of disk.
+
+python benches/scale.py
+"""
+
+import multiprocessing
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+import inputs
+import manyhot as mh
+import numpy as np
+import pyarrow as pa
+from speed import Clock, megabytes
+
+DAY = 2_000_000
+
+
+def apart(work: Callable, *arguments):
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        return process.submit(work, *arguments).result()
+
+
+def repeated_csv(times: int) -> str:
+    """The same rows again and again, so that the vocabulary is fixed."""
+
+    def write(path: Path) -> None:
+        table = inputs.split_clicks(DAY)[0]
+        inputs.write_csv(path, pa.concat_tables([table] * times))
+
+    return inputs.cached(f"repeated-{times}.csv", write)
+
+
+def from_file(model, path: str) -> tuple[float, float]:
+    with (clock := Clock()):
+        model.fit(path, "click")
+    return clock.seconds, megabytes("VmHWM")
+
+
+def many_pairs() -> str:
+    """Eleven logs of ten million events, with users of their own and the same items."""
+
+    def write(path: Path) -> None:
+        plays = inputs.plays(10_000_000)
+        users = plays["user"].to_numpy()
+        parts = [plays.set_column(0, "user", [users * 11 + part]) for part in range(11)]
+        pa.feather.write_feather(pa.concat_tables(parts), path, compression="uncompressed")
+
+    return inputs.cached("pairs.arrow", write)
+
+
+def hpf(path: str) -> tuple[float, float, int]:
+    table = pa.feather.read_table(path, memory_map=False)
+    with (clock := Clock()):
+        mh.HPF(iterations=10).fit(table, value="value")
+    return clock.seconds, clock.memory, len(table)
+
+
+def import_seconds(modules: str) -> float:
+    start = time.perf_counter()
+    subprocess.run([sys.executable, "-c", f"import {modules}"], check=True)
+    return time.perf_counter() - start
+
+
+def main() -> None:
+    print("| Job | Time | Peak memory |\n| --- | --- | --- |")
+    # A count of ten times the repeats gives the same values their own weights.
+    jobs = [(mh.FTRL(), 20), *((mh.FFM(min_count=10 * times, epochs=2), times) for times in (1, 5, 20))]
+    for model, times in jobs:
+        seconds, memory = apart(from_file, model, apart(repeated_csv, times))
+        print(f"| `{model!r}` from a CSV of {2 * times}M rows | {seconds:.1f} s | {memory:,.0f} MB |")
+    seconds, memory, pairs = apart(hpf, apart(many_pairs))
+    print(f"| `HPF(iterations=10)` on {pairs / 1e6:.0f}M pairs | {seconds:.1f} s | {memory:,.0f} MB |")
+    ours, base = np.median(
+        [[import_seconds("manyhot"), import_seconds("pyarrow, numpy")] for _ in range(15)], 0
+    )
+    print(f"| `import manyhot` | {ours:.2f} s, {ours / base:.2f} times `import pyarrow, numpy` | |")
+
+
+if __name__ == "__main__":
+    main()
