@@ -4,6 +4,7 @@ python benches/scale.py
 """
 
 import multiprocessing
+import os
 import subprocess
 import sys
 import time
@@ -61,8 +62,10 @@ def hpf(path: str) -> tuple[float, float, int]:
 
 
 def import_seconds(modules: str) -> float:
+    # With compiled modules, as after an install.
+    caching = {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(inputs.FOLDER / "compiled")}
     start = time.perf_counter()
-    subprocess.run([sys.executable, "-c", f"import {modules}"], check=True)
+    subprocess.run([sys.executable, "-c", f"import {modules}"], env=os.environ | caching, check=True)
     return time.perf_counter() - start
 
 

@@ -25,6 +25,16 @@ pub fn ensure_room(bytes: f64, what: &str, cure: &str) -> Result<()> {
     Ok(())
 }
 
+/// Gives freed memory back to the system, after a step that freed `bytes` in small blocks. glibc would
+/// keep those for other small blocks, and so add them to the peak of the next large one.
+pub fn release(_bytes: usize) {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    if _bytes >= 256 << 20 {
+        // SAFETY: it takes the allocator's own locks, and touches only free blocks.
+        unsafe { libc::malloc_trim(0) };
+    }
+}
+
 /// The system allocator, asking for huge pages for large blocks. Kernels read such blocks at
 /// random, where small pages cost a TLB miss an access and a fault every 4 KiB.
 pub struct HugePages;

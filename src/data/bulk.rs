@@ -8,8 +8,8 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use hashbrown::HashTable;
 use rayon::prelude::*;
 
+use super::Key;
 use super::interner::CHUNK;
-use super::{Key, UNSEEN};
 use crate::error::Result;
 use crate::hash::scatter;
 use crate::runtime::{Job, split_mut};
@@ -35,24 +35,24 @@ pub fn buckets_for(rows: usize) -> usize {
 }
 
 impl Misses {
-    pub fn collect(keys: &[Key], ids: &[u32], first_row: usize, buckets: usize) -> Self {
-        let mut missed = vec![0u32; ids.len()];
-        let mut count = 0;
-        for (row, &id) in ids.iter().enumerate() {
-            missed[count] = row as u32;
-            count += usize::from(id == UNSEEN);
-        }
+    /// The keys at some rows of a chunk.
+    pub fn new(
+        keys: &[Key],
+        rows: impl ExactSizeIterator<Item = u32> + Clone,
+        first_row: usize,
+        buckets: usize,
+    ) -> Self {
         // The middle bits, which the tables inside the buckets do not use.
         let bucket_of = |key| (scatter(key) >> 40) as usize & (buckets - 1);
         let mut starts = vec![0u32; buckets + 2];
-        for &row in &missed[..count] {
+        for row in rows.clone() {
             starts[bucket_of(keys[row as usize]) + 2] += 1;
         }
         for bucket in 2..starts.len() {
             starts[bucket] += starts[bucket - 1];
         }
-        let mut misses: Vec<Miss> = (0..count).map(|_| Miss::default()).collect();
-        for &row in &missed[..count] {
+        let mut misses: Vec<Miss> = (0..rows.len()).map(|_| Miss::default()).collect();
+        for row in rows {
             let key = keys[row as usize];
             let next = &mut starts[bucket_of(key) + 1];
             misses[*next as usize] = Miss { key, row: first_row as u32 + row, first_row: 0.into() };

@@ -5,6 +5,7 @@ use rayon::prelude::*;
 use super::pairs::Entry;
 use super::{Column, Pairs, Table, UNSEEN, Vocabulary, first_rows};
 use crate::error::{Result, ensure};
+use crate::memory::release;
 use crate::runtime::{Job, in_order, spans};
 
 const PART: usize = 1 << 18;
@@ -77,7 +78,10 @@ impl Events {
             })
         });
         let parts: Vec<&[Entry]> = self.parts.iter().map(Vec::as_slice).collect();
-        Pairs::collect(shape, &parts, |&part| part.iter().copied(), job)
+        let pairs = Pairs::collect(shape, &parts, |&part| part.iter().copied(), job)?;
+        drop(self);
+        release(size_of::<Entry>() * pairs.values.len());
+        Ok(pairs)
     }
 }
 

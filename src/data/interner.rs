@@ -70,24 +70,35 @@ impl Interner {
             self.keys.len() + rows <= MAX_VALUES,
             "a column may have {MAX_VALUES} distinct values and rows in one call; pass fewer rows at a time"
         );
-        let mut ids = vec![0; rows];
-        let (head, rest) = ids.split_at_mut(rows.min(HEAD));
-        self.insert_each(&keys_of(0..head.len())?, head);
-        if rest.is_empty() {
+        let (mut ids, is_first_call) = (vec![0; rows], self.keys.is_empty());
+        self.insert_each(&keys_of(0..rows.min(HEAD))?, &mut ids);
+        if rows <= HEAD {
             return Ok(ids);
         }
 
         let working = (48 * rows).max(64 << 20) as f64;
         ensure_room(working, &format!("numbering {rows} more values"), "pass fewer rows, columns or blocks")?;
+        // An index that would answer few rows costs more than it saves, so the head is numbered again.
+        let mostly_new = is_first_call && self.keys.len() > HEAD * 3 / 4;
+        if mostly_new {
+            *self = Self::default();
+        }
+        let head = if mostly_new { 0 } else { HEAD };
+        let rest = &mut ids[head..];
         let (find, buckets) = (self.finder(), bulk::buckets_for(rest.len()));
         let misses = in_order(rest.par_chunks_mut(CHUNK).enumerate().map(|(chunk, ids)| {
             job.check()?;
-            let start = HEAD + chunk * CHUNK;
+            let start = head + chunk * CHUNK;
             let keys = keys_of(start..start + ids.len())?;
-            for (id, &key) in ids.iter_mut().zip(&keys) {
-                *id = find(key);
+            if mostly_new {
+                return Ok(Misses::new(&keys, 0..keys.len() as u32, chunk * CHUNK, buckets));
             }
-            Ok(Misses::collect(&keys, ids, chunk * CHUNK, buckets))
+            let (mut missed, mut count) = (vec![0; keys.len()], 0);
+            for (row, (id, &key)) in (0..).zip(ids.iter_mut().zip(&keys)) {
+                (*id, missed[count]) = (find(key), row);
+                count += usize::from(*id == UNSEEN);
+            }
+            Ok(Misses::new(&keys, missed[..count].iter().copied(), chunk * CHUNK, buckets))
         }))?;
         drop(find);
 

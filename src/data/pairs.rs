@@ -7,6 +7,7 @@ use rayon::prelude::*;
 use super::{UNSEEN, distribute};
 use crate::archive::{Archive, sound};
 use crate::error::{Result, ensure};
+use crate::memory::release;
 use crate::runtime::{Job, spans, split_mut};
 
 #[derive(Clone)]
@@ -129,12 +130,15 @@ impl Pairs {
             starts.extend(part.starts[1..].iter().map(|end| base + end));
         }
         let sizes: Vec<usize> = parts.iter().map(|part| part.indices.len()).collect();
-        let (mut indices, mut values) = (vec![0; sizes.iter().sum()], vec![0.0; sizes.iter().sum()]);
+        let count = sizes.iter().sum();
+        release(8 * count);
+        let (mut indices, mut values) = (vec![0; count], vec![0.0; count]);
         let targets = (parts, split_mut(&mut indices, sizes.clone()), split_mut(&mut values, sizes));
         targets.into_par_iter().for_each(|(part, indices, values)| {
             indices.copy_from_slice(&part.indices);
             values.copy_from_slice(&part.values);
         });
+        release(8 * count);
         Self { starts, indices, values, columns }
     }
 
