@@ -182,6 +182,7 @@ def test_importing_and_fitting_load_no_heavy_library():
     code = """
         import sys
         heavy = {"sklearn", "pandas", "scipy", "matplotlib", "duckdb", "ray", "polars", "tqdm"}
+        heavy |= {"pyarrow.compute"}
         print(heavy & set(sys.modules))
     """
     assert run_python(code).stdout == "set()\n"

@@ -45,7 +45,7 @@ _INTERACTING = [
 _ANONYMOUS_DEVICES = 0.82  # share of rows that carry the placeholder device_id
 
 
-def _zipf(rng: np.random.Generator, values: int, exponent: float, size: int) -> Array:
+def _zipf(rng: "np.random.Generator", values: int, exponent: float, size: int) -> Array:
     cumulative = np.cumsum(np.arange(1, values + 1) ** -exponent)
     return np.searchsorted(cumulative, rng.random(size) * cumulative[-1])
 

@@ -13,9 +13,9 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from manyhot._base.writing import replacing
+from manyhot._io import compute as pc
 from manyhot._io.formats import format_of
 from manyhot._io.values import is_text, plain
 

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from manyhot import _core
 from manyhot._base.archive import Array, Json
+from manyhot._io import compute as pc
 from manyhot._io.source import Source
 from manyhot._io.sparse import is_sparse
 from manyhot._io.values import alone, is_list, is_text, plain, plain_type

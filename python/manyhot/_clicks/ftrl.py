@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from manyhot import _core
 from manyhot._base import checks
@@ -17,6 +16,7 @@ from manyhot._clicks import stopping
 from manyhot._clicks.base import ClickModel
 from manyhot._clicks.state import new_core
 from manyhot._clicks.weights import weight_table
+from manyhot._io import compute as pc
 from manyhot._io.frames import open_source
 from manyhot._io.labels import Targets
 from manyhot._io.source import Source

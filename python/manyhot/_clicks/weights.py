@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from manyhot import _core
 from manyhot._base.archive import Json
 from manyhot._base.running import Run, silenced
 from manyhot._clicks.state import Learned
+from manyhot._io import compute as pc
 from manyhot._io.values import alone, is_list, plain, take_rows
 
 _EMPTY_ENTRIES = pa.large_list(pa.struct({"index": pa.int64(), "value": pa.float32()}))

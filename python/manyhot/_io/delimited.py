@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
+from manyhot._io import compute as pc
 from manyhot._io.options import Options
 from manyhot._io.source import folded, shortened
 from manyhot._io.spelling import Spelling, spellings

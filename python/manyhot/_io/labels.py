@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from manyhot import _core
 from manyhot._base.archive import Array
 from manyhot._base.running import Run, silenced
+from manyhot._io import compute as pc
 from manyhot._io.source import Source, Window, shortened
 from manyhot._io.spelling import typed
 from manyhot._io.values import alone, is_text, plain, take, to_column

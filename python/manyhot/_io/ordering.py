@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from manyhot._base.archive import Array
+from manyhot._io import compute as pc
 from manyhot._io.spelling import Spelling, typed
 from manyhot._io.values import is_text, plain
 

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
+
+from manyhot._io import compute as pc
 
 
 def simplify(name: str, value: Any) -> Any:

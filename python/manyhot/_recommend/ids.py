@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from manyhot import _core
 from manyhot._base.archive import Array, Arrays, load_values, read_type, save_values, type_bytes
 from manyhot._base.running import Run, quiet, silenced
+from manyhot._io import compute as pc
 from manyhot._io.values import alone, plain, to_column
 
 UNSEEN = 2**32 - 1

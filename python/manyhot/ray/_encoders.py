@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import ray
 
 from manyhot import _core
@@ -14,6 +13,7 @@ from manyhot._base.archive import Arrays
 from manyhot._base.running import Run, quiet
 from manyhot._encode import holdout as holdouts
 from manyhot._encode.base import Encoder
+from manyhot._io import compute as pc
 from manyhot._io.labels import Batch, Targets
 from manyhot._io.ordering import as_times
 from manyhot._io.source import joined
