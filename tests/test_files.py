@@ -3,6 +3,7 @@
 import json
 import re
 import tempfile
+import warnings
 
 import manyhot as mh
 import numpy as np
@@ -264,3 +265,20 @@ def test_libffm_rows_may_skip_and_repeat_fields(make, saved):
     assert model.predict_one(mh.read(path).to_pylist()[0]) == model.predict_proba(path)[0, 1]
     with pytest.raises(ValueError, match=r"bad\.ffm.*line 2: cannot read \"0:x:1\""):
         model.predict(saved("1 0:1:1\n0 0:x:1\n", "bad.ffm"))
+
+
+@pytest.mark.parametrize("odd", ["NA", "#DIV/0!", "inf"])
+def test_a_word_that_makes_ids_of_quantities_is_named(odd, tmp_path):
+    path = tmp_path / "prices.csv"
+    path.write_text(f"price,click\n{odd},0\n" + "".join(f"{row}.25,{row % 2}\n" for row in range(9)))
+    with pytest.warns(UserWarning, match=f"'price'.*{odd}.*binned="):
+        mh.FTRL(bits=8).fit(path, "click")
+    with warnings.catch_warnings(action="error"):
+        mh.FTRL(bits=8, categorical=["price"]).fit(path, "click")
+
+
+def test_a_dropped_column_is_no_feature_but_can_filter(tmp_path):
+    (path := tmp_path / "log.csv").write_text("id,site,click\n1,a,0\n2,b,1\n3,c,0\n")
+    assert mh.read(path, drop="id", where="id > 1").to_pydict() == {"site": ["b", "c"], "click": [1, 0]}
+    model = mh.FTRL(bits=8).fit(mh.read(path, drop=["id"], stream=True), "click")
+    assert list(model.feature_names_in_) == ["site"]

@@ -209,3 +209,31 @@ def test_exploring_varies_around_the_posterior_mean():
     assert draws[0]["rank"] != draws[1]["rank"]
     assert model.explore(seed=1) == model.explore(seed=1)
     assert not items_of("u001") & set(model.explore("u001", 80)["item"].to_pylist())
+
+
+def test_a_series_of_counts_is_not_taken_for_ids():
+    model, events = fit(mh.ALS(4), LOG), LOG.to_pandas()
+    own = events[events["user"] == "u001"]
+    assert model.recommend_for(own["item"]) == model.recommend_for(own["item"].tolist())
+    for counts in (own["item"].value_counts(), own.set_index("item")["plays"]):
+        with pytest.raises(TypeError, match="to_dict"):
+            model.recommend_for(counts)
+        with pytest.raises(TypeError, match="deny"):
+            model.recommend(deny=counts)
+    with pytest.raises(TypeError, match="one column"):
+        model.recommend(own[["user"]])
+
+
+@pytest.mark.parametrize("names", [["who", "item", "plays"], ["user", "item", "times"]])
+def test_a_history_with_a_misnamed_column_is_refused(names):
+    with pytest.raises(ValueError, match="name its columns as in fit"):
+        fit(mh.ALS(4), LOG).recommend_for(LOG.rename_columns(names))
+
+
+def test_test_pairs_that_can_only_be_missed_are_counted():
+    train, test = mh.split_interactions(LOG, value="plays")
+    model = fit(mh.Popularity(), train)
+    with pytest.warns(UserWarning, match="^1 of the .* were in training"):
+        mh.evaluate(model, pa.concat_tables([test, train[:1]]))
+    with pytest.warns(UserWarning, match="no item of the test set"):
+        mh.evaluate(model, {"user": ["u001"], "item": ["other"]})

@@ -200,3 +200,25 @@ def test_input_is_never_changed(make):
 def test_an_unfitted_model_says_so(make):
     with pytest.raises(ValueError, match="not fitted yet"):
         output(make(), LOG)
+
+
+def test_128_bit_ids_of_polars_keep_their_digits():
+    wide = pl.DataFrame({"id": pl.Series([2**64, 2**64 + 1, 2**64, 7], dtype=pl.Int128)})
+    counts = mh.CountEncoder().fit(wide).transform({"id": [str(2**64), str(2**64 + 1), "7"]})
+    assert counts["id:count"].to_pylist() == [2, 1, 1]
+
+
+@pytest.mark.parametrize("model", [mh.FTRL(bits=8), mh.TargetEncoder()], ids=repr)
+def test_a_label_left_among_the_features_is_named(model):
+    frame = pd.DataFrame({"site": list("abab"), "click": [0, 1, 0, 1]})
+    with pytest.warns(UserWarning, match="y='click'"):
+        model.fit(frame, frame["click"])
+
+
+def test_one_row_may_come_from_pandas():
+    frame = pd.DataFrame({"site": list("abab"), "click": [0, 1, 0, 1]})
+    model = mh.FTRL(bits=8, l1=0).fit(frame, "click")
+    for row in (frame.iloc[0], next(frame.itertuples())):
+        assert model.predict_one(row) == model.predict_one({"site": "a"}) < 0.5
+    with pytest.raises(TypeError, match="iloc"):
+        model.predict_one(frame[:1])

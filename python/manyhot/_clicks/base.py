@@ -19,7 +19,7 @@ from manyhot._io.frames import open_source
 from manyhot._io.inputs import Inputs, feature_names
 from manyhot._io.labels import Batch, Classes, Targets
 from manyhot._io.source import Source, Window
-from manyhot._io.values import simplify
+from manyhot._io.values import as_row, simplify
 
 _HISTORY = pa.schema(
     {"epoch": pa.int64()} | dict.fromkeys(["train_loss", "validation_loss", "validation_auc"], pa.float64())
@@ -76,6 +76,7 @@ class ClickModel(Scorer[Learned]):
         """A model that has learned nothing, set up from the first batch; and all the batches."""
         settings, features = self._settings(), feature_names(source, targets.columns)
         targets.require_labels(self)
+        targets.warn_if_leaked(features)
         batches = targets.batches(features, whole)
         first = next(batches)
         if first.labels is None or not first.window[0].num_rows:
@@ -183,7 +184,7 @@ class ClickModel(Scorer[Learned]):
         """The positive class's probability for one row, equal to `predict_proba`'s, with no frame built."""
         # Spelled out, since each Python call would add a tenth to its time.
         return (self._state or self._fitted).core.score_one(
-            row if type(row) is dict else dict(row), simplify
+            row if type(row) is dict else as_row(row), simplify
         )[1]
 
     def explain(self, X: Any) -> pa.Table:

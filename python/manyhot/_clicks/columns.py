@@ -1,5 +1,6 @@
 """Deciding, at the first fit, how each column becomes features."""
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -30,17 +31,25 @@ def _edges(values: Array, bins: int) -> list[float]:
     return edges[edges < values.max()].tolist()
 
 
-def _refuse_commas(name: str, column: Any) -> None:
+def _question_ids(name: str, column: Any) -> None:
+    """Speaks up where text that is about to be taken for ids looks like quantities."""
     cells = plain(column.slice(0, 2000))
-    if (
-        pc.any(pc.match_substring(cells, ",")).as_py()
-        and pc.all(pc.match_substring_regex(cells, r"^-?\d[\d.]*(,\d+)*(\.\d+)?$")).as_py()
-    ):
+    numbers = pc.match_substring_regex(cells, r"^-?\d[\d.]*(,\d+)*(\.\d+)?$")
+    if pc.any(pc.match_substring(cells, ",")).as_py() and pc.all(numbers).as_py():
         example = cells.filter(pc.match_substring(cells, ","))[0].as_py()
         raise ValueError(
             f"column '{name}' holds numbers written like {example!r}; "
             'read decimal commas with decimal=",", '
             "remove thousands separators, or name the column in categorical= if these are ids"
+        )
+    fractions = cells.filter(pc.match_substring_regex(cells, r"^-?\d+[.,]\d*[1-9]\d*$"))
+    if 4 * len(fractions) > len(cells) - cells.null_count:
+        others = cells.filter(pc.invert(numbers))
+        cause = f"also holds {others[0].as_py()!r}" if len(others) else "is text, or holds some further on"
+        warnings.warn(
+            f"column '{name}' holds numbers such as {fractions[0].as_py()}, but is taken for ids "
+            f"because it {cause}; name it in binned= if these are quantities, or in categorical= if not",
+            stacklevel=2,
         )
 
 
@@ -51,7 +60,7 @@ def _kind(name: str, column: Any, role: str | None, bins: int) -> Any:
         return role
     kind = plain_type(column.type)
     if is_text(kind):
-        _refuse_commas(name, column)
+        _question_ids(name, column)
     kind = kind.value_type if is_list(kind) else kind
     if pa.types.is_floating(kind) or pa.types.is_decimal(kind):
         values = _numbers(name, column)

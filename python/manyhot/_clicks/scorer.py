@@ -13,6 +13,7 @@ from manyhot._io.frames import open_source
 from manyhot._io.inputs import Inputs
 from manyhot._io.labels import Classes, Targets
 from manyhot._io.source import Window
+from manyhot._io.values import as_row
 
 State = TypeVar("State", bound=Fitted)
 
@@ -49,7 +50,7 @@ class Scorer(Estimator[State]):
 
     def predict_one(self, row: dict[str, Any]) -> float:
         """The positive class's probability for one row, equal to `predict_proba`'s, with no frame built."""
-        return self._score_one(row if type(row) is dict else dict(row))[1]
+        return self._score_one(row if type(row) is dict else as_row(row))[1]
 
     def _scored(self, X: Any, y: Any = None, sample_weight: Any = None) -> tuple[Array, Array, Array]:
         """The logits, the labels as 0 and 1, and the weights of a test set."""

@@ -18,7 +18,7 @@ from manyhot._io.frames import frame, kind_of, open_source
 from manyhot._io.inputs import Inputs, feature_names
 from manyhot._io.labels import Batch, Classes, Targets
 from manyhot._io.source import Source
-from manyhot._io.values import simplify
+from manyhot._io.values import as_row, simplify
 
 
 class Encoder(Estimator[Encoded]):
@@ -57,6 +57,7 @@ class Encoder(Estimator[Encoded]):
             raise ValueError(f"column '{name}' is the label or the weight, so it cannot be in a block")
         if plan.uses_labels():
             targets.require_labels(self)
+        targets.warn_if_leaked(plan.columns())
         batches = targets.batches(
             list(dict.fromkeys(plan.columns() + (whole_with or []))), whole_with is not None
         )
@@ -147,7 +148,7 @@ class Encoder(Estimator[Encoded]):
         """The features of one row, by name, with no frame built."""
         state = self._fitted
         features = state.core.transform_one(
-            row if type(row) is dict else dict(row), state.inputs.used, simplify
+            row if type(row) is dict else as_row(row), state.inputs.used, simplify
         )
         return dict(zip(state.plan.names, features, strict=True))
 

@@ -10,6 +10,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from manyhot._base import checks
 from manyhot._base.running import quiet
 from manyhot._base.writing import PathLike
 from manyhot._io import sparse
@@ -86,7 +87,7 @@ class Files(Source):
         Source.__init__(changed, names)
         return changed
 
-    def without(self, names: Sequence[str]) -> "Files":
+    def without(self, names: Sequence[checks.Name]) -> "Files":
         dropped = set(map(self.resolve, names))
         return self._changed(self.paths, [name for name in self.names if name not in dropped])
 
@@ -175,6 +176,7 @@ def read(
     decimal: str = ".",
     where: str | None = None,
     format: str | None = None,
+    drop: Sequence[str] = (),
     stream: bool = False,
 ) -> Any:
     """Reads files into a pyarrow table, without ever rounding or retyping an id.
@@ -194,7 +196,9 @@ def read(
         decimal: "," reads 1,5 as 1.5.
         where: A DuckDB expression that the rows must meet, such as "Quantity > 0".
         format: "csv", "parquet", "arrow", "jsonl", "libffm" or "libsvm"; by default from the suffix.
+        drop: Columns to leave out. `where` may still use them.
         stream: Return, in place of a table, a handle that any model streams with these options.
     """
     files = Files(paths, Options(format, separator, header, names, skip, encoding, quote, decimal, where))
+    files = files.without(checks.optional_names("drop", drop))
     return files if stream else files.whole()

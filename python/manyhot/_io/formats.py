@@ -24,7 +24,7 @@ class Reader(Protocol):
 def format_of(path: str) -> str:
     suffixes = [suffix for suffix in Path(path.lower()).suffixes if suffix not in (".gz", ".zst", ".bz2")]
     if suffixes[-1:] in ([".zip"], [".xlsx"], [".xls"]):
-        raise ValueError(f"{suffixes[-1]} files cannot be read; unpack it, or save it as CSV or Parquet")
+        raise ValueError(f"{suffixes[-1]} files are not supported; use a plain CSV or Parquet file")
     return next((name for name, known in FORMATS.items() if suffixes and suffixes[-1] in known), "csv")
 
 

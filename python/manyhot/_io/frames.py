@@ -16,7 +16,7 @@ from manyhot._io.sparse import FEATURES, from_scipy
 from manyhot._io.values import take_rows, to_column, usable
 
 
-def _is_from(value: Any, module: str, kind: str) -> bool:
+def is_from(value: Any, module: str, kind: str) -> bool:
     return isinstance(value, getattr(sys.modules.get(module), kind, ()))
 
 
@@ -34,10 +34,10 @@ def open_source(data: Any, threads: int | None = None) -> Source:
         return data
     if is_paths(data):
         return Files(data, threads=threads)
-    if _is_from(data, "pandas", "DataFrame"):
+    if is_from(data, "pandas", "DataFrame"):
         names = [str(name) for name in data.columns]
         return Columns(names, len(data), lambda at: to_column(names[at], data.iloc[:, at]))
-    if _is_from(data, "polars", "DataFrame"):
+    if is_from(data, "polars", "DataFrame"):
         return Columns(data.columns, data.height, lambda at: to_column(data.columns[at], data.to_series(at)))
     if isinstance(data, pa.Table | pa.RecordBatch):
         table = pa.table(data) if isinstance(data, pa.RecordBatch) else data
@@ -48,7 +48,7 @@ def open_source(data: Any, threads: int | None = None) -> Source:
         return Columns([FEATURES], data.shape[0], lambda _: from_scipy(data))
     if isinstance(data, Mapping):
         return _from_mapping(data)
-    if _is_from(data, "polars", "LazyFrame"):
+    if is_from(data, "polars", "LazyFrame"):
         raise TypeError("X is a lazy polars frame; pass X.collect(), or the path of its file")
     if hasattr(data, "__arrow_c_stream__") and not _is_series(data):
         reader = (
@@ -72,8 +72,8 @@ def in_memory(source: Source) -> Source:
 def _is_series(data: Any) -> bool:
     return (
         isinstance(data, pa.ChunkedArray)
-        or _is_from(data, "pandas", "Series")
-        or _is_from(data, "polars", "Series")
+        or is_from(data, "pandas", "Series")
+        or is_from(data, "polars", "Series")
     )
 
 
@@ -114,7 +114,7 @@ def _from_array(data: Any) -> Source:
 def kind_of(data: Any) -> str:
     """The kind of table that answers `data`."""
     for module in ("pandas", "polars"):
-        if _is_from(data, module, "DataFrame"):
+        if is_from(data, module, "DataFrame"):
             return module
     rows_of_values = (
         isinstance(data, list | tuple) and not is_paths(data) and not isinstance(data[0], Mapping)

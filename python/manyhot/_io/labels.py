@@ -60,8 +60,18 @@ class Targets:
         self.has_labels = "y" in self._given
         self.columns = [given for given in self._given.values() if isinstance(given, str)]
         self.label: str | None = self._given["y"] if isinstance(self._given.get("y"), str) else None
+        # A Series that was taken from X, and perhaps left in it.
+        self._series_name = getattr(y, "name", None)
         if source.rows is not None:
             self._check_lengths(source.rows)
+
+    def warn_if_leaked(self, features: Sequence[str]) -> None:
+        if isinstance(name := self._series_name, str) and name in features:
+            warnings.warn(
+                f"y is named '{name}', like a column of X that will be a feature; "
+                f"if that is the label, pass y='{name}' to leave it out",
+                stacklevel=4,
+            )
 
     def require_labels(self, model: object) -> None:
         if not self.has_labels:
@@ -174,7 +184,8 @@ class Classes:
             raise refuse(
                 labels,
                 row,
-                f"{found!r} is a third class, beside {known}. Only binary classification is supported",
+                f"{found!r} is a third class, beside {known}. Only binary classification is supported; "
+                "write the labels as in training",
             )
         encoded = ids.astype(np.float32)
         if missing_allowed:

@@ -25,7 +25,7 @@ def as_times(name: str, column: Any) -> Any:
         try:
             return column.cast(kind)
         except pa.ArrowInvalid as error:
-            problem = error
+            problem = str(error).partition(" as a scalar")[0]
     raise ValueError(
         f"column '{name}' must hold numbers, or times written like 2014-10-21 07:00:00 ({problem}); "
         "parse it first, as with pyarrow.compute.strptime"

@@ -50,6 +50,17 @@ def simplify(name: str, value: Any) -> Any:
     )
 
 
+def as_row(row: Any) -> dict[str, Any]:
+    if hasattr(row, "_asdict"):
+        return row._asdict()
+    if hasattr(row, "columns") or not hasattr(row, "keys"):
+        raise TypeError(
+            f"the row must be a dict from column to value, not a {type(row).__name__}; "
+            "take one from a frame with .iloc[0] in pandas, or .row(0, named=True) in polars"
+        )
+    return dict(row)
+
+
 def _instant_text(value: np.datetime64) -> str:
     seconds = value.astype("datetime64[s]")
     text = str(seconds) if seconds == value else str(value).rstrip("0")
@@ -104,7 +115,9 @@ def to_column(name: str, values: Any) -> pa.ChunkedArray:
     elif isinstance(values, pa.Array | pa.ChunkedArray):
         array = values
     elif hasattr(values, "__arrow_c_stream__"):
-        array = pa.chunked_array(values)
+        # Arrow has no 128-bit integers, which polars gives to 20-digit ids.
+        is_wide = str(getattr(values, "dtype", "")) in ("Int128", "UInt128")
+        array = pa.chunked_array(values.cast(str) if is_wide else values)
     elif isinstance(values, list | tuple | range):
         array = _from_objects(name, values)
     else:

@@ -48,4 +48,5 @@ class Where:
                 if len(mask) == table.num_rows:
                     return table.filter(mask)
                 errors.append("it must be true or false for each row")
-        raise ValueError(f"where={self._expression!r} cannot be applied: {errors[0]}")
+        hint = " Text goes in 'single quotes'; double quotes name a column." * ('"' in self._expression)
+        raise ValueError(f"where={self._expression!r} cannot be applied: {errors[0]}{hint}")

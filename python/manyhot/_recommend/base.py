@@ -255,6 +255,12 @@ def _history_events(history: Any, roles: Roles) -> tuple[Any, Roles, bool]:
         return history, roles, False
     if is_columns or is_table:
         source = open_source(history)
+        absent = [name for name in roles if name is not None and not source.find(name)]
+        if absent and len(source.names) > sum(bool(name is not None and source.find(name)) for name in roles):
+            raise ValueError(
+                f"the history lacks {shortened(absent)} among {shortened(source.names)}; "
+                "name its columns as in fit. For one user, or to count each row 1, leave the other columns out"
+            )
         roles = roles._replace(
             value=roles.value if roles.value is not None and source.find(roles.value) else None
         )

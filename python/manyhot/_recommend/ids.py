@@ -11,15 +11,30 @@ from manyhot import _core
 from manyhot._base.archive import Array, Arrays, load_values, read_type, save_values, type_bytes
 from manyhot._base.running import Run, quiet, silenced
 from manyhot._io import compute as pc
+from manyhot._io.frames import is_from
 from manyhot._io.values import alone, plain, to_column
 
 UNSEEN = 2**32 - 1
+
+
+def _has_ids_in_index(given: Any) -> bool:
+    """Tells such as `value_counts()` from a column of a frame."""
+    if not is_from(given, "pandas", "Series") or is_from(given.index, "pandas", "RangeIndex"):
+        return False
+    return given.name is None or given.index.name is not None
 
 
 def as_ids(name: str, given: Any) -> Any:
     """One id or several, as a column."""
     if isinstance(given, str | bytes | pa.Scalar) or not isinstance(given, Iterable):
         given = [given]
+    elif len(getattr(given, "shape", ())) == 2:
+        raise TypeError(f"{name} must be ids, not a table; pass one column of it")
+    elif _has_ids_in_index(given):
+        raise TypeError(
+            f"{name} is a pandas Series whose ids could be its index or its values; "
+            "pass its .index or its .tolist(), or for a history of items and counts its .to_dict()"
+        )
     return to_column(name, given if hasattr(given, "__array__") else list(given))
 
 

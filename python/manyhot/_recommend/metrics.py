@@ -1,7 +1,10 @@
 """How good a recommender's rankings are."""
 
+import warnings
+
 import numpy as np
 
+from manyhot import _core
 from manyhot._base.archive import Json
 from manyhot._base.running import Run, silenced
 from manyhot._recommend.ids import UNSEEN
@@ -10,6 +13,27 @@ from manyhot._recommend.ranking import Request
 from manyhot._recommend.state import Factored
 
 ACTIVITY_GROUPS = 5
+
+
+def warn_of_sure_misses(state: Factored, test: Interactions, run: Run) -> None:
+    """Says where the figures will be low through no fault of the model's."""
+    train = state.data
+    users, items = (
+        train.users.find("user", test.users.values, run),
+        train.items.find("item", test.items.values, run),
+    )
+    known = test.moved(users, items, train.shape, run)
+    in_place = [np.arange(count, dtype=np.uint32) for count in train.shape]
+    parts = [(pairs, in_place[0], in_place[1]) for pairs in (train.pairs, known)]
+    either = _core.Pairs.merged(run, parts, train.shape)
+    if seen := len(train.pairs) + len(known) - len(either):
+        warnings.warn(
+            f"{seen:,} of the {len(test.pairs):,} test pairs were in training, so are never recommended "
+            "and count as misses; split with manyhot.split_interactions",
+            stacklevel=3,
+        )
+    elif len(items) and (items == UNSEEN).all():
+        warnings.warn("no item of the test set was in training; check that its ids are alike", stacklevel=3)
 
 
 def summarise(state: Factored, test: Interactions, n: int, bar: Run) -> Json:

@@ -44,5 +44,6 @@ def evaluate(
         test = open_source(test, model.threads)
         roles = roles if roles.value is None or test.find(roles.value) else roles._replace(value=None)
     data = model._read(test, roles)
+    ranking_metrics.warn_of_sure_misses(state, data, quiet(model.threads))
     with model._running("evaluate", unit="users") as run:
         return ranking_metrics.summarise(state, data, checks.whole("n", n, 1), run)
