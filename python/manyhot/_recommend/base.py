@@ -259,7 +259,7 @@ def _history_events(history: Any, roles: Roles) -> tuple[Any, Roles, bool]:
         if absent and len(source.names) > sum(bool(name is not None and source.find(name)) for name in roles):
             raise ValueError(
                 f"the history lacks {shortened(absent)} among {shortened(source.names)}; "
-                "name its columns as in fit. For one user, or to count each row 1, leave the other columns out"
+                "name its columns as in fit. For one user, or to count each row 1, drop the other columns"
             )
         roles = roles._replace(
             value=roles.value if roles.value is not None and source.find(roles.value) else None
