@@ -25,15 +25,17 @@ def megabytes(field: str) -> float:
 class Clock:
     """The time of a block, and the memory that it takes beyond what the process held before. Linux only."""
 
-    seconds = memory = 0.0
+    seconds = memory = busy_threads = 0.0
 
     def __enter__(self) -> None:
         gc.collect()
         Path("/proc/self/clear_refs").write_text("5")
-        self._before, self._start = megabytes("VmRSS"), time.perf_counter()
+        self._before = megabytes("VmRSS")
+        self._processor, self._start = time.process_time(), time.perf_counter()
 
     def __exit__(self, *_) -> None:
         self.seconds = time.perf_counter() - self._start
+        self.busy_threads = (time.process_time() - self._processor) / self.seconds
         self.memory = megabytes("VmHWM") - self._before
 
 
@@ -41,7 +43,12 @@ def run_here(row: str, side: str, size: str) -> None:
     clock, contest = Clock(), CONTESTS[row]
     try:
         quality = getattr(contest, side)(clock, int(contest.size * float(size)))
-        result = {"seconds": clock.seconds, "memory": clock.memory, "quality": quality}
+        result = {
+            "seconds": clock.seconds,
+            "memory": clock.memory,
+            "busy": clock.busy_threads,
+            "quality": quality,
+        }
     except (ImportError, FileNotFoundError) as error:
         result = {"not_run": str(error)}
     print("\n" + json.dumps(result))
@@ -98,25 +105,30 @@ def compare(rows: list[str], size: float, repeats: int) -> dict[str, float]:
     return ratios
 
 
+def serial_share(speed_up: float) -> float:
+    """Amdahl's law on two threads, solved for the share that the second does not help."""
+    return min(max(2 / speed_up - 1, 0), 1)
+
+
 def scaling(rows: list[str], size: float, repeats: int) -> None:
-    print(
-        "| Work | Two threads over one | Serial share | 16 cores | 64 cores | Ten times the size |\n"
-        + "| --- " * 6
-        + "|"
-    )
+    titles = ["Work", "Two threads over one", "Serial share", "16 cores", "64 cores", "Ten times the size"]
+    print(f"| {' | '.join(titles)} |\n{'| --- ' * len(titles)}|")
     for row in rows:
         smaller = [(row, "ours", size / 10)] if CONTESTS[row].size else []
-        one, two, *tenth = (
-            run["seconds"]
-            for run in medians([(row, "ours", size, 1), (row, "ours", size), *smaller], repeats)
-        )
-        # Amdahl's law, solved for the share that a second thread does not help.
-        serial = min(max(2 * two / one - 1, 0), 1)
-        estimates = " | ".join(f"{1 / (serial + (1 - serial) / cores):.0f}×" for cores in (16, 64))
-        growth = f"{two / tenth[0]:.1f}×" if tenth else ""
-        print(
-            f"| {CONTESTS[row].work} | {one / two:.2f}× | {serial:.0%} | {estimates} | {growth} |", flush=True
-        )
+        one, two, *tenth = medians([(row, "ours", size, 1), (row, "ours", size), *smaller], repeats)
+        speed_up = one["seconds"] / two["seconds"]
+        shares = [serial_share(two["busy"]), serial_share(speed_up)]
+        cells = [
+            CONTESTS[row].work,
+            f"{speed_up:.2f}×",
+            " / ".join(f"{share:.0%}" for share in shares),
+            *(
+                " / ".join(f"{1 / (share + (1 - share) / cores):.0f}×" for share in shares)
+                for cores in (16, 64)
+            ),
+            f"{two['seconds'] / tenth[0]['seconds']:.1f}×" if tenth else "",
+        ]
+        print(f"| {' | '.join(cells)} |", flush=True)
 
 
 def chart(ratios: dict[str, float], path: str) -> None:
