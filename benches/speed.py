@@ -2,10 +2,12 @@
 
 python benches/speed.py                  # every row
 python benches/speed.py ffm top --size 0.1
+MANYHOT_WARM=1 python benches/speed.py ftrl
 python benches/speed.py --scaling        # one thread against two, and a tenth of the size
 """
 
 import argparse
+import ctypes
 import gc
 import json
 import os
@@ -15,6 +17,7 @@ import sys
 import time
 from pathlib import Path
 
+import numpy as np
 from contests import CONTESTS
 
 
@@ -29,6 +32,11 @@ class Clock:
 
     def __enter__(self) -> None:
         gc.collect()
+        # Else a contestant reuses, unmeasured, the pages that preparing its input has freed.
+        ctypes.CDLL(None).malloc_trim(0)
+        if "MANYHOT_WARM" in os.environ:
+            # Some hypervisors take free pages back. Touching and freeing a gibibyte fetches them again.
+            np.ones(1 << 27)
         Path("/proc/self/clear_refs").write_text("5")
         self._before = megabytes("VmRSS")
         self._processor, self._start = time.process_time(), time.perf_counter()
