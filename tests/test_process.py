@@ -95,6 +95,8 @@ def test_ctrl_c_stops_a_fit_and_leaves_the_model_as_it_was(make):
     before = output(model)
     forever = {name: value for name, value in ENDLESS.items() if name in model.get_params()}
     data = data_for(model, 100_000) if forever else endless_batches(model)
+    # A shell's background job starts with this signal ignored, and the fit would never end.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     timer = threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT))
     timer.start()
     with pytest.raises(KeyboardInterrupt):

@@ -97,8 +97,10 @@ class JsonLines:
     def _read(self, **options: Any) -> Any:
         import duckdb
 
+        # In DuckDB 1.4, a relation does not keep its connection open.
+        self._connection = duckdb.connect()
         try:
-            return duckdb.connect().read_json(glob.escape(self._path), records="true", **options)
+            return self._connection.read_json(glob.escape(self._path), records="true", **options)
         except duckdb.Error as error:
             raise ValueError(
                 f"it is not JSON Lines, one object a line: {str(error).splitlines()[0]}"
@@ -106,7 +108,7 @@ class JsonLines:
 
     def tables(self, columns: Sequence[str]) -> Iterator[pa.Table]:
         relation = self._read(columns={name: self._types[name] for name in columns})
-        return (pa.table(batch) for batch in pa.RecordBatchReader.from_stream(relation))
+        yield from map(pa.table, pa.RecordBatchReader.from_stream(relation))
 
 
 class SparseText:
