@@ -93,7 +93,7 @@ SAME_TABLE = {
     "pandas index": lambda: LOG.to_pandas().set_axis(np.arange(600)[::-1] // 2),
     "polars": lambda: pl.from_arrow(LOG),
     "polars categories": lambda: pl.from_arrow(LOG).cast({"site": pl.Categorical}),
-    "duckdb": lambda: duckdb.connect().from_arrow(LOG),
+    "duckdb": lambda: duckdb.from_arrow(LOG),
     "dict": LOG.to_pydict,
     "records": LOG.to_pylist,
     "stream": lambda: LOG.to_reader(max_chunksize=64),
