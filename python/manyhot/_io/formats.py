@@ -52,7 +52,9 @@ class Parquet:
         from pyarrow import parquet
 
         yield self.schema.empty_table().select(columns)
-        with parquet.ParquetFile(self._path, pre_buffer=False, buffer_size=1 << 20) as file:
+        # A buffer saves holding a whole row group, but older Arrows resize theirs wrongly.
+        buffer = 1 << 20 if int(pa.__version__.split(".")[0]) >= 23 else 0
+        with parquet.ParquetFile(self._path, pre_buffer=False, buffer_size=buffer) as file:
             yield from (
                 pa.table(batch).select(columns) for batch in file.iter_batches(_BATCH_ROWS, columns=columns)
             )
