@@ -35,10 +35,10 @@ def _question_ids(name: str, column: Any) -> None:
     """Speaks up where text that is about to be taken for ids looks like quantities."""
     cells = plain(column.slice(0, 2000))
     numbers = pc.match_substring_regex(cells, r"^-?\d[\d.]*(,\d+)*(\.\d+)?$")
-    if pc.any(pc.match_substring(cells, ",")).as_py() and pc.all(numbers).as_py():
-        example = cells.filter(pc.match_substring(cells, ","))[0].as_py()
+    with_commas = cells.filter(pc.match_substring(cells, ","))
+    if len(with_commas) and pc.all(numbers).as_py():
         raise ValueError(
-            f"column '{name}' holds numbers written like {example!r}; "
+            f"column '{name}' holds numbers written like {with_commas[0].as_py()!r}; "
             'read decimal commas with decimal=",", '
             "remove thousands separators, or name the column in categorical= if these are ids"
         )

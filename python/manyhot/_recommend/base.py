@@ -255,16 +255,16 @@ def _history_events(history: Any, roles: Roles) -> tuple[Any, Roles, bool]:
         return history, roles, False
     if is_columns or is_table:
         source = open_source(history)
-        absent = [name for name in roles if name is not None and not source.find(name)]
-        if absent and len(source.names) > sum(bool(name is not None and source.find(name)) for name in roles):
+        named = [name for name in roles if name is not None]
+        absent = [name for name in named if not source.find(name)]
+        if absent and len(source.names) > len(named) - len(absent):
             raise ValueError(
                 f"the history lacks {shortened(absent)} among {shortened(source.names)}; "
                 "name its columns as in fit. For one user, or to count each row 1, drop the other columns"
             )
-        roles = roles._replace(
-            value=roles.value if roles.value is not None and source.find(roles.value) else None
-        )
-        if source.find(roles.user):
+        if roles.value in absent:
+            roles = roles._replace(value=None)
+        if roles.user not in absent:
             return source, roles, False
         table = source.whole([source.resolve(name) for name in roles[1:] if name is not None])
         items, values = (
