@@ -1,17 +1,20 @@
 //! The inner kernels, on data that is already in the core's own form.
 
+use std::borrow::Cow;
 use std::hint::black_box;
 use std::sync::Arc;
 
 use arrow_array::{ArrayRef, Int64Array, RecordBatch};
 use criterion::{Criterion, Throughput, criterion_group, criterion_main};
-use manyhot::clicks::{ClickModel, Labelled, Training};
-use manyhot::data::{Interner, Pairs, Table};
+use manyhot::clicks::ClickModel;
+use manyhot::data::{Batch, Column, Incremental, Interner, Pair, Pairs, Shape, Table};
 use manyhot::hash::{combine, unit};
-use manyhot::rank::{Catalogue, Exclusions, top_n};
-use manyhot::recommend::{Gammas, Prior, als, noise};
+use manyhot::model::Settings;
+use manyhot::rank::{Catalogue, DotProducts, Filters, top_n};
+use manyhot::recommend::hpf::{Gammas, Prior};
+use manyhot::recommend::{als, noise};
 use manyhot::runtime::Job;
-use serde_json::{from_value, json};
+use manyhot::settings::Arguments;
 
 const ROWS: u64 = 200_000;
 const FIELDS: u64 = 22;
@@ -26,24 +29,20 @@ fn epochs(criterion: &mut Criterion) {
         |field| Int64Array::from_iter_values((0..ROWS).map(|row| id(field, row, 2 << (field / 2)) as i64));
     let columns = (0..FIELDS).map(|field| (field.to_string(), Arc::new(column(field)) as ArrayRef));
     let batch = RecordBatch::try_from_iter(columns).unwrap();
-    let table = Table::new(&batch.schema(), &[batch], 0);
-    let labels: Vec<f32> = (0..ROWS).map(|row| f32::from(id(FIELDS, row, 32) == 0)).collect();
-    let machine = |field_aware, factors| {
-        json!({"machine": {"field_aware": field_aware, "factors": factors, "learning_rate": 0.05, "l2": 2e-5,
-            "linear": true, "min_count": 1, "batch_size": 256}})
+    let labels = Int64Array::from_iter_values((0..ROWS).map(|row| i64::from(id(FIELDS, row, 32) == 0)));
+    let rows = Batch {
+        table: Table::from(&batch),
+        labels: Some(Column::of("click", Arc::new(labels))),
+        weights: None,
     };
-    let ftrl = json!({"ftrl": {"alpha": 0.1, "beta": 1, "l1": 1, "l2": 1, "bits": 24, "crosses": []}});
-    let (job, mut group) = (&Job::default(), criterion.benchmark_group("epoch"));
-    for (name, family) in [("ftrl", ftrl), ("fm", machine(false, 8)), ("ffm", machine(true, 4))] {
-        let columns = vec![json!({"name": "", "kind": "categorical"}); FIELDS as usize];
-        let settings =
-            json!({"columns": columns, "seed": 0, "shuffle": false, "negative_rate": 1, "family": family});
-        let mut model = ClickModel::new(from_value(settings).unwrap(), None).unwrap();
-        let mut training = Training::new(false).unwrap();
-        training.add(&mut model, &Labelled::new(&table, &labels, &[]).unwrap(), 0.0, job).unwrap();
-        training.settle(&mut model, job).unwrap();
+    let job = &Job::default();
+    let mut group = criterion.benchmark_group("pass");
+    for kind in ["FTRL", "FM", "FFM"] {
+        let arguments = Arguments::default().with("epochs", 1).with("shuffle", false);
+        let Ok(Settings::Clicks(settings)) = Settings::read(kind, &arguments) else { unreachable!() };
+        let mut model = ClickModel::fit(settings, &rows, job).unwrap();
         group.throughput(Throughput::Elements(ROWS));
-        group.bench_function(name, |timer| timer.iter(|| training.epoch(&mut model, job).unwrap()));
+        group.bench_function(kind, |timer| timer.iter(|| model.update(&rows, job).unwrap()));
     }
 }
 
@@ -54,23 +53,32 @@ fn numbering(criterion: &mut Criterion) {
 }
 
 fn factors(criterion: &mut Criterion) {
-    let (job, keys) = (&Job::default(), Vec::from_iter(0..10_000));
-    let events = |_: &()| (0..ROWS).map(|row| ((row % 10_000) as u32, id(0, row, 10_000) as u32, 1.0));
-    let pairs = Pairs::collect((keys.len(), keys.len()), &[()], events, job).unwrap();
+    let job = &Job::default();
+    let keys = Vec::from_iter(0..10_000);
+    let events = |_: &()| {
+        (0..ROWS).map(|row| Pair {
+            row: (row % 10_000) as u32,
+            column: id(0, row, 10_000) as u32,
+            value: 1.0,
+        })
+    };
+    let pairs = Pairs::collect(Shape { rows: keys.len(), columns: keys.len() }, &[()], events, job).unwrap();
 
     let prior = Prior { shape: 0.3, activity_shape: 0.3, activity_mean: 1.0, hierarchical: true };
     let [mut users, items] = [0, 1].map(|seed| Gammas::start(prior, &keys, 100, seed, job).unwrap());
     criterion
         .bench_function("hpf users", |timer| timer.iter(|| users.update(&items, Some(&pairs), job).unwrap()));
 
-    let [start, items] = [0, 1].map(|seed| noise(&keys, 64, (-0.1, 0.1), seed).unwrap());
-    let settings = from_value(json!({"alpha": 2, "l2": 10, "steps": 3})).unwrap();
-    let step = || als::step(&mut start.clone(), &items, &pairs, settings, job).unwrap();
+    let [start, items] = [0, 1].map(|seed| noise(&keys, 64, -0.1..0.1, seed).unwrap());
+    let solver = als::Solver { alpha: 2.0, l2: 10.0, steps: 3 };
+    let step = || als::step(&mut start.clone(), &items, &pairs, solver, job).unwrap();
     criterion.bench_function("als users", |timer| timer.iter(step));
 
-    let (catalogue, rows) = (Catalogue::new(&items, None).unwrap(), Vec::from_iter(0..2000));
-    let without = Exclusions { seen: Some(&pairs), denied: &[] };
-    let rank = || top_n(&start, &rows, &catalogue, 20, without, job).unwrap();
+    let catalogue = Catalogue::new(&items, None).unwrap();
+    let scores = DotProducts::new(Cow::Borrowed(&start), Cow::Owned(catalogue)).unwrap();
+    let rows = Vec::from_iter(0..2000);
+    let filters = Filters { seen: Some(&pairs), ..Filters::default() };
+    let rank = || top_n(&scores, &rows, 20, filters, job).unwrap();
     criterion.bench_function("top 20", |timer| timer.iter(rank));
 }
 

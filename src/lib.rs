@@ -1,15 +1,24 @@
-//! The core of manyhot. Modules are listed by layer; each uses only the layers above it.
+//! The core of manyhot: encoders, click models and recommenders for event logs with millions of ids.
+//!
+//! Start at [`model`], which opens a saved model of any kind. Modules are listed by layer; each uses
+//! only the layers above it.
 
 pub mod error;
 pub mod hash;
-pub mod math;
 pub mod simd;
 
-pub mod archive;
+pub mod math;
 pub mod memory;
 pub mod runtime;
+pub mod settings;
+
+pub mod archive;
+
+pub mod linalg;
 
 pub mod data;
+
+pub mod formats;
 
 pub mod features;
 pub mod metrics;
@@ -19,6 +28,8 @@ pub mod rank;
 pub mod clicks;
 pub mod encode;
 pub mod recommend;
+
+pub mod model;
 
 #[cfg(feature = "python")]
 mod bindings;

@@ -80,7 +80,8 @@ pub fn over_root<S: Simd>(scale: f32, x: f32x16<S>) -> f32x16<S> {
     let simd = x.simd;
     #[cfg(target_arch = "x86_64")]
     {
-        let (mut estimate, mut given) = (Line::default(), Line::default());
+        let mut estimate = Line::default();
+        let mut given = Line::default();
         given.store(x);
         if let Some(token) = simd.level().as_avx512() {
             estimate.0 = bytemuck::cast(estimates::sixteen(token, bytemuck::cast(given.0)));
@@ -127,7 +128,8 @@ mod tests {
         for (name, level) in levels() {
             fearless_simd::dispatch!(level, simd => for step in 1..=1000 {
                 let share = step as f32 / 1000.0;
-                let (x, shape) = (160.0 * share - 80.0, 0.03 * 1e16f32.powf(share));
+                let x = 160.0 * share - 80.0;
+                let shape = 0.03 * 1e16f32.powf(share);
                 assert!(close(exp(f32x16::splat(simd, x))[0], f64::from(x).exp()), "{name} exp {x}");
                 assert!(close(ln_1p(f32x16::splat(simd, share))[0], f64::from(share).ln_1p()), "{name}");
                 assert!(close(over_root(2.0, f32x16::splat(simd, shape))[0], 2.0 / f64::from(shape).sqrt()), "{name}");

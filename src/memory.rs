@@ -2,7 +2,10 @@
 
 use std::alloc::{GlobalAlloc, Layout, System};
 
-use crate::error::{Result, ensure};
+use bytemuck::Zeroable;
+use hashbrown::HashTable;
+
+use crate::error::{Error, Result};
 
 const GIB: f64 = (1u64 << 30) as f64;
 const MAX_BYTES: f64 = 256.0 * GIB;
@@ -17,12 +20,41 @@ pub fn ensure_room(bytes: f64, what: &str, cure: &str) -> Result<()> {
         std::hint::black_box(&probe);
         reserved
     };
-    ensure!(
-        bytes < 1e7 || (bytes <= MAX_BYTES && granted()),
-        "{what} would need {:.1} GiB of memory, more than is available; {cure}",
-        bytes / GIB
-    );
-    Ok(())
+    if bytes < 1e7 || (bytes <= MAX_BYTES && granted()) { Ok(()) } else { Err(shortage(bytes, what, cure)) }
+}
+
+fn shortage(bytes: f64, what: &str, cure: &str) -> Error {
+    let size = bytes / GIB;
+    Error::OutOfMemory(format!("{what} would need {size:.1} GiB of memory, more than is available; {cure}"))
+}
+
+fn no_room_for<T>(length: usize) -> Error {
+    shortage(
+        length as f64 * size_of::<T>() as f64,
+        "a part of the model",
+        "free some, or use a larger machine",
+    )
+}
+
+/// Like `Vec::with_capacity`, but an error where that would abort.
+pub fn with_capacity<T>(length: usize) -> Result<Vec<T>> {
+    let mut items = Vec::new();
+    reserve(&mut items, length).map(|()| items)
+}
+
+/// Makes room for `length` items in all.
+pub fn reserve<T>(items: &mut Vec<T>, length: usize) -> Result<()> {
+    items.try_reserve(length.saturating_sub(items.len())).map_err(|_| no_room_for::<T>(length))
+}
+
+/// Makes room for `more` entries.
+pub fn reserve_table<T>(table: &mut HashTable<T>, more: usize, hash: impl Fn(&T) -> u64) -> Result<()> {
+    table.try_reserve(more, hash).map_err(|_| no_room_for::<T>(more))
+}
+
+/// Zeros, whose pages the system supplies only once they are used.
+pub fn zeroed<T: Zeroable>(length: usize) -> Result<Vec<T>> {
+    bytemuck::try_zeroed_vec(length).map_err(|()| no_room_for::<T>(length))
 }
 
 /// Gives freed memory back to the system, after a step that freed `bytes` in small blocks. glibc would

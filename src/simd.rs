@@ -68,8 +68,22 @@ pub fn levels() -> Vec<(&'static str, Level)> {
 pub fn level() -> (&'static str, Level) {
     static CHOSEN: OnceLock<(&str, Level)> = OnceLock::new();
     *CHOSEN.get_or_init(|| {
-        let (wanted, levels) = (std::env::var("MANYHOT_SIMD").unwrap_or_default(), levels());
-        *levels.iter().find(|(name, _)| *name == wanted).unwrap_or(&levels[levels.len() - 1])
+        let levels = levels();
+        *levels.iter().find(|(name, _)| *name == wanted_level()).unwrap_or(&levels[levels.len() - 1])
+    })
+}
+
+fn wanted_level() -> String {
+    std::env::var_os("MANYHOT_SIMD").unwrap_or_default().to_string_lossy().into_owned()
+}
+
+/// What to tell a user whose `MANYHOT_SIMD` has no effect.
+pub fn ignored_level() -> Option<String> {
+    let wanted = wanted_level();
+    let (used, _) = level();
+    let names = Vec::from_iter(levels().into_iter().map(|(name, _)| name)).join(", ");
+    (!wanted.is_empty() && wanted != used).then(|| {
+        format!("MANYHOT_SIMD is '{wanted}', which this CPU lacks, so {used} is used; it has {names}")
     })
 }
 

@@ -46,20 +46,18 @@ def test_bad_values_are_refused_by_row_and_change_nothing(make, method, fault, m
     assert model.rows_seen_ == 1000
 
 
-def finite_or_diverged(model, table):
-    try:
-        return np.isfinite(model.fit(table, Y).predict_proba(table)).all()
-    except ValueError as error:
-        return "diverged" in str(error)
-
-
 @every_model
 def test_extreme_values_and_rates_never_give_nan(make):
     table = X.append_column("x", [np.where(Y, 1e30, -1e30)]).append_column("z", [np.full(1000, 1e300)])
-    assert finite_or_diverged(make(numeric=["x", "z"]), table)
+    assert np.isfinite(make(numeric=["x", "z"]).fit(table, Y).decision_function(table)).all()
     rate = {"alpha" if "alpha" in make().get_params() else "learning_rate": 1e6}
-    assert finite_or_diverged(make(**rate), X)
-    assert finite_or_diverged(make(numeric=["x", "z"], **rate), table)
+    assert np.isfinite(make(**rate).fit(X, Y).decision_function(X)).all()
+
+
+def test_a_fit_that_overflows_says_so():
+    table = pa.table({name: np.where(Y, 1e30, -1e30) for name in "abc"})
+    with pytest.raises(ValueError, match=r"diverged.*lower learning_rate"):
+        mh.FM(numeric=[*"abc"], learning_rate=1e6).fit(table, Y)
 
 
 @every_scorer

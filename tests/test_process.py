@@ -1,31 +1,20 @@
 """Threads, forks, signals, limits and instruction sets."""
 
-import inspect
 import multiprocessing
 import os
 import signal
-import subprocess
-import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import manyhot as mh
 import numpy as np
 import pyarrow as pa
 import pytest
+from child import TESTS, linux_only, run_python
 from manyhot import _core
 from zoo import EVERY, data_for, each, fit, is_recommender, output, same
 
 every_estimator = each(EVERY)
-linux_only = pytest.mark.skipif(sys.platform != "linux", reason="it uses Linux's process limits")
-TESTS = Path(__file__).parent
-
-
-def run_python(code, **environment):
-    script = f"import manyhot as mh\nfrom zoo import *\n{inspect.cleandoc(code)}"
-    environment = os.environ | {"PYTHONPATH": str(TESTS)} | environment
-    return subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, text=True)
 
 
 @pytest.fixture(scope="module")
@@ -183,11 +172,16 @@ def test_under_a_cap_on_memory_large_requests_are_refused():
 def test_importing_and_fitting_load_no_heavy_library():
     code = """
         import sys
+        ids = pa.Array.from_buffers(pa.int64(), 600, [None, pa.py_buffer(np.arange(600) % 2)])
+        rows = pa.Table.from_arrays([ids] * 4, ["user", "item", "plays", "click"])
+        for make in EVERY.values():
+            assert fit(make(), rows).__sklearn_is_fitted__()
         heavy = {"sklearn", "pandas", "scipy", "matplotlib", "duckdb", "ray", "polars", "tqdm"}
         heavy |= {"pyarrow.compute"}
         print(heavy & set(sys.modules))
     """
-    assert run_python(code).stdout == "set()\n"
+    done = run_python(code)
+    assert done.stdout == "set()\n", done.stderr
 
 
 @pytest.mark.parametrize(
@@ -213,7 +207,36 @@ def test_progress_is_shown_only_when_asked_for(make, capsys):
 @every_estimator
 def test_every_parameter_is_checked_by_name(make):
     for name in make().get_params():
-        with pytest.raises((ValueError, TypeError), match=name):
-            fit(make().set_params(**{name: object()}))
-        with pytest.raises((ValueError, TypeError), match=name):
-            fit(make().set_params(**{name: np.nan}))
+        for value, shown in ((object(), "<object object at"), (np.nan, "nan")):
+            with pytest.raises((ValueError, TypeError), match=rf"^{name} must .*, not {shown}"):
+                fit(make().set_params(**{name: value}))
+
+
+@every_estimator
+def test_the_cores_defaults_are_the_signatures(make):
+    model = make()
+    if not hasattr(model, "models"):
+        assert _core.Settings(model._kind, {}).values() == type(model)()._settings().values()
+    else:
+        assert _core.Settings(model._kind, {}).values() == type(model)(model.models)._settings().values()
+
+
+def test_an_unknown_simd_level_gives_a_warning():
+    assert "MANYHOT_SIMD is 'avx-2'" in run_python("", MANYHOT_SIMD="avx-2").stderr
+    assert run_python("", MANYHOT_SIMD="baseline").stderr == ""
+
+
+@each({name: make for name, make in EVERY.items() if hasattr(make(), "partial_fit")})
+def test_threads_that_learn_at_once_lose_no_rows(make):
+    batches = [data_for(make(), 20_000, seed) for seed in range(4)]
+    for _ in range(3):
+        model = make(threads=1)
+        gate = threading.Barrier(len(batches), timeout=60)
+
+        def learn(batch, model=model, gate=gate):
+            gate.wait()
+            fit(model, batch, "partial_fit")
+
+        with ThreadPoolExecutor(len(batches)) as pool:
+            list(pool.map(learn, batches))
+        assert model.rows_seen_ == 80_000

@@ -222,3 +222,33 @@ def test_one_row_may_come_from_pandas():
         assert model.predict_one(row) == model.predict_one({"site": "a"}) < 0.5
     with pytest.raises(TypeError, match="iloc"):
         model.predict_one(frame[:1])
+
+
+def unchecked_text(offsets, data):
+    return pa.Array.from_buffers(
+        pa.string(), 3, [None, pa.py_buffer(np.array(offsets, np.int32)), pa.py_buffer(data)]
+    )
+
+
+BROKEN = {
+    "index": pa.DictionaryArray.from_arrays(pa.array([0, 1, 9], pa.int32()), ["a", "b"], safe=False),
+    "negative index": pa.DictionaryArray.from_arrays(pa.array([0, -1, 1], pa.int8()), ["a", "b"], safe=False),
+    "offsets": unchecked_text([0, 900, 1, 3], b"abc"),
+    "text": unchecked_text([0, 1, 2, 3], b"a\xffc"),
+    "dictionary's text": pa.DictionaryArray.from_arrays(
+        [0, 1, 2], unchecked_text([0, 1, 2, 3], b"a\xffc"), safe=False
+    ),
+}
+
+
+@pytest.mark.parametrize("fault", BROKEN)
+def test_a_broken_arrow_array_is_refused_by_name(fault):
+    table = pa.table({"site": BROKEN[fault], "item": [1, 2, 3], "click": [0, 1, 0]})
+    for use in (
+        lambda: mh.partition(table, "site"),
+        lambda: mh.FTRL(bits=8).fit(table, "click"),
+        lambda: mh.CountEncoder().fit(table),
+        lambda: mh.Popularity().fit(table, "site"),
+    ):
+        with pytest.raises(ValueError, match="column 'site' is no valid Arrow array"):
+            use()

@@ -1,7 +1,8 @@
 //! The libffm and libsvm parsers, and the parsers of ids, dates and numbers in a cell.
 #![no_main]
 
-use manyhot::data::{Keys, Scalar, sparse_text};
+use manyhot::data::{Keys, Scalar};
+use manyhot::formats::sparse_text;
 
 libfuzzer_sys::fuzz_target!(|text: &[u8]| {
     for has_fields in [false, true] {

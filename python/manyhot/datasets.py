@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 
 from manyhot._base import checks
-from manyhot._base.archive import Array
+from manyhot._base.types import Array
 
 __all__ = ["clicks", "plays"]
 
@@ -64,7 +64,8 @@ def clicks(rows: int, seed: int = 0) -> pa.Table:
     The fields and their numbers of values are those of the Avazu contest's log. The chance of a click
     depends on every field, and on eight pairs of them.
     """
-    rows, rng = checks.whole("rows", rows, 1, 2**28 - 1), np.random.default_rng(checks.seed(seed))
+    rows = checks.whole("rows", rows, 1, 2**28 - 1)
+    rng = np.random.default_rng(checks.seed(seed))
     codes = {name: _zipf(rng, n, exponent, rows) for name, (n, exponent, _) in _FIELDS.items()}
     codes["device_id"][rng.random(rows) < _ANONYMOUS_DEVICES] = 0
 
@@ -92,8 +93,11 @@ def plays(events: int, seed: int = 0) -> pa.Table:
 
     There are events/50 users and events/200 items; each user mixes three of fifty tastes.
     """
-    events, rng = checks.whole("events", events, 1000), np.random.default_rng(checks.seed(seed))
-    users, items, tastes = events // 50, events // 200, 50
+    events = checks.whole("events", events, 1000)
+    rng = np.random.default_rng(checks.seed(seed))
+    users = events // 50
+    items = events // 200
+    tastes = 50
     activity = rng.lognormal(0, 1, users)
     user = rng.choice(users, events, p=activity / activity.sum())
     taste = rng.integers(0, tastes, (users, 3))[user, _zipf(rng, 3, 1.0, events)]

@@ -9,10 +9,10 @@ import numpy as np
 
 from manyhot._base import checks
 from manyhot._clicks.base import ClickModel
-from manyhot._clicks.columns import field_names
 from manyhot._clicks.machines import FFM
 from manyhot._clicks.scorer import Scorer
 from manyhot._io.frames import open_source
+from manyhot._io.inputs import windows
 from manyhot._recommend.base import Recommender
 from manyhot._recommend.hpf import HPF
 from manyhot._selection.evaluate import evaluate
@@ -86,10 +86,8 @@ def roc(model: Any, test: Any, y: Any = None, ax: Any = None) -> Any:
         raise ValueError("the test rows have one class, so they have no ROC curve")
     ends = np.flatnonzero(np.diff(scores, append=-1))
     false, true = (np.append(0, np.cumsum(kind)[ends]) / kind.sum() for kind in (1 - labels, labels))
-    area, shown = (
-        np.sum(np.diff(false) * (true[1:] + true[:-1]) / 2),
-        np.linspace(0, len(ends), min(len(ends) + 1, 2000)).astype(int),
-    )
+    area = np.sum(np.diff(false) * (true[1:] + true[:-1]) / 2)
+    shown = np.linspace(0, len(ends), min(len(ends) + 1, 2000)).astype(int)
     ax = _axes(ax, "ROC", "false positive rate", "true positive rate")
     ax.plot([0, 1], [0, 1], color="grey", linestyle=":", label="chance")
     ax.plot(false[shown], true[shown], label=f"{type(model).__name__}, AUC {area:.3f}")
@@ -100,9 +98,13 @@ def roc(model: Any, test: Any, y: Any = None, ax: Any = None) -> Any:
 def field_pairs(model: Any, X: Any, ax: Any = None) -> Any:
     """How much each pair of FFM's fields moves the score: its standard deviation over `X`'s first rows."""
     _expect(model, FFM, "FFM")
-    inputs, names = model._view()[0], field_names(model._fitted.layout["columns"])
-    sample = next(inputs.windows(open_source(X), model))[0].slice(0, _SAMPLE_ROWS).rename_columns(inputs.used)
-    strength, pairs = np.full((len(names), len(names)), np.nan), np.triu_indices(len(names), 1)
+    inputs = model._fitted.inputs
+    names = model._fitted.field_names()
+    sample = (
+        next(windows(inputs, open_source(X), model)).table.slice(0, _SAMPLE_ROWS).rename_columns(inputs.used)
+    )
+    strength = np.full((len(names), len(names)), np.nan)
+    pairs = np.triu_indices(len(names), 1)
     strength[pairs] = strength[pairs[::-1]] = [
         np.std(pair.to_numpy()) for pair in model.explain(sample).columns[1 + len(names) :]
     ]

@@ -1,113 +1,198 @@
 //! The click models.
 
-use numpy::{IntoPyArray, PyReadonlyArray1};
-use pyo3::exceptions::PyTypeError;
+use std::sync::Arc;
+
+use numpy::{IntoPyArray, PyArrayMethods, PyReadonlyArray1};
+use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyList, PyString};
+use pyo3::types::PyDict;
 
-use super::convert::{Arrow, Numpy, from_state, settings, to_state};
-use super::run::{Run, Shared};
-use super::values::{cell, scalar};
-use crate::clicks::{self, ClickModel, Labelled};
-use crate::features::{Field, SingleRow};
+use super::arrow::{Arrow, GivenBatch, optional_column, to_pyarrow};
+use super::row::RowReader;
+use super::run::Run;
+use super::settings::{Header, Inputs, Settings};
+use super::shared::Shared;
+use super::{Numpy, to_python};
+use crate::clicks::{self, Classifier as _, ClickModel, Validation};
+use crate::data::Classes;
+use crate::features::{self, Kind};
 use crate::math::probability;
-
-/// A table, its labels, and its weights, which may be empty.
-#[derive(FromPyObject)]
-struct Input<'py>(Arrow, PyReadonlyArray1<'py, f32>, PyReadonlyArray1<'py, f32>);
-
-impl Input<'_> {
-    fn labelled(&self) -> PyResult<Labelled<'_>> {
-        Ok(Labelled::new(&self.0.0, self.1.as_slice()?, self.2.as_slice()?)?)
-    }
-}
+use crate::metrics::Scored;
+use crate::model::{Average, Model};
 
 /// For each logit, the probabilities of the negative and of the positive class.
 #[pyfunction]
 pub fn probabilities<'py>(py: Python<'py>, logits: PyReadonlyArray1<f64>) -> PyResult<Numpy<'py, f64>> {
     let logits = logits.as_slice()?;
-    let both = |&logit: &f64| [1.0 - probability(logit), probability(logit)];
-    Ok(py.detach(|| logits.iter().map(both).collect::<Vec<_>>().into_flattened()).into_pyarray(py))
+    let both = |positive: f64| [1.0 - positive, positive];
+    let pairs = || Vec::from_iter(logits.iter().map(|&logit| both(probability(logit)))).into_flattened();
+    Ok(py.detach(pairs).into_pyarray(py))
 }
 
+#[derive(FromPyObject)]
+pub struct GivenScores<'py> {
+    logits: PyReadonlyArray1<'py, f64>,
+    labels: PyReadonlyArray1<'py, f32>,
+    weights: PyReadonlyArray1<'py, f64>,
+}
+
+#[pyfunction]
+pub fn summarise<'py>(py: Python<'py>, run: Run, given: GivenScores) -> PyResult<Bound<'py, PyAny>> {
+    let scored = Scored {
+        logits: given.logits.to_vec()?,
+        labels: given.labels.to_vec()?,
+        weights: given.weights.to_vec()?,
+    };
+    to_python(py, &run.go(py, |_| Ok(scored.summary()))?)
+}
+
+/// How a column becomes features.
+#[pyclass(frozen, get_all)]
+pub struct Field {
+    name: String,
+    kind: &'static str,
+    edges: Vec<f64>,
+    fields: usize,
+}
+
+impl From<&features::Field> for Field {
+    fn from(column: &features::Field) -> Self {
+        let edges = if let Kind::Binned(edges) = &column.kind { edges.clone() } else { Vec::new() };
+        Self { name: column.name.clone(), kind: column.kind.name(), edges, fields: column.kind.fields() }
+    }
+}
+
+enum Scorer {
+    Single(Shared<ClickModel>),
+    Average(Arc<Average>),
+}
+
+/// A click model, or an average of some.
 #[pyclass(frozen)]
-pub struct Clicks {
-    model: Shared<ClickModel>,
-    columns: Vec<(Py<PyString>, Field)>,
+pub struct Classifier {
+    scorer: Scorer,
+    row: RowReader,
 }
 
-/// Adds a cell to a row. `simplify` turns a value of any other type into one of Python's own.
-fn push(
-    row: &mut SingleRow,
-    column: &Field,
-    value: &Bound<PyAny>,
-    simplify: &Bound<PyAny>,
-    in_list: bool,
-) -> PyResult<()> {
-    let refusal =
-        || PyTypeError::new_err(format!("column '{}' holds {value}, which cannot be a feature", column.name));
-    if let Some(value) = scalar(value)? {
-        Ok(row.push(column, value)?)
-    } else if let Ok(items) = value.cast::<PyList>() {
-        items.iter().try_for_each(|item| {
-            if in_list { Err(refusal()) } else { push(row, column, &item, simplify, true) }
-        })
-    } else if let Ok(entry) = value.cast::<PyDict>() {
-        let (index, number) =
-            (entry.get_item("index")?.ok_or_else(refusal)?, entry.get_item("value")?.ok_or_else(refusal)?);
-        let field = entry.get_item("field")?.map(|field| field.extract()).transpose()?;
-        Ok(row.push_entry(column, field, index.extract()?, number.extract()?)?)
-    } else {
-        push(row, column, &simplify.call1((&column.name, value))?, simplify, in_list)
+impl Classifier {
+    pub fn single(py: Python, model: Arc<ClickModel>) -> Self {
+        Self { row: RowReader::new(py, &model.inputs().used), scorer: Scorer::Single(Shared::new(model)) }
+    }
+
+    pub fn average(py: Python, model: Arc<Average>) -> Self {
+        Self { row: RowReader::new(py, &model.inputs().used), scorer: Scorer::Average(model) }
+    }
+
+    pub fn snapshot(&self, py: Python) -> Model {
+        match &self.scorer {
+            Scorer::Single(shared) => Model::Clicks(shared.snapshot(py)),
+            Scorer::Average(average) => Model::Average(average.clone()),
+        }
+    }
+
+    #[inline]
+    fn with<R>(&self, py: Python, answer: impl FnOnce(&dyn clicks::Classifier) -> R) -> R {
+        match &self.scorer {
+            Scorer::Single(shared) => shared.read(py, |model| answer(&**model)),
+            Scorer::Average(average) => answer(&**average),
+        }
+    }
+
+    pub fn shared(&self) -> PyResult<&Shared<ClickModel>> {
+        let Scorer::Single(shared) = &self.scorer else {
+            return Err(PyTypeError::new_err("an Average has no weights of its own; ask its models_"));
+        };
+        Ok(shared)
+    }
+
+    fn with_single<R>(&self, py: Python, answer: impl FnOnce(&ClickModel) -> R) -> PyResult<R> {
+        Ok(self.shared()?.read(py, |model| answer(model)))
     }
 }
 
 #[pymethods]
-impl Clicks {
+impl Classifier {
+    /// A model that has learned nothing.
     #[new]
-    fn new(py: Python, run: Run, json: &str, state: Option<&Bound<PyDict>>) -> PyResult<Self> {
-        let (settings, mut saved) = (settings(json)?, state.map(from_state).transpose()?);
-        let model = run.go(py, |_| ClickModel::new(settings, saved.as_mut()))?;
-        let named = |column: &Field| (PyString::intern(py, &column.name).unbind(), column.clone());
-        Ok(Self { columns: model.schema.columns.iter().map(named).collect(), model: Shared::new(model) })
+    fn new(
+        py: Python,
+        run: Run,
+        settings: &Settings,
+        header: Header,
+        first: GivenBatch,
+        classes: Option<Arrow>,
+    ) -> PyResult<Self> {
+        let model = run.go(py, |job| {
+            ClickModel::new(
+                settings.clicks()?,
+                &header.into(),
+                &first.checked()?,
+                optional_column(&classes)?,
+                job,
+            )
+        })?;
+        Ok(Self::single(py, Arc::new(model)))
     }
 
-    fn state<'py>(&self, py: Python<'py>, run: Run, compact: bool) -> PyResult<Bound<'py, PyDict>> {
-        let model = &*self.model.read(py);
-        to_state(py, run.go(py, |_| Ok(model.save(compact)))?)
+    /// The Batch model, and its probabilities.
+    #[staticmethod]
+    fn fit_predict<'py>(
+        py: Python<'py>,
+        run: Run,
+        settings: &Settings,
+        header: Header,
+        rows: GivenBatch,
+        orders: Vec<PyReadonlyArray1<u32>>,
+    ) -> PyResult<(Self, Numpy<'py, f64>)> {
+        let orders = orders.iter().map(PyReadonlyArray1::as_slice).collect::<Result<Vec<_>, _>>()?;
+        let predicted = run.go(py, |job| {
+            clicks::ftrl::fit_predict(settings.clicks()?, &header.into(), &rows.checked()?, &orders, job)
+        })?;
+        Ok((Self::single(py, Arc::new(predicted.model)), predicted.probabilities.into_pyarray(py)))
     }
 
-    /// The rows seen, and the sum and the weight of the progressive loss.
-    fn counters(&self, py: Python) -> (usize, f64, f64) {
-        let model = self.model.read(py);
-        (model.rows_seen, model.progressive.sum, model.progressive.weight)
+    #[getter]
+    fn inputs(&self, py: Python) -> Inputs {
+        self.with(py, |model| model.inputs().into())
     }
 
-    fn sweep<'py>(
+    fn classes<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        to_pyarrow(py, &self.with(py, |model| model.classes().values().clone()))
+    }
+
+    fn logits<'py>(&self, py: Python<'py>, run: Run, table: Arrow) -> PyResult<Numpy<'py, f64>> {
+        Ok(self.with(py, |model| run.go(py, |job| model.logits(table.table()?, job)))?.into_pyarray(py))
+    }
+
+    /// It takes microseconds, so the GIL is kept.
+    fn predict_one(&self, row: &Bound<PyDict>, simplify: &Bound<PyAny>) -> PyResult<f64> {
+        Ok(probability(
+            self.row.read(row, simplify, |cells| self.with(row.py(), |model| model.logit_of(cells)))??,
+        ))
+    }
+
+    /// The logits, the labels and the weights.
+    fn scored<'py>(
         &self,
         py: Python<'py>,
         run: Run,
-        input: Input,
-        keep_scores: bool,
-    ) -> PyResult<Numpy<'py, f32>> {
-        let (model, input, mut scores) = (&mut *self.model.write(py), input.labelled()?, Vec::new());
-        run.go(py, |job| model.sweep(&input, keep_scores.then_some(&mut scores), job))?;
-        Ok(scores.into_pyarray(py))
+        batch: GivenBatch,
+    ) -> PyResult<(Numpy<'py, f64>, Numpy<'py, f32>, Numpy<'py, f64>)> {
+        let scored = self.with(py, |model| run.go(py, |job| model.scored(&batch.checked()?, job)))?;
+        Ok((scored.logits.into_pyarray(py), scored.labels.into_pyarray(py), scored.weights.into_pyarray(py)))
     }
 
-    fn update(&self, py: Python, run: Run, input: Input) -> PyResult<()> {
-        let (model, input) = (&mut *self.model.write(py), input.labelled()?);
-        run.go(py, |job| model.update(&input, job))
+    fn check_settings(&self, py: Python, now: &Settings) -> PyResult<()> {
+        Ok(self.with_single(py, |model| model.settings.description.check_unchanged(now.description()))??)
     }
 
-    fn absorb_counts(&self, py: Python, run: Run, other: &Self) -> PyResult<()> {
-        let (model, other) = (&mut *self.model.write(py), &*other.model.read(py));
-        run.go(py, |job| model.absorb_counts(other, job))
+    fn check_classes(&self, py: Python, classes: Arrow) -> PyResult<()> {
+        let given = Classes::given(classes.column()?)?;
+        Ok(self.with(py, |model| model.classes().check_same(&given))?)
     }
 
-    fn score<'py>(&self, py: Python<'py>, run: Run, table: Arrow) -> PyResult<Numpy<'py, f32>> {
-        let model = &*self.model.read(py);
-        Ok(run.go(py, |job| model.score(&table.0, job))?.into_pyarray(py))
+    fn update(&self, py: Python, run: Run, batch: GivenBatch) -> PyResult<()> {
+        self.shared()?.update(py, &run, &batch)
     }
 
     fn explain<'py>(
@@ -117,74 +202,109 @@ impl Clicks {
         table: Arrow,
         only: Option<usize>,
     ) -> PyResult<Numpy<'py, f32>> {
-        let model = &*self.model.read(py);
-        Ok(run.go(py, |job| model.explain(&table.0, only, job))?.into_pyarray(py))
+        Ok(self
+            .with_single(py, |model| run.go(py, |job| model.explain(table.table()?, only, job)))??
+            .into_pyarray(py))
     }
 
-    /// A row's logit and probability. It takes microseconds, so the GIL is kept.
-    fn score_one<'py>(
-        &self,
-        values: &Bound<'py, PyDict>,
-        simplify: &Bound<'py, PyAny>,
-    ) -> PyResult<(f32, f64)> {
-        let (py, mut row) = (values.py(), SingleRow::with_capacity(self.columns.len()));
-        for (name, column) in &self.columns {
-            push(&mut row, column, &cell(values, name.bind(py))?, simplify, false)?;
-            row.end_column(column);
-        }
-        let logit = self.model.read(py).score_one(row)?;
-        Ok((logit, probability(logit.into())))
+    fn term_names(&self, py: Python) -> PyResult<Vec<String>> {
+        self.with_single(py, ClickModel::term_names)
     }
+
+    fn field_names(&self, py: Python) -> PyResult<Vec<String>> {
+        self.with_single(py, |model| model.schema.field_names())
+    }
+
+    fn columns(&self, py: Python) -> PyResult<Vec<Field>> {
+        self.with_single(py, |model| model.schema.columns.iter().map(Field::from).collect())
+    }
+
+    fn crosses(&self, py: Python) -> PyResult<Vec<Vec<usize>>> {
+        self.with_single(py, |model| model.schema.crosses.clone())
+    }
+
+    fn history<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        to_python(py, &self.with_single(py, |model| model.history.epochs.clone())?)
+    }
+
+    #[getter]
+    fn best_epoch(&self, py: Python) -> PyResult<Option<usize>> {
+        self.with_single(py, |model| model.history.best_epoch)
+    }
+
+    #[getter]
+    fn rows_seen(&self, py: Python) -> PyResult<usize> {
+        self.with_single(py, |model| model.rows_seen)
+    }
+
+    #[getter]
+    fn progressive_loss(&self, py: Python) -> PyResult<Option<f64>> {
+        self.with_single(py, |model| model.progressive.mean())
+    }
+}
+
+/// "auto", "given", or a share of the rows.
+impl<'py> FromPyObject<'_, 'py> for Validation {
+    type Error = PyErr;
+
+    fn extract(given: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
+        match given.extract::<String>().as_deref() {
+            Ok("auto") => Ok(Self::Auto),
+            Ok("given") => Ok(Self::Given),
+            _ => given.extract().map(Self::Share),
+        }
+    }
+}
+
+pub fn finished() -> PyErr {
+    PyValueError::new_err("this fit is already finished")
 }
 
 #[pyclass]
-pub struct Training {
-    training: clicks::Training,
-    owner: Py<Clicks>,
-}
+pub struct Fit(Option<clicks::Fit>);
 
 #[pymethods]
-impl Training {
+impl Fit {
     #[new]
-    fn new(owner: Py<Clicks>, on_disk: bool) -> PyResult<Self> {
-        Ok(Self { training: clicks::Training::new(on_disk)?, owner })
+    fn new(
+        py: Python,
+        run: Run,
+        settings: &Settings,
+        header: Header,
+        first: GivenBatch,
+        validation: Validation,
+        on_disk: bool,
+    ) -> PyResult<Self> {
+        let begin = |job: &_| {
+            clicks::Fit::begin(
+                settings.clicks()?,
+                &header.into(),
+                &first.checked()?,
+                validation,
+                on_disk,
+                job,
+            )
+        };
+        Ok(Self(Some(run.go(py, begin)?)))
     }
 
-    fn add(&mut self, py: Python, run: Run, input: Input, share: f32) -> PyResult<()> {
-        let (model, input) = (&mut *self.owner.get().model.write(py), input.labelled()?);
-        run.go(py, |job| self.training.add(model, &input, share, job))
+    #[getter]
+    fn inputs(&self) -> PyResult<Inputs> {
+        Ok(self.0.as_ref().ok_or_else(finished)?.inputs().into())
     }
 
-    fn add_known(&mut self, py: Python, run: Run, input: Input, share: f32) -> PyResult<()> {
-        let (model, input) = (&*self.owner.get().model.read(py), input.labelled()?);
-        run.go(py, |job| self.training.add_known(model, &input, share, job))
+    fn add(&mut self, py: Python, run: Run, batch: GivenBatch) -> PyResult<()> {
+        let fit = self.0.as_mut().ok_or_else(finished)?;
+        run.go(py, |job| fit.add(&batch.checked()?, job))
     }
 
-    fn settle(&mut self, py: Python, run: Run) -> PyResult<()> {
-        let model = &mut *self.owner.get().model.write(py);
-        run.go(py, |job| self.training.settle(model, job))
+    fn validate_on(&mut self, py: Python, run: Run, batch: GivenBatch) -> PyResult<()> {
+        let fit = self.0.as_mut().ok_or_else(finished)?;
+        run.go(py, |job| fit.validate_on(&batch.checked()?, job))
     }
 
-    /// The sum and the weight of the loss.
-    fn epoch(&mut self, py: Python, run: Run) -> PyResult<(f64, f64)> {
-        let model = &mut *self.owner.get().model.write(py);
-        run.go(py, |job| self.training.epoch(model, job).map(|loss| (loss.sum, loss.weight)))
-    }
-
-    /// The sum and the weight of the loss, and the AUC.
-    fn validate(&self, py: Python, run: Run, with_auc: bool) -> PyResult<(f64, f64, Option<f64>)> {
-        let model = &*self.owner.get().model.read(py);
-        run.go(py, |job| {
-            self.training.validate(model, with_auc, job).map(|(loss, auc)| (loss.sum, loss.weight, auc))
-        })
-    }
-
-    fn remember(&mut self, py: Python) {
-        let model = &*self.owner.get().model.read(py);
-        py.detach(|| self.training.remember(model));
-    }
-
-    fn restore(&mut self, py: Python) {
-        self.training.restore(&mut self.owner.get().model.write(py));
+    fn finish(&mut self, py: Python, run: Run) -> PyResult<Classifier> {
+        let fit = self.0.take().ok_or_else(finished)?;
+        Ok(Classifier::single(py, Arc::new(run.go(py, |job| fit.finish(job))?)))
     }
 }

@@ -1,36 +1,60 @@
 //! The extension module `manyhot._core`: the only code that knows Python.
 
+mod arrow;
 mod clicks;
-mod convert;
+mod cluster;
+mod columns;
 mod encode;
-mod factors;
-mod interactions;
+mod recommend;
+mod row;
 mod run;
-mod values;
+mod saved;
+mod settings;
+mod shared;
 
-use numpy::{IntoPyArray, PyReadonlyArray1};
-use pyo3::exceptions::{PyKeyboardInterrupt, PyTypeError, PyValueError};
+use numpy::PyArray1;
+use pyo3::exceptions::{PyKeyboardInterrupt, PyMemoryError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyDict};
+use pyo3::sync::PyOnceLock;
+use pyo3::types::{PyDict, PyType};
 
-use self::convert::{Arrow, Numpy, from_state, to_state};
-use self::run::Run;
-use crate::archive::Archive;
-use crate::data::sparse_text;
 use crate::error::Error;
 
 #[global_allocator]
 static ALLOCATOR: crate::memory::HugePages = crate::memory::HugePages;
+
+type Numpy<'py, T> = Bound<'py, PyArray1<T>>;
+
+/// A refusal for lack of memory is a `MemoryError`, and like every other refusal a `ValueError`.
+fn out_of_memory(py: Python<'_>) -> PyResult<&Bound<'_, PyType>> {
+    static CLASS: PyOnceLock<Py<PyType>> = PyOnceLock::new();
+    let class = CLASS.get_or_try_init(py, || -> PyResult<_> {
+        let bases = (py.get_type::<PyMemoryError>(), py.get_type::<PyValueError>());
+        let members = PyDict::new(py);
+        members.set_item("__module__", "manyhot._core")?;
+        Ok(py.get_type::<PyType>().call1(("OutOfMemoryError", bases, members))?.cast_into()?.unbind())
+    })?;
+    Ok(class.bind(py))
+}
 
 impl From<Error> for PyErr {
     fn from(error: Error) -> Self {
         match error {
             Error::Invalid(message) => PyValueError::new_err(message),
             Error::Unsupported(message) => PyTypeError::new_err(message),
+            Error::OutOfMemory(message) => Python::attach(|py| match out_of_memory(py) {
+                Ok(class) => Self::from_type(class.clone(), message),
+                Err(error) => error,
+            }),
             Error::Io(error) => error.into(),
             Error::Cancelled => PyKeyboardInterrupt::new_err(()),
         }
     }
+}
+
+/// Plain data as dicts and lists.
+fn to_python<'py>(py: Python<'py>, value: &impl serde::Serialize) -> PyResult<Bound<'py, PyAny>> {
+    Ok(pythonize::pythonize(py, value)?)
 }
 
 #[pyfunction]
@@ -44,70 +68,33 @@ fn simd_levels() -> (&'static str, Vec<&'static str>) {
     (crate::simd::level().0, crate::simd::levels().into_iter().map(|level| level.0).collect())
 }
 
-#[pyfunction]
-fn pack<'py>(py: Python<'py>, state: &Bound<PyDict>) -> PyResult<Bound<'py, PyBytes>> {
-    let archive = from_state(state)?;
-    Ok(PyBytes::new(py, &py.detach(move || archive.to_bytes())?))
-}
-
-#[pyfunction]
-fn unpack<'py>(py: Python<'py>, bytes: &[u8]) -> PyResult<Bound<'py, PyDict>> {
-    to_state(py, py.detach(|| Archive::from_bytes(bytes))?)
-}
-
-/// How the cells of each text column are spelled.
-#[pyfunction]
-fn spellings(py: Python, table: Arrow) -> Vec<u8> {
-    py.detach(|| table.0.columns.iter().map(|column| column.spelling() as u8).collect())
-}
-
-type ParsedRows<'py> =
-    (Numpy<'py, f64>, Numpy<'py, i64>, Numpy<'py, i32>, Numpy<'py, i64>, Numpy<'py, f32>, usize);
-
-#[pyfunction]
-fn parse_sparse<'py>(
-    py: Python<'py>,
-    run: Run,
-    text: &[u8],
-    has_fields: bool,
-    lines_before: usize,
-) -> PyResult<Vec<ParsedRows<'py>>> {
-    let parts = run.go(py, |_| sparse_text::parse(text, has_fields, lines_before))?;
-    let arrays = |rows: sparse_text::SparseRows| {
-        let (labels, ends, fields) =
-            (rows.labels.into_pyarray(py), rows.ends.into_pyarray(py), rows.fields.into_pyarray(py));
-        (labels, ends, fields, rows.indices.into_pyarray(py), rows.values.into_pyarray(py), rows.lines)
-    };
-    Ok(parts.into_iter().map(arrays).collect())
-}
-
-#[pyfunction]
-fn auc(
-    py: Python,
-    run: Run,
-    scores: PyReadonlyArray1<f64>,
-    labels: PyReadonlyArray1<f32>,
-    weights: PyReadonlyArray1<f32>,
-) -> PyResult<Option<f64>> {
-    let (scores, labels, weights) = (scores.as_slice()?, labels.as_slice()?, weights.as_slice()?);
-    run.go(py, |_| Ok(crate::metrics::auc(scores, labels, weights)))
-}
-
 #[pymodule(gil_used = true)]
 mod _core {
+    use pyo3::prelude::*;
+
     #[pymodule_export]
     #[allow(non_upper_case_globals)]
     const __version__: &str = env!("CARGO_PKG_VERSION");
     #[pymodule_export]
-    use super::clicks::{Clicks, Training, probabilities};
+    use super::clicks::{Classifier, Field, Fit, probabilities, summarise};
     #[pymodule_export]
-    use super::encode::{Encoder, HeldCells, fold_by_key, fold_by_row, partition, rows_by_group};
+    use super::cluster::{ClickRounds, ClickShard, FoldCounts, HpfRounds, HpfShard, distinct_times};
     #[pymodule_export]
-    use super::factors::{Catalogue, Gammas, Matrix, elbo, replicate};
+    use super::columns::{bins, keys, numbers, parse_sparse, partition, periods, rows_by_group, spellings};
     #[pymodule_export]
-    use super::interactions::{Events, Pairs};
+    use super::encode::Encoder;
     #[pymodule_export]
-    use super::values::{Ids, keys, numbers};
+    use super::recommend::{Events, Ids, Interactions, Ranked, Recommender};
     #[pymodule_export]
-    use super::{auc, default_threads, pack, parse_sparse, simd_levels, spellings, unpack};
+    use super::saved::{Saved, combine, pack, unpack};
+    #[pymodule_export]
+    use super::settings::{Inputs, Settings};
+    #[pymodule_export]
+    use super::{default_threads, simd_levels};
+
+    #[pymodule_init]
+    fn init(module: &Bound<PyModule>) -> PyResult<()> {
+        module.add("OutOfMemoryError", super::out_of_memory(module.py())?)?;
+        crate::simd::ignored_level().map_or(Ok(()), |message| super::run::warn(module.py(), &message))
+    }
 }

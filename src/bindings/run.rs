@@ -1,46 +1,53 @@
 //! Running work with the GIL released, while Ctrl-C and the progress bar are still served.
 
-use std::sync::{PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
-
+use pyo3::exceptions::PyUserWarning;
 use pyo3::prelude::*;
-use pyo3::sync::RwLockExt;
 
 use crate::error::Result;
 use crate::runtime::{self, Job};
 
-/// A thread count, and a function to tell of finished rows.
 #[derive(FromPyObject)]
-pub struct Run(usize, Option<Py<PyAny>>);
-
-impl Run {
-    pub fn go<T: Send>(&self, py: Python, work: impl FnOnce(&Job) -> Result<T> + Send) -> PyResult<T> {
-        let mut interruption = None;
-        let poll = |rows: u64| {
-            interruption = Python::attach(|py| {
-                py.check_signals()?;
-                self.1.iter().filter(|_| rows > 0).try_for_each(|report| report.call1(py, (rows,)).map(drop))
-            })
-            .err();
-            interruption.is_none()
-        };
-        let outcome = py.detach(|| runtime::run(self.0, poll, work));
-        interruption.map_or_else(|| Ok(outcome?), Err)
-    }
+pub struct Run {
+    threads: usize,
+    /// Told of finished steps.
+    report: Option<Py<PyAny>>,
 }
 
-/// State that many Python threads may read while one changes it. Waiting releases the GIL.
-pub struct Shared<T>(RwLock<T>);
+pub fn warn(py: Python, message: &str) -> PyResult<()> {
+    // Past the method of manyhot that called the core.
+    const STACK_LEVEL: usize = 2;
+    let category = py.get_type::<PyUserWarning>();
+    py.import("warnings")?.call_method1("warn", (message, category, STACK_LEVEL)).map(drop)
+}
 
-impl<T> Shared<T> {
-    pub fn new(state: T) -> Self {
-        Self(RwLock::new(state))
+impl Run {
+    /// Runs any signal handlers, and moves the progress bar.
+    pub fn report(&self, py: Python, steps: u64) -> PyResult<()> {
+        py.check_signals()?;
+        self.report.iter().filter(|_| steps > 0).try_for_each(|report| report.call1(py, (steps,)).map(drop))
     }
 
-    pub fn read(&self, py: Python) -> RwLockReadGuard<'_, T> {
-        self.0.read_py_attached(py).unwrap_or_else(PoisonError::into_inner)
+    pub fn go<T: Send>(&self, py: Python, work: impl FnOnce(&Job) -> Result<T> + Send) -> PyResult<T> {
+        let job = Job::watched();
+        let mut interruption = Ok(());
+        let go_on = || {
+            interruption = Python::attach(|py| self.report(py, job.take_progress()));
+            interruption.is_ok()
+        };
+        let outcome = py.detach(|| runtime::run(self.threads, &job, go_on, work));
+        interruption?;
+        let result = outcome?;
+        self.report(py, job.take_progress())?;
+        job.take_warnings().iter().try_for_each(|message| warn(py, message))?;
+        Ok(result)
     }
 
-    pub fn write(&self, py: Python) -> RwLockWriteGuard<'_, T> {
-        self.0.write_py_attached(py).unwrap_or_else(PoisonError::into_inner)
+    /// Like `go`, but no Python runs on this thread until the work is done.
+    pub fn go_undisturbed<T: Send>(
+        &self,
+        py: Python,
+        work: impl FnOnce(&Job) -> Result<T> + Send,
+    ) -> PyResult<T> {
+        Ok(py.detach(|| runtime::run(self.threads, &Job::default(), || true, work))?)
     }
 }

@@ -1,11 +1,25 @@
-//! Models of the chance of a click: FTRL-Proximal, FM and field-aware FM.
+//! Models of the chance of a click.
+//!
+//! A [`ClickModel`] is the same for every kind: its columns, classes and record. What differs is behind
+//! two traits: a [`Recipe`], the kind's own settings, and the [`Learner`] that it starts.
 
-mod ftrl;
-mod machine;
+mod classifier;
+pub mod cluster;
+mod fit;
+pub mod ftrl;
+mod learner;
+pub mod machine;
+mod merging;
 mod model;
 mod sampling;
+mod saving;
+mod settings;
+mod stopping;
 mod training;
 
-pub use model::{ClickModel, Settings};
-pub use sampling::Labelled;
-pub use training::Training;
+pub use classifier::Classifier;
+pub use fit::{Fit, Validation};
+pub use learner::{Detail, Learner};
+pub use model::ClickModel;
+pub use settings::{Recipe, Settings};
+pub use stopping::{Epoch, History};

@@ -2,31 +2,9 @@
 
 use std::ops::Range;
 
-use crate::data::Table;
-use crate::error::{Result, ensure};
+use crate::data::{Labelled, Table};
 use crate::features::Rows;
 use crate::hash::{Purpose, combine, unit};
-
-/// A table with a label (0, 1, or NaN for none) for each row, and a weight for each or for none.
-#[derive(Clone, Copy)]
-pub struct Labelled<'a> {
-    pub table: &'a Table,
-    labels: &'a [f32],
-    weights: &'a [f32],
-}
-
-impl<'a> Labelled<'a> {
-    pub fn new(table: &'a Table, labels: &'a [f32], weights: &'a [f32]) -> Result<Self> {
-        let fits = labels.len() == table.rows && (weights.is_empty() || weights.len() == table.rows);
-        ensure!(fits, "expected a label for each row");
-        Ok(Self { table, labels, weights })
-    }
-
-    /// The labels of `rows`, with the table that holds just those rows.
-    pub fn part(&self, rows: Range<usize>, table: &'a Table) -> Self {
-        Self { table, labels: &self.labels[rows.clone()], weights: self.weights.get(rows).unwrap_or(&[]) }
-    }
-}
 
 /// Draws depend on the seed and the row's number alone, so batching does not change them.
 #[derive(Clone, Copy)]
@@ -37,6 +15,12 @@ pub struct Sampling {
     pub validation_share: f32,
 }
 
+/// Rows whose labels are 0, 1, or NaN for none, and how they are sampled.
+pub struct Sampled<'a> {
+    pub rows: &'a Labelled<f32>,
+    pub sampling: Sampling,
+}
+
 /// The labels and weights of a block, and which of its rows are held for validation.
 pub struct Roles {
     labels: Vec<f32>,
@@ -44,25 +28,41 @@ pub struct Roles {
     held: Vec<bool>,
 }
 
+/// The rows of a block that have any weight.
+pub struct Split {
+    pub training: Rows,
+    pub validation: Rows,
+}
+
+impl Sampled<'_> {
+    pub fn table(&self) -> &Table {
+        &self.rows.table
+    }
+
+    pub fn roles(&self, rows: Range<usize>) -> Roles {
+        let weights =
+            self.rows.weights.get(rows.clone()).map_or_else(|| vec![1.0; rows.len()], <[f32]>::to_vec);
+        self.sampling.roles(rows.start, self.rows.labels[rows].to_vec(), weights)
+    }
+}
+
 impl Sampling {
-    pub fn roles(&self, input: &Labelled, rows: Range<usize>) -> Roles {
-        let labels = input.labels[rows.clone()].to_vec();
-        let mut weights =
-            input.weights.get(rows.clone()).map_or_else(|| vec![1.0; rows.len()], <[f32]>::to_vec);
-        weights
-            .iter_mut()
-            .zip(&labels)
-            .for_each(|(weight, label)| *weight = if label.is_nan() { 0.0 } else { *weight });
+    /// For the rows from `start` on.
+    pub fn roles(&self, start: usize, labels: Vec<f32>, mut weights: Vec<f32>) -> Roles {
+        for (weight, label) in weights.iter_mut().zip(&labels) {
+            *weight = if label.is_nan() { 0.0 } else { *weight };
+        }
         let draw = |purpose: Purpose, row| {
-            unit(combine(purpose.seed(self.seed), (self.first_row + rows.start + row) as u64))
+            unit(combine(purpose.seed(self.seed), (self.first_row + start + row) as u64))
         };
-        let mut held = vec![false; rows.len()];
+        let mut held = vec![false; labels.len()];
         if self.validation_share > 0.0 {
-            (0..rows.len())
-                .for_each(|row| held[row] = draw(Purpose::Validation, row) < self.validation_share);
+            for (row, held) in held.iter_mut().enumerate() {
+                *held = draw(Purpose::Validation, row) < self.validation_share;
+            }
         }
         if self.negative_rate < 1.0 {
-            for row in (0..rows.len()).filter(|&row| labels[row] == 0.0 && !held[row]) {
+            for row in (0..labels.len()).filter(|&row| labels[row] == 0.0 && !held[row]) {
                 // A kept negative stands for those dropped, which keeps the model calibrated.
                 let kept = draw(Purpose::Negatives, row) < self.negative_rate;
                 weights[row] = if kept { weights[row] / self.negative_rate } else { 0.0 };
@@ -82,16 +82,16 @@ impl Roles {
         Rows { labels: self.labels, weights: self.weights, ..rows }
     }
 
-    /// The training rows and the validation rows of a block.
-    pub fn split(mut self, rows: Rows) -> [Rows; 2] {
+    pub fn split(mut self, rows: Rows) -> Split {
         if (0..rows.rows).fold(true, |all, row| all & self.is_trained(row)) {
-            return [self.attach(rows), Rows::default()];
+            return Split { training: self.attach(rows), validation: Rows::default() };
         }
         let held = std::mem::take(&mut self.held);
         let rows = self.attach(rows);
-        [false, true].map(|wanted| {
-            let picked = (0..rows.rows).filter(|&row| held[row] == wanted && rows.weights[row] > 0.0);
+        let part = |is_held: bool| {
+            let picked = (0..rows.rows).filter(|&row| held[row] == is_held && rows.weights[row] > 0.0);
             Rows::gather(&[&rows], &picked.map(|row| (0, row as u32)).collect::<Vec<_>>())
-        })
+        };
+        Split { training: part(false), validation: part(true) }
     }
 }

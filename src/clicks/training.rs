@@ -1,126 +1,96 @@
-//! A fit over several epochs: the encoded rows, and the best weights so far.
+//! Encoded rows, kept for epochs over them.
 
 use rayon::prelude::*;
 
-use super::ftrl::Ftrl;
-use super::machine::Weights;
-use super::model::{ClickModel, Learner};
-use super::sampling::{Labelled, Sampling};
+use super::ClickModel;
+use super::learner::encode_known;
+use super::sampling::{Sampled, Sampling, Split};
+use super::stopping::{Metric, Validated};
+use crate::data::Labelled;
 use crate::error::{Result, ensure};
-use crate::features::{BLOCK, Rows, Store};
+use crate::features::{Shuffle, Store};
 use crate::metrics::{Loss, auc};
-use crate::runtime::{Job, in_order, spans};
+use crate::runtime::{Job, in_order};
 
-enum Snapshot {
-    Ftrl(Ftrl),
-    Machine(Weights),
-}
-
-/// Serves one model. The order of calls is `add`, `settle`, `add_known` for more validation rows, and then the epochs.
+/// Serves one model. The order of calls is `add`, `settle`, `add_known`, and then the epochs.
 pub struct Training {
-    /// The rows to train on, and those to validate on.
-    stores: [Store; 2],
-    best: Option<Snapshot>,
-    epochs: usize,
-}
-
-fn encode_known(
-    model: &ClickModel,
-    input: &Labelled,
-    sampling: Sampling,
-    job: &Job,
-) -> Result<Vec<[Rows; 2]>> {
-    in_order(spans(0..input.table.rows, BLOCK).into_par_iter().map(|rows| {
-        job.check()?;
-        Ok(sampling.roles(input, rows.clone()).split(model.encode(input.table, rows)?))
-    }))
+    training: Store,
+    validation: Store,
 }
 
 impl Training {
     pub fn new(on_disk: bool) -> Result<Self> {
-        Ok(Self { stores: [Store::new(on_disk)?, Store::new(on_disk)?], best: None, epochs: 0 })
+        Ok(Self { training: Store::new(on_disk)?, validation: Store::new(on_disk)? })
     }
 
-    fn keep(&mut self, blocks: Vec<[Rows; 2]>) -> Result<()> {
-        blocks.into_iter().try_for_each(|parts| {
-            self.stores.iter_mut().zip(parts).try_for_each(|(store, rows)| store.push(rows))
-        })
+    fn keep(&mut self, blocks: Vec<Split>) -> Result<()> {
+        for block in blocks {
+            self.training.push(block.training)?;
+            self.validation.push(block.validation)?;
+        }
+        Ok(())
     }
 
     /// Takes in rows and their new values, holding a share of the rows for validation.
-    pub fn add(&mut self, model: &mut ClickModel, input: &Labelled, share: f32, job: &Job) -> Result<()> {
-        let sampling = model.sampling(share);
-        self.keep(match &mut model.learner {
-            Learner::Machine(machine) => machine.stage(&model.schema, input, sampling, job)?,
-            Learner::Ftrl(_) => encode_known(model, input, sampling, job)?,
-        })?;
-        model.rows_seen += input.table.rows;
-        job.advance(input.table.rows);
+    pub fn add(&mut self, model: &mut ClickModel, rows: &Labelled<f32>, share: f32, job: &Job) -> Result<()> {
+        let input = Sampled { rows, sampling: model.sampling(share) };
+        self.keep(model.learner.stage(&model.schema, &input, job)?)?;
+        model.rows_seen += rows.table.rows;
+        job.advance(rows.table.rows);
         Ok(())
     }
 
     /// Like `add`, for a model whose vocabulary is complete. The rows are numbered as in their table.
-    pub fn add_known(&mut self, model: &ClickModel, input: &Labelled, share: f32, job: &Job) -> Result<()> {
-        let sampling = Sampling { first_row: input.table.first_row, ..model.sampling(share) };
-        self.keep(encode_known(model, input, sampling, job)?)
+    pub fn add_known(
+        &mut self,
+        model: &ClickModel,
+        rows: &Labelled<f32>,
+        share: f32,
+        job: &Job,
+    ) -> Result<()> {
+        let sampling = Sampling { first_row: rows.table.first_row, ..model.sampling(share) };
+        self.keep(encode_known(&*model.learner, &model.schema, &Sampled { rows, sampling }, job)?)
     }
 
     pub fn settle(&mut self, model: &mut ClickModel, job: &Job) -> Result<()> {
-        let Learner::Machine(machine) = &mut model.learner else { return Ok(()) };
-        machine.settle()?;
-        self.stores.iter_mut().try_for_each(|store| store.rewrite(job, |rows| machine.redeem(rows)))
+        if model.learner.settle()? {
+            self.training.rewrite(job, |rows| model.learner.redeem(rows))?;
+            self.validation.rewrite(job, |rows| model.learner.redeem(rows))?;
+        }
+        Ok(())
     }
 
     /// One pass. Returns the loss of the rows, each taken before it was learned.
-    pub fn epoch(&mut self, model: &mut ClickModel, job: &Job) -> Result<Loss> {
+    pub fn epoch(&self, model: &mut ClickModel, job: &Job) -> Result<Loss> {
+        let shuffle = Shuffle { seed: model.settings.shared.seed, pass: model.passes };
+        let shuffle = model.settings.recipe.schedule().shuffle.then_some(shuffle);
         let mut loss = Loss::default();
-        self.stores[0].each_window(model.shuffle.then_some((model.seed, model.passes)), |blocks| {
-            match &mut model.learner {
-                Learner::Ftrl(ftrl) => ftrl.learn(blocks, &mut loss, None, job),
-                Learner::Machine(machine) => machine.learn(blocks, &mut loss, job),
-            }
-        })?;
-        if self.epochs == 0 {
-            model.progressive += loss;
-        }
-        (self.epochs, model.passes) = (self.epochs + 1, model.passes + 1);
+        self.training.each_window(shuffle, |blocks| model.learner.learn(blocks, &mut loss, job))?;
+        model.passes += 1;
         Ok(loss)
     }
 
-    /// The loss on the validation rows and, if asked for, their AUC, which holds them all in memory.
-    pub fn validate(&self, model: &ClickModel, with_auc: bool, job: &Job) -> Result<(Loss, Option<f64>)> {
-        let (mut loss, mut kept) = (Loss::default(), [(); 3].map(|()| Vec::new()));
-        self.stores[1].each_window(None, |blocks| {
-            for (rows, logits) in
-                blocks.iter().zip(in_order(blocks.par_iter().map(|rows| model.score_rows(rows, job)))?)
-            {
-                ensure!(
-                    logits.iter().all(|logit| logit.is_finite()),
-                    "training diverged: a validation score overflowed"
-                );
+    pub fn validate(&self, model: &ClickModel, job: &Job) -> Result<Validated> {
+        // Only the AUC needs all the rows in memory.
+        let with_auc = model.settings.recipe.schedule().metric == Metric::Auc;
+        let mut loss = Loss::default();
+        let mut all_logits: Vec<f32> = Vec::new();
+        let mut labels = Vec::new();
+        let mut weights = Vec::new();
+        self.validation.each_window(None, |blocks| {
+            let scores = in_order(blocks.par_iter().map(|rows| model.learner.score(rows, job)))?;
+            for (rows, logits) in blocks.iter().zip(scores) {
+                let are_finite = logits.iter().all(|logit| logit.is_finite());
+                ensure!(are_finite, "training diverged: a validation score overflowed");
                 loss.add(&logits, &rows.labels, &rows.weights);
-                let parts = kept.iter_mut().zip([&logits, &rows.labels, &rows.weights]);
-                parts.filter(|_| with_auc).for_each(|(all, part)| all.extend_from_slice(part));
+                if with_auc {
+                    all_logits.extend(logits);
+                    labels.extend(&rows.labels);
+                    weights.extend(&rows.weights);
+                }
             }
             Ok(())
         })?;
-        Ok((loss, auc::<f32>(&kept[0], &kept[1], &kept[2])))
-    }
-
-    pub fn remember(&mut self, model: &ClickModel) {
-        // Freed first, so that there are never three copies.
-        self.best = None;
-        self.best = Some(match &model.learner {
-            Learner::Ftrl(ftrl) => Snapshot::Ftrl(ftrl.clone()),
-            Learner::Machine(machine) => Snapshot::Machine(machine.weights.clone()),
-        });
-    }
-
-    pub fn restore(&mut self, model: &mut ClickModel) {
-        match (self.best.take(), &mut model.learner) {
-            (Some(Snapshot::Ftrl(best)), Learner::Ftrl(ftrl)) => *ftrl = best,
-            (Some(Snapshot::Machine(best)), Learner::Machine(machine)) => machine.weights = best,
-            _ => {}
-        }
+        Ok(Validated { loss, auc: auc(&all_logits, &labels, &weights) })
     }
 }

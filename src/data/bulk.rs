@@ -100,7 +100,8 @@ pub fn number(chunks: Vec<Misses>, ids: &mut [u32], keys: &mut Vec<Key>, job: &J
             words[miss.row as usize % CHUNK / 32][0] |= is_first << (miss.row % 32);
         }
     });
-    let (known, mut next) = (keys.len(), keys.len() as u32);
+    let known = keys.len();
+    let mut next = keys.len() as u32;
     for [bits, id] in &mut firsts {
         *id = next;
         next += bits.count_ones();

@@ -8,9 +8,20 @@ fn number(digits: &[u8]) -> Option<u32> {
     digits.iter().try_fold(0, |sum, digit| digit.is_ascii_digit().then(|| sum * 10 + u32::from(digit - b'0')))
 }
 
-/// Reads `2014-10-21`, optionally followed by ` 07:00:00`, a fraction and a zone. Every long id
-/// passes through here, so the separators are tested before anything is parsed.
+/// Reads `2014-10-21`, optionally followed by ` 07:00:00`, a fraction and a zone. This decides which
+/// ids are instants, so it is part of the saved format.
 pub fn parse(text: &[u8]) -> Option<i128> {
+    read(text, false)
+}
+
+/// Like [`parse`], for text that is known to be a time: its seconds, or minutes too, may be left out.
+pub fn parse_time(text: &[u8]) -> Option<i128> {
+    read(text, true)
+}
+
+/// Every long id passes through here, so the separators are tested before anything is parsed.
+#[inline(always)]
+fn read(text: &[u8], may_be_short: bool) -> Option<i128> {
     let (&[y0, y1, y2, y3, b'-', m0, m1, b'-', d0, d1], time) = text.split_first_chunk()? else {
         return None;
     };
@@ -21,6 +32,10 @@ pub fn parse(text: &[u8]) -> Option<i128> {
         [b' ' | b'T', h0, h1, b':', m0, m1, b':', s0, s1, ref rest @ ..] => {
             ([number(&[h0, h1])?, number(&[m0, m1])?, number(&[s0, s1])?], rest)
         }
+        [b' ' | b'T', h0, h1, b':', m0, m1, ref rest @ ..] if may_be_short => {
+            ([number(&[h0, h1])?, number(&[m0, m1])?, 0], rest)
+        }
+        [b' ' | b'T', h0, h1, ref rest @ ..] if may_be_short => ([number(&[h0, h1])?, 0, 0], rest),
         _ => return None,
     };
     let (nanoseconds, zone) = match rest.strip_prefix(b".") {
@@ -50,7 +65,8 @@ fn offset_seconds(zone: &[u8]) -> Option<i64> {
 }
 
 pub fn format(nanoseconds: i128) -> String {
-    let (seconds, fraction) = (nanoseconds.div_euclid(SECOND), nanoseconds.rem_euclid(SECOND));
+    let seconds = nanoseconds.div_euclid(SECOND);
+    let fraction = nanoseconds.rem_euclid(SECOND);
     match i64::try_from(seconds).ok().and_then(|seconds| DateTime::from_timestamp(seconds, 0)) {
         Some(time) => format!("{}.{fraction:09}", time.naive_utc()),
         None => format!("{nanoseconds} ns after 1970"),

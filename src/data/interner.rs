@@ -9,7 +9,7 @@ use rayon::prelude::*;
 
 use super::Key;
 use super::bulk::{self, Misses};
-use crate::archive::Archive;
+use crate::archive::{Archive, Parts};
 use crate::error::{Result, ensure};
 use crate::hash::scatter;
 use crate::memory::ensure_room;
@@ -54,7 +54,8 @@ impl Interner {
     /// A function from a key to its id, or [`UNSEEN`].
     #[inline]
     pub fn finder(&self) -> impl Fn(Key) -> u32 + Sync {
-        let (index, keys) = (self.index(), &self.keys[..]);
+        let index = self.index();
+        let keys = &self.keys[..];
         #[inline(always)]
         move |key| index.find(scatter(key), |&id| keys[id as usize] == key).copied().unwrap_or(UNSEEN)
     }
@@ -70,7 +71,8 @@ impl Interner {
             self.keys.len() + rows <= MAX_VALUES,
             "a column may have {MAX_VALUES} distinct values and rows in one call; pass fewer rows at a time"
         );
-        let (mut ids, is_first_call) = (vec![0; rows], self.keys.is_empty());
+        let mut ids = vec![0; rows];
+        let is_first_call = self.keys.is_empty();
         self.insert_each(&keys_of(0..rows.min(HEAD))?, &mut ids);
         if rows <= HEAD {
             return Ok(ids);
@@ -85,7 +87,8 @@ impl Interner {
         }
         let head = if mostly_new { 0 } else { HEAD };
         let rest = &mut ids[head..];
-        let (find, buckets) = (self.finder(), bulk::buckets_for(rest.len()));
+        let find = self.finder();
+        let buckets = bulk::buckets_for(rest.len());
         let misses = in_order(rest.par_chunks_mut(CHUNK).enumerate().map(|(chunk, ids)| {
             job.check()?;
             let start = head + chunk * CHUNK;
@@ -93,9 +96,11 @@ impl Interner {
             if mostly_new {
                 return Ok(Misses::new(&keys, 0..keys.len() as u32, chunk * CHUNK, buckets));
             }
-            let (mut missed, mut count) = (vec![0; keys.len()], 0);
+            let mut missed = vec![0; keys.len()];
+            let mut count = 0;
             for (row, (id, &key)) in (0..).zip(ids.iter_mut().zip(&keys)) {
-                (*id, missed[count]) = (find(key), row);
+                *id = find(key);
+                missed[count] = row;
                 count += usize::from(*id == UNSEEN);
             }
             Ok(Misses::new(&keys, missed[..count].iter().copied(), chunk * CHUNK, buckets))
@@ -118,7 +123,8 @@ impl Interner {
 
     fn insert_each(&mut self, keys: &[Key], ids: &mut [u32]) {
         self.index();
-        let (index, known) = (self.index.get_mut().expect("just built"), &mut self.keys);
+        let index = self.index.get_mut().expect("just built");
+        let known = &mut self.keys;
         for (id, &key) in ids.iter_mut().zip(keys) {
             *id = match index.entry(
                 scatter(key),
@@ -134,11 +140,11 @@ impl Interner {
         }
     }
 
-    pub fn save(&self, archive: &mut Archive, name: &str) {
-        archive.put(&format!("{name}.keys"), self.keys.clone());
+    pub fn save<'a>(&'a self, parts: &mut Parts<'a>, name: &str) {
+        parts.put(&format!("{name}.keys"), &self.keys);
     }
 
-    pub fn load(archive: &mut Archive, name: &str) -> Result<Self> {
+    pub fn load(archive: &Archive, name: &str) -> Result<Self> {
         archive.take(&format!("{name}.keys")).map(Self::from_keys)
     }
 }
@@ -170,7 +176,8 @@ mod tests {
     #[test]
     fn ids_follow_first_appearance_across_calls() {
         for distinct in [1, 50, 40_000, u64::MAX] {
-            let (mut interner, mut plain) = (Interner::default(), HashMap::new());
+            let mut interner = Interner::default();
+            let mut plain = HashMap::new();
             for (call, rows) in [150_000, 10, 60_000].into_iter().enumerate() {
                 let keys: Vec<Key> = (0..rows).map(|row| combine(call as u64, row) % distinct).collect();
                 let number = |&key| {

@@ -108,9 +108,11 @@ impl Keys {
     }
 
     fn push_bytes<T: ByteArrayType<Offset: Into<i64>>>(&mut self, array: &GenericByteArray<T>) {
-        let (data, nulls) = (array.value_data(), array.nulls().filter(|nulls| nulls.null_count() > 0));
+        let data = array.value_data();
+        let nulls = array.nulls().filter(|nulls| nulls.null_count() > 0);
         for (index, ends) in array.value_offsets().windows(2).enumerate() {
-            let (start, end) = (ends[0].into() as usize, ends[1].into() as usize);
+            let start = ends[0].into() as usize;
+            let end = ends[1].into() as usize;
             if nulls.is_some_and(|nulls| nulls.is_null(index)) {
                 self.keys.push(MISSING);
                 continue;
@@ -149,7 +151,8 @@ impl Keys {
         if !shared {
             return self.push_array(&decode(array).ok_or(Unkeyable::Type)?);
         }
-        let (codes, nulls) = (dictionary.normalized_keys(), array.nulls());
+        let codes = dictionary.normalized_keys();
+        let nulls = array.nulls();
         let is_null = |index| nulls.is_some_and(|nulls| nulls.is_null(index));
         let keys = codes.iter().enumerate();
         self.keys

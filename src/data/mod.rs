@@ -1,26 +1,33 @@
-//! From Arrow columns to keys, dense ids and matrices.
+//! From Arrow columns to keys, numbers, times and dense ids.
 
 mod bulk;
-mod events;
-mod instant;
+mod incremental;
+mod inputs;
+pub mod instant;
 mod interner;
 pub mod key;
 mod keying;
-mod matrix;
+mod labels;
 pub mod numbers;
 mod pairs;
 mod sorting;
-pub mod sparse_text;
 mod table;
 mod texts;
+pub mod times;
+mod validation;
+mod value;
+pub mod values;
 mod vocabulary;
 
-pub use events::Events;
+pub use incremental::Incremental;
+pub use inputs::{Header, Inputs};
 pub use interner::{Interner, UNSEEN, first_rows};
 pub use key::{Key, Keys, Scalar};
 pub use keying::Unkeyable;
-pub use matrix::{Matrix, sum_in_order};
-pub use pairs::Pairs;
+pub use labels::{Batch, Classes, Labelled};
+pub use pairs::{Moved, Pair, Pairs, Shape};
 pub use sorting::distribute;
 pub use table::{Column, Table, WINDOW};
+pub use times::Periods;
+pub use value::{Entry, Value};
 pub use vocabulary::Vocabulary;

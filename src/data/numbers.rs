@@ -62,7 +62,8 @@ fn texts(array: &dyn Array) -> Option<Cells<'_>> {
 
 /// A scan with no branches, for the commonest column that is not plainly text.
 fn has_only_counting_numbers(array: &GenericStringArray<i32>) -> bool {
-    let (ends, data) = (array.value_offsets(), array.value_data());
+    let ends = array.value_offsets();
+    let data = array.value_data();
     let digits = data.get(ends[0] as usize..ends[array.len()] as usize).unwrap_or(b"-");
     let padded = |(&start, &end): (&i32, &i32)| {
         (end.wrapping_sub(start) > 1) & (data.get(start as usize) == Some(&b'0'))

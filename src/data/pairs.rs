@@ -5,7 +5,7 @@ use std::ops::Range;
 use rayon::prelude::*;
 
 use super::{UNSEEN, distribute};
-use crate::archive::{Archive, sound};
+use crate::archive::{Archive, Parts, sound};
 use crate::error::{Result, ensure};
 use crate::memory::release;
 use crate::runtime::{Job, spans, split_mut};
@@ -18,12 +18,54 @@ pub struct Pairs {
     pub columns: usize,
 }
 
-/// A row, a column and a value.
-pub type Entry = (u32, u32, f32);
+#[derive(Clone, Copy, Default)]
+pub struct Pair {
+    pub row: u32,
+    pub column: u32,
+    pub value: f32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Shape {
+    pub rows: usize,
+    pub columns: usize,
+}
+
+/// A matrix, and the position that each of its rows and columns moves to; [`UNSEEN`] drops one.
+#[derive(Clone, Copy)]
+pub struct Moved<'a> {
+    pub pairs: &'a Pairs,
+    pub rows: &'a [u32],
+    pub columns: &'a [u32],
+}
 
 impl Pairs {
     pub fn rows(&self) -> usize {
         self.starts.len() - 1
+    }
+
+    pub fn shape(&self) -> Shape {
+        Shape { rows: self.rows(), columns: self.columns }
+    }
+
+    pub fn count(&self) -> usize {
+        self.indices.len()
+    }
+
+    /// The sum of what `term` makes of each value.
+    pub fn sum(&self, term: impl Fn(f64) -> f64) -> f64 {
+        self.values.iter().fold(0.0, |sum, &value| sum + term(value.into()))
+    }
+
+    /// Some consecutive rows.
+    pub fn slice(&self, rows: Range<usize>) -> Self {
+        let span = self.starts[rows.start]..self.starts[rows.end];
+        Self {
+            starts: self.starts[rows.start..=rows.end].iter().map(|start| start - span.start).collect(),
+            indices: self.indices[span.clone()].to_vec(),
+            values: self.values[span].to_vec(),
+            columns: self.columns,
+        }
     }
 
     #[inline(always)]
@@ -35,9 +77,13 @@ impl Pairs {
         &self.indices[self.span(row)]
     }
 
-    pub fn entries(&self, rows: Range<usize>) -> impl Iterator<Item = Entry> {
+    pub fn entries(&self, rows: Range<usize>) -> impl Iterator<Item = Pair> {
         rows.flat_map(move |row| {
-            self.span(row).map(move |at| (row as u32, self.indices[at], self.values[at]))
+            self.span(row).map(move |at| Pair {
+                row: row as u32,
+                column: self.indices[at],
+                value: self.values[at],
+            })
         })
     }
 
@@ -45,7 +91,8 @@ impl Pairs {
     pub fn balanced_runs(&self) -> Vec<Range<usize>> {
         const WORK: usize = 1 << 14;
         const ROW_COST: usize = 8;
-        let (mut runs, mut first) = (Vec::new(), 0);
+        let mut runs = Vec::new();
+        let mut first = 0;
         for end in 1..=self.rows() {
             if self.starts[end] - self.starts[first] + ROW_COST * (end - first) >= WORK || end == self.rows()
             {
@@ -58,8 +105,8 @@ impl Pairs {
 
     /// Builds the matrix from parts that list entries in any order. Repeated pairs are summed, in
     /// an order that does not depend on the one given.
-    pub fn collect<P: Sync, I: Iterator<Item = Entry>>(
-        (rows, columns): (usize, usize),
+    pub fn collect<P: Sync, I: Iterator<Item = Pair>>(
+        Shape { rows, columns }: Shape,
         parts: &[P],
         entries_of: impl Fn(&P) -> I + Sync,
         job: &Job,
@@ -70,13 +117,13 @@ impl Pairs {
         let by_band = |part: &P| {
             job.check()?;
             let mut sizes = vec![0; bands.len()];
-            for (row, column, _) in entries_of(part) {
+            for Pair { row, column, .. } in entries_of(part) {
                 ensure!((row as usize) < rows && (column as usize) < columns, "a pair is out of range");
                 sizes[row as usize >> shift] += 1;
             }
-            Ok(distribute(&sizes, entries_of(part).map(|entry| (entry.0 as usize >> shift, entry))))
+            Ok(distribute(&sizes, entries_of(part).map(|entry| (entry.row as usize >> shift, entry))))
         };
-        let banded: Vec<(Vec<Entry>, Vec<usize>)> = parts.par_iter().map(by_band).collect::<Result<_>>()?;
+        let banded: Vec<(Vec<Pair>, Vec<usize>)> = parts.par_iter().map(by_band).collect::<Result<_>>()?;
         let sort_band = |(band, rows): (usize, &Range<usize>)| {
             job.check()?;
             let entries =
@@ -91,11 +138,11 @@ impl Pairs {
     fn from_band<'a>(
         rows: Range<usize>,
         columns: usize,
-        entries: impl Iterator<Item = &'a Entry> + Clone,
+        entries: impl Iterator<Item = &'a Pair> + Clone,
     ) -> Self {
         let mut sizes = vec![0; rows.len()];
-        entries.clone().for_each(|entry| sizes[entry.0 as usize - rows.start] += 1);
-        let pack = |&(row, column, value): &Entry| {
+        entries.clone().for_each(|entry| sizes[entry.row as usize - rows.start] += 1);
+        let pack = |&Pair { row, column, value }: &Pair| {
             (row as usize - rows.start, u64::from(column) << 32 | u64::from(value.to_bits()))
         };
         let (mut packed, starts) = distribute(&sizes, entries.map(pack));
@@ -132,7 +179,8 @@ impl Pairs {
         let sizes: Vec<usize> = parts.iter().map(|part| part.indices.len()).collect();
         let count = sizes.iter().sum();
         release(8 * count);
-        let (mut indices, mut values) = (vec![0; count], vec![0.0; count]);
+        let mut indices = vec![0; count];
+        let mut values = vec![0.0; count];
         let targets = (parts, split_mut(&mut indices, sizes.clone()), split_mut(&mut values, sizes));
         targets.into_par_iter().for_each(|(part, indices, values)| {
             indices.copy_from_slice(&part.indices);
@@ -147,42 +195,46 @@ impl Pairs {
     }
 
     pub fn transposed(&self, job: &Job) -> Result<Self> {
-        let flipped =
-            |rows: &Range<usize>| self.entries(rows.clone()).map(|(row, column, value)| (column, row, value));
-        Self::collect((self.columns, self.rows()), &self.large_runs(), flipped, job)
+        let flip = |pair: Pair| Pair { row: pair.column, column: pair.row, value: pair.value };
+        let shape = Shape { rows: self.columns, columns: self.rows() };
+        Self::collect(shape, &self.large_runs(), |rows| self.entries(rows.clone()).map(flip), job)
     }
 
-    /// The sum of matrices whose rows and columns move to the given positions; [`UNSEEN`] drops one.
-    pub fn merged(parts: &[(&Self, &[u32], &[u32])], shape: (usize, usize), job: &Job) -> Result<Self> {
-        let fits = |(pairs, rows, columns): &(&Self, &[u32], &[u32])| {
-            (pairs.rows(), pairs.columns) == (rows.len(), columns.len())
-        };
+    /// The sum of matrices whose rows and columns move.
+    pub fn merged(parts: &[Moved], shape: Shape, job: &Job) -> Result<Self> {
+        let fits =
+            |part: &Moved| part.pairs.rows() == part.rows.len() && part.pairs.columns == part.columns.len();
         ensure!(parts.iter().all(fits), "an id has no position");
         let pieces: Vec<_> = parts
             .iter()
-            .flat_map(|&part| part.0.large_runs().into_iter().map(move |rows| (part, rows)))
+            .flat_map(|&part| part.pairs.large_runs().into_iter().map(move |rows| (part, rows)))
             .collect();
         Self::collect(
             shape,
             &pieces,
-            |&((pairs, rows, columns), ref run)| {
-                let moved = pairs
+            |&(Moved { pairs, rows, columns }, ref run)| {
+                let moved = move |pair: Pair| Pair {
+                    row: rows[pair.row as usize],
+                    column: columns[pair.column as usize],
+                    ..pair
+                };
+                pairs
                     .entries(run.clone())
-                    .map(|(row, column, value)| (rows[row as usize], columns[column as usize], value));
-                moved.filter(|entry| entry.0 != UNSEEN && entry.1 != UNSEEN)
+                    .map(moved)
+                    .filter(|pair| pair.row != UNSEEN && pair.column != UNSEEN)
             },
             job,
         )
     }
 
     /// The entries for which `change` gives a value, with that value.
-    pub fn filter_map(&self, change: impl Fn(Entry) -> Option<f32> + Sync) -> Self {
+    pub fn filter_map(&self, change: impl Fn(Pair) -> Option<f32> + Sync) -> Self {
         let part = |rows: Range<usize>| {
             let mut part = Self::empty(self.columns, self.starts[rows.end] - self.starts[rows.start]);
             for row in rows {
                 for entry in self.entries(row..row + 1) {
                     if let Some(value) = change(entry) {
-                        part.indices.push(entry.1);
+                        part.indices.push(entry.column);
                         part.values.push(value);
                     }
                 }
@@ -193,6 +245,10 @@ impl Pairs {
         Self::stack(self.balanced_runs().into_par_iter().map(part).collect(), self.columns)
     }
 
+    pub fn row_sizes(&self) -> Vec<u32> {
+        self.starts.windows(2).map(|ends| (ends[1] - ends[0]) as u32).collect()
+    }
+
     /// How many entries each column has.
     pub fn column_sizes(&self) -> Vec<u32> {
         let mut sizes = vec![0; self.columns];
@@ -200,13 +256,13 @@ impl Pairs {
         sizes
     }
 
-    pub fn save(&self, archive: &mut Archive) {
-        archive.put("pairs.starts", self.starts.iter().map(|&start| start as u64).collect::<Vec<_>>());
-        archive.put("pairs.items", self.indices.clone());
-        archive.put("pairs.values", self.values.clone());
+    pub fn save<'a>(&'a self, parts: &mut Parts<'a>) {
+        parts.stream("pairs.starts", self.starts.len(), || self.starts.iter().map(|&start| start as u64));
+        parts.put("pairs.items", &self.indices);
+        parts.put("pairs.values", &self.values);
     }
 
-    pub fn load(archive: &mut Archive, (rows, columns): (usize, usize)) -> Result<Self> {
+    pub fn load(archive: &Archive, Shape { rows, columns }: Shape) -> Result<Self> {
         let starts = archive.take_checked("pairs.starts", rows + 1, |_: u64| true)?;
         let starts: Vec<usize> = starts.into_iter().map(|start| start as usize).collect();
         sound("pairs.starts", starts[0] == 0 && starts.is_sorted())?;

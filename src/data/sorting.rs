@@ -9,7 +9,8 @@ pub fn distribute<T: Copy + Default>(
     for (bin, size) in sizes.iter().enumerate() {
         starts[bin + 1] = starts[bin] + size;
     }
-    let (mut sorted, mut next) = (vec![T::default(); starts[sizes.len()]], starts.clone());
+    let mut sorted = vec![T::default(); starts[sizes.len()]];
+    let mut next = starts.clone();
     items.for_each(|(bin, item)| {
         sorted[next[bin]] = item;
         next[bin] += 1;

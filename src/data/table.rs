@@ -3,11 +3,11 @@
 use std::fmt::Display;
 use std::ops::Range;
 
-use arrow_array::{Array, ArrayRef, RecordBatch};
+use arrow_array::{Array, ArrayRef, RecordBatch, new_empty_array};
 use arrow_schema::{DataType, Schema};
 use rayon::prelude::*;
 
-use super::Keys;
+use super::{Keys, values};
 use crate::error::{Error, Result, ensure};
 use crate::runtime::{Job, in_order, spans};
 
@@ -22,7 +22,7 @@ pub struct Column {
     chunks: Vec<ArrayRef>,
     ends: Vec<usize>,
     /// The number of this column's first row in the whole stream, for messages.
-    first_row: usize,
+    pub(super) first_row: usize,
 }
 
 impl Column {
@@ -33,6 +33,30 @@ impl Column {
         };
         let ends = chunks.iter().scan(0, running).collect();
         Self { name: name.to_owned(), data_type, chunks, ends, first_row }
+    }
+
+    pub fn of(name: &str, values: ArrayRef) -> Self {
+        Self::new(name, values.data_type().clone(), vec![values], 0)
+    }
+
+    pub fn chunks(&self) -> &[ArrayRef] {
+        &self.chunks
+    }
+
+    /// The values of some rows, which ascend, with no dictionary and no views.
+    pub fn take(&self, mut rows: &[u32]) -> Result<ArrayRef> {
+        let mut parts = vec![new_empty_array(&values::plain_type(&self.data_type))];
+        for (start, chunk) in self.pieces(0..self.rows()) {
+            let count = rows.partition_point(|&row| (row as usize) < start + chunk.len());
+            let within = rows.split_off(..count).unwrap_or_default().iter().map(|row| row - start as u32);
+            parts.push(values::plain(&values::take(&chunk, &Vec::from_iter(within))?)?);
+        }
+        Ok(arrow_select::concat::concat(&Vec::from_iter(parts.iter().map(AsRef::as_ref)))?)
+    }
+
+    pub fn slice(&self, rows: Range<usize>) -> Self {
+        let chunks = self.pieces(rows.clone()).map(|(_, piece)| piece).collect();
+        Self::new(&self.name, self.data_type.clone(), chunks, self.first_row + rows.start)
     }
 
     pub fn rows(&self) -> usize {
@@ -54,18 +78,26 @@ impl Column {
     }
 
     pub fn refuse_type(&self, role: &str, cure: &str) -> Error {
-        let (name, data_type) = (&self.name, &self.data_type);
+        let name = &self.name;
+        let data_type = &self.data_type;
         Error::Unsupported(format!(
             "column '{name}' has the type {data_type}, which cannot be {role}; {cure}"
         ))
     }
 }
 
+#[derive(Clone)]
 pub struct Table {
     pub columns: Vec<Column>,
     pub rows: usize,
     /// The number of the first row in the whole stream.
     pub first_row: usize,
+}
+
+impl From<&RecordBatch> for Table {
+    fn from(rows: &RecordBatch) -> Self {
+        Self::new(&rows.schema(), std::slice::from_ref(rows), 0)
+    }
 }
 
 impl Table {
@@ -79,26 +111,17 @@ impl Table {
     }
 
     pub fn slice(&self, rows: Range<usize>) -> Self {
-        let first_row = self.first_row + rows.start;
-        let column = |column: &Column| {
-            let chunks = column.pieces(rows.clone()).map(|(_, piece)| piece).collect();
-            Column::new(&column.name, column.data_type.clone(), chunks, first_row)
-        };
-        Self { columns: self.columns.iter().map(column).collect(), rows: rows.len(), first_row }
+        let columns = self.columns.iter().map(|column| column.slice(rows.clone())).collect();
+        Self { columns, rows: rows.len(), first_row: self.first_row + rows.start }
     }
 
-    /// Gives `learn` each window with a job that is never cancelled, and stops only between them.
-    pub fn each_window(
-        &self,
-        job: &Job,
-        mut learn: impl FnMut(Range<usize>, &Self, &Job) -> Result<()>,
-    ) -> Result<()> {
-        spans(0..self.rows, WINDOW).into_iter().try_for_each(|rows| {
-            job.check()?;
-            learn(rows.clone(), &self.slice(rows.clone()), &Job::default())?;
-            job.advance(rows.len());
-            Ok(())
-        })
+    pub fn select(&self, places: &[usize]) -> Self {
+        Self { columns: places.iter().map(|&place| self.columns[place].clone()).collect(), ..*self }
+    }
+
+    /// The rows cut into steps of at most `most` rows, each of which lies within one window.
+    pub fn steps(&self, most: usize) -> Vec<Range<usize>> {
+        spans(0..self.rows, 1 << most.clamp(1, WINDOW).ilog2())
     }
 
     /// Refuses now any value that could not be an id later.

@@ -1,6 +1,6 @@
 //! Many byte strings in one buffer.
 
-use crate::archive::{Archive, sound};
+use crate::archive::{Archive, Parts, sound};
 use crate::error::Result;
 
 #[derive(Clone, Default)]
@@ -33,12 +33,12 @@ impl Texts {
         self.bytes.truncate(self.ends.last().map_or(0, |&end| end as usize));
     }
 
-    pub fn save(&self, archive: &mut Archive, name: &str) {
-        archive.put(&format!("{name}.text_ends"), self.ends.clone());
-        archive.put(&format!("{name}.text"), self.bytes.clone());
+    pub fn save<'a>(&'a self, parts: &mut Parts<'a>, name: &str) {
+        parts.put(&format!("{name}.text_ends"), &self.ends);
+        parts.put(&format!("{name}.text"), &self.bytes);
     }
 
-    pub fn load(archive: &mut Archive, name: &str) -> Result<Self> {
+    pub fn load(archive: &Archive, name: &str) -> Result<Self> {
         let ends: Vec<u64> = archive.take(&format!("{name}.text_ends"))?;
         let bytes: Vec<u8> = archive.take(&format!("{name}.text"))?;
         sound(name, ends.is_sorted() && ends.last().copied().unwrap_or(0) == bytes.len() as u64)?;

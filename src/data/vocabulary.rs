@@ -12,7 +12,7 @@ use super::interner::CHUNK;
 use super::key::{self, LostDigits};
 use super::texts::Texts;
 use super::{Column, Interner, Key, Keys, Scalar, UNSEEN, first_rows};
-use crate::archive::Archive;
+use crate::archive::{Archive, Parts};
 use crate::error::Result;
 use crate::runtime::{Job, in_order, spans};
 
@@ -69,7 +69,8 @@ impl Vocabulary {
     ) -> Result<Vec<u32>> {
         let known = self.keys().len();
         loop {
-            let (salt, any_hashed) = (self.salt, AtomicBool::new(false));
+            let salt = self.salt;
+            let any_hashed = AtomicBool::new(false);
             let ids = self.interner.intern(rows, job, |part| {
                 let mut keys = Keys { salt, ..Keys::default() };
                 fill(part, &mut keys)?;
@@ -149,14 +150,14 @@ impl Vocabulary {
         ids
     }
 
-    pub fn save(&self, archive: &mut Archive, name: &str) {
-        self.interner.save(archive, name);
-        self.texts.save(archive, name);
-        archive.put(&format!("{name}.salt"), vec![self.salt]);
+    pub fn save<'a>(&'a self, parts: &mut Parts<'a>, name: &str) {
+        self.interner.save(parts, name);
+        self.texts.save(parts, name);
+        parts.put(&format!("{name}.salt"), vec![self.salt]);
     }
 
-    pub fn load(archive: &mut Archive, name: &str) -> Result<Self> {
-        let salt = archive.take_checked(&format!("{name}.salt"), 1, |_: u64| true)?[0];
+    pub fn load(archive: &Archive, name: &str) -> Result<Self> {
+        let [salt] = archive.take_array(&format!("{name}.salt"), |_: u64| true)?;
         Ok(Self { interner: Interner::load(archive, name)?, texts: Texts::load(archive, name)?, salt })
     }
 }

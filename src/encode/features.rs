@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
-use super::holdout::{Folds, Others};
+use super::counts::Counts;
+use super::folds::{Folds, Others};
 use super::likelihood::Prior;
 use super::plan::Output;
-use super::tally::Sums;
-use super::{Encoder, Labels};
-use crate::data::{Scalar, Table};
-use crate::error::{Error, Result, ensure};
+use super::tally::{Labels, Sums};
+use crate::data::{Table, Value};
+use crate::error::{Error, Result, ensure, invalid};
 use crate::memory::ensure_room;
 use crate::runtime::{Job, in_order};
 
@@ -36,10 +36,11 @@ pub struct HeldCells {
     others: BTreeMap<usize, Vec<Sums>>,
 }
 
-impl Encoder {
+impl Counts {
     /// One output from all fitted rows, given the ids of the rows in each of its nodes.
     fn feature(&self, output: &Output<usize>, levels: &[&[u32]]) -> Feature {
-        let (ids, rows) = (levels[0], levels[0].len());
+        let ids = levels[0];
+        let rows = levels[0].len();
         match output {
             Output::Id(_) => Feature::Small(bytemuck::cast_slice(ids).to_vec()),
             Output::Count(node) => {
@@ -52,7 +53,7 @@ impl Encoder {
             }
             Output::Mean(_) | Output::Hierarchy(_) => {
                 let prior = Prior::new(self.all, &self.labels);
-                let tallies = output.nodes().iter().map(|node| &self.tallies[node]);
+                let tallies = output.blocks().iter().map(|node| &self.tallies[node]);
                 let sums = tallies.zip(levels).map(|(tally, &ids)| move |row: usize| tally.sums(ids[row]));
                 self.likelihood(output, rows, |_| &prior, sums)
             }
@@ -68,7 +69,8 @@ impl Encoder {
         levels: impl Iterator<Item = impl Fn(usize) -> Sums + Sync>,
     ) -> Feature {
         let levels: Vec<_> = levels.collect();
-        let (smoothing, midpoint) = (self.settings.smoothing, self.settings.midpoint);
+        let smoothing = self.layout.smoothing;
+        let midpoint = self.layout.midpoint;
         Feature::Means(match (output, &levels[..]) {
             (Output::Mean(_), [sums]) => each_row(rows, |row| prior(row).mean(sums(row), smoothing)),
             _ => each_row(rows, |row| prior(row).hierarchy(levels.iter().map(|sums| sums(row)), midpoint)),
@@ -88,14 +90,13 @@ impl Encoder {
         ensure_room(8.0 * rows as f64 * count as f64, &what, "ask for fewer blocks, or pass fewer rows")?;
         // A node's ids are freed with the last output that needs them, and their memory serves the next.
         let ids: Vec<_> = ids.into_iter().map(Arc::new).collect();
-        let needed = |output: &Output<usize>| output.nodes().iter().map(|&node| ids[node].clone()).collect();
+        let needed = |output: &Output<usize>| output.blocks().iter().map(|&node| ids[node].clone()).collect();
         let shares: Vec<Vec<_>> = self.plan.outputs.iter().map(needed).collect();
         drop(ids);
         in_order(self.plan.outputs.par_iter().zip(shares).with_max_len(1).map(|(output, ids)| {
             job.check()?;
             let levels: Vec<&[u32]> = ids.iter().map(|ids| &ids[..]).collect();
-            let uses_labels = matches!(output, Output::Mean(_) | Output::Hierarchy(_));
-            let held = uses_labels.then(|| held_out(output, &levels)).flatten();
+            let held = output.uses_labels().then(|| held_out(output, &levels)).flatten();
             Ok(held.unwrap_or_else(|| self.feature(output, &levels)))
         }))
     }
@@ -105,18 +106,22 @@ impl Encoder {
         self.features(ids, table.rows, job, |_, _| None).inspect(|_| job.advance(table.rows))
     }
 
-    /// The outputs for one row, whose values come with the names of their columns.
-    pub fn transform_one(&self, values: &[(&str, Scalar)]) -> Result<Vec<Feature>> {
-        ensure!(values.len() == self.settings.columns, "expected a value for each column");
-        let found = self.grouper.columns.iter().zip(values).map(|(vocabulary, &(name, value))| {
+    /// The outputs for one row, whose columns have these names.
+    pub fn transform_one(&self, names: &[String], row: &[Value]) -> Result<Vec<Feature>> {
+        ensure!(row.len() == names.len(), "expected a value for each of {} columns", names.len());
+        let found = self.grouper.columns.iter().zip(names).zip(row).map(|((vocabulary, name), value)| {
+            let no_id = || {
+                Error::Unsupported(format!("column '{name}' holds a list or a dict, which cannot be an id"))
+            };
             vocabulary
-                .find_one(value)
-                .map_err(|problem| Error::Invalid(format!("column '{name}': {problem}")))
+                .find_one(value.scalar().ok_or_else(no_id)?)
+                .map_err(|problem| invalid!("column '{name}': {problem}"))
         });
         let mut ids = found.collect::<Result<_>>()?;
         self.grouper.find_one(&mut ids, self.plan.looked_up);
-        let levels =
-            |output: &Output<usize>| output.nodes().iter().map(|&node| &ids[node..=node]).collect::<Vec<_>>();
+        let levels = |output: &Output<usize>| {
+            output.blocks().iter().map(|&node| &ids[node..=node]).collect::<Vec<_>>()
+        };
         Ok(self.plan.outputs.iter().map(|output| self.feature(output, &levels(output))).collect())
     }
 
@@ -133,15 +138,16 @@ impl Encoder {
         ensure!(folds.of.len() == table.rows, "expected a fold for each row");
         let priors = self.priors(&folds, |row| labels.sums(row));
         self.features(ids, table.rows, job, |output, levels| {
-            let (rows, of) = (table.rows, folds.of);
+            let rows = table.rows;
+            let of = folds.of;
             let held = |(&node, &ids): (&usize, &&[u32])| {
                 folds.others(self.grouper.groups(node), |row| ids[row] as usize, |row| labels.sums(row))
             };
-            let others: Vec<Others> = output.nodes().iter().zip(levels).map(held).collect();
+            let others: Vec<Others> = output.blocks().iter().zip(levels).map(held).collect();
             if let (Output::Mean(_), Others::ByGroupAndFold(cells, count)) = (output, &others[0]) {
                 // There are fewer cells than rows, and a mean takes three divisions.
                 let means = each_row(cells.len(), |cell| {
-                    priors[cell % count].mean(cells[cell], self.settings.smoothing)
+                    priors[cell % count].mean(cells[cell], self.layout.smoothing)
                 });
                 return Some(Feature::Means(each_row(rows, |row| {
                     means[levels[0][row] as usize * count + of[row] as usize]
@@ -161,8 +167,8 @@ impl Encoder {
     /// Holds out the cells of an encoder that tallies by fold. Its fold column has whole numbers
     /// below `count`.
     pub fn hold_out(&self, count: usize, ordered: bool) -> Result<HeldCells> {
-        ensure!(self.settings.by_fold, "this encoder does not tally by fold");
-        let fold_node = self.settings.columns - 1;
+        ensure!(self.layout.by_fold, "this encoder does not tally by fold");
+        let fold_node = self.layout.columns - 1;
         let fold_of: Vec<u32> =
             self.grouper.columns[fold_node].keys().iter().map(|&key| key as u32).collect();
         let priors = self
@@ -170,7 +176,8 @@ impl Encoder {
         let others = self.plan.by_fold.par_iter().map(|(&node, cells)| {
             let parents = self.grouper.parents(*cells, 0).map(|(group, fold)| (group as u32, fold_of[fold]));
             let (groups, of): (Vec<u32>, Vec<u32>) = parents.unzip();
-            let (folds, tally) = (Folds::new(&of, count, ordered)?, &self.tallies[cells]);
+            let folds = Folds::new(&of, count, ordered)?;
+            let tally = &self.tallies[cells];
             let others = folds.others(
                 self.grouper.groups(node),
                 |cell| groups[cell] as usize,
@@ -185,14 +192,15 @@ impl Encoder {
     /// Encodes rows that this encoder has tallied by fold, as `fit_transform` would have.
     pub fn transform_held(&self, table: &Table, held: &HeldCells, job: &Job) -> Result<Vec<Feature>> {
         let ids = self.grouper.find(table, self.plan.looked_up, job)?;
-        let folds = &ids[self.settings.columns - 1];
+        let folds = &ids[self.layout.columns - 1];
         let known = |ids: &[u32], count: usize| ids.iter().all(|&id| (id as usize) < count);
         let cells_known =
             self.plan.by_fold.iter().all(|(node, &cells)| known(&ids[cells], held.others[node].len()));
         ensure!(cells_known && known(folds, held.priors.len()), "the rows changed after they were counted");
         self.features(ids.clone(), table.rows, job, |output, _| {
-            let sums = output.nodes().iter().map(|node| {
-                let (others, cells) = (&held.others[node], &ids[self.plan.by_fold[node]]);
+            let sums = output.blocks().iter().map(|node| {
+                let others = &held.others[node];
+                let cells = &ids[self.plan.by_fold[node]];
                 move |row: usize| others[cells[row] as usize]
             });
             Some(self.likelihood(output, table.rows, |row| &held.priors[folds[row] as usize], sums))

@@ -1,134 +1,128 @@
-//! Label sums that leave out an item's own fold.
-//!
-//! Sums are only ever added. Subtracting a fold from a total would leave its rounding error, and
-//! with it a trace of its labels, in the feature.
-
-use std::sync::OnceLock;
+//! Which other rows a training row's label statistics come from.
 
 use rayon::prelude::*;
+use serde::Serialize;
 
-use super::tally::Sums;
-use crate::data::{Column, Keys};
-use crate::error::{Result, ensure};
+use crate::data::{Column, Keys, Periods, Table};
+use crate::error::{Result, ensure, invalid};
 use crate::hash::{Purpose, combine};
-use crate::partition::rows_by_group;
 use crate::runtime::{in_order, spans};
+use crate::settings::{Argument, Given, Name, Reader};
 
-pub fn fold_by_row(rows: std::ops::Range<usize>, folds: u32, seed: u64) -> Vec<u32> {
-    let seed = Purpose::Folds.seed(seed);
-    rows.into_par_iter().with_min_len(1 << 14).map(|row| fold_of(seed, row as u64, folds)).collect()
+const DEFAULT_FOLDS: u32 = 5;
+pub const MAX_FOLDS: u32 = 1000;
+const LEAVE_ONE_OUT: &str = "leave-one-out is refused, since its prior gives the label away; use a few folds";
+
+#[derive(Clone, Serialize)]
+#[serde(untagged)]
+pub enum Holdout {
+    Folds(u32),
+    /// Rows with a strictly smaller value in this column.
+    Earlier {
+        earlier: Name,
+    },
+    /// Other folds, where rows that agree in this column share a fold.
+    Groups {
+        groups: Name,
+        folds: u32,
+    },
 }
 
-pub fn fold_by_key(column: &Column, folds: u32, seed: u64) -> Result<Vec<u32>> {
-    let seed = Purpose::Folds.seed(seed);
-    let parts = in_order(spans(0..column.rows(), 1 << 15).into_par_iter().map(|rows| {
-        let mut keys = Keys::default();
-        column.push_keys(rows, &mut keys)?;
-        Ok(keys.keys.into_iter().map(|key| fold_of(seed, key, folds)).collect::<Vec<_>>())
-    }));
-    Ok(parts?.concat())
+fn read_folds(given: Given) -> Result<u32> {
+    Ok(given.whole(2, MAX_FOLDS.into())? as u32)
 }
 
-fn fold_of(seed: u64, value: u64, folds: u32) -> u32 {
-    (((combine(seed, value) >> 32) * u64::from(folds)) >> 32) as u32
-}
+impl Holdout {
+    pub fn read<'a>(given: &'a Reader<'a>) -> Result<Option<Self>> {
+        let given = given.or("holdout", DEFAULT_FOLDS);
+        let unknown = || given.wrong_type("a number of folds, a splitter, Earlier, Groups or None");
+        let parts = match &*given.value {
+            Argument::None => return Ok(None),
+            Argument::Whole(folds) => {
+                ensure!(
+                    *folds <= MAX_FOLDS.into(),
+                    "holdout may be up to {MAX_FOLDS} folds, not {folds}; {LEAVE_ONE_OUT}"
+                );
+                return Ok(Some(Self::Folds(read_folds(given.clone())?)));
+            }
+            Argument::Map(parts) => &parts.0,
+            _ => return Err(unknown()),
+        };
+        let column = |name, value| {
+            let column = given.part(name, value);
+            column.as_name().ok_or_else(|| column.wrong_type("a column name"))
+        };
+        Ok(Some(match (parts.get("earlier"), parts.get("groups"), parts.get("folds")) {
+            (Some(time), None, None) => Self::Earlier { earlier: column("the column of Earlier", time)? },
+            (None, Some(groups), Some(folds)) => Self::Groups {
+                groups: column("the column of Groups", groups)?,
+                folds: read_folds(given.part("folds", folds))?,
+            },
+            _ => return Err(unknown()),
+        }))
+    }
 
-/// The fold of each item. An item is a row, or all the rows of a group within one fold.
-pub struct Folds<'a> {
-    pub(super) of: &'a [u32],
-    pub(super) count: usize,
-    /// Whether only earlier folds count, and not all the others.
-    pub(super) ordered: bool,
-    members: OnceLock<(Vec<u32>, Vec<usize>)>,
-}
-
-/// For each item, the sums of its group over the folds that count for it.
-pub enum Others {
-    ByGroupAndFold(Vec<Sums>, usize),
-    ByItem(Vec<Sums>),
-}
-
-impl Others {
-    #[inline(always)]
-    pub fn get(&self, item: usize, group: u32, fold: u32) -> Sums {
+    pub fn column(&self) -> Option<&Name> {
         match self {
-            Self::ByGroupAndFold(sums, folds) => sums[group as usize * folds + fold as usize],
-            Self::ByItem(sums) => sums[item],
+            Self::Folds(_) => None,
+            Self::Earlier { earlier: column } | Self::Groups { groups: column, .. } => Some(column),
         }
     }
-}
 
-impl<'a> Folds<'a> {
-    pub fn new(of: &'a [u32], count: usize, ordered: bool) -> Result<Self> {
-        ensure!(
-            count > 0 && of.iter().fold(0, |most, &fold| fold.max(most)) < count as u32,
-            "a fold is out of range"
-        );
-        Ok(Self { of, count, ordered, members: OnceLock::new() })
+    /// Whether only earlier folds count, and not all the others.
+    pub fn is_ordered(&self) -> bool {
+        matches!(self, Self::Earlier { .. })
     }
 
-    pub(super) fn others(
+    pub fn folds(&self, periods: &Periods) -> usize {
+        match self {
+            Self::Folds(folds) | Self::Groups { folds, .. } => *folds as usize,
+            Self::Earlier { .. } => periods.count(),
+        }
+    }
+
+    /// Each row's fold, which depends on no other row. `column` is the one that this holdout names.
+    pub fn assign(
         &self,
-        groups: usize,
-        group_of: impl Fn(usize) -> usize,
-        sums_of: impl Fn(usize) -> Sums,
-    ) -> Others {
-        if groups == 1 || groups * self.count <= self.of.len() {
-            self.by_table(groups, group_of, sums_of)
-        } else {
-            self.by_sweeps(groups, group_of, sums_of)
+        table: &Table,
+        column: Option<&Column>,
+        periods: &Periods,
+        seed: u64,
+    ) -> Result<Vec<u32>> {
+        let seed = Purpose::Folds.seed(seed);
+        let fold_of =
+            |value: u64, folds: u32| (((combine(seed, value) >> 32) * u64::from(folds)) >> 32) as u32;
+        match (self, column) {
+            (Self::Folds(folds), _) => {
+                let rows = (table.first_row..table.first_row + table.rows).into_par_iter();
+                Ok(rows.with_min_len(1 << 14).map(|row| fold_of(row as u64, *folds)).collect())
+            }
+            (Self::Earlier { .. }, Some(column)) => periods.places(column),
+            (Self::Groups { folds, .. }, Some(column)) => {
+                let parts = in_order(spans(0..column.rows(), 1 << 15).into_par_iter().map(|rows| {
+                    let mut keys = Keys::default();
+                    column.push_keys(rows, &mut keys)?;
+                    Ok(Vec::from_iter(keys.keys.into_iter().map(|key| fold_of(key, *folds))))
+                }));
+                Ok(parts?.concat())
+            }
+            (_, None) => Err(invalid!("the holdout's column was not given")),
         }
     }
 
-    fn by_table(
-        &self,
-        groups: usize,
-        group_of: impl Fn(usize) -> usize,
-        sums_of: impl Fn(usize) -> Sums,
-    ) -> Others {
-        let mut table = vec![Sums::default(); groups * self.count];
-        for (item, &fold) in self.of.iter().enumerate() {
-            table[group_of(item) * self.count + fold as usize] += sums_of(item);
-        }
-        let mut own = vec![Sums::default(); self.count];
-        for cells in table.chunks_mut(self.count) {
-            own.copy_from_slice(cells);
-            let [mut before, mut after] = [Sums::default(); 2];
-            for fold in 0..self.count {
-                cells[fold] = before;
-                before += own[fold];
+    /// Refuses a holdout that the rows cannot fill.
+    pub fn check(&self, rows: usize, has_several_folds: bool) -> Result<()> {
+        match self {
+            Self::Earlier { earlier } if !has_several_folds => Err(invalid!(
+                "column '{earlier}' has a single period, so no row has earlier ones; use holdout=5"
+            )),
+            Self::Groups { groups, .. } if !has_several_folds => {
+                Err(invalid!("all the groups of column '{groups}' fell in one fold; it needs more groups"))
             }
-            for fold in (0..self.count).rev().filter(|_| !self.ordered) {
-                cells[fold] += after;
-                after += own[fold];
+            Self::Folds(folds) if *folds > DEFAULT_FOLDS && *folds as usize >= rows => {
+                Err(invalid!("holdout={folds} on {rows} rows: {LEAVE_ONE_OUT}"))
             }
+            _ => Ok(()),
         }
-        Others::ByGroupAndFold(table, self.count)
-    }
-
-    /// Goes through the folds forwards and then backwards, so memory does not grow with their count.
-    fn by_sweeps(
-        &self,
-        groups: usize,
-        group_of: impl Fn(usize) -> usize,
-        sums_of: impl Fn(usize) -> Sums,
-    ) -> Others {
-        let (members, starts) = self.members.get_or_init(|| rows_by_group(self.of, self.count));
-        let mut others = vec![Sums::default(); self.of.len()];
-        let mut passed = vec![Sums::default(); groups];
-        for backwards in [false, true].into_iter().take(if self.ordered { 1 } else { 2 }) {
-            passed.fill(Sums::default());
-            for step in 0..self.count {
-                let fold = if backwards { self.count - 1 - step } else { step };
-                let items = members[starts[fold]..starts[fold + 1]].iter().map(|&item| item as usize);
-                if step > 0 {
-                    items.clone().for_each(|item| others[item] += passed[group_of(item)]);
-                }
-                if step + 1 < self.count {
-                    items.for_each(|item| passed[group_of(item)] += sums_of(item));
-                }
-            }
-        }
-        Others::ByItem(others)
     }
 }

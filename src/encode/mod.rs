@@ -1,14 +1,18 @@
 //! Count, likelihood and hierarchical features.
 
+mod cluster;
+mod counts;
+mod design;
 mod encoder;
 mod features;
+mod folds;
 mod holdout;
 mod likelihood;
 mod plan;
+pub mod settings;
 mod tally;
 
-pub use encoder::Encoder;
-pub use features::{Feature, HeldCells};
-pub use holdout::{Folds, fold_by_key, fold_by_row};
-pub use plan::Settings;
-pub use tally::Labels;
+pub use cluster::FoldCounts;
+pub use encoder::{Encoder, Fitted, HeldOut};
+pub use features::Feature;
+pub use settings::Settings;

@@ -2,14 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::tally::{COUNTS, MEANS, VARIANCES};
 use crate::error::{Result, ensure};
 use crate::partition::Grouper;
 
-/// A statistic of a block, which is a list of columns in the settings and a node in the plan.
-#[derive(Clone, Deserialize, PartialEq)]
+/// A statistic of a block, which is a list of columns in a design and a node in the plan.
+#[derive(Clone, Deserialize, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Output<Block> {
     Id(Block),
@@ -19,8 +19,9 @@ pub enum Output<Block> {
     Hierarchy(Vec<Block>),
 }
 
-#[derive(Clone, Deserialize, PartialEq)]
-pub struct Settings {
+/// A design whose columns are numbered.
+#[derive(Clone)]
+pub struct Layout {
     pub columns: usize,
     pub outputs: Vec<Output<Vec<usize>>>,
     pub unique: Vec<usize>,
@@ -29,7 +30,6 @@ pub struct Settings {
     pub midpoint: f64,
     /// Whether the last column holds folds, by which the labels are then tallied too. Such
     /// encoders can be merged and still hold labels out.
-    #[serde(default)]
     pub by_fold: bool,
 }
 
@@ -46,51 +46,79 @@ pub struct Plan {
     pub looked_up: usize,
 }
 
-impl Output<usize> {
-    pub fn nodes(&self) -> &[usize] {
+impl<Block> Output<Block> {
+    /// Its block, or the levels of a hierarchy, from the coarsest.
+    pub fn blocks(&self) -> &[Block] {
         match self {
-            Self::Id(node) | Self::Count(node) | Self::Mean(node) | Self::Unique(node) => {
-                std::slice::from_ref(node)
+            Self::Id(block) | Self::Count(block) | Self::Mean(block) | Self::Unique(block) => {
+                std::slice::from_ref(block)
             }
-            Self::Hierarchy(nodes) => nodes,
+            Self::Hierarchy(blocks) => blocks,
         }
+    }
+
+    pub fn statistic(&self) -> &'static str {
+        match self {
+            Self::Id(_) => "id",
+            Self::Count(_) => "count",
+            Self::Mean(_) => "mean",
+            Self::Unique(_) => "unique",
+            Self::Hierarchy(_) => "hierarchy",
+        }
+    }
+
+    pub fn uses_labels(&self) -> bool {
+        matches!(self, Self::Mean(_) | Self::Hierarchy(_))
+    }
+
+    /// The same statistic, of what `change` makes of each block.
+    pub fn with_blocks<Other>(
+        &self,
+        mut change: impl FnMut(&Block) -> Result<Other>,
+    ) -> Result<Output<Other>> {
+        Ok(match self {
+            Self::Id(block) => Output::Id(change(block)?),
+            Self::Count(block) => Output::Count(change(block)?),
+            Self::Mean(block) => Output::Mean(change(block)?),
+            Self::Unique(block) => Output::Unique(change(block)?),
+            Self::Hierarchy(blocks) => Output::Hierarchy(blocks.iter().map(change).collect::<Result<_>>()?),
+        })
     }
 }
 
 impl Plan {
-    pub fn new(settings: &Settings, grouper: &mut Grouper) -> Result<Self> {
-        let label_width = if settings.smoothing.is_some() { MEANS } else { VARIANCES };
-        let (mut outputs, mut widths) = (Vec::new(), BTreeMap::new());
-        for output in &settings.outputs {
-            let (output, width) = match output {
-                Output::Id(block) => (Output::Id(grouper.block(block)?), 0),
-                Output::Unique(block) => (Output::Unique(grouper.block(block)?), 0),
-                Output::Count(block) => (Output::Count(grouper.block(block)?), COUNTS),
-                Output::Mean(block) => (Output::Mean(grouper.block(block)?), label_width),
-                Output::Hierarchy(blocks) => {
-                    ensure!(!blocks.is_empty(), "a hierarchy needs a level");
-                    let nodes = blocks.iter().map(|block| grouper.block(block));
-                    (Output::Hierarchy(nodes.collect::<Result<_>>()?), MEANS)
-                }
+    pub fn new(layout: &Layout, grouper: &mut Grouper) -> Result<Self> {
+        let label_width = if layout.smoothing.is_some() { MEANS } else { VARIANCES };
+        let mut outputs = Vec::new();
+        let mut widths = BTreeMap::new();
+        for output in &layout.outputs {
+            ensure!(!output.blocks().is_empty(), "a hierarchy needs a level");
+            let output = output.with_blocks(|block| grouper.block(block))?;
+            let width = match output {
+                Output::Id(_) | Output::Unique(_) => 0,
+                Output::Count(_) => COUNTS,
+                Output::Mean(_) => label_width,
+                Output::Hierarchy(_) => MEANS,
             };
-            for &node in output.nodes().iter().filter(|_| width > 0) {
+            for &node in output.blocks().iter().filter(|_| width > 0) {
                 widths.entry(node).and_modify(|known| *known = width.max(*known)).or_insert(width);
             }
             outputs.push(output);
         }
         let mut by_fold = BTreeMap::new();
-        if settings.by_fold {
-            let fold = grouper.block(&[settings.columns.wrapping_sub(1)])?;
+        if layout.by_fold {
+            let fold = grouper.block(&[layout.columns.wrapping_sub(1)])?;
             for (node, width) in widths.clone().into_iter().filter(|&(_, width)| width >= MEANS) {
                 by_fold.insert(node, grouper.pair(node, fold));
                 widths.insert(by_fold[&node], width);
             }
             widths.insert(fold, VARIANCES);
         }
-        let (looked_up, mut unique) = (grouper.node_count(), BTreeMap::new());
+        let looked_up = grouper.node_count();
+        let mut unique = BTreeMap::new();
         for output in &outputs {
             if let Output::Unique(node) = *output {
-                let within = grouper.block(&settings.unique)?;
+                let within = grouper.block(&layout.unique)?;
                 unique.insert(node, grouper.pair(node, within));
             }
         }

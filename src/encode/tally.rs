@@ -2,7 +2,8 @@
 
 use rayon::prelude::*;
 
-use crate::archive::{Archive, sound};
+use crate::archive::{Archive, Parts, sound};
+use crate::data::Labelled;
 use crate::error::Result;
 use crate::simd::prefetch;
 
@@ -30,10 +31,15 @@ pub struct Labels<'a> {
     pub weights: &'a [f64],
 }
 
-impl Labels<'_> {
+impl<'a> Labels<'a> {
+    pub fn of(rows: &'a Labelled<f64>) -> Self {
+        Self { values: &rows.labels, weights: &rows.weights }
+    }
+
     #[inline(always)]
     pub(super) fn sums(&self, row: usize) -> Sums {
-        let (label, weight) = (*self.values.get(row).unwrap_or(&0.0), *self.weights.get(row).unwrap_or(&1.0));
+        let label = *self.values.get(row).unwrap_or(&0.0);
+        let weight = *self.weights.get(row).unwrap_or(&1.0);
         Sums { weight, labels: weight * label, squares: weight * label * label }
     }
 }
@@ -99,7 +105,8 @@ impl Tally {
     pub fn add(&mut self, groups: usize, ids: &[u32], labels: Labels, threads: usize) {
         const MIN_GROUPS: usize = 1 << 16;
         self.grow(groups, !labels.weights.is_empty());
-        let (width, share) = (self.width, groups.div_ceil(threads).max(MIN_GROUPS));
+        let width = self.width;
+        let share = groups.div_ceil(threads).max(MIN_GROUPS);
         self.cells.par_chunks_mut(share * width).enumerate().for_each(|(part, cells)| {
             let first = (part * share) as u32;
             match width {
@@ -120,11 +127,11 @@ impl Tally {
         }
     }
 
-    pub fn save(&self, archive: &mut Archive, name: &str) {
-        archive.put(name, self.cells.clone());
+    pub fn save<'a>(&'a self, parts: &mut Parts<'a>, name: &str) {
+        parts.put(name, &self.cells);
     }
 
-    pub fn load(&mut self, archive: &mut Archive, name: &str, groups: usize) -> Result<()> {
+    pub fn load(&mut self, archive: &Archive, name: &str, groups: usize) -> Result<()> {
         self.cells = archive.take(name)?;
         if self.width > COUNTS && groups > 0 && self.cells.len() == groups * WEIGHTED {
             self.width = WEIGHTED;

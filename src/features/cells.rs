@@ -6,9 +6,9 @@ use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef};
 use arrow_schema::DataType;
 
-use super::{Kind, Schema, sparse};
+use super::{Kind, Rows, Schema, sparse};
 use crate::data::key::MISSING;
-use crate::data::{Column, Keys, Table};
+use crate::data::{Column, Key, Keys, Table};
 use crate::error::{Result, ensure};
 
 #[derive(Default)]
@@ -20,8 +20,19 @@ pub struct Cells {
     pub ends: Vec<u32>,
 }
 
-/// A list array's items, and the range of them in each row that is not null.
-pub(super) fn list_parts(array: &dyn Array) -> Option<(ArrayRef, Vec<Option<Range<usize>>>)> {
+pub(super) struct Lists {
+    pub items: ArrayRef,
+    /// The range of the items in each row that is not null.
+    pub rows: Vec<Option<Range<usize>>>,
+}
+
+impl Lists {
+    pub fn row_of(&self, item: usize) -> usize {
+        self.rows.iter().position(|row| row.as_ref().is_some_and(|row| row.contains(&item))).unwrap_or(0)
+    }
+}
+
+pub(super) fn list_parts(array: &dyn Array) -> Option<Lists> {
     let (items, offsets): (_, Vec<usize>) = match array.data_type() {
         DataType::List(_) => {
             let list = array.as_list::<i32>();
@@ -35,7 +46,10 @@ pub(super) fn list_parts(array: &dyn Array) -> Option<(ArrayRef, Vec<Option<Rang
     };
     let first = offsets[0];
     let range = |row| array.is_valid(row).then(|| offsets[row] - first..offsets[row + 1] - first);
-    Some((items.slice(first, offsets[array.len()] - first), (0..array.len()).map(range).collect()))
+    Some(Lists {
+        items: items.slice(first, offsets[array.len()] - first),
+        rows: (0..array.len()).map(range).collect(),
+    })
 }
 
 impl Cells {
@@ -76,16 +90,13 @@ impl Cells {
         let mut cells = Self::default();
         cells.keys.keys.reserve(rows.len());
         for (start, piece) in column.pieces(rows) {
-            let Some((items, lists)) = list_parts(&piece) else {
+            let Some(lists) = list_parts(&piece) else {
                 cells.push_items(kind, column, &piece, &|index| start + index)?;
                 continue;
             };
-            let holds =
-                |list: &Option<Range<usize>>, index| list.as_ref().is_some_and(|list| list.contains(&index));
-            let row_of = |index| start + lists.iter().position(|list| holds(list, index)).unwrap_or(0);
             let mut flat = Self::default();
-            flat.push_items(kind, column, &items, &row_of)?;
-            for list in &lists {
+            flat.push_items(kind, column, &lists.items, &|item| start + lists.row_of(item))?;
+            for list in &lists.rows {
                 let (keys, values) = match list.clone() {
                     Some(list) => (&flat.keys.keys[list.clone()], flat.values.get(list).unwrap_or(&[])),
                     None => (&[MISSING][..], &[1.0][..usize::from(matches!(kind, Kind::Numeric))]),
@@ -119,6 +130,19 @@ impl Schema {
             rows.len()
         );
         Ok(fields)
+    }
+
+    /// Some rows, with the ids that `ids_of` gives to the keys of each field.
+    pub fn encode(
+        &self,
+        table: &Table,
+        rows: Range<usize>,
+        ids_of: impl Fn(usize, &[Key]) -> Vec<u32>,
+    ) -> Result<Rows> {
+        let cells = self.extract(table, rows.clone())?;
+        let ids =
+            Vec::from_iter(cells.iter().enumerate().map(|(field, cells)| ids_of(field, &cells.keys.keys)));
+        Ok(Rows::assemble(rows.len(), &cells, &ids))
     }
 
     /// Whether some value of the table could be refused.

@@ -1,6 +1,7 @@
 //! From table rows to the features that click models learn from.
 
 mod cells;
+pub mod choosing;
 mod rows;
 mod schema;
 mod single;
@@ -8,10 +9,10 @@ mod sparse;
 mod store;
 
 pub use cells::Cells;
-pub use rows::Rows;
-pub use schema::{Field, Kind, MAX_QUANTITY, Schema};
-pub use single::SingleRow;
-pub use store::Store;
+pub use choosing::{Choice, Roles};
+pub use rows::{Rows, feature_hash, feature_hashes};
+pub use schema::{Field, Kind, MAX_QUANTITY, Schema, bin_of};
+pub use store::{Shuffle, Store};
 
 /// Rows that are encoded, stored and permuted together.
 pub const BLOCK: usize = 1 << 12;

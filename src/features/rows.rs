@@ -3,7 +3,23 @@
 use std::ops::Range;
 
 use super::Cells;
-use crate::simd::prefetch;
+use crate::data::Key;
+use crate::hash::combine;
+use crate::simd::{prefetch, vectorised};
+
+/// The id of a key in a model that keeps no vocabulary. Part of the saved format.
+#[inline(always)]
+pub fn feature_hash(field: usize, key: Key) -> u32 {
+    (combine(field as u64, key) >> 32) as u32
+}
+
+pub fn feature_hashes(field: usize, keys: &[Key]) -> Vec<u32> {
+    let mut ids = vec![0; keys.len()];
+    vectorised!(_ => for (id, &key) in ids.iter_mut().zip(keys) {
+        *id = feature_hash(field, key);
+    });
+    ids
+}
 
 #[derive(Clone, Default)]
 pub struct Rows {
@@ -29,7 +45,8 @@ impl Rows {
     /// Where the features of some consecutive fields of a row are.
     #[inline(always)]
     pub fn span(&self, row: usize, fields: Range<usize>) -> Range<usize> {
-        let (first, end) = (row * self.fields + fields.start, row * self.fields + fields.end);
+        let first = row * self.fields + fields.start;
+        let end = row * self.fields + fields.end;
         if self.starts.is_empty() {
             first..end
         } else {
@@ -82,15 +99,18 @@ impl Rows {
         out.starts.extend(ragged.then_some(0));
         for (position, &(block, row)) in picks.iter().enumerate() {
             if let Some(&(block, row)) = picks.get(position + 16) {
-                let (block, row) = (&blocks[block as usize], row as usize);
+                let block = &blocks[block as usize];
+                let row = row as usize;
                 [0, fields / 2, fields - 1]
                     .into_iter()
                     .for_each(|field| prefetch(&block.ids, row * fields + field));
                 prefetch(&block.labels, row);
                 prefetch(&block.weights, row);
             }
-            let (block, row) = (&blocks[block as usize], row as usize);
-            let (span, base) = (block.span(row, 0..fields), out.ids.len());
+            let block = &blocks[block as usize];
+            let row = row as usize;
+            let span = block.span(row, 0..fields);
+            let base = out.ids.len();
             out.ids.extend_from_slice(&block.ids[span.clone()]);
             if ragged {
                 out.starts.extend(

@@ -1,6 +1,6 @@
 //! How each column becomes features.
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use crate::data::Key;
 use crate::data::key::{MISSING, whole};
@@ -8,8 +8,9 @@ use crate::error::{Result, ensure};
 
 /// Quantities are capped here, so that their products and squares stay finite.
 pub const MAX_QUANTITY: f32 = 1e12;
+pub(super) const MAX_SPARSE_FIELDS: usize = 1 << 15;
 
-#[derive(Clone, Deserialize)]
+#[derive(Clone, Deserialize, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Kind {
     Categorical,
@@ -22,19 +23,36 @@ pub enum Kind {
     Fields(usize),
 }
 
-#[derive(Clone, Deserialize)]
+#[derive(Clone, Deserialize, Serialize)]
 pub struct Field {
     pub name: String,
     pub kind: Kind,
 }
 
-#[derive(Clone, Deserialize)]
-#[serde(transparent)]
+#[derive(Clone, Deserialize, Serialize)]
 pub struct Schema {
     pub columns: Vec<Field>,
+    /// The fields of each cross that the settings name.
+    pub crosses: Vec<Vec<usize>>,
+}
+
+/// Edges are compared as 32-bit floats, so that a number and its float32 copy share a bin.
+#[inline]
+pub fn bin_of(edges: &[f64], number: f64) -> usize {
+    edges.partition_point(|&edge| (edge as f32) < number as f32)
 }
 
 impl Kind {
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Categorical => "categorical",
+            Self::Numeric => "numeric",
+            Self::Binned(_) => "binned",
+            Self::Sparse => "sparse",
+            Self::Fields(_) => "fields",
+        }
+    }
+
     pub fn fields(&self) -> usize {
         if let Self::Fields(count) = self { *count } else { 1 }
     }
@@ -47,10 +65,7 @@ impl Kind {
             _ if number.is_infinite() => {
                 Err("the value is infinity; replace it with a finite number or a null")
             }
-            // Edges are compared as 32-bit floats, so that a number and its float32 copy share a bin.
-            Self::Binned(edges) => {
-                Ok((whole(edges.partition_point(|&edge| (edge as f32) < number as f32) as i64), 1.0))
-            }
+            Self::Binned(edges) => Ok((whole(bin_of(edges, number) as i64), 1.0)),
             _ => Ok((whole(1), (number as f32).clamp(-MAX_QUANTITY, MAX_QUANTITY))),
         }
     }
@@ -61,8 +76,16 @@ impl Schema {
         self.columns.iter().map(|column| column.kind.fields()).sum()
     }
 
+    pub fn field_names(&self) -> Vec<String> {
+        let names = |column: &Field| match column.kind {
+            Kind::Fields(count) => (0..count).map(|field| format!("field {field}")).collect(),
+            _ => vec![column.name.clone()],
+        };
+        self.columns.iter().flat_map(names).collect()
+    }
+
     pub fn check(&self) -> Result<()> {
-        let sane = self.columns.iter().all(|column| (1..=1 << 15).contains(&column.kind.fields()));
+        let sane = self.columns.iter().all(|column| (1..=MAX_SPARSE_FIELDS).contains(&column.kind.fields()));
         ensure!(sane && (1..=1 << 20).contains(&self.fields()), "a model needs from 1 to 2^20 fields");
         Ok(())
     }

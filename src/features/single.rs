@@ -1,28 +1,29 @@
 //! One row's features, built from single values with no table.
 
-use super::{Field, Kind, Rows, sparse};
-use crate::data::{Key, Keys, Scalar};
-use crate::error::{Error, Result};
+use super::{Field, Kind, Rows, Schema, sparse};
+use crate::data::{Key, Keys, Scalar, Value};
+use crate::error::{Error, Result, ensure, invalid};
 
-#[derive(Default)]
-pub struct SingleRow {
-    /// The field, key and value of each feature.
-    features: Vec<(usize, Key, f32)>,
+struct Feature {
+    field: usize,
+    key: Key,
+    value: f32,
+}
+
+struct SingleRow {
+    features: Vec<Feature>,
     /// The first field of the column being filled.
     field: usize,
     scratch: Keys,
 }
 
 fn refuse(column: &Field, problem: impl std::fmt::Display) -> Error {
-    Error::Invalid(format!("column '{}': {problem}", column.name))
+    invalid!("column '{}': {problem}", column.name)
 }
 
 impl SingleRow {
-    pub fn with_capacity(features: usize) -> Self {
-        Self { features: Vec::with_capacity(features), ..Self::default() }
-    }
-
-    pub fn push(&mut self, column: &Field, value: Scalar) -> Result<()> {
+    #[inline]
+    fn push_scalar(&mut self, column: &Field, value: Scalar) -> Result<()> {
         let (key, value) = match column.kind {
             Kind::Categorical => {
                 self.scratch.push_scalar(value).map_err(|problem| refuse(column, problem))?;
@@ -34,35 +35,64 @@ impl SingleRow {
             }
             _ => return Err(refuse(column, "expected a list of dicts, each with an index and a value")),
         };
-        self.features.push((self.field, key, value));
+        self.features.push(Feature { field: self.field, key, value });
         Ok(())
     }
 
-    pub fn push_entry(&mut self, column: &Field, field: Option<i64>, index: i64, value: f32) -> Result<()> {
+    #[inline]
+    fn push_item(&mut self, column: &Field, item: &Value) -> Result<()> {
+        if let Some(scalar) = item.scalar() {
+            return self.push_scalar(column, scalar);
+        }
+        let Value::Entry(entry) = item else {
+            return Err(Error::Unsupported(format!(
+                "column '{}' holds a list of lists; flatten it",
+                column.name
+            )));
+        };
         if !matches!(column.kind, Kind::Sparse | Kind::Fields(_)) {
             return Err(refuse(column, "a dict cannot be a value; pass text, a number or a list of them"));
         }
-        let found =
-            sparse::feature(&column.kind, field, index, value).map_err(|problem| refuse(column, problem))?;
-        self.features.extend(found.map(|(place, key, value)| (self.field + place, key, value)));
+        let found = sparse::feature(&column.kind, entry.field, entry.index, entry.value);
+        if let Some((place, key, value)) = found.map_err(|problem| refuse(column, problem))? {
+            self.features.push(Feature { field: self.field + place, key, value });
+        }
         Ok(())
     }
 
-    pub fn end_column(&mut self, column: &Field) {
-        self.field += column.kind.fields();
-    }
-
-    pub fn encode(mut self, id_of: impl Fn(usize, Key) -> u32) -> Rows {
+    fn encode(mut self, id_of: impl Fn(usize, Key) -> u32) -> Rows {
         let mut rows = Rows { fields: self.field, rows: 1, ..Rows::default() };
-        if !self.features.iter().map(|feature| feature.0).eq(0..self.field) {
-            self.features.sort_by_key(|feature| feature.0);
-            let start = |field| self.features.partition_point(|feature| feature.0 < field) as u32;
+        if !self.features.iter().map(|feature| feature.field).eq(0..self.field) {
+            self.features.sort_by_key(|feature| feature.field);
+            let start = |field| self.features.partition_point(|feature| feature.field < field) as u32;
             rows.starts = (0..=self.field).map(start).collect();
         }
-        if self.features.iter().any(|feature| feature.2 != 1.0) {
-            rows.values = self.features.iter().map(|feature| feature.2).collect();
+        if self.features.iter().any(|feature| feature.value != 1.0) {
+            rows.values = self.features.iter().map(|feature| feature.value).collect();
         }
-        rows.ids = self.features.iter().map(|&(field, key, _)| id_of(field, key)).collect();
+        rows.ids = self.features.iter().map(|feature| id_of(feature.field, feature.key)).collect();
         rows
+    }
+}
+
+impl Schema {
+    /// The features of a row that has a value for each column. It needs no thread pool.
+    #[inline]
+    pub fn encode_one(&self, cells: &[Value], id_of: impl Fn(usize, Key) -> u32) -> Result<Rows> {
+        ensure!(
+            cells.len() == self.columns.len(),
+            "expected a value for each of {} columns",
+            self.columns.len()
+        );
+        let mut row =
+            SingleRow { features: Vec::with_capacity(cells.len()), field: 0, scratch: Keys::default() };
+        for (column, cell) in self.columns.iter().zip(cells) {
+            match cell {
+                Value::List(items) => items.iter().try_for_each(|item| row.push_item(column, item))?,
+                item => row.push_item(column, item)?,
+            }
+            row.field += column.kind.fields();
+        }
+        Ok(row.encode(id_of))
     }
 }

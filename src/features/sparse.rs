@@ -6,12 +6,12 @@ use arrow_array::Array;
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Float32Type, Int32Type, Int64Type};
 
-use super::cells::list_parts;
+use super::cells::{Lists, list_parts};
 use super::schema::MAX_QUANTITY;
 use super::{Cells, Kind};
-use crate::data::sparse_text::{MAX_FIELD, MAX_INDEX};
 use crate::data::{Column, Key};
 use crate::error::Result;
+use crate::formats::sparse_text::{MAX_FIELD, MAX_INDEX};
 
 /// An entry's place among the column's fields, its key and its value; None if it adds nothing.
 #[inline(always)]
@@ -39,7 +39,7 @@ pub(super) fn extract(kind: &Kind, column: &Column, rows: Range<usize>) -> Resul
     let unusable = || column.refuse_type("sparse features", "pass the same kind of input as in fit");
     let mut fields: Vec<Cells> = (0..kind.fields()).map(|_| Cells::default()).collect();
     for (start, piece) in column.pieces(rows.clone()) {
-        let (items, lists) = list_parts(&piece).ok_or_else(unusable)?;
+        let Lists { items, rows: lists } = list_parts(&piece).ok_or_else(unusable)?;
         let part = |name| items.as_struct_opt()?.column_by_name(name).filter(|part| part.null_count() == 0);
         let indices =
             part("index").and_then(|part| part.as_primitive_opt::<Int64Type>()).ok_or_else(unusable)?;
@@ -48,8 +48,9 @@ pub(super) fn extract(kind: &Kind, column: &Column, rows: Range<usize>) -> Resul
         let places = part("field")
             .map(|part| part.as_primitive_opt::<Int32Type>().ok_or_else(unusable))
             .transpose()?;
-        let (indices, values, places) =
-            (&indices.values()[..], &values.values()[..], places.map(|all| &all.values()[..]));
+        let indices = &indices.values()[..];
+        let values = &values.values()[..];
+        let places = places.map(|all| &all.values()[..]);
         for (row, list) in lists.into_iter().enumerate() {
             for at in list.unwrap_or_default() {
                 let found = feature(kind, places.map(|places| places[at].into()), indices[at], values[at]);

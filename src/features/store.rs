@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom, Write};
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use bytemuck::{cast_slice, cast_slice_mut};
 use rand::seq::SliceRandom;
@@ -13,7 +13,7 @@ use super::{BLOCK, Rows};
 use crate::data::WINDOW;
 use crate::error::Result;
 use crate::hash::Purpose;
-use crate::runtime::Job;
+use crate::runtime::{Job, lock};
 
 /// Where a block is in the file, and the lengths of its parts.
 #[derive(Clone, Copy)]
@@ -24,6 +24,13 @@ pub struct Place {
     lengths: [usize; 3],
 }
 
+#[derive(Clone, Copy)]
+pub struct Shuffle {
+    pub seed: u64,
+    /// Each pass has an order of its own.
+    pub pass: u64,
+}
+
 pub enum Store {
     Memory(Vec<Rows>),
     /// The file has no name, so the system removes it however the process ends.
@@ -32,7 +39,8 @@ pub enum Store {
 
 fn read(file: &Mutex<File>, place: Place) -> Result<Rows> {
     let Place { offset, rows, fields, lengths: [ids, values, starts] } = place;
-    let (labels, weights) = (vec![0.0; rows], vec![0.0; rows]);
+    let labels = vec![0.0; rows];
+    let weights = vec![0.0; rows];
     let mut block = Rows {
         rows,
         fields,
@@ -42,7 +50,7 @@ fn read(file: &Mutex<File>, place: Place) -> Result<Rows> {
         labels,
         weights,
     };
-    let mut file = file.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut file = lock(file);
     file.seek(SeekFrom::Start(offset))?;
     for part in [&mut block.ids, &mut block.starts] {
         file.read_exact(cast_slice_mut(part))?;
@@ -54,7 +62,7 @@ fn read(file: &Mutex<File>, place: Place) -> Result<Rows> {
 }
 
 fn write(file: &Mutex<File>, at: SeekFrom, block: &Rows) -> Result<Place> {
-    let mut file = file.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut file = lock(file);
     let offset = file.seek(at)?;
     let floats = [&block.values, &block.labels, &block.weights].map(|part| cast_slice(part));
     for part in [cast_slice(&block.ids), cast_slice(&block.starts)].into_iter().chain(floats) {
@@ -111,11 +119,11 @@ impl Store {
         }
     }
 
-    /// Visits all rows a window at a time: in order, or shuffled by a seed and the number of a pass.
+    /// Visits all rows a window at a time: in order, or shuffled.
     /// A shuffle permutes the blocks, and then the rows within each window.
     pub fn each_window(
         &self,
-        shuffle: Option<(u64, u64)>,
+        shuffle: Option<Shuffle>,
         mut visit: impl FnMut(&[&Rows]) -> Result<()>,
     ) -> Result<()> {
         let count = match self {
@@ -123,7 +131,7 @@ impl Store {
             Self::File(_, places) => places.len(),
         };
         let mut order = Vec::from_iter(0..count);
-        let mut random = shuffle.map(|(seed, pass)| Purpose::Shuffle.generator(seed, pass));
+        let mut random = shuffle.map(|Shuffle { seed, pass }| Purpose::Shuffle.generator(seed, pass));
         random.iter_mut().for_each(|random| order.shuffle(random));
         // Windows of equal size, so that the last is as well mixed as the first.
         for chosen in order.chunks(count.div_ceil(count.div_ceil(WINDOW / BLOCK).max(1)).max(1)) {

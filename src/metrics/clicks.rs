@@ -1,12 +1,13 @@
 //! Log loss and the area under the ROC curve.
 
 use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
 
 use crate::math::{MAX_LOGIT, exp, ln_1p};
 use crate::simd::*;
 
 /// A running weighted log loss.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, Deserialize, Serialize)]
 pub struct Loss {
     pub sum: f64,
     pub weight: f64,
@@ -26,6 +27,10 @@ fn padded<S: Simd>(simd: S, values: &[f32]) -> f32x16<S> {
 }
 
 impl Loss {
+    pub fn mean(&self) -> Option<f64> {
+        (self.weight > 0.0).then(|| self.sum / self.weight)
+    }
+
     /// Adds rows. Those without a label must have the weight 0.
     pub fn add(&mut self, logits: &[f32], labels: &[f32], weights: &[f32]) {
         vectorised!(simd => for start in (0..logits.len()).step_by(LANES) {
@@ -47,10 +52,13 @@ pub fn auc<T: Copy + Into<f64> + Sync>(scores: &[T], labels: &[f32], weights: &[
     };
     let mut rows: Vec<(f64, f32)> = scores.par_iter().zip(labels).zip(weights).map(signed).collect();
     rows.par_sort_unstable_by(|a, b| a.0.total_cmp(&b.0).then_with(|| a.1.total_cmp(&b.1)));
-    let (mut negatives, mut positives, mut area) = (0.0, 0.0, 0.0);
+    let mut negatives = 0.0;
+    let mut positives = 0.0;
+    let mut area = 0.0;
     for tied in rows.chunk_by(|a, b| a.0 == b.0) {
         let total = |sign: f32| tied.iter().map(|row| f64::from((sign * row.1).max(0.0))).sum::<f64>();
-        let (negative, positive) = (total(-1.0), total(1.0));
+        let negative = total(-1.0);
+        let positive = total(1.0);
         area += positive * (negatives + negative / 2.0);
         negatives += negative;
         positives += positive;

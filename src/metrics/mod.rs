@@ -2,6 +2,8 @@
 
 mod clicks;
 mod ranking;
+mod summary;
 
 pub use clicks::{Loss, auc};
-pub use ranking::{RankingScores, score_rankings};
+pub use ranking::{RankingSummary, UserScores};
+pub use summary::{ClickSummary, Scored, log_loss};

@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
-use crate::archive::{Archive, sound};
+use crate::archive::{Archive, Parts, sound};
 use crate::data::{Interner, Key, Table, Vocabulary};
 use crate::error::{Result, ensure};
 use crate::runtime::{Job, in_order, spans};
@@ -56,7 +56,8 @@ impl Grouper {
     pub fn pair(&mut self, left: usize, right: usize) -> usize {
         let depth_of =
             |node: usize| node.checked_sub(self.columns.len()).map_or(0, |pair| self.pairs[pair].depth);
-        let (depth, next) = (1 + depth_of(left).max(depth_of(right)), self.node_count());
+        let depth = 1 + depth_of(left).max(depth_of(right));
+        let next = self.node_count();
         *self.nodes.entry((left, right)).or_insert_with(|| {
             self.pairs.push(Pair { left, right, depth, interner: Interner::default() });
             next
@@ -86,7 +87,8 @@ impl Grouper {
     /// Numbers the rows in every node, and returns by node the ids of those that are `wanted`.
     pub fn intern(&mut self, table: &Table, wanted: &[usize], job: &Job) -> Result<Vec<Vec<u32>>> {
         table.expect_columns(self.columns.len())?;
-        let (rows, leaves) = (table.rows, self.columns.len());
+        let rows = table.rows;
+        let leaves = self.columns.len();
         let together = if rows < LARGE { 1 } else { usize::MAX };
         let columns = self.columns.par_iter_mut().zip(&table.columns).with_min_len(together);
         let mut ids = in_order(columns.map(|(vocabulary, column)| vocabulary.intern(column, 0..rows, job)))?;
@@ -105,7 +107,8 @@ impl Grouper {
                 self.pairs.iter_mut().zip(leaves..).filter(|(pair, _)| pair.depth == depth).collect();
             let numbered = in_order(level.into_par_iter().with_min_len(together).map(|(pair, node)| {
                 job.check()?;
-                let (left, right) = (&ids[pair.left], &ids[pair.right]);
+                let left = &ids[pair.left];
+                let right = &ids[pair.right];
                 let keys = |part: Range<usize>| {
                     Ok(left[part.clone()].iter().zip(&right[part]).map(|(&a, &b)| joined(a, b)).collect())
                 };
@@ -126,7 +129,9 @@ impl Grouper {
         let mut ids = in_order(columns.map(|(vocabulary, column)| vocabulary.find_all(column, job)))?;
         for pair in &self.pairs[..nodes - self.columns.len()] {
             job.check()?;
-            let (find, left, right) = (pair.interner.finder(), &ids[pair.left], &ids[pair.right]);
+            let find = pair.interner.finder();
+            let left = &ids[pair.left];
+            let right = &ids[pair.right];
             let rows = left.par_iter().zip(right).with_min_len(1 << 12);
             let found = rows.map(|(&left, &right)| find(joined(left, right))).collect();
             ids.push(found);
@@ -156,17 +161,17 @@ impl Grouper {
         Ok(ids)
     }
 
-    pub fn save(&self, archive: &mut Archive) {
+    pub fn save<'a>(&'a self, parts: &mut Parts<'a>) {
         for (node, vocabulary) in self.columns.iter().enumerate() {
-            vocabulary.save(archive, &format!("node.{node}"));
+            vocabulary.save(parts, &format!("node.{node}"));
         }
         for (pair, node) in self.pairs.iter().zip(self.columns.len()..) {
-            pair.interner.save(archive, &format!("node.{node}"));
+            pair.interner.save(parts, &format!("node.{node}"));
         }
     }
 
     /// Fills the nodes of a new grouper.
-    pub fn load(&mut self, archive: &mut Archive) -> Result<()> {
+    pub fn load(&mut self, archive: &Archive) -> Result<()> {
         for node in 0..self.node_count() {
             let name = format!("node.{node}");
             let Some(index) = node.checked_sub(self.columns.len()) else {

@@ -2,13 +2,14 @@
 
 use rayon::prelude::*;
 
-use crate::data::Matrix;
 use crate::error::{Result, ensure};
+use crate::linalg::Matrix;
 use crate::simd::{LANES, Line};
 
 /// Panels come in twos, for the kernel that scores two at once.
 pub(super) const STEP: usize = 2;
 
+#[derive(Clone)]
 pub struct Catalogue {
     /// For each panel of sixteen items, a line for each factor.
     pub(super) panels: Vec<Line>,

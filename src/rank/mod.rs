@@ -1,8 +1,13 @@
-//! The best items for each query, by dot product, in memory that does not grow with queries × items.
+//! The best items for each query, in memory that does not grow with queries × items.
+//!
+//! A model supplies [`Scores`]. The filters and the choice of the top n are the same for all.
 
 mod catalogue;
 mod scan;
 mod shortlist;
+mod top;
 
 pub use catalogue::Catalogue;
-pub use scan::{Exclusions, Ranked, pair_scores, top_n};
+pub use scan::{DotProducts, pair_scores};
+pub use shortlist::Shortlist;
+pub use top::{Filters, Ranked, Ranking, Scores, top_n};

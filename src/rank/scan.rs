@@ -1,54 +1,36 @@
 //! A matrix product whose results go straight from registers into shortlists.
 
+use std::borrow::Cow;
+
 use rayon::prelude::*;
 
 use super::catalogue::{Catalogue, STEP, norm};
-use super::shortlist::Shortlist;
-use crate::data::{Matrix, Pairs};
+use super::{Scores, Shortlist};
 use crate::error::{Result, ensure};
-use crate::memory::ensure_room;
-use crate::runtime::{Job, in_order};
+use crate::linalg::Matrix;
+use crate::runtime::Job;
 use crate::simd::*;
 
-/// Queries that share each panel while it is in the nearest cache.
-const TILE: usize = 192;
 /// Panels between two looks at which queries can stop.
 const STRETCH: usize = 16;
 
-/// Items that may not be ranked.
-#[derive(Clone, Copy)]
-pub struct Exclusions<'a> {
-    /// For each row of the queries.
-    pub seen: Option<&'a Pairs>,
-    /// For every query, sorted.
-    pub denied: &'a [u32],
+/// The scores of a factor model.
+pub struct DotProducts<'a> {
+    queries: Cow<'a, Matrix>,
+    catalogue: Cow<'a, Catalogue>,
 }
 
-/// The rankings, one after another.
-#[derive(Default)]
-pub struct Ranked {
-    pub lengths: Vec<u32>,
-    pub items: Vec<u32>,
-    pub scores: Vec<f32>,
-}
-
-struct Query<'a> {
+struct Query<'a, 'filters> {
     factors: &'a [f32],
     norm: f32,
-    excluded: [&'a [u32]; 2],
-    best: Shortlist,
+    best: &'a mut Shortlist<'filters>,
 }
 
-impl Query<'_> {
+impl Query<'_, '_> {
     #[cold]
     fn consider(&mut self, scores: &Line, mut lanes: u64, items: &[u32]) {
         while let Some(&item) = items.get(lanes.trailing_zeros() as usize).filter(|_| lanes != 0) {
-            let score = scores.0[lanes.trailing_zeros() as usize];
-            if score >= self.best.threshold
-                && self.excluded.iter().all(|items| items.binary_search(&item).is_err())
-            {
-                self.best.offer(item, score);
-            }
+            self.best.offer(item, scores.0[lanes.trailing_zeros() as usize]);
             lanes &= lanes - 1;
         }
     }
@@ -63,7 +45,8 @@ fn score_block<S: Simd, const QUERIES: usize, const PANELS: usize>(
     first: usize,
 ) {
     let factors = catalogue.factors;
-    let (mut rows, mut panels): ([&[f32]; QUERIES], [&[Line]; PANELS]) = ([&[]; QUERIES], [&[]; PANELS]);
+    let mut rows: [&[f32]; QUERIES] = [&[]; QUERIES];
+    let mut panels: [&[Line]; PANELS] = [&[]; PANELS];
     for query in 0..QUERIES {
         rows[query] = &queries[query.min(queries.len() - 1)].factors[..factors];
     }
@@ -108,8 +91,8 @@ fn scan<S: Simd, const QUERIES: usize, const PANELS: usize>(
 ) -> Result<()> {
     // Covers the rounding of the norms and of a dot product.
     let slack = 1.0 + 2e-7 * (catalogue.factors + 4) as f32;
-    let (mut active, panels): (Vec<_>, _) =
-        (queries.iter_mut().collect(), catalogue.panels.len() / catalogue.factors);
+    let mut active = Vec::from_iter(queries);
+    let panels = catalogue.panels.len() / catalogue.factors;
     for stretch in (0..panels).step_by(STRETCH) {
         job.check()?;
         let longest = catalogue.norms[stretch * LANES] * slack;
@@ -129,80 +112,68 @@ fn scan<S: Simd, const QUERIES: usize, const PANELS: usize>(
     Ok(())
 }
 
-/// The best `n` items for the given rows of `factors`.
-pub fn top_n(
-    factors: &Matrix,
-    rows: &[u32],
-    catalogue: &Catalogue,
-    n: usize,
-    without: Exclusions,
-    job: &Job,
-) -> Result<Ranked> {
-    let known = without.seen.map_or(usize::MAX, Pairs::rows).min(factors.rows());
-    ensure!(
-        factors.factors == catalogue.factors && rows.iter().all(|&row| (row as usize) < known),
-        "a query is out of range"
-    );
-    let n = n.min(catalogue.items.len());
-    ensure_room(
-        48.0 * n as f64 * rows.len() as f64,
-        &format!("{n} items for each of {} users", rows.len()),
-        "lower n",
-    )?;
-    let parts = in_order(rows.par_chunks(TILE).with_max_len(1).map(|rows| {
-        let query = |&row: &u32| {
-            let (factors, seen) =
-                (factors.values(row as usize), without.seen.map_or(&[][..], |seen| seen.row(row as usize)));
-            Query { factors, norm: norm(factors), excluded: [seen, without.denied], best: Shortlist::new(n) }
+impl<'a> DotProducts<'a> {
+    pub fn new(queries: Cow<'a, Matrix>, catalogue: Cow<'a, Catalogue>) -> Result<Self> {
+        ensure!(queries.factors == catalogue.factors, "the queries and the items have different factors");
+        Ok(Self { queries, catalogue })
+    }
+}
+
+impl Scores for DotProducts<'_> {
+    fn queries(&self) -> usize {
+        self.queries.rows()
+    }
+
+    fn items(&self) -> usize {
+        self.catalogue.items.len()
+    }
+
+    fn offer(&self, rows: &[u32], shortlists: &mut [Shortlist], job: &Job) -> Result<()> {
+        let query = |(&row, best)| {
+            let factors = self.queries.values(row as usize);
+            Query { factors, norm: norm(factors), best }
         };
-        let mut queries: Vec<Query> = rows.iter().map(query).collect();
+        let mut queries: Vec<Query> = rows.iter().zip(shortlists).map(query).collect();
+        let catalogue = &*self.catalogue;
         // As many sums as the registers hold.
         match level().0 {
             "avx512" => vectorised!(simd => scan::<_, 8, STEP>(simd, &mut queries, catalogue, job)),
             _ => vectorised!(simd => scan::<_, 5, 1>(simd, &mut queries, catalogue, job)),
-        }?;
-        let mut ranked = Ranked::default();
-        for ranking in queries.into_iter().map(|query| query.best.into_ranking()) {
-            ranked.lengths.push(ranking.len() as u32);
-            ranking.for_each(|(item, score)| {
-                ranked.items.push(item);
-                ranked.scores.push(score);
-            });
         }
-        job.advance(rows.len());
-        Ok(ranked)
-    }))?;
-    let mut all = Ranked::default();
-    for part in parts {
-        all.lengths.extend(part.lengths);
-        all.items.extend(part.items);
-        all.scores.extend(part.scores);
     }
-    Ok(all)
 }
 
-/// The score of each (user, item) pair, bit for bit as [`top_n`] has it; 0 if either is out of range.
-pub fn pair_scores(matrices: [&Matrix; 2], ids: [&[u32]; 2], job: &Job) -> Result<Vec<f32>> {
-    let factors = matrices[0].factors;
+/// The rows of up to sixteen ids, with `zeros` for any that is lacking or out of range.
+fn rows_of<'a>(matrix: &'a Matrix, ids: &[u32], zeros: &'a [f32]) -> [&'a [f32]; LANES] {
+    let known = |lane: usize| ids.get(lane).map(|&id| id as usize).filter(|&id| id < matrix.rows());
+    std::array::from_fn(|lane| known(lane).map_or(zeros, |id| matrix.values(id)))
+}
+
+/// The score of each (user, item) pair, bit for bit as a ranking has it; 0 if either is out of range.
+pub fn pair_scores(
+    user_factors: &Matrix,
+    item_factors: &Matrix,
+    users: &[u32],
+    items: &[u32],
+    job: &Job,
+) -> Result<Vec<f32>> {
+    let factors = user_factors.factors;
     ensure!(
-        matrices[1].factors == factors && ids[0].len() == ids[1].len(),
+        item_factors.factors == factors && users.len() == items.len(),
         "the users and items do not match"
     );
-    let (mut scores, zeros) = (vec![0.0; ids[0].len()], vec![0.0; factors]);
-    scores.par_chunks_mut(LANES).enumerate().with_min_len(64).try_for_each(|(chunk, scores)| {
-        let [users, items] = [0, 1].map(|side| {
-            let row = |id: &u32| {
-                ((*id as usize) < matrices[side].rows()).then(|| matrices[side].values(*id as usize))
-            };
-            std::array::from_fn::<_, LANES, _>(|lane| {
-                ids[side].get(chunk * LANES + lane).and_then(row).unwrap_or(&zeros)
-            })
-        });
+    let mut scores = vec![0.0; users.len()];
+    let zeros = vec![0.0; factors];
+    let chunks = (scores.par_chunks_mut(LANES), users.par_chunks(LANES), items.par_chunks(LANES));
+    chunks.into_par_iter().with_min_len(64).try_for_each(|(scores, users, items)| {
+        let users = rows_of(user_factors, users, &zeros);
+        let items = rows_of(item_factors, items, &zeros);
         let mut sums = Line::default();
         vectorised!(simd => for factor in 0..factors {
             let [mut left, mut right] = [Line::default(); 2];
             for lane in 0..LANES {
-                (left.0[lane], right.0[lane]) = (users[lane][factor], items[lane][factor]);
+                left.0[lane] = users[lane][factor];
+                right.0[lane] = items[lane][factor];
             }
             sums.store(right.load(simd).mul_add(left.load(simd), sums.load(simd)));
         });

@@ -1,12 +1,17 @@
-//! The best n items so far.
+//! The best n items so far, of those that the filters let through.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-pub struct Shortlist {
+use super::Filters;
+
+pub struct Shortlist<'a> {
     /// A score, then its item inverted, in an integer that orders as they rank.
     heap: BinaryHeap<Reverse<i64>>,
     size: usize,
+    seen: &'a [u32],
+    allowed: Option<&'a [u32]>,
+    denied: &'a [u32],
     /// No item below this score can enter.
     pub threshold: f32,
 }
@@ -20,12 +25,32 @@ fn unpack(entry: i64) -> (u32, f32) {
     (!(entry as u32), f32::from_bits(ordered((entry >> 32) as i32) as u32))
 }
 
-impl Shortlist {
-    pub fn new(size: usize) -> Self {
-        Self { heap: BinaryHeap::with_capacity(size), size, threshold: f32::NEG_INFINITY }
+impl<'a> Shortlist<'a> {
+    pub(super) fn new(size: usize, filters: Filters<'a>, query: u32) -> Self {
+        Self {
+            heap: BinaryHeap::with_capacity(size),
+            size,
+            seen: filters.seen.map_or(&[], |seen| seen.row(query as usize)),
+            allowed: filters.allowed,
+            denied: filters.denied,
+            threshold: f32::NEG_INFINITY,
+        }
     }
 
+    /// Whether the filters let an item through.
+    pub fn admits(&self, item: u32) -> bool {
+        let is_in = |items: &[u32]| items.binary_search(&item).is_ok();
+        !is_in(self.seen) && !is_in(self.denied) && self.allowed.is_none_or(is_in)
+    }
+
+    #[inline]
     pub fn offer(&mut self, item: u32, score: f32) {
+        if score >= self.threshold && self.admits(item) {
+            self.enter(item, score);
+        }
+    }
+
+    fn enter(&mut self, item: u32, score: f32) {
         // Adding zero turns -0.0 into 0.0, so that the two tie.
         let entry = i64::from(ordered((score + 0.0).to_bits() as i32)) << 32 | i64::from(!item);
         if self.heap.len() < self.size {
@@ -39,7 +64,7 @@ impl Shortlist {
     }
 
     /// Items and scores, best first, ties in item order.
-    pub fn into_ranking(self) -> impl ExactSizeIterator<Item = (u32, f32)> {
+    pub fn into_ranking(self) -> impl ExactSizeIterator<Item = (u32, f32)> + use<> {
         self.heap.into_sorted_vec().into_iter().map(|entry| unpack(entry.0))
     }
 }

@@ -2,25 +2,90 @@
 //!
 //! Every pair has the target 1 with confidence 1 + alpha·y, and every other cell 0 with confidence 1.
 
-use rayon::prelude::*;
-use serde::Deserialize;
+use std::ops::Range;
 
+use rayon::prelude::*;
+use serde::Serialize;
+
+use super::alternating::{Alternating, Method};
+use super::factors::Factoring;
 use super::pass::{Share, add_shares, by_run, runs, with_width};
-use crate::data::{Matrix, Pairs};
+use super::{Record, Settings};
+use crate::archive::damaged;
+use crate::data::Pairs;
 use crate::error::{Result, ensure};
+use crate::linalg::Matrix;
 use crate::math::{add_scaled, dot};
 use crate::runtime::Job;
+use crate::settings::{Arguments, Auto};
 use crate::simd::*;
 
 /// Keeps a confidence and its square inside the range of a float.
 const MAX_CONFIDENCE: f32 = 1e7;
 
-#[derive(Clone, Copy, Deserialize)]
-pub struct Settings {
-    alpha: f32,
-    l2: f32,
+const MAX_L2: f64 = 1e9;
+
+#[derive(Clone, Serialize)]
+struct Als {
+    alpha: f64,
+    l2: Auto<f64>,
+}
+
+pub fn settings(arguments: &Arguments) -> Result<Settings> {
+    Settings::read("ALS", arguments, |given| {
+        Ok(Alternating {
+            factoring: Factoring::read(given, 64, "log")?,
+            iterations: given.or("iterations", 15).count()?,
+            method: Als {
+                alpha: given.or("alpha", 2.0).number(0.0, 1e9)?,
+                l2: given.or("l2", "auto").number_or_auto(0.0, MAX_L2)?,
+            },
+        })
+    })
+}
+
+impl Als {
+    fn solver(&self, record: &Record, steps: usize) -> Result<Solver> {
+        Ok(Solver { alpha: self.alpha as f32, l2: record.l2.ok_or_else(|| damaged("l2"))? as f32, steps })
+    }
+}
+
+impl Method for Als {
+    fn resolve(&self, pairs: &Pairs) -> Record {
+        // l2 shrinks singular values, and those of noise are near the root of the pairs in a row.
+        let count = pairs.count() as f64;
+        let confidence = 1.0 + self.alpha * pairs.sum(|value| value) / count;
+        let auto = confidence * (count / (pairs.rows() as f64 * pairs.columns as f64).sqrt()).sqrt();
+        Record { l2: Some(self.l2.given().unwrap_or(auto.min(MAX_L2))), ..Record::default() }
+    }
+
+    fn start_range(&self, _: &Pairs, _: usize) -> Range<f32> {
+        -0.1..0.1
+    }
+
+    fn step(
+        &self,
+        record: &Record,
+        own: &mut Matrix,
+        others: &Matrix,
+        pairs: &Pairs,
+        job: &Job,
+    ) -> Result<()> {
+        step(own, others, pairs, self.solver(record, 3)?, job)
+    }
+
+    fn fold_in(&self, record: &Record, items: &Matrix, histories: &Pairs, job: &Job) -> Result<Matrix> {
+        let mut users = Matrix::zeros(histories.rows(), items.factors)?;
+        step(&mut users, items, histories, self.solver(record, 2 * items.factors)?, job).map(|()| users)
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Solver {
+    pub alpha: f32,
+    pub l2: f32,
     /// Conjugate-gradient steps for each row.
-    steps: usize,
+    pub steps: usize,
 }
 
 /// A pair's part of the residual b − A·x when `target` is 1, and of −A·x when it is 0.
@@ -45,7 +110,8 @@ fn combine_rows<S: Simd, const WIDTH: usize>(
     weights: impl Iterator<Item = f32>,
     out: &mut [Line],
 ) {
-    let (stride, mut held) = (if WIDTH > 0 { WIDTH } else { out.len() }, [Line::default(); WIDTH]);
+    let stride = if WIDTH > 0 { WIDTH } else { out.len() };
+    let mut held = [Line::default(); WIDTH];
     out.fill(Line::default());
     for (row, weight) in rows.chunks_exact(stride).zip(weights) {
         if WIDTH > 0 { add_scaled(simd, &mut held, weight, row) } else { add_scaled(simd, out, weight, row) }
@@ -56,10 +122,11 @@ fn combine_rows<S: Simd, const WIDTH: usize>(
 /// −(YᵀY + l2·I)
 fn negated_gram(others: &Matrix, l2: f32) -> Result<Matrix> {
     const ROWS: usize = 64;
-    let (factors, stride) = (others.factors, others.stride);
+    let factors = others.factors;
+    let stride = others.stride();
     let sums = others.sum_blocks(factors * factors, |rows, sums| {
         let mut product = vec![Line::default(); stride];
-        for block in others.lines[rows.start * stride..rows.end * stride].chunks(ROWS * stride) {
+        for block in others.lines()[rows.start * stride..rows.end * stride].chunks(ROWS * stride) {
             with_width!(stride, WIDTH => vectorised!(simd => for (factor, sums) in sums.chunks_mut(factors).enumerate() {
                 let column = floats(block)[factor..].iter().step_by(stride * LANES).copied();
                 combine_rows::<_, WIDTH>(simd, block, column, &mut product);
@@ -80,23 +147,17 @@ fn solve<S: Simd, const WIDTH: usize>(
     simd: S,
     x: &mut [Line],
     row: (&Matrix, &Pairs, usize),
-    (gram, settings): (&Matrix, Settings),
+    (gram, solver): (&Matrix, Solver),
     [residual, direction, change]: &mut [Vec<Line>; 3],
 ) {
-    combine_rows::<S, WIDTH>(simd, &gram.lines, floats(x).iter().copied(), residual);
-    add_shares::<S, WIDTH>(simd, x, row, Confidence { alpha: settings.alpha, target: 1.0 }, residual);
+    combine_rows::<S, WIDTH>(simd, gram.lines(), floats(x).iter().copied(), residual);
+    add_shares::<S, WIDTH>(simd, x, row, Confidence { alpha: solver.alpha, target: 1.0 }, residual);
     direction.copy_from_slice(residual);
     let mut error = dot(simd, residual, residual);
     let enough = (error * 1e-12).max(1e-20);
-    for _ in 0..settings.steps {
-        combine_rows::<S, WIDTH>(simd, &gram.lines, floats(direction).iter().copied(), change);
-        add_shares::<S, WIDTH>(
-            simd,
-            direction,
-            row,
-            Confidence { alpha: settings.alpha, target: 0.0 },
-            change,
-        );
+    for _ in 0..solver.steps {
+        combine_rows::<S, WIDTH>(simd, gram.lines(), floats(direction).iter().copied(), change);
+        add_shares::<S, WIDTH>(simd, direction, row, Confidence { alpha: solver.alpha, target: 0.0 }, change);
         let length = error / -dot(simd, direction, change);
         if error <= enough || !length.is_normal() || length < 0.0 {
             break;
@@ -111,9 +172,11 @@ fn solve<S: Simd, const WIDTH: usize>(
 }
 
 /// Updates one side, with the other held fixed.
-pub fn step(own: &mut Matrix, others: &Matrix, pairs: &Pairs, settings: Settings, job: &Job) -> Result<()> {
-    let (runs, stride, gram) = (runs(own, others, pairs)?, own.stride, negated_gram(others, settings.l2)?);
-    (by_run(&mut own.lines, stride, &runs), runs).into_par_iter().with_max_len(1).try_for_each(
+pub fn step(own: &mut Matrix, others: &Matrix, pairs: &Pairs, solver: Solver, job: &Job) -> Result<()> {
+    let runs = runs(own, others, pairs)?;
+    let stride = own.stride();
+    let gram = negated_gram(others, solver.l2)?;
+    (by_run(own.lines_mut(), stride, &runs), runs).into_par_iter().with_max_len(1).try_for_each(
         |(lines, rows)| {
             let mut scratch = [(); 3].map(|()| vec![Line::default(); stride]);
             for (x, row) in lines.chunks_mut(stride).zip(rows) {
@@ -123,7 +186,7 @@ pub fn step(own: &mut Matrix, others: &Matrix, pairs: &Pairs, settings: Settings
                     continue;
                 }
                 with_width!(stride, WIDTH => vectorised!(simd => {
-                    solve::<_, WIDTH>(simd, x, (others, pairs, row), (&gram, settings), &mut scratch)
+                    solve::<_, WIDTH>(simd, x, (others, pairs, row), (&gram, solver), &mut scratch)
                 }));
             }
             let finite = floats(lines).iter().fold(true, |all, value| all & value.is_finite());

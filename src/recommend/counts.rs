@@ -1,15 +1,14 @@
-//! Preparing pairs for a fit.
+//! Putting summed values on a model's scale.
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
-use crate::data::{Key, Pairs};
-use crate::error::{Result, ensure};
-use crate::hash::{Purpose, combine, unit};
+use crate::data::Pairs;
 
-/// Keeps every kernel's sums and ratios inside the range of a float.
-const RANGE: (f32, f32) = (1e-15, 1e15);
+/// Keep every kernel's sums and ratios inside the range of a float.
+const LEAST: f32 = 1e-15;
+const MOST: f32 = 1e15;
 
-#[derive(Clone, Copy, Deserialize)]
+#[derive(Clone, Copy, Deserialize, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Counts {
     Raw,
@@ -17,24 +16,33 @@ pub enum Counts {
     Log,
 }
 
-pub fn rescale(pairs: &Pairs, counts: Counts, scale: f32) -> Pairs {
-    pairs.filter_map(|(_, _, value)| {
-        let count = match counts {
-            Counts::Raw => value,
-            Counts::Binary => 1.0,
-            Counts::Log => (f64::from(value).ln_1p() * std::f64::consts::LOG2_E) as f32,
-        };
-        Some((scale * count).clamp(RANGE.0, RANGE.1))
-    })
+impl Counts {
+    /// Takes logarithms where the values are far more spread than a Poisson's.
+    pub(super) fn fitting(pairs: &Pairs) -> Self {
+        let mean = pairs.sum(|value| value) / pairs.count() as f64;
+        let mean_square = pairs.sum(|value| value * value) / pairs.count() as f64;
+        if mean_square - mean * mean > 10.0 * mean { Self::Log } else { Self::Raw }
+    }
 }
 
-/// The pairs kept and the pairs held out, chosen by a hash of the seed and their ids.
-pub fn hold_out(pairs: &Pairs, [users, items]: [&[Key]; 2], share: f32, seed: u64) -> Result<[Pairs; 2]> {
-    ensure!((users.len(), items.len()) == (pairs.rows(), pairs.columns), "expected a key for each id");
-    let seed = Purpose::HeldPairs.seed(seed);
-    let is_held = |user: u32, item: u32| {
-        unit(combine(combine(seed, users[user as usize]), items[item as usize])) < share
-    };
-    Ok([false, true]
-        .map(|held| pairs.filter_map(|(user, item, value)| (is_held(user, item) == held).then_some(value))))
+/// It is fixed at the first fit.
+#[derive(Clone, Copy)]
+pub struct Scaling {
+    pub counts: Counts,
+    pub scale: f32,
+}
+
+impl Scaling {
+    pub const NONE: Self = Self { counts: Counts::Raw, scale: 1.0 };
+
+    pub fn apply(self, pairs: &Pairs) -> Pairs {
+        pairs.filter_map(|pair| {
+            let count = match self.counts {
+                Counts::Raw => pair.value,
+                Counts::Binary => 1.0,
+                Counts::Log => (f64::from(pair.value).ln_1p() * std::f64::consts::LOG2_E) as f32,
+            };
+            Some((self.scale * count).clamp(LEAST, MOST))
+        })
+    }
 }

@@ -1,29 +1,30 @@
-//! Factor models of who has had what: HPF, NMF and ALS.
+//! Models of who has had what.
+//!
+//! A [`Recommender`] is the same for every kind: its events, its filters and its rankings. What differs is
+//! behind two traits: a [`Recipe`], the kind's own settings, and the [`ItemScorer`] that it learns.
 
 pub mod als;
-mod bound;
+mod alternating;
+pub mod blend;
 mod counts;
-mod gammas;
+mod evaluation;
+mod events;
+mod factors;
+pub mod hpf;
+mod ids;
+mod interactions;
+mod model;
 pub mod nmf;
 mod pass;
-mod replicate;
+pub mod popularity;
+mod ranking;
+mod scorer;
 
-pub use bound::{elbo, poisson_terms};
-pub use counts::{Counts, hold_out, rescale};
-pub use gammas::{Gammas, Prior};
-pub use replicate::replicate;
-
-use crate::data::{Key, Matrix};
-use crate::error::Result;
-use crate::hash::{Purpose, combine, unit};
-
-/// Uniform numbers from `low` to `high` that depend on the seed and each row's id, not on its place.
-pub fn noise(keys: &[Key], factors: usize, (low, high): (f32, f32), seed: u64) -> Result<Matrix> {
-    let seed = Purpose::Start.seed(seed);
-    Matrix::build(keys.len(), factors, |row, values| {
-        let seed = combine(seed, keys[row]);
-        (0..)
-            .zip(values)
-            .for_each(|(factor, value)| *value = low + (high - low) * unit(combine(seed, factor)));
-    })
-}
+pub use counts::Counts;
+pub use events::Events;
+pub use factors::{FactorModel, Factors, noise};
+pub use ids::Ids;
+pub use interactions::{Interactions, Roles};
+pub use model::{Fitted, Recommender};
+pub use ranking::{Predictions, Request};
+pub use scorer::{ItemScorer, Recipe, Record, Settings};

@@ -2,8 +2,9 @@
 
 use std::ops::Range;
 
-use crate::data::{Matrix, Pairs};
+use crate::data::Pairs;
 use crate::error::Result;
+use crate::linalg::Matrix;
 use crate::math::{add_scaled, dot};
 use crate::runtime::split_mut;
 use crate::simd::*;
@@ -50,17 +51,19 @@ pub fn add_shares<S: Simd, const WIDTH: usize>(
     share: impl Share,
     sums: &mut [Line],
 ) {
-    let stride = if WIDTH > 0 { WIDTH } else { others.stride };
-    let (own, sums) = (&own[..stride], &mut sums[..stride]);
+    let stride = if WIDTH > 0 { WIDTH } else { others.stride() };
+    let own = &own[..stride];
+    let sums = &mut sums[..stride];
+    let others = others.lines();
     // A copy of fixed size stays in registers.
     let mut held = [Line::default(); WIDTH];
     held.copy_from_slice(&sums[..WIDTH]);
     for at in pairs.span(row) {
         let coming = *pairs.indices.get(at + AHEAD).unwrap_or(&0) as usize * stride;
         for line in 0..stride {
-            prefetch(&others.lines, coming + line);
+            prefetch(others, coming + line);
         }
-        let other = &others.lines[pairs.indices[at] as usize * stride..][..stride];
+        let other = &others[pairs.indices[at] as usize * stride..][..stride];
         let share = share.of(pairs.values[at], dot(simd, own, other));
         if WIDTH > 0 {
             add_scaled(simd, &mut held, share, other)

@@ -1,33 +1,24 @@
 //! Threads, progress and cancelling.
 
-mod barrier;
+mod cached;
+mod job;
+mod lockstep;
 mod pool;
 
 use std::ops::Range;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
-pub use barrier::{Barrier, Member};
+pub use cached::Cached;
+pub use job::Job;
+pub use lockstep::in_lockstep;
 pub use pool::{default_threads, run};
 use rayon::prelude::*;
 
-use crate::error::{Error, Result};
+use crate::error::Result;
 
-/// One call's link to whoever waits for it. A default job is never cancelled.
-#[derive(Default)]
-pub struct Job {
-    cancelled: AtomicBool,
-    done: AtomicU64,
-}
-
-impl Job {
-    pub fn check(&self) -> Result<()> {
-        if self.cancelled.load(Relaxed) { Err(Error::Cancelled) } else { Ok(()) }
-    }
-
-    /// Counts finished rows for the progress bar.
-    pub fn advance(&self, rows: usize) {
-        self.done.fetch_add(rows as u64, Relaxed);
-    }
+/// Locks even after a panic elsewhere, which its own caller is told of.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// `rows` cut into pieces of `size`. Fixed cuts keep results the same on any thread count.

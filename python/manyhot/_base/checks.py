@@ -1,4 +1,4 @@
-"""Checks of parameters. Each returns the value as a plain Python type."""
+"""Checks of the arguments of functions and methods. The core checks those of models."""
 
 import importlib
 import numbers
@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
-Name = str | int
+from manyhot._base.types import Name
+
 _EXTRAS = {"plot": "matplotlib", "tune": "scikit-learn", "ray": '"ray[data]"'}
 
 
-def whole(name: str, value: Any, low: int, high: int = 2**31 - 1) -> int:
+def whole(name: str, value: object, low: int, high: int = 2**31 - 1) -> int:
     if isinstance(value, bool) or not isinstance(value, numbers.Integral):
         raise TypeError(f"{name} must be a whole number, not {value!r}")
     if not low <= int(value) <= high:
@@ -20,43 +21,31 @@ def whole(name: str, value: Any, low: int, high: int = 2**31 - 1) -> int:
     return int(value)
 
 
-def number(name: str, value: Any, low: float, high: float) -> float:
+def share(name: str, value: object) -> float:
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
         raise TypeError(f"{name} must be a number, not {value!r}")
-    if not low <= float(value) <= high:
-        raise ValueError(f"{name} must be from {low:g} to {high:g}, not {value}")
+    if not 0 < float(value) < 1:
+        raise ValueError(f"{name} must be a share between 0 and 1, such as 0.2, not {value}")
     return float(value)
 
 
-def share(name: str, value: Any) -> float:
-    if isinstance(value, numbers.Real) and not 0 < float(value) < 1:
-        raise ValueError(f"{name} must be a share between 0 and 1, such as 0.2, not {value}")
-    return number(name, value, 0, 1)
-
-
-def number_or_auto(name: str, value: Any, low: float, high: float) -> float | str:
-    if isinstance(value, str):
-        return choice(f"{name}, unless it is a number,", value, ["auto"])
-    return number(name, value, low, high)
-
-
-def seed(value: Any) -> int:
+def seed(value: object) -> int:
     return whole("seed", value, 0, 2**64 - 1)
 
 
-def flag(name: str, value: Any) -> bool:
+def flag(name: str, value: object) -> bool:
     if not isinstance(value, bool | np.bool_):
         raise TypeError(f"{name} must be True or False, not {value!r}")
     return bool(value)
 
 
-def choice(name: str, value: Any, options: Iterable[str]) -> str:
+def choice(name: str, value: object, options: Iterable[str]) -> str:
     if not isinstance(value, str) or value not in options:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, options))}, not {value!r}")
     return value
 
 
-def is_name(value: Any) -> bool:
+def is_name(value: object) -> bool:
     return isinstance(value, str | numbers.Integral) and not isinstance(value, bool)
 
 

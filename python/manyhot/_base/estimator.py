@@ -1,65 +1,62 @@
 """The base of every model: scikit-learn's conventions without importing it, saving and pickling."""
 
+import functools
 import inspect
+import io
 import sys
+import threading
+import weakref
+from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any, ClassVar, Generic, Protocol, Self, TypeVar
+from typing import Any, BinaryIO, ClassVar, Generic, Self, TypeVar
 
 import pyarrow as pa
 
-from manyhot._base import archive, checks
-from manyhot._base.archive import Arrays, Json
+from manyhot import _core
+from manyhot._base import checks
 from manyhot._base.running import Run, quiet, running
-from manyhot._base.writing import PathLike, replacing
+from manyhot._base.types import PathLike, Trial
+from manyhot._base.writing import replacing
 
-
-class Fitted(Protocol):
-    """All that a fit has learned. `fit` builds one and swaps it in as its last step."""
-
-    @property
-    def settings(self) -> Json: ...
-
-    def export(self, run: Run) -> tuple[Json, Arrays]: ...
-
-
-State = TypeVar("State", bound=Fitted)
+# The fitted model, which lives in Rust.
+Core = TypeVar("Core", _core.Classifier, _core.Encoder, _core.Recommender)
 KINDS: dict[str, type["Estimator[Any]"]] = {}
+# Kept beside the models, since a lock can be neither pickled nor copied.
+_TURNS: weakref.WeakKeyDictionary[object, threading.RLock] = weakref.WeakKeyDictionary()
 
 
 class NotFittedError(ValueError, AttributeError):
     """Stands in for scikit-learn's class of this name while that is not loaded."""
 
 
-class Estimator(Generic[State]):
+class Estimator(Generic[Core]):
     seed: int
     threads: int | None
     progress: bool | None
-    _state: State | None = None
-    _trials: list[Json] | None = None
+    # `fit` builds one and swaps it in as its last step.
+    _state: Core | None = None
+    _trials: list[Trial] | None = None
     _kind: ClassVar[str]
 
     def __init_subclass__(cls, kind: str | None = None) -> None:
         super().__init_subclass__()
         if kind is not None:
-            cls._kind, KINDS[kind] = kind, cls
-
-    def _settings(self) -> Json:
-        """The parameters that shape a fit, checked, as JSON."""
-        raise NotImplementedError
-
-    def _restore(self, description: Json, arrays: Arrays) -> State:
-        raise NotImplementedError
+            cls._kind = kind
+            KINDS[kind] = cls
 
     @classmethod
-    def _opened(cls, settings: Json, description: Json, arrays: Arrays) -> Self:
-        """The model that a file holds."""
-        model = cls(**settings)
-        return model._swap_in(model._restore(description, arrays))
-
-    @classmethod
+    @functools.cache
     def _defaults(cls) -> dict[str, Any]:
         return {name: parameter.default for name, parameter in inspect.signature(cls).parameters.items()}
+
+    def _arguments(self) -> dict[str, object]:
+        """The parameters that shape a fit."""
+        names = KINDS[self._kind]._defaults().keys() - {"threads", "progress"}
+        return {name: getattr(self, name) for name in names}
+
+    def _settings(self) -> _core.Settings:
+        return _core.Settings(self._kind, self._arguments())
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The constructor's arguments, by name."""
@@ -74,7 +71,7 @@ class Estimator(Generic[State]):
         vars(self).update(params)
         return self
 
-    def _unfitted(self, **changes: Any) -> Self:
+    def _unfitted(self, **changes: object) -> Self:
         return type(self)(**self.get_params()).set_params(**changes)
 
     def __repr__(self) -> str:
@@ -95,25 +92,34 @@ class Estimator(Generic[State]):
         inputs = InputTags(categorical=True, string=True, allow_nan=True)
         return Tags(estimator_type=None, target_tags=TargetTags(required=False), input_tags=inputs)
 
+    def _not_fitted(self) -> Exception:
+        error = getattr(sys.modules.get("sklearn.exceptions"), "NotFittedError", NotFittedError)
+        return error(f"this {type(self).__name__} is not fitted yet; call fit first")
+
     @property
-    def _fitted(self) -> State:
+    def _fitted(self) -> Core:
         if self._state is None:
-            error = getattr(sys.modules.get("sklearn.exceptions"), "NotFittedError", NotFittedError)
-            raise error(f"this {type(self).__name__} is not fitted yet; call fit first")
+            raise self._not_fitted()
         return self._state
 
-    def _resumable(self) -> State | None:
-        """The state that `partial_fit` goes on from, if there is one."""
-        settings, state = self._settings(), self._state
-        if state is not None and state.settings != settings:
-            changed = ", ".join(name for name in settings if settings[name] != state.settings[name])
-            raise ValueError(f"{changed} changed since the last fit; set it back, or call fit to start again")
-        return state
-
-    def _swap_in(self, state: State) -> Self:
+    def _swap_in(self, state: Core) -> Self:
         self._state = state
         vars(self).pop("_trials", None)
         return self
+
+    def _turn_to_learn(self) -> threading.RLock:
+        """Held by `partial_fit`, so that calls from several threads follow one another."""
+        return _TURNS.setdefault(self, threading.RLock())
+
+    def _update(self, state: Any, batches: Iterable[object], run: Run) -> None:
+        """Learns in place. The state is set first, so that a signal handler can save it."""
+        self._state = state
+        try:
+            for batch in batches:
+                state.update(run, batch)
+        finally:
+            if not state.rows_seen:
+                del self._state
 
     def _running(
         self, verb: str, total: int | None = None, unit: str = "rows"
@@ -127,22 +133,36 @@ class Estimator(Generic[State]):
             raise AttributeError("trials_ belongs to a model that manyhot.tune returned")
         return pa.Table.from_pylist(self._trials)
 
-    def _to_bytes(self, **options: bool) -> bytes:
-        state = self._fitted
-        fitted, arrays = state.export(quiet(self.threads), **options)
-        threads = None if self.threads is None else int(self.threads)
-        progress = None if self.progress is None else checks.flag("progress", self.progress)
-        description = {
-            "kind": self._kind,
-            "settings": state.settings,
-            "threads": threads,
-            "progress": progress,
+    def _members(self) -> Sequence["Estimator[Any]"]:
+        """The fitted models that this one is made of."""
+        return []
+
+    def _saved(self) -> _core.Saved:
+        notes: _core.Notes = {
+            "threads": None if self.threads is None else quiet(self.threads).threads,
+            "progress": None if self.progress is None else checks.flag("progress", self.progress),
+            "trials": self._trials,
         }
-        return archive.pack({**description, "fitted": fitted, "trials": self._trials}, arrays)
+        return _core.Saved(self._fitted, notes, [member._saved() for member in self._members()])
+
+    @classmethod
+    def _opened(cls, saved: _core.Saved) -> Self:
+        """The model that a file holds."""
+        return cls(**saved.settings())._swap_in(saved.model())
+
+    def _write(self, path: PathLike, compact: bool = False) -> None:
+        saved = self._saved()
+        with replacing(path) as file:
+            saved.write(file, compact)
+
+    def _to_bytes(self, compact: bool = False) -> bytes:
+        file = io.BytesIO()
+        self._saved().write(file, compact)
+        return file.getvalue()
 
     def save(self, path: PathLike) -> None:
         """Writes the model for `manyhot.load`. If that fails, a file already there stays whole."""
-        write(path, self._to_bytes())
+        self._write(path)
 
     def __getstate__(self) -> dict[str, Any]:
         fitted = {} if self._state is None else {"_state": self._to_bytes()}
@@ -151,43 +171,33 @@ class Estimator(Generic[State]):
     def __setstate__(self, attributes: dict[str, Any]) -> None:
         vars(self).update(attributes)
         if isinstance(attributes.get("_state"), bytes):
-            self._state = from_bytes(attributes["_state"])._state
+            loaded = vars(from_bytes(vars(self).pop("_state")))
+            vars(self).update({name: value for name, value in loaded.items() if name.startswith("_")})
 
 
-def write(path: PathLike, data: bytes) -> None:
-    with replacing(path) as file:
-        file.write(data)
+def opened(saved: _core.Saved) -> Any:
+    notes = saved.notes()
+    model = KINDS[saved.kind]._opened(saved).set_params(threads=notes["threads"], progress=notes["progress"])
+    if notes["trials"] is not None:
+        model._trials = notes["trials"]
+    return model
 
 
 def from_bytes(data: bytes) -> Any:
-    try:
-        description, arrays = archive.unpack(data)
-        if description["kind"] not in KINDS:
-            raise ValueError(f"it holds an unknown kind of model, {description['kind']!r}; upgrade manyhot")
-        model = KINDS[description["kind"]]._opened(description["settings"], description["fitted"], arrays)
-        model.set_params(threads=description["threads"], progress=description["progress"])
-        if description["trials"] is not None:
-            model._trials = description["trials"]
-        return model
-    except (
-        LookupError,
-        TypeError,
-        AttributeError,
-        ArithmeticError,
-        RecursionError,
-        OSError,
-        pa.ArrowException,
-    ) as error:
-        raise ValueError(f"it is damaged: {type(error).__name__}: {error}") from error
+    return opened(_core.Saved.read(quiet(), data))
+
+
+def _piped(file: BinaryIO) -> bytes:
+    # The first bytes tell a stream of another kind, which may be endless, from a model.
+    head = file.read(64)
+    return head + file.read() if b"manyhot" in head else head
 
 
 def load(path: PathLike) -> Any:
     """Opens a model that `save` wrote. No code in the file is ever run."""
-    with Path(path).expanduser().open("rb") as file:
-        # The first bytes tell a file of another kind, which may be huge, from a model.
-        head = file.read(64)
-        data = head + file.read() if b"manyhot" in head or head[8:9] == b"{" else head
-    try:
-        return from_bytes(data)
-    except ValueError as error:
-        raise ValueError(f"cannot load '{path}': {error}") from error
+    location = Path(path).expanduser()
+    with location.open("rb") as file:
+        try:
+            return opened(_core.Saved.read(quiet(), location if location.is_file() else _piped(file)))
+        except ValueError as error:
+            raise type(error)(f"cannot load '{path}': {error}") from error

@@ -3,26 +3,33 @@
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import NamedTuple
 
 from manyhot import _core
 from manyhot._base import checks
 
 MAX_THREADS = 1024
-Run = tuple[int, Callable[[int], object] | None]
+
+
+class Run(NamedTuple):
+    threads: int
+    # Told of finished steps.
+    report: Callable[[int], object] | None = None
 
 
 def quiet(threads: int | None = None) -> Run:
-    count = _core.default_threads() if threads is None else checks.whole("threads", threads, 1, MAX_THREADS)
-    return count, None
+    return Run(
+        _core.default_threads() if threads is None else checks.whole("threads", threads, 1, MAX_THREADS)
+    )
 
 
 def silenced(run: Run) -> Run:
-    return run[0], None
+    return Run(run.threads)
 
 
 def advance(run: Run, steps: int = 1) -> None:
-    if run[1] is not None:
-        run[1](steps)
+    if run.report is not None:
+        run.report(steps)
 
 
 @contextmanager
@@ -45,4 +52,4 @@ def running(
     with tqdm(
         desc=title, total=total, unit=f" {unit}", unit_scale=scaled, delay=0 if asked else 1, leave=asked
     ) as bar:
-        yield run[0], bar.update
+        yield Run(run.threads, bar.update)

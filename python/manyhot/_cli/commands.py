@@ -13,8 +13,8 @@ import pyarrow as pa
 
 import manyhot as mh
 from manyhot._base import checks
-from manyhot._base.estimator import write
 from manyhot._base.running import advance, running
+from manyhot._base.writing import replacing
 from manyhot._cli import demo as tour
 from manyhot._cli import report as html
 from manyhot._cli.options import commas, descriptions, flags, in_flag_words, number_or_word, reading
@@ -23,8 +23,10 @@ from manyhot._cli.summary import as_lines, describe
 from manyhot._cli.train import train
 from manyhot._encode.base import Encoder
 from manyhot._io.files import Files
+from manyhot._io.inputs import locate
 from manyhot._io.source import Columns, joined
 from manyhot._recommend.base import Recommender
+from manyhot._recommend.interactions import roles_of
 
 _USERS_AT_ONCE = 1 << 16
 
@@ -88,11 +90,12 @@ def predict(
     check_target(out, [model_path, *files.paths])
     model = mh.load(model_path).set_params(threads=threads, progress=False)
     if isinstance(model, Recommender):
-        found = model._fitted.roles._replace(value=None).in_source(files)
-        names = list(map(str, model._fitted.roles[:2]))
+        found = roles_of(model._fitted)._replace(value=None).in_source(files)
+        names = list(map(str, roles_of(model._fitted)[:2]))
     else:
-        inputs = model._fitted.inputs if isinstance(model, Encoder) else model._view()[0]
-        names, found = inputs.used, inputs.locate(files, model)
+        inputs = model._fitted.inputs
+        names = inputs.used
+        found = locate(inputs, files, model)
     kept = list(map(files.resolve, commas(keep)))
 
     def tables() -> Iterator[pa.Table]:
@@ -132,7 +135,7 @@ def recommend(
     model = mh.load(model_path).set_params(threads=threads, progress=False)
     if not isinstance(model, Recommender):
         raise ValueError(f"'{model_path}' holds {model!r}, which is no recommender; use manyhot predict")
-    wanted = commas(users) or model._fitted.data.users.values
+    wanted = commas(users) or model._fitted.data.users.values()
 
     def tables() -> Iterator[pa.Table]:
         with running(threads, progress, "recommend", len(wanted), "users") as bar:
@@ -187,10 +190,8 @@ def encode(
     """
     check_target(out, files.paths)
     check_target(save, [*files.paths, out or ""])
-    kept, source = (
-        list(map(files.resolve, commas(arguments.pop("keep")))),
-        files.without(commas(arguments.pop("drop"))),
-    )
+    kept = list(map(files.resolve, commas(arguments.pop("keep"))))
+    source = files.without(commas(arguments.pop("drop")))
     way, _, column = arguments["holdout"].partition(":")
     holdout = {"earlier": mh.Earlier(column), "groups": mh.Groups(column)}.get(
         way.lower(), number_or_word(way)
@@ -237,7 +238,9 @@ def evaluate(
     model = mh.load(model_path).set_params(**arguments)
     metrics = mh.evaluate(model, files, label, n=n)
     if report is not None:
-        write(report, html.page(model, files, label, metrics).encode())
+        contents = html.page(model, files, label, metrics).encode()
+        with replacing(report) as file:
+            file.write(contents)
     click.echo(json.dumps(metrics, indent=2) if as_json else as_lines(metrics))
 
 

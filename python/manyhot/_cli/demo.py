@@ -24,7 +24,8 @@ def _clicks(rows: int) -> None:
     )
     for model in (mh.FTRL(), mh.FM(min_count=10), mh.FFM(min_count=10)):
         _, seconds = _timed(model.fit, train, "click")
-        result, speed = mh.evaluate(model, test), len(train) * len(model.history_) / seconds
+        result = mh.evaluate(model, test)
+        speed = len(train) * len(model.history_) / seconds
         quality = f"log loss {result['log_loss']:.4f}   AUC {result['auc']:.3f}"
         click.echo(f"  {type(model).__name__:10}  {quality}   {seconds:.2f} s, {speed:,.0f} rows a second")
     encoder = mh.BlockEncoder(["site_id", ["site_id", "device_model"]])

@@ -75,7 +75,8 @@ def write_tables(tables: Iterable[pa.Table], path: str | None) -> None:
             spool.seek(0)
             shutil.copyfileobj(spool, sys.stdout.buffer)
         return
-    kind, suffixes = format_of(path), Path(path.lower()).suffixes
+    kind = format_of(path)
+    suffixes = Path(path.lower()).suffixes
     if kind not in ("csv", "parquet", "arrow"):
         raise ValueError(f"cannot write '{path}': name a .csv, .tsv, .parquet or .arrow file")
     with replacing(path) as file:

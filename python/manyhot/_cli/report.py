@@ -11,15 +11,16 @@ import numpy as np
 
 from manyhot import FFM, FTRL, HPF, plot
 from manyhot._base import checks
-from manyhot._base.archive import Json
 from manyhot._base.running import quiet
-from manyhot._cli.summary import describe, shown
+from manyhot._cli.summary import Facts, describe, shown
 from manyhot._clicks.base import ClickModel
+from manyhot._io.inputs import windows
 from manyhot._io.source import Source
 from manyhot._recommend.base import Recommender
 from manyhot._recommend.ranking import top_by_factor
 
-_SAMPLE_ROWS, _TOP = 10_000, 25
+_SAMPLE_ROWS = 10_000
+_TOP = 25
 _STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; max-width: 70rem; margin: 2rem auto; padding: 0 1rem }
 table { border-collapse: collapse } img { width: 34rem; max-width: 100% }
@@ -36,17 +37,15 @@ def _table(title: str, header: Iterable[str], rows: Iterable[Iterable[Any]]) -> 
 
 
 def _picture(draw: Callable[..., Any]) -> str:
-    figure, png = (
-        checks.extra("matplotlib.figure", "plot").Figure(figsize=(6, 4.6), layout="constrained"),
-        io.BytesIO(),
-    )
+    figure = checks.extra("matplotlib.figure", "plot").Figure(figsize=(6, 4.6), layout="constrained")
+    png = io.BytesIO()
     ax = draw(ax=figure.subplots())
     figure.savefig(png, format="png", dpi=130)
     encoded = base64.b64encode(png.getvalue()).decode()
     return f'<img alt="{escape(ax.get_title())}" src="data:image/png;base64,{encoded}">'
 
 
-def _drawings(model: Any, test: Source, y: str | None, metrics: Json) -> Iterator[Callable[..., Any]]:
+def _drawings(model: Any, test: Source, y: str | None, metrics: Facts) -> Iterator[Callable[..., Any]]:
     if isinstance(model, ClickModel | HPF) and model.history_.num_rows > 1:
         yield functools.partial(plot.learning_curve, model)
     if isinstance(model, Recommender):
@@ -65,10 +64,8 @@ def _drawings(model: Any, test: Source, y: str | None, metrics: Json) -> Iterato
 def _strongest(model: Any, test: Source) -> str:
     if isinstance(model, Recommender):
         state = model._fitted
-        top, weight = (
-            top_by_factor(state, 8, quiet()).to_pylist(),
-            np.abs(model.user_factors_.sum(axis=0) * model.item_factors_.sum(axis=0)),
-        )
+        top = top_by_factor(state, 8, quiet()).to_pylist()
+        weight = np.abs(model.user_factors_.sum(axis=0) * model.item_factors_.sum(axis=0))
         rows = (
             (factor, [str(row["item"]) for row in top if row["factor"] == factor])
             for factor in np.argsort(-weight)[:_TOP].tolist()
@@ -76,8 +73,8 @@ def _strongest(model: Any, test: Source) -> str:
         return _table("The largest factors", ["factor", "top items"], rows)
     if not isinstance(model, ClickModel):
         return ""
-    inputs = model._view()[0]
-    sample = next(inputs.windows(test, model))[0].slice(0, _SAMPLE_ROWS).rename_columns(inputs.used)
+    inputs = model._fitted.inputs
+    sample = next(windows(inputs, test, model)).table.slice(0, _SAMPLE_ROWS).rename_columns(inputs.used)
     if isinstance(model, FTRL):
         weights = model.weights(sample).slice(0, _TOP).to_pylist()
         return _table("The largest weights", ["column", "value", "weight"], (row.values() for row in weights))
@@ -89,7 +86,7 @@ def _strongest(model: Any, test: Source) -> str:
     return _table("What moves the score most", ["standard deviation", "column or pair"], spreads[:_TOP])
 
 
-def page(model: Any, test: Source, y: str | None, metrics: Json) -> str:
+def page(model: Any, test: Source, y: str | None, metrics: Facts) -> str:
     title = escape(f"{type(model).__name__} on {test.title}")
     figures = ((name, value) for name, value in metrics.items() if name != "by_activity")
     return "\n".join(

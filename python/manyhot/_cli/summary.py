@@ -2,43 +2,39 @@
 
 from typing import Any
 
-from manyhot._base.archive import Json
+from manyhot import _core
 from manyhot._clicks.base import ClickModel
 from manyhot._encode.base import Encoder
 from manyhot._recommend.base import Recommender
 
-
-def _kind(kind: Any) -> str:
-    if isinstance(kind, str):
-        return kind
-    return f"{len(kind['binned']) + 1} bins" if "binned" in kind else f"{kind['fields']} fields"
+Facts = dict[str, Any]
 
 
-def describe(model: Any) -> Json:
-    facts: Json = {"model": repr(model), "rows_seen": getattr(model, "rows_seen_", None)}
+def _column(column: _core.Field) -> str:
+    counted = {"binned": f"{len(column.edges) + 1} bins", "fields": f"{column.fields} fields"}
+    return f"{column.name} ({counted.get(column.kind, column.kind)})"
+
+
+def describe(model: Any) -> Facts:
+    facts: Facts = {"model": repr(model), "rows_seen": getattr(model, "rows_seen_", None)}
     if isinstance(model, Recommender):
         data = model._fitted.data
         facts |= {
             "users": len(data.users),
             "items": len(data.items),
-            "pairs": len(data.pairs),
+            "pairs": data.pairs,
             "counts": model.counts_,
         }
     elif isinstance(model, Encoder):
-        facts |= {"columns": model._fitted.inputs.used, "features": model._fitted.plan.names}
+        facts |= {"columns": model._fitted.inputs.used, "features": model._fitted.output_names()}
     else:
-        facts |= {"label": model._view()[0].label, "classes": model.classes_.tolist()}
+        facts |= {"label": model._fitted.inputs.label, "classes": model.classes_.tolist()}
     if isinstance(model, ClickModel):
-        history = model._fitted.history
+        history = model.history_.to_pylist()
         kept = history[(model.best_epoch_ or 0) - 1] if history else {}
-        facts |= {
-            "columns": [
-                f"{column['name']} ({_kind(column['kind'])})" for column in model._fitted.layout["columns"]
-            ]
-        }
-        facts |= {"epochs_run": len(history), "best_epoch": model.best_epoch_} | {
-            name: kept[name] for name in kept if name != "epoch"
-        }
+        facts["columns"] = list(map(_column, model._fitted.columns()))
+        facts |= {"epochs_run": len(history), "best_epoch": model.best_epoch_}
+        facts |= {name: value for name, value in kept.items() if name != "epoch"}
     return {name: value for name, value in facts.items() if value is not None}
 
 
@@ -48,8 +44,9 @@ def shown(value: Any) -> str:
     return f"{value:.5g}" if isinstance(value, float) else str(value)
 
 
-def as_lines(facts: Json) -> str:
-    width, lines = max(map(len, facts)), []
+def as_lines(facts: Facts) -> str:
+    width = max(map(len, facts))
+    lines = []
     for name, value in facts.items():
         rows = value if isinstance(value, list) and value and isinstance(value[0], dict) else None
         texts = (

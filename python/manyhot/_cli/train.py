@@ -39,11 +39,9 @@ def _finishing(command: Command) -> Command:
 
 
 def _fit(kind: type, files: Files, roles: dict[str, Any], arguments: dict[str, Any], **saving: bool) -> None:
-    out, address, cluster = (
-        arguments.pop("out"),
-        arguments.pop("ray"),
-        {name: arguments.pop(name) for name in ("workers", "checkpoint")},
-    )
+    out = arguments.pop("out")
+    address = arguments.pop("ray")
+    cluster = {name: arguments.pop(name) for name in ("workers", "checkpoint")}
     check_target(out, [*files.paths, *getattr(roles.get("validation"), "paths", [])])
     model = kind(**arguments)
     if address is not None:

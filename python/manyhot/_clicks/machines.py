@@ -1,43 +1,12 @@
 """Factorization machines."""
 
-import itertools
 from collections.abc import Sequence
 
-from manyhot._base import checks
-from manyhot._base.archive import Json
-from manyhot._base.checks import Name
+from manyhot._base.types import Name
 from manyhot._clicks.base import ClickModel
-from manyhot._io.source import Source
-
-_KERNEL_SETTINGS = ("factors", "learning_rate", "l2", "linear", "min_count", "batch_size")
 
 
-class Machine(ClickModel):
-    factors: int
-    learning_rate: float
-    l2: float
-    linear: bool
-    min_count: int
-    batch_size: int
-
-    def _settings(self) -> Json:
-        return super()._settings() | {
-            "factors": checks.whole("factors", self.factors, 1, 10**15),
-            "learning_rate": checks.number("learning_rate", self.learning_rate, 1e-12, 1e6),
-            "l2": checks.number("l2", self.l2, 0, 1e6),
-            "linear": checks.flag("linear", self.linear),
-            "min_count": checks.whole("min_count", self.min_count, 1),
-            "batch_size": checks.whole("batch_size", self.batch_size, 1),
-        }
-
-    def _family(self, settings: Json, source: Source, columns: list[Json]) -> Json:
-        return {
-            "machine": {name: settings[name] for name in _KERNEL_SETTINGS}
-            | {"field_aware": self._field_aware}
-        }
-
-
-class FFM(Machine, kind="FFM"):
+class FFM(ClickModel, kind="FFM"):
     """A field-aware factorization machine: each value has a vector for every other column.
 
     It overfits within a few epochs, so by default it holds out a tenth of the rows, stops early and
@@ -58,8 +27,6 @@ class FFM(Machine, kind="FFM"):
         >>> mh.FFM().fit(log, "click").predict({"a": [0, 1], "b": [1, 1]}).tolist()
         [1, 0]
     """
-
-    _field_aware = True
 
     def __init__(
         self,
@@ -83,18 +50,27 @@ class FFM(Machine, kind="FFM"):
         threads: int | None = None,
         progress: bool | None = None,
     ) -> None:
-        self.factors, self.learning_rate, self.l2, self.linear = factors, learning_rate, l2, linear
-        self.min_count, self.epochs, self.batch_size, self.shuffle = min_count, epochs, batch_size, shuffle
-        self.metric, self.patience, self.negative_rate = metric, patience, negative_rate
-        self.numeric, self.binned, self.categorical, self.bins = numeric, binned, categorical, bins
-        self.seed, self.threads, self.progress = seed, threads, progress
+        self.factors = factors
+        self.learning_rate = learning_rate
+        self.l2 = l2
+        self.linear = linear
+        self.min_count = min_count
+        self.epochs = epochs
+        self.batch_size = batch_size
+        self.shuffle = shuffle
+        self.metric = metric
+        self.patience = patience
+        self.negative_rate = negative_rate
+        self.numeric = numeric
+        self.binned = binned
+        self.categorical = categorical
+        self.bins = bins
+        self.seed = seed
+        self.threads = threads
+        self.progress = progress
 
-    def _term_names(self, layout: Json) -> list[str]:
-        names = super()._term_names(layout)
-        return names + ["+".join(pair) for pair in itertools.combinations(names, 2)]
 
-
-class FM(Machine, kind="FM"):
+class FM(ClickModel, kind="FM"):
     """A factorization machine: each value has one vector, which meets those of all the others.
 
     Its arguments are those of `FFM`. It is smaller and faster, and takes any number of columns.
@@ -122,8 +98,21 @@ class FM(Machine, kind="FM"):
         threads: int | None = None,
         progress: bool | None = None,
     ) -> None:
-        self.factors, self.learning_rate, self.l2, self.linear = factors, learning_rate, l2, linear
-        self.min_count, self.epochs, self.batch_size, self.shuffle = min_count, epochs, batch_size, shuffle
-        self.metric, self.patience, self.negative_rate = metric, patience, negative_rate
-        self.numeric, self.binned, self.categorical, self.bins = numeric, binned, categorical, bins
-        self.seed, self.threads, self.progress = seed, threads, progress
+        self.factors = factors
+        self.learning_rate = learning_rate
+        self.l2 = l2
+        self.linear = linear
+        self.min_count = min_count
+        self.epochs = epochs
+        self.batch_size = batch_size
+        self.shuffle = shuffle
+        self.metric = metric
+        self.patience = patience
+        self.negative_rate = negative_rate
+        self.numeric = numeric
+        self.binned = binned
+        self.categorical = categorical
+        self.bins = bins
+        self.seed = seed
+        self.threads = threads
+        self.progress = progress

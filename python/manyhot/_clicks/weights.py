@@ -7,11 +7,10 @@ import numpy as np
 import pyarrow as pa
 
 from manyhot import _core
-from manyhot._base.archive import Json
 from manyhot._base.running import Run, silenced
-from manyhot._clicks.state import Learned
 from manyhot._io import compute as pc
-from manyhot._io.values import alone, is_list, plain, take_rows
+from manyhot._io.source import Window, alone
+from manyhot._io.values import is_list, plain, take_rows
 
 _EMPTY_ENTRIES = pa.large_list(pa.struct({"index": pa.int64(), "value": pa.float32()}))
 
@@ -25,13 +24,13 @@ def _flattened(table: pa.Table) -> pa.Table:
     return table
 
 
-def _probes(column: Json, cells: Any) -> tuple[Any, Any]:
+def _probes(column: _core.Field, cells: Any) -> tuple[Any, Any]:
     """For each cell: a cell that has the same feature with the value 1, and its name."""
-    kind = column["kind"]
+    kind = column.kind
     if kind == "categorical":
-        return cells, plain(cells).cast(pa.large_binary()) if "binary" in str(cells.type) else plain(
-            cells
-        ).cast(pa.large_string())
+        return cells, plain(cells).cast(
+            pa.large_binary() if "binary" in str(cells.type) else pa.large_string()
+        )
     if kind == "sparse":
         entries = cells.combine_chunks()
         parts = {field.name: entries.field(field.name) for field in entries.type if field.name != "value"}
@@ -40,29 +39,30 @@ def _probes(column: Json, cells: Any) -> tuple[Any, Any]:
             [*parts.values(), pa.array(np.ones(len(cells), np.float32))], [*parts, "value"]
         )
         return pa.LargeListArray.from_arrays(np.arange(len(cells) + 1), ones), names
-    numbers = _core.numbers(alone(column["name"], cells))
+    numbers = _core.numbers(alone(column.name, cells))
     missing = np.isnan(numbers)
     if kind == "numeric":
         return pa.array(np.ones(len(cells)), mask=missing), pa.array(
             np.full(len(cells), "(per unit)"), mask=missing
         )
-    ends = [-np.inf, *kind["binned"], np.inf]
+    ends = [-np.inf, *column.edges, np.inf]
     names = pa.array([f"({low!r}, {high!r}]" for low, high in itertools.pairwise(ends)])
-    bins = np.searchsorted(np.array(kind["binned"], np.float32), numbers.astype(np.float32))
+    bins = _core.bins(column.edges, numbers)
     return cells, names.take(pa.array(bins, mask=missing))
 
 
-def _term(state: Learned, table: pa.Table, term: int, places: list[int], run: Run) -> tuple[Any, Any]:
-    columns, flat = state.layout["columns"], _flattened(table.select(places))
+def _term(
+    state: _core.Classifier, table: pa.Table, term: int, places: list[int], run: Run
+) -> tuple[Any, Any]:
+    columns = state.columns()
+    flat = _flattened(table.select(places))
     probes, names = zip(
         *(_probes(columns[place], cells) for place, cells in zip(places, flat.columns, strict=True)),
         strict=True,
     )
-    ids, _ = _core.partition(run, (pa.table(list(names), flat.column_names), 0))
+    ids, _ = _core.partition(run, Window(pa.table(list(names), flat.column_names)))
     rows = np.unique(ids, return_index=True)[1]
-    blank = [
-        pa.nulls(len(rows), _EMPTY_ENTRIES if column["kind"] == "sparse" else None) for column in columns
-    ]
+    blank = [pa.nulls(len(rows), _EMPTY_ENTRIES if column.kind == "sparse" else None) for column in columns]
     chosen = take_rows(pa.table(list(probes), flat.column_names), rows)
     cells = [
         chosen.column(places.index(place)) if place in places else blank[place]
@@ -72,7 +72,7 @@ def _term(state: Learned, table: pa.Table, term: int, places: list[int], run: Ru
     values = (
         texts[0] if len(texts) == 1 else pc.binary_join_element_wise(*texts, "+", null_handling="replace")
     )
-    return values, state.core.explain(run, (pa.table(cells, table.column_names), 0), term)
+    return values, state.explain(run, Window(pa.table(cells, table.column_names)), term)
 
 
 def _as_text(names: Any) -> Any:
@@ -81,10 +81,10 @@ def _as_text(names: Any) -> Any:
     return names.cast(pa.string())
 
 
-def weight_table(state: Learned, table: pa.Table, names: list[str], run: Run) -> pa.Table:
-    terms = [[place] for place in range(table.num_columns)] + state.layout["family"]["ftrl"]["crosses"]
+def weight_table(state: _core.Classifier, table: pa.Table, run: Run) -> pa.Table:
+    terms = [[place] for place in range(table.num_columns)] + state.crosses()
     parts = []
-    for term, (name, places) in enumerate(zip(names, terms, strict=True), start=1):
+    for term, (name, places) in enumerate(zip(state.term_names(), terms, strict=True), start=1):
         # The pairs within a sparse column are too many to list.
         if len(set(places)) == len(places):
             values, weights = _term(state, table, term, places, silenced(run))

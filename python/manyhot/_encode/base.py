@@ -1,6 +1,5 @@
 """What the encoders share."""
 
-import itertools
 import sys
 from collections.abc import Iterator
 from typing import Any, Self
@@ -9,67 +8,50 @@ import numpy as np
 
 from manyhot import _core
 from manyhot._base import checks
-from manyhot._base.archive import Array, Arrays, Json, load_values
 from manyhot._base.estimator import Estimator
-from manyhot._base.running import Run, quiet
+from manyhot._base.running import Run, quiet, silenced
+from manyhot._base.types import Array
 from manyhot._encode import holdout as holdouts
-from manyhot._encode.state import Encoded, Plan, word_classes
 from manyhot._io.frames import frame, kind_of, open_source
-from manyhot._io.inputs import Inputs, feature_names
-from manyhot._io.labels import Batch, Classes, Targets
+from manyhot._io.inputs import header_of, locate, names_in, windows
+from manyhot._io.labels import Batch, Targets, given_classes, led_by
 from manyhot._io.source import Source
 from manyhot._io.values import as_row, simplify
 
 
-class Encoder(Estimator[Encoded]):
+class Encoder(Estimator[_core.Encoder]):
     """The methods of every encoder."""
 
     holdout: Any = None
 
-    def _plan(self, settings: Json, source: Source, features: list[str]) -> Plan:
-        raise NotImplementedError
+    def _arguments(self) -> dict[str, object]:
+        arguments = super()._arguments()
+        return arguments | ({"holdout": holdouts.as_argument(self.holdout)} if "holdout" in arguments else {})
 
     @classmethod
-    def _opened(cls, settings: Json, description: Json, arrays: Arrays) -> Self:
-        holdout = {"holdout": holdouts.from_description(settings["holdout"])} if "holdout" in settings else {}
-        return super()._opened(settings | holdout, description, arrays)
+    def _opened(cls, saved: _core.Saved) -> Self:
+        encoder = super()._opened(saved)
+        if encoder.holdout is not None:
+            encoder.holdout = holdouts.from_saved(encoder.holdout)
+        return encoder
 
-    def _restore(self, description: Json, arrays: Arrays) -> Encoded:
-        settings, inputs, run = self._settings(), Inputs(**description["inputs"]), quiet()
-        plan = Plan(**description["plan"])
-        classes = Classes(load_values("classes", arrays), run) if "classes.type" in arrays else None
-        if plan.columns() != inputs.used or len(plan.names) != len(plan.outputs):
-            raise ValueError("it is damaged: its columns do not fit its blocks")
-        return Encoded(settings, inputs, plan, classes, _core.Encoder(run, plan.for_core(), arrays))
-
-    def _begin(
-        self,
-        source: Source,
-        targets: Targets,
-        run: Run,
-        classes: Any = None,
-        whole_with: list[str] | None = None,
-    ) -> tuple[Encoded, Iterator[Batch]]:
-        """A new state, and its batches. `whole_with` asks for one batch, with these columns too."""
-        settings, features = self._settings(), feature_names(source, targets.columns)
-        plan = self._plan(settings, source, features)
-        for name in set(plan.columns()).intersection(targets.columns):
-            raise ValueError(f"column '{name}' is the label or the weight, so it cannot be in a block")
-        if plan.uses_labels():
+    def _planned(self, source: Source, targets: Targets) -> _core.Encoder:
+        """An encoder that knows its columns, and has seen no rows."""
+        settings = self._settings()
+        state = _core.Encoder(settings, header_of(source, targets, settings))
+        if state.uses_labels:
             targets.require_labels(self)
-        targets.warn_if_leaked(plan.columns())
-        batches = targets.batches(
-            list(dict.fromkeys(plan.columns() + (whole_with or []))), whole_with is not None
-        )
-        first = next(batches)
-        if not first.window[0].num_rows:
-            raise ValueError(f"{source.title} has no rows to fit on")
-        known = None
-        if plan.uses_labels():
-            known = word_classes(first, run) if classes is None else Classes.given(classes, run)
-        inputs = Inputs(features, plan.columns(), source.named, targets.label)
-        state = Encoded(settings, inputs, plan, known, _core.Encoder(run, plan.for_core(), None))
-        return state, itertools.chain([first], batches)
+        targets.warn_if_leaked(state.inputs.used)
+        return state
+
+    def _blank(
+        self, source: Source, targets: Targets, run: Run, classes: Any = None
+    ) -> tuple[_core.Encoder, Iterator[Batch]]:
+        """An encoder that has counted nothing, set up from the first batch; and all the batches."""
+        state = self._planned(source, targets)
+        first, rest = targets.training_batches(state.inputs.used)
+        state.find_classes(silenced(run), first, given_classes(classes))
+        return state, led_by(first, rest)
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Counts the groups of `X`.
@@ -81,9 +63,9 @@ class Encoder(Estimator[Encoded]):
         """
         source = open_source(X, self.threads)
         with self._running("fit", source.rows) as run:
-            state, batches = self._begin(source, Targets(source, y, sample_weight), run)
+            state, batches = self._blank(source, Targets(source, y, sample_weight), run)
             for batch in batches:
-                state.core.learn(run, batch.window, state.targets(batch, run))
+                state.learn(run, batch)
         return self._swap_in(state)
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None, classes: Any = None) -> Self:
@@ -91,21 +73,18 @@ class Encoder(Estimator[Encoded]):
 
         `classes` is needed only when the labels are words and the first batch has just one of them.
         """
-        source, state = open_source(X, self.threads), self._resumable()
+        source = open_source(X, self.threads)
         targets = Targets(source, y, sample_weight)
-        with self._running("partial_fit", source.rows) as run:
+        with self._turn_to_learn(), self._running("partial_fit", source.rows) as run:
+            state = self._state
             if state is None:
-                state, batches = self._begin(source, targets, run, classes)
+                state, batches = self._blank(source, targets, run, classes)
             else:
-                if state.plan.uses_labels():
+                state.check_settings(self._settings())
+                if state.uses_labels:
                     targets.require_labels(self)
-                batches = targets.batches(state.inputs.locate(source, self))
-            try:
-                for batch in batches:
-                    state.core.update(run, batch.window, state.targets(batch, run))
-            finally:
-                if state.core.rows_seen():
-                    self._state = state
+                batches = targets.batches(locate(state.inputs, source, self))
+            self._update(state, batches, run)
         return self
 
     def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
@@ -113,76 +92,58 @@ class Encoder(Estimator[Encoded]):
 
         Use this for training rows: `transform` would leak their labels into their features.
         """
-        source, holdout = open_source(X, self.threads), self.holdout
-        column = (
-            source.resolve(holdout.column)
-            if isinstance(holdout, holdouts.Earlier | holdouts.Groups)
-            else None
+        source = open_source(X, self.threads)
+        targets = Targets(source, y, sample_weight)
+        state = self._planned(source, targets)
+        used = state.inputs.used
+        name = None if state.holdout_column is None else source.resolve(state.holdout_column)
+        if name in targets.columns:
+            raise ValueError(f"column '{name}' is the label or the weight, so it cannot set the holdout")
+        whole, _ = targets.training_batches(
+            used if name is None or name in used else [*used, name], whole=True
         )
+        batch, column = holdouts.split_off(whole, used, name)
         with self._running("fit_transform", source.rows) as run:
-            targets = Targets(source, y, sample_weight)
-            if column in targets.columns:
-                raise ValueError(
-                    f"column '{column}' is the label or the weight, so it cannot set the holdout"
-                )
-            state, batches = self._begin(source, targets, run, whole_with=[column] if column else [])
-            [batch] = batches
-            table, labels = batch.window[0], state.targets(batch, run)
-            holdout = holdout if state.plan.uses_labels() else None
-            folds = holdouts.assign(holdout, table, column, labels[0], state.settings["seed"], run)
-            features = state.core.fit_transform(run, (table.select(state.inputs.used), 0), labels, folds)
+            state.find_classes(silenced(run), batch, None)
+            is_split = holdouts.is_splitter(self.holdout) and state.uses_labels
+            folds = holdouts.folds_of(self.holdout, state.labels(run, batch)) if is_split else None
+            features = state.fit_transform(run, batch, column, folds)
         result = self._frame(state, features, X)
         self._swap_in(state)
         return result
 
     def transform(self, X: Any) -> Any:
         """The features of new rows, from all the fitted rows, in the kind of frame that `X` is."""
-        state, source = self._fitted, open_source(X, self.threads)
+        state = self._fitted
+        source = open_source(X, self.threads)
         with self._running("transform", source.rows) as run:
-            parts = [state.core.transform(run, window, None) for window in state.inputs.windows(source, self)]
+            parts = [state.transform(run, window) for window in windows(state.inputs, source, self)]
         return self._frame(
             state, parts[0] if len(parts) == 1 else list(map(np.concatenate, zip(*parts, strict=True))), X
         )
 
     def transform_one(self, row: dict[str, Any]) -> dict[str, Any]:
         """The features of one row, by name, with no frame built."""
-        state = self._fitted
-        features = state.core.transform_one(
-            row if type(row) is dict else as_row(row), state.inputs.used, simplify
-        )
-        return dict(zip(state.plan.names, features, strict=True))
+        return self._fitted.transform_one(row if type(row) is dict else as_row(row), simplify)
 
     def merge(self, other: Self) -> Self:
         """Adds what `other` has counted, as if its rows had come after these. Returns this encoder."""
         if not isinstance(other, Encoder):
             raise TypeError(f"only an encoder can be merged, not {other!r}")
-        ours, theirs, run = self._fitted, other._fitted, quiet(self.threads)
-        if ours.plan != theirs.plan:
-            raise ValueError(
-                f"only encoders with the same blocks and statistics can be merged: {self!r} and {other!r} "
-                "differ"
-            )
-        if (ours.classes is None) != (theirs.classes is None):
-            raise ValueError("one encoder was fitted on words as labels, and the other on numbers")
-        if ours.classes is not None and theirs.classes is not None:
-            ours.classes.check_same(theirs.classes.values, run)
-        ours.core.absorb(run, theirs.core)
+        self._fitted.merge(quiet(self.threads), other._fitted)
         return self
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """The names of the output columns."""
         state = self._fitted
         if input_features is None or list(input_features) == state.inputs.names:
-            return np.array(state.plan.names, dtype=object)
+            return np.array(state.output_names(), dtype=object)
         if len(input_features) != len(state.inputs.names):
             raise ValueError(f"input_features should have length equal to {len(state.inputs.names)}")
         if state.inputs.named:
             raise ValueError("input_features is not equal to feature_names_in_")
         renamed = dict(zip(state.inputs.names, map(str, input_features), strict=True))
-        parts = (name.rpartition(":") for name in state.plan.names)
-        return np.array(
-            ["+".join(renamed[x] for x in block.split("+")) + f":{stat}" for block, _, stat in parts], object
-        )
+        return np.array(state.output_names(renamed), dtype=object)
 
     def set_output(self, *, transform: str | None = None) -> Self:
         """Makes the output "pandas" or "polars" whatever the input, or "default"."""
@@ -193,12 +154,12 @@ class Encoder(Estimator[Encoded]):
             }
         return self
 
-    def _frame(self, state: Encoded, features: list[Array], like: Any) -> Any:
+    def _frame(self, state: _core.Encoder, features: list[Array], like: Any) -> Any:
         everywhere = (
             sys.modules["sklearn"].get_config()["transform_output"] if "sklearn" in sys.modules else "default"
         )
         kind = getattr(self, "_sklearn_output_config", {}).get("transform", everywhere)
-        return frame(kind_of(like) if kind == "default" else kind, state.plan.names, features, like)
+        return frame(kind_of(like) if kind == "default" else kind, state.output_names(), features, like)
 
     def __sklearn_tags__(self) -> Any:
         from sklearn.utils import TransformerTags
@@ -210,15 +171,15 @@ class Encoder(Estimator[Encoded]):
     @property
     def rows_seen_(self) -> int:
         """The number of rows counted."""
-        return self._fitted.core.rows_seen()
+        return self._fitted.rows_seen
 
     @property
     def classes_(self) -> Array | None:
         """The two labels, of which the second is the positive one; None for real values or no labels."""
         state = self._fitted
-        if state.classes is not None:
-            return state.classes.to_numpy()
-        distinct = state.core.distinct_labels()
+        if (words := state.classes()) is not None:
+            return words.to_numpy(zero_copy_only=False, writable=True)
+        distinct = state.distinct_labels()
         return np.array(distinct) if len(distinct) == 2 else None
 
     @property
@@ -227,4 +188,4 @@ class Encoder(Estimator[Encoded]):
 
     @property
     def feature_names_in_(self) -> Array:
-        return self._fitted.inputs.names_in()
+        return names_in(self._fitted.inputs)

@@ -1,20 +1,15 @@
 """The encoders."""
 
-import collections
 import itertools
 import math
 from collections.abc import Sequence
 from typing import Any
 
 from manyhot._base import checks
-from manyhot._base.archive import Json
-from manyhot._base.checks import Name
+from manyhot._base.types import Name
 from manyhot._encode import holdout as holdouts
 from manyhot._encode.base import Encoder
-from manyhot._encode.state import Plan
-from manyhot._io.source import Source
 
-STATS = ("id", "count", "mean", "unique")
 MAX_BLOCKS = 100_000
 DEFAULT_SMOOTHING = 10.0
 Blocks = Sequence[Name | Sequence[Name]]
@@ -34,40 +29,6 @@ def combinations(columns: Sequence[Name], *sizes: int) -> list[list[Name]]:
     if count > MAX_BLOCKS:
         raise ValueError(f"that is {count} blocks, and the most is {MAX_BLOCKS}; take fewer columns")
     return [list(block) for size in wanted for block in itertools.combinations(names, size)]
-
-
-def _blocks(blocks: Any) -> list[Any] | None:
-    if blocks is None:
-        return None
-    listed = checks.items("blocks", blocks)
-    if not 1 <= len(listed) <= MAX_BLOCKS:
-        raise ValueError(f"blocks must have from 1 to {MAX_BLOCKS} items, not {len(listed)}")
-    checked = [checks.names("a block", block) for block in listed]
-    return [
-        names[0] if checks.is_name(block) else names for block, names in zip(listed, checked, strict=True)
-    ]
-
-
-def _smoothing(smoothing: Any) -> float | str:
-    return checks.number_or_auto("smoothing", smoothing, 0, 1e15)
-
-
-def _block_plan(settings: Json, stats: Sequence[str], source: Source, features: list[str]) -> Plan:
-    blocks = [
-        [source.resolve(name) for name in checks.items("", block)] for block in settings["blocks"] or features
-    ]
-    unique = [source.resolve(name) for name in settings.get("unique") or []]
-    stats = [*stats, "unique"] if unique and "unique" not in stats else stats
-    names = [f"{'+'.join(block)}:{stat}" for block in blocks for stat in stats]
-    for name in (name for name, count in collections.Counter(names).items() if count > 1):
-        raise ValueError(f"two blocks would both make the column '{name}'; drop one")
-    smoothing = settings.get("smoothing", 0.0)
-    return Plan(
-        names,
-        [[stat, block] for block in blocks for stat in stats],
-        unique,
-        None if smoothing == "auto" else smoothing,
-    )
 
 
 class BlockEncoder(Encoder, kind="BlockEncoder"):
@@ -107,35 +68,14 @@ class BlockEncoder(Encoder, kind="BlockEncoder"):
         threads: int | None = None,
         progress: bool | None = None,
     ) -> None:
-        self.blocks, self.stats, self.unique, self.smoothing, self.holdout = (
-            blocks,
-            stats,
-            unique,
-            smoothing,
-            holdout,
-        )
-        self.seed, self.threads, self.progress = seed, threads, progress
-
-    def _settings(self) -> Json:
-        stats = [checks.choice("a statistic", stat, STATS) for stat in checks.items("stats", self.stats)]
-        unique = checks.optional_names("unique", self.unique)
-        if "unique" in stats and not unique:
-            raise ValueError(
-                "the statistic 'unique' needs unique=, the columns whose distinct values it counts"
-            )
-        if not stats and not unique:
-            raise ValueError(f"stats must name one or more of {STATS}")
-        return {
-            "blocks": _blocks(self.blocks),
-            "stats": stats,
-            "unique": unique or None,
-            "smoothing": _smoothing(self.smoothing),
-            "holdout": holdouts.describe(self.holdout),
-            "seed": checks.seed(self.seed),
-        }
-
-    def _plan(self, settings: Json, source: Source, features: list[str]) -> Plan:
-        return _block_plan(settings, settings["stats"], source, features)
+        self.blocks = blocks
+        self.stats = stats
+        self.unique = unique
+        self.smoothing = smoothing
+        self.holdout = holdout
+        self.seed = seed
+        self.threads = threads
+        self.progress = progress
 
 
 class CountEncoder(Encoder, kind="CountEncoder"):
@@ -150,13 +90,9 @@ class CountEncoder(Encoder, kind="CountEncoder"):
         progress: bool | None = None,
     ) -> None:
         self.blocks = blocks
-        self.seed, self.threads, self.progress = seed, threads, progress
-
-    def _settings(self) -> Json:
-        return {"blocks": _blocks(self.blocks), "seed": checks.seed(self.seed)}
-
-    def _plan(self, settings: Json, source: Source, features: list[str]) -> Plan:
-        return _block_plan(settings, ["count"], source, features)
+        self.seed = seed
+        self.threads = threads
+        self.progress = progress
 
 
 class TargetEncoder(Encoder, kind="TargetEncoder"):
@@ -172,19 +108,12 @@ class TargetEncoder(Encoder, kind="TargetEncoder"):
         threads: int | None = None,
         progress: bool | None = None,
     ) -> None:
-        self.blocks, self.smoothing, self.holdout = blocks, smoothing, holdout
-        self.seed, self.threads, self.progress = seed, threads, progress
-
-    def _settings(self) -> Json:
-        return {
-            "blocks": _blocks(self.blocks),
-            "smoothing": _smoothing(self.smoothing),
-            "holdout": holdouts.describe(self.holdout),
-            "seed": checks.seed(self.seed),
-        }
-
-    def _plan(self, settings: Json, source: Source, features: list[str]) -> Plan:
-        return _block_plan(settings, ["mean"], source, features)
+        self.blocks = blocks
+        self.smoothing = smoothing
+        self.holdout = holdout
+        self.seed = seed
+        self.threads = threads
+        self.progress = progress
 
 
 class HierarchicalEncoder(Encoder, kind="HierarchicalEncoder"):
@@ -210,33 +139,10 @@ class HierarchicalEncoder(Encoder, kind="HierarchicalEncoder"):
         threads: int | None = None,
         progress: bool | None = None,
     ) -> None:
-        self.columns, self.jumps, self.midpoint, self.holdout = columns, jumps, midpoint, holdout
-        self.seed, self.threads, self.progress = seed, threads, progress
-
-    def _settings(self) -> Json:
-        jumps = (
-            None
-            if self.jumps is None
-            else [checks.whole("a jump", jump, 1) for jump in checks.items("jumps", self.jumps)]
-        )
-        if jumps is not None and (not jumps or jumps != sorted(set(jumps))):
-            raise ValueError(f"jumps must be one or more increasing numbers, not {self.jumps!r}")
-        return {
-            "columns": None if self.columns is None else checks.names("columns", self.columns),
-            "jumps": jumps,
-            "midpoint": checks.number("midpoint", self.midpoint, -1e15, 1e15),
-            "holdout": holdouts.describe(self.holdout),
-            "seed": checks.seed(self.seed),
-        }
-
-    def _plan(self, settings: Json, source: Source, features: list[str]) -> Plan:
-        columns = [source.resolve(name) for name in settings["columns"] or features]
-        jumps = settings["jumps"] or range(1, len(columns) + 1)
-        if jumps[-1] > len(columns) or len(columns) > 1000:
-            raise ValueError(
-                f"jumps reach {jumps[-1]}, and there are {len(columns)} columns, of 1000 at most"
-            )
-        levels = [columns[:jump] for jump in jumps]
-        return Plan(
-            [f"{'+'.join(levels[-1])}:hierarchy"], [["hierarchy", levels]], [], midpoint=settings["midpoint"]
-        )
+        self.columns = columns
+        self.jumps = jumps
+        self.midpoint = midpoint
+        self.holdout = holdout
+        self.seed = seed
+        self.threads = threads
+        self.progress = progress

@@ -8,9 +8,10 @@ import numpy as np
 
 from manyhot import _core
 from manyhot._base import checks
-from manyhot._base.archive import Array
 from manyhot._base.running import quiet
+from manyhot._base.types import Array, Name
 from manyhot._io.frames import open_source
+from manyhot._io.source import Window
 
 
 class Partition:
@@ -22,7 +23,8 @@ class Partition:
     """
 
     def __init__(self, ids: Array, sizes: Array) -> None:
-        self.ids, self.sizes = ids, sizes
+        self.ids = ids
+        self.sizes = sizes
 
     @functools.cached_property
     def _rows(self) -> tuple[Array, Array]:
@@ -43,7 +45,7 @@ class Partition:
         return f"<Partition of {len(self.ids)} rows into {len(self)} groups>"
 
 
-def partition(X: Any, by: checks.Name | Sequence[checks.Name], *, threads: int | None = None) -> Partition:
+def partition(X: Any, by: Name | Sequence[Name], *, threads: int | None = None) -> Partition:
     """Groups the rows whose values agree in the columns `by`. Different values never share a group.
 
     Example:
@@ -54,5 +56,5 @@ def partition(X: Any, by: checks.Name | Sequence[checks.Name], *, threads: int |
     """
     source = open_source(X, threads)
     table = source.whole([source.resolve(name) for name in checks.names("by", by)])
-    ids, sizes = _core.partition(quiet(threads), (table, 0))
+    ids, sizes = _core.partition(quiet(threads), Window(table))
     return Partition(ids.view(np.int32), sizes)

@@ -27,7 +27,8 @@ _ENCODING = (
 
 class Delimited:
     def __init__(self, path: str, options: Options) -> None:
-        self.path, self.options = path, options
+        self.path = path
+        self.options = options
         lines = self._first_lines()
         filled = [number for number, line in enumerate(lines) if line.strip(_SEPARATORS + ' "\r\n')]
         if not filled:
@@ -38,7 +39,8 @@ class Delimited:
         lines = [lines[number] for number in filled]
         self.separator = options.separator or self._separator(lines)
         titles = self._titles(lines) if self.has_header else 0
-        self.first_line, lines = options.skip + filled[titles] + 1, lines[titles:]
+        self.first_line = options.skip + filled[titles] + 1
+        lines = lines[titles:]
         rows = [self._cells(line, self.separator) for line in lines[:2]]
         self.padded = any(len(row) > 1 and all(cell != cell.strip() for cell in row[1:]) for row in rows)
         self.header = [cell.strip() for cell in self._cells(lines[0], self.separator, trim=True)]
@@ -94,7 +96,8 @@ class Delimited:
         return count if wider and steady and all(rows[count][:2]) else 0
 
     def _names(self) -> list[str]:
-        given, width = self.options.names, len(self.header)
+        given = self.options.names
+        width = len(self.header)
         if given is not None and len(given) != width:
             raise ValueError(f"names= has {len(given)} names, and line {self.first_line} has {width} cells")
         if given is not None or not self.has_header:
@@ -116,7 +119,8 @@ class Delimited:
     def _batches(self) -> Iterator[pa.Table]:
         from pyarrow import csv as arrow
 
-        options, faults = self.options, []
+        options = self.options
+        faults = []
 
         def on_fault(row: Any) -> str:
             if not row.text.strip(self.separator + " \t"):
@@ -226,7 +230,8 @@ class Delimited:
 
     def _check_quotes(self, table: pa.Table) -> None:
         """A stray quote in the last column swallows whole rows, with no miscount to give it away."""
-        cells, width = table.column(table.num_columns - 1), len(self.all_names)
+        cells = table.column(table.num_columns - 1)
+        width = len(self.all_names)
         buffers = (chunk.buffers()[2] for chunk in cells.chunks)
         if width > 1 and any(data is not None and b"\n" in data.to_pybytes() for data in buffers):
             for cell in cells.filter(pc.match_substring(cells, "\n")).to_pylist():

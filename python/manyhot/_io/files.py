@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from manyhot._base import checks
 from manyhot._base.running import quiet
-from manyhot._base.writing import PathLike
+from manyhot._base.types import Name, PathLike
 from manyhot._io import sparse
 from manyhot._io.delimited import Delimited
 from manyhot._io.formats import Reader, SparseText, open_reader
@@ -69,10 +69,13 @@ class Files(Source):
     """Files that a model reads a window at a time, as often as it needs."""
 
     def __init__(self, paths: Paths, options: Options | None = None, threads: int | None = None) -> None:
-        self.paths, self.options, self._threads = expand(paths), options or Options(), threads
+        self.paths = expand(paths)
+        self.options = options or Options()
+        self._threads = threads
         self.title = f"'{self.paths[0]}'"
         first = self._open(self.paths[0])
-        self._header, self.textual = first.names, isinstance(first, Delimited)
+        self._header = first.names
+        self.textual = isinstance(first, Delimited)
         self.default_label = sparse.LABEL if isinstance(first, SparseText) else None
         # For a text column, whether it is a number with fractions throughout; absent until that matters.
         self._fractional: dict[str, bool] = {}
@@ -83,11 +86,12 @@ class Files(Source):
 
     def _changed(self, paths: list[str], names: list[str]) -> "Files":
         changed = copy.copy(self)
-        changed.paths, changed._fractional = paths, dict(self._fractional)
+        changed.paths = paths
+        changed._fractional = dict(self._fractional)
         Source.__init__(changed, names)
         return changed
 
-    def without(self, names: Sequence[checks.Name]) -> "Files":
+    def without(self, names: Sequence[Name]) -> "Files":
         dropped = set(map(self.resolve, names))
         return self._changed(self.paths, [name for name in self.names if name not in dropped])
 
@@ -132,7 +136,9 @@ class Files(Source):
         unfiltered = rebatched(
             self._tables(needed), pa.table(dict.fromkeys(needed, pa.array([], pa.string())))
         )
-        return _ahead(rebatched((where(table).select(columns) for table, _ in unfiltered), empty))
+        # Every window comes back, however few rows it keeps, so that this thread can see Ctrl-C.
+        filtered = _ahead(Window(where(table).select(columns)) for table, _ in unfiltered)
+        return rebatched((table for table, _ in filtered), empty)
 
     def with_fractions(self, table: pa.Table) -> pa.Table:
         """Casts the columns that `read` makes floats. Whole numbers are the same ids as their text."""
@@ -157,7 +163,7 @@ class Files(Source):
         return pa.table(cast, table.column_names)
 
     def windows(self, columns: Sequence[str]) -> Iterator[Window]:
-        return ((self.with_fractions(table), first) for table, first in self.verbatim(columns))
+        return (Window(self.with_fractions(table), first) for table, first in self.verbatim(columns))
 
     def whole(self, columns: Sequence[str] | None = None) -> pa.Table:
         table = joined([table for table, _ in self.verbatim(self.names if columns is None else columns)])

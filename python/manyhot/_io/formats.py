@@ -45,7 +45,8 @@ class Parquet:
     def __init__(self, path: str) -> None:
         from pyarrow import parquet
 
-        self._path, self.schema = path, parquet.read_schema(path)
+        self._path = path
+        self.schema = parquet.read_schema(path)
         self.names = [name for name in self.schema.names if not name.startswith("__index_level_")]
 
     def tables(self, columns: Sequence[str]) -> Iterator[pa.Table]:
@@ -115,7 +116,9 @@ class JsonLines:
 
 class SparseText:
     def __init__(self, path: str, has_fields: bool, run: Run) -> None:
-        self._path, self._has_fields, self._run = path, has_fields, run
+        self._path = path
+        self._has_fields = has_fields
+        self._run = run
         self.names = [sparse.LABEL, sparse.FEATURES]
         if Path(path).stat().st_size == 0:
             raise ValueError("it is empty")

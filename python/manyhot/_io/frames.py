@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from manyhot._base.archive import Array
+from manyhot._base.types import Array
 from manyhot._io.files import Files
 from manyhot._io.source import Columns, Source, Stream
 from manyhot._io.sparse import FEATURES, from_scipy
@@ -78,7 +78,8 @@ def _is_series(data: Any) -> bool:
 
 
 def _from_mapping(data: Mapping[Any, Any]) -> Source:
-    names, columns = [str(name) for name in data], list(data.values())
+    names = [str(name) for name in data]
+    columns = list(data.values())
     for name, column in zip(names, columns, strict=True):
         if isinstance(column, str | bytes) or not hasattr(column, "__len__"):
             raise TypeError(

@@ -2,18 +2,29 @@
 
 import collections
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 import pyarrow as pa
 
-from manyhot._base.checks import Name, is_name
+from manyhot._base.checks import is_name
+from manyhot._base.types import Name
 from manyhot._io.values import usable
 
 # The core learns and shuffles this many rows as one step, so streams are cut at the same places.
 WINDOW = 1 << 18
 MAX_COLUMNS = 100_000
 
-# Some rows, and the number of the first of them.
-Window = tuple[pa.Table, int]
+
+class Window(NamedTuple):
+    """Some rows, and the number of the first of them."""
+
+    table: pa.Table
+    first_row: int = 0
+
+
+def alone(name: str, column: pa.Array | pa.ChunkedArray, first_row: int = 0) -> Window:
+    """One column, as the core takes it."""
+    return Window(pa.table([column], [name]), first_row)
 
 
 def folded(name: str) -> str:
@@ -82,11 +93,13 @@ class Columns(Source):
         self, names: Sequence[str], rows: int, column: Callable[[int], pa.ChunkedArray], first_row: int = 0
     ) -> None:
         super().__init__(names)
-        self.rows, self._column, self._first_row = rows, column, first_row
+        self.rows = rows
+        self._column = column
+        self._first_row = first_row
         self._positions = {name: position for position, name in enumerate(names)}
 
     def windows(self, columns: Sequence[str]) -> Iterator[Window]:
-        yield (
+        yield Window(
             pa.table([self._column(self._positions[name]) for name in columns], list(columns)),
             self._first_row,
         )
@@ -99,7 +112,8 @@ class Stream(Source):
 
     def __init__(self, schema: pa.Schema, batches: Iterable[pa.Table]) -> None:
         super().__init__(schema.names)
-        self._schema, self._batches = schema, batches
+        self._schema = schema
+        self._batches = batches
 
     def windows(self, columns: Sequence[str]) -> Iterator[Window]:
         tables = (selected(table, columns) for table in self._batches)
@@ -130,8 +144,9 @@ def rebatched(tables: Iterable[pa.Table], empty: pa.Table) -> Iterator[Window]:
         count += table.num_rows
         while count >= WINDOW:
             table = joined(waiting)
-            waiting, count = [table.slice(WINDOW)], count - WINDOW
-            yield table.slice(0, WINDOW), first
+            waiting = [table.slice(WINDOW)]
+            count = count - WINDOW
+            yield Window(table.slice(0, WINDOW), first)
             first += WINDOW
     if count or not first:
-        yield joined(waiting or [empty]), first
+        yield Window(joined(waiting or [empty]), first)

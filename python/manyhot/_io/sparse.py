@@ -8,15 +8,11 @@ import pyarrow as pa
 
 from manyhot import _core
 from manyhot._base.running import Run
-from manyhot._io.values import is_list
 
-FEATURES, LABEL = "features", "label"
+FEATURES = "features"
+LABEL = "label"
 _BLOCK_BYTES = 1 << 23
 _MAX_LINE_BYTES = 1 << 26
-
-
-def is_sparse(kind: pa.DataType) -> bool:
-    return is_list(kind) and pa.types.is_struct(kind.value_type)
 
 
 def _lists(starts: Any, parts: dict[str, Any]) -> pa.Array:
@@ -40,7 +36,8 @@ def from_scipy(matrix: Any) -> pa.ChunkedArray:
 
 def read_sparse(path: str, has_fields: bool, columns: Sequence[str], run: Run) -> Iterator[pa.Table]:
     with pa.input_stream(path) as stream:
-        rest, lines = stream.read(3).removeprefix(b"\xef\xbb\xbf"), 0
+        rest = stream.read(3).removeprefix(b"\xef\xbb\xbf")
+        lines = 0
         while True:
             block = stream.read(_BLOCK_BYTES)
             cut = block.rfind(b"\n") + 1 or block.rfind(b"\r", 0, -1) + 1
@@ -51,16 +48,15 @@ def read_sparse(path: str, has_fields: bool, columns: Sequence[str], run: Run) -
                         f"line {lines + 1} is longer than {_MAX_LINE_BYTES >> 20} MiB, the most there may be"
                     )
                 continue
-            text, rest = rest + memoryview(block)[:cut], block[cut:]
-            for labels, ends, fields, indices, values, count in _core.parse_sparse(
-                run, text, has_fields, lines
-            ):
-                parts = ({"field": fields} if has_fields else {}) | {"index": indices, "value": values}
-                table = {
-                    LABEL: pa.array(labels, from_pandas=True),
-                    FEATURES: _lists(np.append(0, ends), parts),
-                }
-                lines += count
-                yield pa.table(table).select(columns)
+            text = rest + memoryview(block)[:cut]
+            rest = block[cut:]
+            for rows in _core.parse_sparse(run, text, has_fields, lines):
+                fields = {"field": rows["fields"]} if has_fields else {}
+                entries = fields | {"index": rows["indices"], "value": rows["values"]}
+                labels = pa.array(rows["labels"], from_pandas=True)
+                lines += rows["lines"]
+                yield pa.table({LABEL: labels, FEATURES: _lists(np.append(0, rows["ends"]), entries)}).select(
+                    columns
+                )
             if not block:
                 return

@@ -6,6 +6,7 @@ from typing import Any
 import pyarrow as pa
 
 from manyhot import _core
+from manyhot._io.source import Window
 from manyhot._io.values import is_text
 
 
@@ -21,7 +22,7 @@ class Spelling(enum.IntEnum):
 
 
 def spellings(table: pa.Table) -> list[Spelling]:
-    return [Spelling(kind) for kind in _core.spellings((table, 0))]
+    return [Spelling(kind) for kind in _core.spellings(Window(table))]
 
 
 def typed(column: Any, floats_from: Spelling = Spelling.FRACTION) -> Any:

@@ -188,8 +188,3 @@ def take(column: Any, rows: Any) -> Any:
 
 def take_rows(table: pa.Table, rows: Any) -> pa.Table:
     return pa.table([take(column, rows) for column in table.columns], schema=table.schema)
-
-
-def alone(name: str, column: Any, first_row: int = 0) -> tuple[pa.Table, int]:
-    """One column, as the core takes it."""
-    return pa.table([column], [name]), first_row

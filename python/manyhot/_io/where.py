@@ -13,7 +13,9 @@ class Where:
     def __init__(self, expression: str, names: list[str], textual: bool) -> None:
         import duckdb
 
-        self._duckdb, self._expression, self._textual = duckdb, expression, textual
+        self._duckdb = duckdb
+        self._expression = expression
+        self._textual = textual
         self._connection = duckdb.connect(config={"enable_external_access": False, "threads": 1})
         self.columns = [name for name in names if folded(name) in expression.casefold()] or names[:1]
 

@@ -9,90 +9,30 @@ import pyarrow as pa
 
 from manyhot import _core
 from manyhot._base import checks
-from manyhot._base.archive import Array, Arrays, Json
-from manyhot._base.checks import Name
 from manyhot._base.estimator import Estimator
 from manyhot._base.running import Run, quiet, silenced
+from manyhot._base.types import Array, Name
 from manyhot._io.frames import is_scipy, open_source
-from manyhot._io.source import shortened
-from manyhot._recommend.ids import UNSEEN, Ids, as_ids
-from manyhot._recommend.interactions import Interactions, Roles, open_events, read_interactions
-from manyhot._recommend.ranking import NONE, Ranked, Request
-from manyhot._recommend.state import Factored, Factors, Parameters, Previous, choose_counts, to_numpy
-
-COUNTS = ("auto", "raw", "binary", "log")
-MAX_FACTORS = 1024
+from manyhot._io.source import alone, shortened
+from manyhot._recommend.ids import UNSEEN, as_ids, ids_at, restored
+from manyhot._recommend.interactions import Roles, open_events, read_interactions, roles_of
+from manyhot._recommend.ranking import length, ranked_table, request
 
 
-def factor_settings(model: Any) -> Json:
-    factors = checks.whole("factors", model.factors, 1, 10**15)
-    if factors > MAX_FACTORS:
-        size = f"{factors * 4e6 / 2**30:,.0f} GiB of memory for a million users"
-        raise ValueError(f"factors={factors} would need {size}; the most is {MAX_FACTORS}")
-    return {
-        "factors": factors,
-        "counts": checks.choice("counts", model.counts, COUNTS),
-        "scale": checks.number("scale", model.scale, 1e-9, 1e9),
-        "seed": checks.seed(model.seed),
-    }
-
-
-class Recommender(Estimator[Factored]):
+class Recommender(Estimator[_core.Recommender]):
     """The methods of every recommender."""
 
-    def _learn(
-        self, settings: Json, data: Interactions, counts: str, previous: Previous | None
-    ) -> tuple[Parameters, list[Json]]:
-        """The parameters, and the record of the fit."""
-        raise NotImplementedError
-
-    def _fold_in(self, state: Factored, pairs: _core.Pairs, run: Run) -> _core.Matrix:
-        """Factors for the rows of raw `pairs`, with the items held fixed."""
-        raise NotImplementedError
-
-    def _restore_parameters(self, settings: Json, data: Interactions, arrays: Arrays) -> Parameters:
-        return Factors(
-            *(
-                _core.Matrix(quiet(), arrays[f"{side}_factors"], settings.get("factors", 1))
-                for side in ("user", "item")
-            )
-        )
-
-    def _restore(self, description: Json, arrays: Arrays) -> Factored:
-        settings, users, items = self._settings(), Ids.restore("users", arrays), Ids.restore("items", arrays)
-        pairs = _core.Pairs(
-            {name: array for name, array in arrays.items() if name.startswith("pairs.")},
-            (len(users), len(items)),
-        )
-        data = Interactions(users, items, pairs, description["rows"])
-        counts, parameters = (
-            checks.choice("counts", description["counts"], COUNTS[1:]),
-            self._restore_parameters(settings, data, arrays),
-        )
-        state = Factored(
-            settings, Roles(**description["roles"]), data, counts, parameters, description["history"], None
-        )
-        if tuple(matrix.shape()[0] for matrix in state.matrices) != data.shape or not len(pairs):
-            raise ValueError("it is damaged: its factors do not fit its users and items")
-        return state
-
-    def _read(self, X: Any, roles: Roles) -> Interactions:
+    def _read(self, X: Any, roles: Roles) -> _core.Interactions:
         with self._running("read") as run:
             return read_interactions(X, roles, run)
 
-    def _fit_to(self, data: Interactions, roles: Roles) -> Self:
-        settings, data = self._settings(), data.checked()
-        counts = choose_counts(settings.get("counts", "raw"), data.pairs)
-        return self._swap_in(
-            Factored(settings, roles, data, counts, *self._learn(settings, data, counts, None), self.threads)
-        )
+    def _fit_to(self, data: _core.Interactions, roles: Roles) -> Self:
+        settings = self._settings()
+        with self._running("fit", settings.iterations(is_update=False), "iterations") as run:
+            return self._swap_in(_core.Recommender(run, settings, roles, data))
 
-    def _extend(self, new: Interactions) -> Self:
-        state = self._fitted
-        data, users, items = state.data.plus(new, quiet(self.threads))
-        learned = self._learn(state.settings, data, state.counts, Previous(state.parameters, users, items))
-        self._state = Factored(state.settings, state.roles, data, state.counts, *learned, self.threads)
-        return self
+    def _go_on_from(self, state: _core.Recommender) -> None:
+        self._state = state
 
     def fit(
         self, X: Any, user: Name | None = None, item: Name | None = None, value: Name | None = None
@@ -120,20 +60,27 @@ class Recommender(Estimator[Factored]):
 
         The columns are by default those of `fit`.
         """
-        if not self.__sklearn_is_fitted__():
-            return self.fit(X, user, item, value)
-        self._resumable()
-        new = self._read(X, self._fitted.roles.changed(user, item, value))
-        return self._extend(new) if new.rows else self
+        with self._turn_to_learn():
+            if not self.__sklearn_is_fitted__():
+                return self.fit(X, user, item, value)
+            state = self._fitted
+            settings = self._settings()
+            state.check_settings(settings)
+            new = self._read(X, roles_of(state).changed(user, item, value))
+            if new.rows:
+                with self._running("fit", settings.iterations(is_update=True), "iterations") as run:
+                    self._go_on_from(state.extended(run, new))
+        return self
 
-    def _owners(self, state: Factored, users: Any, run: Run) -> tuple[Array, Any]:
+    def _owners(self, state: _core.Recommender, users: Any, run: Run) -> tuple[Array, pa.Array]:
         """The positions of the users asked for, and their ids to give back."""
+        known = state.data.users
         if users is None:
-            rows = np.arange(len(state.data.users), dtype=np.uint32)
-            return rows, state.data.users.at(rows)
+            rows = np.arange(len(known), dtype=np.uint32)
+            return rows, ids_at(known, rows)
         given = as_ids("users", users)
-        rows = state.data.users.find("users", given, run)
-        return rows, state.data.users.restored(given) if (rows == UNSEEN).any() else state.data.users.at(rows)
+        rows = known.find(run, given)
+        return rows, restored(known, given.table.column(0)) if (rows == UNSEEN).any() else ids_at(known, rows)
 
     def recommend(
         self, users: Any = None, n: int = 10, include_seen: bool = False, allow: Any = None, deny: Any = None
@@ -150,9 +97,8 @@ class Recommender(Estimator[Factored]):
         state = self._fitted
         with self._running("recommend", unit="users") as run:
             rows, owners = self._owners(state, users, run)
-            seen = None if checks.flag("include_seen", include_seen) else state.data.pairs
-            return (
-                Request(state, n, allow, deny, run).rank(state.matrices[0], rows, seen).table(state, owners)
+            return ranked_table(
+                state, state.recommend(run, rows, request(n, include_seen, allow, deny)), owners
             )
 
     def recommend_for(
@@ -166,52 +112,35 @@ class Recommender(Estimator[Factored]):
         """
         state = self._fitted
         with self._running("recommend", unit="users") as run:
-            events, roles, anonymous = _history_events(history, state.roles)
+            events, roles, anonymous = _history_events(history, roles_of(state))
             data = read_interactions(events, roles, silenced(run))
-            users = np.arange(1 if anonymous else len(data.users), dtype=np.uint32)
-            items = state.data.items.find("item", data.items.values, run)
-            pairs = data.moved(
-                users[: len(data.users)], items, (len(users), len(state.data.items)), silenced(run)
-            )
-            owners = pa.nulls(1, state.data.users.values.type) if anonymous else data.users.at(users)
-            users[pairs.row_sizes() == 0] = UNSEEN
-            seen = None if checks.flag("include_seen", include_seen) else pairs
-            queries = self._fold_in(state, pairs, silenced(run))
-            return Request(state, n, allow, deny, run).rank(queries, users, seen).table(state, owners)
+            ranked = state.recommend_for(run, data, anonymous, request(n, include_seen, allow, deny))
+        if anonymous:
+            return ranked_table(state, ranked, pa.nulls(1, state.data.users.values().type))
+        return ranked_table(state, ranked, ids_at(data.users, np.arange(len(data.users))))
 
     def similar_items(self, items: Any = None, n: int = 10) -> pa.Table:
         """The `n` items nearest to each by cosine: `item`, `similar`, `score`, `rank`."""
         state = self._fitted
-        ids, n = state.data.items, checks.whole("n", n, 1, 2**62)
+        known = state.data.items
         with self._running("similar_items", unit="items") as run:
-            given = ids.values if items is None else as_ids("items", items)
-            rows = ids.find("items", given, run)
-            if (rows == UNSEEN).any():
-                unknown = [given[int(row)].as_py() for row in np.flatnonzero(rows == UNSEEN)[:6]]
-                raise ValueError(
-                    f"the items {shortened(unknown, 5)} were not in training; items_ lists those that were"
-                )
-            directions, catalogue = state.directions
-            ranked = Ranked(*catalogue.top_n(run, directions, rows, n + 1, (None, NONE)))
-        # Each item finds itself, unless others tie with it.
-        keep = ranked.items != rows[ranked.owners()]
-        others = Ranked(
-            np.bincount(ranked.owners()[keep], minlength=len(rows)), ranked.items[keep], ranked.scores[keep]
-        )
-        table = others.table(state, ids.at(rows), ("item", "similar"))
-        return table.filter(table["rank"].to_numpy() <= n)
+            every = np.arange(len(known), dtype=np.uint32)
+            rows = every if items is None else state.find_items(run, as_ids("items", items))
+            ranked = state.similar_items(run, rows, length(n))
+        return ranked_table(state, ranked, ids_at(known, rows), owner="item", item="similar")
 
     def predict(self, X: Any) -> Array:
         """The score of each row's user and item; 0, with a warning, where either is unknown."""
-        state, parts, unknown = self._fitted, [], 0
-        source, roles = open_events(X, state.roles, self.threads)
+        state = self._fitted
+        source, roles = open_events(X, roles_of(state), self.threads)
         names = roles._replace(value=None).in_source(source)
+        parts = []
+        unknown = 0
         with self._running("predict") as run:
             for table, first in source.windows(names):
-                sides = zip((state.data.users, state.data.items), names, strict=True)
-                users, items = (ids.find(name, table[name], run, first) for ids, name in sides)
-                unknown += int(((users == UNSEEN) | (items == UNSEEN)).sum())
-                parts.append(state.matrices[0].pair_scores(run, state.matrices[1], (users, items)))
+                scores, missed = state.predict(run, *(alone(name, table[name], first) for name in names))
+                parts.append(scores)
+                unknown += missed
         if unknown:
             warnings.warn(f"{unknown:,} row(s) with an unknown user or item got the score 0", stacklevel=2)
         return np.concatenate(parts)
@@ -219,22 +148,22 @@ class Recommender(Estimator[Factored]):
     @property
     def users_(self) -> Array:
         """The users, sorted."""
-        return self._fitted.data.users.to_numpy()
+        return self._fitted.data.users.values().to_numpy(zero_copy_only=False, writable=True)
 
     @property
     def items_(self) -> Array:
         """The items, sorted."""
-        return self._fitted.data.items.to_numpy()
+        return self._fitted.data.items.values().to_numpy(zero_copy_only=False, writable=True)
 
     @property
     def user_factors_(self) -> Array:
         """A row for each of `users_`. A pair's score is the dot product of its two rows."""
-        return to_numpy(self._fitted.matrices[0], quiet(self.threads))
+        return self._fitted.user_factors(quiet(self.threads))
 
     @property
     def item_factors_(self) -> Array:
         """A row for each of `items_`."""
-        return to_numpy(self._fitted.matrices[1], quiet(self.threads))
+        return self._fitted.item_factors(quiet(self.threads))
 
     @property
     def counts_(self) -> str:
@@ -267,11 +196,9 @@ def _history_events(history: Any, roles: Roles) -> tuple[Any, Roles, bool]:
         if roles.user not in absent:
             return source, roles, False
         table = source.whole([source.resolve(name) for name in roles[1:] if name is not None])
-        items, values = (
-            table.column(0),
-            table.column(1) if roles.value is not None else np.ones(table.num_rows),
-        )
+        items = table.column(0)
+        values = table.column(1) if roles.value is not None else np.ones(table.num_rows)
     else:
-        items = as_ids("history", history)
+        items = as_ids("history", history).table.column(0)
         values = list(history.values()) if isinstance(history, Mapping) else np.ones(len(items))
     return {"user": np.zeros(len(items), np.int8), "item": items, "value": values}, Roles(value="value"), True

@@ -4,9 +4,8 @@ import numpy as np
 import pyarrow as pa
 
 from manyhot import _core
-from manyhot._base.archive import Array
 from manyhot._base.running import Run, advance, silenced
-from manyhot._recommend.state import Factored
+from manyhot._base.types import Array
 
 
 def _table(observed: Array, replicated: list[Array]) -> pa.Table:
@@ -26,19 +25,15 @@ def _table(observed: Array, replicated: list[Array]) -> pa.Table:
     )
 
 
-def check(state: Factored, replicates: int, bar: Run) -> dict[str, pa.Table]:
-    run, drawn = silenced(bar), []
-    for seeds in (
-        np.random.SeedSequence(state.settings["seed"])
-        .generate_state(3 * replicates, np.uint64)
-        .reshape(-1, 3)
-        .tolist()
-    ):
-        sides = zip(state.parameters, state.data.shape, seeds, strict=False)
-        users, items = (side.draw(run, np.arange(rows, dtype=np.uint32), seed) for side, rows, seed in sides)
-        drawn.append(_core.replicate(run, users, items, seeds[2]))
+def check(state: _core.Recommender, replicates: int, bar: Run) -> dict[str, pa.Table]:
+    activities = []
+    popularities = []
+    for seeds in np.random.SeedSequence(state.seed).generate_state(3 * replicates, np.uint64).reshape(-1, 3):
+        activity, popularity = state.replicate(silenced(bar), seeds.tolist())
+        activities.append(activity)
+        popularities.append(popularity)
         advance(bar)
     return {
-        "user_activity": _table(state.data.pairs.row_sizes(), [sizes[0] for sizes in drawn]),
-        "item_popularity": _table(state.data.pairs.column_sizes(), [sizes[1] for sizes in drawn]),
+        "user_activity": _table(state.data.activity(), activities),
+        "item_popularity": _table(state.data.popularity(), popularities),
     }

@@ -2,13 +2,13 @@
 
 from typing import Any
 
+from manyhot import _core
 from manyhot._base import checks
 from manyhot._base.running import quiet
-from manyhot._clicks import metrics as click_metrics
 from manyhot._clicks.scorer import Scorer
 from manyhot._io.frames import is_scipy, open_source
-from manyhot._recommend import metrics as ranking_metrics
 from manyhot._recommend.base import Recommender
+from manyhot._recommend.interactions import roles_of
 
 
 def evaluate(
@@ -34,16 +34,17 @@ def evaluate(
     """
     if isinstance(model, Scorer):
         test, y = test if isinstance(test, tuple) and len(test) == 2 and y is None else (test, y)
-        return click_metrics.summarise(*model._scored(test, y, sample_weight), quiet(model.threads))
+        return _core.summarise(quiet(model.threads), model._scored(test, y, sample_weight))
     if not isinstance(model, Recommender):
         raise TypeError(f"evaluate takes a click model or a recommender of manyhot, not {model!r}")
     if y is not None or sample_weight is not None:
         raise TypeError("y and sample_weight are for click models; a recommender takes n=")
-    state, roles = model._fitted, model._fitted.roles
+    state = model._fitted
+    roles = roles_of(state)
     if not is_scipy(test):
         test = open_source(test, model.threads)
         roles = roles if roles.value is None or test.find(roles.value) else roles._replace(value=None)
     data = model._read(test, roles)
-    ranking_metrics.warn_of_sure_misses(state, data, quiet(model.threads))
+    state.warn_of_sure_misses(quiet(model.threads), data)
     with model._running("evaluate", unit="users") as run:
-        return ranking_metrics.summarise(state, data, checks.whole("n", n, 1), run)
+        return state.evaluate(run, data, checks.whole("n", n, 1))

@@ -4,8 +4,9 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from manyhot._base import checks
-from manyhot._base.archive import Json
 
+# Arguments of a model, by name.
+Params = dict[str, Any]
 Space = Mapping[str, Any]
 
 SPACES: dict[str, Space] = {
@@ -44,7 +45,7 @@ SPACES: dict[str, Space] = {
 }
 
 
-def _neighbours(space: Space, best: Json) -> Space:
+def _neighbours(space: Space, best: Params) -> Space:
     def near(name: str, values: Any) -> Any:
         if not isinstance(values, list | tuple) or best[name] not in values:
             return values
@@ -54,7 +55,7 @@ def _neighbours(space: Space, best: Json) -> Space:
     return {name: near(name, values) for name, values in space.items()}
 
 
-def _samples(space: Space, count: int, seed: int) -> Iterator[Json]:
+def _samples(space: Space, count: int, seed: int) -> Iterator[Params]:
     selection = checks.extra("sklearn.model_selection", "tune")
     if not any(hasattr(values, "rvs") for values in space.values()):
         count = min(count, len(selection.ParameterGrid(dict(space))))
@@ -62,8 +63,8 @@ def _samples(space: Space, count: int, seed: int) -> Iterator[Json]:
 
 
 def search(
-    start: Json, space: Space, trials: int, seed: int, loss_of: Callable[[Json], float]
-) -> list[tuple[Json, float]]:
+    start: Params, space: Space, trials: int, seed: int, loss_of: Callable[[Params], float]
+) -> list[tuple[Params, float]]:
     """Settings with their losses, best first. The first trial is `start`, so the result is never worse."""
     tried = [(start, loss_of(start))]
     for trial in range(1, trials):

@@ -7,20 +7,17 @@ import pyarrow as pa
 
 from manyhot import _core
 from manyhot._base import checks
-from manyhot._base.archive import Array
-from manyhot._base.checks import Name
 from manyhot._base.running import quiet
+from manyhot._base.types import Array, Name
 from manyhot._io.frames import in_memory, is_scipy, kind_of, open_source, rows_like
-from manyhot._io.ordering import periods
-from manyhot._io.source import Source
-from manyhot._io.values import alone, take_rows
+from manyhot._io.source import Source, Window, alone
+from manyhot._io.values import take_rows
 from manyhot._recommend.ids import UNSEEN
 from manyhot._recommend.interactions import Roles, open_events, read_interactions
 
 
 def _periods(source: Source, time: Name) -> Array:
-    name = source.resolve(time)
-    return periods(name, source.whole([name]).column(0))[0]
+    return _core.periods(quiet(), Window(source.whole([source.resolve(time)])))
 
 
 def _latest(times: Array, share: float, time: Name) -> Array:
@@ -62,7 +59,8 @@ def split_rows(X: Any, test: float = 0.2, time: Name | None = None, *, seed: int
 def _last_of_each(users: Array, order: Array, last: int) -> Array:
     """Each user's last pairs, but never their first. The pairs are sorted by user."""
     by_time = np.lexsort((order, users))
-    ends, starts = np.searchsorted(users, users, side="right"), np.searchsorted(users, users)
+    ends = np.searchsorted(users, users, side="right")
+    starts = np.searchsorted(users, users)
     held = np.empty(len(users), bool)
     held[by_time] = np.arange(len(users)) >= np.maximum(ends - last, starts + 1)
     return held
@@ -94,17 +92,17 @@ def split_interactions(
         last: Test on each user's last so many items instead, by `time` or else by row order.
         seed: Chooses the pairs when there is neither `time` nor `last`.
     """
-    share, run = checks.share("test", test), quiet()
+    share = checks.share("test", test)
+    run = quiet()
     source, roles = open_events(X, Roles().changed(user, item, value), None)
     source = in_memory(source)
-    names, data = roles.in_source(source), read_interactions(source, roles, run)
-    if len(data.pairs) < 2:
-        raise ValueError(f"{source.title} has {len(data.pairs)} pair(s), too few to split")
+    names = roles.in_source(source)
+    data = read_interactions(source, roles, run)
+    if data.pairs < 2:
+        raise ValueError(f"{source.title} has {data.pairs} pair(s), too few to split")
     table = source.whole(names)
-    users, items = (
-        data.users.find(names[0], table.column(0), run),
-        data.items.find(names[1], table.column(1), run),
-    )
+    users = data.users.find(run, Window(table.select([0])))
+    items = data.items.find(run, Window(table.select([1])))
     values = _core.numbers(alone(names[2], table.column(2))) if names[2:] else np.ones(table.num_rows)
     rows = np.flatnonzero((users != UNSEEN) & (items != UNSEEN) & (values > 0))
     times = None if time is None else _periods(source, time)

@@ -1,27 +1,24 @@
 """Choosing a model's settings on a validation split of its training data."""
 
 import json
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from manyhot._base import checks, ensemble
-from manyhot._base.archive import Json
-from manyhot._base.checks import Name
+from manyhot import _core
+from manyhot._base import checks
 from manyhot._base.running import Run, advance, quiet, running
-from manyhot._clicks import metrics as click_metrics
+from manyhot._base.types import Name, Trial
 from manyhot._clicks.average import Average
 from manyhot._clicks.ftrl import FTRL
 from manyhot._clicks.scorer import Scorer
 from manyhot._io.frames import in_memory, is_scipy, open_source
 from manyhot._io.labels import Targets
 from manyhot._io.values import take, take_rows, to_column
-from manyhot._recommend import metrics as ranking_metrics
 from manyhot._recommend.base import Recommender
-from manyhot._recommend.blend import Blend, Standardised
+from manyhot._recommend.blend import Blend
 from manyhot._recommend.interactions import Roles, read_interactions
-from manyhot._selection.search import SPACES, Space, search
+from manyhot._selection.search import SPACES, Params, Space, search
 from manyhot._selection.split import held_rows, split_interactions
 
 _WEIGHTS = [0.0, 0.25, 0.5, 1.0, 2.0, 4.0]
@@ -32,9 +29,11 @@ class ClickTask:
         self, model: Any, X: Any, y: Any, weights: Any, share: float, time: Name | None, seed: int
     ) -> None:
         opened = open_source(X, model.threads)
-        self._source, self._given = in_memory(opened), (opened.default_label if y is None else y, weights)
+        self._source = in_memory(opened)
+        self._given = (opened.default_label if y is None else y, weights)
         Targets(self._source, *self._given).require_labels(model)
-        held, table = held_rows(self._source, share, time, seed), self._source.whole()
+        held = held_rows(self._source, share, time, seed)
+        table = self._source.whole()
         self._train, self._test = (
             (
                 take_rows(table, rows),
@@ -45,23 +44,20 @@ class ClickTask:
             )
             for rows in (np.flatnonzero(~held), np.flatnonzero(held))
         )
-        self.metric, self._run = getattr(model, "metric", "log_loss"), quiet(model.threads)
+        self.metric = getattr(model, "metric", "log_loss")
+        self._run = quiet(model.threads)
         self.sign = -1 if self.metric == "auc" else 1
 
     def fit(self, model: Any) -> Any:
         return model.fit(*self._train, validation=None if isinstance(model, FTRL) else self._test)
 
     def measure(self, model: Any) -> float:
-        logits, labels, weights = model._scored(*self._test)
-        figure = click_metrics.summarise(logits, labels, weights, self._run)[self.metric]
+        figure = _core.summarise(self._run, model._scored(*self._test))[self.metric]
         if figure is None:
             raise ValueError("the validation rows have one class, so they have no AUC; use metric='log_loss'")
         return figure
 
-    def combiner(self, models: list[Any]) -> Callable[[list[float]], Any]:
-        return lambda weights: Average(models, weights)
-
-    def settled(self, model: Any) -> Json:
+    def settled(self, model: Any) -> Params:
         """The settings that a fit itself chose."""
         return {"epochs": model.best_epoch_} if model.best_epoch_ else {}
 
@@ -70,30 +66,24 @@ class ClickTask:
 
 
 class RankingTask:
-    metric, sign = "normalized_precision", -1
+    metric = "normalized_precision"
+    sign = -1
 
     def __init__(self, model: Any, X: Any, roles: Roles, share: float, time: Name | None, seed: int) -> None:
-        X, self._run = X if is_scipy(X) else in_memory(open_source(X, model.threads)), quiet(model.threads)
+        X = X if is_scipy(X) else in_memory(open_source(X, model.threads))
+        self._run = quiet(model.threads)
         parts = split_interactions(X, *roles, test=share, time=time, seed=seed)
         self._train, self._test = (read_interactions(part, roles, self._run) for part in parts)
-        self._X, self._roles = X, roles
+        self._X = X
+        self._roles = roles
 
     def fit(self, model: Any) -> Any:
         return model._fit_to(self._train, self._roles)
 
     def measure(self, model: Any) -> float:
-        return ranking_metrics.summarise(model._fitted, self._test, 20, self._run)[self.metric]
+        return model._fitted.evaluate(self._run, self._test, 20)[self.metric]
 
-    def combiner(self, models: list[Any]) -> Callable[[list[float]], Any]:
-        parts = [Standardised(model, self._run) for model in models]
-
-        def combined(weights: list[float]) -> Any:
-            blend = Blend(models, weights)
-            return blend._swap_in(blend._blended(models, parts))
-
-        return combined
-
-    def settled(self, model: Any) -> Json:
+    def settled(self, model: Any) -> Params:
         return {}
 
     def refit(self, model: Any) -> Any:
@@ -102,9 +92,12 @@ class RankingTask:
 
 class Tuner:
     def __init__(self, task: ClickTask | RankingTask, trials: int, seed: int, bar: Run) -> None:
-        self._task, self._trials, self._seed, self._bar = task, trials, seed, bar
+        self._task = task
+        self._trials = trials
+        self._seed = seed
+        self._bar = bar
 
-    def _records(self, results: list[tuple[Json, float]], name: str) -> list[Json]:
+    def _records(self, results: list[tuple[Params, float]], name: str) -> list[Trial]:
         return [
             {
                 "model": name,
@@ -114,12 +107,12 @@ class Tuner:
             for settings, loss in results
         ]
 
-    def single(self, model: Any, space: Space | None) -> tuple[Json, list[Json]]:
+    def single(self, model: Any, space: Space | None) -> tuple[Params, list[Trial]]:
         space = SPACES.get(model._kind, {}) if space is None else space
         model._unfitted(**space)
-        chosen: dict[str, Json] = {}
+        chosen: dict[str, Params] = {}
 
-        def loss_of(settings: Json) -> float:
+        def loss_of(settings: Params) -> float:
             fitted = self._task.fit(model._unfitted(**settings, progress=False))
             chosen[repr(settings)] = self._task.settled(fitted)
             advance(self._bar)
@@ -131,14 +124,18 @@ class Tuner:
         best = results[0][0]
         return best | chosen[repr(best)], self._records(results, model._kind)
 
-    def several(self, model: Any) -> tuple[Json, list[Json]]:
+    def several(self, model: Any) -> tuple[Params, list[Trial]]:
         """Tunes each member, and then their weights. Members that differ only by seed are tuned as one."""
         model._settings()
         groups: dict[str, int] = {}
         group_of = [
             groups.setdefault(
                 json.dumps(
-                    [member._kind, member._settings() | {"seed": 0}, repr(getattr(member, "models", 0))]
+                    [
+                        member._kind,
+                        member._settings().values() | {"seed": 0},
+                        repr(getattr(member, "models", 0)),
+                    ]
                 ),
                 len(groups),
             )
@@ -148,15 +145,15 @@ class Tuner:
         members = [
             member._unfitted(**tuned[group][0]) for member, group in zip(model.models, group_of, strict=True)
         ]
-        fresh = ensemble.fresh_members(model._unfitted(models=members, progress=False))
-        combine = self._task.combiner([self._task.fit(member) for member in fresh])
+        fresh = model._unfitted(models=members, progress=False)._fresh_members()
+        fitted = [self._task.fit(member) for member in fresh]
 
-        def spread(settings: Json) -> list[float]:
+        def spread(settings: Params) -> list[float]:
             return [settings[str(group)] / group_of.count(group) for group in group_of]
 
-        def loss_of(settings: Json) -> float:
+        def loss_of(settings: Params) -> float:
             advance(self._bar)
-            return self._task.sign * self._task.measure(combine(spread(settings)))
+            return self._task.sign * self._task.measure(type(model)(fitted, spread(settings)))
 
         # Only the ratios matter, so the first group keeps the weight 1.
         space = {str(group): _WEIGHTS if group else [1.0] for group in range(len(groups))}
@@ -168,7 +165,7 @@ class Tuner:
             record for _, trials in tuned for record in trials
         ]
 
-    def tune(self, model: Any, space: Space | None) -> tuple[Json, list[Json]]:
+    def tune(self, model: Any, space: Space | None) -> tuple[Params, list[Trial]]:
         return (
             self.several(model)
             if isinstance(model, Average | Blend) and space is None
@@ -209,11 +206,9 @@ def tune(
         seed: Sets the split and the search.
     """
     checks.extra("sklearn.model_selection", "tune")
-    share, trials, seed = (
-        checks.share("validation", validation),
-        checks.whole("trials", trials, 1),
-        checks.seed(seed),
-    )
+    share = checks.share("validation", validation)
+    trials = checks.whole("trials", trials, 1)
+    seed = checks.seed(seed)
     task: ClickTask | RankingTask
     if isinstance(model, Scorer):
         task = ClickTask(model, X, y, sample_weight, share, time, seed)

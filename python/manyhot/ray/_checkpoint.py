@@ -2,37 +2,31 @@
 
 from pathlib import Path
 
-from manyhot._base import archive
-from manyhot._base.archive import Arrays, Json
-from manyhot._base.estimator import write
-from manyhot._base.writing import PathLike
+from manyhot import _core
+from manyhot._base.running import Run
+from manyhot._base.types import PathLike
+from manyhot._base.writing import replacing
 
 
 class Checkpoint:
-    def __init__(self, path: PathLike | None, run: Json) -> None:
-        """`run` is whatever must be the same for a run to be resumed."""
-        self._path, self._run = None if path is None else Path(path).expanduser(), run
+    def __init__(self, path: PathLike | None, rounds: _core.ClickRounds | _core.HpfRounds) -> None:
+        self._path = None if path is None else Path(path).expanduser()
+        self._rounds = rounds
 
-    def load(self) -> tuple[Json, Arrays] | None:
+    def resume(self, run: Run) -> bool:
+        """Tells whether there was a file to go on from."""
         if self._path is None or not self._path.exists():
-            return None
+            return False
         try:
-            description, arrays = archive.unpack(self._path.read_bytes())
+            self._rounds.resume(run, self._path.read_bytes())
         except ValueError as error:
             raise ValueError(f"cannot resume from '{self._path}': {error}") from error
-        if description.get("run") != self._run:
-            raise ValueError(
-                f"'{self._path}' is no checkpoint of these settings, data and workers; "
-                "remove it or name another"
-            )
-        return description["progress"], arrays
+        return True
 
-    def save(self, progress: Json, arrays: Arrays) -> None:
+    def save(self) -> None:
         if self._path is not None:
-            write(
-                self._path,
-                archive.pack({"kind": "checkpoint", "run": self._run, "progress": progress}, arrays),
-            )
+            with replacing(self._path) as file:
+                self._rounds.write_checkpoint(file)
 
     def finish(self) -> None:
         if self._path is not None:

@@ -1,23 +1,19 @@
 """Encoders on a cluster: each worker counts its rows, and the counts are merged in row order."""
 
+import copy
 import dataclasses
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import ray
 
 from manyhot import _core
-from manyhot._base.archive import Arrays
-from manyhot._base.running import Run, quiet
-from manyhot._encode import holdout as holdouts
+from manyhot._base.running import quiet
 from manyhot._encode.base import Encoder
-from manyhot._io import compute as pc
+from manyhot._encode.holdout import Earlier, split_off
 from manyhot._io.labels import Batch, Targets
-from manyhot._io.ordering import as_times
-from manyhot._io.source import joined
-from manyhot._io.values import alone
+from manyhot._io.source import Window
 from manyhot.ray._cluster import Cluster
 from manyhot.ray._shards import Shard
 
@@ -31,90 +27,86 @@ class Task:
     y: str | None
     weights: str | None
     threads: int
-    by_fold: bool = False
-    # The distinct times, for `Earlier`.
-    times: Any = None
+    # The column that sets the holdout, and its distinct times in each shard if it is by time.
+    column: str | None = None
+    times: list[bytes] = dataclasses.field(default_factory=list)
 
-    def core(self, saved: Arrays | None = None) -> _core.Encoder:
-        return _core.Encoder(quiet(self.threads), self.blank._fitted.plan.for_core(self.by_fold), saved)
+    def batches(self, shard: Shard) -> Iterator[tuple[Batch, Window | None]]:
+        """Each with its holdout's column."""
+        used = self.blank._fitted.inputs.used
+        needed = used if self.column in (None, *used) else [*used, str(self.column)]
+        for batch in Targets(shard, self.y, self.weights).batches(needed):
+            yield split_off(batch, used, self.column)
 
-    def batches(self, shard: Shard, run: Run) -> Iterator[Batch]:
-        """The shard's batches, with the folds as one more column if they are tallied by."""
-        used, holdout = self.blank._fitted.inputs.used, self.blank.holdout
-        column = [shard.resolve(holdout.column)] if self.by_fold and hasattr(holdout, "column") else []
-        for batch in Targets(shard, self.y, self.weights).batches(list(dict.fromkeys(used + column))):
-            table, first = batch.window
-            if self.times is not None:
-                folds = pc.index_in(as_times(column[0], table[column[0]]).cast(self.times.type), self.times)
-            elif self.by_fold:
-                window = alone(column[0], table[column[0]], first) if column else batch.window
-                folds = pa.array(holdouts.hashed_folds(holdout, window, self.blank.seed, run))
-            yield (
-                batch._replace(window=(table.select(used).append_column("", folds), first))
-                if self.by_fold
-                else batch
-            )
+    def fold_counts(self) -> _core.FoldCounts:
+        return _core.FoldCounts(quiet(self.threads), self.blank._fitted, self.times)
 
 
 def _set_up(model: Encoder, shard: Shard, y: str | None, weights: str | None) -> Encoder:
-    return model._swap_in(model._begin(shard, Targets(shard, y, weights), quiet(1))[0])
+    blank, _ = model._blank(shard, Targets(shard, y, weights), quiet(1))
+    return model._swap_in(blank)
 
 
-def _count(task: Task, shard: Shard) -> Arrays:
-    core, run = task.core(), quiet(task.threads)
-    for batch in task.batches(shard, run):
-        core.learn(run, batch.window, task.blank._fitted.targets(batch, run))
-    return core.state()
-
-
-def _merged(task: Task, data: Shard, cluster: Cluster) -> _core.Encoder:
-    total = task.core()
-    for counts in cluster.map(_count, ((task, shard) for shard in data.split(cluster.workers))):
-        total.absorb(quiet(), task.core(counts))
-    return total
+def _count(task: Task, shard: Shard) -> Encoder:
+    encoder = copy.deepcopy(task.blank)
+    for batch, _ in task.batches(shard):
+        encoder._fitted.learn(quiet(task.threads), batch)
+    return encoder
 
 
 def fit(
     model: Encoder, data: Shard, y: str | None, weights: str | None, cluster: Cluster
-) -> tuple[Task, Any]:
+) -> tuple[Task, Encoder]:
     [blank] = cluster.map(_set_up, [(model._unfitted(), data, y, weights)])
     task = Task(blank, y, weights, cluster.threads)
-    return task, dataclasses.replace(blank._fitted, core=_merged(task, data, cluster))
+    total = copy.deepcopy(blank)
+    for part in cluster.map(_count, ((task, shard) for shard in data.split(cluster.workers))):
+        total.merge(part)
+    return task, total
 
 
-def _distinct_times(shard: Shard, column: str) -> pa.Table:
-    return joined(
-        [
-            pa.table({"time": pc.unique(as_times(column, table.column(0)))})
-            for table, _ in shard.windows([column])
-        ]
-    )
+def _distinct_times(shard: Shard, column: str, threads: int) -> list[bytes]:
+    return [_core.distinct_times(quiet(threads), window) for window in shard.windows([column])]
 
 
-def _encode(task: Task, shard: Shard, counts: Arrays, folds: int, keep: list[str]) -> Iterator[pa.Table]:
-    core, run = task.core(counts), quiet(task.threads)
-    held = core.hold_out(run, folds, task.times is not None) if task.by_fold else None
-    for batch, (kept, _) in zip(
-        task.batches(shard, run), shard.windows(keep or shard.names[:1]), strict=True
-    ):
-        features = core.transform(run, batch.window, held)
-        yield pa.table([*kept.select(keep).columns, *features], keep + task.blank._fitted.plan.names)
+def _count_by_fold(task: Task, shard: Shard) -> bytes:
+    counts = task.fold_counts()
+    for batch, column in task.batches(shard):
+        counts.learn(quiet(task.threads), batch, column)
+    return counts.to_bytes()
 
 
-def fit_transform(task: Task, core: _core.Encoder, data: Shard, keep: list[str], cluster: Cluster) -> Any:
-    holdout, shards, folds = task.blank.holdout, data.split(cluster.workers), 0
-    if holdout is not None and task.blank._fitted.plan.uses_labels():
-        task, folds = dataclasses.replace(task, by_fold=True), getattr(holdout, "folds", holdout)
-        if isinstance(holdout, holdouts.Earlier):
-            parts = cluster.map(_distinct_times, ((shard, data.resolve(holdout.column)) for shard in shards))
-            task = dataclasses.replace(task, times=pc.unique(joined(list(parts)).column(0)).sort())
-            folds = len(task.times)
-        core = _merged(task, data, cluster)
-    counts = core.state()
-    if task.by_fold:
-        holdouts.check_folds(
-            holdout, data.end, np.size(counts[f"node.{len(task.blank._fitted.inputs.used)}.keys"])
-        )
-    shared = ray.put(counts)
-    streams = cluster.start(_encode, ((task, shard, shared, folds, keep) for shard in shards))
+def _encode(task: Task, shard: Shard, counted: Encoder | bytes, keep: list[str]) -> Iterator[pa.Table]:
+    """`counted` is the counts by fold, or the fitted encoder if no labels are held out."""
+    run = quiet(task.threads)
+    if isinstance(counted, bytes):
+        counts = task.fold_counts()
+        counts.absorb(run, counted)
+        parts = (counts.transform(run, batch.window, column) for batch, column in task.batches(shard))
+    else:
+        parts = (counted._fitted.transform(run, batch.window) for batch, _ in task.batches(shard))
+    for features, (kept, _) in zip(parts, shard.windows(keep or shard.names[:1]), strict=True):
+        yield pa.table([*kept.select(keep).columns, *features], keep + task.blank._fitted.output_names())
+
+
+def _with_holdout(task: Task, data: Shard, cluster: Cluster) -> Task:
+    name = task.blank._fitted.holdout_column
+    column = None if name is None else data.resolve(name)
+    shards = data.split(cluster.workers) if isinstance(task.blank.holdout, Earlier) else []
+    parts = cluster.map(_distinct_times, ((shard, column, task.threads) for shard in shards))
+    return dataclasses.replace(task, column=column, times=[times for part in parts for times in part])
+
+
+def fit_transform(task: Task, fitted: Encoder, data: Shard, keep: list[str], cluster: Cluster) -> Any:
+    shards = data.split(cluster.workers)
+    counted: Encoder | bytes = fitted
+    if fitted.holdout is not None and fitted._fitted.uses_labels:
+        task = _with_holdout(task, data, cluster)
+        total = task.fold_counts()
+        for counts in cluster.map(_count_by_fold, ((task, shard) for shard in shards)):
+            total.absorb(quiet(), counts)
+        total.check()
+        counted = total.to_bytes()
+    shared = ray.put(counted)
+    streams = cluster.start(_encode, ((task, shard, shared, keep) for shard in shards))
     return ray.data.from_arrow_refs([reference for stream in streams for reference in stream])

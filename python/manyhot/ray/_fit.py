@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from manyhot._base import checks
-from manyhot._base.writing import PathLike
-from manyhot._clicks import stopping
+from manyhot._base.types import PathLike
 from manyhot._clicks.base import ClickModel
+from manyhot._clicks.validation import choice_of
 from manyhot._encode import holdout as holdouts
 from manyhot._encode.base import Encoder
 from manyhot._recommend.hpf import HPF
@@ -52,10 +52,8 @@ def fit(
     """
     if not isinstance(model, HPF | Encoder | ClickModel):
         raise TypeError(f"a cluster can fit HPF, the encoders, FTRL, FM and FFM, not {model!r}")
-    settings = model._settings()
+    model._settings()
     _check_names(y=y, sample_weight=sample_weight, user=user, item=item, value=value)
-    if settings.get("metric") == "auc":
-        raise ValueError("on a cluster, early stopping watches the log loss; set metric='log_loss'")
     cluster = Cluster(workers, model.threads, address)
     with (
         own_errors(),
@@ -67,12 +65,13 @@ def fit(
             return model._swap_in(_hpf.fit(model, table, roles, cluster, checkpoint, bar))
         table = _shards.load(data, cluster)
         if isinstance(model, Encoder):
-            return model._swap_in(_encoders.fit(model, table, y, sample_weight, cluster)[1])
-        share, given = stopping.split_validation(
-            validation, model._auto_share * (table.end >= stopping.MIN_ROWS_TO_HOLD)
+            _, fitted = _encoders.fit(model, table, y, sample_weight, cluster)
+            return model._swap_in(fitted._fitted)
+        choice = choice_of(validation)
+        held = _shards.load(validation, cluster) if choice == "given" else None
+        return model._swap_in(
+            _clicks.fit(model, table, y, sample_weight, choice, held, cluster, checkpoint, bar)
         )
-        held = share if given is None else _shards.load(validation, cluster)
-        return model._swap_in(_clicks.fit(model, table, (y, sample_weight), held, cluster, checkpoint, bar))
 
 
 def fit_transform(
@@ -101,7 +100,7 @@ def fit_transform(
     with own_errors():
         table = _shards.load(data, cluster)
         kept = list(map(table.resolve, checks.optional_names("keep", keep)))
-        task, state = _encoders.fit(encoder, table, y, sample_weight, cluster)
-        features = _encoders.fit_transform(task, state.core, table, kept, cluster)
-    encoder._swap_in(state)
+        task, fitted = _encoders.fit(encoder, table, y, sample_weight, cluster)
+        features = _encoders.fit_transform(task, fitted, table, kept, cluster)
+    encoder._swap_in(fitted._fitted)
     return _shards.in_order(features)

@@ -28,7 +28,7 @@ def _model(reference: Any) -> Any:
 def _shared(model: Any, kind: type, what: str) -> Any:
     if not isinstance(model, kind):
         raise TypeError(f"expected {what}, not {model!r}")
-    data = model._to_bytes(**({"compact": True} if kind is Scorer else {}))  # type: ignore[attr-defined]
+    data = model._to_bytes(compact=True)  # type: ignore[attr-defined]
     connect()
     return ray.put(data)
 
@@ -36,10 +36,8 @@ def _shared(model: Any, kind: type, what: str) -> Any:
 def _mapped(data: Any, used: list[str], keep: Sequence[str], work: Callable[[pa.Table], pa.Table]) -> Any:
     files = as_files(data)
     header = files or Source(data.columns() or [])
-    found, kept = (
-        list(map(header.resolve, used)),
-        list(map(header.resolve, checks.optional_names("keep", keep))),
-    )
+    found = list(map(header.resolve, used))
+    kept = list(map(header.resolve, checks.optional_names("keep", keep)))
 
     def scored(features: pa.Table, original: pa.Table) -> pa.Table:
         result = work(features.select(found).rename_columns(used))
@@ -65,7 +63,7 @@ def predict_proba(model: Any, data: Any, *, keep: Sequence[str] = ()) -> Any:
     shared = _shared(model, Scorer, "a click model")
     return _mapped(
         data,
-        model._view()[0].used,
+        model._fitted.inputs.used,
         keep,
         lambda table: pa.table({"probability": _model(shared).predict_proba(table)[:, 1]}),
     )
@@ -83,12 +81,12 @@ def recommend(
     """A Dataset of what the model's own `recommend` gives for all its users."""
     shared = _shared(model, Recommender, "a recommender")
     users = model._fitted.data.users
-    model.recommend(users.values[:1], n, include_seen, allow, deny)
+    model.recommend(users.values()[:1], n, include_seen, allow, deny)
 
     def ranked(numbers: pa.Table) -> pa.Table:
         loaded = _model(shared)
         return loaded.recommend(
-            loaded._fitted.data.users.values.take(numbers.column(0)), n, include_seen, allow, deny
+            loaded._fitted.data.users.values().take(numbers.column(0)), n, include_seen, allow, deny
         )
 
     numbers = ray.data.range(len(users), override_num_blocks=len(users) // _USERS_IN_A_BLOCK + 1)

@@ -31,9 +31,12 @@ class Shard(Source):
         self.blocks = [
             block for block in blocks if block.first_row < end and start < block.first_row + block.rows
         ]
-        self.start, self.end, self._like = start, end, like
+        self.start = start
+        self.end = end
+        self._like = like
         if like is not None:
-            self.textual, self.default_label = like.textual, like.default_label
+            self.textual = like.textual
+            self.default_label = like.default_label
 
     def find(self, name: str | int) -> str | None:
         return super().find(name) if self._like is None else self._like.find(name)
@@ -49,10 +52,11 @@ class Shard(Source):
     def windows(self, columns: Sequence[str]) -> Iterator[Window]:
         def tables() -> Iterator[pa.Table]:
             for block in self.blocks:
-                start, end = max(self.start - block.first_row, 0), self.end - block.first_row
+                start = max(self.start - block.first_row, 0)
+                end = self.end - block.first_row
                 yield selected(ray.get(block.reference)[start:end], columns)
 
-        return ((table, self.start + first) for table, first in rebatched(tables(), pa.table({})))
+        return (Window(table, self.start + first) for table, first in rebatched(tables(), pa.table({})))
 
 
 def as_files(data: Any) -> Files | None:

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use crate::error::{Result, ensure};
-use crate::features::{MAX_QUANTITY, Rows};
+use crate::features::{MAX_QUANTITY, Rows, Schema};
 use crate::hash::mix;
 use crate::runtime::spans;
 
@@ -23,10 +23,11 @@ fn crossed(left: u32, right: u32) -> u32 {
 }
 
 impl Crosses {
-    pub fn new(crosses: Vec<Vec<usize>>, fields: usize) -> Result<Self> {
+    pub fn new(schema: &Schema) -> Result<Self> {
+        let fields = schema.fields();
         let valid = |cross: &Vec<usize>| cross.len() >= 2 && cross.iter().all(|&field| field < fields);
-        ensure!(crosses.iter().all(valid), "a cross must name two or more of the columns");
-        Ok(Self(crosses.into()))
+        ensure!(schema.crosses.iter().all(valid), "a cross must name two or more of the columns");
+        Ok(Self(schema.crosses.as_slice().into()))
     }
 
     pub fn count(&self) -> usize {
@@ -38,7 +39,9 @@ impl Crosses {
         if rows.starts.is_empty() || self.0.is_empty() {
             return Ok(spans(0..rows.rows, PIECE.div_ceil(rows.fields + self.count() + 1)));
         }
-        let (mut pieces, mut first, mut features) = (Vec::new(), 0, 0.0);
+        let mut pieces = Vec::new();
+        let mut first = 0;
+        let mut features = 0.0;
         for row in 0..rows.rows {
             let size = |cross: &Vec<usize>| {
                 cross.iter().map(|&field| rows.field(row, field).len() as f64).product::<f64>()
@@ -52,7 +55,8 @@ impl Crosses {
             features += crossings + self.count() as f64;
             if features >= PIECE as f64 || row + 1 == rows.rows {
                 pieces.push(first..row + 1);
-                (first, features) = (row + 1, 0.0);
+                first = row + 1;
+                features = 0.0;
             }
         }
         Ok(pieces)
@@ -61,7 +65,9 @@ impl Crosses {
     /// Some rows, with each cross as one more field.
     pub fn expand(&self, rows: &Rows, piece: Range<usize>) -> Rows {
         let part = |all: &[f32]| all.get(piece.clone()).unwrap_or(&[]).to_vec();
-        let (fields, labels, weights) = (rows.fields + self.count(), part(&rows.labels), part(&rows.weights));
+        let fields = rows.fields + self.count();
+        let labels = part(&rows.labels);
+        let weights = part(&rows.weights);
         let mut out = Rows { rows: piece.len(), fields, labels, weights, ..Rows::default() };
         out.ids.reserve(piece.len() * fields);
         if rows.is_plain() && self.0.iter().all(|cross| cross[0] != cross[1]) {

@@ -1,7 +1,5 @@
 //! The FTRL-Proximal update, on sixteen features of a row at a time.
 
-use serde::Deserialize;
-
 use crate::features::Rows;
 use crate::math::MAX_LOGIT;
 use crate::simd::*;
@@ -16,7 +14,7 @@ const MIN_DIVISOR: f32 = 1e-12;
 /// How many features ahead slots are fetched.
 const AHEAD: usize = 128;
 
-#[derive(Clone, Copy, Deserialize)]
+#[derive(Clone, Copy)]
 pub struct Rates {
     pub alpha: f32,
     pub beta: f32,
@@ -27,9 +25,13 @@ pub struct Rates {
 // The scalar and vector forms do the same operations, so a compact model scores bit for bit the same.
 impl Rates {
     #[inline(always)]
+    pub fn divisor(&self, n: f32) -> f32 {
+        ((n.sqrt() + self.beta) * self.alpha.recip() + self.l2).max(MIN_DIVISOR)
+    }
+
+    #[inline(always)]
     pub fn weight(&self, [z, n]: Slot) -> f32 {
-        let divisor = (n.sqrt() + self.beta) * self.alpha.recip() + self.l2;
-        (z.min(self.l1).max(-self.l1) - z) / divisor.max(MIN_DIVISOR)
+        (z.min(self.l1).max(-self.l1) - z) / self.divisor(n)
     }
 
     #[inline(always)]
@@ -61,7 +63,8 @@ fn fetch<S: Simd>(
     assert!(!table.is_empty());
     let mask = table.len() - 1;
     // Always sixteen loads, with no branch on the count; the spare lanes get the value 0.
-    let (ids, mut slots) = (padded_chunk::<_, LANES>(&rows.ids[start..]), [[0.0; 2]; LANES]);
+    let ids = padded_chunk::<_, LANES>(&rows.ids[start..]);
+    let mut slots = [[0.0; 2]; LANES];
     for lane in 0..LANES {
         slots[lane] = table[ids[lane] as usize & mask];
     }
@@ -82,7 +85,8 @@ pub fn score<S: Simd>(simd: S, slots: &[Slot], rates: Rates, rows: &Rows, logits
     let (&bias, table) = slots.split_last().expect("the bias has a slot");
     let bias = rates.weight(bias);
     for row in 0..rows.rows {
-        let (span, mut sum) = (rows.span(row, 0..rows.fields), f32x16::splat(simd, 0.0));
+        let span = rows.span(row, 0..rows.fields);
+        let mut sum = f32x16::splat(simd, 0.0);
         for start in span.clone().step_by(LANES) {
             let features = fetch(simd, table, rates, rows, start, LANES.min(span.end - start));
             sum = features.weights.mul_add(features.values, sum);
@@ -96,10 +100,13 @@ pub fn score<S: Simd>(simd: S, slots: &[Slot], rates: Rates, rows: &Rows, logits
 pub fn learn<S: Simd>(simd: S, slots: &mut [Slot], rates: Rates, rows: &Rows) -> Vec<f32> {
     let (bias, table) = slots.split_last_mut().expect("the bias has a slot");
     assert!(!table.is_empty());
-    let (mask, per_alpha) = (table.len() - 1, rates.alpha.recip());
-    let (mut logits, mut fetched) = (Vec::with_capacity(rows.rows), Vec::new());
+    let mask = table.len() - 1;
+    let per_alpha = rates.alpha.recip();
+    let mut logits = Vec::with_capacity(rows.rows);
+    let mut fetched = Vec::new();
     for row in 0..rows.rows {
-        let (span, mut sum) = (rows.span(row, 0..rows.fields), f32x16::splat(simd, 0.0));
+        let span = rows.span(row, 0..rows.fields);
+        let mut sum = f32x16::splat(simd, 0.0);
         fetched.clear();
         for start in span.clone().step_by(LANES) {
             let features = fetch(simd, table, rates, rows, start, LANES.min(span.end - start));

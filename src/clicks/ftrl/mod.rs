@@ -2,64 +2,57 @@
 
 mod crosses;
 mod kernel;
+mod saving;
+mod settings;
+mod sorted;
 
 use std::ops::Range;
 
 use rayon::prelude::*;
-use serde::Deserialize;
+pub use settings::settings;
+pub use sorted::{Predicted, fit_predict};
 
 use self::crosses::Crosses;
 use self::kernel::{Rates, Slot};
-use crate::archive::{Archive, sound};
-use crate::data::Key;
+use self::saving::Packing;
+use super::learner::Online;
+use super::merging::{Coordinate, Mergeable};
+use super::sampling::Sampled;
+use super::{Detail, Learner};
+use crate::archive::Parts;
+use crate::data::{Key, WINDOW};
 use crate::error::{Result, ensure};
-use crate::features::Rows;
-use crate::hash::combine;
-use crate::memory::ensure_room;
+use crate::features::{BLOCK, Rows, Schema, feature_hash, feature_hashes};
+use crate::memory::{ensure_room, zeroed};
 use crate::metrics::Loss;
-use crate::runtime::{Job, pipeline};
+use crate::runtime::{Job, in_order, pipeline, spans};
 use crate::simd::vectorised;
 
 const MAX_BITS: u32 = 30;
-/// Under these rates a slot with n = 0 has the weight -z, which is how a compact model is kept.
-const FROZEN: Rates = Rates { alpha: 1.0, beta: 1.0, l1: 0.0, l2: 0.0 };
-
-#[derive(Deserialize)]
-pub struct Settings {
-    #[serde(flatten)]
-    rates: Rates,
-    bits: u32,
-    crosses: Vec<Vec<usize>>,
-}
+/// A feature costs about as much as this many of a factorization machine's weights.
+const FEATURE_WORK: usize = 16;
 
 #[derive(Clone)]
-pub struct Ftrl {
+struct Ftrl {
     rates: Rates,
     crosses: Crosses,
-    /// 2^bits slots, and then the bias.
+    /// A power of two of slots, and then the bias.
     slots: Vec<Slot>,
-}
-
-/// Part of the saved format.
-#[inline(always)]
-pub fn feature_hash(field: usize, key: Key) -> u32 {
-    (combine(field as u64, key) >> 32) as u32
+    packing: Option<Packing>,
 }
 
 impl Ftrl {
-    pub fn new(settings: Settings, fields: usize) -> Result<Self> {
-        let bits = settings.bits;
+    fn new(rates: Rates, bits: u32, crosses: Crosses) -> Result<Self> {
         let bytes = f64::from(bits).exp2() * size_of::<Slot>() as f64;
         ensure_room(bytes, &format!("bits={bits}"), "lower bits")?;
         let gibibytes = bytes / f64::from(1 << 30);
         ensure!(bits <= MAX_BITS, "bits={bits} would need {gibibytes} GiB of memory; the most is {MAX_BITS}");
-        let crosses = Crosses::new(settings.crosses, fields)?;
-        Ok(Self { rates: settings.rates, crosses, slots: bytemuck::zeroed_vec((1 << bits) + 1) })
+        Ok(Self { rates, crosses, slots: zeroed((1 << bits) + 1)?, packing: None })
     }
 
     /// Has all threads bring in a new table's pages, if so many features are coming that they will
     /// touch every page anyway. Left alone, the learning thread would wait for each in turn.
-    pub fn prepare_for(&mut self, features: usize) {
+    fn prepare_for(&mut self, features: usize) {
         const PAGE: usize = 4096 / size_of::<Slot>();
         if features * PAGE > 4 * self.slots.len() {
             let pages = self.slots.par_chunks_mut(PAGE).with_min_len(512);
@@ -67,37 +60,30 @@ impl Ftrl {
         }
     }
 
-    pub fn has_crosses(&self) -> bool {
+    fn has_crosses(&self) -> bool {
         self.crosses.count() > 0
     }
 
-    /// Refuses rows with too many crosses.
-    pub fn check(&self, rows: &Rows) -> Result<()> {
-        self.crosses.pieces(rows).map(drop)
-    }
-
-    /// Learns rows that already hold their crosses, and appends each one's score before its update.
-    fn learn_expanded(&mut self, rows: &Rows, loss: &mut Loss, scores: Option<&mut Vec<f32>>) {
-        let logits = vectorised!(simd => kernel::learn(simd, &mut self.slots, self.rates, rows));
-        loss.add(&logits, &rows.labels, &rows.weights);
-        scores.into_iter().for_each(|scores| scores.extend(&logits));
-    }
-
-    /// Learns blocks in order on one thread, while the others work out the crosses.
-    pub fn learn(
+    /// Learns blocks in order on one thread, while the others work out the crosses. Can append each
+    /// row's score before its update.
+    fn learn_scoring(
         &mut self,
         blocks: &[&Rows],
         loss: &mut Loss,
         mut scores: Option<&mut Vec<f32>>,
         job: &Job,
     ) -> Result<()> {
-        let crosses = self.has_crosses().then(|| self.crosses.clone());
+        let Self { rates, crosses, slots, .. } = self;
         let mut step = |rows: &Rows| {
-            self.learn_expanded(rows, loss, scores.as_deref_mut());
+            let logits = vectorised!(simd => kernel::learn(simd, slots, *rates, rows));
+            loss.add(&logits, &rows.labels, &rows.weights);
+            scores.iter_mut().for_each(|scores| scores.extend(&logits));
             job.advance(rows.rows);
             job.check()
         };
-        let Some(crosses) = crosses else { return blocks.iter().copied().try_for_each(step) };
+        if crosses.count() == 0 {
+            return blocks.iter().copied().try_for_each(step);
+        }
         let mut pieces: Vec<(&Rows, Range<usize>)> = Vec::new();
         for &block in blocks {
             pieces.extend(crosses.pieces(block)?.into_iter().map(|piece| (block, piece)));
@@ -105,30 +91,48 @@ impl Ftrl {
         pipeline(&pieces, |(block, piece)| Ok(crosses.expand(block, piece.clone())), |rows| step(&rows))
     }
 
+    /// Visits the rows, a few at a time, with their crosses as more fields.
+    #[inline]
     fn each_expanded(&self, rows: &Rows, job: &Job, mut visit: impl FnMut(&Rows)) -> Result<()> {
+        let mut visit = |rows: &Rows| match &self.packing {
+            Some(packing) => visit(&packing.place(rows)),
+            None => visit(rows),
+        };
         if !self.has_crosses() {
             visit(rows);
             return Ok(());
         }
-        let pieces = self.crosses.pieces(rows)?;
-        pieces
-            .into_iter()
-            .try_for_each(|piece| job.check().map(|()| visit(&self.crosses.expand(rows, piece))))
+        for piece in self.crosses.pieces(rows)? {
+            job.check()?;
+            visit(&self.crosses.expand(rows, piece));
+        }
+        Ok(())
+    }
+}
+
+impl Learner for Ftrl {
+    fn id(&self, field: usize, key: Key) -> u32 {
+        feature_hash(field, key)
     }
 
-    pub fn score(&self, rows: &Rows, job: &Job) -> Result<Vec<f32>> {
+    fn ids(&self, field: usize, keys: &[Key]) -> Vec<u32> {
+        feature_hashes(field, keys)
+    }
+
+    fn score(&self, rows: &Rows, job: &Job) -> Result<Vec<f32>> {
         let mut logits = Vec::with_capacity(rows.rows);
         let score = |rows: &Rows| vectorised!(simd => kernel::score(simd, &self.slots, self.rates, rows, &mut logits));
         self.each_expanded(rows, job, score).map(|()| logits)
     }
 
-    /// The bias, the fields and the crosses.
-    pub fn terms(&self, fields: usize) -> usize {
-        1 + fields + self.crosses.count()
+    fn term_names(&self, schema: &Schema) -> Vec<String> {
+        let fields = schema.field_names();
+        let name = |cross: &Vec<usize>| Vec::from_iter(cross.iter().map(|&field| &*fields[field])).join("+");
+        let crosses = Vec::from_iter(schema.crosses.iter().map(name));
+        [fields, crosses].concat()
     }
 
-    /// Each row's score, split into its terms.
-    pub fn explain(&self, rows: &Rows, job: &Job) -> Result<Vec<f32>> {
+    fn explain(&self, rows: &Rows, job: &Job) -> Result<Vec<f32>> {
         let bias = self.slots.len() - 1;
         let weight = |slot: usize| self.rates.weight(self.slots[slot]);
         let mut shares = Vec::new();
@@ -144,37 +148,75 @@ impl Ftrl {
         Ok(shares)
     }
 
-    /// Saves the slots in use. A compact model keeps only their weights, and not those that are 0.
-    pub fn save(&self, archive: &mut Archive, compact: bool) {
-        let in_use = |slot: Slot| if compact { self.rates.weight(slot) != 0.0 } else { slot != [0.0; 2] };
-        let all = (0..self.slots.len() as u32).into_par_iter().with_min_len(1 << 16);
-        let used: Vec<u32> = all.filter(|&slot| in_use(self.slots[slot as usize])).collect();
-        let part = |pick: &dyn Fn(Slot) -> f32| {
-            used.iter().map(|&slot| pick(self.slots[slot as usize])).collect::<Vec<_>>()
-        };
-        if compact {
-            archive.put("weights", part(&|slot| self.rates.weight(slot)));
-        } else {
-            archive.put("z", part(&|[z, _]| z));
-            archive.put("n", part(&|[_, n]| n));
-        }
-        archive.put("slots", used);
+    fn check(&self, rows: &Rows) -> Result<()> {
+        self.crosses.pieces(rows).map(drop)
     }
 
-    pub fn load(&mut self, archive: &mut Archive, compact: bool) -> Result<()> {
-        let used: Vec<u32> = archive.take("slots")?;
-        sound("slots", used.iter().all(|&slot| (slot as usize) < self.slots.len()))?;
-        let (z, n) = if compact {
-            self.rates = FROZEN;
-            let weights = archive.take_checked("weights", used.len(), f32::is_finite)?;
-            (weights.into_iter().map(|weight| -weight).collect(), vec![0.0; used.len()])
-        } else {
-            let z = archive.take_checked("z", used.len(), f32::is_finite)?;
-            (z, archive.take_checked("n", used.len(), |n: f32| n.is_finite() && n >= 0.0)?)
+    fn work_per_row(&self, schema: &Schema) -> usize {
+        FEATURE_WORK * (schema.fields() + self.crosses.count())
+    }
+
+    fn learn(&mut self, blocks: &[&Rows], loss: &mut Loss, job: &Job) -> Result<()> {
+        self.learn_scoring(blocks, loss, None, job)
+    }
+
+    fn online(&mut self) -> Option<&mut dyn Online> {
+        Some(self)
+    }
+
+    fn mergeable(&mut self) -> Option<&mut dyn Mergeable> {
+        Some(self)
+    }
+
+    fn save<'a>(&'a self, parts: &mut Parts<'a>, detail: Detail) -> Result<()> {
+        self.save_slots(parts, detail == Detail::Compact)
+    }
+}
+
+impl Online for Ftrl {
+    /// One thread learns, while the others hash the rows ahead of it.
+    fn sweep(&mut self, schema: &Schema, input: &Sampled, loss: &mut Loss, job: &Job) -> Result<()> {
+        let table = input.table();
+        if input.sampling.first_row == 0 {
+            self.prepare_for(table.rows * schema.fields());
+        }
+        let encoded = |block: &Range<usize>| {
+            let rows = schema.encode(table, block.clone(), feature_hashes)?;
+            Ok(input.roles(block.clone()).split(rows).training)
         };
-        for ((slot, z), n) in used.into_iter().zip(z).zip(n) {
-            self.slots[slot as usize] = [z, n];
+        let blocks = spans(0..table.rows, BLOCK);
+        if !self.has_crosses() {
+            return pipeline(&blocks, encoded, |rows| self.learn(&[&rows], loss, job));
+        }
+        for blocks in blocks.chunks(WINDOW / BLOCK) {
+            let blocks = in_order(blocks.par_iter().map(encoded))?;
+            self.learn(&Vec::from_iter(&blocks), loss, job)?;
         }
         Ok(())
+    }
+}
+
+/// A slot's coordinate is its weight before l1 takes its share, so that evidence below l1 is kept.
+impl Mergeable for Ftrl {
+    fn rate(&self) -> f64 {
+        self.rates.alpha.into()
+    }
+
+    fn width(&self) -> usize {
+        1
+    }
+
+    fn values(&self) -> Vec<u64> {
+        (0..).zip(&self.slots).filter(|(_, slot)| **slot != [0.0; 2]).map(|(place, _)| place).collect()
+    }
+
+    fn read(&self, value: u64, out: &mut [Coordinate]) {
+        let [z, n] = self.slots[value as usize];
+        out[0] = Coordinate { weight: -z / self.rates.divisor(n), squares: n };
+    }
+
+    fn write(&mut self, value: u64, coordinates: &[Coordinate]) {
+        let Coordinate { weight, squares } = coordinates[0];
+        self.slots[value as usize] = [-weight * self.rates.divisor(squares), squares];
     }
 }

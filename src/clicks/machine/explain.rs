@@ -10,17 +10,14 @@ fn dot(left: &[f32], right: &[f32]) -> f32 {
 }
 
 impl Machine {
-    pub fn terms(&self) -> usize {
-        let fields = self.slots.len();
-        1 + fields + if self.settings.field_aware { fields * (fields - 1) / 2 } else { 0 }
-    }
-
-    pub fn explain(&self, rows: &Rows, job: &Job) -> Result<Vec<f32>> {
-        let (fields, factors) = (rows.fields, self.settings.factors);
-        let width = self.settings.parameters(fields);
-        let (mut shares, mut sums) = (Vec::new(), vec![0.0; fields * width]);
-        let linear = if self.settings.field_aware { ffm::linear_scale(fields) } else { 1.0 };
-        let slabs = || self.weights.shards.iter().flat_map(|shard| &shard.slabs);
+    pub(super) fn explain_rows(&self, rows: &Rows, job: &Job) -> Result<Vec<f32>> {
+        let fields = rows.fields;
+        let factors = self.method.factors;
+        let width = self.method.parameters(fields);
+        let mut shares = Vec::new();
+        let mut sums = vec![0.0; fields * width];
+        let linear = if self.method.field_aware { ffm::linear_scale(fields) } else { 1.0 };
+        let slabs = || self.shards.iter().flat_map(|shard| &shard.slabs);
         for row in 0..rows.rows {
             job.check()?;
             // For each field, the sum of its features' parameters times their values.
@@ -30,11 +27,11 @@ impl Machine {
                     slab.add_to(&mut sums[slab.field * width..], rows.ids[at] as usize, rows.value(at));
                 }
             }
-            shares.push(self.weights.bias[0]);
+            shares.push(self.bias.weight);
             let first = shares.len();
             shares.extend(sums.chunks(width).map(|field| linear * field[width - 1]));
             let vector = |field: usize, block: usize| &sums[field * width + block * factors..][..factors];
-            if self.settings.field_aware {
+            if self.method.field_aware {
                 for (left, right) in
                     (0..fields).flat_map(|left| (left + 1..fields).map(move |right| (left, right)))
                 {

@@ -8,7 +8,7 @@
 use std::ops::Range;
 
 use super::slab::{Cell, Shard, Slab, bounded, fetch};
-use super::{GROUP, Settings};
+use super::{GROUP, Method};
 use crate::features::Rows;
 use crate::runtime::spans;
 use crate::simd::*;
@@ -24,20 +24,21 @@ pub fn linear_scale(fields: usize) -> f32 {
     (2.0 / (fields as f32).sqrt()).min(1.0)
 }
 
-pub fn shards(settings: &Settings, fields: usize) -> Vec<Shard> {
-    let (groups, mut shards) = (spans(0..fields, GROUP), Vec::new());
+pub fn shards(method: &Method, fields: usize) -> Vec<Shard> {
+    let groups = spans(0..fields, GROUP);
+    let mut shards = Vec::new();
     for (first, left) in groups.iter().enumerate() {
         for right in &groups[first..] {
-            for factors in spans(0..settings.factors, 4) {
-                let linear = settings.linear && left == right && factors.start == 0;
+            for factors in spans(0..method.factors, 4) {
+                let linear = method.linear && left == right && factors.start == 0;
                 let slab = |field: usize, others: &Range<usize>| {
                     Slab::new(field, 1, |lane| match (others.start + lane / 4, factors.start + lane % 4) {
-                        (other, 0) if other == field && linear => Some(settings.parameters(fields) - 1),
+                        (other, 0) if other == field && linear => Some(method.parameters(fields) - 1),
                         (other, factor) if other == field || other >= others.end || factor >= factors.end => {
                             None
                         }
                         (other, factor) => {
-                            Some((other - usize::from(other > field)) * settings.factors + factor)
+                            Some((other - usize::from(other > field)) * method.factors + factor)
                         }
                     })
                 };
@@ -55,8 +56,8 @@ fn transposed<S: Simd>(simd: S, lines: Lines<S>) -> Lines<S> {
     let mut blocks = [[f32x4::splat(simd, 0.0); 4]; GROUP];
     for line in 0..GROUP {
         let (low, high) = lines[line].split();
-        ((blocks[0][line], blocks[1][line]), (blocks[2][line], blocks[3][line])) =
-            (low.split(), high.split());
+        (blocks[0][line], blocks[1][line]) = low.split();
+        (blocks[2][line], blocks[3][line]) = high.split();
     }
     let mut turned = lines;
     for line in 0..GROUP {
@@ -80,7 +81,8 @@ struct Side<'a, C, const PLAIN: bool> {
 impl<'a, C: AsRef<[Cell]> + Default, const PLAIN: bool> Side<'a, C, PLAIN> {
     #[inline(always)]
     fn new(rows: &'a Rows, first_field: usize, mut slabs: impl ExactSizeIterator<Item = C>) -> Self {
-        let (count, ids) = (slabs.len(), rows.ids.get(first_field..).unwrap_or(&[]));
+        let count = slabs.len();
+        let ids = rows.ids.get(first_field..).unwrap_or(&[]);
         let cells = [(); GROUP].map(|()| slabs.next().unwrap_or_default());
         Self { cells, first_field, count, rows, ids, fields: rows.fields }
     }
@@ -106,9 +108,12 @@ impl<'a, C: AsRef<[Cell]> + Default, const PLAIN: bool> Side<'a, C, PLAIN> {
     /// For each field, the sum of its features' lines times their values.
     #[inline(always)]
     fn lines<S: Simd>(&self, simd: S, row: usize) -> Lines<S> {
-        let (mut lines, rows, slots) = ([f32x16::splat(simd, 0.0); GROUP], self.rows, self.slots(row));
+        let mut lines = [f32x16::splat(simd, 0.0); GROUP];
+        let rows = self.rows;
+        let slots = self.slots(row);
         for place in 0..GROUP {
-            let (cells, field) = (self.cells[place].as_ref(), self.first_field + place);
+            let cells = self.cells[place].as_ref();
+            let field = self.first_field + place;
             if place < self.count && PLAIN {
                 lines[place] = cells[slots[place] as usize].weights.load(simd);
             } else if place < self.count {
@@ -141,9 +146,11 @@ impl<const PLAIN: bool> Side<'_, &mut [Cell], PLAIN> {
     /// Steps each feature, given the slope of the score in its line.
     #[inline(always)]
     fn update<S: Simd>(&mut self, row: usize, slopes: Lines<S>, error: f32, l2: f32x16<S>, rate: f32) {
-        let (rows, slots) = (self.rows, self.slots(row));
+        let rows = self.rows;
+        let slots = self.slots(row);
         for place in 0..GROUP {
-            let (cells, field) = (&mut *self.cells[place], self.first_field + place);
+            let cells = &mut *self.cells[place];
+            let field = self.first_field + place;
             if place < self.count && PLAIN {
                 let cell = &mut cells[slots[place] as usize];
                 cell.step(slopes[place].mul_add(error, cell.weights.load(l2.simd) * l2), rate);
@@ -171,10 +178,12 @@ impl<S: Simd> Diagonal<S> {
         let mut diagonal =
             Self { pairs: [f32x16::splat(simd, 0.0); GROUP], linear: [f32x16::splat(simd, 0.0); GROUP] };
         for place in 0..GROUP {
-            let (mut pairs, mut linear) = (Line([scale; LANES]), Line::default());
+            let mut pairs = Line([scale; LANES]);
+            let mut linear = Line::default();
             pairs.0[4 * place..][..4].fill(0.0);
             linear.0[4 * place] = linear_value;
-            (diagonal.pairs[place], diagonal.linear[place]) = (pairs.load(simd), linear.load(simd));
+            diagonal.pairs[place] = pairs.load(simd);
+            diagonal.linear[place] = linear.load(simd);
         }
         diagonal
     }
@@ -204,7 +213,8 @@ pub fn forward<S: Simd, const PLAIN: bool>(
     batch: Range<usize>,
     out: &mut [f32],
 ) {
-    let (scale, (left, right)) = (2.0 / rows.fields as f32, tile.slabs.split_at(tile.side));
+    let scale = 2.0 / rows.fields as f32;
+    let (left, right) = tile.slabs.split_at(tile.side);
     let left = Side::<_, PLAIN>::new(rows, left[0].field, left.iter().map(|slab| &slab.cells[..]));
     if right.is_empty() {
         // Each pair appears twice here.
@@ -231,9 +241,11 @@ pub fn backward<S: Simd, const PLAIN: bool>(
     rows: &Rows,
     batch: Range<usize>,
     errors: &[f32],
-    settings: &Settings,
+    method: &Method,
 ) {
-    let (scale, rate, l2) = (2.0 / rows.fields as f32, settings.learning_rate, settings.l2);
+    let scale = 2.0 / rows.fields as f32;
+    let rate = method.learning_rate;
+    let l2 = method.l2;
     let (left, right) = tile.slabs.split_at_mut(tile.side);
     let mut left =
         Side::<_, PLAIN>::new(rows, left[0].field, left.iter_mut().map(|slab| &mut slab.cells[..]));
@@ -248,7 +260,8 @@ pub fn backward<S: Simd, const PLAIN: bool>(
     let mut right =
         Side::<_, PLAIN>::new(rows, right[0].field, right.iter_mut().map(|slab| &mut slab.cells[..]));
     for (row, &error) in batch.zip(errors) {
-        let (near, far) = (left.lines(simd, row), right.lines(simd, row));
+        let near = left.lines(simd, row);
+        let far = right.lines(simd, row);
         left.update(row, transposed(simd, far), scale * error, right.present(simd, row) * l2, rate);
         right.update(row, transposed(simd, near), scale * error, left.present(simd, row) * l2, rate);
     }

@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use super::slab::{Shard, Slab, bounded, fetch};
-use super::{GROUP, Settings};
+use super::{GROUP, Method};
 use crate::features::Rows;
 use crate::runtime::spans;
 use crate::simd::*;
@@ -16,25 +16,26 @@ pub const START: f32 = 0.2;
 const AHEAD: usize = 16;
 
 /// Lines for a value, and for a row's partial result.
-pub fn stride(settings: &Settings) -> usize {
-    (settings.factors + 1).div_ceil(LANES)
+pub fn stride(method: &Method) -> usize {
+    (method.factors + 1).div_ceil(LANES)
 }
 
-pub fn shards(settings: &Settings, fields: usize) -> Vec<Shard> {
-    let used = settings.factors + usize::from(settings.linear);
-    let slab = |field| Slab::new(field, stride(settings), |lane| (lane < used).then_some(lane));
+pub fn shards(method: &Method, fields: usize) -> Vec<Shard> {
+    let used = method.factors + usize::from(method.linear);
+    let slab = |field| Slab::new(field, stride(method), |lane| (lane < used).then_some(lane));
     let shard =
-        |fields: Range<usize>| Shard { side: 0, linear: settings.linear, slabs: fields.map(slab).collect() };
+        |fields: Range<usize>| Shard { side: 0, linear: method.linear, slabs: fields.map(slab).collect() };
     spans(0..fields, GROUP).into_iter().map(shard).collect()
 }
 
 /// For one line: 1 in the lanes of the vector, and 1 in the lane after them.
 #[inline(always)]
-fn masks<S: Simd>(simd: S, settings: &Settings, line: usize) -> (f32x16<S>, f32x16<S>) {
-    let (mut vector, mut after) = (Line::default(), Line::default());
+fn masks<S: Simd>(simd: S, method: &Method, line: usize) -> (f32x16<S>, f32x16<S>) {
+    let mut vector = Line::default();
+    let mut after = Line::default();
     for lane in 0..LANES {
-        vector.0[lane] = f32::from(line * LANES + lane < settings.factors);
-        after.0[lane] = f32::from(line * LANES + lane == settings.factors);
+        vector.0[lane] = f32::from(line * LANES + lane < method.factors);
+        after.0[lane] = f32::from(line * LANES + lane == method.factors);
     }
     (vector.load(simd), after.load(simd))
 }
@@ -52,11 +53,13 @@ pub fn forward<S: Simd, const PLAIN: bool>(
     rows: &Rows,
     batch: Range<usize>,
     out: &mut [Line],
-    settings: &Settings,
+    method: &Method,
 ) {
-    let (stride, ids, labelled) = (stride(settings), &rows.ids[..], !rows.labels.is_empty());
+    let stride = stride(method);
+    let ids = &rows.ids[..];
+    let labelled = !rows.labels.is_empty();
     for line in 0..stride {
-        let (vector, after) = masks(simd, settings, line);
+        let (vector, after) = masks(simd, method, line);
         for (row, out) in batch.clone().zip(out.chunks_exact_mut(stride)) {
             let [mut sum, mut squares] = [f32x16::splat(simd, 0.0); 2];
             for slab in &shard.slabs {
@@ -80,11 +83,11 @@ pub fn forward<S: Simd, const PLAIN: bool>(
 
 /// The scores, from the sums of all shards' partial results.
 #[inline(always)]
-pub fn finish<S: Simd>(simd: S, sums: &[Line], scores: &mut [f32], settings: &Settings) {
-    let stride = stride(settings);
+pub fn finish<S: Simd>(simd: S, sums: &[Line], scores: &mut [f32], method: &Method) {
+    let stride = stride(method);
     scores.fill(0.0);
     for line in 0..stride {
-        let (vector, after) = masks(simd, settings, line);
+        let (vector, after) = masks(simd, method, line);
         for (score, sums) in scores.iter_mut().zip(sums.chunks_exact(stride)) {
             let sum = sums[line].load(simd);
             *score += (sum * (vector * 0.5).mul_add(sum, after)).reduce_sum();
@@ -98,12 +101,16 @@ pub fn backward<S: Simd, const PLAIN: bool>(
     shard: &mut Shard,
     rows: &Rows,
     batch: Range<usize>,
-    (sums, errors): (&[Line], &[f32]),
-    settings: &Settings,
+    sums: &[Line],
+    errors: &[f32],
+    method: &Method,
 ) {
-    let (stride, ids, l2, rate) = (stride(settings), &rows.ids[..], settings.l2, settings.learning_rate);
+    let stride = stride(method);
+    let ids = &rows.ids[..];
+    let l2 = method.l2;
+    let rate = method.learning_rate;
     for line in 0..stride {
-        let (vector, after) = masks(simd, settings, line);
+        let (vector, after) = masks(simd, method, line);
         let linear = after * f32::from(shard.linear);
         // A vector's gradient sums over all fields, so its first steps are damped by their number.
         let damping = vector.mul_add((rows.fields as f32).sqrt().recip(), after);
@@ -114,8 +121,8 @@ pub fn backward<S: Simd, const PLAIN: bool>(
             for slab in &mut shard.slabs {
                 for at in features::<PLAIN>(rows, row, slab.field) {
                     let cell = &mut slab.cells[ids[at] as usize * stride + line];
-                    let (weights, value) =
-                        (cell.weights.load(simd), if PLAIN { 1.0 } else { rows.value(at) });
+                    let weights = cell.weights.load(simd);
+                    let value = if PLAIN { 1.0 } else { rows.value(at) };
                     let gradient = weights.mul_add(own.mul_add(value * value, l2), shared * value);
                     cell.step(bounded(gradient * damping), rate);
                 }

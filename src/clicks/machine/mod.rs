@@ -6,29 +6,41 @@
 mod explain;
 mod ffm;
 mod fm;
+mod saving;
+mod settings;
 mod slab;
 mod slots;
 mod staging;
 mod trainer;
 
+use std::sync::Arc;
+
 use rayon::prelude::*;
-use serde::Deserialize;
+pub use settings::{ffm_settings, fm_settings};
 
 use self::slab::{Shard, Slab};
 use self::slots::Slots;
-use crate::archive::{Archive, sound};
+use super::merging::{Coordinate, Mergeable};
+use super::sampling::{Sampled, Split};
+use super::{Detail, Learner};
+use crate::archive::Parts;
 use crate::data::Key;
 use crate::error::{Result, ensure};
+use crate::features::{Rows, Schema};
 use crate::hash::{Purpose, combine, unit};
 use crate::memory::ensure_room;
+use crate::metrics::Loss;
+use crate::runtime::Job;
+use crate::simd::LANES;
 
 const MAX_FACTORS: usize = 1024;
 const MAX_AWARE_FIELDS: usize = 512;
 /// Fields in a shard of FM, and along each side of a tile of FFM.
 const GROUP: usize = 4;
 
-#[derive(Clone, Copy, Deserialize)]
-pub struct Settings {
+/// The settings, as the kernels take them.
+#[derive(Clone, Copy)]
+struct Method {
     field_aware: bool,
     factors: usize,
     learning_rate: f32,
@@ -38,24 +50,29 @@ pub struct Settings {
     batch_size: usize,
 }
 
-/// All that training changes.
+type Bias = Coordinate;
+
+#[derive(Clone, Copy)]
+struct SlabPlace {
+    shard: usize,
+    slab: usize,
+}
+
 #[derive(Clone)]
-pub struct Weights {
+struct Machine {
+    method: Method,
+    seed: u64,
+    /// Shared with the copy that early stopping keeps.
+    slots: Arc<Vec<Slots>>,
     shards: Vec<Shard>,
-    /// The bias, and the sum of its squared gradients.
-    bias: [f32; 2],
+    /// Where each field's slabs are.
+    slab_places: Vec<Vec<SlabPlace>>,
+    bias: Bias,
     /// Rows learned, which set the batch size.
     steps: u64,
 }
 
-pub struct Machine {
-    settings: Settings,
-    seed: u64,
-    slots: Vec<Slots>,
-    pub weights: Weights,
-}
-
-impl Settings {
+impl Method {
     /// The parameters of one value: its vector, or one for each other field; then its linear weight.
     fn parameters(&self, fields: usize) -> usize {
         self.factors * if self.field_aware { fields - 1 } else { 1 } + 1
@@ -79,7 +96,6 @@ impl Settings {
             !self.field_aware || fields <= MAX_AWARE_FIELDS,
             "FFM takes up to {MAX_AWARE_FIELDS} fields, and this input has {fields}; drop some, or use FM"
         );
-        ensure!(self.min_count > 0 && self.batch_size > 0, "min_count and batch_size must be at least 1");
         Ok(())
     }
 
@@ -92,99 +108,114 @@ impl Settings {
 }
 
 impl Machine {
-    pub fn new(settings: Settings, fields: usize, seed: u64) -> Result<Self> {
-        settings.check(fields)?;
+    fn new(method: Method, fields: usize, seed: u64) -> Result<Self> {
+        method.check(fields)?;
         let shards =
-            if settings.field_aware { ffm::shards(&settings, fields) } else { fm::shards(&settings, fields) };
-        let weights = Weights { shards, bias: [0.0, 1.0], steps: 0 };
-        Ok(Self { settings, seed, slots: (0..fields).map(|_| Slots::default()).collect(), weights })
-    }
-
-    #[inline(always)]
-    pub fn slot(&self, field: usize, key: Key) -> u32 {
-        self.slots[field].find(key)
+            if method.field_aware { ffm::shards(&method, fields) } else { fm::shards(&method, fields) };
+        let mut slab_places = vec![Vec::new(); fields];
+        for (shard, Shard { slabs, .. }) in shards.iter().enumerate() {
+            for (slab, Slab { field, .. }) in slabs.iter().enumerate() {
+                slab_places[*field].push(SlabPlace { shard, slab });
+            }
+        }
+        let slots = Arc::new(vec![Slots::default(); fields]);
+        Ok(Self {
+            method,
+            seed,
+            slots,
+            shards,
+            slab_places,
+            bias: Bias { weight: 0.0, squares: 1.0 },
+            steps: 0,
+        })
     }
 
     fn slabs(&mut self) -> impl ParallelIterator<Item = &mut Slab> {
-        self.weights.shards.par_iter_mut().flat_map(|shard| &mut shard.slabs)
+        self.shards.par_iter_mut().flat_map(|shard| &mut shard.slabs)
     }
 
     /// Gives weights to the values that have been counted since the last call.
-    pub fn settle(&mut self) -> Result<()> {
-        let (settings, fields) = (self.settings, self.slots.len());
-        settings.ensure_room(fields, self.slots.iter().map(Slots::unsettled).sum())?;
-        let (seed, linear) = (Purpose::Start.seed(self.seed), settings.parameters(fields) - 1);
-        let mut slots = std::mem::take(&mut self.slots);
-        self.slabs().for_each(|slab| {
-            let (slots, seed) = (&slots[slab.field], combine(seed, slab.field as u64));
+    fn give_weights(&mut self) -> Result<()> {
+        let method = self.method;
+        let all_slots = self.slots.clone();
+        method.ensure_room(all_slots.len(), all_slots.iter().map(Slots::unsettled).sum())?;
+        let seed = Purpose::Start.seed(self.seed);
+        let linear = method.parameters(all_slots.len()) - 1;
+        self.slabs().try_for_each(|slab| -> Result<()> {
+            let slots = &all_slots[slab.field];
+            let seed = combine(seed, slab.field as u64);
             let drawn = |key: Key| {
                 let seed = combine(seed, key);
                 move |parameter| {
-                    if parameter == linear { 0.0 } else { settings.start(combine(seed, parameter as u64)) }
+                    if parameter == linear { 0.0 } else { method.start(combine(seed, parameter as u64)) }
                 }
             };
             let known = slab.slots();
-            slab.grow(slots.count());
+            slab.grow(slots.count())?;
             if !slots.rare_has_weights {
                 (known..slots.count()).for_each(|slot| slab.set_weights(slot, drawn(slots.key(slot))));
                 if slots.any_rare() {
                     slab.set_weights(0, drawn(Key::MAX));
                 }
             }
-        });
-        slots.iter_mut().for_each(Slots::settle);
-        self.slots = slots;
+            Ok(())
+        })?;
+        drop(all_slots);
+        if !self.slots.iter().all(Slots::is_settled) {
+            Arc::make_mut(&mut self.slots).iter_mut().for_each(Slots::settle);
+        }
         Ok(())
     }
+}
 
-    /// Saves each field's parameters slot by slot, whatever their layout in memory.
-    pub fn save(&self, archive: &mut Archive, compact: bool) {
-        let width = self.settings.parameters(self.slots.len());
-        let mut parts: Vec<_> =
-            self.slots.iter().map(|slots| [0.0, 1.0].map(|fill| vec![fill; slots.count() * width])).collect();
-        for slab in self.weights.shards.iter().flat_map(|shard| &shard.slabs) {
-            slab.export(&mut parts[slab.field], width);
-        }
-        for (field, [weights, squares]) in parts.into_iter().enumerate() {
-            self.slots[field].save(archive, &format!("field.{field}"), compact);
-            archive.put(&format!("field.{field}.weights"), weights);
-            if !compact {
-                archive.put(&format!("field.{field}.squares"), squares);
-            }
-        }
-        archive.put("bias", self.weights.bias.to_vec());
-        archive.put("steps", vec![self.weights.steps]);
+impl Learner for Machine {
+    fn id(&self, field: usize, key: Key) -> u32 {
+        self.slots[field].find(key)
     }
 
-    pub fn load(
-        settings: Settings,
-        fields: usize,
-        seed: u64,
-        archive: &mut Archive,
-        compact: bool,
-    ) -> Result<Self> {
-        settings.check(fields)?;
-        // Every length is checked against the file before anything of that size is allocated.
-        let (width, mut slots, mut parts) = (settings.parameters(fields), Vec::new(), Vec::new());
-        for name in (0..fields).map(|field| format!("field.{field}")) {
-            slots.push(Slots::load(archive, &name)?);
-            let length = slots[slots.len() - 1].count() * width;
-            let weights = archive.take_checked(&format!("{name}.weights"), length, f32::is_finite)?;
-            let squares = match compact {
-                true => vec![1.0; length],
-                false => {
-                    archive.take_checked(&format!("{name}.squares"), length, |square: f32| square >= 1.0)?
-                }
-            };
-            parts.push([weights, squares]);
+    fn score(&self, rows: &Rows, job: &Job) -> Result<Vec<f32>> {
+        self.score_rows(rows, job)
+    }
+
+    fn term_names(&self, schema: &Schema) -> Vec<String> {
+        let fields = schema.field_names();
+        let mut names = fields.clone();
+        for (place, left) in fields.iter().enumerate().filter(|_| self.method.field_aware) {
+            names.extend(fields[place + 1..].iter().map(|right| format!("{left}+{right}")));
         }
-        let mut machine = Self::new(settings, fields, seed)?;
-        machine.slabs().for_each(|slab| slab.import(&parts[slab.field], width));
-        machine.slots = slots;
-        let bias = archive.take_checked("bias", 2, |value: f32| !value.is_nan())?;
-        sound("bias", bias[0].is_finite() && bias[1] >= 1.0)?;
-        machine.weights.bias = [bias[0], bias[1]];
-        machine.weights.steps = archive.take_checked("steps", 1, |steps: u64| steps < 1 << 62)?[0];
-        Ok(machine)
+        names
+    }
+
+    fn explain(&self, rows: &Rows, job: &Job) -> Result<Vec<f32>> {
+        self.explain_rows(rows, job)
+    }
+
+    fn work_per_row(&self, schema: &Schema) -> usize {
+        schema.fields() * self.width().next_multiple_of(LANES)
+    }
+
+    fn stage(&mut self, schema: &Schema, input: &Sampled, job: &Job) -> Result<Vec<Split>> {
+        self.stage_rows(schema, input, job)
+    }
+
+    fn settle(&mut self) -> Result<bool> {
+        self.give_weights().map(|()| true)
+    }
+
+    fn redeem(&self, rows: &mut Rows) {
+        self.redeem_tickets(rows);
+    }
+
+    fn learn(&mut self, blocks: &[&Rows], loss: &mut Loss, job: &Job) -> Result<()> {
+        self.learn_blocks(blocks, loss, job)
+    }
+
+    fn mergeable(&mut self) -> Option<&mut dyn Mergeable> {
+        Some(self)
+    }
+
+    fn save<'a>(&'a self, parts: &mut Parts<'a>, detail: Detail) -> Result<()> {
+        self.save_parameters(parts, detail);
+        Ok(())
     }
 }

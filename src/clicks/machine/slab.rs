@@ -1,6 +1,8 @@
 //! Weights as they lie in memory: each cache line of them beside its AdaGrad sums.
 
+use crate::error::Result;
 use crate::math::over_root;
+use crate::memory::reserve;
 use crate::simd::*;
 
 /// Keeps a step finite when numeric values are extreme.
@@ -10,7 +12,7 @@ const MAX_GRADIENT: f32 = 1e15;
 #[repr(C, align(128))]
 pub struct Cell {
     pub weights: Line,
-    squares: Line,
+    pub squares: Line,
 }
 
 const BLANK: Cell = Cell { weights: Line([0.0; LANES]), squares: Line([1.0; LANES]) };
@@ -68,43 +70,35 @@ impl Slab {
     }
 
     /// Adds slots that start from the weights of slot 0, the rare value.
-    pub fn grow(&mut self, slots: usize) {
-        self.cells.reserve(slots * self.stride - self.cells.len());
+    pub fn grow(&mut self, slots: usize) -> Result<()> {
+        reserve(&mut self.cells, slots * self.stride)?;
         for cell in self.cells.len()..slots * self.stride {
             self.cells.push(Cell { weights: self.cells[cell % self.stride].weights, ..BLANK });
+        }
+        Ok(())
+    }
+
+    /// Visits each of a slot's parameters, with its cell and its lane there.
+    #[inline]
+    pub fn each_lane(&self, slot: usize, mut visit: impl FnMut(usize, &Cell, usize)) {
+        for &(lane, parameter) in &self.lanes {
+            visit(parameter, &self.cells[slot * self.stride + lane / LANES], lane % LANES);
+        }
+    }
+
+    #[inline]
+    pub fn each_lane_mut(&mut self, slot: usize, mut visit: impl FnMut(usize, &mut Cell, usize)) {
+        for &(lane, parameter) in &self.lanes {
+            visit(parameter, &mut self.cells[slot * self.stride + lane / LANES], lane % LANES);
         }
     }
 
     pub fn set_weights(&mut self, slot: usize, weight_of: impl Fn(usize) -> f32) {
-        for &(lane, parameter) in &self.lanes {
-            self.cells[slot * self.stride + lane / LANES].weights.0[lane % LANES] = weight_of(parameter);
-        }
+        self.each_lane_mut(slot, |parameter, cell, lane| cell.weights.0[lane] = weight_of(parameter));
     }
 
     /// Adds `scale` times a slot's weights to its parameters.
     pub fn add_to(&self, parameters: &mut [f32], slot: usize, scale: f32) {
-        for &(lane, parameter) in &self.lanes {
-            parameters[parameter] +=
-                scale * self.cells[slot * self.stride + lane / LANES].weights.0[lane % LANES];
-        }
-    }
-
-    pub fn export(&self, [weights, squares]: &mut [Vec<f32>; 2], width: usize) {
-        for (slot, cells) in self.cells.chunks(self.stride).enumerate() {
-            for &(lane, parameter) in &self.lanes {
-                weights[slot * width + parameter] = cells[lane / LANES].weights.0[lane % LANES];
-                squares[slot * width + parameter] = cells[lane / LANES].squares.0[lane % LANES];
-            }
-        }
-    }
-
-    pub fn import(&mut self, [weights, squares]: &[Vec<f32>; 2], width: usize) {
-        self.cells = vec![BLANK; weights.len() / width * self.stride];
-        for (slot, cells) in self.cells.chunks_mut(self.stride).enumerate() {
-            for &(lane, parameter) in &self.lanes {
-                cells[lane / LANES].weights.0[lane % LANES] = weights[slot * width + parameter];
-                cells[lane / LANES].squares.0[lane % LANES] = squares[slot * width + parameter];
-            }
-        }
+        self.each_lane(slot, |parameter, cell, lane| parameters[parameter] += scale * cell.weights.0[lane]);
     }
 }

@@ -3,13 +3,14 @@
 
 use hashbrown::HashTable;
 
-use crate::archive::{Archive, sound};
+use crate::archive::{Archive, Parts, sound};
 use crate::data::{Interner, Key};
 use crate::error::Result;
 use crate::hash::scatter;
+use crate::memory::{reserve_table, with_capacity};
 use crate::runtime::Job;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Slots {
     /// The key of each slot from 1 on. Its index is small, so most lookups stay in the cache.
     keys: Vec<Key>,
@@ -79,15 +80,12 @@ impl Slots {
         self.tallies[ticket as usize].slot
     }
 
-    /// The values that are still rare, and their counts.
-    pub fn rare_counts(&self) -> (Vec<Key>, Vec<u32>) {
-        let rare = self
-            .rare
-            .keys()
-            .iter()
-            .zip(&self.tallies)
-            .filter(|(_, tally)| tally.slot == 0 && tally.count > 0);
-        rare.map(|(&key, tally)| (key, tally.count)).unzip()
+    /// The values that are still rare, with their counts.
+    fn rare_counts(&self) -> impl Iterator<Item = (Key, u32)> {
+        let tallied = self.rare.keys().iter().zip(&self.tallies);
+        tallied
+            .filter(|(_, tally)| tally.slot == 0 && tally.count > 0)
+            .map(|(&key, tally)| (key, tally.count))
     }
 
     pub fn any_rare(&self) -> bool {
@@ -99,33 +97,52 @@ impl Slots {
         self.keys.len() - self.settled
     }
 
+    pub fn is_settled(&self) -> bool {
+        self.unsettled() == 0 && (self.rare_has_weights || !self.any_rare())
+    }
+
     pub fn settle(&mut self) {
         self.settled = self.keys.len();
         self.rare_has_weights |= self.any_rare();
     }
 
-    pub fn save(&self, archive: &mut Archive, name: &str, compact: bool) {
-        let (keys, counts) = if compact { Default::default() } else { self.rare_counts() };
-        archive.put(&format!("{name}.keys"), self.keys.clone());
-        archive.put(&format!("{name}.rare_keys"), keys);
-        archive.put(&format!("{name}.rare_counts"), counts);
-        archive.put(&format!("{name}.rare_has_weights"), vec![u8::from(self.rare_has_weights)]);
+    pub fn save<'a>(&'a self, parts: &mut Parts<'a>, name: &str, with_rare: bool) {
+        let rare = if with_rare { self.rare_counts().count() } else { 0 };
+        parts.put(&format!("{name}.keys"), &self.keys);
+        parts.stream(&format!("{name}.rare_keys"), rare, move || {
+            self.rare_counts().take(rare).map(|(key, _)| key)
+        });
+        parts.stream(&format!("{name}.rare_counts"), rare, move || {
+            self.rare_counts().take(rare).map(|(_, count)| count)
+        });
+        parts.put(&format!("{name}.rare_has_weights"), vec![u8::from(self.rare_has_weights)]);
     }
 
-    pub fn load(archive: &mut Archive, name: &str) -> Result<Self> {
-        let (keys, rare): (Vec<Key>, Vec<Key>) =
-            (archive.take(&format!("{name}.keys"))?, archive.take(&format!("{name}.rare_keys"))?);
+    /// The keys and the counts of the rare values.
+    pub fn load_rare(archive: &Archive, name: &str) -> Result<(Vec<Key>, Vec<u32>)> {
+        let keys: Vec<Key> = archive.take(&format!("{name}.rare_keys"))?;
         let counts =
-            archive.take_checked(&format!("{name}.rare_counts"), rare.len(), |count: u32| count > 0)?;
-        let flag = archive.take_checked(&format!("{name}.rare_has_weights"), 1, |flag: u8| flag <= 1)?;
+            archive.take_checked(&format!("{name}.rare_counts"), keys.len(), |count: u32| count > 0)?;
+        Ok((keys, counts))
+    }
+
+    pub fn load(archive: &Archive, name: &str) -> Result<Self> {
+        let keys: Vec<Key> = archive.take(&format!("{name}.keys"))?;
+        let (rare, counts) = Self::load_rare(archive, name)?;
+        let [rare_has_weights] =
+            archive.take_array(&format!("{name}.rare_has_weights"), |flag: u8| flag <= 1)?;
+        let mut tallies = with_capacity(counts.len())?;
+        tallies.extend(counts.into_iter().map(|count| Tally { count, slot: 0 }));
         let mut slots = Self {
+            keys: with_capacity(keys.len())?,
+            index: HashTable::new(),
             waiting: rare.len(),
             settled: keys.len(),
             rare: Interner::from_keys(rare),
-            tallies: counts.into_iter().map(|count| Tally { count, slot: 0 }).collect(),
-            rare_has_weights: flag[0] == 1,
-            ..Self::default()
+            tallies,
+            rare_has_weights: rare_has_weights == 1,
         };
+        reserve_table(&mut slots.index, keys.len(), |entry| scatter(entry.0))?;
         for key in keys {
             sound(name, slots.find(key) == 0)?;
             slots.promote(key);

@@ -4,13 +4,14 @@
 //! slots, so the input is read only once.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use rayon::prelude::*;
 
 use super::Machine;
-use crate::clicks::sampling::{Labelled, Roles, Sampling};
+use crate::clicks::sampling::{Roles, Sampled, Split};
 use crate::data::Key;
-use crate::error::{Result, ensure};
+use crate::error::Result;
 use crate::features::{BLOCK, Rows, Schema};
 use crate::runtime::{Job, in_order, spans};
 
@@ -26,14 +27,9 @@ struct Misses {
 
 impl Machine {
     /// The training and validation rows of each block.
-    pub fn stage(
-        &mut self,
-        schema: &Schema,
-        input: &Labelled,
-        sampling: Sampling,
-        job: &Job,
-    ) -> Result<Vec<[Rows; 2]>> {
-        let (blocks, mut staged) = (spans(0..input.table.rows, BLOCK), Vec::new());
+    pub(super) fn stage_rows(&mut self, schema: &Schema, input: &Sampled, job: &Job) -> Result<Vec<Split>> {
+        let blocks = spans(0..input.table().rows, BLOCK);
+        let mut staged = Vec::new();
         // Two short rounds give the common values their slots, so that most later rows only look up.
         for length in [4, 28].into_iter().chain(std::iter::repeat(1024)) {
             let round = &blocks[staged.len()..blocks.len().min(staged.len() + length)];
@@ -42,7 +38,7 @@ impl Machine {
             }
             let look_up = |rows: &Range<usize>| {
                 job.check()?;
-                let roles = sampling.roles(input, rows.clone());
+                let roles = input.roles(rows.clone());
                 self.look_up(schema, input, rows.clone(), &roles).map(|(rows, misses)| (rows, roles, misses))
             };
             let found = in_order(round.par_iter().map(look_up))?;
@@ -63,12 +59,12 @@ impl Machine {
     fn look_up(
         &self,
         schema: &Schema,
-        input: &Labelled,
+        input: &Sampled,
         block: Range<usize>,
         roles: &Roles,
     ) -> Result<(Rows, Vec<Misses>)> {
-        let cells = schema.extract(input.table, block.clone())?;
-        let slots = cells.iter().zip(&self.slots);
+        let cells = schema.extract(input.table(), block.clone())?;
+        let slots = cells.iter().zip(self.slots.iter());
         let ids: Vec<Vec<u32>> = slots
             .map(|(cells, slots)| cells.keys.keys.iter().map(|&key| slots.find(key)).collect())
             .collect();
@@ -100,21 +96,24 @@ impl Machine {
 
     /// For each field, the tickets of its misses and where each block's start.
     fn count_misses(&mut self, blocks: &[&[Misses]], job: &Job) -> Result<Vec<(Vec<u32>, Vec<usize>)>> {
-        let min_count = self.settings.min_count;
-        in_order(self.slots.par_iter_mut().enumerate().with_max_len(1).map(|(field, slots)| {
-            let (mut keys, mut starts) =
-                (Vec::with_capacity(blocks.iter().map(|block| block[field].keys.len()).sum()), Vec::new());
-            for block in blocks {
-                starts.push(keys.len());
-                keys.extend_from_slice(&block[field].keys);
-            }
-            let counts = blocks.iter().flat_map(|block| &block[field].trained).map(|&trained| trained.into());
-            Ok((slots.tally(&keys, counts, min_count, job)?, starts))
-        }))
+        let min_count = self.method.min_count;
+        in_order(Arc::make_mut(&mut self.slots).par_iter_mut().enumerate().with_max_len(1).map(
+            |(field, slots)| {
+                let mut keys = Vec::with_capacity(blocks.iter().map(|block| block[field].keys.len()).sum());
+                let mut starts = Vec::new();
+                for block in blocks {
+                    starts.push(keys.len());
+                    keys.extend_from_slice(&block[field].keys);
+                }
+                let counts =
+                    blocks.iter().flat_map(|block| &block[field].trained).map(|&trained| trained.into());
+                Ok((slots.tally(&keys, counts, min_count, job)?, starts))
+            },
+        ))
     }
 
     /// Exchanges the tickets in staged rows for slots.
-    pub fn redeem(&self, rows: &mut Rows) {
+    pub(super) fn redeem_tickets(&self, rows: &mut Rows) {
         for row in 0..rows.rows {
             let span = rows.span(row, 0..rows.fields);
             let mut field = 0;
@@ -128,15 +127,5 @@ impl Machine {
                 }
             }
         }
-    }
-
-    /// Adds the counts of a machine that has given no value a slot.
-    pub fn absorb_counts(&mut self, other: &Self, job: &Job) -> Result<()> {
-        ensure!(self.slots.len() == other.slots.len(), "the models have different fields");
-        let min_count = self.settings.min_count;
-        self.slots.par_iter_mut().zip(&other.slots).try_for_each(|(ours, theirs)| {
-            let (keys, counts) = theirs.rare_counts();
-            ours.tally(&keys, counts.into_iter(), min_count, job).map(drop)
-        })
     }
 }

@@ -1,18 +1,19 @@
 //! Mini-batch AdaGrad over shards, with one meeting of the threads a batch.
 //!
-//! Each thread scores its shards; all then add up the partial results in shard order and work out
-//! the same errors; each then updates its shards in row order. So the thread count changes nothing.
+//! The shards are dealt into hands. Each hand scores its shards; all then add up the partial results in
+//! shard order and work out the same errors; each then updates its shards in row order. So neither the
+//! deal nor the thread that plays a hand changes anything.
 
 use std::ops::Range;
 use std::sync::{PoisonError, RwLock};
 
 use super::slab::Shard;
-use super::{Machine, Settings, ffm, fm};
-use crate::error::{Error, Result, ensure};
+use super::{Bias, Machine, Method, ffm, fm};
+use crate::error::{Result, ensure};
 use crate::features::Rows;
 use crate::math::{MAX_LOGIT, exp};
 use crate::metrics::Loss;
-use crate::runtime::{Barrier, Job, Member, spans};
+use crate::runtime::{Job, default_threads, in_lockstep, spans};
 use crate::simd::*;
 
 /// Below this many cells in an average batch, threads would mostly wait for each other.
@@ -21,7 +22,7 @@ const SCORING_BATCH: usize = 256;
 
 type Batch<'a> = (&'a Rows, Range<usize>);
 
-impl Settings {
+impl Method {
     /// The lines of one shard's partial result for some rows.
     fn partial_lines(&self, rows: usize) -> usize {
         if self.field_aware { rows.div_ceil(LANES) } else { rows * fm::stride(self) }
@@ -51,10 +52,10 @@ impl Settings {
                 vectorised!(simd => ffm::backward::<_, false>(simd, shard, rows, batch, errors, self))
             }
             (false, true) => {
-                vectorised!(simd => fm::backward::<_, true>(simd, shard, rows, batch, (sums, errors), self))
+                vectorised!(simd => fm::backward::<_, true>(simd, shard, rows, batch, sums, errors, self))
             }
             (false, false) => {
-                vectorised!(simd => fm::backward::<_, false>(simd, shard, rows, batch, (sums, errors), self))
+                vectorised!(simd => fm::backward::<_, false>(simd, shard, rows, batch, sums, errors, self))
             }
         }
     }
@@ -93,145 +94,167 @@ fn into_errors(logits: &mut [Line], labels: &[f32], weights: &[f32]) {
     }
 }
 
-/// What the threads share.
-struct Team<'a> {
-    settings: Settings,
+/// The shards that one thread works on at a time, with its own copy of all that they share.
+#[repr(align(128))]
+struct Hand<'a> {
+    number: usize,
+    shards: Vec<&'a mut Shard>,
+    bias: Bias,
+    /// Kept by the first hand only.
+    loss: Loss,
+    sums: Vec<Line>,
+    errors: Vec<Line>,
+}
+
+/// Where a shard is.
+#[derive(Clone, Copy, Default)]
+struct Seat {
+    hand: usize,
+    place: usize,
+}
+
+/// What the hands share.
+struct Pass<'a> {
+    method: Method,
     batches: Vec<Batch<'a>>,
-    /// For each shard: its thread, and its place among that thread's shards.
-    owners: Vec<(usize, usize)>,
-    /// For even and odd batches, each thread's partial results. With two sets, a thread may write
-    /// the next while others still read the last.
+    seats: Vec<Seat>,
+    /// For even and odd batches, each hand's partial results. With two sets, a hand may write the next
+    /// while others still read the last.
     partials: [Vec<RwLock<Vec<Line>>>; 2],
     job: &'a Job,
 }
 
-impl Team<'_> {
-    fn work(
-        &self,
-        thread: usize,
-        mut shards: Vec<&mut Shard>,
-        mut bias: [f32; 2],
-        mut member: Member,
-    ) -> Result<([f32; 2], Loss)> {
-        let (settings, mut loss) = (&self.settings, Loss::default());
-        let (mut sums, mut errors, mut parts) = (Vec::new(), Vec::new(), Vec::new());
-        // Each shard is updated for one batch and scored for the next while it is in the cache.
-        for step in 0..=self.batches.len() {
-            let (partials, next) = (&self.partials[step % 2], self.batches.get(step));
-            let lines = next.map_or(0, |(_, batch)| settings.partial_lines(batch.len()));
-            let mut ours = partials[thread].write().unwrap_or_else(PoisonError::into_inner);
-            ours.resize(lines * shards.len(), Line::default());
-            for (place, shard) in shards.iter_mut().enumerate() {
-                if step > 0 {
-                    settings.backward(shard, self.batches[step - 1].clone(), &sums, floats(&errors));
-                }
-                if let Some(next) = next {
-                    settings.forward(shard, next.clone(), &mut ours[place * lines..][..lines]);
-                }
-            }
-            drop(ours);
-            let Some((rows, batch)) = next else { break };
-            self.job.check()?;
-            member.wait()?;
+impl Pass<'_> {
+    /// Works out the errors of a batch that all hands have scored, and steps the bias.
+    fn find_errors(&self, hand: &mut Hand, number: usize) -> Result<()> {
+        let (rows, batch) = &self.batches[number];
+        let lines = self.method.partial_lines(batch.len());
+        let parts =
+            self.partials[number % 2].iter().map(|part| part.read().unwrap_or_else(PoisonError::into_inner));
+        let parts = Vec::from_iter(parts);
+        hand.sums.clear();
+        hand.sums.resize(lines, Line::default());
+        for seat in &self.seats {
+            add(&mut hand.sums, &parts[seat.hand][seat.place * lines..]);
+        }
 
-            parts.extend(partials.iter().map(|part| part.read().unwrap_or_else(PoisonError::into_inner)));
-            sums.clear();
-            sums.resize(lines, Line::default());
-            self.owners.iter().for_each(|&(owner, place)| add(&mut sums, &parts[owner][place * lines..]));
-            parts.clear();
+        let labels = &rows.labels[batch.clone()];
+        let weights = &rows.weights[batch.clone()];
+        hand.errors.resize(batch.len().div_ceil(LANES), Line::default());
+        let logits = &mut floats_mut(&mut hand.errors)[..batch.len()];
+        self.method.finish(&hand.sums, hand.bias.weight, logits);
+        ensure!(
+            logits.iter().fold(true, |all, logit| all & logit.is_finite()),
+            "training diverged: a score overflowed; lower learning_rate, or scale or bin the numeric columns"
+        );
+        if hand.number == 0 {
+            hand.loss.add(logits, labels, weights);
+            self.job.advance(batch.len());
+        }
+        into_errors(&mut hand.errors, labels, weights);
+        let mut bias = hand.bias;
+        for &error in floats(&hand.errors)[..batch.len()].iter().filter(|_| self.method.linear) {
+            bias.squares += error * error;
+            bias.weight -= self.method.learning_rate * error / bias.squares.sqrt();
+        }
+        hand.bias = bias;
+        self.job.check()
+    }
 
-            errors.resize(batch.len().div_ceil(LANES), Line::default());
-            let (logits, labels, weights) = (
-                &mut floats_mut(&mut errors)[..batch.len()],
-                &rows.labels[batch.clone()],
-                &rows.weights[batch.clone()],
-            );
-            settings.finish(&sums, bias[0], logits);
-            ensure!(
-                logits.iter().fold(true, |all, logit| all & logit.is_finite()),
-                "training diverged: a score overflowed; lower learning_rate, or scale or bin the numeric columns"
-            );
-            if thread == 0 {
-                loss.add(logits, labels, weights);
-                self.job.advance(batch.len());
+    /// Each shard is updated for one batch and scored for the next while it is in the cache.
+    fn play(&self, hand: &mut Hand, round: usize) -> Result<()> {
+        let last = round.checked_sub(1);
+        last.map_or(Ok(()), |last| self.find_errors(hand, last))?;
+        let next = self.batches.get(round);
+        let lines = next.map_or(0, |(_, batch)| self.method.partial_lines(batch.len()));
+        let mut ours = self.partials[round % 2][hand.number].write().unwrap_or_else(PoisonError::into_inner);
+        ours.resize(lines * hand.shards.len(), Line::default());
+        for (place, shard) in hand.shards.iter_mut().enumerate() {
+            if let Some(last) = last {
+                self.method.backward(shard, self.batches[last].clone(), &hand.sums, floats(&hand.errors));
             }
-            into_errors(&mut errors, labels, weights);
-            for &error in floats(&errors)[..batch.len()].iter().filter(|_| settings.linear) {
-                bias[1] += error * error;
-                bias[0] -= settings.learning_rate * error / bias[1].sqrt();
+            if let Some(next) = next {
+                self.method.forward(shard, next.clone(), &mut ours[place * lines..][..lines]);
             }
         }
-        Ok((bias, loss))
+        Ok(())
     }
 }
 
-/// Deals the shards to threads, the largest first and each to the least loaded.
-fn deal(shards: &mut [Shard], threads: usize) -> (Vec<Vec<&mut Shard>>, Vec<(usize, usize)>) {
-    let mut owners = vec![(0, 0); shards.len()];
+/// Deals the shards, the largest first and each to the least loaded hand.
+fn deal(shards: &mut [Shard], count: usize, bias: Bias) -> (Vec<Hand<'_>>, Vec<Seat>) {
+    let hand = |number| Hand {
+        number,
+        shards: Vec::new(),
+        bias,
+        loss: Loss::default(),
+        sums: Vec::new(),
+        errors: Vec::new(),
+    };
+    let mut hands: Vec<Hand> = (0..count).map(hand).collect();
+    let mut loads = vec![0; count];
+    let mut seats = vec![Seat::default(); shards.len()];
     let mut largest_first: Vec<_> = shards.iter_mut().enumerate().collect();
     largest_first.sort_by_key(|(_, shard)| std::cmp::Reverse(shard.slabs.len()));
-    let (mut hands, mut loads): (Vec<Vec<_>>, _) =
-        ((0..threads).map(|_| Vec::new()).collect(), vec![0; threads]);
     for (index, shard) in largest_first {
-        let thread = (0..threads).min_by_key(|&thread| loads[thread]).expect("there is a thread");
-        loads[thread] += shard.slabs.len();
-        owners[index] = (thread, hands[thread].len());
-        hands[thread].push(shard);
+        let hand = (0..count).min_by_key(|&hand| loads[hand]).expect("there is a hand");
+        loads[hand] += shard.slabs.len();
+        seats[index] = Seat { hand, place: hands[hand].shards.len() };
+        hands[hand].shards.push(shard);
     }
-    (hands, owners)
+    (hands, seats)
 }
 
 impl Machine {
-    pub fn learn(&mut self, blocks: &[&Rows], loss: &mut Loss, job: &Job) -> Result<()> {
-        let (settings, weights) = (self.settings, &mut self.weights);
-        let (mut batches, first_step) = (Vec::new(), weights.steps);
+    fn cut_into_batches<'a>(&mut self, blocks: &[&'a Rows]) -> Vec<Batch<'a>> {
+        let mut batches = Vec::new();
         for &rows in blocks.iter().filter(|rows| rows.rows > 0) {
-            let (features_per_row, mut start) = (rows.ids.len() as f64 / rows.rows as f64, 0);
+            let features_per_row = rows.ids.len() as f64 / rows.rows as f64;
+            let mut start = 0;
             while start < rows.rows {
-                let size = settings.batch_size(weights.steps, features_per_row).min(rows.rows - start);
+                let size = self.method.batch_size(self.steps, features_per_row).min(rows.rows - start);
                 batches.push((rows, start..start + size));
-                (start, weights.steps) = (start + size, weights.steps + size as u64);
+                start += size;
+                self.steps += size as u64;
             }
         }
-        let cells = (weights.steps - first_step) as usize
-            * weights.shards.iter().map(|shard| shard.slabs.len()).sum::<usize>();
-        let worth_sharing = cells >= MIN_SHARED_WORK * batches.len();
-        let threads = if worth_sharing { rayon::current_num_threads().min(weights.shards.len()) } else { 1 };
-        let (hands, owners) = deal(&mut weights.shards, threads);
-        let partials = [(); 2].map(|()| (0..threads).map(|_| RwLock::default()).collect());
-        let (team, barrier, bias) =
-            (&Team { settings, batches, owners, partials, job }, Barrier::new(threads), weights.bias);
+        batches
+    }
 
-        // Threads of its own: a pool cannot promise to run all members at once, as a barrier needs.
-        let (bias, pass) = std::thread::scope(|scope| {
-            let mut places: Vec<_> =
-                hands.into_iter().enumerate().map(|(thread, hand)| (thread, hand, barrier.join())).collect();
-            for (thread, hand, member) in places.split_off(1) {
-                std::thread::Builder::new()
-                    .spawn_scoped(scope, move || team.work(thread, hand, bias, member))
-                    .map_err(Error::Io)?;
+    pub(super) fn learn_blocks(&mut self, blocks: &[&Rows], loss: &mut Loss, job: &Job) -> Result<()> {
+        let batches = self.cut_into_batches(blocks);
+        let rows: usize = blocks.iter().map(|block| block.rows).sum();
+        let slabs: usize = self.shards.iter().map(|shard| shard.slabs.len()).sum();
+        let count = match rayon::current_num_threads().min(self.shards.len()) {
+            // More hands than cores would only take turns.
+            threads if threads > 1 && rows * slabs >= MIN_SHARED_WORK * batches.len() => {
+                threads.min(default_threads())
             }
-            let (thread, hand, member) = places.remove(0);
-            team.work(thread, hand, bias, member)
-        })?;
-        weights.bias = bias;
-        *loss += pass;
+            _ => 1,
+        };
+        let (mut hands, seats) = deal(&mut self.shards, count, self.bias);
+        let partials = [(); 2].map(|()| (0..count).map(|_| RwLock::default()).collect());
+        let pass = Pass { method: self.method, batches, seats, partials, job };
+        in_lockstep(&mut hands, pass.batches.len() + 1, |hand, round| pass.play(hand, round))?;
+        self.bias = hands[0].bias;
+        *loss += hands[0].loss;
         Ok(())
     }
 
-    pub fn score(&self, rows: &Rows, job: &Job) -> Result<Vec<f32>> {
-        let (settings, mut logits) = (&self.settings, vec![0.0; rows.rows]);
-        let mut scratch = vec![Line::default(); 2 * settings.partial_lines(rows.rows.min(SCORING_BATCH))];
+    pub(super) fn score_rows(&self, rows: &Rows, job: &Job) -> Result<Vec<f32>> {
+        let method = &self.method;
+        let mut logits = vec![0.0; rows.rows];
+        let mut scratch = vec![Line::default(); 2 * method.partial_lines(rows.rows.min(SCORING_BATCH))];
         for batch in spans(0..rows.rows, SCORING_BATCH) {
             job.check()?;
-            let lines = settings.partial_lines(batch.len());
+            let lines = method.partial_lines(batch.len());
             let (sums, part) = scratch[..2 * lines].split_at_mut(lines);
             sums.fill(Line::default());
-            for shard in &self.weights.shards {
-                settings.forward(shard, (rows, batch.clone()), part);
+            for shard in &self.shards {
+                method.forward(shard, (rows, batch.clone()), part);
                 add(sums, part);
             }
-            settings.finish(sums, self.weights.bias[0], &mut logits[batch]);
+            method.finish(sums, self.bias.weight, &mut logits[batch]);
         }
         Ok(logits)
     }

@@ -1,0 +1,13 @@
+"""Names for types that many modules share."""
+
+import os
+from typing import Any
+
+import numpy as np
+
+Array = np.ndarray[Any, np.dtype[Any]]
+# A column, by its name or its position.
+Name = str | int
+PathLike = str | os.PathLike[str]
+# Some settings that a search tried: the model, the settings as JSON, and their score.
+Trial = dict[str, str | float]

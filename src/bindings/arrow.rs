@@ -1,0 +1,89 @@
+//! Arrow data, to and from Python, with no copy.
+
+use arrow_array::ffi_stream::{FFI_ArrowArrayStream, RecordBatchStreamReader};
+use arrow_array::{ArrayRef, RecordBatch, RecordBatchIterator, RecordBatchReader};
+use pyo3::prelude::*;
+use pyo3::types::PyCapsule;
+
+use crate::data::{Batch, Column, Table};
+use crate::error::{Error, Result};
+
+const STREAM: &std::ffi::CStr = c"arrow_array_stream";
+
+/// From the pair of a pyarrow table and the number of its first row. It is validated as it is taken out.
+pub struct Arrow(Table);
+
+impl<'py> FromPyObject<'_, 'py> for Arrow {
+    type Error = PyErr;
+
+    fn extract(pair: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
+        let (table, first_row): (Bound<PyAny>, usize) = pair.extract()?;
+        let capsule = table.call_method0("__arrow_c_stream__")?.cast_into::<PyCapsule>()?;
+        let stream = capsule.pointer_checked(Some(STREAM))?.cast::<FFI_ArrowArrayStream>();
+        // SAFETY: by the Arrow PyCapsule interface, a capsule of this name points to a valid stream.
+        // `from_raw` moves it out and leaves a released one, which the capsule's destructor skips.
+        let reader = unsafe { RecordBatchStreamReader::from_raw(stream.as_ptr()) }.map_err(Error::from)?;
+        let schema = reader.schema();
+        let batches = reader.collect::<std::result::Result<Vec<_>, _>>().map_err(Error::from)?;
+        Ok(Self(Table::new(&schema, &batches, first_row)))
+    }
+}
+
+impl Arrow {
+    pub fn table(&self) -> Result<&Table> {
+        self.0.validate().map(|()| &self.0)
+    }
+
+    pub fn column(&self) -> Result<&Column> {
+        self.0.expect_columns(1)?;
+        Ok(&self.table()?.columns[0])
+    }
+}
+
+pub fn optional_column(given: &Option<Arrow>) -> Result<Option<&Column>> {
+    given.as_ref().map(Arrow::column).transpose()
+}
+
+#[derive(FromPyObject)]
+pub struct GivenBatch {
+    window: Arrow,
+    labels: Option<Arrow>,
+    weights: Option<Arrow>,
+}
+
+impl GivenBatch {
+    pub fn checked(&self) -> Result<Batch> {
+        Ok(Batch {
+            table: self.window.table()?.clone(),
+            labels: optional_column(&self.labels)?.cloned(),
+            weights: optional_column(&self.weights)?.cloned(),
+        })
+    }
+}
+
+#[pyclass(frozen)]
+struct Exported(RecordBatch);
+
+#[pymethods]
+impl Exported {
+    #[pyo3(signature = (requested_schema = None))]
+    fn __arrow_c_stream__<'py>(
+        &self,
+        py: Python<'py>,
+        requested_schema: Option<Py<PyAny>>,
+    ) -> PyResult<Bound<'py, PyCapsule>> {
+        drop(requested_schema);
+        let batches = RecordBatchIterator::new([Ok(self.0.clone())], self.0.schema());
+        PyCapsule::new_with_value(py, FFI_ArrowArrayStream::new(Box::new(batches)), STREAM)
+    }
+}
+
+/// As a `pyarrow.Array`. It goes by a stream, since `pyarrow.array` would import pandas.
+pub fn to_pyarrow<'py>(py: Python<'py>, values: &ArrayRef) -> PyResult<Bound<'py, PyAny>> {
+    let batch = RecordBatch::try_from_iter([("values", values.clone())]).map_err(Error::from)?;
+    let reader = py
+        .import("pyarrow")?
+        .getattr("RecordBatchReader")?
+        .call_method1("from_stream", (Exported(batch),))?;
+    reader.call_method0("read_next_batch")?.call_method1("column", (0,))
+}

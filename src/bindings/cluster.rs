@@ -1,0 +1,278 @@
+//! The workers' and the driver's sides of a fit on a cluster. Python only moves their bytes.
+
+use std::sync::Arc;
+
+use pyo3::prelude::*;
+use pyo3::pybacked::PyBackedBytes;
+
+use super::arrow::{Arrow, GivenBatch, optional_column};
+use super::clicks::{Classifier, finished};
+use super::encode::{Encoder, arrays};
+use super::recommend::{Interactions, Recommender, Roles};
+use super::run::Run;
+use super::saved::PythonFile;
+use super::settings::Settings;
+use crate::archive::{Archive, Parts};
+use crate::clicks::{self, Validation};
+use crate::data::Periods;
+use crate::encode;
+use crate::error::{Result, ensure};
+use crate::recommend::hpf;
+
+fn slices(messages: &[PyBackedBytes]) -> Vec<&[u8]> {
+    messages.iter().map(AsRef::as_ref).collect()
+}
+
+fn write_checkpoint(mut parts: Parts, identity: String, file: Py<PyAny>) -> Result<()> {
+    parts.put("run", identity.into_bytes());
+    Ok(parts.write(&mut PythonFile(file))?)
+}
+
+fn open_checkpoint<'a>(bytes: &'a &[u8], identity: String) -> Result<Archive<'a>> {
+    let archive = Archive::open(bytes)?;
+    let is_ours = archive.take::<u8>("run").is_ok_and(|run| run == identity.as_bytes());
+    ensure!(is_ours, "it is no checkpoint of these settings, data and workers; remove it or name another");
+    Ok(archive)
+}
+
+#[pyclass]
+pub struct ClickShard(clicks::cluster::Shard);
+
+#[pymethods]
+impl ClickShard {
+    #[new]
+    fn new(py: Python, run: Run, blank: &Classifier, weights: &[u8], share: f32) -> PyResult<Self> {
+        let blank = blank.shared()?.snapshot(py);
+        run.go(py, |_| clicks::cluster::Shard::starting_from(&blank, weights.to_vec(), share)).map(Self)
+    }
+
+    #[staticmethod]
+    fn counting(py: Python, blank: &Classifier, first_row: usize, share: f32) -> PyResult<Self> {
+        Ok(Self(clicks::cluster::Shard::counting(&blank.shared()?.snapshot(py), first_row, share)?))
+    }
+
+    fn add(&mut self, py: Python, run: Run, batch: GivenBatch) -> PyResult<()> {
+        run.go(py, |job| self.0.add(&batch.checked()?, job))
+    }
+
+    fn counts(&self, py: Python) -> PyResult<Vec<u8>> {
+        Ok(py.detach(|| self.0.counts())?)
+    }
+
+    fn learn(&mut self, py: Python, run: Run, number: u64) -> PyResult<Vec<u8>> {
+        run.go(py, |job| self.0.learn(number, job))
+    }
+
+    fn validate(&self, py: Python, run: Run) -> PyResult<Vec<u8>> {
+        run.go(py, |job| self.0.validate(job))
+    }
+}
+
+#[pyclass]
+pub struct ClickRounds {
+    rounds: Option<clicks::cluster::Rounds>,
+    identity: String,
+    #[pyo3(get)]
+    share: f32,
+}
+
+impl ClickRounds {
+    fn rounds(&mut self) -> PyResult<&mut clicks::cluster::Rounds> {
+        self.rounds.as_mut().ok_or_else(finished)
+    }
+}
+
+#[pymethods]
+impl ClickRounds {
+    #[new]
+    fn new(
+        py: Python,
+        blank: &Classifier,
+        rows: usize,
+        validation: Validation,
+        workers: usize,
+    ) -> PyResult<Self> {
+        let rounds = clicks::cluster::Rounds::new(&blank.shared()?.snapshot(py), rows, validation)?;
+        Ok(Self {
+            identity: format!("{} on {workers}", rounds.identity()),
+            share: rounds.share,
+            rounds: Some(rounds),
+        })
+    }
+
+    fn needs_counts(&mut self) -> PyResult<bool> {
+        Ok(self.rounds()?.needs_counts()?)
+    }
+
+    fn absorb_counts(&mut self, py: Python, run: Run, counts: &[u8]) -> PyResult<()> {
+        let rounds = self.rounds()?;
+        run.go(py, |job| rounds.absorb_counts(counts, job))
+    }
+
+    fn weights(&mut self, py: Python, run: Run) -> PyResult<Vec<u8>> {
+        let rounds = self.rounds()?;
+        run.go(py, |_| rounds.weights())
+    }
+
+    fn epochs_done(&mut self) -> PyResult<usize> {
+        Ok(self.rounds()?.epochs_done())
+    }
+
+    fn rounds_done(&mut self) -> PyResult<usize> {
+        Ok(self.rounds()?.rounds_done())
+    }
+
+    fn is_done(&mut self) -> PyResult<bool> {
+        Ok(self.rounds()?.is_done())
+    }
+
+    fn end_round(&mut self, py: Python, run: Run, messages: Vec<PyBackedBytes>, rows: usize) -> PyResult<()> {
+        let rounds = self.rounds()?;
+        run.go(py, |_| rounds.end_round(&slices(&messages), rows))
+    }
+
+    fn end_epoch(&mut self, py: Python, run: Run, messages: Vec<PyBackedBytes>) -> PyResult<()> {
+        let rounds = self.rounds()?;
+        run.go(py, |_| rounds.end_epoch(&slices(&messages)))
+    }
+
+    fn write_checkpoint(&self, py: Python, file: Py<PyAny>) -> PyResult<()> {
+        let rounds = self.rounds.as_ref().ok_or_else(finished)?;
+        Ok(py.detach(|| write_checkpoint(rounds.checkpoint()?, self.identity.clone(), file))?)
+    }
+
+    fn resume(&mut self, py: Python, run: Run, checkpoint: &[u8]) -> PyResult<()> {
+        let identity = self.identity.clone();
+        let rounds = self.rounds()?;
+        run.go(py, |_| rounds.resume(&open_checkpoint(&checkpoint, identity)?))
+    }
+
+    fn finish(&mut self, py: Python) -> PyResult<Classifier> {
+        Ok(Classifier::single(py, Arc::new(self.rounds.take().ok_or_else(finished)?.finish())))
+    }
+}
+
+#[pyclass]
+pub struct HpfShard(hpf::cluster::Shard);
+
+#[pymethods]
+impl HpfShard {
+    #[new]
+    fn new(py: Python, run: Run, settings: &Settings, message: &[u8]) -> PyResult<Self> {
+        run.go(py, |job| hpf::cluster::Shard::new(&settings.recommender()?, message, job)).map(Self)
+    }
+
+    fn iterate(&mut self, py: Python, run: Run, items: &[u8]) -> PyResult<Vec<u8>> {
+        run.go(py, |job| self.0.iterate(items, job))
+    }
+
+    fn finish_round(&self, py: Python, run: Run, items: &[u8]) -> PyResult<Vec<u8>> {
+        run.go(py, |job| self.0.finish_round(items, job))
+    }
+}
+
+#[pyclass]
+pub struct HpfRounds(Option<hpf::cluster::Rounds>);
+
+impl HpfRounds {
+    fn rounds(&mut self) -> PyResult<&mut hpf::cluster::Rounds> {
+        self.0.as_mut().ok_or_else(finished)
+    }
+}
+
+#[pymethods]
+impl HpfRounds {
+    #[new]
+    fn new(py: Python, run: Run, settings: &Settings, data: &Interactions, workers: usize) -> PyResult<Self> {
+        Ok(Self(Some(
+            run.go(py, |_| hpf::cluster::Rounds::new(settings.recommender()?, data.0.clone(), workers))?,
+        )))
+    }
+
+    fn workers(&mut self) -> PyResult<usize> {
+        Ok(self.rounds()?.workers())
+    }
+
+    fn shard(&mut self, py: Python, worker: usize) -> PyResult<Vec<u8>> {
+        let rounds = self.rounds()?;
+        Ok(py.detach(|| rounds.shard(worker))?)
+    }
+
+    fn start_round(&mut self) -> PyResult<usize> {
+        Ok(self.rounds()?.start_round())
+    }
+
+    fn items(&mut self, py: Python) -> PyResult<Vec<u8>> {
+        let rounds = self.rounds()?;
+        Ok(py.detach(|| rounds.items())?)
+    }
+
+    fn end_iteration(&mut self, py: Python, run: Run, messages: Vec<PyBackedBytes>) -> PyResult<()> {
+        let rounds = self.rounds()?;
+        run.go(py, |job| rounds.end_iteration(&slices(&messages), job))
+    }
+
+    fn end_round(&mut self, py: Python, run: Run, messages: Vec<PyBackedBytes>) -> PyResult<()> {
+        let rounds = self.rounds()?;
+        run.go(py, |job| rounds.end_round(&slices(&messages), job))
+    }
+
+    fn write_checkpoint(&mut self, py: Python, file: Py<PyAny>) -> PyResult<()> {
+        let rounds = self.rounds()?;
+        Ok(py.detach(|| write_checkpoint(rounds.checkpoint()?, rounds.identity(), file))?)
+    }
+
+    fn resume(&mut self, py: Python, run: Run, checkpoint: &[u8]) -> PyResult<()> {
+        let rounds = self.rounds()?;
+        run.go(py, |job| rounds.resume(&open_checkpoint(&checkpoint, rounds.identity())?, job))
+    }
+
+    fn finish(&mut self, roles: Roles) -> PyResult<Recommender> {
+        Ok(Recommender(Arc::new(self.0.take().ok_or_else(finished)?.finish(roles.into())?)))
+    }
+}
+
+#[pyfunction]
+pub fn distinct_times(py: Python, run: Run, column: Arrow) -> PyResult<Vec<u8>> {
+    run.go(py, |_| Periods::of(column.column()?)?.to_bytes())
+}
+
+#[pyclass]
+pub struct FoldCounts(encode::FoldCounts);
+
+#[pymethods]
+impl FoldCounts {
+    /// `times` are what `distinct_times` made of all the rows, if the holdout is by time.
+    #[new]
+    fn new(py: Python, run: Run, blank: &Encoder, times: Vec<PyBackedBytes>) -> PyResult<Self> {
+        let blank = blank.shared.snapshot(py);
+        let periods = || times.iter().map(|bytes| Periods::from_bytes(bytes)).collect::<Result<_>>();
+        run.go(py, |_| encode::FoldCounts::new(blank, Periods::union(periods()?))).map(Self)
+    }
+
+    fn learn(&mut self, py: Python, run: Run, batch: GivenBatch, column: Option<Arrow>) -> PyResult<()> {
+        run.go(py, |job| self.0.learn(&batch.checked()?, optional_column(&column)?, job))
+    }
+
+    fn to_bytes(&self, py: Python) -> PyResult<Vec<u8>> {
+        Ok(py.detach(|| self.0.to_bytes())?)
+    }
+
+    fn absorb(&mut self, py: Python, run: Run, counts: &[u8]) -> PyResult<()> {
+        run.go(py, |_| self.0.absorb(counts))
+    }
+
+    fn check(&self) -> PyResult<()> {
+        Ok(self.0.check()?)
+    }
+
+    fn transform<'py>(
+        &self,
+        py: Python<'py>,
+        run: Run,
+        table: Arrow,
+        column: Option<Arrow>,
+    ) -> PyResult<Vec<Bound<'py, PyAny>>> {
+        Ok(arrays(py, run.go(py, |job| self.0.transform(table.table()?, optional_column(&column)?, job))?))
+    }
+}

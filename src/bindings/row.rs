@@ -1,0 +1,92 @@
+//! A dict as the cells of one row.
+
+use std::borrow::Cow;
+
+use pyo3::exceptions::{PyTypeError, PyValueError};
+use pyo3::prelude::*;
+use pyo3::types::{PyBytes, PyDict, PyFloat, PyInt, PyList, PyString};
+
+use crate::data::{Entry, Value};
+
+/// Enough for a list of values that each need simplifying twice.
+const MAX_DEPTH: usize = 6;
+
+/// The names of the columns that a model reads.
+pub struct RowReader(Vec<Py<PyString>>);
+
+/// A value of one of Python's own scalar types.
+#[inline]
+fn scalar<'a>(cell: &'a Bound<PyAny>) -> PyResult<Option<Value<'a>>> {
+    Ok(if let Ok(text) = cell.cast::<PyString>() {
+        Some(Value::Text(Cow::Borrowed(text.to_str()?.as_bytes())))
+    } else if cell.is_instance_of::<PyInt>() {
+        cell.extract().ok().map(Value::Whole)
+    } else if let Ok(number) = cell.cast::<PyFloat>() {
+        Some(Value::Float(number.value()))
+    } else if let Ok(bytes) = cell.cast::<PyBytes>() {
+        Some(Value::Text(Cow::Borrowed(bytes.as_bytes())))
+    } else {
+        cell.is_none().then_some(Value::Missing)
+    })
+}
+
+fn any_value(
+    name: &Py<PyString>,
+    cell: &Bound<PyAny>,
+    simplify: &Bound<PyAny>,
+    depth: usize,
+) -> PyResult<Value<'static>> {
+    let refusal = || PyTypeError::new_err(format!("column '{name}' holds {cell}, which cannot be a value"));
+    if let Some(value) = scalar(cell)? {
+        Ok(value.into_owned())
+    } else if depth == MAX_DEPTH {
+        Err(refusal())
+    } else if let Ok(items) = cell.cast::<PyList>() {
+        items
+            .iter()
+            .map(|item| any_value(name, &item, simplify, depth + 1))
+            .collect::<PyResult<_>>()
+            .map(Value::List)
+    } else if let Ok(entry) = cell.cast::<PyDict>() {
+        Ok(Value::Entry(Entry {
+            field: entry.get_item("field")?.map(|field| field.extract()).transpose()?,
+            index: entry.get_item("index")?.ok_or_else(refusal)?.extract()?,
+            value: entry.get_item("value")?.ok_or_else(refusal)?.extract()?,
+        }))
+    } else {
+        any_value(name, &simplify.call1((name, cell))?, simplify, depth + 1)
+    }
+}
+
+impl RowReader {
+    pub fn new(py: Python, names: &[String]) -> Self {
+        Self(names.iter().map(|name| PyString::intern(py, name).unbind()).collect())
+    }
+
+    /// `simplify` turns a value of any other type into one of Python's own.
+    #[inline]
+    pub fn read<R>(
+        &self,
+        row: &Bound<PyDict>,
+        simplify: &Bound<PyAny>,
+        answer: impl FnOnce(&[Value]) -> R,
+    ) -> PyResult<R> {
+        let mut cells = Vec::with_capacity(self.0.len());
+        for name in &self.0 {
+            let absent = || {
+                PyValueError::new_err(format!(
+                    "the row has no column '{name}'; pass None for a missing value"
+                ))
+            };
+            cells.push(row.get_item(name)?.ok_or_else(absent)?);
+        }
+        let mut values = Vec::with_capacity(cells.len());
+        for (name, cell) in self.0.iter().zip(&cells) {
+            values.push(match scalar(cell)? {
+                Some(value) => value,
+                None => any_value(name, cell, simplify, 0)?,
+            });
+        }
+        Ok(answer(&values))
+    }
+}

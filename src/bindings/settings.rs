@@ -1,0 +1,148 @@
+//! Keyword arguments, and the names of columns.
+
+use std::collections::HashMap;
+
+use pyo3::prelude::*;
+use pyo3::types::{PyDict, PyFrozenSet, PySet, PyString};
+
+use super::to_python;
+use crate::error::{Error, Result};
+use crate::settings::{Argument, Arguments, Description, Name};
+use crate::{clicks, data, encode, model, recommend};
+
+/// No setting is nested deeper, and a list may hold itself.
+const MAX_DEPTH: usize = 4;
+
+impl<'py> FromPyObject<'_, 'py> for Name {
+    type Error = PyErr;
+
+    fn extract(name: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
+        name.extract().map(Self::Text).or_else(|_| name.extract().map(Self::Position))
+    }
+}
+
+fn is_a(value: &Bound<PyAny>, module: &str, class: &str) -> PyResult<bool> {
+    value.is_instance(&value.py().import(module)?.getattr(class)?)
+}
+
+fn argument(value: &Bound<PyAny>, depth: usize) -> PyResult<Argument> {
+    // A set has no order.
+    let is_listable =
+        depth < MAX_DEPTH && !value.is_instance_of::<PySet>() && !value.is_instance_of::<PyFrozenSet>();
+    Ok(if value.is_none() {
+        Argument::None
+    } else if value.is_instance_of::<PyString>() {
+        Argument::Text(value.extract()?)
+    } else if let Ok(flag) = value.extract() {
+        Argument::Flag(flag)
+    } else if is_a(value, "numbers", "Integral")? {
+        Argument::Whole(value.extract().unwrap_or(i128::MAX))
+    } else if is_a(value, "numbers", "Real")? {
+        Argument::Number(value.extract()?)
+    } else if is_listable && is_a(value, "types", "SimpleNamespace")? {
+        Argument::Map(arguments(value.getattr("__dict__")?.cast()?, depth + 1)?)
+    } else if is_listable && let Ok(items) = value.try_iter() {
+        Argument::List(items.map(|item| argument(&item?, depth + 1)).collect::<PyResult<_>>()?)
+    } else {
+        Argument::Other(value.repr()?.to_string())
+    })
+}
+
+fn arguments(given: &Bound<PyDict>, depth: usize) -> PyResult<Arguments> {
+    let entries = given.iter().map(|(name, value)| Ok((name.extract()?, argument(&value, depth)?)));
+    entries.collect::<PyResult<_>>().map(Arguments)
+}
+
+#[pyclass(frozen)]
+pub struct Settings(pub model::Settings);
+
+impl Settings {
+    fn is_not_for(&self, what: &str) -> Error {
+        Error::Unsupported(format!("{} is no {what}", self.0.description().kind))
+    }
+
+    pub fn clicks(&self) -> Result<clicks::Settings> {
+        if let model::Settings::Clicks(settings) = &self.0 {
+            Ok(settings.clone())
+        } else {
+            Err(self.is_not_for("click model"))
+        }
+    }
+
+    pub fn encoder(&self) -> Result<encode::Settings> {
+        if let model::Settings::Encoder(settings) = &self.0 {
+            Ok(settings.clone())
+        } else {
+            Err(self.is_not_for("encoder"))
+        }
+    }
+
+    pub fn recommender(&self) -> Result<recommend::Settings> {
+        if let model::Settings::Recommender(settings) = &self.0 {
+            Ok(settings.clone())
+        } else {
+            Err(self.is_not_for("recommender"))
+        }
+    }
+
+    pub fn description(&self) -> &Description {
+        self.0.description()
+    }
+}
+
+#[pymethods]
+impl Settings {
+    #[new]
+    fn new(kind: &str, given: &Bound<PyDict>) -> PyResult<Self> {
+        Ok(Self(model::Settings::read(kind, &arguments(given, 0)?)?))
+    }
+
+    fn values<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        to_python(py, &self.description().values)
+    }
+
+    fn columns<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        to_python(py, &self.description().columns)
+    }
+
+    fn check_members(&self, count: usize) -> PyResult<()> {
+        if let model::Settings::Average(weighing) | model::Settings::Blend(weighing) = &self.0 {
+            weighing.shares(count)?;
+        }
+        Ok(())
+    }
+
+    fn iterations(&self, is_update: bool) -> Option<usize> {
+        self.recommender().ok()?.recipe.iterations(is_update)
+    }
+}
+
+#[derive(FromPyObject)]
+pub struct Header {
+    features: Vec<String>,
+    label: Option<String>,
+    named: bool,
+    textual: bool,
+    spellings: HashMap<Name, String>,
+}
+
+impl From<Header> for data::Header {
+    fn from(Header { features, label, named, textual, spellings }: Header) -> Self {
+        Self { features, label, unnamed: !named, textual, spellings }
+    }
+}
+
+#[pyclass(frozen, get_all)]
+pub struct Inputs {
+    names: Vec<String>,
+    used: Vec<String>,
+    named: bool,
+    label: Option<String>,
+}
+
+impl From<&data::Inputs> for Inputs {
+    fn from(inputs: &data::Inputs) -> Self {
+        let data::Inputs { names, used, named, label } = inputs.clone();
+        Self { names, used, named, label }
+    }
+}

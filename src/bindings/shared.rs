@@ -1,0 +1,101 @@
+//! A model that many Python threads may read while one changes it.
+
+use std::cell::RefCell;
+use std::sync::{Arc, Mutex, PoisonError, RwLock};
+
+use pyo3::prelude::*;
+use pyo3::sync::{MutexExt, RwLockExt};
+
+use super::arrow::GivenBatch;
+use super::run::Run;
+use crate::data::Incremental;
+use crate::error::Result;
+use crate::runtime::{Job, lock};
+
+/// Other threads wait at the gate, so they see the model before or after a whole batch. A signal handler
+/// runs on a thread that is already inside: it passes, and sees the model between two steps.
+pub struct Shared<T> {
+    gate: RwLock<()>,
+    model: Mutex<Arc<T>>,
+}
+
+thread_local! {
+    /// The addresses of the gates that this thread is inside.
+    static ENTERED: RefCell<Vec<usize>> = const { RefCell::new(Vec::new()) };
+}
+
+struct Inside<Guard>(Option<Guard>);
+
+impl<Guard> Inside<Guard> {
+    fn new(gate: &RwLock<()>, enter: impl FnOnce() -> Guard) -> Self {
+        let address = std::ptr::from_ref(gate).addr();
+        let guard = (!ENTERED.with_borrow(|gates| gates.contains(&address))).then(enter);
+        ENTERED.with_borrow_mut(|gates| gates.push(address));
+        Self(guard)
+    }
+}
+
+impl<Guard> Drop for Inside<Guard> {
+    fn drop(&mut self) {
+        ENTERED.with_borrow_mut(Vec::pop);
+        self.0.take();
+    }
+}
+
+impl<T: Clone + Send + Sync> Shared<T> {
+    pub fn new(model: Arc<T>) -> Self {
+        Self { gate: RwLock::new(()), model: Mutex::new(model) }
+    }
+
+    fn current(&self, py: Python) -> Arc<T> {
+        self.model.lock_py_attached(py).unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    /// Waiting releases the GIL.
+    pub fn read<R>(&self, py: Python, read: impl FnOnce(&Arc<T>) -> R) -> R {
+        let _inside = Inside::new(&self.gate, || self.gate.read_py_attached(py));
+        read(&self.current(py))
+    }
+
+    /// The model as it is now. A change that comes while this is held works on a copy.
+    pub fn snapshot(&self, py: Python) -> Arc<T> {
+        self.read(py, Arc::clone)
+    }
+
+    /// Makes a change that cannot be interrupted.
+    pub fn change(
+        &self,
+        py: Python,
+        run: &Run,
+        change: impl FnOnce(&mut T, &Job) -> Result<()> + Send,
+    ) -> PyResult<()> {
+        let _inside = Inside::new(&self.gate, || self.gate.write_py_attached(py));
+        run.go_undisturbed(py, |job| change(Arc::make_mut(&mut lock(&self.model)), job))
+    }
+
+    /// For a model that no other thread or handler has yet, and that is dropped if this fails.
+    pub fn build<R: Send>(
+        &self,
+        py: Python,
+        run: &Run,
+        build: impl FnOnce(&mut T, &Job) -> Result<R> + Send,
+    ) -> PyResult<R> {
+        run.go(py, |job| build(Arc::make_mut(&mut lock(&self.model)), job))
+    }
+}
+
+impl<T: Incremental + Clone + Send + Sync> Shared<T> {
+    /// [`Incremental::update`], with signal handlers run only between its steps.
+    pub fn update(&self, py: Python, run: &Run, batch: &GivenBatch) -> PyResult<()> {
+        let _inside = Inside::new(&self.gate, || self.gate.write_py_attached(py));
+        let before = self.current(py);
+        let input = run.go(py, |job| before.checked(&batch.checked()?, job))?;
+        let steps = input.table.steps(before.step_rows());
+        drop(before);
+        for rows in steps {
+            self.change(py, run, |model, job| model.learn_step(&input.slice(rows.clone()), job))?;
+            run.report(py, rows.len() as u64)?;
+        }
+        Ok(())
+    }
+}

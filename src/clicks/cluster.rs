@@ -1,0 +1,213 @@
+//! A click model fitted in rounds: workers learn shards from a common state, and the driver merges them.
+//!
+//! Every message is bytes in the container of a model file, so a scheduler only moves them.
+
+use serde::{Deserialize, Serialize};
+
+use super::merging::{Mergeable, Steps, merge};
+use super::stopping::{Metric, Validated};
+use super::training::Training;
+use super::{ClickModel, Detail, History, Learner, Validation};
+use crate::archive::{Archive, Parts, sound};
+use crate::data::Batch;
+use crate::error::{Error, Result, ensure};
+use crate::metrics::Loss;
+use crate::runtime::Job;
+
+fn mergeable(learner: &mut Box<dyn Learner>) -> Result<&mut dyn Mergeable> {
+    let refusal = || Error::Unsupported("this kind of model cannot be fitted on a cluster".into());
+    learner.mergeable().ok_or_else(refusal)
+}
+
+fn saved(learner: &dyn Learner, detail: Detail) -> Result<Parts<'_>> {
+    let mut parts = Parts::default();
+    learner.save(&mut parts, detail).map(|()| parts)
+}
+
+fn loaded(model: &ClickModel, archive: &Archive) -> Result<Box<dyn Learner>> {
+    model.settings.recipe.load(&model.schema, model.settings.shared.seed, archive, false)
+}
+
+/// One worker's rows, for one task.
+pub struct Shard {
+    model: ClickModel,
+    training: Training,
+    share: f32,
+    /// The weights that it started from; None if it only counts values.
+    start: Option<Vec<u8>>,
+}
+
+impl Shard {
+    /// To count the values of the rows from `first_row` on, but for the `share` that is held out.
+    pub fn counting(blank: &ClickModel, first_row: usize, share: f32) -> Result<Self> {
+        let mut model = ClickModel { rows_seen: first_row, ..blank.clone() };
+        mergeable(&mut model.learner)?.only_count();
+        Ok(Self { model, training: Training::new(true)?, share, start: None })
+    }
+
+    /// To learn or validate, from the driver's [`Rounds::weights`].
+    pub fn starting_from(blank: &ClickModel, weights: Vec<u8>, share: f32) -> Result<Self> {
+        let model = blank.with_learner(loaded(blank, &Archive::open(&weights)?)?);
+        Ok(Self { model, training: Training::new(false)?, share, start: Some(weights) })
+    }
+
+    pub fn add(&mut self, batch: &Batch, job: &Job) -> Result<()> {
+        let rows = self.model.labelled(batch, false)?;
+        match self.start {
+            Some(_) => self.training.add_known(&self.model, &rows, self.share, job),
+            None => self.training.add(&mut self.model, &rows, self.share, job),
+        }
+    }
+
+    pub fn counts(&self) -> Result<Vec<u8>> {
+        saved(&*self.model.learner, Detail::Full)?.to_bytes()
+    }
+
+    /// Learns the rows once, shuffled as the pass of that number, and returns the steps taken.
+    pub fn learn(&mut self, pass: u64, job: &Job) -> Result<Vec<u8>> {
+        self.model.passes = pass;
+        let loss = self.training.epoch(&mut self.model, job)?;
+        let mut before = loaded(&self.model, &Archive::open(&self.start.as_deref().unwrap_or_default())?)?;
+        let steps = Steps::between(mergeable(&mut before)?, mergeable(&mut self.model.learner)?);
+        let mut parts = Parts::default();
+        steps.save(&mut parts);
+        parts.put_json("loss", &loss);
+        parts.to_bytes()
+    }
+
+    pub fn validate(&self, job: &Job) -> Result<Vec<u8>> {
+        let mut parts = Parts::default();
+        parts.put_json("loss", &self.training.validate(&self.model, job)?.loss);
+        parts.to_bytes()
+    }
+}
+
+/// Where a run is.
+#[derive(Clone, Default, Deserialize, Serialize)]
+struct Progress {
+    history: History,
+    /// The rounds done in this epoch, and their loss.
+    round: usize,
+    loss: Loss,
+    first_epoch_loss: Loss,
+}
+
+/// The driver's side.
+pub struct Rounds {
+    model: ClickModel,
+    best: Option<Box<dyn Learner>>,
+    progress: Progress,
+    /// The share of the training rows that is held out.
+    pub share: f32,
+}
+
+impl Rounds {
+    pub fn new(blank: &ClickModel, rows: usize, validation: Validation) -> Result<Self> {
+        let watches_loss = blank.settings.recipe.schedule().metric == Metric::LogLoss;
+        ensure!(watches_loss, "on a cluster, early stopping watches the log loss; set metric='log_loss'");
+        let mut model =
+            blank.with_learner(blank.settings.recipe.start(&blank.schema, blank.settings.shared.seed)?);
+        model.rows_seen = rows;
+        mergeable(&mut model.learner)?;
+        Ok(Self {
+            share: validation.share(&model.settings, rows),
+            model,
+            best: None,
+            progress: Progress::default(),
+        })
+    }
+
+    /// Whether the run starts with [`Shard::counting`].
+    pub fn needs_counts(&mut self) -> Result<bool> {
+        Ok(mergeable(&mut self.model.learner)?.counts_values())
+    }
+
+    pub fn absorb_counts(&mut self, counts: &[u8], job: &Job) -> Result<()> {
+        mergeable(&mut self.model.learner)?.absorb_counts(&Archive::open(&counts)?, job)
+    }
+
+    /// What the workers start a round from.
+    pub fn weights(&mut self) -> Result<Vec<u8>> {
+        self.model.learner.settle()?;
+        saved(&*self.model.learner, Detail::Weights)?.to_bytes()
+    }
+
+    pub fn epochs_done(&self) -> usize {
+        self.progress.history.epochs.len()
+    }
+
+    /// The rounds done in this epoch.
+    pub fn rounds_done(&self) -> usize {
+        self.progress.round
+    }
+
+    pub fn is_done(&self) -> bool {
+        self.progress.history.is_done(self.model.settings.recipe.schedule())
+    }
+
+    /// Merges what [`Shard::learn`] returned, for `rows` rows in all.
+    pub fn end_round(&mut self, messages: &[&[u8]], rows: usize) -> Result<()> {
+        let learner = mergeable(&mut self.model.learner)?;
+        let mut steps = Vec::new();
+        for message in messages {
+            let archive = Archive::open(message)?;
+            steps.push(Steps::load(&archive, learner.width())?);
+            self.progress.loss += archive.take_json("loss")?;
+        }
+        merge(learner, &steps);
+        learner.note_rows(rows);
+        self.progress.round += 1;
+        Ok(())
+    }
+
+    /// Applies the stopping rule to what [`Shard::validate`] returned.
+    pub fn end_epoch(&mut self, messages: &[&[u8]]) -> Result<()> {
+        let mut validated = Validated::default();
+        for message in messages {
+            validated.loss += Archive::open(message)?.take_json("loss")?;
+        }
+        let loss = std::mem::take(&mut self.progress.loss);
+        if self.epochs_done() == 0 {
+            self.progress.first_epoch_loss = loss;
+        }
+        if self.progress.history.record(self.model.settings.recipe.schedule(), loss, validated)? {
+            self.best = Some(self.model.learner.clone());
+        }
+        self.progress.round = 0;
+        Ok(())
+    }
+
+    /// All that must be the same for a run to be resumed, beside the workers.
+    pub fn identity(&self) -> String {
+        let ClickModel { settings, schema, rows_seen, .. } = &self.model;
+        serde_json::json!([settings.description.values, schema, rows_seen, self.share]).to_string()
+    }
+
+    pub fn checkpoint(&self) -> Result<Parts<'_>> {
+        let mut parts = saved(&*self.model.learner, Detail::Full)?;
+        if let Some(best) = &self.best {
+            parts.nest("best", saved(&**best, Detail::Full)?);
+        }
+        parts.put_json("progress", &self.progress);
+        Ok(parts)
+    }
+
+    pub fn resume(&mut self, checkpoint: &Archive) -> Result<()> {
+        self.progress = checkpoint.take_json("progress")?;
+        sound("progress", self.progress.history.is_sound())?;
+        self.model.learner = loaded(&self.model, checkpoint)?;
+        self.best =
+            checkpoint.has("best").then(|| loaded(&self.model, &checkpoint.member("best")?)).transpose()?;
+        Ok(())
+    }
+
+    pub fn finish(self) -> ClickModel {
+        ClickModel {
+            passes: self.epochs_done() as u64,
+            learner: self.best.unwrap_or(self.model.learner),
+            progressive: self.progress.first_epoch_loss,
+            history: self.progress.history,
+            ..self.model
+        }
+    }
+}

@@ -1,0 +1,75 @@
+//! The columns that a model is fitted on.
+
+use std::collections::{HashMap, HashSet};
+
+use arrow_array::RecordBatch;
+use serde::{Deserialize, Serialize};
+
+use super::Table;
+use crate::archive::sound;
+use crate::error::{Result, invalid};
+use crate::settings::Name;
+
+/// What is known of training data before its rows are read.
+#[derive(Clone, Default)]
+pub struct Header {
+    /// Every column that is no label and no weight.
+    pub features: Vec<String>,
+    pub label: Option<String>,
+    /// Whether the columns have only positions, as in an array.
+    pub unnamed: bool,
+    /// Whether the cells were text in a file, so that numbers among them have yet to be cast.
+    pub textual: bool,
+    /// The column that each name in the settings stands for, where the two are not spelled alike.
+    pub spellings: HashMap<Name, String>,
+}
+
+impl Header {
+    pub fn of(table: &Table) -> Self {
+        Self { features: table.columns.iter().map(|column| column.name.clone()).collect(), ..Self::default() }
+    }
+
+    pub fn resolve(&self, name: &Name) -> Result<String> {
+        let among_features = || match name {
+            Name::Text(text) => self.features.iter().find(|feature| *feature == text),
+            Name::Position(position) => self.features.get(*position as usize),
+        };
+        let found = self.spellings.get(name).or_else(among_features);
+        found.cloned().ok_or_else(|| invalid!("the table has no column '{name}'"))
+    }
+
+    pub fn resolve_all(&self, names: &[Name]) -> Result<Vec<String>> {
+        names.iter().map(|name| self.resolve(name)).collect()
+    }
+
+    pub fn inputs(&self, used: Vec<String>) -> Inputs {
+        Inputs { names: self.features.clone(), used, named: !self.unnamed, label: self.label.clone() }
+    }
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub struct Inputs {
+    /// Every column that was no label and no weight.
+    pub names: Vec<String>,
+    /// Those of them that the model reads, in the order in which it takes them.
+    pub used: Vec<String>,
+    pub named: bool,
+    pub label: Option<String>,
+}
+
+impl Inputs {
+    /// Refuses saved inputs that are not the columns of the rest of the model.
+    pub fn check(&self, used: &[String]) -> Result<()> {
+        let names = HashSet::<&String>::from_iter(&self.names);
+        sound("inputs", self.used == used && used.iter().all(|name| names.contains(name)))
+    }
+
+    /// The columns that the model reads, from rows that may hold others too.
+    pub fn select(&self, rows: &RecordBatch) -> Result<Table> {
+        let schema = rows.schema();
+        let place =
+            |name: &String| schema.index_of(name).map_err(|_| invalid!("the table has no column '{name}'"));
+        let places = self.used.iter().map(place).collect::<Result<Vec<_>>>()?;
+        Ok(Table::from(&rows.project(&places)?))
+    }
+}

@@ -1,0 +1,233 @@
+//! Labels and weights.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow_array::{Array, ArrayRef, Int64Array, StringArray};
+use rayon::prelude::*;
+
+use super::key::MISSING;
+use super::{Column, Key, Keys, Table, Vocabulary, first_rows, values};
+use crate::archive::{Archive, Parts};
+use crate::error::{Error, Result, ensure, invalid};
+use crate::runtime::{Job, in_order, spans};
+
+const MAX_WEIGHT: f64 = 1e12;
+const PART: usize = 1 << 15;
+const BINARY_ONLY: &str = "Only binary classification is supported";
+/// Pairs of classes that one of them gives away.
+const USUAL_WORDS: [[&str; 2]; 10] = [
+    ["no", "yes"],
+    ["No", "Yes"],
+    ["NO", "YES"],
+    ["n", "y"],
+    ["N", "Y"],
+    ["0", "1"],
+    ["-1", "1"],
+    ["false", "true"],
+    ["False", "True"],
+    ["FALSE", "TRUE"],
+];
+const USUAL_NUMBERS: [[i64; 2]; 2] = [[0, 1], [-1, 1]];
+
+/// Some rows as they were given: the columns that a model reads, with any labels and weights.
+#[derive(Clone)]
+pub struct Batch {
+    pub table: Table,
+    pub labels: Option<Column>,
+    pub weights: Option<Column>,
+}
+
+impl Batch {
+    pub fn labels(&self) -> Result<&Column> {
+        let labels = self.labels.as_ref().filter(|labels| labels.rows() == self.table.rows);
+        labels.ok_or_else(|| invalid!("expected a label for each row"))
+    }
+
+    /// Each row's weight, or nothing if all are 1.
+    pub fn weights(&self) -> Result<Vec<f64>> {
+        let Some(weights) = &self.weights else { return Ok(Vec::new()) };
+        ensure!(weights.rows() == self.table.rows, "expected a weight for each row");
+        weights.numbers_within("weight", 0.0, MAX_WEIGHT)
+    }
+}
+
+/// Some rows with their labels and weights as numbers. Either may be empty.
+#[derive(Clone)]
+pub struct Labelled<T> {
+    pub table: Table,
+    pub labels: Vec<T>,
+    pub weights: Vec<T>,
+}
+
+impl<T: Copy> Labelled<T> {
+    pub fn slice(&self, rows: Range<usize>) -> Self {
+        let part = |all: &[T]| all.get(rows.clone()).unwrap_or_default().to_vec();
+        Self { labels: part(&self.labels), weights: part(&self.weights), table: self.table.slice(rows) }
+    }
+}
+
+impl Column {
+    pub fn numbers_within(&self, role: &str, low: f64, high: f64) -> Result<Vec<f64>> {
+        let numbers = self.numbers(0..self.rows())?;
+        let Some(row) = numbers.iter().position(|number| !(low..=high).contains(number)) else {
+            return Ok(numbers);
+        };
+        let found =
+            if numbers[row].is_nan() { "missing (NaN)".to_owned() } else { format!("{:?}", numbers[row]) };
+        let limits = format!("from {low:?} to {high:e}");
+        Err(self.refuse(row, format!("the {role} is {found}, and must be {limits}; correct or drop the row")))
+    }
+}
+
+/// Two labels, sorted; the second is the positive one.
+#[derive(Clone)]
+pub struct Classes {
+    values: ArrayRef,
+    keys: [Key; 2],
+}
+
+/// Text such as "True" and "false", or "10" and "9", sorts as what it means.
+fn sorted(pair: ArrayRef) -> Result<ArrayRef> {
+    match Column::of("classes", pair.clone()).numbers(0..pair.len()).as_deref() {
+        Ok([first, second]) if first > second || (first.is_nan() && !second.is_nan()) => {
+            values::take(&pair, &[1, 0])
+        }
+        Ok(_) => Ok(pair),
+        Err(_) => Ok(arrow_ord::sort::sort(&pair, None)?),
+    }
+}
+
+/// Both classes, where the only one seen is of a usual pair.
+fn completed(name: &str, only: &ArrayRef) -> Result<ArrayRef> {
+    let pairs: Vec<ArrayRef> = if only.data_type().is_string() {
+        USUAL_WORDS.map(|pair| Arc::new(StringArray::from(pair.to_vec())) as _).into()
+    } else {
+        USUAL_NUMBERS.map(|pair| Arc::new(Int64Array::from(pair.to_vec())) as _).into()
+    };
+    let label = values::shown(only, 0);
+    let is_countable = only.data_type().is_numeric() || only.data_type().is_string();
+    let usual = pairs.iter().filter_map(|pair| values::cast(pair, only.data_type()).ok());
+    let mut usual = usual.filter(|_| is_countable || only.data_type() == &arrow_schema::DataType::Boolean);
+    usual.find(|pair| (0..2).any(|class| values::shown(pair, class) == label)).ok_or_else(|| {
+        invalid!(
+            "column '{name}' has only one class, {label}; fit needs both, and partial_fit takes classes="
+        )
+    })
+}
+
+/// The row at which each label first occurs, among the first `rows`. Missing is no label.
+fn first_of_each(labels: &Column, rows: usize, job: &Job) -> Result<Vec<u32>> {
+    let mut vocabulary = Vocabulary::default();
+    let firsts = first_rows(&vocabulary.intern(labels, 0..rows, job)?, 0);
+    Ok(firsts
+        .into_iter()
+        .zip(vocabulary.keys())
+        .filter(|(_, key)| **key != MISSING)
+        .map(|(row, _)| row)
+        .collect())
+}
+
+impl Classes {
+    fn new(values: ArrayRef) -> Result<Self> {
+        match values::keys(&values)?[..] {
+            [negative, positive] if negative != positive && ![negative, positive].contains(&MISSING) => {
+                Ok(Self { values, keys: [negative, positive] })
+            }
+            _ => Err(invalid!("classes must be two different labels, not {}", values::listed(&values, 12))),
+        }
+    }
+
+    pub fn given(classes: &Column) -> Result<Self> {
+        ensure!(classes.rows() <= 2, "{BINARY_ONLY}, and classes has {} labels", classes.rows());
+        Self::new(sorted(classes.take(&Vec::from_iter(0..classes.rows() as u32))?)?)
+    }
+
+    /// The classes of a first batch. `textual` says that numbers among them were text in a file.
+    pub fn found_in(labels: &Column, textual: bool, job: &Job) -> Result<Self> {
+        if labels.data_type.is_floating()
+            && let Some(row) = labels.numbers(0..labels.rows())?.iter().position(|label| label.is_infinite())
+        {
+            return Err(labels.refuse(row, "the label is infinity"));
+        }
+        // Nearly always the first rows hold both, and later rows are checked as they are encoded.
+        let mut rows = first_of_each(labels, labels.rows().min(4096), job)?;
+        if rows.len() < 2 {
+            rows = first_of_each(labels, labels.rows(), job)?;
+        }
+        let found = labels.take(&rows)?;
+        let found = if textual { values::typed(found) } else { found };
+        match rows.len() {
+            0 => Err(labels
+                .refuse(0, "the label is missing (NaN or null), as in every row; name the label's column")),
+            1 => Self::new(completed(&labels.name, &found)?),
+            2 => Self::new(sorted(found)?),
+            _ => {
+                let numbers = Column::of("", found.clone()).numbers(0..found.len()).unwrap_or_default();
+                let is_real =
+                    found.data_type().is_floating() && numbers.iter().any(|label| label.fract() != 0.0);
+                let problem = format!(
+                    "{} is a third class. {BINARY_ONLY}, and the labels are {}{}",
+                    values::shown(&found, 2),
+                    if is_real { "continuous: " } else { "" },
+                    values::listed(&found, 5)
+                );
+                Err(labels.refuse(rows[2] as usize, problem))
+            }
+        }
+    }
+
+    pub fn values(&self) -> &ArrayRef {
+        &self.values
+    }
+
+    /// 0 or 1 for each row; NaN where the label is missing, if that is allowed.
+    pub fn encode(&self, labels: &Column, missing_allowed: bool) -> Result<Vec<f32>> {
+        let mut encoded = vec![0.0; labels.rows()];
+        let [negative, positive] = self.keys;
+        in_order(encoded.par_chunks_mut(PART).zip(spans(0..labels.rows(), PART)).map(|(out, rows)| {
+            let mut keys = Keys::default();
+            labels.push_keys(rows.clone(), &mut keys)?;
+            let is_label =
+                |&key: &Key| (key == negative) | (key == positive) | (missing_allowed & (key == MISSING));
+            if !keys.keys.iter().fold(true, |all, key| all & is_label(key)) {
+                let place = keys.keys.iter().position(|key| !is_label(key)).unwrap_or(0);
+                return Err(self.refuse(labels, rows.start + place, keys.keys[place]));
+            }
+            for (label, &key) in out.iter_mut().zip(&keys.keys) {
+                *label = if key == MISSING { f32::NAN } else { f32::from(key == positive) };
+            }
+            Ok(())
+        }))?;
+        Ok(encoded)
+    }
+
+    fn refuse(&self, labels: &Column, row: usize, key: Key) -> Error {
+        if key == MISSING {
+            return labels.refuse(row, "the label is missing (NaN or null); drop such rows");
+        }
+        let found =
+            labels.take(&[row as u32]).map_or_else(|_| String::new(), |found| values::shown(&found, 0));
+        let known = values::listed(&self.values, 2);
+        labels.refuse(
+            row,
+            format!(
+                "{found} is a third class, beside {known}. {BINARY_ONLY}; write the labels as in training"
+            ),
+        )
+    }
+
+    pub fn check_same(&self, other: &Self) -> Result<()> {
+        let listed = |classes: &Self| values::listed(&classes.values, 2);
+        ensure!(self.keys == other.keys, "the classes [{}] differ from [{}]", listed(other), listed(self));
+        Ok(())
+    }
+
+    pub fn save(&self, parts: &mut Parts) -> Result<()> {
+        values::save(parts, "classes", &self.values)
+    }
+
+    pub fn load(archive: &Archive) -> Result<Self> {
+        Self::new(values::load(archive, "classes")?)
+    }
+}

@@ -1,0 +1,148 @@
+//! Columns that put rows in order.
+
+use std::ops::Range;
+
+use arrow_array::cast::AsArray;
+use arrow_array::types::Int64Type;
+use arrow_array::{Array, ArrayRef};
+use arrow_schema::{DataType, TimeUnit};
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+
+use super::{Column, instant, values};
+use crate::archive::{Archive, Parts};
+use crate::error::{Result, invalid};
+use crate::runtime::{in_order, spans};
+
+const PART: usize = 1 << 15;
+
+/// A number, or an instant in nanoseconds since 1970. Times compare exactly, whatever their types.
+#[derive(Clone, Copy, Debug, Deserialize, Eq, Ord, PartialEq, PartialOrd, Serialize)]
+pub struct Time {
+    pub whole: i128,
+    /// The bits of a float in [0, 1), which order as it does.
+    fraction: u64,
+}
+
+impl Time {
+    fn of_whole(whole: i128) -> Self {
+        Self { whole, fraction: 0 }
+    }
+
+    fn of_number(number: f64) -> Option<Self> {
+        let whole = number.floor();
+        (!number.is_nan())
+            .then(|| Self { whole: whole as i128, fraction: (number - whole).max(0.0).to_bits() })
+    }
+
+    /// None if the text is no time; then None for a cell that is empty or NaN.
+    fn of_text(text: &str) -> Option<Option<Self>> {
+        match text.parse().ok().or_else(|| instant::parse_time(text.as_bytes())) {
+            _ if text.is_empty() => Some(None),
+            Some(whole) => Some(Some(Self::of_whole(whole))),
+            None => text.parse().ok().map(Self::of_number),
+        }
+    }
+}
+
+/// The nanoseconds in a tick of a type that counts time.
+pub fn tick(kind: &DataType) -> Option<i128> {
+    match kind {
+        DataType::Date32 => Some(86_400_000_000_000),
+        DataType::Date64 => Some(1_000_000),
+        DataType::Timestamp(unit, _) | DataType::Duration(unit) => Some(match unit {
+            TimeUnit::Second => 1_000_000_000,
+            TimeUnit::Millisecond => 1_000_000,
+            TimeUnit::Microsecond => 1000,
+            TimeUnit::Nanosecond => 1,
+        }),
+        _ => None,
+    }
+}
+
+impl Column {
+    fn times_of(&self, start: usize, piece: &ArrayRef) -> Result<Vec<Option<Time>>> {
+        let piece = values::plain(piece)?;
+        let kind = piece.data_type();
+        if kind.is_signed_integer() || tick(kind).is_some() {
+            let tick = tick(kind).unwrap_or(1);
+            let ticks = values::cast(&piece, &DataType::Int64)?;
+            let time = |ticks: i64| Time::of_whole(i128::from(ticks) * tick);
+            Ok(ticks.as_primitive::<Int64Type>().iter().map(|ticks| ticks.map(time)).collect())
+        } else if kind.is_string() || kind.is_integer() {
+            let texts = values::cast(&piece, &DataType::LargeUtf8)?;
+            let time = |(row, text): (usize, Option<&str>)| {
+                let text = text.unwrap_or_default();
+                Time::of_text(text).ok_or_else(|| {
+                    invalid!(
+                        "column '{}' must hold numbers, or times written like 2014-10-21 07:00:00, and row {} is \
+                         '{text}'; parse it first, as with pyarrow.compute.strptime",
+                        self.name,
+                        self.first_row + row
+                    )
+                })
+            };
+            (start..).zip(texts.as_string::<i64>()).map(time).collect()
+        } else {
+            let numbers = self.numbers(start..start + piece.len())?;
+            Ok(numbers.into_iter().map(Time::of_number).collect())
+        }
+    }
+
+    /// The times of some rows. Text is never compared as text.
+    pub fn times(&self, rows: Range<usize>) -> Result<Vec<Time>> {
+        let mut times = Vec::with_capacity(rows.len());
+        for (start, piece) in self.pieces(rows) {
+            for (row, time) in (start..).zip(self.times_of(start, &piece)?) {
+                times.push(
+                    time.ok_or_else(|| self.refuse(row, "the time is missing; fill or drop such rows"))?,
+                );
+            }
+        }
+        Ok(times)
+    }
+}
+
+/// Distinct times, in order.
+#[derive(Clone, Default, Deserialize, Serialize)]
+pub struct Periods(Vec<Time>);
+
+impl Periods {
+    fn of_times(mut times: Vec<Time>) -> Self {
+        times.par_sort_unstable();
+        times.dedup();
+        Self(times)
+    }
+
+    pub fn of(column: &Column) -> Result<Self> {
+        let parts = spans(0..column.rows(), PART).into_par_iter();
+        in_order(parts.map(|rows| column.times(rows).map(Self::of_times))).map(Self::union)
+    }
+
+    pub fn union(parts: Vec<Self>) -> Self {
+        Self::of_times(parts.into_iter().flat_map(|part| part.0).collect())
+    }
+
+    /// For a cluster to move.
+    pub fn to_bytes(&self) -> Result<Vec<u8>> {
+        let mut parts = Parts::default();
+        parts.put_json("times", self);
+        parts.to_bytes()
+    }
+
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
+        Archive::open(&bytes)?.take_json("times")
+    }
+
+    pub fn count(&self) -> usize {
+        self.0.len()
+    }
+
+    /// The place of each row's time among these.
+    pub fn places(&self, column: &Column) -> Result<Vec<u32>> {
+        let place = |time: Time| self.0.partition_point(|known| *known < time) as u32;
+        let parts = spans(0..column.rows(), PART).into_par_iter();
+        Ok(in_order(parts.map(|rows| Ok(Vec::from_iter(column.times(rows)?.into_iter().map(place)))))?
+            .concat())
+    }
+}

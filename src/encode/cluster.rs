@@ -1,0 +1,71 @@
+//! Leak-free features for rows that are spread over workers.
+//!
+//! Each worker tallies its rows by group and fold. Those tallies add up, and their sum holds labels out
+//! exactly as one machine would.
+
+use std::sync::Arc;
+
+use arrow_array::UInt32Array;
+
+use super::counts::Counts;
+use super::features::HeldCells;
+use super::holdout::Holdout;
+use super::tally::Labels;
+use super::{Encoder, Feature};
+use crate::archive::{Archive, Parts};
+use crate::data::{Batch, Column, Periods, Table};
+use crate::error::{Result, invalid};
+use crate::runtime::{Cached, Job};
+
+pub struct FoldCounts {
+    encoder: Arc<Encoder>,
+    holdout: Holdout,
+    periods: Periods,
+    counts: Counts,
+    held: Cached<HeldCells>,
+}
+
+impl FoldCounts {
+    /// `periods` are those of all the rows, if the holdout is by time.
+    pub fn new(encoder: Arc<Encoder>, periods: Periods) -> Result<Self> {
+        let holdout = encoder.holdout().ok_or_else(|| invalid!("this encoder holds no labels out"))?.clone();
+        let counts = Counts::new(encoder.design.layout(true)?)?;
+        Ok(Self { encoder, holdout, periods, counts, held: Cached::default() })
+    }
+
+    fn with_folds(&self, table: &Table, column: Option<&Column>) -> Result<Table> {
+        let folds = self.holdout.assign(table, column, &self.periods, self.encoder.settings.seed)?;
+        let mut table = table.clone();
+        table.columns.push(Column::of("fold", Arc::new(UInt32Array::from(folds))));
+        Ok(table)
+    }
+
+    /// `column` is the one that sets the holdout.
+    pub fn learn(&mut self, batch: &Batch, column: Option<&Column>, job: &Job) -> Result<()> {
+        let rows = self.encoder.labelled(batch)?;
+        self.counts.learn(&self.with_folds(&rows.table, column)?, Labels::of(&rows), job).map(drop)
+    }
+
+    pub fn to_bytes(&self) -> Result<Vec<u8>> {
+        let mut parts = Parts::default();
+        self.counts.save(&mut parts);
+        parts.to_bytes()
+    }
+
+    pub fn absorb(&mut self, bytes: &[u8]) -> Result<()> {
+        self.counts.absorb(&Counts::load(self.counts.layout.clone(), &Archive::open(&bytes)?)?)
+    }
+
+    /// Refuses a holdout that the rows cannot fill.
+    pub fn check(&self) -> Result<()> {
+        self.holdout.check(self.counts.rows, self.counts.grouper.groups(self.counts.layout.columns - 1) > 1)
+    }
+
+    /// Encodes rows that were counted, as `fit_transform` on all of them would have.
+    pub fn transform(&self, table: &Table, column: Option<&Column>, job: &Job) -> Result<Vec<Feature>> {
+        let held = self
+            .held
+            .get(|| self.counts.hold_out(self.holdout.folds(&self.periods), self.holdout.is_ordered()))?;
+        self.counts.transform_held(&self.with_folds(table, column)?, held, job)
+    }
+}

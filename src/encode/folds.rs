@@ -1,0 +1,110 @@
+//! Label sums that leave out an item's own fold.
+//!
+//! Sums are only ever added. Subtracting a fold from a total would leave its rounding error, and
+//! with it a trace of its labels, in the feature.
+
+use std::sync::OnceLock;
+
+use super::tally::Sums;
+use crate::error::{Result, ensure};
+use crate::partition::rows_by_group;
+
+/// The fold of each item. An item is a row, or all the rows of a group within one fold.
+pub struct Folds<'a> {
+    pub(super) of: &'a [u32],
+    pub(super) count: usize,
+    /// Whether only earlier folds count, and not all the others.
+    pub(super) ordered: bool,
+    members: OnceLock<(Vec<u32>, Vec<usize>)>,
+}
+
+/// For each item, the sums of its group over the folds that count for it.
+pub enum Others {
+    ByGroupAndFold(Vec<Sums>, usize),
+    ByItem(Vec<Sums>),
+}
+
+impl Others {
+    #[inline(always)]
+    pub fn get(&self, item: usize, group: u32, fold: u32) -> Sums {
+        match self {
+            Self::ByGroupAndFold(sums, folds) => sums[group as usize * folds + fold as usize],
+            Self::ByItem(sums) => sums[item],
+        }
+    }
+}
+
+impl<'a> Folds<'a> {
+    pub fn new(of: &'a [u32], count: usize, ordered: bool) -> Result<Self> {
+        ensure!(
+            count > 0 && of.iter().fold(0, |most, &fold| fold.max(most)) < count as u32,
+            "a fold is out of range"
+        );
+        Ok(Self { of, count, ordered, members: OnceLock::new() })
+    }
+
+    pub(super) fn others(
+        &self,
+        groups: usize,
+        group_of: impl Fn(usize) -> usize,
+        sums_of: impl Fn(usize) -> Sums,
+    ) -> Others {
+        if groups == 1 || groups * self.count <= self.of.len() {
+            self.by_table(groups, group_of, sums_of)
+        } else {
+            self.by_sweeps(groups, group_of, sums_of)
+        }
+    }
+
+    fn by_table(
+        &self,
+        groups: usize,
+        group_of: impl Fn(usize) -> usize,
+        sums_of: impl Fn(usize) -> Sums,
+    ) -> Others {
+        let mut table = vec![Sums::default(); groups * self.count];
+        for (item, &fold) in self.of.iter().enumerate() {
+            table[group_of(item) * self.count + fold as usize] += sums_of(item);
+        }
+        let mut own = vec![Sums::default(); self.count];
+        for cells in table.chunks_mut(self.count) {
+            own.copy_from_slice(cells);
+            let [mut before, mut after] = [Sums::default(); 2];
+            for fold in 0..self.count {
+                cells[fold] = before;
+                before += own[fold];
+            }
+            for fold in (0..self.count).rev().filter(|_| !self.ordered) {
+                cells[fold] += after;
+                after += own[fold];
+            }
+        }
+        Others::ByGroupAndFold(table, self.count)
+    }
+
+    /// Goes through the folds forwards and then backwards, so memory does not grow with their count.
+    fn by_sweeps(
+        &self,
+        groups: usize,
+        group_of: impl Fn(usize) -> usize,
+        sums_of: impl Fn(usize) -> Sums,
+    ) -> Others {
+        let (members, starts) = self.members.get_or_init(|| rows_by_group(self.of, self.count));
+        let mut others = vec![Sums::default(); self.of.len()];
+        let mut passed = vec![Sums::default(); groups];
+        for backwards in [false, true].into_iter().take(if self.ordered { 1 } else { 2 }) {
+            passed.fill(Sums::default());
+            for step in 0..self.count {
+                let fold = if backwards { self.count - 1 - step } else { step };
+                let items = members[starts[fold]..starts[fold + 1]].iter().map(|&item| item as usize);
+                if step > 0 {
+                    items.clone().for_each(|item| others[item] += passed[group_of(item)]);
+                }
+                if step + 1 < self.count {
+                    items.for_each(|item| passed[group_of(item)] += sums_of(item));
+                }
+            }
+        }
+        Others::ByItem(others)
+    }
+}

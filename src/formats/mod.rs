@@ -1,0 +1,3 @@
+//! Text formats of other tools.
+
+pub mod sparse_text;

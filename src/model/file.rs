@@ -1,0 +1,157 @@
+//! Saving and loading a model of any kind.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::path::Path;
+use std::sync::{Arc, Mutex};
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::migrate::migrate;
+use super::{Model, Settings};
+use crate::archive::{Archive, Parts, Storage, sound};
+use crate::clicks::{ClickModel, Detail};
+use crate::encode::Encoder;
+use crate::error::{Error, Result, invalid};
+use crate::recommend::Recommender;
+use crate::runtime::Job;
+
+/// How deep models may be nested in each other.
+const MAX_DEPTH: usize = 32;
+
+/// Some settings that a search tried, and how they did.
+#[derive(Clone, Deserialize, Serialize)]
+pub struct Trial {
+    pub model: String,
+    pub settings: String,
+    /// By the name of the metric.
+    #[serde(flatten)]
+    pub score: BTreeMap<String, f64>,
+}
+
+/// What is saved with a model, and changes none of its answers.
+#[derive(Clone, Default, Deserialize, Serialize)]
+pub struct Notes {
+    pub threads: Option<usize>,
+    pub progress: Option<bool>,
+    pub trials: Option<Vec<Trial>>,
+    /// Those of the models that it is made of, which are saved with each of them.
+    #[serde(skip)]
+    pub members: Vec<Notes>,
+}
+
+/// The array `model` of a file.
+#[derive(Deserialize, Serialize)]
+pub(super) struct Manifest {
+    pub kind: String,
+    settings: Value,
+    #[serde(flatten)]
+    notes: Notes,
+    /// Each family has its own type for this.
+    pub fitted: Value,
+}
+
+#[derive(Clone)]
+pub struct Saved {
+    pub model: Model,
+    pub notes: Notes,
+}
+
+fn to_json(fitted: impl Serialize) -> Result<Value> {
+    serde_json::to_value(fitted).map_err(|error| invalid!("the model cannot be saved: {error}"))
+}
+
+fn from_json<T: DeserializeOwned>(value: Value) -> Result<T> {
+    serde_json::from_value(value).map_err(|error| invalid!("it is damaged: {error}"))
+}
+
+fn member_name(place: usize) -> String {
+    format!("member.{place}")
+}
+
+impl Model {
+    /// Writes the model. A `compact` click model predicts the same, but cannot learn more.
+    pub fn write(&self, notes: &Notes, compact: bool, out: &mut dyn std::io::Write) -> Result<()> {
+        let tree = Tree::of(self.clone());
+        Ok(tree.parts(notes, compact)?.write(out)?)
+    }
+}
+
+/// A model with its members, which keeps them all alive while their arrays are borrowed.
+struct Tree {
+    model: Model,
+    members: Vec<Tree>,
+}
+
+impl Tree {
+    fn of(model: Model) -> Self {
+        Self { members: model.members().into_iter().map(Self::of).collect(), model }
+    }
+
+    fn parts(&self, notes: &Notes, compact: bool) -> Result<Parts<'_>> {
+        let mut parts = Parts::default();
+        for (place, member) in self.members.iter().enumerate() {
+            let notes = notes.members.get(place).cloned().unwrap_or_default();
+            parts.nest(&member_name(place), member.parts(&notes, compact)?);
+        }
+        let detail = if compact { Detail::Compact } else { Detail::Full };
+        let fitted = match &self.model {
+            Model::Clicks(model) => to_json(model.save(&mut parts, detail)?)?,
+            Model::Encoder(model) => to_json(model.save(&mut parts)?)?,
+            Model::Recommender(model) if self.members.is_empty() => to_json(model.save(&mut parts)?)?,
+            Model::Recommender(_) | Model::Average(_) => Value::Null,
+        };
+        let description = self.model.description();
+        let settings = Value::Object(description.values.clone());
+        parts.put_json(
+            "model",
+            &Manifest { kind: description.kind.to_owned(), settings, notes: notes.clone(), fitted },
+        );
+        Ok(parts)
+    }
+}
+
+impl Saved {
+    /// Opens a model that was saved by this release or any earlier one.
+    pub fn open(path: &Path, job: &Job) -> Result<Self> {
+        Self::read(&Mutex::new(File::open(path)?), job)
+    }
+
+    pub fn read(storage: &dyn Storage, job: &Job) -> Result<Self> {
+        Self::from_archive(&Archive::open(storage)?, 0, job).map_err(|error| match error {
+            Error::Unsupported(problem) => invalid!("it is damaged: {problem}"),
+            other => other,
+        })
+    }
+
+    fn from_archive(archive: &Archive, depth: usize, job: &Job) -> Result<Self> {
+        sound("member", depth < MAX_DEPTH)?;
+        let mut manifest: Manifest = archive.take_json("model")?;
+        let settings = Settings::read(&manifest.kind, &from_json(manifest.settings.take())?)?;
+        migrate(&mut manifest, &settings, archive.version);
+        let Manifest { mut notes, fitted, .. } = manifest;
+        let model = match settings {
+            Settings::Clicks(settings) => {
+                Model::Clicks(Arc::new(ClickModel::load(settings, from_json(fitted)?, archive)?))
+            }
+            Settings::Encoder(settings) => {
+                Model::Encoder(Arc::new(Encoder::load(settings, from_json(fitted)?, archive)?))
+            }
+            Settings::Recommender(settings) => {
+                Model::Recommender(Arc::new(Recommender::load(settings, from_json(fitted)?, archive, job)?))
+            }
+            Settings::Average(_) | Settings::Blend(_) => {
+                let mut members = Vec::new();
+                for name in (0..).map(member_name).take_while(|name| archive.has(name)) {
+                    let member = Self::from_archive(&archive.member(&name)?, depth + 1, job)?;
+                    members.push(member.model);
+                    notes.members.push(member.notes);
+                }
+                Model::of_members(&settings, members)?
+            }
+        };
+        Ok(Self { model, notes })
+    }
+}

@@ -1,0 +1,134 @@
+//! A fitted model of any kind, and its file. Only this module knows all the kinds.
+//!
+//! ```no_run
+//! use manyhot::data::Value;
+//! use manyhot::model::Saved;
+//! use manyhot::runtime::Job;
+//!
+//! let model = Saved::open("clicks.mh".as_ref(), &Job::default())?.model;
+//! let row = [Value::Text(b"news".into()), Value::Whole(7)];
+//! let logit = model.classifier()?.logit_of(&row)?;
+//! # Ok::<(), manyhot::error::Error>(())
+//! ```
+
+mod average;
+mod file;
+mod migrate;
+
+use std::sync::Arc;
+
+pub use average::Average;
+pub use file::{Notes, Saved, Trial};
+
+use crate::clicks::{self, Classifier, ClickModel};
+use crate::encode::{self, Encoder};
+use crate::error::{Error, Result, invalid};
+use crate::recommend::{self, Recommender};
+use crate::settings::{Arguments, Description, Weighing};
+
+/// The checked settings of a model of any kind.
+#[derive(Clone)]
+pub enum Settings {
+    Clicks(clicks::Settings),
+    Average(Weighing),
+    Encoder(encode::Settings),
+    Recommender(recommend::Settings),
+    Blend(Weighing),
+}
+
+impl Settings {
+    /// `kind` is the name of the model's class in Python.
+    pub fn read(kind: &str, arguments: &Arguments) -> Result<Self> {
+        match kind {
+            "FTRL" => clicks::ftrl::settings(arguments).map(Self::Clicks),
+            "FM" => clicks::machine::fm_settings(arguments).map(Self::Clicks),
+            "FFM" => clicks::machine::ffm_settings(arguments).map(Self::Clicks),
+            "Average" => Weighing::read("Average", arguments).map(Self::Average),
+            "BlockEncoder" => encode::settings::block(arguments).map(Self::Encoder),
+            "CountEncoder" => encode::settings::count(arguments).map(Self::Encoder),
+            "TargetEncoder" => encode::settings::target(arguments).map(Self::Encoder),
+            "HierarchicalEncoder" => encode::settings::hierarchical(arguments).map(Self::Encoder),
+            "HPF" => recommend::hpf::settings(arguments).map(Self::Recommender),
+            "ALS" => recommend::als::settings(arguments).map(Self::Recommender),
+            "NMF" => recommend::nmf::settings(arguments).map(Self::Recommender),
+            "Popularity" => recommend::popularity::settings(arguments).map(Self::Recommender),
+            "Blend" => Weighing::read("Blend", arguments).map(Self::Blend),
+            _ => Err(invalid!("it holds an unknown kind of model, '{kind}'; upgrade manyhot")),
+        }
+    }
+
+    pub fn description(&self) -> &Description {
+        match self {
+            Self::Clicks(settings) => &settings.description,
+            Self::Encoder(settings) => &settings.description,
+            Self::Recommender(settings) => &settings.description,
+            Self::Average(weighing) | Self::Blend(weighing) => &weighing.description,
+        }
+    }
+}
+
+/// Clones share the model.
+#[derive(Clone)]
+pub enum Model {
+    Clicks(Arc<ClickModel>),
+    Average(Arc<Average>),
+    Encoder(Arc<Encoder>),
+    Recommender(Arc<Recommender>),
+}
+
+impl Model {
+    /// An `Average` or a `Blend` of fitted models.
+    pub fn of_members(settings: &Settings, members: Vec<Self>) -> Result<Self> {
+        match settings {
+            Settings::Average(weighing) => {
+                Ok(Self::Average(Arc::new(Average::new(weighing.clone(), members)?)))
+            }
+            Settings::Blend(weighing) => {
+                let members =
+                    members.iter().map(|member| member.recommender().cloned()).collect::<Result<_>>()?;
+                Ok(Self::Recommender(Arc::new(recommend::blend::of(weighing, members)?)))
+            }
+            _ => Err(invalid!("{} is not made of other models", settings.description().kind)),
+        }
+    }
+
+    pub fn description(&self) -> &Description {
+        match self {
+            Self::Clicks(model) => &model.settings.description,
+            Self::Average(model) => &model.weighing.description,
+            Self::Encoder(model) => &model.settings.description,
+            Self::Recommender(model) => &model.settings.description,
+        }
+    }
+
+    /// The models that it is made of.
+    pub fn members(&self) -> Vec<Self> {
+        match self {
+            Self::Average(model) => model.members(),
+            Self::Recommender(model) => {
+                model.scorer.members().iter().cloned().map(Self::Recommender).collect()
+            }
+            Self::Clicks(_) | Self::Encoder(_) => Vec::new(),
+        }
+    }
+
+    fn is_no(&self, what: &str) -> Error {
+        Error::Unsupported(format!("{} is no {what}", self.description().kind))
+    }
+
+    pub fn classifier(&self) -> Result<&dyn Classifier> {
+        match self {
+            Self::Clicks(model) => Ok(&**model),
+            Self::Average(model) => Ok(&**model),
+            _ => Err(self.is_no("click model")),
+        }
+    }
+
+    pub fn encoder(&self) -> Result<&Arc<Encoder>> {
+        if let Self::Encoder(model) = self { Ok(model) } else { Err(self.is_no("encoder")) }
+    }
+
+    pub fn recommender(&self) -> Result<&Arc<Recommender>> {
+        if let Self::Recommender(model) = self { Ok(model) } else { Err(self.is_no("recommender")) }
+    }
+}

@@ -1,0 +1,161 @@
+//! Several recommenders as one. Each one's scores are standardised for each user, and then averaged.
+//!
+//! The blend is a factor model too: its factors are the members', side by side.
+
+use std::sync::Arc;
+
+use ndarray::{Array1, Array2};
+
+use super::counts::Scaling;
+use super::scorer::Previous;
+use super::{FactorModel, Factors, Interactions, ItemScorer, Recipe, Recommender, Record, Settings};
+use crate::archive::{Archive, Parts, damaged};
+use crate::data::Pairs;
+use crate::error::{Result, ensure, invalid};
+use crate::linalg::Matrix;
+use crate::runtime::{Cached, Job};
+use crate::settings::Weighing;
+
+/// What brings a member's scores to mean 0 and variance 1 over the items, and then to its share.
+struct Standard {
+    share: f32,
+    means: Vec<f32>,
+    covariance: Array2<f64>,
+}
+
+impl Standard {
+    fn of(items: &Matrix, share: f64) -> Self {
+        let count = items.rows() as f64;
+        let factors = items.factors;
+        let means = Vec::from_iter(items.totals().into_iter().map(|total| (total / count) as f32));
+        let sums = items.sum_blocks(factors * factors, |rows, sums| {
+            for item in rows {
+                let centred = Vec::from_iter(
+                    items.values(item).iter().zip(&means).map(|(value, mean)| f64::from(value - mean)),
+                );
+                for (sums, left) in sums.chunks_mut(factors).zip(&centred) {
+                    sums.iter_mut().zip(&centred).for_each(|(sum, right)| *sum += left * right);
+                }
+            }
+        });
+        let covariance = Array2::from_shape_vec((factors, factors), sums).expect("it is square") / count;
+        Self { share: share as f32, means, covariance }
+    }
+
+    fn scale(&self, user: &[f32], out: &mut [f32]) {
+        let user = Array1::from_iter(user.iter().map(|&value| f64::from(value)));
+        let variance = self.covariance.dot(&user).dot(&user);
+        let deviation = if variance > 1e-60 { variance.sqrt() } else { f64::INFINITY };
+        out.iter_mut().zip(user).for_each(|(out, value)| *out = self.share * (value / deviation) as f32);
+    }
+
+    fn centre(&self, item: &[f32], out: &mut [f32]) {
+        out.iter_mut().zip(item).zip(&self.means).for_each(|((out, value), mean)| *out = value - mean);
+    }
+}
+
+struct Blend {
+    members: Vec<Arc<Recommender>>,
+    standards: Vec<Standard>,
+    factors: Cached<Factors>,
+}
+
+fn factors_of(member: &Recommender) -> Result<&Factors> {
+    member.factor_model()?.factors()
+}
+
+impl Blend {
+    fn new(members: Vec<Arc<Recommender>>, weighing: &Weighing) -> Result<Self> {
+        let shares = weighing.shares(members.len())?;
+        let first = &members[0].data;
+        let mut standards = Vec::new();
+        for (member, share) in members.iter().zip(shares) {
+            let are_alike = member.data.users.keys()? == first.users.keys()?
+                && member.data.items.keys()? == first.items.keys()?;
+            ensure!(are_alike, "the models were fitted on different users or items; call fit on the Blend");
+            standards.push(Standard::of(&factors_of(member)?.items, share));
+        }
+        Ok(Self { members, standards, factors: Cached::default() })
+    }
+
+    /// A matrix for each member, side by side, each row as `change` makes it.
+    fn joined(&self, parts: &[&Matrix], change: fn(&Standard, &[f32], &mut [f32])) -> Result<Matrix> {
+        Matrix::build(parts[0].rows(), parts.iter().map(|part| part.factors).sum(), |row, mut values| {
+            for (part, standard) in parts.iter().zip(&self.standards) {
+                change(
+                    standard,
+                    part.values(row),
+                    values.split_off_mut(..part.factors).expect("the widths add up"),
+                );
+            }
+        })
+    }
+}
+
+impl FactorModel for Blend {
+    fn factors(&self) -> Result<&Factors> {
+        self.factors.get(|| {
+            let parts = self.members.iter().map(|member| factors_of(member)).collect::<Result<Vec<_>>>()?;
+            let users =
+                self.joined(&Vec::from_iter(parts.iter().map(|part| &part.users)), Standard::scale)?;
+            let items =
+                self.joined(&Vec::from_iter(parts.iter().map(|part| &part.items)), Standard::centre)?;
+            Ok(Factors::new(users, items))
+        })
+    }
+
+    fn fold_in(&self, histories: &Pairs, job: &Job) -> Result<Matrix> {
+        let parts = self.members.iter().map(|member| member.factor_model()?.fold_in(histories, job));
+        self.joined(&Vec::from_iter(&parts.collect::<Result<Vec<_>>>()?), Standard::scale)
+    }
+
+    /// Its file holds only its members.
+    fn save<'a>(&'a self, _: &mut Parts<'a>) {}
+
+    fn members(&self) -> &[Arc<Recommender>] {
+        &self.members
+    }
+}
+
+impl Recipe for Weighing {
+    fn scaling(&self, _: &Pairs) -> Scaling {
+        Scaling::NONE
+    }
+
+    fn iterations(&self, _: bool) -> Option<usize> {
+        None
+    }
+
+    fn learn(
+        &self,
+        data: &Arc<Interactions>,
+        _: Scaling,
+        previous: Option<Previous>,
+        job: &Job,
+    ) -> Result<Box<dyn ItemScorer>> {
+        let Previous { scorer, users, items } =
+            previous.ok_or_else(|| invalid!("a Blend is made of fitted members"))?;
+        let refitted =
+            |member: &Arc<Recommender>| member.refitted(data.clone(), users, items, job).map(Arc::new);
+        Ok(Box::new(Blend::new(scorer.members().iter().map(refitted).collect::<Result<_>>()?, self)?))
+    }
+
+    fn load(
+        &self,
+        _: &Arc<Interactions>,
+        _: Scaling,
+        _: Record,
+        _: &Archive,
+        _: &Job,
+    ) -> Result<Box<dyn ItemScorer>> {
+        Err(damaged("member.0"))
+    }
+}
+
+/// The blend of models that were fitted on the same users and items.
+pub fn of(weighing: &Weighing, members: Vec<Arc<Recommender>>) -> Result<Recommender> {
+    let blend = Blend::new(members, weighing)?;
+    let first = blend.members[0].clone();
+    let settings = Settings { description: weighing.description.clone(), recipe: Arc::new(weighing.clone()) };
+    Ok(Recommender::new(settings, first.roles.clone(), first.data.clone(), first.scaling, Box::new(blend)))
+}

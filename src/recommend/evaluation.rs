@@ -1,0 +1,65 @@
+//! A recommender's rankings against pairs that it has not seen.
+
+use rayon::prelude::*;
+
+use super::{Interactions, Recommender, Request};
+use crate::data::{Pairs, Shape, UNSEEN};
+use crate::error::{Result, counted, ensure};
+use crate::metrics::{RankingSummary, UserScores};
+use crate::runtime::Job;
+
+impl Recommender {
+    /// The test pairs at the model's positions. Items that it never saw go past its own, where they can
+    /// only be missed.
+    fn held_pairs(&self, test: &Interactions, job: &Job) -> Result<Pairs> {
+        let mut shape: Shape = self.data.pairs.shape();
+        let mut items = self.data.items.find(&test.items.column(), job)?;
+        for item in items.iter_mut().filter(|item| **item == UNSEEN) {
+            *item = shape.columns as u32;
+            shape.columns += 1;
+        }
+        test.moved(&self.data.users.find(&test.users.column(), job)?, &items, shape, job)
+    }
+
+    /// Says where the figures will be low through no fault of the model's.
+    pub fn warn_of_sure_misses(&self, test: &Interactions, job: &Job) -> Result<()> {
+        let held = self.held_pairs(test, job)?;
+        let train = &self.data.pairs;
+        let was_seen =
+            |pair: &crate::data::Pair| train.row(pair.row as usize).binary_search(&pair.column).is_ok();
+        let seen = held.entries(0..held.rows()).filter(was_seen).count();
+        if seen > 0 {
+            job.warn(format!(
+                "{} of the {} test pairs were in training, so are never recommended and count as misses; \
+                 split with manyhot.split_interactions",
+                counted(seen),
+                counted(test.pairs.count())
+            ));
+        } else if test.items.count() > 0 && held.columns == train.columns + test.items.count() {
+            job.warn("no item of the test set was in training; check that its ids are alike".into());
+        }
+        Ok(())
+    }
+
+    /// Over the users who have both training and test pairs.
+    pub fn evaluate(&self, test: &Interactions, n: usize, job: &Job) -> Result<RankingSummary> {
+        let held = self.held_pairs(test, job)?;
+        let train = &self.data.pairs;
+        let has_both =
+            |&user: &u32| !train.row(user as usize).is_empty() && !held.row(user as usize).is_empty();
+        let users = Vec::from_iter((0..train.rows() as u32).filter(has_both));
+        ensure!(
+            !users.is_empty(),
+            "no user of the test set was in training, so there is nothing to evaluate"
+        );
+        let ranked = self.recommend(&users, &Request { n, ..Request::default() }, job)?;
+        let rankings = Vec::from_iter(ranked.rankings());
+        let scores = rankings.par_iter().zip(&users).map(|(ranking, &user)| {
+            UserScores::new(ranking.items, held.row(user as usize), n, train.span(user as usize).len())
+        });
+        let mut was_recommended = vec![false; train.columns];
+        ranked.items.iter().for_each(|&item| was_recommended[item as usize] = true);
+        let coverage = was_recommended.iter().filter(|&&was| was).count() as f64 / train.columns as f64;
+        Ok(RankingSummary::new(scores.collect(), n, coverage))
+    }
+}

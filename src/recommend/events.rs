@@ -1,0 +1,177 @@
+//! Gathers a log of (user, item, value) events, batch by batch, into [`Interactions`].
+
+use std::sync::Arc;
+
+use arrow_array::{Array, ArrayRef, Int64Array};
+use arrow_schema::DataType;
+use rayon::prelude::*;
+
+use super::{Ids, Interactions};
+use crate::data::{Column, Pair, Pairs, Scalar, Shape, Table, UNSEEN, Vocabulary, first_rows, values};
+use crate::error::{Error, Result, counted, ensure};
+use crate::memory::release;
+use crate::runtime::{Job, in_order, spans};
+
+const PART: usize = 1 << 18;
+/// Keeps sums of values, and the kernels' ratios of them, far inside the range of a float.
+const MAX_VALUE: f64 = 1e15;
+
+/// The users or the items met so far, numbered in order of first appearance.
+#[derive(Default)]
+struct Met {
+    name: String,
+    vocabulary: Vocabulary,
+    /// For each batch, its new values and the type that they came in.
+    values: Vec<ArrayRef>,
+    types: Vec<DataType>,
+}
+
+/// Sorted ids, and the position of each id that was met; [`UNSEEN`] if it has no event.
+struct Placed {
+    ids: Ids,
+    positions: Vec<u32>,
+}
+
+impl Met {
+    fn add(&mut self, column: &Column, job: &Job) -> Result<Vec<u32>> {
+        let known = self.vocabulary.keys().len();
+        let ids = self.vocabulary.intern(column, 0..column.rows(), job)?;
+        self.values.push(column.take(&first_rows(&ids, known))?);
+        self.types.push(column.data_type.clone());
+        self.name.clone_from(&column.name);
+        Ok(ids)
+    }
+
+    fn missing(&self) -> u32 {
+        self.vocabulary.find_one(Scalar::Missing).unwrap_or(UNSEEN)
+    }
+
+    /// Sorts those of the ids that the events name.
+    fn place(&self, events: impl Iterator<Item = u32>, textual: bool) -> Result<Placed> {
+        let mut positions = vec![UNSEEN; self.vocabulary.keys().len()];
+        events.for_each(|id| positions[id as usize] = 0);
+        let active =
+            Vec::from_iter((0..).zip(&positions).filter(|(_, place)| **place == 0).map(|(id, _)| id));
+        let values = values::take(&values::joined(&self.values)?, &active)?;
+        let values = if textual { values::typed(values) } else { values };
+        let given_type = match &self.types[..] {
+            [first, rest @ ..] if !textual && rest.iter().all(|kind| kind == first) => first.clone(),
+            _ => values.data_type().clone(),
+        };
+        let (ids, sorted) = Ids::sorting(values, given_type)?;
+        active.into_iter().zip(sorted).for_each(|(id, position)| positions[id as usize] = position);
+        Ok(Placed { ids, positions })
+    }
+
+    /// Every row or column of a matrix is an id, even one with no entries.
+    fn place_in_matrix(&self, count: usize) -> Result<Placed> {
+        let met = values::joined(&self.values)?;
+        let numbers = Column::of(&self.name, met.clone()).numbers(0..met.len())?;
+        let ids = Ids::of_sorted(Arc::new(Int64Array::from_iter_values(0..count as i64)), DataType::Int64);
+        Ok(Placed { ids, positions: numbers.into_iter().map(|number| number as u32).collect() })
+    }
+}
+
+#[derive(Default)]
+pub struct Events {
+    users: Met,
+    items: Met,
+    parts: Vec<Vec<Pair>>,
+    rows: usize,
+    /// Rows dropped because an id was missing.
+    anonymous: usize,
+}
+
+impl Events {
+    /// Adds a table of users, items and perhaps values.
+    pub fn add(&mut self, table: &Table, job: &Job) -> Result<()> {
+        ensure!(matches!(table.columns.len(), 2 | 3), "expected users, items and perhaps values");
+        let users = self.users.add(&table.columns[0], job)?;
+        let items = self.items.add(&table.columns[1], job)?;
+        let no_user = self.users.missing();
+        let no_item = self.items.missing();
+        let parts = in_order(spans(0..table.rows, PART).into_par_iter().map(|rows| {
+            let values = table.columns.get(2).map(|column| column.numbers(rows.clone())).transpose()?;
+            let mut pairs = Vec::with_capacity(rows.len());
+            let mut anonymous = 0;
+            for row in rows.clone() {
+                let value = values.as_ref().map_or(1.0, |values| values[row - rows.start]);
+                if users[row] == no_user || items[row] == no_item {
+                    anonymous += 1;
+                } else if !(0.0..=MAX_VALUE).contains(&value) {
+                    return Err(refuse_value(&table.columns[2], row, value));
+                } else if value as f32 > 0.0 {
+                    pairs.push(Pair { row: users[row], column: items[row], value: value as f32 });
+                }
+            }
+            Ok((pairs, anonymous))
+        }))?;
+        for (pairs, anonymous) in parts {
+            self.parts.push(pairs);
+            self.anonymous += anonymous;
+        }
+        self.rows += table.rows;
+        job.advance(table.rows);
+        Ok(())
+    }
+
+    /// Sums repeated pairs. `textual` says that numbers among the ids were text in a file.
+    pub fn finish(self, textual: bool, job: &Job) -> Result<Interactions> {
+        let events = || self.parts.iter().flatten();
+        let (users, items) = rayon::join(
+            || self.users.place(events().map(|pair| pair.row), textual),
+            || self.items.place(events().map(|pair| pair.column), textual),
+        );
+        self.into_interactions(users?, items?, job)
+    }
+
+    /// Like `finish`, for the entries of a matrix.
+    pub fn finish_matrix(self, shape: Shape, job: &Job) -> Result<Interactions> {
+        let users = self.users.place_in_matrix(shape.rows)?;
+        let items = self.items.place_in_matrix(shape.columns)?;
+        self.into_interactions(users, items, job)
+    }
+
+    fn into_interactions(mut self, users: Placed, items: Placed, job: &Job) -> Result<Interactions> {
+        if self.anonymous > 0 {
+            let count = counted(self.anonymous);
+            job.warn(format!(
+                "{count} rows with no '{}' or no '{}' were dropped",
+                self.users.name, self.items.name
+            ));
+        }
+        self.parts.par_iter_mut().flatten_iter().for_each(|pair| {
+            pair.row = users.positions[pair.row as usize];
+            pair.column = items.positions[pair.column as usize];
+        });
+        let shape = Shape { rows: users.ids.count(), columns: items.ids.count() };
+        let parts: Vec<&[Pair]> = self.parts.iter().map(Vec::as_slice).collect();
+        let pairs = Pairs::collect(shape, &parts, |&part| part.iter().copied(), job)?;
+        let rows = self.rows;
+        drop(self);
+        release(size_of::<Pair>() * pairs.count());
+        Ok(Interactions { users: users.ids, items: items.ids, pairs, rows })
+    }
+}
+
+impl Interactions {
+    /// From a table of users, items and perhaps values.
+    pub fn of(table: &Table, job: &Job) -> Result<Self> {
+        let mut events = Events::default();
+        events.add(table, job)?;
+        events.finish(false, job)
+    }
+}
+
+fn refuse_value(column: &Column, row: usize, value: f64) -> Error {
+    let found = if value.is_nan() { "missing (NaN)".to_owned() } else { format!("{value:?}") };
+    let sign = if value < 0.0 { ", which is negative" } else { "" };
+    let filter = format!("\"{} > 0\"", column.name);
+    column.refuse(
+        row,
+        format!(
+            "the value is {found}{sign}, and must be from 0 to {MAX_VALUE:e}; filter such rows out, as with \
+             where={filter} in manyhot.read or --where {filter} on the command line"
+        ),
+    )
+}

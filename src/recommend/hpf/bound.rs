@@ -1,0 +1,95 @@
+//! HPF's log-likelihood and evidence lower bound, from the non-zero entries alone.
+
+use rayon::prelude::*;
+use special::Gamma;
+
+use super::Gammas;
+use super::gammas::FLAT_RATE;
+use crate::data::{Pair, Pairs};
+use crate::error::Result;
+use crate::linalg::Matrix;
+use crate::math::dot;
+use crate::recommend::pass::runs;
+use crate::runtime::{Job, in_order};
+use crate::simd::vectorised;
+
+fn ln_gamma(x: f64) -> f64 {
+    Gamma::ln_gamma(x).0
+}
+
+/// Sums over some pairs, with μ the dot product of their rows.
+#[derive(Default)]
+pub struct PoissonTerms {
+    /// Σ (y·ln μ − ln y!)
+    pub observed: f64,
+    /// Σ μ
+    pub expected: f64,
+}
+
+pub fn poisson_terms(users: &Matrix, items: &Matrix, pairs: &Pairs, job: &Job) -> Result<PoissonTerms> {
+    let parts = in_order(runs(users, items, pairs)?.into_par_iter().map(|rows| {
+        let mut sums = PoissonTerms::default();
+        for Pair { row: user, column: item, value: count } in pairs.entries(rows) {
+            let rate = vectorised!(simd => dot(simd, users.row(user as usize), items.row(item as usize)));
+            let rate = f64::from(rate).max(1e-45);
+            let count = f64::from(count);
+            sums.observed += count * rate.ln() - ln_gamma(count + 1.0);
+            sums.expected += rate;
+        }
+        job.check().map(|()| sums)
+    }))?;
+    Ok(PoissonTerms {
+        observed: parts.iter().map(|part| part.observed).sum(),
+        expected: parts.iter().map(|part| part.expected).sum(),
+    })
+}
+
+/// For a Gamma: its mean, the mean of its logarithm, and its entropy.
+fn expectations(shape: f32, rate: f32) -> [f64; 3] {
+    let shape = f64::from(shape);
+    let rate = f64::from(rate);
+    let digamma = shape.digamma();
+    [shape / rate, digamma - rate.ln(), shape - rate.ln() + ln_gamma(shape) + (1.0 - shape) * digamma]
+}
+
+/// One side's priors and entropies, and what scaling its geometric means took out of the likelihood.
+fn side_terms(side: &Gammas, counts: &[f64], job: &Job) -> f64 {
+    let prior = side.prior;
+    let shape = f64::from(prior.shape);
+    let top_shape = f64::from(prior.activity_shape);
+    let top_rate = top_shape / f64::from(prior.activity_mean);
+    let normaliser = ln_gamma(shape);
+    let row_terms = |row: usize| {
+        let mut sum = 0.0;
+        let mut activity = f64::from(FLAT_RATE);
+        let mut log_activity = f64::from(FLAT_RATE).ln();
+        if prior.hierarchical {
+            [activity, log_activity, sum] =
+                expectations(prior.posterior_activity_shape(side.shapes.factors), side.activity_rates[row]);
+            sum += top_shape * top_rate.ln() - ln_gamma(top_shape) + (top_shape - 1.0) * log_activity
+                - top_rate * activity;
+        }
+        let mut largest = f64::NEG_INFINITY;
+        for [mean, log, entropy] in side.row(row).map(|(shape, rate)| expectations(shape, rate)) {
+            sum += shape * log_activity - normaliser + (shape - 1.0) * log - activity * mean + entropy;
+            largest = largest.max(log);
+        }
+        sum + counts[row] * largest
+    };
+    side.shapes
+        .sum_blocks(1, |rows, sum| sum[0] = rows.take_while(|_| job.check().is_ok()).map(row_terms).sum())[0]
+}
+
+/// The bound, with each count split over the factors in the best way.
+pub fn elbo(users: &Gammas, items: &Gammas, pairs: &Pairs, job: &Job) -> Result<f64> {
+    let likelihood = poisson_terms(&users.geometric, &items.geometric, pairs, job)?.observed;
+    let mut by_user = vec![0.0; pairs.rows()];
+    let mut by_item = vec![0.0; pairs.columns];
+    for Pair { row: user, column: item, value: count } in pairs.entries(0..pairs.rows()) {
+        by_user[user as usize] += f64::from(count);
+        by_item[item as usize] += f64::from(count);
+    }
+    let expected: f64 = users.totals.iter().zip(&items.totals).map(|(a, b)| a * b).sum();
+    let bound = likelihood - expected + side_terms(users, &by_user, job) + side_terms(items, &by_item, job);
+    job.check().map(|()| bound)
+}

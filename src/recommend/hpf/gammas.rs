@@ -1,0 +1,264 @@
+//! One side of HPF's posterior, the users or the items, and its variational updates.
+
+use std::iter::repeat;
+use std::ops::Range;
+
+use rand_distr::{Distribution, Gamma};
+use rayon::prelude::*;
+
+use crate::data::{Key, Pairs};
+use crate::error::{Result, ensure};
+use crate::hash::{Purpose, combine, unit};
+use crate::linalg::{Matrix, sum_in_order};
+use crate::math::exp_digamma;
+use crate::recommend::noise;
+use crate::recommend::pass::{Ratio, add_shares, by_run, padded_row, runs, with_width};
+use crate::runtime::{Job, in_order, spans};
+use crate::simd::*;
+
+/// The rate of every factor's prior in the flat variant, and where rates start.
+pub(super) const FLAT_RATE: f32 = 0.3;
+/// Keeps the product of two geometric means from underflowing.
+const FLOOR: f32 = 1e-15;
+
+/// For users these are a, a′ and b′; for items c, c′ and d′.
+#[derive(Clone, Copy)]
+pub struct Prior {
+    pub shape: f32,
+    pub activity_shape: f32,
+    pub activity_mean: f32,
+    pub hierarchical: bool,
+}
+
+/// A Gamma for each row and factor. Its rate is the row's rate plus the factor's.
+pub struct Gammas {
+    pub prior: Prior,
+    pub shapes: Matrix,
+    pub row_rates: Vec<f32>,
+    pub factor_rates: Vec<f64>,
+    /// The rate of each row's activity or popularity.
+    pub activity_rates: Vec<f32>,
+    /// exp(E log θ), each row scaled by its maximum.
+    pub(super) geometric: Matrix,
+    /// For each factor, the sum of its means.
+    pub totals: Vec<f64>,
+}
+
+impl Prior {
+    /// The shape of the posterior of every row's activity.
+    pub(super) fn posterior_activity_shape(&self, factors: usize) -> f32 {
+        self.activity_shape + factors as f32 * self.shape
+    }
+
+    /// A row's expected activity, which is its part of the next rates.
+    pub fn row_rate(&self, factors: usize, activity_rate: f32) -> f32 {
+        if self.hierarchical { self.posterior_activity_shape(factors) / activity_rate } else { FLAT_RATE }
+    }
+}
+
+/// What a sweep does to each row.
+#[derive(Clone, Copy)]
+struct Sweep<'a> {
+    /// New shapes, from the pairs with the other side.
+    counts: Option<(&'a Matrix, &'a Pairs)>,
+    rates: Rates<'a>,
+}
+
+#[derive(Clone, Copy)]
+enum Rates<'a> {
+    /// Nothing but the shapes changes.
+    Later,
+    Advance,
+    AsStored,
+    /// Noise from the seed and each row's key.
+    Start(u64, &'a [Key]),
+}
+
+/// Some consecutive rows.
+struct Run<'a> {
+    rows: Range<usize>,
+    shapes: &'a mut [Line],
+    geometric: &'a mut [Line],
+    row_rates: &'a mut [f32],
+    activity_rates: &'a mut [f32],
+}
+
+#[inline(always)]
+fn sweep_run<S: Simd, const WIDTH: usize>(
+    simd: S,
+    run: Run,
+    sweep: Sweep,
+    prior: Prior,
+    factor_rates: &[f64],
+) -> Vec<f64> {
+    let Run { rows, shapes, geometric, row_rates, activity_rates } = run;
+    let factors = factor_rates.len();
+    let live = padded_row(factors, repeat(1.0));
+    let mut rates = padded_row(factors, factor_rates.iter().map(|&rate| rate as f32));
+    let stride = if WIDTH > 0 { WIDTH } else { live.len() };
+    let mut totals = vec![Line::default(); live.len()];
+    for (nth, row) in rows.enumerate() {
+        let shapes = &mut shapes[nth * stride..][..stride];
+        let geometric = &mut geometric[nth * stride..][..stride];
+        if let Some((others, pairs)) = sweep.counts {
+            shapes.fill(Line::default());
+            add_shares::<S, WIDTH>(simd, geometric, (others, pairs, row), Ratio, shapes);
+            for line in 0..stride {
+                shapes[line].store(
+                    shapes[line]
+                        .load(simd)
+                        .mul_add(geometric[line].load(simd), live[line].load(simd) * prior.shape),
+                );
+            }
+        }
+        match sweep.rates {
+            Rates::Later => continue,
+            Rates::Advance => row_rates[nth] = prior.row_rate(factors, activity_rates[nth]),
+            Rates::AsStored => {}
+            Rates::Start(seed, keys) => {
+                let seed = combine(seed, keys[row]);
+                (0..)
+                    .zip(floats_mut(&mut rates))
+                    .for_each(|(factor, rate)| *rate = 0.1 * unit(combine(seed, factor)));
+            }
+        }
+        let [mut means, mut largest] = [f32x16::splat(simd, 0.0); 2];
+        for line in 0..stride {
+            let shape = shapes[line].load(simd);
+            let per_rate = live[line].load(simd) / (rates[line].load(simd) + row_rates[nth]);
+            let mean = shape * per_rate;
+            let typical = exp_digamma(shape.max(1e-3)) * per_rate;
+            let total = totals[line].load(simd);
+            totals[line].store(total + mean);
+            geometric[line].store(typical);
+            means = means + mean;
+            largest = largest.max(typical);
+        }
+        let scale = largest.reduce_max().max(1e-37).recip();
+        for line in 0..stride {
+            let scaled = (geometric[line].load(simd) * scale).max(FLOOR);
+            geometric[line].store(scaled * live[line].load(simd));
+        }
+        activity_rates[nth] = prior.activity_shape / prior.activity_mean + means.reduce_sum();
+    }
+    floats(&totals)[..factors].iter().map(|&total| total.into()).collect()
+}
+
+impl Gammas {
+    fn new(
+        prior: Prior,
+        shapes: Matrix,
+        row_rates: Vec<f32>,
+        factor_rates: Vec<f64>,
+        rates: Rates,
+        job: &Job,
+    ) -> Result<Self> {
+        shapes.expect_shape(row_rates.len(), factor_rates.len())?;
+        let geometric = Matrix::zeros(shapes.rows(), shapes.factors)?;
+        let activity_rates = vec![0.0; shapes.rows()];
+        let mut gammas =
+            Self { prior, shapes, row_rates, factor_rates, activity_rates, geometric, totals: Vec::new() };
+        gammas.sweep(Sweep { counts: None, rates }, job).map(|()| gammas)
+    }
+
+    /// The starting point. Its rates are noise, and are not kept.
+    pub fn start(prior: Prior, keys: &[Key], factors: usize, seed: u64, job: &Job) -> Result<Self> {
+        let shapes = noise(keys, factors, prior.shape..prior.shape + 0.01, seed)?;
+        let rates = Rates::Start(Purpose::Start.seed(!seed), keys);
+        Self::new(prior, shapes, vec![FLAT_RATE; keys.len()], vec![0.0; factors], rates, job)
+    }
+
+    pub fn restore(
+        prior: Prior,
+        shapes: Matrix,
+        row_rates: Vec<f32>,
+        factor_rates: Vec<f64>,
+        job: &Job,
+    ) -> Result<Self> {
+        let positive =
+            (0..shapes.rows()).into_par_iter().all(|row| shapes.values(row).iter().all(|&shape| shape > 0.0))
+                && row_rates.iter().all(|rate| rate.is_normal() && *rate > 0.0)
+                && factor_rates.iter().all(|rate| (0.0..1e38).contains(rate));
+        ensure!(positive, "it is damaged: its shapes and rates are not all positive");
+        Self::new(prior, shapes, row_rates, factor_rates, Rates::AsStored, job)
+    }
+
+    fn sweep(&mut self, sweep: Sweep, job: &Job) -> Result<()> {
+        let runs = match sweep.counts {
+            Some((others, pairs)) => runs(&self.shapes, others, pairs)?,
+            None => spans(0..self.shapes.rows(), 1024),
+        };
+        let stride = self.shapes.stride();
+        let shapes = by_run(self.shapes.lines_mut(), stride, &runs);
+        let geometric = by_run(self.geometric.lines_mut(), stride, &runs);
+        let row_rates = by_run(&mut self.row_rates, 1, &runs);
+        let activity_rates = by_run(&mut self.activity_rates, 1, &runs);
+        let runs = (runs, shapes, geometric, row_rates, activity_rates).into_par_iter().with_max_len(1);
+        let totals = in_order(runs.map(|(rows, shapes, geometric, row_rates, activity_rates)| {
+            job.check()?;
+            let run = Run { rows, shapes, geometric, row_rates, activity_rates };
+            Ok(with_width!(stride, WIDTH => vectorised!(simd => {
+                sweep_run::<_, WIDTH>(simd, run, sweep, self.prior, &self.factor_rates)
+            })))
+        }))?;
+        if !matches!(sweep.rates, Rates::Later) {
+            self.totals = sum_in_order(self.shapes.factors, &totals);
+            ensure!(
+                self.totals.iter().all(|total| total.is_finite()),
+                "the fit diverged: the factors overflowed; lower scale"
+            );
+        }
+        Ok(())
+    }
+
+    /// Updates the shapes alone, so that the other side can still use the same split of each count.
+    pub fn update_shapes(&mut self, other: &Self, pairs: &Pairs, job: &Job) -> Result<()> {
+        self.sweep(Sweep { counts: Some((&other.geometric, pairs)), rates: Rates::Later }, job)
+    }
+
+    /// Updates the rates and, if given the pairs, the shapes in the same pass.
+    pub fn update(&mut self, other: &Self, pairs: Option<&Pairs>, job: &Job) -> Result<()> {
+        ensure!(other.totals.len() == self.shapes.factors, "the two sides have different factors");
+        self.factor_rates.clone_from(&other.totals);
+        self.sweep(Sweep { counts: pairs.map(|pairs| (&other.geometric, pairs)), rates: Rates::Advance }, job)
+    }
+
+    /// Each row's part of the rates that the next update will use.
+    pub(super) fn next_row_rates(&self) -> Vec<f32> {
+        self.activity_rates.iter().map(|&rate| self.prior.row_rate(self.shapes.factors, rate)).collect()
+    }
+
+    /// Each factor's shape and rate in a row.
+    pub(super) fn row(&self, row: usize) -> impl Iterator<Item = (f32, f32)> {
+        let rates = self.factor_rates.iter().map(move |&rate| rate as f32 + self.row_rates[row]);
+        self.shapes.values(row).iter().copied().zip(rates)
+    }
+
+    pub fn rates(&self) -> Result<Matrix> {
+        Matrix::build(self.shapes.rows(), self.shapes.factors, |row, rates| {
+            rates.iter_mut().zip(self.row(row)).for_each(|(out, (_, rate))| *out = rate);
+        })
+    }
+
+    pub fn means(&self) -> Result<Matrix> {
+        Matrix::build(self.shapes.rows(), self.shapes.factors, |row, means| {
+            means.iter_mut().zip(self.row(row)).for_each(|(mean, (shape, rate))| *mean = shape / rate);
+        })
+    }
+
+    /// A sample of the given rows. A row's sample does not depend on which others are drawn.
+    pub fn draw(&self, rows: &[u32], seed: u64, job: &Job) -> Result<Matrix> {
+        ensure!(rows.iter().all(|&row| (row as usize) < self.shapes.rows()), "a row is out of range");
+        let drawn = Matrix::build(rows.len(), self.shapes.factors, |nth, values| {
+            let mut random = Purpose::Draw.generator(seed, rows[nth].into());
+            for (value, (shape, rate)) in
+                values.iter_mut().zip(self.row(rows[nth] as usize)).take_while(|_| job.check().is_ok())
+            {
+                let sample = Gamma::new(f64::from(shape), 1.0).map_or(0.0, |gamma| gamma.sample(&mut random));
+                // The floor keeps later products out of the slow subnormal range.
+                *value = ((sample / f64::from(rate)) as f32).max(1e-18);
+            }
+        });
+        job.check().and(drawn)
+    }
+}

@@ -1,0 +1,113 @@
+//! What a kind of recommender must do.
+
+use std::any::Any;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::counts::Scaling;
+use super::hpf::Check;
+use super::{FactorModel, Interactions, Recommender};
+use crate::archive::{Archive, Parts};
+use crate::data::Pairs;
+use crate::error::{Result, invalid};
+use crate::rank::Scores;
+use crate::runtime::Job;
+use crate::settings::{Arguments, Description, Reader};
+
+/// What a fit chose and saw, beside its parameters.
+#[derive(Clone, Default, Deserialize, Serialize)]
+pub struct Record {
+    /// The penalty that ALS used.
+    pub l2: Option<f64>,
+    /// Each look that HPF's stopping rule took.
+    pub checks: Vec<Check>,
+}
+
+/// The parameters of a recommender.
+pub trait ItemScorer: Any + Send + Sync {
+    /// The scores of the users of the fit, or of new users with these `histories`. Items that are not
+    /// `allowed` will be filtered out, so they need not be scored.
+    fn scores<'a>(
+        &'a self,
+        histories: Option<&'a Pairs>,
+        allowed: Option<&[u32]>,
+        job: &Job,
+    ) -> Result<Box<dyn Scores + 'a>>;
+
+    /// How alike each two items are.
+    fn similarities(&self) -> Result<Box<dyn Scores + '_>>;
+
+    /// The score of each pair, bit for bit as a ranking has it; 0 where either is out of range.
+    fn pair_scores(&self, users: &[u32], items: &[u32], job: &Job) -> Result<Vec<f32>>;
+
+    /// This scorer, if its scores are dot products.
+    fn as_factor_model(&self) -> Option<&dyn FactorModel>;
+
+    fn save<'a>(&'a self, parts: &mut Parts<'a>);
+
+    fn record(&self) -> Record;
+
+    /// The models that it is made of.
+    fn members(&self) -> &[Arc<Recommender>];
+}
+
+/// The last fit's parameters, and where its users and items now are.
+#[derive(Clone, Copy)]
+pub struct Previous<'a> {
+    pub scorer: &'a dyn ItemScorer,
+    pub users: &'a [u32],
+    pub items: &'a [u32],
+}
+
+impl<'a> Previous<'a> {
+    pub(super) fn parameters<T: ItemScorer>(self) -> Result<&'a T> {
+        (self.scorer as &dyn Any)
+            .downcast_ref()
+            .ok_or_else(|| invalid!("the last fit was of another kind of model"))
+    }
+}
+
+/// The settings of one kind of recommender.
+pub trait Recipe: Any + Send + Sync {
+    /// What is done to the summed values, given the pairs of a first fit.
+    fn scaling(&self, pairs: &Pairs) -> Scaling;
+
+    /// How many iterations a fit or an update reports as progress, if that is known.
+    fn iterations(&self, is_update: bool) -> Option<usize>;
+
+    fn learn(
+        &self,
+        data: &Arc<Interactions>,
+        scaling: Scaling,
+        previous: Option<Previous>,
+        job: &Job,
+    ) -> Result<Box<dyn ItemScorer>>;
+
+    fn load(
+        &self,
+        data: &Arc<Interactions>,
+        scaling: Scaling,
+        record: Record,
+        archive: &Archive,
+        job: &Job,
+    ) -> Result<Box<dyn ItemScorer>>;
+}
+
+#[derive(Clone)]
+pub struct Settings {
+    pub description: Description,
+    pub recipe: Arc<dyn Recipe>,
+}
+
+impl Settings {
+    pub(super) fn read<R: Recipe + Serialize>(
+        kind: &'static str,
+        arguments: &Arguments,
+        read_recipe: impl for<'a> FnOnce(&'a Reader<'a>) -> Result<R>,
+    ) -> Result<Self> {
+        let given = Reader::new(kind, arguments);
+        let recipe = read_recipe(&given)?;
+        Ok(Self { description: given.describe(&recipe)?, recipe: Arc::new(recipe) })
+    }
+}

@@ -1,0 +1,138 @@
+//! Every kind of model is fitted, used, saved and loaded with no Python.
+
+use std::sync::Arc;
+
+use arrow_array::{ArrayRef, Int64Array, RecordBatch};
+use manyhot::clicks::ClickModel;
+use manyhot::data::{Batch, Column, Header, Incremental, Table, Value};
+use manyhot::encode::{Encoder, Feature, HeldOut};
+use manyhot::hash::{combine, unit};
+use manyhot::model::{Model, Notes, Saved, Settings};
+use manyhot::recommend::{Interactions, Recommender, Request, Roles};
+use manyhot::runtime::Job;
+use manyhot::settings::Arguments;
+
+const ROWS: u64 = 3000;
+
+fn integers(value: impl Fn(u64) -> u64) -> ArrayRef {
+    Arc::new(Int64Array::from_iter_values((0..ROWS).map(|row| value(row) as i64)))
+}
+
+fn table(columns: [(&str, ArrayRef); 2]) -> Table {
+    Table::from(&RecordBatch::try_from_iter(columns).unwrap())
+}
+
+/// Odd sites are clicked nine times in ten, and even ones once.
+fn click_log() -> Batch {
+    let clicks = integers(|row| u64::from(unit(combine(1, row)) < 0.1 + 0.8 * (row % 2) as f32));
+    let table = table([("site", integers(|row| row % 10)), ("app", integers(|row| combine(2, row) % 7))]);
+    Batch { table, labels: Some(Column::of("click", clicks)), weights: None }
+}
+
+/// Each user plays only the items of the same parity.
+fn plays() -> Arc<Interactions> {
+    let items = integers(|row| combine(3, row) % 40 * 2 + row % 2);
+    Arc::new(
+        Interactions::of(&table([("user", integers(|row| row % 100)), ("item", items)]), &Job::default())
+            .unwrap(),
+    )
+}
+
+fn reloaded(model: &Model) -> Model {
+    let mut bytes = Vec::new();
+    model.write(&Notes::default(), false, &mut bytes).unwrap();
+    Saved::read(&bytes, &Job::default()).unwrap().model
+}
+
+fn ensemble(kind: &str, members: &[Model]) -> Model {
+    Model::of_members(&Settings::read(kind, &Arguments::default()).unwrap(), members.to_vec()).unwrap()
+}
+
+fn click_model(kind: &str) -> ClickModel {
+    let Ok(Settings::Clicks(settings)) = Settings::read(kind, &Arguments::default()) else {
+        panic!("{kind}")
+    };
+    ClickModel::fit(settings, &click_log(), &Job::default()).unwrap()
+}
+
+#[test]
+fn click_models_learn_the_sites() {
+    let job = &Job::default();
+    let mut models = Vec::from(["FTRL", "FM", "FFM"].map(|kind| Model::Clicks(Arc::new(click_model(kind)))));
+    models.push(ensemble("Average", &models));
+    for model in models {
+        let scored = model.classifier().unwrap().scored(&click_log(), job).unwrap();
+        // The labels' own entropy is 0.325.
+        assert!(scored.summary().log_loss < 0.36, "{}", model.description().kind);
+        let loaded = reloaded(&model);
+        assert_eq!(loaded.classifier().unwrap().logits(&click_log().table, job).unwrap(), scored.logits);
+        let first_row = [Value::Whole(0), Value::Whole((combine(2, 0) % 7) as i64)];
+        assert_eq!(loaded.classifier().unwrap().logit_of(&first_row).unwrap(), scored.logits[0]);
+    }
+}
+
+#[test]
+fn a_click_model_learns_on() {
+    let mut model = click_model("FFM");
+    model.update(&click_log(), &Job::default()).unwrap();
+    assert_eq!(model.rows_seen, 2 * ROWS as usize);
+}
+
+#[test]
+fn encoders_count_and_average_the_sites() {
+    let log = click_log();
+    for kind in ["BlockEncoder", "CountEncoder", "TargetEncoder", "HierarchicalEncoder"] {
+        let Ok(Settings::Encoder(settings)) = Settings::read(kind, &Arguments::default()) else {
+            panic!("{kind}")
+        };
+        let mut encoder = Encoder::new(settings, &Header::of(&log.table)).unwrap();
+        let held_out = encoder.fit_transform(&log, HeldOut::BySettings(None), &Job::default()).unwrap();
+        assert_eq!(held_out.len(), encoder.output_names(str::to_owned).len());
+        let loaded = reloaded(&Model::Encoder(Arc::new(encoder)));
+        match &loaded.encoder().unwrap().transform_one(&[Value::Whole(1), Value::Whole(0)]).unwrap()[0] {
+            Feature::Counts(counts) => assert_eq!(counts, &[ROWS as i64 / 10]),
+            Feature::Means(means) => assert!((means[0] - 0.9).abs() < 0.1, "{kind} gives {means:?}"),
+            Feature::Small(_) => panic!("{kind} has no such feature by default"),
+        }
+    }
+}
+
+fn recommender(kind: &str, arguments: Arguments) -> Model {
+    let Ok(Settings::Recommender(settings)) = Settings::read(kind, &arguments) else { panic!("{kind}") };
+    Model::Recommender(Arc::new(
+        Recommender::fit(settings, Roles::default(), plays(), &Job::default()).unwrap(),
+    ))
+}
+
+fn top_three(model: &Model) -> Vec<u32> {
+    let request = Request { n: 3, ..Request::default() };
+    model.recommender().unwrap().recommend(&[0, 1], &request, &Job::default()).unwrap().items
+}
+
+#[test]
+fn recommenders_keep_to_each_users_parity() {
+    let small = Arguments::default().with("factors", 2).with("iterations", 30);
+    let mut models = Vec::from(["HPF", "ALS", "NMF"].map(|kind| recommender(kind, small.clone())));
+    models.push(ensemble("Blend", &models));
+    for model in models {
+        let parities = Vec::from_iter(top_three(&model).iter().map(|item| item % 2));
+        assert_eq!(parities, [0, 0, 0, 1, 1, 1], "{}", model.description().kind);
+        assert_eq!(top_three(&reloaded(&model)), top_three(&model));
+        let extended = model.recommender().unwrap().extended(&plays(), &Job::default()).unwrap();
+        assert_eq!(extended.data.rows, 2 * ROWS as usize);
+    }
+}
+
+#[test]
+fn popularity_ranks_by_users() {
+    let model = reloaded(&recommender("Popularity", Arguments::default()));
+    let users = plays().pairs.column_sizes();
+    assert!(top_three(&model)[..3].is_sorted_by_key(|&item| std::cmp::Reverse(users[item as usize])));
+}
+
+#[test]
+fn settings_are_refused_by_name() {
+    let refusal = |arguments| Settings::read("FTRL", &arguments).err().unwrap().to_string();
+    assert_eq!(refusal(Arguments::default().with("alpha", -1)), "alpha must be from 1e-12 to 1e9, not -1");
+    assert_eq!(refusal(Arguments::default().with("alhpa", 1)), "FTRL has no parameter 'alhpa'");
+}
