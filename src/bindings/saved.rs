@@ -25,11 +25,12 @@ impl Write for PythonFile {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let written = Python::attach(|py| {
             py.check_signals()?;
-            self.0.call_method1(
-                py,
-                "write",
-                (PyBytes::new_with(py, bytes.len(), |copy| Ok(copy.copy_from_slice(bytes)))?,),
-            )
+            // Unlike `PyBytes::new`, this raises where there is no memory.
+            let copy = PyBytes::new_with(py, bytes.len(), |copy| {
+                copy.copy_from_slice(bytes);
+                Ok(())
+            })?;
+            self.0.call_method1(py, "write", (copy,))
         });
         // Kept as the cause, so that Python gets its own exception back.
         written.map(|_| bytes.len()).map_err(io::Error::other)

@@ -131,7 +131,7 @@ fn sweep_run<S: Simd, const WIDTH: usize>(
             let total = totals[line].load(simd);
             totals[line].store(total + mean);
             geometric[line].store(typical);
-            means = means + mean;
+            means += mean;
             largest = largest.max(typical);
         }
         let scale = largest.reduce_max().max(1e-37).recip();
