@@ -53,6 +53,6 @@ tools:
 # One at a time, so that a peer that will not install costs only its own rows.
 $(VENV)/peers: pyproject.toml | tools
 	$(INSTALL) matplotlib pandas scikit-learn cmake setuptools wheel
-	for peer in catboost datatable hpfrec implicit polars vowpalwabbit; do $(INSTALL) $$peer || true; done
+	for peer in catboost datatable hpfrec implicit lightgbm polars vowpalwabbit; do $(INSTALL) $$peer || true; done
 	CMAKE_POLICY_VERSION_MINIMUM=3.5 $(RUN) -m pip install --quiet --no-build-isolation xlearn==0.40a1 || true
 	touch $@

@@ -13,6 +13,12 @@ CLICK_SETS = {
     "bank": ("bank_marketing/bank-additional-full.csv", "y", ["duration"]),
     "avazu": ("avazu/train.csv", "click", ["id"]),
 }
+LARGE_CLICK_SETS = {"flights": ("flights/flights.parquet", "late", [])}
+# What the peers are told are quantities; to them every other column is ids.
+QUANTITIES = {
+    "bank": ["age", "campaign", "pdays", "previous", "emp.var.rate", "cons.price.idx", "cons.conf.idx", "euribor3m", "nr.employed"],
+    "flights": ["departure", "arrival", "distance"],
+}
 RANKING_SETS = ("lastfm", "retail", "gowalla")
 
 
@@ -25,7 +31,7 @@ def path(name: str) -> Path:
 
 def clicks(name: str) -> tuple[pa.Table, pa.Table, str]:
     """The training rows, the test rows and the label's column."""
-    file, label, dropped = CLICK_SETS[name]
+    file, label, dropped = (CLICK_SETS | LARGE_CLICK_SETS)[name]
     table = mh.read(path(file)).drop_columns(dropped)
     rows = np.arange(table.num_rows)
     tested = rows >= 8000 if name == "avazu" else rows % 5 == 4

@@ -44,6 +44,7 @@ pub enum Purpose {
     HeldPairs,
     Draw,
     Replicate,
+    TreeFeatures,
 }
 
 impl Purpose {

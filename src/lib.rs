@@ -25,6 +25,8 @@ pub mod metrics;
 pub mod partition;
 pub mod rank;
 
+pub mod trees;
+
 pub mod clicks;
 pub mod encode;
 pub mod recommend;

@@ -14,7 +14,7 @@ pub fn probability(logit: f64) -> f64 {
 }
 
 #[inline(always)]
-fn polynomial<S: Simd, const N: usize>(x: f32x16<S>, highest_first: [f32; N]) -> f32x16<S> {
+pub fn polynomial<S: Simd, const N: usize>(x: f32x16<S>, highest_first: [f32; N]) -> f32x16<S> {
     let mut sum = f32x16::splat(x.simd, highest_first[0]);
     for term in 1..N {
         sum = sum.mul_add(x, highest_first[term]);
@@ -42,6 +42,18 @@ pub fn exp<S: Simd>(x: f32x16<S>) -> f32x16<S> {
 pub fn ln_1p<S: Simd>(x: f32x16<S>) -> f32x16<S> {
     let t = x / (x + 2.0);
     t * polynomial(t * t, [2.0 / 11.0, 2.0 / 9.0, 2.0 / 7.0, 2.0 / 5.0, 2.0 / 3.0, 2.0])
+}
+
+/// ln(x), for finite x ≥ 1.
+#[inline(always)]
+pub fn ln<S: Simd>(x: f32x16<S>) -> f32x16<S> {
+    const FRACTION: u32 = (1 << 23) - 1;
+    // The exponent's bits, put at the low end of 2^23, read as that plus the biased exponent.
+    const TWO_TO_23: f32 = 8_388_608.0;
+    let bits: u32x16<S> = x.to_bits();
+    let twos = f32x16::from_bits((bits >> 23) | TWO_TO_23.to_bits()) - (TWO_TO_23 + 127.0);
+    let mantissa = f32x16::from_bits((bits & FRACTION) | 1f32.to_bits());
+    twos.mul_add(std::f32::consts::LN_2, ln_1p(mantissa - 1.0))
 }
 
 /// e^digamma(x) for x > 0. It has a series of its own, so it needs no logarithm.
@@ -133,6 +145,7 @@ mod tests {
                 assert!(close(exp(f32x16::splat(simd, x))[0], f64::from(x).exp()), "{name} exp {x}");
                 assert!(close(ln_1p(f32x16::splat(simd, share))[0], f64::from(share).ln_1p()), "{name}");
                 assert!(close(over_root(2.0, f32x16::splat(simd, shape))[0], 2.0 / f64::from(shape).sqrt()), "{name}");
+                assert!(close(ln(f32x16::splat(simd, 1.0 + shape))[0], f64::from(1.0 + shape).ln()), "{name}");
                 let wanted = f64::from(shape).digamma().exp();
                 assert!(close(exp_digamma(f32x16::splat(simd, shape))[0], wanted), "{name} at {shape}");
             });

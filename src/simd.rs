@@ -48,6 +48,12 @@ pub fn padded_chunk<T: Copy + Default, const N: usize>(items: &[T]) -> [T; N] {
     if let Some(&whole) = items.first_chunk() { whole } else { short(items) }
 }
 
+/// Up to sixteen floats, with zeros after them.
+#[inline(always)]
+pub fn padded<S: Simd>(simd: S, values: &[f32]) -> f32x16<S> {
+    Line(padded_chunk(values)).load(simd)
+}
+
 /// The levels that this CPU has, by name, the best last.
 pub fn levels() -> Vec<(&'static str, Level)> {
     let best = Level::new();

@@ -58,7 +58,7 @@ fn click_model(kind: &str) -> ClickModel {
 #[test]
 fn click_models_learn_the_sites() {
     let job = &Job::default();
-    let mut models = Vec::from(["FTRL", "FM", "FFM"].map(|kind| Model::Clicks(Arc::new(click_model(kind)))));
+    let mut models = Vec::from(["FTRL", "FM", "FFM", "Effects", "BoostedEffects"].map(|kind| Model::Clicks(Arc::new(click_model(kind)))));
     models.push(ensemble("Average", &models));
     for model in models {
         let scored = model.classifier().unwrap().scored(&click_log(), job).unwrap();

@@ -1,4 +1,4 @@
-"""The contract that FTRL, FM and FFM all keep."""
+"""The contract that every click model keeps."""
 
 import random
 
@@ -8,14 +8,17 @@ import pyarrow as pa
 import pytest
 from scipy import sparse
 from sklearn import metrics
-from zoo import CLICK_MODELS, SCORERS, click_log, each, fit, output, same
+from zoo import CLICK_MODELS, EPOCH_MODELS, ONLINE_MODELS, SCORERS, click_log, each, fit, output, same
 
 LOG = click_log(1000)
 X, Y = LOG.drop_columns(["click"]), LOG["click"].to_numpy()
 MIXED = X.append_column("price", [np.random.default_rng(0).lognormal(size=1000)]).append_column(
     "tags", [[None if row % 7 == 0 else list("abc"[: row % 4]) for row in range(1000)]]
 )
-every_model, every_scorer = each(CLICK_MODELS), each(SCORERS)
+every_model = each(CLICK_MODELS)
+every_scorer = each(SCORERS)
+online = each(ONLINE_MODELS)
+with_epochs = each(EPOCH_MODELS)
 machines = each({name: CLICK_MODELS[name] for name in ("FM", "FFM")})
 
 
@@ -39,6 +42,8 @@ def changed(values, row, value):
 def test_bad_values_are_refused_by_row_and_change_nothing(make, method, fault, message):
     good = {"X": {"x": np.linspace(0, 1, 1000)}, "y": Y}
     model = make(numeric=["x"]).fit(**good)
+    if not hasattr(model, method):
+        pytest.skip("it has no partial_fit")
     before = model.predict_proba(good["X"])
     with pytest.raises(ValueError, match=message):
         getattr(model, method)(**good | fault)
@@ -47,9 +52,13 @@ def test_bad_values_are_refused_by_row_and_change_nothing(make, method, fault, m
 
 
 @every_model
-def test_extreme_values_and_rates_never_give_nan(make):
+def test_extreme_values_never_give_nan(make):
     table = X.append_column("x", [np.where(Y, 1e30, -1e30)]).append_column("z", [np.full(1000, 1e300)])
     assert np.isfinite(make(numeric=["x", "z"]).fit(table, Y).decision_function(table)).all()
+
+
+@with_epochs
+def test_an_extreme_rate_never_gives_nan(make):
     rate = {"alpha" if "alpha" in make().get_params() else "learning_rate": 1e6}
     assert np.isfinite(make(**rate).fit(X, Y).decision_function(X)).all()
 
@@ -81,7 +90,7 @@ def test_any_two_classes_are_sorted_and_given_back(make, classes):
     assert model.predict(X).tolist() == np.array(classes)[wanted.predict(X)].tolist()
 
 
-@every_model
+@online
 def test_a_batch_of_one_class_is_learned(make):
     assert make().partial_fit(X, [1] * 1000).predict_proba(X)[:, 1].min() > 0.8
     assert make().partial_fit(X, ["b"] * 1000, classes=["a", "b"]).predict(X)[0] == "b"
@@ -96,7 +105,7 @@ def test_to_ftrl_a_row_of_weight_zero_is_no_row():
     same(output(mh.FTRL().fit(X, Y, kept)), output(mh.FTRL().fit(X.filter(kept), Y[kept])))
 
 
-@every_model
+@online
 def test_learning_resumes_exactly_from_a_file(make, tmp_path):
     more = click_log(1000, seed=1).set_column(1, "app", [np.arange(1000) % 40])
     model = fit(make(), LOG)
@@ -108,7 +117,7 @@ def test_learning_resumes_exactly_from_a_file(make, tmp_path):
         same(output(resumed, more), output(fit(make(), pa.concat_tables([LOG, more])), more))
 
 
-@every_model
+@online
 def test_new_values_are_learned_and_old_ones_kept(make):
     model = make().fit({"site": ["good", "bad"] * 500}, [1, 0] * 500)
     model.partial_fit({"site": ["worse", "better"] * 500}, [0, 1] * 500)
@@ -125,7 +134,7 @@ def test_a_rare_value_gets_its_own_weights_once_it_reaches_min_count(make):
     assert untrained.explain({"x": ["unseen"], "z": [1]})["x"].to_pylist() == [0]
 
 
-@every_model
+@with_epochs
 @pytest.mark.parametrize(("metric", "best"), [("log_loss", min), ("auc", max)])
 def test_early_stopping_keeps_the_best_epoch(make, metric, best, tmp_path):
     def noisy(log, seed):
@@ -141,7 +150,7 @@ def test_early_stopping_keeps_the_best_epoch(make, metric, best, tmp_path):
         assert mh.evaluate(kept, held)[metric] == pytest.approx(best(history), abs=1e-6)
 
 
-@every_model
+@with_epochs
 def test_each_form_of_validation(make):
     held = click_log(300, seed=1)
     by_table = make(epochs=4).fit(LOG, "click", validation=held)
@@ -154,17 +163,18 @@ def test_each_form_of_validation(make):
 
 @every_model
 def test_no_global_random_state_is_read_or_set(make):
+    shuffled = {"shuffle": True} if "shuffle" in make().get_params() else {}
     outputs = []
     for seed in (1, 2):
         np.random.seed(seed)
         random.seed(seed)
-        model = fit(make(shuffle=True))
+        model = fit(make(**shuffled))
         fit(make(seed=5))
         outputs.append(output(model))
         assert np.random.random() == np.random.RandomState(seed).random()
         assert random.random() == random.Random(seed).random()
     same(*outputs)
-    assert (output(fit(make(shuffle=True, seed=5))) != outputs[0]).any()
+    assert (output(fit(make(**shuffled, seed=5))) != outputs[0]).any()
 
 
 @pytest.mark.parametrize("model", [mh.FTRL(bits=40), mh.FM(factors=10**9), mh.FFM(factors=10**9)], ids=repr)
@@ -180,7 +190,7 @@ def test_too_many_pairs_are_refused():
         mh.FFM().fit(np.zeros((2, 10_000), int), [0, 1])
 
 
-@every_model
+@with_epochs
 def test_a_column_with_fractions_is_binned_unless_named(make):
     x = np.random.default_rng(0).random(1000)
     model = make(bins=4).fit({"x": x}, x > 0.5)
@@ -197,7 +207,7 @@ def test_a_column_with_fractions_is_binned_unless_named(make):
 def test_sparse_matrices_of_any_format(make):
     matrix = sparse.random(2000, 30, 0.2, "csr", random_state=0)
     labels = matrix[:, 3].toarray()[:, 0] > 0
-    model = make(epochs=10).fit(matrix, labels)
+    model = make(**{"epochs": 10} if "epochs" in make().get_params() else {}).fit(matrix, labels)
     assert mh.evaluate(model, matrix, labels)["auc"] > 0.9
     for other in (matrix.tocsc(), sparse.coo_array(matrix)):
         same(model.predict_proba(other), model.predict_proba(matrix))

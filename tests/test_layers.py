@@ -15,6 +15,7 @@ RUST = [
     ["data"],
     ["formats"],
     ["features", "metrics", "partition", "rank"],
+    ["trees"],
     ["clicks", "encode", "recommend"],
     ["model"],
     ["bindings"],

@@ -50,3 +50,8 @@ def test_the_bars_are_the_precision_of_each_group(ax):
 def test_a_plot_for_another_kind_of_model_is_refused(ax):
     with pytest.raises(TypeError, match="this plot is for FFM"):
         mh.plot.field_pairs(fit(mh.FTRL()), TEST, ax)
+
+
+def test_the_bars_are_the_strongest_blocks(ax):
+    model = fit(mh.Effects())
+    assert [bar.get_width() for bar in mh.plot.blocks(model, 2, ax).patches] == model.blocks_["gain"].to_pylist()[:2]

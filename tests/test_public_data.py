@@ -57,6 +57,8 @@ def test_recommenders_reach_their_precision(name, kind, wanted):
     ("model", "file", "flags"),
     [
         ("ffm", "avazu/train.csv", "--label click --drop id"),
+        ("boostedeffects", "amazon_access/train.csv", "--label ACTION"),
+        ("effects", "avazu/train.csv", "--label click --crosses none"),
         ("fm", "amazon_access/train.csv", "--label ACTION"),
         ("ftrl", "bank_marketing/bank-additional-full.csv", "--label y --drop duration --shuffle"),
         ("als", "lastfm/user_artists.dat", "--user userID --item artistID --value weight"),
@@ -96,7 +98,7 @@ def test_the_lastfm_example_prints_artists_by_name(capsys):
     assert "Lady Gaga" in capsys.readouterr().out
 
 
-def test_the_recipe_beats_each_of_its_click_models():
-    train, test, label = public_data.clicks("amazon")
-    chances = runpy.run_path(EXAMPLES / "recipe.py")["predict"](train, test, label)
-    assert log_loss(test[label], chances) < min(losses[0] for _, losses in PEERS)
+@pytest.mark.parametrize(("name", "catboost"), [("amazon", 0.1350), ("bank", 0.2771), ("avazu", 0.4000)])
+def test_boosted_effects_match_catboost(name, catboost):
+    train, test, label = public_data.clicks(name)
+    assert mh.evaluate(mh.BoostedEffects().fit(train, label), test)["log_loss"] <= catboost + 0.0005

@@ -12,11 +12,14 @@ ENCODERS = {
     "TargetEncoder": mh.TargetEncoder,
     "HierarchicalEncoder": mh.HierarchicalEncoder,
 }
-CLICK_MODELS = {
+EPOCH_MODELS = {
     "FTRL": functools.partial(mh.FTRL, bits=18, l1=0.1),
     "FM": functools.partial(mh.FM, epochs=3),
     "FFM": functools.partial(mh.FFM, epochs=3),
 }
+BLOCK_MODELS = {"Effects": mh.Effects, "BoostedEffects": mh.BoostedEffects}
+ONLINE_MODELS = EPOCH_MODELS | {"Effects": mh.Effects}
+CLICK_MODELS = EPOCH_MODELS | BLOCK_MODELS
 SCORERS = CLICK_MODELS | {
     "Average": lambda **more: mh.Average([CLICK_MODELS["FTRL"](), CLICK_MODELS["FFM"]()], [1.0, 2.0], **more)
 }

@@ -6,6 +6,7 @@ from types import ModuleType
 from manyhot import datasets
 from manyhot._base.estimator import load
 from manyhot._clicks.average import Average
+from manyhot._clicks.effects import BoostedEffects, Effects
 from manyhot._clicks.ftrl import FTRL
 from manyhot._clicks.machines import FFM, FM
 from manyhot._core import __version__ as __version__
@@ -36,8 +37,10 @@ __all__ = [
     "Average",
     "Blend",
     "BlockEncoder",
+    "BoostedEffects",
     "CountEncoder",
     "Earlier",
+    "Effects",
     "Groups",
     "HierarchicalEncoder",
     "Popularity",

@@ -9,6 +9,7 @@ import numpy as np
 
 from manyhot._base import checks
 from manyhot._clicks.base import ClickModel
+from manyhot._clicks.effects import BlockModel
 from manyhot._clicks.machines import FFM
 from manyhot._clicks.scorer import Scorer
 from manyhot._io.frames import open_source
@@ -17,7 +18,7 @@ from manyhot._recommend.base import Recommender
 from manyhot._recommend.hpf import HPF
 from manyhot._selection.evaluate import evaluate
 
-__all__ = ["calibration", "field_pairs", "learning_curve", "precision_by_activity", "predictive_check", "roc"]
+__all__ = ["blocks", "calibration", "field_pairs", "learning_curve", "precision_by_activity", "predictive_check", "roc"]
 
 _SAMPLE_ROWS = 10_000
 
@@ -93,6 +94,22 @@ def roc(model: Any, test: Any, y: Any = None, ax: Any = None) -> Any:
     ax.plot(false[shown], true[shown], label=f"{type(model).__name__}, AUC {area:.3f}")
     ax.legend(loc="lower right")
     return ax
+
+
+def blocks(model: Any, n: int = 20, ax: Any = None) -> Any:
+    """The `n` columns and crosses with the most evidence, for `Effects` and `BoostedEffects`."""
+    _expect(model, BlockModel, "Effects and BoostedEffects")
+    strongest = model.blocks_.slice(0, checks.whole("n", n, 1)).to_pydict()
+    ax = _axes(ax, "What the model found", "gain (log Bayes factor)", "")
+    _named_bars(ax, strongest["block"], strongest["gain"])
+    ax.set_xscale("symlog")
+    return ax
+
+
+def _named_bars(ax: Any, names: list[str], lengths: list[float]) -> None:
+    ax.barh(range(len(names)), lengths)
+    ax.set_yticks(range(len(names)), [name[:40] for name in names], fontsize=8, parse_math=False)
+    ax.invert_yaxis()
 
 
 def field_pairs(model: Any, X: Any, ax: Any = None) -> Any:

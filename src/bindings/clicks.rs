@@ -207,6 +207,28 @@ impl Classifier {
             .into_pyarray(py))
     }
 
+    fn blocks<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        to_python(py, &self.with_single(py, ClickModel::blocks)??)
+    }
+
+    fn intervals<'py>(
+        &self,
+        py: Python<'py>,
+        run: Run,
+        table: Arrow,
+        level: f64,
+    ) -> PyResult<Numpy<'py, f64>> {
+        Ok(self
+            .with_single(py, |model| run.go(py, |job| model.intervals(table.table()?, level, job)))??
+            .into_pyarray(py))
+    }
+
+    fn explore<'py>(&self, py: Python<'py>, run: Run, table: Arrow, seed: u64) -> PyResult<Numpy<'py, f64>> {
+        Ok(self
+            .with_single(py, |model| run.go(py, |job| model.explore(table.table()?, seed, job)))??
+            .into_pyarray(py))
+    }
+
     fn term_names(&self, py: Python) -> PyResult<Vec<String>> {
         self.with_single(py, ClickModel::term_names)
     }

@@ -25,7 +25,7 @@ fn saved(learner: &dyn Learner, detail: Detail) -> Result<Parts<'_>> {
 }
 
 fn loaded(model: &ClickModel, archive: &Archive) -> Result<Box<dyn Learner>> {
-    model.settings.recipe.load(&model.schema, model.settings.shared.seed, archive, false)
+    model.settings.recipe.load(&model.schema, &model.settings.shared, archive, false)
 }
 
 /// One worker's rows, for one task.
@@ -106,7 +106,7 @@ impl Rounds {
         let watches_loss = blank.settings.recipe.schedule().metric == Metric::LogLoss;
         ensure!(watches_loss, "on a cluster, early stopping watches the log loss; set metric='log_loss'");
         let mut model =
-            blank.with_learner(blank.settings.recipe.start(&blank.schema, blank.settings.shared.seed)?);
+            blank.with_learner(blank.settings.recipe.start(&blank.schema, &blank.settings.shared)?);
         model.rows_seen = rows;
         mergeable(&mut model.learner)?;
         Ok(Self {

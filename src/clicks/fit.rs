@@ -55,6 +55,7 @@ impl Fit {
     ) -> Result<Self> {
         let share = validation.share(&settings, first.table.rows);
         let schedule = settings.recipe.schedule();
+        let on_disk = on_disk && !settings.recipe.holds_rows();
         let mut model = ClickModel::new(settings, header, first, None, job)?;
         let is_one_sweep = schedule.epochs == 1 && !schedule.shuffle && model.learner.online().is_some();
         let stores_rows = !is_one_sweep || share > 0.0 || validation == Validation::Given;
@@ -102,13 +103,14 @@ impl Fit {
         self.settle(job)?;
         let mut model = self.model;
         let schedule = model.settings.recipe.schedule();
-        let Some(training) = self.training else {
+        let Some(mut training) = self.training else {
             model.history.record(schedule, model.progressive, Validated::default())?;
             return Ok(model);
         };
         let mut best = None;
         while !model.history.is_done(schedule) {
-            let loss = training.epoch(&mut model, job)?;
+            let loss =
+                training.at_once(&mut model, job).unwrap_or_else(|| training.epoch(&mut model, job))?;
             if model.history.epochs.is_empty() {
                 model.progressive = loss;
             }

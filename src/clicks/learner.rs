@@ -72,6 +72,11 @@ pub trait Learner: Any + DynClone + Send + Sync {
         None
     }
 
+    /// This learner, if it learns better from all its rows at once than by epochs.
+    fn at_once(&mut self) -> Option<&mut dyn AtOnce> {
+        None
+    }
+
     /// This learner, if copies of it that learned different rows can be merged.
     fn mergeable(&mut self) -> Option<&mut dyn Mergeable> {
         None
@@ -85,6 +90,11 @@ dyn_clone::clone_trait_object!(Learner);
 /// A learner that needs no vocabulary, and so no stored rows for a single pass.
 pub trait Online {
     fn sweep(&mut self, schema: &Schema, input: &Sampled, loss: &mut Loss, job: &Job) -> Result<()>;
+}
+
+pub trait AtOnce {
+    /// Returns the loss of the training rows, each scored without its own label.
+    fn fit(&mut self, training: Vec<Rows>, validation: &[Rows], job: &Job) -> Result<Loss>;
 }
 
 /// Encodes rows without taking in any new value.

@@ -5,6 +5,7 @@
 
 mod classifier;
 pub mod cluster;
+pub mod effects;
 mod fit;
 pub mod ftrl;
 mod learner;

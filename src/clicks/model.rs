@@ -57,7 +57,7 @@ impl ClickModel {
         Ok(Self {
             inputs: header.inputs(header.features.clone()),
             classes,
-            learner: settings.recipe.start(&schema, settings.shared.seed)?,
+            learner: settings.recipe.start(&schema, &settings.shared)?,
             schema,
             settings,
             history: History::default(),

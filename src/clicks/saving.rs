@@ -35,7 +35,7 @@ impl ClickModel {
         let [rows_seen, passes, compact] = archive.take_array("counters", |count: u64| count < 1 << 62)?;
         let [sum, weight] = archive.take_array("loss", |sum: f64| sum >= 0.0)?;
         Ok(Self {
-            learner: settings.recipe.load(&schema, settings.shared.seed, archive, compact > 0)?,
+            learner: settings.recipe.load(&schema, &settings.shared, archive, compact > 0)?,
             classes: Classes::load(archive)?,
             settings,
             inputs,

@@ -1,6 +1,7 @@
 //! The settings that all click models share, and the trait for those of each kind.
 
 use std::any::Any;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use serde::Serialize;
@@ -9,10 +10,10 @@ use super::Learner;
 use super::stopping::Schedule;
 use crate::archive::Archive;
 use crate::data::{Header, Table};
-use crate::error::Result;
+use crate::error::{Result, counted, ensure, invalid};
 use crate::features::{Roles, Schema};
 use crate::runtime::Job;
-use crate::settings::{Arguments, Description, Reader};
+use crate::settings::{Argument, Arguments, Description, Given, Name, Reader};
 
 /// The settings of one kind of click model.
 pub trait Recipe: Any + Send + Sync {
@@ -20,14 +21,25 @@ pub trait Recipe: Any + Send + Sync {
     fn schema(&self, roles: &Roles, header: &Header, first: &Table, job: &Job) -> Result<Schema>;
 
     /// A learner that has learned nothing.
-    fn start(&self, schema: &Schema, seed: u64) -> Result<Box<dyn Learner>>;
+    fn start(&self, schema: &Schema, shared: &Shared) -> Result<Box<dyn Learner>>;
 
-    fn load(&self, schema: &Schema, seed: u64, archive: &Archive, compact: bool) -> Result<Box<dyn Learner>>;
+    fn load(
+        &self,
+        schema: &Schema,
+        shared: &Shared,
+        archive: &Archive,
+        compact: bool,
+    ) -> Result<Box<dyn Learner>>;
 
     fn schedule(&self) -> Schedule;
 
     /// The share of the rows that a fit validates on, unless it is told otherwise.
     fn validation_share(&self) -> f32;
+
+    /// Whether even the rows of a stream must be in memory.
+    fn holds_rows(&self) -> bool {
+        false
+    }
 }
 
 #[derive(Clone)]
@@ -38,7 +50,7 @@ pub struct Settings {
 }
 
 #[derive(Clone, Serialize)]
-pub(super) struct Shared {
+pub struct Shared {
     pub negative_rate: f64,
     #[serde(flatten)]
     pub roles: Roles,
@@ -65,4 +77,56 @@ impl Settings {
 
 pub(super) fn read_bins<'a>(given: &'a Reader<'a>) -> Result<usize> {
     Ok(given.or("bins", 32).whole(2, 1 << 16)? as usize)
+}
+
+const MAX_CROSSES: usize = 100_000;
+
+/// Lists of columns to cross, as `named` holds them; or else the one word that the setting takes.
+pub(super) fn read_crosses<T: Clone + Serialize>(
+    given: &Given,
+    item: &str,
+    word: T,
+    named: fn(Vec<Vec<Name>>) -> T,
+) -> Result<T> {
+    if let Argument::Text(_) = *given.value {
+        return given
+            .part(&format!("{}, unless it is a list of lists,", given.name), &given.value)
+            .choice(&[word]);
+    }
+    let crosses = given.each(item, |cross| cross.names())?;
+    ensure!(
+        crosses.iter().all(|cross| cross.len() >= 2),
+        "{} must be lists of two or more columns, as [['a', 'b']], not {}",
+        given.name,
+        given.value
+    );
+    Ok(named(crosses))
+}
+
+pub(super) fn check_count(crosses: usize) -> Result<()> {
+    ensure!(
+        crosses <= MAX_CROSSES,
+        "that is {} crosses, whose weights would need {} MiB of memory for every row with new \
+         values; the most is {}, so name fewer, or use FM",
+        counted(crosses),
+        counted((crosses * 8).div_ceil(1 << 20)),
+        counted(MAX_CROSSES)
+    );
+    Ok(())
+}
+
+/// The places among the features of each cross's columns.
+pub(super) fn named_crosses(named: &[Vec<Name>], header: &Header) -> Result<Vec<Vec<usize>>> {
+    check_count(named.len())?;
+    let places: HashMap<&String, usize> = header.features.iter().zip(0..).collect();
+    let place = |name: &Name| {
+        let name = header.resolve(name)?;
+        let no_feature = || invalid!("column '{name}' is the label or the weight, so it cannot be crossed");
+        places.get(&name).copied().ok_or_else(no_feature)
+    };
+    let mut crosses: Vec<Vec<usize>> =
+        named.iter().map(|cross| cross.iter().map(place).collect()).collect::<Result<_>>()?;
+    let mut seen = HashSet::new();
+    crosses.retain(|cross| seen.insert(cross.clone()));
+    Ok(crosses)
 }

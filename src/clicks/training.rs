@@ -60,6 +60,12 @@ impl Training {
         Ok(())
     }
 
+    /// Hands all the rows to a learner that takes them at once, if they are in memory.
+    pub fn at_once(&mut self, model: &mut ClickModel, job: &Job) -> Option<Result<Loss>> {
+        let learner = model.learner.at_once()?;
+        Some(learner.fit(std::mem::take(self.training.blocks_mut()?), self.validation.blocks_mut()?, job))
+    }
+
     /// One pass. Returns the loss of the rows, each taken before it was learned.
     pub fn epoch(&self, model: &mut ClickModel, job: &Job) -> Result<Loss> {
         let shuffle = Shuffle { seed: model.settings.shared.seed, pass: model.passes };

@@ -42,6 +42,12 @@ pub fn whole(number: i64) -> Key {
     WHOLE | (number as u64 & (u64::MAX >> 2))
 }
 
+/// The number behind a key of [`whole`].
+#[inline(always)]
+pub fn as_whole(key: Key) -> Option<i64> {
+    (key >> 62 == WHOLE >> 62).then_some((key << 2) as i64 >> 2)
+}
+
 /// The key of `length` bytes (one to eight, zero above them in `word`) when it is plain at a
 /// glance: digits alone, or text that cannot be a number or a boolean.
 #[inline(always)]

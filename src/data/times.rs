@@ -9,7 +9,7 @@ use arrow_schema::{DataType, TimeUnit};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::{Column, instant, values};
+use super::{Column, Scalar, instant, values};
 use crate::archive::{Archive, Parts};
 use crate::error::{Result, invalid};
 use crate::runtime::{in_order, spans};
@@ -60,6 +60,28 @@ pub fn tick(kind: &DataType) -> Option<i128> {
     }
 }
 
+pub fn is_instant(kind: &DataType) -> bool {
+    matches!(kind, DataType::Date32 | DataType::Date64 | DataType::Timestamp(..))
+}
+
+impl Scalar<'_> {
+    /// A date or a time in nanoseconds since 1970, or what is wrong with it.
+    pub fn instant(self) -> std::result::Result<Option<i128>, String> {
+        let shown = match self {
+            Self::Missing | Self::Text(b"") => return Ok(None),
+            Self::Float(number) if number.is_nan() => return Ok(None),
+            Self::Text(text) => match instant::parse_time(text) {
+                None => format!("'{}'", String::from_utf8_lossy(text)),
+                found => return Ok(found),
+            },
+            Self::Whole(_) | Self::Float(_) => "a number".to_owned(),
+        };
+        Err(format!(
+            "{shown} is no time; write it like 2014-10-21 07:00:00, or name the column in categorical="
+        ))
+    }
+}
+
 impl Column {
     fn times_of(&self, start: usize, piece: &ArrayRef) -> Result<Vec<Option<Time>>> {
         let piece = values::plain(piece)?;
@@ -87,6 +109,28 @@ impl Column {
             let numbers = self.numbers(start..start + piece.len())?;
             Ok(numbers.into_iter().map(Time::of_number).collect())
         }
+    }
+
+    /// Some rows' dates or times, in nanoseconds since 1970. Numbers are refused, since they have no unit.
+    pub fn instants(&self, rows: Range<usize>) -> Result<Vec<Option<i128>>> {
+        let mut instants = Vec::with_capacity(rows.len());
+        for (start, piece) in self.pieces(rows) {
+            let piece = values::plain(&piece)?;
+            if piece.data_type().is_string() {
+                let texts = values::cast(&piece, &DataType::LargeUtf8)?;
+                for (row, text) in (start..).zip(texts.as_string::<i64>()) {
+                    let instant = Scalar::Text(text.unwrap_or_default().as_bytes()).instant();
+                    instants.push(instant.map_err(|problem| self.refuse(row, problem))?);
+                }
+            } else if is_instant(piece.data_type()) || piece.logical_null_count() == piece.len() {
+                instants.extend(
+                    self.times_of(start, &piece)?.into_iter().map(|time| time.map(|time| time.whole)),
+                );
+            } else {
+                return Err(self.refuse_type("a time", "pass dates or timestamps, as in fit"));
+            }
+        }
+        Ok(instants)
     }
 
     /// The times of some rows. Text is never compared as text.

@@ -6,6 +6,7 @@ use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef};
 use arrow_schema::DataType;
 
+use super::aspects::{magnitude_key, time_keys};
 use super::{Kind, Rows, Schema, sparse};
 use crate::data::key::MISSING;
 use crate::data::{Column, Key, Keys, Table};
@@ -59,6 +60,12 @@ impl Cells {
             None => row..row + 1,
             Some(&end) => row.checked_sub(1).map_or(0, |before| self.ends[before] as usize)..end as usize,
         }
+    }
+
+    fn of_keys(keys: impl Iterator<Item = Key>) -> Self {
+        let mut cells = Self::default();
+        cells.keys.keys.extend(keys);
+        cells
     }
 
     pub(super) fn end_row(&mut self) {
@@ -120,6 +127,19 @@ impl Schema {
                 Kind::Sparse | Kind::Fields(_) => {
                     fields.extend(sparse::extract(&field.kind, column, rows.clone())?)
                 }
+                Kind::Whole => {
+                    let ids = Cells::of(&Kind::Categorical, column, rows.clone())?;
+                    let amounts = Cells::of_keys(ids.keys.keys.iter().map(|&key| magnitude_key(key)));
+                    let amounts = Cells { ends: ids.ends.clone(), ..amounts };
+                    fields.extend([ids, amounts]);
+                }
+                Kind::Time => {
+                    let keys = Vec::from_iter(column.instants(rows.clone())?.into_iter().map(time_keys));
+                    fields.extend(
+                        (0..field.kind.fields())
+                            .map(|place| Cells::of_keys(keys.iter().map(|keys| keys[place]))),
+                    );
+                }
                 _ => fields.push(Cells::of(&field.kind, column, rows.clone())?),
             }
         }
@@ -148,7 +168,7 @@ impl Schema {
     /// Whether some value of the table could be refused.
     pub fn may_refuse(&self, table: &Table) -> bool {
         let safe = |(field, column): (&super::Field, &Column)| {
-            matches!(field.kind, Kind::Categorical) && column.always_has_keys()
+            matches!(field.kind, Kind::Categorical | Kind::Whole) && column.always_has_keys()
         };
         !self.columns.iter().zip(&table.columns).all(safe)
     }

@@ -89,6 +89,10 @@ pub fn value_type(column: &Column) -> DataType {
     values::plain_type(item_type(column).unwrap_or(&column.data_type))
 }
 
+pub fn is_list(column: &Column) -> bool {
+    item_type(column).is_some()
+}
+
 pub fn is_sparse(column: &Column) -> bool {
     matches!(item_type(column), Some(DataType::Struct(_)))
 }

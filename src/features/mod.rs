@@ -1,5 +1,6 @@
 //! From table rows to the features that click models learn from.
 
+mod aspects;
 mod cells;
 pub mod choosing;
 mod rows;
@@ -8,6 +9,7 @@ mod single;
 mod sparse;
 mod store;
 
+pub use aspects::{Aspect, FieldInfo, amount_of};
 pub use cells::Cells;
 pub use choosing::{Choice, Roles};
 pub use rows::{Rows, feature_hash, feature_hashes};

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::aspects::{FieldInfo, amount_key};
 use crate::data::Key;
 use crate::data::key::{MISSING, whole};
 use crate::error::{Result, ensure};
@@ -21,6 +22,12 @@ pub enum Kind {
     Sparse,
     /// Such lists, split into this many fields. Without a field, each index is one.
     Fields(usize),
+    /// A number, kept for the learner to bin.
+    Amount,
+    /// Whole numbers, both as ids and as amounts.
+    Whole,
+    /// The hour, the weekday and the date of an instant, and its amount.
+    Time,
 }
 
 #[derive(Clone, Deserialize, Serialize)]
@@ -50,11 +57,19 @@ impl Kind {
             Self::Binned(_) => "binned",
             Self::Sparse => "sparse",
             Self::Fields(_) => "fields",
+            Self::Amount => "quantity",
+            Self::Whole => "whole numbers",
+            Self::Time => "time",
         }
     }
 
     pub fn fields(&self) -> usize {
-        if let Self::Fields(count) = self { *count } else { 1 }
+        match self {
+            Self::Fields(count) => *count,
+            Self::Whole => 2,
+            Self::Time => 4,
+            _ => 1,
+        }
     }
 
     /// The feature for a number in a numeric or binned column.
@@ -66,6 +81,7 @@ impl Kind {
                 Err("the value is infinity; replace it with a finite number or a null")
             }
             Self::Binned(edges) => Ok((whole(bin_of(edges, number) as i64), 1.0)),
+            Self::Amount => Ok((amount_key(number), 1.0)),
             _ => Ok((whole(1), (number as f32).clamp(-MAX_QUANTITY, MAX_QUANTITY))),
         }
     }
@@ -79,9 +95,18 @@ impl Schema {
     pub fn field_names(&self) -> Vec<String> {
         let names = |column: &Field| match column.kind {
             Kind::Fields(count) => (0..count).map(|field| format!("field {field}")).collect(),
-            _ => vec![column.name.clone()],
+            _ => Vec::from_iter(
+                column.kind.aspects().iter().map(|aspect| column.name.clone() + aspect.suffix()),
+            ),
         };
         self.columns.iter().flat_map(names).collect()
+    }
+
+    pub fn field_infos(&self) -> Vec<FieldInfo> {
+        let infos = |(column, field): (usize, &Field)| {
+            field.kind.aspects().into_iter().map(move |aspect| FieldInfo { column, aspect })
+        };
+        self.columns.iter().enumerate().flat_map(infos).collect()
     }
 
     pub fn check(&self) -> Result<()> {

@@ -1,5 +1,6 @@
 //! One row's features, built from single values with no table.
 
+use super::aspects::{magnitude_key, time_keys};
 use super::{Field, Kind, Rows, Schema, sparse};
 use crate::data::{Key, Keys, Scalar, Value};
 use crate::error::{Error, Result, ensure, invalid};
@@ -23,13 +24,30 @@ fn refuse(column: &Field, problem: impl std::fmt::Display) -> Error {
 
 impl SingleRow {
     #[inline]
+    fn key(&mut self, column: &Field, value: Scalar) -> Result<Key> {
+        self.scratch.push_scalar(value).map_err(|problem| refuse(column, problem))?;
+        Ok(self.scratch.keys.pop().expect("just pushed"))
+    }
+
+    /// Adds a feature to each of a column's fields.
+    fn push_fields<const N: usize>(&mut self, keys: [Key; N]) -> Result<()> {
+        self.features.extend((self.field..).zip(keys).map(|(field, key)| Feature { field, key, value: 1.0 }));
+        Ok(())
+    }
+
+    #[inline]
     fn push_scalar(&mut self, column: &Field, value: Scalar) -> Result<()> {
         let (key, value) = match column.kind {
-            Kind::Categorical => {
-                self.scratch.push_scalar(value).map_err(|problem| refuse(column, problem))?;
-                (self.scratch.keys.pop().expect("just pushed"), 1.0)
+            Kind::Categorical => (self.key(column, value)?, 1.0),
+            Kind::Whole => {
+                let id = self.key(column, value)?;
+                return self.push_fields([id, magnitude_key(id)]);
             }
-            Kind::Numeric | Kind::Binned(_) => {
+            Kind::Time => {
+                return self
+                    .push_fields(time_keys(value.instant().map_err(|problem| refuse(column, problem))?));
+            }
+            Kind::Numeric | Kind::Binned(_) | Kind::Amount => {
                 let number = value.number().map_err(|problem| refuse(column, problem))?;
                 column.kind.quantity(number).map_err(|problem| refuse(column, problem))?
             }

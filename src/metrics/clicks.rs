@@ -20,12 +20,6 @@ impl std::ops::AddAssign for Loss {
     }
 }
 
-/// Up to sixteen floats, with zeros after them.
-#[inline(always)]
-fn padded<S: Simd>(simd: S, values: &[f32]) -> f32x16<S> {
-    Line(padded_chunk(values)).load(simd)
-}
-
 impl Loss {
     pub fn mean(&self) -> Option<f64> {
         (self.weight > 0.0).then(|| self.sum / self.weight)

@@ -43,6 +43,8 @@ impl Settings {
             "FTRL" => clicks::ftrl::settings(arguments).map(Self::Clicks),
             "FM" => clicks::machine::fm_settings(arguments).map(Self::Clicks),
             "FFM" => clicks::machine::ffm_settings(arguments).map(Self::Clicks),
+            "Effects" => clicks::effects::settings(arguments).map(Self::Clicks),
+            "BoostedEffects" => clicks::effects::boosted_settings(arguments).map(Self::Clicks),
             "Average" => Weighing::read("Average", arguments).map(Self::Average),
             "BlockEncoder" => encode::settings::block(arguments).map(Self::Encoder),
             "CountEncoder" => encode::settings::count(arguments).map(Self::Encoder),

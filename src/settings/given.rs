@@ -22,7 +22,7 @@ pub struct Reader<'a> {
 /// One argument, with the name that a message gives it.
 #[derive(Clone)]
 pub struct Given<'a> {
-    name: &'a str,
+    pub name: &'a str,
     pub value: Cow<'a, Argument>,
     reader: &'a Reader<'a>,
 }

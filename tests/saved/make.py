@@ -1,4 +1,4 @@
-"""Saves a small model of every kind, with its output. Run it once for each new format: old folders stay.
+"""Saves a small model of every kind, with its output. Run it for each new kind or format: old files stay.
 
 python tests/saved/make.py FOLDER
 """
@@ -18,6 +18,9 @@ LOG, PLAYS = click_log(300), play_log(300, users=20, items=24)
 MIXED = LOG.append_column("price", [[row % 17 / 4 for row in range(300)]]).append_column(
     "tags", [[list("abc"[: row % 4]) for row in range(300)]]
 )
+STEPPED = MIXED.append_column("x", [[row * 37 % 100 / 7 for row in range(300)]]).set_column(
+    3, "click", [[int((row * 37 % 100 > 40) == (row % 17 > 7)) for row in range(300)]]
+)
 MODELS = {
     "block": (mh.BlockEncoder(["site", ["site", "app"]], unique="hour", holdout=mh.Earlier("hour")), LOG),
     "count": (mh.CountEncoder(), LOG),
@@ -28,6 +31,9 @@ MODELS = {
     "fm": (mh.FM(3, numeric=["price"]), MIXED),
     "ffm": (mh.FFM(2, min_count=20, bins=4), MIXED),
     "ffm-compact": (mh.FFM(2), LOG),
+    "effects": (mh.Effects([["site", "app"]]), MIXED),
+    "effects-compact": (mh.Effects(), LOG),
+    "boosted": (mh.BoostedEffects(), STEPPED),
     "average": (mh.Average([mh.FTRL(bits=12), mh.FM(2)], [1, 2]), LOG),
     "hpf": (mh.HPF(3), PLAYS),
     "als": (mh.ALS(3), PLAYS),
@@ -38,8 +44,10 @@ MODELS = {
 
 if __name__ == "__main__":
     folder = Path(sys.argv[1])
-    folder.mkdir()
+    folder.mkdir(exist_ok=True)
     for name, (model, data) in MODELS.items():
+        if (folder / f"{name}.mh").exists():
+            continue
         fit(model, data).save(folder / f"{name}.mh", **({"compact": True} if "compact" in name else {}))
         rows = data[:6].to_pydict()
         expected = {"model": repr(mh.load(folder / f"{name}.mh")), "rows": rows}

@@ -47,7 +47,7 @@ def cli() -> None:
 
     \b
     manyhot demo
-    manyhot train ffm train.csv --label click --drop id --out model.mh
+    manyhot train boostedeffects train.csv --label click --drop id --out model.mh
     manyhot predict model.mh test.csv --keep id --out scores.csv
     manyhot evaluate model.mh test.csv --report report.html
     """

@@ -20,14 +20,16 @@ def _clicks(rows: int) -> None:
     click.echo(f"Clicks: {len(train):,} generated rows of 22 id columns; tested on the next {len(test):,}")
     rate, later = (table["click"].to_numpy().mean() for table in (train, test))
     click.echo(
-        f"  base rate   log loss {-later * math.log(rate) - (1 - later) * math.log(1 - rate):.4f}   AUC 0.500"
+        f"  base rate       log loss {-later * math.log(rate) - (1 - later) * math.log(1 - rate):.4f}   AUC 0.500"
     )
-    for model in (mh.FTRL(), mh.FM(min_count=10), mh.FFM(min_count=10)):
+    model: Any
+    for model in (mh.FTRL(), mh.FFM(min_count=10), mh.Effects(), mh.BoostedEffects()):
         _, seconds = _timed(model.fit, train, "click")
         result = mh.evaluate(model, test)
-        speed = len(train) * len(model.history_) / seconds
         quality = f"log loss {result['log_loss']:.4f}   AUC {result['auc']:.3f}"
-        click.echo(f"  {type(model).__name__:10}  {quality}   {seconds:.2f} s, {speed:,.0f} rows a second")
+        click.echo(f"  {type(model).__name__:14}  {quality}   {seconds:.2f} s")
+    crosses = [block for block in model.blocks_["block"].to_pylist() if "+" in block]
+    click.echo(f"  The strongest crosses that it found: {', '.join(crosses[:4])}")
     encoder = mh.BlockEncoder(["site_id", ["site_id", "device_model"]])
     features, seconds = _timed(encoder.fit_transform, train, "click")
     click.echo(f"\nEncoding: {features.num_columns} leak-free features in {seconds:.2f} s. The first row:")

@@ -16,6 +16,7 @@ Command = Callable[..., Any]
 READ_OPTIONS = ("separator", "header", "names", "skip", "encoding", "quote", "decimal", "where", "format")
 _TYPES = {"threads": int, "iterations": int, "format": click.Choice(list(FORMATS))}
 _NAME_LISTS = ("numeric", "binned", "categorical", "names", "unique", "stats")
+_CROSS_WORDS = {"interactions": ["pairs"], "crosses": ["auto", "none"]}
 
 
 def commas(values: tuple[str, ...]) -> list[str]:
@@ -48,15 +49,22 @@ def flag(name: str, default: Any, description: str) -> Callable[[Command], Comma
     option = functools.partial(option, *dict.fromkeys([f"--{name.replace('_', '-')}", f"--{name}"]), name)
     if name in _NAME_LISTS:
         return option(multiple=True, metavar="A,B", callback=lambda _, __, values: commas(values) or default)
-    if name == "interactions":
-        return option(multiple=True, metavar="A,B|pairs", callback=lambda _, __, values: _crosses(values))
+    if name in _CROSS_WORDS:
+        words = _CROSS_WORDS[name]
+        return option(
+            multiple=True,
+            metavar="|".join(["A,B", *words]),
+            callback=lambda _, __, values: _crosses(values, words) if values else default,
+        )
     if (name, default) == ("l2", "auto"):
         return option(default=default, type=number_or_word, metavar="FLOAT|auto")
     return option(default=default, type=_TYPES.get(name, str if default is None else type(default)))
 
 
-def _crosses(values: tuple[str, ...]) -> str | list[list[str]] | None:
-    return "pairs" if values == ("pairs",) else [value.split(",") for value in values] or None
+def _crosses(values: tuple[str, ...], words: list[str]) -> str | list[list[str]] | None:
+    if len(values) == 1 and values[0] in words:
+        return number_or_word(values[0])
+    return [value.split(",") for value in values]
 
 
 def flags(defaults: dict[str, Any], described: dict[str, str]) -> Callable[[Command], Command]:

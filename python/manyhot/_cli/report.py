@@ -14,6 +14,7 @@ from manyhot._base import checks
 from manyhot._base.running import quiet
 from manyhot._cli.summary import Facts, describe, shown
 from manyhot._clicks.base import ClickModel
+from manyhot._clicks.effects import BlockModel
 from manyhot._io.inputs import windows
 from manyhot._io.source import Source
 from manyhot._recommend.base import Recommender
@@ -54,6 +55,8 @@ def _drawings(model: Any, test: Source, y: str | None, metrics: Facts) -> Iterat
         yield functools.partial(plot.calibration, model, test, y)
     if metrics.get("auc") is not None:
         yield functools.partial(plot.roc, model, test, y)
+    if isinstance(model, BlockModel):
+        yield functools.partial(plot.blocks, model)
     if isinstance(model, FFM):
         yield functools.partial(plot.field_pairs, model, test)
     if isinstance(model, HPF):
@@ -73,6 +76,9 @@ def _strongest(model: Any, test: Source) -> str:
         return _table("The largest factors", ["factor", "top items"], rows)
     if not isinstance(model, ClickModel):
         return ""
+    if isinstance(model, BlockModel):
+        blocks = model.blocks_.slice(0, _TOP)
+        return _table("The strongest blocks", blocks.column_names, (row.values() for row in blocks.to_pylist()))
     inputs = model._fitted.inputs
     sample = next(windows(inputs, test, model)).table.slice(0, _SAMPLE_ROWS).rename_columns(inputs.used)
     if isinstance(model, FTRL):

@@ -4,6 +4,7 @@ from typing import Any
 
 from manyhot import _core
 from manyhot._clicks.base import ClickModel
+from manyhot._clicks.effects import BlockModel
 from manyhot._encode.base import Encoder
 from manyhot._recommend.base import Recommender
 
@@ -35,6 +36,8 @@ def describe(model: Any) -> Facts:
         facts["columns"] = list(map(_column, model._fitted.columns()))
         facts |= {"epochs_run": len(history), "best_epoch": model.best_epoch_}
         facts |= {name: value for name, value in kept.items() if name != "epoch"}
+    if isinstance(model, BlockModel):
+        facts["strongest_blocks"] = model.blocks_["block"].to_pylist()[:10]
     return {name: value for name, value in facts.items() if value is not None}
 
 

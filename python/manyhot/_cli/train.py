@@ -16,7 +16,7 @@ def train() -> None:
     """Train a model on files, and save it.
 
     \b
-    manyhot train ffm train.csv --label click --drop id --out model.mh
+    manyhot train boostedeffects train.csv --label click --drop id --out model.mh
     manyhot train hpf plays.tsv --user listener --item artist --out model.mh
     """
 
@@ -89,7 +89,10 @@ def _click_command(kind: type) -> None:
             compact=compact,
         )
 
-    _register(kind, command, "train.csv --label click --drop id", [mh.FTRL, *[mh.FFM] * (kind is mh.FM)])
+    documented: list[type] = [mh.Effects, mh.FTRL]
+    if kind is mh.FM:
+        documented.append(mh.FFM)
+    _register(kind, command, "train.csv --label click --drop id", documented)
 
 
 def _recommender_command(kind: type) -> None:
@@ -103,7 +106,7 @@ def _recommender_command(kind: type) -> None:
     _register(kind, command, "plays.tsv --user listener --item artist --value plays", [mh.HPF])
 
 
-for _kind in (mh.FTRL, mh.FM, mh.FFM):
+for _kind in (mh.BoostedEffects, mh.Effects, mh.FTRL, mh.FM, mh.FFM):
     _click_command(_kind)
 for _recommender in (mh.HPF, mh.ALS, mh.NMF):
     _recommender_command(_recommender)

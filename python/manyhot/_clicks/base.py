@@ -29,16 +29,6 @@ class ClickModel(Scorer):
         targets.warn_if_leaked(header.features)
         return header
 
-    def _blank(
-        self, source: Source, targets: Targets, run: Run, classes: Any = None
-    ) -> tuple[_core.Classifier, Iterator[Batch]]:
-        """A model that has learned nothing, set up from the first batch; and all the batches."""
-        settings = self._settings()
-        header = self._header(source, targets, settings)
-        first, rest = targets.training_batches(header.features)
-        blank = _core.Classifier(silenced(run), settings, header, first, given_classes(classes))
-        return blank, led_by(first, rest)
-
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, validation: Any = "auto") -> Self:
         """Learns from scratch.
 
@@ -48,7 +38,8 @@ class ClickModel(Scorer):
             sample_weight: Each row's weight, or the name of that column.
             validation: What to stop early on, keeping the best epoch: a table or file that holds
                 the label column, a pair `(X, y)`, or a share of the rows. "auto" is a tenth for FM
-                and FFM and nothing for FTRL. None runs every epoch on every row.
+                and FFM, and nothing for the others. None runs every epoch on every row.
+                `BoostedEffects` stops its trees by these rows, or else by holdouts of its own.
         """
         source = open_source(X, self.threads)
         targets = Targets(source, y, sample_weight)
@@ -84,33 +75,12 @@ class ClickModel(Scorer):
             raise ValueError("the validation table has no rows; pass validation=None")
         return led_by(first, batches)
 
-    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None, classes: Any = None) -> Self:
-        """Learns more rows in one pass, in place, new values included.
-
-        A table, or each window of a stream, is checked before it is learned. If the call is stopped,
-        the rows learned so far are kept, and counted in `rows_seen_`. `classes` is needed only when
-        the first batch has one label, and it is of no usual pair such as 0 and 1.
-        """
-        source = open_source(X, self.threads)
-        targets = Targets(source, y, sample_weight)
-        targets.require_labels(self)
-        with self._turn_to_learn(), self._running("partial_fit", source.rows) as run:
-            state = self._state
-            if state is None:
-                state, batches = self._blank(source, targets, run, classes)
-            else:
-                state.check_settings(self._settings())
-                if (given := given_classes(classes)) is not None:
-                    state.check_classes(given)
-                batches = targets.batches(locate(state.inputs, source, self))
-            self._update(state, batches, run)
-        return self
-
     def explain(self, X: Any) -> pa.Table:
         """Each row's score split into parts that sum to `decision_function`.
 
-        There is a column `(bias)`, one for each feature column, and one like `a+b` for each of FTRL's
-        interactions and each of FFM's pairs. In FM each column takes half of every pair that it is in.
+        There is a column `(bias)`, one for each feature column, and one like `a+b` for each cross and
+        each of FFM's pairs. In FM each column takes half of every pair that it is in. `BoostedEffects`
+        has one more, `(trees)`.
         """
         state = self._fitted
         source = open_source(X, self.threads)
@@ -134,3 +104,39 @@ class ClickModel(Scorer):
     def rows_seen_(self) -> int:
         """The rows given to `fit` and every `partial_fit` since."""
         return self._fitted.rows_seen
+
+
+class OnlineModel(ClickModel):
+    """A click model that can learn more rows."""
+
+    def _blank(
+        self, source: Source, targets: Targets, run: Run, classes: Any = None
+    ) -> tuple[_core.Classifier, Iterator[Batch]]:
+        """A model that has learned nothing, set up from the first batch; and all the batches."""
+        settings = self._settings()
+        header = self._header(source, targets, settings)
+        first, rest = targets.training_batches(header.features)
+        blank = _core.Classifier(silenced(run), settings, header, first, given_classes(classes))
+        return blank, led_by(first, rest)
+
+    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None, classes: Any = None) -> Self:
+        """Learns more rows in one pass, in place, new values included.
+
+        A table, or each window of a stream, is checked before it is learned. If the call is stopped,
+        the rows learned so far are kept, and counted in `rows_seen_`. `classes` is needed only when
+        the first batch has one label, and it is of no usual pair such as 0 and 1.
+        """
+        source = open_source(X, self.threads)
+        targets = Targets(source, y, sample_weight)
+        targets.require_labels(self)
+        with self._turn_to_learn(), self._running("partial_fit", source.rows) as run:
+            state = self._state
+            if state is None:
+                state, batches = self._blank(source, targets, run, classes)
+            else:
+                state.check_settings(self._settings())
+                if (given := given_classes(classes)) is not None:
+                    state.check_classes(given)
+                batches = targets.batches(locate(state.inputs, source, self))
+            self._update(state, batches, run)
+        return self

@@ -10,7 +10,7 @@ import pyarrow as pa
 from manyhot import _core
 from manyhot._base import checks
 from manyhot._base.types import Array, Name
-from manyhot._clicks.base import ClickModel
+from manyhot._clicks.base import OnlineModel
 from manyhot._clicks.weights import weight_table
 from manyhot._io import compute as pc
 from manyhot._io.frames import open_source
@@ -19,7 +19,7 @@ from manyhot._io.labels import Targets
 from manyhot._io.values import plain
 
 
-class FTRL(ClickModel, kind="FTRL"):
+class FTRL(OnlineModel, kind="FTRL"):
     """Logistic regression over hashed features, learned online by FTRL-Proximal.
 
     Every column is categorical, except that a number column with fractions is cut into bins. A list

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from manyhot._base.types import Name
-from manyhot._clicks.base import ClickModel
+from manyhot._clicks.base import OnlineModel
 
 
-class FFM(ClickModel, kind="FFM"):
+class FFM(OnlineModel, kind="FFM"):
     """A field-aware factorization machine: each value has a vector for every other column.
 
     It overfits within a few epochs, so by default it holds out a tenth of the rows, stops early and
@@ -70,7 +70,7 @@ class FFM(ClickModel, kind="FFM"):
         self.progress = progress
 
 
-class FM(ClickModel, kind="FM"):
+class FM(OnlineModel, kind="FM"):
     """A factorization machine: each value has one vector, which meets those of all the others.
 
     Its arguments are those of `FFM`. It is smaller and faster, and takes any number of columns.

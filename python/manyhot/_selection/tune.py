@@ -10,7 +10,7 @@ from manyhot._base import checks
 from manyhot._base.running import Run, advance, quiet, running
 from manyhot._base.types import Name, Trial
 from manyhot._clicks.average import Average
-from manyhot._clicks.ftrl import FTRL
+from manyhot._clicks.machines import FFM, FM
 from manyhot._clicks.scorer import Scorer
 from manyhot._io.frames import in_memory, is_scipy, open_source
 from manyhot._io.labels import Targets
@@ -49,7 +49,7 @@ class ClickTask:
         self.sign = -1 if self.metric == "auc" else 1
 
     def fit(self, model: Any) -> Any:
-        return model.fit(*self._train, validation=None if isinstance(model, FTRL) else self._test)
+        return model.fit(*self._train, validation=self._test if isinstance(model, FM | FFM | Average) else None)
 
     def measure(self, model: Any) -> float:
         figure = _core.summarise(self._run, model._scored(*self._test))[self.metric]

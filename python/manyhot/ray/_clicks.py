@@ -9,7 +9,7 @@ import ray
 from manyhot import _core
 from manyhot._base.running import Run, advance, quiet, silenced
 from manyhot._base.types import PathLike
-from manyhot._clicks.base import ClickModel
+from manyhot._clicks.base import OnlineModel
 from manyhot._clicks.validation import Choice
 from manyhot._io.labels import Targets
 from manyhot.ray._checkpoint import Checkpoint
@@ -25,7 +25,7 @@ MAX_ROWS = 4_000_000
 @dataclasses.dataclass(frozen=True)
 class Task:
     # A model that is set up, and has learned nothing.
-    blank: ClickModel
+    blank: OnlineModel
     y: str | None
     weights: str | None
     threads: int
@@ -40,7 +40,7 @@ class Task:
         return self.filled(_core.ClickShard(quiet(self.threads), self.blank._fitted, start, share), shard)
 
 
-def _set_up(model: ClickModel, shard: Shard, y: str | None, weights: str | None) -> ClickModel:
+def _set_up(model: OnlineModel, shard: Shard, y: str | None, weights: str | None) -> OnlineModel:
     blank, _ = model._blank(shard, Targets(shard, y, weights), quiet(1))
     return model._swap_in(blank)
 
@@ -57,7 +57,7 @@ def _validate(task: Task, shard: Shard, share: float, weights: bytes) -> bytes:
     return task.starting_from(weights, shard, share).validate(quiet(task.threads))
 
 
-def _rounds(model: ClickModel, data: Shard, workers: int, epoch: int) -> list[Shard]:
+def _rounds(model: OnlineModel, data: Shard, workers: int, epoch: int) -> list[Shard]:
     each = data.end / workers
     rounds = data.split(max(1, min(ROUNDS, int(each // MIN_ROWS)), math.ceil(each / MAX_ROWS)))
     order = np.random.default_rng([model.seed, epoch]).permutation(len(rounds))
@@ -65,7 +65,7 @@ def _rounds(model: ClickModel, data: Shard, workers: int, epoch: int) -> list[Sh
 
 
 def fit(
-    model: ClickModel,
+    model: OnlineModel,
     data: Shard,
     y: str | None,
     weights: str | None,

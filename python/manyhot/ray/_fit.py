@@ -5,7 +5,9 @@ from typing import Any
 
 from manyhot._base import checks
 from manyhot._base.types import PathLike
-from manyhot._clicks.base import ClickModel
+from manyhot._clicks.base import OnlineModel
+from manyhot._clicks.ftrl import FTRL
+from manyhot._clicks.machines import FFM, FM
 from manyhot._clicks.validation import choice_of
 from manyhot._encode import holdout as holdouts
 from manyhot._encode.base import Encoder
@@ -50,14 +52,14 @@ def fit(
         checkpoint: A file to write after each round of HPF or a click model, to resume from if it
             exists, and to remove at the end.
     """
-    if not isinstance(model, HPF | Encoder | ClickModel):
+    if not isinstance(model, HPF | Encoder | FTRL | FM | FFM):
         raise TypeError(f"a cluster can fit HPF, the encoders, FTRL, FM and FFM, not {model!r}")
     model._settings()
     _check_names(y=y, sample_weight=sample_weight, user=user, item=item, value=value)
     cluster = Cluster(workers, model.threads, address)
     with (
         own_errors(),
-        model._running("fit on Ray", unit="rounds" if isinstance(model, ClickModel) else "iterations") as bar,
+        model._running("fit on Ray", unit="rounds" if isinstance(model, OnlineModel) else "iterations") as bar,
     ):
         if isinstance(model, HPF):
             roles = Roles().changed(user, item, value)

@@ -1,22 +1,18 @@
 //! FTRL's settings.
 
-use std::collections::{HashMap, HashSet};
-
 use serde::Serialize;
 
 use super::kernel::Rates;
 use super::{Crosses, Ftrl};
 use crate::archive::Archive;
-use crate::clicks::settings::read_bins;
+use crate::clicks::settings::{Shared, check_count, named_crosses, read_bins, read_crosses};
 use crate::clicks::stopping::Schedule;
 use crate::clicks::{Learner, Recipe, Settings};
 use crate::data::{Header, Table};
-use crate::error::{Result, counted, ensure, invalid};
+use crate::error::Result;
 use crate::features::{Choice, Field, Kind, Roles, Schema};
 use crate::runtime::Job;
-use crate::settings::{Argument, Arguments, Given, Name};
-
-const MAX_CROSSES: usize = 100_000;
+use crate::settings::{Arguments, Given, Name};
 
 #[derive(Clone, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -39,22 +35,9 @@ pub(super) struct FtrlRecipe {
     schedule: Schedule,
 }
 
-fn read_interactions(given: Given) -> Result<Interactions> {
-    if let Argument::Text(_) = *given.value {
-        return given
-            .part("interactions, unless it is a list of lists,", &given.value)
-            .choice(&[Interactions::Pairs]);
-    }
-    let crosses = given.each("an interaction", |cross| cross.names())?;
-    ensure!(
-        crosses.iter().all(|cross| cross.len() >= 2),
-        "interactions must be lists of two or more columns, as [['a', 'b']], not {}",
-        given.value
-    );
-    Ok(Interactions::Named(crosses))
-}
-
 pub fn settings(arguments: &Arguments) -> Result<Settings> {
+    let read_interactions =
+        |given: Given| read_crosses(&given, "an interaction", Interactions::Pairs, Interactions::Named);
     Settings::read("FTRL", arguments, |given| {
         Ok(FtrlRecipe {
             alpha: given.or("alpha", 0.1).number(1e-12, 1e9)?,
@@ -69,18 +52,6 @@ pub fn settings(arguments: &Arguments) -> Result<Settings> {
     })
 }
 
-fn check_count(crosses: usize) -> Result<()> {
-    ensure!(
-        crosses <= MAX_CROSSES,
-        "interactions makes {} crosses, whose weights would need {} MiB of memory for every row with new \
-         values; the most is {}, so name fewer, or use FM",
-        counted(crosses),
-        counted((crosses * 8).div_ceil(1 << 20)),
-        counted(MAX_CROSSES)
-    );
-    Ok(())
-}
-
 fn all_pairs(columns: &[Field]) -> Result<Vec<Vec<usize>>> {
     let count = columns.len();
     check_count(count * (count - 1) / 2)?;
@@ -88,22 +59,6 @@ fn all_pairs(columns: &[Field]) -> Result<Vec<Vec<usize>>> {
     // A sparse column stands for many, so it is crossed with itself too.
     let sparse = (0..count).filter(|&place| matches!(columns[place].kind, Kind::Sparse));
     Ok(between.chain(sparse.map(|place| vec![place, place])).collect())
-}
-
-fn named_crosses(named: &[Vec<Name>], header: &Header) -> Result<Vec<Vec<usize>>> {
-    check_count(named.len())?;
-    let places: HashMap<&String, usize> = header.features.iter().zip(0..).collect();
-    let place = |name: &Name| {
-        let name = header.resolve(name)?;
-        let no_feature =
-            || invalid!("column '{name}' is the label or the weight, so it cannot be in an interaction");
-        places.get(&name).copied().ok_or_else(no_feature)
-    };
-    let mut crosses: Vec<Vec<usize>> =
-        named.iter().map(|cross| cross.iter().map(place).collect()).collect::<Result<_>>()?;
-    let mut seen = HashSet::new();
-    crosses.retain(|cross| seen.insert(cross.clone()));
-    Ok(crosses)
 }
 
 impl FtrlRecipe {
@@ -127,14 +82,14 @@ impl Recipe for FtrlRecipe {
         Ok(Schema { columns, crosses })
     }
 
-    fn start(&self, schema: &Schema, _seed: u64) -> Result<Box<dyn Learner>> {
+    fn start(&self, schema: &Schema, _: &Shared) -> Result<Box<dyn Learner>> {
         Ok(Box::new(self.blank(schema)?))
     }
 
     fn load(
         &self,
         schema: &Schema,
-        _seed: u64,
+        _: &Shared,
         archive: &Archive,
         compact: bool,
     ) -> Result<Box<dyn Learner>> {

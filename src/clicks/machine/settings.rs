@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::{Machine, Method};
 use crate::archive::Archive;
-use crate::clicks::settings::read_bins;
+use crate::clicks::settings::{Shared, read_bins};
 use crate::clicks::stopping::Schedule;
 use crate::clicks::{Learner, Recipe, Settings};
 use crate::data::{Header, Table};
@@ -81,12 +81,18 @@ impl Recipe for MachineRecipe {
         Ok(Schema { columns: choice.columns(roles, header, first, job)?, crosses: Vec::new() })
     }
 
-    fn start(&self, schema: &Schema, seed: u64) -> Result<Box<dyn Learner>> {
-        Ok(Box::new(Machine::new(self.method(), schema.fields(), seed)?))
+    fn start(&self, schema: &Schema, shared: &Shared) -> Result<Box<dyn Learner>> {
+        Ok(Box::new(Machine::new(self.method(), schema.fields(), shared.seed)?))
     }
 
-    fn load(&self, schema: &Schema, seed: u64, archive: &Archive, compact: bool) -> Result<Box<dyn Learner>> {
-        Ok(Box::new(Machine::load(self.method(), schema.fields(), seed, archive, compact)?))
+    fn load(
+        &self,
+        schema: &Schema,
+        shared: &Shared,
+        archive: &Archive,
+        compact: bool,
+    ) -> Result<Box<dyn Learner>> {
+        Ok(Box::new(Machine::load(self.method(), schema.fields(), shared.seed, archive, compact)?))
     }
 
     fn schedule(&self) -> Schedule {

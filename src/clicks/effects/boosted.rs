@@ -1,0 +1,192 @@
+//! Effects, corrected by trees.
+
+use serde::{Deserialize, Serialize};
+
+use super::blocks::Block;
+use super::columns::Features;
+use super::posterior::Effects;
+use super::propagation::Belief;
+use super::stacking;
+use super::tallies::Tallied;
+use crate::archive::{Archive, Parts, sound};
+use crate::clicks::learner::AtOnce;
+use crate::clicks::{Detail, Learner};
+use crate::data::Key;
+use crate::data::key::MISSING;
+use crate::error::{Error, Result};
+use crate::features::{Aspect, Rows, Schema, amount_of, feature_hash};
+use crate::metrics::Loss;
+use crate::runtime::Job;
+use crate::trees::Forest;
+
+/// The features that come before the amounts: the logit of the effects, and the variance of their score.
+pub const SCORE_FEATURES: usize = 2;
+
+/// What the trees' first features and their start are made from.
+#[derive(Clone, Deserialize, Serialize)]
+pub struct Stack {
+    /// The fields whose numbers are features.
+    pub amounts: Vec<usize>,
+    /// The mean label.
+    pub rate: f32,
+    /// The trees start this far from the logit of that rate toward the effects'.
+    pub slope: f32,
+}
+
+impl Stack {
+    const NO_TREES: Self = Self { amounts: Vec::new(), rate: 0.5, slope: 1.0 };
+}
+
+#[derive(Clone)]
+pub struct BoostedEffects {
+    pub effects: Effects,
+    pub stack: Stack,
+    /// Each gives two more features: a count, and a mean.
+    pub tallied: Vec<Tallied>,
+    pub forest: Forest,
+}
+
+impl Effects {
+    /// A row's number in a field, or NaN.
+    pub fn amount(&self, rows: &impl Features, row: usize, field: usize) -> f32 {
+        let span = rows.span(row, field);
+        match self.plan.fields[field].aspect {
+            _ if span.is_empty() => f32::NAN,
+            Aspect::Linear if rows.id(field, span.start) == feature_hash(field, MISSING) => f32::NAN,
+            Aspect::Linear => rows.value(field, span.start),
+            _ => amount_of(rows.id(field, span.start)),
+        }
+    }
+}
+
+impl BoostedEffects {
+    /// With no trees.
+    pub fn new(effects: Effects) -> Self {
+        Self { effects, stack: Stack::NO_TREES, tallied: Vec::new(), forest: Forest::default() }
+    }
+
+    pub fn drop_trees(&mut self) {
+        self.stack = Stack::NO_TREES;
+        self.tallied.clear();
+        self.forest = Forest::default();
+    }
+
+    pub fn base_logit(&self) -> f32 {
+        (self.stack.rate / (1.0 - self.stack.rate)).ln() + self.effects.plan.offset()
+    }
+
+    /// The number of the feature that is the count of one of the `tallied`. Its mean is the next.
+    pub fn count_feature(&self, place: usize) -> usize {
+        SCORE_FEATURES + self.stack.amounts.len() + 2 * place
+    }
+
+    pub fn width(&self) -> usize {
+        self.count_feature(self.tallied.len())
+    }
+
+    /// The trees' features, row after row.
+    pub fn features(&self, rows: &Rows, scores: &[Belief]) -> Vec<f32> {
+        let width = self.width();
+        let mut features = vec![0.0; rows.rows * width];
+        for (row, (features, &score)) in features.chunks_mut(width).zip(scores).enumerate() {
+            features[0] = self.effects.logit(score);
+            features[1] = score.variance;
+            for (feature, &field) in features[SCORE_FEATURES..].iter_mut().zip(&self.stack.amounts) {
+                *feature = self.effects.amount(rows, row, field);
+            }
+        }
+        for (place, tallied) in (self.count_feature(0)..).step_by(2).zip(&self.tallied) {
+            tallied.each_row(rows, self.stack.rate, |row, statistics| {
+                features[row * width + place] = statistics.count;
+                features[row * width + place + 1] = statistics.mean;
+            });
+        }
+        features
+    }
+
+    pub fn load(effects: Effects, archive: &Archive) -> Result<Self> {
+        let stack: Stack = archive.take_json("stack")?;
+        let blocks: Vec<Block> = archive.take_json("tallied")?;
+        sound("stack", stack.amounts.iter().all(|&field| field < effects.plan.fields.len()))?;
+        sound("tallied", blocks.iter().all(|block| effects.is_sound(block)))?;
+        let tallied = blocks
+            .into_iter()
+            .enumerate()
+            .map(|(place, block)| Tallied::load(block, archive, &format!("tallied.{place}")));
+        let mut model =
+            Self { tallied: tallied.collect::<Result<_>>()?, effects, stack, forest: Forest::default() };
+        model.forest = Forest::load(archive, model.width())?;
+        Ok(model)
+    }
+}
+
+impl Learner for BoostedEffects {
+    fn id(&self, field: usize, key: Key) -> u32 {
+        self.effects.id(field, key)
+    }
+
+    fn ids(&self, field: usize, keys: &[Key]) -> Vec<u32> {
+        self.effects.ids(field, keys)
+    }
+
+    fn score(&self, rows: &Rows, job: &Job) -> Result<Vec<f32>> {
+        let features = self.features(rows, &self.effects.scores(rows, job)?);
+        let intercept = (1.0 - self.stack.slope) * self.base_logit();
+        let start = |features: &[f32]| self.stack.slope * features[0] + intercept;
+        let mut logits = Vec::from_iter(features.chunks(self.width()).map(start));
+        self.forest.score(&features, self.width(), &mut logits);
+        Ok(logits)
+    }
+
+    fn term_names(&self, schema: &Schema) -> Vec<String> {
+        [self.effects.term_names(schema), vec!["(trees)".to_owned()]].concat()
+    }
+
+    fn explain(&self, rows: &Rows, job: &Job) -> Result<Vec<f32>> {
+        let of_effects = self.effects.explain(rows, job)?;
+        let mut shares = Vec::new();
+        for (parts, logit) in of_effects.chunks(of_effects.len() / rows.rows).zip(self.score(rows, job)?) {
+            shares.extend(parts);
+            shares.push(logit - parts.iter().sum::<f32>());
+        }
+        Ok(shares)
+    }
+
+    fn work_per_row(&self, schema: &Schema) -> usize {
+        self.effects.work_per_row(schema)
+    }
+
+    fn learn(&mut self, _: &[&Rows], _: &mut Loss, _: &Job) -> Result<()> {
+        Err(Error::Unsupported(
+            "BoostedEffects learns all its rows at once; fit it again, or use Effects".into(),
+        ))
+    }
+
+    fn at_once(&mut self) -> Option<&mut dyn AtOnce> {
+        Some(self)
+    }
+
+    /// It never learns more, so it is always compact.
+    fn save<'a>(&'a self, parts: &mut Parts<'a>, _: Detail) -> Result<()> {
+        parts.put_json("stack", &self.stack);
+        parts.put_json("tallied", &Vec::from_iter(self.tallied.iter().map(|tallied| &tallied.block)));
+        for (place, tallied) in self.tallied.iter().enumerate() {
+            tallied.save(parts, &format!("tallied.{place}"));
+        }
+        self.forest.save(parts);
+        self.effects.save(parts, Detail::Compact)
+    }
+}
+
+impl AtOnce for BoostedEffects {
+    fn fit(&mut self, training: Vec<Rows>, validation: &[Rows], job: &Job) -> Result<Loss> {
+        let columns = self.effects.columns_of(&Vec::from_iter(&training), job)?;
+        drop(training);
+        if columns.rows() == 0 {
+            return Ok(Loss::default());
+        }
+        let (fitted, loss) = self.effects.fit_first(&columns, true, job)?;
+        stacking::add_trees(self, &columns, fitted, validation, job)?;
+        Ok(loss)
+    }
+}

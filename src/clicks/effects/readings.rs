@@ -1,0 +1,89 @@
+//! The ways to read each column, and whether the data speaks for them.
+
+use std::sync::Arc;
+
+use super::blocks::{Block, Coded, Part, Reading};
+use super::columns::{Columns, Features};
+use super::evidence::{Evidence, Residual, evidence, sums_by};
+use super::propagation::Factor;
+use super::settings::Plan;
+use crate::error::Result;
+use crate::features::{Aspect, amount_of, choosing};
+use crate::runtime::Job;
+
+const COARSE_BINS: usize = 8;
+const FINE_BINS: usize = 64;
+/// Where so many rows have no value twice, the column is a row id.
+const ROW_ID_ROWS: usize = 1000;
+
+/// A reading of one column.
+#[derive(Clone)]
+pub struct Single {
+    pub part: Part,
+    pub column: usize,
+    pub coded: Arc<Coded>,
+    /// A main reading stays even with no evidence, for the rows that may come later. The others are bins
+    /// of the main one before them, if there is one.
+    pub is_main: bool,
+}
+
+impl Single {
+    pub fn is_crossable(&self) -> bool {
+        self.coded.lists.is_none() && self.coded.keys.len() > 1
+    }
+
+    /// The evidence that the values of `finer` have effects alike within these bins: that their order
+    /// means something. Each value counts as one observation, with its own effect integrated out.
+    pub fn evidence_above(&self, finer: &Factor, rows: usize) -> Evidence {
+        let mut bins = vec![0; finer.sites.len()];
+        let entries = if finer.coded.lists.is_some() { usize::MAX } else { rows };
+        for (&value, &bin) in finer.coded.codes.iter().zip(&self.coded.codes).take(entries) {
+            bins[value as usize] = bin;
+        }
+        let observations = finer.sites.iter().map(|site| {
+            let spread = 1.0 + site.precision * f64::from(finer.variance);
+            Residual::new((site.shift / spread) as f32, (site.precision / spread) as f32)
+        });
+        evidence(&sums_by(&bins, self.coded.keys.len().max(1), observations))
+    }
+}
+
+fn bins(columns: &Columns, field: usize, rows: usize) -> [Reading; 2] {
+    let entries = (0..rows.min(choosing::SAMPLE_ROWS)).flat_map(|row| columns.span(row, field));
+    let amounts = entries.map(|at| f64::from(amount_of(columns.id(field, at))));
+    let mut amounts = Vec::from_iter(amounts.filter(|amount| !amount.is_nan()));
+    amounts.sort_unstable_by(f64::total_cmp);
+    let edges = |count| choosing::edges(&amounts, count).into_iter().map(|edge| edge as f32).collect();
+    [FINE_BINS, COARSE_BINS].map(|count| Reading::Bins(edges(count)))
+}
+
+/// What brings a field's values to a mean square of 1, so that one range of variances suits any unit.
+fn scale(columns: &Columns, field: usize, rows: usize) -> f32 {
+    let entries = 0..columns.span(rows - 1, field).end;
+    let squares: f64 = entries.clone().map(|at| f64::from(columns.value(field, at)).powi(2)).sum();
+    if squares > 0.0 { (entries.len() as f64 / squares).sqrt().min(1e30) as f32 } else { 1.0 }
+}
+
+/// The readings of a field in the first `rows`.
+pub fn singles_of(
+    plan: &Plan,
+    columns: &Columns,
+    field: usize,
+    rows: usize,
+    job: &Job,
+) -> Result<Vec<Single>> {
+    let single = |reading, is_main| -> Result<Single> {
+        let part = Part { field, reading };
+        let coded = Arc::new(Block(vec![part.clone()]).coded(columns, rows, job)?);
+        Ok(Single { part, column: plan.fields[field].column, coded, is_main })
+    };
+    let aspect = plan.fields[field].aspect;
+    if !aspect.is_amount() {
+        let ids = single(Reading::Ids(scale(columns, field, rows)), true)?;
+        let is_row_id = rows >= ROW_ID_ROWS && ids.coded.lists.is_none() && ids.coded.keys.len() == rows;
+        return Ok(Vec::from_iter((!is_row_id).then_some(ids)));
+    }
+    let [fine, coarse] = bins(columns, field, rows);
+    let coarse = (coarse != fine).then(|| single(coarse, false));
+    [single(fine, aspect == Aspect::Amount)].into_iter().chain(coarse).collect()
+}

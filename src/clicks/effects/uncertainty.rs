@@ -1,0 +1,65 @@
+//! What only a posterior can tell: how sure it is of each row, and what it found.
+
+use std::any::Any;
+
+use super::BlockSummary;
+use super::boosted::BoostedEffects;
+use super::normal::{logit_of_probit, quantile};
+use super::posterior::Effects;
+use super::propagation::Belief;
+use crate::clicks::ClickModel;
+use crate::data::Table;
+use crate::error::{Error, Result};
+use crate::hash::{Purpose, combine};
+use crate::runtime::Job;
+
+/// A standard normal number from a hash.
+fn normal(hash: u64) -> f32 {
+    quantile(((hash >> 12) as f64 + 0.5) / (1u64 << 52) as f64) as f32
+}
+
+/// For a click model that is an `Effects` or, where it says so, a `BoostedEffects`.
+impl ClickModel {
+    fn effects(&self) -> Result<&Effects> {
+        let kind = self.settings.description.kind;
+        (&*self.learner as &dyn Any)
+            .downcast_ref()
+            .ok_or_else(|| Error::Unsupported(format!("{kind} has no posterior")))
+    }
+
+    /// The blocks of either, by falling gain.
+    pub fn blocks(&self) -> Result<Vec<BlockSummary>> {
+        let boosted = (&*self.learner as &dyn Any).downcast_ref::<BoostedEffects>();
+        Ok(boosted.map_or_else(|| self.effects(), |boosted| Ok(&boosted.effects))?.summaries(&self.schema))
+    }
+
+    /// For each row, two logits between which its true one lies with the chance `level`.
+    pub fn intervals(&self, table: &Table, level: f64, job: &Job) -> Result<Vec<f64>> {
+        let effects = self.effects()?;
+        let deviations = quantile(0.5 + level / 2.0) as f32;
+        let ends = |score: Belief| {
+            [-deviations, deviations].map(|step| {
+                logit_of_probit(score.mean + step * score.variance.sqrt()) + effects.plan.offset()
+            })
+        };
+        self.each_block(table, 2, job, |rows| {
+            Ok(effects.scores(rows, job)?.into_iter().flat_map(ends).collect())
+        })
+    }
+
+    /// Each row's logit under one draw of all the effects, so that rows which share a group share its luck.
+    pub fn explore(&self, table: &Table, seed: u64, job: &Job) -> Result<Vec<f64>> {
+        let effects = self.effects()?;
+        self.each_block(table, 1, job, |rows| {
+            let mut scores = vec![0.0; rows.rows];
+            for (place, table) in (0..).zip(&effects.tables) {
+                let seed = combine(Purpose::Draw.seed(seed), place);
+                table.each_effect(rows, |row, key, value, effect| {
+                    scores[row] +=
+                        value * (effect.mean + effect.variance.sqrt() * normal(combine(seed, key)));
+                })?;
+            }
+            Ok(scores.into_iter().map(|score| logit_of_probit(score) + effects.plan.offset()).collect())
+        })
+    }
+}

@@ -1,0 +1,225 @@
+//! Adding trees for as long as they help on held-out rows.
+
+use rand::seq::SliceRandom;
+
+use super::growing::{Grower, Soil};
+use super::histogram::{Packed, Units};
+use super::{Binned, Forest, Growth};
+use crate::error::Result;
+use crate::hash::Purpose;
+use crate::math::{MAX_LOGIT, exp};
+use crate::metrics::Loss;
+use crate::runtime::Job;
+use crate::simd::*;
+
+#[derive(Clone, Copy)]
+pub struct Boosting {
+    pub growth: Growth,
+    /// The share of the features that each tree sees.
+    pub feature_share: f32,
+    pub most_trees: usize,
+    /// It stops once this many trees have gained next to nothing on the held rows.
+    pub patience: usize,
+    /// Another model's loss on them. It gives up if it is too far behind that ever to be of use.
+    pub rival: f64,
+    pub seed: u64,
+}
+
+/// Every slice has an item for each row.
+pub struct Examples<'a> {
+    pub features: &'a [&'a Binned],
+    pub labels: &'a [f32],
+    pub weights: &'a [f32],
+    /// The rows that only stop the trees.
+    pub is_held: &'a [bool],
+}
+
+pub struct Boosted {
+    pub forest: Forest,
+    /// Of the held rows, in order.
+    pub held_logits: Vec<f32>,
+    pub held_loss: f64,
+}
+
+/// Each row's gradient and Hessian, as floats and then as the histograms sum them.
+struct Slopes {
+    gradients: Vec<Line>,
+    hessians: Vec<Line>,
+    packed: Vec<Packed>,
+}
+
+impl Slopes {
+    fn new(rows: usize) -> Self {
+        let lines = vec![Line::default(); rows.div_ceil(LANES)];
+        Self { gradients: lines.clone(), hessians: lines, packed: vec![0; rows] }
+    }
+
+    #[inline(always)]
+    fn update<S: Simd>(&mut self, simd: S, logits: &[f32], examples: &Examples) -> Units {
+        let mut absolute_gradients = 0.0;
+        let mut hessians = 0.0;
+        for (line, start) in (0..logits.len()).step_by(LANES).enumerate() {
+            let logits = padded(simd, &logits[start..]).max(-MAX_LOGIT).min(MAX_LOGIT);
+            let weights = padded(simd, &examples.weights[start..]);
+            let odds_against = exp(-logits);
+            let chance = f32x16::splat(simd, 1.0) / (odds_against + 1.0);
+            let gradient = weights * (chance - padded(simd, &examples.labels[start..]));
+            let hessian = weights * chance * (chance * odds_against);
+            self.gradients[line].store(gradient);
+            self.hessians[line].store(hessian);
+            absolute_gradients += f64::from(gradient.abs().reduce_sum());
+            hessians += f64::from(hessian.reduce_sum());
+        }
+        let units = Units::fitting(absolute_gradients, hessians);
+        for ((packed, &gradient), &hessian) in
+            self.packed.iter_mut().zip(floats(&self.gradients)).zip(floats(&self.hessians))
+        {
+            *packed = units.pack(gradient, hessian);
+        }
+        units
+    }
+}
+
+fn picked(values: &[f32], rows: &[u32]) -> Vec<f32> {
+    rows.iter().map(|&row| values[row as usize]).collect()
+}
+
+impl Boosting {
+    /// `least_losses` has the best held loss so far, before the first tree and after each.
+    fn should_stop(&self, least_losses: &[f64]) -> bool {
+        const NEGLIGIBLE: f64 = 5e-5;
+        const STRETCHES_TO_CATCH_UP: f64 = 5.0;
+        let Some(earlier) = least_losses.len().checked_sub(1 + self.patience) else { return false };
+        let now = least_losses[least_losses.len() - 1];
+        let gained = least_losses[earlier] - now;
+        gained <= NEGLIGIBLE * now || now - STRETCHES_TO_CATCH_UP * gained > 1.02 * self.rival
+    }
+
+    /// Corrects `logits` with trees over the features that are `usable`. With no rows held, all `most_trees`
+    /// are kept.
+    pub fn run(
+        &self,
+        examples: &Examples,
+        mut usable: Vec<usize>,
+        mut logits: Vec<f32>,
+        job: &Job,
+    ) -> Result<Boosted> {
+        let count = examples.labels.len();
+        let (held, training): (Vec<u32>, Vec<u32>) =
+            (0..count as u32).partition(|&row| examples.is_held[row as usize]);
+        let held_labels = picked(examples.labels, &held);
+        let held_weights = picked(examples.weights, &held);
+        let loss_of = |held_logits: &[f32]| {
+            let mut loss = Loss::default();
+            loss.add(held_logits, &held_labels, &held_weights);
+            loss.sum
+        };
+        usable.retain(|&number| !examples.features[number].is_constant());
+        let per_tree = ((usable.len() as f32 * self.feature_share).ceil() as usize).min(usable.len());
+        let mut random = Purpose::TreeFeatures.generator(self.seed, 0);
+
+        let held_logits = picked(&logits, &held);
+        let mut best = Boosted { forest: Forest::default(), held_loss: loss_of(&held_logits), held_logits };
+        let mut least_losses = vec![best.held_loss];
+        let mut kept = 0;
+        let mut slopes = Slopes::new(count);
+        let mut grower = Grower::new(self.growth.for_weights(examples.weights), count);
+        while per_tree > 0
+            && best.forest.count() < self.most_trees
+            && (held.is_empty() || !self.should_stop(&least_losses))
+        {
+            job.check()?;
+            let units = vectorised!(simd => slopes.update(simd, &logits, examples));
+            let numbers = &*usable.partial_shuffle(&mut random, per_tree).0;
+            let features = Vec::from_iter(numbers.iter().map(|&number| examples.features[number]));
+            let soil = Soil { features: &features, numbers, gradients: &slopes.packed, units };
+            best.forest.push(&grower.grow(&soil, &mut training.clone(), &mut held.clone(), &mut logits));
+
+            let held_logits = picked(&logits, &held);
+            let held_loss = loss_of(&held_logits);
+            if held_loss < best.held_loss || held.is_empty() {
+                kept = best.forest.count();
+                best = Boosted { held_logits, held_loss, ..best };
+            }
+            least_losses.push(best.held_loss);
+        }
+        best.forest.truncate(kept);
+        Ok(best)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::hash::{combine, unit};
+    use crate::math::sigmoid;
+
+    const ROWS: usize = 700;
+    const GROWTH: Growth = Growth { leaves: 2, depth: 1, l2: 3.0, least_hessian: 2.0, rate: 0.5 };
+
+    /// The steps of the best stump, found by trying every threshold and both ways for missing values.
+    fn plain_stump(columns: &[Vec<f32>], labels: &[f32], logits: &[f64]) -> Vec<f64> {
+        let mut best = (f64::NEG_INFINITY, Vec::new());
+        for (column, threshold) in
+            columns.iter().flat_map(|column| column.iter().map(move |&value| (column, value)))
+        {
+            for missing_goes_right in [false, true] {
+                let side = |row: usize| {
+                    usize::from(column[row] > threshold || (column[row].is_nan() && missing_goes_right))
+                };
+                let mut gradients = [0.0; 2];
+                let mut hessians = [0.0; 2];
+                for row in 0..ROWS {
+                    gradients[side(row)] += sigmoid(logits[row]) - f64::from(labels[row]);
+                    hessians[side(row)] += sigmoid(logits[row]) * sigmoid(-logits[row]);
+                }
+                let steps = [0, 1].map(|side| -gradients[side] / (hessians[side] + 3.0));
+                let gain = -steps[0] * gradients[0] - steps[1] * gradients[1];
+                if gain > best.0 && hessians[0].min(hessians[1]) >= 2.0 {
+                    best = (gain, (0..ROWS).map(|row| 0.5 * steps[side(row)]).collect());
+                }
+            }
+        }
+        best.1
+    }
+
+    #[test]
+    fn stumps_equal_a_search_over_every_threshold() {
+        let draw = |stream, row: usize| unit(combine(stream, row as u64));
+        let value = |stream, row| {
+            if draw(stream + 9, row) < 0.1 { f32::NAN } else { (30.0 * draw(stream, row)).floor() }
+        };
+        let columns =
+            Vec::from_iter((0..3).map(|stream| Vec::from_iter((0..ROWS).map(|row| value(stream, row)))));
+        let chance = |row: usize| {
+            0.1 + 0.4 * f32::from(columns[0][row] > 11.0) + 0.4 * f32::from(columns[2][row].is_nan())
+        };
+        let labels = Vec::from_iter((0..ROWS).map(|row| f32::from(draw(5, row) < chance(row))));
+        let mut wanted = vec![0.0; ROWS];
+        for _ in 0..4 {
+            let steps = plain_stump(&columns, &labels, &wanted);
+            wanted.iter_mut().zip(steps).for_each(|(logit, step)| *logit += step);
+        }
+
+        let binned = Vec::from_iter(columns.iter().map(|column| Binned::new(column, 255)));
+        let examples = Examples {
+            features: &Vec::from_iter(&binned),
+            labels: &labels,
+            weights: &[1.0; ROWS],
+            is_held: &[false; ROWS],
+        };
+        let boosting = Boosting {
+            growth: GROWTH,
+            feature_share: 1.0,
+            most_trees: 4,
+            patience: 1,
+            rival: f64::INFINITY,
+            seed: 0,
+        };
+        let forest = boosting.run(&examples, vec![0, 1, 2], vec![0.0; ROWS], &Job::default()).unwrap().forest;
+        let by_row = Vec::from_iter((0..ROWS).flat_map(|row| columns.iter().map(move |column| column[row])));
+        let mut found = vec![0.0; ROWS];
+        forest.score(&by_row, 3, &mut found);
+        assert!(found.iter().zip(wanted).all(|(&found, wanted)| (f64::from(found) - wanted).abs() < 1e-4));
+    }
+}

@@ -1,0 +1,126 @@
+//! Fitted trees as flat arrays, which score many rows at a time.
+
+use crate::archive::{Archive, Parts, sound};
+use crate::error::Result;
+
+/// Rows that go down a tree together, so that none waits for its own last step.
+const TOGETHER: usize = 8;
+
+#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C)]
+pub(super) struct Node {
+    feature: u32,
+    /// A split's largest value that goes left, or a leaf's step.
+    value: f32,
+    /// The place of the left child in its tree, with the right one after it; 0 for a leaf.
+    left: u32,
+    missing_goes_right: u32,
+}
+
+impl Node {
+    pub fn leaf(step: f32) -> Self {
+        Self { feature: 0, value: step, left: 0, missing_goes_right: 0 }
+    }
+
+    pub fn split(feature: usize, threshold: f32, missing_goes_left: bool, left: usize) -> Self {
+        Self {
+            feature: feature as u32,
+            value: threshold,
+            left: left as u32,
+            missing_goes_right: (!missing_goes_left).into(),
+        }
+    }
+}
+
+#[derive(Clone, Default)]
+pub struct Forest {
+    nodes: Vec<Node>,
+    /// Where each tree's nodes end.
+    ends: Vec<u32>,
+}
+
+impl Forest {
+    pub(super) fn push(&mut self, tree: &[Node]) {
+        self.nodes.extend(tree);
+        self.ends.push(self.nodes.len() as u32);
+    }
+
+    pub fn count(&self) -> usize {
+        self.ends.len()
+    }
+
+    pub(super) fn truncate(&mut self, trees: usize) {
+        self.ends.truncate(trees);
+        self.nodes.truncate(self.ends.last().map_or(0, |&end| end as usize));
+    }
+
+    fn trees(&self) -> impl Iterator<Item = &[Node]> {
+        let starts = std::iter::once(&0).chain(&self.ends);
+        starts.zip(&self.ends).map(|(&start, &end)| &self.nodes[start as usize..end as usize])
+    }
+
+    /// Takes in another forest's trees, with their steps multiplied by `share`.
+    pub fn absorb(&mut self, other: &Self, share: f32) {
+        for tree in other.trees().filter(|_| share != 0.0) {
+            let scaled = |&node: &Node| if node.left == 0 { Node::leaf(share * node.value) } else { node };
+            self.push(&Vec::from_iter(tree.iter().map(scaled)));
+        }
+    }
+
+    fn add_steps<const N: usize>(&self, features: &[f32], width: usize, logits: &mut [f32; N]) {
+        for tree in self.trees() {
+            let mut places = [0; N];
+            let mut is_moving = true;
+            while std::mem::take(&mut is_moving) {
+                for (row, place) in places.iter_mut().enumerate() {
+                    let node = tree[*place as usize];
+                    let value = features[row * width + node.feature as usize];
+                    let next = node.left
+                        + (u32::from(value > node.value)
+                            | u32::from(value.is_nan()) & node.missing_goes_right);
+                    *place = std::hint::select_unpredictable(node.left == 0, *place, next);
+                    is_moving |= node.left != 0;
+                }
+            }
+            logits.iter_mut().zip(places).for_each(|(logit, place)| *logit += tree[place as usize].value);
+        }
+    }
+
+    /// Adds every tree's step to the logits of rows that have `width` features each. NaN is missing.
+    pub fn score(&self, features: &[f32], width: usize, logits: &mut [f32]) {
+        let (groups, rest) = logits.as_chunks_mut::<TOGETHER>();
+        for (logits, features) in groups.iter_mut().zip(features.chunks(TOGETHER * width)) {
+            self.add_steps(features, width, logits);
+        }
+        for (logit, features) in
+            rest.iter_mut().zip(features[groups.len() * TOGETHER * width..].chunks(width))
+        {
+            self.add_steps(features, width, std::array::from_mut(logit));
+        }
+    }
+
+    pub fn save<'a>(&'a self, parts: &mut Parts<'a>) {
+        parts.put::<u32>("trees.nodes", bytemuck::cast_slice(&self.nodes));
+        parts.put("trees.ends", &self.ends);
+    }
+
+    /// Loads trees over `width` features.
+    pub fn load(archive: &Archive, width: usize) -> Result<Self> {
+        let words: Vec<u32> = archive.take("trees.nodes")?;
+        let ends: Vec<u32> = archive.take("trees.ends")?;
+        let nodes: Vec<Node> = bytemuck::try_cast_slice(&words).unwrap_or_default().to_vec();
+        let are_cut = ends.first() != Some(&0) && ends.is_sorted_by(|a, b| a < b);
+        sound("trees.ends", are_cut && ends.last().map_or(0, |&end| end as usize) == nodes.len())?;
+        let forest = Self { nodes, ends };
+        // Children come after their parents, so every walk ends.
+        let is_sound = |tree: &[Node]| {
+            tree.iter().enumerate().all(|(place, node)| {
+                let leads_on = (place + 1..tree.len() - 1).contains(&(node.left as usize));
+                let is_leaf = node.left == 0 && node.value.is_finite();
+                (node.feature as usize) < width && node.missing_goes_right <= 1 && (leads_on || is_leaf)
+            })
+        };
+        let are_sound = forest.trees().all(is_sound);
+        sound("trees.nodes", are_sound).map(|()| forest)
+    }
+}

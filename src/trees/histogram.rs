@@ -1,0 +1,160 @@
+//! Sums of gradients by bin, and the best split of them.
+
+use rayon::prelude::*;
+
+use super::Binned;
+
+/// Features whose histograms are filled together, which hides the wait for each sum.
+const TOGETHER: usize = 4;
+/// From this many rows on, a node's features are shared among threads.
+const SHARED_ROWS: usize = 1 << 15;
+
+/// A gradient in the high half and a Hessian in the low one, so that one addition sums both.
+pub(super) type Packed = i64;
+pub(super) type Histogram = [Packed; 256];
+
+/// What one unit of each half of a [`Packed`] stands for.
+#[derive(Clone, Copy)]
+pub(super) struct Units {
+    gradient: f32,
+    hessian: f32,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Sums {
+    pub gradient: f32,
+    pub hessian: f32,
+}
+
+impl Units {
+    /// Units in which no sum over these rows can overflow its half.
+    pub fn fitting(absolute_gradients: f64, hessians: f64) -> Self {
+        let unit = |total: f64| (total / f64::from(1 << 29)).max(1e-30) as f32;
+        Self { gradient: unit(absolute_gradients), hessian: unit(hessians) }
+    }
+
+    #[inline(always)]
+    pub fn pack(self, gradient: f32, hessian: f32) -> Packed {
+        let whole = |value: f32, unit: f32| i64::from((value * unit.recip()).round_ties_even() as i32);
+        (whole(gradient, self.gradient) << 32) + whole(hessian, self.hessian)
+    }
+
+    #[inline(always)]
+    pub fn unpack(self, sum: Packed) -> Sums {
+        Sums {
+            gradient: (sum >> 32) as i32 as f32 * self.gradient,
+            hessian: sum as i32 as f32 * self.hessian,
+        }
+    }
+}
+
+fn fill<const N: usize>(
+    histograms: &mut [Histogram; N],
+    features: &[&Binned],
+    rows: &[u32],
+    gradients: &[Packed],
+) {
+    let length = features[0].bins.len();
+    let columns: [&[u8]; N] = std::array::from_fn(|place| &features[place].bins[..length]);
+    for (&row, &gradient) in rows.iter().zip(gradients) {
+        for place in 0..N {
+            histograms[place][usize::from(columns[place][row as usize])] += gradient;
+        }
+    }
+}
+
+/// Sets each feature's histogram to the sums of some rows, which have these gradients.
+pub(super) fn build(histograms: &mut [Histogram], features: &[&Binned], rows: &[u32], gradients: &[Packed]) {
+    let group = |(histograms, features): (&mut [Histogram], &[&Binned])| {
+        for (histogram, feature) in histograms.iter_mut().zip(features) {
+            histogram[..feature.bin_count()].fill(0);
+        }
+        match histograms {
+            [_, _, _, _] => {
+                fill::<4>(histograms.try_into().expect("there are four"), features, rows, gradients)
+            }
+            [_, _, _] => {
+                fill::<3>(histograms.try_into().expect("there are three"), features, rows, gradients)
+            }
+            [_, _] => fill::<2>(histograms.try_into().expect("there are two"), features, rows, gradients),
+            _ => fill::<1>(histograms.try_into().expect("there is one"), features, rows, gradients),
+        }
+    };
+    if rows.len() < SHARED_ROWS {
+        histograms.chunks_mut(TOGETHER).zip(features.chunks(TOGETHER)).for_each(group);
+    } else {
+        histograms.par_chunks_mut(TOGETHER).zip(features.par_chunks(TOGETHER)).for_each(group);
+    }
+}
+
+pub(super) fn subtract(histograms: &mut [Histogram], parts: &[Histogram], features: &[&Binned]) {
+    for ((histogram, part), feature) in histograms.iter_mut().zip(parts).zip(features) {
+        histogram[..feature.bin_count()].iter_mut().zip(part).for_each(|(sum, part)| *sum -= part);
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Split {
+    pub gain: f32,
+    /// Among the features of this tree.
+    pub feature: usize,
+    /// The last bin that goes left.
+    pub bin: u8,
+    pub missing_goes_left: bool,
+    pub left: Packed,
+}
+
+/// How splits are judged.
+#[derive(Clone, Copy)]
+pub(super) struct Judge {
+    pub units: Units,
+    pub l2: f32,
+    pub least_hessian: f32,
+}
+
+impl Judge {
+    /// How far a leaf with these sums lowers the loss, times two.
+    #[inline(always)]
+    fn worth(self, sum: Packed) -> f32 {
+        let Sums { gradient, hessian } = self.units.unpack(sum);
+        if hessian >= self.least_hessian {
+            gradient * gradient / (hessian + self.l2)
+        } else {
+            f32::NEG_INFINITY
+        }
+    }
+
+    /// The best split of a node whose rows sum to `total`. Its gain is 0 if none helps.
+    #[inline(always)]
+    pub fn best_split(self, histograms: &[Histogram], features: &[&Binned], total: Packed) -> Split {
+        let unsplit = self.worth(total).max(0.0);
+        let mut best = Split::default();
+        let mut running = [0; 256];
+        let mut gains = [0.0; 256];
+        for (feature, (histogram, binned)) in histograms.iter().zip(features).enumerate() {
+            let (&missing, bins) =
+                histogram[..binned.bin_count()].split_first().expect("there are two or more bins");
+            let mut sum = 0;
+            for (running, bin) in running.iter_mut().zip(bins) {
+                sum += bin;
+                *running = sum;
+            }
+            for missing_goes_left in [false, true].into_iter().take(if missing == 0 { 1 } else { 2 }) {
+                let start = if missing_goes_left { missing } else { 0 };
+                for (gain, running) in gains.iter_mut().zip(&running[..bins.len()]) {
+                    *gain = self.worth(start + running) + self.worth(total - start - running) - unsplit;
+                }
+                for (place, &gain) in gains[..bins.len()].iter().enumerate() {
+                    if gain > best.gain {
+                        let left = start + running[place];
+                        // Where no row was missing, later ones that are go with the majority.
+                        let is_larger = left as i32 > (total - left) as i32;
+                        let missing_goes_left = if missing == 0 { is_larger } else { missing_goes_left };
+                        best = Split { gain, feature, bin: place as u8 + 1, missing_goes_left, left };
+                    }
+                }
+            }
+        }
+        best
+    }
+}
