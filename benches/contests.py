@@ -104,6 +104,14 @@ def xlearn_machine(clock, rows, field_aware, from_text=False):
         return log_loss(peers.xlearn_predictions(model, folder, test), inputs.split_clicks(rows)[1])
 
 
+def our_effects(clock, rows, from_text=False):
+    train, test = inputs.split_clicks(rows)
+    source = inputs.csv(f"train-{rows}", train) if from_text else train
+    with clock:
+        model = mh.Effects(None if from_text else "auto", threads=THREADS).fit(source, "click")
+    return mh.evaluate(model, test)["log_loss"]
+
+
 def our_blocks(clock, rows):
     table = inputs.clicks(rows)
     encoder = mh.BlockEncoder(BLOCKS, unique="app_id", smoothing=0, holdout=None, threads=THREADS)
@@ -231,6 +239,22 @@ def _pair(work, size, ours, peer_name, peer, goal, **options):
 
 
 CONTESTS = {
+    "effects": Contest(
+        "Effects, search included",
+        2_000_000,
+        our_effects,
+        "our FFM",
+        functools.partial(our_machine, field_aware=True),
+        2,
+    ),
+    "effects-text": Contest(
+        "Effects from text, no crosses",
+        2_000_000,
+        functools.partial(our_effects, from_text=True),
+        "Vowpal Wabbit",
+        vw_ftrl,
+        2.5,
+    ),
     "ftrl": Contest("FTRL, one pass", 2_000_000, our_ftrl, "datatable", datatable_ftrl, 6),
     "ftrl-text": Contest(
         "FTRL from text",

@@ -16,7 +16,17 @@ CLICK_SETS = {
 LARGE_CLICK_SETS = {"flights": ("flights/flights.parquet", "late", [])}
 # What the peers are told are quantities; to them every other column is ids.
 QUANTITIES = {
-    "bank": ["age", "campaign", "pdays", "previous", "emp.var.rate", "cons.price.idx", "cons.conf.idx", "euribor3m", "nr.employed"],
+    "bank": [
+        "age",
+        "campaign",
+        "pdays",
+        "previous",
+        "emp.var.rate",
+        "cons.price.idx",
+        "cons.conf.idx",
+        "euribor3m",
+        "nr.employed",
+    ],
     "flights": ["departure", "arrival", "distance"],
 }
 RANKING_SETS = ("lastfm", "retail", "gowalla")

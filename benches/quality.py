@@ -5,11 +5,11 @@ python benches/quality.py clicks tuned
 """
 
 import argparse
-import runpy
 import time
 from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import manyhot as mh
 import numpy as np
@@ -18,8 +18,6 @@ import pyarrow as pa
 import quality_peers as peers
 import ranking_peers
 from sklearn.metrics import log_loss, roc_auc_score
-
-recipe = runpy.run_path(str(Path(__file__).parent.parent / "examples" / "recipe.py"))["predict"]
 
 
 def print_table(sets: Iterable[str], rows: dict[str, Callable], cell: Callable[[Callable, str], str]) -> None:
@@ -39,15 +37,61 @@ def our_clicks(model, train, test, label, all_ids=False):
     return model.fit(train, label).predict_proba(test)[:, 1]
 
 
-def clicks() -> None:
-    """Log loss / AUC, and the seconds taken."""
+class Result(NamedTuple):
+    loss: float
+    auc: float
+    seconds: float
+
+    def __str__(self) -> str:
+        return f"{self.loss:.4f} / {self.auc:.3f} ({self.seconds:.3g} s)"
+
+
+def measured(contestant: Callable, name: str) -> Result:
+    train, test, label = public_data.clicks(name)
+    start = time.perf_counter()
+    chances = contestant(train, test, label)
+    seconds = time.perf_counter() - start
+    labels = peers.labels(test, label)
+    return Result(log_loss(labels, chances), roc_auc_score(labels, chances), seconds)
+
+
+def chart(results: dict[str, dict[str, Result]], path: Path) -> None:
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(10, 3), layout="constrained")
+    for ax, (name, by_model) in zip(figure.subplots(1, len(results)), results.items(), strict=True):
+        for title, result in by_model.items():
+            marker = "o" if title.startswith("`") else "X"
+            ax.plot(result.seconds, result.loss, marker, markersize=9, label=title.strip("`"))
+        ax.set(title=name, xscale="log", xlabel="seconds to fit and predict")
+        ax.xaxis.set_major_formatter("{x:g}")
+        ax.margins(0.15)
+    figure.axes[0].set_ylabel("log loss (lower is better)")
+    figure.legend(*ax.get_legend_handles_labels(), loc="outside upper center", ncols=len(by_model))
+    figure.savefig(path, dpi=100)
+
+
+def best() -> None:
+    """Log loss / AUC, and the seconds taken. It also draws docs/clicks.png."""
+    rows = {
+        f"`{model!r}`": partial(our_clicks, model) for model in (mh.BoostedEffects(), mh.Effects(), mh.FFM())
+    }
+    rows |= {"CatBoost": peers.catboost, "LightGBM": peers.lightgbm}
+    titles = {contestant: title for title, contestant in rows.items()}
+    results = {name: {} for name in public_data.CLICK_SETS | public_data.LARGE_CLICK_SETS}
 
     def cell(contestant, name):
-        train, test, label = public_data.clicks(name)
-        start = time.perf_counter()
-        chances, labels = contestant(train, test, label), peers.labels(test, label)
-        seconds = time.perf_counter() - start
-        return f"{log_loss(labels, chances):.4f} / {roc_auc_score(labels, chances):.3f} ({seconds:.1f} s)"
+        # CatBoost takes minutes, so noise matters less to it.
+        runs = [measured(contestant, name) for _ in range(1 if contestant is peers.catboost else 3)]
+        results[name][titles[contestant]] = median = sorted(runs, key=lambda run: run.seconds)[len(runs) // 2]
+        return str(median)
+
+    print_table(results, rows, cell)
+    chart(results, Path(__file__).parent.parent / "docs" / "clicks.png")
+
+
+def clicks() -> None:
+    """Log loss / AUC, and the seconds taken."""
 
     rows = {
         "The base rate": lambda train, test, label: np.full(len(test), peers.labels(train, label).mean()),
@@ -65,10 +109,8 @@ def clicks() -> None:
         "xLearn's FFM": partial(peers.xlearn, field_aware=True),
         "scikit-learn, one-hot logistic": peers.logistic,
         "scikit-learn, `TargetEncoder` and trees": peers.encoded_trees,
-        "CatBoost": peers.catboost,
-        "The recipe": recipe,
     }
-    print_table(public_data.CLICK_SETS, rows, cell)
+    print_table(public_data.CLICK_SETS, rows, lambda contestant, name: str(measured(contestant, name)))
 
 
 def precision(model, test: pa.Table) -> float:
@@ -158,7 +200,7 @@ def smoothing() -> None:
 
 
 if __name__ == "__main__":
-    tables = {table.__name__: table for table in (clicks, smoothing, ranking, tuned, updating)}
+    tables = {table.__name__: table for table in (best, clicks, smoothing, ranking, tuned, updating)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("tables", nargs="*", help=", ".join(tables))
     wanted = parser.parse_args().tables or list(tables)

@@ -6,6 +6,7 @@ import tempfile
 
 import inputs
 import numpy as np
+import public_data
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -85,10 +86,24 @@ def encoded_trees(train: pa.Table, test: pa.Table, label: str) -> np.ndarray:
     return model.fit(X, labels(train, label)).predict_proba(later)[:, 1]
 
 
+def _ids(frame) -> list[str]:
+    quantities = {name for names in public_data.QUANTITIES.values() for name in names}
+    return [name for name in frame if name not in quantities]
+
+
 def catboost(train: pa.Table, test: pa.Table, label: str) -> np.ndarray:
     from catboost import CatBoostClassifier
 
     X, later = _frames(train, test, label)
-    ids = [name for name in X if X[name].dtype.kind != "f"]
+    ids = _ids(X)
+    X, later = (frame.astype(dict.fromkeys(ids, str)).fillna(dict.fromkeys(ids, "")) for frame in (X, later))
     model = CatBoostClassifier(cat_features=ids, verbose=False, allow_writing_files=False)
     return model.fit(X, labels(train, label)).predict_proba(later)[:, 1]
+
+
+def lightgbm(train: pa.Table, test: pa.Table, label: str) -> np.ndarray:
+    from lightgbm import LGBMClassifier
+
+    X, later = _frames(train, test, label)
+    X, later = (frame.astype(dict.fromkeys(_ids(X), "category")) for frame in (X, later))
+    return LGBMClassifier(verbose=-1).fit(X, labels(train, label)).predict_proba(later)[:, 1]

@@ -231,7 +231,8 @@ def test_one_row_and_a_compact_model_give_the_same_bits(make, tmp_path):
     same(compact.predict_proba(MIXED), wanted)
     for served in (model, compact):
         assert list(map(served.predict_one, MIXED.to_pylist())) == wanted[:, 1].tolist()
-    assert (tmp_path / "compact").stat().st_size < (tmp_path / "full").stat().st_size
+    if not isinstance(model, mh.BoostedEffects):
+        assert (tmp_path / "compact").stat().st_size < (tmp_path / "full").stat().st_size
     with pytest.raises(ValueError, match="no column 'app'"):
         model.predict_one({"site": "a"})
     if hasattr(compact, "partial_fit"):

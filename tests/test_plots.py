@@ -54,4 +54,6 @@ def test_a_plot_for_another_kind_of_model_is_refused(ax):
 
 def test_the_bars_are_the_strongest_blocks(ax):
     model = fit(mh.Effects())
-    assert [bar.get_width() for bar in mh.plot.blocks(model, 2, ax).patches] == model.blocks_["gain"].to_pylist()[:2]
+    assert [bar.get_width() for bar in mh.plot.blocks(model, 2, ax).patches] == model.blocks_[
+        "gain"
+    ].to_pylist()[:2]

@@ -21,7 +21,14 @@ EXPECTED_FAILURES = {
 
 @pytest.mark.filterwarnings("ignore")
 @parametrize_with_checks(
-    [mh.FTRL(bits=16), mh.FM(), mh.FFM(), mh.Effects(), mh.BoostedEffects(), mh.Average([mh.FTRL(bits=16), mh.FM()])],
+    [
+        mh.FTRL(bits=16),
+        mh.FM(),
+        mh.FFM(),
+        mh.Effects(),
+        mh.BoostedEffects(),
+        mh.Average([mh.FTRL(bits=16), mh.FM()]),
+    ],
     expected_failed_checks=lambda model: EXPECTED_FAILURES,
 )
 def test_scikit_learns_checks(estimator, check):

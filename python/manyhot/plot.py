@@ -18,7 +18,15 @@ from manyhot._recommend.base import Recommender
 from manyhot._recommend.hpf import HPF
 from manyhot._selection.evaluate import evaluate
 
-__all__ = ["blocks", "calibration", "field_pairs", "learning_curve", "precision_by_activity", "predictive_check", "roc"]
+__all__ = [
+    "blocks",
+    "calibration",
+    "field_pairs",
+    "learning_curve",
+    "precision_by_activity",
+    "predictive_check",
+    "roc",
+]
 
 _SAMPLE_ROWS = 10_000
 

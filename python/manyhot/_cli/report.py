@@ -78,7 +78,9 @@ def _strongest(model: Any, test: Source) -> str:
         return ""
     if isinstance(model, BlockModel):
         blocks = model.blocks_.slice(0, _TOP)
-        return _table("The strongest blocks", blocks.column_names, (row.values() for row in blocks.to_pylist()))
+        return _table(
+            "The strongest blocks", blocks.column_names, (row.values() for row in blocks.to_pylist())
+        )
     inputs = model._fitted.inputs
     sample = next(windows(inputs, test, model)).table.slice(0, _SAMPLE_ROWS).rename_columns(inputs.used)
     if isinstance(model, FTRL):

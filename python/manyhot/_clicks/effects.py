@@ -94,7 +94,9 @@ class Effects(BlockModel, OnlineModel, kind="Effects"):
         seed = secrets.randbits(64) if seed is None else checks.seed(seed)
         source = open_source(X, self.threads)
         with self._running("explore", source.rows) as run:
-            return _positive([state.explore(run, window, seed) for window in windows(state.inputs, source, self)])
+            return _positive(
+                [state.explore(run, window, seed) for window in windows(state.inputs, source, self)]
+            )
 
 
 class BoostedEffects(BlockModel, kind="BoostedEffects"):

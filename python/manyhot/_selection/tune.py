@@ -49,7 +49,9 @@ class ClickTask:
         self.sign = -1 if self.metric == "auc" else 1
 
     def fit(self, model: Any) -> Any:
-        return model.fit(*self._train, validation=self._test if isinstance(model, FM | FFM | Average) else None)
+        return model.fit(
+            *self._train, validation=self._test if isinstance(model, FM | FFM | Average) else None
+        )
 
     def measure(self, model: Any) -> float:
         figure = _core.summarise(self._run, model._scored(*self._test))[self.metric]

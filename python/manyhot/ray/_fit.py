@@ -59,7 +59,9 @@ def fit(
     cluster = Cluster(workers, model.threads, address)
     with (
         own_errors(),
-        model._running("fit on Ray", unit="rounds" if isinstance(model, OnlineModel) else "iterations") as bar,
+        model._running(
+            "fit on Ray", unit="rounds" if isinstance(model, OnlineModel) else "iterations"
+        ) as bar,
     ):
         if isinstance(model, HPF):
             roles = Roles().changed(user, item, value)
