@@ -200,6 +200,26 @@ def implicit_als(clock, _, ranking=False):
     return precision(users, items[ranked].tolist(), test)
 
 
+def our_item_model(clock, _, kind):
+    train, test = public_data.published_gowalla()
+    with clock:
+        model = kind(threads=THREADS).fit(train)
+        model.recommend(n=20)
+    return mh.evaluate(model, test)["normalized_precision"]
+
+
+def implicit_cosine(clock, _):
+    from implicit.nearest_neighbours import CosineRecommender
+
+    train, test = public_data.published_gowalla()
+    seen, users, items = matrix(train)
+    with clock:
+        model = CosineRecommender(K=100, num_threads=THREADS)
+        model.fit(seen, show_progress=False)
+        ranked, _ = model.recommend(np.arange(len(users)), seen, N=20)
+    return precision(users, items[ranked].tolist(), test)
+
+
 def our_predict_one(clock, rows):
     train, test = inputs.split_clicks(rows)
     model, requests = mh.FTRL().fit(train, "click"), test.drop_columns(["click"]).to_pylist()
@@ -277,5 +297,21 @@ CONTESTS = {
     "hpf-plays": Contest("HPF iteration, plays", 10_000_000, our_hpf, "hpfrec", hpfrec_hpf, 40),
     "top": _pair("Top 20, Gowalla", 0, our_als, "implicit", implicit_als, 3, ranking=True),
     "als": Contest("ALS, Gowalla", 0, our_als, "implicit", implicit_als, 2),
+    "neighbors": Contest(
+        "Neighbors, fit and top 20",
+        0,
+        functools.partial(our_item_model, kind=mh.Neighbors),
+        "implicit",
+        implicit_cosine,
+        2,
+    ),
+    "ranker": Contest(
+        "Ranker, fit and top 20",
+        0,
+        functools.partial(our_item_model, kind=mh.Ranker),
+        "implicit",
+        implicit_cosine,
+        0.5,
+    ),
     "one": Contest("predict_one", 200_000, our_predict_one, "Vowpal Wabbit", vw_predict_one, 5),
 }

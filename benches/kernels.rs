@@ -10,7 +10,7 @@ use manyhot::clicks::ClickModel;
 use manyhot::data::{Batch, Column, Incremental, Interner, Pair, Pairs, Shape, Table};
 use manyhot::hash::{combine, unit};
 use manyhot::model::Settings;
-use manyhot::rank::{Catalogue, DotProducts, Filters, top_n};
+use manyhot::rank::{Catalogue, DotProducts, Filter, top_n};
 use manyhot::recommend::hpf::{Gammas, Prior};
 use manyhot::recommend::{als, noise};
 use manyhot::runtime::Job;
@@ -77,7 +77,7 @@ fn factors(criterion: &mut Criterion) {
     let catalogue = Catalogue::new(&items, None).unwrap();
     let scores = DotProducts::new(Cow::Borrowed(&start), Cow::Owned(catalogue)).unwrap();
     let rows = Vec::from_iter(0..2000);
-    let filters = Filters { seen: Some(&pairs), ..Filters::default() };
+    let filters = |place| Filter { seen: pairs.row(place), ..Filter::default() };
     let rank = || top_n(&scores, &rows, 20, filters, job).unwrap();
     criterion.bench_function("top 20", |timer| timer.iter(rank));
 }

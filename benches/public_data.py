@@ -62,6 +62,21 @@ def pairs(name: str) -> pa.Table:
     return table.take(pc.sort_indices(table, [("user", "ascending"), ("item", "ascending")]))
 
 
+def published_gowalla() -> tuple[pa.Table, pa.Table]:
+    """The split that papers report on."""
+    test = mh.read(path("gowalla/test.parquet"))
+    return pairs("gowalla").join(test, ["user", "item"], join_type="left anti"), test
+
+
+def shop(cut: str = "2011-11-12") -> tuple[pa.Table, pa.Table]:
+    """The retail log's lines of products before a day, and those of the four weeks from it."""
+    wanted = "Quantity > 0 AND CustomerID > 0 AND regexp_matches(StockCode, '^[0-9]{5}')"
+    lines = mh.read(path("online_retail/online_retail.csv.gz"), where=wanted)
+    lines = pa.table({"user": lines["CustomerID"], "item": lines["StockCode"], "time": lines["InvoiceDate"]})
+    past, later = mh.split_interactions(lines, time="time", at=cut)
+    return past, later.filter(pc.field("time") < str(np.datetime64(cut) + 28))
+
+
 def ranking(name: str) -> tuple[pa.Table, pa.Table]:
     table = pairs(name)
     tested = np.random.default_rng(0).random(table.num_rows) < 0.2

@@ -15,6 +15,7 @@ import manyhot as mh
 import numpy as np
 import public_data
 import pyarrow as pa
+import pyarrow.compute as pc
 import quality_peers as peers
 import ranking_peers
 from sklearn.metrics import log_loss, roc_auc_score
@@ -137,7 +138,14 @@ def ranking() -> None:
         found = 100 * ranking_peers.factor_precision(users, items, train, test)
         return f"{found:.1f}" + (f" ({density(users):.0%}, {density(items):.0%})" * (users.shape[1] > 1))
 
-    ours = [mh.Popularity(), mh.HPF(), mh.HPF(hierarchical=False), mh.NMF(), mh.ALS(alpha=0), mh.ALS()]
+    ours = [
+        mh.Popularity(counts="binary"),
+        mh.HPF(),
+        mh.HPF(hierarchical=False),
+        mh.NMF(),
+        mh.ALS(alpha=0),
+        mh.ALS(),
+    ]
     rows = {f"`{model!r}`": partial(our_factors, model) for model in ours}
     rows |= {
         "hpfrec, 60 iterations": ranking_peers.hpfrec,
@@ -145,6 +153,44 @@ def ranking() -> None:
         "implicit's ALS": ranking_peers.implicit,
     }
     print_table(public_data.RANKING_SETS, rows, cell)
+
+
+def top() -> None:
+    """Normalised precision at 20; Gowalla's recall / NDCG; the shop's precision, of new / all items."""
+
+    def cell(model, name):
+        if name == "shop":
+            past, later = public_data.shop()
+            model.fit(past, time="time" if isinstance(model, mh.Ranker) else None)
+            results = (mh.evaluate(model, later, n=10, include_seen=seen) for seen in (False, True))
+            return " / ".join(f"{result['precision']:.3f}" for result in results)
+        train, test = public_data.published_gowalla() if name == "gowalla" else public_data.ranking(name)
+        result = mh.evaluate(model.fit(train, value="value"), test)
+        if name == "gowalla":
+            return f"{result['recall']:.4f} / {result['ndcg']:.4f}"
+        return f"{100 * result['normalized_precision']:.1f}"
+
+    rows = {f"`{model!r}`": model for model in (mh.Ranker(), mh.Neighbors(), mh.ALS(), mh.HPF())}
+    print_table([*public_data.RANKING_SETS, "shop"], rows, cell)
+    print("\nNew products, by their descriptions: {:.3f}; by chance: {:.3f}".format(*new_products()))
+
+
+def new_products() -> tuple[float, float]:
+    """Precision at 5 among a tenth of the retail products, which training never saw; and that of chance."""
+    lines = mh.read(
+        public_data.path("online_retail/online_retail.csv.gz"), where="Quantity > 0 AND CustomerID > 0"
+    )
+    catalogue = lines.group_by("StockCode").aggregate([("Description", "max")]).sort_by("StockCode")
+    catalogue = catalogue.rename_columns(["item", "description"])
+    new = catalogue["item"].filter(np.random.default_rng(0).random(len(catalogue)) < 0.1)
+    pairs = public_data.pairs("retail")
+    model = mh.Ranker().fit(pairs.filter(~pc.field("item").isin(new)), value="value", item_features=catalogue)
+    test = pairs.filter(pc.field("item").isin(new) & pc.field("user").isin(model.users_))
+    users = test["user"].unique()
+    ranked = model.recommend(users, n=5, allow=new)
+    return len(ranked.join(test, ["user", "item"], join_type="inner")) / len(ranked), len(test) / (
+        len(users) * len(new)
+    )
 
 
 def tuned() -> None:
@@ -200,7 +246,7 @@ def smoothing() -> None:
 
 
 if __name__ == "__main__":
-    tables = {table.__name__: table for table in (best, clicks, smoothing, ranking, tuned, updating)}
+    tables = {table.__name__: table for table in (best, clicks, smoothing, top, ranking, tuned, updating)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("tables", nargs="*", help=", ".join(tables))
     wanted = parser.parse_args().tables or list(tables)

@@ -105,5 +105,8 @@ def lightgbm(train: pa.Table, test: pa.Table, label: str) -> np.ndarray:
     from lightgbm import LGBMClassifier
 
     X, later = _frames(train, test, label)
-    X, later = (frame.astype(dict.fromkeys(_ids(X), "category")) for frame in (X, later))
+    ids = _ids(X)
+    X, later = (
+        frame.astype(dict.fromkeys(ids, str)).astype(dict.fromkeys(ids, "category")) for frame in (X, later)
+    )
     return LGBMClassifier(verbose=-1).fit(X, labels(train, label)).predict_proba(later)[:, 1]

@@ -61,6 +61,26 @@ def hpf(path: str) -> tuple[float, float, int]:
     return clock.seconds, clock.memory, len(table)
 
 
+def in_memory(model, rows: int) -> tuple[float, float]:
+    is_recommender = hasattr(model, "recommend")
+    table = inputs.plays(rows) if is_recommender else inputs.clicks(rows)
+    with (clock := Clock()):
+        model.fit(table) if is_recommender else model.fit(table, "click")
+    return clock.seconds, clock.memory
+
+
+def million_items() -> tuple[float, float]:
+    """Twenty logs of half a million events, each with its own users and 50,000 items."""
+    rng = np.random.default_rng(0)
+    user = rng.integers(0, 500_000, 10_000_000)
+    table = pa.table(
+        {"user": user, "item": user % 20 * 50_000 + (50_000 * rng.random(len(user)) ** 2).astype(int)}
+    )
+    with (clock := Clock()):
+        mh.Neighbors().fit(table)
+    return clock.seconds, clock.memory
+
+
 def import_seconds(modules: str) -> float:
     # With compiled modules, as after an install.
     caching = {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(inputs.FOLDER / "compiled")}
@@ -72,10 +92,22 @@ def import_seconds(modules: str) -> float:
 def main() -> None:
     print("| Job | Time | Peak memory |\n| --- | --- | --- |")
     # A count of ten times the repeats gives the same values their own weights.
-    jobs = [(mh.FTRL(), 20), *((mh.FFM(min_count=10 * times, epochs=2), times) for times in (1, 5, 20))]
+    jobs = [
+        (mh.FTRL(), 20),
+        (mh.Effects(), 20),
+        *((mh.FFM(min_count=10 * times, epochs=2), times) for times in (1, 5, 20)),
+    ]
     for model, times in jobs:
         seconds, memory = apart(from_file, model, apart(repeated_csv, times))
         print(f"| `{model!r}` from a CSV of {2 * times}M rows | {seconds:.1f} s | {memory:,.0f} MB |")
+    for model in (mh.BoostedEffects(), mh.Neighbors(), mh.Ranker()):
+        seconds, memory = apart(in_memory, model, 10_000_000)
+        print(f"| `{model!r}` on 10M events | {seconds:.1f} s | {memory:,.0f} MB |")
+    print(
+        "| `Neighbors()` on 10M pairs of a million items | {:.1f} s | {:,.0f} MB |".format(
+            *apart(million_items)
+        )
+    )
     seconds, memory, pairs = apart(hpf, apart(many_pairs))
     print(f"| `HPF(iterations=10)` on {pairs / 1e6:.0f}M pairs | {seconds:.1f} s | {memory:,.0f} MB |")
     ours, base = np.median(

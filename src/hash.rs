@@ -45,6 +45,7 @@ pub enum Purpose {
     Draw,
     Replicate,
     TreeFeatures,
+    Examples,
 }
 
 impl Purpose {

@@ -58,7 +58,10 @@ fn click_model(kind: &str) -> ClickModel {
 #[test]
 fn click_models_learn_the_sites() {
     let job = &Job::default();
-    let mut models = Vec::from(["FTRL", "FM", "FFM", "Effects", "BoostedEffects"].map(|kind| Model::Clicks(Arc::new(click_model(kind)))));
+    let mut models = Vec::from(
+        ["FTRL", "FM", "FFM", "Effects", "BoostedEffects"]
+            .map(|kind| Model::Clicks(Arc::new(click_model(kind)))),
+    );
     models.push(ensemble("Average", &models));
     for model in models {
         let scored = model.classifier().unwrap().scored(&click_log(), job).unwrap();
@@ -113,6 +116,8 @@ fn top_three(model: &Model) -> Vec<u32> {
 fn recommenders_keep_to_each_users_parity() {
     let small = Arguments::default().with("factors", 2).with("iterations", 30);
     let mut models = Vec::from(["HPF", "ALS", "NMF"].map(|kind| recommender(kind, small.clone())));
+    models.push(ensemble("Blend", &models));
+    models.extend(["Neighbors", "Ranker"].map(|kind| recommender(kind, Arguments::default())));
     models.push(ensemble("Blend", &models));
     for model in models {
         let parities = Vec::from_iter(top_three(&model).iter().map(|item| item % 2));

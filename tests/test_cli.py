@@ -8,7 +8,7 @@ import pyarrow.csv
 import pytest
 from manyhot._cli import main
 from manyhot._cli.commands import cli
-from zoo import click_log, play_log, same
+from zoo import click_log, play_log, same, shop_log
 
 IDS = [f"{10**19 + row}" if row else "007" for row in range(600)]
 LOG, PLAYS = click_log(), play_log()
@@ -44,6 +44,8 @@ def manyhot(tmp_path, monkeypatch, capfd):
             "ftrl --l1 0.5 --interactions site,app --shuffle",
             mh.FTRL(l1=0.5, interactions=[["site", "app"]], shuffle=True),
         ),
+        ("effects --crosses site,app", mh.Effects([["site", "app"]])),
+        ("boostedeffects", mh.BoostedEffects()),
         ("fm --factors 3 --no-linear", mh.FM(3, linear=False)),
         ("ffm --learning_rate 0.3 --min-count 4", mh.FFM(learning_rate=0.3, min_count=4)),
     ],
@@ -75,6 +77,36 @@ def test_a_recommender_from_training_to_rankings(manyhot, flags, model):
     assert mh.read("top.parquet") == model.fit(PLAYS, value="plays").recommend(n=3)
     assert len(manyhot("recommend model.mh --users u001,u002 --n 2").splitlines()) == 5
     assert len(manyhot("predict model.mh plays.csv").splitlines()) == 1501
+
+
+def test_a_shops_nightly_job(manyhot):
+    log, catalogue, _ = shop_log(3000)
+    catalogue = catalogue.drop_columns(["tags"])
+    past, today = mh.split_interactions(log, time="day", at=99)
+    stock = pa.table({"item": range(0, 300, 2)})
+    for name, table in {"past": past, "today": today, "products": catalogue, "stock": stock}.items():
+        pa.csv.write_csv(table, f"{name}.csv")
+    manyhot("train ranker past.csv --time day --item-features products.csv --out shop.mh")
+    manyhot("train --from shop.mh today.csv --out shop.mh")
+    model = mh.Ranker().fit(past, time="day", item_features=catalogue).partial_fit(today)
+    for line, wanted in {
+        "recommend shop.mh --at-most shelf 3": model.recommend(allow=stock[0], at_most=("shelf", 3)),
+        "recommend shop.mh --basket 6,12": model.recommend_for([6, 12], allow=stock[0]).drop_columns(
+            ["user"]
+        ),
+        "similar shop.mh --min-users 3": model.similar_items(allow=stock[0], min_users=3),
+    }.items():
+        manyhot(f"{line} --allow stock.csv --out out.parquet")
+        assert mh.read("out.parquet") == wanted
+
+
+@pytest.mark.parametrize("words", ["--from old.mh", "effects --from old.mh", "more --from=old.mh"])
+def test_a_click_model_goes_on_from_its_file(manyhot, words):
+    model = mh.Effects().fit(LOG, "click")
+    model.save("old.mh")
+    manyhot(f"train {words} log.csv --out new.mh")
+    same(mh.load("new.mh").predict_proba(LOG), model.partial_fit(LOG, "click").predict_proba(LOG))
+    assert "is no ftrl" in manyhot("train ftrl --from old.mh log.csv --out new.mh", fails=True)
 
 
 def test_encode_writes_held_out_features_and_an_encoder(manyhot):
@@ -115,7 +147,9 @@ def test_an_error_is_one_line_and_changes_no_file(manyhot, tmp_path, line, messa
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
 
 
-@pytest.mark.parametrize("model", [mh.FTRL(l1=0), mh.FFM(), mh.HPF(3), mh.ALS(3)], ids=repr)
+@pytest.mark.parametrize(
+    "model", [mh.FTRL(l1=0), mh.FFM(), mh.BoostedEffects(), mh.HPF(3), mh.ALS(3), mh.Ranker()], ids=repr
+)
 def test_a_report_is_self_contained_and_keeps_ids_as_text(manyhot, tmp_path, model):
     ids = [f"<script>${code}^</script>" for code in LOG["app"].to_pylist()]
     log = LOG.rename_columns(["user", "<b>$x^$", "hour", "click"]).append_column("item", [ids])
@@ -135,5 +169,7 @@ def test_every_command_shows_an_example(manyhot):
 
 def test_the_demo_beats_its_baselines(manyhot):
     lines = {line.split()[0]: line.split() for line in reversed(manyhot("demo").splitlines()) if line}
-    assert max(float(lines[name][3]) for name in ("FTRL", "FM", "FFM")) < float(lines["base"][4])
+    assert max(float(lines[name][3]) for name in ("FTRL", "FFM", "Effects", "BoostedEffects")) < float(
+        lines["base"][4]
+    )
     assert float(lines["HPF"][5].rstrip("%")) > float(lines["Popularity"][5].rstrip("%"))

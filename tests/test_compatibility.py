@@ -21,7 +21,9 @@ def test_a_saved_model_opens_whole(path):
     if "top" in expected:
         assert model.recommend(expected["rows"]["user"], n=2)["item"].to_pylist() == expected["top"]
     if hasattr(model, "partial_fit") and "compact" not in path.stem:
-        assert fit(model, expected["rows"], "partial_fit").rows_seen_ == 306
+        before = model.rows_seen_
+        assert before >= 300
+        assert fit(model, expected["rows"], "partial_fit").rows_seen_ == before + 6
 
 
 def test_every_kind_has_a_saved_model():

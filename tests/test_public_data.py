@@ -10,6 +10,7 @@ import manyhot as mh
 import numpy as np
 import public_data
 import pytest
+import quality
 import quality_peers
 from sklearn.metrics import log_loss
 
@@ -102,3 +103,24 @@ def test_the_lastfm_example_prints_artists_by_name(capsys):
 def test_boosted_effects_match_catboost(name, catboost):
     train, test, label = public_data.clicks(name)
     assert mh.evaluate(mh.BoostedEffects().fit(train, label), test)["log_loss"] <= catboost + 0.0005
+
+
+@pytest.mark.parametrize(
+    ("name", "neighbors", "ranker"), [("lastfm", 0.274, 0.293), ("retail", 0.364, 0.368)]
+)
+def test_neighbors_and_the_ranker_reach_their_precision(name, neighbors, ranker):
+    train, test = public_data.ranking(name)
+    for model, wanted in [(mh.Neighbors(), neighbors), (mh.Ranker(), ranker)]:
+        assert mh.evaluate(model.fit(train, value="value"), test)["normalized_precision"] >= wanted
+
+
+def test_descriptions_alone_rank_new_products():
+    found, chance = quality.new_products()
+    assert found > 5 * chance
+
+
+def test_the_shop_example_beats_what_sells_now():
+    scores = runpy.run_path(EXAMPLES / "shop.py")["main"](
+        public_data.path("online_retail/online_retail.csv.gz")
+    )
+    assert scores["Ranker"] > 2 * scores["Popularity"]

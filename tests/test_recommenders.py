@@ -22,8 +22,8 @@ def items_of(user, log=LOG):
 
 
 def same_model(found, wanted):
-    same(found.user_factors_, wanted.user_factors_)
-    same(found.item_factors_, wanted.item_factors_)
+    for factors in ("user_factors_", "item_factors_"):
+        same(getattr(found, factors, 0), getattr(wanted, factors, 0))
     assert found.recommend() == wanted.recommend()
 
 
@@ -59,11 +59,11 @@ def test_bad_values_are_refused_and_change_nothing(make, method, value):
     "dense", [[[10**9, 1], [0, 10**9]], [[1, 2, 3]], [[1], [2]], [[1]], np.eye(3)[:, :2]]
 )
 def test_extreme_matrices_give_finite_factors(make, dense):
-    model = make() if "counts" not in make().get_params() else make(counts="raw")
+    model = make(counts="raw") if "scale" in make().get_params() else make()
     model.fit(sparse.csr_matrix(np.array(dense)))
     assert (len(model.users_), len(model.items_)) == np.shape(dense)
-    assert np.isfinite(model.user_factors_).all()
-    assert np.isfinite(model.item_factors_).all()
+    assert np.isfinite(getattr(model, "user_factors_", 0)).all()
+    assert np.isfinite(getattr(model, "item_factors_", 0)).all()
     assert np.isfinite(model.recommend(include_seen=True)["score"]).all()
 
 
@@ -103,7 +103,10 @@ def test_the_top_n_equal_a_full_sort(make, n, filters):
 
 @every_model
 def test_unknown_users_get_the_most_popular_items(make):
-    model, popular = fit(make()), fit(mh.Popularity()).recommend("u000", 3, include_seen=True)["item"]
+    model, popular = (
+        fit(make()),
+        fit(mh.Popularity(counts="binary")).recommend("u000", 3, include_seen=True)["item"],
+    )
     with pytest.warns(UserWarning, match="2 unknown user") as caught:
         found = model.recommend(["who", "u001", "else"], n=3)
     assert len(caught) == 1
@@ -130,13 +133,14 @@ def test_tastes_are_learned(make):
     model = fit(make(), train)
     assert (
         mh.evaluate(model, test, n=5)["ndcg"]
-        > 2 * mh.evaluate(fit(mh.Popularity(), train), test, n=5)["ndcg"]
+        > 2 * mh.evaluate(fit(mh.Popularity(counts="binary"), train), test, n=5)["ndcg"]
     )
     assert [item % 4 for item in model.recommend_for({1: 2, 5: 1, 9: 3}, n=3)["item"].to_pylist()] == [1] * 3
     similar = model.similar_items([2], n=3)
     assert [item % 4 for item in similar["similar"].to_pylist() if item != 2] == [2] * 3
-    cosines = model.item_factors_ / np.linalg.norm(model.item_factors_, axis=1, keepdims=True)
-    np.testing.assert_allclose(similar["score"], np.sort(cosines @ cosines[2])[-2:-5:-1], rtol=1e-5)
+    if hasattr(model, "item_factors_"):
+        cosines = model.item_factors_ / np.linalg.norm(model.item_factors_, axis=1, keepdims=True)
+        np.testing.assert_allclose(similar["score"], np.sort(cosines @ cosines[2])[-2:-5:-1], rtol=1e-5)
 
 
 @personal
@@ -232,7 +236,7 @@ def test_a_history_with_a_misnamed_column_is_refused(names):
 
 def test_test_pairs_that_can_only_be_missed_are_counted():
     train, test = mh.split_interactions(LOG, value="plays")
-    model = fit(mh.Popularity(), train)
+    model = fit(mh.Popularity(counts="binary"), train)
     with pytest.warns(UserWarning, match="^1 of the .* were in training"):
         mh.evaluate(model, pa.concat_tables([test, train[:1]]))
     with pytest.warns(UserWarning, match="no item of the test set"):

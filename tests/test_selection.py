@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 from scipy import sparse
-from zoo import CLICK_MODELS, click_log, each, output, play_log, same
+from zoo import EPOCH_MODELS, click_log, each, output, play_log, same, shop_log
 
 PLAYS = play_log().append_column("day", [np.arange(1500) // 50])
 
@@ -39,11 +39,19 @@ def test_splits_that_cannot_work_are_refused(options, message):
 
 @pytest.mark.parametrize("way", [{}, {"time": "day"}, {"last": 2}, {"last": 2, "time": "day"}])
 @pytest.mark.parametrize("value", [None, "plays"])
-def test_no_pair_is_in_both_parts_and_nothing_is_lost(way, value):
+def test_no_pair_is_in_both_parts_and_only_late_repeats_are_lost(way, value):
     train, test = mh.split_interactions(PLAYS, value=value, **way)
     assert not pairs_of(train) & pairs_of(test)
     assert pairs_of(train) | pairs_of(test) == pairs_of(PLAYS)
-    assert np.sum(pa.concat_tables([train, test])["plays"].to_numpy()) == np.sum(PLAYS["plays"].to_numpy())
+    kept = PLAYS["plays"].to_numpy().sum()
+    if way == {"time": "day"}:
+        cut = min(test["day"].to_pylist())
+        late = (row for row in PLAYS.to_pylist() if row["day"] >= cut)
+        trained = pairs_of(train)
+        kept -= sum(row["plays"] for row in late if (row["user"], row["item"]) in trained)
+        assert max(train["day"].to_pylist()) < cut
+    if way != {"last": 2, "time": "day"}:
+        assert pa.concat_tables([train, test])["plays"].to_numpy().sum() == kept
     if "last" in way:
         assert len(pairs_of(test)) == 2 * 60
     else:
@@ -54,6 +62,21 @@ def test_the_latest_pairs_are_tested():
     events = {"user": [1, 1, 1, 2, 1], "item": ["c", "a", "b", "a", "a"], "day": [3, 1, 2, 1, 9]}
     for way in ({"last": 1}, {"test": 0.25}):
         assert pairs_of(mh.split_interactions(events, time="day", **way)[1]) == {(1, "c")}
+        assert 9 not in mh.split_interactions(events, time="day", **way)[0]["day"].to_pylist()
+
+
+def test_a_cut_at_a_date_keeps_every_row():
+    events = pd.DataFrame({"user": 1, "item": "a", "day": pd.date_range("2024-01-01", periods=5)})
+    for at in ("2024-01-04", pd.Timestamp("2024-01-04"), np.datetime64("2024-01-03T12:00:00")):
+        assert list(map(len, mh.split_interactions(events, time="day", at=at))) == [3, 2]
+    for at, message in [(3, "at must be a date"), ("2023-01-01", "no row of column 'day' is before")]:
+        with pytest.raises(ValueError, match=message):
+            mh.split_interactions(events, time="day", at=at)
+
+
+def test_tuning_a_half_life_fits_with_the_times():
+    best = mh.tune(mh.Popularity(), shop_log()[0], time="day", space={"half_life": [3, 1000]})
+    assert best.half_life == 3
 
 
 def test_a_matrix_is_split_into_matrices():
@@ -63,7 +86,7 @@ def test_a_matrix_is_split_into_matrices():
     same((train + test).toarray(), matrix.toarray())
 
 
-@each(CLICK_MODELS)
+@each(EPOCH_MODELS)
 @pytest.mark.parametrize("time", [None, "hour"])
 def test_tuning_refits_the_best_trial(make, time, tmp_path):
     log, start = click_log(3000), make(l2=1000.0)
@@ -83,7 +106,7 @@ def test_each_click_model_has_a_space(model):
     assert mh.evaluate(best, click_log(seed=1))["auc"] > 0.65
 
 
-@pytest.mark.parametrize("model", [mh.HPF(8), mh.ALS(8), mh.NMF(8)], ids=repr)
+@pytest.mark.parametrize("model", [mh.HPF(8), mh.ALS(8), mh.NMF(8), mh.Neighbors()], ids=repr)
 def test_each_recommender_has_a_space(model):
     best = mh.tune(model, PLAYS, value="plays", trials=3)
     scores = best.trials_["normalized_precision"].to_pylist()

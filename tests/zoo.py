@@ -27,7 +27,10 @@ RECOMMENDERS = {
     "HPF": functools.partial(mh.HPF, factors=8),
     "ALS": functools.partial(mh.ALS, factors=8),
     "NMF": functools.partial(mh.NMF, factors=8),
-    "Popularity": mh.Popularity,
+    "Popularity": functools.partial(mh.Popularity, counts="binary"),
+    "Neighbors": mh.Neighbors,
+    "Ranker": mh.Ranker,
+    "Mixture": lambda **more: mh.Blend([mh.Neighbors(), mh.ALS(8)], [1.0, 2.0], **more),
     "Blend": lambda **more: mh.Blend([mh.HPF(8, iterations=30), mh.ALS(8)], [1.0, 2.0], **more),
 }
 ON_ROWS = ENCODERS | SCORERS
@@ -52,6 +55,25 @@ def play_log(events=1500, seed=0, users=60, items=80):
     )
 
 
+def shop_log(events=20_000):
+    """Orders, products and customers. Each keeps to a shelf of six, buys what is in season, and re-buys."""
+    rng = np.random.default_rng(0)
+    user, day = rng.integers(0, 900, events), rng.integers(0, 100, events)
+    in_season = np.clip(day // 2 + rng.integers(-4, 5, events), 0, 49)
+    habit = (user * 7 + rng.integers(0, 2, events)) % 50
+    item = np.where(rng.random(events) < 0.3, habit, in_season) * 6 + user % 6
+    words = ["tea", "soap", "jam", "wool", "ink", "nails"]
+    catalogue = {
+        "item": range(300),
+        "shelf": [words[item % 6] for item in range(300)],
+        "title": [f"Fine {words[item % 6].upper()}, no. {1000 + item}" for item in range(300)],
+        "tags": [["stock", words[item % 6]] for item in range(300)],
+        "size": [item % 6 + item / 1000 for item in range(300)],
+    }
+    customers = {"user": range(930), "trade": [words[user % 6] for user in range(930)]}
+    return pa.table({"user": user, "item": item, "day": day}), pa.table(catalogue), pa.table(customers)
+
+
 def is_recommender(model):
     return hasattr(model, "recommend")
 
@@ -60,10 +82,10 @@ def data_for(model, size=1500, seed=0):
     return (play_log if is_recommender(model) else click_log)(size, seed)
 
 
-def fit(model, data=None, method="fit"):
+def fit(model, data=None, method="fit", **options):
     data = data_for(model) if data is None else data
     learn = getattr(model, method)
-    return learn(data, value="plays") if is_recommender(model) else learn(data, "click")
+    return learn(data, value="plays", **options) if is_recommender(model) else learn(data, "click")
 
 
 def output(model, data=None):

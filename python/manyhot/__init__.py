@@ -23,6 +23,7 @@ from manyhot._io.files import read
 from manyhot._recommend.baselines import ALS, NMF, Popularity
 from manyhot._recommend.blend import Blend
 from manyhot._recommend.hpf import HPF
+from manyhot._recommend.ranker import Neighbors, Ranker
 from manyhot._selection.evaluate import evaluate
 from manyhot._selection.split import split_interactions, split_rows
 from manyhot._selection.tune import tune
@@ -43,7 +44,9 @@ __all__ = [
     "Effects",
     "Groups",
     "HierarchicalEncoder",
+    "Neighbors",
     "Popularity",
+    "Ranker",
     "TargetEncoder",
     "combinations",
     "datasets",

@@ -11,6 +11,7 @@ use crate::data::{Keys, Periods};
 use crate::error::Result;
 use crate::features::bin_of;
 use crate::formats::sparse_text;
+use crate::settings::Clock;
 
 #[pyfunction]
 pub fn keys(py: Python, column: Arrow) -> PyResult<Numpy<u64>> {
@@ -35,6 +36,13 @@ pub fn bins<'py>(
     Ok(py
         .detach(|| Vec::from_iter(numbers.iter().map(|&number| bin_of(&edges, number) as u32)))
         .into_pyarray(py))
+}
+
+/// Each row's time, and whether they are dates.
+#[pyfunction]
+pub fn moments<'py>(py: Python<'py>, run: Run, column: Arrow) -> PyResult<(Numpy<'py, f64>, bool)> {
+    let moments = run.go(py, |_| column.column()?.moments())?;
+    Ok((moments.into_pyarray(py), column.column()?.clock() == Clock::Seconds))
 }
 
 /// Each row's place among the column's distinct times.

@@ -80,7 +80,9 @@ mod _core {
     #[pymodule_export]
     use super::cluster::{ClickRounds, ClickShard, FoldCounts, HpfRounds, HpfShard, distinct_times};
     #[pymodule_export]
-    use super::columns::{bins, keys, numbers, parse_sparse, partition, periods, rows_by_group, spellings};
+    use super::columns::{
+        bins, keys, moments, numbers, parse_sparse, partition, periods, rows_by_group, spellings,
+    };
     #[pymodule_export]
     use super::encode::Encoder;
     #[pymodule_export]

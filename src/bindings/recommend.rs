@@ -14,7 +14,7 @@ use super::{Numpy, to_python};
 use crate::data::Shape;
 use crate::error::Result;
 use crate::rank;
-use crate::recommend::{self, Request};
+use crate::recommend::{self, Cap, Likeness, Request, Rule, Side};
 use crate::settings::Name;
 
 type Positions<'py> = PyReadonlyArray1<'py, u32>;
@@ -25,11 +25,12 @@ pub struct Roles {
     user: Name,
     item: Name,
     value: Option<Name>,
+    time: Option<Name>,
 }
 
 impl From<Roles> for recommend::Roles {
-    fn from(Roles { user, item, value }: Roles) -> Self {
-        Self { user, item, value }
+    fn from(Roles { user, item, value, time }: Roles) -> Self {
+        Self { user, item, value, time }
     }
 }
 
@@ -44,8 +45,8 @@ impl Events {
         Self::default()
     }
 
-    fn add(&mut self, py: Python, run: Run, table: Arrow) -> PyResult<()> {
-        run.go(py, |job| self.0.add(table.table()?, job))
+    fn add(&mut self, py: Python, run: Run, table: Arrow, times: Option<Arrow>) -> PyResult<()> {
+        run.go(py, |job| self.0.add(table.table()?, optional_column(&times)?, job))
     }
 
     /// Hands over the events, which leaves none here. `matrix` is their shape, if they are its entries.
@@ -119,6 +120,11 @@ impl Interactions {
         Ok(Self(Arc::new(run.go(py, |job| self.0.plus(&other.0, job))?.data)))
     }
 
+    fn described(&self, py: Python, run: Run, of_users: bool, table: Arrow, textual: bool) -> PyResult<Self> {
+        let side = if of_users { Side::Users } else { Side::Items };
+        Ok(Self(Arc::new(run.go(py, |job| self.0.described(side, table.table()?, textual, job))?)))
+    }
+
     #[getter]
     fn users(&self) -> Ids {
         Ids { data: self.0.clone(), side: |data| &data.users }
@@ -167,11 +173,26 @@ impl Ranked {
 }
 
 #[derive(FromPyObject)]
+struct GivenRule {
+    items: Arrow,
+    users: Option<Arrow>,
+}
+
+fn optional_rule(given: &Option<GivenRule>) -> Result<Option<Rule>> {
+    let checked = |rule: &GivenRule| {
+        Ok(Rule { items: rule.items.column()?.clone(), users: optional_column(&rule.users)?.cloned() })
+    };
+    given.as_ref().map(checked).transpose()
+}
+
+#[derive(FromPyObject)]
 struct GivenRequest {
     n: usize,
     include_seen: bool,
-    allow: Option<Arrow>,
-    deny: Option<Arrow>,
+    allow: Option<GivenRule>,
+    deny: Option<GivenRule>,
+    at_most: Option<(String, usize)>,
+    owners: Option<Arrow>,
 }
 
 impl GivenRequest {
@@ -179,8 +200,10 @@ impl GivenRequest {
         Ok(Request {
             n: self.n,
             include_seen: self.include_seen,
-            allow: optional_column(&self.allow)?.cloned(),
-            deny: optional_column(&self.deny)?.cloned(),
+            allow: optional_rule(&self.allow)?,
+            deny: optional_rule(&self.deny)?,
+            at_most: self.at_most.clone().map(|(column, most)| Cap { column, most }),
+            owners: optional_column(&self.owners)?.cloned(),
         })
     }
 }
@@ -229,6 +252,11 @@ impl Recommender {
     }
 
     #[getter]
+    fn has_factors(&self) -> bool {
+        self.0.scorer.as_factor_model().is_some()
+    }
+
+    #[getter]
     fn l2(&self) -> Option<f64> {
         self.0.scorer.record().l2
     }
@@ -260,9 +288,45 @@ impl Recommender {
         Ok(run.go(py, |job| self.0.find_items(items.column()?, job))?.into_pyarray(py))
     }
 
-    fn similar_items(&self, py: Python, run: Run, items: Positions, n: usize) -> PyResult<Ranked> {
+    fn find_users<'py>(&self, py: Python<'py>, run: Run, users: Arrow) -> PyResult<Numpy<'py, u32>> {
+        Ok(run.go(py, |job| self.0.find_users(users.column()?, job))?.into_pyarray(py))
+    }
+
+    fn similar_items(
+        &self,
+        py: Python,
+        run: Run,
+        items: Positions,
+        request: GivenRequest,
+        min_users: u32,
+    ) -> PyResult<Ranked> {
         let items = items.as_slice()?;
-        Ok(Ranked::new(py, run.go(py, |job| self.0.similar_items(items, n, job))?))
+        let Request { n, allow, deny, .. } = request.checked()?;
+        let likeness = Likeness { n, allow, deny, min_users };
+        Ok(Ranked::new(py, run.go(py, |job| self.0.similar_items(items, &likeness, job))?))
+    }
+
+    fn similar_users(&self, py: Python, run: Run, users: Positions, n: usize) -> PyResult<Ranked> {
+        let users = users.as_slice()?;
+        Ok(Ranked::new(py, run.go(py, |job| self.0.similar_users(users, n, job))?))
+    }
+
+    fn audience(
+        &self,
+        py: Python,
+        run: Run,
+        items: Positions,
+        n: usize,
+        include_seen: bool,
+    ) -> PyResult<Ranked> {
+        let items = items.as_slice()?;
+        Ok(Ranked::new(py, run.go(py, |job| self.0.audience(items, n, include_seen, job))?))
+    }
+
+    fn explain(&self, py: Python, run: Run, users: Positions, items: Positions) -> PyResult<Ranked> {
+        let users = users.as_slice()?;
+        let items = items.as_slice()?;
+        Ok(Ranked::new(py, run.go(py, |job| self.0.explain(users, items, job))?))
     }
 
     fn top_by_factor(&self, py: Python, run: Run, n: usize) -> PyResult<Ranked> {
@@ -281,8 +345,14 @@ impl Recommender {
         Ok((predictions.scores.into_pyarray(py), predictions.unknown))
     }
 
-    fn warn_of_sure_misses(&self, py: Python, run: Run, test: &Interactions) -> PyResult<()> {
-        run.go(py, |job| self.0.warn_of_sure_misses(&test.0, job))
+    fn warn_of_sure_misses(
+        &self,
+        py: Python,
+        run: Run,
+        test: &Interactions,
+        include_seen: bool,
+    ) -> PyResult<()> {
+        run.go(py, |job| self.0.warn_of_sure_misses(&test.0, include_seen, job))
     }
 
     fn evaluate<'py>(
@@ -291,8 +361,9 @@ impl Recommender {
         run: Run,
         test: &Interactions,
         n: usize,
+        include_seen: bool,
     ) -> PyResult<Bound<'py, PyAny>> {
-        to_python(py, &run.go(py, |job| self.0.evaluate(&test.0, n, job))?)
+        to_python(py, &run.go(py, |job| self.0.evaluate(&test.0, n, include_seen, job))?)
     }
 
     fn user_factors<'py>(&self, py: Python<'py>, run: Run) -> PyResult<Matrix<'py>> {

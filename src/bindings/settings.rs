@@ -7,7 +7,7 @@ use pyo3::types::{PyDict, PyFrozenSet, PySet, PyString};
 
 use super::to_python;
 use crate::error::{Error, Result};
-use crate::settings::{Argument, Arguments, Description, Name};
+use crate::settings::{Argument, Arguments, Description, Name, written};
 use crate::{clicks, data, encode, model, recommend};
 
 /// No setting is nested deeper, and a list may hold itself.
@@ -35,6 +35,11 @@ fn argument(value: &Bound<PyAny>, depth: usize) -> PyResult<Argument> {
         Argument::Text(value.extract()?)
     } else if let Ok(flag) = value.extract() {
         Argument::Flag(flag)
+    } else if is_a(value, "datetime", "timedelta")? {
+        Argument::Text(written(value.call_method0("total_seconds")?.extract()?))
+    } else if is_a(value, "numpy", "timedelta64")? {
+        let second = value.get_type().call1((1, "s"))?;
+        Argument::Text(written(value.div(second)?.extract()?))
     } else if is_a(value, "numbers", "Integral")? {
         Argument::Whole(value.extract().unwrap_or(i128::MAX))
     } else if is_a(value, "numbers", "Real")? {

@@ -8,7 +8,7 @@ use super::learner::encode;
 use super::sampling::{Sampled, Sampling};
 use super::training::Training;
 use super::{Classifier, History, Learner, Settings};
-use crate::data::{Batch, Classes, Column, Header, Incremental, Inputs, Labelled, Table, Value};
+use crate::data::{Batch, Classes, Column, Header, Incremental, Inputs, Labelled, Table, Value, WINDOW};
 use crate::error::{Result, ensure, invalid};
 use crate::features::{BLOCK, Rows, Schema};
 use crate::memory::ensure_room;
@@ -178,7 +178,9 @@ impl Incremental for ClickModel {
     }
 
     fn step_rows(&self) -> usize {
-        STEP_WORK / self.learner.work_per_row(&self.schema)
+        // A model too wide for whole windows misses the cache, and takes longer for each weight.
+        let rows = STEP_WORK / self.learner.work_per_row(&self.schema);
+        if rows >= WINDOW { rows } else { rows / 8 }
     }
 
     fn learn_step(&mut self, rows: &Labelled<f32>, job: &Job) -> Result<()> {

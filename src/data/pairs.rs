@@ -1,4 +1,4 @@
-//! A sparse matrix of positive values, by rows, with sorted and distinct columns in each.
+//! A sparse matrix by rows, with sorted and distinct columns in each.
 
 use std::ops::Range;
 
@@ -75,6 +75,34 @@ impl Pairs {
 
     pub fn row(&self, row: usize) -> &[u32] {
         &self.indices[self.span(row)]
+    }
+
+    pub fn values_of(&self, row: usize) -> &[f32] {
+        &self.values[self.span(row)]
+    }
+
+    pub fn get(&self, row: u32, column: u32) -> Option<f32> {
+        let place = self.row(row as usize).binary_search(&column).ok()?;
+        Some(self.values_of(row as usize)[place])
+    }
+
+    /// From each row's distinct columns with their values, in any order.
+    pub fn from_rows(
+        rows: usize,
+        columns: usize,
+        entries_of: impl Fn(usize) -> Vec<(u32, f32)> + Sync,
+    ) -> Self {
+        let part = |rows: Range<usize>| {
+            let mut part = Self::empty(columns, 0);
+            for mut entries in rows.map(&entries_of) {
+                entries.sort_unstable_by_key(|&(column, _)| column);
+                part.indices.extend(entries.iter().map(|&(column, _)| column));
+                part.values.extend(entries.iter().map(|&(_, value)| value));
+                part.starts.push(part.indices.len());
+            }
+            part
+        };
+        Self::stack(spans(0..rows, 256).into_par_iter().map(part).collect(), columns)
     }
 
     pub fn entries(&self, rows: Range<usize>) -> impl Iterator<Item = Pair> {
@@ -245,6 +273,19 @@ impl Pairs {
         Self::stack(self.balanced_runs().into_par_iter().map(part).collect(), self.columns)
     }
 
+    pub fn row_sums(&self) -> Vec<f32> {
+        (0..self.rows()).map(|row| self.values_of(row).iter().sum()).collect()
+    }
+
+    pub fn column_sums(&self) -> Vec<f32> {
+        let mut sums = vec![0.0; self.columns];
+        self.indices
+            .iter()
+            .zip(&self.values)
+            .for_each(|(&column, &value)| sums[column as usize] += f64::from(value));
+        sums.into_iter().map(|sum| sum as f32).collect()
+    }
+
     pub fn row_sizes(&self) -> Vec<u32> {
         self.starts.windows(2).map(|ends| (ends[1] - ends[0]) as u32).collect()
     }
@@ -256,21 +297,32 @@ impl Pairs {
         sizes
     }
 
-    pub fn save<'a>(&'a self, parts: &mut Parts<'a>) {
-        parts.stream("pairs.starts", self.starts.len(), || self.starts.iter().map(|&start| start as u64));
-        parts.put("pairs.items", &self.indices);
-        parts.put("pairs.values", &self.values);
+    pub fn save<'a>(&'a self, parts: &mut Parts<'a>, name: &str) {
+        parts.stream(&format!("{name}.starts"), self.starts.len(), || {
+            self.starts.iter().map(|&start| start as u64)
+        });
+        parts.put(&format!("{name}.items"), &self.indices);
+        parts.put(&format!("{name}.values"), &self.values);
     }
 
-    pub fn load(archive: &Archive, Shape { rows, columns }: Shape) -> Result<Self> {
-        let starts = archive.take_checked("pairs.starts", rows + 1, |_: u64| true)?;
+    pub fn load(
+        archive: &Archive,
+        name: &str,
+        Shape { rows, columns }: Shape,
+        is_sound: fn(f32) -> bool,
+    ) -> Result<Self> {
+        let starts = archive.take_checked(&format!("{name}.starts"), rows + 1, |_: u64| true)?;
         let starts: Vec<usize> = starts.into_iter().map(|start| start as usize).collect();
-        sound("pairs.starts", starts[0] == 0 && starts.is_sorted())?;
-        let indices =
-            archive.take_checked("pairs.items", starts[rows], |item: u32| (item as usize) < columns)?;
-        let values = archive.take_checked("pairs.values", starts[rows], |y: f32| y > 0.0 && y.is_finite())?;
+        sound(name, starts[0] == 0 && starts.is_sorted())?;
+        let indices = archive
+            .take_checked(&format!("{name}.items"), starts[rows], |item: u32| (item as usize) < columns)?;
+        let values = archive.take_checked(&format!("{name}.values"), starts[rows], is_sound)?;
         let pairs = Self { starts, indices, values, columns };
-        sound("pairs.items", (0..rows).all(|row| pairs.row(row).is_sorted_by(|a, b| a < b)))?;
+        sound(name, (0..rows).all(|row| pairs.row(row).is_sorted_by(|a, b| a < b)))?;
         Ok(pairs)
+    }
+
+    pub fn is_count(value: f32) -> bool {
+        value > 0.0 && value.is_finite()
     }
 }

@@ -13,6 +13,7 @@ use super::{Column, Scalar, instant, values};
 use crate::archive::{Archive, Parts};
 use crate::error::{Result, invalid};
 use crate::runtime::{in_order, spans};
+use crate::settings::Clock;
 
 const PART: usize = 1 << 15;
 
@@ -131,6 +132,37 @@ impl Column {
             }
         }
         Ok(instants)
+    }
+
+    /// What the column counts, by its type or else by its first cell.
+    pub fn clock(&self) -> Clock {
+        let kind = values::plain_type(&self.data_type);
+        let is_dated = kind.is_string() && self.instants(0..self.rows().min(1)).is_ok();
+        if tick(&kind).is_some() || is_dated { Clock::Seconds } else { Clock::Numbers }
+    }
+
+    /// The times of all rows, on the column's clock.
+    pub fn moments(&self) -> Result<Vec<f64>> {
+        let clock = self.clock();
+        let is_text = values::plain_type(&self.data_type).is_string();
+        let of_part = |rows: Range<usize>| {
+            let times = self.times(rows.clone())?;
+            // Text must not mix dates with numbers.
+            match clock {
+                Clock::Seconds if is_text => drop(self.instants(rows.clone())?),
+                Clock::Numbers if is_text => drop(self.numbers(rows.clone())?),
+                _ => {}
+            }
+            let moment = |(row, time): (usize, Time)| match time.whole as f64 + f64::from_bits(time.fraction)
+            {
+                moment if moment.abs() > 1e30 => {
+                    Err(self.refuse(row, "the time is infinite; drop such rows"))
+                }
+                moment => Ok(if clock == Clock::Seconds { moment / 1e9 } else { moment }),
+            };
+            rows.zip(times).map(moment).collect::<Result<Vec<f64>>>()
+        };
+        Ok(in_order(spans(0..self.rows(), PART).into_par_iter().map(of_part))?.concat())
     }
 
     /// The times of some rows. Text is never compared as text.

@@ -2,14 +2,14 @@
 
 use std::ops::Range;
 
-use ndarray::{Array2, ArrayView2, ShapeBuilder};
+use ndarray::{Array2, ArrayView2, ArrayViewMut2, ShapeBuilder};
 use rayon::prelude::*;
 
 use crate::archive::{Archive, Parts};
 use crate::error::{Result, ensure};
 use crate::memory::{ensure_room, with_capacity};
 use crate::runtime::spans;
-use crate::simd::{LANES, Line, floats, floats_mut};
+use crate::simd::{LANES, Line, floats, floats_mut, prefetch};
 
 #[derive(Clone)]
 pub struct Matrix {
@@ -42,10 +42,25 @@ impl Matrix {
         Self::build(rows, factors, |_, values| values.fill(value))
     }
 
+    pub fn of_column(values: &[f32]) -> Result<Self> {
+        Self::build(values.len(), 1, |row, factor| factor[0] = values[row])
+    }
+
     /// The matrix without its padding.
     pub fn view(&self) -> ArrayView2<'_, f32> {
         let shape = (self.rows(), self.factors).strides((self.stride() * LANES, 1));
         ArrayView2::from_shape(shape, floats(self.lines())).expect("the factors lie within the lines")
+    }
+
+    pub fn view_mut(&mut self) -> ArrayViewMut2<'_, f32> {
+        let shape = (self.rows(), self.factors).strides((self.stride() * LANES, 1));
+        ArrayViewMut2::from_shape(shape, floats_mut(self.lines_mut()))
+            .expect("the factors lie within the lines")
+    }
+
+    #[inline(always)]
+    pub fn prefetch_row(&self, row: usize) {
+        (row * self.stride()..(row + 1) * self.stride()).for_each(|line| prefetch(self.lines(), line));
     }
 
     #[inline(always)]

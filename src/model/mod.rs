@@ -54,6 +54,8 @@ impl Settings {
             "ALS" => recommend::als::settings(arguments).map(Self::Recommender),
             "NMF" => recommend::nmf::settings(arguments).map(Self::Recommender),
             "Popularity" => recommend::popularity::settings(arguments).map(Self::Recommender),
+            "Neighbors" => recommend::neighbors::settings(arguments).map(Self::Recommender),
+            "Ranker" => recommend::ranker::settings(arguments).map(Self::Recommender),
             "Blend" => Weighing::read("Blend", arguments).map(Self::Blend),
             _ => Err(invalid!("it holds an unknown kind of model, '{kind}'; upgrade manyhot")),
         }

@@ -2,6 +2,7 @@
 
 use rayon::prelude::*;
 
+use crate::data::UNSEEN;
 use crate::error::{Result, ensure};
 use crate::linalg::Matrix;
 use crate::simd::{LANES, Line};
@@ -16,6 +17,8 @@ pub struct Catalogue {
     pub(super) items: Vec<u32>,
     pub(super) norms: Vec<f32>,
     pub(super) factors: usize,
+    /// Where each row of the matrix is among `items`, or [`UNSEEN`].
+    pub(super) places: Vec<u32>,
 }
 
 pub(super) fn norm(values: &[f32]) -> f32 {
@@ -41,6 +44,8 @@ impl Catalogue {
                     .for_each(|(line, &value)| line.0[lane] = value);
             }
         });
-        Ok(Self { panels, items, norms, factors })
+        let mut places = vec![UNSEEN; matrix.rows()];
+        (0..).zip(&items).for_each(|(place, &item)| places[item as usize] = place);
+        Ok(Self { panels, items, norms, factors, places })
     }
 }

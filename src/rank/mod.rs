@@ -5,9 +5,11 @@
 mod catalogue;
 mod scan;
 mod shortlist;
+mod sums;
 mod top;
 
 pub use catalogue::Catalogue;
 pub use scan::{DotProducts, pair_scores};
-pub use shortlist::Shortlist;
-pub use top::{Filters, Ranked, Ranking, Scores, top_n};
+pub use shortlist::{Filter, Shortlist};
+pub use sums::Sums;
+pub use top::{Ranked, Ranking, Scores, scores_of_pairs, top_n};

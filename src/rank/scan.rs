@@ -6,6 +6,7 @@ use rayon::prelude::*;
 
 use super::catalogue::{Catalogue, STEP, norm};
 use super::{Scores, Shortlist};
+use crate::data::UNSEEN;
 use crate::error::{Result, ensure};
 use crate::linalg::Matrix;
 use crate::runtime::Job;
@@ -27,6 +28,24 @@ struct Query<'a, 'filters> {
 }
 
 impl Query<'_, '_> {
+    /// Scores just the allowed items, if they are so few that this is quicker than a scan.
+    fn score_few(&mut self, catalogue: &Catalogue) -> bool {
+        let few =
+            self.best.filter.allowed.filter(|allowed| allowed.len() < catalogue.items.len() / (2 * LANES));
+        for &item in few.unwrap_or_default() {
+            let Some(&place) = catalogue.places.get(item as usize).filter(|&&place| place != UNSEEN) else {
+                continue;
+            };
+            let panel = &catalogue.panels[place as usize / LANES * catalogue.factors..];
+            let mut scores = Line::default();
+            vectorised!(simd => for (line, &factor) in panel.iter().zip(self.factors) {
+                scores.store(line.load(simd).mul_add(factor, scores.load(simd)));
+            });
+            self.best.offer(item, scores.0[place as usize % LANES]);
+        }
+        few.is_some()
+    }
+
     #[cold]
     fn consider(&mut self, scores: &Line, mut lanes: u64, items: &[u32]) {
         while let Some(&item) = items.get(lanes.trailing_zeros() as usize).filter(|_| lanes != 0) {
@@ -117,6 +136,10 @@ impl<'a> DotProducts<'a> {
         ensure!(queries.factors == catalogue.factors, "the queries and the items have different factors");
         Ok(Self { queries, catalogue })
     }
+
+    pub fn factors_of(&self, query: u32) -> &[Line] {
+        self.queries.row(query as usize)
+    }
 }
 
 impl Scores for DotProducts<'_> {
@@ -135,6 +158,7 @@ impl Scores for DotProducts<'_> {
         };
         let mut queries: Vec<Query> = rows.iter().zip(shortlists).map(query).collect();
         let catalogue = &*self.catalogue;
+        queries.retain_mut(|query| !query.score_few(catalogue));
         // As many sums as the registers hold.
         match level().0 {
             "avx512" => vectorised!(simd => scan::<_, 8, STEP>(simd, &mut queries, catalogue, job)),

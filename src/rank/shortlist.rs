@@ -1,70 +1,106 @@
-//! The best n items so far, of those that the filters let through.
+//! The best n items so far, of those that a filter lets through.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use super::Filters;
-
-pub struct Shortlist<'a> {
-    /// A score, then its item inverted, in an integer that orders as they rank.
-    heap: BinaryHeap<Reverse<i64>>,
-    size: usize,
-    seen: &'a [u32],
-    allowed: Option<&'a [u32]>,
-    denied: &'a [u32],
-    /// No item below this score can enter.
-    pub threshold: f32,
+/// Which items one query may get. Every list is sorted.
+#[derive(Clone, Copy, Default)]
+pub struct Filter<'a> {
+    pub seen: &'a [u32],
+    pub allowed: Option<&'a [u32]>,
+    pub denied: &'a [u32],
 }
+
+impl Filter<'_> {
+    pub fn admits(&self, item: u32) -> bool {
+        let is_in = |items: &[u32]| items.binary_search(&item).is_ok();
+        !is_in(self.seen) && !is_in(self.denied) && self.allowed.is_none_or(is_in)
+    }
+
+    /// In order, among the first `count` items.
+    pub fn admitted(self, count: usize) -> impl Iterator<Item = u32> {
+        let item = move |place: usize| self.allowed.map_or(place as u32, |allowed| allowed[place]);
+        let rest = Self { allowed: None, ..self };
+        (0..self.allowed.map_or(count, <[u32]>::len)).map(item).filter(move |&item| rest.admits(item))
+    }
+}
+
+/// A score, then its item inverted, in an integer that orders as they rank.
+#[derive(Clone, Copy, Eq, Ord, PartialEq, PartialOrd)]
+pub(super) struct Scored(i64);
 
 /// Maps a float's bits to an integer of the same order, and back.
 fn ordered(bits: i32) -> i32 {
     bits ^ ((bits >> 31) & i32::MAX)
 }
 
-fn unpack(entry: i64) -> (u32, f32) {
-    (!(entry as u32), f32::from_bits(ordered((entry >> 32) as i32) as u32))
+impl Scored {
+    pub fn new(item: u32, score: f32) -> Self {
+        // Adding zero turns -0.0 into 0.0, so that the two tie.
+        Self(i64::from(ordered((score + 0.0).to_bits() as i32)) << 32 | i64::from(!item))
+    }
+
+    pub fn item(self) -> u32 {
+        !(self.0 as u32)
+    }
+
+    pub fn score(self) -> f32 {
+        f32::from_bits(ordered((self.0 >> 32) as i32) as u32)
+    }
+}
+
+pub struct Shortlist<'a> {
+    /// The entries until there are `size` of them, which need no order.
+    first: Vec<Reverse<Scored>>,
+    heap: BinaryHeap<Reverse<Scored>>,
+    size: usize,
+    pub filter: Filter<'a>,
+    /// No item below this score can enter.
+    pub threshold: f32,
 }
 
 impl<'a> Shortlist<'a> {
-    pub(super) fn new(size: usize, filters: Filters<'a>, query: u32) -> Self {
-        Self {
-            heap: BinaryHeap::with_capacity(size),
-            size,
-            seen: filters.seen.map_or(&[], |seen| seen.row(query as usize)),
-            allowed: filters.allowed,
-            denied: filters.denied,
-            threshold: f32::NEG_INFINITY,
-        }
+    pub fn new(size: usize, filter: Filter<'a>) -> Self {
+        Self { first: Vec::new(), heap: BinaryHeap::new(), size, filter, threshold: f32::NEG_INFINITY }
     }
 
-    /// Whether the filters let an item through.
-    pub fn admits(&self, item: u32) -> bool {
-        let is_in = |items: &[u32]| items.binary_search(&item).is_ok();
-        !is_in(self.seen) && !is_in(self.denied) && self.allowed.is_none_or(is_in)
+    pub fn size(&self) -> usize {
+        self.size
     }
 
     #[inline]
     pub fn offer(&mut self, item: u32, score: f32) {
-        if score >= self.threshold && self.admits(item) {
-            self.enter(item, score);
+        if score >= self.threshold && self.filter.admits(item) {
+            self.enter(Scored::new(item, score));
         }
     }
 
-    fn enter(&mut self, item: u32, score: f32) {
-        // Adding zero turns -0.0 into 0.0, so that the two tie.
-        let entry = i64::from(ordered((score + 0.0).to_bits() as i32)) << 32 | i64::from(!item);
+    fn enter(&mut self, entry: Scored) {
         if self.heap.len() < self.size {
-            self.heap.push(Reverse(entry));
+            self.first.push(Reverse(entry));
+            if self.first.len() == self.size {
+                self.heap = std::mem::take(&mut self.first).into();
+            }
         } else if let Some(mut worst) = self.heap.peek_mut().filter(|worst| worst.0 < entry) {
             worst.0 = entry;
         }
-        if let Some(worst) = self.heap.peek().filter(|_| self.heap.len() == self.size) {
-            self.threshold = unpack(worst.0).1;
+        if let Some(worst) = self.heap.peek() {
+            self.threshold = worst.0.score();
         }
+    }
+
+    fn entries(self) -> Vec<Reverse<Scored>> {
+        if self.heap.is_empty() { self.first } else { self.heap.into_vec() }
     }
 
     /// Items and scores, best first, ties in item order.
     pub fn into_ranking(self) -> impl ExactSizeIterator<Item = (u32, f32)> + use<> {
-        self.heap.into_sorted_vec().into_iter().map(|entry| unpack(entry.0))
+        let mut entries = self.entries();
+        entries.sort_unstable();
+        entries.into_iter().map(|entry| (entry.0.item(), entry.0.score()))
+    }
+
+    pub fn into_unordered(self) -> impl Iterator<Item = (u32, f32)> + use<> {
+        self.entries().into_iter().map(|entry| (entry.0.item(), entry.0.score()))
     }
 }

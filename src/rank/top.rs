@@ -2,11 +2,11 @@
 
 use rayon::prelude::*;
 
-use super::Shortlist;
-use crate::data::Pairs;
+use super::{Filter, Shortlist};
+use crate::data::{Pair, Pairs, Shape};
 use crate::error::{Result, ensure};
 use crate::memory::ensure_room;
-use crate::runtime::{Job, in_order};
+use crate::runtime::{Job, in_order, spans};
 
 /// Queries that are ranked together, and so share what is in the nearest cache.
 const TILE: usize = 192;
@@ -20,15 +20,6 @@ pub trait Scores: Sync {
 
     /// Offers each query's shortlist at least those items whose scores reach its threshold, each once.
     fn offer(&self, queries: &[u32], shortlists: &mut [Shortlist], job: &Job) -> Result<()>;
-}
-
-/// Which items may be ranked. Every list is sorted.
-#[derive(Clone, Copy, Default)]
-pub struct Filters<'a> {
-    /// For each query, the items that it may not have.
-    pub seen: Option<&'a Pairs>,
-    pub allowed: Option<&'a [u32]>,
-    pub denied: &'a [u32],
 }
 
 /// The rankings, one after another.
@@ -71,19 +62,25 @@ impl Ranked {
     }
 }
 
-/// The best `n` items for each of `queries`.
-pub fn top_n(scores: &dyn Scores, queries: &[u32], n: usize, filters: Filters, job: &Job) -> Result<Ranked> {
-    let known = filters.seen.map_or(usize::MAX, Pairs::rows).min(scores.queries());
-    ensure!(queries.iter().all(|&query| (query as usize) < known), "a query is out of range");
+/// The best `n` items for each of `queries`, under the filter for its place among them.
+pub fn top_n<'a>(
+    scores: &dyn Scores,
+    queries: &[u32],
+    n: usize,
+    filter: impl Fn(usize) -> Filter<'a> + Sync,
+    job: &Job,
+) -> Result<Ranked> {
+    ensure!(queries.iter().all(|&query| (query as usize) < scores.queries()), "a query is out of range");
     let n = n.min(scores.items());
+    let most = |place| filter(place).allowed.map_or(n, |allowed| allowed.len().min(n)) as f64;
     let what = format!("{n} items for each of {} users", queries.len());
-    ensure_room(48.0 * n as f64 * queries.len() as f64, &what, "lower n")?;
-    let parts = in_order(queries.par_chunks(TILE).with_max_len(1).map(|queries| {
-        let mut shortlists = Vec::from_iter(queries.iter().map(|&query| Shortlist::new(n, filters, query)));
-        scores.offer(queries, &mut shortlists, job)?;
+    ensure_room(48.0 * (0..queries.len()).map(most).sum::<f64>(), &what, "lower n")?;
+    let parts = in_order(spans(0..queries.len(), TILE).into_par_iter().with_max_len(1).map(|places| {
+        let mut shortlists = Vec::from_iter(places.clone().map(|place| Shortlist::new(n, filter(place))));
+        scores.offer(&queries[places.clone()], &mut shortlists, job)?;
         let mut ranked = Ranked::default();
         shortlists.into_iter().for_each(|shortlist| ranked.push(shortlist.into_ranking()));
-        job.advance(queries.len());
+        job.advance(places.len());
         Ok(ranked)
     }))?;
     let mut all = Ranked::default();
@@ -93,4 +90,29 @@ pub fn top_n(scores: &dyn Scores, queries: &[u32], n: usize, filters: Filters, j
         all.scores.extend(part.scores);
     }
     Ok(all)
+}
+
+/// The score of each query and item, as a ranking has it; 0 where either is out of range.
+pub fn scores_of_pairs(scores: &dyn Scores, queries: &[u32], items: &[u32], job: &Job) -> Result<Vec<f32>> {
+    let mut distinct =
+        Vec::from_iter(queries.iter().copied().filter(|&query| (query as usize) < scores.queries()));
+    distinct.par_sort_unstable();
+    distinct.dedup();
+    let pair = |place: usize| {
+        let row = distinct.binary_search(&queries[place]).ok()? as u32;
+        ((items[place] as usize) < scores.items()).then_some(Pair { row, column: items[place], value: 1.0 })
+    };
+    let shape = Shape { rows: distinct.len(), columns: scores.items() };
+    let wanted = Pairs::collect(
+        shape,
+        &spans(0..queries.len(), 1 << 18),
+        |places| places.clone().filter_map(pair),
+        job,
+    )?;
+    let filter = |row| Filter { allowed: Some(wanted.row(row)), ..Filter::default() };
+    let ranked = top_n(scores, &distinct, usize::MAX, filter, &job.silent())?;
+    let rankings = Vec::from_iter(ranked.rankings());
+    let found = Pairs::from_rows(shape.rows, shape.columns, |row| rankings[row].scored_items().collect());
+    let score = |place| pair(place).and_then(|pair| found.get(pair.row, pair.column)).unwrap_or(0.0);
+    Ok((0..queries.len()).into_par_iter().map(score).collect())
 }

@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::counts::Scaling;
 use super::factors::{Factoring, Side};
 use super::scorer::Previous;
-use super::{FactorModel, Factors, Interactions, ItemScorer, Recipe, Record, noise};
+use super::{FactorModel, Factors, Histories, Interactions, ItemScorer, Recipe, Record, noise};
 use crate::archive::{Archive, Parts};
 use crate::data::Pairs;
 use crate::error::Result;
@@ -76,7 +76,7 @@ impl<M: Method> Recipe for Alternating<M> {
         job: &Job,
     ) -> Result<Box<dyn ItemScorer>> {
         let Factoring { factors, seed, .. } = self.factoring;
-        let by_user = scaling.apply(&data.pairs);
+        let by_user = scaling.apply(data.histories());
         let by_item = by_user.transposed(job)?;
         let record = self.method.resolve(&by_user);
         let range = self.method.start_range(&by_user, factors);
@@ -119,7 +119,7 @@ impl<M: Method> FactorModel for Alternated<M> {
         Ok(&self.factors)
     }
 
-    fn fold_in(&self, histories: &Pairs, job: &Job) -> Result<Matrix> {
+    fn fold_in(&self, histories: Histories, job: &Job) -> Result<Matrix> {
         self.method.fold_in(&self.record, &self.factors.items, &self.scaling.apply(histories), job)
     }
 

@@ -1,14 +1,17 @@
 //! Several recommenders as one. Each one's scores are standardised for each user, and then averaged.
 //!
-//! The blend is a factor model too: its factors are the members', side by side.
+//! A blend of factor models is one too: its factors are the members', side by side.
 
 use std::sync::Arc;
 
 use ndarray::{Array1, Array2};
 
 use super::counts::Scaling;
+use super::mixture::Mixture;
 use super::scorer::Previous;
-use super::{FactorModel, Factors, Interactions, ItemScorer, Recipe, Recommender, Record, Settings};
+use super::{
+    FactorModel, Factors, Histories, Interactions, ItemScorer, Recipe, Recommender, Record, Settings,
+};
 use crate::archive::{Archive, Parts, damaged};
 use crate::data::Pairs;
 use crate::error::{Result, ensure, invalid};
@@ -64,20 +67,24 @@ fn factors_of(member: &Recommender) -> Result<&Factors> {
     member.factor_model()?.factors()
 }
 
-impl Blend {
-    fn new(members: Vec<Arc<Recommender>>, weighing: &Weighing) -> Result<Self> {
-        let shares = weighing.shares(members.len())?;
-        let first = &members[0].data;
-        let mut standards = Vec::new();
-        for (member, share) in members.iter().zip(shares) {
-            let are_alike = member.data.users.keys()? == first.users.keys()?
-                && member.data.items.keys()? == first.items.keys()?;
-            ensure!(are_alike, "the models were fitted on different users or items; call fit on the Blend");
-            standards.push(Standard::of(&factors_of(member)?.items, share));
-        }
-        Ok(Self { members, standards, factors: Cached::default() })
+fn blended(members: Vec<Arc<Recommender>>, weighing: &Weighing) -> Result<Box<dyn ItemScorer>> {
+    let shares = weighing.shares(members.len())?;
+    let first = &members[0].data;
+    for member in &members {
+        let are_alike = member.data.users.keys()? == first.users.keys()?
+            && member.data.items.keys()? == first.items.keys()?;
+        ensure!(are_alike, "the models were fitted on different users or items; call fit on the Blend");
     }
+    if members.iter().any(|member| member.scorer.as_factor_model().is_none()) {
+        return Ok(Box::new(Mixture { members, shares }));
+    }
+    let standard =
+        |(member, share): (&Arc<Recommender>, f64)| Ok(Standard::of(&factors_of(member)?.items, share));
+    let standards = members.iter().zip(shares).map(standard).collect::<Result<_>>()?;
+    Ok(Box::new(Blend { members, standards, factors: Cached::default() }))
+}
 
+impl Blend {
     /// A matrix for each member, side by side, each row as `change` makes it.
     fn joined(&self, parts: &[&Matrix], change: fn(&Standard, &[f32], &mut [f32])) -> Result<Matrix> {
         Matrix::build(parts[0].rows(), parts.iter().map(|part| part.factors).sum(), |row, mut values| {
@@ -104,7 +111,7 @@ impl FactorModel for Blend {
         })
     }
 
-    fn fold_in(&self, histories: &Pairs, job: &Job) -> Result<Matrix> {
+    fn fold_in(&self, histories: Histories, job: &Job) -> Result<Matrix> {
         let parts = self.members.iter().map(|member| member.factor_model()?.fold_in(histories, job));
         self.joined(&Vec::from_iter(&parts.collect::<Result<Vec<_>>>()?), Standard::scale)
     }
@@ -122,10 +129,6 @@ impl Recipe for Weighing {
         Scaling::NONE
     }
 
-    fn iterations(&self, _: bool) -> Option<usize> {
-        None
-    }
-
     fn learn(
         &self,
         data: &Arc<Interactions>,
@@ -137,7 +140,7 @@ impl Recipe for Weighing {
             previous.ok_or_else(|| invalid!("a Blend is made of fitted members"))?;
         let refitted =
             |member: &Arc<Recommender>| member.refitted(data.clone(), users, items, job).map(Arc::new);
-        Ok(Box::new(Blend::new(scorer.members().iter().map(refitted).collect::<Result<_>>()?, self)?))
+        blended(scorer.members().iter().map(refitted).collect::<Result<_>>()?, self)
     }
 
     fn load(
@@ -154,8 +157,18 @@ impl Recipe for Weighing {
 
 /// The blend of models that were fitted on the same users and items.
 pub fn of(weighing: &Weighing, members: Vec<Arc<Recommender>>) -> Result<Recommender> {
-    let blend = Blend::new(members, weighing)?;
-    let first = blend.members[0].clone();
-    let settings = Settings { description: weighing.description.clone(), recipe: Arc::new(weighing.clone()) };
-    Ok(Recommender::new(settings, first.roles.clone(), first.data.clone(), first.scaling, Box::new(blend)))
+    let blend = blended(members, weighing)?;
+    // One with times, if any has, so that the blend asks for them.
+    let first = blend
+        .members()
+        .iter()
+        .min_by_key(|member| member.data.timeline.is_none())
+        .expect("shares need members")
+        .clone();
+    let settings = Settings {
+        description: weighing.description.clone(),
+        recipe: Arc::new(weighing.clone()),
+        half_life: first.settings.half_life.clone(),
+    };
+    Ok(Recommender::new(settings, first.roles.clone(), first.data.clone(), first.scaling, blend))
 }

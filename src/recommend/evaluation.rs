@@ -3,7 +3,7 @@
 use rayon::prelude::*;
 
 use super::{Interactions, Recommender, Request};
-use crate::data::{Pairs, Shape, UNSEEN};
+use crate::data::{Pair, Pairs, Shape, UNSEEN};
 use crate::error::{Result, counted, ensure};
 use crate::metrics::{RankingSummary, UserScores};
 use crate::runtime::Job;
@@ -22,16 +22,16 @@ impl Recommender {
     }
 
     /// Says where the figures will be low through no fault of the model's.
-    pub fn warn_of_sure_misses(&self, test: &Interactions, job: &Job) -> Result<()> {
+    pub fn warn_of_sure_misses(&self, test: &Interactions, include_seen: bool, job: &Job) -> Result<()> {
         let held = self.held_pairs(test, job)?;
         let train = &self.data.pairs;
-        let was_seen =
-            |pair: &crate::data::Pair| train.row(pair.row as usize).binary_search(&pair.column).is_ok();
+        let was_seen = |pair: &Pair| train.get(pair.row, pair.column).is_some();
         let seen = held.entries(0..held.rows()).filter(was_seen).count();
-        if seen > 0 {
+        // After a cut in time, some pairs are bound to come again.
+        if seen > 0 && !include_seen && self.data.timeline.is_none() {
             job.warn(format!(
-                "{} of the {} test pairs were in training, so are never recommended and count as misses; \
-                 split with manyhot.split_interactions",
+                "{} of the {} test pairs were in training, so are never recommended and are left out; \
+                 count them with include_seen=True, or split with manyhot.split_interactions",
                 counted(seen),
                 counted(test.pairs.count())
             ));
@@ -42,17 +42,24 @@ impl Recommender {
     }
 
     /// Over the users who have both training and test pairs.
-    pub fn evaluate(&self, test: &Interactions, n: usize, job: &Job) -> Result<RankingSummary> {
-        let held = self.held_pairs(test, job)?;
+    pub fn evaluate(
+        &self,
+        test: &Interactions,
+        n: usize,
+        include_seen: bool,
+        job: &Job,
+    ) -> Result<RankingSummary> {
         let train = &self.data.pairs;
+        let counts = |pair: Pair| include_seen || train.get(pair.row, pair.column).is_none();
+        let held = self.held_pairs(test, job)?.filter_map(|pair| counts(pair).then_some(pair.value));
         let has_both =
             |&user: &u32| !train.row(user as usize).is_empty() && !held.row(user as usize).is_empty();
         let users = Vec::from_iter((0..train.rows() as u32).filter(has_both));
         ensure!(
             !users.is_empty(),
-            "no user of the test set was in training, so there is nothing to evaluate"
+            "no user of the test set was in training, or none has a new item there, so there is nothing to evaluate"
         );
-        let ranked = self.recommend(&users, &Request { n, ..Request::default() }, job)?;
+        let ranked = self.recommend(&users, &Request { n, include_seen, ..Request::default() }, job)?;
         let rankings = Vec::from_iter(ranked.rankings());
         let scores = rankings.par_iter().zip(&users).map(|(ranking, &user)| {
             UserScores::new(ranking.items, held.row(user as usize), n, train.span(user as usize).len())

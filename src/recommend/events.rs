@@ -6,11 +6,13 @@ use arrow_array::{Array, ArrayRef, Int64Array};
 use arrow_schema::DataType;
 use rayon::prelude::*;
 
+use super::timeline::{Event, Timeline, UserEvent};
 use super::{Ids, Interactions};
 use crate::data::{Column, Pair, Pairs, Scalar, Shape, Table, UNSEEN, Vocabulary, first_rows, values};
 use crate::error::{Error, Result, counted, ensure};
 use crate::memory::release;
 use crate::runtime::{Job, in_order, spans};
+use crate::settings::Clock;
 
 const PART: usize = 1 << 18;
 /// Keeps sums of values, and the kernels' ratios of them, far inside the range of a float.
@@ -72,20 +74,49 @@ impl Met {
     }
 }
 
+/// The ids of a table of features, each of which must have one row.
+pub(super) fn distinct_ids(column: &Column, textual: bool, job: &Job) -> Result<Ids> {
+    let mut met = Met::default();
+    let ids = met.add(column, job)?;
+    let missing = met.missing();
+    for (row, &id) in ids.iter().enumerate() {
+        if id == missing {
+            return Err(column.refuse(row, "a row of features has no id; drop it"));
+        } else if id as usize != row {
+            let shown = values::shown(&column.take(&[row as u32])?, 0);
+            return Err(column.refuse(row, format!("{shown} has two rows of features; keep one for each id")));
+        }
+    }
+    Ok(met.place(ids.into_iter(), textual)?.ids)
+}
+
 #[derive(Default)]
 pub struct Events {
     users: Met,
     items: Met,
     parts: Vec<Vec<Pair>>,
+    /// The time of each pair of each part, if they have any.
+    times: Vec<Vec<f64>>,
+    clock: Option<Clock>,
     rows: usize,
     /// Rows dropped because an id was missing.
     anonymous: usize,
 }
 
 impl Events {
-    /// Adds a table of users, items and perhaps values.
-    pub fn add(&mut self, table: &Table, job: &Job) -> Result<()> {
+    /// Adds a table of users, items and perhaps values, with perhaps their times.
+    pub fn add(&mut self, table: &Table, times: Option<&Column>, job: &Job) -> Result<()> {
         ensure!(matches!(table.columns.len(), 2 | 3), "expected users, items and perhaps values");
+        if let Some(times) = times.filter(|times| times.rows() > 0) {
+            ensure!(times.rows() == table.rows, "expected a time for each row");
+            let clock = *self.clock.get_or_insert(times.clock());
+            ensure!(
+                clock == times.clock(),
+                "column '{}' mixes dates with plain numbers; write them alike",
+                times.name
+            );
+        }
+        let moments = times.map(Column::moments).transpose()?;
         let users = self.users.add(&table.columns[0], job)?;
         let items = self.items.add(&table.columns[1], job)?;
         let no_user = self.users.missing();
@@ -93,6 +124,7 @@ impl Events {
         let parts = in_order(spans(0..table.rows, PART).into_par_iter().map(|rows| {
             let values = table.columns.get(2).map(|column| column.numbers(rows.clone())).transpose()?;
             let mut pairs = Vec::with_capacity(rows.len());
+            let mut times = Vec::new();
             let mut anonymous = 0;
             for row in rows.clone() {
                 let value = values.as_ref().map_or(1.0, |values| values[row - rows.start]);
@@ -102,11 +134,13 @@ impl Events {
                     return Err(refuse_value(&table.columns[2], row, value));
                 } else if value as f32 > 0.0 {
                     pairs.push(Pair { row: users[row], column: items[row], value: value as f32 });
+                    times.extend(moments.as_ref().map(|moments| moments[row]));
                 }
             }
-            Ok((pairs, anonymous))
+            Ok((pairs, times, anonymous))
         }))?;
-        for (pairs, anonymous) in parts {
+        for (pairs, times, anonymous) in parts {
+            self.times.push(times);
             self.parts.push(pairs);
             self.anonymous += anonymous;
         }
@@ -147,10 +181,14 @@ impl Events {
         let shape = Shape { rows: users.ids.count(), columns: items.ids.count() };
         let parts: Vec<&[Pair]> = self.parts.iter().map(Vec::as_slice).collect();
         let pairs = Pairs::collect(shape, &parts, |&part| part.iter().copied(), job)?;
+        let events = self.parts.iter().flatten().zip(self.times.iter().flatten()).map(|(pair, &time)| {
+            UserEvent { user: pair.row, event: Event { time, item: pair.column, value: pair.value } }
+        });
+        let timeline = self.clock.map(|clock| Timeline::collect(shape.rows, events, clock));
         let rows = self.rows;
         drop(self);
         release(size_of::<Pair>() * pairs.count());
-        Ok(Interactions { users: users.ids, items: items.ids, pairs, rows })
+        Ok(Interactions { timeline, ..Interactions::new(users.ids, items.ids, pairs, rows) })
     }
 }
 
@@ -158,7 +196,7 @@ impl Interactions {
     /// From a table of users, items and perhaps values.
     pub fn of(table: &Table, job: &Job) -> Result<Self> {
         let mut events = Events::default();
-        events.add(table, job)?;
+        events.add(table, None, job)?;
         events.finish(false, job)
     }
 }

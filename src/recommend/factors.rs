@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use super::counts::{Counts, Scaling};
-use super::{Interactions, ItemScorer, Recommender, Record};
+use super::{Histories, Interactions, ItemScorer, Recommender, Record};
 use crate::archive::{Archive, Parts};
 use crate::data::{Key, Pairs};
 use crate::error::{Result, counted, ensure};
@@ -52,21 +52,16 @@ impl Factoring {
             "factors={factors} would need {} GiB of memory for a million users; the most is {MAX_FACTORS}",
             counted((factors as f64 * 4e6 / f64::from(1 << 30)).round() as usize)
         );
-        let options =
-            [Auto::Auto, Auto::Given(Counts::Raw), Auto::Given(Counts::Binary), Auto::Given(Counts::Log)];
         Ok(Self {
             factors,
-            counts: given.or("counts", counts).choice(&options)?,
+            counts: Counts::read(&given.or("counts", counts))?,
             scale: given.or("scale", 1.0).number(1e-9, 1e9)?,
             seed: given.seed()?,
         })
     }
 
     pub fn scaling(&self, pairs: &Pairs) -> Scaling {
-        Scaling {
-            counts: self.counts.given().unwrap_or_else(|| Counts::fitting(pairs)),
-            scale: self.scale as f32,
-        }
+        Scaling::new(self.counts.given().unwrap_or_else(|| Counts::fitting(pairs)), self.scale as f32)
     }
 }
 
@@ -81,22 +76,44 @@ pub fn noise(keys: &[Key], factors: usize, range: std::ops::Range<f32>, seed: u6
     })
 }
 
-/// The items' factors at unit length.
+/// Factors at unit length.
 struct Directions {
     matrix: Matrix,
     catalogue: Catalogue,
+}
+
+impl Directions {
+    fn of(factors: &Matrix) -> Result<Self> {
+        let matrix = Matrix::build(factors.rows(), factors.factors, |row, direction| {
+            let values = factors.values(row).iter().map(|&value| f64::from(value));
+            let length = values.clone().map(|value| value * value).sum::<f64>().sqrt().max(1e-30);
+            direction.iter_mut().zip(values).for_each(|(part, value)| *part = (value / length) as f32);
+        })?;
+        Ok(Self { catalogue: Catalogue::new(&matrix, None)?, matrix })
+    }
+
+    fn cosines(&self) -> Result<DotProducts<'_>> {
+        DotProducts::new(Cow::Borrowed(&self.matrix), Cow::Borrowed(&self.catalogue))
+    }
 }
 
 pub struct Factors {
     pub users: Matrix,
     pub items: Matrix,
     catalogue: Cached<Catalogue>,
-    directions: Cached<Directions>,
+    item_directions: Cached<Directions>,
+    user_directions: Cached<Directions>,
 }
 
 impl Factors {
     pub fn new(users: Matrix, items: Matrix) -> Self {
-        Self { users, items, catalogue: Cached::default(), directions: Cached::default() }
+        Self {
+            users,
+            items,
+            catalogue: Cached::default(),
+            item_directions: Cached::default(),
+            user_directions: Cached::default(),
+        }
     }
 
     /// The scores of any queries for the items.
@@ -112,15 +129,8 @@ impl Factors {
         DotProducts::new(queries, catalogue)
     }
 
-    fn directions(&self) -> Result<&Directions> {
-        self.directions.get(|| {
-            let matrix = Matrix::build(self.items.rows(), self.items.factors, |item, direction| {
-                let values = self.items.values(item).iter().map(|&value| f64::from(value));
-                let length = values.clone().map(|value| value * value).sum::<f64>().sqrt().max(1e-30);
-                direction.iter_mut().zip(values).for_each(|(part, value)| *part = (value / length) as f32);
-            })?;
-            Ok(Directions { catalogue: Catalogue::new(&matrix, None)?, matrix })
-        })
+    pub(super) fn user_cosines(&self) -> Result<DotProducts<'_>> {
+        self.user_directions.get(|| Directions::of(&self.users))?.cosines()
     }
 
     pub(super) fn save<'a>(&'a self, parts: &mut Parts<'a>) {
@@ -139,7 +149,11 @@ pub trait FactorModel: Any + Send + Sync {
     fn factors(&self) -> Result<&Factors>;
 
     /// Factors for new users, with the items held fixed. The values of `histories` are not yet scaled.
-    fn fold_in(&self, histories: &Pairs, job: &Job) -> Result<Matrix>;
+    fn fold_in(&self, histories: Histories, job: &Job) -> Result<Matrix>;
+
+    fn for_anyone(&self) -> Option<Vec<f32>> {
+        None
+    }
 
     fn save<'a>(&'a self, parts: &mut Parts<'a>);
 
@@ -155,7 +169,7 @@ pub trait FactorModel: Any + Send + Sync {
 impl<T: FactorModel> ItemScorer for T {
     fn scores<'a>(
         &'a self,
-        histories: Option<&'a Pairs>,
+        histories: Option<Histories<'a>>,
         allowed: Option<&[u32]>,
         job: &Job,
     ) -> Result<Box<dyn Scores + 'a>> {
@@ -167,9 +181,13 @@ impl<T: FactorModel> ItemScorer for T {
         Ok(Box::new(factors.against(queries, allowed)?))
     }
 
-    fn similarities(&self) -> Result<Box<dyn Scores + '_>> {
-        let Directions { matrix, catalogue } = self.factors()?.directions()?;
-        Ok(Box::new(DotProducts::new(Cow::Borrowed(matrix), Cow::Borrowed(catalogue))?))
+    fn similarities(&self, _: &Job) -> Result<Box<dyn Scores + '_>> {
+        let factors = self.factors()?;
+        Ok(Box::new(factors.item_directions.get(|| Directions::of(&factors.items))?.cosines()?))
+    }
+
+    fn for_anyone(&self) -> Option<Vec<f32>> {
+        FactorModel::for_anyone(self)
     }
 
     fn pair_scores(&self, users: &[u32], items: &[u32], job: &Job) -> Result<Vec<f32>> {

@@ -9,6 +9,7 @@ use crate::error::{Error, Result};
 use crate::runtime::{Cached, Job};
 
 /// Sorted, distinct ids. A user or an item is known inside by its position among them.
+#[derive(Clone)]
 pub struct Ids {
     /// With no dictionary and no views.
     pub values: ArrayRef,
@@ -46,7 +47,7 @@ impl Ids {
         self.values.len()
     }
 
-    pub(super) fn column(&self) -> Column {
+    pub fn column(&self) -> Column {
         Column::of("id", self.values.clone())
     }
 

@@ -3,24 +3,29 @@
 use serde::{Deserialize, Serialize};
 
 use super::Ids;
+use super::events::distinct_ids;
 use super::factors::Side;
+use super::ids::Union;
+use super::timeline::Timeline;
+use super::traits::Traits;
 use crate::archive::{Archive, Parts};
-use crate::data::{Key, Moved, Pairs, Shape};
-use crate::error::Result;
+use crate::data::{Key, Moved, Pairs, Shape, Table};
+use crate::error::{Result, ensure, invalid};
 use crate::runtime::Job;
 use crate::settings::Name;
 
-/// The columns of the users, the items and the values.
+/// The columns of the users, the items, the values and the times.
 #[derive(Clone, Deserialize, Serialize)]
 pub struct Roles {
     pub user: Name,
     pub item: Name,
     pub value: Option<Name>,
+    pub time: Option<Name>,
 }
 
 impl Default for Roles {
     fn default() -> Self {
-        Self { user: Name::Text("user".into()), item: Name::Text("item".into()), value: None }
+        Self { user: Name::Text("user".into()), item: Name::Text("item".into()), value: None, time: None }
     }
 }
 
@@ -29,8 +34,25 @@ pub struct Interactions {
     pub items: Ids,
     /// The summed values, by user.
     pub pairs: Pairs,
+    /// The events behind them, if they have times.
+    pub timeline: Option<Timeline>,
+    pub user_traits: Option<Traits>,
+    pub item_traits: Option<Traits>,
     /// The rows that were read.
     pub rows: usize,
+}
+
+/// What some users have had: those of a fit, or new ones.
+#[derive(Clone, Copy)]
+pub struct Histories<'a> {
+    pub pairs: &'a Pairs,
+    pub timeline: Option<&'a Timeline>,
+}
+
+impl<'a> From<&'a Pairs> for Histories<'a> {
+    fn from(pairs: &'a Pairs) -> Self {
+        Self { pairs, timeline: None }
+    }
 }
 
 /// More events, and where the users and items from before now are.
@@ -41,6 +63,60 @@ pub struct Extended {
 }
 
 impl Interactions {
+    pub(super) fn new(users: Ids, items: Ids, pairs: Pairs, rows: usize) -> Self {
+        Self { users, items, pairs, timeline: None, user_traits: None, item_traits: None, rows }
+    }
+
+    pub fn histories(&self) -> Histories<'_> {
+        Histories { pairs: &self.pairs, timeline: self.timeline.as_ref() }
+    }
+
+    /// The same users and items, with other events.
+    pub(super) fn with_events(&self, pairs: Pairs, timeline: Option<Timeline>) -> Self {
+        Self {
+            users: self.users.clone(),
+            items: self.items.clone(),
+            pairs,
+            timeline,
+            user_traits: self.user_traits.clone(),
+            item_traits: self.item_traits.clone(),
+            rows: self.rows,
+        }
+    }
+
+    /// With a table of features, whose first column has the ids. Those with no events are added.
+    pub fn described(&self, side: Side, table: &Table, textual: bool, job: &Job) -> Result<Self> {
+        let (own, columns) =
+            table.columns.split_first().ok_or_else(|| invalid!("expected a column of ids"))?;
+        let ids = distinct_ids(own, textual, job)?;
+        let (users, items) = match side {
+            Side::Users => (ids, self.items.clone()),
+            Side::Items => (self.users.clone(), ids),
+        };
+        let no_pairs = Pairs::from_rows(users.count(), items.count(), |_| Vec::new());
+        let mut all = self.plus(&Self::new(users, items, no_pairs, 0), job)?.data;
+        match side {
+            Side::Users => all.user_traits = Some(Traits::read(&all.users, own, columns, job)?),
+            Side::Items => all.item_traits = Some(Traits::read(&all.items, own, columns, job)?),
+        }
+        Ok(all)
+    }
+
+    fn joined_timeline(&self, other: &Self, users: &Union, items: &Union) -> Result<Option<Timeline>> {
+        let ours = self.timeline.as_ref();
+        let theirs = other.timeline.as_ref();
+        let lacks_times = |data: &Self| data.timeline.is_none() && data.pairs.count() > 0;
+        let Some(first) = ours.or(theirs) else { return Ok(None) };
+        ensure!(
+            !lacks_times(self) && !lacks_times(other),
+            "some of the events have times, and some have none; pass time= from the first fit on"
+        );
+        theirs.map_or(Ok(()), |theirs| first.check_same_clock(theirs))?;
+        let old = ours.into_iter().flat_map(|timeline| timeline.moved(&users.old, &items.old));
+        let new = theirs.into_iter().flat_map(|timeline| timeline.moved(&users.new, &items.new));
+        Ok(Some(Timeline::collect(users.ids.count(), old.chain(new), first.clock)))
+    }
+
     pub(super) fn keys(&self, side: Side) -> Result<&[Key]> {
         match side {
             Side::Users => self.users.keys(),
@@ -67,12 +143,29 @@ impl Interactions {
         ];
         let pairs =
             Pairs::merged(&parts, Shape { rows: users.ids.count(), columns: items.ids.count() }, job)?;
-        let data = Self { users: users.ids, items: items.ids, pairs, rows: self.rows + other.rows };
+        // A newer table of features replaces the older one.
+        let traits = |old: &Option<Traits>, new: &Option<Traits>, ids: &Union| {
+            let moved =
+                |traits: &Option<Traits>, to: &[u32]| Some(traits.as_ref()?.moved(to, ids.ids.count()));
+            moved(new, &ids.new).or_else(|| moved(old, &ids.old))
+        };
+        let data = Self {
+            timeline: self.joined_timeline(other, &users, &items)?,
+            user_traits: traits(&self.user_traits, &other.user_traits, &users),
+            item_traits: traits(&self.item_traits, &other.item_traits, &items),
+            users: users.ids,
+            items: items.ids,
+            pairs,
+            rows: self.rows + other.rows,
+        };
         Ok(Extended { data, users: users.old, items: items.old })
     }
 
     pub(super) fn save<'a>(&'a self, parts: &mut Parts<'a>) -> Result<()> {
-        self.pairs.save(parts);
+        self.pairs.save(parts, "pairs");
+        self.timeline.iter().for_each(|timeline| timeline.save(parts));
+        self.user_traits.iter().for_each(|traits| traits.save(parts, "user_features"));
+        self.item_traits.iter().for_each(|traits| traits.save(parts, "item_features"));
         self.users.save(parts, "users")?;
         self.items.save(parts, "items")
     }
@@ -80,8 +173,18 @@ impl Interactions {
     pub(super) fn load(archive: &Archive, rows: usize) -> Result<Self> {
         let users = Ids::load(archive, "users")?;
         let items = Ids::load(archive, "items")?;
-        let pairs = Pairs::load(archive, Shape { rows: users.count(), columns: items.count() })?;
-        Ok(Self { users, items, pairs, rows })
+        let pairs = Pairs::load(
+            archive,
+            "pairs",
+            Shape { rows: users.count(), columns: items.count() },
+            Pairs::is_count,
+        )?;
+        Ok(Self {
+            timeline: Timeline::load(archive, &pairs)?,
+            user_traits: Traits::load(archive, "user_features", users.count())?,
+            item_traits: Traits::load(archive, "item_features", items.count())?,
+            ..Self::new(users, items, pairs, rows)
+        })
     }
 
     /// For a cluster to move.

@@ -8,6 +8,7 @@ use super::counts::Scaling;
 use super::scorer::Previous;
 use super::{Counts, FactorModel, Interactions, ItemScorer, Record, Roles, Settings};
 use crate::archive::{Archive, Parts, sound};
+use crate::data::Pairs;
 use crate::error::{Error, Result, ensure};
 use crate::rank::Catalogue;
 use crate::runtime::{Cached, Job};
@@ -18,8 +19,9 @@ pub struct Recommender {
     pub data: Arc<Interactions>,
     pub(super) scaling: Scaling,
     pub scorer: Box<dyn ItemScorer>,
-    /// The items by their number of users, for users who are unknown.
+    /// The items for users who are unknown.
     pub(super) popular: Cached<Catalogue>,
+    pub(super) by_item: Cached<Pairs>,
 }
 
 /// The part of a recommender that is saved as JSON.
@@ -47,12 +49,21 @@ impl Recommender {
         scaling: Scaling,
         scorer: Box<dyn ItemScorer>,
     ) -> Self {
-        Self { settings, roles, data, scaling, scorer, popular: Cached::default() }
+        Self {
+            settings,
+            roles,
+            data,
+            scaling,
+            scorer,
+            popular: Cached::default(),
+            by_item: Cached::default(),
+        }
     }
 
     pub fn fit(settings: Settings, roles: Roles, data: Arc<Interactions>, job: &Job) -> Result<Self> {
         check_any_pairs(&data)?;
-        let scaling = settings.recipe.scaling(&data.pairs);
+        let scaling =
+            settings.recipe.scaling(&data.pairs).fading(data.histories(), settings.half_life.as_ref())?;
         let scorer = settings.recipe.learn(&data, scaling, None, job)?;
         Ok(Self::new(settings, roles, data, scaling, scorer))
     }
@@ -72,8 +83,9 @@ impl Recommender {
         job: &Job,
     ) -> Result<Self> {
         let previous = Previous { scorer: &*self.scorer, users, items };
-        let scorer = self.settings.recipe.learn(&data, self.scaling, Some(previous), job)?;
-        Ok(Self::new(self.settings.clone(), self.roles.clone(), data, self.scaling, scorer))
+        let scaling = self.scaling.fading(data.histories(), self.settings.half_life.as_ref())?;
+        let scorer = self.settings.recipe.learn(&data, scaling, Some(previous), job)?;
+        Ok(Self::new(self.settings.clone(), self.roles.clone(), data, scaling, scorer))
     }
 
     pub fn counts(&self) -> Counts {
@@ -99,7 +111,8 @@ impl Recommender {
     pub fn load(settings: Settings, fitted: Fitted, archive: &Archive, job: &Job) -> Result<Self> {
         let data = Arc::new(Interactions::load(archive, fitted.rows)?);
         sound("pairs", data.pairs.count() > 0 && fitted.rows < 1 << 62)?;
-        let scaling = Scaling { counts: fitted.counts, ..settings.recipe.scaling(&data.pairs) };
+        let scaling = settings.recipe.scaling(&data.pairs).with_counts(fitted.counts);
+        let scaling = scaling.fading(data.histories(), settings.half_life.as_ref())?;
         let scorer = settings.recipe.load(&data, scaling, fitted.record, archive, job)?;
         Ok(Self::new(settings, fitted.roles, data, scaling, scorer))
     }

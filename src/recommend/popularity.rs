@@ -6,49 +6,43 @@ use serde::Serialize;
 
 use super::counts::Scaling;
 use super::scorer::Previous;
-use super::{FactorModel, Factors, Interactions, ItemScorer, Recipe, Record, Settings};
+use super::{Counts, FactorModel, Factors, Histories, Interactions, ItemScorer, Recipe, Record, Settings};
 use crate::archive::{Archive, Parts};
 use crate::data::Pairs;
 use crate::error::Result;
 use crate::linalg::Matrix;
 use crate::runtime::Job;
-use crate::settings::Arguments;
+use crate::settings::{Arguments, Auto};
 
 #[derive(Serialize)]
 struct PopularityRecipe {
+    counts: Auto<Counts>,
     seed: u64,
 }
 
 struct Popularity(Factors);
 
 pub fn settings(arguments: &Arguments) -> Result<Settings> {
-    Settings::read("Popularity", arguments, |given| Ok(PopularityRecipe { seed: given.seed()? }))
-}
-
-/// One factor for each item: its number of users.
-pub(super) fn users_by_item(pairs: &Pairs) -> Result<Matrix> {
-    let users = pairs.column_sizes();
-    Matrix::build(users.len(), 1, |item, factor| factor[0] = users[item] as f32)
+    Settings::read("Popularity", arguments, |given| {
+        Ok(PopularityRecipe { counts: Counts::read(&given.or("counts", "auto"))?, seed: given.seed()? })
+    })
 }
 
 impl Recipe for PopularityRecipe {
     fn scaling(&self, _: &Pairs) -> Scaling {
-        Scaling::NONE
-    }
-
-    fn iterations(&self, _: bool) -> Option<usize> {
-        None
+        Scaling::new(self.counts.given().unwrap_or(Counts::Binary), 1.0)
     }
 
     fn learn(
         &self,
         data: &Arc<Interactions>,
-        _: Scaling,
+        scaling: Scaling,
         _: Option<Previous>,
         _: &Job,
     ) -> Result<Box<dyn ItemScorer>> {
         let users = Matrix::filled(data.users.count(), 1, 1.0)?;
-        Ok(Box::new(Popularity(Factors::new(users, users_by_item(&data.pairs)?))))
+        let items = Matrix::of_column(&scaling.apply(data.histories()).column_sums())?;
+        Ok(Box::new(Popularity(Factors::new(users, items))))
     }
 
     fn load(
@@ -68,8 +62,12 @@ impl FactorModel for Popularity {
         Ok(&self.0)
     }
 
-    fn fold_in(&self, histories: &Pairs, _: &Job) -> Result<Matrix> {
-        Matrix::filled(histories.rows(), 1, 1.0)
+    fn fold_in(&self, histories: Histories, _: &Job) -> Result<Matrix> {
+        Matrix::filled(histories.pairs.rows(), 1, 1.0)
+    }
+
+    fn for_anyone(&self) -> Option<Vec<f32>> {
+        Some(self.0.items.view().column(0).to_vec())
     }
 
     fn save<'a>(&'a self, parts: &mut Parts<'a>) {

@@ -1,22 +1,16 @@
-//! What any recommender answers: rankings for users, for histories and for items.
+//! What any recommender answers: rankings of items for users and for histories.
 
 use std::borrow::Cow;
 
-use super::{Interactions, Recommender, popularity};
-use crate::data::{Column, Pairs, Shape, UNSEEN, values};
-use crate::error::{Result, counted, ensure, invalid};
+use super::counts::Scaling;
+use super::rules::{Capping, Resolved, Rule};
+use super::timeline::Timeline;
+use super::{Counts, Histories, Interactions, Recommender, Request};
+use crate::data::{Column, Pairs, Shape, UNSEEN};
+use crate::error::{Result, counted, ensure};
 use crate::linalg::Matrix;
-use crate::rank::{Catalogue, DotProducts, Filters, Ranked, Scores, top_n};
+use crate::rank::{Catalogue, DotProducts, Filter, Ranked, Scores, top_n};
 use crate::runtime::Job;
-
-/// How many items to rank, and which may be.
-#[derive(Clone, Default)]
-pub struct Request {
-    pub n: usize,
-    pub include_seen: bool,
-    pub allow: Option<Column>,
-    pub deny: Option<Column>,
-}
 
 pub struct Predictions {
     pub scores: Vec<f32>,
@@ -24,12 +18,72 @@ pub struct Predictions {
     pub unknown: usize,
 }
 
+/// A request, with its rules resolved.
+struct Asked<'a> {
+    queries: &'a [u32],
+    seen: Option<&'a Pairs>,
+    allowed: Option<Resolved>,
+    denied: Option<Resolved>,
+    cap: Option<Capping<'a>>,
+    n: usize,
+}
+
+impl Asked<'_> {
+    fn filter(&self, place: usize) -> Filter<'_> {
+        let query = self.queries[place];
+        Filter {
+            seen: self
+                .seen
+                .filter(|seen| (query as usize) < seen.rows())
+                .map_or(&[], |seen| seen.row(query as usize)),
+            allowed: self.allowed.as_ref().map(|allowed| allowed.at(place)),
+            denied: self.denied.as_ref().map_or(&[], |denied| denied.at(place)),
+        }
+    }
+
+    fn top(&self, scores: &dyn Scores, places: &[usize], n: usize, job: &Job) -> Result<Ranked> {
+        let row = |&place: &usize| if self.queries[place] == UNSEEN { 0 } else { self.queries[place] };
+        top_n(scores, &Vec::from_iter(places.iter().map(row)), n, |at| self.filter(places[at]), job)
+    }
+
+    /// The rankings for some places of the request. Under a cap, those that come up short look ever further.
+    fn rank(&self, scores: &dyn Scores, places: &[usize], job: &Job) -> Result<Ranked> {
+        const ITEMS_AT_ONCE: usize = 1 << 22;
+        let Some(cap) = &self.cap else { return self.top(scores, places, self.n, job) };
+        let mut lists = vec![Vec::new(); self.queries.len()];
+        let mut waiting = places.to_vec();
+        let mut depth = self.n;
+        while !waiting.is_empty() {
+            depth = depth.saturating_mul(8);
+            for places in
+                std::mem::take(&mut waiting).chunks(ITEMS_AT_ONCE.div_ceil(depth.min(scores.items())))
+            {
+                for (ranking, &place) in self.top(scores, places, depth, job)?.rankings().zip(places) {
+                    lists[place] = cap.apply(ranking, self.n);
+                    waiting.extend(
+                        (lists[place].len() < self.n && ranking.items.len() == depth).then_some(place),
+                    );
+                }
+            }
+        }
+        let mut ranked = Ranked::default();
+        places.iter().for_each(|&place| ranked.push(lists[place].iter().copied()));
+        Ok(ranked)
+    }
+}
+
 impl Recommender {
-    fn most_popular(&self, n: usize, filters: Filters, job: &Job) -> Result<Ranked> {
-        let catalogue =
-            self.popular.get(|| Catalogue::new(&popularity::users_by_item(&self.data.pairs)?, None))?;
-        let anyone = DotProducts::new(Cow::Owned(Matrix::filled(1, 1, 1.0)?), Cow::Borrowed(catalogue))?;
-        top_n(&anyone, &[0], n, Filters { seen: None, ..filters }, &job.silent())
+    /// The scores of one query, who is unknown.
+    fn most_popular(&self) -> Result<DotProducts<'_>> {
+        let users = || {
+            let each_once = Scaling::new(Counts::Binary, 1.0);
+            let scaling = each_once.fading(self.data.histories(), self.settings.half_life.as_ref());
+            scaling.map(|scaling| scaling.apply(self.data.histories()).column_sums())
+        };
+        let catalogue = self.popular.get(|| {
+            Catalogue::new(&Matrix::of_column(&self.scorer.for_anyone().map_or_else(users, Ok)?)?, None)
+        })?;
+        DotProducts::new(Cow::Owned(Matrix::filled(1, 1, 1.0)?), Cow::Borrowed(catalogue))
     }
 
     /// Ranks for some of the queries of `scores`, which have had the pairs `seen`. A query that is
@@ -42,32 +96,40 @@ impl Recommender {
         request: &Request,
         job: &Job,
     ) -> Result<Ranked> {
-        let positions = |items: &Option<Column>| {
-            items.as_ref().map(|items| self.data.items.known(items, job)).transpose()
-        };
-        let allowed = positions(&request.allow)?;
-        let denied = positions(&request.deny)?.unwrap_or_default();
-        let filters = Filters {
+        let resolve = |rule: &Rule| rule.resolve(&self.data.items, request.owners.as_ref(), job);
+        let asked = Asked {
+            queries,
             seen: (!request.include_seen).then_some(seen),
-            allowed: allowed.as_deref(),
-            denied: &denied,
+            allowed: request.allow.as_ref().map(resolve).transpose()?,
+            denied: request.deny.as_ref().map(resolve).transpose()?,
+            cap: request
+                .at_most
+                .as_ref()
+                .map(|cap| cap.resolve(self.data.item_traits.as_ref()))
+                .transpose()?,
+            n: request.n,
         };
-        let known = Vec::from_iter(queries.iter().copied().filter(|&query| query != UNSEEN));
-        let ranked = top_n(&*scores(filters.allowed)?, &known, request.n, filters, job)?;
+        let wanted = (0..queries.len()).filter(|&place| asked.filter(place).allowed != Some(&[]));
+        let (unknown, known): (Vec<usize>, Vec<usize>) = wanted.partition(|&place| queries[place] == UNSEEN);
+        let ranked =
+            asked.rank(&*scores(asked.allowed.as_ref().and_then(Resolved::for_all))?, &known, job)?;
         if known.len() == queries.len() {
             return Ok(ranked);
         }
-        job.warn(format!(
-            "{} unknown user(s) got the most popular items",
-            counted(queries.len() - known.len())
-        ));
-        let popular = self.most_popular(request.n, filters, job)?;
-        let mut all = Ranked::default();
-        let mut rankings = ranked.rankings();
-        for &query in queries {
-            let ranking = if query == UNSEEN { popular.rankings().next() } else { rankings.next() };
-            all.push(ranking.expect("each query was ranked").scored_items());
+        if !unknown.is_empty() {
+            job.warn(format!("{} unknown user(s) got the most popular items", counted(unknown.len())));
         }
+        let popular = asked.rank(&self.most_popular()?, &unknown, &job.silent())?;
+        let mut rankings = vec![None; queries.len()];
+        for (&place, ranking) in
+            known.iter().zip(ranked.rankings()).chain(unknown.iter().zip(popular.rankings()))
+        {
+            rankings[place] = Some(ranking);
+        }
+        let mut all = Ranked::default();
+        rankings
+            .into_iter()
+            .for_each(|ranking| all.push(ranking.into_iter().flat_map(|ranking| ranking.scored_items())));
         Ok(all)
     }
 
@@ -93,40 +155,27 @@ impl Recommender {
         let shape =
             Shape { rows: history.users.count().max(of_one.into()), columns: self.data.items.count() };
         let items = self.data.items.find(&history.items.column(), job)?;
-        let pairs = history.moved(&Vec::from_iter(0..history.users.count() as u32), &items, shape, job)?;
+        let users = Vec::from_iter(0..history.users.count() as u32);
+        let pairs = history.moved(&users, &items, shape, job)?;
+        let timeline = match (&self.data.timeline, &history.timeline) {
+            (Some(own), Some(given)) => {
+                own.check_same_clock(given)?;
+                Some(Timeline::collect(shape.rows, given.moved(&users, &items), own.clock))
+            }
+            // Events with no time are of the present, where later ones count as much.
+            (Some(own), None) => Some(Timeline::at(&pairs, f64::MAX, own.clock)),
+            (None, _) => None,
+        };
+        let histories = Histories { pairs: &pairs, timeline: timeline.as_ref() };
         let query = |(user, size): (u32, u32)| if size == 0 { UNSEEN } else { user };
         let queries = Vec::from_iter((0..).zip(pairs.row_sizes()).map(query));
         self.rank(
-            |allowed| self.scorer.scores(Some(&pairs), allowed, &job.silent()),
+            |allowed| self.scorer.scores(Some(histories), allowed, &job.silent()),
             &queries,
             &pairs,
             request,
             job,
         )
-    }
-
-    /// The positions of items, all of which must be known.
-    pub fn find_items(&self, items: &Column, job: &Job) -> Result<Vec<u32>> {
-        let found = self.data.items.find(items, job)?;
-        let unknown = Vec::from_iter(
-            (0..).zip(&found).filter(|(_, item)| **item == UNSEEN).map(|(row, _)| row).take(6),
-        );
-        if unknown.is_empty() {
-            return Ok(found);
-        }
-        let listed = values::listed(&items.take(&unknown)?, 5);
-        Err(invalid!("the items {listed} were not in training; items_ lists those that were"))
-    }
-
-    /// The `n` other items that are most like each of `items`.
-    pub fn similar_items(&self, items: &[u32], n: usize, job: &Job) -> Result<Ranked> {
-        let ranked =
-            top_n(&*self.scorer.similarities()?, items, n.saturating_add(1), Filters::default(), job)?;
-        let mut others = Ranked::default();
-        for (ranking, &own) in ranked.rankings().zip(items) {
-            others.push(ranking.scored_items().filter(|&(item, _)| item != own).take(n));
-        }
-        Ok(others)
     }
 
     /// The `n` items that weigh most in each factor.
@@ -135,7 +184,7 @@ impl Recommender {
         let count = factors.items.factors;
         let each_alone = Matrix::build(count, count, |factor, values| values[factor] = 1.0)?;
         let scores = factors.against(Cow::Owned(each_alone), None)?;
-        top_n(&scores, &Vec::from_iter(0..count as u32), n, Filters::default(), job)
+        top_n(&scores, &Vec::from_iter(0..count as u32), n, |_| Filter::default(), job)
     }
 
     /// The score of each row's user and item.

@@ -7,13 +7,14 @@ use serde::{Deserialize, Serialize};
 
 use super::counts::Scaling;
 use super::hpf::Check;
-use super::{FactorModel, Interactions, Recommender};
+use super::nearby::Reason;
+use super::{FactorModel, Histories, Interactions, Recommender};
 use crate::archive::{Archive, Parts};
 use crate::data::Pairs;
-use crate::error::{Result, invalid};
-use crate::rank::Scores;
+use crate::error::{Error, Result, invalid};
+use crate::rank::{Scores, scores_of_pairs};
 use crate::runtime::Job;
-use crate::settings::{Arguments, Description, Reader};
+use crate::settings::{Arguments, Description, Reader, Span};
 
 /// What a fit chose and saw, beside its parameters.
 #[derive(Clone, Default, Deserialize, Serialize)]
@@ -30,26 +31,44 @@ pub trait ItemScorer: Any + Send + Sync {
     /// `allowed` will be filtered out, so they need not be scored.
     fn scores<'a>(
         &'a self,
-        histories: Option<&'a Pairs>,
+        histories: Option<Histories<'a>>,
         allowed: Option<&[u32]>,
         job: &Job,
     ) -> Result<Box<dyn Scores + 'a>>;
 
     /// How alike each two items are.
-    fn similarities(&self) -> Result<Box<dyn Scores + '_>>;
+    fn similarities(&self, job: &Job) -> Result<Box<dyn Scores + '_>>;
 
     /// The score of each pair, bit for bit as a ranking has it; 0 where either is out of range.
-    fn pair_scores(&self, users: &[u32], items: &[u32], job: &Job) -> Result<Vec<f32>>;
+    fn pair_scores(&self, users: &[u32], items: &[u32], job: &Job) -> Result<Vec<f32>> {
+        scores_of_pairs(&*self.scores(None, None, job)?, users, items, job)
+    }
+
+    /// What in a user's history speaks for an item.
+    fn reasons(&self, _user: u32, _item: u32) -> Result<Vec<Reason>> {
+        Err(Error::Unsupported("only Neighbors and Ranker give reasons".into()))
+    }
+
+    /// A score of each item for users who are unknown, if it has a better one than the number of users.
+    fn for_anyone(&self) -> Option<Vec<f32>> {
+        None
+    }
 
     /// This scorer, if its scores are dot products.
-    fn as_factor_model(&self) -> Option<&dyn FactorModel>;
+    fn as_factor_model(&self) -> Option<&dyn FactorModel> {
+        None
+    }
 
     fn save<'a>(&'a self, parts: &mut Parts<'a>);
 
-    fn record(&self) -> Record;
+    fn record(&self) -> Record {
+        Record::default()
+    }
 
     /// The models that it is made of.
-    fn members(&self) -> &[Arc<Recommender>];
+    fn members(&self) -> &[Arc<Recommender>] {
+        &[]
+    }
 }
 
 /// The last fit's parameters, and where its users and items now are.
@@ -74,7 +93,9 @@ pub trait Recipe: Any + Send + Sync {
     fn scaling(&self, pairs: &Pairs) -> Scaling;
 
     /// How many iterations a fit or an update reports as progress, if that is known.
-    fn iterations(&self, is_update: bool) -> Option<usize>;
+    fn iterations(&self, _is_update: bool) -> Option<usize> {
+        None
+    }
 
     fn learn(
         &self,
@@ -94,10 +115,17 @@ pub trait Recipe: Any + Send + Sync {
     ) -> Result<Box<dyn ItemScorer>>;
 }
 
+/// The settings that every kind has.
+#[derive(Serialize)]
+struct Shared {
+    half_life: Option<Span>,
+}
+
 #[derive(Clone)]
 pub struct Settings {
     pub description: Description,
     pub recipe: Arc<dyn Recipe>,
+    pub half_life: Option<Span>,
 }
 
 impl Settings {
@@ -108,6 +136,11 @@ impl Settings {
     ) -> Result<Self> {
         let given = Reader::new(kind, arguments);
         let recipe = read_recipe(&given)?;
-        Ok(Self { description: given.describe(&recipe)?, recipe: Arc::new(recipe) })
+        let shared = Shared { half_life: given.half_life()? };
+        Ok(Self {
+            description: given.describe_both(&shared, &recipe)?,
+            recipe: Arc::new(recipe),
+            half_life: shared.half_life,
+        })
     }
 }

@@ -4,6 +4,7 @@ mod cached;
 mod job;
 mod lockstep;
 mod pool;
+mod spare;
 
 use std::ops::Range;
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -13,6 +14,7 @@ pub use job::Job;
 pub use lockstep::in_lockstep;
 pub use pool::{default_threads, run};
 use rayon::prelude::*;
+pub use spare::Spare;
 
 use crate::error::Result;
 

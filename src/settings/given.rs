@@ -7,7 +7,7 @@ use std::collections::HashSet;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::{Argument, Arguments, Auto, Description, Name};
+use super::{Argument, Arguments, Auto, Description, Name, Span};
 use crate::error::{Error, Result, ensure, invalid};
 
 const MAX_COUNT: u64 = i32::MAX as u64;
@@ -50,6 +50,10 @@ impl<'a> Reader<'a> {
 
     pub fn seed(&'a self) -> Result<u64> {
         self.or("seed", 0).whole(0, u64::MAX)
+    }
+
+    pub fn half_life(&'a self) -> Result<Option<Span>> {
+        self.optional("half_life").map(|given| given.positive_span()).transpose()
     }
 
     /// Like [`Self::describe`], where a family's settings and a kind's own are apart.

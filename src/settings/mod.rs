@@ -5,11 +5,13 @@
 
 mod argument;
 mod given;
+mod span;
 
 pub use argument::{Argument, Arguments};
 pub use given::{Given, Reader};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
+pub use span::{Clock, Span, written};
 
 use crate::error::{Result, ensure};
 
@@ -81,11 +83,17 @@ impl Weighing {
         struct Values {
             weights: Option<Vec<f64>>,
             seed: u64,
+            /// A blend hands it to its members.
+            #[serde(skip_serializing_if = "Option::is_none")]
+            half_life: Option<Option<Span>>,
         }
         let given = Reader::new(kind, arguments);
         let each_weight = |weights: Given| weights.each("a weight", |weight| weight.number(0.0, 1e12));
-        let values =
-            Values { weights: given.optional("weights").map(each_weight).transpose()?, seed: given.seed()? };
+        let values = Values {
+            weights: given.optional("weights").map(each_weight).transpose()?,
+            seed: given.seed()?,
+            half_life: (kind == "Blend").then(|| given.half_life()).transpose()?,
+        };
         Ok(Self { description: given.describe(&values)?, weights: values.weights })
     }
 

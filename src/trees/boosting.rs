@@ -220,6 +220,9 @@ mod tests {
         let by_row = Vec::from_iter((0..ROWS).flat_map(|row| columns.iter().map(move |column| column[row])));
         let mut found = vec![0.0; ROWS];
         forest.score(&by_row, 3, &mut found);
+        let line = |values: &[f32]| Line(padded_chunk(values));
+        let lines = Vec::from_iter(columns.iter().flat_map(|column| column.chunks(LANES).map(line)));
+        assert_eq!(floats(&forest.score_columns(&lines, ROWS.div_ceil(LANES)))[..ROWS], found);
         assert!(found.iter().zip(wanted).all(|(&found, wanted)| (f64::from(found) - wanted).abs() < 1e-4));
     }
 }

@@ -2,6 +2,7 @@
 
 use crate::archive::{Archive, Parts, sound};
 use crate::error::Result;
+use crate::simd::*;
 
 /// Rows that go down a tree together, so that none waits for its own last step.
 const TOGETHER: usize = 8;
@@ -97,6 +98,34 @@ impl Forest {
         {
             self.add_steps(features, width, std::array::from_mut(logit));
         }
+    }
+
+    /// The sum of the trees' steps for rows that come by column: `tiles` lines of each feature in turn. Every node
+    /// is worked out for all rows, from the leaves up, which is quicker than walking for small trees.
+    pub fn score_columns(&self, columns: &[Line], tiles: usize) -> Vec<Line> {
+        let mut sums = vec![Line::default(); tiles];
+        let mut steps = Vec::new();
+        vectorised!(simd => for tree in self.trees() {
+            steps.resize(steps.len().max(tree.len() * tiles), Line::default());
+            for (place, node) in tree.iter().enumerate().rev() {
+                let (own, later) = steps[place * tiles..].split_at_mut(tiles);
+                let value = f32x16::splat(simd, node.value);
+                if node.left == 0 {
+                    own.iter_mut().for_each(|step| step.store(value));
+                    continue;
+                }
+                let (left, right) = later[(node.left as usize - place - 1) * tiles..].split_at(tiles);
+                let rows = own.iter_mut().zip(&columns[node.feature as usize * tiles..]).zip(left.iter().zip(right));
+                for ((step, feature), (left, right)) in rows {
+                    step.store(match node.missing_goes_right {
+                        0 => feature.load(simd).simd_gt(value).select(right.load(simd), left.load(simd)),
+                        _ => feature.load(simd).simd_le(value).select(left.load(simd), right.load(simd)),
+                    });
+                }
+            }
+            sums.iter_mut().zip(&steps).for_each(|(sum, step)| sum.store(sum.load(simd) + step.load(simd)));
+        });
+        sums
     }
 
     pub fn save<'a>(&'a self, parts: &mut Parts<'a>) {

@@ -73,3 +73,32 @@ def als_exact_row(counts, others, alpha, l2):
     confidence = 1 + alpha * counts
     system = others.T * confidence @ others + l2 * np.eye(others.shape[1])
     return np.linalg.solve(system, others.T @ (confidence * (counts > 0)))
+
+
+def _gram_and_penalties(x):
+    gram = x.T @ (x / np.sqrt(np.maximum(x.sum(axis=1, keepdims=True), 1)))
+    return gram, 3 + np.diag(gram)
+
+
+def _tilted_scores(x, weights):
+    users = np.maximum(x.sum(axis=0), 1)
+    return x @ (weights * (users[:, None] / users) ** 0.2)
+
+
+def neighbor_scores(x, neighbors):
+    gram, penalties = _gram_and_penalties(x)
+    weights = np.zeros_like(gram)
+    for target, entries in enumerate(gram):
+        nearest = np.argsort(-entries / np.sqrt(np.diag(gram) + penalties))
+        near = [item for item in nearest if item != target and entries[item] > 0][:neighbors]
+        weights[near, target] = np.linalg.solve(
+            gram[np.ix_(near, near)] + np.diag(penalties[near]), entries[near]
+        )
+    return _tilted_scores(x, weights)
+
+
+def ease_scores(x):
+    """Steck's closed form, with the same Gram matrix and penalties."""
+    gram, penalties = _gram_and_penalties(x)
+    inverse = np.linalg.inv(gram + np.diag(penalties))
+    return _tilted_scores(x, np.eye(len(gram)) - inverse / np.diag(inverse))

@@ -8,11 +8,12 @@ import sys
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 sys.path.insert(0, str(Path(__file__).parent.parent))
 
 import manyhot as mh
-from zoo import click_log, fit, is_recommender, output, play_log
+from zoo import click_log, fit, is_recommender, output, play_log, shop_log
 
 LOG, PLAYS = click_log(300), play_log(300, users=20, items=24)
 MIXED = LOG.append_column("price", [[row % 17 / 4 for row in range(300)]]).append_column(
@@ -21,6 +22,13 @@ MIXED = LOG.append_column("price", [[row % 17 / 4 for row in range(300)]]).appen
 STEPPED = MIXED.append_column("x", [[row * 37 % 100 / 7 for row in range(300)]]).set_column(
     3, "click", [[int((row * 37 % 100 > 40) == (row % 17 > 7)) for row in range(300)]]
 )
+ORDERS, CATALOGUE, CUSTOMERS = shop_log()
+SHOP = ORDERS.filter((pc.field("user") < 200) & (pc.bit_wise_and(pc.field("user"), 1) == 0))
+SHOP = SHOP.append_column("plays", [[1] * len(SHOP)])
+OPTIONS = {
+    "ranker": {"time": "day", "item_features": CATALOGUE, "user_features": CUSTOMERS[:200]},
+    "als-faded": {"time": "day"},
+}
 MODELS = {
     "block": (mh.BlockEncoder(["site", ["site", "app"]], unique="hour", holdout=mh.Earlier("hour")), LOG),
     "count": (mh.CountEncoder(), LOG),
@@ -39,6 +47,9 @@ MODELS = {
     "als": (mh.ALS(3), PLAYS),
     "nmf": (mh.NMF(3), PLAYS),
     "popularity": (mh.Popularity(), PLAYS),
+    "neighbors": (mh.Neighbors(5), PLAYS),
+    "ranker": (mh.Ranker(), SHOP),
+    "als-faded": (mh.ALS(2, half_life=20), SHOP[:300]),
     "blend": (mh.Blend([mh.HPF(2), mh.ALS(2)]), PLAYS),
 }
 
@@ -48,7 +59,9 @@ if __name__ == "__main__":
     for name, (model, data) in MODELS.items():
         if (folder / f"{name}.mh").exists():
             continue
-        fit(model, data).save(folder / f"{name}.mh", **({"compact": True} if "compact" in name else {}))
+        fit(model, data, **OPTIONS.get(name, {})).save(
+            folder / f"{name}.mh", **({"compact": True} if "compact" in name else {})
+        )
         rows = data[:6].to_pydict()
         expected = {"model": repr(mh.load(folder / f"{name}.mh")), "rows": rows}
         expected["output"] = output(model, pa.table(rows)).tolist()

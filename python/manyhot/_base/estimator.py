@@ -169,7 +169,11 @@ class Estimator(Generic[Core]):
         return {**vars(self), **fitted}
 
     def __setstate__(self, attributes: dict[str, Any]) -> None:
-        vars(self).update(attributes)
+        # A pickle lacks the parameters that came after it.
+        defaults = {
+            name: value for name, value in self._defaults().items() if value is not inspect.Parameter.empty
+        }
+        vars(self).update(defaults | attributes)
         if isinstance(attributes.get("_state"), bytes):
             loaded = vars(from_bytes(vars(self).pop("_state")))
             vars(self).update({name: value for name, value in loaded.items() if name.startswith("_")})

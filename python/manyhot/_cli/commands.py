@@ -17,8 +17,19 @@ from manyhot._base.running import advance, running
 from manyhot._base.writing import replacing
 from manyhot._cli import demo as tour
 from manyhot._cli import report as html
-from manyhot._cli.options import commas, descriptions, flags, in_flag_words, number_or_word, reading
+from manyhot._cli.options import (
+    commas,
+    descriptions,
+    flags,
+    in_flag_words,
+    model_argument,
+    number_or_word,
+    out_option,
+    reading,
+    running_options,
+)
 from manyhot._cli.output import check_target, write_tables
+from manyhot._cli.recommending import recommend, similar
 from manyhot._cli.summary import as_lines, describe
 from manyhot._cli.train import train
 from manyhot._encode.base import Encoder
@@ -28,16 +39,9 @@ from manyhot._io.source import Columns, joined
 from manyhot._recommend.base import Recommender
 from manyhot._recommend.interactions import roles_of
 
-_USERS_AT_ONCE = 1 << 16
-
-_model = click.argument("model_path", metavar="MODEL")
-_out = click.option(
-    "--out", metavar="FILE", help="A .csv, .tsv, .parquet or .arrow file; by default CSV on standard output."
-)
 _keep = click.option(
     "--keep", multiple=True, metavar="A,B", help="Columns to copy to the output as they are."
 )
-_running = flags({"threads": None, "progress": None}, descriptions(mh.FTRL))
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -53,7 +57,8 @@ def cli() -> None:
     """
 
 
-cli.add_command(train)
+for _command in (train, recommend, similar):
+    cli.add_command(_command)
 
 
 def _beside(kept: pa.Table, result: pa.Table) -> pa.Table:
@@ -69,11 +74,11 @@ def _predictions(model: Any, table: Columns) -> pa.Table:
 
 
 @cli.command()
-@_model
+@model_argument
 @reading
 @_keep
-@_out
-@_running
+@out_option
+@running_options
 def predict(
     model_path: str,
     files: Files,
@@ -110,45 +115,6 @@ def predict(
 
 
 @cli.command()
-@_model
-@click.option("--users", multiple=True, metavar="A,B", help="By default all.")
-@click.option("--n", default=10, show_default=True, help="Items for each user.")
-@click.option("--include-seen", is_flag=True, help="Rank the items that a user has had, too.")
-@_out
-@_running
-def recommend(
-    model_path: str,
-    users: tuple[str, ...],
-    n: int,
-    include_seen: bool,
-    out: str | None,
-    threads: int | None,
-    progress: bool | None,
-) -> None:
-    """List the best items for each user.
-
-    \b
-    manyhot recommend model.mh --users ann,bo --n 5
-    manyhot recommend model.mh --out top.parquet
-    """
-    check_target(out, [model_path])
-    model = mh.load(model_path).set_params(threads=threads, progress=False)
-    if not isinstance(model, Recommender):
-        raise ValueError(f"'{model_path}' holds {model!r}, which is no recommender; use manyhot predict")
-    wanted = commas(users) or model._fitted.data.users.values()
-
-    def tables() -> Iterator[pa.Table]:
-        with running(threads, progress, "recommend", len(wanted), "users") as bar:
-            for part in (
-                wanted[start : start + _USERS_AT_ONCE] for start in range(0, len(wanted), _USERS_AT_ONCE)
-            ):
-                yield model.recommend(part, n, include_seen)
-                advance(bar, len(part))
-
-    write_tables(tables(), out)
-
-
-@cli.command()
 @reading
 @click.option("--label", help="The label's column. Without it there are no means.")
 @click.option(
@@ -175,11 +141,11 @@ def recommend(
 )
 @flags({"stats": None, "unique": None, "seed": 0}, descriptions(mh.BlockEncoder))
 @_keep
-@_out
+@out_option
 @click.option(
     "--save", metavar="FILE", help="Save the encoder too, so that manyhot predict can encode new rows."
 )
-@_running
+@running_options
 def encode(
     files: Files, label: str | None, weight: str | None, out: str | None, save: str | None, **arguments: Any
 ) -> None:
@@ -211,18 +177,22 @@ def encode(
 
 
 @cli.command()
-@_model
+@model_argument
 @reading
 @click.option("--label", help="For a click model, the label's column; by default that of training.")
 @click.option("--n", default=20, show_default=True, help="For a recommender, the length of each ranking.")
+@click.option(
+    "--include-seen", is_flag=True, help="For a recommender, rank seen items too, so that re-buys count."
+)
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 @click.option("--report", metavar="FILE", help="Write an HTML page with pictures; needs the extra plot.")
-@_running
+@running_options
 def evaluate(
     model_path: str,
     files: Files,
     label: str | None,
     n: int,
+    include_seen: bool,
     as_json: bool,
     report: str | None,
     **arguments: Any,
@@ -236,7 +206,7 @@ def evaluate(
     if report is not None:
         checks.extra("matplotlib", "plot")
     model = mh.load(model_path).set_params(**arguments)
-    metrics = mh.evaluate(model, files, label, n=n)
+    metrics = mh.evaluate(model, files, label, n=n, include_seen=include_seen)
     if report is not None:
         contents = html.page(model, files, label, metrics).encode()
         with replacing(report) as file:
@@ -245,7 +215,7 @@ def evaluate(
 
 
 @cli.command()
-@_model
+@model_argument
 def inspect(model_path: str) -> None:
     """Tell what a model file holds.
 

@@ -19,9 +19,8 @@ def _clicks(rows: int) -> None:
     train, test = mh.split_rows(mh.datasets.clicks(rows), time="hour")
     click.echo(f"Clicks: {len(train):,} generated rows of 22 id columns; tested on the next {len(test):,}")
     rate, later = (table["click"].to_numpy().mean() for table in (train, test))
-    click.echo(
-        f"  base rate       log loss {-later * math.log(rate) - (1 - later) * math.log(1 - rate):.4f}   AUC 0.500"
-    )
+    loss = -later * math.log(rate) - (1 - later) * math.log(1 - rate)
+    click.echo(f"  base rate       log loss {loss:.4f}   AUC 0.500")
     model: Any
     for model in (mh.FTRL(), mh.FFM(min_count=10), mh.Effects(), mh.BoostedEffects()):
         _, seconds = _timed(model.fit, train, "click")
@@ -40,7 +39,7 @@ def _clicks(rows: int) -> None:
 def _plays(events: int) -> None:
     train, test = mh.split_interactions(mh.datasets.plays(events), value="count")
     click.echo(f"\nRecommending: {len(train):,} generated (user, item) pairs; tested on {len(test):,} more")
-    for model in (mh.Popularity(), mh.ALS(), mh.HPF(factors=50)):
+    for model in (mh.Popularity(counts="binary"), mh.HPF(factors=50), mh.ALS(), mh.Neighbors(), mh.Ranker()):
         _, seconds = _timed(model.fit, train, value="count")
         precision = mh.evaluate(model, test)["normalized_precision"]
         click.echo(
@@ -48,7 +47,7 @@ def _plays(events: int) -> None:
         )
     for user in model.users_[:3]:
         click.echo(
-            f"  HPF recommends to user {user} the items {model.recommend(user, n=5)['item'].to_pylist()}"
+            f"  Ranker recommends to user {user} the items {model.recommend(user, n=5)['item'].to_pylist()}"
         )
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 
+from manyhot._clicks.ftrl import FTRL
 from manyhot._io.files import Files, read
 from manyhot._io.options import FORMATS, Options
 
@@ -56,6 +57,8 @@ def flag(name: str, default: Any, description: str) -> Callable[[Command], Comma
             metavar="|".join(["A,B", *words]),
             callback=lambda _, __, values: _crosses(values, words) if values else default,
         )
+    if name == "half_life":
+        return option(type=number_or_word, metavar="30d|NUMBER")
     if (name, default) == ("l2", "auto"):
         return option(default=default, type=number_or_word, metavar="FLOAT|auto")
     return option(default=default, type=_TYPES.get(name, str if default is None else type(default)))
@@ -74,6 +77,13 @@ def flags(defaults: dict[str, Any], described: dict[str, str]) -> Callable[[Comm
         return command
 
     return decorate
+
+
+model_argument = click.argument("model_path", metavar="MODEL")
+out_option = click.option(
+    "--out", metavar="FILE", help="A .csv, .tsv, .parquet or .arrow file; by default CSV on standard output."
+)
+running_options = flags({"threads": None, "progress": None}, descriptions(FTRL))
 
 
 def reading(command: Command) -> Command:
@@ -101,6 +111,6 @@ def in_flag_words(message: str) -> str:
     message = re.sub(
         r'with where=(".*?") in manyhot\.read or (--where \1) on the command line', r"with \2", message
     )
-    names = "|".join((*READ_OPTIONS, *_NAME_LISTS, "user", "item"))
+    names = "|".join((*READ_OPTIONS, *_NAME_LISTS, "user", "item", "time"))
     message = re.sub(rf"(?<![\w'\"-])({names})=(?=[ ,;)]|$)", r"--\1", message)
     return " ".join(re.sub(rf"(?<![\w'\"-])({names})=", r"--\1 ", message).split("\n"))

@@ -65,7 +65,7 @@ def _drawings(model: Any, test: Source, y: str | None, metrics: Facts) -> Iterat
 
 
 def _strongest(model: Any, test: Source) -> str:
-    if isinstance(model, Recommender):
+    if isinstance(model, Recommender) and model._fitted.has_factors:
         state = model._fitted
         top = top_by_factor(state, 8, quiet()).to_pylist()
         weight = np.abs(model.user_factors_.sum(axis=0) * model.item_factors_.sum(axis=0))
@@ -74,6 +74,10 @@ def _strongest(model: Any, test: Source) -> str:
             for factor in np.argsort(-weight)[:_TOP].tolist()
         )
         return _table("The largest factors", ["factor", "top items"], rows)
+    if isinstance(model, Recommender):
+        popular = model.items_[np.argsort(-model._fitted.data.popularity().astype(int))[:_TOP]].tolist()
+        alike = ((item, model.similar_items([item], 5)["similar"].to_pylist()) for item in popular)
+        return _table("The most popular items", ["item", "similar items"], alike)
     if not isinstance(model, ClickModel):
         return ""
     if isinstance(model, BlockModel):

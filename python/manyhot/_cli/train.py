@@ -5,19 +5,39 @@ from typing import Any
 import click
 
 import manyhot as mh
-from manyhot._cli.options import Command, commas, descriptions, flags, number_or_word, reading
+from manyhot._cli.options import (
+    Command,
+    commas,
+    descriptions,
+    flags,
+    number_or_word,
+    reading,
+    running_options,
+)
 from manyhot._cli.output import check_target
 from manyhot._cli.summary import as_lines, describe
 from manyhot._io.files import Files
+from manyhot._recommend.base import Recommender
 
 
-@click.group()
+class Training(click.Group):
+    """With `--from`, the saved model says what kind it is."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        if any(word.partition("=")[0] == "--from" for word in args):
+            kind = ["--kind", args.pop(0)] if args[0] in self.commands.keys() - {"more"} else []
+            args = ["more", *kind, *args[args[:1] == ["more"] :]]
+        return super().parse_args(ctx, args)
+
+
+@click.group(cls=Training)
 def train() -> None:
     """Train a model on files, and save it.
 
     \b
     manyhot train boostedeffects train.csv --label click --drop id --out model.mh
-    manyhot train hpf plays.tsv --user listener --item artist --out model.mh
+    manyhot train ranker orders.csv --user customer --item product --time date --out model.mh
+    manyhot train --from yesterday.mh today.csv --out today.mh
     """
 
 
@@ -42,9 +62,12 @@ def _fit(kind: type, files: Files, roles: dict[str, Any], arguments: dict[str, A
     out = arguments.pop("out")
     address = arguments.pop("ray")
     cluster = {name: arguments.pop(name) for name in ("workers", "checkpoint")}
-    check_target(out, [*files.paths, *getattr(roles.get("validation"), "paths", [])])
+    check_target(
+        out, [*files.paths, *getattr(roles.get("validation"), "paths", []), *_features(dict(roles)).values()]
+    )
     model = kind(**arguments)
     if address is not None:
+        roles = {name: value for name, value in roles.items() if not name.endswith("_features")}
         mh.ray.fit(model, files, **roles, address=address or None, **cluster)
     elif any(value is not None for value in cluster.values()):
         raise click.UsageError("--workers and --checkpoint need --ray")
@@ -95,18 +118,81 @@ def _click_command(kind: type) -> None:
     _register(kind, command, "train.csv --label click --drop id", documented)
 
 
+def _describing(command: Command) -> Command:
+    for side in ("user", "item"):
+        words = f"For a Ranker, a file with a row of features for each {side}."
+        command = click.option(f"--{side}-features", metavar="FILE", help=words)(command)
+    return command
+
+
+def _features(arguments: dict[str, Any]) -> dict[str, str]:
+    """Takes the files of features out of the arguments."""
+    given = {name: arguments.pop(name, None) for name in ("user_features", "item_features")}
+    return {name: path for name, path in given.items() if path is not None}
+
+
+@train.command()
+@reading
+@click.option("--from", "old", required=True, metavar="MODEL", help="The saved model to go on from.")
+@click.option("--kind", hidden=True)
+@click.option(
+    "--label", help="For a click model or an encoder, the label's column; by default that of its fit."
+)
+@click.option("--drop", multiple=True, metavar="A,B", help="Columns to leave out.")
+@click.option("--weight", help="The column of row weights.")
+@_describing
+@click.option("--out", required=True, metavar="FILE", help="Where to save the model; it may be MODEL.")
+@running_options
+def more(
+    files: Files,
+    old: str,
+    kind: str | None,
+    label: str | None,
+    weight: str | None,
+    out: str,
+    **arguments: Any,
+) -> None:
+    """Teach a saved model more rows. The word `more` may be left out.
+
+    \b
+    manyhot train more --from yesterday.mh today.csv --out today.mh
+    """
+    features = _features(arguments)
+    files = files.without(commas(arguments.pop("drop")))
+    check_target(out, [*files.paths, *features.values()])
+    model = mh.load(old)
+    if kind not in (None, model._kind.lower()):
+        raise ValueError(f"'{old}' holds {model!r}, which is no {kind}")
+    if not hasattr(model, "partial_fit"):
+        raise ValueError(f"{type(model).__name__} cannot learn more; train it afresh on all the rows")
+    if features and not isinstance(model, mh.Ranker):
+        raise ValueError(f"only a Ranker takes files of features, and '{old}' holds {model!r}")
+    saved = {name: getattr(model, name) for name in arguments}
+    model.set_params(**{name: value for name, value in arguments.items() if value is not None})
+    if isinstance(model, Recommender):
+        model.partial_fit(files, **features)
+    else:
+        model.partial_fit(files, label or model._fitted.inputs.label, weight)
+    model.set_params(**saved).save(out)
+    click.echo(as_lines(describe(model) | {"saved": out}))
+
+
 def _recommender_command(kind: type) -> None:
     @click.option("--user", default="user", show_default=True, help="The column of users.")
     @click.option("--item", default="item", show_default=True, help="The column of items.")
     @click.option("--value", help="The column of counts. Without it each row counts 1.")
+    @click.option("--time", help="The column of times, for a Ranker or for --half-life.")
     @_finishing
-    def command(files: Files, user: str, item: str, value: str | None, **arguments: Any) -> None:
-        _fit(kind, files, {"user": user, "item": item, "value": value}, arguments)
+    def command(files: Files, **arguments: Any) -> None:
+        roles = {name: arguments.pop(name) for name in ("user", "item", "value", "time")}
+        _fit(kind, files, roles | _features(arguments), arguments)
 
+    if kind is mh.Ranker:
+        command = _describing(command)
     _register(kind, command, "plays.tsv --user listener --item artist --value plays", [mh.HPF])
 
 
 for _kind in (mh.BoostedEffects, mh.Effects, mh.FTRL, mh.FM, mh.FFM):
     _click_command(_kind)
-for _recommender in (mh.HPF, mh.ALS, mh.NMF):
+for _recommender in (mh.Ranker, mh.Neighbors, mh.HPF, mh.ALS, mh.NMF, mh.Popularity):
     _recommender_command(_recommender)

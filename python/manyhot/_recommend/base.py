@@ -11,16 +11,18 @@ from manyhot import _core
 from manyhot._base import checks
 from manyhot._base.estimator import Estimator
 from manyhot._base.running import Run, quiet, silenced
-from manyhot._base.types import Array, Name
+from manyhot._base.types import Array, Duration, Name
 from manyhot._io.frames import is_scipy, open_source
 from manyhot._io.source import alone, shortened
 from manyhot._recommend.ids import UNSEEN, as_ids, ids_at, restored
-from manyhot._recommend.interactions import Roles, open_events, read_interactions, roles_of
+from manyhot._recommend.interactions import Features, Roles, open_events, read_interactions, roles_of
 from manyhot._recommend.ranking import length, ranked_table, request
 
 
 class Recommender(Estimator[_core.Recommender]):
     """The methods of every recommender."""
+
+    half_life: Duration | None
 
     def _read(self, X: Any, roles: Roles) -> _core.Interactions:
         with self._running("read") as run:
@@ -34,8 +36,46 @@ class Recommender(Estimator[_core.Recommender]):
     def _go_on_from(self, state: _core.Recommender) -> None:
         self._state = state
 
+    def _uses_time(self) -> bool:
+        return self.half_life is not None
+
+    def _warn_of_unused(self, roles: Roles) -> None:
+        if roles.time is not None and not self._uses_time():
+            warnings.warn(f"time= changes nothing in {type(self).__name__} without half_life=", stacklevel=4)
+
+    @staticmethod
+    def _roles(*names: Name | None) -> Roles:
+        return Roles().changed(
+            *(None if name is None else checks.names("a column", [name])[0] for name in names)
+        )
+
+    def _fit(self, X: Any, roles: Roles, features: Features) -> Self:
+        self._settings()
+        self._warn_of_unused(roles)
+        return self._fit_to(features.added_to(self._read(X, roles), roles, quiet(self.threads)), roles)
+
+    def _learn_on(self, X: Any, names: list[Name | None], features: Features) -> Self:
+        with self._turn_to_learn():
+            if not self.__sklearn_is_fitted__():
+                return self._fit(X, self._roles(*names), features)
+            state = self._fitted
+            settings = self._settings()
+            state.check_settings(settings)
+            roles = roles_of(state).changed(*names)
+            new = features.added_to(self._read(X, roles), roles, quiet(self.threads))
+            if new.rows or any(table is not None for table in features):
+                with self._running("fit", settings.iterations(is_update=True), "iterations") as run:
+                    self._go_on_from(state.extended(run, new))
+        return self
+
     def fit(
-        self, X: Any, user: Name | None = None, item: Name | None = None, value: Name | None = None
+        self,
+        X: Any,
+        user: Name | None = None,
+        item: Name | None = None,
+        value: Name | None = None,
+        *,
+        time: Name | None = None,
     ) -> Self:
         """Learns from a log of events, or from a scipy matrix of users by items.
 
@@ -46,44 +86,43 @@ class Recommender(Estimator[_core.Recommender]):
             user: The column of users; by default "user".
             item: The column of items; by default "item".
             value: The column of counts or ratings. Without it each row counts 1.
+            time: The column of dates, timestamps or numbers by which events fade, under `half_life`.
         """
-        self._settings()
-        roles = Roles().changed(
-            *(None if name is None else checks.names("a column", [name])[0] for name in (user, item, value))
-        )
-        return self._fit_to(self._read(X, roles), roles)
+        return self._fit(X, self._roles(user, item, value, time), Features())
 
     def partial_fit(
-        self, X: Any, user: Name | None = None, item: Name | None = None, value: Name | None = None
+        self,
+        X: Any,
+        user: Name | None = None,
+        item: Name | None = None,
+        value: Name | None = None,
+        *,
+        time: Name | None = None,
     ) -> Self:
         """Adds events, new users and items included, and runs a few iterations from the old state.
 
         The columns are by default those of `fit`.
         """
-        with self._turn_to_learn():
-            if not self.__sklearn_is_fitted__():
-                return self.fit(X, user, item, value)
-            state = self._fitted
-            settings = self._settings()
-            state.check_settings(settings)
-            new = self._read(X, roles_of(state).changed(user, item, value))
-            if new.rows:
-                with self._running("fit", settings.iterations(is_update=True), "iterations") as run:
-                    self._go_on_from(state.extended(run, new))
-        return self
+        return self._learn_on(X, [user, item, value, time], Features())
 
     def _owners(self, state: _core.Recommender, users: Any, run: Run) -> tuple[Array, pa.Array]:
         """The positions of the users asked for, and their ids to give back."""
         known = state.data.users
         if users is None:
-            rows = np.arange(len(known), dtype=np.uint32)
-            return rows, ids_at(known, rows)
+            return _every(known), ids_at(known, _every(known))
         given = as_ids("users", users)
         rows = known.find(run, given)
         return rows, restored(known, given.table.column(0)) if (rows == UNSEEN).any() else ids_at(known, rows)
 
     def recommend(
-        self, users: Any = None, n: int = 10, include_seen: bool = False, allow: Any = None, deny: Any = None
+        self,
+        users: Any = None,
+        n: int = 10,
+        include_seen: bool = False,
+        allow: Any = None,
+        deny: Any = None,
+        *,
+        at_most: tuple[str, int] | None = None,
     ) -> pa.Table:
         """The best `n` items for each user, as a table of `user`, `item`, `score` and `rank` (from 1).
 
@@ -91,18 +130,26 @@ class Recommender(Estimator[_core.Recommender]):
             users: One id or several; by default all. An unknown user gets the most popular items.
             n: Fewer rows come back where fewer items are left.
             include_seen: Whether to rank the items that a user has had, too.
-            allow: Rank only these items.
-            deny: Never rank these items.
+            allow: Rank only these items. A table of users and items, or a dict from user to items, gives
+                each user their own; a user who is not in it gets none.
+            deny: Never rank these items; it may be by user too.
+            at_most: For a `Ranker`, a column of `item_features` and the most items of each of its values.
         """
         state = self._fitted
         with self._running("recommend", unit="users") as run:
             rows, owners = self._owners(state, users, run)
-            return ranked_table(
-                state, state.recommend(run, rows, request(n, include_seen, allow, deny)), owners
-            )
+            asked = request(state, n, include_seen, allow, deny, at_most, owners)
+            return ranked_table(state, state.recommend(run, rows, asked), owners)
 
     def recommend_for(
-        self, history: Any, n: int = 10, include_seen: bool = False, allow: Any = None, deny: Any = None
+        self,
+        history: Any,
+        n: int = 10,
+        include_seen: bool = False,
+        allow: Any = None,
+        deny: Any = None,
+        *,
+        at_most: tuple[str, int] | None = None,
     ) -> pa.Table:
         """Like `recommend`, for users who were not in training. Unknown items are ignored.
 
@@ -114,25 +161,62 @@ class Recommender(Estimator[_core.Recommender]):
         with self._running("recommend", unit="users") as run:
             events, roles, anonymous = _history_events(history, roles_of(state))
             data = read_interactions(events, roles, silenced(run))
-            ranked = state.recommend_for(run, data, anonymous, request(n, include_seen, allow, deny))
-        if anonymous:
-            return ranked_table(state, ranked, pa.nulls(1, state.data.users.values().type))
-        return ranked_table(state, ranked, ids_at(data.users, np.arange(len(data.users))))
+            owners = None if anonymous else ids_at(data.users, np.arange(len(data.users)))
+            asked = request(state, n, include_seen, allow, deny, at_most, owners)
+            ranked = state.recommend_for(run, data, anonymous, asked)
+        return ranked_table(
+            state, ranked, pa.nulls(1, state.data.users.values().type) if anonymous else owners
+        )
 
-    def similar_items(self, items: Any = None, n: int = 10) -> pa.Table:
-        """The `n` items nearest to each by cosine: `item`, `similar`, `score`, `rank`."""
+    def similar_items(
+        self, items: Any = None, n: int = 10, *, allow: Any = None, deny: Any = None, min_users: int = 0
+    ) -> pa.Table:
+        """The `n` items most like each of `items`, by default all: `item`, `similar`, `score`, `rank`.
+
+        A factor model goes by the cosine. `Neighbors` and `Ranker` list what is had together with the item,
+        which may be fewer than `n`.
+
+        Args:
+            allow: List only these items.
+            deny: Never list these items.
+            min_users: List only items that have at least so many users.
+        """
         state = self._fitted
         known = state.data.items
+        asked = request(state, n, False, allow, deny)
         with self._running("similar_items", unit="items") as run:
-            every = np.arange(len(known), dtype=np.uint32)
-            rows = every if items is None else state.find_items(run, as_ids("items", items))
-            ranked = state.similar_items(run, rows, length(n))
+            rows = _every(known) if items is None else state.find_items(run, as_ids("items", items))
+            ranked = state.similar_items(run, rows, asked, checks.whole("min_users", min_users, 0))
         return ranked_table(state, ranked, ids_at(known, rows), owner="item", item="similar")
+
+    def similar_users(self, users: Any = None, n: int = 10) -> pa.Table:
+        """The `n` users most like each of `users`, by default all: `user`, `similar`, `score`, `rank`.
+
+        The score is the cosine of their factors or, for a model that has none, of their histories.
+        """
+        state = self._fitted
+        known = state.data.users
+        with self._running("similar_users", unit="users") as run:
+            rows = _every(known) if users is None else state.find_users(run, as_ids("users", users))
+            ranked = state.similar_users(run, rows, length(n))
+        return ranked_table(state, ranked, ids_at(known, rows), item="similar", among=known)
+
+    def audience(self, items: Any, n: int = 10, include_seen: bool = False) -> pa.Table:
+        """The `n` users who score each of `items` highest: `item`, `user`, `score`, `rank`.
+
+        Those who have had the item are left out, unless `include_seen`.
+        """
+        state = self._fitted
+        with self._running("audience", unit="items") as run:
+            rows = state.find_items(run, as_ids("items", items))
+            ranked = state.audience(run, rows, length(n), checks.flag("include_seen", include_seen))
+        owners = ids_at(state.data.items, rows)
+        return ranked_table(state, ranked, owners, owner="item", item="user", among=state.data.users)
 
     def predict(self, X: Any) -> Array:
         """The score of each row's user and item; 0, with a warning, where either is unknown."""
         state = self._fitted
-        source, roles = open_events(X, roles_of(state), self.threads)
+        source, roles = open_events(X, roles_of(state)._replace(time=None), self.threads)
         names = roles._replace(value=None).in_source(source)
         parts = []
         unknown = 0
@@ -155,15 +239,23 @@ class Recommender(Estimator[_core.Recommender]):
         """The items, sorted."""
         return self._fitted.data.items.values().to_numpy(zero_copy_only=False, writable=True)
 
+    def _factored(self) -> _core.Recommender:
+        if not self._fitted.has_factors:
+            raise AttributeError(f"{self!r} has no factors; ALS, HPF and NMF do")
+        return self._fitted
+
     @property
     def user_factors_(self) -> Array:
-        """A row for each of `users_`. A pair's score is the dot product of its two rows."""
-        return self._fitted.user_factors(quiet(self.threads))
+        """A row for each of `users_`. A pair's score is the dot product of its two rows.
+
+        `Neighbors` and `Ranker` have no factors.
+        """
+        return self._factored().user_factors(quiet(self.threads))
 
     @property
     def item_factors_(self) -> Array:
         """A row for each of `items_`."""
-        return self._fitted.item_factors(quiet(self.threads))
+        return self._factored().item_factors(quiet(self.threads))
 
     @property
     def counts_(self) -> str:
@@ -176,14 +268,20 @@ class Recommender(Estimator[_core.Recommender]):
         return self._fitted.data.rows
 
 
+def _every(ids: _core.Ids) -> Array:
+    return np.arange(len(ids), dtype=np.uint32)
+
+
 def _history_events(history: Any, roles: Roles) -> tuple[Any, Roles, bool]:
     """A history as events, their columns, and whether they are of one user who has no id."""
     is_columns = isinstance(history, Mapping) and hasattr(history.get(roles.item), "__len__")
     is_table = hasattr(history, "column_names") or hasattr(history, "columns")
     if is_scipy(history):
-        return history, roles, False
+        return history, roles._replace(time=None), False
     if is_columns or is_table:
         source = open_source(history)
+        if roles.time is not None and not source.find(roles.time):
+            roles = roles._replace(time=None)
         named = [name for name in roles if name is not None]
         absent = [name for name in named if not source.find(name)]
         if absent and len(source.names) > len(named) - len(absent):
@@ -196,9 +294,11 @@ def _history_events(history: Any, roles: Roles) -> tuple[Any, Roles, bool]:
         if roles.user not in absent:
             return source, roles, False
         table = source.whole([source.resolve(name) for name in roles[1:] if name is not None])
-        items = table.column(0)
-        values = table.column(1) if roles.value is not None else np.ones(table.num_rows)
+        given = [role for role in ("item", "value", "time") if getattr(roles, role) is not None]
+        events = dict(zip(given, table.columns, strict=True))
     else:
-        items = as_ids("history", history).table.column(0)
-        values = list(history.values()) if isinstance(history, Mapping) else np.ones(len(items))
-    return {"user": np.zeros(len(items), np.int8), "item": items, "value": values}, Roles(value="value"), True
+        events = {"item": as_ids("history", history).table.column(0)}
+        if isinstance(history, Mapping):
+            events["value"] = list(history.values())
+    roles = Roles(**{role: role for role in events})
+    return events | {"user": np.zeros(len(events["item"]), np.int8)}, roles, True

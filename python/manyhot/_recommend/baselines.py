@@ -1,6 +1,10 @@
 """ALS, NMF and popularity."""
 
+import warnings
+
+from manyhot._base.types import Duration
 from manyhot._recommend.base import Recommender
+from manyhot._recommend.interactions import Roles
 
 
 class ALS(Recommender, kind="ALS"):
@@ -25,6 +29,7 @@ class ALS(Recommender, kind="ALS"):
         counts: str = "log",
         scale: float = 1.0,
         *,
+        half_life: Duration | None = None,
         seed: int = 0,
         threads: int | None = None,
         progress: bool | None = None,
@@ -35,6 +40,7 @@ class ALS(Recommender, kind="ALS"):
         self.iterations = iterations
         self.counts = counts
         self.scale = scale
+        self.half_life = half_life
         self.seed = seed
         self.threads = threads
         self.progress = progress
@@ -58,6 +64,7 @@ class NMF(Recommender, kind="NMF"):
         counts: str = "auto",
         scale: float = 1.0,
         *,
+        half_life: Duration | None = None,
         seed: int = 0,
         threads: int | None = None,
         progress: bool | None = None,
@@ -66,15 +73,41 @@ class NMF(Recommender, kind="NMF"):
         self.iterations = iterations
         self.counts = counts
         self.scale = scale
+        self.half_life = half_life
         self.seed = seed
         self.threads = threads
         self.progress = progress
 
 
 class Popularity(Recommender, kind="Popularity"):
-    """Ranks items by their number of users, alike for everyone: the baseline to beat."""
+    """Ranks items by their number of users, alike for everyone: the baseline to beat.
 
-    def __init__(self, *, seed: int = 0, threads: int | None = None, progress: bool | None = None) -> None:
+    Args:
+        counts: What each user adds to an item: 1 if "binary", their summed values if "raw", or
+            log2(1 + that) if "log". "auto" is "binary", with a warning if `fit` is given `value`.
+        half_life: As in `HPF`. With it, the items that sell now come first.
+    """
+
+    def __init__(
+        self,
+        *,
+        counts: str = "auto",
+        half_life: Duration | None = None,
+        seed: int = 0,
+        threads: int | None = None,
+        progress: bool | None = None,
+    ) -> None:
+        self.counts = counts
+        self.half_life = half_life
         self.seed = seed
         self.threads = threads
         self.progress = progress
+
+    def _warn_of_unused(self, roles: Roles) -> None:
+        super()._warn_of_unused(roles)
+        if roles.value is not None and self.counts == "auto":
+            warnings.warn(
+                f"Popularity counts each item's users, not {roles.value!r}; pass counts='raw' to sum that "
+                "column, or counts='binary' to keep counting users",
+                stacklevel=4,
+            )

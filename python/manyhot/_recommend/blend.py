@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Self
 from manyhot import _core
 from manyhot._base.ensemble import Ensemble
 from manyhot._base.running import quiet
+from manyhot._base.types import Duration
 from manyhot._recommend.base import Recommender
 from manyhot._recommend.interactions import Roles
 
@@ -26,6 +27,7 @@ class Blend(Ensemble[_core.Recommender], Recommender, kind="Blend"):
     Args:
         models: The recommenders.
         weights: One for each model; by default equal.
+        half_life: Given by `fit` to each model that has none.
         seed: Added to each model's own seed by `fit`.
     """
 
@@ -33,6 +35,29 @@ class Blend(Ensemble[_core.Recommender], Recommender, kind="Blend"):
     _member_words = "recommenders"
     # The blend of models that were given fitted, kept for as long as they stay the same.
     _given: tuple[Recipe, _core.Recommender] | None = None
+
+    def __init__(
+        self,
+        models: Sequence[Any],
+        weights: Sequence[float] | None = None,
+        *,
+        half_life: Duration | None = None,
+        seed: int = 0,
+        threads: int | None = None,
+        progress: bool | None = None,
+    ) -> None:
+        super().__init__(models, weights, seed=seed, threads=threads, progress=progress)
+        self.half_life = half_life
+
+    def _arguments(self) -> dict[str, object]:
+        return super()._arguments() | {"half_life": self.half_life}
+
+    def _fresh_members(self) -> list[Any]:
+        members = super()._fresh_members()
+        return [model.set_params(half_life=model.half_life or self.half_life) for model in members]
+
+    def _uses_time(self) -> bool:
+        return any(model._uses_time() for model in self._fresh_members())
 
     @property
     def _fitted(self) -> _core.Recommender:

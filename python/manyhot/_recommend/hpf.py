@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from manyhot._base import checks
 from manyhot._base.running import quiet
-from manyhot._base.types import Array
+from manyhot._base.types import Array, Duration
 from manyhot._recommend import predictive_check
 from manyhot._recommend.base import Recommender
 from manyhot._recommend.interactions import roles_of
@@ -32,6 +32,8 @@ class HPF(Recommender, kind="HPF"):
         c: Like `a`, for an item's attributes.
         c_prime: The shape of the prior of an item's popularity.
         d_prime: Its mean.
+        half_life: The age at which an event counts half, such as "30d"; `fit` then needs `time`. The
+            total of the counts stays what it was.
         seed: Sets the starting noise and the held-out pairs.
         threads: By default the CPUs that the process may use. Results do not depend on it.
         progress: Whether to show a bar; by default on a terminal or in a notebook.
@@ -57,6 +59,7 @@ class HPF(Recommender, kind="HPF"):
         c_prime: float = 0.3,
         d_prime: float = 1.0,
         *,
+        half_life: Duration | None = None,
         seed: int = 0,
         threads: int | None = None,
         progress: bool | None = None,
@@ -72,6 +75,7 @@ class HPF(Recommender, kind="HPF"):
         self.c = c
         self.c_prime = c_prime
         self.d_prime = d_prime
+        self.half_life = half_life
         self.seed = seed
         self.threads = threads
         self.progress = progress
@@ -137,7 +141,9 @@ class HPF(Recommender, kind="HPF"):
         )
         with self._running("explore", unit="users") as run:
             rows, owners = self._owners(state, users, run)
-            ranked = state.explore(run, rows, request(n, include_seen, allow, deny), seeds.tolist())
+            ranked = state.explore(
+                run, rows, request(state, n, include_seen, allow, deny, owners=owners), seeds.tolist()
+            )
         return ranked_table(state, ranked, owners)
 
     @property

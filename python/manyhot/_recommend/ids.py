@@ -34,7 +34,10 @@ def as_ids(name: str, given: Any) -> Window:
             f"{name} is a pandas Series whose ids could be its index or its values; "
             "pass its .index or its .tolist(), or for a history of items and counts its .to_dict()"
         )
-    return alone(name, to_column(name, given if hasattr(given, "__array__") else list(given)))
+    column = to_column(name, given if hasattr(given, "__array__") else list(given))
+    if pa.types.is_boolean(column.type):
+        raise TypeError(f"{name} is a mask of True and False; pass the ids that it picks, as in items_[mask]")
+    return alone(name, column)
 
 
 def ids_at(ids: _core.Ids, positions: Array) -> pa.Array:

@@ -8,33 +8,55 @@ from manyhot import _core
 from manyhot._base.running import Run
 from manyhot._base.types import Name
 from manyhot._io.frames import is_scipy, open_source
-from manyhot._io.source import Source, shortened
+from manyhot._io.source import Source, Window, shortened
 
 
 class Roles(NamedTuple):
-    """The columns of the users, the items and the values."""
+    """The columns of the users, the items, the values and the times."""
 
     user: Name = "user"
     item: Name = "item"
     value: Name | None = None
+    time: Name | None = None
 
-    def changed(self, user: Name | None, item: Name | None, value: Name | None) -> "Roles":
-        return Roles(
-            self.user if user is None else user,
-            self.item if item is None else item,
-            self.value if value is None else value,
+    def changed(self, *names: Name | None) -> "Roles":
+        """With any of the names that are given, in the order of the fields."""
+        return self._replace(
+            **{role: name for role, name in zip(self._fields, names, strict=False) if name is not None}
         )
 
     def in_source(self, source: Source) -> list[str]:
+        """The columns of the users, the items and any values."""
         for role, name in zip(("user", "item"), self, strict=False):
             if name == role and source.find(name) is None:
                 raise ValueError(
                     f"{source.title} has no column '{role}'; name one of {shortened(source.names)} in {role}="
                 )
-        names = [source.resolve(name) for name in self if name is not None]
+        names = [source.resolve(name) for name in (self.user, self.item, self.value) if name is not None]
         if len(set(names)) < len(names):
             raise ValueError(f"user, item and value must be different columns, not {names}")
         return names
+
+
+class Features(NamedTuple):
+    """Tables that describe the users and the items."""
+
+    users: Any = None
+    items: Any = None
+
+    def added_to(self, data: _core.Interactions, roles: Roles, run: Run) -> _core.Interactions:
+        for role, given, name in (("user", self.users, roles.user), ("item", self.items, roles.item)):
+            if given is None:
+                continue
+            source = open_source(given, run.threads)
+            if (own := source.find(name)) is None:
+                raise ValueError(
+                    f"{role}_features needs the column of ids, {name!r}; it has {shortened(source.names)}"
+                )
+            others = [column for column in source.names if column != own]
+            table = source.whole([own, *others])
+            data = data.described(run, role == "user", Window(table), source.textual)
+        return data
 
 
 def roles_of(state: _core.Recommender) -> Roles:
@@ -45,6 +67,8 @@ def open_events(data: Any, roles: Roles, threads: int | None) -> tuple[Source, R
     """A scipy matrix is a table of its entries."""
     if not is_scipy(data):
         return open_source(data, threads), roles
+    if roles.time is not None:
+        raise ValueError("a matrix has no times; pass a table of events, or leave out time=")
     entries = data.tocoo()
     columns = {
         "user": entries.row.astype(np.int64),
@@ -57,6 +81,10 @@ def open_events(data: Any, roles: Roles, threads: int | None) -> tuple[Source, R
 def read_interactions(data: Any, roles: Roles, run: Run) -> _core.Interactions:
     source, roles = open_events(data, roles, run.threads)
     events = _core.Events()
-    for window in source.windows(roles.in_source(source)):
-        events.add(run, window)
+    names = roles.in_source(source)
+    times = [] if roles.time is None else [source.resolve(roles.time)]
+    for table, first in source.windows(list(dict.fromkeys(names + times))):
+        events.add(
+            run, Window(table.select(names), first), Window(table.select(times), first) if times else None
+        )
     return events.finish(run, source.textual, data.shape if is_scipy(data) else None)

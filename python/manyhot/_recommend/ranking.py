@@ -8,9 +8,11 @@ import pyarrow as pa
 from manyhot import _core
 from manyhot._base import checks
 from manyhot._base.running import Run
-from manyhot._io.source import Window
+from manyhot._io.source import Window, alone
 from manyhot._io.values import take
-from manyhot._recommend.ids import as_ids, ids_at
+from manyhot._recommend.ids import ids_at
+from manyhot._recommend.interactions import Roles, roles_of
+from manyhot._recommend.rules import Rule, rule_of
 
 
 class Request(NamedTuple):
@@ -18,32 +20,64 @@ class Request(NamedTuple):
 
     n: int
     include_seen: bool
-    allow: Window | None
-    deny: Window | None
+    allow: Rule | None
+    deny: Rule | None
+    at_most: tuple[str, int] | None
+    # The id of each user that is ranked for.
+    owners: Window | None
 
 
 def length(n: object) -> int:
     return checks.whole("n", n, 1, 2**62)
 
 
-def request(n: object, include_seen: object, allow: object, deny: object) -> Request:
+def _cap(at_most: object) -> tuple[str, int] | None:
+    match at_most:
+        case None:
+            return None
+        case (str(column), most):
+            return column, checks.whole("the number in at_most", most, 1)
+    raise TypeError(
+        f"at_most must be a column of item_features and a number, like ('brand', 2), not {at_most!r}"
+    )
+
+
+def request(
+    state: _core.Recommender,
+    n: object,
+    include_seen: object,
+    allow: object,
+    deny: object,
+    at_most: object = None,
+    owners: pa.Array | None = None,
+) -> Request:
+    has_rules = allow is not None or deny is not None
+    roles = roles_of(state) if has_rules else Roles()
     return Request(
         length(n),
         checks.flag("include_seen", include_seen),
-        None if allow is None else as_ids("allow", allow),
-        None if deny is None else as_ids("deny", deny),
+        rule_of("allow", allow, roles),
+        rule_of("deny", deny, roles),
+        _cap(at_most),
+        alone("users", owners) if has_rules and owners is not None else None,
     )
 
 
 def ranked_table(
-    state: _core.Recommender, ranked: _core.Ranked, owners: pa.Array, owner: str = "user", item: str = "item"
+    state: _core.Recommender,
+    ranked: _core.Ranked,
+    owners: pa.Array,
+    owner: str = "user",
+    item: str = "item",
+    among: _core.Ids | None = None,
 ) -> pa.Table:
+    """A row for each ranked id, which is an item unless they are `among` others."""
     lengths = ranked.lengths
     starts = np.cumsum(lengths, dtype=np.int64) - lengths
     return pa.table(
         {
             owner: take(owners, np.repeat(np.arange(len(lengths)), lengths)),
-            item: ids_at(state.data.items, ranked.items),
+            item: ids_at(state.data.items if among is None else among, ranked.items),
             "score": ranked.scores,
             "rank": np.arange(1, len(ranked.items) + 1) - np.repeat(starts, lengths),
         }

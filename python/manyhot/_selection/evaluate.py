@@ -12,7 +12,13 @@ from manyhot._recommend.interactions import roles_of
 
 
 def evaluate(
-    model: Any, test: Any, y: Any = None, *, sample_weight: Any = None, n: int = 20
+    model: Any,
+    test: Any,
+    y: Any = None,
+    *,
+    sample_weight: Any = None,
+    n: int = 20,
+    include_seen: bool = False,
 ) -> dict[str, Any]:
     """Measures a fitted model on data that it has not seen.
 
@@ -31,6 +37,8 @@ def evaluate(
         y: For a click model, the labels or their column; by default the column of `fit`.
         sample_weight: For a click model, each row's weight or their column.
         n: For a recommender, the length of each ranking.
+        include_seen: For a recommender, whether items that a user has had are ranked too, so that
+            re-buys count. Otherwise test pairs that were in training are left out.
     """
     if isinstance(model, Scorer):
         test, y = test if isinstance(test, tuple) and len(test) == 2 and y is None else (test, y)
@@ -40,11 +48,12 @@ def evaluate(
     if y is not None or sample_weight is not None:
         raise TypeError("y and sample_weight are for click models; a recommender takes n=")
     state = model._fitted
-    roles = roles_of(state)
+    roles = roles_of(state)._replace(time=None)
+    include_seen = checks.flag("include_seen", include_seen)
     if not is_scipy(test):
         test = open_source(test, model.threads)
         roles = roles if roles.value is None or test.find(roles.value) else roles._replace(value=None)
     data = model._read(test, roles)
-    state.warn_of_sure_misses(quiet(model.threads), data)
+    state.warn_of_sure_misses(quiet(model.threads), data, include_seen)
     with model._running("evaluate", unit="users") as run:
-        return state.evaluate(run, data, checks.whole("n", n, 1))
+        return state.evaluate(run, data, checks.whole("n", n, 1), include_seen)

@@ -41,6 +41,7 @@ SPACES: dict[str, Space] = {
         "l2": [10.0, 20.0, 30.0, 45.0, "auto", 65.0, 90.0, 130.0, 190.0, 320.0],
         "counts": ["binary", "log"],
     },
+    "Neighbors": {"neighbors": [25, 50, 100, 200, 400], "counts": ["binary", "log"]},
     "NMF": {"factors": [10, 25, 50, 100], "counts": ["binary", "log", "raw"]},
 }
 

@@ -11,7 +11,7 @@ from manyhot._base.running import quiet
 from manyhot._base.types import Array, Name
 from manyhot._io.frames import in_memory, is_scipy, kind_of, open_source, rows_like
 from manyhot._io.source import Source, Window, alone
-from manyhot._io.values import take_rows
+from manyhot._io.values import take_rows, to_column
 from manyhot._recommend.ids import UNSEEN
 from manyhot._recommend.interactions import Roles, open_events, read_interactions
 
@@ -28,6 +28,21 @@ def _latest(times: Array, share: float, time: Name) -> Array:
             f"column {time!r} has a single period, so it cannot be split by time; leave out time="
         )
     return times > np.argmin(np.where(later < len(times), np.abs(later - share * len(times)), np.inf))
+
+
+def _from_on(source: Source, time: Name, at: Any) -> Array:
+    times, are_dates = _core.moments(quiet(), Window(source.whole([source.resolve(time)])))
+    [cut], is_date = _core.moments(quiet(), alone("at", to_column("at", [at])))
+    if is_date != are_dates:
+        raise ValueError(
+            f"at must be {'a date' if are_dates else 'a number'}, as column {time!r} holds, not {at!r}"
+        )
+    later = times >= cut
+    if later.all() or not later.any():
+        raise ValueError(
+            f"no row of column {time!r} is {'before' if later.all() else 'as late as'} at={at!r}"
+        )
+    return later
 
 
 def held_rows(source: Source, share: float, time: Name | None, seed: int) -> Array:
@@ -75,12 +90,16 @@ def split_interactions(
     time: Name | None = None,
     last: int | None = None,
     *,
+    at: Any = None,
     seed: int = 0,
 ) -> tuple[Any, Any]:
     """Splits events into training and test sets by (user, item) pair, so that no pair is in both.
 
     With `value`, each part has one row for each pair: its first, holding the sum of its values.
-    Without, a pair's rows all go to one part. Rows that are no interaction are dropped.
+    Without, a pair's rows all go to one part. Rows that are no interaction are dropped, and so
+    are repeats of a training pair that come after a cut in time.
+
+    With `at` it is a plain cut instead: every row stays as it is, and re-buys are in the test set.
 
     Args:
         X: A table, the paths of files, or a scipy matrix.
@@ -90,6 +109,7 @@ def split_interactions(
         test: The share of the pairs to test on.
         time: A column. The test pairs are then those that first occur latest.
         last: Test on each user's last so many items instead, by `time` or else by row order.
+        at: A date, or a number if `time` holds numbers. The test rows are those at that time or later.
         seed: Chooses the pairs when there is neither `time` nor `last`.
     """
     share = checks.share("test", test)
@@ -97,6 +117,11 @@ def split_interactions(
     source, roles = open_events(X, Roles().changed(user, item, value), None)
     source = in_memory(source)
     names = roles.in_source(source)
+    if at is not None:
+        if time is None or last is not None:
+            raise ValueError("at= needs the column of times in time=, and no last=")
+        later = _from_on(source, time, at)
+        return rows_like(X, source, np.flatnonzero(~later)), rows_like(X, source, np.flatnonzero(later))
     data = read_interactions(source, roles, run)
     if data.pairs < 2:
         raise ValueError(f"{source.title} has {data.pairs} pair(s), too few to split")
@@ -116,9 +141,19 @@ def split_interactions(
         held = _latest(times[rows[firsts]], share, time)
     else:
         held = np.random.default_rng(checks.seed(seed)).random(len(firsts)) < share
+    kept = np.ones(len(rows), bool)
+    if times is not None:
+        # Training must not hold what came after its user's, or anyone's, first test pair.
+        groups = users[rows] if last is not None else np.zeros(len(rows), np.int8)
+        order = times[rows] if last is None else np.arange(len(rows))
+        cuts = np.full(int(groups.max()) + 1, np.inf)
+        np.minimum.at(cuts, groups[firsts[held]], order[firsts[held]])
+        kept = held[pair_of] | (order < cuts[groups])
     if not names[2:]:
-        return tuple(rows_like(X, source, np.sort(rows[held[pair_of] == side])) for side in (False, True))
-    sums = np.bincount(pair_of, values[rows])
+        return tuple(
+            rows_like(X, source, np.sort(rows[kept & (held[pair_of] == side)])) for side in (False, True)
+        )
+    sums = np.bincount(pair_of, values[rows] * kept)
     sums = sums.astype(np.int64) if pa.types.is_integer(table.schema.types[2]) else sums
     parts = (np.flatnonzero(held == side) for side in (False, True))
     ordered = (pairs[np.argsort(rows[firsts[pairs]])] for pairs in parts)

@@ -19,7 +19,7 @@ from manyhot._recommend.base import Recommender
 from manyhot._recommend.blend import Blend
 from manyhot._recommend.interactions import Roles, read_interactions
 from manyhot._selection.search import SPACES, Params, Space, search
-from manyhot._selection.split import held_rows, split_interactions
+from manyhot._selection.split import held_rows, split_interactions, split_rows
 
 _WEIGHTS = [0.0, 0.25, 0.5, 1.0, 2.0, 4.0]
 
@@ -74,7 +74,11 @@ class RankingTask:
     def __init__(self, model: Any, X: Any, roles: Roles, share: float, time: Name | None, seed: int) -> None:
         X = X if is_scipy(X) else in_memory(open_source(X, model.threads))
         self._run = quiet(model.threads)
-        parts = split_interactions(X, *roles, test=share, time=time, seed=seed)
+        if roles.time is None:
+            parts = split_interactions(X, roles.user, roles.item, roles.value, share, time, seed=seed)
+        else:
+            # Events must keep their own times, so repeats are not summed.
+            parts = split_rows(X, share, time)
         self._train, self._test = (read_interactions(part, roles, self._run) for part in parts)
         self._X = X
         self._roles = roles
@@ -83,13 +87,13 @@ class RankingTask:
         return model._fit_to(self._train, self._roles)
 
     def measure(self, model: Any) -> float:
-        return model._fitted.evaluate(self._run, self._test, 20)[self.metric]
+        return model._fitted.evaluate(self._run, self._test, 20, False)[self.metric]
 
     def settled(self, model: Any) -> Params:
         return {}
 
     def refit(self, model: Any) -> Any:
-        return model.fit(self._X, *self._roles)
+        return model.fit(self._X, **self._roles._asdict())
 
 
 class Tuner:
@@ -202,7 +206,7 @@ def tune(
         y: For a click model, as in its `fit`; and so is `sample_weight`.
         user: For a recommender, as in its `fit`; and so are `item` and `value`.
         validation: The share of the rows or pairs to judge on.
-        time: A column, to judge on the latest of them.
+        time: A column, to judge on the latest of them. A recommender that uses times is fitted with it too.
         trials: The settings to try for each model.
         space: For each parameter to search, a list of values or a scipy distribution.
         seed: Sets the split and the search.
@@ -215,7 +219,10 @@ def tune(
     if isinstance(model, Scorer):
         task = ClickTask(model, X, y, sample_weight, share, time, seed)
     elif isinstance(model, Recommender) and y is None:
-        task = RankingTask(model, X, Roles().changed(user, item, value), share, time, seed)
+        is_timed = model._uses_time() or "half_life" in (space or {})
+        task = RankingTask(
+            model, X, Roles().changed(user, item, value, time if is_timed else None), share, time, seed
+        )
     else:
         raise TypeError(
             f"tune takes a click model with y, or a recommender with user= and item=, not {model!r}"

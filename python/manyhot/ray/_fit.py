@@ -31,6 +31,7 @@ def fit(
     user: str | None = None,
     item: str | None = None,
     value: str | None = None,
+    time: str | None = None,
     sample_weight: str | None = None,
     validation: Any = "auto",
     workers: int | None = None,
@@ -45,7 +46,7 @@ def fit(
     Args:
         model: `HPF`, an encoder, `FTRL`, `FM` or `FFM`.
         data: A Ray Dataset, or files that every node can read.
-        y: The label's column; likewise `sample_weight`, and for HPF `user`, `item` and `value`.
+        y: The label's column; likewise `sample_weight`, and for HPF `user`, `item`, `value` and `time`.
         validation: For a click model: "auto", None, a share of the rows, files or a Dataset.
         workers: By default one for each node. They share the cluster's CPUs, unless `model.threads` is set.
         address: The cluster, if Ray is not yet connected. Without one, Ray starts on this machine.
@@ -55,7 +56,7 @@ def fit(
     if not isinstance(model, HPF | Encoder | FTRL | FM | FFM):
         raise TypeError(f"a cluster can fit HPF, the encoders, FTRL, FM and FFM, not {model!r}")
     model._settings()
-    _check_names(y=y, sample_weight=sample_weight, user=user, item=item, value=value)
+    _check_names(y=y, sample_weight=sample_weight, user=user, item=item, value=value, time=time)
     cluster = Cluster(workers, model.threads, address)
     with (
         own_errors(),
@@ -64,7 +65,7 @@ def fit(
         ) as bar,
     ):
         if isinstance(model, HPF):
-            roles = Roles().changed(user, item, value)
+            roles = Roles().changed(user, item, value, time)
             table = _shards.load(data, cluster, [name for name in roles if name is not None])
             return model._swap_in(_hpf.fit(model, table, roles, cluster, checkpoint, bar))
         table = _shards.load(data, cluster)

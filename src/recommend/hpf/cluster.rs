@@ -53,7 +53,12 @@ impl Shard {
         let message = Archive::open(&message)?;
         let user_keys = message.take("user_keys")?;
         let item_keys = message.take("item_keys")?;
-        let all = Pairs::load(&message, Shape { rows: user_keys.len(), columns: item_keys.len() })?;
+        let all = Pairs::load(
+            &message,
+            "pairs",
+            Shape { rows: user_keys.len(), columns: item_keys.len() },
+            Pairs::is_count,
+        )?;
         let users = recipe.side_in(&message, Side::Users, &user_keys, job)?;
         Ok(Self { recipe, user_keys, item_keys, all, users, working: None })
     }
@@ -132,8 +137,9 @@ impl Rounds {
     pub fn new(settings: Settings, data: Arc<Interactions>, workers: usize) -> Result<Self> {
         check_any_pairs(&data)?;
         let recipe = HpfRecipe::of(&settings)?;
-        let scaling = recipe.factoring.scaling(&data.pairs);
-        let pairs = scaling.apply(&data.pairs);
+        let scaling =
+            recipe.factoring.scaling(&data.pairs).fading(data.histories(), settings.half_life.as_ref())?;
+        let pairs = scaling.apply(data.histories());
         let split = Split::new(&pairs, data.users.keys()?, data.items.keys()?, recipe.factoring.seed);
         Ok(Self {
             shards: user_ranges(&pairs, workers),
@@ -158,7 +164,7 @@ impl Rounds {
         let users = self.shards.get(worker).ok_or_else(|| invalid!("there is no worker {worker}"))?;
         let pairs = self.pairs.slice(users.clone());
         let mut parts = Parts::default();
-        pairs.save(&mut parts);
+        pairs.save(&mut parts, "pairs");
         parts.put("user_keys", &self.data.users.keys()?[users.clone()]);
         parts.put("item_keys", self.data.items.keys()?);
         if let Some(posterior) = &self.posterior {

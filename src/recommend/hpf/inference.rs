@@ -144,13 +144,13 @@ impl HpfRecipe {
         job: &Job,
     ) -> Result<Posterior> {
         let mut split = Split::new(
-            &scaling.apply(&data.pairs),
+            &scaling.apply(data.histories()),
             data.users.keys()?,
             data.items.keys()?,
             self.factoring.seed,
         );
         if !split.is_usable() {
-            split = Split { kept: scaling.apply(&data.pairs), held: scaling.apply(&data.pairs) };
+            split = Split { kept: scaling.apply(data.histories()), held: scaling.apply(data.histories()) };
         }
         let pairs = BothWays::new(split.kept, job)?;
         let mut posterior = self.first_posterior(data, None, job)?;
@@ -191,7 +191,7 @@ impl Recipe for HpfRecipe {
             .then(|| self.learn_until_flat(data, scaling, &mut checks, job))
             .transpose()?;
         // Pairs are transposed before a posterior is made, so that their peaks of memory do not add up.
-        let pairs = BothWays::new(scaling.apply(&data.pairs), job)?;
+        let pairs = BothWays::new(scaling.apply(data.histories()), job)?;
         let mut posterior = stopped.map_or_else(|| self.first_posterior(data, previous, job), Ok)?;
         posterior.iterate(&pairs, iterations.unwrap_or(LAST_ITERATIONS), job)?;
         Ok(Box::new(Hpf::new(posterior, scaling, checks)))

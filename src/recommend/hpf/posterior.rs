@@ -14,7 +14,7 @@ use crate::linalg::Matrix;
 use crate::rank::{Catalogue, DotProducts, Ranked, Scores};
 use crate::recommend::counts::Scaling;
 use crate::recommend::factors::Side;
-use crate::recommend::{FactorModel, Factors, Interactions, Recommender, Record, Request};
+use crate::recommend::{FactorModel, Factors, Histories, Interactions, Recommender, Record, Request};
 use crate::runtime::{Cached, Job};
 
 const FOLD_IN_ITERATIONS: usize = 50;
@@ -94,7 +94,7 @@ impl FactorModel for Hpf {
         self.means.get(|| Ok(Factors::new(self.posterior.users.means()?, self.posterior.items.means()?)))
     }
 
-    fn fold_in(&self, histories: &Pairs, job: &Job) -> Result<Matrix> {
+    fn fold_in(&self, histories: Histories, job: &Job) -> Result<Matrix> {
         let Posterior { users: trained, items } = &self.posterior;
         let pairs = self.scaling.apply(histories);
         let shapes = Matrix::filled(pairs.rows(), items.shapes.factors, trained.prior.shape)?;
@@ -129,14 +129,14 @@ impl Recommender {
     /// The evidence lower bound on the training pairs.
     pub fn elbo(&self, job: &Job) -> Result<f64> {
         let Posterior { users, items } = self.posterior()?;
-        elbo(users, items, &self.scaling.apply(&self.data.pairs), job)
+        elbo(users, items, &self.scaling.apply(self.data.histories()), job)
     }
 
     /// The log-likelihood of the whole matrix whose entries are `data`, or else the training pairs.
     pub fn log_likelihood(&self, data: Option<&Interactions>, job: &Job) -> Result<f64> {
         let Factors { users, items, .. } = self.factor_model()?.factors()?;
         let aligned = data.map(|data| data.aligned_with(&self.data, job)).transpose()?;
-        let pairs = self.scaling.apply(aligned.as_ref().unwrap_or(&self.data.pairs));
+        let pairs = self.scaling.apply(aligned.as_ref().map_or(self.data.histories(), Histories::from));
         let expected: f64 =
             users.totals().iter().zip(items.totals()).map(|(users, items)| users * items).sum();
         Ok(poisson_terms(users, items, &pairs, job)?.observed - expected)

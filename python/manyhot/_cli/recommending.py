@@ -1,0 +1,128 @@
+"""The commands that only a recommender answers."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import click
+import pyarrow as pa
+
+import manyhot as mh
+from manyhot._base.running import advance, quiet, running
+from manyhot._cli.options import Command, commas, model_argument, out_option, running_options
+from manyhot._cli.output import check_target, write_tables
+from manyhot._recommend.base import Recommender
+from manyhot._recommend.ids import as_ids
+from manyhot._recommend.interactions import roles_of
+
+_IDS_AT_ONCE = 1 << 16
+
+
+def _rules(command: Command) -> Command:
+    allow = "A file of the only items to list, such as a stock list; with a column of users, each user's own."
+    command = click.option("--deny", metavar="FILE", help="Likewise, of the items never to list.")(command)
+    return click.option("--allow", metavar="FILE", help=allow)(command)
+
+
+def _load(path: str, threads: int | None) -> Recommender:
+    model = mh.load(path).set_params(threads=threads, progress=False)
+    if not isinstance(model, Recommender):
+        raise ValueError(f"'{path}' holds {model!r}, which is no recommender; use manyhot predict")
+    return model
+
+
+def _rule(model: Recommender, path: str | None) -> Any:
+    if path is None:
+        return None
+    files = mh.read(path, stream=True)
+    roles = roles_of(model._fitted)
+    item = files.find(roles.item) or files.find("item")
+    if item is None:
+        raise ValueError(f"'{path}' needs a header with the column of items, {roles.item!r}")
+    user = files.find(roles.user) or files.find("user")
+    return (
+        files.whole([item])[0] if user is None else files.whole([user, item]).rename_columns(["user", "item"])
+    )
+
+
+def _write_by_parts(
+    ids: Any, rank: Command, out: str | None, threads: int | None, progress: bool | None
+) -> None:
+    def tables() -> Iterator[pa.Table]:
+        with running(threads, progress, "rank", len(ids), "ids") as bar:
+            for start in range(0, len(ids), _IDS_AT_ONCE):
+                part = ids[start : start + _IDS_AT_ONCE]
+                yield rank(part)
+                advance(bar, len(part))
+
+    write_tables(tables(), out)
+
+
+@click.command()
+@model_argument
+@click.option("--users", multiple=True, metavar="A,B", help="By default all.")
+@click.option("--basket", multiple=True, metavar="A,B", help="Rank for someone new, who has these items.")
+@click.option("--n", default=10, show_default=True, help="Items for each user.")
+@click.option("--include-seen", is_flag=True, help="Rank the items that a user has had, too.")
+@_rules
+@click.option("--at-most", type=(str, int), metavar="COLUMN N", help="For a Ranker, a cap for each category.")
+@out_option
+@running_options
+def recommend(
+    model_path: str,
+    users: tuple[str, ...],
+    basket: tuple[str, ...],
+    allow: str | None,
+    deny: str | None,
+    out: str | None,
+    threads: int | None,
+    progress: bool | None,
+    **request: Any,
+) -> None:
+    """List the best items for each user, or for a basket.
+
+    \b
+    manyhot recommend model.mh --users ann,bo --n 5
+    manyhot recommend model.mh --allow stock.csv --out top.parquet
+    manyhot recommend model.mh --basket tea,milk
+    """
+    check_target(out, [model_path, allow or "", deny or ""])
+    model = _load(model_path, threads)
+    request |= {"allow": _rule(model, allow), "deny": _rule(model, deny)}
+    if basket and users:
+        raise click.UsageError("give --users or --basket, not both")
+    if basket:
+        model._fitted.find_items(quiet(threads), as_ids("--basket", commas(basket)))
+        write_tables([model.recommend_for(commas(basket), **request).drop_columns(["user"])], out)
+        return
+    wanted = commas(users) or model._fitted.data.users.values()
+    _write_by_parts(wanted, lambda part: model.recommend(part, **request), out, threads, progress)
+
+
+@click.command()
+@model_argument
+@click.option("--items", multiple=True, metavar="A,B", help="By default all.")
+@click.option("--n", default=10, show_default=True, help="Similar items for each item.")
+@_rules
+@click.option("--min-users", default=0, help="List only items that have at least so many users.")
+@out_option
+@running_options
+def similar(
+    model_path: str,
+    items: tuple[str, ...],
+    allow: str | None,
+    deny: str | None,
+    out: str | None,
+    threads: int | None,
+    progress: bool | None,
+    **request: Any,
+) -> None:
+    """List the items that are most like each item.
+
+    \b
+    manyhot similar model.mh --items tea --allow stock.csv
+    """
+    check_target(out, [model_path, allow or "", deny or ""])
+    model = _load(model_path, threads)
+    request |= {"allow": _rule(model, allow), "deny": _rule(model, deny)}
+    wanted = commas(items) or model._fitted.data.items.values()
+    _write_by_parts(wanted, lambda part: model.similar_items(part, **request), out, threads, progress)

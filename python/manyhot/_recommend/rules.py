@@ -1,0 +1,51 @@
+"""The items that `allow` and `deny` name: for everyone, or user by user."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+from manyhot._io.frames import is_scipy, open_source
+from manyhot._io.source import Window, alone, shortened
+from manyhot._recommend.ids import as_ids
+from manyhot._recommend.interactions import Roles
+
+
+class Rule(NamedTuple):
+    items: Window
+    # The user of each item, unless they are for everyone.
+    users: Window | None = None
+
+
+def _of_table(name: str, table: Any, roles: Roles) -> Rule:
+    source = open_source(table)
+    for user, item in [(roles.user, roles.item), ("user", "item")]:
+        if source.find(user) and source.find(item):
+            pairs = source.whole([source.resolve(user), source.resolve(item)])
+            return Rule(alone(name, pairs.column(1)), alone(name, pairs.column(0)))
+    raise TypeError(
+        f"{name} is a table of {shortened(source.names)}; for rules by user it needs the columns "
+        f"{roles.user!r} and {roles.item!r}, and for items alone pass one column of it"
+    )
+
+
+def _of_lists(name: str, lists: Mapping[Any, Any]) -> Rule:
+    if any(isinstance(items, str | bytes) or not isinstance(items, Iterable) for items in lists.values()):
+        raise TypeError(
+            f"{name} is a dict, so it must map each user to a list of items; or pass a list of items"
+        )
+    listed = {
+        user: items if isinstance(items, list) else as_ids(name, items).table[0].to_pylist()
+        for user, items in lists.items()
+    }
+    items = as_ids(name, [item for items in listed.values() for item in items])
+    return Rule(items, as_ids(name, [user for user, items in listed.items() for _ in items]))
+
+
+def rule_of(name: str, given: Any, roles: Roles) -> Rule | None:
+    if given is None:
+        return None
+    if is_scipy(given):
+        raise TypeError(f"{name} is a matrix; pass a table of users and items, or a list of items")
+    if isinstance(given, Mapping):
+        are_columns = bool(given.keys() & {roles.user, roles.item, "user", "item"})
+        return _of_table(name, given, roles) if are_columns else _of_lists(name, given)
+    return _of_table(name, given, roles) if hasattr(given, "columns") else Rule(as_ids(name, given))

@@ -1,0 +1,119 @@
+//! Small positive definite systems, by Cholesky's elimination from the last row to the first.
+
+use crate::math::add_scaled;
+use crate::simd::*;
+
+/// A row whose pivot has shrunk to this share of its diagonal depends on the others, and is left out.
+const LEAST_PIVOT: f32 = 1e-5;
+
+/// The lower triangle of a symmetric matrix. Its memory serves one system after another.
+#[derive(Default)]
+pub struct Symmetric {
+    lines: Vec<Line>,
+    size: usize,
+    /// The diagonal; once it is factored, the inverse of each pivot.
+    pivots: Vec<f32>,
+}
+
+/// Where a row's lines start. Each row has just enough of them to reach the diagonal.
+#[inline(always)]
+fn start(row: usize) -> usize {
+    let full = row / LANES;
+    LANES * full * (full + 1) / 2 + row % LANES * (full + 1)
+}
+
+impl Symmetric {
+    pub fn reset(&mut self, size: usize) {
+        self.size = size;
+        self.lines.clear();
+        self.lines.resize(start(size), Line::default());
+    }
+
+    /// A row up to its diagonal.
+    #[inline(always)]
+    pub fn row_mut(&mut self, row: usize) -> &mut [f32] {
+        &mut floats_mut(&mut self.lines[start(row)..])[..=row]
+    }
+
+    #[inline(always)]
+    fn row(&self, row: usize) -> &[f32] {
+        &floats(&self.lines[start(row)..])[..=row]
+    }
+
+    pub fn factor(&mut self) {
+        self.pivots = (0..self.size).map(|row| self.row(row)[row]).collect();
+        vectorised!(simd => for last in (0..self.size).rev() {
+            let (earlier, rest) = self.lines.split_at_mut(start(last));
+            let pivot = floats(rest)[last];
+            let inverse = if pivot > LEAST_PIVOT * self.pivots[last] { pivot.recip() } else { 0.0 };
+            self.pivots[last] = inverse;
+            // The rows of a band have the same number of lines.
+            for (band, entries) in floats(rest)[..last].chunks(LANES).enumerate() {
+                let rows = earlier[start(band * LANES)..].chunks_exact_mut(band + 1);
+                for (row, entry) in rows.zip(entries) {
+                    add_scaled(simd, row, -entry * inverse, rest);
+                }
+            }
+        });
+    }
+
+    /// The second half of a solution.
+    fn substitute(&self, values: &mut [f32]) {
+        vectorised!(simd => for row in 0..self.size {
+            let mut sum = f32x16::splat(simd, 0.0);
+            for first in (0..row).step_by(LANES) {
+                sum = self.lines[start(row) + first / LANES].load(simd).mul_add(padded(simd, &values[first..row]), sum);
+            }
+            values[row] -= sum.reduce_sum() * self.pivots[row];
+        });
+    }
+
+    /// Replaces the right-hand side with the solution. The matrix must be factored.
+    pub fn solve(&self, values: &mut [f32]) {
+        vectorised!(_ => for row in (0..self.size).rev() {
+            let (earlier, rest) = values.split_at_mut(row);
+            rest[0] *= self.pivots[row];
+            earlier.iter_mut().zip(self.row(row)).for_each(|(value, entry)| *value -= rest[0] * entry);
+        });
+        self.substitute(values);
+    }
+
+    /// A column of the matrix M for which Mᵀ·A·M is the identity. The matrix must be factored.
+    pub fn whitening_column(&self, column: usize) -> Vec<f32> {
+        let mut values = vec![0.0; self.size];
+        values[column] = self.pivots[column].sqrt();
+        self.substitute(&mut values);
+        values
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use ndarray::{Array1, Array2};
+
+    use super::*;
+    use crate::hash::{combine, unit};
+
+    #[test]
+    fn solutions_and_whitenings_satisfy_their_equations() {
+        for size in [1, 15, 16, 17, 100] {
+            let draw = |(row, column): (usize, usize)| unit(combine(row as u64, column as u64)) - 0.5;
+            let tall = Array2::from_shape_fn((3 * size, size), draw);
+            let gram = tall.t().dot(&tall);
+            let mut system = Symmetric::default();
+            system.reset(size);
+            (0..size).for_each(|row| system.row_mut(row).copy_from_slice(&gram.row(row).to_vec()[..=row]));
+            system.factor();
+
+            let wanted = Array1::from_shape_fn(size, |row| draw((999, row)));
+            let mut found = gram.dot(&wanted).to_vec();
+            system.solve(&mut found);
+            assert!((Array1::from(found) - wanted).iter().all(|error| error.abs() < 1e-4));
+
+            let columns = Vec::from_iter((0..size).map(|column| system.whitening_column(column)));
+            let whitening = Array2::from_shape_fn((size, size), |(row, column)| columns[column][row]);
+            let errors = whitening.t().dot(&gram).dot(&whitening) - Array2::<f32>::eye(size);
+            assert!(errors.iter().all(|error| error.abs() < 1e-4));
+        }
+    }
+}

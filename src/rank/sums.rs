@@ -1,0 +1,101 @@
+//! A sparse row that is summed in a dense one.
+
+use std::cmp::Reverse;
+
+use super::Shortlist;
+use super::shortlist::Scored;
+use crate::data::Pairs;
+
+/// Adding anything but itself to this gives other bits, so it marks a place that has no sum.
+const EMPTY: f32 = -0.0;
+
+pub struct Sums {
+    values: Vec<f32>,
+    /// The first `count` are the places that have a sum.
+    touched: Vec<u32>,
+    count: usize,
+}
+
+impl Sums {
+    pub fn new(length: usize) -> Self {
+        Self { values: vec![EMPTY; length], touched: vec![0; length + 1], count: 0 }
+    }
+
+    /// Adds `scale` times each value at its place.
+    #[inline]
+    pub fn add(&mut self, places: &[u32], values: &[f32], scale: f32) {
+        let sums = &mut self.values[..];
+        let touched = &mut self.touched[..];
+        let mut count = self.count;
+        for (&place, &value) in places.iter().zip(values) {
+            let sum = &mut sums[place as usize];
+            touched[count] = place;
+            count += usize::from(sum.to_bits() == EMPTY.to_bits());
+            *sum += scale * value + 0.0;
+        }
+        self.count = count;
+    }
+
+    #[inline]
+    pub fn add_row(&mut self, matrix: &Pairs, row: u32, scale: f32) {
+        self.add(matrix.row(row as usize), matrix.values_of(row as usize), scale);
+    }
+
+    /// Becomes the sum of some rows of `matrix`, each times its weight.
+    pub fn set_to_rows(&mut self, matrix: &Pairs, rows: &[u32], weights: &[f32]) {
+        self.clear();
+        rows.iter().zip(weights).for_each(|(&row, &weight)| self.add_row(matrix, row, weight));
+    }
+
+    #[inline]
+    pub fn get(&self, place: u32) -> f32 {
+        self.values[place as usize]
+    }
+
+    pub fn touched(&self) -> &[u32] {
+        &self.touched[..self.count]
+    }
+
+    pub fn clear(&mut self) {
+        if self.count > self.values.len() / 8 {
+            self.values.fill(EMPTY);
+        } else {
+            self.touched[..self.count].iter().for_each(|&place| self.values[place as usize] = EMPTY);
+        }
+        self.count = 0;
+    }
+
+    /// The `n` touched places with the highest `score`, in no order.
+    pub fn best(&self, n: usize, score: impl Fn(u32, f32) -> f32, admits: impl Fn(u32) -> bool) -> Vec<u32> {
+        let mut kept = Vec::with_capacity(self.count.min(3 * n));
+        let mut threshold = f32::NEG_INFINITY;
+        let keep_best = |kept: &mut Vec<Reverse<Scored>>| {
+            let worst = kept.select_nth_unstable(n - 1).1.0;
+            kept.truncate(n);
+            worst.score()
+        };
+        for &place in self.touched() {
+            let score = score(place, self.get(place));
+            if score >= threshold && admits(place) {
+                kept.push(Reverse(Scored::new(place, score)));
+                if kept.len() == 3 * n {
+                    threshold = keep_best(&mut kept);
+                }
+            }
+        }
+        if kept.len() > n {
+            keep_best(&mut kept);
+        }
+        kept.into_iter().map(|entry| entry.0.item()).collect()
+    }
+
+    /// Offers every place, with 0 for those that have no sum.
+    pub fn offer_all(&self, shortlist: &mut Shortlist) {
+        self.touched().iter().for_each(|&place| shortlist.offer(place, self.get(place)));
+        if shortlist.threshold <= 0.0 {
+            let is_empty = |&place: &u32| self.get(place).to_bits() == EMPTY.to_bits();
+            let zeros = shortlist.filter.admitted(self.values.len()).filter(is_empty);
+            zeros.take(shortlist.size()).for_each(|place| shortlist.offer(place, 0.0));
+        }
+    }
+}

@@ -1,0 +1,225 @@
+//! A ridge regression of each item on its nearest items.
+//!
+//! The Gram matrix of all items is never stored. Items are numbered by falling popularity, and each needs
+//! only its entries with more popular ones, which are a short prefix of each of its users' histories.
+
+use std::ops::Range;
+
+use rayon::prelude::*;
+
+use crate::data::{Moved, Pair, Pairs, Shape, distribute};
+use crate::error::Result;
+use crate::hash::{combine, unit};
+use crate::linalg::Symmetric;
+use crate::memory::zeroed;
+use crate::rank::Sums;
+use crate::runtime::{Job, Spare, in_order, spans, split_mut};
+
+/// Added to each item's own entry to make its penalty.
+const LEAST_PENALTY: f32 = 3.0;
+/// Tilts the weights toward rarer targets.
+const POPULARITY_POWER: f32 = 0.2;
+/// A history costs the square of its length, so a longer one is sampled down to about this.
+const LONGEST_HISTORY: usize = 2000;
+/// The entries of the small Gram matrices that are held at a time.
+const BATCH_ENTRIES: usize = 1 << 25;
+const ITEMS_A_TASK: usize = 32;
+
+/// An item's neighbours, in order, and its entry of the Gram matrix with each.
+struct Neighborhood {
+    items: Vec<u32>,
+    entries: Vec<f32>,
+}
+
+/// One row of a target's small Gram matrix.
+#[derive(Clone, Copy, Default)]
+struct Use {
+    target: u32,
+    row: u32,
+}
+
+struct Gram {
+    by_user: Pairs,
+    /// Each value is times its user's weight.
+    by_item: Pairs,
+    diagonal: Vec<f32>,
+    spare: Spare<Sums>,
+}
+
+impl Gram {
+    fn new(by_user: Pairs, job: &Job) -> Result<Self> {
+        let weights = Vec::from_iter(by_user.row_sums().into_iter().map(|sum| sum.max(1.0).sqrt().recip()));
+        let weighted = by_user.filter_map(|pair| Some(pair.value * weights[pair.row as usize]));
+        let mut diagonal = vec![0.0; by_user.columns];
+        for ((&item, value), weighted) in by_user.indices.iter().zip(&by_user.values).zip(&weighted.values) {
+            diagonal[item as usize] += value * weighted;
+        }
+        Ok(Self { by_item: weighted.transposed(job)?, by_user, diagonal, spare: Spare::default() })
+    }
+
+    fn with_penalty(&self, item: u32) -> f32 {
+        2.0 * self.diagonal[item as usize] + LEAST_PENALTY
+    }
+
+    fn lend<T>(&self, work: impl FnOnce(&mut Sums) -> T) -> T {
+        self.spare.lend(|| Sums::new(self.diagonal.len()), work)
+    }
+
+    fn neighborhoods(&self, size: usize, job: &Job) -> Result<Vec<Neighborhood>> {
+        let count = self.diagonal.len() as u32;
+        let scales = Vec::from_iter((0..count).map(|item| self.with_penalty(item).sqrt().recip()));
+        let nearest = |item: u32, sums: &mut Sums| {
+            sums.set_to_rows(
+                &self.by_user,
+                self.by_item.row(item as usize),
+                self.by_item.values_of(item as usize),
+            );
+            let mut items = match size + 1 >= count as usize {
+                true => (0..count).filter(|&other| other != item).collect(),
+                false => {
+                    sums.best(size, |other, entry| entry * scales[other as usize], |other| other != item)
+                }
+            };
+            items.sort_unstable();
+            Neighborhood { entries: items.iter().map(|&other| sums.get(other)).collect(), items }
+        };
+        let of_span = |span: Range<usize>| {
+            job.check()?;
+            Ok(self.lend(|sums| Vec::from_iter(span.map(|item| nearest(item as u32, sums)))))
+        };
+        let parts =
+            in_order(spans(0..count as usize, ITEMS_A_TASK).into_par_iter().with_max_len(1).map(of_span))?;
+        Ok(parts.into_iter().flatten().collect())
+    }
+
+    /// Writes the rows that an item has in the matrices of `targets`, one after another, without their diagonal.
+    fn write_rows(
+        &self,
+        item: usize,
+        uses: &[Use],
+        targets: &[Neighborhood],
+        out: &mut &mut [f32],
+        dense: &mut [f32],
+    ) {
+        let more_popular = |user: u32| {
+            let span = self.by_user.span(user as usize);
+            let pairs = self.by_user.indices[span.clone()].iter().zip(&self.by_user.values[span]);
+            pairs.take_while(move |(other, _)| (**other as usize) < item)
+        };
+        let mut added = 0;
+        for Pair { column: user, value: weight, .. } in self.by_item.entries(item..item + 1) {
+            for (&other, value) in more_popular(user) {
+                dense[other as usize] += weight * value;
+                added += 1;
+            }
+        }
+        for &Use { target, row } in uses {
+            let entries = out.split_off_mut(..row as usize).expect("each use has its room");
+            let others = &targets[target as usize].items;
+            entries.iter_mut().zip(others).for_each(|(entry, &other)| *entry = dense[other as usize]);
+        }
+        if added > item / 16 {
+            dense[..item].fill(0.0);
+        } else {
+            let others = self.by_item.row(item).iter().flat_map(|&user| more_popular(user));
+            others.for_each(|(&other, _)| dense[other as usize] = 0.0);
+        }
+    }
+
+    /// Fills `entries` with the small matrices of `targets`, and returns where each row of each one starts.
+    fn gather(&self, targets: &[Neighborhood], entries: &mut [f32], job: &Job) -> Result<Vec<Vec<u32>>> {
+        let uses = (0..).zip(targets).flat_map(|(target, near)| {
+            (0..).zip(&near.items).map(move |(row, &item)| (item as usize, Use { target, row }))
+        });
+        let mut sizes = vec![0; self.diagonal.len()];
+        uses.clone().for_each(|(item, _)| sizes[item] += 1);
+        let (uses, starts) = distribute(&sizes, uses);
+        let mut places = Vec::from_iter(targets.iter().map(|near| vec![0; near.items.len()]));
+        let mut place = 0;
+        for &Use { target, row } in &uses {
+            places[target as usize][row as usize] = place;
+            place += row;
+        }
+        let tasks = spans(0..sizes.len(), ITEMS_A_TASK);
+        let room = |items: &Range<usize>| {
+            uses[starts[items.start]..starts[items.end]].iter().map(|each| each.row as usize).sum()
+        };
+        let rooms = split_mut(entries, tasks.iter().map(room));
+        let spare = Spare::default();
+        (tasks, rooms).into_par_iter().with_max_len(1).try_for_each(|(items, mut out)| {
+            spare.lend(
+                || vec![0.0; sizes.len()],
+                |dense| {
+                    for item in items.filter(|&item| sizes[item] > 0) {
+                        self.write_rows(
+                            item,
+                            &uses[starts[item]..starts[item + 1]],
+                            targets,
+                            &mut out,
+                            dense,
+                        );
+                    }
+                },
+            );
+            job.check()
+        })?;
+        Ok(places)
+    }
+
+    /// Replaces each target's entries with its weights.
+    fn solve(&self, targets: &mut [Neighborhood], entries: &mut [f32], job: &Job) -> Result<()> {
+        let places = self.gather(targets, entries, job)?;
+        (targets, places).into_par_iter().try_for_each_init(Symmetric::default, |system, (near, places)| {
+            system.reset(near.items.len());
+            for (row, (&item, place)) in near.items.iter().zip(places).enumerate() {
+                let (diagonal, before) = system.row_mut(row).split_last_mut().expect("a row has a diagonal");
+                before.copy_from_slice(&entries[place as usize..][..row]);
+                *diagonal = self.with_penalty(item);
+            }
+            system.factor();
+            system.solve(&mut near.entries);
+            job.check()
+        })
+    }
+}
+
+fn with_short_histories(pairs: &Pairs) -> Pairs {
+    pairs.filter_map(|Pair { row, column, value }| {
+        let share = LONGEST_HISTORY as f32 / pairs.span(row as usize).len() as f32;
+        (share >= 1.0 || unit(combine(row.into(), column.into())) < share).then_some(value)
+    })
+}
+
+/// For each item, what having it adds to the score of each other one.
+pub fn weights(pairs: &Pairs, neighbors: usize, job: &Job) -> Result<Pairs> {
+    let users = pairs.column_sizes();
+    let mut by_popularity = Vec::from_iter(0..pairs.columns as u32);
+    by_popularity.sort_by_key(|&item| std::cmp::Reverse(users[item as usize]));
+    let mut numbers = vec![0; pairs.columns];
+    (0..).zip(&by_popularity).for_each(|(number, &item)| numbers[item as usize] = number);
+    let same_users = Vec::from_iter(0..pairs.rows() as u32);
+    let moved = Moved { pairs: &with_short_histories(pairs), rows: &same_users, columns: &numbers };
+    let gram = Gram::new(Pairs::merged(&[moved], pairs.shape(), job)?, job)?;
+
+    let mut targets = gram.neighborhoods(neighbors, job)?;
+    let each = targets.iter().map(|near| near.items.len().pow(2) / 2).max().unwrap_or(0).max(1);
+    let batch = (BATCH_ENTRIES / each).min(targets.len());
+    let mut entries = zeroed(batch * each)?;
+    targets.chunks_mut(batch).try_for_each(|targets| gram.solve(targets, &mut entries, job))?;
+    drop((entries, gram));
+
+    let tilts =
+        Vec::from_iter(pairs.column_sums().into_iter().map(|sum| sum.max(1.0).powf(POPULARITY_POWER)));
+    let links = |target: usize| {
+        let column = by_popularity[target];
+        let weights = targets[target].items.iter().zip(&targets[target].entries);
+        let by_popularity = &by_popularity;
+        let tilts = &tilts;
+        weights.filter(|(_, weight)| **weight != 0.0).map(move |(&source, weight)| {
+            let row = by_popularity[source as usize];
+            Pair { row, column, value: weight * tilts[row as usize] / tilts[column as usize] }
+        })
+    };
+    let shape = Shape { rows: pairs.columns, columns: pairs.columns };
+    Pairs::collect(shape, &spans(0..targets.len(), 4096), |span| span.clone().flat_map(links), job)
+}

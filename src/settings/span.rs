@@ -1,0 +1,102 @@
+//! A length of time, such as a half-life or a window.
+
+use std::fmt::{self, Display, Formatter};
+
+use serde::{Deserialize, Serialize, Serializer};
+
+use super::{Argument, Given};
+use crate::error::{Result, ensure, invalid};
+
+const UNITS: [(&str, f64); 6] =
+    [("w", 604_800.0), ("d", 86_400.0), ("h", 3600.0), ("m", 60.0), ("s", 1.0), ("ms", 1e-3)];
+
+/// What a column of times counts.
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Clock {
+    /// Dates and timestamps, in seconds since 1970.
+    Seconds,
+    /// Plain numbers, in a unit that only the user knows.
+    Numbers,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Span {
+    length: f64,
+    /// As it was written, if it has a unit.
+    text: Option<String>,
+}
+
+impl Span {
+    /// Its length on the clock of a column of times.
+    pub fn on(&self, clock: Clock) -> Result<f64> {
+        match (clock, &self.text) {
+            (Clock::Seconds, None) => {
+                Err(invalid!("the times are dates, so the length {self} needs a unit, as in '{self}d'"))
+            }
+            (Clock::Numbers, Some(_)) => Err(invalid!(
+                "the times are plain numbers, so '{self}' has no meaning; give a number in their own unit, \
+                 or cast them to timestamps"
+            )),
+            _ => Ok(self.length),
+        }
+    }
+
+    pub fn is_zero(&self) -> bool {
+        self.length == 0.0
+    }
+}
+
+/// Some seconds, in the largest unit up to days that holds them exactly.
+pub fn written(seconds: f64) -> String {
+    let exact = UNITS[1..].iter().find(|(_, length)| (seconds / length).fract() == 0.0);
+    let (unit, length) = exact.unwrap_or(&("s", 1.0));
+    format!("{}{unit}", seconds / length)
+}
+
+impl Display for Span {
+    fn fmt(&self, out: &mut Formatter) -> fmt::Result {
+        match &self.text {
+            Some(text) => text.fmt(out),
+            None => self.length.fmt(out),
+        }
+    }
+}
+
+impl Serialize for Span {
+    fn serialize<S: Serializer>(&self, out: S) -> std::result::Result<S::Ok, S::Error> {
+        match &self.text {
+            Some(text) => out.serialize_str(text),
+            None if self.length.fract() == 0.0 => out.serialize_u64(self.length as u64),
+            None => out.serialize_f64(self.length),
+        }
+    }
+}
+
+impl Given<'_> {
+    /// A number, or text such as `7d`. It may be 0.
+    pub fn span(&self) -> Result<Span> {
+        const LONGEST: f64 = 1e19;
+        let Argument::Text(text) = &*self.value else {
+            return Ok(Span { length: self.number(0.0, LONGEST)?, text: None });
+        };
+        let in_unit = |&(unit, length): &(&str, f64)| {
+            Some(text.strip_suffix(unit)?.trim().parse::<f64>().ok()? * length)
+        };
+        let length = UNITS.iter().find_map(in_unit).filter(|length| (0.0..=LONGEST).contains(length));
+        let length = length.ok_or_else(|| {
+            invalid!(
+                "{} must be a length of time like '30s', '5m', '1h', '7d' or '2w', a timedelta, or a number, \
+                 not '{text}'",
+                self.name
+            )
+        })?;
+        Ok(Span { length, text: Some(text.clone()) })
+    }
+
+    pub fn positive_span(&self) -> Result<Span> {
+        let span = self.span()?;
+        ensure!(!span.is_zero(), "{} must be above 0", self.name);
+        Ok(span)
+    }
+}

@@ -1,0 +1,154 @@
+"""`Neighbors` against its formula, and what `Ranker` learns from times and features."""
+
+import manyhot as mh
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pytest
+from reference import factors as reference
+from scipy import sparse
+from zoo import play_log, same, shop_log
+
+SHOP, CATALOGUE, CUSTOMERS = shop_log()
+
+
+def all_scores(model, shape):
+    users, items = np.indices(shape).reshape(2, -1)
+    return model.predict({"user": users, "item": items}).reshape(shape)
+
+
+def precision(model, test, **options):
+    return mh.evaluate(model, test, n=5, **options)["precision"]
+
+
+@pytest.fixture(scope="module")
+def shop():
+    return mh.Ranker().fit(SHOP, time="day", item_features=CATALOGUE, user_features=CUSTOMERS)
+
+
+@pytest.mark.parametrize(("neighbors", "density"), [(1, 0.2), (17, 0.3), (40, 0.02)])
+def test_neighbors_equal_their_formula(neighbors, density):
+    counts = sparse.random(150, 90, density, "csr", random_state=0) * 9
+    model = mh.Neighbors(neighbors, "log").fit(counts)
+    wanted = reference.neighbor_scores(np.log2(1 + counts.toarray()), neighbors)
+    np.testing.assert_allclose(all_scores(model, counts.shape), wanted, atol=1e-4)
+
+
+def test_with_every_item_a_neighbour_it_is_ease():
+    counts = sparse.random(80, 60, 0.08, "csr", random_state=1)
+    wanted = reference.ease_scores((counts.toarray() > 0) * 1.0)
+    np.testing.assert_allclose(all_scores(mh.Neighbors().fit(counts), counts.shape), wanted, atol=1e-5)
+
+
+def test_the_reasons_are_of_the_history_and_sum_to_the_score():
+    log = play_log()
+    model = mh.Neighbors().fit(log)
+    top = model.recommend("u003", 4)
+    reasons = model.explain("u003", top["item"])
+    assert reasons == model.explain(top["user"], top["item"])
+    assert set(reasons["because"].to_pylist()) <= set(
+        log.filter(pc.field("user") == "u003")["item"].to_pylist()
+    )
+    for row in top.to_pylist():
+        weights = reasons.filter(pc.field("item") == row["item"])["weight"].to_pylist()
+        assert weights == sorted(weights, reverse=True)
+        assert sum(weights) == pytest.approx(row["score"], abs=1e-6)
+    with pytest.raises(ValueError, match="in pairs"):
+        model.explain(["u001", "u002"], [1, 2, 3])
+    with pytest.raises(AttributeError, match="no factors"):
+        _ = model.item_factors_
+
+
+def test_the_ranker_is_as_good_as_the_best_single_model():
+    train, test = mh.split_interactions(mh.datasets.plays(60_000), value="count")
+    ranker, *others = (
+        mh.evaluate(make().fit(train, value="count"), test)["ndcg"]
+        for make in (mh.Ranker, mh.Neighbors, mh.ALS)
+    )
+    assert ranker > 0.99 * max(others)
+
+
+def test_times_teach_it_trends_and_re_buying():
+    past, later = mh.split_interactions(SHOP, time="day", at=90)
+    timed = mh.Ranker().fit(past, time="day")
+    plain = mh.Ranker().fit(past)
+    with pytest.warns(UserWarning, match="were in training"):
+        assert precision(timed, later) > 1.2 * precision(plain, later)
+    assert precision(timed, later, include_seen=True) > 1.05 * precision(plain, later, include_seen=True)
+
+
+def test_no_event_after_a_cut_changes_what_is_fitted_before_it():
+    late = SHOP["day"].to_numpy() >= 90
+    altered = SHOP.set_column(1, "item", [np.where(late, 0, SHOP["item"].to_numpy())])
+    first, second = (
+        mh.Ranker().fit(mh.split_interactions(log, time="day", at=90)[0], time="day")
+        for log in (SHOP, altered)
+    )
+    assert first.recommend() == second.recommend()
+
+
+@pytest.mark.parametrize("column", ["shelf", "title", "tags", "size"])
+def test_items_with_no_events_are_ranked_by_each_kind_of_feature(column):
+    new = list(range(0, 300, 7))
+    log = SHOP.filter(~pc.field("item").isin(new))
+    model = mh.Ranker().fit(log, item_features=CATALOGUE.select(["item", column]))
+    top = model.recommend(n=2, allow=new)
+    # A customer keeps to one shelf of six.
+    assert np.mean(top["user"].to_numpy() % 6 == top["item"].to_numpy() % 6) > 0.55
+    assert model.similar_items(7, n=1)["similar"][0].as_py() % 6 == 1 or column == "size"
+    assert len(model.explain(1, 7)) > 0
+
+
+def test_users_with_no_events_are_ranked_for_by_their_features(shop):
+    top = shop.recommend(range(900, 930), n=3)
+    assert np.mean(top["user"].to_numpy() % 6 == top["item"].to_numpy() % 6) > 0.8
+
+
+def test_a_cap_keeps_the_best_items_of_each_category(shop):
+    wanted = []
+    for user in (0, 1):
+        ranked = shop.recommend(user, n=300)["item"].to_pylist()
+        ranks_on_shelf = [
+            sum(other % 6 == item % 6 for other in ranked[:place]) for place, item in enumerate(ranked)
+        ]
+        wanted += [item for item, rank in zip(ranked, ranks_on_shelf, strict=True) if rank < 2]
+    assert shop.recommend([0, 1], n=20, at_most=("shelf", 2))["item"].to_pylist() == wanted
+    with pytest.raises(ValueError, match=r"'aisle'.*'shelf'"):
+        shop.recommend(0, at_most=("aisle", 2))
+    with pytest.raises(ValueError, match="item_features"):
+        mh.ALS(2).fit(SHOP).recommend(0, at_most=("shelf", 2))
+
+
+def test_threads_row_order_and_saving_change_no_bit(shop, tmp_path):
+    wanted = shop.recommend(include_seen=True)
+    shop.save(tmp_path / "shop")
+    assert mh.load(tmp_path / "shop").recommend(include_seen=True) == wanted
+    shuffled = SHOP.take(np.random.default_rng(0).permutation(len(SHOP)))
+    for threads in (1, 8):
+        model = mh.Ranker(threads=threads)
+        model.fit(shuffled, time="day", item_features=CATALOGUE[::-1], user_features=CUSTOMERS)
+        assert model.recommend(include_seen=True) == wanted
+    same(shop.predict(wanted), wanted["score"].to_numpy())
+
+
+def test_an_update_takes_new_events_and_a_new_catalogue():
+    past, later = mh.split_interactions(SHOP, time="day", at=90)
+    model = mh.Ranker().fit(past, time="day", item_features=CATALOGUE[:-1])
+    newcomer = CATALOGUE[:1].set_column(0, "item", [[1000]])
+    model.partial_fit(later, item_features=pa.concat_tables([CATALOGUE, newcomer]))
+    assert (model.rows_seen_, model.items_[-1]) == (len(SHOP), 1000)
+    assert all(user % 6 == 0 for user in model.audience(1000, n=3)["user"].to_pylist())
+
+
+@pytest.mark.parametrize(
+    ("features", "message"),
+    [
+        ({"code": [1], "shelf": ["a"]}, "item_features needs the column of ids, 'item'"),
+        ({"item": [1, 2, 1], "shelf": list("abc")}, "row 2: 1 has two rows"),
+        ({"item": [1, None], "shelf": list("ab")}, "row 1: a row of features has no id"),
+        ({"item": [1]}, "from 1 to 1000 columns"),
+    ],
+)
+def test_a_bad_table_of_features_is_refused(features, message):
+    with pytest.raises(ValueError, match=message):
+        mh.Ranker().fit(SHOP[:50], item_features=features)
