@@ -11,7 +11,6 @@ use std::sync::Arc;
 use arrow_array::{ArrayRef, Int64Array, StringArray};
 use manyhot::data::{Column, Value};
 use manyhot::encode::Feature;
-use manyhot::math::probability;
 use manyhot::model::{Model, Saved};
 use manyhot::runtime::Job;
 use serde_json::Value as Json;
@@ -53,20 +52,17 @@ impl Example {
 fn answers(model: &Model, example: &Example) -> Result<Vec<f64>> {
     let mut answers = Vec::new();
     match model {
-        Model::Clicks(_) | Model::Average(_) => {
-            let classifier = model.classifier()?;
-            for row in example.each_row(&classifier.inputs().used) {
-                let chance = probability(classifier.logit_of(&row)?);
-                answers.extend([1.0 - chance, chance]);
+        Model::Clicks(_) | Model::Average(_) | Model::Chain(_) => {
+            let predictor = model.predictor()?;
+            for row in example.each_row(&predictor.inputs().used) {
+                let mean = predictor.link().mean(predictor.score_one(&row)?);
+                answers.extend(predictor.classes().map(|_| 1.0 - mean));
+                answers.push(mean);
             }
         }
         Model::Encoder(encoder) => {
             for row in example.each_row(&encoder.inputs.used) {
-                answers.extend(encoder.transform_one(&row)?.iter().map(|feature| match feature {
-                    Feature::Small(values) => values[0].into(),
-                    Feature::Counts(values) => values[0] as f64,
-                    Feature::Means(values) => values[0],
-                }));
+                answers.extend(encoder.transform_one(&row)?.into_iter().flat_map(Feature::into_floats));
             }
         }
         Model::Recommender(recommender) => {

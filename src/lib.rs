@@ -33,5 +33,8 @@ pub mod recommend;
 
 pub mod model;
 
+#[cfg(feature = "server")]
+pub mod server;
+
 #[cfg(feature = "python")]
 mod bindings;

@@ -64,13 +64,13 @@ fn click_models_learn_the_sites() {
     );
     models.push(ensemble("Average", &models));
     for model in models {
-        let scored = model.classifier().unwrap().scored(&click_log(), job).unwrap();
+        let scored = model.predictor().unwrap().scored(&click_log(), job).unwrap();
         // The labels' own entropy is 0.325, and that of their mean 0.693.
-        assert!(scored.summary().log_loss < 0.4, "{}", model.description().kind);
+        assert!(scored.loss() < 0.4, "{}", model.description().kind);
         let loaded = reloaded(&model);
-        assert_eq!(loaded.classifier().unwrap().logits(&click_log().table, job).unwrap(), scored.logits);
+        assert_eq!(loaded.predictor().unwrap().scores(&click_log().table, job).unwrap(), scored.scores);
         let first_row = [Value::Whole(0), Value::Whole((combine(2, 0) % 7) as i64)];
-        assert_eq!(loaded.classifier().unwrap().logit_of(&first_row).unwrap(), scored.logits[0]);
+        assert_eq!(loaded.predictor().unwrap().score_one(&first_row).unwrap(), scored.scores[0]);
     }
 }
 

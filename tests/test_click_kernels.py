@@ -118,3 +118,29 @@ def test_sorting_by_site_wins_where_an_effect_differs_by_site():
     X, y = {"site": site, "ad": ad}, pa.array(clicks, mask=later)
     in_time, by_site = (mh.FTRL(alpha=0.5).fit_predict(X, y, sort_by) for sort_by in (None, "site"))
     assert log_loss(clicks[later], by_site[later]) < log_loss(clicks[later], in_time[later]) - 0.1
+
+
+@pytest.mark.parametrize("loss", ["squared", "poisson"])
+@pytest.mark.parametrize("mixed", [False, True])
+@pytest.mark.parametrize("kind", ["FTRL", "FM", "FFM"])
+def test_a_regressor_equals_its_formula(kind, mixed, loss, tmp_path):
+    table, rows, clicks, weights = random_rows(0, 6, mixed=mixed)
+    labels = np.random.default_rng(0).poisson(3 + 20 * clicks).astype(float)
+    settings = {"loss": loss, "epochs": 1, "shuffle": False, "numeric": ["c0"] * mixed}
+
+    def fitted(rate):
+        own = (rate,) if kind == "FTRL" else (4, rate, 0.01, True, 1)
+        model = getattr(mh, f"{kind}Regressor")(
+            *own, **settings, **({} if kind == "FTRL" else {"batch_size": 1})
+        )
+        return model.fit(table, labels, weights, validation=None)
+
+    if kind == "FTRL":
+        slow = plain.FTRL()
+    else:
+        slow = getattr(plain, kind)(saved_weights(fitted(1e-12), tmp_path / "m"), 6, 4, 0.1, 0.01)
+    slow.objective = plain.Values(loss, labels, weights)
+    for example in zip(rows, labels, weights, strict=True):
+        slow.learn(*example)
+    wanted = [slow.objective.mean(slow.score(row)) for row in rows]
+    np.testing.assert_allclose(fitted(0.1).predict(table), wanted, rtol=1e-3, atol=1e-3)

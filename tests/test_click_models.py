@@ -275,6 +275,7 @@ def test_metrics_equal_scikit_learns():
         {
             "log_loss": loss,
             "auc": metrics.roc_auc_score(Y, scores, sample_weight=weights),
+            "average_precision": metrics.average_precision_score(Y, scores, sample_weight=weights),
             "normalized_entropy": loss / metrics.log_loss(Y, np.full(1000, rate), sample_weight=weights),
             "calibration": np.average(scores, weights=weights) / rate,
             "positive_rate": rate,

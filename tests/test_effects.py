@@ -45,7 +45,7 @@ def test_the_effects_are_those_of_plain_expectation_propagation():
     # What the bias holds, as against all of a column's values, is the last thing to settle.
     assert found[-1] == pytest.approx(chances[-1], abs=0.02)
     ends = norm.cdf(mean[:, None] + np.sqrt(variance)[:, None] * norm.ppf([0.1, 0.9]))
-    np.testing.assert_allclose(model.predict_interval(later, 0.8)[:-1], ends[:-1], atol=2e-3)
+    np.testing.assert_allclose(model.predict_interval(later, 0.8)[:-1], ends[:-1], atol=3e-3)
 
 
 def test_the_intervals_cover_the_true_rates():

@@ -15,7 +15,7 @@ import pytest
 from mutants import try_csv_mutants
 from scipy import sparse
 from sklearn.datasets import dump_svmlight_file
-from zoo import CLICK_MODELS, EVERY, click_log, data_for, each, fit, output, same
+from zoo import CLICK_MODELS, EPOCH_MODELS, EVERY, click_log, data_for, each, fit, output, same
 
 ROWS = [["site", "app", "price", "click"]] + [
     [f"s{row % 5}", str(row % 7), f"{row % 9}.5", str(row % 2)] for row in range(40)
@@ -203,7 +203,12 @@ def test_files_give_the_model_of_their_table(make, suffix, tmp_path):
         same(output(fit(model, paths, "partial_fit")), output(fit(fit(make(), table), table, "partial_fit")))
 
 
-@each(CLICK_MODELS | {"shuffled": lambda: mh.FTRL(shuffle=True, epochs=2), "encoder": mh.TargetEncoder})
+# Effects is left out: it passes over a table several times, and over a stream once.
+@each(
+    EPOCH_MODELS
+    | {"BoostedEffects": mh.BoostedEffects, "regressor": mh.FTRLRegressor}
+    | {"shuffled": lambda: mh.FTRL(shuffle=True, epochs=2), "encoder": mh.TargetEncoder}
+)
 def test_a_file_of_several_windows_gives_the_model_of_its_table(make, tmp_path):
     rng = np.random.default_rng(0)
     columns = {"id": rng.zipf(1.3, 600_000), "price": rng.random(600_000).round(2)}

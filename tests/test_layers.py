@@ -18,14 +18,15 @@ RUST = [
     ["trees"],
     ["clicks", "encode", "recommend"],
     ["model"],
-    ["bindings"],
+    ["server"],
+    ["bindings", "main"],
 ]
 PYTHON = [
     ["_core"],
     ["_base"],
     ["_io", "datasets"],
     ["_clicks", "_encode", "_recommend"],
-    ["_selection"],
+    ["_chain", "_selection"],
     ["__init__"],
     ["plot", "ray"],
     ["_cli"],

@@ -1,5 +1,6 @@
 """Threads, forks, signals, limits and instruction sets."""
 
+import inspect
 import multiprocessing
 import os
 import signal
@@ -34,7 +35,7 @@ def test_the_same_bits_on_any_thread_count(make, large):
         elif is_recommender(model):
             results.append(fit(model, data).recommend())
         else:
-            results.append(pa.table([output(fit(model, data), data)[:, 1]], ["p"]))
+            results.append(pa.table([output(fit(model, data), data)[:, -1]], ["p"]))
     assert results[0] == results[1] == results[2]
 
 
@@ -93,7 +94,7 @@ def test_ctrl_c_stops_a_fit_and_leaves_the_model_as_it_was(make):
     same(output(model), before)
 
 
-@each({name: make for name, make in EVERY.items() if name != "Average"})
+@each({name: make for name, make in EVERY.items() if hasattr(make(), "partial_fit")})
 def test_threads_predict_while_another_learns(make):
     model, twin, asked = fit(make()), fit(make()), data_for(make(), 200)
     batches, allowed = [data_for(model, 2000, seed) for seed in range(1, 6)], {output(twin, asked).tobytes()}
@@ -173,7 +174,7 @@ def test_importing_and_fitting_load_no_heavy_library():
     code = """
         import sys
         ids = pa.Array.from_buffers(pa.int64(), 600, [None, pa.py_buffer(np.arange(600) % 2)])
-        rows = pa.Table.from_arrays([ids] * 4, ["user", "item", "plays", "click"])
+        rows = pa.Table.from_arrays([ids] * 5, ["user", "item", "plays", "hour", "click"])
         for make in EVERY.values():
             assert fit(make(), rows).__sklearn_is_fitted__()
         heavy = {"sklearn", "pandas", "scipy", "matplotlib", "duckdb", "ray", "polars", "tqdm"}
@@ -215,10 +216,10 @@ def test_every_parameter_is_checked_by_name(make):
 @every_estimator
 def test_the_cores_defaults_are_the_signatures(make):
     model = make()
-    if not hasattr(model, "models"):
-        assert _core.Settings(model._kind, {}).values() == type(model)()._settings().values()
-    else:
-        assert _core.Settings(model._kind, {}).values() == type(model)(model.models)._settings().values()
+    needed = [name for name, default in model._defaults().items() if default is inspect.Parameter.empty]
+    plain = type(model)(**{name: getattr(model, name) for name in needed})
+    given = {name: value for name, value in plain._arguments().items() if name in needed}
+    assert _core.Settings(model._kind, given).values() == plain._settings().values()
 
 
 def test_an_unknown_simd_level_gives_a_warning():

@@ -1,13 +1,16 @@
 import manyhot as mh
 import numpy as np
+import pandas as pd
 import pytest
+import sklearn
 from sklearn.base import clone
 from sklearn.compose import ColumnTransformer
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import get_scorer
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
-from zoo import EVERY, click_log, each, fit, output, same
+from zoo import EVERY, ON_ROWS, SCORERS, click_log, each, fit, output, same
 
 X = click_log(1000).to_pandas()
 Y = X.pop("click")
@@ -28,6 +31,10 @@ EXPECTED_FAILURES = {
         mh.Effects(),
         mh.BoostedEffects(),
         mh.Average([mh.FTRL(bits=16), mh.FM()]),
+        mh.FTRLRegressor(bits=16),
+        mh.FMRegressor(),
+        mh.FFMRegressor(loss="poisson"),
+        mh.Chain([mh.CountEncoder()], mh.FTRL(bits=16)),
     ],
     expected_failed_checks=lambda model: EXPECTED_FAILURES,
 )
@@ -61,3 +68,30 @@ def test_encoders_in_a_column_transformer_keep_their_holdout_and_names():
     features = ColumnTransformer(parts).set_output(transform="pandas").fit_transform(X, Y)
     assert list(features) == ["t__site:mean", "c__app+hour:count"]
     np.testing.assert_array_equal(features.iloc[:, :1], mh.TargetEncoder(["site"]).fit_transform(X, Y))
+
+
+@each(SCORERS)
+@pytest.mark.parametrize("pair", [("-1", "+1"), ("9", "10"), ("false", "True")])
+def test_classes_are_in_numpys_order_and_a_surprising_one_is_named(make, pair):
+    labels = np.array(pair)[Y]
+    with pytest.warns(UserWarning, match="is the positive class"):
+        model = make().fit(X, labels)
+    assert model.classes_.tolist() == np.unique(labels).tolist()
+    assert get_scorer("roc_auc")(model, X, labels) > 0.6
+
+
+@each(ON_ROWS)
+def test_weights_are_routed_on_request_and_through_a_clone(make):
+    weights = np.arange(1000) % 3 + 0.5
+    with sklearn.config_context(enable_metadata_routing=True):
+        routed = make_pipeline(clone(make().set_fit_request(sample_weight=True)))
+        routed.fit(X, Y, sample_weight=weights)
+        with pytest.raises(ValueError, match="not explicitly set as requested"):
+            make_pipeline(make()).fit(X, Y, sample_weight=weights)
+    same(output(routed[-1], X), output(make().fit(X, Y, weights), X))
+
+
+def test_a_column_transformer_names_the_outputs_of_numbered_columns():
+    frame = pd.DataFrame([[5, 7], [5, 8]])
+    joined = ColumnTransformer([("n", mh.CountEncoder(), [1])]).fit(frame)
+    assert joined.get_feature_names_out().tolist() == ["n__x1:count"]

@@ -11,7 +11,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from zoo import ON_ROWS, click_log, each, fit, output, same
+from zoo import BLOCK_MODELS, ON_ROWS, click_log, each, fit, output, same
 
 LOG = click_log()
 every_estimator = each(ON_ROWS)
@@ -66,7 +66,8 @@ def test_a_column_of_mixed_objects_keeps_each_identity():
     assert groups([7, "7", 7.0, "a", None, np.nan, 2**70, True, 1]) == [0, 0, 0, 1, 2, 2, 3, 4, 4]
 
 
-@every_estimator
+# The effects models take such floats for quantities.
+@each({name: make for name, make in ON_ROWS.items() if name not in BLOCK_MODELS})
 @pytest.mark.parametrize("values", [np.float64([2**53] * 600), np.float32([2**24] * 600)])
 def test_a_float_id_that_lost_digits_is_refused(make, values):
     with pytest.raises(ValueError, match=r"'app'.*too large to be an exact id"):
@@ -168,7 +169,7 @@ def test_refusals_name_the_cause_and_change_nothing(make):
     with pytest.raises(ValueError, match="no rows"):
         fit(model, LOG[:0])
     with pytest.raises(TypeError, match="column 'app' has the type"):
-        fit(model, with_column("app", [{"odd": 1}] * 600))
+        fit(model, with_column("app", [[[1]]] * 600))
     with pytest.raises(ValueError, match="did you mean 'click'"):
         model.fit(LOG, "Click")
     same(output(model, LOG), before)

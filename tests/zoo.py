@@ -21,7 +21,16 @@ BLOCK_MODELS = {"Effects": mh.Effects, "BoostedEffects": mh.BoostedEffects}
 ONLINE_MODELS = EPOCH_MODELS | {"Effects": mh.Effects}
 CLICK_MODELS = EPOCH_MODELS | BLOCK_MODELS
 SCORERS = CLICK_MODELS | {
-    "Average": lambda **more: mh.Average([CLICK_MODELS["FTRL"](), CLICK_MODELS["FFM"]()], [1.0, 2.0], **more)
+    "Average": lambda **more: mh.Average([CLICK_MODELS["FTRL"](), CLICK_MODELS["FFM"]()], [1.0, 2.0], **more),
+    "Chain": lambda **more: mh.Chain([mh.CountEncoder(), mh.TargetEncoder()], CLICK_MODELS["FTRL"](), **more),
+}
+REGRESSORS = {
+    "FTRLRegressor": functools.partial(mh.FTRLRegressor, bits=18, l1=0.1),
+    "FMRegressor": functools.partial(mh.FMRegressor, epochs=3, loss="poisson"),
+    "FFMRegressor": functools.partial(mh.FFMRegressor, epochs=3),
+}
+HISTORIES = {
+    "HistoryEncoder": functools.partial(mh.HistoryEncoder, None, "hour", [2, None], ["count", "mean"])
 }
 RECOMMENDERS = {
     "HPF": functools.partial(mh.HPF, factors=8),
@@ -33,8 +42,9 @@ RECOMMENDERS = {
     "Mixture": lambda **more: mh.Blend([mh.Neighbors(), mh.ALS(8)], [1.0, 2.0], **more),
     "Blend": lambda **more: mh.Blend([mh.HPF(8, iterations=30), mh.ALS(8)], [1.0, 2.0], **more),
 }
-ON_ROWS = ENCODERS | SCORERS
-EVERY = ON_ROWS | RECOMMENDERS
+PREDICTORS = SCORERS | REGRESSORS
+ON_ROWS = ENCODERS | PREDICTORS
+EVERY = ON_ROWS | HISTORIES | RECOMMENDERS
 
 
 def click_log(rows=600, seed=0):
@@ -91,8 +101,10 @@ def fit(model, data=None, method="fit", **options):
 def output(model, data=None):
     """What a fitted model makes of some rows, as an array."""
     data = data_for(model) if data is None else data
+    if hasattr(model, "predict_one") and not hasattr(model, "predict_proba"):
+        return model.predict(data)[:, None]
     if not hasattr(model, "transform"):
-        return model.predict(data) if is_recommender(model) else model.predict_proba(data)
+        return model.predict_proba(data) if hasattr(model, "predict_proba") else model.predict(data)
     features = model.transform(data)
     return (
         np.array(features.columns, float).T if isinstance(features, pa.Table) else np.asarray(features, float)

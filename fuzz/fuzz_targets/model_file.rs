@@ -19,11 +19,11 @@ fn use_model(model: &Model, job: &Job) -> Option<()> {
     match model {
         Model::Clicks(clicks) => {
             let batch = batch(clicks.schema.columns.len())?;
-            drop(model.classifier().ok()?.logits(&batch.table, job));
+            drop(model.predictor().ok()?.scores(&batch.table, job));
             drop(clicks.explain(&batch.table, None, job));
             Arc::unwrap_or_clone(clicks.clone()).update(&batch, job).ok()
         }
-        Model::Average(_) => model.members().iter().try_for_each(|member| use_model(member, job)),
+        Model::Average(_) | Model::Chain(_) => model.members().iter().try_for_each(|member| use_model(member, job)),
         Model::Encoder(encoder) => {
             let batch = batch(encoder.inputs.used.len())?;
             drop(encoder.transform(&batch.table, job));

@@ -1,8 +1,8 @@
-//! The libffm and libsvm parsers, and the parsers of ids, dates and numbers in a cell.
+//! The libffm, libsvm and Vowpal Wabbit parsers, and the parsers of ids, dates and numbers in a cell.
 #![no_main]
 
 use manyhot::data::{Keys, Scalar};
-use manyhot::formats::sparse_text;
+use manyhot::formats::{sparse_text, vowpal};
 
 libfuzzer_sys::fuzz_target!(|text: &[u8]| {
     for has_fields in [false, true] {
@@ -11,6 +11,10 @@ libfuzzer_sys::fuzz_target!(|text: &[u8]| {
             assert_eq!(rows.ends.last().copied().unwrap_or(0) as usize, rows.values.len());
             assert!(rows.values.iter().all(|value| value.is_finite()));
         }
+    }
+    let namespaces = vowpal::survey(text).unwrap_or_default().namespaces;
+    for batch in vowpal::parse(text, &namespaces, 0).into_iter().flat_map(|parsed| parsed.batches) {
+        assert!(batch.columns().iter().all(|column| column.to_data().validate_full().is_ok()));
     }
     assert!(Keys::default().push_scalar(Scalar::Text(text)).is_ok());
     drop(Scalar::Text(text).number());

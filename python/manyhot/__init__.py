@@ -5,15 +5,18 @@ from types import ModuleType
 
 from manyhot import datasets
 from manyhot._base.estimator import load
+from manyhot._chain import Chain
 from manyhot._clicks.average import Average
 from manyhot._clicks.effects import BoostedEffects, Effects
 from manyhot._clicks.ftrl import FTRL
 from manyhot._clicks.machines import FFM, FM
+from manyhot._clicks.regressors import FFMRegressor, FMRegressor, FTRLRegressor
 from manyhot._core import __version__ as __version__
 from manyhot._encode.encoders import (
     BlockEncoder,
     CountEncoder,
     HierarchicalEncoder,
+    HistoryEncoder,
     TargetEncoder,
     combinations,
 )
@@ -24,6 +27,7 @@ from manyhot._recommend.baselines import ALS, NMF, Popularity
 from manyhot._recommend.blend import Blend
 from manyhot._recommend.hpf import HPF
 from manyhot._recommend.ranker import Neighbors, Ranker
+from manyhot._selection.diagnosis import drift, importance
 from manyhot._selection.evaluate import evaluate
 from manyhot._selection.split import split_interactions, split_rows
 from manyhot._selection.tune import tune
@@ -39,18 +43,25 @@ __all__ = [
     "Blend",
     "BlockEncoder",
     "BoostedEffects",
+    "Chain",
     "CountEncoder",
     "Earlier",
     "Effects",
+    "FFMRegressor",
+    "FMRegressor",
+    "FTRLRegressor",
     "Groups",
     "HierarchicalEncoder",
+    "HistoryEncoder",
     "Neighbors",
     "Popularity",
     "Ranker",
     "TargetEncoder",
     "combinations",
     "datasets",
+    "drift",
     "evaluate",
+    "importance",
     "load",
     "partition",
     "read",

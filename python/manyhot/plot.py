@@ -6,22 +6,29 @@ Needs the extra `plot`.
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from manyhot._base import checks
-from manyhot._clicks.base import ClickModel
+from manyhot._clicks.base import Learner
 from manyhot._clicks.effects import BlockModel
 from manyhot._clicks.machines import FFM
+from manyhot._clicks.predictor import Predictor
+from manyhot._clicks.regressors import FFMRegressor
 from manyhot._clicks.scorer import Scorer
 from manyhot._io.frames import open_source
 from manyhot._io.inputs import windows
 from manyhot._recommend.base import Recommender
 from manyhot._recommend.hpf import HPF
+from manyhot._selection import diagnosis
 from manyhot._selection.evaluate import evaluate
 
 __all__ = [
     "blocks",
     "calibration",
+    "drift",
+    "explanation",
     "field_pairs",
+    "importance",
     "learning_curve",
     "precision_by_activity",
     "predictive_check",
@@ -43,14 +50,14 @@ def _axes(ax: Any, title: str, x: str, y: str) -> Any:
 
 
 def learning_curve(model: Any, ax: Any = None) -> Any:
-    """A click model's log loss by epoch, or HPF's held-out log-likelihood by iteration."""
-    _expect(model, ClickModel | HPF, "FTRL, FM, FFM and HPF")
+    """A click model's or a regressor's loss by epoch, or HPF's held-out log-likelihood by iteration."""
+    _expect(model, Learner | HPF, "FTRL, FM, FFM and HPF")
     history = model.history_.to_pydict()
     if isinstance(model, HPF):
         ax = _axes(ax, "Learning curve", "iteration", "held-out log-likelihood")
         ax.plot(history["iteration"], history["held_out_log_likelihood"], marker="o")
         return ax
-    ax = _axes(ax, "Learning curve", "epoch", "log loss")
+    ax = _axes(ax, "Learning curve", "epoch", "loss" if model._regresses() else "log loss")
     ax.plot(history["epoch"], history["train_loss"], marker="o", label="training")
     if model.best_epoch_:
         ax.plot(history["epoch"], history["validation_loss"], marker="o", label="validation")
@@ -63,7 +70,9 @@ def learning_curve(model: Any, ax: Any = None) -> Any:
 def _by_score(model: Any, test: Any, y: Any) -> tuple[Any, Any]:
     """Probabilities in rising order, and their labels."""
     _expect(model, Scorer, "click models")
-    logits, labels, _ = model._scored(test, y)
+    logits, labels, _, link = model._scored(test, y)
+    if link != "logistic":
+        raise TypeError(f"this plot is for click models, not {model!r}")
     order = np.argsort(logits, kind="stable")
     return 1 / (1 + np.exp(-np.clip(logits[order], -35, 35))), labels[order].astype(float)
 
@@ -114,15 +123,63 @@ def blocks(model: Any, n: int = 20, ax: Any = None) -> Any:
     return ax
 
 
-def _named_bars(ax: Any, names: list[str], lengths: list[float]) -> None:
-    ax.barh(range(len(names)), lengths)
+def _named_bars(ax: Any, names: list[str], lengths: list[float], label: str | None = None) -> None:
+    ax.barh(range(len(names)), lengths, label=label)
     ax.set_yticks(range(len(names)), [name[:40] for name in names], fontsize=8, parse_math=False)
     ax.invert_yaxis()
 
 
+def importance(found: Any, X: Any = None, y: Any = None, n: int = 20, ax: Any = None) -> Any:
+    """The `n` columns that matter most, from what `manyhot.importance` returned, or from its arguments."""
+    found = found if isinstance(found, pa.Table) else diagnosis.importance(found, X, y)
+    largest = found.slice(0, checks.whole("n", n, 1)).to_pydict()
+    ax = _axes(ax, "Importance", "growth of the loss when the column is shuffled", "")
+    _named_bars(ax, largest["column"], largest["importance"])
+    ax.errorbar(
+        largest["importance"], range(len(largest["std"])), xerr=largest["std"], fmt="none", color="black"
+    )
+    return ax
+
+
+def drift(found: Any, after: Any = None, n: int = 20, ax: Any = None) -> Any:
+    """The `n` columns that changed most, from what `manyhot.drift` returned, or from its arguments."""
+    found = found if after is None else diagnosis.drift(found, after)
+    if not isinstance(found, pa.Table) or not {"column", "shift", "unseen"} <= set(found.column_names):
+        raise TypeError("this plot takes what manyhot.drift returned, or the two tables to compare")
+    change = np.maximum(found["shift"].to_numpy(), found["unseen"].to_numpy())
+    largest = found.take(np.argsort(-change, kind="stable")[: checks.whole("n", n, 1)]).to_pydict()
+    ax = _axes(ax, "Drift", "share of the rows", "")
+    _named_bars(ax, largest["column"], largest["shift"], label="shift")
+    ax.plot(largest["unseen"], range(len(largest["unseen"])), "o", color="black", label="unseen values")
+    ax.legend()
+    return ax
+
+
+def explanation(model: Any, X: Any, center: Any = None, row: int = 0, n: int = 15, ax: Any = None) -> Any:
+    """The `n` parts that take one row's score furthest from the mean score of `center`, by default of `X`."""
+    if not isinstance(model, Predictor) or not hasattr(model, "explain"):
+        raise TypeError(f"this plot is for models that have explain, not {model!r}")
+    table = open_source(X).whole()
+    one = table.slice(checks.whole("row", row, 0, table.num_rows - 1), 1)
+    [parts] = model.explain(
+        one, center=table.slice(0, _SAMPLE_ROWS) if center is None else center
+    ).to_pylist()
+    usual = parts.pop("(bias)")
+    names = sorted(parts, key=lambda name: -abs(parts[name]))[: checks.whole("n", n, 1)]
+    ax = _axes(
+        ax,
+        f"Why row {row} scores {usual + sum(parts.values()):.3g}",
+        f"added to the mean score, {usual:.3g}",
+        "",
+    )
+    _named_bars(ax, names, [parts[name] for name in names])
+    ax.axvline(0, color="grey")
+    return ax
+
+
 def field_pairs(model: Any, X: Any, ax: Any = None) -> Any:
     """How much each pair of FFM's fields moves the score: its standard deviation over `X`'s first rows."""
-    _expect(model, FFM, "FFM")
+    _expect(model, FFM | FFMRegressor, "FFM")
     inputs = model._fitted.inputs
     names = model._fitted.field_names()
     sample = (

@@ -30,6 +30,10 @@ impl<'py> FromPyObject<'_, 'py> for Arrow {
 }
 
 impl Arrow {
+    pub fn rows(&self) -> usize {
+        self.0.rows
+    }
+
     pub fn table(&self) -> Result<&Table> {
         self.0.validate().map(|()| &self.0)
     }
@@ -62,7 +66,7 @@ impl GivenBatch {
 }
 
 #[pyclass(frozen)]
-struct Exported(RecordBatch);
+pub struct Exported(pub RecordBatch);
 
 #[pymethods]
 impl Exported {

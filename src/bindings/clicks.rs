@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use numpy::{IntoPyArray, PyArrayMethods, PyReadonlyArray1};
+use numpy::{IntoPyArray, PyReadonlyArray1};
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
-use pyo3::types::PyDict;
+use pyo3::types::{PyDict, PyString};
 
 use super::arrow::{Arrow, GivenBatch, optional_column, to_pyarrow};
 use super::row::RowReader;
@@ -13,38 +13,12 @@ use super::run::Run;
 use super::settings::{Header, Inputs, Settings};
 use super::shared::Shared;
 use super::{Numpy, to_python};
-use crate::clicks::{self, Classifier as _, ClickModel, Validation};
-use crate::data::Classes;
+use crate::clicks::{self, ClickModel, Predictor as _, Validation};
+use crate::data::{Candidates, Classes, Supply, Value};
+use crate::error::Error;
 use crate::features::{self, Kind};
-use crate::math::probability;
-use crate::metrics::Scored;
-use crate::model::{Average, Model};
-
-/// For each logit, the probabilities of the negative and of the positive class.
-#[pyfunction]
-pub fn probabilities<'py>(py: Python<'py>, logits: PyReadonlyArray1<f64>) -> PyResult<Numpy<'py, f64>> {
-    let logits = logits.as_slice()?;
-    let both = |positive: f64| [1.0 - positive, positive];
-    let pairs = || Vec::from_iter(logits.iter().map(|&logit| both(probability(logit)))).into_flattened();
-    Ok(py.detach(pairs).into_pyarray(py))
-}
-
-#[derive(FromPyObject)]
-pub struct GivenScores<'py> {
-    logits: PyReadonlyArray1<'py, f64>,
-    labels: PyReadonlyArray1<'py, f32>,
-    weights: PyReadonlyArray1<'py, f64>,
-}
-
-#[pyfunction]
-pub fn summarise<'py>(py: Python<'py>, run: Run, given: GivenScores) -> PyResult<Bound<'py, PyAny>> {
-    let scored = Scored {
-        logits: given.logits.to_vec()?,
-        labels: given.labels.to_vec()?,
-        weights: given.weights.to_vec()?,
-    };
-    to_python(py, &run.go(py, |_| Ok(scored.summary()))?)
-}
+use crate::model::Model;
+use crate::runtime::Job;
 
 /// How a column becomes features.
 #[pyclass(frozen, get_all)]
@@ -64,43 +38,49 @@ impl From<&features::Field> for Field {
 
 enum Scorer {
     Single(Shared<ClickModel>),
-    Average(Arc<Average>),
+    /// An `Average` or a `Chain`.
+    Composite(Model),
 }
 
-/// A click model, or an average of some.
+/// A click model, a regressor, or a model made of others.
 #[pyclass(frozen)]
-pub struct Classifier {
+pub struct Predictor {
     scorer: Scorer,
     row: RowReader,
 }
 
-impl Classifier {
+impl Predictor {
     pub fn single(py: Python, model: Arc<ClickModel>) -> Self {
         Self { row: RowReader::new(py, &model.inputs().used), scorer: Scorer::Single(Shared::new(model)) }
     }
 
-    pub fn average(py: Python, model: Arc<Average>) -> Self {
-        Self { row: RowReader::new(py, &model.inputs().used), scorer: Scorer::Average(model) }
+    pub fn composite(py: Python, model: Model) -> PyResult<Self> {
+        Ok(Self {
+            row: RowReader::new(py, &model.predictor()?.inputs().used),
+            scorer: Scorer::Composite(model),
+        })
     }
 
     pub fn snapshot(&self, py: Python) -> Model {
         match &self.scorer {
             Scorer::Single(shared) => Model::Clicks(shared.snapshot(py)),
-            Scorer::Average(average) => Model::Average(average.clone()),
+            Scorer::Composite(model) => model.clone(),
         }
     }
 
     #[inline]
-    fn with<R>(&self, py: Python, answer: impl FnOnce(&dyn clicks::Classifier) -> R) -> R {
+    fn with<R>(&self, py: Python, answer: impl FnOnce(&dyn clicks::Predictor) -> R) -> R {
         match &self.scorer {
             Scorer::Single(shared) => shared.read(py, |model| answer(&**model)),
-            Scorer::Average(average) => answer(&**average),
+            Scorer::Composite(model) => answer(model.predictor().expect("it was checked")),
         }
     }
 
     pub fn shared(&self) -> PyResult<&Shared<ClickModel>> {
         let Scorer::Single(shared) = &self.scorer else {
-            return Err(PyTypeError::new_err("an Average has no weights of its own; ask its models_"));
+            return Err(PyTypeError::new_err(
+                "a model made of others has no weights of its own; ask its parts",
+            ));
         };
         Ok(shared)
     }
@@ -111,7 +91,7 @@ impl Classifier {
 }
 
 #[pymethods]
-impl Classifier {
+impl Predictor {
     /// A model that has learned nothing.
     #[new]
     fn new(
@@ -156,22 +136,68 @@ impl Classifier {
         self.with(py, |model| model.inputs().into())
     }
 
-    fn classes<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
-        to_pyarrow(py, &self.with(py, |model| model.classes().values().clone()))
+    /// The names of the columns that it reads, at less cost than `inputs`.
+    #[getter]
+    fn used<'py>(&self, py: Python<'py>) -> Vec<Bound<'py, PyString>> {
+        self.row.names().iter().map(|name| name.bind(py).clone()).collect()
     }
 
-    fn logits<'py>(&self, py: Python<'py>, run: Run, table: Arrow) -> PyResult<Numpy<'py, f64>> {
-        Ok(self.with(py, |model| run.go(py, |job| model.logits(table.table()?, job)))?.into_pyarray(py))
+    /// None for a regressor.
+    fn classes<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyAny>>> {
+        self.with(py, |model| model.classes().cloned())
+            .map(|classes| to_pyarrow(py, classes.values()))
+            .transpose()
+    }
+
+    #[getter]
+    fn link<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        to_python(py, &self.with(py, |model| model.link()))
+    }
+
+    fn scores<'py>(&self, py: Python<'py>, run: Run, table: Arrow) -> PyResult<Numpy<'py, f64>> {
+        Ok(self.with(py, |model| run.go(py, |job| model.scores(table.table()?, job)))?.into_pyarray(py))
     }
 
     /// It takes microseconds, so the GIL is kept.
     fn predict_one(&self, row: &Bound<PyDict>, simplify: &Bound<PyAny>) -> PyResult<f64> {
-        Ok(probability(
-            self.row.read(row, simplify, |cells| self.with(row.py(), |model| model.logit_of(cells)))??,
-        ))
+        let predict =
+            |model: &dyn clicks::Predictor, cells: &[Value]| Ok(model.link().mean(model.score_one(cells)?));
+        let prediction: Result<f64, Error> =
+            self.row.read(row, simplify, |cells| self.with(row.py(), |model| predict(model, cells)))?;
+        Ok(prediction?)
     }
 
-    /// The logits, the labels and the weights.
+    /// `own` are the places of the columns that `table` holds. `context` has all the others.
+    fn predict_candidates<'py>(
+        &self,
+        run: Run,
+        context: &Bound<'py, PyDict>,
+        simplify: &Bound<PyAny>,
+        table: Arrow,
+        own: Vec<usize>,
+    ) -> PyResult<Numpy<'py, f64>> {
+        let py = context.py();
+        let predict = |model: &dyn clicks::Predictor, shared: &[Value], job: &Job| {
+            let table = table.table()?;
+            let mut columns = Vec::from_iter(shared.iter().map(Supply::Shared));
+            for (&place, column) in own.iter().zip(&table.columns) {
+                columns.insert(place.min(columns.len()), Supply::Own(column.clone()));
+            }
+            let scores = model.score_candidates(&Candidates { columns, rows: table.rows }, job)?;
+            Ok(Vec::from_iter(scores.into_iter().map(|score| model.link().mean(score))))
+        };
+        // Handing a few rows to the pool would take longer than scoring them.
+        let is_light = matches!(self.scorer, Scorer::Single(_)) && table.rows() <= features::BLOCK;
+        let means = self.row.read_but(context, simplify, &own, |shared| {
+            self.with(py, |model| match is_light {
+                true => Ok(py.detach(|| predict(model, shared, &Job::default()))?),
+                false => run.go(py, |job| predict(model, shared, job)),
+            })
+        });
+        Ok(means??.into_pyarray(py))
+    }
+
+    /// The scores, the labels and the weights.
     fn scored<'py>(
         &self,
         py: Python<'py>,
@@ -179,7 +205,7 @@ impl Classifier {
         batch: GivenBatch,
     ) -> PyResult<(Numpy<'py, f64>, Numpy<'py, f32>, Numpy<'py, f64>)> {
         let scored = self.with(py, |model| run.go(py, |job| model.scored(&batch.checked()?, job)))?;
-        Ok((scored.logits.into_pyarray(py), scored.labels.into_pyarray(py), scored.weights.into_pyarray(py)))
+        Ok((scored.scores.into_pyarray(py), scored.labels.into_pyarray(py), scored.weights.into_pyarray(py)))
     }
 
     fn check_settings(&self, py: Python, now: &Settings) -> PyResult<()> {
@@ -187,8 +213,8 @@ impl Classifier {
     }
 
     fn check_classes(&self, py: Python, classes: Arrow) -> PyResult<()> {
-        let given = Classes::given(classes.column()?)?;
-        Ok(self.with(py, |model| model.classes().check_same(&given))?)
+        let given = Classes::given(classes.column()?, &Job::default())?;
+        Ok(self.with(py, |model| model.classes().map_or(Ok(()), |known| known.check_labels(&given)))?)
     }
 
     fn update(&self, py: Python, run: Run, batch: GivenBatch) -> PyResult<()> {
@@ -325,8 +351,8 @@ impl Fit {
         run.go(py, |job| fit.validate_on(&batch.checked()?, job))
     }
 
-    fn finish(&mut self, py: Python, run: Run) -> PyResult<Classifier> {
+    fn finish(&mut self, py: Python, run: Run) -> PyResult<Predictor> {
         let fit = self.0.take().ok_or_else(finished)?;
-        Ok(Classifier::single(py, Arc::new(run.go(py, |job| fit.finish(job))?)))
+        Ok(Predictor::single(py, Arc::new(run.go(py, |job| fit.finish(job))?)))
     }
 }

@@ -6,7 +6,7 @@ use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 
 use super::arrow::{Arrow, GivenBatch, optional_column};
-use super::clicks::{Classifier, finished};
+use super::clicks::{Predictor, finished};
 use super::encode::{Encoder, arrays};
 use super::recommend::{Interactions, Recommender, Roles};
 use super::run::Run;
@@ -41,13 +41,13 @@ pub struct ClickShard(clicks::cluster::Shard);
 #[pymethods]
 impl ClickShard {
     #[new]
-    fn new(py: Python, run: Run, blank: &Classifier, weights: &[u8], share: f32) -> PyResult<Self> {
+    fn new(py: Python, run: Run, blank: &Predictor, weights: &[u8], share: f32) -> PyResult<Self> {
         let blank = blank.shared()?.snapshot(py);
         run.go(py, |_| clicks::cluster::Shard::starting_from(&blank, weights.to_vec(), share)).map(Self)
     }
 
     #[staticmethod]
-    fn counting(py: Python, blank: &Classifier, first_row: usize, share: f32) -> PyResult<Self> {
+    fn counting(py: Python, blank: &Predictor, first_row: usize, share: f32) -> PyResult<Self> {
         Ok(Self(clicks::cluster::Shard::counting(&blank.shared()?.snapshot(py), first_row, share)?))
     }
 
@@ -87,7 +87,7 @@ impl ClickRounds {
     #[new]
     fn new(
         py: Python,
-        blank: &Classifier,
+        blank: &Predictor,
         rows: usize,
         validation: Validation,
         workers: usize,
@@ -147,8 +147,8 @@ impl ClickRounds {
         run.go(py, |_| rounds.resume(&open_checkpoint(&checkpoint, identity)?))
     }
 
-    fn finish(&mut self, py: Python) -> PyResult<Classifier> {
-        Ok(Classifier::single(py, Arc::new(self.rounds.take().ok_or_else(finished)?.finish())))
+    fn finish(&mut self, py: Python) -> PyResult<Predictor> {
+        Ok(Predictor::single(py, Arc::new(self.rounds.take().ok_or_else(finished)?.finish())))
     }
 }
 

@@ -1,16 +1,18 @@
 //! Functions of columns, which belong to no model.
 
+use std::sync::Arc;
+
+use arrow_array::{ArrayRef, Int64Array};
 use numpy::{IntoPyArray, PyReadonlyArray1};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
+use rayon::prelude::*;
 
 use super::Numpy;
-use super::arrow::Arrow;
+use super::arrow::{Arrow, to_pyarrow};
 use super::run::Run;
-use crate::data::{Keys, Periods};
-use crate::error::Result;
+use crate::data::{Keys, Periods, Speller};
 use crate::features::bin_of;
-use crate::formats::sparse_text;
 use crate::settings::Clock;
 
 #[pyfunction]
@@ -52,12 +54,35 @@ pub fn periods(py: Python, run: Run, column: Arrow) -> PyResult<Numpy<u32>> {
     Ok(places.into_pyarray(py))
 }
 
-/// How the cells of each text column are spelled.
+/// Each row's instant in microseconds, or None unless all are dates or times.
 #[pyfunction]
-pub fn spellings(py: Python, table: Arrow) -> PyResult<Vec<u8>> {
-    let spelled =
-        || -> Result<_> { Ok(table.table()?.columns.iter().map(|column| column.spelling() as u8).collect()) };
-    Ok(py.detach(spelled)?)
+pub fn instants(py: Python, column: Arrow) -> PyResult<Option<Bound<PyAny>>> {
+    let column = column.column()?;
+    let Ok(instants) = py.detach(|| column.instants(0..column.rows())) else { return Ok(None) };
+    let micros = instants.into_iter().map(|instant| Some(instant?.div_euclid(1000) as i64));
+    to_pyarrow(py, &(Arc::new(Int64Array::from_iter(micros)) as ArrayRef)).map(Some)
+}
+
+/// How the cells of some text columns are spelled, in all the batches so far.
+#[pyclass]
+#[derive(Default)]
+pub struct Spellers(Vec<Speller>);
+
+#[pymethods]
+impl Spellers {
+    #[new]
+    fn new() -> Self {
+        Self::default()
+    }
+
+    fn add(&mut self, py: Python, run: Run, table: Arrow) -> PyResult<Vec<u8>> {
+        run.go(py, |_| {
+            let columns = &table.table()?.columns;
+            self.0.resize_with(columns.len(), Speller::default);
+            self.0.par_iter_mut().zip(columns).for_each(|(speller, column)| speller.add(column));
+            Ok(self.0.iter().map(|speller| speller.spelling() as u8).collect())
+        })
+    }
 }
 
 /// Each row's group, and each group's size.
@@ -78,34 +103,4 @@ pub fn rows_by_group<'py>(
         return Err(PyValueError::new_err("a group number is out of range"));
     }
     Ok(py.detach(|| crate::partition::rows_by_group(ids, groups).0).into_pyarray(py))
-}
-
-#[derive(IntoPyObject)]
-pub struct SparseRows<'py> {
-    labels: Numpy<'py, f64>,
-    ends: Numpy<'py, i64>,
-    fields: Numpy<'py, i32>,
-    indices: Numpy<'py, i64>,
-    values: Numpy<'py, f32>,
-    lines: usize,
-}
-
-#[pyfunction]
-pub fn parse_sparse<'py>(
-    py: Python<'py>,
-    run: Run,
-    text: &[u8],
-    has_fields: bool,
-    lines_before: usize,
-) -> PyResult<Vec<SparseRows<'py>>> {
-    let parts = run.go(py, |_| sparse_text::parse(text, has_fields, lines_before))?;
-    let arrays = |rows: sparse_text::SparseRows| SparseRows {
-        labels: rows.labels.into_pyarray(py),
-        ends: rows.ends.into_pyarray(py),
-        fields: rows.fields.into_pyarray(py),
-        indices: rows.indices.into_pyarray(py),
-        values: rows.values.into_pyarray(py),
-        lines: rows.lines,
-    };
-    Ok(parts.into_iter().map(arrays).collect())
 }

@@ -47,10 +47,9 @@ impl Encoder {
         Ok(Self::of(py, Arc::new(py.detach(|| encode::Encoder::new(settings.encoder()?, &header.into()))?)))
     }
 
-    fn find_classes(&self, py: Python, run: Run, first: GivenBatch, given: Option<Arrow>) -> PyResult<()> {
-        self.shared.build(py, &run, |encoder, job| {
-            encoder.find_classes(&first.checked()?, optional_column(&given)?, job)
-        })
+    fn set_up(&self, py: Python, run: Run, first: GivenBatch, given: Option<Arrow>) -> PyResult<()> {
+        self.shared
+            .build(py, &run, |encoder, job| encoder.set_up(&first.checked()?, optional_column(&given)?, job))
     }
 
     #[getter]
@@ -87,8 +86,12 @@ impl Encoder {
         classes.map(|classes| to_pyarrow(py, classes.values())).transpose()
     }
 
-    fn distinct_labels(&self, py: Python) -> Vec<f64> {
-        self.shared.read(py, |encoder| encoder.distinct_labels().to_vec())
+    fn numeric_classes(&self, py: Python) -> Option<Vec<f64>> {
+        self.shared.read(py, |encoder| encoder.numeric_classes().map(<[f64]>::to_vec))
+    }
+
+    fn outputs_are_ids(&self, py: Python) -> Vec<bool> {
+        self.shared.read(py, |encoder| encoder.outputs_are_ids())
     }
 
     fn labels<'py>(&self, py: Python<'py>, run: Run, batch: GivenBatch) -> PyResult<Numpy<'py, f64>> {

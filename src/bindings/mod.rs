@@ -5,6 +5,8 @@ mod clicks;
 mod cluster;
 mod columns;
 mod encode;
+mod formats;
+mod metrics;
 mod recommend;
 mod row;
 mod run;
@@ -62,6 +64,12 @@ fn default_threads() -> usize {
     crate::runtime::default_threads()
 }
 
+/// Runs the server with a command line's arguments, until it is told to stop. Returns the exit status.
+#[pyfunction]
+fn serve(py: Python, arguments: Vec<std::ffi::OsString>) -> u8 {
+    py.detach(|| crate::server::main(arguments))
+}
+
 /// The SIMD level in use, and all that this CPU has.
 #[pyfunction]
 fn simd_levels() -> (&'static str, Vec<&'static str>) {
@@ -76,15 +84,19 @@ mod _core {
     #[allow(non_upper_case_globals)]
     const __version__: &str = env!("CARGO_PKG_VERSION");
     #[pymodule_export]
-    use super::clicks::{Classifier, Field, Fit, probabilities, summarise};
+    use super::clicks::{Field, Fit, Predictor};
     #[pymodule_export]
     use super::cluster::{ClickRounds, ClickShard, FoldCounts, HpfRounds, HpfShard, distinct_times};
     #[pymodule_export]
     use super::columns::{
-        bins, keys, moments, numbers, parse_sparse, partition, periods, rows_by_group, spellings,
+        Spellers, bins, instants, keys, moments, numbers, partition, periods, rows_by_group,
     };
     #[pymodule_export]
     use super::encode::Encoder;
+    #[pymodule_export]
+    use super::formats::{parse_sparse, parse_vowpal, survey_vowpal};
+    #[pymodule_export]
+    use super::metrics::{binary_labels, loss, means, probabilities, summarise};
     #[pymodule_export]
     use super::recommend::{Events, Ids, Interactions, Ranked, Recommender};
     #[pymodule_export]
@@ -92,7 +104,7 @@ mod _core {
     #[pymodule_export]
     use super::settings::{Inputs, Settings};
     #[pymodule_export]
-    use super::{default_threads, simd_levels};
+    use super::{default_threads, serve, simd_levels};
 
     #[pymodule_init]
     fn init(module: &Bound<PyModule>) -> PyResult<()> {

@@ -8,8 +8,8 @@ use pyo3::types::{PyBytes, PyDict, PyFloat, PyInt, PyList, PyString};
 
 use crate::data::{Entry, Value};
 
-/// Enough for a list of values that each need simplifying twice.
-const MAX_DEPTH: usize = 6;
+/// Enough for a map of values that each need simplifying twice.
+const MAX_DEPTH: usize = 8;
 
 /// The names of the columns that a model reads.
 pub struct RowReader(Vec<Py<PyString>>);
@@ -47,20 +47,46 @@ fn any_value(
             .map(|item| any_value(name, &item, simplify, depth + 1))
             .collect::<PyResult<_>>()
             .map(Value::List)
-    } else if let Ok(entry) = cell.cast::<PyDict>() {
+    } else if let Ok(map) = cell.cast::<PyDict>() {
+        if depth == 0 {
+            return any_value(name, map.items().as_any(), simplify, depth + 1);
+        }
         Ok(Value::Entry(Entry {
-            field: entry.get_item("field")?.map(|field| field.extract()).transpose()?,
-            index: entry.get_item("index")?.ok_or_else(refusal)?.extract()?,
-            value: entry.get_item("value")?.ok_or_else(refusal)?.extract()?,
+            field: map.get_item("field")?.map(|field| field.extract()).transpose()?,
+            index: map.get_item("index")?.ok_or_else(refusal)?.extract()?,
+            value: map.get_item("value")?.ok_or_else(refusal)?.extract()?,
         }))
     } else {
         any_value(name, &simplify.call1((name, cell))?, simplify, depth + 1)
     }
 }
 
+/// The value of a struct's field, whose name is like `user.country`.
+#[cold]
+fn nested<'py>(row: &Bound<'py, PyDict>, name: &str) -> PyResult<Option<Bound<'py, PyAny>>> {
+    if let Some(cell) = row.get_item(name)? {
+        return Ok(Some(cell));
+    }
+    for (dot, _) in name.match_indices('.') {
+        let Some(outer) = row.get_item(&name[..dot])? else { continue };
+        if let Ok(fields) = outer.cast::<PyDict>() {
+            return Ok(Some(
+                nested(fields, &name[dot + 1..])?.unwrap_or_else(|| row.py().None().into_bound(row.py())),
+            ));
+        } else if outer.is_none() {
+            return Ok(Some(outer));
+        }
+    }
+    Ok(None)
+}
+
 impl RowReader {
     pub fn new(py: Python, names: &[String]) -> Self {
         Self(names.iter().map(|name| PyString::intern(py, name).unbind()).collect())
+    }
+
+    pub fn names(&self) -> &[Py<PyString>] {
+        &self.0
     }
 
     /// `simplify` turns a value of any other type into one of Python's own.
@@ -71,17 +97,33 @@ impl RowReader {
         simplify: &Bound<PyAny>,
         answer: impl FnOnce(&[Value]) -> R,
     ) -> PyResult<R> {
+        self.read_but(row, simplify, &[], answer)
+    }
+
+    /// Reads all the columns but those at some places, which ascend.
+    #[inline]
+    pub fn read_but<R>(
+        &self,
+        row: &Bound<PyDict>,
+        simplify: &Bound<PyAny>,
+        left_out: &[usize],
+        answer: impl FnOnce(&[Value]) -> R,
+    ) -> PyResult<R> {
+        let wanted = self.0.iter().enumerate().filter(|(place, _)| left_out.binary_search(place).is_err());
         let mut cells = Vec::with_capacity(self.0.len());
-        for name in &self.0 {
-            let absent = || {
-                PyValueError::new_err(format!(
-                    "the row has no column '{name}'; pass None for a missing value"
-                ))
+        for (_, name) in wanted {
+            let cell = match row.get_item(name)? {
+                Some(cell) => cell,
+                None => nested(row, name.to_str(row.py())?)?.ok_or_else(|| {
+                    PyValueError::new_err(format!(
+                        "the row has no column '{name}'; pass None for a missing value"
+                    ))
+                })?,
             };
-            cells.push(row.get_item(name)?.ok_or_else(absent)?);
+            cells.push((name, cell));
         }
         let mut values = Vec::with_capacity(cells.len());
-        for (name, cell) in self.0.iter().zip(&cells) {
+        for (name, cell) in &cells {
             values.push(match scalar(cell)? {
                 Some(value) => value,
                 None => any_value(name, cell, simplify, 0)?,

@@ -9,7 +9,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict};
 use safetensors::Dtype;
 
-use super::clicks::Classifier;
+use super::clicks::Predictor;
 use super::encode::Encoder;
 use super::recommend::Recommender;
 use super::run::Run;
@@ -43,7 +43,7 @@ impl Write for PythonFile {
 
 #[derive(FromPyObject)]
 pub enum AnyModel<'py> {
-    Classifier(PyRef<'py, Classifier>),
+    Predictor(PyRef<'py, Predictor>),
     Encoder(PyRef<'py, Encoder>),
     Recommender(PyRef<'py, Recommender>),
 }
@@ -51,7 +51,7 @@ pub enum AnyModel<'py> {
 impl AnyModel<'_> {
     fn snapshot(&self, py: Python) -> Model {
         match self {
-            Self::Classifier(model) => model.snapshot(py),
+            Self::Predictor(model) => model.snapshot(py),
             Self::Encoder(model) => Model::Encoder(model.shared.snapshot(py)),
             Self::Recommender(model) => Model::Recommender(model.0.clone()),
         }
@@ -60,14 +60,14 @@ impl AnyModel<'_> {
 
 fn wrapped(py: Python, model: Model) -> PyResult<Py<PyAny>> {
     match model {
-        Model::Clicks(model) => Classifier::single(py, model).into_py_any(py),
-        Model::Average(model) => Classifier::average(py, model).into_py_any(py),
+        Model::Clicks(model) => Predictor::single(py, model).into_py_any(py),
+        Model::Average(_) | Model::Chain(_) => Predictor::composite(py, model)?.into_py_any(py),
         Model::Encoder(model) => Encoder::of(py, model).into_py_any(py),
         Model::Recommender(model) => Recommender(model).into_py_any(py),
     }
 }
 
-/// An `Average` or a `Blend` of models as they are now.
+/// An `Average`, a `Chain` or a `Blend` of models as they are now.
 #[pyfunction]
 pub fn combine(
     py: Python,

@@ -128,12 +128,14 @@ pub struct Header {
     label: Option<String>,
     named: bool,
     textual: bool,
+    width: Option<usize>,
+    is_open_ended: bool,
     spellings: HashMap<Name, String>,
 }
 
 impl From<Header> for data::Header {
-    fn from(Header { features, label, named, textual, spellings }: Header) -> Self {
-        Self { features, label, unnamed: !named, textual, spellings }
+    fn from(Header { features, label, named, textual, width, is_open_ended, spellings }: Header) -> Self {
+        Self { features, label, unnamed: !named, textual, width, is_open_ended, spellings }
     }
 }
 
@@ -143,11 +145,12 @@ pub struct Inputs {
     used: Vec<String>,
     named: bool,
     label: Option<String>,
+    width: Option<usize>,
 }
 
 impl From<&data::Inputs> for Inputs {
     fn from(inputs: &data::Inputs) -> Self {
-        let data::Inputs { names, used, named, label } = inputs.clone();
-        Self { names, used, named, label }
+        let data::Inputs { names, used, named, label, width } = inputs.clone();
+        Self { names, used, named, label, width }
     }
 }

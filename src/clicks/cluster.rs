@@ -25,7 +25,7 @@ fn saved(learner: &dyn Learner, detail: Detail) -> Result<Parts<'_>> {
 }
 
 fn loaded(model: &ClickModel, archive: &Archive) -> Result<Box<dyn Learner>> {
-    model.settings.recipe.load(&model.schema, &model.settings.shared, archive, false)
+    model.settings.recipe.load(&model.schema, &model.settings.shared, model.objective, archive, false)
 }
 
 /// One worker's rows, for one task.
@@ -105,8 +105,11 @@ impl Rounds {
     pub fn new(blank: &ClickModel, rows: usize, validation: Validation) -> Result<Self> {
         let watches_loss = blank.settings.recipe.schedule().metric == Metric::LogLoss;
         ensure!(watches_loss, "on a cluster, early stopping watches the log loss; set metric='log_loss'");
-        let mut model =
-            blank.with_learner(blank.settings.recipe.start(&blank.schema, &blank.settings.shared)?);
+        let mut model = blank.with_learner(blank.settings.recipe.start(
+            &blank.schema,
+            &blank.settings.shared,
+            blank.objective,
+        )?);
         model.rows_seen = rows;
         mergeable(&mut model.learner)?;
         Ok(Self {

@@ -81,12 +81,14 @@ impl Fit {
 
     /// Ends the training rows.
     fn settle(&mut self, job: &Job) -> Result<()> {
-        ensure!(
-            self.has_class == [true; 2],
-            "column '{}' has only one class, {}; fit needs both",
-            self.model.inputs.label.as_deref().unwrap_or("y"),
-            values::shown(self.model.classes.values(), self.has_class[1].into())
-        );
+        if let Some(classes) = &self.model.classes {
+            ensure!(
+                self.has_class == [true; 2],
+                "column '{}' has only one class, {}; fit needs both",
+                self.model.inputs.label.as_deref().unwrap_or("y"),
+                values::shown(classes.values(), self.has_class[1].into())
+            );
+        }
         match (&mut self.training, std::mem::replace(&mut self.is_settled, true)) {
             (Some(training), false) => training.settle(&mut self.model, job),
             _ => Ok(()),

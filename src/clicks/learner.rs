@@ -11,7 +11,7 @@ use super::sampling::{Sampled, Split};
 use crate::archive::Parts;
 use crate::data::{Key, Table};
 use crate::error::Result;
-use crate::features::{BLOCK, Rows, Schema};
+use crate::features::{Alike, BLOCK, Rows, Schema};
 use crate::metrics::Loss;
 use crate::runtime::{Job, in_order, spans};
 
@@ -34,8 +34,13 @@ pub trait Learner: Any + DynClone + Send + Sync {
         keys.iter().map(|&key| self.id(field, key)).collect()
     }
 
-    /// Each row's logit.
+    /// Each row's score.
     fn score(&self, rows: &Rows, job: &Job) -> Result<Vec<f32>>;
+
+    /// The same, where work on the fields that do not vary may be done once.
+    fn score_alike(&self, alike: &Alike, job: &Job) -> Result<Vec<f32>> {
+        self.score(&alike.rows, job)
+    }
 
     /// The names of the parts of a score, after the bias.
     fn term_names(&self, schema: &Schema) -> Vec<String>;

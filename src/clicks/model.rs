@@ -5,14 +5,17 @@ use std::ops::Range;
 use rayon::prelude::*;
 
 use super::learner::encode;
+use super::predictor::real_labels;
 use super::sampling::{Sampled, Sampling};
 use super::training::Training;
-use super::{Classifier, History, Learner, Settings};
-use crate::data::{Batch, Classes, Column, Header, Incremental, Inputs, Labelled, Table, Value, WINDOW};
+use super::{History, Learner, Objective, Predictor, Settings};
+use crate::data::{
+    Batch, Candidates, Classes, Column, Header, Incremental, Inputs, Labelled, Table, Value, WINDOW,
+};
 use crate::error::{Result, ensure, invalid};
-use crate::features::{BLOCK, Rows, Schema};
+use crate::features::{BLOCK, Rows, Schema, questions};
 use crate::memory::ensure_room;
-use crate::metrics::Loss;
+use crate::metrics::{Link, Loss};
 use crate::runtime::{Job, in_order, spans};
 
 const OVERFLOW: &str =
@@ -24,7 +27,9 @@ const STEP_WORK: usize = 1 << 30;
 pub struct ClickModel {
     pub settings: Settings,
     pub(super) inputs: Inputs,
-    pub(super) classes: Classes,
+    /// None for a regressor.
+    pub(super) classes: Option<Classes>,
+    pub(super) objective: Objective,
     pub schema: Schema,
     pub(super) learner: Box<dyn Learner>,
     pub history: History,
@@ -48,16 +53,31 @@ impl ClickModel {
         job: &Job,
     ) -> Result<Self> {
         first.table.expect_columns(header.features.len())?;
+        let labels = first.labels()?;
+        let link = settings.shared.loss;
         let classes = match classes {
-            Some(classes) => Classes::given(classes)?,
-            None => Classes::found_in(first.labels()?, header.textual, job)?,
+            _ if link != Link::Logistic => None,
+            Some(classes) => Some(Classes::given(classes, job)?),
+            None => Some(Classes::found_in(labels, header.textual, job)?),
         };
-        let schema = settings.recipe.schema(&settings.shared.roles, header, &first.table, job)?;
+        let objective = if let Some(classes) = &classes {
+            questions::leaks(&first.table, labels, classes, job);
+            Objective::of_clicks(settings.shared.negative_rate as f32)
+        } else {
+            // The first window alone, so that a file gives the model of its table.
+            let head = 0..first.table.rows.min(WINDOW);
+            let weights =
+                Vec::from_iter(first.weights()?.into_iter().take(WINDOW).map(|weight| weight as f32));
+            Objective::of_values(link, &real_labels(link, &labels.slice(head))?, &weights)
+        };
+        let mut schema = settings.recipe.schema(&settings.shared.roles, header, &first.table, job)?;
+        schema.is_open_ended = header.is_open_ended;
         schema.check()?;
         Ok(Self {
             inputs: header.inputs(header.features.clone()),
             classes,
-            learner: settings.recipe.start(&schema, &settings.shared)?,
+            objective,
+            learner: settings.recipe.start(&schema, &settings.shared, objective)?,
             schema,
             settings,
             history: History::default(),
@@ -70,7 +90,7 @@ impl ClickModel {
 
     pub(super) fn labelled(&self, batch: &Batch, missing_allowed: bool) -> Result<Labelled<f32>> {
         let weights = batch.weights()?.into_iter().map(|weight| weight as f32).collect();
-        let labels = self.classes.encode(batch.labels()?, missing_allowed)?;
+        let labels = self.encode_labels(batch.labels()?, missing_allowed)?;
         Ok(Labelled { table: batch.table.clone(), labels, weights })
     }
 
@@ -141,24 +161,43 @@ impl ClickModel {
     }
 }
 
-impl Classifier for ClickModel {
+impl Predictor for ClickModel {
     fn inputs(&self) -> &Inputs {
         &self.inputs
     }
 
-    fn classes(&self) -> &Classes {
-        &self.classes
+    fn classes(&self) -> Option<&Classes> {
+        self.classes.as_ref()
     }
 
-    fn logits(&self, table: &Table, job: &Job) -> Result<Vec<f64>> {
+    fn link(&self) -> Link {
+        self.objective.link
+    }
+
+    fn scores(&self, table: &Table, job: &Job) -> Result<Vec<f64>> {
         self.each_block(table, 1, job, |rows| self.learner.score(rows, job))
     }
 
-    fn logit_of(&self, row: &[Value]) -> Result<f64> {
+    fn score_one(&self, row: &[Value]) -> Result<f64> {
         let row = self.schema.encode_one(row, |field, key| self.learner.id(field, key))?;
         let logit = self.learner.score(&row, &Job::default())?[0];
         ensure!(logit.is_finite(), "the row: {OVERFLOW}");
         Ok(logit.into())
+    }
+
+    /// It needs no thread pool.
+    fn score_candidates(&self, candidates: &Candidates, job: &Job) -> Result<Vec<f64>> {
+        let mut scores = Vec::with_capacity(candidates.rows);
+        for rows in spans(0..candidates.rows, BLOCK) {
+            let alike = self
+                .schema
+                .encode_candidates(&candidates.slice(rows), |field, key| self.learner.id(field, key))?;
+            scores.extend(self.learner.score_alike(&alike, job)?.into_iter().map(f64::from));
+        }
+        match scores.iter().position(|score| !score.is_finite()) {
+            Some(row) => Err(invalid!("row {row}: {OVERFLOW}")),
+            None => Ok(scores),
+        }
     }
 }
 

@@ -6,12 +6,13 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::Learner;
 use super::stopping::Schedule;
+use super::{Learner, Objective};
 use crate::archive::Archive;
 use crate::data::{Header, Table};
 use crate::error::{Result, counted, ensure, invalid};
 use crate::features::{Roles, Schema};
+use crate::metrics::Link;
 use crate::runtime::Job;
 use crate::settings::{Argument, Arguments, Description, Given, Name, Reader};
 
@@ -21,12 +22,13 @@ pub trait Recipe: Any + Send + Sync {
     fn schema(&self, roles: &Roles, header: &Header, first: &Table, job: &Job) -> Result<Schema>;
 
     /// A learner that has learned nothing.
-    fn start(&self, schema: &Schema, shared: &Shared) -> Result<Box<dyn Learner>>;
+    fn start(&self, schema: &Schema, shared: &Shared, objective: Objective) -> Result<Box<dyn Learner>>;
 
     fn load(
         &self,
         schema: &Schema,
         shared: &Shared,
+        objective: Objective,
         archive: &Archive,
         compact: bool,
     ) -> Result<Box<dyn Learner>>;
@@ -49,9 +51,16 @@ pub struct Settings {
     pub(super) recipe: Arc<dyn Recipe>,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Task {
+    Clicks,
+    Regression,
+}
+
 #[derive(Clone, Serialize)]
 pub struct Shared {
     pub negative_rate: f64,
+    pub loss: Link,
     #[serde(flatten)]
     pub roles: Roles,
     pub seed: u64,
@@ -60,6 +69,7 @@ pub struct Shared {
 impl Settings {
     pub(super) fn read<R: Recipe + Serialize>(
         kind: &'static str,
+        task: Task,
         arguments: &Arguments,
         read_recipe: impl for<'a> FnOnce(&'a Reader<'a>) -> Result<R>,
     ) -> Result<Self> {
@@ -67,10 +77,20 @@ impl Settings {
         let recipe = read_recipe(&given)?;
         let shared = Shared {
             negative_rate: given.or("negative_rate", 1.0).number(1e-6, 1.0)?,
+            loss: match task {
+                Task::Clicks => Link::Logistic,
+                Task::Regression => given.or("loss", "squared").choice(&[Link::Squared, Link::Poisson])?,
+            },
             roles: Roles::read(&given)?,
             seed: given.seed()?,
         };
-        let description = given.describe_both(&shared, &recipe)?;
+        let mut description = given.describe_both(&shared, &recipe)?;
+        let of_the_other_task: &[&str] =
+            if task == Task::Clicks { &["loss"] } else { &["negative_rate", "metric"] };
+        for &name in of_the_other_task {
+            ensure!(!arguments.0.contains_key(name), "{kind} has no parameter '{name}'");
+            description.values.remove(name);
+        }
         Ok(Self { description, shared, recipe: Arc::new(recipe) })
     }
 }

@@ -88,7 +88,7 @@ impl Training {
             for (rows, logits) in blocks.iter().zip(scores) {
                 let are_finite = logits.iter().all(|logit| logit.is_finite());
                 ensure!(are_finite, "training diverged: a validation score overflowed");
-                loss.add(&logits, &rows.labels, &rows.weights);
+                model.objective.link.add_loss(&mut loss, &logits, &rows.labels, &rows.weights);
                 if with_auc {
                     all_logits.extend(logits);
                     labels.extend(&rows.labels);

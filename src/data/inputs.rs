@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Table;
 use crate::archive::sound;
-use crate::error::{Result, invalid};
+use crate::error::{Result, ensure, invalid};
 use crate::settings::Name;
 
 /// What is known of training data before its rows are read.
@@ -20,6 +20,10 @@ pub struct Header {
     pub unnamed: bool,
     /// Whether the cells were text in a file, so that numbers among them have yet to be cast.
     pub textual: bool,
+    /// The width of a sparse matrix.
+    pub width: Option<usize>,
+    /// Whether the first batch may be all that is known of the rows to come, as in `partial_fit`.
+    pub is_open_ended: bool,
     /// The column that each name in the settings stands for, where the two are not spelled alike.
     pub spellings: HashMap<Name, String>,
 }
@@ -43,7 +47,13 @@ impl Header {
     }
 
     pub fn inputs(&self, used: Vec<String>) -> Inputs {
-        Inputs { names: self.features.clone(), used, named: !self.unnamed, label: self.label.clone() }
+        Inputs {
+            names: self.features.clone(),
+            used,
+            named: !self.unnamed,
+            label: self.label.clone(),
+            width: self.width,
+        }
     }
 }
 
@@ -55,6 +65,9 @@ pub struct Inputs {
     pub used: Vec<String>,
     pub named: bool,
     pub label: Option<String>,
+    /// That of the sparse matrix that it was fitted on.
+    #[serde(default)]
+    pub width: Option<usize>,
 }
 
 impl Inputs {
@@ -62,6 +75,12 @@ impl Inputs {
     pub fn check(&self, used: &[String]) -> Result<()> {
         let names = HashSet::<&String>::from_iter(&self.names);
         sound("inputs", self.used == used && used.iter().all(|name| names.contains(name)))
+    }
+
+    /// Guards the indexing of a row that must have a value for each column used.
+    pub fn expect(&self, values: usize) -> Result<()> {
+        ensure!(values == self.used.len(), "expected a value for each of {} columns", self.used.len());
+        Ok(())
     }
 
     /// The columns that the model reads, from rows that may hold others too.

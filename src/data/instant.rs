@@ -53,7 +53,7 @@ fn read(text: &[u8], may_be_short: bool) -> Option<i128> {
 
 fn offset_seconds(zone: &[u8]) -> Option<i64> {
     let (sign, hours, minutes) = match *zone {
-        [] | [b'Z'] => return Some(0),
+        [] | [b'Z'] | [b' ', b'U', b'T', b'C'] => return Some(0),
         [sign @ (b'+' | b'-'), h0, h1] => (sign, [h0, h1], *b"00"),
         [sign @ (b'+' | b'-'), h0, h1, b':', m0, m1] | [sign @ (b'+' | b'-'), h0, h1, m0, m1] => {
             (sign, [h0, h1], [m0, m1])

@@ -121,7 +121,8 @@ impl Interner {
         self.intern(keys.len(), job, |rows| Ok(keys[rows].to_vec()))
     }
 
-    fn insert_each(&mut self, keys: &[Key], ids: &mut [u32]) {
+    /// Like [`Self::intern_slice`], on the calling thread.
+    pub fn insert_each(&mut self, keys: &[Key], ids: &mut [u32]) {
         self.index();
         let index = self.index.get_mut().expect("just built");
         let known = &mut self.keys;

@@ -9,6 +9,7 @@
 //!
 //! Keys are part of the saved format.
 
+use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::instant;
@@ -25,6 +26,10 @@ const BYTES: u64 = 0x0101_0101_0101_0101;
 #[inline(always)]
 pub fn is_hashed(key: Key) -> bool {
     key >= HASHED
+}
+
+pub fn is_instant(key: Key) -> bool {
+    key >> 61 == INSTANT >> 61
 }
 
 pub fn hashed(text: &[u8], salt: u64) -> Key {
@@ -86,6 +91,27 @@ pub enum Scalar<'a> {
     Text(&'a [u8]),
 }
 
+/// Which texts are spellings of other values. A model keeps the rules that it was fitted under.
+#[derive(Clone, Copy, Default, Deserialize, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum TextRules {
+    #[default]
+    Current,
+    /// A UUID's text, and a time that ends in ` UTC`, are only text.
+    FirstFormat,
+}
+
+/// The bytes of a UUID that is written in the usual way.
+fn uuid_of(text: &[u8]) -> Option<[u8; 16]> {
+    let is_usual = text.len() == 36 && !text.iter().any(u8::is_ascii_uppercase);
+    is_usual.then(|| uuid::Uuid::try_parse_ascii(text).ok()).flatten().map(uuid::Uuid::into_bytes)
+}
+
+/// Whether the rules differ on this text.
+pub(super) fn is_respelled(text: &[u8]) -> bool {
+    uuid_of(text).is_some() || (text.ends_with(b" UTC") && instant::parse(text).is_some())
+}
+
 /// The keys of some values, in order.
 #[derive(Default)]
 pub struct Keys {
@@ -93,6 +119,7 @@ pub struct Keys {
     /// When asked for, the text behind each hashed key, in order.
     pub(super) texts: Option<Texts>,
     pub(super) salt: u64,
+    pub(super) rules: TextRules,
 }
 
 /// A float so large that it no longer tells neighbouring ids apart.
@@ -110,8 +137,19 @@ impl std::fmt::Display for LostDigits {
 }
 
 impl Keys {
-    pub(super) fn exact(salt: u64) -> Self {
-        Self { keys: Vec::new(), texts: Some(Texts::default()), salt }
+    pub fn under(rules: TextRules) -> Self {
+        Self { rules, ..Self::default() }
+    }
+
+    pub(super) fn exact(salt: u64, rules: TextRules) -> Self {
+        Self { keys: Vec::new(), texts: Some(Texts::default()), salt, rules }
+    }
+
+    /// The key of one value, which is not kept.
+    #[inline]
+    pub fn key_of(&mut self, value: Scalar) -> Result<Key, LostDigits> {
+        self.push_scalar(value)?;
+        Ok(self.keys.pop().expect("just pushed"))
     }
 
     pub fn push_scalar(&mut self, value: Scalar) -> Result<(), LostDigits> {
@@ -178,6 +216,10 @@ impl Keys {
             self.keys.push(whole(1));
         } else if text.eq_ignore_ascii_case(b"false") || text == b"-0.0" {
             self.keys.push(whole(0));
+        } else if self.rules == TextRules::FirstFormat && is_respelled(text) {
+            self.push_verbatim(text);
+        } else if let Some(bytes) = uuid_of(text) {
+            self.push_verbatim(&bytes);
         } else if let Some(nanoseconds) = instant::parse(text) {
             self.push_instant(nanoseconds);
         } else {

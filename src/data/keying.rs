@@ -143,7 +143,7 @@ impl Keys {
 
     fn push_dictionary(&mut self, array: &dyn Array) -> std::result::Result<(), Unkeyable> {
         let dictionary = array.as_any_dictionary();
-        let mut distinct = Keys { salt: self.salt, ..Keys::default() };
+        let mut distinct = Keys { salt: self.salt, ..Keys::under(self.rules) };
         // Key each value once, unless the dictionary outnumbers the rows or their texts are wanted.
         let shared = (1..=array.len()).contains(&dictionary.values().len())
             && distinct.push_array(dictionary.values()).is_ok()

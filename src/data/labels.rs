@@ -87,8 +87,25 @@ pub struct Classes {
     keys: [Key; 2],
 }
 
-/// Text such as "True" and "false", or "10" and "9", sorts as what it means.
-fn sorted(pair: ArrayRef) -> Result<ArrayRef> {
+/// The order of `numpy.unique`, on which scikit-learn relies. It warns where that is not the order meant.
+fn sorted(pair: ArrayRef, job: &Job) -> Result<ArrayRef> {
+    let meant = sorted_by_meaning(pair)?;
+    if !meant.data_type().is_string() {
+        return Ok(meant);
+    }
+    let sorted = arrow_ord::sort::sort(&meant, None)?;
+    if sorted.to_data() != meant.to_data() {
+        job.warn(format!(
+            "the labels are text, and so sort as {}: {} is the positive class; pass them as numbers if it should not be",
+            values::listed(&sorted, 2),
+            values::shown(&sorted, 1)
+        ));
+    }
+    Ok(sorted)
+}
+
+/// Text such as "True" and "false", or "+1" and "-1", sorts as the number that it stands for.
+fn sorted_by_meaning(pair: ArrayRef) -> Result<ArrayRef> {
     match Column::of("classes", pair.clone()).numbers(0..pair.len()).as_deref() {
         Ok([first, second]) if first > second || (first.is_nan() && !second.is_nan()) => {
             values::take(&pair, &[1, 0])
@@ -138,9 +155,9 @@ impl Classes {
         }
     }
 
-    pub fn given(classes: &Column) -> Result<Self> {
+    pub fn given(classes: &Column, job: &Job) -> Result<Self> {
         ensure!(classes.rows() <= 2, "{BINARY_ONLY}, and classes has {} labels", classes.rows());
-        Self::new(sorted(classes.take(&Vec::from_iter(0..classes.rows() as u32))?)?)
+        Self::new(sorted(classes.take(&Vec::from_iter(0..classes.rows() as u32))?, job)?)
     }
 
     /// The classes of a first batch. `textual` says that numbers among them were text in a file.
@@ -161,7 +178,9 @@ impl Classes {
             0 => Err(labels
                 .refuse(0, "the label is missing (NaN or null), as in every row; name the label's column")),
             1 => Self::new(completed(&labels.name, &found)?),
-            2 => Self::new(sorted(found)?),
+            // A file cannot say that its numbers are numbers.
+            2 if textual => Self::new(sorted_by_meaning(found)?),
+            2 => Self::new(sorted(found, job)?),
             _ => {
                 let numbers = Column::of("", found.clone()).numbers(0..found.len()).unwrap_or_default();
                 let is_real =
@@ -215,6 +234,11 @@ impl Classes {
                 "{found} is a third class, beside {known}. {BINARY_ONLY}; write the labels as in training"
             ),
         )
+    }
+
+    /// Refuses other labels than these, in whatever order.
+    pub fn check_labels(&self, given: &Self) -> Result<()> {
+        if given.keys == [self.keys[1], self.keys[0]] { Ok(()) } else { self.check_same(given) }
     }
 
     pub fn check_same(&self, other: &Self) -> Result<()> {

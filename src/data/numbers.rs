@@ -7,12 +7,11 @@ use arrow_array::types::{Float32Type, Float64Type};
 use arrow_array::{Array, GenericStringArray, OffsetSizeTrait, downcast_integer_array};
 use arrow_schema::DataType;
 
-use super::key::is_plain_whole;
 use super::keying::{decimal_texts, decode, view_bytes};
 use super::{Column, Scalar};
 use crate::error::Result;
 
-const MISSING_WORDS: [&str; 6] = ["", "na", "n/a", "nan", "null", "none"];
+const MISSING_WORDS: [&str; 7] = ["", "na", "n/a", "nan", "null", "none", "\\n"];
 
 /// A number from text, or what is wrong with the text.
 fn parse(text: &[u8]) -> std::result::Result<f64, String> {
@@ -44,7 +43,7 @@ impl Scalar<'_> {
 type Cells<'a> = Box<dyn Iterator<Item = Option<&'a [u8]>> + 'a>;
 
 /// The cells of a text array, as bytes: whoever made it may not have checked that they are UTF-8.
-fn texts(array: &dyn Array) -> Option<Cells<'_>> {
+pub(super) fn texts(array: &dyn Array) -> Option<Cells<'_>> {
     fn between<'a, O: OffsetSizeTrait>(array: &'a GenericStringArray<O>) -> Cells<'a> {
         let cell = |(row, ends): (usize, &[O])| {
             array.is_valid(row).then(|| &array.value_data()[ends[0].as_usize()..ends[1].as_usize()])
@@ -58,18 +57,6 @@ fn texts(array: &dyn Array) -> Option<Cells<'_>> {
         DataType::Utf8View => Some(Box::new((0..array.len()).map(viewed))),
         _ => None,
     }
-}
-
-/// A scan with no branches, for the commonest column that is not plainly text.
-fn has_only_counting_numbers(array: &GenericStringArray<i32>) -> bool {
-    let ends = array.value_offsets();
-    let data = array.value_data();
-    let digits = data.get(ends[0] as usize..ends[array.len()] as usize).unwrap_or(b"-");
-    let padded = |(&start, &end): (&i32, &i32)| {
-        (end.wrapping_sub(start) > 1) & (data.get(start as usize) == Some(&b'0'))
-    };
-    digits.iter().fold(true, |all, byte| all & byte.is_ascii_digit())
-        && !ends.iter().zip(&ends[1..]).fold(false, |any, cell| any | padded(cell))
 }
 
 impl Column {
@@ -116,54 +103,5 @@ impl Column {
             out[first + index] = f64::NAN;
         }
         Ok(())
-    }
-
-    /// How the cells of a text column are spelled.
-    pub fn spelling(&self) -> Spelling {
-        let mut widest = Spelling::Empty;
-        for (_, piece) in self.pieces(0..self.rows()) {
-            if widest >= Spelling::Whole && piece.as_string_opt().is_some_and(has_only_counting_numbers) {
-                continue;
-            }
-            let Some(cells) = texts(&piece) else { return Spelling::Text };
-            for cell in cells.flatten() {
-                widest = widest.max(Spelling::of(cell));
-                if widest == Spelling::Text {
-                    return widest;
-                }
-            }
-        }
-        widest
-    }
-}
-
-/// The kinds of text cell. A column is of the last kind that any of its cells is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Spelling {
-    Empty,
-    /// `7`
-    Whole,
-    /// `7.0` or `1e5`: whole in value, but perhaps an id that a cast would change.
-    Number,
-    /// `7.5`
-    Fraction,
-    Text,
-}
-
-impl Spelling {
-    fn of(cell: &[u8]) -> Self {
-        if cell.is_empty() {
-            return Self::Empty;
-        } else if is_plain_whole(cell) {
-            return Self::Whole;
-        }
-        let cell = String::from_utf8_lossy(cell);
-        let numeral =
-            matches!(cell.trim_start_matches('-').as_bytes(), [b'1'..=b'9' | b'.', ..] | [b'0', b'.', ..]);
-        match cell.parse::<f64>() {
-            Ok(number) if numeral && number.is_finite() && number.fract() != 0.0 => Self::Fraction,
-            Ok(number) if numeral && number.is_finite() => Self::Number,
-            _ => Self::Text,
-        }
     }
 }

@@ -12,10 +12,16 @@ use serde::{Deserialize, Serialize};
 use super::{Column, Scalar, instant, values};
 use crate::archive::{Archive, Parts};
 use crate::error::{Result, invalid};
+use crate::memory::zeroed;
 use crate::runtime::{in_order, spans};
 use crate::settings::Clock;
 
 const PART: usize = 1 << 15;
+const INFINITE: &str = "the time is infinite; drop such rows";
+/// The ticks in a second, or in one of a column of plain numbers.
+pub const TICKS: i128 = 1_000_000_000;
+/// No time is further from 0, so sums of a few ticks cannot overflow.
+pub const MAX_TICKS: i128 = 1 << 120;
 
 /// A number, or an instant in nanoseconds since 1970. Times compare exactly, whatever their types.
 #[derive(Clone, Copy, Debug, Deserialize, Eq, Ord, PartialEq, PartialOrd, Serialize)]
@@ -34,6 +40,17 @@ impl Time {
         let whole = number.floor();
         (!number.is_nan())
             .then(|| Self { whole: whole as i128, fraction: (number - whole).max(0.0).to_bits() })
+    }
+
+    fn ticks(self, clock: Clock) -> Option<i128> {
+        let ticks = match clock {
+            Clock::Seconds => self.whole,
+            Clock::Numbers if self.whole.unsigned_abs() >= 1 << 90 => return None,
+            Clock::Numbers => {
+                self.whole * TICKS + i128::from((f64::from_bits(self.fraction) * 1e9 + 0.5) as i64)
+            }
+        };
+        Some(ticks)
     }
 
     /// None if the text is no time; then None for a cell that is empty or NaN.
@@ -61,11 +78,30 @@ pub fn tick(kind: &DataType) -> Option<i128> {
     }
 }
 
+/// Ticks as seconds, or as plain numbers.
+#[inline]
+pub fn in_units(ticks: i128) -> f64 {
+    i64::try_from(ticks).map_or_else(|_| ticks as f64, |ticks| ticks as f64) / TICKS as f64
+}
+
 pub fn is_instant(kind: &DataType) -> bool {
     matches!(kind, DataType::Date32 | DataType::Date64 | DataType::Timestamp(..))
 }
 
 impl Scalar<'_> {
+    /// What [`Column::ticks`] gives for this value, or what is wrong with it.
+    pub fn ticks(self, clock: Clock) -> std::result::Result<i128, String> {
+        let time = match (clock, self) {
+            (Clock::Seconds, _) => self.instant()?.map(Time::of_whole),
+            (Clock::Numbers, Self::Whole(number)) => Some(Time::of_whole(number.into())),
+            (Clock::Numbers, Self::Text(text)) => {
+                self.number().map(|_| Time::of_text(&String::from_utf8_lossy(text)).flatten())?
+            }
+            (Clock::Numbers, _) => Time::of_number(self.number()?),
+        };
+        time.ok_or("the time is missing")?.ticks(clock).ok_or_else(|| INFINITE.to_owned())
+    }
+
     /// A date or a time in nanoseconds since 1970, or what is wrong with it.
     pub fn instant(self) -> std::result::Result<Option<i128>, String> {
         let shown = match self {
@@ -144,25 +180,43 @@ impl Column {
     /// The times of all rows, on the column's clock.
     pub fn moments(&self) -> Result<Vec<f64>> {
         let clock = self.clock();
-        let is_text = values::plain_type(&self.data_type).is_string();
         let of_part = |rows: Range<usize>| {
-            let times = self.times(rows.clone())?;
-            // Text must not mix dates with numbers.
-            match clock {
-                Clock::Seconds if is_text => drop(self.instants(rows.clone())?),
-                Clock::Numbers if is_text => drop(self.numbers(rows.clone())?),
-                _ => {}
-            }
             let moment = |(row, time): (usize, Time)| match time.whole as f64 + f64::from_bits(time.fraction)
             {
-                moment if moment.abs() > 1e30 => {
-                    Err(self.refuse(row, "the time is infinite; drop such rows"))
-                }
+                moment if moment.abs() > 1e30 => Err(self.refuse(row, INFINITE)),
                 moment => Ok(if clock == Clock::Seconds { moment / 1e9 } else { moment }),
             };
-            rows.zip(times).map(moment).collect::<Result<Vec<f64>>>()
+            rows.clone().zip(self.times_on(clock, rows)?).map(moment).collect::<Result<Vec<f64>>>()
         };
         Ok(in_order(spans(0..self.rows(), PART).into_par_iter().map(of_part))?.concat())
+    }
+
+    /// Like [`Self::times`], where text must not mix dates with numbers.
+    fn times_on(&self, clock: Clock, rows: Range<usize>) -> Result<Vec<Time>> {
+        let times = self.times(rows.clone())?;
+        match clock {
+            _ if !values::plain_type(&self.data_type).is_string() => {}
+            Clock::Seconds => drop(self.instants(rows)?),
+            Clock::Numbers => drop(self.numbers(rows)?),
+        }
+        Ok(times)
+    }
+
+    /// The times of all rows in billionths of the clock's unit, so that they can be subtracted exactly.
+    pub fn ticks(&self, clock: Clock) -> Result<Vec<i128>> {
+        let kind = values::plain_type(&self.data_type);
+        if !kind.is_string() && !kind.is_null() && self.clock() != clock {
+            return Err(self.refuse_type("the time", "pass the same kind of times as in fit"));
+        }
+        let fill = |(ticks, rows): (&mut [i128], Range<usize>)| {
+            let times = self.times_on(clock, rows.clone())?;
+            for ((tick, time), row) in ticks.iter_mut().zip(times).zip(rows) {
+                *tick = time.ticks(clock).ok_or_else(|| self.refuse(row, INFINITE))?;
+            }
+            Ok(())
+        };
+        let mut ticks = zeroed(self.rows())?;
+        in_order(ticks.par_chunks_mut(PART).zip(spans(0..self.rows(), PART)).map(fill)).map(|_| ticks)
     }
 
     /// The times of some rows. Text is never compared as text.

@@ -18,6 +18,7 @@ pub enum Value<'a> {
     Whole(i64),
     Float(f64),
     Text(Cow<'a, [u8]>),
+    /// A map is a list of pairs.
     List(Vec<Value<'a>>),
     Entry(Entry),
 }
@@ -33,6 +34,11 @@ impl Value<'_> {
             Self::Text(text) => Some(Scalar::Text(text)),
             Self::List(_) | Self::Entry(_) => None,
         }
+    }
+
+    /// The key and the value of a map's item.
+    pub fn as_pair(&self) -> Option<&[Self; 2]> {
+        if let Self::List(items) = self { items[..].try_into().ok() } else { None }
     }
 
     pub fn into_owned(self) -> Value<'static> {

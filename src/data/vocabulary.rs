@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use rayon::prelude::*;
 
 use super::interner::CHUNK;
-use super::key::{self, LostDigits};
+use super::key::{self, LostDigits, TextRules};
 use super::texts::Texts;
 use super::{Column, Interner, Key, Keys, Scalar, UNSEEN, first_rows};
 use crate::archive::{Archive, Parts};
@@ -22,6 +22,7 @@ pub struct Vocabulary {
     /// The text of each id whose key is hashed.
     texts: Texts,
     salt: u64,
+    rules: TextRules,
 }
 
 /// The position and text of each hashed key.
@@ -32,6 +33,10 @@ fn hashed_values(keys: &Keys) -> impl Iterator<Item = (usize, &[u8])> {
 }
 
 impl Vocabulary {
+    pub fn under(rules: TextRules) -> Self {
+        Self { rules, ..Self::default() }
+    }
+
     pub fn keys(&self) -> &[Key] {
         self.interner.keys()
     }
@@ -70,9 +75,10 @@ impl Vocabulary {
         let known = self.keys().len();
         loop {
             let salt = self.salt;
+            let rules = self.rules;
             let any_hashed = AtomicBool::new(false);
             let ids = self.interner.intern(rows, job, |part| {
-                let mut keys = Keys { salt, ..Keys::default() };
+                let mut keys = Keys { salt, ..Keys::under(rules) };
                 fill(part, &mut keys)?;
                 any_hashed
                     .fetch_or(keys.keys.iter().fold(false, |any, &key| any | key::is_hashed(key)), Relaxed);
@@ -100,7 +106,7 @@ impl Vocabulary {
         for parts in spans(0..ids.len(), CHUNK).chunks(4 * rayon::current_num_threads()) {
             job.check()?;
             let values = in_order(parts.par_iter().map(|part| {
-                let mut keys = Keys::exact(self.salt);
+                let mut keys = Keys::exact(self.salt, self.rules);
                 fill(part.clone(), &mut keys).map(|()| (part.start, keys))
             }))?;
             for (start, keys) in &values {
@@ -124,7 +130,7 @@ impl Vocabulary {
 
     /// The id of each row's value, or [`UNSEEN`].
     pub fn find(&self, column: &Column, rows: Range<usize>) -> Result<Vec<u32>> {
-        let mut keys = Keys::exact(self.salt);
+        let mut keys = Keys::exact(self.salt, self.rules);
         column.push_keys(rows, &mut keys)?;
         Ok(self.find_keys(&keys))
     }
@@ -135,7 +141,7 @@ impl Vocabulary {
     }
 
     pub fn find_one(&self, value: Scalar) -> std::result::Result<u32, LostDigits> {
-        let mut keys = Keys::exact(self.salt);
+        let mut keys = Keys::exact(self.salt, self.rules);
         keys.push_scalar(value)?;
         Ok(self.find_keys(&keys)[0])
     }
@@ -158,7 +164,12 @@ impl Vocabulary {
 
     pub fn load(archive: &Archive, name: &str) -> Result<Self> {
         let [salt] = archive.take_array(&format!("{name}.salt"), |_: u64| true)?;
-        Ok(Self { interner: Interner::load(archive, name)?, texts: Texts::load(archive, name)?, salt })
+        let interner = Interner::load(archive, name)?;
+        let texts = Texts::load(archive, name)?;
+        // Only the first format's rules keep such a text.
+        let is_old = (0..interner.keys().len()).any(|id| key::is_respelled(texts.get(id)));
+        let rules = if is_old { TextRules::FirstFormat } else { TextRules::Current };
+        Ok(Self { interner, texts, salt, rules })
     }
 }
 
@@ -189,7 +200,7 @@ mod tests {
         assert_eq!(vocabulary.salt, 1);
         assert_eq!(vocabulary.find(&column, 0..40_000).unwrap(), wanted);
 
-        let mut impostor = Keys::exact(1);
+        let mut impostor = Keys::exact(1, TextRules::Current);
         assert!(impostor.push_scalar(Scalar::Text(b"never interned")).is_ok());
         impostor.keys[0] = vocabulary.keys()[0];
         assert_eq!(vocabulary.find_keys(&impostor), [UNSEEN]);

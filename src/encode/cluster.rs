@@ -3,10 +3,12 @@
 //! Each worker tallies its rows by group and fold. Those tallies add up, and their sum holds labels out
 //! exactly as one machine would.
 
+use std::any::Any;
 use std::sync::Arc;
 
 use arrow_array::UInt32Array;
 
+use super::blocks::Blocks;
 use super::counts::Counts;
 use super::features::HeldCells;
 use super::holdout::Holdout;
@@ -29,12 +31,16 @@ impl FoldCounts {
     /// `periods` are those of all the rows, if the holdout is by time.
     pub fn new(encoder: Arc<Encoder>, periods: Periods) -> Result<Self> {
         let holdout = encoder.holdout().ok_or_else(|| invalid!("this encoder holds no labels out"))?.clone();
-        let counts = Counts::new(encoder.design.layout(true)?)?;
+        let design = (&*encoder.engine as &dyn Any).downcast_ref::<Blocks>().map(|blocks| &blocks.design);
+        let design = design.filter(|design| design.lists.is_empty() && !holdout.reach().holds_counts).ok_or_else(|| {
+            invalid!("list columns and Earlier(counts=True) need all the rows in one place; use the encoder's own fit_transform")
+        })?;
+        let counts = Counts::new(design.layout(true)?)?;
         Ok(Self { encoder, holdout, periods, counts, held: Cached::default() })
     }
 
     fn with_folds(&self, table: &Table, column: Option<&Column>) -> Result<Table> {
-        let folds = self.holdout.assign(table, column, &self.periods, self.encoder.settings.seed)?;
+        let folds = self.holdout.assign(table, column, &self.periods, self.encoder.settings.shared.seed)?;
         let mut table = table.clone();
         table.columns.push(Column::of("fold", Arc::new(UInt32Array::from(folds))));
         Ok(table)
@@ -65,7 +71,7 @@ impl FoldCounts {
     pub fn transform(&self, table: &Table, column: Option<&Column>, job: &Job) -> Result<Vec<Feature>> {
         let held = self
             .held
-            .get(|| self.counts.hold_out(self.holdout.folds(&self.periods), self.holdout.is_ordered()))?;
+            .get(|| self.counts.hold_out(self.holdout.folds(&self.periods), self.holdout.reach()))?;
         self.counts.transform_held(&self.with_folds(table, column)?, held, job)
     }
 }

@@ -41,13 +41,13 @@ impl Counts {
         let tallies = plan.widths.iter().map(|(&node, &width)| (node, Tally::new(width))).collect();
         let uniques = plan.unique.keys().map(|&node| (node, Unique::default())).collect();
         Ok(Self {
+            labels: Distinct::new(layout.two_values),
             layout,
             plan,
             grouper,
             tallies,
             uniques,
             all: Sums::default(),
-            labels: Distinct::default(),
             rows: 0,
         })
     }
@@ -91,7 +91,6 @@ impl Counts {
             }
         });
         self.rows += rows;
-        job.advance(rows);
         job.check().map(|()| ids)
     }
 
@@ -102,7 +101,7 @@ impl Counts {
             tally.absorb(self.grouper.groups(*node), &other.tallies[node], &ids[*node]);
         });
         count_uniques(&mut self.uniques, &self.plan, &self.grouper);
-        self.labels.note(&other.labels.0);
+        self.labels.note(&other.labels.values);
         self.all += other.all;
         self.rows += other.rows;
         Ok(())
@@ -112,7 +111,7 @@ impl Counts {
         self.grouper.save(parts);
         self.tallies.iter().for_each(|(node, tally)| tally.save(parts, &format!("node.{node}.tally")));
         parts.put("totals", vec![self.rows as f64, self.all.labels, self.all.squares, self.all.weight]);
-        parts.put("labels", &self.labels.0);
+        self.labels.save(parts);
     }
 
     pub fn load(layout: Layout, archive: &Archive) -> Result<Self> {
@@ -124,15 +123,10 @@ impl Counts {
         count_uniques(&mut counts.uniques, &counts.plan, &counts.grouper);
         let [rows, labels, squares, weight] =
             archive.take_array("totals", |total: f64| total.abs() < 1e300)?;
-        let distinct: Vec<f64> = archive.take("labels")?;
         sound("totals", rows < 1e18)?;
-        sound(
-            "labels",
-            distinct.is_sorted_by(|a, b| a < b) && distinct.iter().all(|label| label.is_finite()),
-        )?;
+        counts.labels.load(archive)?;
         counts.rows = rows as usize;
         counts.all = Sums { labels, squares, weight };
-        counts.labels = Distinct(distinct);
         Ok(counts)
     }
 }

@@ -4,6 +4,8 @@ use std::collections::{HashMap, HashSet};
 
 use serde::{Deserialize, Serialize};
 
+use super::engine::OutputName;
+use super::likelihood::TwoValues;
 use super::plan::{Layout, Output};
 use crate::error::Result;
 
@@ -15,9 +17,23 @@ pub struct Design {
     /// Estimated for each group when absent.
     pub smoothing: Option<f64>,
     pub midpoint: f64,
+    pub two_values: TwoValues,
+    /// The columns that hold lists.
+    pub lists: Vec<String>,
 }
 
 impl Design {
+    pub fn of(outputs: Vec<Output<Vec<String>>>, smoothing: Option<f64>) -> Self {
+        Self {
+            outputs,
+            unique: Vec::new(),
+            smoothing,
+            midpoint: 0.0,
+            two_values: TwoValues::Real,
+            lists: Vec::new(),
+        }
+    }
+
     /// The columns that are read, in order of first use.
     pub fn columns(&self) -> Vec<String> {
         let blocks = self.outputs.iter().flat_map(Output::blocks).chain([&self.unique]);
@@ -25,17 +41,20 @@ impl Design {
         blocks.flatten().filter(|&name| seen.insert(name)).cloned().collect()
     }
 
-    /// The name of each output, like `site+hour:count`, with its columns as `rename` calls them.
-    pub fn names(&self, rename: impl Fn(&str) -> String) -> Vec<String> {
-        let name = |output: &Output<Vec<String>>| {
-            let finest = output.blocks().last().into_iter().flatten();
-            format!(
-                "{}:{}",
-                Vec::from_iter(finest.map(|column| rename(column))).join("+"),
-                output.statistic()
-            )
+    pub fn names(&self) -> Vec<OutputName> {
+        let name = |output: &Output<Vec<String>>| OutputName {
+            block: output.blocks().last().cloned().unwrap_or_default(),
+            words: vec![output.statistic().to_owned()],
         };
         self.outputs.iter().map(name).collect()
+    }
+
+    /// The design of just the outputs at these places.
+    pub fn with_outputs(&self, places: &[usize]) -> Self {
+        let outputs = Vec::from_iter(places.iter().map(|&place| self.outputs[place].clone()));
+        let has_unique = outputs.iter().any(|output| matches!(output, Output::Unique(_)));
+        let unique = if has_unique { self.unique.clone() } else { Vec::new() };
+        Self { outputs, unique, lists: Vec::new(), ..*self }
     }
 
     pub fn uses_labels(&self) -> bool {
@@ -52,6 +71,7 @@ impl Design {
             unique: numbered(&self.unique),
             smoothing: self.smoothing,
             midpoint: self.midpoint,
+            two_values: self.two_values,
             by_fold,
         })
     }

@@ -4,15 +4,15 @@ use std::collections::HashSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::counts::Counts;
-use super::design::Design;
-use super::folds::Folds;
+use super::engine::{Call, Engine, OutputName};
+use super::folds::{Folds, Reach};
 use super::holdout::Holdout;
-use super::tally::Labels;
+use super::likelihood::TwoValues;
+use super::settings::Target;
 use super::{Feature, Settings};
 use crate::archive::{Archive, Parts};
 use crate::data::{
-    Batch, Classes, Column, Header, Incremental, Inputs, Labelled, Periods, Table, Value, values,
+    Batch, Candidates, Classes, Column, Header, Incremental, Inputs, Labelled, Periods, Table, Value, values,
 };
 use crate::error::{Result, ensure, invalid};
 use crate::runtime::Job;
@@ -26,17 +26,17 @@ const STEP_WORK: usize = 1 << 24;
 pub struct Encoder {
     pub settings: Settings,
     pub inputs: Inputs,
-    pub(super) design: Design,
-    /// None where the labels are numbers: the counts then tell two classes from real values.
+    /// None where the labels are numbers: the engine then tells two classes from real values.
     pub classes: Option<Classes>,
-    pub(super) counts: Counts,
+    pub(super) engine: Box<dyn Engine>,
 }
 
 /// The part of an encoder that is saved as JSON.
 #[derive(Deserialize, Serialize)]
 pub struct Fitted {
     inputs: Inputs,
-    design: Design,
+    /// Each engine has its own type for this.
+    design: serde_json::Value,
 }
 
 /// Which other rows a training row's label statistics come from.
@@ -50,45 +50,67 @@ pub enum HeldOut<'a> {
 impl Encoder {
     /// An encoder that has counted nothing. Its `inputs` tell which columns it takes.
     pub fn new(settings: Settings, header: &Header) -> Result<Self> {
-        let design = settings.recipe.design(header)?;
-        let used = design.columns();
+        let is_real = settings.shared.target == Target::Real;
+        let two_values = if is_real { TwoValues::Real } else { TwoValues::ClassesIfWhole };
+        let engine = settings.recipe.start(header, two_values)?;
+        let used = engine.columns();
         let features = HashSet::<&String>::from_iter(&header.features);
         if let Some(name) = used.iter().find(|name| !features.contains(name)) {
             return Err(invalid!("column '{name}' is the label or the weight, so it cannot be in a block"));
         }
-        let counts = Counts::new(design.layout(false)?)?;
-        Ok(Self { settings, inputs: header.inputs(used), design, classes: None, counts })
+        let encoder = Self { settings, inputs: header.inputs(used), classes: None, engine };
+        let mut seen = HashSet::new();
+        match encoder.output_names(str::to_owned).into_iter().find(|name| !seen.insert(name.clone())) {
+            Some(name) => Err(invalid!("two blocks would both make the column '{name}'; drop one")),
+            None => Ok(encoder),
+        }
     }
 
-    /// Settles, before the first batch is learned, whether its labels are two words or else numbers.
-    pub fn find_classes(&mut self, first: &Batch, given: Option<&Column>, job: &Job) -> Result<()> {
+    /// Settles, before the first batch is learned, which columns are lists, and whether the labels are two
+    /// classes or else numbers.
+    pub fn set_up(&mut self, first: &Batch, classes: Option<&Column>, job: &Job) -> Result<()> {
+        first.table.expect_columns(self.inputs.used.len())?;
+        self.engine.set_up(&first.table, job)?;
         if !self.uses_labels() {
             return Ok(());
         }
         let labels = first.labels()?;
-        if let Some(given) = given {
-            self.classes = Some(Classes::given(given)?);
-        } else if values::plain_type(&labels.data_type).is_string()
-            && let Err(no_number) = labels.numbers(0..labels.rows())
-        {
-            let neither =
-                |no_class| invalid!("labels must be numbers or two classes: {no_number}; and {no_class}");
-            self.classes = Some(Classes::found_in(labels, false, job).map_err(neither)?);
-        }
+        self.classes = match (self.settings.shared.target, classes) {
+            (Target::Real, _) => None,
+            (_, Some(given)) => Some(Classes::given(given, job)?),
+            // Text that is numbers is read as numbers, as it is under "auto".
+            (Target::Classes, None) => Some(Classes::found_in(labels, true, job)?),
+            (Target::Auto, None) if !values::plain_type(&labels.data_type).is_string() => None,
+            (Target::Auto, None) => match labels.numbers(0..labels.rows()) {
+                Ok(_) => None,
+                Err(no_number) => Some(Classes::found_in(labels, false, job).map_err(|no_class| {
+                    invalid!("labels must be numbers or two classes: {no_number}; and {no_class}")
+                })?),
+            },
+        };
         Ok(())
     }
 
     pub fn uses_labels(&self) -> bool {
-        self.design.uses_labels()
+        self.engine.uses_labels()
     }
 
-    /// The names of the outputs, with their columns as `rename` calls them.
+    /// The names of the outputs, like `site+hour:count`, with their columns as `rename` calls them.
     pub fn output_names(&self, rename: impl Fn(&str) -> String) -> Vec<String> {
-        self.design.names(rename)
+        let name = |OutputName { block, mut words }| {
+            words.insert(0, Vec::from_iter(block.iter().map(|column| rename(column))).join("+"));
+            words.join(&self.settings.shared.name_separator)
+        };
+        self.engine.outputs().into_iter().map(name).collect()
+    }
+
+    /// For each output, whether it numbers groups, and so is no quantity.
+    pub fn outputs_are_ids(&self) -> Vec<bool> {
+        self.engine.outputs().iter().map(|name| name.words[0] == "id").collect()
     }
 
     pub(super) fn holdout(&self) -> Option<&Holdout> {
-        self.settings.recipe.holdout().filter(|_| self.uses_labels())
+        self.settings.recipe.holdout().filter(|holdout| self.uses_labels() || holdout.reach().holds_counts)
     }
 
     /// The column that sets the holdout.
@@ -97,15 +119,17 @@ impl Encoder {
     }
 
     pub fn rows_seen(&self) -> usize {
-        self.counts.rows
+        self.engine.rows()
     }
 
-    /// The distinct labels that are numbers, up to three.
-    pub fn distinct_labels(&self) -> &[f64] {
-        &self.counts.labels.0
+    /// The two labels, if they are numbers that are taken for classes.
+    pub fn numeric_classes(&self) -> Option<&[f64]> {
+        let labels = self.engine.labels();
+        labels.classes().and(Some(&labels.values[..])).filter(|values| values.len() == 2)
     }
 
     pub fn labelled(&self, batch: &Batch) -> Result<Labelled<f64>> {
+        batch.table.expect_columns(self.inputs.used.len())?;
         let table = batch.table.clone();
         let weights = batch.weights()?;
         let labels = match &self.classes {
@@ -120,7 +144,9 @@ impl Encoder {
 
     /// Counts a batch in. After an error the encoder must be dropped; `update` is the safe, slower way.
     pub fn learn(&mut self, batch: &Batch, job: &Job) -> Result<()> {
-        self.learn_step(&self.labelled(batch)?, job)
+        self.engine.learn(&self.labelled(batch)?, Call::Fit, &job.silent())?;
+        job.advance(batch.table.rows);
+        Ok(())
     }
 
     /// Learns a first batch and encodes it, with each row's own label held out.
@@ -131,53 +157,64 @@ impl Encoder {
         let folds = match (self.holdout(), held_out) {
             (None, _) => None,
             (Some(_), HeldOut::Folds(of)) => {
-                Some(Folds::new(of, 1 + *of.iter().max().unwrap_or(&0) as usize, false)?)
+                Some(Folds::new(of, 1 + *of.iter().max().unwrap_or(&0) as usize, Reach::default())?)
             }
             (Some(holdout), HeldOut::BySettings(column)) => {
-                let periods =
-                    column.filter(|_| holdout.is_ordered()).map(Periods::of).transpose()?.unwrap_or_default();
-                assigned = holdout.assign(table, column, &periods, self.settings.seed)?;
+                let times = column.filter(|_| holdout.reach().is_ordered);
+                let periods = times.map(Periods::of).transpose()?.unwrap_or_default();
+                assigned = holdout.assign(table, column, &periods, self.settings.shared.seed)?;
                 holdout.check(table.rows, assigned.iter().any(|&fold| fold != assigned[0]))?;
-                Some(Folds::new(&assigned, holdout.folds(&periods), holdout.is_ordered())?)
+                Some(Folds::new(&assigned, holdout.folds(&periods), holdout.reach())?)
             }
         };
-        self.counts.fit_transform(table, Labels::of(&rows), folds, job)
+        self.engine.fit_transform(&rows, folds, &job.silent()).inspect(|_| job.advance(table.rows))
     }
 
     /// The features of rows that hold the columns used, in their order.
     pub fn transform(&self, table: &Table, job: &Job) -> Result<Vec<Feature>> {
-        self.counts.transform(table, job)
+        table.expect_columns(self.inputs.used.len())?;
+        self.engine.transform(table, &job.silent()).inspect(|_| job.advance(table.rows))
     }
 
     /// The same for one row. It needs no thread pool.
     pub fn transform_one(&self, row: &[Value]) -> Result<Vec<Feature>> {
-        self.counts.transform_one(&self.inputs.used, row)
+        self.inputs.expect(row.len())?;
+        self.engine.transform_one(&self.inputs.used, row)
+    }
+
+    /// The same for rows that share some values. If they share all that it reads, there is just one row.
+    pub fn transform_candidates(&self, candidates: &Candidates, job: &Job) -> Result<Vec<Feature>> {
+        match candidates.as_one_row() {
+            Some(row) => self.transform_one(&row),
+            None => self.transform(&candidates.table(&self.inputs.used)?, job),
+        }
     }
 
     /// Adds what another encoder has counted, as if its rows had come after these.
     pub fn merge(&mut self, other: &Self) -> Result<()> {
-        ensure!(
-            self.design == other.design,
-            "only encoders with the same blocks and statistics can be merged, and these differ"
-        );
         match (&self.classes, &other.classes) {
             (Some(ours), Some(theirs)) => ours.check_same(theirs)?,
             (None, None) => {}
             _ => return Err(invalid!("one encoder was fitted on words as labels, and the other on numbers")),
         }
-        self.counts.absorb(&other.counts)
+        ensure!(
+            self.engine.absorb(&*other.engine)?,
+            "only encoders with the same blocks and statistics can be merged, and these differ"
+        );
+        Ok(())
     }
 
     pub fn save<'a>(&'a self, parts: &mut Parts<'a>) -> Result<Fitted> {
-        self.counts.save(parts);
+        let design = self.engine.save(parts)?;
         self.classes.iter().try_for_each(|classes| classes.save(parts))?;
-        Ok(Fitted { inputs: self.inputs.clone(), design: self.design.clone() })
+        Ok(Fitted { inputs: self.inputs.clone(), design })
     }
 
     pub fn load(settings: Settings, Fitted { inputs, design }: Fitted, archive: &Archive) -> Result<Self> {
-        inputs.check(&design.columns())?;
+        let engine = settings.recipe.load(design, archive)?;
+        inputs.check(&engine.columns())?;
         let classes = archive.has("classes.type").then(|| Classes::load(archive)).transpose()?;
-        Ok(Self { counts: Counts::load(design.layout(false)?, archive)?, settings, inputs, design, classes })
+        Ok(Self { settings, inputs, classes, engine })
     }
 }
 
@@ -186,14 +223,14 @@ impl Incremental for Encoder {
 
     fn checked(&self, batch: &Batch, job: &Job) -> Result<Labelled<f64>> {
         let rows = self.labelled(batch)?;
-        rows.table.check_keys(job).map(|()| rows)
+        self.engine.check(&rows.table, job).map(|()| rows)
     }
 
     fn step_rows(&self) -> usize {
-        STEP_WORK / self.counts.grouper.node_count().max(1)
+        STEP_WORK / self.engine.work_per_row().max(1)
     }
 
     fn learn_step(&mut self, rows: &Labelled<f64>, job: &Job) -> Result<()> {
-        self.counts.learn(&rows.table, Labels::of(rows), job).map(drop)
+        self.engine.learn(rows, Call::PartialFit, job)
     }
 }

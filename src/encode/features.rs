@@ -6,7 +6,8 @@ use std::sync::Arc;
 use rayon::prelude::*;
 
 use super::counts::Counts;
-use super::folds::{Folds, Others};
+use super::engine::Feature;
+use super::folds::{Folds, Others, Reach};
 use super::likelihood::Prior;
 use super::plan::Output;
 use super::tally::{Labels, Sums};
@@ -15,13 +16,7 @@ use crate::error::{Error, Result, ensure, invalid};
 use crate::memory::ensure_room;
 use crate::runtime::{Job, in_order};
 
-pub enum Feature {
-    Small(Vec<i32>),
-    Counts(Vec<i64>),
-    Means(Vec<f64>),
-}
-
-fn each_row<T: Send>(rows: usize, value: impl Fn(usize) -> T + Sync + Send) -> Vec<T> {
+pub(super) fn each_row<T: Send>(rows: usize, value: impl Fn(usize) -> T + Sync + Send) -> Vec<T> {
     const CHUNK: usize = 1 << 13;
     // A single row is served outside the thread pool.
     if rows < CHUNK {
@@ -77,7 +72,7 @@ impl Counts {
         })
     }
 
-    /// Every output: by `held_out` for label statistics if it gives one, else from all fitted rows.
+    /// Every output: by `held_out` if it gives one, else from all fitted rows.
     fn features(
         &self,
         ids: Vec<Vec<u32>>,
@@ -96,19 +91,31 @@ impl Counts {
         in_order(self.plan.outputs.par_iter().zip(shares).with_max_len(1).map(|(output, ids)| {
             job.check()?;
             let levels: Vec<&[u32]> = ids.iter().map(|ids| &ids[..]).collect();
-            let held = output.uses_labels().then(|| held_out(output, &levels)).flatten();
+            let held = held_out(output, &levels);
             Ok(held.unwrap_or_else(|| self.feature(output, &levels)))
         }))
     }
 
     pub fn transform(&self, table: &Table, job: &Job) -> Result<Vec<Feature>> {
         let ids = self.grouper.find(table, self.plan.looked_up, job)?;
-        self.features(ids, table.rows, job, |_, _| None).inspect(|_| job.advance(table.rows))
+        self.features(ids, table.rows, job, |_, _| None)
+    }
+
+    /// Like [`Self::transform`], on the calling thread.
+    pub fn transform_few(&self, table: &Table) -> Result<Vec<Feature>> {
+        let columns = self.grouper.columns.iter().zip(&table.columns);
+        let found = columns.map(|(vocabulary, column)| vocabulary.find(column, 0..table.rows));
+        let found = found.collect::<Result<Vec<_>>>()?;
+        let mut by_output = vec![Vec::new(); self.plan.outputs.len()];
+        for row in 0..table.rows {
+            let features = self.features_of(found.iter().map(|ids| ids[row]).collect());
+            by_output.iter_mut().zip(features).for_each(|(all, feature)| all.extend(feature.into_floats()));
+        }
+        Ok(by_output.into_iter().map(Feature::Means).collect())
     }
 
     /// The outputs for one row, whose columns have these names.
     pub fn transform_one(&self, names: &[String], row: &[Value]) -> Result<Vec<Feature>> {
-        ensure!(row.len() == names.len(), "expected a value for each of {} columns", names.len());
         let found = self.grouper.columns.iter().zip(names).zip(row).map(|((vocabulary, name), value)| {
             let no_id = || {
                 Error::Unsupported(format!("column '{name}' holds a list or a dict, which cannot be an id"))
@@ -117,12 +124,16 @@ impl Counts {
                 .find_one(value.scalar().ok_or_else(no_id)?)
                 .map_err(|problem| invalid!("column '{name}': {problem}"))
         });
-        let mut ids = found.collect::<Result<_>>()?;
+        Ok(self.features_of(found.collect::<Result<_>>()?))
+    }
+
+    /// The outputs for one row, from its id in each column.
+    fn features_of(&self, mut ids: Vec<u32>) -> Vec<Feature> {
         self.grouper.find_one(&mut ids, self.plan.looked_up);
         let levels = |output: &Output<usize>| {
             output.blocks().iter().map(|&node| &ids[node..=node]).collect::<Vec<_>>()
         };
-        Ok(self.plan.outputs.iter().map(|output| self.feature(output, &levels(output))).collect())
+        self.plan.outputs.iter().map(|output| self.feature(output, &levels(output))).collect()
     }
 
     /// Learns the table and encodes it, with each row's label statistics taken from other folds.
@@ -130,16 +141,26 @@ impl Counts {
         &mut self,
         table: &Table,
         labels: Labels,
-        folds: Option<Folds>,
+        folds: Option<&Folds>,
         job: &Job,
     ) -> Result<Vec<Feature>> {
         let ids = self.learn(table, labels, job)?;
         let Some(folds) = folds else { return self.features(ids, table.rows, job, |_, _| None) };
         ensure!(folds.of.len() == table.rows, "expected a fold for each row");
-        let priors = self.priors(&folds, |row| labels.sums(row));
+        let priors = self.priors(folds, |row| labels.sums(row));
         self.features(ids, table.rows, job, |output, levels| {
             let rows = table.rows;
             let of = folds.of;
+            if let (Output::Count(node), true) = (output, folds.reach.holds_counts) {
+                let ids = levels[0];
+                let once = Sums { weight: 1.0, ..Sums::default() };
+                let others = folds.others(self.grouper.groups(*node), |row| ids[row] as usize, |_| once);
+                return Some(Feature::Counts(each_row(rows, |row| {
+                    others.get(row, ids[row], of[row]).weight as i64
+                })));
+            } else if !output.uses_labels() {
+                return None;
+            }
             let held = |(&node, &ids): (&usize, &&[u32])| {
                 folds.others(self.grouper.groups(node), |row| ids[row] as usize, |row| labels.sums(row))
             };
@@ -161,22 +182,26 @@ impl Counts {
 
     fn priors(&self, folds: &Folds, sums_of: impl Fn(usize) -> Sums) -> Vec<Prior> {
         let others: Others = folds.others(1, |_| 0, sums_of);
-        (0..folds.count as u32).map(|fold| Prior::new(others.get(0, 0, fold), &self.labels)).collect()
+        let prior = |sums: Sums| match folds.reach.prior {
+            Some(mean) if sums.weight == 0.0 => Prior::new(sums, &self.labels).assuming(mean),
+            _ => Prior::new(sums, &self.labels),
+        };
+        (0..folds.count as u32).map(|fold| prior(others.get(0, 0, fold))).collect()
     }
 
     /// Holds out the cells of an encoder that tallies by fold. Its fold column has whole numbers
     /// below `count`.
-    pub fn hold_out(&self, count: usize, ordered: bool) -> Result<HeldCells> {
+    pub fn hold_out(&self, count: usize, reach: Reach) -> Result<HeldCells> {
         ensure!(self.layout.by_fold, "this encoder does not tally by fold");
         let fold_node = self.layout.columns - 1;
         let fold_of: Vec<u32> =
             self.grouper.columns[fold_node].keys().iter().map(|&key| key as u32).collect();
-        let priors = self
-            .priors(&Folds::new(&fold_of, count, ordered)?, |id| self.tallies[&fold_node].sums(id as u32));
+        let priors =
+            self.priors(&Folds::new(&fold_of, count, reach)?, |id| self.tallies[&fold_node].sums(id as u32));
         let others = self.plan.by_fold.par_iter().map(|(&node, cells)| {
             let parents = self.grouper.parents(*cells, 0).map(|(group, fold)| (group as u32, fold_of[fold]));
             let (groups, of): (Vec<u32>, Vec<u32>) = parents.unzip();
-            let folds = Folds::new(&of, count, ordered)?;
+            let folds = Folds::new(&of, count, reach)?;
             let tally = &self.tallies[cells];
             let others = folds.others(
                 self.grouper.groups(node),
@@ -198,6 +223,7 @@ impl Counts {
             self.plan.by_fold.iter().all(|(node, &cells)| known(&ids[cells], held.others[node].len()));
         ensure!(cells_known && known(folds, held.priors.len()), "the rows changed after they were counted");
         self.features(ids.clone(), table.rows, job, |output, _| {
+            output.uses_labels().then_some(())?;
             let sums = output.blocks().iter().map(|node| {
                 let others = &held.others[node];
                 let cells = &ids[self.plan.by_fold[node]];

@@ -9,12 +9,22 @@ use super::tally::Sums;
 use crate::error::{Result, ensure};
 use crate::partition::rows_by_group;
 
+/// Which folds count for an item, and in what.
+#[derive(Clone, Copy, Default)]
+pub struct Reach {
+    /// Whether only earlier folds count, and not all the others.
+    pub is_ordered: bool,
+    /// Whether counts are held out as labels are.
+    pub holds_counts: bool,
+    /// The mean label where no row counts.
+    pub prior: Option<f64>,
+}
+
 /// The fold of each item. An item is a row, or all the rows of a group within one fold.
 pub struct Folds<'a> {
     pub(super) of: &'a [u32],
     pub(super) count: usize,
-    /// Whether only earlier folds count, and not all the others.
-    pub(super) ordered: bool,
+    pub(super) reach: Reach,
     members: OnceLock<(Vec<u32>, Vec<usize>)>,
 }
 
@@ -35,12 +45,12 @@ impl Others {
 }
 
 impl<'a> Folds<'a> {
-    pub fn new(of: &'a [u32], count: usize, ordered: bool) -> Result<Self> {
+    pub fn new(of: &'a [u32], count: usize, reach: Reach) -> Result<Self> {
         ensure!(
             count > 0 && of.iter().fold(0, |most, &fold| fold.max(most)) < count as u32,
             "a fold is out of range"
         );
-        Ok(Self { of, count, ordered, members: OnceLock::new() })
+        Ok(Self { of, count, reach, members: OnceLock::new() })
     }
 
     pub(super) fn others(
@@ -74,7 +84,7 @@ impl<'a> Folds<'a> {
                 cells[fold] = before;
                 before += own[fold];
             }
-            for fold in (0..self.count).rev().filter(|_| !self.ordered) {
+            for fold in (0..self.count).rev().filter(|_| !self.reach.is_ordered) {
                 cells[fold] += after;
                 after += own[fold];
             }
@@ -92,7 +102,7 @@ impl<'a> Folds<'a> {
         let (members, starts) = self.members.get_or_init(|| rows_by_group(self.of, self.count));
         let mut others = vec![Sums::default(); self.of.len()];
         let mut passed = vec![Sums::default(); groups];
-        for backwards in [false, true].into_iter().take(if self.ordered { 1 } else { 2 }) {
+        for backwards in [false, true].into_iter().take(if self.reach.is_ordered { 1 } else { 2 }) {
             passed.fill(Sums::default());
             for step in 0..self.count {
                 let fold = if backwards { self.count - 1 - step } else { step };

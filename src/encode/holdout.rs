@@ -3,6 +3,7 @@
 use rayon::prelude::*;
 use serde::Serialize;
 
+use super::folds::Reach;
 use crate::data::{Column, Keys, Periods, Table};
 use crate::error::{Result, ensure, invalid};
 use crate::hash::{Purpose, combine};
@@ -20,6 +21,8 @@ pub enum Holdout {
     /// Rows with a strictly smaller value in this column.
     Earlier {
         earlier: Name,
+        counts: bool,
+        prior: Option<f64>,
     },
     /// Other folds, where rows that agree in this column share a fold.
     Groups {
@@ -52,8 +55,15 @@ impl Holdout {
             let column = given.part(name, value);
             column.as_name().ok_or_else(|| column.wrong_type("a column name"))
         };
+        let option = |name| {
+            parts.get(name).filter(|value| **value != Argument::None).map(|value| given.part(name, value))
+        };
         Ok(Some(match (parts.get("earlier"), parts.get("groups"), parts.get("folds")) {
-            (Some(time), None, None) => Self::Earlier { earlier: column("the column of Earlier", time)? },
+            (Some(time), None, None) => Self::Earlier {
+                earlier: column("the column of Earlier", time)?,
+                counts: option("counts").map_or(Ok(false), |flag| flag.flag())?,
+                prior: option("prior").map(|mean| mean.number(-1e100, 1e100)).transpose()?,
+            },
             (None, Some(groups), Some(folds)) => Self::Groups {
                 groups: column("the column of Groups", groups)?,
                 folds: read_folds(given.part("folds", folds))?,
@@ -65,13 +75,15 @@ impl Holdout {
     pub fn column(&self) -> Option<&Name> {
         match self {
             Self::Folds(_) => None,
-            Self::Earlier { earlier: column } | Self::Groups { groups: column, .. } => Some(column),
+            Self::Earlier { earlier: column, .. } | Self::Groups { groups: column, .. } => Some(column),
         }
     }
 
-    /// Whether only earlier folds count, and not all the others.
-    pub fn is_ordered(&self) -> bool {
-        matches!(self, Self::Earlier { .. })
+    pub fn reach(&self) -> Reach {
+        match *self {
+            Self::Earlier { counts, prior, .. } => Reach { is_ordered: true, holds_counts: counts, prior },
+            _ => Reach::default(),
+        }
     }
 
     pub fn folds(&self, periods: &Periods) -> usize {
@@ -113,7 +125,7 @@ impl Holdout {
     /// Refuses a holdout that the rows cannot fill.
     pub fn check(&self, rows: usize, has_several_folds: bool) -> Result<()> {
         match self {
-            Self::Earlier { earlier } if !has_several_folds => Err(invalid!(
+            Self::Earlier { earlier, .. } if !has_several_folds => Err(invalid!(
                 "column '{earlier}' has a single period, so no row has earlier ones; use holdout=5"
             )),
             Self::Groups { groups, .. } if !has_several_folds => {

@@ -1,37 +1,72 @@
 //! The formulas that turn label sums into a feature.
 
+use serde::{Deserialize, Serialize};
+
 use super::tally::Sums;
+use crate::archive::{Archive, Parts, sound};
+use crate::error::Result;
 use crate::math::sigmoid;
 
+/// What labels are that are numbers, and of which there are only two.
+#[derive(Clone, Copy, Deserialize, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum TwoValues {
+    ClassesIfWhole,
+    Classes,
+    Real,
+}
+
 /// The distinct labels seen, up to three: enough to tell two classes from real values.
-#[derive(Clone, Default)]
-pub struct Distinct(pub Vec<f64>);
+#[derive(Clone)]
+pub struct Distinct {
+    pub values: Vec<f64>,
+    rule: TwoValues,
+}
 
 impl Distinct {
+    pub fn new(rule: TwoValues) -> Self {
+        Self { values: Vec::new(), rule }
+    }
+
     pub fn note(&mut self, labels: &[f64]) {
         // Chunks are scanned without branches; only one with a new label is looked into.
         for chunk in labels.chunks(1024) {
-            match self.0[..] {
+            match self.values[..] {
                 [_, _, _, ..] => break,
                 [low, high] if chunk.iter().fold(true, |all, &y| all & ((y == low) | (y == high))) => {}
                 _ => {
-                    self.0.extend(chunk);
-                    self.0.sort_by(f64::total_cmp);
-                    self.0.dedup();
-                    self.0.truncate(3);
+                    self.values.extend(chunk);
+                    self.values.sort_by(f64::total_cmp);
+                    self.values.dedup();
+                    self.values.truncate(3);
                 }
             }
         }
     }
 
     /// The negative and the positive class, unless the labels are real values.
-    fn classes(&self) -> Option<(f64, f64)> {
-        match self.0[..] {
-            [low, high] => Some((low, high)),
-            [0.0 | 1.0] => Some((0.0, 1.0)),
-            [-1.0] => Some((-1.0, 1.0)),
+    pub fn classes(&self) -> Option<(f64, f64)> {
+        let has_fractions = self.values.iter().any(|label| label.fract() != 0.0);
+        match (self.rule, &self.values[..]) {
+            (TwoValues::Real, _) => None,
+            (TwoValues::ClassesIfWhole, _) if has_fractions => None,
+            (_, &[low, high]) => Some((low, high)),
+            (_, [0.0 | 1.0]) => Some((0.0, 1.0)),
+            (_, [-1.0]) => Some((-1.0, 1.0)),
             _ => None,
         }
+    }
+
+    pub fn save<'a>(&'a self, parts: &mut Parts<'a>) {
+        parts.put("labels", &self.values);
+    }
+
+    pub fn load(&mut self, archive: &Archive) -> Result<()> {
+        self.values = archive.take("labels")?;
+        sound(
+            "labels",
+            self.values.is_sorted_by(|a, b| a < b) && self.values.iter().all(|label| label.is_finite()),
+        )
     }
 }
 
@@ -57,6 +92,17 @@ impl Prior {
         let (mean, variance) = if all.weight > 0.0 { moments(all) } else { (neutral, 0.0) };
         let (low, high) = labels.classes().unwrap_or((0.0, 1.0));
         Self { mean, variance, low, span: high - low }
+    }
+
+    /// The same prior, with another mean if `known` has any weight.
+    #[inline(always)]
+    pub fn after(self, known: Sums) -> Self {
+        if known.weight > 0.0 { Self { mean: known.labels / known.weight, ..self } } else { self }
+    }
+
+    /// The same prior, with a mean as it would be reported.
+    pub fn assuming(self, mean: f64) -> Self {
+        Self { mean: self.low + mean * self.span, ..self }
     }
 
     #[inline(always)]

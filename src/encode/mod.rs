@@ -1,11 +1,16 @@
-//! Count, likelihood and hierarchical features.
+//! Count, likelihood, hierarchical and history features.
+//!
+//! An [`Encoder`] is the same for every kind: its columns and its classes. Its `Engine` does the counting.
 
+mod blocks;
 mod cluster;
 mod counts;
 mod design;
 mod encoder;
+mod engine;
 mod features;
 mod folds;
+pub mod history;
 mod holdout;
 mod likelihood;
 mod plan;
@@ -14,5 +19,5 @@ mod tally;
 
 pub use cluster::FoldCounts;
 pub use encoder::{Encoder, Fitted, HeldOut};
-pub use features::Feature;
+pub use engine::Feature;
 pub use settings::Settings;

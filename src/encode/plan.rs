@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::likelihood::TwoValues;
 use super::tally::{COUNTS, MEANS, VARIANCES};
 use crate::error::{Result, ensure};
 use crate::partition::Grouper;
@@ -28,6 +29,7 @@ pub struct Layout {
     /// Estimated for each group when absent.
     pub smoothing: Option<f64>,
     pub midpoint: f64,
+    pub two_values: TwoValues,
     /// Whether the last column holds folds, by which the labels are then tallied too. Such
     /// encoders can be merged and still hold labels out.
     pub by_fold: bool,

@@ -1,50 +1,93 @@
-//! The settings of the four encoders, each of which leads to a [`Design`].
+//! The settings that all encoders share, and those of the four that lead to a [`Design`].
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
 use serde::Serialize;
+use serde_json::Value;
 
+use super::blocks;
 use super::design::Design;
+use super::engine::Engine;
 use super::holdout::Holdout;
+use super::likelihood::TwoValues;
 use super::plan::Output;
+use crate::archive::{Archive, damaged};
 use crate::data::Header;
-use crate::error::{Result, ensure, invalid};
+use crate::error::{Result, ensure};
 use crate::settings::{Arguments, Auto, Description, Given, Name, Reader};
 
 pub const MAX_BLOCKS: usize = 100_000;
 const MAX_LEVELS: usize = 1000;
 
+/// The settings of one kind of encoder.
 pub(super) trait Recipe: Send + Sync {
+    /// An engine that has counted nothing.
+    fn start(&self, header: &Header, two_values: TwoValues) -> Result<Box<dyn Engine>>;
+
+    /// `design` is what [`Engine::save`] returned.
+    fn load(&self, design: Value, archive: &Archive) -> Result<Box<dyn Engine>>;
+
+    fn holdout(&self) -> Option<&Holdout>;
+}
+
+/// The settings of a kind that counts blocks over all its rows.
+trait Designer: Send + Sync {
     fn design(&self, header: &Header) -> Result<Design>;
 
     fn holdout(&self) -> Option<&Holdout>;
 }
 
+impl<D: Designer> Recipe for D {
+    fn start(&self, header: &Header, two_values: TwoValues) -> Result<Box<dyn Engine>> {
+        Ok(Box::new(blocks::Blocks::new(Design { two_values, ..self.design(header)? })?))
+    }
+
+    fn load(&self, design: Value, archive: &Archive) -> Result<Box<dyn Engine>> {
+        let design = serde_json::from_value(design).map_err(|_| damaged("design"))?;
+        Ok(Box::new(blocks::Blocks::load(design, archive)?))
+    }
+
+    fn holdout(&self) -> Option<&Holdout> {
+        Designer::holdout(self)
+    }
+}
+
+/// What the labels are.
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum Target {
+    Auto,
+    Classes,
+    Real,
+}
+
+#[derive(Clone, Serialize)]
+pub(super) struct Shared {
+    pub seed: u64,
+    pub target: Target,
+    pub name_separator: String,
+}
+
 #[derive(Clone)]
 pub struct Settings {
     pub description: Description,
-    pub(super) seed: u64,
+    pub(super) shared: Shared,
     pub(super) recipe: Arc<dyn Recipe>,
 }
 
-fn read<R: Recipe + Serialize + 'static>(
+pub(super) fn read<R: Recipe + Serialize + 'static>(
     kind: &'static str,
     arguments: &Arguments,
     read_recipe: impl for<'a> FnOnce(&'a Reader<'a>) -> Result<R>,
 ) -> Result<Settings> {
-    #[derive(Serialize)]
-    struct Shared {
-        seed: u64,
-    }
     let given = Reader::new(kind, arguments);
     let recipe = read_recipe(&given)?;
-    let seed = given.seed()?;
-    Ok(Settings {
-        description: given.describe_both(&Shared { seed }, &recipe)?,
-        seed,
-        recipe: Arc::new(recipe),
-    })
+    let shared = Shared {
+        seed: given.seed()?,
+        target: given.or("target", "auto").choice(&[Target::Auto, Target::Classes, Target::Real])?,
+        name_separator: given.or("name_separator", ":").text()?,
+    };
+    Ok(Settings { description: given.describe_both(&shared, &recipe)?, shared, recipe: Arc::new(recipe) })
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
@@ -66,10 +109,10 @@ enum Block {
 
 /// None is a block for each column.
 #[derive(Serialize)]
-struct Blocks(Option<Vec<Block>>);
+pub(super) struct Blocks(Option<Vec<Block>>);
 
 impl Blocks {
-    fn read<'a>(given: &'a Reader<'a>) -> Result<Self> {
+    pub fn read<'a>(given: &'a Reader<'a>) -> Result<Self> {
         let block = |block: Given| {
             let names = block.names()?;
             Ok(block.as_name().map_or(Block::Several(names), Block::One))
@@ -83,9 +126,10 @@ impl Blocks {
         Ok(Self(blocks))
     }
 
-    fn resolve(&self, header: &Header) -> Result<Vec<Vec<String>>> {
+    /// Where none are named, each of `columns` is one.
+    pub fn resolve_or(&self, header: &Header, columns: Vec<String>) -> Result<Vec<Vec<String>>> {
         let Some(blocks) = &self.0 else {
-            return Ok(header.features.iter().map(|name| vec![name.clone()]).collect());
+            return Ok(columns.into_iter().map(|name| vec![name]).collect());
         };
         let columns = |block: &Block| match block {
             Block::One(name) => Ok(vec![header.resolve(name)?]),
@@ -96,7 +140,7 @@ impl Blocks {
 
     fn design(&self, header: &Header, statistics: &[Statistic], smoothing: Auto<f64>) -> Result<Design> {
         let mut outputs = Vec::new();
-        for block in self.resolve(header)? {
+        for block in self.resolve_or(header, header.features.clone())? {
             outputs.extend(statistics.iter().map(|statistic| match statistic {
                 Statistic::Id => Output::Id(block.clone()),
                 Statistic::Count => Output::Count(block.clone()),
@@ -104,12 +148,7 @@ impl Blocks {
                 Statistic::Unique => Output::Unique(block.clone()),
             }));
         }
-        let design = Design { outputs, unique: Vec::new(), smoothing: smoothing.given(), midpoint: 0.0 };
-        let mut seen = HashSet::new();
-        match design.names(str::to_owned).into_iter().find(|name| !seen.insert(name.clone())) {
-            Some(name) => Err(invalid!("two blocks would both make the column '{name}'; drop one")),
-            None => Ok(design),
-        }
+        Ok(Design::of(outputs, smoothing.given()))
     }
 }
 
@@ -141,17 +180,16 @@ pub fn block(arguments: &Arguments) -> Result<Settings> {
             "stats must name one or more of 'id', 'count', 'mean', 'unique'"
         );
         let smoothing = read_smoothing(given)?;
-        Ok(BlockRecipe {
-            blocks: Blocks::read(given)?,
-            stats,
-            unique,
-            smoothing,
-            holdout: Holdout::read(given)?,
-        })
+        let holdout = Holdout::read(given)?;
+        ensure!(
+            unique.is_none() || !holdout.as_ref().is_some_and(|holdout| holdout.reach().holds_counts),
+            "the statistic 'unique' counts all the rows, so it cannot go with Earlier(counts=True); drop one"
+        );
+        Ok(BlockRecipe { blocks: Blocks::read(given)?, stats, unique, smoothing, holdout })
     })
 }
 
-impl Recipe for BlockRecipe {
+impl Designer for BlockRecipe {
     fn design(&self, header: &Header) -> Result<Design> {
         let mut statistics = self.stats.clone();
         if self.unique.is_some() && !statistics.contains(&Statistic::Unique) {
@@ -172,10 +210,14 @@ struct CountRecipe {
 }
 
 pub fn count(arguments: &Arguments) -> Result<Settings> {
-    read("CountEncoder", arguments, |given| Ok(CountRecipe { blocks: Blocks::read(given)? }))
+    let mut settings =
+        read("CountEncoder", arguments, |given| Ok(CountRecipe { blocks: Blocks::read(given)? }))?;
+    // It reads no labels.
+    settings.description.values.remove("target");
+    Ok(settings)
 }
 
-impl Recipe for CountRecipe {
+impl Designer for CountRecipe {
     fn design(&self, header: &Header) -> Result<Design> {
         self.blocks.design(header, &[Statistic::Count], Auto::Given(0.0))
     }
@@ -202,7 +244,7 @@ pub fn target(arguments: &Arguments) -> Result<Settings> {
     })
 }
 
-impl Recipe for TargetRecipe {
+impl Designer for TargetRecipe {
     fn design(&self, header: &Header) -> Result<Design> {
         self.blocks.design(header, &[Statistic::Mean], self.smoothing)
     }
@@ -238,7 +280,7 @@ pub fn hierarchical(arguments: &Arguments) -> Result<Settings> {
     })
 }
 
-impl Recipe for HierarchicalRecipe {
+impl Designer for HierarchicalRecipe {
     fn design(&self, header: &Header) -> Result<Design> {
         let columns = match &self.columns {
             Some(columns) => header.resolve_all(columns)?,
@@ -253,7 +295,7 @@ impl Recipe for HierarchicalRecipe {
         );
         let levels = jumps.into_iter().map(|jump| columns[..jump].to_vec()).collect();
         let outputs = vec![Output::Hierarchy(levels)];
-        Ok(Design { outputs, unique: Vec::new(), smoothing: Some(0.0), midpoint: self.midpoint })
+        Ok(Design { midpoint: self.midpoint, ..Design::of(outputs, Some(0.0)) })
     }
 
     fn holdout(&self) -> Option<&Holdout> {

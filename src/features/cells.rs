@@ -3,14 +3,17 @@
 use std::ops::Range;
 
 use arrow_array::cast::AsArray;
-use arrow_array::{Array, ArrayRef};
+use arrow_array::{Array, StructArray};
 use arrow_schema::DataType;
 
 use super::aspects::{magnitude_key, time_keys};
+use super::schema::pair_value;
 use super::{Kind, Rows, Schema, sparse};
 use crate::data::key::MISSING;
-use crate::data::{Column, Key, Keys, Table};
+use crate::data::lists::Lists;
+use crate::data::{Column, Key, Keys, Table, TextRules};
 use crate::error::{Result, ensure};
+use crate::hash::combine;
 
 #[derive(Default)]
 pub struct Cells {
@@ -19,38 +22,6 @@ pub struct Cells {
     pub values: Vec<f32>,
     /// Where each row's features end; empty when each row has exactly one.
     pub ends: Vec<u32>,
-}
-
-pub(super) struct Lists {
-    pub items: ArrayRef,
-    /// The range of the items in each row that is not null.
-    pub rows: Vec<Option<Range<usize>>>,
-}
-
-impl Lists {
-    pub fn row_of(&self, item: usize) -> usize {
-        self.rows.iter().position(|row| row.as_ref().is_some_and(|row| row.contains(&item))).unwrap_or(0)
-    }
-}
-
-pub(super) fn list_parts(array: &dyn Array) -> Option<Lists> {
-    let (items, offsets): (_, Vec<usize>) = match array.data_type() {
-        DataType::List(_) => {
-            let list = array.as_list::<i32>();
-            (list.values(), list.offsets().iter().map(|&offset| offset as usize).collect())
-        }
-        DataType::LargeList(_) => {
-            let list = array.as_list::<i64>();
-            (list.values(), list.offsets().iter().map(|&offset| offset as usize).collect())
-        }
-        _ => return None,
-    };
-    let first = offsets[0];
-    let range = |row| array.is_valid(row).then(|| offsets[row] - first..offsets[row + 1] - first);
-    Some(Lists {
-        items: items.slice(first, offsets[array.len()] - first),
-        rows: (0..array.len()).map(range).collect(),
-    })
 }
 
 impl Cells {
@@ -72,6 +43,16 @@ impl Cells {
         self.ends.push(self.keys.keys.len() as u32);
     }
 
+    /// Drops what says only that each row has one feature of value 1, so that the fast kernels take them.
+    pub(super) fn simplify(&mut self) {
+        if self.values.iter().all(|&value| value == 1.0) {
+            self.values = Vec::new();
+        }
+        if self.ends.iter().copied().eq(1..=self.ends.len() as u32) {
+            self.ends = Vec::new();
+        }
+    }
+
     fn push_items(
         &mut self,
         kind: &Kind,
@@ -80,7 +61,10 @@ impl Cells {
         row_of: &dyn Fn(usize) -> usize,
     ) -> Result<()> {
         if let Kind::Categorical = kind {
-            return self.keys.push_array(items).map_err(|fault| column.refuse_keys(fault, row_of));
+            return match items.as_struct_opt().filter(|_| column.is_map()) {
+                Some(pairs) => self.push_pairs(column, pairs, row_of),
+                None => self.keys.push_array(items).map_err(|fault| column.refuse_keys(fault, row_of)),
+            };
         }
         let mut numbers = Vec::with_capacity(items.len());
         column.push_numbers(items, row_of, &mut numbers)?;
@@ -93,62 +77,103 @@ impl Cells {
         Ok(())
     }
 
-    fn of(kind: &Kind, column: &Column, rows: Range<usize>) -> Result<Self> {
-        let mut cells = Self::default();
+    /// The items of maps: a number is its key's value, and anything else makes one id with its key.
+    fn push_pairs(
+        &mut self,
+        column: &Column,
+        pairs: &StructArray,
+        row_of: &dyn Fn(usize) -> usize,
+    ) -> Result<()> {
+        let refuse = |fault| column.refuse_keys(fault, row_of);
+        self.keys.push_array(pairs.column(0)).map_err(refuse)?;
+        let values = pairs.column(1);
+        if values.data_type().is_numeric() || values.data_type() == &DataType::Boolean {
+            let mut numbers = Vec::with_capacity(pairs.len());
+            column.push_numbers(values, row_of, &mut numbers)?;
+            for (item, number) in numbers.into_iter().enumerate() {
+                self.values.push(pair_value(number).map_err(|problem| column.refuse(row_of(item), problem))?);
+            }
+            return Ok(());
+        }
+        self.keys.push_array(values).map_err(refuse)?;
+        let values = self.keys.keys.split_off(pairs.len());
+        for (key, value) in self.keys.keys.iter_mut().zip(values) {
+            self.values.push(f32::from(value != MISSING));
+            *key = combine(*key, value);
+        }
+        Ok(())
+    }
+
+    fn of(kind: &Kind, rules: TextRules, column: &Column, rows: Range<usize>) -> Result<Self> {
+        let blank = || Self { keys: Keys::under(rules), ..Self::default() };
+        let is_valued = column.is_map() || matches!(kind, Kind::Numeric);
+        let mut cells = blank();
         cells.keys.keys.reserve(rows.len());
         for (start, piece) in column.pieces(rows) {
-            let Some(lists) = list_parts(&piece) else {
+            let Some(lists) = Lists::of(&piece) else {
                 cells.push_items(kind, column, &piece, &|index| start + index)?;
                 continue;
             };
-            let mut flat = Self::default();
+            let mut flat = blank();
             flat.push_items(kind, column, &lists.items, &|item| start + lists.row_of(item))?;
-            for list in &lists.rows {
-                let (keys, values) = match list.clone() {
-                    Some(list) => (&flat.keys.keys[list.clone()], flat.values.get(list).unwrap_or(&[])),
-                    None => (&[MISSING][..], &[1.0][..usize::from(matches!(kind, Kind::Numeric))]),
-                };
-                cells.keys.keys.extend(keys);
-                cells.values.extend(values);
+            for list in lists.rows {
+                if list.is_none() {
+                    cells.keys.keys.push(MISSING);
+                    cells.values.extend(is_valued.then_some(1.0));
+                }
+                for item in
+                    list.unwrap_or_default().filter(|&item| !column.is_map() || flat.values[item] != 0.0)
+                {
+                    cells.keys.keys.push(flat.keys.keys[item]);
+                    cells.values.extend(flat.values.get(item));
+                }
                 cells.end_row();
             }
+        }
+        if column.is_map() {
+            cells.simplify();
         }
         Ok(cells)
     }
 }
 
 impl Schema {
+    /// Appends the fields of the column at a place, for some rows.
+    pub(super) fn extract_column(
+        &self,
+        place: usize,
+        column: &Column,
+        rows: Range<usize>,
+        fields: &mut Vec<Cells>,
+    ) -> Result<()> {
+        let kind = &self.columns[place].kind;
+        match kind {
+            Kind::Sparse | Kind::Fields(_) => fields.extend(sparse::extract(kind, column, rows)?),
+            Kind::Whole => {
+                let ids = Cells::of(&Kind::Categorical, self.text_rules, column, rows)?;
+                let amounts = Cells::of_keys(ids.keys.keys.iter().map(|&key| magnitude_key(key)));
+                let amounts = Cells { ends: ids.ends.clone(), ..amounts };
+                fields.extend([ids, amounts]);
+            }
+            Kind::Time => {
+                let keys = Vec::from_iter(column.instants(rows)?.into_iter().map(time_keys));
+                fields.extend(
+                    (0..kind.fields()).map(|place| Cells::of_keys(keys.iter().map(|keys| keys[place]))),
+                );
+            }
+            _ => fields.push(Cells::of(kind, self.text_rules, column, rows)?),
+        }
+        Ok(())
+    }
+
     /// The features of some rows, by field.
     pub fn extract(&self, table: &Table, rows: Range<usize>) -> Result<Vec<Cells>> {
         table.expect_columns(self.columns.len())?;
         let mut fields = Vec::with_capacity(self.columns.len());
-        for (field, column) in self.columns.iter().zip(&table.columns) {
-            match field.kind {
-                Kind::Sparse | Kind::Fields(_) => {
-                    fields.extend(sparse::extract(&field.kind, column, rows.clone())?)
-                }
-                Kind::Whole => {
-                    let ids = Cells::of(&Kind::Categorical, column, rows.clone())?;
-                    let amounts = Cells::of_keys(ids.keys.keys.iter().map(|&key| magnitude_key(key)));
-                    let amounts = Cells { ends: ids.ends.clone(), ..amounts };
-                    fields.extend([ids, amounts]);
-                }
-                Kind::Time => {
-                    let keys = Vec::from_iter(column.instants(rows.clone())?.into_iter().map(time_keys));
-                    fields.extend(
-                        (0..field.kind.fields())
-                            .map(|place| Cells::of_keys(keys.iter().map(|keys| keys[place]))),
-                    );
-                }
-                _ => fields.push(Cells::of(&field.kind, column, rows.clone())?),
-            }
+        for (place, column) in table.columns.iter().enumerate() {
+            self.extract_column(place, column, rows.clone(), &mut fields)?;
         }
-        let features: usize = fields.iter().map(|cells| cells.keys.keys.len()).sum();
-        ensure!(
-            features < 1 << 31,
-            "{} rows hold {features} features, too many; shorten their lists",
-            rows.len()
-        );
+        check_size(rows.len(), fields.iter().map(|cells| cells.keys.keys.len()).sum())?;
         Ok(fields)
     }
 
@@ -172,4 +197,9 @@ impl Schema {
         };
         !self.columns.iter().zip(&table.columns).all(safe)
     }
+}
+
+pub(super) fn check_size(rows: usize, features: usize) -> Result<()> {
+    ensure!(features < 1 << 31, "{rows} rows hold {features} features, too many; shorten their lists");
+    Ok(())
 }

@@ -6,12 +6,11 @@ use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef};
 use arrow_schema::DataType;
 use rayon::prelude::*;
-use regex_lite::Regex;
 use serde::Serialize;
 
-use super::cells::list_parts;
 use super::schema::MAX_SPARSE_FIELDS;
-use super::{Field, Kind};
+use super::{Field, Kind, questions};
+use crate::data::lists::Lists;
 use crate::data::{Column, Header, Table, values};
 use crate::error::{Result, ensure, invalid};
 use crate::runtime::{Job, in_order};
@@ -19,7 +18,7 @@ use crate::settings::{Name, Reader};
 
 /// The rows that bins are found from.
 pub const SAMPLE_ROWS: usize = 100_000;
-const QUESTIONED_ROWS: usize = 2000;
+const MIN_ROWS_TO_BIN: usize = 100;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Role {
@@ -77,31 +76,16 @@ impl Roles {
     }
 }
 
-fn item_type(column: &Column) -> Option<&DataType> {
-    match &column.data_type {
-        DataType::List(item) | DataType::LargeList(item) => Some(item.data_type()),
-        _ => None,
-    }
-}
-
 /// The type of a column's values, or of the items of its lists.
 pub fn value_type(column: &Column) -> DataType {
-    values::plain_type(item_type(column).unwrap_or(&column.data_type))
-}
-
-pub fn is_list(column: &Column) -> bool {
-    item_type(column).is_some()
-}
-
-pub fn is_sparse(column: &Column) -> bool {
-    matches!(item_type(column), Some(DataType::Struct(_)))
+    values::plain_type(column.item_type().unwrap_or(&column.data_type))
 }
 
 /// The finite numbers of a column's first rows, ascending.
 pub fn sorted_numbers(column: &Column) -> Result<Vec<f64>> {
     let mut numbers = Vec::new();
     for (start, piece) in column.pieces(0..column.rows().min(SAMPLE_ROWS)) {
-        match list_parts(&piece) {
+        match Lists::of(&piece) {
             Some(lists) => {
                 column.push_numbers(&lists.items, &|item| start + lists.row_of(item), &mut numbers)?
             }
@@ -123,46 +107,29 @@ pub fn edges(sorted: &[f64], bins: usize) -> Vec<f64> {
     edges
 }
 
-/// Speaks up where text that is about to be taken for ids looks like quantities.
-pub fn question_ids(column: &Column, job: &Job) -> Result<()> {
-    if !values::plain_type(&column.data_type).is_string() {
-        return Ok(());
-    }
-    let first_rows = Vec::from_iter(0..column.rows().min(QUESTIONED_ROWS) as u32);
-    let cells = values::cast(&column.take(&first_rows)?, &DataType::LargeUtf8)?;
-    let cells: Vec<&str> = cells.as_string::<i64>().iter().flatten().collect();
-    let could_be_fraction =
-        |cell: &&str| cell.contains([',', '.']) && cell.ends_with(|last: char| last.is_ascii_digit());
-    if !cells.iter().any(could_be_fraction) {
-        return Ok(());
-    }
-    let number = Regex::new(r"^-?\d[\d.]*(,\d+)*(\.\d+)?$").expect("the pattern is valid");
-    let fraction = Regex::new(r"^-?\d+[.,]\d*[1-9]\d*$").expect("the pattern is valid");
-    let name = &column.name;
-    let no_number = cells.iter().find(|cell| !number.is_match(cell));
-    if let (Some(example), None) = (cells.iter().find(|cell| cell.contains(',')), no_number) {
-        return Err(invalid!(
-            "column '{name}' holds numbers written like '{example}'; read decimal commas with decimal=\",\", \
-             remove thousands separators, or name the column in categorical= if these are ids"
-        ));
-    }
-    let fractions = Vec::from_iter(cells.iter().filter(|cell| fraction.is_match(cell)));
-    if 4 * fractions.len() > cells.len() {
-        let cause = no_number
-            .map_or("is text, or holds some further on".to_owned(), |cell| format!("also holds '{cell}'"));
-        job.warn(format!(
-            "column '{name}' holds numbers such as {}, but is taken for ids because it {cause}; \
-             name it in binned= if these are quantities, or in categorical= if not",
-            fractions[0]
-        ));
-    }
-    Ok(())
+/// Edges for a column of which too little is known yet: its quantiles, and steps that widen with the distance
+/// from its middle, so that whatever comes is told apart.
+pub fn open_edges(sorted: &[f64], bins: usize) -> Vec<f64> {
+    let middle = sorted.get(sorted.len() / 2).copied().unwrap_or(0.0);
+    let unit = if middle == 0.0 { 1.0 } else { middle.abs() };
+    let distances = (-28..=40).map(|step| unit * (f64::from(step) / 2.0).exp2());
+    let mut all = edges(sorted, bins);
+    all.extend(distances.flat_map(|distance| [middle - distance, middle + distance]));
+    all.retain(|&edge| (edge as f32).is_finite());
+    all.sort_by(f64::total_cmp);
+    all.dedup();
+    all
+}
+
+/// Whether some numbers are too few, or too alike, for their quantiles to serve later rows.
+pub fn are_too_few(sorted: &[f64]) -> bool {
+    sorted.len() < MIN_ROWS_TO_BIN || sorted.first() == sorted.last()
 }
 
 /// How many fields the entries of a sparse column have. Without fields, each index is one.
 fn sparse_fields(column: &Column) -> Result<usize> {
     let mut largest: f64 = 0.0;
-    for lists in column.chunks().iter().filter_map(|chunk| list_parts(chunk)) {
+    for lists in column.chunks().iter().filter_map(|chunk| Lists::of(chunk)) {
         let entries = lists.items.as_struct();
         let fields: Option<&ArrayRef> = entries.column_by_name("field").or(entries.column_by_name("index"));
         if let Some(fields) = fields {
@@ -181,24 +148,41 @@ pub struct Choice {
 }
 
 impl Choice {
-    fn kind(&self, column: &Column, role: Option<Role>, job: &Job) -> Result<Kind> {
+    fn kind(&self, column: &Column, role: Option<Role>, header: &Header, job: &Job) -> Result<Kind> {
         let may_have_fractions = value_type(column).is_numeric() && !value_type(column).is_integer();
+        let is_unsure = |numbers: &[f64]| header.is_open_ended && are_too_few(numbers);
+        let binned = |numbers: &[f64]| {
+            Kind::Binned(if is_unsure(numbers) {
+                open_edges(numbers, self.bins)
+            } else {
+                edges(numbers, self.bins)
+            })
+        };
         Ok(match role {
-            _ if is_sparse(column) && self.field_aware => Kind::Fields(sparse_fields(column)?),
-            _ if is_sparse(column) => Kind::Sparse,
-            Some(Role::Numeric) => Kind::Numeric,
+            _ if column.is_sparse() && self.field_aware => Kind::Fields(sparse_fields(column)?),
+            _ if column.is_sparse() => Kind::Sparse,
+            Some(Role::Numeric) => questions::scale(column, job).map(|()| Kind::Numeric)?,
             Some(Role::Categorical) => Kind::Categorical,
-            Some(Role::Binned) => Kind::Binned(edges(&sorted_numbers(column)?, self.bins)),
-            None if may_have_fractions => match sorted_numbers(column)? {
-                numbers if numbers.iter().all(|number| number.fract() == 0.0) => Kind::Categorical,
-                numbers => Kind::Binned(edges(&numbers, self.bins)),
-            },
-            None => question_ids(column, job).map(|()| Kind::Categorical)?,
+            Some(Role::Binned) => binned(&sorted_numbers(column)?),
+            None if may_have_fractions => {
+                let numbers = sorted_numbers(column)?;
+                if numbers.iter().any(|number| number.fract() != 0.0) {
+                    return Ok(binned(&numbers));
+                } else if is_unsure(&numbers) {
+                    questions::whole_so_far(column, job);
+                }
+                Kind::Categorical
+            }
+            None => {
+                questions::quantities(column, job)?;
+                questions::row_ids(column, job)?;
+                Kind::Categorical
+            }
         })
     }
 
     pub fn columns(&self, roles: &Roles, header: &Header, first: &Table, job: &Job) -> Result<Vec<Field>> {
-        for column in first.columns.iter().filter(|column| self.field_aware && is_sparse(column)) {
+        for column in first.columns.iter().filter(|column| self.field_aware && column.is_sparse()) {
             ensure!(
                 first.columns.len() == 1,
                 "column '{}' brings its own fields, so FFM cannot take other columns beside it",
@@ -207,7 +191,7 @@ impl Choice {
         }
         let columns = first.columns.par_iter().zip(roles.of_features(header)?);
         in_order(columns.map(|(column, role)| {
-            Ok(Field { name: column.name.clone(), kind: self.kind(column, role, job)? })
+            Ok(Field { name: column.name.clone(), kind: self.kind(column, role, header, job)? })
         }))
     }
 }

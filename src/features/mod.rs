@@ -1,8 +1,10 @@
 //! From table rows to the features that click models learn from.
 
 mod aspects;
+mod candidates;
 mod cells;
 pub mod choosing;
+pub mod questions;
 mod rows;
 mod schema;
 mod single;
@@ -10,6 +12,7 @@ mod sparse;
 mod store;
 
 pub use aspects::{Aspect, FieldInfo, amount_of};
+pub use candidates::Alike;
 pub use cells::Cells;
 pub use choosing::{Choice, Roles};
 pub use rows::{Rows, feature_hash, feature_hashes};

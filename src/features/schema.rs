@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::aspects::{FieldInfo, amount_key};
-use crate::data::Key;
 use crate::data::key::{MISSING, whole};
+use crate::data::{Key, TextRules};
 use crate::error::{Result, ensure};
 
 /// Quantities are capped here, so that their products and squares stay finite.
@@ -41,6 +41,20 @@ pub struct Schema {
     pub columns: Vec<Field>,
     /// The fields of each cross that the settings name.
     pub crosses: Vec<Vec<usize>>,
+    pub(super) text_rules: TextRules,
+    /// Whether it was decided from a first batch that may say little of the rows to come.
+    pub is_open_ended: bool,
+}
+
+const INFINITY: &str = "the value is infinity; replace it with a finite number or a null";
+
+/// What a number in a map multiplies its key's weight by. At 0, as where it is missing, the item is left out.
+pub(super) fn pair_value(number: f64) -> std::result::Result<f32, &'static str> {
+    match number {
+        _ if number.is_nan() => Ok(0.0),
+        _ if number.is_infinite() => Err(INFINITY),
+        _ => Ok((number as f32).clamp(-MAX_QUANTITY, MAX_QUANTITY)),
+    }
 }
 
 /// Edges are compared as 32-bit floats, so that a number and its float32 copy share a bin.
@@ -77,9 +91,7 @@ impl Kind {
     pub(super) fn quantity(&self, number: f64) -> std::result::Result<(Key, f32), &'static str> {
         match self {
             _ if number.is_nan() => Ok((MISSING, 1.0)),
-            _ if number.is_infinite() => {
-                Err("the value is infinity; replace it with a finite number or a null")
-            }
+            _ if number.is_infinite() => Err(INFINITY),
             Self::Binned(edges) => Ok((whole(bin_of(edges, number) as i64), 1.0)),
             Self::Amount => Ok((amount_key(number), 1.0)),
             _ => Ok((whole(1), (number as f32).clamp(-MAX_QUANTITY, MAX_QUANTITY))),
@@ -88,6 +100,10 @@ impl Kind {
 }
 
 impl Schema {
+    pub fn new(columns: Vec<Field>, crosses: Vec<Vec<usize>>) -> Self {
+        Self { columns, crosses, text_rules: TextRules::Current, is_open_ended: false }
+    }
+
     pub fn fields(&self) -> usize {
         self.columns.iter().map(|column| column.kind.fields()).sum()
     }

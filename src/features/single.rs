@@ -1,9 +1,12 @@
 //! One row's features, built from single values with no table.
 
 use super::aspects::{magnitude_key, time_keys};
+use super::schema::pair_value;
 use super::{Field, Kind, Rows, Schema, sparse};
+use crate::data::key::MISSING;
 use crate::data::{Key, Keys, Scalar, Value};
 use crate::error::{Error, Result, ensure, invalid};
+use crate::hash::combine;
 
 struct Feature {
     field: usize,
@@ -25,8 +28,7 @@ fn refuse(column: &Field, problem: impl std::fmt::Display) -> Error {
 impl SingleRow {
     #[inline]
     fn key(&mut self, column: &Field, value: Scalar) -> Result<Key> {
-        self.scratch.push_scalar(value).map_err(|problem| refuse(column, problem))?;
-        Ok(self.scratch.keys.pop().expect("just pushed"))
+        self.scratch.key_of(value).map_err(|problem| refuse(column, problem))
     }
 
     /// Adds a feature to each of a column's fields.
@@ -57,10 +59,29 @@ impl SingleRow {
         Ok(())
     }
 
+    /// An item of a map.
+    fn push_pair(&mut self, column: &Field, key: Scalar, value: Scalar) -> Result<()> {
+        let mut key = self.key(column, key)?;
+        let value = if let Scalar::Text(_) = value {
+            let text = self.key(column, value)?;
+            key = combine(key, text);
+            f32::from(text != MISSING)
+        } else {
+            pair_value(value.number().unwrap_or(f64::NAN)).map_err(|problem| refuse(column, problem))?
+        };
+        self.features.extend((value != 0.0).then_some(Feature { field: self.field, key, value }));
+        Ok(())
+    }
+
     #[inline]
     fn push_item(&mut self, column: &Field, item: &Value) -> Result<()> {
         if let Some(scalar) = item.scalar() {
             return self.push_scalar(column, scalar);
+        }
+        if let (Kind::Categorical, Some([key, value])) = (&column.kind, item.as_pair())
+            && let (Some(key), Some(value)) = (key.scalar(), value.scalar())
+        {
+            return self.push_pair(column, key, value);
         }
         let Value::Entry(entry) = item else {
             return Err(Error::Unsupported(format!(
@@ -102,12 +123,23 @@ impl Schema {
             "expected a value for each of {} columns",
             self.columns.len()
         );
-        let mut row =
-            SingleRow { features: Vec::with_capacity(cells.len()), field: 0, scratch: Keys::default() };
+        self.encode_given(cells.iter().map(Some), id_of)
+    }
+
+    /// Like [`Self::encode_one`], where a column that is not given has no features.
+    #[inline]
+    pub(super) fn encode_given<'a>(
+        &self,
+        cells: impl Iterator<Item = Option<&'a Value<'a>>>,
+        id_of: impl Fn(usize, Key) -> u32,
+    ) -> Result<Rows> {
+        let features = Vec::with_capacity(self.columns.len());
+        let mut row = SingleRow { features, field: 0, scratch: Keys::under(self.text_rules) };
         for (column, cell) in self.columns.iter().zip(cells) {
             match cell {
-                Value::List(items) => items.iter().try_for_each(|item| row.push_item(column, item))?,
-                item => row.push_item(column, item)?,
+                None => {}
+                Some(Value::List(items)) => items.iter().try_for_each(|item| row.push_item(column, item))?,
+                Some(item) => row.push_item(column, item)?,
             }
             row.field += column.kind.fields();
         }

@@ -6,9 +6,9 @@ use arrow_array::Array;
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Float32Type, Int32Type, Int64Type};
 
-use super::cells::{Lists, list_parts};
 use super::schema::MAX_QUANTITY;
 use super::{Cells, Kind};
+use crate::data::lists::Lists;
 use crate::data::{Column, Key};
 use crate::error::Result;
 use crate::formats::sparse_text::{MAX_FIELD, MAX_INDEX};
@@ -39,7 +39,11 @@ pub(super) fn extract(kind: &Kind, column: &Column, rows: Range<usize>) -> Resul
     let unusable = || column.refuse_type("sparse features", "pass the same kind of input as in fit");
     let mut fields: Vec<Cells> = (0..kind.fields()).map(|_| Cells::default()).collect();
     for (start, piece) in column.pieces(rows.clone()) {
-        let Lists { items, rows: lists } = list_parts(&piece).ok_or_else(unusable)?;
+        let Lists { items, rows: lists } = Lists::of(&piece).ok_or_else(unusable)?;
+        if items.is_empty() {
+            lists.iter().for_each(|_| fields.iter_mut().for_each(Cells::end_row));
+            continue;
+        }
         let part = |name| items.as_struct_opt()?.column_by_name(name).filter(|part| part.null_count() == 0);
         let indices =
             part("index").and_then(|part| part.as_primitive_opt::<Int64Type>()).ok_or_else(unusable)?;
@@ -64,14 +68,6 @@ pub(super) fn extract(kind: &Kind, column: &Column, rows: Range<usize>) -> Resul
             fields.iter_mut().for_each(Cells::end_row);
         }
     }
-    // Most libffm files have one feature of value 1 in each field, which the fast kernels take.
-    for cells in &mut fields {
-        if cells.values.iter().all(|&value| value == 1.0) {
-            cells.values = Vec::new();
-        }
-        if cells.ends.iter().copied().eq(1..=rows.len() as u32) {
-            cells.ends = Vec::new();
-        }
-    }
+    fields.iter_mut().for_each(Cells::simplify);
     Ok(fields)
 }

@@ -2,6 +2,7 @@
 
 use rayon::prelude::*;
 
+use super::{float, pieces};
 use crate::error::{Error, Result};
 
 pub const MAX_FIELD: u64 = (1 << 15) - 1;
@@ -23,16 +24,7 @@ pub struct SparseRows {
 
 /// Parses whole lines, in parallel. `lines_before` numbers them for messages.
 pub fn parse(text: &[u8], has_fields: bool, mut lines_before: usize) -> Result<Vec<SparseRows>> {
-    const PIECE: usize = 1 << 20;
-    let mut pieces = Vec::new();
-    let mut rest = text;
-    while !rest.is_empty() {
-        let line_end = rest.iter().skip(PIECE).position(|&byte| byte == b'\n');
-        let (piece, after) = rest.split_at(line_end.map_or(rest.len(), |end| PIECE + end + 1));
-        pieces.push(piece);
-        rest = after;
-    }
-    let parsed: Vec<_> = pieces.into_par_iter().map(|piece| parse_piece(piece, has_fields)).collect();
+    let parsed: Vec<_> = pieces(text).into_par_iter().map(|piece| parse_piece(piece, has_fields)).collect();
     let numbered = |(rows, fault): (SparseRows, Option<&[u8]>)| {
         lines_before += rows.lines;
         let Some(token) = fault else { return Ok(rows) };
@@ -87,10 +79,6 @@ fn parse_piece(text: &[u8], has_fields: bool) -> (SparseRows, Option<&[u8]>) {
 #[inline(always)]
 fn token(text: &[u8]) -> &[u8] {
     &text[..text.iter().position(|byte| matches!(byte, b' ' | b'\t' | b'\n' | b'\r')).unwrap_or(text.len())]
-}
-
-fn float<F: std::str::FromStr>(token: &[u8]) -> Option<F> {
-    str::from_utf8(token).ok()?.parse().ok()
 }
 
 /// A whole number up to `limit` and the colon after it; then the rest.

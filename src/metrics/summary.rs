@@ -1,16 +1,17 @@
-//! The figures that judge a click model.
+//! The figures that judge a click model or a regressor.
 
 use rayon::prelude::*;
 use serde::Serialize;
 
-use super::auc;
-use crate::math::{MAX_LOGIT, probability};
+use super::Link;
+use super::ordering::Ordering;
+use crate::math::MAX_LOGIT;
 
 /// Test rows as a model sees them.
-#[derive(Default)]
 pub struct Scored {
-    pub logits: Vec<f64>,
-    /// 0 or 1.
+    pub link: Link,
+    pub scores: Vec<f64>,
+    /// For clicks, 0 or 1.
     pub labels: Vec<f32>,
     pub weights: Vec<f64>,
 }
@@ -20,10 +21,31 @@ pub struct Scored {
 pub struct ClickSummary {
     pub log_loss: f64,
     pub auc: Option<f64>,
+    pub average_precision: Option<f64>,
     pub normalized_entropy: Option<f64>,
     pub calibration: Option<f64>,
     pub positive_rate: f64,
     pub rows: usize,
+}
+
+#[derive(Serialize)]
+pub struct RegressionSummary {
+    pub rmse: f64,
+    pub mae: f64,
+    /// None where all the labels are the same.
+    pub r2: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub poisson_deviance: Option<f64>,
+    pub calibration: Option<f64>,
+    pub mean: f64,
+    pub rows: usize,
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+pub enum Summary {
+    Clicks(ClickSummary),
+    Regression(RegressionSummary),
 }
 
 /// One row's log loss, in full precision. [`super::Loss`] is its form for training.
@@ -34,26 +56,63 @@ pub fn log_loss(logit: f64, label: f32) -> f64 {
 }
 
 impl Scored {
+    pub fn select(&self, rows: &[u32]) -> Self {
+        fn picked<T: Copy>(all: &[T], rows: &[u32]) -> Vec<T> {
+            rows.iter().map(|&row| all[row as usize]).collect()
+        }
+        Self {
+            link: self.link,
+            scores: picked(&self.scores, rows),
+            labels: picked(&self.labels, rows),
+            weights: picked(&self.weights, rows),
+        }
+    }
+
     fn weighted_sum(&self, term: impl Fn(usize) -> f64 + Sync) -> f64 {
-        let rows = (0..self.logits.len()).into_par_iter();
+        let rows = (0..self.scores.len()).into_par_iter();
         let parts = rows.fold_chunks(1 << 12, || 0.0, |sum, row| sum + self.weights[row] * term(row));
         parts.collect::<Vec<f64>>().iter().sum()
     }
 
-    pub fn summary(&self) -> ClickSummary {
+    pub(super) fn row_loss(&self, row: usize) -> f64 {
+        self.link.loss(self.scores[row], self.labels[row])
+    }
+
+    pub fn loss(&self) -> f64 {
+        self.weighted_sum(|row| self.row_loss(row)) / self.weighted_sum(|_| 1.0)
+    }
+
+    pub fn summary(&self) -> Summary {
         let weight = self.weighted_sum(|_| 1.0);
-        let loss = self.weighted_sum(|row| log_loss(self.logits[row], self.labels[row])) / weight;
-        let rate = self.weighted_sum(|row| self.labels[row].into()) / weight;
-        let predicted = self.weighted_sum(|row| probability(self.logits[row])) / weight;
-        let entropy = -(rate * rate.ln() + (1.0 - rate) * (-rate).ln_1p());
-        let weights: Vec<f32> = self.weights.iter().map(|&weight| weight as f32).collect();
-        ClickSummary {
-            log_loss: loss,
-            auc: auc(&self.logits, &self.labels, &weights),
-            normalized_entropy: (0.0 < rate && rate < 1.0).then(|| loss / entropy),
-            calibration: (rate > 0.0).then(|| predicted / rate),
-            positive_rate: rate,
-            rows: self.logits.len(),
+        let label = |row: usize| f64::from(self.labels[row]);
+        let prediction = |row: usize| self.link.mean(self.scores[row]);
+        let mean = self.weighted_sum(label) / weight;
+        let calibration = (mean > 0.0).then(|| self.weighted_sum(prediction) / weight / mean);
+        let rows = self.scores.len();
+        let loss = self.loss();
+        if self.link == Link::Logistic {
+            let entropy = -(mean * mean.ln() + (1.0 - mean) * (-mean).ln_1p());
+            let areas = Ordering::of(&self.scores, &self.labels).areas(|row| self.weights[row]);
+            return Summary::Clicks(ClickSummary {
+                log_loss: loss,
+                auc: areas.auc,
+                average_precision: areas.average_precision,
+                normalized_entropy: (0.0 < mean && mean < 1.0).then(|| loss / entropy),
+                calibration,
+                positive_rate: mean,
+                rows,
+            });
         }
+        let squares = self.weighted_sum(|row| (prediction(row) - label(row)).powi(2));
+        let spread = self.weighted_sum(|row| (mean - label(row)).powi(2));
+        Summary::Regression(RegressionSummary {
+            rmse: (squares / weight).sqrt(),
+            mae: self.weighted_sum(|row| (prediction(row) - label(row)).abs()) / weight,
+            r2: (spread > 0.0).then(|| 1.0 - squares / spread),
+            poisson_deviance: (self.link == Link::Poisson).then_some(loss),
+            calibration,
+            mean,
+            rows,
+        })
     }
 }

@@ -1,11 +1,11 @@
 //! The weighted mean of several click models' logits.
 
-use std::collections::HashMap;
-
 use super::Model;
-use crate::clicks::Classifier;
-use crate::data::{Classes, Inputs, Table, Value};
-use crate::error::{Result, ensure};
+use super::sources::Sources;
+use crate::clicks::Predictor;
+use crate::data::{Candidates, Classes, Inputs, Table, Value};
+use crate::error::{Error, Result};
+use crate::metrics::Link;
 use crate::runtime::Job;
 use crate::settings::Weighing;
 
@@ -27,24 +27,32 @@ impl Average {
     /// The models must have the same classes. They may use different columns.
     pub fn new(weighing: Weighing, models: Vec<Model>) -> Result<Self> {
         let shares = weighing.shares(models.len())?;
-        let first = models[0].classifier()?;
-        let classes = first.classes().clone();
-        let mut inputs = Inputs { used: Vec::new(), ..first.inputs().clone() };
-        let mut known: HashMap<String, usize> = HashMap::new();
+        let first = models[0].predictor()?;
+        let classes = first.classes().cloned().ok_or_else(no_regressors)?;
+        let like = first.inputs().clone();
+        let mut sources = Sources::default();
         let mut members = Vec::new();
         for (model, share) in models.into_iter().zip(shares) {
-            classes.check_same(model.classifier()?.classes())?;
-            let place = |name: &String| {
-                *known.entry(name.clone()).or_insert_with(|| {
-                    inputs.used.push(name.clone());
-                    inputs.used.len() - 1
-                })
-            };
-            let places = model.classifier()?.inputs().used.iter().map(place).collect();
-            members.push(Member { model, share, places });
+            classes.check_same(model.predictor()?.classes().ok_or_else(no_regressors)?)?;
+            members.push(Member { places: sources.places(&model.predictor()?.inputs().used), model, share });
         }
-        inputs.names.clone_from(&inputs.used);
+        let inputs = Inputs { names: sources.names.clone(), used: sources.names, ..like };
         Ok(Self { weighing, members, inputs, classes })
+    }
+
+    /// The weighted sums of the logits that `score` gets from each member, given the places of its columns.
+    fn mean(
+        &self,
+        rows: usize,
+        score: impl Fn(&dyn Predictor, &[usize]) -> Result<Vec<f64>>,
+    ) -> Result<Vec<f64>> {
+        let mut sums = vec![0.0; rows];
+        for Member { model, share, places } in &self.members {
+            sums.iter_mut()
+                .zip(score(model.predictor()?, places)?)
+                .for_each(|(sum, logit)| *sum += share * logit);
+        }
+        Ok(sums)
     }
 
     pub(super) fn members(&self) -> Vec<Model> {
@@ -52,35 +60,38 @@ impl Average {
     }
 }
 
-impl Classifier for Average {
+impl Predictor for Average {
     fn inputs(&self) -> &Inputs {
         &self.inputs
     }
 
-    fn classes(&self) -> &Classes {
-        &self.classes
+    fn classes(&self) -> Option<&Classes> {
+        Some(&self.classes)
     }
 
-    fn logits(&self, table: &Table, job: &Job) -> Result<Vec<f64>> {
+    fn link(&self) -> Link {
+        Link::Logistic
+    }
+
+    fn scores(&self, table: &Table, job: &Job) -> Result<Vec<f64>> {
         table.expect_columns(self.inputs.used.len())?;
-        let mut sums = vec![0.0; table.rows];
-        for Member { model, share, places } in &self.members {
-            let logits = model.classifier()?.logits(&table.select(places), &job.silent())?;
-            sums.iter_mut().zip(logits).for_each(|(sum, logit)| *sum += share * logit);
-        }
-        job.advance(table.rows);
-        Ok(sums)
+        let logits =
+            self.mean(table.rows, |model, places| model.scores(&table.select(places), &job.silent()));
+        logits.inspect(|_| job.advance(table.rows))
     }
 
-    fn logit_of(&self, row: &[Value]) -> Result<f64> {
-        ensure!(
-            row.len() == self.inputs.used.len(),
-            "expected a value for each of {} columns",
-            self.inputs.used.len()
-        );
-        self.members.iter().try_fold(0.0, |sum, Member { model, share, places }| {
-            let own = Vec::from_iter(places.iter().map(|&place| row[place].clone()));
-            Ok(sum + share * model.classifier()?.logit_of(&own)?)
-        })
+    fn score_one(&self, row: &[Value]) -> Result<f64> {
+        self.inputs.expect(row.len())?;
+        let own = |places: &[usize]| Vec::from_iter(places.iter().map(|&place| row[place].clone()));
+        Ok(self.mean(1, |model, places| Ok(vec![model.score_one(&own(places))?]))?[0])
     }
+
+    fn score_candidates(&self, candidates: &Candidates, job: &Job) -> Result<Vec<f64>> {
+        self.inputs.expect(candidates.columns.len())?;
+        self.mean(candidates.rows, |model, places| model.score_candidates(&candidates.select(places), job))
+    }
+}
+
+fn no_regressors() -> Error {
+    Error::Unsupported("an Average takes click models, and no regressors".into())
 }

@@ -101,7 +101,7 @@ impl Tree {
             Model::Clicks(model) => to_json(model.save(&mut parts, detail)?)?,
             Model::Encoder(model) => to_json(model.save(&mut parts)?)?,
             Model::Recommender(model) if self.members.is_empty() => to_json(model.save(&mut parts)?)?,
-            Model::Recommender(_) | Model::Average(_) => Value::Null,
+            Model::Recommender(_) | Model::Average(_) | Model::Chain(_) => Value::Null,
         };
         let description = self.model.description();
         let settings = Value::Object(description.values.clone());
@@ -120,10 +120,16 @@ impl Saved {
     }
 
     pub fn read(storage: &dyn Storage, job: &Job) -> Result<Self> {
-        Self::from_archive(&Archive::open(storage)?, 0, job).map_err(|error| match error {
-            Error::Unsupported(problem) => invalid!("it is damaged: {problem}"),
-            other => other,
-        })
+        Ok(Self::read_with_checksum(storage, job)?.0)
+    }
+
+    /// The checksum is the last eight bytes of the file, as a little-endian number.
+    pub fn read_with_checksum(storage: &dyn Storage, job: &Job) -> Result<(Self, u64)> {
+        let archive = Archive::open(storage)?;
+        match Self::from_archive(&archive, 0, job) {
+            Err(Error::Unsupported(problem)) => Err(invalid!("it is damaged: {problem}")),
+            loaded => Ok((loaded?, archive.checksum)),
+        }
     }
 
     fn from_archive(archive: &Archive, depth: usize, job: &Job) -> Result<Self> {
@@ -142,7 +148,7 @@ impl Saved {
             Settings::Recommender(settings) => {
                 Model::Recommender(Arc::new(Recommender::load(settings, from_json(fitted)?, archive, job)?))
             }
-            Settings::Average(_) | Settings::Blend(_) => {
+            Settings::Average(_) | Settings::Chain(_) | Settings::Blend(_) => {
                 let mut members = Vec::new();
                 for name in (0..).map(member_name).take_while(|name| archive.has(name)) {
                     let member = Self::from_archive(&archive.member(&name)?, depth + 1, job)?;

@@ -7,20 +7,23 @@
 //!
 //! let model = Saved::open("clicks.mh".as_ref(), &Job::default())?.model;
 //! let row = [Value::Text(b"news".into()), Value::Whole(7)];
-//! let logit = model.classifier()?.logit_of(&row)?;
+//! let logit = model.predictor()?.score_one(&row)?;
 //! # Ok::<(), manyhot::error::Error>(())
 //! ```
 
 mod average;
+mod chain;
 mod file;
 mod migrate;
+mod sources;
 
 use std::sync::Arc;
 
 pub use average::Average;
+pub use chain::Chain;
 pub use file::{Notes, Saved, Trial};
 
-use crate::clicks::{self, Classifier, ClickModel};
+use crate::clicks::{self, ClickModel, Predictor, Task};
 use crate::encode::{self, Encoder};
 use crate::error::{Error, Result, invalid};
 use crate::recommend::{self, Recommender};
@@ -31,6 +34,7 @@ use crate::settings::{Arguments, Description, Weighing};
 pub enum Settings {
     Clicks(clicks::Settings),
     Average(Weighing),
+    Chain(Description),
     Encoder(encode::Settings),
     Recommender(recommend::Settings),
     Blend(Weighing),
@@ -40,12 +44,17 @@ impl Settings {
     /// `kind` is the name of the model's class in Python.
     pub fn read(kind: &str, arguments: &Arguments) -> Result<Self> {
         match kind {
-            "FTRL" => clicks::ftrl::settings(arguments).map(Self::Clicks),
-            "FM" => clicks::machine::fm_settings(arguments).map(Self::Clicks),
-            "FFM" => clicks::machine::ffm_settings(arguments).map(Self::Clicks),
+            "FTRL" => clicks::ftrl::settings(Task::Clicks, arguments).map(Self::Clicks),
+            "FM" => clicks::machine::fm_settings(Task::Clicks, arguments).map(Self::Clicks),
+            "FFM" => clicks::machine::ffm_settings(Task::Clicks, arguments).map(Self::Clicks),
+            "FTRLRegressor" => clicks::ftrl::settings(Task::Regression, arguments).map(Self::Clicks),
+            "FMRegressor" => clicks::machine::fm_settings(Task::Regression, arguments).map(Self::Clicks),
+            "FFMRegressor" => clicks::machine::ffm_settings(Task::Regression, arguments).map(Self::Clicks),
             "Effects" => clicks::effects::settings(arguments).map(Self::Clicks),
             "BoostedEffects" => clicks::effects::boosted_settings(arguments).map(Self::Clicks),
             "Average" => Weighing::read("Average", arguments).map(Self::Average),
+            "Chain" => chain::settings(arguments).map(Self::Chain),
+            "HistoryEncoder" => encode::history::settings(arguments).map(Self::Encoder),
             "BlockEncoder" => encode::settings::block(arguments).map(Self::Encoder),
             "CountEncoder" => encode::settings::count(arguments).map(Self::Encoder),
             "TargetEncoder" => encode::settings::target(arguments).map(Self::Encoder),
@@ -66,6 +75,7 @@ impl Settings {
             Self::Clicks(settings) => &settings.description,
             Self::Encoder(settings) => &settings.description,
             Self::Recommender(settings) => &settings.description,
+            Self::Chain(description) => description,
             Self::Average(weighing) | Self::Blend(weighing) => &weighing.description,
         }
     }
@@ -76,16 +86,20 @@ impl Settings {
 pub enum Model {
     Clicks(Arc<ClickModel>),
     Average(Arc<Average>),
+    Chain(Arc<Chain>),
     Encoder(Arc<Encoder>),
     Recommender(Arc<Recommender>),
 }
 
 impl Model {
-    /// An `Average` or a `Blend` of fitted models.
+    /// An `Average`, a `Chain` or a `Blend` of fitted models.
     pub fn of_members(settings: &Settings, members: Vec<Self>) -> Result<Self> {
         match settings {
             Settings::Average(weighing) => {
                 Ok(Self::Average(Arc::new(Average::new(weighing.clone(), members)?)))
+            }
+            Settings::Chain(description) => {
+                Ok(Self::Chain(Arc::new(Chain::new(description.clone(), members)?)))
             }
             Settings::Blend(weighing) => {
                 let members =
@@ -100,6 +114,7 @@ impl Model {
         match self {
             Self::Clicks(model) => &model.settings.description,
             Self::Average(model) => &model.weighing.description,
+            Self::Chain(model) => &model.description,
             Self::Encoder(model) => &model.settings.description,
             Self::Recommender(model) => &model.settings.description,
         }
@@ -109,6 +124,7 @@ impl Model {
     pub fn members(&self) -> Vec<Self> {
         match self {
             Self::Average(model) => model.members(),
+            Self::Chain(model) => model.members(),
             Self::Recommender(model) => {
                 model.scorer.members().iter().cloned().map(Self::Recommender).collect()
             }
@@ -120,11 +136,12 @@ impl Model {
         Error::Unsupported(format!("{} is no {what}", self.description().kind))
     }
 
-    pub fn classifier(&self) -> Result<&dyn Classifier> {
+    pub fn predictor(&self) -> Result<&dyn Predictor> {
         match self {
             Self::Clicks(model) => Ok(&**model),
             Self::Average(model) => Ok(&**model),
-            _ => Err(self.is_no("click model")),
+            Self::Chain(model) => Ok(&**model),
+            _ => Err(self.is_no("click model or regressor")),
         }
     }
 

@@ -4,7 +4,7 @@ use arrow_array::{Array, ArrayRef};
 use arrow_schema::DataType;
 
 use crate::archive::{Archive, Parts};
-use crate::data::{Column, Key, UNSEEN, Vocabulary, values};
+use crate::data::{Column, Key, TextRules, UNSEEN, Vocabulary, values};
 use crate::error::{Error, Result};
 use crate::runtime::{Cached, Job};
 
@@ -58,8 +58,13 @@ impl Ids {
     /// The position of each value, or [`UNSEEN`].
     pub fn find(&self, column: &Column, job: &Job) -> Result<Vec<u32>> {
         let index = self.index.get(|| {
-            let mut index = Vocabulary::default();
-            index.intern(&self.column(), 0..self.count(), job).map(|_| index)
+            let under = |rules| {
+                let mut index = Vocabulary::under(rules);
+                index.intern(&self.column(), 0..self.count(), job).map(|_| index)
+            };
+            // A model of the first format may hold two spellings of what is now one id.
+            let index = under(TextRules::Current)?;
+            if index.keys().len() == self.count() { Ok(index) } else { under(TextRules::FirstFormat) }
         })?;
         index.find_all(column, job)
     }

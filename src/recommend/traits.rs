@@ -134,7 +134,7 @@ impl TraitTable {
     fn add(&mut self, column: &Column) -> Result<()> {
         let kind = choosing::value_type(column);
         let rows = 0..self.rows;
-        if choosing::is_list(column) {
+        if column.item_type().is_some() {
             return self.add_lists(column);
         } else if times::is_instant(&kind) {
             let days = |instant: Option<i128>| instant.map_or(f64::NAN, |instant| instant as f64 / 86_400e9);

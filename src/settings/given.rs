@@ -131,6 +131,10 @@ impl<'a> Given<'a> {
         self.part(&format!("{}, unless it is a number,", self.name), &self.value).choice(&[Auto::Auto])
     }
 
+    pub fn text(&self) -> Result<String> {
+        if let Argument::Text(text) = &*self.value { Ok(text.clone()) } else { Err(self.wrong_type("text")) }
+    }
+
     pub fn flag(&self) -> Result<bool> {
         if let Argument::Flag(flag) = *self.value { Ok(flag) } else { Err(self.wrong_type("True or False")) }
     }

@@ -11,7 +11,31 @@ def sigmoid(score):
     return 1 / (1 + math.exp(-max(-35, min(35, score))))
 
 
+class Clicks:
+    def mean(self, raw):
+        return sigmoid(raw)
+
+    def error(self, raw, label):
+        return sigmoid(raw) - label
+
+
+class Values:
+    """The squared or the Poisson loss, at the scale of the labels."""
+
+    def __init__(self, loss, labels, weights):
+        self.loss, self.center = loss, np.average(labels, weights=weights)
+        self.spread = np.average((labels - self.center) ** 2, weights=weights) ** 0.5
+
+    def mean(self, raw):
+        return self.center + self.spread * raw if self.loss == "squared" else self.center * math.exp(raw)
+
+    def error(self, raw, label):
+        return (self.mean(raw) - label) / self.spread
+
+
 class FTRL:
+    objective = Clicks()
+
     def __init__(self, alpha=0.1, beta=1.0, l1=1.0, l2=1.0, crosses=()):
         self.alpha, self.beta, self.l1, self.l2, self.crosses = alpha, beta, l1, l2, crosses
         self.z, self.n = defaultdict(float), defaultdict(float)
@@ -34,16 +58,18 @@ class FTRL:
 
     def learn(self, row, label, weight=1.0):
         """Returns the probability before the update."""
-        probability = sigmoid(self.score(row))
+        raw = self.score(row)
         for slot, x in self.slots(row) if label is not None else ():
-            gradient, n = weight * (probability - label) * x, self.n[slot]
+            gradient, n = weight * self.objective.error(raw, label) * x, self.n[slot]
             self.z[slot] += gradient - self.weight(slot) * ((n + gradient**2) ** 0.5 - n**0.5) / self.alpha
             self.n[slot] += gradient**2
-        return probability
+        return self.objective.mean(raw)
 
 
 class Machine:
     """`weights` has, for each (field, value), its vectors and then its linear weight."""
+
+    objective = Clicks()
 
     def __init__(self, weights, fields, factors, learning_rate, l2):
         self.weights, self.fields, self.factors = weights, fields, factors
@@ -52,7 +78,7 @@ class Machine:
         self.bias, self.bias_squares = 0.0, 1.0
 
     def learn(self, row, label, weight=1.0):
-        error = weight * (sigmoid(self.score(row)) - label)
+        error = weight * self.objective.error(self.score(row), label)
         gradients = [
             (feature, self.damping * (error * slope + self.l2 * touched * self.weights[feature]))
             for feature, slope, touched in self.slopes(row)

@@ -53,3 +53,17 @@ def hierarchy(key, keys, labels, rows, jumps, midpoint):
             trust = 1 / (1 + math.exp(midpoint - len(group)))
             estimate = (1 - trust) * estimate + trust * _mean(group, labels, ones)
     return estimate
+
+
+def history(keys, times, labels, weights, window, delay, smoothing):
+    """For each row: its count, its mean, and the time since its group's last row."""
+    rows = list(zip(keys, times, labels, weights, strict=True))
+    features = []
+    for key, now, _, _ in rows:
+        earlier = [row for row in rows if row[0] == key and row[1] < now]
+        within = [row for row in earlier if window is None or row[1] >= now - window]
+        everyone, own = ([row for row in some if row[1] < now - delay] for some in (rows, within))
+        prior = sum(y * w for *_, y, w in everyone) / sum(w for *_, w in everyone) if everyone else 0.5
+        mean = (sum(y * w for *_, y, w in own) + smoothing * prior) / (sum(w for *_, w in own) + smoothing)
+        features.append((len(within), mean, now - max((row[1] for row in earlier), default=float("nan"))))
+    return features

@@ -15,12 +15,13 @@ import pyarrow as pa
 
 from manyhot import _core
 from manyhot._base import checks
+from manyhot._base.routing import Routed
 from manyhot._base.running import Run, quiet, running
 from manyhot._base.types import PathLike, Trial
 from manyhot._base.writing import replacing
 
 # The fitted model, which lives in Rust.
-Core = TypeVar("Core", _core.Classifier, _core.Encoder, _core.Recommender)
+Core = TypeVar("Core", _core.Predictor, _core.Encoder, _core.Recommender)
 KINDS: dict[str, type["Estimator[Any]"]] = {}
 # Kept beside the models, since a lock can be neither pickled nor copied.
 _TURNS: weakref.WeakKeyDictionary[object, threading.RLock] = weakref.WeakKeyDictionary()
@@ -30,7 +31,7 @@ class NotFittedError(ValueError, AttributeError):
     """Stands in for scikit-learn's class of this name while that is not loaded."""
 
 
-class Estimator(Generic[Core]):
+class Estimator(Routed, Generic[Core]):
     seed: int
     threads: int | None
     progress: bool | None

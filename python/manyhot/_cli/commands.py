@@ -1,5 +1,6 @@
 """The commands, and how their errors reach the terminal."""
 
+import functools
 import json
 import os
 import signal
@@ -12,6 +13,7 @@ import click
 import pyarrow as pa
 
 import manyhot as mh
+from manyhot import _core
 from manyhot._base import checks
 from manyhot._base.running import advance, running
 from manyhot._base.writing import replacing
@@ -54,6 +56,7 @@ def cli() -> None:
     manyhot train boostedeffects train.csv --label click --drop id --out model.mh
     manyhot predict model.mh test.csv --keep id --out scores.csv
     manyhot evaluate model.mh test.csv --report report.html
+    manyhot serve model.mh --port 8000
     """
 
 
@@ -70,7 +73,7 @@ def _predictions(model: Any, table: Columns) -> pa.Table:
         return model.transform(table)
     if isinstance(model, Recommender):
         return pa.table({"score": model.predict(table)})
-    return pa.table({"probability": model.predict_proba(table)[:, 1]})
+    return pa.table({"prediction" if model._regresses() else "probability": model._means(table)})
 
 
 @cli.command()
@@ -87,7 +90,7 @@ def predict(
     threads: int | None,
     progress: bool | None,
 ) -> None:
-    """Score each row: a click model's probability, a recommender's score, or an encoder's features.
+    """Score each row: a probability, a prediction, a recommender's score, or an encoder's features.
 
     \b
     manyhot predict model.mh test.csv --keep id --out scores.csv
@@ -106,7 +109,7 @@ def predict(
     def tables() -> Iterator[pa.Table]:
         with running(threads, progress, "predict") as bar:
             for table, first in files.verbatim(list(dict.fromkeys(found + kept))):
-                table_used = files.with_fractions(table.select(found))
+                table_used = files.as_meant(table.select(found))
                 features = Columns(names, table.num_rows, table_used.column, first)
                 yield _beside(table.select(kept), _predictions(model, features))
                 advance(bar, table.num_rows)
@@ -139,7 +142,10 @@ def predict(
     show_default=True,
     help="A number of folds, earlier:COLUMN, groups:COLUMN or none.",
 )
-@flags({"stats": None, "unique": None, "seed": 0}, descriptions(mh.BlockEncoder))
+@flags(
+    {"stats": None, "unique": None, "target": "auto", "name_separator": ":", "seed": 0},
+    descriptions(mh.BlockEncoder),
+)
 @_keep
 @out_option
 @click.option(
@@ -184,6 +190,16 @@ def encode(
 @click.option(
     "--include-seen", is_flag=True, help="For a recommender, rank seen items too, so that re-buys count."
 )
+@click.option(
+    "--by", multiple=True, metavar="A,B", help="Columns to split the rows by; a line for each segment."
+)
+@click.option(
+    "--against", metavar="MODEL", help="Another model, to give the difference from with its interval."
+)
+@click.option("--negative-rate", default=1.0, help="The share of the negative rows that the files kept.")
+@click.option(
+    "--before", metavar="FILE", help="Earlier rows, such as those of training, for the report's drift."
+)
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 @click.option("--report", metavar="FILE", help="Write an HTML page with pictures; needs the extra plot.")
 @running_options
@@ -193,6 +209,10 @@ def evaluate(
     label: str | None,
     n: int,
     include_seen: bool,
+    by: tuple[str, ...],
+    against: str | None,
+    negative_rate: float,
+    before: str | None,
     as_json: bool,
     report: str | None,
     **arguments: Any,
@@ -201,17 +221,25 @@ def evaluate(
 
     \b
     manyhot evaluate model.mh test.csv --json --report report.html
+    manyhot evaluate today.mh test.csv --by site --against yesterday.mh
     """
-    check_target(report, [model_path, *files.paths])
+    if before is not None and report is None:
+        raise click.UsageError("--before needs --report")
+    earlier = None if before is None else Files(before, files.options)
+    check_target(report, [model_path, against or "", *files.paths, *(earlier.paths if earlier else [])])
     if report is not None:
         checks.extra("matplotlib", "plot")
     model = mh.load(model_path).set_params(**arguments)
-    metrics = mh.evaluate(model, files, label, n=n, include_seen=include_seen)
+    other = None if against is None else mh.load(against).set_params(**arguments)
+    measure = functools.partial(mh.evaluate, model, files, label, against=other, negative_rate=negative_rate)
+    metrics = measure(n=n, include_seen=include_seen)
+    if by:
+        metrics["segments"] = measure(by=commas(by)).to_pylist()
     if report is not None:
-        contents = html.page(model, files, label, metrics).encode()
+        contents = html.page(model, files, label, metrics, earlier).encode()
         with replacing(report) as file:
             file.write(contents)
-    click.echo(json.dumps(metrics, indent=2) if as_json else as_lines(metrics))
+    click.echo(json.dumps(metrics, indent=2, default=str) if as_json else as_lines(metrics))
 
 
 @cli.command()
@@ -225,6 +253,16 @@ def inspect(model_path: str) -> None:
     model = mh.load(model_path)
     settings = [f"{name}={value!r}" for name, value in model.get_params().items()]
     click.echo(as_lines(describe(model) | {"parameters": settings}))
+
+
+@cli.command(context_settings={"ignore_unknown_options": True, "help_option_names": []})
+@click.argument("arguments", nargs=-1, type=click.UNPROCESSED)
+def serve(arguments: tuple[str, ...]) -> None:
+    """Serve a saved model over HTTP."""
+    # The server reads its own flags, and handles these signals itself.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.SIG_DFL)
+    sys.exit(_core.serve(["manyhot serve", *arguments]))
 
 
 @cli.command()

@@ -2,7 +2,11 @@
 
 import functools
 import inspect
+import os
 import re
+import shutil
+import sys
+import tempfile
 from collections.abc import Callable
 from typing import Any
 
@@ -14,7 +18,19 @@ from manyhot._io.options import FORMATS, Options
 
 Command = Callable[..., Any]
 
-READ_OPTIONS = ("separator", "header", "names", "skip", "encoding", "quote", "decimal", "where", "format")
+READ_OPTIONS = (
+    "separator",
+    "header",
+    "names",
+    "skip",
+    "encoding",
+    "quote",
+    "escape",
+    "decimal",
+    "where",
+    "format",
+    "lists",
+)
 _TYPES = {"threads": int, "iterations": int, "format": click.Choice(list(FORMATS))}
 _NAME_LISTS = ("numeric", "binned", "categorical", "names", "unique", "stats")
 _CROSS_WORDS = {"interactions": ["pairs"], "crosses": ["auto", "none"]}
@@ -57,6 +73,10 @@ def flag(name: str, default: Any, description: str) -> Callable[[Command], Comma
             metavar="|".join(["A,B", *words]),
             callback=lambda _, __, values: _crosses(values, words) if values else default,
         )
+    if name == "lists":
+        return option(
+            multiple=True, metavar="COLUMN=MARK", callback=lambda _, __, values: _marks(values) or None
+        )
     if name == "half_life":
         return option(type=number_or_word, metavar="30d|NUMBER")
     if (name, default) == ("l2", "auto"):
@@ -68,6 +88,12 @@ def _crosses(values: tuple[str, ...], words: list[str]) -> str | list[list[str]]
     if len(values) == 1 and values[0] in words:
         return number_or_word(values[0])
     return [value.split(",") for value in values]
+
+
+def _marks(values: tuple[str, ...]) -> dict[str, str]:
+    if not all("=" in value for value in values):
+        raise click.BadParameter("write it like 'genres=|'")
+    return {name: mark for name, _, mark in (value.partition("=") for value in values)}
 
 
 def flags(defaults: dict[str, Any], described: dict[str, str]) -> Callable[[Command], Command]:
@@ -87,13 +113,20 @@ running_options = flags({"threads": None, "progress": None}, descriptions(FTRL))
 
 
 def reading(command: Command) -> Command:
-    """Adds FILE... and the options of `read`; the command gets `files`, to be streamed."""
+    """Adds FILE... (- is standard input) and the options of `read`; the command gets `files`."""
 
     @functools.wraps(command)
     def opened(paths: tuple[str, ...], **arguments: Any) -> Any:
         options = {name: arguments.pop(name) for name in READ_OPTIONS}
         options["separator"] = {"\\t": "\t", "tab": "\t"}.get(options["separator"], options["separator"])
-        return command(files=Files(paths, Options(**options), arguments.get("threads")), **arguments)
+        with tempfile.TemporaryDirectory() as folder:
+            # Files are read more than once, and a pipe cannot be.
+            spool = os.path.join(folder, "standard input")
+            if "-" in paths:
+                with open(spool, "wb") as file:
+                    shutil.copyfileobj(sys.stdin.buffer, file)
+            named = [spool if path == "-" else path for path in paths]
+            return command(files=Files(named, Options(**options), arguments.get("threads")), **arguments)
 
     defaults = {name: getattr(Options, name) for name in READ_OPTIONS}
     return click.argument("paths", metavar="FILE...", nargs=-1, required=True)(
@@ -103,6 +136,7 @@ def reading(command: Command) -> Command:
 
 def in_flag_words(message: str) -> str:
     """A message of the library, with its arguments spelled as flags."""
+    message = re.sub(r"'[^']*/standard input'", "standard input", message)
     message = (
         message.replace("header=False", "--no-header")
         .replace("header=True", "--header")
@@ -111,6 +145,6 @@ def in_flag_words(message: str) -> str:
     message = re.sub(
         r'with where=(".*?") in manyhot\.read or (--where \1) on the command line', r"with \2", message
     )
-    names = "|".join((*READ_OPTIONS, *_NAME_LISTS, "user", "item", "time"))
+    names = "|".join((*READ_OPTIONS, *_NAME_LISTS, "drop", "user", "item", "time"))
     message = re.sub(rf"(?<![\w'\"-])({names})=(?=[ ,;)]|$)", r"--\1", message)
     return " ".join(re.sub(rf"(?<![\w'\"-])({names})=", r"--\1 ", message).split("\n"))

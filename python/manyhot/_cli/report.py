@@ -8,14 +8,16 @@ from html import escape
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
-from manyhot import FFM, FTRL, HPF, plot
+from manyhot import FFM, FTRL, HPF, drift, importance, plot
 from manyhot._base import checks
 from manyhot._base.running import quiet
 from manyhot._cli.summary import Facts, describe, shown
-from manyhot._clicks.base import ClickModel
+from manyhot._clicks.base import Learner
 from manyhot._clicks.effects import BlockModel
-from manyhot._io.inputs import windows
+from manyhot._io.inputs import locate, windows
+from manyhot._io.labels import Targets
 from manyhot._io.source import Source
 from manyhot._recommend.base import Recommender
 from manyhot._recommend.ranking import top_by_factor
@@ -47,11 +49,11 @@ def _picture(draw: Callable[..., Any]) -> str:
 
 
 def _drawings(model: Any, test: Source, y: str | None, metrics: Facts) -> Iterator[Callable[..., Any]]:
-    if isinstance(model, ClickModel | HPF) and model.history_.num_rows > 1:
+    if isinstance(model, Learner | HPF) and model.history_.num_rows > 1:
         yield functools.partial(plot.learning_curve, model)
     if isinstance(model, Recommender):
         yield functools.partial(plot.precision_by_activity, model, test, metrics["n"])
-    else:
+    elif not model._regresses():
         yield functools.partial(plot.calibration, model, test, y)
     if metrics.get("auc") is not None:
         yield functools.partial(plot.roc, model, test, y)
@@ -78,18 +80,14 @@ def _strongest(model: Any, test: Source) -> str:
         popular = model.items_[np.argsort(-model._fitted.data.popularity().astype(int))[:_TOP]].tolist()
         alike = ((item, model.similar_items([item], 5)["similar"].to_pylist()) for item in popular)
         return _table("The most popular items", ["item", "similar items"], alike)
-    if not isinstance(model, ClickModel):
+    if not isinstance(model, Learner):
         return ""
     if isinstance(model, BlockModel):
-        blocks = model.blocks_.slice(0, _TOP)
-        return _table(
-            "The strongest blocks", blocks.column_names, (row.values() for row in blocks.to_pylist())
-        )
+        return _listed("The strongest blocks", model.blocks_)
     inputs = model._fitted.inputs
     sample = next(windows(inputs, test, model)).table.slice(0, _SAMPLE_ROWS).rename_columns(inputs.used)
     if isinstance(model, FTRL):
-        weights = model.weights(sample).slice(0, _TOP).to_pylist()
-        return _table("The largest weights", ["column", "value", "weight"], (row.values() for row in weights))
+        return _listed("The largest weights", model.weights(sample))
     parts = model.explain(sample)
     spreads = sorted(
         zip((float(np.std(part.to_numpy())) for part in parts.columns), parts.column_names, strict=True),
@@ -98,17 +96,42 @@ def _strongest(model: Any, test: Source) -> str:
     return _table("What moves the score most", ["standard deviation", "column or pair"], spreads[:_TOP])
 
 
-def page(model: Any, test: Source, y: str | None, metrics: Facts) -> str:
+def _listed(title: str, table: pa.Table) -> str:
+    return _table(title, table.column_names, (row.values() for row in table.slice(0, _TOP).to_pylist()))
+
+
+def _diagnosis(model: Any, test: Source, y: str | None, before: Source | None) -> Iterator[str]:
+    if not isinstance(model, Recommender):
+        inputs = model._fitted.inputs
+        label = Targets(test, y or inputs.label).columns[0]
+        first = next(test.windows([*locate(inputs, test, model), label])).table
+        sample = first.slice(0, 5 * _SAMPLE_ROWS).rename_columns([*inputs.used, label])
+        found = importance(model, sample, label)
+        yield _listed("Importance", found)
+        yield _picture(functools.partial(plot.importance, found))
+        if isinstance(getattr(model, "model_", model), Learner):
+            highest = int(np.argmax(model._scores(sample)))
+            yield _picture(functools.partial(plot.explanation, model, sample, row=highest))
+    if before is not None:
+        changes = drift(before, test)
+        yield _listed(f"Drift since {before.title}", changes)
+        yield _picture(functools.partial(plot.drift, changes))
+
+
+def page(model: Any, test: Source, y: str | None, metrics: Facts, before: Source | None = None) -> str:
     title = escape(f"{type(model).__name__} on {test.title}")
-    figures = ((name, value) for name, value in metrics.items() if name != "by_activity")
+    figures = ((name, value) for name, value in metrics.items() if name not in ("by_activity", "segments"))
+    segments = metrics.get("segments")
     return "\n".join(
         [
             f'<!doctype html><html lang="en"><meta charset="utf-8"><title>{title}</title>',
             f"<style>{_STYLE}</style><h1>{title}</h1>",
             _table("Metrics", ["metric", "value"], figures),
+            _listed("The largest segments", pa.Table.from_pylist(segments[:_TOP])) if segments else "",
             "<h2>Pictures</h2>",
             *map(_picture, _drawings(model, test, y, metrics)),
             _strongest(model, test),
+            *_diagnosis(model, test, y, before),
             _table("The model", ["", ""], describe(model).items()),
             "</html>",
         ]

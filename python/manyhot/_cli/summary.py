@@ -3,7 +3,7 @@
 from typing import Any
 
 from manyhot import _core
-from manyhot._clicks.base import ClickModel
+from manyhot._clicks.base import Learner
 from manyhot._clicks.effects import BlockModel
 from manyhot._encode.base import Encoder
 from manyhot._recommend.base import Recommender
@@ -29,8 +29,11 @@ def describe(model: Any) -> Facts:
     elif isinstance(model, Encoder):
         facts |= {"columns": model._fitted.inputs.used, "features": model._fitted.output_names()}
     else:
-        facts |= {"label": model._fitted.inputs.label, "classes": model.classes_.tolist()}
-    if isinstance(model, ClickModel):
+        facts |= {
+            "label": model._fitted.inputs.label,
+            "classes": None if model._regresses() else model.classes_.tolist(),
+        }
+    if isinstance(model, Learner):
         history = model.history_.to_pylist()
         kept = history[(model.best_epoch_ or 0) - 1] if history else {}
         facts["columns"] = list(map(_column, model._fitted.columns()))

@@ -16,6 +16,7 @@ from manyhot._cli.options import (
 )
 from manyhot._cli.output import check_target
 from manyhot._cli.summary import as_lines, describe
+from manyhot._clicks.regressors import Regressor
 from manyhot._io.files import Files
 from manyhot._recommend.base import Recommender
 
@@ -85,7 +86,7 @@ def _register(kind: Any, command: Command, example: str, documented: list[type])
 
 
 def _click_command(kind: type) -> None:
-    @click.option("--label", help="The label's column. libffm and libsvm files need none.")
+    @click.option("--label", help="The label's column. libffm, libsvm and Vowpal Wabbit files need none.")
     @click.option("--drop", multiple=True, metavar="A,B", help="Columns that are no features.")
     @click.option("--weight", help="The column of row weights.")
     @click.option("--validation", default="auto", metavar="FILE|SHARE|none", help="What to stop early on.")
@@ -112,10 +113,11 @@ def _click_command(kind: type) -> None:
             compact=compact,
         )
 
-    documented: list[type] = [mh.Effects, mh.FTRL]
-    if kind is mh.FM:
+    documented: list[type] = [mh.Effects, mh.FTRLRegressor, mh.FTRL]
+    if kind in (mh.FM, mh.FMRegressor, mh.FFMRegressor):
         documented.append(mh.FFM)
-    _register(kind, command, "train.csv --label click --drop id", documented)
+    label = "spent" if issubclass(kind, Regressor) else "click"
+    _register(kind, command, f"train.csv --label {label} --drop id", documented)
 
 
 def _describing(command: Command) -> Command:
@@ -192,7 +194,16 @@ def _recommender_command(kind: type) -> None:
     _register(kind, command, "plays.tsv --user listener --item artist --value plays", [mh.HPF])
 
 
-for _kind in (mh.BoostedEffects, mh.Effects, mh.FTRL, mh.FM, mh.FFM):
+for _kind in (
+    mh.BoostedEffects,
+    mh.Effects,
+    mh.FTRL,
+    mh.FM,
+    mh.FFM,
+    mh.FTRLRegressor,
+    mh.FMRegressor,
+    mh.FFMRegressor,
+):
     _click_command(_kind)
 for _recommender in (mh.Ranker, mh.Neighbors, mh.HPF, mh.ALS, mh.NMF, mh.Popularity):
     _recommender_command(_recommender)

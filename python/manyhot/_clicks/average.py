@@ -9,7 +9,7 @@ from manyhot._clicks.scorer import Scorer
 from manyhot._io.frames import reusable
 
 
-class Average(Ensemble[_core.Classifier], Scorer, kind="Average"):
+class Average(Ensemble[_core.Predictor], Scorer, kind="Average"):
     """The weighted mean of several click models' logits.
 
     Models that are already fitted can be used at once; `fit` trains a copy of each.
@@ -24,8 +24,14 @@ class Average(Ensemble[_core.Classifier], Scorer, kind="Average"):
     _member_words = "click models"
     _trained_settings: _core.Settings | None = None
 
+    def _settings(self) -> _core.Settings:
+        settings = super()._settings()
+        if any(model._regresses() for model in self.models):
+            raise TypeError(f"models must be click models, and no regressors: {self.models!r}")
+        return settings
+
     @property
-    def _fitted(self) -> _core.Classifier:
+    def _fitted(self) -> _core.Predictor:
         # Built for each call, since a member may have learned more.
         members = [model._fitted for model in self._members()]
         return _core.combine(None, self._trained_settings or self._settings(), members)

@@ -1,5 +1,6 @@
-"""Feeding frames and files to a click model."""
+"""Feeding frames and files to a click model or a regressor."""
 
+import itertools
 from collections.abc import Iterator
 from typing import Any, Self
 
@@ -8,23 +9,27 @@ import pyarrow as pa
 
 from manyhot import _core
 from manyhot._base.running import Run, silenced
+from manyhot._base.types import Array
+from manyhot._clicks.predictor import Predictor
 from manyhot._clicks.scorer import Scorer
 from manyhot._clicks.validation import Held, choice_of, held_of
 from manyhot._io.frames import open_source
 from manyhot._io.inputs import Header, header_of, locate, windows
 from manyhot._io.labels import Batch, Targets, given_classes, led_by
-from manyhot._io.source import Source
+from manyhot._io.source import Source, Stream
 
 _HISTORY = pa.schema(
     {"epoch": pa.int64()} | dict.fromkeys(["train_loss", "validation_loss", "validation_auc"], pa.float64())
 )
 
 
-class ClickModel(Scorer):
-    """The methods of every single click model."""
+class Learner(Predictor):
+    """The methods of every single click model and regressor."""
 
-    def _header(self, source: Source, targets: Targets, settings: _core.Settings) -> Header:
-        header = header_of(source, targets, settings)
+    def _header(
+        self, source: Source, targets: Targets, settings: _core.Settings, is_open_ended: bool = False
+    ) -> Header:
+        header = header_of(source, targets, settings, is_open_ended)
         targets.require_labels(self)
         targets.warn_if_leaked(header.features)
         return header
@@ -34,7 +39,7 @@ class ClickModel(Scorer):
 
         Args:
             X: A table, an array, a sparse matrix, a stream, or the paths of files.
-            y: The labels, of any two classes, or the name of their column.
+            y: The labels, or the name of their column: any two classes, or for a regressor numbers.
             sample_weight: Each row's weight, or the name of that column.
             validation: What to stop early on, keeping the best epoch: a table or file that holds
                 the label column, a pair `(X, y)`, or a share of the rows. "auto" is a tenth for FM
@@ -52,8 +57,11 @@ class ClickModel(Scorer):
             held = (
                 self._held_batches(fit.inputs, held_of(validation), sample_weight)
                 if choice == "given"
-                else ()
+                else iter(())
             )
+            # Faults in these rows are named early, unless X is a stream, which may share their connection.
+            if not isinstance(source, Stream):
+                held = itertools.chain(list(itertools.islice(held, 1)), held)
             batches = led_by(first, rest)
             del first
             for batch in batches:
@@ -73,22 +81,38 @@ class ClickModel(Scorer):
         first = next(batches)
         if not first.window.table.num_rows:
             raise ValueError("the validation table has no rows; pass validation=None")
-        return led_by(first, batches)
+        yield from led_by(first, batches)
 
-    def explain(self, X: Any) -> pa.Table:
+    def explain(self, X: Any, *, center: Any = None) -> pa.Table:
         """Each row's score split into parts that sum to `decision_function`.
 
         There is a column `(bias)`, one for each feature column, and one like `a+b` for each cross and
         each of FFM's pairs. In FM each column takes half of every pair that it is in. `BoostedEffects`
-        has one more, `(trees)`.
+        has one more, `(trees)`. A regressor's parts sum to its prediction, or under Poisson loss its
+        logarithm.
+
+        Args:
+            X: The rows to explain.
+            center: Rows to compare with. Each part is then its distance from its mean over them, and
+                `(bias)` is their mean score.
         """
+        names = ["(bias)", *self._fitted.term_names()]
+        by_term = self._shares(X, len(names))
+        if center is not None:
+            usual = self._shares(center, len(names))
+            if not usual.size:
+                raise ValueError("center has no rows; pass some that are typical")
+            means = usual.mean(axis=1, keepdims=True)
+            by_term -= means
+            by_term[0] += means.sum()
+        return pa.table(list(by_term), names)
+
+    def _shares(self, X: Any, terms: int) -> Array:
         state = self._fitted
         source = open_source(X, self.threads)
-        names = ["(bias)", *state.term_names()]
         with self._running("explain", source.rows) as run:
             parts = [state.explain(run, window, None) for window in windows(state.inputs, source, self)]
-        by_term = np.concatenate(parts).reshape(-1, len(names)).T.astype(np.float64, order="C")
-        return pa.table(list(by_term), names)
+        return np.concatenate(parts).reshape(-1, terms).T.astype(np.float64, order="C")
 
     @property
     def history_(self) -> pa.Table:
@@ -106,17 +130,17 @@ class ClickModel(Scorer):
         return self._fitted.rows_seen
 
 
-class OnlineModel(ClickModel):
-    """A click model that can learn more rows."""
+class OnlineLearner(Learner):
+    """One that can learn more rows."""
 
     def _blank(
         self, source: Source, targets: Targets, run: Run, classes: Any = None
-    ) -> tuple[_core.Classifier, Iterator[Batch]]:
+    ) -> tuple[_core.Predictor, Iterator[Batch]]:
         """A model that has learned nothing, set up from the first batch; and all the batches."""
         settings = self._settings()
-        header = self._header(source, targets, settings)
+        header = self._header(source, targets, settings, is_open_ended=True)
         first, rest = targets.training_batches(header.features)
-        blank = _core.Classifier(silenced(run), settings, header, first, given_classes(classes))
+        blank = _core.Predictor(silenced(run), settings, header, first, given_classes(classes))
         return blank, led_by(first, rest)
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None, classes: Any = None) -> Self:
@@ -140,3 +164,11 @@ class OnlineModel(ClickModel):
                 batches = targets.batches(locate(state.inputs, source, self))
             self._update(state, batches, run)
         return self
+
+
+class ClickModel(Learner, Scorer):
+    """A single click model."""
+
+
+class OnlineModel(OnlineLearner, ClickModel):
+    """A click model that can learn more rows."""

@@ -36,8 +36,7 @@ class FTRL(OnlineModel, kind="FTRL"):
         shuffle: Off by default, since order is part of the method. Turn it on for sorted data.
         metric: "log_loss" or "auc": what early stopping watches.
         patience: Stop after this many epochs with no better metric.
-        negative_rate: The share of negative rows to learn from. Those kept are weighted up, so
-            probabilities stay calibrated.
+        negative_rate: The share of negative rows to learn from. Probabilities stay calibrated.
         numeric: Columns whose value multiplies one weight.
         binned: Columns to cut into quantile bins, found from the first 100,000 rows.
         categorical: Columns to take as ids even if they have fractions.
@@ -124,7 +123,7 @@ class FTRL(OnlineModel, kind="FTRL"):
         batch, _ = targets.training_batches(header.features, whole=True)
         sorted_rows = [_sorted_rows(batch.window.table, order) for order in orders]
         with self._running("fit_predict") as run:
-            state, probabilities = _core.Classifier.fit_predict(run, settings, header, batch, sorted_rows)
+            state, probabilities = _core.Predictor.fit_predict(run, settings, header, batch, sorted_rows)
         self._swap_in(state)
         return probabilities
 

@@ -18,6 +18,11 @@ _EMPTY_ENTRIES = pa.large_list(pa.struct({"index": pa.int64(), "value": pa.float
 def _flattened(table: pa.Table) -> pa.Table:
     """A row for every way to take one value from each list."""
     for place, name in enumerate(table.column_names):
+        if pa.types.is_map(kind := table.schema.types[place]):
+            if not pa.types.is_floating(kind.item_type) and not pa.types.is_integer(kind.item_type):
+                raise TypeError(f"column '{name}' maps to text, whose weights cannot be listed; use explain")
+            maps = table.column(place).combine_chunks()
+            table = table.set_column(place, name, pa.ListArray.from_arrays(maps.offsets, maps.keys))
         if is_list(table.schema.types[place]):
             lists = plain(table.column(place)).combine_chunks()
             table = take_rows(table, pc.list_parent_indices(lists)).set_column(place, name, lists.flatten())
@@ -51,9 +56,7 @@ def _probes(column: _core.Field, cells: Any) -> tuple[Any, Any]:
     return cells, names.take(pa.array(bins, mask=missing))
 
 
-def _term(
-    state: _core.Classifier, table: pa.Table, term: int, places: list[int], run: Run
-) -> tuple[Any, Any]:
+def _term(state: _core.Predictor, table: pa.Table, term: int, places: list[int], run: Run) -> tuple[Any, Any]:
     columns = state.columns()
     flat = _flattened(table.select(places))
     probes, names = zip(
@@ -81,7 +84,7 @@ def _as_text(names: Any) -> Any:
     return names.cast(pa.string())
 
 
-def weight_table(state: _core.Classifier, table: pa.Table, run: Run) -> pa.Table:
+def weight_table(state: _core.Predictor, table: pa.Table, run: Run) -> pa.Table:
     terms = [[place] for place in range(table.num_columns)] + state.crosses()
     parts = []
     for term, (name, places) in enumerate(zip(state.term_names(), terms, strict=True), start=1):

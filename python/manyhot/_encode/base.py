@@ -37,6 +37,8 @@ class Encoder(Estimator[_core.Encoder]):
 
     def _planned(self, source: Source, targets: Targets) -> _core.Encoder:
         """An encoder that knows its columns, and has seen no rows."""
+        if source.width is not None:
+            raise TypeError("sparse input is not supported by the encoders; pass a table of ids")
         settings = self._settings()
         state = _core.Encoder(settings, header_of(source, targets, settings))
         if state.uses_labels:
@@ -50,7 +52,7 @@ class Encoder(Estimator[_core.Encoder]):
         """An encoder that has counted nothing, set up from the first batch; and all the batches."""
         state = self._planned(source, targets)
         first, rest = targets.training_batches(state.inputs.used)
-        state.find_classes(silenced(run), first, given_classes(classes))
+        state.set_up(silenced(run), first, given_classes(classes))
         return state, led_by(first, rest)
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
@@ -104,7 +106,7 @@ class Encoder(Estimator[_core.Encoder]):
         )
         batch, column = holdouts.split_off(whole, used, name)
         with self._running("fit_transform", source.rows) as run:
-            state.find_classes(silenced(run), batch, None)
+            state.set_up(silenced(run), batch, None)
             is_split = holdouts.is_splitter(self.holdout) and state.uses_labels
             folds = holdouts.folds_of(self.holdout, state.labels(run, batch)) if is_split else None
             features = state.fit_transform(run, batch, column, folds)
@@ -140,7 +142,8 @@ class Encoder(Estimator[_core.Encoder]):
             return np.array(state.output_names(), dtype=object)
         if len(input_features) != len(state.inputs.names):
             raise ValueError(f"input_features should have length equal to {len(state.inputs.names)}")
-        if state.inputs.named:
+        # scikit-learn takes a frame whose names are numbers for one with no names.
+        if state.inputs.named and not all(name.isdigit() for name in state.inputs.names):
             raise ValueError("input_features is not equal to feature_names_in_")
         renamed = dict(zip(state.inputs.names, map(str, input_features), strict=True))
         return np.array(state.output_names(renamed), dtype=object)
@@ -179,8 +182,8 @@ class Encoder(Estimator[_core.Encoder]):
         state = self._fitted
         if (words := state.classes()) is not None:
             return words.to_numpy(zero_copy_only=False, writable=True)
-        distinct = state.distinct_labels()
-        return np.array(distinct) if len(distinct) == 2 else None
+        numbers = state.numeric_classes()
+        return None if numbers is None else np.array(numbers)
 
     @property
     def n_features_in_(self) -> int:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from manyhot._base import checks
-from manyhot._base.types import Name
+from manyhot._base.types import Duration, Name
 from manyhot._encode import holdout as holdouts
 from manyhot._encode.base import Encoder
 
@@ -35,7 +35,8 @@ class BlockEncoder(Encoder, kind="BlockEncoder"):
     """Gives each row statistics of its group in each block of columns.
 
     The output columns are named like `site_id+hour:count`. A key that `fit` never saw gets the id
-    -1, the count 0, no unique values, and the mean of all labels.
+    -1, the count 0, no unique values, and the mean of all labels. In a list column a row counts once for
+    each item, and gets the mean of its items' statistics.
 
     Args:
         blocks: Column names, or lists of them; by default each column.
@@ -45,6 +46,9 @@ class BlockEncoder(Encoder, kind="BlockEncoder"):
             to estimate that for each group by empirical Bayes.
         holdout: Where `fit_transform` takes a row's label statistics from: a number of folds, a
             scikit-learn splitter, `Earlier`, `Groups`, or None for all rows, which leaks the label.
+        target: "classes" makes a mean the share of the second of two classes, and "real" the mean of the
+            numbers as they are. "auto" takes two words or two whole numbers for classes.
+        name_separator: What stands between the block and the statistic in a name. LightGBM rejects ":".
         seed: Chooses the folds.
         threads: By default the CPUs that the process may use. Results do not depend on it.
         progress: Whether to show a bar; by default on a terminal or in a notebook.
@@ -64,6 +68,8 @@ class BlockEncoder(Encoder, kind="BlockEncoder"):
         smoothing: float | str = DEFAULT_SMOOTHING,
         holdout: Any = holdouts.DEFAULT_FOLDS,
         *,
+        target: str = "auto",
+        name_separator: str = ":",
         seed: int = 0,
         threads: int | None = None,
         progress: bool | None = None,
@@ -73,6 +79,8 @@ class BlockEncoder(Encoder, kind="BlockEncoder"):
         self.unique = unique
         self.smoothing = smoothing
         self.holdout = holdout
+        self.target = target
+        self.name_separator = name_separator
         self.seed = seed
         self.threads = threads
         self.progress = progress
@@ -85,11 +93,13 @@ class CountEncoder(Encoder, kind="CountEncoder"):
         self,
         blocks: Blocks | None = None,
         *,
+        name_separator: str = ":",
         seed: int = 0,
         threads: int | None = None,
         progress: bool | None = None,
     ) -> None:
         self.blocks = blocks
+        self.name_separator = name_separator
         self.seed = seed
         self.threads = threads
         self.progress = progress
@@ -104,6 +114,8 @@ class TargetEncoder(Encoder, kind="TargetEncoder"):
         smoothing: float | str = DEFAULT_SMOOTHING,
         holdout: Any = holdouts.DEFAULT_FOLDS,
         *,
+        target: str = "auto",
+        name_separator: str = ":",
         seed: int = 0,
         threads: int | None = None,
         progress: bool | None = None,
@@ -111,6 +123,8 @@ class TargetEncoder(Encoder, kind="TargetEncoder"):
         self.blocks = blocks
         self.smoothing = smoothing
         self.holdout = holdout
+        self.target = target
+        self.name_separator = name_separator
         self.seed = seed
         self.threads = threads
         self.progress = progress
@@ -135,6 +149,8 @@ class HierarchicalEncoder(Encoder, kind="HierarchicalEncoder"):
         midpoint: float = 10.0,
         holdout: Any = holdouts.DEFAULT_FOLDS,
         *,
+        target: str = "auto",
+        name_separator: str = ":",
         seed: int = 0,
         threads: int | None = None,
         progress: bool | None = None,
@@ -143,6 +159,60 @@ class HierarchicalEncoder(Encoder, kind="HierarchicalEncoder"):
         self.jumps = jumps
         self.midpoint = midpoint
         self.holdout = holdout
+        self.target = target
+        self.name_separator = name_separator
+        self.seed = seed
+        self.threads = threads
+        self.progress = progress
+
+
+class HistoryEncoder(Encoder, kind="HistoryEncoder"):
+    """Gives each row statistics of its group's earlier rows: within windows of time, and since the last.
+
+    Nothing at or after a row's time changes its features, so there is no holdout. The outputs are named like
+    `device_ip:count:1h`, `device_ip:mean:all` and `device_ip:since`. `transform` counts the rows that were
+    learned, so give new rows to `partial_fit` first, or one by one after `transform_one`.
+
+    Args:
+        blocks: Column names, or lists of them; None is each column but the time.
+        time: The column of timestamps, dates or numbers. Rows need not be sorted.
+        windows: Lengths like "1h" and "7d", timedeltas, or numbers for a column of numbers. None is all the
+            past.
+        stats: Any of "count", "mean" and "since". That is in seconds, and NaN for a group's first row.
+        delay: How late labels arrive: a mean leaves out the rows that are this recent.
+        smoothing: How many rows' worth of the mean of all earlier labels each mean is given.
+        target: As in `BlockEncoder`; and so is `name_separator`.
+
+    Example:
+        >>> import manyhot as mh
+        >>> log = {"user": ["a", "a", "a"], "minute": [0, 5, 70]}
+        >>> mh.HistoryEncoder(["user"], "minute", [60], ["count"]).fit_transform(log).to_pydict()
+        {'user:count:60': [0, 1, 0]}
+    """
+
+    def __init__(
+        self,
+        blocks: Blocks | None,
+        time: Name,
+        windows: Duration | Sequence[Duration | None] | None,
+        stats: Sequence[str] = ("count", "mean", "since"),
+        delay: Duration = 0,
+        *,
+        smoothing: float = DEFAULT_SMOOTHING,
+        target: str = "auto",
+        name_separator: str = ":",
+        seed: int = 0,
+        threads: int | None = None,
+        progress: bool | None = None,
+    ) -> None:
+        self.blocks = blocks
+        self.time = time
+        self.windows = windows
+        self.stats = stats
+        self.delay = delay
+        self.smoothing = smoothing
+        self.target = target
+        self.name_separator = name_separator
         self.seed = seed
         self.threads = threads
         self.progress = progress

@@ -16,9 +16,24 @@ MAX_FOLDS = 1000
 
 @dataclasses.dataclass(frozen=True)
 class Earlier:
-    """Label statistics come from rows with a strictly smaller value in `column`."""
+    """Label statistics come from rows with a strictly smaller value in `column`.
+
+    Args:
+        column: The times.
+        counts: Whether counts come from those rows too. Otherwise they include later ones.
+        prior: The mean label for the first rows, which have no earlier ones; by default 0.5 for two classes,
+            and 0 for real values.
+    """
 
     column: str | int
+    counts: bool = False
+    prior: float | None = None
+
+    def __repr__(self) -> str:
+        shown = [
+            field.name for field in dataclasses.fields(self) if getattr(self, field.name) is not field.default
+        ]
+        return f"Earlier({', '.join(f'{name}={getattr(self, name)!r}' for name in shown)})"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,7 +51,7 @@ def is_splitter(holdout: Any) -> bool:
 def as_argument(holdout: Any) -> object:
     """The holdout as the core takes it. A splitter is code, so only its number of folds is kept."""
     if isinstance(holdout, Earlier):
-        return SimpleNamespace(earlier=holdout.column)
+        return SimpleNamespace(earlier=holdout.column, counts=holdout.counts, prior=holdout.prior)
     if isinstance(holdout, Groups):
         return SimpleNamespace(groups=holdout.column, folds=holdout.folds)
     if is_splitter(holdout):
@@ -47,7 +62,9 @@ def as_argument(holdout: Any) -> object:
 def from_saved(saved: object) -> object:
     if not isinstance(saved, dict):
         return saved
-    return Earlier(saved["earlier"]) if "earlier" in saved else Groups(saved["groups"], saved["folds"])
+    if "earlier" in saved:
+        return Earlier(saved["earlier"], saved["counts"], saved["prior"])
+    return Groups(saved["groups"], saved["folds"])
 
 
 def split_off(batch: Batch, used: list[str], column: str | None) -> tuple[Batch, Window | None]:

@@ -1,113 +1,95 @@
 """CSV and TSV. Arrow splits the cells, all as text; this checks that they form the table meant."""
 
 import csv
-import io
 import itertools
 import re
+import tempfile
 import warnings
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from manyhot._io import compute as pc
+from manyhot._io.head import MAX_LINE_BYTES, STAND_IN, WRONG_ENCODING, Head, lines_of, splitter
+from manyhot._io.opening import opened
 from manyhot._io.options import Options
+from manyhot._io.reader import Reader
 from manyhot._io.source import folded, shortened
-from manyhot._io.spelling import Spelling, spellings
+from manyhot._io.spelling import MISSING_WORDS, Spelling, spellings
 
-MAX_LINE_BYTES = 1 << 20
-_SEPARATORS = ",\t;|"
-_NUMERAL = re.compile(r"-?\d+([.,]\d+)?")
 _SKIP = "if the file starts with a title or notes, pass skip= with their number of lines"
-_ENCODING = (
-    "it is not {} text; pass encoding=, such as 'cp1252' or 'utf-16', or format= if it is no text file"
+_QUOTE_CURES = (
+    "correct it, or pass quote='' if quotes mean nothing, or escape='\\\\' if they are escaped by a backslash"
 )
 
 
-class Delimited:
+def _has_line_ends(table: pa.Table) -> bool:
+    buffers = (chunk.buffers()[2] for cells in table.columns for chunk in cells.chunks)
+    texts = (data.to_pybytes() for data in buffers if data is not None)
+    return any(b"\n" in text or b"\r" in text for text in texts)
+
+
+def _with_decimal_points(cells: Any) -> Any:
+    """1.200,5 as 1200.5."""
+    is_number = pc.match_substring_regex(cells, r"^-?([1-9]\d{0,2}(\.\d{3})+|\d+)(,\d+)?$")
+    return pc.if_else(is_number, pc.replace_substring(pc.replace_substring(cells, ".", ""), ",", "."), cells)
+
+
+class Delimited(Reader):
+    textual = True
+
     def __init__(self, path: str, options: Options) -> None:
         self.path = path
         self.options = options
-        lines = self._first_lines()
-        filled = [number for number, line in enumerate(lines) if line.strip(_SEPARATORS + ' "\r\n')]
-        if not filled:
-            raise ValueError(
-                "it is empty" if not options.skip else f"it has nothing after skip={options.skip} lines"
-            )
-        self.has_header = options.names is None if options.header is None else options.header
-        lines = [lines[number] for number in filled]
-        self.separator = options.separator or self._separator(lines)
-        titles = self._titles(lines) if self.has_header else 0
-        self.first_line = options.skip + filled[titles] + 1
-        lines = lines[titles:]
-        rows = [self._cells(line, self.separator) for line in lines[:2]]
-        self.padded = any(len(row) > 1 and all(cell != cell.strip() for cell in row[1:]) for row in rows)
-        self.header = [cell.strip() for cell in self._cells(lines[0], self.separator, trim=True)]
-        self.all_names = self._names()
-        self.names = [name for name in self.all_names if name]
+        head = Head(path, options)
+        self.separator = head.separator
+        self.has_header = head.has_header
+        self.header = head.header
+        self.first_line = head.first_line
+        self.all_names = head.names
+        self.names = [name for name in head.names if name]
+        self._lines_before_rows = head.lines_before_rows
+        self._is_padded = head.is_padded
+        self._quotes_are_sound = not options.quote
+        if any(f"\\{options.quote}" in line for line in head.lines):
+            self._check_quotes()
 
-    def _first_lines(self) -> list[str]:
-        encoding = self.options.encoding
-        with io.TextIOWrapper(pa.input_stream(self.path, buffer_size=1 << 16), encoding, newline="") as text:
+    def _check_quotes(self) -> None:
+        """Arrow lets a stray quote swallow rows. Python's slower reader does not, so it has the last word."""
+        if self._quotes_are_sound:
+            return
+        with lines_of(self.path, self.options) as lines:
+            lines, spent = itertools.tee(itertools.islice(lines, self._lines_before_rows, None))
+            records = splitter(lines, self.separator, self.options, strict=True)
+            done = 0
             try:
-                every = iter(lambda: text.readline(MAX_LINE_BYTES), "")
-                lines = [
-                    line.removeprefix("\ufeff")
-                    for line in itertools.islice(every, self.options.skip, self.options.skip + 50)
-                ]
-            except UnicodeError as error:
-                raise ValueError(_ENCODING.format(encoding)) from error
-        if lines and "\0" in lines[0]:
-            raise ValueError(_ENCODING.format(encoding))
-        return lines
+                for _ in records:
+                    own = list(itertools.islice(spent, records.line_num - done))
+                    are_rows = all(line.count(self.separator) == len(self.header) - 1 for line in own)
+                    if len(own) > 1 and are_rows and len(own) * (len(self.header) - 1) > 2:
+                        raise csv.Error
+                    done = records.line_num
+            except csv.Error:
+                line = self._lines_before_rows + done + 1
+                raise ValueError(
+                    f"a quote in line {line} is not closed where its cell ends; {_QUOTE_CURES}"
+                ) from None
+        self._quotes_are_sound = True
 
-    def _cells(self, line: str, separator: str, trim: bool = False) -> list[str]:
-        quote = self.options.quote
-        rules: Any = {"quotechar": quote} if quote else {"quoting": csv.QUOTE_NONE}
-        try:
-            return next(
-                csv.reader([line], delimiter=separator, skipinitialspace=trim and separator != " ", **rules)
-            )
-        except csv.Error as error:
-            raise ValueError(f"one of its first lines cannot be split ({error}); pass separator=") from error
-
-    def _separator(self, lines: list[str]) -> str:
-        """The one that splits the first line most; of several, one that splits the next lines alike."""
-        for line in lines:
-            counts = {separator: len(self._cells(line, separator)) for separator in _SEPARATORS}
-            steady = {
-                mark: all(len(self._cells(other, mark)) == counts[mark] for other in lines) for mark in counts
-            }
-            found = [mark for mark in counts if counts[mark] > 1]
-            if found:
-                return max(found, key=lambda mark: (steady[mark], counts[mark]))
-        if re.match(r"\S+\s+\d+:\S", lines[0]):
-            raise ValueError("it looks like libffm or libsvm text; pass format='libffm' or format='libsvm'")
-        return ","
-
-    def _titles(self, lines: list[str]) -> int:
-        """The leading lines of one cell above a wider table, which cannot be its header."""
-        rows = [[cell.strip() for cell in self._cells(line, self.separator)] for line in lines]
-        count = next((number for number, row in enumerate(rows) if any(row[1:])), 0)
-        # Above two columns, "a," may as well be a header that lacks a name.
-        wider = len(rows[count]) > 2 or all(len(row) == 1 for row in rows[:count])
-        steady = len(rows) > count + 1 and len(rows[count + 1]) == len(rows[count])
-        return count if wider and steady and all(rows[count][:2]) else 0
-
-    def _names(self) -> list[str]:
-        given = self.options.names
-        width = len(self.header)
-        if given is not None and len(given) != width:
-            raise ValueError(f"names= has {len(given)} names, and line {self.first_line} has {width} cells")
-        if given is not None or not self.has_header:
-            return list(given or (f"column{position}" for position in range(width)))
-        if self.options.header is None and any(_NUMERAL.fullmatch(name) for name in self.header):
-            raise ValueError(
-                f"line {self.first_line} ({shortened(self.header, 5)}) looks like data, not a header; "
-                "pass header=False or names=[...], or header=True if it is one"
-            )
-        return self.header
+    @contextmanager
+    def _stream(self) -> Iterator[tuple[Any, str]]:
+        """The bytes that Arrow is to split, and their encoding."""
+        if self.separator != STAND_IN:
+            with opened(self.path) as stream:
+                yield stream, self.options.encoding
+            return
+        with tempfile.NamedTemporaryFile() as copy, lines_of(self.path, self.options) as lines:
+            copy.writelines(line.encode() for line in lines)
+            copy.flush()
+            yield copy.name, "utf-8"
 
     def _refuse_row(self, row: Any) -> ValueError:
         cure = _SKIP + "; otherwise correct that line, or pass separator= or quote="
@@ -129,32 +111,36 @@ class Delimited:
             return "error"
 
         places = [str(position) for position in range(len(self.all_names))]
-        skipped = self.first_line - 1 + self.has_header
-        # Without threads Arrow is as fast, and knows the number of a faulty line.
-        read = arrow.ReadOptions(
-            use_threads=False,
-            block_size=MAX_LINE_BYTES,
-            skip_rows=skipped,
-            column_names=places,
-            encoding=options.encoding,
-        )
         parse = arrow.ParseOptions(
             delimiter=self.separator,
             quote_char=options.quote or False,
+            escape_char=options.escape or False,
             newlines_in_values=True,
             ignore_empty_lines=False,
             invalid_row_handler=on_fault,
         )
         text = dict.fromkeys(places, pa.string())
         convert = arrow.ConvertOptions(column_types=text, null_values=[""], strings_can_be_null=True)
+        # Without threads Arrow is as fast, and knows the number of a faulty line.
+        read = arrow.ReadOptions(
+            use_threads=False,
+            block_size=MAX_LINE_BYTES,
+            skip_rows=self._lines_before_rows,
+            column_names=places,
+        )
         try:
-            with arrow.open_csv(self.path, read, parse, convert) as reader:
+            with (
+                self._stream() as (stream, read.encoding),
+                arrow.open_csv(stream, read, parse, convert) as reader,
+            ):
                 yield from (pa.table(batch) for batch in reader)
         except (pa.ArrowInvalid, UnicodeError) as error:
             if faults:
+                if "\n" in faults[0].text:
+                    self._check_quotes()
                 raise self._refuse_row(faults[0]) from None
             if isinstance(error, UnicodeError) or "UTF8" in str(error):
-                raise ValueError(_ENCODING.format(options.encoding)) from error
+                raise ValueError(WRONG_ENCODING.format(options.encoding)) from error
             if "straddl" in str(error):
                 raise ValueError(
                     "a line is longer than 1 MiB, or a quote is never closed; pass quote=''"
@@ -164,20 +150,22 @@ class Delimited:
                 raise
 
     def tables(self, columns: Sequence[str]) -> Iterator[pa.Table]:
-        checked = False
+        is_first = True
         for table in self._batches():
-            table = self._without_filler(self._trimmed(table) if self.padded else table)
-            self._check_unnamed(table, warn=not checked)
-            self._check_quotes(table)
-            if self.options.decimal == ",":
-                cells = [
-                    pc.replace_substring_regex(column, r"^(-?\d+),(\d+)$", r"\1.\2")
-                    for column in table.columns
+            if not self._quotes_are_sound and _has_line_ends(table):
+                self._check_quotes()
+            table = self._without_filler(self._trimmed(table) if self._is_padded else table)
+            self._check_unnamed(table, warn=is_first)
+            if self.separator == STAND_IN:
+                restored = [
+                    pc.replace_substring(cells, STAND_IN, self.options.separator) for cells in table.columns
                 ]
-                table = pa.table(cells, table.column_names)
-            if not checked and self.has_header and self.options.header is None:
+                table = pa.table(restored, table.column_names)
+            if self.options.decimal == ",":
+                table = pa.table(list(map(_with_decimal_points, table.columns)), table.column_names)
+            if is_first and self.has_header and self.options.header is None:
                 self._check_second_header(table)
-            checked = True
+            is_first = False
             yield table.rename_columns(self.all_names).select(columns)
 
     def _trimmed(self, table: pa.Table) -> pa.Table:
@@ -228,27 +216,13 @@ class Delimited:
                 f"({shortened(self.header, 3)}); {_SKIP}; otherwise pass names=[...]"
             )
 
-    def _check_quotes(self, table: pa.Table) -> None:
-        """A stray quote in the last column swallows whole rows, with no miscount to give it away."""
-        cells = table.column(table.num_columns - 1)
-        width = len(self.all_names)
-        buffers = (chunk.buffers()[2] for chunk in cells.chunks)
-        if width > 1 and any(data is not None and b"\n" in data.to_pybytes() for data in buffers):
-            for cell in cells.filter(pc.match_substring(cells, "\n")).to_pylist():
-                first, *later = cell.strip().splitlines() or [""]
-                if later and all(line.count(self.separator) == width - 1 for line in later) and width > 2:
-                    raise ValueError(
-                        f"the quote before {first[:40]!r} is not closed on its line; correct it, "
-                        "or pass quote=''"
-                    )
-
     def _check_second_header(self, table: pa.Table) -> None:
         """Refuses first rows that have words, and no number, where all the later rows have numbers."""
         for extra in (1, 2):
             body = spellings(table.slice(extra, 1000))
             numeric = [place for place, kind in enumerate(body) if Spelling.EMPTY < kind < Spelling.TEXT]
             cells = [folded(table.column(place)[extra - 1].as_py() or "") for place in numeric]
-            words = [cell for cell in cells if cell not in ("", "na", "n/a", "nan", "null", "none")]
+            words = [cell for cell in cells if cell not in MISSING_WORDS]
             if words and not any(re.match(r"-?\.?\d", word) for word in words):
                 raise ValueError(
                     f"line {self.first_line + extra} ({shortened(words, 4)}) looks like a second header "

@@ -1,50 +1,33 @@
 """Files, globs and lists of them, streamed."""
 
 import copy
-import glob
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
 from manyhot._base import checks
 from manyhot._base.running import quiet
-from manyhot._base.types import Name, PathLike
-from manyhot._io import sparse
-from manyhot._io.delimited import Delimited
-from manyhot._io.formats import Reader, SparseText, open_reader
+from manyhot._base.types import Name
+from manyhot._io import compute as pc
+from manyhot._io.formats import open_reader
 from manyhot._io.options import Options
-from manyhot._io.source import Source, Window, joined, matching, rebatched, selected
-from manyhot._io.spelling import Spelling, spellings, typed
+from manyhot._io.paths import Part, Paths, expand
+from manyhot._io.reader import EmptyFileError, Reader
+from manyhot._io.source import Source, Window, joined, matching, rebatched
+from manyhot._io.spelling import Spelling, spellings, spellings_in, typed
+from manyhot._io.values import is_list, plain, take_rows
 from manyhot._io.where import Where
 
-Paths = PathLike | Sequence[PathLike]
 
-
-def expand(paths: Paths) -> list[str]:
-    found = []
-    for given in paths if isinstance(paths, list | tuple) else [paths]:
-        if not isinstance(given, str | os.PathLike):
-            raise TypeError(f"expected a path, a glob or a list of them, not {type(given).__name__}")
-        path = os.path.expanduser(given)
-        if os.path.isfile(path):
-            found.append(path)
-            continue
-        if os.path.exists(path) and not os.path.isdir(path):
-            raise ValueError(f"'{path}' is a pipe or a device; save it to a file, or pass an Arrow stream")
-        pattern = os.path.join(glob.escape(path), "[!_]*") if os.path.isdir(path) else path
-        matches = sorted(filter(os.path.isfile, glob.glob(pattern, recursive=True)))
-        if not matches:
-            raise FileNotFoundError(
-                f"no file matches '{path}'"
-                if glob.has_magic(pattern)
-                else f"the file '{path}' does not exist"
-            )
-        found += matches
-    return found
+class OpenPart(NamedTuple):
+    path: str
+    reader: Reader
+    partition: Mapping[str, pa.Scalar]
 
 
 @contextmanager
@@ -65,83 +48,174 @@ def _ahead(windows: Iterator[Window]) -> Iterator[Window]:
             yield window
 
 
+def _partitions(parts: Sequence[Part], textual: bool) -> list[dict[str, pa.Scalar]]:
+    """Each part's values, typed as a column of a text file would be."""
+    names = list(dict.fromkeys(name for part in parts for name in part.partition))
+    columns = [pa.array([part.partition.get(name) for part in parts], pa.string()) for name in names]
+    if names and not textual:
+        columns = list(map(typed, columns, spellings(pa.table(columns, names))))
+    return [
+        {name: column[place] for name, column in zip(names, columns, strict=True)}
+        for place in range(len(parts))
+    ]
+
+
+def _split(cells: Any, mark: str) -> Any:
+    """`Drama| War` as a list."""
+    if is_list(cells.type):
+        return cells
+    texts = pc.utf8_trim(plain(cells).cast(pa.large_string()), " " + mark * (len(mark) == 1))
+    gap = " *" + "".join(f"\\x{{{ord(letter):x}}}" for letter in mark) + " *"
+    return pc.split_pattern_regex(pc.if_else(pc.equal(texts, ""), None, texts), f"(?:{gap})+")
+
+
 class Files(Source):
     """Files that a model reads a window at a time, as often as it needs."""
 
     def __init__(self, paths: Paths, options: Options | None = None, threads: int | None = None) -> None:
-        self.paths = expand(paths)
         self.options = options or Options()
-        self._threads = threads
+        self._run = quiet(threads)
+        self._parts = self._opened(expand(paths))
+        readers = [part.reader for part in self._parts]
         self.title = f"'{self.paths[0]}'"
-        first = self._open(self.paths[0])
-        self._header = first.names
-        self.textual = isinstance(first, Delimited)
-        self.default_label = sparse.LABEL if isinstance(first, SparseText) else None
+        self.textual = all(reader.textual for reader in readers)
+        self.omits_empty_columns = all(reader.omits_empty_columns and reader.label for reader in readers)
+        self.default_label = readers[0].label
+        self.default_weight = next((reader.weight for reader in readers if reader.weight), None)
+        self.tag = next((reader.tag for reader in readers if reader.tag), None)
+        self._header = self._all_names()
         # For a text column, whether it is a number with fractions throughout; absent until that matters.
         self._fractional: dict[str, bool] = {}
-        super().__init__(first.names)
+        super().__init__(self._header, readers[0].schema)
+        self._lists = {self.resolve(name): mark for name, mark in (self.options.lists or {}).items()}
+
+    def _opened(self, parts: list[Part]) -> list[OpenPart]:
+        readers: dict[int, Reader] = {}
+        for place, part in enumerate(parts):
+            with _naming(part.path):
+                try:
+                    readers[place] = open_reader(part.path, self.options, self._run)
+                except EmptyFileError:
+                    if not readers and place + 1 == len(parts):
+                        raise
+        partitions = _partitions(parts, all(reader.textual for reader in readers.values()))
+        return [OpenPart(parts[place].path, reader, partitions[place]) for place, reader in readers.items()]
+
+    def _all_names(self) -> list[str]:
+        """Those of the first file, and then any that only later ones or folders have."""
+        names = list(self._parts[0].reader.names)
+        for part in self._parts:
+            more = (
+                [name for name in part.reader.names if name not in names]
+                if part.reader.names != names
+                else []
+            )
+            names += [name for name in more if part.reader.omits_empty_columns or not matching(name, names)]
+        return names + [name for name in self._parts[0].partition if not matching(name, names)]
+
+    @property
+    def paths(self) -> list[str]:
+        return [part.path for part in self._parts]
 
     def __repr__(self) -> str:
-        return f"<{len(self.paths)} file(s) from {self.title}, to be streamed>"
+        return f"<{len(self._parts)} file(s) from {self.title}, to be streamed>"
 
-    def _changed(self, paths: list[str], names: list[str]) -> "Files":
+    def _changed(self, parts: list[OpenPart], names: list[str]) -> "Files":
         changed = copy.copy(self)
-        changed.paths = paths
+        changed._parts = parts
         changed._fractional = dict(self._fractional)
         Source.__init__(changed, names)
+        changed.fields = self.fields
         return changed
 
     def without(self, names: Sequence[Name]) -> "Files":
         dropped = set(map(self.resolve, names))
-        return self._changed(self.paths, [name for name in self.names if name not in dropped])
+        changed = self._changed(self._parts, [name for name in self.names if name not in dropped])
+        changed.fields = {name: path for name, path in self.fields.items() if not {name, path[0]} & dropped}
+        return changed
 
     def absolute(self) -> "Files":
-        return self._changed(list(map(os.path.abspath, self.paths)), self.names)
+        parts = [
+            part._replace(path=os.path.abspath(part.path), reader=copy.copy(part.reader))
+            for part in self._parts
+        ]
+        for part in parts:
+            part.reader.path = part.path
+        return self._changed(parts, self.names)
 
     def one_by_one(self) -> list["Files"]:
-        return [self._changed([path], self.names) for path in self.paths]
-
-    def _open(self, path: str) -> Reader:
-        with _naming(path):
-            return open_reader(path, self.options, quiet(self._threads))
+        return [self._changed([part], self.names) for part in self._parts]
 
     def find(self, name: str | int) -> str | None:
         return super().find(name) or matching(str(name), self.names)
 
+    def find_all(self, names: Sequence[str]) -> dict[int, str]:
+        return {place: found for place, name in enumerate(names) if (found := self.find(name))}
+
     def resolve(self, name: str | int) -> str:
         if self.find(name) is None:
             # A header that is no header is the likelier cause, and reading on names it.
-            next(self._tables(self._header), None)
+            next(self._tables(self._parts[0].reader.names), None)
         return super().resolve(name)
 
+    def _own_name(self, part: OpenPart, name: str) -> str | None:
+        """What a file calls a column; None if its folder gives that."""
+        reader = part.reader
+        is_exact = reader.omits_empty_columns and any(
+            known != name and matching(name, [known]) for known in self._header
+        )
+        own = name if name in reader.names else None if is_exact else matching(name, reader.names)
+        if own is None and name not in part.partition and not reader.omits_empty_columns:
+            raise ValueError(
+                f"it has no column '{name}', which another of the files has; leave that out with drop="
+            )
+        return own or (None if name in part.partition else name)
+
     def _tables(self, columns: Sequence[str]) -> Iterator[pa.Table]:
-        for path in self.paths:
-            reader = self._open(path)
-            with _naming(path):
-                matches = [matching(name, reader.names) for name in columns]
-                if None in matches:
-                    raise ValueError(
-                        f"it has no column '{columns[matches.index(None)]}', which {self.title} has"
-                    )
-                for table in reader.tables([match for match in matches if match]):
-                    yield selected(table.rename_columns(columns), columns)
+        outer = self.outer_columns(columns)
+        for part in self._parts:
+            with _naming(part.path):
+                own = {name: self._own_name(part, name) for name in outer}
+                for table in part.reader.tables(list(filter(None, own.values())) or part.reader.names[:1]):
+                    cells = [
+                        pa.repeat(part.partition[name], len(table)) if found is None else table[found]
+                        for name, found in own.items()
+                    ]
+                    yield self.selected(pa.table(cells, outer), columns)
+
+    def _kept(self, columns: Sequence[str]) -> Iterator[pa.Table]:
+        if self.options.where is None:
+            yield from self._tables(columns)
+            return
+        where = Where(self.options.where, self._header)
+        needed = list(dict.fromkeys([*columns, *where.columns]))
+        for table, _ in rebatched(
+            self._tables(needed), pa.table(dict.fromkeys(needed, pa.array([], pa.string())))
+        ):
+            kept = np.flatnonzero(where(table).fill_null(False).to_numpy(zero_copy_only=False))
+            yield take_rows(table.select(columns), kept)
 
     def verbatim(self, columns: Sequence[str]) -> Iterator[Window]:
         """Windows in which the cells of text files are still text."""
         empty = pa.table(dict.fromkeys(columns, pa.array([], pa.string())))
         if self.options.where is None:
-            return _ahead(rebatched(self._tables(columns), empty))
-        where = Where(self.options.where, self._header, self.textual)
-        needed = list(dict.fromkeys([*columns, *where.columns]))
-        unfiltered = rebatched(
-            self._tables(needed), pa.table(dict.fromkeys(needed, pa.array([], pa.string())))
-        )
+            return _ahead(rebatched(self._kept(columns), empty))
         # Every window comes back, however few rows it keeps, so that this thread can see Ctrl-C.
-        filtered = _ahead(Window(where(table).select(columns)) for table, _ in unfiltered)
-        return rebatched((table for table, _ in filtered), empty)
+        return rebatched((table for table, _ in _ahead(map(Window, self._kept(columns)))), empty)
 
-    def with_fractions(self, table: pa.Table) -> pa.Table:
-        """Casts the columns that `read` makes floats. Whole numbers are the same ids as their text."""
+    def _with_lists(self, table: pa.Table) -> pa.Table:
+        names = table.column_names
+        return pa.table(
+            [
+                _split(table[name], self._lists[name]) if name in self._lists else table[name]
+                for name in names
+            ],
+            names,
+        )
+
+    def as_meant(self, table: pa.Table) -> pa.Table:
+        """Splits lists, and casts what `read` makes floats. Whole numbers are the same ids as their text."""
+        table = self._with_lists(table)
         if not self.textual:
             return table
         undecided = [name for name in table.column_names if name not in self._fractional]
@@ -150,9 +224,7 @@ class Files(Source):
         suspects = [name for name, kind in kinds.items() if kind == Spelling.FRACTION]
         if suspects:
             # One cell of text anywhere makes the column ids, so only the whole input can tell.
-            widest = [Spelling.EMPTY] * len(suspects)
-            for window, _ in self.verbatim(suspects):
-                widest = list(map(max, widest, spellings(window)))
+            widest = spellings_in((window for window, _ in self.verbatim(suspects)), self._run)
             self._fractional |= {
                 name: kind == Spelling.FRACTION for name, kind in zip(suspects, widest, strict=True)
             }
@@ -163,11 +235,14 @@ class Files(Source):
         return pa.table(cast, table.column_names)
 
     def windows(self, columns: Sequence[str]) -> Iterator[Window]:
-        return (Window(self.with_fractions(table), first) for table, first in self.verbatim(columns))
+        return (Window(self.as_meant(table), first) for table, first in self.verbatim(columns))
 
     def whole(self, columns: Sequence[str] | None = None) -> pa.Table:
-        table = joined([table for table, _ in self.verbatim(self.names if columns is None else columns)])
-        return pa.table(list(map(typed, table.columns)), table.column_names) if self.textual else table
+        windows = self.verbatim(self.names if columns is None else columns)
+        table = self._with_lists(joined([table for table, _ in windows]))
+        if not self.textual:
+            return table
+        return pa.table(list(map(typed, table.columns, spellings_in([table], self._run))), table.column_names)
 
 
 def read(
@@ -183,6 +258,8 @@ def read(
     where: str | None = None,
     format: str | None = None,
     drop: Sequence[str] = (),
+    escape: str | None = None,
+    lists: Mapping[str, str] | None = None,
     stream: bool = False,
 ) -> Any:
     """Reads files into a pyarrow table, without ever rounding or retyping an id.
@@ -191,7 +268,7 @@ def read(
     are numbers and some have fractions, and otherwise stays text.
 
     Args:
-        paths: A file, a folder, a glob, or a list of them.
+        paths: A file, a folder with its subfolders and partitions, a glob, or a list of them.
         separator: By default the comma, tab, semicolon or bar that splits the first lines.
         header: Whether the first line holds names. By default it does, unless `names` is given,
             and a header that looks like data is refused.
@@ -199,12 +276,15 @@ def read(
         skip: Lines to pass over at the top of each file.
         encoding: The text encoding.
         quote: The quote character, or "" for none.
-        decimal: "," reads 1,5 as 1.5.
+        decimal: "," reads 1,5 as 1.5, and 1.200 as 1200.
         where: A DuckDB expression that the rows must meet, such as "Quantity > 0".
-        format: "csv", "parquet", "arrow", "jsonl", "libffm" or "libsvm"; by default from the suffix.
+        format: "csv", "parquet", "arrow", "jsonl", "libffm", "libsvm" or "vw"; by default from the suffix.
         drop: Columns to leave out. `where` may still use them.
+        escape: The character, such as a backslash, that makes the next one plain text.
+        lists: For each column whose cells hold several items, what parts them, as {"genres": "|"}.
         stream: Return, in place of a table, a handle that any model streams with these options.
     """
-    files = Files(paths, Options(format, separator, header, names, skip, encoding, quote, decimal, where))
+    options = Options(format, separator, header, names, skip, encoding, quote, decimal, where, escape, lists)
+    files = Files(paths, options)
     files = files.without(checks.optional_names("drop", drop))
     return files if stream else files.whole()

@@ -1,24 +1,22 @@
-"""One reader for each file format: the names of its columns, and its rows in batches."""
+"""Choosing the reader for a file, and those for Parquet and Arrow."""
 
-import glob
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, Protocol
 
 import pyarrow as pa
 
 from manyhot._base.running import Run
-from manyhot._io import sparse
 from manyhot._io.delimited import Delimited
+from manyhot._io.json_lines import JsonLines
+from manyhot._io.opening import first_bytes
 from manyhot._io.options import FORMATS, Options
+from manyhot._io.reader import Reader
+from manyhot._io.source import without_index
+from manyhot._io.sparse import SparseText
+from manyhot._io.vowpal import Vowpal
 
 _BATCH_ROWS = 1 << 16
-
-
-class Reader(Protocol):
-    names: list[str]
-
-    def tables(self, columns: Sequence[str]) -> Iterator[pa.Table]: ...
+_SIGNATURES = {b"PAR1\x15": "parquet", b"ARROW1\0\0": "arrow"}
 
 
 def format_of(path: str) -> str:
@@ -29,25 +27,33 @@ def format_of(path: str) -> str:
 
 
 def open_reader(path: str, options: Options, run: Run) -> Reader:
-    kind = options.format or format_of(path)
-    if kind == "csv":
-        return Delimited(path, options)
-    for name, value in vars(Options(format=options.format, where=options.where)).items():
-        if getattr(options, name) != value:
+    start = first_bytes(path)
+    signed = (kind for signature, kind in _SIGNATURES.items() if start.startswith(signature))
+    kind = options.format or next(signed, None) or format_of(path)
+    readers: dict[str, Callable[[], Reader]] = {
+        "csv": lambda: Delimited(path, options),
+        "parquet": lambda: Parquet(path),
+        "arrow": lambda: ArrowFile(path),
+        "jsonl": lambda: JsonLines(path),
+        "libffm": lambda: SparseText(path, True, run),
+        "libsvm": lambda: SparseText(path, False, run),
+        "vw": lambda: Vowpal(path, run),
+    }
+    for name, value in vars(Options(options.format, where=options.where, lists=options.lists)).items():
+        if kind != "csv" and getattr(options, name) != value:
             raise ValueError(f"{name}= is for CSV and TSV, and this is a {kind} file")
-    if kind in ("libffm", "libsvm"):
-        return SparseText(path, kind == "libffm", run)
-    readers: dict[str, Callable[[str], Reader]] = {"parquet": Parquet, "arrow": ArrowFile, "jsonl": JsonLines}
-    return readers[kind](path)
+    return readers[kind]()
 
 
-class Parquet:
+class Parquet(Reader):
+    schema: pa.Schema
+
     def __init__(self, path: str) -> None:
         from pyarrow import parquet
 
-        self._path = path
+        self.path = path
         self.schema = parquet.read_schema(path)
-        self.names = [name for name in self.schema.names if not name.startswith("__index_level_")]
+        self.names = without_index(self.schema.names)
 
     def tables(self, columns: Sequence[str]) -> Iterator[pa.Table]:
         from pyarrow import parquet
@@ -55,19 +61,20 @@ class Parquet:
         yield self.schema.empty_table().select(columns)
         # A buffer saves holding a whole row group, but older Arrows resize theirs wrongly.
         buffer = 1 << 20 if int(pa.__version__.split(".")[0]) >= 23 else 0
-        with parquet.ParquetFile(self._path, pre_buffer=False, buffer_size=buffer) as file:
+        with parquet.ParquetFile(self.path, pre_buffer=False, buffer_size=buffer) as file:
             yield from (
                 pa.table(batch).select(columns) for batch in file.iter_batches(_BATCH_ROWS, columns=columns)
             )
 
 
-class ArrowFile:
+class ArrowFile(Reader):
     def __init__(self, path: str) -> None:
-        self._path = path
-        self.names = next(self._tables()).column_names
+        self.path = path
+        self.schema = next(self._tables()).schema
+        self.names = without_index(self.schema.names)
 
     def _tables(self) -> Iterator[pa.Table]:
-        with pa.OSFile(self._path) as file:
+        with pa.OSFile(self.path) as file:
             indexed = file.read_at(6, 0) == b"ARROW1"
             file.seek(0)
             reader = pa.ipc.open_file(file) if indexed else pa.ipc.open_stream(file)
@@ -79,49 +86,3 @@ class ArrowFile:
 
     def tables(self, columns: Sequence[str]) -> Iterator[pa.Table]:
         return (table.select(columns) for table in self._tables())
-
-
-class JsonLines:
-    def __init__(self, path: str) -> None:
-        self._path = path
-        relation = self._read(sample_size=-1)
-        # Mixed, huge and date-like values are read as text, so that no id is rounded or retyped.
-        kept = ("BIGINT", "DOUBLE", "BOOLEAN")
-        self._types = {
-            name: str(kind)
-            if str(kind).removesuffix("[]") in kept
-            else "VARCHAR[]"
-            if str(kind).endswith("[]")
-            else "VARCHAR"
-            for name, kind in zip(relation.columns, relation.types, strict=True)
-        }
-        self.names = list(self._types)
-
-    def _read(self, **options: Any) -> Any:
-        import duckdb
-
-        # In DuckDB 1.4, a relation does not keep its connection open.
-        self._connection = duckdb.connect()
-        try:
-            return self._connection.read_json(glob.escape(self._path), records="true", **options)
-        except duckdb.Error as error:
-            raise ValueError(
-                f"it is not JSON Lines, one object a line: {str(error).splitlines()[0]}"
-            ) from error
-
-    def tables(self, columns: Sequence[str]) -> Iterator[pa.Table]:
-        relation = self._read(columns={name: self._types[name] for name in columns})
-        yield from map(pa.table, pa.RecordBatchReader.from_stream(relation))
-
-
-class SparseText:
-    def __init__(self, path: str, has_fields: bool, run: Run) -> None:
-        self._path = path
-        self._has_fields = has_fields
-        self._run = run
-        self.names = [sparse.LABEL, sparse.FEATURES]
-        if Path(path).stat().st_size == 0:
-            raise ValueError("it is empty")
-
-    def tables(self, columns: Sequence[str]) -> Iterator[pa.Table]:
-        return sparse.read_sparse(self._path, self._has_fields, columns, self._run)

@@ -3,7 +3,7 @@
 import itertools
 import os
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from manyhot._base.types import Array
 from manyhot._io.files import Files
-from manyhot._io.source import Columns, Source, Stream
+from manyhot._io.source import Columns, Source, Stream, without_index
 from manyhot._io.sparse import FEATURES, from_scipy
 from manyhot._io.values import take_rows, to_column, usable
 
@@ -35,17 +35,25 @@ def open_source(data: Any, threads: int | None = None) -> Source:
     if is_paths(data):
         return Files(data, threads=threads)
     if is_from(data, "pandas", "DataFrame"):
-        names = [str(name) for name in data.columns]
-        return Columns(names, len(data), lambda at: to_column(names[at], data.iloc[:, at]))
+        objects = [
+            at
+            for at, kind in enumerate(data.dtypes)
+            if kind.kind in "OV" and kind.name not in ("str", "category")
+        ]
+        return _of_columns(list(map(str, data.columns)), len(data), lambda at: data.iloc[:, at], objects)
     if is_from(data, "polars", "DataFrame"):
-        return Columns(data.columns, data.height, lambda at: to_column(data.columns[at], data.to_series(at)))
+        nested = [at for at, kind in enumerate(data.dtypes) if kind.is_nested()]
+        return _of_columns(data.columns, data.height, data.to_series, nested)
     if isinstance(data, pa.Table | pa.RecordBatch):
         table = pa.table(data) if isinstance(data, pa.RecordBatch) else data
-        index = [name for name in table.column_names if name.startswith("__index_level_")]
-        table = table.drop_columns(index)
-        return Columns(table.column_names, table.num_rows, lambda at: usable(table.column(at)))
+        names = table.column_names
+        if len(kept := without_index(names)) < len(names):
+            table = table.select(kept)
+        return Columns(kept, table.num_rows, lambda at: usable(table.column(at)), types=table.schema)
     if is_scipy(data):
-        return Columns([FEATURES], data.shape[0], lambda _: from_scipy(data))
+        source = Columns([FEATURES], data.shape[0], lambda _: from_scipy(data))
+        source.width = data.shape[-1]
+        return source
     if isinstance(data, Mapping):
         return _from_mapping(data)
     if is_from(data, "polars", "LazyFrame"):
@@ -65,8 +73,37 @@ def open_source(data: Any, threads: int | None = None) -> Source:
     return _from_array(data)
 
 
+def _holds_structs(values: Any) -> bool:
+    if isinstance(values, pa.Array | pa.ChunkedArray):
+        return pa.types.is_struct(values.type)
+    if isinstance(values, np.ndarray) and values.dtype.kind != "O":
+        return False
+    first = next(
+        (value for value in itertools.islice(values, 1000) if value is not None and value is not np.nan), None
+    )
+    return isinstance(first, dict)
+
+
+def _of_columns(
+    names: list[str], rows: int, values_at: Callable[[int], Any], may_nest: Iterable[int]
+) -> Source:
+    """Structs are converted at once, since their fields are columns too."""
+    structs = {at: to_column(names[at], values_at(at)) for at in may_nest if _holds_structs(values_at(at))}
+    types = [pa.field(names[at], column.type) for at, column in structs.items()]
+    return Columns(
+        names,
+        rows,
+        lambda at: structs[at] if at in structs else to_column(names[at], values_at(at)),
+        types=types,
+    )
+
+
 def in_memory(source: Source) -> Source:
-    return source if source.rows is not None else open_source(source.whole())
+    if source.rows is not None:
+        return source
+    held = open_source(source.whole())
+    held.read_like(source)
+    return held
 
 
 def _is_series(data: Any) -> bool:
@@ -89,7 +126,7 @@ def _from_mapping(data: Mapping[Any, Any]) -> Source:
             raise ValueError(
                 f"column '{name}' has {len(column)} rows, and '{names[0]}' has {len(columns[0])}"
             )
-    return Columns(names, len(columns[0]) if columns else 0, lambda at: to_column(names[at], columns[at]))
+    return _of_columns(names, len(columns[0]) if columns else 0, columns.__getitem__, range(len(names)))
 
 
 def _from_array(data: Any) -> Source:

@@ -19,23 +19,37 @@ class Header(NamedTuple):
     label: str | None
     named: bool
     textual: bool
+    width: int | None
+    # Whether the first batch may be all that is known of the rows to come.
+    is_open_ended: bool
     # The column that each name in the settings stands for.
     spellings: dict[Name, str]
 
 
-def header_of(source: Source, targets: Targets, settings: _core.Settings) -> Header:
-    features = [name for name in source.names if name not in targets.columns]
+def header_of(
+    source: Source, targets: Targets, settings: _core.Settings, is_open_ended: bool = False
+) -> Header:
+    features = [name for name in source.flat_names() if name not in targets.columns and name != source.tag]
     if not features:
         raise ValueError(
             f"{source.title} has no feature columns: 0 feature(s) (shape=({source.rows}, 0)) "
             "while a minimum of 1 is required."
         )
     spellings = {name: source.resolve(name) for name in settings.columns()}
-    return Header(features, targets.label, source.named, source.textual, spellings)
+    return Header(
+        features, targets.label, source.named, source.textual, source.width, is_open_ended, spellings
+    )
 
 
 def locate(inputs: _core.Inputs, source: Source, model: object) -> list[str]:
     """The name in `source` of each column used: by name, or by position where one side has none."""
+    if None not in (inputs.width, source.width) and inputs.width != source.width:
+        raise ValueError(
+            f"X has {source.width} features, but {type(model).__name__} is expecting {inputs.width} "
+            "features as input; give the matrix the shape of the one in fit"
+        )
+    if source.omits_empty_columns and any(map(source.find, inputs.used)):
+        return inputs.used
     if source.named and (inputs.named or all(map(source.find, inputs.used))):
         return [source.resolve(name) for name in inputs.used]
     if len(source.names) != len(inputs.names) or source.names == [FEATURES]:

@@ -52,7 +52,7 @@ class Targets:
             role: source.resolve(given) if isinstance(given, str) else _as_column(role, given)
             for role, given in (
                 ("y", source.default_label if y is None else y),
-                ("sample_weight", sample_weight),
+                ("sample_weight", source.default_weight if sample_weight is None else sample_weight),
             )
             if given is not None
         }

@@ -2,7 +2,7 @@
 
 import codecs
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from manyhot._base import checks
 
@@ -12,7 +12,8 @@ FORMATS = {
     "arrow": (".arrow", ".arrows", ".feather", ".ipc"),
     "jsonl": (".jsonl", ".ndjson", ".json"),
     "libffm": (".ffm", ".libffm"),
-    "libsvm": (".svm", ".libsvm", ".svmlight"),
+    "libsvm": (".svm", ".libsvm", ".svmlight", ".libfm"),
+    "vw": (".vw",),
 }
 
 
@@ -27,11 +28,25 @@ class Options:
     quote: str = '"'
     decimal: str = "."
     where: str | None = None
+    escape: str | None = None
+    lists: Mapping[str, str] | None = None
 
     def __post_init__(self) -> None:
         if self.format is not None:
             checks.choice("format", self.format, FORMATS)
-        for name, mark in (("separator", self.separator), ("quote", self.quote or None)):
+        if self.separator is not None and not (
+            isinstance(self.separator, str) and self.separator.isascii() and self.separator
+        ):
+            raise ValueError(f"separator must be one or more ASCII characters, not {self.separator!r}")
+        is_mapping = isinstance(self.lists, Mapping)
+        if self.lists is not None and not (
+            is_mapping and all(isinstance(mark, str) and mark for mark in self.lists.values())
+        ):
+            raise TypeError(
+                f"lists must map columns to what parts their items, like {{'genres': '|'}}, not "
+                f"{self.lists!r}"
+            )
+        for name, mark in (("quote", self.quote or None), ("escape", self.escape)):
             if mark is not None and not (isinstance(mark, str) and len(mark) == 1 and mark.isascii()):
                 raise ValueError(f"{name} must be one ASCII character, not {mark!r}")
         if self.header is not None:

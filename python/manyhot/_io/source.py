@@ -2,13 +2,14 @@
 
 import collections
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
 from manyhot._base.checks import is_name
 from manyhot._base.types import Name
-from manyhot._io.values import usable
+from manyhot._io import compute as pc
+from manyhot._io.values import is_list, plain, usable
 
 # The core learns and shuffles this many rows as one step, so streams are cut at the same places.
 WINDOW = 1 << 18
@@ -37,6 +38,20 @@ def matching(name: str, names: Sequence[str]) -> str | None:
     return alike[0] if len(alike) == 1 else None
 
 
+def without_index(names: Sequence[str]) -> list[str]:
+    """Leaves out the columns in which pandas saves an index that has no name."""
+    return [name for name in names if not name.startswith("__index_level_")]
+
+
+def _field_paths(fields: Iterable[pa.Field], above: tuple[str, ...] = ()) -> Iterator[tuple[str, ...]]:
+    """The way to each value within structs."""
+    for field in fields:
+        if pa.types.is_struct(field.type):
+            yield from _field_paths(field.type, (*above, field.name))
+        elif above:
+            yield (*above, field.name)
+
+
 def shortened(values: Sequence[object], most: int = 12) -> str:
     return ", ".join(repr(value)[:60] for value in values[:most]) + (", ..." if len(values) > most else "")
 
@@ -50,10 +65,19 @@ class Source:
     named = True
     # Whether its cells were text in a file, so that numbers among them have yet to be cast.
     textual = False
+    # Whether a column that it does not name is one with no values.
+    omits_empty_columns = False
+    # That of a sparse matrix.
+    width: int | None = None
+    # The columns that the format gives a meaning.
     default_label: str | None = None
+    default_weight: str | None = None
+    tag: str | None = None
 
-    def __init__(self, names: Sequence[str]) -> None:
+    def __init__(self, names: Sequence[str], types: Iterable[pa.Field] | None = None) -> None:
         self.names = list(names)
+        # The fields of structs are columns too, named like `user.country`.
+        self.fields = {".".join(path): path for path in _field_paths(types or ())}
         if len(names) > MAX_COLUMNS:
             raise ValueError(
                 f"{self.title} has {len(names)} columns, and the most is {MAX_COLUMNS}; pass a sparse matrix"
@@ -62,14 +86,42 @@ class Source:
         for name in (name for name, count in self._known.items() if count > 1):
             raise ValueError(f"two columns of {self.title} are named '{name}'; rename or drop one")
 
+    def read_like(self, other: "Source") -> None:
+        """Takes on the meanings that another's format gives to columns."""
+        self.default_label = other.default_label
+        self.default_weight = other.default_weight
+        self.tag = other.tag
+
+    def flat_names(self) -> list[str]:
+        """The columns, with its fields in place of each struct."""
+        within = collections.defaultdict(list)
+        for name, path in self.fields.items():
+            within[path[0]].append(name)
+        return [flat for name in self.names for flat in within.get(name, [name])]
+
+    def outer_columns(self, columns: Sequence[str]) -> list[str]:
+        """The columns that are, or that hold, those given."""
+        return list(dict.fromkeys(self.fields[name][0] if name in self.fields else name for name in columns))
+
+    def selected(self, table: pa.Table, columns: Sequence[str]) -> pa.Table:
+        for name in set(self.outer_columns(columns)).difference(table.column_names):
+            raise ValueError(f"a batch has no column '{name}'; every batch needs the same columns")
+        paths = (self.fields.get(name, (name,)) for name in columns)
+        cells = (pc.struct_field(table[outer], inner) if inner else table[outer] for outer, *inner in paths)
+        return pa.table(list(map(usable, cells)), list(columns))
+
     def windows(self, columns: Sequence[str]) -> Iterator[Window]:
         """At least one window, which may be empty."""
         raise NotImplementedError
 
     def find(self, name: Name) -> str | None:
-        if str(name) in self._known:
+        if str(name) in self._known or str(name) in self.fields:
             return str(name)
         return self.names[name] if not isinstance(name, str) and 0 <= name < len(self.names) else None
+
+    def find_all(self, names: Sequence[str]) -> dict[int, str]:
+        """By their places, those of some names that stand for a column, and that column."""
+        return {place: name for place, name in enumerate(names) if name in self._known or name in self.fields}
 
     def resolve(self, name: Name) -> str:
         """The column that a name or a position stands for."""
@@ -90,19 +142,23 @@ class Columns(Source):
     """Columns in memory, each converted only if it is used."""
 
     def __init__(
-        self, names: Sequence[str], rows: int, column: Callable[[int], pa.ChunkedArray], first_row: int = 0
+        self,
+        names: Sequence[str],
+        rows: int,
+        column: Callable[[int], pa.ChunkedArray],
+        first_row: int = 0,
+        types: Iterable[pa.Field] | None = None,
     ) -> None:
-        super().__init__(names)
+        super().__init__(names, types)
         self.rows = rows
         self._column = column
         self._first_row = first_row
         self._positions = {name: position for position, name in enumerate(names)}
 
     def windows(self, columns: Sequence[str]) -> Iterator[Window]:
-        yield Window(
-            pa.table([self._column(self._positions[name]) for name in columns], list(columns)),
-            self._first_row,
-        )
+        outer = self.outer_columns(columns) if self.fields else list(columns)
+        table = pa.table([self._column(self._positions[name]) for name in outer], outer)
+        yield Window(self.selected(table, columns) if self.fields else table, self._first_row)
 
 
 class Stream(Source):
@@ -111,28 +167,38 @@ class Stream(Source):
     title = "the stream"
 
     def __init__(self, schema: pa.Schema, batches: Iterable[pa.Table]) -> None:
-        super().__init__(schema.names)
+        super().__init__(schema.names, schema)
         self._schema = schema
         self._batches = batches
 
     def windows(self, columns: Sequence[str]) -> Iterator[Window]:
-        tables = (selected(table, columns) for table in self._batches)
-        return rebatched(tables, selected(self._schema.empty_table(), columns))
+        tables = (self.selected(table, columns) for table in self._batches)
+        return rebatched(tables, self.selected(self._schema.empty_table(), columns))
 
 
-def selected(table: pa.Table, columns: Sequence[str]) -> pa.Table:
-    for name in set(columns).difference(table.column_names):
-        raise ValueError(f"a batch has no column '{name}'; every batch needs the same columns")
-    return pa.table([usable(table[name]) for name in columns], list(columns))
+def _as_text(column: Any) -> Any:
+    return plain(column).cast(pa.large_list(pa.large_string()) if is_list(column.type) else pa.large_string())
+
+
+def _joined_column(name: str, parts: list[Any]) -> Any:
+    """Where no type holds the values of all the parts, text does, and keeps each one's identity."""
+    for attempt in (lambda part: part, plain, _as_text):
+        try:
+            tables = [pa.table([attempt(part)], [name]) for part in parts]
+            return pa.concat_tables(tables, promote_options="permissive").column(0)
+        except pa.ArrowException:
+            continue
+    kinds = shortened(list(dict.fromkeys(str(part.type) for part in parts)))
+    raise TypeError(
+        f"the parts of the input differ in the type of column '{name}' ({kinds}); cast them alike"
+    )
 
 
 def joined(tables: Sequence[pa.Table]) -> pa.Table:
     if all(table.schema == tables[0].schema for table in tables):
         return pa.concat_tables(tables)
-    try:
-        return pa.concat_tables(tables, promote_options="permissive")
-    except pa.ArrowException as error:
-        raise TypeError(f"the parts of the input differ in type ({error}); cast them alike") from error
+    names = tables[0].column_names
+    return pa.table([_joined_column(name, [table[name] for table in tables]) for name in names], names)
 
 
 def rebatched(tables: Iterable[pa.Table], empty: pa.Table) -> Iterator[Window]:

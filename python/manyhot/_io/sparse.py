@@ -8,11 +8,11 @@ import pyarrow as pa
 
 from manyhot import _core
 from manyhot._base.running import Run
+from manyhot._io.opening import first_bytes, whole_lines
+from manyhot._io.reader import EmptyFileError, Reader
 
 FEATURES = "features"
 LABEL = "label"
-_BLOCK_BYTES = 1 << 23
-_MAX_LINE_BYTES = 1 << 26
 
 
 def _lists(starts: Any, parts: dict[str, Any]) -> pa.Array:
@@ -34,29 +34,25 @@ def from_scipy(matrix: Any) -> pa.ChunkedArray:
     return pa.chunked_array([_lists(matrix.indptr, parts)])
 
 
-def read_sparse(path: str, has_fields: bool, columns: Sequence[str], run: Run) -> Iterator[pa.Table]:
-    with pa.input_stream(path) as stream:
-        rest = stream.read(3).removeprefix(b"\xef\xbb\xbf")
+class SparseText(Reader):
+    label = LABEL
+
+    def __init__(self, path: str, has_fields: bool, run: Run) -> None:
+        self.path = path
+        self._has_fields = has_fields
+        self._run = run
+        self.names = [LABEL, FEATURES]
+        if not first_bytes(path):
+            raise EmptyFileError
+
+    def tables(self, columns: Sequence[str]) -> Iterator[pa.Table]:
         lines = 0
-        while True:
-            block = stream.read(_BLOCK_BYTES)
-            cut = block.rfind(b"\n") + 1 or block.rfind(b"\r", 0, -1) + 1
-            if block and not cut:
-                rest += block
-                if len(rest) > _MAX_LINE_BYTES:
-                    raise ValueError(
-                        f"line {lines + 1} is longer than {_MAX_LINE_BYTES >> 20} MiB, the most there may be"
-                    )
-                continue
-            text = rest + memoryview(block)[:cut]
-            rest = block[cut:]
-            for rows in _core.parse_sparse(run, text, has_fields, lines):
-                fields = {"field": rows["fields"]} if has_fields else {}
+        for text in whole_lines(self.path):
+            for rows in _core.parse_sparse(self._run, text, self._has_fields, lines):
+                fields = {"field": rows["fields"]} if self._has_fields else {}
                 entries = fields | {"index": rows["indices"], "value": rows["values"]}
                 labels = pa.array(rows["labels"], from_pandas=True)
                 lines += rows["lines"]
                 yield pa.table({LABEL: labels, FEATURES: _lists(np.append(0, rows["ends"]), entries)}).select(
                     columns
                 )
-            if not block:
-                return

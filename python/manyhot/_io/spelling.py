@@ -1,13 +1,18 @@
 """Which text columns are numbers."""
 
 import enum
+from collections.abc import Iterable
 from typing import Any
 
 import pyarrow as pa
 
 from manyhot import _core
+from manyhot._base.running import Run, quiet
 from manyhot._io.source import Window
 from manyhot._io.values import is_text
+
+# What stands for a missing number, in small letters.
+MISSING_WORDS = ("", "na", "n/a", "nan", "null", "none", "\\n")
 
 
 class Spelling(enum.IntEnum):
@@ -18,18 +23,25 @@ class Spelling(enum.IntEnum):
     # Such as 7.0 or 1e5: whole in value, but perhaps an id that a cast would change.
     NUMBER = 2
     FRACTION = 3
+    # Also numbers that floats would round or merge.
     TEXT = 4
 
 
+def spellings_in(tables: Iterable[pa.Table], run: Run) -> list[Spelling]:
+    """Those of the columns that one or more tables share."""
+    spellers = _core.Spellers()
+    *_, kinds = (spellers.add(run, Window(table)) for table in tables)
+    return list(map(Spelling, kinds))
+
+
 def spellings(table: pa.Table) -> list[Spelling]:
-    return [Spelling(kind) for kind in _core.spellings(Window(table))]
+    return spellings_in([table], quiet(1))
 
 
-def typed(column: Any, floats_from: Spelling = Spelling.FRACTION) -> Any:
+def typed(column: Any, spelling: Spelling, floats_from: Spelling = Spelling.FRACTION) -> Any:
     """A text column as integers if all its cells are plain whole numbers; as floats with fractions."""
     if not is_text(column.type):
         return column
-    [spelling] = spellings(pa.table({"": column}))
     try:
         if spelling == Spelling.WHOLE:
             return column.cast(pa.int64())

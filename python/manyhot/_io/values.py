@@ -11,6 +11,9 @@ import pyarrow as pa
 
 from manyhot._io import compute as pc
 
+_READ_AS_THEY_ARE = {pa.string().id, pa.int64().id, pa.float64().id}
+_ARROW_TIME_UNITS = [(unit, 1) for unit in ("D", "s", "ms", "us", "ns")]
+
 
 def simplify(name: str, value: Any) -> Any:
     """A value of a rarer type as text, a number or a list that has the same identity."""
@@ -40,6 +43,8 @@ def simplify(name: str, value: Any) -> Any:
             return _instant_text(np.datetime64(utc))
         case datetime.date():
             return value.isoformat()
+        case _ if pandas is not None and isinstance(value, pandas.Interval | pandas.Period):
+            return str(value)
         case uuid.UUID():
             return value.bytes
         case tuple() | np.ndarray() if np.ndim(value) == 1:
@@ -87,13 +92,22 @@ def _as_text(name: str, value: Any) -> Any:
     return _as_text(name, simplify(name, value))
 
 
+def _cuts_times(kind: pa.DataType, values: Any) -> bool:
+    """Arrow cuts objects down to microseconds, or to dates if the first is one."""
+    if pa.types.is_date(kind):
+        return any(isinstance(value, datetime.datetime) for value in values)
+    is_of_objects = getattr(values, "dtype", object) == np.dtype(object)
+    return (
+        pa.types.is_timestamp(kind)
+        and is_of_objects
+        and any(getattr(value, "nanosecond", 0) > 0 for value in values)
+    )
+
+
 def _from_objects(name: str, values: Any) -> Any:
     try:
         array = pa.array(values, from_pandas=True)
-        # Arrow takes the type from the first value, and would cut later times down to dates.
-        if not pa.types.is_date(array.type):
-            return array
-        if not any(isinstance(value, datetime.datetime) for value in values):
+        if not _cuts_times(array.type, values):
             return array
     except (pa.ArrowException, OverflowError, TypeError):
         pass
@@ -109,6 +123,9 @@ def to_column(name: str, values: Any) -> pa.ChunkedArray:
     if type(values).__module__.startswith("pandas"):
         # By position, whatever the index.
         values = values.array if hasattr(values, "array") else values
+        if any(kind in str(getattr(values, "categories", values).dtype) for kind in ("interval", "period")):
+            # As a whole, since pandas would make floats of the ends of intervals beside a missing one.
+            values = sys.modules["pandas"].Categorical(values).rename_categories(str)
         array = _from_objects(
             name, values.to_numpy() if type(values).__name__ == "NumpyExtensionArray" else values
         )
@@ -135,6 +152,10 @@ def _from_numpy(name: str, values: Any) -> Any:
         raise ValueError(f"Complex data not supported, in column '{name}'")
     if values.dtype.kind in "OUST":
         return _from_objects(name, values.tolist())
+    if values.dtype.kind == "M" and np.datetime_data(values.dtype) not in _ARROW_TIME_UNITS:
+        values = values.astype(
+            "datetime64[s]" if np.can_cast(values.dtype, "datetime64[s]") else "datetime64[ns]"
+        )
     return pa.array(
         values.astype(values.dtype.newbyteorder("="), copy=False), from_pandas=values.dtype.kind == "M"
     )
@@ -143,8 +164,13 @@ def _from_numpy(name: str, values: Any) -> Any:
 def usable(column: pa.ChunkedArray) -> pa.ChunkedArray:
     """Casts the few Arrow types that the core does not read to ones that it does."""
     kind = column.type
+    if kind.id in _READ_AS_THEY_ARE:
+        return column
     if isinstance(kind, pa.BaseExtensionType):
         return usable(pa.chunked_array([chunk.storage for chunk in column.chunks], kind.storage_type))
+    if pa.types.is_dictionary(kind) and kind.index_type.bit_width < 32 and column.num_chunks > 1:
+        # Together the chunks' dictionaries may outgrow a small index.
+        return column.cast(pa.dictionary(pa.int32(), kind.value_type, kind.ordered))
     if pa.types.is_float16(kind):
         return column.cast(pa.float32())
     if pa.types.is_time(kind):

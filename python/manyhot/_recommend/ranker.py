@@ -88,8 +88,9 @@ class Ranker(Reasoner, kind="Ranker"):
         >>> import manyhot as mh
         >>> plays = {"user": ["ann", "bo"], "item": ["Kind of Blue", "Abbey Road"]}
         >>> records = {"item": ["Kind of Blue", "Abbey Road", "Blue Train"], "genre": ["jazz", "pop", "jazz"]}
-        >>> mh.Ranker().fit(plays, item_features=records).recommend("ann", n=1)["item"].to_pylist()
-        ['Blue Train']
+        >>> model = mh.Ranker().fit(plays, item_features=records)
+        >>> model.similar_items(["Blue Train"], n=1)["similar"].to_pylist()
+        ['Kind of Blue']
     """
 
     def __init__(

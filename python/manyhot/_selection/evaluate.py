@@ -1,14 +1,16 @@
 """One call to measure any model."""
 
+from collections.abc import Sequence
 from typing import Any
 
-from manyhot import _core
 from manyhot._base import checks
 from manyhot._base.running import quiet
-from manyhot._clicks.scorer import Scorer
+from manyhot._base.types import Name
+from manyhot._clicks.predictor import Predictor
 from manyhot._io.frames import is_scipy, open_source
 from manyhot._recommend.base import Recommender
 from manyhot._recommend.interactions import roles_of
+from manyhot._selection.judging import are_scores, judge
 
 
 def evaluate(
@@ -17,14 +19,20 @@ def evaluate(
     y: Any = None,
     *,
     sample_weight: Any = None,
+    by: Name | Sequence[Name] | None = None,
+    against: Any = None,
+    negative_rate: float = 1.0,
     n: int = 20,
     include_seen: bool = False,
-) -> dict[str, Any]:
-    """Measures a fitted model on data that it has not seen.
+) -> Any:
+    """Measures a fitted model on data that it has not seen, and returns a dict of figures.
 
-    For a click model: `log_loss`, `auc`, `normalized_entropy` (the loss over that of the test set's
-    own rate; below 1 is skill), `calibration` (predicted over real positives; 1 is right),
+    For a click model: `log_loss`, `auc`, `average_precision`, `normalized_entropy` (the loss over that of the
+    test set's own rate; below 1 is skill), `calibration` (predicted over real positives; 1 is right),
     `positive_rate` and `rows`. A figure that one class alone cannot give is None.
+
+    For a regressor: `rmse`, `mae`, `r2`, `calibration`, the labels' `mean` and `rows`; and under that loss,
+    `poisson_deviance`.
 
     For a recommender, over its top `n` unseen items and averaged over the users who have both
     training and test pairs: `normalized_precision` (hits over the most that were possible),
@@ -32,21 +40,35 @@ def evaluate(
     recommended), `n`, `users`, and `by_activity`, which splits the users by their training pairs.
 
     Args:
-        model: A click model or a recommender.
-        test: A table or files with the columns of `fit`.
-        y: For a click model, the labels or their column; by default the column of `fit`.
-        sample_weight: For a click model, each row's weight or their column.
+        model: Any model but an encoder; or each test row's probability, from any library.
+        test: A table or files with the columns of `fit`. With probabilities, it may be just the labels.
+        y: The labels or their column; by default the column of `fit`. Not for a recommender; nor are the
+            arguments from here to `negative_rate`.
+        sample_weight: Each row's weight, or their column.
+        by: One or more columns. The result is then a table, with a row for each segment, largest first.
+        against: Another model, or its predictions. Adds this model's loss less that one's, with a 95%
+            bootstrap interval: `log_loss_difference`, `log_loss_difference_low` and
+            `log_loss_difference_high`; likewise for `auc`, or a regressor's `mse` or `poisson_deviance`.
+        negative_rate: The share of the negative rows that the test set kept, if it was sampled.
         n: For a recommender, the length of each ranking.
         include_seen: For a recommender, whether items that a user has had are ranked too, so that
             re-buys count. Otherwise test pairs that were in training are left out.
     """
-    if isinstance(model, Scorer):
-        test, y = test if isinstance(test, tuple) and len(test) == 2 and y is None else (test, y)
-        return _core.summarise(quiet(model.threads), model._scored(test, y, sample_weight))
+    if isinstance(model, Predictor) or are_scores(model):
+        is_pair = isinstance(test, tuple) and len(test) == 2 and y is None and isinstance(model, Predictor)
+        test, y = test if is_pair else (test, y)
+        return judge(model, test, y, sample_weight, by, against, negative_rate)
     if not isinstance(model, Recommender):
-        raise TypeError(f"evaluate takes a click model or a recommender of manyhot, not {model!r}")
+        raise TypeError(
+            "evaluate takes a click model, a regressor or a recommender of manyhot, or probabilities, not "
+            f"{model!r}"
+        )
     if y is not None or sample_weight is not None:
         raise TypeError("y and sample_weight are for click models; a recommender takes n=")
+    if by is not None or against is not None or negative_rate != 1:
+        raise TypeError(
+            "by, against and negative_rate are for click models; a recommender's figures have by_activity"
+        )
     state = model._fitted
     roles = roles_of(state)._replace(time=None)
     include_seen = checks.flag("include_seen", include_seen)

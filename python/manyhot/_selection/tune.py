@@ -11,7 +11,8 @@ from manyhot._base.running import Run, advance, quiet, running
 from manyhot._base.types import Name, Trial
 from manyhot._clicks.average import Average
 from manyhot._clicks.machines import FFM, FM
-from manyhot._clicks.scorer import Scorer
+from manyhot._clicks.predictor import Predictor
+from manyhot._clicks.regressors import FFMRegressor, FMRegressor
 from manyhot._io.frames import in_memory, is_scipy, open_source
 from manyhot._io.labels import Targets
 from manyhot._io.values import take, take_rows, to_column
@@ -21,6 +22,7 @@ from manyhot._recommend.interactions import Roles, read_interactions
 from manyhot._selection.search import SPACES, Params, Space, search
 from manyhot._selection.split import held_rows, split_interactions, split_rows
 
+_STOPS_EARLY = FM | FFM | FMRegressor | FFMRegressor | Average
 _WEIGHTS = [0.0, 0.25, 0.5, 1.0, 2.0, 4.0]
 
 
@@ -45,23 +47,25 @@ class ClickTask:
             for rows in (np.flatnonzero(~held), np.flatnonzero(held))
         )
         self.metric = getattr(model, "metric", "log_loss")
+        if model._regresses():
+            is_poisson = getattr(model, "model", model).loss == "poisson"
+            self.metric = "poisson_deviance" if is_poisson else "rmse"
         self._run = quiet(model.threads)
         self.sign = -1 if self.metric == "auc" else 1
 
     def fit(self, model: Any) -> Any:
-        return model.fit(
-            *self._train, validation=self._test if isinstance(model, FM | FFM | Average) else None
-        )
+        return model.fit(*self._train, validation=self._test if isinstance(model, _STOPS_EARLY) else None)
 
     def measure(self, model: Any) -> float:
-        figure = _core.summarise(self._run, model._scored(*self._test))[self.metric]
+        [(summary, _)] = _core.summarise(self._run, model._scored(*self._test), None, None)
+        figure = summary[self.metric]
         if figure is None:
             raise ValueError("the validation rows have one class, so they have no AUC; use metric='log_loss'")
         return figure
 
     def settled(self, model: Any) -> Params:
         """The settings that a fit itself chose."""
-        return {"epochs": model.best_epoch_} if model.best_epoch_ else {}
+        return {"epochs": model.best_epoch_} if getattr(model, "best_epoch_", None) else {}
 
     def refit(self, model: Any) -> Any:
         return model.fit(self._source, *self._given, validation=None)
@@ -114,7 +118,7 @@ class Tuner:
         ]
 
     def single(self, model: Any, space: Space | None) -> tuple[Params, list[Trial]]:
-        space = SPACES.get(model._kind, {}) if space is None else space
+        space = SPACES.get(model._kind.removesuffix("Regressor"), {}) if space is None else space
         model._unfitted(**space)
         chosen: dict[str, Params] = {}
 
@@ -196,9 +200,9 @@ def tune(
 ) -> Any:
     """Searches a model's settings on a validation split, and returns the best, refitted on all of `X`.
 
-    Click models are judged by their `metric`, and recommenders by normalised precision at 20. For an
-    `Average` or a `Blend`, each member is tuned, and then their weights. The result has `trials_`.
-    Needs the extra `tune`.
+    Click models are judged by their `metric`, regressors by their loss, and recommenders by normalised
+    precision at 20. For an `Average` or a `Blend`, each member is tuned, and then their weights. The result
+    has `trials_`. Needs the extra `tune`.
 
     Args:
         model: The model to start from. It is not changed.
@@ -216,7 +220,7 @@ def tune(
     trials = checks.whole("trials", trials, 1)
     seed = checks.seed(seed)
     task: ClickTask | RankingTask
-    if isinstance(model, Scorer):
+    if isinstance(model, Predictor):
         task = ClickTask(model, X, y, sample_weight, share, time, seed)
     elif isinstance(model, Recommender) and y is None:
         is_timed = model._uses_time() or "half_life" in (space or {})

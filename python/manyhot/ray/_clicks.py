@@ -74,7 +74,7 @@ def fit(
     cluster: Cluster,
     path: PathLike | None,
     bar: Run,
-) -> _core.Classifier:
+) -> _core.Predictor:
     run = silenced(bar)
     [blank] = cluster.map(_set_up, [(model._unfitted(), data, y, weights)])
     task = ray.put(Task(blank, y, weights, cluster.threads))

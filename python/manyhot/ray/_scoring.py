@@ -52,7 +52,7 @@ def _mapped(data: Any, used: list[str], keep: Sequence[str], work: Callable[[pa.
     def read(numbers: pa.Table) -> Iterator[pa.Table]:
         for part in (parts[number] for number in numbers.column(0).to_pylist()):
             for table, _ in part.verbatim(list(dict.fromkeys(found + kept))):
-                yield scored(part.with_fractions(table.select(found)), table)
+                yield scored(part.as_meant(table.select(found)), table)
 
     numbers = ray.data.range(len(parts), override_num_blocks=len(parts))
     return in_order(numbers).map_batches(read, batch_format="pyarrow", batch_size=None)

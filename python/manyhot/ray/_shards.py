@@ -9,7 +9,7 @@ import ray
 
 from manyhot._io.files import Files
 from manyhot._io.frames import is_paths
-from manyhot._io.source import Source, Window, rebatched, selected
+from manyhot._io.source import Source, Window, rebatched
 from manyhot.ray._cluster import Cluster
 
 
@@ -36,7 +36,7 @@ class Shard(Source):
         self._like = like
         if like is not None:
             self.textual = like.textual
-            self.default_label = like.default_label
+            self.read_like(like)
 
     def find(self, name: str | int) -> str | None:
         return super().find(name) if self._like is None else self._like.find(name)
@@ -54,7 +54,7 @@ class Shard(Source):
             for block in self.blocks:
                 start = max(self.start - block.first_row, 0)
                 end = self.end - block.first_row
-                yield selected(ray.get(block.reference)[start:end], columns)
+                yield self.selected(ray.get(block.reference)[start:end], columns)
 
         return (Window(table, self.start + first) for table, first in rebatched(tables(), pa.table({})))
 
@@ -91,7 +91,7 @@ def load(data: Any, cluster: Cluster, wanted: Sequence[Any] | None = None) -> Sh
     """Reads the `wanted` columns, or all, on the cluster."""
     files = as_files(data)
     header = files or Source(data.columns() or [])
-    names = header.names if wanted is None else list(dict.fromkeys(map(header.resolve, wanted)))
+    names = header.flat_names() if wanted is None else list(dict.fromkeys(map(header.resolve, wanted)))
     if files is None:
         references = in_order(data).select_columns(names).to_arrow_refs()
     else:

@@ -14,7 +14,7 @@ use crate::clicks::{Detail, Learner};
 use crate::data::Key;
 use crate::data::key::MISSING;
 use crate::error::{Error, Result};
-use crate::features::{Aspect, Rows, Schema, amount_of, feature_hash};
+use crate::features::{Alike, Aspect, Rows, Schema, amount_of, feature_hash};
 use crate::metrics::Loss;
 use crate::runtime::Job;
 use crate::trees::Forest;
@@ -104,6 +104,15 @@ impl BoostedEffects {
         features
     }
 
+    fn logits(&self, rows: &Rows, scores: &[Belief]) -> Vec<f32> {
+        let features = self.features(rows, scores);
+        let intercept = (1.0 - self.stack.slope) * self.base_logit();
+        let start = |features: &[f32]| self.stack.slope * features[0] + intercept;
+        let mut logits = Vec::from_iter(features.chunks(self.width()).map(start));
+        self.forest.score(&features, self.width(), &mut logits);
+        logits
+    }
+
     pub fn load(effects: Effects, archive: &Archive) -> Result<Self> {
         let stack: Stack = archive.take_json("stack")?;
         let blocks: Vec<Block> = archive.take_json("tallied")?;
@@ -130,12 +139,11 @@ impl Learner for BoostedEffects {
     }
 
     fn score(&self, rows: &Rows, job: &Job) -> Result<Vec<f32>> {
-        let features = self.features(rows, &self.effects.scores(rows, job)?);
-        let intercept = (1.0 - self.stack.slope) * self.base_logit();
-        let start = |features: &[f32]| self.stack.slope * features[0] + intercept;
-        let mut logits = Vec::from_iter(features.chunks(self.width()).map(start));
-        self.forest.score(&features, self.width(), &mut logits);
-        Ok(logits)
+        Ok(self.logits(rows, &self.effects.scores(rows, job)?))
+    }
+
+    fn score_alike(&self, Alike { rows, varies }: &Alike, job: &Job) -> Result<Vec<f32>> {
+        Ok(self.logits(rows, &self.effects.scores_where(rows, |field| varies[field], job)?))
     }
 
     fn term_names(&self, schema: &Schema) -> Vec<String> {

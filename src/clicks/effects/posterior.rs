@@ -1,6 +1,7 @@
 //! The fitted effects: scoring, learning more rows in one pass, and saving.
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 use std::sync::Arc;
 
 use rayon::prelude::*;
@@ -18,7 +19,7 @@ use crate::clicks::sampling::Sampled;
 use crate::clicks::{Detail, Learner};
 use crate::data::{Interner, Key};
 use crate::error::Result;
-use crate::features::{Rows, Schema, feature_hash, feature_hashes};
+use crate::features::{Alike, Rows, Schema, feature_hash, feature_hashes};
 use crate::memory::zeroed;
 use crate::metrics::Loss;
 use crate::runtime::{Job, in_order};
@@ -62,19 +63,28 @@ pub struct BlockSummary {
 impl Table {
     /// Visits the key, the value and the effect of each group of each row.
     #[inline(always)]
-    pub fn each_effect(&self, rows: &Rows, mut visit: impl FnMut(usize, Key, f32, Belief)) -> Result<()> {
+    pub fn each_effect(&self, rows: &Rows, visit: impl FnMut(usize, Key, f32, Belief)) -> Result<()> {
+        self.each_effect_in(rows, 0..rows.rows, visit)
+    }
+
+    #[inline(always)]
+    fn each_effect_in(
+        &self,
+        rows: &Rows,
+        range: Range<usize>,
+        mut visit: impl FnMut(usize, Key, f32, Belief),
+    ) -> Result<()> {
         let Prior { block, variance, .. } = &self.prior;
         let find = self.groups.finder();
         let effect = |key| self.sites.get(find(key) as usize).copied().unwrap_or_default().belief(*variance);
         if block.is_plain(rows) {
-            for row in 0..rows.rows {
+            for row in range {
                 let key = block.key(rows, row);
                 visit(row, key, 1.0, effect(key));
             }
         } else {
-            block.check(rows, rows.rows)?;
-            (0..rows.rows)
-                .for_each(|row| block.each_key(rows, row, |key, value| visit(row, key, value, effect(key))));
+            block.check(rows, range.end)?;
+            range.for_each(|row| block.each_key(rows, row, |key, value| visit(row, key, value, effect(key))));
         }
         Ok(())
     }
@@ -101,10 +111,26 @@ impl Effects {
 
     /// The belief about each row's score.
     pub fn scores(&self, rows: &Rows, job: &Job) -> Result<Vec<Belief>> {
+        self.scores_where(rows, |_| true, job)
+    }
+
+    /// The same, where a block with no field that `varies` is looked up once.
+    pub fn scores_where(
+        &self,
+        rows: &Rows,
+        varies: impl Fn(usize) -> bool,
+        job: &Job,
+    ) -> Result<Vec<Belief>> {
         let mut scores = vec![Belief::default(); rows.rows];
         for table in &self.tables {
             job.check()?;
-            table.each_effect(rows, |row, _, value, effect| scores[row].add(effect, value))?;
+            if table.prior.block.0.iter().any(|part| varies(part.field)) {
+                table.each_effect(rows, |row, _, value, effect| scores[row].add(effect, value))?;
+            } else {
+                let add_to_all =
+                    |_, _, value, effect| scores.iter_mut().for_each(|score| score.add(effect, value));
+                table.each_effect_in(rows, 0..rows.rows.min(1), add_to_all)?;
+            }
         }
         Ok(scores)
     }
@@ -306,6 +332,11 @@ impl Learner for Effects {
 
     fn score(&self, rows: &Rows, job: &Job) -> Result<Vec<f32>> {
         Ok(self.scores(rows, job)?.into_iter().map(|score| self.logit(score)).collect())
+    }
+
+    fn score_alike(&self, alike: &Alike, job: &Job) -> Result<Vec<f32>> {
+        let scores = self.scores_where(&alike.rows, |field| alike.varies[field], job)?;
+        Ok(scores.into_iter().map(|score| self.logit(score)).collect())
     }
 
     fn term_names(&self, schema: &Schema) -> Vec<String> {

@@ -48,13 +48,15 @@ impl Single {
     }
 }
 
-fn bins(columns: &Columns, field: usize, rows: usize) -> [Reading; 2] {
+fn bins(columns: &Columns, field: usize, rows: usize, is_open_ended: bool) -> [Reading; 2] {
     let entries = (0..rows.min(choosing::SAMPLE_ROWS)).flat_map(|row| columns.span(row, field));
     let amounts = entries.map(|at| f64::from(amount_of(columns.id(field, at))));
     let mut amounts = Vec::from_iter(amounts.filter(|amount| !amount.is_nan()));
     amounts.sort_unstable_by(f64::total_cmp);
-    let edges = |count| choosing::edges(&amounts, count).into_iter().map(|edge| edge as f32).collect();
-    [FINE_BINS, COARSE_BINS].map(|count| Reading::Bins(edges(count)))
+    let fine =
+        if is_open_ended && choosing::are_too_few(&amounts) { choosing::open_edges } else { choosing::edges };
+    [fine(&amounts, FINE_BINS), choosing::edges(&amounts, COARSE_BINS)]
+        .map(|edges| Reading::Bins(edges.into_iter().map(|edge| edge as f32).collect()))
 }
 
 /// What brings a field's values to a mean square of 1, so that one range of variances suits any unit.
@@ -83,7 +85,7 @@ pub fn singles_of(
         let is_row_id = rows >= ROW_ID_ROWS && ids.coded.lists.is_none() && ids.coded.keys.len() == rows;
         return Ok(Vec::from_iter((!is_row_id).then_some(ids)));
     }
-    let [fine, coarse] = bins(columns, field, rows);
+    let [fine, coarse] = bins(columns, field, rows, plan.is_open_ended);
     let coarse = (coarse != fine).then(|| single(coarse, false));
     [single(fine, aspect == Aspect::Amount)].into_iter().chain(coarse).collect()
 }

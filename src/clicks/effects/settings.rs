@@ -6,14 +6,14 @@ use serde::Serialize;
 use super::boosted::BoostedEffects;
 use super::posterior::Effects;
 use crate::archive::{Archive, sound};
-use crate::clicks::settings::{Shared, named_crosses, read_crosses};
+use crate::clicks::settings::{Shared, Task, named_crosses, read_crosses};
 use crate::clicks::stopping::{Metric, Schedule};
-use crate::clicks::{Learner, Recipe, Settings};
+use crate::clicks::{Learner, Objective, Recipe, Settings};
 use crate::data::key::{self, MISSING};
 use crate::data::{Column, Header, Keys, Table, times};
 use crate::error::Result;
 use crate::features::choosing::{self, Role};
-use crate::features::{Field, FieldInfo, Kind, Roles, Schema};
+use crate::features::{Field, FieldInfo, Kind, Roles, Schema, questions};
 use crate::runtime::{Job, in_order};
 use crate::settings::{Argument, Arguments, Auto, Name};
 
@@ -25,7 +25,7 @@ struct EffectsRecipe {
 }
 
 fn read(kind: &'static str, is_boosted: bool, arguments: &Arguments) -> Result<Settings> {
-    Settings::read(kind, arguments, |given| {
+    Settings::read(kind, Task::Clicks, arguments, |given| {
         let crosses = given.or("crosses", "auto");
         let crosses = match *crosses.value {
             Argument::None => None,
@@ -50,6 +50,7 @@ pub struct Plan {
     /// The columns of each cross that the settings name.
     pub crosses: Vec<Vec<usize>>,
     pub searches: bool,
+    pub is_open_ended: bool,
     pub negative_rate: f32,
     pub seed: u64,
 }
@@ -79,12 +80,12 @@ fn kind_by_values(column: &Column, job: &Job) -> Result<Kind> {
     {
         return Ok(Kind::Amount);
     }
-    if choosing::is_list(column) {
+    if column.item_type().is_some() || column.is_map() {
         return Ok(Kind::Categorical);
     } else if times::is_instant(&kind) {
         return Ok(Kind::Time);
     }
-    choosing::question_ids(column, job)?;
+    questions::quantities(column, job)?;
     let sample = 0..column.rows().min(choosing::SAMPLE_ROWS);
     let mut keys = Keys::default();
     column.push_keys(sample.clone(), &mut keys)?;
@@ -103,6 +104,7 @@ impl EffectsRecipe {
         Ok(Plan {
             fields: schema.field_infos(),
             crosses: schema.crosses.clone(),
+            is_open_ended: schema.is_open_ended,
             searches: self.crosses == Some(Auto::Auto),
             negative_rate: shared.negative_rate as f32,
             seed: shared.seed,
@@ -114,7 +116,7 @@ impl Recipe for EffectsRecipe {
     fn schema(&self, roles: &Roles, header: &Header, first: &Table, job: &Job) -> Result<Schema> {
         let field = |(column, role): (&Column, Option<Role>)| {
             let kind = match role {
-                _ if choosing::is_sparse(column) => Kind::Sparse,
+                _ if column.is_sparse() => Kind::Sparse,
                 Some(Role::Numeric) => Kind::Numeric,
                 Some(Role::Binned) => Kind::Amount,
                 Some(Role::Categorical) => Kind::Categorical,
@@ -124,10 +126,10 @@ impl Recipe for EffectsRecipe {
         };
         let columns = in_order(first.columns.par_iter().zip(roles.of_features(header)?).map(field))?;
         let named = self.crosses.clone().and_then(Auto::given).unwrap_or_default();
-        Ok(Schema { columns, crosses: named_crosses(&named, header)? })
+        Ok(Schema::new(columns, named_crosses(&named, header)?))
     }
 
-    fn start(&self, schema: &Schema, shared: &Shared) -> Result<Box<dyn Learner>> {
+    fn start(&self, schema: &Schema, shared: &Shared, _: Objective) -> Result<Box<dyn Learner>> {
         let effects = Effects::new(self.plan(schema, shared)?);
         Ok(if self.is_boosted { Box::new(BoostedEffects::new(effects)) } else { Box::new(effects) })
     }
@@ -136,6 +138,7 @@ impl Recipe for EffectsRecipe {
         &self,
         schema: &Schema,
         shared: &Shared,
+        _: Objective,
         archive: &Archive,
         compact: bool,
     ) -> Result<Box<dyn Learner>> {

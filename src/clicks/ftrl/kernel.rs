@@ -1,7 +1,7 @@
 //! The FTRL-Proximal update, on sixteen features of a row at a time.
 
+use crate::clicks::Objective;
 use crate::features::Rows;
-use crate::math::MAX_LOGIT;
 use crate::simd::*;
 
 /// z and n, side by side so that a feature costs one cache miss.
@@ -97,7 +97,13 @@ pub fn score<S: Simd>(simd: S, slots: &[Slot], rates: Rates, rows: &Rows, logits
 
 /// Learns the rows in order, and returns the score of each before its update.
 #[inline(always)]
-pub fn learn<S: Simd>(simd: S, slots: &mut [Slot], rates: Rates, rows: &Rows) -> Vec<f32> {
+pub fn learn<S: Simd>(
+    simd: S,
+    slots: &mut [Slot],
+    rates: Rates,
+    objective: Objective,
+    rows: &Rows,
+) -> Vec<f32> {
     let (bias, table) = slots.split_last_mut().expect("the bias has a slot");
     assert!(!table.is_empty());
     let mask = table.len() - 1;
@@ -119,8 +125,8 @@ pub fn learn<S: Simd>(simd: S, slots: &mut [Slot], rates: Rates, rows: &Rows) ->
         if rows.weights[row] == 0.0 || logit.is_nan() {
             continue;
         }
-        let probability = 1.0 / (1.0 + (-logit.clamp(-MAX_LOGIT, MAX_LOGIT)).exp());
-        let error = (rows.weights[row] * (probability - rows.labels[row])).clamp(-MAX_GRADIENT, MAX_GRADIENT);
+        let error =
+            objective.error(logit, rows.labels[row], rows.weights[row]).clamp(-MAX_GRADIENT, MAX_GRADIENT);
 
         for (ids, features) in rows.ids[span].chunks(LANES).zip(&fetched) {
             let gradient = (features.values * error).min(MAX_GRADIENT).max(-MAX_GRADIENT);

@@ -18,7 +18,7 @@ use self::saving::Packing;
 use super::learner::Online;
 use super::merging::{Coordinate, Mergeable};
 use super::sampling::Sampled;
-use super::{Detail, Learner};
+use super::{Detail, Learner, Objective};
 use crate::archive::Parts;
 use crate::data::{Key, WINDOW};
 use crate::error::{Result, ensure};
@@ -35,6 +35,7 @@ const FEATURE_WORK: usize = 16;
 #[derive(Clone)]
 struct Ftrl {
     rates: Rates,
+    objective: Objective,
     crosses: Crosses,
     /// A power of two of slots, and then the bias.
     slots: Vec<Slot>,
@@ -42,12 +43,12 @@ struct Ftrl {
 }
 
 impl Ftrl {
-    fn new(rates: Rates, bits: u32, crosses: Crosses) -> Result<Self> {
+    fn new(rates: Rates, objective: Objective, bits: u32, crosses: Crosses) -> Result<Self> {
         let bytes = f64::from(bits).exp2() * size_of::<Slot>() as f64;
         ensure_room(bytes, &format!("bits={bits}"), "lower bits")?;
         let gibibytes = bytes / f64::from(1 << 30);
         ensure!(bits <= MAX_BITS, "bits={bits} would need {gibibytes} GiB of memory; the most is {MAX_BITS}");
-        Ok(Self { rates, crosses, slots: zeroed((1 << bits) + 1)?, packing: None })
+        Ok(Self { rates, objective, crosses, slots: zeroed((1 << bits) + 1)?, packing: None })
     }
 
     /// Has all threads bring in a new table's pages, if so many features are coming that they will
@@ -73,11 +74,13 @@ impl Ftrl {
         mut scores: Option<&mut Vec<f32>>,
         job: &Job,
     ) -> Result<()> {
-        let Self { rates, crosses, slots, .. } = self;
+        let Self { rates, objective, crosses, slots, .. } = self;
         let mut step = |rows: &Rows| {
-            let logits = vectorised!(simd => kernel::learn(simd, slots, *rates, rows));
-            loss.add(&logits, &rows.labels, &rows.weights);
-            scores.iter_mut().for_each(|scores| scores.extend(&logits));
+            let logits = vectorised!(simd => kernel::learn(simd, slots, *rates, *objective, rows));
+            objective.add_loss(loss, &logits, &rows.labels, &rows.weights);
+            if let Some(scores) = &mut scores {
+                scores.extend(objective.scores(logits));
+            }
             job.advance(rows.rows);
             job.check()
         };
@@ -122,7 +125,7 @@ impl Learner for Ftrl {
     fn score(&self, rows: &Rows, job: &Job) -> Result<Vec<f32>> {
         let mut logits = Vec::with_capacity(rows.rows);
         let score = |rows: &Rows| vectorised!(simd => kernel::score(simd, &self.slots, self.rates, rows, &mut logits));
-        self.each_expanded(rows, job, score).map(|()| logits)
+        self.each_expanded(rows, job, score).map(|()| self.objective.scores(logits))
     }
 
     fn term_names(&self, schema: &Schema) -> Vec<String> {
@@ -145,7 +148,7 @@ impl Learner for Ftrl {
                 );
             }
         })?;
-        Ok(shares)
+        Ok(self.objective.shares(shares, 1 + rows.fields + self.crosses.count()))
     }
 
     fn check(&self, rows: &Rows) -> Result<()> {

@@ -5,6 +5,7 @@ use hashbrown::HashTable;
 use super::kernel::{Rates, Slot};
 use super::{Crosses, Ftrl, MAX_BITS};
 use crate::archive::{Archive, Parts, sound};
+use crate::clicks::Objective;
 use crate::error::Result;
 use crate::features::Rows;
 use crate::hash::scatter;
@@ -111,7 +112,12 @@ impl Ftrl {
         Ok(())
     }
 
-    pub(super) fn load_compact(archive: &Archive, bits: u32, crosses: Crosses) -> Result<Self> {
+    pub(super) fn load_compact(
+        archive: &Archive,
+        objective: Objective,
+        bits: u32,
+        crosses: Crosses,
+    ) -> Result<Self> {
         sound("bits", bits <= MAX_BITS)?;
         let bias_slot = 1 << bits;
         let mut used: Vec<u32> = archive.take("slots")?;
@@ -130,6 +136,12 @@ impl Ftrl {
             }
         })?;
         used.retain(|&slot| slot != bias_slot);
-        Ok(Self { rates: FROZEN, crosses, slots, packing: is_packed.then(|| Packing::new(used, bits)) })
+        Ok(Self {
+            rates: FROZEN,
+            objective,
+            crosses,
+            slots,
+            packing: is_packed.then(|| Packing::new(used, bits)),
+        })
     }
 }

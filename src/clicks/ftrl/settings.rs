@@ -7,7 +7,7 @@ use super::{Crosses, Ftrl};
 use crate::archive::Archive;
 use crate::clicks::settings::{Shared, check_count, named_crosses, read_bins, read_crosses};
 use crate::clicks::stopping::Schedule;
-use crate::clicks::{Learner, Recipe, Settings};
+use crate::clicks::{Learner, Objective, Recipe, Settings, Task};
 use crate::data::{Header, Table};
 use crate::error::Result;
 use crate::features::{Choice, Field, Kind, Roles, Schema};
@@ -35,10 +35,11 @@ pub(super) struct FtrlRecipe {
     schedule: Schedule,
 }
 
-pub fn settings(arguments: &Arguments) -> Result<Settings> {
+pub fn settings(task: Task, arguments: &Arguments) -> Result<Settings> {
     let read_interactions =
         |given: Given| read_crosses(&given, "an interaction", Interactions::Pairs, Interactions::Named);
-    Settings::read("FTRL", arguments, |given| {
+    let kind = if task == Task::Clicks { "FTRL" } else { "FTRLRegressor" };
+    Settings::read(kind, task, arguments, |given| {
         Ok(FtrlRecipe {
             alpha: given.or("alpha", 0.1).number(1e-12, 1e9)?,
             beta: given.or("beta", 1.0).number(0.0, 1e12)?,
@@ -66,8 +67,8 @@ impl FtrlRecipe {
         Rates { alpha: self.alpha as f32, beta: self.beta as f32, l1: self.l1 as f32, l2: self.l2 as f32 }
     }
 
-    pub(super) fn blank(&self, schema: &Schema) -> Result<Ftrl> {
-        Ftrl::new(self.rates(), self.bits, Crosses::new(schema)?)
+    pub(super) fn blank(&self, schema: &Schema, objective: Objective) -> Result<Ftrl> {
+        Ftrl::new(self.rates(), objective, self.bits, Crosses::new(schema)?)
     }
 }
 
@@ -79,24 +80,25 @@ impl Recipe for FtrlRecipe {
             Some(Interactions::Pairs) => all_pairs(&columns)?,
             Some(Interactions::Named(named)) => named_crosses(named, header)?,
         };
-        Ok(Schema { columns, crosses })
+        Ok(Schema::new(columns, crosses))
     }
 
-    fn start(&self, schema: &Schema, _: &Shared) -> Result<Box<dyn Learner>> {
-        Ok(Box::new(self.blank(schema)?))
+    fn start(&self, schema: &Schema, _: &Shared, objective: Objective) -> Result<Box<dyn Learner>> {
+        Ok(Box::new(self.blank(schema, objective)?))
     }
 
     fn load(
         &self,
         schema: &Schema,
         _: &Shared,
+        objective: Objective,
         archive: &Archive,
         compact: bool,
     ) -> Result<Box<dyn Learner>> {
         if compact {
-            return Ok(Box::new(Ftrl::load_compact(archive, self.bits, Crosses::new(schema)?)?));
+            return Ok(Box::new(Ftrl::load_compact(archive, objective, self.bits, Crosses::new(schema)?)?));
         }
-        let mut ftrl = self.blank(schema)?;
+        let mut ftrl = self.blank(schema, objective)?;
         ftrl.load(archive)?;
         Ok(Box::new(ftrl))
     }

@@ -60,7 +60,7 @@ pub fn fit_predict(
 
     let mut sums = vec![0.0; count];
     for order in orders {
-        let mut ftrl = recipe.blank(&model.schema)?;
+        let mut ftrl = recipe.blank(&model.schema, model.objective)?;
         let mut logits = Vec::with_capacity(count);
         model.progressive = Loss::default();
         ftrl.prepare_for(count * model.schema.fields());

@@ -51,6 +51,7 @@ impl Machine {
                 }
             }
         }
-        Ok(shares)
+        let width = shares.len().checked_div(rows.rows).unwrap_or(1);
+        Ok(self.method.objective.shares(shares, width))
     }
 }

@@ -22,11 +22,11 @@ use self::slab::{Shard, Slab};
 use self::slots::Slots;
 use super::merging::{Coordinate, Mergeable};
 use super::sampling::{Sampled, Split};
-use super::{Detail, Learner};
+use super::{Detail, Learner, Objective};
 use crate::archive::Parts;
 use crate::data::Key;
 use crate::error::{Result, ensure};
-use crate::features::{Rows, Schema};
+use crate::features::{Alike, Rows, Schema};
 use crate::hash::{Purpose, combine, unit};
 use crate::memory::ensure_room;
 use crate::metrics::Loss;
@@ -41,6 +41,7 @@ const GROUP: usize = 4;
 /// The settings, as the kernels take them.
 #[derive(Clone, Copy)]
 struct Method {
+    objective: Objective,
     field_aware: bool,
     factors: usize,
     learning_rate: f32,
@@ -174,7 +175,11 @@ impl Learner for Machine {
     }
 
     fn score(&self, rows: &Rows, job: &Job) -> Result<Vec<f32>> {
-        self.score_rows(rows, job)
+        self.score_rows(rows, |_| true, job)
+    }
+
+    fn score_alike(&self, alike: &Alike, job: &Job) -> Result<Vec<f32>> {
+        self.score_rows(&alike.rows, |shard| shard.slabs.iter().any(|slab| alike.varies[slab.field]), job)
     }
 
     fn term_names(&self, schema: &Schema) -> Vec<String> {

@@ -6,7 +6,7 @@ use super::{Machine, Method};
 use crate::archive::Archive;
 use crate::clicks::settings::{Shared, read_bins};
 use crate::clicks::stopping::Schedule;
-use crate::clicks::{Learner, Recipe, Settings};
+use crate::clicks::{Learner, Objective, Recipe, Settings, Task};
 use crate::data::{Header, Table};
 use crate::error::Result;
 use crate::features::{Choice, Roles, Schema};
@@ -37,8 +37,8 @@ struct Kind {
     l2: f64,
 }
 
-fn read(kind: Kind, arguments: &Arguments) -> Result<Settings> {
-    Settings::read(kind.name, arguments, |given| {
+fn read(kind: Kind, task: Task, arguments: &Arguments) -> Result<Settings> {
+    Settings::read(kind.name, task, arguments, |given| {
         Ok(MachineRecipe {
             field_aware: kind.field_aware,
             factors: given.or("factors", kind.factors).whole(1, 10u64.pow(15))? as usize,
@@ -53,17 +53,20 @@ fn read(kind: Kind, arguments: &Arguments) -> Result<Settings> {
     })
 }
 
-pub fn fm_settings(arguments: &Arguments) -> Result<Settings> {
-    read(Kind { name: "FM", field_aware: false, factors: 8, learning_rate: 0.05, l2: 1e-2 }, arguments)
+pub fn fm_settings(task: Task, arguments: &Arguments) -> Result<Settings> {
+    let name = if task == Task::Clicks { "FM" } else { "FMRegressor" };
+    read(Kind { name, field_aware: false, factors: 8, learning_rate: 0.05, l2: 1e-2 }, task, arguments)
 }
 
-pub fn ffm_settings(arguments: &Arguments) -> Result<Settings> {
-    read(Kind { name: "FFM", field_aware: true, factors: 4, learning_rate: 0.1, l2: 2e-5 }, arguments)
+pub fn ffm_settings(task: Task, arguments: &Arguments) -> Result<Settings> {
+    let name = if task == Task::Clicks { "FFM" } else { "FFMRegressor" };
+    read(Kind { name, field_aware: true, factors: 4, learning_rate: 0.1, l2: 2e-5 }, task, arguments)
 }
 
 impl MachineRecipe {
-    fn method(&self) -> Method {
+    fn method(&self, objective: Objective) -> Method {
         Method {
+            objective,
             field_aware: self.field_aware,
             factors: self.factors,
             learning_rate: self.learning_rate as f32,
@@ -78,21 +81,22 @@ impl MachineRecipe {
 impl Recipe for MachineRecipe {
     fn schema(&self, roles: &Roles, header: &Header, first: &Table, job: &Job) -> Result<Schema> {
         let choice = Choice { bins: self.bins, field_aware: self.field_aware };
-        Ok(Schema { columns: choice.columns(roles, header, first, job)?, crosses: Vec::new() })
+        Ok(Schema::new(choice.columns(roles, header, first, job)?, Vec::new()))
     }
 
-    fn start(&self, schema: &Schema, shared: &Shared) -> Result<Box<dyn Learner>> {
-        Ok(Box::new(Machine::new(self.method(), schema.fields(), shared.seed)?))
+    fn start(&self, schema: &Schema, shared: &Shared, objective: Objective) -> Result<Box<dyn Learner>> {
+        Ok(Box::new(Machine::new(self.method(objective), schema.fields(), shared.seed)?))
     }
 
     fn load(
         &self,
         schema: &Schema,
         shared: &Shared,
+        objective: Objective,
         archive: &Archive,
         compact: bool,
     ) -> Result<Box<dyn Learner>> {
-        Ok(Box::new(Machine::load(self.method(), schema.fields(), shared.seed, archive, compact)?))
+        Ok(Box::new(Machine::load(self.method(objective), schema.fields(), shared.seed, archive, compact)?))
     }
 
     fn schedule(&self) -> Schedule {

@@ -11,7 +11,6 @@ use super::slab::Shard;
 use super::{Bias, Machine, Method, ffm, fm};
 use crate::error::{Result, ensure};
 use crate::features::Rows;
-use crate::math::{MAX_LOGIT, exp};
 use crate::metrics::Loss;
 use crate::runtime::{Job, default_threads, in_lockstep, spans};
 use crate::simd::*;
@@ -60,6 +59,15 @@ impl Method {
         }
     }
 
+    /// Gives all rows the partial result of the first.
+    fn repeat_first(&self, partials: &mut [Line]) {
+        if self.field_aware {
+            return partials.fill(Line([partials[0].0[0]; LANES]));
+        }
+        let (first, rest) = partials.split_at_mut(fm::stride(self));
+        rest.chunks_exact_mut(first.len()).for_each(|row| row.copy_from_slice(first));
+    }
+
     fn finish(&self, sums: &[Line], bias: f32, logits: &mut [f32]) {
         if self.field_aware {
             logits.copy_from_slice(&floats(sums)[..logits.len()]);
@@ -82,16 +90,6 @@ fn add(sums: &mut [Line], part: &[Line]) {
     vectorised!(simd => for (sum, line) in sums.iter_mut().zip(part) {
         sum.store(sum.load(simd) + line.load(simd));
     })
-}
-
-/// Turns logits into the slopes of their rows' weighted log loss.
-fn into_errors(logits: &mut [Line], labels: &[f32], weights: &[f32]) {
-    vectorised!(simd => for line in logits.iter_mut() {
-        line.store(f32x16::splat(simd, 1.0) / (exp(-line.load(simd).max(-MAX_LOGIT).min(MAX_LOGIT)) + 1.0));
-    });
-    for ((error, label), weight) in floats_mut(logits).iter_mut().zip(labels).zip(weights) {
-        *error = weight * (*error - label);
-    }
 }
 
 /// The shards that one thread works on at a time, with its own copy of all that they share.
@@ -148,10 +146,10 @@ impl Pass<'_> {
             "training diverged: a score overflowed; lower learning_rate, or scale or bin the numeric columns"
         );
         if hand.number == 0 {
-            hand.loss.add(logits, labels, weights);
+            self.method.objective.add_loss(&mut hand.loss, logits, labels, weights);
             self.job.advance(batch.len());
         }
-        into_errors(&mut hand.errors, labels, weights);
+        self.method.objective.into_errors(&mut hand.errors, labels, weights);
         let mut bias = hand.bias;
         for &error in floats(&hand.errors)[..batch.len()].iter().filter(|_| self.method.linear) {
             bias.squares += error * error;
@@ -241,7 +239,13 @@ impl Machine {
         Ok(())
     }
 
-    pub(super) fn score_rows(&self, rows: &Rows, job: &Job) -> Result<Vec<f32>> {
+    /// A shard in which the rows do not vary is scored once for a batch.
+    pub(super) fn score_rows(
+        &self,
+        rows: &Rows,
+        varies: impl Fn(&Shard) -> bool,
+        job: &Job,
+    ) -> Result<Vec<f32>> {
         let method = &self.method;
         let mut logits = vec![0.0; rows.rows];
         let mut scratch = vec![Line::default(); 2 * method.partial_lines(rows.rows.min(SCORING_BATCH))];
@@ -251,11 +255,16 @@ impl Machine {
             let (sums, part) = scratch[..2 * lines].split_at_mut(lines);
             sums.fill(Line::default());
             for shard in &self.shards {
-                method.forward(shard, (rows, batch.clone()), part);
+                if varies(shard) {
+                    method.forward(shard, (rows, batch.clone()), part);
+                } else {
+                    method.forward(shard, (rows, 0..1), part);
+                    method.repeat_first(part);
+                }
                 add(sums, part);
             }
             method.finish(sums, self.bias.weight, &mut logits[batch]);
         }
-        Ok(logits)
+        Ok(method.objective.scores(logits))
     }
 }

@@ -1,0 +1,272 @@
+"""Encoders and a model as one estimator."""
+
+import itertools
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Self
+
+import pyarrow as pa
+
+from manyhot import _core
+from manyhot._base import checks
+from manyhot._base.estimator import opened
+from manyhot._base.types import Name
+from manyhot._clicks.average import Average
+from manyhot._clicks.base import Learner, OnlineLearner
+from manyhot._clicks.scorer import Scorer
+from manyhot._clicks.validation import Held, choice_of, held_of
+from manyhot._encode.base import Encoder
+from manyhot._encode.encoders import HistoryEncoder
+from manyhot._io.frames import in_memory, open_source
+from manyhot._io.inputs import locate
+from manyhot._io.labels import Targets
+from manyhot._io.source import Columns, Source
+
+
+class Parts(NamedTuple):
+    encoders: list[Encoder]
+    model: Any
+    settings: _core.Settings
+
+
+def _in_memory(X: Any, threads: int | None) -> Source:
+    return in_memory(open_source(X, threads))
+
+
+def _widened(source: Source, features: Sequence[Any], dropped: Sequence[str] = ()) -> Source:
+    """The columns that are kept, and then the features."""
+    kept = [name for name in source.flat_names() if name not in dropped]
+    made = [pa.table(table) for table in features]
+    names = [name for table in made for name in table.column_names]
+    columns = [column for table in made for column in table.columns]
+    widened = Columns(
+        kept + names,
+        source.rows or 0,
+        lambda at: source.whole([kept[at]]).column(0) if at < len(kept) else columns[at - len(kept)],
+    )
+    widened.read_like(source)
+    return widened
+
+
+def _taking_quantities(model: Any, names: list[str]) -> Any:
+    """An unfitted copy that bins these columns, unless it names them itself. It would take counts for ids."""
+    if isinstance(model, Average):
+        return model._unfitted(models=[_taking_quantities(member, names) for member in model.models])
+    roles = {
+        role: checks.optional_names(role, getattr(model, role))
+        for role in ("numeric", "binned", "categorical")
+    }
+    named = {name for names in roles.values() for name in names}
+    return model._unfitted(binned=roles["binned"] + [name for name in names if name not in named])
+
+
+def _as_given(model: Any, names: list[str]) -> Any:
+    """Undoes `_taking_quantities`."""
+    if isinstance(model, Average):
+        return model._unfitted(models=[_as_given(member, names) for member in model.models])
+    return model._unfitted(binned=[name for name in model.binned or () if name not in names] or None)
+
+
+def _quantities(encoders: Sequence[Encoder]) -> list[str]:
+    states = [encoder._fitted for encoder in encoders]
+    outputs = (zip(state.output_names(), state.outputs_are_ids(), strict=True) for state in states)
+    return [name for name, is_id in itertools.chain(*outputs) if not is_id]
+
+
+def _advanced(encoder: Encoder, source: Source, y: Any, weights: Any) -> tuple[Encoder, Any]:
+    """A copy that has learned some rows too, and their features without their own labels."""
+    later = opened(encoder._saved()).partial_fit(source, y, weights)
+    return later, (later if isinstance(encoder, HistoryEncoder) else encoder).transform(source)
+
+
+class Chain(Scorer, kind="Chain"):
+    """Encoders whose outputs join the columns of a model: one `fit`, one file, and one thing to serve.
+
+    In training each encoder holds labels out as in its `fit_transform`. The model bins their outputs, unless
+    it names them itself. The rows are held in memory.
+
+    Args:
+        encoders: Each reads the columns of `X`.
+        model: A click model, an `Average` or a regressor.
+        drop: Columns that the encoders read, but the model does not, such as a timestamp.
+        seed: Added to each part's own seed by `fit`.
+
+    Example:
+        >>> import manyhot as mh
+        >>> log = {"site": ["a", "b", "b"] * 300, "click": [1, 0, 0] * 300}
+        >>> chain = mh.Chain([mh.CountEncoder()], mh.FTRL(), drop=["site"]).fit(log, "click")
+        >>> chain.model_.feature_names_in_.tolist(), chain.predict({"site": ["a", "b"]}).tolist()
+        (['site:count'], [1, 0])
+    """
+
+    _parts: Parts | None = None
+
+    def __init__(
+        self,
+        encoders: Sequence[Any],
+        model: Any,
+        *,
+        drop: Sequence[Name] | None = None,
+        seed: int = 0,
+        threads: int | None = None,
+        progress: bool | None = None,
+    ) -> None:
+        self.encoders = encoders
+        self.model = model
+        self.drop = drop
+        self.seed = seed
+        self.threads = threads
+        self.progress = progress
+
+    def _arguments(self) -> dict[str, object]:
+        return {"drop": self.drop, "seed": self.seed}
+
+    def _settings(self) -> _core.Settings:
+        encoders = self.encoders if isinstance(self.encoders, Sequence) else []
+        if not encoders or not all(isinstance(encoder, Encoder) for encoder in encoders):
+            raise TypeError(f"encoders must be a list of one or more encoders, not {self.encoders!r}")
+        if not isinstance(self.model, Learner | Average):
+            raise TypeError(f"model must be a click model, an Average or a regressor, not {self.model!r}")
+        return super()._settings()
+
+    def _regresses(self) -> bool:
+        return isinstance(self.model, Learner) and self.model._regresses()
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return self._parts is not None
+
+    @property
+    def _trained(self) -> Parts:
+        if self._parts is None:
+            raise self._not_fitted()
+        return self._parts
+
+    def _members(self) -> Sequence[Any]:
+        return [*self._trained.encoders, self._trained.model]
+
+    @property
+    def _fitted(self) -> _core.Predictor:
+        # Built for each call, since a part may have learned more.
+        with self._turn_to_learn():
+            return _core.combine(None, self._trained.settings, [part._fitted for part in self._members()])
+
+    def _made_of(self, parts: Parts) -> Self:
+        self._parts = parts
+        vars(self).pop("_trials", None)
+        return self
+
+    def _fresh(self, part: Any) -> Any:
+        shared = {
+            name: value for name in ("threads", "progress") if (value := getattr(self, name)) is not None
+        }
+        return part._unfitted(seed=(checks.seed(part.seed) + checks.seed(self.seed)) % 2**64, **shared)
+
+    def _start(self, source: Source, y: Any, weights: Any) -> tuple[Parts, Source]:
+        """Fitted encoders, a model that is not yet, and the rows for it."""
+        settings = self._settings()
+        Targets(source, y, weights).require_labels(self)
+        encoders = [self._fresh(encoder).set_output(transform="default") for encoder in self.encoders]
+        for encoder in encoders:
+            if self._regresses() and getattr(encoder, "target", None) == "auto":
+                encoder.target = "real"
+        features = [encoder.fit_transform(source, y, weights) for encoder in encoders]
+        dropped = list(map(source.resolve, checks.optional_names("drop", self.drop)))
+        model = _taking_quantities(self._fresh(self.model), _quantities(encoders))
+        return Parts(encoders, model, settings), _widened(source, features, dropped)
+
+    def _encoded(self, encoders: Sequence[Encoder], held: Held, label: Any) -> Held:
+        """Validation rows with their features, for which a history goes on through them."""
+        source = self._named(_in_memory(held.X, self.threads), encoders[0])
+        y = label if held.y is None and isinstance(label, str) else held.y
+        features = [
+            _advanced(encoder, source, y, held.weights)[1]
+            if isinstance(encoder, HistoryEncoder)
+            else encoder.transform(source)
+            for encoder in encoders
+        ]
+        return held._replace(X=_widened(source, features))
+
+    def _named(self, source: Source, encoder: Encoder) -> Source:
+        """Rows whose columns are known by position, under the names that they had in `fit`."""
+        inputs = encoder._fitted.inputs
+        if source.named and inputs.named:
+            return source
+        locate(inputs, source, self)
+        if len(source.names) != len(inputs.names):
+            return source
+        return open_source(source.whole().rename_columns(inputs.names))
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, validation: Any = "auto") -> Self:
+        """Fits a copy of each encoder and of the model, with the arguments of the model's own `fit`."""
+        parts, rows = self._start(_in_memory(X, self.threads), y, sample_weight)
+        if choice_of(validation) == "given":
+            validation = tuple(self._encoded(parts.encoders, held_of(validation), y))
+        parts.model.fit(rows, y, sample_weight, validation)
+        return self._made_of(parts)
+
+    @property
+    def partial_fit(self) -> Any:
+        """Teaches the encoders and the model more rows. It takes the arguments of the model's own."""
+        if not isinstance(self.model, OnlineLearner):
+            raise AttributeError(f"{self.model!r} has no partial_fit; its encoders_ each have their own")
+        return self._learn_more
+
+    def _learn_more(self, X: Any, y: Any = None, sample_weight: Any = None, classes: Any = None) -> Self:
+        source = _in_memory(X, self.threads)
+        with self._turn_to_learn():
+            if self._parts is None:
+                parts, rows = self._start(source, y, sample_weight)
+            else:
+                source = self._named(source, self._parts.encoders[0])
+                advanced = [_advanced(encoder, source, y, sample_weight) for encoder in self._parts.encoders]
+                parts = self._parts._replace(encoders=[encoder for encoder, _ in advanced])
+                rows = _widened(source, [features for _, features in advanced])
+            OnlineLearner.partial_fit(parts.model, rows, y, sample_weight, classes)
+            return self._made_of(parts)
+
+    def _model_rows(self, X: Any) -> Source:
+        encoders = self._trained.encoders
+        source = self._named(_in_memory(X, self.threads), encoders[0])
+        return _widened(source, [encoder.transform(source) for encoder in encoders])
+
+    def explain(self, X: Any, *, center: Any = None) -> pa.Table:
+        """What the model's own `explain` gives, with a part for each output of the encoders too."""
+        if isinstance(self.model_, Average):
+            raise TypeError("an Average has no explanation of its own; chain a single model")
+        return self.model_.explain(
+            self._model_rows(X), center=None if center is None else self._model_rows(center)
+        )
+
+    @property
+    def encoders_(self) -> list[Any]:
+        """The fitted encoders. What they learn by their own `partial_fit` counts from then on."""
+        return list(self._trained.encoders)
+
+    @property
+    def model_(self) -> Any:
+        """The fitted model."""
+        return self._trained.model
+
+    @property
+    def rows_seen_(self) -> int:
+        """The rows given to `fit` and every `partial_fit` since."""
+        return self._trained.encoders[0].rows_seen_
+
+    @classmethod
+    def _opened(cls, saved: _core.Saved) -> Self:
+        members = list(map(opened, saved.members()))
+        settings = saved.settings()
+        # The parts' seeds include the chain's, which the next fit will add again.
+        *encoders, model = (part._unfitted(seed=(part.seed - settings["seed"]) % 2**64) for part in members)
+        chain = cls(encoders, _as_given(model, _quantities(members[:-1])), **settings)
+        for encoder in members[:-1]:
+            encoder.set_output(transform="default")
+        return chain._made_of(Parts(members[:-1], members[-1], chain._settings()))
+
+    def __getstate__(self) -> dict[str, Any]:
+        given = {name: value for name, value in vars(self).items() if name != "_parts"}
+        return given | ({} if self._parts is None else {"_state": self._to_bytes()})
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = False
+        return tags

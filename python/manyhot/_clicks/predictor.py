@@ -1,0 +1,128 @@
+"""Anything that gives each row a score: a click model, a regressor, or one made of others."""
+
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from manyhot import _core
+from manyhot._base.estimator import Estimator
+from manyhot._base.running import quiet
+from manyhot._base.types import Array, PathLike
+from manyhot._io.frames import open_source
+from manyhot._io.inputs import locate, names_in, windows
+from manyhot._io.labels import Targets
+from manyhot._io.source import shortened
+from manyhot._io.values import as_row, simplify
+
+Link = Literal["logistic", "squared", "poisson"]
+
+
+class Scored(NamedTuple):
+    """Test rows as a model sees them. For clicks the scores are logits, and the labels 0 and 1."""
+
+    scores: Array
+    labels: Array
+    weights: Array
+    link: Link
+
+
+class Predictor(Estimator[_core.Predictor]):
+    def _scores(self, X: Any) -> Array:
+        state = self._fitted
+        source = open_source(X, self.threads)
+        with self._running("predict", source.rows) as run:
+            parts = [state.scores(run, window) for window in windows(state.inputs, source, self)]
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+    def _means(self, X: Any) -> Array:
+        """Each row's probability of the positive class, or a regressor's prediction."""
+        return _core.means(self._fitted.link, self._scores(X))
+
+    def predict_one(self, row: dict[str, Any]) -> float:
+        """For one row, with no frame built: the positive class's probability, or a regressor's prediction."""
+        # Spelled out, since each Python call would add a tenth to its time.
+        return (self._state or self._fitted).predict_one(row if type(row) is dict else as_row(row), simplify)
+
+    def predict_candidates(self, context: dict[str, Any], candidates: Any) -> Array:
+        """What `predict_one` gives for each of some rows that share a context, whose work is done once.
+
+        Args:
+            context: The values that all the rows share, by column.
+            candidates: A table of the other columns. Where both have a column, the candidates' counts.
+        """
+        state = self._fitted
+        source = open_source(candidates, self.threads)
+        used = state.used
+        own = source.find_all(used)
+        if not own:
+            raise ValueError(f"the candidates have none of the model's columns, which are {shortened(used)}")
+        context = context if type(context) is dict else as_row(context)
+        run = quiet(self.threads)
+        parts = [
+            state.predict_candidates(run, context, simplify, window, list(own))
+            for window in source.windows(list(own.values()))
+        ]
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+    def _scored(self, X: Any, y: Any = None, sample_weight: Any = None) -> Scored:
+        state = self._fitted
+        source = open_source(X, self.threads)
+        targets = Targets(source, state.inputs.label if y is None else y, sample_weight)
+        targets.require_labels(self)
+        with self._running("evaluate", source.rows) as run:
+            parts = [
+                state.scored(run, batch) for batch in targets.batches(locate(state.inputs, source, self))
+            ]
+        scores, labels, weights = map(np.concatenate, zip(*parts, strict=True))
+        if not weights.any():
+            raise ValueError(f"{source.title} has no rows to evaluate on")
+        return Scored(scores, labels, weights, state.link)
+
+    def predict(self, X: Any) -> Array:
+        """Each row's more likely class, or a regressor's prediction."""
+        classes = self._classes()
+        return self._means(X) if classes is None else classes[(self._scores(X) > 0).astype(np.intp)]
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """Accuracy, or a regressor's R², as scikit-learn expects. `manyhot.evaluate` tells more."""
+        scored = self._scored(X, y, sample_weight)
+        if scored.link == "logistic":
+            return float(np.average((scored.scores > 0) == scored.labels, weights=scored.weights))
+        [(summary, _)] = _core.summarise(quiet(self.threads), scored, None, None)
+        return summary["r2"] or 0.0
+
+    def save(self, path: PathLike, *, compact: bool = False) -> None:
+        """Writes the model for `manyhot.load`. If that fails, a file already there stays whole.
+
+        A `compact` model predicts the same, but lacks the optimiser's state and so cannot learn more.
+        """
+        self._write(path, compact)
+
+    def _classes(self) -> Array | None:
+        classes = self._fitted.classes()
+        return None if classes is None else classes.to_numpy(zero_copy_only=False, writable=True)
+
+    def _regresses(self) -> bool:
+        return False
+
+    @property
+    def n_features_in_(self) -> int:
+        return len(self._fitted.inputs.names)
+
+    @property
+    def feature_names_in_(self) -> Array:
+        return names_in(self._fitted.inputs)
+
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import ClassifierTags, RegressorTags
+
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = tags.input_tags.sparse = True
+        if self._regresses():
+            tags.estimator_type = "regressor"
+            tags.regressor_tags = RegressorTags(poor_score=True)
+            tags.target_tags.positive_only = getattr(self, "loss", None) == "poisson"
+        else:
+            tags.estimator_type = "classifier"
+            tags.classifier_tags = ClassifierTags(multi_class=False, poor_score=True)
+        return tags

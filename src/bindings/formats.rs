@@ -1,0 +1,65 @@
+//! The text formats of other tools.
+
+use numpy::IntoPyArray;
+use pyo3::prelude::*;
+
+use super::Numpy;
+use super::arrow::Exported;
+use super::run::Run;
+use crate::formats::{sparse_text, vowpal};
+
+#[derive(IntoPyObject)]
+pub struct SparseRows<'py> {
+    labels: Numpy<'py, f64>,
+    ends: Numpy<'py, i64>,
+    fields: Numpy<'py, i32>,
+    indices: Numpy<'py, i64>,
+    values: Numpy<'py, f32>,
+    lines: usize,
+}
+
+#[pyfunction]
+pub fn parse_sparse<'py>(
+    py: Python<'py>,
+    run: Run,
+    text: &[u8],
+    has_fields: bool,
+    lines_before: usize,
+) -> PyResult<Vec<SparseRows<'py>>> {
+    let parts = run.go(py, |_| sparse_text::parse(text, has_fields, lines_before))?;
+    let arrays = |rows: sparse_text::SparseRows| SparseRows {
+        labels: rows.labels.into_pyarray(py),
+        ends: rows.ends.into_pyarray(py),
+        fields: rows.fields.into_pyarray(py),
+        indices: rows.indices.into_pyarray(py),
+        values: rows.values.into_pyarray(py),
+        lines: rows.lines,
+    };
+    Ok(parts.into_iter().map(arrays).collect())
+}
+
+#[derive(IntoPyObject)]
+pub struct Survey {
+    namespaces: Vec<String>,
+    has_weights: bool,
+    has_tags: bool,
+}
+
+#[pyfunction]
+pub fn survey_vowpal(py: Python, run: Run, text: &[u8]) -> PyResult<Survey> {
+    let vowpal::Survey { namespaces, has_weights, has_tags } = run.go(py, |_| vowpal::survey(text))?;
+    Ok(Survey { namespaces, has_weights, has_tags })
+}
+
+/// The batches, and the number of lines.
+#[pyfunction]
+pub fn parse_vowpal(
+    py: Python,
+    run: Run,
+    text: &[u8],
+    namespaces: Vec<String>,
+    lines_before: usize,
+) -> PyResult<(Vec<Exported>, usize)> {
+    let parsed = run.go(py, |_| vowpal::parse(text, &namespaces, lines_before))?;
+    Ok((parsed.batches.into_iter().map(Exported).collect(), parsed.lines))
+}

@@ -1,0 +1,48 @@
+//! Anything that gives each row a score: a click model, a regressor, or one made of others.
+
+use crate::data::{Batch, Candidates, Classes, Column, Inputs, Table, Value};
+use crate::error::Result;
+use crate::metrics::{Link, Scored};
+use crate::runtime::Job;
+
+const MAX_LABEL: f64 = 1e15;
+
+/// Rows hold the columns of `inputs().used`, in that order.
+pub trait Predictor: Send + Sync {
+    fn inputs(&self) -> &Inputs;
+
+    /// None for a regressor.
+    fn classes(&self) -> Option<&Classes>;
+
+    /// Its [`Link::mean`] turns a score into a probability or a prediction.
+    fn link(&self) -> Link;
+
+    /// Each row's score: for a click model, the logit of the positive class.
+    fn scores(&self, table: &Table, job: &Job) -> Result<Vec<f64>>;
+
+    /// The same for one row, bit for bit. It needs no thread pool.
+    fn score_one(&self, row: &[Value]) -> Result<f64>;
+
+    /// The same again, bit for bit, with the work for the shared values done once.
+    fn score_candidates(&self, candidates: &Candidates, job: &Job) -> Result<Vec<f64>>;
+
+    /// The labels as numbers. Only classes may be missing, which gives NaN.
+    fn encode_labels(&self, labels: &Column, missing_allowed: bool) -> Result<Vec<f32>> {
+        match self.classes() {
+            Some(classes) => classes.encode(labels, missing_allowed),
+            None => real_labels(self.link(), labels),
+        }
+    }
+
+    fn scored(&self, batch: &Batch, job: &Job) -> Result<Scored> {
+        let labels = self.encode_labels(batch.labels()?, false)?;
+        let mut weights = batch.weights()?;
+        weights.resize(labels.len(), 1.0);
+        Ok(Scored { link: self.link(), scores: self.scores(&batch.table, job)?, labels, weights })
+    }
+}
+
+pub(super) fn real_labels(link: Link, labels: &Column) -> Result<Vec<f32>> {
+    let lowest = if link == Link::Poisson { 0.0 } else { -MAX_LABEL };
+    Ok(labels.numbers_within("label", lowest, MAX_LABEL)?.into_iter().map(|label| label as f32).collect())
+}

@@ -1,0 +1,137 @@
+//! Whether a column of text can become numbers without losing anything.
+
+use arrow_array::cast::AsArray;
+use arrow_array::{Array, GenericStringArray};
+use hashbrown::HashTable;
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::Column;
+use super::key::is_plain_whole;
+use super::numbers::texts;
+use crate::hash::scatter;
+
+/// A float tells all numbers of so many digits apart.
+const SAFE_DIGITS: usize = 15;
+/// No float needs more digits than these.
+const FLOAT_DIGITS: usize = 17;
+/// The distinct fractions whose spelling is remembered.
+const REMEMBERED: usize = 1 << 16;
+
+/// The kinds of text cell. A column is of the last kind that any of its cells is.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Spelling {
+    #[default]
+    Empty,
+    /// `7`
+    Whole,
+    /// `7.0` or `1e5`: whole in value, but perhaps an id that a cast would change.
+    Number,
+    /// `7.5`
+    Fraction,
+    Text,
+}
+
+/// Follows one column through any number of batches.
+#[derive(Default)]
+pub struct Speller {
+    widest: Spelling,
+    /// Whether floats would round a cell, or merge two, as `17.1` and `17.10`.
+    floats_lose: bool,
+    fractions: HashTable<Fraction>,
+}
+
+struct Fraction {
+    bits: u64,
+    text_hash: u64,
+}
+
+/// A scan with no branches, for the commonest column that is not plainly text.
+fn has_only_short_counting_numbers(array: &GenericStringArray<i32>) -> bool {
+    let ends = array.value_offsets();
+    let data = array.value_data();
+    let digits = data.get(ends[0] as usize..ends[array.len()] as usize).unwrap_or(b"-");
+    let is_odd = |(&start, &end): (&i32, &i32)| {
+        let length = end.wrapping_sub(start);
+        (length > SAFE_DIGITS as i32) | ((length > 1) & (data.get(start as usize) == Some(&b'0')))
+    };
+    digits.iter().fold(true, |all, byte| all & byte.is_ascii_digit())
+        && !ends.iter().zip(&ends[1..]).fold(false, |any, cell| any | is_odd(cell))
+}
+
+fn significant_digits(numeral: &str) -> String {
+    let mantissa = numeral.split(['e', 'E']).next().unwrap_or_default();
+    mantissa.replace(['-', '.'], "").trim_matches('0').to_owned()
+}
+
+/// Whether a long numeral has digits that its float does not. Small numbers of up to 17 digits are
+/// floats as programs print them, and are spared the slow check.
+fn is_rounded(numeral: &str, number: f64) -> bool {
+    let is_printed_float =
+        number.abs() < 1e5 && numeral.trim_start_matches(['-', '0', '.']).len() <= FLOAT_DIGITS + 1;
+    if numeral.len() <= SAFE_DIGITS || is_printed_float {
+        return false;
+    }
+    let digits = significant_digits(numeral);
+    let as_long = format!("{number:.*e}", digits.len().saturating_sub(1));
+    digits != significant_digits(&as_long) && digits != significant_digits(&format!("{number:e}"))
+}
+
+impl Speller {
+    pub fn of(column: &Column) -> Spelling {
+        let mut speller = Self::default();
+        speller.add(column);
+        speller.spelling()
+    }
+
+    pub fn spelling(&self) -> Spelling {
+        if self.floats_lose && self.widest > Spelling::Whole { Spelling::Text } else { self.widest }
+    }
+
+    pub fn add(&mut self, column: &Column) {
+        for (_, piece) in column.pieces(0..column.rows()) {
+            if self.widest >= Spelling::Whole
+                && piece.as_string_opt().is_some_and(has_only_short_counting_numbers)
+            {
+                continue;
+            }
+            let Some(cells) = texts(&piece) else { return self.widest = Spelling::Text };
+            for cell in cells.flatten().filter(|cell| !cell.is_empty()) {
+                if self.spelling() == Spelling::Text {
+                    return;
+                }
+                self.widest = self.note(cell).max(self.widest);
+            }
+        }
+    }
+
+    fn note(&mut self, cell: &[u8]) -> Spelling {
+        let is_whole = is_plain_whole(cell);
+        if is_whole && (cell.len() <= SAFE_DIGITS || self.floats_lose) {
+            return Spelling::Whole;
+        }
+        let cell = str::from_utf8(cell).unwrap_or_default();
+        let is_numeral =
+            matches!(cell.trim_start_matches('-').as_bytes(), [b'1'..=b'9' | b'.', ..] | [b'0', b'.', ..]);
+        let number = cell.parse::<f64>().unwrap_or(f64::NAN);
+        if is_whole {
+            self.floats_lose |= number.abs() >= 2f64.powi(53);
+            return Spelling::Whole;
+        } else if !is_numeral || !number.is_finite() {
+            return Spelling::Text;
+        }
+        self.floats_lose |= is_rounded(cell, number);
+        if number.fract() == 0.0 {
+            return Spelling::Number;
+        }
+        let fraction = Fraction { bits: number.to_bits(), text_hash: xxh3_64(cell.as_bytes()) };
+        let place = scatter(fraction.bits);
+        match self.fractions.find(place, |known| known.bits == fraction.bits) {
+            Some(known) => self.floats_lose |= known.text_hash != fraction.text_hash,
+            None if self.fractions.len() < REMEMBERED => {
+                self.fractions.insert_unique(place, fraction, |known| scatter(known.bits));
+            }
+            None => {}
+        }
+        Spelling::Fraction
+    }
+}

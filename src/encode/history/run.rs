@@ -1,0 +1,209 @@
+//! Some rows in time order, and the sums of a group's rows up to any time.
+
+use std::ops::Range;
+
+use rayon::prelude::*;
+
+use super::totals::Tally;
+use crate::archive::{Archive, Parts, sound};
+use crate::data::times::MAX_TICKS;
+use crate::data::{Interner, Key, UNSEEN};
+use crate::error::Result;
+use crate::partition::rows_by_group;
+use crate::runtime::{Cached, Job, in_order};
+
+/// The rows' groups in one block.
+#[derive(Clone)]
+pub struct Grouping {
+    pub groups: Interner,
+    pub ids: Vec<u32>,
+    index: Cached<Index>,
+}
+
+/// The rows group by group, each with its group's sums up to and including it.
+#[derive(Clone)]
+struct Index {
+    starts: Vec<usize>,
+    rows: Vec<u32>,
+    /// Each is empty if its column is.
+    labels: Vec<f64>,
+    weights: Vec<f64>,
+}
+
+#[derive(Clone, Default)]
+pub struct Run {
+    pub times: Vec<i128>,
+    /// Each label times its weight; empty where no mean is wanted.
+    pub labels: Vec<f64>,
+    /// Empty where all are 1.
+    pub weights: Vec<f64>,
+    pub blocks: Vec<Grouping>,
+    /// The sums of all the rows, as if they were one group.
+    overall: Cached<Index>,
+}
+
+/// One group's rows in a run.
+pub struct Members<'a> {
+    index: &'a Index,
+    span: Range<usize>,
+}
+
+impl Members<'_> {
+    /// Those of them that are among the run's first `rows`: their tally, and the number of the last.
+    #[inline]
+    pub fn among(&self, rows: usize) -> (Tally, Option<usize>) {
+        let Index { rows: numbers, labels, weights, .. } = self.index;
+        let count = numbers[self.span.clone()].partition_point(|&row| (row as usize) < rows);
+        let Some(last) = count.checked_sub(1).map(|place| self.span.start + place) else {
+            return Default::default();
+        };
+        let tally = Tally {
+            rows: count as f64,
+            weight: *weights.get(last).unwrap_or(&(count as f64)),
+            labels: *labels.get(last).unwrap_or(&0.0),
+        };
+        (tally, Some(numbers[last] as usize))
+    }
+}
+
+impl Grouping {
+    pub fn of(
+        rows: usize,
+        job: &Job,
+        keys_of: impl Fn(Range<usize>) -> Result<Vec<Key>> + Sync,
+    ) -> Result<Self> {
+        let mut groups = Interner::default();
+        Ok(Self { ids: groups.intern(rows, job, keys_of)?, groups, index: Cached::default() })
+    }
+
+    pub fn key(&self, row: usize) -> Key {
+        self.groups.keys()[self.ids[row] as usize]
+    }
+}
+
+/// The order that sorts times, stably; None if they are sorted.
+pub fn time_order(times: &[i128]) -> Option<Vec<u32>> {
+    (!times.is_sorted()).then(|| {
+        let mut timed: Vec<(i128, u32)> = times.par_iter().copied().zip(0..times.len() as u32).collect();
+        timed.par_sort_by_key(|&(time, _)| time);
+        timed.into_par_iter().map(|(_, row)| row).collect()
+    })
+}
+
+/// `values` in an order; they may be empty.
+pub fn reordered<T: Copy + Send + Sync>(values: Vec<T>, order: Option<&[u32]>) -> Vec<T> {
+    match order {
+        Some(order) if !values.is_empty() => order.par_iter().map(|&row| values[row as usize]).collect(),
+        _ => values,
+    }
+}
+
+impl Run {
+    pub fn new(times: Vec<i128>, labels: Vec<f64>, weights: Vec<f64>, blocks: Vec<Grouping>) -> Self {
+        Self { times, labels, weights, blocks, overall: Cached::default() }
+    }
+
+    pub fn rows(&self) -> usize {
+        self.times.len()
+    }
+
+    pub fn rows_before(&self, time: i128) -> usize {
+        self.times.partition_point(|&known| known < time)
+    }
+
+    #[inline(always)]
+    pub fn tally(&self, row: usize) -> Tally {
+        Tally {
+            rows: 1.0,
+            weight: *self.weights.get(row).unwrap_or(&1.0),
+            labels: *self.labels.get(row).unwrap_or(&0.0),
+        }
+    }
+
+    fn index(&self, ids: &[u32], groups: usize) -> Index {
+        let (rows, starts) = rows_by_group(ids, groups);
+        let running = |values: &[f64]| {
+            let mut sums = Vec::with_capacity(values.len());
+            for ends in starts.windows(2).take_while(|_| !values.is_empty()) {
+                let mut sum = 0.0;
+                for &row in &rows[ends[0]..ends[1]] {
+                    sum += values[row as usize];
+                    sums.push(sum);
+                }
+            }
+            sums
+        };
+        Index { labels: running(&self.labels), weights: running(&self.weights), starts, rows }
+    }
+
+    #[inline]
+    pub fn members(&self, block: usize, key: Key) -> Result<Option<Members<'_>>> {
+        let Grouping { groups, ids, index } = &self.blocks[block];
+        let group = groups.finder()(key);
+        if group == UNSEEN {
+            return Ok(None);
+        }
+        let index = index.get(|| Ok(self.index(ids, groups.keys().len())))?;
+        Ok(Some(Members { span: index.starts[group as usize]..index.starts[group as usize + 1], index }))
+    }
+
+    /// The tally of the first `rows`.
+    pub fn tally_of_first(&self, rows: usize) -> Result<Tally> {
+        let index = self.overall.get(|| Ok(self.index(&vec![0; self.rows()], 1)))?;
+        Ok(Members { index, span: 0..rows }.among(rows).0)
+    }
+
+    /// The rows of some runs from a time on, as one run.
+    pub fn joined(runs: &[&Self], from: i128, job: &Job) -> Result<Self> {
+        let kept =
+            || runs.iter().flat_map(|&run| (run.rows_before(from)..run.rows()).map(move |row| (run, row)));
+        let times = Vec::from_iter(kept().map(|(run, row)| run.times[row]));
+        let order = time_order(&times);
+        let order = order.as_deref();
+        let column = |is_there: fn(&Self) -> bool, part: fn(Tally) -> f64| {
+            let is_needed = runs.iter().any(|run| is_there(run));
+            reordered(
+                kept().take_while(|_| is_needed).map(|(run, row)| part(run.tally(row))).collect(),
+                order,
+            )
+        };
+        let blocks = (0..runs.first().map_or(0, |run| run.blocks.len())).into_par_iter().map(|block| {
+            let keys = reordered(kept().map(|(run, row)| run.blocks[block].key(row)).collect(), order);
+            Grouping::of(keys.len(), job, |rows| Ok(keys[rows].to_vec()))
+        });
+        let labels = column(|run| !run.labels.is_empty(), |tally| tally.labels);
+        let weights = column(|run| !run.weights.is_empty(), |tally| tally.weight);
+        Ok(Self::new(reordered(times, order), labels, weights, in_order(blocks)?))
+    }
+
+    /// Saves the rows from the number `first` on.
+    pub fn save<'a>(&'a self, parts: &mut Parts<'a>, first: usize) {
+        parts.put::<u64>("times", bytemuck::cast_slice(&self.times[first..]));
+        parts.put("labels", self.labels.get(first..).unwrap_or_default());
+        parts.put("weights", self.weights.get(first..).unwrap_or_default());
+        for (block, grouping) in self.blocks.iter().enumerate() {
+            let keys = move || (first..self.rows()).map(|row| grouping.key(row));
+            parts.stream(&format!("keys.{block}"), self.rows() - first, keys);
+        }
+    }
+
+    pub fn load(archive: &Archive, blocks: usize) -> Result<Self> {
+        let halves: Vec<u64> = archive.take("times")?;
+        let times: Vec<i128> =
+            halves.as_chunks::<2>().0.iter().map(|&halves| bytemuck::cast(halves)).collect();
+        sound("times", times.is_sorted() && times.iter().all(|time| (-MAX_TICKS..MAX_TICKS).contains(time)))?;
+        let column = |name| {
+            let values: Vec<f64> = archive.take(name)?;
+            let fits = values.is_empty() || values.len() == times.len();
+            sound(name, fits && values.iter().all(|value| value.abs() < 1e150)).map(|()| values)
+        };
+        let grouping = |block| {
+            let keys = archive.take_checked(&format!("keys.{block}"), times.len(), |_: Key| true)?;
+            Grouping::of(keys.len(), &Job::default(), |rows| Ok(keys[rows].to_vec()))
+        };
+        let blocks = (0..blocks).map(grouping).collect::<Result<_>>()?;
+        let labels = column("labels")?;
+        let weights = column("weights")?;
+        Ok(Self::new(times, labels, weights, blocks))
+    }
+}

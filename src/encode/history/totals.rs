@@ -1,0 +1,132 @@
+//! What is kept of rows that are older than every window.
+
+use super::run::Run;
+use crate::archive::{Archive, Parts, sound};
+use crate::data::times::MAX_TICKS;
+use crate::data::{Interner, Key};
+use crate::encode::tally::Sums;
+use crate::error::Result;
+use crate::runtime::Job;
+
+#[derive(Clone, Copy, Default, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C)]
+pub struct Tally {
+    pub rows: f64,
+    pub weight: f64,
+    pub labels: f64,
+}
+
+impl std::ops::AddAssign for Tally {
+    #[inline(always)]
+    fn add_assign(&mut self, other: Self) {
+        self.rows += other.rows;
+        self.weight += other.weight;
+        self.labels += other.labels;
+    }
+}
+
+impl Tally {
+    /// The rows that came after the `earlier` ones.
+    #[inline(always)]
+    pub fn since(self, earlier: Self) -> Self {
+        Self {
+            rows: self.rows - earlier.rows,
+            weight: self.weight - earlier.weight,
+            labels: self.labels - earlier.labels,
+        }
+    }
+
+    #[inline(always)]
+    pub fn sums(self) -> Sums {
+        Sums { weight: self.weight, labels: self.labels, squares: 0.0 }
+    }
+}
+
+/// The groups of one block.
+#[derive(Clone, Default)]
+pub struct Groups {
+    keys: Interner,
+    tallies: Vec<Tally>,
+    /// The time of each group's last row.
+    latest: Vec<i128>,
+}
+
+#[derive(Clone, Default)]
+pub struct Totals {
+    pub overall: Tally,
+    /// None are kept if no feature needs them.
+    pub blocks: Vec<Groups>,
+}
+
+impl Groups {
+    /// A group's tally, and the time of its last row.
+    #[inline]
+    pub fn find(&self, key: Key) -> Option<(Tally, i128)> {
+        let group = self.keys.finder()(key) as usize;
+        Some((*self.tallies.get(group)?, self.latest[group]))
+    }
+
+    fn add(&mut self, keys: &[Key], row: impl Fn(usize) -> (Tally, i128), job: &Job) -> Result<()> {
+        job.check()?;
+        // Saving comes here too, and runs on no thread pool.
+        let mut groups = vec![0; keys.len()];
+        self.keys.insert_each(keys, &mut groups);
+        self.tallies.resize(self.keys.keys().len(), Tally::default());
+        self.latest.resize(self.tallies.len(), -MAX_TICKS);
+        for (place, group) in groups.into_iter().enumerate() {
+            let (tally, time) = row(place);
+            self.tallies[group as usize] += tally;
+            self.latest[group as usize] = time.max(self.latest[group as usize]);
+        }
+        Ok(())
+    }
+}
+
+impl Totals {
+    /// Takes in the first `rows` of a run.
+    pub fn add(&mut self, run: &Run, rows: usize, job: &Job) -> Result<()> {
+        (0..rows).for_each(|row| self.overall += run.tally(row));
+        self.blocks.iter_mut().zip(&run.blocks).try_for_each(|(groups, grouping)| {
+            let keys = Vec::from_iter((0..rows).map(|row| grouping.key(row)));
+            groups.add(&keys, |row| (run.tally(row), run.times[row]), job)
+        })
+    }
+
+    pub fn absorb(&mut self, other: &Self) -> Result<()> {
+        self.overall += other.overall;
+        self.blocks.iter_mut().zip(&other.blocks).try_for_each(|(ours, theirs)| {
+            ours.add(
+                theirs.keys.keys(),
+                |group| (theirs.tallies[group], theirs.latest[group]),
+                &Job::default(),
+            )
+        })
+    }
+
+    pub fn save(self, parts: &mut Parts) {
+        parts.put("overall", bytemuck::cast::<_, [f64; 3]>(self.overall).to_vec());
+        for (block, groups) in self.blocks.into_iter().enumerate() {
+            parts.put(&format!("totals.{block}.keys"), groups.keys.into_keys());
+            parts.put::<f64>(&format!("totals.{block}.tallies"), bytemuck::cast_vec(groups.tallies));
+            parts
+                .put::<u64>(&format!("totals.{block}.latest"), bytemuck::cast_slice(&groups.latest).to_vec());
+        }
+    }
+
+    /// Fills new totals.
+    pub fn load(&mut self, archive: &Archive) -> Result<()> {
+        let is_sum = |sum: f64| sum.abs() < 1e200;
+        self.overall = bytemuck::cast(archive.take_array::<f64, 3>("overall", is_sum)?);
+        for (block, groups) in self.blocks.iter_mut().enumerate() {
+            let name = format!("totals.{block}");
+            groups.keys = Interner::load(archive, &name)?;
+            let count = groups.keys.keys().len();
+            let sums = archive.take_checked(&format!("{name}.tallies"), 3 * count, is_sum)?;
+            let halves = archive.take_checked(&format!("{name}.latest"), 2 * count, |_: u64| true)?;
+            groups.tallies = bytemuck::cast_slice(&sums).to_vec();
+            groups.latest = halves.as_chunks::<2>().0.iter().map(|&halves| bytemuck::cast(halves)).collect();
+            sound(&name, groups.latest.iter().all(|time| (-MAX_TICKS..MAX_TICKS).contains(time)))?;
+        }
+        Ok(())
+    }
+}

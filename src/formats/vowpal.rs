@@ -1,0 +1,333 @@
+//! Vowpal Wabbit's text: `label weight tag|namespace:weight name:value ... |namespace ...`, an example a line.
+
+use std::sync::Arc;
+
+use arrow_array::builder::StringBuilder;
+use arrow_array::{ArrayRef, Float32Array, Float64Array, MapArray, RecordBatch, StringArray, StructArray};
+use arrow_buffer::OffsetBuffer;
+use arrow_schema::{DataType, Field};
+use hashbrown::HashTable;
+use memchr::{memchr, memchr_iter, memchr2};
+use rayon::prelude::*;
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::{float, pieces};
+use crate::error::{Result, ensure, invalid};
+
+pub const MAX_NAMESPACES: usize = 1000;
+
+/// What is wrong with a line.
+type Fault = String;
+
+/// Names, numbered in order of first appearance.
+#[derive(Default)]
+struct Names<'a> {
+    names: Vec<&'a [u8]>,
+    places: HashTable<usize>,
+}
+
+impl<'a> Names<'a> {
+    /// Most lines name the same namespaces in the same order, so `guess` is nearly always right.
+    #[inline]
+    fn find(&self, name: &[u8], guess: usize) -> Option<usize> {
+        if self.names.get(guess).is_some_and(|known| known.len() == name.len() && known.iter().eq(name)) {
+            return Some(guess);
+        }
+        self.places.find(xxh3_64(name), |&place| self.names[place] == name).copied()
+    }
+
+    fn add(&mut self, name: &'a [u8], guess: usize) -> usize {
+        self.find(name, guess).unwrap_or_else(|| {
+            self.names.push(name);
+            let place = self.names.len() - 1;
+            self.places.insert_unique(xxh3_64(name), place, |&place| xxh3_64(self.names[place]));
+            place
+        })
+    }
+}
+
+#[inline(always)]
+fn is_space(byte: &u8) -> bool {
+    matches!(byte, b' ' | b'\t')
+}
+
+/// The start of `text`, up to a space, a bar, a colon or the end of the line.
+#[inline(always)]
+fn word(text: &[u8]) -> &[u8] {
+    let is_end = |byte: &u8| matches!(byte, b' ' | b'\t' | b'|' | b':' | b'\n' | b'\r');
+    &text[..text.iter().position(is_end).unwrap_or(text.len())]
+}
+
+fn lines(mut text: &[u8]) -> impl Iterator<Item = &[u8]> {
+    std::iter::from_fn(move || {
+        let line = (!text.is_empty()).then(|| &text[..memchr2(b'\n', b'\r', text).unwrap_or(text.len())])?;
+        let end = if text[line.len()..].starts_with(b"\r\n") { 2 } else { 1 };
+        text = text.get(line.len() + end..).unwrap_or_default();
+        Some(line)
+    })
+}
+
+fn shown(token: &[u8]) -> String {
+    format!("{:?}", String::from_utf8_lossy(&token[..token.len().min(40)]))
+}
+
+/// What comes before a line's first bar.
+struct Head<'a> {
+    label: Option<f64>,
+    weight: Option<f64>,
+    tag: Option<&'a [u8]>,
+}
+
+impl<'a> Head<'a> {
+    fn read(text: &'a [u8]) -> std::result::Result<Self, Fault> {
+        let mut words = text.split(is_space).filter(|word| !word.is_empty());
+        let touches_bar = text.last().is_some_and(|last| !is_space(last));
+        let is_tag = |word: &&[u8]| touches_bar || word.starts_with(b"'");
+        let tag = words.clone().next_back().filter(is_tag).and_then(|_| words.next_back());
+        let mut number = || {
+            let Some(word) = words.next() else { return Ok(None) };
+            match float::<f64>(word).filter(|number| number.is_finite()) {
+                Some(number) => Ok(Some(number)),
+                None if word.contains(&b':') || word.contains(&b',') || word[0].is_ascii_alphabetic() => {
+                    Err(format!(
+                        "{} is no plain label; the multi-line, contextual bandit (cb, ccb, slates), cost-sensitive \
+                     (csoaa) and multilabel formats are not supported",
+                        shown(word)
+                    ))
+                }
+                None => Err(format!("{} is no label or weight", shown(word))),
+            }
+        };
+        let head = Self {
+            label: number()?,
+            weight: number()?,
+            tag: tag.map(|tag| tag.strip_prefix(b"'").unwrap_or(tag)),
+        };
+        match number()? {
+            Some(base) if base != 0.0 => Err("a base prediction after the weight is not supported".into()),
+            _ => Ok(head),
+        }
+    }
+}
+
+/// What some text holds.
+#[derive(Default)]
+pub struct Survey {
+    /// In order of first appearance. The one with no name is empty.
+    pub namespaces: Vec<String>,
+    pub has_weights: bool,
+    pub has_tags: bool,
+}
+
+/// Looks through whole lines. Faults are left for [`parse`], which knows their lines.
+pub fn survey(text: &[u8]) -> Result<Survey> {
+    let of_piece = |piece| {
+        let mut names = Names::default();
+        let mut survey = Survey::default();
+        for line in lines(piece) {
+            if let Some(Ok(head)) = memchr(b'|', line).map(|bar| Head::read(&line[..bar])) {
+                survey.has_weights |= head.weight.is_some();
+                survey.has_tags |= head.tag.is_some();
+            }
+            memchr_iter(b'|', line).fold(0, |guess, bar| names.add(word(&line[bar + 1..]), guess) + 1);
+        }
+        (names, survey)
+    };
+    let mut names = Names::default();
+    let mut all = Survey::default();
+    for (found, survey) in pieces(text).into_par_iter().map(of_piece).collect::<Vec<_>>() {
+        found.names.into_iter().for_each(|name| _ = names.add(name, 0));
+        all.has_weights |= survey.has_weights;
+        all.has_tags |= survey.has_tags;
+    }
+    ensure!(
+        names.names.len() <= MAX_NAMESPACES,
+        "it has more than {MAX_NAMESPACES} namespaces; put a space after each bar that has no name"
+    );
+    all.namespaces = names.names.iter().map(|name| String::from_utf8_lossy(name).into_owned()).collect();
+    Ok(all)
+}
+
+/// One namespace's features in some rows.
+#[derive(Clone)]
+struct Features {
+    names: Vec<u8>,
+    name_offsets: Vec<i32>,
+    values: Vec<f32>,
+    row_offsets: Vec<i32>,
+}
+
+/// The number after a colon at the start of `text`, or 1; and the rest.
+#[inline(always)]
+fn value(text: &[u8]) -> std::result::Result<(f32, &[u8]), Fault> {
+    let Some(text) = text.strip_prefix(b":") else { return Ok((1.0, text)) };
+    let (spelled, rest) = text.split_at(word(text).len());
+    match float::<f32>(spelled) {
+        Some(number) if number.is_finite() && !rest.starts_with(b":") => Ok((number, rest)),
+        _ => Err(format!("{} after a colon is no finite number; write ids like name=text", shown(spelled))),
+    }
+}
+
+impl Features {
+    fn new() -> Self {
+        Self { names: Vec::new(), name_offsets: vec![0], values: Vec::new(), row_offsets: vec![0] }
+    }
+
+    /// Reads features up to the next bar, and returns the text from there.
+    #[inline(always)]
+    fn read<'a>(&mut self, mut text: &'a [u8], scale: f32) -> std::result::Result<&'a [u8], Fault> {
+        let mut nameless = 0;
+        loop {
+            match text {
+                [] | [b'|', ..] => return Ok(text),
+                [b' ' | b'\t', rest @ ..] => text = rest,
+                _ => {
+                    let name = word(text);
+                    let (value, rest) = value(&text[name.len()..])?;
+                    // A feature with no name is known by its place, as Vowpal Wabbit numbers them.
+                    if name.is_empty() {
+                        self.names.extend(itoa::Buffer::new().format(nameless).as_bytes());
+                        nameless += 1;
+                    }
+                    self.names.extend_from_slice(name);
+                    self.name_offsets.push(self.names.len() as i32);
+                    self.values.push((scale * value).clamp(f32::MIN, f32::MAX));
+                    text = rest;
+                }
+            }
+        }
+    }
+
+    fn finish(self) -> Result<ArrayRef> {
+        let names =
+            StringArray::try_new(OffsetBuffer::new(self.name_offsets.into()), self.names.into(), None);
+        let names = names.map_err(|_| invalid!("it is not UTF-8 text; convert it"))?;
+        let fields =
+            vec![Field::new("key", DataType::Utf8, false), Field::new("value", DataType::Float32, true)];
+        let parts: Vec<ArrayRef> = vec![Arc::new(names), Arc::new(Float32Array::from(self.values))];
+        let pairs = StructArray::try_new(fields.clone().into(), parts, None)?;
+        let entries = Field::new_struct("entries", fields, false);
+        Ok(Arc::new(MapArray::try_new(
+            entries.into(),
+            OffsetBuffer::new(self.row_offsets.into()),
+            pairs,
+            None,
+            false,
+        )?))
+    }
+}
+
+struct Examples {
+    labels: Vec<Option<f64>>,
+    weights: Vec<f64>,
+    tags: StringBuilder,
+    /// One more than are wanted, for all the others.
+    namespaces: Vec<Features>,
+    lines: usize,
+}
+
+impl Examples {
+    fn read_line(&mut self, line: &[u8], wanted: &Names) -> std::result::Result<(), Fault> {
+        let Some(bar) = memchr(b'|', line) else {
+            let is_blank = line.iter().all(is_space);
+            return if is_blank {
+                Ok(())
+            } else {
+                Err(format!("{} has no | before its features", shown(line)))
+            };
+        };
+        let head = Head::read(&line[..bar])?;
+        let mut text = &line[bar..];
+        let mut guess = 0;
+        while let Some(rest) = text.strip_prefix(b"|") {
+            let name = word(rest);
+            let (scale, features) = if name.is_empty() { (1.0, rest) } else { value(&rest[name.len()..])? };
+            let place = wanted.find(name, guess).unwrap_or(wanted.names.len());
+            text = self.namespaces[place].read(features, scale)?;
+            guess = place + 1;
+        }
+        self.namespaces
+            .iter_mut()
+            .for_each(|features| features.row_offsets.push(features.values.len() as i32));
+        self.labels.push(head.label);
+        self.weights.push(head.weight.unwrap_or(1.0));
+        self.tags.append_option(head.tag.map(String::from_utf8_lossy));
+        Ok(())
+    }
+
+    fn finish(mut self) -> Result<RecordBatch> {
+        self.namespaces.pop();
+        let mut columns: Vec<ArrayRef> = vec![
+            Arc::new(Float64Array::from(self.labels)),
+            Arc::new(Float64Array::from(self.weights)),
+            Arc::new(self.tags.finish()),
+        ];
+        for features in self.namespaces {
+            columns.push(features.finish()?);
+        }
+        let numbered =
+            columns.into_iter().enumerate().map(|(place, column)| (place.to_string(), column, true));
+        Ok(RecordBatch::try_from_iter_with_nullable(numbered)?)
+    }
+}
+
+pub struct Parsed {
+    /// The label, the weight, the tag, and a map from name to value for each namespace asked for.
+    pub batches: Vec<RecordBatch>,
+    /// Lines read, the blank ones included.
+    pub lines: usize,
+}
+
+/// Parses up to 1 GiB of whole lines, in parallel. `lines_before` numbers them for messages.
+pub fn parse(text: &[u8], namespaces: &[String], lines_before: usize) -> Result<Parsed> {
+    ensure!(text.len() <= 1 << 30, "pass less text at a time");
+    let mut wanted = Names::default();
+    namespaces.iter().for_each(|name| _ = wanted.add(name.as_bytes(), 0));
+    let of_piece = |piece| {
+        let mut examples = Examples {
+            labels: Vec::new(),
+            weights: Vec::new(),
+            tags: StringBuilder::new(),
+            namespaces: vec![Features::new(); wanted.names.len() + 1],
+            lines: 0,
+        };
+        let outcome = lines(piece).try_for_each(|line| {
+            examples.lines += 1;
+            examples.read_line(line, &wanted)
+        });
+        (examples.lines, outcome.map(|()| examples.finish()))
+    };
+    let mut parsed = Parsed { batches: Vec::new(), lines: 0 };
+    for (lines, outcome) in pieces(text).into_par_iter().map(of_piece).collect::<Vec<_>>() {
+        parsed.lines += lines;
+        parsed
+            .batches
+            .push(outcome.map_err(|fault| invalid!("line {}: {fault}", lines_before + parsed.lines))??);
+    }
+    Ok(parsed)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            cases: 3000, rng_seed: prop::test_runner::RngSeed::Fixed(0), ..Default::default()
+        })]
+
+        #[test]
+        fn any_text_gives_a_row_for_each_example_or_names_a_line(text in "[01a|:' .\t\r\n-]{0,30}") {
+            let namespaces = survey(text.as_bytes()).unwrap().namespaces;
+            match parse(text.as_bytes(), &namespaces, 0) {
+                Ok(parsed) => prop_assert_eq!(
+                    parsed.batches.iter().map(RecordBatch::num_rows).sum::<usize>(),
+                    text.split(['\r', '\n']).filter(|line| line.contains('|')).count()
+                ),
+                Err(error) => prop_assert!(error.to_string().starts_with("line ")),
+            }
+        }
+    }
+}

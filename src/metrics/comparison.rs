@@ -1,0 +1,83 @@
+//! Whether one model beats another by more than the luck of the test rows.
+
+use rayon::prelude::*;
+use serde::Serialize;
+
+use super::ordering::Ordering;
+use super::{Link, Scored};
+use crate::error::{Result, ensure};
+use crate::hash::{Purpose, combine, unit};
+use crate::runtime::{Job, in_order};
+
+const REPLICATES: usize = 400;
+/// The chances of a Poisson number of mean 1 being at most 0, 1, 2 and so on.
+const POISSON: [f32; 8] =
+    [0.367_879, 0.735_759, 0.919_699, 0.981_012, 0.996_34, 0.999_406, 0.999_917, 0.999_99];
+
+/// One model's figure less another's, with a 95% bootstrap interval.
+#[derive(Serialize)]
+pub struct Difference {
+    pub estimate: f64,
+    pub low: f64,
+    pub high: f64,
+}
+
+#[derive(Serialize)]
+pub struct Comparison {
+    pub loss: Option<Difference>,
+    pub auc: Option<Difference>,
+}
+
+struct Gaps {
+    loss: Option<f64>,
+    auc: Option<f64>,
+}
+
+fn difference(estimate: Option<f64>, replicates: impl Iterator<Item = f64>) -> Option<Difference> {
+    let mut replicates = Vec::from_iter(replicates);
+    replicates.sort_by(f64::total_cmp);
+    let tail = replicates.len() / 40;
+    Some(Difference {
+        estimate: estimate?,
+        low: *replicates.get(tail)?,
+        high: *replicates.iter().nth_back(tail)?,
+    })
+}
+
+impl Scored {
+    /// Each replicate draws every row a Poisson number of times, the same for both models.
+    pub fn compared_with(&self, other: &Self, job: &Job) -> Result<Comparison> {
+        ensure!(self.link == other.link, "the two models must have the same loss");
+        ensure!(
+            self.labels == other.labels,
+            "the two models must score the same rows, with the same positive class"
+        );
+        let rows = self.labels.len();
+        let losses = Vec::from_iter((0..rows).map(|row| self.row_loss(row) - other.row_loss(row)));
+        let orderings = (self.link == Link::Logistic)
+            .then(|| [self, other].map(|scored| Ordering::of(&scored.scores, &scored.labels)));
+        let gaps = |weights: &[f64]| {
+            let total: f64 = weights.iter().sum();
+            let auc = |ordering: &Ordering| ordering.areas(|row| weights[row]).auc;
+            Gaps {
+                loss: (total > 0.0)
+                    .then(|| losses.iter().zip(weights).map(|(a, b)| a * b).sum::<f64>() / total),
+                auc: orderings.as_ref().and_then(|[ours, theirs]| Some(auc(ours)? - auc(theirs)?)),
+            }
+        };
+        let replicates = in_order((0..REPLICATES).into_par_iter().map(|replicate| {
+            job.check()?;
+            let seed = Purpose::Replicate.seed(replicate as u64);
+            let drawn = |(row, weight): (u64, &f64)| {
+                let chance = unit(combine(seed, row));
+                weight * POISSON.iter().filter(|&&below| below <= chance).count() as f64
+            };
+            Ok(gaps(&Vec::from_iter((0..).zip(&self.weights).map(drawn))))
+        }))?;
+        let found = gaps(&self.weights);
+        Ok(Comparison {
+            loss: difference(found.loss, replicates.iter().filter_map(|gaps| gaps.loss)),
+            auc: difference(found.auc, replicates.iter().filter_map(|gaps| gaps.auc)),
+        })
+    }
+}

@@ -1,0 +1,65 @@
+//! The answers of click models, regressors, chains and encoders.
+
+use arrow_array::{ArrayRef, RecordBatch};
+use arrow_ipc::writer::StreamWriter;
+use axum::http::header::CONTENT_TYPE;
+use axum::response::{IntoResponse, Response};
+use serde::Serialize;
+
+use super::reply::{self, ARROW};
+use super::rows::Rows;
+use crate::clicks::Predictor;
+use crate::data::Value;
+use crate::encode::{Encoder, Feature};
+use crate::error::Result;
+use crate::runtime::Job;
+
+fn arrow(columns: impl IntoIterator<Item = (String, ArrayRef)>) -> Result<Response> {
+    let batch = RecordBatch::try_from_iter(columns)?;
+    let mut writer = StreamWriter::try_new(Vec::new(), &batch.schema())?;
+    writer.write(&batch)?;
+    Ok(([(CONTENT_TYPE, ARROW)], writer.into_inner()?).into_response())
+}
+
+pub fn predict(model: &dyn Predictor, rows: &Rows, as_arrow: bool, job: &Job) -> Result<Response> {
+    #[derive(Serialize)]
+    struct Answer {
+        predictions: Vec<f64>,
+    }
+    let candidates = rows.candidates();
+    let scores = match candidates.as_one_row() {
+        _ if rows.count == 0 => Vec::new(),
+        Some(row) => vec![model.score_one(&row)?; rows.count],
+        None => model.score_candidates(&candidates, job)?,
+    };
+    let predictions = Vec::from_iter(scores.into_iter().map(|score| model.link().mean(score)));
+    if as_arrow {
+        return arrow([("prediction".to_owned(), Feature::Means(predictions).into_array())]);
+    }
+    Ok(reply::json(&Answer { predictions }))
+}
+
+pub fn transform(encoder: &Encoder, rows: &Rows, as_arrow: bool, job: &Job) -> Result<Response> {
+    #[derive(Serialize)]
+    struct Answer {
+        names: Vec<String>,
+        features: Vec<Vec<Option<serde_json::Number>>>,
+    }
+    let names = encoder.output_names(str::to_owned);
+    let candidates = rows.candidates();
+    let features = match rows.count {
+        0 => names.iter().map(|_| Feature::Means(Vec::new())).collect(),
+        1 => encoder.transform_candidates(&candidates, job)?,
+        _ => encoder.transform(&candidates.table(&encoder.inputs.used)?, job)?,
+    };
+    if as_arrow {
+        return arrow(names.into_iter().zip(features.into_iter().map(Feature::into_array)));
+    }
+    let number = |value| match value {
+        Value::Whole(whole) => Some(whole.into()),
+        Value::Float(float) => serde_json::Number::from_f64(float),
+        _ => None,
+    };
+    let row = |row| features.iter().map(|feature| number(feature.value(row))).collect();
+    Ok(reply::json(&Answer { names, features: (0..rows.count).map(row).collect() }))
+}

@@ -1,0 +1,245 @@
+import json
+import socket
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import manyhot as mh
+import numpy as np
+import pyarrow as pa
+import pytest
+from serving import ARROW, serving
+from zoo import click_log, fit, is_recommender, output, same
+
+SAVED = sorted((Path(__file__).parent / "saved").glob("*/*.mh"))
+LOG = click_log()
+ROW = LOG.to_pylist()[0]
+
+
+def streamed(table, context=None):
+    table = table.replace_schema_metadata(context and {"context": json.dumps(context)})
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, table.schema) as writer:
+        writer.write_table(table, 4)
+    return sink.getvalue().to_pybytes()
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    """It serves whatever is saved to its `path`."""
+    path = tmp_path_factory.mktemp("served") / "model.mh"
+    fit(mh.FTRL(bits=12)).save(path)
+    with serving(path, "--max-body", "1", "--timeout", "2") as server:
+
+        def swap_in(model):
+            count = server.count("reloads")
+            model.save(path)
+            server.wait_for("reloads", count + 1)
+            return model
+
+        server.path, server.swap_in = path, swap_in
+        yield server
+
+
+def check_rows(server, model, rows):
+    table = pa.Table.from_pylist(rows)
+    is_encoder = hasattr(model, "transform")
+    path = "/transform" if is_encoder else "/predict"
+
+    def wanted(table):
+        return output(model, table) if is_encoder else output(model, table)[:, -1:]
+
+    def answer(body, **headers):
+        found = server.ask(path, body, **headers)
+        return np.array(found["features"], float) if is_encoder else np.array(found["predictions"])[:, None]
+
+    same(answer({"rows": rows}), wanted(table))
+    same(answer({"rows": rows[1:2]}), wanted(table[1:2]))
+    _, back = server.send(path, streamed(table), content_type=ARROW, accept=ARROW)
+    same(np.array(pa.ipc.open_stream(back).read_all().columns, float).T, wanted(table))
+    own = table.select([1])
+    shared = pa.Table.from_pylist([rows[3] | row for row in own.to_pylist()], table.schema)
+    same(answer({"context": rows[3], "rows": own.to_pylist()}), wanted(shared))
+    same(answer(streamed(own, rows[3]), content_type=ARROW), wanted(shared))
+
+
+def check_rankings(server, model, rows):
+    def same_ranking(found, table, column="item"):
+        assert (found["items"], found["scores"]) == (table[column].to_pylist(), table["score"].to_pylist())
+
+    user, item, items = rows[0]["user"], rows[0]["item"], [row["item"] for row in rows]
+    for rules in ({}, {"n": 3, "deny": items}, {"allow": items, "include_seen": True}):
+        same_ranking(server.ask("/recommend", {"user": user, **rules}), model.recommend([user], **rules))
+        for basket in (items[:2], {str(item): 3}):
+            same_ranking(
+                server.ask("/recommend", {"basket": basket, **rules}), model.recommend_for(basket, **rules)
+            )
+    with pytest.warns(UserWarning, match="unknown user"):
+        same_ranking(found := server.ask("/recommend", {"user": "nobody"}), model.recommend(["nobody"]))
+    assert not found["personal"]
+    same_ranking(
+        server.ask("/similar", {"item": item, "min_users": 2}),
+        model.similar_items([item], min_users=2),
+        "similar",
+    )
+    if isinstance(model, mh.Ranker):
+        capped = server.ask("/recommend", {"user": user, "at_most": {"column": "shelf", "most": 1}})
+        same_ranking(capped, model.recommend([user], at_most=("shelf", 1)))
+
+
+@pytest.mark.parametrize("path", SAVED, ids=lambda path: f"{path.parent.name}/{path.stem}")
+def test_the_answers_are_pythons_for_every_kind_of_model(server, path):
+    model = server.swap_in(mh.load(path))
+    rows = pa.table(json.loads(path.with_suffix(".json").read_text())["rows"]).to_pylist()
+    (check_rankings if is_recommender(model) else check_rows)(server, model, rows)
+    facts = server.ask("/model")
+    assert facts["kind"] == type(model).__name__
+    assert facts["checksum"] == server.path.read_bytes()[:-9:-1].hex()
+
+
+def test_values_mean_what_they_do_in_python(server):
+    values = [2**64 + 1, 2**64 + 2, 2**53 + 1, 2**53, 7, "007", 7.5, True, None, 'é"\n', [1, "a"], {"k": 2.5}]
+    model = mh.FTRL(bits=16, l1=0, categorical=["a.b"])
+    for place, value in enumerate(values):
+        cell = pa.array([value], pa.map_(pa.string(), pa.float64())) if isinstance(value, dict) else [value]
+        model.partial_fit({"a.b": cell}, [place % 2])
+    server.swap_in(model)
+    wanted = [model.predict_one({"a.b": value}) for value in values]
+    assert len(set(wanted)) == len(values)
+    assert [
+        server.ask("/predict", {"rows": [{"a.b": value}]})["predictions"][0] for value in values
+    ] == wanted
+    assert (
+        server.ask("/predict", {"rows": [{"a": {"b": value}} for value in values[:-1]]})["predictions"]
+        == wanted[:-1]
+    )
+
+
+REFUSALS = {
+    "no column": ({"rows": [ROW, {"site": "a", "hour": 1}]}, 400, "rows[1] has no column 'app'"),
+    "a misspelt field": ({"row": [ROW]}, 400, "unknown field `row`"),
+    "no object": ({"rows": [ROW, 7]}, 400, "rows[1]"),
+    "a rounded id": ({"rows": [ROW | {"app": 1e300}]}, 400, "column 'app'"),
+    "cut off": (b'{"rows": [', 400, "EOF"),
+    "nested": (b'{"rows": [{"app": ' + b"[" * 50_000 + b"]" * 50_000 + b"}]}", 400, "nested more than 8"),
+    "too many rows": ({"context": ROW, "rows": [{}] * 10_001}, 413, "the most is 10000"),
+    "too many values": ({"context": ROW | {"app": [1] * 5000}, "rows": [{}] * 5000}, 413, "values"),
+}
+
+
+def test_bad_requests_get_a_refusal_that_names_the_field(server):
+    server.swap_in(fit(mh.FTRL(bits=12)))
+    for body, status, message in REFUSALS.values():
+        found, answer = server.send("/predict", body)
+        assert (found, message in json.loads(answer)["error"]) == (status, True), answer
+    assert server.send("/recommend", {"user": 1}) == (404, b'{"error":"FTRL answers only at /predict"}')
+    whole = streamed(LOG[:9])
+    rng = np.random.default_rng(0)
+    for place in rng.integers(0, len(whole), 300):
+        damaged = whole[:place] + rng.bytes(1) + whole[place + rng.integers(1, 3) :]
+        assert server.send("/predict", damaged, content_type=ARROW)[0] in (200, 400, 413)
+
+
+def opened(server, length, start=b""):
+    client = socket.create_connection(("127.0.0.1", server.port), timeout=60)
+    client.sendall(b"POST /predict HTTP/1.1\r\nHost: x\r\nContent-Length: %d\r\n\r\n%s" % (length, start))
+    return client
+
+
+def test_slow_huge_and_cut_off_requests_hold_no_others_up(server):
+    server.swap_in(fit(mh.FTRL(bits=12)))
+    slow = [opened(server, 1000, b"{") for _ in range(200)]
+    opened(server, 1000, b"{").close()
+    with opened(server, 2**40) as huge:
+        assert huge.recv(12) == b"HTTP/1.1 413"
+    assert len(server.ask("/predict", {"rows": LOG.to_pylist() * 5})["predictions"]) == 3000
+    for client in slow:
+        with client:
+            assert client.recv(12) == b"HTTP/1.1 408"
+
+
+def test_overload_and_endless_work_are_refused(tmp_path):
+    rows = {"a": [[1], [2]], "b": [[1], [2]]}
+    mh.FTRL(bits=12, interactions="pairs").fit(rows, [0, 1]).save(tmp_path / "model.mh")
+    endless = {"context": {"a": list(range(1000))}, "rows": [{"b": list(range(1000))}] * 900}
+    endless["context"]["a"] *= 4
+    with (
+        serving(tmp_path / "model.mh", "--max-concurrent", "1", "--timeout", "1") as server,
+        ThreadPoolExecutor() as pool,
+    ):
+        answers = [pool.submit(server.send, "/predict", endless) for _ in range(3)]
+        assert server.ask("/predict", {"rows": [{"a": 1, "b": 1}]})
+        assert {answer.result()[0] for answer in answers} == {408, 429}
+
+
+def test_swaps_fail_no_request_and_a_damaged_file_leaves_the_old_model(server):
+    models = [fit(mh.FFM(seed=seed, epochs=1)) for seed in (0, 1)]
+    answers = [model.predict_proba(LOG[:50])[:, 1].tolist() for model in models]
+    server.swap_in(models[1])
+    done = threading.Event()
+
+    def load():
+        seen = set()
+        while not done.is_set():
+            seen.add(answers.index(server.ask("/predict", {"rows": LOG[:50].to_pylist()})["predictions"]))
+        return seen
+
+    with ThreadPoolExecutor(3) as pool:
+        clients = [pool.submit(load) for _ in range(3)]
+        try:
+            for turn in range(6):
+                server.swap_in(models[turn % 2])
+            server.path.write_bytes(server.path.read_bytes()[:-100])
+            server.wait_for("failed_reloads", 1)
+        finally:
+            done.set()
+    assert set().union(*(client.result() for client in clients)) == {0, 1}
+    assert server.ask("/predict", {"rows": LOG[:50].to_pylist()})["predictions"] == answers[1]
+    assert any("cut short" in line and "still serving" in line for line in server.process.stderr)
+
+
+def test_a_token_is_asked_for_and_sigterm_lets_a_request_finish(tmp_path):
+    fit(mh.FTRL(bits=12)).save(tmp_path / "model.mh")
+    with serving(tmp_path / "model.mh", MANYHOT_TOKEN="secret") as server:
+        assert server.ask("/health")
+        assert server.ask("/ready")
+        for path, body in (("/model", None), ("/metrics", None), ("/predict", {"rows": []})):
+            assert (
+                server.send(path, body)[0] == server.send(path, body, authorization="Bearer secre")[0] == 401
+            )
+            assert server.send(path, body, authorization="Bearer secret")[0] == 200
+        body = json.dumps({"rows": [ROW]}).encode()
+        with socket.create_connection(("127.0.0.1", server.port), timeout=60) as client:
+            head = (
+                b"POST /predict HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer secret\r\nExpect: 100-continue"
+            )
+            client.sendall(head + b"\r\nContent-Length: %d\r\n\r\n" % len(body))
+            assert client.recv(100).startswith(b"HTTP/1.1 100")
+            server.process.terminate()
+            assert "stopping" in server.process.stderr.readline()
+            client.sendall(body)
+            assert b"predictions" in client.makefile("rb").read()
+        assert server.process.wait(60) == 0
+
+
+def test_a_model_that_cannot_be_loaded_stops_the_start(tmp_path):
+    done = subprocess.run(
+        [sys.executable, "-m", "manyhot", "serve", "absent.mh"], capture_output=True, text=True
+    )
+    assert (done.returncode, done.stderr.startswith("error: cannot load 'absent.mh'")) == (1, True)
+
+
+@pytest.mark.parametrize("name", ["ffm", "history", "ranker"])
+def test_schemathesis_finds_no_server_error_and_no_answer_off_the_description(server, name, tmp_path):
+    server.swap_in(mh.load(Path(__file__).parent / "saved" / "2" / f"{name}.mh"))
+    checks = "not_a_server_error,content_type_conformance,response_schema_conformance"
+    command = [
+        Path(sys.executable).with_name("schemathesis"),
+        "run",
+        f"http://127.0.0.1:{server.port}/openapi.json",
+    ]
+    flags = ["--checks", checks, "--max-examples", "30", "--seed", "0", "--phases", "coverage,fuzzing"]
+    done = subprocess.run([*command, *flags], cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout[-3000:]
