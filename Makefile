@@ -34,6 +34,7 @@ docs: tools
 # As in: make bench ARGS="ffm top --size 0.1"
 bench: build $(VENV)/peers
 	$(RUN) benches/speed.py $(ARGS)
+	$(if $(ARGS),,-$(RUN) benches/serving.py)
 
 quality: build $(VENV)/peers
 	$(RUN) benches/quality.py $(ARGS)
@@ -53,6 +54,6 @@ tools:
 # One at a time, so that a peer that will not install costs only its own rows.
 $(VENV)/peers: pyproject.toml | tools
 	$(INSTALL) matplotlib pandas scikit-learn cmake setuptools wheel
-	for peer in catboost datatable hpfrec implicit lightgbm polars vowpalwabbit; do $(INSTALL) $$peer || true; done
+	for peer in catboost datatable fastapi hpfrec implicit lightgbm polars 'uvicorn[standard]' vowpalwabbit; do $(INSTALL) $$peer || true; done
 	CMAKE_POLICY_VERSION_MINIMUM=3.5 $(RUN) -m pip install --quiet --no-build-isolation xlearn==0.40a1 || true
 	touch $@

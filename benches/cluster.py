@@ -1,8 +1,10 @@
 """Prints the tables of docs/cluster.md, from a local cluster of three nodes. Linux only.
 
-python benches/cluster.py
+python benches/cluster.py [traffic] [cost] [speed]
 """
 
+import sys
+import time
 from pathlib import Path
 
 import manyhot as mh
@@ -54,10 +56,22 @@ def traffic() -> None:
 def cost() -> None:
     print("\n| Model | One machine | Four workers |\n| --- | --- | --- |")
     train, test = mh.split_rows(mh.datasets.clicks(1_000_000), time="hour")
-    for model in (mh.FTRL(), mh.FM(min_count=10), mh.FFM(min_count=10)):
+    for model in (mh.Effects(), mh.FTRL(), mh.FM(min_count=10), mh.FFM(min_count=10)):
         alone = mh.evaluate(model.fit(train, "click"), test)["log_loss"]
         together = mh.evaluate(mh.ray.fit(model, ray.data.from_arrow(train), "click", workers=4), test)
         print(f"| `{model!r}` | {alone:.4f} | {together['log_loss']:.4f} |", flush=True)
+
+
+def speed() -> None:
+    log = ray.data.from_arrow(mh.datasets.clicks(2_000_000)).materialize()
+
+    def seconds(workers: int) -> float:
+        start = time.perf_counter()
+        mh.ray.fit(mh.FFM(min_count=10, epochs=3, threads=1), log, "click", validation=None, workers=workers)
+        return time.perf_counter() - start
+
+    one, two = np.median([[seconds(1), seconds(2)] for _ in range(3)], axis=0)
+    print(f"\nThree epochs of FFM on 2M rows: {one:.1f} s on one worker, and {two:.1f} s on two.")
 
 
 if __name__ == "__main__":
@@ -68,8 +82,9 @@ if __name__ == "__main__":
         nodes.add_node(num_cpus=1, **node)
     ray.init(nodes.address, log_to_driver=False)
     try:
-        traffic()
-        cost()
+        for table in (traffic, cost, speed):
+            if table.__name__ in sys.argv or not sys.argv[1:]:
+                table()
     finally:
         ray.shutdown()
         nodes.shutdown()

@@ -3,11 +3,11 @@
 It returns its quality: a holdout log loss, a normalised precision, or a checksum of its output.
 """
 
-import functools
 import os
 import re
 import tempfile
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import inputs
@@ -21,6 +21,7 @@ from ranking_peers import hpfrec_model, matrix, precision
 
 THREADS = int(os.environ.get("MANYHOT_THREADS", 2))
 BLOCKS = [["site_id"], ["device_ip"], ["device_ip", "device_model"], ["site_id", "C14", "hour"]]
+WINDOWS = ["1h", "1d"]
 MACHINE_EPOCHS, HPF_ITERATIONS, PEER_HPF_ITERATIONS = 4, 20, 2
 
 
@@ -34,6 +35,13 @@ def our_ftrl(clock, rows, from_text=False):
     source = inputs.csv(f"train-{rows}", train) if from_text else train
     with clock:
         model = mh.FTRL(threads=THREADS).fit(source, "click")
+    return mh.evaluate(model, test)["log_loss"]
+
+
+def our_ftrl_on_vw(clock, rows):
+    train, test = _vw_files(rows)
+    with clock:
+        model = mh.FTRL(threads=THREADS).fit(train)
     return mh.evaluate(model, test)["log_loss"]
 
 
@@ -54,7 +62,7 @@ def datatable_ftrl(clock, rows):
 def _vw_files(rows):
     tables = zip(("train", "test"), inputs.split_clicks(rows), strict=True)
     return [
-        inputs.cached(f"{name}-{rows}.vw", functools.partial(inputs.write_vw, table=table, label="click"))
+        inputs.cached(f"{name}-{rows}.vw", partial(inputs.write_vw, table=table, label="click"))
         for name, table in tables
     ]
 
@@ -130,6 +138,49 @@ def polars_blocks(clock, rows):
             stat.over(block).alias(f"{block}{name}") for block in BLOCKS for name, stat in stats.items()
         )
     return float(sum(column.mean() for column in features))
+
+
+def _timed_clicks(rows):
+    """Ten days, in which no two rows share a time."""
+    times = np.datetime64("2014-10-21", "us") + np.arange(rows) * (10 * 86_400 * 10**6 // rows)
+    return inputs.clicks(rows).append_column("time", [times])
+
+
+def our_history(clock, rows):
+    table = _timed_clicks(rows)
+    encoder = mh.HistoryEncoder(BLOCKS[:3], "time", WINDOWS, smoothing=0, threads=THREADS)
+    with clock:
+        features = encoder.fit_transform(table, "click")
+    return float(sum(features[name].to_numpy().mean() for name in features.column_names if ":count" in name))
+
+
+def polars_history(clock, rows):
+    import polars as pl
+
+    frame = pl.from_arrow(_timed_clicks(rows)).with_columns(one=1, click=pl.col("click").cast(float))
+    stats = {"since": pl.col("time").diff()}
+    for window in WINDOWS:
+        stats[f"count{window}"] = pl.col("one").rolling_sum_by("time", window, closed="left")
+        stats[f"mean{window}"] = pl.col("click").rolling_mean_by("time", window, closed="left")
+    with clock:
+        features = frame.select(
+            stat.over(block).alias(f"{block}{name}") for block in BLOCKS[:3] for name, stat in stats.items()
+        )
+    return float(sum(column.fill_null(0).mean() for column in features if "count" in column.name))
+
+
+def our_candidates(clock, rows, shared=True):
+    """Requests of 200 candidates each."""
+    train, test = inputs.split_clicks(rows)
+    model = mh.FFM(min_count=10, epochs=1, threads=THREADS).fit(train, "click")
+    requests = [inputs.request(test, number) for number in range(len(test) // 200)]
+    with clock:
+        if shared:
+            chances = [model.predict_candidates(request.context, request.candidates) for request in requests]
+        else:
+            chances = [model.predict_proba(request.rows)[:, 1] for request in requests]
+    clock.seconds /= len(requests)
+    return float(np.mean(chances))
 
 
 def our_target_encoder(clock, rows):
@@ -249,69 +300,54 @@ class Contest(NamedTuple):
     ours: Callable
     peer_name: str
     peer: Callable
-    goal: float
 
 
-def _pair(work, size, ours, peer_name, peer, goal, **options):
-    return Contest(
-        work, size, functools.partial(ours, **options), peer_name, functools.partial(peer, **options), goal
-    )
+def _both(work, size, ours, peer_name, peer, **options):
+    return Contest(work, size, partial(ours, **options), peer_name, partial(peer, **options))
 
 
+CLICKS = 2_000_000
+VW = "Vowpal Wabbit"
 CONTESTS = {
     "effects": Contest(
-        "Effects, search included",
-        2_000_000,
-        our_effects,
-        "our FFM",
-        functools.partial(our_machine, field_aware=True),
-        2,
+        "Effects, search included", CLICKS, our_effects, "our FFM", partial(our_machine, field_aware=True)
     ),
     "effects-text": Contest(
-        "Effects from text, no crosses",
-        2_000_000,
-        functools.partial(our_effects, from_text=True),
-        "Vowpal Wabbit",
-        vw_ftrl,
-        2.5,
+        "Effects from CSV, no crosses", CLICKS, partial(our_effects, from_text=True), VW, vw_ftrl
     ),
-    "ftrl": Contest("FTRL, one pass", 2_000_000, our_ftrl, "datatable", datatable_ftrl, 6),
-    "ftrl-text": Contest(
-        "FTRL from text",
-        2_000_000,
-        functools.partial(our_ftrl, from_text=True),
-        "Vowpal Wabbit",
-        vw_ftrl,
-        2.5,
+    "ftrl": Contest("FTRL, one pass", CLICKS, our_ftrl, "datatable", datatable_ftrl),
+    "ftrl-text": Contest("FTRL from CSV", CLICKS, partial(our_ftrl, from_text=True), VW, vw_ftrl),
+    "ftrl-vw": Contest("FTRL from the peer's text", CLICKS, our_ftrl_on_vw, VW, vw_ftrl),
+    "ffm": _both("FFM, four epochs", CLICKS, our_machine, "xLearn", xlearn_machine, field_aware=True),
+    "ffm-text": _both(
+        "FFM from text", CLICKS, our_machine, "xLearn", xlearn_machine, field_aware=True, from_text=True
     ),
-    "ffm": _pair("FFM, four epochs", 2_000_000, our_machine, "xLearn", xlearn_machine, 3, field_aware=True),
-    "ffm-text": _pair(
-        "FFM from text", 2_000_000, our_machine, "xLearn", xlearn_machine, 3, field_aware=True, from_text=True
-    ),
-    "fm": _pair("FM, four epochs", 2_000_000, our_machine, "xLearn", xlearn_machine, 3, field_aware=False),
-    "blocks": Contest("Block statistics", 10_000_000, our_blocks, "polars", polars_blocks, 4),
-    "target": Contest(
-        "TargetEncoder", 2_000_000, our_target_encoder, "scikit-learn", sklearn_target_encoder, 30
-    ),
-    "hpf-gowalla": Contest("HPF iteration, Gowalla", 0, our_hpf, "hpfrec", hpfrec_hpf, 50),
-    "hpf-plays": Contest("HPF iteration, plays", 10_000_000, our_hpf, "hpfrec", hpfrec_hpf, 40),
-    "top": _pair("Top 20, Gowalla", 0, our_als, "implicit", implicit_als, 3, ranking=True),
-    "als": Contest("ALS, Gowalla", 0, our_als, "implicit", implicit_als, 2),
+    "fm": _both("FM, four epochs", CLICKS, our_machine, "xLearn", xlearn_machine, field_aware=False),
+    "blocks": Contest("Block statistics", 10_000_000, our_blocks, "polars", polars_blocks),
+    "history": Contest("HistoryEncoder", 10_000_000, our_history, "polars", polars_history),
+    "target": Contest("TargetEncoder", CLICKS, our_target_encoder, "scikit-learn", sklearn_target_encoder),
+    "hpf-gowalla": Contest("HPF iteration, Gowalla", 0, our_hpf, "hpfrec", hpfrec_hpf),
+    "hpf-plays": Contest("HPF iteration, plays", 10_000_000, our_hpf, "hpfrec", hpfrec_hpf),
+    "top": _both("Top 20, Gowalla", 0, our_als, "implicit", implicit_als, ranking=True),
+    "als": Contest("ALS, Gowalla", 0, our_als, "implicit", implicit_als),
     "neighbors": Contest(
         "Neighbors, fit and top 20",
         0,
-        functools.partial(our_item_model, kind=mh.Neighbors),
+        partial(our_item_model, kind=mh.Neighbors),
         "implicit",
         implicit_cosine,
-        2,
     ),
     "ranker": Contest(
-        "Ranker, fit and top 20",
-        0,
-        functools.partial(our_item_model, kind=mh.Ranker),
-        "implicit",
-        implicit_cosine,
-        0.5,
+        "Ranker, fit and top 20", 0, partial(our_item_model, kind=mh.Ranker), "implicit", implicit_cosine
     ),
-    "one": Contest("predict_one", 200_000, our_predict_one, "Vowpal Wabbit", vw_predict_one, 5),
+    "candidates": Contest(
+        "predict_candidates, FFM",
+        1_000_000,
+        our_candidates,
+        "our predict_proba",
+        partial(our_candidates, shared=False),
+    ),
+    "one": Contest("predict_one", 200_000, our_predict_one, VW, vw_predict_one),
 }
+# These time single calls, which use one thread.
+SINGLE_CALLS = ("candidates", "one")

@@ -4,6 +4,7 @@ import contextlib
 import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import manyhot as mh
 import numpy as np
@@ -12,6 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.feather
 
+AD_COLUMNS = ["C14", "C15", "C16", "C17", "C18"]
 FOLDER = Path(os.environ.get("MANYHOT_BENCH", Path(__file__).parent.parent / ".bench"))
 
 
@@ -39,6 +41,22 @@ def split_clicks(rows: int) -> tuple[pa.Table, pa.Table]:
     """`rows` to train on, and the tenth as many that follow them."""
     table = clicks(rows + rows // 10)
     return table[:rows], table[rows:]
+
+
+class Request(NamedTuple):
+    context: dict
+    candidates: pa.Table
+    # The same, as whole rows.
+    rows: pa.Table
+
+
+def request(log: pa.Table, number: int) -> Request:
+    """200 ads for one visit."""
+    part = log.drop_columns(["click"])[200 * number :][:200]
+    candidates = part.select(AD_COLUMNS)
+    context = part.drop_columns(AD_COLUMNS)[:1].to_pylist()[0]
+    rows = pa.Table.from_pylist([context | row for row in candidates.to_pylist()], part.schema)
+    return Request(context, candidates, rows)
 
 
 def plays(events: int) -> pa.Table:

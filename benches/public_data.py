@@ -48,6 +48,14 @@ def clicks(name: str) -> tuple[pa.Table, pa.Table, str]:
     return table.filter(~tested), table.filter(tested), label
 
 
+def timed_flights() -> pa.Table:
+    """With each flight's scheduled departure as its `time`."""
+    flights = mh.read(path(LARGE_CLICK_SETS["flights"][0]))
+    hours, minutes = np.divmod(flights["departure"].to_numpy(), 100)
+    days = flights["date"].to_numpy().astype("datetime64[s]")
+    return flights.append_column("time", [days + 3600 * hours + 60 * minutes])
+
+
 def pairs(name: str) -> pa.Table:
     """Distinct `user`, `item`, `value` rows, sorted."""
     if name == "lastfm":

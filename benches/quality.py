@@ -114,6 +114,48 @@ def clicks() -> None:
     print_table(public_data.CLICK_SETS, rows, lambda contestant, name: str(measured(contestant, name)))
 
 
+def history() -> None:
+    """Log loss on the flights of November and December, after those of January to October."""
+    flights = public_data.timed_flights()
+    is_later = flights["month"].to_numpy() > 10
+    blocks = ["origin", "carrier", "destination", "plane", ["origin", "carrier"]]
+    encoder = mh.HistoryEncoder(blocks, "time", ["6h", "1d", "7d"], delay="3h")
+    features = encoder.fit_transform(flights, "late")
+    plain = flights.drop_columns(["time"])
+    widened = pa.table(plain.columns + features.columns, plain.column_names + features.column_names)
+    for title, table in (("The columns alone", plain), ("With history", widened)):
+        train, test = table.filter(~is_later), table.filter(is_later)
+        model = mh.BoostedEffects(binned=[name for name in table.column_names if ":" in name]).fit(
+            train, "late"
+        )
+        result = mh.evaluate(model, test)
+        print(f"{title}: {result['log_loss']:.4f}, AUC {result['auc']:.3f}")
+
+
+def regression() -> None:
+    """The root mean squared error of the logarithm of Last.fm's play counts, from the user and the artist."""
+    train, test = (
+        table.set_column(2, "value", [np.log1p(table["value"].to_numpy())])
+        for table in public_data.ranking("lastfm")
+    )
+
+    def ours(model):
+        return lambda: model.fit(train, "value").predict(test)
+
+    rows = {
+        "The mean": lambda: train["value"].to_numpy().mean(),
+        "`FTRLRegressor()`": ours(mh.FTRLRegressor()),
+        "Vowpal Wabbit": partial(peers.vw_regression, train, test, ""),
+        "Vowpal Wabbit's FTRL": partial(peers.vw_regression, train, test, peers.FTRL_RATES),
+        "`FMRegressor()`": ours(mh.FMRegressor()),
+        "xLearn's FM": partial(peers.xlearn_regression, train, test, field_aware=False),
+        "`FFMRegressor()`": ours(mh.FFMRegressor()),
+        "xLearn's FFM": partial(peers.xlearn_regression, train, test, field_aware=True),
+    }
+    labels = test["value"].to_numpy()
+    print_table(["lastfm"], rows, lambda predict, _: f"{np.sqrt(np.mean((predict() - labels) ** 2)):.4f}")
+
+
 def precision(model, test: pa.Table) -> float:
     return 100 * mh.evaluate(model, test)["normalized_precision"]
 
@@ -246,7 +288,10 @@ def smoothing() -> None:
 
 
 if __name__ == "__main__":
-    tables = {table.__name__: table for table in (best, clicks, smoothing, top, ranking, tuned, updating)}
+    tables = {
+        table.__name__: table
+        for table in (best, clicks, history, regression, smoothing, top, ranking, tuned, updating)
+    }
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("tables", nargs="*", help=", ".join(tables))
     wanted = parser.parse_args().tables or list(tables)

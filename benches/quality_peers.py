@@ -10,7 +10,8 @@ import public_data
 import pyarrow as pa
 import pyarrow.compute as pc
 
-FTRL_FLAGS = "--ftrl --ftrl_alpha .1 --ftrl_beta 1 --l1 1 --l2 1 --loss_function logistic -b 24 --quiet"
+FTRL_RATES = "--ftrl --ftrl_alpha .1 --ftrl_beta 1 --l1 1 --l2 1"
+FTRL_FLAGS = f"{FTRL_RATES} --loss_function logistic -b 24 --quiet"
 
 
 def labels(table: pa.Table, label: str) -> np.ndarray:
@@ -59,6 +60,34 @@ def xlearn(train: pa.Table, test: pa.Table, label: str, field_aware: bool) -> np
             model.setValidate(paths[1])
             model.fit({"task": "binary", "nthread": 2, "epoch": 100}, f"{folder}/model")
         return xlearn_predictions(model, folder, paths[2])
+
+
+def vw_regression(train: pa.Table, test: pa.Table, flags: str) -> np.ndarray:
+    from vowpalwabbit import Workspace
+
+    workspace = Workspace(f"{flags} -b 24 --quiet")
+    for row in train.to_pylist():
+        workspace.learn("{value} |u {user} |i {item}".format(**row))
+    return np.array([workspace.predict("|u {user} |i {item}".format(**row)) for row in test.to_pylist()])
+
+
+def xlearn_regression(train: pa.Table, test: pa.Table, field_aware: bool) -> np.ndarray:
+    held = np.random.default_rng(0).random(train.num_rows) < 0.1
+    users = 1 + max(pc.max(table["user"]).as_py() for table in (train, test))
+    line = "{} 0:{}:1 1:{}:1\n" if field_aware else "{} {}:1 {}:1\n"
+    with tempfile.TemporaryDirectory() as folder, inputs.printing_to(os.devnull):
+        for name, table in (("train", train.filter(~held)), ("held", train.filter(held)), ("test", test)):
+            with open(f"{folder}/{name}", "w") as file:
+                file.writelines(
+                    line.format(row["value"], row["user"], users + row["item"]) for row in table.to_pylist()
+                )
+        model = xlearn_model(field_aware)
+        model.setTrain(f"{folder}/train")
+        model.setValidate(f"{folder}/held")
+        model.fit({"task": "reg", "nthread": 2, "epoch": 100}, f"{folder}/model")
+        model.setTest(f"{folder}/test")
+        model.predict(f"{folder}/model", f"{folder}/predictions")
+        return np.loadtxt(f"{folder}/predictions")
 
 
 def _frames(train: pa.Table, test: pa.Table, label: str):

@@ -2,7 +2,6 @@
 
 python benches/speed.py                  # every row
 python benches/speed.py ffm top --size 0.1
-MANYHOT_WARM=1 python benches/speed.py ftrl
 python benches/speed.py --scaling        # one thread against two, and a tenth of the size
 """
 
@@ -17,8 +16,7 @@ import sys
 import time
 from pathlib import Path
 
-import numpy as np
-from contests import CONTESTS
+from contests import CONTESTS, SINGLE_CALLS
 
 
 def megabytes(field: str) -> float:
@@ -28,22 +26,18 @@ def megabytes(field: str) -> float:
 class Clock:
     """The time of a block, and the memory that it takes beyond what the process held before. Linux only."""
 
-    seconds = memory = busy_threads = 0.0
+    seconds = memory = 0.0
 
     def __enter__(self) -> None:
         gc.collect()
         # Else a contestant reuses, unmeasured, the pages that preparing its input has freed.
         ctypes.CDLL(None).malloc_trim(0)
-        if "MANYHOT_WARM" in os.environ:
-            # Some hypervisors take free pages back. Touching and freeing a gibibyte fetches them again.
-            np.ones(1 << 27)
         Path("/proc/self/clear_refs").write_text("5")
         self._before = megabytes("VmRSS")
-        self._processor, self._start = time.process_time(), time.perf_counter()
+        self._start = time.perf_counter()
 
     def __exit__(self, *_) -> None:
         self.seconds = time.perf_counter() - self._start
-        self.busy_threads = (time.process_time() - self._processor) / self.seconds
         self.memory = megabytes("VmHWM") - self._before
 
 
@@ -54,7 +48,6 @@ def run_here(row: str, side: str, size: str) -> None:
         result = {
             "seconds": clock.seconds,
             "memory": clock.memory,
-            "busy": clock.busy_threads,
             "quality": quality,
         }
     except (ImportError, FileNotFoundError) as error:
@@ -90,8 +83,8 @@ def duration(seconds: float) -> str:
 
 def compare(rows: list[str], size: float, repeats: int) -> dict[str, float]:
     print(
-        "| Work | Peer | Ours | Theirs | Ratio | Goal | MB, ours / theirs | Quality, ours / theirs |\n"
-        + "| --- " * 8
+        "| Work | Peer | Ours | Theirs | Ratio | MB, ours / theirs | Quality, ours / theirs |\n"
+        + "| --- " * 7
         + "|"
     )
     ratios = {}
@@ -102,9 +95,7 @@ def compare(rows: list[str], size: float, repeats: int) -> dict[str, float]:
             continue
         ratios[f"{contest.work} ({contest.peer_name})"] = ratio = peer["seconds"] / ours["seconds"]
         quality = "" if ours["quality"] is None else f"{ours['quality']:.4f} / {peer['quality']:.4f}"
-        times = (
-            f"{duration(ours['seconds'])} | {duration(peer['seconds'])} | {ratio:.1f}× | {contest.goal:g}×"
-        )
+        times = f"{duration(ours['seconds'])} | {duration(peer['seconds'])} | {ratio:.1f}×"
         print(
             f"| {contest.work} | {contest.peer_name} | {times} | {ours['memory']:.0f} / "
             f"{peer['memory']:.0f} | {quality} |",
@@ -113,30 +104,13 @@ def compare(rows: list[str], size: float, repeats: int) -> dict[str, float]:
     return ratios
 
 
-def serial_share(speed_up: float) -> float:
-    """Amdahl's law on two threads, solved for the share that the second does not help."""
-    return min(max(2 / speed_up - 1, 0), 1)
-
-
 def scaling(rows: list[str], size: float, repeats: int) -> None:
-    titles = ["Work", "Two threads over one", "Serial share", "16 cores", "64 cores", "Ten times the size"]
-    print(f"| {' | '.join(titles)} |\n{'| --- ' * len(titles)}|")
+    print("| Work | Two threads over one | Ten times the size |\n| --- | --- | --- |")
     for row in rows:
         smaller = [(row, "ours", size / 10)] if CONTESTS[row].size else []
         one, two, *tenth = medians([(row, "ours", size, 1), (row, "ours", size), *smaller], repeats)
-        speed_up = one["seconds"] / two["seconds"]
-        shares = [serial_share(two["busy"]), serial_share(speed_up)]
-        cells = [
-            CONTESTS[row].work,
-            f"{speed_up:.2f}×",
-            " / ".join(f"{share:.0%}" for share in shares),
-            *(
-                " / ".join(f"{1 / (share + (1 - share) / cores):.0f}×" for share in shares)
-                for cores in (16, 64)
-            ),
-            f"{two['seconds'] / tenth[0]['seconds']:.1f}×" if tenth else "",
-        ]
-        print(f"| {' | '.join(cells)} |", flush=True)
+        growth = f"{two['seconds'] / tenth[0]['seconds']:.1f}×" if tenth else ""
+        print(f"| {CONTESTS[row].work} | {one['seconds'] / two['seconds']:.2f}× | {growth} |", flush=True)
 
 
 def chart(ratios: dict[str, float], path: str) -> None:
@@ -148,7 +122,7 @@ def chart(ratios: dict[str, float], path: str) -> None:
     ax.axvline(1, color="black", linewidth=1)
     ax.set(
         xscale="log",
-        xlim=(0.5, 2 * max(ratios.values())),
+        xlim=(0.2, 2 * max(ratios.values())),
         xlabel="the peer's time over manyhot's, on two threads",
     )
     ax.xaxis.set_major_formatter("{x:g}×")
@@ -169,7 +143,11 @@ def main() -> None:
     if options.child:
         run_here(*options.child)
     elif options.scaling:
-        scaling(options.rows or list(CONTESTS)[:-1], options.size, options.repeats)
+        scaling(
+            options.rows or [row for row in CONTESTS if row not in SINGLE_CALLS],
+            options.size,
+            options.repeats,
+        )
     else:
         ratios = compare(options.rows or list(CONTESTS), options.size, options.repeats)
         if options.chart:

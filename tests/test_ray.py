@@ -80,6 +80,45 @@ def test_four_workers_come_close_to_one_machine(model, tmp_path):
     assert together <= alone + 0.003
 
 
+def test_effects_add_up_across_shards(tmp_path):
+    train, test = mh.split_rows(mh.datasets.clicks(600_000), time="hour")
+    files = as_files(train, tmp_path)
+    alone, together = mh.Effects().fit(files, "click"), mh.ray.fit(mh.Effects(), files, "click", workers=4)
+    assert together.blocks_["block"] == alone.blocks_["block"]
+    assert together.rows_seen_ == len(train)
+    assert abs(mh.evaluate(together, test, against=alone)["log_loss_difference"]) < 5e-4
+    few = mh.ray.fit(mh.Effects(), as_files(LOG, tmp_path), "click", workers=2)
+    np.testing.assert_allclose(output(few), output(fit(mh.Effects(), LOG)), atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "model", [mh.FTRLRegressor(bits=16), mh.FFMRegressor(loss="poisson", epochs=2)], ids=repr
+)
+def test_a_regressor_comes_close_to_one_machine_and_scores_on_the_cluster(model, tmp_path):
+    alone = model.fit(LOG, "click").score(LOG)
+    files = as_files(LOG, tmp_path)
+    assert mh.ray.fit(model, files, "click", workers=2).score(LOG) > alone - 0.02
+    same(collected(mh.ray.predict(model, files))["prediction"].to_numpy(), model.predict(LOG))
+
+
+def test_what_needs_one_machine_is_refused_with_the_reason(tmp_path):
+    chain = mh.Chain([mh.CountEncoder()], mh.BoostedEffects())
+    for model, reason in (
+        (mh.BoostedEffects(), "trees"),
+        (mh.Ranker(), "all the pairs"),
+        (chain, "encoders must"),
+    ):
+        with pytest.raises(TypeError, match=reason):
+            mh.ray.fit(model, "absent.csv")
+    with pytest.raises(ValueError, match="earlier rows"):
+        mh.ray.fit_transform(mh.HistoryEncoder(None, "hour", 1), "absent.csv")
+    scores = collected(mh.ray.predict_proba(fit(chain), as_files(LOG, tmp_path)))
+    same(scores["probability"].to_numpy(), chain.predict_proba(LOG)[:, 1])
+    ranker = fit(mh.Ranker(), PLAYS[:3000])
+    scores = collected(mh.ray.predict(ranker, as_files(PLAYS[:300], tmp_path)))
+    same(scores["prediction"].to_numpy(), ranker.predict(PLAYS[:300]))
+
+
 def test_scoring_matches_the_models_own(tmp_path):
     model, encoder, recommender = fit(mh.FFM()), fit(mh.TargetEncoder()), fit(mh.ALS(4), PLAYS)
     for data in (as_files(LOG, tmp_path), ray.data.from_arrow([LOG[:999], LOG[999:]])):

@@ -43,7 +43,7 @@ impl ClickShard {
     #[new]
     fn new(py: Python, run: Run, blank: &Predictor, weights: &[u8], share: f32) -> PyResult<Self> {
         let blank = blank.shared()?.snapshot(py);
-        run.go(py, |_| clicks::cluster::Shard::starting_from(&blank, weights.to_vec(), share)).map(Self)
+        run.go(py, |_| clicks::cluster::Shard::starting_from(&blank, weights, share)).map(Self)
     }
 
     #[staticmethod]
@@ -104,6 +104,10 @@ impl ClickRounds {
         Ok(self.rounds()?.needs_counts()?)
     }
 
+    fn starts_alone(&mut self) -> PyResult<bool> {
+        Ok(self.rounds()?.starts_alone()?)
+    }
+
     fn absorb_counts(&mut self, py: Python, run: Run, counts: &[u8]) -> PyResult<()> {
         let rounds = self.rounds()?;
         run.go(py, |job| rounds.absorb_counts(counts, job))
@@ -128,7 +132,7 @@ impl ClickRounds {
 
     fn end_round(&mut self, py: Python, run: Run, messages: Vec<PyBackedBytes>, rows: usize) -> PyResult<()> {
         let rounds = self.rounds()?;
-        run.go(py, |_| rounds.end_round(&slices(&messages), rows))
+        run.go(py, |job| rounds.end_round(&slices(&messages), rows, job))
     }
 
     fn end_epoch(&mut self, py: Python, run: Run, messages: Vec<PyBackedBytes>) -> PyResult<()> {

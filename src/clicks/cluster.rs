@@ -2,9 +2,10 @@
 //!
 //! Every message is bytes in the container of a model file, so a scheduler only moves them.
 
+use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::merging::{Mergeable, Steps, merge};
+use super::merging::Mergeable;
 use super::stopping::{Metric, Validated};
 use super::training::Training;
 use super::{ClickModel, Detail, History, Learner, Validation};
@@ -12,7 +13,7 @@ use crate::archive::{Archive, Parts, sound};
 use crate::data::Batch;
 use crate::error::{Error, Result, ensure};
 use crate::metrics::Loss;
-use crate::runtime::Job;
+use crate::runtime::{Job, in_order};
 
 fn mergeable(learner: &mut Box<dyn Learner>) -> Result<&mut dyn Mergeable> {
     let refusal = || Error::Unsupported("this kind of model cannot be fitted on a cluster".into());
@@ -33,8 +34,7 @@ pub struct Shard {
     model: ClickModel,
     training: Training,
     share: f32,
-    /// The weights that it started from; None if it only counts values.
-    start: Option<Vec<u8>>,
+    only_counts: bool,
 }
 
 impl Shard {
@@ -42,20 +42,20 @@ impl Shard {
     pub fn counting(blank: &ClickModel, first_row: usize, share: f32) -> Result<Self> {
         let mut model = ClickModel { rows_seen: first_row, ..blank.clone() };
         mergeable(&mut model.learner)?.only_count();
-        Ok(Self { model, training: Training::new(true)?, share, start: None })
+        Ok(Self { model, training: Training::new(true)?, share, only_counts: true })
     }
 
     /// To learn or validate, from the driver's [`Rounds::weights`].
-    pub fn starting_from(blank: &ClickModel, weights: Vec<u8>, share: f32) -> Result<Self> {
+    pub fn starting_from(blank: &ClickModel, weights: &[u8], share: f32) -> Result<Self> {
         let model = blank.with_learner(loaded(blank, &Archive::open(&weights)?)?);
-        Ok(Self { model, training: Training::new(false)?, share, start: Some(weights) })
+        Ok(Self { model, training: Training::new(false)?, share, only_counts: false })
     }
 
     pub fn add(&mut self, batch: &Batch, job: &Job) -> Result<()> {
         let rows = self.model.labelled(batch, false)?;
-        match self.start {
-            Some(_) => self.training.add_known(&self.model, &rows, self.share, job),
-            None => self.training.add(&mut self.model, &rows, self.share, job),
+        match self.only_counts {
+            false => self.training.add_known(&self.model, &rows, self.share, job),
+            true => self.training.add(&mut self.model, &rows, self.share, job),
         }
     }
 
@@ -66,11 +66,9 @@ impl Shard {
     /// Learns the rows once, shuffled as the pass of that number, and returns the steps taken.
     pub fn learn(&mut self, pass: u64, job: &Job) -> Result<Vec<u8>> {
         self.model.passes = pass;
+        let before = self.model.learner.clone();
         let loss = self.training.epoch(&mut self.model, job)?;
-        let mut before = loaded(&self.model, &Archive::open(&self.start.as_deref().unwrap_or_default())?)?;
-        let steps = Steps::between(mergeable(&mut before)?, mergeable(&mut self.model.learner)?);
-        let mut parts = Parts::default();
-        steps.save(&mut parts);
+        let mut parts = mergeable(&mut self.model.learner)?.changes_since(&*before)?;
         parts.put_json("loss", &loss);
         parts.to_bytes()
     }
@@ -125,6 +123,11 @@ impl Rounds {
         Ok(mergeable(&mut self.model.learner)?.counts_values())
     }
 
+    /// Whether the first round is of one shard, which is to be the first window of the rows.
+    pub fn starts_alone(&mut self) -> Result<bool> {
+        Ok(mergeable(&mut self.model.learner)?.starts_alone())
+    }
+
     pub fn absorb_counts(&mut self, counts: &[u8], job: &Job) -> Result<()> {
         mergeable(&mut self.model.learner)?.absorb_counts(&Archive::open(&counts)?, job)
     }
@@ -149,16 +152,12 @@ impl Rounds {
     }
 
     /// Merges what [`Shard::learn`] returned, for `rows` rows in all.
-    pub fn end_round(&mut self, messages: &[&[u8]], rows: usize) -> Result<()> {
-        let learner = mergeable(&mut self.model.learner)?;
-        let mut steps = Vec::new();
-        for message in messages {
-            let archive = Archive::open(message)?;
-            steps.push(Steps::load(&archive, learner.width())?);
+    pub fn end_round(&mut self, messages: &[&[u8]], rows: usize, job: &Job) -> Result<()> {
+        let changes = in_order(messages.par_iter().map(|message| Archive::open(message)))?;
+        mergeable(&mut self.model.learner)?.merge(&changes, rows, job)?;
+        for archive in changes {
             self.progress.loss += archive.take_json("loss")?;
         }
-        merge(learner, &steps);
-        learner.note_rows(rows);
         self.progress.round += 1;
         Ok(())
     }

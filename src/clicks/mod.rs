@@ -4,6 +4,7 @@
 //! two traits: a [`Recipe`], the kind's own settings, and the [`Learner`] that it starts.
 
 pub mod cluster;
+mod coordinates;
 pub mod effects;
 mod fit;
 pub mod ftrl;

@@ -9,9 +9,10 @@ import ray
 from manyhot import _core
 from manyhot._base.running import Run, advance, quiet, silenced
 from manyhot._base.types import PathLike
-from manyhot._clicks.base import OnlineModel
+from manyhot._clicks.base import OnlineLearner
 from manyhot._clicks.validation import Choice
 from manyhot._io.labels import Targets
+from manyhot._io.source import WINDOW
 from manyhot.ray._checkpoint import Checkpoint
 from manyhot.ray._cluster import Cluster
 from manyhot.ray._shards import Shard
@@ -25,7 +26,7 @@ MAX_ROWS = 4_000_000
 @dataclasses.dataclass(frozen=True)
 class Task:
     # A model that is set up, and has learned nothing.
-    blank: OnlineModel
+    blank: OnlineLearner
     y: str | None
     weights: str | None
     threads: int
@@ -40,7 +41,7 @@ class Task:
         return self.filled(_core.ClickShard(quiet(self.threads), self.blank._fitted, start, share), shard)
 
 
-def _set_up(model: OnlineModel, shard: Shard, y: str | None, weights: str | None) -> OnlineModel:
+def _set_up(model: OnlineLearner, shard: Shard, y: str | None, weights: str | None) -> OnlineLearner:
     blank, _ = model._blank(shard, Targets(shard, y, weights), quiet(1))
     return model._swap_in(blank)
 
@@ -57,15 +58,22 @@ def _validate(task: Task, shard: Shard, share: float, weights: bytes) -> bytes:
     return task.starting_from(weights, shard, share).validate(quiet(task.threads))
 
 
-def _rounds(model: OnlineModel, data: Shard, workers: int, epoch: int) -> list[Shard]:
-    each = data.end / workers
-    rounds = data.split(max(1, min(ROUNDS, int(each // MIN_ROWS)), math.ceil(each / MAX_ROWS)))
-    order = np.random.default_rng([model.seed, epoch]).permutation(len(rounds))
-    return [rounds[place] for place in order] if getattr(model, "shuffle", False) else rounds
+def _rounds(
+    model: OnlineLearner, data: Shard, workers: int, epoch: int, starts_alone: bool
+) -> list[list[Shard]]:
+    """For each round of an epoch, each worker's shard."""
+    alone = min(WINDOW, data.end) * starts_alone
+    each = (data.end - alone) / workers
+    parts = data.part(alone, data.end).split(
+        max(1, min(ROUNDS, int(each // MIN_ROWS)), math.ceil(each / MAX_ROWS))
+    )
+    if getattr(model, "shuffle", False):
+        parts = [parts[place] for place in np.random.default_rng([model.seed, epoch]).permutation(len(parts))]
+    return [[data.part(0, alone)]] * starts_alone + [part.split(workers) for part in parts]
 
 
 def fit(
-    model: OnlineModel,
+    model: OnlineLearner,
     data: Shard,
     y: str | None,
     weights: str | None,
@@ -90,14 +98,11 @@ def fit(
     held_shards = (held or data).split(cluster.workers) if held_share else []
     shared = ray.put(rounds.weights(run))
     while not rounds.is_done():
-        parts = _rounds(model, data, cluster.workers, rounds.epochs_done())
-        part = parts[rounds.rounds_done()]
+        parts = _rounds(model, data, cluster.workers, rounds.epochs_done(), rounds.starts_alone())
+        shards = parts[rounds.rounds_done()]
         rows_before = rounds.epochs_done() * data.end
-        calls = (
-            (task, shard, rounds.share, shared, rows_before + shard.start)
-            for shard in part.split(cluster.workers)
-        )
-        rounds.end_round(run, list(cluster.map(_learn, calls)), part.end - part.start)
+        calls = ((task, shard, rounds.share, shared, rows_before + shard.start) for shard in shards)
+        rounds.end_round(run, list(cluster.map(_learn, calls)), shards[-1].end - shards[0].start)
         shared = ray.put(rounds.weights(run))
         advance(bar)
         if rounds.rounds_done() == len(parts):

@@ -5,16 +5,25 @@ from typing import Any
 
 from manyhot._base import checks
 from manyhot._base.types import PathLike
-from manyhot._clicks.base import OnlineModel
-from manyhot._clicks.ftrl import FTRL
-from manyhot._clicks.machines import FFM, FM
+from manyhot._clicks.base import OnlineLearner
 from manyhot._clicks.validation import choice_of
 from manyhot._encode import holdout as holdouts
 from manyhot._encode.base import Encoder
+from manyhot._encode.encoders import HistoryEncoder
 from manyhot._recommend.hpf import HPF
 from manyhot._recommend.interactions import Roles
 from manyhot.ray import _clicks, _encoders, _hpf, _shards
 from manyhot.ray._cluster import Cluster, own_errors
+
+_NEEDS_ONE_MACHINE = {
+    "BoostedEffects": "its trees need all the rows in one place; use Effects, or fit it on a sample",
+    "Chain": "its encoders must finish first; use manyhot.ray.fit_transform, and fit the model on the result",
+    **dict.fromkeys(["Average", "Blend"], "fit each of its models, and pass them to it fitted"),
+    **dict.fromkeys(
+        ["ALS", "NMF", "Popularity", "Neighbors", "Ranker"],
+        "it needs all the pairs in one place; call its own fit",
+    ),
+}
 
 
 def _check_names(**given: Any) -> None:
@@ -40,11 +49,11 @@ def fit(
 ) -> Any:
     """Fits `model` on a cluster and returns it: an ordinary model, which needs Ray no more.
 
-    HPF and the encoders give what one machine would. FTRL, FM and FFM are close to it, not equal.
+    HPF and the encoders give what one machine would. The others are close to it, not equal.
     Workers that die are replaced, and the run goes on from its last round.
 
     Args:
-        model: `HPF`, an encoder, `FTRL`, `FM` or `FFM`.
+        model: `HPF`, an encoder, `Effects`, `FTRL`, `FM`, `FFM` or a regressor.
         data: A Ray Dataset, or files that every node can read.
         y: The label's column; likewise `sample_weight`, and for HPF `user`, `item`, `value` and `time`.
         validation: For a click model: "auto", None, a share of the rows, files or a Dataset.
@@ -53,15 +62,19 @@ def fit(
         checkpoint: A file to write after each round of HPF or a click model, to resume from if it
             exists, and to remove at the end.
     """
-    if not isinstance(model, HPF | Encoder | FTRL | FM | FFM):
-        raise TypeError(f"a cluster can fit HPF, the encoders, FTRL, FM and FFM, not {model!r}")
+    if not isinstance(model, HPF | Encoder | OnlineLearner):
+        reason = _NEEDS_ONE_MACHINE.get(getattr(model, "_kind", ""), "it is no model of manyhot")
+        raise TypeError(
+            "a cluster can fit HPF, the encoders, Effects, FTRL, FM, FFM and the regressors, not "
+            f"{model!r}: {reason}"
+        )
     model._settings()
     _check_names(y=y, sample_weight=sample_weight, user=user, item=item, value=value, time=time)
     cluster = Cluster(workers, model.threads, address)
     with (
         own_errors(),
         model._running(
-            "fit on Ray", unit="rounds" if isinstance(model, OnlineModel) else "iterations"
+            "fit on Ray", unit="rounds" if isinstance(model, OnlineLearner) else "iterations"
         ) as bar,
     ):
         if isinstance(model, HPF):
@@ -95,6 +108,10 @@ def fit_transform(
     """
     if not isinstance(encoder, Encoder):
         raise TypeError(f"fit_transform takes an encoder, not {encoder!r}")
+    if isinstance(encoder, HistoryEncoder) or getattr(encoder.holdout, "counts", False):
+        raise ValueError(
+            "counts of earlier rows need all the rows in one place; use the encoder's own fit_transform"
+        )
     if holdouts.is_splitter(encoder.holdout):
         raise ValueError(
             "a splitter needs all the rows in one place; use a number of folds, Earlier or Groups"

@@ -9,10 +9,12 @@ import ray
 
 from manyhot._base import checks
 from manyhot._base.estimator import from_bytes
+from manyhot._clicks.predictor import Predictor
 from manyhot._clicks.scorer import Scorer
 from manyhot._encode.base import Encoder
 from manyhot._io.source import Source
 from manyhot._recommend.base import Recommender
+from manyhot._recommend.interactions import roles_of
 from manyhot.ray._cluster import connect
 from manyhot.ray._shards import as_files, in_order
 
@@ -25,10 +27,10 @@ def _model(reference: Any) -> Any:
     return from_bytes(ray.get(reference)).set_params(threads=1, progress=False)
 
 
-def _shared(model: Any, kind: type, what: str) -> Any:
+def _shared(model: Any, kind: Any, what: str) -> Any:
     if not isinstance(model, kind):
         raise TypeError(f"expected {what}, not {model!r}")
-    data = model._to_bytes(compact=True)  # type: ignore[attr-defined]
+    data = model._to_bytes(compact=True)
     connect()
     return ray.put(data)
 
@@ -67,6 +69,14 @@ def predict_proba(model: Any, data: Any, *, keep: Sequence[str] = ()) -> Any:
         keep,
         lambda table: pa.table({"probability": _model(shared).predict_proba(table)[:, 1]}),
     )
+
+
+def predict(model: Any, data: Any, *, keep: Sequence[str] = ()) -> Any:
+    """A Dataset of the columns in `keep` and the `prediction` that the model's own `predict` gives."""
+    shared = _shared(model, Predictor | Recommender, "a model that predicts")
+    is_recommender = isinstance(model, Recommender)
+    used = list(map(str, roles_of(model._fitted)[:2])) if is_recommender else model._fitted.inputs.used
+    return _mapped(data, used, keep, lambda table: pa.table({"prediction": _model(shared).predict(table)}))
 
 
 def transform(encoder: Any, data: Any, *, keep: Sequence[str] = ()) -> Any:

@@ -9,6 +9,7 @@ mod boosted;
 mod columns;
 mod evidence;
 mod fitting;
+mod merging;
 mod normal;
 mod posterior;
 mod propagation;

@@ -15,6 +15,7 @@ use super::propagation::{BIAS_VARIANCE, Belief, Factor, Propagation, Site, VARIA
 use super::settings::Plan;
 use crate::archive::{Archive, Parts, sound};
 use crate::clicks::learner::{AtOnce, Online, encode_known};
+use crate::clicks::merging::Mergeable;
 use crate::clicks::sampling::Sampled;
 use crate::clicks::{Detail, Learner};
 use crate::data::{Interner, Key};
@@ -39,8 +40,8 @@ pub struct Prior {
 #[derive(Clone)]
 pub struct Table {
     pub prior: Prior,
-    groups: Interner,
-    sites: Vec<Site>,
+    pub groups: Interner,
+    pub sites: Vec<Site>,
 }
 
 #[derive(Clone)]
@@ -89,11 +90,17 @@ impl Table {
         Ok(())
     }
 
+    /// Where each of some groups is. New ones are added.
+    pub fn places(&mut self, keys: &[Key], job: &Job) -> Result<Vec<u32>> {
+        let places = self.groups.intern_slice(keys, job)?;
+        self.sites.resize(self.groups.keys().len(), Site::default());
+        Ok(places)
+    }
+
     /// A factor for more rows that starts from these effects, and where each of its groups is here.
     fn factor(&mut self, columns: &Columns, job: &Job) -> Result<(Factor, Vec<u32>)> {
         let coded = self.prior.block.coded(columns, columns.rows(), job)?;
-        let places = self.groups.intern_slice(&coded.keys, job)?;
-        self.sites.resize(self.groups.keys().len(), Site::default());
+        let places = self.places(&coded.keys, job)?;
         let mut factor = Factor::new(Arc::new(coded), self.prior.variance)?;
         factor.sites.iter_mut().zip(&places).for_each(|(site, &place)| *site = self.sites[place as usize]);
         Ok((factor, places))
@@ -191,14 +198,22 @@ impl Effects {
                 .zip(&factor.sites)
                 .for_each(|(place, &site)| table.sites[place as usize] = site);
         });
-        self.rows += columns.rows() as u64;
+        self.count_rows(columns.rows());
+        Ok(self.loss_of(&pass, columns))
+    }
+
+    /// The variances are learned again whenever the rows have doubled.
+    pub fn count_rows(&mut self, rows: usize) {
+        if self.rows == 0 {
+            self.rows_at_variances = rows as u64;
+        }
+        self.rows += rows as u64;
         if self.rows >= 2 * self.rows_at_variances {
             self.rows_at_variances = self.rows;
-            self.tables[1..].par_iter_mut().for_each(|Table { prior, sites, .. }| {
+            self.tables.par_iter_mut().skip(1).for_each(|Table { prior, sites, .. }| {
                 prior.variance = (0..3).fold(prior.variance, |variance, _| next_variance(sites, variance));
             });
         }
-        Ok(self.loss_of(&pass, columns))
     }
 
     fn columns_in(&self, block: &Block) -> Vec<usize> {
@@ -380,6 +395,10 @@ impl Learner for Effects {
     }
 
     fn at_once(&mut self) -> Option<&mut dyn AtOnce> {
+        Some(self)
+    }
+
+    fn mergeable(&mut self) -> Option<&mut dyn Mergeable> {
         Some(self)
     }
 

@@ -15,11 +15,12 @@ pub use sorted::{Predicted, fit_predict};
 use self::crosses::Crosses;
 use self::kernel::{Rates, Slot};
 use self::saving::Packing;
+use super::coordinates::{self, Coordinate, Coordinates};
 use super::learner::Online;
-use super::merging::{Coordinate, Mergeable};
+use super::merging::{Mergeable, as_kind};
 use super::sampling::Sampled;
 use super::{Detail, Learner, Objective};
-use crate::archive::Parts;
+use crate::archive::{Archive, Parts};
 use crate::data::{Key, WINDOW};
 use crate::error::{Result, ensure};
 use crate::features::{BLOCK, Rows, Schema, feature_hash, feature_hashes};
@@ -199,8 +200,18 @@ impl Online for Ftrl {
     }
 }
 
-/// A slot's coordinate is its weight before l1 takes its share, so that evidence below l1 is kept.
 impl Mergeable for Ftrl {
+    fn changes_since(&self, before: &dyn Learner) -> Result<Parts<'static>> {
+        Ok(coordinates::changes(as_kind(before), self))
+    }
+
+    fn merge(&mut self, changes: &[Archive], _: usize, _: &Job) -> Result<()> {
+        coordinates::merge(self, changes)
+    }
+}
+
+/// A slot's coordinate is its weight before l1 takes its share, so that evidence below l1 is kept.
+impl Coordinates for Ftrl {
     fn rate(&self) -> f64 {
         self.rates.alpha.into()
     }
@@ -209,8 +220,9 @@ impl Mergeable for Ftrl {
         1
     }
 
-    fn values(&self) -> Vec<u64> {
-        (0..).zip(&self.slots).filter(|(_, slot)| **slot != [0.0; 2]).map(|(place, _)| place).collect()
+    fn changed_values(&self, before: &Self) -> Vec<u64> {
+        let slots = (0..).zip(self.slots.iter().zip(&before.slots));
+        slots.filter(|(_, (now, then))| now != then).map(|(place, _)| place).collect()
     }
 
     fn read(&self, value: u64, out: &mut [Coordinate]) {

@@ -20,7 +20,8 @@ pub use settings::{ffm_settings, fm_settings};
 
 use self::slab::{Shard, Slab};
 use self::slots::Slots;
-use super::merging::{Coordinate, Mergeable};
+use super::coordinates::{Coordinate, Coordinates};
+use super::merging::Mergeable;
 use super::sampling::{Sampled, Split};
 use super::{Detail, Learner, Objective};
 use crate::archive::Parts;

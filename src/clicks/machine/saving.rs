@@ -8,8 +8,9 @@ use super::slab::{Cell, Slab};
 use super::slots::Slots;
 use super::{Bias, Machine, Method};
 use crate::archive::{Archive, Parts, sound};
-use crate::clicks::Detail;
-use crate::clicks::merging::{Coordinate, Mergeable};
+use crate::clicks::coordinates::{self, Coordinate, Coordinates};
+use crate::clicks::merging::{Mergeable, as_kind};
+use crate::clicks::{Detail, Learner};
 use crate::error::Result;
 use crate::runtime::Job;
 use crate::simd::Line;
@@ -128,7 +129,7 @@ impl Machine {
     }
 }
 
-impl Mergeable for Machine {
+impl Coordinates for Machine {
     fn rate(&self) -> f64 {
         self.method.learning_rate.into()
     }
@@ -137,10 +138,22 @@ impl Mergeable for Machine {
         self.method.parameters(self.slots.len())
     }
 
-    fn values(&self) -> Vec<u64> {
-        let of_field =
-            |(field, slots): (u64, &Slots)| (0..slots.count() as u64).map(move |slot| field << 32 | slot);
-        (0..).zip(self.slots.iter()).flat_map(of_field).chain([BIAS]).collect()
+    fn changed_values(&self, before: &Self) -> Vec<u64> {
+        let of_field = |field: usize| {
+            let mut has_changed = vec![false; self.slots[field].count()];
+            for (now, then) in self.slabs_of(field).zip(before.slabs_of(field)) {
+                for (cell, (ours, theirs)) in now.cells.iter().zip(&then.cells).enumerate() {
+                    has_changed[cell / now.stride] |= bytemuck::bytes_of(ours) != bytemuck::bytes_of(theirs);
+                }
+            }
+            Vec::from_iter(
+                (0..)
+                    .zip(has_changed)
+                    .filter(|&(_, has_changed)| has_changed)
+                    .map(|(slot, _)| (field as u64) << 32 | slot),
+            )
+        };
+        (0..self.slots.len()).into_par_iter().flat_map(of_field).chain([BIAS]).collect()
     }
 
     fn read(&self, value: u64, out: &mut [Coordinate]) {
@@ -170,9 +183,16 @@ impl Mergeable for Machine {
             });
         });
     }
+}
 
-    fn note_rows(&mut self, rows: usize) {
+impl Mergeable for Machine {
+    fn changes_since(&self, before: &dyn Learner) -> Result<Parts<'static>> {
+        Ok(coordinates::changes(as_kind(before), self))
+    }
+
+    fn merge(&mut self, changes: &[Archive], rows: usize, _: &Job) -> Result<()> {
         self.steps += rows as u64;
+        coordinates::merge(self, changes)
     }
 
     fn counts_values(&self) -> bool {

@@ -1,0 +1,167 @@
+"""Prints the tables of docs/serving.md. It needs the load generator wrk, and Linux.
+
+python benches/serving.py
+"""
+
+import json
+import os
+import re
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+import urllib.request
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import inputs
+import manyhot as mh
+
+# Posts the bodies in turn, and counts the answers that are none of those allowed, if any are listed.
+SCRIPT = """
+local requests, allowed, turn = {}, {}, 0
+local threads = {}
+function setup(thread) table.insert(threads, thread) end
+function init(args)
+  wrong = 0
+  for body in io.lines(args[1]) do table.insert(requests, wrk.format("POST", nil, nil, body)) end
+  if args[2] then for answer in io.lines(args[2]) do allowed[answer] = true end else response = nil end
+end
+function request() turn = turn % #requests + 1 return requests[turn] end
+function response(status, headers, body) if not allowed[body] then wrong = wrong + 1 end end
+function done(summary, latency)
+  local errors = summary.errors
+  local failed = errors.connect + errors.read + errors.write + errors.status + errors.timeout
+  print(summary.requests, summary.requests / summary.duration * 1e6, latency:percentile(50),
+    latency:percentile(99), failed, threads[1]:get("wrong"))
+end
+"""
+
+
+class Load(NamedTuple):
+    requests: float
+    per_second: float
+    median_micros: float
+    slow_micros: float
+    failed: float
+    wrong: float
+
+    def __str__(self) -> str:
+        return (
+            f"{self.per_second:,.0f} | {self.median_micros / 1000:.2f} ms | {self.slow_micros / 1000:.2f} ms"
+        )
+
+
+@contextmanager
+def running(command: list[str], model: Path) -> Iterator[tuple[str, int]]:
+    """The address to post to, and the process."""
+    with socket.create_server(("127.0.0.1", 0)) as spare:
+        port = spare.getsockname()[1]
+    options = {
+        "env": os.environ | {"MODEL": str(model)},
+        "cwd": Path(__file__).parent,
+        "stderr": subprocess.DEVNULL,
+    }
+    with subprocess.Popen([sys.executable, "-m", *command, "--port", str(port)], **options) as process:
+        try:
+            while process.poll() is None:
+                with suppress(OSError), urllib.request.urlopen(f"http://127.0.0.1:{port}/openapi.json"):
+                    break
+                time.sleep(0.1)
+            time.sleep(3)
+            yield f"http://127.0.0.1:{port}/predict", process.pid
+        finally:
+            process.terminate()
+
+
+def start_load(url: str, seconds: int, folder: Path, *files: str) -> subprocess.Popen:
+    command = ["wrk", "-t1", "-c16", f"-d{seconds}s", "-s", str(folder / "post.lua"), url, "--"]
+    return subprocess.Popen(
+        [*command, *(str(folder / name) for name in files)], stdout=subprocess.PIPE, text=True
+    )
+
+
+def finished(wrk: subprocess.Popen) -> Load:
+    return Load(*map(float, wrk.communicate()[0].splitlines()[-1].split()))
+
+
+def speed(folder: Path) -> None:
+    model = folder / "model.mh"
+    servers = {
+        "manyhot": ["manyhot", "serve", str(model)],
+        "FastAPI": ["uvicorn", "peer_server:app", "--workers", "2", "--log-level", "error"],
+    }
+    print("| Request | Server | A second | Median | 99th percentile |\n" + "| --- " * 5 + "|")
+    for title in ("One row", "200 candidates"):
+        runs = {name: [] for name in servers}
+        for name, command in [*servers.items()] * 3:
+            with running(command, model) as (url, _):
+                runs[name].append(finished(start_load(url, 5, folder, title)))
+        for name, loads in runs.items():
+            assert not any(load.failed for load in loads)
+            print(f"| {title} | {name} | {sorted(loads)[1]} |", flush=True)
+
+
+def swaps(folder: Path) -> None:
+    """A minute of load, in which two models take turns twenty times, and a damaged file comes once."""
+    path = folder / "model.mh"
+    body = (folder / "200 candidates").read_text().splitlines()[0]
+    (folder / "body").write_text(body)
+
+    def put(name: str, cut: int = 0) -> None:
+        shutil.copy(folder / name, folder / "draft")
+        os.truncate(folder / "draft", (folder / name).stat().st_size - cut)
+        os.replace(folder / "draft", path)
+        time.sleep(2.5)
+
+    with running(["manyhot", "serve", str(path)], path) as (url, process):
+        answers = []
+        for name in ("0.mh", "1.mh"):
+            put(name)
+            answers.append(urllib.request.urlopen(url, body.encode()).read().decode())
+        assert answers[0] != answers[1]
+        (folder / "answers").write_text("\n".join(answers))
+        wrk = start_load(url, 60, folder, "body", "answers")
+        sizes = []
+        for turn in range(21):
+            put(f"{turn % 2}.mh", cut=100 * (turn == 10))
+            sizes.append(
+                int(re.search(r"VmRSS:\s+(\d+)", Path(f"/proc/{process}/status").read_text())[1]) >> 10
+            )
+        load = finished(wrk)
+        counts = urllib.request.urlopen(url.replace("predict", "metrics")).read().decode()
+    print(f"\n{load.requests:,.0f} requests, {load.failed:.0f} failed, {load.wrong:.0f} of neither model.")
+    print(f"Memory after each swap: {min(sizes)} to {max(sizes)} MB, ending at {sizes[-1]}.")
+    print(*re.findall(r"^manyhot_\w*reloads_total.*", counts, re.MULTILINE))
+
+
+def main(folder: Path) -> None:
+    train, test = inputs.split_clicks(1_000_000)
+    for seed in (0, 1):
+        mh.FFM(min_count=10, epochs=1, seed=seed).fit(train, "click").save(
+            folder / f"{seed}.mh", compact=True
+        )
+    shutil.copy(folder / "0.mh", folder / "model.mh")
+    requests = [inputs.request(test, number) for number in range(200)]
+    bodies = {
+        "One row": [{"rows": request.rows[:1].to_pylist()} for request in requests],
+        "200 candidates": [
+            {"context": request.context, "rows": request.candidates.to_pylist()} for request in requests
+        ],
+    }
+    for title, listed in bodies.items():
+        (folder / title).write_text("\n".join(json.dumps(body, separators=(",", ":")) for body in listed))
+    (folder / "post.lua").write_text(SCRIPT)
+    speed(folder)
+    swaps(folder)
+
+
+if __name__ == "__main__":
+    if not shutil.which("wrk"):
+        sys.exit("The server's rows were not run: install wrk.")
+    with tempfile.TemporaryDirectory() as scratch:
+        main(Path(scratch))
