@@ -5,6 +5,7 @@ python examples/avazu.py train.csv test.csv   # on the contest's files
 """
 
 import sys
+from pathlib import Path
 
 import manyhot as mh
 import numpy as np
@@ -22,19 +23,30 @@ def with_features(train: pa.Table, test: pa.Table) -> list[pa.Table]:
     return [pa.table(rows.columns + new.columns, rows.column_names + new.column_names) for rows, new in parts]
 
 
-def logits_by_step(train: pa.Table, test: pa.Table) -> dict[str, np.ndarray]:
-    steps = {"FTRL": mh.FTRL().fit(train, "click").decision_function(test)}
-    plain = train.num_columns
-    train, test = with_features(train, test)
-    binned = {"binned": train.column_names[plain:], "bins": 16}
-    steps["FTRL with block features"] = mh.FTRL(**binned).fit(train, "click").decision_function(test)
+def batch_logits(train: pa.Table, test: pa.Table) -> np.ndarray:
+    """The test rows have no label, so the Batch model only predicts them."""
+    together = pa.concat_tables(with_features(train, test), promote_options="default")
+    model = mh.FTRL(binned=together.column_names[train.num_columns :], bins=16)
+    chances = model.fit_predict(together, "click", sort_by=ORDERS)[train.num_rows :]
+    return np.log(chances / (1 - chances))
 
-    # The test rows have no label, so the Batch model only predicts them.
-    together = pa.concat_tables([train, test], promote_options="default")
-    chances = mh.FTRL(**binned).fit_predict(together, "click", sort_by=ORDERS)[train.num_rows :]
-    steps["Batch FTRL, three orders"] = batch = np.log(chances / (1 - chances))
-    steps["FFM"] = ffm = mh.FFM(min_count=10, **binned).fit(train, "click").decision_function(test)
-    return steps | {"the average of the last two": (batch + ffm) / 2}
+
+def chained(train: pa.Table, model: mh.FTRL | mh.FFM) -> mh.Chain:
+    """Block features and a model as one estimator, which takes raw rows."""
+    return mh.Chain([mh.BlockEncoder(BLOCKS, unique="C14")], model).fit(train, "click")
+
+
+def logits_by_step(train: pa.Table, test: pa.Table, save_to: Path | None = None) -> dict[str, np.ndarray]:
+    ffm = chained(train, mh.FFM(min_count=10, bins=16))
+    if save_to:
+        ffm.save(save_to)
+    steps = {
+        "FTRL": mh.FTRL().fit(train, "click").decision_function(test),
+        "FTRL with block features": chained(train, mh.FTRL(bins=16)).decision_function(test),
+        "Batch FTRL, three orders": batch_logits(train, test),
+        "FFM with block features": ffm.decision_function(test),
+    }
+    return steps | {"the average of the last two": np.mean(list(steps.values())[-2:], axis=0)}
 
 
 def generated(rows: int) -> tuple[pa.Table, pa.Table]:
@@ -51,10 +63,11 @@ def main(train: pa.Table, test: pa.Table, out: str = "submission.csv") -> dict[s
         losses[step] = np.logaddexp(0, signs * logits).mean()
         print(f"{step:28} validation log loss {losses[step]:.4f}")
 
-    *_, logits = logits_by_step(train, test).values()
+    model_path = Path(out).with_suffix(".mh")
+    *_, logits = logits_by_step(train, test, model_path).values()
     submission = pa.table({"id": ids, "click": 1 / (1 + np.exp(-logits))})
     pa.csv.write_csv(submission, out, pa.csv.WriteOptions(quoting_style="none"))
-    print(f"wrote {out}")
+    print(f"wrote {out}, and the FFM with its features; try: manyhot serve {model_path}")
     return losses
 
 

@@ -141,3 +141,32 @@ fn settings_are_refused_by_name() {
     assert_eq!(refusal(Arguments::default().with("alpha", -1)), "alpha must be from 1e-12 to 1e9, not -1");
     assert_eq!(refusal(Arguments::default().with("alhpa", 1)), "FTRL has no parameter 'alhpa'");
 }
+
+#[test]
+fn regressors_learn_each_sites_mean() {
+    for kind in ["FTRLRegressor", "FMRegressor", "FFMRegressor"] {
+        let model = reloaded(&Model::Clicks(Arc::new(click_model(kind))));
+        let predictor = model.predictor().unwrap();
+        assert!(predictor.classes().is_none());
+        for (site, wanted) in [(0, 0.1), (1, 0.9)] {
+            let score = predictor.score_one(&[Value::Whole(site), Value::Whole(0)]).unwrap();
+            assert!((predictor.link().mean(score) - wanted).abs() < 0.15, "{kind} gives {score}");
+        }
+    }
+}
+
+#[test]
+fn a_history_counts_the_earlier_rows_of_its_window() {
+    let arguments = Arguments::default()
+        .with("blocks", ["site"])
+        .with("time", "second")
+        .with("windows", [35])
+        .with("stats", ["count"]);
+    let Ok(Settings::Encoder(settings)) = Settings::read("HistoryEncoder", &arguments) else { panic!() };
+    let table = table([("site", integers(|row| row % 10)), ("second", integers(|row| row))]);
+    let mut encoder = Encoder::new(settings, &Header::of(&table)).unwrap();
+    let log = Batch { table, labels: None, weights: None };
+    let mut features = encoder.fit_transform(&log, HeldOut::BySettings(None), &Job::default()).unwrap();
+    let wanted = Vec::from_iter((0..ROWS).map(|row| (row / 10).min(3) as f64));
+    assert_eq!(features.remove(0).into_floats(), wanted);
+}

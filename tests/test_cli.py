@@ -1,4 +1,5 @@
 import json
+import subprocess
 import sys
 
 import manyhot as mh
@@ -109,6 +110,29 @@ def test_a_click_model_goes_on_from_its_file(manyhot, words):
     assert "is no ftrl" in manyhot("train ftrl --from old.mh log.csv --out new.mh", fails=True)
 
 
+def test_a_regressor_from_training_to_predictions(manyhot):
+    manyhot("train ffmregressor log.csv --label hour --loss poisson --drop id --out model.mh")
+    manyhot("predict model.mh log.csv --out hours.parquet")
+    model = mh.FFMRegressor(loss="poisson").fit(LOG, "hour")
+    same(mh.read("hours.parquet")["prediction"].to_numpy(), model.predict(LOG))
+
+
+def test_evaluate_by_segment_and_against_another_model(manyhot):
+    new, old = mh.Effects().fit(LOG, "click"), mh.FTRL().fit(LOG, "click")
+    new.save("new.mh")
+    old.save("old.mh")
+    segments = json.loads(manyhot("evaluate new.mh log.csv --by hour --against old.mh --json"))
+    assert segments == mh.evaluate(new, LOG, by="hour", against=old).to_pylist()
+
+
+def test_standard_input_with_lists_is_read_as_a_file_is(tmp_path):
+    text = "genres,liked\n" + "Drama|War,1\nComedy,0\nWar,1\n" * 50
+    line = "-m manyhot train ftrl - --label liked --lists genres=| --out model.mh"
+    subprocess.run([sys.executable, *line.split()], input=text.encode(), cwd=tmp_path, check=True)
+    log = {"genres": [["Drama", "War"], ["Comedy"], ["War"]] * 50, "liked": [1, 0, 1] * 50}
+    same(mh.load(tmp_path / "model.mh").predict_proba(log), mh.FTRL().fit(log, "liked").predict_proba(log))
+
+
 def test_encode_writes_held_out_features_and_an_encoder(manyhot):
     manyhot("encode log.csv --label click --block site --block site,hour --out f.parquet --save encoder.mh")
     encoder = mh.BlockEncoder(["site", ["site", "hour"]])
@@ -155,8 +179,10 @@ def test_a_report_is_self_contained_and_keeps_ids_as_text(manyhot, tmp_path, mod
     log = LOG.rename_columns(["user", "<b>$x^$", "hour", "click"]).append_column("item", [ids])
     pa.csv.write_csv(log, "log.csv")
     (model.fit(log[:100]) if hasattr(model, "recommend") else model.fit(log, "click")).save("model.mh")
-    manyhot("evaluate model.mh log.csv --report report.html")
+    drift = "" if hasattr(model, "recommend") else "--before log.csv"
+    manyhot(f"evaluate model.mh log.csv {drift} --report report.html")
     page = (tmp_path / "report.html").read_text()
+    assert ("Drift" in page) == bool(drift)
     assert 'src="data:image/png' in page
     assert "&lt;" in page
     assert not any(text in page for text in ("<script", "<b>", 'src="http'))

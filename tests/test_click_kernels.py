@@ -136,7 +136,7 @@ def test_a_regressor_equals_its_formula(kind, mixed, loss, tmp_path):
         return model.fit(table, labels, weights, validation=None)
 
     if kind == "FTRL":
-        slow = plain.FTRL()
+        slow = plain.FTRL(l1=0)
     else:
         slow = getattr(plain, kind)(saved_weights(fitted(1e-12), tmp_path / "m"), 6, 4, 0.1, 0.01)
     slow.objective = plain.Values(loss, labels, weights)

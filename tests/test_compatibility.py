@@ -26,6 +26,19 @@ def test_a_saved_model_opens_whole(path):
         assert fit(model, expected["rows"], "partial_fit").rows_seen_ == before + 6
 
 
+def test_a_model_of_the_first_format_keeps_its_rules_for_text():
+    """Its keys were made before " UTC" was read as a zone, so such text must stay text."""
+    old = mh.load(Path(__file__).parent / "saved" / "1" / "ftrl.mh")
+    first, *others = old.feature_names_in_
+    spellings = ["2014-10-21 07:00:00", "2014-10-21 07:00:00 UTC"]
+    rows = {first: spellings * 200} | {name: [1] * 400 for name in others}
+    labels = old.classes_.tolist() * 200
+    plain, zoned = mh.FTRL().fit(rows, labels).decision_function(rows)[:2]
+    assert plain == zoned
+    plain, zoned = old.partial_fit(rows, labels).decision_function(rows)[:2]
+    assert plain < zoned
+
+
 def test_every_kind_has_a_saved_model():
     assert {type(mh.load(path)) for path in SAVED} == set(KINDS.values())
 

@@ -40,4 +40,5 @@ def test_the_contests_method_beats_one_pass_and_keeps_long_ids(tmp_path):
     train, test = example["generated"](60_000)
     first, *_, last = example["main"](train, test, str(tmp_path / "out.csv")).values()
     assert last < first
+    assert len(mh.load(tmp_path / "out.mh").predict_proba(test)) == len(test)
     assert mh.read(tmp_path / "out.csv")["id"].to_pylist() == list(map(str, test["id"].to_pylist()))

@@ -57,3 +57,20 @@ def test_the_bars_are_the_strongest_blocks(ax):
     assert [bar.get_width() for bar in mh.plot.blocks(model, 2, ax).patches] == model.blocks_[
         "gain"
     ].to_pylist()[:2]
+
+
+def test_the_bars_are_the_importances(ffm, ax):
+    widths = [bar.get_width() for bar in mh.plot.importance(ffm, TEST, ax=ax).patches]
+    assert widths == mh.importance(ffm, TEST)["importance"].to_pylist()
+
+
+def test_the_column_that_drifted_comes_first(ax):
+    moved = TEST.set_column(1, "app", [TEST["app"].to_numpy() + 100])
+    mh.plot.drift(TEST, moved, ax=ax)
+    assert (ax.get_yticklabels()[0].get_text(), ax.patches[0].get_width()) == ("app", 1)
+
+
+def test_an_explanations_bars_reach_the_rows_score(ffm, ax):
+    scores = ffm.decision_function(TEST)
+    widths = [bar.get_width() for bar in mh.plot.explanation(ffm, TEST, row=3, ax=ax).patches]
+    assert sum(widths) == pytest.approx(scores[3] - scores.mean(), abs=1e-4)

@@ -95,10 +95,11 @@ def test_effects_add_up_across_shards(tmp_path):
     "model", [mh.FTRLRegressor(bits=16), mh.FFMRegressor(loss="poisson", epochs=2)], ids=repr
 )
 def test_a_regressor_comes_close_to_one_machine_and_scores_on_the_cluster(model, tmp_path):
-    alone = model.fit(LOG, "click").score(LOG)
-    files = as_files(LOG, tmp_path)
+    log = click_log(20_000)
+    alone = model.fit(log, "click").score(LOG)
+    files = as_files(log, tmp_path)
     assert mh.ray.fit(model, files, "click", workers=2).score(LOG) > alone - 0.02
-    same(collected(mh.ray.predict(model, files))["prediction"].to_numpy(), model.predict(LOG))
+    same(collected(mh.ray.predict(model, files))["prediction"].to_numpy(), model.predict(log))
 
 
 def test_what_needs_one_machine_is_refused_with_the_reason(tmp_path):

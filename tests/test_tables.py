@@ -169,7 +169,7 @@ def test_refusals_name_the_cause_and_change_nothing(make):
     with pytest.raises(ValueError, match="no rows"):
         fit(model, LOG[:0])
     with pytest.raises(TypeError, match="column 'app' has the type"):
-        fit(model, with_column("app", [[[1]]] * 600))
+        fit(model, with_column("app", pa.array([(1, 2, 3)] * 600, pa.month_day_nano_interval())))
     with pytest.raises(ValueError, match="did you mean 'click'"):
         model.fit(LOG, "Click")
     same(output(model, LOG), before)

@@ -1,8 +1,8 @@
-//! The libffm, libsvm and Vowpal Wabbit parsers, and the parsers of ids, dates and numbers in a cell.
+//! The CSV, libffm, libsvm and Vowpal Wabbit parsers, and the parsers of ids, dates and numbers in a cell.
 #![no_main]
 
 use manyhot::data::{Keys, Scalar};
-use manyhot::formats::{sparse_text, vowpal};
+use manyhot::formats::{delimited, sparse_text, vowpal};
 
 libfuzzer_sys::fuzz_target!(|text: &[u8]| {
     for has_fields in [false, true] {
@@ -13,7 +13,9 @@ libfuzzer_sys::fuzz_target!(|text: &[u8]| {
         }
     }
     let namespaces = vowpal::survey(text).unwrap_or_default().namespaces;
-    for batch in vowpal::parse(text, &namespaces, 0).into_iter().flat_map(|parsed| parsed.batches) {
+    let examples = vowpal::parse(text, &namespaces, 0).into_iter().flat_map(|parsed| parsed.batches);
+    let cells = delimited::split(text, delimited::Layout { separator: b',', quote: Some(b'"'), columns: 2 });
+    for batch in examples.chain(cells.into_iter().flatten()) {
         assert!(batch.columns().iter().all(|column| column.to_data().validate_full().is_ok()));
     }
     assert!(Keys::default().push_scalar(Scalar::Text(text)).is_ok());

@@ -2,6 +2,7 @@
 
 use arrow_array::ffi_stream::{FFI_ArrowArrayStream, RecordBatchStreamReader};
 use arrow_array::{ArrayRef, RecordBatch, RecordBatchIterator, RecordBatchReader};
+use arrow_schema::DataType;
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 
@@ -30,8 +31,14 @@ impl<'py> FromPyObject<'_, 'py> for Arrow {
 }
 
 impl Arrow {
-    pub fn rows(&self) -> usize {
-        self.0.rows
+    /// Whether it has at most so many rows, and only columns of distinct names that need no cast.
+    pub fn is_plain_and_within(&self, rows: usize) -> bool {
+        let columns = &self.0.columns;
+        let is_plain = |(place, column): (usize, &Column)| {
+            let is_first = columns[..place].iter().all(|earlier| earlier.name != column.name);
+            is_first && (column.always_has_keys() || column.data_type == DataType::Float64)
+        };
+        self.0.rows <= rows && columns.len() <= 256 && columns.iter().enumerate().all(is_plain)
     }
 
     pub fn table(&self) -> Result<&Table> {
@@ -66,7 +73,14 @@ impl GivenBatch {
 }
 
 #[pyclass(frozen)]
-pub struct Exported(pub RecordBatch);
+pub struct Exported(Vec<RecordBatch>);
+
+impl Exported {
+    /// None if there are no batches, and so no schema.
+    pub fn of(batches: Vec<RecordBatch>) -> Option<Self> {
+        (!batches.is_empty()).then_some(Self(batches))
+    }
+}
 
 #[pymethods]
 impl Exported {
@@ -77,7 +91,7 @@ impl Exported {
         requested_schema: Option<Py<PyAny>>,
     ) -> PyResult<Bound<'py, PyCapsule>> {
         drop(requested_schema);
-        let batches = RecordBatchIterator::new([Ok(self.0.clone())], self.0.schema());
+        let batches = RecordBatchIterator::new(self.0.clone().into_iter().map(Ok), self.0[0].schema());
         PyCapsule::new_with_value(py, FFI_ArrowArrayStream::new(Box::new(batches)), STREAM)
     }
 }
@@ -88,6 +102,6 @@ pub fn to_pyarrow<'py>(py: Python<'py>, values: &ArrayRef) -> PyResult<Bound<'py
     let reader = py
         .import("pyarrow")?
         .getattr("RecordBatchReader")?
-        .call_method1("from_stream", (Exported(batch),))?;
+        .call_method1("from_stream", (Exported(vec![batch]),))?;
     reader.call_method0("read_next_batch")?.call_method1("column", (0,))
 }

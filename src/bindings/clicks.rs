@@ -5,7 +5,7 @@ use std::sync::Arc;
 use numpy::{IntoPyArray, PyReadonlyArray1};
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyString};
+use pyo3::types::PyDict;
 
 use super::arrow::{Arrow, GivenBatch, optional_column, to_pyarrow};
 use super::row::RowReader;
@@ -136,12 +136,6 @@ impl Predictor {
         self.with(py, |model| model.inputs().into())
     }
 
-    /// The names of the columns that it reads, at less cost than `inputs`.
-    #[getter]
-    fn used<'py>(&self, py: Python<'py>) -> Vec<Bound<'py, PyString>> {
-        self.row.names().iter().map(|name| name.bind(py).clone()).collect()
-    }
-
     /// None for a regressor.
     fn classes<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyAny>>> {
         self.with(py, |model| model.classes().cloned())
@@ -167,34 +161,48 @@ impl Predictor {
         Ok(prediction?)
     }
 
-    /// `own` are the places of the columns that `table` holds. `context` has all the others.
+    /// `context` has the columns that `table` lacks. With no `run`, this answers only where that is quick: for a
+    /// single model, and a few rows of the commonest types.
     fn predict_candidates<'py>(
         &self,
-        run: Run,
+        run: Option<Run>,
         context: &Bound<'py, PyDict>,
         simplify: &Bound<PyAny>,
         table: Arrow,
-        own: Vec<usize>,
-    ) -> PyResult<Numpy<'py, f64>> {
+    ) -> PyResult<Option<Numpy<'py, f64>>> {
         let py = context.py();
-        let predict = |model: &dyn clicks::Predictor, shared: &[Value], job: &Job| {
-            let table = table.table()?;
-            let mut columns = Vec::from_iter(shared.iter().map(Supply::Shared));
-            for (&place, column) in own.iter().zip(&table.columns) {
-                columns.insert(place.min(columns.len()), Supply::Own(column.clone()));
+        let is_light = matches!(self.scorer, Scorer::Single(_)) && table.is_plain_and_within(features::BLOCK);
+        if run.is_none() && !is_light {
+            return Ok(None);
+        }
+        let table = table.table()?;
+        self.with(py, |model| {
+            let used = &model.inputs().used;
+            let own = Vec::from_iter(
+                used.iter().map(|name| table.columns.iter().find(|column| column.name == *name)),
+            );
+            let places = Vec::from_iter((0..used.len()).filter(|&place| own[place].is_some()));
+            if places.is_empty() {
+                return Ok(None);
             }
-            let scores = model.score_candidates(&Candidates { columns, rows: table.rows }, job)?;
-            Ok(Vec::from_iter(scores.into_iter().map(|score| model.link().mean(score))))
-        };
-        // Handing a few rows to the pool would take longer than scoring them.
-        let is_light = matches!(self.scorer, Scorer::Single(_)) && table.rows() <= features::BLOCK;
-        let means = self.row.read_but(context, simplify, &own, |shared| {
-            self.with(py, |model| match is_light {
-                true => Ok(py.detach(|| predict(model, shared, &Job::default()))?),
-                false => run.go(py, |job| predict(model, shared, job)),
-            })
-        });
-        Ok(means??.into_pyarray(py))
+            let means = self.row.read_but(context, simplify, &places, |shared| {
+                let mut shared = shared.iter().map(Supply::Shared);
+                let columns = own
+                    .iter()
+                    .filter_map(|column| column.cloned().map(Supply::Own).or_else(|| shared.next()));
+                let candidates = Candidates { columns: columns.collect(), rows: table.rows };
+                let predict = |job: &Job| {
+                    let scores = model.score_candidates(&candidates, job)?;
+                    Ok(Vec::from_iter(scores.into_iter().map(|score| model.link().mean(score))))
+                };
+                match run {
+                    Some(run) if !is_light => run.go(py, predict),
+                    // Handing a few rows to the pool would take longer than scoring them.
+                    _ => Ok(py.detach(|| predict(&Job::default()))?),
+                }
+            });
+            Ok(Some(means??.into_pyarray(py)))
+        })
     }
 
     /// The scores, the labels and the weights.

@@ -1,12 +1,14 @@
-//! The text formats of other tools.
+//! The parsers of text.
 
-use numpy::IntoPyArray;
+use numpy::{IntoPyArray, PyReadonlyArray1};
 use pyo3::prelude::*;
 
 use super::Numpy;
 use super::arrow::Exported;
 use super::run::Run;
-use crate::formats::{sparse_text, vowpal};
+use crate::formats::{delimited, sparse_text, vowpal};
+
+type Text<'py> = PyReadonlyArray1<'py, u8>;
 
 #[derive(IntoPyObject)]
 pub struct SparseRows<'py> {
@@ -22,10 +24,11 @@ pub struct SparseRows<'py> {
 pub fn parse_sparse<'py>(
     py: Python<'py>,
     run: Run,
-    text: &[u8],
+    text: Text,
     has_fields: bool,
     lines_before: usize,
 ) -> PyResult<Vec<SparseRows<'py>>> {
+    let text = text.as_slice()?;
     let parts = run.go(py, |_| sparse_text::parse(text, has_fields, lines_before))?;
     let arrays = |rows: sparse_text::SparseRows| SparseRows {
         labels: rows.labels.into_pyarray(py),
@@ -46,7 +49,8 @@ pub struct Survey {
 }
 
 #[pyfunction]
-pub fn survey_vowpal(py: Python, run: Run, text: &[u8]) -> PyResult<Survey> {
+pub fn survey_vowpal(py: Python, run: Run, text: Text) -> PyResult<Survey> {
+    let text = text.as_slice()?;
     let vowpal::Survey { namespaces, has_weights, has_tags } = run.go(py, |_| vowpal::survey(text))?;
     Ok(Survey { namespaces, has_weights, has_tags })
 }
@@ -56,10 +60,26 @@ pub fn survey_vowpal(py: Python, run: Run, text: &[u8]) -> PyResult<Survey> {
 pub fn parse_vowpal(
     py: Python,
     run: Run,
-    text: &[u8],
+    text: Text,
     namespaces: Vec<String>,
     lines_before: usize,
-) -> PyResult<(Vec<Exported>, usize)> {
+) -> PyResult<(Option<Exported>, usize)> {
+    let text = text.as_slice()?;
     let parsed = run.go(py, |_| vowpal::parse(text, &namespaces, lines_before))?;
-    Ok((parsed.batches.into_iter().map(Exported).collect(), parsed.lines))
+    Ok((Exported::of(parsed.batches), parsed.lines))
+}
+
+/// The cells of whole lines of CSV, or None unless they are plain.
+#[pyfunction]
+pub fn split_plain(
+    py: Python,
+    run: Run,
+    text: Text,
+    separator: u8,
+    quote: Option<u8>,
+    columns: usize,
+) -> PyResult<Option<Exported>> {
+    let text = text.as_slice()?;
+    let layout = delimited::Layout { separator, quote, columns };
+    Ok(run.go(py, |_| Ok(delimited::split(text, layout)))?.and_then(Exported::of))
 }

@@ -94,7 +94,7 @@ mod _core {
     #[pymodule_export]
     use super::encode::Encoder;
     #[pymodule_export]
-    use super::formats::{parse_sparse, parse_vowpal, survey_vowpal};
+    use super::formats::{parse_sparse, parse_vowpal, split_plain, survey_vowpal};
     #[pymodule_export]
     use super::metrics::{binary_labels, loss, means, probabilities, summarise};
     #[pymodule_export]

@@ -85,10 +85,6 @@ impl RowReader {
         Self(names.iter().map(|name| PyString::intern(py, name).unbind()).collect())
     }
 
-    pub fn names(&self) -> &[Py<PyString>] {
-        &self.0
-    }
-
     /// `simplify` turns a value of any other type into one of Python's own.
     #[inline]
     pub fn read<R>(

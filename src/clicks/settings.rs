@@ -14,7 +14,7 @@ use crate::error::{Result, counted, ensure, invalid};
 use crate::features::{Roles, Schema};
 use crate::metrics::Link;
 use crate::runtime::Job;
-use crate::settings::{Argument, Arguments, Description, Given, Name, Reader};
+use crate::settings::{Argument, Arguments, Auto, Description, Given, Name, Reader};
 
 /// The settings of one kind of click model.
 pub trait Recipe: Any + Send + Sync {
@@ -92,6 +92,19 @@ impl Settings {
             description.values.remove(name);
         }
         Ok(Self { description, shared, recipe: Arc::new(recipe) })
+    }
+}
+
+/// A learning rate, which is `default` unless a regressor leaves it to the number of columns.
+pub(super) fn read_rate<'a>(
+    given: &'a Reader<'a>,
+    name: &'a str,
+    default: Auto<f64>,
+    most: f64,
+) -> Result<Auto<f64>> {
+    match default {
+        Auto::Auto => given.or(name, "auto").number_or_auto(1e-12, most),
+        Auto::Given(rate) => given.or(name, rate).number(1e-12, most).map(Auto::Given),
     }
 }
 

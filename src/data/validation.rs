@@ -1,7 +1,7 @@
 //! Checks of Arrow arrays that came from outside, after which kernels can trust them.
 
 use arrow_array::cast::AsArray;
-use arrow_array::{Array, GenericStringArray, OffsetSizeTrait};
+use arrow_array::{Array, ArrayRef, GenericStringArray, OffsetSizeTrait};
 use rayon::prelude::*;
 
 use super::{Column, Table};
@@ -22,6 +22,12 @@ fn validate(name: &str, array: &dyn Array) -> Result<()> {
     let full = |()| {
         let is_sound = array.as_string_opt::<i32>().is_some_and(is_plainly_sound)
             || array.as_string_opt::<i64>().is_some_and(is_plainly_sound);
+        if let Some(map) = array.as_map_opt() {
+            let is_sound = |part: &ArrayRef| validate(name, part).is_ok();
+            if is_sound(map.keys()) && is_sound(map.values()) {
+                return data.validate_data();
+            }
+        }
         match array.as_any_dictionary_opt() {
             Some(_) => data.validate_data(),
             None if is_sound => Ok(()),

@@ -3,11 +3,11 @@
 use std::ops::Range;
 
 use arrow_array::cast::AsArray;
-use arrow_array::{Array, StructArray};
+use arrow_array::{Array, Float32Array, StructArray};
 use arrow_schema::DataType;
 
 use super::aspects::{magnitude_key, time_keys};
-use super::schema::pair_value;
+use super::schema::{MAX_QUANTITY, pair_value};
 use super::{Kind, Rows, Schema, sparse};
 use crate::data::key::MISSING;
 use crate::data::lists::Lists;
@@ -45,7 +45,7 @@ impl Cells {
 
     /// Drops what says only that each row has one feature of value 1, so that the fast kernels take them.
     pub(super) fn simplify(&mut self) {
-        if self.values.iter().all(|&value| value == 1.0) {
+        if self.values.iter().fold(true, |all, &value| all & (value == 1.0)) {
             self.values = Vec::new();
         }
         if self.ends.iter().copied().eq(1..=self.ends.len() as u32) {
@@ -87,7 +87,14 @@ impl Cells {
         let refuse = |fault| column.refuse_keys(fault, row_of);
         self.keys.push_array(pairs.column(0)).map_err(refuse)?;
         let values = pairs.column(1);
-        if values.data_type().is_numeric() || values.data_type() == &DataType::Boolean {
+        let is_tame = |values: &&Float32Array| {
+            values.null_count() == 0
+                && values.values().iter().fold(true, |all, value| all & (value.abs() <= MAX_QUANTITY))
+        };
+        if let Some(values) = values.as_primitive_opt().filter(is_tame) {
+            self.values.extend_from_slice(values.values());
+            return Ok(());
+        } else if values.data_type().is_numeric() || values.data_type() == &DataType::Boolean {
             let mut numbers = Vec::with_capacity(pairs.len());
             column.push_numbers(values, row_of, &mut numbers)?;
             for (item, number) in numbers.into_iter().enumerate() {
@@ -116,14 +123,21 @@ impl Cells {
             };
             let mut flat = blank();
             flat.push_items(kind, column, &lists.items, &|item| start + lists.row_of(item))?;
+            let is_kept = |item: &usize| !column.is_map() || flat.values[*item] != 0.0;
+            let has_zeros =
+                column.is_map() && flat.values.iter().fold(false, |any, &value| any | (value == 0.0));
             for list in lists.rows {
+                if let (Some(list), false) = (&list, has_zeros) {
+                    cells.keys.keys.extend_from_slice(&flat.keys.keys[list.clone()]);
+                    cells.values.extend_from_slice(flat.values.get(list.clone()).unwrap_or(&[]));
+                    cells.end_row();
+                    continue;
+                }
                 if list.is_none() {
                     cells.keys.keys.push(MISSING);
                     cells.values.extend(is_valued.then_some(1.0));
                 }
-                for item in
-                    list.unwrap_or_default().filter(|&item| !column.is_map() || flat.values[item] != 0.0)
-                {
+                for item in list.unwrap_or_default().filter(is_kept) {
                     cells.keys.keys.push(flat.keys.keys[item]);
                     cells.values.extend(flat.values.get(item));
                 }

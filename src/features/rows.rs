@@ -76,12 +76,16 @@ impl Rows {
             return out;
         }
         let valued = cells.iter().any(|cells| !cells.values.is_empty());
+        out.ids.reserve(ids.iter().map(Vec::len).sum());
         out.starts.push(0);
         for row in 0..rows {
             for (cells, ids) in cells.iter().zip(ids) {
-                for at in cells.span(row) {
-                    out.ids.push(ids[at]);
-                    out.values.extend(valued.then(|| *cells.values.get(at).unwrap_or(&1.0)));
+                match &ids[cells.span(row)] {
+                    &[only] => out.ids.push(only),
+                    several => out.ids.extend_from_slice(several),
+                }
+                if valued {
+                    out.values.extend(cells.span(row).map(|at| *cells.values.get(at).unwrap_or(&1.0)));
                 }
                 out.starts.push(out.ids.len() as u32);
             }

@@ -108,6 +108,16 @@ impl Schema {
         self.columns.iter().map(|column| column.kind.fields()).sum()
     }
 
+    /// The rate at which a regressor steps each of a row's features, so that together they move its score by about
+    /// `whole`. A sparse column is taken to hold sixteen.
+    pub fn rate_for(&self, whole: f64) -> f64 {
+        let features =
+            |column: &Field| if let Kind::Sparse = column.kind { 16 } else { column.kind.fields() };
+        whole
+            / ((self.columns.iter().map(features).sum::<usize>() + self.crosses.len()).clamp(2, 64) as f64)
+                .sqrt()
+    }
+
     pub fn field_names(&self) -> Vec<String> {
         let names = |column: &Field| match column.kind {
             Kind::Fields(count) => (0..count).map(|field| format!("field {field}")).collect(),

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow_array::builder::StringBuilder;
-use arrow_array::{ArrayRef, Float32Array, Float64Array, MapArray, RecordBatch, StringArray, StructArray};
+use arrow_array::{ArrayRef, Float32Array, Float64Array, MapArray, RecordBatch, StructArray};
 use arrow_buffer::OffsetBuffer;
 use arrow_schema::{DataType, Field};
 use hashbrown::HashTable;
@@ -11,8 +11,9 @@ use memchr::{memchr, memchr_iter, memchr2};
 use rayon::prelude::*;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{float, pieces};
+use super::{float, pieces, texts};
 use crate::error::{Result, ensure, invalid};
+use crate::simd::*;
 
 pub const MAX_NAMESPACES: usize = 1000;
 
@@ -173,11 +174,38 @@ impl Features {
         Self { names: Vec::new(), name_offsets: vec![0], values: Vec::new(), row_offsets: vec![0] }
     }
 
+    /// Reads short names that have no value and one space after them, as most do, and returns the rest.
+    #[inline(always)]
+    fn read_plain<'a, S: Simd>(&mut self, simd: S, mut text: &'a [u8], scale: f32) -> &'a [u8] {
+        while let Some(block) = text.first_chunk::<16>() {
+            let bytes = u8x16::load_array_ref(simd, block);
+            let ends = bytes.simd_le(b' ') | bytes.simd_eq(b'|') | bytes.simd_eq(b':');
+            let length = ends.to_bitmask().trailing_zeros() as usize;
+            if length == 0 || block.get(length) != Some(&b' ') {
+                break;
+            }
+            // A copy of a fixed size is quicker than one of just the name.
+            let end = self.names.len() + length;
+            self.names.extend_from_slice(block);
+            self.names.truncate(end);
+            self.name_offsets.push(end as i32);
+            self.values.push(scale);
+            text = &text[length + 1..];
+        }
+        text
+    }
+
     /// Reads features up to the next bar, and returns the text from there.
     #[inline(always)]
-    fn read<'a>(&mut self, mut text: &'a [u8], scale: f32) -> std::result::Result<&'a [u8], Fault> {
+    fn read<'a, S: Simd>(
+        &mut self,
+        simd: S,
+        mut text: &'a [u8],
+        scale: f32,
+    ) -> std::result::Result<&'a [u8], Fault> {
         let mut nameless = 0;
         loop {
+            text = self.read_plain(simd, text, scale);
             match text {
                 [] | [b'|', ..] => return Ok(text),
                 [b' ' | b'\t', rest @ ..] => text = rest,
@@ -199,9 +227,8 @@ impl Features {
     }
 
     fn finish(self) -> Result<ArrayRef> {
-        let names =
-            StringArray::try_new(OffsetBuffer::new(self.name_offsets.into()), self.names.into(), None);
-        let names = names.map_err(|_| invalid!("it is not UTF-8 text; convert it"))?;
+        let names = texts(self.names, self.name_offsets, None)
+            .ok_or_else(|| invalid!("it is not UTF-8 text; convert it"))?;
         let fields =
             vec![Field::new("key", DataType::Utf8, false), Field::new("value", DataType::Float32, true)];
         let parts: Vec<ArrayRef> = vec![Arc::new(names), Arc::new(Float32Array::from(self.values))];
@@ -227,7 +254,8 @@ struct Examples {
 }
 
 impl Examples {
-    fn read_line(&mut self, line: &[u8], wanted: &Names) -> std::result::Result<(), Fault> {
+    #[inline(always)]
+    fn read_line<S: Simd>(&mut self, simd: S, line: &[u8], wanted: &Names) -> std::result::Result<(), Fault> {
         let Some(bar) = memchr(b'|', line) else {
             let is_blank = line.iter().all(is_space);
             return if is_blank {
@@ -243,7 +271,7 @@ impl Examples {
             let name = word(rest);
             let (scale, features) = if name.is_empty() { (1.0, rest) } else { value(&rest[name.len()..])? };
             let place = wanted.find(name, guess).unwrap_or(wanted.names.len());
-            text = self.namespaces[place].read(features, scale)?;
+            text = self.namespaces[place].read(simd, features, scale)?;
             guess = place + 1;
         }
         self.namespaces
@@ -293,7 +321,7 @@ pub fn parse(text: &[u8], namespaces: &[String], lines_before: usize) -> Result<
         };
         let outcome = lines(piece).try_for_each(|line| {
             examples.lines += 1;
-            examples.read_line(line, &wanted)
+            vectorised!(simd => examples.read_line(simd, line, &wanted))
         });
         (examples.lines, outcome.map(|()| examples.finish()))
     };

@@ -220,6 +220,11 @@ mod tests {
         let by_row = Vec::from_iter((0..ROWS).flat_map(|row| columns.iter().map(move |column| column[row])));
         let mut found = vec![0.0; ROWS];
         forest.score(&by_row, 3, &mut found);
+        for (features, &together) in by_row.chunks(3).zip(&found) {
+            let mut alone = [0.0];
+            forest.score(features, 3, &mut alone);
+            assert_eq!(alone, [together]);
+        }
         let line = |values: &[f32]| Line(padded_chunk(values));
         let lines = Vec::from_iter(columns.iter().flat_map(|column| column.chunks(LANES).map(line)));
         assert_eq!(floats(&forest.score_columns(&lines, ROWS.div_ceil(LANES)))[..ROWS], found);

@@ -89,6 +89,27 @@ impl Forest {
 
     /// Adds every tree's step to the logits of rows that have `width` features each. NaN is missing.
     pub fn score(&self, features: &[f32], width: usize, logits: &mut [f32]) {
+        const ROWS: usize = 8 * LANES;
+        let mut columns = Vec::new();
+        for (logits, features) in logits.chunks_mut(ROWS).zip(features.chunks(ROWS * width.max(1))) {
+            if logits.len() < LANES || self.count() == 0 {
+                self.walk(features, width, logits);
+                continue;
+            }
+            let tiles = logits.len().div_ceil(LANES);
+            columns.resize(width * tiles, Line::default());
+            for (row, features) in features.chunks(width).enumerate() {
+                for (column, &feature) in columns.chunks_mut(tiles).zip(features) {
+                    column[row / LANES].0[row % LANES] = feature;
+                }
+            }
+            let mut sums = Vec::from_iter(logits.chunks(LANES).map(|logits| Line(padded_chunk(logits))));
+            self.add_by_column(&columns, &mut sums);
+            logits.copy_from_slice(&floats(&sums)[..logits.len()]);
+        }
+    }
+
+    fn walk(&self, features: &[f32], width: usize, logits: &mut [f32]) {
         let (groups, rest) = logits.as_chunks_mut::<TOGETHER>();
         for (logits, features) in groups.iter_mut().zip(features.chunks(TOGETHER * width)) {
             self.add_steps(features, width, logits);
@@ -100,10 +121,16 @@ impl Forest {
         }
     }
 
-    /// The sum of the trees' steps for rows that come by column: `tiles` lines of each feature in turn. Every node
-    /// is worked out for all rows, from the leaves up, which is quicker than walking for small trees.
+    /// The sum of the trees' steps for rows that come by column: `tiles` lines of each feature in turn.
     pub fn score_columns(&self, columns: &[Line], tiles: usize) -> Vec<Line> {
         let mut sums = vec![Line::default(); tiles];
+        self.add_by_column(columns, &mut sums);
+        sums
+    }
+
+    /// Every node is worked out for all rows, from the leaves up, which is quicker than walking for small trees.
+    fn add_by_column(&self, columns: &[Line], sums: &mut [Line]) {
+        let tiles = sums.len();
         let mut steps = Vec::new();
         vectorised!(simd => for tree in self.trees() {
             steps.resize(steps.len().max(tree.len() * tiles), Line::default());
@@ -125,7 +152,6 @@ impl Forest {
             }
             sums.iter_mut().zip(&steps).for_each(|(sum, step)| sum.store(sum.load(simd) + step.load(simd)));
         });
-        sums
     }
 
     pub fn save<'a>(&'a self, parts: &mut Parts<'a>) {

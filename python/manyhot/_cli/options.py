@@ -79,7 +79,7 @@ def flag(name: str, default: Any, description: str) -> Callable[[Command], Comma
         )
     if name == "half_life":
         return option(type=number_or_word, metavar="30d|NUMBER")
-    if (name, default) == ("l2", "auto"):
+    if name in ("l2", "alpha", "learning_rate") and default == "auto":
         return option(default=default, type=number_or_word, metavar="FLOAT|auto")
     return option(default=default, type=_TYPES.get(name, str if default is None else type(default)))
 

@@ -3,6 +3,7 @@
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from manyhot import _core
 from manyhot._base.estimator import Estimator
@@ -11,7 +12,7 @@ from manyhot._base.types import Array, PathLike
 from manyhot._io.frames import open_source
 from manyhot._io.inputs import locate, names_in, windows
 from manyhot._io.labels import Targets
-from manyhot._io.source import shortened
+from manyhot._io.source import Window, shortened
 from manyhot._io.values import as_row, simplify
 
 Link = Literal["logistic", "squared", "poisson"]
@@ -51,18 +52,22 @@ class Predictor(Estimator[_core.Predictor]):
             candidates: A table of the other columns. Where both have a column, the candidates' counts.
         """
         state = self._fitted
+        context = context if type(context) is dict else as_row(context)
+        if type(candidates) is pa.Table:
+            quick = state.predict_candidates(None, context, simplify, Window(candidates))
+            if quick is not None:
+                return quick
         source = open_source(candidates, self.threads)
-        used = state.used
-        own = source.find_all(used)
+        used = state.inputs.used
+        own = {name: found for name in used if (found := source.find(name))}
         if not own:
             raise ValueError(f"the candidates have none of the model's columns, which are {shortened(used)}")
-        context = context if type(context) is dict else as_row(context)
         run = quiet(self.threads)
         parts = [
-            state.predict_candidates(run, context, simplify, window, list(own))
-            for window in source.windows(list(own.values()))
+            state.predict_candidates(run, context, simplify, Window(table.rename_columns(list(own))))
+            for table, _ in source.windows(list(own.values()))
         ]
-        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+        return np.concatenate(parts)
 
     def _scored(self, X: Any, y: Any = None, sample_weight: Any = None) -> Scored:
         state = self._fitted

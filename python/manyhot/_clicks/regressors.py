@@ -22,6 +22,7 @@ class FTRLRegressor(Regressor, kind="FTRLRegressor"):
     The labels may be in any unit: the first ones set the scale at which the rates apply.
 
     Args:
+        alpha: The learning rate. "auto" is 0.45 over the root of the number of columns and crosses.
         loss: "squared", or "poisson" for labels of 0 or more whose effects multiply, such as counts.
 
     Example:
@@ -33,9 +34,9 @@ class FTRLRegressor(Regressor, kind="FTRLRegressor"):
 
     def __init__(
         self,
-        alpha: float = 0.1,
+        alpha: float | str = "auto",
         beta: float = 1.0,
-        l1: float = 1.0,
+        l1: float = 0.0,
         l2: float = 1.0,
         bits: int = 24,
         epochs: int = 1,
@@ -77,12 +78,16 @@ class FTRLRegressor(Regressor, kind="FTRLRegressor"):
 
 
 class FMRegressor(Regressor, kind="FMRegressor"):
-    """`FM` for labels that are numbers. `loss` is as in `FTRLRegressor`, and the rest as in `FM`."""
+    """`FM` for labels that are numbers. `loss` is as in `FTRLRegressor`, and the rest as in `FM`.
+
+    Args:
+        learning_rate: AdaGrad's rate. "auto" is 0.22 over the root of the number of columns.
+    """
 
     def __init__(
         self,
         factors: int = 8,
-        learning_rate: float = 0.05,
+        learning_rate: float | str = "auto",
         l2: float = 1e-2,
         linear: bool = True,
         min_count: int = 1,

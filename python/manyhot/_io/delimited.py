@@ -1,5 +1,6 @@
-"""CSV and TSV. Arrow splits the cells, all as text; this checks that they form the table meant."""
+"""CSV and TSV. The cells are split as text; this checks that they form the table meant."""
 
+import codecs
 import csv
 import itertools
 import re
@@ -12,9 +13,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from manyhot import _core
+from manyhot._base.running import Run
 from manyhot._io import compute as pc
 from manyhot._io.head import MAX_LINE_BYTES, STAND_IN, WRONG_ENCODING, Head, lines_of, splitter
-from manyhot._io.opening import opened
+from manyhot._io.opening import opened, whole_lines
 from manyhot._io.options import Options
 from manyhot._io.reader import Reader
 from manyhot._io.source import folded, shortened
@@ -41,8 +44,9 @@ def _with_decimal_points(cells: Any) -> Any:
 class Delimited(Reader):
     textual = True
 
-    def __init__(self, path: str, options: Options) -> None:
+    def __init__(self, path: str, options: Options, run: Run) -> None:
         self.path = path
+        self._run = run
         self.options = options
         head = Head(path, options)
         self.separator = head.separator
@@ -99,6 +103,33 @@ class Delimited(Reader):
         )
 
     def _batches(self) -> Iterator[pa.Table]:
+        """The core splits the lines for as long as they are plain, and Arrow the rest."""
+        options = self.options
+        done = self._lines_before_rows
+        if (
+            codecs.lookup(options.encoding).name == "utf-8"
+            and options.escape is None
+            and self.separator != STAND_IN
+        ):
+            quote = ord(options.quote) if options.quote else None
+            for place, text in enumerate(whole_lines(self.path)):
+                if place == 0:
+                    head = re.match(rb"(?:[^\r\n]*+(?:\r\n?+|\n)){%d}" % done, text.data)
+                    text = text[head.end() if head else len(text) :]
+                cells = _core.split_plain(self._run, text, ord(self.separator), quote, len(self.all_names))
+                if cells is None:
+                    break
+                table = pa.RecordBatchReader.from_stream(cells).read_all()
+                done += table.num_rows
+                yield table
+            else:
+                return
+        for table in self._batches_after(done):
+            if not self._quotes_are_sound and _has_line_ends(table):
+                self._check_quotes()
+            yield table
+
+    def _batches_after(self, lines: int) -> Iterator[pa.Table]:
         from pyarrow import csv as arrow
 
         options = self.options
@@ -125,7 +156,7 @@ class Delimited(Reader):
         read = arrow.ReadOptions(
             use_threads=False,
             block_size=MAX_LINE_BYTES,
-            skip_rows=self._lines_before_rows,
+            skip_rows=lines,
             column_names=places,
         )
         try:
@@ -152,8 +183,6 @@ class Delimited(Reader):
     def tables(self, columns: Sequence[str]) -> Iterator[pa.Table]:
         is_first = True
         for table in self._batches():
-            if not self._quotes_are_sound and _has_line_ends(table):
-                self._check_quotes()
             table = self._without_filler(self._trimmed(table) if self._is_padded else table)
             self._check_unnamed(table, warn=is_first)
             if self.separator == STAND_IN:

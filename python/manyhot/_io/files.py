@@ -149,9 +149,6 @@ class Files(Source):
     def find(self, name: str | int) -> str | None:
         return super().find(name) or matching(str(name), self.names)
 
-    def find_all(self, names: Sequence[str]) -> dict[int, str]:
-        return {place: found for place, name in enumerate(names) if (found := self.find(name))}
-
     def resolve(self, name: str | int) -> str:
         if self.find(name) is None:
             # A header that is no header is the likelier cause, and reading on names it.

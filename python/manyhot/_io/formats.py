@@ -31,7 +31,7 @@ def open_reader(path: str, options: Options, run: Run) -> Reader:
     signed = (kind for signature, kind in _SIGNATURES.items() if start.startswith(signature))
     kind = options.format or next(signed, None) or format_of(path)
     readers: dict[str, Callable[[], Reader]] = {
-        "csv": lambda: Delimited(path, options),
+        "csv": lambda: Delimited(path, options, run),
         "parquet": lambda: Parquet(path),
         "arrow": lambda: ArrowFile(path),
         "jsonl": lambda: JsonLines(path),

@@ -3,12 +3,15 @@
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
+
+from manyhot._base.types import Array
 
 _CODECS = {b"\x1f\x8b\x08": "gzip", b"\x28\xb5\x2f\xfd": "zstd"} | {
     b"BZh%d1AY" % level: "bz2" for level in range(1, 10)
 }
-_BLOCK_BYTES = 1 << 23
+_BLOCK_BYTES = 1 << 22
 _MAX_LINE_BYTES = 1 << 26
 
 
@@ -26,15 +29,23 @@ def opened(path: str, buffer_size: int | None = None) -> Any:
     return pa.input_stream(path, codec_of(path), buffer_size)
 
 
-def whole_lines(path: str) -> Iterator[bytes]:
-    """Large blocks of text, each of which ends where a line does."""
+def whole_lines(path: str) -> Iterator[Array]:
+    """Large blocks of bytes, each of which ends where a line does. Each is overwritten by the next."""
+    buffer = bytearray(_BLOCK_BYTES)
     with opened(path) as stream:
-        rest = stream.read(3).removeprefix(b"\xef\xbb\xbf")
-        while block := stream.read(_BLOCK_BYTES):
-            cut = block.rfind(b"\n") + 1 or block.rfind(b"\r", 0, -1) + 1
+        start = stream.read(3).removeprefix(b"\xef\xbb\xbf")
+        buffer[: len(start)] = start
+        filled = len(start)
+        while count := stream.readinto(memoryview(buffer)[filled:]):
+            filled += count
+            cut = buffer.rfind(b"\n", 0, filled) + 1 or buffer.rfind(b"\r", 0, filled - 1) + 1
             if cut:
-                yield rest + memoryview(block)[:cut]
-            rest = block[cut:] if cut else rest + block
-            if len(rest) > _MAX_LINE_BYTES:
+                yield np.frombuffer(buffer, np.uint8, cut)
+                buffer[: filled - cut] = buffer[cut:filled]
+                filled -= cut
+            elif filled > _MAX_LINE_BYTES:
                 raise ValueError(f"a line is longer than {_MAX_LINE_BYTES >> 20} MiB, the most there may be")
-        yield rest
+            elif filled == len(buffer):
+                buffer = buffer + bytes(filled)
+        if filled:
+            yield np.frombuffer(buffer[:filled] + b"\n", np.uint8)

@@ -119,10 +119,6 @@ class Source:
             return str(name)
         return self.names[name] if not isinstance(name, str) and 0 <= name < len(self.names) else None
 
-    def find_all(self, names: Sequence[str]) -> dict[int, str]:
-        """By their places, those of some names that stand for a column, and that column."""
-        return {place: name for place, name in enumerate(names) if name in self._known or name in self.fields}
-
     def resolve(self, name: Name) -> str:
         """The column that a name or a position stands for."""
         if not is_name(name):

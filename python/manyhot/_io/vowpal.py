@@ -45,6 +45,6 @@ class Vowpal(Reader):
         for text in whole_lines(self.path):
             batches, count = _core.parse_vowpal(self._run, text, list(map(_namespace_of, features)), lines)
             lines += count
-            for batch in batches:
-                table = pa.RecordBatchReader.from_stream(batch).read_all()
+            if batches is not None:
+                table = pa.RecordBatchReader.from_stream(batches).read_all()
                 yield table.rename_columns(_OWN_COLUMNS + features).select(columns)

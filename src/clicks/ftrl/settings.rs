@@ -5,14 +5,14 @@ use serde::Serialize;
 use super::kernel::Rates;
 use super::{Crosses, Ftrl};
 use crate::archive::Archive;
-use crate::clicks::settings::{Shared, check_count, named_crosses, read_bins, read_crosses};
+use crate::clicks::settings::{Shared, check_count, named_crosses, read_bins, read_crosses, read_rate};
 use crate::clicks::stopping::Schedule;
 use crate::clicks::{Learner, Objective, Recipe, Settings, Task};
 use crate::data::{Header, Table};
 use crate::error::Result;
 use crate::features::{Choice, Field, Kind, Roles, Schema};
 use crate::runtime::Job;
-use crate::settings::{Arguments, Given, Name};
+use crate::settings::{Arguments, Auto, Given, Name};
 
 #[derive(Clone, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -24,7 +24,7 @@ enum Interactions {
 
 #[derive(Serialize)]
 pub(super) struct FtrlRecipe {
-    alpha: f64,
+    alpha: Auto<f64>,
     beta: f64,
     l1: f64,
     l2: f64,
@@ -41,9 +41,14 @@ pub fn settings(task: Task, arguments: &Arguments) -> Result<Settings> {
     let kind = if task == Task::Clicks { "FTRL" } else { "FTRLRegressor" };
     Settings::read(kind, task, arguments, |given| {
         Ok(FtrlRecipe {
-            alpha: given.or("alpha", 0.1).number(1e-12, 1e9)?,
+            alpha: read_rate(
+                given,
+                "alpha",
+                if task == Task::Clicks { Auto::Given(0.1) } else { Auto::Auto },
+                1e9,
+            )?,
             beta: given.or("beta", 1.0).number(0.0, 1e12)?,
-            l1: given.or("l1", 1.0).number(0.0, 1e12)?,
+            l1: given.or("l1", if task == Task::Clicks { 1.0 } else { 0.0 }).number(0.0, 1e12)?,
             l2: given.or("l2", 1.0).number(0.0, 1e12)?,
             bits: given.or("bits", 24).whole(1, 1000)? as u32,
             interactions: given.optional("interactions").map(read_interactions).transpose()?,
@@ -63,12 +68,13 @@ fn all_pairs(columns: &[Field]) -> Result<Vec<Vec<usize>>> {
 }
 
 impl FtrlRecipe {
-    fn rates(&self) -> Rates {
-        Rates { alpha: self.alpha as f32, beta: self.beta as f32, l1: self.l1 as f32, l2: self.l2 as f32 }
+    fn rates(&self, schema: &Schema) -> Rates {
+        let alpha = self.alpha.given().unwrap_or_else(|| schema.rate_for(0.45));
+        Rates { alpha: alpha as f32, beta: self.beta as f32, l1: self.l1 as f32, l2: self.l2 as f32 }
     }
 
     pub(super) fn blank(&self, schema: &Schema, objective: Objective) -> Result<Ftrl> {
-        Ftrl::new(self.rates(), objective, self.bits, Crosses::new(schema)?)
+        Ftrl::new(self.rates(schema), objective, self.bits, Crosses::new(schema)?)
     }
 }
 

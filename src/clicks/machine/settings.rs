@@ -4,21 +4,21 @@ use serde::Serialize;
 
 use super::{Machine, Method};
 use crate::archive::Archive;
-use crate::clicks::settings::{Shared, read_bins};
+use crate::clicks::settings::{Shared, read_bins, read_rate};
 use crate::clicks::stopping::Schedule;
 use crate::clicks::{Learner, Objective, Recipe, Settings, Task};
 use crate::data::{Header, Table};
 use crate::error::Result;
 use crate::features::{Choice, Roles, Schema};
 use crate::runtime::Job;
-use crate::settings::Arguments;
+use crate::settings::{Arguments, Auto};
 
 #[derive(Serialize)]
 struct MachineRecipe {
     #[serde(skip)]
     field_aware: bool,
     factors: usize,
-    learning_rate: f64,
+    learning_rate: Auto<f64>,
     l2: f64,
     linear: bool,
     min_count: usize,
@@ -33,7 +33,7 @@ struct Kind {
     name: &'static str,
     field_aware: bool,
     factors: usize,
-    learning_rate: f64,
+    learning_rate: Auto<f64>,
     l2: f64,
 }
 
@@ -42,7 +42,7 @@ fn read(kind: Kind, task: Task, arguments: &Arguments) -> Result<Settings> {
         Ok(MachineRecipe {
             field_aware: kind.field_aware,
             factors: given.or("factors", kind.factors).whole(1, 10u64.pow(15))? as usize,
-            learning_rate: given.or("learning_rate", kind.learning_rate).number(1e-12, 1e6)?,
+            learning_rate: read_rate(given, "learning_rate", kind.learning_rate, 1e6)?,
             l2: given.or("l2", kind.l2).number(0.0, 1e6)?,
             linear: given.or("linear", true).flag()?,
             min_count: given.or("min_count", 1).count()?,
@@ -54,22 +54,27 @@ fn read(kind: Kind, task: Task, arguments: &Arguments) -> Result<Settings> {
 }
 
 pub fn fm_settings(task: Task, arguments: &Arguments) -> Result<Settings> {
+    let learning_rate = if task == Task::Clicks { Auto::Given(0.05) } else { Auto::Auto };
     let name = if task == Task::Clicks { "FM" } else { "FMRegressor" };
-    read(Kind { name, field_aware: false, factors: 8, learning_rate: 0.05, l2: 1e-2 }, task, arguments)
+    read(Kind { name, field_aware: false, factors: 8, learning_rate, l2: 1e-2 }, task, arguments)
 }
 
 pub fn ffm_settings(task: Task, arguments: &Arguments) -> Result<Settings> {
     let name = if task == Task::Clicks { "FFM" } else { "FFMRegressor" };
-    read(Kind { name, field_aware: true, factors: 4, learning_rate: 0.1, l2: 2e-5 }, task, arguments)
+    read(
+        Kind { name, field_aware: true, factors: 4, learning_rate: Auto::Given(0.1), l2: 2e-5 },
+        task,
+        arguments,
+    )
 }
 
 impl MachineRecipe {
-    fn method(&self, objective: Objective) -> Method {
+    fn method(&self, schema: &Schema, objective: Objective) -> Method {
         Method {
             objective,
             field_aware: self.field_aware,
             factors: self.factors,
-            learning_rate: self.learning_rate as f32,
+            learning_rate: self.learning_rate.given().unwrap_or_else(|| schema.rate_for(0.22)) as f32,
             l2: self.l2 as f32,
             linear: self.linear,
             min_count: self.min_count as u32,
@@ -85,7 +90,7 @@ impl Recipe for MachineRecipe {
     }
 
     fn start(&self, schema: &Schema, shared: &Shared, objective: Objective) -> Result<Box<dyn Learner>> {
-        Ok(Box::new(Machine::new(self.method(objective), schema.fields(), shared.seed)?))
+        Ok(Box::new(Machine::new(self.method(schema, objective), schema.fields(), shared.seed)?))
     }
 
     fn load(
@@ -96,7 +101,13 @@ impl Recipe for MachineRecipe {
         archive: &Archive,
         compact: bool,
     ) -> Result<Box<dyn Learner>> {
-        Ok(Box::new(Machine::load(self.method(objective), schema.fields(), shared.seed, archive, compact)?))
+        Ok(Box::new(Machine::load(
+            self.method(schema, objective),
+            schema.fields(),
+            shared.seed,
+            archive,
+            compact,
+        )?))
     }
 
     fn schedule(&self) -> Schedule {
