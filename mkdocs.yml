@@ -6,7 +6,9 @@ nav:
       - input.md
       - encoding.md
       - clicks.md
+      - week.md
       - recommending.md
+      - serving.md
       - command-line.md
       - cluster.md
       - migrating.md
@@ -15,6 +17,7 @@ nav:
       - quality.md
   - Reference:
       - api.md
+      - glossary.md
       - algorithms.md
       - limits.md
       - format.md

@@ -50,7 +50,7 @@ def traffic() -> None:
     measured = extra_bytes(mh.FTRL(epochs=3), mh.FTRL(epochs=23), log, **options) / 160
     row(f"FTRL, S = T = {4 * values:,}", WORKERS * 28 * 4 * values, measured)
     measured = extra_bytes(mh.FM(epochs=1), mh.FM(epochs=5), log, **options) / 32
-    row(f"FM, V = T = {4 * values:,}, D = 9", WORKERS * (8 + 24 * 9) * 4 * values, measured)
+    row(f"FM, V = T = {4 * values:,}, D = 9", WORKERS * (8 + 8 * 9) * 2 * 4 * values, measured)
 
 
 def cost() -> None:

@@ -79,7 +79,7 @@ def running(command: list[str], model: Path) -> Iterator[tuple[str, int]]:
 
 
 def start_load(url: str, seconds: int, folder: Path, *files: str) -> subprocess.Popen:
-    command = ["wrk", "-t1", "-c16", f"-d{seconds}s", "-s", str(folder / "post.lua"), url, "--"]
+    command = ["wrk", "-t1", "-c64", f"-d{seconds}s", "-s", str(folder / "post.lua"), url, "--"]
     return subprocess.Popen(
         [*command, *(str(folder / name) for name in files)], stdout=subprocess.PIPE, text=True
     )

@@ -68,3 +68,18 @@ def test_what_is_no_encoder_or_no_model_is_refused():
         mh.Chain([mh.CountEncoder()], mh.ALS()).fit(LOG, "click")
     with pytest.raises(ValueError, match=r"two columns.*'site:count'"):
         mh.Chain([mh.CountEncoder(), mh.CountEncoder()], mh.FTRL()).fit(LOG, "click")
+
+
+def test_a_dropped_struct_takes_its_fields_with_it():
+    log = LOG.append_column("user", [[{"age": 3, "land": "de"}] * len(LOG)])
+    for dropped, left in (("user", []), ("user.age", ["user.land"])):
+        chain = mh.Chain([mh.CountEncoder(["site"])], mh.FTRL(bits=12), drop=[dropped]).fit(log, "click")
+        assert [name for name in chain.model_.feature_names_in_ if "user" in name] == left
+
+
+def test_a_first_batch_of_one_class_needs_only_the_classes_and_encoders_stay_the_chains():
+    chain = mh.Chain([mh.TargetEncoder()], mh.FTRL(bits=12))
+    [encoder] = chain.partial_fit({"word": ["a"] * 9}, ["ham"] * 9, classes=["ham", "spam"]).encoders_
+    chain.partial_fit({"word": ["b"] * 9}, ["spam"] * 9)
+    assert chain.encoders_[0] is encoder
+    assert encoder.rows_seen_ == 18

@@ -121,8 +121,8 @@ def test_evaluate_by_segment_and_against_another_model(manyhot):
     new, old = mh.Effects().fit(LOG, "click"), mh.FTRL().fit(LOG, "click")
     new.save("new.mh")
     old.save("old.mh")
-    segments = json.loads(manyhot("evaluate new.mh log.csv --by hour --against old.mh --json"))
-    assert segments == mh.evaluate(new, LOG, by="hour", against=old).to_pylist()
+    figures = json.loads(manyhot("evaluate new.mh log.csv --by hour --against old.mh --json"))
+    assert figures["segments"] == mh.evaluate(new, LOG, by="hour", against=old).to_pylist()
 
 
 def test_standard_input_with_lists_is_read_as_a_file_is(tmp_path):
@@ -189,7 +189,11 @@ def test_a_report_is_self_contained_and_keeps_ids_as_text(manyhot, tmp_path, mod
 
 
 def test_every_command_shows_an_example(manyhot):
-    for command in [*cli.commands, *(f"train {name}" for name in cli.commands["train"].commands)]:
+    # The server prints its own help, and ends the process.
+    for command in [
+        *(set(cli.commands) - {"serve"}),
+        *(f"train {name}" for name in cli.commands["train"].commands),
+    ]:
         assert manyhot(f"{command} --help").count(f"manyhot {command}") >= 2
 
 

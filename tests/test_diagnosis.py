@@ -157,3 +157,8 @@ def test_sampling_negatives_keeps_rare_labels_calibrated(kind):
     )
     model = kind(negative_rate=0.01).fit(table[:150_000], "click")
     assert 0.7 < output(model, table[150_000:])[:, 1].mean() / 0.004 < 1.5
+
+
+@pytest.mark.parametrize("later", [0.5, 2.5])
+def test_a_quantity_that_leaves_its_one_value_has_shifted(later):
+    assert mh.drift({"price": [1.5] * 50}, {"price": [later] * 50})["shift"].to_pylist() == [1]

@@ -197,3 +197,18 @@ def test_the_command_line_trains_on_a_cluster(cluster, tmp_path):
     command = [sys.executable, "-m", "manyhot", *line.split(), "--ray", cluster.address, "--workers", "2"]
     subprocess.run(command, cwd=tmp_path, check=True)
     same(mh.load(tmp_path / "model.mh").user_factors_, run_hpf(tmp_path))
+
+
+def test_all_the_files_decide_whether_a_column_is_numbers(tmp_path):
+    (tmp_path / "1.csv").write_text("version,y\n1.10,1\n1.25,0\n")
+    (tmp_path / "2.csv").write_text("version,y\n1.2b,0\n1.10,1\n")
+    with pytest.warns(UserWarning, match="makes no use of user"):
+        encoder = mh.ray.fit(mh.CountEncoder(), str(tmp_path / "*.csv"), "y", user="version", workers=2)
+    assert encoder.transform_one({"version": "1.10"}) == {"version:count": 2}
+
+
+def test_the_fields_of_a_datasets_struct_are_columns():
+    log = pa.table({"user": [{"land": "a"}, {"land": "b"}, {"land": "a"}]})
+    encoder = mh.ray.fit(mh.CountEncoder(), ray.data.from_arrow(log), workers=2)
+    found = collected(mh.ray.transform(encoder, ray.data.from_arrow(log)))
+    assert found.to_pydict() == {"user.land:count": [2, 1, 2]}

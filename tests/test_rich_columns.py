@@ -157,3 +157,8 @@ def test_a_matrix_of_another_width_is_refused(make):
 def test_two_numbers_are_classes_or_values_as_told(target, labels, mean):
     encoder = mh.TargetEncoder(smoothing=0, target=target, name_separator="_").fit({"shop": [1, 1]}, labels)
     assert encoder.transform_one({"shop": 1}) == {"shop_mean": mean}
+
+
+def test_one_field_of_a_struct_can_be_dropped(tmp_path):
+    pa.parquet.write_table(pa.table({"user": [{"age": 3, "land": "de"}], "y": [1]}), tmp_path / "log.parquet")
+    assert mh.read(tmp_path / "log.parquet", drop=["user.age"]).to_pylist() == [{"user.land": "de", "y": 1}]

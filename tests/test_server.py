@@ -243,3 +243,16 @@ def test_schemathesis_finds_no_server_error_and_no_answer_off_the_description(se
     flags = ["--checks", checks, "--max-examples", "30", "--seed", "0", "--phases", "coverage,fuzzing"]
     done = subprocess.run([*command, *flags], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout[-3000:]
+
+
+def test_a_struct_may_be_split_between_the_context_and_a_row(tmp_path):
+    users = [{"land": land, "age": age} for land in "ab" for age in (1, 2)]
+    model = mh.FTRL(bits=12, l1=0).fit({"user": users * 50}, [1, 1, 1, 0] * 50)
+    model.save(tmp_path / "model.mh")
+    with serving(tmp_path / "model.mh") as server:
+        rows = [{"user": {"age": 1}}, {"user": {"age": 2}}]
+        found = server.ask("/predict", {"context": {"user": {"land": "b"}}, "rows": rows})["predictions"]
+        assert found == model.predict_proba({"user": users[2:]})[:, 1].tolist()
+        assert server.ask("/predict", {"rows": rows[:1]})["predictions"] == [
+            model.predict_one({"user.land": None, "user.age": 1})
+        ]

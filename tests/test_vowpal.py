@@ -100,3 +100,9 @@ def test_it_is_not_taken_for_a_csv(tmp_path):
     with pytest.raises(ValueError, match="format='vw'"):
         mh.read(path)
     assert len(mh.read(path, format="vw")) == len(LINES)
+
+
+def test_a_namespace_that_is_not_utf8_is_refused(tmp_path):
+    (tmp_path / "log.vw").write_bytes(b"1 |caf\xe9 x\n")
+    with pytest.raises(ValueError, match="UTF-8"):
+        mh.read(tmp_path / "log.vw")

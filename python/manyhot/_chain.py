@@ -28,13 +28,9 @@ class Parts(NamedTuple):
     settings: _core.Settings
 
 
-def _in_memory(X: Any, threads: int | None) -> Source:
-    return in_memory(open_source(X, threads))
-
-
 def _widened(source: Source, features: Sequence[Any], dropped: Sequence[str] = ()) -> Source:
     """The columns that are kept, and then the features."""
-    kept = [name for name in source.flat_names() if name not in dropped]
+    kept = [name for name in source.flat_names() if not {name, *source.outer_columns([name])} & set(dropped)]
     made = [pa.table(table) for table in features]
     names = [name for table in made for name in table.column_names]
     columns = [column for table in made for column in table.columns]
@@ -160,22 +156,23 @@ class Chain(Scorer, kind="Chain"):
         }
         return part._unfitted(seed=(checks.seed(part.seed) + checks.seed(self.seed)) % 2**64, **shared)
 
-    def _start(self, source: Source, y: Any, weights: Any) -> tuple[Parts, Source]:
+    def _start(self, X: Any, y: Any, weights: Any, classes: Any = None) -> tuple[Parts, Source]:
         """Fitted encoders, a model that is not yet, and the rows for it."""
         settings = self._settings()
+        source = in_memory(open_source(X, self.threads))
         Targets(source, y, weights).require_labels(self)
         encoders = [self._fresh(encoder).set_output(transform="default") for encoder in self.encoders]
         for encoder in encoders:
             if self._regresses() and getattr(encoder, "target", None) == "auto":
                 encoder.target = "real"
-        features = [encoder.fit_transform(source, y, weights) for encoder in encoders]
+        features = [encoder._fit_transform(source, y, weights, classes) for encoder in encoders]
         dropped = list(map(source.resolve, checks.optional_names("drop", self.drop)))
         model = _taking_quantities(self._fresh(self.model), _quantities(encoders))
         return Parts(encoders, model, settings), _widened(source, features, dropped)
 
     def _encoded(self, encoders: Sequence[Encoder], held: Held, label: Any) -> Held:
         """Validation rows with their features, for which a history goes on through them."""
-        source = self._named(_in_memory(held.X, self.threads), encoders[0])
+        source = self._as_in_fit(held.X, encoders[0])
         y = label if held.y is None and isinstance(label, str) else held.y
         features = [
             _advanced(encoder, source, y, held.weights)[1]
@@ -185,9 +182,10 @@ class Chain(Scorer, kind="Chain"):
         ]
         return held._replace(X=_widened(source, features))
 
-    def _named(self, source: Source, encoder: Encoder) -> Source:
-        """Rows whose columns are known by position, under the names that they had in `fit`."""
+    def _as_in_fit(self, X: Any, encoder: Encoder) -> Source:
+        """Rows in memory, whose columns have the names that they had in `fit`."""
         inputs = encoder._fitted.inputs
+        source = in_memory(open_source(X, self.threads))
         if source.named and inputs.named:
             return source
         locate(inputs, source, self)
@@ -197,7 +195,7 @@ class Chain(Scorer, kind="Chain"):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, validation: Any = "auto") -> Self:
         """Fits a copy of each encoder and of the model, with the arguments of the model's own `fit`."""
-        parts, rows = self._start(_in_memory(X, self.threads), y, sample_weight)
+        parts, rows = self._start(X, y, sample_weight)
         if choice_of(validation) == "given":
             validation = tuple(self._encoded(parts.encoders, held_of(validation), y))
         parts.model.fit(rows, y, sample_weight, validation)
@@ -211,21 +209,24 @@ class Chain(Scorer, kind="Chain"):
         return self._learn_more
 
     def _learn_more(self, X: Any, y: Any = None, sample_weight: Any = None, classes: Any = None) -> Self:
-        source = _in_memory(X, self.threads)
         with self._turn_to_learn():
             if self._parts is None:
-                parts, rows = self._start(source, y, sample_weight)
-            else:
-                source = self._named(source, self._parts.encoders[0])
-                advanced = [_advanced(encoder, source, y, sample_weight) for encoder in self._parts.encoders]
-                parts = self._parts._replace(encoders=[encoder for encoder, _ in advanced])
-                rows = _widened(source, [features for _, features in advanced])
-            OnlineLearner.partial_fit(parts.model, rows, y, sample_weight, classes)
-            return self._made_of(parts)
+                parts, rows = self._start(X, y, sample_weight, classes)
+                OnlineLearner.partial_fit(parts.model, rows, y, sample_weight, classes)
+                return self._made_of(parts)
+            encoders = self._parts.encoders
+            source = self._as_in_fit(X, encoders[0])
+            advanced = [_advanced(encoder, source, y, sample_weight) for encoder in encoders]
+            rows = _widened(source, [features for _, features in advanced])
+            OnlineLearner.partial_fit(self._parts.model, rows, y, sample_weight, classes)
+            # Only now, so that rows that the model refuses change no encoder.
+            for encoder, (later, _) in zip(encoders, advanced, strict=True):
+                encoder._swap_in(later._fitted)
+            return self._made_of(self._parts)
 
     def _model_rows(self, X: Any) -> Source:
         encoders = self._trained.encoders
-        source = self._named(_in_memory(X, self.threads), encoders[0])
+        source = self._as_in_fit(X, encoders[0])
         return _widened(source, [encoder.transform(source) for encoder in encoders])
 
     def explain(self, X: Any, *, center: Any = None) -> pa.Table:

@@ -12,7 +12,7 @@ use rayon::prelude::*;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::{float, pieces, texts};
-use crate::error::{Result, ensure, invalid};
+use crate::error::{Error, Result, ensure, invalid};
 use crate::simd::*;
 
 pub const MAX_NAMESPACES: usize = 1000;
@@ -145,8 +145,13 @@ pub fn survey(text: &[u8]) -> Result<Survey> {
         names.names.len() <= MAX_NAMESPACES,
         "it has more than {MAX_NAMESPACES} namespaces; put a space after each bar that has no name"
     );
-    all.namespaces = names.names.iter().map(|name| String::from_utf8_lossy(name).into_owned()).collect();
+    let as_text = names.names.iter().map(|name| std::str::from_utf8(name).map(str::to_owned));
+    all.namespaces = as_text.collect::<std::result::Result<_, _>>().map_err(|_| not_utf8())?;
     Ok(all)
+}
+
+fn not_utf8() -> Error {
+    invalid!("it is not UTF-8 text; convert it")
 }
 
 /// One namespace's features in some rows.
@@ -227,8 +232,7 @@ impl Features {
     }
 
     fn finish(self) -> Result<ArrayRef> {
-        let names = texts(self.names, self.name_offsets, None)
-            .ok_or_else(|| invalid!("it is not UTF-8 text; convert it"))?;
+        let names = texts(self.names, self.name_offsets, None).ok_or_else(not_utf8)?;
         let fields =
             vec![Field::new("key", DataType::Utf8, false), Field::new("value", DataType::Float32, true)];
         let parts: Vec<ArrayRef> = vec![Arc::new(names), Arc::new(Float32Array::from(self.values))];

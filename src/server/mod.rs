@@ -22,7 +22,8 @@ use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::server::graceful::GracefulShutdown;
 use hyper_util::service::TowerToHyperService;
-use tokio::net::TcpListener;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::runtime::{Builder, Runtime};
 
 use self::metrics::Metrics;
 use self::options::{Options, TOKEN_VARIABLE};
@@ -66,7 +67,7 @@ fn stop_signal() -> Result<impl Future<Output = ()>> {
     Ok(async { _ = tokio::signal::ctrl_c().await })
 }
 
-async fn listen(server: Arc<Server>, options: &Options) -> Result<()> {
+async fn listen(server: Arc<Server>, options: &Options, workers: &[Runtime]) -> Result<()> {
     let Options { host, port, .. } = options;
     let listener = TcpListener::bind((&**host, *port)).await;
     let listener = listener.map_err(|error| {
@@ -85,18 +86,21 @@ async fn listen(server: Arc<Server>, options: &Options) -> Result<()> {
     let connections = GracefulShutdown::new();
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(IDLE).max_buf_size(1 << 17);
-    loop {
+    for worker in workers.iter().cycle() {
         let accepted = tokio::select! {
             () = &mut stop => break,
             accepted = listener.accept() => accepted,
         };
-        let Ok((stream, _)) = accepted else {
+        let Ok(stream) = accepted.and_then(|(stream, _)| stream.into_std()) else {
             // As when no file descriptor is left: some will be soon.
             tokio::time::sleep(Duration::from_millis(20)).await;
             continue;
         };
         _ = stream.set_nodelay(true);
-        tokio::spawn(connections.watch(http.serve_connection(TokioIo::new(stream), service.clone())));
+        let _on_worker = worker.enter();
+        if let Ok(stream) = TcpStream::from_std(stream) {
+            worker.spawn(connections.watch(http.serve_connection(TokioIo::new(stream), service.clone())));
+        }
     }
     server.is_stopping.store(true, Relaxed);
     drop(listener);
@@ -119,18 +123,19 @@ fn serve(options: Options) -> Result<()> {
         token,
         is_stopping: AtomicBool::new(false),
     });
-    let runtime = tokio::runtime::Builder::new_multi_thread()
-        .worker_threads(options.threads.map_or_else(default_threads, usize::from))
-        .enable_all()
-        .build()?;
+    // A connection stays on one thread: waking another to share the work takes longer than a small request.
+    let threads = options.threads.map_or_else(default_threads, usize::from);
+    let workers = (0..threads).map(|_| Builder::new_multi_thread().worker_threads(1).enable_all().build());
+    let workers = workers.collect::<std::io::Result<Vec<_>>>()?;
+    let runtime = Builder::new_current_thread().enable_all().build()?;
     let watcher = server.clone();
     let path = options.model.clone();
     std::thread::Builder::new().spawn(move || {
         watcher.current.watch(&path, stamp, &watcher.metrics, || !watcher.is_stopping.load(Relaxed))
     })?;
-    let outcome = runtime.block_on(listen(server.clone(), &options));
+    let outcome = runtime.block_on(listen(server.clone(), &options, &workers));
     server.is_stopping.store(true, Relaxed);
-    runtime.shutdown_background();
+    workers.into_iter().for_each(Runtime::shutdown_background);
     outcome
 }
 

@@ -37,11 +37,12 @@ impl Columns {
     }
 
     /// Hands `set` the place and the value of each member that is a column. Others are passed over.
+    /// The fields of a struct are first set to None: they are missing, unless anything gives them.
     fn read<'a>(
         &self,
         object: &Object<'a>,
         prefix: &str,
-        set: &mut impl FnMut(usize, Value<'a>),
+        set: &mut impl FnMut(usize, Option<Value<'a>>),
     ) -> Result<()> {
         let mut next = 0;
         for (name, raw) in &object.0 {
@@ -49,13 +50,15 @@ impl Columns {
             // Members mostly come in the model's order.
             let guess = self.names.get(next).filter(|known| **known == name).map(|_| next);
             if let Some(place) = guess.or_else(|| self.places.get(&*name).copied()) {
-                set(place, json::value(raw).map_err(|problem| invalid!("column '{name}': {problem}"))?);
+                let value = json::value(raw).map_err(|problem| invalid!("column '{name}': {problem}"))?;
+                set(place, Some(value));
                 next = place + 1;
             } else if let Some(fields) = self.within.get(&*name) {
-                let inner = json::as_object(raw);
-                if inner.is_some() || raw.get() == "null" {
-                    fields.iter().for_each(|&place| set(place, Value::Missing));
-                    self.read(&inner.unwrap_or_default(), &name, set)?;
+                if let Some(inner) = json::as_object(raw) {
+                    fields.iter().for_each(|&place| set(place, None));
+                    self.read(&inner, &name, set)?;
+                } else if raw.get() == "null" {
+                    fields.iter().for_each(|&place| set(place, Some(Value::Missing)));
                 }
             }
         }
@@ -64,7 +67,10 @@ impl Columns {
 
     fn values<'a>(&self, object: &Object<'a>) -> Result<Vec<Option<Value<'a>>>> {
         let mut values = vec![None; self.names.len()];
-        self.read(object, "", &mut |place, value| values[place] = Some(value)).map(|()| values)
+        let mut set = |place: usize, value: Option<Value<'a>>| {
+            values[place] = value.or(values[place].take()).or(Some(Value::Missing));
+        };
+        self.read(object, "", &mut set).map(|()| values)
     }
 
     fn absent(&self, place: usize, what: &str) -> Error {
@@ -121,25 +127,33 @@ fn is_list(value: &Value) -> bool {
 impl<'a> Rows<'a> {
     pub fn from_json(body: &'a [u8], columns: &Columns) -> std::result::Result<Self, Refusal> {
         let Body { rows, context } = json::parse(body)?;
-        let context =
+        let mut context =
             columns.values(&context.unwrap_or_default()).map_err(|problem| invalid!("context: {problem}"))?;
         check_size(rows.len(), &context)?;
         let mut has_lists = context.iter().flatten().any(is_list);
         // Empty for a column that no row has.
         let mut own: Vec<Vec<Option<Value>>> = vec![Vec::new(); context.len()];
         for (number, row) in rows.iter().enumerate() {
-            let mut set = |place: usize, value: Value<'a>| {
+            let mut set = |place: usize, value: Option<Value<'a>>| {
+                let Some(value) = value else {
+                    context[place].get_or_insert(Value::Missing);
+                    return;
+                };
                 has_lists |= is_list(&value);
-                own[place].resize(rows.len(), None);
-                own[place][number] = Some(value);
+                if rows.len() == 1 {
+                    context[place] = Some(value);
+                } else {
+                    own[place].resize(rows.len(), None);
+                    own[place][number] = Some(value);
+                }
             };
             columns.read(row, "", &mut set).map_err(|problem| invalid!("rows[{number}]: {problem}"))?;
         }
-        let given = |(place, (mut cells, shared)): (usize, (Vec<Option<Value<'a>>>, Option<Value<'a>>))| {
+        let given = |(place, (cells, shared)): (usize, (Vec<Option<Value<'a>>>, Option<Value<'a>>))| {
             let absent = |row: usize| columns.absent(place, &format!("rows[{row}] has"));
             match cells.len() {
                 0 if rows.is_empty() => Ok(Given::Shared(Value::Missing)),
-                0 | 1 => cells.pop().flatten().or(shared).map(Given::Shared).ok_or_else(|| absent(0)),
+                0 => shared.map(Given::Shared).ok_or_else(|| absent(0)),
                 _ => {
                     let cells = cells
                         .iter()

@@ -1,16 +1,17 @@
 //! The model that is being served, and the watch on its file.
 
 use std::fs::File;
+use std::io;
 use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError, RwLock};
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use axum::http::HeaderValue;
 use serde::Serialize;
 
 use super::metrics::Metrics;
 use super::rows::Columns;
-use crate::error::{Result, invalid};
+use crate::error::{Error, Result};
 use crate::memory::release;
 use crate::model::{Model, Saved};
 use crate::recommend::Request;
@@ -18,6 +19,7 @@ use crate::runtime::{self, Job};
 
 /// How often the file is looked at.
 const POLL: Duration = Duration::from_millis(100);
+const RETRY: Duration = Duration::from_secs(10);
 
 pub struct Served {
     pub model: Model,
@@ -57,7 +59,14 @@ impl Served {
     /// Loads on one thread, so that the others go on serving.
     pub fn open(path: &Path) -> Result<Self> {
         let loaded = runtime::run(1, &Job::default(), || true, |job| Self::load(path, job));
-        loaded.map_err(|error| invalid!("cannot load '{}': {error}", path.display()))
+        loaded.map_err(|error| {
+            let message = format!("cannot load '{}': {error}", path.display());
+            match error {
+                Error::Io(error) => io::Error::new(error.kind(), message).into(),
+                Error::OutOfMemory(_) => Error::OutOfMemory(message),
+                _ => Error::Invalid(message),
+            }
+        })
     }
 
     /// The paths that this kind of model answers.
@@ -143,20 +152,27 @@ impl Current {
         goes_on: impl Fn() -> bool,
     ) {
         let mut last = Stamp::of(path);
+        let mut retry_at = None;
         while goes_on() {
             std::thread::sleep(POLL);
             let now = Stamp::of(path);
             // A file that is still being written is left until it rests.
-            if now != loaded && now == last {
+            let is_due = retry_at.is_some_and(|moment| moment <= Instant::now());
+            if (now != loaded || is_due) && now == last {
+                retry_at = None;
                 match Served::open(path) {
                     Ok(served) => {
-                        super::log(format_args!("now serving {}", served.title()));
+                        let title = served.title();
                         self.swap_in(served);
+                        super::log(format_args!("now serving {title}"));
                         metrics.reloads.inc();
                     }
                     Err(error) => {
                         super::log(format_args!("{error}; still serving {}", self.get().title()));
                         metrics.failed_reloads.inc();
+                        // A want of memory or of file descriptors may pass.
+                        let may_pass = now.is_some() && !matches!(error, Error::Invalid(_));
+                        retry_at = may_pass.then(|| Instant::now() + RETRY);
                     }
                 }
                 loaded = std::mem::replace(&mut last, now);

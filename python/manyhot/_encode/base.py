@@ -94,6 +94,9 @@ class Encoder(Estimator[_core.Encoder]):
 
         Use this for training rows: `transform` would leak their labels into their features.
         """
+        return self._fit_transform(X, y, sample_weight)
+
+    def _fit_transform(self, X: Any, y: Any, sample_weight: Any, classes: Any = None) -> Any:
         source = open_source(X, self.threads)
         targets = Targets(source, y, sample_weight)
         state = self._planned(source, targets)
@@ -106,7 +109,7 @@ class Encoder(Estimator[_core.Encoder]):
         )
         batch, column = holdouts.split_off(whole, used, name)
         with self._running("fit_transform", source.rows) as run:
-            state.set_up(silenced(run), batch, None)
+            state.set_up(silenced(run), batch, given_classes(classes))
             is_split = holdouts.is_splitter(self.holdout) and state.uses_labels
             folds = holdouts.folds_of(self.holdout, state.labels(run, batch)) if is_split else None
             features = state.fit_transform(run, batch, column, folds)

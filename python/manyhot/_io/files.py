@@ -79,6 +79,7 @@ class Files(Source):
         readers = [part.reader for part in self._parts]
         self.title = f"'{self.paths[0]}'"
         self.textual = all(reader.textual for reader in readers)
+        # A JSON file may lack a column that its neighbours have, but one that all lack is a mistake.
         self.omits_empty_columns = all(reader.omits_empty_columns and reader.label for reader in readers)
         self.default_label = readers[0].label
         self.default_weight = next((reader.weight for reader in readers if reader.weight), None)
@@ -130,8 +131,16 @@ class Files(Source):
 
     def without(self, names: Sequence[Name]) -> "Files":
         dropped = set(map(self.resolve, names))
-        changed = self._changed(self._parts, [name for name in self.names if name not in dropped])
-        changed.fields = {name: path for name, path in self.fields.items() if not {name, path[0]} & dropped}
+        fields = {name: path for name, path in self.fields.items() if not {name, path[0]} & dropped}
+        # A struct that loses a field gives way to the others.
+        remains = {
+            outer: [name for name, path in fields.items() if path[0] == outer]
+            for outer in self.outer_columns(list(dropped))
+        }
+        changed = self._changed(
+            self._parts, [kept for name in self.names for kept in remains.get(name, [name])]
+        )
+        changed.fields = fields
         return changed
 
     def absolute(self) -> "Files":
@@ -210,6 +219,10 @@ class Files(Source):
             names,
         )
 
+    def settle(self, widest: Mapping[str, int]) -> None:
+        """Takes each column's widest spelling from a caller who has seen all the cells."""
+        self._fractional |= {name: kind == Spelling.FRACTION for name, kind in widest.items()}
+
     def as_meant(self, table: pa.Table) -> pa.Table:
         """Splits lists, and casts what `read` makes floats. Whole numbers are the same ids as their text."""
         table = self._with_lists(table)
@@ -222,9 +235,7 @@ class Files(Source):
         if suspects:
             # One cell of text anywhere makes the column ids, so only the whole input can tell.
             widest = spellings_in((window for window, _ in self.verbatim(suspects)), self._run)
-            self._fractional |= {
-                name: kind == Spelling.FRACTION for name, kind in zip(suspects, widest, strict=True)
-            }
+            self.settle(dict(zip(suspects, widest, strict=True)))
         cast = [
             table[name].cast(pa.float64()) if self._fractional.get(name) else table[name]
             for name in table.column_names

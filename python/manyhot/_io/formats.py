@@ -80,7 +80,7 @@ class ArrowFile(Reader):
             reader = pa.ipc.open_file(file) if indexed else pa.ipc.open_stream(file)
             yield reader.schema.empty_table()
             for batch in map(reader.get_batch, range(reader.num_record_batches)) if indexed else reader:
-                # Such a file is mapped, not parsed, so nothing else has checked it.
+                # Such a file is copied, not parsed, so nothing else has checked it.
                 batch.validate(full=True)
                 yield pa.table(batch)
 

@@ -91,12 +91,15 @@ def _distance(before: Array, after: Array) -> float:
     """The total variation between two lists of bins: the share of rows that would have to move."""
     count = max(before.max(), after.max()) + 1
     shares = [np.bincount(bins, minlength=count) / len(bins) for bins in (before, after)]
-    return float(np.abs(shares[0] - shares[1]).sum() / 2)
+    return min(float(np.abs(shares[0] - shares[1]).sum() / 2), 1.0)
 
 
 def _change_in_numbers(before: Array, after: Array) -> Change:
     known = before[np.isfinite(before)]
     edges = np.unique(np.quantile(known, np.linspace(0, 1, _BINS + 1)[1:-1])) if len(known) else np.zeros(1)
+    # An edge that many rows share is a bin of its own, so that a move to either side of it shows.
+    shared = edges[[np.mean(known == edge) >= 1 / _BINS for edge in edges]] if len(known) else edges
+    edges = np.union1d(edges, np.nextafter(shared, -np.inf))
     bins = [
         np.where(np.isnan(numbers), 0, 1 + np.searchsorted(edges, numbers)) for numbers in (before, after)
     ]

@@ -1,5 +1,6 @@
 """Fitting any model on a cluster."""
 
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -30,6 +31,19 @@ def _check_names(**given: Any) -> None:
     for name, value in given.items():
         if value is not None and not isinstance(value, str):
             raise TypeError(f"on a cluster, {name} must be the name of a column")
+
+
+def _warn_of_unused(model: Any, **given: Any) -> None:
+    if isinstance(model, HPF):
+        used = {"user", "item", "value", "time", "checkpoint"}
+    else:
+        used = {"y", "sample_weight"} | (
+            set() if isinstance(model, Encoder) else {"validation", "checkpoint"}
+        )
+    if unused := [name for name, value in given.items() if value is not None and name not in used]:
+        warnings.warn(
+            f"{type(model).__name__} makes no use of {', '.join(unused)}; leave it out", stacklevel=3
+        )
 
 
 def fit(
@@ -69,7 +83,10 @@ def fit(
             f"{model!r}: {reason}"
         )
     model._settings()
-    _check_names(y=y, sample_weight=sample_weight, user=user, item=item, value=value, time=time)
+    names = {"y": y, "sample_weight": sample_weight, "user": user, "item": item, "value": value, "time": time}
+    _check_names(**names)
+    is_default = isinstance(validation, str) and validation == "auto"
+    _warn_of_unused(model, **names, validation=None if is_default else validation, checkpoint=checkpoint)
     cluster = Cluster(workers, model.threads, address)
     with (
         own_errors(),

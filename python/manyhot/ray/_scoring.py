@@ -12,11 +12,10 @@ from manyhot._base.estimator import from_bytes
 from manyhot._clicks.predictor import Predictor
 from manyhot._clicks.scorer import Scorer
 from manyhot._encode.base import Encoder
-from manyhot._io.source import Source
 from manyhot._recommend.base import Recommender
 from manyhot._recommend.interactions import roles_of
 from manyhot.ray._cluster import connect
-from manyhot.ray._shards import as_files, in_order
+from manyhot.ray._shards import as_files, header_of, in_order
 
 _USERS_IN_A_BLOCK = 1 << 14
 
@@ -37,8 +36,9 @@ def _shared(model: Any, kind: Any, what: str) -> Any:
 
 def _mapped(data: Any, used: list[str], keep: Sequence[str], work: Callable[[pa.Table], pa.Table]) -> Any:
     files = as_files(data)
-    header = files or Source(data.columns() or [])
-    found = list(map(header.resolve, used))
+    header = files or header_of(data)
+    may_lack = header.omits_empty_columns and any(map(header.find, used))
+    found = used if may_lack else list(map(header.resolve, used))
     kept = list(map(header.resolve, checks.optional_names("keep", keep)))
 
     def scored(features: pa.Table, original: pa.Table) -> pa.Table:
@@ -47,7 +47,11 @@ def _mapped(data: Any, used: list[str], keep: Sequence[str], work: Callable[[pa.
 
     if files is None:
         return in_order(data).map_batches(
-            lambda table: scored(table, table), batch_format="pyarrow", batch_size=None
+            lambda table: scored(
+                header.selected(table, found), header.selected(table, kept) if header.fields else table
+            ),
+            batch_format="pyarrow",
+            batch_size=None,
         )
     parts = files.one_by_one()
 

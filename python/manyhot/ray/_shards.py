@@ -1,5 +1,6 @@
 """A table that lies in the object store, and row ranges of it. The driver holds only references."""
 
+import functools
 import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -10,6 +11,7 @@ import ray
 from manyhot._io.files import Files
 from manyhot._io.frames import is_paths
 from manyhot._io.source import Source, Window, rebatched
+from manyhot._io.spelling import Spelling, spellings
 from manyhot.ray._cluster import Cluster
 
 
@@ -25,7 +27,7 @@ class Shard(Source):
     title = "the data"
 
     def __init__(
-        self, names: Sequence[str], blocks: list[Block], start: int, end: int, like: Source | None = None
+        self, names: Sequence[str], blocks: list[Block], start: int, end: int, like: Files | None = None
     ) -> None:
         super().__init__(names)
         self.blocks = [
@@ -54,7 +56,8 @@ class Shard(Source):
             for block in self.blocks:
                 start = max(self.start - block.first_row, 0)
                 end = self.end - block.first_row
-                yield self.selected(ray.get(block.reference)[start:end], columns)
+                table = self.selected(ray.get(block.reference)[start:end], columns)
+                yield table if self._like is None else self._like.as_meant(table)
 
         return (Window(table, self.start + first) for table, first in rebatched(tables(), pa.table({})))
 
@@ -72,12 +75,22 @@ def as_files(data: Any) -> Files | None:
 
 def read_file(files: Files, columns: Sequence[str]) -> Iterator[pa.Table]:
     # Ray knows a task that streams by its being a generator function.
-    for table, _ in files.windows(columns):
+    for table, _ in files.verbatim(columns):
         yield table
 
 
-def _count(table: pa.Table) -> int:
-    return table.num_rows
+class Survey(NamedTuple):
+    rows: int
+    spellings: list[Spelling]
+
+
+def _survey(table: pa.Table, textual: bool) -> Survey:
+    return Survey(table.num_rows, spellings(table) if textual else [])
+
+
+def header_of(dataset: Any) -> Source:
+    schema = getattr(dataset.schema(), "base_schema", None)
+    return Source(dataset.columns() or [], schema if isinstance(schema, pa.Schema) else None)
 
 
 def in_order(dataset: Any) -> Any:
@@ -90,15 +103,24 @@ def in_order(dataset: Any) -> Any:
 def load(data: Any, cluster: Cluster, wanted: Sequence[Any] | None = None) -> Shard:
     """Reads the `wanted` columns, or all, on the cluster."""
     files = as_files(data)
-    header = files or Source(data.columns() or [])
+    header = files or header_of(data)
     names = header.flat_names() if wanted is None else list(dict.fromkeys(map(header.resolve, wanted)))
     if files is None:
-        references = in_order(data).select_columns(names).to_arrow_refs()
+        dataset = in_order(data).select_columns(header.outer_columns(names))
+        if header.fields:
+            flattened = functools.partial(header.selected, columns=names)
+            dataset = dataset.map_batches(flattened, batch_format="pyarrow", batch_size=None)
+        references = dataset.to_arrow_refs()
     else:
         streams = cluster.start(read_file, ((part, names) for part in files.one_by_one()))
         references = [reference for stream in streams for reference in stream]
-    counts = list(cluster.map(_count, ((reference,) for reference in references)))
+    surveys = list(cluster.map(_survey, ((reference, header.textual) for reference in references)))
+    counts = [survey.rows for survey in surveys]
     if not sum(counts):
         raise ValueError("the data has no rows to fit on")
+    if files is not None and files.textual:
+        # No file can tell alone whether a column is numbers.
+        by_column = zip(*(survey.spellings for survey in surveys), strict=True)
+        files.settle(dict(zip(names, map(max, by_column), strict=True)))
     blocks = list(map(Block, references, itertools.accumulate(counts, initial=0), counts))
     return Shard(names, blocks, 0, sum(counts), files)
