@@ -166,6 +166,8 @@ fn a_history_counts_the_earlier_rows_of_its_window() {
     let table = table([("site", integers(|row| row % 10)), ("second", integers(|row| row))]);
     let mut encoder = Encoder::new(settings, &Header::of(&table)).unwrap();
     let log = Batch { table, labels: None, weights: None };
+    assert!(encoder.learn(&log, &Job::default()).is_err());
+    encoder.set_up(&log, None, &Job::default()).unwrap();
     let mut features = encoder.fit_transform(&log, HeldOut::BySettings(None), &Job::default()).unwrap();
     let wanted = Vec::from_iter((0..ROWS).map(|row| (row / 10).min(3) as f64));
     assert_eq!(features.remove(0).into_floats(), wanted);

@@ -162,3 +162,10 @@ def test_sampling_negatives_keeps_rare_labels_calibrated(kind):
 @pytest.mark.parametrize("later", [0.5, 2.5])
 def test_a_quantity_that_leaves_its_one_value_has_shifted(later):
     assert mh.drift({"price": [1.5] * 50}, {"price": [later] * 50})["shift"].to_pylist() == [1]
+
+
+def test_drift_leads_with_rare_ids_that_are_all_new_and_names_a_lost_column():
+    before = {"site": ["a", "b"] * 250, "user": [f"u{row}" for row in range(500)], "price": [1.5] * 500}
+    after = {"site": ["a"] * 300 + ["b"] * 200, "user": [f"v{row}" for row in range(500)]}
+    with pytest.warns(UserWarning, match="lack 'price'"):
+        assert mh.drift(before, after)["column"].to_pylist() == ["user", "site"]

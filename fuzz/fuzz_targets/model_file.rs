@@ -11,8 +11,13 @@ use manyhot::runtime::Job;
 
 fn batch(columns: usize) -> Option<Batch> {
     let integers = |values: [i64; 3]| Arc::new(Int64Array::from(values.to_vec())) as ArrayRef;
-    let rows = RecordBatch::try_from_iter((0..columns).map(|at| (at.to_string(), integers([0, 1, 99])))).ok()?;
-    Some(Batch { table: Table::from(&rows), labels: Some(Column::of("y", integers([0, 1, 1]))), weights: None })
+    let rows =
+        RecordBatch::try_from_iter((0..columns).map(|at| (at.to_string(), integers([0, 1, 99])))).ok()?;
+    Some(Batch {
+        table: Table::from(&rows),
+        labels: Some(Column::of("y", integers([0, 1, 1]))),
+        weights: None,
+    })
 }
 
 fn use_model(model: &Model, job: &Job) -> Option<()> {
@@ -23,7 +28,9 @@ fn use_model(model: &Model, job: &Job) -> Option<()> {
             drop(clicks.explain(&batch.table, None, job));
             Arc::unwrap_or_clone(clicks.clone()).update(&batch, job).ok()
         }
-        Model::Average(_) | Model::Chain(_) => model.members().iter().try_for_each(|member| use_model(member, job)),
+        Model::Average(_) | Model::Chain(_) => {
+            model.members().iter().try_for_each(|member| use_model(member, job))
+        }
         Model::Encoder(encoder) => {
             let batch = batch(encoder.inputs.used.len())?;
             drop(encoder.transform(&batch.table, job));

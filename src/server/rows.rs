@@ -75,7 +75,7 @@ impl Columns {
 
     fn absent(&self, place: usize, what: &str) -> Error {
         invalid!(
-            "{what} no column '{}', nor has the context; pass null for a missing value",
+            "{what} no column '{}', nor has the context; pass null for a missing value. /model lists the columns",
             self.names[place]
         )
     }

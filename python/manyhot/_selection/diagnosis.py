@@ -1,5 +1,6 @@
 """Which columns a model leans on, and which have changed."""
 
+import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -148,7 +149,7 @@ def _change(name: str, before: Any, after: Any) -> Change:
 
 
 def drift(before: Any, after: Any) -> pa.Table:
-    """How each column that two tables share has changed: a row for each `column`, largest shift first.
+    """How each column that two tables share has changed: a row for each `column`, largest change first.
 
     `unseen` is the share of the later rows whose value the earlier ones lack, or whose quantity is outside
     their range. `shift` goes from 0 to 1: the share of the rows that would have to change for the two
@@ -166,6 +167,8 @@ def drift(before: Any, after: Any) -> pa.Table:
         raise ValueError(
             f"the two have no column in common: {shortened(earlier.names)} and {shortened(later.names)}"
         )
+    if lost := [name for name in earlier.flat_names() if name not in names]:
+        warnings.warn(f"the later rows lack {shortened(lost)}, so those are not compared", stacklevel=2)
     tables = [earlier.whole(names), later.whole(list(map(later.resolve, names)))]
     for title, table in zip(("before", "after"), tables, strict=True):
         if not table.num_rows:
@@ -174,4 +177,4 @@ def drift(before: Any, after: Any) -> pa.Table:
     found = pa.table(
         {"column": names} | dict(zip(Change._fields, map(list, zip(*changes, strict=True)), strict=True))
     )
-    return found.take(np.argsort([-change.shift for change in changes], kind="stable"))
+    return found.take(np.argsort([-max(change.shift, change.unseen) for change in changes], kind="stable"))

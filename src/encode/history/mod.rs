@@ -114,6 +114,8 @@ impl History {
 
     /// The rows in time order, and that order unless they were in it.
     fn run_of(&self, rows: &Labelled<f64>, job: &Job) -> Result<(Run, Option<Vec<u32>>)> {
+        let is_set_up = self.lengths.windows.len() == self.wanted.windows.len();
+        ensure!(is_set_up, "the encoder has yet to see its time column; call set_up first");
         let table = &rows.table;
         let times = self.times(table)?;
         let order = time_order(&times);
@@ -158,6 +160,7 @@ impl History {
     /// Takes in the run of some rows.
     fn add(&mut self, run: Arc<Run>, rows: &Labelled<f64>, call: Call, job: &Job) -> Result<()> {
         let Some(&earliest) = run.times.first() else { return Ok(()) };
+        self.question_repeat(&run, job);
         let begins_call = rows.table.first_row == 0;
         if begins_call || call == Call::Fit {
             self.forget(job)?;
@@ -200,8 +203,21 @@ impl History {
         let span = later.clone().max().zip(later.min()).map_or(0, |(last, first)| last - first);
         if span > self.lengths.windows.iter().flatten().copied().min().unwrap_or(0) {
             job.warn(format!(
-                "by column '{}' these rows go on well past the last one learned, and transform counts only learned \
-                 rows; call partial_fit on them first, which leaks nothing",
+                "the history ends well before these rows' times in '{}', so they miss each other; on the encoder \
+                 alone (in a chain, encoders_[i]) call partial_fit on them first, which leaks nothing",
+                self.design.time
+            ));
+        }
+    }
+
+    /// As when a chain learns the rows that its encoder was given for a test.
+    fn question_repeat(&self, run: &Run, job: &Job) {
+        const TOO_MANY_FOR_CHANCE: usize = 100;
+        let is_telling = run.rows() >= TOO_MANY_FOR_CHANCE && run.times.first() != run.times.last();
+        if is_telling && self.runs.last().is_some_and(|last| last.times.ends_with(&run.times)) {
+            job.warn(format!(
+                "these rows have the very times in '{}' of the last ones learned, and may now count twice; give \
+                 each row to a history once",
                 self.design.time
             ));
         }
