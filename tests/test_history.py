@@ -136,8 +136,6 @@ def test_faults_and_doubts_name_their_cure():
     assert model.rows_seen_ == 400
     with pytest.warns(UserWarning, match="call partial_fit on them first"):
         model.transform(table.set_column(2, "t", [table["t"].to_numpy() + 100]))
-    with pytest.warns(UserWarning, match="may now count twice"):
-        model.partial_fit(table, "click")
     with pytest.warns(UserWarning, match="window 2 is within the delay"):
         encoder([2]).fit(table, "click")
 

@@ -161,6 +161,12 @@ def kind_of(data: Any) -> str:
     return "numpy" if rows_of_values or is_array else "pyarrow"
 
 
+def _wrapped(numbers: Array) -> pa.Array:
+    """`pa.array` would import pandas, if that is installed."""
+    data = pa.py_buffer(np.ascontiguousarray(numbers))
+    return pa.Array.from_buffers(pa.from_numpy_dtype(numbers.dtype), len(numbers), [None, data])
+
+
 def frame(kind: str, names: Sequence[str], columns: Sequence[Array], like: Any) -> Any:
     named = dict(zip(names, columns, strict=True))
     if kind == "pandas":
@@ -171,7 +177,9 @@ def frame(kind: str, names: Sequence[str], columns: Sequence[Array], like: Any) 
         import polars
 
         return polars.DataFrame(named)
-    return np.array(columns, np.float64).T if kind == "numpy" else pa.table(named)
+    if kind == "numpy":
+        return np.array(columns, np.float64).T
+    return pa.Table.from_arrays(list(map(_wrapped, columns)), list(names))
 
 
 def rows_like(data: Any, source: Source, rows: Array) -> Any:

@@ -160,7 +160,6 @@ impl History {
     /// Takes in the run of some rows.
     fn add(&mut self, run: Arc<Run>, rows: &Labelled<f64>, call: Call, job: &Job) -> Result<()> {
         let Some(&earliest) = run.times.first() else { return Ok(()) };
-        self.question_repeat(&run, job);
         let begins_call = rows.table.first_row == 0;
         if begins_call || call == Call::Fit {
             self.forget(job)?;
@@ -205,19 +204,6 @@ impl History {
             job.warn(format!(
                 "the history ends well before these rows' times in '{}', so they miss each other; on the encoder \
                  alone (in a chain, encoders_[i]) call partial_fit on them first, which leaks nothing",
-                self.design.time
-            ));
-        }
-    }
-
-    /// As when a chain learns the rows that its encoder was given for a test.
-    fn question_repeat(&self, run: &Run, job: &Job) {
-        const TOO_MANY_FOR_CHANCE: usize = 100;
-        let is_telling = run.rows() >= TOO_MANY_FOR_CHANCE && run.times.first() != run.times.last();
-        if is_telling && self.runs.last().is_some_and(|last| last.times.ends_with(&run.times)) {
-            job.warn(format!(
-                "these rows have the very times in '{}' of the last ones learned, and may now count twice; give \
-                 each row to a history once",
                 self.design.time
             ));
         }
