@@ -31,7 +31,7 @@ class Parts(NamedTuple):
 def _widened(source: Source, features: Sequence[Any], dropped: Sequence[str] = ()) -> Source:
     """The columns that are kept, and then the features."""
     kept = [name for name in source.flat_names() if not {name, *source.outer_columns([name])} & set(dropped)]
-    made = [pa.table(table) for table in features]
+    made = [table if isinstance(table, pa.Table) else pa.table(table) for table in features]
     names = [name for table in made for name in table.column_names]
     columns = [column for table in made for column in table.columns]
     widened = Columns(
