@@ -3,7 +3,7 @@
 use std::alloc::{GlobalAlloc, Layout, System};
 
 use bytemuck::Zeroable;
-use hashbrown::HashTable;
+use rayon::prelude::*;
 
 use crate::error::{Error, Result};
 
@@ -47,21 +47,25 @@ pub fn reserve<T>(items: &mut Vec<T>, length: usize) -> Result<()> {
     items.try_reserve(length.saturating_sub(items.len())).map_err(|_| no_room_for::<T>(length))
 }
 
-/// Makes room for `more` entries.
-pub fn reserve_table<T>(table: &mut HashTable<T>, more: usize, hash: impl Fn(&T) -> u64) -> Result<()> {
-    table.try_reserve(more, hash).map_err(|_| no_room_for::<T>(more))
-}
-
 /// Zeros, whose pages the system supplies only once they are used.
 pub fn zeroed<T: Zeroable>(length: usize) -> Result<Vec<T>> {
     bytemuck::try_zeroed_vec(length).map_err(|()| no_room_for::<T>(length))
+}
+
+/// Zeros whose pages are there, for a step that has only one thread, which would else wait for each in turn.
+pub fn touched<T: Zeroable + Send>(length: usize) -> Result<Vec<T>> {
+    const PAGE: usize = 4096;
+    let mut items = zeroed(length)?;
+    let pages = items.par_chunks_mut(PAGE.div_ceil(size_of::<T>())).with_min_len(512);
+    pages.for_each(|page| page[0] = std::hint::black_box(T::zeroed()));
+    Ok(items)
 }
 
 /// Gives freed memory back to the system, after a step that freed `bytes` in small blocks. glibc would
 /// keep those for other small blocks, and so add them to the peak of the next large one.
 pub fn release(_bytes: usize) {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    if _bytes >= 256 << 20 {
+    if _bytes >= 64 << 20 {
         // SAFETY: it takes the allocator's own locks, and touches only free blocks.
         unsafe { libc::malloc_trim(0) };
     }

@@ -3,11 +3,12 @@
 //! A kernel is a function generic over [`Simd`], entered through [`vectorised!`]. It and all that
 //! it calls are `#[inline(always)]`, since only inlined code gains the CPU's features.
 
+use std::ops::RangeInclusive;
 use std::sync::OnceLock;
 
 use bytemuck::{Pod, Zeroable};
 use fearless_simd::Level;
-pub use fearless_simd::{Simd, f32x4, f32x16, prelude::*, u8x16, u8x64, u32x16};
+pub use fearless_simd::{Simd, f32x4, f32x16, i32x16, prelude::*, u8x16, u8x64, u32x16};
 
 pub const LANES: usize = 16;
 
@@ -110,4 +111,51 @@ pub fn prefetch<T>(items: &[T], index: usize) {
     unsafe {
         std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(_address.cast());
     }
+}
+
+/// Like [`prefetch`], but only into the second cache, which can wait for many more lines at once.
+#[inline(always)]
+pub fn prefetch_far<T>(items: &[T], index: usize) {
+    let _address = items.as_ptr().wrapping_add(index);
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch is a hint that never faults, whatever the address; x86-64 always has it.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(_address.cast());
+    }
+}
+
+/// Asks for all of a short slice.
+#[inline(always)]
+pub fn prefetch_all<T>(items: &[T]) {
+    let per_line = size_of::<Line>().div_ceil(size_of::<T>());
+    (0..items.len().div_ceil(per_line)).for_each(|line| prefetch_far(items, line * per_line));
+    prefetch_far(items, items.len().saturating_sub(1));
+}
+
+/// Where the items that are in a range are, ascending.
+pub fn positions_in(range: RangeInclusive<u32>, items: &[u32]) -> Vec<u32> {
+    let width = range.end() - range.start();
+    let mut positions = Vec::new();
+    let (blocks, rest) = items.as_chunks::<64>();
+    vectorised!(simd => for (first, block) in (0..).step_by(64).zip(blocks) {
+        let mut marks = 0;
+        for (part, lanes) in block.as_chunks::<LANES>().0.iter().enumerate() {
+            let offsets = u32x16::load_array_ref(simd, lanes) - *range.start();
+            marks |= offsets.simd_le(width).to_bitmask() << (part * LANES);
+        }
+        push_marked(&mut positions, first, marks);
+    });
+    let last = (64 * blocks.len() as u32..).zip(rest);
+    positions.extend(last.filter(|(_, item)| range.contains(item)).map(|(position, _)| position));
+    positions
+}
+
+/// Appends the position of each set bit, counted from `first`.
+#[inline(always)]
+pub fn push_marked(positions: &mut Vec<u32>, first: u32, mut marks: u64) {
+    positions.extend((0..marks.count_ones()).map(|_| {
+        let position = first + marks.trailing_zeros();
+        marks &= marks.wrapping_sub(1);
+        position
+    }));
 }

@@ -1,33 +1,53 @@
 //! Dense ids for keys, in order of first appearance.
+//!
+//! All threads glance at the index, which settles most rows. One then goes through the rest in order;
+//! but where many keys are new, they are left to [`bulk`].
 
+use std::hint::select_unpredictable;
 use std::ops::Range;
 use std::sync::OnceLock;
 
-use hashbrown::HashTable;
-use hashbrown::hash_table::Entry;
 use rayon::prelude::*;
 
 use super::Key;
 use super::bulk::{self, Misses};
+use super::index::{AHEAD, Index};
 use crate::archive::{Archive, Parts};
 use crate::error::{Result, ensure};
-use crate::hash::scatter;
 use crate::memory::ensure_room;
 use crate::runtime::{Job, in_order};
+use crate::simd::{positions_in, prefetch_far};
 
 /// The id of a key that was never interned.
 pub const UNSEEN: u32 = u32::MAX;
 const MAX_VALUES: usize = i32::MAX as usize;
-/// Rows interned one by one before the rest go in parallel; they put the common keys in the index.
-const HEAD: usize = 1 << 14;
-pub(super) const CHUNK: usize = 1 << 15;
+/// The rows of one glance.
+const CHUNK: usize = 1 << 12;
+/// The rows whose entries, and then keys, are fetched together.
+const STEP: usize = 1 << 9;
+/// The most rows that are glanced at before the open ones are settled.
+const WINDOW: usize = 1 << 16;
+/// The rest go in bulk once one row in `OFTEN` has a new key, if they are `BULK` times as many as the keys.
+const OFTEN: usize = 16;
+const BULK: usize = 4;
 
 #[derive(Clone, Default)]
 pub struct Interner {
     keys: Vec<Key>,
-    /// Built on first use: a large first fit numbers its keys without one.
-    index: OnceLock<HashTable<u32>>,
+    /// Built on first use.
+    index: OnceLock<Index>,
 }
+
+/// The rows whose ids a glance left open, and their keys.
+struct Glance {
+    rows: Vec<u32>,
+    keys: Vec<Key>,
+}
+
+/// Supplies keys, a range of rows at a time.
+pub trait KeysOf: Fn(Range<usize>) -> Result<Vec<Key>> + Sync {}
+
+impl<F: Fn(Range<usize>) -> Result<Vec<Key>> + Sync> KeysOf for F {}
 
 impl Interner {
     pub fn from_keys(keys: Vec<Key>) -> Self {
@@ -43,12 +63,9 @@ impl Interner {
         self.keys
     }
 
-    fn index(&self) -> &HashTable<u32> {
-        self.index.get_or_init(|| {
-            let mut index = HashTable::with_capacity(self.keys.len());
-            enter(&mut index, &self.keys, 0);
-            index
-        })
+    #[inline]
+    fn index(&self) -> &Index {
+        self.index.get_or_init(|| Index::of(&self.keys))
     }
 
     /// A function from a key to its id, or [`UNSEEN`].
@@ -57,61 +74,121 @@ impl Interner {
         let index = self.index();
         let keys = &self.keys[..];
         #[inline(always)]
-        move |key| index.find(scatter(key), |&id| keys[id as usize] == key).copied().unwrap_or(UNSEEN)
+        move |key| index.find(keys, key).unwrap_or(UNSEEN)
     }
 
-    /// The id of each of `rows` keys, which `keys_of` supplies a range at a time. New keys get new ids.
-    pub fn intern(
-        &mut self,
-        rows: usize,
-        job: &Job,
-        keys_of: impl Fn(Range<usize>) -> Result<Vec<Key>> + Sync,
-    ) -> Result<Vec<u32>> {
+    /// Sets the ids of most of the keys that are known, and the others to [`UNSEEN`].
+    fn glance(&self, keys: &[Key], ids: &mut [u32]) -> Glance {
+        let index = self.index();
+        let known = &self.keys[..];
+        let confirmed = |guess: u32, key: Key| {
+            let id = (guess as usize).min(known.len() - 1);
+            select_unpredictable(known[id] == key, id as u32, UNSEEN)
+        };
+        if known.is_empty() {
+            ids.fill(UNSEEN);
+        } else if index.is_small() {
+            ids.iter_mut().zip(keys).for_each(|(id, &key)| *id = confirmed(index.guess(key), key));
+        } else {
+            // A few at a time, so that what each step has asked for is there for the next.
+            for (ids, keys) in ids.chunks_mut(STEP).zip(keys.chunks(STEP)) {
+                keys.iter().for_each(|&key| index.prefetch(key));
+                for (id, &key) in ids.iter_mut().zip(keys) {
+                    *id = index.guess(key);
+                    prefetch_far(known, known.len().min(*id as usize));
+                }
+                ids.iter_mut().zip(keys).for_each(|(id, &key)| *id = confirmed(*id, key));
+            }
+        }
+        let rows = positions_in(UNSEEN..=UNSEEN, &ids[..keys.len()]);
+        Glance { keys: rows.iter().map(|&row| keys[row as usize]).collect(), rows }
+    }
+
+    fn find_into(&self, keys: &[Key], ids: &mut [u32]) {
+        let open = self.glance(keys, ids);
+        let find = self.finder();
+        open.rows.into_iter().zip(open.keys).for_each(|(row, key)| ids[row as usize] = find(key));
+    }
+
+    /// The id of each key, or [`UNSEEN`].
+    pub fn find_each(&self, keys: &[Key]) -> Vec<u32> {
+        let mut ids = vec![0; keys.len()];
+        self.find_into(keys, &mut ids);
+        ids
+    }
+
+    /// Visits the id of each key, with its place among them. New keys get new ids.
+    #[inline(always)]
+    pub(super) fn insert_with(&mut self, keys: &[Key], mut visit: impl FnMut(usize, u32)) {
+        let mut index = self.index.take().unwrap_or_else(|| Index::of(&self.keys));
+        for (place, &key) in keys.iter().enumerate() {
+            index.prefetch(*keys.get(place + AHEAD).unwrap_or(&key));
+            let known = self.keys.len();
+            self.keys.push(key);
+            let id = index.enter(&self.keys);
+            self.keys.truncate(known.max(id as usize + 1));
+            visit(place, id);
+            if self.keys.len() >= index.room {
+                // Freed first, so that there are never two.
+                drop(index);
+                index = Index::of(&self.keys);
+            }
+        }
+        self.index = index.into();
+    }
+
+    /// Sets the ids that a glance left open. New keys get new ids.
+    fn settle(&mut self, open: &Glance, ids: &mut [u32]) {
+        self.insert_with(&open.keys, |place, id| ids[open.rows[place] as usize] = id);
+    }
+
+    fn intern_window(&mut self, ids: &mut [u32], keys_of: impl KeysOf) -> Result<()> {
+        let glances =
+            in_order(ids.par_chunks_mut(CHUNK).enumerate().map(|(chunk, ids)| {
+                Ok(self.glance(&keys_of(chunk * CHUNK..chunk * CHUNK + ids.len())?, ids))
+            }))?;
+        glances.iter().zip(ids.chunks_mut(CHUNK)).for_each(|(open, ids)| self.settle(open, ids));
+        Ok(())
+    }
+
+    fn intern_in_bulk(&mut self, ids: &mut [u32], job: &Job, keys_of: impl KeysOf) -> Result<()> {
+        let buckets = bulk::buckets_for(ids.len());
+        let misses = in_order(ids.par_chunks_mut(bulk::CHUNK).enumerate().map(|(chunk, ids)| {
+            job.check()?;
+            let first = chunk * bulk::CHUNK;
+            let keys = keys_of(first..first + ids.len())?;
+            self.find_into(&keys, ids);
+            Ok(Misses::new(&keys, &positions_in(UNSEEN..=UNSEEN, ids), first, buckets))
+        }))?;
+        self.index = OnceLock::new();
+        bulk::number(misses, ids, &mut self.keys, job)
+    }
+
+    /// The id of each of `rows` keys. New keys get new ids.
+    pub fn intern(&mut self, rows: usize, job: &Job, keys_of: impl KeysOf) -> Result<Vec<u32>> {
         ensure!(
             self.keys.len() + rows <= MAX_VALUES,
             "a column may have {MAX_VALUES} distinct values and rows in one call; pass fewer rows at a time"
         );
+        let what = format!("numbering {rows} more values");
+        ensure_room(48.0 * rows as f64, &what, "pass fewer rows, columns or blocks")?;
         let mut ids = vec![0; rows];
-        let is_first_call = self.keys.is_empty();
-        self.insert_each(&keys_of(0..rows.min(HEAD))?, &mut ids);
-        if rows <= HEAD {
-            return Ok(ids);
-        }
-
-        let working = (48 * rows).max(64 << 20) as f64;
-        ensure_room(working, &format!("numbering {rows} more values"), "pass fewer rows, columns or blocks")?;
-        // An index that would answer few rows costs more than it saves, so the head is numbered again.
-        let mostly_new = is_first_call && self.keys.len() > HEAD * 3 / 4;
-        if mostly_new {
-            *self = Self::default();
-        }
-        let head = if mostly_new { 0 } else { HEAD };
-        let rest = &mut ids[head..];
-        let find = self.finder();
-        let buckets = bulk::buckets_for(rest.len());
-        let misses = in_order(rest.par_chunks_mut(CHUNK).enumerate().map(|(chunk, ids)| {
+        // The first rows put the common keys in the index, and a few rows need no thread pool.
+        self.insert_each(&keys_of(0..rows.min(CHUNK))?, &mut ids);
+        let mut first = CHUNK;
+        let mut are_often_new = false;
+        while first < rows {
             job.check()?;
-            let start = head + chunk * CHUNK;
-            let keys = keys_of(start..start + ids.len())?;
-            if mostly_new {
-                return Ok(Misses::new(&keys, 0..keys.len() as u32, chunk * CHUNK, buckets));
+            let keys_of = |part: Range<usize>| keys_of(first + part.start..first + part.end);
+            let known = self.keys.len();
+            if are_often_new && known >= CHUNK && rows - first >= BULK * known {
+                self.intern_in_bulk(&mut ids[first..], job, keys_of)?;
+                break;
             }
-            let mut missed = vec![0; keys.len()];
-            let mut count = 0;
-            for (row, (id, &key)) in (0..).zip(ids.iter_mut().zip(&keys)) {
-                *id = find(key);
-                missed[count] = row;
-                count += usize::from(*id == UNSEEN);
-            }
-            Ok(Misses::new(&keys, missed[..count].iter().copied(), chunk * CHUNK, buckets))
-        }))?;
-        drop(find);
-
-        let known = self.keys.len();
-        bulk::number(misses, rest, &mut self.keys, job)?;
-        match self.index.get_mut() {
-            Some(index) if self.keys.len() <= 2 * known => enter(index, &self.keys, known),
-            _ => self.index = OnceLock::new(),
+            let end = rows.min(first + first.min(WINDOW));
+            self.intern_window(&mut ids[first..end], keys_of)?;
+            are_often_new = OFTEN * (self.keys.len() - known) > end - first;
+            first = end;
         }
         Ok(ids)
     }
@@ -123,22 +200,19 @@ impl Interner {
 
     /// Like [`Self::intern_slice`], on the calling thread.
     pub fn insert_each(&mut self, keys: &[Key], ids: &mut [u32]) {
-        self.index();
-        let index = self.index.get_mut().expect("just built");
-        let known = &mut self.keys;
-        for (id, &key) in ids.iter_mut().zip(keys) {
-            *id = match index.entry(
-                scatter(key),
-                |&id| known[id as usize] == key,
-                |&id| scatter(known[id as usize]),
-            ) {
-                Entry::Occupied(entry) => *entry.get(),
-                Entry::Vacant(entry) => {
-                    known.push(key);
-                    *entry.insert(known.len() as u32 - 1).get()
-                }
-            };
-        }
+        self.insert_with(keys, |place, id| ids[place] = id);
+    }
+
+    /// Forgets the keys, and keeps their memory.
+    pub(super) fn clear(&mut self) {
+        self.keys.clear();
+        self.index.get_mut().into_iter().for_each(Index::clear);
+    }
+
+    pub fn insert(&mut self, key: Key) -> u32 {
+        let mut id = [0];
+        self.insert_each(&[key], &mut id);
+        id[0]
     }
 
     pub fn save<'a>(&'a self, parts: &mut Parts<'a>, name: &str) {
@@ -147,12 +221,6 @@ impl Interner {
 
     pub fn load(archive: &Archive, name: &str) -> Result<Self> {
         archive.take(&format!("{name}.keys")).map(Self::from_keys)
-    }
-}
-
-fn enter(index: &mut HashTable<u32>, keys: &[Key], from: usize) {
-    for id in from..keys.len() {
-        index.insert_unique(scatter(keys[id]), id as u32, |&id| scatter(keys[id as usize]));
     }
 }
 
@@ -187,8 +255,18 @@ mod tests {
                 };
                 let wanted: Vec<u32> = keys.iter().map(number).collect();
                 assert_eq!(interner.intern_slice(&keys, &Job::default()).unwrap(), wanted);
-                assert_eq!(keys.into_iter().map(interner.finder()).collect::<Vec<_>>(), wanted);
+                let asked = Vec::from_iter(keys.iter().flat_map(|&key| [key, !key]));
+                let wanted = Vec::from_iter(asked.iter().map(|key| *plain.get(key).unwrap_or(&UNSEEN)));
+                assert_eq!(interner.find_each(&asked), wanted);
+                assert_eq!(Vec::from_iter(asked.into_iter().map(interner.finder())), wanted);
             }
         }
+    }
+
+    #[test]
+    fn of_equal_keys_in_a_damaged_list_the_first_is_found() {
+        let mut interner = Interner::from_keys([7, 9].repeat(500_000));
+        assert_eq!(interner.find_each(&[9, 7, 8]), [1, 0, UNSEEN]);
+        assert_eq!(interner.insert(8), 1_000_000);
     }
 }

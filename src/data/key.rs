@@ -53,27 +53,27 @@ pub fn as_whole(key: Key) -> Option<i64> {
     (key >> 62 == WHOLE >> 62).then_some((key << 2) as i64 >> 2)
 }
 
-/// The key of `length` bytes (one to eight, zero above them in `word`) when it is plain at a
-/// glance: digits alone, or text that cannot be a number or a boolean.
+/// The key of the first `length` bytes of `word` when it is plain at a glance: up to eight digits alone, or
+/// as much text that cannot be a number or a boolean. It has no branch, so that a loop of it is vectorised.
 #[inline(always)]
-pub fn of_word(word: u64, length: usize) -> Option<Key> {
-    let unused = 8 * (8 - length as u32);
+pub fn of_word(word: u64, length: u64) -> Option<Key> {
+    let unused = 8u64.wrapping_sub(length) % 8 * 8;
+    let word = word & (u64::MAX >> unused);
     let filled = (word << unused) | ((BYTES * 0x30) & !(u64::MAX << unused));
     // No byte is below '0', which rules out '-', '.' and NUL, and none is past ASCII.
-    if (filled | filled.wrapping_sub(BYTES * 0x30)) & (BYTES * 0x80) != 0 {
-        return None;
-    }
-    if (filled + BYTES * 0x46) & (BYTES * 0x80) == 0 {
-        if word as u8 == b'0' && length > 1 {
-            return Some(word);
-        }
-        let digits = filled & (BYTES * 0x0f);
-        let twos = (digits.wrapping_mul(10 << 8 | 1) >> 8) & 0x00ff_00ff_00ff_00ff;
-        let fours = (twos.wrapping_mul(100 << 16 | 1) >> 16) & 0x0000_ffff_0000_ffff;
-        return Some(WHOLE | fours.wrapping_mul(10_000 << 32 | 1) >> 32);
-    }
+    let is_plain = (filled | filled.wrapping_sub(BYTES * 0x30)) & (BYTES * 0x80) == 0;
+    let are_digits = filled.wrapping_add(BYTES * 0x46) & (BYTES * 0x80) == 0;
+    let has_leading_zero = (word & 0xff == u64::from(b'0')) & (length > 1);
     let lower = word | (BYTES * 0x20);
-    (lower != u64::from_le_bytes(*b"true    ") && lower != u64::from_le_bytes(*b"false   ")).then_some(word)
+    let is_boolean =
+        (lower == u64::from_le_bytes(*b"true    ")) | (lower == u64::from_le_bytes(*b"false   "));
+
+    let digits = filled & (BYTES * 0x0f);
+    let twos = (digits.wrapping_mul(10 << 8 | 1) >> 8) & 0x00ff_00ff_00ff_00ff;
+    let fours = (twos.wrapping_mul(100 << 16 | 1) >> 16) & 0x0000_ffff_0000_ffff;
+    let number = WHOLE | fours.wrapping_mul(10_000 << 32 | 1) >> 32;
+    let key = std::hint::select_unpredictable(are_digits & !has_leading_zero, number, word);
+    ((length.wrapping_sub(1) < 8) & is_plain & !is_boolean).then_some(key)
 }
 
 /// Whether `text` is a whole number with no plus sign, leading zero or negative zero.
@@ -199,7 +199,7 @@ impl Keys {
 
     #[inline]
     pub(super) fn push_text(&mut self, text: &[u8]) {
-        match padded(text).filter(|_| !text.is_empty()).and_then(|word| of_word(word, text.len())) {
+        match padded(text).and_then(|word| of_word(word, text.len() as u64)) {
             Some(key) => self.keys.push(key),
             None => self.push_any_text(text),
         }

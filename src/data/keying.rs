@@ -8,8 +8,9 @@ use arrow_array::{Array, GenericByteArray, GenericByteViewArray, PrimitiveArray,
 use arrow_schema::{DataType, TimeUnit};
 
 use super::Column;
-use super::key::{self, Keys, LostDigits, MISSING};
+use super::key::{self, Key, Keys, LostDigits, MISSING};
 use crate::error::{Error, Result};
+use crate::simd::vectorised;
 
 /// Why an array has no keys.
 pub enum Unkeyable {
@@ -37,6 +38,20 @@ impl Column {
     pub fn always_has_keys(&self) -> bool {
         self.data_type.is_integer() || self.data_type.is_string()
     }
+}
+
+/// Stands for a text whose key is not plain at a glance.
+const OPEN: Key = Key::MAX;
+
+/// Turns the first eight bytes of texts into their keys, and tells whether any is left [`OPEN`].
+#[inline(always)]
+fn key_words(words: &mut [u64], lengths: impl Iterator<Item = u64>) -> bool {
+    let mut any_open = false;
+    for (word, length) in words.iter_mut().zip(lengths) {
+        *word = key::of_word(*word, length).unwrap_or(if length == 0 { MISSING } else { OPEN });
+        any_open |= *word == OPEN;
+    }
+    any_open
 }
 
 impl Keys {
@@ -83,7 +98,9 @@ impl Keys {
     fn push_integers<T: ArrowPrimitiveType<Native: Into<i128>>>(&mut self, array: &PrimitiveArray<T>) {
         let fits = |&value: &T::Native| i64::try_from(value.into()).is_ok_and(key::fits_whole);
         // A fold has no early exit, so it is vectorised.
-        if array.null_count() == 0 && array.values().iter().fold(true, |all, value| all & fits(value)) {
+        if array.null_count() == 0
+            && vectorised!(_ => array.values().iter().fold(true, |all, value| all & fits(value)))
+        {
             self.keys.extend(array.values().iter().map(|&value| key::whole(value.into() as i64)));
         } else {
             self.push_each(array, |keys, value| keys.push_whole(value.into()));
@@ -109,34 +126,45 @@ impl Keys {
 
     fn push_bytes<T: ByteArrayType<Offset: Into<i64>>>(&mut self, array: &GenericByteArray<T>) {
         let data = array.value_data();
-        let nulls = array.nulls().filter(|nulls| nulls.null_count() > 0);
-        for (index, ends) in array.value_offsets().windows(2).enumerate() {
-            let start = ends[0].into() as usize;
-            let end = ends[1].into() as usize;
-            if nulls.is_some_and(|nulls| nulls.is_null(index)) {
-                self.keys.push(MISSING);
-                continue;
-            }
-            // One load of eight bytes, with the neighbours' masked off, covers most ids.
-            let length = end.wrapping_sub(start);
-            let word = data.get(start..).and_then(<[u8]>::first_chunk).filter(|_| (1..=8).contains(&length));
-            let mask = |word: &[u8; 8]| u64::from_le_bytes(*word) & (u64::MAX >> (64 - 8 * length));
-            match word.and_then(|word| key::of_word(mask(word), length)) {
-                Some(key) => self.keys.push(key),
-                None => self.push_text(&data[start..end]),
-            }
-        }
+        let offsets = array.value_offsets();
+        let place = |offset: T::Offset| offset.into() as usize;
+        let word = |&start: &T::Offset| {
+            let bytes = data.get(place(start)..).and_then(<[u8]>::first_chunk);
+            bytes.map_or(u64::MAX, |&bytes| u64::from_le_bytes(bytes))
+        };
+        let lengths = offsets[1..]
+            .iter()
+            .zip(offsets)
+            .map(|(&end, &start)| place(end).wrapping_sub(place(start)) as u64);
+        let text = |index: usize| &data[place(offsets[index])..place(offsets[index + 1])];
+        self.push_texts(array, offsets[..array.len()].iter().map(word), lengths, text);
     }
 
     fn push_views<T: ByteViewType>(&mut self, array: &GenericByteViewArray<T>) {
-        for (index, &view) in array.views().iter().enumerate() {
-            // A view is a length, then up to twelve bytes in place, padded with zeros.
-            let length = view as u32 as usize;
-            let quick = (1..=8).contains(&length).then(|| key::of_word((view >> 32) as u64, length));
-            match quick.flatten() {
-                _ if array.is_null(index) => self.keys.push(MISSING),
-                Some(key) => self.keys.push(key),
-                None => self.push_text(view_bytes(array, index)),
+        // A view is a length, then up to twelve bytes in place.
+        let words = array.views().iter().map(|view| (view >> 32) as u64);
+        let lengths = array.views().iter().map(|&view| u64::from(view as u32));
+        self.push_texts(array, words, lengths, |index| view_bytes(array, index));
+    }
+
+    /// Most ids are keyed many at a time, from their first eight bytes and their lengths.
+    fn push_texts<'a>(
+        &mut self,
+        array: &dyn Array,
+        words: impl Iterator<Item = u64>,
+        lengths: impl Iterator<Item = u64>,
+        text: impl Fn(usize) -> &'a [u8],
+    ) {
+        let first = self.keys.len();
+        self.keys.extend(words);
+        let any_open = vectorised!(_ => key_words(&mut self.keys[first..], lengths));
+        if let Some(nulls) = array.nulls().filter(|nulls| nulls.null_count() > 0) {
+            (!nulls.inner()).set_indices().for_each(|index| self.keys[first + index] = MISSING);
+        }
+        for index in (0..array.len()).take_while(|_| any_open) {
+            if self.keys[first + index] == OPEN {
+                self.push_text(text(index));
+                self.keys[first + index] = self.keys.pop().expect("just pushed");
             }
         }
     }

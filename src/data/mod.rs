@@ -3,6 +3,7 @@
 mod bulk;
 mod candidates;
 mod incremental;
+mod index;
 mod inputs;
 pub mod instant;
 mod interner;

@@ -9,6 +9,7 @@ use crate::archive::{Archive, Parts, sound};
 use crate::error::{Result, ensure};
 use crate::memory::release;
 use crate::runtime::{Job, spans, split_mut};
+use crate::simd::{LANES, prefetch, prefetch_far};
 
 #[derive(Clone)]
 pub struct Pairs {
@@ -79,6 +80,22 @@ impl Pairs {
 
     pub fn values_of(&self, row: usize) -> &[f32] {
         &self.values[self.span(row)]
+    }
+
+    /// Asks for the rows that follow the `nth` of some: a near one's first entries, and a far one's place.
+    #[inline(always)]
+    pub fn prefetch_after(&self, rows: &[u32], nth: usize) {
+        const AHEAD: usize = 6;
+        const LINES: usize = 4;
+        if let Some(&far) = rows.get(nth + 2 * AHEAD) {
+            prefetch(&self.starts, far as usize);
+        }
+        if let Some(&near) = rows.get(nth + AHEAD) {
+            for at in (self.starts[near as usize]..).step_by(LANES).take(LINES) {
+                prefetch_far(&self.indices, at);
+                prefetch_far(&self.values, at);
+            }
+        }
     }
 
     pub fn get(&self, row: u32, column: u32) -> Option<f32> {

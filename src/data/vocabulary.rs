@@ -8,13 +8,16 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use rayon::prelude::*;
 
-use super::interner::CHUNK;
 use super::key::{self, LostDigits, TextRules};
 use super::texts::Texts;
 use super::{Column, Interner, Key, Keys, Scalar, UNSEEN, first_rows};
 use crate::archive::{Archive, Parts};
 use crate::error::Result;
 use crate::runtime::{Job, in_order, spans};
+use crate::simd::vectorised;
+
+/// The rows of one task.
+const CHUNK: usize = 1 << 15;
 
 #[derive(Clone, Default)]
 pub struct Vocabulary {
@@ -80,8 +83,9 @@ impl Vocabulary {
             let ids = self.interner.intern(rows, job, |part| {
                 let mut keys = Keys { salt, ..Keys::under(rules) };
                 fill(part, &mut keys)?;
-                any_hashed
-                    .fetch_or(keys.keys.iter().fold(false, |any, &key| any | key::is_hashed(key)), Relaxed);
+                if vectorised!(_ => keys.keys.iter().fold(false, |any, &key| any | key::is_hashed(key))) {
+                    any_hashed.store(true, Relaxed);
+                }
                 Ok(keys.keys)
             })?;
             if !any_hashed.into_inner() || self.record_texts(&ids, known, job, &fill)? {
@@ -147,7 +151,7 @@ impl Vocabulary {
     }
 
     fn find_keys(&self, keys: &Keys) -> Vec<u32> {
-        let mut ids: Vec<u32> = keys.keys.iter().copied().map(self.interner.finder()).collect();
+        let mut ids = self.interner.find_each(&keys.keys);
         for (position, text) in hashed_values(keys) {
             if self.texts.get(ids[position] as usize) != text {
                 ids[position] = UNSEEN;

@@ -15,6 +15,7 @@ use crate::data::{Table, Value};
 use crate::error::{Error, Result, ensure, invalid};
 use crate::memory::ensure_room;
 use crate::runtime::{Job, in_order};
+use crate::simd::prefetch_far;
 
 pub(super) fn each_row<T: Send>(rows: usize, value: impl Fn(usize) -> T + Sync + Send) -> Vec<T> {
     const CHUNK: usize = 1 << 13;
@@ -23,6 +24,19 @@ pub(super) fn each_row<T: Send>(rows: usize, value: impl Fn(usize) -> T + Sync +
         return (0..rows).map(value).collect();
     }
     (0..rows).into_par_iter().with_min_len(CHUNK).map(value).collect()
+}
+
+/// Like [`each_row`], for values that depend on the row's group alone, which is fetched ahead.
+fn each_group<T: Send>(
+    ids: &[u32],
+    prefetch: impl Fn(u32) + Sync,
+    value: impl Fn(u32) -> T + Sync,
+) -> Vec<T> {
+    const AHEAD: usize = 64;
+    each_row(ids.len(), |row| {
+        prefetch(*ids.get(row + AHEAD).unwrap_or(&0));
+        value(ids[row])
+    })
 }
 
 /// The held-out sums of each (group, fold) cell of an encoder that tallies by fold.
@@ -40,13 +54,20 @@ impl Counts {
             Output::Id(_) => Feature::Small(bytemuck::cast_slice(ids).to_vec()),
             Output::Count(node) => {
                 let tally = &self.tallies[node];
-                Feature::Counts(each_row(rows, |row| tally.rows(ids[row]) as i64))
+                Feature::Counts(each_group(ids, |id| tally.prefetch(id), |id| tally.rows(id) as i64))
             }
             Output::Unique(node) => {
                 let counts = &self.uniques[node].counts;
-                Feature::Small(each_row(rows, |row| *counts.get(ids[row] as usize).unwrap_or(&0) as i32))
+                let count = |id: u32| *counts.get(id as usize).unwrap_or(&0) as i32;
+                Feature::Small(each_group(ids, |id| prefetch_far(counts, id as usize), count))
             }
-            Output::Mean(_) | Output::Hierarchy(_) => {
+            Output::Mean(node) => {
+                let prior = Prior::new(self.all, &self.labels);
+                let tally = &self.tallies[node];
+                let mean = |id| prior.mean(tally.sums(id), self.layout.smoothing);
+                Feature::Means(each_group(ids, |id| tally.prefetch(id), mean))
+            }
+            Output::Hierarchy(_) => {
                 let prior = Prior::new(self.all, &self.labels);
                 let tallies = output.blocks().iter().map(|node| &self.tallies[node]);
                 let sums = tallies.zip(levels).map(|(tally, &ids)| move |row: usize| tally.sums(ids[row]));

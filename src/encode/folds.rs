@@ -8,6 +8,11 @@ use std::sync::OnceLock;
 use super::tally::Sums;
 use crate::error::{Result, ensure};
 use crate::partition::rows_by_group;
+use crate::simd::prefetch_far;
+
+/// How many items ahead their groups' sums are fetched, where there are more groups than stay in the cache.
+const AHEAD: usize = 48;
+const CACHED_GROUPS: usize = 1 << 12;
 
 /// Which folds count for an item, and in what.
 #[derive(Clone, Copy, Default)]
@@ -74,6 +79,9 @@ impl<'a> Folds<'a> {
     ) -> Others {
         let mut table = vec![Sums::default(); groups * self.count];
         for (item, &fold) in self.of.iter().enumerate() {
+            if let Some(&fold) = self.of.get(item + AHEAD).filter(|_| groups > CACHED_GROUPS) {
+                prefetch_far(&table, group_of(item + AHEAD) * self.count + fold as usize);
+            }
             table[group_of(item) * self.count + fold as usize] += sums_of(item);
         }
         let mut own = vec![Sums::default(); self.count];
@@ -106,12 +114,15 @@ impl<'a> Folds<'a> {
             passed.fill(Sums::default());
             for step in 0..self.count {
                 let fold = if backwards { self.count - 1 - step } else { step };
-                let items = members[starts[fold]..starts[fold + 1]].iter().map(|&item| item as usize);
-                if step > 0 {
-                    items.clone().for_each(|item| others[item] += passed[group_of(item)]);
+                let items = &members[starts[fold]..starts[fold + 1]];
+                // A few at a time, so that what has been asked for is still there.
+                for items in items.chunks(AHEAD).filter(|_| step > 0) {
+                    items.iter().for_each(|&item| prefetch_far(&passed, group_of(item as usize)));
+                    items.iter().for_each(|&item| others[item as usize] += passed[group_of(item as usize)]);
                 }
-                if step + 1 < self.count {
-                    items.for_each(|item| passed[group_of(item)] += sums_of(item));
+                for items in items.chunks(AHEAD).filter(|_| step + 1 < self.count) {
+                    items.iter().for_each(|&item| prefetch_far(&passed, group_of(item as usize)));
+                    items.iter().for_each(|&item| passed[group_of(item as usize)] += sums_of(item as usize));
                 }
             }
         }

@@ -5,7 +5,7 @@ use rayon::prelude::*;
 use crate::archive::{Archive, Parts, sound};
 use crate::data::Labelled;
 use crate::error::Result;
-use crate::simd::prefetch;
+use crate::simd::prefetch_far;
 
 /// Weighted sums of labels.
 #[derive(Clone, Copy, Default)]
@@ -43,6 +43,9 @@ impl<'a> Labels<'a> {
         Sums { weight, labels: weight * label, squares: weight * label * label }
     }
 }
+
+/// The cells of fewer groups stay in the cache, and are not shared among threads.
+const FEW_GROUPS: usize = 1 << 15;
 
 pub const COUNTS: usize = 1;
 pub const MEANS: usize = 2;
@@ -86,6 +89,11 @@ impl Tally {
         }
     }
 
+    #[inline(always)]
+    pub fn prefetch(&self, group: u32) {
+        prefetch_far(&self.cells, group as usize * self.width);
+    }
+
     fn grow(&mut self, groups: usize, weighted: bool) {
         if weighted && (MEANS..WEIGHTED).contains(&self.width) {
             let widened = |group| {
@@ -103,10 +111,9 @@ impl Tally {
 
     /// Adds rows, in order. Up to `threads` threads each take a range of the groups.
     pub fn add(&mut self, groups: usize, ids: &[u32], labels: Labels, threads: usize) {
-        const MIN_GROUPS: usize = 1 << 16;
         self.grow(groups, !labels.weights.is_empty());
         let width = self.width;
-        let share = groups.div_ceil(threads).max(MIN_GROUPS);
+        let share = groups.div_ceil(threads).max(FEW_GROUPS);
         self.cells.par_chunks_mut(share * width).enumerate().for_each(|(part, cells)| {
             let first = (part * share) as u32;
             match width {
@@ -143,13 +150,19 @@ impl Tally {
 fn add_range<const WIDTH: usize>(cells: &mut [f64], first: u32, ids: &[u32], labels: Labels) {
     const CHUNK: usize = 256;
     let cells = cells.as_chunks_mut::<WIDTH>().0;
+    if first == 0 && cells.len() < FEW_GROUPS {
+        return ids
+            .iter()
+            .enumerate()
+            .for_each(|(row, &id)| add_to(&mut cells[id as usize], 1.0, labels.sums(row)));
+    }
     let mut ours = [0u8; CHUNK];
     for (chunk, ids) in ids.chunks(CHUNK).enumerate() {
         // Picking our rows without a branch also gives their cells time to arrive.
         let mut count = 0;
         for (row, &id) in ids.iter().enumerate() {
             let group = id.wrapping_sub(first) as usize;
-            prefetch(cells, group.min(cells.len()));
+            prefetch_far(cells, group.min(cells.len()));
             ours[count % CHUNK] = row as u8;
             count += usize::from(group < cells.len());
         }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::Cells;
 use crate::data::Key;
 use crate::hash::combine;
-use crate::simd::{prefetch, vectorised};
+use crate::simd::{prefetch_far, vectorised};
 
 /// The id of a key in a model that keeps no vocabulary. Part of the saved format.
 #[inline(always)]
@@ -102,14 +102,14 @@ impl Rows {
         out.ids.reserve(picks.len() * fields);
         out.starts.extend(ragged.then_some(0));
         for (position, &(block, row)) in picks.iter().enumerate() {
-            if let Some(&(block, row)) = picks.get(position + 16) {
+            if let Some(&(block, row)) = picks.get(position + 32) {
                 let block = &blocks[block as usize];
                 let row = row as usize;
                 [0, fields / 2, fields - 1]
                     .into_iter()
-                    .for_each(|field| prefetch(&block.ids, row * fields + field));
-                prefetch(&block.labels, row);
-                prefetch(&block.weights, row);
+                    .for_each(|field| prefetch_far(&block.ids, row * fields + field));
+                prefetch_far(&block.labels, row);
+                prefetch_far(&block.weights, row);
             }
             let block = &blocks[block as usize];
             let row = row as usize;

@@ -29,19 +29,21 @@ fn boundaries(text: &[u8], separator: u8) -> Vec<u32> {
     let mut found = Vec::with_capacity(text.len() / 4);
     found.push(u32::MAX);
     vectorised!(simd => for (first, block) in (0..).step_by(64).zip(text.chunks(64)) {
-        let mut marks = if let Ok(block) = <&[u8; 64]>::try_from(block) {
+        let marks = if let Ok(block) = <&[u8; 64]>::try_from(block) {
             let bytes = u8x64::load_array_ref(simd, block);
             (bytes.simd_eq(separator) | bytes.simd_eq(b'\n')).to_bitmask()
         } else {
             block.iter().rev().fold(0, |marks, &byte| marks << 1 | u64::from(byte == separator || byte == b'\n'))
         };
-        found.extend((0..marks.count_ones()).map(|_| {
-            let place = first + marks.trailing_zeros();
-            marks &= marks.wrapping_sub(1);
-            place
-        }));
+        push_marked(&mut found, first, marks);
     });
     found
+}
+
+/// Kept apart, or the compiler makes one call of any length serve short cells too.
+#[inline(never)]
+fn copy_long(cell: &[u8], out: &mut [u8]) {
+    out[..cell.len()].copy_from_slice(cell);
 }
 
 /// One column, whose cells lie between `bounds`. An empty cell is null.
@@ -56,9 +58,9 @@ fn column(text: &[u8], bounds: impl ExactSizeIterator<Item = [usize; 2]> + Clone
     let mut bytes = vec![0; total + STRIDE];
     for ([start, end], &offset) in bounds.zip(&offsets) {
         let out = &mut bytes[offset as usize..];
-        match text[start..].first_chunk::<STRIDE>() {
-            Some(stride) if end - start <= STRIDE => out[..STRIDE].copy_from_slice(stride),
-            _ => out[..end - start].copy_from_slice(&text[start..end]),
+        match (text[start..].first_chunk::<STRIDE>(), out.first_chunk_mut()) {
+            (Some(stride), Some(out)) if end - start <= STRIDE => *out = *stride,
+            _ => copy_long(&text[start..end], out),
         }
     }
     bytes.truncate(total);

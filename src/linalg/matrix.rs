@@ -9,7 +9,7 @@ use crate::archive::{Archive, Parts};
 use crate::error::{Result, ensure};
 use crate::memory::{ensure_room, with_capacity};
 use crate::runtime::spans;
-use crate::simd::{LANES, Line, floats, floats_mut, prefetch};
+use crate::simd::{LANES, Line, floats, floats_mut, prefetch_far};
 
 #[derive(Clone)]
 pub struct Matrix {
@@ -60,7 +60,7 @@ impl Matrix {
 
     #[inline(always)]
     pub fn prefetch_row(&self, row: usize) {
-        (row * self.stride()..(row + 1) * self.stride()).for_each(|line| prefetch(self.lines(), line));
+        (row * self.stride()..(row + 1) * self.stride()).for_each(|line| prefetch_far(self.lines(), line));
     }
 
     #[inline(always)]

@@ -1,10 +1,14 @@
 //! Small positive definite systems, by Cholesky's elimination from the last row to the first.
 
+use std::ops::Range;
+
 use crate::math::add_scaled;
 use crate::simd::*;
 
 /// A row whose pivot has shrunk to this share of its diagonal depends on the others, and is left out.
 const LEAST_PIVOT: f32 = 1e-5;
+/// The rows that are eliminated at once. It divides `LANES`.
+const TOGETHER: usize = 4;
 
 /// The lower triangle of a symmetric matrix. Its memory serves one system after another.
 #[derive(Default)]
@@ -42,19 +46,49 @@ impl Symmetric {
 
     pub fn factor(&mut self) {
         self.pivots = (0..self.size).map(|row| self.row(row)[row]).collect();
-        vectorised!(simd => for last in (0..self.size).rev() {
-            let (earlier, rest) = self.lines.split_at_mut(start(last));
-            let pivot = floats(rest)[last];
-            let inverse = if pivot > LEAST_PIVOT * self.pivots[last] { pivot.recip() } else { 0.0 };
-            self.pivots[last] = inverse;
-            // The rows of a band have the same number of lines.
-            for (band, entries) in floats(rest)[..last].chunks(LANES).enumerate() {
-                let rows = earlier[start(band * LANES)..].chunks_exact_mut(band + 1);
-                for (row, entry) in rows.zip(entries) {
-                    add_scaled(simd, row, -entry * inverse, rest);
+        vectorised!(simd => for first in (0..self.size).step_by(TOGETHER).rev() {
+            let end = self.size.min(first + TOGETHER);
+            for last in (first..end).rev() {
+                let (earlier, rest) = self.lines.split_at_mut(start(last));
+                let pivot = floats(rest)[last];
+                let inverse = if pivot > LEAST_PIVOT * self.pivots[last] { pivot.recip() } else { 0.0 };
+                self.pivots[last] = inverse;
+                for row in first..last {
+                    add_scaled(simd, &mut earlier[start(row)..start(row + 1)], -floats(rest)[row] * inverse, rest);
                 }
             }
+            self.eliminate(simd, first..end);
         });
+    }
+
+    /// Takes a few finished rows out of all the earlier ones, each of which is so read and written only once.
+    #[inline(always)]
+    fn eliminate<S: Simd>(&mut self, simd: S, finished: Range<usize>) {
+        let (earlier, rest) = self.lines.split_at_mut(start(finished.start));
+        let width = finished.start / LANES + 1;
+        let mut sources = [&rest[..width]; TOGETHER];
+        let mut inverses = [0.0; TOGETHER];
+        for (place, row) in finished.clone().rev().enumerate() {
+            sources[place] = &rest[(row - finished.start) * width..][..width];
+            inverses[place] = self.pivots[row];
+        }
+        // The rows of a band have the same number of lines.
+        for band in 0..width {
+            let mut scales = [Line::default(); TOGETHER];
+            for place in 0..TOGETHER {
+                scales[place].store(-sources[place][band].load(simd) * inverses[place]);
+            }
+            let rows = earlier[start(band * LANES)..].chunks_exact_mut(band + 1);
+            for (lane, row) in (0..LANES).zip(rows) {
+                for (line, entries) in (0..width).zip(row) {
+                    let mut sum = entries.load(simd);
+                    for place in 0..TOGETHER {
+                        sum = sources[place][line].load(simd).mul_add(scales[place].0[lane], sum);
+                    }
+                    entries.store(sum);
+                }
+            }
+        }
     }
 
     /// The second half of a solution.

@@ -13,8 +13,8 @@ use crate::data::{Interner, Key, Table, Vocabulary};
 use crate::error::{Result, ensure};
 use crate::runtime::{Job, in_order, spans};
 
-/// From this many rows on, one node keeps all threads busy, and going one by one saves memory.
-const LARGE: usize = 1 << 22;
+/// The rows or groups of one task.
+const CHUNK: usize = 1 << 14;
 
 #[derive(Clone)]
 struct Pair {
@@ -34,6 +34,10 @@ pub struct Grouper {
 #[inline(always)]
 fn joined(left: u32, right: u32) -> Key {
     u64::from(left) << 32 | u64::from(right)
+}
+
+fn all_joined(left: &[u32], right: &[u32]) -> Vec<Key> {
+    left.iter().zip(right).map(|(&left, &right)| joined(left, right)).collect()
 }
 
 fn halves(key: &Key) -> (usize, usize) {
@@ -89,8 +93,7 @@ impl Grouper {
         table.expect_columns(self.columns.len())?;
         let rows = table.rows;
         let leaves = self.columns.len();
-        let together = if rows < LARGE { 1 } else { usize::MAX };
-        let columns = self.columns.par_iter_mut().zip(&table.columns).with_min_len(together);
+        let columns = self.columns.par_iter_mut().zip(&table.columns).with_max_len(1);
         let mut ids = in_order(columns.map(|(vocabulary, column)| vocabulary.intern(column, 0..rows, job)))?;
         ids.resize(self.node_count(), Vec::new());
 
@@ -105,13 +108,11 @@ impl Grouper {
         for depth in 1..=self.pairs.iter().map(|pair| pair.depth).max().unwrap_or(0) {
             let level: Vec<_> =
                 self.pairs.iter_mut().zip(leaves..).filter(|(pair, _)| pair.depth == depth).collect();
-            let numbered = in_order(level.into_par_iter().with_min_len(together).map(|(pair, node)| {
+            let numbered = in_order(level.into_par_iter().with_max_len(1).map(|(pair, node)| {
                 job.check()?;
                 let left = &ids[pair.left];
                 let right = &ids[pair.right];
-                let keys = |part: Range<usize>| {
-                    Ok(left[part.clone()].iter().zip(&right[part]).map(|(&a, &b)| joined(a, b)).collect())
-                };
+                let keys = |part: Range<usize>| Ok(all_joined(&left[part.clone()], &right[part]));
                 let ids = pair.interner.intern(rows, job, keys)?;
                 Ok((node, if needed_until[node] > depth { ids } else { Vec::new() }))
             }))?;
@@ -129,11 +130,15 @@ impl Grouper {
         let mut ids = in_order(columns.map(|(vocabulary, column)| vocabulary.find_all(column, job)))?;
         for pair in &self.pairs[..nodes - self.columns.len()] {
             job.check()?;
-            let find = pair.interner.finder();
-            let left = &ids[pair.left];
-            let right = &ids[pair.right];
-            let rows = left.par_iter().zip(right).with_min_len(1 << 12);
-            let found = rows.map(|(&left, &right)| find(joined(left, right))).collect();
+            let mut found = vec![0; table.rows];
+            let parts = (
+                found.par_chunks_mut(CHUNK),
+                ids[pair.left].par_chunks(CHUNK),
+                ids[pair.right].par_chunks(CHUNK),
+            );
+            parts.into_par_iter().for_each(|(found, left, right)| {
+                found.copy_from_slice(&pair.interner.find_each(&all_joined(left, right)));
+            });
             ids.push(found);
         }
         Ok(ids)
@@ -186,7 +191,7 @@ impl Grouper {
                     .map(halves)
                     .all(|(left, right)| left < limits.0 && right < limits.1)
             };
-            sound(&name, spans(0..interner.keys().len(), LARGE).into_par_iter().all(within))?;
+            sound(&name, spans(0..interner.keys().len(), CHUNK).into_par_iter().all(within))?;
             self.pairs[index].interner = interner;
         }
         Ok(())

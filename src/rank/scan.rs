@@ -14,6 +14,7 @@ use crate::simd::*;
 
 /// Panels between two looks at which queries can stop.
 const STRETCH: usize = 16;
+const FETCHED_LINES: usize = 32;
 
 /// The scores of a factor model.
 pub struct DotProducts<'a> {
@@ -120,7 +121,10 @@ fn scan<S: Simd, const QUERIES: usize, const PANELS: usize>(
             break;
         }
         for first in (stretch..panels.min(stretch + STRETCH)).step_by(PANELS) {
+            // The next panels are fetched a part at a time, beside the work on these.
+            let mut coming = (first + PANELS) * catalogue.factors..(first + 2 * PANELS) * catalogue.factors;
             for queries in active.chunks_mut(QUERIES) {
+                coming.by_ref().take(FETCHED_LINES).for_each(|line| prefetch_far(&catalogue.panels, line));
                 match queries.len() {
                     1 => score_block::<S, 1, PANELS>(simd, queries, catalogue, first),
                     _ => score_block::<S, QUERIES, PANELS>(simd, queries, catalogue, first),

@@ -44,7 +44,10 @@ impl Sums {
     /// Becomes the sum of some rows of `matrix`, each times its weight.
     pub fn set_to_rows(&mut self, matrix: &Pairs, rows: &[u32], weights: &[f32]) {
         self.clear();
-        rows.iter().zip(weights).for_each(|(&row, &weight)| self.add_row(matrix, row, weight));
+        for (nth, (&row, &weight)) in rows.iter().zip(weights).enumerate() {
+            matrix.prefetch_after(rows, nth);
+            self.add_row(matrix, row, weight);
+        }
     }
 
     #[inline]

@@ -8,8 +8,9 @@ use crate::error::{Result, ensure};
 use crate::memory::ensure_room;
 use crate::runtime::{Job, in_order, spans};
 
-/// Queries that are ranked together, and so share what is in the nearest cache.
-const TILE: usize = 192;
+/// The most queries that are ranked together, and so share what is in the cache. It changes no ranking.
+const TILE: usize = 512;
+const TILES_A_THREAD: usize = 8;
 
 /// A score for each query and item.
 pub trait Scores: Sync {
@@ -75,7 +76,8 @@ pub fn top_n<'a>(
     let most = |place| filter(place).allowed.map_or(n, |allowed| allowed.len().min(n)) as f64;
     let what = format!("{n} items for each of {} users", queries.len());
     ensure_room(48.0 * (0..queries.len()).map(most).sum::<f64>(), &what, "lower n")?;
-    let parts = in_order(spans(0..queries.len(), TILE).into_par_iter().with_max_len(1).map(|places| {
+    let tile = (queries.len() / (TILES_A_THREAD * rayon::current_num_threads())).clamp(TILE / 8, TILE);
+    let parts = in_order(spans(0..queries.len(), tile).into_par_iter().with_max_len(1).map(|places| {
         let mut shortlists = Vec::from_iter(places.clone().map(|place| Shortlist::new(n, filter(place))));
         scores.offer(&queries[places.clone()], &mut shortlists, job)?;
         let mut ranked = Ranked::default();

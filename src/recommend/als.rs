@@ -100,23 +100,34 @@ impl Share for Confidence {
     fn of(self, value: f32, dot: f32) -> f32 {
         (self.alpha * value).min(MAX_CONFIDENCE) * (self.target - dot) + self.target
     }
+
+    #[inline(always)]
+    fn is_repeat(self) -> bool {
+        self.target == 0.0
+    }
 }
 
 /// Sets `out` to the sum of some rows, each times its weight.
 #[inline(always)]
-fn combine_rows<S: Simd, const WIDTH: usize>(
-    simd: S,
-    rows: &[Line],
-    weights: impl Iterator<Item = f32>,
-    out: &mut [Line],
-) {
-    let stride = if WIDTH > 0 { WIDTH } else { out.len() };
-    let mut held = [Line::default(); WIDTH];
+fn combine_rows<S: Simd, const WIDTH: usize>(simd: S, rows: &[Line], weights: &[f32], out: &mut [Line]) {
     out.fill(Line::default());
-    for (row, weight) in rows.chunks_exact(stride).zip(weights) {
-        if WIDTH > 0 { add_scaled(simd, &mut held, weight, row) } else { add_scaled(simd, out, weight, row) }
+    if WIDTH == 0 {
+        for (row, &weight) in rows.chunks_exact(out.len()).zip(weights) {
+            add_scaled(simd, out, weight, row);
+        }
+        return;
     }
-    out[..WIDTH].copy_from_slice(&held);
+    // The even and the odd rows are summed apart, so that each addition need not wait for the last.
+    let mut halves = [[Line::default(); WIDTH]; 2];
+    let pairs = rows.chunks_exact(2 * WIDTH);
+    add_scaled(simd, &mut halves[0], weights[rows.len() / WIDTH - 1], pairs.remainder());
+    for (pair, weights) in pairs.zip(weights.as_chunks::<2>().0) {
+        add_scaled(simd, &mut halves[0], weights[0], &pair[..WIDTH]);
+        add_scaled(simd, &mut halves[1], weights[1], &pair[WIDTH..]);
+    }
+    for line in 0..WIDTH {
+        out[line].store(halves[0][line].load(simd) + halves[1][line].load(simd));
+    }
 }
 
 /// −(YᵀY + l2·I)
@@ -128,8 +139,9 @@ fn negated_gram(others: &Matrix, l2: f32) -> Result<Matrix> {
         let mut product = vec![Line::default(); stride];
         for block in others.lines()[rows.start * stride..rows.end * stride].chunks(ROWS * stride) {
             with_width!(stride, WIDTH => vectorised!(simd => for (factor, sums) in sums.chunks_mut(factors).enumerate() {
-                let column = floats(block)[factor..].iter().step_by(stride * LANES).copied();
-                combine_rows::<_, WIDTH>(simd, block, column, &mut product);
+                let mut column = [0.0; ROWS];
+                column.iter_mut().zip(block.chunks_exact(stride)).for_each(|(entry, row)| *entry = floats(row)[factor]);
+                combine_rows::<_, WIDTH>(simd, block, &column, &mut product);
                 for (sum, &part) in sums.iter_mut().zip(floats(&product)) {
                     *sum += f64::from(part);
                 }
@@ -150,13 +162,13 @@ fn solve<S: Simd, const WIDTH: usize>(
     (gram, solver): (&Matrix, Solver),
     [residual, direction, change]: &mut [Vec<Line>; 3],
 ) {
-    combine_rows::<S, WIDTH>(simd, gram.lines(), floats(x).iter().copied(), residual);
+    combine_rows::<S, WIDTH>(simd, gram.lines(), floats(x), residual);
     add_shares::<S, WIDTH>(simd, x, row, Confidence { alpha: solver.alpha, target: 1.0 }, residual);
     direction.copy_from_slice(residual);
     let mut error = dot(simd, residual, residual);
     let enough = (error * 1e-12).max(1e-20);
     for _ in 0..solver.steps {
-        combine_rows::<S, WIDTH>(simd, gram.lines(), floats(direction).iter().copied(), change);
+        combine_rows::<S, WIDTH>(simd, gram.lines(), floats(direction), change);
         add_shares::<S, WIDTH>(simd, direction, row, Confidence { alpha: solver.alpha, target: 0.0 }, change);
         let length = error / -dot(simd, direction, change);
         if error <= enough || !length.is_normal() || length < 0.0 {

@@ -10,11 +10,17 @@ use crate::runtime::split_mut;
 use crate::simd::*;
 
 /// How many pairs ahead rows are fetched.
-const AHEAD: usize = 8;
+const AHEAD: usize = 40;
 
 /// How much of the other side's row a pair adds, given its value and the two rows' dot product.
 pub trait Share: Copy {
     fn of(self, value: f32, dot: f32) -> f32;
+
+    /// Whether the same rows have just been read, and so need no fetching.
+    #[inline(always)]
+    fn is_repeat(self) -> bool {
+        false
+    }
 }
 
 /// value / dot: the Poisson models split each count over the factors.
@@ -58,13 +64,15 @@ pub fn add_shares<S: Simd, const WIDTH: usize>(
     // A copy of fixed size stays in registers.
     let mut held = [Line::default(); WIDTH];
     held.copy_from_slice(&sums[..WIDTH]);
-    for at in pairs.span(row) {
-        let coming = *pairs.indices.get(at + AHEAD).unwrap_or(&0) as usize * stride;
-        for line in 0..stride {
-            prefetch(others, coming + line);
+    for (at, (&column, &value)) in pairs.span(row).zip(pairs.row(row).iter().zip(pairs.values_of(row))) {
+        if !share.is_repeat() {
+            let coming = *pairs.indices.get(at + AHEAD).unwrap_or(&0) as usize * stride;
+            for line in 0..stride {
+                prefetch_far(others, coming + line);
+            }
         }
-        let other = &others[pairs.indices[at] as usize * stride..][..stride];
-        let share = share.of(pairs.values[at], dot(simd, own, other));
+        let other = &others[column as usize * stride..][..stride];
+        let share = share.of(value, dot(simd, own, other));
         if WIDTH > 0 {
             add_scaled(simd, &mut held, share, other)
         } else {

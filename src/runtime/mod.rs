@@ -38,22 +38,3 @@ pub fn split_mut<T>(mut items: &mut [T], lengths: impl IntoIterator<Item = usize
     let cut = |length| items.split_off_mut(..length).expect("the lengths fit the slice");
     lengths.into_iter().map(cut).collect()
 }
-
-/// Consumes results in order on one thread while the other threads produce the next ones.
-pub fn pipeline<I: Sync, T: Send>(
-    inputs: &[I],
-    produce: impl Fn(&I) -> Result<T> + Sync,
-    mut consume: impl FnMut(T) -> Result<()> + Send,
-) -> Result<()> {
-    const AHEAD: usize = 16;
-    let mut ready = Vec::new();
-    for group in inputs.chunks(AHEAD).chain([&inputs[..0]]) {
-        let (consumed, produced) = rayon::join(
-            || ready.drain(..).try_for_each(&mut consume),
-            || in_order(group.par_iter().with_max_len(1).map(&produce)),
-        );
-        consumed?;
-        ready = produced?;
-    }
-    Ok(())
-}

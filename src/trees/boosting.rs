@@ -51,7 +51,7 @@ struct Slopes {
 impl Slopes {
     fn new(rows: usize) -> Self {
         let lines = vec![Line::default(); rows.div_ceil(LANES)];
-        Self { gradients: lines.clone(), hessians: lines, packed: vec![0; rows] }
+        Self { gradients: lines.clone(), hessians: lines, packed: vec![0; rows.next_multiple_of(LANES)] }
     }
 
     #[inline(always)]
@@ -71,10 +71,9 @@ impl Slopes {
             hessians += f64::from(hessian.reduce_sum());
         }
         let units = Units::fitting(absolute_gradients, hessians);
-        for ((packed, &gradient), &hessian) in
-            self.packed.iter_mut().zip(floats(&self.gradients)).zip(floats(&self.hessians))
-        {
-            *packed = units.pack(gradient, hessian);
+        let lines = self.gradients.iter().zip(&self.hessians);
+        for (packed, (gradients, hessians)) in self.packed.as_chunks_mut().0.iter_mut().zip(lines) {
+            *packed = units.pack(gradients.load(simd), hessians.load(simd));
         }
         units
     }
@@ -123,7 +122,7 @@ impl Boosting {
         let mut least_losses = vec![best.held_loss];
         let mut kept = 0;
         let mut slopes = Slopes::new(count);
-        let mut grower = Grower::new(self.growth.for_weights(examples.weights), count);
+        let mut grower = Grower::new(self.growth.for_weights(examples.weights), training, held.clone());
         while per_tree > 0
             && best.forest.count() < self.most_trees
             && (held.is_empty() || !self.should_stop(&least_losses))
@@ -133,7 +132,7 @@ impl Boosting {
             let numbers = &*usable.partial_shuffle(&mut random, per_tree).0;
             let features = Vec::from_iter(numbers.iter().map(|&number| examples.features[number]));
             let soil = Soil { features: &features, numbers, gradients: &slopes.packed, units };
-            best.forest.push(&grower.grow(&soil, &mut training.clone(), &mut held.clone(), &mut logits));
+            best.forest.push(&grower.grow(&soil, &mut logits));
 
             let held_logits = picked(&logits, &held);
             let held_loss = loss_of(&held_logits);

@@ -1,5 +1,6 @@
 //! One tree, grown at the leaf that gains most.
 
+use std::hint::select_unpredictable;
 use std::ops::Range;
 
 use super::Binned;
@@ -43,7 +44,8 @@ struct Leaf {
 pub(super) struct Grower {
     growth: Growth,
     spare_histograms: Vec<Vec<Histogram>>,
-    scratch: Vec<u32>,
+    rows: Deal,
+    followers: Deal,
     /// Those of one node's rows, side by side.
     gradients: Vec<Packed>,
 }
@@ -57,30 +59,57 @@ pub(super) struct Soil<'a> {
     pub units: Units,
 }
 
-/// Moves the rows that go left to the front, in order, and returns how many they are.
-fn partition(rows: &mut [u32], bins: &[u8], split: Split, scratch: &mut [u32]) -> usize {
-    // Shifted down by one, the missing bin wraps around to the far right.
-    let shift = if split.missing_goes_left { MISSING } else { 1 };
-    let mut left = 0;
-    let mut right = 0;
-    for place in 0..rows.len() {
-        let row = rows[place];
-        let goes_left = bins[row as usize].wrapping_sub(shift) <= split.bin - shift;
-        rows[left] = row;
-        scratch[right] = row;
-        left += usize::from(goes_left);
-        right += usize::from(!goes_left);
+/// Some rows, cut among the leaves of a tree. Each level is dealt from one copy of them into the other.
+struct Deal {
+    all: Vec<u32>,
+    by_level: [Vec<u32>; 2],
+}
+
+impl Deal {
+    fn new(all: Vec<u32>) -> Self {
+        Self { by_level: [vec![0; all.len()], vec![0; all.len()]], all }
     }
-    rows[left..].copy_from_slice(&scratch[..right]);
-    left
+
+    fn rows(&self, depth: usize, part: &Range<usize>) -> &[u32] {
+        let level = if depth == 0 { &self.all } else { &self.by_level[depth % 2] };
+        &level[part.clone()]
+    }
+
+    /// Deals a leaf's part to its children. Sums are of whole numbers, so the order within them does not matter.
+    fn cut(&mut self, depth: usize, part: &Range<usize>, bins: &[u8], split: Split) -> [Range<usize>; 2] {
+        let [even, odd] = &mut self.by_level;
+        let (from, to) = match depth {
+            0 => (&self.all, odd),
+            _ if depth % 2 == 1 => (&*odd, even),
+            _ => (&*even, odd),
+        };
+        let to = &mut to[part.clone()];
+        // Shifted down by one, the missing bin wraps around to the far right.
+        let shift = if split.missing_goes_left { MISSING } else { 1 };
+        let mut left = 0;
+        for (still_to_come, &row) in (0..to.len()).rev().zip(&from[part.clone()]) {
+            let goes_left = bins[row as usize].wrapping_sub(shift) <= split.bin - shift;
+            to[left + select_unpredictable(goes_left, 0, still_to_come)] = row;
+            left += usize::from(goes_left);
+        }
+        [part.start..part.start + left, part.start + left..part.end]
+    }
 }
 
 impl Grower {
-    pub fn new(growth: Growth, rows: usize) -> Self {
-        Self { growth, spare_histograms: Vec::new(), scratch: vec![0; rows], gradients: Vec::new() }
+    /// The trees learn from `rows`, and the `followers` only take their steps.
+    pub fn new(growth: Growth, rows: Vec<u32>, followers: Vec<u32>) -> Self {
+        Self {
+            growth,
+            spare_histograms: Vec::new(),
+            rows: Deal::new(rows),
+            followers: Deal::new(followers),
+            gradients: Vec::new(),
+        }
     }
 
-    fn histograms_of(&mut self, soil: &Soil, rows: &[u32]) -> Vec<Histogram> {
+    fn histograms_of(&mut self, soil: &Soil, depth: usize, part: &Range<usize>) -> Vec<Histogram> {
+        let rows = self.rows.rows(depth, part);
         let mut histograms = self.spare_histograms.pop().unwrap_or_default();
         histograms.resize(soil.features.len(), [0; 256]);
         self.gradients.clear();
@@ -95,22 +124,11 @@ impl Grower {
     }
 
     /// The children of a leaf, which are the nodes from `first_node` on. They have no histograms yet.
-    fn children(
-        &mut self,
-        soil: &Soil,
-        parent: &Leaf,
-        first_node: usize,
-        rows: &mut [u32],
-        followers: &mut [u32],
-    ) -> [Leaf; 2] {
+    fn children(&mut self, soil: &Soil, parent: &Leaf, first_node: usize) -> [Leaf; 2] {
         let split = parent.split;
         let bins = &soil.features[split.feature].bins;
-        let mut cut = |all: &mut [u32], part: &Range<usize>| {
-            let middle = part.start + partition(&mut all[part.clone()], bins, split, &mut self.scratch);
-            [part.start..middle, middle..part.end]
-        };
-        let rows = cut(rows, &parent.rows);
-        let followers = cut(followers, &parent.followers);
+        let rows = self.rows.cut(parent.depth, &parent.rows, bins, split);
+        let followers = self.followers.cut(parent.depth, &parent.followers, bins, split);
         let totals = [split.left, parent.total - split.left];
         [0, 1].map(|side| Leaf {
             node: first_node + side,
@@ -123,21 +141,16 @@ impl Grower {
         })
     }
 
-    /// Grows a tree on `rows`, and adds its steps to the `logits` of those and of the `followers`.
-    pub fn grow(
-        &mut self,
-        soil: &Soil,
-        rows: &mut [u32],
-        followers: &mut [u32],
-        logits: &mut [f32],
-    ) -> Vec<Node> {
-        let histograms = self.histograms_of(soil, rows);
+    /// Grows a tree, and adds its steps to the `logits` of all rows.
+    pub fn grow(&mut self, soil: &Soil, logits: &mut [f32]) -> Vec<Node> {
+        let rows = 0..self.rows.all.len();
+        let histograms = self.histograms_of(soil, 0, &rows);
         let total = histograms[0][..soil.features[0].bin_count()].iter().sum();
         let mut root = Leaf {
             node: 0,
             depth: 0,
-            rows: 0..rows.len(),
-            followers: 0..followers.len(),
+            rows,
+            followers: 0..self.followers.all.len(),
             total,
             histograms,
             split: Split::default(),
@@ -154,12 +167,12 @@ impl Grower {
             let threshold = soil.features[feature].upper_edge(bin);
             nodes[parent.node] =
                 Node::split(soil.numbers[feature], threshold, missing_goes_left, nodes.len());
-            let mut children = self.children(soil, &parent, nodes.len(), rows, followers);
+            let mut children = self.children(soil, &parent, nodes.len());
             nodes.extend([Node::leaf(0.0); 2]);
             if parent.depth + 1 < self.growth.depth && leaves.len() + 2 < self.growth.leaves {
                 children.sort_by_key(|child| child.rows.len());
                 let [smaller, larger] = &mut children;
-                smaller.histograms = self.histograms_of(soil, &rows[smaller.rows.clone()]);
+                smaller.histograms = self.histograms_of(soil, smaller.depth, &smaller.rows);
                 subtract(&mut parent.histograms, &smaller.histograms, soil.features);
                 larger.histograms = parent.histograms;
                 children.iter_mut().for_each(|child| self.find_split(soil, child));
@@ -173,8 +186,10 @@ impl Grower {
             let step =
                 -self.growth.rate * sums.gradient / (sums.hessian + self.growth.l2).max(f32::MIN_POSITIVE);
             nodes[leaf.node] = Node::leaf(step);
-            for &row in rows[leaf.rows].iter().chain(&followers[leaf.followers]) {
-                logits[row as usize] += step;
+            for rows in
+                [self.rows.rows(leaf.depth, &leaf.rows), self.followers.rows(leaf.depth, &leaf.followers)]
+            {
+                rows.iter().for_each(|&row| logits[row as usize] += step);
             }
             self.spare_histograms.extend(Some(leaf.histograms).filter(|histograms| !histograms.is_empty()));
         }

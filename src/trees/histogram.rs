@@ -3,6 +3,7 @@
 use rayon::prelude::*;
 
 use super::Binned;
+use crate::simd::*;
 
 /// Features whose histograms are filled together, which hides the wait for each sum.
 const TOGETHER: usize = 4;
@@ -34,9 +35,15 @@ impl Units {
     }
 
     #[inline(always)]
-    pub fn pack(self, gradient: f32, hessian: f32) -> Packed {
-        let whole = |value: f32, unit: f32| i64::from((value * unit.recip()).round_ties_even() as i32);
-        (whole(gradient, self.gradient) << 32) + whole(hessian, self.hessian)
+    pub fn pack<S: Simd>(self, gradients: f32x16<S>, hessians: f32x16<S>) -> [Packed; LANES] {
+        let gradients: i32x16<S> = (gradients * self.gradient.recip()).round_ties_even().to_int();
+        let hessians: i32x16<S> = (hessians * self.hessian.recip()).round_ties_even().to_int();
+        // A Hessian is never negative, so it takes nothing from the half above it.
+        let (first, second) = hessians.interleave(gradients);
+        let mut halves = [[0; LANES]; 2];
+        first.store_array(&mut halves[0]);
+        second.store_array(&mut halves[1]);
+        bytemuck::cast(halves)
     }
 
     #[inline(always)]

@@ -10,7 +10,7 @@ use crate::error::{Result, ensure};
 use crate::features::{MAX_QUANTITY, amount_of};
 use crate::hash::mix;
 use crate::runtime::Job;
-use crate::simd::LANES;
+use crate::simd::{LANES, vectorised};
 
 const MAX_ROW_FEATURES: usize = 1 << 20;
 
@@ -135,8 +135,12 @@ impl Block {
     fn plain_keys(&self, columns: &Columns, rows: Range<usize>) -> Vec<Key> {
         let mut keys = vec![0; rows.len()];
         for part in &self.0 {
-            for (key, &id) in keys.iter_mut().zip(&columns.ids(part.field)[rows.clone()]) {
-                *key = extended(*key, part.id(id));
+            let each = keys.iter_mut().zip(&columns.ids(part.field)[rows.clone()]);
+            match part.reading {
+                Reading::Ids(_) => vectorised!(_ => for (key, &id) in each {
+                    *key = extended(*key, id);
+                }),
+                Reading::Bins(_) => each.for_each(|(key, &id)| *key = extended(*key, part.id(id))),
             }
         }
         keys

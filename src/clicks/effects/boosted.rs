@@ -188,8 +188,7 @@ impl Learner for BoostedEffects {
 
 impl AtOnce for BoostedEffects {
     fn fit(&mut self, training: Vec<Rows>, validation: &[Rows], job: &Job) -> Result<Loss> {
-        let columns = self.effects.columns_of(&Vec::from_iter(&training), job)?;
-        drop(training);
+        let columns = self.effects.columns_from(training, job)?;
         if columns.rows() == 0 {
             return Ok(Loss::default());
         }

@@ -21,7 +21,7 @@ use crate::clicks::{Detail, Learner};
 use crate::data::{Interner, Key};
 use crate::error::Result;
 use crate::features::{Alike, Rows, Schema, feature_hash, feature_hashes};
-use crate::memory::zeroed;
+use crate::memory::{release, zeroed};
 use crate::metrics::Loss;
 use crate::runtime::{Job, in_order};
 
@@ -142,8 +142,25 @@ impl Effects {
         Ok(scores)
     }
 
-    pub fn columns_of(&self, blocks: &[&Rows], job: &Job) -> Result<Columns> {
+    fn columns_of(&self, blocks: &[&Rows], job: &Job) -> Result<Columns> {
         Columns::shuffled(blocks, self.plan.fields.len(), self.plan.seed, self.rows, job)
+    }
+
+    /// Like [`Self::columns_of`], and frees the blocks.
+    pub fn columns_from(&self, blocks: Vec<Rows>, job: &Job) -> Result<Columns> {
+        let columns = self.columns_of(&Vec::from_iter(&blocks), job)?;
+        release(blocks.into_iter().map(|rows| size_of_val(&rows.ids[..])).sum());
+        Ok(columns)
+    }
+
+    fn learn_columns(&mut self, columns: &Columns, job: &Job) -> Result<Loss> {
+        let loss = match columns.rows() {
+            0 => Loss::default(),
+            _ if self.tables.is_empty() => self.fit_first(columns, false, job)?.1,
+            _ => self.learn_more(columns, job)?,
+        };
+        job.advance(columns.rows());
+        Ok(loss)
     }
 
     /// The loss of rows by the scores that they saw, which had not learned from their own labels.
@@ -381,12 +398,7 @@ impl Learner for Effects {
 
     fn learn(&mut self, blocks: &[&Rows], loss: &mut Loss, job: &Job) -> Result<()> {
         let columns = self.columns_of(blocks, job)?;
-        *loss += match columns.rows() {
-            0 => Loss::default(),
-            _ if self.tables.is_empty() => self.fit_first(&columns, false, job)?.1,
-            _ => self.learn_more(&columns, job)?,
-        };
-        job.advance(columns.rows());
+        *loss += self.learn_columns(&columns, job)?;
         Ok(())
     }
 
@@ -429,7 +441,7 @@ impl Online for Effects {
 
 impl AtOnce for Effects {
     fn fit(&mut self, training: Vec<Rows>, _: &[Rows], job: &Job) -> Result<Loss> {
-        let mut loss = Loss::default();
-        self.learn(&Vec::from_iter(&training), &mut loss, job).map(|()| loss)
+        let columns = self.columns_from(training, job)?;
+        self.learn_columns(&columns, job)
     }
 }

@@ -11,7 +11,7 @@ use rayon::prelude::*;
 use super::blocks::Coded;
 use super::normal::hazard;
 use crate::error::Result;
-use crate::memory::zeroed;
+use crate::memory::{touched, zeroed};
 use crate::runtime::Job;
 use crate::simd::*;
 
@@ -89,9 +89,9 @@ impl Factor {
     pub fn new(coded: Arc<Coded>, variance: f32) -> Result<Self> {
         let entries = coded.codes.len();
         Ok(Self {
-            sites: zeroed(coded.keys.len().max(1))?,
-            precisions: zeroed(entries)?,
-            shifts: zeroed(entries)?,
+            sites: touched(coded.keys.len().max(1))?,
+            precisions: touched(entries)?,
+            shifts: touched(entries)?,
             coded,
             variance,
         })

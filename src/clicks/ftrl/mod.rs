@@ -2,9 +2,12 @@
 
 mod crosses;
 mod kernel;
+mod learning;
+mod packing;
 mod saving;
 mod settings;
 mod sorted;
+mod table;
 
 use std::ops::Range;
 
@@ -14,7 +17,8 @@ pub use sorted::{Predicted, fit_predict};
 
 use self::crosses::Crosses;
 use self::kernel::{Rates, Slot};
-use self::saving::Packing;
+use self::learning::{Glance, Progress};
+use self::table::Table;
 use super::coordinates::{self, Coordinate, Coordinates};
 use super::learner::Online;
 use super::merging::{Mergeable, as_kind};
@@ -24,9 +28,9 @@ use crate::archive::{Archive, Parts};
 use crate::data::{Key, WINDOW};
 use crate::error::{Result, ensure};
 use crate::features::{BLOCK, Rows, Schema, feature_hash, feature_hashes};
-use crate::memory::{ensure_room, zeroed};
+use crate::memory::ensure_room;
 use crate::metrics::Loss;
-use crate::runtime::{Job, in_order, pipeline, spans};
+use crate::runtime::{Job, in_order, spans};
 use crate::simd::vectorised;
 
 const MAX_BITS: u32 = 30;
@@ -38,9 +42,7 @@ struct Ftrl {
     rates: Rates,
     objective: Objective,
     crosses: Crosses,
-    /// A power of two of slots, and then the bias.
-    slots: Vec<Slot>,
-    packing: Option<Packing>,
+    table: Table,
 }
 
 impl Ftrl {
@@ -49,59 +51,16 @@ impl Ftrl {
         ensure_room(bytes, &format!("bits={bits}"), "lower bits")?;
         let gibibytes = bytes / f64::from(1 << 30);
         ensure!(bits <= MAX_BITS, "bits={bits} would need {gibibytes} GiB of memory; the most is {MAX_BITS}");
-        Ok(Self { rates, objective, crosses, slots: zeroed((1 << bits) + 1)?, packing: None })
-    }
-
-    /// Has all threads bring in a new table's pages, if so many features are coming that they will
-    /// touch every page anyway. Left alone, the learning thread would wait for each in turn.
-    fn prepare_for(&mut self, features: usize) {
-        const PAGE: usize = 4096 / size_of::<Slot>();
-        if features * PAGE > 4 * self.slots.len() {
-            let pages = self.slots.par_chunks_mut(PAGE).with_min_len(512);
-            pages.for_each(|page| page[0] = std::hint::black_box([0.0; 2]));
-        }
+        Ok(Self { rates, objective, crosses, table: Table::new(bits, 0)? })
     }
 
     fn has_crosses(&self) -> bool {
         self.crosses.count() > 0
     }
 
-    /// Learns blocks in order on one thread, while the others work out the crosses. Can append each
-    /// row's score before its update.
-    fn learn_scoring(
-        &mut self,
-        blocks: &[&Rows],
-        loss: &mut Loss,
-        mut scores: Option<&mut Vec<f32>>,
-        job: &Job,
-    ) -> Result<()> {
-        let Self { rates, objective, crosses, slots, .. } = self;
-        let mut step = |rows: &Rows| {
-            let logits = vectorised!(simd => kernel::learn(simd, slots, *rates, *objective, rows));
-            objective.add_loss(loss, &logits, &rows.labels, &rows.weights);
-            if let Some(scores) = &mut scores {
-                scores.extend(objective.scores(logits));
-            }
-            job.advance(rows.rows);
-            job.check()
-        };
-        if crosses.count() == 0 {
-            return blocks.iter().copied().try_for_each(step);
-        }
-        let mut pieces: Vec<(&Rows, Range<usize>)> = Vec::new();
-        for &block in blocks {
-            pieces.extend(crosses.pieces(block)?.into_iter().map(|piece| (block, piece)));
-        }
-        pipeline(&pieces, |(block, piece)| Ok(crosses.expand(block, piece.clone())), |rows| step(&rows))
-    }
-
     /// Visits the rows, a few at a time, with their crosses as more fields.
     #[inline]
     fn each_expanded(&self, rows: &Rows, job: &Job, mut visit: impl FnMut(&Rows)) -> Result<()> {
-        let mut visit = |rows: &Rows| match &self.packing {
-            Some(packing) => visit(&packing.place(rows)),
-            None => visit(rows),
-        };
         if !self.has_crosses() {
             visit(rows);
             return Ok(());
@@ -125,7 +84,10 @@ impl Learner for Ftrl {
 
     fn score(&self, rows: &Rows, job: &Job) -> Result<Vec<f32>> {
         let mut logits = Vec::with_capacity(rows.rows);
-        let score = |rows: &Rows| vectorised!(simd => kernel::score(simd, &self.slots, self.rates, rows, &mut logits));
+        let score = |rows: &Rows| {
+            let places = self.table.places(&rows.ids);
+            vectorised!(simd => kernel::score(simd, &self.table.slots, self.rates, rows, &places, &mut logits))
+        };
         self.each_expanded(rows, job, score).map(|()| self.objective.scores(logits))
     }
 
@@ -137,13 +99,15 @@ impl Learner for Ftrl {
     }
 
     fn explain(&self, rows: &Rows, job: &Job) -> Result<Vec<f32>> {
-        let bias = self.slots.len() - 1;
-        let weight = |slot: usize| self.rates.weight(self.slots[slot]);
+        let slots = &self.table.slots;
         let mut shares = Vec::new();
         self.each_expanded(rows, job, |rows| {
-            let share = |at: usize| weight(rows.ids[at] as usize & (bias - 1)) * rows.value(at);
+            let places = self.table.places(&rows.ids);
+            let share = |at: usize| {
+                self.rates.weight(slots.features[(places[at] & slots.mask) as usize]) * rows.value(at)
+            };
             for row in 0..rows.rows {
-                shares.push(weight(bias));
+                shares.push(self.rates.weight(slots.bias));
                 shares.extend(
                     (0..rows.fields).map(|term| rows.field(row, term).map(share).fold(0.0, |a, b| a + b)),
                 );
@@ -161,7 +125,7 @@ impl Learner for Ftrl {
     }
 
     fn learn(&mut self, blocks: &[&Rows], loss: &mut Loss, job: &Job) -> Result<()> {
-        self.learn_scoring(blocks, loss, None, job)
+        self.learn_blocks(blocks, &mut Progress { loss, scores: None, job })
     }
 
     fn online(&mut self) -> Option<&mut dyn Online> {
@@ -178,22 +142,25 @@ impl Learner for Ftrl {
 }
 
 impl Online for Ftrl {
-    /// One thread learns, while the others hash the rows ahead of it.
     fn sweep(&mut self, schema: &Schema, input: &Sampled, loss: &mut Loss, job: &Job) -> Result<()> {
         let table = input.table();
-        if input.sampling.first_row == 0 {
-            self.prepare_for(table.rows * schema.fields());
-        }
-        let encoded = |block: &Range<usize>| {
-            let rows = schema.encode(table, block.clone(), feature_hashes)?;
+        self.table.expect(table.rows * schema.fields())?;
+        let encoded = |block: &Range<usize>, glance: Glance| {
+            // A field at a time, since few values then serve most lookups.
+            let ids_of = |field, keys: &[Key]| {
+                let mut ids = feature_hashes(field, keys);
+                glance(&mut ids);
+                ids
+            };
+            let rows = schema.encode(table, block.clone(), ids_of)?;
             Ok(input.roles(block.clone()).split(rows).training)
         };
         let blocks = spans(0..table.rows, BLOCK);
         if !self.has_crosses() {
-            return pipeline(&blocks, encoded, |rows| self.learn(&[&rows], loss, job));
+            return self.learn_pieces(&blocks, encoded, &mut Progress { loss, scores: None, job });
         }
         for blocks in blocks.chunks(WINDOW / BLOCK) {
-            let blocks = in_order(blocks.par_iter().map(encoded))?;
+            let blocks = in_order(blocks.par_iter().map(|block| encoded(block, &|_| ())))?;
             self.learn(&Vec::from_iter(&blocks), loss, job)?;
         }
         Ok(())
@@ -206,7 +173,8 @@ impl Mergeable for Ftrl {
     }
 
     fn merge(&mut self, changes: &[Archive], _: usize, _: &Job) -> Result<()> {
-        coordinates::merge(self, changes)
+        coordinates::merge(self, changes)?;
+        self.table.expect(0)
     }
 }
 
@@ -221,17 +189,19 @@ impl Coordinates for Ftrl {
     }
 
     fn changed_values(&self, before: &Self) -> Vec<u64> {
-        let slots = (0..).zip(self.slots.iter().zip(&before.slots));
-        slots.filter(|(_, (now, then))| now != then).map(|(place, _)| place).collect()
+        let changed = self.table.in_use().filter(|&(number, slot)| slot != before.table.get(number));
+        let mut numbers = Vec::from_iter(changed.map(|(number, _)| u64::from(number)));
+        numbers.par_sort_unstable();
+        numbers
     }
 
     fn read(&self, value: u64, out: &mut [Coordinate]) {
-        let [z, n] = self.slots[value as usize];
+        let [z, n] = self.table.get(value as u32);
         out[0] = Coordinate { weight: -z / self.rates.divisor(n), squares: n };
     }
 
     fn write(&mut self, value: u64, coordinates: &[Coordinate]) {
         let Coordinate { weight, squares } = coordinates[0];
-        self.slots[value as usize] = [-weight * self.rates.divisor(squares), squares];
+        self.table.set(value as u32, [-weight * self.rates.divisor(squares), squares]);
     }
 }

@@ -101,12 +101,8 @@ impl Recipe for FtrlRecipe {
         archive: &Archive,
         compact: bool,
     ) -> Result<Box<dyn Learner>> {
-        if compact {
-            return Ok(Box::new(Ftrl::load_compact(archive, objective, self.bits, Crosses::new(schema)?)?));
-        }
-        let mut ftrl = self.blank(schema, objective)?;
-        ftrl.load(archive)?;
-        Ok(Box::new(ftrl))
+        let rates = (!compact).then(|| self.rates(schema));
+        Ok(Box::new(Ftrl::load(archive, rates, objective, self.bits, Crosses::new(schema)?)?))
     }
 
     fn schedule(&self) -> Schedule {

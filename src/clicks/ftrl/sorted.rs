@@ -4,6 +4,7 @@ use std::any::Any;
 
 use rayon::prelude::*;
 
+use super::learning::Progress;
 use super::settings::FtrlRecipe;
 use crate::clicks::sampling::{Sampled, Sampling};
 use crate::clicks::{ClickModel, Settings};
@@ -63,11 +64,11 @@ pub fn fit_predict(
         let mut ftrl = recipe.blank(&model.schema, model.objective)?;
         let mut logits = Vec::with_capacity(count);
         model.progressive = Loss::default();
-        ftrl.prepare_for(count * model.schema.fields());
         for window in spans(0..count, WINDOW) {
             let sorted = spans(window, BLOCK).into_par_iter().map(|rows| gathered(rows.start, &order[rows]));
             let sorted: Vec<Rows> = sorted.collect();
-            ftrl.learn_scoring(&Vec::from_iter(&sorted), &mut model.progressive, Some(&mut logits), job)?;
+            let mut progress = Progress { loss: &mut model.progressive, scores: Some(&mut logits), job };
+            ftrl.learn_blocks(&Vec::from_iter(&sorted), &mut progress)?;
         }
         for (&row, logit) in order.iter().zip(logits) {
             sums[row as usize] += f64::from(logit);

@@ -234,6 +234,35 @@ pub fn forward<S: Simd, const PLAIN: bool>(
     }
 }
 
+/// Like [`forward`] off the diagonal, for plain rows that are all the same along one side of the tile.
+#[inline(always)]
+pub fn forward_one_side<S: Simd>(
+    simd: S,
+    tile: &Shard,
+    left_varies: bool,
+    rows: &Rows,
+    batch: Range<usize>,
+    out: &mut [f32],
+) {
+    let scale = 2.0 / rows.fields as f32;
+    let (left, right) = tile.slabs.split_at(tile.side);
+    let left = Side::<_, true>::new(rows, left[0].field, left.iter().map(|slab| &slab.cells[..]));
+    let right = Side::<_, true>::new(rows, right[0].field, right.iter().map(|slab| &slab.cells[..]));
+    if left_varies {
+        let far = transposed(simd, right.lines(simd, 0));
+        for (row, out) in batch.zip(out) {
+            left.prefetch(row + AHEAD);
+            *out = scale * inner(left.lines(simd, row), far);
+        }
+    } else {
+        let near = left.lines(simd, 0);
+        for (row, out) in batch.zip(out) {
+            right.prefetch(row + AHEAD);
+            *out = scale * inner(near, transposed(simd, right.lines(simd, row)));
+        }
+    }
+}
+
 #[inline(always)]
 pub fn backward<S: Simd, const PLAIN: bool>(
     simd: S,

@@ -95,10 +95,11 @@ pub fn finish<S: Simd>(simd: S, sums: &[Line], scores: &mut [f32], method: &Meth
     }
 }
 
+/// Takes several shards at once: each step of a common value waits for its last, and other fields fill the time.
 #[inline(always)]
 pub fn backward<S: Simd, const PLAIN: bool>(
     simd: S,
-    shard: &mut Shard,
+    shards: &mut [&mut Shard],
     rows: &Rows,
     batch: Range<usize>,
     sums: &[Line],
@@ -107,20 +108,22 @@ pub fn backward<S: Simd, const PLAIN: bool>(
 ) {
     let stride = stride(method);
     let ids = &rows.ids[..];
+    let slabs = shards.iter_mut().flat_map(|shard| &mut shard.slabs);
+    let mut slabs = Vec::from_iter(slabs.map(|slab| (slab.field, &mut slab.cells[..])));
     let l2 = method.l2;
     let rate = method.learning_rate;
     for line in 0..stride {
         let (vector, after) = masks(simd, method, line);
-        let linear = after * f32::from(shard.linear);
+        let linear = after * f32::from(method.linear);
         // A vector's gradient sums over all fields, so its first steps are damped by their number.
         let damping = vector.mul_add((rows.fields as f32).sqrt().recip(), after);
         for ((row, &error), sums) in batch.clone().zip(errors).zip(sums.chunks_exact(stride)) {
             // With one feature of value 1: error * (sum - weights) for the vector, error for the linear weight.
             let shared = sums[line].load(simd).mul_add(vector, linear) * error;
             let own = vector * -error;
-            for slab in &mut shard.slabs {
-                for at in features::<PLAIN>(rows, row, slab.field) {
-                    let cell = &mut slab.cells[ids[at] as usize * stride + line];
+            for (field, cells) in &mut slabs {
+                for at in features::<PLAIN>(rows, row, *field) {
+                    let cell = &mut cells[ids[at] as usize * stride + line];
                     let weights = cell.weights.load(simd);
                     let value = if PLAIN { 1.0 } else { rows.value(at) };
                     let gradient = weights.mul_add(own.mul_add(value * value, l2), shared * value);

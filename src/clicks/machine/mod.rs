@@ -175,12 +175,16 @@ impl Learner for Machine {
         self.slots[field].find(key)
     }
 
+    fn ids(&self, field: usize, keys: &[Key]) -> Vec<u32> {
+        self.slots[field].find_each(keys)
+    }
+
     fn score(&self, rows: &Rows, job: &Job) -> Result<Vec<f32>> {
         self.score_rows(rows, |_| true, job)
     }
 
     fn score_alike(&self, alike: &Alike, job: &Job) -> Result<Vec<f32>> {
-        self.score_rows(&alike.rows, |shard| shard.slabs.iter().any(|slab| alike.varies[slab.field]), job)
+        self.score_rows(&alike.rows, |field| alike.varies[field], job)
     }
 
     fn term_names(&self, schema: &Schema) -> Vec<String> {

@@ -32,7 +32,9 @@ impl Cell {
 pub fn fetch(cells: &[Cell], index: usize, with_sums: bool) {
     let lines: &[Line] = bytemuck::cast_slice(cells);
     prefetch(lines, 2 * index);
-    prefetch(lines, 2 * index + usize::from(with_sums));
+    if with_sums {
+        prefetch_far(lines, 2 * index + 1);
+    }
 }
 
 #[inline(always)]

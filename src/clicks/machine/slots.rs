@@ -1,20 +1,16 @@
 //! One field's vocabulary. A value is counted until it reaches `min_count`, and then gets a slot of
 //! its own. Slot 0 is shared by rare and unseen values.
 
-use hashbrown::HashTable;
-
 use crate::archive::{Archive, Parts, sound};
 use crate::data::{Interner, Key};
 use crate::error::Result;
-use crate::hash::scatter;
-use crate::memory::{reserve_table, with_capacity};
+use crate::memory::with_capacity;
 use crate::runtime::Job;
 
 #[derive(Clone, Default)]
 pub struct Slots {
     /// The key of each slot from 1 on. Its index is small, so most lookups stay in the cache.
-    keys: Vec<Key>,
-    index: HashTable<(Key, u32)>,
+    common: Interner,
     /// Every value that was ever met without a slot, with its count and its slot since.
     rare: Interner,
     tallies: Vec<Tally>,
@@ -30,25 +26,28 @@ struct Tally {
     slot: u32,
 }
 
+/// From an id among the common values. That of an unseen one wraps around to 0.
+#[inline(always)]
+fn slot_of(id: u32) -> u32 {
+    id.wrapping_add(1)
+}
+
 impl Slots {
     pub fn count(&self) -> usize {
-        self.keys.len() + 1
+        self.common.keys().len() + 1
     }
 
     pub fn key(&self, slot: usize) -> Key {
-        self.keys[slot - 1]
+        self.common.keys()[slot - 1]
     }
 
     #[inline(always)]
     pub fn find(&self, key: Key) -> u32 {
-        self.index.find(scatter(key), |entry| entry.0 == key).map_or(0, |entry| entry.1)
+        slot_of(self.common.finder()(key))
     }
 
-    fn promote(&mut self, key: Key) -> u32 {
-        self.keys.push(key);
-        let slot = self.keys.len() as u32;
-        self.index.insert_unique(scatter(key), (key, slot), |entry| scatter(entry.0));
-        slot
+    pub fn find_each(&self, keys: &[Key]) -> Vec<u32> {
+        self.common.find_each(keys).into_iter().map(slot_of).collect()
     }
 
     /// Counts keys that have no slot, and returns a ticket for each.
@@ -67,7 +66,7 @@ impl Slots {
             self.tallies[ticket as usize].count = count;
             self.waiting += usize::from(before.count == 0 && count > 0);
             if count >= min_count && before.slot == 0 {
-                self.tallies[ticket as usize].slot = self.promote(key);
+                self.tallies[ticket as usize].slot = slot_of(self.common.insert(key));
                 self.waiting -= 1;
             }
         }
@@ -77,7 +76,7 @@ impl Slots {
     /// The slot that a ticket's value has by now.
     #[inline(always)]
     pub fn redeem(&self, ticket: u32) -> u32 {
-        self.tallies[ticket as usize].slot
+        self.tallies.get(ticket as usize).map_or(0, |tally| tally.slot)
     }
 
     /// The values that are still rare, with their counts.
@@ -94,7 +93,7 @@ impl Slots {
 
     /// Slots that have no weights yet.
     pub fn unsettled(&self) -> usize {
-        self.keys.len() - self.settled
+        self.common.keys().len() - self.settled
     }
 
     pub fn is_settled(&self) -> bool {
@@ -102,13 +101,13 @@ impl Slots {
     }
 
     pub fn settle(&mut self) {
-        self.settled = self.keys.len();
+        self.settled = self.common.keys().len();
         self.rare_has_weights |= self.any_rare();
     }
 
     pub fn save<'a>(&'a self, parts: &mut Parts<'a>, name: &str, with_rare: bool) {
         let rare = if with_rare { self.rare_counts().count() } else { 0 };
-        parts.put(&format!("{name}.keys"), &self.keys);
+        self.common.save(parts, name);
         parts.stream(&format!("{name}.rare_keys"), rare, move || {
             self.rare_counts().take(rare).map(|(key, _)| key)
         });
@@ -127,26 +126,20 @@ impl Slots {
     }
 
     pub fn load(archive: &Archive, name: &str) -> Result<Self> {
-        let keys: Vec<Key> = archive.take(&format!("{name}.keys"))?;
+        let common = Interner::load(archive, name)?;
+        sound(name, common.keys().iter().copied().map(common.finder()).eq(0..common.keys().len() as u32))?;
         let (rare, counts) = Self::load_rare(archive, name)?;
         let [rare_has_weights] =
             archive.take_array(&format!("{name}.rare_has_weights"), |flag: u8| flag <= 1)?;
         let mut tallies = with_capacity(counts.len())?;
         tallies.extend(counts.into_iter().map(|count| Tally { count, slot: 0 }));
-        let mut slots = Self {
-            keys: with_capacity(keys.len())?,
-            index: HashTable::new(),
+        Ok(Self {
             waiting: rare.len(),
-            settled: keys.len(),
+            settled: common.keys().len(),
+            common,
             rare: Interner::from_keys(rare),
             tallies,
             rare_has_weights: rare_has_weights == 1,
-        };
-        reserve_table(&mut slots.index, keys.len(), |entry| scatter(entry.0))?;
-        for key in keys {
-            sound(name, slots.find(key) == 0)?;
-            slots.promote(key);
-        }
-        Ok(slots)
+        })
     }
 }

@@ -3,17 +3,19 @@
 //! A value with no slot yet gets a ticket. When all rows are counted, tickets are exchanged for
 //! slots, so the input is read only once.
 
+use std::hint::select_unpredictable;
 use std::ops::Range;
 use std::sync::Arc;
 
 use rayon::prelude::*;
 
-use super::Machine;
+use super::{Machine, Slots};
 use crate::clicks::sampling::{Roles, Sampled, Split};
 use crate::data::Key;
 use crate::error::Result;
 use crate::features::{BLOCK, Rows, Schema};
 use crate::runtime::{Job, in_order, spans};
+use crate::simd::positions_in;
 
 const TICKET: u32 = 1 << 31;
 
@@ -65,20 +67,11 @@ impl Machine {
     ) -> Result<(Rows, Vec<Misses>)> {
         let cells = schema.extract(input.table(), block.clone())?;
         let slots = cells.iter().zip(self.slots.iter());
-        let ids: Vec<Vec<u32>> = slots
-            .map(|(cells, slots)| cells.keys.keys.iter().map(|&key| slots.find(key)).collect())
-            .collect();
+        let ids = Vec::from_iter(slots.map(|(cells, slots)| slots.find_each(&cells.keys.keys)));
         let rows = Rows::assemble(block.len(), &cells, &ids);
-        let mut missed = Vec::new();
         let misses = cells.iter().zip(&ids).enumerate().map(|(field, (cells, ids))| {
-            missed.resize(ids.len().max(missed.len()), 0);
-            let mut count = 0;
-            for (at, &id) in ids.iter().enumerate() {
-                missed[count] = at as u32;
-                count += usize::from(id == 0);
-            }
             let mut misses = Misses::default();
-            for at in missed[..count].iter().map(|&at| at as usize) {
+            for at in positions_in(0..=0, ids).into_iter().map(|at| at as usize) {
                 let row = if cells.ends.is_empty() {
                     at
                 } else {
@@ -114,18 +107,24 @@ impl Machine {
 
     /// Exchanges the tickets in staged rows for slots.
     pub(super) fn redeem_tickets(&self, rows: &mut Rows) {
-        for row in 0..rows.rows {
-            let span = rows.span(row, 0..rows.fields);
-            let mut field = 0;
-            for at in span.clone() {
-                if rows.ids[at] >= TICKET {
-                    field = field.max(if rows.starts.is_empty() { at - span.start } else { 0 });
-                    while rows.field(row, field).end <= at {
-                        field += 1;
-                    }
-                    rows.ids[at] = self.slots[field].redeem(rows.ids[at] - TICKET);
-                }
+        if rows.starts.is_empty() {
+            for (field, slots) in self.slots.iter().enumerate() {
+                rows.ids
+                    .iter_mut()
+                    .skip(field)
+                    .step_by(rows.fields)
+                    .for_each(|id| *id = redeemed(slots, *id));
             }
+            return;
+        }
+        for (ends, slots) in rows.starts.windows(2).zip(self.slots.iter().cycle()) {
+            rows.ids[ends[0] as usize..ends[1] as usize].iter_mut().for_each(|id| *id = redeemed(slots, *id));
         }
     }
+}
+
+/// With no branch, since in some fields about half of the ids are tickets.
+#[inline(always)]
+fn redeemed(slots: &Slots, id: u32) -> u32 {
+    select_unpredictable(id >= TICKET, slots.redeem(id.saturating_sub(TICKET)), id)
 }

@@ -42,19 +42,24 @@ impl Method {
         }
     }
 
-    fn backward(&self, shard: &mut Shard, (rows, batch): Batch, sums: &[Line], errors: &[f32]) {
+    /// The shards that are updated together.
+    fn shards_at_once(&self) -> usize {
+        if self.field_aware { 1 } else { 4 }
+    }
+
+    fn backward(&self, shards: &mut [&mut Shard], (rows, batch): Batch, sums: &[Line], errors: &[f32]) {
         match (self.field_aware, rows.is_plain()) {
             (true, true) => {
-                vectorised!(simd => ffm::backward::<_, true>(simd, shard, rows, batch, errors, self))
+                vectorised!(simd => ffm::backward::<_, true>(simd, shards[0], rows, batch, errors, self))
             }
             (true, false) => {
-                vectorised!(simd => ffm::backward::<_, false>(simd, shard, rows, batch, errors, self))
+                vectorised!(simd => ffm::backward::<_, false>(simd, shards[0], rows, batch, errors, self))
             }
             (false, true) => {
-                vectorised!(simd => fm::backward::<_, true>(simd, shard, rows, batch, sums, errors, self))
+                vectorised!(simd => fm::backward::<_, true>(simd, shards, rows, batch, sums, errors, self))
             }
             (false, false) => {
-                vectorised!(simd => fm::backward::<_, false>(simd, shard, rows, batch, sums, errors, self))
+                vectorised!(simd => fm::backward::<_, false>(simd, shards, rows, batch, sums, errors, self))
             }
         }
     }
@@ -167,12 +172,15 @@ impl Pass<'_> {
         let lines = next.map_or(0, |(_, batch)| self.method.partial_lines(batch.len()));
         let mut ours = self.partials[round % 2][hand.number].write().unwrap_or_else(PoisonError::into_inner);
         ours.resize(lines * hand.shards.len(), Line::default());
-        for (place, shard) in hand.shards.iter_mut().enumerate() {
+        let at_once = self.method.shards_at_once();
+        for (first, shards) in (0..).step_by(at_once).zip(hand.shards.chunks_mut(at_once)) {
             if let Some(last) = last {
-                self.method.backward(shard, self.batches[last].clone(), &hand.sums, floats(&hand.errors));
+                self.method.backward(shards, self.batches[last].clone(), &hand.sums, floats(&hand.errors));
             }
             if let Some(next) = next {
-                self.method.forward(shard, next.clone(), &mut ours[place * lines..][..lines]);
+                for (place, shard) in (first..).zip(shards) {
+                    self.method.forward(shard, next.clone(), &mut ours[place * lines..][..lines]);
+                }
             }
         }
         Ok(())
@@ -239,11 +247,11 @@ impl Machine {
         Ok(())
     }
 
-    /// A shard in which the rows do not vary is scored once for a batch.
+    /// A shard in whose fields the rows do not vary is scored once for a batch.
     pub(super) fn score_rows(
         &self,
         rows: &Rows,
-        varies: impl Fn(&Shard) -> bool,
+        varies: impl Fn(usize) -> bool,
         job: &Job,
     ) -> Result<Vec<f32>> {
         let method = &self.method;
@@ -255,11 +263,22 @@ impl Machine {
             let (sums, part) = scratch[..2 * lines].split_at_mut(lines);
             sums.fill(Line::default());
             for shard in &self.shards {
-                if varies(shard) {
-                    method.forward(shard, (rows, batch.clone()), part);
-                } else {
-                    method.forward(shard, (rows, 0..1), part);
-                    method.repeat_first(part);
+                let (left, right) = shard.slabs.split_at(shard.side);
+                match [left, right].map(|side| side.iter().any(|slab| varies(slab.field))) {
+                    [false, false] => {
+                        method.forward(shard, (rows, 0..1), part);
+                        method.repeat_first(part);
+                    }
+                    [left_varies, right_varies]
+                        if left_varies != right_varies
+                            && rows.is_plain()
+                            && !left.is_empty()
+                            && !right.is_empty() =>
+                    {
+                        let out = floats_mut(part);
+                        vectorised!(simd => ffm::forward_one_side(simd, shard, left_varies, rows, batch.clone(), out));
+                    }
+                    _ => method.forward(shard, (rows, batch.clone()), part),
                 }
                 add(sums, part);
             }

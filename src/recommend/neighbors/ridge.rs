@@ -14,6 +14,7 @@ use crate::linalg::Symmetric;
 use crate::memory::zeroed;
 use crate::rank::Sums;
 use crate::runtime::{Job, Spare, in_order, spans, split_mut};
+use crate::simd::{prefetch, prefetch_all};
 
 /// Added to each item's own entry to make its penalty.
 const LEAST_PENALTY: f32 = 3.0;
@@ -21,12 +22,17 @@ const LEAST_PENALTY: f32 = 3.0;
 const POPULARITY_POWER: f32 = 0.2;
 /// A history costs the square of its length, so a longer one is sampled down to about this.
 const LONGEST_HISTORY: usize = 2000;
-/// The entries of the small Gram matrices that are held at a time.
-const BATCH_ENTRIES: usize = 1 << 25;
+/// The entries of the small Gram matrices that are held at a time. Each batch goes over the pairs again, so
+/// with more pairs it is larger.
+const BATCH_ENTRIES: Range<usize> = 1 << 24..1 << 27;
+const ENTRIES_A_PAIR: usize = 12;
 const ITEMS_A_TASK: usize = 32;
+/// How many rows of the small matrices ahead their neighbours are fetched.
+const AHEAD: usize = 4;
 
 /// An item's neighbours, in order, and its entry of the Gram matrix with each.
 struct Neighborhood {
+    target: u32,
     items: Vec<u32>,
     entries: Vec<f32>,
 }
@@ -81,7 +87,11 @@ impl Gram {
                 }
             };
             items.sort_unstable();
-            Neighborhood { entries: items.iter().map(|&other| sums.get(other)).collect(), items }
+            Neighborhood {
+                target: item,
+                entries: items.iter().map(|&other| sums.get(other)).collect(),
+                items,
+            }
         };
         let of_span = |span: Range<usize>| {
             job.check()?;
@@ -107,13 +117,21 @@ impl Gram {
             pairs.take_while(move |(other, _)| (**other as usize) < item)
         };
         let mut added = 0;
-        for Pair { column: user, value: weight, .. } in self.by_item.entries(item..item + 1) {
+        let users = self.by_item.row(item);
+        for (nth, (&user, weight)) in users.iter().zip(self.by_item.values_of(item)).enumerate() {
+            self.by_user.prefetch_after(users, nth);
             for (&other, value) in more_popular(user) {
                 dense[other as usize] += weight * value;
                 added += 1;
             }
         }
-        for &Use { target, row } in uses {
+        for (nth, &Use { target, row }) in uses.iter().enumerate() {
+            if let Some(far) = uses.get(nth + 2 * AHEAD) {
+                prefetch(targets, far.target as usize);
+            }
+            if let Some(near) = uses.get(nth + AHEAD) {
+                prefetch_all(&targets[near.target as usize].items[..near.row as usize]);
+            }
             let entries = out.split_off_mut(..row as usize).expect("each use has its room");
             let others = &targets[target as usize].items;
             entries.iter_mut().zip(others).for_each(|(entry, &other)| *entry = dense[other as usize]);
@@ -121,7 +139,7 @@ impl Gram {
         if added > item / 16 {
             dense[..item].fill(0.0);
         } else {
-            let others = self.by_item.row(item).iter().flat_map(|&user| more_popular(user));
+            let others = users.iter().flat_map(|&user| more_popular(user));
             others.for_each(|(&other, _)| dense[other as usize] = 0.0);
         }
     }
@@ -170,6 +188,10 @@ impl Gram {
     fn solve(&self, targets: &mut [Neighborhood], entries: &mut [f32], job: &Job) -> Result<()> {
         let places = self.gather(targets, entries, job)?;
         (targets, places).into_par_iter().try_for_each_init(Symmetric::default, |system, (near, places)| {
+            places
+                .iter()
+                .enumerate()
+                .for_each(|(row, &place)| prefetch_all(&entries[place as usize..][..row]));
             system.reset(near.items.len());
             for (row, (&item, place)) in near.items.iter().zip(places).enumerate() {
                 let (diagonal, before) = system.row_mut(row).split_last_mut().expect("a row has a diagonal");
@@ -181,6 +203,20 @@ impl Gram {
             job.check()
         })
     }
+}
+
+/// Brings targets with neighbours in common together, so that a batch needs few rows of the Gram matrix.
+/// An item's hub is the most popular of its neighbourhood.
+fn sort_by_hubs(targets: &mut [Neighborhood]) {
+    let hub = |near: &Neighborhood| near.items.first().map_or(near.target, |&first| first.min(near.target));
+    let hubs = Vec::from_iter(targets.iter().map(hub));
+    targets.sort_by_cached_key(|near| {
+        let mut path = [near.target; 5];
+        for step in (0..path.len() - 1).rev() {
+            path[step] = hubs[path[step + 1] as usize];
+        }
+        path
+    });
 }
 
 fn with_short_histories(pairs: &Pairs) -> Pairs {
@@ -202,8 +238,10 @@ pub fn weights(pairs: &Pairs, neighbors: usize, job: &Job) -> Result<Pairs> {
     let gram = Gram::new(Pairs::merged(&[moved], pairs.shape(), job)?, job)?;
 
     let mut targets = gram.neighborhoods(neighbors, job)?;
+    sort_by_hubs(&mut targets);
     let each = targets.iter().map(|near| near.items.len().pow(2) / 2).max().unwrap_or(0).max(1);
-    let batch = (BATCH_ENTRIES / each).min(targets.len());
+    let held = (ENTRIES_A_PAIR * pairs.count()).clamp(BATCH_ENTRIES.start, BATCH_ENTRIES.end);
+    let batch = (held / each).min(targets.len());
     let mut entries = zeroed(batch * each)?;
     targets.chunks_mut(batch).try_for_each(|targets| gram.solve(targets, &mut entries, job))?;
     drop((entries, gram));
@@ -211,7 +249,7 @@ pub fn weights(pairs: &Pairs, neighbors: usize, job: &Job) -> Result<Pairs> {
     let tilts =
         Vec::from_iter(pairs.column_sums().into_iter().map(|sum| sum.max(1.0).powf(POPULARITY_POWER)));
     let links = |target: usize| {
-        let column = by_popularity[target];
+        let column = by_popularity[targets[target].target as usize];
         let weights = targets[target].items.iter().zip(&targets[target].entries);
         let by_popularity = &by_popularity;
         let tilts = &tilts;

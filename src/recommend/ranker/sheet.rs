@@ -77,6 +77,7 @@ impl<'a> Sheet<'a> {
         let raw = |candidate: &Candidate, member: Member| {
             candidate.scaled[member as usize] * view.levels[member as usize]
         };
+        self.candidates.iter().for_each(|candidate| members.walk.prefetch(candidate.item));
         self.add_with_rank(view, |candidate| candidate.mixed);
         for member in members.present() {
             self.add_with_rank(view, |candidate| candidate.scaled[member as usize]);

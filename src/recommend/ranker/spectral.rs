@@ -24,7 +24,7 @@ fn factors(pairs: &Pairs) -> usize {
 
 /// Sets `out` to a sparse matrix times a dense one.
 fn multiply(sparse: &Pairs, dense: &Matrix, out: &mut Matrix, job: &Job) -> Result<()> {
-    const AHEAD: usize = 3;
+    const AHEAD: usize = 12;
     let stride = dense.stride();
     let runs = sparse.balanced_runs();
     (by_run(out.lines_mut(), stride, &runs), runs).into_par_iter().with_max_len(1).try_for_each(

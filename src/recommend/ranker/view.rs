@@ -208,7 +208,7 @@ impl View<'_> {
 
         let spectral = &self.members.learned.spectral;
         let raw_scores = |(place, &item): (usize, &u32)| {
-            let coming = *proposed.get(place + 2).unwrap_or(&0) as usize;
+            let coming = *proposed.get(place + 8).unwrap_or(&0) as usize;
             spectral.prefetch_row(coming);
             self.als_items.prefetch_row(coming);
             self.raw_scores(item)

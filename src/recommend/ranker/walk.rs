@@ -5,6 +5,7 @@ use crate::error::Result;
 use crate::hash::{combine, unit};
 use crate::rank::Sums;
 use crate::runtime::Job;
+use crate::simd::prefetch_all;
 
 /// How much less a step from, and a step to, a popular item counts.
 const FROM_POWER: f32 = -0.7;
@@ -51,8 +52,13 @@ impl Walk {
         users.set_to_rows(&self.by_item, history, weights);
         let mut nearest = users.best(NEAREST_USERS, |_, weight| weight, |_| true);
         nearest.sort_unstable();
-        items.clear();
-        nearest.into_iter().for_each(|user| items.add_row(&self.by_user, user, users.get(user)));
+        let weights = Vec::from_iter(nearest.iter().map(|&user| users.get(user)));
+        items.set_to_rows(&self.by_user, &nearest, &weights);
+    }
+
+    /// Asks for what [`Self::full_score`] reads of an item.
+    pub fn prefetch(&self, item: u32) {
+        prefetch_all(self.by_item.row(item as usize));
     }
 
     /// An item's score by all the users reached.

@@ -1,0 +1,119 @@
+//! FTRL's slots, in memory that grows with their use.
+//!
+//! A feature's slot is the low `bits` of its hash. At first the slots in use lie packed, in the order in which they
+//! were met. That costs a lookup for each feature, so once many have been learned, each slot moves to its own number.
+//! No answer depends on which it is.
+
+use std::borrow::Cow;
+
+use super::kernel::Slot;
+use super::packing::Packing;
+use crate::error::Result;
+use crate::memory::{reserve, touched, zeroed};
+
+/// Slots are packed until a feature has been learned, or loaded, for one in so many.
+const SPARSE: usize = 4;
+/// A table of so few bits is never packed.
+const SMALL_BITS: u32 = 16;
+
+#[derive(Clone)]
+pub struct Table {
+    bits: u32,
+    pub slots: Slots,
+    pub packing: Option<Packing>,
+}
+
+/// The slots by place.
+#[derive(Clone)]
+pub struct Slots {
+    pub features: Vec<Slot>,
+    /// Takes a hash, or a place, to its place.
+    pub mask: u32,
+    pub bias: Slot,
+}
+
+impl Table {
+    /// A table that so many slots are about to be set in.
+    pub fn new(bits: u32, in_use: usize) -> Result<Self> {
+        let slots = Slots { features: vec![[0.0; 2]], mask: u32::MAX, bias: [0.0; 2] };
+        let mut table = Self { bits, slots, packing: Some(Packing::new(bits)) };
+        if bits <= SMALL_BITS || table.is_outgrown_by(in_use) {
+            table.unpack(zeroed)?;
+        }
+        Ok(table)
+    }
+
+    /// The bias has the number after the last feature's.
+    pub fn bias_number(&self) -> u32 {
+        1 << self.bits
+    }
+
+    /// Whether it is packed, and had better not be for so many more features.
+    pub fn is_outgrown_by(&self, features: usize) -> bool {
+        self.packing.as_ref().is_some_and(|packing| SPARSE * (packing.placed + features) > 1 << self.bits)
+    }
+
+    /// Readies it for so many more features. It needs the thread pool.
+    pub fn expect(&mut self, features: usize) -> Result<()> {
+        if self.is_outgrown_by(features) { self.unpack(touched) } else { Ok(()) }
+    }
+
+    fn unpack(&mut self, blank: fn(usize) -> Result<Vec<Slot>>) -> Result<()> {
+        let mut features = blank(1 << self.bits)?;
+        self.features().for_each(|(number, slot)| features[number as usize] = slot);
+        self.slots = Slots { features, mask: self.bias_number() - 1, bias: self.slots.bias };
+        self.packing = None;
+        Ok(())
+    }
+
+    /// Gives a slot to each place that the packing has given out.
+    pub fn grow(&mut self) -> Result<()> {
+        if let Some(places) = self.packing.as_ref().map(|packing| packing.places) {
+            reserve(&mut self.slots.features, places)?;
+            self.slots.features.resize(places, [0.0; 2]);
+        }
+        Ok(())
+    }
+
+    /// What the kernels take for these hashes, to score them.
+    #[inline]
+    pub fn places<'a>(&self, hashes: &'a [u32]) -> Cow<'a, [u32]> {
+        self.packing.as_ref().map_or(hashes.into(), |packing| packing.find_each(hashes).into())
+    }
+
+    fn features(&self) -> impl Iterator<Item = (u32, Slot)> {
+        let packed = self.packing.iter().flat_map(Packing::entries);
+        let packed = packed.map(|entry| (entry.number, self.slots.features[entry.place as usize]));
+        let unpacked = if self.packing.is_some() { &[] } else { &self.slots.features[..] };
+        packed.chain((0..).zip(unpacked.iter().copied()))
+    }
+
+    /// The number and the state of each slot that has learned anything, in no order.
+    pub fn in_use(&self) -> impl Iterator<Item = (u32, Slot)> {
+        let all = self.features().chain([(self.bias_number(), self.slots.bias)]);
+        all.filter(|&(_, slot)| slot != [0.0; 2])
+    }
+
+    pub fn get(&self, number: u32) -> Slot {
+        let place = match &self.packing {
+            _ if number == self.bias_number() => return self.slots.bias,
+            Some(packing) => packing.find(number),
+            None => number,
+        };
+        self.slots.features[place as usize]
+    }
+
+    pub fn set(&mut self, number: u32, slot: Slot) {
+        if number == self.bias_number() {
+            self.slots.bias = slot;
+            return;
+        }
+        let mut place = number;
+        if let Some(packing) = &mut self.packing {
+            place = packing.insert(number);
+            packing.placed += 1;
+            self.slots.features.resize(packing.places, [0.0; 2]);
+        }
+        self.slots.features[place as usize] = slot;
+    }
+}
