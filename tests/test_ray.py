@@ -212,3 +212,14 @@ def test_the_fields_of_a_datasets_struct_are_columns():
     encoder = mh.ray.fit(mh.CountEncoder(), ray.data.from_arrow(log), workers=2)
     found = collected(mh.ray.transform(encoder, ray.data.from_arrow(log)))
     assert found.to_pydict() == {"user.land:count": [2, 1, 2]}
+
+
+def test_a_validation_file_may_lack_a_namespace(tmp_path):
+    (tmp_path / "train.vw").write_text("1 |a x |b y\n-1 |a z |b w\n" * 200)
+    (tmp_path / "held.vw").write_text("1 |a x\n-1 |a z\n" * 20)
+    train, held = tmp_path / "train.vw", tmp_path / "held.vw"
+    model = mh.ray.fit(mh.FTRL(), train, validation=held, workers=1)
+    wanted = mh.FTRL().fit(train, validation=held)
+    assert model.history_["validation_loss"].to_pylist() == pytest.approx(
+        wanted.history_["validation_loss"].to_pylist(), rel=1e-3
+    )

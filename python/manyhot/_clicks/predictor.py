@@ -6,11 +6,10 @@ import numpy as np
 import pyarrow as pa
 
 from manyhot import _core
-from manyhot._base.estimator import Estimator
 from manyhot._base.running import quiet
 from manyhot._base.types import Array, PathLike
 from manyhot._io.frames import open_source
-from manyhot._io.inputs import locate, names_in, windows
+from manyhot._io.inputs import ColumnEstimator, locate, windows
 from manyhot._io.labels import Targets
 from manyhot._io.source import Window, shortened
 from manyhot._io.values import as_row, simplify
@@ -27,7 +26,7 @@ class Scored(NamedTuple):
     link: Link
 
 
-class Predictor(Estimator[_core.Predictor]):
+class Predictor(ColumnEstimator[_core.Predictor]):
     def _scores(self, X: Any) -> Array:
         state = self._fitted
         source = open_source(X, self.threads)
@@ -109,14 +108,6 @@ class Predictor(Estimator[_core.Predictor]):
 
     def _regresses(self) -> bool:
         return False
-
-    @property
-    def n_features_in_(self) -> int:
-        return len(self._fitted.inputs.names)
-
-    @property
-    def feature_names_in_(self) -> Array:
-        return names_in(self._fitted.inputs)
 
     def __sklearn_tags__(self) -> Any:
         from sklearn.utils import ClassifierTags, RegressorTags

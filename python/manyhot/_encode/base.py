@@ -8,18 +8,17 @@ import numpy as np
 
 from manyhot import _core
 from manyhot._base import checks
-from manyhot._base.estimator import Estimator
 from manyhot._base.running import Run, quiet, silenced
 from manyhot._base.types import Array
 from manyhot._encode import holdout as holdouts
 from manyhot._io.frames import frame, kind_of, open_source
-from manyhot._io.inputs import header_of, locate, names_in, windows
+from manyhot._io.inputs import ColumnEstimator, header_of, locate, windows
 from manyhot._io.labels import Batch, Targets, given_classes, led_by
 from manyhot._io.source import Source
 from manyhot._io.values import as_row, simplify
 
 
-class Encoder(Estimator[_core.Encoder]):
+class Encoder(ColumnEstimator[_core.Encoder]):
     """The methods of every encoder."""
 
     holdout: Any = None
@@ -187,11 +186,3 @@ class Encoder(Estimator[_core.Encoder]):
             return words.to_numpy(zero_copy_only=False, writable=True)
         numbers = state.numeric_classes()
         return None if numbers is None else np.array(numbers)
-
-    @property
-    def n_features_in_(self) -> int:
-        return len(self._fitted.inputs.names)
-
-    @property
-    def feature_names_in_(self) -> Array:
-        return names_in(self._fitted.inputs)

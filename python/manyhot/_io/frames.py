@@ -13,7 +13,7 @@ from manyhot._base.types import Array
 from manyhot._io.files import Files
 from manyhot._io.source import Columns, Source, Stream, without_index
 from manyhot._io.sparse import FEATURES, from_scipy
-from manyhot._io.values import take_rows, to_column, usable
+from manyhot._io.values import take_rows, to_column, usable, wrapped
 
 
 def is_from(value: Any, module: str, kind: str) -> bool:
@@ -161,12 +161,6 @@ def kind_of(data: Any) -> str:
     return "numpy" if rows_of_values or is_array else "pyarrow"
 
 
-def _wrapped(numbers: Array) -> pa.Array:
-    """`pa.array` would import pandas, if that is installed."""
-    data = pa.py_buffer(np.ascontiguousarray(numbers))
-    return pa.Array.from_buffers(pa.from_numpy_dtype(numbers.dtype), len(numbers), [None, data])
-
-
 def frame(kind: str, names: Sequence[str], columns: Sequence[Array], like: Any) -> Any:
     named = dict(zip(names, columns, strict=True))
     if kind == "pandas":
@@ -179,7 +173,7 @@ def frame(kind: str, names: Sequence[str], columns: Sequence[Array], like: Any) 
         return polars.DataFrame(named)
     if kind == "numpy":
         return np.array(columns, np.float64).T
-    return pa.Table.from_arrays(list(map(_wrapped, columns)), list(names))
+    return pa.Table.from_arrays(list(map(wrapped, columns)), list(names))
 
 
 def rows_like(data: Any, source: Source, rows: Array) -> Any:

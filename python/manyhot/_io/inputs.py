@@ -1,15 +1,18 @@
 """The columns that a model is fitted on, and finding them again in later input."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from manyhot import _core
+from manyhot._base.estimator import Estimator
 from manyhot._base.types import Array, Name
 from manyhot._io.labels import Targets
 from manyhot._io.source import Source, Window
 from manyhot._io.sparse import FEATURES
+
+Core = TypeVar("Core", _core.Predictor, _core.Encoder)
 
 
 class Header(NamedTuple):
@@ -48,10 +51,10 @@ def locate(inputs: _core.Inputs, source: Source, model: object) -> list[str]:
             f"X has {source.width} features, but {type(model).__name__} is expecting {inputs.width} "
             "features as input; give the matrix the shape of the one in fit"
         )
-    if source.omits_empty_columns and any(map(source.find, inputs.used)):
-        return inputs.used
-    if source.named and (inputs.named or all(map(source.find, inputs.used))):
-        return [source.resolve(name) for name in inputs.used]
+    if source.may_lack(inputs.used) or (
+        source.named and (inputs.named or all(map(source.find, inputs.used)))
+    ):
+        return source.resolve_all(inputs.used)
     if len(source.names) != len(inputs.names) or source.names == [FEATURES]:
         raise ValueError(
             f"X has {len(source.names)} features, but {type(model).__name__} is expecting "
@@ -65,7 +68,15 @@ def windows(inputs: _core.Inputs, source: Source, model: object) -> Iterator[Win
     return source.windows(locate(inputs, source, model))
 
 
-def names_in(inputs: _core.Inputs) -> Array:
-    if not inputs.named:
-        raise AttributeError("feature_names_in_ is unknown, since the model was fitted on an array")
-    return np.array(inputs.names, dtype=object)
+class ColumnEstimator(Estimator[Core]):
+    """A model of a table's columns, which scikit-learn asks for."""
+
+    @property
+    def n_features_in_(self) -> int:
+        return len(self._fitted.inputs.names)
+
+    @property
+    def feature_names_in_(self) -> Array:
+        if not self._fitted.inputs.named:
+            raise AttributeError("feature_names_in_ is unknown, since the model was fitted on an array")
+        return np.array(self._fitted.inputs.names, dtype=object)

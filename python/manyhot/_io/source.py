@@ -130,6 +130,13 @@ class Source:
             raise ValueError(f"{self.title} has no column {name!r}; {hint}")
         return found
 
+    def may_lack(self, names: Sequence[str]) -> bool:
+        """Whether those of a model's columns that it does not name are just empty. It must name one."""
+        return self.omits_empty_columns and any(map(self.find, names))
+
+    def resolve_all(self, names: Sequence[str]) -> list[str]:
+        return list(names) if self.may_lack(names) else list(map(self.resolve, names))
+
     def whole(self, columns: Sequence[str] | None = None) -> pa.Table:
         return joined([table for table, _ in self.windows(self.names if columns is None else columns)])
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from manyhot._base.types import Array
 from manyhot._io import compute as pc
 
 _READ_AS_THEY_ARE = {pa.string().id, pa.int64().id, pa.float64().id}
@@ -140,6 +141,12 @@ def to_column(name: str, values: Any) -> pa.ChunkedArray:
     else:
         array = _from_numpy(name, np.asanyarray(values))
     return usable(array if isinstance(array, pa.ChunkedArray) else pa.chunked_array([array]))
+
+
+def wrapped(numbers: Array) -> pa.Array:
+    """Plain numbers as they lie. `pa.array` would import pandas, if that is installed."""
+    data = pa.py_buffer(np.ascontiguousarray(numbers))
+    return pa.Array.from_buffers(pa.from_numpy_dtype(numbers.dtype), len(numbers), [None, data])
 
 
 def _from_numpy(name: str, values: Any) -> Any:

@@ -62,14 +62,15 @@ def _rounds(
     model: OnlineLearner, data: Shard, workers: int, epoch: int, starts_alone: bool
 ) -> list[list[Shard]]:
     """For each round of an epoch, each worker's shard."""
-    alone = min(WINDOW, data.end) * starts_alone
+    alone = min(WINDOW, data.end) if starts_alone else 0
     each = (data.end - alone) / workers
     parts = data.part(alone, data.end).split(
         max(1, min(ROUNDS, int(each // MIN_ROWS)), math.ceil(each / MAX_ROWS))
     )
     if getattr(model, "shuffle", False):
         parts = [parts[place] for place in np.random.default_rng([model.seed, epoch]).permutation(len(parts))]
-    return [[data.part(0, alone)]] * starts_alone + [part.split(workers) for part in parts]
+    shared = [part.split(workers) for part in parts]
+    return [[data.part(0, alone)], *shared] if starts_alone else shared
 
 
 def fit(

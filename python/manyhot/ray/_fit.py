@@ -103,7 +103,7 @@ def fit(
             _, fitted = _encoders.fit(model, table, y, sample_weight, cluster)
             return model._swap_in(fitted._fitted)
         choice = choice_of(validation)
-        held = _shards.load(validation, cluster) if choice == "given" else None
+        held = _shards.load(validation, cluster, beside=table) if choice == "given" else None
         return model._swap_in(
             _clicks.fit(model, table, y, sample_weight, choice, held, cluster, checkpoint, bar)
         )

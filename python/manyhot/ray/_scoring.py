@@ -37,8 +37,7 @@ def _shared(model: Any, kind: Any, what: str) -> Any:
 def _mapped(data: Any, used: list[str], keep: Sequence[str], work: Callable[[pa.Table], pa.Table]) -> Any:
     files = as_files(data)
     header = files or header_of(data)
-    may_lack = header.omits_empty_columns and any(map(header.find, used))
-    found = used if may_lack else list(map(header.resolve, used))
+    found = header.resolve_all(used)
     kept = list(map(header.resolve, checks.optional_names("keep", keep)))
 
     def scored(features: pa.Table, original: pa.Table) -> pa.Table:

@@ -41,7 +41,7 @@ class Shard(Source):
             self.read_like(like)
 
     def find(self, name: str | int) -> str | None:
-        return super().find(name) if self._like is None else self._like.find(name)
+        return super().find(name) if self._like is None else self._like.find(name) or super().find(name)
 
     def part(self, start: int, end: int) -> "Shard":
         return Shard(self.names, self.blocks, start, end, self._like)
@@ -100,11 +100,15 @@ def in_order(dataset: Any) -> Any:
     return ordered
 
 
-def load(data: Any, cluster: Cluster, wanted: Sequence[Any] | None = None) -> Shard:
-    """Reads the `wanted` columns, or all, on the cluster."""
+def load(
+    data: Any, cluster: Cluster, wanted: Sequence[Any] | None = None, beside: Shard | None = None
+) -> Shard:
+    """Reads the `wanted` columns on the cluster; or all, with those of `beside` that a format leaves out."""
     files = as_files(data)
     header = files or header_of(data)
     names = header.flat_names() if wanted is None else list(dict.fromkeys(map(header.resolve, wanted)))
+    if beside is not None and header.may_lack(beside.names):
+        names = list(dict.fromkeys(names + beside.names))
     if files is None:
         dataset = in_order(data).select_columns(header.outer_columns(names))
         if header.fields:
