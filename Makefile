@@ -4,6 +4,8 @@ VENV := $(CURDIR)/.venv
 export VIRTUAL_ENV := $(VENV)
 export PATH := $(VENV)/bin:$(PATH):$(HOME)/.cargo/bin
 export UV_SYSTEM_CERTS := 1
+# The tests start hundreds of processes, which would else each compile all that they import.
+unexport PYTHONDONTWRITEBYTECODE
 INSTALL := $(VENV)/bin/uv pip install --quiet
 RUN := $(VENV)/bin/python
 

@@ -7,6 +7,7 @@ python benches/quality.py clicks tuned
 import argparse
 import time
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -56,6 +57,10 @@ def measured(contestant: Callable, name: str) -> Result:
     return Result(log_loss(labels, chances), roc_auc_score(labels, chances), seconds)
 
 
+def median(runs: list[Result]) -> Result:
+    return sorted(runs, key=lambda run: run.seconds)[len(runs) // 2]
+
+
 def chart(results: dict[str, dict[str, Result]], path: Path) -> None:
     from matplotlib.figure import Figure
 
@@ -78,16 +83,17 @@ def best() -> None:
         f"`{model!r}`": partial(our_clicks, model) for model in (mh.BoostedEffects(), mh.Effects(), mh.FFM())
     }
     rows |= {"CatBoost": peers.catboost, "LightGBM": peers.lightgbm}
-    titles = {contestant: title for title, contestant in rows.items()}
-    results = {name: {} for name in public_data.CLICK_SETS | public_data.LARGE_CLICK_SETS}
-
-    def cell(contestant, name):
-        # CatBoost takes minutes, so noise matters less to it.
-        runs = [measured(contestant, name) for _ in range(1 if contestant is peers.catboost else 3)]
-        results[name][titles[contestant]] = median = sorted(runs, key=lambda run: run.seconds)[len(runs) // 2]
-        return str(median)
-
-    print_table(results, rows, cell)
+    results = {}
+    for name in public_data.CLICK_SETS | public_data.LARGE_CLICK_SETS:
+        runs = {title: [] for title in rows}
+        for title, contestant in [*rows.items()] * 3:
+            # On a large set CatBoost takes minutes, so noise matters less to it.
+            if not (title == "CatBoost" and name in public_data.LARGE_CLICK_SETS and runs[title]):
+                with suppress(ImportError):
+                    runs[title].append(measured(contestant, name))
+        results[name] = {title: median(taken) for title, taken in runs.items() if taken}
+    titles = {title: title for title in rows}
+    print_table(results, titles, lambda title, name: str(results[name].get(title, "not installed")))
     chart(results, Path(__file__).parent.parent / "docs" / "clicks.png")
 
 

@@ -144,3 +144,33 @@ def test_a_regressor_equals_its_formula(kind, mixed, loss, tmp_path):
         slow.learn(*example)
     wanted = [slow.objective.mean(slow.score(row)) for row in rows]
     np.testing.assert_allclose(fitted(0.1).predict(table), wanted, rtol=1e-3, atol=1e-3)
+
+
+@pytest.mark.parametrize("interactions", [None, [["site_id", "device_ip"]]])
+@pytest.mark.parametrize("lists", [False, True])
+def test_ftrl_learns_the_same_while_its_table_grows(interactions, lists, tmp_path):
+    """Early batches are packed and later ones not. With lists, a whole fit changes over on its way."""
+    log = mh.datasets.clicks(100_000).select(["site_id", "device_ip", "click"])
+    if lists:
+        tags = np.arange(8 * len(log)) % 1009
+        log = log.append_column("tags", pa.FixedSizeListArray.from_arrays(tags, 8))
+    whole, parts = (mh.FTRL(bits=21 if lists else 19, interactions=interactions) for _ in range(2))
+    whole.fit(log, "click")
+    for start in range(0, len(log), 10_000):
+        parts.partial_fit(log[start : start + 10_000], "click")
+        if start == 0:
+            parts.save(tmp_path / "packed.mh")
+            parts = mh.load(tmp_path / "packed.mh")
+    np.testing.assert_array_equal(parts.predict_proba(log), whole.predict_proba(log))
+
+
+@pytest.mark.parametrize("own", [["c0"], ["c5", "c6"], ["c9"], ["c3", "c8"]])
+def test_ffm_scores_plain_candidates_as_their_whole_rows(own):
+    rng = np.random.default_rng(0)
+    table = pa.table({f"c{field}": rng.integers(0, 9, 600) for field in range(10)})
+    model = mh.FFM(6, min_count=1, epochs=2).fit(table, rng.integers(0, 2, 600), validation=None)
+    context = table.to_pylist()[0]
+    whole = pa.Table.from_pylist([context | row for row in table.select(own).to_pylist()])
+    np.testing.assert_array_equal(
+        model.predict_candidates(context, table.select(own)), model.predict_proba(whole)[:, 1]
+    )

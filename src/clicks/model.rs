@@ -189,9 +189,9 @@ impl Predictor for ClickModel {
     fn score_candidates(&self, candidates: &Candidates, job: &Job) -> Result<Vec<f64>> {
         let mut scores = Vec::with_capacity(candidates.rows);
         for rows in spans(0..candidates.rows, BLOCK) {
-            let alike = self
-                .schema
-                .encode_candidates(&candidates.slice(rows), |field, key| self.learner.id(field, key))?;
+            let id_of = |field, key| self.learner.id(field, key);
+            let ids_of = |field, keys: &[_]| self.learner.ids(field, keys);
+            let alike = self.schema.encode_candidates(&candidates.slice(rows), id_of, ids_of)?;
             scores.extend(self.learner.score_alike(&alike, job)?.into_iter().map(f64::from));
         }
         match scores.iter().position(|score| !score.is_finite()) {

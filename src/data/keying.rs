@@ -222,3 +222,32 @@ pub(super) fn decimal_texts(array: &dyn Array) -> Option<Vec<Option<String>>> {
         .or_else(|| texts::<Decimal64Type>(array))
         .or_else(|| texts::<Decimal32Type>(array))
 }
+
+#[cfg(test)]
+mod tests {
+    use arrow_array::{LargeStringArray, StringArray, StringViewArray};
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            cases: 300, rng_seed: prop::test_runner::RngSeed::Fixed(0), ..Default::default()
+        })]
+
+        #[test]
+        fn a_column_of_texts_has_the_keys_of_each(
+            cells in prop::collection::vec(prop::option::of("[0-9]{0,10}|[-.0-9a:é\\x00]{0,14}|(?i:true|false).?"), 1..70)
+        ) {
+            let mut wanted = Keys::exact(0, Default::default());
+            wanted.push_each(cells[1..].iter().map(Option::as_ref), |keys, text| keys.push_text(text.as_bytes()));
+            let arrays: [&dyn Array; 3] =
+                [&StringArray::from(cells.clone()), &LargeStringArray::from(cells.clone()), &StringViewArray::from(cells)];
+            for array in arrays {
+                let mut found = Keys::exact(0, Default::default());
+                prop_assert!(found.push_array(&array.slice(1, array.len() - 1)).is_ok());
+                prop_assert_eq!(&found.keys, &wanted.keys);
+            }
+        }
+    }
+}

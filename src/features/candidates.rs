@@ -17,12 +17,13 @@ impl Schema {
         &self,
         candidates: &Candidates,
         id_of: impl Fn(usize, Key) -> u32,
+        ids_of: impl Fn(usize, &[Key]) -> Vec<u32>,
     ) -> Result<Alike> {
         let Candidates { columns, rows } = candidates;
         ensure!(columns.len() == self.columns.len(), "expected {} columns", self.columns.len());
         let shared =
             columns.iter().map(|supply| if let Supply::Shared(value) = supply { Some(*value) } else { None });
-        let context = self.encode_given(shared, &id_of)?;
+        let context = self.encode_given(shared, id_of)?;
         check_size(*rows, rows * context.ids.len())?;
         let mut cells: Vec<Cells> = Vec::with_capacity(context.fields);
         let mut ids: Vec<Vec<u32>> = Vec::with_capacity(context.fields);
@@ -32,9 +33,7 @@ impl Schema {
             varies.resize(fields.end, matches!(supply, Supply::Own(_)));
             if let Supply::Own(column) = supply {
                 self.extract_column(place, column, 0..*rows, &mut cells)?;
-                ids.extend(
-                    fields.map(|field| cells[field].keys.keys.iter().map(|&key| id_of(field, key)).collect()),
-                );
+                ids.extend(fields.map(|field| ids_of(field, &cells[field].keys.keys)));
                 continue;
             }
             for features in fields.map(|field| context.field(0, field)) {

@@ -95,10 +95,18 @@ impl Rows {
 
     /// Copies labelled rows, each named by its block and its row in that block.
     pub fn gather(blocks: &[&Self], picks: &[(u32, u32)]) -> Self {
+        Self::default().refilled(blocks, picks)
+    }
+
+    /// Like [`Self::gather`], into the memory of these rows.
+    pub fn refilled(self, blocks: &[&Self], picks: &[(u32, u32)]) -> Self {
         let fields = blocks[0].fields;
         let ragged = blocks.iter().any(|block| !block.starts.is_empty());
         let valued = blocks.iter().any(|block| !block.values.is_empty());
-        let mut out = Self { rows: picks.len(), fields, ..Self::default() };
+        let mut out = Self { rows: picks.len(), fields, ..self };
+        out.ids.clear();
+        out.starts.clear();
+        [&mut out.values, &mut out.labels, &mut out.weights].into_iter().for_each(Vec::clear);
         out.ids.reserve(picks.len() * fields);
         out.starts.extend(ragged.then_some(0));
         for (position, &(block, row)) in picks.iter().enumerate() {

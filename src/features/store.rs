@@ -138,6 +138,7 @@ impl Store {
         let mut order = Vec::from_iter(0..count);
         let mut random = shuffle.map(|Shuffle { seed, pass }| Purpose::Shuffle.generator(seed, pass));
         random.iter_mut().for_each(|random| order.shuffle(random));
+        let mut mixed = Vec::new();
         // Windows of equal size, so that the last is as well mixed as the first.
         for chosen in order.chunks(count.div_ceil(count.div_ceil(WINDOW / BLOCK).max(1)).max(1)) {
             let loaded = self.load(chosen)?;
@@ -149,8 +150,9 @@ impl Store {
             let rows_of = |(block, rows): (u32, &&Rows)| (0..rows.rows as u32).map(move |row| (block, row));
             let mut picks: Vec<_> = (0..).zip(&blocks).flat_map(rows_of).collect();
             picks.shuffle(random);
-            let mixed: Vec<Rows> =
-                picks.par_chunks(BLOCK).map(|picks| Rows::gather(&blocks, picks)).collect();
+            mixed.resize(picks.len().div_ceil(BLOCK), Rows::default());
+            let parts = mixed.into_par_iter().zip(picks.par_chunks(BLOCK));
+            mixed = parts.map(|(spent, picks)| spent.refilled(&blocks, picks)).collect();
             visit(&mixed.iter().collect::<Vec<_>>())?;
         }
         Ok(())

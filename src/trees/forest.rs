@@ -1,5 +1,8 @@
 //! Fitted trees as flat arrays, which score many rows at a time.
 
+use std::sync::OnceLock;
+
+use super::forks::Forks;
 use crate::archive::{Archive, Parts, sound};
 use crate::error::Result;
 use crate::simd::*;
@@ -10,12 +13,12 @@ const TOGETHER: usize = 8;
 #[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C)]
 pub(super) struct Node {
-    feature: u32,
+    pub feature: u32,
     /// A split's largest value that goes left, or a leaf's step.
-    value: f32,
+    pub value: f32,
     /// The place of the left child in its tree, with the right one after it; 0 for a leaf.
-    left: u32,
-    missing_goes_right: u32,
+    pub left: u32,
+    pub missing_goes_right: u32,
 }
 
 impl Node {
@@ -38,10 +41,13 @@ pub struct Forest {
     nodes: Vec<Node>,
     /// Where each tree's nodes end.
     ends: Vec<u32>,
+    /// Laid out on first use.
+    forks: OnceLock<Forks>,
 }
 
 impl Forest {
     pub(super) fn push(&mut self, tree: &[Node]) {
+        self.forks.take();
         self.nodes.extend(tree);
         self.ends.push(self.nodes.len() as u32);
     }
@@ -51,6 +57,7 @@ impl Forest {
     }
 
     pub(super) fn truncate(&mut self, trees: usize) {
+        self.forks.take();
         self.ends.truncate(trees);
         self.nodes.truncate(self.ends.last().map_or(0, |&end| end as usize));
     }
@@ -128,30 +135,8 @@ impl Forest {
         sums
     }
 
-    /// Every node is worked out for all rows, from the leaves up, which is quicker than walking for small trees.
     fn add_by_column(&self, columns: &[Line], sums: &mut [Line]) {
-        let tiles = sums.len();
-        let mut steps = Vec::new();
-        vectorised!(simd => for tree in self.trees() {
-            steps.resize(steps.len().max(tree.len() * tiles), Line::default());
-            for (place, node) in tree.iter().enumerate().rev() {
-                let (own, later) = steps[place * tiles..].split_at_mut(tiles);
-                let value = f32x16::splat(simd, node.value);
-                if node.left == 0 {
-                    own.iter_mut().for_each(|step| step.store(value));
-                    continue;
-                }
-                let (left, right) = later[(node.left as usize - place - 1) * tiles..].split_at(tiles);
-                let rows = own.iter_mut().zip(&columns[node.feature as usize * tiles..]).zip(left.iter().zip(right));
-                for ((step, feature), (left, right)) in rows {
-                    step.store(match node.missing_goes_right {
-                        0 => feature.load(simd).simd_gt(value).select(right.load(simd), left.load(simd)),
-                        _ => feature.load(simd).simd_le(value).select(left.load(simd), right.load(simd)),
-                    });
-                }
-            }
-            sums.iter_mut().zip(&steps).for_each(|(sum, step)| sum.store(sum.load(simd) + step.load(simd)));
-        });
+        self.forks.get_or_init(|| Forks::of(self.trees())).add_steps(columns, sums);
     }
 
     pub fn save<'a>(&'a self, parts: &mut Parts<'a>) {
@@ -166,7 +151,7 @@ impl Forest {
         let nodes: Vec<Node> = bytemuck::try_cast_slice(&words).unwrap_or_default().to_vec();
         let are_cut = ends.first() != Some(&0) && ends.is_sorted_by(|a, b| a < b);
         sound("trees.ends", are_cut && ends.last().map_or(0, |&end| end as usize) == nodes.len())?;
-        let forest = Self { nodes, ends };
+        let forest = Self { nodes, ends, forks: OnceLock::new() };
         // Children come after their parents, so every walk ends.
         let is_sound = |tree: &[Node]| {
             tree.iter().enumerate().all(|(place, node)| {
@@ -177,5 +162,31 @@ impl Forest {
         };
         let are_sound = forest.trees().all(is_sound);
         sound("trees.nodes", are_sound).map(|()| forest)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn rows_by_column_go_where_a_walk_goes_at_every_edge() {
+        let edges =
+            [f32::NEG_INFINITY, f32::MIN, -1.0, -0.0, 0.0, 1.0, 1f32.next_up(), f32::MAX, f32::INFINITY];
+        let features = [&edges[..], &[f32::NAN; 8]].concat();
+        for (threshold, missing_goes_left) in edges.into_iter().flat_map(|edge| [(edge, false), (edge, true)])
+        {
+            let mut forest = Forest::default();
+            forest.push(&[Node::leaf(0.5)]);
+            forest.push(&[Node::split(0, threshold, missing_goes_left, 1), Node::leaf(1.0), Node::leaf(2.0)]);
+            let goes_left = |&feature: &f32| feature <= threshold || (feature.is_nan() && missing_goes_left);
+            let wanted =
+                Vec::from_iter(features.iter().map(|feature| if goes_left(feature) { 1.5 } else { 2.5 }));
+            for score in [Forest::score, Forest::walk] {
+                let mut found = vec![0.0; features.len()];
+                score(&forest, &features, 1, &mut found);
+                assert_eq!(found, wanted, "at {threshold}");
+            }
+        }
     }
 }

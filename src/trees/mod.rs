@@ -5,6 +5,7 @@
 mod binning;
 mod boosting;
 mod forest;
+mod forks;
 mod growing;
 mod histogram;
 

@@ -88,7 +88,9 @@ fn is_plain_in(rows: &Rows, field: usize) -> bool {
 
 impl Column {
     fn append(&mut self, rows: &Rows, field: usize) {
-        if self.starts.is_empty() {
+        if self.starts.is_empty() && rows.starts.is_empty() {
+            return self.ids.extend(rows.ids.chunks_exact(rows.fields).map(|row| row[field]));
+        } else if self.starts.is_empty() {
             return self.ids.extend((0..rows.rows).map(|row| rows.ids[rows.field(row, field).start]));
         }
         for span in (0..rows.rows).map(|row| rows.field(row, field)) {

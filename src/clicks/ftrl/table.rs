@@ -117,3 +117,35 @@ impl Table {
         self.slots.features[place as usize] = slot;
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use super::*;
+    use crate::hash::combine;
+
+    #[test]
+    fn slots_are_those_of_a_plain_map_whether_packed_or_not() {
+        const BITS: u32 = 18;
+        let hash = |draw: u64| combine(0, draw % 9000) as u32;
+        let mut table = Table::new(BITS, 0).unwrap();
+        let mut plain = BTreeMap::new();
+        for draw in 0..12_000 {
+            let number = if draw == 5 { 1 << BITS } else { hash(draw) % (1 << BITS) };
+            table.set(number, [draw as f32, 1.0]);
+            plain.insert(number, [draw as f32, 1.0]);
+        }
+        let asked = Vec::from_iter((0..5000).flat_map(|draw| [hash(draw), !hash(draw)]));
+        for is_packed in [true, false] {
+            assert_eq!(table.packing.is_some(), is_packed);
+            assert_eq!(BTreeMap::from_iter(table.in_use()), plain);
+            for (hash, place) in asked.iter().zip(&*table.places(&asked)) {
+                let wanted = plain.get(&(hash % (1 << BITS))).copied().unwrap_or_default();
+                assert_eq!(table.slots.features[(place & table.slots.mask) as usize], wanted);
+                assert_eq!(table.get(hash % (1 << BITS)), wanted);
+            }
+            table.expect(1 << BITS).unwrap();
+        }
+    }
+}

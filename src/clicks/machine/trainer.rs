@@ -7,7 +7,7 @@
 use std::ops::Range;
 use std::sync::{PoisonError, RwLock};
 
-use super::slab::Shard;
+use super::slab::{Shard, fetch};
 use super::{Bias, Machine, Method, ffm, fm};
 use crate::error::{Result, ensure};
 use crate::features::Rows;
@@ -255,6 +255,12 @@ impl Machine {
         job: &Job,
     ) -> Result<Vec<f32>> {
         let method = &self.method;
+        if rows.is_plain() {
+            // The kernels fetch only for later rows, and a request may have no other.
+            for slab in self.shards.iter().flat_map(|shard| &shard.slabs) {
+                fetch(&slab.cells, *rows.ids.get(slab.field).unwrap_or(&0) as usize * slab.stride, false);
+            }
+        }
         let mut logits = vec![0.0; rows.rows];
         let mut scratch = vec![Line::default(); 2 * method.partial_lines(rows.rows.min(SCORING_BATCH))];
         for batch in spans(0..rows.rows, SCORING_BATCH) {
