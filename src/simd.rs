@@ -166,8 +166,7 @@ mod tests {
 
     #[test]
     fn positions_are_those_of_a_plain_search() {
-        let items =
-            Vec::from_iter((0..300).map(|place| u32::MAX - place * place % 11));
+        let items = Vec::from_iter((0..300).map(|place| u32::MAX - place * place % 11));
         for range in [0..=0, 1 << 31..=u32::MAX, u32::MAX..=u32::MAX, u32::MAX - 4..=u32::MAX - 2] {
             let wanted = Vec::from_iter((0..300).filter(|&place| range.contains(&items[place as usize])));
             assert_eq!(positions_in(range, &items), wanted);
