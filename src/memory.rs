@@ -61,6 +61,13 @@ pub fn touched<T: Zeroable + Send>(length: usize) -> Result<Vec<T>> {
     Ok(items)
 }
 
+/// Copies of a value, written by all threads, since most of the time goes on waiting for new pages.
+pub fn filled<T: Clone + Send>(value: T, length: usize) -> Result<Vec<T>> {
+    let mut items = with_capacity(length)?;
+    items.par_extend(rayon::iter::repeat_n(value, length).with_min_len(1 << 10));
+    Ok(items)
+}
+
 /// Gives freed memory back to the system, after a step that freed `bytes` in small blocks. glibc would
 /// keep those for other small blocks, and so add them to the peak of the next large one.
 pub fn release(_bytes: usize) {

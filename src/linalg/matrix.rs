@@ -7,7 +7,7 @@ use rayon::prelude::*;
 
 use crate::archive::{Archive, Parts};
 use crate::error::{Result, ensure};
-use crate::memory::{ensure_room, with_capacity};
+use crate::memory::{ensure_room, filled};
 use crate::runtime::spans;
 use crate::simd::{LANES, Line, floats, floats_mut, prefetch_far};
 
@@ -23,8 +23,7 @@ impl Matrix {
         let stride = factors.div_ceil(LANES);
         let what = format!("{rows} rows of factors={factors}");
         ensure_room(rows as f64 * stride as f64 * size_of::<Line>() as f64, &what, "lower factors")?;
-        let mut lines = with_capacity(rows * stride)?;
-        lines.par_extend(rayon::iter::repeat_n(Line::default(), rows * stride).with_min_len(1 << 10));
+        let lines = filled(Line::default(), rows * stride)?;
         let lines = Array2::from_shape_vec((rows, stride), lines).expect("the lines fill the rows");
         Ok(Self { lines, factors })
     }

@@ -2,9 +2,11 @@
 
 use rayon::prelude::*;
 
+use super::sketch::Sketch;
 use crate::data::UNSEEN;
 use crate::error::{Result, ensure};
 use crate::linalg::Matrix;
+use crate::memory::filled;
 use crate::simd::{LANES, Line};
 
 /// Panels come in twos, for the kernel that scores two at once.
@@ -14,6 +16,7 @@ pub(super) const STEP: usize = 2;
 pub struct Catalogue {
     /// For each panel of sixteen items, a line for each factor.
     pub(super) panels: Vec<Line>,
+    pub(super) sketch: Option<Sketch>,
     pub(super) items: Vec<u32>,
     pub(super) norms: Vec<f32>,
     pub(super) factors: usize,
@@ -35,7 +38,7 @@ impl Catalogue {
         sorted.par_sort_unstable_by(|a, b| b.0.total_cmp(&a.0).then(a.1.cmp(&b.1)));
         let (norms, items): (Vec<f32>, Vec<u32>) = sorted.into_iter().unzip();
         let factors = matrix.factors;
-        let mut panels = vec![Line::default(); items.len().div_ceil(STEP * LANES) * STEP * factors];
+        let mut panels = filled(Line::default(), items.len().div_ceil(STEP * LANES) * STEP * factors)?;
         panels.par_chunks_mut(factors).zip(items.par_chunks(LANES)).for_each(|(panel, items)| {
             for (lane, &item) in items.iter().enumerate() {
                 panel
@@ -46,6 +49,13 @@ impl Catalogue {
         });
         let mut places = vec![UNSEEN; matrix.rows()];
         (0..).zip(&items).for_each(|(place, &item)| places[item as usize] = place);
-        Ok(Self { panels, items, norms, factors, places })
+        let sketch = Sketch::pays(factors).then(|| Sketch::new(matrix, &items)).transpose()?;
+        Ok(Self { panels, sketch, items, norms, factors, places })
+    }
+
+    /// Covers the rounding of the norms and of a dot product, as a share of the norms' product.
+    #[inline(always)]
+    pub(super) fn rounding(&self) -> f32 {
+        2e-7 * (self.factors + 4) as f32
     }
 }

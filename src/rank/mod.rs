@@ -5,6 +5,7 @@
 mod catalogue;
 mod scan;
 mod shortlist;
+mod sketch;
 mod sums;
 mod top;
 

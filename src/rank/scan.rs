@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use rayon::prelude::*;
 
 use super::catalogue::{Catalogue, STEP, norm};
+use super::sketch::{Probe, Rounded, Sketch};
 use super::{Scores, Shortlist};
 use crate::data::UNSEEN;
 use crate::error::{Result, ensure};
@@ -25,6 +26,8 @@ pub struct DotProducts<'a> {
 struct Query<'a, 'filters> {
     factors: &'a [f32],
     norm: f32,
+    /// Empty unless the catalogue has a sketch.
+    rounded: Rounded,
     best: &'a mut Shortlist<'filters>,
 }
 
@@ -45,6 +48,11 @@ impl Query<'_, '_> {
             self.best.offer(item, scores.0[place as usize % LANES]);
         }
         few.is_some()
+    }
+
+    #[inline(always)]
+    fn probe(&self) -> Probe<'_> {
+        Probe { rounded: &self.rounded, norm: self.norm, threshold: self.best.threshold }
     }
 
     #[cold]
@@ -102,6 +110,34 @@ fn score_block<S: Simd, const QUERIES: usize, const PANELS: usize>(
     }
 }
 
+/// Moves the queries that may want an item of the panels from `first` on to the front, and counts them.
+#[inline(always)]
+fn screen<S: Simd, const QUERIES: usize>(
+    simd: S,
+    queries: &mut [&mut Query],
+    catalogue: &Catalogue,
+    sketch: &Sketch,
+    first: usize,
+) -> usize {
+    let longest = catalogue.norms[first * LANES];
+    let mut passed = 0;
+    for start in (0..queries.len()).step_by(QUERIES) {
+        let count = QUERIES.min(queries.len() - start);
+        let mut probes = [queries[start].probe(); QUERIES];
+        for nth in 1..QUERIES {
+            probes[nth] = queries[start + nth.min(count - 1)].probe();
+        }
+        let may_reach = sketch.may_reach(simd, probes, first / STEP, longest, catalogue.rounding());
+        if may_reach != [false; QUERIES] {
+            for nth in (0..count).filter(|&nth| may_reach[nth]) {
+                queries.swap(passed, start + nth);
+                passed += 1;
+            }
+        }
+    }
+    passed
+}
+
 #[inline(always)]
 fn scan<S: Simd, const QUERIES: usize, const PANELS: usize>(
     simd: S,
@@ -109,8 +145,8 @@ fn scan<S: Simd, const QUERIES: usize, const PANELS: usize>(
     catalogue: &Catalogue,
     job: &Job,
 ) -> Result<()> {
-    // Covers the rounding of the norms and of a dot product.
-    let slack = 1.0 + 2e-7 * (catalogue.factors + 4) as f32;
+    assert!(PANELS == STEP || catalogue.sketch.is_none(), "a sketch screens a whole step of panels");
+    let slack = 1.0 + catalogue.rounding();
     let mut active = Vec::from_iter(queries);
     let panels = catalogue.panels.len() / catalogue.factors;
     for stretch in (0..panels).step_by(STRETCH) {
@@ -123,7 +159,12 @@ fn scan<S: Simd, const QUERIES: usize, const PANELS: usize>(
         for first in (stretch..panels.min(stretch + STRETCH)).step_by(PANELS) {
             // The next panels are fetched a part at a time, beside the work on these.
             let mut coming = (first + PANELS) * catalogue.factors..(first + 2 * PANELS) * catalogue.factors;
-            for queries in active.chunks_mut(QUERIES) {
+            let passed = match (&catalogue.sketch, active.len()) {
+                (None, all) => all,
+                (Some(sketch), 1) => screen::<S, 1>(simd, &mut active, catalogue, sketch, first),
+                (Some(sketch), _) => screen::<S, QUERIES>(simd, &mut active, catalogue, sketch, first),
+            };
+            for queries in active[..passed].chunks_mut(QUERIES) {
                 coming.by_ref().take(FETCHED_LINES).for_each(|line| prefetch_far(&catalogue.panels, line));
                 match queries.len() {
                     1 => score_block::<S, 1, PANELS>(simd, queries, catalogue, first),
@@ -156,12 +197,14 @@ impl Scores for DotProducts<'_> {
     }
 
     fn offer(&self, rows: &[u32], shortlists: &mut [Shortlist], job: &Job) -> Result<()> {
+        let catalogue = &*self.catalogue;
         let query = |(&row, best)| {
             let factors = self.queries.values(row as usize);
-            Query { factors, norm: norm(factors), best }
+            let rounded = |_| vectorised!(simd => Rounded::new(simd, self.factors_of(row), factors.len()));
+            let rounded = catalogue.sketch.as_ref().map(rounded).unwrap_or_default();
+            Query { factors, norm: norm(factors), rounded, best }
         };
         let mut queries: Vec<Query> = rows.iter().zip(shortlists).map(query).collect();
-        let catalogue = &*self.catalogue;
         queries.retain_mut(|query| !query.score_few(catalogue));
         // As many sums as the registers hold.
         match level().0 {
