@@ -105,7 +105,12 @@ pub(crate) use vectorised;
 /// Asks for `items[index]` to be brought into the cache. Any index is harmless.
 #[inline(always)]
 pub fn prefetch<T>(items: &[T], index: usize) {
-    let _address = items.as_ptr().wrapping_add(index);
+    prefetch_address(items.as_ptr().wrapping_add(index));
+}
+
+/// Like [`prefetch`], for any address.
+#[inline(always)]
+pub fn prefetch_address<T>(_address: *const T) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: a prefetch is a hint that never faults, whatever the address; x86-64 always has it.
     unsafe {

@@ -7,7 +7,10 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyFloat, PyInt, PyList, PyString};
 
 use crate::data::{Entry, Value};
+use crate::simd::prefetch_address;
 
+/// About where CPython keeps the letters of a short text. Nothing but speed depends on it.
+const TEXT_OFFSET: usize = 48;
 /// Enough for a map of values that each need simplifying twice.
 const MAX_DEPTH: usize = 8;
 
@@ -116,6 +119,8 @@ impl RowReader {
                     ))
                 })?,
             };
+            // Its contents may lie on the line after its header. All are then on their way before one is read.
+            prefetch_address(cell.as_ptr().wrapping_byte_add(TEXT_OFFSET));
             cells.push((name, cell));
         }
         let mut values = Vec::with_capacity(cells.len());

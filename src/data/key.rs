@@ -21,6 +21,7 @@ pub const MISSING: Key = 0;
 const WHOLE: Key = 0b10 << 62;
 const INSTANT: Key = 0b110 << 61;
 const HASHED: Key = 0b111 << 61;
+const UUID_LENGTH: usize = 36;
 const BYTES: u64 = 0x0101_0101_0101_0101;
 
 #[inline(always)]
@@ -32,6 +33,7 @@ pub fn is_instant(key: Key) -> bool {
     key >> 61 == INSTANT >> 61
 }
 
+#[inline]
 pub fn hashed(text: &[u8], salt: u64) -> Key {
     HASHED | xxh3_64_with_seed(text, salt)
 }
@@ -103,7 +105,7 @@ pub enum TextRules {
 
 /// The bytes of a UUID that is written in the usual way.
 fn uuid_of(text: &[u8]) -> Option<[u8; 16]> {
-    let is_usual = text.len() == 36 && !text.iter().any(u8::is_ascii_uppercase);
+    let is_usual = text.len() == UUID_LENGTH && !text.iter().any(u8::is_ascii_uppercase);
     is_usual.then(|| uuid::Uuid::try_parse_ascii(text).ok()).flatten().map(uuid::Uuid::into_bytes)
 }
 
@@ -148,6 +150,14 @@ impl Keys {
     /// The key of one value, which is not kept.
     #[inline]
     pub fn key_of(&mut self, value: Scalar) -> Result<Key, LostDigits> {
+        let at_a_glance = match value {
+            Scalar::Whole(number) => fits_whole(number).then(|| whole(number)),
+            Scalar::Text(text) => of_short_text(text),
+            _ => None,
+        };
+        if let Some(key) = at_a_glance {
+            return Ok(key);
+        }
         self.push_scalar(value)?;
         Ok(self.keys.pop().expect("just pushed"))
     }
@@ -199,8 +209,9 @@ impl Keys {
 
     #[inline]
     pub(super) fn push_text(&mut self, text: &[u8]) {
-        match padded(text).and_then(|word| of_word(word, text.len() as u64)) {
+        match of_short_text(text) {
             Some(key) => self.keys.push(key),
+            None if is_only_text(text) => self.push_verbatim(text),
             None => self.push_any_text(text),
         }
     }
@@ -227,6 +238,7 @@ impl Keys {
         }
     }
 
+    #[inline]
     fn push_verbatim(&mut self, text: &[u8]) {
         match padded(text) {
             Some(word) if word < WHOLE && text.last() != Some(&0) => self.keys.push(word),
@@ -242,7 +254,23 @@ impl Keys {
 
 #[inline(always)]
 fn padded(text: &[u8]) -> Option<u64> {
-    (text.len() <= 8).then(|| text.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte)))
+    let half = |bytes: &[u8; 4]| u64::from(u32::from_le_bytes(*bytes));
+    (text.len() <= 8).then(|| match text.first_chunk().zip(text.last_chunk()) {
+        // The two halves agree where they overlap.
+        Some((first, last)) => half(first) | half(last) << (8 * (text.len() - 4)),
+        None => text.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte)),
+    })
+}
+
+#[inline(always)]
+fn of_short_text(text: &[u8]) -> Option<Key> {
+    of_word(padded(text)?, text.len() as u64)
+}
+
+/// Whether a glance shows that the text spells no other value: numbers and times start with a digit or a sign.
+#[inline(always)]
+fn is_only_text(text: &[u8]) -> bool {
+    text.len() > "false".len() && text.len() != UUID_LENGTH && text[0] > b'9'
 }
 
 #[cfg(test)]
@@ -275,10 +303,13 @@ mod tests {
         })]
 
         #[test]
-        fn the_quick_path_agrees_with_the_general_one(text in "[0-9]{1,8}|[-.0-9a:/é\\x00]{0,9}|(?i:true|false).?") {
+        fn the_quick_path_agrees_with_the_general_one(text in "[0-9]{1,8}|[-.0-9a:/é\\x00]{0,12}|(?i:true|false).?|[0a]{8}(-[0a]{4}){3}-[0a]{12}") {
+            let bytes = text.bytes().rev().fold(0, |word, byte| word << 8 | u64::from(byte));
+            prop_assert_eq!(padded(text.as_bytes()), (text.len() <= 8).then_some(bytes));
             let mut general = Keys::default();
             general.push_any_text(text.as_bytes());
             prop_assert_eq!(key(Scalar::Text(text.as_bytes())), general.keys[0]);
+            prop_assert_eq!(general.key_of(Scalar::Text(text.as_bytes())).ok(), Some(general.keys[0]));
         }
 
         #[test]

@@ -36,6 +36,13 @@ fn pieces(mut text: &[u8]) -> Vec<&[u8]> {
     pieces
 }
 
-fn float<F: std::str::FromStr>(token: &[u8]) -> Option<F> {
-    str::from_utf8(token).ok()?.parse().ok()
+#[inline]
+fn float<F: std::str::FromStr + From<i8>>(token: &[u8]) -> Option<F> {
+    match token {
+        // Most labels and values are one of these.
+        b"1" => Some(1.into()),
+        b"0" => Some(0.into()),
+        b"-1" => Some((-1).into()),
+        _ => str::from_utf8(token).ok()?.parse().ok(),
+    }
 }
