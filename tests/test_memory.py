@@ -8,6 +8,7 @@ pytestmark = linux_only
 IDS = "ids = np.arange(3_000_000); rows = {'user': ids * 7919, 'item': ids % 50_000}"
 LARGE = {
     "FTRL": "mh.FTRL(bits=23).fit(rows, ids % 2)",
+    "packed FTRL": "mh.FTRL(bits=25).fit({'user': ids[:2_200_000]}, ids[:2_200_000] % 2)",
     "FM": "mh.FM(15, epochs=1).fit({'user': ids % 1_000_000}, ids % 2)",
     "CountEncoder": "mh.CountEncoder([['user', 'item']]).fit(rows)",
     "ALS": "mh.ALS(16, iterations=1).fit({name: column[:1_000_000] for name, column in rows.items()})",

@@ -6,7 +6,9 @@
 use std::hint::select_unpredictable;
 
 use super::Key;
+use crate::error::Result;
 use crate::hash::scatter;
+use crate::memory::with_capacity;
 use crate::simd::prefetch_far;
 
 const EMPTY: u32 = u32::MAX;
@@ -31,15 +33,28 @@ struct Home {
 }
 
 impl Index {
-    fn for_more_than(keys: usize) -> Self {
-        let eighths = if keys < FEW_KEYS { 1 } else { 5 };
-        let size = (8 * keys / eighths + 8).next_power_of_two();
-        Self { entries: vec![EMPTY; size], room: size / 8 * eighths }
+    /// The share of the entries that may be in use.
+    fn eighths(keys: &[Key]) -> usize {
+        if keys.len() < FEW_KEYS { 1 } else { 5 }
+    }
+
+    fn size(keys: &[Key]) -> usize {
+        (8 * keys.len() / Self::eighths(keys) + 8).next_power_of_two()
     }
 
     /// An index of `keys`, with room for one more at least. Of equal keys it holds the first.
     pub fn of(keys: &[Key]) -> Self {
-        let mut index = Self::for_more_than(keys.len());
+        Self::built_in(Vec::new(), keys)
+    }
+
+    /// Like [`Self::of`], but an error where there is too little memory.
+    pub fn try_of(keys: &[Key]) -> Result<Self> {
+        Ok(Self::built_in(with_capacity(Self::size(keys))?, keys))
+    }
+
+    fn built_in(mut entries: Vec<u32>, keys: &[Key]) -> Self {
+        entries.resize(Self::size(keys), EMPTY);
+        let mut index = Self { room: entries.len() / 8 * Self::eighths(keys), entries };
         for (place, &key) in keys.iter().enumerate() {
             index.prefetch(*keys.get(place + AHEAD).unwrap_or(&key));
             index.enter(&keys[..=place]);

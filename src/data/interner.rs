@@ -222,6 +222,12 @@ impl Interner {
     pub fn load(archive: &Archive, name: &str) -> Result<Self> {
         archive.take(&format!("{name}.keys")).map(Self::from_keys)
     }
+
+    /// Like [`Self::load`], with the index that the first lookup would else build.
+    pub fn load_indexed(archive: &Archive, name: &str) -> Result<Self> {
+        let keys = Self::load(archive, name)?.keys;
+        Ok(Self { index: Index::try_of(&keys)?.into(), keys })
+    }
 }
 
 /// The row at which each id from `known` on first appears.

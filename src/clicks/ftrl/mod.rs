@@ -173,8 +173,9 @@ impl Mergeable for Ftrl {
     }
 
     fn merge(&mut self, changes: &[Archive], _: usize, _: &Job) -> Result<()> {
-        coordinates::merge(self, changes)?;
-        self.table.expect(0)
+        let counts = changes.iter().map(|archive| archive.length::<u64>("values"));
+        self.table.expect(counts.sum::<Result<usize>>()?)?;
+        coordinates::merge(self, changes)
     }
 }
 

@@ -2,6 +2,8 @@
 //!
 //! Numbers are already well mixed, and fit an entry beside their places, so a lookup is one access.
 
+use crate::error::Result;
+use crate::memory::zeroed;
 use crate::simd::{positions_in, prefetch_far};
 
 /// Marks a number whose place a glance has not found.
@@ -10,7 +12,7 @@ const OPEN: u32 = 1 << 31;
 const AHEAD: usize = 64;
 
 /// Empty at place 0, which stands for all the slots that are not in use.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, bytemuck::Zeroable)]
 pub struct Entry {
     pub number: u32,
     pub place: u32,
@@ -29,8 +31,10 @@ pub struct Packing {
 }
 
 impl Packing {
-    pub fn new(bits: u32) -> Self {
-        Self { mask: (1 << bits) - 1, entries: vec![Entry::default(); 1 << 10], places: 1, placed: 0 }
+    /// It takes so many slots without growing.
+    pub fn new(bits: u32, slots: usize) -> Result<Self> {
+        let entries = zeroed((2 * (slots + 1)).next_power_of_two().max(1 << 10))?;
+        Ok(Self { mask: (1 << bits) - 1, entries, places: 1, placed: 0 })
     }
 
     #[inline(always)]

@@ -36,9 +36,12 @@ impl Table {
     /// A table that so many slots are about to be set in.
     pub fn new(bits: u32, in_use: usize) -> Result<Self> {
         let slots = Slots { features: vec![[0.0; 2]], mask: u32::MAX, bias: [0.0; 2] };
-        let mut table = Self { bits, slots, packing: Some(Packing::new(bits)) };
+        let mut table = Self { bits, slots, packing: Some(Packing::new(bits, 0)?) };
         if bits <= SMALL_BITS || table.is_outgrown_by(in_use) {
             table.unpack(zeroed)?;
+        } else {
+            table.packing = Some(Packing::new(bits, in_use)?);
+            reserve(&mut table.slots.features, 1 + in_use)?;
         }
         Ok(table)
     }

@@ -126,7 +126,7 @@ impl Slots {
     }
 
     pub fn load(archive: &Archive, name: &str) -> Result<Self> {
-        let common = Interner::load(archive, name)?;
+        let common = Interner::load_indexed(archive, name)?;
         sound(name, common.keys().iter().copied().map(common.finder()).eq(0..common.keys().len() as u32))?;
         let (rare, counts) = Self::load_rare(archive, name)?;
         let [rare_has_weights] =
