@@ -36,7 +36,11 @@ docs: tools
 # As in: make bench ARGS="ffm top --size 0.1"
 bench: build $(VENV)/peers
 	$(RUN) benches/speed.py $(ARGS)
-	$(if $(ARGS),,-$(RUN) benches/serving.py)
+ifndef ARGS
+	$(RUN) benches/speed.py --scaling
+	-$(RUN) benches/serving.py
+	$(RUN) benches/scale.py
+endif
 
 quality: build $(VENV)/peers
 	$(RUN) benches/quality.py $(ARGS)

@@ -120,6 +120,13 @@ def our_effects(clock, rows, from_text=False):
     return mh.evaluate(model, test)["log_loss"]
 
 
+def our_boosted(clock, rows):
+    train, test = inputs.split_clicks(rows)
+    with clock:
+        model = mh.BoostedEffects(threads=THREADS).fit(train, "click")
+    return mh.evaluate(model, test)["log_loss"]
+
+
 def our_blocks(clock, rows):
     table = inputs.clicks(rows)
     encoder = mh.BlockEncoder(BLOCKS, unique="app_id", smoothing=0, holdout=None, threads=THREADS)
@@ -271,6 +278,19 @@ def implicit_cosine(clock, _):
     return precision(users, items[ranked].tolist(), test)
 
 
+def our_one_user(clock, _, kind):
+    train, test = public_data.published_gowalla()
+    model = kind(threads=THREADS).fit(train)
+    users = train["user"].unique().to_pylist()[::30]
+    # The first call packs the items.
+    model.recommend(users[:1])
+    with clock:
+        for user in users:
+            model.recommend([user], n=10)
+    clock.seconds /= len(users)
+    return mh.evaluate(model, test)["normalized_precision"]
+
+
 def our_predict_one(clock, rows):
     train, test = inputs.split_clicks(rows)
     model, requests = mh.FTRL().fit(train, "click"), test.drop_columns(["click"]).to_pylist()
@@ -312,6 +332,7 @@ CONTESTS = {
     "effects": Contest(
         "Effects, search included", CLICKS, our_effects, "our FFM", partial(our_machine, field_aware=True)
     ),
+    "boosted": Contest("BoostedEffects", CLICKS // 2, our_boosted, "our Effects", our_effects),
     "effects-text": Contest(
         "Effects from CSV, no crosses", CLICKS, partial(our_effects, from_text=True), VW, vw_ftrl
     ),
@@ -340,6 +361,13 @@ CONTESTS = {
     "ranker": Contest(
         "Ranker, fit and top 20", 0, partial(our_item_model, kind=mh.Ranker), "implicit", implicit_cosine
     ),
+    "one-user": Contest(
+        "Ranker, one user's top 10",
+        0,
+        partial(our_one_user, kind=mh.Ranker),
+        "our ALS",
+        partial(our_one_user, kind=mh.ALS),
+    ),
     "candidates": Contest(
         "predict_candidates, FFM",
         1_000_000,
@@ -350,4 +378,4 @@ CONTESTS = {
     "one": Contest("predict_one", 200_000, our_predict_one, VW, vw_predict_one),
 }
 # These time single calls, which use one thread.
-SINGLE_CALLS = ("candidates", "one")
+SINGLE_CALLS = ("one-user", "candidates", "one")

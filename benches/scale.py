@@ -81,6 +81,31 @@ def million_items() -> tuple[float, float]:
     return clock.seconds, clock.memory
 
 
+def saving(model, path: Path) -> tuple[float, float]:
+    model.fit(inputs.plays(DAY)) if hasattr(model, "recommend") else model.fit(inputs.clicks(DAY), "click")
+    with (clock := Clock()):
+        model.save(path)
+    return clock.seconds, clock.memory
+
+
+def loading(path: Path) -> tuple[float, float, float]:
+    """With the memory that the loaded model keeps."""
+    before = megabytes("VmRSS")
+    with (clock := Clock()):
+        _model = mh.load(path)
+    return clock.seconds, clock.memory, megabytes("VmRSS") - before
+
+
+def print_file_rows(model) -> None:
+    path = inputs.FOLDER / "saved.mh"
+    seconds, memory = apart(saving, model, path)
+    size = path.stat().st_size / 2**20
+    print(f"| Saving `{model!r}`, to {size:,.0f} MB | {seconds:.1f} s | {memory:,.0f} MB |")
+    seconds, memory, kept = apart(loading, path)
+    print(f"| Loading it, which keeps {kept:,.0f} MB | {seconds:.1f} s | {memory:,.0f} MB |")
+    path.unlink()
+
+
 def import_seconds(modules: str) -> float:
     # With compiled modules, as after an install.
     caching = {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(inputs.FOLDER / "compiled")}
@@ -110,6 +135,8 @@ def main() -> None:
     )
     seconds, memory, pairs = apart(hpf, apart(many_pairs))
     print(f"| `HPF(iterations=10)` on {pairs / 1e6:.0f}M pairs | {seconds:.1f} s | {memory:,.0f} MB |")
+    for model in (mh.FFM(min_count=2, epochs=1), mh.ALS(256, iterations=1)):
+        print_file_rows(model)
     ours, base = np.median(
         [[import_seconds("manyhot"), import_seconds("pyarrow, numpy")] for _ in range(15)], 0
     )
