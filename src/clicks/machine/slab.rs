@@ -32,9 +32,7 @@ impl Cell {
 pub fn fetch(cells: &[Cell], index: usize, with_sums: bool) {
     let lines: &[Line] = bytemuck::cast_slice(cells);
     prefetch(lines, 2 * index);
-    if with_sums {
-        prefetch_far(lines, 2 * index + 1);
-    }
+    prefetch(lines, 2 * index + usize::from(with_sums));
 }
 
 #[inline(always)]
