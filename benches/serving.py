@@ -1,4 +1,4 @@
-"""Prints the tables of docs/serving.md. It needs the load generator wrk, and Linux.
+"""Prints the server's table of docs/performance.md. It needs the load generator wrk, and Linux.
 
 python benches/serving.py
 """
