@@ -6,7 +6,7 @@ use arrow_array::{
     ArrayRef, Float32Array, Float64Array, Int32Array, Int64Array, LargeBinaryArray, LargeListArray, MapArray,
     NullArray, StructArray,
 };
-use arrow_buffer::{NullBuffer, OffsetBuffer};
+use arrow_buffer::{BooleanBuffer, NullBuffer, OffsetBuffer};
 use arrow_schema::{DataType, Field};
 
 use super::{Column, Entry, Table, Value, values};
@@ -75,11 +75,7 @@ fn texts(cells: &[&Value]) -> Result<ArrayRef> {
 }
 
 fn array(cells: &[&Value]) -> Result<ArrayRef> {
-    let whole = |cell: &&Value| match cell {
-        Value::Missing => Some(None),
-        Value::Whole(number) => Some(Some(*number)),
-        _ => None,
-    };
+    let whole = |cell: &Value| if let Value::Whole(number) = cell { Some(*number) } else { None };
     let float = |cell: &&Value| match cell {
         Value::Missing => Some(None),
         Value::Float(number) => Some(Some(*number)),
@@ -91,8 +87,11 @@ fn array(cells: &[&Value]) -> Result<ArrayRef> {
         Ok(Arc::new(NullArray::new(cells.len())))
     } else if cells.iter().any(|cell| matches!(cell, Value::List(_))) {
         lists(cells)
-    } else if let Some(wholes) = cells.iter().map(whole).collect::<Option<Vec<_>>>() {
-        Ok(Arc::new(Int64Array::from(wholes)))
+    } else if cells.iter().all(|cell| matches!(cell, Value::Missing | Value::Whole(_))) {
+        let nulls =
+            NullBuffer::new(BooleanBuffer::collect_bool(cells.len(), |row| whole(cells[row]).is_some()));
+        let wholes = cells.iter().map(|cell| whole(cell).unwrap_or(0)).collect();
+        Ok(Arc::new(Int64Array::new(wholes, Some(nulls).filter(|nulls| nulls.null_count() > 0))))
     } else if let Some(floats) = cells.iter().map(float).collect::<Option<Vec<_>>>() {
         Ok(Arc::new(Float64Array::from(floats)))
     } else if let Some(found) = cells.iter().map(entry).collect::<Option<Vec<_>>>() {

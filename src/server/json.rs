@@ -2,8 +2,9 @@
 
 use std::borrow::Cow;
 use std::fmt;
+use std::ops::Range;
 
-use serde::de::{MapAccess, Visitor};
+use serde::de::{DeserializeSeed, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
@@ -11,33 +12,85 @@ use super::options::MAX_NESTING;
 use crate::data::{Entry, Value};
 use crate::error::{Result, ensure, invalid};
 
-/// An object's members in order, with their values unread.
+/// A member of an object, with its value unread.
+pub struct Member<'a> {
+    pub name: Cow<'a, str>,
+    pub raw: &'a RawValue,
+}
+
+/// An object's members in order.
 #[derive(Default)]
-pub struct Object<'a>(pub Vec<(Cow<'a, str>, &'a RawValue)>);
+pub struct Object<'a>(pub Vec<Member<'a>>);
+
+/// A list of objects. Their members lie together, since an allocation for each takes as long as reading it.
+pub struct Objects<'a> {
+    members: Vec<Member<'a>>,
+    spans: Vec<Range<usize>>,
+}
 
 /// Borrowed unless it has escapes.
 #[derive(Deserialize)]
 struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
 
+/// Reads an object onto the end of some members.
+struct Appending<'v, 'a>(&'v mut Vec<Member<'a>>);
+
+impl<'de: 'a, 'a> Visitor<'de> for Appending<'_, 'a> {
+    type Value = ();
+
+    fn expecting(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str("an object from column to value")
+    }
+
+    fn visit_map<M: MapAccess<'de>>(self, mut map: M) -> std::result::Result<(), M::Error> {
+        while let Some((Text(name), raw)) = map.next_entry()? {
+            self.0.push(Member { name, raw });
+        }
+        Ok(())
+    }
+}
+
+impl<'de: 'a, 'a> DeserializeSeed<'de> for Appending<'_, 'a> {
+    type Value = ();
+
+    fn deserialize<D: Deserializer<'de>>(self, from: D) -> std::result::Result<(), D::Error> {
+        from.deserialize_map(self)
+    }
+}
+
 impl<'de: 'a, 'a> Deserialize<'de> for Object<'a> {
     fn deserialize<D: Deserializer<'de>>(from: D) -> std::result::Result<Self, D::Error> {
-        struct Members;
-        impl<'de> Visitor<'de> for Members {
-            type Value = Object<'de>;
+        let mut members = Vec::with_capacity(8);
+        Appending(&mut members).deserialize(from).map(|()| Self(members))
+    }
+}
 
-            fn expecting(&self, out: &mut fmt::Formatter) -> fmt::Result {
-                out.write_str("an object from column to value")
-            }
+impl<'de: 'a, 'a> Visitor<'de> for Objects<'a> {
+    type Value = Self;
 
-            fn visit_map<M: MapAccess<'de>>(self, mut map: M) -> std::result::Result<Object<'de>, M::Error> {
-                let mut members = Vec::with_capacity(8);
-                while let Some((Text(name), value)) = map.next_entry()? {
-                    members.push((name, value));
-                }
-                Ok(Object(members))
-            }
+    fn expecting(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str("a sequence")
+    }
+
+    fn visit_seq<S: SeqAccess<'de>>(mut self, mut objects: S) -> std::result::Result<Self, S::Error> {
+        let mut start = 0;
+        while objects.next_element_seed(Appending(&mut self.members))?.is_some() {
+            self.spans.push(start..self.members.len());
+            start = self.members.len();
         }
-        from.deserialize_map(Members)
+        Ok(self)
+    }
+}
+
+impl<'de: 'a, 'a> Deserialize<'de> for Objects<'a> {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> std::result::Result<Self, D::Error> {
+        from.deserialize_seq(Self { members: Vec::with_capacity(32), spans: Vec::new() })
+    }
+}
+
+impl<'a> Objects<'a> {
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = &[Member<'a>]> {
+        self.spans.iter().map(|span| &self.members[span.clone()])
     }
 }
 
@@ -70,22 +123,29 @@ fn bytes(text: Cow<str>) -> Value {
     })
 }
 
-#[inline]
+#[inline(always)]
 pub fn value(raw: &RawValue) -> Result<Value<'_>> {
     value_within(raw, 0)
 }
 
+/// Ids, which most values are, are read without a call.
+#[inline(always)]
 fn value_within(raw: &RawValue, depth: usize) -> Result<Value<'_>> {
+    ensure!(depth <= MAX_NESTING, "it is nested more than {MAX_NESTING} deep");
+    match raw.get().as_bytes() {
+        [b'"', within @ .., b'"'] if !within.contains(&b'\\') => Ok(Value::Text(within.into())),
+        _ => raw.get().parse().map(Value::Whole).or_else(|_| other_value(raw.get(), depth)),
+    }
+}
+
+fn other_value(text: &str, depth: usize) -> Result<Value<'_>> {
     #[derive(Deserialize)]
     struct SparseEntry {
         field: Option<i64>,
         index: i64,
         value: f32,
     }
-    ensure!(depth <= MAX_NESTING, "it is nested more than {MAX_NESTING} deep");
-    let text = raw.get();
     Ok(match text.as_bytes() {
-        [b'"', within @ .., b'"'] if !within.contains(&b'\\') => Value::Text(within.into()),
         [b'"', ..] => bytes(inner::<Text>(text)?.0),
         [b'n', ..] => Value::Missing,
         [first @ (b't' | b'f'), ..] => Value::Whole((*first == b't').into()),
@@ -98,13 +158,11 @@ fn value_within(raw: &RawValue, depth: usize) -> Result<Value<'_>> {
             Value::Entry(Entry { field, index, value })
         }
         [b'{', ..] => {
-            let pair = |(name, item)| Ok(Value::List(vec![bytes(name), value_within(item, depth + 1)?]));
+            let pair =
+                |Member { name, raw }| Ok(Value::List(vec![bytes(name), value_within(raw, depth + 1)?]));
             Value::List(inner::<Object>(text)?.0.into_iter().map(pair).collect::<Result<_>>()?)
         }
-        digits => match text.parse() {
-            Ok(whole) => Value::Whole(whole),
-            Err(_) if !text.contains(['.', 'e', 'E']) => Value::Text(digits.into()),
-            Err(_) => Value::Float(text.parse().map_err(|_| invalid!("{text} is no number"))?),
-        },
+        digits if !text.contains(['.', 'e', 'E']) => Value::Text(digits.into()),
+        _ => Value::Float(text.parse().map_err(|_| invalid!("{text} is no number"))?),
     })
 }

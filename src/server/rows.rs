@@ -11,7 +11,7 @@ use arrow_ipc::reader::StreamDecoder;
 use arrow_schema::{DataType, SchemaRef};
 use serde::Deserialize;
 
-use super::json::{self, Object};
+use super::json::{self, Member, Object, Objects};
 use super::options::{MAX_NESTING, MAX_ROWS, MAX_VALUES};
 use super::reply::Refusal;
 use crate::data::{Candidates, Column, Supply, Value};
@@ -38,25 +38,28 @@ impl Columns {
 
     /// Hands `set` the place and the value of each member that is a column. Others are passed over.
     /// The fields of a struct are first set to None: they are missing, unless anything gives them.
+    /// `first` is a guess at the first member's place.
     fn read<'a>(
         &self,
-        object: &Object<'a>,
+        members: &[Member<'a>],
         prefix: &str,
+        first: usize,
         set: &mut impl FnMut(usize, Option<Value<'a>>),
     ) -> Result<()> {
-        let mut next = 0;
-        for (name, raw) in &object.0 {
-            let name = if prefix.is_empty() { name.clone() } else { format!("{prefix}.{name}").into() };
+        let mut next = first;
+        for Member { name, raw } in members {
+            let dotted = (!prefix.is_empty()).then(|| format!("{prefix}.{name}"));
+            let name = dotted.as_deref().unwrap_or(name);
             // Members mostly come in the model's order.
             let guess = self.names.get(next).filter(|known| **known == name).map(|_| next);
-            if let Some(place) = guess.or_else(|| self.places.get(&*name).copied()) {
+            if let Some(place) = guess.or_else(|| self.places.get(name).copied()) {
                 let value = json::value(raw).map_err(|problem| invalid!("column '{name}': {problem}"))?;
                 set(place, Some(value));
                 next = place + 1;
-            } else if let Some(fields) = self.within.get(&*name) {
+            } else if let Some(fields) = self.within.get(name) {
                 if let Some(inner) = json::as_object(raw) {
                     fields.iter().for_each(|&place| set(place, None));
-                    self.read(&inner, &name, set)?;
+                    self.read(&inner.0, name, next, set)?;
                 } else if raw.get() == "null" {
                     fields.iter().for_each(|&place| set(place, Some(Value::Missing)));
                 }
@@ -70,7 +73,7 @@ impl Columns {
         let mut set = |place: usize, value: Option<Value<'a>>| {
             values[place] = value.or(values[place].take()).or(Some(Value::Missing));
         };
-        self.read(object, "", &mut set).map(|()| values)
+        self.read(&object.0, "", 0, &mut set).map(|()| values)
     }
 
     fn absent(&self, place: usize, what: &str) -> Error {
@@ -98,7 +101,7 @@ pub struct Rows<'a> {
 #[serde(deny_unknown_fields)]
 struct Body<'a> {
     #[serde(borrow)]
-    rows: Vec<Object<'a>>,
+    rows: Objects<'a>,
     #[serde(borrow)]
     context: Option<Object<'a>>,
 }
@@ -129,7 +132,10 @@ impl<'a> Rows<'a> {
         let Body { rows, context } = json::parse(body)?;
         let mut context =
             columns.values(&context.unwrap_or_default()).map_err(|problem| invalid!("context: {problem}"))?;
-        check_size(rows.len(), &context)?;
+        let count = rows.iter().len();
+        check_size(count, &context)?;
+        let first_name = rows.iter().next().and_then(<[_]>::first).map(|member| &*member.name);
+        let first = first_name.and_then(|name| columns.places.get(name).copied()).unwrap_or(0);
         let mut has_lists = context.iter().flatten().any(is_list);
         // Empty for a column that no row has.
         let mut own: Vec<Vec<Option<Value>>> = vec![Vec::new(); context.len()];
@@ -140,32 +146,35 @@ impl<'a> Rows<'a> {
                     return;
                 };
                 has_lists |= is_list(&value);
-                if rows.len() == 1 {
+                if count == 1 {
                     context[place] = Some(value);
                 } else {
-                    own[place].resize(rows.len(), None);
+                    if own[place].is_empty() {
+                        own[place].resize_with(count, || None);
+                    }
                     own[place][number] = Some(value);
                 }
             };
-            columns.read(row, "", &mut set).map_err(|problem| invalid!("rows[{number}]: {problem}"))?;
+            columns
+                .read(row, "", first, &mut set)
+                .map_err(|problem| invalid!("rows[{number}]: {problem}"))?;
         }
         let given = |(place, (cells, shared)): (usize, (Vec<Option<Value<'a>>>, Option<Value<'a>>))| {
             let absent = |row: usize| columns.absent(place, &format!("rows[{row}] has"));
             match cells.len() {
-                0 if rows.is_empty() => Ok(Given::Shared(Value::Missing)),
+                0 if count == 0 => Ok(Given::Shared(Value::Missing)),
                 0 => shared.map(Given::Shared).ok_or_else(|| absent(0)),
                 _ => {
-                    let cells = cells
-                        .iter()
-                        .enumerate()
-                        .map(|(row, cell)| cell.as_ref().or(shared.as_ref()).ok_or_else(|| absent(row)));
-                    Column::of_values(&columns.names[place], &cells.collect::<Result<Vec<_>>>()?)
-                        .map(Given::Own)
+                    let mut filled = Vec::with_capacity(count);
+                    for (row, cell) in cells.iter().enumerate() {
+                        filled.push(cell.as_ref().or(shared.as_ref()).ok_or_else(|| absent(row))?);
+                    }
+                    Column::of_values(&columns.names[place], &filled).map(Given::Own)
                 }
             }
         };
         let columns = own.into_iter().zip(context).enumerate().map(given).collect::<Result<_>>()?;
-        Ok(Self { columns, count: rows.len(), has_lists })
+        Ok(Self { columns, count, has_lists })
     }
 
     /// The context is JSON in the schema's metadata.
