@@ -122,8 +122,7 @@ impl Ground<'_> {
     /// Each row's score from a posterior that has neither its fold nor the held rows.
     fn scores(&self, Folds(folds): &Folds, job: &Job) -> Result<Vec<Belief>> {
         let mut scores = vec![Belief::default(); self.rows];
-        let mut without = |start: &Propagation, fold: Option<usize>| -> Result<Propagation> {
-            let mut fit = start.first_tiles(folds.len())?;
+        let mut take_out = |fit: &mut Propagation, fold: Option<usize>| -> Result<()> {
             fit.retract(|tile| folds[tile] == fold);
             for _ in 0..REFITTING_PASSES {
                 fit.sweep(|tile| folds[tile].is_some() && folds[tile] != fold, job)?;
@@ -132,11 +131,16 @@ impl Ground<'_> {
             for row in (0..self.rows).filter(|row| folds[row / LANES] == fold) {
                 scores[row] = fit.seen.score(row);
             }
-            Ok(fit)
+            Ok(())
         };
-        let rest = without(self.fit, None)?;
+        let mut rest = self.fit.first_tiles(folds.len())?;
+        take_out(&mut rest, None)?;
+        let mut fit = rest.first_tiles(folds.len())?;
         for fold in 0..FOLDS {
-            without(&rest, Some(fold))?;
+            if fold > 0 {
+                fit.reset_to(&rest);
+            }
+            take_out(&mut fit, Some(fold))?;
         }
         Ok(scores)
     }

@@ -61,7 +61,7 @@ pub struct Columns {
 
 impl Features for Columns {
     fn is_plain(&self, field: usize) -> bool {
-        self.fields[field].starts.is_empty()
+        self.fields[field].is_plain()
     }
 
     #[inline(always)]
@@ -86,13 +86,32 @@ fn is_plain_in(rows: &Rows, field: usize) -> bool {
     rows.is_plain() || (0..rows.rows).all(|row| is_single(rows.field(row, field)))
 }
 
-impl Column {
-    fn append(&mut self, rows: &Rows, field: usize) {
-        if self.starts.is_empty() && rows.starts.is_empty() {
-            return self.ids.extend(rows.ids.chunks_exact(rows.fields).map(|row| row[field]));
-        } else if self.starts.is_empty() {
-            return self.ids.extend((0..rows.rows).map(|row| rows.ids[rows.field(row, field).start]));
+/// Where a piece of the rows has its ids in a plain field.
+struct Room<'a> {
+    field: usize,
+    ids: &'a mut [u32],
+}
+
+impl Room<'_> {
+    fn fill(self, rows: &Rows) {
+        if rows.starts.is_empty() {
+            self.ids
+                .iter_mut()
+                .zip(rows.ids.chunks_exact(rows.fields))
+                .for_each(|(id, row)| *id = row[self.field]);
+        } else {
+            (0..).zip(self.ids).for_each(|(row, id)| *id = rows.ids[rows.field(row, self.field).start]);
         }
+    }
+}
+
+impl Column {
+    fn is_plain(&self) -> bool {
+        self.starts.is_empty()
+    }
+
+    /// Only for a field that is not plain.
+    fn append(&mut self, rows: &Rows, field: usize) {
         for span in (0..rows.rows).map(|row| rows.field(row, field)) {
             self.ids.extend(&rows.ids[span.clone()]);
             self.values.extend(span.map(|at| rows.value(at)));
@@ -106,7 +125,7 @@ impl Columns {
     pub fn shuffled(blocks: &[&Rows], fields: usize, seed: u64, stream: u64, job: &Job) -> Result<Self> {
         // So few rows at a time that they are still in the cache when their last field is copied.
         const PIECE: usize = BLOCK / 4;
-        const PIECES_AT_ONCE: usize = 16;
+        const PIECES_AT_ONCE: usize = 64;
         let rows_of = |(block, rows): (u32, &&Rows)| (0..rows.rows as u32).map(move |row| (block, row));
         let mut picks: Vec<_> = (0..).zip(blocks).flat_map(rows_of).collect();
         picks.shuffle(&mut Purpose::Shuffle.generator(seed, stream));
@@ -116,11 +135,10 @@ impl Columns {
             "pass fewer, or files",
         )?;
         let column = |field| {
-            let is_plain = blocks.iter().all(|rows| is_plain_in(rows, field));
-            Column {
-                ids: Vec::with_capacity(picks.len()),
-                values: Vec::new(),
-                starts: vec![0; usize::from(!is_plain)],
+            if blocks.iter().all(|rows| is_plain_in(rows, field)) {
+                Column { ids: vec![0; picks.len()], ..Column::default() }
+            } else {
+                Column { starts: vec![0], ..Column::default() }
             }
         };
         let mut columns = Self {
@@ -129,16 +147,22 @@ impl Columns {
             weights: Vec::new(),
         };
         for picks in picks.chunks(PIECE * PIECES_AT_ONCE) {
-            let pieces = in_order(
-                picks.par_chunks(PIECE).map(|picks| job.check().map(|()| Rows::gather(blocks, picks))),
-            )?;
-            let together = fields.div_ceil(rayon::current_num_threads());
-            columns.fields.par_chunks_mut(together).enumerate().for_each(|(group, columns)| {
-                for piece in &pieces {
-                    (group * together..)
-                        .zip(columns.iter_mut())
-                        .for_each(|(field, column)| column.append(piece, field));
-                }
+            let first = columns.rows();
+            let mut rooms = Vec::from_iter(picks.chunks(PIECE).map(|_| Vec::new()));
+            for (field, column) in
+                columns.fields.iter_mut().enumerate().filter(|(_, column)| column.is_plain())
+            {
+                let parts = column.ids[first..].chunks_mut(PIECE);
+                rooms.iter_mut().zip(parts).for_each(|(rooms, ids)| rooms.push(Room { field, ids }));
+            }
+            let pieces = in_order(picks.par_chunks(PIECE).zip(rooms).map(|(picks, rooms)| {
+                let piece = Rows::gather(blocks, picks);
+                rooms.into_iter().for_each(|room| room.fill(&piece));
+                job.check().map(|()| piece)
+            }))?;
+            let others = columns.fields.iter_mut().enumerate().filter(|(_, column)| !column.is_plain());
+            Vec::from_iter(others).into_par_iter().for_each(|(field, column)| {
+                pieces.iter().for_each(|piece| column.append(piece, field));
             });
             for piece in pieces {
                 columns.labels.extend(piece.labels);

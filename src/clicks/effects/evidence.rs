@@ -126,6 +126,7 @@ pub struct Parent {
     residuals: Vec<Residual>,
     sizes: Vec<usize>,
     sums: Vec<Residual>,
+    codes: Vec<u32>,
     met: Vec<u32>,
     groups: Groups,
 }
@@ -140,6 +141,7 @@ impl Parent {
             residuals: rows.iter().map(|&row| residuals[row as usize]).collect(),
             sizes: shared.map(<[u32]>::len).collect(),
             sums: Vec::new(),
+            codes: Vec::new(),
             met: vec![0; rows.len() + 1],
             groups: Groups::default(),
             rows,
@@ -150,18 +152,20 @@ impl Parent {
         self.sums.resize(self.sums.len().max(other.keys.len()), Residual::default());
         self.groups.start(self.rows.len());
         let sums = &mut self.sums[..other.keys.len()];
+        // Fetched first, so that no sum waits for its code.
+        self.codes.clear();
+        self.codes.extend(self.rows.iter().map(|&row| other.codes[row as usize]));
         let mut start = 0;
         for &size in &self.sizes {
-            let rows = self.rows[start..start + size].iter().zip(&self.residuals[start..]);
+            let rows = self.codes[start..start + size].iter().zip(&self.residuals[start..]);
             start += size;
             if size >= sums.len() {
-                rows.for_each(|(&row, &residual)| sums[other.codes[row as usize] as usize].add(residual));
+                rows.for_each(|(&code, &residual)| sums[code as usize].add(residual));
                 sums.iter_mut().for_each(|sums| self.groups.push(std::mem::take(sums)));
                 continue;
             }
             let mut met = 0;
-            for (&row, &residual) in rows {
-                let code = other.codes[row as usize];
+            for (&code, &residual) in rows {
                 self.met[met] = code;
                 met += usize::from(sums[code as usize].rows == 0.0);
                 sums[code as usize].add(residual);

@@ -7,12 +7,13 @@ use rayon::prelude::*;
 use super::blocks::Block;
 use super::columns::Columns;
 use super::evidence::{Residual, evidence, group_sums};
-use super::propagation::{BIAS_VARIANCE, FIRST_VARIANCE, Factor, Propagation};
+use super::propagation::{BIAS_VARIANCE, ENTRY_BYTES, FIRST_VARIANCE, Factor, Propagation};
 use super::readings::{Single, singles_of};
 use super::search::{Search, calming, residuals};
 use super::settings::Plan;
 use crate::error::Result;
 use crate::features::Aspect;
+use crate::memory::release;
 use crate::runtime::{Job, in_order};
 
 /// The rows that the search looks at.
@@ -132,22 +133,27 @@ impl Fitting<'_> {
         cross.iter().map(|column| Some(part(column)?.single.part.clone())).collect::<Option<_>>().map(Block)
     }
 
-    fn on_sample(&self, wants_disagreeing: bool) -> Result<Fitted> {
+    /// A fit of the bias alone, on the sample.
+    fn start(&self) -> Result<Fitted> {
         let rows = self.sample_rows();
         let bias = self.factor(&Block::default(), rows, BIAS_VARIANCE)?;
-        let mut fitted = Fitted {
+        Ok(Fitted {
             blocks: vec![Block::default()],
             propagation: self.propagation(vec![bias], rows)?,
             disagreeing: Vec::new(),
-        };
-        let mut readings = self.read_columns(&mut fitted)?;
+        })
+    }
+
+    /// Adds the crosses that the settings name, and those that the search finds.
+    fn cross(&self, fitted: &mut Fitted, mut readings: Vec<Judged>, wants_disagreeing: bool) -> Result<()> {
+        let rows = self.sample_rows();
         for block in self.plan.crosses.iter().filter_map(|cross| Self::named_cross(cross, &readings)) {
             fitted.propagation.factors.push(self.factor(&block, rows, FIRST_VARIANCE)?);
             fitted.blocks.push(block);
         }
         fitted.propagation.fit(PASSES_A_ROUND, self.job)?;
         if !self.plan.searches {
-            return Ok(fitted);
+            return Ok(());
         }
         readings.retain(|reading| reading.single.is_crossable());
         readings.sort_by(|a, b| b.gain.total_cmp(&a.gain));
@@ -166,26 +172,37 @@ impl Fitting<'_> {
         if wants_disagreeing {
             fitted.disagreeing = search.disagreeing(&fitted.propagation, self.job)?;
         }
-        Ok(fitted)
+        Ok(())
+    }
+
+    /// Their variances are still to be set.
+    fn factors_of_all_rows(&self, blocks: &[Block]) -> Result<Vec<Factor>> {
+        let factor = |block| self.factor(block, self.columns.rows(), FIRST_VARIANCE);
+        in_order(blocks.par_iter().with_max_len(1).map(factor))
     }
 
     /// Searches on a sample of the rows, which are in random order, and then fits them all.
     pub fn run(&self, wants_disagreeing: bool) -> Result<Fitted> {
-        let mut fitted = self.on_sample(wants_disagreeing)?;
+        let mut fitted = self.start()?;
+        let readings = self.read_columns(&mut fitted)?;
         let rows = self.columns.rows();
-        let mut passes = LAST_PASSES;
-        if rows > self.sample_rows() {
-            let variances =
-                Vec::from_iter(fitted.propagation.factors.drain(..).map(|factor| factor.variance));
-            let factors = fitted
-                .blocks
-                .par_iter()
-                .zip(variances)
-                .map(|(block, variance)| self.factor(block, rows, variance));
-            fitted.propagation = self.propagation(in_order(factors)?, rows)?;
-            passes = LAST_PASSES_ON_MANY_ROWS;
+        if rows == self.sample_rows() {
+            self.cross(&mut fitted, readings, wants_disagreeing)?;
+            return fitted.propagation.fit(LAST_PASSES, self.job).map(|()| fitted);
         }
-        fitted.propagation.fit(passes, self.job)?;
+        // The search's passes take one thread, so the others meanwhile number all the rows in these blocks.
+        let uncrossed = fitted.blocks.clone();
+        let (crossed, factors) = rayon::join(
+            || self.cross(&mut fitted, readings, wants_disagreeing),
+            || self.factors_of_all_rows(&uncrossed),
+        );
+        let mut factors = crossed.and(factors)?;
+        let variances = Vec::from_iter(fitted.propagation.factors.drain(..).map(|factor| factor.variance));
+        release(variances.len() * SAMPLE_ROWS * ENTRY_BYTES);
+        factors.extend(self.factors_of_all_rows(&fitted.blocks[uncrossed.len()..])?);
+        factors.iter_mut().zip(variances).for_each(|(factor, variance)| factor.variance = variance);
+        fitted.propagation = self.propagation(factors, rows)?;
+        fitted.propagation.fit(LAST_PASSES_ON_MANY_ROWS, self.job)?;
         Ok(fitted)
     }
 }

@@ -18,6 +18,8 @@ use crate::simd::*;
 pub const BIAS_VARIANCE: f32 = 10.0;
 pub const FIRST_VARIANCE: f32 = 0.03;
 pub const VARIANCES: Range<f32> = 1e-4..3.0;
+/// What a factor keeps for a row: its code, and its message.
+pub const ENTRY_BYTES: usize = size_of::<u32>() + 2 * size_of::<f32>();
 /// Tables of more groups than this do not stay in the cache.
 const CACHED_GROUPS: usize = 1 << 11;
 
@@ -117,12 +119,24 @@ impl Factor {
         site.shift += f64::from(shift) - f64::from(std::mem::replace(&mut self.shifts[entry], shift));
     }
 
+    fn retract(&mut self, tile: usize) {
+        let entries = self.entries(tile);
+        let messages = self.precisions[entries.clone()].iter_mut().zip(&mut self.shifts[entries.clone()]);
+        let sites = &mut self.sites[..];
+        for (&code, (precision, shift)) in self.coded.codes[entries].iter().zip(messages) {
+            let site = &mut sites[code as usize];
+            site.precision -= f64::from(std::mem::take(precision));
+            site.shift -= f64::from(std::mem::take(shift));
+        }
+    }
+
     /// Copies the sites of a plain block's tile, and asks for those of the next one.
     #[inline(always)]
     fn gather(&self, tile: usize, out: &mut [Line; 2]) {
         let (tiles, _) = self.coded.codes.as_chunks::<LANES>();
-        for (pair, &code) in floats_mut(out).as_chunks_mut::<2>().0.iter_mut().zip(&tiles[tile]) {
-            let site = self.sites[code as usize];
+        let sites = &self.sites[..];
+        for (pair, code) in floats_mut(out).as_chunks_mut::<2>().0.iter_mut().zip(tiles[tile]) {
+            let site = sites[code as usize];
             *pair = [site.precision as f32, site.shift as f32];
         }
         prefetch(tiles, tile + 4);
@@ -222,6 +236,17 @@ impl Propagation {
         })
     }
 
+    /// Goes back to a fit that this one is a whole copy of, in the same memory. `seen` stays as it is.
+    pub fn reset_to(&mut self, original: &Self) {
+        for (own, original) in self.factors.iter_mut().zip(&original.factors) {
+            own.variance = original.variance;
+            own.sites.copy_from_slice(&original.sites);
+            own.precisions.copy_from_slice(&original.precisions);
+            own.shifts.copy_from_slice(&original.shifts);
+        }
+        self.warm_rows = original.warm_rows;
+    }
+
     /// Notes the mean and the variance of each of a tile's scores, and leaves each factor's in `scratch`.
     #[inline(always)]
     fn look<S: Simd>(&mut self, simd: S, tile: usize) {
@@ -259,6 +284,11 @@ impl Propagation {
     /// Works out the slope and the curvature of each of a tile's rows.
     #[inline(always)]
     fn judge<S: Simd>(&mut self, simd: S, tile: usize) {
+        // The factors are more streams than the CPU follows, so it loses sight of these too.
+        let Seen { means, variances, slopes, curvatures } = &self.seen;
+        for stream in [&self.signed_weights[..], means, variances, slopes, curvatures] {
+            prefetch(stream, (tile + 2) * LANES);
+        }
         let one = f32x16::splat(simd, 1.0);
         let signed_weights = tile_of(simd, &self.signed_weights, tile);
         let variances = tile_of(simd, &self.seen.variances, tile);
@@ -366,9 +396,7 @@ impl Propagation {
     pub fn retract(&mut self, chosen: impl Fn(usize) -> bool) {
         let tiles = Vec::from_iter((0..self.tiles()).filter(|&tile| chosen(tile)));
         for factor in &mut self.factors {
-            for &tile in &tiles {
-                factor.entries(tile).for_each(|entry| factor.send(entry, 0.0, 0.0));
-            }
+            tiles.iter().for_each(|&tile| factor.retract(tile));
         }
     }
 
