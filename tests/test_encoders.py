@@ -70,6 +70,14 @@ def test_block_statistics_equal_a_dictionary(seed):
             np.testing.assert_allclose(held_out[f"{block}:mean"].take(rows), means, rtol=1e-9, atol=1e-12)
 
 
+@pytest.mark.parametrize("holdout", [3, 60, mh.Earlier("day", counts=True)], ids=repr)
+def test_labels_of_0_and_1_give_the_same_bits_with_no_weights_as_with_weights_of_1(holdout):
+    _, table, rng = random_table(0, 150)
+    table, labels = table.append_column("day", [rng.integers(0, 9, 150)]), rng.integers(0, 2, 150)
+    encoder = mh.BlockEncoder(["a", ["a", "b"]], ["count", "mean"], smoothing="auto", holdout=holdout)
+    assert encoder.fit_transform(table, labels) == encoder.fit_transform(table, labels, np.ones(150))
+
+
 @pytest.mark.parametrize("seed", range(6))
 def test_the_hierarchy_equals_its_formula(seed):
     columns, table, rng = random_table(seed, 150)

@@ -10,7 +10,7 @@ use super::engine::Feature;
 use super::folds::{Folds, Others, Reach};
 use super::likelihood::Prior;
 use super::plan::Output;
-use super::tally::{Labels, Sums};
+use super::tally::{Hits, Labels, Summand, Sums};
 use crate::data::{Table, Value};
 use crate::error::{Error, Result, ensure, invalid};
 use crate::memory::ensure_room;
@@ -168,13 +168,28 @@ impl Counts {
         let ids = self.learn(table, labels, job)?;
         let Some(folds) = folds else { return self.features(ids, table.rows, job, |_, _| None) };
         ensure!(folds.of.len() == table.rows, "expected a fold for each row");
-        let priors = self.priors(folds, |row| labels.sums(row));
-        self.features(ids, table.rows, job, |output, levels| {
-            let rows = table.rows;
-            let of = folds.of;
+        match labels.as_flags() {
+            Some(flags) => {
+                self.held_features(ids, folds, |row| Hits { rows: 1, ones: flags[row].into() }, job)
+            }
+            None => self.held_features(ids, folds, |row| labels.sums(row), job),
+        }
+    }
+
+    fn held_features<T: Summand>(
+        &self,
+        ids: Vec<Vec<u32>>,
+        folds: &Folds,
+        sums_of: impl Fn(usize) -> T + Copy + Sync,
+        job: &Job,
+    ) -> Result<Vec<Feature>> {
+        let of = folds.of;
+        let rows = of.len();
+        let priors = self.priors(folds, sums_of);
+        self.features(ids, rows, job, |output, levels| {
             if let (Output::Count(node), true) = (output, folds.reach.holds_counts) {
                 let ids = levels[0];
-                let once = Sums { weight: 1.0, ..Sums::default() };
+                let once = Hits { rows: 1, ones: 0 };
                 let others = folds.others(self.grouper.groups(*node), |row| ids[row] as usize, |_| once);
                 return Some(Feature::Counts(each_row(rows, |row| {
                     others.get(row, ids[row], of[row]).weight as i64
@@ -183,13 +198,13 @@ impl Counts {
                 return None;
             }
             let held = |(&node, &ids): (&usize, &&[u32])| {
-                folds.others(self.grouper.groups(node), |row| ids[row] as usize, |row| labels.sums(row))
+                folds.others(self.grouper.groups(node), |row| ids[row] as usize, sums_of)
             };
-            let others: Vec<Others> = output.blocks().iter().zip(levels).map(held).collect();
+            let others: Vec<Others<T>> = output.blocks().iter().zip(levels).map(held).collect();
             if let (Output::Mean(_), Others::ByGroupAndFold(cells, count)) = (output, &others[0]) {
                 // There are fewer cells than rows, and a mean takes three divisions.
                 let means = each_row(cells.len(), |cell| {
-                    priors[cell % count].mean(cells[cell], self.layout.smoothing)
+                    priors[cell % count].mean(cells[cell].into(), self.layout.smoothing)
                 });
                 return Some(Feature::Means(each_row(rows, |row| {
                     means[levels[0][row] as usize * count + of[row] as usize]
@@ -201,8 +216,8 @@ impl Counts {
         })
     }
 
-    fn priors(&self, folds: &Folds, sums_of: impl Fn(usize) -> Sums) -> Vec<Prior> {
-        let others: Others = folds.others(1, |_| 0, sums_of);
+    fn priors<T: Summand>(&self, folds: &Folds, sums_of: impl Fn(usize) -> T) -> Vec<Prior> {
+        let others = folds.others(1, |_| 0, sums_of);
         let prior = |sums: Sums| match folds.reach.prior {
             Some(mean) if sums.weight == 0.0 => Prior::new(sums, &self.labels).assuming(mean),
             _ => Prior::new(sums, &self.labels),

@@ -5,7 +5,7 @@
 
 use std::sync::OnceLock;
 
-use super::tally::Sums;
+use super::tally::{Summand, Sums};
 use crate::error::{Result, ensure};
 use crate::partition::rows_by_group;
 use crate::simd::prefetch_far;
@@ -34,17 +34,17 @@ pub struct Folds<'a> {
 }
 
 /// For each item, the sums of its group over the folds that count for it.
-pub enum Others {
-    ByGroupAndFold(Vec<Sums>, usize),
-    ByItem(Vec<Sums>),
+pub enum Others<T> {
+    ByGroupAndFold(Vec<T>, usize),
+    ByItem(Vec<T>),
 }
 
-impl Others {
+impl<T: Summand> Others<T> {
     #[inline(always)]
     pub fn get(&self, item: usize, group: u32, fold: u32) -> Sums {
         match self {
-            Self::ByGroupAndFold(sums, folds) => sums[group as usize * folds + fold as usize],
-            Self::ByItem(sums) => sums[item],
+            Self::ByGroupAndFold(sums, folds) => sums[group as usize * folds + fold as usize].into(),
+            Self::ByItem(sums) => sums[item].into(),
         }
     }
 }
@@ -58,12 +58,12 @@ impl<'a> Folds<'a> {
         Ok(Self { of, count, reach, members: OnceLock::new() })
     }
 
-    pub(super) fn others(
+    pub(super) fn others<T: Summand>(
         &self,
         groups: usize,
         group_of: impl Fn(usize) -> usize,
-        sums_of: impl Fn(usize) -> Sums,
-    ) -> Others {
+        sums_of: impl Fn(usize) -> T,
+    ) -> Others<T> {
         if groups == 1 || groups * self.count <= self.of.len() {
             self.by_table(groups, group_of, sums_of)
         } else {
@@ -71,23 +71,23 @@ impl<'a> Folds<'a> {
         }
     }
 
-    fn by_table(
+    fn by_table<T: Summand>(
         &self,
         groups: usize,
         group_of: impl Fn(usize) -> usize,
-        sums_of: impl Fn(usize) -> Sums,
-    ) -> Others {
-        let mut table = vec![Sums::default(); groups * self.count];
+        sums_of: impl Fn(usize) -> T,
+    ) -> Others<T> {
+        let mut table = vec![T::default(); groups * self.count];
         for (item, &fold) in self.of.iter().enumerate() {
             if let Some(&fold) = self.of.get(item + AHEAD).filter(|_| groups > CACHED_GROUPS) {
                 prefetch_far(&table, group_of(item + AHEAD) * self.count + fold as usize);
             }
             table[group_of(item) * self.count + fold as usize] += sums_of(item);
         }
-        let mut own = vec![Sums::default(); self.count];
+        let mut own = vec![T::default(); self.count];
         for cells in table.chunks_mut(self.count) {
             own.copy_from_slice(cells);
-            let [mut before, mut after] = [Sums::default(); 2];
+            let [mut before, mut after] = [T::default(); 2];
             for fold in 0..self.count {
                 cells[fold] = before;
                 before += own[fold];
@@ -101,17 +101,17 @@ impl<'a> Folds<'a> {
     }
 
     /// Goes through the folds forwards and then backwards, so memory does not grow with their count.
-    fn by_sweeps(
+    fn by_sweeps<T: Summand>(
         &self,
         groups: usize,
         group_of: impl Fn(usize) -> usize,
-        sums_of: impl Fn(usize) -> Sums,
-    ) -> Others {
+        sums_of: impl Fn(usize) -> T,
+    ) -> Others<T> {
         let (members, starts) = self.members.get_or_init(|| rows_by_group(self.of, self.count));
-        let mut others = vec![Sums::default(); self.of.len()];
-        let mut passed = vec![Sums::default(); groups];
+        let mut others = vec![T::default(); self.of.len()];
+        let mut passed = vec![T::default(); groups];
         for backwards in [false, true].into_iter().take(if self.reach.is_ordered { 1 } else { 2 }) {
-            passed.fill(Sums::default());
+            passed.fill(T::default());
             for step in 0..self.count {
                 let fold = if backwards { self.count - 1 - step } else { step };
                 let items = &members[starts[fold]..starts[fold + 1]];

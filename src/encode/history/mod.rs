@@ -23,6 +23,7 @@ use self::settings::{Design, Lengths, Output, Statistic, Wanted};
 use self::sweep::Sweep;
 use self::totals::Totals;
 use super::engine::{Call, Engine, Feature, OutputName};
+use super::features::each_row;
 use super::folds::Folds;
 use super::likelihood::{Distinct, Prior};
 use super::tally::Sums;
@@ -124,8 +125,8 @@ impl History {
             grouping.ids = reordered(grouping.ids, order.as_deref());
             Ok(grouping)
         }))?;
-        let mut labels = rows.labels.clone();
-        labels.iter_mut().zip(&rows.weights).for_each(|(label, weight)| *label *= weight);
+        let labels =
+            each_row(rows.labels.len(), |row| rows.labels[row] * rows.weights.get(row).unwrap_or(&1.0));
         let [labels, weights] =
             [labels, rows.weights.clone()].map(|values| reordered(values, order.as_deref()));
         Ok((Run::new(reordered(times, order.as_deref()), labels, weights, blocks), order))

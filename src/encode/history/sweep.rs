@@ -3,6 +3,9 @@
 //! A group keeps the sums of the rows that have entered its window, and of those that have left. Those are the
 //! running sums that a lookup subtracts, so both give the same bits.
 
+use std::cell::Cell;
+use std::sync::Arc;
+
 use rayon::prelude::*;
 
 use super::run::{Grouping, Run};
@@ -37,11 +40,9 @@ fn rows_before(times: &[i128], length: i128) -> Vec<u32> {
 pub struct Sweep<'a> {
     run: &'a Run,
     /// For each row: the rows that are earlier, those whose labels are known, and those before each window.
-    earlier: Vec<u32>,
-    known: Vec<u32>,
+    earlier: Arc<Vec<u32>>,
+    known: Arc<Vec<u32>>,
     expired: Vec<Vec<u32>>,
-    /// The tally of the first so many rows.
-    running: Vec<Known>,
     prior: Prior,
     smoothing: f64,
 }
@@ -54,9 +55,8 @@ struct Known {
 
 impl Known {
     #[inline(always)]
-    fn add(&mut self, tally: Tally) {
-        self.weight += tally.weight;
-        self.labels += tally.labels;
+    fn plus(self, tally: Tally) -> Self {
+        Self { weight: self.weight + tally.weight, labels: self.labels + tally.labels }
     }
 
     #[inline(always)]
@@ -94,17 +94,16 @@ impl<'a> Sweep<'a> {
             Some(length) => rows_before(&run.times, *length),
             None => vec![0; run.rows()],
         };
-        let mut running = vec![Known::default(); run.labels.len() + 1];
-        for row in 0..run.labels.len() {
-            running[row + 1] = running[row];
-            running[row + 1].add(run.tally(row));
-        }
+        let earlier = Arc::new(rows_before(&run.times, 0));
         Self {
-            earlier: rows_before(&run.times, 0),
-            known: rows_before(&run.times, lengths.delay),
+            known: if lengths.delay == 0 {
+                earlier.clone()
+            } else {
+                rows_before(&run.times, lengths.delay).into()
+            },
+            earlier,
             expired: lengths.windows.iter().map(expired).collect(),
             run,
-            running,
             prior,
             smoothing,
         }
@@ -146,16 +145,23 @@ impl<'a> Sweep<'a> {
                 |count, _| *count -= 1,
                 |&count, _| count.into(),
             )?),
-            Output::Mean(window) => Feature::Means(self.pass(
-                grouping,
-                |row| [self.expired[window][row], self.known[row]],
-                |sums: &mut Window, row| sums.entered.add(run.tally(row)),
-                |sums, row| sums.left.add(run.tally(row)),
-                |sums, row| {
-                    let prior = self.prior.after(self.running[self.known[row] as usize].tally().sums());
-                    prior.mean(sums.entered.tally().since(sums.left.tally()).sums(), Some(self.smoothing))
-                },
-            )?),
+            Output::Mean(window) => {
+                // The rows of all groups whose labels are known by now.
+                let overall = Cell::new(Known::default());
+                Feature::Means(self.pass(
+                    grouping,
+                    |row| [self.expired[window][row], self.known[row]],
+                    |sums: &mut Window, row| {
+                        sums.entered = sums.entered.plus(run.tally(row));
+                        overall.set(overall.get().plus(run.tally(row)));
+                    },
+                    |sums, row| sums.left = sums.left.plus(run.tally(row)),
+                    |sums, _| {
+                        let prior = self.prior.after(overall.get().tally().sums());
+                        prior.mean(sums.entered.tally().since(sums.left.tally()).sums(), Some(self.smoothing))
+                    },
+                )?)
+            }
             // A group keeps the number of its last row, from 1.
             Output::Since => Feature::Means(self.pass(
                 grouping,
