@@ -44,6 +44,38 @@ struct Use {
     row: u32,
 }
 
+/// Where the rows of some targets' small matrices lie: those of one item together.
+struct Layout {
+    /// By item.
+    uses: Vec<Use>,
+    /// Where each item's uses start.
+    starts: Vec<usize>,
+    /// For each target, where each of its rows starts.
+    places: Vec<Vec<u32>>,
+}
+
+impl Layout {
+    fn of(targets: &[Neighborhood], items: usize) -> Self {
+        let uses = (0..).zip(targets).flat_map(|(target, near)| {
+            (0..).zip(&near.items).map(move |(row, &item)| (item as usize, Use { target, row }))
+        });
+        let mut sizes = vec![0; items];
+        uses.clone().for_each(|(item, _)| sizes[item] += 1);
+        let (uses, starts) = distribute(&sizes, uses);
+        let mut places = Vec::from_iter(targets.iter().map(|near| vec![0; near.items.len()]));
+        let mut place = 0;
+        for &Use { target, row } in &uses {
+            places[target as usize][row as usize] = place;
+            place += row;
+        }
+        Self { uses, starts, places }
+    }
+
+    fn uses_of(&self, items: Range<usize>) -> &[Use] {
+        &self.uses[self.starts[items.start]..self.starts[items.end]]
+    }
+}
+
 struct Gram {
     by_user: Pairs,
     /// Each value is times its user's weight.
@@ -144,64 +176,84 @@ impl Gram {
         }
     }
 
-    /// Fills `entries` with the small matrices of `targets`, and returns where each row of each one starts.
-    fn gather(&self, targets: &[Neighborhood], entries: &mut [f32], job: &Job) -> Result<Vec<Vec<u32>>> {
-        let uses = (0..).zip(targets).flat_map(|(target, near)| {
-            (0..).zip(&near.items).map(move |(row, &item)| (item as usize, Use { target, row }))
-        });
-        let mut sizes = vec![0; self.diagonal.len()];
-        uses.clone().for_each(|(item, _)| sizes[item] += 1);
-        let (uses, starts) = distribute(&sizes, uses);
-        let mut places = Vec::from_iter(targets.iter().map(|near| vec![0; near.items.len()]));
-        let mut place = 0;
-        for &Use { target, row } in &uses {
-            places[target as usize][row as usize] = place;
-            place += row;
-        }
-        let tasks = spans(0..sizes.len(), ITEMS_A_TASK);
-        let room = |items: &Range<usize>| {
-            uses[starts[items.start]..starts[items.end]].iter().map(|each| each.row as usize).sum()
-        };
+    /// Fills `entries` with the small matrices of `targets`.
+    fn gather(
+        &self,
+        targets: &[Neighborhood],
+        layout: &Layout,
+        entries: &mut [f32],
+        job: &Job,
+    ) -> Result<()> {
+        let tasks = spans(0..self.diagonal.len(), ITEMS_A_TASK);
+        let room =
+            |items: &Range<usize>| layout.uses_of(items.clone()).iter().map(|each| each.row as usize).sum();
         let rooms = split_mut(entries, tasks.iter().map(room));
         let spare = Spare::default();
         (tasks, rooms).into_par_iter().with_max_len(1).try_for_each(|(items, mut out)| {
-            spare.lend(
-                || vec![0.0; sizes.len()],
-                |dense| {
-                    for item in items.filter(|&item| sizes[item] > 0) {
-                        self.write_rows(
-                            item,
-                            &uses[starts[item]..starts[item + 1]],
-                            targets,
-                            &mut out,
-                            dense,
-                        );
+            let write = |dense: &mut Vec<f32>| {
+                for item in items {
+                    let uses = layout.uses_of(item..item + 1);
+                    if !uses.is_empty() {
+                        self.write_rows(item, uses, targets, &mut out, dense);
                     }
-                },
-            );
-            job.check()
-        })?;
-        Ok(places)
-    }
-
-    /// Replaces each target's entries with its weights.
-    fn solve(&self, targets: &mut [Neighborhood], entries: &mut [f32], job: &Job) -> Result<()> {
-        let places = self.gather(targets, entries, job)?;
-        (targets, places).into_par_iter().try_for_each_init(Symmetric::default, |system, (near, places)| {
-            places
-                .iter()
-                .enumerate()
-                .for_each(|(row, &place)| prefetch_all(&entries[place as usize..][..row]));
-            system.reset(near.items.len());
-            for (row, (&item, place)) in near.items.iter().zip(places).enumerate() {
-                let (diagonal, before) = system.row_mut(row).split_last_mut().expect("a row has a diagonal");
-                before.copy_from_slice(&entries[place as usize..][..row]);
-                *diagonal = self.with_penalty(item);
-            }
-            system.factor();
-            system.solve(&mut near.entries);
+                }
+            };
+            spare.lend(|| vec![0.0; self.diagonal.len()], write);
             job.check()
         })
+    }
+
+    /// Replaces each target's entries with its weights, a batch at a time.
+    fn solve(
+        &self,
+        targets: &mut [Neighborhood],
+        batch: usize,
+        entries: &mut [f32],
+        job: &Job,
+    ) -> Result<()> {
+        let layout_of =
+            |targets: &[Neighborhood]| Layout::of(&targets[..batch.min(targets.len())], self.diagonal.len());
+        let mut layout = layout_of(targets);
+        let mut rest = targets;
+        while !rest.is_empty() {
+            let now;
+            (now, rest) = rest.split_at_mut(batch.min(rest.len()));
+            // A layout takes one thread, so it is made beside the batch before.
+            let solved;
+            (layout, solved) =
+                rayon::join(|| layout_of(rest), || self.solve_batch(now, layout, entries, job));
+            solved?;
+        }
+        Ok(())
+    }
+
+    fn solve_batch(
+        &self,
+        targets: &mut [Neighborhood],
+        layout: Layout,
+        entries: &mut [f32],
+        job: &Job,
+    ) -> Result<()> {
+        self.gather(targets, &layout, entries, job)?;
+        (targets, layout.places).into_par_iter().try_for_each_init(
+            Symmetric::default,
+            |system, (near, places)| {
+                places
+                    .iter()
+                    .enumerate()
+                    .for_each(|(row, &place)| prefetch_all(&entries[place as usize..][..row]));
+                system.reset(near.items.len());
+                for (row, (&item, place)) in near.items.iter().zip(places).enumerate() {
+                    let (diagonal, before) =
+                        system.row_mut(row).split_last_mut().expect("a row has a diagonal");
+                    before.copy_from_slice(&entries[place as usize..][..row]);
+                    *diagonal = self.with_penalty(item);
+                }
+                system.factor();
+                system.solve(&mut near.entries);
+                job.check()
+            },
+        )
     }
 }
 
@@ -241,9 +293,9 @@ pub fn weights(pairs: &Pairs, neighbors: usize, job: &Job) -> Result<Pairs> {
     sort_by_hubs(&mut targets);
     let each = targets.iter().map(|near| near.items.len().pow(2) / 2).max().unwrap_or(0).max(1);
     let held = (ENTRIES_A_PAIR * pairs.count()).clamp(BATCH_ENTRIES.start, BATCH_ENTRIES.end);
-    let batch = (held / each).min(targets.len());
+    let batch = (held / each).min(targets.len()).max(1);
     let mut entries = zeroed(batch * each)?;
-    targets.chunks_mut(batch).try_for_each(|targets| gram.solve(targets, &mut entries, job))?;
+    gram.solve(&mut targets, batch, &mut entries, job)?;
     drop((entries, gram));
 
     let tilts =
