@@ -3,13 +3,12 @@
 //! A value with no slot yet gets a ticket. When all rows are counted, tickets are exchanged for
 //! slots, so the input is read only once.
 
-use std::hint::select_unpredictable;
 use std::ops::Range;
 use std::sync::Arc;
 
 use rayon::prelude::*;
 
-use super::{Machine, Slots};
+use super::Machine;
 use crate::clicks::sampling::{Roles, Sampled, Split};
 use crate::data::Key;
 use crate::error::Result;
@@ -107,24 +106,16 @@ impl Machine {
 
     /// Exchanges the tickets in staged rows for slots.
     pub(super) fn redeem_tickets(&self, rows: &mut Rows) {
-        if rows.starts.is_empty() {
-            for (field, slots) in self.slots.iter().enumerate() {
-                rows.ids
-                    .iter_mut()
-                    .skip(field)
-                    .step_by(rows.fields)
-                    .for_each(|id| *id = redeemed(slots, *id));
+        let mut span = 0;
+        for at in positions_in(TICKET..=u32::MAX, &rows.ids) {
+            // Which field of which row it is in.
+            if rows.starts.is_empty() {
+                span = at as usize;
+            } else {
+                span += rows.starts[span + 1..].iter().take_while(|&&end| end <= at).count();
             }
-            return;
-        }
-        for (ends, slots) in rows.starts.windows(2).zip(self.slots.iter().cycle()) {
-            rows.ids[ends[0] as usize..ends[1] as usize].iter_mut().for_each(|id| *id = redeemed(slots, *id));
+            let id = &mut rows.ids[at as usize];
+            *id = self.slots[span % rows.fields].redeem(*id - TICKET);
         }
     }
-}
-
-/// With no branch, since in some fields about half of the ids are tickets.
-#[inline(always)]
-fn redeemed(slots: &Slots, id: u32) -> u32 {
-    select_unpredictable(id >= TICKET, slots.redeem(id.saturating_sub(TICKET)), id)
 }

@@ -103,7 +103,7 @@ struct Hand<'a> {
     number: usize,
     shards: Vec<&'a mut Shard>,
     bias: Bias,
-    /// Kept by the first hand only.
+    /// Kept only by the last hand, which is usually dealt least.
     loss: Loss,
     sums: Vec<Line>,
     errors: Vec<Line>,
@@ -150,7 +150,7 @@ impl Pass<'_> {
             logits.iter().fold(true, |all, logit| all & logit.is_finite()),
             "training diverged: a score overflowed; lower learning_rate, or scale or bin the numeric columns"
         );
-        if hand.number == 0 {
+        if hand.number + 1 == parts.len() {
             self.method.objective.add_loss(&mut hand.loss, logits, labels, weights);
             self.job.advance(batch.len());
         }
@@ -243,7 +243,7 @@ impl Machine {
         let pass = Pass { method: self.method, batches, seats, partials, job };
         in_lockstep(&mut hands, pass.batches.len() + 1, |hand, round| pass.play(hand, round))?;
         self.bias = hands[0].bias;
-        *loss += hands[0].loss;
+        *loss += hands[count - 1].loss;
         Ok(())
     }
 
