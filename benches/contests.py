@@ -112,18 +112,11 @@ def xlearn_machine(clock, rows, field_aware, from_text=False):
         return log_loss(peers.xlearn_predictions(model, folder, test), inputs.split_clicks(rows)[1])
 
 
-def our_effects(clock, rows, from_text=False):
+def our_effects(clock, rows, kind=mh.Effects, from_text=False):
     train, test = inputs.split_clicks(rows)
     source = inputs.csv(f"train-{rows}", train) if from_text else train
     with clock:
-        model = mh.Effects(None if from_text else "auto", threads=THREADS).fit(source, "click")
-    return mh.evaluate(model, test)["log_loss"]
-
-
-def our_boosted(clock, rows):
-    train, test = inputs.split_clicks(rows)
-    with clock:
-        model = mh.BoostedEffects(threads=THREADS).fit(train, "click")
+        model = kind(crosses=None if from_text else "auto", threads=THREADS).fit(source, "click")
     return mh.evaluate(model, test)["log_loss"]
 
 
@@ -332,7 +325,13 @@ CONTESTS = {
     "effects": Contest(
         "Effects, search included", CLICKS, our_effects, "our FFM", partial(our_machine, field_aware=True)
     ),
-    "boosted": Contest("BoostedEffects", CLICKS // 2, our_boosted, "our Effects", our_effects),
+    "boosted": Contest(
+        "BoostedEffects",
+        CLICKS // 2,
+        partial(our_effects, kind=mh.BoostedEffects),
+        "our Effects",
+        our_effects,
+    ),
     "effects-text": Contest(
         "Effects from CSV, no crosses", CLICKS, partial(our_effects, from_text=True), VW, vw_ftrl
     ),

@@ -108,25 +108,29 @@ pub fn prefetch<T>(items: &[T], index: usize) {
     prefetch_address(items.as_ptr().wrapping_add(index));
 }
 
-/// Like [`prefetch`], for any address.
 #[inline(always)]
-pub fn prefetch_address<T>(_address: *const T) {
+fn hint<T>(_address: *const T, _into_first_cache: bool) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: a prefetch is a hint that never faults, whatever the address; x86-64 always has it.
     unsafe {
-        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(_address.cast());
+        use std::arch::x86_64::{_MM_HINT_T0, _MM_HINT_T1, _mm_prefetch};
+        match _into_first_cache {
+            true => _mm_prefetch::<_MM_HINT_T0>(_address.cast()),
+            false => _mm_prefetch::<_MM_HINT_T1>(_address.cast()),
+        }
     }
+}
+
+/// Like [`prefetch`], for any address.
+#[inline(always)]
+pub fn prefetch_address<T>(address: *const T) {
+    hint(address, true);
 }
 
 /// Like [`prefetch`], but only into the second cache, which can wait for many more lines at once.
 #[inline(always)]
 pub fn prefetch_far<T>(items: &[T], index: usize) {
-    let _address = items.as_ptr().wrapping_add(index);
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: a prefetch is a hint that never faults, whatever the address; x86-64 always has it.
-    unsafe {
-        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(_address.cast());
-    }
+    hint(items.as_ptr().wrapping_add(index), false);
 }
 
 /// Asks for all of a short slice.

@@ -56,6 +56,11 @@ pub fn changes<C: Coordinates>(before: &C, after: &C) -> Parts<'static> {
     parts
 }
 
+/// The number of changed values in all the archives, repeats included.
+pub fn count_changed(changes: &[Archive]) -> Result<usize> {
+    changes.iter().map(|archive| archive.length::<u64>("values")).sum()
+}
+
 struct Steps {
     values: Vec<u64>,
     changes: Vec<Coordinate>,

@@ -7,10 +7,15 @@ use crate::data::UNSEEN;
 use crate::error::{Result, ensure};
 use crate::linalg::Matrix;
 use crate::memory::filled;
-use crate::simd::{LANES, Line};
+use crate::simd::{LANES, Line, level};
 
 /// Panels come in twos, for the kernel that scores two at once.
 pub(super) const STEP: usize = 2;
+
+/// Whether the registers hold the sums for [`STEP`] panels at once.
+pub(super) fn scans_whole_steps() -> bool {
+    level().0 == "avx512"
+}
 
 #[derive(Clone)]
 pub struct Catalogue {

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use rayon::prelude::*;
 
-use super::catalogue::{Catalogue, STEP, norm};
+use super::catalogue::{Catalogue, STEP, norm, scans_whole_steps};
 use super::sketch::{Probe, Rounded, Sketch};
 use super::{Scores, Shortlist};
 use crate::data::UNSEEN;
@@ -198,18 +198,21 @@ impl Scores for DotProducts<'_> {
 
     fn offer(&self, rows: &[u32], shortlists: &mut [Shortlist], job: &Job) -> Result<()> {
         let catalogue = &*self.catalogue;
-        let query = |(&row, best)| {
+        let mut queries = Vec::with_capacity(rows.len());
+        for (&row, best) in rows.iter().zip(shortlists) {
             let factors = self.queries.values(row as usize);
-            let rounded = |_| vectorised!(simd => Rounded::new(simd, self.factors_of(row), factors.len()));
-            let rounded = catalogue.sketch.as_ref().map(rounded).unwrap_or_default();
-            Query { factors, norm: norm(factors), rounded, best }
-        };
-        let mut queries: Vec<Query> = rows.iter().zip(shortlists).map(query).collect();
-        queries.retain_mut(|query| !query.score_few(catalogue));
+            let mut query = Query { factors, norm: norm(factors), rounded: Rounded::default(), best };
+            if query.score_few(catalogue) {
+                continue;
+            } else if catalogue.sketch.is_some() {
+                query.rounded = vectorised!(simd => Rounded::new(simd, self.factors_of(row), factors.len()));
+            }
+            queries.push(query);
+        }
         // As many sums as the registers hold.
-        match level().0 {
-            "avx512" => vectorised!(simd => scan::<_, 8, STEP>(simd, &mut queries, catalogue, job)),
-            _ => vectorised!(simd => scan::<_, 5, 1>(simd, &mut queries, catalogue, job)),
+        match scans_whole_steps() {
+            true => vectorised!(simd => scan::<_, 8, STEP>(simd, &mut queries, catalogue, job)),
+            false => vectorised!(simd => scan::<_, 5, 1>(simd, &mut queries, catalogue, job)),
         }
     }
 }

@@ -7,7 +7,7 @@ use std::ops::RangeInclusive;
 use bytemuck::{Pod, Zeroable};
 use rayon::prelude::*;
 
-use super::catalogue::STEP;
+use super::catalogue::{STEP, scans_whole_steps};
 use crate::error::Result;
 use crate::linalg::Matrix;
 use crate::memory::filled;
@@ -89,9 +89,10 @@ pub struct Probe<'a> {
 }
 
 impl Sketch {
-    /// Whether this CPU multiplies bytes faster than floats, by enough for so many factors.
+    /// Whether this CPU multiplies bytes faster than floats, by enough for so many factors. A sketch
+    /// screens a whole step of panels, so the scan must take those too.
     pub fn pays(factors: usize) -> bool {
-        level().0 == "avx512" && FACTORS.contains(&factors)
+        scans_whole_steps() && FACTORS.contains(&factors)
     }
 
     /// Of some rows of `matrix`, in that order.

@@ -173,8 +173,7 @@ impl Mergeable for Ftrl {
     }
 
     fn merge(&mut self, changes: &[Archive], _: usize, _: &Job) -> Result<()> {
-        let counts = changes.iter().map(|archive| archive.length::<u64>("values"));
-        self.table.expect(counts.sum::<Result<usize>>()?)?;
+        self.table.expect(coordinates::count_changed(changes)?)?;
         coordinates::merge(self, changes)
     }
 }

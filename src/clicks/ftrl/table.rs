@@ -32,18 +32,20 @@ pub struct Slots {
     pub bias: Slot,
 }
 
+fn is_crowded(bits: u32, features: usize) -> bool {
+    SPARSE * features > 1 << bits
+}
+
 impl Table {
     /// A table that so many slots are about to be set in.
     pub fn new(bits: u32, in_use: usize) -> Result<Self> {
-        let slots = Slots { features: vec![[0.0; 2]], mask: u32::MAX, bias: [0.0; 2] };
-        let mut table = Self { bits, slots, packing: Some(Packing::new(bits, 0)?) };
-        if bits <= SMALL_BITS || table.is_outgrown_by(in_use) {
-            table.unpack(zeroed)?;
-        } else {
-            table.packing = Some(Packing::new(bits, in_use)?);
-            reserve(&mut table.slots.features, 1 + in_use)?;
+        if bits <= SMALL_BITS || is_crowded(bits, in_use) {
+            let slots = Slots { features: zeroed(1 << bits)?, mask: (1 << bits) - 1, bias: [0.0; 2] };
+            return Ok(Self { bits, slots, packing: None });
         }
-        Ok(table)
+        let mut slots = Slots { features: vec![[0.0; 2]], mask: u32::MAX, bias: [0.0; 2] };
+        reserve(&mut slots.features, 1 + in_use)?;
+        Ok(Self { bits, slots, packing: Some(Packing::new(bits, in_use)?) })
     }
 
     /// The bias has the number after the last feature's.
@@ -53,16 +55,16 @@ impl Table {
 
     /// Whether it is packed, and had better not be for so many more features.
     pub fn is_outgrown_by(&self, features: usize) -> bool {
-        self.packing.as_ref().is_some_and(|packing| SPARSE * (packing.placed + features) > 1 << self.bits)
+        self.packing.as_ref().is_some_and(|packing| is_crowded(self.bits, packing.placed + features))
     }
 
     /// Readies it for so many more features. It needs the thread pool.
     pub fn expect(&mut self, features: usize) -> Result<()> {
-        if self.is_outgrown_by(features) { self.unpack(touched) } else { Ok(()) }
+        if self.is_outgrown_by(features) { self.unpack() } else { Ok(()) }
     }
 
-    fn unpack(&mut self, blank: fn(usize) -> Result<Vec<Slot>>) -> Result<()> {
-        let mut features = blank(1 << self.bits)?;
+    fn unpack(&mut self) -> Result<()> {
+        let mut features = touched(1 << self.bits)?;
         self.features().for_each(|(number, slot)| features[number as usize] = slot);
         self.slots = Slots { features, mask: self.bias_number() - 1, bias: self.slots.bias };
         self.packing = None;
