@@ -11,7 +11,7 @@ pub use writing::Parts;
 
 use crate::error::{Error, Result, invalid};
 
-pub const FORMAT_VERSION: u32 = 2;
+pub const FORMAT_VERSION: u32 = 3;
 const VERSION_KEY: &str = "manyhot_format";
 const CHECKSUM: &str = "~checksum";
 /// The bytes that are read or written at a time.

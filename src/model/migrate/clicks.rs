@@ -1,0 +1,28 @@
+//! Click models and regressors of older formats.
+
+use serde_json::{Value, json};
+
+use crate::clicks::Objective;
+
+pub(super) fn migrate(fitted: &mut Value, version: u32) {
+    if version < 2 {
+        *fitted = from_first_format(fitted);
+    }
+}
+
+/// Format 1 repeated the settings among the fitted parts, and wrote some structs as lists.
+fn from_first_format(old: &Value) -> Value {
+    let crosses = old.pointer("/layout/family/ftrl/crosses").cloned().unwrap_or(json!([]));
+    json!({
+        "inputs": old["inputs"],
+        "schema": {
+            "columns": old["layout"]["columns"],
+            "crosses": crosses,
+            "text_rules": "first_format",
+            "is_open_ended": false,
+        },
+        // Sampled negatives were learned weighted up, with no offset.
+        "objective": Objective::of_clicks(1.0),
+        "history": { "epochs": old["history"], "best_epoch": old["best_epoch"] },
+    })
+}

@@ -1,0 +1,17 @@
+//! Recommenders of older formats.
+
+use serde_json::{Value, json};
+
+pub(super) fn migrate(fitted: &mut Value, version: u32) {
+    if version < 2 {
+        *fitted = from_first_format(fitted);
+    }
+}
+
+/// Format 1 repeated the settings among the fitted parts, and wrote some structs as lists.
+fn from_first_format(old: &Value) -> Value {
+    let entries = old["history"].as_array().into_iter().flatten();
+    let checks = Vec::from_iter(entries.filter(|entry| entry.get("iteration").is_some()));
+    let record = json!({ "l2": old["history"][0]["l2"], "checks": checks });
+    json!({ "roles": old["roles"], "rows": old["rows"], "counts": old["counts"], "record": record })
+}
