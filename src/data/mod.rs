@@ -2,6 +2,7 @@
 
 mod bulk;
 mod candidates;
+pub mod clock;
 mod incremental;
 mod index;
 mod inputs;
