@@ -23,6 +23,7 @@ class Notes(TypedDict):
     threads: int | None
     progress: bool | None
     trials: list[Trial] | None
+    flags: dict[str, object] | None
 
 class Epoch(TypedDict):
     epoch: int
@@ -96,6 +97,7 @@ class Inputs:
     used: list[str]
     named: bool
     label: str | None
+    weight: str | None
     width: int | None
 
 class Saved:

@@ -126,6 +126,7 @@ impl Settings {
 pub struct Header {
     features: Vec<String>,
     label: Option<String>,
+    weight: Option<String>,
     named: bool,
     textual: bool,
     width: Option<usize>,
@@ -134,8 +135,9 @@ pub struct Header {
 }
 
 impl From<Header> for data::Header {
-    fn from(Header { features, label, named, textual, width, is_open_ended, spellings }: Header) -> Self {
-        Self { features, label, unnamed: !named, textual, width, is_open_ended, spellings }
+    fn from(header: Header) -> Self {
+        let Header { features, label, weight, named, textual, width, is_open_ended, spellings } = header;
+        Self { features, label, weight, unnamed: !named, textual, width, is_open_ended, spellings }
     }
 }
 
@@ -145,12 +147,13 @@ pub struct Inputs {
     used: Vec<String>,
     named: bool,
     label: Option<String>,
+    weight: Option<String>,
     width: Option<usize>,
 }
 
 impl From<&data::Inputs> for Inputs {
     fn from(inputs: &data::Inputs) -> Self {
-        let data::Inputs { names, used, named, label, width } = inputs.clone();
-        Self { names, used, named, label, width }
+        let data::Inputs { names, used, named, label, weight, width } = inputs.clone();
+        Self { names, used, named, label, weight, width }
     }
 }

@@ -16,6 +16,7 @@ pub struct Header {
     /// Every column that is no label and no weight.
     pub features: Vec<String>,
     pub label: Option<String>,
+    pub weight: Option<String>,
     /// Whether the columns have only positions, as in an array.
     pub unnamed: bool,
     /// Whether the cells were text in a file, so that numbers among them have yet to be cast.
@@ -52,6 +53,7 @@ impl Header {
             used,
             named: !self.unnamed,
             label: self.label.clone(),
+            weight: self.weight.clone(),
             width: self.width,
         }
     }
@@ -65,8 +67,9 @@ pub struct Inputs {
     pub used: Vec<String>,
     pub named: bool,
     pub label: Option<String>,
+    /// The column of row weights, if they were given by name.
+    pub weight: Option<String>,
     /// That of the sparse matrix that it was fitted on.
-    #[serde(default)]
     pub width: Option<usize>,
 }
 

@@ -37,6 +37,8 @@ pub struct Notes {
     pub threads: Option<usize>,
     pub progress: Option<bool>,
     pub trials: Option<Vec<Trial>>,
+    /// How the command line was told to read the training files, by the name of each flag.
+    pub flags: Option<BTreeMap<String, Value>>,
     /// Those of the models that it is made of, which are saved with each of them.
     #[serde(skip)]
     pub members: Vec<Notes>,

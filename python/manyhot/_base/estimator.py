@@ -38,6 +38,8 @@ class Estimator(Routed, Generic[Core]):
     # `fit` builds one and swaps it in as its last step.
     _state: Core | None = None
     _trials: list[Trial] | None = None
+    # How `manyhot train` was told to read its files.
+    _flags: dict[str, object] | None = None
     _kind: ClassVar[str]
 
     def __init_subclass__(cls, kind: str | None = None) -> None:
@@ -143,6 +145,7 @@ class Estimator(Routed, Generic[Core]):
             "threads": None if self.threads is None else quiet(self.threads).threads,
             "progress": None if self.progress is None else checks.flag("progress", self.progress),
             "trials": self._trials,
+            "flags": self._flags,
         }
         return _core.Saved(self._fitted, notes, [member._saved() for member in self._members()])
 
@@ -185,6 +188,8 @@ def opened(saved: _core.Saved) -> Any:
     model = KINDS[saved.kind]._opened(saved).set_params(threads=notes["threads"], progress=notes["progress"])
     if notes["trials"] is not None:
         model._trials = notes["trials"]
+    if notes["flags"] is not None:
+        model._flags = notes["flags"]
     return model
 
 

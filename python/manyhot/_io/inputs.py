@@ -20,6 +20,7 @@ class Header(NamedTuple):
 
     features: list[str]
     label: str | None
+    weight: str | None
     named: bool
     textual: bool
     width: int | None
@@ -40,7 +41,14 @@ def header_of(
         )
     spellings = {name: source.resolve(name) for name in settings.columns()}
     return Header(
-        features, targets.label, source.named, source.textual, source.width, is_open_ended, spellings
+        features,
+        targets.label,
+        targets.weight,
+        source.named,
+        source.textual,
+        source.width,
+        is_open_ended,
+        spellings,
     )
 
 

@@ -59,6 +59,8 @@ class Targets:
         self.has_labels = "y" in self._given
         self.columns = [given for given in self._given.values() if isinstance(given, str)]
         self.label: str | None = self._given["y"] if isinstance(self._given.get("y"), str) else None
+        weights = self._given.get("sample_weight")
+        self.weight = weights if isinstance(weights, str) else None
         # A Series that was taken from X, and perhaps left in it.
         self._series_name = getattr(y, "name", None)
         if source.rows is not None:

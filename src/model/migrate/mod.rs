@@ -6,6 +6,8 @@ mod clicks;
 mod encode;
 mod recommend;
 
+use serde_json::Value;
+
 use super::Settings;
 use super::file::Manifest;
 
@@ -16,5 +18,17 @@ pub(super) fn migrate(manifest: &mut Manifest, settings: &Settings, version: u32
         Settings::Encoder(_) => encode::migrate(fitted, version),
         Settings::Recommender(_) => recommend::migrate(fitted, version),
         Settings::Average(_) | Settings::Chain(_) | Settings::Blend(_) => {}
+    }
+    if version < 3 {
+        complete_inputs(fitted);
+    }
+}
+
+/// Format 2 did not record the column of weights, nor format 1 the width of a sparse matrix.
+fn complete_inputs(fitted: &mut Value) {
+    if let Some(inputs) = fitted.get_mut("inputs").and_then(Value::as_object_mut) {
+        for name in ["weight", "width"] {
+            inputs.entry(name).or_insert(Value::Null);
+        }
     }
 }
