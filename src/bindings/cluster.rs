@@ -63,7 +63,7 @@ impl ClickShard {
         run.go(py, |job| self.0.learn(number, job))
     }
 
-    fn validate(&self, py: Python, run: Run) -> PyResult<Vec<u8>> {
+    fn validate(&mut self, py: Python, run: Run) -> PyResult<Vec<u8>> {
         run.go(py, |job| self.0.validate(job))
     }
 }

@@ -7,32 +7,32 @@ use serde::{Deserialize, Serialize};
 
 use super::merging::Mergeable;
 use super::stopping::{Metric, Validated};
-use super::training::Training;
-use super::{ClickModel, Detail, History, Learner, Validation};
+use super::trainer::Trainer;
+use super::{ClickModel, Detail, History, Learner, Scorer, Validation};
 use crate::archive::{Archive, Parts, sound};
 use crate::data::Batch;
 use crate::error::{Error, Result, ensure};
 use crate::metrics::Loss;
 use crate::runtime::{Job, in_order};
 
-fn mergeable(learner: &mut Box<dyn Learner>) -> Result<&mut dyn Mergeable> {
+fn mergeable(scorer: &mut Box<dyn Scorer>) -> Result<&mut dyn Mergeable> {
     let refusal = || Error::Unsupported("this kind of model cannot be fitted on a cluster".into());
-    learner.mergeable().ok_or_else(refusal)
+    scorer.mergeable().ok_or_else(refusal)
 }
 
-fn saved(learner: &dyn Learner, detail: Detail) -> Result<Parts<'_>> {
+fn saved(scorer: &dyn Scorer, detail: Detail) -> Result<Parts<'_>> {
     let mut parts = Parts::default();
-    learner.save(&mut parts, detail).map(|()| parts)
+    scorer.save(&mut parts, detail).map(|()| parts)
 }
 
-fn loaded(model: &ClickModel, archive: &Archive) -> Result<Box<dyn Learner>> {
+fn loaded(model: &ClickModel, archive: &Archive) -> Result<Box<dyn Scorer>> {
     model.settings.recipe.load(&model.schema, &model.settings.shared, model.objective, archive, false)
 }
 
 /// One worker's rows, for one task.
 pub struct Shard {
     model: ClickModel,
-    training: Training,
+    training: Box<dyn Trainer>,
     share: f32,
     only_counts: bool,
 }
@@ -41,14 +41,14 @@ impl Shard {
     /// To count the values of the rows from `first_row` on, but for the `share` that is held out.
     pub fn counting(blank: &ClickModel, first_row: usize, share: f32) -> Result<Self> {
         let mut model = ClickModel { rows_seen: first_row, ..blank.clone() };
-        mergeable(&mut model.learner)?.only_count();
-        Ok(Self { model, training: Training::new(true)?, share, only_counts: true })
+        mergeable(&mut model.scorer)?.only_count();
+        Ok(Self { model, training: blank.settings.recipe.trainer(true)?, share, only_counts: true })
     }
 
     /// To learn or validate, from the driver's [`Rounds::weights`].
     pub fn starting_from(blank: &ClickModel, weights: &[u8], share: f32) -> Result<Self> {
-        let model = blank.with_learner(loaded(blank, &Archive::open(&weights)?)?);
-        Ok(Self { model, training: Training::new(false)?, share, only_counts: false })
+        let model = blank.with_scorer(loaded(blank, &Archive::open(&weights)?)?);
+        Ok(Self { model, training: blank.settings.recipe.trainer(false)?, share, only_counts: false })
     }
 
     pub fn add(&mut self, batch: &Batch, job: &Job) -> Result<()> {
@@ -60,20 +60,20 @@ impl Shard {
     }
 
     pub fn counts(&self) -> Result<Vec<u8>> {
-        saved(&*self.model.learner, Detail::Full)?.to_bytes()
+        saved(&*self.model.scorer, Detail::Full)?.to_bytes()
     }
 
     /// Learns the rows once, shuffled as the pass of that number, and returns the steps taken.
     pub fn learn(&mut self, pass: u64, job: &Job) -> Result<Vec<u8>> {
         self.model.passes = pass;
-        let before = self.model.learner.clone();
+        let before = self.model.scorer.clone();
         let loss = self.training.epoch(&mut self.model, job)?;
-        let mut parts = mergeable(&mut self.model.learner)?.changes_since(&*before)?;
+        let mut parts = mergeable(&mut self.model.scorer)?.changes_since(&*before)?;
         parts.put_json("loss", &loss);
         parts.to_bytes()
     }
 
-    pub fn validate(&self, job: &Job) -> Result<Vec<u8>> {
+    pub fn validate(&mut self, job: &Job) -> Result<Vec<u8>> {
         let mut parts = Parts::default();
         parts.put_json("loss", &self.training.validate(&self.model, job)?.loss);
         parts.to_bytes()
@@ -93,7 +93,7 @@ struct Progress {
 /// The driver's side.
 pub struct Rounds {
     model: ClickModel,
-    best: Option<Box<dyn Learner>>,
+    best: Option<Box<dyn Scorer>>,
     progress: Progress,
     /// The share of the training rows that is held out.
     pub share: f32,
@@ -103,13 +103,13 @@ impl Rounds {
     pub fn new(blank: &ClickModel, rows: usize, validation: Validation) -> Result<Self> {
         let watches_loss = blank.settings.recipe.schedule().metric == Metric::LogLoss;
         ensure!(watches_loss, "on a cluster, early stopping watches the log loss; set metric='log_loss'");
-        let mut model = blank.with_learner(blank.settings.recipe.start(
+        let mut model = blank.with_scorer(blank.settings.recipe.start(
             &blank.schema,
             &blank.settings.shared,
             blank.objective,
         )?);
         model.rows_seen = rows;
-        mergeable(&mut model.learner)?;
+        mergeable(&mut model.scorer)?;
         Ok(Self {
             share: validation.share(&model.settings, rows),
             model,
@@ -120,22 +120,22 @@ impl Rounds {
 
     /// Whether the run starts with [`Shard::counting`].
     pub fn needs_counts(&mut self) -> Result<bool> {
-        Ok(mergeable(&mut self.model.learner)?.counts_values())
+        Ok(mergeable(&mut self.model.scorer)?.counts_values())
     }
 
     /// Whether the first round is of one shard, which is to be the first window of the rows.
     pub fn starts_alone(&mut self) -> Result<bool> {
-        Ok(mergeable(&mut self.model.learner)?.starts_alone())
+        Ok(mergeable(&mut self.model.scorer)?.starts_alone())
     }
 
     pub fn absorb_counts(&mut self, counts: &[u8], job: &Job) -> Result<()> {
-        mergeable(&mut self.model.learner)?.absorb_counts(&Archive::open(&counts)?, job)
+        mergeable(&mut self.model.scorer)?.absorb_counts(&Archive::open(&counts)?, job)
     }
 
     /// What the workers start a round from.
     pub fn weights(&mut self) -> Result<Vec<u8>> {
-        self.model.learner.settle()?;
-        saved(&*self.model.learner, Detail::Weights)?.to_bytes()
+        self.model.scorer.learner_mut().map(Learner::settle).transpose()?;
+        saved(&*self.model.scorer, Detail::Weights)?.to_bytes()
     }
 
     pub fn epochs_done(&self) -> usize {
@@ -154,7 +154,7 @@ impl Rounds {
     /// Merges what [`Shard::learn`] returned, for `rows` rows in all.
     pub fn end_round(&mut self, messages: &[&[u8]], rows: usize, job: &Job) -> Result<()> {
         let changes = in_order(messages.par_iter().map(|message| Archive::open(message)))?;
-        mergeable(&mut self.model.learner)?.merge(&changes, rows, job)?;
+        mergeable(&mut self.model.scorer)?.merge(&changes, rows, job)?;
         for archive in changes {
             self.progress.loss += archive.take_json("loss")?;
         }
@@ -173,7 +173,7 @@ impl Rounds {
             self.progress.first_epoch_loss = loss;
         }
         if self.progress.history.record(self.model.settings.recipe.schedule(), loss, validated)? {
-            self.best = Some(self.model.learner.clone());
+            self.best = Some(self.model.scorer.clone());
         }
         self.progress.round = 0;
         Ok(())
@@ -186,7 +186,7 @@ impl Rounds {
     }
 
     pub fn checkpoint(&self) -> Result<Parts<'_>> {
-        let mut parts = saved(&*self.model.learner, Detail::Full)?;
+        let mut parts = saved(&*self.model.scorer, Detail::Full)?;
         if let Some(best) = &self.best {
             parts.nest("best", saved(&**best, Detail::Full)?);
         }
@@ -197,7 +197,7 @@ impl Rounds {
     pub fn resume(&mut self, checkpoint: &Archive) -> Result<()> {
         self.progress = checkpoint.take_json("progress")?;
         sound("progress", self.progress.history.is_sound())?;
-        self.model.learner = loaded(&self.model, checkpoint)?;
+        self.model.scorer = loaded(&self.model, checkpoint)?;
         self.best =
             checkpoint.has("best").then(|| loaded(&self.model, &checkpoint.member("best")?)).transpose()?;
         Ok(())
@@ -206,7 +206,7 @@ impl Rounds {
     pub fn finish(self) -> ClickModel {
         ClickModel {
             passes: self.epochs_done() as u64,
-            learner: self.best.unwrap_or(self.model.learner),
+            scorer: self.best.unwrap_or(self.model.scorer),
             progressive: self.progress.first_epoch_loss,
             history: self.progress.history,
             ..self.model

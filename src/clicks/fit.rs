@@ -1,7 +1,7 @@
 //! The fit loop of every click model: batches in, epochs, early stopping.
 
 use super::stopping::Validated;
-use super::training::Training;
+use super::trainer::Trainer;
 use super::{ClickModel, Settings};
 use crate::data::{Batch, Header, Inputs, values};
 use crate::error::{Result, ensure};
@@ -37,7 +37,7 @@ pub struct Fit {
     model: ClickModel,
     share: f32,
     /// None where the rows are learned as they arrive.
-    training: Option<Training>,
+    training: Option<Box<dyn Trainer>>,
     has_class: [bool; 2],
     is_settled: bool,
 }
@@ -55,11 +55,12 @@ impl Fit {
     ) -> Result<Self> {
         let share = validation.share(&settings, first.table.rows);
         let schedule = settings.recipe.schedule();
-        let on_disk = on_disk && !settings.recipe.holds_rows();
+        let recipe = settings.recipe.clone();
         let mut model = ClickModel::new(settings, header, first, None, job)?;
-        let is_one_sweep = schedule.epochs == 1 && !schedule.shuffle && model.learner.online().is_some();
-        let stores_rows = !is_one_sweep || share > 0.0 || validation == Validation::Given;
-        let training = stores_rows.then(|| Training::new(on_disk)).transpose()?;
+        let is_one_sweep = schedule.epochs == 1 && !schedule.shuffle && model.scorer.online().is_some();
+        let stores_rows =
+            !is_one_sweep || recipe.needs_all_rows() || share > 0.0 || validation == Validation::Given;
+        let training = stores_rows.then(|| recipe.trainer(on_disk)).transpose()?;
         Ok(Self { model, share, training, has_class: [false; 2], is_settled: false })
     }
 
@@ -111,8 +112,7 @@ impl Fit {
         };
         let mut best = None;
         while !model.history.is_done(schedule) {
-            let loss =
-                training.at_once(&mut model, job).unwrap_or_else(|| training.epoch(&mut model, job))?;
+            let loss = training.epoch(&mut model, job)?;
             if model.history.epochs.is_empty() {
                 model.progressive = loss;
             }
@@ -120,11 +120,11 @@ impl Fit {
             if model.history.record(schedule, loss, validated)? {
                 // Freed first, so that there are never three copies.
                 drop(best.take());
-                best = (!model.history.is_done(schedule)).then(|| model.learner.clone());
+                best = (!model.history.is_done(schedule)).then(|| model.scorer.clone());
             }
         }
         if let Some(best) = best {
-            model.learner = best;
+            model.scorer = best;
         }
         Ok(model)
     }

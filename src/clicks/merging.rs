@@ -1,13 +1,13 @@
 //! What a learner must do to be fitted on a cluster.
 
-use super::Learner;
+use super::Scorer;
 use crate::archive::{Archive, Parts};
 use crate::error::Result;
 use crate::runtime::Job;
 
 pub trait Mergeable {
     /// What this learner has learned since it was `before`, which is of the same kind.
-    fn changes_since(&self, before: &dyn Learner) -> Result<Parts<'static>>;
+    fn changes_since(&self, before: &dyn Scorer) -> Result<Parts<'static>>;
 
     /// Applies the changes of several copies of this learner, which learned `rows` rows in all.
     fn merge(&mut self, changes: &[Archive], rows: usize, job: &Job) -> Result<()>;
@@ -32,6 +32,6 @@ pub trait Mergeable {
 }
 
 /// A learner as the kind that it is known to be.
-pub fn as_kind<Kind: Learner>(learner: &dyn Learner) -> &Kind {
+pub fn as_kind<Kind: Scorer>(learner: &dyn Scorer) -> &Kind {
     (learner as &dyn std::any::Any).downcast_ref().expect("both learners come from one recipe")
 }

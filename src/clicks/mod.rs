@@ -1,11 +1,12 @@
 //! Models of the chance of a click, and the regressors that share their kernels.
 //!
 //! A [`ClickModel`] is the same for every kind: its columns, classes and record. What differs is behind
-//! two traits: a [`Recipe`], the kind's own settings, and the [`Learner`] that it starts.
+//! three traits: a [`Recipe`], the kind's own settings; the [`Scorer`] that it starts; and the `Trainer` of a fit.
 
 pub mod cluster;
 mod coordinates;
 pub mod effects;
+mod epochs;
 mod fit;
 pub mod ftrl;
 mod learner;
@@ -16,14 +17,16 @@ mod objective;
 mod predictor;
 mod sampling;
 mod saving;
+mod scorer;
 mod settings;
 mod stopping;
-mod training;
+mod trainer;
 
 pub use fit::{Fit, Validation};
-pub use learner::{Detail, Learner};
+pub use learner::Learner;
 pub use model::ClickModel;
 pub use objective::Objective;
 pub use predictor::Predictor;
+pub use scorer::{Detail, Scorer};
 pub use settings::{Recipe, Settings, Task};
 pub use stopping::{Epoch, History};

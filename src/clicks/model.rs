@@ -1,19 +1,15 @@
 //! A click model of any kind: scoring, and learning more rows in place.
 
-use std::ops::Range;
-
 use rayon::prelude::*;
 
-use super::learner::encode;
 use super::predictor::real_labels;
 use super::sampling::{Sampled, Sampling};
-use super::training::Training;
-use super::{History, Learner, Objective, Predictor, Settings};
+use super::{History, Objective, Predictor, Scorer, Settings};
 use crate::data::{
     Batch, Candidates, Classes, Column, Header, Incremental, Inputs, Labelled, Table, Value, WINDOW,
 };
 use crate::error::{Result, ensure, invalid};
-use crate::features::{BLOCK, Rows, Schema, questions};
+use crate::features::{BLOCK, Input, Schema, questions};
 use crate::memory::ensure_room;
 use crate::metrics::{Link, Loss};
 use crate::runtime::{Job, in_order, spans};
@@ -31,7 +27,7 @@ pub struct ClickModel {
     pub(super) classes: Option<Classes>,
     pub(super) objective: Objective,
     pub schema: Schema,
-    pub(super) learner: Box<dyn Learner>,
+    pub(super) scorer: Box<dyn Scorer>,
     pub history: History,
     pub rows_seen: usize,
     /// Passes over stored rows; each is shuffled differently.
@@ -77,7 +73,7 @@ impl ClickModel {
             inputs: header.inputs(header.features.clone()),
             classes,
             objective,
-            learner: settings.recipe.start(&schema, &settings.shared, objective)?,
+            scorer: settings.recipe.start(&schema, &settings.shared, objective)?,
             schema,
             settings,
             history: History::default(),
@@ -104,22 +100,18 @@ impl ClickModel {
         }
     }
 
-    pub(super) fn encode(&self, table: &Table, rows: Range<usize>) -> Result<Rows> {
-        encode(&*self.learner, &self.schema, table, rows)
-    }
-
     /// What `work` makes of each block, which is `width` finite numbers a row.
     pub(super) fn each_block<T: From<f32> + Copy + Default + Send>(
         &self,
         table: &Table,
         width: usize,
         job: &Job,
-        work: impl Fn(&Rows) -> Result<Vec<f32>> + Sync,
+        work: impl Fn(&Input) -> Result<Vec<f32>> + Sync,
     ) -> Result<Vec<T>> {
         let mut all = vec![T::default(); table.rows * width];
         in_order(all.par_chunks_mut(BLOCK * width).zip(spans(0..table.rows, BLOCK)).map(|(out, rows)| {
             job.check()?;
-            let numbers = work(&self.encode(table, rows.clone())?)?;
+            let numbers = work(&Input::Block(table, rows.clone()))?;
             if let Some(place) = numbers.iter().position(|number| !number.is_finite()) {
                 return Err(invalid!("row {}: {OVERFLOW}", table.first_row + rows.start + place / width));
             }
@@ -132,7 +124,7 @@ impl ClickModel {
 
     /// The names of the parts of a score, after the bias.
     pub fn term_names(&self) -> Vec<String> {
-        self.learner.term_names(&self.schema)
+        self.scorer.term_names(&self.schema)
     }
 
     /// Each row's bias and terms, or just the one of them that is at the place `only`.
@@ -142,8 +134,8 @@ impl ClickModel {
         let at_once = table.rows.min(BLOCK * rayon::current_num_threads());
         let bytes = 16.0 * table.rows as f64 * width as f64 + 4.0 * at_once as f64 * terms as f64;
         ensure_room(bytes, &format!("explaining {} rows by {terms} terms", table.rows), "pass fewer rows")?;
-        self.each_block(table, width, job, |rows| {
-            let shares = self.learner.explain(rows, job)?;
+        self.each_block(table, width, job, |input| {
+            let shares = self.scorer.explain(&self.schema, input, job)?;
             Ok(match only {
                 Some(term) => shares.into_iter().skip(term).step_by(terms).collect(),
                 None => shares,
@@ -154,7 +146,7 @@ impl ClickModel {
     /// Learns rows once and in order, if the learner can without storing them. Tells whether it did.
     pub(super) fn sweep(&mut self, rows: &Labelled<f32>, job: &Job) -> Result<bool> {
         let input = Sampled { rows, sampling: self.sampling(0.0) };
-        let Some(learner) = self.learner.online() else { return Ok(false) };
+        let Some(learner) = self.scorer.online() else { return Ok(false) };
         learner.sweep(&self.schema, &input, &mut self.progressive, job)?;
         self.rows_seen += rows.table.rows;
         Ok(true)
@@ -175,12 +167,11 @@ impl Predictor for ClickModel {
     }
 
     fn scores(&self, table: &Table, job: &Job) -> Result<Vec<f64>> {
-        self.each_block(table, 1, job, |rows| self.learner.score(rows, job))
+        self.each_block(table, 1, job, |input| self.scorer.score(&self.schema, input, job))
     }
 
     fn score_one(&self, row: &[Value]) -> Result<f64> {
-        let row = self.schema.encode_one(row, |field, key| self.learner.id(field, key))?;
-        let logit = self.learner.score(&row, &Job::default())?[0];
+        let logit = self.scorer.score(&self.schema, &Input::One(row), &Job::default())?[0];
         ensure!(logit.is_finite(), "the row: {OVERFLOW}");
         Ok(logit.into())
     }
@@ -189,10 +180,8 @@ impl Predictor for ClickModel {
     fn score_candidates(&self, candidates: &Candidates, job: &Job) -> Result<Vec<f64>> {
         let mut scores = Vec::with_capacity(candidates.rows);
         for rows in spans(0..candidates.rows, BLOCK) {
-            let id_of = |field, key| self.learner.id(field, key);
-            let ids_of = |field, keys: &[_]| self.learner.ids(field, keys);
-            let alike = self.schema.encode_candidates(&candidates.slice(rows), id_of, ids_of)?;
-            scores.extend(self.learner.score_alike(&alike, job)?.into_iter().map(f64::from));
+            let block = self.scorer.score(&self.schema, &Input::Candidates(&candidates.slice(rows)), job)?;
+            scores.extend(block.into_iter().map(f64::from));
         }
         match scores.iter().position(|score| !score.is_finite()) {
             Some(row) => Err(invalid!("row {row}: {OVERFLOW}")),
@@ -210,7 +199,7 @@ impl Incremental for ClickModel {
         if self.schema.may_refuse(&input.table) {
             in_order(spans(0..input.table.rows, BLOCK).into_par_iter().map(|rows| {
                 job.check()?;
-                self.learner.check(&self.encode(&input.table, rows)?)
+                self.scorer.check(&self.schema, &Input::Block(&input.table, rows))
             }))?;
         }
         Ok(input)
@@ -218,7 +207,7 @@ impl Incremental for ClickModel {
 
     fn step_rows(&self) -> usize {
         // A model too wide for whole windows misses the cache, and takes longer for each weight.
-        let rows = STEP_WORK / self.learner.work_per_row(&self.schema);
+        let rows = STEP_WORK / self.scorer.work_per_row(&self.schema);
         if rows >= WINDOW { rows } else { rows / 8 }
     }
 
@@ -226,7 +215,7 @@ impl Incremental for ClickModel {
         if !self.settings.recipe.schedule().shuffle && self.sweep(rows, job)? {
             return Ok(());
         }
-        let mut training = Training::new(false)?;
+        let mut training = self.settings.recipe.trainer(false)?;
         training.add(self, rows, 0.0, job)?;
         training.settle(self, job)?;
         let loss = training.epoch(self, job)?;
@@ -237,13 +226,13 @@ impl Incremental for ClickModel {
 
 impl ClickModel {
     /// The same model with other weights.
-    pub(super) fn with_learner(&self, learner: Box<dyn Learner>) -> Self {
+    pub(super) fn with_scorer(&self, scorer: Box<dyn Scorer>) -> Self {
         Self {
             settings: self.settings.clone(),
             inputs: self.inputs.clone(),
             classes: self.classes.clone(),
             schema: self.schema.clone(),
-            learner,
+            scorer,
             history: self.history.clone(),
             ..*self
         }

@@ -23,9 +23,9 @@ pub struct Sampled<'a> {
 
 /// The labels and weights of a block, and which of its rows are held for validation.
 pub struct Roles {
-    labels: Vec<f32>,
-    weights: Vec<f32>,
-    held: Vec<bool>,
+    pub labels: Vec<f32>,
+    pub weights: Vec<f32>,
+    pub held: Vec<bool>,
 }
 
 /// The rows of a block that have any weight.

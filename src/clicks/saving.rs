@@ -21,7 +21,7 @@ pub struct Fitted {
 impl ClickModel {
     pub fn save<'a>(&'a self, parts: &mut Parts<'a>, detail: Detail) -> Result<Fitted> {
         let detail = if self.compact { Detail::Compact } else { detail };
-        self.learner.save(parts, detail)?;
+        self.scorer.save(parts, detail)?;
         self.classes.iter().try_for_each(|classes| classes.save(parts))?;
         parts.put("counters", vec![self.rows_seen as u64, self.passes, (detail == Detail::Compact).into()]);
         parts.put("loss", vec![self.progressive.sum, self.progressive.weight]);
@@ -42,7 +42,7 @@ impl ClickModel {
         let [rows_seen, passes, compact] = archive.take_array("counters", |count: u64| count < 1 << 62)?;
         let [sum, weight] = archive.take_array("loss", f64::is_finite)?;
         Ok(Self {
-            learner: settings.recipe.load(&schema, &settings.shared, objective, archive, compact > 0)?,
+            scorer: settings.recipe.load(&schema, &settings.shared, objective, archive, compact > 0)?,
             classes: (objective.link == Link::Logistic).then(|| Classes::load(archive)).transpose()?,
             objective,
             settings,

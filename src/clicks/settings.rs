@@ -6,8 +6,10 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
+use super::epochs::Epochs;
 use super::stopping::Schedule;
-use super::{Learner, Objective};
+use super::trainer::Trainer;
+use super::{Objective, Scorer};
 use crate::archive::Archive;
 use crate::data::{Header, Table};
 use crate::error::{Result, counted, ensure, invalid};
@@ -21,8 +23,8 @@ pub trait Recipe: Any + Send + Sync {
     /// How each column becomes features, decided from the first rows.
     fn schema(&self, roles: &Roles, header: &Header, first: &Table, job: &Job) -> Result<Schema>;
 
-    /// A learner that has learned nothing.
-    fn start(&self, schema: &Schema, shared: &Shared, objective: Objective) -> Result<Box<dyn Learner>>;
+    /// Parameters that have learned nothing.
+    fn start(&self, schema: &Schema, shared: &Shared, objective: Objective) -> Result<Box<dyn Scorer>>;
 
     fn load(
         &self,
@@ -31,15 +33,20 @@ pub trait Recipe: Any + Send + Sync {
         objective: Objective,
         archive: &Archive,
         compact: bool,
-    ) -> Result<Box<dyn Learner>>;
+    ) -> Result<Box<dyn Scorer>>;
 
     fn schedule(&self) -> Schedule;
 
     /// The share of the rows that a fit validates on, unless it is told otherwise.
     fn validation_share(&self) -> f32;
 
-    /// Whether even the rows of a stream must be in memory.
-    fn holds_rows(&self) -> bool {
+    /// What keeps the rows of a fit: in memory, or `on_disk`.
+    fn trainer(&self, on_disk: bool) -> Result<Box<dyn Trainer>> {
+        Ok(Box::new(Epochs::new(on_disk)?))
+    }
+
+    /// Whether a fit must have all its rows before it learns any.
+    fn needs_all_rows(&self) -> bool {
         false
     }
 }

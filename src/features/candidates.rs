@@ -1,24 +1,17 @@
 //! The features of rows that share a context, whose values are looked up only once.
 
 use super::cells::check_size;
-use super::{Cells, Rows, Schema};
+use super::{Cells, Encoded, Rows, Schema};
 use crate::data::{Candidates, Key, Supply};
 use crate::error::{Result, ensure};
 
-/// Rows that are the same in some fields.
-pub struct Alike {
-    pub rows: Rows,
-    /// For each field, whether the rows may differ in it.
-    pub varies: Vec<bool>,
-}
-
 impl Schema {
-    pub fn encode_candidates(
+    pub(super) fn encode_candidates<Id: Copy + Default>(
         &self,
         candidates: &Candidates,
-        id_of: impl Fn(usize, Key) -> u32,
-        ids_of: impl Fn(usize, &[Key]) -> Vec<u32>,
-    ) -> Result<Alike> {
+        id_of: impl Fn(usize, Key) -> Id,
+        ids_of: impl Fn(usize, &[Key]) -> Vec<Id>,
+    ) -> Result<Encoded<Id>> {
         let Candidates { columns, rows } = candidates;
         ensure!(columns.len() == self.columns.len(), "expected {} columns", self.columns.len());
         let shared =
@@ -26,11 +19,11 @@ impl Schema {
         let context = self.encode_given(shared, id_of)?;
         check_size(*rows, rows * context.ids.len())?;
         let mut cells: Vec<Cells> = Vec::with_capacity(context.fields);
-        let mut ids: Vec<Vec<u32>> = Vec::with_capacity(context.fields);
-        let mut varies = Vec::with_capacity(context.fields);
+        let mut ids: Vec<Vec<Id>> = Vec::with_capacity(context.fields);
+        let mut is_shared = Vec::with_capacity(context.fields);
         for (place, supply) in columns.iter().enumerate() {
             let fields = cells.len()..cells.len() + self.columns[place].kind.fields();
-            varies.resize(fields.end, matches!(supply, Supply::Own(_)));
+            is_shared.resize(fields.end, matches!(supply, Supply::Shared(_)));
             if let Supply::Own(column) = supply {
                 self.extract_column(place, column, 0..*rows, &mut cells)?;
                 ids.extend(fields.map(|field| ids_of(field, &cells[field].keys.keys)));
@@ -48,6 +41,6 @@ impl Schema {
                 ids.push(context.ids[features].repeat(*rows));
             }
         }
-        Ok(Alike { rows: Rows::assemble(*rows, &cells, &ids), varies })
+        Ok(Encoded { rows: Rows::assemble(*rows, &cells, &ids), is_shared })
     }
 }

@@ -192,12 +192,12 @@ impl Schema {
     }
 
     /// Some rows, with the ids that `ids_of` gives to the keys of each field.
-    pub fn encode(
+    pub fn encode<Id: Copy + Default>(
         &self,
         table: &Table,
         rows: Range<usize>,
-        ids_of: impl Fn(usize, &[Key]) -> Vec<u32>,
-    ) -> Result<Rows> {
+        ids_of: impl Fn(usize, &[Key]) -> Vec<Id>,
+    ) -> Result<Rows<Id>> {
         let cells = self.extract(table, rows.clone())?;
         let ids =
             Vec::from_iter(cells.iter().enumerate().map(|(field, cells)| ids_of(field, &cells.keys.keys)));

@@ -10,8 +10,9 @@ use serde::Serialize;
 
 use super::schema::MAX_SPARSE_FIELDS;
 use super::{Field, Kind, questions};
+use crate::data::key::{self, MISSING};
 use crate::data::lists::Lists;
-use crate::data::{Column, Header, Table, values};
+use crate::data::{Column, Header, Keys, Table, times, values};
 use crate::error::{Result, ensure, invalid};
 use crate::runtime::{Job, in_order};
 use crate::settings::{Name, Reader};
@@ -194,4 +195,44 @@ impl Choice {
             Ok(Field { name: column.name.clone(), kind: self.kind(column, role, header, job)? })
         }))
     }
+}
+
+/// What the values of a column are, whatever type they came in.
+fn kind_by_values(column: &Column, job: &Job) -> Result<Kind> {
+    let kind = value_type(column);
+    let is_real = kind.is_numeric() && !kind.is_integer();
+    if is_real && sorted_numbers(column)?.iter().any(|number| number.fract() != 0.0 || number.abs() > 9e15) {
+        return Ok(Kind::Amount);
+    }
+    if column.item_type().is_some() || column.is_map() {
+        return Ok(Kind::Categorical);
+    } else if times::is_instant(&kind) {
+        return Ok(Kind::Time);
+    }
+    questions::quantities(column, job)?;
+    let sample = 0..column.rows().min(SAMPLE_ROWS);
+    let mut keys = Keys::default();
+    column.push_keys(sample.clone(), &mut keys)?;
+    keys.keys.retain(|&key| key != MISSING);
+    Ok(match &keys.keys[..] {
+        [] => Kind::Categorical,
+        keys if keys.iter().all(|&key| key::as_whole(key).is_some()) => Kind::Whole,
+        _ if column.instants(sample).is_ok() => Kind::Time,
+        _ => Kind::Categorical,
+    })
+}
+
+/// The rule of the effects models, which bin quantities themselves.
+pub fn for_effects(roles: &Roles, header: &Header, first: &Table, job: &Job) -> Result<Vec<Field>> {
+    let field = |(column, role): (&Column, Option<Role>)| {
+        let kind = match role {
+            _ if column.is_sparse() => Kind::Sparse,
+            Some(Role::Numeric) => Kind::Numeric,
+            Some(Role::Binned) => Kind::Amount,
+            Some(Role::Categorical) => Kind::Categorical,
+            None => kind_by_values(column, job)?,
+        };
+        Ok(Field { name: column.name.clone(), kind })
+    };
+    in_order(first.columns.par_iter().zip(roles.of_features(header)?).map(field))
 }

@@ -4,6 +4,7 @@ mod aspects;
 mod candidates;
 mod cells;
 pub mod choosing;
+mod input;
 pub mod questions;
 mod rows;
 mod schema;
@@ -12,9 +13,9 @@ mod sparse;
 mod store;
 
 pub use aspects::{Aspect, FieldInfo, amount_of};
-pub use candidates::Alike;
 pub use cells::Cells;
 pub use choosing::{Choice, Roles};
+pub use input::{Encoded, Input, Numbering};
 pub use rows::{Rows, feature_hash, feature_hashes};
 pub use schema::{Field, Kind, MAX_QUANTITY, Schema, bin_of};
 pub use store::{Shuffle, Store};

@@ -22,10 +22,10 @@ pub fn feature_hashes(field: usize, keys: &[Key]) -> Vec<u32> {
 }
 
 #[derive(Clone, Default)]
-pub struct Rows {
+pub struct Rows<Id = u32> {
     pub rows: usize,
     pub fields: usize,
-    pub ids: Vec<u32>,
+    pub ids: Vec<Id>,
     /// Empty when every value is 1.
     pub values: Vec<f32>,
     /// Where each field of each row starts, and the last one ends; empty when all have one feature.
@@ -35,7 +35,7 @@ pub struct Rows {
     pub weights: Vec<f32>,
 }
 
-impl Rows {
+impl<Id: Copy + Default> Rows<Id> {
     /// Whether each field has exactly one feature, of value 1.
     #[inline(always)]
     pub fn is_plain(&self) -> bool {
@@ -65,11 +65,11 @@ impl Rows {
     }
 
     /// Interleaves fields, whose keys have the given ids.
-    pub fn assemble(rows: usize, cells: &[Cells], ids: &[Vec<u32>]) -> Self {
+    pub fn assemble(rows: usize, cells: &[Cells], ids: &[Vec<Id>]) -> Self {
         let fields = cells.len();
         let mut out = Self { rows, fields, ..Self::default() };
         if cells.iter().all(|cells| cells.ends.is_empty()) {
-            out.ids = interleaved(rows, 0, ids.iter().map(Vec::as_slice));
+            out.ids = interleaved(rows, Id::default(), ids.iter().map(Vec::as_slice));
             if cells.iter().any(|cells| !cells.values.is_empty()) {
                 out.values = interleaved(rows, 1.0, cells.iter().map(|cells| &cells.values[..]));
             }

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::aspects::{FieldInfo, amount_key};
+use crate::archive::sound;
 use crate::data::key::{MISSING, whole};
 use crate::data::{Key, TextRules};
 use crate::error::{Result, ensure};
@@ -44,6 +45,8 @@ pub struct Schema {
     pub(super) text_rules: TextRules,
     /// Whether it was decided from a first batch that may say little of the rows to come.
     pub is_open_ended: bool,
+    /// The bits of hash by which the effects models tell a column's values apart.
+    pub id_bits: u32,
 }
 
 const INFINITY: &str = "the value is infinity; replace it with a finite number or a null";
@@ -101,7 +104,7 @@ impl Kind {
 
 impl Schema {
     pub fn new(columns: Vec<Field>, crosses: Vec<Vec<usize>>) -> Self {
-        Self { columns, crosses, text_rules: TextRules::Current, is_open_ended: false }
+        Self { columns, crosses, text_rules: TextRules::Current, is_open_ended: false, id_bits: u64::BITS }
     }
 
     pub fn fields(&self) -> usize {
@@ -137,6 +140,7 @@ impl Schema {
 
     pub fn check(&self) -> Result<()> {
         let sane = self.columns.iter().all(|column| (1..=MAX_SPARSE_FIELDS).contains(&column.kind.fields()));
+        sound("id_bits", (1..=u64::BITS).contains(&self.id_bits))?;
         ensure!(sane && (1..=1 << 20).contains(&self.fields()), "a model needs from 1 to 2^20 fields");
         Ok(())
     }

@@ -99,7 +99,7 @@ impl SingleRow {
         Ok(())
     }
 
-    fn encode(mut self, id_of: impl Fn(usize, Key) -> u32) -> Rows {
+    fn encode<Id: Default>(mut self, id_of: impl Fn(usize, Key) -> Id) -> Rows<Id> {
         let mut rows = Rows { fields: self.field, rows: 1, ..Rows::default() };
         if !self.features.iter().map(|feature| feature.field).eq(0..self.field) {
             self.features.sort_by_key(|feature| feature.field);
@@ -117,7 +117,11 @@ impl SingleRow {
 impl Schema {
     /// The features of a row that has a value for each column. It needs no thread pool.
     #[inline]
-    pub fn encode_one(&self, cells: &[Value], id_of: impl Fn(usize, Key) -> u32) -> Result<Rows> {
+    pub(super) fn encode_one<Id: Default>(
+        &self,
+        cells: &[Value],
+        id_of: impl Fn(usize, Key) -> Id,
+    ) -> Result<Rows<Id>> {
         ensure!(
             cells.len() == self.columns.len(),
             "expected a value for each of {} columns",
@@ -128,11 +132,11 @@ impl Schema {
 
     /// Like [`Self::encode_one`], where a column that is not given has no features.
     #[inline]
-    pub(super) fn encode_given<'a>(
+    pub(super) fn encode_given<'a, Id: Default>(
         &self,
         cells: impl Iterator<Item = Option<&'a Value<'a>>>,
-        id_of: impl Fn(usize, Key) -> u32,
-    ) -> Result<Rows> {
+        id_of: impl Fn(usize, Key) -> Id,
+    ) -> Result<Rows<Id>> {
         let features = Vec::with_capacity(self.columns.len());
         let mut row = SingleRow { features, field: 0, scratch: Keys::under(self.text_rules) };
         for (column, cell) in self.columns.iter().zip(cells) {

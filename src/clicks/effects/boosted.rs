@@ -9,12 +9,10 @@ use super::propagation::Belief;
 use super::stacking;
 use super::tallies::Tallied;
 use crate::archive::{Archive, Parts, sound};
-use crate::clicks::learner::AtOnce;
-use crate::clicks::{Detail, Learner};
-use crate::data::Key;
+use crate::clicks::{Detail, Scorer};
 use crate::data::key::MISSING;
 use crate::error::{Error, Result};
-use crate::features::{Alike, Aspect, Rows, Schema, amount_of, feature_hash};
+use crate::features::{Aspect, Input, Rows, Schema, amount_of, feature_hash};
 use crate::metrics::Loss;
 use crate::runtime::Job;
 use crate::trees::Forest;
@@ -129,31 +127,22 @@ impl BoostedEffects {
     }
 }
 
-impl Learner for BoostedEffects {
-    fn id(&self, field: usize, key: Key) -> u32 {
-        self.effects.id(field, key)
-    }
-
-    fn ids(&self, field: usize, keys: &[Key]) -> Vec<u32> {
-        self.effects.ids(field, keys)
-    }
-
-    fn score(&self, rows: &Rows, job: &Job) -> Result<Vec<f32>> {
-        Ok(self.logits(rows, &self.effects.scores(rows, job)?))
-    }
-
-    fn score_alike(&self, Alike { rows, varies }: &Alike, job: &Job) -> Result<Vec<f32>> {
-        Ok(self.logits(rows, &self.effects.scores_where(rows, |field| varies[field], job)?))
+impl Scorer for BoostedEffects {
+    fn score(&self, schema: &Schema, input: &Input, job: &Job) -> Result<Vec<f32>> {
+        let encoded = schema.encode_input(input, &self.effects.plan)?;
+        let scores = self.effects.scores_where(&encoded.rows, |field| encoded.varies(field), job)?;
+        Ok(self.logits(&encoded.rows, &scores))
     }
 
     fn term_names(&self, schema: &Schema) -> Vec<String> {
         [self.effects.term_names(schema), vec!["(trees)".to_owned()]].concat()
     }
 
-    fn explain(&self, rows: &Rows, job: &Job) -> Result<Vec<f32>> {
-        let of_effects = self.effects.explain(rows, job)?;
+    fn explain(&self, schema: &Schema, input: &Input, job: &Job) -> Result<Vec<f32>> {
+        let of_effects = self.effects.explain(schema, input, job)?;
+        let logits = self.score(schema, input, job)?;
         let mut shares = Vec::new();
-        for (parts, logit) in of_effects.chunks(of_effects.len() / rows.rows).zip(self.score(rows, job)?) {
+        for (parts, logit) in of_effects.chunks(of_effects.len() / logits.len()).zip(logits) {
             shares.extend(parts);
             shares.push(logit - parts.iter().sum::<f32>());
         }
@@ -164,14 +153,10 @@ impl Learner for BoostedEffects {
         self.effects.work_per_row(schema)
     }
 
-    fn learn(&mut self, _: &[&Rows], _: &mut Loss, _: &Job) -> Result<()> {
+    fn check(&self, _: &Schema, _: &Input) -> Result<()> {
         Err(Error::Unsupported(
             "BoostedEffects learns all its rows at once; fit it again, or use Effects".into(),
         ))
-    }
-
-    fn at_once(&mut self) -> Option<&mut dyn AtOnce> {
-        Some(self)
     }
 
     /// It never learns more, so it is always compact.
@@ -186,8 +171,8 @@ impl Learner for BoostedEffects {
     }
 }
 
-impl AtOnce for BoostedEffects {
-    fn fit(&mut self, training: Vec<Rows>, validation: &[Rows], job: &Job) -> Result<Loss> {
+impl BoostedEffects {
+    pub fn fit(&mut self, training: Vec<Rows>, validation: &[Rows], job: &Job) -> Result<Loss> {
         let columns = self.effects.columns_from(training, job)?;
         if columns.rows() == 0 {
             return Ok(Loss::default());

@@ -5,14 +5,14 @@ use rayon::prelude::*;
 use super::posterior::{Effects, Prior, Table};
 use super::propagation::Site;
 use crate::archive::{Archive, Parts};
-use crate::clicks::Learner;
+use crate::clicks::Scorer;
 use crate::clicks::merging::{Mergeable, as_kind};
 use crate::data::{Interner, Key};
 use crate::error::Result;
 use crate::runtime::{Job, in_order};
 
 impl Mergeable for Effects {
-    fn changes_since(&self, before: &dyn Learner) -> Result<Parts<'static>> {
+    fn changes_since(&self, before: &dyn Scorer) -> Result<Parts<'static>> {
         let before: &Self = as_kind(before);
         let mut parts = Parts::default();
         parts.put_json("blocks", &Vec::from_iter(self.tables.iter().map(|table| &table.prior)));

@@ -18,6 +18,7 @@ mod search;
 mod settings;
 mod stacking;
 mod tallies;
+mod training;
 mod uncertainty;
 
 pub use posterior::BlockSummary;

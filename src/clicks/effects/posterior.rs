@@ -14,13 +14,14 @@ use super::normal::logit_of_probit;
 use super::propagation::{BIAS_VARIANCE, Belief, Factor, Propagation, Site, VARIANCES, next_variance};
 use super::settings::Plan;
 use crate::archive::{Archive, Parts, sound};
-use crate::clicks::learner::{AtOnce, Online, encode_known};
+use crate::clicks::learner::encode_known;
 use crate::clicks::merging::Mergeable;
 use crate::clicks::sampling::Sampled;
-use crate::clicks::{Detail, Learner};
+use crate::clicks::scorer::Online;
+use crate::clicks::{Detail, Scorer};
 use crate::data::{Interner, Key};
 use crate::error::Result;
-use crate::features::{Alike, Rows, Schema, feature_hash, feature_hashes};
+use crate::features::{Input, Rows, Schema};
 use crate::memory::{release, zeroed};
 use crate::metrics::Loss;
 use crate::runtime::{Job, in_order};
@@ -349,25 +350,10 @@ impl Effects {
     }
 }
 
-impl Learner for Effects {
-    fn id(&self, field: usize, key: Key) -> u32 {
-        if self.plan.fields[field].aspect.is_amount() { key as u32 } else { feature_hash(field, key) }
-    }
-
-    fn ids(&self, field: usize, keys: &[Key]) -> Vec<u32> {
-        if self.plan.fields[field].aspect.is_amount() {
-            keys.iter().map(|&key| key as u32).collect()
-        } else {
-            feature_hashes(field, keys)
-        }
-    }
-
-    fn score(&self, rows: &Rows, job: &Job) -> Result<Vec<f32>> {
-        Ok(self.scores(rows, job)?.into_iter().map(|score| self.logit(score)).collect())
-    }
-
-    fn score_alike(&self, alike: &Alike, job: &Job) -> Result<Vec<f32>> {
-        let scores = self.scores_where(&alike.rows, |field| alike.varies[field], job)?;
+impl Scorer for Effects {
+    fn score(&self, schema: &Schema, input: &Input, job: &Job) -> Result<Vec<f32>> {
+        let encoded = schema.encode_input(input, &self.plan)?;
+        let scores = self.scores_where(&encoded.rows, |field| encoded.varies(field), job)?;
         Ok(scores.into_iter().map(|score| self.logit(score)).collect())
     }
 
@@ -378,7 +364,8 @@ impl Learner for Effects {
         self.terms(schema.columns.len()).into_iter().map(name).collect()
     }
 
-    fn explain(&self, rows: &Rows, job: &Job) -> Result<Vec<f32>> {
+    fn explain(&self, schema: &Schema, input: &Input, job: &Job) -> Result<Vec<f32>> {
+        let rows = &schema.encode_input(input, &self.plan)?.rows;
         if self.tables.is_empty() {
             return Ok(vec![
                 0.0;
@@ -388,7 +375,8 @@ impl Learner for Effects {
         self.shares(rows, job)
     }
 
-    fn check(&self, rows: &Rows) -> Result<()> {
+    fn check(&self, schema: &Schema, input: &Input) -> Result<()> {
+        let rows = &schema.encode_input(input, &self.plan)?.rows;
         self.tables.iter().try_for_each(|table| table.prior.block.check(rows, rows.rows))
     }
 
@@ -396,17 +384,7 @@ impl Learner for Effects {
         BLOCK_WORK * self.tables.len().max(1)
     }
 
-    fn learn(&mut self, blocks: &[&Rows], loss: &mut Loss, job: &Job) -> Result<()> {
-        let columns = self.columns_of(blocks, job)?;
-        *loss += self.learn_columns(&columns, job)?;
-        Ok(())
-    }
-
     fn online(&mut self) -> Option<&mut dyn Online> {
-        Some(self)
-    }
-
-    fn at_once(&mut self) -> Option<&mut dyn AtOnce> {
         Some(self)
     }
 
@@ -434,13 +412,15 @@ impl Learner for Effects {
 
 impl Online for Effects {
     fn sweep(&mut self, schema: &Schema, input: &Sampled, loss: &mut Loss, job: &Job) -> Result<()> {
-        let blocks = encode_known(self, schema, input, job)?;
-        self.learn(&Vec::from_iter(blocks.iter().map(|block| &block.training)), loss, job)
+        let blocks = encode_known(&self.plan, schema, input, job)?;
+        let columns = self.columns_of(&Vec::from_iter(blocks.iter().map(|block| &block.training)), job)?;
+        *loss += self.learn_columns(&columns, job)?;
+        Ok(())
     }
 }
 
-impl AtOnce for Effects {
-    fn fit(&mut self, training: Vec<Rows>, _: &[Rows], job: &Job) -> Result<Loss> {
+impl Effects {
+    pub fn fit(&mut self, training: Vec<Rows>, job: &Job) -> Result<Loss> {
         let columns = self.columns_from(training, job)?;
         self.learn_columns(&columns, job)
     }

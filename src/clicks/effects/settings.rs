@@ -1,20 +1,19 @@
 //! The settings of `Effects` and `BoostedEffects`, and how they read each column.
 
-use rayon::prelude::*;
 use serde::Serialize;
 
 use super::boosted::BoostedEffects;
 use super::posterior::Effects;
+use super::training::EffectsTrainer;
 use crate::archive::{Archive, sound};
 use crate::clicks::settings::{Shared, Task, named_crosses, read_crosses};
 use crate::clicks::stopping::{Metric, Schedule};
-use crate::clicks::{Learner, Objective, Recipe, Settings};
-use crate::data::key::{self, MISSING};
-use crate::data::{Column, Header, Keys, Table, times};
+use crate::clicks::trainer::Trainer;
+use crate::clicks::{Objective, Recipe, Scorer, Settings};
+use crate::data::{Header, Key, Table};
 use crate::error::Result;
-use crate::features::choosing::{self, Role};
-use crate::features::{Field, FieldInfo, Kind, Roles, Schema, questions};
-use crate::runtime::{Job, in_order};
+use crate::features::{FieldInfo, Numbering, Roles, Schema, choosing, feature_hash};
+use crate::runtime::Job;
 use crate::settings::{Argument, Arguments, Auto, Name};
 
 #[derive(Serialize)]
@@ -71,33 +70,6 @@ impl Plan {
     }
 }
 
-/// What the values of a column are, whatever type they came in.
-fn kind_by_values(column: &Column, job: &Job) -> Result<Kind> {
-    let kind = choosing::value_type(column);
-    let is_real = kind.is_numeric() && !kind.is_integer();
-    if is_real
-        && choosing::sorted_numbers(column)?.iter().any(|number| number.fract() != 0.0 || number.abs() > 9e15)
-    {
-        return Ok(Kind::Amount);
-    }
-    if column.item_type().is_some() || column.is_map() {
-        return Ok(Kind::Categorical);
-    } else if times::is_instant(&kind) {
-        return Ok(Kind::Time);
-    }
-    questions::quantities(column, job)?;
-    let sample = 0..column.rows().min(choosing::SAMPLE_ROWS);
-    let mut keys = Keys::default();
-    column.push_keys(sample.clone(), &mut keys)?;
-    keys.keys.retain(|&key| key != MISSING);
-    Ok(match &keys.keys[..] {
-        [] => Kind::Categorical,
-        keys if keys.iter().all(|&key| key::as_whole(key).is_some()) => Kind::Whole,
-        _ if column.instants(sample).is_ok() => Kind::Time,
-        _ => Kind::Categorical,
-    })
-}
-
 impl EffectsRecipe {
     fn plan(&self, schema: &Schema, shared: &Shared) -> Result<Plan> {
         sound("crosses", schema.crosses.iter().flatten().all(|&column| column < schema.columns.len()))?;
@@ -114,22 +86,12 @@ impl EffectsRecipe {
 
 impl Recipe for EffectsRecipe {
     fn schema(&self, roles: &Roles, header: &Header, first: &Table, job: &Job) -> Result<Schema> {
-        let field = |(column, role): (&Column, Option<Role>)| {
-            let kind = match role {
-                _ if column.is_sparse() => Kind::Sparse,
-                Some(Role::Numeric) => Kind::Numeric,
-                Some(Role::Binned) => Kind::Amount,
-                Some(Role::Categorical) => Kind::Categorical,
-                None => kind_by_values(column, job)?,
-            };
-            Ok(Field { name: column.name.clone(), kind })
-        };
-        let columns = in_order(first.columns.par_iter().zip(roles.of_features(header)?).map(field))?;
+        let columns = choosing::for_effects(roles, header, first, job)?;
         let named = self.crosses.clone().and_then(Auto::given).unwrap_or_default();
         Ok(Schema::new(columns, named_crosses(&named, header)?))
     }
 
-    fn start(&self, schema: &Schema, shared: &Shared, _: Objective) -> Result<Box<dyn Learner>> {
+    fn start(&self, schema: &Schema, shared: &Shared, _: Objective) -> Result<Box<dyn Scorer>> {
         let effects = Effects::new(self.plan(schema, shared)?);
         Ok(if self.is_boosted { Box::new(BoostedEffects::new(effects)) } else { Box::new(effects) })
     }
@@ -141,7 +103,7 @@ impl Recipe for EffectsRecipe {
         _: Objective,
         archive: &Archive,
         compact: bool,
-    ) -> Result<Box<dyn Learner>> {
+    ) -> Result<Box<dyn Scorer>> {
         let effects = Effects::load(self.plan(schema, shared)?, archive, compact || self.is_boosted)?;
         Ok(if self.is_boosted {
             Box::new(BoostedEffects::load(effects, archive)?)
@@ -158,7 +120,19 @@ impl Recipe for EffectsRecipe {
         0.0
     }
 
-    fn holds_rows(&self) -> bool {
-        self.is_boosted
+    fn trainer(&self, _on_disk: bool) -> Result<Box<dyn Trainer>> {
+        Ok(Box::<EffectsTrainer>::default())
+    }
+
+    fn needs_all_rows(&self) -> bool {
+        true
+    }
+}
+
+impl Numbering for Plan {
+    type Id = u32;
+
+    fn id(&self, field: usize, key: Key) -> u32 {
+        if self.fields[field].aspect.is_amount() { key as u32 } else { feature_hash(field, key) }
     }
 }

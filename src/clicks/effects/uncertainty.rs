@@ -22,15 +22,20 @@ fn normal(hash: u64) -> f32 {
 impl ClickModel {
     fn effects(&self) -> Result<&Effects> {
         let kind = self.settings.description.kind;
-        (&*self.learner as &dyn Any)
+        (&*self.scorer as &dyn Any)
             .downcast_ref()
             .ok_or_else(|| Error::Unsupported(format!("{kind} has no posterior")))
     }
 
+    /// The effects of either.
+    pub(super) fn any_effects(&self) -> Result<&Effects> {
+        let boosted = (&*self.scorer as &dyn Any).downcast_ref::<BoostedEffects>();
+        boosted.map_or_else(|| self.effects(), |boosted| Ok(&boosted.effects))
+    }
+
     /// The blocks of either, by falling gain.
     pub fn blocks(&self) -> Result<Vec<BlockSummary>> {
-        let boosted = (&*self.learner as &dyn Any).downcast_ref::<BoostedEffects>();
-        Ok(boosted.map_or_else(|| self.effects(), |boosted| Ok(&boosted.effects))?.summaries(&self.schema))
+        Ok(self.any_effects()?.summaries(&self.schema))
     }
 
     /// For each row, two logits between which its true one lies with the chance `level`.
@@ -42,7 +47,8 @@ impl ClickModel {
                 logit_of_probit(score.mean + step * score.variance.sqrt()) + effects.plan.offset()
             })
         };
-        self.each_block(table, 2, job, |rows| {
+        self.each_block(table, 2, job, |input| {
+            let rows = &self.schema.encode_input(input, &effects.plan)?.rows;
             Ok(effects.scores(rows, job)?.into_iter().flat_map(ends).collect())
         })
     }
@@ -50,7 +56,8 @@ impl ClickModel {
     /// Each row's logit under one draw of all the effects, so that rows which share a group share its luck.
     pub fn explore(&self, table: &Table, seed: u64, job: &Job) -> Result<Vec<f64>> {
         let effects = self.effects()?;
-        self.each_block(table, 1, job, |rows| {
+        self.each_block(table, 1, job, |input| {
+            let rows = &self.schema.encode_input(input, &effects.plan)?.rows;
             let mut scores = vec![0.0; rows.rows];
             for (place, table) in (0..).zip(&effects.tables) {
                 let seed = combine(Purpose::Draw.seed(seed), place);

@@ -20,14 +20,14 @@ use self::kernel::{Rates, Slot};
 use self::learning::{Glance, Progress};
 use self::table::Table;
 use super::coordinates::{self, Coordinate, Coordinates};
-use super::learner::Online;
 use super::merging::{Mergeable, as_kind};
 use super::sampling::Sampled;
-use super::{Detail, Learner, Objective};
+use super::scorer::Online;
+use super::{Detail, Learner, Objective, Scorer};
 use crate::archive::{Archive, Parts};
 use crate::data::{Key, WINDOW};
 use crate::error::{Result, ensure};
-use crate::features::{BLOCK, Rows, Schema, feature_hash, feature_hashes};
+use crate::features::{BLOCK, Input, Numbering, Rows, Schema, feature_hash, feature_hashes};
 use crate::memory::ensure_room;
 use crate::metrics::Loss;
 use crate::runtime::{Job, in_order, spans};
@@ -73,7 +73,9 @@ impl Ftrl {
     }
 }
 
-impl Learner for Ftrl {
+impl Numbering for Ftrl {
+    type Id = u32;
+
     fn id(&self, field: usize, key: Key) -> u32 {
         feature_hash(field, key)
     }
@@ -81,14 +83,26 @@ impl Learner for Ftrl {
     fn ids(&self, field: usize, keys: &[Key]) -> Vec<u32> {
         feature_hashes(field, keys)
     }
+}
 
-    fn score(&self, rows: &Rows, job: &Job) -> Result<Vec<f32>> {
+impl Learner for Ftrl {
+    fn score_rows(&self, rows: &Rows, job: &Job) -> Result<Vec<f32>> {
         let mut logits = Vec::with_capacity(rows.rows);
         let score = |rows: &Rows| {
             let places = self.table.places(&rows.ids);
             vectorised!(simd => kernel::score(simd, &self.table.slots, self.rates, rows, &places, &mut logits))
         };
         self.each_expanded(rows, job, score).map(|()| self.objective.scores(logits))
+    }
+
+    fn learn(&mut self, blocks: &[&Rows], loss: &mut Loss, job: &Job) -> Result<()> {
+        self.learn_blocks(blocks, &mut Progress { loss, scores: None, job })
+    }
+}
+
+impl Scorer for Ftrl {
+    fn score(&self, schema: &Schema, input: &Input, job: &Job) -> Result<Vec<f32>> {
+        self.score_rows(&schema.encode_input(input, self)?.rows, job)
     }
 
     fn term_names(&self, schema: &Schema) -> Vec<String> {
@@ -98,7 +112,8 @@ impl Learner for Ftrl {
         [fields, crosses].concat()
     }
 
-    fn explain(&self, rows: &Rows, job: &Job) -> Result<Vec<f32>> {
+    fn explain(&self, schema: &Schema, input: &Input, job: &Job) -> Result<Vec<f32>> {
+        let rows = &schema.encode_input(input, self)?.rows;
         let slots = &self.table.slots;
         let mut shares = Vec::new();
         self.each_expanded(rows, job, |rows| {
@@ -116,16 +131,20 @@ impl Learner for Ftrl {
         Ok(self.objective.shares(shares, 1 + rows.fields + self.crosses.count()))
     }
 
-    fn check(&self, rows: &Rows) -> Result<()> {
-        self.crosses.pieces(rows).map(drop)
+    fn check(&self, schema: &Schema, input: &Input) -> Result<()> {
+        self.crosses.pieces(&schema.encode_input(input, self)?.rows).map(drop)
     }
 
     fn work_per_row(&self, schema: &Schema) -> usize {
         FEATURE_WORK * (schema.fields() + self.crosses.count())
     }
 
-    fn learn(&mut self, blocks: &[&Rows], loss: &mut Loss, job: &Job) -> Result<()> {
-        self.learn_blocks(blocks, &mut Progress { loss, scores: None, job })
+    fn learner(&self) -> Option<&dyn Learner> {
+        Some(self)
+    }
+
+    fn learner_mut(&mut self) -> Option<&mut dyn Learner> {
+        Some(self)
     }
 
     fn online(&mut self) -> Option<&mut dyn Online> {
@@ -168,7 +187,7 @@ impl Online for Ftrl {
 }
 
 impl Mergeable for Ftrl {
-    fn changes_since(&self, before: &dyn Learner) -> Result<Parts<'static>> {
+    fn changes_since(&self, before: &dyn Scorer) -> Result<Parts<'static>> {
         Ok(coordinates::changes(as_kind(before), self))
     }
 

@@ -7,7 +7,7 @@ use super::{Crosses, Ftrl};
 use crate::archive::Archive;
 use crate::clicks::settings::{Shared, check_count, named_crosses, read_bins, read_crosses, read_rate};
 use crate::clicks::stopping::Schedule;
-use crate::clicks::{Learner, Objective, Recipe, Settings, Task};
+use crate::clicks::{Objective, Recipe, Scorer, Settings, Task};
 use crate::data::{Header, Table};
 use crate::error::Result;
 use crate::features::{Choice, Field, Kind, Roles, Schema};
@@ -89,7 +89,7 @@ impl Recipe for FtrlRecipe {
         Ok(Schema::new(columns, crosses))
     }
 
-    fn start(&self, schema: &Schema, _: &Shared, objective: Objective) -> Result<Box<dyn Learner>> {
+    fn start(&self, schema: &Schema, _: &Shared, objective: Objective) -> Result<Box<dyn Scorer>> {
         Ok(Box::new(self.blank(schema, objective)?))
     }
 
@@ -100,7 +100,7 @@ impl Recipe for FtrlRecipe {
         objective: Objective,
         archive: &Archive,
         compact: bool,
-    ) -> Result<Box<dyn Learner>> {
+    ) -> Result<Box<dyn Scorer>> {
         let rates = (!compact).then(|| self.rates(schema));
         Ok(Box::new(Ftrl::load(archive, rates, objective, self.bits, Crosses::new(schema)?)?))
     }

@@ -10,7 +10,7 @@ use crate::clicks::sampling::{Sampled, Sampling};
 use crate::clicks::{ClickModel, Settings};
 use crate::data::{Batch, Header, WINDOW};
 use crate::error::{Error, Result, ensure};
-use crate::features::{BLOCK, Rows};
+use crate::features::{BLOCK, Rows, feature_hashes};
 use crate::math::probability;
 use crate::metrics::Loss;
 use crate::runtime::{Job, in_order, spans};
@@ -48,7 +48,7 @@ pub fn fit_predict(
     let all = Sampled { rows: &rows, sampling: Sampling { negative_rate: 1.0, ..sampling } };
     let blocks = in_order(spans(0..count, BLOCK).into_par_iter().map(|block| {
         job.check()?;
-        Ok(all.roles(block.clone()).attach(model.encode(&rows.table, block)?))
+        Ok(all.roles(block.clone()).attach(model.schema.encode(&rows.table, block, feature_hashes)?))
     }))?;
     let blocks = Vec::from_iter(&blocks);
     let gathered = |start: usize, rows: &[u32]| {
@@ -73,7 +73,7 @@ pub fn fit_predict(
         for (&row, logit) in order.iter().zip(logits) {
             sums[row as usize] += f64::from(logit);
         }
-        model.learner = Box::new(ftrl);
+        model.scorer = Box::new(ftrl);
     }
     model.rows_seen = count;
     let probabilities = sums.into_par_iter().map(|sum| probability(sum / orders.len() as f64)).collect();

@@ -23,11 +23,11 @@ use self::slots::Slots;
 use super::coordinates::{Coordinate, Coordinates};
 use super::merging::Mergeable;
 use super::sampling::{Sampled, Split};
-use super::{Detail, Learner, Objective};
+use super::{Detail, Learner, Objective, Scorer};
 use crate::archive::Parts;
 use crate::data::Key;
 use crate::error::{Result, ensure};
-use crate::features::{Alike, Rows, Schema};
+use crate::features::{Input, Numbering, Rows, Schema};
 use crate::hash::{Purpose, combine, unit};
 use crate::memory::ensure_room;
 use crate::metrics::Loss;
@@ -170,7 +170,9 @@ impl Machine {
     }
 }
 
-impl Learner for Machine {
+impl Numbering for Machine {
+    type Id = u32;
+
     fn id(&self, field: usize, key: Key) -> u32 {
         self.slots[field].find(key)
     }
@@ -178,30 +180,11 @@ impl Learner for Machine {
     fn ids(&self, field: usize, keys: &[Key]) -> Vec<u32> {
         self.slots[field].find_each(keys)
     }
+}
 
-    fn score(&self, rows: &Rows, job: &Job) -> Result<Vec<f32>> {
-        self.score_rows(rows, |_| true, job)
-    }
-
-    fn score_alike(&self, alike: &Alike, job: &Job) -> Result<Vec<f32>> {
-        self.score_rows(&alike.rows, |field| alike.varies[field], job)
-    }
-
-    fn term_names(&self, schema: &Schema) -> Vec<String> {
-        let fields = schema.field_names();
-        let mut names = fields.clone();
-        for (place, left) in fields.iter().enumerate().filter(|_| self.method.field_aware) {
-            names.extend(fields[place + 1..].iter().map(|right| format!("{left}+{right}")));
-        }
-        names
-    }
-
-    fn explain(&self, rows: &Rows, job: &Job) -> Result<Vec<f32>> {
-        self.explain_rows(rows, job)
-    }
-
-    fn work_per_row(&self, schema: &Schema) -> usize {
-        schema.fields() * self.width().next_multiple_of(LANES)
+impl Learner for Machine {
+    fn score_rows(&self, rows: &Rows, job: &Job) -> Result<Vec<f32>> {
+        self.score_where(rows, |_| true, job)
     }
 
     fn stage(&mut self, schema: &Schema, input: &Sampled, job: &Job) -> Result<Vec<Split>> {
@@ -218,6 +201,42 @@ impl Learner for Machine {
 
     fn learn(&mut self, blocks: &[&Rows], loss: &mut Loss, job: &Job) -> Result<()> {
         self.learn_blocks(blocks, loss, job)
+    }
+}
+
+impl Scorer for Machine {
+    fn score(&self, schema: &Schema, input: &Input, job: &Job) -> Result<Vec<f32>> {
+        let encoded = schema.encode_input(input, self)?;
+        self.score_where(&encoded.rows, |field| encoded.varies(field), job)
+    }
+
+    fn term_names(&self, schema: &Schema) -> Vec<String> {
+        let fields = schema.field_names();
+        let mut names = fields.clone();
+        for (place, left) in fields.iter().enumerate().filter(|_| self.method.field_aware) {
+            names.extend(fields[place + 1..].iter().map(|right| format!("{left}+{right}")));
+        }
+        names
+    }
+
+    fn explain(&self, schema: &Schema, input: &Input, job: &Job) -> Result<Vec<f32>> {
+        self.explain_rows(&schema.encode_input(input, self)?.rows, job)
+    }
+
+    fn check(&self, schema: &Schema, input: &Input) -> Result<()> {
+        schema.encode_input(input, self).map(drop)
+    }
+
+    fn work_per_row(&self, schema: &Schema) -> usize {
+        schema.fields() * self.width().next_multiple_of(LANES)
+    }
+
+    fn learner(&self) -> Option<&dyn Learner> {
+        Some(self)
+    }
+
+    fn learner_mut(&mut self) -> Option<&mut dyn Learner> {
+        Some(self)
     }
 
     fn mergeable(&mut self) -> Option<&mut dyn Mergeable> {

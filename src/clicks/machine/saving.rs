@@ -10,7 +10,7 @@ use super::{Bias, Machine, Method};
 use crate::archive::{Archive, Parts, sound};
 use crate::clicks::coordinates::{self, Coordinate, Coordinates};
 use crate::clicks::merging::{Mergeable, as_kind};
-use crate::clicks::{Detail, Learner};
+use crate::clicks::{Detail, Scorer};
 use crate::error::Result;
 use crate::runtime::Job;
 use crate::simd::Line;
@@ -186,7 +186,7 @@ impl Coordinates for Machine {
 }
 
 impl Mergeable for Machine {
-    fn changes_since(&self, before: &dyn Learner) -> Result<Parts<'static>> {
+    fn changes_since(&self, before: &dyn Scorer) -> Result<Parts<'static>> {
         Ok(coordinates::changes(as_kind(before), self))
     }
 

@@ -6,7 +6,7 @@ use super::{Machine, Method};
 use crate::archive::Archive;
 use crate::clicks::settings::{Shared, read_bins, read_rate};
 use crate::clicks::stopping::Schedule;
-use crate::clicks::{Learner, Objective, Recipe, Settings, Task};
+use crate::clicks::{Objective, Recipe, Scorer, Settings, Task};
 use crate::data::{Header, Table};
 use crate::error::Result;
 use crate::features::{Choice, Roles, Schema};
@@ -89,7 +89,7 @@ impl Recipe for MachineRecipe {
         Ok(Schema::new(choice.columns(roles, header, first, job)?, Vec::new()))
     }
 
-    fn start(&self, schema: &Schema, shared: &Shared, objective: Objective) -> Result<Box<dyn Learner>> {
+    fn start(&self, schema: &Schema, shared: &Shared, objective: Objective) -> Result<Box<dyn Scorer>> {
         Ok(Box::new(Machine::new(self.method(schema, objective), schema.fields(), shared.seed)?))
     }
 
@@ -100,7 +100,7 @@ impl Recipe for MachineRecipe {
         objective: Objective,
         archive: &Archive,
         compact: bool,
-    ) -> Result<Box<dyn Learner>> {
+    ) -> Result<Box<dyn Scorer>> {
         Ok(Box::new(Machine::load(
             self.method(schema, objective),
             schema.fields(),

@@ -248,7 +248,7 @@ impl Machine {
     }
 
     /// A shard in whose fields the rows do not vary is scored once for a batch.
-    pub(super) fn score_rows(
+    pub(super) fn score_where(
         &self,
         rows: &Rows,
         varies: impl Fn(usize) -> bool,

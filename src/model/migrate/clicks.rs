@@ -8,6 +8,11 @@ pub(super) fn migrate(fitted: &mut Value, version: u32) {
     if version < 2 {
         *fitted = from_first_format(fitted);
     }
+    if version < 3
+        && let Some(schema) = fitted.get_mut("schema").and_then(Value::as_object_mut)
+    {
+        schema.insert("id_bits".into(), 32.into());
+    }
 }
 
 /// Format 1 repeated the settings among the fitted parts, and wrote some structs as lists.

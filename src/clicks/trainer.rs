@@ -1,0 +1,27 @@
+//! What keeps the rows of one fit, and teaches them to a model.
+
+use super::ClickModel;
+use super::stopping::Validated;
+use crate::data::Labelled;
+use crate::error::Result;
+use crate::metrics::Loss;
+use crate::runtime::Job;
+
+/// Serves one model. The order of calls is `add`, `settle`, `add_known`, and then the epochs.
+pub trait Trainer: Send + Sync {
+    /// Takes in rows and their new values, holding a share of the rows for validation.
+    fn add(&mut self, model: &mut ClickModel, rows: &Labelled<f32>, share: f32, job: &Job) -> Result<()>;
+
+    /// Ends the rows that may bring new values.
+    fn settle(&mut self, _model: &mut ClickModel, _job: &Job) -> Result<()> {
+        Ok(())
+    }
+
+    /// Like `add`, for a model whose vocabulary is complete. The rows are numbered as in their table.
+    fn add_known(&mut self, model: &ClickModel, rows: &Labelled<f32>, share: f32, job: &Job) -> Result<()>;
+
+    /// One pass. Returns the loss of the rows, each scored without its own label.
+    fn epoch(&mut self, model: &mut ClickModel, job: &Job) -> Result<Loss>;
+
+    fn validate(&mut self, model: &ClickModel, job: &Job) -> Result<Validated>;
+}
