@@ -97,6 +97,8 @@ impl<'a> Objects<'a> {
 /// A whole body. A refusal names the field.
 pub fn parse<'a, T: Deserialize<'a>>(body: &'a [u8]) -> Result<T> {
     let text = str::from_utf8(body).map_err(|_| invalid!("the body is not UTF-8 text; send JSON"))?;
+    // Clients on Windows may start with a byte-order mark.
+    let text = text.strip_prefix('\u{feff}').unwrap_or(text);
     ensure!(text.trim_start().starts_with('{'), "the body must be a JSON object");
     serde_json::from_str(text).map_err(|error| {
         // Tracking the path is slower, so it is left for a second reading.

@@ -1,6 +1,10 @@
 //! An HTTP server for a saved model of any kind. It needs the feature `server`.
 
+mod closing;
+mod ids;
 mod json;
+mod limits;
+mod media;
 mod metrics;
 mod options;
 mod ranking;
@@ -9,6 +13,7 @@ mod routes;
 mod rows;
 mod scoring;
 mod served;
+mod stream;
 mod work;
 
 use std::ffi::OsString;
@@ -25,10 +30,11 @@ use hyper_util::service::TowerToHyperService;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::runtime::{Builder, Runtime};
 
+use self::closing::Lingering;
+use self::limits::Limits;
 use self::metrics::Metrics;
 use self::options::{Options, TOKEN_VARIABLE};
 use self::served::{Current, Served, Stamp};
-use self::work::Limits;
 use crate::error::{Result, ensure, invalid};
 use crate::runtime::default_threads;
 
@@ -86,6 +92,8 @@ async fn listen(server: Arc<Server>, options: &Options, workers: &[Runtime]) -> 
     let connections = GracefulShutdown::new();
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(IDLE).max_buf_size(1 << 17);
+    // A client may close its sending side, and still wait for the answer.
+    http.half_close(true);
     for worker in workers.iter().cycle() {
         let accepted = tokio::select! {
             () = &mut stop => break,
@@ -99,7 +107,8 @@ async fn listen(server: Arc<Server>, options: &Options, workers: &[Runtime]) -> 
         _ = stream.set_nodelay(true);
         let _on_worker = worker.enter();
         if let Ok(stream) = TcpStream::from_std(stream) {
-            worker.spawn(connections.watch(http.serve_connection(TokioIo::new(stream), service.clone())));
+            let stream = TokioIo::new(Lingering::new(stream));
+            worker.spawn(connections.watch(http.serve_connection(stream, service.clone())));
         }
     }
     server.is_stopping.store(true, Relaxed);
@@ -115,16 +124,16 @@ fn serve(options: Options) -> Result<()> {
         token.as_ref().is_none_or(|token| !token.is_empty() && token.is_ascii()),
         "{TOKEN_VARIABLE} is empty or not ASCII; give it a token, or unset it"
     );
+    let threads = options.threads.map_or_else(default_threads, usize::from);
     let stamp = Stamp::of(&options.model);
     let server = Arc::new(Server {
         current: Current::new(Served::open(&options.model)?),
-        limits: Limits::of(&options),
+        limits: Limits::of(&options, threads),
         metrics: Metrics::default(),
         token,
         is_stopping: AtomicBool::new(false),
     });
     // A connection stays on one thread: waking another to share the work takes longer than a small request.
-    let threads = options.threads.map_or_else(default_threads, usize::from);
     let workers = (0..threads).map(|_| Builder::new_multi_thread().worker_threads(1).enable_all().build());
     let workers = workers.collect::<std::io::Result<Vec<_>>>()?;
     let runtime = Builder::new_current_thread().enable_all().build()?;

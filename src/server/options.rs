@@ -30,10 +30,10 @@ pub struct Options {
     /// By default the CPUs that the process may use.
     #[arg(long, value_parser = value_parser!(u16).range(1..=1024))]
     pub threads: Option<u16>,
-    /// The largest body, in MiB.
+    /// The largest body, in MiB; a compressed one counts as unpacked.
     #[arg(long, default_value_t = 8, value_parser = value_parser!(u16).range(1..=256))]
     pub max_body: u16,
-    /// The most large requests that are worked on at once. More are refused.
+    /// The most large requests that are worked on at once. More are refused; small ones wait their turn.
     #[arg(long, default_value_t = 64, value_parser = value_parser!(u16).range(1..=512))]
     pub max_concurrent: u16,
     /// The seconds that a request has to send its body, and again to be answered.

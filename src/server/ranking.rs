@@ -3,12 +3,14 @@
 use std::sync::Arc;
 
 use arrow_array::Int64Array;
-use arrow_cast::display::array_value_to_string;
 use axum::response::Response;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
+use super::ids::Notation;
+use super::json::Member;
 use super::options::MAX_ROWS;
+use super::served::Notations;
 use super::{json, reply};
 use crate::data::{Column, Table, UNSEEN, Value};
 use crate::error::{Result, ensure, invalid};
@@ -73,83 +75,74 @@ fn length(n: Option<usize>) -> Result<usize> {
     Ok(n)
 }
 
-fn value<'a>(field: &str, raw: &'a RawValue) -> Result<Value<'a>> {
-    json::value(raw).map_err(|problem| invalid!("{field}: {problem}"))
+fn column<'a>(field: &str, values: impl Iterator<Item = Result<Value<'a>>>) -> Result<Column> {
+    let values = values.collect::<Result<Vec<_>>>().map_err(|problem| invalid!("{field}: {problem}"))?;
+    Column::of_values(field, &Vec::from_iter(&values))
 }
 
-fn column(field: &str, values: &[&Value]) -> Result<Column> {
-    ensure!(values.iter().all(|value| value.scalar().is_some()), "{field}: an id is text or a number");
-    Column::of_values(field, values)
+fn ids(field: &str, given: &[&RawValue], notation: Notation) -> Result<Column> {
+    column(field, given.iter().map(|raw| notation.read(raw)))
 }
 
-fn rule(field: &str, items: List) -> Result<Option<Rule>> {
-    let Some(items) = items else { return Ok(None) };
-    let values = items.into_iter().map(|item| value(field, item)).collect::<Result<Vec<_>>>()?;
-    Ok(Some(Rule { items: column(field, &Vec::from_iter(&values))?, users: None }))
+fn rule(field: &str, items: List, notation: Notation) -> Result<Option<Rule>> {
+    items.map(|items| Ok(Rule { items: ids(field, &items, notation)?, users: None })).transpose()
 }
 
-fn history(basket: &RawValue, job: &Job) -> Result<Interactions> {
-    let Value::List(entries) = value("basket", basket)? else {
-        return Err(invalid!("basket must be a list of items, or an object from item to value"));
-    };
-    let mut columns = vec![Column::of("user", Arc::new(Int64Array::from_value(0, entries.len())))];
-    if basket.get().starts_with('{') {
-        let pairs = Vec::from_iter(entries.iter().filter_map(Value::as_pair));
-        for side in 0..2 {
-            columns.push(column("basket", &Vec::from_iter(pairs.iter().map(|pair| &pair[side])))?);
-        }
+fn history(basket: &RawValue, notation: Notation, job: &Job) -> Result<Interactions> {
+    let mut columns = if let Some(json::Object(members)) = json::as_object(basket) {
+        let items = members.iter().map(|Member { name, .. }| Ok(notation.read_text(name.as_bytes().into())));
+        let values = members.iter().map(|Member { raw, .. }| json::value(raw));
+        vec![column("basket", items)?, column("basket", values)?]
     } else {
-        columns.push(column("basket", &Vec::from_iter(&entries))?);
-    }
-    Interactions::of(&Table { columns, rows: entries.len(), first_row: 0 }, job)
+        let items: Vec<&RawValue> = serde_json::from_str(basket.get())
+            .map_err(|_| invalid!("basket must be a list of items, or an object from item to value"))?;
+        vec![ids("basket", &items, notation)?]
+    };
+    let rows = columns[0].rows();
+    columns.insert(0, Column::of("user", Arc::new(Int64Array::from_value(0, rows))));
+    Interactions::of(&Table { columns, rows, first_row: 0 }, job)
 }
 
-fn answer(model: &Recommender, ranked: Ranked, personal: bool) -> Result<Response> {
-    let ids = &model.data.items.values;
-    let is_literal = ids.data_type().is_numeric() || ids.data_type() == &arrow_schema::DataType::Boolean;
-    let item = |&place: &u32| {
-        let text = array_value_to_string(ids, place as usize)?;
-        let literal = is_literal.then(|| RawValue::from_string(text.clone()).ok()).flatten();
-        Ok(literal.unwrap_or_else(|| serde_json::value::to_raw_value(&text).expect("any text is JSON")))
-    };
+fn answer(model: &Recommender, notation: Notation, ranked: Ranked, personal: bool) -> Result<Response> {
+    let item = |&place: &u32| notation.write(&model.data.items.values, place as usize);
     let items = ranked.items.iter().map(item).collect::<Result<_>>()?;
     Ok(reply::json(&Answer { items, scores: ranked.scores.into_iter().map(f64::from).collect(), personal }))
 }
 
-pub fn recommend(model: &Recommender, body: &[u8], job: &Job) -> Result<Response> {
+pub fn recommend(model: &Recommender, notations: Notations, body: &[u8], job: &Job) -> Result<Response> {
     let asked: ForUser = json::parse(body)?;
     let request = Request {
         n: length(asked.n)?,
         include_seen: asked.include_seen,
-        allow: rule("allow", asked.allow)?,
-        deny: rule("deny", asked.deny)?,
+        allow: rule("allow", asked.allow, notations.items)?,
+        deny: rule("deny", asked.deny, notations.items)?,
         at_most: asked.at_most.map(|AtMost { column, most }| Cap { column, most: most.get() }),
         owners: None,
     };
     match (asked.user, asked.basket) {
         (Some(user), None) => {
-            let users = model.data.users.find(&column("user", &[&value("user", user)?])?, job)?;
-            answer(model, model.recommend(&users, &request, job)?, users[0] != UNSEEN)
+            let users = model.data.users.find(&ids("user", &[user], notations.users)?, job)?;
+            answer(model, notations.items, model.recommend(&users, &request, job)?, users[0] != UNSEEN)
         }
         (None, Some(basket)) => {
-            let history = history(basket, job)?;
+            let history = history(basket, notations.items, job)?;
             let is_known =
                 model.data.items.find(&history.items.column(), job)?.iter().any(|&item| item != UNSEEN);
-            answer(model, model.recommend_for(&history, true, &request, job)?, is_known)
+            answer(model, notations.items, model.recommend_for(&history, true, &request, job)?, is_known)
         }
         _ => Err(invalid!("pass one of the fields user and basket")),
     }
 }
 
-pub fn similar(model: &Recommender, body: &[u8], job: &Job) -> Result<Response> {
+pub fn similar(model: &Recommender, notations: Notations, body: &[u8], job: &Job) -> Result<Response> {
     let asked: ForItem = json::parse(body)?;
     let likeness = Likeness {
         n: length(asked.n)?,
-        allow: rule("allow", asked.allow)?,
-        deny: rule("deny", asked.deny)?,
+        allow: rule("allow", asked.allow, notations.items)?,
+        deny: rule("deny", asked.deny, notations.items)?,
         min_users: asked.min_users,
     };
-    let items = model.data.items.find(&column("item", &[&value("item", asked.item)?])?, job)?;
+    let items = model.data.items.find(&ids("item", &[asked.item], notations.items)?, job)?;
     ensure!(items[0] != UNSEEN, "item: {} was not in training", asked.item);
-    answer(model, model.similar_items(&items, &likeness, job)?, true)
+    answer(model, notations.items, model.similar_items(&items, &likeness, job)?, true)
 }

@@ -1,7 +1,7 @@
 //! What goes back to a client.
 
 use axum::http::StatusCode;
-use axum::http::header::{CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
+use axum::http::header::{CONNECTION, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
 use axum::response::{IntoResponse, Response};
 use serde::Serialize;
 
@@ -17,11 +17,17 @@ pub fn json(value: &impl Serialize) -> Response {
 pub struct Refusal {
     pub status: StatusCode,
     pub message: String,
+    ends_connection: bool,
 }
 
 impl Refusal {
     pub fn new(status: StatusCode, message: impl Into<String>) -> Self {
-        Self { status, message: message.into() }
+        Self { status, message: message.into(), ends_connection: false }
+    }
+
+    /// For a request whose body is left unread, so that the client does not send another after it.
+    pub fn ending_connection(self) -> Self {
+        Self { ends_connection: true, ..self }
     }
 
     pub fn too_large(message: String) -> Self {
@@ -49,6 +55,7 @@ impl IntoResponse for Refusal {
         // A message may quote a value of any length.
         let message: String = self.message.chars().take(1000).collect();
         let body = json(&serde_json::json!({ "error": message }));
+        let body = (self.ends_connection.then_some([(CONNECTION, "close")]), body);
         match self.status {
             StatusCode::TOO_MANY_REQUESTS => (self.status, [(RETRY_AFTER, "1")], body).into_response(),
             StatusCode::UNAUTHORIZED => (self.status, [(WWW_AUTHENTICATE, "Bearer")], body).into_response(),

@@ -42,7 +42,7 @@ async fn ask(server: Arc<Server>, endpoint: Endpoint, request: Request) -> Respo
     let admission = server.admit(request.headers());
     let response = match admission {
         Ok(()) => work::respond(&server, endpoint, request).await.into_response(),
-        Err(refusal) => refusal.into_response(),
+        Err(refusal) => refusal.ending_connection().into_response(),
     };
     server.metrics.note(endpoint.path(), response.status().as_u16(), start.elapsed());
     response
@@ -96,6 +96,7 @@ pub fn router(server: Arc<Server>) -> Router {
         .route("/openapi.json", get(description))
         .fallback(async || {
             Refusal::new(StatusCode::NOT_FOUND, "there is no such path; /openapi.json lists them")
+                .ending_connection()
         });
     for endpoint in Endpoint::ALL {
         router = router.route(
@@ -103,5 +104,9 @@ pub fn router(server: Arc<Server>) -> Router {
             post(move |State(server): Shared, request: Request| ask(server, endpoint, request)),
         );
     }
-    router.with_state(server)
+    let other_method = async || {
+        Refusal::new(StatusCode::METHOD_NOT_ALLOWED, "this path takes another method; /openapi.json lists it")
+            .ending_connection()
+    };
+    router.method_not_allowed_fallback(other_method).with_state(server)
 }

@@ -1,19 +1,14 @@
 //! The rows of a request, from JSON or from Arrow, as the columns that a model reads.
 
 use std::collections::HashMap;
-use std::panic::catch_unwind;
 
-use arrow_array::cast::AsArray;
-use arrow_array::{Array, ArrayRef, RecordBatch, make_array};
-use arrow_buffer::{Buffer, NullBuffer};
-use arrow_data::ArrayData;
-use arrow_ipc::reader::StreamDecoder;
-use arrow_schema::{DataType, SchemaRef};
+use arrow_array::{Array, ArrayRef};
 use serde::Deserialize;
 
 use super::json::{self, Member, Object, Objects};
 use super::options::{MAX_NESTING, MAX_ROWS, MAX_VALUES};
 use super::reply::Refusal;
+use super::stream::{Stream, column_of, values_in};
 use crate::data::{Candidates, Column, Supply, Value};
 use crate::error::{Error, Result, invalid};
 
@@ -93,6 +88,8 @@ enum Given<'a> {
 pub struct Rows<'a> {
     columns: Vec<Given<'a>>,
     pub count: usize,
+    /// About how many values they hold, with the context's counted for each row.
+    pub values: usize,
     /// Whether any cell holds several values, which crosses may multiply.
     pub has_lists: bool,
 }
@@ -106,15 +103,15 @@ struct Body<'a> {
     context: Option<Object<'a>>,
 }
 
-fn check_size(rows: usize, context: &[Option<Value>]) -> std::result::Result<(), Refusal> {
+/// The values of some rows, with a row's own cell counted as one.
+fn checked_size(rows: usize, context: &[Option<Value>]) -> std::result::Result<usize, Refusal> {
     let size =
         |value: &Option<Value>| if let Some(Value::List(items)) = value { items.len().max(1) } else { 1 };
     if rows > MAX_ROWS {
         return Err(Refusal::too_large(format!("rows: there are {rows}, and the most is {MAX_ROWS}")));
-    } else if rows * context.iter().map(size).sum::<usize>() > MAX_VALUES {
-        return Err(too_many_values());
     }
-    Ok(())
+    let values = rows * context.iter().map(size).sum::<usize>();
+    if values > MAX_VALUES { Err(too_many_values()) } else { Ok(values) }
 }
 
 fn too_many_values() -> Refusal {
@@ -133,7 +130,7 @@ impl<'a> Rows<'a> {
         let mut context =
             columns.values(&context.unwrap_or_default()).map_err(|problem| invalid!("context: {problem}"))?;
         let count = rows.iter().len();
-        check_size(count, &context)?;
+        let values = checked_size(count, &context)?;
         let first_name = rows.iter().next().and_then(<[_]>::first).map(|member| &*member.name);
         let first = first_name.and_then(|name| columns.places.get(name).copied()).unwrap_or(0);
         let mut has_lists = context.iter().flatten().any(is_list);
@@ -174,7 +171,7 @@ impl<'a> Rows<'a> {
             }
         };
         let columns = own.into_iter().zip(context).enumerate().map(given).collect::<Result<_>>()?;
-        Ok(Self { columns, count, has_lists })
+        Ok(Self { columns, count, values, has_lists })
     }
 
     /// The context is JSON in the schema's metadata.
@@ -184,7 +181,7 @@ impl<'a> Rows<'a> {
         let context = json::parse(context).and_then(|object| columns.values(&object));
         let context = context.map_err(|problem| invalid!("context: {problem}"))?;
         let count = batches.iter().fold(0, |count: usize, batch| count.saturating_add(batch.num_rows()));
-        check_size(count, &context)?;
+        let values = checked_size(count, &context)?;
         let mut size = 0;
         let mut given = Vec::new();
         for (place, (name, shared)) in columns.names.iter().zip(context).enumerate() {
@@ -202,7 +199,7 @@ impl<'a> Rows<'a> {
             }
             given.push(Given::Own(Column::new(name, chunks[0].data_type().clone(), chunks, 0)));
         }
-        Ok(Self { columns: given, count, has_lists: true })
+        Ok(Self { columns: given, count, values: values.max(size), has_lists: true })
     }
 
     pub fn candidates(&self) -> Candidates<'_> {
@@ -212,67 +209,4 @@ impl<'a> Rows<'a> {
         });
         Candidates { columns: columns.collect(), rows: self.count }
     }
-}
-
-/// A body in Arrow's streaming format, validated.
-pub struct Stream {
-    schema: SchemaRef,
-    batches: Vec<RecordBatch>,
-}
-
-impl Stream {
-    pub fn decode(body: &[u8]) -> Result<Self> {
-        let decode = || {
-            let mut decoder = StreamDecoder::new();
-            let mut rest = Buffer::from(body);
-            let mut batches = Vec::new();
-            while !rest.is_empty() && batches.len() <= MAX_ROWS {
-                batches.extend(decoder.decode(&mut rest)?);
-            }
-            decoder.finish()?;
-            Ok::<_, Error>(
-                decoder.schema().filter(|_| rest.is_empty()).map(|schema| Self { schema, batches }),
-            )
-        };
-        // Arrow's decoder panics on some damaged messages.
-        let stream =
-            catch_unwind(decode).unwrap_or(Ok(None)).map_err(|error| invalid!("the body: {error}"))?;
-        stream.ok_or_else(|| invalid!("the body is no Arrow stream of up to {MAX_ROWS} batches"))
-    }
-}
-
-/// A column, or a field of a struct by a name like `user.country`.
-fn column_of(batch: &RecordBatch, name: &str) -> Option<ArrayRef> {
-    fn field_of(array: &ArrayRef, name: &str) -> Option<ArrayRef> {
-        let fields = array.as_struct_opt()?;
-        let inner = find(name, &|name| fields.column_by_name(name))?;
-        if inner.data_type() == &DataType::Null {
-            return Some(inner);
-        }
-        let nulls = NullBuffer::union(fields.nulls(), inner.nulls());
-        inner.to_data().into_builder().nulls(nulls).build().ok().map(make_array)
-    }
-    fn find<'a>(name: &str, by_name: &dyn Fn(&str) -> Option<&'a ArrayRef>) -> Option<ArrayRef> {
-        let within = |(dot, _): (usize, &str)| field_of(by_name(&name[..dot])?, &name[dot + 1..]);
-        by_name(name).cloned().or_else(|| name.match_indices('.').find_map(within))
-    }
-    find(name, &|name| batch.column_by_name(name))
-}
-
-/// What an array comes to once it is unpacked, which may be far more than its bytes. A long text counts as several.
-fn values_in(data: &ArrayData) -> usize {
-    const TEXT: usize = 64;
-    let array = make_array(data.clone());
-    let texts = if let Some(dictionary) =
-        array.as_any_dictionary_opt().filter(|array| !array.values().is_empty())
-    {
-        let values = dictionary.values().to_data();
-        let sizes = |key: usize| values.slice(key, 1).get_slice_memory_size().unwrap_or(0) / TEXT;
-        if data.len() > MAX_VALUES { 0 } else { dictionary.normalized_keys().into_iter().map(sizes).sum() }
-    } else if matches!(data.data_type(), DataType::Utf8View | DataType::BinaryView) {
-        data.buffer::<u128>(0).iter().map(|&view| view as u32 as usize / TEXT).sum()
-    } else {
-        0
-    };
-    data.child_data().iter().map(values_in).fold(data.len().saturating_add(texts), usize::saturating_add)
 }

@@ -6,6 +6,7 @@ use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
 use serde::Serialize;
 
+use super::media::Format;
 use super::reply::{self, ARROW};
 use super::rows::Rows;
 use crate::clicks::Predictor;
@@ -21,7 +22,7 @@ fn arrow(columns: impl IntoIterator<Item = (String, ArrayRef)>) -> Result<Respon
     Ok(([(CONTENT_TYPE, ARROW)], writer.into_inner()?).into_response())
 }
 
-pub fn predict(model: &dyn Predictor, rows: &Rows, as_arrow: bool, job: &Job) -> Result<Response> {
+pub fn predict(model: &dyn Predictor, rows: &Rows, format: Format, job: &Job) -> Result<Response> {
     #[derive(Serialize)]
     struct Answer {
         predictions: Vec<f64>,
@@ -33,13 +34,13 @@ pub fn predict(model: &dyn Predictor, rows: &Rows, as_arrow: bool, job: &Job) ->
         None => model.score_candidates(&candidates, job)?,
     };
     let predictions = Vec::from_iter(scores.into_iter().map(|score| model.link().mean(score)));
-    if as_arrow {
+    if format == Format::Arrow {
         return arrow([("prediction".to_owned(), Feature::Means(predictions).into_array())]);
     }
     Ok(reply::json(&Answer { predictions }))
 }
 
-pub fn transform(encoder: &Encoder, rows: &Rows, as_arrow: bool, job: &Job) -> Result<Response> {
+pub fn transform(encoder: &Encoder, rows: &Rows, format: Format, job: &Job) -> Result<Response> {
     #[derive(Serialize)]
     struct Answer {
         names: Vec<String>,
@@ -52,7 +53,7 @@ pub fn transform(encoder: &Encoder, rows: &Rows, as_arrow: bool, job: &Job) -> R
         1 => encoder.transform_candidates(&candidates, job)?,
         _ => encoder.transform(&candidates.table(&encoder.inputs.used)?, job)?,
     };
-    if as_arrow {
+    if format == Format::Arrow {
         return arrow(names.into_iter().zip(features.into_iter().map(Feature::into_array)));
     }
     let number = |value| match value {

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant, SystemTime};
 use axum::http::HeaderValue;
 use serde::Serialize;
 
+use super::ids::Notation;
 use super::metrics::Metrics;
 use super::rows::Columns;
 use crate::error::{Error, Result};
@@ -21,9 +22,17 @@ use crate::runtime::{self, Job};
 const POLL: Duration = Duration::from_millis(100);
 const RETRY: Duration = Duration::from_secs(10);
 
+/// Those of a recommender's ids.
+#[derive(Clone, Copy, Default)]
+pub struct Notations {
+    pub users: Notation,
+    pub items: Notation,
+}
+
 pub struct Served {
     pub model: Model,
     pub columns: Columns,
+    pub notations: Notations,
     pub checksum: HeaderValue,
 }
 
@@ -52,8 +61,12 @@ impl Served {
             }
             _ => model.predictor()?.inputs().used.clone(),
         };
+        let notations = model.recommender().map_or(Notations::default(), |recommender| Notations {
+            users: Notation::of(&recommender.data.users.values),
+            items: Notation::of(&recommender.data.items.values),
+        });
         let checksum = HeaderValue::try_from(format!("{checksum:016x}")).expect("hex digits fit a header");
-        Ok(Self { model, columns: Columns::new(names), checksum })
+        Ok(Self { model, columns: Columns::new(names), notations, checksum })
     }
 
     /// Loads on one thread, so that the others go on serving.
