@@ -62,6 +62,9 @@ HARMLESS = {
     "a row of separators": inserted(",,,", 9),
     "trailing separators": text(end=",\n"),
     "spaces after separators": text(", "),
+    "totals": text() + "Total,115,170.0,20\n",
+    "totals with no title": text() + ",,170.0,\n\n",
+    "row numbers with no name": text(rows=[[str(row or ""), *cells] for row, cells in enumerate(ROWS)]),
     "a title": "Clicks in May\nAll sites\n" + text(),
     "a padded title": "Clicks in May,,,\n,,,\n" + text(),
     "a repeated header": inserted(",".join(ROWS[0]), 20),
@@ -126,6 +129,32 @@ def test_a_missing_file_is_named(tmp_path, name):
 
 def test_a_mutated_file_is_read_consistently_or_refused(tmp_path):
     assert 30 < try_csv_mutants(range(300), tmp_path / "log.csv") < 270
+
+
+def test_a_last_row_that_sums_nothing_is_kept(saved):
+    assert mh.read(saved(text() + "Total,3,1.5,1\n"))["site"][-1].as_py() == "Total"
+    assert mh.read(saved("id,n\n1,1\n2,1\n3,2\n"))["n"].to_pylist() == [1, 1, 2]
+    assert len(mh.read(saved("site,y\n" + "a,1\nb,-1\n" * 20 + "a,1\nb,1\n"))) == 42
+
+
+@pytest.mark.parametrize("ids", [["ann", "bob", "ann"], [7, 3, 7], [88213412, 5512, 90177]])
+def test_a_first_column_of_ids_with_no_name_is_kept(saved, ids):
+    path = saved(",site,n\n" + "".join(f"{each},a,1\n" for each in ids))
+    assert mh.read(path)["column0"].to_pylist() == ids
+
+
+@pytest.mark.parametrize("first", ["s1", '"s,1"'])
+def test_a_record_of_missing_values_gets_its_answer_and_a_blank_line_none(saved, first):
+    model = mh.FTRL(bits=8).fit(TABLE.select(["site", "app", "click"]), "click")
+    table = {"site": [first.strip('"'), None, "s2", None], "app": [1, None, 2, None]}
+    path = saved(f"site,app\n{first},1\n,\n\n  \ns2,2\n,\n\n")
+    same(model.predict_proba(path), model.predict_proba(table))
+    assert (
+        len(mh.CountEncoder().fit_transform(path)) == mh.FTRL(bits=8).fit(path, [0, 1, 1, 0]).rows_seen_ == 4
+    )
+    same(model.predict_proba(saved(inserted(",,,", 9))), model.predict_proba(TABLE))
+    with pytest.raises(ValueError, match="line 4 has 3 cells"):
+        model.predict_proba(saved("site,app\ns1,1\n\ns1,2,3\n"))
 
 
 def test_commas_in_numbers_are_never_misread(saved):
@@ -267,6 +296,7 @@ def test_libffm_rows_may_skip_and_repeat_fields(make, saved):
     path = saved("1 0:1:1 1:5:1 1:6:0.5\r\n0 2:9:1 0:2:1\n\n" * 300, "log.ffm.gz")
     model = make().fit(path)
     assert mh.evaluate(model, path)["auc"] == 1
+    assert mh.read(saved("1,0:1:1,1:5:1, 1:6:0.5\n", "commas.ffm")) == mh.read(path)[:1]
     assert model.predict_one(mh.read(path).to_pylist()[0]) == model.predict_proba(path)[0, 1]
     with pytest.raises(ValueError, match=r"bad\.ffm.*line 2: cannot read \"0:x:1\""):
         model.predict(saved("1 0:1:1\n0 0:x:1\n", "bad.ffm"))

@@ -124,6 +124,28 @@ def test_a_value_is_the_same_in_any_spelling(fitted, asked, counts):
     assert mh.CountEncoder().fit({"key": fitted}).transform({"key": asked}).column(0).to_pylist() == counts
 
 
+PAIRS = [[row % 3, row % 5] for row in range(600)]
+HALVES = np.arange(600) % 4 / 2
+RARER_TYPES = {
+    "float16": (pa.array(HALVES.astype(np.float16)), HALVES),
+    "fixed-size list": (pa.array(PAIRS, pa.list_(pa.int8(), 2)), PAIRS),
+    "list view": (pa.array(PAIRS, pa.list_view(pa.int64())), PAIRS),
+    "list of float16": (
+        pa.ListArray.from_arrays(np.arange(601), HALVES.astype(np.float16)),
+        HALVES[:, None].tolist(),
+    ),
+    "runs": (pa.RunEndEncodedArray.from_arrays([200, 600], ["a", None]), ["a"] * 200 + [None] * 400),
+}
+
+
+@pytest.mark.parametrize("make", [mh.FTRL, mh.TargetEncoder])
+@pytest.mark.parametrize(("rare", "usual"), RARER_TYPES.values(), ids=RARER_TYPES)
+def test_a_rarer_arrow_type_is_read_as_the_usual_one(make, rare, usual):
+    rare, usual = (LOG.append_column("x", [cells])[7:] for cells in (rare, usual))
+    same(output(fit(make(), rare), rare), output(fit(make(), usual), usual))
+    assert sum(map(len, mh.split_rows(rare))) == len(rare)
+
+
 def test_small_dictionaries_may_together_outgrow_their_index():
     chunks = [
         pa.DictionaryArray.from_arrays(pa.array(range(100), pa.int8()), np.arange(start, start + 100))

@@ -209,11 +209,58 @@ def test_128_bit_ids_of_polars_keep_their_digits():
     assert counts["id:count"].to_pylist() == [2, 1, 1]
 
 
-@pytest.mark.parametrize("model", [mh.FTRL(bits=8), mh.TargetEncoder()], ids=repr)
-def test_a_label_left_among_the_features_is_named(model):
-    frame = pd.DataFrame({"site": list("abab"), "click": [0, 1, 0, 1]})
-    with pytest.warns(UserWarning, match="y='click'"):
-        model.fit(frame, frame["click"])
+@pytest.mark.parametrize(
+    "make", [mh.FTRL, mh.TargetEncoder, lambda: mh.Chain([mh.CountEncoder()], mh.FTRL())]
+)
+def test_a_label_left_in_the_table_is_no_feature(make, tmp_path):
+    frame, later = LOG.to_pandas(), click_log(seed=1).drop_columns(["click"])
+    frame.to_csv(tmp_path / "log.csv", index=False)
+    wanted = output(make().fit(frame, "click"), later)
+    for X in (frame, tmp_path / "log.csv"):
+        for y in (frame["click"], frame["click"].tolist()):
+            same(output(make().fit(X, y), later), wanted)
+    with pytest.raises(ValueError, match="y is named 'click'"):
+        make().fit(frame, 1 - frame["click"])
+
+
+def test_a_column_like_the_labels_stays_if_it_is_named_or_differs_later():
+    frame = LOG.to_pandas()
+    labels = frame["click"].to_numpy()
+    assert "click" in mh.FTRL(categorical=["click"]).fit(frame, labels).feature_names_in_
+    assert "click" in mh.FTRL().fit(frame, np.append(labels[:-1], 1 - labels[-1])).feature_names_in_
+
+
+@pytest.mark.parametrize("classes", [["-1", "+1"], ["9", "10"], ["false", "True"]])
+def test_text_labels_sort_as_the_numbers_that_they_spell(classes):
+    model = mh.FTRL(bits=8).fit({"site": ["a", "b"] * 50}, classes * 50)
+    assert model.classes_.tolist() == classes
+    assert model.predict_one({"site": "b"}) > 0.5
+
+
+@pytest.mark.parametrize(
+    ("text", "number"),
+    [
+        ("$1,200", 1200),
+        ("-£3.50", -3.5),
+        ("($1,200.25)", -1200.25),
+        ("4.5\xa0€", 4.5),
+        ("USD 7", 7),
+        ("12.5%", 0.125),
+        ("1,234,567", 1234567),
+        *((word, None) for word in ("-", "?", "#N/A", "NULL")),
+    ],
+)
+def test_amounts_are_read_as_spreadsheets_write_them(text, number):
+    model = mh.FTRLRegressor(bits=8, numeric=["x"]).fit({"x": [0.5, None, 1.5] * 30}, [1, 5, 3] * 30)
+    assert (
+        model.predict({"x": [text]})[0] == model.predict_one({"x": text}) == model.predict_one({"x": number})
+    )
+
+
+@pytest.mark.parametrize("text", ["1,200", "€1,200", "1.234,5", "(020)", "$", "5 kg"])
+def test_an_amount_in_doubt_is_refused(text):
+    with pytest.raises(ValueError, match="is not a number"):
+        mh.FTRL(bits=8, numeric=["x"]).fit({"x": [text, "1"]}, [0, 1])
 
 
 def test_one_row_may_come_from_pandas():

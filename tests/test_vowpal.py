@@ -50,6 +50,18 @@ def test_every_part_of_a_line_is_read_as_vowpal_wabbit_reads_it(tmp_path):
         assert sorted(ours) == sorted((index % 2**18, value) for index, value in example.iter_features())
 
 
+def test_text_values_and_tabs_mean_what_they_do_to_vowpal_wabbit(tmp_path):
+    lines = ["17\t1 |a city:paris", "row two\t-1 2 |a city:rome", "0 |a city:paris", "\t1 |a city"]
+    rows = mh.read(saved(tmp_path / "a.vw", lines)).to_pylist()
+    workspace = Workspace(quiet=True, noconstant=True)
+    examples = list(map(workspace.example, lines))
+    assert [(row["label"], row["weight"]) for row in rows] == [
+        (example.get_simplelabel_label(), example.get_simplelabel_weight()) for example in examples
+    ]
+    ours, theirs = [row["a"] for row in rows], [list(example.iter_features()) for example in examples]
+    assert list(map(ours.index, ours)) == list(map(theirs.index, theirs)) == [0, 1, 0, 3]
+
+
 def as_lines(table):
     return [
         f"{2 * row['click'] - 1} {1 + row['hour'] % 2} row{number}|site {row['site'][12:]}x |app "
@@ -85,7 +97,7 @@ def test_a_namespace_that_a_file_lacks_is_empty(make, tmp_path):
         ("0:1.0:0.5 |action a", "contextual bandit"),
         ("1,3 |a b", "multilabel"),
         ("1 1 0.3 |a b", "base prediction"),
-        ("1 |a url:http", "name=text"),
+        ("1 |a price:1,5", "name=text"),
         ("1 |a b:nan", "no finite number"),
         ("1 a b", r"no \| before"),
     ],

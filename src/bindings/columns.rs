@@ -11,7 +11,7 @@ use rayon::prelude::*;
 use super::Numpy;
 use super::arrow::{Arrow, to_pyarrow};
 use super::run::Run;
-use crate::data::{Keys, Periods, Speller};
+use crate::data::{DateOrder, Dating, Keys, Periods, Speller, values};
 use crate::features::bin_of;
 use crate::settings::Clock;
 
@@ -58,9 +58,27 @@ pub fn periods(py: Python, run: Run, column: Arrow) -> PyResult<Numpy<u32>> {
 #[pyfunction]
 pub fn instants(py: Python, column: Arrow) -> PyResult<Option<Bound<PyAny>>> {
     let column = column.column()?;
-    let Ok(instants) = py.detach(|| column.instants(0..column.rows())) else { return Ok(None) };
+    let instants = py.detach(|| column.holds_times().map(|_| column.instants(0..column.rows())))?;
+    let Ok(instants) = instants else { return Ok(None) };
     let micros = instants.into_iter().map(|instant| Some(instant?.div_euclid(1000) as i64));
     to_pyarrow(py, &(Arc::new(Int64Array::from_iter(micros)) as ArrayRef)).map(Some)
+}
+
+/// A column of text whose dates are written in ISO 8601, or None unless it holds dates.
+#[pyfunction]
+pub fn dates_in_iso(py: Python, column: Arrow, is_day_first: bool) -> PyResult<Option<Bound<PyAny>>> {
+    let column = column.column()?;
+    let dating =
+        Dating { order: Some(if is_day_first { DateOrder::DayFirst } else { DateOrder::MonthFirst }) };
+    let in_iso = || values::joined(dating.column(column, 0..column.rows())?.chunks());
+    let dates = py.detach(|| column.looks_dated().then(in_iso).transpose())?;
+    dates.map(|dates| to_pyarrow(py, &dates)).transpose()
+}
+
+/// What stands for a missing number, in small letters.
+#[pyfunction]
+pub fn missing_words() -> Vec<&'static str> {
+    crate::data::numbers::MISSING_WORDS.into()
 }
 
 /// How the cells of some text columns are spelled, in all the batches so far.

@@ -67,6 +67,7 @@ impl ClickModel {
             Objective::of_values(link, &real_labels(link, &labels.slice(head))?, &weights)
         };
         let mut schema = settings.recipe.schema(&settings.shared.roles, header, &first.table, job)?;
+        schema.note_dates(&first.table);
         schema.is_open_ended = header.is_open_ended;
         schema.check()?;
         Ok(Self {

@@ -4,7 +4,7 @@ use chrono::{DateTime, NaiveDate};
 
 const SECOND: i128 = 1_000_000_000;
 
-fn number(digits: &[u8]) -> Option<u32> {
+pub(super) fn number(digits: &[u8]) -> Option<u32> {
     digits.iter().try_fold(0, |sum, digit| digit.is_ascii_digit().then(|| sum * 10 + u32::from(digit - b'0')))
 }
 
@@ -51,7 +51,7 @@ fn read(text: &[u8], may_be_short: bool) -> Option<i128> {
     Some(i128::from(seconds) * SECOND + i128::from(nanoseconds))
 }
 
-fn offset_seconds(zone: &[u8]) -> Option<i64> {
+pub(super) fn offset_seconds(zone: &[u8]) -> Option<i64> {
     let (sign, hours, minutes) = match *zone {
         [] | [b'Z'] | [b' ', b'U', b'T', b'C'] => return Some(0),
         [sign @ (b'+' | b'-'), h0, h1] => (sign, [h0, h1], *b"00"),
@@ -62,6 +62,20 @@ fn offset_seconds(zone: &[u8]) -> Option<i64> {
     };
     let seconds = i64::from(number(&hours)? * 3600 + number(&minutes)? * 60);
     Some(if sign == b'-' { -seconds } else { seconds })
+}
+
+/// A time of day with all nine digits of its fraction, as `07:00:00.500000000`.
+pub fn format_time_of_day(nanoseconds: i128) -> String {
+    let seconds = nanoseconds / SECOND;
+    format!("{:02}:{:02}:{:02}.{:09}", seconds / 3600, seconds / 60 % 60, seconds % 60, nanoseconds % SECOND)
+}
+
+/// A time of day without the zeros that end its fraction, if it has any. This is part of the saved format.
+pub fn shortened_time_of_day(text: &[u8]) -> Option<&[u8]> {
+    let &[h0, h1, b':', m0, m1, b':', s0, s1, b'.', ref fraction @ .., b'0'] = text else { return None };
+    ([h0, h1, m0, m1, s0, s1].iter().chain(fraction).all(u8::is_ascii_digit)).then_some(())?;
+    let short = &text[..=text.iter().rposition(|&byte| byte != b'0')?];
+    Some(short.strip_suffix(b".").unwrap_or(short))
 }
 
 pub fn format(nanoseconds: i128) -> String {

@@ -99,7 +99,9 @@ pub enum Scalar<'a> {
 pub enum TextRules {
     #[default]
     Current,
-    /// A UUID's text, and a time that ends in ` UTC`, are only text.
+    /// The zeros that end a time of day count, and one that is no text has nine digits after its point.
+    SecondFormat,
+    /// So too; and a UUID's text, and a time that ends in ` UTC`, are only text.
     FirstFormat,
 }
 
@@ -109,8 +111,19 @@ fn uuid_of(text: &[u8]) -> Option<[u8; 16]> {
     is_usual.then(|| uuid::Uuid::try_parse_ascii(text).ok()).flatten().map(uuid::Uuid::into_bytes)
 }
 
-/// Whether the rules differ on this text.
-pub(super) fn is_respelled(text: &[u8]) -> bool {
+impl TextRules {
+    /// The newest rules under which each of these texts is a value of its own.
+    pub(super) fn that_keep<'a>(texts: impl Iterator<Item = &'a [u8]>) -> Self {
+        texts.fold(Self::Current, |rules, text| match rules {
+            _ if is_respelled(text) => Self::FirstFormat,
+            Self::Current if instant::shortened_time_of_day(text).is_some() => Self::SecondFormat,
+            _ => rules,
+        })
+    }
+}
+
+/// Whether the first format's rules differ from the second's on this text.
+fn is_respelled(text: &[u8]) -> bool {
     uuid_of(text).is_some() || (text.ends_with(b" UTC") && instant::parse(text).is_some())
 }
 
@@ -233,6 +246,8 @@ impl Keys {
             self.push_verbatim(&bytes);
         } else if let Some(nanoseconds) = instant::parse(text) {
             self.push_instant(nanoseconds);
+        } else if self.rules == TextRules::Current {
+            self.push_verbatim(instant::shortened_time_of_day(text).unwrap_or(text));
         } else {
             self.push_verbatim(text);
         }

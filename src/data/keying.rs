@@ -7,8 +7,8 @@ use arrow_array::types::*;
 use arrow_array::{Array, GenericByteArray, GenericByteViewArray, PrimitiveArray, downcast_integer_array};
 use arrow_schema::{DataType, TimeUnit};
 
-use super::Column;
 use super::key::{self, Key, Keys, LostDigits, MISSING};
+use super::{Column, instant};
 use crate::error::{Error, Result};
 use crate::simd::vectorised;
 
@@ -77,6 +77,10 @@ impl Keys {
             Timestamp(TimeUnit::Millisecond, _) => self.push_instants::<TimestampMillisecondType>(array, MILLI),
             Timestamp(TimeUnit::Microsecond, _) => self.push_instants::<TimestampMicrosecondType>(array, 1000),
             Timestamp(TimeUnit::Nanosecond, _) => self.push_instants::<TimestampNanosecondType>(array, 1),
+            Time32(TimeUnit::Second) => self.push_times_of_day::<Time32SecondType>(array, 1000 * MILLI),
+            Time32(_) => self.push_times_of_day::<Time32MillisecondType>(array, MILLI),
+            Time64(TimeUnit::Microsecond) => self.push_times_of_day::<Time64MicrosecondType>(array, 1000),
+            Time64(_) => self.push_times_of_day::<Time64NanosecondType>(array, 1),
             Dictionary(..) => self.push_dictionary(array)?,
             _ => {
                 let texts = decimal_texts(array).ok_or(Unkeyable::Type)?;
@@ -122,6 +126,16 @@ impl Keys {
 
     fn push_instants<T: ArrowPrimitiveType<Native: Into<i128>>>(&mut self, array: &dyn Array, unit: i128) {
         self.push_each(array.as_primitive::<T>(), |keys, ticks| keys.push_instant(ticks.into() * unit));
+    }
+
+    fn push_times_of_day<T: ArrowPrimitiveType<Native: Into<i128>>>(
+        &mut self,
+        array: &dyn Array,
+        unit: i128,
+    ) {
+        self.push_each(array.as_primitive::<T>(), |keys, ticks| {
+            keys.push_text(instant::format_time_of_day(ticks.into() * unit).as_bytes());
+        });
     }
 
     fn push_bytes<T: ByteArrayType<Offset: Into<i64>>>(&mut self, array: &GenericByteArray<T>) {

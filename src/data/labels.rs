@@ -16,7 +16,7 @@ const MAX_WEIGHT: f64 = 1e12;
 const PART: usize = 1 << 15;
 const BINARY_ONLY: &str = "Only binary classification is supported";
 /// Pairs of classes that one of them gives away.
-const USUAL_WORDS: [[&str; 2]; 10] = [
+const USUAL_WORDS: [[&str; 2]; 11] = [
     ["no", "yes"],
     ["No", "Yes"],
     ["NO", "YES"],
@@ -24,6 +24,7 @@ const USUAL_WORDS: [[&str; 2]; 10] = [
     ["N", "Y"],
     ["0", "1"],
     ["-1", "1"],
+    ["-1", "+1"],
     ["false", "true"],
     ["False", "True"],
     ["FALSE", "TRUE"],
@@ -87,23 +88,6 @@ pub struct Classes {
     keys: [Key; 2],
 }
 
-/// The order of `numpy.unique`, on which scikit-learn relies. It warns where that is not the order meant.
-fn sorted(pair: ArrayRef, job: &Job) -> Result<ArrayRef> {
-    let meant = sorted_by_meaning(pair)?;
-    if !meant.data_type().is_string() {
-        return Ok(meant);
-    }
-    let sorted = arrow_ord::sort::sort(&meant, None)?;
-    if sorted.to_data() != meant.to_data() {
-        job.warn(format!(
-            "the labels are text, and so sort as {}: {} is the positive class; pass them as numbers if it should not be",
-            values::listed(&sorted, 2),
-            values::shown(&sorted, 1)
-        ));
-    }
-    Ok(sorted)
-}
-
 /// Text such as "True" and "false", or "+1" and "-1", sorts as the number that it stands for.
 fn sorted_by_meaning(pair: ArrayRef) -> Result<ArrayRef> {
     match Column::of("classes", pair.clone()).numbers(0..pair.len()).as_deref() {
@@ -155,9 +139,9 @@ impl Classes {
         }
     }
 
-    pub fn given(classes: &Column, job: &Job) -> Result<Self> {
+    pub fn given(classes: &Column, _job: &Job) -> Result<Self> {
         ensure!(classes.rows() <= 2, "{BINARY_ONLY}, and classes has {} labels", classes.rows());
-        Self::new(sorted(classes.take(&Vec::from_iter(0..classes.rows() as u32))?, job)?)
+        Self::new(sorted_by_meaning(classes.take(&Vec::from_iter(0..classes.rows() as u32))?)?)
     }
 
     /// The classes of a first batch. `textual` says that numbers among them were text in a file.
@@ -178,9 +162,7 @@ impl Classes {
             0 => Err(labels
                 .refuse(0, "the label is missing (NaN or null), as in every row; name the label's column")),
             1 => Self::new(completed(&labels.name, &found)?),
-            // A file cannot say that its numbers are numbers.
-            2 if textual => Self::new(sorted_by_meaning(found)?),
-            2 => Self::new(sorted(found, job)?),
+            2 => Self::new(sorted_by_meaning(found)?),
             _ => {
                 let numbers = Column::of("", found.clone()).numbers(0..found.len()).unwrap_or_default();
                 let is_real =

@@ -2,7 +2,9 @@
 
 mod bulk;
 mod candidates;
+mod casting;
 pub mod clock;
+mod dating;
 mod incremental;
 mod index;
 mod inputs;
@@ -14,6 +16,7 @@ mod labels;
 pub mod lists;
 pub mod numbers;
 mod pairs;
+mod quantities;
 mod sorting;
 mod spelling;
 mod table;
@@ -24,8 +27,10 @@ mod validation;
 mod value;
 pub mod values;
 mod vocabulary;
+mod written;
 
 pub use candidates::{Candidates, Supply};
+pub use dating::Dating;
 pub use incremental::Incremental;
 pub use inputs::{Header, Inputs};
 pub use interner::{Interner, UNSEEN, first_rows};
@@ -39,3 +44,4 @@ pub use table::{Column, Table, WINDOW};
 pub use times::Periods;
 pub use value::{Entry, Value};
 pub use vocabulary::Vocabulary;
+pub use written::DateOrder;

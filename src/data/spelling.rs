@@ -35,8 +35,10 @@ pub enum Spelling {
 #[derive(Default)]
 pub struct Speller {
     widest: Spelling,
-    /// Whether floats would round a cell, or merge two, as `17.1` and `17.10`.
+    /// Whether floats would round a cell.
     floats_lose: bool,
+    /// Whether floats would merge two cells, as `17.1` and `17.10`.
+    floats_merge: bool,
     fractions: HashTable<Fraction>,
 }
 
@@ -84,6 +86,11 @@ impl Speller {
     }
 
     pub fn spelling(&self) -> Spelling {
+        if self.floats_merge { Spelling::Text } else { self.spelling_if_merged() }
+    }
+
+    /// The spelling, where two ways to write one number may become one.
+    pub(super) fn spelling_if_merged(&self) -> Spelling {
         if self.floats_lose && self.widest > Spelling::Whole { Spelling::Text } else { self.widest }
     }
 
@@ -99,9 +106,14 @@ impl Speller {
                 if self.spelling() == Spelling::Text {
                     return;
                 }
-                self.widest = self.note(cell).max(self.widest);
+                self.add_cell(cell);
             }
         }
+    }
+
+    #[inline]
+    pub(super) fn add_cell(&mut self, cell: &[u8]) {
+        self.widest = self.note(cell).max(self.widest);
     }
 
     fn note(&mut self, cell: &[u8]) -> Spelling {
@@ -126,7 +138,7 @@ impl Speller {
         let fraction = Fraction { bits: number.to_bits(), text_hash: xxh3_64(cell.as_bytes()) };
         let place = scatter(fraction.bits);
         match self.fractions.find(place, |known| known.bits == fraction.bits) {
-            Some(known) => self.floats_lose |= known.text_hash != fraction.text_hash,
+            Some(known) => self.floats_merge |= known.text_hash != fraction.text_hash,
             None if self.fractions.len() < REMEMBERED => {
                 self.fractions.insert_unique(place, fraction, |known| scatter(known.bits));
             }

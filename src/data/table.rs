@@ -2,12 +2,14 @@
 
 use std::fmt::Display;
 use std::ops::Range;
+use std::sync::{Arc, OnceLock};
 
 use arrow_array::{Array, ArrayRef, RecordBatch, new_empty_array};
 use arrow_schema::{DataType, Schema};
 use rayon::prelude::*;
 
-use super::{Keys, values};
+use super::numbers::texts;
+use super::{DateOrder, Keys, casting, values, written};
 use crate::error::{Error, Result, ensure};
 use crate::runtime::{Job, in_order, spans};
 
@@ -23,16 +25,35 @@ pub struct Column {
     ends: Vec<usize>,
     /// The number of this column's first row in the whole stream, for messages.
     pub(super) first_row: usize,
+    whole: Arc<Whole>,
+}
+
+/// The column that a slice was cut from, whose rows together tell how their dates are written.
+struct Whole {
+    chunks: Vec<ArrayRef>,
+    date_order: OnceLock<Option<DateOrder>>,
 }
 
 impl Column {
     pub fn new(name: &str, data_type: DataType, chunks: Vec<ArrayRef>, first_row: usize) -> Self {
+        let (data_type, chunks) = casting::readable(&data_type, &chunks).unwrap_or((data_type, chunks));
+        let whole = Arc::new(Whole { chunks: chunks.clone(), date_order: OnceLock::new() });
+        Self::within(whole, name, data_type, chunks, first_row)
+    }
+
+    fn within(
+        whole: Arc<Whole>,
+        name: &str,
+        data_type: DataType,
+        chunks: Vec<ArrayRef>,
+        first_row: usize,
+    ) -> Self {
         let running = |total: &mut usize, chunk: &ArrayRef| {
             *total += chunk.len();
             Some(*total)
         };
         let ends = chunks.iter().scan(0, running).collect();
-        Self { name: name.to_owned(), data_type, chunks, ends, first_row }
+        Self { name: name.to_owned(), data_type, chunks, ends, first_row, whole }
     }
 
     pub fn of(name: &str, values: ArrayRef) -> Self {
@@ -56,7 +77,22 @@ impl Column {
 
     pub fn slice(&self, rows: Range<usize>) -> Self {
         let chunks = self.pieces(rows.clone()).map(|(_, piece)| piece).collect();
-        Self::new(&self.name, self.data_type.clone(), chunks, self.first_row + rows.start)
+        Self::within(
+            self.whole.clone(),
+            &self.name,
+            self.data_type.clone(),
+            chunks,
+            self.first_row + rows.start,
+        )
+    }
+
+    /// Whether the day or the month comes first in its text, if the rows settle that.
+    pub fn date_order(&self) -> Option<DateOrder> {
+        *self.whole.date_order.get_or_init(|| {
+            let chunks =
+                Vec::from_iter(self.whole.chunks.iter().filter_map(|chunk| values::plain(chunk).ok()));
+            written::order_of(chunks.iter().filter_map(|chunk| texts(chunk)).flatten().flatten())
+        })
     }
 
     pub fn rows(&self) -> usize {

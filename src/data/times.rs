@@ -9,7 +9,9 @@ use arrow_schema::{DataType, TimeUnit};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::{Column, Scalar, instant, values};
+use super::numbers::is_missing_word;
+use super::written::{Written, order_of};
+use super::{Column, DateOrder, Scalar, instant, values};
 use crate::archive::{Archive, Parts};
 use crate::error::{Result, invalid};
 use crate::memory::zeroed;
@@ -18,6 +20,7 @@ use crate::settings::Clock;
 
 const PART: usize = 1 << 15;
 const INFINITE: &str = "the time is infinite; drop such rows";
+const NO_TIME: &str = "is no time; write it like 2014-10-21 07:00:00, or name the column in categorical=";
 /// The ticks in a second, or in one of a column of plain numbers.
 pub const TICKS: i128 = 1_000_000_000;
 /// No time is further from 0, so sums of a few ticks cannot overflow.
@@ -53,13 +56,40 @@ impl Time {
         Some(ticks)
     }
 
-    /// None if the text is no time; then None for a cell that is empty or NaN.
-    fn of_text(text: &str) -> Option<Option<Self>> {
-        match text.parse().ok().or_else(|| instant::parse_time(text.as_bytes())) {
-            _ if text.is_empty() => Some(None),
-            Some(whole) => Some(Some(Self::of_whole(whole))),
-            None => text.parse().ok().map(Self::of_number),
+    /// None if the text is no number; then None for NaN.
+    fn of_numeral(text: &str) -> Option<Option<Self>> {
+        match text.parse() {
+            Ok(whole) => Some(Some(Self::of_whole(whole))),
+            Err(_) => text.parse().ok().map(Self::of_number),
         }
+    }
+}
+
+pub(super) fn quoted(text: &[u8], problem: &str) -> String {
+    format!("'{}' {problem}", String::from_utf8_lossy(text))
+}
+
+/// Whether text stands for a missing time. MySQL writes zeros.
+pub(super) fn is_no_time(text: &[u8]) -> bool {
+    is_missing_word(text) || text.starts_with(b"0000-00-00")
+}
+
+pub(super) fn is_date(text: &[u8]) -> bool {
+    instant::parse_time(text).is_some() || Written::read(text).is_some()
+}
+
+/// The nanoseconds since 1970 that text stands for, or what is wrong with it.
+fn instant_of(
+    text: &[u8],
+    order: impl FnOnce() -> Option<DateOrder>,
+) -> std::result::Result<Option<i128>, String> {
+    match instant::parse_time(text) {
+        None if is_no_time(text) => Ok(None),
+        None => {
+            let iso = Written::read(text).ok_or(NO_TIME).and_then(|date| date.in_iso(order));
+            Ok(instant::parse(iso.map_err(|problem| quoted(text, problem))?.as_bytes()))
+        }
+        found => Ok(found),
     }
 }
 
@@ -95,7 +125,7 @@ impl Scalar<'_> {
             (Clock::Seconds, _) => self.instant()?.map(Time::of_whole),
             (Clock::Numbers, Self::Whole(number)) => Some(Time::of_whole(number.into())),
             (Clock::Numbers, Self::Text(text)) => {
-                self.number().map(|_| Time::of_text(&String::from_utf8_lossy(text)).flatten())?
+                self.number().map(|_| Time::of_numeral(&String::from_utf8_lossy(text)).flatten())?
             }
             (Clock::Numbers, _) => Time::of_number(self.number()?),
         };
@@ -104,22 +134,20 @@ impl Scalar<'_> {
 
     /// A date or a time in nanoseconds since 1970, or what is wrong with it.
     pub fn instant(self) -> std::result::Result<Option<i128>, String> {
-        let shown = match self {
-            Self::Missing | Self::Text(b"") => return Ok(None),
-            Self::Float(number) if number.is_nan() => return Ok(None),
-            Self::Text(text) => match instant::parse_time(text) {
-                None => format!("'{}'", String::from_utf8_lossy(text)),
-                found => return Ok(found),
-            },
-            Self::Whole(_) | Self::Float(_) => "a number".to_owned(),
-        };
-        Err(format!(
-            "{shown} is no time; write it like 2014-10-21 07:00:00, or name the column in categorical="
-        ))
+        match self {
+            Self::Missing => Ok(None),
+            Self::Float(number) if number.is_nan() => Ok(None),
+            Self::Text(text) => instant_of(text, || order_of([text].into_iter())),
+            Self::Whole(_) | Self::Float(_) => Err(format!("a number {NO_TIME}")),
+        }
     }
 }
 
 impl Column {
+    fn instant_at(&self, row: usize, text: &str) -> Result<Option<i128>> {
+        instant_of(text.as_bytes(), || self.date_order()).map_err(|problem| self.refuse(row, problem))
+    }
+
     fn times_of(&self, start: usize, piece: &ArrayRef) -> Result<Vec<Option<Time>>> {
         let piece = values::plain(piece)?;
         let kind = piece.data_type();
@@ -132,14 +160,19 @@ impl Column {
             let texts = values::cast(&piece, &DataType::LargeUtf8)?;
             let time = |(row, text): (usize, Option<&str>)| {
                 let text = text.unwrap_or_default();
-                Time::of_text(text).ok_or_else(|| {
-                    invalid!(
+                let date = || instant::parse_time(text.as_bytes()).map(Time::of_whole);
+                match date().map(Some).or_else(|| Time::of_numeral(text)) {
+                    Some(time) => Ok(time),
+                    None if is_date(text.as_bytes()) || is_no_time(text.as_bytes()) => {
+                        Ok(self.instant_at(row, text)?.map(Time::of_whole))
+                    }
+                    None => Err(invalid!(
                         "column '{}' must hold numbers, or times written like 2014-10-21 07:00:00, and row {} is \
                          '{text}'; parse it first, as with pyarrow.compute.strptime",
                         self.name,
                         self.first_row + row
-                    )
-                })
+                    )),
+                }
             };
             (start..).zip(texts.as_string::<i64>()).map(time).collect()
         } else {
@@ -156,8 +189,7 @@ impl Column {
             if piece.data_type().is_string() {
                 let texts = values::cast(&piece, &DataType::LargeUtf8)?;
                 for (row, text) in (start..).zip(texts.as_string::<i64>()) {
-                    let instant = Scalar::Text(text.unwrap_or_default().as_bytes()).instant();
-                    instants.push(instant.map_err(|problem| self.refuse(row, problem))?);
+                    instants.push(self.instant_at(row, text.unwrap_or_default())?);
                 }
             } else if is_instant(piece.data_type()) || piece.logical_null_count() == piece.len() {
                 instants.extend(
@@ -173,7 +205,7 @@ impl Column {
     /// What the column counts, by its type or else by its first cell.
     pub fn clock(&self) -> Clock {
         let kind = values::plain_type(&self.data_type);
-        let is_dated = kind.is_string() && self.instants(0..self.rows().min(1)).is_ok();
+        let is_dated = kind.is_string() && (self.rows() == 0 || self.slice(0..1).looks_dated());
         if tick(&kind).is_some() || is_dated { Clock::Seconds } else { Clock::Numbers }
     }
 

@@ -8,9 +8,9 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use rayon::prelude::*;
 
-use super::key::{self, LostDigits, TextRules};
+use super::key::{self, TextRules};
 use super::texts::Texts;
-use super::{Column, Interner, Key, Keys, Scalar, UNSEEN, first_rows};
+use super::{Column, Dating, Interner, Key, Keys, Scalar, UNSEEN, first_rows};
 use crate::archive::{Archive, Parts};
 use crate::error::Result;
 use crate::runtime::{Job, in_order, spans};
@@ -45,10 +45,16 @@ impl Vocabulary {
     }
 
     pub fn intern(&mut self, column: &Column, rows: Range<usize>, job: &Job) -> Result<Vec<u32>> {
-        let start = rows.start;
-        self.intern_values(rows.len(), job, |part, keys| {
-            column.push_keys(start + part.start..start + part.end, keys)
-        })
+        let column = self.as_held(column, rows)?;
+        self.intern_values(column.rows(), job, |part, keys| column.push_keys(part, keys))
+    }
+
+    /// Some rows, which are read as times if the values so far are.
+    fn as_held(&self, column: &Column, rows: Range<usize>) -> Result<Column> {
+        match Dating::of_keys(self.keys()) {
+            Some(dating) => dating.column(column, rows),
+            None => Ok(column.slice(rows)),
+        }
     }
 
     /// Interns the values of `other`, and returns the id that each has here.
@@ -135,7 +141,7 @@ impl Vocabulary {
     /// The id of each row's value, or [`UNSEEN`].
     pub fn find(&self, column: &Column, rows: Range<usize>) -> Result<Vec<u32>> {
         let mut keys = Keys::exact(self.salt, self.rules);
-        column.push_keys(rows, &mut keys)?;
+        self.as_held(column, rows.clone())?.push_keys(0..rows.len(), &mut keys)?;
         Ok(self.find_keys(&keys))
     }
 
@@ -144,9 +150,11 @@ impl Vocabulary {
         Ok(in_order(parts.map(|part| job.check().and_then(|()| self.find(column, part))))?.concat())
     }
 
-    pub fn find_one(&self, value: Scalar) -> std::result::Result<u32, LostDigits> {
+    pub fn find_one(&self, value: Scalar) -> std::result::Result<u32, String> {
+        let iso = Dating::of_keys(self.keys()).map_or(Ok(None), |dating| dating.respelled(value))?;
+        let value = iso.as_ref().map_or(value, |iso| Scalar::Text(iso.as_bytes()));
         let mut keys = Keys::exact(self.salt, self.rules);
-        keys.push_scalar(value)?;
+        keys.push_scalar(value).map_err(|lost| lost.to_string())?;
         Ok(self.find_keys(&keys)[0])
     }
 
@@ -170,9 +178,7 @@ impl Vocabulary {
         let [salt] = archive.take_array(&format!("{name}.salt"), |_: u64| true)?;
         let interner = Interner::load(archive, name)?;
         let texts = Texts::load(archive, name)?;
-        // Only the first format's rules keep such a text.
-        let is_old = (0..interner.keys().len()).any(|id| key::is_respelled(texts.get(id)));
-        let rules = if is_old { TextRules::FirstFormat } else { TextRules::Current };
+        let rules = TextRules::that_keep((0..interner.keys().len()).map(|id| texts.get(id)));
         Ok(Self { interner, texts, salt, rules })
     }
 }

@@ -161,6 +161,8 @@ impl Schema {
         fields: &mut Vec<Cells>,
     ) -> Result<()> {
         let kind = &self.columns[place].kind;
+        let dated = self.dating(place).map(|dating| dating.column(column, rows.clone())).transpose()?;
+        let (column, rows) = dated.as_ref().map_or((column, rows), |dated| (dated, 0..dated.rows()));
         match kind {
             Kind::Sparse | Kind::Fields(_) => fields.extend(sparse::extract(kind, column, rows)?),
             Kind::Whole => {
@@ -210,6 +212,7 @@ impl Schema {
             matches!(field.kind, Kind::Categorical | Kind::Whole) && column.always_has_keys()
         };
         !self.columns.iter().zip(&table.columns).all(safe)
+            || (0..self.columns.len()).any(|place| self.dating(place).is_some())
     }
 }
 

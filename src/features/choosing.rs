@@ -212,12 +212,12 @@ fn kind_by_values(column: &Column, job: &Job) -> Result<Kind> {
     questions::quantities(column, job)?;
     let sample = 0..column.rows().min(SAMPLE_ROWS);
     let mut keys = Keys::default();
-    column.push_keys(sample.clone(), &mut keys)?;
+    column.push_keys(sample, &mut keys)?;
     keys.keys.retain(|&key| key != MISSING);
     Ok(match &keys.keys[..] {
         [] => Kind::Categorical,
         keys if keys.iter().all(|&key| key::as_whole(key).is_some()) => Kind::Whole,
-        _ if column.instants(sample).is_ok() => Kind::Time,
+        _ if column.holds_times()? => Kind::Time,
         _ => Kind::Categorical,
     })
 }

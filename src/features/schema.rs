@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::aspects::{FieldInfo, amount_key};
 use crate::archive::sound;
 use crate::data::key::{MISSING, whole};
-use crate::data::{Key, TextRules};
+use crate::data::{Dating, Key, Table, TextRules};
 use crate::error::{Result, ensure};
 
 /// Quantities are capped here, so that their products and squares stay finite.
@@ -47,6 +47,8 @@ pub struct Schema {
     pub is_open_ended: bool,
     /// The bits of hash by which the effects models tell a column's values apart.
     pub id_bits: u32,
+    /// For each column, how it is read if it held dates or times in `fit`.
+    datings: Vec<Option<Dating>>,
 }
 
 const INFINITY: &str = "the value is infinity; replace it with a finite number or a null";
@@ -104,7 +106,29 @@ impl Kind {
 
 impl Schema {
     pub fn new(columns: Vec<Field>, crosses: Vec<Vec<usize>>) -> Self {
-        Self { columns, crosses, text_rules: TextRules::Current, is_open_ended: false, id_bits: u64::BITS }
+        Self {
+            columns,
+            crosses,
+            text_rules: TextRules::Current,
+            is_open_ended: false,
+            id_bits: u64::BITS,
+            datings: Vec::new(),
+        }
+    }
+
+    /// Notes which columns hold dates or times, so that later rows are read as such however they spell them.
+    pub fn note_dates(&mut self, first: &Table) {
+        let datings = self.columns.iter().zip(&first.columns).map(|(field, column)| match field.kind {
+            Kind::Time => Dating::of_times(column),
+            Kind::Categorical => Dating::of_ids(column),
+            _ => None,
+        });
+        self.datings = datings.collect();
+    }
+
+    #[inline]
+    pub(super) fn dating(&self, place: usize) -> Option<Dating> {
+        self.datings.get(place).copied().flatten()
     }
 
     pub fn fields(&self) -> usize {

@@ -139,8 +139,9 @@ impl Schema {
     ) -> Result<Rows<Id>> {
         let features = Vec::with_capacity(self.columns.len());
         let mut row = SingleRow { features, field: 0, scratch: Keys::under(self.text_rules) };
-        for (column, cell) in self.columns.iter().zip(cells) {
-            match cell {
+        for (place, (column, cell)) in self.columns.iter().zip(cells).enumerate() {
+            let dated = self.dating(place).zip(cell).map(|(dating, cell)| dating.value(&column.name, cell));
+            match dated.transpose()?.as_deref().or(cell) {
                 None => {}
                 Some(Value::List(items)) => items.iter().try_for_each(|item| row.push_item(column, item))?,
                 Some(item) => row.push_item(column, item)?,

@@ -1,4 +1,5 @@
 //! The libsvm (`label index:value ...`) and libffm (`label field:index:value ...`) text formats.
+//! Commas may stand for the spaces, as xLearn allows.
 
 use rayon::prelude::*;
 
@@ -46,7 +47,7 @@ fn parse_piece(text: &[u8], has_fields: bool) -> (SparseRows, Option<&[u8]>) {
     let mut label = None;
     loop {
         match text.get(at) {
-            Some(b' ' | b'\t') => at += 1,
+            Some(b' ' | b'\t' | b',') => at += 1,
             Some(b'#') => at += text[at..].iter().take_while(|byte| !matches!(byte, b'\n' | b'\r')).count(),
             end @ (None | Some(b'\n' | b'\r')) => {
                 if let Some(label) = label.take() {
@@ -78,7 +79,10 @@ fn parse_piece(text: &[u8], has_fields: bool) -> (SparseRows, Option<&[u8]>) {
 
 #[inline(always)]
 fn token(text: &[u8]) -> &[u8] {
-    &text[..text.iter().position(|byte| matches!(byte, b' ' | b'\t' | b'\n' | b'\r')).unwrap_or(text.len())]
+    &text[..text
+        .iter()
+        .position(|byte| matches!(byte, b' ' | b'\t' | b',' | b'\n' | b'\r'))
+        .unwrap_or(text.len())]
 }
 
 /// A whole number up to `limit` and the colon after it; then the rest.
@@ -126,7 +130,7 @@ mod tests {
         fn what_is_written_is_read_back(
             rows in vec((-1..2i32, vec((0..=MAX_FIELD, 0..=MAX_INDEX, -1e9f32..1e9), 0..5)), 1..6),
             has_fields: bool,
-            gap in " |\t|  ",
+            gap in " |\t|  |,",
             end in "\n|\r\n|\r| \n\n| # note\n",
         ) {
             let mut text = String::new();

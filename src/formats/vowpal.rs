@@ -81,6 +81,10 @@ struct Head<'a> {
 
 impl<'a> Head<'a> {
     fn read(text: &'a [u8]) -> std::result::Result<Self, Fault> {
+        // Vowpal Wabbit reads from after the first tab. One that only stands before the bar is a space.
+        let tab = memchr(b'\t', text).filter(|&tab| !text[tab..].iter().all(is_space));
+        let before_tab = tab.map(|tab| text[..tab].trim_ascii()).filter(|before| !before.is_empty());
+        let text = &text[tab.map_or(0, |tab| tab + 1)..];
         let mut words = text.split(is_space).filter(|word| !word.is_empty());
         let touches_bar = text.last().is_some_and(|last| !is_space(last));
         let is_tag = |word: &&[u8]| touches_bar || word.starts_with(b"'");
@@ -102,7 +106,7 @@ impl<'a> Head<'a> {
         let head = Self {
             label: number()?,
             weight: number()?,
-            tag: tag.map(|tag| tag.strip_prefix(b"'").unwrap_or(tag)),
+            tag: tag.or(before_tab).map(|tag| tag.strip_prefix(b"'").unwrap_or(tag)),
         };
         match number()? {
             Some(base) if base != 0.0 => Err("a base prediction after the weight is not supported".into()),
@@ -174,6 +178,20 @@ fn value(text: &[u8]) -> std::result::Result<(f32, &[u8]), Fault> {
     }
 }
 
+/// The name at the start of `text`. A value that is text, as in `city:paris`, is part of it.
+#[inline(always)]
+fn feature_name(text: &[u8]) -> &[u8] {
+    let name = word(text);
+    let is_text =
+        |value: &[u8]| !b"+-.0123456789 \t|:".contains(&value[0]) && float::<f32>(word(value)).is_none();
+    match &text[name.len()..] {
+        [b':', value @ ..] if !name.is_empty() && !value.is_empty() && is_text(value) => {
+            &text[..text.iter().position(|byte| is_space(byte) || *byte == b'|').unwrap_or(text.len())]
+        }
+        _ => name,
+    }
+}
+
 impl Features {
     fn new() -> Self {
         Self { names: Vec::new(), name_offsets: vec![0], values: Vec::new(), row_offsets: vec![0] }
@@ -215,7 +233,7 @@ impl Features {
                 [] | [b'|', ..] => return Ok(text),
                 [b' ' | b'\t', rest @ ..] => text = rest,
                 _ => {
-                    let name = word(text);
+                    let name = feature_name(text);
                     let (value, rest) = value(&text[name.len()..])?;
                     // A feature with no name is known by its place, as Vowpal Wabbit numbers them.
                     if name.is_empty() {

@@ -62,9 +62,14 @@ impl Ids {
                 let mut index = Vocabulary::under(rules);
                 index.intern(&self.column(), 0..self.count(), job).map(|_| index)
             };
-            // A model of the first format may hold two spellings of what is now one id.
-            let index = under(TextRules::Current)?;
-            if index.keys().len() == self.count() { Ok(index) } else { under(TextRules::FirstFormat) }
+            // A model of an older format may hold two spellings of what is now one id.
+            for rules in [TextRules::Current, TextRules::SecondFormat] {
+                let index = under(rules)?;
+                if index.keys().len() == self.count() {
+                    return Ok(index);
+                }
+            }
+            under(TextRules::FirstFormat)
         })?;
         index.find_all(column, job)
     }

@@ -104,6 +104,7 @@ def predict(
         inputs = model._fitted.inputs
         names = inputs.used
         found = locate(inputs, files, model)
+        files = files.with_empty_records(inputs.label)
     kept = list(map(files.resolve, commas(keep)))
 
     def tables() -> Iterator[pa.Table]:
@@ -163,6 +164,7 @@ def encode(
     check_target(out, files.paths)
     check_target(save, [*files.paths, out or ""])
     kept = list(map(files.resolve, commas(arguments.pop("keep"))))
+    files = files.with_empty_records(label)
     source = files.without(commas(arguments.pop("drop")))
     way, _, column = arguments["holdout"].partition(":")
     holdout = {"earlier": mh.Earlier(column), "groups": mh.Groups(column)}.get(

@@ -30,6 +30,7 @@ READ_OPTIONS = (
     "where",
     "format",
     "lists",
+    "date_order",
 )
 _TYPES = {"threads": int, "iterations": int, "format": click.Choice(list(FORMATS))}
 _NAME_LISTS = ("numeric", "binned", "categorical", "names", "unique", "stats")

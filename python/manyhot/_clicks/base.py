@@ -31,7 +31,6 @@ class Learner(Predictor):
     ) -> Header:
         header = header_of(source, targets, settings, is_open_ended)
         targets.require_labels(self)
-        targets.warn_if_leaked(header.features)
         return header
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, validation: Any = "auto") -> Self:

@@ -42,7 +42,6 @@ class Encoder(ColumnEstimator[_core.Encoder]):
         state = _core.Encoder(settings, header_of(source, targets, settings))
         if state.uses_labels:
             targets.require_labels(self)
-        targets.warn_if_leaked(state.inputs.used)
         return state
 
     def _blank(

@@ -1,11 +1,11 @@
 """CSV and TSV. The cells are split as text; this checks that they form the table meant."""
 
 import codecs
+import collections
 import csv
 import itertools
 import re
 import tempfile
-import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -20,8 +20,9 @@ from manyhot._io.head import MAX_LINE_BYTES, STAND_IN, WRONG_ENCODING, Head, lin
 from manyhot._io.opening import opened, whole_lines
 from manyhot._io.options import Options
 from manyhot._io.reader import Reader
-from manyhot._io.source import folded, shortened
-from manyhot._io.spelling import MISSING_WORDS, Spelling, spellings
+from manyhot._io.source import alone, folded, shortened
+from manyhot._io.spelling import MISSING_WORDS, Spelling, spellings, typed
+from manyhot._io.totals import without_totals
 
 _SKIP = "if the file starts with a title or notes, pass skip= with their number of lines"
 _QUOTE_CURES = (
@@ -37,8 +38,22 @@ def _has_line_ends(table: pa.Table) -> bool:
 
 def _with_decimal_points(cells: Any) -> Any:
     """1.200,5 as 1200.5."""
-    is_number = pc.match_substring_regex(cells, r"^-?([1-9]\d{0,2}(\.\d{3})+|\d+)(,\d+)?$")
+    is_number = pc.match_substring_regex(
+        cells, r"^[-+]?(\p{Sc} ?)?([1-9]\d{0,2}(\.\d{3})+|\d+)(,\d+)?(\p{Zs}?(\p{Sc}|%))?$"
+    )
     return pc.if_else(is_number, pc.replace_substring(pc.replace_substring(cells, ".", ""), ",", "."), cells)
+
+
+def _are_row_numbers(cells: pa.ChunkedArray) -> bool:
+    """Whether they count the rows of one or several frames, or some of them in any order."""
+    column = typed(cells, *spellings(alone("", cells).table))
+    if not pa.types.is_integer(column.type) or column.null_count:
+        return column.null_count == len(column)
+    numbers = column.to_numpy()
+    steps = np.diff(numbers)
+    are_runs = np.all((steps > 0) | (numbers[1:] <= 1)) and 2 * np.sum(steps == 1) >= len(steps)
+    # Sparser numbers are likelier to be ids than a sample of rows.
+    return are_runs or (len(np.unique(numbers)) == len(numbers) and numbers.max() < 100 * len(numbers))
 
 
 class Delimited(Reader):
@@ -54,12 +69,17 @@ class Delimited(Reader):
         self.header = head.header
         self.first_line = head.first_line
         self.all_names = head.names
-        self.names = [name for name in head.names if name]
         self._lines_before_rows = head.lines_before_rows
         self._is_padded = head.is_padded
         self._quotes_are_sound = not options.quote
         if any(f"\\{options.quote}" in line for line in head.lines):
             self._check_quotes()
+        # pandas and R write an index with no name. It is a column unless it only numbers the rows.
+        self._has_index = not head.names[0] and sum(map(bool, head.names)) > 1
+        first = next(self._records(), None) if self._has_index else None
+        if first is not None and not _are_row_numbers(first.column(0)):
+            self.all_names = ["column0", *head.names[1:]]
+        self.names = [name for name in self.all_names if name]
 
     def _check_quotes(self) -> None:
         """Arrow lets a stray quote swallow rows. Python's slower reader does not, so it has the last word."""
@@ -124,12 +144,12 @@ class Delimited(Reader):
                 yield table
             else:
                 return
-        for table in self._batches_after(done):
+        for table in self._batches_after(done, self.keeps_empty_records and len(self.all_names) > 1):
             if not self._quotes_are_sound and _has_line_ends(table):
                 self._check_quotes()
             yield table
 
-    def _batches_after(self, lines: int) -> Iterator[pa.Table]:
+    def _batches_after(self, lines: int, skips_blank_lines: bool) -> Iterator[pa.Table]:
         from pyarrow import csv as arrow
 
         options = self.options
@@ -147,7 +167,7 @@ class Delimited(Reader):
             quote_char=options.quote or False,
             escape_char=options.escape or False,
             newlines_in_values=True,
-            ignore_empty_lines=False,
+            ignore_empty_lines=skips_blank_lines,
             invalid_row_handler=on_fault,
         )
         text = dict.fromkeys(places, pa.string())
@@ -166,6 +186,9 @@ class Delimited(Reader):
             ):
                 yield from (pa.table(batch) for batch in reader)
         except (pa.ArrowInvalid, UnicodeError) as error:
+            if faults and skips_blank_lines:
+                # Only a reader that counts them can name the line.
+                collections.deque(self._batches_after(lines, False), 0)
             if faults:
                 if "\n" in faults[0].text:
                     self._check_quotes()
@@ -180,11 +203,9 @@ class Delimited(Reader):
             if not re.search("Empty CSV|Could not skip", str(error)):
                 raise
 
-    def tables(self, columns: Sequence[str]) -> Iterator[pa.Table]:
-        is_first = True
+    def _records(self) -> Iterator[pa.Table]:
         for table in self._batches():
             table = self._without_filler(self._trimmed(table) if self._is_padded else table)
-            self._check_unnamed(table, warn=is_first)
             if self.separator == STAND_IN:
                 restored = [
                     pc.replace_substring(cells, STAND_IN, self.options.separator) for cells in table.columns
@@ -192,9 +213,13 @@ class Delimited(Reader):
                 table = pa.table(restored, table.column_names)
             if self.options.decimal == ",":
                 table = pa.table(list(map(_with_decimal_points, table.columns)), table.column_names)
-            if is_first and self.has_header and self.options.header is None:
+            yield table
+
+    def tables(self, columns: Sequence[str]) -> Iterator[pa.Table]:
+        for place, table in enumerate(without_totals(self._records)):
+            self._check_unnamed(table)
+            if place == 0 and self.has_header and self.options.header is None:
                 self._check_second_header(table)
-            is_first = False
             yield table.rename_columns(self.all_names).select(columns)
 
     def _trimmed(self, table: pa.Table) -> pa.Table:
@@ -211,7 +236,7 @@ class Delimited(Reader):
 
     def _without_filler(self, table: pa.Table) -> pa.Table:
         """Drops the rows that are empty, and those that repeat the header, as where files were joined."""
-        if all(column.null_count for column in table.columns):
+        if not self.keeps_empty_records and all(column.null_count for column in table.columns):
             table = table.filter(
                 np.logical_or.reduce([column.is_valid().to_numpy() for column in table.columns])
             )
@@ -226,20 +251,13 @@ class Delimited(Reader):
                 table = table.filter(kept)
         return table
 
-    def _check_unnamed(self, table: pa.Table, warn: bool) -> None:
+    def _check_unnamed(self, table: pa.Table) -> None:
         used = [
             place
             for place, name in enumerate(self.all_names)
-            if not name and table.column(place).null_count < len(table)
+            if not name and table.column(place).null_count < len(table) and (place or not self._has_index)
         ]
-        if used == [0] and len(self.names) > 1:
-            if warn:
-                warnings.warn(
-                    f"the first column of '{self.path}' has no name, as an index, and is left out; "
-                    "pass names= and header=True to keep it",
-                    stacklevel=2,
-                )
-        elif used:
+        if used:
             raise ValueError(
                 f"column {used[-1] + 1} has values but no name in line {self.first_line} "
                 f"({shortened(self.header, 3)}); {_SKIP}; otherwise pass names=[...]"

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from manyhot import _core
 from manyhot._base import checks
 from manyhot._base.running import quiet
 from manyhot._base.types import Name
@@ -18,16 +19,19 @@ from manyhot._io.formats import open_reader
 from manyhot._io.options import Options
 from manyhot._io.paths import Part, Paths, expand
 from manyhot._io.reader import EmptyFileError, Reader
-from manyhot._io.source import Source, Window, joined, matching, rebatched
+from manyhot._io.source import Source, Window, alone, joined, matching, rebatched
 from manyhot._io.spelling import Spelling, spellings, spellings_in, typed
-from manyhot._io.values import is_list, plain, take_rows
+from manyhot._io.values import is_list, is_text, plain, take_rows
 from manyhot._io.where import Where
 
 
 class OpenPart(NamedTuple):
-    path: str
     reader: Reader
     partition: Mapping[str, pa.Scalar]
+
+    @property
+    def path(self) -> str:
+        return self.reader.path
 
 
 @contextmanager
@@ -100,7 +104,7 @@ class Files(Source):
                     if not readers and place + 1 == len(parts):
                         raise
         partitions = _partitions(parts, all(reader.textual for reader in readers.values()))
-        return [OpenPart(parts[place].path, reader, partitions[place]) for place, reader in readers.items()]
+        return [OpenPart(reader, partitions[place]) for place, reader in readers.items()]
 
     def _all_names(self) -> list[str]:
         """Those of the first file, and then any that only later ones or folders have."""
@@ -143,14 +147,27 @@ class Files(Source):
         changed.fields = fields
         return changed
 
+    def _copied(self) -> "Files":
+        """The same files, with readers of their own."""
+        return self._changed(
+            [part._replace(reader=copy.copy(part.reader)) for part in self._parts], self.names
+        )
+
     def absolute(self) -> "Files":
-        parts = [
-            part._replace(path=os.path.abspath(part.path), reader=copy.copy(part.reader))
-            for part in self._parts
-        ]
-        for part in parts:
-            part.reader.path = part.path
-        return self._changed(parts, self.names)
+        copied = self._copied()
+        for part in copied._parts:
+            part.reader.path = os.path.abspath(part.path)
+        return copied
+
+    def with_empty_records(self, label: str | None = None) -> "Files":
+        copied = self._copied()
+        for part in copied._parts:
+            part.reader.keeps_empty_records = label is None or matching(label, self._header) is None
+        return copied
+
+    def first_rows(self, columns: Sequence[str], count: int) -> pa.Table:
+        tables = (table[:count] for table in self._kept(columns) if table.num_rows)
+        return next(tables, pa.table({})) if columns else pa.table({})
 
     def one_by_one(self) -> list["Files"]:
         return [self._changed([part], self.names) for part in self._parts]
@@ -187,7 +204,15 @@ class Files(Source):
                         pa.repeat(part.partition[name], len(table)) if found is None else table[found]
                         for name, found in own.items()
                     ]
-                    yield self.selected(pa.table(cells, outer), columns)
+                    yield self._with_dates(self.selected(pa.table(cells, outer), columns))
+
+    def _with_dates(self, table: pa.Table) -> pa.Table:
+        for place, name in enumerate(table.column_names if self.options.date_order else ()):
+            dates = is_text(table[name].type) and _core.dates_in_iso(
+                alone(name, table[name]), self.options.date_order == "dmy"
+            )
+            table = table.set_column(place, name, dates.cast(table[name].type)) if dates else table
+        return table
 
     def _kept(self, columns: Sequence[str]) -> Iterator[pa.Table]:
         if self.options.where is None:
@@ -268,6 +293,7 @@ def read(
     drop: Sequence[str] = (),
     escape: str | None = None,
     lists: Mapping[str, str] | None = None,
+    date_order: str | None = None,
     stream: bool = False,
 ) -> Any:
     """Reads files into a pyarrow table, without ever rounding or retyping an id.
@@ -290,9 +316,12 @@ def read(
         drop: Columns to leave out. `where` may still use them.
         escape: The character, such as a backslash, that makes the next one plain text.
         lists: For each column whose cells hold several items, what parts them, as {"genres": "|"}.
+        date_order: "dmy" or "mdy" rewrites columns of dates like 01/02/2026 as ISO text.
         stream: Return, in place of a table, a handle that any model streams with these options.
     """
-    options = Options(format, separator, header, names, skip, encoding, quote, decimal, where, escape, lists)
+    options = Options(
+        format, separator, header, names, skip, encoding, quote, decimal, where, escape, lists, date_order
+    )
     files = Files(paths, options)
     files = files.without(checks.optional_names("drop", drop))
     return files if stream else files.whole()

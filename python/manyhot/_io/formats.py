@@ -1,5 +1,6 @@
 """Choosing the reader for a file, and those for Parquet and Arrow."""
 
+import importlib
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
@@ -39,10 +40,22 @@ def open_reader(path: str, options: Options, run: Run) -> Reader:
         "libsvm": lambda: SparseText(path, False, run),
         "vw": lambda: Vowpal(path, run),
     }
-    for name, value in vars(Options(options.format, where=options.where, lists=options.lists)).items():
+    for name, value in vars(
+        Options(options.format, where=options.where, lists=options.lists, date_order=options.date_order)
+    ).items():
         if kind != "csv" and getattr(options, name) != value:
             raise ValueError(f"{name}= is for CSV and TSV, and this is a {kind} file")
     return readers[kind]()
+
+
+def _learn_types_of_pandas(schema: pa.Schema) -> None:
+    """Until pandas has registered its periods and intervals, Arrow reads them as bare numbers."""
+    for field in schema:
+        if (field.metadata or {}).get(b"ARROW:extension:name", b"").startswith(b"pandas."):
+            try:
+                importlib.import_module("pandas.core.arrays.arrow.extension_types")
+            except ImportError:
+                raise ValueError(f"column '{field.name}' has a type of pandas; install pandas") from None
 
 
 class Parquet(Reader):
@@ -52,24 +65,30 @@ class Parquet(Reader):
         from pyarrow import parquet
 
         self.path = path
-        self.schema = parquet.read_schema(path)
+        _learn_types_of_pandas(parquet.read_schema(path))
+        self.schema = next(self._tables(None)).schema
         self.names = without_index(self.schema.names)
 
-    def tables(self, columns: Sequence[str]) -> Iterator[pa.Table]:
+    def _tables(self, columns: Sequence[str] | None) -> Iterator[pa.Table]:
         from pyarrow import parquet
 
-        yield self.schema.empty_table().select(columns)
         # A buffer saves holding a whole row group, but older Arrows resize theirs wrongly.
         buffer = 1 << 20 if int(pa.__version__.split(".")[0]) >= 23 else 0
-        with parquet.ParquetFile(self.path, pre_buffer=False, buffer_size=buffer) as file:
-            yield from (
-                pa.table(batch).select(columns) for batch in file.iter_batches(_BATCH_ROWS, columns=columns)
-            )
+        # As nanoseconds, Spark's times would overflow outside the years 1677 to 2262.
+        with parquet.ParquetFile(
+            self.path, pre_buffer=False, buffer_size=buffer, coerce_int96_timestamp_unit="us"
+        ) as file:
+            yield file.schema_arrow.empty_table()
+            yield from map(pa.table, file.iter_batches(_BATCH_ROWS, columns=columns))
+
+    def tables(self, columns: Sequence[str]) -> Iterator[pa.Table]:
+        return (table.select(columns) for table in self._tables(columns))
 
 
 class ArrowFile(Reader):
     def __init__(self, path: str) -> None:
         self.path = path
+        _learn_types_of_pandas(next(self._tables()).schema)
         self.schema = next(self._tables()).schema
         self.names = without_index(self.schema.names)
 

@@ -13,7 +13,7 @@ from manyhot._base.types import Array
 from manyhot._io.files import Files
 from manyhot._io.source import Columns, Source, Stream, without_index
 from manyhot._io.sparse import FEATURES, from_scipy
-from manyhot._io.values import take_rows, to_column, usable, wrapped
+from manyhot._io.values import take_rows, to_column, wrapped
 
 
 def is_from(value: Any, module: str, kind: str) -> bool:
@@ -49,7 +49,7 @@ def open_source(data: Any, threads: int | None = None) -> Source:
         names = table.column_names
         if len(kept := without_index(names)) < len(names):
             table = table.select(kept)
-        return Columns(kept, table.num_rows, lambda at: usable(table.column(at)), types=table.schema)
+        return Columns(kept, table.num_rows, table.column, types=table.schema)
     if is_scipy(data):
         source = Columns([FEATURES], data.shape[0], lambda _: from_scipy(data))
         source.width = data.shape[-1]
@@ -90,12 +90,7 @@ def _of_columns(
     """Structs are converted at once, since their fields are columns too."""
     structs = {at: to_column(names[at], values_at(at)) for at in may_nest if _holds_structs(values_at(at))}
     types = [pa.field(names[at], column.type) for at, column in structs.items()]
-    return Columns(
-        names,
-        rows,
-        lambda at: structs[at] if at in structs else to_column(names[at], values_at(at)),
-        types=types,
-    )
+    return Columns(names, rows, lambda at: structs[at] if at in structs else values_at(at), types=types)
 
 
 def in_memory(source: Source) -> Source:
@@ -144,7 +139,7 @@ def _from_array(data: Any) -> Source:
         )
     array = np.asarray(array) if isinstance(array, np.matrix) else array
     names = [f"x{position}" for position in range(array.shape[1])]
-    source = Columns(names, len(array), lambda at: to_column(names[at], array[:, at]))
+    source = Columns(names, len(array), lambda at: array[:, at])
     source.named = False
     return source
 

@@ -33,13 +33,13 @@ class Header(NamedTuple):
 def header_of(
     source: Source, targets: Targets, settings: _core.Settings, is_open_ended: bool = False
 ) -> Header:
-    features = [name for name in source.flat_names() if name not in targets.columns and name != source.tag]
+    spellings = {name: source.resolve(name) for name in settings.columns()}
+    features = targets.features(named=spellings.values())
     if not features:
         raise ValueError(
             f"{source.title} has no feature columns: 0 feature(s) (shape=({source.rows}, 0)) "
             "while a minimum of 1 is required."
         )
-    spellings = {name: source.resolve(name) for name in settings.columns()}
     return Header(
         features,
         targets.label,
@@ -73,7 +73,7 @@ def locate(inputs: _core.Inputs, source: Source, model: object) -> list[str]:
 
 
 def windows(inputs: _core.Inputs, source: Source, model: object) -> Iterator[Window]:
-    return source.windows(locate(inputs, source, model))
+    return source.with_empty_records(inputs.label).windows(locate(inputs, source, model))
 
 
 class ColumnEstimator(Estimator[Core]):

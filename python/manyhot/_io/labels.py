@@ -3,14 +3,18 @@
 import itertools
 import sys
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
+from manyhot import _core
 from manyhot._io.source import Source, Window, alone
 from manyhot._io.values import to_column
+
+# On fewer rows a column may equal the labels by chance.
+_MIN_ROWS_ALIKE = 64
 
 
 class Batch(NamedTuple):
@@ -43,6 +47,14 @@ def _as_column(name: str, given: Any) -> Any:
     return to_column(name, given)
 
 
+def _starts_like(cells: pa.ChunkedArray, labels: pa.ChunkedArray) -> bool:
+    try:
+        ours, theirs = (_core.keys(alone("", column[: len(cells)])) for column in (cells, labels))
+    except (ValueError, TypeError):
+        return False
+    return np.array_equal(ours, theirs)
+
+
 class Targets:
     """The labels and weights of one call."""
 
@@ -62,17 +74,40 @@ class Targets:
         weights = self._given.get("sample_weight")
         self.weight = weights if isinstance(weights, str) else None
         # A Series that was taken from X, and perhaps left in it.
-        self._series_name = getattr(y, "name", None)
+        self._series_name = name if isinstance(name := getattr(y, "name", None), str) else None
         if source.rows is not None:
             self._check_lengths(source.rows)
 
-    def warn_if_leaked(self, features: Sequence[str]) -> None:
-        if isinstance(name := self._series_name, str) and name in features:
-            warnings.warn(
-                f"y is named '{name}', like a column of X that will be a feature; "
-                f"if that is the label, pass y='{name}' to leave it out",
-                stacklevel=4,
+    def features(self, named: Collection[str]) -> list[str]:
+        """The columns but the label, weight and tag. One that repeats `y` is the label, unless `named`."""
+        source = self._source
+        names = [name for name in source.flat_names() if name not in self.columns and name != source.tag]
+        if not self.has_labels or self.label is not None or not source.named:
+            return names
+        unnamed = [name for name in names if name not in named]
+        copies = self._copies_of_labels(unnamed)
+        if self._series_name in unnamed and self._series_name not in copies:
+            raise ValueError(
+                f"y is named '{self._series_name}', like a column of X, which may give the labels away; "
+                f"drop that column or pass y='{self._series_name}', or rename y if the two are unrelated"
             )
+        # A table's only column is surely meant as a feature.
+        if self._series_name not in copies and (len(self._given["y"]) < _MIN_ROWS_ALIKE or copies == names):
+            return names
+        self.label = next(iter(copies), None)
+        return [name for name in names if name not in copies]
+
+    def _copies_of_labels(self, names: list[str]) -> list[str]:
+        labels = self._given["y"]
+        first = self._source.first_rows(names, _MIN_ROWS_ALIKE)
+        suspects = [name for name in first.column_names if _starts_like(first[name], labels)]
+        table = next(self._source.windows(suspects)).table if suspects else first
+        varies = suspects and len(labels.unique()) > 1
+        return [
+            name
+            for name in suspects
+            if (varies or name == self._series_name) and _starts_like(table[name], labels)
+        ]
 
     def require_labels(self, model: object) -> None:
         if not self.has_labels:
@@ -95,8 +130,11 @@ class Targets:
     def batches(self, columns: Sequence[str], whole: bool = False) -> Iterator[Batch]:
         """At least one batch; with `whole`, just one."""
         needed = list(dict.fromkeys([*columns, *self.columns]))
+        # Labels and results are matched to the rows by position.
+        is_by_position = not isinstance(self._given.get("y"), str) and (whole or self.has_labels)
+        source = self._source.with_empty_records() if is_by_position else self._source
         rows = 0
-        for table, first in [(self._source.whole(needed), 0)] if whole else self._source.windows(needed):
+        for table, first in [(source.whole(needed), 0)] if whole else source.windows(needed):
             rows += table.num_rows
             self._check_lengths(rows, more=not whole)
             labels = self._part("y", table, first)

@@ -30,6 +30,7 @@ class Options:
     where: str | None = None
     escape: str | None = None
     lists: Mapping[str, str] | None = None
+    date_order: str | None = None
 
     def __post_init__(self) -> None:
         if self.format is not None:
@@ -55,6 +56,8 @@ class Options:
             isinstance(self.names, str) or not all(isinstance(name, str) for name in self.names)
         ):
             raise TypeError(f"names must be a list of column names, not {self.names!r}")
+        if self.date_order is not None:
+            checks.choice("date_order", self.date_order, ("dmy", "mdy"))
         checks.whole("skip", self.skip, 0)
         checks.choice("decimal", self.decimal, (".", ","))
         try:

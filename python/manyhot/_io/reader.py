@@ -26,6 +26,8 @@ class Reader:
     label: str | None = None
     weight: str | None = None
     tag: str | None = None
+    # Whether a line of separators alone is a row of missing values.
+    keeps_empty_records = False
 
     def tables(self, columns: Sequence[str]) -> Iterator[pa.Table]:
         raise NotImplementedError

@@ -1,6 +1,7 @@
 """Any input as named columns that arrive a window of rows at a time."""
 
 import collections
+import contextlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -9,7 +10,7 @@ import pyarrow as pa
 from manyhot._base.checks import is_name
 from manyhot._base.types import Name
 from manyhot._io import compute as pc
-from manyhot._io.values import is_list, plain, usable
+from manyhot._io.values import Values, is_list, plain, to_column, usable
 
 # The core learns and shuffles this many rows as one step, so streams are cut at the same places.
 WINDOW = 1 << 18
@@ -92,6 +93,17 @@ class Source:
         self.default_weight = other.default_weight
         self.tag = other.tag
 
+    def with_empty_records(self, label: str | None = None) -> "Source":
+        """The same, where each record is owed an answer: a CSV's line of separators alone is then one.
+
+        It is none in a file with the `label` column, since every record there has a label.
+        """
+        return self
+
+    def first_rows(self, columns: Sequence[str], count: int) -> pa.Table:
+        """A look at the first rows, of those of the columns that can spare one."""
+        return pa.table({})
+
     def flat_names(self) -> list[str]:
         """The columns, with its fields in place of each struct."""
         within = collections.defaultdict(list)
@@ -148,7 +160,7 @@ class Columns(Source):
         self,
         names: Sequence[str],
         rows: int,
-        column: Callable[[int], pa.ChunkedArray],
+        column: Callable[[int], Values],
         first_row: int = 0,
         types: Iterable[pa.Field] | None = None,
     ) -> None:
@@ -160,8 +172,17 @@ class Columns(Source):
 
     def windows(self, columns: Sequence[str]) -> Iterator[Window]:
         outer = self.outer_columns(columns) if self.fields else list(columns)
-        table = pa.table([self._column(self._positions[name]) for name in outer], outer)
+        table = pa.table([to_column(name, self._column(self._positions[name])) for name in outer], outer)
         yield Window(self.selected(table, columns) if self.fields else table, self._first_row)
+
+    def first_rows(self, columns: Sequence[str], count: int) -> pa.Table:
+        cells = {}
+        for name in filter(self._positions.__contains__, columns):
+            # A column that cannot be read may never be asked for.
+            with contextlib.suppress(ValueError, TypeError):
+                values = self._column(self._positions[name])
+                cells[name] = to_column(name, getattr(values, "iloc", values)[:count])
+        return pa.table(cells)
 
 
 class Stream(Source):

@@ -12,7 +12,7 @@ from manyhot._io.source import Window
 from manyhot._io.values import is_text
 
 # What stands for a missing number, in small letters.
-MISSING_WORDS = ("", "na", "n/a", "nan", "null", "none", "\\n")
+MISSING_WORDS = _core.missing_words()
 
 
 class Spelling(enum.IntEnum):

@@ -4,13 +4,16 @@ import datetime
 import decimal
 import sys
 import uuid
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 
 from manyhot._base.types import Array
 from manyhot._io import compute as pc
+
+# A list, or a column of numpy, pandas, polars or Arrow, which share no type.
+Values: TypeAlias = Any
 
 _READ_AS_THEY_ARE = {pa.string().id, pa.int64().id, pa.float64().id}
 _ARROW_TIME_UNITS = [(unit, 1) for unit in ("D", "s", "ms", "us", "ns")]
@@ -42,6 +45,8 @@ def simplify(name: str, value: Any) -> Any:
         case datetime.datetime():
             utc = value.astimezone(datetime.UTC).replace(tzinfo=None) if value.tzinfo else value
             return _instant_text(np.datetime64(utc))
+        case datetime.time():
+            return value.replace(tzinfo=None).isoformat("microseconds") + "000"
         case datetime.date():
             return value.isoformat()
         case _ if pandas is not None and isinstance(value, pandas.Interval | pandas.Period):
@@ -169,24 +174,19 @@ def _from_numpy(name: str, values: Any) -> Any:
 
 
 def usable(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Casts the few Arrow types that the core does not read to ones that it does."""
+    """A column that Arrow can take rows from, with the values that its extension type stands for."""
     kind = column.type
     if kind.id in _READ_AS_THEY_ARE:
         return column
+    values = kind.value_type if pa.types.is_dictionary(kind) else kind
+    if getattr(values, "extension_name", "").startswith("pandas."):
+        return to_column("", plain(column).to_pandas())
     if isinstance(kind, pa.BaseExtensionType):
         return usable(pa.chunked_array([chunk.storage for chunk in column.chunks], kind.storage_type))
     if pa.types.is_dictionary(kind) and kind.index_type.bit_width < 32 and column.num_chunks > 1:
         # Together the chunks' dictionaries may outgrow a small index.
         return column.cast(pa.dictionary(pa.int32(), kind.value_type, kind.ordered))
-    if pa.types.is_float16(kind):
-        return column.cast(pa.float32())
-    if pa.types.is_time(kind):
-        return column.cast(pa.time64("ns")).cast(pa.string())
-    if pa.types.is_fixed_size_list(kind):
-        return column.cast(pa.large_list(kind.value_type))
-    if pa.types.is_run_end_encoded(kind):
-        return pc.run_end_decode(column)
-    return column
+    return pc.run_end_decode(column) if pa.types.is_run_end_encoded(kind) else column
 
 
 def is_text(kind: pa.DataType) -> bool:
@@ -194,7 +194,9 @@ def is_text(kind: pa.DataType) -> bool:
 
 
 def is_list(kind: pa.DataType) -> bool:
-    return pa.types.is_list(kind) or pa.types.is_large_list(kind)
+    return isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType) and not pa.types.is_map(
+        kind
+    )
 
 
 def plain_type(kind: pa.DataType) -> pa.DataType:

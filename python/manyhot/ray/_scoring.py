@@ -52,7 +52,7 @@ def _mapped(data: Any, used: list[str], keep: Sequence[str], work: Callable[[pa.
             batch_format="pyarrow",
             batch_size=None,
         )
-    parts = files.one_by_one()
+    parts = files.with_empty_records().one_by_one()
 
     def read(numbers: pa.Table) -> Iterator[pa.Table]:
         for part in (parts[number] for number in numbers.column(0).to_pylist()):

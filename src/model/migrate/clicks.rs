@@ -12,6 +12,10 @@ pub(super) fn migrate(fitted: &mut Value, version: u32) {
         && let Some(schema) = fitted.get_mut("schema").and_then(Value::as_object_mut)
     {
         schema.insert("id_bits".into(), 32.into());
+        schema.insert("datings".into(), json!([]));
+        if let Some(rules) = schema.get_mut("text_rules").filter(|rules| **rules == "current") {
+            *rules = json!("second_format");
+        }
     }
 }
 
