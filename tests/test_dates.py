@@ -83,6 +83,20 @@ def test_dates_that_no_row_settles_are_refused_with_the_cure(use):
     same(use(mh.read("a.csv", date_order="dmy").to_pandas()), use(EARLY.reset_index(drop=True)))
 
 
+def test_a_late_row_of_a_file_settles_the_order_for_all():
+    Path("a.csv").write_text("user,time\n" + "1,01/02/2026\n" * 270_000 + "1,02/02/2026\n1,13/02/2026\n")
+    encoder = mh.HistoryEncoder(["user"], "time", ["20d"], ["count"]).fit("a.csv")
+    assert encoder.transform_one({"user": 1, "time": "2026-02-14"}) == {"user:count:20d": 270_002}
+
+
+def test_where_orders_written_dates_as_times_or_refuses():
+    Path("a.csv").write_text("id,day\n1,31/01/2026\n2,02/02/2026\n")
+    assert mh.read("a.csv", where="day >= '2026-02-01'")["id"].to_pylist() == [2]
+    assert mh.read("a.csv", where="day = '31/01/2026'")["id"].to_pylist() == [1]
+    with pytest.raises(ValueError, match=r"cannot be applied.*01/02/2026"):
+        mh.read("a.csv", where="day >= '01/02/2026'")
+
+
 def test_a_short_year_that_comes_first_is_not_taken_for_the_day():
     with pytest.raises(ValueError, match="more than one date"):
         history().fit(written("%y/%m/%d", LOG[TIMES.dt.year == 2026]))

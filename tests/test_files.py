@@ -131,6 +131,12 @@ def test_a_mutated_file_is_read_consistently_or_refused(tmp_path):
     assert 30 < try_csv_mutants(range(300), tmp_path / "log.csv") < 270
 
 
+@pytest.mark.parametrize("content", ["ann,news\nbob,news\nann,games\n", "2026-01-05,ann\n2026-01-06,bob\n"])
+def test_a_missing_header_is_told_with_no_number_too(saved, content):
+    with pytest.raises(ValueError, match=r"looks like data.*header=False"):
+        mh.read(saved(content))
+
+
 def test_a_last_row_that_sums_nothing_is_kept(saved):
     assert mh.read(saved(text() + "Total,3,1.5,1\n"))["site"][-1].as_py() == "Total"
     assert mh.read(saved("id,n\n1,1\n2,1\n3,2\n"))["n"].to_pylist() == [1, 1, 2]

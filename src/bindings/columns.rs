@@ -64,12 +64,19 @@ pub fn instants(py: Python, column: Arrow) -> PyResult<Option<Bound<PyAny>>> {
     to_pyarrow(py, &(Arc::new(Int64Array::from_iter(micros)) as ArrayRef)).map(Some)
 }
 
+/// Whether a column holds dates like `01/02/2026`, and their order if its rows settle that.
+#[pyfunction]
+pub fn date_order(py: Python, column: Arrow) -> PyResult<(bool, Option<&'static str>)> {
+    let column = column.column()?;
+    let order = py.detach(|| column.needs_date_order().then(|| column.date_order()));
+    Ok((order.is_some(), order.flatten().map(DateOrder::name)))
+}
+
 /// A column of text whose dates are written in ISO 8601, or None unless it holds dates.
 #[pyfunction]
-pub fn dates_in_iso(py: Python, column: Arrow, is_day_first: bool) -> PyResult<Option<Bound<PyAny>>> {
+pub fn dates_in_iso<'py>(py: Python<'py>, column: Arrow, order: &str) -> PyResult<Option<Bound<'py, PyAny>>> {
     let column = column.column()?;
-    let dating =
-        Dating { order: Some(if is_day_first { DateOrder::DayFirst } else { DateOrder::MonthFirst }) };
+    let dating = Dating { order: DateOrder::named(order) };
     let in_iso = || values::joined(dating.column(column, 0..column.rows())?.chunks());
     let dates = py.detach(|| column.looks_dated().then(in_iso).transpose())?;
     dates.map(|dates| to_pyarrow(py, &dates)).transpose()

@@ -89,8 +89,8 @@ mod _core {
     use super::cluster::{ClickRounds, ClickShard, FoldCounts, HpfRounds, HpfShard, distinct_times};
     #[pymodule_export]
     use super::columns::{
-        Spellers, bins, dates_in_iso, instants, keys, missing_words, moments, numbers, partition, periods,
-        rows_by_group,
+        Spellers, bins, date_order, dates_in_iso, instants, keys, missing_words, moments, numbers, partition,
+        periods, rows_by_group,
     };
     #[pymodule_export]
     use super::encode::Encoder;

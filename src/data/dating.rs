@@ -141,6 +141,15 @@ impl Column {
         dates > 0
     }
 
+    /// Whether it holds dates like `01/02/2026`, going by the first.
+    pub fn needs_date_order(&self) -> bool {
+        let first = |piece: arrow_array::ArrayRef| {
+            let piece = values::plain(&piece).ok()?;
+            texts(&piece)?.flatten().find_map(Written::read).map(|date| date.has_order)
+        };
+        self.looks_dated() && self.pieces(0..self.rows()).find_map(|(_, piece)| first(piece)) == Some(true)
+    }
+
     /// Whether the column holds dates or times. Dates whose day and month cannot be told apart are refused.
     pub fn holds_times(&self) -> Result<bool> {
         Ok(self.looks_dated() && self.instants(0..self.rows().min(SAMPLE_ROWS)).map(|_| true)?)

@@ -140,7 +140,11 @@ impl Table {
     pub fn new(schema: &Schema, batches: &[RecordBatch], first_row: usize) -> Self {
         let column = |(index, field): (usize, &arrow_schema::FieldRef)| {
             let chunks = batches.iter().map(|batch| batch.column(index).clone()).collect();
-            Column::new(field.name(), field.data_type().clone(), chunks, first_row)
+            let column = Column::new(field.name(), field.data_type().clone(), chunks, first_row);
+            if let Some(order) = field.metadata().get(DateOrder::METADATA) {
+                column.whole.date_order.get_or_init(|| DateOrder::named(order));
+            }
+            column
         };
         let columns = schema.fields().iter().enumerate().map(column).collect();
         Self { columns, rows: batches.iter().map(RecordBatch::num_rows).sum(), first_row }

@@ -31,6 +31,22 @@ pub enum DateOrder {
     MonthFirst,
 }
 
+impl DateOrder {
+    /// The key under which a field's metadata may name it, for a window of a longer input.
+    pub const METADATA: &str = "manyhot:date_order";
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::DayFirst => "dmy",
+            Self::MonthFirst => "mdy",
+        }
+    }
+
+    pub fn named(name: &str) -> Option<Self> {
+        [Self::DayFirst, Self::MonthFirst].into_iter().find(|order| order.name() == name)
+    }
+}
+
 #[derive(Clone, Copy)]
 enum Part {
     Number { value: u32, digits: usize },
@@ -121,6 +137,8 @@ impl<'a> Cursor<'a> {
 pub struct Written<'a> {
     /// The date if the day comes first, and if the month does.
     readings: [Option<NaiveDate>; 2],
+    /// Whether both are numbers that come before the year.
+    pub has_order: bool,
     /// Nobody puts the month first among dots.
     is_dotted: bool,
     /// The first and the last number of a date like `26/01/05`, either of which could be the year.
@@ -150,6 +168,7 @@ impl<'a> Written<'a> {
         };
         let date = |year: u32, month, day| NaiveDate::from_ymd_opt(year as i32, month, day);
         let mut short_ends = None;
+        let has_order = matches!((first, second), (Number { digits: ..=2, .. }, Number { .. }));
         let readings = match (first, second, third) {
             (Number { value, digits: 4 }, Month(month), Number { value: day, digits: ..=2 }) => {
                 [date(value, month, day); 2]
@@ -174,7 +193,14 @@ impl<'a> Written<'a> {
             _ => return None,
         };
         let clock = clock.unwrap_or_default();
-        (readings != [None; 2]).then_some(Self { readings, is_dotted: gap == b".", short_ends, clock, zone })
+        (readings != [None; 2]).then_some(Self {
+            readings,
+            has_order,
+            is_dotted: gap == b".",
+            short_ends,
+            clock,
+            zone,
+        })
     }
 
     /// The only order under which this is a date.
@@ -208,7 +234,7 @@ pub fn order_of<'a>(cells: impl Iterator<Item = &'a [u8]>) -> Option<DateOrder> 
     let mut is_dotted = false;
     let mut may_start_with_years = true;
     let mut ranges = [(u32::MAX, 0); 2];
-    for date in cells.filter_map(Written::read) {
+    for date in cells.filter(|cell| instant::parse(cell).is_none()).filter_map(Written::read) {
         found = found.or(date.order());
         is_dotted |= date.is_dotted;
         may_start_with_years &= date.short_ends.is_some();

@@ -8,7 +8,6 @@ import re
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -23,6 +22,7 @@ from manyhot._io.reader import Reader
 from manyhot._io.source import alone, folded, shortened
 from manyhot._io.spelling import MISSING_WORDS, Spelling, spellings, typed
 from manyhot._io.totals import without_totals
+from manyhot._io.values import Column, mapped
 
 _SKIP = "if the file starts with a title or notes, pass skip= with their number of lines"
 _QUOTE_CURES = (
@@ -36,7 +36,7 @@ def _has_line_ends(table: pa.Table) -> bool:
     return any(b"\n" in text or b"\r" in text for text in texts)
 
 
-def _with_decimal_points(cells: Any) -> Any:
+def _with_decimal_points(cells: Column) -> Column:
     """1.200,5 as 1200.5."""
     is_number = pc.match_substring_regex(
         cells, r"^[-+]?(\p{Sc} ?)?([1-9]\d{0,2}(\.\d{3})+|\d+)(,\d+)?(\p{Zs}?(\p{Sc}|%))?$"
@@ -104,7 +104,7 @@ class Delimited(Reader):
         self._quotes_are_sound = True
 
     @contextmanager
-    def _stream(self) -> Iterator[tuple[Any, str]]:
+    def _stream(self) -> Iterator[tuple[pa.NativeFile | str, str]]:
         """The bytes that Arrow is to split, and their encoding."""
         if self.separator != STAND_IN:
             with opened(self.path) as stream:
@@ -115,7 +115,7 @@ class Delimited(Reader):
             copy.flush()
             yield copy.name, "utf-8"
 
-    def _refuse_row(self, row: Any) -> ValueError:
+    def _refuse_row(self, row: "pa.csv.InvalidRow") -> ValueError:
         cure = _SKIP + "; otherwise correct that line, or pass separator= or quote="
         return ValueError(
             f"line {row.number} has {row.actual_columns} cells, and line {self.first_line} has "
@@ -155,7 +155,7 @@ class Delimited(Reader):
         options = self.options
         faults = []
 
-        def on_fault(row: Any) -> str:
+        def on_fault(row: arrow.InvalidRow) -> str:
             if not row.text.strip(self.separator + " \t"):
                 return "skip"
             faults.append(row)
@@ -207,12 +207,11 @@ class Delimited(Reader):
         for table in self._batches():
             table = self._without_filler(self._trimmed(table) if self._is_padded else table)
             if self.separator == STAND_IN:
-                restored = [
-                    pc.replace_substring(cells, STAND_IN, self.options.separator) for cells in table.columns
-                ]
-                table = pa.table(restored, table.column_names)
+                table = mapped(
+                    table, lambda _, cells: pc.replace_substring(cells, STAND_IN, self.options.separator)
+                )
             if self.options.decimal == ",":
-                table = pa.table(list(map(_with_decimal_points, table.columns)), table.column_names)
+                table = mapped(table, lambda _, cells: _with_decimal_points(cells))
             yield table
 
     def tables(self, columns: Sequence[str]) -> Iterator[pa.Table]:

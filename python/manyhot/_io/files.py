@@ -10,18 +10,18 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from manyhot import _core
 from manyhot._base import checks
 from manyhot._base.running import quiet
 from manyhot._base.types import Name
 from manyhot._io import compute as pc
+from manyhot._io.dates import in_iso, settled_order, with_orders
 from manyhot._io.formats import open_reader
 from manyhot._io.options import Options
 from manyhot._io.paths import Part, Paths, expand
 from manyhot._io.reader import EmptyFileError, Reader
-from manyhot._io.source import Source, Window, alone, joined, matching, rebatched
+from manyhot._io.source import Source, Window, joined, matching, rebatched
 from manyhot._io.spelling import Spelling, spellings, spellings_in, typed
-from manyhot._io.values import is_list, is_text, plain, take_rows
+from manyhot._io.values import Column, is_list, mapped, plain, take_rows
 from manyhot._io.where import Where
 
 
@@ -64,7 +64,7 @@ def _partitions(parts: Sequence[Part], textual: bool) -> list[dict[str, pa.Scala
     ]
 
 
-def _split(cells: Any, mark: str) -> Any:
+def _split(cells: Column, mark: str) -> Column:
     """`Drama| War` as a list."""
     if is_list(cells.type):
         return cells
@@ -91,6 +91,7 @@ class Files(Source):
         self._header = self._all_names()
         # For a text column, whether it is a number with fractions throughout; absent until that matters.
         self._fractional: dict[str, bool] = {}
+        self._date_orders: dict[str, str | None] = {}
         super().__init__(self._header, readers[0].schema)
         self._lists = {self.resolve(name): mark for name, mark in (self.options.lists or {}).items()}
 
@@ -129,6 +130,7 @@ class Files(Source):
         changed = copy.copy(self)
         changed._parts = parts
         changed._fractional = dict(self._fractional)
+        changed._date_orders = dict(self._date_orders)
         Source.__init__(changed, names)
         changed.fields = self.fields
         return changed
@@ -204,15 +206,8 @@ class Files(Source):
                         pa.repeat(part.partition[name], len(table)) if found is None else table[found]
                         for name, found in own.items()
                     ]
-                    yield self._with_dates(self.selected(pa.table(cells, outer), columns))
-
-    def _with_dates(self, table: pa.Table) -> pa.Table:
-        for place, name in enumerate(table.column_names if self.options.date_order else ()):
-            dates = is_text(table[name].type) and _core.dates_in_iso(
-                alone(name, table[name]), self.options.date_order == "dmy"
-            )
-            table = table.set_column(place, name, dates.cast(table[name].type)) if dates else table
-        return table
+                    table = self.selected(pa.table(cells, outer), columns)
+                    yield in_iso(table, self.options.date_order) if self.options.date_order else table
 
     def _kept(self, columns: Sequence[str]) -> Iterator[pa.Table]:
         if self.options.where is None:
@@ -235,13 +230,8 @@ class Files(Source):
         return rebatched((table for table, _ in _ahead(map(Window, self._kept(columns)))), empty)
 
     def _with_lists(self, table: pa.Table) -> pa.Table:
-        names = table.column_names
-        return pa.table(
-            [
-                _split(table[name], self._lists[name]) if name in self._lists else table[name]
-                for name in names
-            ],
-            names,
+        return mapped(
+            table, lambda name, cells: _split(cells, self._lists[name]) if name in self._lists else cells
         )
 
     def settle(self, widest: Mapping[str, int]) -> None:
@@ -249,10 +239,18 @@ class Files(Source):
         self._fractional |= {name: kind == Spelling.FRACTION for name, kind in widest.items()}
 
     def as_meant(self, table: pa.Table) -> pa.Table:
-        """Splits lists, and casts what `read` makes floats. Whole numbers are the same ids as their text."""
+        """A window, with the meaning that the whole input gives to its cells."""
         table = self._with_lists(table)
-        if not self.textual:
-            return table
+        for name in (name for name in table.column_names if name not in self._date_orders):
+            self._date_orders[name] = settled_order(table[name], self._cells(name))
+        return with_orders(self._with_fractions(table) if self.textual else table, self._date_orders)
+
+    def _cells(self, name: str) -> Iterator[Column]:
+        for table, _ in self.verbatim([name]):
+            yield table[name]
+
+    def _with_fractions(self, table: pa.Table) -> pa.Table:
+        """Casts what `read` makes floats. Whole numbers are the same ids as their text."""
         undecided = [name for name in table.column_names if name not in self._fractional]
         kinds = dict(zip(undecided, spellings(table.select(undecided)), strict=True))
         self._fractional |= {name: False for name, kind in kinds.items() if kind == Spelling.TEXT}
@@ -261,11 +259,9 @@ class Files(Source):
             # One cell of text anywhere makes the column ids, so only the whole input can tell.
             widest = spellings_in((window for window, _ in self.verbatim(suspects)), self._run)
             self.settle(dict(zip(suspects, widest, strict=True)))
-        cast = [
-            table[name].cast(pa.float64()) if self._fractional.get(name) else table[name]
-            for name in table.column_names
-        ]
-        return pa.table(cast, table.column_names)
+        return mapped(
+            table, lambda name, cells: cells.cast(pa.float64()) if self._fractional.get(name) else cells
+        )
 
     def windows(self, columns: Sequence[str]) -> Iterator[Window]:
         return (Window(self.as_meant(table), first) for table, first in self.verbatim(columns))

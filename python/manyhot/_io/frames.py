@@ -4,7 +4,6 @@ import itertools
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -13,23 +12,23 @@ from manyhot._base.types import Array
 from manyhot._io.files import Files
 from manyhot._io.source import Columns, Source, Stream, without_index
 from manyhot._io.sparse import FEATURES, from_scipy
-from manyhot._io.values import take_rows, to_column, wrapped
+from manyhot._io.values import TableLike, Values, take_rows, to_column, wrapped
 
 
-def is_from(value: Any, module: str, kind: str) -> bool:
+def is_from(value: object, module: str, kind: str) -> bool:
     return isinstance(value, getattr(sys.modules.get(module), kind, ()))
 
 
-def is_scipy(value: Any) -> bool:
+def is_scipy(value: object) -> bool:
     return "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(value)
 
 
-def is_paths(value: Any) -> bool:
+def is_paths(value: object) -> bool:
     listed = value if isinstance(value, list | tuple) else [value]
     return len(listed) > 0 and all(isinstance(path, str | os.PathLike) for path in listed)
 
 
-def open_source(data: Any, threads: int | None = None) -> Source:
+def open_source(data: TableLike, threads: int | None = None) -> Source:
     if isinstance(data, Source):
         return data
     if is_paths(data):
@@ -73,7 +72,7 @@ def open_source(data: Any, threads: int | None = None) -> Source:
     return _from_array(data)
 
 
-def _holds_structs(values: Any) -> bool:
+def _holds_structs(values: Values) -> bool:
     if isinstance(values, pa.Array | pa.ChunkedArray):
         return pa.types.is_struct(values.type)
     if isinstance(values, np.ndarray) and values.dtype.kind != "O":
@@ -85,7 +84,7 @@ def _holds_structs(values: Any) -> bool:
 
 
 def _of_columns(
-    names: list[str], rows: int, values_at: Callable[[int], Any], may_nest: Iterable[int]
+    names: list[str], rows: int, values_at: Callable[[int], Values], may_nest: Iterable[int]
 ) -> Source:
     """Structs are converted at once, since their fields are columns too."""
     structs = {at: to_column(names[at], values_at(at)) for at in may_nest if _holds_structs(values_at(at))}
@@ -101,7 +100,7 @@ def in_memory(source: Source) -> Source:
     return held
 
 
-def _is_series(data: Any) -> bool:
+def _is_series(data: TableLike) -> bool:
     return (
         isinstance(data, pa.ChunkedArray)
         or is_from(data, "pandas", "Series")
@@ -109,7 +108,7 @@ def _is_series(data: Any) -> bool:
     )
 
 
-def _from_mapping(data: Mapping[Any, Any]) -> Source:
+def _from_mapping(data: Mapping[object, Values]) -> Source:
     names = [str(name) for name in data]
     columns = list(data.values())
     for name, column in zip(names, columns, strict=True):
@@ -124,7 +123,7 @@ def _from_mapping(data: Mapping[Any, Any]) -> Source:
     return _of_columns(names, len(columns[0]) if columns else 0, columns.__getitem__, range(len(names)))
 
 
-def _from_array(data: Any) -> Source:
+def _from_array(data: TableLike) -> Source:
     array = np.asarray(data, dtype=object) if isinstance(data, list | tuple) else np.asanyarray(data)
     if array.dtype.names:
         return _from_mapping({name: array[name] for name in array.dtype.names})
@@ -144,7 +143,7 @@ def _from_array(data: Any) -> Source:
     return source
 
 
-def kind_of(data: Any) -> str:
+def kind_of(data: TableLike) -> str:
     """The kind of table that answers `data`."""
     for module in ("pandas", "polars"):
         if is_from(data, module, "DataFrame"):
@@ -156,7 +155,7 @@ def kind_of(data: Any) -> str:
     return "numpy" if rows_of_values or is_array else "pyarrow"
 
 
-def frame(kind: str, names: Sequence[str], columns: Sequence[Array], like: Any) -> Any:
+def frame(kind: str, names: Sequence[str], columns: Sequence[Array], like: TableLike) -> TableLike:
     named = dict(zip(names, columns, strict=True))
     if kind == "pandas":
         import pandas
@@ -171,7 +170,7 @@ def frame(kind: str, names: Sequence[str], columns: Sequence[Array], like: Any) 
     return pa.Table.from_arrays(list(map(wrapped, columns)), list(names))
 
 
-def rows_like(data: Any, source: Source, rows: Array) -> Any:
+def rows_like(data: TableLike, source: Source, rows: Array) -> TableLike:
     """Some rows of `data` in its own kind, or else as a pyarrow table."""
     if kind_of(data) == "pandas":
         return data.iloc[rows]
@@ -180,6 +179,6 @@ def rows_like(data: Any, source: Source, rows: Array) -> Any:
     return data.tocsr()[rows] if is_scipy(data) else take_rows(source.whole(), rows)
 
 
-def reusable(data: Any) -> Any:
+def reusable(data: TableLike) -> TableLike:
     """The same input, read into memory if it is a stream that could be read only once."""
     return open_source(data).whole() if isinstance(data, Iterator | pa.RecordBatchReader | Stream) else data

@@ -21,6 +21,7 @@ WRONG_ENCODING = (
 )
 _SEPARATORS = ",\t;|\x01"
 _HEAD_LINES = 50
+_NUMBER_OR_DATE = re.compile(r"-?\d+([.,]\d+)?|\d+([-/.]\d+){2}([ T]\d+:.*)?")
 # What every first line of a file that is no CSV looks like.
 _OTHER_FORMATS = {
     r"([-+]?[\d.]+( [^|,;\t]*)?)?\|[^|]* [^|]*(\|.*)?": "Vowpal Wabbit text; pass format='vw'",
@@ -82,7 +83,7 @@ class Head:
             cell.strip()
             for cell in next((record for record in trimmed if record.line == first.line), first).cells
         ]
-        self.names = self._names()
+        self.names = self._names([record.cells for record in trimmed if record.line > first.line])
 
     def _records(self, separator: str, **rules: Any) -> list[Record]:
         """Those that have any value."""
@@ -130,21 +131,28 @@ class Head:
                 )
         return best
 
-    def _names(self) -> list[str]:
+    def _names(self, rows: list[list[str]]) -> list[str]:
         given = self._options.names
         width = len(self.header)
         if given is not None and len(given) != width:
             raise ValueError(f"names= has {len(given)} names, and line {self.first_line} has {width} cells")
         if given is not None or not self.has_header:
             return list(given or (f"column{position}" for position in range(width)))
-        if self._options.header is None and any(
-            re.fullmatch(r"-?\d+([.,]\d+)?", name) for name in self.header
-        ):
+        if self._options.header is None and _looks_like_data(self.header, rows):
             raise ValueError(
                 f"line {self.first_line} ({shortened(self.header, 5)}) looks like data, not a header; "
                 "pass header=False or names=[...], or header=True if it is one"
             )
         return self.header
+
+
+def _looks_like_data(header: list[str], rows: list[list[str]]) -> bool:
+    """Whether it has a number or a date; or, in a file with none, half its cells come again below."""
+    rows = [row for row in rows if [cell.strip('\ufeff "') for cell in row] != header]
+    if any(map(_NUMBER_OR_DATE.fullmatch, itertools.chain(header, *rows))):
+        return any(map(_NUMBER_OR_DATE.fullmatch, header))
+    columns = itertools.zip_longest(*rows)
+    return 2 * sum(name in cells for name, cells in zip(header, columns, strict=False) if name) >= len(header)
 
 
 def _titles(records: list[Record]) -> int:

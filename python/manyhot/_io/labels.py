@@ -4,15 +4,17 @@ import itertools
 import sys
 import warnings
 from collections.abc import Collection, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 
 from manyhot import _core
 from manyhot._io.source import Source, Window, alone
-from manyhot._io.values import to_column
+from manyhot._io.values import Column, Values, to_column
 
+# A value for each row, or the name of their column.
+Labels: TypeAlias = Values | str | None
 # On fewer rows a column may equal the labels by chance.
 _MIN_ROWS_ALIKE = 64
 
@@ -32,7 +34,7 @@ def given_classes(classes: object) -> Window | None:
     return None if classes is None else alone("classes", to_column("classes", classes))
 
 
-def _as_column(name: str, given: Any) -> Any:
+def _as_column(name: str, given: Values) -> Column:
     if not hasattr(given, "__len__") and not hasattr(given, "__array__"):
         raise TypeError(f"{name} must be a column name, or an array with a value for each row, not {given!r}")
     nested = isinstance(given, list | tuple) and len(given) > 0 and isinstance(given[0], list)
@@ -58,9 +60,9 @@ def _starts_like(cells: pa.ChunkedArray, labels: pa.ChunkedArray) -> bool:
 class Targets:
     """The labels and weights of one call."""
 
-    def __init__(self, source: Source, y: Any, sample_weight: Any = None) -> None:
+    def __init__(self, source: Source, y: Labels, sample_weight: Labels = None) -> None:
         self._source = source
-        self._given = {
+        self._given: dict[str, Values] = {
             role: source.resolve(given) if isinstance(given, str) else _as_column(role, given)
             for role, given in (
                 ("y", source.default_label if y is None else y),
@@ -98,7 +100,7 @@ class Targets:
         return [name for name in names if name not in copies]
 
     def _copies_of_labels(self, names: list[str]) -> list[str]:
-        labels = self._given["y"]
+        labels: Column = self._given["y"]
         first = self._source.first_rows(names, _MIN_ROWS_ALIKE)
         suspects = [name for name in first.column_names if _starts_like(first[name], labels)]
         table = next(self._source.windows(suspects)).table if suspects else first

@@ -1,7 +1,6 @@
 """The bytes of a file, whatever its suffix says of them."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -25,7 +24,7 @@ def codec_of(path: str) -> str | None:
     return next((codec for magic, codec in _CODECS.items() if start.startswith(magic)), None)
 
 
-def opened(path: str, buffer_size: int | None = None) -> Any:
+def opened(path: str, buffer_size: int | None = None) -> pa.NativeFile:
     return pa.input_stream(path, codec_of(path), buffer_size)
 
 

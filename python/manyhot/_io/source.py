@@ -3,14 +3,14 @@
 import collections
 import contextlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import pyarrow as pa
 
 from manyhot._base.checks import is_name
 from manyhot._base.types import Name
 from manyhot._io import compute as pc
-from manyhot._io.values import Values, is_list, plain, to_column, usable
+from manyhot._io.values import Column, Values, is_list, plain, to_column, usable
 
 # The core learns and shuffles this many rows as one step, so streams are cut at the same places.
 WINDOW = 1 << 18
@@ -24,7 +24,7 @@ class Window(NamedTuple):
     first_row: int = 0
 
 
-def alone(name: str, column: pa.Array | pa.ChunkedArray, first_row: int = 0) -> Window:
+def alone(name: str, column: Column, first_row: int = 0) -> Window:
     """One column, as the core takes it."""
     return Window(pa.table([column], [name]), first_row)
 
@@ -181,7 +181,7 @@ class Columns(Source):
             # A column that cannot be read may never be asked for.
             with contextlib.suppress(ValueError, TypeError):
                 values = self._column(self._positions[name])
-                cells[name] = to_column(name, getattr(values, "iloc", values)[:count])
+                cells[name] = to_column(name, (values.iloc if hasattr(values, "iloc") else values)[:count])
         return pa.table(cells)
 
 
@@ -200,11 +200,11 @@ class Stream(Source):
         return rebatched(tables, self.selected(self._schema.empty_table(), columns))
 
 
-def _as_text(column: Any) -> Any:
+def _as_text(column: Column) -> Column:
     return plain(column).cast(pa.large_list(pa.large_string()) if is_list(column.type) else pa.large_string())
 
 
-def _joined_column(name: str, parts: list[Any]) -> Any:
+def _joined_column(name: str, parts: list[Column]) -> Column:
     """Where no type holds the values of all the parts, text does, and keeps each one's identity."""
     for attempt in (lambda part: part, plain, _as_text):
         try:

@@ -1,26 +1,27 @@
 """libffm files, libsvm files and scipy matrices, as one column of (field, index, value) lists."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from manyhot import _core
 from manyhot._base.running import Run
+from manyhot._base.types import Array
 from manyhot._io.opening import first_bytes, whole_lines
 from manyhot._io.reader import EmptyFileError, Reader
+from manyhot._io.values import TableLike
 
 FEATURES = "features"
 LABEL = "label"
 
 
-def _lists(starts: Any, parts: dict[str, Any]) -> pa.Array:
+def _lists(starts: Array, parts: dict[str, Array]) -> pa.Array:
     entries = pa.StructArray.from_arrays([pa.array(part) for part in parts.values()], list(parts))
     return pa.LargeListArray.from_arrays(pa.array(starts, pa.int64()), entries)
 
 
-def from_scipy(matrix: Any) -> pa.ChunkedArray:
+def from_scipy(matrix: TableLike) -> pa.ChunkedArray:
     if matrix.ndim != 2 or matrix.dtype.kind == "c":
         raise ValueError(
             f"a sparse X must be a real matrix, and has the shape {matrix.shape} and type {matrix.dtype}"

@@ -2,14 +2,13 @@
 
 import enum
 from collections.abc import Iterable
-from typing import Any
 
 import pyarrow as pa
 
 from manyhot import _core
 from manyhot._base.running import Run, quiet
 from manyhot._io.source import Window
-from manyhot._io.values import is_text
+from manyhot._io.values import Column, is_text
 
 # What stands for a missing number, in small letters.
 MISSING_WORDS = _core.missing_words()
@@ -38,7 +37,7 @@ def spellings(table: pa.Table) -> list[Spelling]:
     return spellings_in([table], quiet(1))
 
 
-def typed(column: Any, spelling: Spelling, floats_from: Spelling = Spelling.FRACTION) -> Any:
+def typed(column: Column, spelling: Spelling, floats_from: Spelling = Spelling.FRACTION) -> Column:
     """A text column as integers if all its cells are plain whole numbers; as floats with fractions."""
     if not is_text(column.type):
         return column

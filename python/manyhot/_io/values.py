@@ -4,6 +4,7 @@ import datetime
 import decimal
 import sys
 import uuid
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -14,12 +15,15 @@ from manyhot._io import compute as pc
 
 # A list, or a column of numpy, pandas, polars or Arrow, which share no type.
 Values: TypeAlias = Any
+# A frame, an Arrow table or stream, a dict of columns, an array, a sparse matrix, or paths.
+TableLike: TypeAlias = Any
+Column: TypeAlias = pa.Array | pa.ChunkedArray
 
 _READ_AS_THEY_ARE = {pa.string().id, pa.int64().id, pa.float64().id}
 _ARROW_TIME_UNITS = [(unit, 1) for unit in ("D", "s", "ms", "us", "ns")]
 
 
-def simplify(name: str, value: Any) -> Any:
+def simplify(name: str, value: object) -> object:
     """A value of a rarer type as text, a number or a list that has the same identity."""
     pandas = sys.modules.get("pandas")
     if pandas is not None and (value is pandas.NA or value is pandas.NaT):
@@ -78,7 +82,7 @@ def _instant_text(value: np.datetime64) -> str:
     return text.replace("T", " ")
 
 
-def _as_text(name: str, value: Any) -> Any:
+def _as_text(name: str, value: object) -> object:
     match value:
         case None | str():
             return value
@@ -98,7 +102,7 @@ def _as_text(name: str, value: Any) -> Any:
     return _as_text(name, simplify(name, value))
 
 
-def _cuts_times(kind: pa.DataType, values: Any) -> bool:
+def _cuts_times(kind: pa.DataType, values: Values) -> bool:
     """Arrow cuts objects down to microseconds, or to dates if the first is one."""
     if pa.types.is_date(kind):
         return any(isinstance(value, datetime.datetime) for value in values)
@@ -110,7 +114,7 @@ def _cuts_times(kind: pa.DataType, values: Any) -> bool:
     )
 
 
-def _from_objects(name: str, values: Any) -> Any:
+def _from_objects(name: str, values: Values) -> Column:
     try:
         array = pa.array(values, from_pandas=True)
         if not _cuts_times(array.type, values):
@@ -124,12 +128,13 @@ def _from_objects(name: str, values: Any) -> Any:
     return pa.array(texts, pa.large_string())
 
 
-def to_column(name: str, values: Any) -> pa.ChunkedArray:
+def to_column(name: str, values: Values) -> pa.ChunkedArray:
     """Any one-dimensional sequence as an Arrow column, with no copy where its memory allows."""
     if type(values).__module__.startswith("pandas"):
         # By position, whatever the index.
         values = values.array if hasattr(values, "array") else values
-        if any(kind in str(getattr(values, "categories", values).dtype) for kind in ("interval", "period")):
+        dtype = values.categories.dtype if hasattr(values, "categories") else values.dtype
+        if any(kind in str(dtype) for kind in ("interval", "period")):
             # As a whole, since pandas would make floats of the ends of intervals beside a missing one.
             values = sys.modules["pandas"].Categorical(values).rename_categories(str)
         array = _from_objects(
@@ -154,7 +159,7 @@ def wrapped(numbers: Array) -> pa.Array:
     return pa.Array.from_buffers(pa.from_numpy_dtype(numbers.dtype), len(numbers), [None, data])
 
 
-def _from_numpy(name: str, values: Any) -> Any:
+def _from_numpy(name: str, values: Array) -> Column:
     if values.ndim != 1:
         raise ValueError(
             f"column '{name}' must be a sequence of values, and has the shape {values.shape}; "
@@ -208,18 +213,22 @@ def plain_type(kind: pa.DataType) -> pa.DataType:
     return {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}.get(kind, kind)
 
 
-def plain(column: Any) -> Any:
+def plain(column: Column) -> Column:
     if pa.types.is_dictionary(column.type):
         column = column.cast(pa.dictionary(pa.int64(), plain_type(column.type)))
     return column.cast(plain_type(column.type))
 
 
-def take(column: Any, rows: Any) -> Any:
+def take(column: Column, rows: Values) -> Column:
     """Some rows of a column, in its own type."""
     if plain_type(column.type) == column.type or pa.types.is_dictionary(column.type):
         return column.take(rows)
     return plain(column).take(rows).cast(column.type)
 
 
-def take_rows(table: pa.Table, rows: Any) -> pa.Table:
+def mapped(table: pa.Table, change: Callable[[str, Column], Column]) -> pa.Table:
+    return pa.table(list(map(change, table.column_names, table.columns)), table.column_names)
+
+
+def take_rows(table: pa.Table, rows: Values) -> pa.Table:
     return pa.table([take(column, rows) for column in table.columns], schema=table.schema)
