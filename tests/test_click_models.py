@@ -15,6 +15,7 @@ X, Y = LOG.drop_columns(["click"]), LOG["click"].to_numpy()
 MIXED = X.append_column("price", [np.random.default_rng(0).lognormal(size=1000)]).append_column(
     "tags", [[None if row % 7 == 0 else list("abc"[: row % 4]) for row in range(1000)]]
 )
+MAPS = pa.schema(dict.fromkeys("abc", pa.map_(pa.int64(), pa.float64())))
 every_model = each(CLICK_MODELS)
 every_scorer = each(SCORERS)
 online = each(ONLINE_MODELS)
@@ -64,9 +65,9 @@ def test_an_extreme_rate_never_gives_nan(make):
 
 
 def test_a_fit_that_overflows_says_so():
-    table = pa.table({name: np.where(Y, 1e30, -1e30) for name in "abc"})
+    table = pa.table({name: [[(0, 1e30 if label else -1e30)] for label in Y] for name in "abc"}, MAPS)
     with pytest.raises(ValueError, match=r"diverged.*lower learning_rate"):
-        mh.FM(numeric=[*"abc"], learning_rate=1e6).fit(table, Y)
+        mh.FM(learning_rate=1e6).fit(table, Y)
 
 
 @every_scorer

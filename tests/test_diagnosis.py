@@ -110,14 +110,9 @@ def test_drift_tells_new_values_and_moved_shares_from_noise():
     assert shares["steady"] == pytest.approx((np.exp(-4), 0, 0), abs=0.025)
 
 
-STAMPS = 1_700_000_000 + 7 * np.arange(3000)
 DOUBTFUL = {
-    "a row id": (np.random.default_rng(0).permutation(3000), "like a row id"),
-    "timestamps": (STAMPS.astype("datetime64[s]"), "holds times"),
-    "unix times": (STAMPS * 1000, "holds times"),
     "the label in words": (np.array(["missed", "hit"])[LOG["click"].to_numpy()], "gives the label away"),
     "a quantity after the click": (LOG["click"].to_numpy() * (1.5 + np.arange(3000)), "gives the label away"),
-    "prices": ([f"${row % 90}" for row in range(3000)], "remove any units"),
 }
 
 
@@ -132,12 +127,6 @@ def test_a_doubtful_column_is_named(make, values, message):
 def test_ordinary_logs_raise_no_doubt(make):
     with warnings.catch_warnings(action="error"):
         fit(make(), mh.datasets.clicks(3000))
-
-
-@each(EPOCH_MODELS)
-def test_an_unscaled_quantity_is_named(make):
-    with pytest.warns(UserWarning, match="'income'.*binned="):
-        fit(make(numeric=["income"]), LOG.append_column("income", [np.linspace(2e4, 9e4, 3000)]))
 
 
 @pytest.mark.parametrize("kind", [mh.FTRL, mh.FM, mh.FFM, mh.Effects])

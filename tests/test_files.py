@@ -3,7 +3,6 @@
 import json
 import re
 import tempfile
-import warnings
 
 import manyhot as mh
 import numpy as np
@@ -308,14 +307,11 @@ def test_libffm_rows_may_skip_and_repeat_fields(make, saved):
         model.predict(saved("1 0:1:1\n0 0:x:1\n", "bad.ffm"))
 
 
-@pytest.mark.parametrize("odd", ["NA", "#DIV/0!", "inf"])
-def test_a_word_that_makes_ids_of_quantities_is_named(odd, tmp_path):
+@pytest.mark.parametrize("odd", ["NA", "#DIV/0!"])
+def test_a_word_for_missing_leaves_quantities_quantities(odd, tmp_path):
     path = tmp_path / "prices.csv"
-    path.write_text(f"price,click\n{odd},0\n" + "".join(f"{row}.25,{row % 2}\n" for row in range(9)))
-    with pytest.warns(UserWarning, match=f"'price'.*{odd}.*binned="):
-        mh.FTRL(bits=8).fit(path, "click")
-    with warnings.catch_warnings(action="error"):
-        mh.FTRL(bits=8, categorical=["price"]).fit(path, "click")
+    path.write_text(f"price,click\n{odd},0\n" + "".join(f"{row}.25,{row // 50}\n" for row in range(100)))
+    assert mh.FTRL(l1=0).fit(path, "click").predict({"price": [3.5, 95.5]}).tolist() == [0, 1]
 
 
 def test_a_dropped_column_is_no_feature_but_can_filter(tmp_path):

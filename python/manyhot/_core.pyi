@@ -118,6 +118,8 @@ class Field:
     name: str
     kind: str
     edges: list[float]
+    origin: float
+    unit: float
     fields: int
 
 class Predictor:

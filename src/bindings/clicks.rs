@@ -16,7 +16,7 @@ use super::{Numpy, to_python};
 use crate::clicks::{self, ClickModel, Predictor as _, Validation};
 use crate::data::{Candidates, Classes, Supply, Value};
 use crate::error::Error;
-use crate::features::{self, Kind};
+use crate::features;
 use crate::model::Model;
 use crate::runtime::Job;
 
@@ -25,14 +25,23 @@ use crate::runtime::Job;
 pub struct Field {
     name: String,
     kind: &'static str,
+    /// Relative to the origin.
     edges: Vec<f64>,
+    origin: f64,
+    unit: f64,
     fields: usize,
 }
 
 impl From<&features::Field> for Field {
     fn from(column: &features::Field) -> Self {
-        let edges = if let Kind::Binned(edges) = &column.kind { edges.clone() } else { Vec::new() };
-        Self { name: column.name.clone(), kind: column.kind.name(), edges, fields: column.kind.fields() }
+        Self {
+            name: column.name.clone(),
+            kind: column.kind.name(),
+            edges: column.kind.edges().unwrap_or_default().to_vec(),
+            origin: column.origin,
+            unit: column.unit,
+            fields: column.kind.fields(),
+        }
     }
 }
 

@@ -74,6 +74,7 @@ impl Fit {
         for (label, has_class) in [0.0, 1.0].iter().zip(&mut self.has_class) {
             *has_class = *has_class || rows.labels.contains(label);
         }
+        self.model.schema.review(&rows, false);
         match &mut self.training {
             Some(training) => training.add(&mut self.model, &rows, self.share, job),
             None => self.model.sweep(&rows, job).map(drop),

@@ -9,7 +9,7 @@ use crate::data::{
     Batch, Candidates, Classes, Column, Header, Incremental, Inputs, Labelled, Table, Value, WINDOW,
 };
 use crate::error::{Result, ensure, invalid};
-use crate::features::{BLOCK, Input, Schema, questions};
+use crate::features::{BLOCK, Input, Schema, warn_of_leaks};
 use crate::memory::ensure_room;
 use crate::metrics::{Link, Loss};
 use crate::runtime::{Job, in_order, spans};
@@ -57,7 +57,7 @@ impl ClickModel {
             None => Some(Classes::found_in(labels, header.textual, job)?),
         };
         let objective = if let Some(classes) = &classes {
-            questions::leaks(&first.table, labels, classes, job);
+            warn_of_leaks(&first.table, labels, classes, job);
             Objective::of_clicks(settings.shared.negative_rate as f32)
         } else {
             // The first window alone, so that a file gives the model of its table.
@@ -67,7 +67,6 @@ impl ClickModel {
             Objective::of_values(link, &real_labels(link, &labels.slice(head))?, &weights)
         };
         let mut schema = settings.recipe.schema(&settings.shared.roles, header, &first.table, job)?;
-        schema.note_dates(&first.table);
         schema.is_open_ended = header.is_open_ended;
         schema.check()?;
         Ok(Self {
@@ -213,6 +212,7 @@ impl Incremental for ClickModel {
     }
 
     fn learn_step(&mut self, rows: &Labelled<f32>, job: &Job) -> Result<()> {
+        self.schema.review(rows, true);
         if !self.settings.recipe.schedule().shuffle && self.sweep(rows, job)? {
             return Ok(());
         }

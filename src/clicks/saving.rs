@@ -27,7 +27,7 @@ impl ClickModel {
         parts.put("loss", vec![self.progressive.sum, self.progressive.weight]);
         Ok(Fitted {
             inputs: self.inputs.clone(),
-            schema: self.schema.clone(),
+            schema: if detail == Detail::Compact { self.schema.settled() } else { self.schema.clone() },
             objective: self.objective,
             history: self.history.clone(),
         })

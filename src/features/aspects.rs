@@ -2,10 +2,9 @@
 
 use super::Kind;
 use crate::data::Key;
-use crate::data::key::{self, MISSING, whole};
 
 const HOUR: i128 = 3_600_000_000_000;
-const DAY: i128 = 24 * HOUR;
+pub(super) const DAY: i128 = 24 * HOUR;
 
 /// What a field tells of its column.
 #[derive(Clone, Copy, PartialEq)]
@@ -51,6 +50,7 @@ impl Kind {
             Self::Amount => vec![Aspect::Amount],
             Self::Whole => vec![Aspect::Id, Aspect::Magnitude],
             Self::Time => vec![Aspect::Hour, Aspect::Weekday, Aspect::Date, Aspect::Magnitude],
+            Self::Open => vec![Aspect::Id, Aspect::Magnitude, Aspect::Hour, Aspect::Weekday, Aspect::Date],
             _ => vec![Aspect::Id; self.fields()],
         }
     }
@@ -68,16 +68,9 @@ pub fn amount_of(id: u32) -> f32 {
     f32::from_bits(!id)
 }
 
-/// The amount of an id, which is missing unless the id is a whole number.
-#[inline(always)]
-pub(super) fn magnitude_key(id: Key) -> Key {
-    key::as_whole(id).map_or(MISSING, |number| amount_key(number as f64))
-}
-
-/// The fields of an instant, which is in nanoseconds since 1970.
-pub(super) fn time_keys(instant: Option<i128>) -> [Key; 4] {
-    let Some(instant) = instant else { return [MISSING; 4] };
-    let day = instant.div_euclid(DAY) as i64;
-    let hour = instant.rem_euclid(DAY) / HOUR;
-    [whole(hour as i64), whole(day.rem_euclid(7)), whole(day), amount_key(instant as f64 / DAY as f64)]
+/// The hour of a time, and its days since 1970.
+#[inline]
+pub(super) fn hour_and_day(nanoseconds: i128) -> (i64, i64) {
+    let hours = nanoseconds.div_euclid(HOUR) as i64;
+    (hours.rem_euclid(24), hours.div_euclid(24))
 }

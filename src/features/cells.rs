@@ -6,9 +6,9 @@ use arrow_array::cast::AsArray;
 use arrow_array::{Array, Float32Array, StructArray};
 use arrow_schema::DataType;
 
-use super::aspects::{magnitude_key, time_keys};
-use super::schema::{MAX_QUANTITY, pair_value};
-use super::{Kind, Rows, Schema, sparse};
+use super::facets::Facets;
+use super::field::pair_value;
+use super::{Field, Kind, MAX_QUANTITY, Rows, Schema, sparse};
 use crate::data::key::MISSING;
 use crate::data::lists::Lists;
 use crate::data::{Column, Key, Keys, Table, TextRules};
@@ -33,12 +33,6 @@ impl Cells {
         }
     }
 
-    fn of_keys(keys: impl Iterator<Item = Key>) -> Self {
-        let mut cells = Self::default();
-        cells.keys.keys.extend(keys);
-        cells
-    }
-
     pub(super) fn end_row(&mut self) {
         self.ends.push(self.keys.keys.len() as u32);
     }
@@ -55,12 +49,12 @@ impl Cells {
 
     fn push_items(
         &mut self,
-        kind: &Kind,
+        field: &Field,
         column: &Column,
         items: &dyn Array,
         row_of: &dyn Fn(usize) -> usize,
     ) -> Result<()> {
-        if let Kind::Categorical = kind {
+        if let Kind::Categorical = field.kind {
             return match items.as_struct_opt().filter(|_| column.is_map()) {
                 Some(pairs) => self.push_pairs(column, pairs, row_of),
                 None => self.keys.push_array(items).map_err(|fault| column.refuse_keys(fault, row_of)),
@@ -70,9 +64,9 @@ impl Cells {
         column.push_numbers(items, row_of, &mut numbers)?;
         for (index, number) in numbers.into_iter().enumerate() {
             let (key, value) =
-                kind.quantity(number).map_err(|problem| column.refuse(row_of(index), problem))?;
+                field.quantity(number).map_err(|problem| column.refuse(row_of(index), problem))?;
             self.keys.keys.push(key);
-            self.values.extend(matches!(kind, Kind::Numeric).then_some(value));
+            self.values.extend(matches!(field.kind, Kind::Numeric).then_some(value));
         }
         Ok(())
     }
@@ -111,18 +105,18 @@ impl Cells {
         Ok(())
     }
 
-    fn of(kind: &Kind, rules: TextRules, column: &Column, rows: Range<usize>) -> Result<Self> {
+    fn of(field: &Field, rules: TextRules, column: &Column, rows: Range<usize>) -> Result<Self> {
         let blank = || Self { keys: Keys::under(rules), ..Self::default() };
-        let is_valued = column.is_map() || matches!(kind, Kind::Numeric);
+        let is_valued = column.is_map() || matches!(field.kind, Kind::Numeric);
         let mut cells = blank();
         cells.keys.keys.reserve(rows.len());
         for (start, piece) in column.pieces(rows) {
             let Some(lists) = Lists::of(&piece) else {
-                cells.push_items(kind, column, &piece, &|index| start + index)?;
+                cells.push_items(field, column, &piece, &|index| start + index)?;
                 continue;
             };
             let mut flat = blank();
-            flat.push_items(kind, column, &lists.items, &|item| start + lists.row_of(item))?;
+            flat.push_items(field, column, &lists.items, &|item| start + lists.row_of(item))?;
             let is_kept = |item: &usize| !column.is_map() || flat.values[*item] != 0.0;
             let has_zeros =
                 column.is_map() && flat.values.iter().fold(false, |any, &value| any | (value == 0.0));
@@ -149,6 +143,35 @@ impl Cells {
         }
         Ok(cells)
     }
+
+    /// The fields of a column whose values are read in several ways.
+    fn of_facets(field: &Field, rules: TextRules, column: &Column, rows: Range<usize>) -> Result<Vec<Self>> {
+        let mut fields = Vec::from_iter((0..field.kind.fields()).map(|_| Self::default()));
+        fields.iter_mut().for_each(|cells| cells.keys.keys.reserve(rows.len()));
+        let is_ragged = column.item_type().is_some() || fields.len() == 1;
+        let mut push_row = |values: &[Facets]| {
+            for &value in values {
+                field.push_facets(value, |place, key| fields[place].keys.keys.push(key));
+            }
+            if is_ragged {
+                fields.iter_mut().for_each(Self::end_row);
+            }
+        };
+        for (start, piece) in column.pieces(rows) {
+            let Some(lists) = Lists::of(&piece) else {
+                field.facets(column, start..start + piece.len(), rules)?.chunks(1).for_each(&mut push_row);
+                continue;
+            };
+            let items =
+                field.facets(&Column::of(&column.name, lists.items.clone()), 0..lists.items.len(), rules)?;
+            lists
+                .rows
+                .into_iter()
+                .for_each(|list| push_row(list.map_or(&[Facets::MISSING], |list| &items[list])));
+        }
+        fields.iter_mut().for_each(Self::simplify);
+        Ok(fields)
+    }
 }
 
 impl Schema {
@@ -160,24 +183,20 @@ impl Schema {
         rows: Range<usize>,
         fields: &mut Vec<Cells>,
     ) -> Result<()> {
-        let kind = &self.columns[place].kind;
-        let dated = self.dating(place).map(|dating| dating.column(column, rows.clone())).transpose()?;
+        let field @ Field { kind, .. } = &self.columns[place];
+        let dated = field.dating.map(|dating| dating.column(column, rows.clone())).transpose()?;
         let (column, rows) = dated.as_ref().map_or((column, rows), |dated| (dated, 0..dated.rows()));
         match kind {
             Kind::Sparse | Kind::Fields(_) => fields.extend(sparse::extract(kind, column, rows)?),
-            Kind::Whole => {
-                let ids = Cells::of(&Kind::Categorical, self.text_rules, column, rows)?;
-                let amounts = Cells::of_keys(ids.keys.keys.iter().map(|&key| magnitude_key(key)));
-                let amounts = Cells { ends: ids.ends.clone(), ..amounts };
-                fields.extend([ids, amounts]);
-            }
-            Kind::Time => {
-                let keys = Vec::from_iter(column.instants(rows)?.into_iter().map(time_keys));
+            _ if !kind.has_facets() => fields.push(Cells::of(field, self.text_rules, column, rows)?),
+            _ if column.is_map() && kind.takes_ids() => {
+                let ids = Field::new(&field.name, Kind::Categorical);
+                fields.push(Cells::of(&ids, self.text_rules, column, rows.clone())?);
                 fields.extend(
-                    (0..kind.fields()).map(|place| Cells::of_keys(keys.iter().map(|keys| keys[place]))),
+                    (1..kind.fields()).map(|_| Cells { ends: vec![0; rows.len()], ..Cells::default() }),
                 );
             }
-            _ => fields.push(Cells::of(kind, self.text_rules, column, rows)?),
+            _ => fields.extend(Cells::of_facets(field, self.text_rules, column, rows)?),
         }
         Ok(())
     }
@@ -208,11 +227,10 @@ impl Schema {
 
     /// Whether some value of the table could be refused.
     pub fn may_refuse(&self, table: &Table) -> bool {
-        let safe = |(field, column): (&super::Field, &Column)| {
-            matches!(field.kind, Kind::Categorical | Kind::Whole) && column.always_has_keys()
+        let safe = |(field, column): (&Field, &Column)| {
+            field.kind.takes_ids() && field.dating.is_none() && column.always_has_keys()
         };
         !self.columns.iter().zip(&table.columns).all(safe)
-            || (0..self.columns.len()).any(|place| self.dating(place).is_some())
     }
 }
 

@@ -1,131 +1,35 @@
 //! Deciding, from the first rows, how each column becomes features.
 
-use std::collections::HashMap;
-
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef};
 use arrow_schema::DataType;
 use rayon::prelude::*;
-use serde::Serialize;
 
-use super::schema::MAX_SPARSE_FIELDS;
-use super::{Field, Kind, questions};
-use crate::data::key::{self, MISSING};
+use super::aspects::DAY;
+use super::bins::origin_of;
+pub use super::bins::{are_too_few, edges, open_edges};
+use super::field::MAX_SPARSE_FIELDS;
+use super::review::Review;
+use super::roles::{Role, Roles};
+pub use super::sample::{SAMPLE_ROWS, sorted_numbers, value_type};
+use super::sample::{distinct_share, first_keys, has_single_values, head};
+use super::zone::Zone;
+use super::{Field, Kind, checks};
 use crate::data::lists::Lists;
-use crate::data::{Column, Header, Keys, Table, times, values};
-use crate::error::{Result, ensure, invalid};
+use crate::data::{Column, Dating, Header, Table, key};
+use crate::error::{Result, ensure};
 use crate::runtime::{Job, in_order};
-use crate::settings::{Name, Reader};
 
-/// The rows that bins are found from.
-pub const SAMPLE_ROWS: usize = 100_000;
-const MIN_ROWS_TO_BIN: usize = 100;
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Role {
-    Numeric,
-    Binned,
-    Categorical,
-}
-
-/// The columns whose kind the user has named.
-#[derive(Clone, Serialize)]
-pub struct Roles {
-    numeric: Option<Vec<Name>>,
-    binned: Option<Vec<Name>>,
-    categorical: Option<Vec<Name>>,
-}
-
-impl Role {
-    fn name(self) -> &'static str {
-        match self {
-            Self::Numeric => "numeric",
-            Self::Binned => "binned",
-            Self::Categorical => "categorical",
-        }
-    }
-}
-
-impl Roles {
-    pub fn read<'a>(given: &'a Reader<'a>) -> Result<Self> {
-        Ok(Self {
-            numeric: given.optional_names("numeric")?,
-            binned: given.optional_names("binned")?,
-            categorical: given.optional_names("categorical")?,
-        })
-    }
-
-    /// The role, if any, of each feature column.
-    pub fn of_features(&self, header: &Header) -> Result<Vec<Option<Role>>> {
-        let places: HashMap<&String, usize> = header.features.iter().zip(0..).collect();
-        let mut roles: Vec<Option<Role>> = vec![None; places.len()];
-        let named = [
-            (Role::Numeric, &self.numeric),
-            (Role::Binned, &self.binned),
-            (Role::Categorical, &self.categorical),
-        ];
-        for (role, names) in named {
-            for name in header.resolve_all(names.as_deref().unwrap_or_default())? {
-                let refusal = |is: &str| invalid!("column '{name}' cannot be {}: it is {is}", role.name());
-                let &place = places.get(&name).ok_or_else(|| refusal("no feature"))?;
-                if let Some(earlier) = roles[place].replace(role) {
-                    return Err(refusal(earlier.name()));
-                }
-            }
-        }
-        Ok(roles)
-    }
-}
-
-/// The type of a column's values, or of the items of its lists.
-pub fn value_type(column: &Column) -> DataType {
-    values::plain_type(column.item_type().unwrap_or(&column.data_type))
-}
-
-/// The finite numbers of a column's first rows, ascending.
-pub fn sorted_numbers(column: &Column) -> Result<Vec<f64>> {
-    let mut numbers = Vec::new();
-    for (start, piece) in column.pieces(0..column.rows().min(SAMPLE_ROWS)) {
-        match Lists::of(&piece) {
-            Some(lists) => {
-                column.push_numbers(&lists.items, &|item| start + lists.row_of(item), &mut numbers)?
-            }
-            None => column.push_numbers(&piece, &|row| start + row, &mut numbers)?,
-        }
-    }
-    numbers.retain(|number| number.is_finite());
-    numbers.sort_unstable_by(f64::total_cmp);
-    Ok(numbers)
-}
-
-/// Quantiles. Each is a value that occurs, so a column of few values gets a bin for each.
-pub fn edges(sorted: &[f64], bins: usize) -> Vec<f64> {
-    let Some(&largest) = sorted.last() else { return Vec::new() };
-    let quantile =
-        |bin: usize| sorted[(sorted.len() as f64 * (bin as f64 / bins as f64) - 1.0).ceil() as usize];
-    let mut edges: Vec<f64> = (1..bins).map(quantile).filter(|&edge| edge < largest).collect();
-    edges.dedup();
-    edges
-}
-
-/// Edges for a column of which too little is known yet: its quantiles, and steps that widen with the distance
-/// from its middle, so that whatever comes is told apart.
-pub fn open_edges(sorted: &[f64], bins: usize) -> Vec<f64> {
-    let middle = sorted.get(sorted.len() / 2).copied().unwrap_or(0.0);
-    let unit = if middle == 0.0 { 1.0 } else { middle.abs() };
-    let distances = (-28..=40).map(|step| unit * (f64::from(step) / 2.0).exp2());
-    let mut all = edges(sorted, bins);
-    all.extend(distances.flat_map(|distance| [middle - distance, middle + distance]));
-    all.retain(|&edge| (edge as f32).is_finite());
-    all.sort_by(f64::total_cmp);
-    all.dedup();
-    all
-}
-
-/// Whether some numbers are too few, or too alike, for their quantiles to serve later rows.
-pub fn are_too_few(sorted: &[f64]) -> bool {
-    sorted.len() < MIN_ROWS_TO_BIN || sorted.first() == sorted.last()
-}
+/// The values that tell ids from numbers and times.
+const KIND_SAMPLE: usize = 4096;
+/// The values that tell whether a column's ids come again.
+const REPEAT_SAMPLE: usize = 1 << 14;
+/// Fewer values are all distinct in many a column whose ids do come again.
+const MIN_UNIQUE: usize = 500;
+/// Leaves room for a few rows that were logged twice.
+const UNIQUE_SHARE: f64 = 0.97;
+/// Numbers whose root mean square is within this factor of 1 suit the learning rates as they are.
+pub(super) const USUAL_SIZE: f64 = 4.0;
 
 /// How many fields the entries of a sparse column have. Without fields, each index is one.
 fn sparse_fields(column: &Column) -> Result<usize> {
@@ -141,48 +45,221 @@ fn sparse_fields(column: &Column) -> Result<usize> {
     Ok((largest as usize).saturating_add(1).min(MAX_SPARSE_FIELDS))
 }
 
-/// The rule of FTRL, FM and FFM: every column is ids, but for numbers with fractions, which are binned.
+/// The ascending numbers of a column's first rows, if they can only be quantities.
+pub(super) fn quantities_in(column: &Column) -> Result<Option<Vec<f64>>> {
+    let kind = value_type(column);
+    if column.holds_quantities() {
+        return sorted_numbers(column).map(Some);
+    } else if !kind.is_numeric() || kind.is_integer() {
+        return Ok(None);
+    }
+    Ok(Some(sorted_numbers(column)?).filter(|numbers| numbers.iter().any(|number| number.fract() != 0.0)))
+}
+
+/// What the values of a column are, whatever type they came in.
+enum Content {
+    Nothing,
+    /// Ascending.
+    Quantities(Vec<f64>),
+    WholeNumbers,
+    Times,
+    Ids,
+}
+
+impl Content {
+    fn of(column: &Column) -> Result<Self> {
+        let column = &head(column);
+        if let Some(numbers) = quantities_in(column)? {
+            return Ok(Self::Quantities(numbers));
+        } else if !has_single_values(column) {
+            return Ok(Self::Ids);
+        }
+        checks::no_decimal_commas(column)?;
+        let keys = first_keys(column, KIND_SAMPLE)?;
+        Ok(match &keys[..] {
+            [] => Self::Nothing,
+            keys if keys.iter().all(|&key| key::as_whole(key).is_some()) => Self::WholeNumbers,
+            _ if column.holds_times()? => Self::Times,
+            _ => match column.numbers(0..column.rows().min(REPEAT_SAMPLE)) {
+                // Text may have words for missing.
+                Ok(numbers) if numbers.iter().all(|number| number.is_nan()) => Self::Nothing,
+                Ok(numbers) if numbers.iter().all(|number| number.is_nan() || number.fract() == 0.0) => {
+                    Self::WholeNumbers
+                }
+                _ => Self::Ids,
+            },
+        })
+    }
+}
+
+/// The instants of a column's first rows, ascending.
+fn sorted_instants(column: &Column) -> Result<Vec<i128>> {
+    let mut instants =
+        Vec::from_iter(column.instants(0..column.rows().min(SAMPLE_ROWS))?.into_iter().flatten());
+    instants.sort_unstable();
+    Ok(instants)
+}
+
+impl Field {
+    /// A column whose numbers multiply a weight. Unless they are of about unit size, they are standardised.
+    pub(super) fn numeric(name: &str, numbers: &[f64]) -> Self {
+        let largest = numbers.iter().fold(0.0, |most: f64, number| most.max(number.abs()));
+        let size_about = |centre: f64| {
+            let squares: f64 =
+                numbers.iter().map(|number| (number / largest - centre / largest).powi(2)).sum();
+            largest * (squares / numbers.len() as f64).sqrt()
+        };
+        let review = Some(Review::Scale { is_known: largest > 0.0 });
+        let plain = Self { review, ..Self::new(name, Kind::Numeric) };
+        let size = size_about(0.0);
+        if !size.is_normal() || (USUAL_SIZE.recip()..=USUAL_SIZE).contains(&size) {
+            return plain;
+        }
+        let mean = numbers.iter().map(|number| number / numbers.len() as f64).sum();
+        // Numbers far from 0, such as years, would otherwise only repeat the bias. One alone has no spread.
+        match size_about(mean) {
+            spread if spread < size / 2.0 && spread > size * 1e-12 => {
+                Self { origin: mean, unit: spread, ..plain }
+            }
+            _ => Self { unit: size, ..plain },
+        }
+    }
+
+    fn named_ids(column: &Column) -> Self {
+        Self { dating: Dating::of_ids(column), ..Self::new(&column.name, Kind::Categorical) }
+    }
+
+    /// Notes the zone of a column of times, and how they are written.
+    fn dated_like(self, column: &Column) -> Result<Self> {
+        Ok(Self { zone: Zone::of(&head(column))?, dating: Dating::of_times(column), ..self })
+    }
+
+    fn of_amounts(name: &str, kind: Kind, sorted: &[f64]) -> Self {
+        Self { origin: origin_of(sorted), ..Self::new(name, kind) }
+    }
+
+    /// The rule of the effects models, for a column that is given no role.
+    pub(super) fn for_effects(column: &Column) -> Result<Self> {
+        let name = &column.name;
+        if value_type(column).is_floating() {
+            let numbers = sorted_numbers(column)?;
+            let max_exact = if value_type(column) == DataType::Float32 { 1 << 24 } else { 1u64 << 53 } as f64;
+            if numbers.iter().any(|number| number.fract() != 0.0 || number.abs() >= max_exact) {
+                return Ok(Self::of_amounts(name, Kind::Amount, &numbers));
+            }
+        }
+        Ok(match Content::of(column)? {
+            Content::Nothing => Self { review: Some(Review::Open), ..Self::new(name, Kind::Open) },
+            Content::Quantities(numbers) => Self::of_amounts(name, Kind::Amount, &numbers),
+            Content::WholeNumbers => {
+                let keys = first_keys(&head(column), KIND_SAMPLE)?;
+                let numbers = keys.into_iter().filter_map(key::as_whole).map(|number| number as f64);
+                let mut numbers = Vec::from_iter(numbers);
+                numbers.sort_unstable_by(f64::total_cmp);
+                Self::of_amounts(name, Kind::Whole, &numbers)
+            }
+            Content::Times => {
+                let days =
+                    Vec::from_iter(sorted_instants(column)?.iter().map(|&time| time as f64 / DAY as f64));
+                Self::of_amounts(name, Kind::Time, &days).dated_like(column)?
+            }
+            Content::Ids => Self::new(name, Kind::Categorical),
+        })
+    }
+}
+
+/// The rule of the effects models, which bin quantities themselves.
+pub fn for_effects(roles: &Roles, header: &Header, first: &Table, _job: &Job) -> Result<Vec<Field>> {
+    let field = |(column, role): (&Column, Option<Role>)| match role {
+        _ if column.is_sparse() => Ok(Field::new(&column.name, Kind::Sparse)),
+        Some(Role::Numeric) => {
+            Ok(Field { review: None, ..Field::numeric(&column.name, &sorted_numbers(column)?) })
+        }
+        Some(Role::Binned) => Ok(Field::of_amounts(&column.name, Kind::Amount, &sorted_numbers(column)?)),
+        Some(Role::Categorical) => Ok(Field::named_ids(column)),
+        None => Field::for_effects(column),
+    };
+    in_order(first.columns.par_iter().zip(roles.of_features(header)?).map(field))
+}
+
+/// The rule of FTRL, FM and FFM: a column is ids, unless it holds fractions, which are binned, or times.
+#[derive(Clone, Copy)]
 pub struct Choice {
     pub bins: usize,
     /// Whether a sparse column is split into its fields.
     pub field_aware: bool,
 }
 
-impl Choice {
-    fn kind(&self, column: &Column, role: Option<Role>, header: &Header, job: &Job) -> Result<Kind> {
-        let may_have_fractions = value_type(column).is_numeric() && !value_type(column).is_integer();
-        let is_unsure = |numbers: &[f64]| header.is_open_ended && are_too_few(numbers);
-        let binned = |numbers: &[f64]| {
-            Kind::Binned(if is_unsure(numbers) {
-                open_edges(numbers, self.bins)
-            } else {
-                edges(numbers, self.bins)
-            })
+/// How FTRL, FM and FFM cut a column's numbers or times.
+#[derive(Clone, Copy)]
+pub(super) struct Cutting {
+    pub bins: usize,
+    /// Whether these rows may say little of those to come.
+    pub is_open_ended: bool,
+}
+
+impl Cutting {
+    /// `kind` is one that has bins.
+    pub fn binned(self, name: &str, kind: fn(Vec<f64>) -> Kind, sorted: &[f64]) -> Field {
+        let origin = origin_of(sorted);
+        let distances = Vec::from_iter(sorted.iter().map(|number| number - origin));
+        let cut = if self.is_open_ended && are_too_few(sorted) { open_edges } else { edges };
+        let edges = cut(&distances, self.bins);
+        let review = Review::Bins { bins: self.bins, seen: 0.0, counts: vec![0.0; edges.len() + 1] };
+        Field { origin, review: Some(review), ..Field::new(name, kind(edges)) }
+    }
+
+    /// A time's period is itself if times come again; else its date, or a bin's share of a shorter log.
+    pub fn calendar(self, name: &str, sorted: &[i128], unit: f64) -> Field {
+        let span = sorted.last().zip(sorted.first()).map_or(0, |(last, first)| last - first);
+        let period = match span {
+            _ if distinct_share(sorted.iter().map(|&time| time as u64)) < 0.5 => 1,
+            _ if self.is_open_ended || span > 2 * DAY => DAY,
+            _ => (span / self.bins as i128).max(1),
         };
+        Field { unit, ..Field::new(name, Kind::Calendar(period as u64)) }
+    }
+
+    /// For a column that is given no role.
+    pub fn field(self, column: &Column) -> Result<Field> {
+        let name = &column.name;
+        let ids = |review| -> Result<Field> {
+            let are_distinct = |count| -> Result<bool> {
+                let keys = first_keys(&head(column), count)?;
+                Ok(keys.len() >= MIN_UNIQUE && distinct_share(keys) >= UNIQUE_SHARE)
+            };
+            // Most columns repeat within their first values, and are spared the rest.
+            let is_unique =
+                has_single_values(column) && are_distinct(MIN_UNIQUE)? && are_distinct(REPEAT_SAMPLE)?;
+            Ok(Field { is_unique, review, ..Field::new(name, Kind::Categorical) })
+        };
+        match Content::of(column)? {
+            Content::Nothing => ids(Some(Review::Empty { bins: self.bins })),
+            Content::Quantities(numbers) => Ok(self.binned(name, Kind::Binned, &numbers)),
+            Content::WholeNumbers => ids(Some(Review::Whole { bins: self.bins, sample: Some(Vec::new()) })),
+            Content::Times => self.calendar(name, &sorted_instants(column)?, 0.0).dated_like(column),
+            Content::Ids => ids(None),
+        }
+    }
+}
+
+impl Choice {
+    fn field(&self, column: &Column, role: Option<Role>, header: &Header) -> Result<Field> {
+        let cutting = Cutting { bins: self.bins, is_open_ended: header.is_open_ended };
+        let name = &column.name;
         Ok(match role {
-            _ if column.is_sparse() && self.field_aware => Kind::Fields(sparse_fields(column)?),
-            _ if column.is_sparse() => Kind::Sparse,
-            Some(Role::Numeric) => questions::scale(column, job).map(|()| Kind::Numeric)?,
-            Some(Role::Categorical) => Kind::Categorical,
-            Some(Role::Binned) => binned(&sorted_numbers(column)?),
-            None if may_have_fractions => {
-                let numbers = sorted_numbers(column)?;
-                if numbers.iter().any(|number| number.fract() != 0.0) {
-                    return Ok(binned(&numbers));
-                } else if is_unsure(&numbers) {
-                    questions::whole_so_far(column, job);
-                }
-                Kind::Categorical
+            _ if column.is_sparse() && self.field_aware => {
+                Field::new(name, Kind::Fields(sparse_fields(column)?))
             }
-            None => {
-                questions::quantities(column, job)?;
-                questions::row_ids(column, job)?;
-                Kind::Categorical
-            }
+            _ if column.is_sparse() => Field::new(name, Kind::Sparse),
+            Some(Role::Numeric) => Field::numeric(name, &sorted_numbers(column)?),
+            Some(Role::Categorical) => Field::named_ids(column),
+            Some(Role::Binned) => cutting.binned(name, Kind::Binned, &sorted_numbers(column)?),
+            None => cutting.field(column)?,
         })
     }
 
-    pub fn columns(&self, roles: &Roles, header: &Header, first: &Table, job: &Job) -> Result<Vec<Field>> {
+    pub fn columns(&self, roles: &Roles, header: &Header, first: &Table) -> Result<Vec<Field>> {
         for column in first.columns.iter().filter(|column| self.field_aware && column.is_sparse()) {
             ensure!(
                 first.columns.len() == 1,
@@ -191,48 +268,6 @@ impl Choice {
             );
         }
         let columns = first.columns.par_iter().zip(roles.of_features(header)?);
-        in_order(columns.map(|(column, role)| {
-            Ok(Field { name: column.name.clone(), kind: self.kind(column, role, header, job)? })
-        }))
+        in_order(columns.map(|(column, role)| self.field(column, role, header)))
     }
-}
-
-/// What the values of a column are, whatever type they came in.
-fn kind_by_values(column: &Column, job: &Job) -> Result<Kind> {
-    let kind = value_type(column);
-    let is_real = kind.is_numeric() && !kind.is_integer();
-    if is_real && sorted_numbers(column)?.iter().any(|number| number.fract() != 0.0 || number.abs() > 9e15) {
-        return Ok(Kind::Amount);
-    }
-    if column.item_type().is_some() || column.is_map() {
-        return Ok(Kind::Categorical);
-    } else if times::is_instant(&kind) {
-        return Ok(Kind::Time);
-    }
-    questions::quantities(column, job)?;
-    let sample = 0..column.rows().min(SAMPLE_ROWS);
-    let mut keys = Keys::default();
-    column.push_keys(sample, &mut keys)?;
-    keys.keys.retain(|&key| key != MISSING);
-    Ok(match &keys.keys[..] {
-        [] => Kind::Categorical,
-        keys if keys.iter().all(|&key| key::as_whole(key).is_some()) => Kind::Whole,
-        _ if column.holds_times()? => Kind::Time,
-        _ => Kind::Categorical,
-    })
-}
-
-/// The rule of the effects models, which bin quantities themselves.
-pub fn for_effects(roles: &Roles, header: &Header, first: &Table, job: &Job) -> Result<Vec<Field>> {
-    let field = |(column, role): (&Column, Option<Role>)| {
-        let kind = match role {
-            _ if column.is_sparse() => Kind::Sparse,
-            Some(Role::Numeric) => Kind::Numeric,
-            Some(Role::Binned) => Kind::Amount,
-            Some(Role::Categorical) => Kind::Categorical,
-            None => kind_by_values(column, job)?,
-        };
-        Ok(Field { name: column.name.clone(), kind })
-    };
-    in_order(first.columns.par_iter().zip(roles.of_features(header)?).map(field))
 }

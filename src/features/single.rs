@@ -1,7 +1,6 @@
 //! One row's features, built from single values with no table.
 
-use super::aspects::{magnitude_key, time_keys};
-use super::schema::pair_value;
+use super::field::pair_value;
 use super::{Field, Kind, Rows, Schema, sparse};
 use crate::data::key::MISSING;
 use crate::data::{Key, Keys, Scalar, Value};
@@ -31,27 +30,20 @@ impl SingleRow {
         self.scratch.key_of(value).map_err(|problem| refuse(column, problem))
     }
 
-    /// Adds a feature to each of a column's fields.
-    fn push_fields<const N: usize>(&mut self, keys: [Key; N]) -> Result<()> {
-        self.features.extend((self.field..).zip(keys).map(|(field, key)| Feature { field, key, value: 1.0 }));
-        Ok(())
-    }
-
     #[inline]
     fn push_scalar(&mut self, column: &Field, value: Scalar) -> Result<()> {
         let (key, value) = match column.kind {
             Kind::Categorical => (self.key(column, value)?, 1.0),
-            Kind::Whole => {
-                let id = self.key(column, value)?;
-                return self.push_fields([id, magnitude_key(id)]);
-            }
-            Kind::Time => {
-                return self
-                    .push_fields(time_keys(value.instant().map_err(|problem| refuse(column, problem))?));
+            _ if column.kind.has_facets() => {
+                let facets =
+                    column.facets_of(value, &mut self.scratch).map_err(|problem| refuse(column, problem))?;
+                let feature = |place, key| Feature { field: self.field + place, key, value: 1.0 };
+                column.push_facets(facets, |place, key| self.features.push(feature(place, key)));
+                return Ok(());
             }
             Kind::Numeric | Kind::Binned(_) | Kind::Amount => {
                 let number = value.number().map_err(|problem| refuse(column, problem))?;
-                column.kind.quantity(number).map_err(|problem| refuse(column, problem))?
+                column.quantity(number).map_err(|problem| refuse(column, problem))?
             }
             _ => return Err(refuse(column, "expected a list of dicts, each with an index and a value")),
         };
@@ -78,7 +70,7 @@ impl SingleRow {
         if let Some(scalar) = item.scalar() {
             return self.push_scalar(column, scalar);
         }
-        if let (Kind::Categorical, Some([key, value])) = (&column.kind, item.as_pair())
+        if let (true, Some([key, value])) = (column.kind.takes_ids(), item.as_pair())
             && let (Some(key), Some(value)) = (key.scalar(), value.scalar())
         {
             return self.push_pair(column, key, value);
@@ -139,8 +131,8 @@ impl Schema {
     ) -> Result<Rows<Id>> {
         let features = Vec::with_capacity(self.columns.len());
         let mut row = SingleRow { features, field: 0, scratch: Keys::under(self.text_rules) };
-        for (place, (column, cell)) in self.columns.iter().zip(cells).enumerate() {
-            let dated = self.dating(place).zip(cell).map(|(dating, cell)| dating.value(&column.name, cell));
+        for (column, cell) in self.columns.iter().zip(cells) {
+            let dated = column.dating.zip(cell).map(|(dating, cell)| dating.value(&column.name, cell));
             match dated.transpose()?.as_deref().or(cell) {
                 None => {}
                 Some(Value::List(items)) => items.iter().try_for_each(|item| row.push_item(column, item))?,

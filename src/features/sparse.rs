@@ -6,8 +6,7 @@ use arrow_array::Array;
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Float32Type, Int32Type, Int64Type};
 
-use super::schema::MAX_QUANTITY;
-use super::{Cells, Kind};
+use super::{Cells, Kind, MAX_QUANTITY};
 use crate::data::lists::Lists;
 use crate::data::{Column, Key};
 use crate::error::Result;

@@ -1,6 +1,7 @@
 """FTRL's weights by column and value, found by scoring one value at a time."""
 
 import itertools
+import math
 from typing import Any
 
 import numpy as np
@@ -32,7 +33,7 @@ def _flattened(table: pa.Table) -> pa.Table:
 def _probes(column: _core.Field, cells: Any) -> tuple[Any, Any]:
     """For each cell: a cell that has the same feature with the value 1, and its name."""
     kind = column.kind
-    if kind == "categorical":
+    if kind in ("categorical", "ids and bins", "calendar"):
         return cells, plain(cells).cast(
             pa.large_binary() if "binary" in str(cells.type) else pa.large_string()
         )
@@ -47,12 +48,12 @@ def _probes(column: _core.Field, cells: Any) -> tuple[Any, Any]:
     numbers = _core.numbers(alone(column.name, cells))
     missing = np.isnan(numbers)
     if kind == "numeric":
-        return pa.array(np.ones(len(cells)), mask=missing), pa.array(
+        return pa.array(np.full(len(cells), column.origin + column.unit), mask=missing), pa.array(
             np.full(len(cells), "(per unit)"), mask=missing
         )
-    ends = [-np.inf, *column.edges, np.inf]
+    ends = [-np.inf, *(column.origin + edge for edge in column.edges), np.inf]
     names = pa.array([f"({low!r}, {high!r}]" for low, high in itertools.pairwise(ends)])
-    bins = _core.bins(column.edges, numbers)
+    bins = _core.bins(column.edges, numbers - column.origin)
     return cells, names.take(pa.array(bins, mask=missing))
 
 
@@ -75,7 +76,10 @@ def _term(state: _core.Predictor, table: pa.Table, term: int, places: list[int],
     values = (
         texts[0] if len(texts) == 1 else pc.binary_join_element_wise(*texts, "+", null_handling="replace")
     )
-    return values, state.explain(run, Window(pa.table(cells, table.column_names)), term)
+    units = math.prod(columns[place].unit for place in places if columns[place].kind == "numeric")
+    shares = state.explain(run, Window(pa.table(cells, table.column_names)), term)
+    is_per_unit = pc.is_valid(values).to_numpy(zero_copy_only=False)
+    return values, np.where(is_per_unit, shares / units, shares)
 
 
 def _as_text(names: Any) -> Any:

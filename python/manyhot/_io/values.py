@@ -44,6 +44,9 @@ def simplify(name: str, value: object) -> object:
             text = format(value, "f")
             text = text.rstrip("0").rstrip(".") if "." in text else text
             return None if value.is_nan() else "0" if value.is_zero() else text
+        case datetime.datetime() if (offset := value.utcoffset()) is not None and offset.seconds % 60 == 0:
+            # Its offset tells it from a local time.
+            return value.isoformat()
         case datetime.datetime() if hasattr(value, "to_datetime64"):
             return _instant_text(value.to_datetime64())
         case datetime.datetime():

@@ -79,8 +79,8 @@ impl FtrlRecipe {
 }
 
 impl Recipe for FtrlRecipe {
-    fn schema(&self, roles: &Roles, header: &Header, first: &Table, job: &Job) -> Result<Schema> {
-        let columns = Choice { bins: self.bins, field_aware: false }.columns(roles, header, first, job)?;
+    fn schema(&self, roles: &Roles, header: &Header, first: &Table, _: &Job) -> Result<Schema> {
+        let columns = Choice { bins: self.bins, field_aware: false }.columns(roles, header, first)?;
         let crosses = match &self.interactions {
             None => Vec::new(),
             Some(Interactions::Pairs) => all_pairs(&columns)?,

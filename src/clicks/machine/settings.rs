@@ -84,9 +84,9 @@ impl MachineRecipe {
 }
 
 impl Recipe for MachineRecipe {
-    fn schema(&self, roles: &Roles, header: &Header, first: &Table, job: &Job) -> Result<Schema> {
+    fn schema(&self, roles: &Roles, header: &Header, first: &Table, _: &Job) -> Result<Schema> {
         let choice = Choice { bins: self.bins, field_aware: self.field_aware };
-        Ok(Schema::new(choice.columns(roles, header, first, job)?, Vec::new()))
+        Ok(Schema::new(choice.columns(roles, header, first)?, Vec::new()))
     }
 
     fn start(&self, schema: &Schema, shared: &Shared, objective: Objective) -> Result<Box<dyn Scorer>> {

@@ -44,7 +44,7 @@ impl Machine {
             };
             let found = in_order(round.par_iter().map(look_up))?;
             let tickets =
-                self.count_misses(&found.iter().map(|block| &block.2[..]).collect::<Vec<_>>(), job)?;
+                self.count_misses(schema, &found.iter().map(|block| &block.2[..]).collect::<Vec<_>>(), job)?;
             staged.par_extend(found.into_par_iter().enumerate().map(|(block, (mut rows, roles, misses))| {
                 for (misses, (tickets, starts)) in misses.iter().zip(&tickets) {
                     for (&position, ticket) in misses.positions.iter().zip(&tickets[starts[block]..]) {
@@ -87,8 +87,15 @@ impl Machine {
     }
 
     /// For each field, the tickets of its misses and where each block's start.
-    fn count_misses(&mut self, blocks: &[&[Misses]], job: &Job) -> Result<Vec<(Vec<u32>, Vec<usize>)>> {
-        let min_count = self.method.min_count;
+    fn count_misses(
+        &mut self,
+        schema: &Schema,
+        blocks: &[&[Misses]],
+        job: &Job,
+    ) -> Result<Vec<(Vec<u32>, Vec<usize>)>> {
+        // A row id would only be memorised, so it has no weights of its own until it comes again.
+        let is_unique = |field: usize| schema.columns.get(field).is_some_and(|column| column.is_unique);
+        let min_count = |field| self.method.min_count.max(1 + u32::from(is_unique(field)));
         in_order(Arc::make_mut(&mut self.slots).par_iter_mut().enumerate().with_max_len(1).map(
             |(field, slots)| {
                 let mut keys = Vec::with_capacity(blocks.iter().map(|block| block[field].keys.len()).sum());
@@ -99,7 +106,7 @@ impl Machine {
                 }
                 let counts =
                     blocks.iter().flat_map(|block| &block[field].trained).map(|&trained| trained.into());
-                Ok((slots.tally(&keys, counts, min_count, job)?, starts))
+                Ok((slots.tally(&keys, counts, min_count(field), job)?, starts))
             },
         ))
     }

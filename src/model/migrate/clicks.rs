@@ -1,6 +1,6 @@
 //! Click models and regressors of older formats.
 
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use crate::clicks::Objective;
 
@@ -12,11 +12,26 @@ pub(super) fn migrate(fitted: &mut Value, version: u32) {
         && let Some(schema) = fitted.get_mut("schema").and_then(Value::as_object_mut)
     {
         schema.insert("id_bits".into(), 32.into());
-        schema.insert("datings".into(), json!([]));
         if let Some(rules) = schema.get_mut("text_rules").filter(|rules| **rules == "current") {
             *rules = json!("second_format");
         }
+        let columns = schema.get_mut("columns").and_then(Value::as_array_mut).into_iter().flatten();
+        columns.filter_map(Value::as_object_mut).for_each(complete_column);
     }
+}
+
+/// Numbers were read as they came, and times in UTC, and no later row changed that.
+fn complete_column(column: &mut Map<String, Value>) {
+    let parts = [
+        ("origin", json!(0.0)),
+        ("unit", json!(1.0)),
+        ("zone", json!([])),
+        ("dating", Value::Null),
+        ("bin_numbers", json!([])),
+        ("is_unique", json!(false)),
+        ("review", Value::Null),
+    ];
+    column.extend(parts.map(|(name, value)| (name.to_owned(), value)));
 }
 
 /// Format 1 repeated the settings among the fitted parts, and wrote some structs as lists.

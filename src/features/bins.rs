@@ -1,0 +1,57 @@
+//! Cutting numbers into bins, and keeping their order in 32-bit floats.
+
+const MIN_ROWS_TO_BIN: usize = 100;
+/// So many distinct floats are finer than any bins.
+const ENOUGH_FLOATS: usize = 4096;
+/// From here on, neighbouring floats are more than a thousandth apart.
+const LARGE: f64 = 16_384.0;
+
+/// Edges are compared as 32-bit floats, so that a number and its float32 copy share a bin.
+#[inline]
+pub fn bin_of(edges: &[f64], number: f64) -> usize {
+    edges.partition_point(|&edge| (edge as f32) < number as f32)
+}
+
+/// Quantiles. Each is a value that occurs, so a column of few values gets a bin for each.
+pub fn edges(sorted: &[f64], bins: usize) -> Vec<f64> {
+    let Some(&largest) = sorted.last() else { return Vec::new() };
+    let quantile =
+        |bin: usize| sorted[(sorted.len() as f64 * (bin as f64 / bins as f64) - 1.0).ceil() as usize];
+    let mut edges: Vec<f64> = (1..bins).map(quantile).filter(|&edge| edge < largest).collect();
+    edges.dedup();
+    edges
+}
+
+/// Edges for a column of which too little is known yet: its quantiles, and steps that widen with the distance
+/// from its middle, so that whatever comes is told apart.
+pub fn open_edges(sorted: &[f64], bins: usize) -> Vec<f64> {
+    let middle = sorted.get(sorted.len() / 2).copied().unwrap_or(0.0);
+    let unit = if middle == 0.0 { 1.0 } else { middle.abs() };
+    let distances = (-28..=40).map(|step| unit * (f64::from(step) / 2.0).exp2());
+    let mut all = edges(sorted, bins);
+    all.extend(distances.flat_map(|distance| [middle - distance, middle + distance]));
+    all.retain(|&edge| (edge as f32).is_finite());
+    all.sort_by(f64::total_cmp);
+    all.dedup();
+    all
+}
+
+/// Whether some numbers are too few, or too alike, for their quantiles to serve later rows.
+pub fn are_too_few(sorted: &[f64]) -> bool {
+    sorted.len() < MIN_ROWS_TO_BIN || sorted.first() == sorted.last()
+}
+
+/// What to subtract from numbers that lie too close for 32-bit floats to tell them apart; for others, 0.
+pub(super) fn origin_of(sorted: &[f64]) -> f64 {
+    let count_from = |origin: f64| sorted.chunk_by(|a, b| (a - origin) as f32 == (b - origin) as f32).count();
+    let plain = count_from(0.0);
+    if !(1..ENOUGH_FLOATS).contains(&plain) {
+        return 0.0;
+    }
+    let distinct = Vec::from_iter(sorted.chunk_by(f64::eq).map(|alike| alike[0]));
+    let middle = distinct[distinct.len() / 2];
+    // A few numbers share a float by chance. One alone says nothing of how close the next will lie.
+    let is_needed =
+        if distinct.len() == 1 { middle.abs() > LARGE } else { 10 * count_from(middle) > 11 * plain };
+    if is_needed { middle } else { 0.0 }
+}

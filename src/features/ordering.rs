@@ -1,0 +1,67 @@
+//! Whether whole numbers that seldom repeat are quantities or times, and not just ids: the labels tell.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use super::aspects::hour_and_day;
+use super::choosing::Cutting;
+use super::sample::distinct_share;
+use super::{Field, Kind};
+use crate::data::times::TICKS;
+
+/// A number, and the label of its row.
+pub(super) type Observation = (f64, f32);
+
+/// Enough to see that a column has few values.
+pub(super) const MIN_VALUES: usize = 256;
+/// The groups of neighbouring numbers whose labels are compared.
+const GROUPS: usize = 8;
+/// The standard errors by which groups must differ. Chance gives that in about one column of a thousand.
+const CLEAR: f64 = 4.5;
+/// Whole numbers in this range, in some unit from seconds to nanoseconds, are the years 2001 to 2100.
+const UNIX_SECONDS: Range<f64> = 1e9..4.1e9;
+
+/// Whether ids alone will do, since most values come again.
+pub(super) fn do_repeat(observations: &[Observation]) -> bool {
+    distinct_share(observations.iter().map(|observation| observation.0.to_bits())) < 0.5
+}
+
+/// Whether the mean labels of some groups differ by more than chance.
+fn groups_differ(labels: &[f64], group_of: impl Fn(usize) -> i64) -> bool {
+    let mean = labels.iter().sum::<f64>() / labels.len() as f64;
+    let variance = labels.iter().map(|label| (label - mean).powi(2)).sum::<f64>() / labels.len() as f64;
+    let mut groups: BTreeMap<i64, (f64, f64)> = BTreeMap::new();
+    for (place, label) in labels.iter().enumerate() {
+        let (count, sum) = groups.entry(group_of(place)).or_default();
+        *count += 1.0;
+        *sum += label - mean;
+    }
+    let chi_square: f64 = groups.values().map(|(count, sum)| sum * sum / count / variance).sum();
+    let freedom = (groups.len() - 1) as f64;
+    freedom > 0.0 && chi_square > freedom + CLEAR * (2.0 * freedom).sqrt()
+}
+
+/// A field for these numbers, if their labels follow the clock or their size.
+pub(super) fn field_for(name: &str, observations: &[Observation], cutting: Cutting) -> Option<Field> {
+    let mut distinct = observations.to_vec();
+    distinct.sort_by(|a, b| a.0.total_cmp(&b.0));
+    // Each value counts once, or the effect of a common id would pass for that of its neighbours.
+    distinct.dedup_by_key(|observation| observation.0);
+    let (numbers, labels): (Vec<f64>, Vec<f64>) =
+        distinct.into_iter().map(|(number, label)| (number, f64::from(label))).unzip();
+    let ends = [*numbers.first()?, *numbers.last()?];
+    let counts_seconds = |ticks: &f64| ends.iter().all(|end| UNIX_SECONDS.contains(&(end / ticks)));
+    let by_size = |place: usize| (place * GROUPS / numbers.len()) as i64;
+    if let Some(ticks) = [1.0, 1e3, 1e6, 1e9].into_iter().find(counts_seconds) {
+        let unit = TICKS / ticks as i128;
+        let times = Vec::from_iter(numbers.iter().map(|&number| number as i128 * unit));
+        // Within a day or two, the hour is only the size again.
+        let has_days = hour_and_day(times[times.len() - 1]).1 - hour_and_day(times[0]).1 > 2;
+        let by_hour = |place: usize| hour_and_day(times[place]).0;
+        let by_weekday = |place: usize| hour_and_day(times[place]).1.rem_euclid(7);
+        if has_days && (groups_differ(&labels, by_hour) || groups_differ(&labels, by_weekday)) {
+            return Some(cutting.calendar(name, &times, unit as f64));
+        }
+    }
+    groups_differ(&labels, by_size).then(|| cutting.binned(name, Kind::IdsAndBins, &numbers))
+}

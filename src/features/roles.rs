@@ -1,0 +1,65 @@
+//! The columns whose kind the settings name.
+
+use std::collections::HashMap;
+
+use serde::Serialize;
+
+use crate::data::Header;
+use crate::error::{Result, invalid};
+use crate::settings::{Name, Reader};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Role {
+    Numeric,
+    Binned,
+    Categorical,
+}
+
+/// The columns whose kind the user has named.
+#[derive(Clone, Serialize)]
+pub struct Roles {
+    numeric: Option<Vec<Name>>,
+    binned: Option<Vec<Name>>,
+    categorical: Option<Vec<Name>>,
+}
+
+impl Role {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Numeric => "numeric",
+            Self::Binned => "binned",
+            Self::Categorical => "categorical",
+        }
+    }
+}
+
+impl Roles {
+    pub fn read<'a>(given: &'a Reader<'a>) -> Result<Self> {
+        Ok(Self {
+            numeric: given.optional_names("numeric")?,
+            binned: given.optional_names("binned")?,
+            categorical: given.optional_names("categorical")?,
+        })
+    }
+
+    /// The role, if any, of each feature column.
+    pub fn of_features(&self, header: &Header) -> Result<Vec<Option<Role>>> {
+        let places: HashMap<&String, usize> = header.features.iter().zip(0..).collect();
+        let mut roles: Vec<Option<Role>> = vec![None; places.len()];
+        let named = [
+            (Role::Numeric, &self.numeric),
+            (Role::Binned, &self.binned),
+            (Role::Categorical, &self.categorical),
+        ];
+        for (role, names) in named {
+            for name in header.resolve_all(names.as_deref().unwrap_or_default())? {
+                let refusal = |is: &str| invalid!("column '{name}' cannot be {}: it is {is}", role.name());
+                let &place = places.get(&name).ok_or_else(|| refusal("no feature"))?;
+                if let Some(earlier) = roles[place].replace(role) {
+                    return Err(refusal(earlier.name()));
+                }
+            }
+        }
+        Ok(roles)
+    }
+}
