@@ -1,8 +1,13 @@
+import contextlib
+import datetime
+import decimal
+import gzip
 import json
 import socket
 import subprocess
 import sys
 import threading
+import uuid
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -18,11 +23,13 @@ LOG = click_log()
 ROW = LOG.to_pylist()[0]
 
 
-def streamed(table, context=None):
+def streamed(table, context=None, compression=None, rows=4):
     table = table.replace_schema_metadata(context and {"context": json.dumps(context)})
     sink = pa.BufferOutputStream()
-    with pa.ipc.new_stream(sink, table.schema) as writer:
-        writer.write_table(table, 4)
+    with pa.ipc.new_stream(
+        sink, table.schema, options=pa.ipc.IpcWriteOptions(compression=compression)
+    ) as writer:
+        writer.write_table(table, rows)
     return sink.getvalue().to_pybytes()
 
 
@@ -171,7 +178,7 @@ def test_overload_and_endless_work_are_refused(tmp_path):
     ):
         answers = [pool.submit(server.send, "/predict", endless) for _ in range(3)]
         assert server.ask("/predict", {"rows": [{"a": 1, "b": 1}]})
-        assert {answer.result()[0] for answer in answers} == {408, 429}
+        assert {answer.result()[0] for answer in answers} == {429, 503}
 
 
 def test_swaps_fail_no_request_and_a_damaged_file_leaves_the_old_model(server):
@@ -256,3 +263,130 @@ def test_a_struct_may_be_split_between_the_context_and_a_row(tmp_path):
         assert server.ask("/predict", {"rows": rows[:1]})["predictions"] == [
             model.predict_one({"user.land": None, "user.age": 1})
         ]
+
+
+MAY = datetime.datetime(2025, 5, 1, tzinfo=datetime.UTC)
+# For each type of id, the one of some number, and how the server writes the seventh.
+IDS = {
+    "uuid": (lambda n: uuid.UUID(int=n).bytes, pa.binary(16), "00000000-0000-0000-0000-000000000007"),
+    "text as bytes": (lambda n: b"sku %d" % n, pa.binary(), "sku 7"),
+    "other bytes": (lambda n: bytes([n, 0x99]), pa.binary(2), "0799"),
+    "zoned times": (
+        lambda n: MAY + datetime.timedelta(n),
+        pa.timestamp("ms", "Asia/Tokyo"),
+        "2025-05-08T00:00:00Z",
+    ),
+    "long decimals": (lambda n: 10**20 + decimal.Decimal(n) / 10, pa.decimal128(25, 2), 1e20),
+    "short floats": (lambda n: n / 10, pa.float32(), 0.7),
+}
+
+
+@pytest.mark.parametrize(("make", "kind", "seventh"), IDS.values(), ids=IDS)
+@pytest.mark.filterwarnings("ignore:.*unknown user")
+def test_an_id_that_the_server_writes_is_that_id_in_any_field(server, make, kind, seventh):
+    ids = pa.array([make(number) for number in range(20)], kind)
+    users, items = np.random.default_rng(0).integers(0, 20, (2, 150))
+    model = server.swap_in(mh.ALS(4).fit({"user": ids.take(users), "item": ids.take(items)}))
+
+    def ask(path, body):
+        """Numbers keep their digits both ways."""
+        status, answer = server.send(path, f"{{{body}}}".encode())
+        assert status == 200, answer
+        found = json.loads(answer, parse_float=decimal.Decimal)["items"]
+        return [json.dumps(item) if isinstance(item, str) else str(item) for item in found]
+
+    every = model.recommend_for([], 20)["item"].to_pylist()
+    written = dict(zip(every, ask("/recommend", '"basket": [], "n": 20'), strict=True))
+    a, b, c = (written[item] for item in ids[7:10].to_pylist())
+    assert json.loads(a) == seventh
+    one, others, as_key = ids[7:8], ids[8:10], json.dumps(a.strip('"'))
+    for path, body, wanted in [
+        ("/recommend", f'"user": {a}', model.recommend(one)),
+        ("/recommend", f'"user": {a}, "n": 20, "deny": [{b}, {c}]', model.recommend(one, 20, deny=others)),
+        ("/recommend", f'"basket": [{a}], "allow": [{b}, {c}]', model.recommend_for(one, allow=others)),
+        ("/recommend", f'"basket": {{{as_key}: 1}}', model.recommend_for(one)),
+        ("/similar", f'"item": {a}, "n": 20, "deny": [{b}, {c}]', model.similar_items(one, 20, deny=others)),
+    ]:
+        assert ask(path, body) == [written[item] for item in wanted[1].to_pylist()], body
+
+
+@pytest.mark.parametrize(
+    ("path", "headers", "status"),
+    [
+        ("/predict", {}, 413),
+        ("/other", {}, 404),
+        ("/model", {}, 405),
+        ("/predict", {"Content-Encoding": "br"}, 415),
+    ],
+)
+def test_a_client_that_sends_all_before_it_reads_gets_its_refusal(server, path, headers, status):
+    with contextlib.closing(server.connection()) as connection:
+        for _ in range(3):
+            connection.request("POST", path, b" " * (16 << 20), headers)
+            response = connection.getresponse()
+            assert (response.status, list(json.load(response))) == (status, ["error"])
+
+
+def test_a_client_may_close_its_sending_side(server):
+    server.swap_in(fit(mh.TargetEncoder()))
+    body = json.dumps({"rows": LOG.to_pylist()}).encode()
+    with socket.create_connection(("127.0.0.1", server.port), timeout=60) as client:
+        client.sendall(
+            b"POST /transform HTTP/1.1\r\nHost: x\r\nContent-Length: %d\r\n\r\n%s" % (len(body), body)
+        )
+        client.shutdown(socket.SHUT_WR)
+        answer = client.makefile("rb").read().partition(b"\r\n\r\n")[2]
+    assert json.loads(answer) == server.ask("/transform", body)
+
+
+@pytest.mark.parametrize(
+    ("model", "path", "body", "headers"),
+    [
+        (mh.ALS(4), "/recommend", {"user": "u001"}, {}),
+        (mh.TargetEncoder(), "/transform", {"rows": [ROW] * 3}, {}),
+        (mh.FTRL(bits=12), "/predict", streamed(LOG[:3]), {"content_type": ARROW}),
+    ],
+    ids=["a ranking", "an encoder", "Arrow"],
+)
+def test_small_requests_wait_their_turn(tmp_path, model, path, body, headers):
+    fit(model).save(tmp_path / "model.mh")
+    with (
+        serving(tmp_path / "model.mh", "--max-concurrent", "1", "--threads", "1") as server,
+        ThreadPoolExecutor(24) as pool,
+    ):
+        answers = set(pool.map(lambda _: server.send(path, body, **headers), range(300)))
+        assert [status for status, _ in answers] == [200]
+
+
+@pytest.mark.parametrize("compression", ["lz4", "zstd"])
+def test_a_compressed_body_counts_as_unpacked(server, compression):
+    model = server.swap_in(fit(mh.FTRL(bits=12)))
+    rows = LOG.set_column(0, "site", LOG["site"].dictionary_encode())
+    found = server.ask("/predict", streamed(rows, None, compression, 200), content_type=ARROW)
+    same(np.array(found["predictions"]), model.predict_proba(LOG)[:, 1])
+    padding = pa.array([" " * (2 << 20)])
+    for column in (padding, padding.dictionary_encode()):
+        body = streamed(LOG[:1].append_column("unused", column), None, compression)
+        status, answer = server.send("/predict", body, content_type=ARROW)
+        assert (len(body) < 1 << 16, status, b"unpacked" in answer) == (True, 413, True)
+
+
+def test_the_headers_choose_the_formats(server):
+    server.swap_in(fit(mh.FTRL(bits=12)))
+    for accept, is_arrow in {
+        "*/*": False,
+        "text/html": False,
+        f"*/*, {ARROW.upper()}": True,
+        f"application/json, {ARROW}": False,
+        f"{ARROW}, application/json": True,
+        f"{ARROW}; q=0.4, application/*;q=0.5": False,
+        f"{ARROW};q=0": False,
+        "application/json; Q=0, */*": True,
+    }.items():
+        _, answer = server.send("/predict", {"rows": [ROW]}, accept=accept)
+        assert answer.startswith(b"\xff" if is_arrow else b"{"), accept
+    body = json.dumps({"rows": [ROW]}).encode()
+    wanted = server.ask("/predict", body)
+    assert server.ask("/predict", b"\xef\xbb\xbf" + body, content_encoding="identity") == wanted
+    assert server.ask("/predict", streamed(LOG[:1]), content_type=f"{ARROW.title()}; v=5") == wanted
+    assert server.send("/predict", gzip.compress(body), content_encoding="gzip")[0] == 415
