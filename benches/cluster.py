@@ -3,9 +3,19 @@
 python benches/cluster.py [traffic] [cost] [speed]
 """
 
+import os
 import sys
+import tempfile
 import time
 from pathlib import Path
+
+# Ray keeps to the loopback interface, and neither reports nor asks about TPUs. It reads these on import.
+os.environ.update(
+    RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",
+    RAY_USAGE_STATS_ENABLED="0",
+    RAY_USAGE_STATS_REPORT_URL="",
+    TPU_VISIBLE_CHIPS="",
+)
 
 import manyhot as mh
 import numpy as np
@@ -75,6 +85,10 @@ def speed() -> None:
 
 
 if __name__ == "__main__":
+    # Unless its home holds this file, Ray asks the clouds' metadata addresses where it runs.
+    home = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
+    Path(home.name, "ray_bootstrap_config.yaml").write_text("{}")
+    os.environ["HOME"] = home.name
     # The driver's node runs no worker, so that all their traffic crosses the network.
     node = {"object_store_memory": 2 << 30}
     nodes = Cluster(initialize_head=True, head_node_args=node | {"num_cpus": 0, "include_dashboard": False})
