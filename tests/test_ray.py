@@ -4,9 +4,11 @@ import os
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import manyhot as mh
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet
 import pytest
@@ -202,8 +204,7 @@ def test_the_command_line_trains_on_a_cluster(cluster, tmp_path):
 def test_all_the_files_decide_whether_a_column_is_numbers(tmp_path):
     (tmp_path / "1.csv").write_text("version,y\n1.10,1\n1.25,0\n")
     (tmp_path / "2.csv").write_text("version,y\n1.2b,0\n1.10,1\n")
-    with pytest.warns(UserWarning, match="makes no use of user"):
-        encoder = mh.ray.fit(mh.CountEncoder(), str(tmp_path / "*.csv"), "y", user="version", workers=2)
+    encoder = mh.ray.fit(mh.CountEncoder(), str(tmp_path / "*.csv"), "y", workers=2)
     assert encoder.transform_one({"version": "1.10"}) == {"version:count": 2}
 
 
@@ -223,3 +224,29 @@ def test_a_validation_file_may_lack_a_namespace(tmp_path):
     assert model.history_["validation_loss"].to_pylist() == pytest.approx(
         wanted.history_["validation_loss"].to_pylist(), rel=1e-3
     )
+
+
+@pytest.mark.parametrize(
+    ("model", "given", "message"),
+    [
+        (mh.HPF(), {"sample_weight": "plays"}, "sample_weight; name the weight of each event in value="),
+        (mh.FTRL(), {"y": "click", "time": "hour"}, "no use of time"),
+        (mh.CountEncoder(), {"checkpoint": "run.tmp"}, "no use of checkpoint"),
+    ],
+)
+def test_an_argument_that_would_change_nothing_is_refused(model, given, message):
+    with pytest.raises(TypeError, match=message):
+        mh.ray.fit(model, "absent.csv", **given)
+
+
+def test_empty_blocks_are_passed_over():
+    log = pd.DataFrame({"user": [{"land": "a"}, {"land": "b"}, {"land": "a"}], "ad": [1, 1, 2]})
+    data = ray.data.from_pandas([pd.DataFrame(), log[:1], pd.DataFrame(), log[1:], log[:0]])
+    encoder = mh.ray.fit(mh.CountEncoder(), data, workers=2)
+    found = mh.ray.transform(encoder, data).take_all()
+    assert found == mh.CountEncoder().fit_transform(log).to_dict("records")
+
+
+def test_the_cluster_has_the_home_that_keeps_it_from_asking_where_it_runs():
+    read = ray.remote(lambda: (Path.home(), Path("~/ray_bootstrap_config.yaml").expanduser().read_text()))
+    assert ray.get(read.remote()) == (Path(os.environ["HOME"]), "{}")

@@ -1,6 +1,5 @@
 """Fitting any model on a cluster."""
 
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -33,7 +32,7 @@ def _check_names(**given: Any) -> None:
             raise TypeError(f"on a cluster, {name} must be the name of a column")
 
 
-def _warn_of_unused(model: Any, **given: Any) -> None:
+def _refuse_unused(model: Any, **given: Any) -> None:
     if isinstance(model, HPF):
         used = {"user", "item", "value", "time", "checkpoint"}
     else:
@@ -41,9 +40,9 @@ def _warn_of_unused(model: Any, **given: Any) -> None:
             set() if isinstance(model, Encoder) else {"validation", "checkpoint"}
         )
     if unused := [name for name, value in given.items() if value is not None and name not in used]:
-        warnings.warn(
-            f"{type(model).__name__} makes no use of {', '.join(unused)}; leave it out", stacklevel=3
-        )
+        weighs = isinstance(model, HPF) and "sample_weight" in unused
+        cure = "name the weight of each event in value=" if weighs else "leave it out"
+        raise TypeError(f"{type(model).__name__} makes no use of {', '.join(unused)}; {cure}")
 
 
 def fit(
@@ -86,7 +85,7 @@ def fit(
     names = {"y": y, "sample_weight": sample_weight, "user": user, "item": item, "value": value, "time": time}
     _check_names(**names)
     is_default = isinstance(validation, str) and validation == "auto"
-    _warn_of_unused(model, **names, validation=None if is_default else validation, checkpoint=checkpoint)
+    _refuse_unused(model, **names, validation=None if is_default else validation, checkpoint=checkpoint)
     cluster = Cluster(workers, model.threads, address)
     with (
         own_errors(),

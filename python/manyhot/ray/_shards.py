@@ -10,7 +10,7 @@ import ray
 
 from manyhot._io.files import Files
 from manyhot._io.frames import is_paths
-from manyhot._io.source import Source, Window, rebatched
+from manyhot._io.source import Source, Window, rebatched, without_index
 from manyhot._io.spelling import Spelling, spellings
 from manyhot.ray._cluster import Cluster
 
@@ -31,7 +31,7 @@ class Shard(Source):
     ) -> None:
         super().__init__(names)
         self.blocks = [
-            block for block in blocks if block.first_row < end and start < block.first_row + block.rows
+            block for block in blocks if max(start, block.first_row) < min(end, block.first_row + block.rows)
         ]
         self.start = start
         self.end = end
@@ -89,8 +89,10 @@ def _survey(table: pa.Table, textual: bool) -> Survey:
 
 
 def header_of(dataset: Any) -> Source:
-    schema = getattr(dataset.schema(), "base_schema", None)
-    return Source(dataset.columns() or [], schema if isinstance(schema, pa.Schema) else None)
+    """By the first row, since Ray's schema is that of the first block, which may be empty or from pandas."""
+    for first in dataset.limit(1).iter_batches(batch_format="pyarrow", batch_size=1):
+        return Source(without_index(first.column_names), first.schema)
+    return Source(dataset.columns() or [])
 
 
 def in_order(dataset: Any) -> Any:
