@@ -1,15 +1,19 @@
+import csv
+import io
 import json
 import subprocess
 import sys
+import uuid
 
 import manyhot as mh
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
+import pyarrow.parquet
 import pytest
 from manyhot._cli import main
 from manyhot._cli.commands import cli
-from zoo import click_log, play_log, same, shop_log
+from zoo import click_log, output, play_log, same, shop_log
 
 IDS = [f"{10**19 + row}" if row else "007" for row in range(600)]
 LOG, PLAYS = click_log(), play_log()
@@ -203,3 +207,99 @@ def test_the_demo_beats_its_baselines(manyhot):
         lines["base"][4]
     )
     assert float(lines["HPF"][5].rstrip("%")) > float(lines["Popularity"][5].rstrip("%"))
+
+
+def write_night(name, table, **options):
+    pa.csv.write_csv(table, name, pa.csv.WriteOptions(**options))
+
+
+WEIGHTED = LOG.append_column("w", [np.where(LOG["click"].to_numpy(), 1, 5)])
+
+
+def test_each_night_is_read_as_the_first_was(manyhot):
+    tags = [["new", "sale"], ["sale"], ["old"]] * 200
+    log = WEIGHTED.append_column("tags", [["+".join(cell) for cell in tags]])
+    for name in ("first.txt", "second.txt"):
+        write_night(name, log, delimiter=";", include_header=False)
+    pa.parquet.write_table(log, "third.parquet")
+    flags = f"--names {','.join(log.column_names)} --separator ; --lists tags=+ --weight w --drop app"
+    manyhot(f"train ftrl first.txt --label click {flags} --out model.mh --where hour>0")
+    manyhot("train --from model.mh second.txt --out model.mh")
+    manyhot("train --from model.mh third.parquet --out model.mh")
+    every = WEIGHTED.append_column("tags", [tags]).drop_columns(["app"])
+    rows = every.filter(LOG["hour"].to_numpy() > 0)
+    model = mh.FTRL().fit(rows, "click", "w").partial_fit(rows, "click", "w").partial_fit(rows, "click", "w")
+    manyhot("predict model.mh third.parquet --out scores.parquet")
+    same(mh.read("scores.parquet")["probability"].to_numpy(), model.predict_proba(every)[:, 1])
+    figures = json.loads(manyhot("evaluate model.mh third.parquet --weight w --json"))
+    assert figures == mh.evaluate(model, every, sample_weight="w")
+
+
+@pytest.mark.parametrize(
+    "model", [mh.FTRL(), mh.TargetEncoder(), mh.Chain([mh.TargetEncoder()], mh.FTRL())], ids=repr
+)
+def test_a_model_from_python_keeps_its_column_of_weights(manyhot, model):
+    write_night("weighted.csv", WEIGHTED)
+    model.fit(WEIGHTED, "click", "w").save("old.mh")
+    for words, weights in {
+        "weighted.csv": "w",
+        "weighted.csv --weight none": None,
+        "log.csv --weight none": None,
+    }.items():
+        manyhot(f"train --from old.mh {words} --out new.mh")
+        wanted = mh.load("old.mh").partial_fit(WEIGHTED if weights else LOG, "click", weights)
+        same(output(mh.load("new.mh"), LOG), output(wanted, LOG))
+    assert "--weight none" in manyhot("train --from old.mh log.csv --out new.mh", fails=True)
+
+
+def test_a_role_that_is_named_on_a_later_night_stays(manyhot):
+    write_night("weighted.csv", WEIGHTED)
+    model = mh.FTRL().fit(LOG, "click")
+    model.save("model.mh")
+    for flags in ("--weight w", ""):
+        manyhot(f"train --from model.mh weighted.csv {flags} --out model.mh")
+        model.partial_fit(WEIGHTED, "click", "w")
+    same(output(mh.load("model.mh")), output(model))
+    assert "is a feature" in manyhot("train --from model.mh log.csv --weight hour --out new.mh", fails=True)
+    assert "no use of --user" in manyhot("train --from model.mh log.csv --user site --out new.mh", fails=True)
+
+
+def test_a_filter_that_is_remembered_may_not_drop_a_whole_night(manyhot):
+    write_night("today.csv", PLAYS.set_column(2, "plays", [np.full(len(PLAYS), 1000)]))
+    manyhot("train als plays.csv --value plays --where plays<1000 --out model.mh")
+    assert "remembers --where 'plays<1000'" in manyhot(
+        "train --from model.mh today.csv --out model.mh", fails=True
+    )
+    manyhot("train --from model.mh today.csv --where none --out model.mh")
+    assert mh.load("model.mh").rows_seen_ == 2 * len(PLAYS)
+
+
+FORMULAS = ["=1+1", "+A1", "-2+3", "@SUM(A1)", " =1", "\t=1"]
+PLAIN = ["-5", "-1.5e3", "+49", "-", "a=b", "a;=1"]
+
+
+def cells_of(text):
+    return list(zip(*csv.reader(io.StringIO(text, newline="")), strict=True))
+
+
+@pytest.mark.parametrize("kind", [pa.string(), pa.binary(), pa.dictionary(pa.int8(), pa.string())], ids=str)
+def test_text_in_a_csv_file_stays_text(manyhot, kind):
+    ids = FORMULAS + PLAIN
+    pa.parquet.write_table(pa.table({"=id": pa.array(ids, kind), "step": range(-12, 0)}), "ids.parquet")
+    line = "encode ids.parquet --block =id --keep =id,step"
+    found, steps, counts = cells_of(manyhot(line))
+    assert found == ("'=id", *(f"'{text}" for text in FORMULAS), *PLAIN)
+    assert (steps[1], counts[0]) == ("-12", "'=id:count")
+    assert cells_of(manyhot(f"{line} --verbatim"))[0] == ("=id", *ids)
+
+
+@pytest.mark.parametrize("make", ["={}".format, lambda n: uuid.UUID(int=n << 120)], ids=["formulas", "UUIDs"])
+def test_the_items_in_a_written_file_can_be_denied(manyhot, tmp_path, make):
+    rng = np.random.default_rng(0)
+    items = [make(int(number)) for number in rng.integers(0, 200, 400)]
+    mh.ALS(4).fit({"user": rng.integers(0, 20, 400), "item": items}).save("model.mh")
+    manyhot("recommend model.mh --users 3 --n 2 --out first.csv")
+    best = cells_of(manyhot("recommend model.mh --users 3 --n 4"))[1]
+    assert best[1].removeprefix("'") in map(str, items)
+    assert not best[1].startswith("=")
+    assert cells_of(manyhot("recommend model.mh --users 3 --n 2 --deny first.csv"))[1][1:] == best[3:]

@@ -26,11 +26,10 @@ from manyhot._cli.options import (
     in_flag_words,
     model_argument,
     number_or_word,
-    out_option,
-    reading,
     running_options,
 )
-from manyhot._cli.output import check_target, write_tables
+from manyhot._cli.output import Output, check_target, write_tables, writes_table
+from manyhot._cli.reading import Reading, reads_files
 from manyhot._cli.recommending import recommend, similar
 from manyhot._cli.summary import as_lines, describe
 from manyhot._cli.train import train
@@ -78,15 +77,15 @@ def _predictions(model: Any, table: Columns) -> pa.Table:
 
 @cli.command()
 @model_argument
-@reading
+@reads_files
 @_keep
-@out_option
+@writes_table
 @running_options
 def predict(
     model_path: str,
-    files: Files,
+    reading: Reading,
     keep: tuple[str, ...],
-    out: str | None,
+    out: Output,
     threads: int | None,
     progress: bool | None,
 ) -> None:
@@ -95,8 +94,9 @@ def predict(
     \b
     manyhot predict model.mh test.csv --keep id --out scores.csv
     """
-    check_target(out, [model_path, *files.paths])
     model = mh.load(model_path).set_params(threads=threads, progress=False)
+    files = reading.with_lists_of(model).files()
+    check_target(out.path, [model_path, *files.paths])
     if isinstance(model, Recommender):
         found = roles_of(model._fitted)._replace(value=None).in_source(files)
         names = list(map(str, roles_of(model._fitted)[:2]))
@@ -119,7 +119,7 @@ def predict(
 
 
 @cli.command()
-@reading
+@reads_files
 @click.option("--label", help="The label's column. Without it there are no means.")
 @click.option(
     "--block",
@@ -148,21 +148,22 @@ def predict(
     descriptions(mh.BlockEncoder),
 )
 @_keep
-@out_option
+@writes_table
 @click.option(
     "--save", metavar="FILE", help="Save the encoder too, so that manyhot predict can encode new rows."
 )
 @running_options
 def encode(
-    files: Files, label: str | None, weight: str | None, out: str | None, save: str | None, **arguments: Any
+    reading: Reading, label: str | None, weight: str | None, out: Output, save: str | None, **arguments: Any
 ) -> None:
     """Make count and likelihood features that do not leak the label.
 
     \b
     manyhot encode train.csv --label click --block site_id --block site_id,hour --out features.parquet
     """
-    check_target(out, files.paths)
-    check_target(save, [*files.paths, out or ""])
+    files = reading.files()
+    check_target(out.path, files.paths)
+    check_target(save, [*files.paths, out.path or ""])
     kept = list(map(files.resolve, commas(arguments.pop("keep"))))
     files = files.with_empty_records(label)
     source = files.without(commas(arguments.pop("drop")))
@@ -172,7 +173,7 @@ def encode(
     )
     encoder = mh.BlockEncoder(**arguments).set_params(
         blocks=[block.split(",") for block in arguments["blocks"]] or None,
-        stats=arguments["stats"] or ["count", "mean"][: 1 + bool(label)],
+        stats=arguments["stats"] or ["count", "mean"][: 1 + bool(label or files.default_label)],
         smoothing=number_or_word(arguments["smoothing"]),
         holdout=holdout,
     )
@@ -181,13 +182,15 @@ def encode(
         [_beside(joined([table for table, _ in files.verbatim(kept)]), features) if kept else features], out
     )
     if save is not None:
+        encoder._flags = reading.options or None
         encoder.save(save)
 
 
 @cli.command()
 @model_argument
-@reading
+@reads_files
 @click.option("--label", help="For a click model, the label's column; by default that of training.")
+@click.option("--weight", help="For a click model, the column of row weights.")
 @click.option("--n", default=20, show_default=True, help="For a recommender, the length of each ranking.")
 @click.option(
     "--include-seen", is_flag=True, help="For a recommender, rank seen items too, so that re-buys count."
@@ -207,8 +210,9 @@ def encode(
 @running_options
 def evaluate(
     model_path: str,
-    files: Files,
+    reading: Reading,
     label: str | None,
+    weight: str | None,
     n: int,
     include_seen: bool,
     by: tuple[str, ...],
@@ -227,18 +231,21 @@ def evaluate(
     """
     if before is not None and report is None:
         raise click.UsageError("--before needs --report")
+    model = mh.load(model_path).set_params(**arguments)
+    files = reading.with_lists_of(model).files()
     earlier = None if before is None else Files(before, files.options)
     check_target(report, [model_path, against or "", *files.paths, *(earlier.paths if earlier else [])])
     if report is not None:
         checks.extra("matplotlib", "plot")
-    model = mh.load(model_path).set_params(**arguments)
     other = None if against is None else mh.load(against).set_params(**arguments)
-    measure = functools.partial(mh.evaluate, model, files, label, against=other, negative_rate=negative_rate)
+    measure = functools.partial(
+        mh.evaluate, model, files, label, sample_weight=weight, against=other, negative_rate=negative_rate
+    )
     metrics = measure(n=n, include_seen=include_seen)
     if by:
         metrics["segments"] = measure(by=commas(by)).to_pylist()
     if report is not None:
-        contents = html.page(model, files, label, metrics, earlier).encode()
+        contents = html.page(model, files, label, weight, metrics, earlier).encode()
         with replacing(report) as file:
             file.write(contents)
     click.echo(json.dumps(metrics, indent=2, default=str) if as_json else as_lines(metrics))

@@ -2,19 +2,14 @@
 
 import functools
 import inspect
-import os
 import re
-import shutil
-import sys
-import tempfile
 from collections.abc import Callable
 from typing import Any
 
 import click
 
 from manyhot._clicks.ftrl import FTRL
-from manyhot._io.files import Files, read
-from manyhot._io.options import FORMATS, Options
+from manyhot._io.options import FORMATS
 
 Command = Callable[..., Any]
 
@@ -78,6 +73,12 @@ def flag(name: str, default: Any, description: str) -> Callable[[Command], Comma
         return option(
             multiple=True, metavar="COLUMN=MARK", callback=lambda _, __, values: _marks(values) or None
         )
+    if name == "class_weight":
+        return option(
+            multiple=True,
+            metavar="balanced|CLASS=WEIGHT",
+            callback=lambda _, __, values: _class_weights(values),
+        )
     if name == "half_life":
         return option(type=number_or_word, metavar="30d|NUMBER")
     if name in ("l2", "alpha", "learning_rate") and default == "auto":
@@ -97,6 +98,18 @@ def _marks(values: tuple[str, ...]) -> dict[str, str]:
     return {name: mark for name, _, mark in (value.partition("=") for value in values)}
 
 
+def _class_weights(values: tuple[str, ...]) -> str | dict[str, float] | None:
+    entries = commas(values)
+    if entries in ([], ["none"]):
+        return None
+    if entries == ["balanced"]:
+        return "balanced"
+    try:
+        return {label: float(weight) for label, weight in (entry.rsplit("=", 1) for entry in entries)}
+    except ValueError:
+        raise click.BadParameter("write it like 'balanced', or '0=1,1=5'") from None
+
+
 def flags(defaults: dict[str, Any], described: dict[str, str]) -> Callable[[Command], Command]:
     def decorate(command: Command) -> Command:
         for name, default in reversed(defaults.items()):
@@ -107,32 +120,20 @@ def flags(defaults: dict[str, Any], described: dict[str, str]) -> Callable[[Comm
 
 
 model_argument = click.argument("model_path", metavar="MODEL")
-out_option = click.option(
-    "--out", metavar="FILE", help="A .csv, .tsv, .parquet or .arrow file; by default CSV on standard output."
-)
 running_options = flags({"threads": None, "progress": None}, descriptions(FTRL))
 
 
-def reading(command: Command) -> Command:
-    """Adds FILE... (- is standard input) and the options of `read`; the command gets `files`."""
+def describing(command: Command) -> Command:
+    for side in ("user", "item"):
+        words = f"For a Ranker, a file with a row of features for each {side}."
+        command = click.option(f"--{side}-features", metavar="FILE", help=words)(command)
+    return command
 
-    @functools.wraps(command)
-    def opened(paths: tuple[str, ...], **arguments: Any) -> Any:
-        options = {name: arguments.pop(name) for name in READ_OPTIONS}
-        options["separator"] = {"\\t": "\t", "tab": "\t"}.get(options["separator"], options["separator"])
-        with tempfile.TemporaryDirectory() as folder:
-            # Files are read more than once, and a pipe cannot be.
-            spool = os.path.join(folder, "standard input")
-            if "-" in paths:
-                with open(spool, "wb") as file:
-                    shutil.copyfileobj(sys.stdin.buffer, file)
-            named = [spool if path == "-" else path for path in paths]
-            return command(files=Files(named, Options(**options), arguments.get("threads")), **arguments)
 
-    defaults = {name: getattr(Options, name) for name in READ_OPTIONS}
-    return click.argument("paths", metavar="FILE...", nargs=-1, required=True)(
-        flags(defaults, descriptions(read))(opened)
-    )
+def feature_files(arguments: dict[str, Any]) -> dict[str, str]:
+    """Takes the files of features out of the arguments."""
+    given = {name: arguments.pop(name, None) for name in ("user_features", "item_features")}
+    return {name: path for name, path in given.items() if path is not None}
 
 
 def in_flag_words(message: str) -> str:

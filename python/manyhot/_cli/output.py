@@ -1,6 +1,7 @@
 """Tables out, to a file or to standard output, whole or not at all."""
 
 import csv
+import functools
 import io
 import itertools
 import os
@@ -10,14 +11,17 @@ import tempfile
 import warnings
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+import click
 import pyarrow as pa
 
 from manyhot._base.writing import replacing
+from manyhot._cli.cells import escaped, printable
+from manyhot._cli.options import Command
 from manyhot._io import compute as pc
 from manyhot._io.formats import format_of
-from manyhot._io.values import is_text, plain
+from manyhot._io.values import is_text
 
 _CODECS = {".gz": "gzip", ".zst": "zstd", ".bz2": "bz2"}
 
@@ -34,27 +38,57 @@ def check_target(path: str | None, inputs: Iterable[str]) -> None:
         raise ValueError(f"'{path}' is an input too, and would be lost; name another file")
 
 
-def _write_text(tables: Iterator[pa.Table], sink: Any, separator: str) -> None:
+class Output(NamedTuple):
+    """A file, or else standard output."""
+
+    path: str | None
+    # Whether text that a spreadsheet would run is written as it is.
+    is_verbatim: bool
+
+
+def writes_table(command: Command) -> Command:
+    """Adds --out and --verbatim; the command gets `out`."""
+
+    @click.option(
+        "--out",
+        metavar="FILE",
+        help="A .csv, .tsv, .parquet or .arrow file; by default CSV on standard output.",
+    )
+    @click.option(
+        "--verbatim", is_flag=True, help="In CSV, put no ' before text that a spreadsheet would run."
+    )
+    @functools.wraps(command)
+    def writing(out: str | None, verbatim: bool, **arguments: Any) -> Any:
+        return command(out=Output(out, verbatim), **arguments)
+
+    return writing
+
+
+def _write_text(tables: Iterator[pa.Table], sink: Any, separator: str, is_verbatim: bool) -> None:
     from pyarrow import csv as arrow
 
-    warned = False
+    any_escaped = False
     for position, table in enumerate(tables):
+        given = [pa.chunked_array([table.column_names]), *map(printable, table.column_names, table.columns)]
+        names, *columns = written = given if is_verbatim else list(map(escaped, given))
+        any_escaped |= any(is_text(old.type) and old != new for old, new in zip(given, written, strict=True))
         if not position:
             header = io.StringIO()
-            csv.writer(header, delimiter=separator, lineterminator="\n").writerow(table.column_names)
+            csv.writer(header, delimiter=separator, lineterminator="\n").writerow(names.to_pylist())
             sink.write(header.getvalue().encode())
-        table = pa.table(list(map(plain, table.columns)), table.column_names)
-        texts = [column for column in table.columns if is_text(column.type)]
-        if not warned and any(_any_match(column, r"^([=@]|[-+].*[(!|])") for column in texts):
-            warnings.warn(
-                "some ids look like formulas; import this file into a spreadsheet as text, or write Parquet",
-                stacklevel=1,
-            )
-            warned = True
-        # Arrow quotes all text or none, and most ids need none.
-        quoting = "needed" if any(_any_match(column, f'["\r\n{separator}]') for column in texts) else "none"
-        arrow.write_csv(
-            table, sink, arrow.WriteOptions(include_header=False, delimiter=separator, quoting_style=quoting)
+        # Arrow quotes all text or none, and most ids need none. A spreadsheet may split at other separators.
+        special = f'["\r\n{separator}]|[,;\t] *[-+=@]'
+        needs_quotes = any(_any_match(column, special) for column in columns if is_text(column.type))
+        options = arrow.WriteOptions(
+            include_header=False, delimiter=separator, quoting_style="needed" if needs_quotes else "none"
+        )
+        # For an empty chunk, Arrow writes out whatever its buffer holds.
+        for batch in filter(len, pa.table(columns, table.column_names).to_batches()):
+            arrow.write_csv(batch, sink, options)
+    if any_escaped:
+        warnings.warn(
+            "text that a spreadsheet would run got a ' before it; --verbatim and Parquet leave it as it is",
+            stacklevel=1,
         )
 
 
@@ -62,8 +96,9 @@ def _any_match(column: Any, pattern: str) -> bool:
     return bool(pc.any(pc.match_substring_regex(column, pattern)).as_py())
 
 
-def write_tables(tables: Iterable[pa.Table], path: str | None) -> None:
+def write_tables(tables: Iterable[pa.Table], out: Output) -> None:
     """Writes one or more tables with the same columns, in the format that the path's suffix names."""
+    path = out.path
     rest = iter(tables)
     first = next(rest)
     if len(set(first.column_names)) < first.num_columns:
@@ -71,7 +106,7 @@ def write_tables(tables: Iterable[pa.Table], path: str | None) -> None:
     every = itertools.chain([first], (table.cast(first.schema) for table in rest))
     if path is None or path == "-":
         with tempfile.TemporaryFile() as spool:
-            _write_text(every, spool, ",")
+            _write_text(every, spool, ",", out.is_verbatim)
             spool.seek(0)
             shutil.copyfileobj(spool, sys.stdout.buffer)
         return
@@ -83,7 +118,7 @@ def write_tables(tables: Iterable[pa.Table], path: str | None) -> None:
         if kind == "csv":
             codec = _CODECS.get(suffixes[-1]) if suffixes else None
             with pa.output_stream(os.fdopen(os.dup(file.fileno()), "wb"), compression=codec) as sink:
-                _write_text(every, sink, "\t" if ".tsv" in suffixes else ",")
+                _write_text(every, sink, "\t" if ".tsv" in suffixes else ",", out.is_verbatim)
             return
         from pyarrow import parquet
 

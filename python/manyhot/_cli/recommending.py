@@ -8,8 +8,9 @@ import pyarrow as pa
 
 import manyhot as mh
 from manyhot._base.running import advance, quiet, running
-from manyhot._cli.options import Command, commas, model_argument, out_option, running_options
-from manyhot._cli.output import check_target, write_tables
+from manyhot._cli.cells import unescaped
+from manyhot._cli.options import Command, commas, model_argument, running_options
+from manyhot._cli.output import Output, check_target, write_tables, writes_table
 from manyhot._recommend.base import Recommender
 from manyhot._recommend.ids import as_ids
 from manyhot._recommend.interactions import roles_of
@@ -39,14 +40,13 @@ def _rule(model: Recommender, path: str | None) -> Any:
     if item is None:
         raise ValueError(f"'{path}' needs a header with the column of items, {roles.item!r}")
     user = files.find(roles.user) or files.find("user")
-    return (
-        files.whole([item])[0] if user is None else files.whole([user, item]).rename_columns(["user", "item"])
-    )
+    ids = files.whole([item] if user is None else [user, item]).columns
+    # The file may be one that a command wrote.
+    ids = list(map(unescaped, ids)) if files.textual else ids
+    return ids[0] if user is None else pa.table(ids, ["user", "item"])
 
 
-def _write_by_parts(
-    ids: Any, rank: Command, out: str | None, threads: int | None, progress: bool | None
-) -> None:
+def _write_by_parts(ids: Any, rank: Command, out: Output, threads: int | None, progress: bool | None) -> None:
     def tables() -> Iterator[pa.Table]:
         with running(threads, progress, "rank", len(ids), "ids") as bar:
             for start in range(0, len(ids), _IDS_AT_ONCE):
@@ -65,7 +65,7 @@ def _write_by_parts(
 @click.option("--include-seen", is_flag=True, help="Rank the items that a user has had, too.")
 @_rules
 @click.option("--at-most", type=(str, int), metavar="COLUMN N", help="For a Ranker, a cap for each category.")
-@out_option
+@writes_table
 @running_options
 def recommend(
     model_path: str,
@@ -73,7 +73,7 @@ def recommend(
     basket: tuple[str, ...],
     allow: str | None,
     deny: str | None,
-    out: str | None,
+    out: Output,
     threads: int | None,
     progress: bool | None,
     **request: Any,
@@ -85,7 +85,7 @@ def recommend(
     manyhot recommend model.mh --allow stock.csv --out top.parquet
     manyhot recommend model.mh --basket tea,milk
     """
-    check_target(out, [model_path, allow or "", deny or ""])
+    check_target(out.path, [model_path, allow or "", deny or ""])
     model = _load(model_path, threads)
     request |= {"allow": _rule(model, allow), "deny": _rule(model, deny)}
     if basket and users:
@@ -104,14 +104,14 @@ def recommend(
 @click.option("--n", default=10, show_default=True, help="Similar items for each item.")
 @_rules
 @click.option("--min-users", default=0, help="List only items that have at least so many users.")
-@out_option
+@writes_table
 @running_options
 def similar(
     model_path: str,
     items: tuple[str, ...],
     allow: str | None,
     deny: str | None,
-    out: str | None,
+    out: Output,
     threads: int | None,
     progress: bool | None,
     **request: Any,
@@ -121,7 +121,7 @@ def similar(
     \b
     manyhot similar model.mh --items tea --allow stock.csv
     """
-    check_target(out, [model_path, allow or "", deny or ""])
+    check_target(out.path, [model_path, allow or "", deny or ""])
     model = _load(model_path, threads)
     request |= {"allow": _rule(model, allow), "deny": _rule(model, deny)}
     wanted = commas(items) or model._fitted.data.items.values()

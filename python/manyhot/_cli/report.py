@@ -100,13 +100,15 @@ def _listed(title: str, table: pa.Table) -> str:
     return _table(title, table.column_names, (row.values() for row in table.slice(0, _TOP).to_pylist()))
 
 
-def _diagnosis(model: Any, test: Source, y: str | None, before: Source | None) -> Iterator[str]:
+def _diagnosis(
+    model: Any, test: Source, y: str | None, weight: str | None, before: Source | None
+) -> Iterator[str]:
     if not isinstance(model, Recommender):
         inputs = model._fitted.inputs
-        label = Targets(test, y or inputs.label).columns[0]
-        first = next(test.windows([*locate(inputs, test, model), label])).table
-        sample = first.slice(0, 5 * _SAMPLE_ROWS).rename_columns([*inputs.used, label])
-        found = importance(model, sample, label)
+        targets = Targets(test, y or inputs.label, weight)
+        first = next(test.windows([*locate(inputs, test, model), *targets.columns])).table
+        sample = first.slice(0, 5 * _SAMPLE_ROWS).rename_columns([*inputs.used, *targets.columns])
+        found = importance(model, sample, targets.label, sample_weight=targets.weight)
         yield _listed("Importance", found)
         yield _picture(functools.partial(plot.importance, found))
         if isinstance(getattr(model, "model_", model), Learner):
@@ -118,7 +120,9 @@ def _diagnosis(model: Any, test: Source, y: str | None, before: Source | None) -
         yield _picture(functools.partial(plot.drift, changes))
 
 
-def page(model: Any, test: Source, y: str | None, metrics: Facts, before: Source | None = None) -> str:
+def page(
+    model: Any, test: Source, y: str | None, weight: str | None, metrics: Facts, before: Source | None = None
+) -> str:
     title = escape(f"{type(model).__name__} on {test.title}")
     figures = ((name, value) for name, value in metrics.items() if name not in ("by_activity", "segments"))
     segments = metrics.get("segments")
@@ -131,7 +135,7 @@ def page(model: Any, test: Source, y: str | None, metrics: Facts, before: Source
             "<h2>Pictures</h2>",
             *map(_picture, _drawings(model, test, y, metrics)),
             _strongest(model, test),
-            *_diagnosis(model, test, y, before),
+            *_diagnosis(model, test, y, weight, before),
             _table("The model", ["", ""], describe(model).items()),
             "</html>",
         ]

@@ -31,6 +31,7 @@ def describe(model: Any) -> Facts:
     else:
         facts |= {
             "label": model._fitted.inputs.label,
+            "weight": model._fitted.inputs.weight,
             "classes": None if model._regresses() else model.classes_.tolist(),
         }
     if isinstance(model, Learner):
@@ -41,6 +42,7 @@ def describe(model: Any) -> Facts:
         facts |= {name: value for name, value in kept.items() if name != "epoch"}
     if isinstance(model, BlockModel):
         facts["strongest_blocks"] = model.blocks_["block"].to_pylist()[:10]
+    facts["flags"] = [f"{name}={value!r}" for name, value in (model._flags or {}).items()] or None
     return {name: value for name, value in facts.items() if value is not None}
 
 
