@@ -4,8 +4,10 @@ import warnings
 
 import manyhot as mh
 import numpy as np
+import polars
 import pyarrow as pa
 import pytest
+from matplotlib.figure import Figure
 from sklearn import metrics
 from zoo import CLICK_MODELS, EPOCH_MODELS, PREDICTORS, REGRESSORS, click_log, each, fit, output
 
@@ -156,5 +158,16 @@ def test_a_quantity_that_leaves_its_one_value_has_shifted(later):
 def test_drift_leads_with_rare_ids_that_are_all_new_and_names_a_lost_column():
     before = {"site": ["a", "b"] * 250, "user": [f"u{row}" for row in range(500)], "price": [1.5] * 500}
     after = {"site": ["a"] * 300 + ["b"] * 200, "user": [f"v{row}" for row in range(500)]}
-    with pytest.warns(UserWarning, match="lack 'price'"):
-        assert mh.drift(before, after)["column"].to_pylist() == ["user", "site"]
+    found = mh.drift(before, after).to_pylist()
+    assert [row["column"] for row in found] == ["user", "price", "site"]
+    assert found[1] == {"column": "price", "unseen": 0, "shift": 1, "missing_before": 0, "missing_after": 1}
+
+
+@pytest.mark.parametrize("convert", [pa.Table.to_pandas, polars.from_arrow], ids=["pandas", "polars"])
+def test_a_diagnosis_comes_in_the_kind_of_frame_given(convert):
+    given = convert(TEST)
+    for diagnose, first, draw in ((mh.drift, LOG, mh.plot.drift), (mh.importance, MODEL, mh.plot.importance)):
+        found = diagnose(first, given)
+        assert type(found) is type(given)
+        assert pa.table(found).to_pydict() == diagnose(first, TEST).to_pydict()
+        assert len(draw(found, ax=Figure().subplots()).patches) == len(found)

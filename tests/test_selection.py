@@ -116,3 +116,51 @@ def test_each_recommender_has_a_space(model):
 def test_a_blend_is_weighted_toward_its_better_member():
     best = mh.tune(mh.Blend([mh.ALS(8), mh.Popularity()]), play_log(3000, items=400), value="plays", trials=6)
     assert best.weights[0] > best.weights[1]
+
+
+def best_loss(model, *data, **options):
+    return mh.tune(model, *data, trials=2, space={"seed": [0, 1]}, **options).trials_["log_loss"][0].as_py()
+
+
+def test_the_weights_and_tags_of_a_format_are_no_features_in_tuning(tmp_path):
+    coins = np.random.default_rng(0).integers(0, 2, 1500)
+    lines = (f"{('-1 1.25', '1 1')[coin]} 'side{coin}|ad a{row % 7}\n" for row, coin in enumerate(coins))
+    (tmp_path / "coins.vw").write_text("".join(lines))
+    assert best_loss(mh.FTRL(bits=12), tmp_path / "coins.vw") == pytest.approx(np.log(2), abs=0.03)
+
+
+def test_copies_of_a_row_are_not_judged_by_each_other():
+    rng = np.random.default_rng(0)
+    noise = pa.table({name: rng.integers(0, 600, 1000) for name in "abc"} | {"click": rng.random(1000) < 0.5})
+    joined = noise.take(rng.integers(0, 1000, 5000))
+    assert best_loss(mh.FTRL(bits=16, l1=0, l2=0.1), joined, "click") > 0.66
+
+
+def test_the_sums_of_one_cell_are_not_judged_by_each_other():
+    rng = np.random.default_rng(0)
+    site, ad = np.divmod(np.arange(400), 20)
+    clicks = rng.binomial(40, np.where(site % 2, 0.8, 0.2))
+    summed = {"site": site.repeat(2), "ad": ad.repeat(2), "click": [1, 0] * 400}
+    summed["rows"] = np.column_stack([clicks, 40 - clicks]).ravel()
+    # The entropy of a chance of 0.2.
+    assert best_loss(mh.Effects(), summed, "click", sample_weight="rows") == pytest.approx(0.5, abs=0.025)
+
+
+def test_separate_events_of_one_id_are_still_split():
+    rng = np.random.default_rng(0)
+    user = rng.integers(0, 200, 4000)
+    log = {"user": user, "click": rng.random(4000) < np.where(user % 2, 0.8, 0.2)}
+    assert best_loss(mh.Effects(categorical=["user"]), log, "click") < 0.6
+
+
+def test_a_chain_with_a_history_is_judged_on_the_latest_rows():
+    chain = mh.Chain([mh.HistoryEncoder(["site"], "hour", 2)], mh.FTRL(bits=12))
+    log = click_log(2000)
+    assert best_loss(chain, log, "click") == best_loss(chain, log, "click", time="hour")
+
+
+def test_tuning_refuses_a_role_that_the_model_lacks():
+    with pytest.raises(TypeError, match="sample_weight"):
+        mh.tune(mh.ALS(4), PLAYS, sample_weight="plays")
+    with pytest.raises(TypeError, match="value="):
+        mh.tune(mh.FTRL(), click_log(), "click", value="hour")

@@ -6,7 +6,6 @@ Needs the extra `plot`.
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from manyhot._base import checks
 from manyhot._clicks.base import Learner
@@ -17,6 +16,7 @@ from manyhot._clicks.regressors import FFMRegressor
 from manyhot._clicks.scorer import Scorer
 from manyhot._io.frames import open_source
 from manyhot._io.inputs import windows
+from manyhot._io.values import take_rows
 from manyhot._recommend.base import Recommender
 from manyhot._recommend.hpf import HPF
 from manyhot._selection import diagnosis
@@ -131,7 +131,7 @@ def _named_bars(ax: Any, names: list[str], lengths: list[float], label: str | No
 
 def importance(found: Any, X: Any = None, y: Any = None, n: int = 20, ax: Any = None) -> Any:
     """The `n` columns that matter most, from what `manyhot.importance` returned, or from its arguments."""
-    found = found if isinstance(found, pa.Table) else diagnosis.importance(found, X, y)
+    found = open_source(found if X is None else diagnosis.importance(found, X, y)).whole()
     largest = found.slice(0, checks.whole("n", n, 1)).to_pydict()
     ax = _axes(ax, "Importance", "growth of the loss when the column is shuffled", "")
     _named_bars(ax, largest["column"], largest["importance"])
@@ -144,10 +144,11 @@ def importance(found: Any, X: Any = None, y: Any = None, n: int = 20, ax: Any = 
 def drift(found: Any, after: Any = None, n: int = 20, ax: Any = None) -> Any:
     """The `n` columns that changed most, from what `manyhot.drift` returned, or from its arguments."""
     found = found if after is None else diagnosis.drift(found, after)
-    if not isinstance(found, pa.Table) or not {"column", "shift", "unseen"} <= set(found.column_names):
+    found = open_source(found).whole()
+    if not {"column", "shift", "unseen"} <= set(found.column_names):
         raise TypeError("this plot takes what manyhot.drift returned, or the two tables to compare")
     change = np.maximum(found["shift"].to_numpy(), found["unseen"].to_numpy())
-    largest = found.take(np.argsort(-change, kind="stable")[: checks.whole("n", n, 1)]).to_pydict()
+    largest = take_rows(found, np.argsort(-change, kind="stable")[: checks.whole("n", n, 1)]).to_pydict()
     ax = _axes(ax, "Drift", "share of the rows", "")
     _named_bars(ax, largest["column"], largest["shift"], label="shift")
     ax.plot(largest["unseen"], range(len(largest["unseen"])), "o", color="black", label="unseen values")

@@ -1,6 +1,5 @@
 """Which columns a model leans on, and which have changed."""
 
-import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +11,7 @@ from manyhot._base.running import advance, silenced
 from manyhot._base.types import Array
 from manyhot._clicks.predictor import Predictor, Scored
 from manyhot._io import compute as pc
-from manyhot._io.frames import open_source
+from manyhot._io.frames import kind_of, open_source
 from manyhot._io.inputs import locate
 from manyhot._io.labels import Targets
 from manyhot._io.source import Window, alone, shortened
@@ -24,13 +23,25 @@ _COMMON_VALUES = 100
 _MISSING_KEY = 0
 
 
+def _in_kind_of(table: pa.Table, *given: object) -> Any:
+    """As a pandas or polars frame, if what was given is one."""
+    kinds = list(map(kind_of, given))
+    if "pandas" in kinds:
+        return table.to_pandas()
+    if "polars" in kinds:
+        import polars
+
+        return polars.from_arrow(table)
+    return table
+
+
 def importance(
     model: Any, X: Any, y: Any = None, *, sample_weight: Any = None, repeats: int = 3, seed: int = 0
-) -> pa.Table:
+) -> Any:
     """How much a model's loss grows when each column is shuffled, on rows that it has not seen.
 
     Returns a table of `column`, `importance` and its standard deviation over the repeats, `std`, largest
-    first. Columns that stand in for each other share the credit.
+    first: a pandas or polars frame if `X` is one. Columns that stand in for each other share the credit.
 
     Args:
         model: A fitted click model, regressor or chain.
@@ -67,7 +78,7 @@ def importance(
     found = pa.table(
         {"column": state.inputs.used, "importance": growth.mean(axis=1), "std": growth.std(axis=1)}
     )
-    return found.take(np.argsort(-growth.mean(axis=1), kind="stable"))
+    return _in_kind_of(found.take(np.argsort(-growth.mean(axis=1), kind="stable")), X)
 
 
 class Change(NamedTuple):
@@ -148,13 +159,19 @@ def _change(name: str, before: Any, after: Any) -> Change:
     return as_ids._replace(shift=max(as_ids.shift, as_numbers.shift))
 
 
-def drift(before: Any, after: Any) -> pa.Table:
-    """How each column that two tables share has changed: a row for each `column`, largest change first.
+def _change_to_nothing(name: str, before: Any) -> Change:
+    missing = _change(name, before, before).missing_before
+    return Change(unseen=0.0, shift=1 - missing, missing_before=missing, missing_after=1.0)
+
+
+def drift(before: Any, after: Any) -> Any:
+    """How each column of a table has changed in a later one: a row for each `column`, largest change first.
 
     `unseen` is the share of the later rows whose value the earlier ones lack, or whose quantity is outside
     their range. `shift` goes from 0 to 1: the share of the rows that would have to change for the two
     distributions to match, over the 100 most common values or 20 quantile bins. `missing_before` and
-    `missing_after` are shares too.
+    `missing_after` are shares too. A column that has gone is missing in every row.
+    The result is a pandas or polars frame if a table is one.
 
     Args:
         before: A table or files, such as the training rows. It is held in memory.
@@ -162,19 +179,23 @@ def drift(before: Any, after: Any) -> pa.Table:
     """
     earlier = open_source(before)
     later = open_source(after)
-    names = [name for name in earlier.flat_names() if later.find(name)]
-    if not names:
+    names = [name for name in earlier.flat_names() if name != earlier.tag]
+    shared = [name for name in names if later.find(name)]
+    if not shared:
         raise ValueError(
             f"the two have no column in common: {shortened(earlier.names)} and {shortened(later.names)}"
         )
-    if lost := [name for name in earlier.flat_names() if name not in names]:
-        warnings.warn(f"the later rows lack {shortened(lost)}, so those are not compared", stacklevel=2)
-    tables = [earlier.whole(names), later.whole(list(map(later.resolve, names)))]
-    for title, table in zip(("before", "after"), tables, strict=True):
+    old = earlier.whole(names)
+    new = later.whole(list(map(later.resolve, shared))).rename_columns(shared)
+    for title, table in (("before", old), ("after", new)):
         if not table.num_rows:
             raise ValueError(f"{title} has no rows to compare")
-    changes = list(map(_change, names, tables[0].columns, tables[1].columns))
+    changes = [
+        _change(name, old[name], new[name]) if name in shared else _change_to_nothing(name, old[name])
+        for name in names
+    ]
     found = pa.table(
         {"column": names} | dict(zip(Change._fields, map(list, zip(*changes, strict=True)), strict=True))
     )
-    return found.take(np.argsort([-max(change.shift, change.unseen) for change in changes], kind="stable"))
+    order = np.argsort([-max(change.shift, change.unseen) for change in changes], kind="stable")
+    return _in_kind_of(found.take(order), before, after)

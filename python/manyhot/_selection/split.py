@@ -45,16 +45,19 @@ def _from_on(source: Source, time: Name, at: Any) -> Array:
     return later
 
 
-def held_rows(source: Source, share: float, time: Name | None, seed: int) -> Array:
-    """Which rows of a table in memory are for testing."""
+def held_rows(
+    source: Source, share: float, time: Name | None, seed: int, leaders: Array | None = None
+) -> Array:
+    """Which rows of a table in memory are for testing. At random, each goes with its row in `leaders`."""
     rows = source.rows or 0
     if rows < 2:
         raise ValueError(f"{source.title} has {rows} row(s), too few to split")
     if time is not None:
         return _latest(_periods(source, time), share, time)
-    return np.random.default_rng(checks.seed(seed)).permutation(rows) < min(
-        max(round(share * rows), 1), rows - 1
-    )
+    places = np.random.default_rng(checks.seed(seed)).permutation(rows)
+    if leaders is not None:
+        places = np.argsort(np.argsort(places[leaders], kind="stable"))
+    return places < min(max(round(share * rows), 1), rows - 1)
 
 
 def split_rows(X: Any, test: float = 0.2, time: Name | None = None, *, seed: int = 0) -> tuple[Any, Any]:

@@ -4,21 +4,26 @@ import json
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from manyhot import _core
 from manyhot._base import checks
 from manyhot._base.running import Run, advance, quiet, running
-from manyhot._base.types import Name, Trial
+from manyhot._base.types import Array, Name, Trial
 from manyhot._clicks.average import Average
 from manyhot._clicks.machines import FFM, FM
 from manyhot._clicks.predictor import Predictor
 from manyhot._clicks.regressors import FFMRegressor, FMRegressor
-from manyhot._io.frames import in_memory, is_scipy, open_source
+from manyhot._encode.encoders import HistoryEncoder
+from manyhot._encode.holdout import Earlier
+from manyhot._io.frames import in_memory, is_from, is_scipy, open_source
 from manyhot._io.labels import Targets
+from manyhot._io.source import Source
 from manyhot._io.values import take, take_rows, to_column
 from manyhot._recommend.base import Recommender
 from manyhot._recommend.blend import Blend
 from manyhot._recommend.interactions import Roles, read_interactions
+from manyhot._selection.repeats import leaders
 from manyhot._selection.search import SPACES, Params, Space, search
 from manyhot._selection.split import held_rows, split_interactions, split_rows
 
@@ -26,32 +31,62 @@ _STOPS_EARLY = FM | FFM | FMRegressor | FFMRegressor | Average
 _WEIGHTS = [0.0, 0.25, 0.5, 1.0, 2.0, 4.0]
 
 
+def _time_of(model: object) -> Name | None:
+    """The column by which a chain's encoders tell the earlier rows, if they do."""
+    for encoder in getattr(model, "encoders", ()):
+        if isinstance(encoder, HistoryEncoder):
+            return encoder.time
+        if isinstance(getattr(encoder, "holdout", None), Earlier):
+            return encoder.holdout.column
+    return None
+
+
+def _leaders(source: Source, targets: Targets, is_weighted: bool) -> Array | None:
+    features = [name for name in source.flat_names() if name not in (*targets.columns, source.tag)]
+    if not features:
+        return None
+    batch, _ = targets.training_batches(features, whole=True)
+    assert batch.labels is not None
+    return leaders(batch.window.table, batch.labels.table, is_weighted)
+
+
+def _part_of(given: Any, rows: Array) -> Any:
+    """Some of the labels or the weights. A Series keeps its name, which tells that it was a column of X."""
+    if given is None or isinstance(given, str):
+        return given
+    if is_from(given, "pandas", "Series"):
+        return given.iloc[rows]
+    return given[rows] if is_from(given, "polars", "Series") else take(to_column("y", given), rows)
+
+
 class ClickTask:
     def __init__(
         self, model: Any, X: Any, y: Any, weights: Any, share: float, time: Name | None, seed: int
     ) -> None:
-        opened = open_source(X, model.threads)
-        self._source = in_memory(opened)
-        self._given = (opened.default_label if y is None else y, weights)
-        Targets(self._source, *self._given).require_labels(model)
-        held = held_rows(self._source, share, time, seed)
+        model._settings()
+        self._source = in_memory(open_source(X, model.threads))
+        self._given = (y, weights)
+        targets = Targets(self._source, y, weights)
+        targets.require_labels(model)
+        time = _time_of(model) if time is None else time
+        is_weighted = weights is not None or targets.weight is not None
+        together = _leaders(self._source, targets, is_weighted) if time is None else None
+        held = held_rows(self._source, share, time, seed, together)
         table = self._source.whole()
-        self._train, self._test = (
-            (
-                take_rows(table, rows),
-                *(
-                    given if given is None or isinstance(given, str) else take(to_column("y", given), rows)
-                    for given in self._given
-                ),
-            )
-            for rows in (np.flatnonzero(~held), np.flatnonzero(held))
-        )
+        self._train = self._part(table, np.flatnonzero(~held))
+        self._test = self._part(table, np.flatnonzero(held))
         self.metric = getattr(model, "metric", "log_loss")
         if model._regresses():
             is_poisson = getattr(model, "model", model).loss == "poisson"
             self.metric = "poisson_deviance" if is_poisson else "rmse"
         self._run = quiet(model.threads)
         self.sign = -1 if self.metric == "auc" else 1
+
+    def _part(self, table: pa.Table, rows: Array) -> tuple[Any, ...]:
+        """The arguments of `fit` for some rows, whose columns keep the meanings that their format gives."""
+        part = open_source(take_rows(table, rows))
+        part.read_like(self._source)
+        return part, *(_part_of(given, rows) for given in self._given)
 
     def fit(self, model: Any) -> Any:
         return model.fit(*self._train, validation=self._test if isinstance(model, _STOPS_EARLY) else None)
@@ -129,7 +164,7 @@ class Tuner:
             return self._task.sign * self._task.measure(fitted)
 
         results = search(
-            {name: getattr(model, name) for name in space}, space, self._trials, self._seed, loss_of
+            {name: model.get_params()[name] for name in space}, space, self._trials, self._seed, loss_of
         )
         best = results[0][0]
         return best | chosen[repr(best)], self._records(results, model._kind)
@@ -211,6 +246,8 @@ def tune(
         user: For a recommender, as in its `fit`; and so are `item` and `value`.
         validation: The share of the rows or pairs to judge on.
         time: A column, to judge on the latest of them. A recommender that uses times is fitted with it too.
+            For a chain it is by default that of a `HistoryEncoder` or of `Earlier`. With none the split is
+            at random, but a row's copies stay on one side, and so do the summed rows of the same features.
         trials: The settings to try for each model.
         space: For each parameter to search, a list of values or a scipy distribution.
         seed: Sets the split and the search.
@@ -220,16 +257,17 @@ def tune(
     trials = checks.whole("trials", trials, 1)
     seed = checks.seed(seed)
     task: ClickTask | RankingTask
-    if isinstance(model, Predictor):
+    if isinstance(model, Predictor) and user is item is value is None:
         task = ClickTask(model, X, y, sample_weight, share, time, seed)
-    elif isinstance(model, Recommender) and y is None:
+    elif isinstance(model, Recommender) and y is sample_weight is None:
         is_timed = model._uses_time() or "half_life" in (space or {})
         task = RankingTask(
             model, X, Roles().changed(user, item, value, time if is_timed else None), share, time, seed
         )
     else:
         raise TypeError(
-            f"tune takes a click model with y, or a recommender with user= and item=, not {model!r}"
+            "tune takes a click model with y and sample_weight=, or a recommender with user=, item= and "
+            f"value=, not {model!r} with these arguments"
         )
     with running(model.threads, model.progress, "tune", unit="trials") as bar:
         settings, records = Tuner(task, trials, seed, bar).tune(model, space)
