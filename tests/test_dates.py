@@ -171,6 +171,11 @@ def test_periods_and_intervals_keep_their_identity_in_files(suffix):
         assert list(encoder.transform(asked).to_pydict().values()) == [[2, 2, 1, 1]] * 2
 
 
+def test_the_bands_of_pandas_keep_their_identity_in_arrow():
+    frame = pd.DataFrame({"band": pd.cut([1, 2, 15, 99], [0, 10, 20])})
+    assert mh.CountEncoder().fit(frame).transform(pa.table(frame)).column(0).to_pylist() == [2, 2, 1, 1]
+
+
 def test_sparks_far_dates_do_not_overflow():
     ends = [datetime.datetime(9999, 12, 31, 23, 59), datetime.datetime(1500, 1, 1)]
     pa.parquet.write_table(pa.table({"end": ends}), "a.parquet", flavor="spark", store_schema=False)

@@ -1,6 +1,7 @@
 """Maps, structs and lists; and rows that share a context."""
 
 import datetime
+import json
 import uuid
 
 import duckdb
@@ -12,6 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet
 import pytest
 from scipy import sparse
+from serving import ARROW, serving
 from zoo import CLICK_MODELS, ENCODERS, ON_ROWS, PREDICTORS, click_log, each, fit, output, same
 
 LOG = click_log()
@@ -144,6 +146,25 @@ def test_a_rarer_arrow_type_is_read_as_the_usual_one(make, rare, usual):
     rare, usual = (LOG.append_column("x", [cells])[7:] for cells in (rare, usual))
     same(output(fit(make(), rare), rare), output(fit(make(), usual), usual))
     assert sum(map(len, mh.split_rows(rare))) == len(rare)
+
+
+def test_the_server_reads_rarer_types_or_refuses_what_it_would_misread(tmp_path):
+    def sent(table):
+        sink = pa.BufferOutputStream()
+        with pa.ipc.new_stream(sink, table.schema) as writer:
+            writer.write_table(table)
+        return server.send("/predict", sink.getvalue().to_pybytes(), Content_Type=ARROW)
+
+    table = pa.table({name: rare for name, (rare, _) in RARER_TYPES.items()})
+    model = mh.FTRL(bits=12).fit(table, LOG["click"])
+    model.save(tmp_path / "a.mh")
+    months = pa.array(pd.period_range("2026-01", periods=600, freq="M"))
+    endless = pa.RunEndEncodedArray.from_arrays([600], ["a" * 3_000_000])
+    with serving(tmp_path / "a.mh") as server:
+        assert json.loads(sent(table)[1])["predictions"] == pytest.approx(model.predict_proba(table)[:, 1])
+        status, message = sent(table.set_column(4, "runs", months))
+        assert (status, b"pandas.period" in message) == (400, True)
+        assert sent(table.set_column(4, "runs", endless))[0] == 413
 
 
 def test_small_dictionaries_may_together_outgrow_their_index():

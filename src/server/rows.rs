@@ -8,7 +8,7 @@ use serde::Deserialize;
 use super::json::{self, Member, Object, Objects};
 use super::options::{MAX_NESTING, MAX_ROWS, MAX_VALUES};
 use super::reply::Refusal;
-use super::stream::{Stream, column_of, values_in};
+use super::stream::{Stream, check_type, column_of, values_in};
 use crate::data::{Candidates, Column, Supply, Value};
 use crate::error::{Error, Result, invalid};
 
@@ -185,6 +185,7 @@ impl<'a> Rows<'a> {
         let mut size = 0;
         let mut given = Vec::new();
         for (place, (name, shared)) in columns.names.iter().zip(context).enumerate() {
+            check_type(schema, name)?;
             let chunks: Option<Vec<ArrayRef>> = batches.iter().map(|batch| column_of(batch, name)).collect();
             let Some(chunks) = chunks.filter(|chunks| !chunks.is_empty()) else {
                 let shared = shared.or((count == 0).then_some(Value::Missing));

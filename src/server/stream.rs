@@ -99,6 +99,26 @@ pub fn column_of(batch: &RecordBatch, name: &str) -> Option<ArrayRef> {
     find(name, &|name| batch.column_by_name(name))
 }
 
+/// For an array that may use each of its items many times, how many it uses.
+fn copies_in(data: &ArrayData) -> Option<usize> {
+    let add = |sum: usize, size: i64| sum.saturating_add(size as usize);
+    match data.data_type() {
+        DataType::RunEndEncoded(..) => Some(data.len()),
+        DataType::ListView(_) => Some(data.buffer::<i32>(1).iter().map(|&size| size.into()).fold(0, add)),
+        DataType::LargeListView(_) => Some(data.buffer::<i64>(1).iter().copied().fold(0, add)),
+        _ => None,
+    }
+}
+
+/// Refuses the periods and intervals of pandas, which are known by their text and travel as bare numbers.
+pub fn check_type(schema: &SchemaRef, name: &str) -> Result<()> {
+    let kind = schema.field_with_name(name).ok().and_then(|field| field.extension_type_name());
+    match kind.filter(|kind| kind.starts_with("pandas.")) {
+        Some(kind) => Err(invalid!("column '{name}' has the type {kind}; send its text, from astype(str)")),
+        None => Ok(()),
+    }
+}
+
 /// What an array comes to once it is unpacked, which may be far more than its bytes. A long text counts as several.
 pub fn values_in(data: &ArrayData) -> usize {
     const TEXT: usize = 64;
@@ -111,6 +131,14 @@ pub fn values_in(data: &ArrayData) -> usize {
         if data.len() > MAX_VALUES { 0 } else { dictionary.normalized_keys().into_iter().map(sizes).sum() }
     } else if matches!(data.data_type(), DataType::Utf8View | DataType::BinaryView) {
         data.buffer::<u128>(0).iter().map(|&view| view as u32 as usize / TEXT).sum()
+    } else if let (Some(copies), Some(items)) = (copies_in(data), data.child_data().last()) {
+        let size = |item: usize| items.slice(item, 1).get_slice_memory_size().unwrap_or(0) / TEXT;
+        let largest = match items.data_type() {
+            kind if kind.is_primitive() || kind.is_null() => 0,
+            DataType::Utf8 | DataType::LargeUtf8 => (0..items.len()).map(size).max().unwrap_or(0),
+            _ => values_in(items),
+        };
+        copies.saturating_mul(largest.saturating_add(1))
     } else {
         0
     };

@@ -186,9 +186,13 @@ def usable(column: pa.ChunkedArray) -> pa.ChunkedArray:
     kind = column.type
     if kind.id in _READ_AS_THEY_ARE:
         return column
-    values = kind.value_type if pa.types.is_dictionary(kind) else kind
-    if getattr(values, "extension_name", "").startswith("pandas."):
-        return to_column("", plain(column).to_pandas())
+    if getattr(kind, "extension_name", "").startswith("pandas."):
+        return to_column("", column.to_pandas())
+    if pa.types.is_dictionary(kind) and isinstance(kind.value_type, pa.BaseExtensionType):
+        chunks = [
+            plain(usable(pa.chunked_array([each.dictionary]))).take(each.indices) for each in column.chunks
+        ]
+        return pa.chunked_array([part for chunk in chunks for part in chunk.chunks] or [pa.nulls(0)])
     if isinstance(kind, pa.BaseExtensionType):
         return usable(pa.chunked_array([chunk.storage for chunk in column.chunks], kind.storage_type))
     if pa.types.is_dictionary(kind) and kind.index_type.bit_width < 32 and column.num_chunks > 1:
