@@ -103,7 +103,7 @@ pub fn column_of(batch: &RecordBatch, name: &str) -> Option<ArrayRef> {
 fn copies_in(data: &ArrayData) -> Option<usize> {
     let add = |sum: usize, size: i64| sum.saturating_add(size as usize);
     match data.data_type() {
-        DataType::RunEndEncoded(..) => Some(data.len()),
+        DataType::RunEndEncoded(..) | DataType::Dictionary(..) => Some(data.len()),
         DataType::ListView(_) => Some(data.buffer::<i32>(1).iter().map(|&size| size.into()).fold(0, add)),
         DataType::LargeListView(_) => Some(data.buffer::<i64>(1).iter().copied().fold(0, add)),
         _ => None,
@@ -123,8 +123,9 @@ pub fn check_type(schema: &SchemaRef, name: &str) -> Result<()> {
 pub fn values_in(data: &ArrayData) -> usize {
     const TEXT: usize = 64;
     let array = make_array(data.clone());
+    let is_flat = |values: &ArrayRef| !values.is_empty() && values.to_data().child_data().is_empty();
     let texts = if let Some(dictionary) =
-        array.as_any_dictionary_opt().filter(|array| !array.values().is_empty())
+        array.as_any_dictionary_opt().filter(|array| is_flat(array.values()))
     {
         let values = dictionary.values().to_data();
         let sizes = |key: usize| values.slice(key, 1).get_slice_memory_size().unwrap_or(0) / TEXT;
