@@ -250,6 +250,15 @@ def test_a_model_from_python_keeps_its_column_of_weights(manyhot, model):
         wanted = mh.load("old.mh").partial_fit(WEIGHTED if weights else LOG, "click", weights)
         same(output(mh.load("new.mh"), LOG), output(wanted, LOG))
     assert "--weight none" in manyhot("train --from old.mh log.csv --out new.mh", fails=True)
+    by_default, by_name = (mh.load("old.mh").partial_fit(WEIGHTED, "click", name) for name in (None, "w"))
+    same(output(by_default, LOG), output(by_name, LOG))
+
+
+def test_the_order_of_dates_is_remembered(manyhot):
+    write_night("days.csv", pa.table({"day": ["01/02/2026", "01/02/2026", "03/02/2026"]}))
+    manyhot("encode days.csv --date-order dmy --out counts.csv --save model.mh")
+    manyhot("train --from model.mh days.csv --out model.mh")
+    assert manyhot("predict model.mh days.csv").split() == ["day:count", "4", "4", "2"]
 
 
 def test_a_role_that_is_named_on_a_later_night_stays(manyhot):

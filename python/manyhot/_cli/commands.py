@@ -95,7 +95,7 @@ def predict(
     manyhot predict model.mh test.csv --keep id --out scores.csv
     """
     model = mh.load(model_path).set_params(threads=threads, progress=False)
-    files = reading.with_lists_of(model).files()
+    files = reading.meaning_as_in_training(model).files()
     check_target(out.path, [model_path, *files.paths])
     if isinstance(model, Recommender):
         found = roles_of(model._fitted)._replace(value=None).in_source(files)
@@ -232,7 +232,7 @@ def evaluate(
     if before is not None and report is None:
         raise click.UsageError("--before needs --report")
     model = mh.load(model_path).set_params(**arguments)
-    files = reading.with_lists_of(model).files()
+    files = reading.meaning_as_in_training(model).files()
     earlier = None if before is None else Files(before, files.options)
     check_target(report, [model_path, against or "", *files.paths, *(earlier.paths if earlier else [])])
     if report is not None:

@@ -63,9 +63,10 @@ def _learn(model: Any, files: Files, roles: dict[str, str], features: dict[str, 
         model.partial_fit(files, **roles, **features)
         return
     label, weight = _targets(model, files, roles)
-    unweighted = model._fitted.inputs.weight
-    if weight is None and unweighted is not None and unweighted != files.default_weight:
-        files = files.without([unweighted] if files.find(unweighted) else [])
+    # Without a weight, partial_fit would take the column of the first fit.
+    first = model._fitted.inputs.weight
+    if weight is None and first is not None and files.find(first) not in (None, files.default_weight):
+        files = files.without([first])
     model.partial_fit(files, label, weight)
 
 

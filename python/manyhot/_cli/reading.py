@@ -22,7 +22,7 @@ from manyhot._io.paths import expand
 from manyhot._io.source import matching
 
 # The others tell the layout of one format.
-_FOR_ANY_FORMAT = ("where", "lists")
+_FOR_ANY_FORMAT = ("where", "lists", "date_order")
 
 
 def unless_none(word: str | None) -> str | None:
@@ -48,10 +48,12 @@ class Reading:
     def files(self) -> Files:
         return Files(self.paths, Options(**self.options), self.threads)
 
-    def with_lists_of(self, model: Estimator[Any]) -> "Reading":
-        """A column that was a list in training is one in any later file."""
+    def meaning_as_in_training(self, model: Estimator[Any]) -> "Reading":
+        """With the options that tell what cells mean, which hold for any file that the model reads."""
         lists = _lists_of(model) | (self.options.get("lists") or {})
-        return dataclasses.replace(self, options=self.options | ({"lists": lists} if lists else {}))
+        meanings = {"date_order": (model._flags or {}).get("date_order")} | self.options | {"lists": lists}
+        kept = {name: value for name, value in meanings.items() if value or name in self.options}
+        return dataclasses.replace(self, options=kept)
 
     def as_in_training(self, model: Estimator[Any]) -> "Reading":
         """With the options of the model's last training, where none is given and they suit the format."""
@@ -62,7 +64,7 @@ class Reading:
         is_alike = kind == saved.get("format") or (kind == "csv" and "format" not in self.options)
         suiting = saved.keys() & (READ_OPTIONS if is_alike else _FOR_ANY_FORMAT)
         options = {name: saved[name] for name in sorted(suiting - {"lists"})} | self.options
-        return dataclasses.replace(self, options=options).with_lists_of(model)
+        return dataclasses.replace(self, options=options).meaning_as_in_training(model)
 
 
 def _given_options(arguments: dict[str, Any]) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from manyhot._clicks.predictor import Predictor
 from manyhot._clicks.scorer import Scorer
 from manyhot._clicks.validation import Held, choice_of, held_of
 from manyhot._io.frames import open_source
-from manyhot._io.inputs import Header, header_of, locate, windows
+from manyhot._io.inputs import Header, header_of, locate, weights_as_in_fit, windows
 from manyhot._io.labels import Batch, Targets, given_classes, led_by
 from manyhot._io.source import Source, Stream
 
@@ -147,10 +147,11 @@ class OnlineLearner(Learner):
 
         A table, or each window of a stream, is checked before it is learned. If the call is stopped,
         the rows learned so far are kept, and counted in `rows_seen_`. `classes` is needed only when
-        the first batch has one label, and it is of no usual pair such as 0 and 1.
+        the first batch has one label, and it is of no usual pair such as 0 and 1. `sample_weight`
+        is by default the column of `fit`, if `X` has it.
         """
         source = open_source(X, self.threads)
-        targets = Targets(source, y, sample_weight)
+        targets = Targets(source, y, weights_as_in_fit(self._state, source, sample_weight))
         targets.require_labels(self)
         with self._turn_to_learn(), self._running("partial_fit", source.rows) as run:
             state = self._state

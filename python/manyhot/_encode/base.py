@@ -12,7 +12,7 @@ from manyhot._base.running import Run, quiet, silenced
 from manyhot._base.types import Array
 from manyhot._encode import holdout as holdouts
 from manyhot._io.frames import frame, kind_of, open_source
-from manyhot._io.inputs import ColumnEstimator, header_of, locate, windows
+from manyhot._io.inputs import ColumnEstimator, header_of, locate, weights_as_in_fit, windows
 from manyhot._io.labels import Batch, Targets, given_classes, led_by
 from manyhot._io.source import Source
 from manyhot._io.values import as_row, simplify
@@ -72,9 +72,10 @@ class Encoder(ColumnEstimator[_core.Encoder]):
         """Counts more rows in, exactly as one `fit` on all of them would have.
 
         `classes` is needed only when the labels are words and the first batch has just one of them.
+        `sample_weight` is by default the column of `fit`, if `X` has it.
         """
         source = open_source(X, self.threads)
-        targets = Targets(source, y, sample_weight)
+        targets = Targets(source, y, weights_as_in_fit(self._state, source, sample_weight))
         with self._turn_to_learn(), self._running("partial_fit", source.rows) as run:
             state = self._state
             if state is None:

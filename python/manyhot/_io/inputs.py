@@ -8,7 +8,7 @@ import numpy as np
 from manyhot import _core
 from manyhot._base.estimator import Estimator
 from manyhot._base.types import Array, Name
-from manyhot._io.labels import Targets
+from manyhot._io.labels import Labels, Targets
 from manyhot._io.source import Source, Window
 from manyhot._io.sparse import FEATURES
 
@@ -70,6 +70,12 @@ def locate(inputs: _core.Inputs, source: Source, model: object) -> list[str]:
         )
     by_position = dict(zip(inputs.names, source.names, strict=True))
     return [by_position[name] for name in inputs.used]
+
+
+def weights_as_in_fit(state: Core | None, source: Source, given: Labels) -> Labels:
+    """Unless others are given, more rows are weighted by the column of `fit`, if they have it."""
+    name = None if state is None else state.inputs.weight
+    return source.find(name) if given is None and name is not None else given
 
 
 def windows(inputs: _core.Inputs, source: Source, model: object) -> Iterator[Window]:
