@@ -250,3 +250,15 @@ def test_empty_blocks_are_passed_over():
 def test_the_cluster_has_the_home_that_keeps_it_from_asking_where_it_runs():
     read = ray.remote(lambda: (Path.home(), Path("~/ray_bootstrap_config.yaml").expanduser().read_text()))
     assert ray.get(read.remote()) == (Path(os.environ["HOME"]), "{}")
+
+
+@pytest.mark.parametrize("model", [mh.FTRL(bits=12), mh.FTRLRegressor(bits=12)], ids=repr)
+def test_files_that_are_sorted_by_the_label_give_the_same_model(model, tmp_path):
+    log, fresh = click_log(20_000), click_log(5000, seed=1)
+    metric = "rmse" if model._regresses() else "log_loss"
+    wanted = mh.evaluate(model.fit(log, "click"), fresh)[metric]
+    files = as_files(log.sort_by("click"), tmp_path)
+    first, again = (
+        mh.evaluate(mh.ray.fit(model, files, "click", workers=2), fresh)[metric] for _ in range(2)
+    )
+    assert first == again == pytest.approx(wanted, rel=0.01)

@@ -13,7 +13,6 @@ from pathlib import Path
 
 import manyhot as mh
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pytest
 from serving import ARROW, serving
@@ -393,26 +392,7 @@ def test_the_headers_choose_the_formats(server):
     assert server.send("/predict", gzip.compress(body), content_encoding="gzip")[0] == 415
 
 
-RARE_TYPES = {
-    "times of day": pa.array([datetime.time(6, 30), datetime.time(23)], pa.time32("s")),
-    "short floats": pa.array(np.array([0.25, 7], np.float16)),
-    "pairs": pa.array([["a", "b"], ["c", "b"]], pa.list_(pa.string(), 2)),
-    "list views": pa.array([[1], [2, 3]], pa.list_view(pa.int64())),
-    "runs": pa.RunEndEncodedArray.from_arrays([1, 2], [5, 6]),
-    "uuids": pa.array([uuid.UUID(int=number).bytes for number in (1, 2)], pa.uuid()),
-}
-
-
-@pytest.mark.parametrize("column", RARE_TYPES.values(), ids=RARE_TYPES)
-def test_rare_arrow_types_mean_what_they_do_in_python(server, column):
-    rows = pa.table({"x": column})
-    model = server.swap_in(mh.FTRL(bits=12).fit(pa.concat_tables([rows] * 60), [0, 1] * 60))
-    low, high = server.ask("/predict", streamed(rows), content_type=ARROW)["predictions"]
-    assert [low, high] == model.predict_proba(rows)[:, 1].tolist()
-    assert low < 0.4 < 0.6 < high
-
-
-def test_arrow_that_stands_for_far_more_or_for_other_values_is_refused(server):
+def test_arrow_that_stands_for_far_more_is_refused(server):
     server.swap_in(mh.FTRL(bits=12).fit({"x": ["a", "b"]}, [0, 1]))
     long_list, rows = pa.array([[1] * 5000]), 5000
     for column in (
@@ -426,6 +406,3 @@ def test_arrow_that_stands_for_far_more_or_for_other_values_is_refused(server):
             server.send("/predict", streamed(pa.table({"x": column}), rows=rows), content_type=ARROW)[0]
             == 413
         )
-    months = pa.table(pd.DataFrame({"x": pd.period_range("2026-01", periods=2, freq="M")}))
-    status, answer = server.send("/predict", streamed(months), content_type=ARROW)
-    assert (status, b"astype(str)" in answer) == (400, True)

@@ -14,6 +14,7 @@ from manyhot._recommend.hpf import HPF
 from manyhot._recommend.interactions import Roles
 from manyhot.ray import _clicks, _encoders, _hpf, _shards
 from manyhot.ray._cluster import Cluster, own_errors
+from manyhot.ray._mixing import mixed
 
 _NEEDS_ONE_MACHINE = {
     "BoostedEffects": "its trees need all the rows in one place; use Effects, or fit it on a sample",
@@ -101,6 +102,7 @@ def fit(
         if isinstance(model, Encoder):
             _, fitted = _encoders.fit(model, table, y, sample_weight, cluster)
             return model._swap_in(fitted._fitted)
+        table = mixed(table, y, model._regresses(), checks.seed(model.seed), cluster)
         choice = choice_of(validation)
         held = _shards.load(validation, cluster, beside=table) if choice == "given" else None
         return model._swap_in(

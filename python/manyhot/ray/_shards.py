@@ -21,6 +21,14 @@ class Block(NamedTuple):
     rows: int
 
 
+def _rows_of(table: pa.Table) -> int:
+    return table.num_rows
+
+
+def _numbered(references: list[Any], counts: list[int]) -> list[Block]:
+    return list(map(Block, references, itertools.accumulate(counts, initial=0), counts))
+
+
 class Shard(Source):
     """The rows from `start` to `end`, numbered as in the whole table."""
 
@@ -45,6 +53,11 @@ class Shard(Source):
 
     def part(self, start: int, end: int) -> "Shard":
         return Shard(self.names, self.blocks, start, end, self._like)
+
+    def with_blocks(self, references: list[Any], cluster: Cluster) -> "Shard":
+        """The same columns, with other rows."""
+        counts = list(cluster.map(_rows_of, ((reference,) for reference in references)))
+        return Shard(self.names, _numbered(references, counts), 0, sum(counts), self._like)
 
     def split(self, count: int) -> list["Shard"]:
         """Up to `count` consecutive parts, of equal size and none empty."""
@@ -128,5 +141,4 @@ def load(
         # No file can tell alone whether a column is numbers.
         by_column = zip(*(survey.spellings for survey in surveys), strict=True)
         files.settle(dict(zip(names, map(max, by_column), strict=True)))
-    blocks = list(map(Block, references, itertools.accumulate(counts, initial=0), counts))
-    return Shard(names, blocks, 0, sum(counts), files)
+    return Shard(names, _numbered(references, counts), 0, sum(counts), files)
