@@ -122,11 +122,16 @@ def best_loss(model, *data, **options):
     return mh.tune(model, *data, trials=2, space={"seed": [0, 1]}, **options).trials_["log_loss"][0].as_py()
 
 
-def test_the_weights_and_tags_of_a_format_are_no_features_in_tuning(tmp_path):
+def test_the_weights_and_tags_of_a_format_are_no_features_after_a_split(tmp_path):
     coins = np.random.default_rng(0).integers(0, 2, 1500)
     lines = (f"{('-1 1.25', '1 1')[coin]} 'side{coin}|ad a{row % 7}\n" for row, coin in enumerate(coins))
     (tmp_path / "coins.vw").write_text("".join(lines))
     assert best_loss(mh.FTRL(bits=12), tmp_path / "coins.vw") == pytest.approx(np.log(2), abs=0.03)
+    for data in (tmp_path / "coins.vw", mh.read(tmp_path / "coins.vw")):
+        train, test = mh.split_rows(data)
+        model = mh.FTRL(bits=12).fit(train, "label")
+        assert model.feature_names_in_.tolist() == ["ad"]
+        assert mh.evaluate(model, test)["log_loss"] == pytest.approx(np.log(2), abs=0.03)
 
 
 def test_copies_of_a_row_are_not_judged_by_each_other():

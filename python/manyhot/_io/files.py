@@ -320,4 +320,4 @@ def read(
     )
     files = Files(paths, options)
     files = files.without(checks.optional_names("drop", drop))
-    return files if stream else files.whole()
+    return files if stream else files.marked(files.whole())

@@ -48,7 +48,9 @@ def open_source(data: TableLike, threads: int | None = None) -> Source:
         names = table.column_names
         if len(kept := without_index(names)) < len(names):
             table = table.select(kept)
-        return Columns(kept, table.num_rows, table.column, types=table.schema)
+        source = Columns(kept, table.num_rows, table.column, types=table.schema)
+        source.read_marks(table.schema)
+        return source
     if is_scipy(data):
         source = Columns([FEATURES], data.shape[0], lambda _: from_scipy(data))
         source.width = data.shape[-1]
@@ -176,7 +178,7 @@ def rows_like(data: TableLike, source: Source, rows: Array) -> TableLike:
         return data.iloc[rows]
     if kind_of(data) == "polars" or isinstance(data, np.ndarray):
         return data[rows]
-    return data.tocsr()[rows] if is_scipy(data) else take_rows(source.whole(), rows)
+    return data.tocsr()[rows] if is_scipy(data) else source.marked(take_rows(source.whole(), rows))
 
 
 def reusable(data: TableLike) -> TableLike:

@@ -83,7 +83,8 @@ class Targets:
     def features(self, named: Collection[str]) -> list[str]:
         """The columns but the label, weight and tag. One that repeats `y` is the label, unless `named`."""
         source = self._source
-        names = [name for name in source.flat_names() if name not in self.columns and name != source.tag]
+        others = (*self.columns, source.default_weight, source.tag)
+        names = [name for name in source.flat_names() if name not in others]
         if not self.has_labels or self.label is not None or not source.named:
             return names
         unnamed = [name for name in names if name not in named]

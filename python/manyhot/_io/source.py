@@ -15,6 +15,9 @@ from manyhot._io.values import Column, Values, is_list, plain, to_column, usable
 # The core learns and shuffles this many rows as one step, so streams are cut at the same places.
 WINDOW = 1 << 18
 MAX_COLUMNS = 100_000
+# Keys of a schema's metadata.
+_WEIGHT = b"manyhot:weight"
+_TAG = b"manyhot:tag"
 
 
 class Window(NamedTuple):
@@ -92,6 +95,17 @@ class Source:
         self.default_label = other.default_label
         self.default_weight = other.default_weight
         self.tag = other.tag
+
+    def marked(self, table: pa.Table) -> pa.Table:
+        """A table of its rows that says which columns are the weights and the tags, and so no features."""
+        marks = {key: name for key, name in ((_WEIGHT, self.default_weight), (_TAG, self.tag)) if name}
+        return table.replace_schema_metadata(marks) if marks else table
+
+    def read_marks(self, schema: pa.Schema) -> None:
+        marks = schema.metadata or {}
+        self.default_weight, self.tag = (
+            self.find(marks[key].decode()) if key in marks else None for key in (_WEIGHT, _TAG)
+        )
 
     def with_empty_records(self, label: str | None = None) -> "Source":
         """The same, where each record is owed an answer: a CSV's line of separators alone is then one.
