@@ -20,7 +20,8 @@ linux_only = pytest.mark.skipif(sys.platform != "linux", reason="it uses Linux's
 
 def run_python(code, cwd=None, **environment):
     script = f"import manyhot as mh\nfrom zoo import *\n{inspect.cleandoc(code)}"
-    environment = os.environ | {"PYTHONPATH": str(TESTS)} | environment
+    paths = os.pathsep.join(filter(None, [str(TESTS), os.environ.get("PYTHONPATH")]))
+    environment = os.environ | {"PYTHONPATH": paths} | environment
     command = [sys.executable, "-c", script]
     return subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True)
 

@@ -9,7 +9,8 @@ import pytest
 ROOT = Path(__file__).parent.parent
 RUST = [
     ["error", "hash", "simd"],
-    ["math", "memory", "runtime", "settings"],
+    ["math", "memory", "settings"],
+    ["runtime"],
     ["archive"],
     ["linalg"],
     ["data"],

@@ -59,3 +59,34 @@ def test_a_small_compact_file_takes_little_memory_in_use(tmp_path):
         print(peak_growth(lambda: mh.load("small.mh").predict_proba(rows))[1])
     """
     assert float(printed(code, tmp_path)) < 32
+
+
+@pytest.mark.parametrize("kind", ["Neighbors", "Ranker", "HPF", "FFM", "BoostedEffects", "TargetEncoder"])
+def test_a_fit_that_runs_out_of_memory_raises_and_a_smaller_one_then_works(kind):
+    code = f"""
+        ids = np.arange(3_000_000)
+        rows = pa.table({{"user": ids // 200, "item": ids, "plays": 1 + ids % 2, "click": ids % 2}})
+        model = fit(EVERY["{kind}"](threads=2), rows[:300])
+        before = output(model, rows[:300])
+        allow_only(150)
+        try:
+            fit(model, rows)
+        except MemoryError as error:
+            print(error)
+        same(output(model, rows[:300]), before)
+        same(output(fit(model, rows[:300]), rows[:300]), before)
+    """
+    assert "is available" in printed(code)
+
+
+def test_threads_that_find_no_room_raise():
+    code = """
+        rows = play_log()
+        fit(mh.ALS(2, threads=1), rows)
+        allow_only(20)
+        try:
+            fit(mh.ALS(2, threads=64), rows)
+        except MemoryError as error:
+            print(error)
+    """
+    assert "lower threads" in printed(code)

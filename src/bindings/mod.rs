@@ -23,7 +23,7 @@ use pyo3::types::{PyDict, PyType};
 use crate::error::Error;
 
 #[global_allocator]
-static ALLOCATOR: crate::memory::HugePages = crate::memory::HugePages;
+static ALLOCATOR: crate::memory::Allocator = crate::memory::Allocator;
 
 type Numpy<'py, T> = Bound<'py, PyArray1<T>>;
 
@@ -109,6 +109,7 @@ mod _core {
 
     #[pymodule_init]
     fn init(module: &Bound<PyModule>) -> PyResult<()> {
+        crate::memory::hold();
         module.add("OutOfMemoryError", super::out_of_memory(module.py())?)?;
         crate::simd::ignored_level().map_or(Ok(()), |message| super::run::warn(module.py(), &message))
     }

@@ -177,6 +177,7 @@ impl Pairs {
         };
         let sorted: Vec<Self> = bands.par_iter().enumerate().map(sort_band).collect::<Result<_>>()?;
         drop(banded);
+        job.check()?;
         Ok(Self::stack(sorted, columns))
     }
 

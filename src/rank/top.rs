@@ -78,6 +78,7 @@ pub fn top_n<'a>(
     ensure_room(48.0 * (0..queries.len()).map(most).sum::<f64>(), &what, "lower n")?;
     let tile = (queries.len() / (TILES_A_THREAD * rayon::current_num_threads())).clamp(TILE / 8, TILE);
     let parts = in_order(spans(0..queries.len(), tile).into_par_iter().with_max_len(1).map(|places| {
+        job.check()?;
         let mut shortlists = Vec::from_iter(places.clone().map(|place| Shortlist::new(n, filter(place))));
         scores.offer(&queries[places.clone()], &mut shortlists, job)?;
         let mut ranked = Ranked::default();

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use super::lock;
 use crate::error::{Error, Result};
+use crate::memory;
 
 #[derive(Default)]
 struct Signals {
@@ -36,10 +37,17 @@ impl Job {
         }
     }
 
+    pub(super) fn is_cancelled(&self) -> bool {
+        self.signals.as_ref().is_some_and(|signals| signals.cancelled.load(Relaxed))
+    }
+
+    /// Stops the work if it is cancelled or short of memory. A default job is never stopped, since it may be
+    /// changing a model in place.
     pub fn check(&self) -> Result<()> {
-        match &self.signals {
-            Some(signals) if signals.cancelled.load(Relaxed) => Err(Error::Cancelled),
-            _ => Ok(()),
+        match self.signals {
+            None => Ok(()),
+            Some(_) if self.is_cancelled() => Err(Error::Cancelled),
+            Some(_) => memory::check(),
         }
     }
 

@@ -7,10 +7,13 @@ use std::time::Duration;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use super::{Job, lock};
-use crate::error::{Error, Result, invalid};
+use crate::error::{Error, Result};
+use crate::memory;
 
 const POLL: Duration = Duration::from_millis(50);
 const KEPT_POOLS: usize = 4;
+/// A thread's stack, and as much again: glibc aborts if a new thread finds no room for its own variables.
+const THREAD_BYTES: f64 = (4 << 20) as f64;
 
 struct Pools {
     process: u32,
@@ -33,11 +36,14 @@ fn pool(threads: usize) -> Result<Arc<ThreadPool>> {
     if let Some(pool) = newest_first.iter().find(|pool| pool.current_num_threads() == threads) {
         return Ok(pool.clone());
     }
+    memory::ensure_room(THREAD_BYTES * (threads + 2) as f64, &format!("{threads} threads"), "lower threads")?;
     let pool = ThreadPoolBuilder::new()
         .num_threads(threads)
         .thread_name(|index| format!("manyhot-{index}"))
         .build()
-        .map_err(|error| invalid!("cannot start {threads} threads ({error}); lower threads"))?;
+        .map_err(|error| {
+            Error::OutOfMemory(format!("cannot start {threads} threads ({error}); lower threads"))
+        })?;
     let pool = Arc::new(pool);
     newest_first.insert(0, pool.clone());
     newest_first.truncate(KEPT_POOLS);
@@ -49,6 +55,16 @@ fn pool(threads: usize) -> Result<Arc<ThreadPool>> {
 pub fn run<T: Send>(
     threads: usize,
     job: &Job,
+    go_on: impl FnMut() -> bool,
+    work: impl FnOnce(&Job) -> Result<T> + Send,
+) -> Result<T> {
+    let outcome = memory::check().and_then(|()| run_on_pool(threads, job, go_on, work));
+    outcome.inspect_err(|_| memory::recover())
+}
+
+fn run_on_pool<T: Send>(
+    threads: usize,
+    job: &Job,
     mut go_on: impl FnMut() -> bool,
     work: impl FnOnce(&Job) -> Result<T> + Send,
 ) -> Result<T> {
@@ -58,7 +74,7 @@ pub fn run<T: Send>(
         loop {
             match receiver.recv_timeout(POLL) {
                 Ok(result) => return result,
-                Err(RecvTimeoutError::Timeout) if job.check().is_ok() && !go_on() => job.cancel(),
+                Err(RecvTimeoutError::Timeout) if !job.is_cancelled() && !go_on() => job.cancel(),
                 Err(RecvTimeoutError::Timeout) => {}
                 // The work panicked, and the scope is about to pass that on.
                 Err(RecvTimeoutError::Disconnected) => return Err(Error::Cancelled),
