@@ -152,3 +152,66 @@ def test_an_update_takes_new_events_and_a_new_catalogue():
 def test_a_bad_table_of_features_is_refused(features, message):
     with pytest.raises(ValueError, match=message):
         mh.Ranker().fit(SHOP[:50], item_features=features)
+
+
+def test_new_rows_and_columns_of_features_add_to_the_old_ones():
+    log = SHOP[:3000]
+    whole = mh.Ranker().fit(log, item_features=CATALOGUE, user_features=CUSTOMERS)
+    wrong = CATALOGUE[:280].set_column(1, "shelf", [["none"] * 280])
+    model = mh.Ranker().fit(log[:100], item_features=wrong, user_features=CUSTOMERS[:900])
+    model.partial_fit(log[:0], item_features=CATALOGUE[280:], user_features=CUSTOMERS[900:])
+    model.partial_fit(log[100:], item_features=CATALOGUE.select(["item", "shelf"]))
+    assert model.recommend(at_most=("shelf", 1)) == whole.recommend(at_most=("shelf", 1))
+
+
+def test_one_new_product_is_read_as_the_catalogue_was():
+    model = mh.Ranker().fit(SHOP[:3000], item_features=CATALOGUE.select(["item", "title", "size"]))
+    model.partial_fit(SHOP[:0], item_features={"item": [1000], "title": ["Soap"], "size": [None]})
+    assert {item % 6 for item in model.similar_items(1000)["similar"].to_pylist()} == {1}
+    with pytest.raises(ValueError, match="'size'"):
+        model.partial_fit(SHOP[:0], item_features={"item": [1001], "size": ["large"]})
+
+
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+@pytest.mark.parametrize("width", [3, 5])
+@pytest.mark.parametrize(("role", "table"), [("item", CATALOGUE), ("user", CUSTOMERS)], ids=["item", "user"])
+def test_features_whose_ids_are_spelt_otherwise_are_refused(method, width, role, table):
+    padded = table.set_column(0, role, [[f"{each:0{width}}" for each in range(len(table))]])
+    model = mh.Ranker().fit(SHOP[:1000])
+    with pytest.raises(ValueError, match=f"{role}_features.*'00.*alike"):
+        getattr(model, method)(SHOP[:1000], **{f"{role}_features": padded})
+
+
+def articles(events, readers, life):
+    """Ten come out on each of 300 days, and each is read for about `life` days."""
+    rng = np.random.default_rng(life)
+    appeal = rng.lognormal(size=3000)
+    item = rng.choice(3000, events, p=appeal / appeal.sum())
+    day = item / 10 + rng.exponential(life, events)
+    return pa.table({"user": rng.integers(readers, size=events), "item": item, "day": day}).filter(day < 300)
+
+
+@pytest.mark.filterwarnings("ignore:1 unknown user")
+@pytest.mark.parametrize(("readers", "life"), [(500, 1), (500, 4), (10**6, 2)])
+def test_on_a_sparse_log_it_lists_what_is_in_season(readers, life):
+    model = mh.Ranker().fit(articles(6000, readers, life), time="day")
+    for users in (model.users_[:100], [-1]):
+        assert np.median(300 - model.recommend(users, n=5)["item"].to_numpy() / 10) < 3 * life
+
+
+@pytest.mark.filterwarnings("ignore:1 unknown user")
+@pytest.mark.parametrize("events", [1, 30, 600, 1500, 20_000])
+@pytest.mark.parametrize("time", [None, "day"])
+def test_every_score_is_a_chance(events, time):
+    model = mh.Ranker().fit(SHOP[:events], time=time)
+    scores = model.recommend([*model.users_[:20], -1], n=300, include_seen=True)["score"].to_numpy()
+    assert scores.min() > 0
+    assert scores.max() <= 1
+
+
+@pytest.mark.parametrize(("events", "users"), [(600, 40), (1500, 60), (20_000, 800)])
+def test_its_chances_are_near_what_happens(events, users):
+    train, test = mh.split_interactions(play_log(events, users=users, items=200), test=0.15)
+    model = mh.Ranker().fit(train)
+    said = model.recommend(pc.unique(test["user"]), n=20)["score"].to_numpy().mean()
+    assert 0.5 < said / mh.evaluate(model, test, n=20)["precision"] < 2

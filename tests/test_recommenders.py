@@ -239,5 +239,67 @@ def test_test_pairs_that_can_only_be_missed_are_counted():
     model = fit(mh.Popularity(counts="binary"), train)
     with pytest.warns(UserWarning, match="^1 of the .* were in training"):
         mh.evaluate(model, pa.concat_tables([test, train[:1]]))
-    with pytest.warns(UserWarning, match="no item of the test set"):
-        mh.evaluate(model, {"user": ["u001"], "item": ["other"]})
+
+
+@pytest.mark.parametrize(
+    ("role", "spelt", "message"),
+    [
+        ("item", "{:05}".format, "no item of the test set.*'00000'"),
+        ("item", "{:02}".format, "the item '0.' where the events in training have ., and so for"),
+        ("user", str.upper, "no user of the test set"),
+        ("user", lambda user: user if user < "u030" else user.upper(), "the user 'U03"),
+    ],
+)
+def test_a_test_set_whose_ids_are_spelt_otherwise_is_refused(role, spelt, message):
+    train, test = mh.split_interactions(LOG, value="plays")
+    columns = test.to_pydict()
+    with pytest.raises(ValueError, match=message):
+        mh.evaluate(fit(mh.Neighbors(), train), columns | {role: list(map(spelt, columns[role]))})
+
+
+def test_new_ids_in_a_test_set_are_no_fault():
+    train, test = mh.split_interactions(LOG, value="plays")
+    model = fit(mh.Neighbors(), train)
+    newcomers = pa.table(
+        {"user": [f"new {user}" for user in range(99)], "item": range(99), "plays": [1] * 99}
+    )
+    assert mh.evaluate(model, pa.concat_tables([test, newcomers])) == mh.evaluate(model, test)
+
+
+def few_links():
+    """Item 9 is the most popular, and then 8. Item 0 and user 3 have nothing in common with the rest."""
+    dense = np.zeros((60, 11))
+    dense[10:, 9] = dense[40:, 8] = dense[55:, 7] = dense[3, 0] = 1
+    return sparse.csr_matrix(dense)
+
+
+@every_model
+def test_a_list_with_no_reasons_is_filled_by_popularity(make):
+    model = make().fit(few_links())
+    for found in (model.recommend(0, n=2), model.recommend(0, allow=[8, 9])):
+        assert found["item"].to_pylist() == [9, 8]
+
+
+@pytest.mark.parametrize("make", [mh.Neighbors, mh.ALS, mh.Ranker])
+def test_a_history_that_nobody_shares_gets_popular_items(make):
+    model = make().fit(few_links())
+    assert model.recommend(3, n=1)["item"] == model.recommend_for([0], n=1)["item"] == pa.chunked_array([[9]])
+
+
+def test_neighbors_fills_up_with_popular_items_and_active_users():
+    model = mh.Neighbors().fit(few_links())
+    assert model.recommend(3, n=3)["item"].to_pylist() == [9, 8, 7]
+    assert model.recommend(3, n=2, allow=[1, 7, 8])["item"].to_pylist() == [8, 7]
+    assert model.audience(0, n=5)["user"].to_pylist() == [55, 56, 57, 58, 59]
+
+
+@pytest.mark.parametrize("model", [mh.ALS(4), mh.Popularity(), mh.Blend([mh.Neighbors(), mh.Neighbors(2)])])
+def test_nothing_is_like_an_item_or_a_user_with_no_events(model):
+    model.fit(few_links())
+    assert len(model.similar_items(10)) == len(model.similar_users(0)) == 0
+
+
+def test_popularity_finds_similar_items_by_their_users():
+    similar = mh.Popularity().fit(few_links()).similar_items(7)
+    assert similar["similar"].to_pylist() == [8, 9]
+    np.testing.assert_allclose(similar["score"], np.sqrt([5 / 20, 5 / 50]), rtol=1e-6)

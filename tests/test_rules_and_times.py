@@ -6,6 +6,7 @@ import manyhot as mh
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.csv
 import pytest
 from scipy import sparse
 from zoo import RECOMMENDERS, each, fit, play_log
@@ -36,6 +37,30 @@ def test_a_rule_by_user_equals_each_users_own_list(make, rule):
     )
     for form in (lists, table, table.to_pandas(), table.to_pydict()):
         assert model.recommend(users, 4, **{rule: form}) == wanted
+
+
+@pytest.mark.parametrize("rule", ["allow", "deny"])
+def test_rules_users_and_histories_may_be_files(rule, tmp_path):
+    model = fit(mh.Neighbors())
+    path = tmp_path / "ids.csv"
+    path.write_text("item,stock\n5,1\n9,3\n")
+    for form in (path, str(path), [str(path)], str(tmp_path / "*.csv")):
+        assert model.recommend(n=80, **{rule: form}) == model.recommend(n=80, **{rule: [5, 9]})
+    assert model.similar_items(1, **{rule: str(path)}) == model.similar_items(1, **{rule: [5, 9]})
+    pyarrow.csv.write_csv(LOG[:9], path)
+    assert model.recommend(**{rule: str(path)}) == model.recommend(**{rule: LOG[:9]})
+    assert model.recommend(str(path)) == model.recommend(LOG["user"][:9])
+    assert model.recommend_for(str(path)) == model.recommend_for(LOG[:9])
+    path.write_text("code\n5\n9\n")
+    with pytest.raises(ValueError, match="needs a header with the column of items"):
+        model.recommend(**{rule: path})
+    with pytest.raises(FileNotFoundError):
+        model.recommend(**{rule: str(tmp_path / "absent.csv")})
+
+
+def test_an_item_that_is_named_like_a_file_is_an_item():
+    model = mh.Popularity().fit({"user": [1, 2, 3], "item": ["a.csv", "b.csv", "c.csv"]})
+    assert model.recommend(1, deny="b.csv")["item"].to_pylist() == ["c.csv"]
 
 
 def test_a_rule_that_could_be_misread_is_refused():
@@ -76,12 +101,15 @@ def test_an_audience_is_the_users_who_score_an_item_highest(make, include_seen):
     assert found.select(["user", "score"]) == wanted.select(["user", "score"])
 
 
-def test_popularity_uses_values_or_says_that_it_does_not():
+def test_popularity_sums_the_values_that_it_is_given():
     events = {"user": [1, 2, 3], "item": ["a", "a", "b"], "spent": [1, 1, 9]}
-    with pytest.warns(UserWarning, match="counts each item's users, not 'spent'"):
-        assert mh.Popularity().fit(events, value="spent").recommend(1, 2, True)["score"].to_pylist() == [2, 1]
-    model = mh.Popularity(counts="raw").fit(events, value="spent")
-    assert model.recommend(1, 2, True)["score"].to_pylist() == [9, 2]
+    for counts, value, wanted in [
+        ("auto", "spent", [9, 2]),
+        ("auto", None, [2, 1]),
+        ("binary", "spent", [2, 1]),
+    ]:
+        model = mh.Popularity(counts=counts).fit(events, value=value)
+        assert model.recommend(1, 2, True)["score"].to_pylist() == wanted
 
 
 def test_fading_halves_an_event_each_half_life_and_keeps_the_total():
@@ -128,6 +156,71 @@ def test_new_users_get_what_sells_now(make, tmp_path):
     assert len(model.recommend_for(["new"])) == len(model.recommend_for({"item": ["new"], "day": [3]})) == 3
 
 
+@every_model
+def test_times_alone_make_events_fade(make, tmp_path):
+    model = fit(make(), TIMED, time="day")
+    assert model.half_life_ == 48
+    assert model.recommend() == fit(make(half_life=48), TIMED, time="day").recommend()
+    assert model.recommend() != fit(make()).recommend()
+    model.save(tmp_path / "model")
+    assert mh.load(tmp_path / "model").recommend_for(TIMED) == model.recommend_for(TIMED)
+
+
+def test_the_half_life_of_dates_is_a_length_of_time():
+    dated = LOG.append_column("day", [np.datetime64("2024-01-01") + DAYS])
+    assert mh.Popularity().fit(dated, time="day").half_life_ == datetime.timedelta(48)
+    assert mh.Popularity().fit(dated).half_life_ is None
+
+
+def with_last_days(days):
+    return TIMED.set_column(3, "day", [np.r_[DAYS[: -len(days)], days]])
+
+
+@every_model
+@pytest.mark.parametrize("half_life", [None, 10])
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+def test_a_few_events_from_wrong_clocks_count_as_the_latest(make, half_life, method):
+    pairs = {"user": np.repeat(np.unique(LOG["user"]), 80), "item": np.tile(np.arange(80), 60)}
+
+    def scores(log):
+        model = fit(make(half_life=half_life), log if method == "fit" else log[:-4], time="day")
+        return (model if method == "fit" else model.partial_fit(log[-4:])).predict(pairs)
+
+    wanted = scores(TIMED)
+    found = scores(with_last_days([3650, 3651, 9000, 10**9]))
+    assert np.corrcoef(found, wanted)[0, 1] > 0.9
+    # Four events are enough to give a Ranker other trees.
+    assert found.std() == pytest.approx(wanted.std(), rel=0.2)
+
+
+def test_events_dated_long_ago_leave_the_half_life_alone():
+    for days in (DAYS, DAYS // 50):
+        log = LOG.append_column("day", [np.r_[[-20_000] * 9, days[9:]]])
+        assert mh.Popularity().fit(log, time="day").half_life_ == {99: 48, 1: 4}[days[-1]]
+
+
+@every_model
+@pytest.mark.filterwarnings("ignore:1 unknown user")
+def test_a_log_that_resumes_after_years_forgets_what_sold_before(make):
+    model = fit(make(), TIMED, time="day")
+    resumed = TIMED[:200].set_column(1, "item", [pc.add(LOG["item"][:200], 100)])
+    resumed = resumed.set_column(3, "day", [DAYS[:200] + 3650])
+    for start in range(0, 200, 20):
+        model.partial_fit(resumed[start : start + 20])
+    assert min(model.recommend("who")["item"].to_pylist()) >= 100
+    assert model.half_life_ < 100
+
+
+@every_model
+def test_a_history_after_the_fit_fades_from_its_own_latest_event(make):
+    model = fit(make(half_life=10), TIMED, time="day")
+
+    def ranking(last):
+        return model.recommend_for({"user": [0] * 3, "item": [1, 5, 2], "day": [last - 60, last - 50, last]})
+
+    assert ranking(99) == ranking(130) == ranking(5000)
+
+
 def test_times_that_cannot_work_are_refused():
     dated = LOG.append_column("day", [np.datetime64("2024-01-01") + DAYS])
     for half_life, log, message in [
@@ -143,8 +236,6 @@ def test_times_that_cannot_work_are_refused():
         mh.ALS(2, half_life=7).fit(LOG)
     with pytest.raises(ValueError, match="from the first fit on"):
         mh.Ranker().fit(LOG).partial_fit(TIMED, time="day")
-    with pytest.warns(UserWarning, match="without half_life"):
-        mh.ALS(2).fit(TIMED, time="day")
 
 
 def test_re_buys_count_only_on_request():

@@ -15,7 +15,7 @@ use crate::data::Shape;
 use crate::error::Result;
 use crate::rank;
 use crate::recommend::{self, Cap, Likeness, Request, Rule, Side};
-use crate::settings::Name;
+use crate::settings::{Clock, Name};
 
 type Positions<'py> = PyReadonlyArray1<'py, u32>;
 type Matrix<'py> = Bound<'py, PyArray2<f32>>;
@@ -120,9 +120,18 @@ impl Interactions {
         Ok(Self(Arc::new(run.go(py, |job| self.0.plus(&other.0, job))?.data)))
     }
 
-    fn described(&self, py: Python, run: Run, of_users: bool, table: Arrow, textual: bool) -> PyResult<Self> {
+    fn described(
+        &self,
+        py: Python,
+        run: Run,
+        of_users: bool,
+        table: Arrow,
+        textual: bool,
+        earlier: Option<&Self>,
+    ) -> PyResult<Self> {
+        let earlier = earlier.map(|earlier| &*earlier.0);
         let side = if of_users { Side::Users } else { Side::Items };
-        Ok(Self(Arc::new(run.go(py, |job| self.0.described(side, table.table()?, textual, job))?)))
+        Ok(Self(Arc::new(run.go(py, |job| self.0.described(side, table.table()?, textual, earlier, job))?)))
     }
 
     #[getter]
@@ -247,6 +256,17 @@ impl Recommender {
     }
 
     #[getter]
+    fn half_life(&self) -> Option<f64> {
+        self.0.half_life()
+    }
+
+    /// Whether the times are dates, so that lengths of time are in seconds.
+    #[getter]
+    fn has_dates(&self) -> bool {
+        self.0.data.timeline.as_ref().is_some_and(|timeline| timeline.clock == Clock::Seconds)
+    }
+
+    #[getter]
     fn seed(&self) -> Option<u64> {
         self.0.settings.description.values.get("seed")?.as_u64()
     }
@@ -345,14 +365,8 @@ impl Recommender {
         Ok((predictions.scores.into_pyarray(py), predictions.unknown))
     }
 
-    fn warn_of_sure_misses(
-        &self,
-        py: Python,
-        run: Run,
-        test: &Interactions,
-        include_seen: bool,
-    ) -> PyResult<()> {
-        run.go(py, |job| self.0.warn_of_sure_misses(&test.0, include_seen, job))
+    fn check_test_set(&self, py: Python, run: Run, test: &Interactions, include_seen: bool) -> PyResult<()> {
+        run.go(py, |job| self.0.check_test_set(&test.0, include_seen, job))
     }
 
     fn evaluate<'py>(
@@ -367,11 +381,11 @@ impl Recommender {
     }
 
     fn user_factors<'py>(&self, py: Python<'py>, run: Run) -> PyResult<Matrix<'py>> {
-        Ok(run.go(py, |_| Ok(self.0.factor_model()?.factors()?.users.view().to_owned()))?.into_pyarray(py))
+        Ok(run.go(py, |_| self.0.factor_model()?.factors()?.users.to_array())?.into_pyarray(py))
     }
 
     fn item_factors<'py>(&self, py: Python<'py>, run: Run) -> PyResult<Matrix<'py>> {
-        Ok(run.go(py, |_| Ok(self.0.factor_model()?.factors()?.items.view().to_owned()))?.into_pyarray(py))
+        Ok(run.go(py, |_| self.0.factor_model()?.factors()?.items.to_array())?.into_pyarray(py))
     }
 
     fn posterior<'py>(&self, py: Python<'py>, run: Run) -> PyResult<Bound<'py, PyDict>> {
@@ -380,8 +394,14 @@ impl Recommender {
         for (side, name, level) in
             [(&posterior.users, "theta", "activity"), (&posterior.items, "beta", "popularity")]
         {
-            arrays.set_item(format!("{name}_shape"), side.shapes.view().to_pyarray(py))?;
-            arrays.set_item(format!("{name}_rate"), run.go(py, |_| side.rates())?.view().to_pyarray(py))?;
+            arrays.set_item(
+                format!("{name}_shape"),
+                run.go(py, |_| side.shapes.to_array())?.into_pyarray(py),
+            )?;
+            arrays.set_item(
+                format!("{name}_rate"),
+                run.go(py, |_| side.rates()?.to_array())?.into_pyarray(py),
+            )?;
             arrays.set_item(format!("{level}_rate"), side.activity_rates.to_pyarray(py))?;
         }
         Ok(arrays)

@@ -7,7 +7,7 @@ use rayon::prelude::*;
 
 use crate::archive::{Archive, Parts};
 use crate::error::{Result, ensure};
-use crate::memory::{ensure_room, filled};
+use crate::memory::{ensure_room, filled, with_capacity};
 use crate::runtime::spans;
 use crate::simd::{LANES, Line, floats, floats_mut, prefetch_far};
 
@@ -49,6 +49,13 @@ impl Matrix {
     pub fn view(&self) -> ArrayView2<'_, f32> {
         let shape = (self.rows(), self.factors).strides((self.stride() * LANES, 1));
         ArrayView2::from_shape(shape, floats(self.lines())).expect("the factors lie within the lines")
+    }
+
+    /// A copy without the padding.
+    pub fn to_array(&self) -> Result<Array2<f32>> {
+        let mut values = with_capacity(self.rows() * self.factors)?;
+        (0..self.rows()).for_each(|row| values.extend_from_slice(self.values(row)));
+        Ok(Array2::from_shape_vec((self.rows(), self.factors), values).expect("the values fill the rows"))
     }
 
     pub fn view_mut(&mut self) -> ArrayViewMut2<'_, f32> {

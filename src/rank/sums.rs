@@ -2,7 +2,6 @@
 
 use std::cmp::Reverse;
 
-use super::Shortlist;
 use super::shortlist::Scored;
 use crate::data::Pairs;
 
@@ -55,6 +54,10 @@ impl Sums {
         self.values[place as usize]
     }
 
+    pub fn has(&self, place: u32) -> bool {
+        self.get(place).to_bits() != EMPTY.to_bits()
+    }
+
     pub fn touched(&self) -> &[u32] {
         &self.touched[..self.count]
     }
@@ -90,15 +93,5 @@ impl Sums {
             keep_best(&mut kept);
         }
         kept.into_iter().map(|entry| entry.0.item()).collect()
-    }
-
-    /// Offers every place, with 0 for those that have no sum.
-    pub fn offer_all(&self, shortlist: &mut Shortlist) {
-        self.touched().iter().for_each(|&place| shortlist.offer(place, self.get(place)));
-        if shortlist.threshold <= 0.0 {
-            let is_empty = |&place: &u32| self.get(place).to_bits() == EMPTY.to_bits();
-            let zeros = shortlist.filter.admitted(self.values.len()).filter(is_empty);
-            zeros.take(shortlist.size()).for_each(|place| shortlist.offer(place, 0.0));
-        }
     }
 }

@@ -60,7 +60,7 @@ impl<M: Method> Alternating<M> {
 }
 
 impl<M: Method> Recipe for Alternating<M> {
-    fn scaling(&self, pairs: &Pairs) -> Scaling {
+    fn scaling(&self, pairs: &Pairs, _: bool) -> Scaling {
         self.factoring.scaling(pairs)
     }
 

@@ -125,7 +125,7 @@ impl FactorModel for Blend {
 }
 
 impl Recipe for Weighing {
-    fn scaling(&self, _: &Pairs) -> Scaling {
+    fn scaling(&self, _: &Pairs, _: bool) -> Scaling {
         Scaling::NONE
     }
 
@@ -155,16 +155,15 @@ impl Recipe for Weighing {
     }
 }
 
+/// The member whose events and scaling a blend has: one with times, if any has, so that the blend asks for them.
+pub(super) fn leading(members: &[Arc<Recommender>]) -> Option<&Arc<Recommender>> {
+    members.iter().min_by_key(|member| member.data.timeline.is_none())
+}
+
 /// The blend of models that were fitted on the same users and items.
 pub fn of(weighing: &Weighing, members: Vec<Arc<Recommender>>) -> Result<Recommender> {
     let blend = blended(members, weighing)?;
-    // One with times, if any has, so that the blend asks for them.
-    let first = blend
-        .members()
-        .iter()
-        .min_by_key(|member| member.data.timeline.is_none())
-        .expect("shares need members")
-        .clone();
+    let first = leading(blend.members()).expect("shares need members").clone();
     let settings = Settings {
         description: weighing.description.clone(),
         recipe: Arc::new(weighing.clone()),

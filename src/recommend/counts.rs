@@ -5,14 +5,14 @@ use serde::{Deserialize, Serialize};
 use super::Histories;
 use super::timeline::{Event, decayed};
 use crate::data::Pairs;
-use crate::error::{Result, invalid};
-use crate::settings::{Auto, Given, Span};
+use crate::error::Result;
+use crate::settings::{Auto, Given};
 
 /// Keep every kernel's sums and ratios inside the range of a float.
 const LEAST: f32 = 1e-15;
 const MOST: f32 = 1e15;
 
-#[derive(Clone, Copy, Deserialize, Serialize)]
+#[derive(Clone, Copy, Deserialize, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Counts {
     Raw,
@@ -26,9 +26,10 @@ impl Counts {
     }
 
     /// Takes logarithms where the values are far more spread than a Poisson's.
-    pub(super) fn fitting(pairs: &Pairs) -> Self {
-        let mean = pairs.sum(|value| value) / pairs.count() as f64;
-        let mean_square = pairs.sum(|value| value * value) / pairs.count() as f64;
+    fn fitting(pairs: &Pairs, unit: f32) -> Self {
+        let unit = f64::from(unit);
+        let mean = pairs.sum(|value| value / unit) / pairs.count() as f64;
+        let mean_square = pairs.sum(|value| (value / unit).powi(2)) / pairs.count() as f64;
         if mean_square - mean * mean > 10.0 * mean { Self::Log } else { Self::Raw }
     }
 
@@ -41,6 +42,26 @@ impl Counts {
     }
 }
 
+/// The value that stands for one event. That is 1 for counts and ratings; but priors, penalties and
+/// logarithms that suit those would not suit amounts in cents, or shares of a total.
+fn unit_of(pairs: &Pairs) -> f32 {
+    /// The top of the usual scale of ratings, so that a log of just the best ratings keeps its values.
+    const LARGEST_LEAST: f32 = 5.0;
+    /// Half a star.
+    const SMALLEST_MEDIAN: f32 = 0.5;
+    /// The least value is taken at this quantile, so that a few odd rows do not decide it.
+    const ONE_IN: usize = 1000;
+    const SAMPLE: usize = 1 << 16;
+    let mut values = Vec::from_iter(pairs.values.iter().copied().step_by(1 + pairs.count() / SAMPLE));
+    let count = values.len();
+    let mut ranked = |place: usize| *values.select_nth_unstable_by(place, f32::total_cmp).1;
+    match (ranked(count / ONE_IN), ranked(count / 2)) {
+        (least, _) if least > LARGEST_LEAST => least,
+        (_, median) if median < SMALLEST_MEDIAN => median,
+        _ => 1.0,
+    }
+}
+
 #[derive(Clone, Copy)]
 struct Decay {
     half_life: f64,
@@ -49,10 +70,11 @@ struct Decay {
     boost: f64,
 }
 
-/// The counts and the scale are fixed at the first fit.
+/// Values are divided by `unit`, put on the scale of `counts`, faded, and multiplied by `scale`.
 #[derive(Clone, Copy)]
 pub struct Scaling {
     pub counts: Counts,
+    pub unit: f32,
     scale: f32,
     decay: Option<Decay>,
 }
@@ -61,36 +83,45 @@ impl Scaling {
     pub const NONE: Self = Self::new(Counts::Raw, 1.0);
 
     pub const fn new(counts: Counts, scale: f32) -> Self {
-        Self { counts, scale, decay: None }
+        Self { counts, unit: 1.0, scale, decay: None }
     }
 
-    pub fn with_counts(self, counts: Counts) -> Self {
-        Self { counts, ..self }
+    pub fn with_counts(self, counts: Counts, unit: f32) -> Self {
+        Self { counts, unit, ..self }
     }
 
-    pub(super) fn half_life(self) -> Option<f64> {
+    /// For these pairs. Values that are asked for raw, or with a scale, stay in their own unit.
+    pub(super) fn choose(counts: Auto<Counts>, scale: f32, pairs: &Pairs) -> Self {
+        let unit = if counts.given() == Some(Counts::Raw) || scale != 1.0 { 1.0 } else { unit_of(pairs) };
+        Self { unit, ..Self::new(counts.given().unwrap_or_else(|| Counts::fitting(pairs, unit)), scale) }
+    }
+
+    /// Whether a model that was fitted under one scaling is a good start for a fit under the other.
+    pub(super) fn is_like(self, other: Self) -> bool {
+        self.counts == other.counts && (0.5..=2.0).contains(&(self.unit / other.unit))
+    }
+
+    fn count(self, value: f32) -> f32 {
+        self.counts.of(value / self.unit)
+    }
+
+    pub fn half_life(self) -> Option<f64> {
         self.decay.map(|decay| decay.half_life)
     }
 
-    /// With events that fade from the latest of `data` back.
-    pub fn fading(self, data: Histories, half_life: Option<&Span>) -> Result<Self> {
-        let Some(half_life) = half_life else { return Ok(self) };
-        let timeline =
-            data.timeline.ok_or_else(|| invalid!("half_life needs the column of times; name it in time="))?;
-        Ok(self.fading_by(data, half_life.on(timeline.clock)?, timeline.end()))
-    }
-
-    pub(super) fn fading_by(self, data: Histories, half_life: f64, now: f64) -> Self {
+    /// With events that fade from the end of `data` back, if it has times and there is a half-life.
+    pub(super) fn fading(self, data: Histories, half_life: Option<f64>) -> Self {
+        let Some((timeline, half_life)) = data.timeline.zip(half_life) else { return self };
         let total = |decay| Self { decay, ..self }.apply(data).sum(|value| value);
-        let plain = Decay { half_life, now, boost: 1.0 };
+        let plain = Decay { half_life, now: timeline.end, boost: 1.0 };
         Self { decay: Some(Decay { boost: total(None) / total(Some(plain)), ..plain }), ..self }
     }
 
     /// A pair's count as it was at its last event, faded since then.
     fn faded(self, events: &[Event], Decay { half_life, now, boost }: Decay) -> f32 {
-        let last = events[events.len() - 1].time;
+        let last = events[events.len() - 1].time.min(now);
         let then = events.iter().map(|event| f64::from(event.value) * decayed(event.time, last, half_life));
-        (f64::from(self.counts.of(then.sum::<f64>() as f32)) * decayed(last, now, half_life) * boost) as f32
+        (f64::from(self.count(then.sum::<f64>() as f32)) * decayed(last, now, half_life) * boost) as f32
     }
 
     pub fn apply(self, data: Histories) -> Pairs {
@@ -99,7 +130,7 @@ impl Scaling {
             Some((decay, timeline)) => {
                 timeline.pairs(data.pairs.columns, |events| scaled(self.faded(events, decay)))
             }
-            None => data.pairs.filter_map(|pair| Some(scaled(self.counts.of(pair.value)))),
+            None => data.pairs.filter_map(|pair| Some(scaled(self.count(pair.value)))),
         }
     }
 }

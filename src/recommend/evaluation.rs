@@ -2,11 +2,25 @@
 
 use rayon::prelude::*;
 
-use super::{Interactions, Recommender, Request};
+use super::matching::{Among, Mismatch};
+use super::{Ids, Interactions, Recommender, Request};
 use crate::data::{Pair, Pairs, Shape, UNSEEN};
 use crate::error::{Result, counted, ensure};
 use crate::metrics::{RankingSummary, UserScores};
 use crate::runtime::Job;
+
+fn check_ids(role: &str, known: &Ids, tested: &Ids, job: &Job) -> Result<()> {
+    let found = known.find(&tested.column(), job)?;
+    let shared = known.known(&tested.column(), job)?;
+    let mismatch = Mismatch {
+        role,
+        table: "the test set",
+        shared: shared.len(),
+        only_in_table: Among::those(tested, |id| found[id as usize] == UNSEEN),
+        only_in_events: Among::those(known, |id| shared.binary_search(&id).is_err()),
+    };
+    mismatch.check()
+}
 
 impl Recommender {
     /// The test pairs at the model's positions. Items that it never saw go past its own, where they can
@@ -21,8 +35,10 @@ impl Recommender {
         test.moved(&self.data.users.find(&test.users.column(), job)?, &items, shape, job)
     }
 
-    /// Says where the figures will be low through no fault of the model's.
-    pub fn warn_of_sure_misses(&self, test: &Interactions, include_seen: bool, job: &Job) -> Result<()> {
+    /// Refuses a test set whose ids do not match the model's, and says if some of its pairs are left out.
+    pub fn check_test_set(&self, test: &Interactions, include_seen: bool, job: &Job) -> Result<()> {
+        check_ids("user", &self.data.users, &test.users, job)?;
+        check_ids("item", &self.data.items, &test.items, job)?;
         let held = self.held_pairs(test, job)?;
         let train = &self.data.pairs;
         let was_seen = |pair: &Pair| train.get(pair.row, pair.column).is_some();
@@ -35,8 +51,6 @@ impl Recommender {
                 counted(seen),
                 counted(test.pairs.count())
             ));
-        } else if test.items.count() > 0 && held.columns == train.columns + test.items.count() {
-            job.warn("no item of the test set was in training; check that its ids are alike".into());
         }
         Ok(())
     }

@@ -101,6 +101,7 @@ pub struct Events {
     rows: usize,
     /// Rows dropped because an id was missing.
     anonymous: usize,
+    has_values: bool,
 }
 
 impl Events {
@@ -122,6 +123,7 @@ impl Events {
         let no_user = self.users.missing();
         let no_item = self.items.missing();
         let parts = in_order(spans(0..table.rows, PART).into_par_iter().map(|rows| {
+            job.check()?;
             let values = table.columns.get(2).map(|column| column.numbers(rows.clone())).transpose()?;
             let mut pairs = Vec::with_capacity(rows.len());
             let mut times = Vec::new();
@@ -145,6 +147,7 @@ impl Events {
             self.anonymous += anonymous;
         }
         self.rows += table.rows;
+        self.has_values = table.columns.len() == 3;
         job.advance(table.rows);
         Ok(())
     }
@@ -185,10 +188,10 @@ impl Events {
             UserEvent { user: pair.row, event: Event { time, item: pair.column, value: pair.value } }
         });
         let timeline = self.clock.map(|clock| Timeline::collect(shape.rows, events, clock));
-        let rows = self.rows;
+        let Self { rows, has_values, .. } = self;
         drop(self);
         release(size_of::<Pair>() * pairs.count());
-        Ok(Interactions { timeline, ..Interactions::new(users.ids, items.ids, pairs, rows) })
+        Ok(Interactions { timeline, has_values, ..Interactions::new(users.ids, items.ids, pairs, rows) })
     }
 }
 

@@ -61,7 +61,7 @@ impl Factoring {
     }
 
     pub fn scaling(&self, pairs: &Pairs) -> Scaling {
-        Scaling::new(self.counts.given().unwrap_or_else(|| Counts::fitting(pairs)), self.scale as f32)
+        Scaling::choose(self.counts, self.scale as f32, pairs)
     }
 }
 

@@ -6,6 +6,7 @@ use super::Ids;
 use super::events::distinct_ids;
 use super::factors::Side;
 use super::ids::Union;
+use super::matching::{Among, Mismatch};
 use super::timeline::Timeline;
 use super::traits::Traits;
 use crate::archive::{Archive, Parts};
@@ -40,6 +41,8 @@ pub struct Interactions {
     pub item_traits: Option<Traits>,
     /// The rows that were read.
     pub rows: usize,
+    /// Whether they were read with a column of values. It is not saved, since only a history needs it.
+    pub has_values: bool,
 }
 
 /// What some users have had: those of a fit, or new ones.
@@ -64,7 +67,16 @@ pub struct Extended {
 
 impl Interactions {
     pub(super) fn new(users: Ids, items: Ids, pairs: Pairs, rows: usize) -> Self {
-        Self { users, items, pairs, timeline: None, user_traits: None, item_traits: None, rows }
+        Self {
+            users,
+            items,
+            pairs,
+            timeline: None,
+            user_traits: None,
+            item_traits: None,
+            rows,
+            has_values: true,
+        }
     }
 
     pub fn histories(&self) -> Histories<'_> {
@@ -81,11 +93,20 @@ impl Interactions {
             user_traits: self.user_traits.clone(),
             item_traits: self.item_traits.clone(),
             rows: self.rows,
+            has_values: self.has_values,
         }
     }
 
     /// With a table of features, whose first column has the ids. Those with no events are added.
-    pub fn described(&self, side: Side, table: &Table, textual: bool, job: &Job) -> Result<Self> {
+    /// Its columns are read as they were for the `earlier` events, to which these will be added.
+    pub fn described(
+        &self,
+        side: Side,
+        table: &Table,
+        textual: bool,
+        earlier: Option<&Self>,
+        job: &Job,
+    ) -> Result<Self> {
         let (own, columns) =
             table.columns.split_first().ok_or_else(|| invalid!("expected a column of ids"))?;
         let ids = distinct_ids(own, textual, job)?;
@@ -95,11 +116,44 @@ impl Interactions {
         };
         let no_pairs = Pairs::from_rows(users.count(), items.count(), |_| Vec::new());
         let mut all = self.plus(&Self::new(users, items, no_pairs, 0), job)?.data;
+        let earlier = earlier.and_then(|earlier| earlier.traits(side));
         match side {
-            Side::Users => all.user_traits = Some(Traits::read(&all.users, own, columns, job)?),
-            Side::Items => all.item_traits = Some(Traits::read(&all.items, own, columns, job)?),
+            Side::Users => all.user_traits = Some(Traits::read(&all.users, own, columns, earlier, job)?),
+            Side::Items => all.item_traits = Some(Traits::read(&all.items, own, columns, earlier, job)?),
         }
         Ok(all)
+    }
+
+    fn traits(&self, side: Side) -> Option<&Traits> {
+        match side {
+            Side::Users => self.user_traits.as_ref(),
+            Side::Items => self.item_traits.as_ref(),
+        }
+    }
+
+    /// Refuses a table of features whose ids do not match those of the events.
+    pub(super) fn check_features(&self) -> Result<()> {
+        for (side, role) in [(Side::Users, "user"), (Side::Items, "item")] {
+            let Some(traits) = self.traits(side) else { continue };
+            let (ids, sizes) = match side {
+                Side::Users => (&self.users, self.pairs.row_sizes()),
+                Side::Items => (&self.items, self.pairs.column_sizes()),
+            };
+            let those = |has_features: bool, has_events: bool| {
+                Among::those(ids, |id| {
+                    traits.row(id).is_some() == has_features && (sizes[id as usize] > 0) == has_events
+                })
+            };
+            let mismatch = Mismatch {
+                role,
+                table: &format!("{role}_features"),
+                shared: those(true, true).positions.len(),
+                only_in_table: those(true, false),
+                only_in_events: those(false, true),
+            };
+            mismatch.check()?;
+        }
+        Ok(())
     }
 
     fn joined_timeline(&self, other: &Self, users: &Union, items: &Union) -> Result<Option<Timeline>> {
@@ -143,11 +197,13 @@ impl Interactions {
         ];
         let pairs =
             Pairs::merged(&parts, Shape { rows: users.ids.count(), columns: items.ids.count() }, job)?;
-        // A newer table of features replaces the older one.
         let traits = |old: &Option<Traits>, new: &Option<Traits>, ids: &Union| {
             let moved =
                 |traits: &Option<Traits>, to: &[u32]| Some(traits.as_ref()?.moved(to, ids.ids.count()));
-            moved(new, &ids.new).or_else(|| moved(old, &ids.old))
+            match (moved(old, &ids.old), moved(new, &ids.new)) {
+                (Some(old), Some(new)) => Some(old.updated(&new)),
+                (old, new) => old.or(new),
+            }
         };
         let data = Self {
             timeline: self.joined_timeline(other, &users, &items)?,
@@ -157,6 +213,7 @@ impl Interactions {
             items: items.ids,
             pairs,
             rows: self.rows + other.rows,
+            has_values: self.has_values || other.has_values,
         };
         Ok(Extended { data, users: users.old, items: items.old })
     }

@@ -44,18 +44,24 @@ impl Scores for Mixed<'_> {
     fn offer(&self, queries: &[u32], shortlists: &mut [Shortlist], job: &Job) -> Result<()> {
         for (queries, shortlists) in queries.chunks(TOGETHER).zip(shortlists.chunks_mut(TOGETHER)) {
             let mut sums = vec![vec![0.0; self.items]; queries.len()];
+            let mut offered = vec![vec![false; self.items]; queries.len()];
             for (part, &share) in self.parts.iter().zip(self.shares) {
                 let mut rows =
                     Vec::from_iter(queries.iter().map(|_| Shortlist::new(usize::MAX, Filter::default())));
                 part.offer(queries, &mut rows, job)?;
-                for (scores, sums) in rows.into_iter().zip(&mut sums) {
+                for ((scores, sums), offered) in rows.into_iter().zip(&mut sums).zip(&mut offered) {
                     let mut row = vec![0.0; self.items];
-                    scores.into_unordered().for_each(|(item, score)| row[item as usize] = score);
+                    for (item, score) in scores.into_unordered() {
+                        row[item as usize] = score;
+                        offered[item as usize] = true;
+                    }
                     add_standardised(&row, share, sums);
                 }
             }
-            for (sums, shortlist) in sums.into_iter().zip(shortlists) {
-                (0..).zip(sums).for_each(|(item, score)| shortlist.offer(item, score));
+            for ((sums, offered), shortlist) in sums.into_iter().zip(offered).zip(shortlists) {
+                // An item that no member lists as similar would tie with all its like.
+                let listed = (0..).zip(sums).filter(|&(item, _)| offered[item as usize]);
+                listed.for_each(|(item, score)| shortlist.offer(item, score));
             }
         }
         Ok(())

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::blend::leading;
 use super::counts::Scaling;
 use super::scorer::Previous;
 use super::{Counts, FactorModel, Interactions, ItemScorer, Record, Roles, Settings};
@@ -19,6 +20,8 @@ pub struct Recommender {
     pub data: Arc<Interactions>,
     pub(super) scaling: Scaling,
     pub scorer: Box<dyn ItemScorer>,
+    /// The pairs of the last fit that started from nothing.
+    first_pairs: usize,
     /// The items for users who are unknown.
     pub(super) popular: Cached<Catalogue>,
     pub(super) by_item: Cached<Pairs>,
@@ -30,6 +33,12 @@ pub struct Fitted {
     roles: Roles,
     rows: usize,
     counts: Counts,
+    unit: f32,
+    half_life: Option<f64>,
+    /// The time from which events fade; by default that of the latest.
+    end: Option<f64>,
+    /// By default all that it has.
+    first_pairs: Option<usize>,
     record: Record,
 }
 
@@ -50,6 +59,7 @@ impl Recommender {
         scorer: Box<dyn ItemScorer>,
     ) -> Self {
         Self {
+            first_pairs: data.pairs.count(),
             settings,
             roles,
             data,
@@ -62,15 +72,18 @@ impl Recommender {
 
     pub fn fit(settings: Settings, roles: Roles, data: Arc<Interactions>, job: &Job) -> Result<Self> {
         check_any_pairs(&data)?;
-        let scaling =
-            settings.recipe.scaling(&data.pairs).fading(data.histories(), settings.half_life.as_ref())?;
+        data.check_features()?;
+        let scaling = settings.scaling(&data, roles.value.is_some())?;
         let scorer = settings.recipe.learn(&data, scaling, None, job)?;
         Ok(Self::new(settings, roles, data, scaling, scorer))
     }
 
-    /// The model after more events, from a few iterations that start at this one.
+    /// The model after more events, from a few iterations that start at this one unless the log has outgrown it.
     pub fn extended(&self, new: &Interactions, job: &Job) -> Result<Self> {
         let all = self.data.plus(new, job)?;
+        if new.user_traits.is_some() || new.item_traits.is_some() {
+            all.data.check_features()?;
+        }
         self.refitted(Arc::new(all.data), &all.users, &all.items, job)
     }
 
@@ -83,13 +96,28 @@ impl Recommender {
         job: &Job,
     ) -> Result<Self> {
         let previous = Previous { scorer: &*self.scorer, users, items };
-        let scaling = self.scaling.fading(data.histories(), self.settings.half_life.as_ref())?;
-        let scorer = self.settings.recipe.learn(&data, scaling, Some(previous), job)?;
-        Ok(Self::new(self.settings.clone(), self.roles.clone(), data, scaling, scorer))
+        let Self { settings, roles, .. } = self;
+        if !self.scorer.members().is_empty() {
+            let blend = settings.recipe.learn(&data, Scaling::NONE, Some(previous), job)?;
+            let scaling = leading(blend.members()).map_or(self.scaling, |member| member.scaling);
+            return Ok(Self::new(settings.clone(), roles.clone(), data, scaling, blend));
+        }
+        let scaling = settings.scaling(&data, roles.value.is_some())?;
+        // A few iterations do not leave the optimum of a much smaller log. Doubling keeps the cost of all
+        // the fresh starts near that of the last.
+        let goes_on = scaling.is_like(self.scaling) && data.pairs.count() / 2 < self.first_pairs;
+        let scorer = settings.recipe.learn(&data, scaling, goes_on.then_some(previous), job)?;
+        let first_pairs = if goes_on { self.first_pairs } else { data.pairs.count() };
+        Ok(Self { first_pairs, ..Self::new(settings.clone(), roles.clone(), data, scaling, scorer) })
     }
 
     pub fn counts(&self) -> Counts {
         self.scaling.counts
+    }
+
+    /// The age at which an event counts half, on the clock of the times.
+    pub fn half_life(&self) -> Option<f64> {
+        self.scaling.half_life()
     }
 
     pub fn factor_model(&self) -> Result<&dyn FactorModel> {
@@ -104,16 +132,29 @@ impl Recommender {
             roles: self.roles.clone(),
             rows: self.data.rows,
             counts: self.counts(),
+            unit: self.scaling.unit,
+            half_life: self.half_life(),
+            end: self.data.timeline.as_ref().map(|timeline| timeline.end),
+            first_pairs: Some(self.first_pairs),
             record: self.scorer.record(),
         })
     }
 
     pub fn load(settings: Settings, fitted: Fitted, archive: &Archive, job: &Job) -> Result<Self> {
-        let data = Arc::new(Interactions::load(archive, fitted.rows)?);
+        let mut data = Interactions::load(archive, fitted.rows)?;
         sound("pairs", data.pairs.count() > 0 && fitted.rows < 1 << 62)?;
-        let scaling = settings.recipe.scaling(&data.pairs).with_counts(fitted.counts);
-        let scaling = scaling.fading(data.histories(), settings.half_life.as_ref())?;
+        sound("unit", Pairs::is_count(fitted.unit))?;
+        sound("half_life", fitted.half_life.is_none_or(|half_life| half_life > 0.0))?;
+        if let Some(timeline) = &mut data.timeline {
+            timeline.end = fitted.end.unwrap_or_else(|| timeline.latest());
+            sound("end", timeline.events().iter().any(|event| event.time == timeline.end))?;
+        }
+        let data = Arc::new(data);
+        let half_life = settings.given_half_life(&data)?.or(fitted.half_life);
+        let scaling = settings.recipe.scaling(&data.pairs, false).with_counts(fitted.counts, fitted.unit);
+        let scaling = scaling.fading(data.histories(), half_life);
         let scorer = settings.recipe.load(&data, scaling, fitted.record, archive, job)?;
-        Ok(Self::new(settings, fitted.roles, data, scaling, scorer))
+        let first_pairs = fitted.first_pairs.unwrap_or(data.pairs.count());
+        Ok(Self { first_pairs, ..Self::new(settings, fitted.roles, data, scaling, scorer) })
     }
 }

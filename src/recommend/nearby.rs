@@ -42,6 +42,15 @@ fn at_unit_length(pairs: &Pairs) -> Pairs {
     pairs.filter_map(|pair| Some((pairs.span(pair.row as usize).len() as f32).sqrt().recip()))
 }
 
+/// A likeness of exactly 0 is that of a user or an item with no events, of which nothing is known.
+fn without_zeros(ranked: Ranked) -> Ranked {
+    let mut kept = Ranked::default();
+    ranked
+        .rankings()
+        .for_each(|ranking| kept.push(ranking.scored_items().filter(|&(_, score)| score != 0.0)));
+    kept
+}
+
 impl Recommender {
     pub fn find_items(&self, items: &Column, job: &Job) -> Result<Vec<u32>> {
         find_all(&self.data.items, "items", items, job)
@@ -55,7 +64,12 @@ impl Recommender {
         self.by_item.get(|| at_unit_length(&self.data.pairs).transposed(job))
     }
 
-    /// The other items that are most like each of `items`.
+    /// Then every cosine of its factors is 1, and tells nothing.
+    fn has_one_factor(&self) -> Result<bool> {
+        self.scorer.as_factor_model().map_or(Ok(false), |model| Ok(model.factors()?.items.factors == 1))
+    }
+
+    /// The other items that are most like each of `items`: as the model has it, or else by the cosine of their users.
     pub fn similar_items(&self, items: &[u32], request: &Likeness, job: &Job) -> Result<Ranked> {
         let resolve = |rule: &Option<Rule>| {
             rule.as_ref().map(|rule| rule.resolve(&self.data.items, None, job)).transpose()
@@ -71,19 +85,27 @@ impl Recommender {
         }
         let allowed = allowed.as_ref().map(|allowed| allowed.at(0));
         let filter = |place: usize| Filter { seen: &items[place..=place], allowed, denied: &denied };
-        top_n(&*self.scorer.similarities(job)?, items, request.n, filter, job)
+        if !self.has_one_factor()? {
+            return top_n(&*self.scorer.similarities(job)?, items, request.n, filter, job).map(without_zeros);
+        }
+        let by_item = at_unit_length(self.users_by_item(job)?);
+        let by_user = by_item.transposed(job)?;
+        let scores =
+            Products { rows: Cow::Owned(by_item), matrix: &by_user, padding: None, spare: &Spare::default() };
+        top_n(&scores, items, request.n, filter, job)
     }
 
     /// The other users who are most like each of `users`: by the cosine of their factors, or else of their histories.
     pub fn similar_users(&self, users: &[u32], n: usize, job: &Job) -> Result<Ranked> {
         let filter = |place: usize| Filter { seen: &users[place..=place], ..Filter::default() };
-        let factors = self.scorer.as_factor_model().map(|model| model.factors()).transpose()?;
-        if let Some(factors) = factors.filter(|factors| factors.users.factors > 1) {
-            return top_n(&factors.user_cosines()?, users, n, filter, job);
+        if let Some(model) = self.scorer.as_factor_model()
+            && !self.has_one_factor()?
+        {
+            return top_n(&model.factors()?.user_cosines()?, users, n, filter, job).map(without_zeros);
         }
         let rows = Cow::Owned(at_unit_length(&self.data.pairs));
         let scores =
-            Products { rows, matrix: self.users_by_item(job)?, has_zeros: false, spare: &Spare::default() };
+            Products { rows, matrix: self.users_by_item(job)?, padding: None, spare: &Spare::default() };
         top_n(&scores, users, n, filter, job)
     }
 

@@ -1,4 +1,4 @@
-//! Items by their number of users, alike for everyone.
+//! Items by their number of users or their summed values, alike for everyone.
 
 use std::sync::Arc;
 
@@ -29,8 +29,11 @@ pub fn settings(arguments: &Arguments) -> Result<Settings> {
 }
 
 impl Recipe for PopularityRecipe {
-    fn scaling(&self, _: &Pairs) -> Scaling {
-        Scaling::new(self.counts.given().unwrap_or(Counts::Binary), 1.0)
+    fn scaling(&self, _: &Pairs, has_values: bool) -> Scaling {
+        Scaling::new(
+            self.counts.given().unwrap_or(if has_values { Counts::Raw } else { Counts::Binary }),
+            1.0,
+        )
     }
 
     fn learn(

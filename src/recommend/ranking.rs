@@ -9,8 +9,11 @@ use super::{Counts, Histories, Interactions, Recommender, Request};
 use crate::data::{Column, Pairs, Shape, UNSEEN};
 use crate::error::{Result, counted, ensure};
 use crate::linalg::Matrix;
-use crate::rank::{Catalogue, DotProducts, Filter, Ranked, Scores, top_n};
+use crate::rank::{Catalogue, DotProducts, Filter, Ranked, Ranking, Scores, top_n};
 use crate::runtime::Job;
+
+/// A factor model's best scores are below this only where a user's factors have shrunk to nothing.
+const NOISE: f32 = 1e-9;
 
 pub struct Predictions {
     pub scores: Vec<f32>,
@@ -42,7 +45,8 @@ impl Asked<'_> {
     }
 
     fn top(&self, scores: &dyn Scores, places: &[usize], n: usize, job: &Job) -> Result<Ranked> {
-        let row = |&place: &usize| if self.queries[place] == UNSEEN { 0 } else { self.queries[place] };
+        // The most popular items are one row of scores for everyone.
+        let row = |&place: &usize| if scores.queries() == 1 { 0 } else { self.queries[place] };
         top_n(scores, &Vec::from_iter(places.iter().map(row)), n, |at| self.filter(places[at]), job)
     }
 
@@ -77,17 +81,19 @@ impl Recommender {
     fn most_popular(&self) -> Result<DotProducts<'_>> {
         let users = || {
             let each_once = Scaling::new(Counts::Binary, 1.0);
-            let scaling = each_once.fading(self.data.histories(), self.settings.half_life.as_ref());
-            scaling.map(|scaling| scaling.apply(self.data.histories()).column_sums())
+            each_once
+                .fading(self.data.histories(), self.half_life())
+                .apply(self.data.histories())
+                .column_sums()
         };
         let catalogue = self.popular.get(|| {
-            Catalogue::new(&Matrix::of_column(&self.scorer.for_anyone().map_or_else(users, Ok)?)?, None)
+            Catalogue::new(&Matrix::of_column(&self.scorer.for_anyone().unwrap_or_else(users))?, None)
         })?;
         DotProducts::new(Cow::Owned(Matrix::filled(1, 1, 1.0)?), Cow::Borrowed(catalogue))
     }
 
     /// Ranks for some of the queries of `scores`, which have had the pairs `seen`. A query that is
-    /// [`UNSEEN`] gets the most popular items.
+    /// [`UNSEEN`] gets the most popular items, and so does one whose scores tell nothing.
     pub(super) fn rank<'a>(
         &self,
         scores: impl FnOnce(Option<&[u32]>) -> Result<Box<dyn Scores + 'a>>,
@@ -113,18 +119,29 @@ impl Recommender {
         let (unknown, known): (Vec<usize>, Vec<usize>) = wanted.partition(|&place| queries[place] == UNSEEN);
         let ranked =
             asked.rank(&*scores(asked.allowed.as_ref().and_then(Resolved::for_all))?, &known, job)?;
-        if known.len() == queries.len() {
+        // Under a narrow rule, every allowed item may truly be a poor fit.
+        let has_noise = self.scorer.as_factor_model().is_some() && asked.allowed.is_none();
+        let is_blank = |ranking: &Ranking| {
+            let is_zero = |score: &f32| score.abs() <= if has_noise { NOISE } else { 0.0 };
+            !ranking.scores.is_empty() && ranking.scores.iter().all(is_zero)
+        };
+        let blank = known.iter().zip(ranked.rankings()).filter(|(_, ranking)| is_blank(ranking));
+        let blank = Vec::from_iter(blank.map(|(&place, _)| place));
+        if known.len() == queries.len() && blank.is_empty() {
             return Ok(ranked);
         }
         if !unknown.is_empty() {
             job.warn(format!("{} unknown user(s) got the most popular items", counted(unknown.len())));
         }
         let popular = asked.rank(&self.most_popular()?, &unknown, &job.silent())?;
+        let mut padding = asked.rank(&self.most_popular()?, &blank, &job.silent())?;
+        padding.scores.fill(0.0);
         let mut rankings = vec![None; queries.len()];
-        for (&place, ranking) in
-            known.iter().zip(ranked.rankings()).chain(unknown.iter().zip(popular.rankings()))
-        {
-            rankings[place] = Some(ranking);
+        for (places, ranked) in [(&known, &ranked), (&unknown, &popular), (&blank, &padding)] {
+            places
+                .iter()
+                .zip(ranked.rankings())
+                .for_each(|(&place, ranking)| rankings[place] = Some(ranking));
         }
         let mut all = Ranked::default();
         rankings
@@ -156,13 +173,17 @@ impl Recommender {
             Shape { rows: history.users.count().max(of_one.into()), columns: self.data.items.count() };
         let items = self.data.items.find(&history.items.column(), job)?;
         let users = Vec::from_iter(0..history.users.count() as u32);
-        let pairs = history.moved(&users, &items, shape, job)?;
+        let mut pairs = history.moved(&users, &items, shape, job)?;
+        // An event with no value is as much as an ordinary one of the fit.
+        let unit = if history.has_values { 1.0 } else { self.scaling.unit };
+        pairs.values.iter_mut().for_each(|value| *value *= unit);
         let timeline = match (&self.data.timeline, &history.timeline) {
             (Some(own), Some(given)) => {
                 own.check_same_clock(given)?;
-                Some(Timeline::collect(shape.rows, given.moved(&users, &items), own.clock))
+                let events = given.moved(&users, &items).map(|each| each.times(unit));
+                Some(Timeline::collect(shape.rows, events, own.clock).ending_by(own.end))
             }
-            // Events with no time are of the present, where later ones count as much.
+            // Events with no time are of the present.
             (Some(own), None) => Some(Timeline::at(&pairs, f64::MAX, own.clock)),
             (None, _) => None,
         };

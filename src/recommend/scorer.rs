@@ -6,6 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::counts::Scaling;
+use super::horizons::Horizons;
 use super::hpf::Check;
 use super::nearby::Reason;
 use super::{FactorModel, Histories, Interactions, Recommender};
@@ -89,8 +90,8 @@ impl<'a> Previous<'a> {
 
 /// The settings of one kind of recommender.
 pub trait Recipe: Any + Send + Sync {
-    /// What is done to the summed values, given the pairs of a first fit.
-    fn scaling(&self, pairs: &Pairs) -> Scaling;
+    /// What is done to these summed values. `has_values` says that a column of them was named.
+    fn scaling(&self, pairs: &Pairs, has_values: bool) -> Scaling;
 
     /// How many iterations a fit or an update reports as progress, if that is known.
     fn iterations(&self, _is_update: bool) -> Option<usize> {
@@ -129,6 +130,20 @@ pub struct Settings {
 }
 
 impl Settings {
+    /// The half-life that the settings give, on the clock of `data`.
+    pub(super) fn given_half_life(&self, data: &Interactions) -> Result<Option<f64>> {
+        let Some(half_life) = &self.half_life else { return Ok(None) };
+        let lacks_times = || invalid!("half_life needs the column of times; name it in time=");
+        half_life.on(data.timeline.as_ref().ok_or_else(lacks_times)?.clock).map(Some)
+    }
+
+    /// The scaling for a fit. Events that have times fade, by a half-life that suits them unless one is given.
+    pub(super) fn scaling(&self, data: &Interactions, has_values: bool) -> Result<Scaling> {
+        let suited = || Horizons::of(data.timeline.as_ref()?).half_life();
+        let half_life = self.given_half_life(data)?.or_else(suited);
+        Ok(self.recipe.scaling(&data.pairs, has_values).fading(data.histories(), half_life))
+    }
+
     pub(super) fn read<R: Recipe + Serialize>(
         kind: &'static str,
         arguments: &Arguments,

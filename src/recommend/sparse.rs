@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use super::padding::Padding;
 use crate::data::Pairs;
 use crate::error::Result;
 use crate::rank::{Scores, Shortlist, Sums};
@@ -11,8 +12,8 @@ pub(super) struct Products<'a> {
     /// For each query, a weight for some rows of the matrix.
     pub rows: Cow<'a, Pairs>,
     pub matrix: &'a Pairs,
-    /// Whether a column that none of those rows has is ranked too, at 0.
-    pub has_zeros: bool,
+    /// Without it, a column that none of those rows has is not ranked.
+    pub padding: Option<&'a Padding>,
     pub spare: &'a Spare<Sums>,
 }
 
@@ -34,10 +35,9 @@ impl Scores for Products<'_> {
                     self.rows.row(query as usize),
                     self.rows.values_of(query as usize),
                 );
-                if self.has_zeros {
-                    sums.offer_all(shortlist);
-                } else {
-                    sums.touched().iter().for_each(|&column| shortlist.offer(column, sums.get(column)));
+                sums.touched().iter().for_each(|&column| shortlist.offer(column, sums.get(column)));
+                if let Some(padding) = self.padding {
+                    padding.offer(sums, self.rows.span(query as usize).len(), shortlist);
                 }
             }
             Ok(())

@@ -3,6 +3,7 @@
 use rayon::prelude::*;
 
 use crate::archive::{Archive, Parts, sound};
+use crate::data::clock::latest_trusted;
 use crate::data::{Pairs, UNSEEN, distribute};
 use crate::error::{Result, ensure};
 use crate::runtime::split_mut;
@@ -22,15 +23,29 @@ pub struct UserEvent {
     pub event: Event,
 }
 
+impl UserEvent {
+    /// With its value multiplied.
+    pub fn times(self, factor: f32) -> Self {
+        Self { event: Event { value: factor * self.event.value, ..self.event }, ..self }
+    }
+}
+
 #[derive(Clone)]
 pub struct Timeline {
     starts: Vec<usize>,
     /// Each user's, by item and then by time.
     events: Vec<Event>,
     pub clock: Clock,
+    /// The latest time that can be trusted. Later events come from a wrong clock, and count as of this time.
+    pub end: f64,
 }
 
 impl Timeline {
+    fn new(starts: Vec<usize>, events: Vec<Event>, clock: Clock) -> Self {
+        let end = latest_trusted(events.iter().map(|event| event.time), None, 0.0);
+        Self { starts, events, clock, end }
+    }
+
     pub fn collect(users: usize, events: impl Iterator<Item = UserEvent> + Clone, clock: Clock) -> Self {
         let mut sizes = vec![0; users];
         events.clone().for_each(|each| sizes[each.user as usize] += 1);
@@ -40,14 +55,14 @@ impl Timeline {
                 a.item.cmp(&b.item).then(a.time.total_cmp(&b.time)).then(a.value.total_cmp(&b.value))
             });
         });
-        Self { starts, events, clock }
+        Self::new(starts, events, clock)
     }
 
     /// One event for each pair, all at the same time.
     pub fn at(pairs: &Pairs, time: f64, clock: Clock) -> Self {
         let event = |(&item, &value)| Event { time, item, value };
         let events = pairs.indices.iter().zip(&pairs.values).map(event).collect();
-        Self { starts: pairs.starts.clone(), events, clock }
+        Self::new(pairs.starts.clone(), events, clock)
     }
 
     pub fn events(&self) -> &[Event] {
@@ -82,9 +97,19 @@ impl Timeline {
         Self::collect(self.starts.len() - 1, self.all().filter(keeps), self.clock)
     }
 
-    /// The time of the latest event.
-    pub fn end(&self) -> f64 {
-        self.events.iter().map(|event| event.time).fold(f64::NEG_INFINITY, f64::max)
+    /// The time of the latest event, trusted or not.
+    pub fn latest(&self) -> f64 {
+        latest_of(&self.events)
+    }
+
+    /// Moves the events of each user who has any after `now` back together, so that they keep their distances.
+    pub fn ending_by(mut self, now: f64) -> Self {
+        for ends in self.starts.windows(2) {
+            let events = &mut self.events[ends[0]..ends[1]];
+            let lead = (latest_of(events).min(self.end) - now).max(0.0);
+            events.iter_mut().for_each(|event| event.time = event.time.min(self.end) - lead);
+        }
+        Self { end: self.end.min(now), ..self }
     }
 
     /// A matrix of what `value_of` makes of each pair's events.
@@ -121,12 +146,16 @@ impl Timeline {
         let is_sound =
             |event: &Event| event.time.abs() <= 1e30 && event.value > 0.0 && event.value.is_finite();
         sound("events", events.iter().all(is_sound))?;
-        let timeline = Self { starts, events, clock: archive.take_json("events.clock")? };
+        let timeline = Self::new(starts, events, archive.take_json("events.clock")?);
         let agrees =
             |user| timeline.by_pair(user).map(|events| events[0].item).eq(pairs.row(user).iter().copied());
         sound("events", (0..pairs.rows()).all(agrees))?;
         Ok(Some(timeline))
     }
+}
+
+fn latest_of(events: &[Event]) -> f64 {
+    events.iter().map(|event| event.time).fold(f64::NEG_INFINITY, f64::max)
 }
 
 /// The share that is left of an event at `time`, by `now`.

@@ -1,5 +1,6 @@
 """What the recommenders share."""
 
+import datetime
 import warnings
 from collections.abc import Mapping
 from typing import Any, Self
@@ -13,7 +14,8 @@ from manyhot._base.estimator import Estimator
 from manyhot._base.running import Run, quiet, silenced
 from manyhot._base.types import Array, Duration, Name
 from manyhot._io.frames import is_scipy, open_source
-from manyhot._io.source import alone, shortened
+from manyhot._io.source import Source, alone, shortened
+from manyhot._recommend.files import column_of, names_files
 from manyhot._recommend.ids import UNSEEN, as_ids, ids_at, restored
 from manyhot._recommend.interactions import Features, Roles, open_events, read_interactions, roles_of
 from manyhot._recommend.ranking import length, ranked_table, request
@@ -36,13 +38,6 @@ class Recommender(Estimator[_core.Recommender]):
     def _go_on_from(self, state: _core.Recommender) -> None:
         self._state = state
 
-    def _uses_time(self) -> bool:
-        return self.half_life is not None
-
-    def _warn_of_unused(self, roles: Roles) -> None:
-        if roles.time is not None and not self._uses_time():
-            warnings.warn(f"time= changes nothing in {type(self).__name__} without half_life=", stacklevel=4)
-
     @staticmethod
     def _roles(*names: Name | None) -> Roles:
         return Roles().changed(
@@ -51,7 +46,6 @@ class Recommender(Estimator[_core.Recommender]):
 
     def _fit(self, X: Any, roles: Roles, features: Features) -> Self:
         self._settings()
-        self._warn_of_unused(roles)
         return self._fit_to(features.added_to(self._read(X, roles), roles, quiet(self.threads)), roles)
 
     def _learn_on(self, X: Any, names: list[Name | None], features: Features) -> Self:
@@ -62,7 +56,7 @@ class Recommender(Estimator[_core.Recommender]):
             settings = self._settings()
             state.check_settings(settings)
             roles = roles_of(state).changed(*names)
-            new = features.added_to(self._read(X, roles), roles, quiet(self.threads))
+            new = features.added_to(self._read(X, roles), roles, quiet(self.threads), earlier=state.data)
             if new.rows or any(table is not None for table in features):
                 with self._running("fit", settings.iterations(is_update=True), "iterations") as run:
                     self._go_on_from(state.extended(run, new))
@@ -86,7 +80,8 @@ class Recommender(Estimator[_core.Recommender]):
             user: The column of users; by default "user".
             item: The column of items; by default "item".
             value: The column of counts or ratings. Without it each row counts 1.
-            time: The column of dates, timestamps or numbers by which events fade, under `half_life`.
+            time: The column of dates, timestamps or numbers by which events fade: under `half_life`, or
+                else by one that suits the log.
         """
         return self._fit(X, self._roles(user, item, value, time), Features())
 
@@ -101,7 +96,7 @@ class Recommender(Estimator[_core.Recommender]):
     ) -> Self:
         """Adds events, new users and items included, and runs a few iterations from the old state.
 
-        The columns are by default those of `fit`.
+        Each time the pairs have doubled it starts afresh instead. The columns are by default those of `fit`.
         """
         return self._learn_on(X, [user, item, value, time], Features())
 
@@ -110,6 +105,9 @@ class Recommender(Estimator[_core.Recommender]):
         known = state.data.users
         if users is None:
             return _every(known), ids_at(known, _every(known))
+        if names_files(users, known):
+            files = open_source(users, self.threads)
+            users = files.whole([column_of(files, "user", roles_of(state).user)]).column(0)
         given = as_ids("users", users)
         rows = known.find(run, given)
         return rows, restored(known, given.table.column(0)) if (rows == UNSEEN).any() else ids_at(known, rows)
@@ -127,11 +125,12 @@ class Recommender(Estimator[_core.Recommender]):
         """The best `n` items for each user, as a table of `user`, `item`, `score` and `rank` (from 1).
 
         Args:
-            users: One id or several; by default all. An unknown user gets the most popular items.
+            users: One id, several, or a file of them; by default all. An unknown user gets the most popular
+                items.
             n: Fewer rows come back where fewer items are left.
             include_seen: Whether to rank the items that a user has had, too.
-            allow: Rank only these items. A table of users and items, or a dict from user to items, gives
-                each user their own; a user who is not in it gets none.
+            allow: Rank only these items, or those of a file. A table or file of users and items, or a dict
+                from user to items, gives each user their own; a user who is not in it gets none.
             deny: Never rank these items; it may be by user too.
             at_most: For a `Ranker`, a column of `item_features` and the most items of each of its values.
         """
@@ -155,9 +154,11 @@ class Recommender(Estimator[_core.Recommender]):
 
         Args:
             history: For one user, a list of items or a dict from item to value; `user` is then null
-                in the result. For several, a table with the columns of `fit`.
+                in the result. For several, a table or file with the columns of `fit`.
         """
         state = self._fitted
+        if names_files(history, state.data.items):
+            history = open_source(history, self.threads)
         with self._running("recommend", unit="users") as run:
             events, roles, anonymous = _history_events(history, roles_of(state))
             data = read_interactions(events, roles, silenced(run))
@@ -173,8 +174,8 @@ class Recommender(Estimator[_core.Recommender]):
     ) -> pa.Table:
         """The `n` items most like each of `items`, by default all: `item`, `similar`, `score`, `rank`.
 
-        A factor model goes by the cosine. `Neighbors` and `Ranker` list what is had together with the item,
-        which may be fewer than `n`.
+        A factor model goes by the cosine. `Neighbors`, `Ranker` and `Popularity` list what is had together
+        with the item, which may be fewer than `n`.
 
         Args:
             allow: List only these items.
@@ -263,6 +264,13 @@ class Recommender(Estimator[_core.Recommender]):
         return self._fitted.counts
 
     @property
+    def half_life_(self) -> datetime.timedelta | float | None:
+        """The age at which an event counts half; None if the events have no times, or all the same one."""
+        state = self._fitted
+        length = state.half_life
+        return datetime.timedelta(seconds=length) if length is not None and state.has_dates else length
+
+    @property
     def rows_seen_(self) -> int:
         """The rows given to `fit` and every `partial_fit` since."""
         return self._fitted.data.rows
@@ -275,7 +283,7 @@ def _every(ids: _core.Ids) -> Array:
 def _history_events(history: Any, roles: Roles) -> tuple[Any, Roles, bool]:
     """A history as events, their columns, and whether they are of one user who has no id."""
     is_columns = isinstance(history, Mapping) and hasattr(history.get(roles.item), "__len__")
-    is_table = hasattr(history, "column_names") or hasattr(history, "columns")
+    is_table = isinstance(history, Source) or hasattr(history, "column_names") or hasattr(history, "columns")
     if is_scipy(history):
         return history, roles._replace(time=None), False
     if is_columns or is_table:

@@ -1,10 +1,7 @@
 """ALS, NMF and popularity."""
 
-import warnings
-
 from manyhot._base.types import Duration
 from manyhot._recommend.base import Recommender
-from manyhot._recommend.interactions import Roles
 
 
 class ALS(Recommender, kind="ALS"):
@@ -80,11 +77,11 @@ class NMF(Recommender, kind="NMF"):
 
 
 class Popularity(Recommender, kind="Popularity"):
-    """Ranks items by their number of users, alike for everyone: the baseline to beat.
+    """Ranks items by their number of users or their summed values, alike for everyone: the baseline to beat.
 
     Args:
         counts: What each user adds to an item: 1 if "binary", their summed values if "raw", or
-            log2(1 + that) if "log". "auto" is "binary", with a warning if `fit` is given `value`.
+            log2(1 + that) if "log". "auto" is "raw" if `fit` is given `value`, and else "binary".
         half_life: As in `HPF`. With it, the items that sell now come first.
     """
 
@@ -102,12 +99,3 @@ class Popularity(Recommender, kind="Popularity"):
         self.seed = seed
         self.threads = threads
         self.progress = progress
-
-    def _warn_of_unused(self, roles: Roles) -> None:
-        super()._warn_of_unused(roles)
-        if roles.value is not None and self.counts == "auto":
-            warnings.warn(
-                f"Popularity counts each item's users, not {roles.value!r}; pass counts='raw' to sum that "
-                "column, or counts='binary' to keep counting users",
-                stacklevel=4,
-            )

@@ -56,9 +56,6 @@ class Blend(Ensemble[_core.Recommender], Recommender, kind="Blend"):
         members = super()._fresh_members()
         return [model.set_params(half_life=model.half_life or self.half_life) for model in members]
 
-    def _uses_time(self) -> bool:
-        return any(model._uses_time() for model in self._fresh_members())
-
     @property
     def _fitted(self) -> _core.Recommender:
         if self._state is not None:

@@ -23,7 +23,8 @@ class HPF(Recommender, kind="HPF"):
         factors: The number of tastes.
         hierarchical: False gives the flat variant, with no activity or popularity.
         counts: What is done to the summed values: "raw", "binary", "log" (log2(1 + y)), or "auto",
-            which is log where their variance exceeds ten times their mean, and else raw.
+            which is log where their variance exceeds ten times their mean, and else raw. Unless it is "raw"
+            or there is a `scale`, values unlike counts, such as cents, are first divided by a typical one.
         scale: Multiplies the values after that.
         iterations: None stops when the likelihood of a held-out hundredth of the pairs does.
         a: The shape of the prior of a user's tastes; below 1 it makes them sparse.
@@ -32,8 +33,9 @@ class HPF(Recommender, kind="HPF"):
         c: Like `a`, for an item's attributes.
         c_prime: The shape of the prior of an item's popularity.
         d_prime: Its mean.
-        half_life: The age at which an event counts half, such as "30d"; `fit` then needs `time`. The
-            total of the counts stays what it was.
+        half_life: The age at which an event counts half, such as "30d"; `fit` then needs `time`. Given
+            `time` alone, it is about the time that the later half of the events took; `half_life_` tells it.
+            The total of the counts stays what it was.
         seed: Sets the starting noise and the held-out pairs.
         threads: By default the CPUs that the process may use. Results do not depend on it.
         progress: Whether to show a bar; by default on a terminal or in a notebook.

@@ -44,7 +44,10 @@ class Features(NamedTuple):
     users: Any = None
     items: Any = None
 
-    def added_to(self, data: _core.Interactions, roles: Roles, run: Run) -> _core.Interactions:
+    def added_to(
+        self, data: _core.Interactions, roles: Roles, run: Run, earlier: _core.Interactions | None = None
+    ) -> _core.Interactions:
+        """`earlier` has the features that these will be added to."""
         for role, given, name in (("user", self.users, roles.user), ("item", self.items, roles.item)):
             if given is None:
                 continue
@@ -55,7 +58,7 @@ class Features(NamedTuple):
                 )
             others = [column for column in source.names if column != own]
             table = source.whole([own, *others])
-            data = data.described(run, role == "user", Window(table), source.textual)
+            data = data.described(run, role == "user", Window(table), source.textual, earlier)
         return data
 
 

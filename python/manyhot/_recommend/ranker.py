@@ -81,8 +81,7 @@ class Ranker(Reasoner, kind="Ranker"):
     """The most accurate recommender, with nothing to tune: several models propose items, and trees choose.
 
     The trees learn by finding events that were hidden from the models: the latest ones, if `fit` is given
-    `time`. Proposed items score above 0, and all others below. `half_life` is worked out from the times,
-    unless it is given; the other arguments are as in `HPF`.
+    `time`. Each score is roughly the chance of an event. The arguments are as in `HPF`.
 
     Example:
         >>> import manyhot as mh
@@ -105,9 +104,6 @@ class Ranker(Reasoner, kind="Ranker"):
         self.seed = seed
         self.threads = threads
         self.progress = progress
-
-    def _uses_time(self) -> bool:
-        return True
 
     def fit(
         self,
@@ -141,8 +137,9 @@ class Ranker(Reasoner, kind="Ranker"):
         item_features: Any = None,
         user_features: Any = None,
     ) -> Self:
-        """Adds events, and refits the members. A table of features replaces the earlier one.
+        """Adds events, and refits the members.
 
-        The trees are kept until the pairs have grown by half, or the features' columns change.
+        The rows and columns of a table of features are added to the earlier ones, and replace those of the
+        same id and name. The trees are kept until the pairs have grown by half, or there are new columns.
         """
         return self._learn_on(X, [user, item, value, time], Features(user_features, item_features))

@@ -56,8 +56,8 @@ def request(
     return Request(
         length(n),
         checks.flag("include_seen", include_seen),
-        rule_of("allow", allow, roles),
-        rule_of("deny", deny, roles),
+        rule_of("allow", allow, roles, state.data.items),
+        rule_of("deny", deny, roles, state.data.items),
         _cap(at_most),
         alone("users", owners) if has_rules and owners is not None else None,
     )

@@ -3,8 +3,10 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
+from manyhot import _core
 from manyhot._io.frames import is_scipy, open_source
-from manyhot._io.source import Window, alone, shortened
+from manyhot._io.source import Source, Window, alone, shortened
+from manyhot._recommend.files import column_of, names_files
 from manyhot._recommend.ids import as_ids
 from manyhot._recommend.interactions import Roles
 
@@ -27,6 +29,14 @@ def _of_table(name: str, table: Any, roles: Roles) -> Rule:
     )
 
 
+def _of_files(name: str, paths: object, roles: Roles) -> Rule:
+    files = open_source(paths)
+    item = column_of(files, "item", roles.item)
+    user = files.find(roles.user) or files.find("user")
+    table = files.whole([item] if user is None else [item, user])
+    return Rule(*(alone(name, column) for column in table.columns))
+
+
 def _of_lists(name: str, lists: Mapping[Any, Any]) -> Rule:
     if any(isinstance(items, str | bytes) or not isinstance(items, Iterable) for items in lists.values()):
         raise TypeError(
@@ -40,9 +50,11 @@ def _of_lists(name: str, lists: Mapping[Any, Any]) -> Rule:
     return Rule(items, as_ids(name, [user for user, items in listed.items() for _ in items]))
 
 
-def rule_of(name: str, given: Any, roles: Roles) -> Rule | None:
+def rule_of(name: str, given: Any, roles: Roles, items: _core.Ids) -> Rule | None:
     if given is None:
         return None
+    if isinstance(given, Source) or names_files(given, items):
+        return _of_files(name, given, roles)
     if is_scipy(given):
         raise TypeError(f"{name} is a matrix; pass a table of users and items, or a list of items")
     if isinstance(given, Mapping):

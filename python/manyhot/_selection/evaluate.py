@@ -76,6 +76,6 @@ def evaluate(
         test = open_source(test, model.threads)
         roles = roles if roles.value is None or test.find(roles.value) else roles._replace(value=None)
     data = model._read(test, roles)
-    state.warn_of_sure_misses(quiet(model.threads), data, include_seen)
+    state.check_test_set(quiet(model.threads), data, include_seen)
     with model._running("evaluate", unit="users") as run:
         return state.evaluate(run, data, checks.whole("n", n, 1), include_seen)

@@ -110,14 +110,14 @@ class RankingTask:
     metric = "normalized_precision"
     sign = -1
 
-    def __init__(self, model: Any, X: Any, roles: Roles, share: float, time: Name | None, seed: int) -> None:
+    def __init__(self, model: Any, X: Any, roles: Roles, share: float, seed: int) -> None:
         X = X if is_scipy(X) else in_memory(open_source(X, model.threads))
         self._run = quiet(model.threads)
         if roles.time is None:
-            parts = split_interactions(X, roles.user, roles.item, roles.value, share, time, seed=seed)
+            parts = split_interactions(X, roles.user, roles.item, roles.value, share, seed=seed)
         else:
             # Events must keep their own times, so repeats are not summed.
-            parts = split_rows(X, share, time)
+            parts = split_rows(X, share, roles.time)
         self._train, self._test = (read_interactions(part, roles, self._run) for part in parts)
         self._X = X
         self._roles = roles
@@ -245,7 +245,7 @@ def tune(
         y: For a click model, as in its `fit`; and so is `sample_weight`.
         user: For a recommender, as in its `fit`; and so are `item` and `value`.
         validation: The share of the rows or pairs to judge on.
-        time: A column, to judge on the latest of them. A recommender that uses times is fitted with it too.
+        time: A column, to judge on the latest of them. A recommender is fitted with it too.
             For a chain it is by default that of a `HistoryEncoder` or of `Earlier`. With none the split is
             at random, but a row's copies stay on one side, and so do the summed rows of the same features.
         trials: The settings to try for each model.
@@ -260,10 +260,7 @@ def tune(
     if isinstance(model, Predictor) and user is item is value is None:
         task = ClickTask(model, X, y, sample_weight, share, time, seed)
     elif isinstance(model, Recommender) and y is sample_weight is None:
-        is_timed = model._uses_time() or "half_life" in (space or {})
-        task = RankingTask(
-            model, X, Roles().changed(user, item, value, time if is_timed else None), share, time, seed
-        )
+        task = RankingTask(model, X, Roles().changed(user, item, value, time), share, seed)
     else:
         raise TypeError(
             "tune takes a click model with y and sample_weight=, or a recommender with user=, item= and "

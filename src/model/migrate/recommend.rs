@@ -6,6 +6,10 @@ pub(super) fn migrate(fitted: &mut Value, version: u32) {
     if version < 2 {
         *fitted = from_first_format(fitted);
     }
+    if let Some(fitted) = fitted.as_object_mut().filter(|_| version < 3) {
+        // Values were taken as they came. The other new parts may be absent.
+        fitted.insert("unit".into(), json!(1.0));
+    }
 }
 
 /// Format 1 repeated the settings among the fitted parts, and wrote some structs as lists.

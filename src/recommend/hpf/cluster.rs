@@ -137,8 +137,7 @@ impl Rounds {
     pub fn new(settings: Settings, data: Arc<Interactions>, workers: usize) -> Result<Self> {
         check_any_pairs(&data)?;
         let recipe = HpfRecipe::of(&settings)?;
-        let scaling =
-            recipe.factoring.scaling(&data.pairs).fading(data.histories(), settings.half_life.as_ref())?;
+        let scaling = settings.scaling(&data, true)?;
         let pairs = scaling.apply(data.histories());
         let split = Split::new(&pairs, data.users.keys()?, data.items.keys()?, recipe.factoring.seed);
         Ok(Self {

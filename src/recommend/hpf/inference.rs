@@ -169,7 +169,7 @@ impl HpfRecipe {
 }
 
 impl Recipe for HpfRecipe {
-    fn scaling(&self, pairs: &Pairs) -> Scaling {
+    fn scaling(&self, pairs: &Pairs, _: bool) -> Scaling {
         self.factoring.scaling(pairs)
     }
 

@@ -9,6 +9,7 @@ use serde::Serialize;
 
 use super::counts::Scaling;
 use super::nearby::Reason;
+use super::padding::Padding;
 use super::scorer::Previous;
 use super::sparse::{Products, Rows};
 use super::{Counts, Histories, Interactions, ItemScorer, Recipe, Record, Settings};
@@ -17,7 +18,7 @@ use crate::data::{Moved, Pairs, Shape};
 use crate::error::Result;
 use crate::rank::{Scores, Sums};
 use crate::runtime::{Cached, Job, Spare};
-use crate::settings::Arguments;
+use crate::settings::{Arguments, Auto};
 
 pub(super) const NEIGHBORS: usize = 100;
 
@@ -84,12 +85,13 @@ struct Neighbors {
     scaling: Scaling,
     /// Those of the fit, scaled.
     histories: Pairs,
+    padding: Padding,
     spare: Spare<Sums>,
 }
 
 impl Recipe for NeighborsRecipe {
-    fn scaling(&self, _: &Pairs) -> Scaling {
-        Scaling::new(self.counts, 1.0)
+    fn scaling(&self, pairs: &Pairs, _: bool) -> Scaling {
+        Scaling::choose(Auto::Given(self.counts), 1.0, pairs)
     }
 
     fn learn(
@@ -101,7 +103,8 @@ impl Recipe for NeighborsRecipe {
     ) -> Result<Box<dyn ItemScorer>> {
         let histories = scaling.apply(data.histories());
         let links = Links::learn(&histories, self.neighbors, job)?;
-        Ok(Box::new(Neighbors { links, scaling, histories, spare: Spare::default() }))
+        let padding = Padding::new(histories.column_sums());
+        Ok(Box::new(Neighbors { links, scaling, histories, padding, spare: Spare::default() }))
     }
 
     fn load(
@@ -117,6 +120,7 @@ impl Recipe for NeighborsRecipe {
             links,
             scaling,
             histories: scaling.apply(data.histories()),
+            padding: Padding::load(archive, data.items.count())?,
             spare: Spare::default(),
         }))
     }
@@ -131,7 +135,12 @@ impl ItemScorer for Neighbors {
     ) -> Result<Box<dyn Scores + 'a>> {
         let rows = histories
             .map_or(Cow::Borrowed(&self.histories), |histories| Cow::Owned(self.scaling.apply(histories)));
-        Ok(Box::new(Products { rows, matrix: &self.links.weights, has_zeros: true, spare: &self.spare }))
+        Ok(Box::new(Products {
+            rows,
+            matrix: &self.links.weights,
+            padding: Some(&self.padding),
+            spare: &self.spare,
+        }))
     }
 
     fn similarities(&self, job: &Job) -> Result<Box<dyn Scores + '_>> {
@@ -144,5 +153,6 @@ impl ItemScorer for Neighbors {
 
     fn save<'a>(&'a self, parts: &mut Parts<'a>) {
         self.links.save(parts, "links");
+        self.padding.save(parts);
     }
 }

@@ -290,6 +290,7 @@ pub fn weights(pairs: &Pairs, neighbors: usize, job: &Job) -> Result<Pairs> {
     let gram = Gram::new(Pairs::merged(&[moved], pairs.shape(), job)?, job)?;
 
     let mut targets = gram.neighborhoods(neighbors, job)?;
+    job.check()?;
     sort_by_hubs(&mut targets);
     let each = targets.iter().map(|near| near.items.len().pow(2) / 2).max().unwrap_or(0).max(1);
     let held = (ENTRIES_A_PAIR * pairs.count()).clamp(BATCH_ENTRIES.start, BATCH_ENTRIES.end);

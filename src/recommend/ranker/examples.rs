@@ -5,22 +5,20 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
-use super::members::{ByMember, Members};
+use super::members::{ByMember, Members, Setup};
 use super::sheet::Sheet;
-use super::trends::Pace;
 use super::view::{Queries, View};
 use crate::data::Pairs;
 use crate::error::Result;
 use crate::hash::{Purpose, combine, unit};
 use crate::recommend::Interactions;
-use crate::recommend::timeline::{Event, Timeline};
+use crate::recommend::horizons::{Horizon, Horizons};
+use crate::recommend::timeline::Timeline;
 use crate::runtime::{Job, in_order};
 
-const HIDDEN_PAIRS: f32 = 0.15;
+pub const HIDDEN_PAIRS: f32 = 0.15;
 /// With features, some users and items lose all their events, so that the trees meet such ones.
 const HIDDEN_IDS: f32 = 0.03;
-/// The share of the events in one horizon.
-const HORIZON_EVENTS: f64 = 0.12;
 const MOST_STAGES: usize = 3;
 const MOST_USERS: usize = 12_000;
 /// The share of the candidates that were not hidden which the trees learn from.
@@ -76,34 +74,18 @@ impl Stage {
         Self { past: data.with_events(part(false), timeline), hidden: part(true) }
     }
 
-    /// Hides the events after `start`, and looks for those up to `end`.
-    fn between(data: &Interactions, timeline: &Timeline, start: f64, end: f64) -> Self {
-        let past = timeline.filter(|each| each.event.time <= start);
-        let hidden = timeline.filter(|each| start < each.event.time && each.event.time <= end);
+    /// Hides the events from a horizon on, and looks for those in it.
+    fn before(data: &Interactions, timeline: &Timeline, horizon: Horizon) -> Self {
+        let past = timeline.filter(|each| each.event.time <= horizon.start);
+        let hidden = timeline.filter(|each| horizon.holds(each.event.time));
         let items = data.items.count();
         Self { past: data.with_events(summed(&past, items), Some(past)), hidden: summed(&hidden, items) }
     }
 }
 
-/// The ends of the last few horizons, latest first, and then the start of the earliest. Ties are never split.
-pub fn cuts(timeline: &Timeline) -> Vec<f64> {
-    let mut times = Vec::from_iter(timeline.events().iter().map(|event: &Event| event.time));
-    times.par_sort_unstable_by(f64::total_cmp);
-    let step = (HORIZON_EVENTS * times.len() as f64).ceil() as usize;
-    let mut cuts = Vec::new();
-    let mut before = times.len();
-    while before > 0 && cuts.len() <= MOST_STAGES {
-        cuts.push(times[before - 1]);
-        let first_hidden = times[before.saturating_sub(step)];
-        before = times.partition_point(|&time| time < first_hidden);
-    }
-    cuts
-}
-
 pub struct Gathering<'a> {
     pub data: &'a Interactions,
-    pub pace: Option<Pace>,
-    pub seed: u64,
+    pub setup: Setup,
     pub job: &'a Job,
 }
 
@@ -148,7 +130,7 @@ impl Examples {
 
 impl Gathering<'_> {
     fn draw(&self, user: u32) -> u64 {
-        combine(Purpose::Examples.seed(self.seed), user.into())
+        combine(Purpose::Examples.seed(self.setup.seed), user.into())
     }
 
     fn add_stage(
@@ -167,7 +149,7 @@ impl Gathering<'_> {
         if users.is_empty() || past.pairs.count() == 0 {
             return Ok(());
         }
-        let members = Members::fit(Arc::new(past), self.pace, self.seed, None, self.job)?;
+        let members = Members::fit(Arc::new(past), self.setup, None, self.job)?;
         let queries = Queries::new(&members, None, self.job)?;
         let parts = in_order(users.par_chunks(96).with_max_len(1).map(|users| {
             let mut part = Examples::default();
@@ -177,7 +159,7 @@ impl Gathering<'_> {
             Ok(part)
         }))?;
         parts.into_iter().for_each(|part| examples.append(part));
-        Ok(())
+        self.job.check()
     }
 
     /// With pairs hidden at random; on a small log, several times over.
@@ -186,7 +168,8 @@ impl Gathering<'_> {
         for stage in 0..MOST_STAGES as u64 {
             if examples.lists.len() < MOST_USERS / 2 {
                 let room = MOST_USERS - examples.lists.len();
-                let hiding = Stage::at_random(self.data, combine(Purpose::HeldPairs.seed(self.seed), stage));
+                let hiding =
+                    Stage::at_random(self.data, combine(Purpose::HeldPairs.seed(self.setup.seed), stage));
                 self.add_stage(&mut examples, hiding, false, room)?;
             }
         }
@@ -194,13 +177,13 @@ impl Gathering<'_> {
     }
 
     /// With each of the last few horizons hidden in turn, until there are enough.
-    pub fn in_time(&self, timeline: &Timeline, cuts: &[f64]) -> Result<Examples> {
+    pub fn in_time(&self, timeline: &Timeline, horizons: &Horizons) -> Result<Examples> {
         let mut examples = Examples::default();
-        for ends in cuts.windows(2) {
+        for horizon in horizons.each() {
             if examples.lists.len() < MOST_USERS {
                 self.add_stage(
                     &mut examples,
-                    Stage::between(self.data, timeline, ends[1], ends[0]),
+                    Stage::before(self.data, timeline, horizon),
                     true,
                     MOST_USERS / 2,
                 )?;

@@ -53,10 +53,18 @@ fn lead(own: &[f64], other: &[f64]) -> f64 {
         / (differences.map(|difference| difference * difference).sum::<f64>() + 1e-12).sqrt()
 }
 
+/// The weights of one member, with just enough of popularity to order the items that it leaves tied.
+fn alone(member: Member) -> ByMember {
+    const TIE_BREAKING: f32 = 1e-3;
+    let mut weights = ByMember::default();
+    weights[Member::Popular as usize] = TIE_BREAKING;
+    weights[member as usize] = 1.0;
+    weights
+}
+
 /// The sum of the members, or one of them, if it clearly beats the `gains` on these lists.
 fn better_weights(examples: &Examples, lists: &[&List], gains: &[f64], mixed: ByMember) -> Option<ByMember> {
     const CLEAR_LEAD: f64 = 2.0;
-    let alone = |member: Member| Member::ALL.map(|other| f32::from(other == member));
     let members = Member::ALL.into_iter().filter(|&member| mixed[member as usize] > 0.0);
     let rivals =
         members.map(alone).chain([mixed]).map(|weights| (weights, gains_of(examples, lists, &weights)));
@@ -146,7 +154,7 @@ mod tests {
 
     #[test]
     fn the_best_member_stands_in_for_trees_that_lose_to_it_or_lack_examples() {
-        let is_als = |judge| matches!(judge, Judge::Weights(weights) if weights == Member::ALL.map(|member| f32::from(member == Member::Als)));
+        let is_als = |judge| matches!(judge, Judge::Weights(weights) if weights == alone(Member::Als));
         assert!(matches!(judged(2000, |is_hit, _| is_hit.into()), Judge::Trees { .. }));
         assert!(is_als(judged(2000, |is_hit, noise| f32::from(is_hit) + 3.0 * noise)));
         assert!(is_als(judged(60, |is_hit, _| is_hit.into())));

@@ -65,6 +65,15 @@ impl Member {
     }
 }
 
+/// What the members of a fit share with those of its examples.
+#[derive(Clone, Copy)]
+pub struct Setup {
+    pub pace: Option<Pace>,
+    /// The value that stands for one event.
+    pub unit: f32,
+    pub seed: u64,
+}
+
 /// The members that take long to fit, and so are saved.
 pub struct Learned {
     pub neighbors: Links,
@@ -94,21 +103,15 @@ fn als_settings(seed: u64) -> Result<Settings> {
     als::settings(&Arguments::default().with("seed", seed).with("iterations", 10).with("factors", 64))
 }
 
-/// A scaling under which events fade by `half_life` of the pace, if there is one.
-fn fading(data: &Interactions, counts: Counts, half_life: Option<f64>) -> Scaling {
-    let plain = Scaling::new(counts, 1.0);
-    match half_life.zip(data.timeline.as_ref()) {
-        Some((half_life, timeline)) => plain.fading_by(data.histories(), half_life, timeline.end()),
-        None => plain,
-    }
-}
-
 fn recent_pairs(data: &Interactions, pace: Option<Pace>) -> Pairs {
-    fading(data, Counts::Binary, pace.map(|pace| pace.half_life)).apply(data.histories())
+    let each_once = Scaling::new(Counts::Binary, 1.0);
+    each_once.fading(data.histories(), pace.map(|pace| pace.half_life)).apply(data.histories())
 }
 
-fn als_scaling(data: &Interactions, pace: Option<Pace>) -> Scaling {
-    fading(data, Counts::Log, pace.map(|pace| pace.half_life / 2.0))
+fn als_scaling(data: &Interactions, Setup { pace, unit, .. }: Setup) -> Scaling {
+    Scaling::NONE
+        .with_counts(Counts::Log, unit)
+        .fading(data.histories(), pace.map(|pace| pace.half_life / 2.0))
 }
 
 fn lengths(matrix: &Matrix) -> Vec<f32> {
@@ -119,18 +122,13 @@ fn lengths(matrix: &Matrix) -> Vec<f32> {
 
 impl Members {
     /// `previous` holds the members of an earlier fit, from whose ALS this one starts.
-    pub fn fit(
-        data: Arc<Interactions>,
-        pace: Option<Pace>,
-        seed: u64,
-        previous: Option<Previous>,
-        job: &Job,
-    ) -> Result<Self> {
+    pub fn fit(data: Arc<Interactions>, setup: Setup, previous: Option<Previous>, job: &Job) -> Result<Self> {
+        let Setup { pace, seed, .. } = setup;
         let quiet = &job.silent();
         let neighbors = Links::learn(&recent_pairs(&data, None), NEIGHBORS, job)?;
         let recent = pace.map(|_| Links::learn(&recent_pairs(&data, pace), NEIGHBORS, job)).transpose()?;
         let spectral = spectral::learn(&data.pairs, data.keys(Side::Items)?, seed, job)?;
-        let als = als_settings(seed)?.recipe.learn(&data, als_scaling(&data, pace), previous, quiet)?;
+        let als = als_settings(seed)?.recipe.learn(&data, als_scaling(&data, setup), previous, quiet)?;
         job.advance(1);
         Self::new(data, Learned { neighbors, recent, spectral, als }, pace, job)
     }
@@ -170,10 +168,6 @@ impl Members {
         })
     }
 
-    pub fn pace(&self) -> Option<Pace> {
-        self.trends.as_ref().map(|trends| trends.pace)
-    }
-
     pub fn has(&self, member: Member) -> bool {
         match member {
             Member::Recent | Member::Latest => self.trends.is_some(),
@@ -201,7 +195,8 @@ impl Members {
         parts.put_json("als", &als.record());
     }
 
-    pub fn load(data: Arc<Interactions>, pace: Option<Pace>, archive: &Archive, job: &Job) -> Result<Self> {
+    pub fn load(data: Arc<Interactions>, setup: Setup, archive: &Archive, job: &Job) -> Result<Self> {
+        let pace = setup.pace;
         let items = data.items.count();
         let [factors] = archive.take_array("spectral.factors", |factors: u32| factors > 0)?;
         let learned = Learned {
@@ -210,7 +205,7 @@ impl Members {
             spectral: Matrix::load(archive, "spectral", items, factors as usize)?,
             als: als_settings(0)?.recipe.load(
                 &data,
-                als_scaling(&data, pace),
+                als_scaling(&data, setup),
                 archive.take_json("als")?,
                 archive,
                 job,

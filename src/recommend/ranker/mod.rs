@@ -1,13 +1,16 @@
 //! Several cheap models propose items, and trees choose among them.
 //!
 //! `members` fits the models, and `view` asks them about one user. `examples` hides events to make the
-//! trees' examples, whose features are in `sheet`. `judging` fits the trees, and `scoring` applies them.
+//! trees' examples, whose features are in `sheet`. `judging` fits the trees, `odds` and `season` stand in
+//! where there are too few examples, and `scoring` applies them all.
 
 mod content;
 mod examples;
 mod judging;
 mod members;
+mod odds;
 mod scoring;
+mod season;
 mod sheet;
 mod spectral;
 mod trends;
@@ -18,14 +21,17 @@ use std::sync::Arc;
 
 use examples::{Examples, Gathering};
 use judging::{Judge, LEAST_HITS, judge};
-use members::{ByMember, Members};
-use scoring::{Rankings, Similarities};
+use members::{ByMember, Members, Setup};
+use odds::Odds;
+use scoring::{Rankings, Similarities, chance_after};
+use season::Season;
 use serde::{Deserialize, Serialize};
 use sheet::Sheet;
 use trends::Pace;
 use view::Queries;
 
 use super::counts::Scaling;
+use super::horizons::Horizons;
 use super::nearby::Reason;
 use super::scorer::Previous;
 use super::traits::Traits;
@@ -35,11 +41,8 @@ use crate::data::Pairs;
 use crate::error::Result;
 use crate::rank::{Scores, Sums};
 use crate::runtime::Job;
-use crate::settings::Arguments;
+use crate::settings::{Arguments, Auto};
 use crate::trees::Forest;
-
-/// In horizons, unless the settings give one.
-const HALF_LIFE: f64 = 4.0;
 
 #[derive(Serialize)]
 struct RankerRecipe {
@@ -53,11 +56,21 @@ pub fn settings(arguments: &Arguments) -> Result<Settings> {
 /// What was learned from hiding events.
 struct Lesson {
     judge: Judge,
+    odds: Option<Odds>,
     pace: Option<Pace>,
+    /// Only where the examples were not hidden by time.
+    season: Option<Season>,
     /// Whether the trees have learned which of a user's own items come again.
     knows_repeats: bool,
     /// The pairs that there were.
     pairs: usize,
+}
+
+impl Lesson {
+    /// One from a file of the second format does not, and keeps its own scores until it is updated.
+    fn gives_chances(&self) -> bool {
+        self.odds.is_some()
+    }
 }
 
 /// A lesson without its trees, as it is saved.
@@ -65,7 +78,9 @@ struct Lesson {
 struct SavedLesson {
     weights: Option<ByMember>,
     bias: f32,
+    odds: Option<Odds>,
     pace: Option<Pace>,
+    season: Option<Season>,
     knows_repeats: bool,
     pairs: usize,
 }
@@ -73,46 +88,79 @@ struct SavedLesson {
 struct Ranker {
     members: Members,
     lesson: Arc<Lesson>,
+    /// What the season adds to each item's log-odds.
+    shifts: Option<Vec<f32>>,
 }
 
 impl RankerRecipe {
-    fn study(&self, data: &Arc<Interactions>, half_life: Option<f64>, job: &Job) -> Result<Ranker> {
-        let cuts = data.timeline.as_ref().map_or_else(Vec::new, examples::cuts);
-        let horizon = (cuts.len() > 1).then(|| (cuts[0] - cuts[cuts.len() - 1]) / (cuts.len() - 1) as f64);
-        let pace =
-            horizon.map(|horizon| Pace { horizon, half_life: half_life.unwrap_or(HALF_LIFE * horizon) });
-        let gathering = Gathering { data, pace, seed: self.seed, job };
-        let in_time =
-            data.timeline.as_ref().map(|timeline| gathering.in_time(timeline, &cuts)).transpose()?;
+    fn setup(&self, pace: Option<Pace>, scaling: Scaling) -> Setup {
+        Setup { pace, unit: scaling.unit, seed: self.seed }
+    }
+
+    fn study(&self, data: &Arc<Interactions>, scaling: Scaling, job: &Job) -> Result<Ranker> {
+        let times = data.timeline.as_ref().map(|timeline| (timeline, Horizons::of(timeline)));
+        let horizon = times.as_ref().and_then(|(_, horizons)| horizons.length());
+        let pace = horizon.zip(scaling.half_life()).map(|(horizon, half_life)| Pace { horizon, half_life });
+        let setup = self.setup(pace, scaling);
+        let gathering = Gathering { data, setup, job };
+        let in_time = times.as_ref().map(|(timeline, horizons)| gathering.in_time(timeline, horizons));
         // Too few users may come back for the last horizons to teach anything.
-        let in_time = in_time.filter(|examples: &Examples| examples.hits() >= LEAST_HITS);
+        let in_time = in_time.transpose()?.filter(|examples: &Examples| examples.hits() >= LEAST_HITS);
         let is_in_time = in_time.is_some();
+        let season = times.zip(horizon).filter(|_| !is_in_time).map(|((timeline, horizons), length)| {
+            Season::learn(timeline, data.items.count(), &horizons, length, job)
+        });
         let examples = in_time.map_or_else(|| gathering.at_random(), Ok)?;
-        let members = Members::fit(data.clone(), pace, self.seed, None, job)?;
+        let members = Members::fit(data.clone(), setup, None, job)?;
         let judge = judge(&examples, members.weights(), self.seed, job)?;
-        let knows_repeats = is_in_time && matches!(judge, Judge::Trees { .. });
-        Ok(Ranker {
-            members,
-            lesson: Arc::new(Lesson { judge, pace, knows_repeats, pairs: data.pairs.count() }),
-        })
+        let lesson = Lesson {
+            odds: Some(match &judge {
+                Judge::Trees { .. } => Odds::TIE_BREAKING,
+                Judge::Weights(weights) => Odds::fit(&examples, weights),
+            }),
+            knows_repeats: is_in_time && matches!(judge, Judge::Trees { .. }),
+            judge,
+            pace,
+            season: season.transpose()?,
+            pairs: data.pairs.count(),
+        };
+        Ok(Ranker::new(members, Arc::new(lesson)))
     }
 }
 
 impl Ranker {
-    /// The trees serve until the log has grown by half, or the columns of its features change.
+    fn new(members: Members, lesson: Arc<Lesson>) -> Self {
+        let data = &members.data;
+        let times = data.timeline.as_ref().zip(lesson.pace);
+        let shifts = lesson
+            .season
+            .zip(times)
+            .map(|(season, (timeline, pace))| season.shifts(timeline, data.items.count(), pace.horizon));
+        Self { members, lesson, shifts }
+    }
+
+    /// The lesson serves until the log has grown by half, its horizon has doubled or halved, or its features
+    /// have new columns.
     fn suits(&self, data: &Interactions) -> bool {
         let layout = |traits: &Option<Traits>| traits.as_ref().map(|traits| traits.table.layout());
         let old = &self.members.data;
         let are_alike = layout(&old.user_traits) == layout(&data.user_traits)
             && layout(&old.item_traits) == layout(&data.item_traits);
-        let has_pace = self.lesson.pace.is_some() == data.timeline.is_some();
-        are_alike && has_pace && 2 * data.pairs.count() / 3 < self.lesson.pairs
+        let horizon = data.timeline.as_ref().and_then(|timeline| Horizons::of(timeline).length());
+        let keeps_pace = match (self.lesson.pace, horizon) {
+            (Some(pace), Some(horizon)) => (0.5..=2.0).contains(&(horizon / pace.horizon)),
+            (pace, horizon) => pace.is_none() && horizon.is_none(),
+        };
+        are_alike
+            && keeps_pace
+            && self.lesson.gives_chances()
+            && 2 * data.pairs.count() / 3 < self.lesson.pairs
     }
 }
 
 impl Recipe for RankerRecipe {
-    fn scaling(&self, _: &Pairs) -> Scaling {
-        Scaling::new(Counts::Log, 1.0)
+    fn scaling(&self, pairs: &Pairs, _: bool) -> Scaling {
+        Scaling::choose(Auto::Given(Counts::Log), 1.0, pairs)
     }
 
     fn learn(
@@ -127,24 +175,26 @@ impl Recipe for RankerRecipe {
             && old.suits(data)
         {
             let als = Previous { scorer: old.members.learned.als_scorer(), ..previous };
-            let members = Members::fit(data.clone(), old.lesson.pace, self.seed, Some(als), job)?;
-            return Ok(Box::new(Ranker { members, lesson: old.lesson.clone() }));
+            let members = Members::fit(data.clone(), self.setup(old.lesson.pace, scaling), Some(als), job)?;
+            return Ok(Box::new(Ranker::new(members, old.lesson.clone())));
         }
-        Ok(Box::new(self.study(data, scaling.half_life(), job)?))
+        Ok(Box::new(self.study(data, scaling, job)?))
     }
 
     fn load(
         &self,
         data: &Arc<Interactions>,
-        _: Scaling,
+        scaling: Scaling,
         _: Record,
         archive: &Archive,
         job: &Job,
     ) -> Result<Box<dyn ItemScorer>> {
-        let SavedLesson { weights, bias, pace, knows_repeats, pairs } = archive.take_json("lesson")?;
+        let SavedLesson { weights, bias, odds, pace, season, knows_repeats, pairs } =
+            archive.take_json("lesson")?;
         let is_sound = |pace: Pace| data.timeline.is_some() && pace.horizon > 0.0 && pace.half_life > 0.0;
         sound("lesson", pace.is_none_or(is_sound) && (pace.is_some() || !knows_repeats) && bias.is_finite())?;
-        let members = Members::load(data.clone(), pace, archive, job)?;
+        sound("lesson", odds.is_none_or(Odds::is_sound) && season.is_none_or(Season::is_sound))?;
+        let members = Members::load(data.clone(), self.setup(pace, scaling), archive, job)?;
         let mut width = 0;
         Queries::new(&members, None, job)?
             .each_view(&[0], job, |_, view| width = Sheet::new(view, &[]).width)?;
@@ -152,7 +202,10 @@ impl Recipe for RankerRecipe {
             Some(weights) => Judge::Weights(weights.map(|weight| weight.clamp(0.0, 1.0))),
             None => Judge::Trees { forest: Forest::load(archive, width)?, bias },
         };
-        Ok(Box::new(Ranker { members, lesson: Arc::new(Lesson { judge, pace, knows_repeats, pairs }) }))
+        Ok(Box::new(Ranker::new(
+            members,
+            Arc::new(Lesson { judge, odds, pace, season, knows_repeats, pairs }),
+        )))
     }
 }
 
@@ -163,11 +216,10 @@ impl ItemScorer for Ranker {
         _: Option<&[u32]>,
         job: &Job,
     ) -> Result<Box<dyn Scores + 'a>> {
-        let Lesson { judge, knows_repeats, .. } = &*self.lesson;
         Ok(Box::new(Rankings {
             queries: Queries::new(&self.members, histories, job)?,
-            judge,
-            knows_repeats: *knows_repeats,
+            lesson: &self.lesson,
+            shifts: self.shifts.as_deref(),
         }))
     }
 
@@ -197,12 +249,24 @@ impl ItemScorer for Ranker {
     }
 
     fn for_anyone(&self) -> Option<Vec<f32>> {
-        Some(self.members.popularity.clone())
+        let Members { data, popularity, users_by_item, .. } = &self.members;
+        if !self.lesson.gives_chances() {
+            return Some(popularity.clone());
+        }
+        let demand = match &self.shifts {
+            Some(shifts) => {
+                users_by_item.iter().zip(shifts).map(|(&users, shift)| users as f32 * shift.exp()).collect()
+            }
+            None => popularity.clone(),
+        };
+        let pairs_a_user = data.pairs.count() as f64 / data.pairs.rows() as f64;
+        let each = (pairs_a_user / demand.iter().map(|&demand| f64::from(demand)).sum::<f64>()) as f32;
+        Some(demand.into_iter().map(|demand| chance_after(each * demand)).collect())
     }
 
     fn save<'a>(&'a self, parts: &mut Parts<'a>) {
-        let Lesson { ref judge, pace, knows_repeats, pairs } = *self.lesson;
-        let mut saved = SavedLesson { weights: None, bias: 0.0, pace, knows_repeats, pairs };
+        let Lesson { ref judge, odds, pace, season, knows_repeats, pairs } = *self.lesson;
+        let mut saved = SavedLesson { weights: None, bias: 0.0, odds, pace, season, knows_repeats, pairs };
         match judge {
             Judge::Weights(weights) => saved.weights = Some(*weights),
             Judge::Trees { forest, bias } => {

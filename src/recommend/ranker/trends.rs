@@ -49,7 +49,7 @@ pub fn share_of_repeats(repeated: usize, pairs: usize) -> f32 {
 
 impl Trends {
     pub fn new(timeline: &Timeline, users_by_item: &[u32], users: usize, pace: Pace) -> Self {
-        let now = timeline.end();
+        let now = timeline.end;
         let blank = Trend { age: f32::NAN, idle: f32::NAN, ..Trend::default() };
         let mut trends = Self { pace, now, items: Vec::new() };
         let mut items = vec![blank; users_by_item.len()];

@@ -228,6 +228,12 @@ impl View<'_> {
         self.candidates = kept.map(|(_, candidate)| candidate).collect();
     }
 
+    /// Whether no other user links the history to a new item.
+    pub fn is_isolated(&self) -> bool {
+        let mut linked = self.scratch.neighbors.touched().iter().chain(self.scratch.walk.touched());
+        linked.all(|item| self.history.binary_search(item).is_ok())
+    }
+
     /// How often the user has had an item of the history: of late, if there are times.
     pub fn habit(&self, place: usize) -> f32 {
         let slowest = OWN_HALF_LIVES[OWN_HALF_LIVES.len() - 1];
@@ -271,13 +277,14 @@ impl<'a> Queries<'a> {
 
     /// The events of each item of a history, and how much is left of each against the user's latest.
     pub fn freshness(&self, query: usize) -> (Vec<&'a [Event]>, Vec<f32>) {
-        let Some((timeline, pace)) = self.histories.timeline.zip(self.members.pace()) else {
+        let Some((timeline, trends)) = self.histories.timeline.zip(self.members.trends.as_ref()) else {
             return (Vec::new(), vec![1.0; self.histories.pairs.span(query).len()]);
         };
         let events = Vec::from_iter(timeline.by_pair(query));
-        let lasts = events.iter().map(|events| events[events.len() - 1].time);
+        let lasts = events.iter().map(|events| events[events.len() - 1].time.min(trends.now));
         let latest = lasts.clone().fold(f64::NEG_INFINITY, f64::max);
-        let freshness = lasts.map(|time| decayed(time, latest, pace.half_life).max(1e-9) as f32).collect();
+        let freshness =
+            lasts.map(|time| decayed(time, latest, trends.pace.half_life).max(1e-9) as f32).collect();
         (events, freshness)
     }
 

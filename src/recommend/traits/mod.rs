@@ -1,21 +1,18 @@
 //! What a table of features says of the users or of the items.
 
+mod reading;
+mod updating;
+
 use std::sync::Arc;
 
-use arrow_array::StringArray;
-use arrow_array::cast::AsArray;
-use arrow_schema::DataType;
 use serde::{Deserialize, Serialize};
 
-use super::Ids;
 use crate::archive::{Archive, Parts, sound};
 use crate::data::key::MISSING;
-use crate::data::{Column, Key, Keys, UNSEEN, times, values};
-use crate::error::{Result, ensure, invalid, shortened};
+use crate::data::{Key, UNSEEN};
+use crate::error::{Result, invalid, shortened};
 use crate::features::choosing;
-use crate::runtime::Job;
 
-const MAX_COLUMNS: usize = 1000;
 const BINS: usize = 8;
 
 #[derive(Clone, Copy, Deserialize, PartialEq, Serialize)]
@@ -77,83 +74,27 @@ impl Labels {
         labels
     }
 
-    pub fn of_row(&self, row: usize) -> &[Key] {
-        &self.keys[self.starts[row] as usize..self.starts[row + 1] as usize]
-    }
-}
-
-fn keys_of(column: &Column) -> Result<Vec<Key>> {
-    let mut keys = Keys::default();
-    column.push_keys(0..column.rows(), &mut keys).map(|()| keys.keys)
-}
-
-fn word_keys(text: &str) -> Vec<Key> {
-    let text = text.to_lowercase();
-    let words = text.split(|letter: char| !letter.is_alphanumeric()).filter(|word| !word.is_empty());
-    keys_of(&Column::of("word", Arc::new(StringArray::from_iter_values(words)))).expect("any text has a key")
-}
-
-impl TraitTable {
-    fn add_lists(&mut self, column: &Column) -> Result<()> {
-        let mut rows = Vec::new();
-        for (_, piece) in column.pieces(0..column.rows()) {
-            let lists: Vec<_> = match piece.as_list_opt::<i32>() {
-                Some(lists) => lists.iter().collect(),
-                None => piece.as_list::<i64>().iter().collect(),
-            };
-            for list in lists {
-                rows.push(list.map_or(Ok(Vec::new()), |items| keys_of(&Column::of(&column.name, items)))?);
-            }
-        }
-        self.labels.push(Labels::new(&column.name, Reading::Values, rows.into_iter()));
-        Ok(())
-    }
-
-    fn add_amounts(&mut self, name: &str, numbers: Vec<f64>) {
+    fn bins(name: &str, numbers: &[f64]) -> Self {
         let mut sorted = Vec::from_iter(numbers.iter().copied().filter(|number| number.is_finite()));
         sorted.sort_unstable_by(f64::total_cmp);
         let edges = choosing::edges(&sorted, BINS);
         let bin = |number: f64| 1 + edges.partition_point(|&edge| edge < number) as Key;
         let bins = numbers.iter().map(|&number| Vec::from_iter((!number.is_nan()).then(|| bin(number))));
-        self.labels.push(Labels::new(name, Reading::Bins, bins));
-        let values = numbers.iter().map(|number| number.clamp(-1e30, 1e30) as f32).collect();
-        self.amounts.push(Amounts { name: name.to_owned(), values });
+        Self::new(name, Reading::Bins, bins)
     }
 
-    fn add_words(&mut self, column: &Column) -> Result<()> {
-        let texts = values::cast(&column.take(&Vec::from_iter(0..self.rows as u32))?, &DataType::LargeUtf8)?;
-        let texts = texts.as_string::<i64>();
-        if texts.iter().flatten().any(|text| text.trim().contains([' ', '|', ','])) {
-            let words = texts.iter().map(|text| word_keys(text.unwrap_or_default()));
-            self.labels.push(Labels::new(&column.name, Reading::Words, words));
-        }
-        Ok(())
+    pub fn of_row(&self, row: usize) -> &[Key] {
+        &self.keys[self.starts[row] as usize..self.starts[row + 1] as usize]
+    }
+}
+
+impl TraitTable {
+    fn labels(&self, name: &str, reading: Reading) -> Option<&Labels> {
+        self.labels.iter().find(|labels| labels.name == name && labels.reading == reading)
     }
 
-    /// Whole numbers are read both as ids and as quantities, and text both whole and by its words.
-    fn add(&mut self, column: &Column) -> Result<()> {
-        let kind = choosing::value_type(column);
-        let rows = 0..self.rows;
-        if column.item_type().is_some() {
-            return self.add_lists(column);
-        } else if times::is_instant(&kind) {
-            let days = |instant: Option<i128>| instant.map_or(f64::NAN, |instant| instant as f64 / 86_400e9);
-            self.add_amounts(&column.name, column.instants(rows)?.into_iter().map(days).collect());
-            return Ok(());
-        } else if kind.is_numeric() {
-            let numbers = column.numbers(rows)?;
-            let are_whole =
-                numbers.iter().all(|number| number.is_nan() || (number.fract() == 0.0 && number.abs() < 1e7));
-            self.add_amounts(&column.name, numbers);
-            if !are_whole && !kind.is_integer() {
-                return Ok(());
-            }
-        } else if kind.is_string() {
-            self.add_words(column)?;
-        }
-        let keys = keys_of(column)?.into_iter().map(|key| vec![key]);
-        self.labels.push(Labels::new(&column.name, Reading::Values, keys));
-        Ok(())
+    fn amounts(&self, name: &str) -> Option<&Amounts> {
+        self.amounts.iter().find(|amounts| amounts.name == name)
     }
 
     pub fn layout(&self) -> Layout {
@@ -165,22 +106,6 @@ impl TraitTable {
 }
 
 impl Traits {
-    /// `own` has the id of each row of the `columns`. All of them are among `ids`.
-    pub(super) fn read(ids: &Ids, own: &Column, columns: &[Column], job: &Job) -> Result<Self> {
-        ensure!(
-            (1..=MAX_COLUMNS).contains(&columns.len()),
-            "a table of features must have from 1 to {MAX_COLUMNS} columns beside '{}'",
-            own.name
-        );
-        let mut table = TraitTable { rows: own.rows(), ..TraitTable::default() };
-        columns.iter().try_for_each(|column| job.check().and_then(|()| table.add(column)))?;
-        let mut rows = vec![UNSEEN; ids.count()];
-        for (row, position) in (0..).zip(ids.find(own, job)?) {
-            rows[position as usize] = row;
-        }
-        Ok(Self { table: Arc::new(table), rows })
-    }
-
     /// For `count` ids, among which the old ones are at `positions`.
     pub(super) fn moved(&self, positions: &[u32], count: usize) -> Self {
         let mut rows = vec![UNSEEN; count];
