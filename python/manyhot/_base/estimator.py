@@ -6,7 +6,7 @@ import io
 import sys
 import threading
 import weakref
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, BinaryIO, ClassVar, Generic, Self, TypeVar
@@ -14,7 +14,7 @@ from typing import Any, BinaryIO, ClassVar, Generic, Self, TypeVar
 import pyarrow as pa
 
 from manyhot import _core
-from manyhot._base import checks
+from manyhot._base import checks, nesting
 from manyhot._base.routing import Routed
 from manyhot._base.running import Run, quiet, running
 from manyhot._base.types import PathLike, Trial
@@ -62,23 +62,30 @@ class Estimator(Routed, Generic[Core]):
         return _core.Settings(self._kind, self._arguments())
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """The constructor's arguments, by name."""
-        return {name: getattr(self, name) for name in self._defaults()}
+        """The constructor's arguments by name; with `deep`, those of its parts too, like `model__l2`."""
+        own = {name: getattr(self, name) for name in self._defaults()}
+        return own | {key: inner for item in own.items() if deep for key, inner in nesting.nested(*item)}
 
     def set_params(self, **params: Any) -> Self:
-        """Changes arguments for the next `fit`."""
-        for name in params.keys() - self._defaults():
-            raise ValueError(
-                f"{type(self).__name__} has no parameter {name!r}; it has {list(self._defaults())}"
-            )
-        vars(self).update(params)
+        """Changes arguments for the next `fit`, by the names of `get_params`."""
+        return self._change(params, lambda part, /, **inner: part.set_params(**inner))
+
+    def _change(self, params: dict[str, Any], change_part: Callable[..., object]) -> Self:
+        own: dict[str, object] = {name: params.get(name, getattr(self, name)) for name in self._defaults()}
+        known = [*own, *(key for item in own.items() for key, _ in nesting.nested(*item))]
+        for name in sorted(params.keys() - known):
+            raise ValueError(f"{type(self).__name__} has no parameter {name!r}; it has {known}")
+        for name, value in own.items():
+            setattr(self, name, nesting.changed(value, nesting.within(name, params), change_part))
         return self
 
     def _unfitted(self, **changes: object) -> Self:
-        return type(self)(**self.get_params()).set_params(**changes)
+        """A copy with other arguments. It shares the parts whose arguments stay the same."""
+        copy = type(self)(**self.get_params(deep=False))
+        return copy._change(changes, lambda part, /, **inner: part._unfitted(**inner))
 
     def __repr__(self) -> str:
-        shown = {name: repr(value) for name, value in self.get_params().items()}
+        shown = {name: repr(value) for name, value in self.get_params(deep=False).items()}
         changed = (name for name, default in self._defaults().items() if shown[name] != repr(default))
         texts = (
             f"{name}={shown[name] if len(shown[name]) < 200 else shown[name][:150] + ' ...'}"
@@ -139,6 +146,10 @@ class Estimator(Routed, Generic[Core]):
     def _members(self) -> Sequence["Estimator[Any]"]:
         """The fitted models that this one is made of."""
         return []
+
+    def _has_history(self) -> bool:
+        """Whether a row's answer depends on the rows just before it."""
+        return any(member._has_history() for member in self._members())
 
     def _saved(self) -> _core.Saved:
         notes: _core.Notes = {
