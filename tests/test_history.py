@@ -1,5 +1,6 @@
 """A row's history features come from earlier rows alone, however the rows arrive."""
 
+import copy
 import datetime
 
 import manyhot as mh
@@ -126,7 +127,7 @@ def test_dates_take_lengths_with_units(spell):
     assert model.transform_one({"user": 1, "t": datetime.datetime(2024, 3, 1, 2)})["user:count:1h"] == 2
 
 
-def test_faults_and_doubts_name_their_cure():
+def test_faults_name_their_cure():
     table = log(0)
     model = encoder().fit(table, "click")
     with pytest.raises(ValueError, match="plain numbers, so '1h' has no meaning"):
@@ -134,10 +135,6 @@ def test_faults_and_doubts_name_their_cure():
     with pytest.raises(ValueError, match="'t', row 1: the time is missing"):
         model.partial_fit(table[:2].set_column(2, "t", [[1, None]]), "click")
     assert model.rows_seen_ == 400
-    with pytest.warns(UserWarning, match="call partial_fit on them first"):
-        model.transform(table.set_column(2, "t", [table["t"].to_numpy() + 100]))
-    with pytest.warns(UserWarning, match="window 2 is within the delay"):
-        encoder([2]).fit(table, "click")
 
 
 def test_earlier_can_hold_counts_out_and_start_from_a_prior():
@@ -145,3 +142,121 @@ def test_earlier_can_hold_counts_out_and_start_from_a_prior():
     holdout = mh.Earlier("day", counts=True, prior=0.1)
     features = mh.BlockEncoder(["user"], smoothing=0, holdout=holdout).fit_transform(table, "click")
     assert features.to_pydict() == {"user:count": [1, 0, 2, 0], "user:mean": [0, 0.1, 0.5, 0.5]}
+
+
+def ticks(first, last, users=10):
+    times = np.arange(first, last)
+    return pa.table({"user": times % users, "t": times})
+
+
+def counter(window=100):
+    return mh.HistoryEncoder(["user"], "t", [window, None], ["count"])
+
+
+def counts_at(model, time):
+    return list(model.transform_one({"user": 1, "t": time}).values())
+
+
+@pytest.mark.parametrize("strays", [1, 3000])
+@pytest.mark.parametrize("shift", [10**9, -(10**9)])
+@pytest.mark.parametrize("how", ["alone", "among good rows", "in fit"])
+def test_rows_from_a_wrong_clock_erase_nothing(how, shift, strays):
+    wrong = ticks(shift, shift + strays).set_column(0, "user", [[77] * strays])
+    start = [ticks(0, 15_000), *([wrong] * (how == "in fit"))]
+    batches = {"alone": [wrong], "among good rows": [pa.concat_tables([wrong, ticks(15_000, 15_010)])]}
+    model = counter().fit(pa.concat_tables(start))
+    for batch in [*batches.get(how, []), ticks(15_000 + 10 * (how == "among good rows"), 15_050)]:
+        model = copy.deepcopy(model).partial_fit(batch)
+    assert counts_at(copy.deepcopy(model), 15_050) == [10, 1505]
+
+
+def test_a_log_that_resumes_after_a_gap_is_counted_and_leaves_its_past_behind():
+    model = counter().fit(ticks(0, 5000))
+    for first in range(10**9, 10**9 + 10_000, 1000):
+        model = copy.deepcopy(model.partial_fit(ticks(first, first + 1000)))
+        assert counts_at(model, first + 1000)[0] == 10
+    with pytest.raises(ValueError, match="no longer kept"):
+        counts_at(model, 5000)
+
+
+def test_a_late_row_is_exact_if_recent_and_never_fails_its_batch():
+    whole = ticks(0, 30_100)
+    wanted = values(counter().fit_transform(whole))
+    model = counter().fit(pa.concat_tables([whole[:5], whole[6:29_990], whole[29_991:30_000]]))
+    model = copy.deepcopy(copy.deepcopy(model).partial_fit(whole[30_000:30_001]))
+    rows = [5, 29_990, *range(30_001, 30_100)]
+    found = values(model.partial_fit(whole.take(rows)).transform(whole.take(rows)))
+    same(found[1:], wanted[rows[1:]])
+
+
+@pytest.mark.parametrize("span", [1, 5, 300, 10**6], ids="{} times".format)
+@pytest.mark.parametrize("again", [(600, 900), (300, 600), (700, 1200), (0, 1200)], ids=str)
+def test_retried_rows_count_once(span, again):
+    table = log(4, 1200, span).sort_by("t")
+    model = encoder().fit(table[:300], "click").partial_fit(table[300:600], "click")
+    model = copy.deepcopy(model.partial_fit(table[600:900], "click"))
+    model.partial_fit(table[slice(*again)], "click")
+    assert model.rows_seen_ == max(again[1], 900)
+    same(
+        values(model.transform(table)),
+        values(encoder().fit(table[: model.rows_seen_], "click").transform(table)),
+    )
+
+
+@pytest.mark.parametrize("span", [5, 300])
+def test_a_retry_in_another_order_counts_once(span):
+    table = log(5, 900, span)
+    again = table.take(np.random.default_rng(0).permutation(900))
+    assert encoder().fit(table, "click").partial_fit(again, "click").rows_seen_ == 900
+
+
+def test_a_retry_of_rows_that_are_forgotten_counts_once():
+    model = counter().fit(ticks(0, 30_000))
+    assert copy.deepcopy(model).partial_fit(ticks(100, 30_010)).rows_seen_ == 30_010
+    for first in range(30_000, 45_000, 3000):
+        model = copy.deepcopy(model.partial_fit(ticks(first, first + 3000)))
+    assert model.partial_fit(ticks(30_000, 33_000)).rows_seen_ == 45_000
+
+
+@pytest.mark.parametrize("keys", [1, 2, 50])
+@pytest.mark.parametrize("span", [1, 20, 3000])
+@pytest.mark.parametrize("is_sorted", [False, True])
+def test_rows_that_are_merely_alike_all_count(keys, span, is_sorted):
+    table = log(6, 2000, span, keys)
+    table = table.sort_by("t") if is_sorted else table
+    for size in (7, 100, 1000):
+        model = counter()
+        for first in range(0, 2000, size):
+            model.partial_fit(table[first : first + size])
+        assert model.rows_seen_ == 2000
+
+
+def test_rows_after_the_history_count_for_each_other_without_their_labels():
+    table = log(7).sort_by("t")
+    past = table.filter(table["t"].to_numpy() < 50)
+    model = encoder().fit(past, "click")
+    found, wanted = model.transform(table), encoder().fit_transform(table, "click")
+    for name in found.column_names:
+        alone = [model.transform_one(row)[name] for row in table.to_pylist()]
+        np.testing.assert_array_equal(found[name], alone if "mean" in name else wanted[name])
+
+
+def test_a_window_within_the_delay_takes_the_latest_labels_that_are_known():
+    table = log(8)
+    short = mh.HistoryEncoder(["user"], "t", [4], ["mean", "count"], delay=6)
+    found = values(short.fit_transform(table, "click"))
+    given = (*(table[name].to_pylist() for name in ("user", "t", "click")), np.ones(400))
+    np.testing.assert_allclose(found[:, 0], np.array(plain.history(*given, 10, 6, 10))[:, 1])
+    same(found[:, 1], np.array(plain.history(*given, 4, 6, 10))[:, 0])
+    same(values(short.transform(table)), found)
+
+
+@pytest.mark.parametrize(("label", "weight"), [(1e15, 1), (-1e90, 1), (5, 1e12)])
+def test_a_huge_label_or_weight_leaves_no_trace_once_it_has_left_the_window(label, weight):
+    rng = np.random.default_rng(0)
+    labels, weights = rng.random(100), rng.random(100)
+    model = mh.HistoryEncoder(["user"], "t", [10], ["mean"], smoothing=0)
+    wanted = values(model.fit_transform(ticks(0, 100, 1), labels, weights))
+    labels[3], weights[3] = label, weight
+    for found in (model.fit_transform(ticks(0, 100, 1), labels, weights), model.transform(ticks(0, 100, 1))):
+        np.testing.assert_allclose(values(found)[14:], wanted[14:], rtol=1e-12)

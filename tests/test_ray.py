@@ -74,6 +74,15 @@ def test_encoders_match_one_machine_exactly(workers, encoder, tmp_path):
     same(output(mh.ray.fit(encoder, files, "click", workers=workers)), output(local))
 
 
+def test_encoders_keep_copies_in_one_fold_as_one_machine_does(tmp_path):
+    rows = LOG.append_column("user", [np.arange(len(LOG)) // 2])
+    rows = pa.concat_tables([rows] * 2).append_column("w", [np.full(2 * len(LOG), 8)])
+    found = mh.ray.fit_transform(
+        mh.TargetEncoder(["user"]), as_files(rows, tmp_path), "click", sample_weight="w", workers=2
+    )
+    assert collected(found) == mh.TargetEncoder(["user"]).fit_transform(rows, "click", "w")
+
+
 @pytest.mark.parametrize("model", [mh.FTRL(), mh.FM(min_count=10), mh.FFM(min_count=10)], ids=repr)
 def test_four_workers_come_close_to_one_machine(model, tmp_path):
     train, test = mh.split_rows(mh.datasets.clicks(250_000), time="hour")

@@ -72,12 +72,11 @@ def test_encoders_in_a_column_transformer_keep_their_holdout_and_names():
 
 @each(SCORERS)
 @pytest.mark.parametrize("pair", [("-1", "+1"), ("9", "10"), ("false", "True")])
-def test_classes_are_in_numpys_order_and_a_surprising_one_is_named(make, pair):
+def test_classes_that_are_text_are_in_the_order_of_their_meaning(make, pair):
     labels = np.array(pair)[Y]
-    with pytest.warns(UserWarning, match="is the positive class"):
-        model = make().fit(X, labels)
-    assert model.classes_.tolist() == np.unique(labels).tolist()
-    assert get_scorer("roc_auc")(model, X, labels) > 0.6
+    model = make().fit(X, labels)
+    assert tuple(model.classes_) == pair
+    assert get_scorer("accuracy")(model, X, labels) > 0.6
 
 
 @each(ON_ROWS)

@@ -1,24 +1,29 @@
 """Encoders and a model as one estimator."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Self
 
+import numpy as np
 import pyarrow as pa
 
 from manyhot import _core
 from manyhot._base import checks
 from manyhot._base.estimator import opened
-from manyhot._base.types import Name
+from manyhot._base.types import Array, Name
 from manyhot._clicks.average import Average
 from manyhot._clicks.base import Learner, OnlineLearner
+from manyhot._clicks.effects import BoostedEffects
+from manyhot._clicks.ftrl import FTRL
+from manyhot._clicks.regressors import FTRLRegressor
 from manyhot._clicks.scorer import Scorer
 from manyhot._clicks.validation import Held, choice_of, held_of
-from manyhot._encode.base import Encoder
-from manyhot._encode.encoders import HistoryEncoder
+from manyhot._encode.base import Encoder, Standing
+from manyhot._encode.holdout import Earlier
+from manyhot._encode.rows import Rows
 from manyhot._io.frames import in_memory, open_source
-from manyhot._io.inputs import locate
-from manyhot._io.labels import Targets
+from manyhot._io.inputs import locate, weights_as_in_fit
+from manyhot._io.labels import Labels, Targets
 from manyhot._io.source import Columns, Source
 
 
@@ -28,9 +33,13 @@ class Parts(NamedTuple):
     settings: _core.Settings
 
 
+def _kept(source: Source, dropped: Sequence[str]) -> list[str]:
+    return [name for name in source.flat_names() if not {name, *source.outer_columns([name])} & set(dropped)]
+
+
 def _widened(source: Source, features: Sequence[Any], dropped: Sequence[str] = ()) -> Source:
     """The columns that are kept, and then the features."""
-    kept = [name for name in source.flat_names() if not {name, *source.outer_columns([name])} & set(dropped)]
+    kept = _kept(source, dropped)
     made = [table if isinstance(table, pa.Table) else pa.table(table) for table in features]
     names = [name for table in made for name in table.column_names]
     columns = [column for table in made for column in table.columns]
@@ -45,14 +54,66 @@ def _widened(source: Source, features: Sequence[Any], dropped: Sequence[str] = (
 
 def _taking_quantities(model: Any, names: list[str]) -> Any:
     """An unfitted copy that bins these columns, unless it names them itself. It would take counts for ids."""
-    if isinstance(model, Average):
-        return model._unfitted(models=[_taking_quantities(member, names) for member in model.models])
     roles = {
         role: checks.optional_names(role, getattr(model, role))
         for role in ("numeric", "binned", "categorical")
     }
     named = {name for names in roles.values() for name in names}
     return model._unfitted(binned=roles["binned"] + [name for name in names if name not in named])
+
+
+def _estimates(model: Any, block: list[str]) -> bool:
+    """Whether a model that reads these columns can set what it learns of their groups against their mean."""
+    if len(block) == 1:
+        return not isinstance(model, FTRL | FTRLRegressor) or bool(model.interactions)
+    if not isinstance(model, BoostedEffects):
+        return False
+    return model.crosses == "auto" or any(set(block) == set(cross) for cross in model.crosses or ())
+
+
+def _withheld(model: Any, encoders: Sequence[Encoder], kept: list[str]) -> list[str]:
+    """The held-out means from which a model would work out a fold's labels, since it knows all the folds'."""
+    settings = model._settings()
+    states = [encoder._fitted for encoder in encoders if not isinstance(encoder.holdout, Earlier)]
+    outputs = (zip(state.output_names(), state.held_out_blocks(), strict=True) for state in states)
+    return [
+        name
+        for name, block in itertools.chain(*outputs)
+        if block and set(block) <= set(kept) and _estimates(model, block) and name not in settings.columns()
+    ]
+
+
+def _by_event(
+    encoders: Sequence[Encoder], rows: Rows, features: list[pa.Table], seed: int
+) -> tuple[Rows, list[pa.Table]]:
+    """Summed rows as single events, where a block of all the columns would have nothing to hold out."""
+    columns = encoders[0]._fitted.inputs.names
+    blocks = [block for encoder in encoders for block in encoder._fitted.held_out_blocks() if block]
+    are_folds = all(isinstance(encoder.holdout, int | None) for encoder in encoders)
+    events = rows.events(columns, seed) if are_folds and set(columns) in map(set, blocks) else None
+    if events is None:
+        return rows, features
+    single = rows.take(events)
+    weight = Targets(*single).weight
+    single = single._replace(source=_widened(single.source, [], [weight] if weight else []), weights=None)
+    single.source.default_weight = None
+
+    def spread(encoder: Encoder, made: pa.Table) -> pa.Table:
+        held_out = pa.table(encoder._unfitted().set_output(transform="default").fit_transform(*single))
+        outputs = zip(
+            made.take(events).columns, held_out.columns, encoder._fitted.held_out_blocks(), strict=True
+        )
+        return pa.table([own if block else whole for whole, own, block in outputs], made.column_names)
+
+    return single, list(map(spread, encoders, features))
+
+
+def _taught(model: Any, teach: Callable[[Any], Any]) -> Any:
+    """What `teach` makes of a model, or an `Average` of what it makes of each member."""
+    if isinstance(model, Average):
+        settings = model._settings()
+        return model._made_of([_taught(member, teach) for member in model._fresh_members()], settings)
+    return teach(model)
 
 
 def _as_given(model: Any, names: list[str]) -> Any:
@@ -68,17 +129,20 @@ def _quantities(encoders: Sequence[Encoder]) -> list[str]:
     return [name for name, is_id in itertools.chain(*outputs) if not is_id]
 
 
-def _advanced(encoder: Encoder, source: Source, y: Any, weights: Any) -> tuple[Encoder, Any]:
-    """A copy that has learned some rows too, and their features without their own labels."""
-    later = opened(encoder._saved()).partial_fit(source, y, weights)
-    return later, (later if isinstance(encoder, HistoryEncoder) else encoder).transform(source)
+def _standing(encoders: Sequence[Encoder], rows: Rows) -> tuple[Array, Array]:
+    """Whether each row is new to every history, and whether they all can still give its features."""
+    found = [encoder._standings(*rows) for encoder in encoders if encoder._has_history()]
+    standings = np.array(found, np.uint8).reshape(len(found), rows.source.rows or 0)
+    return (standings != Standing.RETRIED).all(axis=0), (standings != Standing.TOO_LATE).all(axis=0)
 
 
 class Chain(Scorer, kind="Chain"):
     """Encoders whose outputs join the columns of a model: one `fit`, one file, and one thing to serve.
 
     In training each encoder holds labels out as in its `fit_transform`. The model bins their outputs, unless
-    it names them itself. The rows are held in memory.
+    it names them itself. A model that would work labels out of a held-out mean and the ids beside it gets
+    only the ids: any but a plain FTRL for one column, and `BoostedEffects` for several too. The rows are
+    held in memory.
 
     Args:
         encoders: Each reads the columns of `X`.
@@ -145,6 +209,12 @@ class Chain(Scorer, kind="Chain"):
         with self._turn_to_learn():
             return _core.combine(None, self._trained.settings, [part._fitted for part in self._members()])
 
+    def _state_after(self, source: Source, y: Labels, weights: Labels) -> _core.Predictor:
+        with self._turn_to_learn():
+            encoders, model, settings = self._trained
+            later = [encoder._after(source, y, weights)._fitted for encoder in encoders]
+            return _core.combine(None, settings, [*later, model._fitted])
+
     def _made_of(self, parts: Parts) -> Self:
         self._parts = parts
         vars(self).pop("_trials", None)
@@ -156,8 +226,10 @@ class Chain(Scorer, kind="Chain"):
         }
         return part._unfitted(seed=(checks.seed(part.seed) + checks.seed(self.seed)) % 2**64, **shared)
 
-    def _start(self, X: Any, y: Any, weights: Any, classes: Any = None) -> tuple[Parts, Source]:
-        """Fitted encoders, a model that is not yet, and the rows for it."""
+    def _start(
+        self, X: Any, y: Any, weights: Any, classes: Any = None
+    ) -> tuple[Parts, Callable[[Any], tuple[Any, Rows]]]:
+        """Fitted encoders and an unfitted model; and what gives a single model its settings and rows."""
         settings = self._settings()
         source = in_memory(open_source(X, self.threads))
         Targets(source, y, weights).require_labels(self)
@@ -165,21 +237,26 @@ class Chain(Scorer, kind="Chain"):
         for encoder in encoders:
             if self._regresses() and getattr(encoder, "target", None) == "auto":
                 encoder.target = "real"
-        features = [encoder._fit_transform(source, y, weights, classes) for encoder in encoders]
+        features = [pa.table(encoder._fit_transform(source, y, weights, classes)) for encoder in encoders]
         dropped = list(map(source.resolve, checks.optional_names("drop", self.drop)))
-        model = _taking_quantities(self._fresh(self.model), _quantities(encoders))
-        return Parts(encoders, model, settings), _widened(source, features, dropped)
+        rows = Rows(source, y, weights)
+        if dropped:
+            rows, features = _by_event(encoders, rows, features, self.seed)
+
+        def prepared(model: Any) -> tuple[Any, Rows]:
+            withheld = _withheld(model, encoders, _kept(source, dropped))
+            given = [table.drop_columns([*set(withheld) & set(table.column_names)]) for table in features]
+            quantities = [name for name in _quantities(encoders) if name not in withheld]
+            widened = rows._replace(source=_widened(rows.source, given, dropped))
+            return _taking_quantities(model, quantities), widened
+
+        return Parts(encoders, self._fresh(self.model), settings), prepared
 
     def _encoded(self, encoders: Sequence[Encoder], held: Held, label: Any) -> Held:
         """Validation rows with their features, for which a history goes on through them."""
         source = self._as_in_fit(held.X, encoders[0])
         y = label if held.y is None and isinstance(label, str) else held.y
-        features = [
-            _advanced(encoder, source, y, held.weights)[1]
-            if isinstance(encoder, HistoryEncoder)
-            else encoder.transform(source)
-            for encoder in encoders
-        ]
+        features = [encoder._after(source, y, held.weights).transform(source) for encoder in encoders]
         return held._replace(X=_widened(source, features))
 
     def _as_in_fit(self, X: Any, encoder: Encoder) -> Source:
@@ -195,15 +272,23 @@ class Chain(Scorer, kind="Chain"):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, validation: Any = "auto") -> Self:
         """Fits a copy of each encoder and of the model, with the arguments of the model's own `fit`."""
-        parts, rows = self._start(X, y, sample_weight)
+        parts, prepared = self._start(X, y, sample_weight)
         if choice_of(validation) == "given":
             validation = tuple(self._encoded(parts.encoders, held_of(validation), y))
-        parts.model.fit(rows, y, sample_weight, validation)
-        return self._made_of(parts)
+
+        def fitted(model: Any) -> Any:
+            model, rows = prepared(model)
+            return model.fit(*rows, validation)
+
+        return self._made_of(parts._replace(model=_taught(parts.model, fitted)))
 
     @property
     def partial_fit(self) -> Any:
-        """Teaches the encoders and the model more rows. It takes the arguments of the model's own."""
+        """Teaches the encoders and the model more rows. It takes the arguments of the model's own.
+
+        Rows that a history knows for a retry are skipped. One that comes too late for its features
+        teaches only the encoders.
+        """
         if not isinstance(self.model, OnlineLearner):
             raise AttributeError(f"{self.model!r} has no partial_fit; its encoders_ each have their own")
         return self._learn_more
@@ -211,17 +296,24 @@ class Chain(Scorer, kind="Chain"):
     def _learn_more(self, X: Any, y: Any = None, sample_weight: Any = None, classes: Any = None) -> Self:
         with self._turn_to_learn():
             if self._parts is None:
-                parts, rows = self._start(X, y, sample_weight, classes)
-                OnlineLearner.partial_fit(parts.model, rows, y, sample_weight, classes)
-                return self._made_of(parts)
+                parts, prepared = self._start(X, y, sample_weight, classes)
+                model, first = prepared(parts.model)
+                OnlineLearner.partial_fit(model, *first, classes)
+                return self._made_of(parts._replace(model=model))
             encoders = self._parts.encoders
             source = self._as_in_fit(X, encoders[0])
-            advanced = [_advanced(encoder, source, y, sample_weight) for encoder in encoders]
-            rows = _widened(source, [features for _, features in advanced])
-            OnlineLearner.partial_fit(self._parts.model, rows, y, sample_weight, classes)
+            given = Rows(source, y, weights_as_in_fit(encoders[0]._fitted, source, sample_weight))
+            Targets(*given).require_labels(self)
+            is_new, is_served = _standing(encoders, given)
+            new = given.where(is_new)
+            later = [opened(encoder._saved()).partial_fit(*new) for encoder in encoders]
+            served = given.where(is_new & is_served)
+            features = [encoder._after(*new).transform(served.source) for encoder in encoders]
+            rows = _widened(served.source, features)
+            OnlineLearner.partial_fit(self._parts.model, rows, served.y, served.weights, classes)
             # Only now, so that rows that the model refuses change no encoder.
-            for encoder, (later, _) in zip(encoders, advanced, strict=True):
-                encoder._swap_in(later._fitted)
+            for encoder, taught in zip(encoders, later, strict=True):
+                encoder._swap_in(taught._fitted)
             return self._made_of(self._parts)
 
     def _model_rows(self, X: Any) -> Source:

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use numpy::{IntoPyArray, PyReadonlyArray1};
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
+use pyo3::pybacked::PyBackedBytes;
 use pyo3::types::{PyDict, PyString};
 
 use super::arrow::{Arrow, GivenBatch, optional_column, to_pyarrow};
@@ -92,6 +93,47 @@ impl Encoder {
 
     fn outputs_are_ids(&self, py: Python) -> Vec<bool> {
         self.shared.read(py, |encoder| encoder.outputs_are_ids())
+    }
+
+    fn held_out_blocks(&self, py: Python) -> Vec<Option<Vec<String>>> {
+        self.shared.read(py, |encoder| encoder.held_out_blocks())
+    }
+
+    #[getter]
+    fn time(&self, py: Python) -> Option<String> {
+        self.shared.read(py, |encoder| encoder.time().map(str::to_owned))
+    }
+
+    #[getter]
+    fn minds_copies(&self, py: Python) -> bool {
+        self.shared.read(py, |encoder| encoder.minds_copies())
+    }
+
+    /// Each is the number of a [`encode::Standing`].
+    fn standings<'py>(&self, py: Python<'py>, run: Run, batch: GivenBatch) -> PyResult<Numpy<'py, u8>> {
+        let found =
+            self.shared.read(py, |encoder| run.go(py, |job| encoder.standings(&batch.checked()?, job)))?;
+        Ok(Vec::from_iter(found.into_iter().map(|standing| standing as u8)).into_pyarray(py))
+    }
+
+    fn advanced(&self, py: Python, run: Run, batch: GivenBatch) -> PyResult<Self> {
+        let later =
+            self.shared.read(py, |encoder| run.go(py, |job| encoder.advanced(&batch.checked()?, job)))?;
+        Ok(Self::of(py, Arc::new(later)))
+    }
+
+    #[staticmethod]
+    fn cells<'py>(py: Python<'py>, run: Run, table: Arrow) -> PyResult<Numpy<'py, u64>> {
+        Ok(run.go(py, |job| encode::Encoder::cells(table.table()?, job))?.into_pyarray(py))
+    }
+
+    fn sample_cells(&self, py: Python, run: Run, batch: GivenBatch) -> PyResult<Vec<u8>> {
+        self.shared.read(py, |encoder| run.go(py, |job| encoder.sample_cells(&batch.checked()?, job)))
+    }
+
+    fn has_copies(&self, py: Python, run: Run, samples: Vec<PyBackedBytes>) -> PyResult<bool> {
+        self.shared
+            .read(py, |encoder| run.go(py, |_| encoder.has_copies(samples.iter().map(|bytes| &**bytes))))
     }
 
     fn labels<'py>(&self, py: Python<'py>, run: Run, batch: GivenBatch) -> PyResult<Numpy<'py, f64>> {

@@ -4,18 +4,21 @@
 //! dealt into parts by the list columns that they use; with no lists there is one part.
 
 use std::any::Any;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
+use super::cells::{Numbered, cells};
+use super::copies::Copies;
 use super::counts::Counts;
 use super::design::Design;
-use super::engine::{Call, Engine, Feature, OutputName};
+use super::engine::{Assigned, Call, Context, Engine, Feature, OutputName, Standing};
 use super::folds::Folds;
 use super::likelihood::Distinct;
 use super::plan::Output;
 use super::tally::Labels;
 use crate::archive::{Archive, Parts, sound};
+use crate::data::key::MISSING;
 use crate::data::lists::Exploded;
-use crate::data::{Labelled, Table, Value};
+use crate::data::{Column, Labelled, Table, Value};
 use crate::error::{Result, invalid};
 use crate::runtime::Job;
 
@@ -26,6 +29,13 @@ struct Part {
     outputs: Vec<usize>,
     has_lists: bool,
     counts: Counts,
+}
+
+/// The rows that a part has just learned.
+struct Learned {
+    exploded: Option<(Exploded, Labelled<f64>)>,
+    /// Their ids, by node.
+    ids: Vec<Vec<u32>>,
 }
 
 #[derive(Clone)]
@@ -72,31 +82,31 @@ impl Part {
         self.has_lists.then(|| Exploded::of(&table.select(&self.columns))).transpose()
     }
 
-    fn learn(&mut self, rows: &Labelled<f64>, job: &Job) -> Result<()> {
-        match self.exploded(&rows.table)?.map(|exploded| exploded.labelled(rows)) {
-            Some(own) => self.counts.learn(&own.table, Labels::of(&own), job).map(drop),
-            None => self.counts.learn(&rows.table.select(&self.columns), Labels::of(rows), job).map(drop),
-        }
+    fn learn(&mut self, rows: &Labelled<f64>, job: &Job) -> Result<Learned> {
+        let Some(exploded) = self.exploded(&rows.table)? else {
+            let ids = self.counts.learn(&rows.table.select(&self.columns), Labels::of(rows), job)?;
+            return Ok(Learned { exploded: None, ids });
+        };
+        let own = exploded.labelled(rows);
+        let ids = self.counts.learn(&own.table, Labels::of(&own), job)?;
+        Ok(Learned { exploded: Some((exploded, own)), ids })
     }
 
-    fn fit_transform(
-        &mut self,
+    fn encode_learned(
+        &self,
+        Learned { exploded, ids }: Learned,
         rows: &Labelled<f64>,
         folds: Option<&Folds>,
         job: &Job,
     ) -> Result<Vec<Feature>> {
-        let Some(exploded) = self.exploded(&rows.table)? else {
-            return self.counts.fit_transform(
-                &rows.table.select(&self.columns),
-                Labels::of(rows),
-                folds,
-                job,
-            );
+        let Some((exploded, own)) = exploded else {
+            return self.counts.encode_learned(ids, rows.table.rows, Labels::of(rows), folds, job);
         };
-        let own = exploded.labelled(rows);
         let of = exploded.spread(folds.map_or(&[], |folds| folds.of));
         let folds = folds.map(|folds| Folds::new(&of, folds.count, folds.reach)).transpose()?;
-        Ok(means(&exploded, self.counts.fit_transform(&own.table, Labels::of(&own), folds.as_ref(), job)?))
+        let features =
+            self.counts.encode_learned(ids, own.table.rows, Labels::of(&own), folds.as_ref(), job)?;
+        Ok(means(&exploded, features))
     }
 
     fn transform(&self, table: &Table, job: &Job) -> Result<Vec<Feature>> {
@@ -139,6 +149,87 @@ impl Blocks {
         Ok(blocks)
     }
 
+    /// Whether the column at a place has had no value so far.
+    fn is_blank(&self, place: usize) -> bool {
+        let mut columns =
+            self.parts.iter().flat_map(|part| part.columns.iter().zip(&part.counts.grouper.columns));
+        columns.all(|(&own, values)| own != place || matches!(values.keys(), [] | [MISSING]))
+    }
+
+    /// The same counts in other parts, if a column that was blank turns out to hold lists.
+    fn with_lists_of(&self, table: &Table) -> Result<Option<Self>> {
+        let holds_lists = |&(place, column): &(usize, &Column)| {
+            column.item_type().is_some() && !column.is_sparse() && self.is_blank(place)
+        };
+        let places =
+            Vec::from_iter(table.columns.iter().enumerate().filter(holds_lists).map(|(place, _)| place));
+        if places.is_empty() {
+            return Ok(None);
+        }
+        let names = self.design.columns().into_iter().enumerate();
+        let lists = names.filter(|(place, name)| places.contains(place) || self.design.lists.contains(name));
+        let lists = Vec::from_iter(lists.map(|(_, name)| name));
+        if lists == self.design.lists {
+            return Ok(None);
+        }
+        let mut revised = Self { rows: self.rows, ..Self::new(Design { lists, ..self.design.clone() })? };
+        for part in &mut revised.parts {
+            let old = self.parts.iter().find(|old| old.outputs.contains(&part.outputs[0]));
+            let old = old.expect("the new parts divide the old ones");
+            let columns =
+                part.columns.iter().filter_map(|place| old.columns.iter().position(|own| own == place));
+            part.counts.copy_from(&old.counts, &Vec::from_iter(columns));
+        }
+        Ok(Some(revised))
+    }
+
+    fn take_lists_of(&mut self, table: &Table) -> Result<()> {
+        if let Some(revised) = self.with_lists_of(table)? {
+            *self = revised;
+        }
+        Ok(())
+    }
+
+    /// The groups of its finest block.
+    pub(super) fn most_groups(&self) -> usize {
+        let of_part = |Part { counts, .. }: &Part| {
+            let nodes = counts.plan.outputs.iter().flat_map(Output::blocks);
+            nodes.map(|&node| counts.grouper.groups(node)).max()
+        };
+        self.parts.iter().filter_map(of_part).max().unwrap_or(0)
+    }
+
+    fn copies<'a>(&self, learned: &[Learned], context: &Context<'a>, job: &Job) -> Result<Copies<'a>> {
+        let mut numbered = HashMap::new();
+        for (part, learned) in self.parts.iter().zip(learned).filter(|(part, _)| !part.has_lists) {
+            let columns = part.columns.iter().zip(&part.counts.grouper.columns).zip(&learned.ids);
+            for ((&place, vocabulary), ids) in columns.filter(|(_, ids)| !ids.is_empty()) {
+                numbered.insert(place, Numbered { ids, keys: vocabulary.keys() });
+            }
+        }
+        Ok(Copies::among(cells(context.table, &numbered, job)?, context.labels, self.most_groups()))
+    }
+
+    /// Takes each row's own copies out of its counts, as no new row has any.
+    fn discount(&self, features: &mut [Feature], copies: &Copies, job: &Job) -> Result<()> {
+        let is_count = |output: &Output<Vec<String>>| matches!(output, Output::Count(_));
+        let own = if self.design.outputs.iter().any(is_count) { copies.telling(job)? } else { None };
+        let Some(own) = own else { return Ok(()) };
+        for (_, feature) in self.design.outputs.iter().zip(features).filter(|(output, _)| is_count(output)) {
+            match feature {
+                Feature::Counts(counts) => {
+                    counts.iter_mut().zip(&own).for_each(|(count, own)| *count = (*count - own).max(1))
+                }
+                Feature::Means(counts) => counts
+                    .iter_mut()
+                    .zip(&own)
+                    .for_each(|(count, &own)| *count = (*count - own as f64).max(1.0)),
+                Feature::Small(_) => {}
+            }
+        }
+        Ok(())
+    }
+
     /// The features of each part, in the order of the design.
     fn gathered(&self, by_part: Vec<Vec<Feature>>) -> Vec<Feature> {
         let places = self.parts.iter().flat_map(|part| &part.outputs);
@@ -162,20 +253,22 @@ impl Engine for Blocks {
     }
 
     fn set_up(&mut self, first: &Table, _: &Job) -> Result<()> {
-        let columns = first.columns.iter().zip(self.columns());
-        let lists = columns.filter(|(column, _)| column.item_type().is_some() && !column.is_sparse());
-        self.design.lists = lists.map(|(_, name)| name).collect();
-        if !self.design.lists.is_empty() {
-            self.parts = parts_of(&self.design)?;
-        }
-        Ok(())
+        self.take_lists_of(first)
     }
 
-    fn check(&self, table: &Table, job: &Job) -> Result<()> {
-        self.parts.iter().try_for_each(|part| match part.exploded(table)? {
-            Some(exploded) => exploded.table.check_keys(job),
-            None => table.select(&part.columns).check_keys(job),
-        })
+    fn check(&self, rows: &Labelled<f64>, job: &Job) -> Result<Vec<Standing>> {
+        let revised = self.with_lists_of(&rows.table)?;
+        revised.as_ref().unwrap_or(self).parts.iter().try_for_each(|part| {
+            match part.exploded(&rows.table)? {
+                Some(exploded) => exploded.table.check_keys(job),
+                None => rows.table.select(&part.columns).check_keys(job),
+            }
+        })?;
+        Ok(Vec::new())
+    }
+
+    fn minds_copies(&self) -> bool {
+        true
     }
 
     fn work_per_row(&self) -> usize {
@@ -183,23 +276,39 @@ impl Engine for Blocks {
     }
 
     fn learn(&mut self, rows: &Labelled<f64>, _: Call, job: &Job) -> Result<()> {
+        self.take_lists_of(&rows.table)?;
         self.rows += rows.table.rows;
-        self.parts.iter_mut().try_for_each(|part| part.learn(rows, job))
+        self.parts.iter_mut().try_for_each(|part| part.learn(rows, job).map(drop))
     }
 
     fn fit_transform(
         &mut self,
         rows: &Labelled<f64>,
-        folds: Option<Folds>,
+        mut assigned: Option<Assigned>,
+        context: Option<Context>,
         job: &Job,
     ) -> Result<Vec<Feature>> {
         self.rows += rows.table.rows;
-        let by_part = self.parts.iter_mut().map(|part| part.fit_transform(rows, folds.as_ref(), job));
-        let by_part = by_part.collect::<Result<_>>()?;
-        Ok(self.gathered(by_part))
+        let learned = self.parts.iter_mut().map(|part| part.learn(rows, job)).collect::<Result<Vec<_>>>()?;
+        let copies = context.as_ref().map(|context| self.copies(&learned, context, job)).transpose()?;
+        if let (Some(Context { holdout: Some(holdout), seed, .. }), Some(copies), Some(assigned)) =
+            (&context, &copies, &mut assigned)
+        {
+            holdout.keep_together(copies, *seed, &mut assigned.of, job)?;
+        }
+        let folds =
+            assigned.as_ref().map(|folds| Folds::new(&folds.of, folds.count, folds.reach)).transpose()?;
+        let parts = self.parts.iter().zip(learned);
+        let by_part = parts.map(|(part, learned)| part.encode_learned(learned, rows, folds.as_ref(), job));
+        let mut features = self.gathered(by_part.collect::<Result<_>>()?);
+        copies.map_or(Ok(()), |copies| self.discount(&mut features, &copies, job))?;
+        Ok(features)
     }
 
     fn transform(&self, table: &Table, job: &Job) -> Result<Vec<Feature>> {
+        if let Some(revised) = self.with_lists_of(table)? {
+            return revised.transform(table, job);
+        }
         Ok(self.gathered(self.parts.iter().map(|part| part.transform(table, job)).collect::<Result<_>>()?))
     }
 
@@ -213,7 +322,8 @@ impl Engine for Blocks {
 
     fn absorb(&mut self, other: &dyn Engine) -> Result<bool> {
         let Some(other) = (other as &dyn Any).downcast_ref::<Self>() else { return Ok(false) };
-        if self.design != (Design { two_values: self.design.two_values, ..other.design.clone() }) {
+        let Design { two_values, smooths_by_events, .. } = self.design;
+        if self.design != (Design { two_values, smooths_by_events, ..other.design.clone() }) {
             return Ok(false);
         }
         self.rows += other.rows;

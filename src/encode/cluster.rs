@@ -4,11 +4,14 @@
 //! exactly as one machine would.
 
 use std::any::Any;
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow_array::UInt32Array;
 
 use super::blocks::Blocks;
+use super::cells::{Sample, cells};
+use super::copies::EqualRows;
 use super::counts::Counts;
 use super::features::HeldCells;
 use super::holdout::Holdout;
@@ -27,11 +30,36 @@ pub struct FoldCounts {
     held: Cached<HeldCells>,
 }
 
+impl Encoder {
+    fn blocks(&self) -> Option<&Blocks> {
+        (&*self.engine as &dyn Any).downcast_ref()
+    }
+
+    /// Each row's cell, which sets its fold where equal rows are copies. The columns are those of `fit_transform`.
+    pub fn cells(table: &Table, job: &Job) -> Result<Vec<u64>> {
+        cells(table, &HashMap::new(), job)
+    }
+
+    /// A worker's part of what [`Self::has_copies`] needs.
+    pub fn sample_cells(&self, batch: &Batch, job: &Job) -> Result<Vec<u8>> {
+        let mut sample = Sample::default();
+        sample.add(&Self::cells(&batch.table, job)?, &self.labelled(&self.used(batch))?.labels);
+        sample.to_bytes()
+    }
+
+    /// Whether some of the rows that it has counted are copies. Workers then keep each cell in one fold.
+    pub fn has_copies<'a>(&self, samples: impl IntoIterator<Item = &'a [u8]>) -> Result<bool> {
+        let mut all = Sample::default();
+        samples.into_iter().try_for_each(|sample| all.absorb(sample))?;
+        Ok(all.equal_rows(self.blocks().map_or(0, Blocks::most_groups)) != EqualRows::Events([1, 1]))
+    }
+}
+
 impl FoldCounts {
     /// `periods` are those of all the rows, if the holdout is by time.
     pub fn new(encoder: Arc<Encoder>, periods: Periods) -> Result<Self> {
         let holdout = encoder.holdout().ok_or_else(|| invalid!("this encoder holds no labels out"))?.clone();
-        let design = (&*encoder.engine as &dyn Any).downcast_ref::<Blocks>().map(|blocks| &blocks.design);
+        let design = encoder.blocks().map(|blocks| &blocks.design);
         let design = design.filter(|design| design.lists.is_empty() && !holdout.reach().holds_counts).ok_or_else(|| {
             invalid!("list columns and Earlier(counts=True) need all the rows in one place; use the encoder's own fit_transform")
         })?;

@@ -18,6 +18,8 @@ pub struct Design {
     pub smoothing: Option<f64>,
     pub midpoint: f64,
     pub two_values: TwoValues,
+    /// Whether smoothing counts events, and not weights of 1.
+    pub smooths_by_events: bool,
     /// The columns that hold lists.
     pub lists: Vec<String>,
 }
@@ -30,6 +32,7 @@ impl Design {
             smoothing,
             midpoint: 0.0,
             two_values: TwoValues::Real,
+            smooths_by_events: true,
             lists: Vec::new(),
         }
     }
@@ -72,6 +75,7 @@ impl Design {
             smoothing: self.smoothing,
             midpoint: self.midpoint,
             two_values: self.two_values,
+            smooths_by_events: self.smooths_by_events,
             by_fold,
         })
     }

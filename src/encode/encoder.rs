@@ -4,15 +4,16 @@ use std::collections::HashSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::engine::{Call, Engine, OutputName};
-use super::folds::{Folds, Reach};
+use super::engine::{Assigned, Call, Context, Engine, OutputName, Standing};
+use super::folds::Reach;
 use super::holdout::Holdout;
 use super::likelihood::TwoValues;
 use super::settings::Target;
 use super::{Feature, Settings};
 use crate::archive::{Archive, Parts};
 use crate::data::{
-    Batch, Candidates, Classes, Column, Header, Incremental, Inputs, Labelled, Periods, Table, Value, values,
+    Batch, Candidates, Classes, Column, Header, Incremental, Inputs, Keys, Labelled, Periods, Table, Value,
+    values,
 };
 use crate::error::{Result, ensure, invalid};
 use crate::runtime::Job;
@@ -45,6 +46,28 @@ pub enum HeldOut<'a> {
     BySettings(Option<&'a Column>),
     /// The other folds, given the fold of each row.
     Folds(&'a [u32]),
+}
+
+/// 0 or 1 for each label, if they are of two kinds.
+fn two_kinds(labels: &Column) -> Option<Vec<f64>> {
+    let mut keys = Keys::default();
+    labels.push_keys(0..labels.rows(), &mut keys).ok()?;
+    let first = *keys.keys.first()?;
+    let second = *keys.keys.iter().find(|&&key| key != first)?;
+    keys.keys.iter().map(|&key| (key == first || key == second).then_some(f64::from(key == second))).collect()
+}
+
+fn without_retried(rows: Labelled<f64>, standings: &[Standing]) -> Result<Labelled<f64>> {
+    if !standings.contains(&Standing::Retried) {
+        return Ok(rows);
+    }
+    let kept = Vec::from_iter(
+        (0..rows.table.rows as u32).filter(|&row| standings[row as usize] != Standing::Retried),
+    );
+    let pick = |values: &[f64]| kept.iter().filter_map(|&row| values.get(row as usize).copied()).collect();
+    let columns = rows.table.columns.iter().map(|column| Ok(Column::of(&column.name, column.take(&kept)?)));
+    let table = Table { columns: columns.collect::<Result<_>>()?, rows: kept.len(), ..rows.table };
+    Ok(Labelled { table, labels: pick(&rows.labels), weights: pick(&rows.weights) })
 }
 
 impl Encoder {
@@ -109,6 +132,31 @@ impl Encoder {
         self.engine.outputs().iter().map(|name| name.words[0] == "id").collect()
     }
 
+    /// For each output that is a mean label which the holdout keeps from a row, the columns of its finest block.
+    pub fn held_out_blocks(&self) -> Vec<Option<Vec<String>>> {
+        let is_held_out =
+            |name: &OutputName| self.holdout().is_some() && matches!(&*name.words[0], "mean" | "hierarchy");
+        self.engine.outputs().into_iter().map(|name| is_held_out(&name).then_some(name.block)).collect()
+    }
+
+    /// The column of times, if it is a history.
+    pub fn time(&self) -> Option<&str> {
+        self.engine.time()
+    }
+
+    /// Whether `fit_transform` looks for copies of rows, for which it takes the columns that it does not use too.
+    pub fn minds_copies(&self) -> bool {
+        let by_holdout = match self.settings.recipe.holdout() {
+            Some(holdout @ (Holdout::Earlier { .. } | Holdout::Groups { .. })) => {
+                let has_counts = self.engine.outputs().iter().any(|name| name.words[0] == "count");
+                has_counts && !holdout.reach().holds_counts
+            }
+            Some(Holdout::Folds(_)) => true,
+            None => !self.uses_labels(),
+        };
+        by_holdout && self.engine.minds_copies()
+    }
+
     pub(super) fn holdout(&self) -> Option<&Holdout> {
         self.settings.recipe.holdout().filter(|holdout| self.uses_labels() || holdout.reach().holds_counts)
     }
@@ -149,25 +197,58 @@ impl Encoder {
         Ok(())
     }
 
-    /// Learns a first batch and encodes it, with each row's own label held out.
-    pub fn fit_transform(&mut self, batch: &Batch, held_out: HeldOut, job: &Job) -> Result<Vec<Feature>> {
-        let rows = self.labelled(batch)?;
-        let table = &rows.table;
-        let assigned;
-        let folds = match (self.holdout(), held_out) {
-            (None, _) => None,
-            (Some(_), HeldOut::Folds(of)) => {
-                Some(Folds::new(of, 1 + *of.iter().max().unwrap_or(&0) as usize, Reach::default())?)
+    /// How each row of a batch stands to those that were learned; or nothing if all are new.
+    pub fn standings(&self, batch: &Batch, job: &Job) -> Result<Vec<Standing>> {
+        self.engine.check(&self.labelled(batch)?, job)
+    }
+
+    /// A copy that has learned a batch too, and forgotten nothing for it.
+    pub fn advanced(&self, batch: &Batch, job: &Job) -> Result<Self> {
+        let mut later = self.clone();
+        later.engine.learn(&self.checked(batch, job)?, Call::Trial, job).map(|()| later)
+    }
+
+    /// The part of a batch that it uses, which comes before any other columns.
+    pub(super) fn used(&self, batch: &Batch) -> Batch {
+        let mut used = batch.clone();
+        used.table.columns.truncate(self.inputs.used.len());
+        used
+    }
+
+    fn assigned(&self, table: &Table, held_out: &HeldOut) -> Result<Option<Assigned>> {
+        let Some(holdout) = self.holdout() else { return Ok(None) };
+        Ok(Some(match *held_out {
+            HeldOut::Folds(of) => {
+                let count = 1 + *of.iter().max().unwrap_or(&0) as usize;
+                Assigned { of: of.to_vec(), count, reach: Reach::default() }
             }
-            (Some(holdout), HeldOut::BySettings(column)) => {
+            HeldOut::BySettings(column) => {
                 let times = column.filter(|_| holdout.reach().is_ordered);
                 let periods = times.map(Periods::of).transpose()?.unwrap_or_default();
-                assigned = holdout.assign(table, column, &periods, self.settings.shared.seed)?;
-                holdout.check(table.rows, assigned.iter().any(|&fold| fold != assigned[0]))?;
-                Some(Folds::new(&assigned, holdout.folds(&periods), holdout.reach())?)
+                let of = holdout.assign(table, column, &periods, self.settings.shared.seed)?;
+                holdout.check(table.rows, of.iter().any(|&fold| fold != of[0]))?;
+                Assigned { of, count: holdout.folds(&periods), reach: holdout.reach() }
             }
-        };
-        self.engine.fit_transform(&rows, folds, &job.silent()).inspect(|_| job.advance(table.rows))
+        }))
+    }
+
+    /// Learns a first batch and encodes it, with the label of each row and of its copies held out. Columns after
+    /// those that it uses serve to tell copies from rows that are merely alike.
+    pub fn fit_transform(&mut self, batch: &Batch, held_out: HeldOut, job: &Job) -> Result<Vec<Feature>> {
+        let rows = self.labelled(&self.used(batch))?;
+        let assigned = self.assigned(&rows.table, &held_out)?;
+        let minds_copies = self.minds_copies() && matches!(held_out, HeldOut::BySettings(_));
+        // Counts need no labels, but copies are told by them.
+        let kinds = batch.labels().ok().filter(|_| minds_copies && !self.uses_labels()).and_then(two_kinds);
+        let labels = kinds.as_ref().unwrap_or(&rows.labels);
+        let context = (minds_copies && !labels.is_empty()).then(|| Context {
+            table: &batch.table,
+            labels,
+            holdout: self.settings.recipe.holdout(),
+            seed: self.settings.shared.seed,
+        });
+        let features = self.engine.fit_transform(&rows, assigned, context, &job.silent());
+        features.inspect(|_| job.advance(rows.table.rows))
     }
 
     /// The features of rows that hold the columns used, in their order.
@@ -186,7 +267,7 @@ impl Encoder {
     pub fn transform_candidates(&self, candidates: &Candidates, job: &Job) -> Result<Vec<Feature>> {
         match candidates.as_one_row() {
             Some(row) => self.transform_one(&row),
-            None => self.transform(&candidates.table(&self.inputs.used)?, job),
+            None => self.engine.transform_apart(&candidates.table(&self.inputs.used)?, &job.silent()),
         }
     }
 
@@ -223,7 +304,8 @@ impl Incremental for Encoder {
 
     fn checked(&self, batch: &Batch, job: &Job) -> Result<Labelled<f64>> {
         let rows = self.labelled(batch)?;
-        self.engine.check(&rows.table, job).map(|()| rows)
+        let standings = self.engine.check(&rows, job)?;
+        without_retried(rows, &standings)
     }
 
     fn step_rows(&self) -> usize {

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use arrow_array::{ArrayRef, Float64Array, Int32Array, Int64Array};
 use dyn_clone::DynClone;
 
-use super::folds::Folds;
+use super::folds::Reach;
+use super::holdout::Holdout;
 use super::likelihood::Distinct;
 use crate::archive::Parts;
 use crate::data::{Labelled, Table, Value};
@@ -57,6 +58,35 @@ pub struct OutputName {
 pub enum Call {
     Fit,
     PartialFit,
+    /// Into a copy that only encodes them, and so forgets nothing.
+    Trial,
+}
+
+/// How the rows of a batch stand to those that were learned.
+#[derive(Clone, Copy, PartialEq)]
+#[repr(u8)]
+pub enum Standing {
+    New,
+    /// It was learned before, and its batch has come again.
+    Retried,
+    /// New, but the rows that its features need are no longer kept.
+    TooLate,
+}
+
+/// The folds of a first batch.
+pub(super) struct Assigned {
+    pub of: Vec<u32>,
+    pub count: usize,
+    pub reach: Reach,
+}
+
+/// What it takes to find the copies among the rows of a first batch.
+pub(super) struct Context<'a> {
+    /// The columns that are used, and then any others.
+    pub table: &'a Table,
+    pub labels: &'a [f64],
+    pub holdout: Option<&'a Holdout>,
+    pub seed: u64,
 }
 
 /// Rows hold its `columns`, in that order.
@@ -70,8 +100,18 @@ pub(super) trait Engine: Any + DynClone + Send + Sync {
     /// Settles what depends on the types of the columns, before any row is learned.
     fn set_up(&mut self, first: &Table, job: &Job) -> Result<()>;
 
-    /// Refuses rows that could not be learned.
-    fn check(&self, table: &Table, job: &Job) -> Result<()>;
+    /// Refuses rows that could not be learned. Returns how each stands, or nothing if all are new.
+    fn check(&self, rows: &Labelled<f64>, job: &Job) -> Result<Vec<Standing>>;
+
+    /// The column of times, if its features depend on one.
+    fn time(&self) -> Option<&str> {
+        None
+    }
+
+    /// Whether it takes note of copies.
+    fn minds_copies(&self) -> bool {
+        false
+    }
 
     /// About how many groups a row changes.
     fn work_per_row(&self) -> usize;
@@ -82,11 +122,17 @@ pub(super) trait Engine: Any + DynClone + Send + Sync {
     fn fit_transform(
         &mut self,
         rows: &Labelled<f64>,
-        folds: Option<Folds>,
+        folds: Option<Assigned>,
+        context: Option<Context>,
         job: &Job,
     ) -> Result<Vec<Feature>>;
 
     fn transform(&self, table: &Table, job: &Job) -> Result<Vec<Feature>>;
+
+    /// The same for rows of which only one will happen.
+    fn transform_apart(&self, table: &Table, job: &Job) -> Result<Vec<Feature>> {
+        self.transform(table, job)
+    }
 
     /// It needs no thread pool.
     fn transform_one(&self, names: &[String], row: &[Value]) -> Result<Vec<Feature>>;

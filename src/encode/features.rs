@@ -11,6 +11,7 @@ use super::folds::{Folds, Others, Reach};
 use super::likelihood::Prior;
 use super::plan::Output;
 use super::tally::{Hits, Labels, Summand, Sums};
+use super::unit::Weights;
 use crate::data::{Table, Value};
 use crate::error::{Error, Result, ensure, invalid};
 use crate::memory::ensure_room;
@@ -62,13 +63,13 @@ impl Counts {
                 Feature::Small(each_group(ids, |id| prefetch_far(counts, id as usize), count))
             }
             Output::Mean(node) => {
-                let prior = Prior::new(self.all, &self.labels);
+                let prior = self.prior();
                 let tally = &self.tallies[node];
                 let mean = |id| prior.mean(tally.sums(id), self.layout.smoothing);
                 Feature::Means(each_group(ids, |id| tally.prefetch(id), mean))
             }
             Output::Hierarchy(_) => {
-                let prior = Prior::new(self.all, &self.labels);
+                let prior = self.prior();
                 let tallies = output.blocks().iter().map(|node| &self.tallies[node]);
                 let sums = tallies.zip(levels).map(|(tally, &ids)| move |row: usize| tally.sums(ids[row]));
                 self.likelihood(output, rows, |_| &prior, sums)
@@ -157,35 +158,49 @@ impl Counts {
         self.plan.outputs.iter().map(|output| self.feature(output, &levels(output))).collect()
     }
 
-    /// Learns the table and encodes it, with each row's label statistics taken from other folds.
-    pub fn fit_transform(
-        &mut self,
-        table: &Table,
+    /// Encodes the rows that were just learned, with each one's label statistics taken from other folds.
+    pub fn encode_learned(
+        &self,
+        ids: Vec<Vec<u32>>,
+        rows: usize,
         labels: Labels,
         folds: Option<&Folds>,
         job: &Job,
     ) -> Result<Vec<Feature>> {
-        let ids = self.learn(table, labels, job)?;
-        let Some(folds) = folds else { return self.features(ids, table.rows, job, |_, _| None) };
-        ensure!(folds.of.len() == table.rows, "expected a fold for each row");
+        let Some(folds) = folds else { return self.features(ids, rows, job, |_, _| None) };
+        ensure!(folds.of.len() == rows, "expected a fold for each row");
+        let units = match labels.weights {
+            [] => vec![self.unit(&Weights::default()); folds.count],
+            _ => self.units(folds, |row| Weights::of_row(labels, row)),
+        };
         match labels.as_flags() {
             Some(flags) => {
-                self.held_features(ids, folds, |row| Hits { rows: 1, ones: flags[row].into() }, job)
+                self.held_features(ids, folds, &units, |row| Hits { rows: 1, ones: flags[row].into() }, job)
             }
-            None => self.held_features(ids, folds, |row| labels.sums(row), job),
+            None => self.held_features(ids, folds, &units, |row| labels.sums(row), job),
         }
+    }
+
+    /// For each fold, the weight of one event in the folds that count for it.
+    fn units(&self, folds: &Folds, weights_of: impl Fn(usize) -> Weights) -> Vec<f64> {
+        let mut own = vec![Weights::default(); folds.count];
+        folds.of.iter().enumerate().for_each(|(item, &fold)| own[fold as usize] += weights_of(item));
+        let mut others = own.clone();
+        folds.reach.gather(&own, &mut others);
+        others.iter().map(|weights| self.unit(weights)).collect()
     }
 
     fn held_features<T: Summand>(
         &self,
         ids: Vec<Vec<u32>>,
         folds: &Folds,
+        units: &[f64],
         sums_of: impl Fn(usize) -> T + Copy + Sync,
         job: &Job,
     ) -> Result<Vec<Feature>> {
         let of = folds.of;
         let rows = of.len();
-        let priors = self.priors(folds, sums_of);
+        let priors = self.priors(folds, units, sums_of);
         self.features(ids, rows, job, |output, levels| {
             if let (Output::Count(node), true) = (output, folds.reach.holds_counts) {
                 let ids = levels[0];
@@ -216,13 +231,13 @@ impl Counts {
         })
     }
 
-    fn priors<T: Summand>(&self, folds: &Folds, sums_of: impl Fn(usize) -> T) -> Vec<Prior> {
+    fn priors<T: Summand>(&self, folds: &Folds, units: &[f64], sums_of: impl Fn(usize) -> T) -> Vec<Prior> {
         let others = folds.others(1, |_| 0, sums_of);
         let prior = |sums: Sums| match folds.reach.prior {
             Some(mean) if sums.weight == 0.0 => Prior::new(sums, &self.labels).assuming(mean),
             _ => Prior::new(sums, &self.labels),
         };
-        (0..folds.count as u32).map(|fold| prior(others.get(0, 0, fold))).collect()
+        (0..).zip(units).map(|(fold, &unit)| prior(others.get(0, 0, fold)).with_unit(unit)).collect()
     }
 
     /// Holds out the cells of an encoder that tallies by fold. Its fold column has whole numbers
@@ -232,8 +247,9 @@ impl Counts {
         let fold_node = self.layout.columns - 1;
         let fold_of: Vec<u32> =
             self.grouper.columns[fold_node].keys().iter().map(|&key| key as u32).collect();
-        let priors =
-            self.priors(&Folds::new(&fold_of, count, reach)?, |id| self.tallies[&fold_node].sums(id as u32));
+        let folds = Folds::new(&fold_of, count, reach)?;
+        let units = self.units(&folds, |id| self.weights.get(id).copied().unwrap_or_default());
+        let priors = self.priors(&folds, &units, |id| self.tallies[&fold_node].sums(id as u32));
         let others = self.plan.by_fold.par_iter().map(|(&node, cells)| {
             let parents = self.grouper.parents(*cells, 0).map(|(group, fold)| (group as u32, fold_of[fold]));
             let (groups, of): (Vec<u32>, Vec<u32>) = parents.unzip();

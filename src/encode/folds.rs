@@ -25,6 +25,22 @@ pub struct Reach {
     pub prior: Option<f64>,
 }
 
+impl Reach {
+    /// For each fold, the sum of what the folds that count for it `own`.
+    #[inline(always)]
+    pub(super) fn gather<T: Copy + Default + std::ops::AddAssign>(&self, own: &[T], others: &mut [T]) {
+        let [mut before, mut after] = [T::default(); 2];
+        for (others, &own) in others.iter_mut().zip(own) {
+            *others = before;
+            before += own;
+        }
+        for (others, &own) in others.iter_mut().zip(own).rev().filter(|_| !self.is_ordered) {
+            *others += after;
+            after += own;
+        }
+    }
+}
+
 /// The fold of each item. An item is a row, or all the rows of a group within one fold.
 pub struct Folds<'a> {
     pub(super) of: &'a [u32],
@@ -87,15 +103,7 @@ impl<'a> Folds<'a> {
         let mut own = vec![T::default(); self.count];
         for cells in table.chunks_mut(self.count) {
             own.copy_from_slice(cells);
-            let [mut before, mut after] = [T::default(); 2];
-            for fold in 0..self.count {
-                cells[fold] = before;
-                before += own[fold];
-            }
-            for fold in (0..self.count).rev().filter(|_| !self.reach.is_ordered) {
-                cells[fold] += after;
-                after += own[fold];
-            }
+            self.reach.gather(&own, cells);
         }
         Others::ByGroupAndFold(table, self.count)
     }

@@ -3,11 +3,12 @@
 use rayon::prelude::*;
 use serde::Serialize;
 
+use super::copies::{Copies, EqualRows};
 use super::folds::Reach;
-use crate::data::{Column, Keys, Periods, Table};
+use crate::data::{Column, Keys, Periods, Table, key};
 use crate::error::{Result, ensure, invalid};
 use crate::hash::{Purpose, combine};
-use crate::runtime::{in_order, spans};
+use crate::runtime::{Job, in_order, spans};
 use crate::settings::{Argument, Given, Name, Reader};
 
 const DEFAULT_FOLDS: u32 = 5;
@@ -29,6 +30,10 @@ pub enum Holdout {
         groups: Name,
         folds: u32,
     },
+}
+
+fn fold_of(seed: u64, value: u64, folds: u32) -> u32 {
+    (((combine(seed, value) >> 32) * u64::from(folds)) >> 32) as u32
 }
 
 fn read_folds(given: Given) -> Result<u32> {
@@ -93,7 +98,8 @@ impl Holdout {
         }
     }
 
-    /// Each row's fold, which depends on no other row. `column` is the one that this holdout names.
+    /// Each row's fold, which depends on no other row. `column` is the one that this holdout names; plain
+    /// folds may be given the rows' cells.
     pub fn assign(
         &self,
         table: &Table,
@@ -102,23 +108,35 @@ impl Holdout {
         seed: u64,
     ) -> Result<Vec<u32>> {
         let seed = Purpose::Folds.seed(seed);
-        let fold_of =
-            |value: u64, folds: u32| (((combine(seed, value) >> 32) * u64::from(folds)) >> 32) as u32;
         match (self, column) {
-            (Self::Folds(folds), _) => {
+            (Self::Folds(folds), None) => {
                 let rows = (table.first_row..table.first_row + table.rows).into_par_iter();
-                Ok(rows.with_min_len(1 << 14).map(|row| fold_of(row as u64, *folds)).collect())
+                Ok(rows.with_min_len(1 << 14).map(|row| fold_of(seed, row as u64, *folds)).collect())
             }
             (Self::Earlier { .. }, Some(column)) => periods.places(column),
-            (Self::Groups { folds, .. }, Some(column)) => {
+            (Self::Folds(folds) | Self::Groups { folds, .. }, Some(column)) => {
                 let parts = in_order(spans(0..column.rows(), 1 << 15).into_par_iter().map(|rows| {
                     let mut keys = Keys::default();
                     column.push_keys(rows, &mut keys)?;
-                    Ok(Vec::from_iter(keys.keys.into_iter().map(|key| fold_of(key, *folds))))
+                    Ok(Vec::from_iter(keys.keys.into_iter().map(|key| fold_of(seed, key, *folds))))
                 }));
                 Ok(parts?.concat())
             }
             (_, None) => Err(invalid!("the holdout's column was not given")),
+        }
+    }
+
+    /// Moves the copies of a row into one fold. Those of the other holdouts share their group or time already.
+    pub fn keep_together(&self, copies: &Copies, seed: u64, of: &mut [u32], job: &Job) -> Result<()> {
+        let seed = Purpose::Folds.seed(seed);
+        match (self, copies.equal_rows) {
+            (Self::Folds(folds), EqualRows::Copies) => {
+                let rows = of.par_iter_mut().zip(&copies.cells).with_min_len(1 << 14);
+                rows.for_each(|(fold, &cell)| *fold = fold_of(seed, key::whole(cell as i64), *folds));
+                Ok(())
+            }
+            (Self::Folds(_), EqualRows::Events(each)) if each != [1, 1] => copies.gather(of, each, job),
+            _ => Ok(()),
         }
     }
 

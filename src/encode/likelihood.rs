@@ -78,6 +78,8 @@ pub struct Prior {
     /// Means of two classes are reported as the share of the second: `(mean - low) / span`.
     low: f64,
     span: f64,
+    /// The weight of one event, in which smoothing and midpoints are counted.
+    unit: f64,
 }
 
 #[inline(always)]
@@ -91,7 +93,12 @@ impl Prior {
         let neutral = labels.classes().map_or(0.0, |(low, high)| low.midpoint(high));
         let (mean, variance) = if all.weight > 0.0 { moments(all) } else { (neutral, 0.0) };
         let (low, high) = labels.classes().unwrap_or((0.0, 1.0));
-        Self { mean, variance, low, span: high - low }
+        Self { mean, variance, low, span: high - low, unit: 1.0 }
+    }
+
+    #[inline(always)]
+    pub fn with_unit(self, unit: f64) -> Self {
+        Self { unit, ..self }
     }
 
     /// The same prior, with another mean if `known` has any weight.
@@ -110,12 +117,12 @@ impl Prior {
         if self.span == 1.0 { mean - self.low } else { (mean - self.low) / self.span }
     }
 
-    /// The group's mean, shrunk to the prior by `smoothing` rows, or else by empirical Bayes.
+    /// The group's mean, shrunk to the prior by `smoothing` events, or else by empirical Bayes.
     #[inline(always)]
     pub fn mean(&self, group: Sums, smoothing: Option<f64>) -> f64 {
         let estimated = || if self.variance > 0.0 { moments(group).1 / self.variance } else { 0.0 };
-        let rows = smoothing.unwrap_or_else(estimated);
-        let shrunk = (group.labels + rows * self.mean) / (group.weight + rows);
+        let weight = self.unit * smoothing.unwrap_or_else(estimated);
+        let shrunk = (group.labels + weight * self.mean) / (group.weight + weight);
         self.report(if group.weight > 0.0 { shrunk } else { self.mean })
     }
 
@@ -123,7 +130,7 @@ impl Prior {
     #[inline(always)]
     pub fn hierarchy(&self, groups: impl Iterator<Item = Sums>, midpoint: f64) -> f64 {
         self.report(groups.filter(|group| group.weight > 0.0).fold(self.mean, |estimate, group| {
-            let trust = sigmoid(group.weight - midpoint);
+            let trust = sigmoid(group.weight / self.unit - midpoint);
             (1.0 - trust) * estimate + trust * group.labels / group.weight
         }))
     }

@@ -3,7 +3,9 @@
 //! An [`Encoder`] is the same for every kind: its columns and its classes. Its `Engine` does the counting.
 
 mod blocks;
+mod cells;
 mod cluster;
+mod copies;
 mod counts;
 mod design;
 mod encoder;
@@ -16,8 +18,9 @@ mod likelihood;
 mod plan;
 pub mod settings;
 mod tally;
+mod unit;
 
 pub use cluster::FoldCounts;
 pub use encoder::{Encoder, Fitted, HeldOut};
-pub use engine::Feature;
+pub use engine::{Feature, Standing};
 pub use settings::Settings;

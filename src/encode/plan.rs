@@ -30,6 +30,7 @@ pub struct Layout {
     pub smoothing: Option<f64>,
     pub midpoint: f64,
     pub two_values: TwoValues,
+    pub smooths_by_events: bool,
     /// Whether the last column holds folds, by which the labels are then tallied too. Such
     /// encoders can be merged and still hold labels out.
     pub by_fold: bool,

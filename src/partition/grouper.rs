@@ -166,6 +166,19 @@ impl Grouper {
         Ok(ids)
     }
 
+    /// Fills a new grouper from one that has all its nodes, given where its columns are there. Returns where
+    /// each node is there.
+    pub fn copy_from(&mut self, other: &Self, columns: &[usize]) -> Vec<usize> {
+        self.columns = columns.iter().map(|&column| other.columns[column].clone()).collect();
+        let mut theirs = columns.to_vec();
+        for pair in &mut self.pairs {
+            let node = other.nodes[&(theirs[pair.left], theirs[pair.right])];
+            pair.interner = other.pairs[node - other.columns.len()].interner.clone();
+            theirs.push(node);
+        }
+        theirs
+    }
+
     pub fn save<'a>(&'a self, parts: &mut Parts<'a>) {
         for (node, vocabulary) in self.columns.iter().enumerate() {
             vocabulary.save(parts, &format!("node.{node}"));

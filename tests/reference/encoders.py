@@ -34,13 +34,13 @@ def uniques(keys, within, asked):
 
 
 def smoothed_mean(key, keys, labels, weights, rows, smoothing):
-    """The likelihood of `key`, from `rows` alone."""
+    """The likelihood of `key`, from `rows` alone. An event has the mean weight."""
     prior, group = _mean(rows, labels, weights), _groups(keys, rows)[key]
     if not group:
         return prior
     if smoothing == "auto":
         smoothing = _variance(group, labels, weights) / _variance(rows, labels, weights)
-    size = sum(weights[row] for row in group)
+    size = sum(weights[row] for row in group) * len(rows) / sum(weights[row] for row in rows)
     return (size * _mean(group, labels, weights) + smoothing * prior) / (size + smoothing)
 
 
@@ -64,6 +64,7 @@ def history(keys, times, labels, weights, window, delay, smoothing):
         within = [row for row in earlier if window is None or row[1] >= now - window]
         everyone, own = ([row for row in some if row[1] < now - delay] for some in (rows, within))
         prior = sum(y * w for *_, y, w in everyone) / sum(w for *_, w in everyone) if everyone else 0.5
-        mean = (sum(y * w for *_, y, w in own) + smoothing * prior) / (sum(w for *_, w in own) + smoothing)
+        pull = smoothing * (sum(w for *_, w in everyone) / len(everyone) if everyone else 1)
+        mean = (sum(y * w for *_, y, w in own) + pull * prior) / (sum(w for *_, w in own) + pull)
         features.append((len(within), mean, now - max((row[1] for row in earlier), default=float("nan"))))
     return features

@@ -36,7 +36,7 @@ from manyhot._cli.train import train
 from manyhot._encode.base import Encoder
 from manyhot._io.files import Files
 from manyhot._io.inputs import locate
-from manyhot._io.source import Columns, joined
+from manyhot._io.source import Columns, as_one, joined
 from manyhot._recommend.base import Recommender
 from manyhot._recommend.interactions import roles_of
 
@@ -109,7 +109,8 @@ def predict(
 
     def tables() -> Iterator[pa.Table]:
         with running(threads, progress, "predict") as bar:
-            for table, first in files.verbatim(list(dict.fromkeys(found + kept))):
+            windows = files.verbatim(list(dict.fromkeys(found + kept)))
+            for table, first in as_one(windows) if model._has_history() else windows:
                 table_used = files.as_meant(table.select(found))
                 features = Columns(names, table.num_rows, table_used.column, first)
                 yield _beside(table.select(kept), _predictions(model, features))
@@ -260,7 +261,7 @@ def inspect(model_path: str) -> None:
     manyhot inspect model.mh
     """
     model = mh.load(model_path)
-    settings = [f"{name}={value!r}" for name, value in model.get_params().items()]
+    settings = [f"{name}={value!r}" for name, value in model.get_params(deep=False).items()]
     click.echo(as_lines(describe(model) | {"parameters": settings}))
 
 

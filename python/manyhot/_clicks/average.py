@@ -7,6 +7,8 @@ from manyhot import _core
 from manyhot._base.ensemble import Ensemble
 from manyhot._clicks.scorer import Scorer
 from manyhot._io.frames import reusable
+from manyhot._io.labels import Labels
+from manyhot._io.source import Source
 
 
 class Average(Ensemble[_core.Predictor], Scorer, kind="Average"):
@@ -33,8 +35,13 @@ class Average(Ensemble[_core.Predictor], Scorer, kind="Average"):
     @property
     def _fitted(self) -> _core.Predictor:
         # Built for each call, since a member may have learned more.
-        members = [model._fitted for model in self._members()]
+        return self._combined([model._fitted for model in self._members()])
+
+    def _combined(self, members: Sequence[_core.Predictor]) -> _core.Predictor:
         return _core.combine(None, self._trained_settings or self._settings(), members)
+
+    def _state_after(self, source: Source, y: Labels, weights: Labels) -> _core.Predictor:
+        return self._combined([model._state_after(source, y, weights) for model in self._members()])
 
     def _made_of(self, trained: Sequence[Any], settings: _core.Settings) -> Self:
         vars(self).update(_trained=trained, _trained_settings=settings)

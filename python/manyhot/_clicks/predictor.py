@@ -8,10 +8,10 @@ import pyarrow as pa
 from manyhot import _core
 from manyhot._base.running import quiet
 from manyhot._base.types import Array, PathLike
-from manyhot._io.frames import open_source
-from manyhot._io.inputs import ColumnEstimator, locate, windows
-from manyhot._io.labels import Targets
-from manyhot._io.source import Window, shortened
+from manyhot._io.frames import in_memory, open_source
+from manyhot._io.inputs import ColumnEstimator, locate
+from manyhot._io.labels import Labels, Targets
+from manyhot._io.source import Source, Window, shortened
 from manyhot._io.values import as_row, simplify
 
 Link = Literal["logistic", "squared", "poisson"]
@@ -31,7 +31,7 @@ class Predictor(ColumnEstimator[_core.Predictor]):
         state = self._fitted
         source = open_source(X, self.threads)
         with self._running("predict", source.rows) as run:
-            parts = [state.scores(run, window) for window in windows(state.inputs, source, self)]
+            parts = [state.scores(run, window) for window in self._windows(source)]
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
     def _means(self, X: Any) -> Array:
@@ -68,11 +68,21 @@ class Predictor(ColumnEstimator[_core.Predictor]):
         ]
         return np.concatenate(parts)
 
-    def _scored(self, X: Any, y: Any = None, sample_weight: Any = None) -> Scored:
-        state = self._fitted
+    def _state_after(self, source: Source, y: Labels, weights: Labels) -> _core.Predictor:
+        """The model, with copies of any histories that have gone through some rows."""
+        return self._fitted
+
+    def _tested_on(self, X: Any, y: Labels, sample_weight: Labels) -> tuple[_core.Predictor, Source, Targets]:
+        """What scores test rows as it would have when they came; and those rows, with their labels."""
         source = open_source(X, self.threads)
-        targets = Targets(source, state.inputs.label if y is None else y, sample_weight)
+        source = in_memory(source) if self._has_history() else source
+        y = self._fitted.inputs.label if y is None else y
+        targets = Targets(source, y, sample_weight)
         targets.require_labels(self)
+        return self._state_after(source, y, sample_weight), source, targets
+
+    def _scored(self, X: Any, y: Any = None, sample_weight: Any = None) -> Scored:
+        state, source, targets = self._tested_on(X, y, sample_weight)
         with self._running("evaluate", source.rows) as run:
             parts = [
                 state.scored(run, batch) for batch in targets.batches(locate(state.inputs, source, self))

@@ -1,5 +1,6 @@
 """What the encoders share."""
 
+import enum
 import sys
 from collections.abc import Iterator
 from typing import Any, Self
@@ -12,10 +13,18 @@ from manyhot._base.running import Run, quiet, silenced
 from manyhot._base.types import Array
 from manyhot._encode import holdout as holdouts
 from manyhot._io.frames import frame, kind_of, open_source
-from manyhot._io.inputs import ColumnEstimator, header_of, locate, weights_as_in_fit, windows
-from manyhot._io.labels import Batch, Targets, given_classes, led_by
+from manyhot._io.inputs import ColumnEstimator, header_of, locate, weights_as_in_fit
+from manyhot._io.labels import Batch, Labels, Targets, given_classes, led_by
 from manyhot._io.source import Source
 from manyhot._io.values import as_row, simplify
+
+
+class Standing(enum.IntEnum):
+    """How a row stands to those that an encoder has learned, by the numbers of the core."""
+
+    NEW = 0
+    RETRIED = 1
+    TOO_LATE = 2
 
 
 class Encoder(ColumnEstimator[_core.Encoder]):
@@ -103,13 +112,13 @@ class Encoder(ColumnEstimator[_core.Encoder]):
         name = None if state.holdout_column is None else source.resolve(state.holdout_column)
         if name in targets.columns:
             raise ValueError(f"column '{name}' is the label or the weight, so it cannot set the holdout")
-        whole, _ = targets.training_batches(
-            used if name is None or name in used else [*used, name], whole=True
-        )
-        batch, column = holdouts.split_off(whole, used, name)
+        is_split = holdouts.is_splitter(self.holdout) and state.uses_labels
+        minds_copies = state.minds_copies and targets.has_labels and not is_split
+        read = used + (holdouts.other_columns(source, state.inputs.names, used) if minds_copies else [])
+        whole, _ = targets.training_batches(read if name in (None, *read) else [*read, str(name)], whole=True)
+        batch, column = holdouts.split_off(whole, read, name)
         with self._running("fit_transform", source.rows) as run:
-            state.set_up(silenced(run), batch, given_classes(classes))
-            is_split = holdouts.is_splitter(self.holdout) and state.uses_labels
+            state.set_up(silenced(run), holdouts.split_off(whole, used, None)[0], given_classes(classes))
             folds = holdouts.folds_of(self.holdout, state.labels(run, batch)) if is_split else None
             features = state.fit_transform(run, batch, column, folds)
         result = self._frame(state, features, X)
@@ -121,10 +130,28 @@ class Encoder(ColumnEstimator[_core.Encoder]):
         state = self._fitted
         source = open_source(X, self.threads)
         with self._running("transform", source.rows) as run:
-            parts = [state.transform(run, window) for window in windows(state.inputs, source, self)]
+            parts = [state.transform(run, window) for window in self._windows(source)]
         return self._frame(
             state, parts[0] if len(parts) == 1 else list(map(np.concatenate, zip(*parts, strict=True))), X
         )
+
+    def _has_history(self) -> bool:
+        return self._fitted.time is not None
+
+    def _whole_batch(self, source: Source, y: Labels, weights: Labels) -> Batch:
+        targets = Targets(source, y, weights_as_in_fit(self._fitted, source, weights))
+        return next(targets.batches(locate(self._fitted.inputs, source, self), whole=True))
+
+    def _standings(self, source: Source, y: Labels, weights: Labels) -> Array:
+        """Each row's `Standing`, or nothing if all are new."""
+        return self._fitted.standings(quiet(self.threads), self._whole_batch(source, y, weights))
+
+    def _after(self, source: Source, y: Labels, weights: Labels) -> Self:
+        """An encoder that gives later rows the features that they would have had as they came."""
+        if not self._has_history():
+            return self
+        later = self._fitted.advanced(quiet(self.threads), self._whole_batch(source, y, weights))
+        return self._unfitted().set_output(transform="default")._swap_in(later)
 
     def transform_one(self, row: dict[str, Any]) -> dict[str, Any]:
         """The features of one row, by name, with no frame built."""

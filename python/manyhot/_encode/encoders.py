@@ -42,8 +42,8 @@ class BlockEncoder(Encoder, kind="BlockEncoder"):
         blocks: Column names, or lists of them; by default each column.
         stats: Any of "id", "count", "mean" and "unique".
         unique: The columns whose distinct values are counted in each group. Adds that statistic.
-        smoothing: How many rows' worth of the overall mean each group's mean is given, or "auto"
-            to estimate that for each group by empirical Bayes.
+        smoothing: How many events' worth of the overall mean each group's mean is given, whatever the
+            scale of the weights; or "auto" to estimate that for each group by empirical Bayes.
         holdout: Where `fit_transform` takes a row's label statistics from: a number of folds, a
             scikit-learn splitter, `Earlier`, `Groups`, or None for all rows, which leaks the label.
         target: "classes" makes a mean the share of the second of two classes, and "real" the mean of the
@@ -171,7 +171,7 @@ class HistoryEncoder(Encoder, kind="HistoryEncoder"):
 
     Nothing at or after a row's time changes its features, so there is no holdout. The outputs are named like
     `device_ip:count:1h`, `device_ip:mean:all` and `device_ip:since`. `transform` counts the rows that were
-    learned, so give new rows to `partial_fit` first, or one by one after `transform_one`.
+    learned, and its own later rows without their labels. `partial_fit` counts a retried batch once.
 
     Args:
         blocks: Column names, or lists of them; None is each column but the time.
@@ -179,8 +179,9 @@ class HistoryEncoder(Encoder, kind="HistoryEncoder"):
         windows: Lengths like "1h" and "7d", timedeltas, or numbers for a column of numbers. None is all the
             past.
         stats: Any of "count", "mean" and "since". That is in seconds, and NaN for a group's first row.
-        delay: How late labels arrive: a mean leaves out the rows that are this recent.
-        smoothing: How many rows' worth of the mean of all earlier labels each mean is given.
+        delay: How late labels arrive: a mean leaves out the rows that are this recent. For a window no
+            longer than this, it is of the window that ends at the delay.
+        smoothing: How many events' worth of the mean of all earlier labels each mean is given.
         target: As in `BlockEncoder`; and so is `name_separator`.
 
     Example:

@@ -1,5 +1,6 @@
 """Which other rows a training row's label statistics come from."""
 
+import contextlib
 import dataclasses
 from types import SimpleNamespace
 from typing import Any
@@ -8,10 +9,12 @@ import numpy as np
 
 from manyhot._base.types import Array
 from manyhot._io.labels import Batch
-from manyhot._io.source import Window, alone
+from manyhot._io.source import Source, Window, alone
 
 DEFAULT_FOLDS = 5
 MAX_FOLDS = 1000
+# Rows that agree in so many more columns are as good as equal, and a wide table is not read whole.
+_MAX_OTHER_COLUMNS = 32
 
 
 @dataclasses.dataclass(frozen=True)
@@ -67,8 +70,21 @@ def from_saved(saved: object) -> object:
     return Groups(saved["groups"], saved["folds"])
 
 
+def other_columns(source: Source, features: list[str], used: list[str]) -> list[str]:
+    """The columns that an encoder does not use, but that tell copies of a row from rows that are alike."""
+    others = [name for name in features if name not in used][:_MAX_OTHER_COLUMNS]
+    if source.rows is None:
+        return others
+    readable = []
+    for name in others:
+        with contextlib.suppress(ValueError, TypeError):
+            next(source.windows([name]))
+            readable.append(name)
+    return readable
+
+
 def split_off(batch: Batch, used: list[str], column: str | None) -> tuple[Batch, Window | None]:
-    """A batch of just the columns that an encoder uses, and the column that sets its holdout."""
+    """A batch of just these columns, and the column that sets its holdout."""
     table, first_row = batch.window
     apart = None if column is None else alone(column, table[column], first_row)
     return batch._replace(window=Window(table.select(used), first_row)), apart

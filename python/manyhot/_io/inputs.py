@@ -9,7 +9,7 @@ from manyhot import _core
 from manyhot._base.estimator import Estimator
 from manyhot._base.types import Array, Name
 from manyhot._io.labels import Labels, Targets
-from manyhot._io.source import Source, Window
+from manyhot._io.source import Source, Window, as_one
 from manyhot._io.sparse import FEATURES
 
 Core = TypeVar("Core", _core.Predictor, _core.Encoder)
@@ -84,6 +84,11 @@ def windows(inputs: _core.Inputs, source: Source, model: object) -> Iterator[Win
 
 class ColumnEstimator(Estimator[Core]):
     """A model of a table's columns, which scikit-learn asks for."""
+
+    def _windows(self, source: Source) -> Iterator[Window]:
+        """The rows to answer. Where they count for each other, they are one window."""
+        parts = windows(self._fitted.inputs, source, self)
+        return as_one(parts) if source.rows is None and self._has_history() else parts
 
     @property
     def n_features_in_(self) -> int:

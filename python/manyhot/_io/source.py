@@ -239,6 +239,10 @@ def joined(tables: Sequence[pa.Table]) -> pa.Table:
     return pa.table([_joined_column(name, [table[name] for table in tables]) for name in names], names)
 
 
+def as_one(windows: Iterable[Window]) -> Iterator[Window]:
+    yield Window(joined([table for table, _ in windows]))
+
+
 def rebatched(tables: Iterable[pa.Table], empty: pa.Table) -> Iterator[Window]:
     """Windows of exactly WINDOW rows, and then the rest."""
     waiting: list[pa.Table] = []

@@ -13,7 +13,6 @@ from manyhot._clicks.predictor import Predictor, Scored
 from manyhot._io import compute as pc
 from manyhot._io.frames import kind_of, open_source
 from manyhot._io.inputs import locate
-from manyhot._io.labels import Targets
 from manyhot._io.source import Window, alone, shortened
 from manyhot._io.values import is_list, plain, take
 
@@ -53,12 +52,9 @@ def importance(
     """
     if not isinstance(model, Predictor):
         raise TypeError(f"importance takes a click model, a regressor or a chain, not {model!r}")
-    state = model._fitted
     repeats = checks.whole("repeats", repeats, 1, 1000)
     random = np.random.default_rng(checks.seed(seed))
-    source = open_source(X, model.threads)
-    targets = Targets(source, state.inputs.label if y is None else y, sample_weight)
-    targets.require_labels(model)
+    state, source, targets = model._tested_on(X, y, sample_weight)
     batch, _ = targets.training_batches(locate(state.inputs, source, model), whole=True)
     table = batch.window.table
     growth = np.empty((table.num_columns, repeats))

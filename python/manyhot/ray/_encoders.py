@@ -11,9 +11,10 @@ import ray
 from manyhot import _core
 from manyhot._base.running import quiet
 from manyhot._encode.base import Encoder
-from manyhot._encode.holdout import Earlier, split_off
+from manyhot._encode.holdout import Earlier, other_columns, split_off
 from manyhot._io.labels import Batch, Targets
-from manyhot._io.source import Window
+from manyhot._io.source import Window, alone
+from manyhot._io.values import wrapped
 from manyhot.ray._cluster import Cluster
 from manyhot.ray._shards import Shard
 
@@ -30,13 +31,19 @@ class Task:
     # The column that sets the holdout, and its distinct times in each shard if it is by time.
     column: str | None = None
     times: list[bytes] = dataclasses.field(default_factory=list)
+    # The columns in which rows agree that share a fold, if some rows are copies.
+    cell: list[str] | None = None
 
     def batches(self, shard: Shard) -> Iterator[tuple[Batch, Window | None]]:
         """Each with its holdout's column."""
         used = self.blank._fitted.inputs.used
-        needed = used if self.column in (None, *used) else [*used, str(self.column)]
+        needed = self.cell or (used if self.column in (None, *used) else [*used, str(self.column)])
         for batch in Targets(shard, self.y, self.weights).batches(needed):
-            yield split_off(batch, used, self.column)
+            own, column = split_off(batch, used, self.column)
+            if self.cell:
+                cells = _core.Encoder.cells(quiet(self.threads), batch.window)
+                column = alone("cell", wrapped(cells), batch.window.first_row)
+            yield own, column
 
     def fold_counts(self) -> _core.FoldCounts:
         return _core.FoldCounts(quiet(self.threads), self.blank._fitted, self.times)
@@ -89,9 +96,24 @@ def _encode(task: Task, shard: Shard, counted: Encoder | bytes, keep: list[str])
         yield pa.table([*kept.select(keep).columns, *features], keep + task.blank._fitted.output_names())
 
 
-def _with_holdout(task: Task, data: Shard, cluster: Cluster) -> Task:
+def _sample_cells(task: Task, shard: Shard, cell: list[str]) -> list[bytes]:
+    batches = Targets(shard, task.y, task.weights).batches(cell)
+    return [task.blank._fitted.sample_cells(quiet(task.threads), batch) for batch in batches]
+
+
+def _minding_copies(task: Task, fitted: Encoder, data: Shard, cluster: Cluster) -> Task:
+    inputs = fitted._fitted.inputs
+    cell = inputs.used + other_columns(data, inputs.names, inputs.used)
+    parts = cluster.map(_sample_cells, ((task, shard, cell) for shard in data.split(cluster.workers)))
+    has_copies = fitted._fitted.has_copies(quiet(), [sample for part in parts for sample in part])
+    return dataclasses.replace(task, cell=cell if has_copies else None)
+
+
+def _with_holdout(task: Task, fitted: Encoder, data: Shard, cluster: Cluster) -> Task:
     name = task.blank._fitted.holdout_column
-    column = None if name is None else data.resolve(name)
+    if name is None:
+        return _minding_copies(task, fitted, data, cluster)
+    column = data.resolve(name)
     shards = data.split(cluster.workers) if isinstance(task.blank.holdout, Earlier) else []
     parts = cluster.map(_distinct_times, ((shard, column, task.threads) for shard in shards))
     return dataclasses.replace(task, column=column, times=[times for part in parts for times in part])
@@ -101,7 +123,7 @@ def fit_transform(task: Task, fitted: Encoder, data: Shard, keep: list[str], clu
     shards = data.split(cluster.workers)
     counted: Encoder | bytes = fitted
     if fitted.holdout is not None and fitted._fitted.uses_labels:
-        task = _with_holdout(task, data, cluster)
+        task = _with_holdout(task, fitted, data, cluster)
         total = task.fold_counts()
         for counts in cluster.map(_count_by_fold, ((task, shard) for shard in shards)):
             total.absorb(quiet(), counts)

@@ -1,10 +1,12 @@
 //! The features of any row, from the rows that were learned.
 
 use super::History;
+use super::run::Run;
 use super::settings::Output;
 use super::totals::Tally;
 use crate::data::Key;
 use crate::data::times::in_units;
+use crate::encode::likelihood::Prior;
 use crate::error::Result;
 
 /// A group's rows in one window.
@@ -15,70 +17,82 @@ struct InWindow {
     known: Tally,
 }
 
-/// How many of a run's rows are earlier than a time, have a known label, and are before each window.
+/// How many of a run's rows are earlier than a time, have a known label, and are before each window and its mean.
 #[derive(Default)]
 struct Bounds {
     earlier: usize,
     known: usize,
-    expired: Vec<usize>,
+    expired: Vec<[usize; 2]>,
 }
 
 /// Keeps its memory from row to row.
 pub struct Lookup<'a> {
     history: &'a History,
+    /// Rows that were not learned, and so have no labels.
+    unlabelled: Option<&'a Run>,
     outputs: Vec<Output>,
     bounds: Vec<Bounds>,
     windows: Vec<InWindow>,
 }
 
 impl<'a> Lookup<'a> {
-    pub fn new(history: &'a History) -> Self {
+    pub fn new(history: &'a History, unlabelled: Option<&'a Run>) -> Self {
         Self {
             outputs: history.wanted.outputs(),
-            bounds: history.runs.iter().map(|_| Bounds::default()).collect(),
+            bounds: (0..=history.runs.len()).map(|_| Bounds::default()).collect(),
+            unlabelled,
             windows: vec![InWindow::default(); history.lengths.windows.len()],
             history,
         }
     }
 
-    /// Sets the bounds of every run, and returns the tally of all the labels that are known by then.
-    fn go_to(&mut self, time: i128) -> Result<Tally> {
-        let History { runs, lengths, totals, .. } = self.history;
+    fn runs(&self) -> impl Iterator<Item = &'a Run> + use<'a> {
+        self.history.runs.iter().map(|run| &**run).chain(self.unlabelled)
+    }
+
+    /// Sets the bounds of every run, and returns the prior from all the labels that are known by then.
+    fn go_to(&mut self, time: i128) -> Result<Prior> {
+        let History { runs, lengths, totals, design, .. } = self.history;
         let mut overall = totals.overall;
-        for (run, bounds) in runs.iter().zip(&mut self.bounds) {
+        let mut grain = totals.grain;
+        for (place, (run, bounds)) in self.runs().zip(&mut self.bounds).enumerate() {
+            let before = |length: Option<i128>| length.map_or(0, |length| run.rows_before(time - length));
             bounds.earlier = run.rows_before(time);
-            bounds.known = run.rows_before(time - lengths.delay);
+            bounds.known = if place < runs.len() { before(Some(lengths.delay)) } else { 0 };
             bounds.expired.clear();
-            bounds.expired.extend(
-                lengths
-                    .windows
-                    .iter()
-                    .map(|window| window.map_or(0, |length| run.rows_before(time - length))),
-            );
+            bounds.expired.extend(lengths.windows.iter().zip(&lengths.of_means).map(
+                |(&window, &of_mean)| {
+                    let expired = before(window);
+                    [expired, if of_mean == window { expired } else { before(of_mean) }]
+                },
+            ));
             overall += run.tally_of_first(bounds.known)?;
+            grain = grain.join(run.grain_of_first(bounds.known)?);
         }
-        Ok(overall)
+        let unit = if design.smooths_by_events { grain.unit(overall.weight, overall.rows) } else { 1.0 };
+        Ok(self.history.prior().after(overall.sums()).with_unit(unit))
     }
 
     /// Fills the windows for a group, and returns the time of its last row.
     fn gather(&mut self, block: usize, key: Key) -> Result<Option<i128>> {
-        let History { runs, lengths, totals, .. } = self.history;
+        let History { lengths, totals, .. } = self.history;
         let old = totals.blocks.get(block).and_then(|groups| groups.find(key));
         for (window, length) in self.windows.iter_mut().zip(&lengths.windows) {
             let tally = old.filter(|_| length.is_none()).unwrap_or_default().0;
             *window = InWindow { rows: tally.rows, known: tally };
         }
         let mut latest = old.map(|(_, time)| time);
-        for (run, bounds) in runs.iter().zip(&self.bounds) {
+        for (run, bounds) in self.runs().zip(&self.bounds) {
             let Some(members) = run.members(block, key)? else { continue };
-            let (earlier, last) = members.among(bounds.earlier);
-            let (known, _) = members.among(bounds.known);
-            latest = latest.max(last.map(|row| run.times[row]));
-            for (window, &expired) in self.windows.iter_mut().zip(&bounds.expired) {
-                let (before, _) = members.among(expired);
-                window.rows += earlier.rows - before.rows;
-                if expired < bounds.known {
-                    window.known += known.since(before);
+            let earlier = members.among(bounds.earlier);
+            let known = members.among(bounds.known);
+            latest = latest.max(members.last(earlier).map(|row| run.times[row]));
+            for (window, &[expired, of_mean]) in self.windows.iter_mut().zip(&bounds.expired) {
+                let before = members.among(expired);
+                window.rows += (earlier - before) as f64;
+                if of_mean < bounds.known {
+                    let before = if of_mean == expired { before } else { members.among(of_mean) };
+                    window.known += members.tally(before..known);
                 }
             }
         }
@@ -92,9 +106,10 @@ impl<'a> Lookup<'a> {
         key_in: impl Fn(usize) -> Key,
         out: &mut Vec<f64>,
     ) -> Result<()> {
-        let prior = self.history.prior().after(self.go_to(time)?.sums());
+        let prior = self.go_to(time)?;
         for block in 0..self.history.design.blocks.len() {
-            let latest = self.gather(block, key_in(block))?;
+            // The totals may hold rows that are later than a straggler.
+            let latest = self.gather(block, key_in(block))?.filter(|&latest| latest < time);
             out.extend(self.outputs.iter().map(|output| match *output {
                 Output::Count(window) => self.windows[window].rows,
                 Output::Mean(window) => {

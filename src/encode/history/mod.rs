@@ -5,6 +5,8 @@
 //! hash of its values, so that one which has left every window takes no memory.
 
 mod lookup;
+mod retention;
+mod retries;
 mod run;
 mod settings;
 mod sweep;
@@ -18,25 +20,25 @@ use rayon::prelude::*;
 pub use settings::settings;
 
 use self::lookup::Lookup;
-use self::run::{Grouping, Run, reordered, time_order};
+use self::retention::Retention;
+use self::run::{Grouping, Run, latest_until, reordered, time_order};
 use self::settings::{Design, Lengths, Output, Statistic, Wanted};
 use self::sweep::Sweep;
 use self::totals::Totals;
-use super::engine::{Call, Engine, Feature, OutputName};
+use super::engine::{Assigned, Call, Context, Engine, Feature, OutputName, Standing};
 use super::features::each_row;
-use super::folds::Folds;
 use super::likelihood::{Distinct, Prior};
 use super::tally::Sums;
-use crate::archive::{Archive, Parts, sound};
+use crate::archive::{Archive, Parts};
 use crate::data::times::MAX_TICKS;
-use crate::data::{Key, Keys, Labelled, Table, Value};
+use crate::data::{Key, Keys, Labelled, Table, Value, WINDOW};
 use crate::error::{Error, Result, ensure, invalid};
 use crate::hash::combine;
 use crate::memory::ensure_room;
 use crate::runtime::{Job, in_order, spans};
 
-/// After a fit, so many of the latest rows can still be encoded, whatever is saved.
-const ROWS_STILL_SERVED: usize = 10_000;
+/// The calls whose digests are kept: some years of days.
+const DIGESTS: usize = 1000;
 const FORGOTTEN: &str = "the rows that its windows need are no longer kept; encode training rows with \
     fit_transform, and later ones right after their partial_fit";
 
@@ -51,10 +53,9 @@ struct History {
     /// The oldest and largest first.
     runs: Vec<Arc<Run>>,
     totals: Totals,
-    /// Rows from this time on can be encoded.
-    exact_from: i128,
-    /// Those from this time on must stay so. What only earlier ones need is dropped on saving, or by the next call.
-    serves_from: i128,
+    retention: Retention,
+    /// One for each of the latest calls, by which a batch is known again once its rows are forgotten.
+    digests: Vec<u64>,
     labels: Distinct,
     rows: usize,
 }
@@ -71,8 +72,8 @@ impl History {
             lengths: Lengths::default(),
             runs: Vec::new(),
             totals: Totals { blocks: vec![Default::default(); blocks], ..Totals::default() },
-            exact_from: -MAX_TICKS,
-            serves_from: -MAX_TICKS,
+            retention: Retention::default(),
+            digests: Vec::new(),
             rows: 0,
             design,
             wanted,
@@ -80,17 +81,18 @@ impl History {
     }
 
     fn loaded(mut self, archive: &Archive) -> Result<Self> {
-        self.lengths = self.wanted.lengths(self.design.clock)?;
+        self.lengths = self.wanted.lengths(&self.design)?;
         self.labels.load(archive)?;
         self.totals.load(archive)?;
         let [rows] = archive.take_array("rows", |rows: u64| rows < 1 << 62)?;
-        let [exact_from, serves_from]: [i128; 2] =
-            bytemuck::cast(archive.take_array::<u64, 4>("served", |_| true)?);
-        sound("served", [exact_from, serves_from].iter().all(|time| (-MAX_TICKS..MAX_TICKS).contains(time)))?;
+        self.retention = Retention::load(archive)?;
+        if archive.has("digests") {
+            self.digests = archive.take("digests")?;
+        }
         for name in (0..).map(|run| format!("run.{run}")).take_while(|name| archive.has(name)) {
             self.runs.push(Arc::new(Run::load(&archive.member(&name)?, self.design.blocks.len())?));
         }
-        Ok(Self { rows: rows as usize, exact_from, serves_from, ..self })
+        Ok(Self { rows: rows as usize, ..self })
     }
 
     /// Before any label is known.
@@ -133,14 +135,14 @@ impl History {
     }
 
     /// Folds into the totals what no row from `serves_from` on needs. A run is rewritten only if it halves.
-    fn forget(&mut self, job: &Job) -> Result<()> {
-        let cut = self.serves_from - self.lengths.longest();
+    fn forget(&mut self, serves_from: i128, job: &Job) -> Result<()> {
+        let cut = serves_from - self.lengths.longest();
         for run in &mut self.runs {
             let old = run.rows_before(cut);
             if 2 * old >= run.rows() {
                 self.totals.add(run, old, job)?;
                 *run = Arc::new(Run::joined(&[run], cut, job)?);
-                self.exact_from = self.exact_from.max(self.serves_from);
+                self.retention.exact_from = self.retention.exact_from.max(serves_from);
             }
         }
         self.runs.retain(|run| run.rows() > 0);
@@ -160,17 +162,22 @@ impl History {
 
     /// Takes in the run of some rows.
     fn add(&mut self, run: Arc<Run>, rows: &Labelled<f64>, call: Call, job: &Job) -> Result<()> {
-        let Some(&earliest) = run.times.first() else { return Ok(()) };
-        let begins_call = rows.table.first_row == 0;
-        if begins_call || call == Call::Fit {
-            self.forget(job)?;
+        if run.rows() == 0 {
+            return Ok(());
         }
-        self.serves_from = match call {
-            Call::Fit if run.rows() <= ROWS_STILL_SERVED => self.serves_from,
-            Call::Fit => self.serves_from.max(run.times[run.rows() - ROWS_STILL_SERVED]),
-            Call::PartialFit if begins_call => earliest,
-            Call::PartialFit => earliest.min(self.serves_from),
-        };
+        let begins_call = rows.table.first_row == 0;
+        if let Some(serves_from) =
+            self.retention.advance(&run.times, call, begins_call, self.lengths.longest())
+        {
+            self.forget(serves_from, job)?;
+        }
+        self.retention.admit_stragglers(&run.times);
+        // A large fit is no batch that comes again, and is spared the work.
+        if call == Call::PartialFit || (call == Call::Fit && run.rows() < WINDOW) {
+            let so_far = self.digests.pop_if(|_| !begins_call).unwrap_or(0);
+            self.digests.push(so_far.wrapping_add(retries::digest(&run)));
+            self.digests.drain(..self.digests.len().saturating_sub(DIGESTS));
+        }
         self.labels.note(&rows.labels);
         self.rows += run.rows();
         self.keep(run, job)
@@ -196,28 +203,67 @@ impl History {
         ensure_room(16.0 * rows as f64 * count as f64, &what, "ask for fewer, or pass fewer rows at a time")
     }
 
-    /// Rows that reach far past the last one learned miss each other, which no served row would.
-    fn question_staleness(&self, times: &[i128], job: &Job) {
-        let Some(latest) = self.runs.iter().filter_map(|run| run.times.last()).max() else { return };
-        let later = times.iter().filter(|&time| time > latest);
-        let span = later.clone().max().zip(later.min()).map_or(0, |(last, first)| last - first);
-        if span > self.lengths.windows.iter().flatten().copied().min().unwrap_or(0) {
-            job.warn(format!(
-                "the history ends well before these rows' times in '{}', so they miss each other; on the encoder \
-                 alone (in a chain, encoders_[i]) call partial_fit on them first, which leaks nothing",
-                self.design.time
-            ));
+    fn looked_up(
+        &self,
+        table: &Table,
+        times: &[i128],
+        unlabelled: Option<&Run>,
+        job: &Job,
+    ) -> Result<Vec<Feature>> {
+        let parts = in_order(spans(0..times.len(), 1 << 12).into_par_iter().map(|rows| {
+            job.check()?;
+            let keys = (0..self.block_places.len()).map(|block| self.keys(table, block, rows.clone()));
+            let keys = keys.collect::<Result<Vec<_>>>()?;
+            let mut lookup = Lookup::new(self, unlabelled);
+            let mut values = Vec::new();
+            for (row, &time) in times[rows].iter().enumerate() {
+                lookup.push_features(time, |block| keys[block][row], &mut values)?;
+            }
+            Ok(values)
+        }))?;
+        Ok(self.by_output(&parts))
+    }
+
+    /// The rows of a table that come after those learned, if any of them could count for another.
+    fn later_rows(&self, table: &Table, times: &[i128], job: &Job) -> Result<Option<Run>> {
+        let Some(&last) = times.iter().max() else { return Ok(None) };
+        let end = latest_until(&self.runs, last);
+        if !times.iter().any(|&time| end < time && time < last) {
+            return Ok(None);
         }
+        let rows = Labelled { table: table.clone(), labels: Vec::new(), weights: Vec::new() };
+        Run::joined(&[&self.run_of(&rows, job)?.0], end + 1, job).map(Some)
+    }
+
+    fn served_times(&self, table: &Table) -> Result<Vec<i128>> {
+        self.ensure_room(table.rows)?;
+        let times = self.times(table)?;
+        match times.iter().position(|&time| !self.retention.serves(time)) {
+            Some(row) => Err(table.columns[self.time_place].refuse(row, FORGOTTEN)),
+            None => Ok(times),
+        }
+    }
+
+    /// Whether each row was learned before, in the order of the batch.
+    fn retried(&self, rows: &Labelled<f64>, job: &Job) -> Result<Vec<bool>> {
+        let (batch, order) = self.run_of(rows, job)?;
+        let kept_from = self.retention.exact_from - self.lengths.longest();
+        if batch.rows_before(kept_from) > 0 && self.digests.contains(&retries::digest(&batch)) {
+            return Ok(vec![true; batch.rows()]);
+        }
+        let is_retried = retries::retried(&self.runs, kept_from, &batch);
+        Ok(if let Some(order) = order { scattered(is_retried, &order) } else { is_retried })
     }
 }
 
 /// Puts values that are in time order back in the order of their rows.
+fn scattered<T: Copy + Default>(values: Vec<T>, order: &[u32]) -> Vec<T> {
+    let mut out = vec![T::default(); values.len()];
+    order.iter().zip(values).for_each(|(&row, value)| out[row as usize] = value);
+    out
+}
+
 fn restored(feature: Feature, order: &[u32]) -> Feature {
-    fn scattered<T: Copy + Default>(values: Vec<T>, order: &[u32]) -> Vec<T> {
-        let mut out = vec![T::default(); values.len()];
-        order.iter().zip(values).for_each(|(&row, value)| out[row as usize] = value);
-        out
-    }
     match feature {
         Feature::Small(values) => Feature::Small(scattered(values, order)),
         Feature::Counts(values) => Feature::Counts(scattered(values, order)),
@@ -244,26 +290,31 @@ impl Engine for History {
         self.wanted.stats.contains(&Statistic::Mean)
     }
 
-    fn set_up(&mut self, first: &Table, job: &Job) -> Result<()> {
+    fn set_up(&mut self, first: &Table, _: &Job) -> Result<()> {
         self.design.clock = first.columns[self.time_place].clock();
         // A column that holds no times at all is the likelier fault, so it is named first.
         self.times(&first.slice(0..first.rows.min(1)))?;
-        self.lengths = self.wanted.lengths(self.design.clock)?;
-        for (window, length) in self.wanted.windows.iter().zip(&self.lengths.windows) {
-            if let (Some(window), Some(length), true) = (window, length, self.uses_labels())
-                && *length <= self.lengths.delay
-            {
-                job.warn(format!(
-                    "the window {window} is within the delay, so its mean is only the overall one; make it longer"
-                ));
-            }
-        }
+        self.lengths = self.wanted.lengths(&self.design)?;
         Ok(())
     }
 
-    fn check(&self, table: &Table, job: &Job) -> Result<()> {
-        self.times(table)?;
-        table.select(&self.block_places.concat()).check_keys(job)
+    fn check(&self, rows: &Labelled<f64>, job: &Job) -> Result<Vec<Standing>> {
+        let times = self.times(&rows.table)?;
+        rows.table.select(&self.block_places.concat()).check_keys(job)?;
+        let latest = self.runs.iter().filter_map(|run| run.times.last()).max();
+        let overlapping = times.iter().filter(|&time| Some(time) <= latest).count();
+        let is_retried =
+            if overlapping < retries::FEWEST_ROWS { Vec::new() } else { self.retried(rows, job)? };
+        let standing = |(row, &time): (usize, &i128)| match is_retried.get(row) {
+            Some(true) => Standing::Retried,
+            _ if time < self.retention.exact_from => Standing::TooLate,
+            _ => Standing::New,
+        };
+        Ok(times.iter().enumerate().map(standing).collect())
+    }
+
+    fn time(&self) -> Option<&str> {
+        Some(&self.design.time)
     }
 
     fn work_per_row(&self) -> usize {
@@ -274,13 +325,24 @@ impl Engine for History {
         self.add(Arc::new(self.run_of(rows, job)?.0), rows, call, job)
     }
 
-    fn fit_transform(&mut self, rows: &Labelled<f64>, _: Option<Folds>, job: &Job) -> Result<Vec<Feature>> {
+    fn fit_transform(
+        &mut self,
+        rows: &Labelled<f64>,
+        _: Option<Assigned>,
+        _: Option<Context>,
+        job: &Job,
+    ) -> Result<Vec<Feature>> {
         ensure!(self.rows == 0, "fit_transform needs an encoder that has learned nothing");
         self.ensure_room(rows.table.rows)?;
         let (run, order) = self.run_of(rows, job)?;
         let run = Arc::new(run);
         self.add(run.clone(), rows, Call::Fit, job)?;
-        let sweep = Sweep::new(&run, &self.lengths, self.prior(), self.wanted.smoothing);
+        if run.has_huge_values() {
+            // Only a lookup keeps their sums apart.
+            return self.transform_apart(&rows.table, job);
+        }
+        let by_events = self.design.smooths_by_events;
+        let sweep = Sweep::new(&run, &self.lengths, self.prior(), self.wanted.smoothing, by_events);
         let outputs = self.wanted.outputs();
         in_order((0..run.blocks.len() * outputs.len()).into_par_iter().with_max_len(1).map(|place| {
             job.check()?;
@@ -290,24 +352,13 @@ impl Engine for History {
     }
 
     fn transform(&self, table: &Table, job: &Job) -> Result<Vec<Feature>> {
-        self.ensure_room(table.rows)?;
-        let times = self.times(table)?;
-        if let Some(row) = times.iter().position(|&time| time < self.exact_from) {
-            return Err(table.columns[self.time_place].refuse(row, FORGOTTEN));
-        }
-        self.question_staleness(&times, job);
-        let parts = in_order(spans(0..table.rows, 1 << 12).into_par_iter().map(|rows| {
-            job.check()?;
-            let keys = (0..self.block_places.len()).map(|block| self.keys(table, block, rows.clone()));
-            let keys = keys.collect::<Result<Vec<_>>>()?;
-            let mut lookup = Lookup::new(self);
-            let mut values = Vec::new();
-            for (row, &time) in times[rows].iter().enumerate() {
-                lookup.push_features(time, |block| keys[block][row], &mut values)?;
-            }
-            Ok(values)
-        }))?;
-        Ok(self.by_output(&parts))
+        let times = self.served_times(table)?;
+        let later = self.later_rows(table, &times, job)?;
+        self.looked_up(table, &times, later.as_ref(), job)
+    }
+
+    fn transform_apart(&self, table: &Table, job: &Job) -> Result<Vec<Feature>> {
+        self.looked_up(table, &self.served_times(table)?, None, job)
     }
 
     fn transform_one(&self, names: &[String], row: &[Value]) -> Result<Vec<Feature>> {
@@ -324,7 +375,7 @@ impl Engine for History {
         let time = scalar(self.time_place)?
             .ticks(self.design.clock)
             .map_err(|problem| refusal(self.time_place, problem))?;
-        if time < self.exact_from {
+        if !self.retention.serves(time) {
             return Err(refusal(self.time_place, FORGOTTEN.to_owned()));
         }
         let mut scratch = Keys::default();
@@ -339,20 +390,23 @@ impl Engine for History {
             keys.extend(joined);
         }
         let mut values = Vec::new();
-        Lookup::new(self).push_features(time, |block| keys[block], &mut values)?;
+        Lookup::new(self, None).push_features(time, |block| keys[block], &mut values)?;
         Ok(self.by_output(&[values]))
     }
 
     fn absorb(&mut self, other: &dyn Engine) -> Result<bool> {
         let other = (other as &dyn Any).downcast_ref::<Self>();
-        let Some(other) = other.filter(|other| other.design == self.design && other.wanted == self.wanted)
-        else {
-            return Ok(false);
+        let is_alike = |other: &&Self| {
+            let Design { smooths_by_events, shifts_short_windows, .. } = self.design;
+            let design = Design { smooths_by_events, shifts_short_windows, ..other.design.clone() };
+            design == self.design
+                && other.wanted == self.wanted
+                && other.lengths.of_means == self.lengths.of_means
         };
+        let Some(other) = other.filter(is_alike) else { return Ok(false) };
         self.totals.absorb(&other.totals)?;
         self.labels.note(&other.labels.values);
-        self.exact_from = self.exact_from.max(other.exact_from);
-        self.serves_from = self.serves_from.max(other.serves_from);
+        self.retention.absorb(&other.retention);
         self.rows += other.rows;
         other.runs.iter().try_for_each(|run| self.keep(run.clone(), &Job::default())).map(|()| true)
     }
@@ -367,12 +421,12 @@ impl Engine for History {
 
     fn save<'a>(&'a self, parts: &mut Parts<'a>) -> Result<serde_json::Value> {
         let mut totals = self.totals.clone();
-        let mut exact_from = self.exact_from;
+        let Retention { mut exact_from, serves_from, .. } = self.retention;
         for (place, run) in self.runs.iter().enumerate() {
-            let old = run.rows_before(self.serves_from - self.lengths.longest());
+            let old = run.rows_before(serves_from - self.lengths.longest());
             if old > 0 {
                 totals.add(run, old, &Job::default())?;
-                exact_from = exact_from.max(self.serves_from);
+                exact_from = exact_from.max(serves_from);
             }
             let mut own = Parts::default();
             run.save(&mut own, old);
@@ -381,7 +435,8 @@ impl Engine for History {
         totals.save(parts);
         self.labels.save(parts);
         parts.put("rows", vec![self.rows as u64]);
-        parts.put("served", bytemuck::cast::<_, [u64; 4]>([exact_from, self.serves_from]).to_vec());
+        parts.put("digests", &self.digests);
+        self.retention.save(parts, exact_from);
         Ok(serde_json::json!(self.design))
     }
 }

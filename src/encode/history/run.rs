@@ -1,6 +1,7 @@
 //! Some rows in time order, and the sums of a group's rows up to any time.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use rayon::prelude::*;
 
@@ -8,7 +9,9 @@ use super::totals::Tally;
 use crate::archive::{Archive, Parts, sound};
 use crate::data::times::MAX_TICKS;
 use crate::data::{Interner, Key, UNSEEN};
+use crate::encode::unit::Grain;
 use crate::error::Result;
+use crate::hash::combine;
 use crate::partition::rows_by_group;
 use crate::runtime::{Cached, Job, in_order};
 
@@ -25,9 +28,41 @@ pub struct Grouping {
 struct Index {
     starts: Vec<usize>,
     rows: Vec<u32>,
-    /// Each is empty if its column is.
-    labels: Vec<f64>,
-    weights: Vec<f64>,
+    labels: Running,
+    weights: Running,
+}
+
+/// The running sums of a column, which are empty if it is. Huge values have sums of their own, since the others
+/// would be lost in their rounding error, long after they have left a window.
+#[derive(Clone)]
+struct Running {
+    usual: Vec<f64>,
+    huge: Vec<f64>,
+}
+
+/// The size above which values are huge, if any is.
+fn huge_above(values: &[f64]) -> Option<f64> {
+    /// This leaves the sums of the others ten of their sixteen digits.
+    const HUGE: f64 = 1e6;
+    const SAMPLE: usize = 1000;
+    let sizes = || values.iter().map(|value| value.abs());
+    let mut first = Vec::from_iter(sizes().filter(|&size| size > 0.0).take(SAMPLE));
+    first.sort_unstable_by(f64::total_cmp);
+    let limit = HUGE * first.get(first.len() / 4)?;
+    sizes().fold(false, |any, size| any | (size > limit)).then_some(limit)
+}
+
+impl Running {
+    /// The sum of some places of a group that begins at `start`.
+    #[inline(always)]
+    fn sum(&self, start: usize, places: Range<usize>) -> f64 {
+        let of = |sums: &[f64]| {
+            let before =
+                |place: usize| if place > start { *sums.get(place - 1).unwrap_or(&0.0) } else { 0.0 };
+            before(places.end) - before(places.start)
+        };
+        of(&self.usual) + of(&self.huge)
+    }
 }
 
 #[derive(Clone, Default)]
@@ -40,6 +75,8 @@ pub struct Run {
     pub blocks: Vec<Grouping>,
     /// The sums of all the rows, as if they were one group.
     overall: Cached<Index>,
+    /// The rows at which the grain of the weights so far changes, and what it becomes.
+    grains: Cached<Vec<(usize, Grain)>>,
 }
 
 /// One group's rows in a run.
@@ -49,20 +86,26 @@ pub struct Members<'a> {
 }
 
 impl Members<'_> {
-    /// Those of them that are among the run's first `rows`: their tally, and the number of the last.
+    /// How many of them are among the run's first `rows`.
     #[inline]
-    pub fn among(&self, rows: usize) -> (Tally, Option<usize>) {
-        let Index { rows: numbers, labels, weights, .. } = self.index;
-        let count = numbers[self.span.clone()].partition_point(|&row| (row as usize) < rows);
-        let Some(last) = count.checked_sub(1).map(|place| self.span.start + place) else {
-            return Default::default();
-        };
-        let tally = Tally {
-            rows: count as f64,
-            weight: *weights.get(last).unwrap_or(&(count as f64)),
-            labels: *labels.get(last).unwrap_or(&0.0),
-        };
-        (tally, Some(numbers[last] as usize))
+    pub fn among(&self, rows: usize) -> usize {
+        self.index.rows[self.span.clone()].partition_point(|&row| (row as usize) < rows)
+    }
+
+    /// The row of the last of the first `count`.
+    #[inline]
+    pub fn last(&self, count: usize) -> Option<usize> {
+        count.checked_sub(1).map(|place| self.index.rows[self.span.start + place] as usize)
+    }
+
+    #[inline]
+    pub fn tally(&self, members: Range<usize>) -> Tally {
+        let Index { labels, weights, .. } = self.index;
+        let start = self.span.start;
+        let places = start + members.start..start + members.end;
+        let rows = members.len() as f64;
+        let weight = if weights.usual.is_empty() { rows } else { weights.sum(start, places.clone()) };
+        Tally { rows, weight, labels: labels.sum(start, places) }
     }
 }
 
@@ -79,6 +122,19 @@ impl Grouping {
     pub fn key(&self, row: usize) -> Key {
         self.groups.keys()[self.ids[row] as usize]
     }
+}
+
+/// The grain of the weights before a row, from where it changes.
+#[inline]
+pub fn grain_before(changes: &[(usize, Grain)], row: usize) -> Grain {
+    let passed = &changes[..changes.partition_point(|&(first, _)| first < row)];
+    passed.last().map(|&(_, grain)| grain).unwrap_or_default()
+}
+
+/// The time of the last row up to some time. Rows that are later still may be from a wrong clock.
+pub fn latest_until(runs: &[Arc<Run>], time: i128) -> i128 {
+    let ends = runs.iter().filter_map(|run| run.times[..run.rows_before(time + 1)].last());
+    ends.copied().max().unwrap_or(-MAX_TICKS)
 }
 
 /// The order that sorts times, stably; None if they are sorted.
@@ -100,7 +156,7 @@ pub fn reordered<T: Copy + Send + Sync>(values: Vec<T>, order: Option<&[u32]>) -
 
 impl Run {
     pub fn new(times: Vec<i128>, labels: Vec<f64>, weights: Vec<f64>, blocks: Vec<Grouping>) -> Self {
-        Self { times, labels, weights, blocks, overall: Cached::default() }
+        Self { times, labels, weights, blocks, overall: Cached::default(), grains: Cached::default() }
     }
 
     pub fn rows(&self) -> usize {
@@ -120,18 +176,54 @@ impl Run {
         }
     }
 
+    /// A hash of all that is kept of a row but its time.
+    pub fn fingerprint(&self, row: usize) -> u64 {
+        let Tally { weight, labels, .. } = self.tally(row);
+        let keys = self.blocks.iter().map(|grouping| grouping.key(row));
+        keys.fold(combine(weight.to_bits(), labels.to_bits()), combine)
+    }
+
+    pub fn has_huge_values(&self) -> bool {
+        huge_above(&self.labels).or_else(|| huge_above(&self.weights)).is_some()
+    }
+
+    pub fn grains(&self) -> Result<&[(usize, Grain)]> {
+        let changes = || {
+            let mut changes = vec![(0, Grain::of(*self.weights.first().unwrap_or(&1.0)))];
+            for (row, &weight) in self.weights.iter().enumerate() {
+                let (_, before) = changes[changes.len() - 1];
+                let grain = before.join(Grain::of(weight));
+                changes.extend((grain != before).then_some((row, grain)));
+            }
+            Ok(changes)
+        };
+        Ok(self.grains.get(changes)?)
+    }
+
+    pub fn grain_of_first(&self, rows: usize) -> Result<Grain> {
+        Ok(grain_before(self.grains()?, rows))
+    }
+
     fn index(&self, ids: &[u32], groups: usize) -> Index {
         let (rows, starts) = rows_by_group(ids, groups);
-        let running = |values: &[f64]| {
+        let sums = |values: &[f64], limit: f64, are_huge: bool| {
             let mut sums = Vec::with_capacity(values.len());
             for ends in starts.windows(2).take_while(|_| !values.is_empty()) {
                 let mut sum = 0.0;
                 for &row in &rows[ends[0]..ends[1]] {
-                    sum += values[row as usize];
+                    let value = values[row as usize];
+                    sum += if (value.abs() > limit) == are_huge { value } else { 0.0 };
                     sums.push(sum);
                 }
             }
             sums
+        };
+        let running = |values: &[f64]| {
+            let limit = huge_above(values);
+            Running {
+                usual: sums(values, limit.unwrap_or(f64::INFINITY), false),
+                huge: limit.map(|limit| sums(values, limit, true)).unwrap_or_default(),
+            }
         };
         Index { labels: running(&self.labels), weights: running(&self.weights), starts, rows }
     }
@@ -150,7 +242,7 @@ impl Run {
     /// The tally of the first `rows`.
     pub fn tally_of_first(&self, rows: usize) -> Result<Tally> {
         let index = self.overall.get(|| Ok(self.index(&vec![0; self.rows()], 1)))?;
-        Ok(Members { index, span: 0..rows }.among(rows).0)
+        Ok(Members { index, span: 0..rows }.tally(0..rows))
     }
 
     /// The rows of some runs from a time on, as one run.

@@ -51,12 +51,18 @@ pub struct Design {
     pub time: String,
     pub clock: Clock,
     pub two_values: TwoValues,
+    /// Whether smoothing counts events, and not weights of 1.
+    pub smooths_by_events: bool,
+    /// Whether the mean of a window that lies within the delay is that of the window which ends at the delay.
+    pub shifts_short_windows: bool,
 }
 
 /// The windows and the delay in ticks.
 #[derive(Clone, Default)]
 pub struct Lengths {
     pub windows: Vec<Option<i128>>,
+    /// How far back the mean of each window reaches.
+    pub of_means: Vec<Option<i128>>,
     pub delay: i128,
 }
 
@@ -117,13 +123,17 @@ impl Wanted {
         OutputName { block: block.to_vec(), words }
     }
 
-    pub fn lengths(&self, clock: Clock) -> Result<Lengths> {
+    pub fn lengths(&self, design: &Design) -> Result<Lengths> {
         let ticks = |span: &Span| {
-            let length = if span.is_zero() { 0.0 } else { span.on(clock)? };
+            let length = if span.is_zero() { 0.0 } else { span.on(design.clock)? };
             Ok(length as i128 * TICKS + (length.fract() * TICKS as f64).round() as i128)
         };
         let windows = self.windows.iter().map(|window| window.as_ref().map(ticks).transpose());
-        Ok(Lengths { windows: windows.collect::<Result<_>>()?, delay: ticks(&self.delay)? })
+        let windows: Vec<_> = windows.collect::<Result<_>>()?;
+        let delay = ticks(&self.delay)?;
+        let shifts = design.shifts_short_windows && self.stats.contains(&Statistic::Mean);
+        let reach = |length: i128| if shifts && length <= delay { length + delay } else { length };
+        Ok(Lengths { of_means: windows.iter().map(|window| window.map(reach)).collect(), windows, delay })
     }
 
     /// Whether every group's totals are needed, however old its rows are.
@@ -135,7 +145,7 @@ impl Wanted {
 impl Lengths {
     /// How far back single rows are needed.
     pub fn longest(&self) -> i128 {
-        self.windows.iter().flatten().fold(self.delay, |longest, &window| longest.max(window))
+        self.of_means.iter().flatten().fold(self.delay, |longest, &window| longest.max(window))
     }
 }
 
@@ -153,7 +163,14 @@ impl Recipe for HistoryRecipe {
         let others = header.features.iter().filter(|name| **name != time).cloned().collect();
         let blocks = self.blocks.resolve_or(header, others)?;
         ensure!(!blocks.is_empty(), "the table has no column but the time, and so no groups");
-        let design = Design { blocks, time, clock: Clock::Numbers, two_values };
+        let design = Design {
+            blocks,
+            time,
+            clock: Clock::Numbers,
+            two_values,
+            smooths_by_events: true,
+            shifts_short_windows: true,
+        };
         Ok(Box::new(History::new(design, self.wanted.clone())))
     }
 

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
-use super::run::{Grouping, Run};
+use super::run::{Grouping, Run, grain_before};
 use super::settings::{Lengths, Output};
 use super::totals::Tally;
 use crate::data::times::in_units;
@@ -42,7 +42,10 @@ pub struct Sweep<'a> {
     /// For each row: the rows that are earlier, those whose labels are known, and those before each window.
     earlier: Arc<Vec<u32>>,
     known: Arc<Vec<u32>>,
-    expired: Vec<Vec<u32>>,
+    expired: Vec<Arc<Vec<u32>>>,
+    expired_labels: Vec<Arc<Vec<u32>>>,
+    /// Whether the weight of an event may be other than 1.
+    has_units: bool,
     prior: Prior,
     smoothing: f64,
 }
@@ -89,10 +92,14 @@ impl Cursor<'_> {
 }
 
 impl<'a> Sweep<'a> {
-    pub fn new(run: &'a Run, lengths: &Lengths, prior: Prior, smoothing: f64) -> Self {
-        let expired = |window: &Option<i128>| match window {
-            Some(length) => rows_before(&run.times, *length),
-            None => vec![0; run.rows()],
+    pub fn new(run: &'a Run, lengths: &Lengths, prior: Prior, smoothing: f64, by_events: bool) -> Self {
+        let before = |window: &Option<i128>| match window {
+            Some(length) => Arc::new(rows_before(&run.times, *length)),
+            None => Arc::new(vec![0; run.rows()]),
+        };
+        let expired = Vec::from_iter(lengths.windows.iter().map(before));
+        let of_mean = |(window, length): (usize, &Option<i128>)| {
+            if *length == lengths.windows[window] { expired[window].clone() } else { before(length) }
         };
         let earlier = Arc::new(rows_before(&run.times, 0));
         Self {
@@ -102,7 +109,9 @@ impl<'a> Sweep<'a> {
                 rows_before(&run.times, lengths.delay).into()
             },
             earlier,
-            expired: lengths.windows.iter().map(expired).collect(),
+            expired_labels: lengths.of_means.iter().enumerate().map(of_mean).collect(),
+            expired,
+            has_units: by_events && !run.weights.is_empty(),
             run,
             prior,
             smoothing,
@@ -148,16 +157,22 @@ impl<'a> Sweep<'a> {
             Output::Mean(window) => {
                 // The rows of all groups whose labels are known by now.
                 let overall = Cell::new(Known::default());
+                let grains = run.grains()?;
                 Feature::Means(self.pass(
                     grouping,
-                    |row| [self.expired[window][row], self.known[row]],
+                    |row| [self.expired_labels[window][row], self.known[row]],
                     |sums: &mut Window, row| {
                         sums.entered = sums.entered.plus(run.tally(row));
                         overall.set(overall.get().plus(run.tally(row)));
                     },
                     |sums, row| sums.left = sums.left.plus(run.tally(row)),
-                    |sums, _| {
-                        let prior = self.prior.after(overall.get().tally().sums());
+                    |sums, row| {
+                        let mut prior = self.prior.after(overall.get().tally().sums());
+                        if self.has_units {
+                            let known = self.known[row];
+                            let grain = grain_before(grains, known as usize);
+                            prior = prior.with_unit(grain.unit(overall.get().weight, known.into()));
+                        }
                         prior.mean(sums.entered.tally().since(sums.left.tally()).sums(), Some(self.smoothing))
                     },
                 )?)

@@ -5,6 +5,7 @@ use crate::archive::{Archive, Parts, sound};
 use crate::data::times::MAX_TICKS;
 use crate::data::{Interner, Key};
 use crate::encode::tally::Sums;
+use crate::encode::unit::Grain;
 use crate::error::Result;
 use crate::runtime::Job;
 
@@ -54,6 +55,7 @@ pub struct Groups {
 #[derive(Clone, Default)]
 pub struct Totals {
     pub overall: Tally,
+    pub grain: Grain,
     /// None are kept if no feature needs them.
     pub blocks: Vec<Groups>,
 }
@@ -86,6 +88,7 @@ impl Totals {
     /// Takes in the first `rows` of a run.
     pub fn add(&mut self, run: &Run, rows: usize, job: &Job) -> Result<()> {
         (0..rows).for_each(|row| self.overall += run.tally(row));
+        self.grain = self.grain.join(run.grain_of_first(rows)?);
         self.blocks.iter_mut().zip(&run.blocks).try_for_each(|(groups, grouping)| {
             let keys = Vec::from_iter((0..rows).map(|row| grouping.key(row)));
             groups.add(&keys, |row| (run.tally(row), run.times[row]), job)
@@ -94,6 +97,7 @@ impl Totals {
 
     pub fn absorb(&mut self, other: &Self) -> Result<()> {
         self.overall += other.overall;
+        self.grain = self.grain.join(other.grain);
         self.blocks.iter_mut().zip(&other.blocks).try_for_each(|(ours, theirs)| {
             ours.add(
                 theirs.keys.keys(),
@@ -105,6 +109,7 @@ impl Totals {
 
     pub fn save(self, parts: &mut Parts) {
         parts.put("overall", bytemuck::cast::<_, [f64; 3]>(self.overall).to_vec());
+        parts.put("grain", bytemuck::cast::<_, [f64; 2]>(self.grain).to_vec());
         for (block, groups) in self.blocks.into_iter().enumerate() {
             parts.put(&format!("totals.{block}.keys"), groups.keys.into_keys());
             parts.put::<f64>(&format!("totals.{block}.tallies"), bytemuck::cast_vec(groups.tallies));
@@ -117,6 +122,9 @@ impl Totals {
     pub fn load(&mut self, archive: &Archive) -> Result<()> {
         let is_sum = |sum: f64| sum.abs() < 1e200;
         self.overall = bytemuck::cast(archive.take_array::<f64, 3>("overall", is_sum)?);
+        if archive.has("grain") {
+            self.grain = bytemuck::cast(archive.take_array::<f64, 2>("grain", Grain::is_sound)?);
+        }
         for (block, groups) in self.blocks.iter_mut().enumerate() {
             let name = format!("totals.{block}");
             groups.keys = Interner::load(archive, &name)?;

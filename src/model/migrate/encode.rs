@@ -6,6 +6,11 @@ pub(super) fn migrate(fitted: &mut Value, version: u32) {
     if version < 2 {
         *fitted = from_first_format(fitted);
     }
+    if let Some(design) = fitted.get_mut("design").and_then(Value::as_object_mut).filter(|_| version < 3) {
+        // They keep their answers. Each engine reads just the flags that it has.
+        design.insert("smooths_by_events".to_owned(), false.into());
+        design.insert("shifts_short_windows".to_owned(), false.into());
+    }
 }
 
 /// Format 1 repeated the settings among the fitted parts, and wrote some structs as lists.

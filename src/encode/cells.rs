@@ -1,0 +1,179 @@
+//! Rows that agree in every column form a cell. A sample of the cells tells what such rows are.
+
+use std::collections::HashMap;
+use std::ops::Range;
+
+use bytemuck::{Pod, Zeroable};
+use rayon::prelude::*;
+
+use super::likelihood::{Distinct, TwoValues};
+use crate::archive::{Archive, Parts, sound};
+use crate::data::lists::Exploded;
+use crate::data::{Column, Interner, Key, Keys, Table};
+use crate::error::Result;
+use crate::hash::{combine, mix};
+use crate::memory::zeroed;
+use crate::runtime::{Job, in_order, spans};
+
+const CHUNK: usize = 1 << 13;
+/// The cells of a sample: enough for every share below to be known within a percent or two.
+const SAMPLED: usize = 1 << 15;
+/// A hash leaves its top bits clear, so that it is a whole number with a key.
+const HASH_BITS: u32 = 61;
+
+/// A column whose keys are known: each row's group, and each group's key.
+#[derive(Clone, Copy)]
+pub struct Numbered<'a> {
+    pub ids: &'a [u32],
+    pub keys: &'a [Key],
+}
+
+/// A list's key is the sum of its items'.
+fn list_keys(column: &Column) -> Result<Vec<Key>> {
+    let exploded = Exploded::of(&Table { columns: vec![column.clone()], rows: column.rows(), first_row: 0 })?;
+    let mut items = Keys::default();
+    exploded.table.columns[0].push_keys(0..exploded.table.rows, &mut items)?;
+    let mut keys = vec![0u64; column.rows()];
+    for (&row, item) in exploded.parents.iter().zip(items.keys) {
+        keys[row as usize] = keys[row as usize].wrapping_add(mix(item));
+    }
+    Ok(keys)
+}
+
+fn keys_of(column: &Column, rows: Range<usize>) -> Result<Vec<Key>> {
+    if column.item_type().is_some() {
+        return list_keys(&column.slice(rows));
+    }
+    let mut keys = Keys::default();
+    column.push_keys(rows, &mut keys).map(|()| keys.keys)
+}
+
+/// Each row's cell, as a hash. `numbered` spares the work of keying some columns. One with no keys is left out.
+pub fn cells(table: &Table, numbered: &HashMap<usize, Numbered>, job: &Job) -> Result<Vec<u64>> {
+    let parts = spans(0..table.rows, CHUNK);
+    let is_keyed = |(place, column): &(usize, &Column)| {
+        let has_keys = |rows: &Range<usize>| job.check().is_ok() && keys_of(column, rows.clone()).is_ok();
+        numbered.contains_key(place) || column.always_has_keys() || parts.par_iter().all(has_keys)
+    };
+    let columns = Vec::from_iter(table.columns.iter().enumerate().filter(is_keyed));
+    let mut cells: Vec<u64> = zeroed(table.rows)?;
+    in_order(cells.par_chunks_mut(CHUNK).zip(&parts).map(|(cells, rows)| {
+        job.check()?;
+        for &(place, column) in &columns {
+            let salt = combine(0, place as u64);
+            let add = |(cell, key): (&mut u64, Key)| *cell = cell.wrapping_add(mix(key ^ salt));
+            match numbered.get(&place) {
+                Some(Numbered { ids, keys }) => {
+                    cells.iter_mut().zip(ids[rows.clone()].iter().map(|&id| keys[id as usize])).for_each(add)
+                }
+                None => cells.iter_mut().zip(keys_of(column, rows.clone())?).for_each(add),
+            }
+        }
+        cells.iter_mut().for_each(|cell| *cell >>= u64::BITS - HASH_BITS);
+        Ok(())
+    }))?;
+    Ok(cells)
+}
+
+/// The sums of a cell's labels, with no weights.
+#[derive(Clone, Copy, Default, Pod, Zeroable)]
+#[repr(C)]
+pub struct Cell {
+    pub rows: f64,
+    pub labels: f64,
+    pub squares: f64,
+}
+
+impl std::ops::AddAssign for Cell {
+    #[inline(always)]
+    fn add_assign(&mut self, other: Self) {
+        self.rows += other.rows;
+        self.labels += other.labels;
+        self.squares += other.squares;
+    }
+}
+
+impl Cell {
+    /// The sum of the squared distances of its labels from their mean.
+    pub fn scatter(&self) -> f64 {
+        (self.squares - self.labels * self.labels / self.rows).max(0.0)
+    }
+
+    /// Its rows of the negative and of the positive class.
+    pub fn by_class(&self, (low, high): (f64, f64)) -> [u64; 2] {
+        let positives = ((self.labels - low * self.rows) / (high - low)).round();
+        [(self.rows - positives) as u64, positives as u64]
+    }
+}
+
+/// All the rows of the cells with the lowest hashes. It is the same however the rows are ordered or shared out.
+pub struct Sample {
+    /// It holds one cell in two to this power.
+    halvings: u32,
+    hashes: Interner,
+    pub(super) cells: Vec<Cell>,
+    pub(super) labels: Distinct,
+}
+
+impl Default for Sample {
+    fn default() -> Self {
+        let labels = Distinct::new(TwoValues::Classes);
+        Self { halvings: 0, hashes: Interner::default(), cells: Vec::new(), labels }
+    }
+}
+
+impl Sample {
+    fn insert(&mut self, cells: impl Iterator<Item = (u64, Cell)>) {
+        let limit = 1 << (HASH_BITS - self.halvings);
+        let (hashes, cells): (Vec<u64>, Vec<Cell>) = cells.filter(|&(hash, _)| hash < limit).unzip();
+        let mut ids = vec![0; hashes.len()];
+        self.hashes.insert_each(&hashes, &mut ids);
+        self.cells.resize(self.hashes.keys().len(), Cell::default());
+        ids.into_iter().zip(cells).for_each(|(id, cell)| self.cells[id as usize] += cell);
+        if self.cells.len() > SAMPLED {
+            self.thin(self.halvings + 1);
+        }
+    }
+
+    fn thin(&mut self, halvings: u32) {
+        self.halvings = halvings;
+        let hashes = std::mem::take(&mut self.hashes).into_keys();
+        let cells = std::mem::take(&mut self.cells);
+        self.insert(hashes.into_iter().zip(cells));
+    }
+
+    pub fn add(&mut self, hashes: &[u64], labels: &[f64]) {
+        self.labels.note(labels);
+        for (hashes, labels) in hashes.chunks(CHUNK).zip(labels.chunks(CHUNK)) {
+            let cells = labels.iter().map(|&label| Cell { rows: 1.0, labels: label, squares: label * label });
+            self.insert(hashes.iter().copied().zip(cells));
+        }
+    }
+
+    /// About how many cells there are in all.
+    pub fn all_cells(&self) -> f64 {
+        self.cells.len() as f64 * f64::from(self.halvings).exp2()
+    }
+
+    /// For a cluster to move.
+    pub fn to_bytes(&self) -> Result<Vec<u8>> {
+        let mut parts = Parts::default();
+        parts.put("halvings", vec![self.halvings]);
+        parts.put("hashes", self.hashes.keys());
+        parts.put::<f64>("cells", bytemuck::cast_slice(&self.cells));
+        self.labels.save(&mut parts);
+        parts.to_bytes()
+    }
+
+    pub fn absorb(&mut self, bytes: &[u8]) -> Result<()> {
+        let archive = Archive::open(&bytes)?;
+        let [halvings] = archive.take_array("halvings", |halvings: u32| halvings < HASH_BITS)?;
+        let hashes: Vec<u64> = archive.take("hashes")?;
+        let sums: Vec<f64> = archive.take("cells")?;
+        sound("cells", sums.len() == 3 * hashes.len())?;
+        self.labels.note(&archive.take::<f64>("labels")?);
+        self.thin(halvings.max(self.halvings));
+        self.insert(hashes.into_iter().zip(bytemuck::cast_slice(&sums).iter().copied()));
+        Ok(())
+    }
+}

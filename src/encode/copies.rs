@@ -1,0 +1,170 @@
+//! Whether equal rows are separate events, or copies of one, which would give each other's label away.
+
+use std::collections::HashSet;
+
+use super::cells::{Cell, Sample};
+use crate::data::Interner;
+use crate::error::Result;
+use crate::hash::combine;
+use crate::runtime::Job;
+
+/// Fewer repeated rows are no evidence of anything.
+const FEW_REPEATS: f64 = 30.0;
+/// A table of so few cells, with so many events in each, has no column that could tell its events apart.
+const FEW_CELLS: usize = 100;
+const MANY_EVENTS: f64 = 10.0;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum EqualRows {
+    /// Separate events, each of which is there so many times, by its class.
+    Events([u64; 2]),
+    /// Copies of one event, or the sums of its two classes.
+    Copies,
+}
+
+fn divisor(first: u64, second: u64) -> u64 {
+    if second == 0 { first } else { divisor(second, first % second) }
+}
+
+/// How many times every row of each class is there, from the rows of that class in some groups.
+pub fn copies_by_class(groups: impl Iterator<Item = [u64; 2]>) -> [u64; 2] {
+    /// Data made by a pattern has common divisors too, but few different counts.
+    const DIFFERENT_COUNTS: usize = 5;
+    /// The odds against finding the divisor by chance.
+    const ODDS: f64 = 4000.0;
+    let mut copies = [0; 2];
+    let mut witnesses = [0; 2];
+    let mut different = HashSet::new();
+    for counts in groups {
+        copies = [0, 1].map(|class| divisor(copies[class], counts[class]));
+        witnesses = [0, 1].map(|class| witnesses[class] + i32::from(counts[class] > 0));
+        if copies == [1, 1] {
+            break;
+        } else if different.len() < DIFFERENT_COUNTS {
+            different.insert(counts);
+        }
+    }
+    let is_sure = |class: usize| {
+        different.len() == DIFFERENT_COUNTS && (copies[class] as f64).powi(witnesses[class]) >= ODDS
+    };
+    [0, 1].map(|class| if is_sure(class) { copies[class] } else { 1 })
+}
+
+fn total<'a>(cells: impl Iterator<Item = &'a Cell>) -> Cell {
+    let mut total = Cell::default();
+    cells.for_each(|&cell| total += cell);
+    total
+}
+
+impl Sample {
+    fn repeats(&self) -> f64 {
+        self.cells.iter().map(|cell| cell.rows - 1.0).sum()
+    }
+
+    fn copies(&self) -> [u64; 2] {
+        match self.labels.classes() {
+            Some(classes) => copies_by_class(self.cells.iter().map(|cell| cell.by_class(classes))),
+            None => copies_by_class(self.cells.iter().map(|cell| [cell.rows as u64; 2])),
+        }
+    }
+
+    /// `groups` are those of the finest block.
+    pub fn equal_rows(&self, groups: usize) -> EqualRows {
+        let all = total(self.cells.iter());
+        let cells = self.cells.len();
+        let copies = self.copies();
+        let are_crowded = |copies: u64| all.rows / copies as f64 >= MANY_EVENTS * cells as f64;
+        if cells <= FEW_CELLS && are_crowded(1) {
+            return EqualRows::Events(if are_crowded(copies[0].min(copies[1])) { copies } else { [1, 1] });
+        }
+        let repeats = self.repeats();
+        if repeats == 0.0 {
+            return EqualRows::Events([1, 1]);
+        } else if repeats < FEW_REPEATS.min(all.rows / 2.0) {
+            return EqualRows::Copies;
+        }
+        // An analysis of variance, over the cells of several rows.
+        let shared = || self.cells.iter().filter(|cell| cell.rows > 1.0);
+        let scatter: f64 = shared().map(Cell::scatter).sum();
+        let freedom = (shared().count() as f64 - 1.0).max(1.0);
+        let within = scatter / repeats;
+        let between = (total(shared()).scatter() - scatter) / freedom;
+
+        // Where groups have several cells, little is lost by keeping each whole, so less evidence is needed.
+        let least_spread = if self.all_cells() >= 2.0 * groups as f64 { 2.0 / 3.0 } else { 0.1 };
+        let rarely_differ = within <= least_spread * all.scatter() / all.rows;
+        // Summed rows differ more than chance allows: by four standard errors, or twofold.
+        let always_differ = between < within * (1.0 - 4.0 * (2.0 / freedom).sqrt()).max(0.5);
+        if rarely_differ || always_differ { EqualRows::Copies } else { EqualRows::Events(copies) }
+    }
+
+    /// Whether the rows of one class have more copies than those of the other, so that a count tells the label.
+    pub fn copies_tell_labels(&self, equal_rows: EqualRows) -> bool {
+        /// The ratio of the mean sizes of the classes' cells that matters.
+        const UNEVEN: f64 = 1.1;
+        let Some(classes) = self.labels.classes() else { return false };
+        if let EqualRows::Events([negative, positive]) = equal_rows {
+            return negative != positive;
+        }
+        let [negative, positive] = [0, 1].map(|class| {
+            let rows = |cell: &Cell| cell.by_class(classes)[class] as f64;
+            let sizes: f64 = self.cells.iter().map(|cell| rows(cell) * cell.rows).sum();
+            sizes / self.cells.iter().map(rows).sum::<f64>()
+        });
+        self.repeats() >= FEW_REPEATS && negative.max(positive) > UNEVEN * negative.min(positive)
+    }
+}
+
+/// Rows with their cells and labels, and what the equal ones are.
+pub struct Copies<'a> {
+    pub cells: Vec<u64>,
+    pub equal_rows: EqualRows,
+    labels: &'a [f64],
+    sample: Sample,
+}
+
+impl<'a> Copies<'a> {
+    /// `groups` are those of the finest block.
+    pub fn among(cells: Vec<u64>, labels: &'a [f64], groups: usize) -> Self {
+        let mut sample = Sample::default();
+        sample.add(&cells, labels);
+        Self { equal_rows: sample.equal_rows(groups), cells, labels, sample }
+    }
+
+    fn class(&self, row: usize) -> usize {
+        usize::from(self.sample.labels.values.first() != Some(&self.labels[row]))
+    }
+
+    /// Gives every copy of an event the fold of the first.
+    pub fn gather(&self, folds: &mut [u32], copies: [u64; 2], job: &Job) -> Result<()> {
+        let key = |row: usize| combine(self.cells[row], self.labels[row].to_bits());
+        let mut alike = Interner::default();
+        let ids =
+            alike.intern(folds.len(), job, |rows: std::ops::Range<usize>| Ok(rows.map(key).collect()))?;
+        // For each set of alike rows: the copies that are still to come, and their fold.
+        let mut open = vec![(0, 0); alike.keys().len()];
+        for (row, (id, fold)) in ids.into_iter().zip(folds).enumerate() {
+            let (awaited, shared) = &mut open[id as usize];
+            if *awaited == 0 {
+                (*awaited, *shared) = (copies[self.class(row)], *fold);
+            }
+            *awaited -= 1;
+            *fold = *shared;
+        }
+        Ok(())
+    }
+
+    /// How many other copies each row has, if that tells its label.
+    pub fn telling(&self, job: &Job) -> Result<Option<Vec<i64>>> {
+        if !self.sample.copies_tell_labels(self.equal_rows) {
+            return Ok(None);
+        } else if let EqualRows::Events(copies) = self.equal_rows {
+            return Ok(Some((0..self.cells.len()).map(|row| copies[self.class(row)] as i64 - 1).collect()));
+        }
+        let mut cells = Interner::default();
+        let ids = cells.intern_slice(&self.cells, job)?;
+        let mut others = vec![-1; cells.keys().len()];
+        ids.iter().for_each(|&id| others[id as usize] += 1);
+        Ok(Some(ids.iter().map(|&id| others[id as usize]).collect()))
+    }
+}
