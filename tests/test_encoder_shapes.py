@@ -4,6 +4,7 @@ import manyhot as mh
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
+import pyarrow.parquet
 import pytest
 from sklearn.metrics import roc_auc_score
 from zoo import CLICK_MODELS, ENCODERS, HISTORIES, click_log, each, same
@@ -208,3 +209,14 @@ def test_a_chain_learns_the_means_of_a_log_that_is_summed_by_its_one_column(by_n
     wanted = mh.evaluate(chain.fit(log(0), "click"), log(1))["log_loss"]
     assert mh.evaluate(chain.fit(*given), log(1), "click")["log_loss"] < 1.01 * wanted
     assert chain.rows_seen_ == len(rows)
+
+
+def test_a_column_that_is_not_used_need_not_be_readable(tmp_path):
+    wanted = mh.TargetEncoder(["site"]).fit_transform(LOG, "click")
+    assert (
+        mh.TargetEncoder(["site"]).fit_transform(LOG.to_pydict() | {"odd": [object()] * len(LOG)}, "click")
+        == wanted
+    )
+    pyarrow.parquet.write_table(LOG[:100].append_column("gone", [range(100)]), tmp_path / "a.parquet")
+    pyarrow.parquet.write_table(LOG[100:], tmp_path / "b.parquet")
+    assert mh.TargetEncoder(["site"]).fit_transform(tmp_path / "*.parquet", "click") == wanted

@@ -114,8 +114,9 @@ class Encoder(ColumnEstimator[_core.Encoder]):
             raise ValueError(f"column '{name}' is the label or the weight, so it cannot set the holdout")
         is_split = holdouts.is_splitter(self.holdout) and state.uses_labels
         minds_copies = state.minds_copies and targets.has_labels and not is_split
-        read = used + (holdouts.other_columns(source, state.inputs.names, used) if minds_copies else [])
-        whole, _ = targets.training_batches(read if name in (None, *read) else [*read, str(name)], whole=True)
+        others = holdouts.other_columns(state.inputs.names, used) if minds_copies else []
+        whole = holdouts.whole_batch(source, targets, used if name is None else [*used, name], others)
+        read = used + [other for other in others if other in whole.window.table.column_names]
         batch, column = holdouts.split_off(whole, read, name)
         with self._running("fit_transform", source.rows) as run:
             state.set_up(silenced(run), holdouts.split_off(whole, used, None)[0], given_classes(classes))

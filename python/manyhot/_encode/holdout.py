@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from manyhot._base.types import Array
-from manyhot._io.labels import Batch
-from manyhot._io.source import Source, Window, alone
+from manyhot._io.labels import Batch, Targets
+from manyhot._io.source import Source, Stream, Window, alone
 
 DEFAULT_FOLDS = 5
 MAX_FOLDS = 1000
@@ -70,17 +70,24 @@ def from_saved(saved: object) -> object:
     return Groups(saved["groups"], saved["folds"])
 
 
-def other_columns(source: Source, features: list[str], used: list[str]) -> list[str]:
+def other_columns(features: list[str], used: list[str]) -> list[str]:
     """The columns that an encoder does not use, but that tell copies of a row from rows that are alike."""
-    others = [name for name in features if name not in used][:_MAX_OTHER_COLUMNS]
-    if source.rows is None:
-        return others
+    return [name for name in features if name not in used][:_MAX_OTHER_COLUMNS]
+
+
+def whole_batch(source: Source, targets: Targets, needed: list[str], others: list[str]) -> Batch:
+    """All the rows of the `needed` columns, and then of the `others` that can be read."""
+    try:
+        return targets.training_batches(list(dict.fromkeys(needed + others)), whole=True)[0]
+    except (ValueError, TypeError):
+        if not others or isinstance(source, Stream):
+            raise
     readable = []
     for name in others:
         with contextlib.suppress(ValueError, TypeError):
-            next(source.windows([name]))
+            source.whole([name])
             readable.append(name)
-    return readable
+    return targets.training_batches(list(dict.fromkeys(needed + readable)), whole=True)[0]
 
 
 def split_off(batch: Batch, used: list[str], column: str | None) -> tuple[Batch, Window | None]:

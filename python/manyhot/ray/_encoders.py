@@ -103,7 +103,7 @@ def _sample_cells(task: Task, shard: Shard, cell: list[str]) -> list[bytes]:
 
 def _minding_copies(task: Task, fitted: Encoder, data: Shard, cluster: Cluster) -> Task:
     inputs = fitted._fitted.inputs
-    cell = inputs.used + other_columns(data, inputs.names, inputs.used)
+    cell = inputs.used + other_columns(inputs.names, inputs.used)
     parts = cluster.map(_sample_cells, ((task, shard, cell) for shard in data.split(cluster.workers)))
     has_copies = fitted._fitted.has_copies(quiet(), [sample for part in parts for sample in part])
     return dataclasses.replace(task, cell=cell if has_copies else None)
