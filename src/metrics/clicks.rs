@@ -24,13 +24,13 @@ impl Loss {
         (self.weight > 0.0).then(|| self.sum / self.weight)
     }
 
-    /// Adds the log loss of rows. Those without a label must have the weight 0.
+    /// Adds the log loss of rows, whose labels are from 0 to 1. Those without a label must have the weight 0.
     pub fn add(&mut self, logits: &[f32], labels: &[f32], weights: &[f32]) {
         vectorised!(simd => for start in (0..logits.len()).step_by(LANES) {
             let weights = padded(simd, &weights[start..logits.len()]);
             let logits = padded(simd, &logits[start..]).max(-MAX_LOGIT).min(MAX_LOGIT);
-            let wrong_way = padded(simd, &labels[start..]).simd_gt(0.5).select(-logits, logits);
-            let losses = wrong_way.max(0.0) + ln_1p(exp(-logits.abs()));
+            let labels = padded(simd, &labels[start..]);
+            let losses = logits.max(0.0) - labels.simd_gt(0.0).select(labels * logits, logits * 0.0) + ln_1p(exp(-logits.abs()));
             self.sum += f64::from((losses * weights).reduce_sum());
             self.weight += f64::from(weights.reduce_sum());
         })

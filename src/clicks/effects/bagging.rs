@@ -7,12 +7,12 @@
 use rayon::prelude::*;
 
 use super::boosted::{BoostedEffects, SCORE_FEATURES};
+use super::columns::Columns;
 use super::propagation::{Belief, Propagation};
 use super::tallies::{Grouping, Tally};
 use crate::error::Result;
-use crate::features::Rows;
 use crate::hash::{Purpose, combine};
-use crate::runtime::{Job, in_order};
+use crate::runtime::Job;
 use crate::simd::LANES;
 use crate::trees::{Binned, Boosted, Boosting, Examples, Growth};
 
@@ -42,26 +42,19 @@ const INDEPENDENT: Boosting = Boosting {
 };
 
 /// Rows that the caller gave to stop by, with their features from the whole model.
-#[derive(Default)]
 pub struct Given {
     /// By feature.
     features: Vec<Vec<f32>>,
-    pub labels: Vec<f32>,
-    pub weights: Vec<f32>,
 }
 
 impl Given {
-    pub fn new(model: &BoostedEffects, validation: &[Rows], job: &Job) -> Result<Self> {
-        let mut given = Self { features: vec![Vec::new(); model.width()], ..Self::default() };
-        let by_row = in_order(
-            validation.par_iter().map(|rows| Ok(model.features(rows, &model.effects.scores(rows, job)?))),
-        )?;
-        for (rows, features) in validation.iter().zip(by_row) {
+    pub fn new(model: &BoostedEffects, validation: &[Columns], job: &Job) -> Result<Self> {
+        let mut given = Self { features: vec![Vec::new(); model.width()] };
+        for columns in validation {
+            let features = model.features(columns, &model.posterior.scores(columns, job)?);
             for (place, feature) in given.features.iter_mut().enumerate() {
                 feature.extend(features.iter().skip(place).step_by(model.width()));
             }
-            given.labels.extend(&rows.labels);
-            given.weights.extend(&rows.weights);
         }
         Ok(given)
     }
@@ -74,7 +67,7 @@ impl Given {
 }
 
 /// What the bags share.
-pub struct Ground<'a> {
+pub struct Bagger<'a> {
     pub model: &'a BoostedEffects,
     pub fit: &'a Propagation,
     pub groupings: &'a [Grouping],
@@ -83,8 +76,7 @@ pub struct Ground<'a> {
     pub rows: usize,
     pub labels: Vec<f32>,
     pub weights: Vec<f32>,
-    /// The weights that the tallies are of.
-    pub sampled_weights: &'a [f32],
+    pub columns: &'a Columns,
     pub amounts: Vec<Binned>,
     pub counts: Vec<Binned>,
     /// Unless rows are given, a bag holds out one tile in so many.
@@ -110,10 +102,10 @@ pub struct Bag {
     pub independent: Boosted,
 }
 
-impl Ground<'_> {
+impl Bagger<'_> {
     fn folds(&self, bag: usize) -> Folds {
-        let seed = combine(Purpose::Folds.seed(self.model.effects.plan.seed), bag as u64);
-        let is_held = |tile: usize| self.given.labels.is_empty() && tile % self.holdouts == bag;
+        let seed = combine(Purpose::Folds.seed(self.model.posterior.plan.seed), bag as u64);
+        let is_held = |tile: usize| self.labels.len() == self.rows && tile % self.holdouts == bag;
         // Tiles are dealt in turn, from a random start for each run of them, so the folds are of equal size.
         let fold = |tile: usize| (tile + (combine(seed, (tile / FOLDS) as u64) >> 32) as usize) % FOLDS;
         Folds((0..self.rows.div_ceil(LANES)).map(|tile| (!is_held(tile)).then(|| fold(tile))).collect())
@@ -150,7 +142,7 @@ impl Ground<'_> {
         let rows_of = |fold| Vec::from_iter((0..self.rows).filter(|&row| folds.of(row) == fold));
         let held = rows_of(None);
         let by_fold = Vec::from_iter((0..FOLDS).map(Some).map(rows_of));
-        let own = |row: usize| Tally::of(self.labels[row], self.sampled_weights[row]);
+        let own = |row: usize| Tally::of(self.columns, row);
         let binned = |(place, grouping): (usize, &Grouping)| {
             let group = |row: usize| grouping.coded.codes[row] as usize;
             let mut tallies = grouping.tallies.clone();
@@ -183,20 +175,23 @@ impl Ground<'_> {
 
     /// With more rows, larger steps cost nothing, and keep the trees about as few.
     fn boosting(&self, kind: Boosting, bag: usize) -> Boosting {
-        let boldness = (self.rows as f32 / 40_000.0).cbrt().clamp(1.0, 2.5);
-        let growth = Growth { rate: kind.growth.rate * boldness, ..kind.growth };
-        Boosting { growth, seed: combine(self.model.effects.plan.seed, bag as u64), ..kind }
+        let step = (self.rows as f32 / 40_000.0).cbrt().clamp(1.0, 2.5);
+        let growth = Growth { rate: kind.growth.rate * step, ..kind.growth };
+        Boosting { growth, seed: combine(self.model.posterior.plan.seed, bag as u64), ..kind }
     }
 
     pub fn bag(&self, bag: usize, job: &Job) -> Result<Bag> {
         let folds = self.folds(bag);
         let scores = self.scores(&folds, job)?;
-        let mut logits = Vec::from_iter(scores.iter().map(|&score| self.model.effects.logit(score)));
+        let mut logits = Vec::from_iter(scores.iter().copied().map(self.model.posterior.logit()));
         let score_features = [
             self.given.binned(0, logits.clone(), OTHER_BINS),
             self.given.binned(1, scores.iter().map(|score| score.variance).collect(), OTHER_BINS),
         ];
         logits.extend(&self.given.features[0]);
+        // The trees learn from events that weigh alike in both classes, as the effects do.
+        let offset = self.model.posterior.offset();
+        logits.iter_mut().for_each(|logit| *logit -= offset);
         let means = self.means(&folds);
         let tallied = self.counts.iter().zip(&means).flat_map(|(count, mean)| [count, mean]);
         let features = Vec::from_iter(score_features.iter().chain(&self.amounts).chain(tallied));
@@ -208,7 +203,7 @@ impl Ground<'_> {
         let held = |values: &[f32]| {
             values.iter().zip(&is_held).filter(|(_, is)| **is).map(|(&value, _)| value).collect()
         };
-        let base = self.model.base_logit();
+        let base = self.model.base_logit() - offset;
         let head_start = logits.iter().map(|logit| base + HEAD_START * (logit - base)).collect();
         let correcting =
             self.boosting(CORRECTING, bag).run(&examples, (0..features.len()).collect(), head_start, job)?;

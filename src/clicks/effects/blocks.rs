@@ -4,15 +4,53 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::columns::{Columns, Features};
-use crate::data::{Interner, Key};
+use super::plan::Id;
+use crate::data::Key;
 use crate::error::{Result, ensure};
-use crate::features::{MAX_QUANTITY, amount_of};
+use crate::features::{MAX_QUANTITY, Rows, amount_of};
 use crate::hash::mix;
-use crate::runtime::Job;
-use crate::simd::{LANES, vectorised};
 
 const MAX_ROW_FEATURES: usize = 1 << 20;
+
+/// Encoded rows, whether they lie by row or by field.
+pub trait Features: Sync {
+    fn rows(&self) -> usize;
+
+    /// Whether the field has exactly one feature in each row, of value 1.
+    fn is_plain(&self, field: usize) -> bool;
+
+    /// Where a row's features in a field are.
+    fn span(&self, row: usize, field: usize) -> Range<usize>;
+
+    fn id(&self, field: usize, at: usize) -> Id;
+
+    fn value(&self, field: usize, at: usize) -> f32;
+}
+
+impl Features for Rows<Id> {
+    fn rows(&self) -> usize {
+        self.rows
+    }
+
+    fn is_plain(&self, _: usize) -> bool {
+        self.is_plain()
+    }
+
+    #[inline(always)]
+    fn span(&self, row: usize, field: usize) -> Range<usize> {
+        self.field(row, field)
+    }
+
+    #[inline(always)]
+    fn id(&self, _: usize, at: usize) -> Id {
+        self.ids[at]
+    }
+
+    #[inline(always)]
+    fn value(&self, _: usize, at: usize) -> f32 {
+        self.value(at)
+    }
+}
 
 /// One way to read a field.
 #[derive(Clone, Deserialize, PartialEq, Serialize)]
@@ -37,16 +75,16 @@ pub struct Block(pub Vec<Part>);
 
 /// Part of the saved format.
 #[inline(always)]
-fn extended(key: Key, id: u32) -> Key {
-    mix(key) ^ u64::from(id)
+pub fn extended(key: Key, id: Id) -> Key {
+    mix(key) ^ id
 }
 
 impl Part {
     #[inline(always)]
-    fn id(&self, encoded: u32) -> u32 {
+    pub fn id(&self, encoded: Id) -> Id {
         let Reading::Bins(edges) = &self.reading else { return encoded };
-        let amount = amount_of(encoded);
-        if amount.is_nan() { u32::MAX } else { edges.partition_point(|&edge| edge < amount) as u32 }
+        let amount = amount_of(encoded as u32);
+        if amount.is_nan() { u32::MAX.into() } else { edges.partition_point(|&edge| edge < amount) as Id }
     }
 
     fn scale(&self) -> f32 {
@@ -80,7 +118,7 @@ pub struct Coded {
 
 /// Where a row has any number of groups, each with a value.
 pub struct Lists {
-    starts: Vec<usize>,
+    pub starts: Vec<usize>,
     pub values: Vec<f32>,
 }
 
@@ -130,45 +168,5 @@ impl Block {
     #[inline(always)]
     pub fn each_key(&self, rows: &impl Features, row: usize, mut visit: impl FnMut(Key, f32)) {
         each_product(&self.0, rows, row, 0, 1.0, &mut visit);
-    }
-
-    fn plain_keys(&self, columns: &Columns, rows: Range<usize>) -> Vec<Key> {
-        let mut keys = vec![0; rows.len()];
-        for part in &self.0 {
-            let each = keys.iter_mut().zip(&columns.ids(part.field)[rows.clone()]);
-            match part.reading {
-                Reading::Ids(_) => vectorised!(_ => for (key, &id) in each {
-                    *key = extended(*key, id);
-                }),
-                Reading::Bins(_) => each.for_each(|(key, &id)| *key = extended(*key, part.id(id))),
-            }
-        }
-        keys
-    }
-
-    /// Numbers the groups of the first `rows`.
-    pub fn coded(&self, columns: &Columns, rows: usize, job: &Job) -> Result<Coded> {
-        let mut interner = Interner::default();
-        if self.is_plain(columns) {
-            let mut codes = interner.intern(rows, job, |rows| Ok(self.plain_keys(columns, rows)))?;
-            codes.reserve_exact(rows.next_multiple_of(LANES) - rows);
-            codes.resize(rows.next_multiple_of(LANES), 0);
-            return Ok(Coded { codes, keys: interner.into_keys(), lists: None });
-        }
-        self.check(columns, rows)?;
-        let mut keys = Vec::new();
-        let mut lists = Lists { starts: vec![0], values: Vec::new() };
-        for row in 0..rows {
-            self.each_key(columns, row, |key, value| {
-                keys.push(key);
-                lists.values.push(value);
-            });
-            lists.starts.push(keys.len());
-        }
-        Ok(Coded {
-            codes: interner.intern_slice(&keys, job)?,
-            keys: interner.into_keys(),
-            lists: Some(lists),
-        })
     }
 }

@@ -2,18 +2,15 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::blocks::Block;
-use super::columns::Features;
-use super::posterior::Effects;
+use super::blocks::{Block, Features};
+use super::posterior::Posterior;
 use super::propagation::Belief;
-use super::stacking;
 use super::tallies::Tallied;
 use crate::archive::{Archive, Parts, sound};
 use crate::clicks::{Detail, Scorer};
 use crate::data::key::MISSING;
 use crate::error::{Error, Result};
-use crate::features::{Aspect, Input, Rows, Schema, amount_of, feature_hash};
-use crate::metrics::Loss;
+use crate::features::{Aspect, Input, Numbering, Schema, amount_of};
 use crate::runtime::Job;
 use crate::trees::Forest;
 
@@ -37,30 +34,30 @@ impl Stack {
 
 #[derive(Clone)]
 pub struct BoostedEffects {
-    pub effects: Effects,
+    pub posterior: Posterior,
     pub stack: Stack,
     /// Each gives two more features: a count, and a mean.
     pub tallied: Vec<Tallied>,
     pub forest: Forest,
 }
 
-impl Effects {
+impl Posterior {
     /// A row's number in a field, or NaN.
     pub fn amount(&self, rows: &impl Features, row: usize, field: usize) -> f32 {
         let span = rows.span(row, field);
         match self.plan.fields[field].aspect {
             _ if span.is_empty() => f32::NAN,
-            Aspect::Linear if rows.id(field, span.start) == feature_hash(field, MISSING) => f32::NAN,
+            Aspect::Linear if rows.id(field, span.start) == self.plan.id(field, MISSING) => f32::NAN,
             Aspect::Linear => rows.value(field, span.start),
-            _ => amount_of(rows.id(field, span.start)),
+            _ => amount_of(rows.id(field, span.start) as u32),
         }
     }
 }
 
 impl BoostedEffects {
     /// With no trees.
-    pub fn new(effects: Effects) -> Self {
-        Self { effects, stack: Stack::NO_TREES, tallied: Vec::new(), forest: Forest::default() }
+    pub fn new(posterior: Posterior) -> Self {
+        Self { posterior, stack: Stack::NO_TREES, tallied: Vec::new(), forest: Forest::default() }
     }
 
     pub fn drop_trees(&mut self) {
@@ -70,7 +67,7 @@ impl BoostedEffects {
     }
 
     pub fn base_logit(&self) -> f32 {
-        (self.stack.rate / (1.0 - self.stack.rate)).ln() + self.effects.plan.offset()
+        (self.stack.rate / (1.0 - self.stack.rate)).ln() + self.posterior.offset()
     }
 
     /// The number of the feature that is the count of one of the `tallied`. Its mean is the next.
@@ -83,14 +80,15 @@ impl BoostedEffects {
     }
 
     /// The trees' features, row after row.
-    pub fn features(&self, rows: &Rows, scores: &[Belief]) -> Vec<f32> {
+    pub fn features(&self, rows: &impl Features, scores: &[Belief]) -> Vec<f32> {
         let width = self.width();
-        let mut features = vec![0.0; rows.rows * width];
+        let logit = self.posterior.logit();
+        let mut features = vec![0.0; rows.rows() * width];
         for (row, (features, &score)) in features.chunks_mut(width).zip(scores).enumerate() {
-            features[0] = self.effects.logit(score);
+            features[0] = logit(score);
             features[1] = score.variance;
             for (feature, &field) in features[SCORE_FEATURES..].iter_mut().zip(&self.stack.amounts) {
-                *feature = self.effects.amount(rows, row, field);
+                *feature = self.posterior.amount(rows, row, field);
             }
         }
         for (place, tallied) in (self.count_feature(0)..).step_by(2).zip(&self.tallied) {
@@ -102,7 +100,7 @@ impl BoostedEffects {
         features
     }
 
-    fn logits(&self, rows: &Rows, scores: &[Belief]) -> Vec<f32> {
+    pub fn logits(&self, rows: &impl Features, scores: &[Belief]) -> Vec<f32> {
         let features = self.features(rows, scores);
         let intercept = (1.0 - self.stack.slope) * self.base_logit();
         let start = |features: &[f32]| self.stack.slope * features[0] + intercept;
@@ -111,17 +109,17 @@ impl BoostedEffects {
         logits
     }
 
-    pub fn load(effects: Effects, archive: &Archive) -> Result<Self> {
+    pub fn load(posterior: Posterior, archive: &Archive) -> Result<Self> {
         let stack: Stack = archive.take_json("stack")?;
         let blocks: Vec<Block> = archive.take_json("tallied")?;
-        sound("stack", stack.amounts.iter().all(|&field| field < effects.plan.fields.len()))?;
-        sound("tallied", blocks.iter().all(|block| effects.is_sound(block)))?;
+        sound("stack", stack.amounts.iter().all(|&field| field < posterior.plan.fields.len()))?;
+        sound("tallied", blocks.iter().all(|block| posterior.is_sound(block)))?;
         let tallied = blocks
             .into_iter()
             .enumerate()
             .map(|(place, block)| Tallied::load(block, archive, &format!("tallied.{place}")));
         let mut model =
-            Self { tallied: tallied.collect::<Result<_>>()?, effects, stack, forest: Forest::default() };
+            Self { tallied: tallied.collect::<Result<_>>()?, posterior, stack, forest: Forest::default() };
         model.forest = Forest::load(archive, model.width())?;
         Ok(model)
     }
@@ -129,17 +127,18 @@ impl BoostedEffects {
 
 impl Scorer for BoostedEffects {
     fn score(&self, schema: &Schema, input: &Input, job: &Job) -> Result<Vec<f32>> {
-        let encoded = schema.encode_input(input, &self.effects.plan)?;
-        let scores = self.effects.scores_where(&encoded.rows, |field| encoded.varies(field), job)?;
+        let encoded = schema.encode_input(input, &self.posterior.plan)?;
+        let scores = self.posterior.scores_where(&encoded.rows, |field| encoded.varies(field), job)?;
         Ok(self.logits(&encoded.rows, &scores))
     }
 
     fn term_names(&self, schema: &Schema) -> Vec<String> {
-        [self.effects.term_names(schema), vec!["(trees)".to_owned()]].concat()
+        [self.posterior.term_names(schema), vec!["(trees)".to_owned()]].concat()
     }
 
     fn explain(&self, schema: &Schema, input: &Input, job: &Job) -> Result<Vec<f32>> {
-        let of_effects = self.effects.explain(schema, input, job)?;
+        let of_effects =
+            self.posterior.shares(&schema.encode_input(input, &self.posterior.plan)?.rows, job)?;
         let logits = self.score(schema, input, job)?;
         let mut shares = Vec::new();
         for (parts, logit) in of_effects.chunks(of_effects.len() / logits.len()).zip(logits) {
@@ -149,8 +148,8 @@ impl Scorer for BoostedEffects {
         Ok(shares)
     }
 
-    fn work_per_row(&self, schema: &Schema) -> usize {
-        self.effects.work_per_row(schema)
+    fn work_per_row(&self, _: &Schema) -> usize {
+        self.posterior.tables.len().max(1)
     }
 
     fn check(&self, _: &Schema, _: &Input) -> Result<()> {
@@ -167,18 +166,7 @@ impl Scorer for BoostedEffects {
             tallied.save(parts, &format!("tallied.{place}"));
         }
         self.forest.save(parts);
-        self.effects.save(parts, Detail::Compact)
-    }
-}
-
-impl BoostedEffects {
-    pub fn fit(&mut self, training: Vec<Rows>, validation: &[Rows], job: &Job) -> Result<Loss> {
-        let columns = self.effects.columns_from(training, job)?;
-        if columns.rows() == 0 {
-            return Ok(Loss::default());
-        }
-        let (fitted, loss) = self.effects.fit_first(&columns, true, job)?;
-        stacking::add_trees(self, &columns, fitted, validation, job)?;
-        Ok(loss)
+        self.posterior.save(parts, Detail::Compact);
+        Ok(())
     }
 }

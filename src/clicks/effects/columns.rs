@@ -1,67 +1,78 @@
-//! Training rows field by field, in random order.
+//! Observations field by field, in random order.
 
 use std::ops::Range;
 
-use rand::seq::SliceRandom;
-use rayon::prelude::*;
-
+use super::blocks::{Block, Coded, Features, Lists, Part, Reading, extended};
+use super::observations::Observation;
+use super::patterns::{FieldRows, Patterns};
+use super::plan::{Id, Plan};
+use crate::data::{Interner, Key};
 use crate::error::Result;
-use crate::features::{BLOCK, Rows};
-use crate::hash::Purpose;
-use crate::memory::ensure_room;
-use crate::runtime::{Job, in_order};
+use crate::memory::{ensure_room, release, with_capacity};
+use crate::metrics::Loss;
+use crate::runtime::Job;
+use crate::simd::{LANES, vectorised};
 
-/// Encoded rows, whether they lie by row or by field.
-pub trait Features: Sync {
-    /// Whether the field has exactly one feature in each row, of value 1.
-    fn is_plain(&self, field: usize) -> bool;
-
-    /// Where a row's features in a field are.
-    fn span(&self, row: usize, field: usize) -> Range<usize>;
-
-    fn id(&self, field: usize, at: usize) -> u32;
-
-    fn value(&self, field: usize, at: usize) -> f32;
-}
-
-impl Features for Rows {
-    fn is_plain(&self, _: usize) -> bool {
-        self.is_plain()
-    }
-
-    #[inline(always)]
-    fn span(&self, row: usize, field: usize) -> Range<usize> {
-        self.field(row, field)
-    }
-
-    #[inline(always)]
-    fn id(&self, _: usize, at: usize) -> u32 {
-        self.ids[at]
-    }
-
-    #[inline(always)]
-    fn value(&self, _: usize, at: usize) -> f32 {
-        self.value(at)
-    }
-}
-
-#[derive(Clone, Default)]
+#[derive(Default)]
 struct Column {
-    ids: Vec<u32>,
+    /// The bits of each amount, or the place of each id in `ids`.
+    codes: Vec<u32>,
+    /// In order of first appearance; none for amounts.
+    ids: Vec<Id>,
     /// Both are empty if the field is plain.
     values: Vec<f32>,
     starts: Vec<usize>,
 }
 
+impl Column {
+    fn of(field: &FieldRows, rows: &[u32], is_amount: bool, job: &Job) -> Result<Self> {
+        job.check()?;
+        let mut column = Self::default();
+        let mut ragged = FieldRows::default();
+        if !field.is_plain() {
+            ragged = field.picked(rows);
+            column.values = std::mem::take(&mut ragged.values);
+            column.starts = std::mem::take(&mut ragged.starts);
+        }
+        let entries = if field.is_plain() { rows.len() } else { ragged.ids.len() };
+        let id = |at: usize| if field.is_plain() { field.ids[rows[at] as usize] } else { ragged.ids[at] };
+        if is_amount {
+            column.codes = (0..entries).map(|at| id(at) as u32).collect();
+        } else {
+            let mut interner = Interner::default();
+            column.codes = interner.intern(entries, job, |entries| Ok(entries.map(id).collect()))?;
+            column.ids = interner.into_keys();
+        }
+        Ok(column)
+    }
+
+    /// The groups of a plain field of ids in the first `rows`, which are numbered already.
+    fn coded(&self, rows: usize) -> Result<Coded> {
+        let mut codes = with_capacity(rows.next_multiple_of(LANES))?;
+        codes.extend_from_slice(&self.codes[..rows]);
+        let groups = codes.iter().max().map_or(0, |&last| last as usize + 1);
+        codes.resize(rows.next_multiple_of(LANES), 0);
+        Ok(Coded { codes, keys: self.ids[..groups].iter().map(|&id| extended(0, id)).collect(), lists: None })
+    }
+}
+
+#[derive(Default)]
 pub struct Columns {
     fields: Vec<Column>,
-    pub labels: Vec<f32>,
-    pub weights: Vec<f32>,
+    /// Each observation's weight in the negative class, and in the positive one.
+    pub weights: [Vec<f32>; 2],
+    pub events: Vec<f32>,
+    /// What turns those weights back into the ones that were given.
+    units: [f64; 2],
 }
 
 impl Features for Columns {
+    fn rows(&self) -> usize {
+        self.events.len()
+    }
+
     fn is_plain(&self, field: usize) -> bool {
-        self.fields[field].is_plain()
+        self.fields[field].starts.is_empty()
     }
 
     #[inline(always)]
@@ -71,8 +82,9 @@ impl Features for Columns {
     }
 
     #[inline(always)]
-    fn id(&self, field: usize, at: usize) -> u32 {
-        self.fields[field].ids[at]
+    fn id(&self, field: usize, at: usize) -> Id {
+        let Column { codes, ids, .. } = &self.fields[field];
+        ids.get(codes[at] as usize).copied().unwrap_or(codes[at].into())
     }
 
     #[inline(always)]
@@ -81,103 +93,93 @@ impl Features for Columns {
     }
 }
 
-fn is_plain_in(rows: &Rows, field: usize) -> bool {
-    let is_single = |span: Range<usize>| span.len() == 1 && rows.value(span.start) == 1.0;
-    rows.is_plain() || (0..rows.rows).all(|row| is_single(rows.field(row, field)))
-}
-
-/// Where a piece of the rows has its ids in a plain field.
-struct Room<'a> {
-    field: usize,
-    ids: &'a mut [u32],
-}
-
-impl Room<'_> {
-    fn fill(self, rows: &Rows) {
-        if rows.starts.is_empty() {
-            self.ids
-                .iter_mut()
-                .zip(rows.ids.chunks_exact(rows.fields))
-                .for_each(|(id, row)| *id = row[self.field]);
-        } else {
-            (0..).zip(self.ids).for_each(|(row, id)| *id = rows.ids[rows.field(row, self.field).start]);
-        }
-    }
-}
-
-impl Column {
-    fn is_plain(&self) -> bool {
-        self.starts.is_empty()
-    }
-
-    /// Only for a field that is not plain.
-    fn append(&mut self, rows: &Rows, field: usize) {
-        for span in (0..rows.rows).map(|row| rows.field(row, field)) {
-            self.ids.extend(&rows.ids[span.clone()]);
-            self.values.extend(span.map(|at| rows.value(at)));
-            self.starts.push(self.ids.len());
-        }
-    }
-}
-
 impl Columns {
-    /// The rows of some blocks, which have `fields` fields. Each `stream` is another order.
-    pub fn shuffled(blocks: &[&Rows], fields: usize, seed: u64, stream: u64, job: &Job) -> Result<Self> {
-        // So few rows at a time that they are still in the cache when their last field is copied.
-        const PIECE: usize = BLOCK / 4;
-        const PIECES_AT_ONCE: usize = 64;
-        let rows_of = |(block, rows): (u32, &&Rows)| (0..rows.rows as u32).map(move |row| (block, row));
-        let mut picks: Vec<_> = (0..).zip(blocks).flat_map(rows_of).collect();
-        picks.shuffle(&mut Purpose::Shuffle.generator(seed, stream));
-        ensure_room(
-            16.0 * picks.len() as f64 * fields as f64,
-            &format!("{} rows", picks.len()),
-            "pass fewer, or files",
-        )?;
-        let column = |field| {
-            if blocks.iter().all(|rows| is_plain_in(rows, field)) {
-                Column { ids: vec![0; picks.len()], ..Column::default() }
-            } else {
-                Column { starts: vec![0], ..Column::default() }
-            }
-        };
-        let mut columns = Self {
-            fields: (0..fields).into_par_iter().map(column).collect(),
-            labels: Vec::new(),
-            weights: Vec::new(),
-        };
-        for picks in picks.chunks(PIECE * PIECES_AT_ONCE) {
-            let first = columns.rows();
-            let mut rooms = Vec::from_iter(picks.chunks(PIECE).map(|_| Vec::new()));
-            for (field, column) in
-                columns.fields.iter_mut().enumerate().filter(|(_, column)| column.is_plain())
-            {
-                let parts = column.ids[first..].chunks_mut(PIECE);
-                rooms.iter_mut().zip(parts).for_each(|(rooms, ids)| rooms.push(Room { field, ids }));
-            }
-            let pieces = in_order(picks.par_chunks(PIECE).zip(rooms).map(|(picks, rooms)| {
-                let piece = Rows::gather(blocks, picks);
-                rooms.into_iter().for_each(|room| room.fill(&piece));
-                job.check().map(|()| piece)
-            }))?;
-            let others = columns.fields.iter_mut().enumerate().filter(|(_, column)| !column.is_plain());
-            Vec::from_iter(others).into_par_iter().for_each(|(field, column)| {
-                pieces.iter().for_each(|piece| column.append(piece, field));
-            });
-            for piece in pieces {
-                columns.labels.extend(piece.labels);
-                columns.weights.extend(piece.weights);
+    /// The columns of each of some lists of observations.
+    pub fn of<const N: usize>(
+        plan: &Plan,
+        patterns: Patterns,
+        lists: [&[Observation]; N],
+        units: [f64; 2],
+        job: &Job,
+    ) -> Result<[Self; N]> {
+        let count: usize = lists.iter().map(|list| list.len()).sum();
+        let bytes = 16.0 * count as f64 * plan.fields.len() as f64;
+        ensure_room(bytes, &format!("{count} rows"), "pass fewer, or files")?;
+        let rows = lists.map(|list| Vec::from_iter(list.iter().map(|observation| observation.row)));
+        let freed = patterns.size() * size_of::<Id>();
+        let by_field = patterns.map_fields(|place, field| {
+            let is_amount = plan.fields[place].aspect.is_amount();
+            rows.iter().map(|rows| Column::of(field, rows, is_amount, job)).collect::<Result<Vec<_>>>()
+        })?;
+        release(freed);
+        let mut all = lists.map(|list| Self {
+            fields: Vec::new(),
+            weights: [0, 1].map(|class| list.iter().map(|observation| observation.weights[class]).collect()),
+            events: list.iter().map(|observation| observation.events).collect(),
+            units,
+        });
+        for field in by_field {
+            all.iter_mut().zip(field).for_each(|(columns, column)| columns.fields.push(column));
+        }
+        Ok(all)
+    }
+
+    /// The log loss of the observations, by the weights that were given.
+    pub fn loss(&self, logits: &[f32]) -> Loss {
+        let mut loss = Loss::default();
+        for (label, (weights, unit)) in [0.0, 1.0].into_iter().zip(self.weights.iter().zip(self.units)) {
+            let mut of_class = Loss::default();
+            of_class.add(logits, &vec![label; logits.len()], weights);
+            loss += Loss { sum: of_class.sum * unit, weight: of_class.weight * unit };
+        }
+        loss
+    }
+}
+
+impl Block {
+    fn plain_keys(&self, columns: &Columns, rows: Range<usize>) -> Vec<Key> {
+        let mut keys = vec![0; rows.len()];
+        for part in &self.0 {
+            let Column { codes, ids, .. } = &columns.fields[part.field];
+            let each = keys.iter_mut().zip(&codes[rows.clone()]);
+            match part.reading {
+                Reading::Ids(_) => vectorised!(_ => for (key, &code) in each {
+                *key = extended(*key, ids.get(code as usize).copied().unwrap_or(code.into()));
+                               }),
+                Reading::Bins(_) => each.for_each(|(key, &code)| *key = extended(*key, part.id(code.into()))),
             }
         }
-        Ok(columns)
+        keys
     }
 
-    pub fn rows(&self) -> usize {
-        self.labels.len()
-    }
-
-    /// A plain field's id in each row.
-    pub fn ids(&self, field: usize) -> &[u32] {
-        &self.fields[field].ids
+    /// Numbers the groups of the first `rows`.
+    pub fn coded(&self, columns: &Columns, rows: usize, job: &Job) -> Result<Coded> {
+        let mut interner = Interner::default();
+        if let [Part { field, reading: Reading::Ids(_) }] = self.0[..]
+            && self.is_plain(columns)
+            && !columns.fields[field].ids.is_empty()
+        {
+            return columns.fields[field].coded(rows);
+        } else if self.is_plain(columns) {
+            let mut codes = interner.intern(rows, job, |rows| Ok(self.plain_keys(columns, rows)))?;
+            codes.reserve_exact(rows.next_multiple_of(LANES) - rows);
+            codes.resize(rows.next_multiple_of(LANES), 0);
+            return Ok(Coded { codes, keys: interner.into_keys(), lists: None });
+        }
+        self.check(columns, rows)?;
+        let mut keys = Vec::new();
+        let mut lists = Lists { starts: vec![0], values: Vec::new() };
+        for row in 0..rows {
+            self.each_key(columns, row, |key, value| {
+                keys.push(key);
+                lists.values.push(value);
+            });
+            lists.starts.push(keys.len());
+        }
+        Ok(Coded {
+            codes: interner.intern_slice(&keys, job)?,
+            keys: interner.into_keys(),
+            lists: Some(lists),
+        })
     }
 }

@@ -1,37 +1,53 @@
-//! The first fit: which readings of the columns are kept, which are crossed, and their effects.
+//! A fit in several passes: which readings of the columns are kept, which are crossed, and their effects.
 
 use std::sync::Arc;
 
 use rayon::prelude::*;
 
-use super::blocks::Block;
+use super::blocks::{Block, Features};
 use super::columns::Columns;
-use super::evidence::{Residual, evidence, group_sums};
-use super::propagation::{BIAS_VARIANCE, ENTRY_BYTES, FIRST_VARIANCE, Factor, Propagation};
+use super::evidence::{evidence, group_sums};
+use super::plan::Plan;
+use super::propagation::{BIAS_VARIANCE, FIRST_VARIANCE, Factor, Propagation};
 use super::readings::{Single, singles_of};
-use super::search::{Search, calming, residuals};
-use super::settings::Plan;
+use super::search::{LEAST_GAIN, Search};
+use super::table::Table;
 use crate::error::Result;
 use crate::features::Aspect;
-use crate::memory::release;
 use crate::runtime::{Job, in_order};
 
-/// The rows that the search looks at.
-const SAMPLE_ROWS: usize = 300_000;
+/// The observations that the search looks at. They were enough to find every pair planted in `datasets.clicks`.
+pub const SAMPLE_ROWS: usize = 300_000;
+/// The passes before the bins are judged, after each round of the search, and at the end.
 const FIRST_PASSES: usize = 3;
-const ROUNDS: usize = 6;
 const PASSES_A_ROUND: usize = 2;
 const LAST_PASSES: usize = 3;
 /// Beyond the sample, a third pass changes almost nothing.
 const LAST_PASSES_ON_MANY_ROWS: usize = 2;
+const ROUNDS: usize = 6;
 /// Bins cost little if they are wrong, so any real sign of order is enough.
 const LEAST_GAIN_OF_BINS: f32 = 0.2;
 /// With more readings than this, only those with most evidence are crossed.
 const MOST_CROSSABLE: usize = 256;
+/// Each cross is a lookup for every row, so the search ends once a model has about two fits' worth.
+const MOST_CROSSES: usize = 72;
+/// Where so many rows have no value twice, the column is a row id.
+const ROW_ID_ROWS: usize = 1000;
+/// Until a model has learned so many, such a column may still be of users who will come again.
+const ROW_ID_ROWS_OF_UPDATES: usize = 1 << 21;
 
-/// A fit on rows that are all in memory.
+/// What a fit is for.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Goal {
+    Effects,
+    /// Effects that trees will correct.
+    Trees,
+    /// Effects that more rows will follow.
+    Update,
+}
+
 pub struct Fitted {
-    /// One for each of the factors.
+    /// One for each of the factors. Those of the earlier tables come first.
     pub blocks: Vec<Block>,
     pub propagation: Propagation,
     /// Blocks that only trees can use.
@@ -40,9 +56,13 @@ pub struct Fitted {
 
 impl Fitted {
     fn add(&mut self, single: &Single, variance: f32) -> Result<()> {
-        self.blocks.push(Block(vec![single.part.clone()]));
+        self.blocks.push(single.block());
         self.propagation.factors.push(Factor::new(single.coded.clone(), variance)?);
         Ok(())
+    }
+
+    fn place(&self, single: &Single) -> Option<usize> {
+        self.blocks.iter().position(|block| block.0 == std::slice::from_ref(&single.part))
     }
 }
 
@@ -54,7 +74,11 @@ struct Judged {
 
 pub struct Fitting<'a> {
     pub plan: &'a Plan,
+    /// The effects of earlier rows, which are the prior of this fit, and how many those were.
+    pub earlier: &'a [Table],
+    pub earlier_rows: usize,
     pub columns: &'a Columns,
+    pub goal: Goal,
     pub job: &'a Job,
 }
 
@@ -63,66 +87,107 @@ impl Fitting<'_> {
         self.columns.rows().min(SAMPLE_ROWS)
     }
 
-    fn factor(&self, block: &Block, rows: usize, variance: f32) -> Result<Factor> {
-        Factor::new(Arc::new(block.coded(self.columns, rows, self.job)?), variance)
+    /// The factors of the `blocks` from `first` on.
+    fn factors(&self, blocks: &[Block], first: usize, rows: usize) -> Result<Vec<Factor>> {
+        in_order((first..blocks.len()).into_par_iter().with_max_len(1).map(|place| {
+            let coded = Arc::new(blocks[place].coded(self.columns, rows, self.job)?);
+            match self.earlier.get(place) {
+                Some(table) => table.whole_factor(coded),
+                None => Factor::new(coded, if place == 0 { BIAS_VARIANCE } else { FIRST_VARIANCE }),
+            }
+        }))
     }
 
-    fn propagation(&self, factors: Vec<Factor>, rows: usize) -> Result<Propagation> {
-        let labels = &self.columns.labels[..rows];
-        Propagation::new(factors, labels, self.plan.sampled_weights(labels, &self.columns.weights))
+    /// A fit on the sample of the earlier blocks, or else of the bias alone.
+    fn start(&self) -> Result<Fitted> {
+        let rows = self.sample_rows();
+        let mut blocks = Vec::from_iter(self.earlier.iter().map(|table| table.prior.block.clone()));
+        blocks.resize(blocks.len().max(1), Block::default());
+        let propagation = Propagation::new(self.factors(&blocks, 0, rows)?, &self.columns.weights, rows)?;
+        Ok(Fitted { blocks, propagation, disagreeing: Vec::new() })
     }
 
-    /// The log Bayes factor of each block, beside all the others.
-    pub fn gains(&self, fit: &Propagation, rows: usize) -> Vec<f32> {
-        let scale = calming(&self.columns.weights[..rows]);
-        let gain = |factor: &Factor| {
-            let entries = if factor.coded.lists.is_some() { factor.shifts.len() } else { rows };
-            let messages = factor.shifts[..entries].iter().zip(&factor.precisions);
-            evidence(&group_sums(
-                &factor.coded,
-                messages.map(|(shift, precision)| Residual::new(shift * scale, precision * scale)),
-            ))
-            .gain
+    fn is_row_id(&self, single: &Single) -> bool {
+        let rows = self.sample_rows();
+        let has_seen_enough = match self.goal {
+            Goal::Update => self.earlier_rows + rows >= ROW_ID_ROWS_OF_UPDATES,
+            Goal::Effects | Goal::Trees => rows >= ROW_ID_ROWS,
         };
-        fit.factors.par_iter().with_max_len(1).map(gain).collect()
+        has_seen_enough && single.is_ids() && single.coded.lists.is_none() && single.coded.keys.len() == rows
+    }
+
+    /// The readings that the earlier rows chose, and those that these rows suggest, field by field.
+    fn singles(&self, fitted: &Fitted) -> Result<Vec<Single>> {
+        let mut earlier = vec![Vec::new(); self.plan.fields.len()];
+        for (block, factor) in fitted.blocks.iter().zip(&fitted.propagation.factors) {
+            if let [part] = &block.0[..] {
+                earlier[part.field].push(Single::new(self.plan, part.clone(), factor.coded.clone(), true));
+            }
+        }
+        let of_field = |(field, mut singles): (usize, Vec<Single>)| {
+            let has_earlier = !singles.is_empty();
+            for single in singles_of(self.plan, self.columns, field, self.sample_rows(), self.job)? {
+                let is_known =
+                    |known: &Single| known.part == single.part || (known.is_ids() && single.is_ids());
+                if !singles.iter().any(is_known) && !self.is_row_id(&single) {
+                    singles.push(Single { is_main: single.is_main && !has_earlier, ..single });
+                }
+            }
+            Ok(singles)
+        };
+        Ok(in_order(earlier.into_par_iter().enumerate().map(of_field))?.concat())
     }
 
     /// Fits the main readings, and adds the bins that those give a reason for. Returns the readings that
     /// are worth crossing.
     fn read_columns(&self, fitted: &mut Fitted) -> Result<Vec<Judged>> {
         let rows = self.sample_rows();
-        let fields = (0..self.plan.fields.len()).into_par_iter();
-        let singles =
-            in_order(fields.map(|field| singles_of(self.plan, self.columns, field, rows, self.job)))?
-                .concat();
-        singles
-            .iter()
-            .filter(|single| single.is_main)
-            .try_for_each(|single| fitted.add(single, FIRST_VARIANCE))?;
+        let singles = self.singles(fitted)?;
+        let mut places = Vec::new();
+        for single in &singles {
+            let earlier = if self.earlier.is_empty() { None } else { fitted.place(single) };
+            places.push(earlier.or(single.is_main.then_some(fitted.blocks.len())));
+            if earlier.is_none() && single.is_main {
+                fitted.add(single, FIRST_VARIANCE)?;
+            }
+        }
         fitted.propagation.fit(FIRST_PASSES, self.job)?;
 
-        let gains = self.gains(&fitted.propagation, rows);
-        let residuals = residuals(&fitted.propagation, &self.columns.weights[..rows]);
-        let mut judged: Vec<Judged> = Vec::new();
-        let mut main_factor = 0;
-        let mut main_column = None;
-        for single in singles {
-            if single.is_main {
-                main_factor += 1;
-                main_column = Some(single.column);
-                judged.push(Judged { single, gain: gains[main_factor] });
+        let gains = fitted.propagation.gains(rows);
+        let residuals = fitted.propagation.residuals(rows);
+        // For each column, the factor of its main reading with most groups.
+        let mut finest: Vec<Option<usize>> = vec![None; self.plan.columns()];
+        for (single, &place) in singles.iter().zip(&places).filter(|(single, _)| single.is_main) {
+            let groups =
+                |place: Option<usize>| place.map(|place| fitted.propagation.factors[place].coded.keys.len());
+            if groups(place) >= groups(finest[single.column]) {
+                finest[single.column] = place;
+            }
+        }
+        let mut judged = Vec::new();
+        let mut outdone = Vec::new();
+        for (single, place) in singles.into_iter().zip(places) {
+            if let Some(place) = place {
+                judged.push(Judged { single, gain: gains[place] });
                 continue;
             }
-            let found = match &fitted.propagation.factors[main_factor] {
-                finer if main_column == Some(single.column) => single.evidence_above(finer, rows),
-                _ => evidence(&group_sums(&single.coded, residuals.iter().copied())),
+            let finer = finest[single.column];
+            let is_settled = finer.is_some_and(|finer| finer < self.earlier.len());
+            let found = match finer.filter(|_| !is_settled) {
+                Some(finer) => single.evidence_above(&fitted.propagation.factors[finer], rows),
+                None => evidence(&group_sums(&single.coded, residuals.iter().copied())),
             };
-            if found.gain >= LEAST_GAIN_OF_BINS {
+            // A column that earlier rows have read one way needs as good a reason for another as a cross does.
+            if found.gain >= if is_settled { LEAST_GAIN } else { LEAST_GAIN_OF_BINS } {
                 fitted.add(&single, found.variance)?;
-            } else if self.plan.fields[single.part.field].aspect != Aspect::Amount {
+                outdone.extend(finer.filter(|_| !is_settled).map(|finer| (finer, found.variance)));
+            } else if is_settled || self.plan.fields[single.part.field].aspect != Aspect::Amount {
                 continue;
             }
             judged.push(Judged { single, gain: found.gain });
+        }
+        for (finer, of_bins) in outdone {
+            fitted.propagation.factors[finer].yield_to(of_bins);
         }
         Ok(judged)
     }
@@ -133,24 +198,21 @@ impl Fitting<'_> {
         cross.iter().map(|column| Some(part(column)?.single.part.clone())).collect::<Option<_>>().map(Block)
     }
 
-    /// A fit of the bias alone, on the sample.
-    fn start(&self) -> Result<Fitted> {
-        let rows = self.sample_rows();
-        let bias = self.factor(&Block::default(), rows, BIAS_VARIANCE)?;
-        Ok(Fitted {
-            blocks: vec![Block::default()],
-            propagation: self.propagation(vec![bias], rows)?,
-            disagreeing: Vec::new(),
-        })
-    }
-
     /// Adds the crosses that the settings name, and those that the search finds.
-    fn cross(&self, fitted: &mut Fitted, mut readings: Vec<Judged>, wants_disagreeing: bool) -> Result<()> {
+    fn cross(&self, fitted: &mut Fitted, mut readings: Vec<Judged>) -> Result<()> {
         let rows = self.sample_rows();
-        for block in self.plan.crosses.iter().filter_map(|cross| Self::named_cross(cross, &readings)) {
-            fitted.propagation.factors.push(self.factor(&block, rows, FIRST_VARIANCE)?);
-            fitted.blocks.push(block);
-        }
+        let is_new = |cross: &&Vec<usize>| {
+            let column = |field: usize| self.plan.fields[field].column;
+            let has_columns = |table: &Table| {
+                table.prior.block.0.iter().map(|part| column(part.field)).eq(cross.iter().copied())
+            };
+            !self.earlier.iter().any(has_columns)
+        };
+        let known = fitted.blocks.len();
+        fitted.blocks.extend(
+            self.plan.crosses.iter().filter(is_new).filter_map(|cross| Self::named_cross(cross, &readings)),
+        );
+        fitted.propagation.factors.extend(self.factors(&fitted.blocks, known, rows)?);
         fitted.propagation.fit(PASSES_A_ROUND, self.job)?;
         if !self.plan.searches {
             return Ok(());
@@ -161,7 +223,13 @@ impl Fitting<'_> {
         readings.sort_by_key(|reading| reading.single.part.field);
         let mut search =
             Search::new(self.columns, rows, readings.into_iter().map(|reading| reading.single).collect());
+        for (block, factor) in fitted.blocks.iter().zip(&fitted.propagation.factors) {
+            search.start_from(block, &factor.coded);
+        }
         for _ in 0..ROUNDS {
+            if fitted.blocks.iter().filter(|block| block.0.len() > 1).count() >= MOST_CROSSES {
+                break;
+            }
             let taken = search.round(&mut fitted.propagation, self.job)?;
             if taken.is_empty() {
                 break;
@@ -169,39 +237,30 @@ impl Fitting<'_> {
             fitted.blocks.extend(taken);
             fitted.propagation.fit(PASSES_A_ROUND, self.job)?;
         }
-        if wants_disagreeing {
+        if self.goal == Goal::Trees {
             fitted.disagreeing = search.disagreeing(&fitted.propagation, self.job)?;
         }
         Ok(())
     }
 
-    /// Their variances are still to be set.
-    fn factors_of_all_rows(&self, blocks: &[Block]) -> Result<Vec<Factor>> {
-        let factor = |block| self.factor(block, self.columns.rows(), FIRST_VARIANCE);
-        in_order(blocks.par_iter().with_max_len(1).map(factor))
-    }
-
-    /// Searches on a sample of the rows, which are in random order, and then fits them all.
-    pub fn run(&self, wants_disagreeing: bool) -> Result<Fitted> {
+    /// Searches on a sample of the observations, which are in random order, and then fits them all.
+    pub fn run(&self) -> Result<Fitted> {
         let mut fitted = self.start()?;
         let readings = self.read_columns(&mut fitted)?;
         let rows = self.columns.rows();
         if rows == self.sample_rows() {
-            self.cross(&mut fitted, readings, wants_disagreeing)?;
+            self.cross(&mut fitted, readings)?;
             return fitted.propagation.fit(LAST_PASSES, self.job).map(|()| fitted);
         }
         // The search's passes take one thread, so the others meanwhile number all the rows in these blocks.
         let uncrossed = fitted.blocks.clone();
-        let (crossed, factors) = rayon::join(
-            || self.cross(&mut fitted, readings, wants_disagreeing),
-            || self.factors_of_all_rows(&uncrossed),
-        );
+        let (crossed, factors) =
+            rayon::join(|| self.cross(&mut fitted, readings), || self.factors(&uncrossed, 0, rows));
         let mut factors = crossed.and(factors)?;
         let variances = Vec::from_iter(fitted.propagation.factors.drain(..).map(|factor| factor.variance));
-        release(variances.len() * SAMPLE_ROWS * ENTRY_BYTES);
-        factors.extend(self.factors_of_all_rows(&fitted.blocks[uncrossed.len()..])?);
+        factors.extend(self.factors(&fitted.blocks, uncrossed.len(), rows)?);
         factors.iter_mut().zip(variances).for_each(|(factor, variance)| factor.variance = variance);
-        fitted.propagation = self.propagation(factors, rows)?;
+        fitted.propagation = Propagation::new(factors, &self.columns.weights, rows)?;
         fitted.propagation.fit(LAST_PASSES_ON_MANY_ROWS, self.job)?;
         Ok(fitted)
     }

@@ -2,20 +2,22 @@
 
 use rayon::prelude::*;
 
-use super::posterior::{Effects, Prior, Table};
+use super::model::Effects;
+use super::posterior::Posterior;
 use super::propagation::Site;
+use super::table::Table;
 use crate::archive::{Archive, Parts};
 use crate::clicks::Scorer;
 use crate::clicks::merging::{Mergeable, as_kind};
-use crate::data::{Interner, Key};
+use crate::data::Key;
 use crate::error::Result;
 use crate::runtime::{Job, in_order};
 
-impl Mergeable for Effects {
+impl Mergeable for Posterior {
     fn changes_since(&self, before: &dyn Scorer) -> Result<Parts<'static>> {
-        let before: &Self = as_kind(before);
+        let before = &as_kind::<Effects>(before).posterior;
         let mut parts = Parts::default();
-        parts.put_json("blocks", &Vec::from_iter(self.tables.iter().map(|table| &table.prior)));
+        self.save_form(&mut parts);
         for (place, table) in self.tables.iter().enumerate() {
             let old = before.tables.get(place).map_or(&[][..], |table| &table.sites);
             let mut keys = Vec::new();
@@ -37,8 +39,7 @@ impl Mergeable for Effects {
     fn merge(&mut self, changes: &[Archive], rows: usize, job: &Job) -> Result<()> {
         for archive in changes {
             if self.tables.is_empty() {
-                let blank = |prior| Table { prior, groups: Interner::default(), sites: Vec::new() };
-                self.tables = archive.take_json::<Vec<Prior>>("blocks")?.into_iter().map(blank).collect();
+                self.tables = self.load_form(archive)?.into_iter().map(Table::blank).collect();
             }
             in_order(self.tables.par_iter_mut().enumerate().map(|(place, table)| {
                 let keys: Vec<Key> = archive.take(&format!("block.{place}.keys"))?;

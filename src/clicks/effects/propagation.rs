@@ -1,4 +1,4 @@
-//! Expectation propagation, on a tile of sixteen rows at a time.
+//! Expectation propagation (Minka 2001), on a tile of sixteen rows at a time.
 //!
 //! Each row sends a Gaussian message to each of its groups. To send new ones it first takes its last
 //! ones back, so the score that it sees has not learned from its own label.
@@ -9,22 +9,21 @@ use std::sync::Arc;
 use rayon::prelude::*;
 
 use super::blocks::Coded;
-use super::normal::hazard;
+use super::evidence::{Residual, evidence, group_sums};
+use super::likelihood::Tile;
 use crate::error::Result;
-use crate::memory::{touched, zeroed};
+use crate::memory::{touched, with_capacity, zeroed};
 use crate::runtime::Job;
 use crate::simd::*;
 
 pub const BIAS_VARIANCE: f32 = 10.0;
 pub const FIRST_VARIANCE: f32 = 0.03;
 pub const VARIANCES: Range<f32> = 1e-4..3.0;
-/// What a factor keeps for a row: its code, and its message.
-pub const ENTRY_BYTES: usize = size_of::<u32>() + 2 * size_of::<f32>();
 /// Tables of more groups than this do not stay in the cache.
 const CACHED_GROUPS: usize = 1 << 11;
 
 /// The sum of a group's messages. A float would stop counting at a few million rows.
-#[derive(Clone, Copy, Default, bytemuck::Pod, bytemuck::Zeroable)]
+#[derive(Clone, Copy, Default, PartialEq, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C)]
 pub struct Site {
     pub precision: f64,
@@ -39,6 +38,10 @@ pub struct Belief {
 }
 
 impl Site {
+    pub fn is_sound_number(number: f64) -> bool {
+        number.abs() < 1e30
+    }
+
     /// It goes through floats, so that a compact model, which keeps no more, believes the same.
     #[inline(always)]
     pub fn belief(self, prior_variance: f32) -> Belief {
@@ -99,6 +102,15 @@ impl Factor {
         })
     }
 
+    /// Starts again, beside coarser groups with this prior variance. Had it kept what it has learned, they
+    /// would be left nothing, and a new value would get nothing from its neighbours.
+    pub fn yield_to(&mut self, coarser: f32) {
+        self.sites.fill(Site::default());
+        self.precisions.fill(0.0);
+        self.shifts.fill(0.0);
+        self.variance = (self.variance - coarser).max(self.variance / 16.0).max(VARIANCES.start);
+    }
+
     fn entries(&self, tile: usize) -> Range<usize> {
         self.coded.entries(tile * LANES)..self.coded.entries((tile + 1) * LANES)
     }
@@ -148,6 +160,12 @@ impl Factor {
     }
 }
 
+fn copied<T: Copy>(items: &[T]) -> Result<Vec<T>> {
+    let mut copy = with_capacity(items.len())?;
+    copy.extend_from_slice(items);
+    Ok(copy)
+}
+
 #[inline(always)]
 fn tile_of<S: Simd>(simd: S, values: &[f32], tile: usize) -> f32x16<S> {
     f32x16::load_array_ref(simd, &values.as_chunks::<LANES>().0[tile])
@@ -187,8 +205,8 @@ impl Seen {
 pub struct Propagation {
     /// The bias first.
     pub factors: Vec<Factor>,
-    /// Each row's weight, negative for the label 0, padded with zeros to whole tiles.
-    signed_weights: Arc<[f32]>,
+    /// Each row's weight in each class, padded with zeros to whole tiles.
+    weights: Arc<[Vec<f32>; 2]>,
     pub seen: Seen,
     /// The rows that have sent messages, up to all of them.
     warm_rows: usize,
@@ -197,18 +215,12 @@ pub struct Propagation {
 }
 
 impl Propagation {
-    /// The rows must be in random order.
-    pub fn new(factors: Vec<Factor>, labels: &[f32], weights: impl Iterator<Item = f32>) -> Result<Self> {
-        let mut signed =
-            Vec::from_iter(labels.iter().zip(weights).map(|(label, weight)| (2.0 * label - 1.0) * weight));
-        signed.resize(labels.len().next_multiple_of(LANES), 0.0);
-        Ok(Self {
-            factors,
-            seen: Seen::new(signed.len())?,
-            signed_weights: signed.into(),
-            warm_rows: 0,
-            scratch: Vec::new(),
-        })
+    /// Of the first `rows`, which must be in random order.
+    pub fn new(factors: Vec<Factor>, weights: &[Vec<f32>; 2], rows: usize) -> Result<Self> {
+        let padded = rows.next_multiple_of(LANES);
+        let mut own = [zeroed(padded)?, zeroed(padded)?];
+        own.iter_mut().zip(weights).for_each(|(own, given)| own[..rows].copy_from_slice(&given[..rows]));
+        Ok(Self { factors, seen: Seen::new(padded)?, weights: own.into(), warm_rows: 0, scratch: Vec::new() })
     }
 
     pub fn tiles(&self) -> usize {
@@ -219,17 +231,17 @@ impl Propagation {
     pub fn first_tiles(&self, tiles: usize) -> Result<Self> {
         let factor = |factor: &Factor| {
             let entries = factor.coded.entries(tiles * LANES);
-            Factor {
+            Ok(Factor {
                 coded: factor.coded.clone(),
                 variance: factor.variance,
-                sites: factor.sites.clone(),
-                precisions: factor.precisions[..entries].to_vec(),
-                shifts: factor.shifts[..entries].to_vec(),
-            }
+                sites: copied(&factor.sites)?,
+                precisions: copied(&factor.precisions[..entries])?,
+                shifts: copied(&factor.shifts[..entries])?,
+            })
         };
         Ok(Self {
-            factors: self.factors.iter().map(factor).collect(),
-            signed_weights: self.signed_weights.clone(),
+            factors: self.factors.iter().map(factor).collect::<Result<_>>()?,
+            weights: self.weights.clone(),
             seen: Seen::new(tiles * LANES)?,
             warm_rows: self.warm_rows,
             scratch: Vec::new(),
@@ -283,24 +295,22 @@ impl Propagation {
 
     /// Works out the slope and the curvature of each of a tile's rows.
     #[inline(always)]
-    fn judge<S: Simd>(&mut self, simd: S, tile: usize) {
+    fn find_slopes<S: Simd>(&mut self, simd: S, tile: usize) {
         // The factors are more streams than the CPU follows, so it loses sight of these too.
         let Seen { means, variances, slopes, curvatures } = &self.seen;
-        for stream in [&self.signed_weights[..], means, variances, slopes, curvatures] {
+        let [negatives, positives] = &*self.weights;
+        for stream in [negatives, positives, means, variances, slopes, curvatures] {
             prefetch(stream, (tile + 2) * LANES);
         }
-        let one = f32x16::splat(simd, 1.0);
-        let signed_weights = tile_of(simd, &self.signed_weights, tile);
-        let variances = tile_of(simd, &self.seen.variances, tile);
-        let per_variance = one / (variances + 1.0);
-        let per_deviation = signed_weights.simd_gt(0.0).select(one, -one) * per_variance.sqrt();
-        let (t, ratio) = hazard(tile_of(simd, &self.seen.means, tile) * per_deviation);
-        let curvature = ratio * (ratio + t) * per_variance;
-        // A weight multiplies the row's message to its score. Its groups then share that, so none overshoots.
-        let weights = signed_weights.abs();
-        let strength = weights / ((weights - 1.0) * curvature).mul_add(variances, 1.0).max(1e-6);
-        set_tile(&mut self.seen.slopes, tile, strength * ratio * per_deviation);
-        set_tile(&mut self.seen.curvatures, tile, strength * curvature);
+        let rows = Tile {
+            mean: tile_of(simd, means, tile),
+            variance: tile_of(simd, variances, tile),
+            negative: tile_of(simd, negatives, tile),
+            positive: tile_of(simd, positives, tile),
+        };
+        let found = rows.slopes();
+        set_tile(&mut self.seen.slopes, tile, found.slope);
+        set_tile(&mut self.seen.curvatures, tile, found.curvature);
     }
 
     /// Replaces the messages of some of a tile's rows.
@@ -375,10 +385,10 @@ impl Propagation {
                 let at_once = self.rows_at_once();
                 for first in (0..LANES).step_by(at_once) {
                     self.look(simd, tile);
-                    self.judge(simd, tile);
+                    self.find_slopes(simd, tile);
                     self.send(simd, tile, first..LANES.min(first + at_once));
                 }
-                self.warm_rows = self.signed_weights.len().min(self.warm_rows + LANES);
+                self.warm_rows = self.weights[0].len().min(self.warm_rows + LANES);
             }
             Ok(())
         })
@@ -398,6 +408,26 @@ impl Propagation {
         for factor in &mut self.factors {
             tiles.iter().for_each(|&tile| factor.retract(tile));
         }
+    }
+
+    /// The residuals of the first rows.
+    pub fn residuals(&self, rows: usize) -> Vec<Residual> {
+        let seen = self.seen.slopes[..rows].iter().zip(&self.seen.curvatures);
+        seen.map(|(&slope, &curvature)| Residual::new(slope, curvature)).collect()
+    }
+
+    /// The log Bayes factor of each block in the first rows, beside all the others.
+    pub fn gains(&self, rows: usize) -> Vec<f32> {
+        let gain = |factor: &Factor| {
+            let entries = if factor.coded.lists.is_some() { factor.shifts.len() } else { rows };
+            let messages = factor.shifts[..entries].iter().zip(&factor.precisions);
+            evidence(&group_sums(
+                &factor.coded,
+                messages.map(|(&shift, &precision)| Residual::new(shift, precision)),
+            ))
+            .gain
+        };
+        self.factors.par_iter().with_max_len(1).map(gain).collect()
     }
 
     /// Passes over all the rows, after each of which the prior variances are learned.

@@ -2,19 +2,18 @@
 
 use std::sync::Arc;
 
-use super::blocks::{Block, Coded, Part, Reading};
-use super::columns::{Columns, Features};
+use super::blocks::{Block, Coded, Features, Part, Reading};
+use super::columns::Columns;
 use super::evidence::{Evidence, Residual, evidence, sums_by};
+use super::plan::Plan;
 use super::propagation::Factor;
-use super::settings::Plan;
+use crate::data::key::MISSING;
 use crate::error::Result;
-use crate::features::{Aspect, amount_of, choosing};
+use crate::features::{Aspect, Numbering, amount_of, choosing};
 use crate::runtime::Job;
 
 const COARSE_BINS: usize = 8;
 const FINE_BINS: usize = 64;
-/// Where so many rows have no value twice, the column is a row id.
-const ROW_ID_ROWS: usize = 1000;
 
 /// A reading of one column.
 #[derive(Clone)]
@@ -23,11 +22,23 @@ pub struct Single {
     pub column: usize,
     pub coded: Arc<Coded>,
     /// A main reading stays even with no evidence, for the rows that may come later. The others are bins
-    /// of the main one before them, if there is one.
+    /// of a main one, if their column has any.
     pub is_main: bool,
 }
 
 impl Single {
+    pub fn new(plan: &Plan, part: Part, coded: Arc<Coded>, is_main: bool) -> Self {
+        Self { column: plan.fields[part.field].column, part, coded, is_main }
+    }
+
+    pub fn block(&self) -> Block {
+        Block(vec![self.part.clone()])
+    }
+
+    pub fn is_ids(&self) -> bool {
+        matches!(self.part.reading, Reading::Ids(_))
+    }
+
     pub fn is_crossable(&self) -> bool {
         self.coded.lists.is_none() && self.coded.keys.len() > 1
     }
@@ -48,14 +59,23 @@ impl Single {
     }
 }
 
-fn bins(columns: &Columns, field: usize, rows: usize, is_open_ended: bool) -> [Reading; 2] {
+fn bins(
+    columns: &Columns,
+    field: usize,
+    rows: usize,
+    is_open_ended: bool,
+    is_also_ids: bool,
+) -> [Reading; 2] {
     let entries = (0..rows.min(choosing::SAMPLE_ROWS)).flat_map(|row| columns.span(row, field));
-    let amounts = entries.map(|at| f64::from(amount_of(columns.id(field, at))));
+    let amounts = entries.map(|at| f64::from(amount_of(columns.id(field, at) as u32)));
     let mut amounts = Vec::from_iter(amounts.filter(|amount| !amount.is_nan()));
     amounts.sort_unstable_by(f64::total_cmp);
     let fine =
         if is_open_ended && choosing::are_too_few(&amounts) { choosing::open_edges } else { choosing::edges };
-    [fine(&amounts, FINE_BINS), choosing::edges(&amounts, COARSE_BINS)]
+    // Bins show that order matters only if they hold several values each.
+    let coarse = amounts.chunk_by(|a, b| a == b).count().div_ceil(2).clamp(2, COARSE_BINS);
+    let coarse = if is_also_ids { coarse } else { COARSE_BINS };
+    [fine(&amounts, FINE_BINS), choosing::edges(&amounts, coarse)]
         .map(|edges| Reading::Bins(edges.into_iter().map(|edge| edge as f32).collect()))
 }
 
@@ -77,15 +97,18 @@ pub fn singles_of(
     let single = |reading, is_main| -> Result<Single> {
         let part = Part { field, reading };
         let coded = Arc::new(Block(vec![part.clone()]).coded(columns, rows, job)?);
-        Ok(Single { part, column: plan.fields[field].column, coded, is_main })
+        Ok(Single::new(plan, part, coded, is_main))
     };
     let aspect = plan.fields[field].aspect;
-    if !aspect.is_amount() {
-        let ids = single(Reading::Ids(scale(columns, field, rows)), true)?;
-        let is_row_id = rows >= ROW_ID_ROWS && ids.coded.lists.is_none() && ids.coded.keys.len() == rows;
-        return Ok(Vec::from_iter((!is_row_id).then_some(ids)));
+    let missing = plan.id(field, MISSING);
+    let is_empty = (0..columns.span(rows - 1, field).end).all(|at| columns.id(field, at) == missing);
+    if is_empty && !matches!(aspect, Aspect::Id | Aspect::Linear | Aspect::Amount) {
+        return Ok(Vec::new());
+    } else if !aspect.is_amount() {
+        return Ok(vec![single(Reading::Ids(scale(columns, field, rows)), true)?]);
     }
-    let [fine, coarse] = bins(columns, field, rows, plan.is_open_ended);
+    let is_main = aspect == Aspect::Amount;
+    let [fine, coarse] = bins(columns, field, rows, plan.is_open_ended, !is_main);
     let coarse = (coarse != fine).then(|| single(coarse, false));
-    [single(fine, aspect == Aspect::Amount)].into_iter().chain(coarse).collect()
+    [single(fine, is_main)].into_iter().chain(coarse).collect()
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
-use super::blocks::{Block, Coded};
+use super::blocks::{Block, Coded, Part};
 use super::columns::Columns;
 use super::evidence::{Evidence, Parent, Residual, evidence, group_sums};
 use super::propagation::{Factor, Propagation};
@@ -14,7 +14,7 @@ use crate::error::Result;
 use crate::runtime::{Job, in_order};
 
 /// The log Bayes factor that a cross needs.
-const LEAST_GAIN: f32 = 2.0;
+pub const LEAST_GAIN: f32 = 2.0;
 const MOST_PARTS: usize = 4;
 const CROSSES_A_ROUND: usize = 6;
 /// The candidates that a round chooses among.
@@ -46,20 +46,6 @@ pub struct Search<'a> {
     known: BTreeSet<Recipe>,
 }
 
-/// Uneven weights make residuals noisier than their curvatures say, which would pass for evidence. This
-/// is what both are multiplied by to make up for it.
-pub fn calming(weights: &[f32]) -> f32 {
-    let sum = |power| weights.iter().map(|&weight| f64::from(weight).powi(power)).sum::<f64>();
-    (sum(1) / sum(2).max(f64::MIN_POSITIVE)).min(1.0) as f32
-}
-
-/// The residuals of the first rows, which have these weights.
-pub fn residuals(fit: &Propagation, weights: &[f32]) -> Vec<Residual> {
-    let scale = calming(weights);
-    let seen = fit.seen.slopes[..weights.len()].iter().zip(&fit.seen.curvatures);
-    seen.map(|(slope, curvature)| Residual::new(slope * scale, curvature * scale)).collect()
-}
-
 /// A candidate that is being considered in this round.
 struct Finalist {
     recipe: Recipe,
@@ -82,6 +68,18 @@ impl<'a> Search<'a> {
             proposed: 0,
             candidates: BTreeMap::new(),
             known: BTreeSet::new(),
+        }
+    }
+
+    /// Takes a cross that the fit has already as chosen, if its parts are among those to cross.
+    pub fn start_from(&mut self, block: &Block, coded: &Arc<Coded>) {
+        let place = |part: &Part| self.parts.iter().position(|single| single.part == *part);
+        if block.0.len() > 1
+            && let Some(mut recipe) = block.0.iter().map(place).collect::<Option<Recipe>>()
+        {
+            recipe.sort_unstable();
+            self.known.insert(recipe.clone());
+            self.parents.push((recipe, coded.clone()));
         }
     }
 
@@ -150,7 +148,7 @@ impl<'a> Search<'a> {
     /// Adds the best crosses to a fit, and returns them. Each one's effect is taken out of the residuals
     /// before the next is chosen.
     pub fn round(&mut self, fit: &mut Propagation, job: &Job) -> Result<Vec<Block>> {
-        let mut residuals = residuals(fit, &self.columns.weights[..self.rows]);
+        let mut residuals = fit.residuals(self.rows);
         self.refresh(&residuals, job)?;
         let mut leading = self.leading(SHORTLIST, |evidence| evidence.gain);
         leading.retain(|(_, candidate)| candidate.evidence.gain >= LEAST_GAIN);
@@ -188,7 +186,7 @@ impl<'a> Search<'a> {
     pub fn disagreeing(&mut self, fit: &Propagation, job: &Job) -> Result<Vec<Block>> {
         const MOST: usize = 6;
         const LEAST_DEVIATIONS: f32 = 3.0;
-        let residuals = residuals(fit, &self.columns.weights[..self.rows]);
+        let residuals = fit.residuals(self.rows);
         let again = self.leading(2 * SHORTLIST, |evidence| -evidence.agreement);
         self.score(again, &residuals, job)?;
         let leading = self.leading(MOST, |evidence| -evidence.agreement).into_iter();

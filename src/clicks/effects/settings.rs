@@ -1,18 +1,20 @@
-//! The settings of `Effects` and `BoostedEffects`, and how they read each column.
+//! The settings of `Effects` and `BoostedEffects`.
 
 use serde::Serialize;
 
 use super::boosted::BoostedEffects;
-use super::posterior::Effects;
+use super::model::Effects;
+use super::plan::Plan;
+use super::posterior::Posterior;
 use super::training::EffectsTrainer;
 use crate::archive::{Archive, sound};
 use crate::clicks::settings::{Shared, Task, named_crosses, read_crosses};
 use crate::clicks::stopping::{Metric, Schedule};
 use crate::clicks::trainer::Trainer;
 use crate::clicks::{Objective, Recipe, Scorer, Settings};
-use crate::data::{Header, Key, Table};
+use crate::data::{Header, Table};
 use crate::error::Result;
-use crate::features::{FieldInfo, Numbering, Roles, Schema, choosing, feature_hash};
+use crate::features::{Roles, Schema, choosing};
 use crate::runtime::Job;
 use crate::settings::{Argument, Arguments, Auto, Name};
 
@@ -42,34 +44,6 @@ pub fn boosted_settings(arguments: &Arguments) -> Result<Settings> {
     read("BoostedEffects", true, arguments)
 }
 
-/// What a learner needs of its settings and its schema.
-#[derive(Clone)]
-pub struct Plan {
-    pub fields: Vec<FieldInfo>,
-    /// The columns of each cross that the settings name.
-    pub crosses: Vec<Vec<usize>>,
-    pub searches: bool,
-    pub is_open_ended: bool,
-    pub negative_rate: f32,
-    pub seed: u64,
-}
-
-impl Plan {
-    /// Kept negatives arrive weighted up. They are learned at their own weight instead, since each is only
-    /// one row's evidence; [`Self::offset`] makes up for those dropped.
-    pub fn sampled_weights(&self, labels: &[f32], weights: &[f32]) -> impl Iterator<Item = f32> {
-        labels
-            .iter()
-            .zip(weights)
-            .map(|(&label, weight)| if label == 0.0 { weight * self.negative_rate } else { *weight })
-    }
-
-    /// Added to every logit.
-    pub fn offset(&self) -> f32 {
-        self.negative_rate.ln()
-    }
-}
-
 impl EffectsRecipe {
     fn plan(&self, schema: &Schema, shared: &Shared) -> Result<Plan> {
         sound("crosses", schema.crosses.iter().flatten().all(|&column| column < schema.columns.len()))?;
@@ -77,6 +51,7 @@ impl EffectsRecipe {
             fields: schema.field_infos(),
             crosses: schema.crosses.clone(),
             is_open_ended: schema.is_open_ended,
+            id_bits: schema.id_bits,
             searches: self.crosses == Some(Auto::Auto),
             negative_rate: shared.negative_rate as f32,
             seed: shared.seed,
@@ -92,8 +67,12 @@ impl Recipe for EffectsRecipe {
     }
 
     fn start(&self, schema: &Schema, shared: &Shared, _: Objective) -> Result<Box<dyn Scorer>> {
-        let effects = Effects::new(self.plan(schema, shared)?);
-        Ok(if self.is_boosted { Box::new(BoostedEffects::new(effects)) } else { Box::new(effects) })
+        let posterior = Posterior::new(self.plan(schema, shared)?);
+        Ok(if self.is_boosted {
+            Box::new(BoostedEffects::new(posterior))
+        } else {
+            Box::new(Effects::new(posterior))
+        })
     }
 
     fn load(
@@ -104,11 +83,11 @@ impl Recipe for EffectsRecipe {
         archive: &Archive,
         compact: bool,
     ) -> Result<Box<dyn Scorer>> {
-        let effects = Effects::load(self.plan(schema, shared)?, archive, compact || self.is_boosted)?;
+        let posterior = Posterior::load(self.plan(schema, shared)?, archive, compact || self.is_boosted)?;
         Ok(if self.is_boosted {
-            Box::new(BoostedEffects::load(effects, archive)?)
+            Box::new(BoostedEffects::load(posterior, archive)?)
         } else {
-            Box::new(effects)
+            Box::new(Effects::load(posterior, archive)?)
         })
     }
 
@@ -120,19 +99,11 @@ impl Recipe for EffectsRecipe {
         0.0
     }
 
-    fn trainer(&self, _on_disk: bool) -> Result<Box<dyn Trainer>> {
-        Ok(Box::<EffectsTrainer>::default())
+    fn trainer(&self, on_disk: bool) -> Result<Box<dyn Trainer>> {
+        Ok(Box::new(EffectsTrainer::new(on_disk && !self.is_boosted)))
     }
 
     fn needs_all_rows(&self) -> bool {
         true
-    }
-}
-
-impl Numbering for Plan {
-    type Id = u32;
-
-    fn id(&self, field: usize, key: Key) -> u32 {
-        if self.fields[field].aspect.is_amount() { key as u32 } else { feature_hash(field, key) }
     }
 }

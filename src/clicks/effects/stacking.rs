@@ -4,15 +4,15 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
-use super::bagging::{AMOUNT_BINS, Bag, Given, Ground, HEAD_START, OTHER_BINS};
-use super::blocks::{Block, Part, Reading};
+use super::bagging::{AMOUNT_BINS, Bag, Bagger, Given, HEAD_START, OTHER_BINS};
+use super::blocks::{Block, Features, Part, Reading};
 use super::boosted::{BoostedEffects, SCORE_FEATURES};
-use super::columns::{Columns, Features};
+use super::columns::Columns;
 use super::fitting::Fitted;
-use super::posterior::Effects;
+use super::posterior::Posterior;
 use super::tallies::{Grouping, Tallied, Tally};
 use crate::error::Result;
-use crate::features::{Aspect, Rows};
+use crate::features::Aspect;
 use crate::metrics::Loss;
 use crate::runtime::{Job, in_order};
 use crate::simd::LANES;
@@ -22,7 +22,7 @@ const LEAST_ROWS: usize = 200;
 /// The trees learn from this many rows at most; the effects and the tallies from all.
 const MOST_ROWS: usize = 1 << 20;
 /// Stopping and mixing on the held rows win about this much log-likelihood by chance alone.
-const LUCK: f64 = 2.0;
+const GAIN_BY_CHANCE: f64 = 2.0;
 
 struct Bagging {
     bags: usize,
@@ -42,7 +42,7 @@ impl Bagging {
 }
 
 /// The id columns all together, and all but each one: rows that agree in so much are near duplicates.
-fn nearly_whole(effects: &Effects, columns: &Columns, blocks: &[Block]) -> Vec<Block> {
+fn nearly_whole(effects: &Posterior, columns: &Columns, blocks: &[Block]) -> Vec<Block> {
     const MOST_COLUMNS: usize = 12;
     let singles =
         blocks.iter().filter(|block| block.0.len() == 1 && block.is_plain(columns)).map(|block| &block.0[0]);
@@ -53,13 +53,7 @@ fn nearly_whole(effects: &Effects, columns: &Columns, blocks: &[Block]) -> Vec<B
     (0..=ids.len()).filter(|_| (3..=MOST_COLUMNS).contains(&ids.len())).map(without).collect()
 }
 
-fn groupings(
-    effects: &Effects,
-    columns: &Columns,
-    fitted: &Fitted,
-    weights: &[f32],
-    job: &Job,
-) -> Result<Vec<Grouping>> {
+fn groupings(effects: &Posterior, columns: &Columns, fitted: &Fitted, job: &Job) -> Result<Vec<Grouping>> {
     let is_useful = |block: &Block| match &block.0[..] {
         [] | [Part { reading: Reading::Bins(_), .. }] => false,
         _ => block.is_plain(columns),
@@ -70,12 +64,12 @@ fn groupings(
     blocks.extend(more.into_iter().map(|block| (block, None)));
     in_order(blocks.into_par_iter().map(|(block, coded)| {
         let coded = coded.map_or_else(|| block.coded(columns, columns.rows(), job).map(Arc::new), Ok)?;
-        Ok(Grouping::new(block, coded, &columns.labels, weights))
+        Grouping::new(block, coded, columns)
     }))
 }
 
 /// The fields whose numbers the trees see.
-fn amounts(effects: &Effects, columns: &Columns) -> Vec<usize> {
+fn amounts(effects: &Posterior, columns: &Columns) -> Vec<usize> {
     let is_used = |field: &usize| {
         let aspect = effects.plan.fields[*field].aspect;
         aspect == Aspect::Linear || (aspect.is_amount() && columns.is_plain(*field))
@@ -84,7 +78,7 @@ fn amounts(effects: &Effects, columns: &Columns) -> Vec<usize> {
 }
 
 /// Whether some columns are surely quantities, or whole numbers read as such hold a tenth of the evidence.
-fn do_quantities_matter(effects: &Effects) -> bool {
+fn do_quantities_matter(effects: &Posterior) -> bool {
     let fields = &effects.plan.fields;
     let priors = effects.tables.iter().skip(1).map(|table| &table.prior);
     let is_of_amounts = |block: &Block| block.0.iter().any(|part| fields[part.field].aspect.is_amount());
@@ -119,8 +113,8 @@ impl Mix {
         loss.sum
     }
 
-    /// The best in tenths on the held rows; None unless it beats the effects alone by more than luck.
-    fn best(bags: &[Bag], has_independent: bool, mean_weight: f64) -> Option<Self> {
+    /// The best in tenths on the held rows; None unless it beats the effects alone by more than chance.
+    fn best(bags: &[Bag], has_independent: bool) -> Option<Self> {
         let mix = |correcting: u8, independent: u8| Self {
             correcting: f32::from(correcting) / 10.0,
             independent: f32::from(independent) / 10.0,
@@ -132,7 +126,7 @@ impl Mix {
         let tried: Vec<(Self, f64)> =
             Vec::from_iter(all).into_par_iter().map(|mix| (mix, mix.loss(bags))).collect();
         let (best, loss) = tried.into_iter().min_by(|a, b| a.1.total_cmp(&b.1))?;
-        (loss < Self::default().loss(bags) - LUCK * mean_weight).then_some(best)
+        (loss < Self::default().loss(bags) - GAIN_BY_CHANCE).then_some(best)
     }
 
     fn apply(self, model: &mut BoostedEffects, bags: &[Bag]) {
@@ -144,62 +138,63 @@ impl Mix {
     }
 }
 
-/// Gives a model whose effects are fitted the trees that held-out rows speak for, if any.
-pub fn add_trees(
-    model: &mut BoostedEffects,
-    columns: &Columns,
-    mut fitted: Fitted,
-    validation: &[Rows],
-    job: &Job,
-) -> Result<()> {
-    let rows = columns.rows().min(MOST_ROWS);
-    if rows < LEAST_ROWS {
-        return Ok(());
-    }
-    fitted.propagation = fitted.propagation.first_tiles(rows.div_ceil(LANES))?;
-    let sampled_weights =
-        Vec::from_iter(model.effects.plan.sampled_weights(&columns.labels, &columns.weights));
-    let groupings = groupings(&model.effects, columns, &fitted, &sampled_weights, job)?;
-    model.stack.amounts = amounts(&model.effects, columns);
-    model.stack.rate = Tally::of_all(&columns.labels, &sampled_weights).rate();
-    model.tallied = groupings.par_iter().map(|grouping| Tallied::new(grouping, model.stack.rate)).collect();
+impl BoostedEffects {
+    /// Gives a model whose effects are fitted the trees that held-out observations speak for, if any.
+    pub fn add_trees(
+        &mut self,
+        columns: &Columns,
+        mut fitted: Fitted,
+        validation: &[Columns],
+        job: &Job,
+    ) -> Result<()> {
+        let rows = columns.rows().min(MOST_ROWS);
+        if rows < LEAST_ROWS {
+            return Ok(());
+        }
+        if rows < columns.rows() {
+            fitted.propagation = fitted.propagation.first_tiles(rows.div_ceil(LANES))?;
+        }
+        let groupings = groupings(&self.posterior, columns, &fitted, job)?;
+        self.stack.amounts = amounts(&self.posterior, columns);
+        self.stack.rate = Tally::of_all(columns).rate();
+        self.tallied = groupings.par_iter().map(|grouping| Tallied::new(grouping, self.stack.rate)).collect();
 
-    let given = Given::new(model, validation, job)?;
-    let amount = |(place, &field): (usize, &usize)| {
-        let amounts = (0..rows).map(|row| model.effects.amount(columns, row, field));
-        given.binned(SCORE_FEATURES + place, amounts.collect(), AMOUNT_BINS)
-    };
-    // A new row is not in its group's count, so a training row must not be either.
-    let count = |(place, grouping): (usize, &Grouping)| {
-        let others = |row: usize| {
-            grouping.tallies[grouping.coded.codes[row] as usize].rows - f64::from(sampled_weights[row])
+        let given = Given::new(self, validation, job)?;
+        let amount = |(place, &field): (usize, &usize)| {
+            let amounts = (0..rows).map(|row| self.posterior.amount(columns, row, field));
+            job.check().map(|()| given.binned(SCORE_FEATURES + place, amounts.collect(), AMOUNT_BINS))
         };
-        given.binned(
-            model.count_feature(place),
-            (0..rows).map(|row| others(row) as f32).collect(),
-            OTHER_BINS,
-        )
-    };
-    let Bagging { bags, holdouts } = Bagging::of(rows);
-    let ground = Ground {
-        amounts: model.stack.amounts.par_iter().enumerate().map(amount).collect(),
-        counts: groupings.par_iter().enumerate().map(count).collect(),
-        labels: [&columns.labels[..rows], &given.labels].concat(),
-        weights: [&columns.weights[..rows], &given.weights].concat(),
-        wants_independent: do_quantities_matter(&model.effects),
-        model,
-        fit: &fitted.propagation,
-        groupings: &groupings,
-        given,
-        rows,
-        sampled_weights: &sampled_weights,
-        holdouts,
-    };
-    let bags = in_order((0..bags).into_par_iter().with_max_len(1).map(|bag| ground.bag(bag, job)))?;
-    let mean_weight = Tally::of_all(&ground.labels, &ground.weights).rows / ground.labels.len() as f64;
-    match Mix::best(&bags, ground.wants_independent, mean_weight) {
-        Some(mix) => mix.apply(model, &bags),
-        None => model.drop_trees(),
+        // A new row is not in its group's count, so a training row must not be either.
+        let count = |(place, grouping): (usize, &Grouping)| {
+            let others = |row: usize| {
+                grouping.events[grouping.coded.codes[row] as usize] - f64::from(columns.events[row])
+            };
+            let counts = (0..rows).map(|row| others(row) as f32);
+            job.check().map(|()| given.binned(self.count_feature(place), counts.collect(), OTHER_BINS))
+        };
+        let own = (0..rows).map(|row| Tally::of(columns, row));
+        let held = validation.iter().flat_map(|held| (0..held.rows()).map(|row| Tally::of(held, row)));
+        let (labels, weights) = own.chain(held).map(Tally::label_and_weight).unzip();
+        let Bagging { bags, holdouts } = Bagging::of(rows);
+        let bagger = Bagger {
+            amounts: in_order(self.stack.amounts.par_iter().enumerate().map(amount))?,
+            counts: in_order(groupings.par_iter().enumerate().map(count))?,
+            wants_independent: do_quantities_matter(&self.posterior),
+            model: self,
+            fit: &fitted.propagation,
+            groupings: &groupings,
+            columns,
+            given,
+            rows,
+            labels,
+            weights,
+            holdouts,
+        };
+        let bags = in_order((0..bags).into_par_iter().with_max_len(1).map(|bag| bagger.bag(bag, job)))?;
+        match Mix::best(&bags, bagger.wants_independent) {
+            Some(mix) => mix.apply(self, &bags),
+            None => self.drop_trees(),
+        }
+        Ok(())
     }
-    Ok(())
 }

@@ -3,48 +3,54 @@
 use std::ops::{AddAssign, SubAssign};
 use std::sync::Arc;
 
-use super::blocks::{Block, Coded};
+use super::blocks::{Block, Coded, Features};
+use super::columns::Columns;
 use crate::archive::{Archive, Parts};
 use crate::data::Interner;
 use crate::error::Result;
-use crate::features::Rows;
 use crate::memory::zeroed;
 
-/// Sums of weights over some rows.
-#[derive(Clone, Copy, Default)]
+/// Sums of weights over some observations.
+#[derive(Clone, Copy, Default, bytemuck::Zeroable)]
 pub struct Tally {
-    pub rows: f64,
+    weight: f64,
     positives: f64,
 }
 
 impl AddAssign for Tally {
     fn add_assign(&mut self, other: Self) {
-        self.rows += other.rows;
+        self.weight += other.weight;
         self.positives += other.positives;
     }
 }
 
 impl SubAssign for Tally {
     fn sub_assign(&mut self, other: Self) {
-        self.rows -= other.rows;
+        self.weight -= other.weight;
         self.positives -= other.positives;
     }
 }
 
 impl Tally {
-    pub fn of(label: f32, weight: f32) -> Self {
-        Self { rows: weight.into(), positives: (label * weight).into() }
+    pub fn of(columns: &Columns, row: usize) -> Self {
+        let [negative, positive] = [0, 1].map(|class| f64::from(columns.weights[class][row]));
+        Self { weight: negative + positive, positives: positive }
     }
 
-    pub fn of_all(labels: &[f32], weights: &[f32]) -> Self {
+    pub fn of_all(columns: &Columns) -> Self {
         let mut all = Self::default();
-        labels.iter().zip(weights).for_each(|(&label, &weight)| all += Self::of(label, weight));
+        (0..columns.rows()).for_each(|row| all += Self::of(columns, row));
         all
+    }
+
+    /// As the trees take an observation: its share of positive weight, and all its weight.
+    pub fn label_and_weight(self) -> (f32, f32) {
+        ((self.positives / self.weight) as f32, self.weight as f32)
     }
 
     /// The mean label, which is never quite 0 or 1.
     pub fn rate(self) -> f32 {
-        (self.positives / self.rows).clamp(1e-6, 1.0 - 1e-6) as f32
+        (self.positives / self.weight).clamp(1e-6, 1.0 - 1e-6) as f32
     }
 
     /// The mean label, shrunk toward `rate` by one row, in steps that are finer near 0 and 1. Without the
@@ -52,7 +58,7 @@ impl Tally {
     #[inline]
     pub fn rounded_mean(self, rate: f32) -> f32 {
         const STEPS: f32 = 16.0;
-        let mean = ((self.positives as f32 + rate) / (self.rows as f32 + 1.0)).clamp(0.0, 1.0);
+        let mean = ((self.positives as f32 + rate) / (self.weight as f32 + 1.0)).clamp(0.0, 1.0);
         (STEPS / 2.0 * (mean.sqrt() - (1.0 - mean).sqrt())).round()
     }
 }
@@ -62,15 +68,19 @@ pub struct Grouping {
     pub block: Block,
     pub coded: Arc<Coded>,
     pub tallies: Vec<Tally>,
+    /// Weights would not do as counts: without an observation's own, they would tell its class.
+    pub events: Vec<f64>,
 }
 
 impl Grouping {
-    pub fn new(block: Block, coded: Arc<Coded>, labels: &[f32], weights: &[f32]) -> Self {
-        let mut tallies = vec![Tally::default(); coded.keys.len()];
-        for ((&code, &label), &weight) in coded.codes.iter().zip(labels).zip(weights) {
-            tallies[code as usize] += Tally::of(label, weight);
+    pub fn new(block: Block, coded: Arc<Coded>, columns: &Columns) -> Result<Self> {
+        let mut tallies: Vec<Tally> = zeroed(coded.keys.len())?;
+        let mut events: Vec<f64> = zeroed(coded.keys.len())?;
+        for (row, &code) in coded.codes[..columns.rows()].iter().enumerate() {
+            tallies[code as usize] += Tally::of(columns, row);
+            events[code as usize] += f64::from(columns.events[row]);
         }
-        Self { block, coded, tallies }
+        Ok(Self { block, coded, tallies, events })
     }
 }
 
@@ -90,8 +100,8 @@ pub struct Tallied {
 }
 
 impl Statistics {
-    fn of(tally: Tally, rate: f32) -> Self {
-        Self { count: tally.rows as f32, mean: tally.rounded_mean(rate) }
+    fn of(tally: Tally, events: f64, rate: f32) -> Self {
+        Self { count: events as f32, mean: tally.rounded_mean(rate) }
     }
 }
 
@@ -100,17 +110,23 @@ impl Tallied {
         Self {
             block: grouping.block.clone(),
             groups: Interner::from_keys(grouping.coded.keys.clone()),
-            statistics: grouping.tallies.iter().map(|&tally| Statistics::of(tally, rate)).collect(),
+            statistics: grouping
+                .tallies
+                .iter()
+                .zip(&grouping.events)
+                .map(|(&tally, &events)| Statistics::of(tally, events, rate))
+                .collect(),
         }
     }
 
     /// Visits each row's statistics. A row with a list here has those of its first group.
-    pub fn each_row(&self, rows: &Rows, rate: f32, mut visit: impl FnMut(usize, Statistics)) {
-        let unseen = Statistics::of(Tally::default(), rate);
+    pub fn each_row(&self, rows: &impl Features, rate: f32, mut visit: impl FnMut(usize, Statistics)) {
+        let unseen = Statistics::of(Tally::default(), 0.0, rate);
+        let is_plain = self.block.is_plain(rows);
         let find = self.groups.finder();
-        for row in 0..rows.rows {
-            let has_group = rows.starts.is_empty()
-                || self.block.0.iter().all(|part| !rows.field(row, part.field).is_empty());
+        for row in 0..rows.rows() {
+            let has_group =
+                is_plain || self.block.0.iter().all(|part| !rows.span(row, part.field).is_empty());
             let known =
                 has_group.then(|| self.statistics.get(find(self.block.key(rows, row)) as usize)).flatten();
             visit(row, known.copied().unwrap_or(unseen));

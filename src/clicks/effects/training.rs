@@ -1,64 +1,186 @@
-//! The rows of a fit of effects.
+//! One fit of either effects model, from rows in memory or from a stream.
 
 use std::any::Any;
 
+use super::blocks::Features;
 use super::boosted::BoostedEffects;
-use super::posterior::Effects;
-use crate::clicks::ClickModel;
-use crate::clicks::learner::encode_known;
+use super::columns::Columns;
+use super::fitting::{Goal, SAMPLE_ROWS};
+use super::learning::{Observed, observe};
+use super::model::Effects;
+use super::patterns::Patterns;
+use super::posterior::Posterior;
+use super::spool::{BUCKETS, Spool};
 use crate::clicks::sampling::{Sampled, Sampling};
 use crate::clicks::stopping::Validated;
 use crate::clicks::trainer::Trainer;
-use crate::data::Labelled;
+use crate::clicks::{ClickModel, Scorer};
+use crate::data::{Labelled, WINDOW};
 use crate::error::Result;
-use crate::features::Rows;
 use crate::metrics::Loss;
-use crate::runtime::Job;
+use crate::runtime::{Job, in_order};
+use rayon::prelude::*;
+
+/// A stream with no more rows, or patterns, than this is fitted just as its table would be.
+const ROWS_IN_MEMORY: usize = 2 * WINDOW;
 
 #[derive(Default)]
 pub struct EffectsTrainer {
-    training: Vec<Rows>,
-    validation: Vec<Rows>,
+    may_spool: bool,
+    training: Patterns,
+    spool: Option<Spool>,
+    /// The share of the training events that is held out, and the rows that are given for validation.
+    held_share: f32,
+    validation: Patterns,
+    held: Vec<Columns>,
+}
+
+/// The posterior of either effects model.
+pub fn posterior_of(scorer: &dyn Scorer) -> Option<&Posterior> {
+    let scorer = scorer as &dyn Any;
+    let of_boosted = || scorer.downcast_ref::<BoostedEffects>().map(|boosted| &boosted.posterior);
+    scorer.downcast_ref::<Effects>().map(|effects| &effects.posterior).or_else(of_boosted)
+}
+
+const OTHER_KIND: &str = "only the recipes of effects make this trainer";
+
+/// Reads the buckets from `next` on, until they have at least `rows` or there are no more.
+fn read_window(spool: &Spool, next: &mut usize, rows: usize, job: &Job) -> Result<Patterns> {
+    const AT_ONCE: usize = 4;
+    let mut window = Patterns::default();
+    while *next < BUCKETS && window.len() < rows {
+        // One at a time while their size is unknown, or large.
+        let is_small = !window.is_empty() && window.len() * 4 < rows;
+        let buckets = *next..BUCKETS.min(*next + if is_small { AT_ONCE } else { 1 });
+        *next = buckets.end;
+        for bucket in in_order(buckets.into_par_iter().map(|bucket| spool.read(bucket, job)))? {
+            window.append(bucket);
+        }
+    }
+    Ok(window)
 }
 
 impl EffectsTrainer {
-    fn keep(&mut self, model: &ClickModel, input: &Sampled, job: &Job) -> Result<()> {
-        for block in encode_known(&model.any_effects()?.plan, &model.schema, input, job)? {
-            self.training.extend(Some(block.training).filter(|rows| rows.rows > 0));
-            self.validation.extend(Some(block.validation).filter(|rows| rows.rows > 0));
+    pub fn new(may_spool: bool) -> Self {
+        Self { may_spool, ..Self::default() }
+    }
+
+    fn keep(&mut self, patterns: Patterns, fields: usize, job: &Job) -> Result<()> {
+        self.training.append(patterns);
+        if self.may_spool && self.spool.is_none() && self.training.len() > ROWS_IN_MEMORY {
+            self.spool = Some(Spool::new(fields)?);
         }
+        match &mut self.spool {
+            Some(spool) => spool.push(std::mem::take(&mut self.training), job),
+            None => Ok(()),
+        }
+    }
+
+    /// The first observations choose the blocks. Any later ones are learned in one pass.
+    fn learn(&mut self, posterior: &mut Posterior, observed: Observed, job: &Job) -> Result<Loss> {
+        let loss = match observed.training.rows() {
+            0 => Loss::default(),
+            _ if posterior.tables.is_empty() => posterior.fit(&observed, Goal::Effects, job)?.1,
+            _ => posterior.pass(&observed, job).map(|pass| posterior.keep(pass))?,
+        };
+        self.held.push(observed.held);
+        Ok(loss)
+    }
+
+    fn learn_spooled(&mut self, posterior: &mut Posterior, spool: &Spool, job: &Job) -> Result<Loss> {
+        let mut next = 0;
+        let mut first = read_window(spool, &mut next, SAMPLE_ROWS * 3 / 4, job)?;
+        if first.len() * BUCKETS <= ROWS_IN_MEMORY * next {
+            first.append(read_window(spool, &mut next, usize::MAX, job)?);
+        }
+        let (plan, share) = (posterior.plan.clone(), self.held_share);
+        let mut ready = Some(posterior.observe(first, share, posterior.rows, job)?);
+        let mut loss = Loss::default();
+        while let Some(observed) = ready {
+            // A pass takes one thread, so the others meanwhile prepare the next window.
+            let scale = Some(observed.scale);
+            let prepare = || {
+                let window = read_window(spool, &mut next, WINDOW / 2, job)?;
+                (!window.is_empty())
+                    .then(|| observe(&plan, scale, window, share, next as u64, job))
+                    .transpose()
+            };
+            let (learned, prepared) = rayon::join(|| self.learn(posterior, observed, job), prepare);
+            loss += learned?;
+            ready = prepared?;
+        }
+        Ok(loss)
+    }
+
+    fn fit_boosted(&mut self, model: &mut BoostedEffects, job: &Job) -> Result<Loss> {
+        let observed =
+            model.posterior.observe(std::mem::take(&mut self.training), self.held_share, 0, job)?;
+        if observed.training.rows() == 0 {
+            return Ok(Loss::default());
+        }
+        let (fitted, loss) = model.posterior.fit(&observed, Goal::Trees, job)?;
+        self.held.push(observed.held);
+        self.observe_validation(&model.posterior, job)?;
+        model.add_trees(&observed.training, fitted, &self.held, job).map(|()| loss)
+    }
+
+    fn observe_validation(&mut self, posterior: &Posterior, job: &Job) -> Result<()> {
+        let patterns = std::mem::take(&mut self.validation);
+        // Its weights may be on another scale than those of the training rows.
+        let scale = Some(posterior.scale.restarted());
+        self.held.push(observe(&posterior.plan, scale, patterns, 0.0, 0, job)?.training);
+        self.held.retain(|columns| columns.rows() > 0);
         Ok(())
     }
 }
 
 impl Trainer for EffectsTrainer {
     fn add(&mut self, model: &mut ClickModel, rows: &Labelled<f32>, share: f32, job: &Job) -> Result<()> {
-        self.keep(model, &Sampled { rows, sampling: model.sampling(share) }, job)?;
+        let plan = &posterior_of(&*model.scorer).expect(OTHER_KIND).plan;
+        self.held_share = share;
+        self.keep(Patterns::of(plan, &model.schema, rows, |_| true, job)?, plan.fields.len(), job)?;
         model.rows_seen += rows.table.rows;
+        job.advance(rows.table.rows);
         Ok(())
     }
 
     fn add_known(&mut self, model: &ClickModel, rows: &Labelled<f32>, share: f32, job: &Job) -> Result<()> {
+        let plan = &posterior_of(&*model.scorer).expect(OTHER_KIND).plan;
         let sampling = Sampling { first_row: rows.table.first_row, ..model.sampling(share) };
-        self.keep(model, &Sampled { rows, sampling }, job)
+        let held = Sampled { rows, sampling }.roles(0..rows.table.rows).held;
+        if share > 0.0 {
+            self.validation.append(Patterns::of(plan, &model.schema, rows, |row| held[row], job)?);
+        }
+        if share < 1.0 {
+            self.training.append(Patterns::of(plan, &model.schema, rows, |row| !held[row], job)?);
+        }
+        Ok(())
     }
 
     fn epoch(&mut self, model: &mut ClickModel, job: &Job) -> Result<Loss> {
-        let training = std::mem::take(&mut self.training);
         let scorer = &mut *model.scorer as &mut dyn Any;
-        match scorer.downcast_mut::<BoostedEffects>() {
-            Some(boosted) => boosted.fit(training, &self.validation, job),
-            None => scorer.downcast_mut::<Effects>().expect("it is one or the other").fit(training, job),
+        if let Some(boosted) = scorer.downcast_mut::<BoostedEffects>() {
+            return self.fit_boosted(boosted, job);
         }
+        let posterior = &mut scorer.downcast_mut::<Effects>().expect(OTHER_KIND).posterior;
+        if let Some(spool) = self.spool.take() {
+            return self.learn_spooled(posterior, &spool, job);
+        }
+        let observed =
+            posterior.observe(std::mem::take(&mut self.training), self.held_share, posterior.rows, job)?;
+        self.learn(posterior, observed, job)
     }
 
     fn validate(&mut self, model: &ClickModel, job: &Job) -> Result<Validated> {
+        let posterior = posterior_of(&*model.scorer).expect(OTHER_KIND);
+        let boosted = (&*model.scorer as &dyn Any).downcast_ref::<BoostedEffects>();
+        self.observe_validation(posterior, job)?;
         let mut loss = Loss::default();
-        let effects = model.any_effects()?;
-        for rows in &self.validation {
-            let logits =
-                Vec::from_iter(effects.scores(rows, job)?.into_iter().map(|score| effects.logit(score)));
-            loss.add(&logits, &rows.labels, &rows.weights);
+        for columns in &self.held {
+            let scores = posterior.scores(columns, job)?;
+            let of_effects = || scores.iter().copied().map(posterior.logit()).collect();
+            loss +=
+                columns.loss(&boosted.map_or_else(of_effects, |boosted| boosted.logits(columns, &scores)));
         }
         Ok(Validated { loss, auc: None })
     }

@@ -2,11 +2,12 @@
 
 use std::any::Any;
 
-use super::BlockSummary;
-use super::boosted::BoostedEffects;
+use super::explaining::BlockSummary;
+use super::model::Effects;
 use super::normal::{logit_of_probit, quantile};
-use super::posterior::Effects;
+use super::posterior::Posterior;
 use super::propagation::Belief;
+use super::training::posterior_of;
 use crate::clicks::ClickModel;
 use crate::data::Table;
 use crate::error::{Error, Result};
@@ -20,22 +21,18 @@ fn normal(hash: u64) -> f32 {
 
 /// For a click model that is an `Effects` or, where it says so, a `BoostedEffects`.
 impl ClickModel {
-    fn effects(&self) -> Result<&Effects> {
-        let kind = self.settings.description.kind;
-        (&*self.scorer as &dyn Any)
-            .downcast_ref()
-            .ok_or_else(|| Error::Unsupported(format!("{kind} has no posterior")))
+    fn no_posterior(&self) -> Error {
+        Error::Unsupported(format!("{} has no posterior", self.settings.description.kind))
     }
 
-    /// The effects of either.
-    pub(super) fn any_effects(&self) -> Result<&Effects> {
-        let boosted = (&*self.scorer as &dyn Any).downcast_ref::<BoostedEffects>();
-        boosted.map_or_else(|| self.effects(), |boosted| Ok(&boosted.effects))
+    fn effects(&self) -> Result<&Posterior> {
+        let effects = (&*self.scorer as &dyn Any).downcast_ref::<Effects>();
+        effects.map(|effects| &effects.posterior).ok_or_else(|| self.no_posterior())
     }
 
     /// The blocks of either, by falling gain.
     pub fn blocks(&self) -> Result<Vec<BlockSummary>> {
-        Ok(self.any_effects()?.summaries(&self.schema))
+        Ok(posterior_of(&*self.scorer).ok_or_else(|| self.no_posterior())?.summaries(&self.schema))
     }
 
     /// For each row, two logits between which its true one lies with the chance `level`.
@@ -43,9 +40,8 @@ impl ClickModel {
         let effects = self.effects()?;
         let deviations = quantile(0.5 + level / 2.0) as f32;
         let ends = |score: Belief| {
-            [-deviations, deviations].map(|step| {
-                logit_of_probit(score.mean + step * score.variance.sqrt()) + effects.plan.offset()
-            })
+            [-deviations, deviations]
+                .map(|step| logit_of_probit(score.mean + step * score.variance.sqrt()) + effects.offset())
         };
         self.each_block(table, 2, job, |input| {
             let rows = &self.schema.encode_input(input, &effects.plan)?.rows;
@@ -61,12 +57,12 @@ impl ClickModel {
             let mut scores = vec![0.0; rows.rows];
             for (place, table) in (0..).zip(&effects.tables) {
                 let seed = combine(Purpose::Draw.seed(seed), place);
-                table.each_effect(rows, |row, key, value, effect| {
+                table.each_effect(rows, 0..rows.rows, |row, key, value, effect| {
                     scores[row] +=
                         value * (effect.mean + effect.variance.sqrt() * normal(combine(seed, key)));
                 })?;
             }
-            Ok(scores.into_iter().map(|score| logit_of_probit(score) + effects.plan.offset()).collect())
+            Ok(scores.into_iter().map(|score| logit_of_probit(score) + effects.offset()).collect())
         })
     }
 }
