@@ -24,7 +24,9 @@ def random_rows(seed, fields, rows=200, mixed=False):
     table = pa.table(columns, [f"c{field}" for field in range(fields)])
     listed = [list(itertools.chain(*row)) for row in zip(*features, strict=True)]
     labels = (rng.random(rows) < 0.2 + 0.2 * np.array(columns[-1])).astype(int)
-    return table, listed, labels, rng.uniform(0.5, 2, rows)
+    weights = rng.uniform(0.5, 2, rows)
+    # At the scale that the models bring any weights to.
+    return table, listed, labels, weights / weights.mean()
 
 
 @pytest.mark.parametrize("mixed", [False, True])

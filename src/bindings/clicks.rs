@@ -13,7 +13,7 @@ use super::run::Run;
 use super::settings::{Header, Inputs, Settings};
 use super::shared::Shared;
 use super::{Numpy, to_python};
-use crate::clicks::{self, ClickModel, Predictor as _, Validation};
+use crate::clicks::{self, ClickModel, Origin, Predictor as _, Validation};
 use crate::data::{Candidates, Classes, Supply, Value};
 use crate::error::Error;
 use crate::features;
@@ -234,6 +234,10 @@ impl Predictor {
         Ok(self.with(py, |model| model.classes().map_or(Ok(()), |known| known.check_labels(&given)))?)
     }
 
+    fn preview(&self, py: Python, run: Run, batch: GivenBatch) -> PyResult<()> {
+        self.shared()?.build(py, &run, |model, _| model.preview(&batch.checked()?))
+    }
+
     fn update(&self, py: Python, run: Run, batch: GivenBatch) -> PyResult<()> {
         self.shared()?.update(py, &run, &batch)
     }
@@ -321,6 +325,19 @@ impl<'py> FromPyObject<'_, 'py> for Validation {
     }
 }
 
+/// "table", "files" or "stream".
+impl<'py> FromPyObject<'_, 'py> for Origin {
+    type Error = PyErr;
+
+    fn extract(given: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
+        Ok(match &*given.extract::<String>()? {
+            "table" => Self::Table,
+            "files" => Self::Files,
+            _ => Self::Stream,
+        })
+    }
+}
+
 pub fn finished() -> PyErr {
     PyValueError::new_err("this fit is already finished")
 }
@@ -331,22 +348,25 @@ pub struct Fit(Option<clicks::Fit>);
 #[pymethods]
 impl Fit {
     #[new]
+    #[expect(clippy::too_many_arguments)]
     fn new(
         py: Python,
         run: Run,
         settings: &Settings,
         header: Header,
         first: GivenBatch,
+        classes: Option<Arrow>,
         validation: Validation,
-        on_disk: bool,
+        origin: Origin,
     ) -> PyResult<Self> {
         let begin = |job: &_| {
             clicks::Fit::begin(
                 settings.clicks()?,
                 &header.into(),
                 &first.checked()?,
+                optional_column(&classes)?,
                 validation,
-                on_disk,
+                origin,
                 job,
             )
         };
@@ -361,6 +381,11 @@ impl Fit {
     fn add(&mut self, py: Python, run: Run, batch: GivenBatch) -> PyResult<()> {
         let fit = self.0.as_mut().ok_or_else(finished)?;
         run.go(py, |job| fit.add(&batch.checked()?, job))
+    }
+
+    fn needs_another_pass(&mut self, py: Python, run: Run) -> PyResult<bool> {
+        let fit = self.0.as_mut().ok_or_else(finished)?;
+        run.go(py, |job| fit.needs_another_pass(job))
     }
 
     fn validate_on(&mut self, py: Python, run: Run, batch: GivenBatch) -> PyResult<()> {

@@ -52,7 +52,7 @@ impl Shard {
     }
 
     pub fn add(&mut self, batch: &Batch, job: &Job) -> Result<()> {
-        let rows = self.model.labelled(batch, false)?;
+        let rows = self.model.weighed(self.model.labelled(batch, false)?)?;
         match self.only_counts {
             false => self.training.add_known(&self.model, &rows, self.share, job),
             true => self.training.add(&mut self.model, &rows, self.share, job),

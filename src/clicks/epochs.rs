@@ -17,6 +17,7 @@ use crate::runtime::{Job, in_order};
 pub struct Epochs {
     training: Store,
     validation: Store,
+    is_sorted: bool,
 }
 
 const NO_LEARNER: &str = "a recipe that trains by epochs starts a learner";
@@ -31,7 +32,7 @@ fn learner_mut(scorer: &mut Box<dyn Scorer>) -> &mut dyn Learner {
 
 impl Epochs {
     pub fn new(on_disk: bool) -> Result<Self> {
-        Ok(Self { training: Store::new(on_disk)?, validation: Store::new(on_disk)? })
+        Ok(Self { training: Store::new(on_disk)?, validation: Store::new(on_disk)?, is_sorted: false })
     }
 
     fn keep(&mut self, blocks: Vec<Split>) -> Result<()> {
@@ -57,17 +58,21 @@ impl Trainer for Epochs {
         self.keep(encode_known(learner(&*model.scorer), &model.schema, &Sampled { rows, sampling }, job)?)
     }
 
+    fn distrust_order(&mut self) {
+        self.is_sorted = true;
+    }
+
     fn settle(&mut self, model: &mut ClickModel, job: &Job) -> Result<()> {
         if learner_mut(&mut model.scorer).settle()? {
             self.training.rewrite(job, |rows| learner(&*model.scorer).redeem(rows))?;
             self.validation.rewrite(job, |rows| learner(&*model.scorer).redeem(rows))?;
         }
-        Ok(())
+        if self.is_sorted { self.training.mix(model.settings.shared.seed, job) } else { Ok(()) }
     }
 
     fn epoch(&mut self, model: &mut ClickModel, job: &Job) -> Result<Loss> {
         let shuffle = Shuffle { seed: model.settings.shared.seed, pass: model.passes };
-        let shuffle = model.settings.recipe.schedule().shuffle.then_some(shuffle);
+        let shuffle = (self.is_sorted || model.settings.recipe.schedule().shuffle).then_some(shuffle);
         let mut loss = Loss::default();
         self.training
             .each_window(shuffle, |blocks| learner_mut(&mut model.scorer).learn(blocks, &mut loss, job))?;

@@ -2,6 +2,7 @@
 
 use rayon::prelude::*;
 
+use super::Objective;
 use super::sampling::{Sampled, Split};
 use crate::error::Result;
 use crate::features::{BLOCK, Numbering, Rows, Schema};
@@ -10,6 +11,9 @@ use crate::runtime::{Job, in_order, spans};
 
 pub trait Learner: Numbering<Id = u32> + Sync {
     fn score_rows(&self, rows: &Rows, job: &Job) -> Result<Vec<f32>>;
+
+    /// Only before anything is learned.
+    fn set_objective(&mut self, objective: Objective);
 
     /// Encodes training rows, taking in their new values. Their ids may be provisional.
     fn stage(&mut self, schema: &Schema, input: &Sampled, job: &Job) -> Result<Vec<Split>> {

@@ -2,8 +2,12 @@
 
 use rayon::prelude::*;
 
+use super::moments::Moments;
+use super::order::Order;
 use super::predictor::real_labels;
+use super::repeats::Repeats;
 use super::sampling::{Sampled, Sampling};
+use super::weighing::WeightSums;
 use super::{History, Objective, Predictor, Scorer, Settings};
 use crate::data::{
     Batch, Candidates, Classes, Column, Header, Incremental, Inputs, Labelled, Table, Value, WINDOW,
@@ -29,6 +33,9 @@ pub struct ClickModel {
     pub schema: Schema,
     pub(super) scorer: Box<dyn Scorer>,
     pub history: History,
+    pub(super) weight_sums: WeightSums,
+    /// Those of a regressor's labels.
+    pub(super) moments: Option<Moments>,
     pub rows_seen: usize,
     /// Passes over stored rows; each is shuffled differently.
     pub(super) passes: u64,
@@ -64,13 +71,15 @@ impl ClickModel {
             let head = 0..first.table.rows.min(WINDOW);
             let weights =
                 Vec::from_iter(first.weights()?.into_iter().take(WINDOW).map(|weight| weight as f32));
-            Objective::of_values(link, &real_labels(link, &labels.slice(head))?, &weights)
+            Objective::of_values(link, &Moments::of(&real_labels(link, &labels.slice(head))?, &weights))
         };
         let mut schema = settings.recipe.schema(&settings.shared.roles, header, &first.table, job)?;
         schema.is_open_ended = header.is_open_ended;
         schema.check()?;
-        Ok(Self {
+        let model = Self {
             inputs: header.inputs(header.features.clone()),
+            weight_sums: WeightSums::default(),
+            moments: classes.is_none().then(Moments::default),
             classes,
             objective,
             scorer: settings.recipe.start(&schema, &settings.shared, objective)?,
@@ -81,13 +90,38 @@ impl ClickModel {
             passes: 0,
             progressive: Loss::default(),
             compact: false,
-        })
+        };
+        model.factors_for(&model.weight_sums).map(|_| model)
     }
 
     pub(super) fn labelled(&self, batch: &Batch, missing_allowed: bool) -> Result<Labelled<f32>> {
         let weights = batch.weights()?.into_iter().map(|weight| weight as f32).collect();
         let labels = self.encode_labels(batch.labels()?, missing_allowed)?;
         Ok(Labelled { table: batch.table.clone(), labels, weights })
+    }
+
+    /// Looks at rows that copies of this model will learn on a cluster, which cannot revise it.
+    pub fn preview(&mut self, batch: &Batch) -> Result<()> {
+        let rows = self.labelled(batch, false)?;
+        self.schema.review(&rows, true);
+        self.weight_sums.add(self.sums_of(&rows));
+        Ok(())
+    }
+
+    /// Refuses now any value that could not be learned later.
+    pub(super) fn check_values(&self, table: &Table, job: &Job) -> Result<()> {
+        if self.schema.may_refuse(table) {
+            in_order(spans(0..table.rows, BLOCK).into_par_iter().map(|rows| {
+                job.check()?;
+                self.scorer.check(&self.schema, &Input::Block(table, rows))
+            }))?;
+        }
+        Ok(())
+    }
+
+    /// Whether it shuffles rows that are sorted by their label: all but FM and FFM that are told not to.
+    pub(super) fn may_shuffle(&mut self) -> bool {
+        self.descends() && (self.settings.recipe.schedule().shuffle || self.scorer.online().is_some())
     }
 
     /// For the rows that come next.
@@ -196,13 +230,7 @@ impl Incremental for ClickModel {
     fn checked(&self, batch: &Batch, job: &Job) -> Result<Labelled<f32>> {
         let input = self.labelled(batch, false)?;
         ensure!(!self.compact, "a model saved with compact=True cannot learn; load a full save of it");
-        if self.schema.may_refuse(&input.table) {
-            in_order(spans(0..input.table.rows, BLOCK).into_par_iter().map(|rows| {
-                job.check()?;
-                self.scorer.check(&self.schema, &Input::Block(&input.table, rows))
-            }))?;
-        }
-        Ok(input)
+        self.check_values(&input.table, job).map(|()| input)
     }
 
     fn step_rows(&self) -> usize {
@@ -212,20 +240,31 @@ impl Incremental for ClickModel {
     }
 
     fn learn_step(&mut self, rows: &Labelled<f32>, job: &Job) -> Result<()> {
-        self.schema.review(rows, true);
-        if !self.settings.recipe.schedule().shuffle && self.sweep(rows, job)? {
+        let repeats = self.repeats_in(rows, job)?;
+        self.review(rows, &repeats, false)?;
+        let is_mixed = matches!(repeats, Repeats::Counts(_));
+        let is_sorted =
+            !is_mixed && Order::of(&rows.labels).is_sorted(self.objective.link) && self.may_shuffle();
+        self.as_events(rows.clone(), &repeats, 0, job, |model, rows| model.learn_once(rows, is_sorted, job))
+    }
+}
+
+impl ClickModel {
+    fn learn_once(&mut self, rows: &Labelled<f32>, is_sorted: bool, job: &Job) -> Result<()> {
+        if !is_sorted && !self.settings.recipe.schedule().shuffle && self.sweep(rows, job)? {
             return Ok(());
         }
         let mut training = self.settings.recipe.trainer(false)?;
+        if is_sorted {
+            training.distrust_order();
+        }
         training.add(self, rows, 0.0, job)?;
         training.settle(self, job)?;
         let loss = training.epoch(self, job)?;
         self.progressive += loss;
         Ok(())
     }
-}
 
-impl ClickModel {
     /// The same model with other weights.
     pub(super) fn with_scorer(&self, scorer: Box<dyn Scorer>) -> Self {
         Self {

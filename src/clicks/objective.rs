@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::moments::Moments;
 use crate::math::{MAX_LOGIT, exp};
 use crate::metrics::{Link, Loss};
 use crate::simd::*;
@@ -11,7 +12,7 @@ const MAX_SLOPE: f32 = 1e4;
 /// Fewer labels say too little of their spread.
 const MIN_LABELS: usize = 30;
 
-#[derive(Clone, Copy, Deserialize, Serialize)]
+#[derive(Clone, Copy, Deserialize, PartialEq, Serialize)]
 pub struct Objective {
     pub link: Link,
     /// Kept negatives arrive weighted up. They are learned at this share of that weight, since each is only
@@ -28,17 +29,10 @@ impl Objective {
         Self { link: Link::Logistic, negative_share: negative_rate, offset: negative_rate.ln(), spread: 1.0 }
     }
 
-    /// From the first labels. `weights` may be empty.
-    pub fn of_values(link: Link, labels: &[f32], weights: &[f32]) -> Self {
-        let weight = |row: usize| f64::from(*weights.get(row).unwrap_or(&1.0));
-        let total = (0..labels.len()).map(weight).sum::<f64>().max(f64::MIN_POSITIVE);
-        let average = |term: &dyn Fn(f64) -> f64| {
-            labels.iter().enumerate().map(|(row, &label)| weight(row) * term(label.into())).sum::<f64>()
-                / total
-        };
-        let mean = average(&|label| label);
-        let deviation = average(&|label| (label - mean).powi(2)).sqrt();
-        let is_known = labels.len() >= MIN_LABELS && deviation > 1e-6 * mean.abs();
+    /// For a regressor's labels.
+    pub(super) fn of_values(link: Link, labels: &Moments) -> Self {
+        let (mean, deviation) = (labels.mean, labels.deviation());
+        let is_known = labels.rows >= MIN_LABELS && deviation > 1e-6 * mean.abs();
         let spread = if is_known { deviation } else { deviation.max(mean.abs()) } as f32;
         let offset = match link {
             Link::Poisson if mean > 0.0 => mean.ln(),
@@ -50,6 +44,15 @@ impl Objective {
             offset: offset as f32,
             spread: if spread > 1e-30 { spread } else { 1.0 },
         }
+    }
+
+    /// How many spreads a label is from the prediction of a model that has learned nothing.
+    pub(super) fn distance(&self, label: f64) -> f64 {
+        (label - self.link.mean(self.offset.into())).abs() / f64::from(self.spread)
+    }
+
+    pub(super) fn spread_over(&self, other: Self) -> f64 {
+        f64::from(self.spread) / f64::from(other.spread)
     }
 
     pub fn is_sound(&self) -> bool {

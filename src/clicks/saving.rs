@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::moments::Moments;
+use super::weighing::WeightSums;
 use super::{ClickModel, Detail, History, Objective, Settings};
 use crate::archive::{Archive, Parts, sound};
 use crate::data::{Classes, Inputs};
@@ -16,6 +18,8 @@ pub struct Fitted {
     schema: Schema,
     objective: Objective,
     history: History,
+    weight_sums: WeightSums,
+    moments: Option<Moments>,
 }
 
 impl ClickModel {
@@ -30,15 +34,22 @@ impl ClickModel {
             schema: if detail == Detail::Compact { self.schema.settled() } else { self.schema.clone() },
             objective: self.objective,
             history: self.history.clone(),
+            weight_sums: self.weight_sums,
+            moments: self.moments,
         })
     }
 
     pub fn load(settings: Settings, fitted: Fitted, archive: &Archive) -> Result<Self> {
-        let Fitted { inputs, schema, objective, history } = fitted;
+        let Fitted { inputs, schema, objective, history, weight_sums, moments } = fitted;
         schema.check()?;
         inputs.check(&Vec::from_iter(schema.columns.iter().map(|column| column.name.clone())))?;
         sound("objective", objective.is_sound() && objective.link == settings.shared.loss)?;
         sound("history", history.is_sound())?;
+        sound("weight_sums", weight_sums.is_sound())?;
+        sound(
+            "moments",
+            moments.is_none_or(|moments| moments.is_sound() && objective.link != Link::Logistic),
+        )?;
         let [rows_seen, passes, compact] = archive.take_array("counters", |count: u64| count < 1 << 62)?;
         let [sum, weight] = archive.take_array("loss", f64::is_finite)?;
         Ok(Self {
@@ -49,6 +60,8 @@ impl ClickModel {
             inputs,
             schema,
             history,
+            weight_sums,
+            moments,
             rows_seen: rows_seen as usize,
             passes,
             progressive: Loss { sum, weight },

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
+use super::class_weights::ClassWeight;
 use super::epochs::Epochs;
 use super::stopping::Schedule;
 use super::trainer::Trainer;
@@ -67,6 +68,7 @@ pub enum Task {
 #[derive(Clone, Serialize)]
 pub struct Shared {
     pub negative_rate: f64,
+    pub(super) class_weight: Option<ClassWeight>,
     pub loss: Link,
     #[serde(flatten)]
     pub roles: Roles,
@@ -84,6 +86,7 @@ impl Settings {
         let recipe = read_recipe(&given)?;
         let shared = Shared {
             negative_rate: given.or("negative_rate", 1.0).number(1e-6, 1.0)?,
+            class_weight: given.optional("class_weight").as_ref().map(ClassWeight::read).transpose()?,
             loss: match task {
                 Task::Clicks => Link::Logistic,
                 Task::Regression => given.or("loss", "squared").choice(&[Link::Squared, Link::Poisson])?,
@@ -93,7 +96,7 @@ impl Settings {
         };
         let mut description = given.describe_both(&shared, &recipe)?;
         let of_the_other_task: &[&str] =
-            if task == Task::Clicks { &["loss"] } else { &["negative_rate", "metric"] };
+            if task == Task::Clicks { &["loss"] } else { &["negative_rate", "class_weight", "metric"] };
         for &name in of_the_other_task {
             ensure!(!arguments.0.contains_key(name), "{kind} has no parameter '{name}'");
             description.values.remove(name);

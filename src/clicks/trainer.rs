@@ -12,6 +12,9 @@ pub trait Trainer: Send + Sync {
     /// Takes in rows and their new values, holding a share of the rows for validation.
     fn add(&mut self, model: &mut ClickModel, rows: &Labelled<f32>, share: f32, job: &Job) -> Result<()>;
 
+    /// Tells it, before [`Self::settle`], that the order of the rows would mislead.
+    fn distrust_order(&mut self) {}
+
     /// Ends the rows that may bring new values.
     fn settle(&mut self, _model: &mut ClickModel, _job: &Job) -> Result<()> {
         Ok(())

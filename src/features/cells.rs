@@ -105,7 +105,7 @@ impl Cells {
         Ok(())
     }
 
-    fn of(field: &Field, rules: TextRules, column: &Column, rows: Range<usize>) -> Result<Self> {
+    pub(super) fn of(field: &Field, rules: TextRules, column: &Column, rows: Range<usize>) -> Result<Self> {
         let blank = || Self { keys: Keys::under(rules), ..Self::default() };
         let is_valued = column.is_map() || matches!(field.kind, Kind::Numeric);
         let mut cells = blank();

@@ -11,7 +11,7 @@ use super::{Field, Kind, Schema};
 use crate::data::{Column, Labelled, TextRules};
 use crate::error::Result;
 
-/// The rows of a batch that bins and scales are checked against.
+/// The most rows of a batch that bins and scales are checked against.
 const CHECKED_ROWS: usize = 2048;
 /// A bin is cut once it holds this many times its share, which quantiles of a hundred rows seldom give by chance.
 const CROWDED: f64 = 4.0;
@@ -61,6 +61,11 @@ fn spread(column: &Column, most: usize) -> Result<Column> {
     Ok(Column::of(&column.name, column.take(&spread_rows(column.rows(), most))?))
 }
 
+/// Some rows from all over a batch: few of a small one, whose review must cost less than learning it.
+fn checked_rows(column: &Column) -> Result<Column> {
+    spread(column, (8 * column.rows().isqrt()).min(CHECKED_ROWS))
+}
+
 /// The number in each row of a column that may hold anything, or NaN.
 fn numbers_in(column: &Column) -> Result<Vec<f64>> {
     let facets = Field::new("", Kind::Whole).facets(column, 0..column.rows(), TextRules::default())?;
@@ -95,7 +100,8 @@ impl Field {
 
     fn review_whole(&mut self, column: &Column, labels: &[f32], cutting: Cutting) -> Result<()> {
         let Some(Review::Whole { sample, .. }) = &mut self.review else { return Ok(()) };
-        if let Some(numbers) = quantities_in(column)? {
+        if !column.data_type.is_integer() && quantities_in(&checked_rows(column)?)?.is_some() {
+            let numbers = numbers_in(&spread(column, SAMPLE_ROWS)?)?;
             let earlier = sample.iter().flatten().map(|observation| observation.0);
             *self = cutting.binned(&self.name, Kind::IdsAndBins, &sorted(earlier.chain(numbers).collect()));
             return Ok(());
@@ -184,12 +190,12 @@ impl Field {
                 self.review_whole(column, labels, cutting(*bins))?
             }
             Some(Review::Scale { is_known }) => {
-                self.review_scale(&sorted_numbers(&spread(column, CHECKED_ROWS)?)?, *is_known)
+                self.review_scale(&sorted_numbers(&checked_rows(column)?)?, *is_known)
             }
             _ => {}
         }
         if let Some(Review::Bins { .. }) = self.review {
-            let sample = spread(column, CHECKED_ROWS)?;
+            let sample = checked_rows(column)?;
             self.review_bins(&self.numbers(&sample)?, column.rows() as f64 / sample.rows() as f64);
         }
         Ok(())
@@ -210,6 +216,14 @@ impl Schema {
                 field.review(column, &rows.labels, is_open_ended).ok();
             },
         );
+    }
+
+    /// Reads its columns of ids as another schema of the same columns does.
+    pub fn adopt_ids(&mut self, other: Self) {
+        let pairs = self.columns.iter_mut().zip(other.columns);
+        pairs
+            .filter(|(field, _)| matches!(field.kind, Kind::Categorical))
+            .for_each(|(field, other)| *field = other);
     }
 
     /// The same, for a model that will learn no more.

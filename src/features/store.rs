@@ -115,6 +115,31 @@ impl Store {
         }
     }
 
+    /// Mixes rows that were sorted, so well that every window of a shuffle is a fair sample of them.
+    pub fn mix(&mut self, seed: u64, job: &Job) -> Result<()> {
+        // Each round puts rows of 64 blocks into every block. After two, a class of one row in a thousand is even.
+        const ROUNDS: u64 = 2;
+        if self.blocks() <= WINDOW / BLOCK {
+            return Ok(());
+        }
+        for round in 0..ROUNDS {
+            let mut mixed = Self::new(matches!(self, Self::File(..)))?;
+            self.each_window(Some(Shuffle { seed, pass: u64::MAX - round }), |blocks| {
+                job.check()?;
+                blocks.iter().try_for_each(|&block| mixed.push(block.clone()))
+            })?;
+            *self = mixed;
+        }
+        Ok(())
+    }
+
+    fn blocks(&self) -> usize {
+        match self {
+            Self::Memory(blocks) => blocks.len(),
+            Self::File(_, places) => places.len(),
+        }
+    }
+
     fn load(&self, chosen: &[usize]) -> Result<Vec<Cow<'_, Rows>>> {
         match self {
             Self::Memory(blocks) => Ok(chosen.iter().map(|&block| Cow::Borrowed(&blocks[block])).collect()),
@@ -131,10 +156,7 @@ impl Store {
         shuffle: Option<Shuffle>,
         mut visit: impl FnMut(&[&Rows]) -> Result<()>,
     ) -> Result<()> {
-        let count = match self {
-            Self::Memory(blocks) => blocks.len(),
-            Self::File(_, places) => places.len(),
-        };
+        let count = self.blocks();
         let mut order = Vec::from_iter(0..count);
         let mut random = shuffle.map(|Shuffle { seed, pass }| Purpose::Shuffle.generator(seed, pass));
         random.iter_mut().for_each(|random| order.shuffle(random));

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterator
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 import pyarrow as pa
@@ -10,17 +10,24 @@ import pyarrow as pa
 from manyhot import _core
 from manyhot._base.running import Run, silenced
 from manyhot._base.types import Array
+from manyhot._clicks.classes import ClassWeight, as_pairs, from_pairs, later_classes
 from manyhot._clicks.predictor import Predictor
 from manyhot._clicks.scorer import Scorer
 from manyhot._clicks.validation import Held, choice_of, held_of
 from manyhot._io.frames import open_source
 from manyhot._io.inputs import Header, header_of, locate, weights_as_in_fit, windows
 from manyhot._io.labels import Batch, Targets, given_classes, led_by
-from manyhot._io.source import Source, Stream
+from manyhot._io.source import Source, Stream, Window
 
 _HISTORY = pa.schema(
     {"epoch": pa.int64()} | dict.fromkeys(["train_loss", "validation_loss", "validation_auc"], pa.float64())
 )
+
+
+def _origin_of(source: Source) -> Literal["table", "files", "stream"]:
+    if isinstance(source, Stream):
+        return "stream"
+    return "files" if source.rows is None else "table"
 
 
 class Learner(Predictor):
@@ -32,6 +39,9 @@ class Learner(Predictor):
         header = header_of(source, targets, settings, is_open_ended)
         targets.require_labels(self)
         return header
+
+    def _later_classes(self, source: Source, targets: Targets, first: Batch, header: Header) -> Window | None:
+        return None if self._regresses() else later_classes(source, targets, first, header.features[0])
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, validation: Any = "auto") -> Self:
         """Learns from scratch.
@@ -52,7 +62,8 @@ class Learner(Predictor):
         choice = choice_of(validation)
         with self._running("fit") as run:
             first, rest = targets.training_batches(header.features)
-            fit = _core.Fit(silenced(run), settings, header, first, choice, on_disk=source.rows is None)
+            classes = self._later_classes(source, targets, first, header)
+            fit = _core.Fit(silenced(run), settings, header, first, classes, choice, _origin_of(source))
             held = (
                 self._held_batches(fit.inputs, held_of(validation), sample_weight)
                 if choice == "given"
@@ -65,6 +76,9 @@ class Learner(Predictor):
             del first
             for batch in batches:
                 fit.add(run, batch)
+            while fit.needs_another_pass(silenced(run)):
+                for batch in targets.batches(header.features):
+                    fit.add(run, batch)
             for batch in held:
                 fit.validate_on(run, batch)
             return self._swap_in(fit.finish(run))
@@ -139,7 +153,8 @@ class OnlineLearner(Learner):
         settings = self._settings()
         header = self._header(source, targets, settings, is_open_ended=True)
         first, rest = targets.training_batches(header.features)
-        blank = _core.Predictor(silenced(run), settings, header, first, given_classes(classes))
+        known = given_classes(classes) or self._later_classes(source, targets, first, header)
+        blank = _core.Predictor(silenced(run), settings, header, first, known)
         return blank, led_by(first, rest)
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None, classes: Any = None) -> Self:
@@ -168,6 +183,15 @@ class OnlineLearner(Learner):
 
 class ClickModel(Learner, Scorer):
     """A single click model."""
+
+    class_weight: ClassWeight
+
+    def _arguments(self) -> dict[str, object]:
+        return super()._arguments() | {"class_weight": as_pairs(self.class_weight)}
+
+    @classmethod
+    def _opened(cls, saved: _core.Saved) -> Self:
+        return super()._opened(saved).set_params(class_weight=from_pairs(saved.settings()["class_weight"]))
 
 
 class OnlineModel(OnlineLearner, ClickModel):

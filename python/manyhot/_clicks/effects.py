@@ -11,6 +11,7 @@ from manyhot import _core
 from manyhot._base import checks
 from manyhot._base.types import Array, Name
 from manyhot._clicks.base import ClickModel, OnlineModel
+from manyhot._clicks.classes import ClassWeight
 from manyhot._io.frames import open_source
 from manyhot._io.inputs import windows
 
@@ -25,6 +26,7 @@ class BlockModel(ClickModel):
         crosses: str | Sequence[Sequence[Name]] | None = "auto",
         *,
         negative_rate: float = 1.0,
+        class_weight: ClassWeight = None,
         numeric: Sequence[Name] | None = None,
         binned: Sequence[Name] | None = None,
         categorical: Sequence[Name] | None = None,
@@ -34,6 +36,7 @@ class BlockModel(ClickModel):
     ) -> None:
         self.crosses = crosses
         self.negative_rate = negative_rate
+        self.class_weight = class_weight
         self.numeric = numeric
         self.binned = binned
         self.categorical = categorical
@@ -61,6 +64,7 @@ class Effects(BlockModel, OnlineModel, kind="Effects"):
     Args:
         crosses: "auto" to search for them, lists of columns to cross, or None.
         negative_rate: The share of negative rows to learn from. Probabilities stay calibrated.
+        class_weight: Multiplies each class's weights: a dict from label to factor, or "balanced".
         numeric: Columns whose value multiplies one effect.
         binned: Columns of whole numbers that are quantities. By default the data decides.
         categorical: Columns to take as ids alone.

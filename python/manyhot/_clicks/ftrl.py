@@ -11,6 +11,7 @@ from manyhot import _core
 from manyhot._base import checks
 from manyhot._base.types import Array, Name
 from manyhot._clicks.base import OnlineModel
+from manyhot._clicks.classes import ClassWeight
 from manyhot._clicks.weights import weight_table
 from manyhot._io import compute as pc
 from manyhot._io.frames import open_source
@@ -37,6 +38,7 @@ class FTRL(OnlineModel, kind="FTRL"):
         metric: "log_loss" or "auc": what early stopping watches.
         patience: Stop after this many epochs with no better metric.
         negative_rate: The share of negative rows to learn from. Probabilities stay calibrated.
+        class_weight: Multiplies each class's weights: a dict from label to factor, or "balanced".
         numeric: Columns whose value multiplies one weight.
         binned: Columns to cut into quantile bins, found from the first 100,000 rows.
         categorical: Columns to take as ids even if they have fractions.
@@ -66,6 +68,7 @@ class FTRL(OnlineModel, kind="FTRL"):
         metric: str = "log_loss",
         patience: int = 2,
         negative_rate: float = 1.0,
+        class_weight: ClassWeight = None,
         numeric: Sequence[Name] | None = None,
         binned: Sequence[Name] | None = None,
         categorical: Sequence[Name] | None = None,
@@ -85,6 +88,7 @@ class FTRL(OnlineModel, kind="FTRL"):
         self.metric = metric
         self.patience = patience
         self.negative_rate = negative_rate
+        self.class_weight = class_weight
         self.numeric = numeric
         self.binned = binned
         self.categorical = categorical

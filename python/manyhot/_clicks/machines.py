@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from manyhot._base.types import Name
 from manyhot._clicks.base import OnlineModel
+from manyhot._clicks.classes import ClassWeight
 
 
 class FFM(OnlineModel, kind="FFM"):
@@ -42,6 +43,7 @@ class FFM(OnlineModel, kind="FFM"):
         metric: str = "log_loss",
         patience: int = 2,
         negative_rate: float = 1.0,
+        class_weight: ClassWeight = None,
         numeric: Sequence[Name] | None = None,
         binned: Sequence[Name] | None = None,
         categorical: Sequence[Name] | None = None,
@@ -61,6 +63,7 @@ class FFM(OnlineModel, kind="FFM"):
         self.metric = metric
         self.patience = patience
         self.negative_rate = negative_rate
+        self.class_weight = class_weight
         self.numeric = numeric
         self.binned = binned
         self.categorical = categorical
@@ -90,6 +93,7 @@ class FM(OnlineModel, kind="FM"):
         metric: str = "log_loss",
         patience: int = 2,
         negative_rate: float = 1.0,
+        class_weight: ClassWeight = None,
         numeric: Sequence[Name] | None = None,
         binned: Sequence[Name] | None = None,
         categorical: Sequence[Name] | None = None,
@@ -109,6 +113,7 @@ class FM(OnlineModel, kind="FM"):
         self.metric = metric
         self.patience = patience
         self.negative_rate = negative_rate
+        self.class_weight = class_weight
         self.numeric = numeric
         self.binned = binned
         self.categorical = categorical

@@ -1,6 +1,7 @@
 """Scheduling a click model's rounds: workers learn shards from common weights, and the core merges them."""
 
 import dataclasses
+import itertools
 import math
 
 import numpy as np
@@ -42,7 +43,11 @@ class Task:
 
 
 def _set_up(model: OnlineLearner, shard: Shard, y: str | None, weights: str | None) -> OnlineLearner:
-    blank, _ = model._blank(shard, Targets(shard, y, weights), quiet(1))
+    blank, batches = model._blank(shard, Targets(shard, y, weights), quiet(1))
+    # One window tells the scale of the weights, but only all the rows tell the share of each class.
+    is_balanced = getattr(model, "class_weight", None) == "balanced"
+    for batch in itertools.islice(batches, None if is_balanced else 1):
+        blank.preview(quiet(1), batch)
     return model._swap_in(blank)
 
 

@@ -95,6 +95,10 @@ impl Learner for Ftrl {
         self.each_expanded(rows, job, score).map(|()| self.objective.scores(logits))
     }
 
+    fn set_objective(&mut self, objective: Objective) {
+        self.objective = objective;
+    }
+
     fn learn(&mut self, blocks: &[&Rows], loss: &mut Loss, job: &Job) -> Result<()> {
         self.learn_blocks(blocks, &mut Progress { loss, scores: None, job })
     }

@@ -43,6 +43,9 @@ pub fn fit_predict(
 
     let mut model = ClickModel::new(settings, header, batch, None, job)?;
     let rows = model.labelled(batch, true)?;
+    model.schema.review(&rows, false);
+    model.weight_sums = model.sums_of(&rows);
+    let rows = model.weighed(rows)?;
     let sampling = model.sampling(0.0);
     // Negatives are sampled by their place in each order.
     let all = Sampled { rows: &rows, sampling: Sampling { negative_rate: 1.0, ..sampling } };

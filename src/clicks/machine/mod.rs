@@ -187,6 +187,10 @@ impl Learner for Machine {
         self.score_where(rows, |_| true, job)
     }
 
+    fn set_objective(&mut self, objective: Objective) {
+        self.method.objective = objective;
+    }
+
     fn stage(&mut self, schema: &Schema, input: &Sampled, job: &Job) -> Result<Vec<Split>> {
         self.stage_rows(schema, input, job)
     }

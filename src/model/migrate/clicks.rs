@@ -8,6 +8,11 @@ pub(super) fn migrate(fitted: &mut Value, version: u32) {
     if version < 2 {
         *fitted = from_first_format(fitted);
     }
+    if let Some(fitted) = fitted.as_object_mut().filter(|_| version < 3) {
+        fitted.insert("weight_sums".into(), json!({ "totals": [0.0, 0.0], "events": [0.0, 0.0] }));
+        // Its labels so far are unknown, so a regressor keeps its scale.
+        fitted.insert("moments".into(), Value::Null);
+    }
     if version < 3
         && let Some(schema) = fitted.get_mut("schema").and_then(Value::as_object_mut)
     {

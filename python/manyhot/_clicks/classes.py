@@ -1,0 +1,45 @@
+"""The two classes of a fit, and their weights."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from typing import TypeAlias
+
+import pyarrow as pa
+
+from manyhot._io import compute as pc
+from manyhot._io.labels import Batch, Targets
+from manyhot._io.source import WINDOW, Source, Stream, Window, alone, joined
+from manyhot._io.spelling import spellings, typed
+from manyhot._io.values import plain
+
+ClassWeight: TypeAlias = Mapping[Hashable, float] | Mapping[int, float] | Mapping[str, float] | str | None
+# Nearly always these rows hold both classes.
+_FIRST_ROWS = 4096
+
+
+def as_pairs(class_weight: object) -> object:
+    """The form that the core takes, and saves: a file's keys can only be text."""
+    return list(class_weight.items()) if isinstance(class_weight, Mapping) else class_weight
+
+
+def from_pairs(saved: str | Sequence[tuple[Hashable, float]] | None) -> ClassWeight:
+    return saved if saved is None or isinstance(saved, str) else dict(saved)
+
+
+def _distinct(labels: pa.Table) -> pa.Table:
+    return pa.table([pc.unique(plain(labels.column(0))).drop_null()], ["classes"])
+
+
+def later_classes(source: Source, targets: Targets, first: Batch, column: str) -> Window | None:
+    """Both classes, where the first window of some files has only one. `column` is any of their features."""
+    if isinstance(source, Stream) or first.labels is None or len(first.labels.table) != WINDOW:
+        return None
+    found = _distinct(first.labels.table[:_FIRST_ROWS])
+    for batch in targets.batches([column]) if len(found) < 2 else ():
+        assert batch.labels is not None
+        found = _distinct(joined([found, _distinct(batch.labels.table)]))
+        if len(found) == 2:
+            classes = typed(found.column(0), *spellings(found)) if source.textual else found.column(0)
+            return alone("classes", classes)
+        if len(found) > 2:
+            break
+    return None
