@@ -13,7 +13,7 @@ LOG = click_log(3000)
 FRESH = click_log(2000, seed=1).set_column(2, "hour", [[4] * 2000])
 WITH_LABELS = {name: make for name, make in (ENCODERS | HISTORIES).items() if name != "CountEncoder"}
 CHAINS = {
-    name: lambda make=make: mh.Chain([make()], mh.FTRL(bits=14), drop=["site", "app"])
+    name: lambda make=make: mh.Chain([make()], mh.Effects(), drop=["site", "app"])
     for name, make in WITH_LABELS.items()
 }
 
@@ -115,7 +115,7 @@ def test_a_summed_log_with_no_small_count_is_smoothed_by_events():
 
 
 @each(CHAINS)
-@shapes({name: SHAPES[name] for name in ("weights of 1000", "each row thrice", "five shuffled copies")})
+@shapes(SHAPES)
 def test_another_shape_gives_a_chain_nearly_the_same_loss(make, shape):
     found, wanted = (mh.evaluate(learned(make(), log), FRESH)["log_loss"] for log in (shape(LOG), LOG))
     assert found < 1.03 * wanted
@@ -141,7 +141,7 @@ def test_noise_in_few_columns_gives_a_mean_no_skill(sizes, shape):
 
 
 @each(CLICK_MODELS)
-@shapes({name: SHAPES[name] for name in ("summed",)} | {"as it is": lambda log: log})
+@shapes({name: SHAPES[name] for name in ("each row thrice", "summed")} | {"as it is": lambda log: log})
 def test_noise_leaves_a_chain_no_worse_than_a_constant(make, shape):
     sizes = {"user": 2000, "site": 100, "hour": 5}
     chain = learned(mh.Chain([mh.TargetEncoder()], make(), drop=list(sizes)), shape(noise(sizes, 3000)))
