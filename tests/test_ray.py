@@ -271,3 +271,11 @@ def test_files_that_are_sorted_by_the_label_give_the_same_model(model, tmp_path)
         mh.evaluate(mh.ray.fit(model, files, "click", workers=2), fresh)[metric] for _ in range(2)
     )
     assert first == again == pytest.approx(wanted, rel=0.01)
+
+
+def test_hpf_fades_its_events_as_one_machine_does(tmp_path):
+    log = PLAYS[:5000].append_column("day", [np.arange(5000) // 50])
+    model = mh.ray.fit(mh.HPF(5, iterations=10), as_files(log, tmp_path), time="day", workers=2)
+    wanted = mh.HPF(5, iterations=10).fit(log, time="day")
+    assert model.half_life_ == wanted.half_life_
+    np.testing.assert_allclose(model.item_factors_, wanted.item_factors_, rtol=1e-3)

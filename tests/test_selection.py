@@ -169,3 +169,9 @@ def test_tuning_refuses_a_role_that_the_model_lacks():
         mh.tune(mh.ALS(4), PLAYS, sample_weight="plays")
     with pytest.raises(TypeError, match="value="):
         mh.tune(mh.FTRL(), click_log(), "click", value="hour")
+
+
+def test_tuning_reaches_the_model_of_a_chain_and_leaves_the_given_one():
+    chain = mh.Chain([mh.CountEncoder()], mh.FTRL(bits=12, l2=1e4))
+    best = mh.tune(chain, click_log(2000), "click", space={"model__l2": [1.0, 1e4]})
+    assert (best.model_.l2, chain.model.l2) == (1.0, 1e4)

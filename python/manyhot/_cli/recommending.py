@@ -12,6 +12,7 @@ from manyhot._cli.cells import unescaped
 from manyhot._cli.options import Command, commas, model_argument, running_options
 from manyhot._cli.output import Output, check_target, write_tables, writes_table
 from manyhot._recommend.base import Recommender
+from manyhot._recommend.files import column_of
 from manyhot._recommend.ids import as_ids
 from manyhot._recommend.interactions import roles_of
 
@@ -36,9 +37,7 @@ def _rule(model: Recommender, path: str | None) -> Any:
         return None
     files = mh.read(path, stream=True)
     roles = roles_of(model._fitted)
-    item = files.find(roles.item) or files.find("item")
-    if item is None:
-        raise ValueError(f"'{path}' needs a header with the column of items, {roles.item!r}")
+    item = column_of(files, "item", roles.item)
     user = files.find(roles.user) or files.find("user")
     ids = files.whole([item] if user is None else [user, item]).columns
     # The file may be one that a command wrote.
