@@ -60,6 +60,8 @@ pub enum Reading {
     Ids(f32),
     /// An amount, by the upper edge of each bin but the last.
     Bins(Vec<f32>),
+    /// Likewise, with a bin for each value of a whole quantity, so that any other gets the nearest one's effect.
+    Nearest(Vec<f32>),
 }
 
 #[derive(Clone, Deserialize, PartialEq, Serialize)]
@@ -82,7 +84,7 @@ pub fn extended(key: Key, id: Id) -> Key {
 impl Part {
     #[inline(always)]
     pub fn id(&self, encoded: Id) -> Id {
-        let Reading::Bins(edges) = &self.reading else { return encoded };
+        let (Reading::Bins(edges) | Reading::Nearest(edges)) = &self.reading else { return encoded };
         let amount = amount_of(encoded as u32);
         if amount.is_nan() { u32::MAX.into() } else { edges.partition_point(|&edge| edge < amount) as Id }
     }

@@ -146,7 +146,9 @@ impl Block {
                 Reading::Ids(_) => vectorised!(_ => for (key, &code) in each {
                 *key = extended(*key, ids.get(code as usize).copied().unwrap_or(code.into()));
                                }),
-                Reading::Bins(_) => each.for_each(|(key, &code)| *key = extended(*key, part.id(code.into()))),
+                Reading::Bins(_) | Reading::Nearest(_) => {
+                    each.for_each(|(key, &code)| *key = extended(*key, part.id(code.into())))
+                }
             }
         }
         keys

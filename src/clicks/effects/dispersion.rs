@@ -62,11 +62,22 @@ fn common_factor(outcomes: &[Outcome], class: usize) -> Option<f64> {
     /// Beyond this many, the rounding of a float hides whether a multiple is whole.
     const MOST_MULTIPLES: u32 = 20_000;
     let weights = weights_of(outcomes, class);
-    weights.clone().nth(LEAST_PATTERNS - 1)?;
     let least = weights.clone().fold(f64::INFINITY, f64::min);
     let is_multiple = |multiple: f64| (multiple - multiple.round()).abs() < 0.01 + 1e-6 * multiple;
     let mut factors = (1..=MOST_MULTIPLES).map(|parts| least / f64::from(parts));
-    factors.find(|factor| weights.clone().all(|weight| is_multiple(weight / factor)))
+    let factor = factors.find(|factor| weights.clone().all(|weight| is_multiple(weight / factor)))?;
+    let mut telling = weights.filter(|weight| weight / factor <= f64::from(MOST_MULTIPLES));
+    telling.nth(LEAST_PATTERNS - 1).map(|_| factor)
+}
+
+/// The unit of sums that show none: 1, as in counts, unless most of a class's are smaller.
+fn unit_of_sums(outcomes: &[Outcome]) -> f64 {
+    let median = |class| {
+        let mut weights = Vec::from_iter(weights_of(outcomes, class));
+        let middle = weights.len().checked_sub(1)? / 2;
+        Some(*weights.select_nth_unstable_by(middle, f64::total_cmp).1)
+    };
+    by_class(median).into_iter().fold(1.0, f64::min)
 }
 
 /// Whether all the rows of each class weigh the same.
@@ -127,8 +138,9 @@ impl Dispersion {
             });
             counted(if may_be_copies(units, row_weights, outcomes.len()) { units } else { row_weights })
         } else if are_sums(outcomes) {
-            let least = |class| weights_of(outcomes, class).reduce(f64::min);
-            counted(by_class(|class| common_factor(outcomes, class).or(Some(least(class)?.min(1.0)))))
+            let factors = [0, 1].map(|class| common_factor(outcomes, class));
+            let usual = factors.into_iter().flatten().fold(unit_of_sums(outcomes), f64::min);
+            counted(factors.map(|factor| factor.unwrap_or(usual)))
         } else {
             Self { counting: Counting::Rows, units: row_weights }
         }

@@ -94,7 +94,7 @@ impl Posterior {
     pub fn summaries(&self, schema: &Schema) -> Vec<BlockSummary> {
         let fields = schema.field_names();
         let name = |part: &Part| match &part.reading {
-            Reading::Ids(_) => fields[part.field].clone(),
+            Reading::Ids(_) | Reading::Nearest(_) => fields[part.field].clone(),
             Reading::Bins(edges) => format!("{} ({} bins)", fields[part.field], edges.len() + 1),
         };
         let summary = |Table { prior, .. }: &Table| BlockSummary {

@@ -168,19 +168,21 @@ impl Fitting<'_> {
         let mut outdone = Vec::new();
         for (single, place) in singles.into_iter().zip(places) {
             if let Some(place) = place {
+                let single = self.by_nearest(single, place, fitted)?;
                 judged.push(Judged { single, gain: gains[place] });
                 continue;
             }
             let finer = finest[single.column];
             let is_settled = finer.is_some_and(|finer| finer < self.earlier.len());
-            let found = match finer.filter(|_| !is_settled) {
-                Some(finer) => single.evidence_above(&fitted.propagation.factors[finer], rows),
-                None => evidence(&group_sums(&single.coded, residuals.iter().copied())),
-            };
+            let finer = finer.filter(|_| !is_settled);
+            let above =
+                finer.and_then(|finer| single.evidence_above(&fitted.propagation.factors[finer], rows));
+            let found =
+                above.unwrap_or_else(|| evidence(&group_sums(&single.coded, residuals.iter().copied())));
             // A column that earlier rows have read one way needs as good a reason for another as a cross does.
             if found.gain >= if is_settled { LEAST_GAIN } else { LEAST_GAIN_OF_BINS } {
                 fitted.add(&single, found.variance)?;
-                outdone.extend(finer.filter(|_| !is_settled).map(|finer| (finer, found.variance)));
+                outdone.extend(above.and(finer).map(|finer| (finer, found.variance)));
             } else if is_settled || self.plan.fields[single.part.field].aspect != Aspect::Amount {
                 continue;
             }
@@ -190,6 +192,18 @@ impl Fitting<'_> {
             fitted.propagation.factors[finer].yield_to(of_bins);
         }
         Ok(judged)
+    }
+
+    /// Reads new ids that turn out to be a whole quantity as such. Their groups stay as they are.
+    fn by_nearest(&self, single: Single, place: usize, fitted: &mut Fitted) -> Result<Single> {
+        let rows = self.sample_rows();
+        let factor = &mut fitted.propagation.factors[place];
+        let part =
+            (place >= self.earlier.len()).then(|| single.as_quantity(self.plan, self.columns, factor, rows));
+        let Some(part) = part.flatten() else { return Ok(single) };
+        fitted.blocks[place] = Block(vec![part.clone()]);
+        factor.coded = Arc::new(fitted.blocks[place].coded(self.columns, rows, self.job)?);
+        Ok(Single { part, coded: factor.coded.clone(), ..single })
     }
 
     /// The block for a cross that the settings name. A column that has bins is crossed by its coarsest.

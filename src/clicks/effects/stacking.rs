@@ -46,8 +46,10 @@ fn nearly_whole(effects: &Posterior, columns: &Columns, blocks: &[Block]) -> Vec
     const MOST_COLUMNS: usize = 12;
     let singles =
         blocks.iter().filter(|block| block.0.len() == 1 && block.is_plain(columns)).map(|block| &block.0[0]);
-    let ids =
-        Vec::from_iter(singles.filter(|part| effects.plan.fields[part.field].aspect == Aspect::Id).cloned());
+    let is_id = |part: &&Part| {
+        effects.plan.fields[part.field].aspect == Aspect::Id || matches!(part.reading, Reading::Nearest(_))
+    };
+    let ids = Vec::from_iter(singles.filter(is_id).cloned());
     let without =
         |left_out: usize| Block([&ids[..left_out], ids.get(left_out + 1..).unwrap_or_default()].concat());
     (0..=ids.len()).filter(|_| (3..=MOST_COLUMNS).contains(&ids.len())).map(without).collect()
@@ -81,7 +83,7 @@ fn amounts(effects: &Posterior, columns: &Columns) -> Vec<usize> {
 fn do_quantities_matter(effects: &Posterior) -> bool {
     let fields = &effects.plan.fields;
     let priors = effects.tables.iter().skip(1).map(|table| &table.prior);
-    let is_of_amounts = |block: &Block| block.0.iter().any(|part| fields[part.field].aspect.is_amount());
+    let is_of_amounts = |block: &Block| block.0.iter().any(|part| matches!(part.reading, Reading::Bins(_)));
     let all: f32 = priors.clone().map(|prior| prior.gain.max(0.0)).sum();
     let theirs: f32 =
         priors.filter(|prior| is_of_amounts(&prior.block)).map(|prior| prior.gain.max(0.0)).sum();
