@@ -12,6 +12,7 @@ import pyarrow.parquet
 import pytest
 from zoo import output, same
 
+DMY = "%d/%m/%Y %H:%M"
 RANDOM = np.random.default_rng(0)
 TIMES = pd.Series(pd.Timestamp("2025-12-20") + pd.to_timedelta(RANDOM.integers(0, 60 * 1440, 400), "min"))
 LOG = pd.DataFrame({"user": np.arange(400) % 9, "item": RANDOM.integers(0, 30, 400), "time": TIMES})
@@ -113,6 +114,18 @@ def test_a_model_remembers_which_comes_first(form):
     model, later = mh.load("a.mh"), written(form, EARLY)
     same(model.predict_proba(later), model.predict_proba(EARLY))
     assert model.predict_one(later.iloc[0]) == model.predict_one(EARLY.iloc[0])
+
+
+def test_a_history_remembers_which_comes_first_and_which_ids_were_days():
+    def with_days(log):
+        return log.assign(day=pd.Timestamp("2026-01-01") + pd.to_timedelta(log["user"], "D"))
+
+    encoder = mh.HistoryEncoder(["day"], "time", [None], ["count"]).fit(written(DMY, with_days(LOG)))
+    later = {"day": "2 Jan 2026", "time": "01/03/2026 00:00"}
+    assert list(encoder.transform_one(later).values()) == [45]
+    assert encoder.transform(pd.DataFrame([later])).to_numpy().tolist() == [[45]]
+    with pytest.raises(ValueError, match=r"'day'.*is a number"):
+        encoder.partial_fit({"day": [1767312000000], "time": [later["time"]]})
 
 
 def test_ambiguous_dates_may_be_ids_and_versions_are_no_dates():

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::key::{self, MISSING};
 use super::numbers::texts;
 use super::written::{Written, order_of};
-use super::{Column, DateOrder, Key, Keys, Scalar, Value, instant, times, values};
+use super::{Column, DateOrder, Key, Keys, Scalar, Table, TextRules, Value, instant, times, values};
 use crate::error::{Result, invalid};
 
 /// The first rows, which tell whether text is times.
@@ -117,6 +117,54 @@ impl Dating {
         let iso = value.scalar().map_or(Ok(None), |scalar| self.respelled(scalar));
         let iso = iso.map_err(|problem| invalid!("column '{name}': {problem}"))?;
         Ok(iso.map_or(Cow::Borrowed(value), |iso| Cow::Owned(Value::Text(iso.into_bytes().into()))))
+    }
+}
+
+/// How a model that keeps bare keys and times read its columns in `fit`, and so reads them later.
+#[derive(Clone, Default, Deserialize, PartialEq, Serialize)]
+pub struct Readings {
+    rules: TextRules,
+    datings: Vec<Option<Dating>>,
+}
+
+impl Readings {
+    /// For columns of ids, and one of times at `time_place`.
+    pub fn of(first: &Table, time_place: usize) -> Self {
+        let dating = |(place, column): (usize, &Column)| match place == time_place {
+            // Without an order to remember, a time reads itself.
+            true => Dating::of_times(column).filter(|dating| dating.order.is_some()),
+            false => Dating::of_ids(column),
+        };
+        Self { rules: TextRules::Current, datings: first.columns.iter().enumerate().map(dating).collect() }
+    }
+
+    fn dating(&self, place: usize) -> Option<Dating> {
+        self.datings.get(place).copied().flatten()
+    }
+
+    pub fn blank_keys(&self) -> Keys {
+        Keys::under(self.rules)
+    }
+
+    /// Some rows of the column at a place.
+    pub fn column(&self, table: &Table, place: usize, rows: Range<usize>) -> Result<Column> {
+        match self.dating(place) {
+            Some(dating) => dating.column(&table.columns[place], rows),
+            None => Ok(table.columns[place].slice(rows)),
+        }
+    }
+
+    /// Refuses now any value of the columns at these places that could not be read later.
+    pub fn check(&self, table: &Table, places: &[usize]) -> Result<()> {
+        places.iter().try_for_each(|&place| self.column(table, place, 0..table.rows).map(drop))
+    }
+
+    pub fn row<'a>(&self, names: &[String], row: &'a [Value<'a>]) -> Result<Vec<Cow<'a, Value<'a>>>> {
+        let read = |(place, (name, value)): (usize, (&String, &'a Value<'a>))| match self.dating(place) {
+            Some(dating) => dating.value(name, value),
+            None => Ok(Cow::Borrowed(value)),
+        };
+        names.iter().zip(row).enumerate().map(read).collect()
     }
 }
 

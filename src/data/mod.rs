@@ -30,7 +30,7 @@ mod vocabulary;
 mod written;
 
 pub use candidates::{Candidates, Supply};
-pub use dating::Dating;
+pub use dating::{Dating, Readings};
 pub use incremental::Incremental;
 pub use inputs::{Header, Inputs};
 pub use interner::{Interner, UNSEEN, first_rows};

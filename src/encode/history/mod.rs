@@ -31,7 +31,7 @@ use super::likelihood::{Distinct, Prior};
 use super::tally::Sums;
 use crate::archive::{Archive, Parts};
 use crate::data::times::MAX_TICKS;
-use crate::data::{Key, Keys, Labelled, Table, Value, WINDOW};
+use crate::data::{Key, Labelled, Readings, Table, Value, WINDOW};
 use crate::error::{Error, Result, ensure, invalid};
 use crate::hash::combine;
 use crate::memory::ensure_room;
@@ -101,14 +101,14 @@ impl History {
     }
 
     fn times(&self, table: &Table) -> Result<Vec<i128>> {
-        table.columns[self.time_place].ticks(self.design.clock)
+        self.design.readings.column(table, self.time_place, 0..table.rows)?.ticks(self.design.clock)
     }
 
     fn keys(&self, table: &Table, block: usize, rows: Range<usize>) -> Result<Vec<Key>> {
         let mut joined: Vec<Key> = Vec::new();
         for &place in &self.block_places[block] {
-            let mut keys = Keys::default();
-            table.columns[place].push_keys(rows.clone(), &mut keys)?;
+            let mut keys = self.design.readings.blank_keys();
+            self.design.readings.column(table, place, rows.clone())?.push_keys(0..rows.len(), &mut keys)?;
             keys.keys.iter_mut().zip(&joined).for_each(|(key, &before)| *key = combine(before, *key));
             joined = keys.keys;
         }
@@ -292,6 +292,7 @@ impl Engine for History {
 
     fn set_up(&mut self, first: &Table, _: &Job) -> Result<()> {
         self.design.clock = first.columns[self.time_place].clock();
+        self.design.readings = Readings::of(first, self.time_place);
         // A column that holds no times at all is the likelier fault, so it is named first.
         self.times(&first.slice(0..first.rows.min(1)))?;
         self.lengths = self.wanted.lengths(&self.design)?;
@@ -301,6 +302,7 @@ impl Engine for History {
     fn check(&self, rows: &Labelled<f64>, job: &Job) -> Result<Vec<Standing>> {
         let times = self.times(&rows.table)?;
         rows.table.select(&self.block_places.concat()).check_keys(job)?;
+        self.design.readings.check(&rows.table, &self.block_places.concat())?;
         let latest = self.runs.iter().filter_map(|run| run.times.last()).max();
         let overlapping = times.iter().filter(|&time| Some(time) <= latest).count();
         let is_retried =
@@ -363,6 +365,7 @@ impl Engine for History {
 
     fn transform_one(&self, names: &[String], row: &[Value]) -> Result<Vec<Feature>> {
         let refusal = |place: usize, problem: String| invalid!("column '{}': {problem}", names[place]);
+        let row = self.design.readings.row(names, row)?;
         let scalar = |place: usize| {
             let no_id = || {
                 Error::Unsupported(format!(
@@ -378,7 +381,7 @@ impl Engine for History {
         if !self.retention.serves(time) {
             return Err(refusal(self.time_place, FORGOTTEN.to_owned()));
         }
-        let mut scratch = Keys::default();
+        let mut scratch = self.design.readings.blank_keys();
         let mut keys = Vec::new();
         for places in &self.block_places {
             let mut joined = None;
@@ -398,7 +401,8 @@ impl Engine for History {
         let other = (other as &dyn Any).downcast_ref::<Self>();
         let is_alike = |other: &&Self| {
             let Design { smooths_by_events, shifts_short_windows, .. } = self.design;
-            let design = Design { smooths_by_events, shifts_short_windows, ..other.design.clone() };
+            let readings = self.design.readings.clone();
+            let design = Design { smooths_by_events, shifts_short_windows, readings, ..other.design.clone() };
             design == self.design
                 && other.wanted == self.wanted
                 && other.lengths.of_means == self.lengths.of_means

@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::History;
 use crate::archive::{Archive, damaged, sound};
-use crate::data::Header;
 use crate::data::times::TICKS;
+use crate::data::{Header, Readings};
 use crate::encode::Settings;
 use crate::encode::engine::{Engine, OutputName};
 use crate::encode::holdout::Holdout;
@@ -50,6 +50,7 @@ pub struct Design {
     pub blocks: Vec<Vec<String>>,
     pub time: String,
     pub clock: Clock,
+    pub readings: Readings,
     pub two_values: TwoValues,
     /// Whether smoothing counts events, and not weights of 1.
     pub smooths_by_events: bool,
@@ -167,6 +168,7 @@ impl Recipe for HistoryRecipe {
             blocks,
             time,
             clock: Clock::Numbers,
+            readings: Readings::default(),
             two_values,
             smooths_by_events: true,
             shifts_short_windows: true,

@@ -10,6 +10,7 @@ pub(super) fn migrate(fitted: &mut Value, version: u32) {
         // They keep their answers. Each engine reads just the flags that it has.
         design.insert("smooths_by_events".to_owned(), false.into());
         design.insert("shifts_short_windows".to_owned(), false.into());
+        design.insert("readings".to_owned(), json!({ "rules": "second_format", "datings": [] }));
     }
 }
 
