@@ -128,6 +128,12 @@ def test_a_history_remembers_which_comes_first_and_which_ids_were_days():
         encoder.partial_fit({"day": [1767312000000], "time": [later["time"]]})
 
 
+def test_a_catalogue_of_text_gives_the_features_of_its_dates_and_prices():
+    items = pd.DataFrame({"item": range(30), "new": TIMES[:30].dt.floor("D"), "price": np.arange(30) + 0.5})
+    text = items.assign(new=items["new"].dt.strftime("%d %b %Y"), price=items["price"].map("${}".format))
+    same(*(mh.Ranker().fit(LOG, item_features=given).predict(LOG) for given in (items, text)))
+
+
 def test_ambiguous_dates_may_be_ids_and_versions_are_no_dates():
     table = {"day": ["01/02/2026", "01/03/2026"] * 50, "version": ["1.2.10", "1.2.11"] * 50}
     model = mh.Effects(categorical=["day"]).fit(table, [0, 1] * 50)

@@ -230,7 +230,7 @@ impl Predictor {
     }
 
     fn check_classes(&self, py: Python, classes: Arrow) -> PyResult<()> {
-        let given = Classes::given(classes.column()?, &Job::default())?;
+        let given = Classes::given(classes.column()?)?;
         Ok(self.with(py, |model| model.classes().map_or(Ok(()), |known| known.check_labels(&given)))?)
     }
 

@@ -60,7 +60,7 @@ impl ClickModel {
         let link = settings.shared.loss;
         let classes = match classes {
             _ if link != Link::Logistic => None,
-            Some(classes) => Some(Classes::given(classes, job)?),
+            Some(classes) => Some(Classes::given(classes)?),
             None => Some(Classes::found_in(labels, header.textual, job)?),
         };
         let objective = if let Some(classes) = &classes {

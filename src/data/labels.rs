@@ -139,7 +139,7 @@ impl Classes {
         }
     }
 
-    pub fn given(classes: &Column, _job: &Job) -> Result<Self> {
+    pub fn given(classes: &Column) -> Result<Self> {
         ensure!(classes.rows() <= 2, "{BINARY_ONLY}, and classes has {} labels", classes.rows());
         Self::new(sorted_by_meaning(classes.take(&Vec::from_iter(0..classes.rows() as u32))?)?)
     }

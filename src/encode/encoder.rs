@@ -100,7 +100,7 @@ impl Encoder {
         let labels = first.labels()?;
         self.classes = match (self.settings.shared.target, classes) {
             (Target::Real, _) => None,
-            (_, Some(given)) => Some(Classes::given(given, job)?),
+            (_, Some(given)) => Some(Classes::given(given)?),
             // Text that is numbers is read as numbers, as it is under "auto".
             (Target::Classes, None) => Some(Classes::found_in(labels, true, job)?),
             (Target::Auto, None) if !values::plain_type(&labels.data_type).is_string() => None,

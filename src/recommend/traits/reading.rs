@@ -63,21 +63,21 @@ impl TraitTable {
     fn add(&mut self, column: &Column, earlier: &Self) -> Result<()> {
         let name = &column.name;
         let was_category = earlier.labels(name, Reading::Values).is_some();
-        let was_only_amount = earlier.amounts(name).is_some() && !was_category;
+        let is_only_amount = !was_category && (earlier.amounts(name).is_some() || column.holds_quantities());
         let kind = choosing::value_type(column);
         let rows = 0..self.rows;
         if column.item_type().is_some() {
             return self.add_lists(column);
-        } else if times::is_instant(&kind) {
+        } else if times::is_instant(&kind) || (!was_category && column.holds_times()?) {
             let days = |instant: Option<i128>| instant.map_or(f64::NAN, |instant| instant as f64 / 86_400e9);
             self.add_amounts(&column.name, column.instants(rows)?.into_iter().map(days).collect());
             return Ok(());
-        } else if kind.is_numeric() || was_only_amount {
+        } else if kind.is_numeric() || is_only_amount {
             let numbers = column.numbers(rows)?;
             let are_whole =
                 numbers.iter().all(|number| number.is_nan() || (number.fract() == 0.0 && number.abs() < 1e7));
             self.add_amounts(&column.name, numbers);
-            if was_only_amount || (!are_whole && !kind.is_integer() && !was_category) {
+            if is_only_amount || (!are_whole && !kind.is_integer() && !was_category) {
                 return Ok(());
             }
         } else if kind.is_string() {
