@@ -31,11 +31,8 @@ pub fn ensure_room(bytes: f64, what: &str, cure: &str) -> Result<()> {
 }
 
 fn shortage(bytes: f64, what: &str, cure: &str) -> Error {
-    let size = match bytes / GIB {
-        gibibytes if gibibytes < 0.1 => format!("{:.0} MiB", (1024.0 * gibibytes).ceil()),
-        gibibytes => format!("{gibibytes:.1} GiB"),
-    };
-    Error::OutOfMemory(format!("{what} would need {size} of memory, more than is available; {cure}"))
+    let size = (bytes / GIB).max(0.1);
+    Error::OutOfMemory(format!("{what} would need {size:.1} GiB of memory, more than is available; {cure}"))
 }
 
 /// Allocates `length` items, unless there is no room for them.

@@ -10,7 +10,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use crate::error::{Error, Result};
+use super::shortage;
+use crate::error::Result;
 
 /// Covers the steps whose memory does not grow with the input, and any step on a few million rows.
 const USUAL: usize = 256 << 20;
@@ -105,12 +106,12 @@ fn take_back() -> Result<()> {
         reserve.block = Block::new(reserve.size);
         IS_SPENT.store(reserve.block.is_none(), Relaxed);
     }
-    let is_held = reserve.block.is_some();
+    if reserve.block.is_some() {
+        return Ok(());
+    }
+    let bytes = reserve.size as f64;
     drop(reserve);
-    let cure = "free some, pass fewer rows at a time, or use a larger machine";
-    is_held
-        .then_some(())
-        .ok_or_else(|| Error::OutOfMemory(format!("this needs more memory than is available; {cure}")))
+    Err(shortage(bytes, "going on", "free some, pass fewer rows at a time, or use a larger machine"))
 }
 
 /// After a call has failed and freed its memory, settles for a reserve that fits, so that smaller calls work.

@@ -102,7 +102,7 @@ impl Scaling {
     }
 
     fn count(self, value: f32) -> f32 {
-        self.counts.of(value / self.unit)
+        self.counts.of((value / self.unit).min(f32::MAX))
     }
 
     pub fn half_life(self) -> Option<f64> {
