@@ -49,6 +49,8 @@ def manyhot(tmp_path, monkeypatch, capfd):
             "ftrl --l1 0.5 --interactions site,app --shuffle",
             mh.FTRL(l1=0.5, interactions=[["site", "app"]], shuffle=True),
         ),
+        ("ftrl --class-weight 0=1,1=3", mh.FTRL(class_weight={0: 1.0, 1: 3.0})),
+        ("effects --class-weight balanced", mh.Effects(class_weight="balanced")),
         ("effects --crosses site,app", mh.Effects([["site", "app"]])),
         ("boostedeffects", mh.BoostedEffects()),
         ("fm --factors 3 --no-linear", mh.FM(3, linear=False)),

@@ -406,3 +406,11 @@ def test_arrow_that_stands_for_far_more_is_refused(server):
             server.send("/predict", streamed(pa.table({"x": column}), rows=rows), content_type=ARROW)[0]
             == 413
         )
+
+
+def test_popular_items_that_stand_in_are_not_called_personal(server):
+    pairs = [(user, item) for user in range(6) for item in ("tea", "milk")] + [(6, "tea"), (7, "rope")]
+    server.swap_in(mh.Neighbors().fit([{"user": user, "item": item} for user, item in pairs]))
+    assert server.ask("/recommend", {"user": 6})["personal"]
+    found = server.ask("/recommend", {"user": 7})
+    assert (found["items"], found["personal"]) == (["tea", "milk"], False)

@@ -19,6 +19,8 @@ use crate::recommend::{Cap, Interactions, Likeness, Recommender, Request, Rule};
 use crate::runtime::Job;
 
 const DEFAULT_LENGTH: usize = 10;
+/// Far below any score that has a reason, and above those by which `Neighbors` only orders popular items.
+const NO_REASON: f32 = 1e-12;
 
 type List<'a> = Option<Vec<&'a RawValue>>;
 
@@ -103,7 +105,10 @@ fn history(basket: &RawValue, notation: Notation, job: &Job) -> Result<Interacti
     Interactions::of(&Table { columns, rows, first_row: 0 }, job)
 }
 
-fn answer(model: &Recommender, notation: Notation, ranked: Ranked, personal: bool) -> Result<Response> {
+fn answer(model: &Recommender, notation: Notation, ranked: Ranked, is_known: bool) -> Result<Response> {
+    // Where a model has no reason to prefer any item, the most popular come with scores of about 0.
+    let is_blank = !ranked.scores.is_empty() && ranked.scores.iter().all(|score| score.abs() < NO_REASON);
+    let personal = is_known && !is_blank;
     let item = |&place: &u32| notation.write(&model.data.items.values, place as usize);
     let items = ranked.items.iter().map(item).collect::<Result<_>>()?;
     Ok(reply::json(&Answer { items, scores: ranked.scores.into_iter().map(f64::from).collect(), personal }))

@@ -98,14 +98,19 @@ def _marks(values: tuple[str, ...]) -> dict[str, str]:
     return {name: mark for name, _, mark in (value.partition("=") for value in values)}
 
 
-def _class_weights(values: tuple[str, ...]) -> str | dict[str, float] | None:
+def _as_label(text: str) -> int | str:
+    return int(text) if re.fullmatch(r"0|-?[1-9][0-9]*", text) else text
+
+
+def _class_weights(values: tuple[str, ...]) -> str | dict[int | str, float] | None:
     entries = commas(values)
     if entries in ([], ["none"]):
         return None
     if entries == ["balanced"]:
         return "balanced"
     try:
-        return {label: float(weight) for label, weight in (entry.rsplit("=", 1) for entry in entries)}
+        pairs = [entry.rsplit("=", 1) for entry in entries]
+        return {_as_label(label): float(weight) for label, weight in pairs}
     except ValueError:
         raise click.BadParameter("write it like 'balanced', or '0=1,1=5'") from None
 
