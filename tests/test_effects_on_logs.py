@@ -19,7 +19,9 @@ def shown(rows, seed, users=2000):
     shop, offer, price = rng.integers(0, 25, rows), rng.integers(0, 60, rows), rng.integers(0, 4, rows) + 0.5
     score = -1.2 + truth.normal(0, 0.8, 25)[shop] + truth.normal(0, 0.5, 60)[offer] - 0.3 * (price - 2)
     columns = {"shop": shop.astype(str), "offer": offer.astype(str), "price": price}
-    return pa.table(columns | {"user": rng.integers(0, users, rows).astype(str), "y": rng.random(rows) < expit(score)})
+    return pa.table(
+        columns | {"user": rng.integers(0, users, rows).astype(str), "y": rng.random(rows) < expit(score)}
+    )
 
 
 def chances(model, rows):
@@ -60,7 +62,9 @@ def test_the_same_events_in_any_shape_give_the_same_model(make, users):
     plain = chances(make().fit(log, "y"), later)
     for name, shape in SAME_EVENTS.items():
         rows, weights = shape(log)
-        np.testing.assert_allclose(chances(make().fit(rows, "y", weights), later), plain, atol=1e-3, err_msg=name)
+        np.testing.assert_allclose(
+            chances(make().fit(rows, "y", weights), later), plain, atol=1e-3, err_msg=name
+        )
 
 
 @both
@@ -120,7 +124,9 @@ def test_sums_of_billions_of_events_give_each_rate(make, days):
 def test_a_long_sorted_file_gives_the_model_of_its_table(tmp_path):
     """It is too long to be fitted in memory, and a cross matters only in its last rows."""
     rng = np.random.default_rng(0)
-    columns = {name: rng.integers(0, size, 700_000) for name, size in {"a": 3, "b": 3, "user": 400_000}.items()}
+    columns = {
+        name: rng.integers(0, size, 700_000) for name, size in {"a": 3, "b": 3, "user": 400_000}.items()
+    }
     columns["y"] = rng.random(700_000) < 0.05 + 0.3 * (columns["a"] == columns["b"])
     table = pa.table(columns)
     pyarrow.parquet.write_table(table[:680_000].sort_by("y"), tmp_path / "log.parquet")
@@ -144,7 +150,9 @@ def crossed(rows, seed, strength):
     rng = np.random.default_rng(seed)
     a, b, price = rng.integers(0, 6, rows), rng.integers(0, 6, rows), rng.uniform(0, 100, rows)
     score = -1 + 0.3 * a + strength * (a == b) - price / 50
-    return pa.table({"a": a.astype(str), "b": b.astype(str), "price": price, "y": rng.random(rows) < expit(score)})
+    return pa.table(
+        {"a": a.astype(str), "b": b.astype(str), "price": price, "y": rng.random(rows) < expit(score)}
+    )
 
 
 @pytest.mark.parametrize("size", [100, 1500])
