@@ -198,3 +198,12 @@ def test_ids_that_are_unique_at_first_are_learned_when_they_come_again(make):
     for day in range(1, 12):
         model.partial_fit(users, coins(rates, day))
     assert auc(model, users, coins(rates, 99)) > 0.85
+
+
+@each(EPOCH_MODELS)
+def test_a_date_gives_its_weekday(make):
+    days = np.arange(6000) // 100
+    dates, y = np.datetime64("2026-01-05") + days, coins(np.where(days % 7 > 4, 0.8, 0.1))
+    model = make().fit({"date": dates[:4500]}, y[:4500])
+    assert auc(model, {"date": dates[4500:]}, y[4500:]) > 0.75
+    agrees_row_by_row(model, {"date": dates[:3]})

@@ -11,6 +11,7 @@ use super::weighing::WeightSums;
 use super::{ClickModel, Settings};
 use crate::data::{Batch, Column, Header, Inputs, Labelled, Table, WINDOW, values};
 use crate::error::{Result, ensure};
+use crate::features::choosing::SAMPLE_ROWS;
 use crate::metrics::Loss;
 use crate::runtime::Job;
 
@@ -18,7 +19,9 @@ use crate::runtime::Job;
 const MIN_ROWS_TO_HOLD: usize = 200;
 
 /// The rows of a survey that are enough to cut bins from.
-const MIN_SAMPLE: usize = 4096;
+const SAMPLE_FOR_BINS: usize = 4096;
+/// Enough where the bins were cut from all the rows.
+const SMALL_SAMPLE: usize = 1024;
 
 /// What a fit stops early on.
 #[derive(Clone, Copy, PartialEq)]
@@ -118,7 +121,8 @@ impl Fit {
             fit.is_sorted = (order.is_constant() || order.is_sorted(link)) && fit.model.may_shuffle();
         } else {
             fit.model.decide_from(&rows);
-            fit.pass = Pass::Trial(Box::new(Survey::new(link, MIN_SAMPLE)));
+            let sample = if rows.table.rows > SAMPLE_ROWS { SAMPLE_FOR_BINS } else { SMALL_SAMPLE };
+            fit.pass = Pass::Trial(Box::new(Survey::new(link, sample)));
         }
         if let (Pass::Trial(survey), true) = (&mut fit.pass, is_all) {
             survey.add(&rows)?;

@@ -148,10 +148,14 @@ impl Cells {
     fn of_facets(field: &Field, rules: TextRules, column: &Column, rows: Range<usize>) -> Result<Vec<Self>> {
         let mut fields = Vec::from_iter((0..field.kind.fields()).map(|_| Self::default()));
         fields.iter_mut().for_each(|cells| cells.keys.keys.reserve(rows.len()));
+        let is_valued = matches!(field.kind, Kind::Calendar(_));
         let is_ragged = column.item_type().is_some() || fields.len() == 1;
         let mut push_row = |values: &[Facets]| {
             for &value in values {
-                field.push_facets(value, |place, key| fields[place].keys.keys.push(key));
+                field.push_facets(value, |place, key, value| {
+                    fields[place].keys.keys.push(key);
+                    fields[place].values.extend(is_valued.then_some(value));
+                });
             }
             if is_ragged {
                 fields.iter_mut().for_each(Self::end_row);

@@ -237,7 +237,15 @@ impl Cutting {
             Content::Nothing => ids(Some(Review::Empty { bins: self.bins })),
             Content::Quantities(numbers) => Ok(self.binned(name, Kind::Binned, &numbers)),
             Content::WholeNumbers => ids(Some(Review::Whole { bins: self.bins, sample: Some(Vec::new()) })),
-            Content::Times => self.calendar(name, &sorted_instants(column)?, 0.0).dated_like(column),
+            Content::Times => {
+                let instants = sorted_instants(column)?;
+                let is_known = !self.is_open_ended || instants.first() != instants.last();
+                if is_known && instants.iter().all(|instant| instant % DAY == 0) {
+                    return Field { review: Some(Review::Dates), ..Field::new(name, Kind::Dates) }
+                        .dated_like(column);
+                }
+                self.calendar(name, &instants, 0.0).dated_like(column)
+            }
             Content::Ids => ids(None),
         }
     }

@@ -13,6 +13,10 @@ use crate::data::key::{self, MISSING, whole};
 use crate::data::{Column, Key, Keys, Scalar, TextRules, times, values};
 use crate::error::Result;
 
+/// The value of a calendar's hour. In a log in time order, the bias and the day would otherwise follow the daily
+/// cycle as fast as the hours learn it. Less leaves a week's log miscalibrated, and more only adds noise.
+const HOUR_VALUE: f32 = 3.0;
+
 /// Keeps the features of one field from each other, and from its ids. Part of the saved format.
 #[derive(Clone, Copy)]
 enum Salt {
@@ -119,7 +123,10 @@ fn any_instants(column: &Column, start: usize, piece: &ArrayRef) -> Result<Vec<O
 
 impl Kind {
     pub(super) fn has_facets(&self) -> bool {
-        matches!(self, Self::Whole | Self::Time | Self::Open | Self::IdsAndBins(_) | Self::Calendar(_))
+        matches!(
+            self,
+            Self::Whole | Self::Time | Self::Open | Self::IdsAndBins(_) | Self::Calendar(_) | Self::Dates
+        )
     }
 
     /// Whether its first field takes any id, and so the items of maps too.
@@ -190,9 +197,10 @@ impl Field {
         [whole(hour), whole(day.rem_euclid(7)), whole(day), self.amount(time as f64 / DAY as f64)]
     }
 
-    /// Gives `push` each of a value's features, with the place of its field among those of the column.
+    /// Gives `push` each of a value's features, as the place of its field among those of the column, its key and its value.
     #[inline(always)]
-    pub(super) fn push_facets(&self, value: Facets, mut push: impl FnMut(usize, Key)) {
+    pub(super) fn push_facets(&self, value: Facets, mut push_valued: impl FnMut(usize, Key, f32)) {
+        let mut push = |place, key| push_valued(place, key, 1.0);
         let mut push_fields =
             |keys: &[Key]| keys.iter().enumerate().for_each(|(place, &key)| push(place, key));
         match &self.kind {
@@ -224,9 +232,14 @@ impl Field {
                     return push(0, value.id);
                 };
                 let (hour, day) = hour_and_day(time);
-                push(0, salted(Salt::Hour, hour));
                 push(0, salted(Salt::Weekday, day.rem_euclid(7)));
                 push(0, salted(Salt::Period, time.div_euclid(i128::from(*period)) as i64));
+                push_valued(0, salted(Salt::Hour, hour), HOUR_VALUE);
+            }
+            Kind::Dates => {
+                let Some((_, day)) = value.wall_clock.map(hour_and_day) else { return push(0, MISSING) };
+                push(0, salted(Salt::Weekday, day.rem_euclid(7)));
+                push(0, salted(Salt::Period, day));
             }
             _ => push(0, value.id),
         }

@@ -25,6 +25,8 @@ pub enum Kind {
     IdsAndBins(Vec<f64>),
     /// One field, with the hour and the weekday of a time, and its period of so many nanoseconds.
     Calendar(u64),
+    /// One field, with the weekday and the date.
+    Dates,
     /// Lists of (index, value) or (field, index, value), as one field.
     Sparse,
     /// Such lists, split into this many fields. Without a field, each index is one.
@@ -74,7 +76,7 @@ impl Kind {
             Self::Numeric => "numeric",
             Self::Binned(_) => "binned",
             Self::IdsAndBins(_) => "ids and bins",
-            Self::Calendar(_) => "calendar",
+            Self::Calendar(_) | Self::Dates => "calendar",
             Self::Sparse => "sparse",
             Self::Fields(_) => "fields",
             Self::Amount => "quantity",

@@ -1,4 +1,4 @@
-//! Whether whole numbers that seldom repeat are quantities or times, and not just ids: the labels tell.
+//! Whether whole numbers or dates are more than ids: the labels tell.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -18,6 +18,11 @@ pub(super) const MIN_VALUES: usize = 256;
 const GROUPS: usize = 8;
 /// The standard errors by which groups must differ. Chance gives that in about one column of a thousand.
 const CLEAR: f64 = 4.5;
+/// Fewer days, or days of fewer rows, say too little of the week.
+const MIN_DAYS: usize = 28;
+const MIN_ROWS_A_DAY: f64 = 10.0;
+/// A weekday that explains less of the variance among days is not worth a second feature in every row.
+const WEEKLY_SHARE: f64 = 0.25;
 /// Whole numbers in this range, in some unit from seconds to nanoseconds, are the years 2001 to 2100.
 const UNIX_SECONDS: Range<f64> = 1e9..4.1e9;
 
@@ -26,8 +31,8 @@ pub(super) fn do_repeat(observations: &[Observation]) -> bool {
     distinct_share(observations.iter().map(|observation| observation.0.to_bits())) < 0.5
 }
 
-/// Whether the mean labels of some groups differ by more than chance.
-fn groups_differ(labels: &[f64], group_of: impl Fn(usize) -> i64) -> bool {
+/// The chi-square of the differences among some groups' mean labels, and its degrees of freedom.
+fn chi_square(labels: &[f64], group_of: impl Fn(usize) -> i64) -> (f64, f64) {
     let mean = labels.iter().sum::<f64>() / labels.len() as f64;
     let variance = labels.iter().map(|label| (label - mean).powi(2)).sum::<f64>() / labels.len() as f64;
     let mut groups: BTreeMap<i64, (f64, f64)> = BTreeMap::new();
@@ -37,7 +42,26 @@ fn groups_differ(labels: &[f64], group_of: impl Fn(usize) -> i64) -> bool {
         *sum += label - mean;
     }
     let chi_square: f64 = groups.values().map(|(count, sum)| sum * sum / count / variance).sum();
-    let freedom = (groups.len() - 1) as f64;
+    (chi_square, groups.len() as f64 - 1.0)
+}
+
+/// Whether dates come again, and their mean labels differ mostly for other reasons than the weekday.
+pub(super) fn are_days_their_own(rows: impl Iterator<Item = (i128, f32)>) -> bool {
+    let mut days: BTreeMap<i64, (f64, f64)> = BTreeMap::new();
+    for (time, label) in rows.filter(|(_, label)| !label.is_nan()) {
+        let (count, sum) = days.entry(hour_and_day(time).1).or_default();
+        *count += 1.0;
+        *sum += f64::from(label);
+    }
+    days.retain(|_, (count, _)| *count >= MIN_ROWS_A_DAY);
+    let weekdays = Vec::from_iter(days.keys().map(|day| day.rem_euclid(7)));
+    let means = Vec::from_iter(days.values().map(|(count, sum)| sum / count));
+    days.len() >= MIN_DAYS && chi_square(&means, |place| weekdays[place]).0 < WEEKLY_SHARE * days.len() as f64
+}
+
+/// Whether the mean labels of some groups differ by more than chance.
+fn groups_differ(labels: &[f64], group_of: impl Fn(usize) -> i64) -> bool {
+    let (chi_square, freedom) = chi_square(labels, group_of);
     freedom > 0.0 && chi_square > freedom + CLEAR * (2.0 * freedom).sqrt()
 }
 

@@ -37,6 +37,8 @@ pub(super) enum Review {
     Whole { bins: usize, sample: Option<Vec<Observation>> },
     /// How many values there have been, and how many of them cutting each bin could have parted from its largest.
     Bins { bins: usize, seen: f64, counts: Vec<f64> },
+    /// Dates are only ids if a whole fit shows that their weekday says little.
+    Dates,
     /// Whether a numeric column has had any value but 0.
     Scale { is_known: bool },
 }
@@ -52,6 +54,7 @@ impl Review {
             Self::Bins { bins, counts, .. } => {
                 is_count(bins) && kind.edges().is_some_and(|edges| counts.len() == edges.len() + 1)
             }
+            Self::Dates => matches!(kind, Kind::Dates),
             Self::Scale { .. } => matches!(kind, Kind::Numeric),
         }
     }
@@ -188,6 +191,18 @@ impl Field {
         match &self.review {
             Some(Review::Whole { bins, .. }) if has_single_values(column) => {
                 self.review_whole(column, labels, cutting(*bins))?
+            }
+            Some(Review::Dates) => {
+                self.review = None;
+                let labels =
+                    spread_rows(column.rows(), MOST_JUDGED).into_iter().map(|row| labels[row as usize]);
+                let sample = spread(column, MOST_JUDGED)?;
+                let dated = sample.instants(0..sample.rows())?.into_iter().zip(labels);
+                if !is_open_ended
+                    && ordering::are_days_their_own(dated.filter_map(|(time, label)| Some((time?, label))))
+                {
+                    self.kind = Kind::Categorical;
+                }
             }
             Some(Review::Scale { is_known }) => {
                 self.review_scale(&sorted_numbers(&checked_rows(column)?)?, *is_known)

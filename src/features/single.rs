@@ -37,8 +37,9 @@ impl SingleRow {
             _ if column.kind.has_facets() => {
                 let facets =
                     column.facets_of(value, &mut self.scratch).map_err(|problem| refuse(column, problem))?;
-                let feature = |place, key| Feature { field: self.field + place, key, value: 1.0 };
-                column.push_facets(facets, |place, key| self.features.push(feature(place, key)));
+                let feature = |place, key, value| Feature { field: self.field + place, key, value };
+                column
+                    .push_facets(facets, |place, key, value| self.features.push(feature(place, key, value)));
                 return Ok(());
             }
             Kind::Numeric | Kind::Binned(_) | Kind::Amount => {

@@ -23,8 +23,8 @@ from manyhot._io.values import plain
 class FTRL(OnlineModel, kind="FTRL"):
     """Logistic regression over hashed features, learned online by FTRL-Proximal.
 
-    Every column is categorical, except that a number column with fractions is cut into bins. A list
-    column is several values of one field.
+    Every column is categorical, except that a number column with fractions is cut into bins, and a time
+    gives its hour, weekday and date. A list column is several values of one field.
 
     Args:
         alpha: The learning rate.
@@ -34,13 +34,14 @@ class FTRL(OnlineModel, kind="FTRL"):
         bits: Features are hashed into 2**bits slots of 8 bytes; up to 30.
         epochs: Passes over the rows.
         interactions: Lists of columns to cross, or "pairs" for every pair.
-        shuffle: Off by default, since order is part of the method. Turn it on for sorted data.
+        shuffle: Off by default, so that a log in time order leans toward its latest rows. Rows that are
+            sorted by their label are shuffled anyway.
         metric: "log_loss" or "auc": what early stopping watches.
         patience: Stop after this many epochs with no better metric.
         negative_rate: The share of negative rows to learn from. Probabilities stay calibrated.
         class_weight: Multiplies each class's weights: a dict from label to factor, or "balanced".
         numeric: Columns whose value multiplies one weight.
-        binned: Columns to cut into quantile bins, found from the first 100,000 rows.
+        binned: Columns to cut into quantile bins.
         categorical: Columns to take as ids even if they have fractions.
         bins: The number of bins.
         seed: Sets shuffling, sampling and the validation share.

@@ -19,7 +19,7 @@ class Regressor(OnlineLearner):
 class FTRLRegressor(Regressor, kind="FTRLRegressor"):
     """`FTRL` for labels that are numbers. Its other arguments are those of `FTRL`.
 
-    The labels may be in any unit: the first ones set the scale at which the rates apply.
+    The labels may be in any unit: their spread sets the scale at which the rates apply.
 
     Args:
         alpha: The learning rate. "auto" is 0.45 over the root of the number of columns and crosses.
