@@ -9,7 +9,7 @@ use arrow_schema::DataType;
 use super::facets::Facets;
 use super::field::pair_value;
 use super::{Field, Kind, MAX_QUANTITY, Rows, Schema, sparse};
-use crate::data::key::MISSING;
+use crate::data::key::{MISSING, as_whole};
 use crate::data::lists::Lists;
 use crate::data::{Column, Key, Keys, Table, TextRules};
 use crate::error::{Result, ensure};
@@ -144,6 +144,19 @@ impl Cells {
         Ok(cells)
     }
 
+    /// What [`Self::of_facets`] gives for whole numbers, if they all are: their amounts follow from their keys.
+    fn of_wholes(field: &Field, rules: TextRules, column: &Column, rows: Range<usize>) -> Option<[Self; 2]> {
+        (matches!(field.kind, Kind::Whole) && column.item_type().is_none()).then_some(())?;
+        let mut ids = Self { keys: Keys::under(rules), ..Self::default() };
+        column.push_keys(rows, &mut ids.keys).ok()?;
+        let keys = &ids.keys.keys;
+        keys.iter().fold(true, |all, &id| all & (id == MISSING || as_whole(id).is_some())).then_some(())?;
+        let amount = |&id: &Key| field.amount(as_whole(id).map_or(f64::NAN, |number| number as f64));
+        let mut amounts = Self::default();
+        amounts.keys.keys = keys.iter().map(amount).collect();
+        Some([ids, amounts])
+    }
+
     /// The fields of a column whose values are read in several ways.
     fn of_facets(field: &Field, rules: TextRules, column: &Column, rows: Range<usize>) -> Result<Vec<Self>> {
         let mut fields = Vec::from_iter((0..field.kind.fields()).map(|_| Self::default()));
@@ -200,7 +213,10 @@ impl Schema {
                     (1..kind.fields()).map(|_| Cells { ends: vec![0; rows.len()], ..Cells::default() }),
                 );
             }
-            _ => fields.extend(Cells::of_facets(field, self.text_rules, column, rows)?),
+            _ => match Cells::of_wholes(field, self.text_rules, column, rows.clone()) {
+                Some(wholes) => fields.extend(wholes),
+                None => fields.extend(Cells::of_facets(field, self.text_rules, column, rows)?),
+            },
         }
         Ok(())
     }

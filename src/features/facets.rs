@@ -186,7 +186,7 @@ impl Field {
     }
 
     #[inline(always)]
-    fn amount(&self, number: f64) -> Key {
+    pub(super) fn amount(&self, number: f64) -> Key {
         if number.is_nan() { MISSING } else { amount_key(number - self.origin) }
     }
 

@@ -4,7 +4,8 @@ use std::ops::Range;
 
 use super::blocks::{Block, Coded, Features, Lists, Part, Reading, extended};
 use super::observations::Observation;
-use super::patterns::{FieldRows, Patterns};
+use super::patterns::Patterns;
+use super::picks::{FieldRows, Picks};
 use super::plan::{Id, Plan};
 use crate::data::{Interner, Key};
 use crate::error::Result;
@@ -25,25 +26,23 @@ struct Column {
 }
 
 impl Column {
-    fn of(field: &FieldRows, rows: &[u32], is_amount: bool, job: &Job) -> Result<Self> {
+    fn of(parts: &[FieldRows], picks: &Picks, is_amount: bool, job: &Job) -> Result<Self> {
         job.check()?;
+        let rows = picks.places.len();
+        let mut interner = Interner::default();
         let mut column = Self::default();
-        let mut ragged = FieldRows::default();
-        if !field.is_plain() {
-            ragged = field.picked(rows);
-            column.values = std::mem::take(&mut ragged.values);
-            column.starts = std::mem::take(&mut ragged.starts);
-        }
-        let entries = if field.is_plain() { rows.len() } else { ragged.ids.len() };
-        let id = |at: usize| if field.is_plain() { field.ids[rows[at] as usize] } else { ragged.ids[at] };
-        if is_amount {
-            column.codes = (0..entries).map(|at| id(at) as u32).collect();
+        if !parts.iter().all(FieldRows::is_plain) {
+            let FieldRows { ids, values, starts } = picks.of(parts)?;
+            let amounts = || Ok(ids.iter().map(|&id| id as u32).collect());
+            let codes = if is_amount { amounts() } else { interner.intern_slice(&ids, job) }?;
+            column = Self { codes, values, starts, ..column };
+        } else if is_amount {
+            column.codes = picks.in_order(&picks.by_part(parts, |id| id as u32)?, 0..rows);
         } else {
-            let mut interner = Interner::default();
-            column.codes = interner.intern(entries, job, |entries| Ok(entries.map(id).collect()))?;
-            column.ids = interner.into_keys();
+            let by_part = picks.by_part(parts, |id| id)?;
+            column.codes = interner.intern(rows, job, |rows| Ok(picks.in_order(&by_part, rows)))?;
         }
-        Ok(column)
+        Ok(Self { ids: interner.into_keys(), ..column })
     }
 
     /// The groups of a plain field of ids in the first `rows`, which are numbered already.
@@ -105,11 +104,12 @@ impl Columns {
         let count: usize = lists.iter().map(|list| list.len()).sum();
         let bytes = 16.0 * count as f64 * plan.fields.len() as f64;
         ensure_room(bytes, &format!("{count} rows"), "pass fewer, or files")?;
-        let rows = lists.map(|list| Vec::from_iter(list.iter().map(|observation| observation.row)));
+        let picks =
+            lists.map(|list| patterns.picks(&Vec::from_iter(list.iter().map(|observation| observation.row))));
         let freed = patterns.size() * size_of::<Id>();
-        let by_field = patterns.map_fields(|place, field| {
+        let by_field = patterns.map_fields(|place, parts| {
             let is_amount = plan.fields[place].aspect.is_amount();
-            rows.iter().map(|rows| Column::of(field, rows, is_amount, job)).collect::<Result<Vec<_>>>()
+            picks.iter().map(|picks| Column::of(parts, picks, is_amount, job)).collect::<Result<Vec<_>>>()
         })?;
         release(freed);
         let mut all = lists.map(|list| Self {
@@ -118,7 +118,8 @@ impl Columns {
             events: list.iter().map(|observation| observation.events).collect(),
             units,
         });
-        for field in by_field {
+        for mut field in by_field {
+            field.resize_with(N, Column::default);
             all.iter_mut().zip(field).for_each(|(columns, column)| columns.fields.push(column));
         }
         Ok(all)

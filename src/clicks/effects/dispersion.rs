@@ -44,13 +44,30 @@ fn by_class(figure: impl Fn(usize) -> Option<f64>) -> [f64; 2] {
 
 /// The mean of a figure over the patterns, each by its weight in a class.
 fn weighted_means(outcomes: &[Outcome], figure: impl Fn(Outcome, usize) -> f32) -> [f64; 2] {
-    by_class(|class| {
-        let (sum, weight) = outcomes.iter().fold((0.0, 0.0), |(sum, weight), &outcome| {
-            let own = outcome.weights()[class];
-            (sum + own * f64::from(figure(outcome, class)), weight + own)
-        });
-        (weight > 0.0).then(|| sum / weight)
-    })
+    let mut sums = [0.0; 2];
+    let mut weights = [0.0; 2];
+    for &outcome in outcomes {
+        for (class, weight) in outcome.weights().into_iter().enumerate() {
+            sums[class] += weight * f64::from(figure(outcome, class));
+            weights[class] += weight;
+        }
+    }
+    by_class(|class| (weights[class] > 0.0).then(|| sums[class] / weights[class]))
+}
+
+/// The first of some patterns in random order: enough to judge each class by.
+fn sample(outcomes: &[Outcome]) -> &[Outcome] {
+    const ENOUGH: usize = 1 << 14;
+    let end = |class: usize| {
+        let places = outcomes.iter().enumerate().filter(|(_, outcome)| outcome.0[class].weight > 0.0);
+        places.map(|(place, _)| place).nth(ENOUGH).unwrap_or(outcomes.len())
+    };
+    &outcomes[..end(0).max(end(1))]
+}
+
+/// `round` is a call on the baseline of x86-64.
+fn rounded(number: f64) -> f64 {
+    (number + 0.5) as i64 as f64
 }
 
 fn weights_of(outcomes: &[Outcome], class: usize) -> impl Iterator<Item = f64> + Clone {
@@ -111,11 +128,12 @@ fn may_be_copies(units: [f64; 2], row_weights: [f64; 2], patterns: usize) -> boo
 }
 
 impl Dispersion {
+    /// The patterns must be in random order.
     pub fn of(outcomes: &[Outcome]) -> Self {
         let row_weights = weighted_means(outcomes, |outcome, class| outcome.0[class].row_weight);
         let presumed = Self::presumed(outcomes, row_weights);
         let units = weighted_means(outcomes, |outcome, class| outcome.0[class].weight);
-        if may_be_copies(units, row_weights, outcomes.len()) && presumed.are_copies(outcomes) {
+        if may_be_copies(units, row_weights, outcomes.len()) && presumed.are_copies(sample(outcomes)) {
             return Self { counting: Counting::Patterns, units };
         }
         presumed
@@ -125,6 +143,7 @@ impl Dispersion {
     fn presumed(outcomes: &[Outcome], row_weights: [f64; 2]) -> Self {
         let counted = |units| Self { counting: Counting::Weights, units };
         if are_even(outcomes, row_weights) {
+            let outcomes = sample(outcomes);
             let [negative, positive] = [0, 1].map(|class| common_factor(outcomes, class));
             // A class that is too rare to tell has been copied as often as the other, if it can have been.
             let copies = by_class(|class| Some([negative, positive][class]? / row_weights[class]));
@@ -177,13 +196,14 @@ impl Dispersion {
 
     /// The whole number of a pattern's events in each class. A single event that has both labels, as
     /// rows that cannot be told from copies do, counts in its heavier class.
+    #[inline]
     pub fn events(self, outcome: Outcome) -> [f64; 2] {
         let weights = outcome.weights();
         let [negative, positive] = [0, 1].map(|class| weights[class] / self.units[class]);
         let events = match self.counting {
             Counting::Weights => {
                 return [negative, positive]
-                    .map(|units| if units > 0.0 { units.round().max(1.0) } else { 0.0 });
+                    .map(|units| if units > 0.0 { rounded(units).max(1.0) } else { 0.0 });
             }
             Counting::Patterns => 1.0,
             Counting::Rows => {
@@ -229,7 +249,7 @@ impl WeightScale {
     /// The scale after some more patterns.
     pub fn with(mut self, outcomes: &[Outcome], dispersion: Dispersion) -> Self {
         for (class, odds) in [1.0, self.odds].into_iter().enumerate() {
-            let weight = weights_of(outcomes, class).sum::<f64>() / odds;
+            let weight = outcomes.iter().map(|outcome| outcome.weights()[class]).sum::<f64>() / odds;
             self.weight += weight;
             self.squares += weight * dispersion.units[class] / odds;
         }

@@ -24,6 +24,7 @@ mod normal;
 mod observations;
 mod outcomes;
 mod patterns;
+mod picks;
 mod plan;
 mod posterior;
 mod propagation;

@@ -61,12 +61,14 @@ impl Splitting {
                     events: events as f32,
                 });
             };
-            let each = [0, 1].map(|class| weights[class] / events[class].max(1.0));
             let count = events[0] + events[1];
-            let parts = (count / size).ceil().max(2.0);
             if count == 1.0 {
                 push(weights, 1.0);
-            } else if count <= parts {
+                continue;
+            }
+            let each = [0, 1].map(|class| weights[class] / events[class].max(1.0));
+            let parts = (count / size).ceil().max(2.0);
+            if count <= parts {
                 (0..events[0] as usize).for_each(|_| push([each[0], 0.0], 1.0));
                 (0..events[1] as usize).for_each(|_| push([0.0, each[1]], 1.0));
             } else {

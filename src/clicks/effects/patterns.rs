@@ -2,90 +2,21 @@
 //!
 //! A log then gives the same patterns whether its rows are sorted, repeated or summed.
 
-use std::borrow::Cow;
-use std::ops::Range;
-
 use rayon::prelude::*;
 
 use super::outcomes::Outcome;
+use super::picks::{FieldRows, Picks};
 use super::plan::{Id, Plan};
 use crate::archive::{Archive, Parts, sound};
 use crate::data::Labelled;
 use crate::error::Result;
-use crate::features::{BLOCK, Cells, MAX_QUANTITY, Schema};
+use crate::features::{BLOCK, MAX_QUANTITY, Schema};
 use crate::hash::combine;
 use crate::memory::{ensure_room, with_capacity};
 use crate::runtime::{Job, in_order, spans};
 use crate::simd::vectorised;
 
-/// One field of some rows.
-#[derive(Clone, Default)]
-pub struct FieldRows {
-    pub ids: Vec<Id>,
-    /// Both are empty if the field is plain: if each row has one id, of value 1.
-    pub values: Vec<f32>,
-    pub starts: Vec<usize>,
-}
-
 impl FieldRows {
-    fn of(cells: Cells, rows: usize) -> Self {
-        let Cells { keys, mut values, ends } = cells;
-        let ids = keys.keys;
-        let are_single = ends.iter().copied().eq(1..=ends.len() as u32);
-        if are_single && values.iter().all(|&value| value == 1.0) {
-            return Self { ids, ..Self::default() };
-        }
-        values.resize(ids.len(), 1.0);
-        let end = |row: usize| ends.get(row).map_or(row + 1, |&end| end as usize);
-        Self { ids, values, starts: std::iter::once(0).chain((0..rows).map(end)).collect() }
-    }
-
-    pub fn is_plain(&self) -> bool {
-        self.starts.is_empty()
-    }
-
-    fn rows(&self) -> usize {
-        if self.is_plain() { self.ids.len() } else { self.starts.len() - 1 }
-    }
-
-    fn span(&self, rows: Range<usize>) -> Range<usize> {
-        if self.is_plain() { rows } else { self.starts[rows.start]..self.starts[rows.end] }
-    }
-
-    fn with_starts() -> Self {
-        Self { starts: vec![0], ..Self::default() }
-    }
-
-    /// Appends some rows of another. This one may be plain only if that is.
-    fn push(&mut self, other: &Self, rows: Range<usize>) {
-        if !self.is_plain() {
-            let first = other.span(rows.clone()).start;
-            let base = self.ids.len();
-            self.starts.extend(rows.clone().map(|row| base + other.span(row..row + 1).end - first));
-            self.values.extend(other.span(rows.clone()).map(|at| *other.values.get(at).unwrap_or(&1.0)));
-        }
-        self.ids.extend_from_slice(&other.ids[other.span(rows)]);
-    }
-
-    fn joined(parts: &[Self]) -> Result<Cow<'_, Self>> {
-        if let [only] = parts {
-            return Ok(Cow::Borrowed(only));
-        }
-        let mut all = if parts.iter().all(Self::is_plain) { Self::default() } else { Self::with_starts() };
-        all.ids = with_capacity(parts.iter().map(|part| part.ids.len()).sum())?;
-        parts.iter().for_each(|part| all.push(part, 0..part.rows()));
-        Ok(Cow::Owned(all))
-    }
-
-    pub fn picked(&self, rows: &[u32]) -> Self {
-        if self.is_plain() {
-            return Self { ids: rows.iter().map(|&row| self.ids[row as usize]).collect(), ..Self::default() };
-        }
-        let mut picked = Self::with_starts();
-        rows.iter().for_each(|&row| picked.push(self, row as usize..row as usize + 1));
-        picked
-    }
-
     /// Adds this field's part to each row's hash. The order of a list does not matter.
     fn add_to(&self, field: usize, hashes: &mut [u64]) {
         if self.is_plain() {
@@ -110,10 +41,12 @@ impl FieldRows {
 /// Rows, of which several may still have the same pattern.
 #[derive(Clone, Default)]
 pub struct Patterns {
-    /// Each field in the parts that it came in.
+    /// Each field in the parts that it came in; in none, if it is left out.
     fields: Vec<Vec<FieldRows>>,
+    /// The rows of each part.
+    lengths: Vec<usize>,
     /// Of each row's features.
-    pub hashes: Vec<u64>,
+    hashes: Vec<u64>,
     outcomes: Vec<Outcome>,
 }
 
@@ -126,6 +59,15 @@ pub struct Distinct {
 }
 
 impl Patterns {
+    pub fn new(fields: Vec<Option<FieldRows>>, hashes: Vec<u64>, outcomes: Vec<Outcome>) -> Self {
+        Self {
+            fields: fields.into_iter().map(Vec::from_iter).collect(),
+            lengths: vec![hashes.len()],
+            hashes,
+            outcomes,
+        }
+    }
+
     /// A row that is not `chosen` gets no weight.
     pub fn of(
         plan: &Plan,
@@ -151,12 +93,12 @@ impl Patterns {
                 let mut field = FieldRows::of(cells, rows.len());
                 plan.number(place, &mut field.ids);
                 field.add_to(place, &mut hashes);
-                fields.push(vec![field]);
+                fields.push(Some(field));
             }
-            Ok(Self { fields, hashes, outcomes: rows.map(outcome).collect() })
+            Ok(Self::new(fields, hashes, rows.map(outcome).collect()))
         }))?;
         let mut all =
-            Self { hashes: with_capacity(rows)?, outcomes: with_capacity(rows)?, fields: Vec::new() };
+            Self { hashes: with_capacity(rows)?, outcomes: with_capacity(rows)?, ..Self::default() };
         blocks.into_iter().for_each(|block| all.append(block));
         Ok(all)
     }
@@ -185,22 +127,39 @@ impl Patterns {
         }
         self.fields.resize_with(self.fields.len().max(other.fields.len()), Vec::new);
         self.fields.iter_mut().zip(other.fields).for_each(|(own, parts)| own.extend(parts));
+        self.lengths.extend(other.lengths);
         self.hashes.extend(other.hashes);
         self.outcomes.extend(other.outcomes);
     }
 
-    /// What `work` makes of each whole field, which is then freed.
-    pub fn map_fields<T: Send>(self, work: impl Fn(usize, &FieldRows) -> Result<T> + Sync) -> Result<Vec<T>> {
-        drop((self.hashes, self.outcomes));
-        let fields = self.fields.into_par_iter().with_max_len(1).enumerate();
-        in_order(fields.map(|(field, parts)| work(field, &*FieldRows::joined(&parts)?)))
+    pub fn picks(&self, rows: &[u32]) -> Picks {
+        Picks::new(&self.lengths, rows)
     }
 
+    pub fn hashes_of(&self, rows: &[u32]) -> Vec<u64> {
+        rows.iter().map(|&row| self.hashes[row as usize]).collect()
+    }
+
+    /// What `work` makes of the parts of each field, which are then freed.
+    pub fn map_fields<T: Default + Send>(
+        self,
+        work: impl Fn(usize, &[FieldRows]) -> Result<T> + Sync,
+    ) -> Result<Vec<T>> {
+        drop((self.hashes, self.outcomes));
+        let fields = self.fields.into_par_iter().with_max_len(1).enumerate();
+        in_order(
+            fields
+                .map(|(field, parts)| if parts.is_empty() { Ok(T::default()) } else { work(field, &parts) }),
+        )
+    }
+
+    /// By a sixteenth of the patterns.
     pub fn is_mostly_copies(&self) -> bool {
-        let mut hashes = self.hashes.clone();
-        hashes.sort_unstable();
-        hashes.dedup();
-        2 * hashes.len() <= self.len()
+        let mut sample = Vec::from_iter(self.hashes.iter().filter(|&hash| hash % 16 == 0));
+        let rows = sample.len();
+        sample.sort_unstable();
+        sample.dedup();
+        2 * sample.len() <= rows
     }
 
     pub fn distinct(&self) -> Result<Distinct> {
@@ -219,32 +178,32 @@ impl Patterns {
     /// One row for each distinct pattern, by rising hash.
     pub fn merged(self) -> Result<Self> {
         let Distinct { rows, outcomes } = self.distinct()?;
-        let hashes = rows.iter().map(|&row| self.hashes[row as usize]).collect();
-        Ok(Self { fields: self.map_fields(|_, field| Ok(vec![field.picked(&rows)]))?, hashes, outcomes })
+        let hashes = self.hashes_of(&rows);
+        let picks = self.picks(&rows);
+        Ok(Self::new(self.map_fields(|_, parts| picks.of(parts).map(Some))?, hashes, outcomes))
     }
 
-    /// Some of the rows, as arrays that each hold all the fields one after another.
-    pub fn saved(&self, rows: Range<usize>) -> Result<Parts<'_>> {
-        let mut ids = Vec::with_capacity(rows.len() * self.fields.len());
+    /// As arrays that each hold all the fields one after another.
+    pub fn saved(&self) -> Result<Parts<'_>> {
+        let all = self.picks(&Vec::from_iter(0..self.len() as u32));
+        let mut ids = with_capacity(self.size())?;
         let mut values = Vec::new();
         let mut lengths = Vec::new();
         let mut are_plain = Vec::new();
         for parts in &self.fields {
-            let field = FieldRows::joined(parts)?;
-            ids.extend_from_slice(&field.ids[field.span(rows.clone())]);
+            let field = all.of(parts)?;
             are_plain.push(u8::from(field.is_plain()));
-            if !field.is_plain() {
-                values.extend_from_slice(&field.values[field.span(rows.clone())]);
-                lengths.extend(rows.clone().map(|row| field.span(row..row + 1).len() as u32));
-            }
+            lengths.extend(field.starts.windows(2).map(|ends| (ends[1] - ends[0]) as u32));
+            values.extend(field.values);
+            ids.extend(field.ids);
         }
         let mut parts = Parts::default();
         parts.put("ids", ids);
         parts.put("values", values);
         parts.put("lengths", lengths);
         parts.put("are_plain", are_plain);
-        parts.put("hashes", &self.hashes[rows.clone()]);
-        parts.put::<f32>("outcomes", bytemuck::cast_slice(&self.outcomes[rows]));
+        parts.put("hashes", &self.hashes);
+        parts.put::<f32>("outcomes", bytemuck::cast_slice(&self.outcomes));
         Ok(parts)
     }
 
@@ -252,11 +211,10 @@ impl Patterns {
         let hashes: Vec<u64> = archive.take("hashes")?;
         let rows = hashes.len();
         let totals = archive.take_checked("outcomes", rows * Outcome::FLOATS, Outcome::is_sound_total)?;
-        let mut loaded =
-            Self { fields: Vec::new(), hashes, outcomes: bytemuck::cast_slice(&totals).to_vec() };
         if rows == 0 {
-            return Ok(loaded);
+            return Ok(Self::default());
         }
+        let mut loaded = Vec::new();
         let [mut ids, mut values, mut lengths] = [0; 3];
         for is_plain in archive.take_checked("are_plain", fields, |flag: u8| flag <= 1)? {
             let mut field = FieldRows::default();
@@ -273,8 +231,8 @@ impl Patterns {
             }
             field.ids = archive.take_part("ids", ids, field.span(0..rows).len(), |_| true)?;
             ids += field.ids.len();
-            loaded.fields.push(vec![field]);
+            loaded.push(Some(field));
         }
-        Ok(loaded)
+        Ok(Self::new(loaded, hashes, bytemuck::cast_slice(&totals).to_vec()))
     }
 }

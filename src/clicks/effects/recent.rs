@@ -161,7 +161,7 @@ impl Recent {
     }
 
     pub fn saved(&self) -> Result<Parts<'_>> {
-        let mut parts = self.patterns.saved(0..self.patterns.len())?;
+        let mut parts = self.patterns.saved()?;
         parts.put_json("counts", &self.counts);
         for (place, changed) in self.changed.iter().enumerate() {
             changed.places.save(&mut parts, &format!("changed.{place}"));

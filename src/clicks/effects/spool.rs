@@ -1,81 +1,141 @@
 //! The patterns of a stream in a temporary file, from which they come back in random order.
 //!
-//! They are dealt into buckets by their hash. Any bucket is then a fair sample of all the files, however
-//! those were sorted, and holds every copy of its patterns.
+//! Each window is written in order of hash. A range of hashes, or *bucket*, is then a fair sample of all the
+//! files, however those were sorted, and holds every copy of its patterns.
 
 use std::fs::File;
-use std::io::{self, Write};
+use std::io::{self, Seek, SeekFrom, Write};
 use std::ops::Range;
 use std::sync::Mutex;
 
-use rayon::prelude::*;
+use bytemuck::Pod;
 
 use super::patterns::Patterns;
-use crate::archive::{Archive, Storage};
+use super::picks::FieldRows;
+use crate::archive::Storage;
 use crate::error::Result;
 use crate::memory::zeroed;
-use crate::runtime::{Job, in_order, lock};
+use crate::runtime::{Job, lock};
 
-/// More buckets make each of a window's parts too small to write quickly. One bucket must fit in memory.
+/// More buckets would make the reads of a very long stream too small. One bucket must fit in memory.
 const BUCKET_BITS: u32 = 8;
-pub const BUCKETS: usize = 1 << BUCKET_BITS;
+const BUCKETS: usize = 1 << BUCKET_BITS;
+
+/// Where the arrays of one field of a window start in the file.
+#[derive(Clone, Copy, Default)]
+struct FieldPlace {
+    ids: usize,
+    /// Those of its values and its starts, unless it is plain.
+    lists: Option<[usize; 2]>,
+}
+
+struct Window {
+    /// The first row of each bucket, and the end of the last.
+    buckets: Vec<usize>,
+    hashes: usize,
+    outcomes: usize,
+    fields: Vec<FieldPlace>,
+}
 
 pub struct Spool {
     /// It has no name, so the system removes it however the process ends.
     file: Mutex<File>,
-    size: usize,
-    /// Where the parts of each bucket are.
-    buckets: Vec<Vec<Range<usize>>>,
-    fields: usize,
+    windows: Vec<Window>,
+    /// The first bucket that has not been read.
+    next: usize,
 }
 
 impl Spool {
-    pub fn new(fields: usize) -> Result<Self> {
-        Ok(Self { file: tempfile::tempfile()?.into(), size: 0, buckets: vec![Vec::new(); BUCKETS], fields })
+    pub fn new() -> Result<Self> {
+        Ok(Self { file: tempfile::tempfile()?.into(), windows: Vec::new(), next: 0 })
+    }
+
+    /// Returns where the array starts.
+    fn write<T: Pod>(&self, items: &[T]) -> io::Result<usize> {
+        let mut file = lock(&self.file);
+        let start = file.seek(SeekFrom::End(0))?;
+        file.write_all(bytemuck::cast_slice(items)).map(|()| start as usize).map_err(|error| {
+            let cure = "point TMPDIR at a larger disk";
+            io::Error::new(
+                error.kind(),
+                format!("cannot keep the encoded rows in a temporary file ({error}); {cure}"),
+            )
+        })
+    }
+
+    fn read<T: Pod>(&self, array: usize, range: Range<usize>) -> Result<Vec<T>> {
+        let mut items: Vec<T> = zeroed(range.len())?;
+        self.file.read_at(array + range.start * size_of::<T>(), bytemuck::cast_slice_mut(&mut items))?;
+        Ok(items)
     }
 
     pub fn push(&mut self, patterns: Patterns, job: &Job) -> Result<()> {
-        /// So few that their memory is used again for the next ones.
-        const AT_ONCE: usize = 16;
-        let patterns = patterns.merged()?;
-        let bucket_of = |hash: u64| (hash >> (u64::BITS - BUCKET_BITS)) as usize;
-        let start = |bucket: usize| patterns.hashes.partition_point(|&hash| bucket_of(hash) < bucket);
-        let filled = Vec::from_iter((0..BUCKETS).filter(|&bucket| start(bucket) < start(bucket + 1)));
-        for buckets in filled.chunks(AT_ONCE) {
+        let distinct = patterns.distinct()?;
+        let hashes = patterns.hashes_of(&distinct.rows);
+        let picks = patterns.picks(&distinct.rows);
+        let fields = patterns.map_fields(|_, parts| {
             job.check()?;
-            let bytes_of = |&bucket: &usize| patterns.saved(start(bucket)..start(bucket + 1))?.to_bytes();
-            for (&bucket, bytes) in buckets.iter().zip(in_order(buckets.par_iter().map(bytes_of))?) {
-                lock(&self.file).write_all(&bytes).map_err(no_room)?;
-                self.buckets[bucket].push(self.size..self.size + bytes.len());
-                self.size += bytes.len();
-            }
-        }
+            let field = picks.of(parts)?;
+            let lists = match field.is_plain() {
+                true => None,
+                false => Some([self.write(&field.values)?, self.write(&field.starts)?]),
+            };
+            Ok(FieldPlace { ids: self.write(&field.ids)?, lists })
+        })?;
+        let start =
+            |bucket| hashes.partition_point(|hash| ((hash >> (u64::BITS - BUCKET_BITS)) as usize) < bucket);
+        let buckets = (0..=BUCKETS).map(start).collect();
+        let window = Window {
+            buckets,
+            hashes: self.write(&hashes)?,
+            outcomes: self.write(&distinct.outcomes)?,
+            fields,
+        };
+        self.windows.push(window);
         Ok(())
     }
 
-    /// Only once all the patterns are pushed.
-    pub fn read(&self, bucket: usize, job: &Job) -> Result<Patterns> {
-        /// Patterns that come in every window are merged whenever so many rows have been read.
-        const MERGED_ROWS: usize = 1 << 16;
-        let mut patterns = Patterns::default();
-        let mut merged = 0;
-        for place in &self.buckets[bucket] {
-            job.check()?;
-            let mut bytes: Vec<u8> = zeroed(place.len())?;
-            self.file.read_at(place.start, &mut bytes)?;
-            patterns.append(Patterns::load(&Archive::open(&bytes)?, self.fields)?);
-            if patterns.len() >= MERGED_ROWS.max(4 * merged) {
-                patterns = patterns.merged()?;
-                merged = patterns.len();
-            }
-        }
-        // Merging is the window's own next step, which only many copies make worth doing sooner.
-        if patterns.is_mostly_copies() { patterns.merged() } else { Ok(patterns) }
+    fn read_field(&self, place: FieldPlace, rows: Range<usize>) -> Result<FieldRows> {
+        let Some([values, starts]) = place.lists else {
+            return Ok(FieldRows { ids: self.read(place.ids, rows)?, ..FieldRows::default() });
+        };
+        let mut starts: Vec<usize> = self.read(starts, rows.start..rows.end + 1)?;
+        let span = starts[0]..starts[rows.len()];
+        starts.iter_mut().for_each(|start| *start -= span.start);
+        Ok(FieldRows { ids: self.read(place.ids, span.clone())?, values: self.read(values, span)?, starts })
     }
-}
 
-fn no_room(error: io::Error) -> io::Error {
-    let advice =
-        format!("cannot keep the encoded rows in a temporary file ({error}); point TMPDIR at a larger disk");
-    io::Error::new(error.kind(), advice)
+    /// The share of the patterns that has been read.
+    pub fn share_read(&self) -> f64 {
+        self.next as f64 / BUCKETS as f64
+    }
+
+    /// The next buckets, until they hold about `wanted` patterns. They lack the fields that are not `needed`.
+    pub fn read_next(&mut self, wanted: usize, needed: &[bool], job: &Job) -> Result<Patterns> {
+        let mut all = Patterns::default();
+        while self.next < BUCKETS && all.len() < wanted - wanted / 8 {
+            let first = self.next;
+            let rows_to = |end: usize| {
+                self.windows.iter().map(|window| window.buckets[end] - window.buckets[first]).sum::<usize>()
+            };
+            let end = (first + 1..BUCKETS).find(|&end| rows_to(end) >= wanted).unwrap_or(BUCKETS);
+            let mut patterns = Patterns::default();
+            for window in &self.windows {
+                job.check()?;
+                let rows = window.buckets[first]..window.buckets[end];
+                let field = |(&place, &is_needed): (_, &bool)| {
+                    is_needed.then(|| self.read_field(place, rows.clone())).transpose()
+                };
+                let fields = window.fields.iter().zip(needed).map(field).collect::<Result<_>>()?;
+                patterns.append(Patterns::new(
+                    fields,
+                    self.read(window.hashes, rows.clone())?,
+                    self.read(window.outcomes, rows)?,
+                ));
+            }
+            all.append(if patterns.is_mostly_copies() { patterns.merged()? } else { patterns });
+            self.next = end;
+        }
+        Ok(all)
+    }
 }

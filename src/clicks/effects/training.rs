@@ -10,7 +10,7 @@ use super::learning::{Observed, observe};
 use super::model::Effects;
 use super::patterns::Patterns;
 use super::posterior::Posterior;
-use super::spool::{BUCKETS, Spool};
+use super::spool::Spool;
 use crate::clicks::sampling::{Sampled, Sampling};
 use crate::clicks::stopping::Validated;
 use crate::clicks::trainer::Trainer;
@@ -18,11 +18,12 @@ use crate::clicks::{ClickModel, Scorer};
 use crate::data::{Labelled, WINDOW};
 use crate::error::Result;
 use crate::metrics::Loss;
-use crate::runtime::{Job, in_order};
-use rayon::prelude::*;
+use crate::runtime::Job;
 
 /// A stream with no more rows, or patterns, than this is fitted just as its table would be.
 const ROWS_IN_MEMORY: usize = 2 * WINDOW;
+/// The patterns of a longer stream that are learned at a time. A field of so many stays in the cache.
+const STEP_ROWS: usize = WINDOW / 2;
 
 #[derive(Default)]
 pub struct EffectsTrainer {
@@ -44,31 +45,15 @@ pub fn posterior_of(scorer: &dyn Scorer) -> Option<&Posterior> {
 
 const OTHER_KIND: &str = "only the recipes of effects make this trainer";
 
-/// Reads the buckets from `next` on, until they have at least `rows` or there are no more.
-fn read_window(spool: &Spool, next: &mut usize, rows: usize, job: &Job) -> Result<Patterns> {
-    const AT_ONCE: usize = 4;
-    let mut window = Patterns::default();
-    while *next < BUCKETS && window.len() < rows {
-        // One at a time while their size is unknown, or large.
-        let is_small = !window.is_empty() && window.len() * 4 < rows;
-        let buckets = *next..BUCKETS.min(*next + if is_small { AT_ONCE } else { 1 });
-        *next = buckets.end;
-        for bucket in in_order(buckets.into_par_iter().map(|bucket| spool.read(bucket, job)))? {
-            window.append(bucket);
-        }
-    }
-    Ok(window)
-}
-
 impl EffectsTrainer {
     pub fn new(may_spool: bool) -> Self {
         Self { may_spool, ..Self::default() }
     }
 
-    fn keep(&mut self, patterns: Patterns, fields: usize, job: &Job) -> Result<()> {
+    fn keep(&mut self, patterns: Patterns, job: &Job) -> Result<()> {
         self.training.append(patterns);
         if self.may_spool && self.spool.is_none() && self.training.len() > ROWS_IN_MEMORY {
-            self.spool = Some(Spool::new(fields)?);
+            self.spool = Some(Spool::new()?);
         }
         match &mut self.spool {
             Some(spool) => spool.push(std::mem::take(&mut self.training), job),
@@ -87,27 +72,43 @@ impl EffectsTrainer {
         Ok(loss)
     }
 
-    fn learn_spooled(&mut self, posterior: &mut Posterior, spool: &Spool, job: &Job) -> Result<Loss> {
-        let mut next = 0;
-        let mut first = read_window(spool, &mut next, SAMPLE_ROWS * 3 / 4, job)?;
-        if first.len() * BUCKETS <= ROWS_IN_MEMORY * next {
-            first.append(read_window(spool, &mut next, usize::MAX, job)?);
+    fn learn_spooled(&mut self, posterior: &mut Posterior, mut spool: Spool, job: &Job) -> Result<Loss> {
+        let plan = posterior.plan.clone();
+        let share = self.held_share;
+        let mut needed = vec![true; plan.fields.len()];
+        // Bins and variances need fewer rows than a search does.
+        let mut first =
+            spool.read_next(if plan.searches { SAMPLE_ROWS * 7 / 8 } else { STEP_ROWS }, &needed, job)?;
+        let is_small = first.len() as f64 <= ROWS_IN_MEMORY as f64 * spool.share_read();
+        while is_small && spool.share_read() < 1.0 {
+            first.append(spool.read_next(WINDOW, &needed, job)?);
         }
-        let (plan, share) = (posterior.plan.clone(), self.held_share);
-        let mut ready = Some(posterior.observe(first, share, posterior.rows, job)?);
-        let mut loss = Loss::default();
-        while let Some(observed) = ready {
-            // A pass takes one thread, so the others meanwhile prepare the next window.
-            let scale = Some(observed.scale);
+        let observed = posterior.observe(first, share, posterior.rows, job)?;
+        let mut loss = self.learn(posterior, observed, job)?;
+        if !posterior.tables.is_empty() {
+            needed.fill(false);
+            posterior
+                .tables
+                .iter()
+                .flat_map(|table| &table.prior.block.0)
+                .for_each(|part| needed[part.field] = true);
+        }
+        let mut scale = posterior.scale;
+        let mut ready = None;
+        for stream in 1.. {
+            // A pass takes one thread, so the others meanwhile prepare the next rows.
             let prepare = || {
-                let window = read_window(spool, &mut next, WINDOW / 2, job)?;
-                (!window.is_empty())
-                    .then(|| observe(&plan, scale, window, share, next as u64, job))
+                let patterns = spool.read_next(STEP_ROWS, &needed, job)?;
+                (!patterns.is_empty())
+                    .then(|| observe(&plan, Some(scale), patterns, share, stream, job))
                     .transpose()
             };
-            let (learned, prepared) = rayon::join(|| self.learn(posterior, observed, job), prepare);
-            loss += learned?;
-            ready = prepared?;
+            let learn = || ready.take().map(|observed| self.learn(posterior, observed, job)).transpose();
+            let (learned, prepared) = rayon::join(learn, prepare);
+            loss += learned?.unwrap_or_default();
+            let Some(observed) = prepared? else { break };
+            scale = observed.scale;
+            ready = Some(observed);
         }
         Ok(loss)
     }
@@ -138,7 +139,7 @@ impl Trainer for EffectsTrainer {
     fn add(&mut self, model: &mut ClickModel, rows: &Labelled<f32>, share: f32, job: &Job) -> Result<()> {
         let plan = &posterior_of(&*model.scorer).expect(OTHER_KIND).plan;
         self.held_share = share;
-        self.keep(Patterns::of(plan, &model.schema, rows, |_| true, job)?, plan.fields.len(), job)?;
+        self.keep(Patterns::of(plan, &model.schema, rows, |_| true, job)?, job)?;
         model.rows_seen += rows.table.rows;
         job.advance(rows.table.rows);
         Ok(())
@@ -164,7 +165,7 @@ impl Trainer for EffectsTrainer {
         }
         let posterior = &mut scorer.downcast_mut::<Effects>().expect(OTHER_KIND).posterior;
         if let Some(spool) = self.spool.take() {
-            return self.learn_spooled(posterior, &spool, job);
+            return self.learn_spooled(posterior, spool, job);
         }
         let observed =
             posterior.observe(std::mem::take(&mut self.training), self.held_share, posterior.rows, job)?;
