@@ -28,7 +28,7 @@ DAMAGE = {
     "empty": lambda data: b"",
     "checksum does not match": lambda data: data[:-20] + bytes([data[-20] ^ 1]) + data[-19:],
     "not a manyhot model": lambda data: pickle.dumps(list(range(100))),
-    "newer format 9": lambda data: data.replace(b'"manyhot_format":"2"', b'"manyhot_format":"9"', 1),
+    "newer format 9": lambda data: data.replace(b'"manyhot_format":"3"', b'"manyhot_format":"9"', 1),
 }
 
 

@@ -72,11 +72,11 @@ def test_encoders_in_a_column_transformer_keep_their_holdout_and_names():
 
 @each(SCORERS)
 @pytest.mark.parametrize("pair", [("-1", "+1"), ("9", "10"), ("false", "True")])
-def test_classes_that_are_text_are_in_the_order_of_their_meaning(make, pair):
-    labels = np.array(pair)[Y]
-    model = make().fit(X, labels)
-    assert tuple(model.classes_) == pair
-    assert get_scorer("accuracy")(model, X, labels) > 0.6
+def test_text_classes_that_its_metrics_would_swap_are_refused(make, pair):
+    with pytest.raises(ValueError, match="pass y as numbers"):
+        make().fit(X, np.array(pair)[Y])
+    labels = np.array(["no", "yes"])[Y]
+    assert get_scorer("roc_auc")(make().fit(X, labels), X, labels) > 0.6
 
 
 @each(ON_ROWS)

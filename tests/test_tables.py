@@ -232,7 +232,7 @@ def test_a_column_like_the_labels_stays_if_it_is_named_or_differs_later():
 
 @pytest.mark.parametrize("classes", [["-1", "+1"], ["9", "10"], ["false", "True"]])
 def test_text_labels_sort_as_the_numbers_that_they_spell(classes):
-    model = mh.FTRL(bits=8).fit({"site": ["a", "b"] * 50}, classes * 50)
+    model = mh.FTRL(bits=8).fit({"site": ["a", "b"] * 50, "y": classes * 50}, "y")
     assert model.classes_.tolist() == classes
     assert model.predict_one({"site": "b"}) > 0.5
 

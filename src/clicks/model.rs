@@ -64,6 +64,9 @@ impl ClickModel {
             None => Some(Classes::found_in(labels, header.textual, job)?),
         };
         let objective = if let Some(classes) = &classes {
+            if header.label.is_none() {
+                classes.check_text_order()?;
+            }
             warn_of_leaks(&first.table, labels, classes, job);
             Objective::of_clicks(settings.shared.negative_rate as f32)
         } else {

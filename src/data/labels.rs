@@ -144,6 +144,20 @@ impl Classes {
         Self::new(sorted_by_meaning(classes.take(&Vec::from_iter(0..classes.rows() as u32))?)?)
     }
 
+    /// For labels that came as an array, as scikit-learn passes them. Its metrics sort them as text, and would
+    /// silently score the wrong class.
+    pub fn check_text_order(&self) -> Result<()> {
+        let is_reversed = self.values.data_type().is_string()
+            && arrow_ord::sort::sort(&self.values, None)?.to_data() != self.values.to_data();
+        ensure!(
+            !is_reversed,
+            "the labels {} are text, which sorts the other way than what it spells, so tools disagree on which is \
+             positive; pass y as numbers, or as the name of its column",
+            values::listed(&self.values, 2)
+        );
+        Ok(())
+    }
+
     /// The classes of a first batch. `textual` says that numbers among them were text in a file.
     pub fn found_in(labels: &Column, textual: bool, job: &Job) -> Result<Self> {
         if labels.data_type.is_floating()

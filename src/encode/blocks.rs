@@ -212,18 +212,26 @@ impl Blocks {
 
     /// Takes each row's own copies out of its counts, as no new row has any.
     fn discount(&self, features: &mut [Feature], copies: &Copies, job: &Job) -> Result<()> {
+        /// A group of more events than this hardly shows one's copies. There, counts that differ among
+        /// its rows would tell their labels to a model that knows the group.
+        const FEW_EVENTS: f64 = 8.0;
         let is_count = |output: &Output<Vec<String>>| matches!(output, Output::Count(_));
         let own = if self.design.outputs.iter().any(is_count) { copies.telling(job)? } else { None };
         let Some(own) = own else { return Ok(()) };
+        let most_copies = own.iter().max().map_or(1.0, |&others| others as f64 + 1.0);
+        let without = |count: f64, own: i64| match count <= most_copies * FEW_EVENTS {
+            true => (count - own as f64).max(1.0),
+            false => count,
+        };
         for (_, feature) in self.design.outputs.iter().zip(features).filter(|(output, _)| is_count(output)) {
             match feature {
-                Feature::Counts(counts) => {
-                    counts.iter_mut().zip(&own).for_each(|(count, own)| *count = (*count - own).max(1))
-                }
-                Feature::Means(counts) => counts
+                Feature::Counts(counts) => counts
                     .iter_mut()
                     .zip(&own)
-                    .for_each(|(count, &own)| *count = (*count - own as f64).max(1.0)),
+                    .for_each(|(count, &own)| *count = without(*count as f64, own) as i64),
+                Feature::Means(counts) => {
+                    counts.iter_mut().zip(&own).for_each(|(count, &own)| *count = without(*count, own))
+                }
                 Feature::Small(_) => {}
             }
         }

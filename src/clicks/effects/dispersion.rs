@@ -4,6 +4,7 @@
 //! a join. Only independent events are evidence, so the data is asked which it holds. Each class has its own
 //! answer, which makes a class weight, or a sampled class that is weighted back, a mere shift of the logit.
 
+use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::outcomes::Outcome;
@@ -99,10 +100,12 @@ fn unit_of_sums(outcomes: &[Outcome]) -> f64 {
 
 /// Whether all the rows of each class weigh the same.
 fn are_even(outcomes: &[Outcome], row_weights: [f64; 2]) -> bool {
-    outcomes.iter().all(|outcome| {
-        outcome.0.iter().zip(row_weights).all(|(total, usual)| {
-            let is_usual = |weight: f32| (f64::from(weight) / usual - 1.0).abs() < 1e-4;
-            total.rows == 0.0 || (is_usual(total.row_weight) && is_usual(total.weight / total.rows))
+    let usual = row_weights.map(|weight| weight as f32);
+    outcomes.par_iter().with_min_len(1 << 14).all(|outcome| {
+        outcome.0.iter().zip(usual).fold(true, |all, (total, usual)| {
+            // Both hold only if the mean weight and the mean square are the usual ones.
+            let is_near = |sum: f32| (sum - usual * total.rows).abs() <= 1e-4 * usual * total.rows;
+            all & is_near(total.weight) & is_near(total.row_weight * total.rows)
         })
     })
 }
@@ -132,9 +135,11 @@ impl Dispersion {
     pub fn of(outcomes: &[Outcome]) -> Self {
         let row_weights = weighted_means(outcomes, |outcome, class| outcome.0[class].row_weight);
         let presumed = Self::presumed(outcomes, row_weights);
-        let units = weighted_means(outcomes, |outcome, class| outcome.0[class].weight);
-        if may_be_copies(units, row_weights, outcomes.len()) && presumed.are_copies(sample(outcomes)) {
-            return Self { counting: Counting::Patterns, units };
+        if presumed.are_copies(sample(outcomes)) {
+            let units = weighted_means(outcomes, |outcome, class| outcome.0[class].weight);
+            if may_be_copies(units, row_weights, outcomes.len()) {
+                return Self { counting: Counting::Patterns, units };
+            }
         }
         presumed
     }
@@ -248,8 +253,10 @@ impl WeightScale {
 
     /// The scale after some more patterns.
     pub fn with(mut self, outcomes: &[Outcome], dispersion: Dispersion) -> Self {
+        let totals =
+            outcomes.iter().map(|outcome| outcome.weights()).fold([0.0; 2], |[a, b], [c, d]| [a + c, b + d]);
         for (class, odds) in [1.0, self.odds].into_iter().enumerate() {
-            let weight = outcomes.iter().map(|outcome| outcome.weights()[class]).sum::<f64>() / odds;
+            let weight = totals[class] / odds;
             self.weight += weight;
             self.squares += weight * dispersion.units[class] / odds;
         }

@@ -15,6 +15,7 @@ use super::table::Table;
 use crate::error::Result;
 use crate::features::Aspect;
 use crate::runtime::{Job, in_order};
+use crate::simd::LANES;
 
 /// The observations that the search looks at. They were enough to find every pair planted in `datasets.clicks`.
 pub const SAMPLE_ROWS: usize = 300_000;
@@ -22,8 +23,8 @@ pub const SAMPLE_ROWS: usize = 300_000;
 const FIRST_PASSES: usize = 3;
 const PASSES_A_ROUND: usize = 2;
 const LAST_PASSES: usize = 3;
-/// Beyond the sample, a third pass changes almost nothing.
-const LAST_PASSES_ON_MANY_ROWS: usize = 2;
+/// Beyond the sample there is one pass, and then one over its first rows, which sent their messages when least was known.
+const REVISITED_SHARE: f64 = 1.0 / 3.0;
 const ROUNDS: usize = 6;
 /// Bins cost little if they are wrong, so any real sign of order is enough.
 const LEAST_GAIN_OF_BINS: f32 = 0.2;
@@ -275,7 +276,10 @@ impl Fitting<'_> {
         factors.extend(self.factors(&fitted.blocks, uncrossed.len(), rows)?);
         factors.iter_mut().zip(variances).for_each(|(factor, variance)| factor.variance = variance);
         fitted.propagation = Propagation::new(factors, &self.columns.weights, rows)?;
-        fitted.propagation.fit(LAST_PASSES_ON_MANY_ROWS, self.job)?;
+        fitted.propagation.fit(1, self.job)?;
+        let revisited = (SAMPLE_ROWS.max((REVISITED_SHARE * rows as f64) as usize)).div_ceil(LANES);
+        fitted.propagation.sweep(|tile| tile < revisited, self.job)?;
+        fitted.propagation.learn_variances();
         Ok(fitted)
     }
 }

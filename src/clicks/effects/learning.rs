@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use rand::Rng;
 use rayon::prelude::*;
 
 use super::blocks::Features;
@@ -145,13 +146,13 @@ pub fn observe(
     stream: u64,
     job: &Job,
 ) -> Result<Observed> {
-    let distinct = patterns.distinct()?;
+    let mut random = Purpose::Shuffle.generator(plan.seed, stream);
+    let distinct = patterns.distinct(random.next_u64())?;
     let dispersion = Dispersion::of(&distinct.outcomes);
     let scale = scale.unwrap_or(WeightScale::starting(dispersion)).with(&distinct.outcomes, dispersion);
     let units = scale.units();
     let splitting = Splitting { dispersion, units, negative_rate: plan.negative_rate };
-    let observations =
-        splitting.observations(&distinct, &mut Purpose::Shuffle.generator(plan.seed, stream))?;
+    let observations = splitting.observations(&distinct, &mut random)?;
     drop(distinct);
     let (held, training) = observations.split_at((held_share * observations.len() as f32) as usize);
     let given_units = [units[0] / f64::from(plan.negative_rate), units[1]];

@@ -1,13 +1,16 @@
 //! Patterns cut back into what the effects and the trees learn from: single events, in random order.
 
-use rand::seq::SliceRandom;
+use std::iter::repeat_n;
+
 use rand::{Rng, RngExt};
 use rand_distr::{Binomial, Distribution};
+use rayon::prelude::*;
 
 use super::dispersion::Dispersion;
+use super::outcomes::Outcome;
 use super::patterns::Distinct;
 use crate::error::Result;
-use crate::memory::with_capacity;
+use crate::memory::{reserve, with_capacity};
 
 /// The observations that cost too little to be worth merging, and the most that one pattern needs.
 const CHEAP_OBSERVATIONS: usize = 1 << 19;
@@ -22,6 +25,12 @@ pub struct Observation {
     pub weights: [f32; 2],
     /// How many events it holds. Unlike their weight, that tells nothing of their labels.
     pub events: f32,
+}
+
+impl Observation {
+    fn new(row: u32, weights: [f64; 2], events: f64) -> Self {
+        Self { row, weights: weights.map(|weight| weight as f32), events: events as f32 }
+    }
 }
 
 /// How patterns become observations.
@@ -44,48 +53,63 @@ fn deal(left: &mut f64, chance: f64, random: &mut impl Rng) -> f64 {
 }
 
 impl Splitting {
+    /// The patterns must be in random order.
     pub fn observations(&self, distinct: &Distinct, random: &mut impl Rng) -> Result<Vec<Observation>> {
         let patterns = distinct.rows.len();
-        let events = || distinct.outcomes.iter().map(|&outcome| self.dispersion.events(outcome));
-        let all: f64 = events().flatten().sum();
+        let whole = |(&row, &outcome): (&u32, &Outcome)| {
+            let [negatives, positives] = self.dispersion.events(outcome);
+            Observation::new(row, self.weights(outcome), negatives + positives)
+        };
+        let mut observations = with_capacity(patterns + patterns / 8)?;
+        observations.par_extend(distinct.rows.par_iter().zip(&distinct.outcomes).map(whole));
+        let events: f64 = observations.iter().map(|observation| f64::from(observation.events)).sum();
         // A pattern of several events gives at least two observations, so that a cross can show that they agree.
-        let spare = CHEAP_OBSERVATIONS.min(MOST_OF_A_PATTERN * patterns).max(3 * patterns) - 2 * patterns;
-        let size = if all <= (spare + 2 * patterns) as f64 { 1.0 } else { (all / spare as f64).max(4.0) };
-        let mut observations = with_capacity((all as usize).min(spare + 2 * patterns))?;
-        for ((&row, outcome), events) in distinct.rows.iter().zip(&distinct.outcomes).zip(events()) {
-            let weights = [0, 1].map(|class| outcome.weights()[class] / self.units[class]);
-            let mut push = |weights: [f64; 2], events: f64| {
-                observations.push(Observation {
-                    row,
-                    weights: weights.map(|weight| weight as f32),
-                    events: events as f32,
-                });
-            };
-            let count = events[0] + events[1];
-            if count == 1.0 {
-                push(weights, 1.0);
-                continue;
+        let most = CHEAP_OBSERVATIONS.min(MOST_OF_A_PATTERN * patterns).max(3 * patterns);
+        let size = if events <= most as f64 { 1.0 } else { (events / (most - 2 * patterns) as f64).max(4.0) };
+        reserve(&mut observations, (events as usize).min(most))?;
+        for (place, (&row, &outcome)) in distinct.rows.iter().zip(&distinct.outcomes).enumerate() {
+            if observations[place].events > 1.0 {
+                self.split(row, outcome, size, random, &mut observations);
+                observations.swap_remove(place);
             }
-            let each = [0, 1].map(|class| weights[class] / events[class].max(1.0));
-            let parts = (count / size).ceil().max(2.0);
-            if count <= parts {
-                (0..events[0] as usize).for_each(|_| push([each[0], 0.0], 1.0));
-                (0..events[1] as usize).for_each(|_| push([0.0, each[1]], 1.0));
-            } else {
-                let mut left = events;
-                for parts_left in (1..=parts as usize).rev() {
-                    let dealt =
-                        [0, 1].map(|class| deal(&mut left[class], (parts_left as f64).recip(), random));
-                    push([dealt[0] * each[0], dealt[1] * each[1]], dealt[0] + dealt[1]);
-                }
-            }
+        }
+        // The first part of each pattern is in a random place already, and now the others get theirs.
+        for place in patterns..observations.len() {
+            observations.swap(place, random.random_range(0..=place));
         }
         if self.negative_rate < 1.0 {
             observations.iter_mut().for_each(|observation| self.sample(observation, random));
         }
         observations.retain(|observation| observation.weights != [0.0; 2]);
-        observations.shuffle(random);
         Ok(observations)
+    }
+
+    fn weights(&self, outcome: Outcome) -> [f64; 2] {
+        [0, 1].map(|class| outcome.weights()[class] / self.units[class])
+    }
+
+    /// Appends the parts of a pattern, which have about `size` events each.
+    fn split(
+        &self,
+        row: u32,
+        outcome: Outcome,
+        size: f64,
+        random: &mut impl Rng,
+        out: &mut Vec<Observation>,
+    ) {
+        let mut left = self.dispersion.events(outcome);
+        let each = [0, 1].map(|class| self.weights(outcome)[class] / left[class].max(1.0));
+        let events = left[0] + left[1];
+        let parts = (events / size).ceil().max(2.0);
+        if events <= parts {
+            out.extend(repeat_n(Observation::new(row, [each[0], 0.0], 1.0), left[0] as usize));
+            out.extend(repeat_n(Observation::new(row, [0.0, each[1]], 1.0), left[1] as usize));
+            return;
+        }
+        for parts_left in (1..=parts as usize).rev() {
+            let dealt = [0, 1].map(|class| deal(&mut left[class], (parts_left as f64).recip(), random));
+            out.push(Observation::new(row, [dealt[0] * each[0], dealt[1] * each[1]], dealt[0] + dealt[1]));
+        }
     }
 
     /// Keeps a single negative event by chance, and of any other negative weight its share.

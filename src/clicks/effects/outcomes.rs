@@ -51,8 +51,10 @@ impl Outcome {
         self.0.map(|total| total.weight.into())
     }
 
-    pub fn has_weight(self) -> bool {
-        self.0.iter().any(|total| total.weight > 0.0)
+    /// The weight of a single row, negated in the negative class; 0 for no rows, and NaN for several.
+    pub fn signed_weight(self) -> f32 {
+        let [negative, positive] = self.0;
+        if negative.rows + positive.rows > 1.0 { f32::NAN } else { positive.weight - negative.weight }
     }
 
     pub fn is_mixed(self) -> bool {

@@ -11,8 +11,8 @@ use crate::archive::{Archive, Parts, sound};
 use crate::data::Labelled;
 use crate::error::Result;
 use crate::features::{BLOCK, MAX_QUANTITY, Schema};
-use crate::hash::combine;
-use crate::memory::{ensure_room, with_capacity};
+use crate::hash::{combine, mix};
+use crate::memory::{ensure_room, with_capacity, zeroed};
 use crate::runtime::{Job, in_order, spans};
 use crate::simd::vectorised;
 
@@ -50,7 +50,14 @@ pub struct Patterns {
     outcomes: Vec<Outcome>,
 }
 
-/// The distinct patterns that have any weight, by rising hash.
+/// A row as it is sorted. It carries its weight, so that only a merged row's outcome need be fetched.
+struct Entry {
+    key: u64,
+    row: u32,
+    weight: f32,
+}
+
+/// The distinct patterns that have any weight.
 #[derive(Default)]
 pub struct Distinct {
     /// A row that has each of them.
@@ -79,27 +86,29 @@ impl Patterns {
         let rows = input.table.rows;
         let bytes = rows as f64 * (size_of::<Id>() * plan.fields.len() + 4 * size_of::<Outcome>()) as f64;
         ensure_room(bytes, &format!("{rows} rows"), "pass fewer, or files")?;
-        let blocks = in_order(spans(0..rows, BLOCK).into_par_iter().map(|rows| {
+        let mut all = Self { hashes: zeroed(rows)?, outcomes: zeroed(rows)?, ..Self::default() };
+        let blocks =
+            (spans(0..rows, BLOCK), all.hashes.par_chunks_mut(BLOCK), all.outcomes.par_chunks_mut(BLOCK));
+        let blocks = in_order(blocks.into_par_iter().map(|(rows, hashes, outcomes)| {
             job.check()?;
-            let outcome = |row: usize| {
-                Outcome::of_row(
-                    input.labels[row],
-                    input.weights.get(row).unwrap_or(&1.0) * f32::from(chosen(row)),
-                )
-            };
-            let mut hashes = vec![0; rows.len()];
+            for (row, outcome) in rows.clone().zip(outcomes) {
+                let weight = input.weights.get(row).unwrap_or(&1.0) * f32::from(chosen(row));
+                *outcome = Outcome::of_row(input.labels[row], weight);
+            }
             let mut fields = Vec::new();
             for (place, cells) in schema.extract(&input.table, rows.clone())?.into_iter().enumerate() {
                 let mut field = FieldRows::of(cells, rows.len());
                 plan.number(place, &mut field.ids);
-                field.add_to(place, &mut hashes);
-                fields.push(Some(field));
+                field.add_to(place, hashes);
+                fields.push(field);
             }
-            Ok(Self::new(fields, hashes, rows.map(outcome).collect()))
+            Ok((rows.len(), fields))
         }))?;
-        let mut all =
-            Self { hashes: with_capacity(rows)?, outcomes: with_capacity(rows)?, ..Self::default() };
-        blocks.into_iter().for_each(|block| all.append(block));
+        all.fields.resize_with(plan.fields.len(), Vec::new);
+        for (length, fields) in blocks {
+            all.lengths.push(length);
+            all.fields.iter_mut().zip(fields).for_each(|(parts, part)| parts.push(part));
+        }
         Ok(all)
     }
 
@@ -121,7 +130,7 @@ impl Patterns {
     }
 
     pub fn append(&mut self, other: Self) {
-        if self.fields.is_empty() && self.hashes.capacity() == 0 {
+        if self.is_empty() {
             *self = other;
             return;
         }
@@ -162,22 +171,39 @@ impl Patterns {
         2 * sample.len() <= rows
     }
 
-    pub fn distinct(&self) -> Result<Distinct> {
-        let mut order: Vec<(u64, u32)> = with_capacity(self.len())?;
-        order.extend(self.hashes.iter().copied().zip(0..));
-        order.retain(|&(_, row)| self.outcomes[row as usize].has_weight());
-        order.par_sort_unstable();
-        let outcome =
-            |rows: &[(u64, u32)]| Outcome::sum(rows.iter().map(|&(_, row)| self.outcomes[row as usize]));
-        let alike = order.par_chunk_by(|a, b| a.0 == b.0);
-        ensure_room(64.0 * order.len() as f64, &format!("{} rows", order.len()), "pass fewer, or files")?;
-        let (rows, outcomes) = alike.map(|rows| (rows[0].1, outcome(rows))).unzip();
-        Ok(Distinct { rows, outcomes })
+    /// In an order that follows from the patterns and the `salt` alone. With the salt 0, that is by hash.
+    pub fn distinct(&self, salt: u64) -> Result<Distinct> {
+        let entry = |(row, (&hash, outcome)): (usize, (&u64, &Outcome))| Entry {
+            key: if salt == 0 { hash } else { mix(hash ^ salt) },
+            row: row as u32,
+            weight: outcome.signed_weight(),
+        };
+        let mut entries: Vec<Entry> = with_capacity(self.len())?;
+        entries.par_extend(self.hashes.par_iter().zip(&self.outcomes).enumerate().map(entry));
+        entries.retain(|entry| entry.weight != 0.0);
+        entries.par_sort_unstable_by_key(|entry| entry.key);
+        let mut starts: Vec<u32> = with_capacity(entries.len() + 1)?;
+        let is_first = |&place: &usize| place == 0 || entries[place - 1].key != entries[place].key;
+        starts.extend((0..entries.len()).filter(is_first).chain([entries.len()]).map(|place| place as u32));
+
+        let of_entry = |entry: &Entry| match entry.weight.is_nan() {
+            true => self.outcomes[entry.row as usize],
+            false => Outcome::of_row(f32::from(entry.weight > 0.0), entry.weight.abs()),
+        };
+        let outcome = |ends: &[u32]| match &entries[ends[0] as usize..ends[1] as usize] {
+            [only] => of_entry(only),
+            several => Outcome::sum(several.iter().map(of_entry)),
+        };
+        let patterns = starts.len() - 1;
+        let mut distinct = Distinct { rows: with_capacity(patterns)?, outcomes: with_capacity(patterns)? };
+        distinct.rows.extend(starts[..patterns].iter().map(|&start| entries[start as usize].row));
+        distinct.outcomes.par_extend(starts.par_windows(2).map(outcome));
+        Ok(distinct)
     }
 
     /// One row for each distinct pattern, by rising hash.
     pub fn merged(self) -> Result<Self> {
-        let Distinct { rows, outcomes } = self.distinct()?;
+        let Distinct { rows, outcomes } = self.distinct(0)?;
         let hashes = self.hashes_of(&rows);
         let picks = self.picks(&rows);
         Ok(Self::new(self.map_fields(|_, parts| picks.of(parts).map(Some))?, hashes, outcomes))

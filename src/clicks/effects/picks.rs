@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use rayon::prelude::*;
+
 use super::plan::Id;
 use crate::error::Result;
 use crate::features::Cells;
@@ -59,7 +61,8 @@ impl Picks {
             part_of.resize(part_of.len() + length, part as u32);
             firsts.push(part_of.len() as u32);
         }
-        let parts = Vec::from_iter(rows.iter().map(|&row| part_of[row as usize]));
+        let parts: Vec<u32> =
+            rows.par_iter().with_min_len(1 << 14).map(|&row| part_of[row as usize]).collect();
         let (by_part, starts) = rows_by_group(&parts, lengths.len());
         let mut picks = Self { rows: vec![0; rows.len()], starts, places: vec![0; rows.len()] };
         for (place, pick) in by_part.into_iter().map(|pick| pick as usize).enumerate() {

@@ -434,10 +434,14 @@ impl Propagation {
     pub fn fit(&mut self, passes: usize, job: &Job) -> Result<()> {
         for _ in 0..passes {
             self.sweep(|_| true, job)?;
-            self.factors[1..]
-                .par_iter_mut()
-                .for_each(|factor| factor.variance = next_variance(&factor.sites, factor.variance));
+            self.learn_variances();
         }
         Ok(())
+    }
+
+    pub fn learn_variances(&mut self) {
+        self.factors[1..]
+            .par_iter_mut()
+            .for_each(|factor| factor.variance = next_variance(&factor.sites, factor.variance));
     }
 }

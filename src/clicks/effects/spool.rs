@@ -70,7 +70,7 @@ impl Spool {
     }
 
     pub fn push(&mut self, patterns: Patterns, job: &Job) -> Result<()> {
-        let distinct = patterns.distinct()?;
+        let distinct = patterns.distinct(0)?;
         let hashes = patterns.hashes_of(&distinct.rows);
         let picks = patterns.picks(&distinct.rows);
         let fields = patterns.map_fields(|_, parts| {
