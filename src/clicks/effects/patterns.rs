@@ -18,15 +18,17 @@ use crate::simd::vectorised;
 
 impl FieldRows {
     /// Adds this field's part to each row's hash. The order of a list does not matter.
-    fn add_to(&self, field: usize, hashes: &mut [u64]) {
-        if self.is_plain() {
+    fn add_to(&self, field: usize, are_hashes: bool, hashes: &mut [u64]) {
+        if self.is_plain() && are_hashes {
+            return hashes.iter_mut().zip(&self.ids).for_each(|(hash, &id)| *hash = hash.wrapping_add(id));
+        } else if self.is_plain() {
             return vectorised!(_ => for (hash, &id) in hashes.iter_mut().zip(&self.ids) {
                 *hash = hash.wrapping_add(combine(field as u64, id));
             });
         }
         for (row, hash) in hashes.iter_mut().enumerate() {
             for at in self.span(row..row + 1) {
-                let of_id = combine(field as u64, self.ids[at]);
+                let of_id = if are_hashes { self.ids[at] } else { combine(field as u64, self.ids[at]) };
                 let value = self.values[at];
                 *hash = hash.wrapping_add(if value == 1.0 {
                     of_id
@@ -99,7 +101,7 @@ impl Patterns {
             for (place, cells) in schema.extract(&input.table, rows.clone())?.into_iter().enumerate() {
                 let mut field = FieldRows::of(cells, rows.len());
                 plan.number(place, &mut field.ids);
-                field.add_to(place, hashes);
+                field.add_to(place, plan.has_full_hashes(place), hashes);
                 fields.push(field);
             }
             Ok((rows.len(), fields))

@@ -25,6 +25,11 @@ impl Plan {
         self.fields.last().map_or(0, |field| field.column + 1)
     }
 
+    /// Whether a field's ids are hashes of all their bits, which differ from every other field's.
+    pub fn has_full_hashes(&self, field: usize) -> bool {
+        self.id_bits == u64::BITS && !self.fields[field].aspect.is_amount()
+    }
+
     /// Part of the saved format.
     #[inline(always)]
     fn hashed(&self, field: usize, key: Key) -> Id {

@@ -9,24 +9,29 @@ use std::ops::Range;
 use std::sync::Mutex;
 
 use bytemuck::Pod;
+use rayon::prelude::*;
 
 use super::patterns::Patterns;
-use super::picks::FieldRows;
+use super::picks::{FieldRows, Picks};
 use crate::archive::Storage;
+use crate::data::Interner;
 use crate::error::Result;
 use crate::memory::zeroed;
-use crate::runtime::{Job, lock};
+use crate::runtime::{Job, in_order, lock};
 
 /// More buckets would make the reads of a very long stream too small. One bucket must fit in memory.
 const BUCKET_BITS: u32 = 8;
 const BUCKETS: usize = 1 << BUCKET_BITS;
 
+/// A field's first so many ids are written as their numbers, in a quarter of the bytes.
+const VOCABULARY: usize = 1 << u16::BITS;
+
 /// Where the arrays of one field of a window start in the file.
-#[derive(Clone, Copy, Default)]
-struct FieldPlace {
-    ids: usize,
-    /// Those of its values and its starts, unless it is plain.
-    lists: Option<[usize; 2]>,
+#[derive(Clone, Copy)]
+enum FieldPlace {
+    Codes(usize),
+    Ids(usize),
+    Lists { ids: usize, values: usize, starts: usize },
 }
 
 struct Window {
@@ -41,13 +46,16 @@ pub struct Spool {
     /// It has no name, so the system removes it however the process ends.
     file: Mutex<File>,
     windows: Vec<Window>,
+    /// For each field. One that has outgrown its limit serves only the windows before that.
+    vocabularies: Vec<Mutex<Interner>>,
     /// The first bucket that has not been read.
     next: usize,
 }
 
 impl Spool {
-    pub fn new() -> Result<Self> {
-        Ok(Self { file: tempfile::tempfile()?.into(), windows: Vec::new(), next: 0 })
+    pub fn new(fields: usize) -> Result<Self> {
+        let vocabularies = (0..fields).map(|_| Mutex::default()).collect();
+        Ok(Self { file: tempfile::tempfile()?.into(), windows: Vec::new(), vocabularies, next: 0 })
     }
 
     /// Returns where the array starts.
@@ -73,15 +81,11 @@ impl Spool {
         let distinct = patterns.distinct(0)?;
         let hashes = patterns.hashes_of(&distinct.rows);
         let picks = patterns.picks(&distinct.rows);
-        let fields = patterns.map_fields(|_, parts| {
+        let fields = patterns.map_fields(|field, parts| {
             job.check()?;
-            let field = picks.of(parts)?;
-            let lists = match field.is_plain() {
-                true => None,
-                false => Some([self.write(&field.values)?, self.write(&field.starts)?]),
-            };
-            Ok(FieldPlace { ids: self.write(&field.ids)?, lists })
+            self.write_field(parts, &picks, &mut lock(&self.vocabularies[field]), job).map(Some)
         })?;
+        let fields = fields.into_iter().flatten().collect();
         let start =
             |bucket| hashes.partition_point(|hash| ((hash >> (u64::BITS - BUCKET_BITS)) as usize) < bucket);
         let buckets = (0..=BUCKETS).map(start).collect();
@@ -95,14 +99,61 @@ impl Spool {
         Ok(())
     }
 
-    fn read_field(&self, place: FieldPlace, rows: Range<usize>) -> Result<FieldRows> {
-        let Some([values, starts]) = place.lists else {
-            return Ok(FieldRows { ids: self.read(place.ids, rows)?, ..FieldRows::default() });
+    fn write_field(
+        &self,
+        parts: &[FieldRows],
+        picks: &Picks,
+        vocabulary: &mut Interner,
+        job: &Job,
+    ) -> Result<FieldPlace> {
+        if !parts.iter().all(FieldRows::is_plain) {
+            let FieldRows { ids, values, starts } = picks.of(parts)?;
+            return Ok(FieldPlace::Lists {
+                ids: self.write(&ids)?,
+                values: self.write(&values)?,
+                starts: self.write(&starts)?,
+            });
+        }
+        let ids = picks.by_part(parts, |id| id)?;
+        let all = 0..ids.len();
+        if vocabulary.keys().len() <= VOCABULARY {
+            let codes = vocabulary.intern_slice(&ids, job)?;
+            if vocabulary.keys().len() <= VOCABULARY {
+                let codes = Vec::from_iter(codes.into_iter().map(|code| code as u16));
+                return Ok(FieldPlace::Codes(self.write(&picks.in_order(&codes, all))?));
+            }
+        }
+        Ok(FieldPlace::Ids(self.write(&picks.in_order(&ids, all))?))
+    }
+
+    fn read_field(&self, field: usize, place: FieldPlace, rows: Range<usize>) -> Result<FieldRows> {
+        let ids = match place {
+            FieldPlace::Ids(ids) => self.read(ids, rows)?,
+            FieldPlace::Codes(codes) => {
+                let vocabulary = lock(&self.vocabularies[field]);
+                let ids = vocabulary.keys();
+                self.read::<u16>(codes, rows)?.into_iter().map(|code| ids[usize::from(code)]).collect()
+            }
+            FieldPlace::Lists { ids, values, starts } => {
+                let mut starts: Vec<usize> = self.read(starts, rows.start..rows.end + 1)?;
+                let span = starts[0]..starts[rows.len()];
+                starts.iter_mut().for_each(|start| *start -= span.start);
+                return Ok(FieldRows {
+                    ids: self.read(ids, span.clone())?,
+                    values: self.read(values, span)?,
+                    starts,
+                });
+            }
         };
-        let mut starts: Vec<usize> = self.read(starts, rows.start..rows.end + 1)?;
-        let span = starts[0]..starts[rows.len()];
-        starts.iter_mut().for_each(|start| *start -= span.start);
-        Ok(FieldRows { ids: self.read(place.ids, span.clone())?, values: self.read(values, span)?, starts })
+        Ok(FieldRows { ids, ..FieldRows::default() })
+    }
+
+    fn read_window(&self, window: &Window, rows: Range<usize>, needed: &[bool]) -> Result<Patterns> {
+        let field = |(field, &place): (usize, &FieldPlace)| {
+            needed[field].then(|| self.read_field(field, place, rows.clone())).transpose()
+        };
+        let fields = (0usize..).zip(&window.fields).map(field).collect::<Result<_>>()?;
+        Ok(Patterns::new(fields, self.read(window.hashes, rows.clone())?, self.read(window.outcomes, rows)?))
     }
 
     /// The share of the patterns that has been read.
@@ -120,18 +171,11 @@ impl Spool {
             };
             let end = (first + 1..BUCKETS).find(|&end| rows_to(end) >= wanted).unwrap_or(BUCKETS);
             let mut patterns = Patterns::default();
-            for window in &self.windows {
+            for part in in_order(self.windows.par_iter().map(|window| {
                 job.check()?;
-                let rows = window.buckets[first]..window.buckets[end];
-                let field = |(&place, &is_needed): (_, &bool)| {
-                    is_needed.then(|| self.read_field(place, rows.clone())).transpose()
-                };
-                let fields = window.fields.iter().zip(needed).map(field).collect::<Result<_>>()?;
-                patterns.append(Patterns::new(
-                    fields,
-                    self.read(window.hashes, rows.clone())?,
-                    self.read(window.outcomes, rows)?,
-                ));
+                self.read_window(window, window.buckets[first]..window.buckets[end], needed)
+            }))? {
+                patterns.append(part);
             }
             all.append(if patterns.is_mostly_copies() { patterns.merged()? } else { patterns });
             self.next = end;

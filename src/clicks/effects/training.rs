@@ -50,10 +50,10 @@ impl EffectsTrainer {
         Self { may_spool, ..Self::default() }
     }
 
-    fn keep(&mut self, patterns: Patterns, job: &Job) -> Result<()> {
+    fn keep(&mut self, patterns: Patterns, fields: usize, job: &Job) -> Result<()> {
         self.training.append(patterns);
         if self.may_spool && self.spool.is_none() && self.training.len() > ROWS_IN_MEMORY {
-            self.spool = Some(Spool::new()?);
+            self.spool = Some(Spool::new(fields)?);
         }
         match &mut self.spool {
             Some(spool) => spool.push(std::mem::take(&mut self.training), job),
@@ -139,7 +139,7 @@ impl Trainer for EffectsTrainer {
     fn add(&mut self, model: &mut ClickModel, rows: &Labelled<f32>, share: f32, job: &Job) -> Result<()> {
         let plan = &posterior_of(&*model.scorer).expect(OTHER_KIND).plan;
         self.held_share = share;
-        self.keep(Patterns::of(plan, &model.schema, rows, |_| true, job)?, job)?;
+        self.keep(Patterns::of(plan, &model.schema, rows, |_| true, job)?, plan.fields.len(), job)?;
         model.rows_seen += rows.table.rows;
         job.advance(rows.table.rows);
         Ok(())
