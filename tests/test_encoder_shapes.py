@@ -220,3 +220,38 @@ def test_a_column_that_is_not_used_need_not_be_readable(tmp_path):
     pyarrow.parquet.write_table(LOG[:100].append_column("gone", [range(100)]), tmp_path / "a.parquet")
     pyarrow.parquet.write_table(LOG[100:], tmp_path / "b.parquet")
     assert mh.TargetEncoder(["site"]).fit_transform(tmp_path / "*.parquet", "click") == wanted
+
+
+def sparse_ids(rows, seed):
+    """Only the site matters. Most devices come a few times."""
+    rng = np.random.default_rng(seed)
+    columns = {"site": rng.integers(0, 10, rows), "device": rng.integers(0, 1500, rows).astype(str)}
+    return pa.table(columns | {"x": rng.random(rows), "y": rng.random(rows) < 0.1 + 0.03 * columns["site"]})
+
+
+@pytest.mark.parametrize("make", [mh.Effects, mh.BoostedEffects, mh.FFM])
+def test_counts_of_oversampled_rows_do_not_spoil_a_model_that_knows_the_ids(make):
+    log, later = sparse_ids(5000, 0), sparse_ids(5000, 1)
+    rows = log.take(np.repeat(np.arange(5000), 1 + 2 * log["y"].to_numpy()))
+    chain = mh.Chain([mh.CountEncoder(["site", "device"])], make())
+    chain.fit(rows, "y", np.where(rows["y"].to_numpy(), 1 / 3, 1))
+    assert mh.evaluate(chain, later)["log_loss"] < 1.01 * mh.evaluate(make().fit(log, "y"), later)["log_loss"]
+
+
+@pytest.mark.parametrize("first", [3, 100])
+def test_a_small_first_batch_does_not_spoil_a_chain(first):
+    log, later = sparse_ids(5000, 0), sparse_ids(5000, 1)
+    whole, cut = (
+        mh.Chain([mh.TargetEncoder(["site", "device"])], mh.FTRL(), drop=["site"]) for _ in range(2)
+    )
+    cut.partial_fit(log[:first], "y").partial_fit(log[first:], "y")
+    assert mh.evaluate(cut, later)["log_loss"] < 1.01 * mh.evaluate(whole.fit(log, "y"), later)["log_loss"]
+
+
+def test_a_history_of_sampled_negatives_is_refused_and_one_with_class_weights_is_not():
+    log = sparse_ids(1000, 0).append_column("time", [np.arange(1000)])
+    clicks = log["y"].to_numpy()
+    chain = mh.Chain([mh.HistoryEncoder(["site"], "time", [50])], mh.FTRL(), drop=["time"])
+    with pytest.raises(ValueError, match="negative_rate="):
+        chain.fit(log, "y", np.where(clicks, 1, 5))
+    assert chain.fit(log, "y", np.where(clicks, 5, 1)).rows_seen_ == 1000

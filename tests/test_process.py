@@ -156,7 +156,7 @@ def test_under_a_cap_on_memory_large_requests_are_refused():
         resource.setrlimit(resource.RLIMIT_AS, (6 << 30, 6 << 30))
         for work in (
             lambda: mh.FTRL(bits=30, threads=2).fit(rows, ids % 2),
-            lambda: mh.FFM(factors=64, threads=2).fit(rows, ids % 2),
+            lambda: mh.FFM(factors=64, threads=2).fit({name: ids // 2 for name in rows}, ids % 2),
             lambda: mh.HPF(factors=1000, threads=2).fit(rows, "a", "b"),
             lambda: mh.CountEncoder(mh.combinations([*"abcdefgh"], 3, 4, 5), threads=2).fit_transform(rows),
             lambda: mh.Popularity(threads=2).fit(rows, "a", "b").recommend(n=10**6),
@@ -207,7 +207,7 @@ def test_progress_is_shown_only_when_asked_for(make, capsys):
 
 @every_estimator
 def test_every_parameter_is_checked_by_name(make):
-    for name in make().get_params():
+    for name in make().get_params(deep=False):
         for value, shown in ((object(), "<object object at"), (np.nan, "nan")):
             with pytest.raises((ValueError, TypeError), match=rf"^{name} must .*, not {shown}"):
                 fit(make().set_params(**{name: value}))

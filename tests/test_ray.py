@@ -95,7 +95,9 @@ def test_effects_add_up_across_shards(tmp_path):
     train, test = mh.split_rows(mh.datasets.clicks(600_000), time="hour")
     files = as_files(train, tmp_path)
     alone, together = mh.Effects().fit(files, "click"), mh.ray.fit(mh.Effects(), files, "click", workers=4)
-    assert together.blocks_["block"] == alone.blocks_["block"]
+    # One machine searches a sample of all the rows, and a cluster their first.
+    strongest, found = (model.blocks_["block"].to_pylist() for model in (alone, together))
+    assert set(strongest[:8]) <= set(found)
     assert together.rows_seen_ == len(train)
     assert abs(mh.evaluate(together, test, against=alone)["log_loss_difference"]) < 5e-4
     few = mh.ray.fit(mh.Effects(), as_files(LOG, tmp_path), "click", workers=2)

@@ -245,3 +245,13 @@ def test_re_buys_count_only_on_request():
     with pytest.warns(UserWarning, match="include_seen=True"):
         result = mh.evaluate(model, test, n=2)
     assert (result["precision"], result["recall"]) == (0.5, 1)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [("item\n5\n7 \n", "'7 '"), ("item\n005\n007\n", "'005'"), ("user_id,item\nu003,5\n", "'user_id'")],
+)
+def test_a_file_of_rules_that_would_be_misread_is_refused(text, message, tmp_path):
+    (tmp_path / "deny.csv").write_text(text)
+    with pytest.raises(ValueError, match=message):
+        fit(mh.Neighbors()).recommend("u001", deny=tmp_path / "deny.csv")

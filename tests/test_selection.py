@@ -30,7 +30,7 @@ def test_rows_are_split_at_random_or_by_whole_periods():
 
 @pytest.mark.parametrize(
     ("options", "message"),
-    [({"test": 1.5}, "share"), ({"time": "one"}, "single period"), ({"time": "day"}, "times written like")],
+    [({"test": 1.5}, "share"), ({"time": "one"}, "single period"), ({"time": "day"}, "more than one date")],
 )
 def test_splits_that_cannot_work_are_refused(options, message):
     with pytest.raises(ValueError, match=message):

@@ -241,6 +241,8 @@ def test_text_labels_sort_as_the_numbers_that_they_spell(classes):
     ("text", "number"),
     [
         ("$1,200", 1200),
+        ("485,7 €", 485.7),
+        ("1.200,50 €", 1200.5),
         ("-£3.50", -3.5),
         ("($1,200.25)", -1200.25),
         ("4.5\xa0€", 4.5),

@@ -21,16 +21,24 @@ from manyhot._clicks.validation import Held, choice_of, held_of
 from manyhot._encode.base import Encoder, Standing
 from manyhot._encode.holdout import Earlier
 from manyhot._encode.rows import Rows
-from manyhot._io.frames import in_memory, open_source
+from manyhot._io.frames import TableLike, in_memory, open_source
 from manyhot._io.inputs import locate, weights_as_in_fit
 from manyhot._io.labels import Labels, Targets
 from manyhot._io.source import Columns, Source
+
+# Fewer rows may all fall in one fold.
+_MIN_ROWS_TO_FOLD = 50
 
 
 class Parts(NamedTuple):
     encoders: list[Encoder]
     model: Any
     settings: _core.Settings
+
+
+def _as_table(frame: TableLike) -> pa.Table:
+    # Converting a table again would import pandas.
+    return frame if isinstance(frame, pa.Table) else pa.table(frame)
 
 
 def _kept(source: Source, dropped: Sequence[str]) -> list[str]:
@@ -40,7 +48,7 @@ def _kept(source: Source, dropped: Sequence[str]) -> list[str]:
 def _widened(source: Source, features: Sequence[Any], dropped: Sequence[str] = ()) -> Source:
     """The columns that are kept, and then the features."""
     kept = _kept(source, dropped)
-    made = [table if isinstance(table, pa.Table) else pa.table(table) for table in features]
+    made = list(map(_as_table, features))
     names = [name for table in made for name in table.column_names]
     columns = [column for table in made for column in table.columns]
     widened = Columns(
@@ -99,7 +107,7 @@ def _by_event(
     single.source.default_weight = None
 
     def spread(encoder: Encoder, made: pa.Table) -> pa.Table:
-        held_out = pa.table(encoder._unfitted().set_output(transform="default").fit_transform(*single))
+        held_out = _as_table(encoder._unfitted().set_output(transform="default").fit_transform(*single))
         outputs = zip(
             made.take(events).columns, held_out.columns, encoder._fitted.held_out_blocks(), strict=True
         )
@@ -127,6 +135,32 @@ def _quantities(encoders: Sequence[Encoder]) -> list[str]:
     states = [encoder._fitted for encoder in encoders]
     outputs = (zip(state.output_names(), state.outputs_are_ids(), strict=True) for state in states)
     return [name for name, is_id in itertools.chain(*outputs) if not is_id]
+
+
+def _later_features(encoder: Encoder, new: Rows, served: Rows, classes: Array | None) -> pa.Table:
+    """The features of the `served` ones among `new` rows, without their own labels."""
+    earlier = _as_table(encoder._after(*new).transform(served.source))
+    if encoder._has_history() or not isinstance(encoder.holdout, int):
+        return earlier
+    if (served.source.rows or 0) < max(_MIN_ROWS_TO_FOLD, 2 * encoder.rows_seen_):
+        return earlier
+    # The earlier rows are too few to give features like those that the model will be asked about.
+    fresh = encoder._unfitted().set_output(transform="default")
+    held_out = _as_table(fresh._fit_transform(*served, classes))
+    outputs = zip(earlier.columns, held_out.columns, encoder._fitted.outputs_are_ids(), strict=True)
+    return pa.table([old if is_id else own for old, own, is_id in outputs], earlier.column_names)
+
+
+def _check_unsampled(encoders: Sequence[Encoder], rows: Rows) -> None:
+    """A history of sampled rows has counts and gaps that no later row will have."""
+    for encoder in encoders:
+        counts = encoder._has_history() and {"count", "since"} & set(encoder.get_params()["stats"])
+        if counts and rows.are_negatives_weighted_back(encoder._fitted):
+            raise ValueError(
+                "the negative rows weigh more than the others, as sampled ones do, and a history would count "
+                "only those that are left; pass the whole log, and give the model negative_rate= or "
+                "class_weight="
+            )
 
 
 def _standing(encoders: Sequence[Encoder], rows: Rows) -> tuple[Array, Array]:
@@ -237,9 +271,11 @@ class Chain(Scorer, kind="Chain"):
         for encoder in encoders:
             if self._regresses() and getattr(encoder, "target", None) == "auto":
                 encoder.target = "real"
-        features = [pa.table(encoder._fit_transform(source, y, weights, classes)) for encoder in encoders]
+        features = [_as_table(encoder._fit_transform(source, y, weights, classes)) for encoder in encoders]
         dropped = list(map(source.resolve, checks.optional_names("drop", self.drop)))
         rows = Rows(source, y, weights)
+        if not self._regresses():
+            _check_unsampled(encoders, rows)
         if dropped:
             rows, features = _by_event(encoders, rows, features, self.seed)
 
@@ -308,7 +344,8 @@ class Chain(Scorer, kind="Chain"):
             new = given.where(is_new)
             later = [opened(encoder._saved()).partial_fit(*new) for encoder in encoders]
             served = given.where(is_new & is_served)
-            features = [encoder._after(*new).transform(served.source) for encoder in encoders]
+            known = None if self._regresses() else self._parts.model.classes_
+            features = [_later_features(encoder, new, served, known) for encoder in encoders]
             rows = _widened(served.source, features)
             OnlineLearner.partial_fit(self._parts.model, rows, served.y, served.weights, classes)
             # Only now, so that rows that the model refuses change no encoder.

@@ -207,7 +207,7 @@ impl Census {
     }
 
     /// For a sample of the rows: whether a census of them all may find any repeats.
-    pub fn is_suspect(mut self) -> bool {
+    pub fn finds_suspects(mut self) -> bool {
         let agreement = self.agreement();
         // Where a sample has few pairs, one that differs is all the sign there is.
         let may_be_counts =

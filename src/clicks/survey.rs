@@ -117,6 +117,6 @@ impl Survey {
     pub fn suspects_repeats(&self, schema: &Schema, sample: &Labelled<f32>, job: &Job) -> bool {
         let mut census = Census::new(self.link);
         // Faulty values are refused later, with their row.
-        self.rows() <= Census::MAX_ROWS && census.add(schema, sample, job).is_ok() && census.is_suspect()
+        self.rows() <= Census::MAX_ROWS && census.add(schema, sample, job).is_ok() && census.finds_suspects()
     }
 }

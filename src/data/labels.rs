@@ -62,6 +62,15 @@ pub struct Labelled<T> {
 }
 
 impl<T: Copy> Labelled<T> {
+    /// The rows at some ascending places.
+    pub fn take(&self, rows: &[u32]) -> Result<Self> {
+        let pick = |all: &[T]| rows.iter().filter_map(|&row| all.get(row as usize).copied()).collect();
+        let columns =
+            self.table.columns.iter().map(|column| Ok(Column::of(&column.name, column.take(rows)?)));
+        let table = Table { columns: columns.collect::<Result<_>>()?, rows: rows.len(), ..self.table };
+        Ok(Self { table, labels: pick(&self.labels), weights: pick(&self.weights) })
+    }
+
     pub fn slice(&self, rows: Range<usize>) -> Self {
         let part = |all: &[T]| all.get(rows.clone()).unwrap_or_default().to_vec();
         Self { labels: part(&self.labels), weights: part(&self.weights), table: self.table.slice(rows) }

@@ -56,7 +56,7 @@ fn unsigned(text: &str, commas_are_thousands: bool) -> Option<f64> {
         .then(|| format!("{}.{fraction}", whole.replace(',', "")).parse().ok())?
 }
 
-/// Reads `-$1,200.50`, `3.5 €` and `12%`, which is 0.12.
+/// Reads `-$1,200.50`, `1.200,50 €` and `12%`, which is 0.12.
 fn formatted(text: &str) -> Option<f64> {
     let (is_negative, text) = without_sign(text);
     let percents = text.strip_suffix('%').map(str::trim);
@@ -66,7 +66,11 @@ fn formatted(text: &str) -> Option<f64> {
     // Brackets and signs alone may as well be an area code.
     (inside.is_some() || text.contains(['.', ','])).then_some(())?;
     let (is_negative_inside, digits) = inside.map_or((false, text), without_sign);
-    let size = unsigned(digits, with_points.is_some())? / if percents.is_some() { 100.0 } else { 1.0 };
+    // Beside a unit, a last comma with one or two digits after it can only be a decimal one.
+    let decimals = digits.rsplit_once(',').filter(|(_, cents)| inside.is_some() && cents.len() <= 2);
+    let pointed = decimals.map(|(whole, cents)| format!("{}.{cents}", whole.replace('.', ",")));
+    let size = unsigned(pointed.as_deref().unwrap_or(digits), with_points.is_some())?
+        / if percents.is_some() { 100.0 } else { 1.0 };
     Some(if is_negative || is_negative_inside { -size } else { size })
 }
 

@@ -210,32 +210,29 @@ impl Blocks {
         Ok(Copies::among(cells(context.table, &numbered, job)?, context.labels, self.most_groups()))
     }
 
-    /// Takes each row's own copies out of its counts, as no new row has any.
-    fn discount(&self, features: &mut [Feature], copies: &Copies, job: &Job) -> Result<()> {
-        /// A group of more events than this hardly shows one's copies. There, counts that differ among
-        /// its rows would tell their labels to a model that knows the group.
-        const FEW_EVENTS: f64 = 8.0;
-        let is_count = |output: &Output<Vec<String>>| matches!(output, Output::Count(_));
-        let own = if self.design.outputs.iter().any(is_count) { copies.telling(job)? } else { None };
-        let Some(own) = own else { return Ok(()) };
-        let most_copies = own.iter().max().map_or(1.0, |&others| others as f64 + 1.0);
-        let without = |count: f64, own: i64| match count <= most_copies * FEW_EVENTS {
-            true => (count - own as f64).max(1.0),
-            false => count,
-        };
-        for (_, feature) in self.design.outputs.iter().zip(features).filter(|(output, _)| is_count(output)) {
-            match feature {
-                Feature::Counts(counts) => counts
-                    .iter_mut()
-                    .zip(&own)
-                    .for_each(|(count, &own)| *count = without(*count as f64, own) as i64),
-                Feature::Means(counts) => {
-                    counts.iter_mut().zip(&own).for_each(|(count, &own)| *count = without(*count, own))
-                }
-                Feature::Small(_) => {}
-            }
+    /// Starts again with one row for each event, which has the weight of all its copies, and gives each
+    /// row the features of its event. `firsts` has the first of each row's copies.
+    fn encode_events(
+        &mut self,
+        rows: &Labelled<f64>,
+        firsts: &[u32],
+        assigned: Option<Assigned>,
+        job: &Job,
+    ) -> Result<Vec<Feature>> {
+        let kept = Vec::from_iter((0..).zip(firsts).filter(|(row, first)| row == *first).map(|(row, _)| row));
+        let event_of =
+            Vec::from_iter(firsts.iter().map(|first| kept.partition_point(|row| row < first) as u32));
+        let mut events = rows.take(&kept)?;
+        events.weights = vec![0.0; events.labels.len()];
+        for (row, &event) in event_of.iter().enumerate().take(rows.labels.len()) {
+            events.weights[event as usize] += rows.weights.get(row).unwrap_or(&1.0);
         }
-        Ok(())
+        let assigned = assigned
+            .map(|folds| Assigned { of: kept.iter().map(|&row| folds.of[row as usize]).collect(), ..folds });
+        *self = Self::new(self.design.clone())?;
+        let features = self.fit_transform(&events, assigned, None, job)?;
+        self.rows = rows.table.rows;
+        Ok(features.iter().map(|feature| feature.take(&event_of)).collect())
     }
 
     /// The features of each part, in the order of the design.
@@ -304,13 +301,16 @@ impl Engine for Blocks {
         {
             holdout.keep_together(copies, *seed, &mut assigned.of, job)?;
         }
+        // Where one class has more copies than the other, a count of rows would tell their labels.
+        let has_counts = self.design.outputs.iter().any(|output| matches!(output, Output::Count(_)));
+        if let Some(copies) = copies.filter(|copies| has_counts && copies.tell_labels()) {
+            return self.encode_events(rows, &copies.firsts(job)?, assigned, job);
+        }
         let folds =
             assigned.as_ref().map(|folds| Folds::new(&folds.of, folds.count, folds.reach)).transpose()?;
         let parts = self.parts.iter().zip(learned);
         let by_part = parts.map(|(part, learned)| part.encode_learned(learned, rows, folds.as_ref(), job));
-        let mut features = self.gathered(by_part.collect::<Result<_>>()?);
-        copies.map_or(Ok(()), |copies| self.discount(&mut features, &copies, job))?;
-        Ok(features)
+        Ok(self.gathered(by_part.collect::<Result<_>>()?))
     }
 
     fn transform(&self, table: &Table, job: &Job) -> Result<Vec<Feature>> {

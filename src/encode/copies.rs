@@ -135,36 +135,28 @@ impl<'a> Copies<'a> {
         usize::from(self.sample.labels.values.first() != Some(&self.labels[row]))
     }
 
-    /// Gives every copy of an event the fold of the first.
-    pub fn gather(&self, folds: &mut [u32], copies: [u64; 2], job: &Job) -> Result<()> {
-        let key = |row: usize| combine(self.cells[row], self.labels[row].to_bits());
-        let mut alike = Interner::default();
-        let ids =
-            alike.intern(folds.len(), job, |rows: std::ops::Range<usize>| Ok(rows.map(key).collect()))?;
-        // For each set of alike rows: the copies that are still to come, and their fold.
-        let mut open = vec![(0, 0); alike.keys().len()];
-        for (row, (id, fold)) in ids.into_iter().zip(folds).enumerate() {
-            let (awaited, shared) = &mut open[id as usize];
-            if *awaited == 0 {
-                (*awaited, *shared) = (copies[self.class(row)], *fold);
-            }
-            *awaited -= 1;
-            *fold = *shared;
-        }
-        Ok(())
+    /// Whether the number of a row's copies tells its label.
+    pub fn tell_labels(&self) -> bool {
+        self.sample.copies_tell_labels(self.equal_rows)
     }
 
-    /// How many other copies each row has, if that tells its label.
-    pub fn telling(&self, job: &Job) -> Result<Option<Vec<i64>>> {
-        if !self.sample.copies_tell_labels(self.equal_rows) {
-            return Ok(None);
-        } else if let EqualRows::Events(copies) = self.equal_rows {
-            return Ok(Some((0..self.cells.len()).map(|row| copies[self.class(row)] as i64 - 1).collect()));
-        }
-        let mut cells = Interner::default();
-        let ids = cells.intern_slice(&self.cells, job)?;
-        let mut others = vec![-1; cells.keys().len()];
-        ids.iter().for_each(|&id| others[id as usize] += 1);
-        Ok(Some(ids.iter().map(|&id| others[id as usize]).collect()))
+    /// For each row, the first of the rows that are copies of its event.
+    pub fn firsts(&self, job: &Job) -> Result<Vec<u32>> {
+        let copies = if let EqualRows::Events(copies) = self.equal_rows { copies } else { [u64::MAX; 2] };
+        let key = |row: usize| combine(self.cells[row], self.labels[row].to_bits());
+        let mut alike = Interner::default();
+        let ids = alike
+            .intern(self.cells.len(), job, |rows: std::ops::Range<usize>| Ok(rows.map(key).collect()))?;
+        // For each set of alike rows: the copies that are still to come, and the first of them.
+        let mut open = vec![(0, 0); alike.keys().len()];
+        let first_of = |(row, id): (usize, u32)| {
+            let (awaited, first) = &mut open[id as usize];
+            if *awaited == 0 {
+                (*awaited, *first) = (copies[self.class(row)], row as u32);
+            }
+            *awaited -= 1;
+            *first
+        };
+        Ok(ids.into_iter().enumerate().map(first_of).collect())
     }
 }

@@ -64,10 +64,7 @@ fn without_retried(rows: Labelled<f64>, standings: &[Standing]) -> Result<Labell
     let kept = Vec::from_iter(
         (0..rows.table.rows as u32).filter(|&row| standings[row as usize] != Standing::Retried),
     );
-    let pick = |values: &[f64]| kept.iter().filter_map(|&row| values.get(row as usize).copied()).collect();
-    let columns = rows.table.columns.iter().map(|column| Ok(Column::of(&column.name, column.take(&kept)?)));
-    let table = Table { columns: columns.collect::<Result<_>>()?, rows: kept.len(), ..rows.table };
-    Ok(Labelled { table, labels: pick(&rows.labels), weights: pick(&rows.weights) })
+    rows.take(&kept)
 }
 
 impl Encoder {

@@ -30,6 +30,17 @@ impl Feature {
         }
     }
 
+    pub(super) fn take(&self, rows: &[u32]) -> Self {
+        fn taken<T: Copy>(values: &[T], rows: &[u32]) -> Vec<T> {
+            rows.iter().map(|&row| values[row as usize]).collect()
+        }
+        match self {
+            Self::Small(values) => Self::Small(taken(values, rows)),
+            Self::Counts(values) => Self::Counts(taken(values, rows)),
+            Self::Means(values) => Self::Means(taken(values, rows)),
+        }
+    }
+
     pub fn into_array(self) -> ArrayRef {
         match self {
             Self::Small(values) => Arc::new(Int32Array::from(values)),

@@ -135,7 +135,14 @@ impl Holdout {
                 rows.for_each(|(fold, &cell)| *fold = fold_of(seed, key::whole(cell as i64), *folds));
                 Ok(())
             }
-            (Self::Folds(_), EqualRows::Events(each)) if each != [1, 1] => copies.gather(of, each, job),
+            (Self::Folds(_), EqualRows::Events(each)) if each != [1, 1] => {
+                copies
+                    .firsts(job)?
+                    .into_iter()
+                    .enumerate()
+                    .for_each(|(row, first)| of[row] = of[first as usize]);
+                Ok(())
+            }
             _ => Ok(()),
         }
     }

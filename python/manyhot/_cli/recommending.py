@@ -12,9 +12,9 @@ from manyhot._cli.cells import unescaped
 from manyhot._cli.options import Command, commas, model_argument, running_options
 from manyhot._cli.output import Output, check_target, write_tables, writes_table
 from manyhot._recommend.base import Recommender
-from manyhot._recommend.files import column_of
 from manyhot._recommend.ids import as_ids
 from manyhot._recommend.interactions import roles_of
+from manyhot._recommend.rules import check_spelling, table_in
 
 _IDS_AT_ONCE = 1 << 16
 
@@ -36,13 +36,11 @@ def _rule(model: Recommender, path: str | None) -> Any:
     if path is None:
         return None
     files = mh.read(path, stream=True)
-    roles = roles_of(model._fitted)
-    item = column_of(files, "item", roles.item)
-    user = files.find(roles.user) or files.find("user")
-    ids = files.whole([item] if user is None else [user, item]).columns
+    ids = table_in(files, roles_of(model._fitted)).columns
     # The file may be one that a command wrote.
     ids = list(map(unescaped, ids)) if files.textual else ids
-    return ids[0] if user is None else pa.table(ids, ["user", "item"])
+    check_spelling(files.title, ids[0], model._fitted.data.items)
+    return ids[0] if len(ids) == 1 else pa.table(ids, ["item", "user"])
 
 
 def _write_by_parts(ids: Any, rank: Command, out: Output, threads: int | None, progress: bool | None) -> None:

@@ -35,6 +35,18 @@ class Rows(NamedTuple):
     def where(self, is_kept: Array) -> "Rows":
         return self if is_kept.all() else self.take(np.flatnonzero(is_kept))
 
+    def are_negatives_weighted_back(self, encoder: _core.Encoder) -> bool:
+        """Whether each class has one weight, and that of the negatives makes them a clear majority."""
+        batch = next(Targets(*self).batches(encoder.inputs.used, whole=True))
+        if batch.weights is None or not encoder.uses_labels:
+            return False
+        weights, labels = _core.numbers(batch.weights), encoder.labels(quiet(), batch)
+        negative, positive = weights[labels == 0], weights[labels == 1]
+        if len(np.unique(negative)) != 1 or len(np.unique(positive)) != 1:
+            return False
+        # Balanced class weights give each class half.
+        return bool(negative[0] >= 1.5 * positive[0] > 0 and negative.sum() > 1.5 * positive.sum())
+
     def events(self, columns: list[str], seed: int) -> Array | None:
         """The row of each event, if each label of a group has one row, with its count as the weight."""
         batch = next(Targets(*self).batches(columns, whole=True))

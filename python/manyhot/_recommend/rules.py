@@ -3,11 +3,16 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
+import numpy as np
+import pyarrow as pa
+
 from manyhot import _core
+from manyhot._base.running import quiet
 from manyhot._io.frames import is_scipy, open_source
-from manyhot._io.source import Source, Window, alone, shortened
+from manyhot._io.source import Source, Window, alone, folded, shortened
+from manyhot._io.values import Column
 from manyhot._recommend.files import column_of, names_files
-from manyhot._recommend.ids import as_ids
+from manyhot._recommend.ids import UNSEEN, as_ids
 from manyhot._recommend.interactions import Roles
 
 
@@ -29,11 +34,35 @@ def _of_table(name: str, table: Any, roles: Roles) -> Rule:
     )
 
 
-def _of_files(name: str, paths: object, roles: Roles) -> Rule:
-    files = open_source(paths)
+def table_in(files: Source, roles: Roles) -> pa.Table:
+    """The items of a rule's files, and then their users if they have any."""
     item = column_of(files, "item", roles.item)
     user = files.find(roles.user) or files.find("user")
-    table = files.whole([item] if user is None else [item, user])
+    for name in () if user else files.names:
+        if name != item and folded(name).startswith(("user", folded(str(roles.user)))):
+            raise ValueError(
+                f"{files.title} has the column {name!r}; name it {roles.user!r} if it holds users, or drop it"
+            )
+    return files.whole([item] if user is None else [item, user])
+
+
+def check_spelling(title: str, items: Column, known: _core.Ids) -> None:
+    """Unknown items are ignored, so one that a file has padded would slip through a rule."""
+    is_known = known.find(quiet(1), alone("items", items)) != UNSEEN
+    unknown = [item for item in items.filter(~is_known).to_pylist() if isinstance(item, str)]
+    # Beside known items, one with leading zeros may well be another.
+    bare = [item.strip() if is_known.any() else item.strip().lstrip("0") for item in unknown]
+    for place in np.flatnonzero(known.find(quiet(1), as_ids("items", bare)) != UNSEEN)[:1]:
+        raise ValueError(
+            f"{title} has the item {unknown[place]!r} where the model has {bare[place]!r}; "
+            "write the ids alike"
+        )
+
+
+def _of_files(name: str, paths: object, roles: Roles, known: _core.Ids) -> Rule:
+    files = open_source(paths)
+    table = table_in(files, roles)
+    check_spelling(files.title, table.column(0), known)
     return Rule(*(alone(name, column) for column in table.columns))
 
 
@@ -54,7 +83,7 @@ def rule_of(name: str, given: Any, roles: Roles, items: _core.Ids) -> Rule | Non
     if given is None:
         return None
     if isinstance(given, Source) or names_files(given, items):
-        return _of_files(name, given, roles)
+        return _of_files(name, given, roles, items)
     if is_scipy(given):
         raise TypeError(f"{name} is a matrix; pass a table of users and items, or a list of items")
     if isinstance(given, Mapping):
