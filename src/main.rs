@@ -1,5 +1,7 @@
 //! The server as a program of its own, with no Python.
 
+// The extension module brings its own.
+#[cfg(not(feature = "python"))]
 #[global_allocator]
 static ALLOCATOR: manyhot::memory::Allocator = manyhot::memory::Allocator;
 

@@ -220,3 +220,19 @@ def test_a_new_value_of_a_whole_quantity_is_scored_like_its_neighbours(make, val
     model = make().fit({"size": size}, rng.random(10_000) < 0.1 + 0.6 * size / values)
     found, wanted = chances(model, {"size": [new, near]})
     assert found == pytest.approx(wanted, abs=0.1)
+
+
+@both
+@pytest.mark.parametrize("spelt", [np.asarray, lambda numbers: numbers.astype(str)], ids=["numbers", "text"])
+def test_copies_are_found_beside_a_row_id(make, spelt):
+    log, later = shown(4000, 0), shown(4000, 1)
+    joined = repeated(log, 4).append_column("id", [spelt(np.arange(16_000))])
+    found = loss(make().fit(joined, "y"), later.append_column("id", [spelt(np.arange(16_000, 20_000))]))
+    assert found < 1.003 * loss(make().fit(log, "y"), later)
+
+
+def test_a_weighted_quantity_that_never_repeats_is_no_row_id():
+    rng = np.random.default_rng(0)
+    cents = rng.choice(10**6, 4000, replace=False)
+    log = pa.table({"cents": cents, "shop": cents % 3, "y": rng.random(4000) < 0.1 + 0.8 * (cents > 500_000)})
+    assert loss(mh.Effects().fit(log[:3000], "y", rng.lognormal(0, 1, 3000)), log[3000:]) < 0.42

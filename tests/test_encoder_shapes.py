@@ -255,3 +255,15 @@ def test_a_history_of_sampled_negatives_is_refused_and_one_with_class_weights_is
     with pytest.raises(ValueError, match="negative_rate="):
         chain.fit(log, "y", np.where(clicks, 1, 5))
     assert chain.fit(log, "y", np.where(clicks, 5, 1)).rows_seen_ == 1000
+
+
+@pytest.mark.parametrize("times", [1, 2])
+def test_a_large_table_has_its_copies_found_too(times):
+    rng = np.random.default_rng(0)
+    events = 300_000 // times
+    log = pa.table(
+        {"user": rng.integers(0, 40_000, events), "x": rng.random(events), "y": rng.random(events) < 0.3}
+    )
+    rows = log.take(rng.permutation(300_000) % events)
+    means = mh.TargetEncoder(["user"]).fit_transform(rows, "y").column(0)
+    assert abs(np.corrcoef(means, rows["y"].to_numpy())[0, 1]) < 0.015

@@ -21,10 +21,11 @@ from manyhot._clicks.validation import Held, choice_of, held_of
 from manyhot._encode.base import Encoder, Standing
 from manyhot._encode.holdout import Earlier
 from manyhot._encode.rows import Rows
-from manyhot._io.frames import TableLike, in_memory, open_source
+from manyhot._io.frames import in_memory, open_source
 from manyhot._io.inputs import locate, weights_as_in_fit
 from manyhot._io.labels import Labels, Targets
 from manyhot._io.source import Columns, Source
+from manyhot._io.values import TableLike
 
 # Fewer rows may all fall in one fold.
 _MIN_ROWS_TO_FOLD = 50

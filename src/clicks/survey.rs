@@ -2,6 +2,7 @@
 
 use arrow_array::ArrayRef;
 use arrow_schema::DataType;
+use rayon::prelude::*;
 
 use super::moments::Moments;
 use super::order::Order;
@@ -12,7 +13,7 @@ use crate::error::Result;
 use crate::features::Schema;
 use crate::hash::mix;
 use crate::metrics::Link;
-use crate::runtime::{Job, spans};
+use crate::runtime::{Job, in_order, spans};
 
 /// A sample of so many times the root of the rows holds about 30 pairs of copies, if each row is there twice.
 const ROWS_PER_ROOT: f64 = 8.0;
@@ -63,15 +64,18 @@ impl Survey {
         self.order.rows
     }
 
-    /// The largest draw that is in the sample. It only falls as rows come.
-    fn limit(&self) -> u64 {
-        let rows = self.rows() as f64;
+    /// The largest draw that is in the sample of so many rows. It only falls as rows come.
+    fn limit_at(&self, rows: usize) -> u64 {
+        let rows = rows as f64;
         ((ROWS_PER_ROOT * rows.sqrt()).max(self.min_sample as f64) / rows * u64::MAX as f64) as u64
     }
 
     pub fn add(&mut self, rows: &Labelled<f32>) -> Result<()> {
         let first = self.rows() as u64;
-        self.order.add(&rows.labels);
+        let limit = self.limit_at(self.rows() + rows.table.rows);
+        let draw = |row: u32| mix(first + u64::from(row) + 1);
+        let pick = || Vec::from_iter((0..rows.table.rows as u32).filter(|&row| draw(row) <= limit));
+        let ((), picks) = rayon::join(|| self.order.add(&rows.labels), pick);
         for window in spans(0..rows.table.rows, WINDOW) {
             let weights = rows.weights.get(window.clone()).unwrap_or_default();
             self.sums.add(WeightSums::of(self.link, &rows.labels[window.clone()], weights));
@@ -79,13 +83,10 @@ impl Survey {
                 self.moments.add(Moments::of(&rows.labels[window], weights));
             }
         }
-        let limit = self.limit();
-        let draw = |row: u32| mix(first + u64::from(row) + 1);
-        let picks = Vec::from_iter((0..rows.table.rows as u32).filter(|&row| draw(row) <= limit));
         self.names = rows.table.columns.iter().map(|column| column.name.clone()).collect();
         self.parts.push(Part {
             draws: picks.iter().map(|&row| draw(row)).collect(),
-            columns: rows.table.columns.iter().map(|column| column.take(&picks)).collect::<Result<_>>()?,
+            columns: in_order(rows.table.columns.par_iter().map(|column| column.take(&picks)))?,
             labels: picks.iter().map(|&row| rows.labels[row as usize]).collect(),
             weights: picks.iter().map(|&row| *rows.weights.get(row as usize).unwrap_or(&1.0)).collect(),
         });
@@ -94,7 +95,7 @@ impl Survey {
 
     /// The sampled rows, in their order. None if the batches' types cannot be joined.
     pub fn sample(&self) -> Option<Labelled<f32>> {
-        let limit = self.limit();
+        let limit = self.limit_at(self.rows());
         let draws = self.parts.iter().flat_map(|part| &part.draws);
         let kept = Vec::from_iter((0..).zip(draws).filter(|(_, draw)| **draw <= limit).map(|(row, _)| row));
         let column = |(place, name): (usize, &String)| {
@@ -105,7 +106,7 @@ impl Survey {
             let all = Vec::from_iter(self.parts.iter().flat_map(of_part));
             kept.iter().map(|&row| *all[row as usize]).collect()
         };
-        let columns = self.names.iter().enumerate().map(column).collect::<Option<_>>()?;
+        let columns = self.names.par_iter().enumerate().map(column).collect::<Option<_>>()?;
         Some(Labelled {
             table: Table { columns, rows: kept.len(), first_row: 0 },
             labels: numbers(|part| &part.labels),

@@ -7,7 +7,7 @@ use std::any::Any;
 use std::collections::{BTreeMap, HashMap};
 
 use super::cells::{Numbered, cells};
-use super::copies::Copies;
+use super::copies::{Copies, are_plainly_events};
 use super::counts::Counts;
 use super::design::Design;
 use super::engine::{Assigned, Call, Context, Engine, Feature, OutputName, Standing};
@@ -199,7 +199,13 @@ impl Blocks {
         self.parts.iter().filter_map(of_part).max().unwrap_or(0)
     }
 
-    fn copies<'a>(&self, learned: &[Learned], context: &Context<'a>, job: &Job) -> Result<Copies<'a>> {
+    /// None where a glance shows that there are none.
+    fn copies<'a>(
+        &self,
+        learned: &[Learned],
+        context: &Context<'a>,
+        job: &Job,
+    ) -> Result<Option<Copies<'a>>> {
         let mut numbered = HashMap::new();
         for (part, learned) in self.parts.iter().zip(learned).filter(|(part, _)| !part.has_lists) {
             let columns = part.columns.iter().zip(&part.counts.grouper.columns).zip(&learned.ids);
@@ -207,7 +213,13 @@ impl Blocks {
                 numbered.insert(place, Numbered { ids, keys: vocabulary.keys() });
             }
         }
-        Ok(Copies::among(cells(context.table, &numbered, job)?, context.labels, self.most_groups()))
+        let finest = numbered.iter().max_by_key(|&(place, column)| (column.keys.len(), place));
+        if let Some((_, &finest)) = finest
+            && are_plainly_events(context.table, context.labels, finest, self.most_groups(), job)?
+        {
+            return Ok(None);
+        }
+        Ok(Some(Copies::among(cells(context.table, &numbered, job)?, context.labels, self.most_groups())))
     }
 
     /// Starts again with one row for each event, which has the weight of all its copies, and gives each
@@ -295,7 +307,8 @@ impl Engine for Blocks {
     ) -> Result<Vec<Feature>> {
         self.rows += rows.table.rows;
         let learned = self.parts.iter_mut().map(|part| part.learn(rows, job)).collect::<Result<Vec<_>>>()?;
-        let copies = context.as_ref().map(|context| self.copies(&learned, context, job)).transpose()?;
+        let copies =
+            context.as_ref().map(|context| self.copies(&learned, context, job)).transpose()?.flatten();
         if let (Some(Context { holdout: Some(holdout), seed, .. }), Some(copies), Some(assigned)) =
             (&context, &copies, &mut assigned)
         {

@@ -1,12 +1,14 @@
 //! Whether equal rows are separate events, or copies of one, which would give each other's label away.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
-use super::cells::{Cell, Sample};
-use crate::data::Interner;
+use rayon::prelude::*;
+
+use super::cells::{Cell, Numbered, Sample, cells};
+use crate::data::{Column, Interner, Table};
 use crate::error::Result;
 use crate::hash::combine;
-use crate::runtime::Job;
+use crate::runtime::{Job, in_order};
 
 /// Fewer repeated rows are no evidence of anything.
 const FEW_REPEATS: f64 = 30.0;
@@ -113,6 +115,32 @@ impl Sample {
         });
         self.repeats() >= FEW_REPEATS && negative.max(positive) > UNEVEN * negative.min(positive)
     }
+}
+
+/// Whether the rows of a large table that have some of a column's values show no copies, which spares
+/// finding every row's cell. `groups` are those of the finest block.
+pub fn are_plainly_events(
+    table: &Table,
+    labels: &[f64],
+    column: Numbered,
+    groups: usize,
+    job: &Job,
+) -> Result<bool> {
+    /// About so many rows are looked at, in a table of at least eight times as many.
+    const ROWS: usize = 1 << 15;
+    let share = table.rows / ROWS;
+    if share < 8 || column.keys.len() < ROWS / 8 {
+        return Ok(false);
+    }
+    let is_chosen = Vec::from_iter(column.keys.iter().map(|&key| combine(0, key) < u64::MAX / share as u64));
+    let rows =
+        Vec::from_iter((0..).zip(column.ids).filter(|&(_, &id)| is_chosen[id as usize]).map(|(row, _)| row));
+    let columns =
+        in_order(table.columns.par_iter().map(|column| Ok(Column::of(&column.name, column.take(&rows)?))));
+    let Some(columns) = columns.ok().filter(|_| rows.len() >= ROWS / 4) else { return Ok(false) };
+    let cells = cells(&Table { columns, rows: rows.len(), first_row: 0 }, &HashMap::new(), job)?;
+    let labels = Vec::from_iter(rows.iter().map(|&row| labels[row as usize]));
+    Ok(Copies::among(cells, &labels, groups / share).equal_rows == EqualRows::Events([1, 1]))
 }
 
 /// Rows with their cells and labels, and what the equal ones are.

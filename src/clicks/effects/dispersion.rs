@@ -199,6 +199,10 @@ impl Dispersion {
         [2.0 * shares * (1.0 - shares / f64::max(patterns, 1.0)), found]
     }
 
+    pub fn all_events(self, outcomes: &[Outcome]) -> f64 {
+        outcomes.iter().flat_map(|&outcome| self.events(outcome)).sum()
+    }
+
     /// The whole number of a pattern's events in each class. A single event that has both labels, as
     /// rows that cannot be told from copies do, counts in its heavier class.
     #[inline]

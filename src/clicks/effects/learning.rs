@@ -7,7 +7,7 @@ use rayon::prelude::*;
 
 use super::blocks::Features;
 use super::columns::Columns;
-use super::dispersion::{Dispersion, WeightScale};
+use super::dispersion::{Counting, Dispersion, WeightScale};
 use super::fitting::{Fitted, Fitting, Goal};
 use super::observations::Splitting;
 use super::patterns::Patterns;
@@ -20,6 +20,9 @@ use crate::error::Result;
 use crate::hash::Purpose;
 use crate::metrics::Loss;
 use crate::runtime::{Job, in_order};
+
+/// Rows that come to fewer events than this share without their row ids hold copies that matter.
+const SHARE_LEFT_BY_COPIES: f64 = 0.8;
 
 /// Observations, and the scale that their weights are in.
 pub struct Observed {
@@ -147,8 +150,22 @@ pub fn observe(
     job: &Job,
 ) -> Result<Observed> {
     let mut random = Purpose::Shuffle.generator(plan.seed, stream);
-    let distinct = patterns.distinct(random.next_u64())?;
-    let dispersion = Dispersion::of(&distinct.outcomes);
+    let salt = random.next_u64();
+    let mut distinct = patterns.distinct(salt)?;
+    let mut dispersion = Dispersion::of(&distinct.outcomes);
+    // Copies differ in a row id that was given after a join.
+    if scale.is_none()
+        && let Some(fewer) = patterns.distinct_but_for_row_ids(plan, salt)?
+    {
+        let theirs = Dispersion::of(&fewer.outcomes);
+        // Uneven weights make fewer events of any rows that are merged.
+        if theirs.counting != Counting::Rows
+            && theirs.all_events(&fewer.outcomes)
+                < SHARE_LEFT_BY_COPIES * dispersion.all_events(&distinct.outcomes)
+        {
+            (distinct, dispersion) = (fewer, theirs);
+        }
+    }
     let scale = scale.unwrap_or(WeightScale::starting(dispersion)).with(&distinct.outcomes, dispersion);
     let units = scale.units();
     let splitting = Splitting { dispersion, units, negative_rate: plan.negative_rate };

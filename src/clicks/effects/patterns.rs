@@ -8,12 +8,12 @@ use super::outcomes::Outcome;
 use super::picks::{FieldRows, Picks};
 use super::plan::{Id, Plan};
 use crate::archive::{Archive, Parts, sound};
-use crate::data::Labelled;
+use crate::data::{Interner, Labelled};
 use crate::error::Result;
-use crate::features::{BLOCK, MAX_QUANTITY, Schema};
+use crate::features::{Aspect, BLOCK, MAX_QUANTITY, Schema};
 use crate::hash::{combine, mix};
 use crate::memory::{ensure_room, with_capacity, zeroed};
-use crate::runtime::{Job, in_order, spans};
+use crate::runtime::{Job, in_order, spans, split_mut};
 use crate::simd::vectorised;
 
 impl FieldRows {
@@ -175,13 +175,44 @@ impl Patterns {
 
     /// In an order that follows from the patterns and the `salt` alone. With the salt 0, that is by hash.
     pub fn distinct(&self, salt: u64) -> Result<Distinct> {
+        self.distinct_by(&self.hashes, salt)
+    }
+
+    /// The same without the columns that have a new id in every row, if there are any.
+    pub fn distinct_but_for_row_ids(&self, plan: &Plan, salt: u64) -> Result<Option<Distinct>> {
+        let is_row_id = |field: &usize| {
+            let parts = &self.fields[*field];
+            let mut ids = parts.iter().flat_map(|part| &part.ids).zip(0..);
+            let mut seen = Interner::default();
+            let is_plain = !parts.is_empty() && parts.iter().all(FieldRows::is_plain);
+            plan.fields[*field].aspect == Aspect::Id
+                && is_plain
+                && ids.all(|(&id, row)| seen.insert(id) == row)
+        };
+        let columns =
+            Vec::from_iter((0..self.fields.len()).filter(is_row_id).map(|field| plan.fields[field].column));
+        if columns.is_empty() {
+            return Ok(None);
+        }
+        let mut hashes: Vec<u64> = zeroed(self.len())?;
+        let parts = split_mut(&mut hashes, self.lengths.iter().copied());
+        parts.into_par_iter().enumerate().for_each(|(part, hashes)| {
+            for field in (0..self.fields.len()).filter(|&field| !columns.contains(&plan.fields[field].column))
+            {
+                self.fields[field][part].add_to(field, plan.has_full_hashes(field), hashes);
+            }
+        });
+        self.distinct_by(&hashes, salt).map(Some)
+    }
+
+    fn distinct_by(&self, hashes: &[u64], salt: u64) -> Result<Distinct> {
         let entry = |(row, (&hash, outcome)): (usize, (&u64, &Outcome))| Entry {
             key: if salt == 0 { hash } else { mix(hash ^ salt) },
             row: row as u32,
             weight: outcome.signed_weight(),
         };
         let mut entries: Vec<Entry> = with_capacity(self.len())?;
-        entries.par_extend(self.hashes.par_iter().zip(&self.outcomes).enumerate().map(entry));
+        entries.par_extend(hashes.par_iter().zip(&self.outcomes).enumerate().map(entry));
         entries.retain(|entry| entry.weight != 0.0);
         entries.par_sort_unstable_by_key(|entry| entry.key);
         let mut starts: Vec<u32> = with_capacity(entries.len() + 1)?;

@@ -9,6 +9,7 @@ use crate::error::Result;
 use crate::features::Cells;
 use crate::memory::with_capacity;
 use crate::partition::rows_by_group;
+use crate::simd::prefetch_all;
 
 /// One field of some rows.
 #[derive(Clone, Default)]
@@ -76,6 +77,10 @@ impl Picks {
     pub fn by_part<T>(&self, parts: &[FieldRows], read: impl Fn(Id) -> T) -> Result<Vec<T>> {
         let mut all = with_capacity(self.rows.len())?;
         for (part, ends) in parts.iter().zip(self.starts.windows(2)) {
+            // Its rows are read in no order, which the CPU cannot foresee.
+            if 8 * (ends[1] - ends[0]) >= part.ids.len() {
+                prefetch_all(&part.ids);
+            }
             all.extend(self.rows[ends[0]..ends[1]].iter().map(|&row| read(part.ids[row as usize])));
         }
         Ok(all)
