@@ -20,7 +20,7 @@ use crate::error::Result;
 use crate::metrics::Loss;
 use crate::runtime::Job;
 
-/// A stream with no more rows, or patterns, than this is fitted just as its table would be.
+/// A stream with no more patterns than this is fitted just as its table would be.
 const ROWS_IN_MEMORY: usize = 2 * WINDOW;
 /// The patterns of a longer stream that are learned at a time. A field of so many stays in the cache.
 const STEP_ROWS: usize = WINDOW / 2;
@@ -52,7 +52,7 @@ impl EffectsTrainer {
 
     fn keep(&mut self, patterns: Patterns, fields: usize, job: &Job) -> Result<()> {
         self.training.append(patterns);
-        if self.may_spool && self.spool.is_none() && self.training.len() > ROWS_IN_MEMORY {
+        if self.may_spool && self.spool.is_none() && self.training.len() >= WINDOW {
             self.spool = Some(Spool::new(fields)?);
         }
         match &mut self.spool {
@@ -83,32 +83,27 @@ impl EffectsTrainer {
         while is_small && spool.share_read() < 1.0 {
             first.append(spool.read_next(WINDOW, &needed, job)?);
         }
-        let observed = posterior.observe(first, share, posterior.rows, job)?;
-        let mut loss = self.learn(posterior, observed, job)?;
-        if !posterior.tables.is_empty() {
-            needed.fill(false);
+        let mut ready = Some(posterior.observe(first, share, posterior.rows, job)?);
+        let mut loss = Loss::default();
+        for stream in 1.. {
+            let Some(observed) = ready else { break };
+            // A pass takes one thread, so the others meanwhile prepare the next rows.
+            let scale = Some(observed.scale);
+            let prepare = || {
+                let patterns = spool.read_next(STEP_ROWS, &needed, job)?;
+                (!patterns.is_empty())
+                    .then(|| observe(&plan, scale, patterns, share, stream, job))
+                    .transpose()
+            };
+            let (learned, prepared) = rayon::join(|| self.learn(posterior, observed, job), prepare);
+            loss += learned?;
+            ready = prepared?;
+            needed.fill(posterior.tables.is_empty());
             posterior
                 .tables
                 .iter()
                 .flat_map(|table| &table.prior.block.0)
                 .for_each(|part| needed[part.field] = true);
-        }
-        let mut scale = posterior.scale;
-        let mut ready = None;
-        for stream in 1.. {
-            // A pass takes one thread, so the others meanwhile prepare the next rows.
-            let prepare = || {
-                let patterns = spool.read_next(STEP_ROWS, &needed, job)?;
-                (!patterns.is_empty())
-                    .then(|| observe(&plan, Some(scale), patterns, share, stream, job))
-                    .transpose()
-            };
-            let learn = || ready.take().map(|observed| self.learn(posterior, observed, job)).transpose();
-            let (learned, prepared) = rayon::join(learn, prepare);
-            loss += learned?.unwrap_or_default();
-            let Some(observed) = prepared? else { break };
-            scale = observed.scale;
-            ready = Some(observed);
         }
         Ok(loss)
     }
