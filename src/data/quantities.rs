@@ -7,6 +7,8 @@ use super::{Column, Speller, Spelling, values};
 
 /// The first rows, which decide.
 const SAMPLE_ROWS: usize = 10_000;
+/// A column whose first so many cells are mostly words is not looked at further.
+const GLANCE_ROWS: usize = 64;
 /// More distinct fractions than versions or section numbers come in.
 const MANY_VALUES: usize = 200;
 /// Among many fractions, up to one cell in so many may be a word that is a mistake.
@@ -22,7 +24,10 @@ impl Column {
         let pieces = self.pieces(0..self.rows().min(SAMPLE_ROWS));
         let pieces = Vec::from_iter(pieces.filter_map(|(_, piece)| values::plain(&piece).ok()));
         let cells = || pieces.iter().filter_map(|piece| texts(piece)).flatten().flatten();
-        // Nearly every column of ids ends here.
+        // Nearly every column of ids ends at one of these two.
+        if 2 * cells().take(GLANCE_ROWS).filter(|cell| Amount::read(cell).is_err()).count() > GLANCE_ROWS {
+            return false;
+        }
         if cells().all(|cell| cell.iter().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(byte))) {
             return false;
         }
