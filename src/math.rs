@@ -13,6 +13,10 @@ pub fn probability(logit: f64) -> f64 {
     sigmoid(logit.clamp(-f64::from(MAX_LOGIT), f64::from(MAX_LOGIT)))
 }
 
+pub fn greatest_common_divisor(first: u64, second: u64) -> u64 {
+    if second == 0 { first } else { greatest_common_divisor(second, first % second) }
+}
+
 #[inline(always)]
 pub fn polynomial<S: Simd, const N: usize>(x: f32x16<S>, highest_first: [f32; N]) -> f32x16<S> {
     let mut sum = f32x16::splat(x.simd, highest_first[0]);

@@ -13,6 +13,7 @@ use crate::data::{Labelled, Table};
 use crate::error::Result;
 use crate::features::{BLOCK, Schema};
 use crate::hash::mix;
+use crate::math::greatest_common_divisor;
 use crate::metrics::Link;
 use crate::runtime::{Job, in_order, spans};
 
@@ -104,10 +105,6 @@ fn collision_in(schema: &Schema, table: &Table) -> Result<f64> {
         hashes.chunk_by(u64::eq).map(|alike| (alike.len() as f64 / hashes.len() as f64).powi(2)).sum::<f64>()
     };
     Ok(schema.value_hashes(table, 0..table.rows.min(COLLISION_ROWS))?.into_iter().map(of_column).product())
-}
-
-fn greatest_common_divisor(a: usize, b: usize) -> usize {
-    if b == 0 { a } else { greatest_common_divisor(b, a % b) }
 }
 
 /// The largest number that some ascending weights are all whole multiples of.
@@ -252,7 +249,7 @@ impl Census {
                 .filter(|group| class_of(self.link, group[0].label) == class);
             let mut sizes = Vec::from_iter(groups.map(<[Entry]>::len));
             sizes.sort_unstable();
-            match sizes.iter().copied().fold(0, greatest_common_divisor) {
+            match sizes.iter().map(|&size| size as u64).fold(0, greatest_common_divisor) as usize {
                 each @ 2.. if sizes.len() >= MIN_COUNTS && (is_noisy || are_copied) => each,
                 // Uneven copies. Groups larger than nine in ten are taken to hold several events.
                 _ if are_copied => sizes.get(sizes.len() * 9 / 10).copied().unwrap_or(1),

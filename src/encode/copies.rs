@@ -8,6 +8,7 @@ use super::cells::{Cell, Numbered, Sample, cells};
 use crate::data::{Column, Interner, Table};
 use crate::error::Result;
 use crate::hash::combine;
+use crate::math::greatest_common_divisor;
 use crate::runtime::{Job, in_order};
 
 /// Fewer repeated rows are no evidence of anything.
@@ -24,10 +25,6 @@ pub enum EqualRows {
     Copies,
 }
 
-fn divisor(first: u64, second: u64) -> u64 {
-    if second == 0 { first } else { divisor(second, first % second) }
-}
-
 /// How many times every row of each class is there, from the rows of that class in some groups.
 pub fn copies_by_class(groups: impl Iterator<Item = [u64; 2]>) -> [u64; 2] {
     /// Data made by a pattern has common divisors too, but few different counts.
@@ -38,7 +35,7 @@ pub fn copies_by_class(groups: impl Iterator<Item = [u64; 2]>) -> [u64; 2] {
     let mut witnesses = [0; 2];
     let mut different = HashSet::new();
     for counts in groups {
-        copies = [0, 1].map(|class| divisor(copies[class], counts[class]));
+        copies = [0, 1].map(|class| greatest_common_divisor(copies[class], counts[class]));
         witnesses = [0, 1].map(|class| witnesses[class] + i32::from(counts[class] > 0));
         if copies == [1, 1] {
             break;

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::bins::{bin_of, edges};
 use super::choosing::{Cutting, USUAL_SIZE, quantities_in};
 use super::ordering::{self, Observation};
-use super::sample::{SAMPLE_ROWS, has_single_values, sorted_numbers, spread_rows};
+use super::sample::{SAMPLE_ROWS, has_single_values, sorted_finite, sorted_numbers, spread_rows};
 use super::{Field, Kind, Schema};
 use crate::data::{Column, Labelled, TextRules};
 use crate::error::Result;
@@ -75,12 +75,6 @@ fn numbers_in(column: &Column) -> Result<Vec<f64>> {
     Ok(facets.into_iter().map(|facets| facets.number).collect())
 }
 
-fn sorted(mut numbers: Vec<f64>) -> Vec<f64> {
-    numbers.retain(|number| number.is_finite());
-    numbers.sort_unstable_by(f64::total_cmp);
-    numbers
-}
-
 fn is_crowded(count: f64, share: f64) -> bool {
     count > MIN_TO_CUT.max(CROWDED * share)
 }
@@ -98,7 +92,7 @@ fn by_bin<'a>(edges: &[f64], sorted: &'a [f64]) -> Vec<(usize, &'a [f64])> {
 impl Field {
     /// The ascending numbers of a column's first rows, as this field reads them.
     fn numbers(&self, column: &Column) -> Result<Vec<f64>> {
-        if self.kind.takes_ids() { numbers_in(column).map(sorted) } else { sorted_numbers(column) }
+        if self.kind.takes_ids() { numbers_in(column).map(sorted_finite) } else { sorted_numbers(column) }
     }
 
     fn review_whole(&mut self, column: &Column, labels: &[f32], cutting: Cutting) -> Result<()> {
@@ -106,7 +100,11 @@ impl Field {
         if !column.data_type.is_integer() && quantities_in(&checked_rows(column)?)?.is_some() {
             let numbers = numbers_in(&spread(column, SAMPLE_ROWS)?)?;
             let earlier = sample.iter().flatten().map(|observation| observation.0);
-            *self = cutting.binned(&self.name, Kind::IdsAndBins, &sorted(earlier.chain(numbers).collect()));
+            *self = cutting.binned(
+                &self.name,
+                Kind::IdsAndBins,
+                &sorted_finite(earlier.chain(numbers).collect()),
+            );
             return Ok(());
         }
         let Some(observations) = sample else { return Ok(()) };
@@ -169,7 +167,7 @@ impl Field {
     fn review_scale(&mut self, numbers: &[f64], is_known: bool) {
         let distances =
             numbers.iter().filter(|&&number| number != 0.0).map(|number| (number - self.origin).abs());
-        let distances = sorted(distances.collect());
+        let distances = sorted_finite(distances.collect());
         let Some(&usual) = distances.get(distances.len() / 2) else { return };
         let is_outgrown = distances.len() as f64 >= MIN_TO_CUT && usual > USUAL_SIZE.powi(2) * self.unit;
         if is_outgrown || !is_known {

@@ -39,9 +39,13 @@ pub fn sorted_numbers(column: &Column) -> Result<Vec<f64>> {
             None => column.push_numbers(&piece, &|row| start + row, &mut numbers)?,
         }
     }
+    Ok(sorted_finite(numbers))
+}
+
+pub(super) fn sorted_finite(mut numbers: Vec<f64>) -> Vec<f64> {
     numbers.retain(|number| number.is_finite());
     numbers.sort_unstable_by(f64::total_cmp);
-    Ok(numbers)
+    numbers
 }
 
 /// The keys of some rows, which ascend, unless the column has lists or values that are no ids.

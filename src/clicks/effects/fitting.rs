@@ -93,7 +93,7 @@ impl Fitting<'_> {
         in_order((first..blocks.len()).into_par_iter().with_max_len(1).map(|place| {
             let coded = Arc::new(blocks[place].coded(self.columns, rows, self.job)?);
             match self.earlier.get(place) {
-                Some(table) => table.whole_factor(coded),
+                Some(table) => table.factor(coded),
                 None => Factor::new(coded, if place == 0 { BIAS_VARIANCE } else { FIRST_VARIANCE }),
             }
         }))

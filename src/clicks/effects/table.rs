@@ -65,23 +65,18 @@ impl Table {
         Ok(places)
     }
 
-    /// A factor for more rows that starts from these effects.
+    /// A factor for more rows that starts from these effects. The groups that those rows lack follow their
+    /// own, and have their say in the variance.
     pub fn factor(&self, coded: Arc<Coded>) -> Result<Factor> {
         let places = self.groups.find_each(&coded.keys);
         let mut factor = Factor::new(coded, self.prior.variance)?;
-        for (site, place) in factor.sites.iter_mut().zip(places) {
-            *site = self.sites.get(place as usize).copied().unwrap_or_default();
-        }
-        Ok(factor)
-    }
-
-    /// The same, followed by the groups that those rows lack, which have their say in the variance.
-    pub fn whole_factor(&self, coded: Arc<Coded>) -> Result<Factor> {
         let mut is_met = vec![false; self.sites.len()];
-        for place in self.groups.find_each(&coded.keys) {
-            is_met.get_mut(place as usize).into_iter().for_each(|is_met| *is_met = true);
+        for (site, place) in factor.sites.iter_mut().zip(places) {
+            if let Some(&known) = self.sites.get(place as usize) {
+                *site = known;
+                is_met[place as usize] = true;
+            }
         }
-        let mut factor = self.factor(coded)?;
         let groups = factor.sites.len() + self.sites.len();
         reserve(&mut factor.sites, groups)?;
         factor
