@@ -6,10 +6,10 @@ use std::sync::Arc;
 
 use arrow_array::{ArrayRef, Int64Array, RecordBatch};
 use criterion::{Criterion, Throughput, criterion_group, criterion_main};
-use manyhot::clicks::ClickModel;
 use manyhot::data::{Batch, Column, Incremental, Interner, Pair, Pairs, Shape, Table};
 use manyhot::hash::{combine, unit};
 use manyhot::model::Settings;
+use manyhot::predict::ClickModel;
 use manyhot::rank::{Catalogue, DotProducts, Filter, top_n};
 use manyhot::recommend::hpf::{Gammas, Prior};
 use manyhot::recommend::{als, noise};

@@ -27,8 +27,8 @@ pub mod rank;
 
 pub mod trees;
 
-pub mod clicks;
 pub mod encode;
+pub mod predict;
 pub mod recommend;
 
 pub mod model;

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use arrow_array::{ArrayRef, Int64Array, RecordBatch};
-use manyhot::clicks::ClickModel;
 use manyhot::data::{Batch, Column, Header, Incremental, Table, Value};
 use manyhot::encode::{Encoder, Feature, HeldOut};
 use manyhot::hash::{combine, unit};
 use manyhot::model::{Model, Notes, Saved, Settings};
+use manyhot::predict::ClickModel;
 use manyhot::recommend::{Interactions, Recommender, Request, Roles};
 use manyhot::runtime::Job;
 use manyhot::settings::Arguments;

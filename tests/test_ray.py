@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet
 import pytest
 import ray
-from manyhot.ray import _checkpoint, _clicks, _hpf
+from manyhot.ray import _checkpoint, _hpf, _predict
 from ray.cluster_utils import Cluster
 from zoo import click_log, fit, output, same
 
@@ -169,14 +169,14 @@ def test_a_click_model_survives_a_killed_worker(tmp_path, monkeypatch):
     wanted, mark = run_ffm(tmp_path), tmp_path / "killed"
 
     def learn_or_die(task, shard, share, start, number):
-        from manyhot.ray._clicks import _learn
+        from manyhot.ray._predict import _learn
 
         if number > 5000 and not mark.exists():
             mark.touch()
             os.kill(os.getpid(), signal.SIGKILL)
         return _learn(task, shard, share, start, number)
 
-    monkeypatch.setattr(_clicks, "_learn", learn_or_die)
+    monkeypatch.setattr(_predict, "_learn", learn_or_die)
     same(run_ffm(tmp_path), wanted)
     assert mark.exists()
 

@@ -6,11 +6,6 @@ from types import ModuleType
 from manyhot import datasets
 from manyhot._base.estimator import load
 from manyhot._chain import Chain
-from manyhot._clicks.average import Average
-from manyhot._clicks.effects import BoostedEffects, Effects
-from manyhot._clicks.ftrl import FTRL
-from manyhot._clicks.machines import FFM, FM
-from manyhot._clicks.regressors import FFMRegressor, FMRegressor, FTRLRegressor
 from manyhot._core import __version__ as __version__
 from manyhot._encode.encoders import (
     BlockEncoder,
@@ -23,6 +18,11 @@ from manyhot._encode.encoders import (
 from manyhot._encode.holdout import Earlier, Groups
 from manyhot._encode.partition import partition
 from manyhot._io.files import read
+from manyhot._predict.average import Average
+from manyhot._predict.effects import BoostedEffects, Effects
+from manyhot._predict.ftrl import FTRL
+from manyhot._predict.machines import FFM, FM
+from manyhot._predict.regressors import FFMRegressor, FMRegressor, FTRLRegressor
 from manyhot._recommend.baselines import ALS, NMF, Popularity
 from manyhot._recommend.blend import Blend
 from manyhot._recommend.hpf import HPF

@@ -11,13 +11,6 @@ from manyhot import _core
 from manyhot._base import checks
 from manyhot._base.estimator import opened
 from manyhot._base.types import Array, Name
-from manyhot._clicks.average import Average
-from manyhot._clicks.base import Learner, OnlineLearner
-from manyhot._clicks.effects import BoostedEffects
-from manyhot._clicks.ftrl import FTRL
-from manyhot._clicks.regressors import FTRLRegressor
-from manyhot._clicks.scorer import Scorer
-from manyhot._clicks.validation import Held, choice_of, held_of
 from manyhot._encode.base import Encoder, Standing
 from manyhot._encode.holdout import Earlier
 from manyhot._encode.rows import Rows
@@ -26,6 +19,13 @@ from manyhot._io.inputs import locate, weights_as_in_fit
 from manyhot._io.labels import Labels, Targets
 from manyhot._io.source import Columns, Source
 from manyhot._io.values import TableLike
+from manyhot._predict.average import Average
+from manyhot._predict.base import Learner, OnlineLearner
+from manyhot._predict.effects import BoostedEffects
+from manyhot._predict.ftrl import FTRL
+from manyhot._predict.regressors import FTRLRegressor
+from manyhot._predict.scorer import Scorer
+from manyhot._predict.validation import Held, choice_of, held_of
 
 # Fewer rows may all fall in one fold.
 _MIN_ROWS_TO_FOLD = 50

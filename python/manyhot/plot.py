@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 
 from manyhot._base import checks
-from manyhot._clicks.base import Learner
-from manyhot._clicks.effects import BlockModel
-from manyhot._clicks.machines import FFM
-from manyhot._clicks.predictor import Predictor
-from manyhot._clicks.regressors import FFMRegressor
-from manyhot._clicks.scorer import Scorer
 from manyhot._io.frames import open_source
 from manyhot._io.inputs import windows
 from manyhot._io.values import take_rows
+from manyhot._predict.base import Learner
+from manyhot._predict.effects import BlockModel
+from manyhot._predict.machines import FFM
+from manyhot._predict.predictor import Predictor
+from manyhot._predict.regressors import FFMRegressor
+from manyhot._predict.scorer import Scorer
 from manyhot._recommend.base import Recommender
 from manyhot._recommend.hpf import HPF
 from manyhot._selection import diagnosis

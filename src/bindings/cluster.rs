@@ -6,17 +6,17 @@ use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 
 use super::arrow::{Arrow, GivenBatch, optional_column};
-use super::clicks::{Predictor, finished};
 use super::encode::{Encoder, arrays};
+use super::predict::{Predictor, finished};
 use super::recommend::{Interactions, Recommender, Roles};
 use super::run::Run;
 use super::saved::PythonFile;
 use super::settings::Settings;
 use crate::archive::{Archive, Parts};
-use crate::clicks::{self, Validation};
 use crate::data::Periods;
 use crate::encode;
 use crate::error::{Result, ensure};
+use crate::predict::{self, Validation};
 use crate::recommend::hpf;
 
 fn slices(messages: &[PyBackedBytes]) -> Vec<&[u8]> {
@@ -36,19 +36,19 @@ fn open_checkpoint<'a>(bytes: &'a &[u8], identity: String) -> Result<Archive<'a>
 }
 
 #[pyclass]
-pub struct ClickShard(clicks::cluster::Shard);
+pub struct ClickShard(predict::cluster::Shard);
 
 #[pymethods]
 impl ClickShard {
     #[new]
     fn new(py: Python, run: Run, blank: &Predictor, weights: &[u8], share: f32) -> PyResult<Self> {
         let blank = blank.shared()?.snapshot(py);
-        run.go(py, |_| clicks::cluster::Shard::starting_from(&blank, weights, share)).map(Self)
+        run.go(py, |_| predict::cluster::Shard::starting_from(&blank, weights, share)).map(Self)
     }
 
     #[staticmethod]
     fn counting(py: Python, blank: &Predictor, first_row: usize, share: f32) -> PyResult<Self> {
-        Ok(Self(clicks::cluster::Shard::counting(&blank.shared()?.snapshot(py), first_row, share)?))
+        Ok(Self(predict::cluster::Shard::counting(&blank.shared()?.snapshot(py), first_row, share)?))
     }
 
     fn add(&mut self, py: Python, run: Run, batch: GivenBatch) -> PyResult<()> {
@@ -70,14 +70,14 @@ impl ClickShard {
 
 #[pyclass]
 pub struct ClickRounds {
-    rounds: Option<clicks::cluster::Rounds>,
+    rounds: Option<predict::cluster::Rounds>,
     identity: String,
     #[pyo3(get)]
     share: f32,
 }
 
 impl ClickRounds {
-    fn rounds(&mut self) -> PyResult<&mut clicks::cluster::Rounds> {
+    fn rounds(&mut self) -> PyResult<&mut predict::cluster::Rounds> {
         self.rounds.as_mut().ok_or_else(finished)
     }
 }
@@ -92,7 +92,7 @@ impl ClickRounds {
         validation: Validation,
         workers: usize,
     ) -> PyResult<Self> {
-        let rounds = clicks::cluster::Rounds::new(&blank.shared()?.snapshot(py), rows, validation)?;
+        let rounds = predict::cluster::Rounds::new(&blank.shared()?.snapshot(py), rows, validation)?;
         Ok(Self {
             identity: format!("{} on {workers}", rounds.identity()),
             share: rounds.share,

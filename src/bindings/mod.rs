@@ -1,12 +1,12 @@
 //! The extension module `manyhot._core`: the only code that knows Python.
 
 mod arrow;
-mod clicks;
 mod cluster;
 mod columns;
 mod encode;
 mod formats;
 mod metrics;
+mod predict;
 mod recommend;
 mod row;
 mod run;
@@ -84,8 +84,6 @@ mod _core {
     #[allow(non_upper_case_globals)]
     const __version__: &str = env!("CARGO_PKG_VERSION");
     #[pymodule_export]
-    use super::clicks::{Field, Fit, Predictor};
-    #[pymodule_export]
     use super::cluster::{ClickRounds, ClickShard, FoldCounts, HpfRounds, HpfShard, distinct_times};
     #[pymodule_export]
     use super::columns::{
@@ -98,6 +96,8 @@ mod _core {
     use super::formats::{parse_sparse, parse_vowpal, split_plain, survey_vowpal};
     #[pymodule_export]
     use super::metrics::{binary_labels, loss, means, probabilities, summarise};
+    #[pymodule_export]
+    use super::predict::{Field, Fit, Predictor};
     #[pymodule_export]
     use super::recommend::{Events, Ids, Interactions, Ranked, Recommender};
     #[pymodule_export]

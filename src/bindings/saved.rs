@@ -9,8 +9,8 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict};
 use safetensors::Dtype;
 
-use super::clicks::Predictor;
 use super::encode::Encoder;
+use super::predict::Predictor;
 use super::recommend::Recommender;
 use super::run::Run;
 use super::settings::Settings;

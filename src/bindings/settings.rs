@@ -8,7 +8,7 @@ use pyo3::types::{PyDict, PyFrozenSet, PySet, PyString};
 use super::to_python;
 use crate::error::{Error, Result};
 use crate::settings::{Argument, Arguments, Description, Name, written};
-use crate::{clicks, data, encode, model, recommend};
+use crate::{data, encode, model, predict, recommend};
 
 /// No setting is nested deeper, and a list may hold itself.
 const MAX_DEPTH: usize = 4;
@@ -66,7 +66,7 @@ impl Settings {
         Error::Unsupported(format!("{} is no {what}", self.0.description().kind))
     }
 
-    pub fn clicks(&self) -> Result<clicks::Settings> {
+    pub fn clicks(&self) -> Result<predict::Settings> {
         if let model::Settings::Clicks(settings) = &self.0 {
             Ok(settings.clone())
         } else {

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Loss, log_loss};
+use super::{MeanLoss, log_loss};
 use crate::math::probability;
 
 /// The logarithm of the largest mean that a Poisson model gives.
@@ -41,7 +41,7 @@ impl Link {
     }
 
     /// Adds rows. Those without a label must have the weight 0.
-    pub fn add_loss(self, loss: &mut Loss, scores: &[f32], labels: &[f32], weights: &[f32]) {
+    pub fn add_loss(self, loss: &mut MeanLoss, scores: &[f32], labels: &[f32], weights: &[f32]) {
         if self == Self::Logistic {
             return loss.add(scores, labels, weights);
         }

@@ -48,7 +48,7 @@ pub enum Summary {
     Regression(RegressionSummary),
 }
 
-/// One row's log loss, in full precision. [`super::Loss`] is its form for training.
+/// One row's log loss, in full precision. [`super::MeanLoss`] is its form for training.
 pub fn log_loss(logit: f64, label: f32) -> f64 {
     let limit = f64::from(MAX_LOGIT);
     let wrong_way = logit.clamp(-limit, limit) * (1.0 - 2.0 * f64::from(label));

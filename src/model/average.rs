@@ -2,10 +2,10 @@
 
 use super::Model;
 use super::sources::Sources;
-use crate::clicks::Predictor;
 use crate::data::{Candidates, Classes, Inputs, Table, Value};
 use crate::error::{Error, Result};
 use crate::metrics::Link;
+use crate::predict::Predictor;
 use crate::runtime::Job;
 use crate::settings::Weighing;
 

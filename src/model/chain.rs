@@ -7,11 +7,11 @@ use serde::Serialize;
 
 use super::Model;
 use super::sources::Sources;
-use crate::clicks::Predictor;
 use crate::data::{Candidates, Classes, Column, Inputs, Supply, Table, Value};
 use crate::encode::Encoder;
 use crate::error::{Result, ensure, invalid};
 use crate::metrics::Link;
+use crate::predict::Predictor;
 use crate::runtime::Job;
 use crate::settings::{Arguments, Description, Name, Reader};
 

@@ -12,9 +12,9 @@ use serde_json::Value;
 use super::migrate::migrate;
 use super::{Model, Settings};
 use crate::archive::{Archive, Parts, Storage, sound};
-use crate::clicks::{ClickModel, Detail};
 use crate::encode::Encoder;
 use crate::error::{Error, Result, invalid};
+use crate::predict::{ClickModel, Detail};
 use crate::recommend::Recommender;
 use crate::runtime::Job;
 

@@ -23,16 +23,16 @@ pub use average::Average;
 pub use chain::Chain;
 pub use file::{Notes, Saved, Trial};
 
-use crate::clicks::{self, ClickModel, Predictor, Task};
 use crate::encode::{self, Encoder};
 use crate::error::{Error, Result, invalid};
+use crate::predict::{self, ClickModel, Predictor, Task};
 use crate::recommend::{self, Recommender};
 use crate::settings::{Arguments, Description, Weighing};
 
 /// The checked settings of a model of any kind.
 #[derive(Clone)]
 pub enum Settings {
-    Clicks(clicks::Settings),
+    Clicks(predict::Settings),
     Average(Weighing),
     Chain(Description),
     Encoder(encode::Settings),
@@ -44,14 +44,18 @@ impl Settings {
     /// `kind` is the name of the model's class in Python.
     pub fn read(kind: &str, arguments: &Arguments) -> Result<Self> {
         match kind {
-            "FTRL" => clicks::ftrl::settings(Task::Clicks, arguments).map(Self::Clicks),
-            "FM" => clicks::machine::fm_settings(Task::Clicks, arguments).map(Self::Clicks),
-            "FFM" => clicks::machine::ffm_settings(Task::Clicks, arguments).map(Self::Clicks),
-            "FTRLRegressor" => clicks::ftrl::settings(Task::Regression, arguments).map(Self::Clicks),
-            "FMRegressor" => clicks::machine::fm_settings(Task::Regression, arguments).map(Self::Clicks),
-            "FFMRegressor" => clicks::machine::ffm_settings(Task::Regression, arguments).map(Self::Clicks),
-            "Effects" => clicks::effects::settings(arguments).map(Self::Clicks),
-            "BoostedEffects" => clicks::effects::boosted_settings(arguments).map(Self::Clicks),
+            "FTRL" => predict::ftrl::settings(Task::Clicks, arguments).map(Self::Clicks),
+            "FM" => predict::factorization::fm_settings(Task::Clicks, arguments).map(Self::Clicks),
+            "FFM" => predict::factorization::ffm_settings(Task::Clicks, arguments).map(Self::Clicks),
+            "FTRLRegressor" => predict::ftrl::settings(Task::Regression, arguments).map(Self::Clicks),
+            "FMRegressor" => {
+                predict::factorization::fm_settings(Task::Regression, arguments).map(Self::Clicks)
+            }
+            "FFMRegressor" => {
+                predict::factorization::ffm_settings(Task::Regression, arguments).map(Self::Clicks)
+            }
+            "Effects" => predict::effects::settings(arguments).map(Self::Clicks),
+            "BoostedEffects" => predict::effects::boosted_settings(arguments).map(Self::Clicks),
             "Average" => Weighing::read("Average", arguments).map(Self::Average),
             "Chain" => chain::settings(arguments).map(Self::Chain),
             "HistoryEncoder" => encode::history::settings(arguments).map(Self::Encoder),

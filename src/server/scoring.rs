@@ -9,10 +9,10 @@ use serde::Serialize;
 use super::media::Format;
 use super::reply::{self, ARROW};
 use super::rows::Rows;
-use crate::clicks::Predictor;
 use crate::data::Value;
 use crate::encode::{Encoder, Feature};
 use crate::error::Result;
+use crate::predict::Predictor;
 use crate::runtime::Job;
 
 fn arrow(columns: impl IntoIterator<Item = (String, ArrayRef)>) -> Result<Response> {

@@ -8,7 +8,7 @@ use super::{Binned, Forest, Growth};
 use crate::error::Result;
 use crate::hash::Purpose;
 use crate::math::{MAX_LOGIT, exp};
-use crate::metrics::Loss;
+use crate::metrics::MeanLoss;
 use crate::runtime::Job;
 use crate::simd::*;
 
@@ -109,7 +109,7 @@ impl Boosting {
         let held_labels = picked(examples.labels, &held);
         let held_weights = picked(examples.weights, &held);
         let loss_of = |held_logits: &[f32]| {
-            let mut loss = Loss::default();
+            let mut loss = MeanLoss::default();
             loss.add(held_logits, &held_labels, &held_weights);
             loss.sum
         };

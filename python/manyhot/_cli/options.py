@@ -8,8 +8,8 @@ from typing import Any
 
 import click
 
-from manyhot._clicks.ftrl import FTRL
 from manyhot._io.options import FORMATS
+from manyhot._predict.ftrl import FTRL
 
 Command = Callable[..., Any]
 

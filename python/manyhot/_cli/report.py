@@ -14,11 +14,11 @@ from manyhot import FFM, FTRL, HPF, drift, importance, plot
 from manyhot._base import checks
 from manyhot._base.running import quiet
 from manyhot._cli.summary import Facts, describe, shown
-from manyhot._clicks.base import Learner
-from manyhot._clicks.effects import BlockModel
 from manyhot._io.inputs import locate, windows
 from manyhot._io.labels import Targets
 from manyhot._io.source import Source
+from manyhot._predict.base import Learner
+from manyhot._predict.effects import BlockModel
 from manyhot._recommend.base import Recommender
 from manyhot._recommend.ranking import top_by_factor
 

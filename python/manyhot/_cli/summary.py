@@ -3,9 +3,9 @@
 from typing import Any
 
 from manyhot import _core
-from manyhot._clicks.base import Learner
-from manyhot._clicks.effects import BlockModel
 from manyhot._encode.base import Encoder
+from manyhot._predict.base import Learner
+from manyhot._predict.effects import BlockModel
 from manyhot._recommend.base import Recommender
 
 Facts = dict[str, Any]

@@ -18,8 +18,8 @@ from manyhot._cli.options import (
 from manyhot._cli.output import check_target
 from manyhot._cli.reading import Reading, reads_files
 from manyhot._cli.summary import as_lines, describe
-from manyhot._clicks.regressors import Regressor
 from manyhot._io.files import Files
+from manyhot._predict.regressors import Regressor
 
 
 class Training(click.Group):

@@ -9,12 +9,12 @@ from manyhot import _core
 from manyhot._base import checks
 from manyhot._base.running import advance, silenced
 from manyhot._base.types import Array
-from manyhot._clicks.predictor import Predictor, Scored
 from manyhot._io import compute as pc
 from manyhot._io.frames import kind_of, open_source
 from manyhot._io.inputs import locate
 from manyhot._io.source import Window, alone, shortened
 from manyhot._io.values import is_list, plain, take
+from manyhot._predict.predictor import Predictor, Scored
 
 # The parts that a column's rows are compared in. Finer ones would differ by chance alone.
 _BINS = 20

@@ -6,8 +6,8 @@ from typing import Any
 from manyhot._base import checks
 from manyhot._base.running import quiet
 from manyhot._base.types import Name
-from manyhot._clicks.predictor import Predictor
 from manyhot._io.frames import is_scipy, open_source
+from manyhot._predict.predictor import Predictor
 from manyhot._recommend.base import Recommender
 from manyhot._recommend.interactions import roles_of
 from manyhot._selection.judging import are_scores, judge

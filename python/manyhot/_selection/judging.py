@@ -10,11 +10,11 @@ import pyarrow as pa
 from manyhot import _core
 from manyhot._base import checks
 from manyhot._base.running import Run, quiet
-from manyhot._clicks.predictor import Predictor, Scored
 from manyhot._io.frames import in_memory, is_paths, open_source
 from manyhot._io.labels import Targets
 from manyhot._io.source import Source, Stream, Window
 from manyhot._io.values import take_rows
+from manyhot._predict.predictor import Predictor, Scored
 
 _LOSS_NAMES = {"logistic": "log_loss", "squared": "mse", "poisson": "poisson_deviance"}
 _MAX_SEGMENTS = 1_000_000

@@ -10,16 +10,16 @@ from manyhot import _core
 from manyhot._base import checks
 from manyhot._base.running import Run, advance, quiet, running
 from manyhot._base.types import Array, Name, Trial
-from manyhot._clicks.average import Average
-from manyhot._clicks.machines import FFM, FM
-from manyhot._clicks.predictor import Predictor
-from manyhot._clicks.regressors import FFMRegressor, FMRegressor
 from manyhot._encode.encoders import HistoryEncoder
 from manyhot._encode.holdout import Earlier
 from manyhot._io.frames import in_memory, is_from, is_scipy, open_source
 from manyhot._io.labels import Targets
 from manyhot._io.source import Source
 from manyhot._io.values import take, take_rows, to_column
+from manyhot._predict.average import Average
+from manyhot._predict.machines import FFM, FM
+from manyhot._predict.predictor import Predictor
+from manyhot._predict.regressors import FFMRegressor, FMRegressor
 from manyhot._recommend.base import Recommender
 from manyhot._recommend.blend import Blend
 from manyhot._recommend.interactions import Roles, read_interactions

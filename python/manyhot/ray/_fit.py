@@ -5,14 +5,14 @@ from typing import Any
 
 from manyhot._base import checks
 from manyhot._base.types import PathLike
-from manyhot._clicks.base import OnlineLearner
-from manyhot._clicks.validation import choice_of
 from manyhot._encode import holdout as holdouts
 from manyhot._encode.base import Encoder
 from manyhot._encode.encoders import HistoryEncoder
+from manyhot._predict.base import OnlineLearner
+from manyhot._predict.validation import choice_of
 from manyhot._recommend.hpf import HPF
 from manyhot._recommend.interactions import Roles
-from manyhot.ray import _clicks, _encoders, _hpf, _shards
+from manyhot.ray import _encoders, _hpf, _predict, _shards
 from manyhot.ray._cluster import Cluster, own_errors
 from manyhot.ray._mixing import mixed
 
@@ -106,7 +106,7 @@ def fit(
         choice = choice_of(validation)
         held = _shards.load(validation, cluster, beside=table) if choice == "given" else None
         return model._swap_in(
-            _clicks.fit(model, table, y, sample_weight, choice, held, cluster, checkpoint, bar)
+            _predict.fit(model, table, y, sample_weight, choice, held, cluster, checkpoint, bar)
         )
 
 

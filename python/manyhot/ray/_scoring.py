@@ -9,9 +9,9 @@ import ray
 
 from manyhot._base import checks
 from manyhot._base.estimator import from_bytes
-from manyhot._clicks.predictor import Predictor
-from manyhot._clicks.scorer import Scorer
 from manyhot._encode.base import Encoder
+from manyhot._predict.predictor import Predictor
+from manyhot._predict.scorer import Scorer
 from manyhot._recommend.base import Recommender
 from manyhot._recommend.interactions import roles_of
 from manyhot.ray._cluster import connect

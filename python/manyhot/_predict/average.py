@@ -1,0 +1,63 @@
+"""Several click models as one."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+from manyhot import _core
+from manyhot._base.ensemble import Ensemble
+from manyhot._io.frames import reusable
+from manyhot._io.labels import Labels
+from manyhot._io.source import Source
+from manyhot._predict.scorer import Scorer
+
+
+class Average(Ensemble[_core.Predictor], Scorer, kind="Average"):
+    """The weighted mean of several click models' logits.
+
+    Models that are already fitted can be used at once; `fit` trains a copy of each.
+
+    Args:
+        models: Click models with the same two classes. They may use different columns.
+        weights: One for each model; by default equal.
+        seed: Added to each model's own seed by `fit`.
+    """
+
+    _member_kind = Scorer
+    _member_words = "click models"
+    _trained_settings: _core.Settings | None = None
+
+    def _settings(self) -> _core.Settings:
+        settings = super()._settings()
+        if any(model._regresses() for model in self.models):
+            raise TypeError(f"models must be click models, and no regressors: {self.models!r}")
+        return settings
+
+    @property
+    def _fitted(self) -> _core.Predictor:
+        # Built for each call, since a member may have learned more.
+        return self._combined([model._fitted for model in self._members()])
+
+    def _combined(self, members: Sequence[_core.Predictor]) -> _core.Predictor:
+        return _core.combine(None, self._trained_settings or self._settings(), members)
+
+    def _state_after(self, source: Source, y: Labels, weights: Labels) -> _core.Predictor:
+        return self._combined([model._state_after(source, y, weights) for model in self._members()])
+
+    def _made_of(self, trained: Sequence[Any], settings: _core.Settings) -> Self:
+        vars(self).update(_trained=trained, _trained_settings=settings)
+        vars(self).pop("_trials", None)
+        return self
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, validation: Any = "auto") -> Self:
+        """Fits a copy of each model, with the arguments of their own `fit`."""
+        settings = self._settings()
+        X = reusable(X)
+        validation = reusable(validation)
+        return self._made_of(
+            [model.fit(X, y, sample_weight, validation) for model in self._fresh_members()], settings
+        )
+
+    @property
+    def models_(self) -> list[Any]:
+        """The fitted models."""
+        return list(self._members())

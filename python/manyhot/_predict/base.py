@@ -1,0 +1,198 @@
+"""Feeding frames and files to a click model or a regressor."""
+
+import itertools
+from collections.abc import Iterator
+from typing import Any, Literal, Self
+
+import numpy as np
+import pyarrow as pa
+
+from manyhot import _core
+from manyhot._base.running import Run, silenced
+from manyhot._base.types import Array
+from manyhot._io.frames import open_source
+from manyhot._io.inputs import Header, header_of, locate, weights_as_in_fit, windows
+from manyhot._io.labels import Batch, Targets, given_classes, led_by
+from manyhot._io.source import Source, Stream, Window
+from manyhot._predict.classes import ClassWeight, as_pairs, from_pairs, later_classes
+from manyhot._predict.predictor import Predictor
+from manyhot._predict.scorer import Scorer
+from manyhot._predict.validation import Held, choice_of, held_of
+
+_HISTORY = pa.schema(
+    {"epoch": pa.int64()} | dict.fromkeys(["train_loss", "validation_loss", "validation_auc"], pa.float64())
+)
+
+
+def _origin_of(source: Source) -> Literal["table", "files", "stream"]:
+    if isinstance(source, Stream):
+        return "stream"
+    return "files" if source.rows is None else "table"
+
+
+class Learner(Predictor):
+    """The methods of every single click model and regressor."""
+
+    def _header(
+        self, source: Source, targets: Targets, settings: _core.Settings, is_open_ended: bool = False
+    ) -> Header:
+        header = header_of(source, targets, settings, is_open_ended)
+        targets.require_labels(self)
+        return header
+
+    def _later_classes(self, source: Source, targets: Targets, first: Batch, header: Header) -> Window | None:
+        return None if self._regresses() else later_classes(source, targets, first, header.features[0])
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, validation: Any = "auto") -> Self:
+        """Learns from scratch.
+
+        Args:
+            X: A table, an array, a sparse matrix, a stream, or the paths of files.
+            y: The labels, or the name of their column: any two classes, or for a regressor numbers.
+            sample_weight: Each row's weight, or the name of that column.
+            validation: What to stop early on, keeping the best epoch: a table or file that holds
+                the label column, a pair `(X, y)`, or a share of the rows. "auto" is a tenth for FM
+                and FFM, and nothing for the others. None runs every epoch on every row.
+                `BoostedEffects` stops its trees by these rows, or else by holdouts of its own.
+        """
+        source = open_source(X, self.threads)
+        targets = Targets(source, y, sample_weight)
+        settings = self._settings()
+        header = self._header(source, targets, settings)
+        choice = choice_of(validation)
+        with self._running("fit") as run:
+            first, rest = targets.training_batches(header.features)
+            classes = self._later_classes(source, targets, first, header)
+            fit = _core.Fit(silenced(run), settings, header, first, classes, choice, _origin_of(source))
+            held = (
+                self._held_batches(fit.inputs, held_of(validation), sample_weight)
+                if choice == "given"
+                else iter(())
+            )
+            # Faults in these rows are named early, unless X is a stream, which may share their connection.
+            if not isinstance(source, Stream):
+                held = itertools.chain(list(itertools.islice(held, 1)), held)
+            batches = led_by(first, rest)
+            del first
+            for batch in batches:
+                fit.add(run, batch)
+            while fit.needs_another_pass(silenced(run)):
+                for batch in targets.batches(header.features):
+                    fit.add(run, batch)
+            for batch in held:
+                fit.validate_on(run, batch)
+            return self._swap_in(fit.finish(run))
+
+    def _held_batches(self, inputs: _core.Inputs, held: Held, weights: Any) -> Iterator[Batch]:
+        source = open_source(held.X, self.threads)
+        if held.y is None and inputs.label is None:
+            raise ValueError("y is an array, so validation must be a pair (X, y), or a share of the rows")
+        weight_column = weights if isinstance(weights, str) and source.find(weights) else None
+        labels = inputs.label if held.y is None else held.y
+        targets = Targets(source, labels, weight_column if held.weights is None else held.weights)
+        batches = targets.batches(locate(inputs, source, self))
+        first = next(batches)
+        if not first.window.table.num_rows:
+            raise ValueError("the validation table has no rows; pass validation=None")
+        yield from led_by(first, batches)
+
+    def explain(self, X: Any, *, center: Any = None) -> pa.Table:
+        """Each row's score split into parts that sum to `decision_function`.
+
+        There is a column `(bias)`, one for each feature column, and one like `a+b` for each cross and
+        each of FFM's pairs. In FM each column takes half of every pair that it is in. `BoostedEffects`
+        has one more, `(trees)`. A regressor's parts sum to its prediction, or under Poisson loss its
+        logarithm.
+
+        Args:
+            X: The rows to explain.
+            center: Rows to compare with. Each part is then its distance from its mean over them, and
+                `(bias)` is their mean score.
+        """
+        names = ["(bias)", *self._fitted.term_names()]
+        by_term = self._shares(X, len(names))
+        if center is not None:
+            usual = self._shares(center, len(names))
+            if not usual.size:
+                raise ValueError("center has no rows; pass some that are typical")
+            means = usual.mean(axis=1, keepdims=True)
+            by_term -= means
+            by_term[0] += means.sum()
+        return pa.table(list(by_term), names)
+
+    def _shares(self, X: Any, terms: int) -> Array:
+        state = self._fitted
+        source = open_source(X, self.threads)
+        with self._running("explain", source.rows) as run:
+            parts = [state.explain(run, window, None) for window in windows(state.inputs, source, self)]
+        return np.concatenate(parts).reshape(-1, terms).T.astype(np.float64, order="C")
+
+    @property
+    def history_(self) -> pa.Table:
+        """For each epoch of `fit`: its training loss, and its validation loss and AUC if measured."""
+        return pa.Table.from_pylist(self._fitted.history(), _HISTORY)
+
+    @property
+    def best_epoch_(self) -> int | None:
+        """The epoch that early stopping kept, from 1; None without validation."""
+        return self._fitted.best_epoch
+
+    @property
+    def rows_seen_(self) -> int:
+        """The rows given to `fit` and every `partial_fit` since."""
+        return self._fitted.rows_seen
+
+
+class OnlineLearner(Learner):
+    """One that can learn more rows."""
+
+    def _blank(
+        self, source: Source, targets: Targets, run: Run, classes: Any = None
+    ) -> tuple[_core.Predictor, Iterator[Batch]]:
+        """A model that has learned nothing, set up from the first batch; and all the batches."""
+        settings = self._settings()
+        header = self._header(source, targets, settings, is_open_ended=True)
+        first, rest = targets.training_batches(header.features)
+        known = given_classes(classes) or self._later_classes(source, targets, first, header)
+        blank = _core.Predictor(silenced(run), settings, header, first, known)
+        return blank, led_by(first, rest)
+
+    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None, classes: Any = None) -> Self:
+        """Learns more rows in one pass, in place, new values included.
+
+        A table, or each window of a stream, is checked before it is learned. If the call is stopped,
+        the rows learned so far are kept, and counted in `rows_seen_`. `classes` is needed only when
+        the first batch has one label, and it is of no usual pair such as 0 and 1. `sample_weight`
+        is by default the column of `fit`, if `X` has it.
+        """
+        source = open_source(X, self.threads)
+        targets = Targets(source, y, weights_as_in_fit(self._state, source, sample_weight))
+        targets.require_labels(self)
+        with self._turn_to_learn(), self._running("partial_fit", source.rows) as run:
+            state = self._state
+            if state is None:
+                state, batches = self._blank(source, targets, run, classes)
+            else:
+                state.check_settings(self._settings())
+                if (given := given_classes(classes)) is not None:
+                    state.check_classes(given)
+                batches = targets.batches(locate(state.inputs, source, self))
+            self._update(state, batches, run)
+        return self
+
+
+class ClickModel(Learner, Scorer):
+    """A single click model."""
+
+    class_weight: ClassWeight
+
+    def _arguments(self) -> dict[str, object]:
+        return super()._arguments() | {"class_weight": as_pairs(self.class_weight)}
+
+    @classmethod
+    def _opened(cls, saved: _core.Saved) -> Self:
+        return super()._opened(saved).set_params(class_weight=from_pairs(saved.settings()["class_weight"]))
+
+
+class OnlineModel(OnlineLearner, ClickModel):
+    """A click model that can learn more rows."""

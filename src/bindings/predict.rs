@@ -1,0 +1,400 @@
+//! The click models.
+
+use std::sync::Arc;
+
+use numpy::{IntoPyArray, PyReadonlyArray1};
+use pyo3::exceptions::{PyTypeError, PyValueError};
+use pyo3::prelude::*;
+use pyo3::types::PyDict;
+
+use super::arrow::{Arrow, GivenBatch, optional_column, to_pyarrow};
+use super::row::RowReader;
+use super::run::Run;
+use super::settings::{Header, Inputs, Settings};
+use super::shared::Shared;
+use super::{Numpy, to_python};
+use crate::data::{Candidates, Classes, Supply, Value};
+use crate::error::Error;
+use crate::features;
+use crate::model::Model;
+use crate::predict::{self, ClickModel, Origin, Predictor as _, Validation};
+use crate::runtime::Job;
+
+/// How a column becomes features.
+#[pyclass(frozen, get_all)]
+pub struct Field {
+    name: String,
+    kind: &'static str,
+    /// Relative to the origin.
+    edges: Vec<f64>,
+    origin: f64,
+    unit: f64,
+    fields: usize,
+}
+
+impl From<&features::Field> for Field {
+    fn from(column: &features::Field) -> Self {
+        Self {
+            name: column.name.clone(),
+            kind: column.kind.name(),
+            edges: column.kind.edges().unwrap_or_default().to_vec(),
+            origin: column.origin,
+            unit: column.unit,
+            fields: column.kind.fields(),
+        }
+    }
+}
+
+enum Scorer {
+    Single(Shared<ClickModel>),
+    /// An `Average` or a `Chain`.
+    Composite(Model),
+}
+
+/// A click model, a regressor, or a model made of others.
+#[pyclass(frozen)]
+pub struct Predictor {
+    scorer: Scorer,
+    row: RowReader,
+}
+
+impl Predictor {
+    pub fn single(py: Python, model: Arc<ClickModel>) -> Self {
+        Self { row: RowReader::new(py, &model.inputs().used), scorer: Scorer::Single(Shared::new(model)) }
+    }
+
+    pub fn composite(py: Python, model: Model) -> PyResult<Self> {
+        Ok(Self {
+            row: RowReader::new(py, &model.predictor()?.inputs().used),
+            scorer: Scorer::Composite(model),
+        })
+    }
+
+    pub fn snapshot(&self, py: Python) -> Model {
+        match &self.scorer {
+            Scorer::Single(shared) => Model::Clicks(shared.snapshot(py)),
+            Scorer::Composite(model) => model.clone(),
+        }
+    }
+
+    #[inline]
+    fn with<R>(&self, py: Python, answer: impl FnOnce(&dyn predict::Predictor) -> R) -> R {
+        match &self.scorer {
+            Scorer::Single(shared) => shared.read(py, |model| answer(&**model)),
+            Scorer::Composite(model) => answer(model.predictor().expect("it was checked")),
+        }
+    }
+
+    pub fn shared(&self) -> PyResult<&Shared<ClickModel>> {
+        let Scorer::Single(shared) = &self.scorer else {
+            return Err(PyTypeError::new_err(
+                "a model made of others has no weights of its own; ask its parts",
+            ));
+        };
+        Ok(shared)
+    }
+
+    fn with_single<R>(&self, py: Python, answer: impl FnOnce(&ClickModel) -> R) -> PyResult<R> {
+        Ok(self.shared()?.read(py, |model| answer(model)))
+    }
+}
+
+#[pymethods]
+impl Predictor {
+    /// A model that has learned nothing.
+    #[new]
+    fn new(
+        py: Python,
+        run: Run,
+        settings: &Settings,
+        header: Header,
+        first: GivenBatch,
+        classes: Option<Arrow>,
+    ) -> PyResult<Self> {
+        let model = run.go(py, |job| {
+            ClickModel::new(
+                settings.clicks()?,
+                &header.into(),
+                &first.checked()?,
+                optional_column(&classes)?,
+                job,
+            )
+        })?;
+        Ok(Self::single(py, Arc::new(model)))
+    }
+
+    /// The Batch model, and its probabilities.
+    #[staticmethod]
+    fn fit_predict<'py>(
+        py: Python<'py>,
+        run: Run,
+        settings: &Settings,
+        header: Header,
+        rows: GivenBatch,
+        orders: Vec<PyReadonlyArray1<u32>>,
+    ) -> PyResult<(Self, Numpy<'py, f64>)> {
+        let orders = orders.iter().map(PyReadonlyArray1::as_slice).collect::<Result<Vec<_>, _>>()?;
+        let predicted = run.go(py, |job| {
+            predict::ftrl::fit_predict(settings.clicks()?, &header.into(), &rows.checked()?, &orders, job)
+        })?;
+        Ok((Self::single(py, Arc::new(predicted.model)), predicted.probabilities.into_pyarray(py)))
+    }
+
+    #[getter]
+    fn inputs(&self, py: Python) -> Inputs {
+        self.with(py, |model| model.inputs().into())
+    }
+
+    /// None for a regressor.
+    fn classes<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyAny>>> {
+        self.with(py, |model| model.classes().cloned())
+            .map(|classes| to_pyarrow(py, classes.values()))
+            .transpose()
+    }
+
+    #[getter]
+    fn link<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        to_python(py, &self.with(py, |model| model.link()))
+    }
+
+    fn scores<'py>(&self, py: Python<'py>, run: Run, table: Arrow) -> PyResult<Numpy<'py, f64>> {
+        Ok(self.with(py, |model| run.go(py, |job| model.scores(table.table()?, job)))?.into_pyarray(py))
+    }
+
+    /// It takes microseconds, so the GIL is kept.
+    fn predict_one(&self, row: &Bound<PyDict>, simplify: &Bound<PyAny>) -> PyResult<f64> {
+        let predict =
+            |model: &dyn predict::Predictor, cells: &[Value]| Ok(model.link().mean(model.score_one(cells)?));
+        let prediction: Result<f64, Error> =
+            self.row.read(row, simplify, |cells| self.with(row.py(), |model| predict(model, cells)))?;
+        Ok(prediction?)
+    }
+
+    /// `context` has the columns that `table` lacks. With no `run`, this answers only where that is quick: for a
+    /// single model, and a few rows of the commonest types.
+    fn predict_candidates<'py>(
+        &self,
+        run: Option<Run>,
+        context: &Bound<'py, PyDict>,
+        simplify: &Bound<PyAny>,
+        table: Arrow,
+    ) -> PyResult<Option<Numpy<'py, f64>>> {
+        let py = context.py();
+        let is_light = matches!(self.scorer, Scorer::Single(_)) && table.is_plain_and_within(features::BLOCK);
+        if run.is_none() && !is_light {
+            return Ok(None);
+        }
+        let table = table.table()?;
+        self.with(py, |model| {
+            let used = &model.inputs().used;
+            let own = Vec::from_iter(
+                used.iter().map(|name| table.columns.iter().find(|column| column.name == *name)),
+            );
+            let places = Vec::from_iter((0..used.len()).filter(|&place| own[place].is_some()));
+            if places.is_empty() {
+                return Ok(None);
+            }
+            let means = self.row.read_but(context, simplify, &places, |shared| {
+                let mut shared = shared.iter().map(Supply::Shared);
+                let columns = own
+                    .iter()
+                    .filter_map(|column| column.cloned().map(Supply::Own).or_else(|| shared.next()));
+                let candidates = Candidates { columns: columns.collect(), rows: table.rows };
+                let predict = |job: &Job| {
+                    let scores = model.score_candidates(&candidates, job)?;
+                    Ok(Vec::from_iter(scores.into_iter().map(|score| model.link().mean(score))))
+                };
+                match run {
+                    Some(run) if !is_light => run.go(py, predict),
+                    // Handing a few rows to the pool would take longer than scoring them.
+                    _ => Ok(py.detach(|| predict(&Job::default()))?),
+                }
+            });
+            Ok(Some(means??.into_pyarray(py)))
+        })
+    }
+
+    /// The scores, the labels and the weights.
+    fn scored<'py>(
+        &self,
+        py: Python<'py>,
+        run: Run,
+        batch: GivenBatch,
+    ) -> PyResult<(Numpy<'py, f64>, Numpy<'py, f32>, Numpy<'py, f64>)> {
+        let scored = self.with(py, |model| run.go(py, |job| model.scored(&batch.checked()?, job)))?;
+        Ok((scored.scores.into_pyarray(py), scored.labels.into_pyarray(py), scored.weights.into_pyarray(py)))
+    }
+
+    fn check_settings(&self, py: Python, now: &Settings) -> PyResult<()> {
+        Ok(self.with_single(py, |model| model.settings.description.check_unchanged(now.description()))??)
+    }
+
+    fn check_classes(&self, py: Python, classes: Arrow) -> PyResult<()> {
+        let given = Classes::given(classes.column()?)?;
+        Ok(self.with(py, |model| model.classes().map_or(Ok(()), |known| known.check_labels(&given)))?)
+    }
+
+    fn preview(&self, py: Python, run: Run, batch: GivenBatch) -> PyResult<()> {
+        self.shared()?.build(py, &run, |model, _| model.preview(&batch.checked()?))
+    }
+
+    fn update(&self, py: Python, run: Run, batch: GivenBatch) -> PyResult<()> {
+        self.shared()?.update(py, &run, &batch)
+    }
+
+    fn explain<'py>(
+        &self,
+        py: Python<'py>,
+        run: Run,
+        table: Arrow,
+        only: Option<usize>,
+    ) -> PyResult<Numpy<'py, f32>> {
+        Ok(self
+            .with_single(py, |model| run.go(py, |job| model.explain(table.table()?, only, job)))??
+            .into_pyarray(py))
+    }
+
+    fn blocks<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        to_python(py, &self.with_single(py, ClickModel::blocks)??)
+    }
+
+    fn intervals<'py>(
+        &self,
+        py: Python<'py>,
+        run: Run,
+        table: Arrow,
+        level: f64,
+    ) -> PyResult<Numpy<'py, f64>> {
+        Ok(self
+            .with_single(py, |model| run.go(py, |job| model.intervals(table.table()?, level, job)))??
+            .into_pyarray(py))
+    }
+
+    fn explore<'py>(&self, py: Python<'py>, run: Run, table: Arrow, seed: u64) -> PyResult<Numpy<'py, f64>> {
+        Ok(self
+            .with_single(py, |model| run.go(py, |job| model.explore(table.table()?, seed, job)))??
+            .into_pyarray(py))
+    }
+
+    fn term_names(&self, py: Python) -> PyResult<Vec<String>> {
+        self.with_single(py, ClickModel::term_names)
+    }
+
+    fn field_names(&self, py: Python) -> PyResult<Vec<String>> {
+        self.with_single(py, |model| model.schema.field_names())
+    }
+
+    fn columns(&self, py: Python) -> PyResult<Vec<Field>> {
+        self.with_single(py, |model| model.schema.columns.iter().map(Field::from).collect())
+    }
+
+    fn crosses(&self, py: Python) -> PyResult<Vec<Vec<usize>>> {
+        self.with_single(py, |model| model.schema.crosses.clone())
+    }
+
+    fn history<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        to_python(py, &self.with_single(py, |model| model.history.epochs.clone())?)
+    }
+
+    #[getter]
+    fn best_epoch(&self, py: Python) -> PyResult<Option<usize>> {
+        self.with_single(py, |model| model.history.best_epoch)
+    }
+
+    #[getter]
+    fn rows_seen(&self, py: Python) -> PyResult<usize> {
+        self.with_single(py, |model| model.rows_seen)
+    }
+
+    #[getter]
+    fn progressive_loss(&self, py: Python) -> PyResult<Option<f64>> {
+        self.with_single(py, |model| model.progressive.mean())
+    }
+}
+
+/// "auto", "given", or a share of the rows.
+impl<'py> FromPyObject<'_, 'py> for Validation {
+    type Error = PyErr;
+
+    fn extract(given: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
+        match given.extract::<String>().as_deref() {
+            Ok("auto") => Ok(Self::Auto),
+            Ok("given") => Ok(Self::Given),
+            _ => given.extract().map(Self::Share),
+        }
+    }
+}
+
+/// "table", "files" or "stream".
+impl<'py> FromPyObject<'_, 'py> for Origin {
+    type Error = PyErr;
+
+    fn extract(given: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
+        Ok(match &*given.extract::<String>()? {
+            "table" => Self::Table,
+            "files" => Self::Files,
+            _ => Self::Stream,
+        })
+    }
+}
+
+pub fn finished() -> PyErr {
+    PyValueError::new_err("this fit is already finished")
+}
+
+#[pyclass]
+pub struct Fit(Option<predict::Fit>);
+
+#[pymethods]
+impl Fit {
+    #[new]
+    #[expect(clippy::too_many_arguments)]
+    fn new(
+        py: Python,
+        run: Run,
+        settings: &Settings,
+        header: Header,
+        first: GivenBatch,
+        classes: Option<Arrow>,
+        validation: Validation,
+        origin: Origin,
+    ) -> PyResult<Self> {
+        let begin = |job: &_| {
+            predict::Fit::begin(
+                settings.clicks()?,
+                &header.into(),
+                &first.checked()?,
+                optional_column(&classes)?,
+                validation,
+                origin,
+                job,
+            )
+        };
+        Ok(Self(Some(run.go(py, begin)?)))
+    }
+
+    #[getter]
+    fn inputs(&self) -> PyResult<Inputs> {
+        Ok(self.0.as_ref().ok_or_else(finished)?.inputs().into())
+    }
+
+    fn add(&mut self, py: Python, run: Run, batch: GivenBatch) -> PyResult<()> {
+        let fit = self.0.as_mut().ok_or_else(finished)?;
+        run.go(py, |job| fit.add(&batch.checked()?, job))
+    }
+
+    fn needs_another_pass(&mut self, py: Python, run: Run) -> PyResult<bool> {
+        let fit = self.0.as_mut().ok_or_else(finished)?;
+        run.go(py, |job| fit.needs_another_pass(job))
+    }
+
+    fn validate_on(&mut self, py: Python, run: Run, batch: GivenBatch) -> PyResult<()> {
+        let fit = self.0.as_mut().ok_or_else(finished)?;
+        run.go(py, |job| fit.validate_on(&batch.checked()?, job))
+    }
+
+    fn finish(&mut self, py: Python, run: Run) -> PyResult<Predictor> {
+        let fit = self.0.take().ok_or_else(finished)?;
+        Ok(Predictor::single(py, Arc::new(run.go(py, |job| fit.finish(job))?)))
+    }
+}

@@ -1,0 +1,57 @@
+//! Click models and regressors of older formats.
+
+use serde_json::{Map, Value, json};
+
+use crate::predict::Objective;
+
+pub(super) fn migrate(fitted: &mut Value, version: u32) {
+    if version < 2 {
+        *fitted = from_first_format(fitted);
+    }
+    if let Some(fitted) = fitted.as_object_mut().filter(|_| version < 3) {
+        fitted.insert("weight_sums".into(), json!({ "totals": [0.0, 0.0], "events": [0.0, 0.0] }));
+        // Its labels so far are unknown, so a regressor keeps its scale.
+        fitted.insert("moments".into(), Value::Null);
+    }
+    if version < 3
+        && let Some(schema) = fitted.get_mut("schema").and_then(Value::as_object_mut)
+    {
+        schema.insert("id_bits".into(), 32.into());
+        if let Some(rules) = schema.get_mut("text_rules").filter(|rules| **rules == "current") {
+            *rules = json!("second_format");
+        }
+        let columns = schema.get_mut("columns").and_then(Value::as_array_mut).into_iter().flatten();
+        columns.filter_map(Value::as_object_mut).for_each(complete_column);
+    }
+}
+
+/// Numbers were read as they came, and times in UTC, and no later row changed that.
+fn complete_column(column: &mut Map<String, Value>) {
+    let parts = [
+        ("origin", json!(0.0)),
+        ("unit", json!(1.0)),
+        ("zone", json!([])),
+        ("dating", Value::Null),
+        ("bin_numbers", json!([])),
+        ("is_unique", json!(false)),
+        ("review", Value::Null),
+    ];
+    column.extend(parts.map(|(name, value)| (name.to_owned(), value)));
+}
+
+/// Format 1 repeated the settings among the fitted parts, and wrote some structs as lists.
+fn from_first_format(old: &Value) -> Value {
+    let crosses = old.pointer("/layout/family/ftrl/crosses").cloned().unwrap_or(json!([]));
+    json!({
+        "inputs": old["inputs"],
+        "schema": {
+            "columns": old["layout"]["columns"],
+            "crosses": crosses,
+            "text_rules": "first_format",
+            "is_open_ended": false,
+        },
+        // Sampled negatives were learned weighted up, with no offset.
+        "objective": Objective::of_clicks(1.0),
+        "history": { "epochs": old["history"], "best_epoch": old["best_epoch"] },
+    })
+}

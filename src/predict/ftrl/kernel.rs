@@ -1,0 +1,182 @@
+//! The FTRL-Proximal update, on sixteen features of a row at a time.
+
+use super::table::Slots;
+use crate::features::Rows;
+use crate::predict::Objective;
+use crate::simd::*;
+
+/// z and n, side by side so that a feature costs one cache miss.
+pub type Slot = [f32; 2];
+
+/// Keeps the sum of squared gradients finite.
+const MAX_GRADIENT: f32 = 1e12;
+/// Keeps a weight finite when beta, l2 and n are all 0.
+const MIN_DIVISOR: f32 = 1e-12;
+/// How many features ahead slots are fetched.
+const AHEAD: usize = 256;
+
+#[derive(Clone, Copy)]
+pub struct Rates {
+    pub alpha: f32,
+    pub beta: f32,
+    pub l1: f32,
+    pub l2: f32,
+}
+
+// The scalar and vector forms do the same operations, so a compact model scores bit for bit the same.
+impl Rates {
+    #[inline(always)]
+    pub fn divisor(&self, n: f32) -> f32 {
+        ((n.sqrt() + self.beta) * self.alpha.recip() + self.l2).max(MIN_DIVISOR)
+    }
+
+    #[inline(always)]
+    pub fn weight(&self, [z, n]: Slot) -> f32 {
+        (z.min(self.l1).max(-self.l1) - z) / self.divisor(n)
+    }
+
+    #[inline(always)]
+    fn weights<S: Simd>(&self, z: f32x16<S>, root: f32x16<S>) -> f32x16<S> {
+        let divisor = (root + self.beta) * self.alpha.recip() + self.l2;
+        (z.min(self.l1).max(-self.l1) - z) / divisor.max(MIN_DIVISOR)
+    }
+}
+
+/// Up to sixteen features, as they were before the row.
+#[derive(Clone, Copy)]
+struct Features<S: Simd> {
+    n: f32x16<S>,
+    root: f32x16<S>,
+    weights: f32x16<S>,
+    values: f32x16<S>,
+}
+
+#[inline(always)]
+fn fetch<S: Simd>(
+    simd: S,
+    slots: &Slots,
+    rates: Rates,
+    rows: &Rows,
+    places: &[u32],
+    start: usize,
+    count: usize,
+) -> Features<S> {
+    const LANE_NUMBERS: [f32; LANES] = [0., 1., 2., 3., 4., 5., 6., 7., 8., 9., 10., 11., 12., 13., 14., 15.];
+    let table = &slots.features[..];
+    let last = table.len().checked_sub(1).expect("there is a slot");
+    let mask = slots.mask;
+    for &id in places.get(start + AHEAD..start + AHEAD + count).unwrap_or(&[]) {
+        prefetch_far(table, (id & mask) as usize);
+    }
+    // Always sixteen loads, with no branch on the count or the bounds; the spare lanes get the value 0.
+    let ids = padded_chunk::<_, LANES>(&places[start..]);
+    let mut slots = [0u64; LANES];
+    for lane in 0..LANES {
+        slots[lane] = bytemuck::cast(table[last.min((ids[lane] & mask) as usize)]);
+    }
+    let [low, high]: [Line; 2] = bytemuck::cast(slots);
+    let (z, n) = low.load(simd).deinterleave(high.load(simd));
+    let values = if rows.values.is_empty() { [1.0; LANES] } else { padded_chunk(&rows.values[start..]) };
+    let in_row = Line(LANE_NUMBERS).load(simd).simd_lt(count as f32);
+    let values = in_row.select(Line(values).load(simd), f32x16::splat(simd, 0.0));
+    let root = n.sqrt();
+    Features { n, root, weights: rates.weights(z, root), values }
+}
+
+/// `places` stand for the rows' ids.
+#[inline(always)]
+pub fn score<S: Simd>(
+    simd: S,
+    slots: &Slots,
+    rates: Rates,
+    rows: &Rows,
+    places: &[u32],
+    logits: &mut Vec<f32>,
+) {
+    let bias = rates.weight(slots.bias);
+    for row in 0..rows.rows {
+        let span = rows.span(row, 0..rows.fields);
+        let mut sum = f32x16::splat(simd, 0.0);
+        for start in span.clone().step_by(LANES) {
+            let features = fetch(simd, slots, rates, rows, places, start, LANES.min(span.end - start));
+            sum = features.weights.mul_add(features.values, sum);
+        }
+        logits.push(sum.reduce_sum() + bias);
+    }
+}
+
+/// Learns one row, whose features fill `fetched`. Returns its score before the update.
+#[inline(always)]
+fn learn_row<S: Simd>(
+    simd: S,
+    slots: &mut Slots,
+    rates: Rates,
+    objective: Objective,
+    rows: &Rows,
+    row: usize,
+    fetched: &mut [Features<S>],
+) -> f32 {
+    let span = rows.span(row, 0..rows.fields);
+    let bias_weight = rates.weight(slots.bias);
+    let mut sum = f32x16::splat(simd, 0.0);
+    for (chunk, features) in fetched.iter_mut().enumerate() {
+        let start = span.start + chunk * LANES;
+        *features = fetch(simd, slots, rates, rows, &rows.ids, start, LANES.min(span.end - start));
+        sum = features.weights.mul_add(features.values, sum);
+    }
+    let logit = sum.reduce_sum() + bias_weight;
+    if rows.weights[row] == 0.0 || logit.is_nan() {
+        return logit;
+    }
+    let error =
+        objective.error(logit, rows.labels[row], rows.weights[row]).clamp(-MAX_GRADIENT, MAX_GRADIENT);
+
+    let per_alpha = rates.alpha.recip();
+    let mask = slots.mask;
+    let table = &mut slots.features[..];
+    for (features, ids) in fetched.iter().zip(rows.ids[span].chunks(LANES)) {
+        let gradient = (features.values * error).min(MAX_GRADIENT).max(-MAX_GRADIENT);
+        let square = gradient * gradient;
+        let sigma = ((features.n + square).sqrt() - features.root) * per_alpha;
+        let (low, high) = (gradient - features.weights * sigma).interleave(square);
+        let mut steps = [Line::default(); 2];
+        steps[0].store(low);
+        steps[1].store(high);
+        // Adding, not storing, keeps both steps when two features of a row share a slot.
+        for (&id, step) in ids.iter().zip(floats(&steps).as_chunks::<2>().0) {
+            let slot = &mut table[(id & mask) as usize];
+            *slot = [slot[0] + step[0], slot[1] + step[1]];
+        }
+    }
+    let [z, n] = slots.bias;
+    let grown = n + error * error;
+    slots.bias = [z + error - bias_weight * (grown.sqrt() - n.sqrt()) * per_alpha, grown];
+    logit
+}
+
+/// Learns the rows, whose ids are places, in order, and returns the score of each before its update.
+#[inline(always)]
+pub fn learn<S: Simd>(
+    simd: S,
+    slots: &mut Slots,
+    rates: Rates,
+    objective: Objective,
+    rows: &Rows,
+) -> Vec<f32> {
+    let zero = f32x16::splat(simd, 0.0);
+    let blank = Features { n: zero, root: zero, weights: zero, values: zero };
+    let mut logits = vec![0.0; rows.rows];
+    let mut many = Vec::new();
+    for (row, logit) in logits.iter_mut().enumerate() {
+        // Each row waits for the last, so it pays to keep a short one in registers.
+        *logit = match rows.span(row, 0..rows.fields).len().div_ceil(LANES) {
+            1 => learn_row(simd, slots, rates, objective, rows, row, &mut [blank; 1]),
+            2 => learn_row(simd, slots, rates, objective, rows, row, &mut [blank; 2]),
+            chunks => {
+                many.resize(chunks, blank);
+                learn_row(simd, slots, rates, objective, rows, row, &mut many)
+            }
+        };
+    }
+    logits
+}
