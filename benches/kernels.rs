@@ -8,7 +8,7 @@ use arrow_array::{ArrayRef, Int64Array, RecordBatch};
 use criterion::{Criterion, Throughput, criterion_group, criterion_main};
 use manyhot::data::{Batch, Column, Incremental, Interner, Pair, Pairs, Shape, Table};
 use manyhot::hash::{combine, unit};
-use manyhot::model::Settings;
+use manyhot::model::ModelSettings;
 use manyhot::predict::ClickModel;
 use manyhot::rank::{Catalogue, DotProducts, Filter, top_n};
 use manyhot::recommend::hpf::{Gammas, Prior};
@@ -39,7 +39,9 @@ fn epochs(criterion: &mut Criterion) {
     let mut group = criterion.benchmark_group("pass");
     for kind in ["FTRL", "FM", "FFM"] {
         let arguments = Arguments::default().with("epochs", 1).with("shuffle", false);
-        let Ok(Settings::Clicks(settings)) = Settings::read(kind, &arguments) else { unreachable!() };
+        let Ok(ModelSettings::Clicks(settings)) = ModelSettings::read(kind, &arguments) else {
+            unreachable!()
+        };
         let mut model = ClickModel::fit(settings, &rows, job).unwrap();
         group.throughput(Throughput::Elements(ROWS));
         group.bench_function(kind, |timer| timer.iter(|| model.update(&rows, job).unwrap()));

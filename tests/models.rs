@@ -6,7 +6,7 @@ use arrow_array::{ArrayRef, Int64Array, RecordBatch};
 use manyhot::data::{Batch, Column, Header, Incremental, Table, Value};
 use manyhot::encode::{Encoder, Feature, HeldOut};
 use manyhot::hash::{combine, unit};
-use manyhot::model::{Model, Notes, Saved, Settings};
+use manyhot::model::{Metadata, Model, ModelSettings, Saved};
 use manyhot::predict::ClickModel;
 use manyhot::recommend::{Interactions, Recommender, Request, Roles};
 use manyhot::runtime::Job;
@@ -40,16 +40,16 @@ fn plays() -> Arc<Interactions> {
 
 fn reloaded(model: &Model) -> Model {
     let mut bytes = Vec::new();
-    model.write(&Notes::default(), false, &mut bytes).unwrap();
+    model.write(&Metadata::default(), false, &mut bytes).unwrap();
     Saved::read(&bytes, &Job::default()).unwrap().model
 }
 
 fn ensemble(kind: &str, members: &[Model]) -> Model {
-    Model::of_members(&Settings::read(kind, &Arguments::default()).unwrap(), members.to_vec()).unwrap()
+    Model::of_members(&ModelSettings::read(kind, &Arguments::default()).unwrap(), members.to_vec()).unwrap()
 }
 
 fn click_model(kind: &str) -> ClickModel {
-    let Ok(Settings::Clicks(settings)) = Settings::read(kind, &Arguments::default()) else {
+    let Ok(ModelSettings::Clicks(settings)) = ModelSettings::read(kind, &Arguments::default()) else {
         panic!("{kind}")
     };
     ClickModel::fit(settings, &click_log(), &Job::default()).unwrap()
@@ -85,7 +85,7 @@ fn a_click_model_learns_on() {
 fn encoders_count_and_average_the_sites() {
     let log = click_log();
     for kind in ["BlockEncoder", "CountEncoder", "TargetEncoder", "HierarchicalEncoder"] {
-        let Ok(Settings::Encoder(settings)) = Settings::read(kind, &Arguments::default()) else {
+        let Ok(ModelSettings::Encoder(settings)) = ModelSettings::read(kind, &Arguments::default()) else {
             panic!("{kind}")
         };
         let mut encoder = Encoder::new(settings, &Header::of(&log.table)).unwrap();
@@ -101,7 +101,9 @@ fn encoders_count_and_average_the_sites() {
 }
 
 fn recommender(kind: &str, arguments: Arguments) -> Model {
-    let Ok(Settings::Recommender(settings)) = Settings::read(kind, &arguments) else { panic!("{kind}") };
+    let Ok(ModelSettings::Recommender(settings)) = ModelSettings::read(kind, &arguments) else {
+        panic!("{kind}")
+    };
     Model::Recommender(Arc::new(
         Recommender::fit(settings, Roles::default(), plays(), &Job::default()).unwrap(),
     ))
@@ -137,7 +139,7 @@ fn popularity_ranks_by_users() {
 
 #[test]
 fn settings_are_refused_by_name() {
-    let refusal = |arguments| Settings::read("FTRL", &arguments).err().unwrap().to_string();
+    let refusal = |arguments| ModelSettings::read("FTRL", &arguments).err().unwrap().to_string();
     assert_eq!(refusal(Arguments::default().with("alpha", -1)), "alpha must be from 1e-12 to 1e9, not -1");
     assert_eq!(refusal(Arguments::default().with("alhpa", 1)), "FTRL has no parameter 'alhpa'");
 }
@@ -162,7 +164,9 @@ fn a_history_counts_the_earlier_rows_of_its_window() {
         .with("time", "second")
         .with("windows", [35])
         .with("stats", ["count"]);
-    let Ok(Settings::Encoder(settings)) = Settings::read("HistoryEncoder", &arguments) else { panic!() };
+    let Ok(ModelSettings::Encoder(settings)) = ModelSettings::read("HistoryEncoder", &arguments) else {
+        panic!()
+    };
     let table = table([("site", integers(|row| row % 10)), ("second", integers(|row| row))]);
     let mut encoder = Encoder::new(settings, &Header::of(&table)).unwrap();
     let log = Batch { table, labels: None, weights: None };

@@ -6,12 +6,12 @@ use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 
 use super::arrow::{Arrow, GivenBatch, optional_column};
-use super::encode::{Encoder, arrays};
+use super::encode::{PyEncoder, arrays};
 use super::predict::{Predictor, finished};
 use super::recommend::{Interactions, Recommender, Roles};
 use super::run::Run;
 use super::saved::PythonFile;
-use super::settings::Settings;
+use super::settings::PySettings;
 use crate::archive::{Archive, Parts};
 use crate::data::Periods;
 use crate::encode;
@@ -162,7 +162,7 @@ pub struct HpfShard(hpf::cluster::Shard);
 #[pymethods]
 impl HpfShard {
     #[new]
-    fn new(py: Python, run: Run, settings: &Settings, message: &[u8]) -> PyResult<Self> {
+    fn new(py: Python, run: Run, settings: &PySettings, message: &[u8]) -> PyResult<Self> {
         run.go(py, |job| hpf::cluster::Shard::new(&settings.recommender()?, message, job)).map(Self)
     }
 
@@ -187,7 +187,13 @@ impl HpfRounds {
 #[pymethods]
 impl HpfRounds {
     #[new]
-    fn new(py: Python, run: Run, settings: &Settings, data: &Interactions, workers: usize) -> PyResult<Self> {
+    fn new(
+        py: Python,
+        run: Run,
+        settings: &PySettings,
+        data: &Interactions,
+        workers: usize,
+    ) -> PyResult<Self> {
         Ok(Self(Some(
             run.go(py, |_| hpf::cluster::Rounds::new(settings.recommender()?, data.0.clone(), workers))?,
         )))
@@ -248,7 +254,7 @@ pub struct FoldCounts(encode::FoldCounts);
 impl FoldCounts {
     /// `times` are what `distinct_times` made of all the rows, if the holdout is by time.
     #[new]
-    fn new(py: Python, run: Run, blank: &Encoder, times: Vec<PyBackedBytes>) -> PyResult<Self> {
+    fn new(py: Python, run: Run, blank: &PyEncoder, times: Vec<PyBackedBytes>) -> PyResult<Self> {
         let blank = blank.shared.snapshot(py);
         let periods = || times.iter().map(|bytes| Periods::from_bytes(bytes)).collect::<Result<_>>();
         run.go(py, |_| encode::FoldCounts::new(blank, Periods::union(periods()?))).map(Self)

@@ -12,8 +12,8 @@ use pyo3::types::{PyDict, PyString};
 use super::arrow::{Arrow, GivenBatch, optional_column, to_pyarrow};
 use super::row::RowReader;
 use super::run::Run;
-use super::settings::{Header, Inputs, Settings};
-use super::shared::Shared;
+use super::settings::{PyHeader, PyInputs, PySettings};
+use super::shared::SharedModel;
 use super::{Numpy, to_python};
 use crate::encode::{self, Feature, HeldOut};
 
@@ -26,25 +26,25 @@ pub fn arrays(py: Python, features: Vec<Feature>) -> Vec<Bound<PyAny>> {
     features.into_iter().map(array).collect()
 }
 
-#[pyclass(frozen)]
-pub struct Encoder {
-    pub shared: Shared<encode::Encoder>,
+#[pyclass(frozen, name = "Encoder")]
+pub struct PyEncoder {
+    pub shared: SharedModel<encode::Encoder>,
     row: RowReader,
     names: Vec<Py<PyString>>,
 }
 
-impl Encoder {
+impl PyEncoder {
     pub fn of(py: Python, encoder: Arc<encode::Encoder>) -> Self {
         let names =
             encoder.output_names(str::to_owned).iter().map(|name| PyString::new(py, name).unbind()).collect();
-        Self { row: RowReader::new(py, &encoder.inputs.used), names, shared: Shared::new(encoder) }
+        Self { row: RowReader::new(py, &encoder.inputs.used), names, shared: SharedModel::new(encoder) }
     }
 }
 
 #[pymethods]
-impl Encoder {
+impl PyEncoder {
     #[new]
-    fn new(py: Python, settings: &Settings, header: Header) -> PyResult<Self> {
+    fn new(py: Python, settings: &PySettings, header: PyHeader) -> PyResult<Self> {
         Ok(Self::of(py, Arc::new(py.detach(|| encode::Encoder::new(settings.encoder()?, &header.into()))?)))
     }
 
@@ -54,7 +54,7 @@ impl Encoder {
     }
 
     #[getter]
-    fn inputs(&self, py: Python) -> Inputs {
+    fn inputs(&self, py: Python) -> PyInputs {
         self.shared.read(py, |encoder| (&encoder.inputs).into())
     }
 
@@ -144,7 +144,7 @@ impl Encoder {
             .into_pyarray(py))
     }
 
-    fn check_settings(&self, py: Python, now: &Settings) -> PyResult<()> {
+    fn check_settings(&self, py: Python, now: &PySettings) -> PyResult<()> {
         Ok(self.shared.read(py, |encoder| encoder.settings.description.check_unchanged(now.description()))?)
     }
 

@@ -91,7 +91,7 @@ mod _core {
         periods, rows_by_group,
     };
     #[pymodule_export]
-    use super::encode::Encoder;
+    use super::encode::PyEncoder;
     #[pymodule_export]
     use super::formats::{parse_sparse, parse_vowpal, split_plain, survey_vowpal};
     #[pymodule_export]
@@ -101,9 +101,9 @@ mod _core {
     #[pymodule_export]
     use super::recommend::{Events, Ids, Interactions, Ranked, Recommender};
     #[pymodule_export]
-    use super::saved::{Saved, combine, pack, unpack};
+    use super::saved::{PySaved, combine, pack, unpack};
     #[pymodule_export]
-    use super::settings::{Inputs, Settings};
+    use super::settings::{PyInputs, PySettings};
     #[pymodule_export]
     use super::{default_threads, serve, simd_levels};
 

@@ -10,8 +10,8 @@ use pyo3::types::PyDict;
 use super::arrow::{Arrow, GivenBatch, optional_column, to_pyarrow};
 use super::row::RowReader;
 use super::run::Run;
-use super::settings::{Header, Inputs, Settings};
-use super::shared::Shared;
+use super::settings::{PyHeader, PyInputs, PySettings};
+use super::shared::SharedModel;
 use super::{Numpy, to_python};
 use crate::data::{Candidates, Classes, Supply, Value};
 use crate::error::Error;
@@ -46,7 +46,7 @@ impl From<&features::Field> for Field {
 }
 
 enum Scorer {
-    Single(Shared<ClickModel>),
+    Single(SharedModel<ClickModel>),
     /// An `Average` or a `Chain`.
     Composite(Model),
 }
@@ -60,7 +60,10 @@ pub struct Predictor {
 
 impl Predictor {
     pub fn single(py: Python, model: Arc<ClickModel>) -> Self {
-        Self { row: RowReader::new(py, &model.inputs().used), scorer: Scorer::Single(Shared::new(model)) }
+        Self {
+            row: RowReader::new(py, &model.inputs().used),
+            scorer: Scorer::Single(SharedModel::new(model)),
+        }
     }
 
     pub fn composite(py: Python, model: Model) -> PyResult<Self> {
@@ -85,7 +88,7 @@ impl Predictor {
         }
     }
 
-    pub fn shared(&self) -> PyResult<&Shared<ClickModel>> {
+    pub fn shared(&self) -> PyResult<&SharedModel<ClickModel>> {
         let Scorer::Single(shared) = &self.scorer else {
             return Err(PyTypeError::new_err(
                 "a model made of others has no weights of its own; ask its parts",
@@ -106,8 +109,8 @@ impl Predictor {
     fn new(
         py: Python,
         run: Run,
-        settings: &Settings,
-        header: Header,
+        settings: &PySettings,
+        header: PyHeader,
         first: GivenBatch,
         classes: Option<Arrow>,
     ) -> PyResult<Self> {
@@ -128,8 +131,8 @@ impl Predictor {
     fn fit_predict<'py>(
         py: Python<'py>,
         run: Run,
-        settings: &Settings,
-        header: Header,
+        settings: &PySettings,
+        header: PyHeader,
         rows: GivenBatch,
         orders: Vec<PyReadonlyArray1<u32>>,
     ) -> PyResult<(Self, Numpy<'py, f64>)> {
@@ -141,7 +144,7 @@ impl Predictor {
     }
 
     #[getter]
-    fn inputs(&self, py: Python) -> Inputs {
+    fn inputs(&self, py: Python) -> PyInputs {
         self.with(py, |model| model.inputs().into())
     }
 
@@ -225,7 +228,7 @@ impl Predictor {
         Ok((scored.scores.into_pyarray(py), scored.labels.into_pyarray(py), scored.weights.into_pyarray(py)))
     }
 
-    fn check_settings(&self, py: Python, now: &Settings) -> PyResult<()> {
+    fn check_settings(&self, py: Python, now: &PySettings) -> PyResult<()> {
         Ok(self.with_single(py, |model| model.settings.description.check_unchanged(now.description()))??)
     }
 
@@ -352,8 +355,8 @@ impl Fit {
     fn new(
         py: Python,
         run: Run,
-        settings: &Settings,
-        header: Header,
+        settings: &PySettings,
+        header: PyHeader,
         first: GivenBatch,
         classes: Option<Arrow>,
         validation: Validation,
@@ -374,7 +377,7 @@ impl Fit {
     }
 
     #[getter]
-    fn inputs(&self) -> PyResult<Inputs> {
+    fn inputs(&self) -> PyResult<PyInputs> {
         Ok(self.0.as_ref().ok_or_else(finished)?.inputs().into())
     }
 

@@ -9,7 +9,7 @@ use pyo3::types::PyDict;
 
 use super::arrow::{Arrow, optional_column, to_pyarrow};
 use super::run::Run;
-use super::settings::Settings;
+use super::settings::PySettings;
 use super::{Numpy, to_python};
 use crate::data::Shape;
 use crate::error::Result;
@@ -223,7 +223,7 @@ pub struct Recommender(pub Arc<recommend::Recommender>);
 #[pymethods]
 impl Recommender {
     #[new]
-    fn fit(py: Python, run: Run, settings: &Settings, roles: Roles, data: &Interactions) -> PyResult<Self> {
+    fn fit(py: Python, run: Run, settings: &PySettings, roles: Roles, data: &Interactions) -> PyResult<Self> {
         let fit =
             |job: &_| recommend::Recommender::fit(settings.recommender()?, roles.into(), data.0.clone(), job);
         Ok(Self(Arc::new(run.go(py, fit)?)))
@@ -233,7 +233,7 @@ impl Recommender {
         Ok(Self(Arc::new(run.go(py, |job| self.0.extended(&new.0, job))?)))
     }
 
-    fn check_settings(&self, now: &Settings) -> PyResult<()> {
+    fn check_settings(&self, now: &PySettings) -> PyResult<()> {
         Ok(self.0.settings.description.check_unchanged(now.description())?)
     }
 

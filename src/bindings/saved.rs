@@ -9,14 +9,14 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict};
 use safetensors::Dtype;
 
-use super::encode::Encoder;
+use super::encode::PyEncoder;
 use super::predict::Predictor;
 use super::recommend::Recommender;
 use super::run::Run;
-use super::settings::Settings;
+use super::settings::PySettings;
 use super::to_python;
 use crate::archive::{Archive, Parts};
-use crate::model::{self, Model, Notes};
+use crate::model::{self, Metadata, Model};
 
 /// A Python file, written to while the GIL is released.
 pub struct PythonFile(pub Py<PyAny>);
@@ -44,7 +44,7 @@ impl Write for PythonFile {
 #[derive(FromPyObject)]
 pub enum AnyModel<'py> {
     Predictor(PyRef<'py, Predictor>),
-    Encoder(PyRef<'py, Encoder>),
+    Encoder(PyRef<'py, PyEncoder>),
     Recommender(PyRef<'py, Recommender>),
 }
 
@@ -62,7 +62,7 @@ fn wrapped(py: Python, model: Model) -> PyResult<Py<PyAny>> {
     match model {
         Model::Clicks(model) => Predictor::single(py, model).into_py_any(py),
         Model::Average(_) | Model::Chain(_) => Predictor::composite(py, model)?.into_py_any(py),
-        Model::Encoder(model) => Encoder::of(py, model).into_py_any(py),
+        Model::Encoder(model) => PyEncoder::of(py, model).into_py_any(py),
         Model::Recommender(model) => Recommender(model).into_py_any(py),
     }
 }
@@ -72,7 +72,7 @@ fn wrapped(py: Python, model: Model) -> PyResult<Py<PyAny>> {
 pub fn combine(
     py: Python,
     run: Option<Run>,
-    settings: &Settings,
+    settings: &PySettings,
     members: Vec<AnyModel>,
 ) -> PyResult<Py<PyAny>> {
     let members = members.iter().map(|member| member.snapshot(py)).collect();
@@ -89,17 +89,17 @@ enum Location<'py> {
     Path(PathBuf),
 }
 
-#[pyclass(frozen)]
-pub struct Saved(model::Saved);
+#[pyclass(frozen, name = "Saved")]
+pub struct PySaved(model::Saved);
 
 #[pymethods]
-impl Saved {
+impl PySaved {
     #[new]
     fn new(py: Python, model: AnyModel, notes: &Bound<PyAny>, members: Vec<PyRef<Self>>) -> PyResult<Self> {
         let members = members.iter().map(|member| member.0.notes.clone()).collect();
         Ok(Self(model::Saved {
             model: model.snapshot(py),
-            notes: Notes { members, ..pythonize::depythonize(notes)? },
+            notes: Metadata { members, ..pythonize::depythonize(notes)? },
         }))
     }
 

@@ -58,24 +58,24 @@ fn arguments(given: &Bound<PyDict>, depth: usize) -> PyResult<Arguments> {
     entries.collect::<PyResult<_>>().map(Arguments)
 }
 
-#[pyclass(frozen)]
-pub struct Settings(pub model::Settings);
+#[pyclass(frozen, name = "Settings")]
+pub struct PySettings(pub model::ModelSettings);
 
-impl Settings {
+impl PySettings {
     fn is_not_for(&self, what: &str) -> Error {
         Error::Unsupported(format!("{} is no {what}", self.0.description().kind))
     }
 
     pub fn clicks(&self) -> Result<predict::Settings> {
-        if let model::Settings::Clicks(settings) = &self.0 {
+        if let model::ModelSettings::Clicks(settings) = &self.0 {
             Ok(settings.clone())
         } else {
             Err(self.is_not_for("click model"))
         }
     }
 
-    pub fn encoder(&self) -> Result<encode::Settings> {
-        if let model::Settings::Encoder(settings) = &self.0 {
+    pub fn encoder(&self) -> Result<encode::EncoderSettings> {
+        if let model::ModelSettings::Encoder(settings) = &self.0 {
             Ok(settings.clone())
         } else {
             Err(self.is_not_for("encoder"))
@@ -83,7 +83,7 @@ impl Settings {
     }
 
     pub fn recommender(&self) -> Result<recommend::Settings> {
-        if let model::Settings::Recommender(settings) = &self.0 {
+        if let model::ModelSettings::Recommender(settings) = &self.0 {
             Ok(settings.clone())
         } else {
             Err(self.is_not_for("recommender"))
@@ -96,10 +96,10 @@ impl Settings {
 }
 
 #[pymethods]
-impl Settings {
+impl PySettings {
     #[new]
     fn new(kind: &str, given: &Bound<PyDict>) -> PyResult<Self> {
-        Ok(Self(model::Settings::read(kind, &arguments(given, 0)?)?))
+        Ok(Self(model::ModelSettings::read(kind, &arguments(given, 0)?)?))
     }
 
     fn values<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
@@ -111,7 +111,7 @@ impl Settings {
     }
 
     fn check_members(&self, count: usize) -> PyResult<()> {
-        if let model::Settings::Average(weighing) | model::Settings::Blend(weighing) = &self.0 {
+        if let model::ModelSettings::Average(weighing) | model::ModelSettings::Blend(weighing) = &self.0 {
             weighing.shares(count)?;
         }
         Ok(())
@@ -123,7 +123,7 @@ impl Settings {
 }
 
 #[derive(FromPyObject)]
-pub struct Header {
+pub struct PyHeader {
     features: Vec<String>,
     label: Option<String>,
     weight: Option<String>,
@@ -134,15 +134,15 @@ pub struct Header {
     spellings: HashMap<Name, String>,
 }
 
-impl From<Header> for data::Header {
-    fn from(header: Header) -> Self {
-        let Header { features, label, weight, named, textual, width, is_open_ended, spellings } = header;
+impl From<PyHeader> for data::Header {
+    fn from(header: PyHeader) -> Self {
+        let PyHeader { features, label, weight, named, textual, width, is_open_ended, spellings } = header;
         Self { features, label, weight, unnamed: !named, textual, width, is_open_ended, spellings }
     }
 }
 
-#[pyclass(frozen, get_all)]
-pub struct Inputs {
+#[pyclass(frozen, get_all, name = "Inputs")]
+pub struct PyInputs {
     names: Vec<String>,
     used: Vec<String>,
     named: bool,
@@ -151,7 +151,7 @@ pub struct Inputs {
     width: Option<usize>,
 }
 
-impl From<&data::Inputs> for Inputs {
+impl From<&data::Inputs> for PyInputs {
     fn from(inputs: &data::Inputs) -> Self {
         let data::Inputs { names, used, named, label, weight, width } = inputs.clone();
         Self { names, used, named, label, weight, width }

@@ -14,7 +14,7 @@ use crate::runtime::{Job, lock};
 
 /// Other threads wait at the gate, so they see the model before or after a whole batch. A signal handler
 /// runs on a thread that is already inside: it passes, and sees the model between two steps.
-pub struct Shared<T> {
+pub struct SharedModel<T> {
     gate: RwLock<()>,
     model: Mutex<Arc<T>>,
 }
@@ -42,7 +42,7 @@ impl<Guard> Drop for Inside<Guard> {
     }
 }
 
-impl<T: Clone + Send + Sync> Shared<T> {
+impl<T: Clone + Send + Sync> SharedModel<T> {
     pub fn new(model: Arc<T>) -> Self {
         Self { gate: RwLock::new(()), model: Mutex::new(model) }
     }
@@ -84,7 +84,7 @@ impl<T: Clone + Send + Sync> Shared<T> {
     }
 }
 
-impl<T: Incremental + Clone + Send + Sync> Shared<T> {
+impl<T: Incremental + Clone + Send + Sync> SharedModel<T> {
     /// [`Incremental::update`], with signal handlers run only between its steps.
     pub fn update(&self, py: Python, run: &Run, batch: &GivenBatch) -> PyResult<()> {
         let _inside = Inside::new(&self.gate, || self.gate.write_py_attached(py));

@@ -9,7 +9,7 @@ use super::folds::Reach;
 use super::holdout::Holdout;
 use super::likelihood::TwoValues;
 use super::settings::Target;
-use super::{Feature, Settings};
+use super::{EncoderSettings, Feature};
 use crate::archive::{Archive, Parts};
 use crate::data::{
     Batch, Candidates, Classes, Column, Header, Incremental, Inputs, Keys, Labelled, Periods, Table, Value,
@@ -25,7 +25,7 @@ const STEP_WORK: usize = 1 << 24;
 
 #[derive(Clone)]
 pub struct Encoder {
-    pub settings: Settings,
+    pub settings: EncoderSettings,
     pub inputs: Inputs,
     /// None where the labels are numbers: the engine then tells two classes from real values.
     pub classes: Option<Classes>,
@@ -69,7 +69,7 @@ fn without_retried(rows: Labelled<f64>, standings: &[Standing]) -> Result<Labell
 
 impl Encoder {
     /// An encoder that has counted nothing. Its `inputs` tell which columns it takes.
-    pub fn new(settings: Settings, header: &Header) -> Result<Self> {
+    pub fn new(settings: EncoderSettings, header: &Header) -> Result<Self> {
         let is_real = settings.shared.target == Target::Real;
         let two_values = if is_real { TwoValues::Real } else { TwoValues::ClassesIfWhole };
         let engine = settings.recipe.start(header, two_values)?;
@@ -288,7 +288,11 @@ impl Encoder {
         Ok(Fitted { inputs: self.inputs.clone(), design })
     }
 
-    pub fn load(settings: Settings, Fitted { inputs, design }: Fitted, archive: &Archive) -> Result<Self> {
+    pub fn load(
+        settings: EncoderSettings,
+        Fitted { inputs, design }: Fitted,
+        archive: &Archive,
+    ) -> Result<Self> {
         let engine = settings.recipe.load(design, archive)?;
         inputs.check(&engine.columns())?;
         let classes = archive.has("classes.type").then(|| Classes::load(archive)).transpose()?;

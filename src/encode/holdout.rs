@@ -9,7 +9,7 @@ use crate::data::{Column, Keys, Periods, Table, key};
 use crate::error::{Result, ensure, invalid};
 use crate::hash::{Purpose, combine};
 use crate::runtime::{Job, in_order, spans};
-use crate::settings::{Argument, Given, Name, Reader};
+use crate::settings::{Argument, Name, NamedArgument, Reader};
 
 const DEFAULT_FOLDS: u32 = 5;
 pub const MAX_FOLDS: u32 = 1000;
@@ -36,7 +36,7 @@ fn fold_of(seed: u64, value: u64, folds: u32) -> u32 {
     (((combine(seed, value) >> 32) * u64::from(folds)) >> 32) as u32
 }
 
-fn read_folds(given: Given) -> Result<u32> {
+fn read_folds(given: NamedArgument) -> Result<u32> {
     Ok(given.whole(2, MAX_FOLDS.into())? as u32)
 }
 

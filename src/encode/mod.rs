@@ -23,4 +23,4 @@ mod unit;
 pub use cluster::FoldCounts;
 pub use encoder::{Encoder, Fitted, HeldOut};
 pub use engine::{Feature, Standing};
-pub use settings::Settings;
+pub use settings::EncoderSettings;

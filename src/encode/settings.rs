@@ -14,7 +14,7 @@ use super::plan::Output;
 use crate::archive::{Archive, damaged};
 use crate::data::Header;
 use crate::error::{Result, ensure};
-use crate::settings::{Arguments, Auto, Description, Given, Name, Reader};
+use crate::settings::{Arguments, Auto, Description, Name, NamedArgument, Reader};
 
 pub const MAX_BLOCKS: usize = 100_000;
 const MAX_LEVELS: usize = 1000;
@@ -69,7 +69,7 @@ pub(super) struct Shared {
 }
 
 #[derive(Clone)]
-pub struct Settings {
+pub struct EncoderSettings {
     pub description: Description,
     pub(super) shared: Shared,
     pub(super) recipe: Arc<dyn Recipe>,
@@ -79,7 +79,7 @@ pub(super) fn read<R: Recipe + Serialize + 'static>(
     kind: &'static str,
     arguments: &Arguments,
     read_recipe: impl for<'a> FnOnce(&'a Reader<'a>) -> Result<R>,
-) -> Result<Settings> {
+) -> Result<EncoderSettings> {
     let given = Reader::new(kind, arguments);
     let recipe = read_recipe(&given)?;
     let shared = Shared {
@@ -87,7 +87,11 @@ pub(super) fn read<R: Recipe + Serialize + 'static>(
         target: given.or("target", "auto").choice(&[Target::Auto, Target::Classes, Target::Real])?,
         name_separator: given.or("name_separator", ":").text()?,
     };
-    Ok(Settings { description: given.describe_both(&shared, &recipe)?, shared, recipe: Arc::new(recipe) })
+    Ok(EncoderSettings {
+        description: given.describe_both(&shared, &recipe)?,
+        shared,
+        recipe: Arc::new(recipe),
+    })
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
@@ -113,7 +117,7 @@ pub(super) struct Blocks(Option<Vec<Block>>);
 
 impl Blocks {
     pub fn read<'a>(given: &'a Reader<'a>) -> Result<Self> {
-        let block = |block: Given| {
+        let block = |block: NamedArgument| {
             let names = block.names()?;
             Ok(block.as_name().map_or(Block::Several(names), Block::One))
         };
@@ -148,7 +152,7 @@ impl Blocks {
                 Statistic::Unique => Output::Unique(block.clone()),
             }));
         }
-        Ok(Design::of(outputs, smoothing.given()))
+        Ok(Design::of(outputs, smoothing.fixed()))
     }
 }
 
@@ -165,7 +169,7 @@ struct BlockRecipe {
     holdout: Option<Holdout>,
 }
 
-pub fn block(arguments: &Arguments) -> Result<Settings> {
+pub fn block(arguments: &Arguments) -> Result<EncoderSettings> {
     use Statistic::{Count, Id, Mean, Unique};
     read("BlockEncoder", arguments, |given| {
         let stats = given.or("stats", ["count", "mean"]);
@@ -209,7 +213,7 @@ struct CountRecipe {
     blocks: Blocks,
 }
 
-pub fn count(arguments: &Arguments) -> Result<Settings> {
+pub fn count(arguments: &Arguments) -> Result<EncoderSettings> {
     let mut settings =
         read("CountEncoder", arguments, |given| Ok(CountRecipe { blocks: Blocks::read(given)? }))?;
     // It reads no labels.
@@ -219,7 +223,7 @@ pub fn count(arguments: &Arguments) -> Result<Settings> {
 
 impl Designer for CountRecipe {
     fn design(&self, header: &Header) -> Result<Design> {
-        self.blocks.design(header, &[Statistic::Count], Auto::Given(0.0))
+        self.blocks.design(header, &[Statistic::Count], Auto::Fixed(0.0))
     }
 
     fn holdout(&self) -> Option<&Holdout> {
@@ -234,7 +238,7 @@ struct TargetRecipe {
     holdout: Option<Holdout>,
 }
 
-pub fn target(arguments: &Arguments) -> Result<Settings> {
+pub fn target(arguments: &Arguments) -> Result<EncoderSettings> {
     read("TargetEncoder", arguments, |given| {
         Ok(TargetRecipe {
             blocks: Blocks::read(given)?,
@@ -262,14 +266,14 @@ struct HierarchicalRecipe {
     holdout: Option<Holdout>,
 }
 
-fn read_jumps(given: Given) -> Result<Vec<usize>> {
+fn read_jumps(given: NamedArgument) -> Result<Vec<usize>> {
     let jumps = given.each("a jump", |jump| jump.count())?;
     let increase = !jumps.is_empty() && jumps.is_sorted_by(|a, b| a < b);
     ensure!(increase, "jumps must be one or more increasing numbers, not {}", given.value);
     Ok(jumps)
 }
 
-pub fn hierarchical(arguments: &Arguments) -> Result<Settings> {
+pub fn hierarchical(arguments: &Arguments) -> Result<EncoderSettings> {
     read("HierarchicalEncoder", arguments, |given| {
         Ok(HierarchicalRecipe {
             columns: given.optional("columns").map(|columns| columns.names()).transpose()?,

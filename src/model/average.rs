@@ -7,7 +7,7 @@ use crate::error::{Error, Result};
 use crate::metrics::Link;
 use crate::predict::Predictor;
 use crate::runtime::Job;
-use crate::settings::Weighing;
+use crate::settings::EnsembleSettings;
 
 struct Member {
     model: Model,
@@ -17,7 +17,7 @@ struct Member {
 }
 
 pub struct Average {
-    pub(super) weighing: Weighing,
+    pub(super) weighing: EnsembleSettings,
     members: Vec<Member>,
     inputs: Inputs,
     classes: Classes,
@@ -25,7 +25,7 @@ pub struct Average {
 
 impl Average {
     /// The models must have the same classes. They may use different columns.
-    pub fn new(weighing: Weighing, models: Vec<Model>) -> Result<Self> {
+    pub fn new(weighing: EnsembleSettings, models: Vec<Model>) -> Result<Self> {
         let shares = weighing.shares(models.len())?;
         let first = models[0].predictor()?;
         let classes = first.classes().cloned().ok_or_else(no_regressors)?;

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::migrate::migrate;
-use super::{Model, Settings};
+use super::{Model, ModelSettings};
 use crate::archive::{Archive, Parts, Storage, sound};
 use crate::encode::Encoder;
 use crate::error::{Error, Result, invalid};
@@ -33,7 +33,7 @@ pub struct Trial {
 
 /// What is saved with a model, and changes none of its answers.
 #[derive(Clone, Default, Deserialize, Serialize)]
-pub struct Notes {
+pub struct Metadata {
     pub threads: Option<usize>,
     pub progress: Option<bool>,
     pub trials: Option<Vec<Trial>>,
@@ -41,7 +41,7 @@ pub struct Notes {
     pub flags: Option<BTreeMap<String, Value>>,
     /// Those of the models that it is made of, which are saved with each of them.
     #[serde(skip)]
-    pub members: Vec<Notes>,
+    pub members: Vec<Metadata>,
 }
 
 /// The array `model` of a file.
@@ -50,7 +50,7 @@ pub(super) struct Manifest {
     pub kind: String,
     settings: Value,
     #[serde(flatten)]
-    notes: Notes,
+    notes: Metadata,
     /// Each family has its own type for this.
     pub fitted: Value,
 }
@@ -58,7 +58,7 @@ pub(super) struct Manifest {
 #[derive(Clone)]
 pub struct Saved {
     pub model: Model,
-    pub notes: Notes,
+    pub notes: Metadata,
 }
 
 fn to_json(fitted: impl Serialize) -> Result<Value> {
@@ -75,7 +75,7 @@ fn member_name(place: usize) -> String {
 
 impl Model {
     /// Writes the model. A `compact` click model predicts the same, but cannot learn more.
-    pub fn write(&self, notes: &Notes, compact: bool, out: &mut dyn std::io::Write) -> Result<()> {
+    pub fn write(&self, notes: &Metadata, compact: bool, out: &mut dyn std::io::Write) -> Result<()> {
         let tree = Tree::of(self.clone());
         Ok(tree.parts(notes, compact)?.write(out)?)
     }
@@ -92,7 +92,7 @@ impl Tree {
         Self { members: model.members().into_iter().map(Self::of).collect(), model }
     }
 
-    fn parts(&self, notes: &Notes, compact: bool) -> Result<Parts<'_>> {
+    fn parts(&self, notes: &Metadata, compact: bool) -> Result<Parts<'_>> {
         let mut parts = Parts::default();
         for (place, member) in self.members.iter().enumerate() {
             let notes = notes.members.get(place).cloned().unwrap_or_default();
@@ -137,20 +137,20 @@ impl Saved {
     fn from_archive(archive: &Archive, depth: usize, job: &Job) -> Result<Self> {
         sound("member", depth < MAX_DEPTH)?;
         let mut manifest: Manifest = archive.take_json("model")?;
-        let settings = Settings::read(&manifest.kind, &from_json(manifest.settings.take())?)?;
+        let settings = ModelSettings::read(&manifest.kind, &from_json(manifest.settings.take())?)?;
         migrate(&mut manifest, &settings, archive.version);
         let Manifest { mut notes, fitted, .. } = manifest;
         let model = match settings {
-            Settings::Clicks(settings) => {
+            ModelSettings::Clicks(settings) => {
                 Model::Clicks(Arc::new(ClickModel::load(settings, from_json(fitted)?, archive)?))
             }
-            Settings::Encoder(settings) => {
+            ModelSettings::Encoder(settings) => {
                 Model::Encoder(Arc::new(Encoder::load(settings, from_json(fitted)?, archive)?))
             }
-            Settings::Recommender(settings) => {
+            ModelSettings::Recommender(settings) => {
                 Model::Recommender(Arc::new(Recommender::load(settings, from_json(fitted)?, archive, job)?))
             }
-            Settings::Average(_) | Settings::Chain(_) | Settings::Blend(_) => {
+            ModelSettings::Average(_) | ModelSettings::Chain(_) | ModelSettings::Blend(_) => {
                 let mut members = Vec::new();
                 for name in (0..).map(member_name).take_while(|name| archive.has(name)) {
                     let member = Self::from_archive(&archive.member(&name)?, depth + 1, job)?;

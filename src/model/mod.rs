@@ -21,26 +21,26 @@ use std::sync::Arc;
 
 pub use average::Average;
 pub use chain::Chain;
-pub use file::{Notes, Saved, Trial};
+pub use file::{Metadata, Saved, Trial};
 
 use crate::encode::{self, Encoder};
 use crate::error::{Error, Result, invalid};
 use crate::predict::{self, ClickModel, Predictor, Task};
 use crate::recommend::{self, Recommender};
-use crate::settings::{Arguments, Description, Weighing};
+use crate::settings::{Arguments, Description, EnsembleSettings};
 
 /// The checked settings of a model of any kind.
 #[derive(Clone)]
-pub enum Settings {
+pub enum ModelSettings {
     Clicks(predict::Settings),
-    Average(Weighing),
+    Average(EnsembleSettings),
     Chain(Description),
-    Encoder(encode::Settings),
+    Encoder(encode::EncoderSettings),
     Recommender(recommend::Settings),
-    Blend(Weighing),
+    Blend(EnsembleSettings),
 }
 
-impl Settings {
+impl ModelSettings {
     /// `kind` is the name of the model's class in Python.
     pub fn read(kind: &str, arguments: &Arguments) -> Result<Self> {
         match kind {
@@ -56,7 +56,7 @@ impl Settings {
             }
             "Effects" => predict::effects::settings(arguments).map(Self::Clicks),
             "BoostedEffects" => predict::effects::boosted_settings(arguments).map(Self::Clicks),
-            "Average" => Weighing::read("Average", arguments).map(Self::Average),
+            "Average" => EnsembleSettings::read("Average", arguments).map(Self::Average),
             "Chain" => chain::settings(arguments).map(Self::Chain),
             "HistoryEncoder" => encode::history::settings(arguments).map(Self::Encoder),
             "BlockEncoder" => encode::settings::block(arguments).map(Self::Encoder),
@@ -69,7 +69,7 @@ impl Settings {
             "Popularity" => recommend::popularity::settings(arguments).map(Self::Recommender),
             "Neighbors" => recommend::neighbors::settings(arguments).map(Self::Recommender),
             "Ranker" => recommend::ranker::settings(arguments).map(Self::Recommender),
-            "Blend" => Weighing::read("Blend", arguments).map(Self::Blend),
+            "Blend" => EnsembleSettings::read("Blend", arguments).map(Self::Blend),
             _ => Err(invalid!("it holds an unknown kind of model, '{kind}'; upgrade manyhot")),
         }
     }
@@ -97,15 +97,15 @@ pub enum Model {
 
 impl Model {
     /// An `Average`, a `Chain` or a `Blend` of fitted models.
-    pub fn of_members(settings: &Settings, members: Vec<Self>) -> Result<Self> {
+    pub fn of_members(settings: &ModelSettings, members: Vec<Self>) -> Result<Self> {
         match settings {
-            Settings::Average(weighing) => {
+            ModelSettings::Average(weighing) => {
                 Ok(Self::Average(Arc::new(Average::new(weighing.clone(), members)?)))
             }
-            Settings::Chain(description) => {
+            ModelSettings::Chain(description) => {
                 Ok(Self::Chain(Arc::new(Chain::new(description.clone(), members)?)))
             }
-            Settings::Blend(weighing) => {
+            ModelSettings::Blend(weighing) => {
                 let members =
                     members.iter().map(|member| member.recommender().cloned()).collect::<Result<_>>()?;
                 Ok(Self::Recommender(Arc::new(recommend::blend::of(weighing, members)?)))

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use crate::data::{Classes, Key, Keys, Scalar, values};
 use crate::error::{Result, ensure, invalid};
-use crate::settings::{Argument, Given};
+use crate::settings::{Argument, NamedArgument};
 
 const MAX_FACTOR: f64 = 1e9;
 const FORMS: &str = "None, 'balanced', or a dict from label to weight";
@@ -30,7 +30,7 @@ fn key_of(label: &Value) -> Option<Key> {
 }
 
 impl ClassWeight {
-    pub fn read(given: &Given) -> Result<Self> {
+    pub fn read(given: &NamedArgument) -> Result<Self> {
         let entry = |label: &Argument, factor: &Argument| {
             let saved = match label {
                 Argument::Flag(flag) => json!(flag),

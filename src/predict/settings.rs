@@ -17,7 +17,7 @@ use crate::error::{Result, counted, ensure, invalid};
 use crate::features::{Roles, Schema};
 use crate::metrics::Link;
 use crate::runtime::Job;
-use crate::settings::{Argument, Arguments, Auto, Description, Given, Name, Reader};
+use crate::settings::{Argument, Arguments, Auto, Description, Name, NamedArgument, Reader};
 
 /// The settings of one kind of click model.
 pub trait Recipe: Any + Send + Sync {
@@ -114,7 +114,7 @@ pub(super) fn read_rate<'a>(
 ) -> Result<Auto<f64>> {
     match default {
         Auto::Auto => given.or(name, "auto").number_or_auto(1e-12, most),
-        Auto::Given(rate) => given.or(name, rate).number(1e-12, most).map(Auto::Given),
+        Auto::Fixed(rate) => given.or(name, rate).number(1e-12, most).map(Auto::Fixed),
     }
 }
 
@@ -126,7 +126,7 @@ const MAX_CROSSES: usize = 100_000;
 
 /// Lists of columns to cross, as `named` holds them; or else the one word that the setting takes.
 pub(super) fn read_crosses<T: Clone + Serialize>(
-    given: &Given,
+    given: &NamedArgument,
     item: &str,
     word: T,
     named: fn(Vec<Vec<Name>>) -> T,

@@ -56,7 +56,7 @@ impl Method for Als {
         let count = pairs.count() as f64;
         let confidence = 1.0 + self.alpha * pairs.sum(|value| value) / count;
         let auto = confidence * (count / (pairs.rows() as f64 * pairs.columns as f64).sqrt()).sqrt();
-        Record { l2: Some(self.l2.given().unwrap_or(auto.min(MAX_L2))), ..Record::default() }
+        Record { l2: Some(self.l2.fixed().unwrap_or(auto.min(MAX_L2))), ..Record::default() }
     }
 
     fn start_range(&self, _: &Pairs, _: usize) -> Range<f32> {

@@ -17,7 +17,7 @@ use crate::data::Pairs;
 use crate::error::{Result, ensure, invalid};
 use crate::linalg::Matrix;
 use crate::runtime::{Cached, Job};
-use crate::settings::Weighing;
+use crate::settings::EnsembleSettings;
 
 /// What brings a member's scores to mean 0 and variance 1 over the items, and then to its share.
 struct Standard {
@@ -67,7 +67,7 @@ fn factors_of(member: &Recommender) -> Result<&Factors> {
     member.factor_model()?.factors()
 }
 
-fn blended(members: Vec<Arc<Recommender>>, weighing: &Weighing) -> Result<Box<dyn ItemScorer>> {
+fn blended(members: Vec<Arc<Recommender>>, weighing: &EnsembleSettings) -> Result<Box<dyn ItemScorer>> {
     let shares = weighing.shares(members.len())?;
     let first = &members[0].data;
     for member in &members {
@@ -124,7 +124,7 @@ impl FactorModel for Blend {
     }
 }
 
-impl Recipe for Weighing {
+impl Recipe for EnsembleSettings {
     fn scaling(&self, _: &Pairs, _: bool) -> Scaling {
         Scaling::NONE
     }
@@ -161,7 +161,7 @@ pub(super) fn leading(members: &[Arc<Recommender>]) -> Option<&Arc<Recommender>>
 }
 
 /// The blend of models that were fitted on the same users and items.
-pub fn of(weighing: &Weighing, members: Vec<Arc<Recommender>>) -> Result<Recommender> {
+pub fn of(weighing: &EnsembleSettings, members: Vec<Arc<Recommender>>) -> Result<Recommender> {
     let blend = blended(members, weighing)?;
     let first = leading(blend.members()).expect("shares need members").clone();
     let settings = Settings {

@@ -6,7 +6,7 @@ use super::Histories;
 use super::timeline::{Event, decayed};
 use crate::data::Pairs;
 use crate::error::Result;
-use crate::settings::{Auto, Given};
+use crate::settings::{Auto, NamedArgument};
 
 /// Keep every kernel's sums and ratios inside the range of a float.
 const LEAST: f32 = 1e-15;
@@ -21,8 +21,8 @@ pub enum Counts {
 }
 
 impl Counts {
-    pub(super) fn read(given: &Given) -> Result<Auto<Self>> {
-        given.choice(&[Auto::Auto, Auto::Given(Self::Raw), Auto::Given(Self::Binary), Auto::Given(Self::Log)])
+    pub(super) fn read(given: &NamedArgument) -> Result<Auto<Self>> {
+        given.choice(&[Auto::Auto, Auto::Fixed(Self::Raw), Auto::Fixed(Self::Binary), Auto::Fixed(Self::Log)])
     }
 
     /// Takes logarithms where the values are far more spread than a Poisson's.
@@ -92,8 +92,8 @@ impl Scaling {
 
     /// For these pairs. Values that are asked for raw, or with a scale, stay in their own unit.
     pub(super) fn choose(counts: Auto<Counts>, scale: f32, pairs: &Pairs) -> Self {
-        let unit = if counts.given() == Some(Counts::Raw) || scale != 1.0 { 1.0 } else { unit_of(pairs) };
-        Self { unit, ..Self::new(counts.given().unwrap_or_else(|| Counts::fitting(pairs, unit)), scale) }
+        let unit = if counts.fixed() == Some(Counts::Raw) || scale != 1.0 { 1.0 } else { unit_of(pairs) };
+        Self { unit, ..Self::new(counts.fixed().unwrap_or_else(|| Counts::fitting(pairs, unit)), scale) }
     }
 
     /// Whether a model that was fitted under one scaling is a good start for a fit under the other.

@@ -31,7 +31,7 @@ pub fn settings(arguments: &Arguments) -> Result<Settings> {
 impl Recipe for PopularityRecipe {
     fn scaling(&self, _: &Pairs, has_values: bool) -> Scaling {
         Scaling::new(
-            self.counts.given().unwrap_or(if has_values { Counts::Raw } else { Counts::Binary }),
+            self.counts.fixed().unwrap_or(if has_values { Counts::Raw } else { Counts::Binary }),
             1.0,
         )
     }

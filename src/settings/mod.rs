@@ -4,11 +4,11 @@
 //! whether the arguments come from Python, from Rust or from a file.
 
 mod argument;
-mod given;
+mod reader;
 mod span;
 
 pub use argument::{Argument, Arguments};
-pub use given::{Given, Reader};
+pub use reader::{NamedArgument, Reader};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 pub use span::{Clock, Span, written};
@@ -38,12 +38,12 @@ impl std::fmt::Display for Name {
 pub enum Auto<T> {
     Auto,
     #[serde(untagged)]
-    Given(T),
+    Fixed(T),
 }
 
 impl<T> Auto<T> {
-    pub fn given(self) -> Option<T> {
-        if let Self::Given(value) = self { Some(value) } else { None }
+    pub fn fixed(self) -> Option<T> {
+        if let Self::Fixed(value) = self { Some(value) } else { None }
     }
 }
 
@@ -72,12 +72,12 @@ impl Description {
 
 /// How the members of an `Average` or a `Blend` are weighed.
 #[derive(Clone, Debug)]
-pub struct Weighing {
+pub struct EnsembleSettings {
     pub description: Description,
     weights: Option<Vec<f64>>,
 }
 
-impl Weighing {
+impl EnsembleSettings {
     pub fn read(kind: &'static str, arguments: &Arguments) -> Result<Self> {
         #[derive(Serialize)]
         struct Values {
@@ -88,7 +88,8 @@ impl Weighing {
             half_life: Option<Option<Span>>,
         }
         let given = Reader::new(kind, arguments);
-        let each_weight = |weights: Given| weights.each("a weight", |weight| weight.number(0.0, 1e12));
+        let each_weight =
+            |weights: NamedArgument| weights.each("a weight", |weight| weight.number(0.0, 1e12));
         let values = Values {
             weights: given.optional("weights").map(each_weight).transpose()?,
             seed: given.seed()?,

@@ -4,7 +4,7 @@ use std::fmt::{self, Display, Formatter};
 
 use serde::{Deserialize, Serialize, Serializer};
 
-use super::{Argument, Given};
+use super::{Argument, NamedArgument};
 use crate::error::{Result, ensure, invalid};
 
 const UNITS: [(&str, f64); 6] =
@@ -73,7 +73,7 @@ impl Serialize for Span {
     }
 }
 
-impl Given<'_> {
+impl NamedArgument<'_> {
     /// A number, or text such as `7d`. It may be 0.
     pub fn span(&self) -> Result<Span> {
         const LONGEST: f64 = 1e19;

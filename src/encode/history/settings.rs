@@ -8,13 +8,13 @@ use super::History;
 use crate::archive::{Archive, damaged, sound};
 use crate::data::times::TICKS;
 use crate::data::{Header, Readings};
-use crate::encode::Settings;
+use crate::encode::EncoderSettings;
 use crate::encode::engine::{Engine, OutputName};
 use crate::encode::holdout::Holdout;
 use crate::encode::likelihood::TwoValues;
 use crate::encode::settings::{Blocks, Recipe, read};
 use crate::error::{Result, ensure};
-use crate::settings::{Argument, Arguments, Clock, Given, Name, Span};
+use crate::settings::{Argument, Arguments, Clock, Name, NamedArgument, Span};
 
 const MAX_WINDOWS: usize = 100;
 
@@ -75,8 +75,9 @@ pub enum Output {
     Since,
 }
 
-fn read_windows(given: Given) -> Result<Vec<Option<Span>>> {
-    let window = |given: Given| (*given.value != Argument::None).then(|| given.positive_span()).transpose();
+fn read_windows(given: NamedArgument) -> Result<Vec<Option<Span>>> {
+    let window =
+        |given: NamedArgument| (*given.value != Argument::None).then(|| given.positive_span()).transpose();
     let windows = match *given.value {
         Argument::List(_) => given.each("a window", window)?,
         _ => vec![window(given)?],
@@ -85,7 +86,7 @@ fn read_windows(given: Given) -> Result<Vec<Option<Span>>> {
     Ok(windows)
 }
 
-pub fn settings(arguments: &Arguments) -> Result<Settings> {
+pub fn settings(arguments: &Arguments) -> Result<EncoderSettings> {
     use Statistic::{Count, Mean, Since};
     read("HistoryEncoder", arguments, |given| {
         let time = given.or("time", ());

@@ -8,16 +8,16 @@ mod recommend;
 
 use serde_json::Value;
 
-use super::Settings;
+use super::ModelSettings;
 use super::file::Manifest;
 
-pub(super) fn migrate(manifest: &mut Manifest, settings: &Settings, version: u32) {
+pub(super) fn migrate(manifest: &mut Manifest, settings: &ModelSettings, version: u32) {
     let fitted = &mut manifest.fitted;
     match settings {
-        Settings::Clicks(_) => predict::migrate(fitted, version),
-        Settings::Encoder(_) => encode::migrate(fitted, version),
-        Settings::Recommender(_) => recommend::migrate(fitted, version),
-        Settings::Average(_) | Settings::Chain(_) | Settings::Blend(_) => {}
+        ModelSettings::Clicks(_) => predict::migrate(fitted, version),
+        ModelSettings::Encoder(_) => encode::migrate(fitted, version),
+        ModelSettings::Recommender(_) => recommend::migrate(fitted, version),
+        ModelSettings::Average(_) | ModelSettings::Chain(_) | ModelSettings::Blend(_) => {}
     }
     if version < 3 {
         complete_inputs(fitted);

@@ -30,7 +30,7 @@ fn read(kind: &'static str, is_boosted: bool, arguments: &Arguments) -> Result<S
         let crosses = given.or("crosses", "auto");
         let crosses = match *crosses.value {
             Argument::None => None,
-            _ => Some(read_crosses(&crosses, "a cross", Auto::Auto, Auto::Given)?),
+            _ => Some(read_crosses(&crosses, "a cross", Auto::Auto, Auto::Fixed)?),
         };
         Ok(EffectsRecipe { crosses, is_boosted })
     })
@@ -62,7 +62,7 @@ impl EffectsRecipe {
 impl Recipe for EffectsRecipe {
     fn schema(&self, roles: &Roles, header: &Header, first: &Table, job: &Job) -> Result<Schema> {
         let columns = choosing::for_effects(roles, header, first, job)?;
-        let named = self.crosses.clone().and_then(Auto::given).unwrap_or_default();
+        let named = self.crosses.clone().and_then(Auto::fixed).unwrap_or_default();
         Ok(Schema::new(columns, named_crosses(&named, header)?))
     }
 

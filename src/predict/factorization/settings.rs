@@ -54,7 +54,7 @@ fn read(kind: Kind, task: Task, arguments: &Arguments) -> Result<Settings> {
 }
 
 pub fn fm_settings(task: Task, arguments: &Arguments) -> Result<Settings> {
-    let learning_rate = if task == Task::Clicks { Auto::Given(0.05) } else { Auto::Auto };
+    let learning_rate = if task == Task::Clicks { Auto::Fixed(0.05) } else { Auto::Auto };
     let name = if task == Task::Clicks { "FM" } else { "FMRegressor" };
     read(Kind { name, field_aware: false, factors: 8, learning_rate, l2: 1e-2 }, task, arguments)
 }
@@ -62,7 +62,7 @@ pub fn fm_settings(task: Task, arguments: &Arguments) -> Result<Settings> {
 pub fn ffm_settings(task: Task, arguments: &Arguments) -> Result<Settings> {
     let name = if task == Task::Clicks { "FFM" } else { "FFMRegressor" };
     read(
-        Kind { name, field_aware: true, factors: 4, learning_rate: Auto::Given(0.1), l2: 2e-5 },
+        Kind { name, field_aware: true, factors: 4, learning_rate: Auto::Fixed(0.1), l2: 2e-5 },
         task,
         arguments,
     )
@@ -74,7 +74,7 @@ impl MachineRecipe {
             objective,
             field_aware: self.field_aware,
             factors: self.factors,
-            learning_rate: self.learning_rate.given().unwrap_or_else(|| schema.rate_for(0.22)) as f32,
+            learning_rate: self.learning_rate.fixed().unwrap_or_else(|| schema.rate_for(0.22)) as f32,
             l2: self.l2 as f32,
             linear: self.linear,
             min_count: self.min_count as u32,

@@ -12,7 +12,7 @@ use crate::predict::settings::{Shared, check_count, named_crosses, read_bins, re
 use crate::predict::stopping::Schedule;
 use crate::predict::{Objective, Recipe, Scorer, Settings, Task};
 use crate::runtime::Job;
-use crate::settings::{Arguments, Auto, Given, Name};
+use crate::settings::{Arguments, Auto, Name, NamedArgument};
 
 #[derive(Clone, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -36,15 +36,16 @@ pub(super) struct FtrlRecipe {
 }
 
 pub fn settings(task: Task, arguments: &Arguments) -> Result<Settings> {
-    let read_interactions =
-        |given: Given| read_crosses(&given, "an interaction", Interactions::Pairs, Interactions::Named);
+    let read_interactions = |given: NamedArgument| {
+        read_crosses(&given, "an interaction", Interactions::Pairs, Interactions::Named)
+    };
     let kind = if task == Task::Clicks { "FTRL" } else { "FTRLRegressor" };
     Settings::read(kind, task, arguments, |given| {
         Ok(FtrlRecipe {
             alpha: read_rate(
                 given,
                 "alpha",
-                if task == Task::Clicks { Auto::Given(0.1) } else { Auto::Auto },
+                if task == Task::Clicks { Auto::Fixed(0.1) } else { Auto::Auto },
                 1e9,
             )?,
             beta: given.or("beta", 1.0).number(0.0, 1e12)?,
@@ -69,7 +70,7 @@ fn all_pairs(columns: &[Field]) -> Result<Vec<Vec<usize>>> {
 
 impl FtrlRecipe {
     fn rates(&self, schema: &Schema) -> Rates {
-        let alpha = self.alpha.given().unwrap_or_else(|| schema.rate_for(0.45));
+        let alpha = self.alpha.fixed().unwrap_or_else(|| schema.rate_for(0.45));
         Rates { alpha: alpha as f32, beta: self.beta as f32, l1: self.l1 as f32, l2: self.l2 as f32 }
     }
 

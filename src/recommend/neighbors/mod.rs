@@ -91,7 +91,7 @@ struct Neighbors {
 
 impl Recipe for NeighborsRecipe {
     fn scaling(&self, pairs: &Pairs, _: bool) -> Scaling {
-        Scaling::choose(Auto::Given(self.counts), 1.0, pairs)
+        Scaling::choose(Auto::Fixed(self.counts), 1.0, pairs)
     }
 
     fn learn(

@@ -160,7 +160,7 @@ impl Ranker {
 
 impl Recipe for RankerRecipe {
     fn scaling(&self, pairs: &Pairs, _: bool) -> Scaling {
-        Scaling::choose(Auto::Given(Counts::Log), 1.0, pairs)
+        Scaling::choose(Auto::Fixed(Counts::Log), 1.0, pairs)
     }
 
     fn learn(

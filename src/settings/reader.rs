@@ -21,7 +21,7 @@ pub struct Reader<'a> {
 
 /// One argument, with the name that a message gives it.
 #[derive(Clone)]
-pub struct Given<'a> {
+pub struct NamedArgument<'a> {
     pub name: &'a str,
     pub value: Cow<'a, Argument>,
     reader: &'a Reader<'a>,
@@ -32,13 +32,17 @@ impl<'a> Reader<'a> {
         Self { kind, arguments, columns: RefCell::default() }
     }
 
-    pub fn or(&'a self, name: &'a str, default: impl Into<Value>) -> Given<'a> {
+    pub fn or(&'a self, name: &'a str, default: impl Into<Value>) -> NamedArgument<'a> {
         let given = self.arguments.0.get(name).map(Cow::Borrowed);
-        Given { name, value: given.unwrap_or_else(|| Cow::Owned(default.into().into())), reader: self }
+        NamedArgument {
+            name,
+            value: given.unwrap_or_else(|| Cow::Owned(default.into().into())),
+            reader: self,
+        }
     }
 
     /// An argument that is None by default.
-    pub fn optional(&'a self, name: &'a str) -> Option<Given<'a>> {
+    pub fn optional(&'a self, name: &'a str) -> Option<NamedArgument<'a>> {
         Some(self.or(name, Value::Null)).filter(|given| *given.value != Argument::None)
     }
 
@@ -84,10 +88,10 @@ fn brief(limit: f64) -> String {
     if limit == 0.0 || (1e-4..1e6).contains(&limit.abs()) { limit.to_string() } else { format!("{limit:e}") }
 }
 
-impl<'a> Given<'a> {
+impl<'a> NamedArgument<'a> {
     /// A part of this argument.
-    pub fn part<'b>(&'b self, name: &'b str, value: &'b Argument) -> Given<'b> {
-        Given { name, value: Cow::Borrowed(value), reader: self.reader }
+    pub fn part<'b>(&'b self, name: &'b str, value: &'b Argument) -> NamedArgument<'b> {
+        NamedArgument { name, value: Cow::Borrowed(value), reader: self.reader }
     }
 
     pub fn wrong_type(&self, wanted: &str) -> Error {
@@ -126,7 +130,7 @@ impl<'a> Given<'a> {
 
     pub fn number_or_auto(&self, low: f64, high: f64) -> Result<Auto<f64>> {
         if !matches!(*self.value, Argument::Text(_)) {
-            return self.number(low, high).map(Auto::Given);
+            return self.number(low, high).map(Auto::Fixed);
         }
         self.part(&format!("{}, unless it is a number,", self.name), &self.value).choice(&[Auto::Auto])
     }
@@ -149,7 +153,7 @@ impl<'a> Given<'a> {
     }
 
     /// What `read` makes of each item of a list. One name stands for a list of it.
-    pub fn each<T>(&self, item: &str, read: impl Fn(Given) -> Result<T>) -> Result<Vec<T>> {
+    pub fn each<T>(&self, item: &str, read: impl Fn(NamedArgument) -> Result<T>) -> Result<Vec<T>> {
         let items = match &*self.value {
             Argument::List(items) => &items[..],
             one @ (Argument::Text(_) | Argument::Whole(_)) => std::slice::from_ref(one),
