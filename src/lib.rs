@@ -15,6 +15,7 @@ pub mod settings;
 pub mod archive;
 
 pub mod linalg;
+pub mod loss;
 
 pub mod data;
 

@@ -12,7 +12,7 @@ RUST = [
     ["math", "memory", "settings"],
     ["runtime"],
     ["archive"],
-    ["linalg"],
+    ["linalg", "loss"],
     ["data"],
     ["formats"],
     ["features", "metrics", "partition", "rank"],

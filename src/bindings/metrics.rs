@@ -9,11 +9,12 @@ use super::arrow::GivenBatch;
 use super::run::Run;
 use super::{Numpy, to_python};
 use crate::data::Classes;
-use crate::metrics::{Link, Scored};
+use crate::loss::Loss;
+use crate::metrics::Scored;
 use crate::partition::rows_by_group;
 use crate::runtime::in_order;
 
-impl<'py> FromPyObject<'_, 'py> for Link {
+impl<'py> FromPyObject<'_, 'py> for Loss {
     type Error = PyErr;
 
     fn extract(name: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
@@ -27,13 +28,13 @@ pub fn probabilities<'py>(py: Python<'py>, logits: PyReadonlyArray1<f64>) -> PyR
     let logits = logits.as_slice()?;
     let both = |positive: f64| [1.0 - positive, positive];
     let pairs =
-        || Vec::from_iter(logits.iter().map(|&logit| both(Link::Logistic.mean(logit)))).into_flattened();
+        || Vec::from_iter(logits.iter().map(|&logit| both(Loss::Logistic.mean(logit)))).into_flattened();
     Ok(py.detach(pairs).into_pyarray(py))
 }
 
 /// The expected label for each score.
 #[pyfunction]
-pub fn means<'py>(py: Python<'py>, link: Link, scores: PyReadonlyArray1<f64>) -> PyResult<Numpy<'py, f64>> {
+pub fn means<'py>(py: Python<'py>, link: Loss, scores: PyReadonlyArray1<f64>) -> PyResult<Numpy<'py, f64>> {
     let scores = scores.as_slice()?;
     Ok(py.detach(|| Vec::from_iter(scores.iter().map(|&score| link.mean(score)))).into_pyarray(py))
 }
@@ -59,7 +60,7 @@ struct GivenScores<'py> {
     scores: PyReadonlyArray1<'py, f64>,
     labels: PyReadonlyArray1<'py, f32>,
     weights: PyReadonlyArray1<'py, f64>,
-    link: Link,
+    link: Loss,
 }
 
 impl<'py> FromPyObject<'_, 'py> for Scored {
@@ -67,8 +68,12 @@ impl<'py> FromPyObject<'_, 'py> for Scored {
 
     fn extract(given: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
         let GivenScores { scores, labels, weights, link } = given.extract()?;
-        let scored =
-            Self { link, scores: scores.to_vec()?, labels: labels.to_vec()?, weights: weights.to_vec()? };
+        let scored = Self {
+            loss: link,
+            scores: scores.to_vec()?,
+            labels: labels.to_vec()?,
+            weights: weights.to_vec()?,
+        };
         if scored.labels.len() != scored.scores.len() || scored.weights.len() != scored.scores.len() {
             return Err(PyValueError::new_err("expected a label and a weight for each score"));
         }
@@ -78,7 +83,7 @@ impl<'py> FromPyObject<'_, 'py> for Scored {
 
 #[pyfunction]
 pub fn loss(py: Python, run: Run, scored: Scored) -> PyResult<f64> {
-    run.go(py, |_| Ok(scored.loss()))
+    run.go(py, |_| Ok(scored.mean_loss()))
 }
 
 /// For each segment, or else for all the rows: their summary, and how it differs from that of `against`.

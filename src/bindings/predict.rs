@@ -157,7 +157,7 @@ impl Predictor {
 
     #[getter]
     fn link<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
-        to_python(py, &self.with(py, |model| model.link()))
+        to_python(py, &self.with(py, |model| model.loss()))
     }
 
     fn scores<'py>(&self, py: Python<'py>, run: Run, table: Arrow) -> PyResult<Numpy<'py, f64>> {
@@ -167,7 +167,7 @@ impl Predictor {
     /// It takes microseconds, so the GIL is kept.
     fn predict_one(&self, row: &Bound<PyDict>, simplify: &Bound<PyAny>) -> PyResult<f64> {
         let predict =
-            |model: &dyn predict::Predictor, cells: &[Value]| Ok(model.link().mean(model.score_one(cells)?));
+            |model: &dyn predict::Predictor, cells: &[Value]| Ok(model.loss().mean(model.score_one(cells)?));
         let prediction: Result<f64, Error> =
             self.row.read(row, simplify, |cells| self.with(row.py(), |model| predict(model, cells)))?;
         Ok(prediction?)
@@ -205,7 +205,7 @@ impl Predictor {
                 let candidates = Candidates { columns: columns.collect(), rows: table.rows };
                 let predict = |job: &Job| {
                     let scores = model.score_candidates(&candidates, job)?;
-                    Ok(Vec::from_iter(scores.into_iter().map(|score| model.link().mean(score))))
+                    Ok(Vec::from_iter(scores.into_iter().map(|score| model.loss().mean(score))))
                 };
                 match run {
                     Some(run) if !is_light => run.go(py, predict),

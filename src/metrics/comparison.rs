@@ -4,7 +4,7 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 use super::ordering::Ordering;
-use super::{Link, Scored};
+use super::summary::Scored;
 use crate::error::{Result, ensure};
 use crate::hash::{Purpose, combine, unit};
 use crate::runtime::{Job, in_order};
@@ -47,14 +47,16 @@ fn difference(estimate: Option<f64>, replicates: impl Iterator<Item = f64>) -> O
 impl Scored {
     /// Each replicate draws every row a Poisson number of times, the same for both models.
     pub fn compared_with(&self, other: &Self, job: &Job) -> Result<Comparison> {
-        ensure!(self.link == other.link, "the two models must have the same loss");
+        ensure!(self.loss == other.loss, "the two models must have the same loss");
         ensure!(
             self.labels == other.labels,
             "the two models must score the same rows, with the same positive class"
         );
         let rows = self.labels.len();
         let losses = Vec::from_iter((0..rows).map(|row| self.row_loss(row) - other.row_loss(row)));
-        let orderings = (self.link == Link::Logistic)
+        let orderings = self
+            .loss
+            .has_classes()
             .then(|| [self, other].map(|scored| Ordering::of(&scored.scores, &scored.labels)));
         let gaps = |weights: &[f64]| {
             let total: f64 = weights.iter().sum();

@@ -1,15 +1,16 @@
 //! The figures that judge a click model or a regressor.
 
+use std::collections::BTreeMap;
+
 use rayon::prelude::*;
 use serde::Serialize;
 
-use super::Link;
 use super::ordering::Ordering;
-use crate::math::MAX_LOGIT;
+use crate::loss::Loss;
 
 /// Test rows as a model sees them.
 pub struct Scored {
-    pub link: Link,
+    pub loss: Loss,
     pub scores: Vec<f64>,
     /// For clicks, 0 or 1.
     pub labels: Vec<f32>,
@@ -34,8 +35,9 @@ pub struct RegressionSummary {
     pub mae: f64,
     /// None where all the labels are the same.
     pub r2: Option<f64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub poisson_deviance: Option<f64>,
+    /// The model's own loss by its name, unless that is the squared error, which `rmse` gives.
+    #[serde(flatten)]
+    pub own_loss: BTreeMap<&'static str, f64>,
     pub calibration: Option<f64>,
     pub mean: f64,
     pub rows: usize,
@@ -48,20 +50,13 @@ pub enum Summary {
     Regression(RegressionSummary),
 }
 
-/// One row's log loss, in full precision. [`super::MeanLoss`] is its form for training.
-pub fn log_loss(logit: f64, label: f32) -> f64 {
-    let limit = f64::from(MAX_LOGIT);
-    let wrong_way = logit.clamp(-limit, limit) * (1.0 - 2.0 * f64::from(label));
-    wrong_way.max(0.0) + (-wrong_way.abs()).exp().ln_1p()
-}
-
 impl Scored {
     pub fn select(&self, rows: &[u32]) -> Self {
         fn picked<T: Copy>(all: &[T], rows: &[u32]) -> Vec<T> {
             rows.iter().map(|&row| all[row as usize]).collect()
         }
         Self {
-            link: self.link,
+            loss: self.loss,
             scores: picked(&self.scores, rows),
             labels: picked(&self.labels, rows),
             weights: picked(&self.weights, rows),
@@ -75,22 +70,22 @@ impl Scored {
     }
 
     pub(super) fn row_loss(&self, row: usize) -> f64 {
-        self.link.loss(self.scores[row], self.labels[row])
+        self.loss.value(self.scores[row], self.labels[row])
     }
 
-    pub fn loss(&self) -> f64 {
+    pub fn mean_loss(&self) -> f64 {
         self.weighted_sum(|row| self.row_loss(row)) / self.weighted_sum(|_| 1.0)
     }
 
     pub fn summary(&self) -> Summary {
         let weight = self.weighted_sum(|_| 1.0);
         let label = |row: usize| f64::from(self.labels[row]);
-        let prediction = |row: usize| self.link.mean(self.scores[row]);
+        let prediction = |row: usize| self.loss.mean(self.scores[row]);
         let mean = self.weighted_sum(label) / weight;
         let calibration = (mean > 0.0).then(|| self.weighted_sum(prediction) / weight / mean);
         let rows = self.scores.len();
-        let loss = self.loss();
-        if self.link == Link::Logistic {
+        let loss = self.mean_loss();
+        if self.loss.has_classes() {
             let entropy = -(mean * mean.ln() + (1.0 - mean) * (-mean).ln_1p());
             let areas = Ordering::of(&self.scores, &self.labels).areas(|row| self.weights[row]);
             return Summary::Clicks(ClickSummary {
@@ -109,7 +104,10 @@ impl Scored {
             rmse: (squares / weight).sqrt(),
             mae: self.weighted_sum(|row| (prediction(row) - label(row)).abs()) / weight,
             r2: (spread > 0.0).then(|| 1.0 - squares / spread),
-            poisson_deviance: (self.link == Link::Poisson).then_some(loss),
+            own_loss: (self.loss != Loss::Squared)
+                .then_some((self.loss.metric(), loss))
+                .into_iter()
+                .collect(),
             calibration,
             mean,
             rows,

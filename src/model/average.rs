@@ -4,7 +4,7 @@ use super::Model;
 use super::sources::Sources;
 use crate::data::{Candidates, Classes, Inputs, Table, Value};
 use crate::error::{Error, Result};
-use crate::metrics::Link;
+use crate::loss::Loss;
 use crate::predict::Predictor;
 use crate::runtime::Job;
 use crate::settings::EnsembleSettings;
@@ -69,8 +69,8 @@ impl Predictor for Average {
         Some(&self.classes)
     }
 
-    fn link(&self) -> Link {
-        Link::Logistic
+    fn loss(&self) -> Loss {
+        Loss::Logistic
     }
 
     fn scores(&self, table: &Table, job: &Job) -> Result<Vec<f64>> {

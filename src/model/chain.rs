@@ -10,7 +10,7 @@ use super::sources::Sources;
 use crate::data::{Candidates, Classes, Column, Inputs, Supply, Table, Value};
 use crate::encode::Encoder;
 use crate::error::{Result, ensure, invalid};
-use crate::metrics::Link;
+use crate::loss::Loss;
 use crate::predict::Predictor;
 use crate::runtime::Job;
 use crate::settings::{Arguments, Description, Name, Reader};
@@ -40,7 +40,7 @@ pub struct Chain {
     places: Vec<usize>,
     inputs: Inputs,
     classes: Option<Classes>,
-    link: Link,
+    loss: Loss,
 }
 
 impl Chain {
@@ -79,7 +79,7 @@ impl Chain {
         inputs.check(&inputs.used)?;
         Ok(Self {
             classes: predictor.classes().cloned(),
-            link: predictor.link(),
+            loss: predictor.loss(),
             description,
             stages,
             places,
@@ -103,8 +103,8 @@ impl Predictor for Chain {
         self.classes.as_ref()
     }
 
-    fn link(&self) -> Link {
-        self.link
+    fn loss(&self) -> Loss {
+        self.loss
     }
 
     fn scores(&self, table: &Table, job: &Job) -> Result<Vec<f64>> {

@@ -12,7 +12,7 @@ use super::{ClickModel, Detail, History, Learner, Scorer, Validation};
 use crate::archive::{Archive, Parts, sound};
 use crate::data::Batch;
 use crate::error::{Error, Result, ensure};
-use crate::metrics::MeanLoss;
+use crate::loss::MeanLoss;
 use crate::runtime::{Job, in_order};
 
 fn mergeable(scorer: &mut Box<dyn Scorer>) -> Result<&mut dyn Mergeable> {

@@ -10,7 +10,7 @@ use crate::data::{Header, Labelled, WINDOW};
 use crate::error::Result;
 use crate::features::Schema;
 use crate::features::choosing::SAMPLE_ROWS;
-use crate::metrics::Link;
+use crate::loss::Loss;
 use crate::runtime::Job;
 
 /// A mean of the weights, or a spread of the labels, that is off by less than this factor makes the same model.
@@ -64,7 +64,7 @@ impl ClickModel {
             self.weight_sums = survey.sums;
             is_changed = true;
         }
-        if self.objective.link != Link::Logistic {
+        if self.objective.link != Loss::Logistic {
             let fitting = Objective::of_values(self.objective.link, &survey.moments);
             if !is_near(fitting.spread_over(self.objective))
                 || self.objective.distance(survey.moments.mean) > NEAR - 1.0

@@ -10,7 +10,8 @@ use super::{ClickModel, Learner, Scorer};
 use crate::data::Labelled;
 use crate::error::{Result, ensure};
 use crate::features::{Shuffle, Store};
-use crate::metrics::{MeanLoss, auc};
+use crate::loss::MeanLoss;
+use crate::metrics::auc;
 use crate::runtime::{Job, in_order};
 
 /// The trainer of every [`Learner`].
@@ -93,7 +94,7 @@ impl Trainer for Epochs {
             for (rows, logits) in blocks.iter().zip(scores) {
                 let are_finite = logits.iter().all(|logit| logit.is_finite());
                 ensure!(are_finite, "training diverged: a validation score overflowed");
-                model.objective.link.add_loss(&mut loss, &logits, &rows.labels, &rows.weights);
+                model.objective.link.add_rows(&mut loss, &logits, &rows.labels, &rows.weights);
                 if with_auc {
                     all_logits.extend(logits);
                     labels.extend(&rows.labels);

@@ -12,7 +12,7 @@ use super::{ClickModel, Settings};
 use crate::data::{Batch, Column, Header, Inputs, Labelled, Table, WINDOW, values};
 use crate::error::{Result, ensure};
 use crate::features::choosing::SAMPLE_ROWS;
-use crate::metrics::MeanLoss;
+use crate::loss::MeanLoss;
 use crate::runtime::Job;
 
 /// With fewer rows a tenth says nothing, and is better learned from.

@@ -6,7 +6,7 @@ use super::Objective;
 use super::sampling::{Sampled, Split};
 use crate::error::Result;
 use crate::features::{BLOCK, Numbering, Rows, Schema};
-use crate::metrics::MeanLoss;
+use crate::loss::MeanLoss;
 use crate::runtime::{Job, in_order, spans};
 
 pub trait Learner: Numbering<Id = u32> + Sync {

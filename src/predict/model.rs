@@ -14,8 +14,8 @@ use crate::data::{
 };
 use crate::error::{Result, ensure, invalid};
 use crate::features::{BLOCK, Input, Schema, warn_of_leaks};
+use crate::loss::{Loss, MeanLoss};
 use crate::memory::ensure_room;
-use crate::metrics::{Link, MeanLoss};
 use crate::runtime::{Job, in_order, spans};
 
 const OVERFLOW: &str =
@@ -59,7 +59,7 @@ impl ClickModel {
         let labels = first.labels()?;
         let link = settings.shared.loss;
         let classes = match classes {
-            _ if link != Link::Logistic => None,
+            _ if link != Loss::Logistic => None,
             Some(classes) => Some(Classes::given(classes)?),
             None => Some(Classes::found_in(labels, header.textual, job)?),
         };
@@ -199,7 +199,7 @@ impl Predictor for ClickModel {
         self.classes.as_ref()
     }
 
-    fn link(&self) -> Link {
+    fn loss(&self) -> Loss {
         self.objective.link
     }
 

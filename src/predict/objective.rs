@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::moments::Moments;
+use crate::loss::{Loss, MeanLoss};
 use crate::math::{MAX_LOGIT, exp};
-use crate::metrics::{Link, MeanLoss};
 use crate::simd::*;
 
 /// Keeps one wild label from undoing all that was learned.
@@ -14,7 +14,7 @@ const MIN_LABELS: usize = 30;
 
 #[derive(Clone, Copy, Deserialize, PartialEq, Serialize)]
 pub struct Objective {
-    pub link: Link,
+    pub link: Loss,
     /// Kept negatives arrive weighted up. They are learned at this share of that weight, since each is only
     /// one row's evidence; the offset makes up for those dropped.
     negative_share: f32,
@@ -26,16 +26,16 @@ pub struct Objective {
 
 impl Objective {
     pub fn of_clicks(negative_rate: f32) -> Self {
-        Self { link: Link::Logistic, negative_share: negative_rate, offset: negative_rate.ln(), spread: 1.0 }
+        Self { link: Loss::Logistic, negative_share: negative_rate, offset: negative_rate.ln(), spread: 1.0 }
     }
 
     /// For a regressor's labels.
-    pub(super) fn of_values(link: Link, labels: &Moments) -> Self {
+    pub(super) fn of_values(link: Loss, labels: &Moments) -> Self {
         let (mean, deviation) = (labels.mean, labels.deviation());
         let is_known = labels.rows >= MIN_LABELS && deviation > 1e-6 * mean.abs();
         let spread = if is_known { deviation } else { deviation.max(mean.abs()) } as f32;
         let offset = match link {
-            Link::Poisson if mean > 0.0 => mean.ln(),
+            Loss::Poisson if mean > 0.0 => mean.ln(),
             _ => mean,
         };
         Self {
@@ -63,7 +63,7 @@ impl Objective {
     /// What a part of the raw score adds to the score.
     #[inline(always)]
     fn scaled(&self, part: f32) -> f32 {
-        if self.link == Link::Squared { self.spread * part } else { part }
+        if self.link == Loss::Squared { self.spread * part } else { part }
     }
 
     #[inline(always)]
@@ -84,10 +84,10 @@ impl Objective {
     }
 
     pub fn add_loss(&self, loss: &mut MeanLoss, raw: &[f32], labels: &[f32], weights: &[f32]) {
-        if self.offset == 0.0 && self.link != Link::Squared {
-            return self.link.add_loss(loss, raw, labels, weights);
+        if self.offset == 0.0 && self.link != Loss::Squared {
+            return self.link.add_rows(loss, raw, labels, weights);
         }
-        self.link.add_loss(loss, &self.scores(raw.to_vec()), labels, weights);
+        self.link.add_rows(loss, &self.scores(raw.to_vec()), labels, weights);
     }
 
     #[inline(always)]
@@ -98,7 +98,7 @@ impl Objective {
     /// The slope of a row's weighted loss in its raw score.
     #[inline(always)]
     pub fn error(&self, raw: f32, label: f32, weight: f32) -> f32 {
-        if self.link == Link::Logistic {
+        if self.link == Loss::Logistic {
             let probability = 1.0 / (1.0 + (-raw.clamp(-MAX_LOGIT, MAX_LOGIT)).exp());
             return self.learned_weight(label, weight) * (probability - label);
         }
@@ -108,7 +108,7 @@ impl Objective {
 
     /// Turns many raw scores into their errors.
     pub fn into_errors(self, raw: &mut [Line], labels: &[f32], weights: &[f32]) {
-        if self.link != Link::Logistic {
+        if self.link != Loss::Logistic {
             for ((raw, &label), &weight) in floats_mut(raw).iter_mut().zip(labels).zip(weights) {
                 *raw = self.error(*raw, label, weight);
             }

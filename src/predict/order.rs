@@ -1,6 +1,6 @@
 //! Whether the order of some rows follows their labels, so that a model that leans toward the last would be wrong.
 
-use crate::metrics::Link;
+use crate::loss::Loss;
 
 /// Fewer labels may be in order by chance.
 const MIN_ROWS: usize = 50;
@@ -56,7 +56,7 @@ impl Order {
 
     /// Whether the rows are sorted by their label, perhaps within each of a few files; or have a block of one
     /// label, as oversampling appends.
-    pub fn is_sorted(&self, link: Link) -> bool {
+    pub fn is_sorted(&self, link: Loss) -> bool {
         let rows = self.rows as f64;
         let changes = (self.rises + self.falls) as f64;
         let is_block = |run: usize, among: f64, surprise_per_row: f64| {
@@ -64,7 +64,7 @@ impl Order {
         };
         if self.rows < MIN_ROWS || self.is_constant() {
             return false;
-        } else if link != Link::Logistic {
+        } else if link != Loss::Logistic {
             let longest = self.longest[0].max(self.longest[1]);
             return self.rises.min(self.falls) == 0 || is_block(longest, rows, changes / rows);
         }

@@ -2,7 +2,8 @@
 
 use crate::data::{Batch, Candidates, Classes, Column, Inputs, Table, Value};
 use crate::error::Result;
-use crate::metrics::{Link, Scored};
+use crate::loss::Loss;
+use crate::metrics::Scored;
 use crate::runtime::Job;
 
 const MAX_LABEL: f64 = 1e15;
@@ -14,8 +15,8 @@ pub trait Predictor: Send + Sync {
     /// None for a regressor.
     fn classes(&self) -> Option<&Classes>;
 
-    /// Its [`Link::mean`] turns a score into a probability or a prediction.
-    fn link(&self) -> Link;
+    /// Its [`Loss::mean`] turns a score into a probability or a prediction.
+    fn loss(&self) -> Loss;
 
     /// Each row's score: for a click model, the logit of the positive class.
     fn scores(&self, table: &Table, job: &Job) -> Result<Vec<f64>>;
@@ -30,7 +31,7 @@ pub trait Predictor: Send + Sync {
     fn encode_labels(&self, labels: &Column, missing_allowed: bool) -> Result<Vec<f32>> {
         match self.classes() {
             Some(classes) => classes.encode(labels, missing_allowed),
-            None => real_labels(self.link(), labels),
+            None => real_labels(self.loss(), labels),
         }
     }
 
@@ -38,11 +39,11 @@ pub trait Predictor: Send + Sync {
         let labels = self.encode_labels(batch.labels()?, false)?;
         let mut weights = batch.weights()?;
         weights.resize(labels.len(), 1.0);
-        Ok(Scored { link: self.link(), scores: self.scores(&batch.table, job)?, labels, weights })
+        Ok(Scored { loss: self.loss(), scores: self.scores(&batch.table, job)?, labels, weights })
     }
 }
 
-pub(super) fn real_labels(link: Link, labels: &Column) -> Result<Vec<f32>> {
-    let lowest = if link == Link::Poisson { 0.0 } else { -MAX_LABEL };
+pub(super) fn real_labels(loss: Loss, labels: &Column) -> Result<Vec<f32>> {
+    let lowest = if loss == Loss::Poisson { 0.0 } else { -MAX_LABEL };
     Ok(labels.numbers_within("label", lowest, MAX_LABEL)?.into_iter().map(|label| label as f32).collect())
 }

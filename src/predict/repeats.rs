@@ -13,8 +13,8 @@ use crate::data::{Labelled, Table};
 use crate::error::Result;
 use crate::features::{BLOCK, Schema};
 use crate::hash::mix;
+use crate::loss::Loss;
 use crate::math::greatest_common_divisor;
-use crate::metrics::Link;
 use crate::runtime::{Job, in_order, spans};
 
 /// Fewer groups that repeat are a small grid of values, and no copies.
@@ -65,7 +65,7 @@ struct Entry {
 
 /// The cells of some rows that have weight.
 pub struct Census {
-    link: Link,
+    link: Loss,
     entries: Vec<Entry>,
     pub rows: usize,
     /// The chance that two rows would be of one cell, if the columns were independent.
@@ -121,12 +121,12 @@ impl Agreement {
         self.mixed_by_chance >= TELLING && self.mixed <= self.mixed_by_chance / 4.0
     }
 
-    fn suggests_counts(&self, link: Link) -> bool {
+    fn suggests_counts(&self, link: Loss) -> bool {
         let by_chance = self.pairs * self.label_collision;
         let are_all_mixed = self.mixed == self.cells as f64 && self.label_collision > 0.25;
         let never_agree = (by_chance >= TELLING || are_all_mixed) && self.agreeing <= by_chance / 10.0;
         // Two classes agree in at least half of all pairs of events. Sums for each day of a cell do so less.
-        never_agree || link == Link::Logistic && self.pairs - 2.0 * self.agreeing > 4.0 * self.pairs.sqrt()
+        never_agree || link == Loss::Logistic && self.pairs - 2.0 * self.agreeing > 4.0 * self.pairs.sqrt()
     }
 }
 
@@ -134,7 +134,7 @@ impl Census {
     /// More rows would take too much memory to count.
     pub const MAX_ROWS: usize = 1 << 26;
 
-    pub fn new(link: Link) -> Self {
+    pub fn new(link: Loss) -> Self {
         Self { link, entries: Vec::new(), rows: 0, collision: 1.0 }
     }
 
@@ -222,7 +222,7 @@ impl Census {
         self.do_weights_vary().then_some(())?;
         // A regressor's summed rows hold means. Then each cell is there once, though chance would repeat some.
         let may_be_means =
-            self.link != Link::Logistic && agreement.pairs == 0.0 && self.pairs_by_chance() >= TELLING;
+            self.link != Loss::Logistic && agreement.pairs == 0.0 && self.pairs_by_chance() >= TELLING;
         if !agreement.suggests_counts(self.link) {
             return may_be_means.then(|| common_unit(&self.weights_of(0)))?.map(|unit| [unit; 2]);
         }
@@ -263,7 +263,7 @@ impl Census {
     /// `sample` is some of the rows, from all over.
     pub fn repeats(mut self, schema: &Schema, sample: &Table) -> Result<Repeats> {
         let agreement = self.agreement();
-        if agreement.suggests_copies() || self.link != Link::Logistic && agreement.pairs == 0.0 {
+        if agreement.suggests_copies() || self.link != Loss::Logistic && agreement.pairs == 0.0 {
             self.collision = collision_in(schema, sample)?;
         }
         if let Some(units) = self.units(&agreement) {

@@ -9,7 +9,7 @@ use crate::archive::{Archive, Parts, sound};
 use crate::data::{Classes, Inputs};
 use crate::error::Result;
 use crate::features::Schema;
-use crate::metrics::{Link, MeanLoss};
+use crate::loss::{Loss, MeanLoss};
 
 /// The part of a click model that is saved as JSON.
 #[derive(Deserialize, Serialize)]
@@ -48,13 +48,13 @@ impl ClickModel {
         sound("weight_sums", weight_sums.is_sound())?;
         sound(
             "moments",
-            moments.is_none_or(|moments| moments.is_sound() && objective.link != Link::Logistic),
+            moments.is_none_or(|moments| moments.is_sound() && objective.link != Loss::Logistic),
         )?;
         let [rows_seen, passes, compact] = archive.take_array("counters", |count: u64| count < 1 << 62)?;
         let [sum, weight] = archive.take_array("loss", f64::is_finite)?;
         Ok(Self {
             scorer: settings.recipe.load(&schema, &settings.shared, objective, archive, compact > 0)?,
-            classes: (objective.link == Link::Logistic).then(|| Classes::load(archive)).transpose()?,
+            classes: (objective.link == Loss::Logistic).then(|| Classes::load(archive)).transpose()?,
             objective,
             settings,
             inputs,

@@ -10,7 +10,7 @@ use super::sampling::Sampled;
 use crate::archive::Parts;
 use crate::error::Result;
 use crate::features::{Input, Schema};
-use crate::metrics::MeanLoss;
+use crate::loss::MeanLoss;
 use crate::runtime::Job;
 
 /// How much of a model is saved.

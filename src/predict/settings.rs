@@ -15,7 +15,7 @@ use crate::archive::Archive;
 use crate::data::{Header, Table};
 use crate::error::{Result, counted, ensure, invalid};
 use crate::features::{Roles, Schema};
-use crate::metrics::Link;
+use crate::loss::Loss;
 use crate::runtime::Job;
 use crate::settings::{Argument, Arguments, Auto, Description, Name, NamedArgument, Reader};
 
@@ -69,7 +69,7 @@ pub enum Task {
 pub struct Shared {
     pub negative_rate: f64,
     pub(super) class_weight: Option<ClassWeight>,
-    pub loss: Link,
+    pub loss: Loss,
     #[serde(flatten)]
     pub roles: Roles,
     pub seed: u64,
@@ -88,8 +88,8 @@ impl Settings {
             negative_rate: given.or("negative_rate", 1.0).number(1e-6, 1.0)?,
             class_weight: given.optional("class_weight").as_ref().map(ClassWeight::read).transpose()?,
             loss: match task {
-                Task::Clicks => Link::Logistic,
-                Task::Regression => given.or("loss", "squared").choice(&[Link::Squared, Link::Poisson])?,
+                Task::Clicks => Loss::Logistic,
+                Task::Regression => given.or("loss", "squared").choice(&[Loss::Squared, Loss::Poisson])?,
             },
             roles: Roles::read(&given)?,
             seed: given.seed()?,

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Result, ensure, invalid};
-use crate::metrics::MeanLoss;
+use crate::loss::MeanLoss;
 use crate::settings::Reader;
 
 #[derive(Clone, Copy, PartialEq, Serialize)]

@@ -12,7 +12,7 @@ use crate::data::{Column, Labelled, Table, WINDOW, values};
 use crate::error::Result;
 use crate::features::Schema;
 use crate::hash::mix;
-use crate::metrics::Link;
+use crate::loss::Loss;
 use crate::runtime::{Job, in_order, spans};
 
 /// A sample of so many times the root of the rows holds about 30 pairs of copies, if each row is there twice.
@@ -28,7 +28,7 @@ struct Part {
 
 /// It depends only on the rows, and not on how they are cut into windows.
 pub struct Survey {
-    link: Link,
+    link: Loss,
     /// The sample has about so many rows at least.
     min_sample: usize,
     names: Vec<String>,
@@ -48,7 +48,7 @@ fn joined(parts: &[ArrayRef]) -> Result<ArrayRef> {
 }
 
 impl Survey {
-    pub fn new(link: Link, min_sample: usize) -> Self {
+    pub fn new(link: Loss, min_sample: usize) -> Self {
         Self {
             link,
             min_sample,
@@ -79,7 +79,7 @@ impl Survey {
         for window in spans(0..rows.table.rows, WINDOW) {
             let weights = rows.weights.get(window.clone()).unwrap_or_default();
             self.sums.add(WeightSums::of(self.link, &rows.labels[window.clone()], weights));
-            if self.link != Link::Logistic {
+            if self.link != Loss::Logistic {
                 self.moments.add(Moments::of(&rows.labels[window], weights));
             }
         }

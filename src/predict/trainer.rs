@@ -4,7 +4,7 @@ use super::ClickModel;
 use super::stopping::Validated;
 use crate::data::Labelled;
 use crate::error::Result;
-use crate::metrics::MeanLoss;
+use crate::loss::MeanLoss;
 use crate::runtime::Job;
 
 /// Serves one model. The order of calls is `add`, `settle`, `add_known`, and then the epochs.

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::ClickModel;
 use crate::data::Labelled;
 use crate::error::Result;
-use crate::metrics::Link;
+use crate::loss::Loss;
 
 /// For each class, sums over the weights so far, as they were given. All of a regressor's rows are of the first.
 #[derive(Clone, Copy, Default, Deserialize, PartialEq, Serialize)]
@@ -19,13 +19,13 @@ pub struct WeightSums {
 }
 
 #[inline]
-pub(super) fn class_of(link: Link, label: f32) -> usize {
-    usize::from(link == Link::Logistic && label == 1.0)
+pub(super) fn class_of(link: Loss, label: f32) -> usize {
+    usize::from(link == Loss::Logistic && label == 1.0)
 }
 
 impl WeightSums {
     /// `weights` may be empty. Rows with no label do not count.
-    pub(super) fn of(link: Link, labels: &[f32], weights: &[f32]) -> Self {
+    pub(super) fn of(link: Loss, labels: &[f32], weights: &[f32]) -> Self {
         if weights.is_empty() {
             let labelled = labels.iter().filter(|label| !label.is_nan()).count();
             let positive: usize = labels.iter().map(|&label| class_of(link, label)).sum();

@@ -33,7 +33,7 @@ pub fn predict(model: &dyn Predictor, rows: &Rows, format: Format, job: &Job) ->
         Some(row) => vec![model.score_one(&row)?; rows.count],
         None => model.score_candidates(&candidates, job)?,
     };
-    let predictions = Vec::from_iter(scores.into_iter().map(|score| model.link().mean(score)));
+    let predictions = Vec::from_iter(scores.into_iter().map(|score| model.loss().mean(score)));
     if format == Format::Arrow {
         return arrow([("prediction".to_owned(), Feature::Means(predictions).into_array())]);
     }

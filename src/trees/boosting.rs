@@ -7,8 +7,8 @@ use super::histogram::{Packed, Units};
 use super::{Binned, Forest, Growth};
 use crate::error::Result;
 use crate::hash::Purpose;
+use crate::loss::{Loss, MeanLoss};
 use crate::math::{MAX_LOGIT, exp};
-use crate::metrics::MeanLoss;
 use crate::runtime::Job;
 use crate::simd::*;
 
@@ -110,7 +110,7 @@ impl Boosting {
         let held_weights = picked(examples.weights, &held);
         let loss_of = |held_logits: &[f32]| {
             let mut loss = MeanLoss::default();
-            loss.add(held_logits, &held_labels, &held_weights);
+            Loss::Logistic.add_rows(&mut loss, held_logits, &held_labels, &held_weights);
             loss.sum
         };
         usable.retain(|&number| !examples.features[number].is_constant());

@@ -9,8 +9,8 @@ use super::picks::{FieldRows, Picks};
 use super::plan::{Id, Plan};
 use crate::data::{Interner, Key};
 use crate::error::Result;
+use crate::loss::{Loss, MeanLoss};
 use crate::memory::{ensure_room, release, with_capacity};
-use crate::metrics::MeanLoss;
 use crate::runtime::Job;
 use crate::simd::{LANES, vectorised};
 
@@ -130,7 +130,7 @@ impl Columns {
         let mut loss = MeanLoss::default();
         for (label, (weights, unit)) in [0.0, 1.0].into_iter().zip(self.weights.iter().zip(self.units)) {
             let mut of_class = MeanLoss::default();
-            of_class.add(logits, &vec![label; logits.len()], weights);
+            Loss::Logistic.add_rows(&mut of_class, logits, &vec![label; logits.len()], weights);
             loss += MeanLoss { sum: of_class.sum * unit, weight: of_class.weight * unit };
         }
         loss

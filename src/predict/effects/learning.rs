@@ -18,7 +18,7 @@ use super::table::{Prior, Table};
 use crate::data::Interner;
 use crate::error::Result;
 use crate::hash::Purpose;
-use crate::metrics::MeanLoss;
+use crate::loss::MeanLoss;
 use crate::runtime::{Job, in_order};
 
 /// Rows that come to fewer events than this share without their row ids hold copies that matter.

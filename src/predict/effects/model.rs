@@ -8,7 +8,7 @@ use super::recent::Recent;
 use crate::archive::{Archive, Parts};
 use crate::error::Result;
 use crate::features::{Input, Schema};
-use crate::metrics::MeanLoss;
+use crate::loss::MeanLoss;
 use crate::predict::merging::Mergeable;
 use crate::predict::sampling::Sampled;
 use crate::predict::scorer::Online;

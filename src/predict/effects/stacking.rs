@@ -13,7 +13,7 @@ use super::posterior::Posterior;
 use super::tallies::{Grouping, Tallied, Tally};
 use crate::error::Result;
 use crate::features::Aspect;
-use crate::metrics::MeanLoss;
+use crate::loss::{Loss, MeanLoss};
 use crate::runtime::{Job, in_order};
 use crate::simd::LANES;
 
@@ -110,7 +110,12 @@ impl Mix {
                     + self.correcting * bag.correcting.held_logits[row]
                     + self.independent * bag.independent.held_logits[row]
             };
-            loss.add(&Vec::from_iter((0..bag.logits.len()).map(mixed)), &bag.labels, &bag.weights);
+            Loss::Logistic.add_rows(
+                &mut loss,
+                &Vec::from_iter((0..bag.logits.len()).map(mixed)),
+                &bag.labels,
+                &bag.weights,
+            );
         }
         loss.sum
     }

@@ -13,7 +13,7 @@ use super::posterior::Posterior;
 use super::spool::Spool;
 use crate::data::{Labelled, WINDOW};
 use crate::error::Result;
-use crate::metrics::MeanLoss;
+use crate::loss::MeanLoss;
 use crate::predict::sampling::{Sampled, Sampling};
 use crate::predict::stopping::Validated;
 use crate::predict::trainer::Trainer;

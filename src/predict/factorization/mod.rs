@@ -29,8 +29,8 @@ use crate::data::Key;
 use crate::error::{Result, ensure};
 use crate::features::{Input, Numbering, Rows, Schema};
 use crate::hash::{Purpose, combine, unit};
+use crate::loss::MeanLoss;
 use crate::memory::ensure_room;
-use crate::metrics::MeanLoss;
 use crate::runtime::Job;
 use crate::simd::LANES;
 

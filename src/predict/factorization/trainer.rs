@@ -11,7 +11,7 @@ use super::slab::{Shard, fetch};
 use super::{Bias, Machine, Method, ffm, fm};
 use crate::error::{Result, ensure};
 use crate::features::Rows;
-use crate::metrics::MeanLoss;
+use crate::loss::MeanLoss;
 use crate::runtime::{Job, default_threads, in_lockstep, spans};
 use crate::simd::*;
 

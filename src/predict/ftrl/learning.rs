@@ -9,7 +9,7 @@ use super::table::Slots;
 use super::{Ftrl, kernel};
 use crate::error::Result;
 use crate::features::Rows;
-use crate::metrics::MeanLoss;
+use crate::loss::MeanLoss;
 use crate::predict::Objective;
 use crate::runtime::{Job, in_order};
 use crate::simd::vectorised;

@@ -28,8 +28,8 @@ use crate::archive::{Archive, Parts};
 use crate::data::{Key, WINDOW};
 use crate::error::{Result, ensure};
 use crate::features::{BLOCK, Input, Numbering, Rows, Schema, feature_hash, feature_hashes};
+use crate::loss::MeanLoss;
 use crate::memory::ensure_room;
-use crate::metrics::MeanLoss;
 use crate::runtime::{Job, in_order, spans};
 use crate::simd::vectorised;
 
