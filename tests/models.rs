@@ -66,7 +66,7 @@ fn click_models_learn_the_sites() {
     for model in models {
         let scored = model.predictor().unwrap().scored(&click_log(), job).unwrap();
         // The labels' own entropy is 0.325, and that of their mean 0.693.
-        assert!(scored.loss() < 0.4, "{}", model.description().kind);
+        assert!(scored.mean_loss() < 0.4, "{}", model.description().kind);
         let loaded = reloaded(&model);
         assert_eq!(loaded.predictor().unwrap().scores(&click_log().table, job).unwrap(), scored.scores);
         let first_row = [Value::Whole(0), Value::Whole((combine(2, 0) % 7) as i64)];
