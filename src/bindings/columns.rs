@@ -11,7 +11,7 @@ use rayon::prelude::*;
 use super::Numpy;
 use super::arrow::{Arrow, to_pyarrow};
 use super::run::Run;
-use crate::data::{DateOrder, Dating, Keys, Periods, Speller, values};
+use crate::data::{DateFormat, DateOrder, Keys, Periods, TypeInference, arrays};
 use crate::features::bin_of;
 use crate::settings::Clock;
 
@@ -76,8 +76,8 @@ pub fn date_order(py: Python, column: Arrow) -> PyResult<(bool, Option<&'static 
 #[pyfunction]
 pub fn dates_in_iso<'py>(py: Python<'py>, column: Arrow, order: &str) -> PyResult<Option<Bound<'py, PyAny>>> {
     let column = column.column()?;
-    let dating = Dating { order: DateOrder::named(order) };
-    let in_iso = || values::joined(dating.column(column, 0..column.rows())?.chunks());
+    let dating = DateFormat { order: DateOrder::named(order) };
+    let in_iso = || arrays::joined(dating.column(column, 0..column.rows())?.chunks());
     let dates = py.detach(|| column.looks_dated().then(in_iso).transpose())?;
     dates.map(|dates| to_pyarrow(py, &dates)).transpose()
 }
@@ -91,7 +91,7 @@ pub fn missing_words() -> Vec<&'static str> {
 /// How the cells of some text columns are spelled, in all the batches so far.
 #[pyclass]
 #[derive(Default)]
-pub struct Spellers(Vec<Speller>);
+pub struct Spellers(Vec<TypeInference>);
 
 #[pymethods]
 impl Spellers {
@@ -103,7 +103,7 @@ impl Spellers {
     fn add(&mut self, py: Python, run: Run, table: Arrow) -> PyResult<Vec<u8>> {
         run.go(py, |_| {
             let columns = &table.table()?.columns;
-            self.0.resize_with(columns.len(), Speller::default);
+            self.0.resize_with(columns.len(), TypeInference::default);
             self.0.par_iter_mut().zip(columns).for_each(|(speller, column)| speller.add(column));
             Ok(self.0.iter().map(|speller| speller.spelling() as u8).collect())
         })

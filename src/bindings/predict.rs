@@ -13,7 +13,7 @@ use super::run::Run;
 use super::settings::{PyHeader, PyInputs, PySettings};
 use super::shared::SharedModel;
 use super::{Numpy, to_python};
-use crate::data::{Candidates, Classes, Supply, Value};
+use crate::data::{Classes, ColumnView, TableView, Value};
 use crate::error::Error;
 use crate::features;
 use crate::model::Model;
@@ -32,8 +32,8 @@ pub struct Field {
     fields: usize,
 }
 
-impl From<&features::Field> for Field {
-    fn from(column: &features::Field) -> Self {
+impl From<&features::ColumnSpec> for Field {
+    fn from(column: &features::ColumnSpec) -> Self {
         Self {
             name: column.name.clone(),
             kind: column.kind.name(),
@@ -198,11 +198,11 @@ impl Predictor {
                 return Ok(None);
             }
             let means = self.row.read_but(context, simplify, &places, |shared| {
-                let mut shared = shared.iter().map(Supply::Shared);
+                let mut shared = shared.iter().cloned().map(ColumnView::Shared);
                 let columns = own
                     .iter()
-                    .filter_map(|column| column.cloned().map(Supply::Own).or_else(|| shared.next()));
-                let candidates = Candidates { columns: columns.collect(), rows: table.rows };
+                    .filter_map(|column| column.cloned().map(ColumnView::from).or_else(|| shared.next()));
+                let candidates = TableView { columns: columns.collect(), rows: table.rows };
                 let predict = |job: &Job| {
                     let scores = model.score_candidates(&candidates, job)?;
                     Ok(Vec::from_iter(scores.into_iter().map(|score| model.loss().mean(score))))

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow_array::{Array, ArrayRef};
 use arrow_schema::{DataType, FieldRef};
 
-use super::values;
+use super::arrays;
 
 fn read_type(kind: &DataType) -> DataType {
     use DataType::*;
@@ -31,7 +31,7 @@ pub(super) fn readable(kind: &DataType, chunks: &[ArrayRef]) -> Option<(DataType
     let wanted = Some(read_type(kind)).filter(|wanted| wanted != kind)?;
     let cast = |chunk: &ArrayRef| {
         chunk.to_data().validate_full().ok()?;
-        values::cast(chunk, &wanted).ok()
+        arrays::cast(chunk, &wanted).ok()
     };
     let chunks = chunks.iter().map(cast).collect::<Option<_>>()?;
     Some((wanted, chunks))

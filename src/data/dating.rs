@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::key::{self, MISSING};
 use super::numbers::texts;
 use super::written::{Written, order_of};
-use super::{Column, DateOrder, Key, Keys, Scalar, Table, TextRules, Value, instant, times, values};
+use super::{Column, DateOrder, Key, Keys, Scalar, Table, TextRules, Value, arrays, instant, time};
 use crate::error::{Result, invalid};
 
 /// The first rows, which tell whether text is times.
@@ -22,7 +22,7 @@ const MIN_EPOCH: f64 = 1e4;
 
 /// What a model remembers of a column of dates or times.
 #[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Serialize)]
-pub struct Dating {
+pub struct DateFormat {
     /// That of its text, which holds for later rows that do not settle their own.
     pub order: Option<DateOrder>,
 }
@@ -46,7 +46,7 @@ fn respelled(
         return Ok(None);
     }
     match Written::read(text) {
-        Some(date) => date.in_iso(order).map(Some).map_err(|doubt| times::quoted(text, doubt)),
+        Some(date) => date.in_iso(order).map(Some).map_err(|doubt| time::quoted(text, doubt)),
         None => {
             let number = str::from_utf8(text).ok().and_then(|text| text.parse().ok());
             number.map_or(Ok(()), check_number).map(|()| None)
@@ -54,7 +54,7 @@ fn respelled(
     }
 }
 
-impl Dating {
+impl DateFormat {
     /// For a column that is used as a time. None if it holds plain numbers.
     pub fn of_times(column: &Column) -> Option<Self> {
         column.looks_dated().then(|| Self { order: column.date_order() })
@@ -77,7 +77,7 @@ impl Dating {
     /// Some rows, with their times as timestamps or ISO text. Numbers that may be times are refused.
     pub fn column(self, column: &Column, rows: Range<usize>) -> Result<Column> {
         let part = column.slice(rows);
-        let kind = values::plain_type(&part.data_type);
+        let kind = arrays::plain_type(&part.data_type);
         if kind.is_numeric() {
             for (row, number) in part.numbers(0..part.rows())?.into_iter().enumerate() {
                 check_number(number).map_err(|problem| part.refuse(row, problem))?;
@@ -89,7 +89,7 @@ impl Dating {
         let order = || part.date_order().or(self.order);
         let mut chunks = Vec::new();
         for (start, piece) in part.pieces(0..part.rows()) {
-            let piece = values::plain(&piece)?;
+            let piece = arrays::plain(&piece)?;
             let cell = |(row, text): (usize, Option<&[u8]>)| {
                 let Some(text) = text else { return Ok(None) };
                 let iso = respelled(text, order).map_err(|problem| part.refuse(row, problem))?;
@@ -97,7 +97,7 @@ impl Dating {
             };
             let cells = || texts(&piece).into_iter().flatten();
             chunks.push(match cells().flatten().all(|text| instant::parse(text).is_some()) {
-                true => values::cast(&piece, &arrow_schema::DataType::LargeUtf8)?,
+                true => arrays::cast(&piece, &arrow_schema::DataType::LargeUtf8)?,
                 false => Arc::new((start..).zip(cells()).map(cell).collect::<Result<LargeStringArray>>()?),
             });
         }
@@ -122,23 +122,23 @@ impl Dating {
 
 /// How a model that keeps bare keys and times read its columns in `fit`, and so reads them later.
 #[derive(Clone, Default, Deserialize, PartialEq, Serialize)]
-pub struct Readings {
+pub struct ColumnFormats {
     rules: TextRules,
-    datings: Vec<Option<Dating>>,
+    datings: Vec<Option<DateFormat>>,
 }
 
-impl Readings {
+impl ColumnFormats {
     /// For columns of ids, and one of times at `time_place`.
     pub fn of(first: &Table, time_place: usize) -> Self {
         let dating = |(place, column): (usize, &Column)| match place == time_place {
             // Without an order to remember, a time reads itself.
-            true => Dating::of_times(column).filter(|dating| dating.order.is_some()),
-            false => Dating::of_ids(column),
+            true => DateFormat::of_times(column).filter(|dating| dating.order.is_some()),
+            false => DateFormat::of_ids(column),
         };
         Self { rules: TextRules::Current, datings: first.columns.iter().enumerate().map(dating).collect() }
     }
 
-    fn dating(&self, place: usize) -> Option<Dating> {
+    fn dating(&self, place: usize) -> Option<DateFormat> {
         self.datings.get(place).copied().flatten()
     }
 
@@ -171,17 +171,17 @@ impl Readings {
 impl Column {
     /// Whether the type is of instants, or the first rows are all dates, in whatever order, or missing.
     pub fn looks_dated(&self) -> bool {
-        let kind = values::plain_type(&self.data_type);
+        let kind = arrays::plain_type(&self.data_type);
         if !kind.is_string() {
-            return times::is_instant(&kind);
+            return time::is_instant(&kind);
         }
         let mut dates = 0;
         for (_, piece) in self.pieces(0..self.rows().min(SAMPLE_ROWS)) {
-            let Ok(piece) = values::plain(&piece) else { return false };
+            let Ok(piece) = arrays::plain(&piece) else { return false };
             for text in texts(&piece).into_iter().flatten().flatten() {
-                if times::is_date(text) {
+                if time::is_date(text) {
                     dates += 1;
-                } else if !times::is_no_time(text) {
+                } else if !time::is_no_time(text) {
                     return false;
                 }
             }
@@ -192,7 +192,7 @@ impl Column {
     /// Whether it holds dates like `01/02/2026`, going by the first.
     pub fn needs_date_order(&self) -> bool {
         let first = |piece: arrow_array::ArrayRef| {
-            let piece = values::plain(&piece).ok()?;
+            let piece = arrays::plain(&piece).ok()?;
             texts(&piece)?.flatten().find_map(Written::read).map(|date| date.has_order)
         };
         self.looks_dated() && self.pieces(0..self.rows()).find_map(|(_, piece)| first(piece)) == Some(true)

@@ -7,7 +7,7 @@ use arrow_array::{Array, ArrayRef, Int64Array, StringArray};
 use rayon::prelude::*;
 
 use super::key::MISSING;
-use super::{Column, Key, Keys, Table, Vocabulary, first_rows, values};
+use super::{Column, Key, Keys, Table, Vocabulary, arrays, first_rows};
 use crate::archive::{Archive, Parts};
 use crate::error::{Error, Result, ensure, invalid};
 use crate::runtime::{Job, in_order, spans};
@@ -101,7 +101,7 @@ pub struct Classes {
 fn sorted_by_meaning(pair: ArrayRef) -> Result<ArrayRef> {
     match Column::of("classes", pair.clone()).numbers(0..pair.len()).as_deref() {
         Ok([first, second]) if first > second || (first.is_nan() && !second.is_nan()) => {
-            values::take(&pair, &[1, 0])
+            arrays::take(&pair, &[1, 0])
         }
         Ok(_) => Ok(pair),
         Err(_) => Ok(arrow_ord::sort::sort(&pair, None)?),
@@ -115,11 +115,11 @@ fn completed(name: &str, only: &ArrayRef) -> Result<ArrayRef> {
     } else {
         USUAL_NUMBERS.map(|pair| Arc::new(Int64Array::from(pair.to_vec())) as _).into()
     };
-    let label = values::shown(only, 0);
+    let label = arrays::shown(only, 0);
     let is_countable = only.data_type().is_numeric() || only.data_type().is_string();
-    let usual = pairs.iter().filter_map(|pair| values::cast(pair, only.data_type()).ok());
+    let usual = pairs.iter().filter_map(|pair| arrays::cast(pair, only.data_type()).ok());
     let mut usual = usual.filter(|_| is_countable || only.data_type() == &arrow_schema::DataType::Boolean);
-    usual.find(|pair| (0..2).any(|class| values::shown(pair, class) == label)).ok_or_else(|| {
+    usual.find(|pair| (0..2).any(|class| arrays::shown(pair, class) == label)).ok_or_else(|| {
         invalid!(
             "column '{name}' has only one class, {label}; fit needs both, and partial_fit takes classes="
         )
@@ -140,11 +140,11 @@ fn first_of_each(labels: &Column, rows: usize, job: &Job) -> Result<Vec<u32>> {
 
 impl Classes {
     fn new(values: ArrayRef) -> Result<Self> {
-        match values::keys(&values)?[..] {
+        match arrays::keys(&values)?[..] {
             [negative, positive] if negative != positive && ![negative, positive].contains(&MISSING) => {
                 Ok(Self { values, keys: [negative, positive] })
             }
-            _ => Err(invalid!("classes must be two different labels, not {}", values::listed(&values, 12))),
+            _ => Err(invalid!("classes must be two different labels, not {}", arrays::listed(&values, 12))),
         }
     }
 
@@ -162,7 +162,7 @@ impl Classes {
             !is_reversed,
             "the labels {} are text, which sorts the other way than what it spells, so tools disagree on which is \
              positive; pass y as numbers, or as the name of its column",
-            values::listed(&self.values, 2)
+            arrays::listed(&self.values, 2)
         );
         Ok(())
     }
@@ -180,7 +180,7 @@ impl Classes {
             rows = first_of_each(labels, labels.rows(), job)?;
         }
         let found = labels.take(&rows)?;
-        let found = if textual { values::typed(found) } else { found };
+        let found = if textual { arrays::typed(found) } else { found };
         match rows.len() {
             0 => Err(labels
                 .refuse(0, "the label is missing (NaN or null), as in every row; name the label's column")),
@@ -192,9 +192,9 @@ impl Classes {
                     found.data_type().is_floating() && numbers.iter().any(|label| label.fract() != 0.0);
                 let problem = format!(
                     "{} is a third class. {BINARY_ONLY}, and the labels are {}{}",
-                    values::shown(&found, 2),
+                    arrays::shown(&found, 2),
                     if is_real { "continuous: " } else { "" },
-                    values::listed(&found, 5)
+                    arrays::listed(&found, 5)
                 );
                 Err(labels.refuse(rows[2] as usize, problem))
             }
@@ -231,8 +231,8 @@ impl Classes {
             return labels.refuse(row, "the label is missing (NaN or null); drop such rows");
         }
         let found =
-            labels.take(&[row as u32]).map_or_else(|_| String::new(), |found| values::shown(&found, 0));
-        let known = values::listed(&self.values, 2);
+            labels.take(&[row as u32]).map_or_else(|_| String::new(), |found| arrays::shown(&found, 0));
+        let known = arrays::listed(&self.values, 2);
         labels.refuse(
             row,
             format!(
@@ -247,16 +247,16 @@ impl Classes {
     }
 
     pub fn check_same(&self, other: &Self) -> Result<()> {
-        let listed = |classes: &Self| values::listed(&classes.values, 2);
+        let listed = |classes: &Self| arrays::listed(&classes.values, 2);
         ensure!(self.keys == other.keys, "the classes [{}] differ from [{}]", listed(other), listed(self));
         Ok(())
     }
 
     pub fn save(&self, parts: &mut Parts) -> Result<()> {
-        values::save(parts, "classes", &self.values)
+        arrays::save(parts, "classes", &self.values)
     }
 
     pub fn load(archive: &Archive) -> Result<Self> {
-        Self::new(values::load(archive, "classes")?)
+        Self::new(arrays::load(archive, "classes")?)
     }
 }

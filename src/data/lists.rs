@@ -7,7 +7,7 @@ use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, UInt64Array};
 use arrow_schema::DataType;
 
-use super::{Column, Labelled, Table};
+use super::{Column, Labelled, Table, arrays};
 use crate::error::{Result, ensure};
 
 /// The most rows that the lists of one row may cross into.
@@ -62,6 +62,11 @@ impl Column {
             DataType::List(item) | DataType::LargeList(item) => Some(item.data_type()),
             _ => None,
         }
+    }
+
+    /// The type of its values, or of the items of its lists, with no dictionary and no views.
+    pub fn value_type(&self) -> DataType {
+        arrays::plain_type(self.item_type().unwrap_or(&self.data_type))
     }
 
     pub fn is_map(&self) -> bool {

@@ -1,9 +1,8 @@
 //! From Arrow columns to keys, numbers, times and dense ids.
 
+pub mod arrays;
 mod bulk;
-mod candidates;
 mod casting;
-pub mod clock;
 mod dating;
 mod incremental;
 mod index;
@@ -19,29 +18,30 @@ mod pairs;
 mod quantities;
 mod sorting;
 mod spelling;
+mod strays;
 mod table;
 mod tabulating;
 mod texts;
-pub mod times;
+pub mod time;
 mod validation;
 mod value;
-pub mod values;
+mod view;
 mod vocabulary;
 mod written;
 
-pub use candidates::{Candidates, Supply};
-pub use dating::{Dating, Readings};
+pub use dating::{ColumnFormats, DateFormat};
 pub use incremental::Incremental;
 pub use inputs::{Header, Inputs};
 pub use interner::{Interner, UNSEEN, first_rows};
 pub use key::{Key, Keys, Scalar, TextRules};
 pub use keying::Unkeyable;
 pub use labels::{Batch, Classes, Labelled};
-pub use pairs::{Moved, Pair, Pairs, Shape};
+pub use pairs::{Pair, Pairs, Reindexed, Shape};
 pub use sorting::distribute;
-pub use spelling::{Speller, Spelling};
+pub use spelling::{TextType, TypeInference};
 pub use table::{Column, Table, WINDOW};
-pub use times::Periods;
+pub use time::Periods;
 pub use value::{Entry, Value};
+pub use view::{ColumnView, TableView};
 pub use vocabulary::Vocabulary;
 pub use written::DateOrder;

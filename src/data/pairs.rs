@@ -34,7 +34,7 @@ pub struct Shape {
 
 /// A matrix, and the position that each of its rows and columns moves to; [`UNSEEN`] drops one.
 #[derive(Clone, Copy)]
-pub struct Moved<'a> {
+pub struct Reindexed<'a> {
     pub pairs: &'a Pairs,
     pub rows: &'a [u32],
     pub columns: &'a [u32],
@@ -247,9 +247,10 @@ impl Pairs {
     }
 
     /// The sum of matrices whose rows and columns move.
-    pub fn merged(parts: &[Moved], shape: Shape, job: &Job) -> Result<Self> {
-        let fits =
-            |part: &Moved| part.pairs.rows() == part.rows.len() && part.pairs.columns == part.columns.len();
+    pub fn merged(parts: &[Reindexed], shape: Shape, job: &Job) -> Result<Self> {
+        let fits = |part: &Reindexed| {
+            part.pairs.rows() == part.rows.len() && part.pairs.columns == part.columns.len()
+        };
         ensure!(parts.iter().all(fits), "an id has no position");
         let pieces: Vec<_> = parts
             .iter()
@@ -258,7 +259,7 @@ impl Pairs {
         Self::collect(
             shape,
             &pieces,
-            |&(Moved { pairs, rows, columns }, ref run)| {
+            |&(Reindexed { pairs, rows, columns }, ref run)| {
                 let moved = move |pair: Pair| Pair {
                     row: rows[pair.row as usize],
                     column: columns[pair.column as usize],

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use super::numbers::{Amount, texts};
-use super::{Column, Speller, Spelling, values};
+use super::{Column, TextType, TypeInference, arrays};
 
 /// The first rows, which decide.
 const SAMPLE_ROWS: usize = 10_000;
@@ -18,11 +18,11 @@ impl Column {
     /// Whether a column of text holds quantities: numbers of which some have fractions, a currency sign or a
     /// percent sign, beside words for missing. [`Self::numbers`] reads them, and names any other word among them.
     pub fn holds_quantities(&self) -> bool {
-        if !values::plain_type(&self.data_type).is_string() {
+        if !arrays::plain_type(&self.data_type).is_string() {
             return false;
         }
         let pieces = self.pieces(0..self.rows().min(SAMPLE_ROWS));
-        let pieces = Vec::from_iter(pieces.filter_map(|(_, piece)| values::plain(&piece).ok()));
+        let pieces = Vec::from_iter(pieces.filter_map(|(_, piece)| arrays::plain(&piece).ok()));
         let cells = || pieces.iter().filter_map(|piece| texts(piece)).flatten().flatten();
         // Nearly every column of ids ends at one of these two.
         if 2 * cells().take(GLANCE_ROWS).filter(|cell| Amount::read(cell).is_err()).count() > GLANCE_ROWS {
@@ -31,7 +31,7 @@ impl Column {
         if cells().all(|cell| cell.iter().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(byte))) {
             return false;
         }
-        let mut numerals = Speller::default();
+        let mut numerals = TypeInference::default();
         let mut distinct = HashSet::new();
         let (mut amounts, mut words, mut has_units) = (0, 0, false);
         for cell in cells() {
@@ -50,7 +50,7 @@ impl Column {
         }
         let has_many = distinct.len() > MANY_VALUES;
         let spelling = if has_many { numerals.spelling_if_merged() } else { numerals.spelling() };
-        (has_units || spelling == Spelling::Fraction)
+        (has_units || spelling == TextType::Fraction)
             && (words == 0 || has_many && words * CELLS_PER_WORD <= amounts)
     }
 }

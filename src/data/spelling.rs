@@ -19,7 +19,7 @@ const REMEMBERED: usize = 1 << 16;
 
 /// The kinds of text cell. A column is of the last kind that any of its cells is.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Spelling {
+pub enum TextType {
     #[default]
     Empty,
     /// `7`
@@ -33,8 +33,8 @@ pub enum Spelling {
 
 /// Follows one column through any number of batches.
 #[derive(Default)]
-pub struct Speller {
-    widest: Spelling,
+pub struct TypeInference {
+    widest: TextType,
     /// Whether floats would round a cell.
     floats_lose: bool,
     /// Whether floats would merge two cells, as `17.1` and `17.10`.
@@ -78,32 +78,32 @@ fn is_rounded(numeral: &str, number: f64) -> bool {
     digits != significant_digits(&as_long) && digits != significant_digits(&format!("{number:e}"))
 }
 
-impl Speller {
-    pub fn of(column: &Column) -> Spelling {
+impl TypeInference {
+    pub fn of(column: &Column) -> TextType {
         let mut speller = Self::default();
         speller.add(column);
         speller.spelling()
     }
 
-    pub fn spelling(&self) -> Spelling {
-        if self.floats_merge { Spelling::Text } else { self.spelling_if_merged() }
+    pub fn spelling(&self) -> TextType {
+        if self.floats_merge { TextType::Text } else { self.spelling_if_merged() }
     }
 
     /// The spelling, where two ways to write one number may become one.
-    pub(super) fn spelling_if_merged(&self) -> Spelling {
-        if self.floats_lose && self.widest > Spelling::Whole { Spelling::Text } else { self.widest }
+    pub(super) fn spelling_if_merged(&self) -> TextType {
+        if self.floats_lose && self.widest > TextType::Whole { TextType::Text } else { self.widest }
     }
 
     pub fn add(&mut self, column: &Column) {
         for (_, piece) in column.pieces(0..column.rows()) {
-            if self.widest >= Spelling::Whole
+            if self.widest >= TextType::Whole
                 && piece.as_string_opt().is_some_and(has_only_short_counting_numbers)
             {
                 continue;
             }
-            let Some(cells) = texts(&piece) else { return self.widest = Spelling::Text };
+            let Some(cells) = texts(&piece) else { return self.widest = TextType::Text };
             for cell in cells.flatten().filter(|cell| !cell.is_empty()) {
-                if self.spelling() == Spelling::Text {
+                if self.spelling() == TextType::Text {
                     return;
                 }
                 self.add_cell(cell);
@@ -116,10 +116,10 @@ impl Speller {
         self.widest = self.note(cell).max(self.widest);
     }
 
-    fn note(&mut self, cell: &[u8]) -> Spelling {
+    fn note(&mut self, cell: &[u8]) -> TextType {
         let is_whole = is_plain_whole(cell);
         if is_whole && (cell.len() <= SAFE_DIGITS || self.floats_lose) {
-            return Spelling::Whole;
+            return TextType::Whole;
         }
         let cell = str::from_utf8(cell).unwrap_or_default();
         let is_numeral =
@@ -127,13 +127,13 @@ impl Speller {
         let number = cell.parse::<f64>().unwrap_or(f64::NAN);
         if is_whole {
             self.floats_lose |= number.abs() >= 2f64.powi(53);
-            return Spelling::Whole;
+            return TextType::Whole;
         } else if !is_numeral || !number.is_finite() {
-            return Spelling::Text;
+            return TextType::Text;
         }
         self.floats_lose |= is_rounded(cell, number);
         if number.fract() == 0.0 {
-            return Spelling::Number;
+            return TextType::Number;
         }
         let fraction = Fraction { bits: number.to_bits(), text_hash: xxh3_64(cell.as_bytes()) };
         let place = scatter(fraction.bits);
@@ -144,6 +144,6 @@ impl Speller {
             }
             None => {}
         }
-        Spelling::Fraction
+        TextType::Fraction
     }
 }

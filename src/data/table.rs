@@ -9,7 +9,7 @@ use arrow_schema::{DataType, Schema};
 use rayon::prelude::*;
 
 use super::numbers::texts;
-use super::{DateOrder, Keys, casting, values, written};
+use super::{DateOrder, Keys, arrays, casting, written};
 use crate::error::{Error, Result, ensure};
 use crate::runtime::{Job, in_order, spans};
 
@@ -66,11 +66,11 @@ impl Column {
 
     /// The values of some rows, which ascend, with no dictionary and no views.
     pub fn take(&self, mut rows: &[u32]) -> Result<ArrayRef> {
-        let mut parts = vec![new_empty_array(&values::plain_type(&self.data_type))];
+        let mut parts = vec![new_empty_array(&arrays::plain_type(&self.data_type))];
         for (start, chunk) in self.pieces(0..self.rows()) {
             let count = rows.partition_point(|&row| (row as usize) < start + chunk.len());
             let within = rows.split_off(..count).unwrap_or_default().iter().map(|row| row - start as u32);
-            parts.push(values::plain(&values::take(&chunk, &Vec::from_iter(within))?)?);
+            parts.push(arrays::plain(&arrays::take(&chunk, &Vec::from_iter(within))?)?);
         }
         Ok(arrow_select::concat::concat(&Vec::from_iter(parts.iter().map(AsRef::as_ref)))?)
     }
@@ -90,7 +90,7 @@ impl Column {
     pub fn date_order(&self) -> Option<DateOrder> {
         *self.whole.date_order.get_or_init(|| {
             let chunks =
-                Vec::from_iter(self.whole.chunks.iter().filter_map(|chunk| values::plain(chunk).ok()));
+                Vec::from_iter(self.whole.chunks.iter().filter_map(|chunk| arrays::plain(chunk).ok()));
             written::order_of(chunks.iter().filter_map(|chunk| texts(chunk)).flatten().flatten())
         })
     }

@@ -9,7 +9,7 @@ use arrow_array::{
 use arrow_buffer::{BooleanBuffer, NullBuffer, OffsetBuffer};
 use arrow_schema::{DataType, Field};
 
-use super::{Column, Entry, Table, Value, values};
+use super::{Column, Entry, Table, Value, arrays};
 use crate::error::{Result, invalid};
 
 /// Whole numbers below this are exact as floats.
@@ -71,7 +71,7 @@ fn texts(cells: &[&Value]) -> Result<ArrayRef> {
         Value::List(_) | Value::Entry(_) => Err(invalid!("sparse entries are mixed with other values")),
     };
     let bytes: ArrayRef = Arc::new(cells.iter().map(text).collect::<Result<LargeBinaryArray>>()?);
-    Ok(values::cast(&bytes, &DataType::LargeUtf8).unwrap_or(bytes))
+    Ok(arrays::cast(&bytes, &DataType::LargeUtf8).unwrap_or(bytes))
 }
 
 fn array(cells: &[&Value]) -> Result<ArrayRef> {

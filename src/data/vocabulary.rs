@@ -10,7 +10,7 @@ use rayon::prelude::*;
 
 use super::key::{self, TextRules};
 use super::texts::Texts;
-use super::{Column, Dating, Interner, Key, Keys, Scalar, UNSEEN, first_rows};
+use super::{Column, DateFormat, Interner, Key, Keys, Scalar, UNSEEN, first_rows};
 use crate::archive::{Archive, Parts};
 use crate::error::Result;
 use crate::runtime::{Job, in_order, spans};
@@ -51,7 +51,7 @@ impl Vocabulary {
 
     /// Some rows, which are read as times if the values so far are.
     fn as_held(&self, column: &Column, rows: Range<usize>) -> Result<Column> {
-        match Dating::of_keys(self.keys()) {
+        match DateFormat::of_keys(self.keys()) {
             Some(dating) => dating.column(column, rows),
             None => Ok(column.slice(rows)),
         }
@@ -151,7 +151,7 @@ impl Vocabulary {
     }
 
     pub fn find_one(&self, value: Scalar) -> std::result::Result<u32, String> {
-        let iso = Dating::of_keys(self.keys()).map_or(Ok(None), |dating| dating.respelled(value))?;
+        let iso = DateFormat::of_keys(self.keys()).map_or(Ok(None), |dating| dating.respelled(value))?;
         let value = iso.as_ref().map_or(value, |iso| Scalar::Text(iso.as_bytes()));
         let mut keys = Keys::exact(self.salt, self.rules);
         keys.push_scalar(value).map_err(|lost| lost.to_string())?;

@@ -12,8 +12,8 @@ use super::settings::Target;
 use super::{EncoderSettings, Feature};
 use crate::archive::{Archive, Parts};
 use crate::data::{
-    Batch, Candidates, Classes, Column, Header, Incremental, Inputs, Keys, Labelled, Periods, Table, Value,
-    values,
+    Batch, Classes, Column, Header, Incremental, Inputs, Keys, Labelled, Periods, Table, TableView, Value,
+    arrays,
 };
 use crate::error::{Result, ensure, invalid};
 use crate::runtime::Job;
@@ -100,7 +100,7 @@ impl Encoder {
             (_, Some(given)) => Some(Classes::given(given)?),
             // Text that is numbers is read as numbers, as it is under "auto".
             (Target::Classes, None) => Some(Classes::found_in(labels, true, job)?),
-            (Target::Auto, None) if !values::plain_type(&labels.data_type).is_string() => None,
+            (Target::Auto, None) if !arrays::plain_type(&labels.data_type).is_string() => None,
             (Target::Auto, None) => match labels.numbers(0..labels.rows()) {
                 Ok(_) => None,
                 Err(no_number) => Some(Classes::found_in(labels, false, job).map_err(|no_class| {
@@ -261,7 +261,7 @@ impl Encoder {
     }
 
     /// The same for rows that share some values. If they share all that it reads, there is just one row.
-    pub fn transform_candidates(&self, candidates: &Candidates, job: &Job) -> Result<Vec<Feature>> {
+    pub fn transform_candidates(&self, candidates: &TableView, job: &Job) -> Result<Vec<Feature>> {
         match candidates.as_one_row() {
             Some(row) => self.transform_one(&row),
             None => self.engine.transform_apart(&candidates.table(&self.inputs.used)?, &job.silent()),

@@ -1,6 +1,6 @@
 //! Columns that give several fields: whole numbers that may be ids or quantities, and times.
 
-use super::Kind;
+use super::ColumnKind;
 use crate::data::Key;
 
 const HOUR: i128 = 3_600_000_000_000;
@@ -8,7 +8,7 @@ pub(super) const DAY: i128 = 24 * HOUR;
 
 /// What a field tells of its column.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Aspect {
+pub enum FieldKind {
     Id,
     /// A number that multiplies a weight.
     Linear,
@@ -24,10 +24,10 @@ pub enum Aspect {
 #[derive(Clone, Copy)]
 pub struct FieldInfo {
     pub column: usize,
-    pub aspect: Aspect,
+    pub kind: FieldKind,
 }
 
-impl Aspect {
+impl FieldKind {
     /// Whether the field's keys hold numbers.
     pub fn is_amount(self) -> bool {
         matches!(self, Self::Amount | Self::Magnitude)
@@ -43,15 +43,21 @@ impl Aspect {
     }
 }
 
-impl Kind {
-    pub(super) fn aspects(&self) -> Vec<Aspect> {
+impl ColumnKind {
+    pub(super) fn aspects(&self) -> Vec<FieldKind> {
         match self {
-            Self::Numeric => vec![Aspect::Linear],
-            Self::Amount => vec![Aspect::Amount],
-            Self::Whole => vec![Aspect::Id, Aspect::Magnitude],
-            Self::Time => vec![Aspect::Hour, Aspect::Weekday, Aspect::Date, Aspect::Magnitude],
-            Self::Open => vec![Aspect::Id, Aspect::Magnitude, Aspect::Hour, Aspect::Weekday, Aspect::Date],
-            _ => vec![Aspect::Id; self.fields()],
+            Self::Numeric => vec![FieldKind::Linear],
+            Self::Amount => vec![FieldKind::Amount],
+            Self::Whole => vec![FieldKind::Id, FieldKind::Magnitude],
+            Self::Time => vec![FieldKind::Hour, FieldKind::Weekday, FieldKind::Date, FieldKind::Magnitude],
+            Self::Open => vec![
+                FieldKind::Id,
+                FieldKind::Magnitude,
+                FieldKind::Hour,
+                FieldKind::Weekday,
+                FieldKind::Date,
+            ],
+            _ => vec![FieldKind::Id; self.fields()],
         }
     }
 }

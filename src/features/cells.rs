@@ -8,7 +8,7 @@ use arrow_schema::DataType;
 
 use super::facets::Facets;
 use super::field::pair_value;
-use super::{Field, Kind, MAX_QUANTITY, Rows, Schema, sparse};
+use super::{ColumnKind, ColumnSpec, MAX_QUANTITY, Rows, Schema, sparse};
 use crate::data::key::{MISSING, as_whole};
 use crate::data::lists::Lists;
 use crate::data::{Column, Key, Keys, Table, TextRules};
@@ -16,7 +16,7 @@ use crate::error::{Result, ensure};
 use crate::hash::combine;
 
 #[derive(Default)]
-pub struct Cells {
+pub struct FieldFeatures {
     pub keys: Keys,
     /// Empty when every value is 1.
     pub values: Vec<f32>,
@@ -24,7 +24,7 @@ pub struct Cells {
     pub ends: Vec<u32>,
 }
 
-impl Cells {
+impl FieldFeatures {
     #[inline(always)]
     pub fn span(&self, row: usize) -> Range<usize> {
         match self.ends.get(row) {
@@ -49,12 +49,12 @@ impl Cells {
 
     fn push_items(
         &mut self,
-        field: &Field,
+        field: &ColumnSpec,
         column: &Column,
         items: &dyn Array,
         row_of: &dyn Fn(usize) -> usize,
     ) -> Result<()> {
-        if let Kind::Categorical = field.kind {
+        if let ColumnKind::Categorical = field.kind {
             return match items.as_struct_opt().filter(|_| column.is_map()) {
                 Some(pairs) => self.push_pairs(column, pairs, row_of),
                 None => self.keys.push_array(items).map_err(|fault| column.refuse_keys(fault, row_of)),
@@ -66,7 +66,7 @@ impl Cells {
             let (key, value) =
                 field.quantity(number).map_err(|problem| column.refuse(row_of(index), problem))?;
             self.keys.keys.push(key);
-            self.values.extend(matches!(field.kind, Kind::Numeric).then_some(value));
+            self.values.extend(matches!(field.kind, ColumnKind::Numeric).then_some(value));
         }
         Ok(())
     }
@@ -105,9 +105,14 @@ impl Cells {
         Ok(())
     }
 
-    pub(super) fn of(field: &Field, rules: TextRules, column: &Column, rows: Range<usize>) -> Result<Self> {
+    pub(super) fn of(
+        field: &ColumnSpec,
+        rules: TextRules,
+        column: &Column,
+        rows: Range<usize>,
+    ) -> Result<Self> {
         let blank = || Self { keys: Keys::under(rules), ..Self::default() };
-        let is_valued = column.is_map() || matches!(field.kind, Kind::Numeric);
+        let is_valued = column.is_map() || matches!(field.kind, ColumnKind::Numeric);
         let mut cells = blank();
         cells.keys.keys.reserve(rows.len());
         for (start, piece) in column.pieces(rows) {
@@ -145,8 +150,13 @@ impl Cells {
     }
 
     /// What [`Self::of_facets`] gives for whole numbers, if they all are: their amounts follow from their keys.
-    fn of_wholes(field: &Field, rules: TextRules, column: &Column, rows: Range<usize>) -> Option<[Self; 2]> {
-        (matches!(field.kind, Kind::Whole) && column.item_type().is_none()).then_some(())?;
+    fn of_wholes(
+        field: &ColumnSpec,
+        rules: TextRules,
+        column: &Column,
+        rows: Range<usize>,
+    ) -> Option<[Self; 2]> {
+        (matches!(field.kind, ColumnKind::Whole) && column.item_type().is_none()).then_some(())?;
         let mut ids = Self { keys: Keys::under(rules), ..Self::default() };
         column.push_keys(rows, &mut ids.keys).ok()?;
         let keys = &ids.keys.keys;
@@ -158,10 +168,15 @@ impl Cells {
     }
 
     /// The fields of a column whose values are read in several ways.
-    fn of_facets(field: &Field, rules: TextRules, column: &Column, rows: Range<usize>) -> Result<Vec<Self>> {
+    fn of_facets(
+        field: &ColumnSpec,
+        rules: TextRules,
+        column: &Column,
+        rows: Range<usize>,
+    ) -> Result<Vec<Self>> {
         let mut fields = Vec::from_iter((0..field.kind.fields()).map(|_| Self::default()));
         fields.iter_mut().for_each(|cells| cells.keys.keys.reserve(rows.len()));
-        let is_valued = matches!(field.kind, Kind::Calendar(_));
+        let is_valued = matches!(field.kind, ColumnKind::Calendar(_));
         let is_ragged = column.item_type().is_some() || fields.len() == 1;
         let mut push_row = |values: &[Facets]| {
             for &value in values {
@@ -198,31 +213,32 @@ impl Schema {
         place: usize,
         column: &Column,
         rows: Range<usize>,
-        fields: &mut Vec<Cells>,
+        fields: &mut Vec<FieldFeatures>,
     ) -> Result<()> {
-        let field @ Field { kind, .. } = &self.columns[place];
+        let field @ ColumnSpec { kind, .. } = &self.columns[place];
         let dated = field.dating.map(|dating| dating.column(column, rows.clone())).transpose()?;
         let (column, rows) = dated.as_ref().map_or((column, rows), |dated| (dated, 0..dated.rows()));
         match kind {
-            Kind::Sparse | Kind::Fields(_) => fields.extend(sparse::extract(kind, column, rows)?),
-            _ if !kind.has_facets() => fields.push(Cells::of(field, self.text_rules, column, rows)?),
+            ColumnKind::Sparse | ColumnKind::Fields(_) => fields.extend(sparse::extract(kind, column, rows)?),
+            _ if !kind.has_facets() => fields.push(FieldFeatures::of(field, self.text_rules, column, rows)?),
             _ if column.is_map() && kind.takes_ids() => {
-                let ids = Field::new(&field.name, Kind::Categorical);
-                fields.push(Cells::of(&ids, self.text_rules, column, rows.clone())?);
+                let ids = ColumnSpec::new(&field.name, ColumnKind::Categorical);
+                fields.push(FieldFeatures::of(&ids, self.text_rules, column, rows.clone())?);
                 fields.extend(
-                    (1..kind.fields()).map(|_| Cells { ends: vec![0; rows.len()], ..Cells::default() }),
+                    (1..kind.fields())
+                        .map(|_| FieldFeatures { ends: vec![0; rows.len()], ..FieldFeatures::default() }),
                 );
             }
-            _ => match Cells::of_wholes(field, self.text_rules, column, rows.clone()) {
+            _ => match FieldFeatures::of_wholes(field, self.text_rules, column, rows.clone()) {
                 Some(wholes) => fields.extend(wholes),
-                None => fields.extend(Cells::of_facets(field, self.text_rules, column, rows)?),
+                None => fields.extend(FieldFeatures::of_facets(field, self.text_rules, column, rows)?),
             },
         }
         Ok(())
     }
 
     /// The features of some rows, by field.
-    pub fn extract(&self, table: &Table, rows: Range<usize>) -> Result<Vec<Cells>> {
+    pub fn extract(&self, table: &Table, rows: Range<usize>) -> Result<Vec<FieldFeatures>> {
         table.expect_columns(self.columns.len())?;
         let mut fields = Vec::with_capacity(self.columns.len());
         for (place, column) in table.columns.iter().enumerate() {
@@ -247,7 +263,7 @@ impl Schema {
 
     /// Whether some value of the table could be refused.
     pub fn may_refuse(&self, table: &Table) -> bool {
-        let safe = |(field, column): (&Field, &Column)| {
+        let safe = |(field, column): (&ColumnSpec, &Column)| {
             field.kind.takes_ids() && field.dating.is_none() && column.always_has_keys()
         };
         !self.columns.iter().zip(&table.columns).all(safe)

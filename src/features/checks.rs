@@ -7,7 +7,7 @@ use arrow_schema::DataType;
 use regex_lite::Regex;
 
 use super::sample::{keys_at, spread_rows};
-use crate::data::{Classes, Column, Key, Table, values};
+use crate::data::{Classes, Column, Key, Table, arrays};
 use crate::error::{Result, invalid};
 use crate::runtime::Job;
 
@@ -18,11 +18,11 @@ const MIN_OF_A_CLASS: usize = 10;
 
 /// Refuses text that is about to be taken for ids, and is numbers whose commas may be of either kind.
 pub(super) fn no_decimal_commas(column: &Column) -> Result<()> {
-    if !values::plain_type(&column.data_type).is_string() {
+    if !arrays::plain_type(&column.data_type).is_string() {
         return Ok(());
     }
     let first_rows = Vec::from_iter(0..column.rows().min(CHECKED_ROWS) as u32);
-    let cells = values::cast(&column.take(&first_rows)?, &DataType::LargeUtf8)?;
+    let cells = arrays::cast(&column.take(&first_rows)?, &DataType::LargeUtf8)?;
     let cells = || cells.as_string::<i64>().iter().flatten();
     let Some(example) = cells().find(|cell| cell.contains(',')) else { return Ok(()) };
     let number = Regex::new(r"^-?\d[\d.]*(,\d+)*(\.\d+)?$").expect("the pattern is valid");

@@ -6,19 +6,18 @@ use arrow_schema::DataType;
 use rayon::prelude::*;
 
 use super::aspects::DAY;
-use super::bins::origin_of;
-pub use super::bins::{are_too_few, edges, open_edges};
+use super::bins::{are_too_few, edges, open_edges, origin_of};
 use super::field::MAX_SPARSE_FIELDS;
 use super::review::Review;
-use super::roles::{Role, Roles};
-pub use super::sample::{SAMPLE_ROWS, sorted_numbers, value_type};
+use super::roles::{KindOverrides, Role};
+use super::sample::{SAMPLE_ROWS, sorted_numbers};
 use super::sample::{distinct_share, first_keys, has_single_values, head};
 use super::zone::Zone;
-use super::{Field, Kind, checks};
+use super::{ColumnKind, ColumnSpec, checks};
 use crate::data::lists::Lists;
-use crate::data::{Column, Dating, Header, Table, key};
+use crate::data::{Column, DateFormat, Header, Table, key};
 use crate::error::{Result, ensure};
-use crate::runtime::{Job, in_order};
+use crate::runtime::in_order;
 
 /// The values that tell ids from numbers and times.
 const KIND_SAMPLE: usize = 4096;
@@ -47,7 +46,7 @@ fn sparse_fields(column: &Column) -> Result<usize> {
 
 /// The ascending numbers of a column's first rows, if they can only be quantities.
 pub(super) fn quantities_in(column: &Column) -> Result<Option<Vec<f64>>> {
-    let kind = value_type(column);
+    let kind = column.value_type();
     if column.holds_quantities() {
         return sorted_numbers(column).map(Some);
     } else if !kind.is_numeric() || kind.is_integer() {
@@ -100,7 +99,7 @@ fn sorted_instants(column: &Column) -> Result<Vec<i128>> {
     Ok(instants)
 }
 
-impl Field {
+impl ColumnSpec {
     /// A column whose numbers multiply a weight. Unless they are of about unit size, they are standardised.
     pub(super) fn numeric(name: &str, numbers: &[f64]) -> Self {
         let largest = numbers.iter().fold(0.0, |most: f64, number| most.max(number.abs()));
@@ -110,7 +109,7 @@ impl Field {
             largest * (squares / numbers.len() as f64).sqrt()
         };
         let review = Some(Review::Scale { is_known: largest > 0.0 });
-        let plain = Self { review, ..Self::new(name, Kind::Numeric) };
+        let plain = Self { review, ..Self::new(name, ColumnKind::Numeric) };
         let size = size_about(0.0);
         if !size.is_normal() || (USUAL_SIZE.recip()..=USUAL_SIZE).contains(&size) {
             return plain;
@@ -126,68 +125,86 @@ impl Field {
     }
 
     fn named_ids(column: &Column) -> Self {
-        Self { dating: Dating::of_ids(column), ..Self::new(&column.name, Kind::Categorical) }
+        Self { dating: DateFormat::of_ids(column), ..Self::new(&column.name, ColumnKind::Categorical) }
     }
 
     /// Notes the zone of a column of times, and how they are written.
     fn dated_like(self, column: &Column) -> Result<Self> {
-        Ok(Self { zone: Zone::of(&head(column))?, dating: Dating::of_times(column), ..self })
+        Ok(Self { zone: Zone::of(&head(column))?, dating: DateFormat::of_times(column), ..self })
     }
 
-    fn of_amounts(name: &str, kind: Kind, sorted: &[f64]) -> Self {
+    fn of_amounts(name: &str, kind: ColumnKind, sorted: &[f64]) -> Self {
         Self { origin: origin_of(sorted), ..Self::new(name, kind) }
     }
 
     /// The rule of the effects models, for a column that is given no role.
     pub(super) fn for_effects(column: &Column) -> Result<Self> {
         let name = &column.name;
-        if value_type(column).is_floating() {
+        if column.value_type().is_floating() {
             let numbers = sorted_numbers(column)?;
-            let max_exact = if value_type(column) == DataType::Float32 { 1 << 24 } else { 1u64 << 53 } as f64;
+            let max_exact =
+                if column.value_type() == DataType::Float32 { 1 << 24 } else { 1u64 << 53 } as f64;
             if numbers.iter().any(|number| number.fract() != 0.0 || number.abs() >= max_exact) {
-                return Ok(Self::of_amounts(name, Kind::Amount, &numbers));
+                return Ok(Self::of_amounts(name, ColumnKind::Amount, &numbers));
             }
         }
         Ok(match Content::of(column)? {
-            Content::Nothing => Self { review: Some(Review::Open), ..Self::new(name, Kind::Open) },
-            Content::Quantities(numbers) => Self::of_amounts(name, Kind::Amount, &numbers),
+            Content::Nothing => Self { review: Some(Review::Open), ..Self::new(name, ColumnKind::Open) },
+            Content::Quantities(numbers) => Self::of_amounts(name, ColumnKind::Amount, &numbers),
             Content::WholeNumbers => {
                 let keys = first_keys(&head(column), KIND_SAMPLE)?;
                 let numbers = keys.into_iter().filter_map(key::as_whole).map(|number| number as f64);
                 let mut numbers = Vec::from_iter(numbers);
                 numbers.sort_unstable_by(f64::total_cmp);
-                Self::of_amounts(name, Kind::Whole, &numbers)
+                Self::of_amounts(name, ColumnKind::Whole, &numbers)
             }
             Content::Times => {
                 let days =
                     Vec::from_iter(sorted_instants(column)?.iter().map(|&time| time as f64 / DAY as f64));
-                Self::of_amounts(name, Kind::Time, &days).dated_like(column)?
+                Self::of_amounts(name, ColumnKind::Time, &days).dated_like(column)?
             }
-            Content::Ids => Self::new(name, Kind::Categorical),
+            Content::Ids => Self::new(name, ColumnKind::Categorical),
         })
     }
 }
 
 /// The rule of the effects models, which bin quantities themselves.
-pub fn for_effects(roles: &Roles, header: &Header, first: &Table, _job: &Job) -> Result<Vec<Field>> {
+fn for_effects(roles: &KindOverrides, header: &Header, first: &Table) -> Result<Vec<ColumnSpec>> {
     let field = |(column, role): (&Column, Option<Role>)| match role {
-        _ if column.is_sparse() => Ok(Field::new(&column.name, Kind::Sparse)),
+        _ if column.is_sparse() => Ok(ColumnSpec::new(&column.name, ColumnKind::Sparse)),
         Some(Role::Numeric) => {
-            Ok(Field { review: None, ..Field::numeric(&column.name, &sorted_numbers(column)?) })
+            Ok(ColumnSpec { review: None, ..ColumnSpec::numeric(&column.name, &sorted_numbers(column)?) })
         }
-        Some(Role::Binned) => Ok(Field::of_amounts(&column.name, Kind::Amount, &sorted_numbers(column)?)),
-        Some(Role::Categorical) => Ok(Field::named_ids(column)),
-        None => Field::for_effects(column),
+        Some(Role::Binned) => {
+            Ok(ColumnSpec::of_amounts(&column.name, ColumnKind::Amount, &sorted_numbers(column)?))
+        }
+        Some(Role::Categorical) => Ok(ColumnSpec::named_ids(column)),
+        None => ColumnSpec::for_effects(column),
     };
     in_order(first.columns.par_iter().zip(roles.of_features(header)?).map(field))
 }
 
-/// The rule of FTRL, FM and FFM: a column is ids, unless it holds fractions, which are binned, or times.
+/// How a model takes quantities and times.
 #[derive(Clone, Copy)]
-pub struct Choice {
-    pub bins: usize,
-    /// Whether a sparse column is split into its fields.
-    pub field_aware: bool,
+pub enum Encoding {
+    /// As bins, for FTRL, FM and FFM. `field_aware` splits a sparse column into its fields.
+    Binned { bins: usize, field_aware: bool },
+    /// As numbers, for the effects models.
+    Continuous,
+}
+
+impl Encoding {
+    pub fn columns(self, roles: &KindOverrides, header: &Header, first: &Table) -> Result<Vec<ColumnSpec>> {
+        match self {
+            Self::Binned { bins, field_aware } => Choice { bins, field_aware }.columns(roles, header, first),
+            Self::Continuous => for_effects(roles, header, first),
+        }
+    }
+}
+
+struct Choice {
+    bins: usize,
+    field_aware: bool,
 }
 
 /// How FTRL, FM and FFM cut a column's numbers or times.
@@ -200,30 +217,30 @@ pub(super) struct Cutting {
 
 impl Cutting {
     /// `kind` is one that has bins.
-    pub fn binned(self, name: &str, kind: fn(Vec<f64>) -> Kind, sorted: &[f64]) -> Field {
+    pub fn binned(self, name: &str, kind: fn(Vec<f64>) -> ColumnKind, sorted: &[f64]) -> ColumnSpec {
         let origin = origin_of(sorted);
         let distances = Vec::from_iter(sorted.iter().map(|number| number - origin));
         let cut = if self.is_open_ended && are_too_few(sorted) { open_edges } else { edges };
         let edges = cut(&distances, self.bins);
         let review = Review::Bins { bins: self.bins, seen: 0.0, counts: vec![0.0; edges.len() + 1] };
-        Field { origin, review: Some(review), ..Field::new(name, kind(edges)) }
+        ColumnSpec { origin, review: Some(review), ..ColumnSpec::new(name, kind(edges)) }
     }
 
     /// A time's period is itself if times come again; else its date, or a bin's share of a shorter log.
-    pub fn calendar(self, name: &str, sorted: &[i128], unit: f64) -> Field {
+    pub fn calendar(self, name: &str, sorted: &[i128], unit: f64) -> ColumnSpec {
         let span = sorted.last().zip(sorted.first()).map_or(0, |(last, first)| last - first);
         let period = match span {
             _ if distinct_share(sorted.iter().map(|&time| time as u64)) < 0.5 => 1,
             _ if self.is_open_ended || span > 2 * DAY => DAY,
             _ => (span / self.bins as i128).max(1),
         };
-        Field { unit, ..Field::new(name, Kind::Calendar(period as u64)) }
+        ColumnSpec { unit, ..ColumnSpec::new(name, ColumnKind::Calendar(period as u64)) }
     }
 
     /// For a column that is given no role.
-    pub fn field(self, column: &Column) -> Result<Field> {
+    pub fn field(self, column: &Column) -> Result<ColumnSpec> {
         let name = &column.name;
-        let ids = |review| -> Result<Field> {
+        let ids = |review| -> Result<ColumnSpec> {
             let are_distinct = |count| -> Result<bool> {
                 let keys = first_keys(&head(column), count)?;
                 Ok(keys.len() >= MIN_UNIQUE && distinct_share(keys) >= UNIQUE_SHARE)
@@ -231,18 +248,21 @@ impl Cutting {
             // Most columns repeat within their first values, and are spared the rest.
             let is_unique =
                 has_single_values(column) && are_distinct(MIN_UNIQUE)? && are_distinct(REPEAT_SAMPLE)?;
-            Ok(Field { is_unique, review, ..Field::new(name, Kind::Categorical) })
+            Ok(ColumnSpec { is_unique, review, ..ColumnSpec::new(name, ColumnKind::Categorical) })
         };
         match Content::of(column)? {
             Content::Nothing => ids(Some(Review::Empty { bins: self.bins })),
-            Content::Quantities(numbers) => Ok(self.binned(name, Kind::Binned, &numbers)),
+            Content::Quantities(numbers) => Ok(self.binned(name, ColumnKind::Binned, &numbers)),
             Content::WholeNumbers => ids(Some(Review::Whole { bins: self.bins, sample: Some(Vec::new()) })),
             Content::Times => {
                 let instants = sorted_instants(column)?;
                 let is_known = !self.is_open_ended || instants.first() != instants.last();
                 if is_known && instants.iter().all(|instant| instant % DAY == 0) {
-                    return Field { review: Some(Review::Dates), ..Field::new(name, Kind::Dates) }
-                        .dated_like(column);
+                    return ColumnSpec {
+                        review: Some(Review::Dates),
+                        ..ColumnSpec::new(name, ColumnKind::Dates)
+                    }
+                    .dated_like(column);
                 }
                 self.calendar(name, &instants, 0.0).dated_like(column)
             }
@@ -252,22 +272,22 @@ impl Cutting {
 }
 
 impl Choice {
-    fn field(&self, column: &Column, role: Option<Role>, header: &Header) -> Result<Field> {
+    fn field(&self, column: &Column, role: Option<Role>, header: &Header) -> Result<ColumnSpec> {
         let cutting = Cutting { bins: self.bins, is_open_ended: header.is_open_ended };
         let name = &column.name;
         Ok(match role {
             _ if column.is_sparse() && self.field_aware => {
-                Field::new(name, Kind::Fields(sparse_fields(column)?))
+                ColumnSpec::new(name, ColumnKind::Fields(sparse_fields(column)?))
             }
-            _ if column.is_sparse() => Field::new(name, Kind::Sparse),
-            Some(Role::Numeric) => Field::numeric(name, &sorted_numbers(column)?),
-            Some(Role::Categorical) => Field::named_ids(column),
-            Some(Role::Binned) => cutting.binned(name, Kind::Binned, &sorted_numbers(column)?),
+            _ if column.is_sparse() => ColumnSpec::new(name, ColumnKind::Sparse),
+            Some(Role::Numeric) => ColumnSpec::numeric(name, &sorted_numbers(column)?),
+            Some(Role::Categorical) => ColumnSpec::named_ids(column),
+            Some(Role::Binned) => cutting.binned(name, ColumnKind::Binned, &sorted_numbers(column)?),
             None => cutting.field(column)?,
         })
     }
 
-    pub fn columns(&self, roles: &Roles, header: &Header, first: &Table) -> Result<Vec<Field>> {
+    pub fn columns(&self, roles: &KindOverrides, header: &Header, first: &Table) -> Result<Vec<ColumnSpec>> {
         for column in first.columns.iter().filter(|column| self.field_aware && column.is_sparse()) {
             ensure!(
                 first.columns.len() == 1,

@@ -8,9 +8,9 @@ use arrow_schema::DataType;
 
 use super::aspects::{DAY, amount_key, hour_and_day};
 use super::bins::bin_of;
-use super::{Field, Kind};
+use super::{ColumnKind, ColumnSpec};
 use crate::data::key::{self, MISSING, whole};
-use crate::data::{Column, Key, Keys, Scalar, TextRules, times, values};
+use crate::data::{Column, Key, Keys, Scalar, TextRules, arrays, time};
 use crate::error::Result;
 
 /// The value of a calendar's hour. In a log in time order, the bias and the day would otherwise follow the daily
@@ -76,14 +76,14 @@ fn id_of(value: Scalar, keys: &mut Keys) -> Key {
 
 /// Calls `read` with each cell of plain text.
 fn of_texts<T>(piece: &ArrayRef, read: impl Fn(Scalar) -> T) -> Result<Vec<T>> {
-    let texts = values::cast(piece, &DataType::LargeUtf8)?;
+    let texts = arrays::cast(piece, &DataType::LargeUtf8)?;
     let cells = texts.as_string::<i64>().iter();
     Ok(cells.map(|text| read(Scalar::Text(text.unwrap_or_default().as_bytes()))).collect())
 }
 
 /// The ids and numbers of some rows, which lie in one array.
 fn ids_and_numbers(column: &Column, start: usize, piece: &ArrayRef, rules: TextRules) -> Result<Vec<Facets>> {
-    let kind = values::plain_type(piece.data_type());
+    let kind = arrays::plain_type(piece.data_type());
     let rows = start..start + piece.len();
     let mut keys = Keys::under(rules);
     if let Err(fault) = keys.push_array(piece) {
@@ -114,14 +114,14 @@ fn ids_and_numbers(column: &Column, start: usize, piece: &ArrayRef, rules: TextR
 
 /// The instants among some rows that may hold anything.
 fn any_instants(column: &Column, start: usize, piece: &ArrayRef) -> Result<Vec<Option<i128>>> {
-    match values::plain_type(piece.data_type()) {
+    match arrays::plain_type(piece.data_type()) {
         kind if kind.is_string() => of_texts(piece, instant_in),
-        kind if times::is_instant(&kind) => column.instants(start..start + piece.len()),
+        kind if time::is_instant(&kind) => column.instants(start..start + piece.len()),
         _ => Ok(vec![None; piece.len()]),
     }
 }
 
-impl Kind {
+impl ColumnKind {
     pub(super) fn has_facets(&self) -> bool {
         matches!(
             self,
@@ -135,10 +135,10 @@ impl Kind {
     }
 }
 
-impl Field {
+impl ColumnSpec {
     /// Whether its times are plain numbers.
     fn counts_time(&self) -> bool {
-        matches!(self.kind, Kind::Calendar(_)) && self.unit > 0.0
+        matches!(self.kind, ColumnKind::Calendar(_)) && self.unit > 0.0
     }
 
     fn counted_time(&self, number: f64) -> Option<i128> {
@@ -159,7 +159,7 @@ impl Field {
         let mut all = Vec::with_capacity(rows.len());
         for (start, piece) in column.pieces(rows) {
             let mut facets = ids_and_numbers(column, start, &piece, rules)?;
-            if self.counts_time() || matches!(self.kind, Kind::Open) {
+            if self.counts_time() || matches!(self.kind, ColumnKind::Open) {
                 let instants = any_instants(column, start, &piece)?;
                 let clocks = self.zone.wall_clocks(column, start..start + piece.len(), instants)?;
                 facets.iter_mut().zip(clocks).for_each(|(facets, clock)| facets.wall_clock = clock);
@@ -177,7 +177,7 @@ impl Field {
         }
         let id = id_of(value, keys);
         let number = key::as_whole(id).map_or_else(|| number_in(value), |number| number as f64);
-        let may_be_time = self.counts_time() || matches!(self.kind, Kind::Open);
+        let may_be_time = self.counts_time() || matches!(self.kind, ColumnKind::Open);
         Ok(Facets {
             id,
             number,
@@ -204,9 +204,9 @@ impl Field {
         let mut push_fields =
             |keys: &[Key]| keys.iter().enumerate().for_each(|(place, &key)| push(place, key));
         match &self.kind {
-            Kind::Whole => push_fields(&[value.id, self.amount(value.number)]),
-            Kind::Time => push_fields(&self.time_keys(value.wall_clock)),
-            Kind::Open => {
+            ColumnKind::Whole => push_fields(&[value.id, self.amount(value.number)]),
+            ColumnKind::Time => push_fields(&self.time_keys(value.wall_clock)),
+            ColumnKind::Open => {
                 let [hour, weekday, date, days] = self.time_keys(value.wall_clock);
                 let is_time = value.wall_clock.is_some();
                 let id = if is_time || value.is_fraction() { MISSING } else { value.id };
@@ -218,7 +218,7 @@ impl Field {
                     date,
                 ]);
             }
-            Kind::IdsAndBins(edges) => {
+            ColumnKind::IdsAndBins(edges) => {
                 if !value.is_fraction() {
                     push(0, value.id);
                 }
@@ -227,7 +227,7 @@ impl Field {
                     push(0, salted(Salt::Bin, self.number_of_bin(bin).into()));
                 }
             }
-            Kind::Calendar(period) => {
+            ColumnKind::Calendar(period) => {
                 let Some(time) = value.wall_clock.or_else(|| self.counted_time(value.number)) else {
                     return push(0, value.id);
                 };
@@ -236,7 +236,7 @@ impl Field {
                 push(0, salted(Salt::Period, time.div_euclid(i128::from(*period)) as i64));
                 push_valued(0, salted(Salt::Hour, hour), HOUR_VALUE);
             }
-            Kind::Dates => {
+            ColumnKind::Dates => {
                 let Some((_, day)) = value.wall_clock.map(hour_and_day) else { return push(0, MISSING) };
                 push(0, salted(Salt::Weekday, day.rem_euclid(7)));
                 push(0, salted(Salt::Period, day));

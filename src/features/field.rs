@@ -7,7 +7,7 @@ use super::bins::bin_of;
 use super::review::Review;
 use super::zone::Zone;
 use crate::data::key::{MISSING, whole};
-use crate::data::{Dating, Key};
+use crate::data::{DateFormat, Key};
 
 /// Quantities are capped here, so that their products and squares stay finite.
 pub const MAX_QUANTITY: f32 = 1e12;
@@ -16,7 +16,7 @@ const INFINITY: &str = "the value is infinity; replace it with a finite number o
 
 #[derive(Clone, Deserialize, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Kind {
+pub enum ColumnKind {
     Categorical,
     Numeric,
     /// The ascending upper edge of each bin but the last.
@@ -42,16 +42,16 @@ pub enum Kind {
 }
 
 #[derive(Clone, Deserialize, Serialize)]
-pub struct Field {
+pub struct ColumnSpec {
     pub name: String,
-    pub kind: Kind,
+    pub kind: ColumnKind,
     /// Subtracted from each number, or from a time's days since 1970, before anything else. Edges are relative to it.
     pub origin: f64,
     /// What a numeric column is then divided by. In a calendar, the nanoseconds that a plain number counts, or 0.
     pub unit: f64,
     pub(super) zone: Zone,
     /// If it held dates or times in `fit`, later rows are read as such however they spell them.
-    pub(super) dating: Option<Dating>,
+    pub(super) dating: Option<DateFormat>,
     /// The number in the key of each bin, or of a numeric column, once a review has changed any.
     pub(super) bin_numbers: Vec<u32>,
     /// Whether nearly every row had an id of its own.
@@ -69,7 +69,7 @@ pub(super) fn pair_value(number: f64) -> Result<f32, &'static str> {
     }
 }
 
-impl Kind {
+impl ColumnKind {
     pub fn name(&self) -> &'static str {
         match self {
             Self::Categorical => "categorical",
@@ -102,8 +102,8 @@ impl Kind {
     }
 }
 
-impl Field {
-    pub(super) fn new(name: &str, kind: Kind) -> Self {
+impl ColumnSpec {
+    pub(super) fn new(name: &str, kind: ColumnKind) -> Self {
         Self {
             name: name.to_owned(),
             kind,
@@ -129,8 +129,8 @@ impl Field {
         match &self.kind {
             _ if number.is_nan() => Ok((MISSING, 1.0)),
             _ if number.is_infinite() => Err(INFINITY),
-            Kind::Binned(edges) => Ok((whole(self.number_of_bin(bin_of(edges, distance)).into()), 1.0)),
-            Kind::Amount => Ok((amount_key(distance), 1.0)),
+            ColumnKind::Binned(edges) => Ok((whole(self.number_of_bin(bin_of(edges, distance)).into()), 1.0)),
+            ColumnKind::Amount => Ok((amount_key(distance), 1.0)),
             _ => Ok((
                 whole(1 + i64::from(self.number_of_bin(0))),
                 ((distance / self.unit) as f32).clamp(-MAX_QUANTITY, MAX_QUANTITY),
@@ -140,7 +140,7 @@ impl Field {
 
     pub(super) fn is_sound(&self) -> bool {
         let has_unit = match self.kind {
-            Kind::Calendar(period) => period > 0 && (0.0..=1e9).contains(&self.unit),
+            ColumnKind::Calendar(period) => period > 0 && (0.0..=1e9).contains(&self.unit),
             _ => self.unit > 0.0,
         };
         has_unit && self.review.as_ref().is_none_or(|review| review.suits(&self.kind))

@@ -2,19 +2,24 @@
 
 use std::ops::Range;
 
-use super::{Cells, Field, Kind, Schema, sparse};
-use crate::data::{Column, Table, values};
+use super::{ColumnKind, ColumnSpec, FieldFeatures, Schema, sparse};
+use crate::data::{Column, Table, arrays};
 use crate::error::Result;
 use crate::hash::combine;
 
 impl Schema {
     fn hashes_of(&self, column: &Column, rows: Range<usize>) -> Result<Vec<u64>> {
-        if values::plain_type(&column.data_type).is_floating() {
+        if arrays::plain_type(&column.data_type).is_floating() {
             return Ok(column.numbers(rows)?.into_iter().map(f64::to_bits).collect());
         }
         let cells = match column.is_sparse() {
-            true => sparse::extract(&Kind::Sparse, column, rows.clone())?.remove(0),
-            false => Cells::of(&Field::new("", Kind::Categorical), self.text_rules, column, rows.clone())?,
+            true => sparse::extract(&ColumnKind::Sparse, column, rows.clone())?.remove(0),
+            false => FieldFeatures::of(
+                &ColumnSpec::new("", ColumnKind::Categorical),
+                self.text_rules,
+                column,
+                rows.clone(),
+            )?,
         };
         if cells.ends.is_empty() && cells.values.is_empty() {
             return Ok(cells.keys.keys);
@@ -26,8 +31,8 @@ impl Schema {
 
     /// For each column, a hash of each row's value. A row id is left out, since even copies may differ in it.
     pub fn value_hashes(&self, table: &Table, rows: Range<usize>) -> Result<Vec<Vec<u64>>> {
-        let is_row_id = |field: &Field| {
-            field.is_unique && matches!(field.kind, Kind::Categorical) && self.columns.len() > 1
+        let is_row_id = |field: &ColumnSpec| {
+            field.is_unique && matches!(field.kind, ColumnKind::Categorical) && self.columns.len() > 1
         };
         let columns = self.columns.iter().zip(&table.columns).filter(|(field, _)| !is_row_id(field));
         columns.map(|(_, column)| self.hashes_of(column, rows.clone())).collect()

@@ -1,16 +1,8 @@
 //! Rows to score, in any of the forms that they arrive in.
 
-use std::ops::Range;
-
 use super::{Rows, Schema};
-use crate::data::{Candidates, Key, Table, Value};
-use crate::error::Result;
-
-pub enum Input<'a> {
-    Block(&'a Table, Range<usize>),
-    One(&'a [Value<'a>]),
-    Candidates(&'a Candidates<'a>),
-}
+use crate::data::{Key, TableView};
+use crate::error::{Result, ensure};
 
 /// How a model turns the keys of each field into the ids of encoded rows.
 pub trait Numbering {
@@ -40,18 +32,18 @@ impl<Id> Encoded<Id> {
 impl Schema {
     /// It takes in no new value, and needs no thread pool.
     #[inline]
-    pub fn encode_input<N: Numbering + ?Sized>(
+    pub fn encode_view<N: Numbering + ?Sized>(
         &self,
-        input: &Input,
+        input: &TableView,
         numbering: &N,
     ) -> Result<Encoded<N::Id>> {
         let id_of = |field, key| numbering.id(field, key);
         let ids_of = |field, keys: &[Key]| numbering.ids(field, keys);
-        let rows = match input {
-            Input::Block(table, rows) => self.encode(table, rows.clone(), ids_of)?,
-            Input::One(row) => self.encode_one(row, id_of)?,
-            Input::Candidates(candidates) => return self.encode_candidates(candidates, id_of, ids_of),
-        };
-        Ok(Encoded { rows, is_shared: Vec::new() })
+        if input.rows == 1 && input.shares_all() {
+            ensure!(input.columns.len() == self.columns.len(), "expected {} columns", self.columns.len());
+            let rows = self.encode_given(input.columns.iter().map(|column| column.shared()), id_of)?;
+            return Ok(Encoded { rows, is_shared: Vec::new() });
+        }
+        self.encode_candidates(input, id_of, ids_of)
     }
 }

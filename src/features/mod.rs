@@ -1,11 +1,11 @@
 //! From table rows to the features that click models learn from.
 
 mod aspects;
-mod bins;
+pub mod bins;
 mod candidates;
 mod cells;
 mod checks;
-pub mod choosing;
+mod choosing;
 mod facets;
 mod field;
 mod identity;
@@ -22,17 +22,18 @@ mod sparse;
 mod store;
 mod zone;
 
-pub use aspects::{Aspect, FieldInfo, amount_of};
+pub use aspects::{FieldInfo, FieldKind, amount_of};
 pub use bins::bin_of;
-pub use cells::Cells;
+pub use cells::FieldFeatures;
 pub use checks::warn_of_leaks;
-pub use choosing::Choice;
-pub use field::{Field, Kind, MAX_QUANTITY};
-pub use input::{Encoded, Input, Numbering};
-pub use roles::Roles;
+pub use choosing::Encoding;
+pub use field::{ColumnKind, ColumnSpec, MAX_QUANTITY};
+pub use input::{Encoded, Numbering};
+pub use roles::KindOverrides;
 pub use rows::{Rows, feature_hash, feature_hashes};
+pub use sample::SAMPLE_ROWS;
 pub use schema::Schema;
-pub use store::{Shuffle, Store};
+pub use store::{RowStore, Shuffle};
 
 /// Rows that are encoded, stored and permuted together.
 pub const BLOCK: usize = 1 << 12;

@@ -6,8 +6,8 @@ use std::ops::Range;
 use super::aspects::hour_and_day;
 use super::choosing::Cutting;
 use super::sample::distinct_share;
-use super::{Field, Kind};
-use crate::data::times::TICKS;
+use super::{ColumnKind, ColumnSpec};
+use crate::data::time::TICKS;
 
 /// A number, and the label of its row.
 pub(super) type Observation = (f64, f32);
@@ -66,7 +66,7 @@ fn groups_differ(labels: &[f64], group_of: impl Fn(usize) -> i64) -> bool {
 }
 
 /// A field for these numbers, if their labels follow the clock or their size.
-pub(super) fn field_for(name: &str, observations: &[Observation], cutting: Cutting) -> Option<Field> {
+pub(super) fn field_for(name: &str, observations: &[Observation], cutting: Cutting) -> Option<ColumnSpec> {
     let mut distinct = observations.to_vec();
     distinct.sort_by(|a, b| a.0.total_cmp(&b.0));
     // Each value counts once, or the effect of a common id would pass for that of its neighbours.
@@ -87,5 +87,5 @@ pub(super) fn field_for(name: &str, observations: &[Observation], cutting: Cutti
             return Some(cutting.calendar(name, &times, unit as f64));
         }
     }
-    groups_differ(&labels, by_size).then(|| cutting.binned(name, Kind::IdsAndBins, &numbers))
+    groups_differ(&labels, by_size).then(|| cutting.binned(name, ColumnKind::IdsAndBins, &numbers))
 }

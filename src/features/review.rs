@@ -7,7 +7,7 @@ use super::bins::{bin_of, edges};
 use super::choosing::{Cutting, USUAL_SIZE, quantities_in};
 use super::ordering::{self, Observation};
 use super::sample::{SAMPLE_ROWS, has_single_values, sorted_finite, sorted_numbers, spread_rows};
-use super::{Field, Kind, Schema};
+use super::{ColumnKind, ColumnSpec, Schema};
 use crate::data::{Column, Labelled, TextRules};
 use crate::error::Result;
 
@@ -44,18 +44,18 @@ pub(super) enum Review {
 }
 
 impl Review {
-    pub fn suits(&self, kind: &Kind) -> bool {
+    pub fn suits(&self, kind: &ColumnKind) -> bool {
         let is_count = |bins: &usize| (2..=1 << 16).contains(bins);
         match self {
-            Self::Open => matches!(kind, Kind::Open),
+            Self::Open => matches!(kind, ColumnKind::Open),
             Self::Empty { bins } | Self::Whole { bins, .. } => {
-                is_count(bins) && matches!(kind, Kind::Categorical)
+                is_count(bins) && matches!(kind, ColumnKind::Categorical)
             }
             Self::Bins { bins, counts, .. } => {
                 is_count(bins) && kind.edges().is_some_and(|edges| counts.len() == edges.len() + 1)
             }
-            Self::Dates => matches!(kind, Kind::Dates),
-            Self::Scale { .. } => matches!(kind, Kind::Numeric),
+            Self::Dates => matches!(kind, ColumnKind::Dates),
+            Self::Scale { .. } => matches!(kind, ColumnKind::Numeric),
         }
     }
 }
@@ -71,7 +71,8 @@ fn checked_rows(column: &Column) -> Result<Column> {
 
 /// The number in each row of a column that may hold anything, or NaN.
 fn numbers_in(column: &Column) -> Result<Vec<f64>> {
-    let facets = Field::new("", Kind::Whole).facets(column, 0..column.rows(), TextRules::default())?;
+    let facets =
+        ColumnSpec::new("", ColumnKind::Whole).facets(column, 0..column.rows(), TextRules::default())?;
     Ok(facets.into_iter().map(|facets| facets.number).collect())
 }
 
@@ -89,7 +90,7 @@ fn by_bin<'a>(edges: &[f64], sorted: &'a [f64]) -> Vec<(usize, &'a [f64])> {
     sorted.chunk_by(|&a, &b| bin_of(edges, a) == bin_of(edges, b)).filter_map(inside).collect()
 }
 
-impl Field {
+impl ColumnSpec {
     /// The ascending numbers of a column's first rows, as this field reads them.
     fn numbers(&self, column: &Column) -> Result<Vec<f64>> {
         if self.kind.takes_ids() { numbers_in(column).map(sorted_finite) } else { sorted_numbers(column) }
@@ -102,7 +103,7 @@ impl Field {
             let earlier = sample.iter().flatten().map(|observation| observation.0);
             *self = cutting.binned(
                 &self.name,
-                Kind::IdsAndBins,
+                ColumnKind::IdsAndBins,
                 &sorted_finite(earlier.chain(numbers).collect()),
             );
             return Ok(());
@@ -134,8 +135,10 @@ impl Field {
     /// Counts some ascending numbers, each of which stands for `weight` rows, and cuts the bins that are crowded.
     fn review_bins(&mut self, numbers: &[f64], weight: f64) {
         let distances = Vec::from_iter(numbers.iter().map(|number| number - self.origin));
-        let (Kind::Binned(known) | Kind::IdsAndBins(known), Some(Review::Bins { bins, seen, counts })) =
-            (&mut self.kind, &mut self.review)
+        let (
+            ColumnKind::Binned(known) | ColumnKind::IdsAndBins(known),
+            Some(Review::Bins { bins, seen, counts }),
+        ) = (&mut self.kind, &mut self.review)
         else {
             return;
         };
@@ -199,7 +202,7 @@ impl Field {
                 if !is_open_ended
                     && ordering::are_days_their_own(dated.filter_map(|(time, label)| Some((time?, label))))
                 {
-                    self.kind = Kind::Categorical;
+                    self.kind = ColumnKind::Categorical;
                 }
             }
             Some(Review::Scale { is_known }) => {
@@ -235,7 +238,7 @@ impl Schema {
     pub fn adopt_ids(&mut self, other: Self) {
         let pairs = self.columns.iter_mut().zip(other.columns);
         pairs
-            .filter(|(field, _)| matches!(field.kind, Kind::Categorical))
+            .filter(|(field, _)| matches!(field.kind, ColumnKind::Categorical))
             .for_each(|(field, other)| *field = other);
     }
 
@@ -247,14 +250,18 @@ impl Schema {
     }
 }
 
-impl Field {
+impl ColumnSpec {
     /// Whether it suits a sample of all the rows about as well as `other`, which was decided from that sample.
     pub fn serves(&self, other: &Self, sample: &Column) -> Result<bool> {
         let is_empty = matches!(other.review, Some(Review::Open | Review::Empty { .. }));
         Ok(match (&self.kind, &other.kind, &self.review) {
             _ if is_empty => true,
             (_, _, Some(Review::Empty { .. } | Review::Open)) => false,
-            (Kind::Binned(edges) | Kind::IdsAndBins(edges), _, Some(Review::Bins { bins, .. })) => {
+            (
+                ColumnKind::Binned(edges) | ColumnKind::IdsAndBins(edges),
+                _,
+                Some(Review::Bins { bins, .. }),
+            ) => {
                 let distances =
                     Vec::from_iter(self.numbers(sample)?.iter().map(|number| number - self.origin));
                 let share = distances.len() as f64 / *bins as f64;
@@ -263,14 +270,16 @@ impl Field {
                     .all(|(_, values)| !is_crowded(values.len() as f64, share));
                 are_even || other.kind.edges().is_none()
             }
-            (Kind::Numeric, ..) => {
+            (ColumnKind::Numeric, ..) => {
                 let is_as_large = (other.unit / self.unit).ln().abs() < USUAL_SIZE.ln();
                 is_as_large && (other.origin - self.origin).abs() < USUAL_SIZE * self.unit
             }
-            (Kind::Calendar(period), Kind::Calendar(coarser), _) => *period == 1 || period >= coarser,
-            (Kind::Fields(count), Kind::Fields(needed), _) => count >= needed,
-            (Kind::Categorical, other, _) => !other.has_facets() && other.edges().is_none(),
-            (Kind::Whole, Kind::Amount, _) => false,
+            (ColumnKind::Calendar(period), ColumnKind::Calendar(coarser), _) => {
+                *period == 1 || period >= coarser
+            }
+            (ColumnKind::Fields(count), ColumnKind::Fields(needed), _) => count >= needed,
+            (ColumnKind::Categorical, other, _) => !other.has_facets() && other.edges().is_none(),
+            (ColumnKind::Whole, ColumnKind::Amount, _) => false,
             _ => true,
         })
     }

@@ -17,7 +17,7 @@ pub enum Role {
 
 /// The columns whose kind the user has named.
 #[derive(Clone, Serialize)]
-pub struct Roles {
+pub struct KindOverrides {
     numeric: Option<Vec<Name>>,
     binned: Option<Vec<Name>>,
     categorical: Option<Vec<Name>>,
@@ -33,7 +33,7 @@ impl Role {
     }
 }
 
-impl Roles {
+impl KindOverrides {
     pub fn read<'a>(given: &'a Reader<'a>) -> Result<Self> {
         Ok(Self {
             numeric: given.optional_names("numeric")?,

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::Cells;
+use super::FieldFeatures;
 use crate::data::Key;
 use crate::hash::combine;
 use crate::simd::{prefetch_far, vectorised};
@@ -65,7 +65,7 @@ impl<Id: Copy + Default> Rows<Id> {
     }
 
     /// Interleaves fields, whose keys have the given ids.
-    pub fn assemble(rows: usize, cells: &[Cells], ids: &[Vec<Id>]) -> Self {
+    pub fn assemble(rows: usize, cells: &[FieldFeatures], ids: &[Vec<Id>]) -> Self {
         let fields = cells.len();
         let mut out = Self { rows, fields, ..Self::default() };
         if cells.iter().all(|cells| cells.ends.is_empty()) {

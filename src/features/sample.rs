@@ -1,10 +1,8 @@
 //! The few rows of a column that decide how it is read.
 
-use arrow_schema::DataType;
-
 use crate::data::key::MISSING;
 use crate::data::lists::Lists;
-use crate::data::{Column, Key, Keys, values};
+use crate::data::{Column, Key, Keys};
 use crate::error::Result;
 
 /// The first rows, which kinds and bins are found from.
@@ -17,11 +15,6 @@ pub(super) fn spread_rows(rows: usize, most: usize) -> Vec<u32> {
 
 pub(super) fn head(column: &Column) -> Column {
     column.slice(0..column.rows().min(SAMPLE_ROWS))
-}
-
-/// The type of a column's values, or of the items of its lists.
-pub fn value_type(column: &Column) -> DataType {
-    values::plain_type(column.item_type().unwrap_or(&column.data_type))
 }
 
 pub(super) fn has_single_values(column: &Column) -> bool {

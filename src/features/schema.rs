@@ -3,14 +3,14 @@
 use serde::{Deserialize, Serialize};
 
 use super::field::MAX_SPARSE_FIELDS;
-use super::{Field, FieldInfo, Kind};
+use super::{ColumnKind, ColumnSpec, FieldInfo};
 use crate::archive::sound;
 use crate::data::TextRules;
 use crate::error::{Result, ensure};
 
 #[derive(Clone, Deserialize, Serialize)]
 pub struct Schema {
-    pub columns: Vec<Field>,
+    pub columns: Vec<ColumnSpec>,
     /// The fields of each cross that the settings name.
     pub crosses: Vec<Vec<usize>>,
     pub(super) text_rules: TextRules,
@@ -21,7 +21,7 @@ pub struct Schema {
 }
 
 impl Schema {
-    pub fn new(columns: Vec<Field>, crosses: Vec<Vec<usize>>) -> Self {
+    pub fn new(columns: Vec<ColumnSpec>, crosses: Vec<Vec<usize>>) -> Self {
         Self { columns, crosses, text_rules: TextRules::Current, is_open_ended: false, id_bits: u64::BITS }
     }
 
@@ -32,16 +32,17 @@ impl Schema {
     /// The rate at which a regressor steps each of a row's features, so that together they move its score by about
     /// `whole`. A sparse column is taken to hold sixteen.
     pub fn rate_for(&self, whole: f64) -> f64 {
-        let features =
-            |column: &Field| if let Kind::Sparse = column.kind { 16 } else { column.kind.fields() };
+        let features = |column: &ColumnSpec| {
+            if let ColumnKind::Sparse = column.kind { 16 } else { column.kind.fields() }
+        };
         whole
             / ((self.columns.iter().map(features).sum::<usize>() + self.crosses.len()).clamp(2, 64) as f64)
                 .sqrt()
     }
 
     pub fn field_names(&self) -> Vec<String> {
-        let names = |column: &Field| match column.kind {
-            Kind::Fields(count) => (0..count).map(|field| format!("field {field}")).collect(),
+        let names = |column: &ColumnSpec| match column.kind {
+            ColumnKind::Fields(count) => (0..count).map(|field| format!("field {field}")).collect(),
             _ => Vec::from_iter(
                 column.kind.aspects().iter().map(|aspect| column.name.clone() + aspect.suffix()),
             ),
@@ -50,8 +51,8 @@ impl Schema {
     }
 
     pub fn field_infos(&self) -> Vec<FieldInfo> {
-        let infos = |(column, field): (usize, &Field)| {
-            field.kind.aspects().into_iter().map(move |aspect| FieldInfo { column, aspect })
+        let infos = |(column, field): (usize, &ColumnSpec)| {
+            field.kind.aspects().into_iter().map(move |aspect| FieldInfo { column, kind: aspect })
         };
         self.columns.iter().enumerate().flat_map(infos).collect()
     }
@@ -59,7 +60,7 @@ impl Schema {
     pub fn check(&self) -> Result<()> {
         let sane = self.columns.iter().all(|column| (1..=MAX_SPARSE_FIELDS).contains(&column.kind.fields()));
         sound("id_bits", (1..=u64::BITS).contains(&self.id_bits))?;
-        sound("columns", self.columns.iter().all(Field::is_sound))?;
+        sound("columns", self.columns.iter().all(ColumnSpec::is_sound))?;
         ensure!(sane && (1..=1 << 20).contains(&self.fields()), "a model needs from 1 to 2^20 fields");
         Ok(())
     }

@@ -1,10 +1,10 @@
 //! One row's features, built from single values with no table.
 
 use super::field::pair_value;
-use super::{Field, Kind, Rows, Schema, sparse};
+use super::{ColumnKind, ColumnSpec, Rows, Schema, sparse};
 use crate::data::key::MISSING;
 use crate::data::{Key, Keys, Scalar, Value};
-use crate::error::{Error, Result, ensure, invalid};
+use crate::error::{Error, Result, invalid};
 use crate::hash::combine;
 
 struct Feature {
@@ -20,20 +20,20 @@ struct SingleRow {
     scratch: Keys,
 }
 
-fn refuse(column: &Field, problem: impl std::fmt::Display) -> Error {
+fn refuse(column: &ColumnSpec, problem: impl std::fmt::Display) -> Error {
     invalid!("column '{}': {problem}", column.name)
 }
 
 impl SingleRow {
     #[inline]
-    fn key(&mut self, column: &Field, value: Scalar) -> Result<Key> {
+    fn key(&mut self, column: &ColumnSpec, value: Scalar) -> Result<Key> {
         self.scratch.key_of(value).map_err(|problem| refuse(column, problem))
     }
 
     #[inline]
-    fn push_scalar(&mut self, column: &Field, value: Scalar) -> Result<()> {
+    fn push_scalar(&mut self, column: &ColumnSpec, value: Scalar) -> Result<()> {
         let (key, value) = match column.kind {
-            Kind::Categorical => (self.key(column, value)?, 1.0),
+            ColumnKind::Categorical => (self.key(column, value)?, 1.0),
             _ if column.kind.has_facets() => {
                 let facets =
                     column.facets_of(value, &mut self.scratch).map_err(|problem| refuse(column, problem))?;
@@ -42,7 +42,7 @@ impl SingleRow {
                     .push_facets(facets, |place, key, value| self.features.push(feature(place, key, value)));
                 return Ok(());
             }
-            Kind::Numeric | Kind::Binned(_) | Kind::Amount => {
+            ColumnKind::Numeric | ColumnKind::Binned(_) | ColumnKind::Amount => {
                 let number = value.number().map_err(|problem| refuse(column, problem))?;
                 column.quantity(number).map_err(|problem| refuse(column, problem))?
             }
@@ -53,7 +53,7 @@ impl SingleRow {
     }
 
     /// An item of a map.
-    fn push_pair(&mut self, column: &Field, key: Scalar, value: Scalar) -> Result<()> {
+    fn push_pair(&mut self, column: &ColumnSpec, key: Scalar, value: Scalar) -> Result<()> {
         let mut key = self.key(column, key)?;
         let value = if let Scalar::Text(_) = value {
             let text = self.key(column, value)?;
@@ -67,7 +67,7 @@ impl SingleRow {
     }
 
     #[inline]
-    fn push_item(&mut self, column: &Field, item: &Value) -> Result<()> {
+    fn push_item(&mut self, column: &ColumnSpec, item: &Value) -> Result<()> {
         if let Some(scalar) = item.scalar() {
             return self.push_scalar(column, scalar);
         }
@@ -82,7 +82,7 @@ impl SingleRow {
                 column.name
             )));
         };
-        if !matches!(column.kind, Kind::Sparse | Kind::Fields(_)) {
+        if !matches!(column.kind, ColumnKind::Sparse | ColumnKind::Fields(_)) {
             return Err(refuse(column, "a dict cannot be a value; pass text, a number or a list of them"));
         }
         let found = sparse::feature(&column.kind, entry.field, entry.index, entry.value);
@@ -108,22 +108,7 @@ impl SingleRow {
 }
 
 impl Schema {
-    /// The features of a row that has a value for each column. It needs no thread pool.
-    #[inline]
-    pub(super) fn encode_one<Id: Default>(
-        &self,
-        cells: &[Value],
-        id_of: impl Fn(usize, Key) -> Id,
-    ) -> Result<Rows<Id>> {
-        ensure!(
-            cells.len() == self.columns.len(),
-            "expected a value for each of {} columns",
-            self.columns.len()
-        );
-        self.encode_given(cells.iter().map(Some), id_of)
-    }
-
-    /// Like [`Self::encode_one`], where a column that is not given has no features.
+    /// The features of one row, in which a column that is not given has no features.
     #[inline]
     pub(super) fn encode_given<'a, Id: Default>(
         &self,

@@ -4,8 +4,8 @@ use arrow_array::cast::AsArray;
 use arrow_schema::DataType;
 
 use super::sample::has_single_values;
-use super::{Field, Kind, Schema};
-use crate::data::{Column, Table, values};
+use super::{ColumnKind, ColumnSpec, Schema};
+use crate::data::{Column, Table, arrays};
 
 /// Fewer rows, or fewer values, may be in order by chance or because a log changed.
 const MIN_ROWS: usize = 50;
@@ -20,7 +20,7 @@ fn are_in_order<T: PartialOrd>(values: &[T]) -> bool {
     is_monotone && values.chunk_by(T::eq).count() >= MIN_VALUES
 }
 
-impl Field {
+impl ColumnSpec {
     /// If the column's values are in order, whether they may count time.
     fn may_be_sorted_times(&self, column: &Column) -> Option<bool> {
         has_single_values(column).then_some(())?;
@@ -34,12 +34,12 @@ impl Field {
                 || TIME_WORDS.iter().any(|word| name.contains(word));
             return are_in_order(&numbers).then_some(may_count_time);
         }
-        let texts = values::cast(column.chunks().first()?, &DataType::LargeUtf8).ok()?;
+        let texts = arrays::cast(column.chunks().first()?, &DataType::LargeUtf8).ok()?;
         let texts = Vec::from_iter(texts.as_string::<i64>().iter().flatten());
         // Row ids and periods such as 2026-W01 follow the clock.
         let may_count_time =
             self.is_unique || texts.first()?.starts_with(|first: char| first.is_ascii_digit());
-        (matches!(self.kind, Kind::Categorical) && are_in_order(&texts)).then_some(may_count_time)
+        (matches!(self.kind, ColumnKind::Categorical) && are_in_order(&texts)).then_some(may_count_time)
     }
 }
 

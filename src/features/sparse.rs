@@ -6,7 +6,7 @@ use arrow_array::Array;
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Float32Type, Int32Type, Int64Type};
 
-use super::{Cells, Kind, MAX_QUANTITY};
+use super::{ColumnKind, FieldFeatures, MAX_QUANTITY};
 use crate::data::lists::Lists;
 use crate::data::{Column, Key};
 use crate::error::Result;
@@ -15,7 +15,7 @@ use crate::formats::sparse_text::{MAX_FIELD, MAX_INDEX};
 /// An entry's place among the column's fields, its key and its value; None if it adds nothing.
 #[inline(always)]
 pub(super) fn feature(
-    kind: &Kind,
+    kind: &ColumnKind,
     field: Option<i64>,
     index: i64,
     value: f32,
@@ -26,7 +26,7 @@ pub(super) fn feature(
         return Err("a field or an index is negative or too large");
     }
     let key = field.map_or(1 << 63, |field| (field as u64) << 48) | index as u64;
-    let place = if let Kind::Fields(_) = kind { field.unwrap_or(index) as usize } else { 0 };
+    let place = if let ColumnKind::Fields(_) = kind { field.unwrap_or(index) as usize } else { 0 };
     Ok((value != 0.0 && place < kind.fields()).then_some((
         place,
         key,
@@ -34,13 +34,13 @@ pub(super) fn feature(
     )))
 }
 
-pub(super) fn extract(kind: &Kind, column: &Column, rows: Range<usize>) -> Result<Vec<Cells>> {
+pub(super) fn extract(kind: &ColumnKind, column: &Column, rows: Range<usize>) -> Result<Vec<FieldFeatures>> {
     let unusable = || column.refuse_type("sparse features", "pass the same kind of input as in fit");
-    let mut fields: Vec<Cells> = (0..kind.fields()).map(|_| Cells::default()).collect();
+    let mut fields: Vec<FieldFeatures> = (0..kind.fields()).map(|_| FieldFeatures::default()).collect();
     for (start, piece) in column.pieces(rows.clone()) {
         let Lists { items, rows: lists } = Lists::of(&piece).ok_or_else(unusable)?;
         if items.is_empty() {
-            lists.iter().for_each(|_| fields.iter_mut().for_each(Cells::end_row));
+            lists.iter().for_each(|_| fields.iter_mut().for_each(FieldFeatures::end_row));
             continue;
         }
         let part = |name| items.as_struct_opt()?.column_by_name(name).filter(|part| part.null_count() == 0);
@@ -64,9 +64,9 @@ pub(super) fn extract(kind: &Kind, column: &Column, rows: Range<usize>) -> Resul
                     fields[place].values.push(value);
                 }
             }
-            fields.iter_mut().for_each(Cells::end_row);
+            fields.iter_mut().for_each(FieldFeatures::end_row);
         }
     }
-    fields.iter_mut().for_each(Cells::simplify);
+    fields.iter_mut().for_each(FieldFeatures::simplify);
     Ok(fields)
 }

@@ -31,7 +31,7 @@ pub struct Shuffle {
     pub pass: u64,
 }
 
-pub enum Store {
+pub enum RowStore {
     Memory(Vec<Rows>),
     /// The file has no name, so the system removes it however the process ends.
     File(Mutex<File>, Vec<Place>),
@@ -77,7 +77,7 @@ fn write(file: &Mutex<File>, at: SeekFrom, block: &Rows) -> Result<Place> {
     Ok(Place { offset, rows: block.rows, fields: block.fields, lengths })
 }
 
-impl Store {
+impl RowStore {
     pub fn new(on_disk: bool) -> Result<Self> {
         Ok(if on_disk {
             Self::File(tempfile::tempfile()?.into(), Vec::new())

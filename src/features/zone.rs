@@ -10,8 +10,8 @@ use jiff::tz::{self, Offset, TimeZone};
 use serde::{Deserialize, Serialize};
 
 use super::sample::spread_rows;
-use crate::data::times::TICKS;
-use crate::data::{Column, Scalar, values};
+use crate::data::time::TICKS;
+use crate::data::{Column, Scalar, arrays};
 use crate::error::{Result, invalid};
 
 /// Enough to meet every clock change in the years of a log.
@@ -80,7 +80,7 @@ fn offset_at(rules: &TimeZone, instant: i128) -> i32 {
 }
 
 fn zone_name(column: &Column) -> Option<String> {
-    let DataType::Timestamp(_, name) = values::plain_type(&column.data_type) else { return None };
+    let DataType::Timestamp(_, name) = arrays::plain_type(&column.data_type) else { return None };
     name.filter(|name| !name.is_empty()).map(|name| name.to_string())
 }
 
@@ -92,12 +92,12 @@ fn own_offsets(column: &Column, rows: Range<usize>, instants: &[Option<i128>]) -
             .iter()
             .map(|instant| instant.map(|instant| offset_at(&rules, instant)))
             .collect());
-    } else if !values::plain_type(&column.data_type).is_string() {
+    } else if !arrays::plain_type(&column.data_type).is_string() {
         return Ok(vec![None; rows.len()]);
     }
     let mut offsets = Vec::with_capacity(rows.len());
     for (_, piece) in column.pieces(rows) {
-        let texts = values::cast(&piece, &DataType::LargeUtf8)?;
+        let texts = arrays::cast(&piece, &DataType::LargeUtf8)?;
         offsets.extend(texts.as_string::<i64>().iter().map(|text| text.and_then(written_offset)));
     }
     Ok(offsets)

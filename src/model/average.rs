@@ -2,7 +2,7 @@
 
 use super::Model;
 use super::sources::Sources;
-use crate::data::{Candidates, Classes, Inputs, Table, Value};
+use crate::data::{Classes, Inputs, Table, TableView};
 use crate::error::{Error, Result};
 use crate::loss::Loss;
 use crate::predict::Predictor;
@@ -80,13 +80,7 @@ impl Predictor for Average {
         logits.inspect(|_| job.advance(table.rows))
     }
 
-    fn score_one(&self, row: &[Value]) -> Result<f64> {
-        self.inputs.expect(row.len())?;
-        let own = |places: &[usize]| Vec::from_iter(places.iter().map(|&place| row[place].clone()));
-        Ok(self.mean(1, |model, places| Ok(vec![model.score_one(&own(places))?]))?[0])
-    }
-
-    fn score_candidates(&self, candidates: &Candidates, job: &Job) -> Result<Vec<f64>> {
+    fn score_candidates(&self, candidates: &TableView, job: &Job) -> Result<Vec<f64>> {
         self.inputs.expect(candidates.columns.len())?;
         self.mean(candidates.rows, |model, places| model.score_candidates(&candidates.select(places), job))
     }

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::Model;
 use super::sources::Sources;
-use crate::data::{Candidates, Classes, Column, Inputs, Supply, Table, Value};
+use crate::data::{Classes, Column, ColumnView, Inputs, Table, TableView};
 use crate::encode::Encoder;
 use crate::error::{Result, ensure, invalid};
 use crate::loss::Loss;
@@ -119,42 +119,18 @@ impl Predictor for Chain {
         self.model.predictor()?.scores(&widened.select(&self.places), job)
     }
 
-    fn score_one(&self, row: &[Value]) -> Result<f64> {
-        fn picked<'a>(row: &[Value<'a>], places: &[usize]) -> Vec<Value<'a>> {
-            places.iter().map(|&place| row[place].clone()).collect()
-        }
-        self.inputs.expect(row.len())?;
-        let mut widened = row.to_vec();
-        for Stage { encoder, places, .. } in &self.stages {
-            widened
-                .extend(encoder.transform_one(&picked(row, places))?.iter().map(|feature| feature.value(0)));
-        }
-        self.model.predictor()?.score_one(&picked(&widened, &self.places))
-    }
-
-    fn score_candidates(&self, candidates: &Candidates, job: &Job) -> Result<Vec<f64>> {
-        /// An output that all the rows share, or that each has its own of.
-        enum Made {
-            Shared(Value<'static>),
-            Own(Column),
-        }
+    fn score_candidates(&self, candidates: &TableView, job: &Job) -> Result<Vec<f64>> {
         self.inputs.expect(candidates.columns.len())?;
-        let mut made = Vec::new();
+        let mut widened = candidates.clone();
         for Stage { encoder, places, outputs } in &self.stages {
             let own = candidates.select(places);
-            let is_shared = own.as_one_row().is_some();
             for (name, feature) in outputs.iter().zip(encoder.transform_candidates(&own, job)?) {
-                made.push(match is_shared {
-                    true => Made::Shared(feature.value(0)),
-                    false => Made::Own(Column::of(name, feature.into_array())),
+                widened.columns.push(match own.shares_all() {
+                    true => ColumnView::Shared(feature.value(0)),
+                    false => Column::of(name, feature.into_array()).into(),
                 });
             }
         }
-        let mut widened = candidates.clone();
-        widened.columns.extend(made.iter().map(|output| match output {
-            Made::Shared(value) => Supply::Shared(value),
-            Made::Own(column) => Supply::Own(column.clone()),
-        }));
         self.model.predictor()?.score_candidates(&widened.select(&self.places), job)
     }
 }

@@ -3,7 +3,7 @@
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::data::{Classes, Key, Keys, Scalar, values};
+use crate::data::{Classes, Key, Keys, Scalar, arrays};
 use crate::error::{Result, ensure, invalid};
 use crate::settings::{Argument, NamedArgument};
 
@@ -63,11 +63,11 @@ impl ClassWeight {
             let half = (totals[0] + totals[1]) / 2.0;
             return Ok(totals.map(|total| if total > 0.0 { half / total } else { 1.0 }));
         };
-        let keys = values::keys(classes.values())?;
+        let keys = arrays::keys(classes.values())?;
         let mut factors = [1.0; 2];
         for (label, factor) in entries {
             let class = keys.iter().position(|&key| Some(key) == key_of(label)).ok_or_else(|| {
-                let (label, known) = (Argument::from(label.clone()), values::listed(classes.values(), 2));
+                let (label, known) = (Argument::from(label.clone()), arrays::listed(classes.values(), 2));
                 invalid!("class_weight names the label {label}, and the classes are {known}; use those")
             })?;
             factors[class] = *factor;

@@ -8,8 +8,8 @@ use super::weighing::WeightSums;
 use super::{ClickModel, Objective};
 use crate::data::{Header, Labelled, WINDOW};
 use crate::error::Result;
+use crate::features::SAMPLE_ROWS;
 use crate::features::Schema;
-use crate::features::choosing::SAMPLE_ROWS;
 use crate::loss::Loss;
 use crate::runtime::Job;
 

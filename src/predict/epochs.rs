@@ -9,15 +9,15 @@ use super::trainer::Trainer;
 use super::{ClickModel, Learner, Scorer};
 use crate::data::Labelled;
 use crate::error::{Result, ensure};
-use crate::features::{Shuffle, Store};
+use crate::features::{RowStore, Shuffle};
 use crate::loss::MeanLoss;
 use crate::metrics::auc;
 use crate::runtime::{Job, in_order};
 
 /// The trainer of every [`Learner`].
 pub struct Epochs {
-    training: Store,
-    validation: Store,
+    training: RowStore,
+    validation: RowStore,
     is_sorted: bool,
 }
 
@@ -33,7 +33,7 @@ fn learner_mut(scorer: &mut Box<dyn Scorer>) -> &mut dyn Learner {
 
 impl Epochs {
     pub fn new(on_disk: bool) -> Result<Self> {
-        Ok(Self { training: Store::new(on_disk)?, validation: Store::new(on_disk)?, is_sorted: false })
+        Ok(Self { training: RowStore::new(on_disk)?, validation: RowStore::new(on_disk)?, is_sorted: false })
     }
 
     fn keep(&mut self, blocks: Vec<Split>) -> Result<()> {

@@ -5,7 +5,7 @@ use rayon::prelude::*;
 use super::ClickModel;
 use super::repeats::{Census, Repeats};
 use super::survey::Survey;
-use crate::data::{Column, Labelled, Table, WINDOW, values};
+use crate::data::{Column, Labelled, Table, WINDOW, arrays};
 use crate::error::Result;
 use crate::hash::{Purpose, combine, unit};
 use crate::runtime::Job;
@@ -26,7 +26,7 @@ pub(super) fn taken(rows: &Labelled<f32>, picks: &[u32]) -> Result<Labelled<f32>
     distinct.dedup();
     let places = Vec::from_iter(picks.iter().map(|pick| distinct.partition_point(|row| row < pick) as u32));
     let column =
-        |column: &Column| Ok(Column::of(&column.name, values::take(&column.take(&distinct)?, &places)?));
+        |column: &Column| Ok(Column::of(&column.name, arrays::take(&column.take(&distinct)?, &places)?));
     let numbers = |all: &[f32]| picks.iter().filter_map(|&row| all.get(row as usize).copied()).collect();
     let columns = rows.table.columns.iter().map(column).collect::<Result<_>>()?;
     Ok(Labelled {

@@ -9,9 +9,9 @@ use super::survey::Survey;
 use super::trainer::Trainer;
 use super::weighing::WeightSums;
 use super::{ClickModel, Settings};
-use crate::data::{Batch, Column, Header, Inputs, Labelled, Table, WINDOW, values};
+use crate::data::{Batch, Column, Header, Inputs, Labelled, Table, WINDOW, arrays};
 use crate::error::{Result, ensure};
-use crate::features::choosing::SAMPLE_ROWS;
+use crate::features::SAMPLE_ROWS;
 use crate::loss::MeanLoss;
 use crate::runtime::Job;
 
@@ -237,7 +237,7 @@ impl Fit {
                 self.has_class == [true; 2],
                 "column '{}' has only one class, {}; fit needs both",
                 self.model.inputs.label.as_deref().unwrap_or("y"),
-                values::shown(classes.values(), self.has_class[1].into())
+                arrays::shown(classes.values(), self.has_class[1].into())
             );
         }
         match (&mut self.training, std::mem::replace(&mut self.is_settled, true)) {

@@ -9,11 +9,9 @@ use super::repeats::Repeats;
 use super::sampling::{Sampled, Sampling};
 use super::weighing::WeightSums;
 use super::{History, Objective, Predictor, Scorer, Settings};
-use crate::data::{
-    Batch, Candidates, Classes, Column, Header, Incremental, Inputs, Labelled, Table, Value, WINDOW,
-};
+use crate::data::{Batch, Classes, Column, Header, Incremental, Inputs, Labelled, Table, TableView, WINDOW};
 use crate::error::{Result, ensure, invalid};
-use crate::features::{BLOCK, Input, Schema, warn_of_leaks};
+use crate::features::{BLOCK, Schema, warn_of_leaks};
 use crate::loss::{Loss, MeanLoss};
 use crate::memory::ensure_room;
 use crate::runtime::{Job, in_order, spans};
@@ -116,7 +114,7 @@ impl ClickModel {
         if self.schema.may_refuse(table) {
             in_order(spans(0..table.rows, BLOCK).into_par_iter().map(|rows| {
                 job.check()?;
-                self.scorer.check(&self.schema, &Input::Block(table, rows))
+                self.scorer.check(&self.schema, &TableView::of(table, rows))
             }))?;
         }
         Ok(())
@@ -143,12 +141,12 @@ impl ClickModel {
         table: &Table,
         width: usize,
         job: &Job,
-        work: impl Fn(&Input) -> Result<Vec<f32>> + Sync,
+        work: impl Fn(&TableView) -> Result<Vec<f32>> + Sync,
     ) -> Result<Vec<T>> {
         let mut all = vec![T::default(); table.rows * width];
         in_order(all.par_chunks_mut(BLOCK * width).zip(spans(0..table.rows, BLOCK)).map(|(out, rows)| {
             job.check()?;
-            let numbers = work(&Input::Block(table, rows.clone()))?;
+            let numbers = work(&TableView::of(table, rows.clone()))?;
             if let Some(place) = numbers.iter().position(|number| !number.is_finite()) {
                 return Err(invalid!("row {}: {OVERFLOW}", table.first_row + rows.start + place / width));
             }
@@ -207,18 +205,11 @@ impl Predictor for ClickModel {
         self.each_block(table, 1, job, |input| self.scorer.score(&self.schema, input, job))
     }
 
-    fn score_one(&self, row: &[Value]) -> Result<f64> {
-        let logit = self.scorer.score(&self.schema, &Input::One(row), &Job::default())?[0];
-        ensure!(logit.is_finite(), "the row: {OVERFLOW}");
-        Ok(logit.into())
-    }
-
     /// It needs no thread pool.
-    fn score_candidates(&self, candidates: &Candidates, job: &Job) -> Result<Vec<f64>> {
+    fn score_candidates(&self, candidates: &TableView, job: &Job) -> Result<Vec<f64>> {
         let mut scores = Vec::with_capacity(candidates.rows);
-        for rows in spans(0..candidates.rows, BLOCK) {
-            let block = self.scorer.score(&self.schema, &Input::Candidates(&candidates.slice(rows)), job)?;
-            scores.extend(block.into_iter().map(f64::from));
+        for block in candidates.blocks(BLOCK) {
+            scores.extend(self.scorer.score(&self.schema, &block, job)?.into_iter().map(f64::from));
         }
         match scores.iter().position(|score| !score.is_finite()) {
             Some(row) => Err(invalid!("row {row}: {OVERFLOW}")),

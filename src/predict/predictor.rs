@@ -1,6 +1,6 @@
 //! Anything that gives each row a score: a click model, a regressor, or one made of others.
 
-use crate::data::{Batch, Candidates, Classes, Column, Inputs, Table, Value};
+use crate::data::{Batch, Classes, Column, Inputs, Table, TableView, Value};
 use crate::error::Result;
 use crate::loss::Loss;
 use crate::metrics::Scored;
@@ -21,11 +21,13 @@ pub trait Predictor: Send + Sync {
     /// Each row's score: for a click model, the logit of the positive class.
     fn scores(&self, table: &Table, job: &Job) -> Result<Vec<f64>>;
 
-    /// The same for one row, bit for bit. It needs no thread pool.
-    fn score_one(&self, row: &[Value]) -> Result<f64>;
+    /// The same, bit for bit, for the rows of one request. The work for their shared values is done once.
+    fn score_candidates(&self, candidates: &TableView, job: &Job) -> Result<Vec<f64>>;
 
-    /// The same again, bit for bit, with the work for the shared values done once.
-    fn score_candidates(&self, candidates: &Candidates, job: &Job) -> Result<Vec<f64>>;
+    /// The score of a single row. It needs no thread pool.
+    fn score_one(&self, row: &[Value]) -> Result<f64> {
+        Ok(self.score_candidates(&TableView::of_row(row.iter().cloned()), &Job::default())?[0])
+    }
 
     /// The labels as numbers. Only classes may be missing, which gives NaN.
     fn encode_labels(&self, labels: &Column, missing_allowed: bool) -> Result<Vec<f32>> {

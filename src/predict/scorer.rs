@@ -8,8 +8,9 @@ use super::learner::Learner;
 use super::merging::Mergeable;
 use super::sampling::Sampled;
 use crate::archive::Parts;
+use crate::data::TableView;
 use crate::error::Result;
-use crate::features::{Input, Schema};
+use crate::features::Schema;
 use crate::loss::MeanLoss;
 use crate::runtime::Job;
 
@@ -26,16 +27,16 @@ pub enum Detail {
 /// The parameters of a click model.
 pub trait Scorer: Any + DynClone + Send + Sync {
     /// Each row's score.
-    fn score(&self, schema: &Schema, input: &Input, job: &Job) -> Result<Vec<f32>>;
+    fn score(&self, schema: &Schema, input: &TableView, job: &Job) -> Result<Vec<f32>>;
 
     /// The names of the parts of a score, after the bias.
     fn term_names(&self, schema: &Schema) -> Vec<String>;
 
     /// Each row's bias and then its terms, which sum to its logit.
-    fn explain(&self, schema: &Schema, input: &Input, job: &Job) -> Result<Vec<f32>>;
+    fn explain(&self, schema: &Schema, input: &TableView, job: &Job) -> Result<Vec<f32>>;
 
     /// Refuses rows that could not be learned.
-    fn check(&self, schema: &Schema, input: &Input) -> Result<()>;
+    fn check(&self, schema: &Schema, input: &TableView) -> Result<()>;
 
     /// About how many weights a row changes.
     fn work_per_row(&self, schema: &Schema) -> usize;

@@ -14,7 +14,7 @@ use super::{Objective, Scorer};
 use crate::archive::Archive;
 use crate::data::{Header, Table};
 use crate::error::{Result, counted, ensure, invalid};
-use crate::features::{Roles, Schema};
+use crate::features::{KindOverrides, Schema};
 use crate::loss::Loss;
 use crate::runtime::Job;
 use crate::settings::{Argument, Arguments, Auto, Description, Name, NamedArgument, Reader};
@@ -22,7 +22,7 @@ use crate::settings::{Argument, Arguments, Auto, Description, Name, NamedArgumen
 /// The settings of one kind of click model.
 pub trait Recipe: Any + Send + Sync {
     /// How each column becomes features, decided from the first rows.
-    fn schema(&self, roles: &Roles, header: &Header, first: &Table, job: &Job) -> Result<Schema>;
+    fn schema(&self, roles: &KindOverrides, header: &Header, first: &Table, job: &Job) -> Result<Schema>;
 
     /// Parameters that have learned nothing.
     fn start(&self, schema: &Schema, shared: &Shared, objective: Objective) -> Result<Box<dyn Scorer>>;
@@ -71,7 +71,7 @@ pub struct Shared {
     pub(super) class_weight: Option<ClassWeight>,
     pub loss: Loss,
     #[serde(flatten)]
-    pub roles: Roles,
+    pub roles: KindOverrides,
     pub seed: u64,
 }
 
@@ -91,7 +91,7 @@ impl Settings {
                 Task::Clicks => Loss::Logistic,
                 Task::Regression => given.or("loss", "squared").choice(&[Loss::Squared, Loss::Poisson])?,
             },
-            roles: Roles::read(&given)?,
+            roles: KindOverrides::read(&given)?,
             seed: given.seed()?,
         };
         let mut description = given.describe_both(&shared, &recipe)?;

@@ -8,7 +8,7 @@ use super::moments::Moments;
 use super::order::Order;
 use super::repeats::Census;
 use super::weighing::WeightSums;
-use crate::data::{Column, Labelled, Table, WINDOW, values};
+use crate::data::{Column, Labelled, Table, WINDOW, arrays};
 use crate::error::Result;
 use crate::features::Schema;
 use crate::hash::mix;
@@ -40,9 +40,9 @@ pub struct Survey {
 
 /// Arrays one after another. A file's numbers may have been text in its first windows.
 fn joined(parts: &[ArrayRef]) -> Result<ArrayRef> {
-    values::joined(parts).or_else(|_| {
-        values::joined(
-            &parts.iter().map(|part| values::cast(part, &DataType::LargeUtf8)).collect::<Result<Vec<_>>>()?,
+    arrays::joined(parts).or_else(|_| {
+        arrays::joined(
+            &parts.iter().map(|part| arrays::cast(part, &DataType::LargeUtf8)).collect::<Result<Vec<_>>>()?,
         )
     })
 }
@@ -100,7 +100,7 @@ impl Survey {
         let kept = Vec::from_iter((0..).zip(draws).filter(|(_, draw)| **draw <= limit).map(|(row, _)| row));
         let column = |(place, name): (usize, &String)| {
             let parts = Vec::from_iter(self.parts.iter().map(|part| part.columns[place].clone()));
-            Some(Column::of(name, values::take(&joined(&parts).ok()?, &kept).ok()?))
+            Some(Column::of(name, arrays::take(&joined(&parts).ok()?, &kept).ok()?))
         };
         let numbers = |of_part: fn(&Part) -> &Vec<f32>| {
             let all = Vec::from_iter(self.parts.iter().flat_map(of_part));

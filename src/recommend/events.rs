@@ -8,7 +8,7 @@ use rayon::prelude::*;
 
 use super::timeline::{Event, Timeline, UserEvent};
 use super::{Ids, Interactions};
-use crate::data::{Column, Pair, Pairs, Scalar, Shape, Table, UNSEEN, Vocabulary, first_rows, values};
+use crate::data::{Column, Pair, Pairs, Scalar, Shape, Table, UNSEEN, Vocabulary, arrays, first_rows};
 use crate::error::{Error, Result, counted, ensure};
 use crate::memory::release;
 use crate::runtime::{Job, in_order, spans};
@@ -54,8 +54,8 @@ impl Met {
         events.for_each(|id| positions[id as usize] = 0);
         let active =
             Vec::from_iter((0..).zip(&positions).filter(|(_, place)| **place == 0).map(|(id, _)| id));
-        let values = values::take(&values::joined(&self.values)?, &active)?;
-        let values = if textual { values::typed(values) } else { values };
+        let values = arrays::take(&arrays::joined(&self.values)?, &active)?;
+        let values = if textual { arrays::typed(values) } else { values };
         let given_type = match &self.types[..] {
             [first, rest @ ..] if !textual && rest.iter().all(|kind| kind == first) => first.clone(),
             _ => values.data_type().clone(),
@@ -67,7 +67,7 @@ impl Met {
 
     /// Every row or column of a matrix is an id, even one with no entries.
     fn place_in_matrix(&self, count: usize) -> Result<Placed> {
-        let met = values::joined(&self.values)?;
+        let met = arrays::joined(&self.values)?;
         let numbers = Column::of(&self.name, met.clone()).numbers(0..met.len())?;
         let ids = Ids::of_sorted(Arc::new(Int64Array::from_iter_values(0..count as i64)), DataType::Int64);
         Ok(Placed { ids, positions: numbers.into_iter().map(|number| number as u32).collect() })
@@ -83,7 +83,7 @@ pub(super) fn distinct_ids(column: &Column, textual: bool, job: &Job) -> Result<
         if id == missing {
             return Err(column.refuse(row, "a row of features has no id; drop it"));
         } else if id as usize != row {
-            let shown = values::shown(&column.take(&[row as u32])?, 0);
+            let shown = arrays::shown(&column.take(&[row as u32])?, 0);
             return Err(column.refuse(row, format!("{shown} has two rows of features; keep one for each id")));
         }
     }

@@ -4,7 +4,7 @@ use arrow_array::{Array, ArrayRef};
 use arrow_schema::DataType;
 
 use crate::archive::{Archive, Parts};
-use crate::data::{Column, Key, TextRules, UNSEEN, Vocabulary, values};
+use crate::data::{Column, Key, TextRules, UNSEEN, Vocabulary, arrays};
 use crate::error::{Error, Result};
 use crate::runtime::{Cached, Job};
 
@@ -40,7 +40,7 @@ impl Ids {
         for (position, &row) in (0..).zip(&order) {
             positions[row as usize] = position;
         }
-        Ok((Self::of_sorted(values::take(&values, &order)?, given_type), positions))
+        Ok((Self::of_sorted(arrays::take(&values, &order)?, given_type), positions))
     }
 
     pub fn count(&self) -> usize {
@@ -52,7 +52,7 @@ impl Ids {
     }
 
     pub fn keys(&self) -> Result<&[Key]> {
-        self.keys.get(|| values::keys(&self.values)).map(Vec::as_slice)
+        self.keys.get(|| arrays::keys(&self.values)).map(Vec::as_slice)
     }
 
     /// The position of each value, or [`UNSEEN`].
@@ -88,11 +88,11 @@ impl Ids {
         let ours = self.values.data_type();
         let are_integers = ours.is_signed_integer() && new.data_type().is_signed_integer();
         let wider = if are_integers { DataType::Int64 } else { DataType::LargeUtf8 };
-        let wanted = [self.keys()?, &values::keys(new)?].concat();
+        let wanted = [self.keys()?, &arrays::keys(new)?].concat();
         let joined = |kind: &DataType| {
-            let parts = [values::cast(&self.values, kind).ok()?, values::cast(new, kind).ok()?];
+            let parts = [arrays::cast(&self.values, kind).ok()?, arrays::cast(new, kind).ok()?];
             let all = arrow_select::concat::concat(&[&parts[0], &parts[1]]).ok()?;
-            (values::keys(&all).ok()? == wanted).then_some(all)
+            (arrays::keys(&all).ok()? == wanted).then_some(all)
         };
         joined(ours).or_else(|| joined(&wider)).ok_or_else(|| {
             let theirs = new.data_type();
@@ -109,7 +109,7 @@ impl Ids {
         let all = if unseen.is_empty() {
             self.values.clone()
         } else {
-            self.followed_by(&values::take(&other.values, &unseen)?)?
+            self.followed_by(&arrays::take(&other.values, &unseen)?)?
         };
         let is_widened = all.data_type() != self.values.data_type();
         let given_type = if is_widened { all.data_type() } else { &self.given_type }.clone();
@@ -119,14 +119,14 @@ impl Ids {
     }
 
     pub(super) fn save(&self, parts: &mut Parts, name: &str) -> Result<()> {
-        values::save_type(parts, &format!("{name}.given_type"), &self.given_type);
-        values::save(parts, name, &self.values)
+        arrays::save_type(parts, &format!("{name}.given_type"), &self.given_type);
+        arrays::save(parts, name, &self.values)
     }
 
     pub(super) fn load(archive: &Archive, name: &str) -> Result<Self> {
         Ok(Self::of_sorted(
-            values::load(archive, name)?,
-            values::load_type(archive, &format!("{name}.given_type"))?,
+            arrays::load(archive, name)?,
+            arrays::load_type(archive, &format!("{name}.given_type"))?,
         ))
     }
 }

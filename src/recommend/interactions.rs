@@ -10,7 +10,7 @@ use super::matching::{Among, Mismatch};
 use super::timeline::Timeline;
 use super::traits::Traits;
 use crate::archive::{Archive, Parts};
-use crate::data::{Key, Moved, Pairs, Shape, Table};
+use crate::data::{Key, Pairs, Reindexed, Shape, Table};
 use crate::error::{Result, ensure, invalid};
 use crate::runtime::Job;
 use crate::settings::Name;
@@ -179,7 +179,7 @@ impl Interactions {
     }
 
     pub(super) fn moved(&self, users: &[u32], items: &[u32], shape: Shape, job: &Job) -> Result<Pairs> {
-        Pairs::merged(&[Moved { pairs: &self.pairs, rows: users, columns: items }], shape, job)
+        Pairs::merged(&[Reindexed { pairs: &self.pairs, rows: users, columns: items }], shape, job)
     }
 
     /// These pairs at the positions that `other` has for their ids, but for those that it lacks.
@@ -192,8 +192,8 @@ impl Interactions {
         let users = self.users.union(&other.users, job)?;
         let items = self.items.union(&other.items, job)?;
         let parts = [
-            Moved { pairs: &self.pairs, rows: &users.old, columns: &items.old },
-            Moved { pairs: &other.pairs, rows: &users.new, columns: &items.new },
+            Reindexed { pairs: &self.pairs, rows: &users.old, columns: &items.old },
+            Reindexed { pairs: &other.pairs, rows: &users.new, columns: &items.new },
         ];
         let pairs =
             Pairs::merged(&parts, Shape { rows: users.ids.count(), columns: items.ids.count() }, job)?;

@@ -7,7 +7,7 @@ use arrow_array::cast::AsArray;
 use arrow_schema::DataType;
 
 use super::Ids;
-use crate::data::values;
+use crate::data::arrays;
 use crate::error::{Result, ensure, invalid};
 
 /// One or two ids may differ from others by just their case or their zeros, and truly be others.
@@ -25,7 +25,7 @@ impl<'a> Among<'a> {
     }
 
     fn shown(&self, nth: usize) -> String {
-        values::shown(&self.ids.values, self.positions[nth] as usize)
+        arrays::shown(&self.ids.values, self.positions[nth] as usize)
     }
 
     /// Each without its case, the spaces around it and its leading zeros; none if they are no text or numbers.
@@ -33,7 +33,7 @@ impl<'a> Among<'a> {
         let simplified =
             |text: &str| text.trim().trim_end_matches(".0").trim_start_matches('0').to_lowercase();
         let texts: Option<ArrayRef> =
-            values::cast(&values::take(&self.ids.values, &self.positions)?, &DataType::LargeUtf8).ok();
+            arrays::cast(&arrays::take(&self.ids.values, &self.positions)?, &DataType::LargeUtf8).ok();
         Ok(texts.iter().flat_map(|texts| texts.as_string::<i64>().iter().flatten().map(simplified)).collect())
     }
 }

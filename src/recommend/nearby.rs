@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use super::rules::Rule;
 use super::sparse::Products;
 use super::{Ids, Recommender};
-use crate::data::{Column, Pairs, UNSEEN, values};
+use crate::data::{Column, Pairs, UNSEEN, arrays};
 use crate::error::{Result, ensure, invalid};
 use crate::rank::{Catalogue, DotProducts, Filter, Ranked, Scores, Shortlist, top_n};
 use crate::runtime::{Job, Spare, spans};
@@ -34,7 +34,7 @@ fn find_all(known: &Ids, what: &str, ids: &Column, job: &Job) -> Result<Vec<u32>
     if unknown.is_empty() {
         return Ok(found);
     }
-    let listed = values::listed(&ids.take(&unknown)?, 5);
+    let listed = arrays::listed(&ids.take(&unknown)?, 5);
     Err(invalid!("the {what} {listed} were not in training; {what}_ lists those that were"))
 }
 

@@ -3,7 +3,7 @@
 use rayon::prelude::*;
 
 use crate::archive::{Archive, Parts, sound};
-use crate::data::clock::latest_trusted;
+use crate::data::time::latest_trusted;
 use crate::data::{Pairs, UNSEEN, distribute};
 use crate::error::{Result, ensure};
 use crate::runtime::split_mut;
@@ -42,7 +42,7 @@ pub struct Timeline {
 
 impl Timeline {
     fn new(starts: Vec<usize>, events: Vec<Event>, clock: Clock) -> Self {
-        let end = latest_trusted(events.iter().map(|event| event.time), None, 0.0);
+        let end = latest_trusted(events.iter().map(|event| event.time));
         Self { starts, events, clock, end }
     }
 

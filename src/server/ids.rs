@@ -10,7 +10,7 @@ use serde_json::value::{RawValue, to_raw_value};
 use uuid::Uuid;
 
 use super::json;
-use crate::data::{Value, values};
+use crate::data::{Value, arrays};
 use crate::error::{Result, ensure};
 
 /// How all the users, or all the items, of a model are written.
@@ -56,7 +56,7 @@ fn bytes_at(ids: &dyn Array, place: usize) -> Option<&[u8]> {
 fn text_at(ids: &ArrayRef, place: usize) -> Result<String> {
     let mut id = ids.slice(place, 1);
     if let DataType::Timestamp(unit, Some(_)) = ids.data_type() {
-        id = values::cast(&id, &DataType::Timestamp(*unit, Some("+00:00".into())))?;
+        id = arrays::cast(&id, &DataType::Timestamp(*unit, Some("+00:00".into())))?;
     }
     Ok(array_value_to_string(&id, 0)?)
 }

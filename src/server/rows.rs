@@ -9,7 +9,7 @@ use super::json::{self, Member, Object, Objects};
 use super::options::{MAX_NESTING, MAX_ROWS, MAX_VALUES};
 use super::reply::Refusal;
 use super::stream::{Stream, check_type, column_of, values_in};
-use crate::data::{Candidates, Column, Supply, Value};
+use crate::data::{Column, ColumnView, TableView, Value};
 use crate::error::{Error, Result, invalid};
 
 /// The columns that a model reads.
@@ -203,11 +203,11 @@ impl<'a> Rows<'a> {
         Ok(Self { columns: given, count, values: values.max(size), has_lists: true })
     }
 
-    pub fn candidates(&self) -> Candidates<'_> {
+    pub fn candidates(&self) -> TableView<'_> {
         let columns = self.columns.iter().map(|given| match given {
-            Given::Shared(value) => Supply::Shared(value),
-            Given::Own(column) => Supply::Own(column.clone()),
+            Given::Shared(value) => ColumnView::Shared(value.clone()),
+            Given::Own(column) => column.clone().into(),
         });
-        Candidates { columns: columns.collect(), rows: self.count }
+        TableView { columns: columns.collect(), rows: self.count }
     }
 }

@@ -5,7 +5,7 @@ use super::run::Run;
 use super::settings::Output;
 use super::totals::Tally;
 use crate::data::Key;
-use crate::data::times::in_units;
+use crate::data::time::in_units;
 use crate::encode::likelihood::Prior;
 use crate::error::Result;
 

@@ -30,8 +30,8 @@ use super::features::each_row;
 use super::likelihood::{Distinct, Prior};
 use super::tally::Sums;
 use crate::archive::{Archive, Parts};
-use crate::data::times::MAX_TICKS;
-use crate::data::{Key, Labelled, Readings, Table, Value, WINDOW};
+use crate::data::time::MAX_TICKS;
+use crate::data::{ColumnFormats, Key, Labelled, Table, Value, WINDOW};
 use crate::error::{Error, Result, ensure, invalid};
 use crate::hash::combine;
 use crate::memory::ensure_room;
@@ -292,7 +292,7 @@ impl Engine for History {
 
     fn set_up(&mut self, first: &Table, _: &Job) -> Result<()> {
         self.design.clock = first.columns[self.time_place].clock();
-        self.design.readings = Readings::of(first, self.time_place);
+        self.design.readings = ColumnFormats::of(first, self.time_place);
         // A column that holds no times at all is the likelier fault, so it is named first.
         self.times(&first.slice(0..first.rows.min(1)))?;
         self.lengths = self.wanted.lengths(&self.design)?;

@@ -4,7 +4,7 @@
 //! nothing, while a log that resumes after a gap soon leaves its past behind.
 
 use crate::archive::{Archive, Parts, sound};
-use crate::data::times::MAX_TICKS;
+use crate::data::time::MAX_TICKS;
 use crate::encode::engine::Call;
 use crate::error::Result;
 

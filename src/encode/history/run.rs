@@ -7,7 +7,7 @@ use rayon::prelude::*;
 
 use super::totals::Tally;
 use crate::archive::{Archive, Parts, sound};
-use crate::data::times::MAX_TICKS;
+use crate::data::time::MAX_TICKS;
 use crate::data::{Interner, Key, UNSEEN};
 use crate::encode::unit::Grain;
 use crate::error::Result;

@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::History;
 use crate::archive::{Archive, damaged, sound};
-use crate::data::times::TICKS;
-use crate::data::{Header, Readings};
+use crate::data::time::TICKS;
+use crate::data::{ColumnFormats, Header};
 use crate::encode::EncoderSettings;
 use crate::encode::engine::{Engine, OutputName};
 use crate::encode::holdout::Holdout;
@@ -50,7 +50,7 @@ pub struct Design {
     pub blocks: Vec<Vec<String>>,
     pub time: String,
     pub clock: Clock,
-    pub readings: Readings,
+    pub readings: ColumnFormats,
     pub two_values: TwoValues,
     /// Whether smoothing counts events, and not weights of 1.
     pub smooths_by_events: bool,
@@ -169,7 +169,7 @@ impl Recipe for HistoryRecipe {
             blocks,
             time,
             clock: Clock::Numbers,
-            readings: Readings::default(),
+            readings: ColumnFormats::default(),
             two_values,
             smooths_by_events: true,
             shifts_short_windows: true,

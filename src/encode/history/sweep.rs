@@ -11,7 +11,7 @@ use rayon::prelude::*;
 use super::run::{Grouping, Run, grain_before};
 use super::settings::{Lengths, Output};
 use super::totals::Tally;
-use crate::data::times::in_units;
+use crate::data::time::in_units;
 use crate::encode::Feature;
 use crate::encode::likelihood::Prior;
 use crate::error::Result;

@@ -2,7 +2,7 @@
 
 use super::run::Run;
 use crate::archive::{Archive, Parts, sound};
-use crate::data::times::MAX_TICKS;
+use crate::data::time::MAX_TICKS;
 use crate::data::{Interner, Key};
 use crate::encode::tally::Sums;
 use crate::encode::unit::Grain;

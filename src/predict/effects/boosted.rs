@@ -7,9 +7,10 @@ use super::posterior::Posterior;
 use super::propagation::Belief;
 use super::tallies::Tallied;
 use crate::archive::{Archive, Parts, sound};
+use crate::data::TableView;
 use crate::data::key::MISSING;
 use crate::error::{Error, Result};
-use crate::features::{Aspect, Input, Numbering, Schema, amount_of};
+use crate::features::{FieldKind, Numbering, Schema, amount_of};
 use crate::predict::{Detail, Scorer};
 use crate::runtime::Job;
 use crate::trees::Forest;
@@ -45,10 +46,10 @@ impl Posterior {
     /// A row's number in a field, or NaN.
     pub fn amount(&self, rows: &impl Features, row: usize, field: usize) -> f32 {
         let span = rows.span(row, field);
-        match self.plan.fields[field].aspect {
+        match self.plan.fields[field].kind {
             _ if span.is_empty() => f32::NAN,
-            Aspect::Linear if rows.id(field, span.start) == self.plan.id(field, MISSING) => f32::NAN,
-            Aspect::Linear => rows.value(field, span.start),
+            FieldKind::Linear if rows.id(field, span.start) == self.plan.id(field, MISSING) => f32::NAN,
+            FieldKind::Linear => rows.value(field, span.start),
             _ => amount_of(rows.id(field, span.start) as u32),
         }
     }
@@ -126,8 +127,8 @@ impl BoostedEffects {
 }
 
 impl Scorer for BoostedEffects {
-    fn score(&self, schema: &Schema, input: &Input, job: &Job) -> Result<Vec<f32>> {
-        let encoded = schema.encode_input(input, &self.posterior.plan)?;
+    fn score(&self, schema: &Schema, input: &TableView, job: &Job) -> Result<Vec<f32>> {
+        let encoded = schema.encode_view(input, &self.posterior.plan)?;
         let scores = self.posterior.scores_where(&encoded.rows, |field| encoded.varies(field), job)?;
         Ok(self.logits(&encoded.rows, &scores))
     }
@@ -136,9 +137,9 @@ impl Scorer for BoostedEffects {
         [self.posterior.term_names(schema), vec!["(trees)".to_owned()]].concat()
     }
 
-    fn explain(&self, schema: &Schema, input: &Input, job: &Job) -> Result<Vec<f32>> {
+    fn explain(&self, schema: &Schema, input: &TableView, job: &Job) -> Result<Vec<f32>> {
         let of_effects =
-            self.posterior.shares(&schema.encode_input(input, &self.posterior.plan)?.rows, job)?;
+            self.posterior.shares(&schema.encode_view(input, &self.posterior.plan)?.rows, job)?;
         let logits = self.score(schema, input, job)?;
         let mut shares = Vec::new();
         for (parts, logit) in of_effects.chunks(of_effects.len() / logits.len()).zip(logits) {
@@ -152,7 +153,7 @@ impl Scorer for BoostedEffects {
         self.posterior.tables.len().max(1)
     }
 
-    fn check(&self, _: &Schema, _: &Input) -> Result<()> {
+    fn check(&self, _: &Schema, _: &TableView) -> Result<()> {
         Err(Error::Unsupported(
             "BoostedEffects learns all its rows at once; fit it again, or use Effects".into(),
         ))

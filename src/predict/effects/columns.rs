@@ -108,7 +108,7 @@ impl Columns {
             lists.map(|list| patterns.picks(&Vec::from_iter(list.iter().map(|observation| observation.row))));
         let freed = patterns.size() * size_of::<Id>();
         let by_field = patterns.map_fields(|place, parts| {
-            let is_amount = plan.fields[place].aspect.is_amount();
+            let is_amount = plan.fields[place].kind.is_amount();
             picks.iter().map(|picks| Column::of(parts, picks, is_amount, job)).collect::<Result<Vec<_>>>()
         })?;
         release(freed);

@@ -13,7 +13,7 @@ use super::readings::{Single, singles_of};
 use super::search::{LEAST_GAIN, Search};
 use super::table::Table;
 use crate::error::Result;
-use crate::features::Aspect;
+use crate::features::FieldKind;
 use crate::runtime::{Job, in_order};
 use crate::simd::LANES;
 
@@ -184,7 +184,7 @@ impl Fitting<'_> {
             if found.gain >= if is_settled { LEAST_GAIN } else { LEAST_GAIN_OF_BINS } {
                 fitted.add(&single, found.variance)?;
                 outdone.extend(above.and(finer).map(|finer| (finer, found.variance)));
-            } else if is_settled || self.plan.fields[single.part.field].aspect != Aspect::Amount {
+            } else if is_settled || self.plan.fields[single.part.field].kind != FieldKind::Amount {
                 continue;
             }
             judged.push(Judged { single, gain: found.gain });

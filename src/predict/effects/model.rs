@@ -6,8 +6,9 @@ use super::patterns::Patterns;
 use super::posterior::Posterior;
 use super::recent::Recent;
 use crate::archive::{Archive, Parts};
+use crate::data::TableView;
 use crate::error::Result;
-use crate::features::{Input, Schema};
+use crate::features::Schema;
 use crate::loss::MeanLoss;
 use crate::predict::merging::Mergeable;
 use crate::predict::sampling::Sampled;
@@ -105,8 +106,8 @@ impl Effects {
 }
 
 impl Scorer for Effects {
-    fn score(&self, schema: &Schema, input: &Input, job: &Job) -> Result<Vec<f32>> {
-        let encoded = schema.encode_input(input, &self.posterior.plan)?;
+    fn score(&self, schema: &Schema, input: &TableView, job: &Job) -> Result<Vec<f32>> {
+        let encoded = schema.encode_view(input, &self.posterior.plan)?;
         let scores = self.posterior.scores_where(&encoded.rows, |field| encoded.varies(field), job)?;
         Ok(scores.into_iter().map(self.posterior.logit()).collect())
     }
@@ -115,12 +116,12 @@ impl Scorer for Effects {
         self.posterior.term_names(schema)
     }
 
-    fn explain(&self, schema: &Schema, input: &Input, job: &Job) -> Result<Vec<f32>> {
-        self.posterior.shares(&schema.encode_input(input, &self.posterior.plan)?.rows, job)
+    fn explain(&self, schema: &Schema, input: &TableView, job: &Job) -> Result<Vec<f32>> {
+        self.posterior.shares(&schema.encode_view(input, &self.posterior.plan)?.rows, job)
     }
 
-    fn check(&self, schema: &Schema, input: &Input) -> Result<()> {
-        let rows = schema.encode_input(input, &self.posterior.plan)?.rows;
+    fn check(&self, schema: &Schema, input: &TableView) -> Result<()> {
+        let rows = schema.encode_view(input, &self.posterior.plan)?.rows;
         self.posterior.tables.iter().try_for_each(|table| table.prior.block.check(&rows, rows.rows))
     }
 

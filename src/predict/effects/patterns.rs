@@ -10,7 +10,7 @@ use super::plan::{Id, Plan};
 use crate::archive::{Archive, Parts, sound};
 use crate::data::{Interner, Labelled};
 use crate::error::Result;
-use crate::features::{Aspect, BLOCK, MAX_QUANTITY, Schema};
+use crate::features::{BLOCK, FieldKind, MAX_QUANTITY, Schema};
 use crate::hash::{combine, mix};
 use crate::memory::{ensure_room, with_capacity, zeroed};
 use crate::runtime::{Job, in_order, spans, split_mut};
@@ -185,7 +185,7 @@ impl Patterns {
             let mut ids = parts.iter().flat_map(|part| &part.ids).zip(0..);
             let mut seen = Interner::default();
             let is_plain = !parts.is_empty() && parts.iter().all(FieldRows::is_plain);
-            plan.fields[*field].aspect == Aspect::Id
+            plan.fields[*field].kind == FieldKind::Id
                 && is_plain
                 && ids.all(|(&id, row)| seen.insert(id) == row)
         };

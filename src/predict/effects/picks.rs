@@ -6,7 +6,7 @@ use rayon::prelude::*;
 
 use super::plan::Id;
 use crate::error::Result;
-use crate::features::Cells;
+use crate::features::FieldFeatures;
 use crate::memory::with_capacity;
 use crate::partition::rows_by_group;
 use crate::simd::prefetch_all;
@@ -21,8 +21,8 @@ pub struct FieldRows {
 }
 
 impl FieldRows {
-    pub fn of(cells: Cells, rows: usize) -> Self {
-        let Cells { keys, mut values, ends } = cells;
+    pub fn of(cells: FieldFeatures, rows: usize) -> Self {
+        let FieldFeatures { keys, mut values, ends } = cells;
         let ids = keys.keys;
         let are_single = ends.iter().copied().eq(1..=ends.len() as u32);
         if are_single && values.iter().all(|&value| value == 1.0) {

@@ -27,7 +27,7 @@ impl Plan {
 
     /// Whether a field's ids are hashes of all their bits, which differ from every other field's.
     pub fn has_full_hashes(&self, field: usize) -> bool {
-        self.id_bits == u64::BITS && !self.fields[field].aspect.is_amount()
+        self.id_bits == u64::BITS && !self.fields[field].kind.is_amount()
     }
 
     /// Part of the saved format.
@@ -38,7 +38,7 @@ impl Plan {
 
     /// Turns the keys of a field into its ids.
     pub fn number(&self, field: usize, keys: &mut [Key]) {
-        if !self.fields[field].aspect.is_amount() {
+        if !self.fields[field].kind.is_amount() {
             vectorised!(_ => for key in keys.iter_mut() {
                 *key = self.hashed(field, *key);
             });
@@ -51,7 +51,7 @@ impl Numbering for Plan {
 
     #[inline]
     fn id(&self, field: usize, key: Key) -> Id {
-        if self.fields[field].aspect.is_amount() { key } else { self.hashed(field, key) }
+        if self.fields[field].kind.is_amount() { key } else { self.hashed(field, key) }
     }
 
     fn ids(&self, field: usize, keys: &[Key]) -> Vec<Id> {

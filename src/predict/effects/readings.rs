@@ -9,7 +9,7 @@ use super::plan::Plan;
 use super::propagation::Factor;
 use crate::data::key::MISSING;
 use crate::error::Result;
-use crate::features::{Aspect, Numbering, amount_of, choosing};
+use crate::features::{FieldKind, Numbering, SAMPLE_ROWS, amount_of, bins};
 use crate::runtime::Job;
 
 const COARSE_BINS: usize = 8;
@@ -70,8 +70,8 @@ impl Single {
     pub fn as_quantity(&self, plan: &Plan, columns: &Columns, factor: &Factor, rows: usize) -> Option<Part> {
         let field = self.part.field + 1;
         let groups = self.coded.keys.len();
-        let has_magnitudes = plan.fields.get(field)?.aspect == Aspect::Magnitude
-            && plan.fields[self.part.field].aspect == Aspect::Id
+        let has_magnitudes = plan.fields.get(field)?.kind == FieldKind::Magnitude
+            && plan.fields[self.part.field].kind == FieldKind::Id
             && columns.is_plain(field);
         (has_magnitudes && groups <= MOST_NEAREST).then_some(())?;
         let mut values = vec![f32::NAN; groups];
@@ -102,13 +102,12 @@ fn smoothness(series: &[f32]) -> f32 {
 }
 
 fn bins(columns: &Columns, field: usize, rows: usize, is_open_ended: bool) -> [Reading; 2] {
-    let entries = (0..rows.min(choosing::SAMPLE_ROWS)).flat_map(|row| columns.span(row, field));
+    let entries = (0..rows.min(SAMPLE_ROWS)).flat_map(|row| columns.span(row, field));
     let amounts = entries.map(|at| f64::from(amount_of(columns.id(field, at) as u32)));
     let mut amounts = Vec::from_iter(amounts.filter(|amount| !amount.is_nan()));
     amounts.sort_unstable_by(f64::total_cmp);
-    let fine =
-        if is_open_ended && choosing::are_too_few(&amounts) { choosing::open_edges } else { choosing::edges };
-    [fine(&amounts, FINE_BINS), choosing::edges(&amounts, COARSE_BINS)]
+    let fine = if is_open_ended && bins::are_too_few(&amounts) { bins::open_edges } else { bins::edges };
+    [fine(&amounts, FINE_BINS), bins::edges(&amounts, COARSE_BINS)]
         .map(|edges| Reading::Bins(edges.into_iter().map(|edge| edge as f32).collect()))
 }
 
@@ -132,15 +131,15 @@ pub fn singles_of(
         let coded = Arc::new(Block(vec![part.clone()]).coded(columns, rows, job)?);
         Ok(Single::new(plan, part, coded, is_main))
     };
-    let aspect = plan.fields[field].aspect;
+    let kind = plan.fields[field].kind;
     let missing = plan.id(field, MISSING);
     let is_empty = (0..columns.span(rows - 1, field).end).all(|at| columns.id(field, at) == missing);
-    if is_empty && !matches!(aspect, Aspect::Id | Aspect::Linear | Aspect::Amount) {
+    if is_empty && !matches!(kind, FieldKind::Id | FieldKind::Linear | FieldKind::Amount) {
         return Ok(Vec::new());
-    } else if !aspect.is_amount() {
+    } else if !kind.is_amount() {
         return Ok(vec![single(Reading::Ids(scale(columns, field, rows)), true)?]);
     }
-    let is_main = aspect == Aspect::Amount;
+    let is_main = kind == FieldKind::Amount;
     let [fine, coarse] = bins(columns, field, rows, plan.is_open_ended);
     let coarse = (coarse != fine).then(|| single(coarse, false));
     [single(fine, is_main)].into_iter().chain(coarse).collect()

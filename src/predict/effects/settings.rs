@@ -10,7 +10,7 @@ use super::training::EffectsTrainer;
 use crate::archive::{Archive, sound};
 use crate::data::{Header, Table};
 use crate::error::Result;
-use crate::features::{Roles, Schema, choosing};
+use crate::features::{Encoding, KindOverrides, Schema};
 use crate::predict::settings::{Shared, Task, named_crosses, read_crosses};
 use crate::predict::stopping::{Metric, Schedule};
 use crate::predict::trainer::Trainer;
@@ -60,8 +60,8 @@ impl EffectsRecipe {
 }
 
 impl Recipe for EffectsRecipe {
-    fn schema(&self, roles: &Roles, header: &Header, first: &Table, job: &Job) -> Result<Schema> {
-        let columns = choosing::for_effects(roles, header, first, job)?;
+    fn schema(&self, roles: &KindOverrides, header: &Header, first: &Table, _: &Job) -> Result<Schema> {
+        let columns = Encoding::Continuous.columns(roles, header, first)?;
         let named = self.crosses.clone().and_then(Auto::fixed).unwrap_or_default();
         Ok(Schema::new(columns, named_crosses(&named, header)?))
     }

@@ -12,7 +12,7 @@ use super::fitting::Fitted;
 use super::posterior::Posterior;
 use super::tallies::{Grouping, Tallied, Tally};
 use crate::error::Result;
-use crate::features::Aspect;
+use crate::features::FieldKind;
 use crate::loss::{Loss, MeanLoss};
 use crate::runtime::{Job, in_order};
 use crate::simd::LANES;
@@ -47,7 +47,7 @@ fn nearly_whole(effects: &Posterior, columns: &Columns, blocks: &[Block]) -> Vec
     let singles =
         blocks.iter().filter(|block| block.0.len() == 1 && block.is_plain(columns)).map(|block| &block.0[0]);
     let is_id = |part: &&Part| {
-        effects.plan.fields[part.field].aspect == Aspect::Id || matches!(part.reading, Reading::Nearest(_))
+        effects.plan.fields[part.field].kind == FieldKind::Id || matches!(part.reading, Reading::Nearest(_))
     };
     let ids = Vec::from_iter(singles.filter(is_id).cloned());
     let without =
@@ -73,8 +73,8 @@ fn groupings(effects: &Posterior, columns: &Columns, fitted: &Fitted, job: &Job)
 /// The fields whose numbers the trees see.
 fn amounts(effects: &Posterior, columns: &Columns) -> Vec<usize> {
     let is_used = |field: &usize| {
-        let aspect = effects.plan.fields[*field].aspect;
-        aspect == Aspect::Linear || (aspect.is_amount() && columns.is_plain(*field))
+        let kind = effects.plan.fields[*field].kind;
+        kind == FieldKind::Linear || (kind.is_amount() && columns.is_plain(*field))
     };
     (0..effects.plan.fields.len()).filter(is_used).collect()
 }
@@ -87,7 +87,8 @@ fn do_quantities_matter(effects: &Posterior) -> bool {
     let all: f32 = priors.clone().map(|prior| prior.gain.max(0.0)).sum();
     let theirs: f32 =
         priors.filter(|prior| is_of_amounts(&prior.block)).map(|prior| prior.gain.max(0.0)).sum();
-    10.0 * theirs > all || fields.iter().any(|field| matches!(field.aspect, Aspect::Amount | Aspect::Linear))
+    10.0 * theirs > all
+        || fields.iter().any(|field| matches!(field.kind, FieldKind::Amount | FieldKind::Linear))
 }
 
 /// The shares of the logit that come from each kind of trees. The rest is the effects' own.

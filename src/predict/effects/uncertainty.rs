@@ -44,7 +44,7 @@ impl ClickModel {
                 .map(|step| logit_of_probit(score.mean + step * score.variance.sqrt()) + effects.offset())
         };
         self.each_block(table, 2, job, |input| {
-            let rows = &self.schema.encode_input(input, &effects.plan)?.rows;
+            let rows = &self.schema.encode_view(input, &effects.plan)?.rows;
             Ok(effects.scores(rows, job)?.into_iter().flat_map(ends).collect())
         })
     }
@@ -53,7 +53,7 @@ impl ClickModel {
     pub fn explore(&self, table: &Table, seed: u64, job: &Job) -> Result<Vec<f64>> {
         let effects = self.effects()?;
         self.each_block(table, 1, job, |input| {
-            let rows = &self.schema.encode_input(input, &effects.plan)?.rows;
+            let rows = &self.schema.encode_view(input, &effects.plan)?.rows;
             let mut scores = vec![0.0; rows.rows];
             for (place, table) in (0..).zip(&effects.tables) {
                 let seed = combine(Purpose::Draw.seed(seed), place);

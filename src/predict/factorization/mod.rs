@@ -25,9 +25,9 @@ use super::merging::Mergeable;
 use super::sampling::{Sampled, Split};
 use super::{Detail, Learner, Objective, Scorer};
 use crate::archive::Parts;
-use crate::data::Key;
+use crate::data::{Key, TableView};
 use crate::error::{Result, ensure};
-use crate::features::{Input, Numbering, Rows, Schema};
+use crate::features::{Numbering, Rows, Schema};
 use crate::hash::{Purpose, combine, unit};
 use crate::loss::MeanLoss;
 use crate::memory::ensure_room;
@@ -209,8 +209,8 @@ impl Learner for Machine {
 }
 
 impl Scorer for Machine {
-    fn score(&self, schema: &Schema, input: &Input, job: &Job) -> Result<Vec<f32>> {
-        let encoded = schema.encode_input(input, self)?;
+    fn score(&self, schema: &Schema, input: &TableView, job: &Job) -> Result<Vec<f32>> {
+        let encoded = schema.encode_view(input, self)?;
         self.score_where(&encoded.rows, |field| encoded.varies(field), job)
     }
 
@@ -223,12 +223,12 @@ impl Scorer for Machine {
         names
     }
 
-    fn explain(&self, schema: &Schema, input: &Input, job: &Job) -> Result<Vec<f32>> {
-        self.explain_rows(&schema.encode_input(input, self)?.rows, job)
+    fn explain(&self, schema: &Schema, input: &TableView, job: &Job) -> Result<Vec<f32>> {
+        self.explain_rows(&schema.encode_view(input, self)?.rows, job)
     }
 
-    fn check(&self, schema: &Schema, input: &Input) -> Result<()> {
-        schema.encode_input(input, self).map(drop)
+    fn check(&self, schema: &Schema, input: &TableView) -> Result<()> {
+        schema.encode_view(input, self).map(drop)
     }
 
     fn work_per_row(&self, schema: &Schema) -> usize {

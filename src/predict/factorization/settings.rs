@@ -6,7 +6,7 @@ use super::{Machine, Method};
 use crate::archive::Archive;
 use crate::data::{Header, Table};
 use crate::error::Result;
-use crate::features::{Choice, Roles, Schema};
+use crate::features::{Encoding, KindOverrides, Schema};
 use crate::predict::settings::{Shared, read_bins, read_rate};
 use crate::predict::stopping::Schedule;
 use crate::predict::{Objective, Recipe, Scorer, Settings, Task};
@@ -84,9 +84,9 @@ impl MachineRecipe {
 }
 
 impl Recipe for MachineRecipe {
-    fn schema(&self, roles: &Roles, header: &Header, first: &Table, _: &Job) -> Result<Schema> {
-        let choice = Choice { bins: self.bins, field_aware: self.field_aware };
-        Ok(Schema::new(choice.columns(roles, header, first)?, Vec::new()))
+    fn schema(&self, roles: &KindOverrides, header: &Header, first: &Table, _: &Job) -> Result<Schema> {
+        let encoding = Encoding::Binned { bins: self.bins, field_aware: self.field_aware };
+        Ok(Schema::new(encoding.columns(roles, header, first)?, Vec::new()))
     }
 
     fn start(&self, schema: &Schema, shared: &Shared, objective: Objective) -> Result<Box<dyn Scorer>> {

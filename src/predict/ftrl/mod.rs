@@ -25,9 +25,9 @@ use super::sampling::Sampled;
 use super::scorer::Online;
 use super::{Detail, Learner, Objective, Scorer};
 use crate::archive::{Archive, Parts};
-use crate::data::{Key, WINDOW};
+use crate::data::{Key, TableView, WINDOW};
 use crate::error::{Result, ensure};
-use crate::features::{BLOCK, Input, Numbering, Rows, Schema, feature_hash, feature_hashes};
+use crate::features::{BLOCK, Numbering, Rows, Schema, feature_hash, feature_hashes};
 use crate::loss::MeanLoss;
 use crate::memory::ensure_room;
 use crate::runtime::{Job, in_order, spans};
@@ -105,8 +105,8 @@ impl Learner for Ftrl {
 }
 
 impl Scorer for Ftrl {
-    fn score(&self, schema: &Schema, input: &Input, job: &Job) -> Result<Vec<f32>> {
-        self.score_rows(&schema.encode_input(input, self)?.rows, job)
+    fn score(&self, schema: &Schema, input: &TableView, job: &Job) -> Result<Vec<f32>> {
+        self.score_rows(&schema.encode_view(input, self)?.rows, job)
     }
 
     fn term_names(&self, schema: &Schema) -> Vec<String> {
@@ -116,8 +116,8 @@ impl Scorer for Ftrl {
         [fields, crosses].concat()
     }
 
-    fn explain(&self, schema: &Schema, input: &Input, job: &Job) -> Result<Vec<f32>> {
-        let rows = &schema.encode_input(input, self)?.rows;
+    fn explain(&self, schema: &Schema, input: &TableView, job: &Job) -> Result<Vec<f32>> {
+        let rows = &schema.encode_view(input, self)?.rows;
         let slots = &self.table.slots;
         let mut shares = Vec::new();
         self.each_expanded(rows, job, |rows| {
@@ -135,8 +135,8 @@ impl Scorer for Ftrl {
         Ok(self.objective.shares(shares, 1 + rows.fields + self.crosses.count()))
     }
 
-    fn check(&self, schema: &Schema, input: &Input) -> Result<()> {
-        self.crosses.pieces(&schema.encode_input(input, self)?.rows).map(drop)
+    fn check(&self, schema: &Schema, input: &TableView) -> Result<()> {
+        self.crosses.pieces(&schema.encode_view(input, self)?.rows).map(drop)
     }
 
     fn work_per_row(&self, schema: &Schema) -> usize {

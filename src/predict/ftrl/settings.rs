@@ -7,7 +7,7 @@ use super::{Crosses, Ftrl};
 use crate::archive::Archive;
 use crate::data::{Header, Table};
 use crate::error::Result;
-use crate::features::{Choice, Field, Kind, Roles, Schema};
+use crate::features::{ColumnKind, ColumnSpec, Encoding, KindOverrides, Schema};
 use crate::predict::settings::{Shared, check_count, named_crosses, read_bins, read_crosses, read_rate};
 use crate::predict::stopping::Schedule;
 use crate::predict::{Objective, Recipe, Scorer, Settings, Task};
@@ -59,12 +59,12 @@ pub fn settings(task: Task, arguments: &Arguments) -> Result<Settings> {
     })
 }
 
-fn all_pairs(columns: &[Field]) -> Result<Vec<Vec<usize>>> {
+fn all_pairs(columns: &[ColumnSpec]) -> Result<Vec<Vec<usize>>> {
     let count = columns.len();
     check_count(count * (count - 1) / 2)?;
     let between = (0..count).flat_map(|left| (left + 1..count).map(move |right| vec![left, right]));
     // A sparse column stands for many, so it is crossed with itself too.
-    let sparse = (0..count).filter(|&place| matches!(columns[place].kind, Kind::Sparse));
+    let sparse = (0..count).filter(|&place| matches!(columns[place].kind, ColumnKind::Sparse));
     Ok(between.chain(sparse.map(|place| vec![place, place])).collect())
 }
 
@@ -80,8 +80,9 @@ impl FtrlRecipe {
 }
 
 impl Recipe for FtrlRecipe {
-    fn schema(&self, roles: &Roles, header: &Header, first: &Table, _: &Job) -> Result<Schema> {
-        let columns = Choice { bins: self.bins, field_aware: false }.columns(roles, header, first)?;
+    fn schema(&self, roles: &KindOverrides, header: &Header, first: &Table, _: &Job) -> Result<Schema> {
+        let columns =
+            Encoding::Binned { bins: self.bins, field_aware: false }.columns(roles, header, first)?;
         let crosses = match &self.interactions {
             None => Vec::new(),
             Some(Interactions::Pairs) => all_pairs(&columns)?,

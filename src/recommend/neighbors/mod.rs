@@ -14,7 +14,7 @@ use super::scorer::Previous;
 use super::sparse::{Products, Rows};
 use super::{Counts, Histories, Interactions, ItemScorer, Recipe, Record, Settings};
 use crate::archive::{Archive, Parts};
-use crate::data::{Moved, Pairs, Shape};
+use crate::data::{Pairs, Reindexed, Shape};
 use crate::error::Result;
 use crate::rank::{Scores, Sums};
 use crate::runtime::{Cached, Job, Spare};
@@ -38,7 +38,7 @@ impl Links {
         self.both_ways.get(|| {
             let same = Vec::from_iter(0..self.weights.columns as u32);
             let back = self.weights.transposed(job)?;
-            let parts = [&self.weights, &back].map(|pairs| Moved { pairs, rows: &same, columns: &same });
+            let parts = [&self.weights, &back].map(|pairs| Reindexed { pairs, rows: &same, columns: &same });
             let sums = Pairs::merged(&parts, self.weights.shape(), job)?;
             Ok(sums.filter_map(|pair| (pair.value > 0.0).then_some(pair.value / 2.0)))
         })

@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
-use crate::data::{Moved, Pair, Pairs, Shape, distribute};
+use crate::data::{Pair, Pairs, Reindexed, Shape, distribute};
 use crate::error::Result;
 use crate::hash::{combine, unit};
 use crate::linalg::Symmetric;
@@ -286,7 +286,7 @@ pub fn weights(pairs: &Pairs, neighbors: usize, job: &Job) -> Result<Pairs> {
     let mut numbers = vec![0; pairs.columns];
     (0..).zip(&by_popularity).for_each(|(number, &item)| numbers[item as usize] = number);
     let same_users = Vec::from_iter(0..pairs.rows() as u32);
-    let moved = Moved { pairs: &with_short_histories(pairs), rows: &same_users, columns: &numbers };
+    let moved = Reindexed { pairs: &with_short_histories(pairs), rows: &same_users, columns: &numbers };
     let gram = Gram::new(Pairs::merged(&[moved], pairs.shape(), job)?, job)?;
 
     let mut targets = gram.neighborhoods(neighbors, job)?;

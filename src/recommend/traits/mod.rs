@@ -11,7 +11,7 @@ use crate::archive::{Archive, Parts, sound};
 use crate::data::key::MISSING;
 use crate::data::{Key, UNSEEN};
 use crate::error::{Result, invalid, shortened};
-use crate::features::choosing;
+use crate::features::bins;
 
 const BINS: usize = 8;
 
@@ -77,7 +77,7 @@ impl Labels {
     fn bins(name: &str, numbers: &[f64]) -> Self {
         let mut sorted = Vec::from_iter(numbers.iter().copied().filter(|number| number.is_finite()));
         sorted.sort_unstable_by(f64::total_cmp);
-        let edges = choosing::edges(&sorted, BINS);
+        let edges = bins::edges(&sorted, BINS);
         let bin = |number: f64| 1 + edges.partition_point(|&edge| edge < number) as Key;
         let bins = numbers.iter().map(|&number| Vec::from_iter((!number.is_nan()).then(|| bin(number))));
         Self::new(name, Reading::Bins, bins)

@@ -7,9 +7,8 @@ use arrow_array::cast::AsArray;
 use arrow_schema::DataType;
 
 use super::{Amounts, Labels, Reading, TraitTable, Traits};
-use crate::data::{Column, Key, Keys, UNSEEN, times, values};
+use crate::data::{Column, Key, Keys, UNSEEN, arrays, time};
 use crate::error::{Result, ensure};
-use crate::features::choosing;
 use crate::recommend::Ids;
 use crate::runtime::Job;
 
@@ -49,7 +48,7 @@ impl TraitTable {
     }
 
     fn add_words(&mut self, column: &Column, had_words: bool) -> Result<()> {
-        let texts = values::cast(&column.take(&Vec::from_iter(0..self.rows as u32))?, &DataType::LargeUtf8)?;
+        let texts = arrays::cast(&column.take(&Vec::from_iter(0..self.rows as u32))?, &DataType::LargeUtf8)?;
         let texts = texts.as_string::<i64>();
         if had_words || texts.iter().flatten().any(|text| text.trim().contains([' ', '|', ','])) {
             let words = texts.iter().map(|text| word_keys(text.unwrap_or_default()));
@@ -64,11 +63,11 @@ impl TraitTable {
         let name = &column.name;
         let was_category = earlier.labels(name, Reading::Values).is_some();
         let is_only_amount = !was_category && (earlier.amounts(name).is_some() || column.holds_quantities());
-        let kind = choosing::value_type(column);
+        let kind = column.value_type();
         let rows = 0..self.rows;
         if column.item_type().is_some() {
             return self.add_lists(column);
-        } else if times::is_instant(&kind) || (!was_category && column.holds_times()?) {
+        } else if time::is_instant(&kind) || (!was_category && column.holds_times()?) {
             let days = |instant: Option<i128>| instant.map_or(f64::NAN, |instant| instant as f64 / 86_400e9);
             self.add_amounts(&column.name, column.instants(rows)?.into_iter().map(days).collect());
             return Ok(());

@@ -10,8 +10,9 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::numbers::is_missing_word;
+pub use super::strays::latest_trusted;
 use super::written::{Written, order_of};
-use super::{Column, DateOrder, Scalar, instant, values};
+use super::{Column, DateOrder, Scalar, arrays, instant};
 use crate::archive::{Archive, Parts};
 use crate::error::{Result, invalid};
 use crate::memory::zeroed;
@@ -149,15 +150,15 @@ impl Column {
     }
 
     fn times_of(&self, start: usize, piece: &ArrayRef) -> Result<Vec<Option<Time>>> {
-        let piece = values::plain(piece)?;
+        let piece = arrays::plain(piece)?;
         let kind = piece.data_type();
         if kind.is_signed_integer() || tick(kind).is_some() {
             let tick = tick(kind).unwrap_or(1);
-            let ticks = values::cast(&piece, &DataType::Int64)?;
+            let ticks = arrays::cast(&piece, &DataType::Int64)?;
             let time = |ticks: i64| Time::of_whole(i128::from(ticks) * tick);
             Ok(ticks.as_primitive::<Int64Type>().iter().map(|ticks| ticks.map(time)).collect())
         } else if kind.is_string() || kind.is_integer() {
-            let texts = values::cast(&piece, &DataType::LargeUtf8)?;
+            let texts = arrays::cast(&piece, &DataType::LargeUtf8)?;
             let time = |(row, text): (usize, Option<&str>)| {
                 let text = text.unwrap_or_default();
                 let date = || instant::parse_time(text.as_bytes()).map(Time::of_whole);
@@ -185,9 +186,9 @@ impl Column {
     pub fn instants(&self, rows: Range<usize>) -> Result<Vec<Option<i128>>> {
         let mut instants = Vec::with_capacity(rows.len());
         for (start, piece) in self.pieces(rows) {
-            let piece = values::plain(&piece)?;
+            let piece = arrays::plain(&piece)?;
             if piece.data_type().is_string() {
-                let texts = values::cast(&piece, &DataType::LargeUtf8)?;
+                let texts = arrays::cast(&piece, &DataType::LargeUtf8)?;
                 for (row, text) in (start..).zip(texts.as_string::<i64>()) {
                     instants.push(self.instant_at(row, text.unwrap_or_default())?);
                 }
@@ -204,7 +205,7 @@ impl Column {
 
     /// What the column counts, by its type or else by its first cell.
     pub fn clock(&self) -> Clock {
-        let kind = values::plain_type(&self.data_type);
+        let kind = arrays::plain_type(&self.data_type);
         let is_dated = kind.is_string() && (self.rows() == 0 || self.slice(0..1).looks_dated());
         if tick(&kind).is_some() || is_dated { Clock::Seconds } else { Clock::Numbers }
     }
@@ -227,7 +228,7 @@ impl Column {
     fn times_on(&self, clock: Clock, rows: Range<usize>) -> Result<Vec<Time>> {
         let times = self.times(rows.clone())?;
         match clock {
-            _ if !values::plain_type(&self.data_type).is_string() => {}
+            _ if !arrays::plain_type(&self.data_type).is_string() => {}
             Clock::Seconds => drop(self.instants(rows)?),
             Clock::Numbers => drop(self.numbers(rows)?),
         }
@@ -236,7 +237,7 @@ impl Column {
 
     /// The times of all rows in billionths of the clock's unit, so that they can be subtracted exactly.
     pub fn ticks(&self, clock: Clock) -> Result<Vec<i128>> {
-        let kind = values::plain_type(&self.data_type);
+        let kind = arrays::plain_type(&self.data_type);
         if !kind.is_string() && !kind.is_null() && self.clock() != clock {
             return Err(self.refuse_type("the time", "pass the same kind of times as in fit"));
         }

@@ -11,7 +11,7 @@ use arrow_data::ArrayData;
 use arrow_ipc::writer::{DictionaryTracker, IpcDataGenerator, IpcWriteOptions, write_message};
 use arrow_schema::{DataType, Field, Schema};
 
-use super::{Column, Key, Keys, Speller, Spelling};
+use super::{Column, Key, Keys, TextType, TypeInference};
 use crate::archive::{Archive, Parts, damaged, sound};
 use crate::error::{Error, Result};
 
@@ -69,9 +69,9 @@ pub fn keys(values: &ArrayRef) -> Result<Vec<Key>> {
 
 /// Text from a file as integers if all are plain whole numbers, and as floats if some have fractions.
 pub fn typed(values: ArrayRef) -> ArrayRef {
-    let numbers = match Speller::of(&Column::of("", values.clone())) {
-        Spelling::Whole => cast(&values, &DataType::Int64),
-        Spelling::Fraction => cast(&values, &DataType::Float64),
+    let numbers = match TypeInference::of(&Column::of("", values.clone())) {
+        TextType::Whole => cast(&values, &DataType::Int64),
+        TextType::Fraction => cast(&values, &DataType::Float64),
         _ => return values,
     };
     // Whole numbers past 64 bits keep their digits as text.
