@@ -12,6 +12,25 @@ pub fn bin_of(edges: &[f64], number: f64) -> usize {
     edges.partition_point(|&edge| (edge as f32) < number as f32)
 }
 
+/// Where to cut ascending values into at most `bins` bins of about equal size: the place of the first value of each
+/// bin but the first. Equal values stay together, and one that fills a bin gets its own.
+pub fn quantile_cuts<T: PartialEq>(sorted: &[T], bins: usize) -> Vec<usize> {
+    let runs = Vec::from_iter(sorted.chunk_by(T::eq).map(<[T]>::len));
+    let mut cuts = Vec::new();
+    let mut end = 0;
+    for (place, pair) in runs.windows(2).enumerate() {
+        let start = cuts.last().copied().unwrap_or(0);
+        end += pair[0];
+        let bins_left = bins - cuts.len();
+        let each_fits = runs.len() - place <= bins_left;
+        let is_full = (end - start).max(pair[1]) * bins_left >= sorted.len() - start;
+        if bins_left > 1 && (each_fits || is_full) {
+            cuts.push(end);
+        }
+    }
+    cuts
+}
+
 /// Quantiles. Each is a value that occurs, so a column of few values gets a bin for each.
 pub fn edges(sorted: &[f64], bins: usize) -> Vec<f64> {
     let Some(&largest) = sorted.last() else { return Vec::new() };

@@ -1,5 +1,7 @@
 //! A feature as one byte a row.
 
+use crate::features::bins::quantile_cuts;
+
 /// The bin of a missing value.
 pub(super) const MISSING: u8 = 0;
 /// Rows that the edges are found from, for each bin.
@@ -11,23 +13,13 @@ pub struct Binned {
     pub(super) edges: Vec<f32>,
 }
 
-/// Cuts between distinct values, into runs of about equal size. A value that fills a run gets its own.
+/// Each edge lies halfway between the values on its two sides.
 fn edges(sorted: &[f32], most_bins: usize) -> Vec<f32> {
-    let runs = Vec::from_iter(sorted.chunk_by(|a, b| a == b));
-    let mut edges = Vec::new();
-    let mut rows_left = sorted.len();
-    let mut filled = 0;
-    for (place, pair) in runs.windows(2).enumerate() {
-        let bins_left = most_bins - edges.len();
-        filled += pair[0].len();
-        let each_fits = runs.len() - place <= bins_left;
-        if bins_left > 1 && (each_fits || filled.max(pair[1].len()) * bins_left >= rows_left) {
-            let middle = pair[0][0].midpoint(pair[1][0]);
-            edges.push(if middle < pair[1][0] { middle } else { pair[0][0] });
-            rows_left -= std::mem::take(&mut filled);
-        }
-    }
-    edges
+    let halfway = |cut: usize| {
+        let middle = sorted[cut - 1].midpoint(sorted[cut]);
+        if middle < sorted[cut] { middle } else { sorted[cut - 1] }
+    };
+    quantile_cuts(sorted, most_bins).into_iter().map(halfway).collect()
 }
 
 impl Binned {
