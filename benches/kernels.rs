@@ -9,7 +9,7 @@ use criterion::{Criterion, Throughput, criterion_group, criterion_main};
 use manyhot::data::{Batch, Column, Incremental, Interner, Pair, Pairs, Shape, Table};
 use manyhot::hash::{combine, unit};
 use manyhot::model::ModelSettings;
-use manyhot::predict::ClickModel;
+use manyhot::predict::SinglePredictor;
 use manyhot::rank::{Catalogue, DotProducts, Filter, top_n};
 use manyhot::recommend::hpf::{Gammas, Prior};
 use manyhot::recommend::{als, noise};
@@ -39,10 +39,10 @@ fn epochs(criterion: &mut Criterion) {
     let mut group = criterion.benchmark_group("pass");
     for kind in ["FTRL", "FM", "FFM"] {
         let arguments = Arguments::default().with("epochs", 1).with("shuffle", false);
-        let Ok(ModelSettings::Clicks(settings)) = ModelSettings::read(kind, &arguments) else {
+        let Ok(ModelSettings::Predictor(settings)) = ModelSettings::read(kind, &arguments) else {
             unreachable!()
         };
-        let mut model = ClickModel::fit(settings, &rows, job).unwrap();
+        let mut model = SinglePredictor::fit(settings, &rows, job).unwrap();
         group.throughput(Throughput::Elements(ROWS));
         group.bench_function(kind, |timer| timer.iter(|| model.update(&rows, job).unwrap()));
     }

@@ -52,7 +52,7 @@ impl Example {
 fn answers(model: &Model, example: &Example) -> Result<Vec<f64>> {
     let mut answers = Vec::new();
     match model {
-        Model::Clicks(_) | Model::Average(_) | Model::Chain(_) => {
+        Model::Predictor(_) | Model::Average(_) | Model::Chain(_) => {
             let predictor = model.predictor()?;
             for row in example.each_row(&predictor.inputs().used) {
                 let mean = predictor.loss().mean(predictor.score_one(&row)?);

@@ -7,7 +7,7 @@ use manyhot::data::{Batch, Column, Header, Incremental, Table, Value};
 use manyhot::encode::{Encoder, Feature, HeldOut};
 use manyhot::hash::{combine, unit};
 use manyhot::model::{Metadata, Model, ModelSettings, Saved};
-use manyhot::predict::ClickModel;
+use manyhot::predict::SinglePredictor;
 use manyhot::recommend::{Interactions, Recommender, Request, Roles};
 use manyhot::runtime::Job;
 use manyhot::settings::Arguments;
@@ -48,11 +48,11 @@ fn ensemble(kind: &str, members: &[Model]) -> Model {
     Model::of_members(&ModelSettings::read(kind, &Arguments::default()).unwrap(), members.to_vec()).unwrap()
 }
 
-fn click_model(kind: &str) -> ClickModel {
-    let Ok(ModelSettings::Clicks(settings)) = ModelSettings::read(kind, &Arguments::default()) else {
+fn click_model(kind: &str) -> SinglePredictor {
+    let Ok(ModelSettings::Predictor(settings)) = ModelSettings::read(kind, &Arguments::default()) else {
         panic!("{kind}")
     };
-    ClickModel::fit(settings, &click_log(), &Job::default()).unwrap()
+    SinglePredictor::fit(settings, &click_log(), &Job::default()).unwrap()
 }
 
 #[test]
@@ -60,7 +60,7 @@ fn click_models_learn_the_sites() {
     let job = &Job::default();
     let mut models = Vec::from(
         ["FTRL", "FM", "FFM", "Effects", "BoostedEffects"]
-            .map(|kind| Model::Clicks(Arc::new(click_model(kind)))),
+            .map(|kind| Model::Predictor(Arc::new(click_model(kind)))),
     );
     models.push(ensemble("Average", &models));
     for model in models {
@@ -147,7 +147,7 @@ fn settings_are_refused_by_name() {
 #[test]
 fn regressors_learn_each_sites_mean() {
     for kind in ["FTRLRegressor", "FMRegressor", "FFMRegressor"] {
-        let model = reloaded(&Model::Clicks(Arc::new(click_model(kind))));
+        let model = reloaded(&Model::Predictor(Arc::new(click_model(kind))));
         let predictor = model.predictor().unwrap();
         assert!(predictor.classes().is_none());
         for (site, wanted) in [(0, 0.1), (1, 0.9)] {

@@ -22,7 +22,7 @@ fn batch(columns: usize) -> Option<Batch> {
 
 fn use_model(model: &Model, job: &Job) -> Option<()> {
     match model {
-        Model::Clicks(clicks) => {
+        Model::Predictor(clicks) => {
             let batch = batch(clicks.schema.columns.len())?;
             drop(model.predictor().ok()?.scores(&batch.table, job));
             drop(clicks.explain(&batch.table, None, job));

@@ -17,7 +17,7 @@ use crate::data::{Classes, ColumnView, TableView, Value};
 use crate::error::Error;
 use crate::features;
 use crate::model::Model;
-use crate::predict::{self, ClickModel, Origin, Predictor as _, Validation};
+use crate::predict::{self, SinglePredictor, Origin, Predictor as _, Validation};
 use crate::runtime::Job;
 
 /// How a column becomes features.
@@ -46,7 +46,7 @@ impl From<&features::ColumnSpec> for Field {
 }
 
 enum Scorer {
-    Single(SharedModel<ClickModel>),
+    Single(SharedModel<SinglePredictor>),
     /// An `Average` or a `Chain`.
     Composite(Model),
 }
@@ -59,7 +59,7 @@ pub struct Predictor {
 }
 
 impl Predictor {
-    pub fn single(py: Python, model: Arc<ClickModel>) -> Self {
+    pub fn single(py: Python, model: Arc<SinglePredictor>) -> Self {
         Self {
             row: RowReader::new(py, &model.inputs().used),
             scorer: Scorer::Single(SharedModel::new(model)),
@@ -75,7 +75,7 @@ impl Predictor {
 
     pub fn snapshot(&self, py: Python) -> Model {
         match &self.scorer {
-            Scorer::Single(shared) => Model::Clicks(shared.snapshot(py)),
+            Scorer::Single(shared) => Model::Predictor(shared.snapshot(py)),
             Scorer::Composite(model) => model.clone(),
         }
     }
@@ -88,7 +88,7 @@ impl Predictor {
         }
     }
 
-    pub fn shared(&self) -> PyResult<&SharedModel<ClickModel>> {
+    pub fn shared(&self) -> PyResult<&SharedModel<SinglePredictor>> {
         let Scorer::Single(shared) = &self.scorer else {
             return Err(PyTypeError::new_err(
                 "a model made of others has no weights of its own; ask its parts",
@@ -97,7 +97,7 @@ impl Predictor {
         Ok(shared)
     }
 
-    fn with_single<R>(&self, py: Python, answer: impl FnOnce(&ClickModel) -> R) -> PyResult<R> {
+    fn with_single<R>(&self, py: Python, answer: impl FnOnce(&SinglePredictor) -> R) -> PyResult<R> {
         Ok(self.shared()?.read(py, |model| answer(model)))
     }
 }
@@ -115,7 +115,7 @@ impl Predictor {
         classes: Option<Arrow>,
     ) -> PyResult<Self> {
         let model = run.go(py, |job| {
-            ClickModel::new(
+            SinglePredictor::new(
                 settings.clicks()?,
                 &header.into(),
                 &first.checked()?,
@@ -258,7 +258,7 @@ impl Predictor {
     }
 
     fn blocks<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
-        to_python(py, &self.with_single(py, ClickModel::blocks)??)
+        to_python(py, &self.with_single(py, SinglePredictor::blocks)??)
     }
 
     fn intervals<'py>(
@@ -280,7 +280,7 @@ impl Predictor {
     }
 
     fn term_names(&self, py: Python) -> PyResult<Vec<String>> {
-        self.with_single(py, ClickModel::term_names)
+        self.with_single(py, SinglePredictor::term_names)
     }
 
     fn field_names(&self, py: Python) -> PyResult<Vec<String>> {

@@ -60,7 +60,7 @@ impl AnyModel<'_> {
 
 fn wrapped(py: Python, model: Model) -> PyResult<Py<PyAny>> {
     match model {
-        Model::Clicks(model) => Predictor::single(py, model).into_py_any(py),
+        Model::Predictor(model) => Predictor::single(py, model).into_py_any(py),
         Model::Average(_) | Model::Chain(_) => Predictor::composite(py, model)?.into_py_any(py),
         Model::Encoder(model) => PyEncoder::of(py, model).into_py_any(py),
         Model::Recommender(model) => Recommender(model).into_py_any(py),

@@ -66,8 +66,8 @@ impl PySettings {
         Error::Unsupported(format!("{} is no {what}", self.0.description().kind))
     }
 
-    pub fn clicks(&self) -> Result<predict::Settings> {
-        if let model::ModelSettings::Clicks(settings) = &self.0 {
+    pub fn clicks(&self) -> Result<predict::PredictorSettings> {
+        if let model::ModelSettings::Predictor(settings) = &self.0 {
             Ok(settings.clone())
         } else {
             Err(self.is_not_for("click model"))

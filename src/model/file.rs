@@ -14,7 +14,7 @@ use super::{Model, ModelSettings};
 use crate::archive::{Archive, Parts, Storage, sound};
 use crate::encode::Encoder;
 use crate::error::{Error, Result, invalid};
-use crate::predict::{ClickModel, Detail};
+use crate::predict::{SinglePredictor, Detail};
 use crate::recommend::Recommender;
 use crate::runtime::Job;
 
@@ -100,7 +100,7 @@ impl Tree {
         }
         let detail = if compact { Detail::Compact } else { Detail::Full };
         let fitted = match &self.model {
-            Model::Clicks(model) => to_json(model.save(&mut parts, detail)?)?,
+            Model::Predictor(model) => to_json(model.save(&mut parts, detail)?)?,
             Model::Encoder(model) => to_json(model.save(&mut parts)?)?,
             Model::Recommender(model) if self.members.is_empty() => to_json(model.save(&mut parts)?)?,
             Model::Recommender(_) | Model::Average(_) | Model::Chain(_) => Value::Null,
@@ -141,8 +141,8 @@ impl Saved {
         migrate(&mut manifest, &settings, archive.version);
         let Manifest { mut notes, fitted, .. } = manifest;
         let model = match settings {
-            ModelSettings::Clicks(settings) => {
-                Model::Clicks(Arc::new(ClickModel::load(settings, from_json(fitted)?, archive)?))
+            ModelSettings::Predictor(settings) => {
+                Model::Predictor(Arc::new(SinglePredictor::load(settings, from_json(fitted)?, archive)?))
             }
             ModelSettings::Encoder(settings) => {
                 Model::Encoder(Arc::new(Encoder::load(settings, from_json(fitted)?, archive)?))

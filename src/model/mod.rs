@@ -25,14 +25,14 @@ pub use file::{Metadata, Saved, Trial};
 
 use crate::encode::{self, Encoder};
 use crate::error::{Error, Result, invalid};
-use crate::predict::{self, ClickModel, Predictor, Task};
+use crate::predict::{self, SinglePredictor, Predictor, Task};
 use crate::recommend::{self, Recommender};
 use crate::settings::{Arguments, Description, EnsembleSettings};
 
 /// The checked settings of a model of any kind.
 #[derive(Clone)]
 pub enum ModelSettings {
-    Clicks(predict::Settings),
+    Predictor(predict::PredictorSettings),
     Average(EnsembleSettings),
     Chain(Description),
     Encoder(encode::EncoderSettings),
@@ -44,18 +44,18 @@ impl ModelSettings {
     /// `kind` is the name of the model's class in Python.
     pub fn read(kind: &str, arguments: &Arguments) -> Result<Self> {
         match kind {
-            "FTRL" => predict::ftrl::settings(Task::Clicks, arguments).map(Self::Clicks),
-            "FM" => predict::factorization::fm_settings(Task::Clicks, arguments).map(Self::Clicks),
-            "FFM" => predict::factorization::ffm_settings(Task::Clicks, arguments).map(Self::Clicks),
-            "FTRLRegressor" => predict::ftrl::settings(Task::Regression, arguments).map(Self::Clicks),
+            "FTRL" => predict::ftrl::settings(Task::Classification, arguments).map(Self::Predictor),
+            "FM" => predict::factorization::fm_settings(Task::Classification, arguments).map(Self::Predictor),
+            "FFM" => predict::factorization::ffm_settings(Task::Classification, arguments).map(Self::Predictor),
+            "FTRLRegressor" => predict::ftrl::settings(Task::Regression, arguments).map(Self::Predictor),
             "FMRegressor" => {
-                predict::factorization::fm_settings(Task::Regression, arguments).map(Self::Clicks)
+                predict::factorization::fm_settings(Task::Regression, arguments).map(Self::Predictor)
             }
             "FFMRegressor" => {
-                predict::factorization::ffm_settings(Task::Regression, arguments).map(Self::Clicks)
+                predict::factorization::ffm_settings(Task::Regression, arguments).map(Self::Predictor)
             }
-            "Effects" => predict::effects::settings(arguments).map(Self::Clicks),
-            "BoostedEffects" => predict::effects::boosted_settings(arguments).map(Self::Clicks),
+            "Effects" => predict::effects::settings(arguments).map(Self::Predictor),
+            "BoostedEffects" => predict::effects::boosted_settings(arguments).map(Self::Predictor),
             "Average" => EnsembleSettings::read("Average", arguments).map(Self::Average),
             "Chain" => chain::settings(arguments).map(Self::Chain),
             "HistoryEncoder" => encode::history::settings(arguments).map(Self::Encoder),
@@ -76,7 +76,7 @@ impl ModelSettings {
 
     pub fn description(&self) -> &Description {
         match self {
-            Self::Clicks(settings) => &settings.description,
+            Self::Predictor(settings) => &settings.description,
             Self::Encoder(settings) => &settings.description,
             Self::Recommender(settings) => &settings.description,
             Self::Chain(description) => description,
@@ -88,7 +88,7 @@ impl ModelSettings {
 /// Clones share the model.
 #[derive(Clone)]
 pub enum Model {
-    Clicks(Arc<ClickModel>),
+    Predictor(Arc<SinglePredictor>),
     Average(Arc<Average>),
     Chain(Arc<Chain>),
     Encoder(Arc<Encoder>),
@@ -116,7 +116,7 @@ impl Model {
 
     pub fn description(&self) -> &Description {
         match self {
-            Self::Clicks(model) => &model.settings.description,
+            Self::Predictor(model) => &model.settings.description,
             Self::Average(model) => &model.weighing.description,
             Self::Chain(model) => &model.description,
             Self::Encoder(model) => &model.settings.description,
@@ -132,7 +132,7 @@ impl Model {
             Self::Recommender(model) => {
                 model.scorer.members().iter().cloned().map(Self::Recommender).collect()
             }
-            Self::Clicks(_) | Self::Encoder(_) => Vec::new(),
+            Self::Predictor(_) | Self::Encoder(_) => Vec::new(),
         }
     }
 
@@ -142,7 +142,7 @@ impl Model {
 
     pub fn predictor(&self) -> Result<&dyn Predictor> {
         match self {
-            Self::Clicks(model) => Ok(&**model),
+            Self::Predictor(model) => Ok(&**model),
             Self::Average(model) => Ok(&**model),
             Self::Chain(model) => Ok(&**model),
             _ => Err(self.is_no("click model or regressor")),

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::merging::Mergeable;
 use super::stopping::{Metric, Validated};
 use super::trainer::Trainer;
-use super::{ClickModel, Detail, History, Learner, Scorer, Validation};
+use super::{SinglePredictor, Detail, History, Learner, Scorer, Validation};
 use crate::archive::{Archive, Parts, sound};
 use crate::data::Batch;
 use crate::error::{Error, Result, ensure};
@@ -25,13 +25,13 @@ fn saved(scorer: &dyn Scorer, detail: Detail) -> Result<Parts<'_>> {
     scorer.save(&mut parts, detail).map(|()| parts)
 }
 
-fn loaded(model: &ClickModel, archive: &Archive) -> Result<Box<dyn Scorer>> {
+fn loaded(model: &SinglePredictor, archive: &Archive) -> Result<Box<dyn Scorer>> {
     model.settings.recipe.load(&model.schema, &model.settings.shared, model.objective, archive, false)
 }
 
 /// One worker's rows, for one task.
 pub struct Shard {
-    model: ClickModel,
+    model: SinglePredictor,
     training: Box<dyn Trainer>,
     share: f32,
     only_counts: bool,
@@ -39,14 +39,14 @@ pub struct Shard {
 
 impl Shard {
     /// To count the values of the rows from `first_row` on, but for the `share` that is held out.
-    pub fn counting(blank: &ClickModel, first_row: usize, share: f32) -> Result<Self> {
-        let mut model = ClickModel { rows_seen: first_row, ..blank.clone() };
+    pub fn counting(blank: &SinglePredictor, first_row: usize, share: f32) -> Result<Self> {
+        let mut model = SinglePredictor { rows_seen: first_row, ..blank.clone() };
         mergeable(&mut model.scorer)?.only_count();
         Ok(Self { model, training: blank.settings.recipe.trainer(true)?, share, only_counts: true })
     }
 
     /// To learn or validate, from the driver's [`Rounds::weights`].
-    pub fn starting_from(blank: &ClickModel, weights: &[u8], share: f32) -> Result<Self> {
+    pub fn starting_from(blank: &SinglePredictor, weights: &[u8], share: f32) -> Result<Self> {
         let model = blank.with_scorer(loaded(blank, &Archive::open(&weights)?)?);
         Ok(Self { model, training: blank.settings.recipe.trainer(false)?, share, only_counts: false })
     }
@@ -92,7 +92,7 @@ struct Progress {
 
 /// The driver's side.
 pub struct Rounds {
-    model: ClickModel,
+    model: SinglePredictor,
     best: Option<Box<dyn Scorer>>,
     progress: Progress,
     /// The share of the training rows that is held out.
@@ -100,7 +100,7 @@ pub struct Rounds {
 }
 
 impl Rounds {
-    pub fn new(blank: &ClickModel, rows: usize, validation: Validation) -> Result<Self> {
+    pub fn new(blank: &SinglePredictor, rows: usize, validation: Validation) -> Result<Self> {
         let watches_loss = blank.settings.recipe.schedule().metric == Metric::LogLoss;
         ensure!(watches_loss, "on a cluster, early stopping watches the log loss; set metric='log_loss'");
         let mut model = blank.with_scorer(blank.settings.recipe.start(
@@ -181,7 +181,7 @@ impl Rounds {
 
     /// All that must be the same for a run to be resumed, beside the workers.
     pub fn identity(&self) -> String {
-        let ClickModel { settings, schema, rows_seen, .. } = &self.model;
+        let SinglePredictor { settings, schema, rows_seen, .. } = &self.model;
         serde_json::json!([settings.description.values, schema, rows_seen, self.share]).to_string()
     }
 
@@ -203,8 +203,8 @@ impl Rounds {
         Ok(())
     }
 
-    pub fn finish(self) -> ClickModel {
-        ClickModel {
+    pub fn finish(self) -> SinglePredictor {
+        SinglePredictor {
             passes: self.epochs_done() as u64,
             scorer: self.best.unwrap_or(self.model.scorer),
             progressive: self.progress.first_epoch_loss,

@@ -5,7 +5,7 @@ use super::moments::Moments;
 use super::repeats::Repeats;
 use super::survey::Survey;
 use super::weighing::WeightSums;
-use super::{ClickModel, Objective};
+use super::{SinglePredictor, Objective};
 use crate::data::{Header, Labelled, WINDOW};
 use crate::error::Result;
 use crate::features::SAMPLE_ROWS;
@@ -16,7 +16,7 @@ use crate::runtime::Job;
 /// A mean of the weights, or a spread of the labels, that is off by less than this factor makes the same model.
 const NEAR: f64 = 1.5;
 
-impl ClickModel {
+impl SinglePredictor {
     /// Columns as some rows would have them, labels and all.
     fn schema_for(&self, header: &Header, rows: &Labelled<f32>, job: &Job) -> Result<Schema> {
         let mut schema =

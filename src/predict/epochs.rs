@@ -6,7 +6,7 @@ use super::learner::encode_known;
 use super::sampling::{Sampled, Sampling, Split};
 use super::stopping::{Metric, Validated};
 use super::trainer::Trainer;
-use super::{ClickModel, Learner, Scorer};
+use super::{SinglePredictor, Learner, Scorer};
 use crate::data::Labelled;
 use crate::error::{Result, ensure};
 use crate::features::{RowStore, Shuffle};
@@ -46,7 +46,7 @@ impl Epochs {
 }
 
 impl Trainer for Epochs {
-    fn add(&mut self, model: &mut ClickModel, rows: &Labelled<f32>, share: f32, job: &Job) -> Result<()> {
+    fn add(&mut self, model: &mut SinglePredictor, rows: &Labelled<f32>, share: f32, job: &Job) -> Result<()> {
         let input = Sampled { rows, sampling: model.sampling(share) };
         self.keep(learner_mut(&mut model.scorer).stage(&model.schema, &input, job)?)?;
         model.rows_seen += rows.table.rows;
@@ -54,7 +54,7 @@ impl Trainer for Epochs {
         Ok(())
     }
 
-    fn add_known(&mut self, model: &ClickModel, rows: &Labelled<f32>, share: f32, job: &Job) -> Result<()> {
+    fn add_known(&mut self, model: &SinglePredictor, rows: &Labelled<f32>, share: f32, job: &Job) -> Result<()> {
         let sampling = Sampling { first_row: rows.table.first_row, ..model.sampling(share) };
         self.keep(encode_known(learner(&*model.scorer), &model.schema, &Sampled { rows, sampling }, job)?)
     }
@@ -63,7 +63,7 @@ impl Trainer for Epochs {
         self.is_sorted = true;
     }
 
-    fn settle(&mut self, model: &mut ClickModel, job: &Job) -> Result<()> {
+    fn settle(&mut self, model: &mut SinglePredictor, job: &Job) -> Result<()> {
         if learner_mut(&mut model.scorer).settle()? {
             self.training.rewrite(job, |rows| learner(&*model.scorer).redeem(rows))?;
             self.validation.rewrite(job, |rows| learner(&*model.scorer).redeem(rows))?;
@@ -71,7 +71,7 @@ impl Trainer for Epochs {
         if self.is_sorted { self.training.mix(model.settings.shared.seed, job) } else { Ok(()) }
     }
 
-    fn epoch(&mut self, model: &mut ClickModel, job: &Job) -> Result<MeanLoss> {
+    fn epoch(&mut self, model: &mut SinglePredictor, job: &Job) -> Result<MeanLoss> {
         let shuffle = Shuffle { seed: model.settings.shared.seed, pass: model.passes };
         let shuffle = (self.is_sorted || model.settings.recipe.schedule().shuffle).then_some(shuffle);
         let mut loss = MeanLoss::default();
@@ -81,7 +81,7 @@ impl Trainer for Epochs {
         Ok(loss)
     }
 
-    fn validate(&mut self, model: &ClickModel, job: &Job) -> Result<Validated> {
+    fn validate(&mut self, model: &SinglePredictor, job: &Job) -> Result<Validated> {
         // Only the AUC needs all the rows in memory.
         let with_auc = model.settings.recipe.schedule().metric == Metric::Auc;
         let mut loss = MeanLoss::default();

@@ -2,7 +2,7 @@
 
 use rayon::prelude::*;
 
-use super::ClickModel;
+use super::SinglePredictor;
 use super::repeats::{Census, Repeats};
 use super::survey::Survey;
 use crate::data::{Column, Labelled, Table, WINDOW, arrays};
@@ -36,7 +36,7 @@ pub(super) fn taken(rows: &Labelled<f32>, picks: &[u32]) -> Result<Labelled<f32>
     })
 }
 
-impl ClickModel {
+impl SinglePredictor {
     /// What the rows of one batch are, as far as it shows that alone.
     pub(super) fn repeats_in(&self, rows: &Labelled<f32>, job: &Job) -> Result<Repeats> {
         let table = &rows.table;

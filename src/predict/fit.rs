@@ -8,7 +8,7 @@ use super::stopping::Validated;
 use super::survey::Survey;
 use super::trainer::Trainer;
 use super::weighing::WeightSums;
-use super::{ClickModel, Settings};
+use super::{SinglePredictor, PredictorSettings};
 use crate::data::{Batch, Column, Header, Inputs, Labelled, Table, WINDOW, arrays};
 use crate::error::{Result, ensure};
 use crate::features::SAMPLE_ROWS;
@@ -36,7 +36,7 @@ pub enum Validation {
 
 impl Validation {
     /// The share of the training rows that is held out, where there are at least `rows`.
-    pub(super) fn share(self, settings: &Settings, rows: usize) -> f32 {
+    pub(super) fn share(self, settings: &PredictorSettings, rows: usize) -> f32 {
         match self {
             Self::Auto if rows >= MIN_ROWS_TO_HOLD => settings.recipe.validation_share(),
             Self::Share(share) => share,
@@ -71,7 +71,7 @@ enum Pass {
 /// A fit under way. It takes the training batches until [`Self::needs_another_pass`] is false, then any validation
 /// batches, and is then finished.
 pub struct Fit {
-    model: ClickModel,
+    model: SinglePredictor,
     header: Header,
     validation: Validation,
     origin: Origin,
@@ -91,7 +91,7 @@ impl Fit {
     /// Sets a model up from the first batch, which is still to be added. `classes` need be given only if that
     /// batch may lack one.
     pub fn begin(
-        settings: Settings,
+        settings: PredictorSettings,
         header: &Header,
         first: &Batch,
         classes: Option<&Column>,
@@ -101,7 +101,7 @@ impl Fit {
     ) -> Result<Self> {
         let mut fit = Self {
             share: validation.share(&settings, first.table.rows),
-            model: ClickModel::new(settings, header, first, classes, job)?,
+            model: SinglePredictor::new(settings, header, first, classes, job)?,
             header: header.clone(),
             validation,
             origin,
@@ -252,7 +252,7 @@ impl Fit {
         self.training.iter_mut().try_for_each(|training| training.add_known(&self.model, &rows, 1.0, job))
     }
 
-    pub fn finish(mut self, job: &Job) -> Result<ClickModel> {
+    pub fn finish(mut self, job: &Job) -> Result<SinglePredictor> {
         self.settle(job)?;
         let mut model = self.model;
         if let Some((sums, moments)) = self.totals {
@@ -284,9 +284,9 @@ impl Fit {
     }
 }
 
-impl ClickModel {
+impl SinglePredictor {
     /// Fits on rows that are all in memory.
-    pub fn fit(settings: Settings, rows: &Batch, job: &Job) -> Result<Self> {
+    pub fn fit(settings: PredictorSettings, rows: &Batch, job: &Job) -> Result<Self> {
         let mut fit =
             Fit::begin(settings, &Header::of(&rows.table), rows, None, Validation::Auto, Origin::Table, job)?;
         fit.add(rows, job)?;

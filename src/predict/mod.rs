@@ -1,7 +1,7 @@
 //! Models of the chance of a click, and the regressors that share their kernels.
 //!
-//! A [`ClickModel`] is the same for every kind: its columns, classes and record. What differs is behind
-//! three traits: a [`Recipe`], the kind's own settings; the [`Scorer`] that it starts; and the `Trainer` of a fit.
+//! A [`SinglePredictor`] is the same for every kind: its columns, classes and record. What differs is behind
+//! three traits: a [`Algorithm`], the kind's own settings; the [`Scorer`] that it starts; and the `Trainer` of a fit.
 
 mod class_weights;
 pub mod cluster;
@@ -32,9 +32,9 @@ mod weighing;
 
 pub use fit::{Fit, Origin, Validation};
 pub use learner::Learner;
-pub use model::ClickModel;
+pub use model::SinglePredictor;
 pub use objective::Objective;
 pub use predictor::Predictor;
 pub use scorer::{Detail, Scorer};
-pub use settings::{Recipe, Settings, Task};
+pub use settings::{Algorithm, PredictorSettings, Task};
 pub use stopping::{Epoch, History};

@@ -8,7 +8,7 @@ use super::predictor::real_labels;
 use super::repeats::Repeats;
 use super::sampling::{Sampled, Sampling};
 use super::weighing::WeightSums;
-use super::{History, Objective, Predictor, Scorer, Settings};
+use super::{History, Objective, Predictor, Scorer, PredictorSettings};
 use crate::data::{Batch, Classes, Column, Header, Incremental, Inputs, Labelled, Table, TableView, WINDOW};
 use crate::error::{Result, ensure, invalid};
 use crate::features::{BLOCK, Schema, warn_of_leaks};
@@ -22,8 +22,8 @@ const OVERFLOW: &str =
 const STEP_WORK: usize = 1 << 30;
 
 #[derive(Clone)]
-pub struct ClickModel {
-    pub settings: Settings,
+pub struct SinglePredictor {
+    pub settings: PredictorSettings,
     pub(super) inputs: Inputs,
     /// None for a regressor.
     pub(super) classes: Option<Classes>,
@@ -43,11 +43,11 @@ pub struct ClickModel {
     pub(super) compact: bool,
 }
 
-impl ClickModel {
+impl SinglePredictor {
     /// A model that has learned nothing, set up from the first batch. `classes` need be given only if
     /// that batch may lack one.
     pub fn new(
-        settings: Settings,
+        settings: PredictorSettings,
         header: &Header,
         first: &Batch,
         classes: Option<&Column>,
@@ -188,7 +188,7 @@ impl ClickModel {
     }
 }
 
-impl Predictor for ClickModel {
+impl Predictor for SinglePredictor {
     fn inputs(&self) -> &Inputs {
         &self.inputs
     }
@@ -218,7 +218,7 @@ impl Predictor for ClickModel {
     }
 }
 
-impl Incremental for ClickModel {
+impl Incremental for SinglePredictor {
     type Label = f32;
 
     fn checked(&self, batch: &Batch, job: &Job) -> Result<Labelled<f32>> {
@@ -243,7 +243,7 @@ impl Incremental for ClickModel {
     }
 }
 
-impl ClickModel {
+impl SinglePredictor {
     fn learn_once(&mut self, rows: &Labelled<f32>, is_sorted: bool, job: &Job) -> Result<()> {
         if !is_sorted && !self.settings.recipe.schedule().shuffle && self.sweep(rows, job)? {
             return Ok(());

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::moments::Moments;
 use super::weighing::WeightSums;
-use super::{ClickModel, Detail, History, Objective, Settings};
+use super::{SinglePredictor, Detail, History, Objective, PredictorSettings};
 use crate::archive::{Archive, Parts, sound};
 use crate::data::{Classes, Inputs};
 use crate::error::Result;
@@ -22,7 +22,7 @@ pub struct Fitted {
     moments: Option<Moments>,
 }
 
-impl ClickModel {
+impl SinglePredictor {
     pub fn save<'a>(&'a self, parts: &mut Parts<'a>, detail: Detail) -> Result<Fitted> {
         let detail = if self.compact { Detail::Compact } else { detail };
         self.scorer.save(parts, detail)?;
@@ -39,7 +39,7 @@ impl ClickModel {
         })
     }
 
-    pub fn load(settings: Settings, fitted: Fitted, archive: &Archive) -> Result<Self> {
+    pub fn load(settings: PredictorSettings, fitted: Fitted, archive: &Archive) -> Result<Self> {
         let Fitted { inputs, schema, objective, history, weight_sums, moments } = fitted;
         schema.check()?;
         inputs.check(&Vec::from_iter(schema.columns.iter().map(|column| column.name.clone())))?;

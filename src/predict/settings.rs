@@ -20,17 +20,17 @@ use crate::runtime::Job;
 use crate::settings::{Argument, Arguments, Auto, Description, Name, NamedArgument, Reader};
 
 /// The settings of one kind of click model.
-pub trait Recipe: Any + Send + Sync {
+pub trait Algorithm: Any + Send + Sync {
     /// How each column becomes features, decided from the first rows.
     fn schema(&self, roles: &KindOverrides, header: &Header, first: &Table, job: &Job) -> Result<Schema>;
 
     /// Parameters that have learned nothing.
-    fn start(&self, schema: &Schema, shared: &Shared, objective: Objective) -> Result<Box<dyn Scorer>>;
+    fn start(&self, schema: &Schema, shared: &CommonSettings, objective: Objective) -> Result<Box<dyn Scorer>>;
 
     fn load(
         &self,
         schema: &Schema,
-        shared: &Shared,
+        shared: &CommonSettings,
         objective: Objective,
         archive: &Archive,
         compact: bool,
@@ -53,20 +53,20 @@ pub trait Recipe: Any + Send + Sync {
 }
 
 #[derive(Clone)]
-pub struct Settings {
+pub struct PredictorSettings {
     pub description: Description,
-    pub(super) shared: Shared,
-    pub(super) recipe: Arc<dyn Recipe>,
+    pub(super) shared: CommonSettings,
+    pub(super) recipe: Arc<dyn Algorithm>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Task {
-    Clicks,
+    Classification,
     Regression,
 }
 
 #[derive(Clone, Serialize)]
-pub struct Shared {
+pub struct CommonSettings {
     pub negative_rate: f64,
     pub(super) class_weight: Option<ClassWeight>,
     pub loss: Loss,
@@ -75,8 +75,8 @@ pub struct Shared {
     pub seed: u64,
 }
 
-impl Settings {
-    pub(super) fn read<R: Recipe + Serialize>(
+impl PredictorSettings {
+    pub(super) fn read<R: Algorithm + Serialize>(
         kind: &'static str,
         task: Task,
         arguments: &Arguments,
@@ -84,11 +84,11 @@ impl Settings {
     ) -> Result<Self> {
         let given = Reader::new(kind, arguments);
         let recipe = read_recipe(&given)?;
-        let shared = Shared {
+        let shared = CommonSettings {
             negative_rate: given.or("negative_rate", 1.0).number(1e-6, 1.0)?,
             class_weight: given.optional("class_weight").as_ref().map(ClassWeight::read).transpose()?,
             loss: match task {
-                Task::Clicks => Loss::Logistic,
+                Task::Classification => Loss::Logistic,
                 Task::Regression => given.or("loss", "squared").choice(&[Loss::Squared, Loss::Poisson])?,
             },
             roles: KindOverrides::read(&given)?,
@@ -96,7 +96,7 @@ impl Settings {
         };
         let mut description = given.describe_both(&shared, &recipe)?;
         let of_the_other_task: &[&str] =
-            if task == Task::Clicks { &["loss"] } else { &["negative_rate", "class_weight", "metric"] };
+            if task == Task::Classification { &["loss"] } else { &["negative_rate", "class_weight", "metric"] };
         for &name in of_the_other_task {
             ensure!(!arguments.0.contains_key(name), "{kind} has no parameter '{name}'");
             description.values.remove(name);

@@ -5,7 +5,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::ClickModel;
+use super::SinglePredictor;
 use crate::data::Labelled;
 use crate::error::Result;
 use crate::loss::Loss;
@@ -64,7 +64,7 @@ impl WeightSums {
     }
 }
 
-impl ClickModel {
+impl SinglePredictor {
     /// Whether it learns by gradient steps. The others take their weights, and the order of their rows, as given.
     pub(super) fn descends(&self) -> bool {
         self.scorer.learner().is_some()

@@ -103,7 +103,7 @@ impl Work {
             return Ok(Triage::NeedsThread(Size::Small));
         }
         self.with_rows(|rows| {
-            let needs_no_pool = rows.count <= 1 || matches!(model, Model::Clicks(_));
+            let needs_no_pool = rows.count <= 1 || matches!(model, Model::Predictor(_));
             Ok(if rows.values > SMALL_VALUES {
                 Triage::NeedsThread(Size::Large)
             } else if needs_no_pool && !rows.has_lists {

@@ -14,7 +14,7 @@ use super::file::Manifest;
 pub(super) fn migrate(manifest: &mut Manifest, settings: &ModelSettings, version: u32) {
     let fitted = &mut manifest.fitted;
     match settings {
-        ModelSettings::Clicks(_) => predict::migrate(fitted, version),
+        ModelSettings::Predictor(_) => predict::migrate(fitted, version),
         ModelSettings::Encoder(_) => encode::migrate(fitted, version),
         ModelSettings::Recommender(_) => recommend::migrate(fitted, version),
         ModelSettings::Average(_) | ModelSettings::Chain(_) | ModelSettings::Blend(_) => {}

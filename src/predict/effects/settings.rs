@@ -11,10 +11,10 @@ use crate::archive::{Archive, sound};
 use crate::data::{Header, Table};
 use crate::error::Result;
 use crate::features::{Encoding, KindOverrides, Schema};
-use crate::predict::settings::{Shared, Task, named_crosses, read_crosses};
+use crate::predict::settings::{CommonSettings, Task, named_crosses, read_crosses};
 use crate::predict::stopping::{Metric, Schedule};
 use crate::predict::trainer::Trainer;
-use crate::predict::{Objective, Recipe, Scorer, Settings};
+use crate::predict::{Objective, Algorithm, Scorer, PredictorSettings};
 use crate::runtime::Job;
 use crate::settings::{Argument, Arguments, Auto, Name};
 
@@ -25,8 +25,8 @@ struct EffectsRecipe {
     is_boosted: bool,
 }
 
-fn read(kind: &'static str, is_boosted: bool, arguments: &Arguments) -> Result<Settings> {
-    Settings::read(kind, Task::Clicks, arguments, |given| {
+fn read(kind: &'static str, is_boosted: bool, arguments: &Arguments) -> Result<PredictorSettings> {
+    PredictorSettings::read(kind, Task::Classification, arguments, |given| {
         let crosses = given.or("crosses", "auto");
         let crosses = match *crosses.value {
             Argument::None => None,
@@ -36,16 +36,16 @@ fn read(kind: &'static str, is_boosted: bool, arguments: &Arguments) -> Result<S
     })
 }
 
-pub fn settings(arguments: &Arguments) -> Result<Settings> {
+pub fn settings(arguments: &Arguments) -> Result<PredictorSettings> {
     read("Effects", false, arguments)
 }
 
-pub fn boosted_settings(arguments: &Arguments) -> Result<Settings> {
+pub fn boosted_settings(arguments: &Arguments) -> Result<PredictorSettings> {
     read("BoostedEffects", true, arguments)
 }
 
 impl EffectsRecipe {
-    fn plan(&self, schema: &Schema, shared: &Shared) -> Result<Plan> {
+    fn plan(&self, schema: &Schema, shared: &CommonSettings) -> Result<Plan> {
         sound("crosses", schema.crosses.iter().flatten().all(|&column| column < schema.columns.len()))?;
         Ok(Plan {
             fields: schema.field_infos(),
@@ -59,14 +59,14 @@ impl EffectsRecipe {
     }
 }
 
-impl Recipe for EffectsRecipe {
+impl Algorithm for EffectsRecipe {
     fn schema(&self, roles: &KindOverrides, header: &Header, first: &Table, _: &Job) -> Result<Schema> {
         let columns = Encoding::Continuous.columns(roles, header, first)?;
         let named = self.crosses.clone().and_then(Auto::fixed).unwrap_or_default();
         Ok(Schema::new(columns, named_crosses(&named, header)?))
     }
 
-    fn start(&self, schema: &Schema, shared: &Shared, _: Objective) -> Result<Box<dyn Scorer>> {
+    fn start(&self, schema: &Schema, shared: &CommonSettings, _: Objective) -> Result<Box<dyn Scorer>> {
         let posterior = Posterior::new(self.plan(schema, shared)?);
         Ok(if self.is_boosted {
             Box::new(BoostedEffects::new(posterior))
@@ -78,7 +78,7 @@ impl Recipe for EffectsRecipe {
     fn load(
         &self,
         schema: &Schema,
-        shared: &Shared,
+        shared: &CommonSettings,
         _: Objective,
         archive: &Archive,
         compact: bool,

@@ -17,7 +17,7 @@ use crate::loss::MeanLoss;
 use crate::predict::sampling::{Sampled, Sampling};
 use crate::predict::stopping::Validated;
 use crate::predict::trainer::Trainer;
-use crate::predict::{ClickModel, Scorer};
+use crate::predict::{SinglePredictor, Scorer};
 use crate::runtime::Job;
 
 /// A stream with no more patterns than this is fitted just as its table would be.
@@ -131,7 +131,7 @@ impl EffectsTrainer {
 }
 
 impl Trainer for EffectsTrainer {
-    fn add(&mut self, model: &mut ClickModel, rows: &Labelled<f32>, share: f32, job: &Job) -> Result<()> {
+    fn add(&mut self, model: &mut SinglePredictor, rows: &Labelled<f32>, share: f32, job: &Job) -> Result<()> {
         let plan = &posterior_of(&*model.scorer).expect(OTHER_KIND).plan;
         self.held_share = share;
         self.keep(Patterns::of(plan, &model.schema, rows, |_| true, job)?, plan.fields.len(), job)?;
@@ -140,7 +140,7 @@ impl Trainer for EffectsTrainer {
         Ok(())
     }
 
-    fn add_known(&mut self, model: &ClickModel, rows: &Labelled<f32>, share: f32, job: &Job) -> Result<()> {
+    fn add_known(&mut self, model: &SinglePredictor, rows: &Labelled<f32>, share: f32, job: &Job) -> Result<()> {
         let plan = &posterior_of(&*model.scorer).expect(OTHER_KIND).plan;
         let sampling = Sampling { first_row: rows.table.first_row, ..model.sampling(share) };
         let held = Sampled { rows, sampling }.roles(0..rows.table.rows).held;
@@ -153,7 +153,7 @@ impl Trainer for EffectsTrainer {
         Ok(())
     }
 
-    fn epoch(&mut self, model: &mut ClickModel, job: &Job) -> Result<MeanLoss> {
+    fn epoch(&mut self, model: &mut SinglePredictor, job: &Job) -> Result<MeanLoss> {
         let scorer = &mut *model.scorer as &mut dyn Any;
         if let Some(boosted) = scorer.downcast_mut::<BoostedEffects>() {
             return self.fit_boosted(boosted, job);
@@ -167,7 +167,7 @@ impl Trainer for EffectsTrainer {
         self.learn(posterior, observed, job)
     }
 
-    fn validate(&mut self, model: &ClickModel, job: &Job) -> Result<Validated> {
+    fn validate(&mut self, model: &SinglePredictor, job: &Job) -> Result<Validated> {
         let posterior = posterior_of(&*model.scorer).expect(OTHER_KIND);
         let boosted = (&*model.scorer as &dyn Any).downcast_ref::<BoostedEffects>();
         self.observe_validation(posterior, job)?;

@@ -11,7 +11,7 @@ use super::training::posterior_of;
 use crate::data::Table;
 use crate::error::{Error, Result};
 use crate::hash::{Purpose, combine};
-use crate::predict::ClickModel;
+use crate::predict::SinglePredictor;
 use crate::runtime::Job;
 
 /// A standard normal number from a hash.
@@ -20,7 +20,7 @@ fn normal(hash: u64) -> f32 {
 }
 
 /// For a click model that is an `Effects` or, where it says so, a `BoostedEffects`.
-impl ClickModel {
+impl SinglePredictor {
     fn no_posterior(&self) -> Error {
         Error::Unsupported(format!("{} has no posterior", self.settings.description.kind))
     }

@@ -7,9 +7,9 @@ use crate::archive::Archive;
 use crate::data::{Header, Table};
 use crate::error::Result;
 use crate::features::{Encoding, KindOverrides, Schema};
-use crate::predict::settings::{Shared, read_bins, read_rate};
+use crate::predict::settings::{CommonSettings, read_bins, read_rate};
 use crate::predict::stopping::Schedule;
-use crate::predict::{Objective, Recipe, Scorer, Settings, Task};
+use crate::predict::{Objective, Algorithm, Scorer, PredictorSettings, Task};
 use crate::runtime::Job;
 use crate::settings::{Arguments, Auto};
 
@@ -37,8 +37,8 @@ struct Kind {
     l2: f64,
 }
 
-fn read(kind: Kind, task: Task, arguments: &Arguments) -> Result<Settings> {
-    Settings::read(kind.name, task, arguments, |given| {
+fn read(kind: Kind, task: Task, arguments: &Arguments) -> Result<PredictorSettings> {
+    PredictorSettings::read(kind.name, task, arguments, |given| {
         Ok(MachineRecipe {
             field_aware: kind.field_aware,
             factors: given.or("factors", kind.factors).whole(1, 10u64.pow(15))? as usize,
@@ -53,14 +53,14 @@ fn read(kind: Kind, task: Task, arguments: &Arguments) -> Result<Settings> {
     })
 }
 
-pub fn fm_settings(task: Task, arguments: &Arguments) -> Result<Settings> {
-    let learning_rate = if task == Task::Clicks { Auto::Fixed(0.05) } else { Auto::Auto };
-    let name = if task == Task::Clicks { "FM" } else { "FMRegressor" };
+pub fn fm_settings(task: Task, arguments: &Arguments) -> Result<PredictorSettings> {
+    let learning_rate = if task == Task::Classification { Auto::Fixed(0.05) } else { Auto::Auto };
+    let name = if task == Task::Classification { "FM" } else { "FMRegressor" };
     read(Kind { name, field_aware: false, factors: 8, learning_rate, l2: 1e-2 }, task, arguments)
 }
 
-pub fn ffm_settings(task: Task, arguments: &Arguments) -> Result<Settings> {
-    let name = if task == Task::Clicks { "FFM" } else { "FFMRegressor" };
+pub fn ffm_settings(task: Task, arguments: &Arguments) -> Result<PredictorSettings> {
+    let name = if task == Task::Classification { "FFM" } else { "FFMRegressor" };
     read(
         Kind { name, field_aware: true, factors: 4, learning_rate: Auto::Fixed(0.1), l2: 2e-5 },
         task,
@@ -83,20 +83,20 @@ impl MachineRecipe {
     }
 }
 
-impl Recipe for MachineRecipe {
+impl Algorithm for MachineRecipe {
     fn schema(&self, roles: &KindOverrides, header: &Header, first: &Table, _: &Job) -> Result<Schema> {
         let encoding = Encoding::Binned { bins: self.bins, field_aware: self.field_aware };
         Ok(Schema::new(encoding.columns(roles, header, first)?, Vec::new()))
     }
 
-    fn start(&self, schema: &Schema, shared: &Shared, objective: Objective) -> Result<Box<dyn Scorer>> {
+    fn start(&self, schema: &Schema, shared: &CommonSettings, objective: Objective) -> Result<Box<dyn Scorer>> {
         Ok(Box::new(Machine::new(self.method(schema, objective), schema.fields(), shared.seed)?))
     }
 
     fn load(
         &self,
         schema: &Schema,
-        shared: &Shared,
+        shared: &CommonSettings,
         objective: Objective,
         archive: &Archive,
         compact: bool,

@@ -8,9 +8,9 @@ use crate::archive::Archive;
 use crate::data::{Header, Table};
 use crate::error::Result;
 use crate::features::{ColumnKind, ColumnSpec, Encoding, KindOverrides, Schema};
-use crate::predict::settings::{Shared, check_count, named_crosses, read_bins, read_crosses, read_rate};
+use crate::predict::settings::{CommonSettings, check_count, named_crosses, read_bins, read_crosses, read_rate};
 use crate::predict::stopping::Schedule;
-use crate::predict::{Objective, Recipe, Scorer, Settings, Task};
+use crate::predict::{Objective, Algorithm, Scorer, PredictorSettings, Task};
 use crate::runtime::Job;
 use crate::settings::{Arguments, Auto, Name, NamedArgument};
 
@@ -35,21 +35,21 @@ pub(super) struct FtrlRecipe {
     schedule: Schedule,
 }
 
-pub fn settings(task: Task, arguments: &Arguments) -> Result<Settings> {
+pub fn settings(task: Task, arguments: &Arguments) -> Result<PredictorSettings> {
     let read_interactions = |given: NamedArgument| {
         read_crosses(&given, "an interaction", Interactions::Pairs, Interactions::Named)
     };
-    let kind = if task == Task::Clicks { "FTRL" } else { "FTRLRegressor" };
-    Settings::read(kind, task, arguments, |given| {
+    let kind = if task == Task::Classification { "FTRL" } else { "FTRLRegressor" };
+    PredictorSettings::read(kind, task, arguments, |given| {
         Ok(FtrlRecipe {
             alpha: read_rate(
                 given,
                 "alpha",
-                if task == Task::Clicks { Auto::Fixed(0.1) } else { Auto::Auto },
+                if task == Task::Classification { Auto::Fixed(0.1) } else { Auto::Auto },
                 1e9,
             )?,
             beta: given.or("beta", 1.0).number(0.0, 1e12)?,
-            l1: given.or("l1", if task == Task::Clicks { 1.0 } else { 0.0 }).number(0.0, 1e12)?,
+            l1: given.or("l1", if task == Task::Classification { 1.0 } else { 0.0 }).number(0.0, 1e12)?,
             l2: given.or("l2", 1.0).number(0.0, 1e12)?,
             bits: given.or("bits", 24).whole(1, 1000)? as u32,
             interactions: given.optional("interactions").map(read_interactions).transpose()?,
@@ -79,7 +79,7 @@ impl FtrlRecipe {
     }
 }
 
-impl Recipe for FtrlRecipe {
+impl Algorithm for FtrlRecipe {
     fn schema(&self, roles: &KindOverrides, header: &Header, first: &Table, _: &Job) -> Result<Schema> {
         let columns =
             Encoding::Binned { bins: self.bins, field_aware: false }.columns(roles, header, first)?;
@@ -91,14 +91,14 @@ impl Recipe for FtrlRecipe {
         Ok(Schema::new(columns, crosses))
     }
 
-    fn start(&self, schema: &Schema, _: &Shared, objective: Objective) -> Result<Box<dyn Scorer>> {
+    fn start(&self, schema: &Schema, _: &CommonSettings, objective: Objective) -> Result<Box<dyn Scorer>> {
         Ok(Box::new(self.blank(schema, objective)?))
     }
 
     fn load(
         &self,
         schema: &Schema,
-        _: &Shared,
+        _: &CommonSettings,
         objective: Objective,
         archive: &Archive,
         compact: bool,

@@ -12,19 +12,19 @@ use crate::features::{BLOCK, Rows, feature_hashes};
 use crate::loss::MeanLoss;
 use crate::math::probability;
 use crate::predict::sampling::{Sampled, Sampling};
-use crate::predict::{ClickModel, Settings};
+use crate::predict::{SinglePredictor, PredictorSettings};
 use crate::runtime::{Job, in_order, spans};
 
 pub struct Predicted {
     /// As the last order left it.
-    pub model: ClickModel,
+    pub model: SinglePredictor,
     /// For each row, from the mean of its logits in all the orders.
     pub probabilities: Vec<f64>,
 }
 
 /// Scores each row just before it is learned, in each of `orders`. A row with no label is only scored.
 pub fn fit_predict(
-    settings: Settings,
+    settings: PredictorSettings,
     header: &Header,
     batch: &Batch,
     orders: &[&[u32]],
@@ -41,7 +41,7 @@ pub fn fit_predict(
     let is_order = |order: &&[u32]| order.len() == count && order.iter().all(|&row| (row as usize) < count);
     ensure!(!orders.is_empty() && orders.iter().all(is_order), "an order must list each row");
 
-    let mut model = ClickModel::new(settings, header, batch, None, job)?;
+    let mut model = SinglePredictor::new(settings, header, batch, None, job)?;
     let rows = model.labelled(batch, true)?;
     model.schema.review(&rows, false);
     model.weight_sums = model.sums_of(&rows);
