@@ -17,6 +17,17 @@ pub fn greatest_common_divisor(first: u64, second: u64) -> u64 {
     if second == 0 { first } else { greatest_common_divisor(second, first % second) }
 }
 
+/// Beyond this many, the rounding of a 32-bit float hides whether a multiple is whole.
+pub const MOST_MULTIPLES: u32 = 20_000;
+
+/// The largest number of which all of some positive weights are whole multiples, up to their rounding to 32 bits.
+pub fn common_unit(weights: impl Iterator<Item = f64> + Clone) -> Option<f64> {
+    let least = weights.clone().reduce(f64::min)?;
+    let is_whole = |multiple: f64| (multiple - multiple.round()).abs() < 0.01 + 1e-6 * multiple;
+    let mut units = (1..=MOST_MULTIPLES).map(|parts| least / f64::from(parts));
+    units.find(|unit| weights.clone().all(|weight| is_whole(weight / unit)))
+}
+
 #[inline(always)]
 pub fn polynomial<S: Simd, const N: usize>(x: f32x16<S>, highest_first: [f32; N]) -> f32x16<S> {
     let mut sum = f32x16::splat(x.simd, highest_first[0]);

@@ -23,7 +23,7 @@ fn batch(columns: usize) -> Option<Batch> {
 fn use_model(model: &Model, job: &Job) -> Option<()> {
     match model {
         Model::Predictor(clicks) => {
-            let batch = batch(clicks.schema.columns.len())?;
+            let batch = batch(clicks.setup.schema.columns.len())?;
             drop(model.predictor().ok()?.scores(&batch.table, job));
             drop(clicks.explain(&batch.table, None, job));
             Arc::unwrap_or_clone(clicks.clone()).update(&batch, job).ok()

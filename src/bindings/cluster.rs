@@ -7,7 +7,7 @@ use pyo3::pybacked::PyBackedBytes;
 
 use super::arrow::{Arrow, GivenBatch, optional_column};
 use super::encode::{PyEncoder, arrays};
-use super::predict::{Predictor, finished};
+use super::predict::{PyPredictor, finished};
 use super::recommend::{Interactions, Recommender, Roles};
 use super::run::Run;
 use super::saved::PythonFile;
@@ -16,7 +16,8 @@ use crate::archive::{Archive, Parts};
 use crate::data::Periods;
 use crate::encode;
 use crate::error::{Result, ensure};
-use crate::predict::{self, Validation};
+use crate::predict::Validation;
+use crate::predict::cluster::{ClusterStart, PredictorDriver, PredictorWorker};
 use crate::recommend::hpf;
 
 fn slices(messages: &[PyBackedBytes]) -> Vec<&[u8]> {
@@ -35,28 +36,27 @@ fn open_checkpoint<'a>(bytes: &'a &[u8], identity: String) -> Result<Archive<'a>
     Ok(archive)
 }
 
-#[pyclass]
-pub struct ClickShard(predict::cluster::Shard);
+#[pyclass(name = "PredictorWorker")]
+pub struct PyPredictorWorker(PredictorWorker);
 
 #[pymethods]
-impl ClickShard {
+impl PyPredictorWorker {
     #[new]
-    fn new(py: Python, run: Run, blank: &Predictor, weights: &[u8], share: f32) -> PyResult<Self> {
-        let blank = blank.shared()?.snapshot(py);
-        run.go(py, |_| predict::cluster::Shard::starting_from(&blank, weights, share)).map(Self)
+    fn new(py: Python, run: Run, blank: &PyPredictor, weights: &[u8], held_share: f32) -> PyResult<Self> {
+        let setup = blank.with_single(py, |model| model.setup.clone())?;
+        run.go(py, |_| PredictorWorker::new(setup, weights, held_share)).map(Self)
     }
 
-    #[staticmethod]
-    fn counting(py: Python, blank: &Predictor, first_row: usize, share: f32) -> PyResult<Self> {
-        Ok(Self(predict::cluster::Shard::counting(&blank.shared()?.snapshot(py), first_row, share)?))
-    }
-
-    fn add(&mut self, py: Python, run: Run, batch: GivenBatch) -> PyResult<()> {
-        run.go(py, |job| self.0.add(&batch.checked()?, job))
+    fn count_values(&mut self, py: Python, run: Run, batch: GivenBatch) -> PyResult<()> {
+        run.go(py, |job| self.0.count_values(&batch.checked()?, job))
     }
 
     fn counts(&self, py: Python) -> PyResult<Vec<u8>> {
         Ok(py.detach(|| self.0.counts())?)
+    }
+
+    fn add(&mut self, py: Python, run: Run, batch: GivenBatch) -> PyResult<()> {
+        run.go(py, |job| self.0.add(&batch.checked()?, job))
     }
 
     fn learn(&mut self, py: Python, run: Run, number: u64) -> PyResult<Vec<u8>> {
@@ -68,91 +68,77 @@ impl ClickShard {
     }
 }
 
-#[pyclass]
-pub struct ClickRounds {
-    rounds: Option<predict::cluster::Rounds>,
+#[pyclass(name = "PredictorDriver")]
+pub struct PyPredictorDriver {
+    driver: PredictorDriver,
     identity: String,
-    #[pyo3(get)]
-    share: f32,
-}
-
-impl ClickRounds {
-    fn rounds(&mut self) -> PyResult<&mut predict::cluster::Rounds> {
-        self.rounds.as_mut().ok_or_else(finished)
-    }
 }
 
 #[pymethods]
-impl ClickRounds {
+impl PyPredictorDriver {
     #[new]
     fn new(
         py: Python,
-        blank: &Predictor,
+        blank: &PyPredictor,
         rows: usize,
         validation: Validation,
         workers: usize,
     ) -> PyResult<Self> {
-        let rounds = predict::cluster::Rounds::new(&blank.shared()?.snapshot(py), rows, validation)?;
-        Ok(Self {
-            identity: format!("{} on {workers}", rounds.identity()),
-            share: rounds.share,
-            rounds: Some(rounds),
-        })
+        let driver =
+            PredictorDriver::new(blank.with_single(py, |model| model.setup.clone())?, rows, validation)?;
+        Ok(Self { identity: format!("{} on {workers}", driver.identity()), driver })
     }
 
-    fn needs_counts(&mut self) -> PyResult<bool> {
-        Ok(self.rounds()?.needs_counts()?)
+    fn held_share(&self) -> f32 {
+        self.driver.held_share
     }
 
-    fn starts_alone(&mut self) -> PyResult<bool> {
-        Ok(self.rounds()?.starts_alone()?)
+    fn needs_counts(&self) -> bool {
+        self.driver.start() == ClusterStart::CountValues
     }
 
-    fn absorb_counts(&mut self, py: Python, run: Run, counts: &[u8]) -> PyResult<()> {
-        let rounds = self.rounds()?;
-        run.go(py, |job| rounds.absorb_counts(counts, job))
+    fn starts_alone(&self) -> bool {
+        self.driver.start() == ClusterStart::OneWorker
     }
 
-    fn weights(&mut self, py: Python, run: Run) -> PyResult<Vec<u8>> {
-        let rounds = self.rounds()?;
-        run.go(py, |_| rounds.weights())
+    fn merge_counts(&mut self, py: Python, run: Run, messages: Vec<PyBackedBytes>) -> PyResult<()> {
+        run.go(py, |job| self.driver.merge_counts(&slices(&messages), job))
     }
 
-    fn epochs_done(&mut self) -> PyResult<usize> {
-        Ok(self.rounds()?.epochs_done())
+    fn weights(&self, py: Python, run: Run) -> PyResult<Vec<u8>> {
+        run.go(py, |_| self.driver.weights())
     }
 
-    fn rounds_done(&mut self) -> PyResult<usize> {
-        Ok(self.rounds()?.rounds_done())
+    fn epochs_done(&self) -> usize {
+        self.driver.progress.history.epochs.len()
     }
 
-    fn is_done(&mut self) -> PyResult<bool> {
-        Ok(self.rounds()?.is_done())
+    fn rounds_done(&self) -> usize {
+        self.driver.progress.round
+    }
+
+    fn is_done(&self) -> bool {
+        self.driver.is_done()
     }
 
     fn end_round(&mut self, py: Python, run: Run, messages: Vec<PyBackedBytes>, rows: usize) -> PyResult<()> {
-        let rounds = self.rounds()?;
-        run.go(py, |job| rounds.end_round(&slices(&messages), rows, job))
+        run.go(py, |job| self.driver.end_round(&slices(&messages), rows, job))
     }
 
     fn end_epoch(&mut self, py: Python, run: Run, messages: Vec<PyBackedBytes>) -> PyResult<()> {
-        let rounds = self.rounds()?;
-        run.go(py, |_| rounds.end_epoch(&slices(&messages)))
+        run.go(py, |_| self.driver.end_epoch(&slices(&messages)))
     }
 
     fn write_checkpoint(&self, py: Python, file: Py<PyAny>) -> PyResult<()> {
-        let rounds = self.rounds.as_ref().ok_or_else(finished)?;
-        Ok(py.detach(|| write_checkpoint(rounds.checkpoint()?, self.identity.clone(), file))?)
+        Ok(py.detach(|| write_checkpoint(self.driver.checkpoint()?, self.identity.clone(), file))?)
     }
 
     fn resume(&mut self, py: Python, run: Run, checkpoint: &[u8]) -> PyResult<()> {
-        let identity = self.identity.clone();
-        let rounds = self.rounds()?;
-        run.go(py, |_| rounds.resume(&open_checkpoint(&checkpoint, identity)?))
+        run.go(py, |_| self.driver.resume(&open_checkpoint(&checkpoint, self.identity.clone())?))
     }
 
-    fn finish(&mut self, py: Python) -> PyResult<Predictor> {
-        Ok(Predictor::single(py, Arc::new(self.rounds.take().ok_or_else(finished)?.finish())))
+    fn model(&self, py: Python) -> PyPredictor {
+        PyPredictor::single(py, Arc::new(py.detach(|| self.driver.model())))
     }
 }
 

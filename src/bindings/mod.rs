@@ -84,7 +84,9 @@ mod _core {
     #[allow(non_upper_case_globals)]
     const __version__: &str = env!("CARGO_PKG_VERSION");
     #[pymodule_export]
-    use super::cluster::{ClickRounds, ClickShard, FoldCounts, HpfRounds, HpfShard, distinct_times};
+    use super::cluster::{
+        FoldCounts, HpfRounds, HpfShard, PyPredictorDriver, PyPredictorWorker, distinct_times,
+    };
     #[pymodule_export]
     use super::columns::{
         Spellers, bins, date_order, dates_in_iso, instants, keys, missing_words, moments, numbers, partition,
@@ -97,7 +99,7 @@ mod _core {
     #[pymodule_export]
     use super::metrics::{binary_labels, loss, means, probabilities, summarise};
     #[pymodule_export]
-    use super::predict::{Field, Fit, Predictor};
+    use super::predict::{PyColumnSpec, PyFit, PyPredictor, are_sorted};
     #[pymodule_export]
     use super::recommend::{Events, Ids, Interactions, Ranked, Recommender};
     #[pymodule_export]

@@ -1,4 +1,4 @@
-//! The click models.
+//! The click models and the regressors.
 
 use std::sync::Arc;
 
@@ -17,12 +17,12 @@ use crate::data::{Classes, ColumnView, TableView, Value};
 use crate::error::Error;
 use crate::features;
 use crate::model::Model;
-use crate::predict::{self, SinglePredictor, Origin, Predictor as _, Validation};
+use crate::predict::{Fit, LabelOrder, Origin, Predictor, Setup, SinglePredictor, Validation, ftrl};
 use crate::runtime::Job;
 
 /// How a column becomes features.
-#[pyclass(frozen, get_all)]
-pub struct Field {
+#[pyclass(frozen, get_all, name = "ColumnSpec")]
+pub struct PyColumnSpec {
     name: String,
     kind: &'static str,
     /// Relative to the origin.
@@ -32,7 +32,7 @@ pub struct Field {
     fields: usize,
 }
 
-impl From<&features::ColumnSpec> for Field {
+impl From<&features::ColumnSpec> for PyColumnSpec {
     fn from(column: &features::ColumnSpec) -> Self {
         Self {
             name: column.name.clone(),
@@ -45,51 +45,51 @@ impl From<&features::ColumnSpec> for Field {
     }
 }
 
-enum Scorer {
+enum PredictorState {
     Single(SharedModel<SinglePredictor>),
     /// An `Average` or a `Chain`.
     Composite(Model),
 }
 
 /// A click model, a regressor, or a model made of others.
-#[pyclass(frozen)]
-pub struct Predictor {
-    scorer: Scorer,
+#[pyclass(frozen, name = "Predictor")]
+pub struct PyPredictor {
+    state: PredictorState,
     row: RowReader,
 }
 
-impl Predictor {
+impl PyPredictor {
     pub fn single(py: Python, model: Arc<SinglePredictor>) -> Self {
         Self {
             row: RowReader::new(py, &model.inputs().used),
-            scorer: Scorer::Single(SharedModel::new(model)),
+            state: PredictorState::Single(SharedModel::new(model)),
         }
     }
 
     pub fn composite(py: Python, model: Model) -> PyResult<Self> {
         Ok(Self {
             row: RowReader::new(py, &model.predictor()?.inputs().used),
-            scorer: Scorer::Composite(model),
+            state: PredictorState::Composite(model),
         })
     }
 
     pub fn snapshot(&self, py: Python) -> Model {
-        match &self.scorer {
-            Scorer::Single(shared) => Model::Predictor(shared.snapshot(py)),
-            Scorer::Composite(model) => model.clone(),
+        match &self.state {
+            PredictorState::Single(shared) => Model::Predictor(shared.snapshot(py)),
+            PredictorState::Composite(model) => model.clone(),
         }
     }
 
     #[inline]
-    fn with<R>(&self, py: Python, answer: impl FnOnce(&dyn predict::Predictor) -> R) -> R {
-        match &self.scorer {
-            Scorer::Single(shared) => shared.read(py, |model| answer(&**model)),
-            Scorer::Composite(model) => answer(model.predictor().expect("it was checked")),
+    fn with<R>(&self, py: Python, answer: impl FnOnce(&dyn Predictor) -> R) -> R {
+        match &self.state {
+            PredictorState::Single(shared) => shared.read(py, |model| answer(&**model)),
+            PredictorState::Composite(model) => answer(model.predictor().expect("it was checked")),
         }
     }
 
     pub fn shared(&self) -> PyResult<&SharedModel<SinglePredictor>> {
-        let Scorer::Single(shared) = &self.scorer else {
+        let PredictorState::Single(shared) = &self.state else {
             return Err(PyTypeError::new_err(
                 "a model made of others has no weights of its own; ask its parts",
             ));
@@ -97,13 +97,13 @@ impl Predictor {
         Ok(shared)
     }
 
-    fn with_single<R>(&self, py: Python, answer: impl FnOnce(&SinglePredictor) -> R) -> PyResult<R> {
+    pub fn with_single<R>(&self, py: Python, answer: impl FnOnce(&SinglePredictor) -> R) -> PyResult<R> {
         Ok(self.shared()?.read(py, |model| answer(model)))
     }
 }
 
 #[pymethods]
-impl Predictor {
+impl PyPredictor {
     /// A model that has learned nothing.
     #[new]
     fn new(
@@ -115,13 +115,14 @@ impl Predictor {
         classes: Option<Arrow>,
     ) -> PyResult<Self> {
         let model = run.go(py, |job| {
-            SinglePredictor::new(
+            let classes = optional_column(&classes)?;
+            SinglePredictor::new(Setup::new(
                 settings.clicks()?,
                 &header.into(),
                 &first.checked()?,
-                optional_column(&classes)?,
+                classes,
                 job,
-            )
+            )?)
         })?;
         Ok(Self::single(py, Arc::new(model)))
     }
@@ -138,7 +139,7 @@ impl Predictor {
     ) -> PyResult<(Self, Numpy<'py, f64>)> {
         let orders = orders.iter().map(PyReadonlyArray1::as_slice).collect::<Result<Vec<_>, _>>()?;
         let predicted = run.go(py, |job| {
-            predict::ftrl::fit_predict(settings.clicks()?, &header.into(), &rows.checked()?, &orders, job)
+            ftrl::fit_predict(settings.clicks()?, &header.into(), &rows.checked()?, &orders, job)
         })?;
         Ok((Self::single(py, Arc::new(predicted.model)), predicted.probabilities.into_pyarray(py)))
     }
@@ -166,8 +167,7 @@ impl Predictor {
 
     /// It takes microseconds, so the GIL is kept.
     fn predict_one(&self, row: &Bound<PyDict>, simplify: &Bound<PyAny>) -> PyResult<f64> {
-        let predict =
-            |model: &dyn predict::Predictor, cells: &[Value]| Ok(model.loss().mean(model.score_one(cells)?));
+        let predict = |model: &dyn Predictor, cells: &[Value]| Ok(model.loss().mean(model.score_one(cells)?));
         let prediction: Result<f64, Error> =
             self.row.read(row, simplify, |cells| self.with(row.py(), |model| predict(model, cells)))?;
         Ok(prediction?)
@@ -183,7 +183,8 @@ impl Predictor {
         table: Arrow,
     ) -> PyResult<Option<Numpy<'py, f64>>> {
         let py = context.py();
-        let is_light = matches!(self.scorer, Scorer::Single(_)) && table.is_plain_and_within(features::BLOCK);
+        let is_light =
+            matches!(self.state, PredictorState::Single(_)) && table.is_plain_and_within(features::BLOCK);
         if run.is_none() && !is_light {
             return Ok(None);
         }
@@ -229,7 +230,8 @@ impl Predictor {
     }
 
     fn check_settings(&self, py: Python, now: &PySettings) -> PyResult<()> {
-        Ok(self.with_single(py, |model| model.settings.description.check_unchanged(now.description()))??)
+        Ok(self
+            .with_single(py, |model| model.setup.settings.description.check_unchanged(now.description()))??)
     }
 
     fn check_classes(&self, py: Python, classes: Arrow) -> PyResult<()> {
@@ -238,7 +240,11 @@ impl Predictor {
     }
 
     fn preview(&self, py: Python, run: Run, batch: GivenBatch) -> PyResult<()> {
-        self.shared()?.build(py, &run, |model, _| model.preview(&batch.checked()?))
+        self.shared()?.build(py, &run, |model, _| {
+            let rows = model.setup.labelled(&batch.checked()?, false)?;
+            model.setup.preview(&rows, true);
+            Ok(())
+        })
     }
 
     fn update(&self, py: Python, run: Run, batch: GivenBatch) -> PyResult<()> {
@@ -284,15 +290,15 @@ impl Predictor {
     }
 
     fn field_names(&self, py: Python) -> PyResult<Vec<String>> {
-        self.with_single(py, |model| model.schema.field_names())
+        self.with_single(py, |model| model.setup.schema.field_names())
     }
 
-    fn columns(&self, py: Python) -> PyResult<Vec<Field>> {
-        self.with_single(py, |model| model.schema.columns.iter().map(Field::from).collect())
+    fn columns(&self, py: Python) -> PyResult<Vec<PyColumnSpec>> {
+        self.with_single(py, |model| model.setup.schema.columns.iter().map(PyColumnSpec::from).collect())
     }
 
     fn crosses(&self, py: Python) -> PyResult<Vec<Vec<usize>>> {
-        self.with_single(py, |model| model.schema.crosses.clone())
+        self.with_single(py, |model| model.setup.schema.crosses.clone())
     }
 
     fn history<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
@@ -315,6 +321,12 @@ impl Predictor {
     }
 }
 
+/// Whether labels are in an order that would mislead. Classes are 0 and 1.
+#[pyfunction]
+pub fn are_sorted(settings: &PySettings, labels: PyReadonlyArray1<f32>) -> PyResult<bool> {
+    Ok(LabelOrder::of(labels.as_slice()?).is_sorted(settings.clicks()?.common.loss))
+}
+
 /// "auto", "given", or a share of the rows.
 impl<'py> FromPyObject<'_, 'py> for Validation {
     type Error = PyErr;
@@ -322,7 +334,7 @@ impl<'py> FromPyObject<'_, 'py> for Validation {
     fn extract(given: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
         match given.extract::<String>().as_deref() {
             Ok("auto") => Ok(Self::Auto),
-            Ok("given") => Ok(Self::Given),
+            Ok("given") => Ok(Self::Separate),
             _ => given.extract().map(Self::Share),
         }
     }
@@ -345,11 +357,11 @@ pub fn finished() -> PyErr {
     PyValueError::new_err("this fit is already finished")
 }
 
-#[pyclass]
-pub struct Fit(Option<predict::Fit>);
+#[pyclass(name = "Fit")]
+pub struct PyFit(Option<Fit>);
 
 #[pymethods]
-impl Fit {
+impl PyFit {
     #[new]
     #[expect(clippy::too_many_arguments)]
     fn new(
@@ -363,7 +375,7 @@ impl Fit {
         origin: Origin,
     ) -> PyResult<Self> {
         let begin = |job: &_| {
-            predict::Fit::begin(
+            Fit::begin(
                 settings.clicks()?,
                 &header.into(),
                 &first.checked()?,
@@ -396,8 +408,8 @@ impl Fit {
         run.go(py, |job| fit.validate_on(&batch.checked()?, job))
     }
 
-    fn finish(&mut self, py: Python, run: Run) -> PyResult<Predictor> {
+    fn finish(&mut self, py: Python, run: Run) -> PyResult<PyPredictor> {
         let fit = self.0.take().ok_or_else(finished)?;
-        Ok(Predictor::single(py, Arc::new(run.go(py, |job| fit.finish(job))?)))
+        Ok(PyPredictor::single(py, Arc::new(run.go(py, |job| fit.finish(job))?)))
     }
 }

@@ -10,7 +10,7 @@ use pyo3::types::{PyBytes, PyDict};
 use safetensors::Dtype;
 
 use super::encode::PyEncoder;
-use super::predict::Predictor;
+use super::predict::PyPredictor;
 use super::recommend::Recommender;
 use super::run::Run;
 use super::settings::PySettings;
@@ -43,7 +43,7 @@ impl Write for PythonFile {
 
 #[derive(FromPyObject)]
 pub enum AnyModel<'py> {
-    Predictor(PyRef<'py, Predictor>),
+    Predictor(PyRef<'py, PyPredictor>),
     Encoder(PyRef<'py, PyEncoder>),
     Recommender(PyRef<'py, Recommender>),
 }
@@ -60,8 +60,8 @@ impl AnyModel<'_> {
 
 fn wrapped(py: Python, model: Model) -> PyResult<Py<PyAny>> {
     match model {
-        Model::Predictor(model) => Predictor::single(py, model).into_py_any(py),
-        Model::Average(_) | Model::Chain(_) => Predictor::composite(py, model)?.into_py_any(py),
+        Model::Predictor(model) => PyPredictor::single(py, model).into_py_any(py),
+        Model::Average(_) | Model::Chain(_) => PyPredictor::composite(py, model)?.into_py_any(py),
         Model::Encoder(model) => PyEncoder::of(py, model).into_py_any(py),
         Model::Recommender(model) => Recommender(model).into_py_any(py),
     }

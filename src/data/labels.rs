@@ -62,13 +62,10 @@ pub struct Labelled<T> {
 }
 
 impl<T: Copy> Labelled<T> {
-    /// The rows at some ascending places.
+    /// The rows at some places, in that order.
     pub fn take(&self, rows: &[u32]) -> Result<Self> {
         let pick = |all: &[T]| rows.iter().filter_map(|&row| all.get(row as usize).copied()).collect();
-        let columns =
-            self.table.columns.iter().map(|column| Ok(Column::of(&column.name, column.take(rows)?)));
-        let table = Table { columns: columns.collect::<Result<_>>()?, rows: rows.len(), ..self.table };
-        Ok(Self { table, labels: pick(&self.labels), weights: pick(&self.weights) })
+        Ok(Self { table: self.table.take(rows)?, labels: pick(&self.labels), weights: pick(&self.weights) })
     }
 
     pub fn slice(&self, rows: Range<usize>) -> Self {

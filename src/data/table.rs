@@ -1,5 +1,6 @@
 //! Arrow batches as columns that are read by row range, wherever their chunks end.
 
+use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
@@ -64,8 +65,13 @@ impl Column {
         &self.chunks
     }
 
-    /// The values of some rows, which ascend, with no dictionary and no views.
+    /// The values of some rows, with no dictionary and no views.
     pub fn take(&self, mut rows: &[u32]) -> Result<ArrayRef> {
+        if !rows.is_sorted() {
+            let distinct = Vec::from_iter(BTreeSet::from_iter(rows.iter().copied()));
+            let places = rows.iter().map(|row| distinct.partition_point(|other| other < row) as u32);
+            return arrays::take(&self.take(&distinct)?, &Vec::from_iter(places));
+        }
         let mut parts = vec![new_empty_array(&arrays::plain_type(&self.data_type))];
         for (start, chunk) in self.pieces(0..self.rows()) {
             let count = rows.partition_point(|&row| (row as usize) < start + chunk.len());
@@ -153,6 +159,12 @@ impl Table {
     pub fn slice(&self, rows: Range<usize>) -> Self {
         let columns = self.columns.iter().map(|column| column.slice(rows.clone())).collect();
         Self { columns, rows: rows.len(), first_row: self.first_row + rows.start }
+    }
+
+    /// The rows at some places, in that order.
+    pub fn take(&self, rows: &[u32]) -> Result<Self> {
+        let columns = self.columns.par_iter().map(|column| Ok(Column::of(&column.name, column.take(rows)?)));
+        Ok(Self { columns: in_order(columns)?, rows: rows.len(), ..*self })
     }
 
     pub fn select(&self, places: &[usize]) -> Self {

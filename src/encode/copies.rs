@@ -2,14 +2,12 @@
 
 use std::collections::{HashMap, HashSet};
 
-use rayon::prelude::*;
-
 use super::cells::{Cell, Numbered, Sample, cells};
-use crate::data::{Column, Interner, Table};
+use crate::data::{Interner, Table};
 use crate::error::Result;
 use crate::hash::combine;
 use crate::math::greatest_common_divisor;
-use crate::runtime::{Job, in_order};
+use crate::runtime::Job;
 
 /// Fewer repeated rows are no evidence of anything.
 const FEW_REPEATS: f64 = 30.0;
@@ -132,10 +130,8 @@ pub fn are_plainly_events(
     let is_chosen = Vec::from_iter(column.keys.iter().map(|&key| combine(0, key) < u64::MAX / share as u64));
     let rows =
         Vec::from_iter((0..).zip(column.ids).filter(|&(_, &id)| is_chosen[id as usize]).map(|(row, _)| row));
-    let columns =
-        in_order(table.columns.par_iter().map(|column| Ok(Column::of(&column.name, column.take(&rows)?))));
-    let Some(columns) = columns.ok().filter(|_| rows.len() >= ROWS / 4) else { return Ok(false) };
-    let cells = cells(&Table { columns, rows: rows.len(), first_row: 0 }, &HashMap::new(), job)?;
+    let Some(sample) = table.take(&rows).ok().filter(|_| rows.len() >= ROWS / 4) else { return Ok(false) };
+    let cells = cells(&sample, &HashMap::new(), job)?;
     let labels = Vec::from_iter(rows.iter().map(|&row| labels[row as usize]));
     Ok(Copies::among(cells, &labels, groups / share).equal_rows == EqualRows::Events([1, 1]))
 }

@@ -14,7 +14,7 @@ use super::{Model, ModelSettings};
 use crate::archive::{Archive, Parts, Storage, sound};
 use crate::encode::Encoder;
 use crate::error::{Error, Result, invalid};
-use crate::predict::{SinglePredictor, Detail};
+use crate::predict::{Detail, SinglePredictor};
 use crate::recommend::Recommender;
 use crate::runtime::Job;
 

@@ -25,7 +25,7 @@ pub use file::{Metadata, Saved, Trial};
 
 use crate::encode::{self, Encoder};
 use crate::error::{Error, Result, invalid};
-use crate::predict::{self, SinglePredictor, Predictor, Task};
+use crate::predict::{self, Predictor, SinglePredictor, Task};
 use crate::recommend::{self, Recommender};
 use crate::settings::{Arguments, Description, EnsembleSettings};
 
@@ -46,7 +46,9 @@ impl ModelSettings {
         match kind {
             "FTRL" => predict::ftrl::settings(Task::Classification, arguments).map(Self::Predictor),
             "FM" => predict::factorization::fm_settings(Task::Classification, arguments).map(Self::Predictor),
-            "FFM" => predict::factorization::ffm_settings(Task::Classification, arguments).map(Self::Predictor),
+            "FFM" => {
+                predict::factorization::ffm_settings(Task::Classification, arguments).map(Self::Predictor)
+            }
             "FTRLRegressor" => predict::ftrl::settings(Task::Regression, arguments).map(Self::Predictor),
             "FMRegressor" => {
                 predict::factorization::fm_settings(Task::Regression, arguments).map(Self::Predictor)
@@ -116,7 +118,7 @@ impl Model {
 
     pub fn description(&self) -> &Description {
         match self {
-            Self::Predictor(model) => &model.settings.description,
+            Self::Predictor(model) => &model.setup.settings.description,
             Self::Average(model) => &model.weighing.description,
             Self::Chain(model) => &model.description,
             Self::Encoder(model) => &model.settings.description,

@@ -7,6 +7,7 @@ use crate::data::{Classes, Key, Keys, Scalar, arrays};
 use crate::error::{Result, ensure, invalid};
 use crate::settings::{Argument, NamedArgument};
 
+/// Times the largest weight of a row, it still fits a 32-bit float.
 const MAX_FACTOR: f64 = 1e9;
 const FORMS: &str = "None, 'balanced', or a dict from label to weight";
 
@@ -17,7 +18,7 @@ pub enum ClassWeight {
     Balanced,
     /// Labels with their factors. They are pairs, since the keys of JSON can only be text.
     #[serde(untagged)]
-    Given(Vec<(Value, f64)>),
+    ByLabel(Vec<(Value, f64)>),
 }
 
 fn key_of(label: &Value) -> Option<Key> {
@@ -54,12 +55,12 @@ impl ClassWeight {
             }
             _ => Err(given.wrong_type(FORMS)),
         };
-        entries.map(Self::Given)
+        entries.map(Self::ByLabel)
     }
 
     /// What the weights of each class are multiplied by, where they sum to `totals`.
     pub fn factors(&self, classes: &Classes, totals: [f64; 2]) -> Result<[f64; 2]> {
-        let Self::Given(entries) = self else {
+        let Self::ByLabel(entries) = self else {
             let half = (totals[0] + totals[1]) / 2.0;
             return Ok(totals.map(|total| if total > 0.0 { half / total } else { 1.0 }));
         };

@@ -1,40 +1,40 @@
-//! Models of the chance of a click, and the regressors that share their kernels.
+//! Models that predict a label for each row: the click models and the regressors.
 //!
-//! A [`SinglePredictor`] is the same for every kind: its columns, classes and record. What differs is behind
-//! three traits: a [`Algorithm`], the kind's own settings; the [`Scorer`] that it starts; and the `Trainer` of a fit.
+//! Read in this order:
+//!
+//! 1. `predictor`: what callers and the server see. `model` is the [`SinglePredictor`], the same type for every kind.
+//! 2. What each kind implements: an [`Algorithm`] (`settings`) starts a [`Trainer`] (`trainer`), which makes and
+//!    updates a [`Scorer`] (`scorer`).
+//! 3. `fit`: one fit from the first batch to the last epoch. `cluster` is the same in rounds, on many machines.
+//! 4. `preparation`: from a batch to the rows that a trainer is given.
+//! 5. The kinds. `ftrl` and `factorization` are built on `gradient`; the effects models are not.
 
 mod class_weights;
 pub mod cluster;
-mod coordinates;
-mod deciding;
+mod crosses;
 pub mod effects;
-mod epochs;
-mod events;
 pub mod factorization;
 mod fit;
 pub mod ftrl;
-mod learner;
-mod merging;
+mod gradient;
 mod model;
 mod moments;
 mod objective;
-mod order;
 mod predictor;
-mod repeats;
+mod preparation;
 mod sampling;
 mod saving;
 mod scorer;
 mod settings;
 mod stopping;
-mod survey;
 mod trainer;
-mod weighing;
 
-pub use fit::{Fit, Origin, Validation};
-pub use learner::Learner;
+pub use fit::Fit;
 pub use model::SinglePredictor;
 pub use objective::Objective;
 pub use predictor::Predictor;
+pub use preparation::{LabelOrder, Origin, Setup};
 pub use scorer::{Detail, Scorer};
 pub use settings::{Algorithm, PredictorSettings, Task};
-pub use stopping::{Epoch, History};
+pub use stopping::{Epoch, TrainingHistory, Validation};
+pub use trainer::Trainer;

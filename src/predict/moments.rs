@@ -1,16 +1,9 @@
-//! The mean and the spread of a regressor's labels so far, and whether its objective still suits them.
+//! The weighted mean and variance of a regressor's labels, batch by batch.
 
 use serde::{Deserialize, Serialize};
 
-use super::Objective;
-
-/// Learning rates still work on labels whose spread is off by up to this factor.
-const TOLERATED: f64 = 4.0;
-/// Labels so many spreads from the centre are out of an objective's reach.
-const FAR: f64 = 6.0;
-/// Fewer far labels, or a smaller share of them, are outliers, for which nothing is unlearned.
-const MIN_FAR: usize = 3;
-const ROWS_PER_FAR: usize = 500;
+/// Labels whose deviation is a smaller share of their mean differ only by the rounding of 32-bit floats.
+const ROUNDING: f64 = 1e-6;
 
 #[derive(Clone, Copy, Default, Deserialize, Serialize)]
 pub struct Moments {
@@ -18,8 +11,8 @@ pub struct Moments {
     weight: f64,
     pub(super) mean: f64,
     variance: f64,
-    /// The labels that were far, since the objective was last set.
-    far: usize,
+    /// The labels that were far from the objective's centre, since that was last set.
+    pub(super) far: usize,
 }
 
 impl Moments {
@@ -49,24 +42,8 @@ impl Moments {
         self.variance.sqrt()
     }
 
-    /// Takes in more labels. Returns a new objective if all the labels so far are on another scale than `now`.
-    pub(super) fn review(&mut self, now: Objective, labels: &[f32], weights: &[f32]) -> Option<Objective> {
-        let were_alike = self.deviation() <= 1e-6 * self.mean.abs();
-        self.add(Self::of(labels, weights));
-        self.far += labels.iter().filter(|&&label| now.distance(label.into()) > FAR).count();
-        let fitting = Objective::of_values(now.link, self);
-        let are_many_far = self.far >= MIN_FAR.max(self.rows / ROWS_PER_FAR);
-        let is_wrong = match fitting.spread_over(now) {
-            _ if fitting == now => false,
-            // Nothing has been learned from labels that were all alike.
-            _ if were_alike => self.deviation() > 1e-6 * self.mean.abs(),
-            ratio if ratio < TOLERATED.recip() => true,
-            ratio => are_many_far && ratio.max(now.distance(self.mean)) > TOLERATED,
-        };
-        is_wrong.then(|| {
-            self.far = 0;
-            fitting
-        })
+    pub(super) fn labels_vary(&self) -> bool {
+        self.deviation() > ROUNDING * self.mean.abs()
     }
 
     pub(super) fn is_sound(&self) -> bool {

@@ -2,10 +2,11 @@
 
 use crate::data::{Batch, Classes, Column, Inputs, Table, TableView, Value};
 use crate::error::Result;
-use crate::loss::Loss;
+use crate::loss::{LabelDomain, Loss};
 use crate::metrics::Scored;
 use crate::runtime::Job;
 
+/// The square of a label must fit a 32-bit float, with room for sums.
 const MAX_LABEL: f64 = 1e15;
 
 /// Rows hold the columns of `inputs().used`, in that order.
@@ -29,23 +30,26 @@ pub trait Predictor: Send + Sync {
         Ok(self.score_candidates(&TableView::of_row(row.iter().cloned()), &Job::default())?[0])
     }
 
-    /// The labels as numbers. Only classes may be missing, which gives NaN.
-    fn encode_labels(&self, labels: &Column, missing_allowed: bool) -> Result<Vec<f32>> {
-        match self.classes() {
-            Some(classes) => classes.encode(labels, missing_allowed),
-            None => real_labels(self.loss(), labels),
-        }
-    }
-
     fn scored(&self, batch: &Batch, job: &Job) -> Result<Scored> {
-        let labels = self.encode_labels(batch.labels()?, false)?;
+        let labels = encode_labels(self.loss(), self.classes(), batch.labels()?, false)?;
         let mut weights = batch.weights()?;
         weights.resize(labels.len(), 1.0);
         Ok(Scored { loss: self.loss(), scores: self.scores(&batch.table, job)?, labels, weights })
     }
 }
 
-pub(super) fn real_labels(loss: Loss, labels: &Column) -> Result<Vec<f32>> {
-    let lowest = if loss == Loss::Poisson { 0.0 } else { -MAX_LABEL };
-    Ok(labels.numbers_within("label", lowest, MAX_LABEL)?.into_iter().map(|label| label as f32).collect())
+/// The labels as numbers. Only classes may be missing, which gives NaN.
+pub(super) fn encode_labels(
+    loss: Loss,
+    classes: Option<&Classes>,
+    labels: &Column,
+    missing_allowed: bool,
+) -> Result<Vec<f32>> {
+    match loss.labels() {
+        LabelDomain::Classes => classes.expect("this loss has classes").encode(labels, missing_allowed),
+        LabelDomain::Numbers { least } => {
+            let numbers = labels.numbers_within("label", least.max(-MAX_LABEL), MAX_LABEL)?;
+            Ok(numbers.into_iter().map(|label| label as f32).collect())
+        }
+    }
 }

@@ -1,30 +1,106 @@
-//! What keeps the rows of one fit, and teaches them to a model.
+//! [`Trainer`], which makes and updates a [`Scorer`]; and [`TrainingRun`], which is a trainer with the rows of one fit.
 
-use super::SinglePredictor;
-use super::stopping::Validated;
-use crate::data::Labelled;
-use crate::error::Result;
-use crate::loss::MeanLoss;
+use dyn_clone::DynClone;
+
+use super::objective::Objective;
+use super::sampling::TrainingRows;
+use super::scorer::{Detail, Scorer};
+use super::stopping::{Metric, ValidationMetrics};
+use crate::archive::{Archive, Parts};
+use crate::data::TableView;
+use crate::error::{Error, Result};
+use crate::features::{Schema, Shuffle};
+use crate::loss::{Loss, MeanLoss};
 use crate::runtime::Job;
 
-/// Serves one model. The order of calls is `add`, `settle`, `add_known`, and then the epochs.
-pub trait Trainer: Send + Sync {
-    /// Takes in rows and their new values, holding a share of the rows for validation.
-    fn add(&mut self, model: &mut SinglePredictor, rows: &Labelled<f32>, share: f32, job: &Job) -> Result<()>;
+fn needs_one_machine() -> Error {
+    Error::Unsupported("this kind of model cannot be fitted on a cluster".into())
+}
 
-    /// Tells it, before [`Self::settle`], that the order of the rows would mislead.
-    fn distrust_order(&mut self) {}
+/// A scorer, with whatever else it takes to learn more.
+pub trait Trainer: DynClone + Send + Sync + 'static {
+    fn scorer(&self) -> &dyn Scorer;
 
-    /// Ends the rows that may bring new values.
-    fn settle(&mut self, _model: &mut SinglePredictor, _job: &Job) -> Result<()> {
+    /// A trainer with state of its own adds that to the scorer's.
+    fn save<'a>(&'a self, parts: &mut Parts<'a>, detail: Detail) -> Result<()> {
+        self.scorer().save(parts, detail)
+    }
+
+    /// Starts a fit from these parameters.
+    fn into_run(self: Box<Self>, options: RunOptions) -> Result<Box<dyn TrainingRun>>;
+
+    /// Refuses rows that could not be learned.
+    fn check(&self, schema: &Schema, input: &TableView) -> Result<()>;
+
+    /// About how many weights a row changes, which sets the size of the steps of `partial_fit`.
+    fn work_per_row(&self, schema: &Schema) -> usize;
+
+    /// One step of `partial_fit`. It adds each row's loss, from a score that has not seen the row's label.
+    fn update(
+        &mut self,
+        rows: &TrainingRows,
+        shuffle: Option<Shuffle>,
+        loss: &mut MeanLoss,
+        job: &Job,
+    ) -> Result<()>;
+
+    /// On a cluster: applies the workers' [`TrainingRun::epoch_with_changes`], which learned `rows` rows in all.
+    fn merge(&mut self, _changes: &[Archive], _rows: usize, _job: &Job) -> Result<()> {
+        Err(needs_one_machine())
+    }
+
+    /// On a cluster: builds the vocabulary from the workers' trainers, saved after [`TrainingRun::count_values`].
+    fn merge_counts(&mut self, _counts: &[Archive], _job: &Job) -> Result<()> {
+        Ok(())
+    }
+}
+
+dyn_clone::clone_trait_object!(Trainer);
+
+/// What is known of a fit before its rows come.
+#[derive(Clone, Copy)]
+pub struct RunOptions {
+    /// Whether the rows may be too many for memory.
+    pub on_disk: bool,
+    /// Whether it is one epoch in the given order with no validation, so that the rows need not be kept.
+    pub is_single_pass: bool,
+    /// If the rows come sorted by their label, the seed to mix them by.
+    pub mixing_seed: Option<u64>,
+    /// What it is validated by.
+    pub loss: Loss,
+    pub metric: Metric,
+}
+
+/// It takes the rows, and then runs the epochs.
+pub trait TrainingRun: Send + Sync {
+    fn trainer(&self) -> &dyn Trainer;
+
+    /// Takes in rows and their new values.
+    fn add(&mut self, rows: &TrainingRows, job: &Job) -> Result<()>;
+
+    /// Takes in rows that bring no new values: those to validate on, and those of a worker on a cluster.
+    fn add_known(&mut self, rows: &TrainingRows, job: &Job) -> Result<()>;
+
+    /// The labels of a stream have moved to another scale. It keeps any rows that it has not learned yet.
+    fn set_objective(&mut self, _objective: Objective) -> Result<()> {
         Ok(())
     }
 
-    /// Like `add`, for a model whose vocabulary is complete. The rows are numbered as in their table.
-    fn add_known(&mut self, model: &SinglePredictor, rows: &Labelled<f32>, share: f32, job: &Job) -> Result<()>;
+    /// One pass. Returns the loss of the rows, from scores that have not seen their labels in this pass.
+    fn epoch(&mut self, shuffle: Option<Shuffle>, job: &Job) -> Result<MeanLoss>;
 
-    /// One pass. Returns the loss of the rows, each scored without its own label.
-    fn epoch(&mut self, model: &mut SinglePredictor, job: &Job) -> Result<MeanLoss>;
+    fn validate(&mut self, job: &Job) -> Result<ValidationMetrics>;
 
-    fn validate(&mut self, model: &SinglePredictor, job: &Job) -> Result<Validated>;
+    /// Drops the rows.
+    fn finish(self: Box<Self>) -> Box<dyn Trainer>;
+
+    /// On a cluster: an epoch, with how it changed the parameters.
+    fn epoch_with_changes(&mut self, _: Option<Shuffle>, _job: &Job) -> Result<(MeanLoss, Parts<'static>)> {
+        Err(needs_one_machine())
+    }
+
+    /// On a cluster: counts the values of rows, and neither keeps the rows nor gives any value weights.
+    fn count_values(&mut self, _rows: &TrainingRows, _job: &Job) -> Result<()> {
+        Ok(())
+    }
 }

@@ -30,7 +30,7 @@ def _flattened(table: pa.Table) -> pa.Table:
     return table
 
 
-def _probes(column: _core.Field, cells: Any) -> tuple[Any, Any]:
+def _probes(column: _core.ColumnSpec, cells: Any) -> tuple[Any, Any]:
     """For each cell: a cell that has the same feature with the value 1, and its name."""
     kind = column.kind
     if kind in ("categorical", "ids and bins", "calendar"):

@@ -9,7 +9,7 @@ from manyhot._base.writing import replacing
 
 
 class Checkpoint:
-    def __init__(self, path: PathLike | None, rounds: _core.ClickRounds | _core.HpfRounds) -> None:
+    def __init__(self, path: PathLike | None, rounds: _core.PredictorDriver | _core.HpfRounds) -> None:
         self._path = None if path is None else Path(path).expanduser()
         self._rounds = rounds
 

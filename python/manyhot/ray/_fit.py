@@ -102,7 +102,7 @@ def fit(
         if isinstance(model, Encoder):
             _, fitted = _encoders.fit(model, table, y, sample_weight, cluster)
             return model._swap_in(fitted._fitted)
-        table = mixed(table, y, model._regresses(), checks.seed(model.seed), cluster)
+        table = mixed(table, y, model, cluster)
         choice = choice_of(validation)
         held = _shards.load(validation, cluster, beside=table) if choice == "given" else None
         return model._swap_in(

@@ -6,13 +6,12 @@ import ray
 from manyhot import _core
 from manyhot._base.types import Array
 from manyhot._io.labels import Targets
+from manyhot._predict.base import OnlineLearner
 from manyhot.ray._cluster import Cluster
 from manyhot.ray._shards import Shard, in_order
 
 # About so many labels, evenly spaced, are looked at. They hold enough of a class of one row in 10,000.
 _SAMPLE = 1 << 18
-# Chance and the drift of a real log leave far more than this share of the turns of shuffled labels.
-_SORTED_BELOW = 0.25
 
 
 def _labels(shard: Shard, y: str | None, step: int, are_numbers: bool) -> Array:
@@ -22,17 +21,13 @@ def _labels(shard: Shard, y: str | None, step: int, are_numbers: bool) -> Array:
     return np.concatenate(parts) if parts else np.empty(0)
 
 
-def _turns(labels: Array) -> int:
-    """The rises or the falls from one label to the next, whichever are fewer."""
-    return int(min((labels[1:] > labels[:-1]).sum(), (labels[1:] < labels[:-1]).sum()))
-
-
-def mixed(data: Shard, y: str | None, are_numbers: bool, seed: int, cluster: Cluster) -> Shard:
+def mixed(data: Shard, y: str | None, model: OnlineLearner, cluster: Cluster) -> Shard:
     """Other rows keep their order, so that the latest count most."""
     step = data.end // _SAMPLE + 1
-    calls = ((shard, y, step, are_numbers) for shard in data.split(cluster.workers))
+    calls = ((shard, y, step, model._regresses()) for shard in data.split(cluster.workers))
     labels = np.concatenate(list(cluster.map(_labels, calls)))
-    if _turns(labels) >= _SORTED_BELOW * _turns(np.random.default_rng(0).permutation(labels)):
+    coded = labels if model._regresses() else labels == labels[:1]
+    if not _core.are_sorted(model._settings(), coded.astype(np.float32)):
         return data
     rows = in_order(ray.data.from_arrow_refs([block.reference for block in data.blocks]))
-    return data.with_blocks(rows.random_shuffle(seed=seed % 2**32).to_arrow_refs(), cluster)
+    return data.with_blocks(rows.random_shuffle(seed=int(model.seed) % 2**32).to_arrow_refs(), cluster)

@@ -3,6 +3,7 @@
 import dataclasses
 import itertools
 import math
+from collections.abc import Iterator
 
 import numpy as np
 import ray
@@ -10,7 +11,7 @@ import ray
 from manyhot import _core
 from manyhot._base.running import Run, advance, quiet, silenced
 from manyhot._base.types import PathLike
-from manyhot._io.labels import Targets
+from manyhot._io.labels import Batch, Targets
 from manyhot._io.source import WINDOW
 from manyhot._predict.base import OnlineLearner
 from manyhot._predict.validation import Choice
@@ -18,8 +19,9 @@ from manyhot.ray._checkpoint import Checkpoint
 from manyhot.ray._cluster import Cluster
 from manyhot.ray._shards import Shard
 
-# An epoch has at least this many rounds, as long as each worker's part of one is within these sizes.
+# An epoch has this many rounds: more come closer to one machine, and send the weights more often.
 ROUNDS = 8
+# But a worker's part of a round is worth its traffic, and fits its memory, only within these sizes.
 MIN_ROWS = 2_000
 MAX_ROWS = 4_000_000
 
@@ -32,14 +34,18 @@ class Task:
     weights: str | None
     threads: int
 
-    def filled(self, rows: _core.ClickShard, shard: Shard) -> _core.ClickShard:
+    def batches(self, shard: Shard) -> Iterator[Batch]:
         columns = [shard.resolve(name) for name in self.blank._fitted.inputs.used]
-        for batch in Targets(shard, self.y, self.weights).batches(columns):
-            rows.add(quiet(self.threads), batch)
-        return rows
+        return Targets(shard, self.y, self.weights).batches(columns)
 
-    def starting_from(self, start: bytes, shard: Shard, share: float) -> _core.ClickShard:
-        return self.filled(_core.ClickShard(quiet(self.threads), self.blank._fitted, start, share), shard)
+    def worker(self, start: bytes, share: float) -> _core.PredictorWorker:
+        return _core.PredictorWorker(quiet(self.threads), self.blank._fitted, start, share)
+
+    def loaded_worker(self, start: bytes, share: float, shard: Shard) -> _core.PredictorWorker:
+        worker = self.worker(start, share)
+        for batch in self.batches(shard):
+            worker.add(quiet(self.threads), batch)
+        return worker
 
 
 def _set_up(model: OnlineLearner, shard: Shard, y: str | None, weights: str | None) -> OnlineLearner:
@@ -51,16 +57,19 @@ def _set_up(model: OnlineLearner, shard: Shard, y: str | None, weights: str | No
     return model._swap_in(blank)
 
 
-def _count(task: Task, shard: Shard, share: float) -> bytes:
-    return task.filled(_core.ClickShard.counting(task.blank._fitted, shard.start, share), shard).counts()
+def _count(task: Task, shard: Shard, share: float, start: bytes) -> bytes:
+    worker = task.worker(start, share)
+    for batch in task.batches(shard):
+        worker.count_values(quiet(task.threads), batch)
+    return worker.counts()
 
 
 def _learn(task: Task, shard: Shard, share: float, start: bytes, number: int) -> bytes:
-    return task.starting_from(start, shard, share).learn(quiet(task.threads), number)
+    return task.loaded_worker(start, share, shard).learn(quiet(task.threads), number)
 
 
 def _validate(task: Task, shard: Shard, share: float, weights: bytes) -> bytes:
-    return task.starting_from(weights, shard, share).validate(quiet(task.threads))
+    return task.loaded_worker(weights, share, shard).validate(quiet(task.threads))
 
 
 def _rounds(
@@ -92,28 +101,28 @@ def fit(
     run = silenced(bar)
     [blank] = cluster.map(_set_up, [(model._unfitted(), data, y, weights)])
     task = ray.put(Task(blank, y, weights, cluster.threads))
-    rounds = _core.ClickRounds(blank._fitted, data.end, validation, cluster.workers)
-    checkpoint = Checkpoint(path, rounds)
-    if not checkpoint.resume(run) and rounds.needs_counts():
-        for counts in cluster.map(
-            _count, ((task, shard, rounds.share) for shard in data.split(cluster.workers))
-        ):
-            rounds.absorb_counts(run, counts)
+    driver = _core.PredictorDriver(blank._fitted, data.end, validation, cluster.workers)
+    share = driver.held_share()
+    checkpoint = Checkpoint(path, driver)
+    if not checkpoint.resume(run) and driver.needs_counts():
+        start = driver.weights(run)
+        counts = cluster.map(_count, ((task, shard, share, start) for shard in data.split(cluster.workers)))
+        driver.merge_counts(run, list(counts))
 
-    held_share = rounds.share if held is None else 1.0
+    held_share = share if held is None else 1.0
     held_shards = (held or data).split(cluster.workers) if held_share else []
-    shared = ray.put(rounds.weights(run))
-    while not rounds.is_done():
-        parts = _rounds(model, data, cluster.workers, rounds.epochs_done(), rounds.starts_alone())
-        shards = parts[rounds.rounds_done()]
-        rows_before = rounds.epochs_done() * data.end
-        calls = ((task, shard, rounds.share, shared, rows_before + shard.start) for shard in shards)
-        rounds.end_round(run, list(cluster.map(_learn, calls)), shards[-1].end - shards[0].start)
-        shared = ray.put(rounds.weights(run))
+    shared = ray.put(driver.weights(run))
+    while not driver.is_done():
+        rounds = _rounds(model, data, cluster.workers, driver.epochs_done(), driver.starts_alone())
+        shards = rounds[driver.rounds_done()]
+        rows_before = driver.epochs_done() * data.end
+        calls = ((task, shard, share, shared, rows_before + shard.start) for shard in shards)
+        driver.end_round(run, list(cluster.map(_learn, calls)), shards[-1].end - shards[0].start)
+        shared = ray.put(driver.weights(run))
         advance(bar)
-        if rounds.rounds_done() == len(parts):
+        if driver.rounds_done() == len(rounds):
             losses = cluster.map(_validate, ((task, shard, held_share, shared) for shard in held_shards))
-            rounds.end_epoch(run, list(losses))
+            driver.end_epoch(run, list(losses))
         checkpoint.save()
     checkpoint.finish()
-    return rounds.finish()
+    return driver.model()

@@ -2,8 +2,6 @@
 
 use serde_json::{Map, Value, json};
 
-use crate::predict::Objective;
-
 pub(super) fn migrate(fitted: &mut Value, version: u32) {
     if version < 2 {
         *fitted = from_first_format(fitted);
@@ -51,7 +49,7 @@ fn from_first_format(old: &Value) -> Value {
             "is_open_ended": false,
         },
         // Sampled negatives were learned weighted up, with no offset.
-        "objective": Objective::of_clicks(1.0),
+        "objective": { "link": "logistic", "negative_share": 1.0, "offset": 0.0, "spread": 1.0 },
         "history": { "epochs": old["history"], "best_epoch": old["best_epoch"] },
     })
 }

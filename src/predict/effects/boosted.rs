@@ -6,11 +6,15 @@ use super::blocks::{Block, Features};
 use super::posterior::Posterior;
 use super::propagation::Belief;
 use super::tallies::Tallied;
+use super::training::{EffectsKind, EffectsRun};
 use crate::archive::{Archive, Parts, sound};
 use crate::data::TableView;
 use crate::data::key::MISSING;
 use crate::error::{Error, Result};
-use crate::features::{FieldKind, Numbering, Schema, amount_of};
+use crate::features::{FieldKind, Numbering, Schema, Shuffle, amount_of};
+use crate::loss::MeanLoss;
+use crate::predict::sampling::TrainingRows;
+use crate::predict::trainer::{RunOptions, Trainer, TrainingRun};
 use crate::predict::{Detail, Scorer};
 use crate::runtime::Job;
 use crate::trees::Forest;
@@ -149,16 +153,6 @@ impl Scorer for BoostedEffects {
         Ok(shares)
     }
 
-    fn work_per_row(&self, _: &Schema) -> usize {
-        self.posterior.tables.len().max(1)
-    }
-
-    fn check(&self, _: &Schema, _: &TableView) -> Result<()> {
-        Err(Error::Unsupported(
-            "BoostedEffects learns all its rows at once; fit it again, or use Effects".into(),
-        ))
-    }
-
     /// It never learns more, so it is always compact.
     fn save<'a>(&'a self, parts: &mut Parts<'a>, _: Detail) -> Result<()> {
         parts.put_json("stack", &self.stack);
@@ -169,5 +163,31 @@ impl Scorer for BoostedEffects {
         self.forest.save(parts);
         self.posterior.save(parts, Detail::Compact);
         Ok(())
+    }
+}
+
+fn learns_at_once() -> Error {
+    Error::Unsupported("BoostedEffects learns all its rows at once; fit it again, or use Effects".into())
+}
+
+impl Trainer for BoostedEffects {
+    fn scorer(&self) -> &dyn Scorer {
+        self
+    }
+
+    fn into_run(self: Box<Self>, _: RunOptions) -> Result<Box<dyn TrainingRun>> {
+        Ok(Box::new(EffectsRun::new(EffectsKind::Boosted(*self), false)))
+    }
+
+    fn check(&self, _: &Schema, _: &TableView) -> Result<()> {
+        Err(learns_at_once())
+    }
+
+    fn work_per_row(&self, _: &Schema) -> usize {
+        self.posterior.tables.len().max(1)
+    }
+
+    fn update(&mut self, _: &TrainingRows, _: Option<Shuffle>, _: &mut MeanLoss, _: &Job) -> Result<()> {
+        Err(learns_at_once())
     }
 }

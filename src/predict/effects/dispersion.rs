@@ -8,6 +8,7 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::outcomes::Outcome;
+use crate::math::{MOST_MULTIPLES, common_unit};
 
 /// A table whose every event is there more often than this is taken at its word: its features decide its label.
 const MOST_COPIES: f64 = 24.0;
@@ -77,13 +78,8 @@ fn weights_of(outcomes: &[Outcome], class: usize) -> impl Iterator<Item = f64> +
 
 /// The largest weight of which each pattern's in a class is a whole multiple, if there are enough to tell.
 fn common_factor(outcomes: &[Outcome], class: usize) -> Option<f64> {
-    /// Beyond this many, the rounding of a float hides whether a multiple is whole.
-    const MOST_MULTIPLES: u32 = 20_000;
     let weights = weights_of(outcomes, class);
-    let least = weights.clone().fold(f64::INFINITY, f64::min);
-    let is_multiple = |multiple: f64| (multiple - multiple.round()).abs() < 0.01 + 1e-6 * multiple;
-    let mut factors = (1..=MOST_MULTIPLES).map(|parts| least / f64::from(parts));
-    let factor = factors.find(|factor| weights.clone().all(|weight| is_multiple(weight / factor)))?;
+    let factor = common_unit(weights.clone())?;
     let mut telling = weights.filter(|weight| weight / factor <= f64::from(MOST_MULTIPLES));
     telling.nth(LEAST_PATTERNS - 1).map(|_| factor)
 }

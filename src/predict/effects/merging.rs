@@ -2,20 +2,16 @@
 
 use rayon::prelude::*;
 
-use super::model::Effects;
 use super::posterior::Posterior;
 use super::propagation::Site;
 use super::table::Table;
 use crate::archive::{Archive, Parts};
 use crate::data::Key;
 use crate::error::Result;
-use crate::predict::Scorer;
-use crate::predict::merging::{Mergeable, as_kind};
 use crate::runtime::{Job, in_order};
 
-impl Mergeable for Posterior {
-    fn changes_since(&self, before: &dyn Scorer) -> Result<Parts<'static>> {
-        let before = &as_kind::<Effects>(before).posterior;
+impl Posterior {
+    pub fn changes_since(&self, before: &Self) -> Result<Parts<'static>> {
         let mut parts = Parts::default();
         self.save_form(&mut parts);
         for (place, table) in self.tables.iter().enumerate() {
@@ -36,7 +32,7 @@ impl Mergeable for Posterior {
         Ok(parts)
     }
 
-    fn merge(&mut self, changes: &[Archive], rows: usize, job: &Job) -> Result<()> {
+    pub fn merge(&mut self, changes: &[Archive], rows: usize, job: &Job) -> Result<()> {
         for archive in changes {
             if self.tables.is_empty() {
                 self.tables = self.load_form(archive)?.into_iter().map(Table::blank).collect();
@@ -60,9 +56,5 @@ impl Mergeable for Posterior {
         }
         self.count_rows(rows);
         Ok(())
-    }
-
-    fn starts_alone(&self) -> bool {
-        true
     }
 }

@@ -5,14 +5,14 @@ use super::fitting::Goal;
 use super::patterns::Patterns;
 use super::posterior::Posterior;
 use super::recent::Recent;
+use super::training::{EffectsKind, EffectsRun};
 use crate::archive::{Archive, Parts};
 use crate::data::TableView;
 use crate::error::Result;
-use crate::features::Schema;
+use crate::features::{Schema, Shuffle};
 use crate::loss::MeanLoss;
-use crate::predict::merging::Mergeable;
-use crate::predict::sampling::Sampled;
-use crate::predict::scorer::Online;
+use crate::predict::sampling::TrainingRows;
+use crate::predict::trainer::{RunOptions, Trainer, TrainingRun};
 use crate::predict::{Detail, Scorer};
 use crate::runtime::Job;
 
@@ -46,7 +46,7 @@ impl Effects {
     }
 
     /// Returns the loss of the batch, each row scored without its own label.
-    fn update(&mut self, batch: Patterns, job: &Job) -> Result<MeanLoss> {
+    fn learn_batch(&mut self, batch: Patterns, job: &Job) -> Result<MeanLoss> {
         if self.recent.is_none() && self.posterior.rows >= self.keeps_rows_from {
             self.recent = Some(Recent::after(&self.posterior));
         }
@@ -120,23 +120,6 @@ impl Scorer for Effects {
         self.posterior.shares(&schema.encode_view(input, &self.posterior.plan)?.rows, job)
     }
 
-    fn check(&self, schema: &Schema, input: &TableView) -> Result<()> {
-        let rows = schema.encode_view(input, &self.posterior.plan)?.rows;
-        self.posterior.tables.iter().try_for_each(|table| table.prior.block.check(&rows, rows.rows))
-    }
-
-    fn work_per_row(&self, _: &Schema) -> usize {
-        BLOCK_WORK * self.posterior.tables.len().max(1)
-    }
-
-    fn online(&mut self) -> Option<&mut dyn Online> {
-        Some(self)
-    }
-
-    fn mergeable(&mut self) -> Option<&mut dyn Mergeable> {
-        Some(&mut self.posterior)
-    }
-
     fn save<'a>(&'a self, parts: &mut Parts<'a>, detail: Detail) -> Result<()> {
         self.posterior.save(parts, detail);
         if detail == Detail::Full {
@@ -149,13 +132,40 @@ impl Scorer for Effects {
     }
 }
 
-impl Online for Effects {
-    fn sweep(&mut self, schema: &Schema, input: &Sampled, loss: &mut MeanLoss, job: &Job) -> Result<()> {
-        let batch = Patterns::of(&self.posterior.plan, schema, input.rows, |_| true, job)?;
+impl Trainer for Effects {
+    fn scorer(&self) -> &dyn Scorer {
+        self
+    }
+
+    fn into_run(self: Box<Self>, options: RunOptions) -> Result<Box<dyn TrainingRun>> {
+        Ok(Box::new(EffectsRun::new(EffectsKind::Plain(*self), options.on_disk)))
+    }
+
+    fn check(&self, schema: &Schema, input: &TableView) -> Result<()> {
+        let rows = schema.encode_view(input, &self.posterior.plan)?.rows;
+        self.posterior.tables.iter().try_for_each(|table| table.prior.block.check(&rows, rows.rows))
+    }
+
+    fn work_per_row(&self, _: &Schema) -> usize {
+        BLOCK_WORK * self.posterior.tables.len().max(1)
+    }
+
+    fn update(
+        &mut self,
+        input: &TrainingRows,
+        _: Option<Shuffle>,
+        loss: &mut MeanLoss,
+        job: &Job,
+    ) -> Result<()> {
+        let batch = Patterns::of(&self.posterior.plan, input.schema, input.rows, |_| true, job)?;
         if batch.weight() > 0.0 {
-            *loss += self.update(batch, job)?;
+            *loss += self.learn_batch(batch, job)?;
         }
-        job.advance(input.table().rows);
+        job.advance(input.count());
         Ok(())
+    }
+
+    fn merge(&mut self, changes: &[Archive], rows: usize, job: &Job) -> Result<()> {
+        self.posterior.merge(changes, rows, job)
     }
 }

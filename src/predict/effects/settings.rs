@@ -1,21 +1,20 @@
 //! The settings of `Effects` and `BoostedEffects`.
 
+use std::sync::Arc;
+
 use serde::Serialize;
 
 use super::boosted::BoostedEffects;
 use super::model::Effects;
 use super::plan::Plan;
 use super::posterior::Posterior;
-use super::training::EffectsTrainer;
 use crate::archive::{Archive, sound};
 use crate::data::{Header, Table};
 use crate::error::Result;
 use crate::features::{Encoding, KindOverrides, Schema};
-use crate::predict::settings::{CommonSettings, Task, named_crosses, read_crosses};
-use crate::predict::stopping::{Metric, Schedule};
-use crate::predict::trainer::Trainer;
-use crate::predict::{Objective, Algorithm, Scorer, PredictorSettings};
-use crate::runtime::Job;
+use crate::predict::crosses::{named_crosses, read_crosses};
+use crate::predict::settings::{ClusterStart, ModelSpec, Task};
+use crate::predict::{Algorithm, PredictorSettings, Scorer, Trainer};
 use crate::settings::{Argument, Arguments, Auto, Name};
 
 #[derive(Serialize)]
@@ -45,7 +44,7 @@ pub fn boosted_settings(arguments: &Arguments) -> Result<PredictorSettings> {
 }
 
 impl EffectsRecipe {
-    fn plan(&self, schema: &Schema, shared: &CommonSettings) -> Result<Plan> {
+    fn plan(&self, ModelSpec { schema, common: shared, .. }: ModelSpec) -> Result<Plan> {
         sound("crosses", schema.crosses.iter().flatten().all(|&column| column < schema.columns.len()))?;
         Ok(Plan {
             fields: schema.field_infos(),
@@ -60,14 +59,14 @@ impl EffectsRecipe {
 }
 
 impl Algorithm for EffectsRecipe {
-    fn schema(&self, roles: &KindOverrides, header: &Header, first: &Table, _: &Job) -> Result<Schema> {
+    fn schema(&self, roles: &KindOverrides, header: &Header, first: &Table) -> Result<Schema> {
         let columns = Encoding::Continuous.columns(roles, header, first)?;
         let named = self.crosses.clone().and_then(Auto::fixed).unwrap_or_default();
         Ok(Schema::new(columns, named_crosses(&named, header)?))
     }
 
-    fn start(&self, schema: &Schema, shared: &CommonSettings, _: Objective) -> Result<Box<dyn Scorer>> {
-        let posterior = Posterior::new(self.plan(schema, shared)?);
+    fn start(&self, spec: ModelSpec) -> Result<Box<dyn Trainer>> {
+        let posterior = Posterior::new(self.plan(spec)?);
         Ok(if self.is_boosted {
             Box::new(BoostedEffects::new(posterior))
         } else {
@@ -75,15 +74,8 @@ impl Algorithm for EffectsRecipe {
         })
     }
 
-    fn load(
-        &self,
-        schema: &Schema,
-        shared: &CommonSettings,
-        _: Objective,
-        archive: &Archive,
-        compact: bool,
-    ) -> Result<Box<dyn Scorer>> {
-        let posterior = Posterior::load(self.plan(schema, shared)?, archive, compact || self.is_boosted)?;
+    fn load(&self, spec: ModelSpec, archive: &Archive) -> Result<Box<dyn Trainer>> {
+        let posterior = Posterior::load(self.plan(spec)?, archive, self.is_boosted)?;
         Ok(if self.is_boosted {
             Box::new(BoostedEffects::load(posterior, archive)?)
         } else {
@@ -91,19 +83,16 @@ impl Algorithm for EffectsRecipe {
         })
     }
 
-    fn schedule(&self) -> Schedule {
-        Schedule { epochs: 1, shuffle: false, metric: Metric::LogLoss, patience: 1 }
+    fn load_compact(&self, spec: ModelSpec, archive: &Archive) -> Result<Arc<dyn Scorer>> {
+        let posterior = Posterior::load(self.plan(spec)?, archive, true)?;
+        Ok(if self.is_boosted {
+            Arc::new(BoostedEffects::load(posterior, archive)?)
+        } else {
+            Arc::new(Effects::new(posterior))
+        })
     }
 
-    fn validation_share(&self) -> f32 {
-        0.0
-    }
-
-    fn trainer(&self, on_disk: bool) -> Result<Box<dyn Trainer>> {
-        Ok(Box::new(EffectsTrainer::new(on_disk && !self.is_boosted)))
-    }
-
-    fn needs_all_rows(&self) -> bool {
-        true
+    fn cluster_start(&self) -> ClusterStart {
+        ClusterStart::OneWorker
     }
 }

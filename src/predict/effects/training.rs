@@ -11,13 +11,15 @@ use super::model::Effects;
 use super::patterns::Patterns;
 use super::posterior::Posterior;
 use super::spool::Spool;
-use crate::data::{Labelled, WINDOW};
+use crate::archive::Parts;
+use crate::data::WINDOW;
 use crate::error::Result;
+use crate::features::Shuffle;
 use crate::loss::MeanLoss;
-use crate::predict::sampling::{Sampled, Sampling};
-use crate::predict::stopping::Validated;
-use crate::predict::trainer::Trainer;
-use crate::predict::{SinglePredictor, Scorer};
+use crate::predict::Scorer;
+use crate::predict::sampling::TrainingRows;
+use crate::predict::stopping::ValidationMetrics;
+use crate::predict::trainer::{Trainer, TrainingRun};
 use crate::runtime::Job;
 
 /// A stream with no more patterns than this is fitted just as its table would be.
@@ -26,7 +28,7 @@ const ROWS_IN_MEMORY: usize = 2 * WINDOW;
 const STEP_ROWS: usize = WINDOW / 2;
 
 #[derive(Default)]
-pub struct EffectsTrainer {
+struct EffectsRows {
     may_spool: bool,
     training: Patterns,
     spool: Option<Spool>,
@@ -43,13 +45,7 @@ pub fn posterior_of(scorer: &dyn Scorer) -> Option<&Posterior> {
     scorer.downcast_ref::<Effects>().map(|effects| &effects.posterior).or_else(of_boosted)
 }
 
-const OTHER_KIND: &str = "only the recipes of effects make this trainer";
-
-impl EffectsTrainer {
-    pub fn new(may_spool: bool) -> Self {
-        Self { may_spool, ..Self::default() }
-    }
-
+impl EffectsRows {
     fn keep(&mut self, patterns: Patterns, fields: usize, job: &Job) -> Result<()> {
         self.training.append(patterns);
         if self.may_spool && self.spool.is_none() && self.training.len() >= WINDOW {
@@ -130,54 +126,104 @@ impl EffectsTrainer {
     }
 }
 
-impl Trainer for EffectsTrainer {
-    fn add(&mut self, model: &mut SinglePredictor, rows: &Labelled<f32>, share: f32, job: &Job) -> Result<()> {
-        let plan = &posterior_of(&*model.scorer).expect(OTHER_KIND).plan;
-        self.held_share = share;
-        self.keep(Patterns::of(plan, &model.schema, rows, |_| true, job)?, plan.fields.len(), job)?;
-        model.rows_seen += rows.table.rows;
-        job.advance(rows.table.rows);
+pub enum EffectsKind {
+    Plain(Effects),
+    Boosted(BoostedEffects),
+}
+
+impl EffectsKind {
+    fn posterior(&self) -> &Posterior {
+        match self {
+            Self::Plain(model) => &model.posterior,
+            Self::Boosted(model) => &model.posterior,
+        }
+    }
+}
+
+pub struct EffectsRun {
+    model: EffectsKind,
+    rows: EffectsRows,
+}
+
+impl EffectsRun {
+    pub fn new(model: EffectsKind, may_spool: bool) -> Self {
+        Self { model, rows: EffectsRows { may_spool, ..EffectsRows::default() } }
+    }
+}
+
+impl TrainingRun for EffectsRun {
+    fn trainer(&self) -> &dyn Trainer {
+        match &self.model {
+            EffectsKind::Plain(model) => model,
+            EffectsKind::Boosted(model) => model,
+        }
+    }
+
+    fn add(&mut self, input: &TrainingRows, job: &Job) -> Result<()> {
+        let plan = &self.model.posterior().plan;
+        self.rows.held_share = input.sampling.validation_share;
+        self.rows.keep(
+            Patterns::of(plan, input.schema, input.rows, |_| true, job)?,
+            plan.fields.len(),
+            job,
+        )?;
+        job.advance(input.count());
         Ok(())
     }
 
-    fn add_known(&mut self, model: &SinglePredictor, rows: &Labelled<f32>, share: f32, job: &Job) -> Result<()> {
-        let plan = &posterior_of(&*model.scorer).expect(OTHER_KIND).plan;
-        let sampling = Sampling { first_row: rows.table.first_row, ..model.sampling(share) };
-        let held = Sampled { rows, sampling }.roles(0..rows.table.rows).held;
-        if share > 0.0 {
-            self.validation.append(Patterns::of(plan, &model.schema, rows, |row| held[row], job)?);
+    fn add_known(&mut self, input: &TrainingRows, job: &Job) -> Result<()> {
+        let plan = &self.model.posterior().plan;
+        let held = input.targets(0..input.count()).is_held;
+        if input.sampling.validation_share > 0.0 {
+            self.rows.validation.append(Patterns::of(plan, input.schema, input.rows, |row| held[row], job)?);
         }
-        if share < 1.0 {
-            self.training.append(Patterns::of(plan, &model.schema, rows, |row| !held[row], job)?);
+        if input.sampling.validation_share < 1.0 {
+            self.rows.training.append(Patterns::of(plan, input.schema, input.rows, |row| !held[row], job)?);
         }
         Ok(())
     }
 
-    fn epoch(&mut self, model: &mut SinglePredictor, job: &Job) -> Result<MeanLoss> {
-        let scorer = &mut *model.scorer as &mut dyn Any;
-        if let Some(boosted) = scorer.downcast_mut::<BoostedEffects>() {
-            return self.fit_boosted(boosted, job);
-        }
-        let posterior = &mut scorer.downcast_mut::<Effects>().expect(OTHER_KIND).posterior;
-        if let Some(spool) = self.spool.take() {
-            return self.learn_spooled(posterior, spool, job);
+    fn epoch(&mut self, _: Option<Shuffle>, job: &Job) -> Result<MeanLoss> {
+        let rows = &mut self.rows;
+        let posterior = match &mut self.model {
+            EffectsKind::Boosted(model) => return rows.fit_boosted(model, job),
+            EffectsKind::Plain(model) => &mut model.posterior,
+        };
+        if let Some(spool) = rows.spool.take() {
+            return rows.learn_spooled(posterior, spool, job);
         }
         let observed =
-            posterior.observe(std::mem::take(&mut self.training), self.held_share, posterior.rows, job)?;
-        self.learn(posterior, observed, job)
+            posterior.observe(std::mem::take(&mut rows.training), rows.held_share, posterior.rows, job)?;
+        rows.learn(posterior, observed, job)
     }
 
-    fn validate(&mut self, model: &SinglePredictor, job: &Job) -> Result<Validated> {
-        let posterior = posterior_of(&*model.scorer).expect(OTHER_KIND);
-        let boosted = (&*model.scorer as &dyn Any).downcast_ref::<BoostedEffects>();
-        self.observe_validation(posterior, job)?;
+    fn validate(&mut self, job: &Job) -> Result<ValidationMetrics> {
+        let posterior = self.model.posterior();
+        self.rows.observe_validation(posterior, job)?;
         let mut loss = MeanLoss::default();
-        for columns in &self.held {
+        for columns in &self.rows.held {
             let scores = posterior.scores(columns, job)?;
-            let of_effects = || scores.iter().copied().map(posterior.logit()).collect();
-            loss +=
-                columns.loss(&boosted.map_or_else(of_effects, |boosted| boosted.logits(columns, &scores)));
+            loss += columns.loss(&match &self.model {
+                EffectsKind::Plain(_) => scores.iter().copied().map(posterior.logit()).collect(),
+                EffectsKind::Boosted(model) => model.logits(columns, &scores),
+            });
         }
-        Ok(Validated { loss, auc: None })
+        Ok(ValidationMetrics { loss, auc: None })
+    }
+
+    fn finish(self: Box<Self>) -> Box<dyn Trainer> {
+        match self.model {
+            EffectsKind::Plain(model) => Box::new(model),
+            EffectsKind::Boosted(model) => Box::new(model),
+        }
+    }
+
+    fn epoch_with_changes(
+        &mut self,
+        shuffle: Option<Shuffle>,
+        job: &Job,
+    ) -> Result<(MeanLoss, Parts<'static>)> {
+        let before = self.model.posterior().clone();
+        Ok((self.epoch(shuffle, job)?, self.model.posterior().changes_since(&before)?))
     }
 }

@@ -22,17 +22,17 @@ fn normal(hash: u64) -> f32 {
 /// For a click model that is an `Effects` or, where it says so, a `BoostedEffects`.
 impl SinglePredictor {
     fn no_posterior(&self) -> Error {
-        Error::Unsupported(format!("{} has no posterior", self.settings.description.kind))
+        Error::Unsupported(format!("{} has no posterior", self.setup.settings.description.kind))
     }
 
     fn effects(&self) -> Result<&Posterior> {
-        let effects = (&*self.scorer as &dyn Any).downcast_ref::<Effects>();
+        let effects = (self.scorer() as &dyn Any).downcast_ref::<Effects>();
         effects.map(|effects| &effects.posterior).ok_or_else(|| self.no_posterior())
     }
 
     /// The blocks of either, by falling gain.
     pub fn blocks(&self) -> Result<Vec<BlockSummary>> {
-        Ok(posterior_of(&*self.scorer).ok_or_else(|| self.no_posterior())?.summaries(&self.schema))
+        Ok(posterior_of(self.scorer()).ok_or_else(|| self.no_posterior())?.summaries(&self.setup.schema))
     }
 
     /// For each row, two logits between which its true one lies with the chance `level`.
@@ -44,7 +44,7 @@ impl SinglePredictor {
                 .map(|step| logit_of_probit(score.mean + step * score.variance.sqrt()) + effects.offset())
         };
         self.each_block(table, 2, job, |input| {
-            let rows = &self.schema.encode_view(input, &effects.plan)?.rows;
+            let rows = &self.setup.schema.encode_view(input, &effects.plan)?.rows;
             Ok(effects.scores(rows, job)?.into_iter().flat_map(ends).collect())
         })
     }
@@ -53,7 +53,7 @@ impl SinglePredictor {
     pub fn explore(&self, table: &Table, seed: u64, job: &Job) -> Result<Vec<f64>> {
         let effects = self.effects()?;
         self.each_block(table, 1, job, |input| {
-            let rows = &self.schema.encode_view(input, &effects.plan)?.rows;
+            let rows = &self.setup.schema.encode_view(input, &effects.plan)?.rows;
             let mut scores = vec![0.0; rows.rows];
             for (place, table) in (0..).zip(&effects.tables) {
                 let seed = combine(Purpose::Draw.seed(seed), place);

@@ -7,16 +7,16 @@
 
 use std::ops::Range;
 
-use super::slab::{Cell, Shard, Slab, bounded, fetch};
-use super::{GROUP, Method};
+use super::config::FmConfig;
+use super::embeddings::{EmbeddingTable, SHARD_FIELDS, WeightCell, WeightShard, bounded, prefetch_cell};
 use crate::features::Rows;
 use crate::runtime::spans;
 use crate::simd::*;
 
-/// How many rows ahead cells are fetched.
+/// How many rows ahead cells are fetched. With fewer they come late, and with more they may leave the first cache.
 const AHEAD: usize = 12;
 
-type Lines<S> = [f32x16<S>; GROUP];
+type TileLines<S> = [f32x16<S>; SHARD_FIELDS];
 
 /// What the linear terms are multiplied by. Unscaled, those of many fields overfit before the pairs
 /// have learned. Part of the saved format.
@@ -24,27 +24,31 @@ pub fn linear_scale(fields: usize) -> f32 {
     (2.0 / (fields as f32).sqrt()).min(1.0)
 }
 
-pub fn shards(method: &Method, fields: usize) -> Vec<Shard> {
-    let groups = spans(0..fields, GROUP);
+pub fn shards(config: &FmConfig, fields: usize) -> Vec<WeightShard> {
+    let groups = spans(0..fields, SHARD_FIELDS);
     let mut shards = Vec::new();
     for (first, left) in groups.iter().enumerate() {
         for right in &groups[first..] {
-            for factors in spans(0..method.factors, 4) {
-                let linear = method.linear && left == right && factors.start == 0;
-                let slab = |field: usize, others: &Range<usize>| {
-                    Slab::new(field, 1, |lane| match (others.start + lane / 4, factors.start + lane % 4) {
-                        (other, 0) if other == field && linear => Some(method.parameters(fields) - 1),
-                        (other, factor) if other == field || other >= others.end || factor >= factors.end => {
-                            None
-                        }
-                        (other, factor) => {
-                            Some((other - usize::from(other > field)) * method.factors + factor)
+            for factors in spans(0..config.factors, 4) {
+                let linear = config.linear && left == right && factors.start == 0;
+                let table = |field: usize, others: &Range<usize>| {
+                    EmbeddingTable::new(field, 1, |lane| {
+                        match (others.start + lane / 4, factors.start + lane % 4) {
+                            (other, 0) if other == field && linear => Some(config.parameters(fields) - 1),
+                            (other, factor)
+                                if other == field || other >= others.end || factor >= factors.end =>
+                            {
+                                None
+                            }
+                            (other, factor) => {
+                                Some((other - usize::from(other > field)) * config.factors + factor)
+                            }
                         }
                     })
                 };
-                let far_side = right.clone().filter(|_| left != right).map(|field| slab(field, left));
-                let slabs = left.clone().map(|field| slab(field, right)).chain(far_side).collect();
-                shards.push(Shard { slabs, side: left.len(), linear });
+                let far_side = right.clone().filter(|_| left != right).map(|field| table(field, left));
+                let tables = left.clone().map(|field| table(field, right)).chain(far_side).collect();
+                shards.push(WeightShard { tables, side: left.len(), linear });
             }
         }
     }
@@ -52,15 +56,15 @@ pub fn shards(method: &Method, fields: usize) -> Vec<Shard> {
 }
 
 #[inline(always)]
-fn transposed<S: Simd>(simd: S, lines: Lines<S>) -> Lines<S> {
-    let mut blocks = [[f32x4::splat(simd, 0.0); 4]; GROUP];
-    for line in 0..GROUP {
+fn transposed<S: Simd>(simd: S, lines: TileLines<S>) -> TileLines<S> {
+    let mut blocks = [[f32x4::splat(simd, 0.0); 4]; SHARD_FIELDS];
+    for line in 0..SHARD_FIELDS {
         let (low, high) = lines[line].split();
         (blocks[0][line], blocks[1][line]) = low.split();
         (blocks[2][line], blocks[3][line]) = high.split();
     }
     let mut turned = lines;
-    for line in 0..GROUP {
+    for line in 0..SHARD_FIELDS {
         let [a, b, c, d] = blocks[line];
         turned[line] = a.combine(b).combine(c.combine(d));
     }
@@ -68,8 +72,8 @@ fn transposed<S: Simd>(simd: S, lines: Lines<S>) -> Lines<S> {
 }
 
 /// The fields along one side of a tile. `PLAIN` says that each has one feature of value 1 a row.
-struct Side<'a, C, const PLAIN: bool> {
-    cells: [C; GROUP],
+struct TileSide<'a, C, const PLAIN: bool> {
+    cells: [C; SHARD_FIELDS],
     first_field: usize,
     count: usize,
     rows: &'a Rows,
@@ -78,18 +82,18 @@ struct Side<'a, C, const PLAIN: bool> {
     fields: usize,
 }
 
-impl<'a, C: AsRef<[Cell]> + Default, const PLAIN: bool> Side<'a, C, PLAIN> {
+impl<'a, C: AsRef<[WeightCell]> + Default, const PLAIN: bool> TileSide<'a, C, PLAIN> {
     #[inline(always)]
-    fn new(rows: &'a Rows, first_field: usize, mut slabs: impl ExactSizeIterator<Item = C>) -> Self {
-        let count = slabs.len();
+    fn new(rows: &'a Rows, first_field: usize, mut tables: impl ExactSizeIterator<Item = C>) -> Self {
+        let count = tables.len();
         let ids = rows.ids.get(first_field..).unwrap_or(&[]);
-        let cells = [(); GROUP].map(|()| slabs.next().unwrap_or_default());
+        let cells = [(); SHARD_FIELDS].map(|()| tables.next().unwrap_or_default());
         Self { cells, first_field, count, rows, ids, fields: rows.fields }
     }
 
     /// The slots of a row that has one feature in each field. Those past `count` mean nothing.
     #[inline(always)]
-    fn slots(&self, row: usize) -> [u32; GROUP] {
+    fn slots(&self, row: usize) -> [u32; SHARD_FIELDS] {
         padded_chunk(self.ids.get(row * self.fields..).unwrap_or(&[]))
     }
 
@@ -97,9 +101,13 @@ impl<'a, C: AsRef<[Cell]> + Default, const PLAIN: bool> Side<'a, C, PLAIN> {
     fn prefetch(&self, row: usize) {
         if PLAIN || self.rows.starts.is_empty() {
             let slots = self.slots(row);
-            for place in 0..GROUP {
+            for place in 0..SHARD_FIELDS {
                 if place < self.count {
-                    fetch(self.cells[place].as_ref(), slots[place] as usize, !self.rows.labels.is_empty());
+                    prefetch_cell(
+                        self.cells[place].as_ref(),
+                        slots[place] as usize,
+                        !self.rows.labels.is_empty(),
+                    );
                 }
             }
         }
@@ -107,11 +115,11 @@ impl<'a, C: AsRef<[Cell]> + Default, const PLAIN: bool> Side<'a, C, PLAIN> {
 
     /// For each field, the sum of its features' lines times their values.
     #[inline(always)]
-    fn lines<S: Simd>(&self, simd: S, row: usize) -> Lines<S> {
-        let mut lines = [f32x16::splat(simd, 0.0); GROUP];
+    fn lines<S: Simd>(&self, simd: S, row: usize) -> TileLines<S> {
+        let mut lines = [f32x16::splat(simd, 0.0); SHARD_FIELDS];
         let rows = self.rows;
         let slots = self.slots(row);
-        for place in 0..GROUP {
+        for place in 0..SHARD_FIELDS {
             let cells = self.cells[place].as_ref();
             let field = self.first_field + place;
             if place < self.count && PLAIN {
@@ -133,7 +141,7 @@ impl<'a, C: AsRef<[Cell]> + Default, const PLAIN: bool> Side<'a, C, PLAIN> {
         if PLAIN || rows.starts.is_empty() {
             return f32x16::splat(simd, 1.0);
         }
-        let mut blocks = [f32x4::splat(simd, 0.0); GROUP];
+        let mut blocks = [f32x4::splat(simd, 0.0); SHARD_FIELDS];
         for place in 0..self.count {
             blocks[place] =
                 f32x4::splat(simd, f32::from(!rows.field(row, self.first_field + place).is_empty()));
@@ -142,13 +150,13 @@ impl<'a, C: AsRef<[Cell]> + Default, const PLAIN: bool> Side<'a, C, PLAIN> {
     }
 }
 
-impl<const PLAIN: bool> Side<'_, &mut [Cell], PLAIN> {
+impl<const PLAIN: bool> TileSide<'_, &mut [WeightCell], PLAIN> {
     /// Steps each feature, given the slope of the score in its line.
     #[inline(always)]
-    fn update<S: Simd>(&mut self, row: usize, slopes: Lines<S>, error: f32, l2: f32x16<S>, rate: f32) {
+    fn update<S: Simd>(&mut self, row: usize, slopes: TileLines<S>, error: f32, l2: f32x16<S>, rate: f32) {
         let rows = self.rows;
         let slots = self.slots(row);
-        for place in 0..GROUP {
+        for place in 0..SHARD_FIELDS {
             let cells = &mut *self.cells[place];
             let field = self.first_field + place;
             if place < self.count && PLAIN {
@@ -168,16 +176,18 @@ impl<const PLAIN: bool> Side<'_, &mut [Cell], PLAIN> {
 /// For a diagonal tile, turns transposed lines into slopes: `scale` times each partner, no pair of
 /// a field with itself, and a constant for the linear weight.
 struct Diagonal<S: Simd> {
-    pairs: Lines<S>,
-    linear: Lines<S>,
+    pairs: TileLines<S>,
+    linear: TileLines<S>,
 }
 
 impl<S: Simd> Diagonal<S> {
     #[inline(always)]
     fn new(simd: S, scale: f32, linear_value: f32) -> Self {
-        let mut diagonal =
-            Self { pairs: [f32x16::splat(simd, 0.0); GROUP], linear: [f32x16::splat(simd, 0.0); GROUP] };
-        for place in 0..GROUP {
+        let mut diagonal = Self {
+            pairs: [f32x16::splat(simd, 0.0); SHARD_FIELDS],
+            linear: [f32x16::splat(simd, 0.0); SHARD_FIELDS],
+        };
+        for place in 0..SHARD_FIELDS {
             let mut pairs = Line([scale; LANES]);
             let mut linear = Line::default();
             pairs.0[4 * place..][..4].fill(0.0);
@@ -189,9 +199,9 @@ impl<S: Simd> Diagonal<S> {
     }
 
     #[inline(always)]
-    fn slopes(&self, simd: S, lines: Lines<S>) -> Lines<S> {
+    fn slopes(&self, simd: S, lines: TileLines<S>) -> TileLines<S> {
         let mut slopes = transposed(simd, lines);
-        for place in 0..GROUP {
+        for place in 0..SHARD_FIELDS {
             slopes[place] = slopes[place].mul_add(self.pairs[place], self.linear[place]);
         }
         slopes
@@ -199,7 +209,7 @@ impl<S: Simd> Diagonal<S> {
 }
 
 #[inline(always)]
-fn inner<S: Simd>(left: Lines<S>, right: Lines<S>) -> f32 {
+fn inner<S: Simd>(left: TileLines<S>, right: TileLines<S>) -> f32 {
     (left[1].mul_add(right[1], left[0] * right[0]) + left[3].mul_add(right[3], left[2] * right[2]))
         .reduce_sum()
 }
@@ -208,14 +218,14 @@ fn inner<S: Simd>(left: Lines<S>, right: Lines<S>) -> f32 {
 #[inline(always)]
 pub fn forward<S: Simd, const PLAIN: bool>(
     simd: S,
-    tile: &Shard,
+    tile: &WeightShard,
     rows: &Rows,
     batch: Range<usize>,
     out: &mut [f32],
 ) {
     let scale = 2.0 / rows.fields as f32;
-    let (left, right) = tile.slabs.split_at(tile.side);
-    let left = Side::<_, PLAIN>::new(rows, left[0].field, left.iter().map(|slab| &slab.cells[..]));
+    let (left, right) = tile.tables.split_at(tile.side);
+    let left = TileSide::<_, PLAIN>::new(rows, left[0].field, left.iter().map(|table| &table.cells[..]));
     if right.is_empty() {
         // Each pair appears twice here.
         let diagonal = Diagonal::new(simd, scale / 2.0, f32::from(tile.linear) * linear_scale(rows.fields));
@@ -226,7 +236,7 @@ pub fn forward<S: Simd, const PLAIN: bool>(
         }
         return;
     }
-    let right = Side::<_, PLAIN>::new(rows, right[0].field, right.iter().map(|slab| &slab.cells[..]));
+    let right = TileSide::<_, PLAIN>::new(rows, right[0].field, right.iter().map(|table| &table.cells[..]));
     for (row, out) in batch.zip(out) {
         left.prefetch(row + AHEAD);
         right.prefetch(row + AHEAD);
@@ -238,16 +248,16 @@ pub fn forward<S: Simd, const PLAIN: bool>(
 #[inline(always)]
 pub fn forward_one_side<S: Simd>(
     simd: S,
-    tile: &Shard,
+    tile: &WeightShard,
     left_varies: bool,
     rows: &Rows,
     batch: Range<usize>,
     out: &mut [f32],
 ) {
     let scale = 2.0 / rows.fields as f32;
-    let (left, right) = tile.slabs.split_at(tile.side);
-    let left = Side::<_, true>::new(rows, left[0].field, left.iter().map(|slab| &slab.cells[..]));
-    let right = Side::<_, true>::new(rows, right[0].field, right.iter().map(|slab| &slab.cells[..]));
+    let (left, right) = tile.tables.split_at(tile.side);
+    let left = TileSide::<_, true>::new(rows, left[0].field, left.iter().map(|table| &table.cells[..]));
+    let right = TileSide::<_, true>::new(rows, right[0].field, right.iter().map(|table| &table.cells[..]));
     if left_varies {
         let far = transposed(simd, right.lines(simd, 0));
         for (row, out) in batch.zip(out) {
@@ -266,29 +276,29 @@ pub fn forward_one_side<S: Simd>(
 #[inline(always)]
 pub fn backward<S: Simd, const PLAIN: bool>(
     simd: S,
-    tile: &mut Shard,
+    tile: &mut WeightShard,
     rows: &Rows,
     batch: Range<usize>,
-    errors: &[f32],
-    method: &Method,
+    gradients: &[f32],
+    config: &FmConfig,
 ) {
     let scale = 2.0 / rows.fields as f32;
-    let rate = method.learning_rate;
-    let l2 = method.l2;
-    let (left, right) = tile.slabs.split_at_mut(tile.side);
+    let rate = config.learning_rate;
+    let l2 = config.l2;
+    let (left, right) = tile.tables.split_at_mut(tile.side);
     let mut left =
-        Side::<_, PLAIN>::new(rows, left[0].field, left.iter_mut().map(|slab| &mut slab.cells[..]));
+        TileSide::<_, PLAIN>::new(rows, left[0].field, left.iter_mut().map(|table| &mut table.cells[..]));
     if right.is_empty() {
         let diagonal = Diagonal::new(simd, scale, f32::from(tile.linear) * linear_scale(rows.fields));
-        for (row, &error) in batch.zip(errors) {
+        for (row, &error) in batch.zip(gradients) {
             let slopes = diagonal.slopes(simd, left.lines(simd, row));
             left.update(row, slopes, error, left.present(simd, row) * l2, rate);
         }
         return;
     }
     let mut right =
-        Side::<_, PLAIN>::new(rows, right[0].field, right.iter_mut().map(|slab| &mut slab.cells[..]));
-    for (row, &error) in batch.zip(errors) {
+        TileSide::<_, PLAIN>::new(rows, right[0].field, right.iter_mut().map(|table| &mut table.cells[..]));
+    for (row, &error) in batch.zip(gradients) {
         let near = left.lines(simd, row);
         let far = right.lines(simd, row);
         left.update(row, transposed(simd, far), scale * error, right.present(simd, row) * l2, rate);

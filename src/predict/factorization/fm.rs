@@ -5,37 +5,39 @@
 
 use std::ops::Range;
 
-use super::slab::{Shard, Slab, bounded, fetch};
-use super::{GROUP, Method};
+use super::config::FmConfig;
+use super::embeddings::{EmbeddingTable, SHARD_FIELDS, WeightShard, bounded, prefetch_cell};
 use crate::features::Rows;
 use crate::runtime::spans;
 use crate::simd::*;
 
-/// The width of the range that vectors start in, times the root of their length.
-pub const START: f32 = 0.2;
+/// How many rows ahead cells are fetched. With fewer they come late, and with more they may leave the first cache.
 const AHEAD: usize = 16;
 
-/// Lines for a value, and for a row's partial result.
-pub fn stride(method: &Method) -> usize {
-    (method.factors + 1).div_ceil(LANES)
+/// TileLines for a value, and for a row's partial result.
+pub fn stride(config: &FmConfig) -> usize {
+    (config.factors + 1).div_ceil(LANES)
 }
 
-pub fn shards(method: &Method, fields: usize) -> Vec<Shard> {
-    let used = method.factors + usize::from(method.linear);
-    let slab = |field| Slab::new(field, stride(method), |lane| (lane < used).then_some(lane));
-    let shard =
-        |fields: Range<usize>| Shard { side: 0, linear: method.linear, slabs: fields.map(slab).collect() };
-    spans(0..fields, GROUP).into_iter().map(shard).collect()
+pub fn shards(config: &FmConfig, fields: usize) -> Vec<WeightShard> {
+    let used = config.factors + usize::from(config.linear);
+    let table = |field| EmbeddingTable::new(field, stride(config), |lane| (lane < used).then_some(lane));
+    let shard = |fields: Range<usize>| WeightShard {
+        side: 0,
+        linear: config.linear,
+        tables: fields.map(table).collect(),
+    };
+    spans(0..fields, SHARD_FIELDS).into_iter().map(shard).collect()
 }
 
 /// For one line: 1 in the lanes of the vector, and 1 in the lane after them.
 #[inline(always)]
-fn masks<S: Simd>(simd: S, method: &Method, line: usize) -> (f32x16<S>, f32x16<S>) {
+fn masks<S: Simd>(simd: S, config: &FmConfig, line: usize) -> (f32x16<S>, f32x16<S>) {
     let mut vector = Line::default();
     let mut after = Line::default();
     for lane in 0..LANES {
-        vector.0[lane] = f32::from(line * LANES + lane < method.factors);
-        after.0[lane] = f32::from(line * LANES + lane == method.factors);
+        vector.0[lane] = f32::from(line * LANES + lane < config.factors);
+        after.0[lane] = f32::from(line * LANES + lane == config.factors);
     }
     (vector.load(simd), after.load(simd))
 }
@@ -49,24 +51,28 @@ fn features<const PLAIN: bool>(rows: &Rows, row: usize, field: usize) -> Range<u
 #[inline(always)]
 pub fn forward<S: Simd, const PLAIN: bool>(
     simd: S,
-    shard: &Shard,
+    shard: &WeightShard,
     rows: &Rows,
     batch: Range<usize>,
     out: &mut [Line],
-    method: &Method,
+    config: &FmConfig,
 ) {
-    let stride = stride(method);
+    let stride = stride(config);
     let ids = &rows.ids[..];
     let labelled = !rows.labels.is_empty();
     for line in 0..stride {
-        let (vector, after) = masks(simd, method, line);
+        let (vector, after) = masks(simd, config, line);
         for (row, out) in batch.clone().zip(out.chunks_exact_mut(stride)) {
             let [mut sum, mut squares] = [f32x16::splat(simd, 0.0); 2];
-            for slab in &shard.slabs {
-                for at in features::<PLAIN>(rows, row, slab.field) {
+            for table in &shard.tables {
+                for at in features::<PLAIN>(rows, row, table.field) {
                     let coming = if PLAIN { at + AHEAD * rows.fields } else { at + AHEAD };
-                    fetch(&slab.cells, *ids.get(coming).unwrap_or(&0) as usize * stride + line, labelled);
-                    let weights = slab.cells[ids[at] as usize * stride + line].weights.load(simd);
+                    prefetch_cell(
+                        &table.cells,
+                        *ids.get(coming).unwrap_or(&0) as usize * stride + line,
+                        labelled,
+                    );
+                    let weights = table.cells[ids[at] as usize * stride + line].weights.load(simd);
                     let scaled = if PLAIN { weights } else { weights * rows.value(at) };
                     sum += scaled;
                     squares = scaled.mul_add(scaled, squares);
@@ -83,11 +89,11 @@ pub fn forward<S: Simd, const PLAIN: bool>(
 
 /// The scores, from the sums of all shards' partial results.
 #[inline(always)]
-pub fn finish<S: Simd>(simd: S, sums: &[Line], scores: &mut [f32], method: &Method) {
-    let stride = stride(method);
+pub fn finish<S: Simd>(simd: S, sums: &[Line], scores: &mut [f32], config: &FmConfig) {
+    let stride = stride(config);
     scores.fill(0.0);
     for line in 0..stride {
-        let (vector, after) = masks(simd, method, line);
+        let (vector, after) = masks(simd, config, line);
         for (score, sums) in scores.iter_mut().zip(sums.chunks_exact(stride)) {
             let sum = sums[line].load(simd);
             *score += (sum * (vector * 0.5).mul_add(sum, after)).reduce_sum();
@@ -99,29 +105,29 @@ pub fn finish<S: Simd>(simd: S, sums: &[Line], scores: &mut [f32], method: &Meth
 #[inline(always)]
 pub fn backward<S: Simd, const PLAIN: bool>(
     simd: S,
-    shards: &mut [&mut Shard],
+    shards: &mut [&mut WeightShard],
     rows: &Rows,
     batch: Range<usize>,
     sums: &[Line],
-    errors: &[f32],
-    method: &Method,
+    gradients: &[f32],
+    config: &FmConfig,
 ) {
-    let stride = stride(method);
+    let stride = stride(config);
     let ids = &rows.ids[..];
-    let slabs = shards.iter_mut().flat_map(|shard| &mut shard.slabs);
-    let mut slabs = Vec::from_iter(slabs.map(|slab| (slab.field, &mut slab.cells[..])));
-    let l2 = method.l2;
-    let rate = method.learning_rate;
+    let tables = shards.iter_mut().flat_map(|shard| &mut shard.tables);
+    let mut tables = Vec::from_iter(tables.map(|table| (table.field, &mut table.cells[..])));
+    let l2 = config.l2;
+    let rate = config.learning_rate;
     for line in 0..stride {
-        let (vector, after) = masks(simd, method, line);
-        let linear = after * f32::from(method.linear);
+        let (vector, after) = masks(simd, config, line);
+        let linear = after * f32::from(config.linear);
         // A vector's gradient sums over all fields, so its first steps are damped by their number.
         let damping = vector.mul_add((rows.fields as f32).sqrt().recip(), after);
-        for ((row, &error), sums) in batch.clone().zip(errors).zip(sums.chunks_exact(stride)) {
+        for ((row, &error), sums) in batch.clone().zip(gradients).zip(sums.chunks_exact(stride)) {
             // With one feature of value 1: error * (sum - weights) for the vector, error for the linear weight.
             let shared = sums[line].load(simd).mul_add(vector, linear) * error;
             let own = vector * -error;
-            for (field, cells) in &mut slabs {
+            for (field, cells) in &mut tables {
                 for at in features::<PLAIN>(rows, row, *field) {
                     let cell = &mut cells[ids[at] as usize * stride + line];
                     let weights = cell.weights.load(simd);

@@ -1,20 +1,31 @@
 //! The settings of FM and FFM.
 
+use std::sync::Arc;
+
 use serde::Serialize;
 
-use super::{Machine, Method};
+use super::config::FmConfig;
+use super::model::FactorizationMachine;
 use crate::archive::Archive;
 use crate::data::{Header, Table};
 use crate::error::Result;
 use crate::features::{Encoding, KindOverrides, Schema};
-use crate::predict::settings::{CommonSettings, read_bins, read_rate};
+use crate::predict::gradient::epochs::GradientTrainer;
+use crate::predict::gradient::scaled_loss::ScaledLoss;
+use crate::predict::gradient::settings::{read_bins, read_rate};
+use crate::predict::settings::{Algorithm, ClusterStart, ModelSpec, PredictorSettings, Task};
 use crate::predict::stopping::Schedule;
-use crate::predict::{Objective, Algorithm, Scorer, PredictorSettings, Task};
-use crate::runtime::Job;
+use crate::predict::{Scorer, Trainer};
 use crate::settings::{Arguments, Auto};
 
+/// As FTRL's, for `learning_rate="auto"`. It is smaller, since the vectors move the score too.
+const AUTO_STEP: f64 = 0.22;
+/// They overfit within a few epochs, so they stop early on a tenth of the rows.
+const SCHEDULE: Schedule =
+    Schedule { epochs: 20, shuffle: true, validation_share: 0.1, ..Schedule::ONE_PASS };
+
 #[derive(Serialize)]
-struct MachineRecipe {
+struct FmAlgorithm {
     #[serde(skip)]
     field_aware: bool,
     factors: usize,
@@ -28,93 +39,78 @@ struct MachineRecipe {
     schedule: Schedule,
 }
 
-/// What differs between the two kinds.
-struct Kind {
-    name: &'static str,
-    field_aware: bool,
-    factors: usize,
-    learning_rate: Auto<f64>,
-    l2: f64,
+pub fn fm_settings(task: Task, arguments: &Arguments) -> Result<PredictorSettings> {
+    read(false, task, arguments)
 }
 
-fn read(kind: Kind, task: Task, arguments: &Arguments) -> Result<PredictorSettings> {
-    PredictorSettings::read(kind.name, task, arguments, |given| {
-        Ok(MachineRecipe {
-            field_aware: kind.field_aware,
-            factors: given.or("factors", kind.factors).whole(1, 10u64.pow(15))? as usize,
-            learning_rate: read_rate(given, "learning_rate", kind.learning_rate, 1e6)?,
-            l2: given.or("l2", kind.l2).number(0.0, 1e6)?,
-            linear: given.or("linear", true).flag()?,
-            min_count: given.or("min_count", 1).count()?,
-            batch_size: given.or("batch_size", 256).count()?,
-            bins: read_bins(given)?,
-            schedule: Schedule::read(given, 20, true)?,
+pub fn ffm_settings(task: Task, arguments: &Arguments) -> Result<PredictorSettings> {
+    read(true, task, arguments)
+}
+
+fn read(field_aware: bool, task: Task, arguments: &Arguments) -> Result<PredictorSettings> {
+    let (kind, learning_rate) = match (field_aware, task) {
+        (false, Task::Classification) => ("FM", Auto::Fixed(0.05)),
+        (false, Task::Regression) => ("FMRegressor", Auto::Auto),
+        (true, Task::Classification) => ("FFM", Auto::Fixed(0.1)),
+        (true, Task::Regression) => ("FFMRegressor", Auto::Fixed(0.1)),
+    };
+    let (factors, l2) = if field_aware { (4, 2e-5) } else { (8, 1e-2) };
+    PredictorSettings::read(kind, task, arguments, |reader| {
+        Ok(FmAlgorithm {
+            field_aware,
+            factors: reader.or("factors", factors).whole(1, 10u64.pow(15))? as usize,
+            learning_rate: read_rate(reader, "learning_rate", learning_rate, 1e6)?,
+            l2: reader.or("l2", l2).number(0.0, 1e6)?,
+            linear: reader.or("linear", true).flag()?,
+            min_count: reader.or("min_count", 1).count()?,
+            batch_size: reader.or("batch_size", 256).count()?,
+            bins: read_bins(reader)?,
+            schedule: SCHEDULE.read(reader)?,
         })
     })
 }
 
-pub fn fm_settings(task: Task, arguments: &Arguments) -> Result<PredictorSettings> {
-    let learning_rate = if task == Task::Classification { Auto::Fixed(0.05) } else { Auto::Auto };
-    let name = if task == Task::Classification { "FM" } else { "FMRegressor" };
-    read(Kind { name, field_aware: false, factors: 8, learning_rate, l2: 1e-2 }, task, arguments)
-}
-
-pub fn ffm_settings(task: Task, arguments: &Arguments) -> Result<PredictorSettings> {
-    let name = if task == Task::Classification { "FFM" } else { "FFMRegressor" };
-    read(
-        Kind { name, field_aware: true, factors: 4, learning_rate: Auto::Fixed(0.1), l2: 2e-5 },
-        task,
-        arguments,
-    )
-}
-
-impl MachineRecipe {
-    fn method(&self, schema: &Schema, objective: Objective) -> Method {
-        Method {
-            objective,
+impl FmAlgorithm {
+    fn config(&self, spec: ModelSpec) -> FmConfig {
+        FmConfig {
+            loss: ScaledLoss::new(spec.objective),
             field_aware: self.field_aware,
             factors: self.factors,
-            learning_rate: self.learning_rate.fixed().unwrap_or_else(|| schema.rate_for(0.22)) as f32,
+            learning_rate: self.learning_rate.fixed().unwrap_or_else(|| spec.schema.rate_for(AUTO_STEP))
+                as f32,
             l2: self.l2 as f32,
             linear: self.linear,
             min_count: self.min_count as u32,
             batch_size: self.batch_size,
+            seed: spec.common.seed,
         }
     }
 }
 
-impl Algorithm for MachineRecipe {
-    fn schema(&self, roles: &KindOverrides, header: &Header, first: &Table, _: &Job) -> Result<Schema> {
+impl Algorithm for FmAlgorithm {
+    fn schema(&self, overrides: &KindOverrides, header: &Header, first: &Table) -> Result<Schema> {
         let encoding = Encoding::Binned { bins: self.bins, field_aware: self.field_aware };
-        Ok(Schema::new(encoding.columns(roles, header, first)?, Vec::new()))
+        Ok(Schema::new(encoding.columns(overrides, header, first)?, Vec::new()))
     }
 
-    fn start(&self, schema: &Schema, shared: &CommonSettings, objective: Objective) -> Result<Box<dyn Scorer>> {
-        Ok(Box::new(Machine::new(self.method(schema, objective), schema.fields(), shared.seed)?))
+    fn start(&self, spec: ModelSpec) -> Result<Box<dyn Trainer>> {
+        Ok(Box::new(GradientTrainer(FactorizationMachine::new(self.config(spec), spec.schema.fields())?)))
     }
 
-    fn load(
-        &self,
-        schema: &Schema,
-        shared: &CommonSettings,
-        objective: Objective,
-        archive: &Archive,
-        compact: bool,
-    ) -> Result<Box<dyn Scorer>> {
-        Ok(Box::new(Machine::load(
-            self.method(schema, objective),
-            schema.fields(),
-            shared.seed,
-            archive,
-            compact,
-        )?))
+    fn load(&self, spec: ModelSpec, archive: &Archive) -> Result<Box<dyn Trainer>> {
+        let model = FactorizationMachine::load(self.config(spec), spec.schema.fields(), archive, false)?;
+        Ok(Box::new(GradientTrainer(model)))
     }
 
-    fn schedule(&self) -> Schedule {
-        self.schedule
+    fn load_compact(&self, spec: ModelSpec, archive: &Archive) -> Result<Arc<dyn Scorer>> {
+        Ok(Arc::new(FactorizationMachine::load(self.config(spec), spec.schema.fields(), archive, true)?))
     }
 
-    fn validation_share(&self) -> f32 {
-        0.1
+    fn schedule(&self) -> Option<Schedule> {
+        Some(self.schedule)
+    }
+
+    fn cluster_start(&self) -> ClusterStart {
+        ClusterStart::CountValues
     }
 }

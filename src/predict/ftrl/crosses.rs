@@ -1,20 +1,20 @@
 //! Crosses of fields, hashed a few rows at a time and never stored.
 
 use std::ops::Range;
-use std::sync::Arc;
 
 use crate::error::{Result, ensure};
 use crate::features::{MAX_QUANTITY, Rows, Schema};
 use crate::hash::mix;
 use crate::runtime::spans;
 
-/// Features in a piece of expanded rows, unless one row has more.
+/// Features in a piece of expanded rows, unless one row has more. So many stay in the second cache.
 const PIECE: usize = 1 << 16;
+/// Bounds the memory of one row whose lists are crossed, at 32 MiB.
 const MAX_ROW_FEATURES: usize = 1 << 22;
 
 /// Each cross lists its fields. A field crossed with itself gives the pairs of its features.
 #[derive(Clone)]
-pub struct Crosses(Arc<[Vec<usize>]>);
+pub struct Crosses(Vec<Vec<usize>>);
 
 /// Part of the saved format.
 #[inline(always)]
@@ -27,7 +27,7 @@ impl Crosses {
         let fields = schema.fields();
         let valid = |cross: &Vec<usize>| cross.len() >= 2 && cross.iter().all(|&field| field < fields);
         ensure!(schema.crosses.iter().all(valid), "a cross must name two or more of the columns");
-        Ok(Self(schema.crosses.as_slice().into()))
+        Ok(Self(schema.crosses.clone()))
     }
 
     pub fn count(&self) -> usize {

@@ -1,22 +1,19 @@
 //! The FTRL-Proximal update, on sixteen features of a row at a time.
 
-use super::table::Slots;
+use super::table::{Slot, SlotTable};
 use crate::features::Rows;
-use crate::predict::Objective;
+use crate::predict::gradient::scaled_loss::ScaledLoss;
 use crate::simd::*;
-
-/// z and n, side by side so that a feature costs one cache miss.
-pub type Slot = [f32; 2];
 
 /// Keeps the sum of squared gradients finite.
 const MAX_GRADIENT: f32 = 1e12;
 /// Keeps a weight finite when beta, l2 and n are all 0.
 const MIN_DIVISOR: f32 = 1e-12;
-/// How many features ahead slots are fetched.
+/// How many features ahead slots are fetched: about ten rows, whose work covers the wait for memory.
 const AHEAD: usize = 256;
 
 #[derive(Clone, Copy)]
-pub struct Rates {
+pub struct FtrlRates {
     pub alpha: f32,
     pub beta: f32,
     pub l1: f32,
@@ -24,7 +21,10 @@ pub struct Rates {
 }
 
 // The scalar and vector forms do the same operations, so a compact model scores bit for bit the same.
-impl Rates {
+impl FtrlRates {
+    /// Under these a slot with n = 0 has the weight −z, which is how a compact model is kept.
+    pub const COMPACT: Self = Self { alpha: 1.0, beta: 1.0, l1: 0.0, l2: 0.0 };
+
     #[inline(always)]
     pub fn divisor(&self, n: f32) -> f32 {
         ((n.sqrt() + self.beta) * self.alpha.recip() + self.l2).max(MIN_DIVISOR)
@@ -44,7 +44,7 @@ impl Rates {
 
 /// Up to sixteen features, as they were before the row.
 #[derive(Clone, Copy)]
-struct Features<S: Simd> {
+struct FeatureLanes<S: Simd> {
     n: f32x16<S>,
     root: f32x16<S>,
     weights: f32x16<S>,
@@ -54,22 +54,21 @@ struct Features<S: Simd> {
 #[inline(always)]
 fn fetch<S: Simd>(
     simd: S,
-    slots: &Slots,
-    rates: Rates,
+    slots: &SlotTable,
+    rates: FtrlRates,
     rows: &Rows,
-    places: &[u32],
     start: usize,
     count: usize,
-) -> Features<S> {
+) -> FeatureLanes<S> {
     const LANE_NUMBERS: [f32; LANES] = [0., 1., 2., 3., 4., 5., 6., 7., 8., 9., 10., 11., 12., 13., 14., 15.];
     let table = &slots.features[..];
     let last = table.len().checked_sub(1).expect("there is a slot");
     let mask = slots.mask;
-    for &id in places.get(start + AHEAD..start + AHEAD + count).unwrap_or(&[]) {
+    for &id in rows.ids.get(start + AHEAD..start + AHEAD + count).unwrap_or(&[]) {
         prefetch_far(table, (id & mask) as usize);
     }
     // Always sixteen loads, with no branch on the count or the bounds; the spare lanes get the value 0.
-    let ids = padded_chunk::<_, LANES>(&places[start..]);
+    let ids = padded_chunk::<_, LANES>(&rows.ids[start..]);
     let mut slots = [0u64; LANES];
     for lane in 0..LANES {
         slots[lane] = bytemuck::cast(table[last.min((ids[lane] & mask) as usize)]);
@@ -80,28 +79,20 @@ fn fetch<S: Simd>(
     let in_row = Line(LANE_NUMBERS).load(simd).simd_lt(count as f32);
     let values = in_row.select(Line(values).load(simd), f32x16::splat(simd, 0.0));
     let root = n.sqrt();
-    Features { n, root, weights: rates.weights(z, root), values }
+    FeatureLanes { n, root, weights: rates.weights(z, root), values }
 }
 
-/// `places` stand for the rows' ids.
 #[inline(always)]
-pub fn score<S: Simd>(
-    simd: S,
-    slots: &Slots,
-    rates: Rates,
-    rows: &Rows,
-    places: &[u32],
-    logits: &mut Vec<f32>,
-) {
+pub fn score<S: Simd>(simd: S, slots: &SlotTable, rates: FtrlRates, rows: &Rows, scores: &mut Vec<f32>) {
     let bias = rates.weight(slots.bias);
     for row in 0..rows.rows {
         let span = rows.span(row, 0..rows.fields);
         let mut sum = f32x16::splat(simd, 0.0);
         for start in span.clone().step_by(LANES) {
-            let features = fetch(simd, slots, rates, rows, places, start, LANES.min(span.end - start));
+            let features = fetch(simd, slots, rates, rows, start, LANES.min(span.end - start));
             sum = features.weights.mul_add(features.values, sum);
         }
-        logits.push(sum.reduce_sum() + bias);
+        scores.push(sum.reduce_sum() + bias);
     }
 }
 
@@ -109,27 +100,26 @@ pub fn score<S: Simd>(
 #[inline(always)]
 fn learn_row<S: Simd>(
     simd: S,
-    slots: &mut Slots,
-    rates: Rates,
-    objective: Objective,
+    slots: &mut SlotTable,
+    rates: FtrlRates,
+    loss: ScaledLoss,
     rows: &Rows,
     row: usize,
-    fetched: &mut [Features<S>],
+    fetched: &mut [FeatureLanes<S>],
 ) -> f32 {
     let span = rows.span(row, 0..rows.fields);
     let bias_weight = rates.weight(slots.bias);
     let mut sum = f32x16::splat(simd, 0.0);
     for (chunk, features) in fetched.iter_mut().enumerate() {
         let start = span.start + chunk * LANES;
-        *features = fetch(simd, slots, rates, rows, &rows.ids, start, LANES.min(span.end - start));
+        *features = fetch(simd, slots, rates, rows, start, LANES.min(span.end - start));
         sum = features.weights.mul_add(features.values, sum);
     }
-    let logit = sum.reduce_sum() + bias_weight;
-    if rows.weights[row] == 0.0 || logit.is_nan() {
-        return logit;
+    let score = sum.reduce_sum() + bias_weight;
+    if rows.weights[row] == 0.0 || score.is_nan() {
+        return score;
     }
-    let error =
-        objective.error(logit, rows.labels[row], rows.weights[row]).clamp(-MAX_GRADIENT, MAX_GRADIENT);
+    let error = loss.gradient(score, rows.labels[row], rows.weights[row]).clamp(-MAX_GRADIENT, MAX_GRADIENT);
 
     let per_alpha = rates.alpha.recip();
     let mask = slots.mask;
@@ -151,32 +141,32 @@ fn learn_row<S: Simd>(
     let [z, n] = slots.bias;
     let grown = n + error * error;
     slots.bias = [z + error - bias_weight * (grown.sqrt() - n.sqrt()) * per_alpha, grown];
-    logit
+    score
 }
 
-/// Learns the rows, whose ids are places, in order, and returns the score of each before its update.
+/// Learns the rows in order, and returns the score of each before its update.
 #[inline(always)]
 pub fn learn<S: Simd>(
     simd: S,
-    slots: &mut Slots,
-    rates: Rates,
-    objective: Objective,
+    slots: &mut SlotTable,
+    rates: FtrlRates,
+    loss: ScaledLoss,
     rows: &Rows,
 ) -> Vec<f32> {
     let zero = f32x16::splat(simd, 0.0);
-    let blank = Features { n: zero, root: zero, weights: zero, values: zero };
-    let mut logits = vec![0.0; rows.rows];
+    let blank = FeatureLanes { n: zero, root: zero, weights: zero, values: zero };
+    let mut scores = vec![0.0; rows.rows];
     let mut many = Vec::new();
-    for (row, logit) in logits.iter_mut().enumerate() {
+    for (row, score) in scores.iter_mut().enumerate() {
         // Each row waits for the last, so it pays to keep a short one in registers.
-        *logit = match rows.span(row, 0..rows.fields).len().div_ceil(LANES) {
-            1 => learn_row(simd, slots, rates, objective, rows, row, &mut [blank; 1]),
-            2 => learn_row(simd, slots, rates, objective, rows, row, &mut [blank; 2]),
+        *score = match rows.span(row, 0..rows.fields).len().div_ceil(LANES) {
+            1 => learn_row(simd, slots, rates, loss, rows, row, &mut [blank; 1]),
+            2 => learn_row(simd, slots, rates, loss, rows, row, &mut [blank; 2]),
             chunks => {
                 many.resize(chunks, blank);
-                learn_row(simd, slots, rates, objective, rows, row, &mut many)
+                learn_row(simd, slots, rates, loss, rows, row, &mut many)
             }
         };
     }
-    logits
+    scores
 }

@@ -1,60 +1,67 @@
 //! FTRL's settings.
 
+use std::sync::Arc;
+
 use serde::Serialize;
 
-use super::kernel::Rates;
-use super::{Crosses, Ftrl};
+use super::crosses::Crosses;
+use super::kernel::FtrlRates;
+use super::model::Ftrl;
+use super::table::SlotTable;
 use crate::archive::Archive;
 use crate::data::{Header, Table};
 use crate::error::Result;
 use crate::features::{ColumnKind, ColumnSpec, Encoding, KindOverrides, Schema};
-use crate::predict::settings::{CommonSettings, check_count, named_crosses, read_bins, read_crosses, read_rate};
+use crate::predict::crosses::{check_count, named_crosses, read_crosses};
+use crate::predict::gradient::epochs::GradientTrainer;
+use crate::predict::gradient::scaled_loss::ScaledLoss;
+use crate::predict::gradient::settings::{read_bins, read_rate};
+use crate::predict::settings::{Algorithm, ModelSpec, PredictorSettings, Task};
 use crate::predict::stopping::Schedule;
-use crate::predict::{Objective, Algorithm, Scorer, PredictorSettings, Task};
-use crate::runtime::Job;
+use crate::predict::{Scorer, Trainer};
 use crate::settings::{Arguments, Auto, Name, NamedArgument};
+
+/// With `alpha="auto"`, about how many spreads of the labels a row's first step moves its score. More overshoots.
+const AUTO_STEP: f64 = 0.45;
 
 #[derive(Clone, Serialize)]
 #[serde(rename_all = "lowercase")]
-enum Interactions {
+enum CrossChoice {
     Pairs,
     #[serde(untagged)]
     Named(Vec<Vec<Name>>),
 }
 
 #[derive(Serialize)]
-pub(super) struct FtrlRecipe {
+pub struct FtrlAlgorithm {
     alpha: Auto<f64>,
     beta: f64,
     l1: f64,
     l2: f64,
     bits: u32,
-    interactions: Option<Interactions>,
+    interactions: Option<CrossChoice>,
     bins: usize,
     #[serde(flatten)]
     schedule: Schedule,
 }
 
 pub fn settings(task: Task, arguments: &Arguments) -> Result<PredictorSettings> {
-    let read_interactions = |given: NamedArgument| {
-        read_crosses(&given, "an interaction", Interactions::Pairs, Interactions::Named)
+    let (kind, alpha, l1) = match task {
+        Task::Classification => ("FTRL", Auto::Fixed(0.1), 1.0),
+        Task::Regression => ("FTRLRegressor", Auto::Auto, 0.0),
     };
-    let kind = if task == Task::Classification { "FTRL" } else { "FTRLRegressor" };
-    PredictorSettings::read(kind, task, arguments, |given| {
-        Ok(FtrlRecipe {
-            alpha: read_rate(
-                given,
-                "alpha",
-                if task == Task::Classification { Auto::Fixed(0.1) } else { Auto::Auto },
-                1e9,
-            )?,
-            beta: given.or("beta", 1.0).number(0.0, 1e12)?,
-            l1: given.or("l1", if task == Task::Classification { 1.0 } else { 0.0 }).number(0.0, 1e12)?,
-            l2: given.or("l2", 1.0).number(0.0, 1e12)?,
-            bits: given.or("bits", 24).whole(1, 1000)? as u32,
-            interactions: given.optional("interactions").map(read_interactions).transpose()?,
-            bins: read_bins(given)?,
-            schedule: Schedule::read(given, 1, false)?,
+    let read_interactions =
+        |given: NamedArgument| read_crosses(&given, "an interaction", CrossChoice::Pairs, CrossChoice::Named);
+    PredictorSettings::read(kind, task, arguments, |reader| {
+        Ok(FtrlAlgorithm {
+            alpha: read_rate(reader, "alpha", alpha, 1e9)?,
+            beta: reader.or("beta", 1.0).number(0.0, 1e12)?,
+            l1: reader.or("l1", l1).number(0.0, 1e12)?,
+            l2: reader.or("l2", 1.0).number(0.0, 1e12)?,
+            bits: reader.or("bits", 24).whole(1, 1000)? as u32,
+            interactions: reader.optional("interactions").map(read_interactions).transpose()?,
+            bins: read_bins(reader)?,
+            schedule: Schedule::ONE_PASS.read(reader)?,
         })
     })
 }
@@ -68,50 +75,53 @@ fn all_pairs(columns: &[ColumnSpec]) -> Result<Vec<Vec<usize>>> {
     Ok(between.chain(sparse.map(|place| vec![place, place])).collect())
 }
 
-impl FtrlRecipe {
-    fn rates(&self, schema: &Schema) -> Rates {
-        let alpha = self.alpha.fixed().unwrap_or_else(|| schema.rate_for(0.45));
-        Rates { alpha: alpha as f32, beta: self.beta as f32, l1: self.l1 as f32, l2: self.l2 as f32 }
+impl FtrlAlgorithm {
+    fn model(&self, spec: ModelSpec, table: SlotTable) -> Result<Ftrl> {
+        let alpha = self.alpha.fixed().unwrap_or_else(|| spec.schema.rate_for(AUTO_STEP));
+        Ok(Ftrl {
+            rates: FtrlRates {
+                alpha: alpha as f32,
+                beta: self.beta as f32,
+                l1: self.l1 as f32,
+                l2: self.l2 as f32,
+            },
+            loss: ScaledLoss::new(spec.objective),
+            crosses: Crosses::new(spec.schema)?,
+            table,
+        })
     }
 
-    pub(super) fn blank(&self, schema: &Schema, objective: Objective) -> Result<Ftrl> {
-        Ftrl::new(self.rates(schema), objective, self.bits, Crosses::new(schema)?)
+    pub fn blank(&self, spec: ModelSpec) -> Result<Ftrl> {
+        self.model(spec, SlotTable::new(self.bits)?)
     }
 }
 
-impl Algorithm for FtrlRecipe {
-    fn schema(&self, roles: &KindOverrides, header: &Header, first: &Table, _: &Job) -> Result<Schema> {
+impl Algorithm for FtrlAlgorithm {
+    fn schema(&self, overrides: &KindOverrides, header: &Header, first: &Table) -> Result<Schema> {
         let columns =
-            Encoding::Binned { bins: self.bins, field_aware: false }.columns(roles, header, first)?;
+            Encoding::Binned { bins: self.bins, field_aware: false }.columns(overrides, header, first)?;
         let crosses = match &self.interactions {
             None => Vec::new(),
-            Some(Interactions::Pairs) => all_pairs(&columns)?,
-            Some(Interactions::Named(named)) => named_crosses(named, header)?,
+            Some(CrossChoice::Pairs) => all_pairs(&columns)?,
+            Some(CrossChoice::Named(named)) => named_crosses(named, header)?,
         };
         Ok(Schema::new(columns, crosses))
     }
 
-    fn start(&self, schema: &Schema, _: &CommonSettings, objective: Objective) -> Result<Box<dyn Scorer>> {
-        Ok(Box::new(self.blank(schema, objective)?))
+    fn start(&self, spec: ModelSpec) -> Result<Box<dyn Trainer>> {
+        Ok(Box::new(GradientTrainer(self.blank(spec)?)))
     }
 
-    fn load(
-        &self,
-        schema: &Schema,
-        _: &CommonSettings,
-        objective: Objective,
-        archive: &Archive,
-        compact: bool,
-    ) -> Result<Box<dyn Scorer>> {
-        let rates = (!compact).then(|| self.rates(schema));
-        Ok(Box::new(Ftrl::load(archive, rates, objective, self.bits, Crosses::new(schema)?)?))
+    fn load(&self, spec: ModelSpec, archive: &Archive) -> Result<Box<dyn Trainer>> {
+        Ok(Box::new(GradientTrainer(self.model(spec, SlotTable::load(archive, self.bits, false)?)?)))
     }
 
-    fn schedule(&self) -> Schedule {
-        self.schedule
+    fn load_compact(&self, spec: ModelSpec, archive: &Archive) -> Result<Arc<dyn Scorer>> {
+        let model = self.model(spec, SlotTable::load(archive, self.bits, true)?)?;
+        Ok(Arc::new(Ftrl { rates: FtrlRates::COMPACT, ..model }))
     }
 
-    fn validation_share(&self) -> f32 {
-        0.0
+    fn schedule(&self) -> Option<Schedule> {
+        Some(self.schedule)
     }
 }

@@ -1,156 +1,117 @@
-//! FTRL's slots, in memory that grows with their use.
-//!
-//! A feature's slot is the low `bits` of its hash. At first the slots in use lie packed, in the order in which they
-//! were met. That costs a lookup for each feature, so once many have been learned, each slot moves to its own number.
-//! No answer depends on which it is.
+//! The state of each hashed feature, in memory and in a file.
 
-use std::borrow::Cow;
+use std::rc::Rc;
 
-use super::kernel::Slot;
-use super::packing::Packing;
-use crate::error::Result;
-use crate::memory::{reserve, touched, zeroed};
+use crate::archive::{Archive, Parts, sound};
+use crate::error::{Result, ensure};
+use crate::memory::{ensure_room, touched, zeroed};
 
-/// Slots are packed until a feature has been learned, or loaded, for one in so many.
-const SPARSE: usize = 4;
-/// A table of so few bits is never packed.
-const SMALL_BITS: u32 = 16;
+/// The paper's z and n, side by side so that a feature costs one cache miss.
+pub type Slot = [f32; 2];
 
+/// That is 8 GiB, and a slot's number must fit 32 bits with the bias after it.
+const MAX_BITS: u32 = 30;
+/// A batch with a feature for every so many slots is taken to reach most pages. With more, smaller logs would map
+/// pages that they never use.
+const SLOTS_PER_FEATURE_TO_MAP: usize = 4;
+
+/// A feature's slot is the low bits of its hash. The system supplies a page only once it is used.
 #[derive(Clone)]
-pub struct Table {
-    bits: u32,
-    pub slots: Slots,
-    pub packing: Option<Packing>,
-}
-
-/// The slots by place.
-#[derive(Clone)]
-pub struct Slots {
+pub struct SlotTable {
     pub features: Vec<Slot>,
-    /// Takes a hash, or a place, to its place.
     pub mask: u32,
     pub bias: Slot,
+    is_blank: bool,
 }
 
-fn is_crowded(bits: u32, features: usize) -> bool {
-    SPARSE * features > 1 << bits
+/// The positions of the set bits.
+fn ones(words: &[u64]) -> impl Iterator<Item = u32> + use<'_> {
+    (0..).zip(words).flat_map(|(place, &word)| {
+        let lower_bits_cleared = std::iter::successors(Some(word), |rest| Some(rest & rest.wrapping_sub(1)));
+        lower_bits_cleared.take_while(|&rest| rest != 0).map(move |rest| 64 * place + rest.trailing_zeros())
+    })
 }
 
-impl Table {
-    /// A table that so many slots are about to be set in.
-    pub fn new(bits: u32, in_use: usize) -> Result<Self> {
-        if bits <= SMALL_BITS || is_crowded(bits, in_use) {
-            let slots = Slots { features: zeroed(1 << bits)?, mask: (1 << bits) - 1, bias: [0.0; 2] };
-            return Ok(Self { bits, slots, packing: None });
+impl SlotTable {
+    pub fn new(bits: u32) -> Result<Self> {
+        let bytes = f64::from(bits).exp2() * size_of::<Slot>() as f64;
+        ensure_room(bytes, &format!("bits={bits}"), "lower bits")?;
+        let gibibytes = bytes / f64::from(1 << 30);
+        ensure!(bits <= MAX_BITS, "bits={bits} would need {gibibytes} GiB of memory; the most is {MAX_BITS}");
+        Ok(Self { features: zeroed(1 << bits)?, mask: (1 << bits) - 1, bias: [0.0; 2], is_blank: true })
+    }
+
+    /// Before a large first batch, all threads ask for the pages. The one that learns would else wait for each in turn.
+    pub fn map_pages_for(&mut self, features: usize) -> Result<()> {
+        if std::mem::take(&mut self.is_blank) && SLOTS_PER_FEATURE_TO_MAP * features > self.features.len() {
+            self.features = touched(self.features.len())?;
         }
-        let mut slots = Slots { features: vec![[0.0; 2]], mask: u32::MAX, bias: [0.0; 2] };
-        reserve(&mut slots.features, 1 + in_use)?;
-        Ok(Self { bits, slots, packing: Some(Packing::new(bits, in_use)?) })
+        Ok(())
     }
 
     /// The bias has the number after the last feature's.
-    pub fn bias_number(&self) -> u32 {
-        1 << self.bits
-    }
-
-    /// Whether it is packed, and had better not be for so many more features.
-    pub fn is_outgrown_by(&self, features: usize) -> bool {
-        self.packing.as_ref().is_some_and(|packing| is_crowded(self.bits, packing.placed + features))
-    }
-
-    /// Readies it for so many more features. It needs the thread pool.
-    pub fn expect(&mut self, features: usize) -> Result<()> {
-        if self.is_outgrown_by(features) { self.unpack() } else { Ok(()) }
-    }
-
-    fn unpack(&mut self) -> Result<()> {
-        let mut features = touched(1 << self.bits)?;
-        self.features().for_each(|(number, slot)| features[number as usize] = slot);
-        self.slots = Slots { features, mask: self.bias_number() - 1, bias: self.slots.bias };
-        self.packing = None;
-        Ok(())
-    }
-
-    /// Gives a slot to each place that the packing has given out.
-    pub fn grow(&mut self) -> Result<()> {
-        if let Some(places) = self.packing.as_ref().map(|packing| packing.places) {
-            reserve(&mut self.slots.features, places)?;
-            self.slots.features.resize(places, [0.0; 2]);
-        }
-        Ok(())
-    }
-
-    /// What the kernels take for these hashes, to score them.
-    #[inline]
-    pub fn places<'a>(&self, hashes: &'a [u32]) -> Cow<'a, [u32]> {
-        self.packing.as_ref().map_or(hashes.into(), |packing| packing.find_each(hashes).into())
-    }
-
-    fn features(&self) -> impl Iterator<Item = (u32, Slot)> {
-        let packed = self.packing.iter().flat_map(Packing::entries);
-        let packed = packed.map(|entry| (entry.number, self.slots.features[entry.place as usize]));
-        let unpacked = if self.packing.is_some() { &[] } else { &self.slots.features[..] };
-        packed.chain((0..).zip(unpacked.iter().copied()))
-    }
-
-    /// The number and the state of each slot that has learned anything, in no order.
-    pub fn in_use(&self) -> impl Iterator<Item = (u32, Slot)> {
-        let all = self.features().chain([(self.bias_number(), self.slots.bias)]);
-        all.filter(|&(_, slot)| slot != [0.0; 2])
-    }
-
     pub fn get(&self, number: u32) -> Slot {
-        let place = match &self.packing {
-            _ if number == self.bias_number() => return self.slots.bias,
-            Some(packing) => packing.find(number),
-            None => number,
-        };
-        self.slots.features[place as usize]
+        *self.features.get(number as usize).unwrap_or(&self.bias)
     }
 
     pub fn set(&mut self, number: u32, slot: Slot) {
-        if number == self.bias_number() {
-            self.slots.bias = slot;
-            return;
-        }
-        let mut place = number;
-        if let Some(packing) = &mut self.packing {
-            place = packing.insert(number);
-            packing.placed += 1;
-            self.slots.features.resize(packing.places, [0.0; 2]);
-        }
-        self.slots.features[place as usize] = slot;
+        self.is_blank = false;
+        *self.features.get_mut(number as usize).unwrap_or(&mut self.bias) = slot;
     }
-}
 
-#[cfg(test)]
-mod tests {
-    use std::collections::BTreeMap;
+    /// The number and the state of each slot that has learned anything, ascending.
+    pub fn in_use(&self) -> impl Iterator<Item = (u32, Slot)> {
+        (0..).zip(self.features.iter().copied().chain([self.bias])).filter(|&(_, slot)| slot != [0.0; 2])
+    }
 
-    use super::*;
-    use crate::hash::combine;
-
-    #[test]
-    fn slots_are_those_of_a_plain_map_whether_packed_or_not() {
-        const BITS: u32 = 18;
-        let hash = |draw: u64| combine(0, draw % 9000) as u32;
-        let mut table = Table::new(BITS, 0).unwrap();
-        let mut plain = BTreeMap::new();
-        for draw in 0..12_000 {
-            let number = if draw == 5 { 1 << BITS } else { hash(draw) % (1 << BITS) };
-            table.set(number, [draw as f32, 1.0]);
-            plain.insert(number, [draw as f32, 1.0]);
+    /// Saves the numbers of the slots in use that are `wanted`, and an array of each named part of them.
+    pub fn save<'a>(
+        &'a self,
+        parts: &mut Parts<'a>,
+        wanted: impl Fn(Slot) -> bool,
+        arrays: impl IntoIterator<Item = (&'static str, impl Fn(Slot) -> f32 + 'a)>,
+    ) -> Result<()> {
+        let mut is_saved: Vec<u64> = zeroed(self.features.len() / 64 + 1)?;
+        self.in_use().filter(|&(_, slot)| wanted(slot)).for_each(|(number, _)| {
+            is_saved[number as usize / 64] |= 1 << (number % 64);
+        });
+        let count = ones(&is_saved).count();
+        let is_saved = Rc::new(is_saved);
+        for (name, part) in arrays {
+            let is_saved = is_saved.clone();
+            parts.put_with::<f32>(name, count, move |out| {
+                ones(&is_saved).try_for_each(|number| out.write_all(&part(self.get(number)).to_le_bytes()))
+            });
         }
-        let asked = Vec::from_iter((0..5000).flat_map(|draw| [hash(draw), !hash(draw)]));
-        for is_packed in [true, false] {
-            assert_eq!(table.packing.is_some(), is_packed);
-            assert_eq!(BTreeMap::from_iter(table.in_use()), plain);
-            for (hash, place) in asked.iter().zip(&*table.places(&asked)) {
-                let wanted = plain.get(&(hash % (1 << BITS))).copied().unwrap_or_default();
-                assert_eq!(table.slots.features[(place & table.slots.mask) as usize], wanted);
-                assert_eq!(table.get(hash % (1 << BITS)), wanted);
-            }
-            table.expect(1 << BITS).unwrap();
+        parts.put_with::<u32>("slots", count, move |out| {
+            ones(&is_saved).try_for_each(|number| out.write_all(&number.to_le_bytes()))
+        });
+        Ok(())
+    }
+
+    /// A compact file has only each weight w, which becomes the slot z = −w, n = 0.
+    pub fn load(archive: &Archive, bits: u32, is_compact: bool) -> Result<Self> {
+        /// Slots that are read at a time, so that loading takes little more memory than the table.
+        const AT_ONCE: usize = 1 << 16;
+        sound("bits", bits <= MAX_BITS)?;
+        let count = archive.length::<u32>("slots")?;
+        for name in if is_compact { &["weights"][..] } else { &["z", "n"] } {
+            sound("slots", archive.length::<f32>(name)? == count)?;
         }
+        let mut table = Self::new(bits)?;
+        for first in (0..count).step_by(AT_ONCE) {
+            let length = AT_ONCE.min(count - first);
+            let slots: Vec<Slot> = if is_compact {
+                let weights = archive.take_part("weights", first, length, f32::is_finite)?;
+                weights.into_iter().map(|weight| [-weight, 0.0]).collect()
+            } else {
+                let z = archive.take_part("z", first, length, f32::is_finite)?;
+                let n = archive.take_part("n", first, length, |n: f32| n.is_finite() && n >= 0.0)?;
+                z.into_iter().zip(n).map(Slot::from).collect()
+            };
+            let numbers = archive.take_part("slots", first, length, |number: u32| number <= 1 << bits)?;
+            numbers.into_iter().zip(slots).for_each(|(number, slot)| table.set(number, slot));
+        }
+        Ok(table)
     }
 }

@@ -1,17 +1,20 @@
 //! Whether the order of some rows follows their labels, so that a model that leans toward the last would be wrong.
+//!
+//! It counts runs of equal labels, as the Wald–Wolfowitz runs test does.
 
 use crate::loss::Loss;
 
 /// Fewer labels may be in order by chance.
 const MIN_ROWS: usize = 50;
-/// Classes are sorted if they alternate so many times less often than at random. No drift comes near that.
+/// Labels are sorted if they turn so many times less often than at random. No drift comes near that.
 const RUN_FACTOR: f64 = 50.0;
-/// A run of one label was put there if it has this share of its class, and its chance is below e to the minus this.
+/// A run of one label was appended on purpose if it holds this share of its class, enough to bias the last steps,
 const RUN_SHARE: f64 = 0.1;
+/// and if the negative logarithm of its chance is above this, which no real number of rows reaches by chance.
 const RUN_SURPRISE: f64 = 30.0;
 
 #[derive(Clone, Copy, Default)]
-pub struct Order {
+pub struct LabelOrder {
     pub rows: usize,
     /// The labels that are 1.
     ones: usize,
@@ -24,7 +27,7 @@ pub struct Order {
     longest: [usize; 2],
 }
 
-impl Order {
+impl LabelOrder {
     pub fn of(labels: &[f32]) -> Self {
         let mut order = Self::default();
         order.add(labels);
@@ -56,7 +59,7 @@ impl Order {
 
     /// Whether the rows are sorted by their label, perhaps within each of a few files; or have a block of one
     /// label, as oversampling appends.
-    pub fn is_sorted(&self, link: Loss) -> bool {
+    pub fn is_sorted(&self, loss: Loss) -> bool {
         let rows = self.rows as f64;
         let changes = (self.rises + self.falls) as f64;
         let is_block = |run: usize, among: f64, surprise_per_row: f64| {
@@ -64,9 +67,10 @@ impl Order {
         };
         if self.rows < MIN_ROWS || self.is_constant() {
             return false;
-        } else if link != Loss::Logistic {
+        } else if !loss.has_classes() {
             let longest = self.longest[0].max(self.longest[1]);
-            return self.rises.min(self.falls) == 0 || is_block(longest, rows, changes / rows);
+            let turns = self.rises.min(self.falls) as f64;
+            return turns <= changes / 2.0 / RUN_FACTOR || is_block(longest, rows, changes / rows);
         }
         let counts = [self.rows - self.ones, self.ones].map(|count| count as f64);
         changes <= 2.0 * counts[0] * counts[1] / rows / RUN_FACTOR

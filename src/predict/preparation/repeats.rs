@@ -8,36 +8,39 @@ use std::collections::HashMap;
 
 use rayon::prelude::*;
 
-use super::weighing::{WeightSums, class_of};
+use super::weights::{WeightSums, class_of};
 use crate::data::{Labelled, Table};
 use crate::error::Result;
 use crate::features::{BLOCK, Schema};
 use crate::hash::mix;
 use crate::loss::Loss;
-use crate::math::greatest_common_divisor;
+use crate::math::{common_unit, greatest_common_divisor};
 use crate::runtime::{Job, in_order, spans};
 
 /// Fewer groups that repeat are a small grid of values, and no copies.
 const MIN_GROUPS: usize = 200;
-/// So are groups of more rows than this.
+/// So are groups of more rows than this, which few joins make.
 const MAX_COPIES: usize = 32;
-/// A count that chance seldom leaves at 0.
-const TELLING: f64 = 6.0;
+/// A Poisson count with this mean is 0 one time in 400, so that a 0 is then evidence.
+const MIN_EXPECTED: f64 = 6.0;
 /// Fewer counts may share a factor because they are round numbers.
 const MIN_COUNTS: usize = 16;
-/// The events that so few counts are taken to stand for at least.
+/// So few counts are taken to stand for this many events at least. With fewer, gradient steps would not converge.
 const MIN_EVENTS: f64 = 32_768.0;
-/// The largest that the smallest count of a class is looked for at.
-const MAX_SMALLEST_COUNT: u32 = 4096;
-/// The rows that tell how often each column's values meet by chance.
+/// The rows that tell how often each column's values meet by chance. More would only be slower.
 const COLLISION_ROWS: usize = 4096;
+/// Copies leave at most this share of the mixed cells that chance gives. Features rarely explain so much.
+const MIXED_AMONG_COPIES: f64 = 0.25;
+/// Summed rows leave at most this share of the agreeing pairs that chance gives, and ideally none.
+const AGREEING_AMONG_SUMS: f64 = 0.1;
 
 /// What the rows of a fit, or of a batch, are.
 pub enum Repeats {
     None,
-    /// The weight of each row, once the first of some copies has that of them all and the others none.
+    /// The first of some copies gets the weight of them all, and the others none.
     Copies {
-        weights: Vec<f32>,
+        /// For each row that is still to be learned.
+        weights: std::vec::IntoIter<f32>,
         sums: WeightSums,
     },
     /// The weights are counts, in which one event of each class weighs so much.
@@ -56,7 +59,7 @@ impl Repeats {
 }
 
 #[derive(Clone, Copy)]
-struct Entry {
+struct CensusRow {
     cell: u64,
     label: f32,
     weight: f32,
@@ -65,8 +68,8 @@ struct Entry {
 
 /// The cells of some rows that have weight.
 pub struct Census {
-    link: Loss,
-    entries: Vec<Entry>,
+    loss: Loss,
+    entries: Vec<CensusRow>,
     pub rows: usize,
     /// The chance that two rows would be of one cell, if the columns were independent.
     collision: f64,
@@ -91,11 +94,11 @@ fn pairs_among(count: usize) -> f64 {
     (count * count.saturating_sub(1) / 2) as f64
 }
 
-fn same_cell(a: &Entry, b: &Entry) -> bool {
+fn same_cell(a: &CensusRow, b: &CensusRow) -> bool {
     a.cell == b.cell
 }
 
-fn same_group(a: &Entry, b: &Entry) -> bool {
+fn same_group(a: &CensusRow, b: &CensusRow) -> bool {
     a.cell == b.cell && a.label == b.label
 }
 
@@ -107,35 +110,27 @@ fn collision_in(schema: &Schema, table: &Table) -> Result<f64> {
     Ok(schema.value_hashes(table, 0..table.rows.min(COLLISION_ROWS))?.into_iter().map(of_column).product())
 }
 
-/// The largest number that some ascending weights are all whole multiples of.
-fn common_unit(weights: &[f64]) -> Option<f64> {
-    let smallest = *weights.first()?;
-    // The weights are 32-bit floats.
-    let is_whole = |count: f64| (count - count.round()).abs() < 1e-3 + 4e-7 * count;
-    let mut units = (1..=MAX_SMALLEST_COUNT).map(|count| smallest / f64::from(count));
-    units.find(|unit| weights.iter().all(|weight| is_whole(weight / unit)))
-}
-
 impl Agreement {
     fn suggests_copies(&self) -> bool {
-        self.mixed_by_chance >= TELLING && self.mixed <= self.mixed_by_chance / 4.0
+        self.mixed_by_chance >= MIN_EXPECTED && self.mixed <= MIXED_AMONG_COPIES * self.mixed_by_chance
     }
 
-    fn suggests_counts(&self, link: Loss) -> bool {
+    fn suggests_counts(&self, loss: Loss) -> bool {
         let by_chance = self.pairs * self.label_collision;
         let are_all_mixed = self.mixed == self.cells as f64 && self.label_collision > 0.25;
-        let never_agree = (by_chance >= TELLING || are_all_mixed) && self.agreeing <= by_chance / 10.0;
+        let never_agree =
+            (by_chance >= MIN_EXPECTED || are_all_mixed) && self.agreeing <= AGREEING_AMONG_SUMS * by_chance;
         // Two classes agree in at least half of all pairs of events. Sums for each day of a cell do so less.
-        never_agree || link == Loss::Logistic && self.pairs - 2.0 * self.agreeing > 4.0 * self.pairs.sqrt()
+        never_agree || loss.has_classes() && self.pairs - 2.0 * self.agreeing > 4.0 * self.pairs.sqrt()
     }
 }
 
 impl Census {
-    /// More rows would take too much memory to count.
+    /// At 24 bytes a row, more would take over 1.5 GiB.
     pub const MAX_ROWS: usize = 1 << 26;
 
-    pub fn new(link: Loss) -> Self {
-        Self { link, entries: Vec::new(), rows: 0, collision: 1.0 }
+    pub fn new(loss: Loss) -> Self {
+        Self { loss, entries: Vec::new(), rows: 0, collision: 1.0 }
     }
 
     pub fn add(&mut self, schema: &Schema, rows: &Labelled<f32>, job: &Job) -> Result<()> {
@@ -151,7 +146,7 @@ impl Census {
             }
             let entry = |(row, cell): (usize, u64)| {
                 let weight = *rows.weights.get(row).unwrap_or(&1.0);
-                (weight > 0.0).then_some(Entry {
+                (weight > 0.0).then_some(CensusRow {
                     cell,
                     label: rows.labels[row],
                     weight,
@@ -190,7 +185,7 @@ impl Census {
 
     /// The ascending weights of a class.
     fn weights_of(&self, class: usize) -> Vec<f64> {
-        let entries = self.entries.iter().filter(|entry| class_of(self.link, entry.label) == class);
+        let entries = self.entries.iter().filter(|entry| class_of(self.loss, entry.label) == class);
         let mut weights = Vec::from_iter(entries.map(|entry| f64::from(entry.weight)));
         weights.par_sort_unstable_by(f64::total_cmp);
         weights
@@ -199,7 +194,7 @@ impl Census {
     fn do_weights_vary(&self) -> bool {
         let mut firsts = [None; 2];
         self.entries.iter().any(|entry| {
-            *firsts[class_of(self.link, entry.label)].get_or_insert(entry.weight) != entry.weight
+            *firsts[class_of(self.loss, entry.label)].get_or_insert(entry.weight) != entry.weight
         })
     }
 
@@ -210,7 +205,7 @@ impl Census {
         let may_be_counts =
             agreement.mixed > 0.0 && agreement.agreeing == 0.0 && agreement.label_collision > 0.05;
         agreement.suggests_copies()
-            || (may_be_counts || agreement.suggests_counts(self.link)) && self.do_weights_vary()
+            || (may_be_counts || agreement.suggests_counts(self.loss)) && self.do_weights_vary()
     }
 
     fn pairs_by_chance(&self) -> f64 {
@@ -222,15 +217,16 @@ impl Census {
         self.do_weights_vary().then_some(())?;
         // A regressor's summed rows hold means. Then each cell is there once, though chance would repeat some.
         let may_be_means =
-            self.link != Loss::Logistic && agreement.pairs == 0.0 && self.pairs_by_chance() >= TELLING;
-        if !agreement.suggests_counts(self.link) {
-            return may_be_means.then(|| common_unit(&self.weights_of(0)))?.map(|unit| [unit; 2]);
+            !self.loss.has_classes() && agreement.pairs == 0.0 && self.pairs_by_chance() >= MIN_EXPECTED;
+        if !agreement.suggests_counts(self.loss) {
+            return may_be_means.then(|| common_unit(self.weights_of(0).into_iter()))?.map(|unit| [unit; 2]);
         }
         let weights = [0, 1].map(|class| self.weights_of(class));
         let total: f64 = weights.iter().flatten().sum();
         // Counts that have faded with age have no common unit.
-        let unit =
-            |weights: &[f64]| common_unit(weights).or(weights.get(weights.len() / 4).copied()).unwrap_or(1.0);
+        let unit = |weights: &[f64]| {
+            common_unit(weights.iter().copied()).or(weights.get(weights.len() / 4).copied()).unwrap_or(1.0)
+        };
         let units = [0, 1].map(|class| unit(&weights[class]));
         let are_few = self.entries.len() < 2 * MIN_COUNTS;
         Some(if are_few { [units[0].min(units[1]).min(total / MIN_EVENTS); 2] } else { units })
@@ -239,15 +235,15 @@ impl Census {
     /// For each class, how many rows of a group are copies of one event.
     fn copies(&self, agreement: &Agreement) -> [usize; 2] {
         // Mixed cells show that labels are noisy, and so that no rule makes the others agree.
-        let is_noisy = agreement.mixed >= TELLING;
+        let is_noisy = agreement.mixed >= MIN_EXPECTED;
         let excess = if is_noisy { 1.5 } else { 4.0 };
         let are_copied = agreement.suggests_copies() && agreement.pairs > excess * self.pairs_by_chance();
         let of_class = |class: usize| {
             let groups = self
                 .entries
                 .chunk_by(same_group)
-                .filter(|group| class_of(self.link, group[0].label) == class);
-            let mut sizes = Vec::from_iter(groups.map(<[Entry]>::len));
+                .filter(|group| class_of(self.loss, group[0].label) == class);
+            let mut sizes = Vec::from_iter(groups.map(<[CensusRow]>::len));
             sizes.sort_unstable();
             match sizes.iter().map(|&size| size as u64).fold(0, greatest_common_divisor) as usize {
                 each @ 2.. if sizes.len() >= MIN_COUNTS && (is_noisy || are_copied) => each,
@@ -263,7 +259,7 @@ impl Census {
     /// `sample` is some of the rows, from all over.
     pub fn repeats(mut self, schema: &Schema, sample: &Table) -> Result<Repeats> {
         let agreement = self.agreement();
-        if agreement.suggests_copies() || self.link != Loss::Logistic && agreement.pairs == 0.0 {
+        if agreement.suggests_copies() || !self.loss.has_classes() && agreement.pairs == 0.0 {
             self.collision = collision_in(schema, sample)?;
         }
         if let Some(units) = self.units(&agreement) {
@@ -276,7 +272,7 @@ impl Census {
         let mut weights = vec![0.0; self.rows];
         let mut labels = vec![0.0; self.rows];
         for group in self.entries.chunk_by(same_group) {
-            let each = copies[class_of(self.link, group[0].label)];
+            let each = copies[class_of(self.loss, group[0].label)];
             let events = group.len().div_ceil(each);
             // Copies follow their event, or else the whole table was appended to itself.
             let shifts = group.iter().zip(&group[events..]).map(|(entry, copy)| copy.row - entry.row);
@@ -288,6 +284,9 @@ impl Census {
                 labels[kept] = entry.label;
             }
         }
-        Ok(Repeats::Copies { sums: WeightSums::of(self.link, &labels, &weights), weights })
+        Ok(Repeats::Copies {
+            sums: WeightSums::of(self.loss, &labels, &weights),
+            weights: weights.into_iter(),
+        })
     }
 }

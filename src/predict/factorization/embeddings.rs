@@ -5,19 +5,21 @@ use crate::math::over_root;
 use crate::memory::reserve;
 use crate::simd::*;
 
+/// Fields in a shard of FM, and along each side of a tile of FFM: four vectors of four factors fill a line.
+pub const SHARD_FIELDS: usize = 4;
 /// Keeps a step finite when numeric values are extreme.
 const MAX_GRADIENT: f32 = 1e15;
 
 #[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C, align(128))]
-pub struct Cell {
+pub struct WeightCell {
     pub weights: Line,
     pub squares: Line,
 }
 
-const BLANK: Cell = Cell { weights: Line([0.0; LANES]), squares: Line([1.0; LANES]) };
+const BLANK: WeightCell = WeightCell { weights: Line([0.0; LANES]), squares: Line([1.0; LANES]) };
 
-impl Cell {
+impl WeightCell {
     #[inline(always)]
     pub fn step<S: Simd>(&mut self, gradient: f32x16<S>, rate: f32) {
         let simd = gradient.simd;
@@ -29,7 +31,7 @@ impl Cell {
 
 /// Asks for a cell's weights and, if they are to be stepped, its sums.
 #[inline(always)]
-pub fn fetch(cells: &[Cell], index: usize, with_sums: bool) {
+pub fn prefetch_cell(cells: &[WeightCell], index: usize, with_sums: bool) {
     let lines: &[Line] = bytemuck::cast_slice(cells);
     prefetch(lines, 2 * index);
     prefetch(lines, 2 * index + usize::from(with_sums));
@@ -42,24 +44,25 @@ pub fn bounded<S: Simd>(gradient: f32x16<S>) -> f32x16<S> {
 
 /// One field's share of a shard: `stride` cells for each of its slots.
 #[derive(Clone)]
-pub struct Slab {
+pub struct EmbeddingTable {
     pub field: usize,
     pub stride: usize,
-    pub cells: Vec<Cell>,
+    pub cells: Vec<WeightCell>,
     /// The lanes in use, each with the parameter that it holds. The others stay 0.
     lanes: Vec<(usize, usize)>,
 }
 
+/// The weights that one thread scores and updates alone.
 #[derive(Clone)]
-pub struct Shard {
-    pub slabs: Vec<Slab>,
-    /// For a tile of FFM, how many slabs are on its first side.
+pub struct WeightShard {
+    pub tables: Vec<EmbeddingTable>,
+    /// For a tile of FFM, how many tables are on its first side.
     pub side: usize,
     /// Whether it holds linear weights.
     pub linear: bool,
 }
 
-impl Slab {
+impl EmbeddingTable {
     pub fn new(field: usize, stride: usize, parameter_in: impl Fn(usize) -> Option<usize>) -> Self {
         let lanes = (0..stride * LANES).filter_map(|lane| Some((lane, parameter_in(lane)?))).collect();
         Self { field, stride, cells: vec![BLANK; stride], lanes }
@@ -73,21 +76,21 @@ impl Slab {
     pub fn grow(&mut self, slots: usize) -> Result<()> {
         reserve(&mut self.cells, slots * self.stride)?;
         for cell in self.cells.len()..slots * self.stride {
-            self.cells.push(Cell { weights: self.cells[cell % self.stride].weights, ..BLANK });
+            self.cells.push(WeightCell { weights: self.cells[cell % self.stride].weights, ..BLANK });
         }
         Ok(())
     }
 
     /// Visits each of a slot's parameters, with its cell and its lane there.
     #[inline]
-    pub fn each_lane(&self, slot: usize, mut visit: impl FnMut(usize, &Cell, usize)) {
+    pub fn each_lane(&self, slot: usize, mut visit: impl FnMut(usize, &WeightCell, usize)) {
         for &(lane, parameter) in &self.lanes {
             visit(parameter, &self.cells[slot * self.stride + lane / LANES], lane % LANES);
         }
     }
 
     #[inline]
-    pub fn each_lane_mut(&mut self, slot: usize, mut visit: impl FnMut(usize, &mut Cell, usize)) {
+    pub fn each_lane_mut(&mut self, slot: usize, mut visit: impl FnMut(usize, &mut WeightCell, usize)) {
         for &(lane, parameter) in &self.lanes {
             visit(parameter, &mut self.cells[slot * self.stride + lane / LANES], lane % LANES);
         }

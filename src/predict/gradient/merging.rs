@@ -11,8 +11,8 @@ use crate::archive::{Archive, Parts};
 use crate::error::Result;
 use crate::runtime::in_order;
 
-/// The k above: about how many values of a row close the same gap together.
-const CROWDING: f64 = 4.0;
+/// The k above: about how many values of a row close the same gap together. More is nearer to averaging.
+const VALUES_PER_GAP: f64 = 4.0;
 
 /// A weight and the sum of its squared gradients, or a change of both.
 #[derive(Clone, Copy, Default, PartialEq, bytemuck::Pod, bytemuck::Zeroable)]
@@ -35,9 +35,12 @@ pub trait Coordinates: Sync {
     fn read(&self, value: u64, out: &mut [Coordinate]);
 
     fn write(&mut self, value: u64, coordinates: &[Coordinate]);
+
+    /// Notes that the workers have learned so many rows.
+    fn count_rows(&mut self, _rows: usize) {}
 }
 
-/// How one worker changed the values that it met.
+/// How one worker changed the values that it saw.
 pub fn changes<C: Coordinates>(before: &C, after: &C) -> Parts<'static> {
     let values = after.changed_values(before);
     let mut changes = vec![Coordinate::default(); values.len() * after.width()];
@@ -56,17 +59,12 @@ pub fn changes<C: Coordinates>(before: &C, after: &C) -> Parts<'static> {
     parts
 }
 
-/// The number of changed values in all the archives, repeats included.
-pub fn count_changed(changes: &[Archive]) -> Result<usize> {
-    changes.iter().map(|archive| archive.length::<u64>("values")).sum()
-}
-
-struct Steps {
+struct WorkerChanges {
     values: Vec<u64>,
     changes: Vec<Coordinate>,
 }
 
-impl Steps {
+impl WorkerChanges {
     fn load(archive: &Archive, width: usize) -> Result<Self> {
         let values: Vec<u64> = archive.take("values")?;
         let mut changes = vec![Coordinate::default(); values.len() * width];
@@ -89,7 +87,7 @@ fn step(coordinates: &mut [Coordinate], workers: &[&[Coordinate]], rate: f64) {
             let added = squares_added(place);
             added / ((start.squares + added).sqrt() + start.squares.sqrt()).max(f32::MIN_POSITIVE)
         };
-        -(-CROWDING * 2.0 * rate * f64::from(coordinates.iter().enumerate().map(growth).sum::<f32>()))
+        -(-VALUES_PER_GAP * 2.0 * rate * f64::from(coordinates.iter().enumerate().map(growth).sum::<f32>()))
             .exp_m1()
     };
     let mut scale = 1.0;
@@ -104,13 +102,14 @@ fn step(coordinates: &mut [Coordinate], workers: &[&[Coordinate]], rate: f64) {
     }
 }
 
-/// Applies the changes that several copies of `learner` made.
-pub fn merge(learner: &mut impl Coordinates, changes: &[Archive]) -> Result<()> {
-    /// The coordinates that are worked out in parallel before they are written.
+/// Applies the changes that several copies of `learner` made, which learned `rows` rows in all.
+pub fn merge(learner: &mut impl Coordinates, changes: &[Archive], rows: usize) -> Result<()> {
+    /// The coordinates that are worked out in parallel before they are written: 2 MiB of them.
     const AT_ONCE: usize = 1 << 18;
+    learner.count_rows(rows);
     let width = learner.width();
-    let workers = in_order(changes.par_iter().map(|archive| Steps::load(archive, width)))?;
-    let mut values = Vec::from_iter(workers.iter().flat_map(|steps| &steps.values).copied());
+    let workers = in_order(changes.par_iter().map(|archive| WorkerChanges::load(archive, width)))?;
+    let mut values = Vec::from_iter(workers.iter().flat_map(|worker| &worker.values).copied());
     values.par_sort();
     values.dedup();
     let mut merged = Vec::new();
@@ -121,8 +120,8 @@ pub fn merge(learner: &mut impl Coordinates, changes: &[Archive]) -> Result<()> 
             Vec::new(),
             |own, (coordinates, value)| {
                 own.clear();
-                own.extend(workers.iter().filter_map(|steps| {
-                    Some(&steps.changes[steps.values.binary_search(value).ok()? * width..][..width])
+                own.extend(workers.iter().filter_map(|worker| {
+                    Some(&worker.changes[worker.values.binary_search(value).ok()? * width..][..width])
                 }));
                 reader.read(*value, coordinates);
                 step(coordinates, own, reader.rate());

@@ -8,20 +8,21 @@ use crate::memory::with_capacity;
 use crate::runtime::Job;
 
 #[derive(Clone, Default)]
-pub struct Slots {
+pub struct FieldVocabulary {
     /// The key of each slot from 1 on. Its index is small, so most lookups stay in the cache.
     common: Interner,
-    /// Every value that was ever met without a slot, with its count and its slot since.
+    /// Every value that was ever seen without a slot, with its count and its slot since.
     rare: Interner,
-    tallies: Vec<Tally>,
+    counts: Vec<RareCount>,
     /// Values that were counted and still have no slot.
-    waiting: usize,
-    settled: usize,
+    rare_values: usize,
+    /// The common values that have weights.
+    allocated: usize,
     pub rare_has_weights: bool,
 }
 
 #[derive(Clone, Copy, Default)]
-struct Tally {
+struct RareCount {
     count: u32,
     slot: u32,
 }
@@ -32,7 +33,7 @@ fn slot_of(id: u32) -> u32 {
     id.wrapping_add(1)
 }
 
-impl Slots {
+impl FieldVocabulary {
     pub fn count(&self) -> usize {
         self.common.keys().len() + 1
     }
@@ -50,58 +51,56 @@ impl Slots {
         self.common.find_each(keys).into_iter().map(slot_of).collect()
     }
 
-    /// Counts keys that have no slot, and returns a ticket for each.
-    pub fn tally(
+    /// Counts keys that have no slot, and returns the provisional id of each.
+    pub fn add_counts(
         &mut self,
         keys: &[Key],
         counts: impl Iterator<Item = u32>,
         min_count: u32,
         job: &Job,
     ) -> Result<Vec<u32>> {
-        let tickets = self.rare.intern_slice(keys, job)?;
-        self.tallies.resize(self.rare.keys().len(), Tally::default());
-        for ((&ticket, &key), count) in tickets.iter().zip(keys).zip(counts) {
-            let before = self.tallies[ticket as usize];
+        let ids = self.rare.intern_slice(keys, job)?;
+        self.counts.resize(self.rare.keys().len(), RareCount::default());
+        for ((&id, &key), count) in ids.iter().zip(keys).zip(counts) {
+            let before = self.counts[id as usize];
             let count = before.count.saturating_add(count);
-            self.tallies[ticket as usize].count = count;
-            self.waiting += usize::from(before.count == 0 && count > 0);
+            self.counts[id as usize].count = count;
+            self.rare_values += usize::from(before.count == 0 && count > 0);
             if count >= min_count && before.slot == 0 {
-                self.tallies[ticket as usize].slot = slot_of(self.common.insert(key));
-                self.waiting -= 1;
+                self.counts[id as usize].slot = slot_of(self.common.insert(key));
+                self.rare_values -= 1;
             }
         }
-        Ok(tickets)
+        Ok(ids)
     }
 
-    /// The slot that a ticket's value has by now.
+    /// The slot that the value of a provisional id has by now.
     #[inline(always)]
-    pub fn redeem(&self, ticket: u32) -> u32 {
-        self.tallies.get(ticket as usize).map_or(0, |tally| tally.slot)
+    pub fn resolve(&self, id: u32) -> u32 {
+        self.counts.get(id as usize).map_or(0, |rare| rare.slot)
     }
 
     /// The values that are still rare, with their counts.
     fn rare_counts(&self) -> impl Iterator<Item = (Key, u32)> {
-        let tallied = self.rare.keys().iter().zip(&self.tallies);
-        tallied
-            .filter(|(_, tally)| tally.slot == 0 && tally.count > 0)
-            .map(|(&key, tally)| (key, tally.count))
+        let counted = self.rare.keys().iter().zip(&self.counts);
+        counted.filter(|(_, rare)| rare.slot == 0 && rare.count > 0).map(|(&key, rare)| (key, rare.count))
     }
 
     pub fn any_rare(&self) -> bool {
-        self.waiting > 0
+        self.rare_values > 0
     }
 
-    /// Slots that have no weights yet.
-    pub fn unsettled(&self) -> usize {
-        self.common.keys().len() - self.settled
+    /// FieldVocabulary that have no weights yet.
+    pub fn unallocated(&self) -> usize {
+        self.common.keys().len() - self.allocated
     }
 
-    pub fn is_settled(&self) -> bool {
-        self.unsettled() == 0 && (self.rare_has_weights || !self.any_rare())
+    pub fn is_allocated(&self) -> bool {
+        self.unallocated() == 0 && (self.rare_has_weights || !self.any_rare())
     }
 
-    pub fn settle(&mut self) {
-        self.settled = self.common.keys().len();
+    pub fn mark_allocated(&mut self) {
+        self.allocated = self.common.keys().len();
         self.rare_has_weights |= self.any_rare();
     }
 
@@ -128,17 +127,17 @@ impl Slots {
     pub fn load(archive: &Archive, name: &str) -> Result<Self> {
         let common = Interner::load_indexed(archive, name)?;
         sound(name, common.keys().iter().copied().map(common.finder()).eq(0..common.keys().len() as u32))?;
-        let (rare, counts) = Self::load_rare(archive, name)?;
+        let (rare, rare_counts) = Self::load_rare(archive, name)?;
         let [rare_has_weights] =
             archive.take_array(&format!("{name}.rare_has_weights"), |flag: u8| flag <= 1)?;
-        let mut tallies = with_capacity(counts.len())?;
-        tallies.extend(counts.into_iter().map(|count| Tally { count, slot: 0 }));
+        let mut counts = with_capacity(rare_counts.len())?;
+        counts.extend(rare_counts.into_iter().map(|count| RareCount { count, slot: 0 }));
         Ok(Self {
-            waiting: rare.len(),
-            settled: common.keys().len(),
+            rare_values: rare.len(),
+            allocated: common.keys().len(),
             common,
             rare: Interner::from_keys(rare),
-            tallies,
+            counts,
             rare_has_weights: rare_has_weights == 1,
         })
     }

@@ -4,57 +4,47 @@ use arrow_array::ArrayRef;
 use arrow_schema::DataType;
 use rayon::prelude::*;
 
-use super::moments::Moments;
-use super::order::Order;
+use super::order::LabelOrder;
 use super::repeats::Census;
-use super::weighing::WeightSums;
+use super::weights::WeightSums;
 use crate::data::{Column, Labelled, Table, WINDOW, arrays};
 use crate::error::Result;
 use crate::features::Schema;
 use crate::hash::mix;
 use crate::loss::Loss;
-use crate::runtime::{Job, in_order, spans};
+use crate::predict::moments::Moments;
+use crate::runtime::{Job, spans};
 
 /// A sample of so many times the root of the rows holds about 30 pairs of copies, if each row is there twice.
 const ROWS_PER_ROOT: f64 = 8.0;
 
-/// The sampled rows of one batch.
-struct Part {
-    draws: Vec<u64>,
-    columns: Vec<ArrayRef>,
-    labels: Vec<f32>,
-    weights: Vec<f32>,
-}
-
 /// It depends only on the rows, and not on how they are cut into windows.
-pub struct Survey {
-    link: Loss,
+pub struct RowSurvey {
+    loss: Loss,
     /// The sample has about so many rows at least.
     min_sample: usize,
-    names: Vec<String>,
-    parts: Vec<Part>,
-    pub order: Order,
+    /// From each batch, the rows that may end up in the sample; and the random draw of each of them.
+    candidates: Vec<Labelled<f32>>,
+    draws: Vec<u64>,
+    pub order: LabelOrder,
     pub sums: WeightSums,
     pub moments: Moments,
 }
 
 /// Arrays one after another. A file's numbers may have been text in its first windows.
 fn joined(parts: &[ArrayRef]) -> Result<ArrayRef> {
-    arrays::joined(parts).or_else(|_| {
-        arrays::joined(
-            &parts.iter().map(|part| arrays::cast(part, &DataType::LargeUtf8)).collect::<Result<Vec<_>>>()?,
-        )
-    })
+    let as_text = |part: &ArrayRef| arrays::cast(part, &DataType::LargeUtf8);
+    arrays::joined(parts).or_else(|_| arrays::joined(&parts.iter().map(as_text).collect::<Result<Vec<_>>>()?))
 }
 
-impl Survey {
-    pub fn new(link: Loss, min_sample: usize) -> Self {
+impl RowSurvey {
+    pub fn new(loss: Loss, min_sample: usize) -> Self {
         Self {
-            link,
+            loss,
             min_sample,
-            names: Vec::new(),
-            parts: Vec::new(),
-            order: Order::default(),
+            candidates: Vec::new(),
+            draws: Vec::new(),
+            order: LabelOrder::default(),
             sums: WeightSums::default(),
             moments: Moments::default(),
         }
@@ -78,45 +68,38 @@ impl Survey {
         let ((), picks) = rayon::join(|| self.order.add(&rows.labels), pick);
         for window in spans(0..rows.table.rows, WINDOW) {
             let weights = rows.weights.get(window.clone()).unwrap_or_default();
-            self.sums.add(WeightSums::of(self.link, &rows.labels[window.clone()], weights));
-            if self.link != Loss::Logistic {
+            self.sums.add(WeightSums::of(self.loss, &rows.labels[window.clone()], weights));
+            if !self.loss.has_classes() {
                 self.moments.add(Moments::of(&rows.labels[window], weights));
             }
         }
-        self.names = rows.table.columns.iter().map(|column| column.name.clone()).collect();
-        self.parts.push(Part {
-            draws: picks.iter().map(|&row| draw(row)).collect(),
-            columns: in_order(rows.table.columns.par_iter().map(|column| column.take(&picks)))?,
-            labels: picks.iter().map(|&row| rows.labels[row as usize]).collect(),
-            weights: picks.iter().map(|&row| *rows.weights.get(row as usize).unwrap_or(&1.0)).collect(),
-        });
+        self.draws.extend(picks.iter().map(|&row| draw(row)));
+        self.candidates.push(rows.take(&picks)?);
         Ok(())
     }
 
     /// The sampled rows, in their order. None if the batches' types cannot be joined.
     pub fn sample(&self) -> Option<Labelled<f32>> {
+        let parts = || self.candidates.iter();
+        let join = |(place, column): (usize, &Column)| {
+            let chunks = Vec::from_iter(parts().flat_map(|part| part.table.columns[place].chunks()).cloned());
+            Some(Column::of(&column.name, joined(&chunks).ok()?))
+        };
+        let columns =
+            parts().next()?.table.columns.par_iter().enumerate().map(join).collect::<Option<_>>()?;
+        let all = Labelled {
+            table: Table { columns, rows: self.draws.len(), first_row: 0 },
+            labels: parts().flat_map(|part| &part.labels).copied().collect(),
+            weights: parts().flat_map(|part| &part.weights).copied().collect(),
+        };
         let limit = self.limit_at(self.rows());
-        let draws = self.parts.iter().flat_map(|part| &part.draws);
-        let kept = Vec::from_iter((0..).zip(draws).filter(|(_, draw)| **draw <= limit).map(|(row, _)| row));
-        let column = |(place, name): (usize, &String)| {
-            let parts = Vec::from_iter(self.parts.iter().map(|part| part.columns[place].clone()));
-            Some(Column::of(name, arrays::take(&joined(&parts).ok()?, &kept).ok()?))
-        };
-        let numbers = |of_part: fn(&Part) -> &Vec<f32>| {
-            let all = Vec::from_iter(self.parts.iter().flat_map(of_part));
-            kept.iter().map(|&row| *all[row as usize]).collect()
-        };
-        let columns = self.names.par_iter().enumerate().map(column).collect::<Option<_>>()?;
-        Some(Labelled {
-            table: Table { columns, rows: kept.len(), first_row: 0 },
-            labels: numbers(|part| &part.labels),
-            weights: numbers(|part| &part.weights),
-        })
+        let kept = (0..).zip(&self.draws).filter(|(_, draw)| **draw <= limit).map(|(row, _)| row);
+        all.take(&Vec::from_iter(kept)).ok()
     }
 
     /// Whether its `sample` gives a reason to take a census of all the rows.
     pub fn suspects_repeats(&self, schema: &Schema, sample: &Labelled<f32>, job: &Job) -> bool {
-        let mut census = Census::new(self.link);
+        let mut census = Census::new(self.loss);
         // Faulty values are refused later, with their row.
         self.rows() <= Census::MAX_ROWS && census.add(schema, sample, job).is_ok() && census.finds_suspects()
     }

@@ -1,0 +1,118 @@
+//! The parameters of FM or FFM.
+
+use std::sync::Arc;
+
+use rayon::prelude::*;
+
+use super::config::FmConfig;
+use super::embeddings::{EmbeddingTable, WeightShard};
+use super::vocabulary::FieldVocabulary;
+use crate::data::Key;
+use crate::error::Result;
+use crate::features::Numbering;
+use crate::hash::{Purpose, combine};
+use crate::predict::gradient::merging::Coordinate;
+
+#[derive(Clone)]
+pub struct FactorizationMachine {
+    pub config: FmConfig,
+    /// One for each field. They are shared with the copy that early stopping keeps.
+    pub vocabularies: Arc<Vec<FieldVocabulary>>,
+    pub shards: Vec<WeightShard>,
+    /// Where each field's tables are.
+    table_places: Vec<Vec<TablePlace>>,
+    pub bias: Coordinate,
+    /// Rows learned, which set the batch size.
+    pub steps: u64,
+}
+
+#[derive(Clone, Copy)]
+struct TablePlace {
+    shard: usize,
+    table: usize,
+}
+
+impl FactorizationMachine {
+    pub fn new(config: FmConfig, fields: usize) -> Result<Self> {
+        config.check(fields)?;
+        let shards = config.shards(fields);
+        let mut table_places = vec![Vec::new(); fields];
+        for (shard, WeightShard { tables, .. }) in shards.iter().enumerate() {
+            for (table, EmbeddingTable { field, .. }) in tables.iter().enumerate() {
+                table_places[*field].push(TablePlace { shard, table });
+            }
+        }
+        let vocabularies = Arc::new(vec![FieldVocabulary::default(); fields]);
+        let bias = Coordinate { weight: 0.0, squares: 1.0 };
+        Ok(Self { config, vocabularies, shards, table_places, bias, steps: 0 })
+    }
+
+    pub fn tables(&self) -> impl Iterator<Item = &EmbeddingTable> {
+        self.shards.iter().flat_map(|shard| &shard.tables)
+    }
+
+    pub fn tables_mut(&mut self) -> impl ParallelIterator<Item = &mut EmbeddingTable> {
+        self.shards.par_iter_mut().flat_map(|shard| &mut shard.tables)
+    }
+
+    pub fn tables_of(&self, field: usize) -> impl Iterator<Item = &EmbeddingTable> {
+        self.table_places[field].iter().map(|place| &self.shards[place.shard].tables[place.table])
+    }
+
+    pub fn each_table_mut(&mut self, field: usize, mut change: impl FnMut(&mut EmbeddingTable)) {
+        for place in &self.table_places[field] {
+            change(&mut self.shards[place.shard].tables[place.table]);
+        }
+    }
+
+    /// Gives weights to the values that have got slots since the last call.
+    pub fn allocate(&mut self) -> Result<()> {
+        let config = self.config;
+        let vocabularies = self.vocabularies.clone();
+        config
+            .ensure_room(vocabularies.len(), vocabularies.iter().map(FieldVocabulary::unallocated).sum())?;
+        let seed = Purpose::Start.seed(config.seed);
+        let linear = config.parameters(vocabularies.len()) - 1;
+        self.tables_mut().try_for_each(|table| -> Result<()> {
+            let vocabulary = &vocabularies[table.field];
+            let seed = combine(seed, table.field as u64);
+            let drawn = |key: Key| {
+                let seed = combine(seed, key);
+                move |parameter| {
+                    if parameter == linear {
+                        0.0
+                    } else {
+                        config.initial_weight(combine(seed, parameter as u64))
+                    }
+                }
+            };
+            let known = table.slots();
+            table.grow(vocabulary.count())?;
+            if !vocabulary.rare_has_weights {
+                (known..vocabulary.count())
+                    .for_each(|slot| table.set_weights(slot, drawn(vocabulary.key(slot))));
+                if vocabulary.any_rare() {
+                    table.set_weights(0, drawn(Key::MAX));
+                }
+            }
+            Ok(())
+        })?;
+        drop(vocabularies);
+        if !self.vocabularies.iter().all(FieldVocabulary::is_allocated) {
+            Arc::make_mut(&mut self.vocabularies).iter_mut().for_each(FieldVocabulary::mark_allocated);
+        }
+        Ok(())
+    }
+}
+
+impl Numbering for FactorizationMachine {
+    type Id = u32;
+
+    fn id(&self, field: usize, key: Key) -> u32 {
+        self.vocabularies[field].find(key)
+    }
+
+    fn ids(&self, field: usize, keys: &[Key]) -> Vec<u32> {
+        self.vocabularies[field].find_each(keys)
+    }
+}

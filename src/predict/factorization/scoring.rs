@@ -1,0 +1,109 @@
+//! Scoring rows, and splitting their scores into terms.
+
+use super::embeddings::prefetch_cell;
+use super::ffm;
+use super::kernels::add_partial;
+use super::model::FactorizationMachine;
+use crate::error::Result;
+use crate::features::Rows;
+use crate::runtime::{Job, spans};
+use crate::simd::*;
+
+/// Rows that are scored shard by shard. With more, their partial results would leave the first cache.
+const SCORING_BATCH: usize = 256;
+
+fn dot(left: &[f32], right: &[f32]) -> f32 {
+    left.iter().zip(right).map(|(a, b)| a * b).sum()
+}
+
+impl FactorizationMachine {
+    /// A shard in whose fields the rows do not vary is scored once for a batch.
+    pub fn score_where(&self, rows: &Rows, varies: impl Fn(usize) -> bool, job: &Job) -> Result<Vec<f32>> {
+        let config = &self.config;
+        if rows.is_plain() {
+            // The kernels fetch only for later rows, and a request may have no other.
+            for table in self.tables() {
+                prefetch_cell(
+                    &table.cells,
+                    *rows.ids.get(table.field).unwrap_or(&0) as usize * table.stride,
+                    false,
+                );
+            }
+        }
+        let mut scores = vec![0.0; rows.rows];
+        let mut scratch = vec![Line::default(); 2 * config.partial_lines(rows.rows.min(SCORING_BATCH))];
+        for batch in spans(0..rows.rows, SCORING_BATCH) {
+            job.check()?;
+            let lines = config.partial_lines(batch.len());
+            let (sums, part) = scratch[..2 * lines].split_at_mut(lines);
+            sums.fill(Line::default());
+            for shard in &self.shards {
+                let (left, right) = shard.tables.split_at(shard.side);
+                match [left, right].map(|side| side.iter().any(|table| varies(table.field))) {
+                    [false, false] => {
+                        config.forward(shard, (rows, 0..1), part);
+                        config.repeat_first(part);
+                    }
+                    [left_varies, right_varies]
+                        if left_varies != right_varies
+                            && rows.is_plain()
+                            && !left.is_empty()
+                            && !right.is_empty() =>
+                    {
+                        let out = floats_mut(part);
+                        vectorised!(simd => ffm::forward_one_side(simd, shard, left_varies, rows, batch.clone(), out));
+                    }
+                    _ => config.forward(shard, (rows, batch.clone()), part),
+                }
+                add_partial(sums, part);
+            }
+            config.finish(sums, self.bias.weight, &mut scores[batch]);
+        }
+        Ok(config.loss.scores(scores))
+    }
+
+    /// The bias, a term for each field and, for FFM, one for each pair of fields.
+    pub fn explain_rows(&self, rows: &Rows, job: &Job) -> Result<Vec<f32>> {
+        let fields = rows.fields;
+        let factors = self.config.factors;
+        let width = self.config.parameters(fields);
+        let mut terms = Vec::new();
+        let mut sums = vec![0.0; fields * width];
+        let linear = if self.config.field_aware { ffm::linear_scale(fields) } else { 1.0 };
+        for row in 0..rows.rows {
+            job.check()?;
+            // For each field, the sum of its features' parameters times their values.
+            sums.fill(0.0);
+            for table in self.tables() {
+                for at in rows.field(row, table.field) {
+                    table.add_to(&mut sums[table.field * width..], rows.ids[at] as usize, rows.value(at));
+                }
+            }
+            terms.push(self.bias.weight);
+            let first = terms.len();
+            terms.extend(sums.chunks(width).map(|field| linear * field[width - 1]));
+            let vector = |field: usize, block: usize| &sums[field * width + block * factors..][..factors];
+            if self.config.field_aware {
+                for (left, right) in
+                    (0..fields).flat_map(|left| (left + 1..fields).map(move |right| (left, right)))
+                {
+                    terms.push(2.0 / fields as f32 * dot(vector(left, right - 1), vector(right, left)));
+                }
+                continue;
+            }
+            // In FM a feature takes half of each pair that it is in.
+            let total: Vec<f32> =
+                (0..factors).map(|factor| sums[factor..].iter().step_by(width).sum()).collect();
+            for table in self.tables() {
+                for at in rows.field(row, table.field) {
+                    let mut own = vec![0.0; width];
+                    table.add_to(&mut own, rows.ids[at] as usize, rows.value(at));
+                    let own = &own[..factors];
+                    terms[first + table.field] += (dot(own, &total) - dot(own, own)) / 2.0;
+                }
+            }
+        }
+        let width = terms.len().checked_div(rows.rows).unwrap_or(1);
+        Ok(self.config.loss.terms(terms, width))
+    }
+}

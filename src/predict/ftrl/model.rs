@@ -1,0 +1,224 @@
+//! FTRL as a scorer and a learner.
+
+use std::ops::Range;
+
+use rayon::prelude::*;
+
+use super::crosses::Crosses;
+use super::kernel::{self, FtrlRates};
+use super::table::{Slot, SlotTable};
+use crate::archive::Parts;
+use crate::data::{Key, TableView};
+use crate::error::Result;
+use crate::features::{BLOCK, Numbering, Rows, Schema, feature_hash, feature_hashes};
+use crate::loss::MeanLoss;
+use crate::predict::gradient::learner::{Learner, encode_block, learn_by_windows};
+use crate::predict::gradient::merging::{Coordinate, Coordinates};
+use crate::predict::gradient::scaled_loss::ScaledLoss;
+use crate::predict::objective::Objective;
+use crate::predict::sampling::TrainingRows;
+use crate::predict::scorer::{Detail, Scorer};
+use crate::runtime::{Job, in_order, spans};
+use crate::simd::vectorised;
+
+/// A feature costs about as much as this many of a factorization machine's weights, which is one vector step.
+const FEATURE_WORK: usize = 16;
+/// The pieces of rows that are prepared while the last ones are learned. More would leave the cache before they are.
+const PIECES_AHEAD: usize = 16;
+
+#[derive(Clone)]
+pub struct Ftrl {
+    pub rates: FtrlRates,
+    pub loss: ScaledLoss,
+    pub crosses: Crosses,
+    pub table: SlotTable,
+}
+
+/// What is noted of each row just before it is learned.
+pub struct ProgressiveValidation<'a> {
+    pub loss: &'a mut MeanLoss,
+    pub scores: Option<&'a mut Vec<f32>>,
+}
+
+/// One thread learns the rows of each piece in order, while the others make those of the next pieces.
+fn pipelined<Piece: Sync>(
+    pieces: &[Piece],
+    rows_of: impl Fn(&Piece) -> Result<Rows> + Sync,
+    mut learn: impl FnMut(&Rows) -> Result<()> + Send,
+) -> Result<()> {
+    let mut ready = Vec::new();
+    for next in pieces.chunks(PIECES_AHEAD).chain([&[][..]]) {
+        let (learned, prepared) = rayon::join(
+            || ready.into_iter().try_for_each(|rows| learn(&rows)),
+            || in_order(next.par_iter().with_max_len(1).map(&rows_of)),
+        );
+        ready = learned.and(prepared)?;
+    }
+    Ok(())
+}
+
+impl Ftrl {
+    fn has_crosses(&self) -> bool {
+        self.crosses.count() > 0
+    }
+
+    /// Visits the rows, a few at a time, with their crosses as more fields.
+    #[inline]
+    fn each_expanded(&self, rows: &Rows, job: &Job, mut visit: impl FnMut(&Rows)) -> Result<()> {
+        if !self.has_crosses() {
+            visit(rows);
+            return Ok(());
+        }
+        for piece in self.crosses.pieces(rows)? {
+            job.check()?;
+            visit(&self.crosses.expand(rows, piece));
+        }
+        Ok(())
+    }
+
+    fn learn_expanded(&mut self, rows: &Rows, noted: &mut ProgressiveValidation, job: &Job) -> Result<()> {
+        let raw = vectorised!(simd => kernel::learn(simd, &mut self.table, self.rates, self.loss, rows));
+        self.loss.add_rows(noted.loss, &raw, &rows.labels, &rows.weights);
+        if let Some(scores) = &mut noted.scores {
+            scores.extend(self.loss.scores(raw));
+        }
+        job.advance(rows.rows);
+        job.check()
+    }
+
+    pub fn learn_blocks(
+        &mut self,
+        blocks: &[&Rows],
+        noted: &mut ProgressiveValidation,
+        job: &Job,
+    ) -> Result<()> {
+        let features = blocks.iter().map(|block| block.ids.len() + block.rows * self.crosses.count()).sum();
+        self.table.map_pages_for(features)?;
+        if !self.has_crosses() {
+            return blocks.iter().try_for_each(|rows| self.learn_expanded(rows, noted, job));
+        }
+        let crosses = self.crosses.clone();
+        let mut pieces: Vec<(&Rows, Range<usize>)> = Vec::new();
+        for &block in blocks {
+            pieces.extend(crosses.pieces(block)?.into_iter().map(|piece| (block, piece)));
+        }
+        let expand = |(block, piece): &(&Rows, Range<usize>)| Ok(crosses.expand(block, piece.clone()));
+        pipelined(&pieces, expand, |rows| self.learn_expanded(rows, noted, job))
+    }
+}
+
+impl Numbering for Ftrl {
+    type Id = u32;
+
+    fn id(&self, field: usize, key: Key) -> u32 {
+        feature_hash(field, key)
+    }
+
+    fn ids(&self, field: usize, keys: &[Key]) -> Vec<u32> {
+        feature_hashes(field, keys)
+    }
+}
+
+impl Scorer for Ftrl {
+    fn score(&self, schema: &Schema, input: &TableView, job: &Job) -> Result<Vec<f32>> {
+        self.score_rows(&schema.encode_view(input, self)?.rows, job)
+    }
+
+    fn term_names(&self, schema: &Schema) -> Vec<String> {
+        let fields = schema.field_names();
+        let name = |cross: &Vec<usize>| Vec::from_iter(cross.iter().map(|&field| &*fields[field])).join("+");
+        let crosses = Vec::from_iter(schema.crosses.iter().map(name));
+        [fields, crosses].concat()
+    }
+
+    fn explain(&self, schema: &Schema, input: &TableView, job: &Job) -> Result<Vec<f32>> {
+        let rows = &schema.encode_view(input, self)?.rows;
+        let table = &self.table;
+        let mut terms = Vec::new();
+        self.each_expanded(rows, job, |rows| {
+            let share = |at: usize| self.rates.weight(table.get(rows.ids[at] & table.mask)) * rows.value(at);
+            for row in 0..rows.rows {
+                terms.push(self.rates.weight(table.bias));
+                terms.extend(
+                    (0..rows.fields).map(|term| rows.field(row, term).map(share).fold(0.0, |a, b| a + b)),
+                );
+            }
+        })?;
+        Ok(self.loss.terms(terms, 1 + rows.fields + self.crosses.count()))
+    }
+
+    /// A compact model keeps only the weights, and not those that are 0.
+    fn save<'a>(&'a self, parts: &mut Parts<'a>, detail: Detail) -> Result<()> {
+        if detail == Detail::Compact {
+            let weight = |slot| self.rates.weight(slot);
+            return self.table.save(parts, |slot| weight(slot) != 0.0, [("weights", weight)]);
+        }
+        let part = |place: usize| move |slot: Slot| slot[place];
+        self.table.save(parts, |_| true, [("z", part(0)), ("n", part(1))])
+    }
+}
+
+impl Learner for Ftrl {
+    const HAS_VOCABULARY: bool = false;
+
+    fn score_rows(&self, rows: &Rows, job: &Job) -> Result<Vec<f32>> {
+        let mut raw = Vec::with_capacity(rows.rows);
+        let score =
+            |rows: &Rows| vectorised!(simd => kernel::score(simd, &self.table, self.rates, rows, &mut raw));
+        self.each_expanded(rows, job, score).map(|()| self.loss.scores(raw))
+    }
+
+    fn learn(&mut self, blocks: &[&Rows], loss: &mut MeanLoss, job: &Job) -> Result<()> {
+        self.learn_blocks(blocks, &mut ProgressiveValidation { loss, scores: None }, job)
+    }
+
+    fn set_objective(&mut self, objective: Objective) -> Result<()> {
+        self.table = SlotTable::new(self.table.features.len().ilog2())?;
+        self.loss = ScaledLoss::new(objective);
+        Ok(())
+    }
+
+    fn work_per_row(&self, schema: &Schema) -> usize {
+        FEATURE_WORK * (schema.fields() + self.crosses.count())
+    }
+
+    fn check(&self, schema: &Schema, input: &TableView) -> Result<()> {
+        self.crosses.pieces(&schema.encode_view(input, self)?.rows).map(drop)
+    }
+
+    fn learn_online(&mut self, rows: &TrainingRows, loss: &mut MeanLoss, job: &Job) -> Result<()> {
+        self.table.map_pages_for(rows.count() * (rows.schema.fields() + self.crosses.count()))?;
+        if self.has_crosses() {
+            return learn_by_windows(self, rows, loss, job);
+        }
+        let encode = |block: &Range<usize>| Ok(encode_block(rows, block.clone(), feature_hashes)?.training);
+        let noted = &mut ProgressiveValidation { loss, scores: None };
+        pipelined(&spans(0..rows.count(), BLOCK), encode, |rows| self.learn_expanded(rows, noted, job))
+    }
+}
+
+/// A slot's coordinate is its weight before l1 takes its share, so that evidence below l1 is kept.
+impl Coordinates for Ftrl {
+    fn rate(&self) -> f64 {
+        self.rates.alpha.into()
+    }
+
+    fn width(&self) -> usize {
+        1
+    }
+
+    fn changed_values(&self, before: &Self) -> Vec<u64> {
+        let changed = self.table.in_use().filter(|&(number, slot)| slot != before.table.get(number));
+        changed.map(|(number, _)| number.into()).collect()
+    }
+
+    fn read(&self, value: u64, out: &mut [Coordinate]) {
+        let [z, n] = self.table.get(value as u32);
+        out[0] = Coordinate { weight: -z / self.rates.divisor(n), squares: n };
+    }
+
+    fn write(&mut self, value: u64, coordinates: &[Coordinate]) {
+        let Coordinate { weight, squares } = coordinates[0];
+        self.table.set(value as u32, [-weight * self.rates.divisor(squares), squares]);
+    }
+}

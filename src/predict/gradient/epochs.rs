@@ -1,0 +1,196 @@
+//! The trainer of every [`Learner`]: it keeps the encoded rows, and passes over them.
+
+use rayon::prelude::*;
+
+use super::learner::{Learner, encode_known};
+use super::merging;
+use crate::archive::{Archive, Parts};
+use crate::data::TableView;
+use crate::error::{Result, ensure};
+use crate::features::{RowStore, Schema, Shuffle};
+use crate::loss::MeanLoss;
+use crate::metrics::auc;
+use crate::predict::objective::Objective;
+use crate::predict::sampling::{HoldoutSplit, TrainingRows};
+use crate::predict::scorer::Scorer;
+use crate::predict::stopping::{Metric, ValidationMetrics};
+use crate::predict::trainer::{RunOptions, Trainer, TrainingRun};
+use crate::runtime::{Job, in_order};
+
+#[derive(Clone)]
+pub struct GradientTrainer<L>(pub L);
+
+struct EncodedRowSets {
+    training: RowStore,
+    validation: RowStore,
+}
+
+impl EncodedRowSets {
+    fn new(on_disk: bool) -> Result<Self> {
+        Ok(Self { training: RowStore::new(on_disk)?, validation: RowStore::new(on_disk)? })
+    }
+
+    fn extend(&mut self, blocks: Vec<HoldoutSplit>) -> Result<()> {
+        blocks.into_iter().try_for_each(|block| {
+            self.training.push(block.training)?;
+            self.validation.push(block.validation)
+        })
+    }
+
+    /// Ends the rows that may bring new values.
+    fn resolve_ids<L: Learner>(&mut self, learner: &mut L, job: &Job) -> Result<()> {
+        if L::HAS_VOCABULARY {
+            learner.allocate_weights()?;
+            self.training.rewrite(job, |rows| learner.resolve_ids(rows))?;
+            self.validation.rewrite(job, |rows| learner.resolve_ids(rows))?;
+        }
+        Ok(())
+    }
+
+    fn teach(&self, learner: &mut impl Learner, shuffle: Option<Shuffle>, job: &Job) -> Result<MeanLoss> {
+        let mut loss = MeanLoss::default();
+        self.training.each_window(shuffle, |blocks| learner.learn(blocks, &mut loss, job)).map(|()| loss)
+    }
+}
+
+impl<L: Learner> Trainer for GradientTrainer<L> {
+    fn scorer(&self) -> &dyn Scorer {
+        &self.0
+    }
+
+    fn into_run(self: Box<Self>, options: RunOptions) -> Result<Box<dyn TrainingRun>> {
+        let is_online = options.is_single_pass && !L::HAS_VOCABULARY;
+        Ok(Box::new(GradientRun {
+            trainer: self,
+            options,
+            rows: EncodedRowSets::new(options.on_disk && !is_online)?,
+            online_loss: is_online.then(MeanLoss::default),
+            has_new_rows: false,
+        }))
+    }
+
+    fn check(&self, schema: &Schema, input: &TableView) -> Result<()> {
+        self.0.check(schema, input)
+    }
+
+    fn work_per_row(&self, schema: &Schema) -> usize {
+        self.0.work_per_row(schema)
+    }
+
+    fn update(
+        &mut self,
+        rows: &TrainingRows,
+        shuffle: Option<Shuffle>,
+        loss: &mut MeanLoss,
+        job: &Job,
+    ) -> Result<()> {
+        if shuffle.is_none() && !L::HAS_VOCABULARY {
+            return self.0.learn_online(rows, loss, job);
+        }
+        let mut encoded = EncodedRowSets::new(false)?;
+        encoded.extend(self.0.encode_new(rows, job)?)?;
+        encoded.resolve_ids(&mut self.0, job)?;
+        *loss += encoded.teach(&mut self.0, shuffle, job)?;
+        Ok(())
+    }
+
+    fn merge(&mut self, changes: &[Archive], rows: usize, _: &Job) -> Result<()> {
+        merging::merge(&mut self.0, changes, rows)
+    }
+
+    fn merge_counts(&mut self, counts: &[Archive], job: &Job) -> Result<()> {
+        counts.iter().try_for_each(|saved| self.0.add_counts(saved, job))?;
+        self.0.allocate_weights()
+    }
+}
+
+struct GradientRun<L> {
+    trainer: Box<GradientTrainer<L>>,
+    options: RunOptions,
+    rows: EncodedRowSets,
+    /// If the rows are learned as they come, their loss so far.
+    online_loss: Option<MeanLoss>,
+    /// Whether rows have been kept whose ids are still to be resolved, and which are still to be mixed.
+    has_new_rows: bool,
+}
+
+impl<L: Learner> GradientRun<L> {
+    fn end_new_rows(&mut self, job: &Job) -> Result<()> {
+        if !std::mem::take(&mut self.has_new_rows) {
+            return Ok(());
+        }
+        self.rows.resolve_ids(&mut self.trainer.0, job)?;
+        self.options.mixing_seed.map_or(Ok(()), |seed| self.rows.training.mix(seed, job))
+    }
+}
+
+impl<L: Learner> TrainingRun for GradientRun<L> {
+    fn trainer(&self) -> &dyn Trainer {
+        &*self.trainer
+    }
+
+    fn add(&mut self, rows: &TrainingRows, job: &Job) -> Result<()> {
+        if let Some(loss) = &mut self.online_loss {
+            return self.trainer.0.learn_online(rows, loss, job);
+        }
+        self.has_new_rows = true;
+        self.rows.extend(self.trainer.0.encode_new(rows, job)?)?;
+        job.advance(rows.count());
+        Ok(())
+    }
+
+    fn add_known(&mut self, rows: &TrainingRows, job: &Job) -> Result<()> {
+        self.end_new_rows(job)?;
+        self.rows.extend(encode_known(&self.trainer.0, rows, 0..rows.count(), job)?)
+    }
+
+    fn set_objective(&mut self, objective: Objective) -> Result<()> {
+        self.trainer.0.set_objective(objective)
+    }
+
+    fn epoch(&mut self, shuffle: Option<Shuffle>, job: &Job) -> Result<MeanLoss> {
+        self.end_new_rows(job)?;
+        self.online_loss.map_or_else(|| self.rows.teach(&mut self.trainer.0, shuffle, job), Ok)
+    }
+
+    fn validate(&mut self, job: &Job) -> Result<ValidationMetrics> {
+        let learner = &self.trainer.0;
+        let mut mean = MeanLoss::default();
+        // Only the AUC needs all the rows in memory.
+        let mut all_scores: Vec<f32> = Vec::new();
+        let mut labels = Vec::new();
+        let mut weights = Vec::new();
+        self.rows.validation.each_window(None, |blocks| {
+            let scores = in_order(blocks.par_iter().map(|rows| learner.score_rows(rows, job)))?;
+            for (rows, scores) in blocks.iter().zip(scores) {
+                let are_finite = scores.iter().all(|score| score.is_finite());
+                ensure!(are_finite, "training diverged: a validation score overflowed");
+                self.options.loss.add_rows(&mut mean, &scores, &rows.labels, &rows.weights);
+                if self.options.metric == Metric::Auc {
+                    all_scores.extend(scores);
+                    labels.extend(&rows.labels);
+                    weights.extend(&rows.weights);
+                }
+            }
+            Ok(())
+        })?;
+        Ok(ValidationMetrics { loss: mean, auc: auc(&all_scores, &labels, &weights) })
+    }
+
+    fn finish(self: Box<Self>) -> Box<dyn Trainer> {
+        self.trainer
+    }
+
+    fn epoch_with_changes(
+        &mut self,
+        shuffle: Option<Shuffle>,
+        job: &Job,
+    ) -> Result<(MeanLoss, Parts<'static>)> {
+        let before = self.trainer.0.clone();
+        Ok((self.epoch(shuffle, job)?, merging::changes(&before, &self.trainer.0)))
+    }
+
+    fn count_values(&mut self, rows: &TrainingRows, job: &Job) -> Result<()> {
+        self.trainer.0.count_values(rows, job)
+    }
+}

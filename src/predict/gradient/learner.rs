@@ -1,0 +1,100 @@
+//! [`Learner`]: weights that are learned by gradient steps on encoded rows.
+
+use std::ops::Range;
+
+use rayon::prelude::*;
+
+use super::merging::Coordinates;
+use crate::archive::Archive;
+use crate::data::{Key, TableView, WINDOW};
+use crate::error::Result;
+use crate::features::{BLOCK, Numbering, Rows, Schema};
+use crate::loss::MeanLoss;
+use crate::predict::objective::Objective;
+use crate::predict::sampling::{HoldoutSplit, TrainingRows};
+use crate::predict::scorer::Scorer;
+use crate::runtime::{Job, in_order, spans};
+
+/// The methods that have a body suit a learner that hashes its values. One with a vocabulary overrides them.
+pub trait Learner: Scorer + Coordinates + Numbering<Id = u32> + Clone {
+    /// If so, it must see all the rows before it learns any.
+    const HAS_VOCABULARY: bool;
+
+    fn score_rows(&self, rows: &Rows, job: &Job) -> Result<Vec<f32>>;
+
+    /// Learns blocks of rows in order, and adds each row's loss before it was learned.
+    fn learn(&mut self, blocks: &[&Rows], loss: &mut MeanLoss, job: &Job) -> Result<()>;
+
+    /// Any weights that it has learned are forgotten.
+    fn set_objective(&mut self, objective: Objective) -> Result<()>;
+
+    /// As `Trainer::work_per_row`.
+    fn work_per_row(&self, schema: &Schema) -> usize;
+
+    /// As `Trainer::check`.
+    fn check(&self, schema: &Schema, input: &TableView) -> Result<()> {
+        schema.encode_view(input, self).map(drop)
+    }
+
+    /// Learns rows in order without keeping them, and takes in no new value.
+    fn learn_online(&mut self, rows: &TrainingRows, loss: &mut MeanLoss, job: &Job) -> Result<()> {
+        learn_by_windows(self, rows, loss, job)
+    }
+
+    /// Encodes rows and counts their new values, whose ids are provisional.
+    fn encode_new(&mut self, rows: &TrainingRows, job: &Job) -> Result<Vec<HoldoutSplit>> {
+        encode_known(self, rows, 0..rows.count(), job)
+    }
+
+    /// Gives weights to the values that have been counted often enough.
+    fn allocate_weights(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Makes provisional ids final.
+    fn resolve_ids(&self, _rows: &mut Rows) {}
+
+    /// As `TrainingRun::count_values`.
+    fn count_values(&mut self, _rows: &TrainingRows, _job: &Job) -> Result<()> {
+        Ok(())
+    }
+
+    /// Adds the counts that a copy has saved after [`Self::count_values`].
+    fn add_counts(&mut self, _saved: &Archive, _job: &Job) -> Result<()> {
+        Ok(())
+    }
+}
+
+pub fn encode_block(
+    rows: &TrainingRows,
+    block: Range<usize>,
+    ids_of: impl Fn(usize, &[Key]) -> Vec<u32>,
+) -> Result<HoldoutSplit> {
+    let encoded = rows.schema.encode(&rows.rows.table, block.clone(), ids_of)?;
+    Ok(rows.targets(block).split(encoded))
+}
+
+/// Encodes some of the rows, and takes in no new value.
+pub fn encode_known(
+    learner: &impl Learner,
+    rows: &TrainingRows,
+    range: Range<usize>,
+    job: &Job,
+) -> Result<Vec<HoldoutSplit>> {
+    in_order(spans(range, BLOCK).into_par_iter().map(|block| {
+        job.check()?;
+        encode_block(rows, block, |field, keys| learner.ids(field, keys))
+    }))
+}
+
+pub fn learn_by_windows(
+    learner: &mut impl Learner,
+    rows: &TrainingRows,
+    loss: &mut MeanLoss,
+    job: &Job,
+) -> Result<()> {
+    spans(0..rows.count(), WINDOW).into_iter().try_for_each(|window| {
+        let blocks = encode_known(learner, rows, window, job)?;
+        learner.learn(&Vec::from_iter(blocks.iter().map(|block| &block.training)), loss, job)
+    })
+}
