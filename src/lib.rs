@@ -9,6 +9,7 @@ pub mod simd;
 
 pub mod math;
 pub mod memory;
+pub mod normal;
 pub mod runtime;
 pub mod settings;
 

@@ -110,6 +110,16 @@ def test_named_crosses_are_the_only_ones(make):
         fit(make("all"))
 
 
+def test_a_named_cross_of_whole_ids_is_never_one_of_their_bins():
+    """Bins of ids get a little evidence by chance, on some seeds."""
+    for seed in range(12):
+        rng = np.random.default_rng(seed)
+        user, ad = rng.integers(0, 300, (2, 4000))
+        logit = rng.normal(0, 1, 300)[user] + rng.normal(0, 1, 300)[ad]
+        log = {"user": user, "ad": ad, "click": rng.random(4000) < 1 / (1 + np.exp(-logit))}
+        assert "user+ad" in found_blocks(mh.Effects([["user", "ad"]]).fit(log, "click")), seed
+
+
 def test_whole_numbers_are_quantities_where_the_data_says_so():
     rng = np.random.default_rng(0)
     amount = rng.integers(0, 100_000, 8000)

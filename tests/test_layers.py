@@ -10,7 +10,7 @@ ROOT = Path(__file__).parent.parent
 RUST = [
     ["error", "hash", "simd"],
     ["math", "memory", "settings"],
-    ["runtime"],
+    ["normal", "runtime"],
     ["archive"],
     ["linalg", "loss"],
     ["data"],

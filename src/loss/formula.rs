@@ -2,6 +2,7 @@
 
 use super::link::Link;
 use super::mean::MeanLoss;
+use super::uncertain::{Derivatives, UncertainRows};
 use crate::simd::*;
 
 /// The labels that a loss takes.
@@ -13,14 +14,7 @@ pub enum LabelDomain {
     Numbers { least: f64 },
 }
 
-/// The first and the second derivative in a row's score of its negative log-likelihood.
-#[derive(Clone, Copy)]
-pub struct Derivatives<T> {
-    pub gradient: T,
-    pub hessian: T,
-}
-
-/// The methods that have a body are right for any loss. Override them only for speed.
+/// The methods that have a body are right for any loss. Override them only for speed or precision.
 pub trait Formula {
     /// What `evaluate` calls the mean of [`Self::value`].
     const METRIC: &'static str;
@@ -42,6 +36,18 @@ pub trait Formula {
             hessians.0[lane] = hessian;
         }
         Derivatives { gradient: gradients.load(scores.simd), hessian: hessians.load(scores.simd) }
+    }
+
+    /// The derivatives in each row's mean of its weighted loss, with its latent score integrated out.
+    #[inline(always)]
+    fn marginal_derivatives<S: Simd>(rows: UncertainRows<S>) -> Derivatives<f32x16<S>> {
+        rows.laplace(
+            #[inline(always)]
+            |scores| {
+                let found = Self::vector_derivatives(scores, rows.label);
+                Derivatives { gradient: rows.weight * found.gradient, hessian: rows.weight * found.hessian }
+            },
+        )
     }
 
     /// Adds each row's [`Self::value`] to a mean. A row without a label must have the weight 0.

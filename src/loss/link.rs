@@ -1,6 +1,10 @@
 //! Link functions, as in generalised linear models: how a score gives the expected label.
+//!
+//! A Bayesian model keeps a Gaussian over a *latent* score. For the logit link that is the probit, which a
+//! Gaussian can be integrated against; for the others it is the score itself.
 
 use crate::math::probability;
+use crate::normal::logit_of_probit;
 
 /// A log link's score is clipped here, so that the square of a mean still fits a 32-bit float.
 const MAX_LOG_MEAN: f64 = 40.0;
@@ -29,5 +33,20 @@ impl Link {
             Self::Log => mean.ln(),
             Self::Logit => mean.ln() - (-mean).ln_1p(),
         }
+    }
+
+    /// The one latent score that gives the same expected label as a Gaussian over it does.
+    #[inline]
+    pub fn marginal_latent(self, mean: f32, variance: f32) -> f32 {
+        match self {
+            Self::Identity => mean,
+            Self::Log => mean + variance / 2.0,
+            Self::Logit => mean / (1.0 + variance).sqrt(),
+        }
+    }
+
+    #[inline]
+    pub fn score_of_latent(self, latent: f32) -> f32 {
+        if self == Self::Logit { logit_of_probit(latent) } else { latent }
     }
 }

@@ -1,8 +1,10 @@
 //! The log loss, for two classes. A label between 0 and 1 is the positive share of a row's weight.
 
-use super::formula::{Derivatives, Formula, LabelDomain};
+use super::formula::{Formula, LabelDomain};
 use super::link::Link;
 use super::mean::MeanLoss;
+use super::probit;
+use super::uncertain::{Derivatives, UncertainRows};
 use crate::math::{MAX_LOGIT, exp, ln_1p};
 use crate::simd::*;
 
@@ -30,6 +32,12 @@ impl Formula for Logistic {
         let odds_against = exp(-scores.max(-MAX_LOGIT).min(MAX_LOGIT));
         let chance = f32x16::splat(scores.simd, 1.0) / (odds_against + 1.0);
         Derivatives { gradient: chance - labels, hessian: chance * (chance * odds_against) }
+    }
+
+    /// The latent score of the logit link is a probit.
+    #[inline(always)]
+    fn marginal_derivatives<S: Simd>(rows: UncertainRows<S>) -> Derivatives<f32x16<S>> {
+        probit::marginal_derivatives(rows)
     }
 
     fn add_rows(mean: &mut MeanLoss, scores: &[f32], labels: &[f32], weights: &[f32]) {

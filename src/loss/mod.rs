@@ -6,12 +6,15 @@
 mod formula;
 mod link;
 mod mean;
+mod probit;
+mod uncertain;
 
 use serde::{Deserialize, Serialize};
 
-pub use formula::{Derivatives, Formula, LabelDomain};
+pub use formula::{Formula, LabelDomain};
 pub use link::Link;
 pub use mean::MeanLoss;
+pub use uncertain::{Derivatives, UncertainRows};
 
 use crate::simd::*;
 
@@ -79,6 +82,11 @@ impl Loss {
         ask!(self, F => F::vector_derivatives(scores, labels))
     }
 
+    #[inline(always)]
+    pub fn marginal_derivatives<S: Simd>(self, rows: UncertainRows<S>) -> Derivatives<f32x16<S>> {
+        ask!(self, F => F::marginal_derivatives(rows))
+    }
+
     pub fn add_rows(self, mean: &mut MeanLoss, scores: &[f32], labels: &[f32], weights: &[f32]) {
         ask!(self, F => F::add_rows(mean, scores, labels, weights))
     }
@@ -115,6 +123,11 @@ mod tests {
         })
     }
 
+    /// A deviance is twice the negative log-likelihood.
+    fn log_likelihood_share(loss: Loss) -> f64 {
+        if loss.has_classes() { 1.0 } else { 0.5 }
+    }
+
     fn is_close(found: f32, wanted: f64) -> bool {
         (f64::from(found) - wanted).abs() < 1e-4 * (1.0 + wanted.abs())
     }
@@ -125,7 +138,7 @@ mod tests {
         for (loss, score, label) in cases() {
             let [below, at, above] =
                 [-STEP, 0.0, STEP].map(|step| loss.value(f64::from(score) + step, label));
-            let share = if loss.has_classes() { 1.0 } else { 0.5 };
+            let share = log_likelihood_share(loss);
             let Derivatives { gradient, hessian } = loss.derivatives(score, label);
             assert!(is_close(gradient, share * (above - below) / (2.0 * STEP)), "{loss:?} at {score}");
             assert!(
@@ -150,6 +163,56 @@ mod tests {
             loss.add_rows(&mut mean, &[score, 9.0], &[label, f32::NAN], &[3.0, 0.0]);
             assert!(is_close(mean.sum as f32, 3.0 * loss.value(score.into(), label)), "{loss:?} at {score}");
             assert_eq!(mean.weight, 3.0);
+        }
+    }
+
+    /// The mean and the variance of a latent score given its label, summed over a fine grid.
+    fn plain_posterior(loss: Loss, [mean, variance, label, weight]: [f32; 4]) -> [f64; 2] {
+        let log_mass = |latent: f64| {
+            let score = loss.link().score_of_latent(latent as f32).into();
+            let prior = (latent - f64::from(mean)).powi(2) / f64::from(2.0 * variance);
+            -f64::from(weight) * log_likelihood_share(loss) * loss.value(score, label) - prior
+        };
+        let grid = Vec::from_iter(
+            (-14_000..14_000).map(|step| f64::from(step) / 2000.0).map(|at| (at, log_mass(at))),
+        );
+        let peak = grid.iter().map(|&(_, mass)| mass).fold(f64::NEG_INFINITY, f64::max);
+        let moment = |power| grid.iter().map(|(at, mass)| at.powi(power) * (mass - peak).exp()).sum::<f64>();
+        let centre = moment(1) / moment(0);
+        [centre, moment(2) / moment(0) - centre * centre]
+    }
+
+    #[test]
+    fn the_marginal_derivatives_give_the_posterior_of_the_latent_score() {
+        let cases = [
+            (Loss::Logistic, [0.3, 2.0, 0.0, 1.0]),
+            (Loss::Logistic, [-1.0, 0.2, 1.0, 1.0]),
+            (Loss::Logistic, [-1.0, 0.2, 0.64, 1.1]),
+            (Loss::Logistic, [-1.0, 0.1, 1.0, 5.0]),
+            (Loss::Logistic, [2.0, 3.0, 0.1, 1e4]),
+            (Loss::Logistic, [-5.0, 0.5, 1e-3, 1e6]),
+            (Loss::Squared, [0.5, 0.7, -2.0, 3.0]),
+            (Loss::Poisson, [0.0, 0.05, 3.0, 1.0]),
+            (Loss::Poisson, [-1.0, 1.0, 0.5, 800.0]),
+        ];
+        for (loss, case) in cases {
+            let [centre, spread] = plain_posterior(loss, case);
+            for (name, level) in levels() {
+                let [gradient, hessian] = fearless_simd::dispatch!(level, simd => {
+                    let [mean, variance, label, weight] = case.map(|number| f32x16::splat(simd, number));
+                    let found = loss.marginal_derivatives(UncertainRows { mean, variance, label, weight });
+                    [found.gradient[0], found.hessian[0]].map(f64::from)
+                });
+                let [mean, variance, ..] = case.map(f64::from);
+                assert!(
+                    (mean - variance * gradient - centre).abs() < 0.05 * spread.sqrt(),
+                    "{name}: {case:?}"
+                );
+                assert!(
+                    (variance * (1.0 - variance * hessian) / spread - 1.0).abs() < 0.05,
+                    "{name}: {case:?}"
+                );
+            }
         }
     }
 }

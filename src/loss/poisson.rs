@@ -1,7 +1,8 @@
 //! The Poisson deviance, for counts and for amounts that are never negative.
 
-use super::formula::{Derivatives, Formula, LabelDomain};
+use super::formula::{Formula, LabelDomain};
 use super::link::Link;
+use super::uncertain::Derivatives;
 
 pub struct Poisson;
 

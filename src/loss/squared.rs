@@ -1,7 +1,8 @@
 //! The squared error, for any number.
 
-use super::formula::{Derivatives, Formula, LabelDomain};
+use super::formula::{Formula, LabelDomain};
 use super::link::Link;
+use super::uncertain::Derivatives;
 
 pub struct Squared;
 

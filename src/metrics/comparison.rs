@@ -1,14 +1,15 @@
-//! Whether one model beats another by more than the luck of the test rows.
+//! Whether one model beats another by more than chance, by the Poisson bootstrap.
 
 use rayon::prelude::*;
 use serde::Serialize;
 
-use super::ordering::Ordering;
+use super::roc::RocCurve;
 use super::summary::Scored;
 use crate::error::{Result, ensure};
 use crate::hash::{Purpose, combine, unit};
 use crate::runtime::{Job, in_order};
 
+/// Ten then lie beyond each end of the interval. More would steady its ends, and each costs a pass over the rows.
 const REPLICATES: usize = 400;
 /// The chances of a Poisson number of mean 1 being at most 0, 1, 2 and so on.
 const POISSON: [f32; 8] =
@@ -28,7 +29,7 @@ pub struct Comparison {
     pub auc: Option<Difference>,
 }
 
-struct Gaps {
+struct PointDifferences {
     loss: Option<f64>,
     auc: Option<f64>,
 }
@@ -36,6 +37,7 @@ struct Gaps {
 fn difference(estimate: Option<f64>, replicates: impl Iterator<Item = f64>) -> Option<Difference> {
     let mut replicates = Vec::from_iter(replicates);
     replicates.sort_by(f64::total_cmp);
+    // 2.5% on each side.
     let tail = replicates.len() / 40;
     Some(Difference {
         estimate: estimate?,
@@ -54,17 +56,17 @@ impl Scored {
         );
         let rows = self.labels.len();
         let losses = Vec::from_iter((0..rows).map(|row| self.row_loss(row) - other.row_loss(row)));
-        let orderings = self
+        let curves = self
             .loss
             .has_classes()
-            .then(|| [self, other].map(|scored| Ordering::of(&scored.scores, &scored.labels)));
-        let gaps = |weights: &[f64]| {
+            .then(|| [self, other].map(|scored| RocCurve::of(&scored.scores, &scored.labels)));
+        let differences = |weights: &[f64]| {
             let total: f64 = weights.iter().sum();
-            let auc = |ordering: &Ordering| ordering.areas(|row| weights[row]).auc;
-            Gaps {
+            let auc = |curve: &RocCurve| curve.areas(|row| weights[row]).auc;
+            PointDifferences {
                 loss: (total > 0.0)
                     .then(|| losses.iter().zip(weights).map(|(a, b)| a * b).sum::<f64>() / total),
-                auc: orderings.as_ref().and_then(|[ours, theirs]| Some(auc(ours)? - auc(theirs)?)),
+                auc: curves.as_ref().and_then(|[ours, theirs]| Some(auc(ours)? - auc(theirs)?)),
             }
         };
         let replicates = in_order((0..REPLICATES).into_par_iter().map(|replicate| {
@@ -74,12 +76,12 @@ impl Scored {
                 let chance = unit(combine(seed, row));
                 weight * POISSON.iter().filter(|&&below| below <= chance).count() as f64
             };
-            Ok(gaps(&Vec::from_iter((0..).zip(&self.weights).map(drawn))))
+            Ok(differences(&Vec::from_iter((0..).zip(&self.weights).map(drawn))))
         }))?;
-        let found = gaps(&self.weights);
+        let found = differences(&self.weights);
         Ok(Comparison {
-            loss: difference(found.loss, replicates.iter().filter_map(|gaps| gaps.loss)),
-            auc: difference(found.auc, replicates.iter().filter_map(|gaps| gaps.auc)),
+            loss: difference(found.loss, replicates.iter().filter_map(|differences| differences.loss)),
+            auc: difference(found.auc, replicates.iter().filter_map(|differences| differences.auc)),
         })
     }
 }

@@ -1,11 +1,11 @@
 //! How good predictions and rankings are.
 
 mod comparison;
-mod ordering;
 mod ranking;
+mod roc;
 mod summary;
 
 pub use comparison::Comparison;
-pub use ordering::auc;
 pub use ranking::{RankingSummary, UserScores};
-pub use summary::{ClickSummary, RegressionSummary, Scored, Summary};
+pub use roc::auc;
+pub use summary::{ClassificationSummary, RegressionSummary, Scored, Summary};

@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+/// Users are also summarised in quintiles of their activity.
 const ACTIVITY_GROUPS: usize = 5;
 
 /// How good one user's ranking is.

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use rayon::prelude::*;
 use serde::Serialize;
 
-use super::ordering::Ordering;
+use super::roc::RocCurve;
 use crate::loss::Loss;
 
 /// Test rows as a model sees them.
@@ -19,7 +19,7 @@ pub struct Scored {
 
 /// A figure that one class alone cannot give is None.
 #[derive(Serialize)]
-pub struct ClickSummary {
+pub struct ClassificationSummary {
     pub log_loss: f64,
     pub auc: Option<f64>,
     pub average_precision: Option<f64>,
@@ -46,7 +46,7 @@ pub struct RegressionSummary {
 #[derive(Serialize)]
 #[serde(untagged)]
 pub enum Summary {
-    Clicks(ClickSummary),
+    Classification(ClassificationSummary),
     Regression(RegressionSummary),
 }
 
@@ -87,8 +87,8 @@ impl Scored {
         let loss = self.mean_loss();
         if self.loss.has_classes() {
             let entropy = -(mean * mean.ln() + (1.0 - mean) * (-mean).ln_1p());
-            let areas = Ordering::of(&self.scores, &self.labels).areas(|row| self.weights[row]);
-            return Summary::Clicks(ClickSummary {
+            let areas = RocCurve::of(&self.scores, &self.labels).areas(|row| self.weights[row]);
+            return Summary::Classification(ClassificationSummary {
                 log_loss: loss,
                 auc: areas.auc,
                 average_precision: areas.average_precision,

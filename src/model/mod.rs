@@ -57,7 +57,7 @@ impl ModelSettings {
                 predict::factorization::ffm_settings(Task::Regression, arguments).map(Self::Predictor)
             }
             "Effects" => predict::effects::settings(arguments).map(Self::Predictor),
-            "BoostedEffects" => predict::effects::boosted_settings(arguments).map(Self::Predictor),
+            "BoostedEffects" => predict::boosted::settings(arguments).map(Self::Predictor),
             "Average" => EnsembleSettings::read("Average", arguments).map(Self::Average),
             "Chain" => chain::settings(arguments).map(Self::Chain),
             "HistoryEncoder" => encode::history::settings(arguments).map(Self::Encoder),

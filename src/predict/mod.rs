@@ -9,6 +9,8 @@
 //! 4. `preparation`: from a batch to the rows that a trainer is given.
 //! 5. The kinds. `ftrl` and `factorization` are built on `gradient`; the effects models are not.
 
+mod bayesian;
+pub mod boosted;
 mod class_weights;
 pub mod cluster;
 mod crosses;

@@ -4,10 +4,10 @@ use crate::features::bins::quantile_cuts;
 
 /// The bin of a missing value.
 pub(super) const MISSING: u8 = 0;
-/// Rows that the edges are found from, for each bin.
+/// Rows that the edges are found from, for each bin. A bin's size then errs by about 1/√128, or 9%.
 const SAMPLE_PER_BIN: usize = 128;
 
-pub struct Binned {
+pub struct BinnedFeature {
     pub(super) bins: Vec<u8>,
     /// Bin b holds the values above edge b − 2, up to edge b − 1.
     pub(super) edges: Vec<f32>,
@@ -22,7 +22,7 @@ fn edges(sorted: &[f32], most_bins: usize) -> Vec<f32> {
     quantile_cuts(sorted, most_bins).into_iter().map(halfway).collect()
 }
 
-impl Binned {
+impl BinnedFeature {
     /// NaN is missing. There are up to 255 other bins.
     pub fn new(values: &[f32], most_bins: usize) -> Self {
         let most_bins = most_bins.clamp(1, u8::MAX.into());
@@ -59,10 +59,10 @@ mod tests {
 
     #[test]
     fn few_values_get_a_bin_each_and_many_share_them_evenly() {
-        assert_eq!(Binned::new(&[5.0, f32::NAN, 1.0, 1.0, 1.0, 2.0], 8).bins, [3, 0, 1, 1, 1, 2]);
+        assert_eq!(BinnedFeature::new(&[5.0, f32::NAN, 1.0, 1.0, 1.0, 2.0], 8).bins, [3, 0, 1, 1, 1, 2]);
         let mostly_zero = Vec::from_iter((0..1000).map(|row| (row as f32 - 899.0).max(0.0)));
         assert_eq!(
-            Binned::new(&mostly_zero, 11).edges,
+            BinnedFeature::new(&mostly_zero, 11).edges,
             Vec::from_iter((0..10).map(|bin| bin as f32 * 10.0 + 0.5))
         );
     }

@@ -2,19 +2,26 @@
 
 use rand::seq::SliceRandom;
 
-use super::growing::{Grower, Soil};
-use super::histogram::{Packed, Units};
-use super::{Binned, Forest, Growth};
+use super::binning::BinnedFeature;
+use super::forest::Forest;
+use super::growing::{TreeGrower, TreeInput, TreeParams};
+use super::histogram::{FixedPoint, PackedSums};
 use crate::error::Result;
 use crate::hash::Purpose;
 use crate::loss::{Loss, MeanLoss};
-use crate::math::{MAX_LOGIT, exp};
 use crate::runtime::Job;
 use crate::simd::*;
 
+/// A gain of less than this share of the loss over `patience` trees is not worth their time.
+const NEGLIGIBLE_GAIN: f64 = 5e-5;
+/// Boosting gives up if this many more spans of `patience` trees, each as good as the last, would leave it
+/// further than the margin behind its rival. Within the margin it may still help in a mix of the two.
+const SPANS_TO_CATCH_UP: f64 = 5.0;
+const RIVAL_MARGIN: f64 = 1.02;
+
 #[derive(Clone, Copy)]
-pub struct Boosting {
-    pub growth: Growth,
+pub struct BoostingParams {
+    pub tree: TreeParams,
     /// The share of the features that each tree sees.
     pub feature_share: f32,
     pub most_trees: usize,
@@ -26,51 +33,52 @@ pub struct Boosting {
 }
 
 /// Every slice has an item for each row.
-pub struct Examples<'a> {
-    pub features: &'a [&'a Binned],
+pub struct TrainingSet<'a> {
+    pub loss: Loss,
+    pub features: &'a [&'a BinnedFeature],
     pub labels: &'a [f32],
     pub weights: &'a [f32],
-    /// The rows that only stop the trees.
+    /// The rows that are held out, for early stopping.
     pub is_held: &'a [bool],
 }
 
-pub struct Boosted {
+pub struct BoostingResult {
     pub forest: Forest,
     /// Of the held rows, in order.
-    pub held_logits: Vec<f32>,
+    pub held_scores: Vec<f32>,
     pub held_loss: f64,
 }
 
 /// Each row's gradient and Hessian, as floats and then as the histograms sum them.
-struct Slopes {
+struct RowGradients {
     gradients: Vec<Line>,
     hessians: Vec<Line>,
-    packed: Vec<Packed>,
+    packed: Vec<PackedSums>,
 }
 
-impl Slopes {
+impl RowGradients {
     fn new(rows: usize) -> Self {
         let lines = vec![Line::default(); rows.div_ceil(LANES)];
         Self { gradients: lines.clone(), hessians: lines, packed: vec![0; rows.next_multiple_of(LANES)] }
     }
 
     #[inline(always)]
-    fn update<S: Simd>(&mut self, simd: S, logits: &[f32], examples: &Examples) -> Units {
+    fn update<S: Simd>(&mut self, simd: S, scores: &[f32], set: &TrainingSet) -> FixedPoint {
         let mut absolute_gradients = 0.0;
         let mut hessians = 0.0;
-        for (line, start) in (0..logits.len()).step_by(LANES).enumerate() {
-            let logits = padded(simd, &logits[start..]).max(-MAX_LOGIT).min(MAX_LOGIT);
-            let weights = padded(simd, &examples.weights[start..]);
-            let odds_against = exp(-logits);
-            let chance = f32x16::splat(simd, 1.0) / (odds_against + 1.0);
-            let gradient = weights * (chance - padded(simd, &examples.labels[start..]));
-            let hessian = weights * chance * (chance * odds_against);
+        for (line, start) in (0..scores.len()).step_by(LANES).enumerate() {
+            let found = set
+                .loss
+                .vector_derivatives(padded(simd, &scores[start..]), padded(simd, &set.labels[start..]));
+            let weights = padded(simd, &set.weights[start..]);
+            let gradient = weights * found.gradient;
+            let hessian = weights * found.hessian;
             self.gradients[line].store(gradient);
             self.hessians[line].store(hessian);
             absolute_gradients += f64::from(gradient.abs().reduce_sum());
             hessians += f64::from(hessian.reduce_sum());
         }
-        let units = Units::fitting(absolute_gradients, hessians);
+        let units = FixedPoint::fitting(absolute_gradients, hessians);
         let lines = self.gradients.iter().zip(&self.hessians);
         for (packed, (gradients, hessians)) in self.packed.as_chunks_mut().0.iter_mut().zip(lines) {
             *packed = units.pack(gradients.load(simd), hessians.load(simd));
@@ -83,62 +91,61 @@ fn picked(values: &[f32], rows: &[u32]) -> Vec<f32> {
     rows.iter().map(|&row| values[row as usize]).collect()
 }
 
-impl Boosting {
+impl BoostingParams {
     /// `least_losses` has the best held loss so far, before the first tree and after each.
     fn should_stop(&self, least_losses: &[f64]) -> bool {
-        const NEGLIGIBLE: f64 = 5e-5;
-        const STRETCHES_TO_CATCH_UP: f64 = 5.0;
         let Some(earlier) = least_losses.len().checked_sub(1 + self.patience) else { return false };
         let now = least_losses[least_losses.len() - 1];
         let gained = least_losses[earlier] - now;
-        gained <= NEGLIGIBLE * now || now - STRETCHES_TO_CATCH_UP * gained > 1.02 * self.rival
+        gained <= NEGLIGIBLE_GAIN * now || now - SPANS_TO_CATCH_UP * gained > RIVAL_MARGIN * self.rival
     }
 
-    /// Corrects `logits` with trees over the features that are `usable`. With no rows held, all `most_trees`
+    /// Corrects `scores` with trees over the features that are `usable`. With no rows held, all `most_trees`
     /// are kept.
     pub fn run(
         &self,
-        examples: &Examples,
+        set: &TrainingSet,
         mut usable: Vec<usize>,
-        mut logits: Vec<f32>,
+        mut scores: Vec<f32>,
         job: &Job,
-    ) -> Result<Boosted> {
-        let count = examples.labels.len();
+    ) -> Result<BoostingResult> {
+        let count = set.labels.len();
         let (held, training): (Vec<u32>, Vec<u32>) =
-            (0..count as u32).partition(|&row| examples.is_held[row as usize]);
-        let held_labels = picked(examples.labels, &held);
-        let held_weights = picked(examples.weights, &held);
-        let loss_of = |held_logits: &[f32]| {
+            (0..count as u32).partition(|&row| set.is_held[row as usize]);
+        let held_labels = picked(set.labels, &held);
+        let held_weights = picked(set.weights, &held);
+        let loss_of = |held_scores: &[f32]| {
             let mut loss = MeanLoss::default();
-            Loss::Logistic.add_rows(&mut loss, held_logits, &held_labels, &held_weights);
+            set.loss.add_rows(&mut loss, held_scores, &held_labels, &held_weights);
             loss.sum
         };
-        usable.retain(|&number| !examples.features[number].is_constant());
+        usable.retain(|&number| !set.features[number].is_constant());
         let per_tree = ((usable.len() as f32 * self.feature_share).ceil() as usize).min(usable.len());
         let mut random = Purpose::TreeFeatures.generator(self.seed, 0);
 
-        let held_logits = picked(&logits, &held);
-        let mut best = Boosted { forest: Forest::default(), held_loss: loss_of(&held_logits), held_logits };
+        let held_scores = picked(&scores, &held);
+        let mut best =
+            BoostingResult { forest: Forest::default(), held_loss: loss_of(&held_scores), held_scores };
         let mut least_losses = vec![best.held_loss];
         let mut kept = 0;
-        let mut slopes = Slopes::new(count);
-        let mut grower = Grower::new(self.growth.for_weights(examples.weights), training, held.clone());
+        let mut gradients = RowGradients::new(count);
+        let mut grower = TreeGrower::new(self.tree.for_weights(set.weights), training, held.clone());
         while per_tree > 0
             && best.forest.count() < self.most_trees
             && (held.is_empty() || !self.should_stop(&least_losses))
         {
             job.check()?;
-            let units = vectorised!(simd => slopes.update(simd, &logits, examples));
+            let units = vectorised!(simd => gradients.update(simd, &scores, set));
             let numbers = &*usable.partial_shuffle(&mut random, per_tree).0;
-            let features = Vec::from_iter(numbers.iter().map(|&number| examples.features[number]));
-            let soil = Soil { features: &features, numbers, gradients: &slopes.packed, units };
-            best.forest.push(&grower.grow(&soil, &mut logits));
+            let features = Vec::from_iter(numbers.iter().map(|&number| set.features[number]));
+            let input = TreeInput { features: &features, numbers, gradients: &gradients.packed, units };
+            best.forest.push(&grower.grow(&input, &mut scores));
 
-            let held_logits = picked(&logits, &held);
-            let held_loss = loss_of(&held_logits);
+            let held_scores = picked(&scores, &held);
+            let held_loss = loss_of(&held_scores);
             if held_loss < best.held_loss || held.is_empty() {
                 kept = best.forest.count();
-                best = Boosted { held_logits, held_loss, ..best };
+                best = BoostingResult { held_scores, held_loss, ..best };
             }
             least_losses.push(best.held_loss);
         }
@@ -151,13 +158,12 @@ impl Boosting {
 mod tests {
     use super::*;
     use crate::hash::{combine, unit};
-    use crate::math::sigmoid;
 
     const ROWS: usize = 700;
-    const GROWTH: Growth = Growth { leaves: 2, depth: 1, l2: 3.0, least_hessian: 2.0, rate: 0.5 };
+    const TREE: TreeParams = TreeParams { leaves: 2, depth: 1, l2: 3.0, least_hessian: 2.0, rate: 0.5 };
 
     /// The steps of the best stump, found by trying every threshold and both ways for missing values.
-    fn plain_stump(columns: &[Vec<f32>], labels: &[f32], logits: &[f64]) -> Vec<f64> {
+    fn plain_stump(loss: Loss, columns: &[Vec<f32>], labels: &[f32], scores: &[f64]) -> Vec<f64> {
         let mut best = (f64::NEG_INFINITY, Vec::new());
         for (column, threshold) in
             columns.iter().flat_map(|column| column.iter().map(move |&value| (column, value)))
@@ -169,8 +175,9 @@ mod tests {
                 let mut gradients = [0.0; 2];
                 let mut hessians = [0.0; 2];
                 for row in 0..ROWS {
-                    gradients[side(row)] += sigmoid(logits[row]) - f64::from(labels[row]);
-                    hessians[side(row)] += sigmoid(logits[row]) * sigmoid(-logits[row]);
+                    let found = loss.derivatives(scores[row] as f32, labels[row]);
+                    gradients[side(row)] += f64::from(found.gradient);
+                    hessians[side(row)] += f64::from(found.hessian);
                 }
                 let steps = [0, 1].map(|side| -gradients[side] / (hessians[side] + 3.0));
                 let gain = -steps[0] * gradients[0] - steps[1] * gradients[1];
@@ -184,6 +191,10 @@ mod tests {
 
     #[test]
     fn stumps_equal_a_search_over_every_threshold() {
+        [Loss::Logistic, Loss::Poisson, Loss::Squared].into_iter().for_each(check_stumps);
+    }
+
+    fn check_stumps(loss: Loss) {
         let draw = |stream, row: usize| unit(combine(stream, row as u64));
         let value = |stream, row| {
             if draw(stream + 9, row) < 0.1 { f32::NAN } else { (30.0 * draw(stream, row)).floor() }
@@ -196,26 +207,27 @@ mod tests {
         let labels = Vec::from_iter((0..ROWS).map(|row| f32::from(draw(5, row) < chance(row))));
         let mut wanted = vec![0.0; ROWS];
         for _ in 0..4 {
-            let steps = plain_stump(&columns, &labels, &wanted);
-            wanted.iter_mut().zip(steps).for_each(|(logit, step)| *logit += step);
+            let steps = plain_stump(loss, &columns, &labels, &wanted);
+            wanted.iter_mut().zip(steps).for_each(|(score, step)| *score += step);
         }
 
-        let binned = Vec::from_iter(columns.iter().map(|column| Binned::new(column, 255)));
-        let examples = Examples {
+        let binned = Vec::from_iter(columns.iter().map(|column| BinnedFeature::new(column, 255)));
+        let set = TrainingSet {
+            loss,
             features: &Vec::from_iter(&binned),
             labels: &labels,
             weights: &[1.0; ROWS],
             is_held: &[false; ROWS],
         };
-        let boosting = Boosting {
-            growth: GROWTH,
+        let boosting = BoostingParams {
+            tree: TREE,
             feature_share: 1.0,
             most_trees: 4,
             patience: 1,
             rival: f64::INFINITY,
             seed: 0,
         };
-        let forest = boosting.run(&examples, vec![0, 1, 2], vec![0.0; ROWS], &Job::default()).unwrap().forest;
+        let forest = boosting.run(&set, vec![0, 1, 2], vec![0.0; ROWS], &Job::default()).unwrap().forest;
         let by_row = Vec::from_iter((0..ROWS).flat_map(|row| columns.iter().map(move |column| column[row])));
         let mut found = vec![0.0; ROWS];
         forest.score(&by_row, 3, &mut found);

@@ -2,39 +2,16 @@
 
 use std::sync::OnceLock;
 
-use super::forks::Forks;
+use super::branchless::BranchlessForest;
+use super::node::Node;
 use crate::archive::{Archive, Parts, sound};
 use crate::error::Result;
 use crate::simd::*;
 
 /// Rows that go down a tree together, so that none waits for its own last step.
-const TOGETHER: usize = 8;
-
-#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
-#[repr(C)]
-pub(super) struct Node {
-    pub feature: u32,
-    /// A split's largest value that goes left, or a leaf's step.
-    pub value: f32,
-    /// The place of the left child in its tree, with the right one after it; 0 for a leaf.
-    pub left: u32,
-    pub missing_goes_right: u32,
-}
-
-impl Node {
-    pub fn leaf(step: f32) -> Self {
-        Self { feature: 0, value: step, left: 0, missing_goes_right: 0 }
-    }
-
-    pub fn split(feature: usize, threshold: f32, missing_goes_left: bool, left: usize) -> Self {
-        Self {
-            feature: feature as u32,
-            value: threshold,
-            left: left as u32,
-            missing_goes_right: (!missing_goes_left).into(),
-        }
-    }
-}
+const INTERLEAVED_ROWS: usize = 8;
+/// Rows that are turned into columns at a time: few enough for a tree's partial results to stay in the cache.
+const TRANSPOSED_ROWS: usize = 8 * LANES;
 
 #[derive(Clone, Default)]
 pub struct Forest {
@@ -42,12 +19,12 @@ pub struct Forest {
     /// Where each tree's nodes end.
     ends: Vec<u32>,
     /// Laid out on first use.
-    forks: OnceLock<Forks>,
+    branchless: OnceLock<BranchlessForest>,
 }
 
 impl Forest {
     pub(super) fn push(&mut self, tree: &[Node]) {
-        self.forks.take();
+        self.branchless.take();
         self.nodes.extend(tree);
         self.ends.push(self.nodes.len() as u32);
     }
@@ -57,7 +34,7 @@ impl Forest {
     }
 
     pub(super) fn truncate(&mut self, trees: usize) {
-        self.forks.take();
+        self.branchless.take();
         self.ends.truncate(trees);
         self.nodes.truncate(self.ends.last().map_or(0, |&end| end as usize));
     }
@@ -70,12 +47,12 @@ impl Forest {
     /// Takes in another forest's trees, with their steps multiplied by `share`.
     pub fn absorb(&mut self, other: &Self, share: f32) {
         for tree in other.trees().filter(|_| share != 0.0) {
-            let scaled = |&node: &Node| if node.left == 0 { Node::leaf(share * node.value) } else { node };
+            let scaled = |&node: &Node| if node.is_leaf() { Node::leaf(share * node.value) } else { node };
             self.push(&Vec::from_iter(tree.iter().map(scaled)));
         }
     }
 
-    fn add_steps<const N: usize>(&self, features: &[f32], width: usize, logits: &mut [f32; N]) {
+    fn add_steps<const N: usize>(&self, features: &[f32], width: usize, scores: &mut [f32; N]) {
         for tree in self.trees() {
             let mut places = [0; N];
             let mut is_moving = true;
@@ -86,57 +63,58 @@ impl Forest {
                     let next = node.left
                         + (u32::from(value > node.value)
                             | u32::from(value.is_nan()) & node.missing_goes_right);
-                    *place = std::hint::select_unpredictable(node.left == 0, *place, next);
-                    is_moving |= node.left != 0;
+                    *place = std::hint::select_unpredictable(node.is_leaf(), *place, next);
+                    is_moving |= !node.is_leaf();
                 }
             }
-            logits.iter_mut().zip(places).for_each(|(logit, place)| *logit += tree[place as usize].value);
+            scores.iter_mut().zip(places).for_each(|(score, place)| *score += tree[place as usize].value);
         }
     }
 
-    /// Adds every tree's step to the logits of rows that have `width` features each. NaN is missing.
-    pub fn score(&self, features: &[f32], width: usize, logits: &mut [f32]) {
-        const ROWS: usize = 8 * LANES;
+    /// Adds every tree's step to the scores of rows that have `width` features each. NaN is missing.
+    pub fn score(&self, features: &[f32], width: usize, scores: &mut [f32]) {
         let mut columns = Vec::new();
-        for (logits, features) in logits.chunks_mut(ROWS).zip(features.chunks(ROWS * width.max(1))) {
-            if logits.len() < LANES || self.count() == 0 {
-                self.walk(features, width, logits);
+        for (scores, features) in
+            scores.chunks_mut(TRANSPOSED_ROWS).zip(features.chunks(TRANSPOSED_ROWS * width.max(1)))
+        {
+            if scores.len() < LANES || self.count() == 0 {
+                self.walk(features, width, scores);
                 continue;
             }
-            let tiles = logits.len().div_ceil(LANES);
-            columns.resize(width * tiles, Line::default());
+            let vectors = scores.len().div_ceil(LANES);
+            columns.resize(width * vectors, Line::default());
             for (row, features) in features.chunks(width).enumerate() {
-                for (column, &feature) in columns.chunks_mut(tiles).zip(features) {
+                for (column, &feature) in columns.chunks_mut(vectors).zip(features) {
                     column[row / LANES].0[row % LANES] = feature;
                 }
             }
-            let mut sums = Vec::from_iter(logits.chunks(LANES).map(|logits| Line(padded_chunk(logits))));
+            let mut sums = Vec::from_iter(scores.chunks(LANES).map(|scores| Line(padded_chunk(scores))));
             self.add_by_column(&columns, &mut sums);
-            logits.copy_from_slice(&floats(&sums)[..logits.len()]);
+            scores.copy_from_slice(&floats(&sums)[..scores.len()]);
         }
     }
 
-    fn walk(&self, features: &[f32], width: usize, logits: &mut [f32]) {
-        let (groups, rest) = logits.as_chunks_mut::<TOGETHER>();
-        for (logits, features) in groups.iter_mut().zip(features.chunks(TOGETHER * width)) {
-            self.add_steps(features, width, logits);
+    fn walk(&self, features: &[f32], width: usize, scores: &mut [f32]) {
+        let (groups, rest) = scores.as_chunks_mut::<INTERLEAVED_ROWS>();
+        for (scores, features) in groups.iter_mut().zip(features.chunks(INTERLEAVED_ROWS * width)) {
+            self.add_steps(features, width, scores);
         }
-        for (logit, features) in
-            rest.iter_mut().zip(features[groups.len() * TOGETHER * width..].chunks(width))
+        for (score, features) in
+            rest.iter_mut().zip(features[groups.len() * INTERLEAVED_ROWS * width..].chunks(width))
         {
-            self.add_steps(features, width, std::array::from_mut(logit));
+            self.add_steps(features, width, std::array::from_mut(score));
         }
     }
 
-    /// The sum of the trees' steps for rows that come by column: `tiles` lines of each feature in turn.
-    pub fn score_columns(&self, columns: &[Line], tiles: usize) -> Vec<Line> {
-        let mut sums = vec![Line::default(); tiles];
+    /// The sum of the trees' steps for rows that come by column: `vectors` lines of each feature in turn.
+    pub fn score_columns(&self, columns: &[Line], vectors: usize) -> Vec<Line> {
+        let mut sums = vec![Line::default(); vectors];
         self.add_by_column(columns, &mut sums);
         sums
     }
 
     fn add_by_column(&self, columns: &[Line], sums: &mut [Line]) {
-        self.forks.get_or_init(|| Forks::of(self.trees())).add_steps(columns, sums);
+        self.branchless.get_or_init(|| BranchlessForest::of(self.trees())).add_steps(columns, sums);
     }
 
     pub fn save<'a>(&'a self, parts: &mut Parts<'a>) {
@@ -151,12 +129,12 @@ impl Forest {
         let nodes: Vec<Node> = bytemuck::try_cast_slice(&words).unwrap_or_default().to_vec();
         let are_cut = ends.first() != Some(&0) && ends.is_sorted_by(|a, b| a < b);
         sound("trees.ends", are_cut && ends.last().map_or(0, |&end| end as usize) == nodes.len())?;
-        let forest = Self { nodes, ends, forks: OnceLock::new() };
+        let forest = Self { nodes, ends, branchless: OnceLock::new() };
         // Children come after their parents, so every walk ends.
         let is_sound = |tree: &[Node]| {
             tree.iter().enumerate().all(|(place, node)| {
                 let leads_on = (place + 1..tree.len() - 1).contains(&(node.left as usize));
-                let is_leaf = node.left == 0 && node.value.is_finite();
+                let is_leaf = node.is_leaf() && node.value.is_finite();
                 (node.feature as usize) < width && node.missing_goes_right <= 1 && (leads_on || is_leaf)
             })
         };

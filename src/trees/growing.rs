@@ -3,16 +3,17 @@
 use std::hint::select_unpredictable;
 use std::ops::Range;
 
-use super::Binned;
-use super::binning::MISSING;
-use super::forest::Node;
-use super::histogram::{Histogram, Judge, Packed, Split, Units, build, subtract};
+use super::binning::{BinnedFeature, MISSING};
+use super::histogram::{FixedPoint, Histogram, NodeSplit, PackedSums, Splitter, build, subtract};
+use super::node::Node;
 use crate::simd::vectorised;
 
 #[derive(Clone, Copy)]
-pub struct Growth {
+pub struct TreeParams {
+    /// The most leaves, and the greatest depth.
     pub leaves: usize,
     pub depth: usize,
+    /// Added to a leaf's sum of Hessians, which shrinks the steps of small leaves.
     pub l2: f32,
     /// The least sum of Hessians in a leaf.
     pub least_hessian: f32,
@@ -20,7 +21,7 @@ pub struct Growth {
     pub rate: f32,
 }
 
-impl Growth {
+impl TreeParams {
     /// With its sums of Hessians in the unit of these weights, so that scaling them all changes no tree.
     pub(super) fn for_weights(self, weights: &[f32]) -> Self {
         let mean =
@@ -29,43 +30,45 @@ impl Growth {
     }
 }
 
-struct Leaf {
+/// A leaf that may yet be split.
+struct OpenLeaf {
     node: usize,
     depth: usize,
-    /// Its part of the rows that the tree learns from, and of those that only follow.
+    /// Its part of the training rows, and of the held-out ones.
     rows: Range<usize>,
-    followers: Range<usize>,
-    total: Packed,
+    held_rows: Range<usize>,
+    total: PackedSums,
     histograms: Vec<Histogram>,
-    split: Split,
+    split: NodeSplit,
 }
 
 /// Grows trees one after another, with the same working memory.
-pub(super) struct Grower {
-    growth: Growth,
+pub(super) struct TreeGrower {
+    tree: TreeParams,
     spare_histograms: Vec<Vec<Histogram>>,
-    rows: Deal,
-    followers: Deal,
+    rows: RowPartition,
+    held_rows: RowPartition,
     /// Those of one node's rows, side by side.
-    gradients: Vec<Packed>,
+    gradients: Vec<PackedSums>,
 }
 
 /// What a tree is grown from.
-pub(super) struct Soil<'a> {
-    pub features: &'a [&'a Binned],
+pub(super) struct TreeInput<'a> {
+    pub features: &'a [&'a BinnedFeature],
     /// The number that each of them has among all the features.
     pub numbers: &'a [usize],
-    pub gradients: &'a [Packed],
-    pub units: Units,
+    pub gradients: &'a [PackedSums],
+    pub units: FixedPoint,
 }
 
-/// Some rows, cut among the leaves of a tree. Each level is dealt from one copy of them into the other.
-struct Deal {
+/// Some rows, ordered so that each leaf's lie together. A split moves them from one buffer to the other, so
+/// even depths use the first and odd depths the second.
+struct RowPartition {
     all: Vec<u32>,
     by_level: [Vec<u32>; 2],
 }
 
-impl Deal {
+impl RowPartition {
     fn new(all: Vec<u32>) -> Self {
         Self { by_level: [vec![0; all.len()], vec![0; all.len()]], all }
     }
@@ -75,8 +78,14 @@ impl Deal {
         &level[part.clone()]
     }
 
-    /// Deals a leaf's part to its children. Sums are of whole numbers, so the order within them does not matter.
-    fn cut(&mut self, depth: usize, part: &Range<usize>, bins: &[u8], split: Split) -> [Range<usize>; 2] {
+    /// Divides a leaf's rows between its children. Sums are of whole numbers, so the order within them does not matter.
+    fn split(
+        &mut self,
+        depth: usize,
+        part: &Range<usize>,
+        bins: &[u8],
+        split: NodeSplit,
+    ) -> [Range<usize>; 2] {
         let [even, odd] = &mut self.by_level;
         let (from, to) = match depth {
             0 => (&self.all, odd),
@@ -96,100 +105,100 @@ impl Deal {
     }
 }
 
-impl Grower {
-    /// The trees learn from `rows`, and the `followers` only take their steps.
-    pub fn new(growth: Growth, rows: Vec<u32>, followers: Vec<u32>) -> Self {
+impl TreeGrower {
+    /// The trees learn from `rows`, and only score the `held_rows`.
+    pub fn new(tree: TreeParams, rows: Vec<u32>, held_rows: Vec<u32>) -> Self {
         Self {
-            growth,
+            tree,
             spare_histograms: Vec::new(),
-            rows: Deal::new(rows),
-            followers: Deal::new(followers),
+            rows: RowPartition::new(rows),
+            held_rows: RowPartition::new(held_rows),
             gradients: Vec::new(),
         }
     }
 
-    fn histograms_of(&mut self, soil: &Soil, depth: usize, part: &Range<usize>) -> Vec<Histogram> {
+    fn histograms_of(&mut self, input: &TreeInput, depth: usize, part: &Range<usize>) -> Vec<Histogram> {
         let rows = self.rows.rows(depth, part);
         let mut histograms = self.spare_histograms.pop().unwrap_or_default();
-        histograms.resize(soil.features.len(), [0; 256]);
+        histograms.resize(input.features.len(), [0; 256]);
         self.gradients.clear();
-        self.gradients.extend(rows.iter().map(|&row| soil.gradients[row as usize]));
-        build(&mut histograms, soil.features, rows, &self.gradients);
+        self.gradients.extend(rows.iter().map(|&row| input.gradients[row as usize]));
+        build(&mut histograms, input.features, rows, &self.gradients);
         histograms
     }
 
-    fn find_split(&self, soil: &Soil, leaf: &mut Leaf) {
-        let judge = Judge { units: soil.units, l2: self.growth.l2, least_hessian: self.growth.least_hessian };
-        leaf.split = vectorised!(_ => judge.best_split(&leaf.histograms, soil.features, leaf.total));
+    fn find_split(&self, input: &TreeInput, leaf: &mut OpenLeaf) {
+        let splitter =
+            Splitter { units: input.units, l2: self.tree.l2, least_hessian: self.tree.least_hessian };
+        leaf.split = vectorised!(_ => splitter.best_split(&leaf.histograms, input.features, leaf.total));
     }
 
     /// The children of a leaf, which are the nodes from `first_node` on. They have no histograms yet.
-    fn children(&mut self, soil: &Soil, parent: &Leaf, first_node: usize) -> [Leaf; 2] {
+    fn children(&mut self, input: &TreeInput, parent: &OpenLeaf, first_node: usize) -> [OpenLeaf; 2] {
         let split = parent.split;
-        let bins = &soil.features[split.feature].bins;
-        let rows = self.rows.cut(parent.depth, &parent.rows, bins, split);
-        let followers = self.followers.cut(parent.depth, &parent.followers, bins, split);
+        let bins = &input.features[split.feature].bins;
+        let rows = self.rows.split(parent.depth, &parent.rows, bins, split);
+        let held_rows = self.held_rows.split(parent.depth, &parent.held_rows, bins, split);
         let totals = [split.left, parent.total - split.left];
-        [0, 1].map(|side| Leaf {
+        [0, 1].map(|side| OpenLeaf {
             node: first_node + side,
             depth: parent.depth + 1,
             rows: rows[side].clone(),
-            followers: followers[side].clone(),
+            held_rows: held_rows[side].clone(),
             total: totals[side],
             histograms: Vec::new(),
-            split: Split::default(),
+            split: NodeSplit::default(),
         })
     }
 
-    /// Grows a tree, and adds its steps to the `logits` of all rows.
-    pub fn grow(&mut self, soil: &Soil, logits: &mut [f32]) -> Vec<Node> {
+    /// Grows a tree, and adds its steps to the `scores` of all rows.
+    pub fn grow(&mut self, input: &TreeInput, scores: &mut [f32]) -> Vec<Node> {
         let rows = 0..self.rows.all.len();
-        let histograms = self.histograms_of(soil, 0, &rows);
-        let total = histograms[0][..soil.features[0].bin_count()].iter().sum();
-        let mut root = Leaf {
+        let histograms = self.histograms_of(input, 0, &rows);
+        let total = histograms[0][..input.features[0].bin_count()].iter().sum();
+        let mut root = OpenLeaf {
             node: 0,
             depth: 0,
             rows,
-            followers: 0..self.followers.all.len(),
+            held_rows: 0..self.held_rows.all.len(),
             total,
             histograms,
-            split: Split::default(),
+            split: NodeSplit::default(),
         };
-        self.find_split(soil, &mut root);
+        self.find_split(input, &mut root);
         let mut leaves = vec![root];
         let mut nodes = vec![Node::leaf(0.0)];
-        while leaves.len() < self.growth.leaves {
+        while leaves.len() < self.tree.leaves {
             let best =
                 (0..leaves.len()).max_by(|&a, &b| leaves[a].split.gain.total_cmp(&leaves[b].split.gain));
             let Some(best) = best.filter(|&best| leaves[best].split.gain > 0.0) else { break };
             let mut parent = leaves.swap_remove(best);
-            let Split { feature, bin, missing_goes_left, .. } = parent.split;
-            let threshold = soil.features[feature].upper_edge(bin);
+            let NodeSplit { feature, bin, missing_goes_left, .. } = parent.split;
+            let threshold = input.features[feature].upper_edge(bin);
             nodes[parent.node] =
-                Node::split(soil.numbers[feature], threshold, missing_goes_left, nodes.len());
-            let mut children = self.children(soil, &parent, nodes.len());
+                Node::split(input.numbers[feature], threshold, missing_goes_left, nodes.len());
+            let mut children = self.children(input, &parent, nodes.len());
             nodes.extend([Node::leaf(0.0); 2]);
-            if parent.depth + 1 < self.growth.depth && leaves.len() + 2 < self.growth.leaves {
+            if parent.depth + 1 < self.tree.depth && leaves.len() + 2 < self.tree.leaves {
                 children.sort_by_key(|child| child.rows.len());
                 let [smaller, larger] = &mut children;
-                smaller.histograms = self.histograms_of(soil, smaller.depth, &smaller.rows);
-                subtract(&mut parent.histograms, &smaller.histograms, soil.features);
+                smaller.histograms = self.histograms_of(input, smaller.depth, &smaller.rows);
+                subtract(&mut parent.histograms, &smaller.histograms, input.features);
                 larger.histograms = parent.histograms;
-                children.iter_mut().for_each(|child| self.find_split(soil, child));
+                children.iter_mut().for_each(|child| self.find_split(input, child));
             } else {
                 self.spare_histograms.push(parent.histograms);
             }
             leaves.extend(children);
         }
         for leaf in leaves {
-            let sums = soil.units.unpack(leaf.total);
-            let step =
-                -self.growth.rate * sums.gradient / (sums.hessian + self.growth.l2).max(f32::MIN_POSITIVE);
+            let sums = input.units.unpack(leaf.total);
+            let step = -self.tree.rate * sums.gradient / (sums.hessian + self.tree.l2).max(f32::MIN_POSITIVE);
             nodes[leaf.node] = Node::leaf(step);
             for rows in
-                [self.rows.rows(leaf.depth, &leaf.rows), self.followers.rows(leaf.depth, &leaf.followers)]
+                [self.rows.rows(leaf.depth, &leaf.rows), self.held_rows.rows(leaf.depth, &leaf.held_rows)]
             {
-                rows.iter().for_each(|&row| logits[row as usize] += step);
+                rows.iter().for_each(|&row| scores[row as usize] += step);
             }
             self.spare_histograms.extend(Some(leaf.histograms).filter(|histograms| !histograms.is_empty()));
         }

@@ -2,40 +2,36 @@
 
 use rayon::prelude::*;
 
-use super::Binned;
+use super::binning::BinnedFeature;
+use crate::loss::Derivatives;
 use crate::simd::*;
 
 /// Features whose histograms are filled together, which hides the wait for each sum.
-const TOGETHER: usize = 4;
-/// From this many rows on, a node's features are shared among threads.
+const INTERLEAVED_FEATURES: usize = 4;
+/// From this many rows on, a node's features are shared among threads. With fewer, the hand-over costs more.
 const SHARED_ROWS: usize = 1 << 15;
 
 /// A gradient in the high half and a Hessian in the low one, so that one addition sums both.
-pub(super) type Packed = i64;
-pub(super) type Histogram = [Packed; 256];
+pub(super) type PackedSums = i64;
+pub(super) type Histogram = [PackedSums; 256];
 
-/// What one unit of each half of a [`Packed`] stands for.
+/// What one unit of each half of a [`PackedSums`] stands for.
 #[derive(Clone, Copy)]
-pub(super) struct Units {
+pub(super) struct FixedPoint {
     gradient: f32,
     hessian: f32,
 }
 
-#[derive(Clone, Copy)]
-pub(super) struct Sums {
-    pub gradient: f32,
-    pub hessian: f32,
-}
-
-impl Units {
+impl FixedPoint {
     /// Units in which no sum over these rows can overflow its half.
     pub fn fitting(absolute_gradients: f64, hessians: f64) -> Self {
+        // The totals come to 2^29 units, which leaves room in 31 bits for each row's rounding.
         let unit = |total: f64| (total / f64::from(1 << 29)).max(1e-30) as f32;
         Self { gradient: unit(absolute_gradients), hessian: unit(hessians) }
     }
 
     #[inline(always)]
-    pub fn pack<S: Simd>(self, gradients: f32x16<S>, hessians: f32x16<S>) -> [Packed; LANES] {
+    pub fn pack<S: Simd>(self, gradients: f32x16<S>, hessians: f32x16<S>) -> [PackedSums; LANES] {
         let gradients: i32x16<S> = (gradients * self.gradient.recip()).round_ties_even().to_int();
         let hessians: i32x16<S> = (hessians * self.hessian.recip()).round_ties_even().to_int();
         // A Hessian is never negative, so it takes nothing from the half above it.
@@ -47,8 +43,8 @@ impl Units {
     }
 
     #[inline(always)]
-    pub fn unpack(self, sum: Packed) -> Sums {
-        Sums {
+    pub fn unpack(self, sum: PackedSums) -> Derivatives<f32> {
+        Derivatives {
             gradient: (sum >> 32) as i32 as f32 * self.gradient,
             hessian: sum as i32 as f32 * self.hessian,
         }
@@ -56,11 +52,12 @@ impl Units {
 }
 
 fn fill<const N: usize>(
-    histograms: &mut [Histogram; N],
-    features: &[&Binned],
+    histograms: &mut [Histogram],
+    features: &[&BinnedFeature],
     rows: &[u32],
-    gradients: &[Packed],
+    gradients: &[PackedSums],
 ) {
+    let histograms: &mut [Histogram; N] = histograms.try_into().expect("N is their number");
     let length = features[0].bins.len();
     let columns: [&[u8]; N] = std::array::from_fn(|place| &features[place].bins[..length]);
     for (&row, &gradient) in rows.iter().zip(gradients) {
@@ -71,59 +68,66 @@ fn fill<const N: usize>(
 }
 
 /// Sets each feature's histogram to the sums of some rows, which have these gradients.
-pub(super) fn build(histograms: &mut [Histogram], features: &[&Binned], rows: &[u32], gradients: &[Packed]) {
-    let group = |(histograms, features): (&mut [Histogram], &[&Binned])| {
+pub(super) fn build(
+    histograms: &mut [Histogram],
+    features: &[&BinnedFeature],
+    rows: &[u32],
+    gradients: &[PackedSums],
+) {
+    let group = |(histograms, features): (&mut [Histogram], &[&BinnedFeature])| {
         for (histogram, feature) in histograms.iter_mut().zip(features) {
             histogram[..feature.bin_count()].fill(0);
         }
-        match histograms {
-            [_, _, _, _] => {
-                fill::<4>(histograms.try_into().expect("there are four"), features, rows, gradients)
-            }
-            [_, _, _] => {
-                fill::<3>(histograms.try_into().expect("there are three"), features, rows, gradients)
-            }
-            [_, _] => fill::<2>(histograms.try_into().expect("there are two"), features, rows, gradients),
-            _ => fill::<1>(histograms.try_into().expect("there is one"), features, rows, gradients),
+        match histograms.len() {
+            4 => fill::<4>(histograms, features, rows, gradients),
+            3 => fill::<3>(histograms, features, rows, gradients),
+            2 => fill::<2>(histograms, features, rows, gradients),
+            _ => fill::<1>(histograms, features, rows, gradients),
         }
     };
     if rows.len() < SHARED_ROWS {
-        histograms.chunks_mut(TOGETHER).zip(features.chunks(TOGETHER)).for_each(group);
+        histograms
+            .chunks_mut(INTERLEAVED_FEATURES)
+            .zip(features.chunks(INTERLEAVED_FEATURES))
+            .for_each(group);
     } else {
-        histograms.par_chunks_mut(TOGETHER).zip(features.par_chunks(TOGETHER)).for_each(group);
+        histograms
+            .par_chunks_mut(INTERLEAVED_FEATURES)
+            .zip(features.par_chunks(INTERLEAVED_FEATURES))
+            .for_each(group);
     }
 }
 
-pub(super) fn subtract(histograms: &mut [Histogram], parts: &[Histogram], features: &[&Binned]) {
+pub(super) fn subtract(histograms: &mut [Histogram], parts: &[Histogram], features: &[&BinnedFeature]) {
     for ((histogram, part), feature) in histograms.iter_mut().zip(parts).zip(features) {
         histogram[..feature.bin_count()].iter_mut().zip(part).for_each(|(sum, part)| *sum -= part);
     }
 }
 
 #[derive(Clone, Copy, Default)]
-pub(super) struct Split {
+pub(super) struct NodeSplit {
     pub gain: f32,
     /// Among the features of this tree.
     pub feature: usize,
     /// The last bin that goes left.
     pub bin: u8,
     pub missing_goes_left: bool,
-    pub left: Packed,
+    pub left: PackedSums,
 }
 
-/// How splits are judged.
+/// Finds a node's best split.
 #[derive(Clone, Copy)]
-pub(super) struct Judge {
-    pub units: Units,
+pub(super) struct Splitter {
+    pub units: FixedPoint,
     pub l2: f32,
     pub least_hessian: f32,
 }
 
-impl Judge {
+impl Splitter {
     /// How far a leaf with these sums lowers the loss, times two.
     #[inline(always)]
-    fn worth(self, sum: Packed) -> f32 {
-        let Sums { gradient, hessian } = self.units.unpack(sum);
+    fn leaf_gain(self, sum: PackedSums) -> f32 {
+        let Derivatives { gradient, hessian } = self.units.unpack(sum);
         if hessian >= self.least_hessian {
             gradient * gradient / (hessian + self.l2)
         } else {
@@ -133,9 +137,14 @@ impl Judge {
 
     /// The best split of a node whose rows sum to `total`. Its gain is 0 if none helps.
     #[inline(always)]
-    pub fn best_split(self, histograms: &[Histogram], features: &[&Binned], total: Packed) -> Split {
-        let unsplit = self.worth(total).max(0.0);
-        let mut best = Split::default();
+    pub fn best_split(
+        self,
+        histograms: &[Histogram],
+        features: &[&BinnedFeature],
+        total: PackedSums,
+    ) -> NodeSplit {
+        let unsplit = self.leaf_gain(total).max(0.0);
+        let mut best = NodeSplit::default();
         let mut running = [0; 256];
         let mut gains = [0.0; 256];
         for (feature, (histogram, binned)) in histograms.iter().zip(features).enumerate() {
@@ -149,7 +158,8 @@ impl Judge {
             for missing_goes_left in [false, true].into_iter().take(if missing == 0 { 1 } else { 2 }) {
                 let start = if missing_goes_left { missing } else { 0 };
                 for (gain, running) in gains.iter_mut().zip(&running[..bins.len()]) {
-                    *gain = self.worth(start + running) + self.worth(total - start - running) - unsplit;
+                    *gain =
+                        self.leaf_gain(start + running) + self.leaf_gain(total - start - running) - unsplit;
                 }
                 for (place, &gain) in gains[..bins.len()].iter().enumerate() {
                     if gain > best.gain {
@@ -157,7 +167,7 @@ impl Judge {
                         // Where no row was missing, later ones that are go with the majority.
                         let is_larger = left as i32 > (total - left) as i32;
                         let missing_goes_left = if missing == 0 { is_larger } else { missing_goes_left };
-                        best = Split { gain, feature, bin: place as u8 + 1, missing_goes_left, left };
+                        best = NodeSplit { gain, feature, bin: place as u8 + 1, missing_goes_left, left };
                     }
                 }
             }

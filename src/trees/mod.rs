@@ -1,15 +1,20 @@
-//! Boosted histogram trees on the log loss.
+//! Gradient-boosted trees (Friedman 2001, "Greedy Function Approximation"), for any [`crate::loss::Loss`].
 //!
-//! Gradients are summed as integers, so the trees are the same on any thread count.
+//! Leaves take Newton steps, as in XGBoost (Chen and Guestrin 2016). Trees are grown leaf by leaf from histograms,
+//! as in LightGBM (Ke and others 2017). Gradients are summed as integers, so any thread count gives the same trees.
+//!
+//! `boosting` adds trees, `growing` grows one, and `histogram` finds its splits in the features of `binning`.
+//! `forest` holds the result, which it scores by walking the `node`s, or for many rows through `branchless`.
 
 mod binning;
 mod boosting;
+mod branchless;
 mod forest;
-mod forks;
 mod growing;
 mod histogram;
+mod node;
 
-pub use binning::Binned;
-pub use boosting::{Boosted, Boosting, Examples};
+pub use binning::BinnedFeature;
+pub use boosting::{BoostingParams, BoostingResult, TrainingSet};
 pub use forest::Forest;
-pub use growing::Growth;
+pub use growing::TreeParams;

@@ -1,18 +1,20 @@
-//! What the effects found, and each one's share of a score.
+//! What the effects found, and each column's and cross's contribution to a score.
 
 use std::collections::BTreeSet;
 
 use serde::Serialize;
 
-use super::blocks::{Block, Part, Reading};
-use super::normal::logit_of_probit;
-use super::plan::Id;
-use super::posterior::Posterior;
-use super::propagation::Belief;
-use super::table::Table;
+use super::block::{Block, Reading, Variable};
+use super::config::FeatureId;
+use super::inference::Belief;
+use super::posterior::{LatentToScore, Posterior};
+use super::table::EffectTable;
 use crate::error::Result;
 use crate::features::{Rows, Schema};
 use crate::runtime::Job;
+
+/// A slope is measured over at least this far on each side, since rounding would swamp a shorter step.
+const LEAST_STEP: f32 = 0.01;
 
 #[derive(Serialize)]
 pub struct BlockSummary {
@@ -21,84 +23,87 @@ pub struct BlockSummary {
     pub gain: f32,
 }
 
+/// The columns of a block, ascending. All blocks of the same columns are one *term* of an explanation.
+type TermColumns = Vec<usize>;
+
+/// Appends the bias's score and each term's contribution, which sum to the score of the `whole` row.
+///
+/// A term moves the marginal latent score by its mean, and by its share of the variance. The score is not
+/// linear in that, so all terms get its mean slope between the bias alone and the whole row.
+fn push_contributions(
+    to_score: LatentToScore,
+    bias: Belief,
+    terms: &[Belief],
+    whole: Belief,
+    out: &mut Vec<f32>,
+) {
+    let latent = |mean, variance| to_score.link.marginal_latent(mean, variance);
+    let start = latent(bias.mean, bias.variance);
+    let end = latent(whole.mean, whole.variance);
+    let per_mean = latent(1.0, whole.variance) - latent(0.0, whole.variance);
+    let variance = terms.iter().map(|term| term.variance).sum::<f32>().max(f32::MIN_POSITIVE);
+    let per_variance = (latent(bias.mean, whole.variance) - start) / variance;
+
+    let middle = start.midpoint(end);
+    let (from, to) = if (end - start).abs() > LEAST_STEP {
+        (start, end)
+    } else {
+        (middle - LEAST_STEP, middle + LEAST_STEP)
+    };
+    let slope = (to_score.of_latent(to) - to_score.of_latent(from)) / (to - from);
+    out.push(to_score.of_latent(start));
+    out.extend(terms.iter().map(|term| slope * (per_mean * term.mean + per_variance * term.variance)));
+}
+
 impl Posterior {
-    fn columns_in(&self, block: &Block) -> Vec<usize> {
-        Vec::from_iter(BTreeSet::from_iter(block.0.iter().map(|part| self.plan.fields[part.field].column)))
+    fn term_of(&self, block: &Block) -> TermColumns {
+        Vec::from_iter(BTreeSet::from_iter(block.fields().map(|field| self.config.fields[field].column)))
     }
 
-    /// The columns of each term of an explanation: every column alone, and then the crosses.
-    fn terms(&self) -> Vec<Vec<usize>> {
-        let columns = self.plan.columns();
+    /// Every column alone, and then the crosses.
+    pub fn terms(&self) -> Vec<TermColumns> {
+        let columns = self.config.columns();
         let mut terms = Vec::from_iter((0..columns).map(|column| vec![column]));
-        for cross in self
-            .tables
-            .iter()
-            .map(|table| self.columns_in(&table.prior.block))
-            .filter(|cross| cross.len() > 1)
-        {
-            if !terms[columns..].contains(&cross) {
-                terms.push(cross);
+        for term in self.blocks().map(|block| self.term_of(block)) {
+            if term.len() > 1 && !terms[columns..].contains(&term) {
+                terms.push(term);
             }
         }
         terms
     }
 
-    pub fn term_names(&self, schema: &Schema) -> Vec<String> {
-        let name = |term: Vec<usize>| {
-            Vec::from_iter(term.iter().map(|&column| &*schema.columns[column].name)).join("+")
-        };
-        self.terms().into_iter().map(name).collect()
-    }
-
-    /// Each row's bias and terms. The link is not linear, so each term gets its share of the way from the
-    /// bias alone to the whole score.
-    pub fn shares(&self, rows: &Rows<Id>, job: &Job) -> Result<Vec<f32>> {
-        let logit = self.logit();
+    /// For each row, the bias and then each term's contribution to its score.
+    pub fn contributions(&self, rows: &Rows<FeatureId>, job: &Job) -> Result<Vec<f32>> {
         let terms = self.terms();
         let width = 1 + terms.len();
-        let mut parts = vec![Belief::default(); rows.rows * width];
+        let mut by_term = vec![Belief::default(); rows.rows * width];
         for table in &self.tables {
-            let term = match &self.columns_in(&table.prior.block)[..] {
+            let place = match &self.term_of(&table.prior.block)[..] {
                 [] => 0,
                 [column] => 1 + column,
                 cross => 1 + terms.iter().position(|term| term == cross).expect("every cross is a term"),
             };
-            table.each_effect(rows, 0..rows.rows, |row, _, value, effect| {
-                parts[row * width + term].add(effect, value)
+            table.each_effect(rows, 0..rows.rows, |found| {
+                by_term[found.row * width + place].add(found.effect, found.value)
             })?;
         }
-        let mut shares = Vec::with_capacity(parts.len());
-        for (parts, score) in parts.chunks(width).zip(self.scores(rows, job)?) {
-            let (&bias, terms) = parts.split_first().expect("there is a bias");
-            let per_deviation = (1.0 + score.variance).sqrt().recip();
-            // Doubt pulls the bias toward even odds, and each term answers for its own.
-            let doubt = terms.iter().map(|term| term.variance).sum::<f32>().max(f32::MIN_POSITIVE);
-            let pull = (bias.mean * per_deviation - bias.probit()) / doubt;
-            let way = score.probit() - bias.probit();
-            let slope = match way.abs() > 1e-2 {
-                true => (logit(score) - logit(bias)) / way,
-                false => {
-                    (logit_of_probit(bias.probit() + way / 2.0 + 0.01)
-                        - logit_of_probit(bias.probit() + way / 2.0 - 0.01))
-                        / 0.02
-                }
-            };
-            shares.push(logit(bias));
-            shares
-                .extend(terms.iter().map(|term| slope * (term.mean * per_deviation + pull * term.variance)));
+        let to_score = self.latent_to_score();
+        let mut contributions = Vec::with_capacity(by_term.len());
+        for (row, whole) in by_term.chunks(width).zip(self.beliefs(rows, job)?) {
+            push_contributions(to_score, row[0], &row[1..], whole, &mut contributions);
         }
-        Ok(shares)
+        Ok(contributions)
     }
 
     /// The blocks but the bias, by falling gain.
     pub fn summaries(&self, schema: &Schema) -> Vec<BlockSummary> {
         let fields = schema.field_names();
-        let name = |part: &Part| match &part.reading {
-            Reading::Ids(_) | Reading::Nearest(_) => fields[part.field].clone(),
-            Reading::Bins(edges) => format!("{} ({} bins)", fields[part.field], edges.len() + 1),
+        let name = |variable: &Variable| match &variable.reading {
+            Reading::Ids(_) | Reading::Nearest(_) => fields[variable.field].clone(),
+            Reading::Bins(edges) => format!("{} ({} bins)", fields[variable.field], edges.len() + 1),
         };
-        let summary = |Table { prior, .. }: &Table| BlockSummary {
-            block: Vec::from_iter(prior.block.0.iter().map(name)).join("+"),
+        let summary = |EffectTable { prior, .. }: &EffectTable| BlockSummary {
+            block: Vec::from_iter(prior.block.variables.iter().map(name)).join("+"),
             variance: prior.variance,
             gain: prior.gain,
         };

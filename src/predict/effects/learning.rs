@@ -1,178 +1,137 @@
-//! Teaching patterns to a posterior: in several passes with a search for blocks, or in one.
+//! The two ways in which a posterior learns rows.
+//!
+//! [`Posterior::fit`] chooses blocks and makes several passes. An [`OnlinePass`] keeps the blocks and makes one,
+//! which is assumed-density filtering: the posterior so far is the prior, and the messages are then forgotten.
 
 use std::sync::Arc;
 
-use rand::Rng;
 use rayon::prelude::*;
 
-use super::blocks::Features;
-use super::columns::Columns;
-use super::dispersion::{Counting, Dispersion, WeightScale};
-use super::fitting::{Fitted, Fitting, Goal};
-use super::observations::Splitting;
-use super::patterns::Patterns;
-use super::plan::Plan;
+use super::encoded::EncodedRows;
+use super::events::{Observations, PatternRows, PreparedRows, WeightScale, prepare};
+use super::inference::{BlockFit, Propagation, next_variance};
 use super::posterior::Posterior;
-use super::propagation::{Factor, Propagation, next_variance};
-use super::table::{Prior, Table};
+use super::selection::{FitUse, FittedBlocks, ForwardSelection, gains};
+use super::table::{BlockPrior, EffectTable};
 use crate::data::Interner;
 use crate::error::Result;
-use crate::hash::Purpose;
 use crate::loss::MeanLoss;
 use crate::runtime::{Job, in_order};
 
-/// Rows that come to fewer events than this share without their row ids hold copies that matter.
-const SHARE_LEFT_BY_COPIES: f64 = 0.8;
+/// When online passes have doubled the observations, the variances take so many steps. Each gets about half of the way.
+const VARIANCE_STEPS: usize = 3;
 
-/// Observations, and the scale that their weights are in.
-pub struct Observed {
-    pub training: Columns,
-    pub held: Columns,
-    pub scale: WeightScale,
-}
-
-/// A pass that is done, and whose messages are still to be kept.
-pub struct Pass {
-    pub factors: Vec<Factor>,
-    /// Where each factor's groups are in its table.
+/// A pass that is done, and that the posterior has not stored yet.
+pub struct OnlinePass {
+    /// For each table.
+    fits: Vec<BlockFit>,
+    /// Where the groups of each fit are in its table.
     pub places: Vec<Vec<u32>>,
-    pub loss: MeanLoss,
+    loss: MeanLoss,
     observations: usize,
-    scale: WeightScale,
+    weight_scale: WeightScale,
 }
 
 impl Posterior {
-    /// The observations of some patterns, of which `held_share` are held out. Each `stream` is another order.
-    pub fn observe(&self, patterns: Patterns, held_share: f32, stream: u64, job: &Job) -> Result<Observed> {
-        observe(&self.plan, self.tables.first().map(|_| self.scale), patterns, held_share, stream, job)
+    /// The observations of the patterns that come next, of which `held_share` are held out.
+    pub fn prepare(&self, patterns: PatternRows, held_share: f32, job: &Job) -> Result<PreparedRows> {
+        let weight_scale = (!self.is_blank()).then_some(self.weight_scale);
+        prepare(&self.config, weight_scale, patterns, held_share, self.learned, job)
     }
 
-    /// The loss of observations by the scores that they saw, which had not learned from their own labels.
-    fn loss_of(&self, fit: &Propagation, columns: &Columns) -> MeanLoss {
-        let logit = self.logit();
-        let rows = (0..columns.rows()).into_par_iter().with_min_len(1 << 12);
-        columns.loss(&rows.map(|row| logit(fit.seen.score(row))).collect::<Vec<_>>())
+    /// The leave-one-out loss of the observations of a fit.
+    fn cavity_loss(&self, propagation: &Propagation, observations: &Observations) -> MeanLoss {
+        let to_score = self.latent_to_score();
+        let rows = (0..observations.rows()).into_par_iter().with_min_len(1 << 12);
+        let scores: Vec<f32> = rows.map(|row| to_score.of_belief(propagation.cavities.score(row))).collect();
+        observations.mean_loss(self.config.loss, &scores)
     }
 
-    /// Adds the blocks that the observations speak for, and learns them and their variances in several passes.
-    pub fn fit(&mut self, observed: &Observed, goal: Goal, job: &Job) -> Result<(Fitted, MeanLoss)> {
-        let columns = &observed.training;
-        let fitting = Fitting {
-            plan: &self.plan,
-            earlier: &self.tables,
-            earlier_rows: self.rows as usize,
-            columns,
-            goal,
-            job,
-        };
-        let fitted = fitting.run()?;
-        let gains = fitted.propagation.gains(columns.rows());
-        let (known, new) = fitted.propagation.factors.split_at(self.tables.len());
-        in_order((&mut self.tables, known, &gains[..known.len()]).into_par_iter().map(
-            |(table, factor, gain)| {
-                for (place, &site) in table.places(&factor.coded.keys, job)?.into_iter().zip(&factor.sites) {
-                    table.sites[place as usize] = site;
-                }
-                table.prior.variance = factor.variance;
-                table.prior.gain += gain;
-                Ok(())
-            },
-        ))?;
-        let new = (&fitted.blocks[known.len()..], new, &gains[known.len()..]).into_par_iter();
-        self.tables.par_extend(new.map(|(block, factor, &gain)| Table {
-            prior: Prior { block: block.clone(), variance: factor.variance, gain },
-            groups: Interner::from_keys(factor.coded.keys.clone()),
-            sites: factor.sites[..factor.coded.keys.len()].to_vec(),
+    /// Adds the blocks that the rows give evidence for, and learns all effects and variances.
+    pub fn fit(
+        &mut self,
+        rows: &PreparedRows,
+        purpose: FitUse,
+        job: &Job,
+    ) -> Result<(FittedBlocks, MeanLoss)> {
+        let observations = &rows.training;
+        let fitted = ForwardSelection::new(self, observations, purpose, job).run()?;
+        let fits = &fitted.propagation.fits;
+        let gains = gains(&fitted.propagation, observations.rows());
+        let known = self.tables.len();
+        in_order(self.tables.par_iter_mut().enumerate().map(|(place, table)| {
+            let places = table.places(&fits[place].grouping.keys, job)?;
+            table.store(&places, &fits[place]);
+            table.prior.variance = fits[place].variance;
+            table.prior.gain += gains[place];
+            Ok(())
+        }))?;
+        self.tables.par_extend((known..fits.len()).into_par_iter().map(|place| {
+            let BlockFit { grouping, variance, sites, .. } = &fits[place];
+            EffectTable {
+                prior: BlockPrior {
+                    block: fitted.blocks[place].clone(),
+                    variance: *variance,
+                    gain: gains[place],
+                },
+                groups: Interner::from_keys(grouping.keys.clone()),
+                sites: sites[..grouping.groups()].to_vec(),
+            }
         }));
-        self.scale = observed.scale;
-        self.rows += columns.rows() as u64;
-        self.rows_at_variances = self.rows;
-        let loss = self.loss_of(&fitted.propagation, columns);
+        self.weight_scale = rows.weight_scale;
+        self.learned += observations.rows() as u64;
+        self.learned_at_variances = self.learned;
+        let loss = self.cavity_loss(&fitted.propagation, observations);
         Ok((fitted, loss))
     }
 
-    /// One pass from the effects as they are. It adds the new groups, which changes no score.
-    pub fn pass(&mut self, observed: &Observed, job: &Job) -> Result<Pass> {
-        let columns = &observed.training;
+    /// It adds the new groups to the tables, which changes no score. All else waits for [`Self::store`].
+    pub fn online_pass(&mut self, rows: &PreparedRows, job: &Job) -> Result<OnlinePass> {
+        let observations = &rows.training;
+        let count = observations.rows();
         let started = in_order(self.tables.par_iter_mut().with_max_len(1).map(|table| {
-            let coded = table.prior.block.coded(columns, columns.rows(), job)?;
-            let places = table.places(&coded.keys, job)?;
-            let mut factor = Factor::new(Arc::new(coded), table.prior.variance)?;
-            factor
-                .sites
-                .iter_mut()
-                .zip(&places)
-                .for_each(|(site, &place)| *site = table.sites[place as usize]);
-            Ok((factor, places))
+            let grouping = observations.grouping(&table.prior.block, count, job)?;
+            let places = table.places(&grouping.keys, job)?;
+            let mut fit = BlockFit::new(Arc::new(grouping), table.prior.variance)?;
+            fit.sites.iter_mut().zip(&places).for_each(|(site, &place)| *site = table.sites[place as usize]);
+            Ok((fit, places))
         }))?;
-        let (factors, places) = started.into_iter().unzip();
-        let mut pass = Propagation::new(factors, &columns.weights, columns.rows())?;
-        pass.sweep(|_| true, job)?;
-        let loss = self.loss_of(&pass, columns);
-        Ok(Pass { factors: pass.factors, places, loss, observations: columns.rows(), scale: observed.scale })
+        let (fits, places) = started.into_iter().unzip();
+        let mut propagation = Propagation::new(self.config.loss, fits, observations, count)?;
+        propagation.sweep(|_| true, job)?;
+        let loss = self.cavity_loss(&propagation, observations);
+        Ok(OnlinePass {
+            fits: propagation.fits,
+            places,
+            loss,
+            observations: count,
+            weight_scale: rows.weight_scale,
+        })
     }
 
-    /// Takes the effects that a pass ended with, and forgets its messages.
-    pub fn keep(&mut self, pass: Pass) -> MeanLoss {
-        (&mut self.tables, pass.factors, pass.places).into_par_iter().for_each(|(table, factor, places)| {
-            places.into_iter().zip(factor.sites).for_each(|(place, site)| table.sites[place as usize] = site);
-        });
-        self.scale = pass.scale;
-        self.count_rows(pass.observations);
+    /// Returns the loss of the pass.
+    pub fn store(&mut self, pass: OnlinePass) -> MeanLoss {
+        (&mut self.tables, pass.fits, pass.places)
+            .into_par_iter()
+            .for_each(|(table, fit, places)| table.store(&places, &fit));
+        self.weight_scale = pass.weight_scale;
+        self.count_learned(pass.observations);
         pass.loss
     }
 
     /// The variances are learned again whenever the observations have doubled.
-    pub fn count_rows(&mut self, rows: usize) {
-        /// Each step gets about half of the way.
-        const STEPS: usize = 3;
-        if self.rows == 0 {
-            self.rows_at_variances = rows as u64;
+    pub fn count_learned(&mut self, observations: usize) {
+        if self.learned == 0 {
+            self.learned_at_variances = observations as u64;
         }
-        self.rows += rows as u64;
-        if self.rows >= 2 * self.rows_at_variances {
-            self.rows_at_variances = self.rows;
-            self.tables.par_iter_mut().skip(1).for_each(|Table { prior, sites, .. }| {
-                prior.variance =
-                    (0..STEPS).fold(prior.variance, |variance, _| next_variance(sites, variance));
+        self.learned += observations as u64;
+        if self.learned >= 2 * self.learned_at_variances {
+            self.learned_at_variances = self.learned;
+            self.tables.par_iter_mut().skip(1).for_each(|EffectTable { prior, sites, .. }| {
+                for _ in 0..VARIANCE_STEPS {
+                    prior.variance = next_variance(sites, prior.variance);
+                }
             });
         }
     }
-}
-
-/// `scale` is that of the rows before these, if there were any.
-pub fn observe(
-    plan: &Plan,
-    scale: Option<WeightScale>,
-    patterns: Patterns,
-    held_share: f32,
-    stream: u64,
-    job: &Job,
-) -> Result<Observed> {
-    let mut random = Purpose::Shuffle.generator(plan.seed, stream);
-    let salt = random.next_u64();
-    let mut distinct = patterns.distinct(salt)?;
-    let mut dispersion = Dispersion::of(&distinct.outcomes);
-    // Copies differ in a row id that was given after a join.
-    if scale.is_none()
-        && let Some(fewer) = patterns.distinct_but_for_row_ids(plan, salt)?
-    {
-        let theirs = Dispersion::of(&fewer.outcomes);
-        // Uneven weights make fewer events of any rows that are merged.
-        if theirs.counting != Counting::Rows
-            && theirs.all_events(&fewer.outcomes)
-                < SHARE_LEFT_BY_COPIES * dispersion.all_events(&distinct.outcomes)
-        {
-            (distinct, dispersion) = (fewer, theirs);
-        }
-    }
-    let scale = scale.unwrap_or(WeightScale::starting(dispersion)).with(&distinct.outcomes, dispersion);
-    let units = scale.units();
-    let splitting = Splitting { dispersion, units, negative_rate: plan.negative_rate };
-    let observations = splitting.observations(&distinct, &mut random)?;
-    drop(distinct);
-    let (held, training) = observations.split_at((held_share * observations.len() as f32) as usize);
-    let given_units = [units[0] / f64::from(plan.negative_rate), units[1]];
-    let [training, held] = Columns::of(plan, patterns, [training, held], given_units, job)?;
-    Ok(Observed { training, held, scale })
 }

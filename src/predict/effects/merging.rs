@@ -1,52 +1,52 @@
-//! Effects on a cluster. A group's site is the sum of its rows' messages, so those of the shards add up.
+//! Effects on a cluster. A group's site is the product of its rows' messages, so the workers' changes add up.
 
 use rayon::prelude::*;
 
+use super::inference::Site;
 use super::posterior::Posterior;
-use super::propagation::Site;
-use super::table::Table;
+use super::table::EffectTable;
 use crate::archive::{Archive, Parts};
 use crate::data::Key;
 use crate::error::Result;
 use crate::runtime::{Job, in_order};
 
 impl Posterior {
-    pub fn changes_since(&self, before: &Self) -> Result<Parts<'static>> {
+    /// For each group that has changed, the product of the messages that it has had since.
+    pub fn changes_since(&self, before: &Self) -> Parts<'static> {
         let mut parts = Parts::default();
-        self.save_form(&mut parts);
+        self.save_priors(&mut parts);
         for (place, table) in self.tables.iter().enumerate() {
             let old = before.tables.get(place).map_or(&[][..], |table| &table.sites);
             let mut keys = Vec::new();
             let mut messages = Vec::new();
             for (group, (&key, site)) in table.groups.keys().iter().zip(&table.sites).enumerate() {
                 let old = old.get(group).copied().unwrap_or_default();
-                let message = [site.precision - old.precision, site.shift - old.shift];
-                if message != [0.0; 2] {
+                if *site != old {
                     keys.push(key);
-                    messages.extend(message);
+                    messages.extend([site.precision - old.precision, site.shift - old.shift]);
                 }
             }
             parts.put(&format!("block.{place}.keys"), keys);
             parts.put(&format!("block.{place}.messages"), messages);
         }
-        Ok(parts)
+        parts
     }
 
+    /// Adds the changes of workers that learned so many `rows` in all. The first of all brings the blocks.
     pub fn merge(&mut self, changes: &[Archive], rows: usize, job: &Job) -> Result<()> {
         for archive in changes {
-            if self.tables.is_empty() {
-                self.tables = self.load_form(archive)?.into_iter().map(Table::blank).collect();
+            if self.is_blank() {
+                self.tables = self.load_priors(archive)?.into_iter().map(EffectTable::blank).collect();
             }
             in_order(self.tables.par_iter_mut().enumerate().map(|(place, table)| {
                 let keys: Vec<Key> = archive.take(&format!("block.{place}.keys"))?;
-                let messages = archive.take_checked(
+                let numbers = archive.take_checked(
                     &format!("block.{place}.messages"),
                     2 * keys.len(),
                     f64::is_finite,
                 )?;
-                for (group, message) in
-                    table.places(&keys, job)?.into_iter().zip(bytemuck::cast_slice::<_, Site>(&messages))
-                {
+                let messages: &[Site] = bytemuck::cast_slice(&numbers);
+                for (group, message) in table.places(&keys, job)?.into_iter().zip(messages) {
                     let site = &mut table.sites[group as usize];
                     site.precision += message.precision;
                     site.shift += message.shift;
@@ -54,7 +54,7 @@ impl Posterior {
                 Ok(())
             }))?;
         }
-        self.count_rows(rows);
+        self.count_learned(rows);
         Ok(())
     }
 }

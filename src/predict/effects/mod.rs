@@ -1,43 +1,43 @@
-//! A probit model with a Gaussian effect for each value of each block of columns, and trees on top of it.
+//! `Effects`: a Bayesian generalised linear model with a random effect for each value of each column and cross.
 //!
-//! A fit, which `training` drives, goes through these steps:
+//! A row's latent score is the sum of its effects. Each effect has a Gaussian posterior, and each block's effects
+//! share a prior variance that is learned, so there is nothing to tune. For clicks this is the probit model of
+//! Graepel and others 2010, "Web-Scale Bayesian Click-Through Rate Prediction for Sponsored Search Advertising".
 //!
-//! 1. `patterns` merges the rows that have the same features, and `spool` keeps those of a long stream on disk.
-//! 2. `dispersion` finds how much weight is one event, and `observations` cuts the patterns into events.
-//! 3. `fitting` chooses the blocks, with `readings` and `search`, while `propagation` learns their effects.
-//! 4. `posterior` keeps those. In `model` it learns on, and looks again at its `recent` rows.
-//! 5. `stacking` adds the trees, and `boosted` keeps those.
+//! The words:
+//! - A *field* is one encoding of a column: its id, its hour, or a number. A number is an *amount* if it is surely
+//!   a quantity, a *magnitude* if it is a whole number that may be an id, and *linear* if it multiplies an effect.
+//! - A *variable* is a field read as ids or in bins.
+//! - A *block* is a set of variables. Rows that agree in all of them are a *group*, which has one *effect*.
+//! - A group's *site* is what the rows say of its effect. With the prior, it gives the posterior.
+//! - An *observation* is what the model learns from: as a rule one independent event, however the log held it.
+//!
+//! A fit, which `training` drives once `collecting` has all its rows:
+//! 1. `events` turns weighted, repeated or summed rows into observations in random order.
+//! 2. `selection` chooses the blocks, and calls `inference` to learn their effects.
+//! 3. `learning` stores those in the `posterior`, which has a `table` for each block and scores rows.
+//!
+//! `updating` is `partial_fit`, with `replay`; `merging` serves fits on a cluster. `explaining` and `uncertainty`
+//! answer the other questions that users ask of a posterior.
 
-mod bagging;
-mod blocks;
-mod boosted;
-mod columns;
-mod dispersion;
-mod evidence;
-mod explaining;
-mod fitting;
+pub(super) mod block;
+pub(super) mod collecting;
+pub(super) mod config;
+pub(super) mod encoded;
+pub(super) mod events;
+pub(super) mod explaining;
+pub(super) mod grouping;
+pub(super) mod inference;
 mod learning;
-mod likelihood;
 mod merging;
-mod model;
-mod normal;
-mod observations;
-mod outcomes;
-mod patterns;
-mod picks;
-mod plan;
-mod posterior;
-mod propagation;
-mod readings;
-mod recent;
-mod search;
-mod settings;
-mod spool;
-mod stacking;
+pub(super) mod posterior;
+mod replay;
+mod scorer;
+pub(super) mod selection;
+pub(super) mod settings;
 mod table;
-mod tallies;
 mod training;
 mod uncertainty;
+mod updating;
 
-pub use explaining::BlockSummary;
-pub use settings::{boosted_settings, settings};
+pub use settings::settings;

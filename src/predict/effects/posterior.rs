@@ -1,111 +1,142 @@
-//! The fitted effects, and the scores that they give.
+//! The fitted effects of all blocks, and the scores that they give.
 
-use super::blocks::{Block, Features};
-use super::dispersion::WeightScale;
-use super::normal::logit_of_probit;
-use super::plan::Plan;
-use super::propagation::{BIAS_VARIANCE, Belief, VARIANCES};
-use super::table::{Prior, Table};
+use super::block::Block;
+use super::config::EffectsConfig;
+use super::encoded::EncodedRows;
+use super::events::WeightScale;
+use super::inference::{Belief, is_sound_variance};
+use super::table::{BlockPrior, EffectTable};
 use crate::archive::{Archive, Parts, sound};
 use crate::error::Result;
-use crate::predict::Detail;
+use crate::loss::Link;
+use crate::predict::scorer::Detail;
 use crate::runtime::Job;
+
+/// A file that counts more rows is damaged, and its sums might overflow.
+pub const MAX_ROWS: u64 = 1 << 56;
+/// Likewise for a block's variables, which are visited by recursion.
+const MAX_VARIABLES: usize = 64;
 
 #[derive(Clone)]
 pub struct Posterior {
-    pub plan: Plan,
+    pub config: EffectsConfig,
     /// The bias first; none before the first rows.
-    pub tables: Vec<Table>,
-    pub scale: WeightScale,
-    /// The observations learned, and how many of them the variances were last learned from.
-    pub rows: u64,
-    pub rows_at_variances: u64,
+    pub tables: Vec<EffectTable>,
+    pub weight_scale: WeightScale,
+    /// The observations learned, and how many there were when the variances were last learned.
+    pub learned: u64,
+    pub learned_at_variances: u64,
+}
+
+/// Turns a latent score into the score that the loss takes: for clicks, a probit into a logit.
+#[derive(Clone, Copy)]
+pub struct LatentToScore {
+    pub link: Link,
+    /// The effects are learned from events that weigh alike in both classes. This makes up for their real
+    /// weights, and for the negatives that were sampled away.
+    pub offset: f32,
+}
+
+impl LatentToScore {
+    pub fn of_latent(self, latent: f32) -> f32 {
+        self.link.score_of_latent(latent) + self.offset
+    }
+
+    /// The score of the expected label.
+    pub fn of_belief(self, belief: Belief) -> f32 {
+        self.of_latent(self.link.marginal_latent(belief.mean, belief.variance))
+    }
 }
 
 impl Posterior {
-    pub fn new(plan: Plan) -> Self {
-        Self { plan, tables: Vec::new(), scale: WeightScale::UNSET, rows: 0, rows_at_variances: 0 }
+    pub fn new(config: EffectsConfig) -> Self {
+        Self {
+            config,
+            tables: Vec::new(),
+            weight_scale: WeightScale::UNSET,
+            learned: 0,
+            learned_at_variances: 0,
+        }
     }
 
-    /// Added to every logit. The effects are learned from events that weigh alike in both classes, and this
-    /// makes up for their real weights, and for the negatives that were sampled away.
-    pub fn offset(&self) -> f32 {
-        self.plan.negative_rate.ln() + self.scale.odds.ln() as f32
+    pub fn is_blank(&self) -> bool {
+        self.tables.is_empty()
     }
 
-    /// What turns a belief about a score into the logit of the positive class.
-    pub fn logit(&self) -> impl Fn(Belief) -> f32 + Copy + Sync + use<> {
-        let offset = self.offset();
-        move |score| logit_of_probit(score.probit()) + offset
+    pub fn blocks(&self) -> impl Iterator<Item = &Block> {
+        self.tables.iter().map(|table| &table.prior.block)
     }
 
-    /// The belief about each row's score.
-    pub fn scores(&self, rows: &impl Features, job: &Job) -> Result<Vec<Belief>> {
-        self.scores_where(rows, |_| true, job)
+    pub fn latent_to_score(&self) -> LatentToScore {
+        let offset = self.config.negative_rate.ln() + self.weight_scale.odds.ln() as f32;
+        LatentToScore { link: self.config.loss.link(), offset }
     }
 
-    /// The same, where a block with no field that `varies` is looked up once.
-    pub fn scores_where(
+    /// The belief about each row's latent score.
+    pub fn beliefs(&self, rows: &impl EncodedRows, job: &Job) -> Result<Vec<Belief>> {
+        self.beliefs_where(rows, &|_| true, job)
+    }
+
+    /// The same for rows that may share values: a block with no field that `varies` is looked up once.
+    pub fn beliefs_where(
         &self,
-        rows: &impl Features,
-        varies: impl Fn(usize) -> bool,
+        rows: &impl EncodedRows,
+        varies: &dyn Fn(usize) -> bool,
         job: &Job,
     ) -> Result<Vec<Belief>> {
         let count = rows.rows();
-        let mut scores = vec![Belief::default(); count];
+        let mut beliefs = vec![Belief::default(); count];
         for table in self.tables.iter().filter(|_| count > 0) {
             job.check()?;
-            if table.prior.block.0.iter().any(|part| varies(part.field)) {
-                table.each_effect(rows, 0..count, |row, _, value, effect| scores[row].add(effect, value))?;
+            if table.prior.block.fields().any(varies) {
+                table
+                    .each_effect(rows, 0..count, |found| beliefs[found.row].add(found.effect, found.value))?;
             } else {
-                let add_to_all =
-                    |_, _, value, effect| scores.iter_mut().for_each(|score| score.add(effect, value));
-                table.each_effect(rows, 0..1, add_to_all)?;
+                table.each_effect(rows, 0..1, |found| {
+                    beliefs.iter_mut().for_each(|belief| belief.add(found.effect, found.value))
+                })?;
             }
         }
-        Ok(scores)
+        Ok(beliefs)
+    }
+
+    pub fn scores(&self, beliefs: &[Belief]) -> Vec<f32> {
+        let to_score = self.latent_to_score();
+        beliefs.iter().map(|&belief| to_score.of_belief(belief)).collect()
     }
 
     pub fn is_sound(&self, block: &Block) -> bool {
-        block.0.len() <= 64 && block.0.iter().all(|part| part.field < self.plan.fields.len())
+        block.variables.len() <= MAX_VARIABLES && block.fields().all(|field| field < self.config.fields.len())
     }
 
-    /// All but the effects themselves.
-    pub fn save_form(&self, parts: &mut Parts) {
+    /// Saves all but the effects themselves.
+    pub fn save_priors(&self, parts: &mut Parts) {
         parts.put_json("blocks", &Vec::from_iter(self.tables.iter().map(|table| &table.prior)));
-        parts.put_json("weight_scale", &self.scale);
+        parts.put_json("weight_scale", &self.weight_scale);
     }
 
-    /// Sets the scale, and returns the priors.
-    pub fn load_form(&mut self, archive: &Archive) -> Result<Vec<Prior>> {
+    /// Sets the weight scale, and returns the priors.
+    pub fn load_priors(&mut self, archive: &Archive) -> Result<Vec<BlockPrior>> {
         if archive.has("weight_scale") {
-            self.scale = archive.take_json("weight_scale")?;
-            sound("weight_scale", self.scale.is_sound())?;
+            self.weight_scale = archive.take_json("weight_scale")?;
+            sound("weight_scale", self.weight_scale.is_sound())?;
         }
-        let priors: Vec<Prior> = archive.take_json("blocks")?;
-        for (place, Prior { block, variance, .. }) in priors.iter().enumerate() {
-            let is_bounded = (VARIANCES.start..=BIAS_VARIANCE).contains(variance);
+        let priors: Vec<BlockPrior> = archive.take_json("blocks")?;
+        for (place, BlockPrior { block, variance, .. }) in priors.iter().enumerate() {
+            let is_only_first_the_bias = block.variables.is_empty() == (place == 0);
             sound(
                 &format!("block.{place}"),
-                is_bounded && self.is_sound(block) && block.0.is_empty() == (place == 0),
+                is_sound_variance(*variance) && self.is_sound(block) && is_only_first_the_bias,
             )?;
         }
         Ok(priors)
     }
 
-    pub fn save<'a>(&'a self, parts: &mut Parts<'a>, detail: Detail) {
-        self.save_form(parts);
-        parts.put("rows", vec![self.rows, self.rows_at_variances]);
-        for (place, table) in self.tables.iter().enumerate() {
-            table.save(parts, &format!("block.{place}"), detail);
-        }
-    }
-
-    pub fn load(plan: Plan, archive: &Archive, compact: bool) -> Result<Self> {
-        let [rows, rows_at_variances] = archive.take_array("rows", |rows: u64| rows < 1 << 56)?;
-        let mut posterior = Self { rows, rows_at_variances, ..Self::new(plan) };
-        for (place, prior) in posterior.load_form(archive)?.into_iter().enumerate() {
-            posterior.tables.push(Table::load(prior, archive, &format!("block.{place}"), compact)?);
+    pub fn load(config: EffectsConfig, archive: &Archive, detail: Detail) -> Result<Self> {
+        let [learned, learned_at_variances] = archive.take_array("rows", |rows: u64| rows < MAX_ROWS)?;
+        let mut posterior = Self { learned, learned_at_variances, ..Self::new(config) };
+        for (place, prior) in posterior.load_priors(archive)?.into_iter().enumerate() {
+            posterior.tables.push(EffectTable::load(prior, archive, &format!("block.{place}"), detail)?);
         }
         Ok(posterior)
     }

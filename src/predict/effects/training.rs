@@ -1,229 +1,188 @@
-//! One fit of either effects model, from rows in memory or from a stream.
+//! The trainer of `Effects`: one fit, from rows in memory or from a stream, and `partial_fit`.
 
-use std::any::Any;
-
-use super::blocks::Features;
-use super::boosted::BoostedEffects;
-use super::columns::Columns;
-use super::fitting::{Goal, SAMPLE_ROWS};
-use super::learning::{Observed, observe};
-use super::model::Effects;
-use super::patterns::Patterns;
+use super::collecting::CollectedRows;
+use super::encoded::EncodedRows;
+use super::events::{PatternRows, PreparedRows, Spool, prepare};
 use super::posterior::Posterior;
-use super::spool::Spool;
-use crate::archive::Parts;
-use crate::data::WINDOW;
+use super::selection::{FitUse, SEARCHED_ROWS};
+use super::updating::UpdateState;
+use crate::archive::{Archive, Parts};
+use crate::data::{TableView, WINDOW};
 use crate::error::Result;
-use crate::features::Shuffle;
+use crate::features::{Schema, Shuffle};
 use crate::loss::MeanLoss;
-use crate::predict::Scorer;
 use crate::predict::sampling::TrainingRows;
+use crate::predict::scorer::{Detail, Scorer};
 use crate::predict::stopping::ValidationMetrics;
-use crate::predict::trainer::{Trainer, TrainingRun};
+use crate::predict::trainer::{RunOptions, Trainer, TrainingRun};
 use crate::runtime::Job;
 
-/// A stream with no more patterns than this is fitted just as its table would be.
-const ROWS_IN_MEMORY: usize = 2 * WINDOW;
+/// A block costs about as much a row as this many of a factorization machine's weights.
+const BLOCK_WORK: usize = 64;
+/// A stream with no more patterns than this is fitted just as its table would be. More would take more memory.
+const PATTERNS_IN_MEMORY: usize = 2 * WINDOW;
 /// The patterns of a longer stream that are learned at a time. A field of so many stays in the cache.
-const STEP_ROWS: usize = WINDOW / 2;
+const STEP_PATTERNS: usize = WINDOW / 2;
 
-#[derive(Default)]
-struct EffectsRows {
-    may_spool: bool,
-    training: Patterns,
-    spool: Option<Spool>,
-    /// The share of the training events that is held out, and the rows that are given for validation.
-    held_share: f32,
-    validation: Patterns,
-    held: Vec<Columns>,
+#[derive(Clone)]
+pub struct EffectsTrainer {
+    pub posterior: Posterior,
+    pub updates: UpdateState,
 }
 
-/// The posterior of either effects model.
-pub fn posterior_of(scorer: &dyn Scorer) -> Option<&Posterior> {
-    let scorer = scorer as &dyn Any;
-    let of_boosted = || scorer.downcast_ref::<BoostedEffects>().map(|boosted| &boosted.posterior);
-    scorer.downcast_ref::<Effects>().map(|effects| &effects.posterior).or_else(of_boosted)
-}
-
-impl EffectsRows {
-    fn keep(&mut self, patterns: Patterns, fields: usize, job: &Job) -> Result<()> {
-        self.training.append(patterns);
-        if self.may_spool && self.spool.is_none() && self.training.len() >= WINDOW {
-            self.spool = Some(Spool::new(fields)?);
-        }
-        match &mut self.spool {
-            Some(spool) => spool.push(std::mem::take(&mut self.training), job),
-            None => Ok(()),
-        }
+impl Trainer for EffectsTrainer {
+    fn scorer(&self) -> &dyn Scorer {
+        &self.posterior
     }
 
-    /// The first observations choose the blocks. Any later ones are learned in one pass.
-    fn learn(&mut self, posterior: &mut Posterior, observed: Observed, job: &Job) -> Result<MeanLoss> {
-        let loss = match observed.training.rows() {
-            0 => MeanLoss::default(),
-            _ if posterior.tables.is_empty() => posterior.fit(&observed, Goal::Effects, job)?.1,
-            _ => posterior.pass(&observed, job).map(|pass| posterior.keep(pass))?,
-        };
-        self.held.push(observed.held);
-        Ok(loss)
+    fn save<'a>(&'a self, parts: &mut Parts<'a>, detail: Detail) -> Result<()> {
+        self.posterior.save(parts, detail)?;
+        if detail == Detail::Full { self.updates.save(parts) } else { Ok(()) }
     }
 
-    fn learn_spooled(&mut self, posterior: &mut Posterior, mut spool: Spool, job: &Job) -> Result<MeanLoss> {
-        let plan = posterior.plan.clone();
-        let share = self.held_share;
-        let mut needed = vec![true; plan.fields.len()];
-        // Bins and variances need fewer rows than a search does.
-        let mut first =
-            spool.read_next(if plan.searches { SAMPLE_ROWS * 7 / 8 } else { STEP_ROWS }, &needed, job)?;
-        let is_small = first.len() as f64 <= ROWS_IN_MEMORY as f64 * spool.share_read();
-        while is_small && spool.share_read() < 1.0 {
-            first.append(spool.read_next(WINDOW, &needed, job)?);
-        }
-        let mut ready = Some(posterior.observe(first, share, posterior.rows, job)?);
-        let mut loss = MeanLoss::default();
-        for stream in 1.. {
-            let Some(observed) = ready else { break };
-            // A pass takes one thread, so the others meanwhile prepare the next rows.
-            let scale = Some(observed.scale);
-            let prepare = || {
-                let patterns = spool.read_next(STEP_ROWS, &needed, job)?;
-                (!patterns.is_empty())
-                    .then(|| observe(&plan, scale, patterns, share, stream, job))
-                    .transpose()
-            };
-            let (learned, prepared) = rayon::join(|| self.learn(posterior, observed, job), prepare);
-            loss += learned?;
-            ready = prepared?;
-            needed.fill(posterior.tables.is_empty());
-            posterior
-                .tables
-                .iter()
-                .flat_map(|table| &table.prior.block.0)
-                .for_each(|part| needed[part.field] = true);
-        }
-        Ok(loss)
+    fn into_run(self: Box<Self>, options: RunOptions) -> Result<Box<dyn TrainingRun>> {
+        Ok(Box::new(EffectsRun {
+            trainer: *self,
+            rows: CollectedRows::default(),
+            may_spool: options.on_disk,
+            spool: None,
+        }))
     }
 
-    fn fit_boosted(&mut self, model: &mut BoostedEffects, job: &Job) -> Result<MeanLoss> {
-        let observed =
-            model.posterior.observe(std::mem::take(&mut self.training), self.held_share, 0, job)?;
-        if observed.training.rows() == 0 {
-            return Ok(MeanLoss::default());
-        }
-        let (fitted, loss) = model.posterior.fit(&observed, Goal::Trees, job)?;
-        self.held.push(observed.held);
-        self.observe_validation(&model.posterior, job)?;
-        model.add_trees(&observed.training, fitted, &self.held, job).map(|()| loss)
+    fn check(&self, schema: &Schema, input: &TableView) -> Result<()> {
+        let rows = schema.encode_view(input, &self.posterior.config)?.rows;
+        self.posterior.blocks().try_for_each(|block| block.check(&rows, rows.rows))
     }
 
-    fn observe_validation(&mut self, posterior: &Posterior, job: &Job) -> Result<()> {
-        let patterns = std::mem::take(&mut self.validation);
-        // Its weights may be on another scale than those of the training rows.
-        let scale = Some(posterior.scale.restarted());
-        self.held.push(observe(&posterior.plan, scale, patterns, 0.0, 0, job)?.training);
-        self.held.retain(|columns| columns.rows() > 0);
+    fn work_per_row(&self, _: &Schema) -> usize {
+        BLOCK_WORK * self.posterior.tables.len().max(1)
+    }
+
+    fn update(
+        &mut self,
+        rows: &TrainingRows,
+        _: Option<Shuffle>,
+        loss: &mut MeanLoss,
+        job: &Job,
+    ) -> Result<()> {
+        let batch = PatternRows::of(&self.posterior.config, rows.schema, rows.rows, &|_| true, job)?;
+        if batch.weight() > 0.0 {
+            *loss += self.updates.learn(&mut self.posterior, batch, job)?;
+        }
+        job.advance(rows.count());
         Ok(())
     }
-}
 
-pub enum EffectsKind {
-    Plain(Effects),
-    Boosted(BoostedEffects),
-}
-
-impl EffectsKind {
-    fn posterior(&self) -> &Posterior {
-        match self {
-            Self::Plain(model) => &model.posterior,
-            Self::Boosted(model) => &model.posterior,
-        }
+    fn merge(&mut self, changes: &[Archive], rows: usize, job: &Job) -> Result<()> {
+        self.posterior.merge(changes, rows, job)
     }
 }
 
-pub struct EffectsRun {
-    model: EffectsKind,
-    rows: EffectsRows,
+struct EffectsRun {
+    trainer: EffectsTrainer,
+    rows: CollectedRows,
+    may_spool: bool,
+    /// It takes all the training rows, once they have filled a window.
+    spool: Option<Spool>,
 }
 
 impl EffectsRun {
-    pub fn new(model: EffectsKind, may_spool: bool) -> Self {
-        Self { model, rows: EffectsRows { may_spool, ..EffectsRows::default() } }
+    /// The first observations choose the blocks. Any later ones are learned in one pass.
+    fn learn(&mut self, prepared: PreparedRows, job: &Job) -> Result<MeanLoss> {
+        let posterior = &mut self.trainer.posterior;
+        let loss = if prepared.training.rows() == 0 {
+            MeanLoss::default()
+        } else if posterior.is_blank() {
+            posterior.fit(&prepared, FitUse::Final, job)?.1
+        } else {
+            let pass = posterior.online_pass(&prepared, job)?;
+            posterior.store(pass)
+        };
+        self.rows.held.push(prepared.held);
+        Ok(loss)
+    }
+
+    fn learn_spooled(&mut self, mut spool: Spool, job: &Job) -> Result<MeanLoss> {
+        let config = self.trainer.posterior.config.clone();
+        let held_share = self.rows.held_share;
+        let mut is_needed = vec![true; config.fields.len()];
+        // The last bucket overshoots, so it asks for less than a search can use. Bins and variances alone need fewer.
+        let wanted = if config.searches_crosses { SEARCHED_ROWS * 7 / 8 } else { STEP_PATTERNS };
+        let mut first = spool.read_next(wanted, &is_needed, job)?;
+        // Buckets are of about equal size, so these tell the size of the whole stream.
+        let fits_in_memory = first.len() as f64 <= PATTERNS_IN_MEMORY as f64 * spool.share_read();
+        while fits_in_memory && spool.share_read() < 1.0 {
+            first.append(spool.read_next(WINDOW, &is_needed, job)?);
+        }
+        let mut next = Some(self.trainer.posterior.prepare(first, held_share, job)?);
+        let mut loss = MeanLoss::default();
+        for step in 1.. {
+            let Some(prepared) = next else { break };
+            // A pass takes one thread, so the others meanwhile prepare the next rows.
+            let weight_scale = Some(prepared.weight_scale);
+            let prepare_next = || {
+                let patterns = spool.read_next(STEP_PATTERNS, &is_needed, job)?;
+                (!patterns.is_empty())
+                    .then(|| prepare(&config, weight_scale, patterns, held_share, step, job))
+                    .transpose()
+            };
+            let (learned, prepared) = rayon::join(|| self.learn(prepared, job), prepare_next);
+            loss += learned?;
+            next = prepared?;
+            // All fields are needed until the blocks are chosen, and then only theirs.
+            is_needed.fill(self.trainer.posterior.is_blank());
+            self.trainer
+                .posterior
+                .blocks()
+                .flat_map(|block| block.fields())
+                .for_each(|field| is_needed[field] = true);
+        }
+        Ok(loss)
     }
 }
 
 impl TrainingRun for EffectsRun {
     fn trainer(&self) -> &dyn Trainer {
-        match &self.model {
-            EffectsKind::Plain(model) => model,
-            EffectsKind::Boosted(model) => model,
+        &self.trainer
+    }
+
+    fn add(&mut self, rows: &TrainingRows, job: &Job) -> Result<()> {
+        let config = &self.trainer.posterior.config;
+        self.rows.add(config, rows, job)?;
+        if self.may_spool && self.spool.is_none() && self.rows.training.len() >= WINDOW {
+            self.spool = Some(Spool::new(config.fields.len())?);
+        }
+        match &mut self.spool {
+            Some(spool) => spool.push(std::mem::take(&mut self.rows.training), job),
+            None => Ok(()),
         }
     }
 
-    fn add(&mut self, input: &TrainingRows, job: &Job) -> Result<()> {
-        let plan = &self.model.posterior().plan;
-        self.rows.held_share = input.sampling.validation_share;
-        self.rows.keep(
-            Patterns::of(plan, input.schema, input.rows, |_| true, job)?,
-            plan.fields.len(),
-            job,
-        )?;
-        job.advance(input.count());
-        Ok(())
+    fn add_known(&mut self, rows: &TrainingRows, job: &Job) -> Result<()> {
+        self.rows.add_split(&self.trainer.posterior.config, rows, job)
     }
 
-    fn add_known(&mut self, input: &TrainingRows, job: &Job) -> Result<()> {
-        let plan = &self.model.posterior().plan;
-        let held = input.targets(0..input.count()).is_held;
-        if input.sampling.validation_share > 0.0 {
-            self.rows.validation.append(Patterns::of(plan, input.schema, input.rows, |row| held[row], job)?);
-        }
-        if input.sampling.validation_share < 1.0 {
-            self.rows.training.append(Patterns::of(plan, input.schema, input.rows, |row| !held[row], job)?);
-        }
-        Ok(())
-    }
-
+    /// The only one, which makes all its passes.
     fn epoch(&mut self, _: Option<Shuffle>, job: &Job) -> Result<MeanLoss> {
-        let rows = &mut self.rows;
-        let posterior = match &mut self.model {
-            EffectsKind::Boosted(model) => return rows.fit_boosted(model, job),
-            EffectsKind::Plain(model) => &mut model.posterior,
-        };
-        if let Some(spool) = rows.spool.take() {
-            return rows.learn_spooled(posterior, spool, job);
+        if let Some(spool) = self.spool.take() {
+            return self.learn_spooled(spool, job);
         }
-        let observed =
-            posterior.observe(std::mem::take(&mut rows.training), rows.held_share, posterior.rows, job)?;
-        rows.learn(posterior, observed, job)
+        let patterns = std::mem::take(&mut self.rows.training);
+        self.learn(self.trainer.posterior.prepare(patterns, self.rows.held_share, job)?, job)
     }
 
     fn validate(&mut self, job: &Job) -> Result<ValidationMetrics> {
-        let posterior = self.model.posterior();
-        self.rows.observe_validation(posterior, job)?;
-        let mut loss = MeanLoss::default();
-        for columns in &self.rows.held {
-            let scores = posterior.scores(columns, job)?;
-            loss += columns.loss(&match &self.model {
-                EffectsKind::Plain(_) => scores.iter().copied().map(posterior.logit()).collect(),
-                EffectsKind::Boosted(model) => model.logits(columns, &scores),
-            });
-        }
-        Ok(ValidationMetrics { loss, auc: None })
+        let posterior = &self.trainer.posterior;
+        self.rows.validate(posterior, |rows| Ok(posterior.scores(&posterior.beliefs(rows, job)?)), job)
     }
 
     fn finish(self: Box<Self>) -> Box<dyn Trainer> {
-        match self.model {
-            EffectsKind::Plain(model) => Box::new(model),
-            EffectsKind::Boosted(model) => Box::new(model),
-        }
+        Box::new(self.trainer)
     }
 
-    fn epoch_with_changes(
-        &mut self,
-        shuffle: Option<Shuffle>,
-        job: &Job,
-    ) -> Result<(MeanLoss, Parts<'static>)> {
-        let before = self.model.posterior().clone();
-        Ok((self.epoch(shuffle, job)?, self.model.posterior().changes_since(&before)?))
+    fn epoch_with_changes(&mut self, _: Option<Shuffle>, job: &Job) -> Result<(MeanLoss, Parts<'static>)> {
+        let before = self.trainer.posterior.clone();
+        let loss = self.epoch(None, job)?;
+        Ok((loss, self.trainer.posterior.changes_since(&before)))
     }
 }

@@ -7,16 +7,17 @@ use super::members::{ByMember, Member};
 use super::view::weighted;
 use crate::error::Result;
 use crate::hash::combine;
+use crate::loss::Loss;
 use crate::runtime::{Job, in_order};
-use crate::trees::{self, Binned, Boosting, Forest, Growth};
+use crate::trees::{self, BinnedFeature, BoostingParams, Forest, TreeParams};
 
 /// With fewer hidden pairs found than this, trees would learn noise.
 pub const LEAST_HITS: usize = 300;
 const FOLDS: u64 = 5;
 const BAGS: u64 = 2;
 const BINS: usize = 63;
-const BOOSTING: Boosting = Boosting {
-    growth: Growth { leaves: 16, depth: 8, l2: 20.0, least_hessian: 10.0, rate: 0.1 },
+const BOOSTING: BoostingParams = BoostingParams {
+    tree: TreeParams { leaves: 16, depth: 8, l2: 20.0, least_hessian: 10.0, rate: 0.1 },
     feature_share: 0.4,
     most_trees: 200,
     patience: 15,
@@ -95,18 +96,23 @@ pub fn judge(examples: &Examples, mixed: ByMember, seed: u64, job: &Job) -> Resu
     let count = examples.rows.len();
     let width = examples.features.len() / count;
     let column = |feature: usize| Vec::from_iter(examples.features[feature..].iter().step_by(width).copied());
-    let binned: Vec<Binned> =
-        (0..width).into_par_iter().map(|feature| Binned::new(&column(feature), BINS)).collect();
+    let binned: Vec<BinnedFeature> =
+        (0..width).into_par_iter().map(|feature| BinnedFeature::new(&column(feature), BINS)).collect();
     let features = Vec::from_iter(&binned);
     let labels = Vec::from_iter(examples.rows.iter().map(|row| f32::from(row.is_hit)));
     // Rankings are judged user by user, so a user with many events must not outweigh the others.
     let weights = by_row(examples, |list| (list.hidden as f32).sqrt().recip());
     let odds = (hits as f32 / (count - hits) as f32).ln();
     let boosted = in_order((0..BAGS as usize).into_par_iter().map(|bag| {
-        let boosting = Boosting { seed: combine(seed, bag as u64), ..BOOSTING };
+        let boosting = BoostingParams { seed: combine(seed, bag as u64), ..BOOSTING };
         let is_held = by_row(examples, |list| list.draw % FOLDS == bag as u64);
-        let rows =
-            trees::Examples { features: &features, labels: &labels, weights: &weights, is_held: &is_held };
+        let rows = trees::TrainingSet {
+            loss: Loss::Logistic,
+            features: &features,
+            labels: &labels,
+            weights: &weights,
+            is_held: &is_held,
+        };
         boosting.run(&rows, (0..width).collect(), vec![odds; count], job)
     }))?;
 
@@ -115,7 +121,7 @@ pub fn judge(examples: &Examples, mixed: ByMember, seed: u64, job: &Job) -> Resu
     let mut gains = Vec::new();
     for (bag, boosted) in (0..).zip(&boosted) {
         forest.absorb(&boosted.forest, (BAGS as f32).recip());
-        let mut logits = &boosted.held_logits[..];
+        let mut logits = &boosted.held_scores[..];
         for list in examples.lists.iter().filter(|list| list.draw % FOLDS == bag) {
             let own = logits.split_off(..list.rows.len()).expect("each held row has a logit");
             gains.push(gain(examples, list, |row| own[row - list.rows.start]));

@@ -1,0 +1,41 @@
+//! What only the effects models can answer, since only they have a posterior.
+
+use std::any::Any;
+
+use super::boosted::BoostedEffects;
+use super::effects::explaining::BlockSummary;
+use super::effects::posterior::Posterior;
+use super::model::SinglePredictor;
+use crate::data::Table;
+use crate::error::{Error, Result};
+use crate::runtime::Job;
+
+impl SinglePredictor {
+    fn scorer_as<T: Any>(&self) -> Result<&T> {
+        let no_posterior =
+            || Error::Unsupported(format!("{} has no posterior", self.setup.settings.description.kind));
+        (self.scorer() as &dyn Any).downcast_ref().ok_or_else(no_posterior)
+    }
+
+    /// The blocks of `Effects` or `BoostedEffects`, by falling gain.
+    pub fn blocks(&self) -> Result<Vec<BlockSummary>> {
+        let of_boosted = self.scorer_as::<BoostedEffects>().map(|boosted| &boosted.posterior);
+        Ok(self.scorer_as::<Posterior>().or(of_boosted)?.summaries(&self.setup.schema))
+    }
+
+    /// For `Effects`: see [`Posterior::intervals`].
+    pub fn intervals(&self, table: &Table, level: f64, job: &Job) -> Result<Vec<f64>> {
+        let posterior = self.scorer_as::<Posterior>()?;
+        self.each_block(table, 2, job, |input| {
+            posterior.intervals(&self.setup.schema.encode_view(input, &posterior.config)?.rows, level, job)
+        })
+    }
+
+    /// For `Effects`: see [`Posterior::draw_scores`].
+    pub fn explore(&self, table: &Table, seed: u64, job: &Job) -> Result<Vec<f64>> {
+        let posterior = self.scorer_as::<Posterior>()?;
+        self.each_block(table, 1, job, |input| {
+            posterior.draw_scores(&self.setup.schema.encode_view(input, &posterior.config)?.rows, seed)
+        })
+    }
+}

@@ -1,0 +1,98 @@
+//! The features of training rows that depend on labels, made so that no row's own label is in them.
+//!
+//! Some rows are held out of all effects and group means, to stop the trees by. Each other row gets its features
+//! from the other folds. Only the choice of blocks, their variances and the overall mean have seen every label.
+//!
+//! Leaving out only the row itself would leak: within a group, such a feature is lowest exactly where the
+//! label is highest.
+
+use super::groups::{GroupSums, LabelSums};
+use crate::error::Result;
+use crate::hash::combine;
+use crate::predict::effects::events::Observations;
+use crate::predict::effects::inference::{Belief, Propagation};
+use crate::runtime::Job;
+use crate::simd::LANES;
+
+/// More folds would make the features more like a new row's, and each costs its own passes.
+const FOLDS: usize = 5;
+/// Passes over the other rows after a fold is taken out, since their messages had adapted to its labels.
+const REFITTING_PASSES: usize = 2;
+
+/// A fold's number, or None for the held-out rows.
+type FoldNumber = Option<usize>;
+
+/// The folds of the first so many observations. A tile of them stays together, since the effects learn by tiles.
+pub struct TileFolds {
+    by_tile: Vec<FoldNumber>,
+    held_rows: Vec<usize>,
+    fold_rows: [Vec<usize>; FOLDS],
+    rows: usize,
+}
+
+impl TileFolds {
+    pub fn new(rows: usize, seed: u64, is_held: impl Fn(usize) -> bool) -> Self {
+        // Each run of five tiles goes to the five folds, from a random start, so the folds are of equal size.
+        let fold = |tile: usize| (tile + (combine(seed, (tile / FOLDS) as u64) >> 32) as usize) % FOLDS;
+        let by_tile =
+            Vec::from_iter((0..rows.div_ceil(LANES)).map(|tile| (!is_held(tile)).then(|| fold(tile))));
+        let rows_of = |fold| Vec::from_iter((0..rows).filter(|row| by_tile[row / LANES] == fold));
+        Self {
+            held_rows: rows_of(None),
+            fold_rows: std::array::from_fn(|fold| rows_of(Some(fold))),
+            by_tile,
+            rows,
+        }
+    }
+
+    pub fn is_held(&self, row: usize) -> bool {
+        self.by_tile[row / LANES].is_none()
+    }
+
+    /// Each row's latent score under effects that have learned neither from its fold nor from the held rows.
+    pub fn beliefs(&self, whole_fit: &Propagation, job: &Job) -> Result<Vec<Belief>> {
+        let folds = &self.by_tile;
+        let mut beliefs = vec![Belief::default(); self.rows];
+        let mut take_out = |fit: &mut Propagation, fold: FoldNumber, rows: &[usize]| -> Result<()> {
+            fit.retract(|tile| folds[tile] == fold);
+            for _ in 0..REFITTING_PASSES {
+                fit.sweep(|tile| folds[tile].is_some() && folds[tile] != fold, job)?;
+            }
+            fit.predict(|tile| folds[tile] == fold);
+            rows.iter().for_each(|&row| beliefs[row] = fit.cavities.score(row));
+            Ok(())
+        };
+        let mut without_held = whole_fit.first_tiles(folds.len())?;
+        take_out(&mut without_held, None, &self.held_rows)?;
+        let mut fit = without_held.first_tiles(folds.len())?;
+        for (fold, rows) in self.fold_rows.iter().enumerate() {
+            if fold > 0 {
+                fit.reset_to(&without_held);
+            }
+            take_out(&mut fit, Some(fold), rows)?;
+        }
+        Ok(beliefs)
+    }
+
+    /// Each row's group mean, likewise.
+    pub fn group_means(
+        &self,
+        groups: &GroupSums,
+        observations: &Observations,
+        overall_mean: f32,
+    ) -> Vec<f32> {
+        let own = |row: usize| LabelSums::of(observations, row);
+        let mut means = vec![0.0; self.rows];
+        let mut take_out = |sums: &mut [LabelSums], rows: &[usize]| {
+            rows.iter().for_each(|&row| sums[groups.group_of(row)] -= own(row));
+            rows.iter().for_each(|&row| means[row] = sums[groups.group_of(row)].mean_level(overall_mean));
+        };
+        let mut sums = groups.labels.clone();
+        take_out(&mut sums, &self.held_rows);
+        for rows in &self.fold_rows {
+            take_out(&mut sums, rows);
+            rows.iter().for_each(|&row| sums[groups.group_of(row)] += own(row));
+        }
+        means
+    }
+}

@@ -1,0 +1,73 @@
+//! Weighing the effects and the two kinds of forest by their loss on the held-out rows of all bags.
+
+use rayon::prelude::*;
+
+use super::bagging::{Bag, HEAD_START};
+use crate::loss::{Loss, MeanLoss};
+use crate::trees::Forest;
+
+/// Shares are tried in tenths. The loss is flat near its least, so finer steps would fit only noise.
+const STEPS: u8 = 10;
+/// Early stopping and this search win about so much held-out log-likelihood by chance alone.
+const GAIN_BY_CHANCE: f64 = 2.0;
+
+/// The shares of the score that come from each kind of forest, with the score that it started from.
+/// The rest is the effects' own.
+#[derive(Clone, Copy, Default)]
+pub struct StackingWeights {
+    correcting: f32,
+    independent: f32,
+}
+
+impl StackingWeights {
+    fn of_effects(self) -> f32 {
+        1.0 - self.correcting - self.independent
+    }
+
+    fn held_loss(self, loss: Loss, bags: &[Bag]) -> f64 {
+        let mut mean = MeanLoss::default();
+        for bag in bags {
+            let mixed = |row: usize| {
+                self.of_effects() * bag.effects_scores[row]
+                    + self.correcting * bag.correcting.held_scores[row]
+                    + self.independent * bag.independent.held_scores[row]
+            };
+            loss.add_rows(
+                &mut mean,
+                &Vec::from_iter((0..bag.labels.len()).map(mixed)),
+                &bag.labels,
+                &bag.weights,
+            );
+        }
+        mean.sum
+    }
+
+    /// None unless the best beats the effects alone by more than chance.
+    pub fn best(loss: Loss, bags: &[Bag], has_independent: bool) -> Option<Self> {
+        let share = |steps: u8| f32::from(steps) / f32::from(STEPS);
+        let mut grid = Vec::new();
+        for independent in 0..=if has_independent { STEPS } else { 0 } {
+            for correcting in 0..=STEPS - independent {
+                grid.push(Self { correcting: share(correcting), independent: share(independent) });
+            }
+        }
+        let losses: Vec<f64> = grid.par_iter().map(|weights| weights.held_loss(loss, bags)).collect();
+        let (best, least) = grid.into_iter().zip(losses).min_by(|a, b| a.1.total_cmp(&b.1))?;
+        (least < Self::default().held_loss(loss, bags) - GAIN_BY_CHANCE).then_some(best)
+    }
+
+    /// All of the effects' score that the mix holds, the correcting forests' start included.
+    pub fn effects_share(self) -> f32 {
+        self.of_effects() + self.correcting * HEAD_START
+    }
+
+    /// The trees of all bags, with their steps scaled so that they sum to the mix.
+    pub fn forest(self, bags: &[Bag]) -> Forest {
+        let mut forest = Forest::default();
+        for bag in bags {
+            forest.absorb(&bag.correcting.forest, self.correcting / bags.len() as f32);
+            forest.absorb(&bag.independent.forest, self.independent / bags.len() as f32);
+        }
+        forest
+    }
+}

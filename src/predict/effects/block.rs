@@ -1,0 +1,145 @@
+//! Blocks, the terms of the model, and the key of each row's group in one.
+
+use serde::{Deserialize, Serialize};
+
+use super::config::FeatureId;
+use super::encoded::EncodedRows;
+use crate::data::Key;
+use crate::error::{Result, ensure};
+use crate::features::{MAX_QUANTITY, amount_of};
+use crate::hash::mix;
+
+/// Crossed lists multiply, so one row could otherwise take all the memory.
+const MAX_GROUPS_OF_A_ROW: usize = 1 << 20;
+
+/// How a field's entries are put in groups.
+#[derive(Clone, Deserialize, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Reading {
+    /// Each id is a group. Its effect is multiplied by the entry's value, and by this scale.
+    Ids(f32),
+    /// Amounts in bins, by the upper edge of each but the last.
+    Bins(Vec<f32>),
+    /// Bins that each hold one whole number, so that a number never seen gets the nearest one's effect.
+    Nearest(Vec<f32>),
+}
+
+/// A field, read in one way.
+#[derive(Clone, Deserialize, PartialEq, Serialize)]
+pub struct Variable {
+    pub field: usize,
+    pub reading: Reading,
+}
+
+/// Rows that agree in all of a block's variables are a group, and share an effect.
+/// With no variables it is the bias, and with several a cross.
+#[derive(Clone, Default, Deserialize, PartialEq, Serialize)]
+#[serde(transparent)]
+pub struct Block {
+    pub variables: Vec<Variable>,
+}
+
+/// A group's key with one more variable's level. Part of the saved format.
+#[inline(always)]
+pub fn extended_key(key: Key, level: FeatureId) -> Key {
+    mix(key) ^ level
+}
+
+impl Variable {
+    /// An entry's id, or the number of its bin.
+    #[inline(always)]
+    pub fn level(&self, id: FeatureId) -> FeatureId {
+        let (Reading::Bins(edges) | Reading::Nearest(edges)) = &self.reading else { return id };
+        let amount = amount_of(id as u32);
+        if amount.is_nan() {
+            u32::MAX.into()
+        } else {
+            edges.partition_point(|&edge| edge < amount) as FeatureId
+        }
+    }
+
+    pub fn is_binned(&self) -> bool {
+        matches!(self.reading, Reading::Bins(_))
+    }
+
+    fn scale(&self) -> f32 {
+        if let Reading::Ids(scale) = self.reading { scale } else { 1.0 }
+    }
+}
+
+/// Visits every way to take one of a row's entries from each of the variables.
+fn each_combination(
+    variables: &[Variable],
+    rows: &impl EncodedRows,
+    row: usize,
+    key: Key,
+    value: f32,
+    visit: &mut impl FnMut(Key, f32),
+) {
+    let Some((first, rest)) = variables.split_first() else { return visit(key, value) };
+    for entry in rows.entries(row, first.field) {
+        let key = extended_key(key, first.level(rows.id(first.field, entry)));
+        let value = value * first.scale() * rows.value(first.field, entry);
+        each_combination(rest, rows, row, key, value.clamp(-MAX_QUANTITY, MAX_QUANTITY), visit);
+    }
+}
+
+impl FromIterator<Variable> for Block {
+    fn from_iter<I: IntoIterator<Item = Variable>>(variables: I) -> Self {
+        Self { variables: Vec::from_iter(variables) }
+    }
+}
+
+impl Block {
+    pub fn of(variable: Variable) -> Self {
+        Self { variables: vec![variable] }
+    }
+
+    /// The variable of a main effect, which is a block of just one.
+    pub fn only_variable(&self) -> Option<&Variable> {
+        self.variables.first().filter(|_| !self.is_cross())
+    }
+
+    pub fn is_cross(&self) -> bool {
+        self.variables.len() > 1
+    }
+
+    pub fn fields(&self) -> impl Iterator<Item = usize> {
+        self.variables.iter().map(|variable| variable.field)
+    }
+
+    /// Whether each row has exactly one group, of value 1.
+    pub fn is_plain(&self, rows: &impl EncodedRows) -> bool {
+        self.variables.iter().all(|variable| rows.is_plain(variable.field) && variable.scale() == 1.0)
+    }
+
+    /// Refuses any of the first `count` rows whose lists cross into too many groups.
+    pub fn check(&self, rows: &impl EncodedRows, count: usize) -> Result<()> {
+        if !self.is_cross() || self.is_plain(rows) {
+            return Ok(());
+        }
+        for row in 0..count {
+            let groups: f64 = self.fields().map(|field| rows.entries(row, field).len() as f64).product();
+            ensure!(
+                groups <= MAX_GROUPS_OF_A_ROW as f64,
+                "a row's lists cross into {groups} features, and the most is {MAX_GROUPS_OF_A_ROW}; shorten them, or name fewer crosses"
+            );
+        }
+        Ok(())
+    }
+
+    /// The key of a row's first group, which must exist.
+    #[inline(always)]
+    pub fn key(&self, rows: &impl EncodedRows, row: usize) -> Key {
+        self.variables.iter().fold(0, |key, variable| {
+            let entry = rows.entries(row, variable.field).start;
+            extended_key(key, variable.level(rows.id(variable.field, entry)))
+        })
+    }
+
+    /// Visits the key and the value of each of a row's groups.
+    #[inline(always)]
+    pub fn each_key(&self, rows: &impl EncodedRows, row: usize, mut visit: impl FnMut(Key, f32)) {
+        each_combination(&self.variables, rows, row, 0, 1.0, &mut visit);
+    }
+}

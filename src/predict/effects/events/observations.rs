@@ -1,0 +1,198 @@
+//! Observations laid out by field, which is how passes and searches read them.
+
+use std::ops::Range;
+
+use super::gather::{FieldRows, Gather};
+use super::patterns::PatternRows;
+use super::splitting::Observation;
+use crate::data::{Interner, Key};
+use crate::error::Result;
+use crate::loss::{Loss, MeanLoss};
+use crate::memory::{ensure_room, release, with_capacity};
+use crate::predict::effects::block::{Block, Reading, Variable, extended_key};
+use crate::predict::effects::config::{EffectsConfig, FeatureId};
+use crate::predict::effects::encoded::EncodedRows;
+use crate::predict::effects::grouping::{Grouping, RaggedRows};
+use crate::runtime::Job;
+use crate::simd::{LANES, vectorised};
+
+/// About what a fit holds for each field of each observation: its code, its group's, and its message.
+const BYTES_AN_ENTRY: f64 = 16.0;
+
+/// One field in 32 bits an entry.
+#[derive(Default)]
+struct CodedField {
+    /// The bits of each amount, or the place of each id in `ids`.
+    codes: Vec<u32>,
+    /// In order of first appearance; none for amounts.
+    ids: Vec<FeatureId>,
+    /// Both are empty if the field is plain.
+    values: Vec<f32>,
+    starts: Vec<usize>,
+}
+
+impl CodedField {
+    fn gather(chunks: &[FieldRows], gather: &Gather, is_amount: bool, job: &Job) -> Result<Self> {
+        job.check()?;
+        let rows = gather.rows();
+        let mut interner = Interner::default();
+        let mut field = Self::default();
+        if !chunks.iter().all(FieldRows::is_plain) {
+            let FieldRows { ids, values, starts } = gather.of(chunks)?;
+            let amounts = || Ok(ids.iter().map(|&id| id as u32).collect());
+            let codes = if is_amount { amounts() } else { interner.intern_slice(&ids, job) }?;
+            field = Self { codes, values, starts, ..field };
+        } else if is_amount {
+            field.codes = gather.in_order(&gather.by_chunk(chunks, |id| id as u32)?, 0..rows);
+        } else {
+            let by_chunk = gather.by_chunk(chunks, |id| id)?;
+            field.codes = interner.intern(rows, job, |rows| Ok(gather.in_order(&by_chunk, rows)))?;
+        }
+        Ok(Self { ids: interner.into_keys(), ..field })
+    }
+
+    #[inline(always)]
+    fn id_of(&self, code: u32) -> FeatureId {
+        self.ids.get(code as usize).copied().unwrap_or(code.into())
+    }
+
+    /// For a plain field of ids, whose codes number its groups already.
+    fn grouping(&self, rows: usize) -> Result<Grouping> {
+        let mut codes = with_capacity(rows.next_multiple_of(LANES))?;
+        codes.extend_from_slice(&self.codes[..rows]);
+        let groups = codes.iter().max().map_or(0, |&last| last as usize + 1);
+        Ok(Grouping::plain(codes, self.ids[..groups].iter().map(|&id| extended_key(0, id)).collect()))
+    }
+}
+
+/// They are in random order, so the first so many are a fair sample.
+pub struct Observations {
+    fields: Vec<CodedField>,
+    /// Each one's mean label, its weight, and its number of events. See [`Observation`].
+    pub labels: Vec<f32>,
+    pub weights: Vec<f32>,
+    pub events: Vec<f32>,
+    /// For each class, what turns those weights back into the user's.
+    users_units: [f64; 2],
+}
+
+impl EncodedRows for Observations {
+    fn rows(&self) -> usize {
+        self.events.len()
+    }
+
+    fn is_plain(&self, field: usize) -> bool {
+        self.fields[field].starts.is_empty()
+    }
+
+    #[inline(always)]
+    fn entries(&self, row: usize, field: usize) -> Range<usize> {
+        let starts = &self.fields[field].starts;
+        if starts.is_empty() { row..row + 1 } else { starts[row]..starts[row + 1] }
+    }
+
+    #[inline(always)]
+    fn id(&self, field: usize, entry: usize) -> FeatureId {
+        self.fields[field].id_of(self.fields[field].codes[entry])
+    }
+
+    #[inline(always)]
+    fn value(&self, field: usize, entry: usize) -> f32 {
+        *self.fields[field].values.get(entry).unwrap_or(&1.0)
+    }
+}
+
+impl Observations {
+    /// Fetches the features of two lists of observations. Each field of the patterns is freed once it is read.
+    pub(super) fn gather(
+        config: &EffectsConfig,
+        patterns: PatternRows,
+        lists: [&[Observation]; 2],
+        users_units: [f64; 2],
+        job: &Job,
+    ) -> Result<[Self; 2]> {
+        let count: usize = lists.iter().map(|list| list.len()).sum();
+        let bytes = BYTES_AN_ENTRY * count as f64 * config.fields.len() as f64;
+        ensure_room(bytes, &format!("{count} rows"), "pass fewer, or files")?;
+        let gathers = lists
+            .map(|list| patterns.gather(&Vec::from_iter(list.iter().map(|observation| observation.row))));
+        let freed = patterns.entries() * size_of::<FeatureId>();
+        let by_field = patterns.map_fields(|field, chunks| {
+            let is_amount = config.fields[field].kind.is_amount();
+            let [first, second] =
+                gathers.each_ref().map(|gather| CodedField::gather(chunks, gather, is_amount, job));
+            Ok([first?, second?])
+        })?;
+        release(freed);
+        let mut both = lists.map(|list| Self {
+            fields: Vec::new(),
+            labels: list.iter().map(Observation::label).collect(),
+            weights: list.iter().map(Observation::weight).collect(),
+            events: list.iter().map(|observation| observation.events).collect(),
+            users_units,
+        });
+        for pair in by_field {
+            both.iter_mut().zip(pair).for_each(|(observations, field)| observations.fields.push(field));
+        }
+        Ok(both)
+    }
+
+    /// The loss of these scores, by the user's weights.
+    pub fn mean_loss(&self, loss: Loss, scores: &[f32]) -> MeanLoss {
+        let mut mean = MeanLoss::default();
+        for (class, unit) in [0.0, 1.0].into_iter().zip(self.users_units) {
+            let in_class = |(label, weight): (&f32, &f32)| weight * (1.0 - (label - class).abs());
+            let weights = Vec::from_iter(self.labels.iter().zip(&self.weights).map(in_class));
+            let mut of_class = MeanLoss::default();
+            loss.add_rows(&mut of_class, scores, &vec![class; scores.len()], &weights);
+            mean += MeanLoss { sum: of_class.sum * unit, weight: of_class.weight * unit };
+        }
+        mean
+    }
+
+    /// The key of each row's group in a plain block, a variable at a time.
+    fn plain_keys(&self, block: &Block, rows: Range<usize>) -> Vec<Key> {
+        let mut keys = vec![0; rows.len()];
+        for variable in &block.variables {
+            let field = &self.fields[variable.field];
+            let pairs = keys.iter_mut().zip(&field.codes[rows.clone()]);
+            if let Reading::Ids(_) = variable.reading {
+                vectorised!(_ => for (key, &code) in pairs {
+                    *key = extended_key(*key, field.id_of(code));
+                });
+            } else {
+                pairs.for_each(|(key, &code)| *key = extended_key(*key, variable.level(code.into())));
+            }
+        }
+        keys
+    }
+
+    /// Numbers a block's groups in the first `rows`.
+    pub fn grouping(&self, block: &Block, rows: usize, job: &Job) -> Result<Grouping> {
+        let mut interner = Interner::default();
+        if block.is_plain(self) {
+            if let Some(&Variable { field, reading: Reading::Ids(_) }) = block.only_variable()
+                && !self.fields[field].ids.is_empty()
+            {
+                return self.fields[field].grouping(rows);
+            }
+            let codes = interner.intern(rows, job, |rows| Ok(self.plain_keys(block, rows)))?;
+            return Ok(Grouping::plain(codes, interner.into_keys()));
+        }
+        block.check(self, rows)?;
+        let mut keys = Vec::new();
+        let mut ragged = RaggedRows { starts: vec![0], values: Vec::new() };
+        for row in 0..rows {
+            block.each_key(self, row, |key, value| {
+                keys.push(key);
+                ragged.values.push(value);
+            });
+            ragged.starts.push(keys.len());
+        }
+        Ok(Grouping {
+            codes: interner.intern_slice(&keys, job)?,
+            keys: interner.into_keys(),
+            ragged: Some(ragged),
+        })
+    }
+}

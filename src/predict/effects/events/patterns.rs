@@ -1,0 +1,299 @@
+//! Training rows as covariate patterns: rows with the same features are one, with the totals of their labels.
+//!
+//! A log then gives the same patterns whether its rows are sorted, repeated or summed.
+
+use rayon::prelude::*;
+
+use super::gather::{FieldRows, Gather};
+use super::outcome::Outcome;
+use crate::archive::{Archive, Parts, sound};
+use crate::data::{Interner, Labelled};
+use crate::error::Result;
+use crate::features::{BLOCK, FieldKind, MAX_QUANTITY, Schema};
+use crate::hash::{combine, mix};
+use crate::memory::{ensure_room, with_capacity, zeroed};
+use crate::predict::effects::config::{EffectsConfig, FeatureId};
+use crate::runtime::{Job, in_order, spans, split_mut};
+use crate::simd::vectorised;
+
+/// Adds a field's share to each row's hash. It is a sum, so the order of a list does not matter.
+fn add_to_hashes(config: &EffectsConfig, field: usize, rows: &FieldRows, hashes: &mut [u64]) {
+    let are_hashes = config.has_full_hashes(field);
+    let of_id = |id| if are_hashes { id } else { combine(field as u64, id) };
+    if rows.is_plain() {
+        return vectorised!(_ => for (hash, &id) in hashes.iter_mut().zip(&rows.ids) {
+            *hash = hash.wrapping_add(of_id(id));
+        });
+    }
+    for (row, hash) in hashes.iter_mut().enumerate() {
+        for entry in rows.span(row..row + 1) {
+            let (id, value) = (of_id(rows.ids[entry]), rows.values[entry]);
+            *hash = hash.wrapping_add(if value == 1.0 { id } else { combine(id, value.to_bits().into()) });
+        }
+    }
+}
+
+/// Rows with their outcomes. Several may still have the same pattern, until [`Self::merged`].
+#[derive(Clone, Default)]
+pub struct PatternRows {
+    /// Each field in the chunks that it came in; in none, if it is left out.
+    fields: Vec<Vec<FieldRows>>,
+    /// The rows of each chunk.
+    lengths: Vec<usize>,
+    /// Of each row's features.
+    hashes: Vec<u64>,
+    outcomes: Vec<Outcome>,
+}
+
+/// A row as it is sorted. It carries its weight, so that only a merged row's outcome need be fetched.
+struct SortedRow {
+    key: u64,
+    row: u32,
+    /// See [`Outcome::signed_weight`].
+    weight: f32,
+}
+
+/// The distinct patterns that have any weight.
+#[derive(Default)]
+pub struct DistinctPatterns {
+    /// A row that has each of them.
+    pub rows: Vec<u32>,
+    pub outcomes: Vec<Outcome>,
+}
+
+impl PatternRows {
+    pub fn new(fields: Vec<Option<FieldRows>>, hashes: Vec<u64>, outcomes: Vec<Outcome>) -> Self {
+        Self {
+            fields: fields.into_iter().map(Vec::from_iter).collect(),
+            lengths: vec![hashes.len()],
+            hashes,
+            outcomes,
+        }
+    }
+
+    /// A row that is not `chosen` gets no weight.
+    pub fn of(
+        config: &EffectsConfig,
+        schema: &Schema,
+        input: &Labelled<f32>,
+        chosen: &(dyn Fn(usize) -> bool + Sync),
+        job: &Job,
+    ) -> Result<Self> {
+        let rows = input.table.rows;
+        let bytes =
+            rows as f64 * (size_of::<FeatureId>() * config.fields.len() + 4 * size_of::<Outcome>()) as f64;
+        ensure_room(bytes, &format!("{rows} rows"), "pass fewer, or files")?;
+        let mut all = Self { hashes: zeroed(rows)?, outcomes: zeroed(rows)?, ..Self::default() };
+        let blocks =
+            (spans(0..rows, BLOCK), all.hashes.par_chunks_mut(BLOCK), all.outcomes.par_chunks_mut(BLOCK));
+        let blocks = in_order(blocks.into_par_iter().map(|(rows, hashes, outcomes)| {
+            job.check()?;
+            for (row, outcome) in rows.clone().zip(outcomes) {
+                let weight = input.weights.get(row).unwrap_or(&1.0) * f32::from(chosen(row));
+                *outcome = Outcome::of_row(input.labels[row], weight);
+            }
+            let mut fields = Vec::new();
+            for (place, features) in schema.extract(&input.table, rows.clone())?.into_iter().enumerate() {
+                let mut field = FieldRows::of(features, rows.len());
+                config.hash_in_place(place, &mut field.ids);
+                add_to_hashes(config, place, &field, hashes);
+                fields.push(field);
+            }
+            Ok((rows.len(), fields))
+        }))?;
+        all.fields.resize_with(config.fields.len(), Vec::new);
+        for (length, fields) in blocks {
+            all.lengths.push(length);
+            all.fields.iter_mut().zip(fields).for_each(|(chunks, chunk)| chunks.push(chunk));
+        }
+        Ok(all)
+    }
+
+    pub fn len(&self) -> usize {
+        self.hashes.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.hashes.is_empty()
+    }
+
+    pub fn weight(&self) -> f64 {
+        self.outcomes.iter().flat_map(|outcome| outcome.weights()).sum()
+    }
+
+    /// How many ids all the fields and rows have.
+    pub fn entries(&self) -> usize {
+        self.fields.iter().flatten().map(|chunk| chunk.ids.len()).sum()
+    }
+
+    pub fn append(&mut self, other: Self) {
+        if self.is_empty() {
+            *self = other;
+            return;
+        }
+        self.fields.resize_with(self.fields.len().max(other.fields.len()), Vec::new);
+        self.fields.iter_mut().zip(other.fields).for_each(|(own, chunks)| own.extend(chunks));
+        self.lengths.extend(other.lengths);
+        self.hashes.extend(other.hashes);
+        self.outcomes.extend(other.outcomes);
+    }
+
+    pub fn gather(&self, rows: &[u32]) -> Gather {
+        Gather::new(&self.lengths, rows)
+    }
+
+    pub fn hashes_of(&self, rows: &[u32]) -> Vec<u64> {
+        rows.iter().map(|&row| self.hashes[row as usize]).collect()
+    }
+
+    /// What `work` makes of the chunks of each field, which are then freed.
+    pub fn map_fields<T: Default + Send>(
+        self,
+        work: impl Fn(usize, &[FieldRows]) -> Result<T> + Sync,
+    ) -> Result<Vec<T>> {
+        drop((self.hashes, self.outcomes));
+        let fields = self.fields.into_par_iter().with_max_len(1).enumerate();
+        in_order(
+            fields.map(
+                |(field, chunks)| if chunks.is_empty() { Ok(T::default()) } else { work(field, &chunks) },
+            ),
+        )
+    }
+
+    /// Whether merging would halve the rows. A sixteenth of the patterns, chosen by hash, is enough to tell.
+    pub fn is_mostly_copies(&self) -> bool {
+        let mut sample = Vec::from_iter(self.hashes.iter().filter(|&hash| hash % 16 == 0));
+        let rows = sample.len();
+        sample.sort_unstable();
+        sample.dedup();
+        2 * sample.len() <= rows
+    }
+
+    /// In an order that follows from the patterns and the `salt` alone. With the salt 0, that is by hash.
+    pub fn distinct(&self, salt: u64) -> Result<DistinctPatterns> {
+        self.distinct_by(&self.hashes, salt)
+    }
+
+    /// The same without the columns that have a new id in every row, if there are any.
+    pub fn distinct_but_for_row_ids(
+        &self,
+        config: &EffectsConfig,
+        salt: u64,
+    ) -> Result<Option<DistinctPatterns>> {
+        let is_row_id = |field: &usize| {
+            let chunks = &self.fields[*field];
+            let mut ids = chunks.iter().flat_map(|chunk| &chunk.ids).zip(0..);
+            let mut seen = Interner::default();
+            let is_plain = !chunks.is_empty() && chunks.iter().all(FieldRows::is_plain);
+            config.fields[*field].kind == FieldKind::Id
+                && is_plain
+                && ids.all(|(&id, row)| seen.insert(id) == row)
+        };
+        let columns =
+            Vec::from_iter((0..self.fields.len()).filter(is_row_id).map(|field| config.fields[field].column));
+        if columns.is_empty() {
+            return Ok(None);
+        }
+        let mut hashes: Vec<u64> = zeroed(self.len())?;
+        let chunks = split_mut(&mut hashes, self.lengths.iter().copied());
+        chunks.into_par_iter().enumerate().for_each(|(chunk, hashes)| {
+            for field in
+                (0..self.fields.len()).filter(|&field| !columns.contains(&config.fields[field].column))
+            {
+                add_to_hashes(config, field, &self.fields[field][chunk], hashes);
+            }
+        });
+        self.distinct_by(&hashes, salt).map(Some)
+    }
+
+    fn distinct_by(&self, hashes: &[u64], salt: u64) -> Result<DistinctPatterns> {
+        let entry = |(row, (&hash, outcome)): (usize, (&u64, &Outcome))| SortedRow {
+            key: if salt == 0 { hash } else { mix(hash ^ salt) },
+            row: row as u32,
+            weight: outcome.signed_weight(),
+        };
+        let mut entries: Vec<SortedRow> = with_capacity(self.len())?;
+        entries.par_extend(hashes.par_iter().zip(&self.outcomes).enumerate().map(entry));
+        entries.retain(|entry| entry.weight != 0.0);
+        entries.par_sort_unstable_by_key(|entry| entry.key);
+        let mut starts: Vec<u32> = with_capacity(entries.len() + 1)?;
+        let is_first = |&place: &usize| place == 0 || entries[place - 1].key != entries[place].key;
+        starts.extend((0..entries.len()).filter(is_first).chain([entries.len()]).map(|place| place as u32));
+
+        let of_entry = |entry: &SortedRow| match entry.weight.is_nan() {
+            true => self.outcomes[entry.row as usize],
+            false => Outcome::of_row(f32::from(entry.weight > 0.0), entry.weight.abs()),
+        };
+        let outcome = |ends: &[u32]| match &entries[ends[0] as usize..ends[1] as usize] {
+            [only] => of_entry(only),
+            several => Outcome::sum(several.iter().map(of_entry)),
+        };
+        let patterns = starts.len() - 1;
+        let mut distinct =
+            DistinctPatterns { rows: with_capacity(patterns)?, outcomes: with_capacity(patterns)? };
+        distinct.rows.extend(starts[..patterns].iter().map(|&start| entries[start as usize].row));
+        distinct.outcomes.par_extend(starts.par_windows(2).map(outcome));
+        Ok(distinct)
+    }
+
+    /// One row for each distinct pattern, by rising hash.
+    pub fn merged(self) -> Result<Self> {
+        let DistinctPatterns { rows, outcomes } = self.distinct(0)?;
+        let hashes = self.hashes_of(&rows);
+        let gather = self.gather(&rows);
+        Ok(Self::new(self.map_fields(|_, chunks| gather.of(chunks).map(Some))?, hashes, outcomes))
+    }
+
+    /// As arrays that each hold all the fields one after another.
+    pub fn saved(&self) -> Result<Parts<'_>> {
+        let all = self.gather(&Vec::from_iter(0..self.len() as u32));
+        let mut ids = with_capacity(self.entries())?;
+        let mut values = Vec::new();
+        let mut lengths = Vec::new();
+        let mut are_plain = Vec::new();
+        for chunks in &self.fields {
+            let field = all.of(chunks)?;
+            are_plain.push(u8::from(field.is_plain()));
+            lengths.extend(field.starts.windows(2).map(|ends| (ends[1] - ends[0]) as u32));
+            values.extend(field.values);
+            ids.extend(field.ids);
+        }
+        let mut parts = Parts::default();
+        parts.put("ids", ids);
+        parts.put("values", values);
+        parts.put("lengths", lengths);
+        parts.put("are_plain", are_plain);
+        parts.put("hashes", &self.hashes);
+        parts.put::<f32>("outcomes", bytemuck::cast_slice(&self.outcomes));
+        Ok(parts)
+    }
+
+    pub fn load(archive: &Archive, fields: usize) -> Result<Self> {
+        let hashes: Vec<u64> = archive.take("hashes")?;
+        let rows = hashes.len();
+        let totals = archive.take_checked("outcomes", rows * Outcome::FLOATS, Outcome::is_sound_total)?;
+        if rows == 0 {
+            return Ok(Self::default());
+        }
+        let mut loaded = Vec::new();
+        let [mut ids, mut values, mut lengths] = [0; 3];
+        for is_plain in archive.take_checked("are_plain", fields, |flag: u8| flag <= 1)? {
+            let mut field = FieldRows::default();
+            if is_plain == 0 {
+                field.starts.push(0);
+                for length in archive.take_part::<u32>("lengths", lengths, rows, |_| true)? {
+                    field.starts.push(field.starts[field.starts.len() - 1] + length as usize);
+                }
+                sound("lengths", values + field.starts[rows] <= archive.length::<f32>("values")?)?;
+                let is_tame = |value: f32| value.abs() <= MAX_QUANTITY;
+                field.values = archive.take_part("values", values, field.starts[rows], is_tame)?;
+                lengths += rows;
+                values += field.values.len();
+            }
+            field.ids = archive.take_part("ids", ids, field.span(0..rows).len(), |_| true)?;
+            ids += field.ids.len();
+            loaded.push(Some(field));
+        }
+        Ok(Self::new(loaded, hashes, bytemuck::cast_slice(&totals).to_vec()))
+    }
+}

@@ -1,0 +1,69 @@
+//! From patterns to observations.
+
+use rand::Rng;
+
+use super::counting::{CountingRule, EventCounter};
+use super::observations::Observations;
+use super::patterns::{DistinctPatterns, PatternRows};
+use super::splitting::PatternSplitter;
+use super::weight_scale::WeightScale;
+use crate::error::Result;
+use crate::hash::Purpose;
+use crate::predict::effects::config::EffectsConfig;
+use crate::runtime::Job;
+
+/// Row ids are taken to hide copies if, without them, the rows come to less than this share of the events.
+/// A few copies do little harm, and may be chance.
+const SHARE_LEFT_BY_COPIES: f64 = 0.8;
+
+pub struct PreparedRows {
+    pub training: Observations,
+    pub held: Observations,
+    /// That of their weights.
+    pub weight_scale: WeightScale,
+}
+
+/// The distinct patterns, and how to count their events. A row id that was given after a join makes copies
+/// differ, so the first rows are also tried without it.
+fn count_events(
+    config: &EffectsConfig,
+    patterns: &PatternRows,
+    are_first: bool,
+    salt: u64,
+) -> Result<(DistinctPatterns, EventCounter)> {
+    let distinct = patterns.distinct(salt)?;
+    let counter = EventCounter::of(&distinct.outcomes);
+    if are_first && let Some(fewer) = patterns.distinct_but_for_row_ids(config, salt)? {
+        let of_fewer = EventCounter::of(&fewer.outcomes);
+        let share_left = of_fewer.all_events(&fewer.outcomes) / counter.all_events(&distinct.outcomes);
+        // Uneven weights make fewer events of any rows that are merged, copies or not.
+        if of_fewer.rule != CountingRule::Rows && share_left < SHARE_LEFT_BY_COPIES {
+            return Ok((fewer, of_fewer));
+        }
+    }
+    Ok((distinct, counter))
+}
+
+/// `weight_scale` is that of the rows before these, if there were any. Each `shuffle` gives another random order.
+pub fn prepare(
+    config: &EffectsConfig,
+    weight_scale: Option<WeightScale>,
+    patterns: PatternRows,
+    held_share: f32,
+    shuffle: u64,
+    job: &Job,
+) -> Result<PreparedRows> {
+    let mut random = Purpose::Shuffle.generator(config.seed, shuffle);
+    let (distinct, counter) = count_events(config, &patterns, weight_scale.is_none(), random.next_u64())?;
+    let weight_scale =
+        weight_scale.unwrap_or(WeightScale::starting(counter)).including(&distinct.outcomes, counter);
+    let units = weight_scale.units();
+    let splitter = PatternSplitter { counter, units, negative_rate: config.negative_rate };
+    let observations = splitter.observations(&distinct, &mut random)?;
+    drop(distinct);
+
+    let (held, training) = observations.split_at((held_share * observations.len() as f32) as usize);
+    let users_units = [units[0] / f64::from(config.negative_rate), units[1]];
+    let [training, held] = Observations::gather(config, patterns, [training, held], users_units, job)?;
+    Ok(PreparedRows { training, held, weight_scale })
+}

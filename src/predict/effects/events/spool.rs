@@ -1,0 +1,195 @@
+//! The patterns of a stream in a temporary file, from which they come back in random order.
+//!
+//! Each window is written in order of hash. A range of hashes, or *bucket*, is then a fair sample of all the
+//! files, however those were sorted, and holds every copy of its patterns.
+
+use std::fs::File;
+use std::io::{self, Seek, SeekFrom, Write};
+use std::ops::Range;
+use std::sync::Mutex;
+
+use bytemuck::Pod;
+use rayon::prelude::*;
+
+use super::gather::{FieldRows, Gather};
+use super::patterns::PatternRows;
+use crate::archive::Storage;
+use crate::data::Interner;
+use crate::error::Result;
+use crate::memory::zeroed;
+use crate::runtime::{Job, in_order, lock};
+
+/// More buckets would make the reads of a very long stream too small. One bucket must fit in memory.
+const BUCKET_BITS: u32 = 8;
+const BUCKETS: usize = 1 << BUCKET_BITS;
+
+/// While a field has no more ids than this, they are written as 16-bit codes, in a quarter of the bytes.
+const VOCABULARY: usize = 1 << u16::BITS;
+
+/// Where the arrays of one field of a window start in the file.
+#[derive(Clone, Copy)]
+enum FieldOffsets {
+    Codes(usize),
+    Ids(usize),
+    Lists { ids: usize, values: usize, starts: usize },
+}
+
+struct SpooledWindow {
+    /// The first row of each bucket, and the end of the last.
+    buckets: Vec<usize>,
+    hashes: usize,
+    outcomes: usize,
+    fields: Vec<FieldOffsets>,
+}
+
+pub struct Spool {
+    /// It has no name, so the system removes it however the process ends.
+    file: Mutex<File>,
+    windows: Vec<SpooledWindow>,
+    /// For each field. One that has outgrown its limit serves only the windows before that.
+    vocabularies: Vec<Mutex<Interner>>,
+    /// The first bucket that has not been read.
+    next: usize,
+}
+
+impl Spool {
+    pub fn new(fields: usize) -> Result<Self> {
+        let vocabularies = (0..fields).map(|_| Mutex::default()).collect();
+        Ok(Self { file: tempfile::tempfile()?.into(), windows: Vec::new(), vocabularies, next: 0 })
+    }
+
+    /// Returns where the array starts.
+    fn write<T: Pod>(&self, items: &[T]) -> io::Result<usize> {
+        let mut file = lock(&self.file);
+        let start = file.seek(SeekFrom::End(0))?;
+        file.write_all(bytemuck::cast_slice(items)).map(|()| start as usize).map_err(|error| {
+            let cure = "point TMPDIR at a larger disk";
+            io::Error::new(
+                error.kind(),
+                format!("cannot keep the encoded rows in a temporary file ({error}); {cure}"),
+            )
+        })
+    }
+
+    fn read<T: Pod>(&self, array: usize, range: Range<usize>) -> Result<Vec<T>> {
+        let mut items: Vec<T> = zeroed(range.len())?;
+        self.file.read_at(array + range.start * size_of::<T>(), bytemuck::cast_slice_mut(&mut items))?;
+        Ok(items)
+    }
+
+    pub fn push(&mut self, patterns: PatternRows, job: &Job) -> Result<()> {
+        let distinct = patterns.distinct(0)?;
+        let hashes = patterns.hashes_of(&distinct.rows);
+        let gather = patterns.gather(&distinct.rows);
+        let fields = patterns.map_fields(|field, chunks| {
+            job.check()?;
+            self.write_field(chunks, &gather, &mut lock(&self.vocabularies[field]), job).map(Some)
+        })?;
+        let fields = fields.into_iter().flatten().collect();
+        let start =
+            |bucket| hashes.partition_point(|hash| ((hash >> (u64::BITS - BUCKET_BITS)) as usize) < bucket);
+        let buckets = (0..=BUCKETS).map(start).collect();
+        let window = SpooledWindow {
+            buckets,
+            hashes: self.write(&hashes)?,
+            outcomes: self.write(&distinct.outcomes)?,
+            fields,
+        };
+        self.windows.push(window);
+        Ok(())
+    }
+
+    fn write_field(
+        &self,
+        chunks: &[FieldRows],
+        gather: &Gather,
+        vocabulary: &mut Interner,
+        job: &Job,
+    ) -> Result<FieldOffsets> {
+        if !chunks.iter().all(FieldRows::is_plain) {
+            let FieldRows { ids, values, starts } = gather.of(chunks)?;
+            return Ok(FieldOffsets::Lists {
+                ids: self.write(&ids)?,
+                values: self.write(&values)?,
+                starts: self.write(&starts)?,
+            });
+        }
+        let ids = gather.by_chunk(chunks, |id| id)?;
+        let all = 0..ids.len();
+        if vocabulary.keys().len() <= VOCABULARY {
+            let codes = vocabulary.intern_slice(&ids, job)?;
+            if vocabulary.keys().len() <= VOCABULARY {
+                let codes = Vec::from_iter(codes.into_iter().map(|code| code as u16));
+                return Ok(FieldOffsets::Codes(self.write(&gather.in_order(&codes, all))?));
+            }
+        }
+        Ok(FieldOffsets::Ids(self.write(&gather.in_order(&ids, all))?))
+    }
+
+    fn read_field(&self, field: usize, place: FieldOffsets, rows: Range<usize>) -> Result<FieldRows> {
+        let ids = match place {
+            FieldOffsets::Ids(ids) => self.read(ids, rows)?,
+            FieldOffsets::Codes(codes) => {
+                let vocabulary = lock(&self.vocabularies[field]);
+                let ids = vocabulary.keys();
+                self.read::<u16>(codes, rows)?.into_iter().map(|code| ids[usize::from(code)]).collect()
+            }
+            FieldOffsets::Lists { ids, values, starts } => {
+                let mut starts: Vec<usize> = self.read(starts, rows.start..rows.end + 1)?;
+                let span = starts[0]..starts[rows.len()];
+                starts.iter_mut().for_each(|start| *start -= span.start);
+                return Ok(FieldRows {
+                    ids: self.read(ids, span.clone())?,
+                    values: self.read(values, span)?,
+                    starts,
+                });
+            }
+        };
+        Ok(FieldRows { ids, ..FieldRows::default() })
+    }
+
+    fn read_window(
+        &self,
+        window: &SpooledWindow,
+        rows: Range<usize>,
+        needed: &[bool],
+    ) -> Result<PatternRows> {
+        let field = |(field, &place): (usize, &FieldOffsets)| {
+            needed[field].then(|| self.read_field(field, place, rows.clone())).transpose()
+        };
+        let fields = (0usize..).zip(&window.fields).map(field).collect::<Result<_>>()?;
+        Ok(PatternRows::new(
+            fields,
+            self.read(window.hashes, rows.clone())?,
+            self.read(window.outcomes, rows)?,
+        ))
+    }
+
+    /// The share of the patterns that has been read.
+    pub fn share_read(&self) -> f64 {
+        self.next as f64 / BUCKETS as f64
+    }
+
+    /// The next buckets, until they hold about `wanted` patterns. They lack the fields that are not `needed`.
+    pub fn read_next(&mut self, wanted: usize, needed: &[bool], job: &Job) -> Result<PatternRows> {
+        let mut all = PatternRows::default();
+        // If merging copies leaves clearly too few, more are read.
+        while self.next < BUCKETS && all.len() < wanted - wanted / 8 {
+            let first = self.next;
+            let rows_to = |end: usize| {
+                self.windows.iter().map(|window| window.buckets[end] - window.buckets[first]).sum::<usize>()
+            };
+            let end = (first + 1..BUCKETS).find(|&end| rows_to(end) >= wanted).unwrap_or(BUCKETS);
+            let mut patterns = PatternRows::default();
+            for part in in_order(self.windows.par_iter().map(|window| {
+                job.check()?;
+                self.read_window(window, window.buckets[first]..window.buckets[end], needed)
+            }))? {
+                patterns.append(part);
+            }
+            all.append(if patterns.is_mostly_copies() { patterns.merged()? } else { patterns });
+            self.next = end;
+        }
+        Ok(all)
+    }
+}

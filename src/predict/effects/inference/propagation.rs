@@ -1,0 +1,192 @@
+//! Expectation propagation (Minka 2001, "Expectation Propagation for Approximate Bayesian Inference").
+//!
+//! Each row sends a Gaussian message to each of its groups. It works out new ones from its *cavity*: its score
+//! without its own last messages. That score has not learned from the row's label, so it also serves as a
+//! leave-one-out prediction. Rows go a *tile* of sixteen at a time.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use rayon::prelude::*;
+
+use super::block_fit::{BlockFit, TileScratch, load_tile, store_tile};
+use super::gaussian::{Belief, next_variance};
+use crate::error::Result;
+use crate::loss::{Loss, UncertainRows};
+use crate::memory::zeroed;
+use crate::predict::effects::events::Observations;
+use crate::runtime::Job;
+use crate::simd::*;
+
+/// For each row, what it last sent its messages from.
+pub struct RowCavities {
+    means: Vec<f32>,
+    variances: Vec<f32>,
+    /// The slope in that mean of its log marginal likelihood, and the negated curvature. They act as its
+    /// residual and its weight.
+    pub slopes: Vec<f32>,
+    pub curvatures: Vec<f32>,
+}
+
+impl RowCavities {
+    fn new(rows: usize) -> Result<Self> {
+        Ok(Self {
+            means: zeroed(rows)?,
+            variances: zeroed(rows)?,
+            slopes: zeroed(rows)?,
+            curvatures: zeroed(rows)?,
+        })
+    }
+
+    pub fn score(&self, row: usize) -> Belief {
+        Belief { mean: self.means[row], variance: self.variances[row] }
+    }
+}
+
+/// Padded to whole tiles with rows of no weight.
+struct PaddedLabels {
+    labels: Vec<f32>,
+    weights: Vec<f32>,
+}
+
+pub struct Propagation {
+    loss: Loss,
+    /// One for each block, the bias first.
+    pub fits: Vec<BlockFit>,
+    padded: Arc<PaddedLabels>,
+    pub cavities: RowCavities,
+    /// How many rows have sent messages, up to all of them.
+    rows_sent: usize,
+    scratch: Vec<TileScratch>,
+}
+
+impl Propagation {
+    /// For the first `count` observations.
+    pub fn new(loss: Loss, fits: Vec<BlockFit>, observations: &Observations, count: usize) -> Result<Self> {
+        let length = count.next_multiple_of(LANES);
+        let mut rows = PaddedLabels { labels: zeroed(length)?, weights: zeroed(length)? };
+        rows.labels[..count].copy_from_slice(&observations.labels[..count]);
+        rows.weights[..count].copy_from_slice(&observations.weights[..count]);
+        let cavities = RowCavities::new(length)?;
+        Ok(Self { loss, fits, padded: rows.into(), cavities, rows_sent: 0, scratch: Vec::new() })
+    }
+
+    fn tiles(&self) -> usize {
+        self.cavities.means.len() / LANES
+    }
+
+    /// A copy in which only the first `tiles` can send or take back messages.
+    pub fn first_tiles(&self, tiles: usize) -> Result<Self> {
+        Ok(Self {
+            fits: self.fits.iter().map(|fit| fit.first_tiles(tiles)).collect::<Result<_>>()?,
+            padded: self.padded.clone(),
+            cavities: RowCavities::new(tiles * LANES)?,
+            scratch: Vec::new(),
+            ..*self
+        })
+    }
+
+    /// Goes back to a fit that this one is a whole copy of, in the same memory. `cavities` stays as it is.
+    pub fn reset_to(&mut self, original: &Self) {
+        self.fits.iter_mut().zip(&original.fits).for_each(|(own, original)| own.copy_from(original));
+        self.rows_sent = original.rows_sent;
+    }
+
+    /// Sums the blocks' cavities into those of a tile's rows, and leaves each block's in `scratch`.
+    #[inline(always)]
+    fn compute_cavities<S: Simd>(&mut self, simd: S, tile: usize) {
+        for (fit, scratch) in self.fits.iter().zip(&mut self.scratch) {
+            fit.fetch_sites(tile, scratch);
+        }
+        let mut means = f32x16::splat(simd, 0.0);
+        let mut variances = means;
+        for (fit, scratch) in self.fits.iter().zip(&mut self.scratch) {
+            fit.compute_cavities(simd, tile, scratch);
+            means += scratch[0].load(simd);
+            variances += scratch[1].load(simd);
+        }
+        store_tile(&mut self.cavities.means, tile, means);
+        store_tile(&mut self.cavities.variances, tile, variances);
+    }
+
+    /// Updates the messages of the `lanes` of a tile.
+    #[inline(always)]
+    fn update<S: Simd>(&mut self, simd: S, tile: usize, lanes: Range<usize>) {
+        self.compute_cavities(simd, tile);
+        let RowCavities { means, variances, slopes, curvatures } = &self.cavities;
+        let PaddedLabels { labels, weights } = &*self.padded;
+        // The blocks are more streams than the CPU's prefetcher follows, so it loses these too.
+        for stream in [labels, weights, means, variances, slopes, curvatures] {
+            prefetch(stream, (tile + 2) * LANES);
+        }
+        let found = self.loss.marginal_derivatives(UncertainRows {
+            mean: load_tile(simd, means, tile),
+            variance: load_tile(simd, variances, tile),
+            label: load_tile(simd, labels, tile),
+            weight: load_tile(simd, weights, tile),
+        });
+        let slopes = -found.gradient;
+        store_tile(&mut self.cavities.slopes, tile, slopes);
+        store_tile(&mut self.cavities.curvatures, tile, found.hessian);
+        for (fit, scratch) in self.fits.iter_mut().zip(&self.scratch) {
+            fit.send(tile, lanes.clone(), slopes, found.hessian, scratch);
+        }
+    }
+
+    /// Rows that send together do not see each other's messages, and every block that they share makes the
+    /// same correction. So they go one by one at first, and more at a time as the common groups settle.
+    fn rows_at_once(&self) -> usize {
+        (1 + self.rows_sent / (2 * self.fits.len())).min(LANES)
+    }
+
+    /// Sends new messages from the tiles that are `chosen`.
+    pub fn sweep(&mut self, chosen: impl Fn(usize) -> bool, job: &Job) -> Result<()> {
+        self.sweep_tiles(&Vec::from_iter((0..self.tiles()).filter(|&tile| chosen(tile))), job)
+    }
+
+    /// Apart from [`Self::sweep`], so that the kernel is compiled once.
+    fn sweep_tiles(&mut self, tiles: &[usize], job: &Job) -> Result<()> {
+        self.scratch.resize(self.fits.len(), TileScratch::default());
+        vectorised!(simd => {
+            for &tile in tiles {
+                job.check()?;
+                let at_once = self.rows_at_once();
+                for first in (0..LANES).step_by(at_once) {
+                    self.update(simd, tile, first..LANES.min(first + at_once));
+                }
+                self.rows_sent = self.padded.labels.len().min(self.rows_sent + LANES);
+            }
+            Ok(())
+        })
+    }
+
+    /// Updates the `cavities` of the tiles that are `chosen`, and sends nothing.
+    pub fn predict(&mut self, chosen: impl Fn(usize) -> bool) {
+        self.scratch.resize(self.fits.len(), TileScratch::default());
+        vectorised!(simd => for tile in (0..self.tiles()).filter(|&tile| chosen(tile)) {
+            self.compute_cavities(simd, tile);
+        });
+    }
+
+    /// Takes back the messages of the tiles that are `chosen`.
+    pub fn retract(&mut self, chosen: impl Fn(usize) -> bool) {
+        let tiles = Vec::from_iter((0..self.tiles()).filter(|&tile| chosen(tile)));
+        for fit in &mut self.fits {
+            tiles.iter().for_each(|&tile| fit.retract(tile));
+        }
+    }
+
+    /// Sweeps over all the rows, and learns the prior variances after each.
+    pub fn run(&mut self, passes: usize, job: &Job) -> Result<()> {
+        for _ in 0..passes {
+            self.sweep(|_| true, job)?;
+            self.learn_variances();
+        }
+        Ok(())
+    }
+
+    /// Those of all blocks but the bias.
+    pub fn learn_variances(&mut self) {
+        self.fits[1..].par_iter_mut().for_each(|fit| fit.variance = next_variance(&fit.sites, fit.variance));
+    }
+}

@@ -1,0 +1,209 @@
+//! The rows that `partial_fit` has lately learned in one pass, kept so that they can be fitted properly.
+//!
+//! A *review* takes the effects back to where they were before those rows, and fits the rows as `fit` would:
+//! with a search for blocks, and several passes. So no first batch decides the model's form for good.
+
+use serde::{Deserialize, Serialize};
+
+use super::events::{PatternRows, WeightScale};
+use super::inference::{Site, is_sound_variance};
+use super::learning::OnlinePass;
+use super::posterior::{MAX_ROWS, Posterior};
+use super::table::{BlockPrior, EffectTable};
+use crate::archive::{Archive, Parts, sound};
+use crate::data::Interner;
+use crate::error::Result;
+
+/// The most patterns, and entries of them, that are kept. They are saved with the model, and a review of them
+/// takes about a second.
+const MOST_PATTERNS: usize = 1 << 17;
+const MOST_ENTRIES: usize = 1 << 22;
+/// A review is due when the rows have grown by this factor, so all reviews cost five times the last.
+const GROWTH_BETWEEN_REVIEWS: f64 = 1.25;
+/// A batch that is this share of the rows pays for a review of its own.
+const LARGE_BATCH_SHARE: f64 = 0.1;
+/// A review also copies every group of the model, so the rows must be this share of the earlier observations,
+/// which stand in for the number of groups.
+const LEAST_REVIEWED_SHARE: f64 = 1.0 / 64.0;
+
+/// A table before the buffer's rows. Groups are only appended, so their number tells which it had.
+#[derive(Clone, Deserialize, Serialize)]
+struct TableSnapshot {
+    groups: usize,
+    variance: f32,
+    gain: f32,
+}
+
+/// The earlier sites of those of a snapshot's groups that have changed since.
+#[derive(Clone, Default)]
+struct UndoLog {
+    places: Interner,
+    sites: Vec<Site>,
+}
+
+#[derive(Clone, Deserialize, Serialize)]
+struct ReplayState {
+    /// The posterior before the buffer's rows: its tables, its scale, and the observations that it had learned.
+    tables: Vec<TableSnapshot>,
+    weight_scale: WeightScale,
+    learned_before: u64,
+    /// The rows of the buffer's batches, before any were merged, and how many of them the last review saw.
+    rows: u64,
+    reviewed: u64,
+}
+
+#[derive(Clone)]
+pub struct ReplayBuffer {
+    pub patterns: PatternRows,
+    state: ReplayState,
+    /// One for each snapshot.
+    undo_logs: Vec<UndoLog>,
+}
+
+impl UndoLog {
+    /// Records the sites at these places, unless they are beyond the snapshot's `groups` or already recorded.
+    fn record(&mut self, table: &EffectTable, groups: usize, places: impl Iterator<Item = usize>) {
+        for place in places.filter(|&place| place < groups) {
+            if self.places.insert(place as u64) as usize == self.sites.len() {
+                self.sites.push(table.sites[place]);
+            }
+        }
+    }
+
+    fn undo(&self, table: &EffectTable, snapshot: &TableSnapshot) -> EffectTable {
+        let &TableSnapshot { groups, variance, gain } = snapshot;
+        let mut sites = table.sites[..groups].to_vec();
+        for (&place, &site) in self.places.keys().iter().zip(&self.sites) {
+            sites[place as usize] = site;
+        }
+        EffectTable {
+            prior: BlockPrior { block: table.prior.block.clone(), variance, gain },
+            groups: Interner::from_keys(table.groups.keys()[..groups].to_vec()),
+            sites,
+        }
+    }
+}
+
+impl ReplayBuffer {
+    /// An empty one, for the rows that a posterior learns next.
+    pub fn after(posterior: &Posterior) -> Self {
+        let snapshot = |EffectTable { prior, sites, .. }: &EffectTable| TableSnapshot {
+            groups: sites.len(),
+            variance: prior.variance,
+            gain: prior.gain,
+        };
+        let tables = Vec::from_iter(posterior.tables.iter().map(snapshot));
+        Self {
+            patterns: PatternRows::default(),
+            undo_logs: vec![UndoLog::default(); tables.len()],
+            state: ReplayState {
+                tables,
+                weight_scale: posterior.weight_scale,
+                learned_before: posterior.learned,
+                rows: 0,
+                reviewed: 0,
+            },
+        }
+    }
+
+    fn fits(&self, batch: &PatternRows) -> bool {
+        self.patterns.len() + batch.len() < MOST_PATTERNS
+            && self.patterns.entries() + batch.entries() < MOST_ENTRIES
+    }
+
+    /// Whether a batch more would fit. Copies are merged if that makes the room.
+    pub fn make_room_for(&mut self, batch: &PatternRows) -> Result<bool> {
+        if !self.fits(batch) && self.patterns.is_mostly_copies() {
+            self.patterns = self.patterns.clone().merged()?;
+        }
+        Ok(self.fits(batch))
+    }
+
+    pub fn is_review_due(&self, batch: usize) -> bool {
+        let rows = (self.state.rows + batch as u64) as f64;
+        let has_grown = rows >= GROWTH_BETWEEN_REVIEWS * self.state.reviewed as f64;
+        let is_large = batch as f64 / rows >= LARGE_BATCH_SHARE;
+        (has_grown || is_large) && rows >= LEAST_REVIEWED_SHARE * self.state.learned_before as f64
+    }
+
+    /// Keeps a batch whose pass the posterior is about to store.
+    pub fn add(&mut self, batch: PatternRows, posterior: &Posterior, pass: &OnlinePass) {
+        for (place, (log, snapshot)) in self.undo_logs.iter_mut().zip(&self.state.tables).enumerate() {
+            log.record(
+                &posterior.tables[place],
+                snapshot.groups,
+                pass.places[place].iter().map(|&group| group as usize),
+            );
+        }
+        self.state.rows += batch.len() as u64;
+        self.patterns.append(batch);
+    }
+
+    /// The posterior as it was before the buffer's rows.
+    pub fn rolled_back(&self, posterior: &Posterior) -> Posterior {
+        let table =
+            |place: usize| self.undo_logs[place].undo(&posterior.tables[place], &self.state.tables[place]);
+        Posterior {
+            config: posterior.config.clone(),
+            tables: (0..self.undo_logs.len()).map(table).collect(),
+            weight_scale: self.state.weight_scale,
+            learned: self.state.learned_before,
+            learned_at_variances: self.state.learned_before,
+        }
+    }
+
+    /// The buffer after a review of `patterns`, which hold a `batch` of more rows, took `before` to `reviewed`.
+    pub fn after_review(
+        &self,
+        patterns: PatternRows,
+        batch: usize,
+        before: &Posterior,
+        reviewed: &Posterior,
+    ) -> Self {
+        let mut buffer = Self { patterns, ..Self::after(before) };
+        buffer.state.rows = self.state.rows + batch as u64;
+        buffer.state.reviewed = buffer.state.rows;
+        for ((log, old), new) in buffer.undo_logs.iter_mut().zip(&before.tables).zip(&reviewed.tables) {
+            let changed = (0..old.sites.len()).filter(|&place| old.sites[place] != new.sites[place]);
+            log.record(old, old.sites.len(), changed);
+        }
+        buffer
+    }
+
+    pub fn saved(&self) -> Result<Parts<'_>> {
+        let mut parts = self.patterns.saved()?;
+        parts.put_json("state", &self.state);
+        for (place, log) in self.undo_logs.iter().enumerate() {
+            log.places.save(&mut parts, &format!("undo.{place}"));
+            parts.put::<f64>(&format!("undo.{place}.sites"), bytemuck::cast_slice(&log.sites));
+        }
+        Ok(parts)
+    }
+
+    pub fn load(archive: &Archive, posterior: &Posterior) -> Result<Self> {
+        let state: ReplayState = archive.take_json("state")?;
+        let are_small =
+            [state.learned_before, state.rows, state.reviewed].iter().all(|&rows| rows < MAX_ROWS);
+        sound(
+            "state",
+            are_small && state.weight_scale.is_sound() && state.tables.len() <= posterior.tables.len(),
+        )?;
+        let mut undo_logs = Vec::new();
+        for (place, (snapshot, table)) in state.tables.iter().zip(&posterior.tables).enumerate() {
+            let name = format!("undo.{place}");
+            let places = Interner::load(archive, &name)?;
+            let are_known = places.keys().iter().all(|&place| place < snapshot.groups as u64);
+            sound(
+                &name,
+                are_known && is_sound_variance(snapshot.variance) && snapshot.groups <= table.sites.len(),
+            )?;
+            let numbers = archive.take_checked(
+                &format!("{name}.sites"),
+                2 * places.keys().len(),
+                Site::is_sound_number,
+            )?;
+            undo_logs.push(UndoLog { places, sites: bytemuck::cast_slice(&numbers).to_vec() });
+        }
+        Ok(Self { patterns: PatternRows::load(archive, posterior.config.fields.len())?, state, undo_logs })
+    }
+}

@@ -1,0 +1,203 @@
+//! A greedy search for crosses. Each candidate is a *parent*, a variable or a chosen cross, with one more variable.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use rayon::prelude::*;
+
+use super::evidence::{CrossScorer, Evidence, LEAST_GAIN, Residual, evidence, group_sums, residuals};
+use super::variables::{CandidateVariable, SearchSample};
+use crate::error::Result;
+use crate::predict::effects::block::{Block, Variable};
+use crate::predict::effects::grouping::Grouping;
+use crate::predict::effects::inference::{BlockFit, Propagation};
+use crate::runtime::in_order;
+
+/// A wider cross leaves few groups with more than one row.
+const MOST_VARIABLES: usize = 4;
+/// More would need fewer refits, and be chosen on residuals that are further out of date.
+const CROSSES_A_ROUND: usize = 6;
+/// The candidates that a round chooses among. Each costs a grouping of all the sample's rows.
+const FINALISTS: usize = 30;
+/// Gains change little between rounds, so only this many of the best old candidates are scored again.
+const RESCORED: usize = 2 * FINALISTS;
+/// The new candidates times the rows that one round may score. Beyond it they are screened on fewer rows,
+/// though never on too few to tell, and those that pass are scored on all.
+const SCREENING_WORK: usize = 200_000_000;
+const LEAST_SCREENING_ROWS: usize = 4000;
+const PASSING_THE_SCREEN: usize = 4 * FINALISTS;
+/// Each disagreeing cross gives the trees two more features.
+const MOST_DISAGREEING: usize = 6;
+/// In standard deviations: about one candidate in 700 gets there by chance.
+const LEAST_DISAGREEMENT: f32 = 3.0;
+
+/// A cross as the places of its variables in [`CrossSearch::variables`], ascending.
+type CrossKey = Vec<usize>;
+
+struct ParentBlock {
+    key: CrossKey,
+    grouping: Arc<Grouping>,
+}
+
+#[derive(Clone)]
+struct CandidateCross {
+    key: CrossKey,
+    /// The place of its parent, and that of the variable that it adds.
+    parent: usize,
+    added: usize,
+    evidence: Evidence,
+}
+
+/// One of a round's best candidates.
+struct Finalist {
+    key: CrossKey,
+    grouping: Arc<Grouping>,
+    evidence: Evidence,
+    /// Whether its evidence is from the residuals as they are now.
+    is_current: bool,
+}
+
+pub struct CrossSearch<'a> {
+    sample: SearchSample<'a>,
+    variables: Vec<CandidateVariable>,
+    /// The variables, and then the chosen crosses.
+    parents: Vec<ParentBlock>,
+    /// How many of the parents have had their candidates proposed.
+    expanded: usize,
+    /// Those that are scored and not chosen.
+    candidates: BTreeMap<CrossKey, CandidateCross>,
+    /// Every cross that was proposed or chosen.
+    known: BTreeSet<CrossKey>,
+}
+
+impl<'a> CrossSearch<'a> {
+    pub fn new(sample: SearchSample<'a>, variables: Vec<CandidateVariable>) -> Self {
+        let parent =
+            |place: usize| ParentBlock { key: vec![place], grouping: variables[place].grouping.clone() };
+        let parents = (0..variables.len()).map(parent).collect();
+        Self { sample, variables, parents, expanded: 0, candidates: BTreeMap::new(), known: BTreeSet::new() }
+    }
+
+    /// Makes a cross that the fit already has a parent, if its variables are among those to cross.
+    pub fn note_chosen(&mut self, block: &Block, grouping: &Arc<Grouping>) {
+        let place = |variable: &Variable| self.variables.iter().position(|known| known.variable == *variable);
+        if block.is_cross()
+            && let Some(mut key) = block.variables.iter().map(place).collect::<Option<CrossKey>>()
+        {
+            key.sort_unstable();
+            self.known.insert(key.clone());
+            self.parents.push(ParentBlock { key, grouping: grouping.clone() });
+        }
+    }
+
+    fn block(&self, key: &CrossKey) -> Block {
+        key.iter().map(|&place| self.variables[place].variable.clone()).collect()
+    }
+
+    /// The candidates of the parents that are new.
+    fn propose(&mut self) -> Vec<CandidateCross> {
+        let column = |place: usize| self.variables[place].column;
+        let mut proposed = Vec::new();
+        for (parent, ParentBlock { key, .. }) in self.parents.iter().enumerate().skip(self.expanded) {
+            let may_add = |&added: &usize| {
+                key.len() < MOST_VARIABLES && key.iter().all(|&own| column(own) != column(added))
+            };
+            for added in (0..self.variables.len()).filter(may_add) {
+                let mut key = [&key[..], &[added]].concat();
+                key.sort_unstable();
+                if self.known.insert(key.clone()) {
+                    proposed.push(CandidateCross { key, parent, added, evidence: Evidence::default() });
+                }
+            }
+        }
+        self.expanded = self.parents.len();
+        proposed
+    }
+
+    /// Scores candidates on as many rows as there are residuals, and keeps them.
+    fn score(&mut self, mut candidates: Vec<CandidateCross>, residuals: &[Residual]) -> Result<()> {
+        candidates.sort_by_key(|candidate| candidate.parent);
+        let by_parent = Vec::from_iter(candidates.chunk_by_mut(|a, b| a.parent == b.parent));
+        in_order(by_parent.into_par_iter().with_max_len(1).map(|siblings| {
+            let mut scorer = CrossScorer::new(&self.parents[siblings[0].parent].grouping, residuals);
+            siblings.iter_mut().try_for_each(|candidate| {
+                candidate.evidence = scorer.crossed_with(&self.variables[candidate.added].grouping);
+                self.sample.job.check()
+            })
+        }))?;
+        self.candidates.extend(candidates.into_iter().map(|candidate| (candidate.key.clone(), candidate)));
+        Ok(())
+    }
+
+    /// The candidates whose `figure` is highest.
+    fn best(&self, count: usize, figure: fn(Evidence) -> f32) -> Vec<CandidateCross> {
+        let mut all = Vec::from_iter(self.candidates.values());
+        all.sort_by(|a, b| figure(b.evidence).total_cmp(&figure(a.evidence)));
+        all.into_iter().take(count).cloned().collect()
+    }
+
+    /// Scores the new candidates, and the best of the old ones again.
+    fn rescore(&mut self, residuals: &[Residual]) -> Result<()> {
+        let old = self.best(RESCORED, |evidence| evidence.gain);
+        let mut new = self.propose();
+        let screening_rows = (SCREENING_WORK / new.len().max(1)).max(LEAST_SCREENING_ROWS);
+        if screening_rows < residuals.len() {
+            let earlier = std::mem::take(&mut self.candidates);
+            self.score(new, &residuals[..screening_rows])?;
+            new = self.best(PASSING_THE_SCREEN, |evidence| evidence.gain);
+            self.candidates.extend(earlier);
+        }
+        self.score([new, old].concat(), residuals)
+    }
+
+    /// Adds the best crosses to a fit, and returns them. Each one's effects are taken out of the residuals
+    /// before the next is chosen.
+    pub fn round(&mut self, propagation: &mut Propagation) -> Result<Vec<Block>> {
+        let mut residuals = residuals(propagation, self.sample.rows);
+        self.rescore(&residuals)?;
+        let mut best = self.best(FINALISTS, |evidence| evidence.gain);
+        best.retain(|candidate| candidate.evidence.gain >= LEAST_GAIN);
+        let mut finalists =
+            in_order(best.into_par_iter().map(|CandidateCross { key, evidence, .. }| {
+                Ok(Finalist {
+                    grouping: self.sample.grouping(&self.block(&key))?,
+                    key,
+                    evidence,
+                    is_current: false,
+                })
+            }))?;
+        let mut chosen = Vec::new();
+        while chosen.len() < CROSSES_A_ROUND {
+            // Lazy greedy choice: gains mostly fall as others are chosen, so only the leader is scored again.
+            finalists.sort_by(|a, b| a.evidence.gain.total_cmp(&b.evidence.gain));
+            let Some(leader) = finalists.pop().filter(|leader| leader.evidence.gain >= LEAST_GAIN) else {
+                break;
+            };
+            let sums = group_sums(&leader.grouping, residuals.iter().copied());
+            if !leader.is_current {
+                finalists.push(Finalist { evidence: evidence(&sums), is_current: true, ..leader });
+                continue;
+            }
+            for (residual, &code) in residuals.iter_mut().zip(&leader.grouping.codes) {
+                let explained = residual.curvature * sums[code as usize].effect(leader.evidence.variance);
+                *residual = Residual::new(residual.slope - explained, residual.curvature);
+            }
+            finalists.iter_mut().for_each(|finalist| finalist.is_current = false);
+            propagation.fits.push(BlockFit::new(leader.grouping.clone(), leader.evidence.variance)?);
+            chosen.push(self.block(&leader.key));
+            self.candidates.remove(&leader.key);
+            self.parents.push(ParentBlock { key: leader.key, grouping: leader.grouping });
+        }
+        Ok(chosen)
+    }
+
+    /// Crosses in whose groups the residuals are negatively correlated, as where only one of a session's ads
+    /// is clicked. A shared effect can only correlate them positively, but trees can use this.
+    pub fn disagreeing(&mut self, propagation: &Propagation) -> Result<Vec<Block>> {
+        let disagreement = |evidence: Evidence| -evidence.agreement;
+        self.score(self.best(RESCORED, disagreement), &residuals(propagation, self.sample.rows))?;
+        let mut best = self.best(MOST_DISAGREEING, disagreement);
+        best.retain(|candidate| disagreement(candidate.evidence) > LEAST_DISAGREEMENT);
+        Ok(best.iter().map(|candidate| self.block(&candidate.key)).collect())
+    }
+}

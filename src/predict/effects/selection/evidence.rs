@@ -1,0 +1,251 @@
+//! The evidence for a block: how much better its groups would explain the rows' residuals than nothing does.
+//!
+//! Take a group whose rows' slopes sum to G and whose curvatures sum to H, and an effect of prior variance v.
+//! Its log Bayes factor is (G²·v / (1 + H·v) − ln(1 + H·v)) / 2. In G², each row's own square is replaced by
+//! its expected value, the row's curvature, so that only agreement between different rows counts.
+
+use rayon::prelude::*;
+
+use crate::math::ln;
+use crate::predict::effects::grouping::Grouping;
+use crate::predict::effects::inference::{BlockFit, Propagation};
+use crate::simd::*;
+
+/// The log Bayes factor that a cross needs: odds of about 7 to 1. Its prior variance shrinks if it was chance.
+pub const LEAST_GAIN: f32 = 2.0;
+/// The prior variances that a candidate is tried with. The best only starts its fit, so steps of 3 are enough.
+const TRIED_VARIANCES: [f32; 6] = [0.001, 0.003, 0.01, 0.03, 0.1, 0.3];
+
+/// A row's slope and curvature, or their sums over a group.
+#[derive(Clone, Copy, Default)]
+#[repr(C, align(16))]
+pub struct Residual {
+    pub slope: f32,
+    pub curvature: f32,
+    /// Of the slope.
+    square: f32,
+    rows: f32,
+}
+
+impl Residual {
+    pub fn new(slope: f32, curvature: f32) -> Self {
+        Self { slope, curvature, square: slope * slope, rows: 1.0 }
+    }
+
+    #[inline(always)]
+    fn add(&mut self, other: Self) {
+        *self = Self {
+            slope: self.slope + other.slope,
+            curvature: self.curvature + other.curvature,
+            square: self.square + other.square,
+            rows: self.rows + other.rows,
+        };
+    }
+
+    /// The effect that a group with these sums would have.
+    pub fn effect(self, variance: f32) -> f32 {
+        self.slope * variance / (1.0 + self.curvature * variance)
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Evidence {
+    /// The log of the Bayes factor for the block, at its best `variance`.
+    pub gain: f32,
+    pub variance: f32,
+    /// How far the rows of a group agree more than chance, in standard deviations. Below 0 they disagree.
+    pub agreement: f32,
+}
+
+/// The groups of two or more rows. A row alone says nothing of whether its group's rows agree.
+#[derive(Default)]
+struct SharedGroups {
+    /// The sum of the products of each two different rows' slopes.
+    products: Vec<f32>,
+    curvatures: Vec<f32>,
+    rows: Vec<f32>,
+    count: usize,
+}
+
+impl SharedGroups {
+    fn start(&mut self, most: usize) {
+        for part in [&mut self.products, &mut self.curvatures, &mut self.rows] {
+            part.resize(part.len().max(most + 1), 0.0);
+        }
+        self.count = 0;
+    }
+
+    /// A group of fewer than two rows is overwritten by the next, which needs no branch.
+    #[inline(always)]
+    fn push(&mut self, sums: Residual) {
+        self.products[self.count] = sums.slope * sums.slope - sums.square;
+        self.curvatures[self.count] = sums.curvature;
+        self.rows[self.count] = sums.rows;
+        self.count += usize::from(sums.rows > 1.0);
+    }
+
+    #[inline(always)]
+    fn evidence<S: Simd>(&self, simd: S) -> Evidence {
+        let zero = f32x16::splat(simd, 0.0);
+        let mut gains = [zero; TRIED_VARIANCES.len()];
+        let mut agreement = zero;
+        let mut noise = zero;
+        for start in (0..self.count).step_by(LANES) {
+            let products = padded(simd, &self.products[start..self.count]);
+            let curvatures = padded(simd, &self.curvatures[start..self.count]);
+            let rows = padded(simd, &self.rows[start..self.count]).max(1.0);
+            for place in 0..TRIED_VARIANCES.len() {
+                let damping = curvatures.mul_add(TRIED_VARIANCES[place], 1.0);
+                gains[place] += (products + curvatures) * TRIED_VARIANCES[place] / damping - ln(damping);
+            }
+            // Large groups are weighted down, so that a few cannot decide the agreement.
+            let weight = f32x16::splat(simd, 1.0) / (curvatures + 1.0);
+            agreement += products * weight;
+            noise += (rows - 1.0) / rows * (curvatures * weight) * (curvatures * weight);
+        }
+        let mut best = Evidence { gain: f32::NEG_INFINITY, ..Evidence::default() };
+        for place in 0..TRIED_VARIANCES.len() {
+            let gain = gains[place].reduce_sum() / 2.0;
+            if gain > best.gain {
+                best = Evidence { gain, variance: TRIED_VARIANCES[place], agreement: 0.0 };
+            }
+        }
+        Evidence { agreement: agreement.reduce_sum() / (2.0 * noise.reduce_sum() + 1e-9).sqrt(), ..best }
+    }
+}
+
+/// The residuals of the first `rows` of a fit.
+pub fn residuals(propagation: &Propagation, rows: usize) -> Vec<Residual> {
+    let cavities = propagation.cavities.slopes[..rows].iter().zip(&propagation.cavities.curvatures);
+    cavities.map(|(&slope, &curvature)| Residual::new(slope, curvature)).collect()
+}
+
+/// The gain of each block of a fit in the first `rows`, beside all the others. A row's message to a block is
+/// its residual under those others.
+pub fn gains(propagation: &Propagation, rows: usize) -> Vec<f32> {
+    let gain = |fit: &BlockFit| {
+        let messages = fit.shifts[..fit.grouping.entries_before(rows)].iter().zip(&fit.precisions);
+        let residuals = messages.map(|(&shift, &precision)| Residual::new(shift, precision));
+        evidence(&group_sums(&fit.grouping, residuals)).gain
+    };
+    propagation.fits.par_iter().with_max_len(1).map(gain).collect()
+}
+
+pub fn sums_by(codes: &[u32], groups: usize, residuals: impl Iterator<Item = Residual>) -> Vec<Residual> {
+    let mut sums = vec![Residual::default(); groups];
+    codes.iter().zip(residuals).for_each(|(&code, residual)| sums[code as usize].add(residual));
+    sums
+}
+
+pub fn group_sums(grouping: &Grouping, residuals: impl Iterator<Item = Residual>) -> Vec<Residual> {
+    sums_by(&grouping.codes, grouping.groups(), residuals)
+}
+
+/// The evidence for groups with these sums.
+pub fn evidence(sums: &[Residual]) -> Evidence {
+    let mut groups = SharedGroups::default();
+    groups.start(sums.len());
+    sums.iter().for_each(|&sums| groups.push(sums));
+    vectorised!(simd => groups.evidence(simd))
+}
+
+/// Scores the crosses of one block with many variables. With the rows sorted by the block's group, the groups of
+/// a cross are the variable's groups within each run, and need no hashing.
+pub struct CrossScorer {
+    /// The rows that share their group with another, group after group; their residuals; and each group's size.
+    rows: Vec<u32>,
+    residuals: Vec<Residual>,
+    sizes: Vec<usize>,
+    /// Working memory: the variable's group for each of those rows, and within one run, each such group's sums
+    /// and a list of the groups that have any.
+    codes: Vec<u32>,
+    sums: Vec<Residual>,
+    touched: Vec<u32>,
+    groups: SharedGroups,
+}
+
+impl CrossScorer {
+    pub fn new(grouping: &Grouping, residuals: &[Residual]) -> Self {
+        let (by_group, starts) =
+            crate::partition::rows_by_group(&grouping.codes[..residuals.len()], grouping.groups());
+        let shared = starts.windows(2).map(|ends| &by_group[ends[0]..ends[1]]).filter(|rows| rows.len() > 1);
+        let rows = Vec::from_iter(shared.clone().flatten().copied());
+        Self {
+            residuals: rows.iter().map(|&row| residuals[row as usize]).collect(),
+            sizes: shared.map(<[u32]>::len).collect(),
+            sums: Vec::new(),
+            codes: Vec::new(),
+            touched: vec![0; rows.len() + 1],
+            groups: SharedGroups::default(),
+            rows,
+        }
+    }
+
+    pub fn crossed_with(&mut self, other: &Grouping) -> Evidence {
+        self.sums.resize(self.sums.len().max(other.groups()), Residual::default());
+        self.groups.start(self.rows.len());
+        let sums = &mut self.sums[..other.groups()];
+        // Fetched first, so that no sum waits for its code.
+        self.codes.clear();
+        self.codes.extend(self.rows.iter().map(|&row| other.codes[row as usize]));
+        let mut start = 0;
+        for &size in &self.sizes {
+            let rows = self.codes[start..start + size].iter().zip(&self.residuals[start..]);
+            start += size;
+            if size >= sums.len() {
+                rows.for_each(|(&code, &residual)| sums[code as usize].add(residual));
+                sums.iter_mut().for_each(|sums| self.groups.push(std::mem::take(sums)));
+                continue;
+            }
+            let mut touched = 0;
+            for (&code, &residual) in rows {
+                self.touched[touched] = code;
+                touched += usize::from(sums[code as usize].rows == 0.0);
+                sums[code as usize].add(residual);
+            }
+            self.touched[..touched]
+                .iter()
+                .for_each(|&code| self.groups.push(std::mem::take(&mut sums[code as usize])));
+        }
+        vectorised!(simd => self.groups.evidence(simd))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashMap;
+
+    use super::*;
+    use crate::hash::{combine, unit};
+
+    fn grouping(stream: u64, rows: usize, groups: u64) -> Grouping {
+        let codes = (0..rows as u64).map(|row| (combine(stream, row) % groups) as u32).collect();
+        Grouping { codes, keys: (0..groups).collect(), ragged: None }
+    }
+
+    #[test]
+    fn the_gain_of_a_cross_is_its_formula() {
+        for (rows, left, right) in [(3000, 5, 7), (3000, 900, 3), (3000, 4, 2000), (20, 50, 50)] {
+            let [left, right] = [grouping(0, rows, left), grouping(1, rows, right)];
+            let pair = |row: usize| u64::from(left.codes[row]) << 32 | u64::from(right.codes[row]);
+            let slope = |row| unit(combine(2, row as u64)) + 0.5 * unit(combine(3, pair(row))) - 0.75;
+            let residuals = Vec::from_iter((0..rows).map(|row| Residual::new(slope(row), 0.1)));
+            let mut groups: HashMap<u64, Vec<f64>> = HashMap::new();
+            (0..rows).for_each(|row| groups.entry(pair(row)).or_default().push(slope(row).into()));
+            let gain = |variance: f32| -> f64 {
+                let term = |slopes: &Vec<f64>| {
+                    let variance = f64::from(variance);
+                    let curvature = 0.1 * slopes.len() as f64;
+                    let products = slopes.iter().sum::<f64>().powi(2)
+                        - slopes.iter().map(|slope| slope * slope).sum::<f64>();
+                    (products + curvature) * variance / (1.0 + curvature * variance)
+                        - (curvature * variance).ln_1p()
+                };
+                groups.values().filter(|slopes| slopes.len() > 1).map(term).sum::<f64>() / 2.0
+            };
+            let wanted = TRIED_VARIANCES.map(gain).into_iter().fold(f64::NEG_INFINITY, f64::max);
+            let found = CrossScorer::new(&left, &residuals).crossed_with(&right).gain;
+            assert!((f64::from(found) - wanted).abs() < 1e-3 * (1.0 + wanted.abs()), "{found} for {wanted}");
+        }
+    }
+}

@@ -1,0 +1,349 @@
+//! One fit with a choice of blocks: the variables, then their crosses, and then the effects of all the rows.
+
+use std::iter::repeat_n;
+
+use rayon::prelude::*;
+
+use super::crosses::CrossSearch;
+use super::evidence::{Evidence, LEAST_GAIN, Residual, evidence, gains, group_sums, residuals};
+use super::variables::{CandidateVariable, SearchSample};
+use crate::error::Result;
+use crate::features::FieldKind;
+use crate::predict::effects::block::Block;
+use crate::predict::effects::encoded::EncodedRows;
+use crate::predict::effects::events::Observations;
+use crate::predict::effects::inference::{BIAS_VARIANCE, BlockFit, FIRST_VARIANCE, Propagation};
+use crate::predict::effects::posterior::Posterior;
+use crate::runtime::{Job, in_order};
+use crate::simd::LANES;
+
+/// The observations that blocks are chosen on. They were enough to find every pair planted in `datasets.clicks`.
+pub const SEARCHED_ROWS: usize = 300_000;
+/// The passes before the bins are scored, after each round of crosses, and at the end. More would settle the variances
+/// further, and each costs a pass over all the blocks.
+const FIRST_PASSES: usize = 3;
+const PASSES_A_ROUND: usize = 2;
+const LAST_PASSES: usize = 3;
+/// A larger table gets one pass. This share of it gets another, since it sent its messages when least was known.
+const REVISITED_SHARE: f64 = 1.0 / 3.0;
+/// Each round adds a few crosses, which may extend those of the last. Every cross slows all later passes.
+const ROUNDS: usize = 6;
+/// Each cross is a lookup for every row, so updates add none once a model has about two fits' worth.
+const MOST_CROSSES: usize = 72;
+/// Candidates grow with the square of the variables, so only this many, those with most evidence, are crossed.
+const MOST_CROSSED_VARIABLES: usize = 256;
+/// Bins cost little if they are wrong, so any real sign of order is enough.
+const LEAST_GAIN_OF_BINS: f32 = 0.2;
+/// In a cross that the user named, bins take the place of the ids, so chance must hardly ever get them there.
+const LEAST_GAIN_OF_NAMED_BINS: f32 = 2.0 * LEAST_GAIN;
+/// Where so many rows have no value twice, the column is a row id.
+const ROW_ID_ROWS: usize = 1000;
+/// Until an updated model has learned so many, such a column may still be of users who will come again.
+pub const ROW_ID_VALUES_OF_UPDATES: usize = 1 << 21;
+
+/// What the effects of a fit are for.
+#[derive(Clone, Copy, PartialEq)]
+pub enum FitUse {
+    /// They predict as they are.
+    Final,
+    /// Trees will correct them.
+    Trees,
+    /// More rows will follow.
+    Update,
+}
+
+pub struct FittedBlocks {
+    /// One for each fit of `propagation`. Those that the prior has come first.
+    pub blocks: Vec<Block>,
+    pub propagation: Propagation,
+    /// For [`FitUse::Trees`]: crosses whose rows disagree more than by chance, which no effect can express.
+    pub disagreeing: Vec<Block>,
+}
+
+impl FittedBlocks {
+    /// Returns its place.
+    fn add(&mut self, candidate: &CandidateVariable, variance: f32) -> Result<usize> {
+        self.propagation.fits.push(BlockFit::new(candidate.grouping.clone(), variance)?);
+        self.blocks.push(Block::of(candidate.variable.clone()));
+        Ok(self.blocks.len() - 1)
+    }
+}
+
+struct ScoredVariable {
+    candidate: CandidateVariable,
+    gain: f32,
+}
+
+struct BinEvidence {
+    found: Evidence,
+    /// The finer block whose effects it comes from, if any.
+    over: Option<usize>,
+}
+
+pub struct ForwardSelection<'a> {
+    /// What earlier rows have taught, which may be nothing. Its blocks all stay.
+    prior: &'a Posterior,
+    sample: SearchSample<'a>,
+    purpose: FitUse,
+}
+
+impl<'a> ForwardSelection<'a> {
+    pub fn new(prior: &'a Posterior, observations: &'a Observations, purpose: FitUse, job: &'a Job) -> Self {
+        let rows = observations.rows().min(SEARCHED_ROWS);
+        Self { prior, sample: SearchSample { config: &prior.config, observations, rows, job }, purpose }
+    }
+
+    /// Chooses the blocks on a sample of the observations, which are in random order, and then fits them all.
+    pub fn run(&self) -> Result<FittedBlocks> {
+        let SearchSample { observations, job, .. } = self.sample;
+        let mut fitted = self.start()?;
+        let variables = self.add_variables(&mut fitted)?;
+        let rows = observations.rows();
+        if rows == self.sample.rows {
+            self.add_crosses(&mut fitted, variables)?;
+            fitted.propagation.run(LAST_PASSES, job)?;
+            return Ok(fitted);
+        }
+        // The search's passes take one thread, so the others meanwhile group all the rows by the blocks so far.
+        let uncrossed = fitted.blocks.clone();
+        let (crossed, fits) =
+            rayon::join(|| self.add_crosses(&mut fitted, variables), || self.fits(&uncrossed, 0, rows));
+        let mut fits = crossed.and(fits)?;
+        let variances = Vec::from_iter(fitted.propagation.fits.drain(..).map(|fit| fit.variance));
+        fits.extend(self.fits(&fitted.blocks, uncrossed.len(), rows)?);
+        fits.iter_mut().zip(variances).for_each(|(fit, variance)| fit.variance = variance);
+
+        fitted.propagation = Propagation::new(self.prior.config.loss, fits, observations, rows)?;
+        fitted.propagation.run(1, job)?;
+        let revisited = SEARCHED_ROWS.max((REVISITED_SHARE * rows as f64) as usize).div_ceil(LANES);
+        fitted.propagation.sweep(|tile| tile < revisited, job)?;
+        fitted.propagation.learn_variances();
+        Ok(fitted)
+    }
+
+    fn is_in_prior(&self, place: usize) -> bool {
+        place < self.prior.tables.len()
+    }
+
+    /// New fits of the `blocks` from `first` on, for the first `rows`.
+    fn fits(&self, blocks: &[Block], first: usize, rows: usize) -> Result<Vec<BlockFit>> {
+        in_order((first..blocks.len()).into_par_iter().with_max_len(1).map(|place| {
+            let grouping = SearchSample { rows, ..self.sample }.grouping(&blocks[place])?;
+            match self.prior.tables.get(place) {
+                Some(table) => table.as_prior_for(grouping),
+                None => BlockFit::new(grouping, if place == 0 { BIAS_VARIANCE } else { FIRST_VARIANCE }),
+            }
+        }))
+    }
+
+    /// The prior's blocks, or else the bias alone.
+    fn start(&self) -> Result<FittedBlocks> {
+        let SearchSample { config, observations, rows, .. } = self.sample;
+        let mut blocks = Vec::from_iter(self.prior.blocks().cloned());
+        blocks.resize(blocks.len().max(1), Block::default());
+        let propagation = Propagation::new(config.loss, self.fits(&blocks, 0, rows)?, observations, rows)?;
+        Ok(FittedBlocks { blocks, propagation, disagreeing: Vec::new() })
+    }
+
+    fn is_row_id(&self, candidate: &CandidateVariable) -> bool {
+        let rows = self.sample.rows;
+        let has_seen_enough = match self.purpose {
+            FitUse::Update => self.prior.learned as usize + rows >= ROW_ID_VALUES_OF_UPDATES,
+            FitUse::Final | FitUse::Trees => rows >= ROW_ID_ROWS,
+        };
+        has_seen_enough
+            && candidate.is_ids()
+            && candidate.grouping.is_plain()
+            && candidate.grouping.groups() == rows
+    }
+
+    /// Field by field: the prior's variables, and then those that the sample suggests.
+    fn candidates(&self, fitted: &FittedBlocks) -> Result<Vec<CandidateVariable>> {
+        let fields = &self.prior.config.fields;
+        let mut of_prior = vec![Vec::new(); fields.len()];
+        for (place, block) in fitted.blocks.iter().enumerate() {
+            if let Some(variable) = block.only_variable() {
+                of_prior[variable.field].push(CandidateVariable {
+                    variable: variable.clone(),
+                    column: fields[variable.field].column,
+                    grouping: fitted.propagation.fits[place].grouping.clone(),
+                    is_required: true,
+                    place: Some(place),
+                });
+            }
+        }
+        let of_field = |(field, mut all): (usize, Vec<CandidateVariable>)| {
+            let is_new_field = all.is_empty();
+            for new in self.sample.candidates(field)? {
+                let is_same = |known: &CandidateVariable| {
+                    known.variable == new.variable || known.is_ids() && new.is_ids()
+                };
+                if !all.iter().any(is_same) && !self.is_row_id(&new) {
+                    all.push(CandidateVariable { is_required: new.is_required && is_new_field, ..new });
+                }
+            }
+            Ok(all)
+        };
+        Ok(in_order(of_prior.into_par_iter().enumerate().map(of_field))?.concat())
+    }
+
+    /// For each column, the place of its block with most groups.
+    fn finest_blocks(&self, candidates: &[CandidateVariable]) -> Vec<Option<usize>> {
+        let mut finest: Vec<Option<&CandidateVariable>> = vec![None; self.prior.config.columns()];
+        for candidate in candidates.iter().filter(|candidate| candidate.place.is_some()) {
+            let best = &mut finest[candidate.column];
+            if best.is_none_or(|best| candidate.grouping.groups() >= best.grouping.groups()) {
+                *best = Some(candidate);
+            }
+        }
+        finest.into_iter().map(|candidate| candidate?.place).collect()
+    }
+
+    /// Fits the required variables, and adds the bins that have evidence beside them. Returns the variables
+    /// that are worth crossing.
+    fn add_variables(&self, fitted: &mut FittedBlocks) -> Result<Vec<ScoredVariable>> {
+        let rows = self.sample.rows;
+        let mut candidates = self.candidates(fitted)?;
+        for candidate in candidates.iter_mut().filter(|new| new.is_required && new.place.is_none()) {
+            candidate.place = Some(fitted.add(candidate, FIRST_VARIANCE)?);
+        }
+        fitted.propagation.run(FIRST_PASSES, self.sample.job)?;
+
+        let gains = gains(&fitted.propagation, rows);
+        let residuals = residuals(&fitted.propagation, rows);
+        let finest = self.finest_blocks(&candidates);
+        let mut scored = Vec::new();
+        let mut to_restart = Vec::new();
+        for mut candidate in candidates {
+            if let Some(place) = candidate.place {
+                self.read_as_quantity(&mut candidate, place, fitted)?;
+                scored.push(ScoredVariable { candidate, gain: gains[place] });
+                continue;
+            }
+            let finest = finest[candidate.column];
+            // A column that earlier rows have read one way needs as good a reason for another as a cross does.
+            let is_in_prior = finest.is_some_and(|place| self.is_in_prior(place));
+            let least_gain = if is_in_prior { LEAST_GAIN } else { LEAST_GAIN_OF_BINS };
+            let BinEvidence { found, over } =
+                self.score_bins(&candidate, finest.filter(|_| !is_in_prior), fitted, &residuals);
+            if found.gain >= least_gain {
+                fitted.add(&candidate, found.variance)?;
+                to_restart.extend(over.map(|finer| (finer, found.variance)));
+            }
+            // The bins of a new column that is surely a quantity may matter in a cross even if they do not alone.
+            if found.gain >= least_gain || self.kind_of(&candidate) == FieldKind::Amount && !is_in_prior {
+                scored.push(ScoredVariable { candidate, gain: found.gain });
+            }
+        }
+        for (finer, of_bins) in to_restart {
+            fitted.propagation.fits[finer].restart_beside(of_bins);
+        }
+        Ok(scored)
+    }
+
+    fn kind_of(&self, candidate: &CandidateVariable) -> FieldKind {
+        self.prior.config.fields[candidate.variable.field].kind
+    }
+
+    /// A `finer` block of the same column has already explained what these bins would, so the residuals no
+    /// longer show it. Where its groups nest in the bins, its effects are tested instead.
+    fn score_bins(
+        &self,
+        bins: &CandidateVariable,
+        finer: Option<usize>,
+        fitted: &FittedBlocks,
+        residuals: &[Residual],
+    ) -> BinEvidence {
+        let over_finer =
+            finer.and_then(|place| bins.evidence_over(&fitted.propagation.fits[place], self.sample.rows));
+        if let Some(found) = over_finer {
+            return BinEvidence { found, over: finer };
+        }
+        let entries_of =
+            |row: usize| bins.grouping.entries_before(row + 1) - bins.grouping.entries_before(row);
+        let by_entry =
+            residuals.iter().enumerate().flat_map(|(row, &residual)| repeat_n(residual, entries_of(row)));
+        BinEvidence { found: evidence(&group_sums(&bins.grouping, by_entry)), over: None }
+    }
+
+    /// Changes the reading of new ids that turn out to be a whole quantity. Their groups stay as they are.
+    fn read_as_quantity(
+        &self,
+        candidate: &mut CandidateVariable,
+        place: usize,
+        fitted: &mut FittedBlocks,
+    ) -> Result<()> {
+        let fit = &mut fitted.propagation.fits[place];
+        if !self.is_in_prior(place)
+            && let Some(variable) = self.sample.as_quantity(&candidate.variable, fit)
+        {
+            fitted.blocks[place] = Block::of(variable.clone());
+            fit.grouping = self.sample.grouping(&fitted.blocks[place])?;
+            candidate.grouping = fit.grouping.clone();
+            candidate.variable = variable;
+        }
+        Ok(())
+    }
+
+    /// The crosses that the user named, unless the prior has them or they hold a row id. A column that has bins is
+    /// crossed by its coarsest. Whole numbers stay ids unless their bins have clear evidence.
+    fn named_crosses(&self, variables: &[ScoredVariable]) -> Vec<Block> {
+        let config = &self.prior.config;
+        let is_new = |cross: &&Vec<usize>| {
+            let is_same = |block: &Block| block.fields().map(|field| &config.fields[field].column).eq(*cross);
+            !self.prior.blocks().any(is_same)
+        };
+        let is_doubtful = |ScoredVariable { candidate, gain }: &ScoredVariable| {
+            !candidate.is_required
+                && self.kind_of(candidate) == FieldKind::Magnitude
+                && *gain < LEAST_GAIN_OF_NAMED_BINS
+        };
+        let coarsest = |&column: &usize| {
+            let found =
+                variables.iter().rfind(|scored| scored.candidate.column == column && !is_doubtful(scored))?;
+            Some(found.candidate.variable.clone())
+        };
+        config
+            .crosses
+            .iter()
+            .filter(is_new)
+            .filter_map(|cross| cross.iter().map(coarsest).collect())
+            .collect()
+    }
+
+    /// Adds the crosses that the user named, and those that the search finds.
+    fn add_crosses(&self, fitted: &mut FittedBlocks, mut variables: Vec<ScoredVariable>) -> Result<()> {
+        let SearchSample { config, rows, job, .. } = self.sample;
+        let first_named = fitted.blocks.len();
+        fitted.blocks.extend(self.named_crosses(&variables));
+        fitted.propagation.fits.extend(self.fits(&fitted.blocks, first_named, rows)?);
+        fitted.propagation.run(PASSES_A_ROUND, job)?;
+        if !config.searches_crosses {
+            return Ok(());
+        }
+        variables.retain(|scored| scored.candidate.is_crossable());
+        variables.sort_by(|a, b| b.gain.total_cmp(&a.gain));
+        variables.truncate(MOST_CROSSED_VARIABLES);
+        variables.sort_by_key(|scored| scored.candidate.variable.field);
+        let mut search =
+            CrossSearch::new(self.sample, variables.into_iter().map(|scored| scored.candidate).collect());
+        for (block, fit) in fitted.blocks.iter().zip(&fitted.propagation.fits) {
+            search.note_chosen(block, &fit.grouping);
+        }
+        for _ in 0..ROUNDS {
+            if fitted.blocks.iter().filter(|block| block.is_cross()).count() >= MOST_CROSSES {
+                break;
+            }
+            let chosen = search.round(&mut fitted.propagation)?;
+            if chosen.is_empty() {
+                break;
+            }
+            fitted.blocks.extend(chosen);
+            fitted.propagation.run(PASSES_A_ROUND, job)?;
+        }
+        if self.purpose == FitUse::Trees {
+            fitted.disagreeing = search.disagreeing(&fitted.propagation)?;
+        }
+        Ok(())
+    }
+}
