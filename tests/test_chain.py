@@ -40,7 +40,7 @@ def test_the_holdout_keeps_a_chain_from_memorising_random_labels():
     assert loss(5) < 0.71 < 0.8 < loss(None)
 
 
-def test_a_chain_learns_on_as_its_parts_would_and_a_refusal_changes_none():
+def test_a_chain_learns_in_batches_what_one_fit_does_and_a_refused_batch_changes_nothing():
     def chain():
         return mh.Chain(
             [mh.HistoryEncoder(["site"], "t", [50], ["count"])],

@@ -208,7 +208,10 @@ def test_the_demo_beats_its_baselines(manyhot):
     assert max(float(lines[name][3]) for name in ("FTRL", "FFM", "Effects", "BoostedEffects")) < float(
         lines["base"][4]
     )
-    assert float(lines["HPF"][5].rstrip("%")) > float(lines["Popularity"][5].rstrip("%"))
+    popular, *personal = (
+        float(lines[name][5].rstrip("%")) for name in ("Popularity", "HPF", "ALS", "Neighbors", "Ranker")
+    )
+    assert min(personal) > popular
 
 
 def write_night(name, table, **options):

@@ -92,7 +92,7 @@ def test_a_machine_equals_its_formula_at_batch_size_one(kind, fields, factors, m
 
 
 @pytest.mark.parametrize(("kind", "width"), [(plain.FM, 3 + 1), (plain.FFM, 3 * 4 + 1)])
-def test_the_gradient_is_the_slope_of_the_score(kind, width):
+def test_the_references_gradient_is_the_slope_of_its_score(kind, width):
     rng = np.random.default_rng(0)
     row = [(0, 0, 1.7), (1, 0, 1.0), (1, 1, 1.0), (2, 0, 1.0), (4, 0, -0.6)]
     slow = kind({feature[:2]: rng.normal(size=width) for feature in row}, 5, 3, 0, 0)

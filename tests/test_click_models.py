@@ -187,7 +187,7 @@ def test_an_absurd_size_is_refused_with_the_memory_it_needs(model):
 def test_too_many_pairs_are_refused():
     with pytest.raises(ValueError, match=r"49,995,000 crosses.*MiB"):
         mh.FTRL(interactions="pairs").fit(np.zeros((2, 10_000), int), [0, 1])
-    with pytest.raises(ValueError, match=r"would need|up to 512 fields"):
+    with pytest.raises(ValueError, match="up to 512 fields"):
         mh.FFM().fit(np.zeros((2, 10_000), int), [0, 1])
 
 

@@ -184,9 +184,9 @@ def test_a_long_file_is_judged_by_all_its_rows(shape, tmp_path):
 
 def test_the_classes_are_balanced_over_all_the_files(tmp_path):
     log = long_log().sort_values("site", kind="stable")
-    model = mh.FTRL(bits=16, shuffle=True, class_weight="balanced").fit(
-        written(pa.table(log), tmp_path), "click"
-    )
+    for number, part in enumerate((log[:WINDOW], log[WINDOW:])):
+        part.to_parquet(tmp_path / f"{number}.parquet", index=False)
+    model = mh.FTRL(bits=16, shuffle=True, class_weight="balanced").fit(tmp_path, "click")
     weights = np.where(log["click"], 1 / log["click"].mean(), 1 / (1 - log["click"].mean()))
     assert mh.evaluate(model, log, sample_weight=weights)["calibration"] == pytest.approx(1, abs=0.03)
 

@@ -131,7 +131,11 @@ def test_a_history_remembers_which_comes_first_and_which_ids_were_days():
 def test_a_catalogue_of_text_gives_the_features_of_its_dates_and_prices():
     items = pd.DataFrame({"item": range(30), "new": TIMES[:30].dt.floor("D"), "price": np.arange(30) + 0.5})
     text = items.assign(new=items["new"].dt.strftime("%d %b %Y"), price=items["price"].map("${}".format))
-    same(*(mh.Ranker().fit(LOG, item_features=given).predict(LOG) for given in (items, text)))
+    typed, spelt, without = (
+        mh.Ranker().fit(LOG, item_features=catalogue).predict(LOG) for catalogue in (items, text, None)
+    )
+    same(spelt, typed)
+    assert (typed != without).any()
 
 
 def test_ambiguous_dates_may_be_ids_and_versions_are_no_dates():

@@ -106,7 +106,7 @@ def test_named_crosses_are_the_only_ones(make):
     assert [block for block in found_blocks(fit(make([["app", "hour"]]))) if "+" in block] == ["app+hour"]
     with pytest.raises(ValueError, match="'nope'"):
         fit(make([["app", "nope"]]))
-    with pytest.raises(ValueError, match="crosses"):
+    with pytest.raises(ValueError, match="^crosses must be"):
         fit(make("all"))
 
 
@@ -186,7 +186,7 @@ def test_trees_that_cannot_help_do_no_harm():
     assert later_loss(mh.BoostedEffects(), table) < 1.002 * later_loss(mh.Effects(), table)
 
 
-def test_trees_are_dropped_if_the_validation_rows_speak_against_them():
+def test_trees_count_for_little_if_the_validation_rows_speak_against_them():
     x, y = thresholds(5000)
 
     def steps(validation):
@@ -198,7 +198,7 @@ def test_trees_are_dropped_if_the_validation_rows_speak_against_them():
 
 
 @both
-def test_a_search_with_trees_gives_the_same_bits_on_any_thread_count(make):
+def test_a_search_for_crosses_gives_the_same_bits_on_any_thread_count(make):
     table = mh.datasets.clicks(12_000).append_column("x", [thresholds(12_000)[0][:, 0]])
     first, *others = (output(fit(make(threads=threads), table), table) for threads in (1, 2, 8))
     for other in others:

@@ -121,7 +121,7 @@ def test_sums_of_billions_of_events_give_each_rate(make, days):
     assert np.quantile(np.abs(found / rates - 1), 0.9) < 0.03
 
 
-def test_a_long_sorted_file_gives_the_model_of_its_table(tmp_path):
+def test_a_long_sorted_file_gives_as_good_a_model_as_its_table_on_any_thread_count(tmp_path):
     """It is too long to be fitted in memory, and a cross matters only in its last rows."""
     rng = np.random.default_rng(0)
     columns = {
@@ -209,7 +209,8 @@ def test_a_new_id_never_has_the_effect_of_a_known_one():
     known = np.arange(600_000) // 2
     labels = np.random.default_rng(0).random(600_000) < np.where(known % 2, 0.9, 0.1)
     model = mh.Effects(categorical=["user"]).fit({"user": known}, labels)
-    assert len(np.unique(chances(model, {"user": np.arange(10**6, 1_450_000)}))) == 1
+    [unknown] = np.unique(chances(model, {"user": np.arange(10**6, 1_450_000)}))
+    assert np.mean(chances(model, {"user": known[:1000]}) != unknown) > 0.9
 
 
 @both

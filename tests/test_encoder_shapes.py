@@ -118,7 +118,7 @@ def test_a_summed_log_with_no_small_count_is_smoothed_by_events():
 @shapes(SHAPES)
 def test_another_shape_gives_a_chain_nearly_the_same_loss(make, shape):
     found, wanted = (mh.evaluate(learned(make(), log), FRESH)["log_loss"] for log in (shape(LOG), LOG))
-    assert found < 1.03 * wanted
+    assert found == pytest.approx(wanted, rel=0.03)
 
 
 @each(ENCODERS | HISTORIES)

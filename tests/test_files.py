@@ -3,6 +3,7 @@
 import json
 import re
 import tempfile
+from pathlib import Path
 
 import manyhot as mh
 import numpy as np
@@ -11,6 +12,7 @@ import pyarrow.csv
 import pyarrow.feather
 import pyarrow.parquet
 import pytest
+from child import linux_only
 from mutants import try_csv_mutants
 from scipy import sparse
 from sklearn.datasets import dump_svmlight_file
@@ -251,17 +253,26 @@ def test_a_file_of_several_windows_gives_the_model_of_its_table(make, tmp_path):
     same(output(fit(make(), tmp_path / "log.csv"), table[:999]), output(fit(make(), table), table[:999]))
 
 
+def open_files(folder):
+    """Those with no name too, which no listing of the folder shows."""
+    return [link for link in Path("/proc/self/fd").iterdir() if link.resolve().is_relative_to(folder)]
+
+
+@linux_only
 def test_a_stream_that_fails_leaves_no_temporary_file(tmp_path, monkeypatch):
     monkeypatch.setenv("TMPDIR", str(tmp_path))
     monkeypatch.setattr(tempfile, "tempdir", None)
 
     def batches():
-        yield from [click_log(200_000)] * 2
-        raise ConnectionError("the source went away")
+        rows = click_log(200_000)
+        for _ in range(20):
+            if open_files(tmp_path):
+                raise ConnectionError("the source went away")
+            yield rows
 
     with pytest.raises(ConnectionError):
         mh.FFM().fit(batches(), "click")
-    assert not list(tmp_path.iterdir())
+    assert list(tmp_path.iterdir()) == open_files(tmp_path) == []
 
 
 def test_a_stopped_partial_fit_keeps_the_whole_windows_before_the_fault():

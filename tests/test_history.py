@@ -127,7 +127,7 @@ def test_dates_take_lengths_with_units(spell):
     assert model.transform_one({"user": 1, "t": datetime.datetime(2024, 3, 1, 2)})["user:count:1h"] == 2
 
 
-def test_faults_name_their_cure():
+def test_refusals_name_the_cause_and_add_no_rows():
     table = log(0)
     model = encoder().fit(table, "click")
     with pytest.raises(ValueError, match="plain numbers, so '1h' has no meaning"):

@@ -48,7 +48,7 @@ def test_damage_under_a_right_checksum_never_panics(make, tmp_path):
 
 
 def test_a_save_that_cannot_work_names_the_path(tmp_path):
-    with pytest.raises(OSError, match="does not exist"):
+    with pytest.raises(OSError, match=rf"{tmp_path.name}.absent.*does not exist"):
         fit(mh.FTRL()).save(tmp_path / "absent" / "model")
-    with pytest.raises(OSError, match="is a folder"):
+    with pytest.raises(OSError, match=rf"{tmp_path.name}.*is a folder"):
         fit(mh.FTRL()).save(tmp_path)

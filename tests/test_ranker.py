@@ -137,7 +137,7 @@ def test_an_update_takes_new_events_and_a_new_catalogue():
     newcomer = CATALOGUE[:1].set_column(0, "item", [[1000]])
     model.partial_fit(later, item_features=pa.concat_tables([CATALOGUE, newcomer]))
     assert (model.rows_seen_, model.items_[-1]) == (len(SHOP), 1000)
-    assert all(user % 6 == 0 for user in model.audience(1000, n=3)["user"].to_pylist())
+    assert [user % 6 for user in model.audience(1000, n=3)["user"].to_pylist()] == [0] * 3
 
 
 @pytest.mark.parametrize(

@@ -79,6 +79,7 @@ def test_similar_items_take_filters(make):
     common = set(users.filter(pc.field("user_count_distinct") >= 11)["item"].to_pylist())
     ranked = model.similar_items(2, n=80)["similar"].to_pylist()
     wanted = [item for item in ranked if item in common and item < 60 and item != 6][:4]
+    assert len(wanted) == 4
     assert (
         model.similar_items(2, n=4, allow=range(60), deny=[6], min_users=11)["similar"].to_pylist() == wanted
     )
@@ -215,10 +216,11 @@ def test_a_log_that_resumes_after_years_forgets_what_sold_before(make):
 def test_a_history_after_the_fit_fades_from_its_own_latest_event(make):
     model = fit(make(half_life=10), TIMED, time="day")
 
-    def ranking(last):
-        return model.recommend_for({"user": [0] * 3, "item": [1, 5, 2], "day": [last - 60, last - 50, last]})
+    def ranking(last, ages=(60, 50, 0)):
+        return model.recommend_for({"user": [0] * 3, "item": [1, 5, 2], "day": last - np.array(ages)})
 
     assert ranking(99) == ranking(130) == ranking(5000)
+    assert (ranking(130) == ranking(130, ages=(0, 0, 0))) == isinstance(model, mh.Popularity)
 
 
 def test_times_that_cannot_work_are_refused():

@@ -43,15 +43,19 @@ def test_no_pair_is_in_both_parts_and_only_late_repeats_are_lost(way, value):
     train, test = mh.split_interactions(PLAYS, value=value, **way)
     assert not pairs_of(train) & pairs_of(test)
     assert pairs_of(train) | pairs_of(test) == pairs_of(PLAYS)
-    kept = PLAYS["plays"].to_numpy().sum()
+    # The log is in time order. A repeat is late once its user, or with no `last` anyone, has a test pair.
+    kept, tested, past_the_cut = 0, pairs_of(test), set()
+    for row in PLAYS.to_pylist():
+        whose = row["user"] if "last" in way else "anyone"
+        is_tested = (row["user"], row["item"]) in tested
+        if is_tested and "time" in way:
+            past_the_cut.add(whose)
+        if way == {"time": "day"} and row["day"] == min(test["day"].to_numpy()):
+            past_the_cut.add(whose)
+        kept += row["plays"] if is_tested or whose not in past_the_cut else 0
+    assert pa.concat_tables([train, test])["plays"].to_numpy().sum() == kept
     if way == {"time": "day"}:
-        cut = min(test["day"].to_pylist())
-        late = (row for row in PLAYS.to_pylist() if row["day"] >= cut)
-        trained = pairs_of(train)
-        kept -= sum(row["plays"] for row in late if (row["user"], row["item"]) in trained)
-        assert max(train["day"].to_pylist()) < cut
-    if way != {"last": 2, "time": "day"}:
-        assert pa.concat_tables([train, test])["plays"].to_numpy().sum() == kept
+        assert max(train["day"].to_pylist()) < min(test["day"].to_pylist())
     if "last" in way:
         assert len(pairs_of(test)) == 2 * 60
     else:
@@ -100,14 +104,14 @@ def test_tuning_refits_the_best_trial(make, time, tmp_path):
 
 
 @pytest.mark.parametrize("model", [mh.FTRL(), mh.FM(), mh.FFM(), mh.Average([mh.FTRL(), mh.FM()])], ids=repr)
-def test_each_click_model_has_a_space(model):
+def test_a_click_model_with_a_space_of_its_own_is_tuned_in_it(model):
     best = mh.tune(model, click_log(2000), "click", trials=3)
     assert len(best.trials_) >= 3
     assert mh.evaluate(best, click_log(seed=1))["auc"] > 0.65
 
 
 @pytest.mark.parametrize("model", [mh.HPF(8), mh.ALS(8), mh.NMF(8), mh.Neighbors()], ids=repr)
-def test_each_recommender_has_a_space(model):
+def test_a_recommender_with_a_space_of_its_own_is_tuned_in_it(model):
     best = mh.tune(model, PLAYS, value="plays", trials=3)
     scores = best.trials_["normalized_precision"].to_pylist()
     assert (len(scores), scores, best.rows_seen_) == (3, sorted(scores, reverse=True), 1500)

@@ -8,7 +8,7 @@ pytestmark = linux_only
 
 
 @pytest.mark.parametrize("model", ["FTRL(bits=16, interactions='pairs')", "FM()", "CountEncoder()"])
-def test_a_handler_can_save_and_predict_during_a_first_partial_fit(model, tmp_path):
+def test_a_handler_can_save_and_predict_during_partial_fit(model, tmp_path):
     code = f"""
         model = mh.{model}
         log = pa.concat_tables([wide_log(20_000, 30)] * 50)
