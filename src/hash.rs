@@ -4,9 +4,10 @@
 
 use rand::{SeedableRng, rngs::Xoshiro256PlusPlus};
 
+/// 2^64 over the golden ratio: the increment of SplitMix64.
 const GOLDEN: u64 = 0x9e37_79b9_7f4a_7c15;
 
-/// The SplitMix64 finaliser: a bijection in which every bit moves every other.
+/// The SplitMix64 finaliser: a bijection in which every bit of the input affects every bit of the output.
 #[inline(always)]
 pub fn mix(x: u64) -> u64 {
     let x = (x ^ (x >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
@@ -20,7 +21,7 @@ pub fn combine(seed: u64, value: u64) -> u64 {
     mix(mix(seed.wrapping_add(GOLDEN)) ^ value)
 }
 
-/// A cheaper hash for tables that live only in memory.
+/// A folded multiply: a cheaper hash, for tables that live only in memory.
 #[inline(always)]
 pub fn scatter(x: u64) -> u64 {
     let wide = u128::from(x ^ 0x2d35_8dcc_aa6c_78a5) * u128::from(GOLDEN);

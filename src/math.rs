@@ -84,18 +84,18 @@ pub fn exp_digamma<S: Simd>(x: f32x16<S>) -> f32x16<S> {
 }
 
 #[cfg(target_arch = "x86_64")]
-mod estimates {
+mod rsqrt {
     use std::arch::x86_64::{__m256, __m512, _mm256_rsqrt_ps, _mm512_rsqrt14_ps};
 
     fearless_simd::kernel!(
         #[inline(always)]
-        pub fn sixteen(token: Avx512, x: __m512) -> __m512 {
+        pub fn avx512(token: Avx512, x: __m512) -> __m512 {
             _mm512_rsqrt14_ps(x)
         }
     );
     fearless_simd::kernel!(
         #[inline(always)]
-        pub fn eight(token: Avx2, x: __m256) -> __m256 {
+        pub fn avx2(token: Avx2, x: __m256) -> __m256 {
             _mm256_rsqrt_ps(x)
         }
     );
@@ -108,13 +108,13 @@ pub fn over_root<S: Simd>(scale: f32, x: f32x16<S>) -> f32x16<S> {
     #[cfg(target_arch = "x86_64")]
     {
         let mut estimate = Line::default();
-        let mut given = Line::default();
-        given.store(x);
+        let mut input = Line::default();
+        input.store(x);
         if let Some(token) = simd.level().as_avx512() {
-            estimate.0 = bytemuck::cast(estimates::sixteen(token, bytemuck::cast(given.0)));
+            estimate.0 = bytemuck::cast(rsqrt::avx512(token, bytemuck::cast(input.0)));
         } else if let Some(token) = simd.level().as_avx2() {
-            let [low, high] = bytemuck::cast(given.0);
-            estimate.0 = bytemuck::cast([estimates::eight(token, low), estimates::eight(token, high)]);
+            let [low, high] = bytemuck::cast(input.0);
+            estimate.0 = bytemuck::cast([rsqrt::avx2(token, low), rsqrt::avx2(token, high)]);
         } else {
             return f32x16::splat(simd, scale) / x.sqrt();
         }

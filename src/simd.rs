@@ -59,11 +59,7 @@ pub fn padded<S: Simd>(simd: S, values: &[f32]) -> f32x16<S> {
 pub fn levels() -> Vec<(&'static str, Level)> {
     let best = Level::new();
     #[cfg(target_arch = "x86_64")]
-    let wider = [
-        ("sse4.2", best.as_sse4_2().map(Level::Sse4_2)),
-        ("avx2", best.as_avx2().map(Level::Avx2)),
-        ("avx512", best.as_avx512().map(Level::Avx512)),
-    ];
+    let wider = [("avx2", best.as_avx2().map(Level::Avx2)), ("avx512", best.as_avx512().map(Level::Avx512))];
     #[cfg(not(target_arch = "x86_64"))]
     let wider = [("native", Some(best))];
     let found = wider.into_iter().filter_map(|(name, level)| Some((name, level?)));
@@ -90,7 +86,7 @@ pub fn ignored_level() -> Option<String> {
     let (used, _) = level();
     let names = Vec::from_iter(levels().into_iter().map(|(name, _)| name)).join(", ");
     (!wanted.is_empty() && wanted != used).then(|| {
-        format!("MANYHOT_SIMD is '{wanted}', which this CPU lacks, so {used} is used; it has {names}")
+        format!("MANYHOT_SIMD is '{wanted}', which is not available, so {used} is used; this CPU has {names}")
     })
 }
 

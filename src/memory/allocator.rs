@@ -5,15 +5,18 @@ use std::cell::Cell;
 
 use super::reserve;
 
-const HUGE_PAGE: usize = 2 << 20;
-/// Between two checks, a step allocates up to about so many blocks as large as its largest.
+pub(super) const PAGE: usize = 4096;
+pub(super) const HUGE_PAGE: usize = 2 << 20;
+/// Trimming walks the whole heap, which is worth it only after so much was freed.
+const MIN_RELEASED_BYTES: usize = 64 << 20;
+/// The reserve is this many times the largest block: about what a step allocates between two checks.
 const BLOCKS_A_STEP: usize = 8;
 
 thread_local! {
     static MAY_FAIL: Cell<bool> = const { Cell::new(false) };
 }
 
-/// Runs allocations whose failure is handled, and which so must leave the reserve to the others.
+/// Runs allocations whose failure is handled, so that they leave the reserve to the others.
 pub(super) fn fallibly<T>(allocate: impl FnOnce() -> T) -> T {
     MAY_FAIL.set(true);
     let outcome = allocate();
@@ -26,19 +29,19 @@ pub(super) fn fallibly<T>(allocate: impl FnOnce() -> T) -> T {
 pub struct Allocator;
 
 #[inline]
-fn granted(size: usize, allocate: impl Fn() -> *mut u8) -> *mut u8 {
+fn allocate_with_reserve(size: usize, allocate: impl Fn() -> *mut u8) -> *mut u8 {
     let block = allocate();
-    if block.is_null() || size >= HUGE_PAGE { large_or_refused(block, size, &allocate) } else { block }
+    if block.is_null() || size >= HUGE_PAGE { after_large_or_failed(block, size, &allocate) } else { block }
 }
 
 #[cold]
-fn large_or_refused(block: *mut u8, size: usize, allocate: &dyn Fn() -> *mut u8) -> *mut u8 {
+fn after_large_or_failed(block: *mut u8, size: usize, allocate: &dyn Fn() -> *mut u8) -> *mut u8 {
     let may_fail = MAY_FAIL.get();
     let block = if block.is_null() && !may_fail { reserve::spend(allocate) } else { block };
     if !block.is_null() && size >= HUGE_PAGE {
         ask_for_huge_pages(block, size);
         if !may_fail {
-            reserve::want(size.saturating_mul(BLOCKS_A_STEP));
+            reserve::grow_to(size.saturating_mul(BLOCKS_A_STEP));
         }
     }
     block
@@ -47,10 +50,22 @@ fn large_or_refused(block: *mut u8, size: usize, allocate: &dyn Fn() -> *mut u8)
 fn ask_for_huge_pages(_block: *mut u8, _size: usize) {
     #[cfg(target_os = "linux")]
     {
-        let slack = _block.addr() % 4096;
+        let slack = _block.addr() % PAGE;
         // SAFETY: this advice changes no contents, and the range covers only the pages that hold
         // the block. A refusal, as on a system with larger pages, is harmless.
         unsafe { libc::madvise(_block.wrapping_sub(slack).cast(), _size + slack, libc::MADV_HUGEPAGE) };
+    }
+}
+
+/// Gives freed memory back to the system, after a step that freed `bytes` in small blocks. glibc would
+/// keep those for other small blocks, and so add them to the peak of the next large one.
+pub fn release(bytes: usize) {
+    if bytes >= MIN_RELEASED_BYTES {
+        #[cfg(all(target_os = "linux", target_env = "gnu"))]
+        // SAFETY: it takes the allocator's own locks, and touches only free blocks.
+        unsafe {
+            libc::malloc_trim(0)
+        };
     }
 }
 
@@ -58,17 +73,17 @@ fn ask_for_huge_pages(_block: *mut u8, _size: usize) {
 unsafe impl GlobalAlloc for Allocator {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         // SAFETY: the caller's contract is `System`'s.
-        granted(layout.size(), || unsafe { System.alloc(layout) })
+        allocate_with_reserve(layout.size(), || unsafe { System.alloc(layout) })
     }
 
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
         // SAFETY: the caller's contract is `System`'s.
-        granted(layout.size(), || unsafe { System.alloc_zeroed(layout) })
+        allocate_with_reserve(layout.size(), || unsafe { System.alloc_zeroed(layout) })
     }
 
     unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
         // SAFETY: the block came from `System`, and the caller's contract is `System`'s. A failure leaves it as it was.
-        granted(size, || unsafe { System.realloc(block, layout, size) })
+        allocate_with_reserve(size, || unsafe { System.realloc(block, layout, size) })
     }
 
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {

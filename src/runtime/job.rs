@@ -1,50 +1,50 @@
-//! One call's link to whoever waits for it.
+//! Cancellation, progress and warnings: what a call shares with the thread that waits for it.
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
-use super::lock;
+use super::sync::lock;
 use crate::error::{Error, Result};
 use crate::memory;
 
 #[derive(Default)]
-struct Signals {
+struct JobState {
     cancelled: AtomicBool,
     done: AtomicU64,
     warnings: Mutex<Vec<String>>,
 }
 
-/// Carries a cancellation in, and progress and warnings out. Nobody watches a default job.
+/// A default job has no state: it cannot be cancelled, and drops its progress and warnings.
 #[derive(Clone, Default)]
 pub struct Job {
-    signals: Option<Arc<Signals>>,
+    state: Option<Arc<JobState>>,
     silent: bool,
 }
 
 impl Job {
     pub fn watched() -> Self {
-        Self { signals: Some(Arc::default()), silent: false }
+        Self { state: Some(Arc::default()), silent: false }
     }
 
     /// The same job, for a step whose work is not counted as progress.
     pub fn silent(&self) -> Self {
-        Self { signals: self.signals.clone(), silent: true }
+        Self { state: self.state.clone(), silent: true }
     }
 
     pub fn cancel(&self) {
-        if let Some(signals) = &self.signals {
-            signals.cancelled.store(true, Relaxed);
+        if let Some(state) = &self.state {
+            state.cancelled.store(true, Relaxed);
         }
     }
 
     pub(super) fn is_cancelled(&self) -> bool {
-        self.signals.as_ref().is_some_and(|signals| signals.cancelled.load(Relaxed))
+        self.state.as_ref().is_some_and(|state| state.cancelled.load(Relaxed))
     }
 
     /// Stops the work if it is cancelled or short of memory. A default job is never stopped, since it may be
     /// changing a model in place.
     pub fn check(&self) -> Result<()> {
-        match self.signals {
+        match self.state {
             None => Ok(()),
             Some(_) if self.is_cancelled() => Err(Error::Cancelled),
             Some(_) => memory::check(),
@@ -53,23 +53,23 @@ impl Job {
 
     /// Counts finished rows, users or iterations.
     pub fn advance(&self, steps: usize) {
-        if let Some(signals) = self.signals.as_ref().filter(|_| !self.silent) {
-            signals.done.fetch_add(steps as u64, Relaxed);
+        if let Some(state) = self.state.as_ref().filter(|_| !self.silent) {
+            state.done.fetch_add(steps as u64, Relaxed);
         }
     }
 
     /// The steps finished since this was last asked.
     pub fn take_progress(&self) -> u64 {
-        self.signals.as_ref().map_or(0, |signals| signals.done.swap(0, Relaxed))
+        self.state.as_ref().map_or(0, |state| state.done.swap(0, Relaxed))
     }
 
     pub fn warn(&self, message: String) {
-        if let Some(signals) = &self.signals {
-            lock(&signals.warnings).push(message);
+        if let Some(state) = &self.state {
+            lock(&state.warnings).push(message);
         }
     }
 
     pub fn take_warnings(&self) -> Vec<String> {
-        self.signals.as_ref().map_or_else(Vec::new, |signals| std::mem::take(&mut lock(&signals.warnings)))
+        self.state.as_ref().map_or_else(Vec::new, |state| std::mem::take(&mut lock(&state.warnings)))
     }
 }

@@ -1,6 +1,6 @@
 //! Rounds of tasks that are only microseconds long, on the pool's threads.
 //!
-//! The work is dealt into hands, and every hand finishes a round before any starts the next. No hand
+//! Each round has one task for each of some states, and all of them end before the next round starts. No state
 //! belongs to a thread: each thread takes its own first, and then any that nobody has taken. So one
 //! thread can do it all, and on a busy machine one does, while the others sleep.
 
@@ -9,24 +9,26 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Condvar, Mutex};
 use std::time::{Duration, Instant};
 
-use super::lock;
+use super::sync::lock;
 use crate::error::{Error, Result};
 
-/// A wait this much longer than two tasks means that the system has set the other thread aside.
-const PATIENCE: Duration = Duration::from_micros(100);
+/// A wait this much longer than two tasks means that the system has preempted the other thread.
+const SPIN_MARGIN: Duration = Duration::from_micros(100);
+/// The ends of an exponential backoff. Longer sleeps waste less on a busy machine, and notice a free core later.
 const SHORTEST_SLEEP: Duration = Duration::from_millis(1);
 const LONGEST_SLEEP: Duration = Duration::from_millis(64);
 /// Longer than a time slice: so much work without a stall shows that there are cores to spare.
-const CALM: Duration = Duration::from_millis(20);
+const BACKOFF_RESET: Duration = Duration::from_millis(20);
 
+/// Aligned so that no two share a cache line.
 #[repr(align(128))]
-struct Hand<'a, H> {
+struct StateSlot<'a, S> {
     next_round: AtomicUsize,
-    state: Mutex<&'a mut H>,
+    state: Mutex<&'a mut S>,
 }
 
-struct Team<'a, H, Step> {
-    hands: Vec<Hand<'a, H>>,
+struct Lockstep<'a, S, Step> {
+    slots: Vec<StateSlot<'a, S>>,
     step: Step,
     rounds: usize,
     finished_tasks: AtomicUsize,
@@ -35,35 +37,35 @@ struct Team<'a, H, Step> {
     ended: Condvar,
 }
 
-/// Ends the team's work when a thread leaves, by an error or a panic too.
-struct Leaving<'a>(&'a dyn Fn());
+/// Calls its function when a thread returns or panics.
+struct OnDrop<'a>(&'a dyn Fn());
 
-impl Drop for Leaving<'_> {
+impl Drop for OnDrop<'_> {
     fn drop(&mut self) {
         self.0();
     }
 }
 
-impl<'a, H, Step: Fn(&mut H, usize) -> Result<()>> Team<'a, H, Step> {
+impl<'a, S, Step: Fn(&mut S, usize) -> Result<()>> Lockstep<'a, S, Step> {
     fn end(&self) {
-        let _sleepers = lock(&self.failure);
+        let _guard = lock(&self.failure);
         self.is_over.store(true, Release);
         self.ended.notify_all();
     }
 
-    fn claim(&self, own: usize, round: usize) -> Option<&Hand<'a, H>> {
-        let is_ours = |hand: &&Hand<H>| {
-            hand.next_round.load(Relaxed) == round
-                && hand.next_round.compare_exchange(round, round + 1, AcqRel, Relaxed).is_ok()
+    fn claim(&self, own: usize, round: usize) -> Option<&StateSlot<'a, S>> {
+        let try_claim = |slot: &&StateSlot<S>| {
+            slot.next_round.load(Relaxed) == round
+                && slot.next_round.compare_exchange(round, round + 1, AcqRel, Relaxed).is_ok()
         };
-        self.hands[own..].iter().chain(&self.hands[..own]).find(is_ours)
+        self.slots[own..].iter().chain(&self.slots[..own]).find(try_claim)
     }
 
     /// Spins until another task is finished, and tells whether one was in time.
-    fn wait_for_progress(&self, finished: usize, patience: Duration) -> bool {
+    fn wait_for_progress(&self, finished: usize, limit: Duration) -> bool {
         let start = Instant::now();
         while self.finished_tasks.load(Relaxed) == finished {
-            if start.elapsed() > patience {
+            if start.elapsed() > limit {
                 return false;
             }
             std::hint::spin_loop();
@@ -76,28 +78,28 @@ impl<'a, H, Step: Fn(&mut H, usize) -> Result<()>> Team<'a, H, Step> {
     }
 
     fn work(&self, own: usize) {
-        let _leaving = Leaving(&|| self.end());
+        let _ends_all = OnDrop(&|| self.end());
         let mut typical_task = Duration::ZERO;
         let mut next_sleep = SHORTEST_SLEEP;
         let mut awake_since = Instant::now();
         while !self.is_over.load(Acquire) {
             let finished = self.finished_tasks.load(Acquire);
-            let round = finished / self.hands.len();
+            let round = finished / self.slots.len();
             if round == self.rounds {
                 return;
             }
-            if let Some(hand) = self.claim(own, round) {
+            if let Some(slot) = self.claim(own, round) {
                 let start = Instant::now();
-                if let Err(error) = (self.step)(&mut lock(&hand.state), round) {
+                if let Err(error) = (self.step)(&mut lock(&slot.state), round) {
                     lock(&self.failure).get_or_insert(error);
                     return;
                 }
                 self.finished_tasks.fetch_add(1, AcqRel);
-                // Capped, so that a task during which this thread was set aside counts for little.
-                let length = start.elapsed().min(2 * typical_task + PATIENCE);
+                // Capped, so that a task during which this thread was preempted counts for little.
+                let length = start.elapsed().min(2 * typical_task + SPIN_MARGIN);
                 typical_task = (3 * typical_task + length) / 4;
-            } else if !self.wait_for_progress(finished, PATIENCE + 2 * typical_task) {
-                if awake_since.elapsed() > CALM {
+            } else if !self.wait_for_progress(finished, SPIN_MARGIN + 2 * typical_task) {
+                if awake_since.elapsed() > BACKOFF_RESET {
                     next_sleep = SHORTEST_SLEEP;
                 }
                 self.sleep(next_sleep);
@@ -108,18 +110,18 @@ impl<'a, H, Step: Fn(&mut H, usize) -> Result<()>> Team<'a, H, Step> {
     }
 }
 
-/// Calls `step` for each hand in each round. A step sees all that the earlier rounds wrote.
-pub fn in_lockstep<H: Send>(
-    hands: &mut [H],
+/// Calls `step` for each state in each round. A step sees all that the earlier rounds wrote.
+pub fn in_lockstep<S: Send>(
+    states: &mut [S],
     rounds: usize,
-    step: impl Fn(&mut H, usize) -> Result<()> + Sync,
+    step: impl Fn(&mut S, usize) -> Result<()> + Sync,
 ) -> Result<()> {
-    if let [only] = hands {
+    if let [only] = states {
         return (0..rounds).try_for_each(|round| step(only, round));
     }
-    let hands = hands.iter_mut().map(|hand| Hand { next_round: 0.into(), state: Mutex::new(hand) });
-    let team = &Team {
-        hands: hands.collect(),
+    let slots = states.iter_mut().map(|state| StateSlot { next_round: 0.into(), state: Mutex::new(state) });
+    let lockstep = &Lockstep {
+        slots: slots.collect(),
         step,
         rounds,
         finished_tasks: 0.into(),
@@ -128,12 +130,12 @@ pub fn in_lockstep<H: Send>(
         ended: Condvar::new(),
     };
     rayon::scope(|scope| {
-        for own in 1..team.hands.len() {
-            scope.spawn(move |_| team.work(own));
+        for own in 1..lockstep.slots.len() {
+            scope.spawn(move |_| lockstep.work(own));
         }
-        team.work(0);
+        lockstep.work(0);
     });
-    lock(&team.failure).take().map_or(Ok(()), Err)
+    lock(&lockstep.failure).take().map_or(Ok(()), Err)
 }
 
 #[cfg(test)]
@@ -144,17 +146,17 @@ mod tests {
     use crate::runtime::run;
 
     #[test]
-    fn no_hand_runs_ahead_whatever_the_threads_and_their_stalls() {
+    fn no_state_runs_ahead_whatever_the_threads_and_their_stalls() {
         const ROUNDS: usize = 3000;
         for (threads, count) in [(1, 3), (2, 2), (3, 7), (8, 8), (8, 2)] {
             let progress: Vec<AtomicUsize> = (0..count).map(|_| 0.into()).collect();
-            let step = |hand: &mut usize, round: usize| {
+            let step = |state: &mut usize, round: usize| {
                 let in_step = |other: &AtomicUsize| (round..=round + 1).contains(&other.load(Relaxed));
-                ensure!(progress.iter().all(in_step), "a hand is out of step in round {round}");
-                if combine(*hand as u64, round as u64).is_multiple_of(500) {
-                    std::thread::sleep(5 * PATIENCE);
+                ensure!(progress.iter().all(in_step), "a state is out of step in round {round}");
+                if combine(*state as u64, round as u64).is_multiple_of(500) {
+                    std::thread::sleep(5 * SPIN_MARGIN);
                 }
-                ensure!(progress[*hand].fetch_add(1, Relaxed) == round, "a round ran twice");
+                ensure!(progress[*state].fetch_add(1, Relaxed) == round, "a round ran twice");
                 Ok(())
             };
             let work = |_: &_| in_lockstep(&mut Vec::from_iter(0..count), ROUNDS, step);
@@ -164,11 +166,11 @@ mod tests {
     }
 
     #[test]
-    fn an_error_or_a_panic_in_one_hand_ends_all() {
+    fn an_error_or_a_panic_in_one_task_ends_all() {
         let failing =
-            |hand: &mut i32, round| if (*hand, round) == (2, 9) { Err(invalid!("no")) } else { Ok(()) };
+            |state: &mut i32, round| if (*state, round) == (2, 9) { Err(invalid!("no")) } else { Ok(()) };
         assert_eq!(in_lockstep(&mut [0, 1, 2], usize::MAX, failing).unwrap_err().to_string(), "no");
-        let panicking = |hand: &mut i32, round| failing(hand, round).map_err(|error| panic!("{error}"));
+        let panicking = |state: &mut i32, round| failing(state, round).map_err(|error| panic!("{error}"));
         assert!(std::panic::catch_unwind(|| in_lockstep(&mut [0, 1, 2], usize::MAX, panicking)).is_err());
     }
 }

@@ -1,40 +1,16 @@
 //! Threads, progress and cancelling.
+//!
+//! A call gets a `job` and runs on a `pool`. There it splits its work into `tasks`, or if those would be very
+//! short, runs in `lockstep`. `sync` has the values that the threads share.
 
-mod cached;
 mod job;
 mod lockstep;
 mod pool;
-mod spare;
+mod sync;
+mod tasks;
 
-use std::ops::Range;
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
-pub use cached::Cached;
 pub use job::Job;
 pub use lockstep::in_lockstep;
 pub use pool::{default_threads, run};
-use rayon::prelude::*;
-pub use spare::Spare;
-
-use crate::error::Result;
-
-/// Locks even after a panic elsewhere, which its own caller is told of.
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-/// `rows` cut into pieces of `size`. Fixed cuts keep results the same on any thread count.
-pub fn spans(rows: Range<usize>, size: usize) -> Vec<Range<usize>> {
-    rows.clone().step_by(size).map(|start| start..rows.end.min(start + size)).collect()
-}
-
-/// Collects in order, and on failure reports the earliest error, not the quickest thread's.
-pub fn in_order<T: Send>(results: impl IndexedParallelIterator<Item = Result<T>>) -> Result<Vec<T>> {
-    results.collect::<Vec<_>>().into_iter().collect()
-}
-
-/// `items` cut into consecutive pieces of the given lengths.
-pub fn split_mut<T>(mut items: &mut [T], lengths: impl IntoIterator<Item = usize>) -> Vec<&mut [T]> {
-    let cut = |length| items.split_off_mut(..length).expect("the lengths fit the slice");
-    lengths.into_iter().map(cut).collect()
-}
+pub use sync::{Cached, Spare, lock};
+pub use tasks::{in_order, spans, split_mut};

@@ -10,7 +10,9 @@ use super::{Job, lock};
 use crate::error::{Error, Result};
 use crate::memory;
 
-const POLL: Duration = Duration::from_millis(50);
+/// Short enough that Ctrl-C seems instant. Each poll takes the GIL.
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
+/// One for each thread count in recent use. More would keep more idle threads.
 const KEPT_POOLS: usize = 4;
 /// A thread's stack, and as much again: glibc aborts if a new thread finds no room for its own variables.
 const THREAD_BYTES: f64 = (4 << 20) as f64;
@@ -55,32 +57,36 @@ fn pool(threads: usize) -> Result<Arc<ThreadPool>> {
 pub fn run<T: Send>(
     threads: usize,
     job: &Job,
-    go_on: impl FnMut() -> bool,
-    work: impl FnOnce(&Job) -> Result<T> + Send,
-) -> Result<T> {
-    let outcome = memory::check().and_then(|()| run_on_pool(threads, job, go_on, work));
-    outcome.inspect_err(|_| memory::recover())
-}
-
-fn run_on_pool<T: Send>(
-    threads: usize,
-    job: &Job,
     mut go_on: impl FnMut() -> bool,
     work: impl FnOnce(&Job) -> Result<T> + Send,
 ) -> Result<T> {
-    let (sender, receiver) = channel();
+    let mut outcome = Err(Error::Cancelled);
+    let ran = run_boxed(threads, job, &mut go_on, Box::new(|| outcome = work(job)));
+    ran.and(outcome).inspect_err(|_| memory::recover())
+}
+
+/// Not generic, so that it is compiled once.
+fn run_boxed(
+    threads: usize,
+    job: &Job,
+    go_on: &mut dyn FnMut() -> bool,
+    work: Box<dyn FnOnce() + Send + '_>,
+) -> Result<()> {
+    memory::check()?;
+    // The channel closes when the work ends, by a panic too.
+    let (sender, receiver) = channel::<()>();
     pool(threads)?.in_place_scope(|scope| {
-        scope.spawn(move |_| drop(sender.send(work(job))));
-        loop {
-            match receiver.recv_timeout(POLL) {
-                Ok(result) => return result,
-                Err(RecvTimeoutError::Timeout) if !job.is_cancelled() && !go_on() => job.cancel(),
-                Err(RecvTimeoutError::Timeout) => {}
-                // The work panicked, and the scope is about to pass that on.
-                Err(RecvTimeoutError::Disconnected) => return Err(Error::Cancelled),
+        scope.spawn(|_| {
+            work();
+            drop(sender);
+        });
+        while receiver.recv_timeout(POLL_INTERVAL) == Err(RecvTimeoutError::Timeout) {
+            if !job.is_cancelled() && !go_on() {
+                job.cancel();
             }
         }
-    })
+    });
+    Ok(())
 }
 
 #[cfg(test)]
