@@ -27,8 +27,9 @@ from manyhot._recommend.baselines import ALS, NMF, Popularity
 from manyhot._recommend.blend import Blend
 from manyhot._recommend.hpf import HPF
 from manyhot._recommend.ranker import Neighbors, Ranker
-from manyhot._selection.diagnosis import drift, importance
+from manyhot._selection.drift import drift
 from manyhot._selection.evaluate import evaluate
+from manyhot._selection.importance import importance
 from manyhot._selection.split import split_interactions, split_rows
 from manyhot._selection.tune import tune
 

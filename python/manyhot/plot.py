@@ -3,24 +3,36 @@
 Needs the extra `plot`.
 """
 
-from typing import Any
+from __future__ import annotations
+
+from types import UnionType
+from typing import TYPE_CHECKING
 
 import numpy as np
+import pyarrow as pa
 
+from manyhot import _core
 from manyhot._base import checks
+from manyhot._base.running import quiet
+from manyhot._base.types import Floats, Labels, TableLike
 from manyhot._io.frames import open_source
 from manyhot._io.inputs import windows
 from manyhot._io.values import take_rows
 from manyhot._predict.base import Learner
 from manyhot._predict.effects import BlockModel
 from manyhot._predict.machines import FFM
-from manyhot._predict.predictor import Predictor
+from manyhot._predict.predictor import Predictor, Scored
 from manyhot._predict.regressors import FFMRegressor
 from manyhot._predict.scorer import Scorer
 from manyhot._recommend.base import Recommender
 from manyhot._recommend.hpf import HPF
-from manyhot._selection import diagnosis
+from manyhot._selection.drift import drift as measure_drift
 from manyhot._selection.evaluate import evaluate
+from manyhot._selection.importance import importance as measure_importance
+from manyhot._selection.metrics import summarise
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 __all__ = [
     "blocks",
@@ -35,21 +47,24 @@ __all__ = [
     "roc",
 ]
 
+# Enough for a mean or a spread that is right to the eye. Each row holds a number for every term.
 _SAMPLE_ROWS = 10_000
+# More than a picture has pixels across.
+_CURVE_POINTS = 2000
 
 
-def _expect(model: Any, kind: Any, what: str) -> None:
+def _expect(model: object, kind: type | UnionType, what: str) -> None:
     if not isinstance(model, kind):
         raise TypeError(f"this plot is for {what}, not {model!r}")
 
 
-def _axes(ax: Any, title: str, x: str, y: str) -> Any:
+def _axes(ax: Axes | None, title: str, x: str, y: str) -> Axes:
     ax = ax or checks.extra("matplotlib.pyplot", "plot").subplots(layout="constrained")[1]
     ax.set(title=title, xlabel=x, ylabel=y)
     return ax
 
 
-def learning_curve(model: Any, ax: Any = None) -> Any:
+def learning_curve(model: Learner | HPF, ax: Axes | None = None) -> Axes:
     """A click model's or a regressor's loss by epoch, or HPF's held-out log-likelihood by iteration."""
     _expect(model, Learner | HPF, "FTRL, FM, FFM and HPF")
     history = model.history_.to_pydict()
@@ -67,19 +82,23 @@ def learning_curve(model: Any, ax: Any = None) -> Any:
     return ax
 
 
-def _by_score(model: Any, test: Any, y: Any) -> tuple[Any, Any]:
-    """Probabilities in rising order, and their labels."""
-    _expect(model, Scorer, "click models")
-    logits, labels, _, link = model._scored(test, y)
-    if link != "logistic":
+def _scored(model: Scorer, test: TableLike, y: Labels) -> Scored:
+    """The test rows, all with the same weight."""
+    if not isinstance(model, Scorer) or model._regresses():
         raise TypeError(f"this plot is for click models, not {model!r}")
-    order = np.argsort(logits, kind="stable")
-    return 1 / (1 + np.exp(-np.clip(logits[order], -35, 35))), labels[order].astype(float)
+    scored = model._scored(test, y)
+    return scored._replace(weights=np.ones_like(scored.weights))
 
 
-def calibration(model: Any, test: Any, y: Any = None, bins: int = 10, ax: Any = None) -> Any:
+def _by_probability(scored: Scored) -> tuple[Floats, Floats]:
+    """The probabilities in rising order, and their labels."""
+    order = np.argsort(scored.scores, kind="stable")
+    return _core.means(scored.link, scored.scores[order]), scored.labels[order].astype(float)
+
+
+def calibration(model: Scorer, test: TableLike, y: Labels = None, bins: int = 10, ax: Axes | None = None) -> Axes:
     """The real rate against the predicted one, in bins of about equal size."""
-    scores, labels = _by_score(model, test, y)
+    scores, labels = _by_probability(_scored(model, test, y))
     # A bin starts at the first of any tied scores.
     starts = np.unique(
         np.searchsorted(
@@ -97,15 +116,16 @@ def calibration(model: Any, test: Any, y: Any = None, bins: int = 10, ax: Any = 
     return ax
 
 
-def roc(model: Any, test: Any, y: Any = None, ax: Any = None) -> Any:
+def roc(model: Scorer, test: TableLike, y: Labels = None, ax: Axes | None = None) -> Axes:
     """The share of positives found against the share of negatives taken for positives."""
-    scores, labels = (values[::-1] for values in _by_score(model, test, y))
-    if labels.min() == labels.max():
+    scored = _scored(model, test, y)
+    area = summarise(quiet(model.threads), scored)[0]["auc"]
+    if area is None:
         raise ValueError("the test rows have one class, so they have no ROC curve")
+    scores, labels = (values[::-1] for values in _by_probability(scored))
     ends = np.flatnonzero(np.diff(scores, append=-1))
     false, true = (np.append(0, np.cumsum(kind)[ends]) / kind.sum() for kind in (1 - labels, labels))
-    area = np.sum(np.diff(false) * (true[1:] + true[:-1]) / 2)
-    shown = np.linspace(0, len(ends), min(len(ends) + 1, 2000)).astype(int)
+    shown = np.linspace(0, len(ends), min(len(ends) + 1, _CURVE_POINTS)).astype(int)
     ax = _axes(ax, "ROC", "false positive rate", "true positive rate")
     ax.plot([0, 1], [0, 1], color="grey", linestyle=":", label="chance")
     ax.plot(false[shown], true[shown], label=f"{type(model).__name__}, AUC {area:.3f}")
@@ -113,7 +133,7 @@ def roc(model: Any, test: Any, y: Any = None, ax: Any = None) -> Any:
     return ax
 
 
-def blocks(model: Any, n: int = 20, ax: Any = None) -> Any:
+def blocks(model: BlockModel, n: int = 20, ax: Axes | None = None) -> Axes:
     """The `n` columns and crosses with the most evidence, for `Effects` and `BoostedEffects`."""
     _expect(model, BlockModel, "Effects and BoostedEffects")
     strongest = model.blocks_.slice(0, checks.whole("n", n, 1)).to_pydict()
@@ -123,16 +143,19 @@ def blocks(model: Any, n: int = 20, ax: Any = None) -> Any:
     return ax
 
 
-def _named_bars(ax: Any, names: list[str], lengths: list[float], label: str | None = None) -> None:
+def _named_bars(ax: Axes, names: list[str], lengths: list[float], label: str | None = None) -> None:
     ax.barh(range(len(names)), lengths, label=label)
     ax.set_yticks(range(len(names)), [name[:40] for name in names], fontsize=8, parse_math=False)
     ax.invert_yaxis()
 
 
-def importance(found: Any, X: Any = None, y: Any = None, n: int = 20, ax: Any = None) -> Any:
+def importance(found: TableLike | Predictor, X: TableLike | None = None, y: Labels = None, n: int = 20, ax: Axes | None = None) -> Axes:
     """The `n` columns that matter most, from what `manyhot.importance` returned, or from its arguments."""
-    found = open_source(found if X is None else diagnosis.importance(found, X, y)).whole()
-    largest = found.slice(0, checks.whole("n", n, 1)).to_pydict()
+    if isinstance(found, Predictor) and X is not None:
+        found = measure_importance(found, X, y)
+    elif isinstance(found, Predictor) or X is not None:
+        raise TypeError("this plot takes what manyhot.importance returned, or a click model or regressor and X")
+    largest = open_source(found).whole().slice(0, checks.whole("n", n, 1)).to_pydict()
     ax = _axes(ax, "Importance", "growth of the loss when the column is shuffled", "")
     _named_bars(ax, largest["column"], largest["importance"])
     ax.errorbar(
@@ -141,14 +164,13 @@ def importance(found: Any, X: Any = None, y: Any = None, n: int = 20, ax: Any = 
     return ax
 
 
-def drift(found: Any, after: Any = None, n: int = 20, ax: Any = None) -> Any:
+def drift(found: TableLike, after: TableLike | None = None, n: int = 20, ax: Axes | None = None) -> Axes:
     """The `n` columns that changed most, from what `manyhot.drift` returned, or from its arguments."""
-    found = found if after is None else diagnosis.drift(found, after)
-    found = open_source(found).whole()
-    if not {"column", "shift", "unseen"} <= set(found.column_names):
+    table = open_source(found if after is None else measure_drift(found, after)).whole()
+    if not {"column", "shift", "unseen"} <= set(table.column_names):
         raise TypeError("this plot takes what manyhot.drift returned, or the two tables to compare")
-    change = np.maximum(found["shift"].to_numpy(), found["unseen"].to_numpy())
-    largest = take_rows(found, np.argsort(-change, kind="stable")[: checks.whole("n", n, 1)]).to_pydict()
+    change = np.maximum(table["shift"].to_numpy(), table["unseen"].to_numpy())
+    largest = take_rows(table, np.argsort(-change, kind="stable")[: checks.whole("n", n, 1)]).to_pydict()
     ax = _axes(ax, "Drift", "share of the rows", "")
     _named_bars(ax, largest["column"], largest["shift"], label="shift")
     ax.plot(largest["unseen"], range(len(largest["unseen"])), "o", color="black", label="unseen values")
@@ -156,7 +178,7 @@ def drift(found: Any, after: Any = None, n: int = 20, ax: Any = None) -> Any:
     return ax
 
 
-def explanation(model: Any, X: Any, center: Any = None, row: int = 0, n: int = 15, ax: Any = None) -> Any:
+def explanation(model: Predictor, X: TableLike, center: TableLike | None = None, row: int = 0, n: int = 15, ax: Axes | None = None) -> Axes:
     """The `n` parts that take one row's score furthest from the mean score of `center`, by default of `X`."""
     if not isinstance(model, Predictor) or not hasattr(model, "explain"):
         raise TypeError(f"this plot is for models that have explain, not {model!r}")
@@ -178,7 +200,7 @@ def explanation(model: Any, X: Any, center: Any = None, row: int = 0, n: int = 1
     return ax
 
 
-def field_pairs(model: Any, X: Any, ax: Any = None) -> Any:
+def field_pairs(model: FFM | FFMRegressor, X: TableLike, ax: Axes | None = None) -> Axes:
     """How much each pair of FFM's fields moves the score: its standard deviation over `X`'s first rows."""
     _expect(model, FFM | FFMRegressor, "FFM")
     inputs = model._fitted.inputs
@@ -199,7 +221,7 @@ def field_pairs(model: Any, X: Any, ax: Any = None) -> Any:
     return ax
 
 
-def predictive_check(check: Any, of: str = "user_activity", ax: Any = None) -> Any:
+def predictive_check(check: HPF | dict[str, pa.Table], of: str = "user_activity", ax: Axes | None = None) -> Axes:
     """The observed distribution against the replicates', on log axes.
 
     Args:
@@ -224,7 +246,7 @@ def predictive_check(check: Any, of: str = "user_activity", ax: Any = None) -> A
     return ax
 
 
-def precision_by_activity(model: Any, test: Any, n: int = 20, ax: Any = None) -> Any:
+def precision_by_activity(model: Recommender, test: TableLike, n: int = 20, ax: Axes | None = None) -> Axes:
     """Normalised precision for users with few and with many training pairs."""
     _expect(model, Recommender, "recommenders")
     groups = evaluate(model, test, n=n)["by_activity"]

@@ -9,7 +9,8 @@ use super::arrow::GivenBatch;
 use super::run::Run;
 use super::{Numpy, to_python};
 use crate::data::Classes;
-use crate::loss::Loss;
+use crate::error::{Result, ensure};
+use crate::loss::{Link, Loss};
 use crate::metrics::Scored;
 use crate::partition::rows_by_group;
 use crate::runtime::in_order;
@@ -37,6 +38,29 @@ pub fn probabilities<'py>(py: Python<'py>, logits: PyReadonlyArray1<f64>) -> PyR
 pub fn means<'py>(py: Python<'py>, link: Loss, scores: PyReadonlyArray1<f64>) -> PyResult<Numpy<'py, f64>> {
     let scores = scores.as_slice()?;
     Ok(py.detach(|| Vec::from_iter(scores.iter().map(|&score| link.mean(score)))).into_pyarray(py))
+}
+
+/// The score for each of another library's predictions.
+#[pyfunction]
+pub fn scores_of<'py>(py: Python<'py>, loss: Loss, means: PyReadonlyArray1<f64>) -> PyResult<Numpy<'py, f64>> {
+    let link = loss.link();
+    let range = match link {
+        Link::Identity => "-1e30 to 1e30",
+        Link::Log => "0 to 1e30",
+        Link::Logit => "0 to 1; pass probabilities, not logits",
+    };
+    let score_of = |(row, &mean): (usize, &f64)| {
+        let score = link.score(mean);
+        ensure!(mean.abs() <= 1e30 && !score.is_nan(), "the prediction for row {row} is {mean:?}, and must be from {range}");
+        Ok(score)
+    };
+    Ok(means.as_slice()?.iter().enumerate().map(score_of).collect::<Result<Vec<_>>>()?.into_pyarray(py))
+}
+
+/// The name of a loss among the metrics.
+#[pyfunction]
+pub fn metric_of(loss: Loss) -> &'static str {
+    loss.metric()
 }
 
 /// A batch's labels as 0 and 1, by the classes that they hold, and its weights, which may be empty.
@@ -103,7 +127,8 @@ pub fn summarise<'py>(
     let judged = run.go(py, |job| {
         let judge = |ours: &Scored, theirs: Option<&Scored>| {
             job.check()?;
-            Ok((ours.summary(), theirs.map(|theirs| ours.compared_with(theirs, job)).transpose()?))
+            let comparison = theirs.map(|theirs| ours.compared_with(theirs, job)).transpose()?;
+            Ok((ours.summary(), comparison.map_or_else(Vec::new, |found| found.by_name(ours.loss))))
         };
         let Some(segments) = segments else { return Ok(vec![judge(&scored, against.as_ref())?]) };
         let (rows, starts) =

@@ -97,7 +97,7 @@ mod _core {
     #[pymodule_export]
     use super::formats::{parse_sparse, parse_vowpal, split_plain, survey_vowpal};
     #[pymodule_export]
-    use super::metrics::{binary_labels, loss, means, probabilities, summarise};
+    use super::metrics::{binary_labels, loss, means, metric_of, probabilities, scores_of, summarise};
     #[pymodule_export]
     use super::predict::{PyColumnSpec, PyFit, PyPredictor, are_sorted};
     #[pymodule_export]

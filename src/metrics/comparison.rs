@@ -7,6 +7,7 @@ use super::roc::RocCurve;
 use super::summary::Scored;
 use crate::error::{Result, ensure};
 use crate::hash::{Purpose, combine, unit};
+use crate::loss::Loss;
 use crate::runtime::{Job, in_order};
 
 /// Ten then lie beyond each end of the interval. More would steady its ends, and each costs a pass over the rows.
@@ -27,6 +28,21 @@ pub struct Difference {
 pub struct Comparison {
     pub loss: Option<Difference>,
     pub auc: Option<Difference>,
+}
+
+impl Comparison {
+    /// Each number by its name in the manual, such as `auc_difference_low`.
+    pub fn by_name(&self, loss: Loss) -> Vec<(String, Option<f64>)> {
+        let auc = loss.has_classes().then_some(("auc", self.auc.as_ref()));
+        let named = |(metric, difference): (&str, Option<&Difference>)| {
+            [
+                (format!("{metric}_difference"), difference.map(|it| it.estimate)),
+                (format!("{metric}_difference_low"), difference.map(|it| it.low)),
+                (format!("{metric}_difference_high"), difference.map(|it| it.high)),
+            ]
+        };
+        [(loss.metric(), self.loss.as_ref())].into_iter().chain(auc).flat_map(named).collect()
+    }
 }
 
 struct PointDifferences {

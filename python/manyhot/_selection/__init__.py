@@ -1,1 +1,5 @@
-"""Splitting data, evaluating models and tuning them."""
+"""Choosing among models.
+
+`split` makes test sets. `evaluate` measures a model on one, a predictor through `metrics`. `tune` runs a
+`search` whose trials are measured by `validation`. `importance` and `drift` find the columns behind a loss.
+"""

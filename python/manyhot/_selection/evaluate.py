@@ -1,30 +1,29 @@
 """One call to measure any model."""
 
-from collections.abc import Sequence
-from typing import Any
+import pyarrow as pa
 
 from manyhot._base import checks
 from manyhot._base.running import quiet
-from manyhot._base.types import Name
+from manyhot._base.types import Labels, Names, TableLike, Weights
 from manyhot._io.frames import is_scipy, open_source
 from manyhot._predict.predictor import Predictor
 from manyhot._recommend.base import Recommender
 from manyhot._recommend.interactions import roles_of
-from manyhot._selection.judging import are_scores, judge
+from manyhot._selection.metrics import Metrics, Predictions, are_predictions, evaluate_predictor
 
 
 def evaluate(
-    model: Any,
-    test: Any,
-    y: Any = None,
+    model: Predictor | Recommender | Predictions,
+    test: TableLike,
+    y: Labels = None,
     *,
-    sample_weight: Any = None,
-    by: Name | Sequence[Name] | None = None,
-    against: Any = None,
+    sample_weight: Weights = None,
+    by: Names | None = None,
+    against: Predictor | Predictions | None = None,
     negative_rate: float = 1.0,
     n: int = 20,
     include_seen: bool = False,
-) -> Any:
+) -> Metrics | pa.Table:
     """Measures a fitted model on data that it has not seen, and returns a dict of figures.
 
     For a click model: `log_loss`, `auc`, `average_precision`, `normalized_entropy` (the loss over that of the
@@ -40,7 +39,7 @@ def evaluate(
     recommended), `n`, `users`, and `by_activity`, which splits the users by their training pairs.
 
     Args:
-        model: Any model but an encoder; or each test row's probability, from any library.
+        model: Predictor | Recommender | Predictions model but an encoder; or each test row's probability, from any library.
         test: A table or files with the columns of `fit`. With probabilities, it may be just the labels.
         y: The labels or their column; by default the column of `fit`. Not for a recommender; nor are the
             arguments from here to `negative_rate`.
@@ -54,10 +53,10 @@ def evaluate(
         include_seen: For a recommender, whether items that a user has had are ranked too, so that
             re-buys count. Otherwise test pairs that were in training are left out.
     """
-    if isinstance(model, Predictor) or are_scores(model):
-        is_pair = isinstance(test, tuple) and len(test) == 2 and y is None and isinstance(model, Predictor)
-        test, y = test if is_pair else (test, y)
-        return judge(model, test, y, sample_weight, by, against, negative_rate)
+    if isinstance(model, Predictor) and y is None and isinstance(test, tuple) and len(test) == 2:
+        test, y = test
+    if isinstance(model, Predictor) or are_predictions(model):
+        return evaluate_predictor(model, test, y, sample_weight, by, against, negative_rate)
     if not isinstance(model, Recommender):
         raise TypeError(
             "evaluate takes a click model, a regressor or a recommender of manyhot, or probabilities, not "

@@ -1,14 +1,30 @@
-"""A search over settings: at random first, and then around the best so far."""
+"""A random search over settings, whose second half stays next to the best so far."""
 
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, Generic, NamedTuple, Protocol, TypeAlias, TypeVar
 
 from manyhot._base import checks
 
-# Arguments of a model, by name.
-Params = dict[str, Any]
-Space = Mapping[str, Any]
 
+class Distribution(Protocol):
+    """One of `scipy.stats`."""
+
+    def rvs(self) -> object: ...
+
+
+# For each parameter, the values to try.
+Space: TypeAlias = Mapping[str, Sequence[object] | Distribution]
+
+
+Value = TypeVar("Value")
+
+
+class Result(NamedTuple, Generic[Value]):
+    settings: dict[str, Value]
+    loss: float
+
+
+# The default space of each kind of model, and of its regressor.
 SPACES: dict[str, Space] = {
     "FTRL": {
         "alpha": [0.01, 0.02, 0.05, 0.1, 0.2, 0.5],
@@ -46,17 +62,17 @@ SPACES: dict[str, Space] = {
 }
 
 
-def _neighbours(space: Space, best: Params) -> Space:
-    def near(name: str, values: Any) -> Any:
-        if not isinstance(values, list | tuple) or best[name] not in values:
-            return values
-        place = values.index(best[name])
-        return values[max(place - 1, 0) : place + 2]
+def _neighbourhood(space: Space, best: Mapping[str, object]) -> Space:
+    """Each list of values cut down to the best one and those beside it."""
+    near = dict(space)
+    for name, values in space.items():
+        if isinstance(values, list | tuple) and best[name] in values:
+            place = values.index(best[name])
+            near[name] = values[max(place - 1, 0) : place + 2]
+    return near
 
-    return {name: near(name, values) for name, values in space.items()}
 
-
-def _samples(space: Space, count: int, seed: int) -> Iterator[Params]:
+def _samples(space: Space, count: int, seed: int) -> Iterator[dict[str, Any]]:
     selection = checks.extra("sklearn.model_selection", "tune")
     if not any(hasattr(values, "rvs") for values in space.values()):
         count = min(count, len(selection.ParameterGrid(dict(space))))
@@ -64,16 +80,17 @@ def _samples(space: Space, count: int, seed: int) -> Iterator[Params]:
 
 
 def search(
-    start: Params, space: Space, trials: int, seed: int, loss_of: Callable[[Params], float]
-) -> list[tuple[Params, float]]:
-    """Settings with their losses, best first. The first trial is `start`, so the result is never worse."""
-    tried = [(start, loss_of(start))]
+    start: dict[str, Value], space: Space, trials: int, seed: int, loss_of: Callable[[dict[str, Value]], float]
+) -> list[Result[Value]]:
+    """The trials, best first. The first to be tried is `start`, so the best is never worse."""
+    results = [Result(start, loss_of(start))]
     for trial in range(1, trials):
-        best = min(tried, key=lambda result: result[1])[0]
-        spaces = [_neighbours(space, best), space] if trial >= trials / 2 else [space]
+        tried = [result.settings for result in results]
+        best = min(results, key=lambda result: result.loss).settings
+        spaces = [_neighbourhood(space, best), space] if trial >= trials / 2 else [space]
         candidates = (settings for among in spaces for settings in _samples(among, trial + 1, seed + trial))
-        fresh = next((settings for settings in candidates if all(settings != old for old, _ in tried)), None)
-        if fresh is None:
+        untried = next((settings for settings in candidates if settings not in tried), None)
+        if untried is None:
             break
-        tried.append((fresh, loss_of(fresh)))
-    return sorted(tried, key=lambda result: result[1])
+        results.append(Result(untried, loss_of(untried)))
+    return sorted(results, key=lambda result: result.loss)

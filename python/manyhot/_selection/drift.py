@@ -1,80 +1,26 @@
-"""Which columns a model leans on, and which have changed."""
+"""How the distribution of each column has changed between two tables."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from manyhot import _core
-from manyhot._base import checks
-from manyhot._base.running import advance, silenced
-from manyhot._base.types import Array
+from manyhot._base.types import Column, Floats, Frame, Integers, TableLike
 from manyhot._io import compute as pc
-from manyhot._io.frames import kind_of, open_source
-from manyhot._io.inputs import locate
-from manyhot._io.source import Window, alone, shortened
-from manyhot._io.values import is_list, plain, take
-from manyhot._predict.predictor import Predictor, Scored
+from manyhot._io.frames import open_source
+from manyhot._io.source import alone, shortened
+from manyhot._io.values import is_list, plain
+from manyhot._selection.tables import in_kind_of
 
-# The parts that a column's rows are compared in. Finer ones would differ by chance alone.
+# The bins that quantities and ids are compared in. More would differ by chance alone.
 _BINS = 20
 _COMMON_VALUES = 100
+# A rarer id shares one bin with all the others, unless it has a tenth of a small table's rows.
+_MIN_ROWS_A_VALUE = 20
+# From here on every 32-bit float is whole, so that being whole no longer suggests an id.
+_MAX_EXACT_FLOAT32 = 2**24
 _MISSING_KEY = 0
-
-
-def _in_kind_of(table: pa.Table, *given: object) -> Any:
-    """As a pandas or polars frame, if what was given is one."""
-    kinds = list(map(kind_of, given))
-    if "pandas" in kinds:
-        return table.to_pandas()
-    if "polars" in kinds:
-        import polars
-
-        return polars.from_arrow(table)
-    return table
-
-
-def importance(
-    model: Any, X: Any, y: Any = None, *, sample_weight: Any = None, repeats: int = 3, seed: int = 0
-) -> Any:
-    """How much a model's loss grows when each column is shuffled, on rows that it has not seen.
-
-    Returns a table of `column`, `importance` and its standard deviation over the repeats, `std`, largest
-    first: a pandas or polars frame if `X` is one. Columns that stand in for each other share the credit.
-
-    Args:
-        model: A fitted click model, regressor or chain.
-        X: A table or files with the columns of `fit`. It is held in memory.
-        y: The labels or their column; by default the column of `fit`.
-        sample_weight: Each row's weight, or their column.
-        repeats: How often each column is shuffled.
-        seed: Sets the shuffles.
-    """
-    if not isinstance(model, Predictor):
-        raise TypeError(f"importance takes a click model, a regressor or a chain, not {model!r}")
-    repeats = checks.whole("repeats", repeats, 1, 1000)
-    random = np.random.default_rng(checks.seed(seed))
-    state, source, targets = model._tested_on(X, y, sample_weight)
-    batch, _ = targets.training_batches(locate(state.inputs, source, model), whole=True)
-    table = batch.window.table
-    growth = np.empty((table.num_columns, repeats))
-    with model._running("importance", growth.size, "shuffles") as bar:
-        run = silenced(bar)
-        scored = Scored(*state.scored(run, batch), state.link)
-        if not scored.weights.any():
-            raise ValueError(f"{source.title} has no rows to evaluate on")
-        loss = _core.loss(run, scored)
-        for repeat in range(repeats):
-            order = random.permutation(table.num_rows)
-            for place, name in enumerate(table.column_names):
-                shuffled = table.set_column(place, name, take(table.column(place), order))
-                scores = state.scores(run, Window(shuffled))
-                growth[place, repeat] = _core.loss(run, scored._replace(scores=scores)) - loss
-                advance(bar)
-    found = pa.table(
-        {"column": state.inputs.used, "importance": growth.mean(axis=1), "std": growth.std(axis=1)}
-    )
-    return _in_kind_of(found.take(np.argsort(-growth.mean(axis=1), kind="stable")), X)
 
 
 class Change(NamedTuple):
@@ -84,7 +30,7 @@ class Change(NamedTuple):
     missing_after: float
 
 
-def _items(column: Any) -> Any:
+def _items(column: Column) -> Column:
     """The values of a column, or the items of its lists, or the keys of its maps."""
     if pa.types.is_map(column.type):
         column = column.cast(pa.list_(pa.struct([column.type.key_field, column.type.item_field])))
@@ -95,14 +41,14 @@ def _items(column: Any) -> Any:
     return column
 
 
-def _distance(before: Array, after: Array) -> float:
-    """The total variation between two lists of bins: the share of rows that would have to move."""
+def _total_variation(before: Integers, after: Integers) -> float:
+    """The share of the rows that would have to change bins for the two to match."""
     count = max(before.max(), after.max()) + 1
     shares = [np.bincount(bins, minlength=count) / len(bins) for bins in (before, after)]
     return min(float(np.abs(shares[0] - shares[1]).sum() / 2), 1.0)
 
 
-def _change_in_numbers(before: Array, after: Array) -> Change:
+def _change_in_numbers(before: Floats, after: Floats) -> Change:
     known = before[np.isfinite(before)]
     edges = np.unique(np.quantile(known, np.linspace(0, 1, _BINS + 1)[1:-1])) if len(known) else np.zeros(1)
     # An edge that many rows share is a bin of its own, so that a move to either side of it shows.
@@ -113,29 +59,28 @@ def _change_in_numbers(before: Array, after: Array) -> Change:
     ]
     unseen = np.mean((after < known.min(initial=np.inf)) | (after > known.max(initial=-np.inf)))
     return Change(
-        float(unseen), _distance(*bins), float(np.isnan(before).mean()), float(np.isnan(after).mean())
+        float(unseen), _total_variation(*bins), float(np.isnan(before).mean()), float(np.isnan(after).mean())
     )
 
 
-def _change_in_ids(before: Array, after: Array) -> Change:
+def _change_in_ids(before: Integers, after: Integers) -> Change:
     keys, values = np.unique(np.concatenate([before, after]), return_inverse=True)
     sides = np.split(values, [len(before)])
     shares = [np.bincount(side, minlength=len(keys)) / len(side) for side in sides]
     rows = (shares[0] + shares[1]) * min(len(before), len(after))
     common = np.argsort(-rows, kind="stable")[:_COMMON_VALUES]
-    # A value needs some rows to tell of a shift. The rest are pooled.
-    common = common[rows[common] >= min(20, min(len(before), len(after)) / 10)]
+    common = common[rows[common] >= min(_MIN_ROWS_A_VALUE, min(len(before), len(after)) / 10)]
     bins = np.zeros(len(keys), np.intp)
     bins[common] = np.arange(1, len(common) + 1)
     return Change(
         float(shares[1][(shares[0] == 0) & (keys != _MISSING_KEY)].sum()),
-        _distance(*(bins[side] for side in sides)),
+        _total_variation(*(bins[side] for side in sides)),
         float(np.mean(before == _MISSING_KEY)),
         float(np.mean(after == _MISSING_KEY)),
     )
 
 
-def _change(name: str, before: Any, after: Any) -> Change:
+def _change(name: str, before: Column, after: Column) -> Change:
     sides = [alone(name, items if len(items) else pa.nulls(1)) for items in (_items(before), _items(after))]
     kinds = [side.table.column(0).type for side in sides]
     if not all(
@@ -144,23 +89,23 @@ def _change(name: str, before: Any, after: Any) -> Change:
         return _change_in_ids(*map(_core.keys, sides))
     numbers = list(map(_core.numbers, sides))
     as_numbers = _change_in_numbers(*numbers)
-    are_reals = [
-        not pa.types.is_integer(kind) and ((side % 1 > 0) | (abs(side) >= 2**24)).any()
+    are_quantities = [
+        not pa.types.is_integer(kind) and ((side % 1 > 0) | (abs(side) >= _MAX_EXACT_FLOAT32)).any()
         for kind, side in zip(kinds, numbers, strict=True)
     ]
-    if any(are_reals):
+    if any(are_quantities):
         return as_numbers
     # Whole numbers may be ids or quantities, so the larger shift counts.
     as_ids = _change_in_ids(*map(_core.keys, sides))
     return as_ids._replace(shift=max(as_ids.shift, as_numbers.shift))
 
 
-def _change_to_nothing(name: str, before: Any) -> Change:
+def _change_in_dropped_column(name: str, before: Column) -> Change:
     missing = _change(name, before, before).missing_before
     return Change(unseen=0.0, shift=1 - missing, missing_before=missing, missing_after=1.0)
 
 
-def drift(before: Any, after: Any) -> Any:
+def drift(before: TableLike, after: TableLike) -> Frame:
     """How each column of a table has changed in a later one: a row for each `column`, largest change first.
 
     `unseen` is the share of the later rows whose value the earlier ones lack, or whose quantity is outside
@@ -187,11 +132,11 @@ def drift(before: Any, after: Any) -> Any:
         if not table.num_rows:
             raise ValueError(f"{title} has no rows to compare")
     changes = [
-        _change(name, old[name], new[name]) if name in shared else _change_to_nothing(name, old[name])
+        _change(name, old[name], new[name]) if name in shared else _change_in_dropped_column(name, old[name])
         for name in names
     ]
     found = pa.table(
         {"column": names} | dict(zip(Change._fields, map(list, zip(*changes, strict=True)), strict=True))
     )
     order = np.argsort([-max(change.shift, change.unseen) for change in changes], kind="stable")
-    return _in_kind_of(found.take(order), before, after)
+    return in_kind_of(found.take(order), before, after)
