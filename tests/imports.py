@@ -1,4 +1,8 @@
-"""Which source file uses which, in Rust and in Python. Run it to list the circles."""
+"""Which source file uses which, in Rust and in Python. Run it to list the circles.
+
+A path is a tuple of names from the package's root: ("rank", "scan") is the module in `src/rank/scan.rs`,
+and ("rank", "scan", "Query") is a name in it. A graph gives, for each module, the others that it uses.
+"""
 
 import ast
 import re
@@ -10,97 +14,124 @@ from scipy.sparse.csgraph import connected_components
 ROOT = Path(__file__).parent.parent
 INDEX_FILES = {"lib", "mod", "__init__"}
 
+# The patterns rely on rustfmt, which starts the line of a top-level item's last brace with it.
+COMMENT_OR_STRING = re.compile(r"""//.*|'\\?"'|\br(#+)"(?s:.*?)"\1|\br"[^"]*"|"(?s:\\.|[^"\\])*\"""")
+UNIT_TESTS = re.compile(r"^#\[cfg\(test\)\]\n[^\n]*\{$.*?^\}", re.M | re.S)
+INLINE_MODULE = re.compile(r"^(?:pub\S* )?mod \w+ \{$.*?^\}", re.M | re.S)
+RE_EXPORT = re.compile(r"^pub\S* use ([^;]+);", re.M)
+USE = re.compile(r"\buse ([^;]+);")
+QUALIFIED_NAME = re.compile(r"\b\w+(?:::\w+)+")
+INHERENT_IMPL = re.compile(r"^impl(?:<[^\n]*?>)? (\w+)(?:<[^\n]*>)? \{$(.*?)^\}", re.M | re.S)
+
 
 def sources(folder, suffix):
-    """The text of each module, by its path from the package's root, such as ("rank", "scan")."""
-    found = {}
-    for path in (ROOT / folder).rglob(f"*.{suffix}"):
-        parts = path.relative_to(ROOT / folder).with_suffix("").parts
-        found[parts[:-1] if parts[-1] in INDEX_FILES else parts] = path.read_text()
-    return found
+    """The text of each module."""
+    texts = {}
+    for file in (ROOT / folder).rglob(f"*.{suffix}"):
+        path = file.relative_to(ROOT / folder).with_suffix("").parts
+        texts[path[:-1] if path[-1] in INDEX_FILES else path] = file.read_text()
+    return texts
 
 
-def spread(tree):
-    """`a::{b, c::{d, e}}` as its paths."""
-    tree = re.sub(r"\s+as\s+\w+|\s+", "", tree)
-    while group := re.search(r"([\w:]*)\{([^{}]*)\}", tree):
-        paths = ",".join(group[1] + name for name in group[2].split(",") if name)
-        tree = tree.replace(group[0], paths, 1)
-    return [tuple(path.split("::")) for path in tree.split(",")]
+def module_of(path, modules):
+    """The longest start of a path that is a module."""
+    return path if path in modules or not path else module_of(path[:-1], modules)
 
 
-def rust_paths(module, text):
-    """The paths, from the root, that a module uses; and those that it only passes on, by their names."""
-
-    def absolute(path):
-        if path[0] == "crate":
-            return path[1:]
-        steps = path.count("super")
-        return module[: len(module) - steps] + tuple(part for part in path[steps:] if part != "self")
-
-    # Comments link to, and unit tests use, whatever they like.
-    text = re.sub(r"//.*|(?s:^#\[cfg\(test\)\]\n[^\n]*\{$.*?^\})", "", text, flags=re.M)
-    passed_on = re.compile(r"^pub(?:\(\w+\))? use ([^;]+);", flags=re.M)
-    exports = {path[-1]: absolute(path) for tree in passed_on.findall(text) for path in spread(tree)}
-    text = passed_on.sub("", text)
-    used = re.compile(r"\buse ([\w:]+::[^;]+);")
-    paths = [absolute(path) for tree in used.findall(text) for path in spread(tree)]
-    named = {path[-1]: path for path in paths} | exports
-    text = used.sub("", text)
-    for first, *rest in (path.split("::") for path in re.findall(r"\b\w+(?:::\w+)+", text)):
-        paths.append((*named[first], *rest) if first in named else absolute((first, *rest)))
-    return paths + [
-        path for name, path in exports.items() if re.search(rf"\b{re.escape(name)}\b(?!;)", text)
-    ], exports
-
-
-def python_paths(module, text):
-    paths = []
-    for node in ast.walk(ast.parse(text)):
-        if isinstance(node, ast.Import):
-            paths += [alias.name for alias in node.names]
-        elif isinstance(node, ast.ImportFrom):
+def python_graph(texts):
+    def imported(node):
+        if isinstance(node, ast.ImportFrom):
             assert not node.level, "imports are absolute"
-            paths += [f"{node.module}.{alias.name}" for alias in node.names]
-    return [tuple(path.split(".")[1:]) for path in paths if path.split(".")[0] == "manyhot"], {}
+            return [f"{node.module}.{alias.name}" for alias in node.names]
+        return [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
+
+    graph = {}
+    for module, text in texts.items():
+        paths = [tuple(name.split(".")) for node in ast.walk(ast.parse(text)) for name in imported(node)]
+        graph[module] = {module_of(path[1:], texts) for path in paths if path[0] == "manyhot"} - {module}
+    return graph
 
 
-def graph(texts, read_paths):
-    """For each module, the others that define what it uses."""
-    read = {module: read_paths(module, text) for module, text in texts.items()}
+def rust_code(text):
+    """Without comments, strings and unit tests. In an inline module, `super` is the file itself."""
+    text = UNIT_TESTS.sub("", COMMENT_OR_STRING.sub("", text))
+    return INLINE_MODULE.sub(lambda inline: re.sub(r"(?<!::)super::", "self::", inline[0]), text)
 
-    def home(path):
-        length = max(length for length in range(len(path) + 1) if path[:length] in texts)
-        module, name = path[:length], "".join(path[length : length + 1])
-        source = read[module][1].get(name, path)
-        return module if source == path else home(source)
 
-    return {module: {home(path) for path in paths} - {module} for module, (paths, _) in read.items()}
+def absolute(module, written):
+    """The path of `crate::a`, `super::a` or `a`, as written in a module."""
+    path = module
+    for name in written.split("::"):
+        path = {"crate": (), "super": path[:-1], "self": path}.get(name, (*path, name))
+    return path
+
+
+def declared(module, trees):
+    """Each name that some trees such as `a::{b, c::{d as e}}` bring into a module, with its path."""
+    tree = re.sub(r"\s", "", ",".join(trees).replace(" as ", "="))
+    while group := re.search(r"([\w:]*)\{([^{}]*)\}", tree):
+        tree = tree.replace(group[0], ",".join(group[1] + leaf for leaf in group[2].split(",") if leaf), 1)
+    for leaf in filter(None, tree.split(",")):
+        written, _, alias = leaf.partition("=")
+        path = absolute(module, written)
+        yield alias or "".join(path[-1:]), path
+
+
+def used_paths(module, code):
+    """To re-export a name is not yet to use it."""
+    code, exported = RE_EXPORT.sub("", code), dict(declared(module, RE_EXPORT.findall(code)))
+    code, imported = USE.sub("", code), list(declared(module, USE.findall(code)))
+    in_scope = exported | dict(imported)
+    yield from (path for _, path in imported)
+    yield from (exported[word] for word in re.findall(r"\w+(?![\w;])", code) if word in exported)
+    for written in QUALIFIED_NAME.findall(code):
+        first, *rest = written.split("::")
+        yield (*in_scope[first], *rest) if first in in_scope else absolute(module, written)
+
+
+def rust_graph(texts):
+    codes = {module: rust_code(text) for module, text in texts.items()}
+    exports = {module: dict(declared(module, RE_EXPORT.findall(code))) for module, code in codes.items()}
+
+    def defining_module(path):
+        module = module_of(path, codes)
+        name = "".join(path[len(module) :][:1])
+        source = exports.get(module, {}).get(name, path)
+        return module if source == path else defining_module(source)
+
+    graph = {module: set(map(defining_module, used_paths(module, code))) for module, code in codes.items()}
+    # A method that another file adds to a type needs no import.
+    for module, code in codes.items():
+        imported = dict(declared(module, USE.findall(code)))
+        for kind, body in INHERENT_IMPL.findall(code):
+            owner = defining_module(imported[kind]) if kind in imported else module
+            methods = re.findall(r"pub\S* fn (\w+)", body)
+            if any(re.search(rf"\b(self\.|Self::|{kind}::){method}\b(?!\.)", codes[owner]) for method in methods):
+                graph[owner].add(module)
+    return {module: used - {module} for module, used in graph.items()}
 
 
 def rust():
-    return graph(sources("src", "rs"), rust_paths)
+    return rust_graph(sources("src", "rs"))
 
 
 def python():
-    return graph(sources("python/manyhot", "py") | {("_core",): ""}, python_paths)
+    return python_graph(sources("python/manyhot", "py") | {("_core",): ""})
 
 
-def circles(uses):
-    """The groups of modules that each use all the others, at some remove."""
-    modules = sorted(uses)
-    matrix = csr_array([[used in uses[user] for used in modules] for user in modules])
-    count, groups = connected_components(matrix, connection="strong")
-    found = [[module for module, at in zip(modules, groups, strict=True) if at == g] for g in range(count)]
-    return [group for group in found if len(group) > 1]
+def circles(graph):
+    """The groups of modules that each use all the others, directly or not."""
+    modules = sorted(graph)
+    matrix = csr_array([[used in graph[user] for used in modules] for user in modules])
+    groups = {}
+    for module, group in zip(modules, connected_components(matrix, connection="strong")[1], strict=True):
+        groups.setdefault(group, []).append(module)
+    return [group for group in groups.values() if len(group) > 1]
 
 
 if __name__ == "__main__":
-    for uses in (rust(), python()):
-        for circle in circles(uses):
+    for graph in (rust(), python()):
+        for circle in circles(graph):
             print("a circle:")
             for module in circle:
-                print(
-                    f"  {'/'.join(module)} ->",
-                    *sorted(used[-1] for used in uses[module] & set(circle) if used),
-                )
+                print(f"  {'/'.join(module)} ->", *sorted(map("/".join, graph[module] & set(circle))))

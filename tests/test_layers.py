@@ -1,12 +1,11 @@
-"""Each layer uses only those above it, and no family uses another."""
+"""The shape of the source: layers, no circles of imports, and one type for each name."""
 
-import ast
-import re
-from pathlib import Path
 
+
+import imports
 import pytest
 
-ROOT = Path(__file__).parent.parent
+# Each module may use only itself and the layers before its own.
 RUST = [
     ["error", "hash", "simd"],
     ["math", "memory", "settings"],
@@ -27,7 +26,8 @@ PYTHON = [
     ["_base"],
     ["_io", "datasets"],
     ["_predict", "_encode", "_recommend"],
-    ["_chain", "_selection"],
+    ["_chain"],
+    ["_selection"],
     ["__init__"],
     ["plot", "ray"],
     ["_cli"],
@@ -35,51 +35,71 @@ PYTHON = [
 ]
 
 
-def rust_uses(text, parts):
-    """The top modules that a file names, whether by `crate::`, in a group, or by enough of `super::`."""
-    levels = len(parts) - (parts[-1] == "mod.rs")
-    # Within an inline module, `super` is the file itself.
-    text = re.sub(
-        r"^mod \w+ \{.*?^\}", lambda inline: inline[0].replace("super::", ""), text, flags=re.M | re.S
-    )
-    paths = re.findall(rf"\b(?:crate::|(?<!::)(?:super::){{{levels}}})(\w+|\{{[^;]*\}})", text)
-    return {name for path in paths for name in re.findall(r"\w+", re.sub(r"::(\w+|\{[^}]*\})", "", path))}
+LANGUAGES = {"Rust": (imports.rust, RUST), "Python": (imports.python, PYTHON)}
 
 
-def python_uses(text, parts):
-    modules = {module for layer in PYTHON for module in layer}
-    paths = []
-    for node in ast.walk(ast.parse(text)):
-        if isinstance(node, ast.Import):
-            paths += [alias.name for alias in node.names]
-        elif isinstance(node, ast.ImportFrom):
-            assert not node.level, "imports are absolute"
-            paths += [f"{node.module}.{alias.name}" for alias in node.names]
-    ours = ([*path.split("."), ""] for path in paths if path.split(".")[0] == "manyhot")
-    return {path[1] if path[1] in modules else "__init__" for path in ours}
+@pytest.mark.parametrize(("read_graph", "layers"), LANGUAGES.values(), ids=LANGUAGES)
+def test_each_layer_uses_only_earlier_ones(read_graph, layers):
+    depths = {name: depth for depth, names in enumerate(layers) for name in names}
 
+    def top(module):
+        return module[0] if module else "__init__"
 
-def test_every_form_of_use_is_seen():
-    code = "use crate::{a, b::{c, d}}; crate::e::f(); use super::super::g; use super::sibling;"
-    assert rust_uses(code, ("rank", "scan.rs")) == {"a", "b", "e", "g"}
-    code = "import manyhot.ray; from manyhot import plot, FM\ndef f(): from manyhot._cli.x import y"
-    assert python_uses(code, ()) == {"ray", "plot", "__init__", "_cli"}
-
-
-@pytest.mark.parametrize(
-    ("folder", "suffix", "layers", "uses"),
-    [("src", "rs", RUST, rust_uses), ("python/manyhot", "py", PYTHON, python_uses)],
-)
-def test_the_layers_hold(folder, suffix, layers, uses):
-    depth = {module: place for place, modules in enumerate(layers) for module in modules}
-    for path in (ROOT / folder).rglob(f"*.{suffix}"):
-        parts = path.relative_to(ROOT / folder).parts
-        module = parts[0].split(".")[0]
-        if module != "lib":
-            below = {used for used in uses(path.read_text(), parts) if depth[used] >= depth[module]}
-            assert below <= {module}, f"{path} uses {below}"
+    assert not [
+        (module, used)
+        for module, uses in read_graph().items()
+        for used in uses
+        if top(used) != top(module) and depths[top(used)] >= depths[top(module)]
+    ]
 
 
 def test_only_the_bindings_know_python():
-    knowing = {path.parent.name for path in (ROOT / "src").rglob("*.rs") if "pyo3" in path.read_text()}
-    assert knowing == {"bindings"}
+    knowing = {module[:1] for module, text in imports.sources("src", "rs").items() if "pyo3" in text}
+    assert knowing == {("bindings",)}
+
+
+CRATE = {
+    (): "pub mod a;",
+    ("a",): "mod b;\nmod c;\npub use b::{Thing, make as build};",
+    ("a", "b"): "pub struct Thing;\npub fn make() {}",
+    ("z",): "",
+}
+
+
+@pytest.mark.parametrize(
+    ("code", "used"),
+    [
+        ("use crate::z::f;", ["z"]),
+        ("use crate::{\n    a::{b::{self, make}},\n    z as y,\n};", ["a/b", "z"]),
+        ("use super::b::*;", ["a/b"]),
+        ("use super::super::z;", ["z"]),
+        ("use super::Thing;", ["a/b"]),
+        ("use crate::a::build;", ["a/b"]),
+        ("use crate::a as short;\nfn f() { short::Thing::new() }", ["a", "a/b"]),
+        ("fn f() {\n    use crate::z::g;\n}", ["z"]),
+        ("fn f() { crate::z::g::<super::Thing>() }", ["a/b", "z"]),
+        ("macro_rules! m { () => { $crate::z::g() } }", ["z"]),
+        ('fn f() { g("http://", crate::z::H) }', ["z"]),
+        ("mod inner {\n    use super::Thing;\n}", []),
+        ("mod inner {\n    use super::super::b;\n}", ["a/b"]),
+        ("pub use crate::z::G;", []),
+        ("pub use crate::z::G;\nfn f(_: G) {}", ["z"]),
+        ("use std::sync::Arc;\n/// See [`crate::z`].", []),
+        ("#[cfg(test)]\nmod tests {\n    use crate::z;\n}", []),
+    ],
+)
+def test_each_form_of_use_in_rust_is_seen(code, used):
+    assert sorted(map("/".join, imports.rust_graph(CRATE | {("a", "c"): code})["a", "c"])) == used
+
+
+def test_a_call_of_a_method_that_another_file_adds_closes_a_circle():
+    adding = {("z",): "use crate::a::Thing;\nimpl Thing {\n    pub fn more(&self) {}\n}"}
+    calling = {("a", "b"): "pub struct Thing;\nimpl Thing {\n    fn own(&self) { self.more() }\n}"}
+    assert imports.circles(imports.rust_graph(CRATE | adding)) == []
+    assert imports.circles(imports.rust_graph(CRATE | adding | calling)) == [[("a", "b"), ("z",)]]
+
+
+def test_each_form_of_use_in_python_is_seen():
+    code = "import manyhot.ray, numpy\nfrom manyhot import plot, FM\ndef f(): from manyhot._cli.train import x"
+    used = {(), ("ray",), ("plot",), ("_cli", "train")}
+    assert imports.python_graph(dict.fromkeys(used, "") | {("user",): code})["user",] == used
