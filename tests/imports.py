@@ -106,7 +106,9 @@ def rust_graph(texts):
         for kind, body in INHERENT_IMPL.findall(code):
             owner = defining_module(imported[kind]) if kind in imported else module
             methods = re.findall(r"pub\S* fn (\w+)", body)
-            if any(re.search(rf"\b(self\.|Self::|{kind}::){method}\b(?!\.)", codes[owner]) for method in methods):
+            if any(
+                re.search(rf"\b(self\.|Self::|{kind}::){method}\b(?!\.)", codes[owner]) for method in methods
+            ):
                 graph[owner].add(module)
     return {module: used - {module} for module, used in graph.items()}
 

@@ -1,7 +1,5 @@
 """The shape of the source: layers, no circles of imports, and one type for each name."""
 
-
-
 import imports
 import pytest
 
@@ -100,6 +98,8 @@ def test_a_call_of_a_method_that_another_file_adds_closes_a_circle():
 
 
 def test_each_form_of_use_in_python_is_seen():
-    code = "import manyhot.ray, numpy\nfrom manyhot import plot, FM\ndef f(): from manyhot._cli.train import x"
+    code = (
+        "import manyhot.ray, numpy\nfrom manyhot import plot, FM\ndef f(): from manyhot._cli.train import x"
+    )
     used = {(), ("ray",), ("plot",), ("_cli", "train")}
     assert imports.python_graph(dict.fromkeys(used, "") | {("user",): code})["user",] == used

@@ -96,7 +96,9 @@ def _by_probability(scored: Scored) -> tuple[Floats, Floats]:
     return _core.means(scored.link, scored.scores[order]), scored.labels[order].astype(float)
 
 
-def calibration(model: Scorer, test: TableLike, y: Labels = None, bins: int = 10, ax: Axes | None = None) -> Axes:
+def calibration(
+    model: Scorer, test: TableLike, y: Labels = None, bins: int = 10, ax: Axes | None = None
+) -> Axes:
     """The real rate against the predicted one, in bins of about equal size."""
     scores, labels = _by_probability(_scored(model, test, y))
     # A bin starts at the first of any tied scores.
@@ -149,12 +151,20 @@ def _named_bars(ax: Axes, names: list[str], lengths: list[float], label: str | N
     ax.invert_yaxis()
 
 
-def importance(found: TableLike | Predictor, X: TableLike | None = None, y: Labels = None, n: int = 20, ax: Axes | None = None) -> Axes:
+def importance(
+    found: TableLike | Predictor,
+    X: TableLike | None = None,
+    y: Labels = None,
+    n: int = 20,
+    ax: Axes | None = None,
+) -> Axes:
     """The `n` columns that matter most, from what `manyhot.importance` returned, or from its arguments."""
     if isinstance(found, Predictor) and X is not None:
         found = measure_importance(found, X, y)
     elif isinstance(found, Predictor) or X is not None:
-        raise TypeError("this plot takes what manyhot.importance returned, or a click model or regressor and X")
+        raise TypeError(
+            "this plot takes what manyhot.importance returned, or a click model or regressor and X"
+        )
     largest = open_source(found).whole().slice(0, checks.whole("n", n, 1)).to_pydict()
     ax = _axes(ax, "Importance", "growth of the loss when the column is shuffled", "")
     _named_bars(ax, largest["column"], largest["importance"])
@@ -178,7 +188,14 @@ def drift(found: TableLike, after: TableLike | None = None, n: int = 20, ax: Axe
     return ax
 
 
-def explanation(model: Predictor, X: TableLike, center: TableLike | None = None, row: int = 0, n: int = 15, ax: Axes | None = None) -> Axes:
+def explanation(
+    model: Predictor,
+    X: TableLike,
+    center: TableLike | None = None,
+    row: int = 0,
+    n: int = 15,
+    ax: Axes | None = None,
+) -> Axes:
     """The `n` parts that take one row's score furthest from the mean score of `center`, by default of `X`."""
     if not isinstance(model, Predictor) or not hasattr(model, "explain"):
         raise TypeError(f"this plot is for models that have explain, not {model!r}")
@@ -215,13 +232,17 @@ def field_pairs(model: FFM | FFMRegressor, X: TableLike, ax: Axes | None = None)
     ]
     ax = _axes(ax, "Strength of field pairs", "", "")
     ax.figure.colorbar(ax.imshow(strength, vmin=0), ax=ax, label="standard deviation of the pair's score")
-    text = {"fontsize": min(9, 200 / len(names)), "parse_math": False}
-    ax.set_xticks(range(len(names)), [name[:24] for name in names], rotation=90, **text)
-    ax.set_yticks(range(len(names)), [name[:24] for name in names], **text)
+    size = min(9, 200 / len(names))
+    ax.set_xticks(
+        range(len(names)), [name[:24] for name in names], rotation=90, fontsize=size, parse_math=False
+    )
+    ax.set_yticks(range(len(names)), [name[:24] for name in names], fontsize=size, parse_math=False)
     return ax
 
 
-def predictive_check(check: HPF | dict[str, pa.Table], of: str = "user_activity", ax: Axes | None = None) -> Axes:
+def predictive_check(
+    check: HPF | dict[str, pa.Table], of: str = "user_activity", ax: Axes | None = None
+) -> Axes:
     """The observed distribution against the replicates', on log axes.
 
     Args:

@@ -42,7 +42,11 @@ pub fn means<'py>(py: Python<'py>, link: Loss, scores: PyReadonlyArray1<f64>) ->
 
 /// The score for each of another library's predictions.
 #[pyfunction]
-pub fn scores_of<'py>(py: Python<'py>, loss: Loss, means: PyReadonlyArray1<f64>) -> PyResult<Numpy<'py, f64>> {
+pub fn scores_of<'py>(
+    py: Python<'py>,
+    loss: Loss,
+    means: PyReadonlyArray1<f64>,
+) -> PyResult<Numpy<'py, f64>> {
     let link = loss.link();
     let range = match link {
         Link::Identity => "-1e30 to 1e30",
@@ -51,7 +55,10 @@ pub fn scores_of<'py>(py: Python<'py>, loss: Loss, means: PyReadonlyArray1<f64>)
     };
     let score_of = |(row, &mean): (usize, &f64)| {
         let score = link.score(mean);
-        ensure!(mean.abs() <= 1e30 && !score.is_nan(), "the prediction for row {row} is {mean:?}, and must be from {range}");
+        ensure!(
+            mean.abs() <= 1e30 && !score.is_nan(),
+            "the prediction for row {row} is {mean:?}, and must be from {range}"
+        );
         Ok(score)
     };
     Ok(means.as_slice()?.iter().enumerate().map(score_of).collect::<Result<Vec<_>>>()?.into_pyarray(py))

@@ -41,7 +41,10 @@ impl<T: Send> ProducerCallback<T> for Unfilled<'_, T> {
         }
         let (left_slots, right_slots) = self.0.split_at_mut(half);
         let (left, right) = items.split_at(half);
-        join(Box::new(|| Unfilled(left_slots).callback(left)), Box::new(|| Unfilled(right_slots).callback(right)));
+        join(
+            Box::new(|| Unfilled(left_slots).callback(left)),
+            Box::new(|| Unfilled(right_slots).callback(right)),
+        );
     }
 }
 

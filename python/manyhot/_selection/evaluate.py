@@ -1,5 +1,7 @@
 """One call to measure any model."""
 
+from typing import Any
+
 import pyarrow as pa
 
 from manyhot._base import checks
@@ -10,6 +12,23 @@ from manyhot._predict.predictor import Predictor
 from manyhot._recommend.base import Recommender
 from manyhot._recommend.interactions import roles_of
 from manyhot._selection.metrics import Metrics, Predictions, are_predictions, evaluate_predictor
+
+
+def _rows_and_labels(test: Any) -> tuple[TableLike, Labels]:
+    """A pair holds both, as in `validation=`."""
+    return test if isinstance(test, tuple) and len(test) == 2 else (test, None)
+
+
+def _evaluate_recommender(model: Recommender, test: TableLike, n: int, include_seen: bool) -> Metrics:
+    state = model._fitted
+    roles = roles_of(state)._replace(time=None)
+    source = None if is_scipy(test) else open_source(test, model.threads)
+    if source is not None and roles.value is not None and not source.find(roles.value):
+        roles = roles._replace(value=None)
+    data = model._read(test if source is None else source, roles)
+    state.check_test_set(quiet(model.threads), data, include_seen)
+    with model._running("evaluate", unit="users") as run:
+        return state.evaluate(run, data, n, include_seen)
 
 
 def evaluate(
@@ -39,7 +58,7 @@ def evaluate(
     recommended), `n`, `users`, and `by_activity`, which splits the users by their training pairs.
 
     Args:
-        model: Predictor | Recommender | Predictions model but an encoder; or each test row's probability, from any library.
+        model: Any model but an encoder; or each test row's probability, from any library.
         test: A table or files with the columns of `fit`. With probabilities, it may be just the labels.
         y: The labels or their column; by default the column of `fit`. Not for a recommender; nor are the
             arguments from here to `negative_rate`.
@@ -53,8 +72,8 @@ def evaluate(
         include_seen: For a recommender, whether items that a user has had are ranked too, so that
             re-buys count. Otherwise test pairs that were in training are left out.
     """
-    if isinstance(model, Predictor) and y is None and isinstance(test, tuple) and len(test) == 2:
-        test, y = test
+    if isinstance(model, Predictor) and y is None:
+        test, y = _rows_and_labels(test)
     if isinstance(model, Predictor) or are_predictions(model):
         return evaluate_predictor(model, test, y, sample_weight, by, against, negative_rate)
     if not isinstance(model, Recommender):
@@ -68,13 +87,6 @@ def evaluate(
         raise TypeError(
             "by, against and negative_rate are for click models; a recommender's figures have by_activity"
         )
-    state = model._fitted
-    roles = roles_of(state)._replace(time=None)
-    include_seen = checks.flag("include_seen", include_seen)
-    if not is_scipy(test):
-        test = open_source(test, model.threads)
-        roles = roles if roles.value is None or test.find(roles.value) else roles._replace(value=None)
-    data = model._read(test, roles)
-    state.check_test_set(quiet(model.threads), data, include_seen)
-    with model._running("evaluate", unit="users") as run:
-        return state.evaluate(run, data, checks.whole("n", n, 1), include_seen)
+    return _evaluate_recommender(
+        model, test, checks.whole("n", n, 1), checks.flag("include_seen", include_seen)
+    )

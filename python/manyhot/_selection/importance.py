@@ -15,7 +15,13 @@ from manyhot._selection.tables import in_kind_of
 
 
 def importance(
-    model: Predictor, X: TableLike, y: Labels = None, *, sample_weight: Weights = None, repeats: int = 3, seed: int = 0
+    model: Predictor,
+    X: TableLike,
+    y: Labels = None,
+    *,
+    sample_weight: Weights = None,
+    repeats: int = 3,
+    seed: int = 0,
 ) -> Frame:
     """How much a model's loss grows when each column is shuffled, on rows that it has not seen.
 

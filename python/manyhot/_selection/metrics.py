@@ -108,7 +108,9 @@ def evaluate_predictor(
     if y is None and not isinstance(model, Predictor) and _are_labels(test):
         test, y = {"y": test}, "y"
     if y is None:
-        y = next((each._fitted.inputs.label for each in (model, against) if isinstance(each, Predictor)), None)
+        y = next(
+            (each._fitted.inputs.label for each in (model, against) if isinstance(each, Predictor)), None
+        )
     source = open_source(test, run.threads)
     if isinstance(source, Stream) and (by is not None or against is not None):
         source = in_memory(source)

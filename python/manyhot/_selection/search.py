@@ -80,7 +80,11 @@ def _samples(space: Space, count: int, seed: int) -> Iterator[dict[str, Any]]:
 
 
 def search(
-    start: dict[str, Value], space: Space, trials: int, seed: int, loss_of: Callable[[dict[str, Value]], float]
+    start: dict[str, Value],
+    space: Space,
+    trials: int,
+    seed: int,
+    loss_of: Callable[[dict[str, Value]], float],
 ) -> list[Result[Value]]:
     """The trials, best first. The first to be tried is `start`, so the best is never worse."""
     results = [Result(start, loss_of(start))]

@@ -65,7 +65,9 @@ def _split_by(held: Booleans, X: TableLike, source: Source) -> tuple[Frame, Fram
     return rows_like(X, source, np.flatnonzero(~held)), rows_like(X, source, np.flatnonzero(held))
 
 
-def split_rows(X: TableLike, test: float = 0.2, time: Name | None = None, *, seed: int = 0) -> tuple[Frame, Frame]:
+def split_rows(
+    X: TableLike, test: float = 0.2, time: Name | None = None, *, seed: int = 0
+) -> tuple[Frame, Frame]:
     """Splits a table into training and test rows, each in their order and in the kind of frame given.
 
     Args:
@@ -79,7 +81,7 @@ def split_rows(X: TableLike, test: float = 0.2, time: Name | None = None, *, see
 
 
 class PairedEvents(NamedTuple):
-    """The rows that are interactions, in time order, and their (user, item) pairs, which are sorted by user."""
+    """The rows that are interactions, in time order, and their (user, item) pairs, sorted by user."""
 
     # For each event.
     rows: Integers

@@ -2,13 +2,13 @@
 
 import dataclasses
 import json
-from typing import NamedTuple, TypeAlias, TypeVar
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from manyhot._base import checks
+from manyhot._base.estimator import Estimator
 from manyhot._base.running import Run, advance, running
 from manyhot._base.types import Labels, Name, Params, TableLike, Trial, Weights
 from manyhot._predict.average import Average
-from manyhot._predict.predictor import Predictor
 from manyhot._recommend.base import Recommender
 from manyhot._recommend.blend import Blend
 from manyhot._recommend.interactions import Roles
@@ -16,7 +16,7 @@ from manyhot._selection.search import SPACES, Result, Space, search
 from manyhot._selection.validation import InteractionSplit, RowSplit, TunablePredictor, ValidationSplit
 
 Tunable: TypeAlias = TunablePredictor | Recommender
-Model = TypeVar("Model", bound=Tunable)
+Model = TypeVar("Model", bound=Estimator[Any])
 
 _HIGHER_IS_BETTER = ("auc", "normalized_precision")
 # What a member may weigh beside the first. A finer grid would need more trials.
@@ -79,14 +79,15 @@ class Tuner:
         return Tuned(best, [self._trial(model, result) for result in results])
 
     def _tune_ensemble(self, model: Average | Blend) -> Tuned:
-        """Tunes each member, and then their weights. Members that differ only by seed are a group, tuned once."""
+        """Tunes each member, and then their weights. Members that differ only by seed are one group."""
         model._settings()
         identities = [_identity_without_seed(member) for member in model.models]
         distinct = list(dict.fromkeys(identities))
         groups = [distinct.index(identity) for identity in identities]
         tuned = [self.tune(model.models[identities.index(identity)]) for identity in distinct]
         members = [
-            member._unfitted(**tuned[group].settings) for member, group in zip(model.models, groups, strict=True)
+            member._unfitted(**tuned[group].settings)
+            for member, group in zip(model.models, groups, strict=True)
         ]
         fitted = model._unfitted(models=members, progress=False)._fresh_members()
         for member in fitted:
@@ -146,7 +147,7 @@ def tune(
     trials = checks.whole("trials", trials, 1)
     seed = checks.seed(seed)
     split: ValidationSplit
-    if isinstance(model, Predictor) and user is item is value is None:
+    if isinstance(model, TunablePredictor) and user is item is value is None:
         split = RowSplit(model, X, y, sample_weight, share, time, seed)
     elif isinstance(model, Recommender) and y is sample_weight is None:
         split = InteractionSplit(model, X, Roles().changed(user, item, value, time), share, seed)
@@ -156,8 +157,9 @@ def tune(
             f"value=, not {model!r} with these arguments"
         )
     with running(model.threads, model.progress, "tune", unit="trials") as bar:
-        tuned = Tuner(split, trials, seed, bar).tune(model, space)
+        tuner = Tuner(split, trials, seed, bar)
+        tuned = tuner.tune(model, space)
     best = model._unfitted(**tuned.settings)
-    split.refit(best)
+    tuner.split.refit(best)
     best._trials = tuned.trials
     return best

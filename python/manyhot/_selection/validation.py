@@ -85,7 +85,14 @@ def _taken(values: Any, rows: Integers) -> Labels:
 
 class RowSplit:
     def __init__(
-        self, model: TunablePredictor, X: TableLike, y: Labels, weights: Weights, share: float, time: Name | None, seed: int
+        self,
+        model: TunablePredictor,
+        X: TableLike,
+        y: Labels,
+        weights: Weights,
+        share: float,
+        time: Name | None,
+        seed: int,
     ) -> None:
         model._settings()
         self.metric = _metric(model)
@@ -126,7 +133,7 @@ class InteractionSplit:
     metric = "normalized_precision"
 
     def __init__(self, model: Recommender, X: TableLike, roles: Roles, share: float, seed: int) -> None:
-        self._all = X if is_scipy(X) else in_memory(open_source(X, model.threads))
+        self._all: Any = X if is_scipy(X) else in_memory(open_source(X, model.threads))
         self._roles = roles
         self._run = quiet(model.threads)
         if roles.time is None:
