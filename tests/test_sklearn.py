@@ -15,7 +15,7 @@ from zoo import EVERY, ON_ROWS, SCORERS, click_log, each, fit, output, same
 X = click_log(1000).to_pandas()
 Y = X.pop("click")
 
-WEIGHTS = "a weight scales one step or one label sum; it does not repeat a row, or move its bin or fold"
+WEIGHTS = "only the ratios of weights count, and 15 rows are too few to tell copies from separate events"
 EXPECTED_FAILURES = {
     "check_sample_weight_equivalence_on_dense_data": WEIGHTS,
     "check_sample_weight_equivalence_on_sparse_data": WEIGHTS,
