@@ -146,11 +146,15 @@ def tune(
     share = checks.share("validation", validation)
     trials = checks.whole("trials", trials, 1)
     seed = checks.seed(seed)
+    start: Tunable
     split: ValidationSplit
     if isinstance(model, TunablePredictor) and user is item is value is None:
-        split = RowSplit(model, X, y, sample_weight, share, time, seed)
+        start, split = model, RowSplit(model, X, y, sample_weight, share, time, seed)
     elif isinstance(model, Recommender) and y is sample_weight is None:
-        split = InteractionSplit(model, X, Roles().changed(user, item, value, time), share, seed)
+        start, split = (
+            model,
+            InteractionSplit(model, X, Roles().changed(user, item, value, time), share, seed),
+        )
     else:
         raise TypeError(
             "tune takes a click model with y and sample_weight=, or a recommender with user=, item= and "
@@ -158,7 +162,7 @@ def tune(
         )
     with running(model.threads, model.progress, "tune", unit="trials") as bar:
         tuner = Tuner(split, trials, seed, bar)
-        tuned = tuner.tune(model, space)
+        tuned = tuner.tune(start, space)
     best = model._unfitted(**tuned.settings)
     tuner.split.refit(best)
     best._trials = tuned.trials

@@ -133,7 +133,8 @@ class InteractionSplit:
     metric = "normalized_precision"
 
     def __init__(self, model: Recommender, X: TableLike, roles: Roles, share: float, seed: int) -> None:
-        self._all: Any = X if is_scipy(X) else in_memory(open_source(X, model.threads))
+        events: Any = X if is_scipy(X) else in_memory(open_source(X, model.threads))
+        self._all = events
         self._roles = roles
         self._run = quiet(model.threads)
         if roles.time is None:
