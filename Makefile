@@ -9,15 +9,21 @@ unexport PYTHONDONTWRITEBYTECODE
 INSTALL := $(VENV)/bin/uv pip install --quiet
 RUN := $(VENV)/bin/python
 
-.PHONY: demo test lint docs bench quality kernels build tools
+PYTEST := $(RUN) -m pytest -q -n 2
+
+.PHONY: demo test test-all lint docs bench quality kernels build tools
 
 demo: build
 	$(RUN) -m manyhot demo
 
 test: build
 	$(INSTALL) -r pyproject.toml --extra plot --extra tune --extra ray --group test
+	$(PYTEST) -m "not slow"
+
+# The Rust tests need a second build of everything.
+test-all: test
 	cargo test --quiet --locked
-	$(RUN) -m pytest -q -n 2
+	$(PYTEST) -m slow
 
 lint: tools
 	$(INSTALL) -r pyproject.toml --group lint

@@ -203,6 +203,7 @@ def test_every_command_shows_an_example(manyhot):
         assert manyhot(f"{command} --help").count(f"manyhot {command}") >= 2
 
 
+@pytest.mark.slow
 def test_the_demo_beats_its_baselines(manyhot):
     lines = {line.split()[0]: line.split() for line in reversed(manyhot("demo").splitlines()) if line}
     assert max(float(lines[name][3]) for name in ("FTRL", "FFM", "Effects", "BoostedEffects")) < float(

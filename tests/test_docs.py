@@ -16,7 +16,14 @@ EXAMPLE = re.compile(r"^```(python|console)\n(.*?)^```", re.MULTILINE | re.DOTAL
 PAGES = [page for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")] if EXAMPLE.search(page.read_text())]
 
 
-@pytest.mark.parametrize("page", sorted(PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page",
+    [
+        pytest.param(page, marks=[] if page.name == "README.md" else pytest.mark.slow)
+        for page in sorted(PAGES)
+    ],
+    ids=lambda page: page.name,
+)
 def test_the_examples_of_a_page_run_in_order(page, tmp_path):
     script = [
         code if kind == "python" else f"import subprocess; subprocess.run({code!r}, shell=True, check=True)"
@@ -35,6 +42,7 @@ def test_the_example_in_a_docstring_is_right(name):
     assert doctest.DocTestRunner().run(example).failed == 0
 
 
+@pytest.mark.slow
 def test_the_contests_method_beats_one_pass_and_keeps_long_ids(tmp_path):
     example = runpy.run_path(ROOT / "examples" / "avazu.py")
     train, test = example["generated"](60_000)

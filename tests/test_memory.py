@@ -4,7 +4,7 @@ import manyhot as mh
 import pytest
 from child import linux_only, printed
 
-pytestmark = linux_only
+pytestmark = [linux_only, pytest.mark.slow]
 IDS = "ids = np.arange(3_000_000); rows = {'user': ids * 7919, 'item': ids % 50_000}"
 LARGE = {
     "FTRL": "mh.FTRL(bits=23).fit(rows, ids % 2)",

@@ -39,6 +39,7 @@ def test_the_same_bits_on_any_thread_count(make, large):
     assert results[0] == results[1] == results[2]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("level", _core.simd_levels()[1][:-1])
 def test_every_simd_level_equals_the_formulas(level):
     code = f"""
@@ -148,6 +149,7 @@ def test_a_save_that_fills_the_disk_or_dies_leaves_the_old_file(reaction, tmp_pa
 
 
 @linux_only
+@pytest.mark.slow
 def test_under_a_cap_on_memory_large_requests_are_refused():
     code = """
         import resource

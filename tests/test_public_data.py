@@ -14,9 +14,12 @@ import quality
 import quality_peers
 from sklearn.metrics import log_loss
 
-pytestmark = pytest.mark.skipif(
-    not os.environ.get("MANYHOT_DATA"), reason="set MANYHOT_DATA to the folder of the public data sets"
-)
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(
+        not os.environ.get("MANYHOT_DATA"), reason="set MANYHOT_DATA to the folder of the public data sets"
+    ),
+]
 EXAMPLES = Path(__file__).parent.parent / "examples"
 
 # The log loss of Vowpal Wabbit or xLearn on Amazon, bank and Avazu.

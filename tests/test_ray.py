@@ -17,6 +17,7 @@ from manyhot.ray import _checkpoint, _hpf, _predict
 from ray.cluster_utils import Cluster
 from zoo import click_log, fit, output, same
 
+pytestmark = pytest.mark.slow
 LOG = click_log(5000)
 PLAYS = mh.datasets.plays(40_000).rename_columns(["user", "item", "plays"])
 

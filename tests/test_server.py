@@ -238,6 +238,7 @@ def test_a_model_that_cannot_be_loaded_stops_the_start(tmp_path):
     assert (done.returncode, done.stderr.startswith("error: cannot load 'absent.mh'")) == (1, True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["ffm", "history", "ranker"])
 def test_schemathesis_finds_no_server_error_and_no_answer_off_the_description(server, name, tmp_path):
     server.swap_in(mh.load(Path(__file__).parent / "saved" / "2" / f"{name}.mh"))

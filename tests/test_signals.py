@@ -4,7 +4,7 @@ import manyhot as mh
 import pytest
 from child import linux_only, printed
 
-pytestmark = linux_only
+pytestmark = [linux_only, pytest.mark.slow]
 
 
 @pytest.mark.parametrize("model", ["FTRL(bits=16, interactions='pairs')", "FM()", "CountEncoder()"])
