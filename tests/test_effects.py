@@ -106,7 +106,7 @@ def test_named_crosses_are_the_only_ones(make):
     assert [block for block in found_blocks(fit(make([["app", "hour"]]))) if "+" in block] == ["app+hour"]
     with pytest.raises(ValueError, match="'nope'"):
         fit(make([["app", "nope"]]))
-    with pytest.raises(ValueError, match=r"^crosses must be"):
+    with pytest.raises(ValueError, match=r"^crosses.*not 'all'"):
         fit(make("all"))
 
 

@@ -19,18 +19,6 @@ def _rows_and_labels(test: Any) -> tuple[TableLike, Labels]:
     return test if isinstance(test, tuple) and len(test) == 2 else (test, None)
 
 
-def _evaluate_recommender(model: Recommender, test: TableLike, n: int, include_seen: bool) -> Metrics:
-    state = model._fitted
-    roles = roles_of(state)._replace(time=None)
-    source = None if is_scipy(test) else open_source(test, model.threads)
-    if source is not None and roles.value is not None and not source.find(roles.value):
-        roles = roles._replace(value=None)
-    data = model._read(test if source is None else source, roles)
-    state.check_test_set(quiet(model.threads), data, include_seen)
-    with model._running("evaluate", unit="users") as run:
-        return state.evaluate(run, data, n, include_seen)
-
-
 def evaluate(
     model: Predictor | Recommender | Predictions,
     test: TableLike,
@@ -87,6 +75,13 @@ def evaluate(
         raise TypeError(
             "by, against and negative_rate are for click models; a recommender's figures have by_activity"
         )
-    return _evaluate_recommender(
-        model, test, checks.whole("n", n, 1), checks.flag("include_seen", include_seen)
-    )
+    n, include_seen = checks.whole("n", n, 1), checks.flag("include_seen", include_seen)
+    state = model._fitted
+    roles = roles_of(state)._replace(time=None)
+    source = None if is_scipy(test) else open_source(test, model.threads)
+    if source is not None and roles.value is not None and not source.find(roles.value):
+        roles = roles._replace(value=None)
+    data = model._read(test if source is None else source, roles)
+    state.check_test_set(quiet(model.threads), data, include_seen)
+    with model._running("evaluate", unit="users") as run:
+        return state.evaluate(run, data, n, include_seen)
