@@ -147,7 +147,7 @@ def test_groups_are_held_out_whole():
         (TimeSeriesSplit(), "Earlier"),
         (mh.Earlier("one"), "single period"),
         (mh.Groups("one"), "more groups"),
-        (mh.Earlier("site"), "'site' must hold numbers"),
+        (mh.Earlier("site"), "'site', row 0: it must hold numbers"),
         (mh.Groups("click"), "is the label"),
     ],
 )

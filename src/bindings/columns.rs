@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use arrow_array::{ArrayRef, Int64Array};
+use arrow_schema::DataType;
 use numpy::{IntoPyArray, PyReadonlyArray1};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
@@ -11,15 +12,13 @@ use rayon::prelude::*;
 use super::Numpy;
 use super::arrow::{Arrow, to_pyarrow};
 use super::run::Run;
-use crate::data::{DateFormat, DateOrder, Keys, Periods, TypeInference, arrays};
+use crate::data::{DateFormat, DateOrder, Periods, TypeInference, arrays};
 use crate::features::bin_of;
 use crate::settings::Clock;
 
 #[pyfunction]
 pub fn keys(py: Python, column: Arrow) -> PyResult<Numpy<u64>> {
-    let mut keys = Keys::default();
-    py.detach(|| column.column().and_then(|column| column.push_keys(0..column.rows(), &mut keys)))?;
-    Ok(keys.keys.into_pyarray(py))
+    Ok(py.detach(|| column.column().and_then(|column| column.keys(0..column.rows())))?.into_pyarray(py))
 }
 
 #[pyfunction]
@@ -76,8 +75,11 @@ pub fn date_order(py: Python, column: Arrow) -> PyResult<(bool, Option<&'static 
 #[pyfunction]
 pub fn dates_in_iso<'py>(py: Python<'py>, column: Arrow, order: &str) -> PyResult<Option<Bound<'py, PyAny>>> {
     let column = column.column()?;
-    let dating = DateFormat { order: DateOrder::named(order) };
-    let in_iso = || arrays::joined(dating.column(column, 0..column.rows())?.chunks());
+    let date_format = DateFormat { order: DateOrder::named(order) };
+    let in_iso = || {
+        let dates = arrays::joined(date_format.column(column, 0..column.rows())?.chunks())?;
+        if column.plain_type().is_string() { arrays::cast(&dates, &DataType::LargeUtf8) } else { Ok(dates) }
+    };
     let dates = py.detach(|| column.looks_dated().then(in_iso).transpose())?;
     dates.map(|dates| to_pyarrow(py, &dates)).transpose()
 }
@@ -105,7 +107,7 @@ impl Spellers {
             let columns = &table.table()?.columns;
             self.0.resize_with(columns.len(), TypeInference::default);
             self.0.par_iter_mut().zip(columns).for_each(|(speller, column)| speller.add(column));
-            Ok(self.0.iter().map(|speller| speller.spelling() as u8).collect())
+            Ok(self.0.iter().map(|speller| speller.text_type() as u8).collect())
         })
     }
 }

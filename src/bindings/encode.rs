@@ -16,6 +16,7 @@ use super::settings::{PyHeader, PyInputs, PySettings};
 use super::shared::SharedModel;
 use super::{Numpy, to_python};
 use crate::encode::{self, Feature, HeldOut};
+use crate::runtime::Job;
 
 pub fn arrays(py: Python, features: Vec<Feature>) -> Vec<Bound<PyAny>> {
     let array = |feature| match feature {
@@ -192,9 +193,9 @@ impl PyEncoder {
         simplify: &Bound<PyAny>,
     ) -> PyResult<Bound<'py, PyDict>> {
         let py = row.py();
-        let features = self
-            .row
-            .read(row, simplify, |cells| self.shared.read(py, |encoder| encoder.transform_one(cells)))??;
+        let features = self.row.read(row, simplify, None, |view| {
+            self.shared.read(py, |encoder| encoder.transform_candidates(view, &Job::default()))
+        })??;
         let named = PyDict::new(py);
         for (name, feature) in self.names.iter().zip(features) {
             let value = match feature {

@@ -3,15 +3,15 @@
 use numpy::{IntoPyArray, PyReadonlyArray1};
 use pyo3::prelude::*;
 
-use super::Numpy;
 use super::arrow::Exported;
 use super::run::Run;
+use super::{Numpy, to_python};
 use crate::formats::{delimited, sparse_text, vowpal};
 
-type Text<'py> = PyReadonlyArray1<'py, u8>;
+type TextBytes<'py> = PyReadonlyArray1<'py, u8>;
 
 #[derive(IntoPyObject)]
-pub struct SparseRows<'py> {
+pub struct SparseArrays<'py> {
     labels: Numpy<'py, f64>,
     ends: Numpy<'py, i64>,
     fields: Numpy<'py, i32>,
@@ -24,13 +24,13 @@ pub struct SparseRows<'py> {
 pub fn parse_sparse<'py>(
     py: Python<'py>,
     run: Run,
-    text: Text,
+    text: TextBytes,
     has_fields: bool,
     lines_before: usize,
-) -> PyResult<Vec<SparseRows<'py>>> {
+) -> PyResult<Vec<SparseArrays<'py>>> {
     let text = text.as_slice()?;
     let parts = run.go(py, |_| sparse_text::parse(text, has_fields, lines_before))?;
-    let arrays = |rows: sparse_text::SparseRows| SparseRows {
+    let arrays = |rows: sparse_text::SparseRows| SparseArrays {
         labels: rows.labels.into_pyarray(py),
         ends: rows.ends.into_pyarray(py),
         fields: rows.fields.into_pyarray(py),
@@ -41,18 +41,10 @@ pub fn parse_sparse<'py>(
     Ok(parts.into_iter().map(arrays).collect())
 }
 
-#[derive(IntoPyObject)]
-pub struct Survey {
-    namespaces: Vec<String>,
-    has_weights: bool,
-    has_tags: bool,
-}
-
 #[pyfunction]
-pub fn survey_vowpal(py: Python, run: Run, text: Text) -> PyResult<Survey> {
+pub fn survey_vowpal<'py>(py: Python<'py>, run: Run, text: TextBytes) -> PyResult<Bound<'py, PyAny>> {
     let text = text.as_slice()?;
-    let vowpal::Survey { namespaces, has_weights, has_tags } = run.go(py, |_| vowpal::survey(text))?;
-    Ok(Survey { namespaces, has_weights, has_tags })
+    to_python(py, &run.go(py, |_| vowpal::survey(text))?)
 }
 
 /// The batches, and the number of lines.
@@ -60,7 +52,7 @@ pub fn survey_vowpal(py: Python, run: Run, text: Text) -> PyResult<Survey> {
 pub fn parse_vowpal(
     py: Python,
     run: Run,
-    text: Text,
+    text: TextBytes,
     namespaces: Vec<String>,
     lines_before: usize,
 ) -> PyResult<(Option<Exported>, usize)> {
@@ -74,7 +66,7 @@ pub fn parse_vowpal(
 pub fn split_plain(
     py: Python,
     run: Run,
-    text: Text,
+    text: TextBytes,
     separator: u8,
     quote: Option<u8>,
     columns: usize,

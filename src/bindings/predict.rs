@@ -13,8 +13,7 @@ use super::run::Run;
 use super::settings::{PyHeader, PyInputs, PySettings};
 use super::shared::SharedModel;
 use super::{Numpy, to_python};
-use crate::data::{Classes, ColumnView, TableView, Value};
-use crate::error::Error;
+use crate::data::{Classes, TableView};
 use crate::features;
 use crate::model::Model;
 use crate::predict::{Fit, LabelOrder, Origin, Predictor, Setup, SinglePredictor, Validation, ftrl};
@@ -167,10 +166,12 @@ impl PyPredictor {
 
     /// It takes microseconds, so the GIL is kept.
     fn predict_one(&self, row: &Bound<PyDict>, simplify: &Bound<PyAny>) -> PyResult<f64> {
-        let predict = |model: &dyn Predictor, cells: &[Value]| Ok(model.loss().mean(model.score_one(cells)?));
-        let prediction: Result<f64, Error> =
-            self.row.read(row, simplify, |cells| self.with(row.py(), |model| predict(model, cells)))?;
-        Ok(prediction?)
+        let predict = |view: &TableView| {
+            self.with(row.py(), |model| {
+                Ok(model.loss().mean(model.score_candidates(view, &Job::default())?[0]))
+            })
+        };
+        self.row.read(row, simplify, None, predict)?
     }
 
     /// `context` has the columns that `table` lacks. With no `run`, this answers only where that is quick: for a
@@ -191,21 +192,12 @@ impl PyPredictor {
         let table = table.table()?;
         self.with(py, |model| {
             let used = &model.inputs().used;
-            let own = Vec::from_iter(
-                used.iter().map(|name| table.columns.iter().find(|column| column.name == *name)),
-            );
-            let places = Vec::from_iter((0..used.len()).filter(|&place| own[place].is_some()));
-            if places.is_empty() {
+            if !table.columns.iter().any(|column| used.contains(&column.name)) {
                 return Ok(None);
             }
-            let means = self.row.read_but(context, simplify, &places, |shared| {
-                let mut shared = shared.iter().cloned().map(ColumnView::Shared);
-                let columns = own
-                    .iter()
-                    .filter_map(|column| column.cloned().map(ColumnView::from).or_else(|| shared.next()));
-                let candidates = TableView { columns: columns.collect(), rows: table.rows };
+            let means = self.row.read(context, simplify, Some(table), |candidates| {
                 let predict = |job: &Job| {
-                    let scores = model.score_candidates(&candidates, job)?;
+                    let scores = model.score_candidates(candidates, job)?;
                     Ok(Vec::from_iter(scores.into_iter().map(|score| model.loss().mean(score))))
                 };
                 match run {

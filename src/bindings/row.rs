@@ -1,4 +1,4 @@
-//! A dict as the cells of one row.
+//! A dict as one row, or as the context of some candidates.
 
 use std::borrow::Cow;
 
@@ -6,16 +6,17 @@ use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyFloat, PyInt, PyList, PyString};
 
-use crate::data::{Entry, Value};
-use crate::simd::prefetch_address;
+use crate::data::{ColumnView, Entry, Table, TableView, Value};
 
-/// About where CPython keeps the letters of a short text. Nothing but speed depends on it.
-const TEXT_OFFSET: usize = 48;
 /// Enough for a map of values that each need simplifying twice.
 const MAX_DEPTH: usize = 8;
 
 /// The names of the columns that a model reads.
-pub struct RowReader(Vec<Py<PyString>>);
+pub struct RowReader {
+    names: Vec<String>,
+    /// The same, as keys of a dict.
+    keys: Vec<Py<PyString>>,
+}
 
 /// A value of one of Python's own scalar types.
 #[inline]
@@ -83,53 +84,52 @@ fn nested<'py>(row: &Bound<'py, PyDict>, name: &str) -> PyResult<Option<Bound<'p
     Ok(None)
 }
 
+#[inline]
+fn cell<'py>(row: &Bound<'py, PyDict>, name: &Py<PyString>) -> PyResult<Bound<'py, PyAny>> {
+    let absent =
+        || PyValueError::new_err(format!("the row has no column '{name}'; pass None for a missing value"));
+    match row.get_item(name)? {
+        Some(cell) => Ok(cell),
+        None => nested(row, name.to_str(row.py())?)?.ok_or_else(absent),
+    }
+}
+
 impl RowReader {
     pub fn new(py: Python, names: &[String]) -> Self {
-        Self(names.iter().map(|name| PyString::intern(py, name).unbind()).collect())
+        Self {
+            names: names.to_vec(),
+            keys: names.iter().map(|name| PyString::intern(py, name).unbind()).collect(),
+        }
     }
 
+    /// One row, or else `candidates`, which take from `row` the columns that they lack.
     /// `simplify` turns a value of any other type into one of Python's own.
     #[inline]
     pub fn read<R>(
         &self,
         row: &Bound<PyDict>,
         simplify: &Bound<PyAny>,
-        answer: impl FnOnce(&[Value]) -> R,
+        candidates: Option<&Table>,
+        answer: impl FnOnce(&TableView) -> R,
     ) -> PyResult<R> {
-        self.read_but(row, simplify, &[], answer)
-    }
-
-    /// Reads all the columns but those at some places, which ascend.
-    #[inline]
-    pub fn read_but<R>(
-        &self,
-        row: &Bound<PyDict>,
-        simplify: &Bound<PyAny>,
-        left_out: &[usize],
-        answer: impl FnOnce(&[Value]) -> R,
-    ) -> PyResult<R> {
-        let wanted = self.0.iter().enumerate().filter(|(place, _)| left_out.binary_search(place).is_err());
-        let mut cells = Vec::with_capacity(self.0.len());
-        for (_, name) in wanted {
-            let cell = match row.get_item(name)? {
-                Some(cell) => cell,
-                None => nested(row, name.to_str(row.py())?)?.ok_or_else(|| {
-                    PyValueError::new_err(format!(
-                        "the row has no column '{name}'; pass None for a missing value"
-                    ))
-                })?,
-            };
-            // Its contents may lie on the line after its header. All are then on their way before one is read.
-            prefetch_address(cell.as_ptr().wrapping_byte_add(TEXT_OFFSET));
-            cells.push((name, cell));
-        }
-        let mut values = Vec::with_capacity(cells.len());
-        for (name, cell) in &cells {
-            values.push(match scalar(cell)? {
-                Some(value) => value,
-                None => any_value(name, cell, simplify, 0)?,
+        let own = |place: usize| candidates?.columns.iter().find(|column| column.name == self.names[place]);
+        // The values borrow their text from these objects.
+        let mut cells = Vec::with_capacity(self.keys.len());
+        for (place, name) in self.keys.iter().enumerate() {
+            cells.push(if own(place).is_some() {
+                row.py().None().into_bound(row.py())
+            } else {
+                cell(row, name)?
             });
         }
-        Ok(answer(&values))
+        let mut columns = Vec::with_capacity(cells.len());
+        for (place, cell) in cells.iter().enumerate() {
+            columns.push(match (own(place), scalar(cell)?) {
+                (Some(column), _) => column.clone().into(),
+                (None, Some(value)) => ColumnView::Shared(value),
+                (None, None) => ColumnView::Shared(any_value(&self.keys[place], cell, simplify, 0)?),
+            });
+        }
+        Ok(answer(&TableView { columns, rows: candidates.map_or(1, |table| table.rows) }))
     }
 }

@@ -7,13 +7,13 @@ use arrow_array::{Array, ArrayRef, Int64Array, StringArray};
 use rayon::prelude::*;
 
 use super::key::MISSING;
-use super::{Column, Key, Keys, Table, Vocabulary, arrays, first_rows};
+use super::{Column, Key, TASK_ROWS, Table, Vocabulary, arrays, first_rows};
 use crate::archive::{Archive, Parts};
 use crate::error::{Error, Result, ensure, invalid};
 use crate::runtime::{Job, in_order, spans};
 
+/// Products and sums of such weights stay finite as 32-bit floats.
 const MAX_WEIGHT: f64 = 1e12;
-const PART: usize = 1 << 15;
 const BINARY_ONLY: &str = "Only binary classification is supported";
 /// Pairs of classes that one of them gives away.
 const USUAL_WORDS: [[&str; 2]; 11] = [
@@ -206,20 +206,21 @@ impl Classes {
     pub fn encode(&self, labels: &Column, missing_allowed: bool) -> Result<Vec<f32>> {
         let mut encoded = vec![0.0; labels.rows()];
         let [negative, positive] = self.keys;
-        in_order(encoded.par_chunks_mut(PART).zip(spans(0..labels.rows(), PART)).map(|(out, rows)| {
-            let mut keys = Keys::default();
-            labels.push_keys(rows.clone(), &mut keys)?;
-            let is_label =
-                |&key: &Key| (key == negative) | (key == positive) | (missing_allowed & (key == MISSING));
-            if !keys.keys.iter().fold(true, |all, key| all & is_label(key)) {
-                let place = keys.keys.iter().position(|key| !is_label(key)).unwrap_or(0);
-                return Err(self.refuse(labels, rows.start + place, keys.keys[place]));
-            }
-            for (label, &key) in out.iter_mut().zip(&keys.keys) {
-                *label = if key == MISSING { f32::NAN } else { f32::from(key == positive) };
-            }
-            Ok(())
-        }))?;
+        in_order(encoded.par_chunks_mut(TASK_ROWS).zip(spans(0..labels.rows(), TASK_ROWS)).map(
+            |(out, rows)| {
+                let keys = labels.keys(rows.clone())?;
+                let is_label =
+                    |&key: &Key| (key == negative) | (key == positive) | (missing_allowed & (key == MISSING));
+                if !keys.iter().fold(true, |all, key| all & is_label(key)) {
+                    let place = keys.iter().position(|key| !is_label(key)).unwrap_or(0);
+                    return Err(self.refuse(labels, rows.start + place, keys[place]));
+                }
+                for (label, &key) in out.iter_mut().zip(&keys) {
+                    *label = if key == MISSING { f32::NAN } else { f32::from(key == positive) };
+                }
+                Ok(())
+            },
+        ))?;
         Ok(encoded)
     }
 

@@ -1,47 +1,32 @@
-//! From Arrow columns to keys, numbers, times and dense ids.
+//! What a value means, whether it comes alone or in an Arrow column.
+//!
+//! Each rule is written once, for a [`Scalar`]. A [`Column`] hands its values to that rule one by one, and has
+//! vectorised shortcuts for the commonest types.
+//!
+//! Read `value`, then `columns`; then `key`, `numbers` and `time`, the three things that a value can be read as. `ids`
+//! numbers the keys, `labels` reads labels and weights, and `pairs` is the recommenders' sparse matrix.
 
 pub mod arrays;
-mod bulk;
-mod casting;
-mod dating;
+mod columns;
+mod counting_sort;
+mod ids;
 mod incremental;
-mod index;
 mod inputs;
-pub mod instant;
-mod interner;
 pub mod key;
-mod keying;
 mod labels;
-pub mod lists;
 pub mod numbers;
 mod pairs;
-mod quantities;
-mod sorting;
-mod spelling;
-mod strays;
-mod table;
-mod tabulating;
-mod texts;
 pub mod time;
-mod validation;
 mod value;
-mod view;
-mod vocabulary;
-mod written;
 
-pub use dating::{ColumnFormats, DateFormat};
+pub use columns::{Column, ColumnView, TASK_ROWS, Table, TableView, WINDOW, lists};
+pub use counting_sort::distribute;
+pub use ids::{Interner, UNSEEN, Vocabulary, first_rows};
 pub use incremental::Incremental;
 pub use inputs::{Header, Inputs};
-pub use interner::{Interner, UNSEEN, first_rows};
-pub use key::{Key, Keys, Scalar, TextRules};
-pub use keying::Unkeyable;
+pub use key::{Key, Keys, TextRules};
 pub use labels::{Batch, Classes, Labelled};
+pub use numbers::{TextType, TypeInference};
 pub use pairs::{Pair, Pairs, Reindexed, Shape};
-pub use sorting::distribute;
-pub use spelling::{TextType, TypeInference};
-pub use table::{Column, Table, WINDOW};
-pub use time::Periods;
-pub use value::{Entry, Value};
-pub use view::{ColumnView, TableView};
-pub use vocabulary::Vocabulary;
-pub use written::DateOrder;
+pub use time::{ColumnFormats, DateFormat, DateOrder, Periods};
+pub use value::{Entry, Scalar, Value};

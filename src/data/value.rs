@@ -1,17 +1,32 @@
-//! The cells of a single row, given with no table.
+//! Single values.
 
 use std::borrow::Cow;
 
-use super::Scalar;
+use jiff::tz::TimeZone;
+use serde::Deserialize;
+
+/// One value that is no list. A boolean is a whole number.
+#[derive(Clone, Copy, Debug)]
+pub enum Scalar<'a> {
+    Missing,
+    Whole(i64),
+    Float(f64),
+    /// Kept apart, because its shortest text names it: 0.1 and not 0.10000000149.
+    Float32(f32),
+    Text(&'a [u8]),
+    /// Nanoseconds since 1970, and the zone of its column.
+    Instant(i128, Option<&'a TimeZone>),
+}
 
 /// One of a sparse row's features.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Deserialize)]
 pub struct Entry {
     pub field: Option<i64>,
     pub index: i64,
     pub value: f32,
 }
 
+/// A cell of a row that comes with no table, from a dict or from JSON. A time is its text.
 #[derive(Clone, Debug)]
 pub enum Value<'a> {
     Missing,

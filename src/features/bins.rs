@@ -1,5 +1,6 @@
 //! Cutting numbers into bins, and keeping their order in 32-bit floats.
 
+/// The quantiles of fewer rows may miss most of the range that later ones have.
 const MIN_ROWS_TO_BIN: usize = 100;
 /// So many distinct floats are finer than any bins.
 const ENOUGH_FLOATS: usize = 4096;
@@ -31,7 +32,8 @@ pub fn quantile_cuts<T: PartialEq>(sorted: &[T], bins: usize) -> Vec<usize> {
     cuts
 }
 
-/// Quantiles. Each is a value that occurs, so a column of few values gets a bin for each.
+/// Quantiles, each a value that occurs. Unlike [`quantile_cuts`], they leave rare values beside a common one in one
+/// bin: a tree can join bins again, but a weight for each would have few rows to learn from.
 pub fn edges(sorted: &[f64], bins: usize) -> Vec<f64> {
     let Some(&largest) = sorted.last() else { return Vec::new() };
     let quantile =

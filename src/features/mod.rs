@@ -1,39 +1,26 @@
-//! From table rows to the features that click models learn from.
+//! From values to the features that the predicting models learn from.
+//!
+//! A [`Schema`] has a [`ColumnSpec`] for each column. A column gives one *field* or several. In a row, a field has any
+//! number of *features*, each a key with a value. A model numbers the keys, which makes [`Rows`].
+//!
+//! Read `spec` and `schema`; then `rules`, for the features of one value; `extract`, which applies them to a column; and
+//! `encode`, which makes rows of both. `infer` decides the specs from the data, and `store` keeps rows for later epochs.
 
-mod aspects;
 pub mod bins;
-mod candidates;
-mod cells;
-mod checks;
-mod choosing;
-mod facets;
-mod field;
-mod identity;
-mod input;
-mod ordering;
-mod review;
-mod roles;
+mod encode;
+mod extract;
+mod infer;
 mod rows;
-mod sample;
+mod rules;
 mod schema;
-mod single;
-mod sorting;
-mod sparse;
+mod spec;
 mod store;
-mod zone;
 
-pub use aspects::{FieldInfo, FieldKind, amount_of};
 pub use bins::bin_of;
-pub use cells::FieldFeatures;
-pub use checks::warn_of_leaks;
-pub use choosing::Encoding;
-pub use field::{ColumnKind, ColumnSpec, MAX_QUANTITY};
-pub use input::{Encoded, Numbering};
-pub use roles::KindOverrides;
-pub use rows::{Rows, feature_hash, feature_hashes};
-pub use sample::SAMPLE_ROWS;
-pub use schema::Schema;
+pub use encode::{Encoded, Numbering};
+pub use infer::{Encoding, KindOverrides, SAMPLE_ROWS, warn_of_leaks};
+pub use rows::{BLOCK, FieldFeatures, Rows, feature_hash, feature_hashes};
+pub use rules::{MAX_QUANTITY, amount_of};
+pub use schema::{FieldInfo, Schema};
+pub use spec::{ColumnKind, ColumnSpec, FieldKind};
 pub use store::{RowStore, Shuffle};
-
-/// Rows that are encoded, stored and permuted together.
-pub const BLOCK: usize = 1 << 12;

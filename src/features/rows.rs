@@ -2,10 +2,73 @@
 
 use std::ops::Range;
 
-use super::FieldFeatures;
 use crate::data::Key;
 use crate::hash::combine;
 use crate::simd::{prefetch_far, vectorised};
+
+/// Rows that are encoded, stored and permuted together. More would leave the cache, and fewer cost more calls.
+pub const BLOCK: usize = 1 << 12;
+
+/// The features of one field in a block of rows.
+#[derive(Clone, Default)]
+pub struct FieldFeatures {
+    pub keys: Vec<Key>,
+    /// Empty when every value is 1.
+    pub values: Vec<f32>,
+    /// Where each row's features end; empty when each row has exactly one.
+    pub ends: Vec<u32>,
+}
+
+impl FieldFeatures {
+    pub(super) fn of(keys: Vec<Key>) -> Self {
+        Self { keys, ..Self::default() }
+    }
+
+    #[inline(always)]
+    fn start(&self, row: usize) -> usize {
+        if self.ends.is_empty() || row == 0 { row } else { self.ends[row - 1] as usize }
+    }
+
+    #[inline(always)]
+    pub fn span(&self, row: usize) -> Range<usize> {
+        self.start(row)..self.start(row + 1)
+    }
+
+    #[inline(always)]
+    pub(super) fn push(&mut self, key: Key, value: f32) {
+        self.keys.push(key);
+        self.values.push(value);
+    }
+
+    pub(super) fn end_row(&mut self) {
+        self.ends.push(self.keys.len() as u32);
+    }
+
+    /// Adds a row with all the features of some rows of `other`.
+    #[inline]
+    pub(super) fn push_as_one_row(&mut self, other: &Self, rows: Range<usize>) {
+        let span = other.start(rows.start)..other.start(rows.end);
+        if !other.values.is_empty() {
+            self.values.resize(self.keys.len(), 1.0);
+            self.values.extend_from_slice(&other.values[span.clone()]);
+        }
+        self.keys.extend_from_slice(&other.keys[span]);
+        if !self.values.is_empty() {
+            self.values.resize(self.keys.len(), 1.0);
+        }
+        self.end_row();
+    }
+
+    /// Drops what says only that each row has one feature of value 1, so that the fast kernels take them.
+    pub(super) fn simplify(&mut self) {
+        if self.values.iter().fold(true, |all, &value| all & (value == 1.0)) {
+            self.values = Vec::new();
+        }
+        if self.ends.iter().copied().eq(1..=self.ends.len() as u32) {
+            self.ends = Vec::new();
+        }
+    }
+}
 
 /// The id of a key in a model that keeps no vocabulary. Part of the saved format.
 #[inline(always)]
@@ -65,27 +128,27 @@ impl<Id: Copy + Default> Rows<Id> {
     }
 
     /// Interleaves fields, whose keys have the given ids.
-    pub fn assemble(rows: usize, cells: &[FieldFeatures], ids: &[Vec<Id>]) -> Self {
-        let fields = cells.len();
+    pub fn assemble(rows: usize, by_field: &[FieldFeatures], ids: &[Vec<Id>]) -> Self {
+        let fields = by_field.len();
         let mut out = Self { rows, fields, ..Self::default() };
-        if cells.iter().all(|cells| cells.ends.is_empty()) {
+        if by_field.iter().all(|field| field.ends.is_empty()) {
             out.ids = interleaved(rows, Id::default(), ids.iter().map(Vec::as_slice));
-            if cells.iter().any(|cells| !cells.values.is_empty()) {
-                out.values = interleaved(rows, 1.0, cells.iter().map(|cells| &cells.values[..]));
+            if by_field.iter().any(|field| !field.values.is_empty()) {
+                out.values = interleaved(rows, 1.0, by_field.iter().map(|field| &field.values[..]));
             }
             return out;
         }
-        let valued = cells.iter().any(|cells| !cells.values.is_empty());
+        let valued = by_field.iter().any(|field| !field.values.is_empty());
         out.ids.reserve(ids.iter().map(Vec::len).sum());
         out.starts.push(0);
         for row in 0..rows {
-            for (cells, ids) in cells.iter().zip(ids) {
-                match &ids[cells.span(row)] {
+            for (field, ids) in by_field.iter().zip(ids) {
+                match &ids[field.span(row)] {
                     &[only] => out.ids.push(only),
                     several => out.ids.extend_from_slice(several),
                 }
                 if valued {
-                    out.values.extend(cells.span(row).map(|at| *cells.values.get(at).unwrap_or(&1.0)));
+                    out.values.extend(field.span(row).map(|at| *field.values.get(at).unwrap_or(&1.0)));
                 }
                 out.starts.push(out.ids.len() as u32);
             }

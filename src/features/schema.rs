@@ -2,11 +2,19 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::field::MAX_SPARSE_FIELDS;
-use super::{ColumnKind, ColumnSpec, FieldInfo};
+use super::{ColumnKind, ColumnSpec, FieldKind};
 use crate::archive::sound;
 use crate::data::TextRules;
 use crate::error::{Result, ensure};
+use crate::formats::sparse_text::MAX_FIELD;
+
+pub(super) const MAX_SPARSE_FIELDS: usize = MAX_FIELD as usize + 1;
+
+#[derive(Clone, Copy)]
+pub struct FieldInfo {
+    pub column: usize,
+    pub kind: FieldKind,
+}
 
 #[derive(Clone, Deserialize, Serialize)]
 pub struct Schema {
@@ -41,18 +49,24 @@ impl Schema {
     }
 
     pub fn field_names(&self) -> Vec<String> {
+        let suffix = |kind| match kind {
+            FieldKind::Hour => ":hour",
+            FieldKind::Weekday => ":weekday",
+            FieldKind::Date => ":date",
+            _ => "",
+        };
         let names = |column: &ColumnSpec| match column.kind {
             ColumnKind::Fields(count) => (0..count).map(|field| format!("field {field}")).collect(),
             _ => Vec::from_iter(
-                column.kind.aspects().iter().map(|aspect| column.name.clone() + aspect.suffix()),
+                column.kind.field_kinds().into_iter().map(|kind| column.name.clone() + suffix(kind)),
             ),
         };
         self.columns.iter().flat_map(names).collect()
     }
 
     pub fn field_infos(&self) -> Vec<FieldInfo> {
-        let infos = |(column, field): (usize, &ColumnSpec)| {
-            field.kind.aspects().into_iter().map(move |aspect| FieldInfo { column, kind: aspect })
+        let infos = |(column, spec): (usize, &ColumnSpec)| {
+            spec.kind.field_kinds().into_iter().map(move |kind| FieldInfo { column, kind })
         };
         self.columns.iter().enumerate().flat_map(infos).collect()
     }

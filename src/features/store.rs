@@ -95,11 +95,6 @@ impl RowStore {
         Ok(())
     }
 
-    /// The blocks, if they are in memory.
-    pub fn blocks_mut(&mut self) -> Option<&mut Vec<Rows>> {
-        if let Self::Memory(blocks) = self { Some(blocks) } else { None }
-    }
-
     /// Changes the ids of every block in place.
     pub fn rewrite(&mut self, job: &Job, change: impl Fn(&mut Rows) + Sync + Send) -> Result<()> {
         match self {

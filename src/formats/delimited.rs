@@ -9,7 +9,7 @@ use arrow_buffer::{BooleanBuffer, NullBuffer};
 use memchr::{memchr, memchr_iter};
 use rayon::prelude::*;
 
-use super::{pieces, texts};
+use super::text::{pieces, texts};
 use crate::simd::*;
 
 /// Short cells are copied as this many bytes, with no branch on their length.

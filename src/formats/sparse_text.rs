@@ -3,9 +3,10 @@
 
 use rayon::prelude::*;
 
-use super::{float, pieces};
+use super::text::{float, pieces, shown};
 use crate::error::{Error, Result};
 
+/// A feature's key holds its field and its index, and one bit more.
 pub const MAX_FIELD: u64 = (1 << 15) - 1;
 pub const MAX_INDEX: u64 = (1 << 48) - 1;
 
@@ -29,10 +30,10 @@ pub fn parse(text: &[u8], has_fields: bool, mut lines_before: usize) -> Result<V
     let numbered = |(rows, fault): (SparseRows, Option<&[u8]>)| {
         lines_before += rows.lines;
         let Some(token) = fault else { return Ok(rows) };
-        let token = String::from_utf8_lossy(&token[..token.len().min(40)]);
+        let token = shown(token);
         let form = if has_fields { "field:index:value" } else { "index:value" };
         Err(Error::Invalid(format!(
-            "line {}: cannot read {token:?}; a line is a numeric label, then {form} entries with finite \
+            "line {}: cannot read {token}; a line is a numeric label, then {form} entries with finite \
              values, fields up to {MAX_FIELD} and indices up to {MAX_INDEX}",
             lines_before + 1
         )))

@@ -3,18 +3,20 @@
 use std::sync::Arc;
 
 use arrow_array::builder::StringBuilder;
-use arrow_array::{ArrayRef, Float32Array, Float64Array, MapArray, RecordBatch, StructArray};
+use arrow_array::{ArrayRef, Float32Array, Float64Array, RecordBatch};
 use arrow_buffer::OffsetBuffer;
-use arrow_schema::{DataType, Field};
 use hashbrown::HashTable;
 use memchr::{memchr, memchr_iter, memchr2};
 use rayon::prelude::*;
+use serde::Serialize;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{float, pieces, texts};
+use super::text::{float, pieces, shown, texts};
+use crate::data::arrays;
 use crate::error::{Error, Result, ensure, invalid};
 use crate::simd::*;
 
+/// Each becomes a column. More are most likely features that touch their bar.
 pub const MAX_NAMESPACES: usize = 1000;
 
 /// What is wrong with a line.
@@ -68,10 +70,6 @@ fn lines(mut text: &[u8]) -> impl Iterator<Item = &[u8]> {
     })
 }
 
-fn shown(token: &[u8]) -> String {
-    format!("{:?}", String::from_utf8_lossy(&token[..token.len().min(40)]))
-}
-
 /// What comes before a line's first bar.
 struct Head<'a> {
     label: Option<f64>,
@@ -116,8 +114,8 @@ impl<'a> Head<'a> {
 }
 
 /// What some text holds.
-#[derive(Default)]
-pub struct Survey {
+#[derive(Default, Serialize)]
+pub struct VowpalSurvey {
     /// In order of first appearance. The one with no name is empty.
     pub namespaces: Vec<String>,
     pub has_weights: bool,
@@ -125,10 +123,10 @@ pub struct Survey {
 }
 
 /// Looks through whole lines. Faults are left for [`parse`], which knows their lines.
-pub fn survey(text: &[u8]) -> Result<Survey> {
+pub fn survey(text: &[u8]) -> Result<VowpalSurvey> {
     let of_piece = |piece| {
         let mut names = Names::default();
-        let mut survey = Survey::default();
+        let mut survey = VowpalSurvey::default();
         for line in lines(piece) {
             if let Some(Ok(head)) = memchr(b'|', line).map(|bar| Head::read(&line[..bar])) {
                 survey.has_weights |= head.weight.is_some();
@@ -139,7 +137,7 @@ pub fn survey(text: &[u8]) -> Result<Survey> {
         (names, survey)
     };
     let mut names = Names::default();
-    let mut all = Survey::default();
+    let mut all = VowpalSurvey::default();
     for (found, survey) in pieces(text).into_par_iter().map(of_piece).collect::<Vec<_>>() {
         found.names.into_iter().for_each(|name| _ = names.add(name, 0));
         all.has_weights |= survey.has_weights;
@@ -160,7 +158,7 @@ fn not_utf8() -> Error {
 
 /// One namespace's features in some rows.
 #[derive(Clone)]
-struct Features {
+struct Namespace {
     names: Vec<u8>,
     name_offsets: Vec<i32>,
     values: Vec<f32>,
@@ -192,7 +190,7 @@ fn feature_name(text: &[u8]) -> &[u8] {
     }
 }
 
-impl Features {
+impl Namespace {
     fn new() -> Self {
         Self { names: Vec::new(), name_offsets: vec![0], values: Vec::new(), row_offsets: vec![0] }
     }
@@ -251,31 +249,21 @@ impl Features {
 
     fn finish(self) -> Result<ArrayRef> {
         let names = texts(self.names, self.name_offsets, None).ok_or_else(not_utf8)?;
-        let fields =
-            vec![Field::new("key", DataType::Utf8, false), Field::new("value", DataType::Float32, true)];
-        let parts: Vec<ArrayRef> = vec![Arc::new(names), Arc::new(Float32Array::from(self.values))];
-        let pairs = StructArray::try_new(fields.clone().into(), parts, None)?;
-        let entries = Field::new_struct("entries", fields, false);
-        Ok(Arc::new(MapArray::try_new(
-            entries.into(),
-            OffsetBuffer::new(self.row_offsets.into()),
-            pairs,
-            None,
-            false,
-        )?))
+        let values = Float32Array::from(self.values);
+        arrays::maps(Arc::new(names), Arc::new(values), OffsetBuffer::new(self.row_offsets.into()), None)
     }
 }
 
-struct Examples {
+struct ExampleColumns {
     labels: Vec<Option<f64>>,
     weights: Vec<f64>,
     tags: StringBuilder,
     /// One more than are wanted, for all the others.
-    namespaces: Vec<Features>,
+    namespaces: Vec<Namespace>,
     lines: usize,
 }
 
-impl Examples {
+impl ExampleColumns {
     #[inline(always)]
     fn read_line<S: Simd>(&mut self, simd: S, line: &[u8], wanted: &Names) -> std::result::Result<(), Fault> {
         let Some(bar) = memchr(b'|', line) else {
@@ -321,7 +309,7 @@ impl Examples {
     }
 }
 
-pub struct Parsed {
+pub struct ParsedExamples {
     /// The label, the weight, the tag, and a map from name to value for each namespace asked for.
     pub batches: Vec<RecordBatch>,
     /// Lines read, the blank ones included.
@@ -329,16 +317,16 @@ pub struct Parsed {
 }
 
 /// Parses up to 1 GiB of whole lines, in parallel. `lines_before` numbers them for messages.
-pub fn parse(text: &[u8], namespaces: &[String], lines_before: usize) -> Result<Parsed> {
+pub fn parse(text: &[u8], namespaces: &[String], lines_before: usize) -> Result<ParsedExamples> {
     ensure!(text.len() <= 1 << 30, "pass less text at a time");
     let mut wanted = Names::default();
     namespaces.iter().for_each(|name| _ = wanted.add(name.as_bytes(), 0));
     let of_piece = |piece| {
-        let mut examples = Examples {
+        let mut examples = ExampleColumns {
             labels: Vec::new(),
             weights: Vec::new(),
             tags: StringBuilder::new(),
-            namespaces: vec![Features::new(); wanted.names.len() + 1],
+            namespaces: vec![Namespace::new(); wanted.names.len() + 1],
             lines: 0,
         };
         let outcome = lines(piece).try_for_each(|line| {
@@ -347,7 +335,7 @@ pub fn parse(text: &[u8], namespaces: &[String], lines_before: usize) -> Result<
         });
         (examples.lines, outcome.map(|()| examples.finish()))
     };
-    let mut parsed = Parsed { batches: Vec::new(), lines: 0 };
+    let mut parsed = ParsedExamples { batches: Vec::new(), lines: 0 };
     for (lines, outcome) in pieces(text).into_par_iter().map(of_piece).collect::<Vec<_>>() {
         parsed.lines += lines;
         parsed

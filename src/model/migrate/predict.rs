@@ -25,11 +25,12 @@ pub(super) fn migrate(fitted: &mut Value, version: u32) {
 
 /// Numbers were read as they came, and times in UTC, and no later row changed that.
 fn complete_column(column: &mut Map<String, Value>) {
+    let is_time = column.get("kind").is_some_and(|kind| kind == "time");
     let parts = [
         ("origin", json!(0.0)),
         ("unit", json!(1.0)),
         ("zone", json!([])),
-        ("dating", Value::Null),
+        ("date_format", if is_time { json!({ "order": null }) } else { Value::Null }),
         ("bin_numbers", json!([])),
         ("is_unique", json!(false)),
         ("review", Value::Null),

@@ -79,7 +79,7 @@ impl FactorizationMachine {
         let targets = input.targets(block.clone());
         let cells = input.schema.extract(&input.rows.table, block.clone())?;
         let fields = cells.iter().zip(self.vocabularies.iter());
-        let ids = Vec::from_iter(fields.map(|(cells, vocabulary)| vocabulary.find_each(&cells.keys.keys)));
+        let ids = Vec::from_iter(fields.map(|(cells, vocabulary)| vocabulary.find_each(&cells.keys)));
         let rows = Rows::assemble(block.len(), &cells, &ids);
         let unknown = Vec::from_iter(cells.iter().zip(&ids).enumerate().map(|(field, (cells, ids))| {
             let mut unknown = UnknownFeatures::default();
@@ -89,7 +89,7 @@ impl FactorizationMachine {
                 } else {
                     cells.ends.partition_point(|&end| end as usize <= at)
                 };
-                unknown.keys.push(cells.keys.keys[at]);
+                unknown.keys.push(cells.keys[at]);
                 unknown.positions.push((rows.field(row, field).start + at - cells.span(row).start) as u32);
                 unknown.is_trained.push(targets.is_trained(row));
             }

@@ -22,8 +22,7 @@ pub struct FieldRows {
 
 impl FieldRows {
     pub fn of(features: FieldFeatures, rows: usize) -> Self {
-        let FieldFeatures { keys, mut values, ends } = features;
-        let ids = keys.keys;
+        let FieldFeatures { keys: ids, mut values, ends } = features;
         let are_single = ends.iter().copied().eq(1..=ends.len() as u32);
         if are_single && values.iter().all(|&value| value == 1.0) {
             return Self { ids, ..Self::default() };

@@ -1,0 +1,176 @@
+//! Columns whose cells hold several values: lists, and maps.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow_array::cast::AsArray;
+use arrow_array::{Array, ArrayRef, UInt64Array};
+use arrow_schema::DataType;
+
+use super::{Column, Table};
+use crate::data::{Labelled, arrays};
+use crate::error::{Result, ensure};
+
+/// The most rows that the lists of one row may cross into. More could exhaust memory with a single row.
+const MAX_PRODUCT: usize = 1 << 20;
+
+pub struct Lists {
+    /// For a map, structs of a key and a value.
+    pub items: ArrayRef,
+    /// The range of the items in each row that is not null.
+    pub rows: Vec<Option<Range<usize>>>,
+}
+
+impl Lists {
+    pub fn of(array: &dyn Array) -> Option<Self> {
+        let widened = |offsets: &[i32]| Vec::from_iter(offsets.iter().map(|&offset| offset as usize));
+        let (items, offsets): (ArrayRef, Vec<usize>) = match array.data_type() {
+            DataType::List(_) => {
+                let list = array.as_list::<i32>();
+                (list.values().clone(), widened(list.offsets()))
+            }
+            DataType::LargeList(_) => {
+                let list = array.as_list::<i64>();
+                (list.values().clone(), list.offsets().iter().map(|&offset| offset as usize).collect())
+            }
+            DataType::Map(..) => {
+                (Arc::new(array.as_map().entries().clone()), widened(array.as_map().offsets()))
+            }
+            _ => return None,
+        };
+        let first = offsets[0];
+        let nulls = array.nulls();
+        let range = |row: usize| {
+            nulls
+                .is_none_or(|nulls| nulls.is_valid(row))
+                .then(|| offsets[row] - first..offsets[row + 1] - first)
+        };
+        Some(Self {
+            items: items.slice(first, offsets[array.len()] - first),
+            rows: (0..array.len()).map(range).collect(),
+        })
+    }
+}
+
+impl Column {
+    /// The type of the items, if the cells are lists.
+    pub fn item_type(&self) -> Option<&DataType> {
+        match &self.data_type {
+            DataType::List(item) | DataType::LargeList(item) => Some(item.data_type()),
+            _ => None,
+        }
+    }
+
+    /// The type of its values, or of the items of its lists, with no dictionary and no views.
+    pub fn value_type(&self) -> DataType {
+        arrays::plain_type(self.item_type().unwrap_or(&self.data_type))
+    }
+
+    pub fn is_map(&self) -> bool {
+        matches!(self.data_type, DataType::Map(..))
+    }
+
+    /// Whether the cells are no lists and no maps.
+    pub fn has_scalars(&self) -> bool {
+        self.item_type().is_none() && !self.is_map()
+    }
+
+    /// For each chunk of lists or maps, its items and the range of them in each row that is not null.
+    /// The refusal of an item names its row.
+    pub fn lists(&self) -> impl Iterator<Item = (Self, Vec<Option<Range<usize>>>)> {
+        self.pieces(0..self.rows()).filter_map(|(start, piece)| {
+            let Lists { items, rows } = Lists::of(&piece)?;
+            let first_row = self.row_number(start);
+            let row_number = move |item: usize| {
+                let has_it =
+                    |list: &Option<Range<usize>>| list.as_ref().is_some_and(|list| list.contains(&item));
+                first_row
+                    + Lists::of(&piece).and_then(|lists| lists.rows.iter().position(has_it)).unwrap_or(0)
+            };
+            Some((
+                Self::whole(
+                    &self.name,
+                    items.data_type().clone(),
+                    self.data_type.clone(),
+                    vec![items],
+                    row_number,
+                ),
+                rows,
+            ))
+        })
+    }
+
+    /// Lists of (index, value) or of (field, index, value).
+    pub fn is_sparse(&self) -> bool {
+        matches!(self.item_type(), Some(DataType::Struct(_)))
+    }
+}
+
+/// A table with a row for every way to take one item from each list. A list with none has a missing one.
+pub struct Exploded {
+    pub table: Table,
+    /// The row that each came from, ascending.
+    pub parents: Vec<u32>,
+}
+
+impl Exploded {
+    pub fn of(table: &Table) -> Result<Self> {
+        let every_row = Vec::from_iter(0..table.rows as u32);
+        let mut columns = Vec::new();
+        for column in &table.columns {
+            let cells = column.take(&every_row)?;
+            let each_alone = || (0..table.rows).map(|row| Some(row..row + 1)).collect();
+            let lists = Lists::of(&cells).filter(|_| !column.is_map());
+            columns.push(lists.unwrap_or_else(|| Lists { items: cells, rows: each_alone() }));
+        }
+        let mut parents = Vec::new();
+        let mut picks: Vec<Vec<Option<u64>>> = vec![Vec::new(); columns.len()];
+        for row in 0..table.rows {
+            let span = |lists: &Lists| lists.rows[row].clone().unwrap_or_default();
+            let ways =
+                columns.iter().fold(1, |ways: usize, lists| ways.saturating_mul(span(lists).len().max(1)));
+            ensure!(
+                ways <= MAX_PRODUCT && parents.len() + ways < 1 << 31,
+                "row {}: its lists cross into too many values; shorten them, or put them in separate blocks",
+                table.first_row + row
+            );
+            parents.resize(parents.len() + ways, row as u32);
+            let mut stride = 1;
+            for (lists, picks) in columns.iter().zip(&mut picks) {
+                let items = span(lists);
+                let pick = |way: usize| Some((items.start + (way / stride).checked_rem(items.len())?) as u64);
+                picks.extend((0..ways).map(pick));
+                stride *= items.len().max(1);
+            }
+        }
+        let mut exploded = Table { columns: Vec::new(), rows: parents.len(), first_row: table.first_row };
+        for ((column, lists), picks) in table.columns.iter().zip(columns).zip(picks) {
+            let items = arrow_select::take::take(&lists.items, &UInt64Array::from(picks), None)?;
+            exploded.columns.push(Column::of(&column.name, items));
+        }
+        Ok(Self { table: exploded, parents })
+    }
+
+    /// For each of these rows, what its parent has in `values`, which may be empty.
+    pub fn spread<T: Copy>(&self, values: &[T]) -> Vec<T> {
+        self.parents.iter().filter_map(|&parent| values.get(parent as usize).copied()).collect()
+    }
+
+    /// These rows, with the labels and weights of their parents.
+    pub fn labelled<T: Copy>(&self, parents: &Labelled<T>) -> Labelled<T> {
+        Labelled {
+            table: self.table.clone(),
+            labels: self.spread(&parents.labels),
+            weights: self.spread(&parents.weights),
+        }
+    }
+
+    /// For each parent, the mean of its rows' values.
+    pub fn means(&self, mut values: &[f64]) -> Vec<f64> {
+        let mean = |siblings: &[u32]| {
+            let own = values.split_off(..siblings.len()).unwrap_or_default();
+            own.iter().sum::<f64>() / own.len() as f64
+        };
+        self.parents.chunk_by(|a, b| a == b).map(mean).collect()
+    }
+}

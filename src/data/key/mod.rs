@@ -1,0 +1,9 @@
+//! What makes two values the same: each has one 64-bit key. `scalar` has the rule, and `column` its shortcuts.
+
+mod column;
+mod scalar;
+mod texts;
+
+pub(super) use scalar::is_plain_whole;
+pub use scalar::{Key, Keys, LostDigits, MISSING, TextRules, as_whole, hashed, is_hashed, is_instant, whole};
+pub(super) use texts::Texts;

@@ -1,0 +1,20 @@
+//! Values as times. An *instant* is a count of nanoseconds since 1970 in UTC.
+//!
+//! `iso` and `written` parse text, `scalar` has the rules for one value, and `column` applies them to many. A model
+//! remembers a column's `format` and `zone`. `strays` finds the end of a log.
+
+mod column;
+mod format;
+pub(super) mod iso;
+mod scalar;
+mod strays;
+pub(super) mod written;
+mod zone;
+
+pub use column::Periods;
+pub use format::{ColumnFormats, DateFormat};
+pub use iso::{DAY, TICKS, is_instant};
+pub use scalar::{MAX_TICKS, in_units};
+pub use strays::latest_trusted;
+pub use written::DateOrder;
+pub use zone::Zone;

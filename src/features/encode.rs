@@ -1,0 +1,210 @@
+//! From values to encoded rows. A value that all rows share is read and numbered only once.
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use super::rules::RowFeature;
+use super::{ColumnKind, ColumnSpec, FieldFeatures, Rows, Schema};
+use crate::data::{Column, ColumnView, Key, Keys, Table, TableView, Value};
+use crate::error::{Error, Result, ensure, invalid};
+use crate::hash::combine;
+
+/// How a model turns the keys of each field into the ids of encoded rows.
+pub trait Numbering {
+    type Id: Copy + Default;
+
+    fn id(&self, field: usize, key: Key) -> Self::Id;
+
+    fn ids(&self, field: usize, keys: &[Key]) -> Vec<Self::Id> {
+        keys.iter().map(|&key| self.id(field, key)).collect()
+    }
+}
+
+/// Encoded rows, which may all be the same in some fields.
+pub struct Encoded<Id = u32> {
+    pub rows: Rows<Id>,
+    /// For each field, whether that is so. Empty for a single row.
+    is_shared: Vec<bool>,
+}
+
+impl<Id> Encoded<Id> {
+    #[inline]
+    pub fn varies(&self, field: usize) -> bool {
+        self.is_shared.get(field) != Some(&true)
+    }
+}
+
+fn check_size(rows: usize, features: usize) -> Result<()> {
+    ensure!(features < 1 << 31, "{rows} rows hold {features} features, too many; shorten their lists");
+    Ok(())
+}
+
+impl ColumnSpec {
+    #[cold]
+    fn refuse(&self, problem: impl std::fmt::Display) -> Error {
+        invalid!("column '{}': {problem}", self.name)
+    }
+
+    /// Gives `push` the features of a single value, or of an item of a list.
+    #[inline(always)]
+    fn item_features(&self, item: &Value, keys: &mut Keys, push: &mut impl FnMut(RowFeature)) -> Result<()> {
+        match item.scalar() {
+            Some(value) => self.features(value, keys, push).map_err(|problem| self.refuse(problem)),
+            None => self.nested_feature(item, keys).map(|feature| feature.into_iter().for_each(push)),
+        }
+    }
+
+    /// That of an item of a map, or of a sparse entry.
+    fn nested_feature(&self, item: &Value, keys: &mut Keys) -> Result<Option<RowFeature>> {
+        let pair = item.as_pair().and_then(|[name, value]| name.scalar().zip(value.scalar()));
+        match (item, pair) {
+            (_, Some((name, value))) if self.kind.takes_ids() => {
+                let name = keys.key_of(name).map_err(|problem| self.refuse(problem))?;
+                let feature =
+                    RowFeature::of_pair(name, value, keys).map_err(|problem| self.refuse(problem))?;
+                Ok((feature.value != 0.0).then_some(feature))
+            }
+            (Value::Entry(entry), _) if matches!(self.kind, ColumnKind::Sparse | ColumnKind::Fields(_)) => {
+                self.entry(*entry).map_err(|problem| self.refuse(problem))
+            }
+            (Value::Entry(_), _) => {
+                Err(self.refuse("a dict cannot be a value; pass text, a number or a list of them"))
+            }
+            _ => Err(Error::Unsupported(format!("column '{}' holds a list of lists; flatten it", self.name))),
+        }
+    }
+}
+
+impl Schema {
+    /// One row with the features of the shared columns. It allocates no memory by column, since it may be all the work.
+    #[inline]
+    fn encode_shared<N: Numbering + ?Sized>(&self, view: &TableView, numbering: &N) -> Result<Rows<N::Id>> {
+        let mut features = Vec::with_capacity(self.columns.len());
+        let mut keys = Keys::under(self.text_rules);
+        let mut fields = 0;
+        for (spec, column) in self.columns.iter().zip(&view.columns) {
+            let mut push =
+                |feature: RowFeature| features.push(RowFeature { field: fields + feature.field, ..feature });
+            if let Some(value) = column.shared() {
+                let dated = spec.date_format.map(|format| format.value(value)).transpose();
+                let dated = dated.map_err(|problem| spec.refuse(problem))?;
+                let items = match dated.as_ref().map_or(value, Cow::as_ref) {
+                    Value::List(items) => items,
+                    value => std::slice::from_ref(value),
+                };
+                for item in items {
+                    spec.item_features(item, &mut keys, &mut push)?;
+                }
+            }
+            fields += spec.kind.fields();
+        }
+        let mut row = Rows { fields, rows: 1, ..Rows::default() };
+        if !features.iter().map(|feature| feature.field).eq(0..fields) {
+            features.sort_by_key(|feature| feature.field);
+            let start = |field| features.partition_point(|feature| feature.field < field) as u32;
+            row.starts = (0..=fields).map(start).collect();
+        }
+        if features.iter().any(|feature| feature.value != 1.0) {
+            row.values = features.iter().map(|feature| feature.value).collect();
+        }
+        row.ids = features.iter().map(|feature| numbering.id(feature.field, feature.key)).collect();
+        Ok(row)
+    }
+
+    /// Rows to score. It takes in no new value, and needs no thread pool.
+    pub fn encode_view<N: Numbering + ?Sized>(
+        &self,
+        view: &TableView,
+        numbering: &N,
+    ) -> Result<Encoded<N::Id>> {
+        ensure!(
+            view.columns.len() == self.columns.len(),
+            "expected a value for each of {} columns",
+            self.columns.len()
+        );
+        let shared = self.encode_shared(view, numbering)?;
+        if view.rows == 1 && view.shares_all() {
+            return Ok(Encoded { rows: shared, is_shared: Vec::new() });
+        }
+        check_size(view.rows, view.rows * shared.ids.len())?;
+        let mut fields = Vec::with_capacity(shared.fields);
+        let mut ids = Vec::with_capacity(shared.fields);
+        let mut is_shared = Vec::with_capacity(shared.fields);
+        for (spec, column) in self.columns.iter().zip(&view.columns) {
+            let places = fields.len()..fields.len() + spec.kind.fields();
+            is_shared.resize(places.end, column.shared().is_some());
+            if let ColumnView::PerRow(column) = column {
+                fields.extend(spec.extract(column, self.text_rules)?);
+                ids.extend(places.map(|field| numbering.ids(field, &fields[field].keys)));
+                continue;
+            }
+            for features in places.map(|field| shared.field(0, field)) {
+                let mut repeated = FieldFeatures::default();
+                if features.clone().any(|at| shared.value(at) != 1.0) {
+                    repeated.values = shared.values[features.clone()].repeat(view.rows);
+                }
+                if features.len() != 1 {
+                    repeated.ends = (1..=view.rows).map(|row| (row * features.len()) as u32).collect();
+                }
+                fields.push(repeated);
+                ids.push(shared.ids[features].repeat(view.rows));
+            }
+        }
+        check_size(view.rows, ids.iter().map(Vec::len).sum())?;
+        Ok(Encoded { rows: Rows::assemble(view.rows, &fields, &ids), is_shared })
+    }
+
+    /// The features of some rows by field, for a learner that takes in new keys.
+    pub fn extract(&self, table: &Table, rows: Range<usize>) -> Result<Vec<FieldFeatures>> {
+        table.expect_columns(self.columns.len())?;
+        let mut fields = Vec::with_capacity(self.columns.len());
+        for (spec, column) in self.columns.iter().zip(&table.columns) {
+            fields.extend(spec.extract(&column.slice(rows.clone()), self.text_rules)?);
+        }
+        check_size(rows.len(), fields.iter().map(|field| field.keys.len()).sum())?;
+        Ok(fields)
+    }
+
+    /// Some rows, with the ids that `ids_of` gives to the keys of each field.
+    pub fn encode<Id: Copy + Default>(
+        &self,
+        table: &Table,
+        rows: Range<usize>,
+        ids_of: impl Fn(usize, &[Key]) -> Vec<Id>,
+    ) -> Result<Rows<Id>> {
+        let fields = self.extract(table, rows.clone())?;
+        let ids = Vec::from_iter(fields.iter().enumerate().map(|(place, field)| ids_of(place, &field.keys)));
+        Ok(Rows::assemble(rows.len(), &fields, &ids))
+    }
+
+    /// Whether some value of the table could be refused.
+    pub fn may_refuse(&self, table: &Table) -> bool {
+        let is_safe = |(spec, column): (&ColumnSpec, &Column)| {
+            spec.kind.takes_ids() && spec.date_format.is_none() && column.always_has_keys()
+        };
+        !self.columns.iter().zip(&table.columns).all(is_safe)
+    }
+
+    /// For each column, a hash of each row's value, whatever features the model makes of it. A row id is left out,
+    /// since even copies may differ in it.
+    pub fn value_hashes(&self, table: &Table, rows: Range<usize>) -> Result<Vec<Vec<u64>>> {
+        let is_row_id = |spec: &ColumnSpec| {
+            spec.is_unique && matches!(spec.kind, ColumnKind::Categorical) && self.columns.len() > 1
+        };
+        let columns = self.columns.iter().zip(&table.columns).filter(|(spec, _)| !is_row_id(spec));
+        columns.map(|(_, column)| self.hashes_of(&column.slice(rows.clone()))).collect()
+    }
+
+    fn hashes_of(&self, column: &Column) -> Result<Vec<u64>> {
+        if column.plain_type().is_floating() {
+            return Ok(column.numbers(0..column.rows())?.into_iter().map(f64::to_bits).collect());
+        }
+        let kind = if column.is_sparse() { ColumnKind::Sparse } else { ColumnKind::Categorical };
+        let field = ColumnSpec::new("", kind).extract(column, self.text_rules)?.remove(0);
+        if field.ends.is_empty() && field.values.is_empty() {
+            return Ok(field.keys);
+        }
+        let item = |at: usize| combine(field.keys[at], field.values.get(at).unwrap_or(&1.0).to_bits().into());
+        Ok((0..column.rows()).map(|row| field.span(row).map(item).fold(0, combine)).collect())
+    }
+}

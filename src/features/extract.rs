@@ -1,0 +1,201 @@
+//! The features of a whole column, by field. The rules are those of one value, with shortcuts for ids and numbers.
+
+use std::ops::Range;
+
+use arrow_array::cast::AsArray;
+use arrow_array::types::{Float32Type, Int32Type, Int64Type};
+use arrow_array::{Array, Float32Array};
+
+use super::rules::RowFeature;
+use super::{ColumnKind, ColumnSpec, FieldFeatures, MAX_QUANTITY};
+use crate::data::key::{MISSING, as_whole};
+use crate::data::lists::Lists;
+use crate::data::{Column, Entry, Key, Keys, Scalar, TextRules};
+use crate::error::Result;
+
+fn keys_of(column: &Column, rules: TextRules) -> Result<Vec<Key>> {
+    let mut keys = Keys::under(rules);
+    column.push_keys(0..column.rows(), &mut keys).map(|()| keys.keys)
+}
+
+/// The features of the items of maps, as if each item were a row.
+fn of_pairs(pairs: &Column, rules: TextRules) -> Result<FieldFeatures> {
+    let [names, values] = [0, 1].map(|place| {
+        let part = pairs.chunks()[0].as_struct().column(place);
+        pairs.with_chunks(part.data_type().clone(), vec![part.clone()])
+    });
+    let names = keys_of(&names, rules)?;
+    // The rule leaves these as they are, and Vowpal Wabbit's text has hardly any others.
+    let are_usual = |values: &&Float32Array| {
+        let is_usual = |value: &f32| (value.abs() <= MAX_QUANTITY) & (*value != 0.0);
+        values.null_count() == 0 && values.values().iter().fold(true, |all, value| all & is_usual(value))
+    };
+    if let Some(values) = values.chunks()[0].as_primitive_opt().filter(are_usual) {
+        return Ok(FieldFeatures { values: values.values().to_vec(), ..FieldFeatures::of(names) });
+    }
+    let mut features = FieldFeatures::default();
+    let mut keys = Keys::under(rules);
+    let is_numeric = values.plain_type().is_numeric();
+    values.expect_ids()?;
+    values.each_scalar(0..values.rows(), |value| {
+        // A decimal comes as text.
+        let value = if is_numeric { Scalar::Float(value.number()?) } else { value };
+        let feature = RowFeature::of_pair(names[features.ends.len()], value, &mut keys)?;
+        if feature.value != 0.0 {
+            features.push(feature.key, feature.value);
+        }
+        features.end_row();
+        Ok::<_, String>(())
+    })?;
+    Ok(features)
+}
+
+impl ColumnSpec {
+    /// The fields of a column, in order.
+    pub(super) fn extract(&self, column: &Column, rules: TextRules) -> Result<Vec<FieldFeatures>> {
+        if let ColumnKind::Sparse | ColumnKind::Fields(_) = self.kind {
+            self.of_entries(column)
+        } else if !column.has_scalars() {
+            self.of_lists(column, rules)
+        } else if let Some(format) = self.date_format {
+            self.of_scalars(&format.column(column, 0..column.rows())?, rules)
+        } else {
+            self.of_scalars(column, rules)
+        }
+    }
+
+    fn blank_fields(&self) -> Vec<FieldFeatures> {
+        vec![FieldFeatures::default(); self.kind.fields()]
+    }
+
+    fn of_scalars(&self, column: &Column, rules: TextRules) -> Result<Vec<FieldFeatures>> {
+        match self.kind {
+            ColumnKind::Categorical => return Ok(vec![FieldFeatures::of(keys_of(column, rules)?)]),
+            ColumnKind::Numeric | ColumnKind::Binned(_) | ColumnKind::Amount => {
+                return Ok(vec![self.of_quantities(column)?]);
+            }
+            _ if self.needs_instants() => column.expect_instants()?,
+            _ => column.expect_ids()?,
+        }
+        if let Some(fields) = self.of_wholes(column, rules) {
+            return Ok(fields);
+        }
+        let mut fields = self.blank_fields();
+        let mut keys = Keys::under(rules);
+        // A kind of several fields has one feature of value 1 in each.
+        let is_plain = fields.len() > 1;
+        column.each_scalar(0..column.rows(), |value| {
+            if is_plain {
+                return self
+                    .features(value, &mut keys, |feature| fields[feature.field].keys.push(feature.key));
+            }
+            self.features(value, &mut keys, |feature| fields[0].push(feature.key, feature.value))
+                .map(|()| fields[0].end_row())
+        })?;
+        fields[0].simplify();
+        Ok(fields)
+    }
+
+    fn of_quantities(&self, column: &Column) -> Result<FieldFeatures> {
+        let mut features = FieldFeatures::of(Vec::with_capacity(column.rows()));
+        for (row, number) in column.numbers(0..column.rows())?.into_iter().enumerate() {
+            let RowFeature { key, value, .. } =
+                self.quantity(number).map_err(|problem| column.refuse(row, problem))?;
+            features.keys.push(key);
+            features.values.extend(matches!(self.kind, ColumnKind::Numeric).then_some(value));
+        }
+        Ok(features)
+    }
+
+    /// Where a column of whole numbers has nothing else, its amounts follow from its keys.
+    fn of_wholes(&self, column: &Column, rules: TextRules) -> Option<Vec<FieldFeatures>> {
+        matches!(self.kind, ColumnKind::Whole).then_some(())?;
+        let ids = keys_of(column, rules).ok()?;
+        ids.iter().fold(true, |all, &id| all & (id == MISSING || as_whole(id).is_some())).then_some(())?;
+        let amount = |&id: &Key| self.amount(as_whole(id).map_or(f64::NAN, |number| number as f64));
+        let amounts = ids.iter().map(amount).collect();
+        Some(vec![FieldFeatures::of(ids), FieldFeatures::of(amounts)])
+    }
+
+    /// A list or a map has the features of all its items, and a null those of a missing value.
+    fn of_lists(&self, column: &Column, rules: TextRules) -> Result<Vec<FieldFeatures>> {
+        let mut fields = self.blank_fields();
+        let null = Column::of(&column.name, arrow_array::new_null_array(&arrow_schema::DataType::Null, 1));
+        let missing = self.of_scalars(&null, rules)?;
+        for (items, lists) in column.lists() {
+            let of_items = if column.is_map() && self.kind.takes_ids() {
+                let mut all = vec![of_pairs(&items, rules)?];
+                all.resize_with(fields.len(), || FieldFeatures {
+                    ends: vec![0; items.rows()],
+                    ..Default::default()
+                });
+                all
+            } else {
+                self.of_scalars(&items, rules)?
+            };
+            for ((field, of_items), missing) in fields.iter_mut().zip(&of_items).zip(&missing) {
+                for list in &lists {
+                    let (from, rows) = list.clone().map_or((missing, 0..1), |items| (of_items, items));
+                    field.push_as_one_row(from, rows);
+                }
+            }
+        }
+        if column.is_map() {
+            fields.iter_mut().for_each(FieldFeatures::simplify);
+        }
+        Ok(fields)
+    }
+
+    /// Lists of (field, index, value): libffm and libsvm rows, and scipy's matrices.
+    fn of_entries(&self, column: &Column) -> Result<Vec<FieldFeatures>> {
+        let unusable = || column.refuse_type("sparse features", "pass the same kind of input as in fit");
+        let mut fields = self.blank_fields();
+        for (start, piece) in column.pieces(0..column.rows()) {
+            let Lists { items, rows: lists } = Lists::of(&piece).ok_or_else(unusable)?;
+            let entries = EntryArrays::of(&items).ok_or_else(unusable)?;
+            for (row, list) in (start..).zip(lists) {
+                for entry in entries.get(list.unwrap_or_default()) {
+                    if let Some(feature) = self.entry(entry).map_err(|problem| column.refuse(row, problem))? {
+                        fields[feature.field].push(feature.key, feature.value);
+                    }
+                }
+                fields.iter_mut().for_each(FieldFeatures::end_row);
+            }
+        }
+        fields.iter_mut().for_each(FieldFeatures::simplify);
+        Ok(fields)
+    }
+}
+
+#[derive(Default)]
+struct EntryArrays<'a> {
+    fields: Option<&'a [i32]>,
+    indices: &'a [i64],
+    values: &'a [f32],
+}
+
+impl<'a> EntryArrays<'a> {
+    fn of(items: &'a dyn Array) -> Option<Self> {
+        if items.is_empty() {
+            return Some(Self::default());
+        }
+        let part = |name| items.as_struct_opt()?.column_by_name(name).filter(|part| part.null_count() == 0);
+        Some(Self {
+            fields: match part("field") {
+                Some(fields) => Some(fields.as_primitive_opt::<Int32Type>()?.values()),
+                None => None,
+            },
+            indices: part("index")?.as_primitive_opt::<Int64Type>()?.values(),
+            values: part("value")?.as_primitive_opt::<Float32Type>()?.values(),
+        })
+    }
+
+    #[inline(always)]
+    fn get(&self, items: Range<usize>) -> impl Iterator<Item = Entry> {
+        items.map(|at| Entry {
+            field: self.fields.map(|fields| fields[at].into()),
+            index: self.indices[at],
+            value: self.values[at],
+        })
+    }
+}

@@ -1,0 +1,300 @@
+//! Deciding, from the first rows, how each column becomes features.
+
+use arrow_array::Array;
+use arrow_array::cast::AsArray;
+use arrow_schema::DataType;
+use rayon::prelude::*;
+use regex_lite::Regex;
+
+use super::overrides::{KindOverrides, NamedKind};
+use super::sample::{SAMPLE_ROWS, distinct_share, first_keys, sorted_finite, sorted_numbers};
+use crate::data::time::{DAY, Zone};
+use crate::data::{Column, DateFormat, Header, Table, key};
+use crate::error::{Result, ensure};
+use crate::features::bins::{are_too_few, edges, open_edges, origin_of};
+use crate::features::schema::MAX_SPARSE_FIELDS;
+use crate::features::spec::{ColumnKind, ColumnSpec, Review};
+use crate::runtime::in_order;
+
+/// The values that tell ids from numbers and times. Larger samples catch rarer values, and slow every fit.
+const KIND_SAMPLE: usize = 4096;
+/// The values that tell whether a column's ids come again.
+const REPEAT_SAMPLE: usize = 1 << 14;
+/// Fewer values are all distinct in many a column whose ids do come again.
+const MIN_UNIQUE: usize = 500;
+/// Leaves room for a few rows that were logged twice.
+const UNIQUE_SHARE: f64 = 0.97;
+/// Numbers whose root mean square is within this factor of 1 suit the learning rates as they are.
+pub(super) const USUAL_SIZE: f64 = 4.0;
+
+/// How many fields the entries of a sparse column have. Without fields, each index is one.
+fn sparse_fields(column: &Column) -> Result<usize> {
+    let mut largest: f64 = 0.0;
+    for (entries, _) in column.lists() {
+        let entries = entries.chunks()[0].as_struct();
+        if let Some(fields) = entries.column_by_name("field").or(entries.column_by_name("index")) {
+            let fields = Column::of(&column.name, fields.clone()).numbers(0..fields.len())?;
+            largest = fields.into_iter().fold(largest, f64::max);
+        }
+    }
+    Ok((largest as usize).saturating_add(1).min(MAX_SPARSE_FIELDS))
+}
+
+/// The ascending numbers of a column's first rows, if they can only be quantities.
+pub(super) fn quantities_in(column: &Column) -> Result<Option<Vec<f64>>> {
+    let kind = column.value_type();
+    if column.holds_quantities() {
+        return sorted_numbers(column).map(Some);
+    } else if !kind.is_numeric() || kind.is_integer() {
+        return Ok(None);
+    }
+    Ok(Some(sorted_numbers(column)?).filter(|numbers| numbers.iter().any(|number| number.fract() != 0.0)))
+}
+
+/// Refuses text that is about to be taken for ids, and is numbers whose commas may be of either kind.
+fn check_commas(column: &Column) -> Result<()> {
+    const CHECKED_ROWS: usize = 2000;
+    let head = column.head(CHECKED_ROWS);
+    let Some(example) = head.texts().find(|cell| cell.contains(&b',')) else { return Ok(()) };
+    let number = Regex::new(r"^-?\d[\d.]*(,\d+)*(\.\d+)?$").expect("the pattern is valid");
+    ensure!(
+        !head.texts().all(|cell| number.is_match(&String::from_utf8_lossy(cell))),
+        "column '{}' holds numbers written like '{}'; read decimal commas with decimal=\",\", \
+         remove thousands separators, or name the column in categorical= if these are ids",
+        column.name,
+        String::from_utf8_lossy(example)
+    );
+    Ok(())
+}
+
+/// What the values of a column are, whatever type they came in.
+enum ColumnContent {
+    Nothing,
+    /// Ascending.
+    Quantities(Vec<f64>),
+    WholeNumbers,
+    Times,
+    Ids,
+}
+
+impl ColumnContent {
+    fn of(column: &Column) -> Result<Self> {
+        if let Some(numbers) = quantities_in(column)? {
+            return Ok(Self::Quantities(numbers));
+        } else if !column.has_scalars() {
+            return Ok(Self::Ids);
+        }
+        check_commas(column)?;
+        let keys = first_keys(column, KIND_SAMPLE)?;
+        Ok(match &keys[..] {
+            [] => Self::Nothing,
+            keys if keys.iter().all(|&key| key::as_whole(key).is_some()) => Self::WholeNumbers,
+            _ if column.holds_times()? => Self::Times,
+            _ => match column.numbers(0..column.rows().min(REPEAT_SAMPLE)) {
+                // Text may have words for missing.
+                Ok(numbers) if numbers.iter().all(|number| number.is_nan()) => Self::Nothing,
+                Ok(numbers) if numbers.iter().all(|number| number.is_nan() || number.fract() == 0.0) => {
+                    Self::WholeNumbers
+                }
+                _ => Self::Ids,
+            },
+        })
+    }
+}
+
+/// The instants of a column's first rows, ascending.
+fn sorted_instants(column: &Column) -> Result<Vec<i128>> {
+    let mut instants =
+        Vec::from_iter(column.instants(0..column.rows().min(SAMPLE_ROWS))?.into_iter().flatten());
+    instants.sort_unstable();
+    Ok(instants)
+}
+
+impl ColumnSpec {
+    /// A column whose numbers multiply a weight. Unless they are of about unit size, they are standardised.
+    pub(super) fn numeric(name: &str, numbers: &[f64]) -> Self {
+        let largest = numbers.iter().fold(0.0, |most: f64, number| most.max(number.abs()));
+        let size_about = |centre: f64| {
+            let squares: f64 =
+                numbers.iter().map(|number| (number / largest - centre / largest).powi(2)).sum();
+            largest * (squares / numbers.len() as f64).sqrt()
+        };
+        let review = Some(Review::Scale { is_known: largest > 0.0 });
+        let plain = Self { review, ..Self::new(name, ColumnKind::Numeric) };
+        let size = size_about(0.0);
+        if !size.is_normal() || (USUAL_SIZE.recip()..=USUAL_SIZE).contains(&size) {
+            return plain;
+        }
+        let mean = numbers.iter().map(|number| number / numbers.len() as f64).sum();
+        // Numbers far from 0, such as years, would otherwise only repeat the bias. One alone has no spread.
+        match size_about(mean) {
+            spread if spread < size / 2.0 && spread > size * 1e-12 => {
+                Self { origin: mean, unit: spread, ..plain }
+            }
+            _ => Self { unit: size, ..plain },
+        }
+    }
+
+    /// Notes the zone of a column of times, and how they are written.
+    fn dated_like(self, column: &Column) -> Result<Self> {
+        Ok(Self {
+            zone: Zone::of(&column.head(SAMPLE_ROWS))?,
+            date_format: DateFormat::of_times(column),
+            ..self
+        })
+    }
+
+    fn of_amounts(name: &str, kind: ColumnKind, sorted: &[f64]) -> Self {
+        Self { origin: origin_of(sorted), ..Self::new(name, kind) }
+    }
+
+    /// For a column whose kind is not named, under [`Encoding::Continuous`].
+    pub(super) fn continuous(column: &Column) -> Result<Self> {
+        let name = &column.name;
+        if column.value_type().is_floating() {
+            let numbers = sorted_numbers(column)?;
+            let max_exact =
+                if column.value_type() == DataType::Float32 { 1 << 24 } else { 1u64 << 53 } as f64;
+            // Floats too large to be exact ids can only be quantities.
+            if numbers.iter().any(|number| number.fract() != 0.0 || number.abs() >= max_exact) {
+                return Ok(Self::of_amounts(name, ColumnKind::Amount, &numbers));
+            }
+        }
+        Ok(match ColumnContent::of(column)? {
+            ColumnContent::Nothing => {
+                Self { review: Some(Review::Open), ..Self::new(name, ColumnKind::Open) }
+            }
+            ColumnContent::Quantities(numbers) => Self::of_amounts(name, ColumnKind::Amount, &numbers),
+            ColumnContent::WholeNumbers => {
+                let keys = first_keys(column, KIND_SAMPLE)?;
+                let numbers = keys.into_iter().filter_map(key::as_whole).map(|number| number as f64);
+                Self::of_amounts(name, ColumnKind::Whole, &sorted_finite(numbers.collect()))
+            }
+            ColumnContent::Times => {
+                let days =
+                    Vec::from_iter(sorted_instants(column)?.iter().map(|&time| time as f64 / DAY as f64));
+                Self::of_amounts(name, ColumnKind::Time, &days).dated_like(column)?
+            }
+            ColumnContent::Ids => Self::new(name, ColumnKind::Categorical),
+        })
+    }
+}
+
+/// How FTRL, FM and FFM cut a column's numbers or times.
+#[derive(Clone, Copy)]
+pub(super) struct Binning {
+    pub bins: usize,
+    /// Whether these rows may say little of those to come.
+    pub is_open_ended: bool,
+}
+
+impl Binning {
+    /// `kind` is one that has bins.
+    pub fn binned(self, name: &str, kind: fn(Vec<f64>) -> ColumnKind, sorted: &[f64]) -> ColumnSpec {
+        let origin = origin_of(sorted);
+        let distances = Vec::from_iter(sorted.iter().map(|number| number - origin));
+        let cut = if self.is_open_ended && are_too_few(sorted) { open_edges } else { edges };
+        let edges = cut(&distances, self.bins);
+        let review = Review::Bins { bins: self.bins, seen: 0.0, counts: vec![0.0; edges.len() + 1] };
+        ColumnSpec { origin, review: Some(review), ..ColumnSpec::new(name, kind(edges)) }
+    }
+
+    /// A time's period is itself if times come again; else its date, or a bin's share of a shorter log.
+    pub fn calendar(self, name: &str, sorted: &[i128], unit: f64) -> ColumnSpec {
+        let span = sorted.last().zip(sorted.first()).map_or(0, |(last, first)| last - first);
+        let period = match span {
+            _ if distinct_share(sorted.iter().map(|&time| time as u64)) < 0.5 => 1,
+            _ if self.is_open_ended || span > 2 * DAY => DAY,
+            _ => (span / self.bins as i128).max(1),
+        };
+        ColumnSpec { unit, ..ColumnSpec::new(name, ColumnKind::Calendar(period as u64)) }
+    }
+
+    /// For a column whose kind is not named.
+    pub fn spec(self, column: &Column) -> Result<ColumnSpec> {
+        let name = &column.name;
+        let ids = |review| -> Result<ColumnSpec> {
+            let are_distinct = |count| -> Result<bool> {
+                let keys = first_keys(column, count)?;
+                Ok(keys.len() >= MIN_UNIQUE && distinct_share(keys) >= UNIQUE_SHARE)
+            };
+            // Most columns repeat within their first values, and are spared the rest.
+            let is_unique = column.has_scalars() && are_distinct(MIN_UNIQUE)? && are_distinct(REPEAT_SAMPLE)?;
+            Ok(ColumnSpec { is_unique, review, ..ColumnSpec::new(name, ColumnKind::Categorical) })
+        };
+        match ColumnContent::of(column)? {
+            ColumnContent::Nothing => ids(Some(Review::Empty { bins: self.bins })),
+            ColumnContent::Quantities(numbers) => Ok(self.binned(name, ColumnKind::Binned, &numbers)),
+            ColumnContent::WholeNumbers => {
+                ids(Some(Review::Whole { bins: self.bins, sample: Some(Vec::new()) }))
+            }
+            ColumnContent::Times => {
+                let instants = sorted_instants(column)?;
+                let is_known = !self.is_open_ended || instants.first() != instants.last();
+                if is_known && instants.iter().all(|instant| instant % DAY == 0) {
+                    return ColumnSpec {
+                        review: Some(Review::Dates),
+                        ..ColumnSpec::new(name, ColumnKind::Dates)
+                    }
+                    .dated_like(column);
+                }
+                self.calendar(name, &instants, 0.0).dated_like(column)
+            }
+            ColumnContent::Ids => ids(None),
+        }
+    }
+}
+
+/// How a model takes quantities and times.
+#[derive(Clone, Copy)]
+pub enum Encoding {
+    /// As bins, for FTRL, FM and FFM. `field_aware` splits a sparse column into its fields.
+    Binned { bins: usize, field_aware: bool },
+    /// As numbers, for the effects models, which bin them themselves.
+    Continuous,
+}
+
+impl Encoding {
+    /// How each column of a first batch is read.
+    pub fn columns(
+        self,
+        overrides: &KindOverrides,
+        header: &Header,
+        first: &Table,
+    ) -> Result<Vec<ColumnSpec>> {
+        let binning = match self {
+            Self::Binned { bins, .. } => Some(Binning { bins, is_open_ended: header.is_open_ended }),
+            Self::Continuous => None,
+        };
+        let spec = |(column, named): (&Column, Option<NamedKind>)| {
+            let name = &column.name;
+            Ok(match (named, binning) {
+                _ if column.is_sparse() && matches!(self, Self::Binned { field_aware: true, .. }) => {
+                    ensure!(
+                        first.columns.len() == 1,
+                        "column '{name}' brings its own fields, so FFM cannot take other columns beside it"
+                    );
+                    ColumnSpec::new(name, ColumnKind::Fields(sparse_fields(column)?))
+                }
+                _ if column.is_sparse() => ColumnSpec::new(name, ColumnKind::Sparse),
+                (Some(NamedKind::Categorical), _) => ColumnSpec {
+                    date_format: DateFormat::of_ids(column),
+                    ..ColumnSpec::new(name, ColumnKind::Categorical)
+                },
+                (Some(NamedKind::Numeric), Some(_)) => ColumnSpec::numeric(name, &sorted_numbers(column)?),
+                (Some(NamedKind::Numeric), None) => {
+                    ColumnSpec { review: None, ..ColumnSpec::numeric(name, &sorted_numbers(column)?) }
+                }
+                (Some(NamedKind::Binned), Some(binning)) => {
+                    binning.binned(name, ColumnKind::Binned, &sorted_numbers(column)?)
+                }
+                (Some(NamedKind::Binned), None) => {
+                    ColumnSpec::of_amounts(name, ColumnKind::Amount, &sorted_numbers(column)?)
+                }
+                (None, Some(binning)) => binning.spec(column)?,
+                (None, None) => ColumnSpec::continuous(column)?,
+            })
+        };
+        in_order(first.columns.par_iter().zip(overrides.of_features(header)?).map(spec))
+    }
+}
