@@ -2,7 +2,6 @@
 
 use std::borrow::Cow;
 
-use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef};
 use arrow_cast::display::array_value_to_string;
 use arrow_schema::DataType;
@@ -42,16 +41,6 @@ fn from_hexadecimal(text: &[u8]) -> Option<Vec<u8>> {
     pairs.iter().map(byte).collect()
 }
 
-/// The bytes of an id, if it is of a binary type.
-fn bytes_at(ids: &dyn Array, place: usize) -> Option<&[u8]> {
-    match ids.data_type() {
-        DataType::Binary => Some(ids.as_binary::<i32>().value(place)),
-        DataType::LargeBinary => Some(ids.as_binary::<i64>().value(place)),
-        DataType::FixedSizeBinary(_) => Some(ids.as_fixed_size_binary().value(place)),
-        _ => None,
-    }
-}
-
 /// An instant is written in UTC, since Arrow knows no zone by name.
 fn text_at(ids: &ArrayRef, place: usize) -> Result<String> {
     let mut id = ids.slice(place, 1);
@@ -63,7 +52,8 @@ fn text_at(ids: &ArrayRef, place: usize) -> Result<String> {
 
 impl Notation {
     pub fn of(ids: &ArrayRef) -> Self {
-        let mut bytes = (0..ids.len()).map_while(|place| bytes_at(ids, place)).peekable();
+        let bytes_at = arrays::bytes(ids).filter(|_| !ids.data_type().is_string());
+        let mut bytes = (0..ids.len()).map_while(|place| bytes_at.as_ref()?(place)).peekable();
         match ids.data_type() {
             kind if kind.is_integer() || kind.is_floating() || *kind == DataType::Boolean => Self::Literal,
             kind if kind.is_numeric() => Self::Decimal,
@@ -75,7 +65,7 @@ impl Notation {
     }
 
     pub fn write(self, ids: &ArrayRef, place: usize) -> Result<Box<RawValue>> {
-        let bytes = bytes_at(ids, place).unwrap_or_default();
+        let bytes = arrays::bytes(ids).and_then(|bytes| bytes(place)).unwrap_or_default();
         let text = match self {
             Self::Utf8 => String::from_utf8_lossy(bytes).into_owned(),
             Self::Uuid => Uuid::from_slice(bytes).unwrap_or_default().to_string(),
@@ -103,10 +93,7 @@ impl Notation {
         let meant = match self {
             Self::Uuid => Uuid::try_parse_ascii(&text).ok().map(|id| id.as_bytes().to_vec()),
             Self::Hexadecimal => from_hexadecimal(&text),
-            Self::Decimal => str::from_utf8(&text)
-                .ok()
-                .filter(|digits| digits.contains('.'))
-                .map(|digits| digits.trim_end_matches('0').trim_end_matches('.').into()),
+            Self::Decimal => str::from_utf8(&text).ok().map(|digits| arrays::shortest_decimal(digits).into()),
             Self::Text | Self::Literal | Self::Utf8 => None,
         };
         Value::Text(meant.map_or(text, Cow::Owned))

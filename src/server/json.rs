@@ -2,95 +2,47 @@
 
 use std::borrow::Cow;
 use std::fmt;
-use std::ops::Range;
 
-use serde::de::{DeserializeSeed, MapAccess, SeqAccess, Visitor};
+use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
 use super::options::MAX_NESTING;
-use crate::data::{Entry, Value};
+use crate::data::Value;
 use crate::error::{Result, ensure, invalid};
 
 /// A member of an object, with its value unread.
-pub struct Member<'a> {
+pub struct JsonMember<'a> {
     pub name: Cow<'a, str>,
     pub raw: &'a RawValue,
 }
 
 /// An object's members in order.
 #[derive(Default)]
-pub struct Object<'a>(pub Vec<Member<'a>>);
-
-/// A list of objects. Their members lie together, since an allocation for each takes as long as reading it.
-pub struct Objects<'a> {
-    members: Vec<Member<'a>>,
-    spans: Vec<Range<usize>>,
-}
+pub struct Object<'a>(pub Vec<JsonMember<'a>>);
 
 /// Borrowed unless it has escapes.
 #[derive(Deserialize)]
 struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
 
-/// Reads an object onto the end of some members.
-struct Appending<'v, 'a>(&'v mut Vec<Member<'a>>);
-
-impl<'de: 'a, 'a> Visitor<'de> for Appending<'_, 'a> {
-    type Value = ();
+impl<'de: 'a, 'a> Visitor<'de> for Object<'a> {
+    type Value = Self;
 
     fn expecting(&self, out: &mut fmt::Formatter) -> fmt::Result {
         out.write_str("an object from column to value")
     }
 
-    fn visit_map<M: MapAccess<'de>>(self, mut map: M) -> std::result::Result<(), M::Error> {
+    fn visit_map<M: MapAccess<'de>>(mut self, mut map: M) -> std::result::Result<Self, M::Error> {
         while let Some((Text(name), raw)) = map.next_entry()? {
-            self.0.push(Member { name, raw });
-        }
-        Ok(())
-    }
-}
-
-impl<'de: 'a, 'a> DeserializeSeed<'de> for Appending<'_, 'a> {
-    type Value = ();
-
-    fn deserialize<D: Deserializer<'de>>(self, from: D) -> std::result::Result<(), D::Error> {
-        from.deserialize_map(self)
-    }
-}
-
-impl<'de: 'a, 'a> Deserialize<'de> for Object<'a> {
-    fn deserialize<D: Deserializer<'de>>(from: D) -> std::result::Result<Self, D::Error> {
-        let mut members = Vec::with_capacity(8);
-        Appending(&mut members).deserialize(from).map(|()| Self(members))
-    }
-}
-
-impl<'de: 'a, 'a> Visitor<'de> for Objects<'a> {
-    type Value = Self;
-
-    fn expecting(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        out.write_str("a sequence")
-    }
-
-    fn visit_seq<S: SeqAccess<'de>>(mut self, mut objects: S) -> std::result::Result<Self, S::Error> {
-        let mut start = 0;
-        while objects.next_element_seed(Appending(&mut self.members))?.is_some() {
-            self.spans.push(start..self.members.len());
-            start = self.members.len();
+            self.0.push(JsonMember { name, raw });
         }
         Ok(self)
     }
 }
 
-impl<'de: 'a, 'a> Deserialize<'de> for Objects<'a> {
+impl<'de: 'a, 'a> Deserialize<'de> for Object<'a> {
     fn deserialize<D: Deserializer<'de>>(from: D) -> std::result::Result<Self, D::Error> {
-        from.deserialize_seq(Self { members: Vec::with_capacity(32), spans: Vec::new() })
-    }
-}
-
-impl<'a> Objects<'a> {
-    pub fn iter(&self) -> impl ExactSizeIterator<Item = &[Member<'a>]> {
-        self.spans.iter().map(|span| &self.members[span.clone()])
+        from.deserialize_map(Self(Vec::with_capacity(8)))
     }
 }
 
@@ -141,12 +93,6 @@ fn value_within(raw: &RawValue, depth: usize) -> Result<Value<'_>> {
 }
 
 fn other_value(text: &str, depth: usize) -> Result<Value<'_>> {
-    #[derive(Deserialize)]
-    struct SparseEntry {
-        field: Option<i64>,
-        index: i64,
-        value: f32,
-    }
     Ok(match text.as_bytes() {
         [b'"', ..] => bytes(inner::<Text>(text)?.0),
         [b'n', ..] => Value::Missing,
@@ -155,13 +101,10 @@ fn other_value(text: &str, depth: usize) -> Result<Value<'_>> {
             let items = inner::<Vec<&RawValue>>(text)?.into_iter().map(|item| value_within(item, depth + 1));
             Value::List(items.collect::<Result<_>>()?)
         }
-        [b'{', ..] if depth > 0 => {
-            let SparseEntry { field, index, value } = inner(text)?;
-            Value::Entry(Entry { field, index, value })
-        }
+        [b'{', ..] if depth > 0 => Value::Entry(inner(text)?),
         [b'{', ..] => {
             let pair =
-                |Member { name, raw }| Ok(Value::List(vec![bytes(name), value_within(raw, depth + 1)?]));
+                |JsonMember { name, raw }| Ok(Value::List(vec![bytes(name), value_within(raw, depth + 1)?]));
             Value::List(inner::<Object>(text)?.0.into_iter().map(pair).collect::<Result<_>>()?)
         }
         digits if !text.contains(['.', 'e', 'E']) => Value::Text(digits.into()),

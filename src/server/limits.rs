@@ -13,6 +13,7 @@ use super::options::Options;
 use super::reply::Refusal;
 use crate::error::invalid;
 
+/// A body of up to so many bytes is parsed on the thread that read it. With more, it would delay others longer.
 pub const SMALL_BODY: usize = 1 << 17;
 /// The bytes of all the large bodies that are in memory.
 const LARGE_BODIES: usize = 1 << 29;
@@ -35,7 +36,7 @@ pub struct Limits {
 }
 
 /// A body, with its share of the memory for large ones.
-pub struct Received {
+pub struct ReceivedBody {
     pub bytes: Vec<u8>,
     share: Option<OwnedSemaphorePermit>,
 }
@@ -69,7 +70,7 @@ impl Limits {
         turn.ok_or_else(Refusal::overloaded)
     }
 
-    pub async fn receive(&self, body: Body) -> Result<Received, Refusal> {
+    pub async fn receive(&self, body: Body) -> Result<ReceivedBody, Refusal> {
         tokio::time::timeout(self.time, self.gather(body)).await.map_err(|_| {
             let message = format!("the body took more than {:?} to arrive; send less at a time", self.time);
             Refusal::new(StatusCode::REQUEST_TIMEOUT, message)
@@ -77,9 +78,9 @@ impl Limits {
     }
 
     /// A body that is slow to come holds nothing but the bytes that have.
-    async fn gather(&self, mut body: Body) -> Result<Received, Refusal> {
+    async fn gather(&self, mut body: Body) -> Result<ReceivedBody, Refusal> {
         self.check_body("the body", body.size_hint().lower().try_into().unwrap_or(usize::MAX))?;
-        let mut received = Received { bytes: Vec::new(), share: None };
+        let mut received = ReceivedBody { bytes: Vec::new(), share: None };
         while let Some(frame) = body.frame().await {
             let frame = frame.map_err(|error| invalid!("the body was cut off: {error}"))?;
             let data = frame.into_data().unwrap_or_default();

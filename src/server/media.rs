@@ -8,7 +8,7 @@ use axum::http::{HeaderMap, HeaderName, StatusCode};
 use super::reply::{ARROW, JSON, Refusal};
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Format {
+pub enum MediaFormat {
     Json,
     Arrow,
 }
@@ -48,7 +48,7 @@ fn preference(headers: &HeaderMap, media_type: &str) -> Preference {
     ["*/*", "application/*", media_type].into_iter().enumerate().rev().find_map(under).unwrap_or_default()
 }
 
-impl Format {
+impl MediaFormat {
     /// Any type but Arrow's is read as JSON, since curl calls whatever it sends a form.
     pub fn of_body(headers: &HeaderMap) -> Result<Self, Refusal> {
         let mut encodings = items(headers, CONTENT_ENCODING);

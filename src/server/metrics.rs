@@ -11,14 +11,14 @@ use prometheus_client::registry::Registry;
 pub const MEDIA_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
 #[derive(Clone, Debug, EncodeLabelSet, Eq, Hash, PartialEq)]
-struct Outcome {
+struct RequestLabels {
     path: &'static str,
     status: u16,
 }
 
 pub struct Metrics {
     registry: Registry,
-    requests: Family<Outcome, Counter>,
+    requests: Family<RequestLabels, Counter>,
     seconds: Histogram,
     pub rows: Counter,
     pub reloads: Counter,
@@ -46,7 +46,7 @@ impl Default for Metrics {
 
 impl Metrics {
     pub fn note(&self, path: &'static str, status: u16, taken: Duration) {
-        self.requests.get_or_create(&Outcome { path, status }).inc();
+        self.requests.get_or_create(&RequestLabels { path, status }).inc();
         self.seconds.observe(taken.as_secs_f64());
     }
 

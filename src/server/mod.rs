@@ -1,164 +1,24 @@
 //! An HTTP server for a saved model of any kind. It needs the feature `server`.
+//!
+//! `listening` starts it from its `options`, with a `model` in its `state`. A request passes `connection`, `routes`,
+//! `media` and `limits` to `work`. That hands it to `ranking`; or reads its `rows`, from `json` or `arrow`, for `scoring`.
 
-mod closing;
+mod arrow;
+mod connection;
 mod ids;
 mod json;
 mod limits;
+mod listening;
 mod media;
 mod metrics;
+mod model;
 mod options;
 mod ranking;
 mod reply;
 mod routes;
 mod rows;
 mod scoring;
-mod served;
-mod stream;
+mod state;
 mod work;
 
-use std::ffi::OsString;
-use std::io::Write;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::time::Duration;
-
-use clap::Parser;
-use hyper::server::conn::http1;
-use hyper_util::rt::{TokioIo, TokioTimer};
-use hyper_util::server::graceful::GracefulShutdown;
-use hyper_util::service::TowerToHyperService;
-use tokio::net::{TcpListener, TcpStream};
-use tokio::runtime::{Builder, Runtime};
-
-use self::closing::Lingering;
-use self::limits::Limits;
-use self::metrics::Metrics;
-use self::options::{Options, TOKEN_VARIABLE};
-use self::served::{Current, Served, Stamp};
-use crate::error::{Result, ensure, invalid};
-use crate::runtime::default_threads;
-
-/// How long a connection may take to send a request's head, or lie idle. Load balancers often wait a minute.
-const IDLE: Duration = Duration::from_secs(75);
-
-struct Server {
-    current: Current,
-    limits: Limits,
-    metrics: Metrics,
-    token: Option<String>,
-    is_stopping: AtomicBool,
-}
-
-/// A log that cannot be written to must not stop the server.
-fn log(message: std::fmt::Arguments) {
-    _ = writeln!(std::io::stderr(), "{message}");
-}
-
-/// Resolves at SIGTERM or Ctrl-C, which are caught from this call on.
-#[cfg(unix)]
-fn stop_signal() -> Result<impl Future<Output = ()>> {
-    use tokio::signal::unix::{SignalKind, signal};
-    let mut terminate = signal(SignalKind::terminate())?;
-    let mut interrupt = signal(SignalKind::interrupt())?;
-    Ok(async move {
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
-        }
-    })
-}
-
-#[cfg(not(unix))]
-fn stop_signal() -> Result<impl Future<Output = ()>> {
-    Ok(async { _ = tokio::signal::ctrl_c().await })
-}
-
-async fn listen(server: Arc<Server>, options: &Options, workers: &[Runtime]) -> Result<()> {
-    let Options { host, port, .. } = options;
-    let listener = TcpListener::bind((&**host, *port)).await;
-    let listener = listener.map_err(|error| {
-        invalid!("cannot listen on {host}:{port}: {error}; pass another --host or --port")
-    })?;
-    let address = listener.local_addr()?;
-    let mut stop = std::pin::pin!(stop_signal()?);
-    log(format_args!("serving {} on http://{address}", server.current.get().title()));
-    if !address.ip().is_loopback() && server.token.is_none() {
-        log(format_args!(
-            "anyone who can reach this port can use the model; set {TOKEN_VARIABLE} to ask for a token"
-        ));
-    }
-
-    let service = TowerToHyperService::new(routes::router(server.clone()));
-    let connections = GracefulShutdown::new();
-    let mut http = http1::Builder::new();
-    http.timer(TokioTimer::new()).header_read_timeout(IDLE).max_buf_size(1 << 17);
-    // A client may close its sending side, and still wait for the answer.
-    http.half_close(true);
-    for worker in workers.iter().cycle() {
-        let accepted = tokio::select! {
-            () = &mut stop => break,
-            accepted = listener.accept() => accepted,
-        };
-        let Ok(stream) = accepted.and_then(|(stream, _)| stream.into_std()) else {
-            // As when no file descriptor is left: some will be soon.
-            tokio::time::sleep(Duration::from_millis(20)).await;
-            continue;
-        };
-        _ = stream.set_nodelay(true);
-        let _on_worker = worker.enter();
-        if let Ok(stream) = TcpStream::from_std(stream) {
-            let stream = TokioIo::new(Lingering::new(stream));
-            worker.spawn(connections.watch(http.serve_connection(stream, service.clone())));
-        }
-    }
-    server.is_stopping.store(true, Relaxed);
-    drop(listener);
-    log(format_args!("stopping once the requests under way are answered"));
-    _ = tokio::time::timeout(2 * server.limits.time, connections.shutdown()).await;
-    Ok(())
-}
-
-fn serve(options: Options) -> Result<()> {
-    let token = std::env::var_os(TOKEN_VARIABLE).map(|token| token.to_string_lossy().trim().to_owned());
-    ensure!(
-        token.as_ref().is_none_or(|token| !token.is_empty() && token.is_ascii()),
-        "{TOKEN_VARIABLE} is empty or not ASCII; give it a token, or unset it"
-    );
-    let threads = options.threads.map_or_else(default_threads, usize::from);
-    let stamp = Stamp::of(&options.model);
-    let server = Arc::new(Server {
-        current: Current::new(Served::open(&options.model)?),
-        limits: Limits::of(&options, threads),
-        metrics: Metrics::default(),
-        token,
-        is_stopping: AtomicBool::new(false),
-    });
-    // A connection stays on one thread: waking another to share the work takes longer than a small request.
-    let workers = (0..threads).map(|_| Builder::new_multi_thread().worker_threads(1).enable_all().build());
-    let workers = workers.collect::<std::io::Result<Vec<_>>>()?;
-    let runtime = Builder::new_current_thread().enable_all().build()?;
-    let watcher = server.clone();
-    let path = options.model.clone();
-    std::thread::Builder::new().spawn(move || {
-        watcher.current.watch(&path, stamp, &watcher.metrics, || !watcher.is_stopping.load(Relaxed))
-    })?;
-    let outcome = runtime.block_on(listen(server.clone(), &options, &workers));
-    server.is_stopping.store(true, Relaxed);
-    workers.into_iter().for_each(Runtime::shutdown_background);
-    outcome
-}
-
-/// Runs the server with a command line, the program's name first, until SIGTERM or Ctrl-C. Returns the exit status.
-pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
-    match Options::try_parse_from(arguments).map(serve) {
-        Ok(Ok(())) => 0,
-        Ok(Err(error)) => {
-            log(format_args!("error: {error}"));
-            1
-        }
-        Err(usage) => {
-            _ = usage.print();
-            usage.exit_code() as u8
-        }
-    }
-}
+pub use listening::main;

@@ -8,9 +8,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use super::ids::Notation;
-use super::json::Member;
+use super::json::JsonMember;
+use super::model::Notations;
 use super::options::MAX_ROWS;
-use super::served::Notations;
 use super::{json, reply};
 use crate::data::{Column, Table, UNSEEN, Value};
 use crate::error::{Result, ensure, invalid};
@@ -18,11 +18,12 @@ use crate::rank::Ranked;
 use crate::recommend::{Cap, Interactions, Likeness, Recommender, Request, Rule};
 use crate::runtime::Job;
 
+/// As in Python.
 const DEFAULT_LENGTH: usize = 10;
 /// Far below any score that has a reason, and above those by which `Neighbors` only orders popular items.
 const NO_REASON: f32 = 1e-12;
 
-type List<'a> = Option<Vec<&'a RawValue>>;
+type IdList<'a> = Option<Vec<&'a RawValue>>;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -33,7 +34,7 @@ struct AtMost {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct ForUser<'a> {
+struct RecommendBody<'a> {
     #[serde(borrow)]
     user: Option<&'a RawValue>,
     /// A list of items, or an object from item to value.
@@ -43,28 +44,28 @@ struct ForUser<'a> {
     #[serde(default)]
     include_seen: bool,
     #[serde(borrow)]
-    allow: List<'a>,
+    allow: IdList<'a>,
     #[serde(borrow)]
-    deny: List<'a>,
+    deny: IdList<'a>,
     at_most: Option<AtMost>,
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct ForItem<'a> {
+struct SimilarBody<'a> {
     #[serde(borrow)]
     item: &'a RawValue,
     n: Option<usize>,
     #[serde(borrow)]
-    allow: List<'a>,
+    allow: IdList<'a>,
     #[serde(borrow)]
-    deny: List<'a>,
+    deny: IdList<'a>,
     #[serde(default)]
     min_users: u32,
 }
 
 #[derive(Serialize)]
-struct Answer {
+struct RankedItems {
     items: Vec<Box<RawValue>>,
     scores: Vec<f64>,
     /// False where the most popular items stand in.
@@ -86,14 +87,15 @@ fn ids(field: &str, given: &[&RawValue], notation: Notation) -> Result<Column> {
     column(field, given.iter().map(|raw| notation.read(raw)))
 }
 
-fn rule(field: &str, items: List, notation: Notation) -> Result<Option<Rule>> {
+fn rule(field: &str, items: IdList, notation: Notation) -> Result<Option<Rule>> {
     items.map(|items| Ok(Rule { items: ids(field, &items, notation)?, users: None })).transpose()
 }
 
 fn history(basket: &RawValue, notation: Notation, job: &Job) -> Result<Interactions> {
     let mut columns = if let Some(json::Object(members)) = json::as_object(basket) {
-        let items = members.iter().map(|Member { name, .. }| Ok(notation.read_text(name.as_bytes().into())));
-        let values = members.iter().map(|Member { raw, .. }| json::value(raw));
+        let items =
+            members.iter().map(|JsonMember { name, .. }| Ok(notation.read_text(name.as_bytes().into())));
+        let values = members.iter().map(|JsonMember { raw, .. }| json::value(raw));
         vec![column("basket", items)?, column("basket", values)?]
     } else {
         let items: Vec<&RawValue> = serde_json::from_str(basket.get())
@@ -111,20 +113,24 @@ fn answer(model: &Recommender, notation: Notation, ranked: Ranked, is_known: boo
     let personal = is_known && !is_blank;
     let item = |&place: &u32| notation.write(&model.data.items.values, place as usize);
     let items = ranked.items.iter().map(item).collect::<Result<_>>()?;
-    Ok(reply::json(&Answer { items, scores: ranked.scores.into_iter().map(f64::from).collect(), personal }))
+    Ok(reply::json(&RankedItems {
+        items,
+        scores: ranked.scores.into_iter().map(f64::from).collect(),
+        personal,
+    }))
 }
 
 pub fn recommend(model: &Recommender, notations: Notations, body: &[u8], job: &Job) -> Result<Response> {
-    let asked: ForUser = json::parse(body)?;
+    let fields: RecommendBody = json::parse(body)?;
     let request = Request {
-        n: length(asked.n)?,
-        include_seen: asked.include_seen,
-        allow: rule("allow", asked.allow, notations.items)?,
-        deny: rule("deny", asked.deny, notations.items)?,
-        at_most: asked.at_most.map(|AtMost { column, most }| Cap { column, most: most.get() }),
+        n: length(fields.n)?,
+        include_seen: fields.include_seen,
+        allow: rule("allow", fields.allow, notations.items)?,
+        deny: rule("deny", fields.deny, notations.items)?,
+        at_most: fields.at_most.map(|AtMost { column, most }| Cap { column, most: most.get() }),
         owners: None,
     };
-    match (asked.user, asked.basket) {
+    match (fields.user, fields.basket) {
         (Some(user), None) => {
             let users = model.data.users.find(&ids("user", &[user], notations.users)?, job)?;
             answer(model, notations.items, model.recommend(&users, &request, job)?, users[0] != UNSEEN)
@@ -140,14 +146,14 @@ pub fn recommend(model: &Recommender, notations: Notations, body: &[u8], job: &J
 }
 
 pub fn similar(model: &Recommender, notations: Notations, body: &[u8], job: &Job) -> Result<Response> {
-    let asked: ForItem = json::parse(body)?;
+    let fields: SimilarBody = json::parse(body)?;
     let likeness = Likeness {
-        n: length(asked.n)?,
-        allow: rule("allow", asked.allow, notations.items)?,
-        deny: rule("deny", asked.deny, notations.items)?,
-        min_users: asked.min_users,
+        n: length(fields.n)?,
+        allow: rule("allow", fields.allow, notations.items)?,
+        deny: rule("deny", fields.deny, notations.items)?,
+        min_users: fields.min_users,
     };
-    let items = model.data.items.find(&ids("item", &[asked.item], notations.items)?, job)?;
-    ensure!(items[0] != UNSEEN, "item: {} was not in training", asked.item);
+    let items = model.data.items.find(&ids("item", &[fields.item], notations.items)?, job)?;
+    ensure!(items[0] != UNSEEN, "item: {} was not in training", fields.item);
     answer(model, notations.items, model.similar_items(&items, &likeness, job)?, true)
 }

@@ -13,14 +13,15 @@ use axum::routing::{get, post};
 use serde_json::json;
 use subtle::ConstantTimeEq;
 
+use super::model::Endpoint;
 use super::reply::{self, Refusal};
-use super::work::{self, Endpoint};
-use super::{Server, metrics};
+use super::state::Server;
+use super::{metrics, work};
 
-type Shared = State<Arc<Server>>;
+type ServerState = State<Arc<Server>>;
 
 impl Server {
-    fn admit(&self, headers: &HeaderMap) -> Result<(), Refusal> {
+    fn authorize(&self, headers: &HeaderMap) -> Result<(), Refusal> {
         let Some(token) = &self.token else { return Ok(()) };
         let given = headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
         let is_right = |(scheme, given): (&str, &str)| {
@@ -37,10 +38,10 @@ impl Server {
     }
 }
 
-async fn ask(server: Arc<Server>, endpoint: Endpoint, request: Request) -> Response {
+async fn answer(server: Arc<Server>, endpoint: Endpoint, request: Request) -> Response {
     let start = Instant::now();
-    let admission = server.admit(request.headers());
-    let response = match admission {
+    let authorization = server.authorize(request.headers());
+    let response = match authorization {
         Ok(()) => work::respond(&server, endpoint, request).await.into_response(),
         Err(refusal) => refusal.ending_connection().into_response(),
     };
@@ -48,27 +49,27 @@ async fn ask(server: Arc<Server>, endpoint: Endpoint, request: Request) -> Respo
     response
 }
 
-async fn ready(State(server): Shared) -> Result<Response, Refusal> {
+async fn ready(State(server): ServerState) -> Result<Response, Refusal> {
     if server.is_stopping.load(Relaxed) {
         return Err(Refusal::new(StatusCode::SERVICE_UNAVAILABLE, "the server is stopping"));
     }
     Ok(reply::json(&json!({ "status": "ready" })))
 }
 
-async fn model(State(server): Shared, headers: HeaderMap) -> Result<Response, Refusal> {
-    server.admit(&headers).map(|()| reply::json(&server.current.get().facts()))
+async fn model(State(server): ServerState, headers: HeaderMap) -> Result<Response, Refusal> {
+    server.authorize(&headers).map(|()| reply::json(&server.model.load().info()))
 }
 
-async fn counts(State(server): Shared, headers: HeaderMap) -> Result<Response, Refusal> {
+async fn show_metrics(State(server): ServerState, headers: HeaderMap) -> Result<Response, Refusal> {
     server
-        .admit(&headers)
+        .authorize(&headers)
         .map(|()| ([(CONTENT_TYPE, metrics::MEDIA_TYPE)], server.metrics.text()).into_response())
 }
 
 /// The description, with just this model's paths and with its columns.
-async fn description(State(server): Shared, headers: HeaderMap) -> Result<Response, Refusal> {
-    server.admit(&headers)?;
-    let served = server.current.get();
+async fn description(State(server): ServerState, headers: HeaderMap) -> Result<Response, Refusal> {
+    server.authorize(&headers)?;
+    let served = server.model.load();
     let mut document: serde_json::Value =
         serde_json::from_str(include_str!("openapi.json")).expect("it is JSON");
     document["info"]["version"] = env!("CARGO_PKG_VERSION").into();
@@ -92,7 +93,7 @@ pub fn router(server: Arc<Server>) -> Router {
         .route("/health", get(async || reply::json(&json!({ "status": "ok" }))))
         .route("/ready", get(ready))
         .route("/model", get(model))
-        .route("/metrics", get(counts))
+        .route("/metrics", get(show_metrics))
         .route("/openapi.json", get(description))
         .fallback(async || {
             Refusal::new(StatusCode::NOT_FOUND, "there is no such path; /openapi.json lists them")
@@ -101,7 +102,7 @@ pub fn router(server: Arc<Server>) -> Router {
     for endpoint in Endpoint::ALL {
         router = router.route(
             endpoint.path(),
-            post(move |State(server): Shared, request: Request| ask(server, endpoint, request)),
+            post(move |State(server): ServerState, request: Request| answer(server, endpoint, request)),
         );
     }
     let other_method = async || {

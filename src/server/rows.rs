@@ -5,22 +5,22 @@ use std::collections::HashMap;
 use arrow_array::{Array, ArrayRef};
 use serde::Deserialize;
 
-use super::json::{self, Member, Object, Objects};
+use super::arrow::{Batches, check_type, column_of, values_in};
+use super::json::{self, JsonMember, Object};
 use super::options::{MAX_NESTING, MAX_ROWS, MAX_VALUES};
 use super::reply::Refusal;
-use super::stream::{Stream, check_type, column_of, values_in};
 use crate::data::{Column, ColumnView, TableView, Value};
 use crate::error::{Error, Result, invalid};
 
 /// The columns that a model reads.
-pub struct Columns {
+pub struct ColumnNames {
     pub names: Vec<String>,
     places: HashMap<String, usize>,
     /// For the name of a struct, the places of its fields.
     within: HashMap<String, Vec<usize>>,
 }
 
-impl Columns {
+impl ColumnNames {
     pub fn new(names: Vec<String>) -> Self {
         let mut within: HashMap<String, Vec<usize>> = HashMap::new();
         for (place, name) in names.iter().enumerate() {
@@ -33,16 +33,14 @@ impl Columns {
 
     /// Hands `set` the place and the value of each member that is a column. Others are passed over.
     /// The fields of a struct are first set to None: they are missing, unless anything gives them.
-    /// `first` is a guess at the first member's place.
     fn read<'a>(
         &self,
-        members: &[Member<'a>],
+        members: &[JsonMember<'a>],
         prefix: &str,
-        first: usize,
         set: &mut impl FnMut(usize, Option<Value<'a>>),
     ) -> Result<()> {
-        let mut next = first;
-        for Member { name, raw } in members {
+        let mut next = 0;
+        for JsonMember { name, raw } in members {
             let dotted = (!prefix.is_empty()).then(|| format!("{prefix}.{name}"));
             let name = dotted.as_deref().unwrap_or(name);
             // Members mostly come in the model's order.
@@ -54,7 +52,7 @@ impl Columns {
             } else if let Some(fields) = self.within.get(name) {
                 if let Some(inner) = json::as_object(raw) {
                     fields.iter().for_each(|&place| set(place, None));
-                    self.read(&inner.0, name, next, set)?;
+                    self.read(&inner.0, name, set)?;
                 } else if raw.get() == "null" {
                     fields.iter().for_each(|&place| set(place, Some(Value::Missing)));
                 }
@@ -68,7 +66,7 @@ impl Columns {
         let mut set = |place: usize, value: Option<Value<'a>>| {
             values[place] = value.or(values[place].take()).or(Some(Value::Missing));
         };
-        self.read(&object.0, "", 0, &mut set).map(|()| values)
+        self.read(&object.0, "", &mut set).map(|()| values)
     }
 
     fn absent(&self, place: usize, what: &str) -> Error {
@@ -79,26 +77,19 @@ impl Columns {
     }
 }
 
-/// One column of a request.
-enum Given<'a> {
-    Shared(Value<'a>),
-    Own(Column),
-}
-
-pub struct Rows<'a> {
-    columns: Vec<Given<'a>>,
-    pub count: usize,
+pub struct RequestRows<'a> {
+    pub view: TableView<'a>,
     /// About how many values they hold, with the context's counted for each row.
     pub values: usize,
-    /// Whether any cell holds several values, which crosses may multiply.
-    pub has_lists: bool,
+    /// Whether a cell may hold several values, which crosses may multiply.
+    pub may_have_lists: bool,
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Body<'a> {
+struct RowsBody<'a> {
     #[serde(borrow)]
-    rows: Objects<'a>,
+    rows: Vec<Object<'a>>,
     #[serde(borrow)]
     context: Option<Object<'a>>,
 }
@@ -124,16 +115,14 @@ fn is_list(value: &Value) -> bool {
     matches!(value, Value::List(_))
 }
 
-impl<'a> Rows<'a> {
-    pub fn from_json(body: &'a [u8], columns: &Columns) -> std::result::Result<Self, Refusal> {
-        let Body { rows, context } = json::parse(body)?;
+impl<'a> RequestRows<'a> {
+    pub fn from_json(body: &'a [u8], columns: &ColumnNames) -> std::result::Result<Self, Refusal> {
+        let RowsBody { rows, context } = json::parse(body)?;
         let mut context =
             columns.values(&context.unwrap_or_default()).map_err(|problem| invalid!("context: {problem}"))?;
-        let count = rows.iter().len();
+        let count = rows.len();
         let values = checked_size(count, &context)?;
-        let first_name = rows.iter().next().and_then(<[_]>::first).map(|member| &*member.name);
-        let first = first_name.and_then(|name| columns.places.get(name).copied()).unwrap_or(0);
-        let mut has_lists = context.iter().flatten().any(is_list);
+        let mut may_have_lists = context.iter().flatten().any(is_list);
         // Empty for a column that no row has.
         let mut own: Vec<Vec<Option<Value>>> = vec![Vec::new(); context.len()];
         for (number, row) in rows.iter().enumerate() {
@@ -142,7 +131,7 @@ impl<'a> Rows<'a> {
                     context[place].get_or_insert(Value::Missing);
                     return;
                 };
-                has_lists |= is_list(&value);
+                may_have_lists |= is_list(&value);
                 if count == 1 {
                     context[place] = Some(value);
                 } else {
@@ -152,44 +141,40 @@ impl<'a> Rows<'a> {
                     own[place][number] = Some(value);
                 }
             };
-            columns
-                .read(row, "", first, &mut set)
-                .map_err(|problem| invalid!("rows[{number}]: {problem}"))?;
+            columns.read(&row.0, "", &mut set).map_err(|problem| invalid!("rows[{number}]: {problem}"))?;
         }
-        let given = |(place, (cells, shared)): (usize, (Vec<Option<Value<'a>>>, Option<Value<'a>>))| {
+        let column = |(place, (cells, shared)): (usize, (Vec<Option<Value<'a>>>, Option<Value<'a>>))| {
             let absent = |row: usize| columns.absent(place, &format!("rows[{row}] has"));
-            match cells.len() {
-                0 if count == 0 => Ok(Given::Shared(Value::Missing)),
-                0 => shared.map(Given::Shared).ok_or_else(|| absent(0)),
-                _ => {
-                    let mut filled = Vec::with_capacity(count);
-                    for (row, cell) in cells.iter().enumerate() {
-                        filled.push(cell.as_ref().or(shared.as_ref()).ok_or_else(|| absent(row))?);
-                    }
-                    Column::of_values(&columns.names[place], &filled).map(Given::Own)
-                }
+            if cells.is_empty() {
+                let shared = shared.or((count == 0).then_some(Value::Missing));
+                return shared.map(ColumnView::Shared).ok_or_else(|| absent(0));
             }
+            let mut filled = Vec::with_capacity(count);
+            for (row, cell) in cells.iter().enumerate() {
+                filled.push(cell.as_ref().or(shared.as_ref()).ok_or_else(|| absent(row))?);
+            }
+            Column::of_values(&columns.names[place], &filled).map(ColumnView::from)
         };
-        let columns = own.into_iter().zip(context).enumerate().map(given).collect::<Result<_>>()?;
-        Ok(Self { columns, count, values, has_lists })
+        let columns = own.into_iter().zip(context).enumerate().map(column).collect::<Result<_>>()?;
+        Ok(Self { view: TableView { columns, rows: count }, values, may_have_lists })
     }
 
     /// The context is JSON in the schema's metadata.
-    pub fn from_arrow(stream: &'a Stream, columns: &Columns) -> std::result::Result<Self, Refusal> {
-        let Stream { schema, batches } = stream;
+    pub fn from_arrow(body: &[u8], columns: &ColumnNames) -> std::result::Result<Self, Refusal> {
+        let Batches { schema, batches } = &Batches::decode(body)?;
         let context = schema.metadata().get("context").map_or(&b"{}"[..], |text| text.as_bytes());
         let context = json::parse(context).and_then(|object| columns.values(&object));
         let context = context.map_err(|problem| invalid!("context: {problem}"))?;
         let count = batches.iter().fold(0, |count: usize, batch| count.saturating_add(batch.num_rows()));
         let values = checked_size(count, &context)?;
         let mut size = 0;
-        let mut given = Vec::new();
+        let mut views = Vec::new();
         for (place, (name, shared)) in columns.names.iter().zip(context).enumerate() {
             check_type(schema, name)?;
             let chunks: Option<Vec<ArrayRef>> = batches.iter().map(|batch| column_of(batch, name)).collect();
             let Some(chunks) = chunks.filter(|chunks| !chunks.is_empty()) else {
                 let shared = shared.or((count == 0).then_some(Value::Missing));
-                given.push(Given::Shared(shared.ok_or_else(|| columns.absent(place, "the rows have"))?));
+                views.push(ColumnView::Shared(shared.ok_or_else(|| columns.absent(place, "the rows have"))?));
                 continue;
             };
             size = chunks
@@ -198,16 +183,9 @@ impl<'a> Rows<'a> {
             if size > MAX_VALUES {
                 return Err(too_many_values());
             }
-            given.push(Given::Own(Column::new(name, chunks[0].data_type().clone(), chunks, 0)));
+            views.push(Column::new(name, chunks[0].data_type().clone(), chunks, 0).into());
         }
-        Ok(Self { columns: given, count, values: values.max(size), has_lists: true })
-    }
-
-    pub fn candidates(&self) -> TableView<'_> {
-        let columns = self.columns.iter().map(|given| match given {
-            Given::Shared(value) => ColumnView::Shared(value.clone()),
-            Given::Own(column) => column.clone().into(),
-        });
-        TableView { columns: columns.collect(), rows: self.count }
+        let view = TableView { columns: views, rows: count }.into_owned();
+        Ok(Self { view, values: values.max(size), may_have_lists: true })
     }
 }

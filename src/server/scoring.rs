@@ -6,10 +6,9 @@ use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
 use serde::Serialize;
 
-use super::media::Format;
+use super::media::MediaFormat;
 use super::reply::{self, ARROW};
-use super::rows::Rows;
-use crate::data::Value;
+use crate::data::{TableView, Value};
 use crate::encode::{Encoder, Feature};
 use crate::error::Result;
 use crate::predict::Predictor;
@@ -22,38 +21,32 @@ fn arrow(columns: impl IntoIterator<Item = (String, ArrayRef)>) -> Result<Respon
     Ok(([(CONTENT_TYPE, ARROW)], writer.into_inner()?).into_response())
 }
 
-pub fn predict(model: &dyn Predictor, rows: &Rows, format: Format, job: &Job) -> Result<Response> {
+pub fn predict(model: &dyn Predictor, view: &TableView, format: MediaFormat, job: &Job) -> Result<Response> {
     #[derive(Serialize)]
-    struct Answer {
+    struct PredictReply {
         predictions: Vec<f64>,
     }
-    let candidates = rows.candidates();
-    let scores = match candidates.as_one_row() {
-        _ if rows.count == 0 => Vec::new(),
-        Some(row) => vec![model.score_one(&row)?; rows.count],
-        None => model.score_candidates(&candidates, job)?,
-    };
+    let scores = if view.rows == 0 { Vec::new() } else { model.score_candidates(view, job)? };
     let predictions = Vec::from_iter(scores.into_iter().map(|score| model.loss().mean(score)));
-    if format == Format::Arrow {
+    if format == MediaFormat::Arrow {
         return arrow([("prediction".to_owned(), Feature::Means(predictions).into_array())]);
     }
-    Ok(reply::json(&Answer { predictions }))
+    Ok(reply::json(&PredictReply { predictions }))
 }
 
-pub fn transform(encoder: &Encoder, rows: &Rows, format: Format, job: &Job) -> Result<Response> {
+pub fn transform(encoder: &Encoder, view: &TableView, format: MediaFormat, job: &Job) -> Result<Response> {
     #[derive(Serialize)]
-    struct Answer {
+    struct TransformReply {
         names: Vec<String>,
         features: Vec<Vec<Option<serde_json::Number>>>,
     }
     let names = encoder.output_names(str::to_owned);
-    let candidates = rows.candidates();
-    let features = match rows.count {
+    let features = match view.rows {
         0 => names.iter().map(|_| Feature::Means(Vec::new())).collect(),
-        1 => encoder.transform_candidates(&candidates, job)?,
-        _ => encoder.transform(&candidates.table(&encoder.inputs.used)?, job)?,
+        1 => encoder.transform_candidates(view, job)?,
+        _ => encoder.transform(&view.table(&encoder.inputs.used)?, job)?,
     };
-    if format == Format::Arrow {
+    if format == MediaFormat::Arrow {
         return arrow(names.into_iter().zip(features.into_iter().map(Feature::into_array)));
     }
     let number = |value| match value {
@@ -62,5 +55,5 @@ pub fn transform(encoder: &Encoder, rows: &Rows, format: Format, job: &Job) -> R
         _ => None,
     };
     let row = |row| features.iter().map(|feature| number(feature.value(row))).collect();
-    Ok(reply::json(&Answer { names, features: (0..rows.count).map(row).collect() }))
+    Ok(reply::json(&TransformReply { names, features: (0..view.rows).map(row).collect() }))
 }

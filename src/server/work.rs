@@ -12,62 +12,44 @@ use axum::response::Response;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 use tokio::time::timeout;
 
-use super::limits::{Received, SMALL_BODY, Size};
-use super::media::Format;
+use super::arrow::unpacked_size;
+use super::limits::{ReceivedBody, SMALL_BODY, Size};
+use super::media::MediaFormat;
+use super::model::{Endpoint, ServedModel};
 use super::reply::Refusal;
-use super::rows::Rows;
-use super::served::Served;
-use super::stream::{Stream, unpacked_size};
-use super::{Server, ranking, scoring};
+use super::rows::RequestRows;
+use super::state::Server;
+use super::{ranking, scoring};
+use crate::data::TableView;
 use crate::model::Model;
 use crate::runtime::Job;
 
-/// The values in the rows of a small request.
+/// The values in the rows of a small request. With more, a request on the reading thread would delay others longer.
 const SMALL_VALUES: usize = 1 << 15;
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Endpoint {
-    Predict,
-    Transform,
-    Recommend,
-    Similar,
-}
-
-impl Endpoint {
-    pub const ALL: [Self; 4] = [Self::Predict, Self::Transform, Self::Recommend, Self::Similar];
-
-    pub fn path(self) -> &'static str {
-        match self {
-            Self::Predict => "/predict",
-            Self::Transform => "/transform",
-            Self::Recommend => "/recommend",
-            Self::Similar => "/similar",
-        }
-    }
-}
-
-struct Work {
+struct PendingRequest {
     server: Arc<Server>,
-    served: Arc<Served>,
+    served: Arc<ServedModel>,
     endpoint: Endpoint,
-    body: Received,
-    body_format: Format,
-    answer_format: Format,
+    body: ReceivedBody,
+    body_format: MediaFormat,
+    answer_format: MediaFormat,
 }
 
 /// What a first look at a request comes to.
 enum Triage {
     Answered(Response),
-    NeedsThread(Size),
+    /// With its rows, if they have been read.
+    NeedsThread(Size, Option<TableView<'static>>),
 }
 
-impl Work {
-    fn score(&self, rows: &Rows, job: &Job) -> Result<Response, Refusal> {
+impl PendingRequest {
+    fn score(&self, rows: &TableView, job: &Job) -> Result<Response, Refusal> {
         let response = match &self.served.model {
             Model::Encoder(encoder) => scoring::transform(encoder, rows, self.answer_format, job)?,
             model => scoring::predict(model.predictor()?, rows, self.answer_format, job)?,
         };
-        self.server.metrics.rows.inc_by(rows.count as u64);
+        self.server.metrics.rows.inc_by(rows.rows as u64);
         Ok(response)
     }
 
@@ -75,22 +57,21 @@ impl Work {
     fn checked_size(&self) -> Result<usize, Refusal> {
         let body = &self.body.bytes;
         match (self.body_format, &self.served.model) {
-            (Format::Json, _) => Ok(body.len()),
-            (Format::Arrow, Model::Recommender(_)) => {
+            (MediaFormat::Json, _) => Ok(body.len()),
+            (MediaFormat::Arrow, Model::Recommender(_)) => {
                 Err(Refusal::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, "a recommender takes JSON, not Arrow"))
             }
-            (Format::Arrow, _) => {
+            (MediaFormat::Arrow, _) => {
                 let size = unpacked_size(body)?.max(body.len());
                 self.server.limits.check_body("the unpacked body", size).map(|()| size)
             }
         }
     }
 
-    fn with_rows<T>(&self, work: impl FnOnce(&Rows) -> Result<T, Refusal>) -> Result<T, Refusal> {
-        let columns = &self.served.columns;
+    fn rows(&self) -> Result<RequestRows<'_>, Refusal> {
         match self.body_format {
-            Format::Json => work(&Rows::from_json(&self.body.bytes, columns)?),
-            Format::Arrow => work(&Rows::from_arrow(&Stream::decode(&self.body.bytes)?, columns)?),
+            MediaFormat::Json => RequestRows::from_json(&self.body.bytes, &self.served.columns),
+            MediaFormat::Arrow => RequestRows::from_arrow(&self.body.bytes, &self.served.columns),
         }
     }
 
@@ -98,50 +79,50 @@ impl Work {
     fn triage(&self) -> Result<Triage, Refusal> {
         let model = &self.served.model;
         if self.checked_size()? > SMALL_BODY {
-            return Ok(Triage::NeedsThread(Size::Large));
+            return Ok(Triage::NeedsThread(Size::Large, None));
         } else if matches!(model, Model::Recommender(_)) {
-            return Ok(Triage::NeedsThread(Size::Small));
+            return Ok(Triage::NeedsThread(Size::Small, None));
         }
-        self.with_rows(|rows| {
-            let needs_no_pool = rows.count <= 1 || matches!(model, Model::Predictor(_));
-            Ok(if rows.values > SMALL_VALUES {
-                Triage::NeedsThread(Size::Large)
-            } else if needs_no_pool && !rows.has_lists {
-                Triage::Answered(self.score(rows, &Job::default())?)
-            } else {
-                Triage::NeedsThread(Size::Small)
-            })
+        let RequestRows { view, values, may_have_lists } = self.rows()?;
+        let needs_no_pool = view.rows <= 1 || matches!(model, Model::Predictor(_));
+        Ok(if values > SMALL_VALUES {
+            Triage::NeedsThread(Size::Large, Some(view.into_owned()))
+        } else if needs_no_pool && !may_have_lists {
+            Triage::Answered(self.score(&view, &Job::default())?)
+        } else {
+            Triage::NeedsThread(Size::Small, Some(view.into_owned()))
         })
     }
 
-    fn answer(&self, job: &Job) -> Result<Response, Refusal> {
-        let Served { model, notations, .. } = &*self.served;
+    fn answer(&self, rows: Option<TableView>, job: &Job) -> Result<Response, Refusal> {
+        let ServedModel { model, notations, .. } = &*self.served;
         let body = &self.body.bytes;
-        match self.endpoint {
-            Endpoint::Recommend => Ok(ranking::recommend(model.recommender()?, *notations, body, job)?),
-            Endpoint::Similar => Ok(ranking::similar(model.recommender()?, *notations, body, job)?),
-            Endpoint::Predict | Endpoint::Transform => self.with_rows(|rows| self.score(rows, job)),
+        match (self.endpoint, rows) {
+            (Endpoint::Recommend, _) => Ok(ranking::recommend(model.recommender()?, *notations, body, job)?),
+            (Endpoint::Similar, _) => Ok(ranking::similar(model.recommender()?, *notations, body, job)?),
+            (_, Some(rows)) => self.score(&rows, job),
+            (_, None) => self.score(&self.rows()?.view, job),
         }
     }
 
     /// The core's parallel loops run on a pool of one thread, which belongs to the calling one.
-    fn answer_alone(&self, job: &Job) -> Result<Response, Refusal> {
+    fn answer_alone(&self, rows: Option<TableView>, job: &Job) -> Result<Response, Refusal> {
         thread_local! {
             static POOL: OnceCell<Option<ThreadPool>> = const { OnceCell::new() };
         }
         POOL.with(|pool| {
             let pool = pool.get_or_init(|| ThreadPoolBuilder::new().num_threads(1).build().ok());
-            pool.as_ref().ok_or_else(Refusal::overloaded)?.install(|| self.answer(job))
+            pool.as_ref().ok_or_else(Refusal::overloaded)?.install(|| self.answer(rows, job))
         })
     }
 
-    async fn answer_in_turn(self, size: Size) -> Result<Response, Refusal> {
+    async fn answer_in_turn(self, size: Size, rows: Option<TableView<'static>>) -> Result<Response, Refusal> {
         let turn = self.server.limits.turn(size).await?;
-        let cancelling = Cancelling(Job::watched());
+        let cancelling = CancelOnDrop(Job::watched());
         let job = cancelling.0.clone();
         let task = tokio::task::spawn_blocking(move || {
             let _turn = turn;
-            self.answer_alone(&job)
+            self.answer_alone(rows, &job)
         });
         let failed =
             |_| Refusal::new(StatusCode::INTERNAL_SERVER_ERROR, "the request failed; see the server's log");
@@ -150,9 +131,9 @@ impl Work {
 }
 
 /// Stops the work when its time is up, or its connection has failed.
-struct Cancelling(Job);
+struct CancelOnDrop(Job);
 
-impl Drop for Cancelling {
+impl Drop for CancelOnDrop {
     fn drop(&mut self) {
         self.0.cancel();
     }
@@ -165,11 +146,11 @@ pub async fn respond(
 ) -> Result<Response, Refusal> {
     let limits = &server.limits;
     let (head, body) = request.into_parts();
-    let body_format = Format::of_body(&head.headers).map_err(Refusal::ending_connection)?;
-    let answer_format = Format::of_answer(&head.headers);
+    let body_format = MediaFormat::of_body(&head.headers).map_err(Refusal::ending_connection)?;
+    let answer_format = MediaFormat::of_answer(&head.headers);
     let body = limits.receive(body).await.map_err(Refusal::ending_connection)?;
 
-    let served = server.current.get();
+    let served = server.model.load_full();
     let endpoints = served.endpoints();
     if !endpoints.contains(&endpoint.path()) {
         let kind = served.model.description().kind;
@@ -179,11 +160,12 @@ pub async fn respond(
         ));
     }
     let checksum = served.checksum.clone();
-    let work = Work { server: server.clone(), served, endpoint, body, body_format, answer_format };
-    let mut response = match work.triage()? {
+    let pending =
+        PendingRequest { server: server.clone(), served, endpoint, body, body_format, answer_format };
+    let mut response = match pending.triage()? {
         Triage::Answered(response) => response,
-        Triage::NeedsThread(size) => {
-            timeout(limits.time, work.answer_in_turn(size)).await.map_err(|_| {
+        Triage::NeedsThread(size, rows) => {
+            timeout(limits.time, pending.answer_in_turn(size, rows)).await.map_err(|_| {
                 let message =
                     format!("the server had no answer within {:?}; try again, or ask less", limits.time);
                 Refusal::new(StatusCode::SERVICE_UNAVAILABLE, message)

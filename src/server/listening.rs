@@ -1,0 +1,124 @@
+//! Starting, accepting connections, and stopping.
+
+use std::ffi::OsString;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
+
+use arc_swap::ArcSwap;
+use clap::Parser;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::runtime::{Builder, Runtime};
+
+use super::connection::answer_requests;
+use super::limits::Limits;
+use super::metrics::Metrics;
+use super::model::ServedModel;
+use super::options::{Options, TOKEN_VARIABLE};
+use super::routes;
+use super::state::{FileStamp, Server, log};
+use crate::error::{Result, ensure, invalid};
+use crate::runtime::default_threads;
+
+/// Resolves at SIGTERM or Ctrl-C, which are caught from this call on.
+#[cfg(unix)]
+fn stop_signal() -> Result<impl Future<Output = ()>> {
+    use tokio::signal::unix::{SignalKind, signal};
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    })
+}
+
+#[cfg(not(unix))]
+fn stop_signal() -> Result<impl Future<Output = ()>> {
+    Ok(async { _ = tokio::signal::ctrl_c().await })
+}
+
+async fn listen(server: Arc<Server>, options: &Options, workers: &[Runtime]) -> Result<()> {
+    let Options { host, port, .. } = options;
+    let listener = TcpListener::bind((&**host, *port)).await;
+    let listener = listener.map_err(|error| {
+        invalid!("cannot listen on {host}:{port}: {error}; pass another --host or --port")
+    })?;
+    let address = listener.local_addr()?;
+    let mut stop = std::pin::pin!(stop_signal()?);
+    log(format_args!("serving {} on http://{address}", server.model.load().title()));
+    if !address.ip().is_loopback() && server.token.is_none() {
+        log(format_args!(
+            "anyone who can reach this port can use the model; set {TOKEN_VARIABLE} to ask for a token"
+        ));
+    }
+
+    let router = routes::router(server.clone());
+    let stopping = tokio::sync::watch::Sender::new(());
+    for worker in workers.iter().cycle() {
+        let accepted = tokio::select! {
+            () = &mut stop => break,
+            accepted = listener.accept() => accepted,
+        };
+        let Ok(stream) = accepted.and_then(|(stream, _)| stream.into_std()) else {
+            // As when no file descriptor is left: some will be soon.
+            tokio::time::sleep(Duration::from_millis(20)).await;
+            continue;
+        };
+        _ = stream.set_nodelay(true);
+        let _on_worker = worker.enter();
+        if let Ok(stream) = TcpStream::from_std(stream) {
+            worker.spawn(answer_requests(stream, router.clone(), stopping.subscribe()));
+        }
+    }
+    server.is_stopping.store(true, Relaxed);
+    drop(listener);
+    log(format_args!("stopping once the requests under way are answered"));
+    stopping.send_replace(());
+    _ = tokio::time::timeout(2 * server.limits.time, stopping.closed()).await;
+    Ok(())
+}
+
+fn serve(options: Options) -> Result<()> {
+    let token = std::env::var_os(TOKEN_VARIABLE).map(|token| token.to_string_lossy().trim().to_owned());
+    ensure!(
+        token.as_ref().is_none_or(|token| !token.is_empty() && token.is_ascii()),
+        "{TOKEN_VARIABLE} is empty or not ASCII; give it a token, or unset it"
+    );
+    let threads = options.threads.map_or_else(default_threads, usize::from);
+    let stamp = FileStamp::of(&options.model);
+    let server = Arc::new(Server {
+        model: ArcSwap::from_pointee(ServedModel::open(&options.model)?),
+        limits: Limits::of(&options, threads),
+        metrics: Metrics::default(),
+        token,
+        is_stopping: AtomicBool::new(false),
+    });
+    // A connection stays on one thread: waking another to share the work takes longer than a small request.
+    let workers = (0..threads).map(|_| Builder::new_multi_thread().worker_threads(1).enable_all().build());
+    let workers = workers.collect::<std::io::Result<Vec<_>>>()?;
+    let runtime = Builder::new_current_thread().enable_all().build()?;
+    let watcher = server.clone();
+    let path = options.model.clone();
+    std::thread::Builder::new().spawn(move || watcher.watch(&path, stamp))?;
+    let outcome = runtime.block_on(listen(server.clone(), &options, &workers));
+    server.is_stopping.store(true, Relaxed);
+    workers.into_iter().for_each(Runtime::shutdown_background);
+    outcome
+}
+
+/// Runs the server with a command line, the program's name first, until SIGTERM or Ctrl-C. Returns the exit status.
+pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
+    match Options::try_parse_from(arguments).map(serve) {
+        Ok(Ok(())) => 0,
+        Ok(Err(error)) => {
+            log(format_args!("error: {error}"));
+            1
+        }
+        Err(usage) => {
+            _ = usage.print();
+            usage.exit_code() as u8
+        }
+    }
+}
