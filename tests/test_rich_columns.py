@@ -205,3 +205,10 @@ def test_two_numbers_are_classes_or_values_as_told(target, labels, mean):
 def test_one_field_of_a_struct_can_be_dropped(tmp_path):
     pa.parquet.write_table(pa.table({"user": [{"age": 3, "land": "de"}], "y": [1]}), tmp_path / "log.parquet")
     assert mh.read(tmp_path / "log.parquet", drop=["user.age"]).to_pylist() == [{"user.land": "de", "y": 1}]
+
+
+def test_a_null_map_is_a_missing_value_in_every_field_of_a_column_of_whole_numbers():
+    ages = [None if row % 5 == 0 else row % 40 for row in range(600)]
+    model = mh.Effects().fit({"age": ages}, [age is None or age > 30 for age in ages])
+    maps = pa.array([None], pa.map_(pa.string(), pa.float64()))
+    assert model.predict_proba({"age": maps})[0, 1] == model.predict_one({"age": None})

@@ -14,6 +14,8 @@ use crate::runtime::{Job, in_order, spans};
 
 /// Products and sums of such weights stay finite as 32-bit floats.
 const MAX_WEIGHT: f64 = 1e12;
+/// The rows in which the classes are looked for first. With fewer, all rows would be read more often.
+const FIRST_ROWS: usize = 4096;
 const BINARY_ONLY: &str = "Only binary classification is supported";
 /// Pairs of classes that one of them gives away.
 const USUAL_WORDS: [[&str; 2]; 11] = [
@@ -172,7 +174,7 @@ impl Classes {
             return Err(labels.refuse(row, "the label is infinity"));
         }
         // Nearly always the first rows hold both, and later rows are checked as they are encoded.
-        let mut rows = first_of_each(labels, labels.rows().min(4096), job)?;
+        let mut rows = first_of_each(labels, labels.rows().min(FIRST_ROWS), job)?;
         if rows.len() < 2 {
             rows = first_of_each(labels, labels.rows(), job)?;
         }

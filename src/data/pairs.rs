@@ -85,6 +85,7 @@ impl Pairs {
     /// Asks for the rows that follow the `nth` of some: a near one's first entries, and a far one's place.
     #[inline(always)]
     pub fn prefetch_after(&self, rows: &[u32], nth: usize) {
+        // Further ahead, or more cache lines of a row, would fetch entries that are evicted or never read.
         const AHEAD: usize = 6;
         const LINES: usize = 4;
         if let Some(&far) = rows.get(nth + 2 * AHEAD) {
@@ -134,6 +135,7 @@ impl Pairs {
 
     /// Runs of rows with about equal work, so that heavy rows do not unbalance the threads.
     pub fn balanced_runs(&self) -> Vec<Range<usize>> {
+        // In entries. Shorter runs cost more in scheduling; a row costs about as much as a few entries.
         const WORK: usize = 1 << 14;
         const ROW_COST: usize = 8;
         let mut runs = Vec::new();
@@ -157,7 +159,9 @@ impl Pairs {
         job: &Job,
     ) -> Result<Self> {
         // Entries go first to bands of rows, each of which is then sorted within the cache.
-        let shift = (rows / 256).next_power_of_two().trailing_zeros();
+        // More bands would each fit a smaller cache, but entries would be scattered to more places at once.
+        const BANDS: usize = 256;
+        let shift = (rows / BANDS).next_power_of_two().trailing_zeros();
         let bands = spans(0..rows, 1 << shift);
         let by_band = |part: &P| {
             job.check()?;

@@ -9,6 +9,10 @@ use crate::error::{Result, ensure};
 use crate::formats::sparse_text::MAX_FIELD;
 
 pub(super) const MAX_SPARSE_FIELDS: usize = MAX_FIELD as usize + 1;
+/// What a sparse column is taken to hold in a row. A guess too low overshoots, and one too high learns slowly.
+const SPARSE_FEATURES: usize = 16;
+/// More features than these lower the rate no further, or a wide model would hardly learn.
+const MOST_RATED_FEATURES: usize = 64;
 
 #[derive(Clone, Copy)]
 pub struct FieldInfo {
@@ -38,14 +42,14 @@ impl Schema {
     }
 
     /// The rate at which a regressor steps each of a row's features, so that together they move its score by about
-    /// `whole`. A sparse column is taken to hold sixteen.
+    /// `whole`.
     pub fn rate_for(&self, whole: f64) -> f64 {
-        let features = |column: &ColumnSpec| {
-            if let ColumnKind::Sparse = column.kind { 16 } else { column.kind.fields() }
+        let features = |column: &ColumnSpec| match column.kind {
+            ColumnKind::Sparse => SPARSE_FEATURES,
+            _ => column.kind.fields(),
         };
-        whole
-            / ((self.columns.iter().map(features).sum::<usize>() + self.crosses.len()).clamp(2, 64) as f64)
-                .sqrt()
+        let count = self.columns.iter().map(features).sum::<usize>() + self.crosses.len();
+        whole / (count.clamp(2, MOST_RATED_FEATURES) as f64).sqrt()
     }
 
     pub fn field_names(&self) -> Vec<String> {

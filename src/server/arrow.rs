@@ -121,6 +121,7 @@ pub fn check_type(schema: &SchemaRef, name: &str) -> Result<()> {
 
 /// What an array comes to once it is unpacked, which may be far more than its bytes. A long text counts as several.
 pub fn values_in(data: &ArrayData) -> usize {
+    // The bytes of text that count as one more value.
     const TEXT: usize = 64;
     let array = make_array(data.clone());
     let is_flat = |values: &ArrayRef| !values.is_empty() && values.to_data().child_data().is_empty();

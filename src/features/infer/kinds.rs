@@ -20,6 +20,8 @@ use crate::runtime::in_order;
 const KIND_SAMPLE: usize = 4096;
 /// The values that tell whether a column's ids come again.
 const REPEAT_SAMPLE: usize = 1 << 14;
+/// The rows whose commas are looked at. With fewer, ids could more easily all look like numbers.
+const COMMA_SAMPLE: usize = 2000;
 /// Fewer values are all distinct in many a column whose ids do come again.
 const MIN_UNIQUE: usize = 500;
 /// Leaves room for a few rows that were logged twice.
@@ -53,8 +55,7 @@ pub(super) fn quantities_in(column: &Column) -> Result<Option<Vec<f64>>> {
 
 /// Refuses text that is about to be taken for ids, and is numbers whose commas may be of either kind.
 fn check_commas(column: &Column) -> Result<()> {
-    const CHECKED_ROWS: usize = 2000;
-    let head = column.head(CHECKED_ROWS);
+    let head = column.head(COMMA_SAMPLE);
     let Some(example) = head.texts().find(|cell| cell.contains(&b',')) else { return Ok(()) };
     let number = Regex::new(r"^-?\d[\d.]*(,\d+)*(\.\d+)?$").expect("the pattern is valid");
     ensure!(
