@@ -11,7 +11,7 @@ use manyhot::hash::{combine, unit};
 use manyhot::model::ModelSettings;
 use manyhot::predict::SinglePredictor;
 use manyhot::rank::{Catalogue, DotProducts, Filter, top_n};
-use manyhot::recommend::hpf::{Gammas, Prior};
+use manyhot::recommend::hpf::{GammaPrior, Gammas};
 use manyhot::recommend::{als, noise};
 use manyhot::runtime::Job;
 use manyhot::settings::Arguments;
@@ -66,13 +66,13 @@ fn factors(criterion: &mut Criterion) {
     };
     let pairs = Pairs::collect(Shape { rows: keys.len(), columns: keys.len() }, &[()], events, job).unwrap();
 
-    let prior = Prior { shape: 0.3, activity_shape: 0.3, activity_mean: 1.0, hierarchical: true };
+    let prior = GammaPrior { shape: 0.3, activity_shape: 0.3, activity_mean: 1.0, hierarchical: true };
     let [mut users, items] = [0, 1].map(|seed| Gammas::start(prior, &keys, 100, seed, job).unwrap());
     criterion
         .bench_function("hpf users", |timer| timer.iter(|| users.update(&items, Some(&pairs), job).unwrap()));
 
     let [start, items] = [0, 1].map(|seed| noise(&keys, 64, -0.1..0.1, seed).unwrap());
-    let solver = als::Solver { alpha: 2.0, l2: 10.0, steps: 3 };
+    let solver = als::ConjugateGradient { alpha: 2.0, l2: 10.0, steps: 3 };
     let step = || als::step(&mut start.clone(), &items, &pairs, solver, job).unwrap();
     criterion.bench_function("als users", |timer| timer.iter(step));
 

@@ -8,7 +8,7 @@ use manyhot::encode::{Encoder, Feature, HeldOut};
 use manyhot::hash::{combine, unit};
 use manyhot::model::{Metadata, Model, ModelSettings, Saved};
 use manyhot::predict::SinglePredictor;
-use manyhot::recommend::{Interactions, Recommender, Request, Roles};
+use manyhot::recommend::{EventColumns, Interactions, Recommender, Request};
 use manyhot::runtime::Job;
 use manyhot::settings::Arguments;
 
@@ -105,7 +105,7 @@ fn recommender(kind: &str, arguments: Arguments) -> Model {
         panic!("{kind}")
     };
     Model::Recommender(Arc::new(
-        Recommender::fit(settings, Roles::default(), plays(), &Job::default()).unwrap(),
+        Recommender::fit(settings, EventColumns::default(), plays(), &Job::default()).unwrap(),
     ))
 }
 

@@ -1,10 +1,13 @@
 """`Neighbors` against its formula, and what `Ranker` learns from times and features."""
 
+import json
+
 import manyhot as mh
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
+from manyhot import _core
 from reference import factors as reference
 from scipy import sparse
 from zoo import play_log, same, shop_log
@@ -77,14 +80,10 @@ def test_times_teach_it_trends_and_re_buying():
     assert precision(timed, later, include_seen=True) > 1.05 * precision(plain, later, include_seen=True)
 
 
-def test_no_event_after_a_cut_changes_what_is_fitted_before_it():
+def test_a_split_by_time_keeps_exactly_the_earlier_events():
     late = SHOP["day"].to_numpy() >= 90
-    altered = SHOP.set_column(1, "item", [np.where(late, 0, SHOP["item"].to_numpy())])
-    first, second = (
-        mh.Ranker().fit(mh.split_interactions(log, time="day", at=90)[0], time="day")
-        for log in (SHOP, altered)
-    )
-    assert first.recommend() == second.recommend()
+    past, later = mh.split_interactions(SHOP, time="day", at=90)
+    assert (past, later) == (SHOP.filter(~late), SHOP.filter(late))
 
 
 @pytest.mark.parametrize("column", ["shelf", "title", "tags", "size"])
@@ -117,6 +116,30 @@ def test_a_cap_keeps_the_best_items_of_each_category(shop):
         shop.recommend(0, at_most=("aisle", 2))
     with pytest.raises(ValueError, match="item_features"):
         mh.ALS(2).fit(SHOP).recommend(0, at_most=("shelf", 2))
+
+
+def with_record(model, path, change):
+    """Saves the model, and loads it after `change` has edited the JSON of its scorer."""
+    model.save(path)
+    arrays = _core.unpack(path.read_bytes())
+    manifest = json.loads(arrays["model"].tobytes())
+    change(manifest["fitted"]["scorer"])
+    path.write_bytes(_core.pack(arrays | {"model": np.frombuffer(json.dumps(manifest).encode(), np.uint8)}))
+    return mh.load(path)
+
+
+def test_a_file_finds_its_members_and_features_by_name(shop, tmp_path):
+    def list_repeats_first(record):
+        place = [member["name"] for member in record["members"]].index("repeats")
+        for each in (record["members"], record["reranker"]["weights"]):
+            each.insert(0, each.pop(place))
+
+    path, wanted = tmp_path / "shop", shop.recommend(range(50), include_seen=True)
+    assert with_record(shop, path, list_repeats_first).recommend(range(50), include_seen=True) == wanted
+    with pytest.raises(ValueError, match="unknown member 'oracle'; upgrade"):
+        with_record(shop, path, lambda record: record["members"][-1].update(name="oracle"))
+    with pytest.raises(ValueError, match=r"unknown feature 'walk\.speed'; upgrade"):
+        with_record(shop, path, lambda record: record["reranker"]["trees"]["features"].append("walk.speed"))
 
 
 def test_threads_row_order_and_saving_change_no_bit(shop, tmp_path):

@@ -144,7 +144,7 @@ def test_tastes_are_learned(make):
 
 
 @personal
-def test_new_users_and_items_are_learned_from_the_old_state(make, tmp_path):
+def test_an_update_learns_new_users_and_items_and_keeps_the_old_scores(make, tmp_path):
     fit(make()).save(tmp_path / "old")
     model, fans = mh.load(tmp_path / "old"), [f"u{code:03}" for code in range(1, 56, 4)]
     events = {"user": ["a newcomer"] * 8 + fans, "item": [*range(2, 34, 4)] + [-1] * 14, "plays": [3] * 22}
@@ -234,7 +234,7 @@ def test_a_history_with_a_misnamed_column_is_refused(names):
         fit(mh.ALS(4), LOG).recommend_for(LOG.rename_columns(names))
 
 
-def test_test_pairs_that_can_only_be_missed_are_counted():
+def test_test_pairs_that_were_in_training_are_counted_in_a_warning():
     train, test = mh.split_interactions(LOG, value="plays")
     model = fit(mh.Popularity(counts="binary"), train)
     with pytest.warns(UserWarning, match="^1 of the .* were in training"):

@@ -223,6 +223,12 @@ def test_a_history_after_the_fit_fades_from_its_own_latest_event(make):
     assert (ranking(130) == ranking(130, ages=(0, 0, 0))) == isinstance(model, mh.Popularity)
 
 
+def test_a_blend_of_timed_and_untimed_models_keeps_asking_for_times(tmp_path):
+    blend = mh.Blend([mh.ALS(2).fit(LOG), mh.Popularity().fit(TIMED, time="day")])
+    blend.partial_fit(TIMED[:10]).save(tmp_path / "blend")
+    assert mh.load(tmp_path / "blend").partial_fit(TIMED[:10]).rows_seen_ == len(LOG) + 20
+
+
 def test_times_that_cannot_work_are_refused():
     dated = LOG.append_column("day", [np.datetime64("2024-01-01") + DAYS])
     for half_life, log, message in [

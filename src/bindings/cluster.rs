@@ -8,7 +8,7 @@ use pyo3::pybacked::PyBackedBytes;
 use super::arrow::{Arrow, GivenBatch, optional_column};
 use super::encode::{PyEncoder, arrays};
 use super::predict::{PyPredictor, finished};
-use super::recommend::{Interactions, Recommender, Roles};
+use super::recommend::{PyInteractions, PyRecommender};
 use super::run::Run;
 use super::saved::PythonFile;
 use super::settings::PySettings;
@@ -18,7 +18,8 @@ use crate::encode;
 use crate::error::{Result, ensure};
 use crate::predict::Validation;
 use crate::predict::cluster::{ClusterStart, PredictorDriver, PredictorWorker};
-use crate::recommend::hpf;
+use crate::recommend::EventColumns;
+use crate::recommend::hpf::{HpfRounds, HpfShard};
 
 fn slices(messages: &[PyBackedBytes]) -> Vec<&[u8]> {
     messages.iter().map(AsRef::as_ref).collect()
@@ -142,14 +143,14 @@ impl PyPredictorDriver {
     }
 }
 
-#[pyclass]
-pub struct HpfShard(hpf::cluster::Shard);
+#[pyclass(name = "HpfShard")]
+pub struct PyHpfShard(HpfShard);
 
 #[pymethods]
-impl HpfShard {
+impl PyHpfShard {
     #[new]
     fn new(py: Python, run: Run, settings: &PySettings, message: &[u8]) -> PyResult<Self> {
-        run.go(py, |job| hpf::cluster::Shard::new(&settings.recommender()?, message, job)).map(Self)
+        run.go(py, |job| HpfShard::new(&settings.recommender()?, message, job)).map(Self)
     }
 
     fn iterate(&mut self, py: Python, run: Run, items: &[u8]) -> PyResult<Vec<u8>> {
@@ -161,70 +162,56 @@ impl HpfShard {
     }
 }
 
-#[pyclass]
-pub struct HpfRounds(Option<hpf::cluster::Rounds>);
-
-impl HpfRounds {
-    fn rounds(&mut self) -> PyResult<&mut hpf::cluster::Rounds> {
-        self.0.as_mut().ok_or_else(finished)
-    }
-}
+#[pyclass(name = "HpfRounds")]
+pub struct PyHpfRounds(HpfRounds);
 
 #[pymethods]
-impl HpfRounds {
+impl PyHpfRounds {
     #[new]
     fn new(
         py: Python,
         run: Run,
         settings: &PySettings,
-        data: &Interactions,
+        data: &PyInteractions,
         workers: usize,
     ) -> PyResult<Self> {
-        Ok(Self(Some(
-            run.go(py, |_| hpf::cluster::Rounds::new(settings.recommender()?, data.0.clone(), workers))?,
-        )))
+        run.go(py, |_| HpfRounds::new(settings.recommender()?, data.0.clone(), workers)).map(Self)
     }
 
-    fn workers(&mut self) -> PyResult<usize> {
-        Ok(self.rounds()?.workers())
+    fn workers(&self) -> usize {
+        self.0.workers()
     }
 
-    fn shard(&mut self, py: Python, worker: usize) -> PyResult<Vec<u8>> {
-        let rounds = self.rounds()?;
-        Ok(py.detach(|| rounds.shard(worker))?)
+    fn shard(&self, py: Python, worker: usize) -> PyResult<Vec<u8>> {
+        Ok(py.detach(|| self.0.shard(worker))?)
     }
 
-    fn start_round(&mut self) -> PyResult<usize> {
-        Ok(self.rounds()?.start_round())
+    fn start_round(&mut self) -> usize {
+        self.0.start_round()
     }
 
-    fn items(&mut self, py: Python) -> PyResult<Vec<u8>> {
-        let rounds = self.rounds()?;
-        Ok(py.detach(|| rounds.items())?)
+    fn items(&self, py: Python) -> PyResult<Vec<u8>> {
+        Ok(py.detach(|| self.0.items())?)
     }
 
     fn end_iteration(&mut self, py: Python, run: Run, messages: Vec<PyBackedBytes>) -> PyResult<()> {
-        let rounds = self.rounds()?;
-        run.go(py, |job| rounds.end_iteration(&slices(&messages), job))
+        run.go(py, |job| self.0.end_iteration(&slices(&messages), job))
     }
 
     fn end_round(&mut self, py: Python, run: Run, messages: Vec<PyBackedBytes>) -> PyResult<()> {
-        let rounds = self.rounds()?;
-        run.go(py, |job| rounds.end_round(&slices(&messages), job))
+        run.go(py, |job| self.0.end_round(&slices(&messages), job))
     }
 
-    fn write_checkpoint(&mut self, py: Python, file: Py<PyAny>) -> PyResult<()> {
-        let rounds = self.rounds()?;
-        Ok(py.detach(|| write_checkpoint(rounds.checkpoint()?, rounds.identity(), file))?)
+    fn write_checkpoint(&self, py: Python, file: Py<PyAny>) -> PyResult<()> {
+        Ok(py.detach(|| write_checkpoint(self.0.checkpoint()?, self.0.identity(), file))?)
     }
 
     fn resume(&mut self, py: Python, run: Run, checkpoint: &[u8]) -> PyResult<()> {
-        let rounds = self.rounds()?;
-        run.go(py, |job| rounds.resume(&open_checkpoint(&checkpoint, rounds.identity())?, job))
+        run.go(py, |job| self.0.resume(&open_checkpoint(&checkpoint, self.0.identity())?, job))
     }
 
-    fn finish(&mut self, roles: Roles) -> PyResult<Recommender> {
-        Ok(Recommender(Arc::new(self.0.take().ok_or_else(finished)?.finish(roles.into())?)))
+    fn finish(&mut self, columns: EventColumns) -> PyResult<PyRecommender> {
+        Ok(PyRecommender(Arc::new(self.0.finish(columns)?)))
     }
 }
 

@@ -85,7 +85,7 @@ mod _core {
     const __version__: &str = env!("CARGO_PKG_VERSION");
     #[pymodule_export]
     use super::cluster::{
-        FoldCounts, HpfRounds, HpfShard, PyPredictorDriver, PyPredictorWorker, distinct_times,
+        FoldCounts, PyHpfRounds, PyHpfShard, PyPredictorDriver, PyPredictorWorker, distinct_times,
     };
     #[pymodule_export]
     use super::columns::{
@@ -101,7 +101,7 @@ mod _core {
     #[pymodule_export]
     use super::predict::{PyColumnSpec, PyFit, PyPredictor, are_sorted};
     #[pymodule_export]
-    use super::recommend::{Events, Ids, Interactions, Ranked, Recommender};
+    use super::recommend::{PyIds, PyInteractions, PyInteractionsBuilder, PyRecommender};
     #[pymodule_export]
     use super::saved::{PySaved, combine, pack, unpack};
     #[pymodule_export]

@@ -11,7 +11,7 @@ use safetensors::Dtype;
 
 use super::encode::PyEncoder;
 use super::predict::PyPredictor;
-use super::recommend::Recommender;
+use super::recommend::PyRecommender;
 use super::run::Run;
 use super::settings::PySettings;
 use super::to_python;
@@ -45,7 +45,7 @@ impl Write for PythonFile {
 pub enum AnyModel<'py> {
     Predictor(PyRef<'py, PyPredictor>),
     Encoder(PyRef<'py, PyEncoder>),
-    Recommender(PyRef<'py, Recommender>),
+    Recommender(PyRef<'py, PyRecommender>),
 }
 
 impl AnyModel<'_> {
@@ -63,7 +63,7 @@ fn wrapped(py: Python, model: Model) -> PyResult<Py<PyAny>> {
         Model::Predictor(model) => PyPredictor::single(py, model).into_py_any(py),
         Model::Average(_) | Model::Chain(_) => PyPredictor::composite(py, model)?.into_py_any(py),
         Model::Encoder(model) => PyEncoder::of(py, model).into_py_any(py),
-        Model::Recommender(model) => Recommender(model).into_py_any(py),
+        Model::Recommender(model) => PyRecommender(model).into_py_any(py),
     }
 }
 

@@ -82,7 +82,7 @@ impl PySettings {
         }
     }
 
-    pub fn recommender(&self) -> Result<recommend::Settings> {
+    pub fn recommender(&self) -> Result<recommend::RecommenderSettings> {
         if let model::ModelSettings::Recommender(settings) = &self.0 {
             Ok(settings.clone())
         } else {
@@ -118,7 +118,7 @@ impl PySettings {
     }
 
     fn iterations(&self, is_update: bool) -> Option<usize> {
-        self.recommender().ok()?.recipe.iterations(is_update)
+        self.recommender().ok()?.algorithm.iterations(is_update)
     }
 }
 

@@ -82,6 +82,12 @@ impl Pairs {
         &self.values[self.span(row)]
     }
 
+    /// The column and the value of each of a row's entries.
+    #[inline]
+    pub fn entries_of(&self, row: u32) -> impl Iterator<Item = (u32, f32)> + Clone {
+        self.row(row as usize).iter().copied().zip(self.values_of(row as usize).iter().copied())
+    }
+
     /// Asks for the rows that follow the `nth` of some: a near one's first entries, and a far one's place.
     #[inline(always)]
     pub fn prefetch_after(&self, rows: &[u32], nth: usize) {

@@ -7,9 +7,10 @@ use rayon::prelude::*;
 
 use crate::archive::{Archive, Parts};
 use crate::error::{Result, ensure};
+use crate::math::dot;
 use crate::memory::{ensure_room, filled, with_capacity};
 use crate::runtime::spans;
-use crate::simd::{LANES, Line, floats, floats_mut, prefetch_far};
+use crate::simd::{LANES, Line, floats, floats_mut, prefetch_far, vectorised};
 
 #[derive(Clone)]
 pub struct Matrix {
@@ -119,6 +120,21 @@ impl Matrix {
         Ok(())
     }
 
+    /// The dot product of a vector with each of some rows.
+    pub fn dots(&self, vector: &[Line], rows: &[u32]) -> Vec<f32> {
+        const AHEAD: usize = 8;
+        let mut dots = vec![0.0; rows.len()];
+        vectorised!(simd => for (nth, &row) in rows.iter().enumerate() {
+            self.prefetch_row(*rows.get(nth + AHEAD).unwrap_or(&0) as usize);
+            dots[nth] = dot(simd, vector, self.row(row as usize));
+        });
+        dots
+    }
+
+    pub fn row_lengths(&self) -> Vec<f32> {
+        (0..self.rows()).map(|row| length(self.row(row))).collect()
+    }
+
     /// The sum of each column.
     pub fn totals(&self) -> Vec<f64> {
         self.sum_blocks(self.factors, |rows, sums| {
@@ -160,6 +176,10 @@ impl Matrix {
         })?;
         Ok(matrix)
     }
+}
+
+pub fn length(vector: &[Line]) -> f32 {
+    floats(vector).iter().map(|value| value * value).sum::<f32>().sqrt()
 }
 
 pub fn sum_in_order(width: usize, parts: &[Vec<f64>]) -> Vec<f64> {

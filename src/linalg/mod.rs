@@ -1,7 +1,7 @@
-//! Dense matrices.
+//! Dense linear algebra: a `matrix` of factors, and small systems by `cholesky`.
 
+mod cholesky;
 mod matrix;
-mod symmetric;
 
-pub use matrix::{Matrix, sum_in_order};
-pub use symmetric::Symmetric;
+pub use cholesky::Cholesky;
+pub use matrix::{Matrix, length, sum_in_order};

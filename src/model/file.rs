@@ -102,8 +102,8 @@ impl Tree {
         let fitted = match &self.model {
             Model::Predictor(model) => to_json(model.save(&mut parts, detail)?)?,
             Model::Encoder(model) => to_json(model.save(&mut parts)?)?,
-            Model::Recommender(model) if self.members.is_empty() => to_json(model.save(&mut parts)?)?,
-            Model::Recommender(_) | Model::Average(_) | Model::Chain(_) => Value::Null,
+            Model::Recommender(model) => to_json(model.save(&mut parts)?)?,
+            Model::Average(_) | Model::Chain(_) => Value::Null,
         };
         let description = self.model.description();
         let settings = Value::Object(description.values.clone());
@@ -138,7 +138,7 @@ impl Saved {
         sound("member", depth < MAX_DEPTH)?;
         let mut manifest: Manifest = archive.take_json("model")?;
         let settings = ModelSettings::read(&manifest.kind, &from_json(manifest.settings.take())?)?;
-        migrate(&mut manifest, &settings, archive.version);
+        migrate(&mut manifest, &settings, archive)?;
         let Manifest { mut notes, fitted, .. } = manifest;
         let model = match settings {
             ModelSettings::Predictor(settings) => {

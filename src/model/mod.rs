@@ -36,7 +36,7 @@ pub enum ModelSettings {
     Average(EnsembleSettings),
     Chain(Description),
     Encoder(encode::EncoderSettings),
-    Recommender(recommend::Settings),
+    Recommender(recommend::RecommenderSettings),
     Blend(EnsembleSettings),
 }
 
@@ -110,7 +110,7 @@ impl Model {
             ModelSettings::Blend(weighing) => {
                 let members =
                     members.iter().map(|member| member.recommender().cloned()).collect::<Result<_>>()?;
-                Ok(Self::Recommender(Arc::new(recommend::blend::of(weighing, members)?)))
+                Ok(Self::Recommender(Arc::new(Recommender::blend(weighing, members)?)))
             }
             _ => Err(invalid!("{} is not made of other models", settings.description().kind)),
         }
@@ -122,7 +122,7 @@ impl Model {
             Self::Average(model) => &model.weighing.description,
             Self::Chain(model) => &model.description,
             Self::Encoder(model) => &model.settings.description,
-            Self::Recommender(model) => &model.settings.description,
+            Self::Recommender(model) => model.description(),
         }
     }
 
@@ -131,9 +131,7 @@ impl Model {
         match self {
             Self::Average(model) => model.members(),
             Self::Chain(model) => model.members(),
-            Self::Recommender(model) => {
-                model.scorer.members().iter().cloned().map(Self::Recommender).collect()
-            }
+            Self::Recommender(model) => model.members().iter().cloned().map(Self::Recommender).collect(),
             Self::Predictor(_) | Self::Encoder(_) => Vec::new(),
         }
     }

@@ -2,26 +2,18 @@
 
 use rayon::prelude::*;
 
-use super::sketch::Sketch;
+use super::quantized::{QuantizedItems, STEP};
 use crate::data::UNSEEN;
 use crate::error::{Result, ensure};
 use crate::linalg::Matrix;
 use crate::memory::filled;
-use crate::simd::{LANES, Line, level};
-
-/// Panels come in twos, for the kernel that scores two at once.
-pub(super) const STEP: usize = 2;
-
-/// Whether the registers hold the sums for [`STEP`] panels at once.
-pub(super) fn scans_whole_steps() -> bool {
-    level().0 == "avx512"
-}
+use crate::simd::{LANES, Line};
 
 #[derive(Clone)]
 pub struct Catalogue {
     /// For each panel of sixteen items, a line for each factor.
     pub(super) panels: Vec<Line>,
-    pub(super) sketch: Option<Sketch>,
+    pub(super) quantized: Option<QuantizedItems>,
     pub(super) items: Vec<u32>,
     pub(super) norms: Vec<f32>,
     pub(super) factors: usize,
@@ -46,16 +38,15 @@ impl Catalogue {
         let mut panels = filled(Line::default(), items.len().div_ceil(STEP * LANES) * STEP * factors)?;
         panels.par_chunks_mut(factors).zip(items.par_chunks(LANES)).for_each(|(panel, items)| {
             for (lane, &item) in items.iter().enumerate() {
-                panel
-                    .iter_mut()
-                    .zip(matrix.values(item as usize))
-                    .for_each(|(line, &value)| line.0[lane] = value);
+                let values = matrix.values(item as usize);
+                panel.iter_mut().zip(values).for_each(|(line, &value)| line.0[lane] = value);
             }
         });
         let mut places = vec![UNSEEN; matrix.rows()];
         (0..).zip(&items).for_each(|(place, &item)| places[item as usize] = place);
-        let sketch = Sketch::pays(factors).then(|| Sketch::new(matrix, &items)).transpose()?;
-        Ok(Self { panels, sketch, items, norms, factors, places })
+        let quantized =
+            QuantizedItems::pays(factors).then(|| QuantizedItems::new(matrix, &items)).transpose()?;
+        Ok(Self { panels, quantized, items, norms, factors, places })
     }
 
     /// Covers the rounding of the norms and of a dot product, as a share of the norms' product.

@@ -1,16 +1,17 @@
 //! The best items for each query, in memory that does not grow with queries × items.
 //!
-//! A model supplies [`Scores`]. The filters and the choice of the top n are the same for all.
+//! A model offers its scores to a `shortlist` for each query, and `top` runs that for all of them. Dot products are
+//! found by a `scan` of a `catalogue`, which `quantized` factors speed up. Sparse scores add up in an `accumulator`.
 
+mod accumulator;
 mod catalogue;
+mod quantized;
 mod scan;
 mod shortlist;
-mod sketch;
-mod sums;
 mod top;
 
+pub use accumulator::Accumulator;
 pub use catalogue::Catalogue;
 pub use scan::{DotProducts, pair_scores};
 pub use shortlist::{Filter, Shortlist};
-pub use sums::Sums;
-pub use top::{Ranked, Ranking, Scores, scores_of_pairs, top_n};
+pub use top::{DynScores, Ranked, Ranking, Scores, by_falling, inverse, scores_of_pairs, top_n};

@@ -1,20 +1,24 @@
 //! A matrix product whose results go straight from registers into shortlists.
+//!
+//! Items come by falling norm. A query stops once the product of the norms, which bounds a score, is too low.
 
 use std::borrow::Cow;
 
 use rayon::prelude::*;
 
-use super::catalogue::{Catalogue, STEP, norm, scans_whole_steps};
-use super::sketch::{Probe, Rounded, Sketch};
-use super::{Scores, Shortlist};
+use super::catalogue::{Catalogue, norm};
+use super::quantized::{QuantizedItems, QuantizedQuery, QuantizedVector, STEP, scans_whole_steps};
+use super::shortlist::Shortlist;
+use super::top::Scores;
 use crate::data::UNSEEN;
 use crate::error::{Result, ensure};
 use crate::linalg::Matrix;
 use crate::runtime::Job;
 use crate::simd::*;
 
-/// Panels between two looks at which queries can stop.
+/// Panels between two looks at which queries can stop. More look less often, and stop later.
 const STRETCH: usize = 16;
+/// The lines of the next panels that are asked for beside each block of queries.
 const FETCHED_LINES: usize = 32;
 
 /// The scores of a factor model.
@@ -23,15 +27,15 @@ pub struct DotProducts<'a> {
     catalogue: Cow<'a, Catalogue>,
 }
 
-struct Query<'a, 'filters> {
+struct ScanState<'a, 'filters> {
     factors: &'a [f32],
     norm: f32,
-    /// Empty unless the catalogue has a sketch.
-    rounded: Rounded,
+    /// Empty unless the catalogue has bytes.
+    quantized: QuantizedVector,
     best: &'a mut Shortlist<'filters>,
 }
 
-impl Query<'_, '_> {
+impl ScanState<'_, '_> {
     /// Scores just the allowed items, if they are so few that this is quicker than a scan.
     fn score_few(&mut self, catalogue: &Catalogue) -> bool {
         let few =
@@ -51,8 +55,8 @@ impl Query<'_, '_> {
     }
 
     #[inline(always)]
-    fn probe(&self) -> Probe<'_> {
-        Probe { rounded: &self.rounded, norm: self.norm, threshold: self.best.threshold }
+    fn quantized(&self) -> QuantizedQuery<'_> {
+        QuantizedQuery { quantized: &self.quantized, norm: self.norm, threshold: self.best.threshold }
     }
 
     #[cold]
@@ -68,7 +72,7 @@ impl Query<'_, '_> {
 #[inline(always)]
 fn score_block<S: Simd, const QUERIES: usize, const PANELS: usize>(
     simd: S,
-    queries: &mut [&mut Query],
+    queries: &mut [&mut ScanState],
     catalogue: &Catalogue,
     first: usize,
 ) {
@@ -100,11 +104,8 @@ fn score_block<S: Simd, const QUERIES: usize, const PANELS: usize>(
         for panel in 0..PANELS {
             let lanes = scores[panel].load(simd).simd_ge(query.best.threshold).to_bitmask();
             if lanes != 0 {
-                query.consider(
-                    &scores[panel],
-                    lanes,
-                    catalogue.items.get((first + panel) * LANES..).unwrap_or(&[]),
-                );
+                let items = catalogue.items.get((first + panel) * LANES..).unwrap_or(&[]);
+                query.consider(&scores[panel], lanes, items);
             }
         }
     }
@@ -114,20 +115,20 @@ fn score_block<S: Simd, const QUERIES: usize, const PANELS: usize>(
 #[inline(always)]
 fn screen<S: Simd, const QUERIES: usize>(
     simd: S,
-    queries: &mut [&mut Query],
+    queries: &mut [&mut ScanState],
     catalogue: &Catalogue,
-    sketch: &Sketch,
+    items: &QuantizedItems,
     first: usize,
 ) -> usize {
     let longest = catalogue.norms[first * LANES];
     let mut passed = 0;
     for start in (0..queries.len()).step_by(QUERIES) {
         let count = QUERIES.min(queries.len() - start);
-        let mut probes = [queries[start].probe(); QUERIES];
+        let mut block = [queries[start].quantized(); QUERIES];
         for nth in 1..QUERIES {
-            probes[nth] = queries[start + nth.min(count - 1)].probe();
+            block[nth] = queries[start + nth.min(count - 1)].quantized();
         }
-        let may_reach = sketch.may_reach(simd, probes, first / STEP, longest, catalogue.rounding());
+        let may_reach = items.may_reach(simd, block, first / STEP, longest, catalogue.rounding());
         if may_reach != [false; QUERIES] {
             for nth in (0..count).filter(|&nth| may_reach[nth]) {
                 queries.swap(passed, start + nth);
@@ -141,11 +142,11 @@ fn screen<S: Simd, const QUERIES: usize>(
 #[inline(always)]
 fn scan<S: Simd, const QUERIES: usize, const PANELS: usize>(
     simd: S,
-    queries: &mut [Query],
+    queries: &mut [ScanState],
     catalogue: &Catalogue,
     job: &Job,
 ) -> Result<()> {
-    assert!(PANELS == STEP || catalogue.sketch.is_none(), "a sketch screens a whole step of panels");
+    assert!(PANELS == STEP || catalogue.quantized.is_none(), "bytes screen a whole step");
     let slack = 1.0 + catalogue.rounding();
     let mut active = Vec::from_iter(queries);
     let panels = catalogue.panels.len() / catalogue.factors;
@@ -159,10 +160,10 @@ fn scan<S: Simd, const QUERIES: usize, const PANELS: usize>(
         for first in (stretch..panels.min(stretch + STRETCH)).step_by(PANELS) {
             // The next panels are fetched a part at a time, beside the work on these.
             let mut coming = (first + PANELS) * catalogue.factors..(first + 2 * PANELS) * catalogue.factors;
-            let passed = match (&catalogue.sketch, active.len()) {
+            let passed = match (&catalogue.quantized, active.len()) {
                 (None, all) => all,
-                (Some(sketch), 1) => screen::<S, 1>(simd, &mut active, catalogue, sketch, first),
-                (Some(sketch), _) => screen::<S, QUERIES>(simd, &mut active, catalogue, sketch, first),
+                (Some(items), 1) => screen::<S, 1>(simd, &mut active, catalogue, items, first),
+                (Some(items), _) => screen::<S, QUERIES>(simd, &mut active, catalogue, items, first),
             };
             for queries in active[..passed].chunks_mut(QUERIES) {
                 coming.by_ref().take(FETCHED_LINES).for_each(|line| prefetch_far(&catalogue.panels, line));
@@ -181,10 +182,6 @@ impl<'a> DotProducts<'a> {
         ensure!(queries.factors == catalogue.factors, "the queries and the items have different factors");
         Ok(Self { queries, catalogue })
     }
-
-    pub fn factors_of(&self, query: u32) -> &[Line] {
-        self.queries.row(query as usize)
-    }
 }
 
 impl Scores for DotProducts<'_> {
@@ -201,11 +198,12 @@ impl Scores for DotProducts<'_> {
         let mut queries = Vec::with_capacity(rows.len());
         for (&row, best) in rows.iter().zip(shortlists) {
             let factors = self.queries.values(row as usize);
-            let mut query = Query { factors, norm: norm(factors), rounded: Rounded::default(), best };
+            let mut query =
+                ScanState { factors, norm: norm(factors), quantized: QuantizedVector::default(), best };
             if query.score_few(catalogue) {
                 continue;
-            } else if catalogue.sketch.is_some() {
-                query.rounded = vectorised!(simd => Rounded::new(simd, self.factors_of(row), factors.len()));
+            } else if catalogue.quantized.is_some() {
+                query.quantized = vectorised!(simd => QuantizedVector::new(simd, self.queries.row(row as usize), factors.len()));
             }
             queries.push(query);
         }

@@ -27,14 +27,14 @@ impl Filter<'_> {
 
 /// A score, then its item inverted, in an integer that orders as they rank.
 #[derive(Clone, Copy, Eq, Ord, PartialEq, PartialOrd)]
-pub(super) struct Scored(i64);
+pub(super) struct ScoredItem(i64);
 
 /// Maps a float's bits to an integer of the same order, and back.
 fn ordered(bits: i32) -> i32 {
     bits ^ ((bits >> 31) & i32::MAX)
 }
 
-impl Scored {
+impl ScoredItem {
     pub fn new(item: u32, score: f32) -> Self {
         // Adding zero turns -0.0 into 0.0, so that the two tie.
         Self(i64::from(ordered((score + 0.0).to_bits() as i32)) << 32 | i64::from(!item))
@@ -49,10 +49,11 @@ impl Scored {
     }
 }
 
+#[derive(Clone)]
 pub struct Shortlist<'a> {
     /// The entries until there are `size` of them, which need no order.
-    first: Vec<Reverse<Scored>>,
-    heap: BinaryHeap<Reverse<Scored>>,
+    first: Vec<Reverse<ScoredItem>>,
+    heap: BinaryHeap<Reverse<ScoredItem>>,
     size: usize,
     pub filter: Filter<'a>,
     /// No item below this score can enter.
@@ -71,11 +72,16 @@ impl<'a> Shortlist<'a> {
     #[inline]
     pub fn offer(&mut self, item: u32, score: f32) {
         if score >= self.threshold && self.filter.admits(item) {
-            self.enter(Scored::new(item, score));
+            self.enter(ScoredItem::new(item, score));
         }
     }
 
-    fn enter(&mut self, entry: Scored) {
+    #[inline]
+    pub fn offer_all(&mut self, scores: impl IntoIterator<Item = (u32, f32)>) {
+        scores.into_iter().for_each(|(item, score)| self.offer(item, score));
+    }
+
+    fn enter(&mut self, entry: ScoredItem) {
         if self.heap.len() < self.size {
             self.first.push(Reverse(entry));
             if self.first.len() == self.size {
@@ -89,7 +95,7 @@ impl<'a> Shortlist<'a> {
         }
     }
 
-    fn entries(self) -> Vec<Reverse<Scored>> {
+    fn entries(self) -> Vec<Reverse<ScoredItem>> {
         if self.heap.is_empty() { self.first } else { self.heap.into_vec() }
     }
 

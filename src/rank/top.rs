@@ -2,7 +2,7 @@
 
 use rayon::prelude::*;
 
-use super::{Filter, Shortlist};
+use super::shortlist::{Filter, Shortlist};
 use crate::data::{Pair, Pairs, Shape};
 use crate::error::{Result, ensure};
 use crate::memory::ensure_room;
@@ -10,6 +10,7 @@ use crate::runtime::{Job, in_order, spans};
 
 /// The most queries that are ranked together, and so share what is in the cache. It changes no ranking.
 const TILE: usize = 512;
+/// Tiles shrink until each thread has so many, so that the threads end together.
 const TILES_A_THREAD: usize = 8;
 
 /// A score for each query and item.
@@ -23,6 +24,8 @@ pub trait Scores: Sync {
     fn offer(&self, queries: &[u32], shortlists: &mut [Shortlist], job: &Job) -> Result<()>;
 }
 
+pub type DynScores<'a> = Box<dyn Scores + 'a>;
+
 /// The rankings, one after another.
 #[derive(Default)]
 pub struct Ranked {
@@ -32,7 +35,7 @@ pub struct Ranked {
 }
 
 /// One query's items, best first.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Ranking<'a> {
     pub items: &'a [u32],
     pub scores: &'a [f32],
@@ -44,16 +47,20 @@ impl Ranking<'_> {
     }
 }
 
-impl Ranked {
-    pub fn push(&mut self, ranking: impl Iterator<Item = (u32, f32)>) {
-        let before = self.items.len();
-        for (item, score) in ranking {
-            self.items.push(item);
-            self.scores.push(score);
+impl<R: IntoIterator<Item = (u32, f32)>> FromIterator<R> for Ranked {
+    fn from_iter<I: IntoIterator<Item = R>>(rankings: I) -> Self {
+        let mut lengths = Vec::new();
+        let mut columns = (Vec::new(), Vec::new());
+        for ranking in rankings {
+            let before = columns.0.len();
+            columns.extend(ranking);
+            lengths.push((columns.0.len() - before) as u32);
         }
-        self.lengths.push((self.items.len() - before) as u32);
+        Self { lengths, items: columns.0, scores: columns.1 }
     }
+}
 
+impl Ranked {
     pub fn rankings(&self) -> impl Iterator<Item = Ranking<'_>> {
         self.lengths.iter().scan(0, |start, &length| {
             let span = *start..*start + length as usize;
@@ -81,10 +88,8 @@ pub fn top_n<'a>(
         job.check()?;
         let mut shortlists = Vec::from_iter(places.clone().map(|place| Shortlist::new(n, filter(place))));
         scores.offer(&queries[places.clone()], &mut shortlists, job)?;
-        let mut ranked = Ranked::default();
-        shortlists.into_iter().for_each(|shortlist| ranked.push(shortlist.into_ranking()));
         job.advance(places.len());
-        Ok(ranked)
+        Ok(Ranked::from_iter(shortlists.into_iter().map(Shortlist::into_ranking)))
     }))?;
     let mut all = Ranked::default();
     for part in parts {
@@ -106,16 +111,26 @@ pub fn scores_of_pairs(scores: &dyn Scores, queries: &[u32], items: &[u32], job:
         ((items[place] as usize) < scores.items()).then_some(Pair { row, column: items[place], value: 1.0 })
     };
     let shape = Shape { rows: distinct.len(), columns: scores.items() };
-    let wanted = Pairs::collect(
-        shape,
-        &spans(0..queries.len(), 1 << 18),
-        |places| places.clone().filter_map(pair),
-        job,
-    )?;
+    let parts = spans(0..queries.len(), 1 << 18);
+    let wanted = Pairs::collect(shape, &parts, |places| places.clone().filter_map(pair), job)?;
     let filter = |row| Filter { allowed: Some(wanted.row(row)), ..Filter::default() };
     let ranked = top_n(scores, &distinct, usize::MAX, filter, &job.silent())?;
     let rankings = Vec::from_iter(ranked.rankings());
     let found = Pairs::from_rows(shape.rows, shape.columns, |row| rankings[row].scored_items().collect());
     let score = |place| pair(place).and_then(|pair| found.get(pair.row, pair.column)).unwrap_or(0.0);
     Ok((0..queries.len()).into_par_iter().map(score).collect())
+}
+
+/// All the places, from that of the highest value down. Ties keep their order.
+pub fn by_falling<T: Copy + Into<f64>>(values: &[T]) -> Vec<u32> {
+    let mut order = Vec::from_iter(0..values.len() as u32);
+    order.sort_by(|&a, &b| values[b as usize].into().total_cmp(&values[a as usize].into()));
+    order
+}
+
+/// The inverse of a permutation.
+pub fn inverse(order: &[u32]) -> Vec<u32> {
+    let mut places = vec![0; order.len()];
+    (0..).zip(order).for_each(|(place, &item)| places[item as usize] = place);
+    places
 }

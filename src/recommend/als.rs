@@ -1,90 +1,143 @@
-//! Gaussian factorization with confidence weights, by alternating conjugate gradients.
+//! Implicit ALS: Hu, Koren and Volinsky, "Collaborative Filtering for Implicit Feedback Datasets" (2008). Rows are
+//! solved as in Takács et al., "Applications of the Conjugate Gradient Method for Implicit Feedback Collaborative
+//! Filtering" (2011).
 //!
 //! Every pair has the target 1 with confidence 1 + alpha·y, and every other cell 0 with confidence 1.
 
-use std::ops::Range;
+use std::sync::Arc;
 
-use rayon::prelude::*;
 use serde::Serialize;
+use serde_json::{Value, json};
 
-use super::alternating::{Alternating, Method};
-use super::factors::Factoring;
-use super::pass::{Share, add_shares, by_run, runs, with_width};
-use super::{Record, Settings};
-use crate::archive::damaged;
+use super::algorithm::{Algorithm, RecommenderSettings, ScaledLog, WarmStart};
+use super::alternating::Alternation;
+use super::factors::{FactorSettings, Factors};
+use super::log::{Queries, Scaling};
+use super::pass::{PairWeight, add_paired_rows, for_each_run, with_width};
+use super::scorer::{DynScorer, FactorModel};
+use crate::archive::{Archive, Parts, damaged};
 use crate::data::Pairs;
 use crate::error::{Result, ensure};
 use crate::linalg::Matrix;
 use crate::math::{add_scaled, dot};
-use crate::runtime::Job;
-use crate::settings::{Arguments, Auto};
+use crate::runtime::{Cached, Job};
+use crate::settings::{Arguments, Auto, Reader};
 use crate::simd::*;
 
-/// Keeps a confidence and its square inside the range of a float.
+/// These keep a confidence, the penalty and their squares inside the range of a float.
 const MAX_CONFIDENCE: f32 = 1e7;
-
 const MAX_L2: f64 = 1e9;
+/// A row starts at its last solution, so a few steps are enough. Each is one more pass over the pairs.
+const STEPS: usize = 3;
 
-#[derive(Clone, Serialize)]
-struct Als {
+#[derive(Clone, Copy, Serialize)]
+pub(super) struct Als {
+    #[serde(flatten)]
+    alternation: Alternation,
     alpha: f64,
     l2: Auto<f64>,
 }
 
-pub fn settings(arguments: &Arguments) -> Result<Settings> {
-    Settings::read("ALS", arguments, |given| {
-        Ok(Alternating {
-            factoring: Factoring::read(given, 64, "log")?,
-            iterations: given.or("iterations", 15).count()?,
-            method: Als {
-                alpha: given.or("alpha", 2.0).number(0.0, 1e9)?,
-                l2: given.or("l2", "auto").number_or_auto(0.0, MAX_L2)?,
-            },
-        })
-    })
+pub(super) struct AlsScorer {
+    pub factors: Factors,
+    pub scaling: Scaling,
+    alpha: f64,
+    l2: f64,
+    /// [`negated_gram`] of the items, which every fold-in needs.
+    gram: Cached<Matrix>,
+}
+
+pub fn settings(arguments: &Arguments) -> Result<RecommenderSettings> {
+    RecommenderSettings::read("ALS", arguments, Als::read)
 }
 
 impl Als {
-    fn solver(&self, record: &Record, steps: usize) -> Result<Solver> {
-        Ok(Solver { alpha: self.alpha as f32, l2: record.l2.ok_or_else(|| damaged("l2"))? as f32, steps })
+    pub fn read<'a>(given: &'a Reader<'a>) -> Result<Self> {
+        let shared = FactorSettings::read(given, 64, "log")?;
+        Ok(Self {
+            alternation: Alternation { shared, iterations: given.or("iterations", 15).count()? },
+            alpha: given.or("alpha", 2.0).number(0.0, 1e9)?,
+            l2: given.or("l2", "auto").number_or_auto(0.0, MAX_L2)?,
+        })
+    }
+
+    /// l2 shrinks singular values, and those of noise are near the root of the pairs in a row.
+    fn auto_l2(&self, pairs: &Pairs) -> f64 {
+        let count = pairs.count() as f64;
+        let confidence = 1.0 + self.alpha * pairs.sum(|value| value) / count;
+        (confidence * (count / (pairs.rows() as f64 * pairs.columns as f64).sqrt()).sqrt()).min(MAX_L2)
+    }
+
+    fn scorer(&self, train: &ScaledLog, factors: Factors, l2: f64) -> DynScorer {
+        Arc::new(AlsScorer {
+            factors,
+            scaling: train.scaling,
+            alpha: self.alpha,
+            l2,
+            gram: Cached::default(),
+        })
     }
 }
 
-impl Method for Als {
-    fn resolve(&self, pairs: &Pairs) -> Record {
-        // l2 shrinks singular values, and those of noise are near the root of the pairs in a row.
-        let count = pairs.count() as f64;
-        let confidence = 1.0 + self.alpha * pairs.sum(|value| value) / count;
-        let auto = confidence * (count / (pairs.rows() as f64 * pairs.columns as f64).sqrt()).sqrt();
-        Record { l2: Some(self.l2.fixed().unwrap_or(auto.min(MAX_L2))), ..Record::default() }
+impl Algorithm for Als {
+    fn scaling(&self, pairs: &Pairs, _: bool) -> Scaling {
+        self.alternation.shared.scaling(pairs)
     }
 
-    fn start_range(&self, _: &Pairs, _: usize) -> Range<f32> {
-        -0.1..0.1
+    fn iterations(&self, is_update: bool) -> Option<usize> {
+        Some(self.alternation.iterations(is_update))
     }
 
-    fn step(
-        &self,
-        record: &Record,
-        own: &mut Matrix,
-        others: &Matrix,
-        pairs: &Pairs,
-        job: &Job,
-    ) -> Result<()> {
-        step(own, others, pairs, self.solver(record, 3)?, job)
+    fn fit(&self, train: &ScaledLog, warm: Option<WarmStart>, job: &Job) -> Result<DynScorer> {
+        let pairs = train.pairs();
+        let l2 = self.l2.fixed().unwrap_or_else(|| self.auto_l2(&pairs));
+        let solver = ConjugateGradient { alpha: self.alpha as f32, l2: l2 as f32, steps: STEPS };
+        let step = |own: &mut _, others: &_, pairs: &_| step(own, others, pairs, solver, job);
+        Ok(self.scorer(train, self.alternation.fit(&train.data, &pairs, -0.1..0.1, warm, step, job)?, l2))
     }
 
-    fn fold_in(&self, record: &Record, items: &Matrix, histories: &Pairs, job: &Job) -> Result<Matrix> {
-        let mut users = Matrix::zeros(histories.rows(), items.factors)?;
-        step(&mut users, items, histories, self.solver(record, 2 * items.factors)?, job).map(|()| users)
+    fn load(&self, train: &ScaledLog, record: Value, archive: &Archive, _: &Job) -> Result<DynScorer> {
+        let factors = Factors::load(archive, &train.data, self.alternation.shared.factors)?;
+        Ok(self.scorer(train, factors, record["l2"].as_f64().ok_or_else(|| damaged("l2"))?))
+    }
+}
+
+impl AlsScorer {
+    /// The factors of users who have these scaled pairs.
+    pub fn solve_users(&self, pairs: &Pairs, job: &Job) -> Result<Matrix> {
+        let items = &self.factors.items;
+        // Exact arithmetic would need a step for each factor.
+        let solver =
+            ConjugateGradient { alpha: self.alpha as f32, l2: self.l2 as f32, steps: 2 * items.factors };
+        let gram = self.gram.get(|| negated_gram(items, solver.l2))?;
+        let mut users = Matrix::zeros(pairs.rows(), items.factors)?;
+        solve_rows(&mut users, items, pairs, (gram, solver), job).map(|()| users)
+    }
+}
+
+impl FactorModel for AlsScorer {
+    fn factors(&self) -> Result<&Factors> {
+        Ok(&self.factors)
+    }
+
+    fn fold_in(&self, queries: Queries, job: &Job) -> Result<Matrix> {
+        self.solve_users(&self.scaling.apply(queries), job)
+    }
+
+    fn save<'a>(&'a self, parts: &mut Parts<'a>) {
+        self.factors.save(parts);
+    }
+
+    fn record(&self) -> Value {
+        json!({ "l2": self.l2 })
     }
 }
 
 #[derive(Clone, Copy)]
-pub struct Solver {
+pub struct ConjugateGradient {
     pub alpha: f32,
     pub l2: f32,
-    /// Conjugate-gradient steps for each row.
+    /// For each row.
     pub steps: usize,
 }
 
@@ -95,7 +148,7 @@ struct Confidence {
     target: f32,
 }
 
-impl Share for Confidence {
+impl PairWeight for Confidence {
     #[inline(always)]
     fn of(self, value: f32, dot: f32) -> f32 {
         (self.alpha * value).min(MAX_CONFIDENCE) * (self.target - dot) + self.target
@@ -159,17 +212,23 @@ fn solve<S: Simd, const WIDTH: usize>(
     simd: S,
     x: &mut [Line],
     row: (&Matrix, &Pairs, usize),
-    (gram, solver): (&Matrix, Solver),
+    (gram, solver): (&Matrix, ConjugateGradient),
     [residual, direction, change]: &mut [Vec<Line>; 3],
 ) {
     combine_rows::<S, WIDTH>(simd, gram.lines(), floats(x), residual);
-    add_shares::<S, WIDTH>(simd, x, row, Confidence { alpha: solver.alpha, target: 1.0 }, residual);
+    add_paired_rows::<S, WIDTH>(simd, x, row, Confidence { alpha: solver.alpha, target: 1.0 }, residual);
     direction.copy_from_slice(residual);
     let mut error = dot(simd, residual, residual);
     let enough = (error * 1e-12).max(1e-20);
     for _ in 0..solver.steps {
         combine_rows::<S, WIDTH>(simd, gram.lines(), floats(direction), change);
-        add_shares::<S, WIDTH>(simd, direction, row, Confidence { alpha: solver.alpha, target: 0.0 }, change);
+        add_paired_rows::<S, WIDTH>(
+            simd,
+            direction,
+            row,
+            Confidence { alpha: solver.alpha, target: 0.0 },
+            change,
+        );
         let length = error / -dot(simd, direction, change);
         if error <= enough || !length.is_normal() || length < 0.0 {
             break;
@@ -183,27 +242,39 @@ fn solve<S: Simd, const WIDTH: usize>(
     }
 }
 
-/// Updates one side, with the other held fixed.
-pub fn step(own: &mut Matrix, others: &Matrix, pairs: &Pairs, solver: Solver, job: &Job) -> Result<()> {
-    let runs = runs(own, others, pairs)?;
+fn solve_rows(
+    own: &mut Matrix,
+    others: &Matrix,
+    pairs: &Pairs,
+    system: (&Matrix, ConjugateGradient),
+    job: &Job,
+) -> Result<()> {
     let stride = own.stride();
-    let gram = negated_gram(others, solver.l2)?;
-    (by_run(own.lines_mut(), stride, &runs), runs).into_par_iter().with_max_len(1).try_for_each(
-        |(lines, rows)| {
-            let mut scratch = [(); 3].map(|()| vec![Line::default(); stride]);
-            for (x, row) in lines.chunks_mut(stride).zip(rows) {
-                job.check()?;
-                if pairs.span(row).is_empty() {
-                    x.fill(Line::default());
-                    continue;
-                }
-                with_width!(stride, WIDTH => vectorised!(simd => {
-                    solve::<_, WIDTH>(simd, x, (others, pairs, row), (&gram, solver), &mut scratch)
-                }));
+    for_each_run(own, others, pairs, |lines, rows| {
+        let mut scratch = [(); 3].map(|()| vec![Line::default(); stride]);
+        for (x, row) in lines.chunks_mut(stride).zip(rows) {
+            job.check()?;
+            if pairs.span(row).is_empty() {
+                x.fill(Line::default());
+                continue;
             }
-            let finite = floats(lines).iter().fold(true, |all, value| all & value.is_finite());
-            ensure!(finite, "the fit diverged: the factors overflowed; lower alpha or scale, or raise l2");
-            Ok(())
-        },
-    )
+            with_width!(stride, WIDTH => vectorised!(simd => {
+                solve::<_, WIDTH>(simd, x, (others, pairs, row), system, &mut scratch)
+            }));
+        }
+        let finite = floats(lines).iter().fold(true, |all, value| all & value.is_finite());
+        ensure!(finite, "the fit diverged: the factors overflowed; lower alpha or scale, or raise l2");
+        Ok(())
+    })
+}
+
+/// Updates one side, with the other held fixed.
+pub fn step(
+    own: &mut Matrix,
+    others: &Matrix,
+    pairs: &Pairs,
+    solver: ConjugateGradient,
+    job: &Job,
+) -> Result<()> {
+    solve_rows(own, others, pairs, (&negated_gram(others, solver.l2)?, solver), job)
 }

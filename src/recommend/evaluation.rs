@@ -2,43 +2,43 @@
 
 use rayon::prelude::*;
 
-use super::matching::{Among, Mismatch};
-use super::{Ids, Interactions, Recommender, Request};
-use crate::data::{Pair, Pairs, Shape, UNSEEN};
+use super::log::{Interactions, Side, check_spelling};
+use super::model::Recommender;
+use super::request::Request;
+use crate::data::{Pair, Pairs, UNSEEN};
 use crate::error::{Result, counted, ensure};
 use crate::metrics::{RankingSummary, UserScores};
 use crate::runtime::Job;
-
-fn check_ids(role: &str, known: &Ids, tested: &Ids, job: &Job) -> Result<()> {
-    let found = known.find(&tested.column(), job)?;
-    let shared = known.known(&tested.column(), job)?;
-    let mismatch = Mismatch {
-        role,
-        table: "the test set",
-        shared: shared.len(),
-        only_in_table: Among::those(tested, |id| found[id as usize] == UNSEEN),
-        only_in_events: Among::those(known, |id| shared.binary_search(&id).is_err()),
-    };
-    mismatch.check()
-}
 
 impl Recommender {
     /// The test pairs at the model's positions. Items that it never saw go past its own, where they can
     /// only be missed.
     fn held_pairs(&self, test: &Interactions, job: &Job) -> Result<Pairs> {
-        let mut shape: Shape = self.data.pairs.shape();
-        let mut items = self.data.items.find(&test.items.column(), job)?;
-        for item in items.iter_mut().filter(|item| **item == UNSEEN) {
+        let mut shape = self.data.pairs.shape();
+        let mut positions = test.positions_in(&self.data, job)?;
+        for item in positions.items.iter_mut().filter(|item| **item == UNSEEN) {
             *item = shape.columns as u32;
             shape.columns += 1;
         }
-        test.moved(&self.data.users.find(&test.users.column(), job)?, &items, shape, job)
+        Pairs::merged(&[positions.of(&test.pairs)], shape, job)
     }
 
     /// Refuses a test set whose ids do not match the model's, and says if some of its pairs are left out.
     pub fn check_test_set(&self, test: &Interactions, include_seen: bool, job: &Job) -> Result<()> {
-        check_ids("user", &self.data.users, &test.users, job)?;
-        check_ids("item", &self.data.items, &test.items, job)?;
+        for side in [Side::Users, Side::Items] {
+            let [known, tested] = [self.data.ids(side), test.ids(side)];
+            let found = known.find(&tested.column(), job)?;
+            let shared = known.known(&tested.column(), job)?;
+            let only_tested = tested.filter(|id| found[id as usize] == UNSEEN)?;
+            let only_known = known.filter(|id| shared.binary_search(&id).is_err())?;
+            check_spelling(
+                side.pick("user", "item"),
+                "the test set",
+                !shared.is_empty(),
+                &only_tested,
+                &only_known,
+            )?;
+        }
         let held = self.held_pairs(test, job)?;
         let train = &self.data.pairs;
         let was_seen = |pair: &Pair| train.get(pair.row, pair.column).is_some();

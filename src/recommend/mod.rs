@@ -1,43 +1,38 @@
-//! Models of who has had what.
+//! Recommenders: models of who has had what.
 //!
-//! A [`Recommender`] is the same for every kind: its events, its filters and its rankings. What differs is
-//! behind two traits: a [`Recipe`], the kind's own settings, and the [`ItemScorer`] that it learns.
+//! Read in this order. Each part uses only earlier ones.
+//!
+//! 1. `log`: the events, and the [`Query`] that every model scores items for.
+//! 2. `factors`, `scorer`, `algorithm`: each kind of model is an [`Algorithm`], which fits an [`ItemScorer`].
+//! 3. The kinds: `popularity`, the shortest; `als` and `nmf`, which share `alternating` and `pass`; `neighbors`,
+//!    with `sparse`; `ranker`; `blend`.
+//! 4. `model`: a [`Recommender`] is a log and a scorer of any kind. Its answers are in `ranking` and `similar`,
+//!    under the rules in `request`; `evaluation` measures them.
+//! 5. `hpf`: one more kind, which has answers of its own and can be fitted on a cluster.
 
+mod algorithm;
 pub mod als;
 mod alternating;
-pub mod blend;
-mod counts;
+mod blend;
 mod evaluation;
-mod events;
 mod factors;
-mod horizons;
 pub mod hpf;
-mod ids;
-mod interactions;
-mod matching;
-mod mixture;
+mod log;
 mod model;
-mod nearby;
 pub mod neighbors;
 pub mod nmf;
-mod padding;
 mod pass;
 pub mod popularity;
 pub mod ranker;
 mod ranking;
-mod rules;
+mod request;
 mod scorer;
+mod similar;
 mod sparse;
-mod timeline;
-mod traits;
 
-pub use counts::Counts;
-pub use events::Events;
-pub use factors::{FactorModel, Factors, Side, noise};
-pub use ids::Ids;
-pub use interactions::{Histories, Interactions, Roles};
-pub use model::{Fitted, Recommender};
-pub use nearby::Likeness;
-pub use ranking::Predictions;
-pub use rules::{Cap, Request, Rule};
-pub use scorer::{ItemScorer, Recipe, Record, Settings};
+pub use algorithm::{Algorithm, RecommenderSettings};
+pub use factors::noise;
+pub use log::{EventColumns, Ids, Interactions, InteractionsBuilder, Queries, Query, Side};
+pub use model::Recommender;
+pub use request::{Cap, Request, Rule};
+pub use scorer::ItemScorer;

@@ -3,158 +3,195 @@
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
-use super::blend::leading;
-use super::counts::Scaling;
-use super::scorer::Previous;
-use super::{Counts, FactorModel, Interactions, ItemScorer, Record, Roles, Settings};
+use super::algorithm::{RecommenderSettings, ScaledLog, WarmStart};
+use super::blend::{BlendMember, blend};
+use super::log::{CountTransform, EventColumns, Interactions, Renumbering, Scaling};
+use super::scorer::{DynScorer, FactorModel};
 use crate::archive::{Archive, Parts, sound};
 use crate::data::Pairs;
-use crate::error::{Error, Result, ensure};
+use crate::error::{Error, Result};
 use crate::rank::Catalogue;
 use crate::runtime::{Cached, Job};
+use crate::settings::{Description, EnsembleSettings};
 
 pub struct Recommender {
-    pub settings: Settings,
-    pub roles: Roles,
+    /// Those of the table that it was fitted on.
+    pub columns: EventColumns,
     pub data: Arc<Interactions>,
-    pub(super) scaling: Scaling,
-    pub scorer: Box<dyn ItemScorer>,
-    /// The pairs of the last fit that started from nothing.
-    first_pairs: usize,
+    pub scaling: Scaling,
+    pub scorer: DynScorer,
+    composition: Composition,
     /// The items for users who are unknown.
     pub(super) popular: Cached<Catalogue>,
-    pub(super) by_item: Cached<Pairs>,
+    pub(super) users_by_item: Cached<Pairs>,
 }
 
-/// The part of a recommender that is saved as JSON.
+enum Composition {
+    /// `first_pairs` are those of the last fit that had no warm start.
+    Single {
+        settings: RecommenderSettings,
+        first_pairs: usize,
+    },
+    Blend {
+        settings: EnsembleSettings,
+        members: Vec<Arc<Recommender>>,
+    },
+}
+
+/// The part of a single recommender that is saved as JSON.
 #[derive(Deserialize, Serialize)]
-pub struct Fitted {
-    roles: Roles,
+pub struct RecommenderRecord {
+    columns: EventColumns,
     rows: usize,
-    counts: Counts,
+    counts: CountTransform,
     unit: f32,
     half_life: Option<f64>,
-    /// The time from which events fade; by default that of the latest.
+    /// The time from which events decay, if they have times.
     end: Option<f64>,
-    /// By default all that it has.
-    first_pairs: Option<usize>,
-    record: Record,
-}
-
-pub(super) fn check_any_pairs(data: &Interactions) -> Result<()> {
-    ensure!(
-        data.pairs.count() > 0,
-        "there are no rows to fit on: none has a user, an item and a value above 0"
-    );
-    Ok(())
+    first_pairs: usize,
+    scorer: Value,
 }
 
 impl Recommender {
-    pub(super) fn new(
-        settings: Settings,
-        roles: Roles,
-        data: Arc<Interactions>,
-        scaling: Scaling,
-        scorer: Box<dyn ItemScorer>,
-    ) -> Self {
-        Self {
-            first_pairs: data.pairs.count(),
-            settings,
-            roles,
-            data,
-            scaling,
-            scorer,
-            popular: Cached::default(),
-            by_item: Cached::default(),
-        }
+    fn new(composition: Composition, columns: EventColumns, train: ScaledLog, scorer: DynScorer) -> Self {
+        let ScaledLog { data, scaling } = train;
+        let (popular, users_by_item) = Default::default();
+        Self { columns, data, scaling, scorer, composition, popular, users_by_item }
     }
 
-    pub fn fit(settings: Settings, roles: Roles, data: Arc<Interactions>, job: &Job) -> Result<Self> {
-        check_any_pairs(&data)?;
-        data.check_features()?;
-        let scaling = settings.scaling(&data, roles.value.is_some())?;
-        let scorer = settings.recipe.learn(&data, scaling, None, job)?;
-        Ok(Self::new(settings, roles, data, scaling, scorer))
+    /// Of a scorer that was fitted with no warm start.
+    pub(super) fn of(
+        settings: RecommenderSettings,
+        columns: EventColumns,
+        train: ScaledLog,
+        scorer: DynScorer,
+    ) -> Self {
+        Self::new(
+            Composition::Single { settings, first_pairs: train.data.pairs.count() },
+            columns,
+            train,
+            scorer,
+        )
+    }
+
+    pub fn fit(
+        settings: RecommenderSettings,
+        columns: EventColumns,
+        data: Arc<Interactions>,
+        job: &Job,
+    ) -> Result<Self> {
+        data.check_trainable()?;
+        let train = settings.scaled(data, columns.value.is_some())?;
+        let scorer = settings.algorithm.fit(&train, None, job)?;
+        Ok(Self::of(settings, columns, train, scorer))
+    }
+
+    /// The blend of models that were fitted on the same users and items.
+    pub fn blend(settings: &EnsembleSettings, members: Vec<Arc<Self>>) -> Result<Self> {
+        let part = |(member, share): (&Arc<Self>, f64)| BlendMember {
+            scorer: member.scorer.clone(),
+            data: member.data.clone(),
+            share,
+        };
+        let scorer = blend(members.iter().zip(settings.shares(members.len())?).map(part).collect())?;
+        // It takes the log of a member with times, if any has them, so that it asks for times too.
+        let lacks_times =
+            |member: &&Arc<Self>| (member.data.timeline.is_none(), member.columns.time.is_none());
+        let first = members.iter().min_by_key(lacks_times).expect("shares need members").clone();
+        let train = ScaledLog { data: first.data.clone(), scaling: first.scaling };
+        Ok(Self::new(
+            Composition::Blend { settings: settings.clone(), members },
+            first.columns.clone(),
+            train,
+            scorer,
+        ))
     }
 
     /// The model after more events, from a few iterations that start at this one unless the log has outgrown it.
     pub fn extended(&self, new: &Interactions, job: &Job) -> Result<Self> {
-        let all = self.data.plus(new, job)?;
-        if new.user_traits.is_some() || new.item_traits.is_some() {
-            all.data.check_features()?;
+        let (all, positions) = self.data.plus(new, job)?;
+        if new.users.features.is_some() || new.items.features.is_some() {
+            all.check_trainable()?;
         }
-        self.refitted(Arc::new(all.data), &all.users, &all.items, job)
+        self.refitted(&Arc::new(all), &positions, job)
     }
 
-    /// `users` and `items` are where this model's are in `data`.
-    pub(super) fn refitted(
-        &self,
-        data: Arc<Interactions>,
-        users: &[u32],
-        items: &[u32],
-        job: &Job,
-    ) -> Result<Self> {
-        let previous = Previous { scorer: &*self.scorer, users, items };
-        let Self { settings, roles, .. } = self;
-        if !self.scorer.members().is_empty() {
-            let blend = settings.recipe.learn(&data, Scaling::NONE, Some(previous), job)?;
-            let scaling = leading(blend.members()).map_or(self.scaling, |member| member.scaling);
-            return Ok(Self::new(settings.clone(), roles.clone(), data, scaling, blend));
+    fn refitted(&self, data: &Arc<Interactions>, positions: &Renumbering, job: &Job) -> Result<Self> {
+        match self.composition {
+            Composition::Blend { ref settings, ref members } => {
+                let members =
+                    members.iter().map(|member| member.refitted(data, positions, job).map(Arc::new));
+                Self::blend(settings, members.collect::<Result<_>>()?)
+            }
+            Composition::Single { ref settings, first_pairs } => {
+                let train = settings.scaled(data.clone(), self.columns.value.is_some())?;
+                // A few iterations do not leave the optimum of a much smaller log. Doubling keeps the cost of all
+                // the fresh starts near that of the last.
+                let is_warm = train.scaling.is_like(self.scaling) && data.pairs.count() / 2 < first_pairs;
+                let warm = is_warm.then_some(WarmStart { scorer: &*self.scorer, positions });
+                let scorer = settings.algorithm.fit(&train, warm, job)?;
+                let first_pairs = if is_warm { first_pairs } else { data.pairs.count() };
+                let composition = Composition::Single { settings: settings.clone(), first_pairs };
+                Ok(Self::new(composition, self.columns.clone(), train, scorer))
+            }
         }
-        let scaling = settings.scaling(&data, roles.value.is_some())?;
-        // A few iterations do not leave the optimum of a much smaller log. Doubling keeps the cost of all
-        // the fresh starts near that of the last.
-        let goes_on = scaling.is_like(self.scaling) && data.pairs.count() / 2 < self.first_pairs;
-        let scorer = settings.recipe.learn(&data, scaling, goes_on.then_some(previous), job)?;
-        let first_pairs = if goes_on { self.first_pairs } else { data.pairs.count() };
-        Ok(Self { first_pairs, ..Self::new(settings.clone(), roles.clone(), data, scaling, scorer) })
     }
 
-    pub fn counts(&self) -> Counts {
-        self.scaling.counts
+    pub fn description(&self) -> &Description {
+        match &self.composition {
+            Composition::Single { settings, .. } => &settings.description,
+            Composition::Blend { settings, .. } => &settings.description,
+        }
     }
 
-    /// The age at which an event counts half, on the clock of the times.
-    pub fn half_life(&self) -> Option<f64> {
-        self.scaling.half_life()
+    /// The models that it is a blend of, if it is one.
+    pub fn members(&self) -> &[Arc<Self>] {
+        if let Composition::Blend { members, .. } = &self.composition { members } else { &[] }
     }
 
     pub fn factor_model(&self) -> Result<&dyn FactorModel> {
-        let kind = self.settings.description.kind;
+        let kind = self.description().kind;
         self.scorer.as_factor_model().ok_or_else(|| Error::Unsupported(format!("{kind} has no factors")))
     }
 
-    pub fn save<'a>(&'a self, parts: &mut Parts<'a>) -> Result<Fitted> {
+    /// A blend saves nothing of its own.
+    pub fn save<'a>(&'a self, parts: &mut Parts<'a>) -> Result<Option<RecommenderRecord>> {
+        let Composition::Single { first_pairs, .. } = self.composition else { return Ok(None) };
         self.data.save(parts)?;
         self.scorer.save(parts);
-        Ok(Fitted {
-            roles: self.roles.clone(),
+        Ok(Some(RecommenderRecord {
+            columns: self.columns.clone(),
             rows: self.data.rows,
-            counts: self.counts(),
+            counts: self.scaling.counts,
             unit: self.scaling.unit,
-            half_life: self.half_life(),
+            half_life: self.scaling.half_life(),
             end: self.data.timeline.as_ref().map(|timeline| timeline.end),
-            first_pairs: Some(self.first_pairs),
-            record: self.scorer.record(),
-        })
+            first_pairs,
+            scorer: self.scorer.record(),
+        }))
     }
 
-    pub fn load(settings: Settings, fitted: Fitted, archive: &Archive, job: &Job) -> Result<Self> {
-        let mut data = Interactions::load(archive, fitted.rows)?;
-        sound("pairs", data.pairs.count() > 0 && fitted.rows < 1 << 62)?;
-        sound("unit", Pairs::is_count(fitted.unit))?;
-        sound("half_life", fitted.half_life.is_none_or(|half_life| half_life > 0.0))?;
+    pub fn load(
+        settings: RecommenderSettings,
+        record: RecommenderRecord,
+        archive: &Archive,
+        job: &Job,
+    ) -> Result<Self> {
+        let RecommenderRecord { columns, rows, counts, unit, half_life, end, first_pairs, scorer } = record;
+        let mut data = Interactions::load(archive, rows)?;
+        sound("pairs", data.pairs.count() > 0 && rows < 1 << 62)?;
+        sound("unit", Pairs::is_count(unit))?;
+        sound("half_life", half_life.is_none_or(|half_life| half_life > 0.0))?;
         if let Some(timeline) = &mut data.timeline {
-            timeline.end = fitted.end.unwrap_or_else(|| timeline.latest());
+            timeline.end = end.unwrap_or(f64::NAN);
             sound("end", timeline.events().iter().any(|event| event.time == timeline.end))?;
         }
-        let data = Arc::new(data);
-        let half_life = settings.given_half_life(&data)?.or(fitted.half_life);
-        let scaling = settings.recipe.scaling(&data.pairs, false).with_counts(fitted.counts, fitted.unit);
-        let scaling = scaling.fading(data.histories(), half_life);
-        let scorer = settings.recipe.load(&data, scaling, fitted.record, archive, job)?;
-        let first_pairs = fitted.first_pairs.unwrap_or(data.pairs.count());
-        Ok(Self { first_pairs, ..Self::new(settings, fitted.roles, data, scaling, scorer) })
+        let scaling = settings.algorithm.scaling(&data.pairs, false).with_counts(counts, unit);
+        let scaling = scaling.decaying(data.queries(), settings.fixed_half_life(&data)?.or(half_life));
+        let train = ScaledLog { data: Arc::new(data), scaling };
+        let scorer = settings.algorithm.load(&train, scorer, archive, job)?;
+        Ok(Self::new(Composition::Single { settings, first_pairs }, columns, train, scorer))
     }
 }

@@ -1,6 +1,8 @@
-//! The sparse pass that HPF, NMF and ALS share: one dot product and one scaled add for each pair.
+//! The sparse pass that HPF, NMF and ALS weight: one dot product and one scaled add for each pair.
 
 use std::ops::Range;
+
+use rayon::prelude::*;
 
 use crate::data::Pairs;
 use crate::error::Result;
@@ -9,11 +11,11 @@ use crate::math::{add_scaled, dot};
 use crate::runtime::split_mut;
 use crate::simd::*;
 
-/// How many pairs ahead rows are fetched.
+/// How many pairs ahead rows are fetched: enough to hide a read from memory, and few enough to stay in the cache.
 const AHEAD: usize = 40;
 
 /// How much of the other side's row a pair adds, given its value and the two rows' dot product.
-pub trait Share: Copy {
+pub trait PairWeight: Copy {
     fn of(self, value: f32, dot: f32) -> f32;
 
     /// Whether the same rows have just been read, and so need no fetching.
@@ -25,9 +27,9 @@ pub trait Share: Copy {
 
 /// value / dot: the Poisson models split each count over the factors.
 #[derive(Clone, Copy)]
-pub struct Ratio;
+pub struct PoissonRatio;
 
-impl Share for Ratio {
+impl PairWeight for PoissonRatio {
     #[inline(always)]
     fn of(self, value: f32, dot: f32) -> f32 {
         value / dot.max(1e-18)
@@ -48,13 +50,13 @@ macro_rules! with_width {
 }
 pub(super) use with_width;
 
-/// Adds to `sums` a share of each row of `others` that `row` has a pair with.
+/// Adds to `sums` each row of `others` that `row` has a pair with, times that pair's weight.
 #[inline(always)]
-pub fn add_shares<S: Simd, const WIDTH: usize>(
+pub fn add_paired_rows<S: Simd, const WIDTH: usize>(
     simd: S,
     own: &[Line],
     (others, pairs, row): (&Matrix, &Pairs, usize),
-    share: impl Share,
+    weight: impl PairWeight,
     sums: &mut [Line],
 ) {
     let stride = if WIDTH > 0 { WIDTH } else { others.stride() };
@@ -65,18 +67,18 @@ pub fn add_shares<S: Simd, const WIDTH: usize>(
     let mut held = [Line::default(); WIDTH];
     held.copy_from_slice(&sums[..WIDTH]);
     for (at, (&column, &value)) in pairs.span(row).zip(pairs.row(row).iter().zip(pairs.values_of(row))) {
-        if !share.is_repeat() {
+        if !weight.is_repeat() {
             let coming = *pairs.indices.get(at + AHEAD).unwrap_or(&0) as usize * stride;
             for line in 0..stride {
                 prefetch_far(others, coming + line);
             }
         }
         let other = &others[column as usize * stride..][..stride];
-        let share = share.of(value, dot(simd, own, other));
+        let weight = weight.of(value, dot(simd, own, other));
         if WIDTH > 0 {
-            add_scaled(simd, &mut held, share, other)
+            add_scaled(simd, &mut held, weight, other)
         } else {
-            add_scaled(simd, sums, share, other)
+            add_scaled(simd, sums, weight, other)
         }
     }
     sums[..WIDTH].copy_from_slice(&held);
@@ -92,6 +94,19 @@ pub fn runs(own: &Matrix, others: &Matrix, pairs: &Pairs) -> Result<Vec<Range<us
 /// The part of `items`, which has `width` of them a row, that belongs to each run.
 pub fn by_run<'a, T>(items: &'a mut [T], width: usize, runs: &[Range<usize>]) -> Vec<&'a mut [T]> {
     split_mut(items, runs.iter().map(|run| run.len() * width))
+}
+
+/// Calls `work` on each run of the rows of `own`, in parallel, with their lines and their numbers.
+pub fn for_each_run(
+    own: &mut Matrix,
+    others: &Matrix,
+    pairs: &Pairs,
+    work: impl Fn(&mut [Line], Range<usize>) -> Result<()> + Sync,
+) -> Result<()> {
+    let runs = runs(own, others, pairs)?;
+    let stride = own.stride();
+    let runs = (by_run(own.lines_mut(), stride, &runs), runs).into_par_iter();
+    runs.with_max_len(1).try_for_each(|(lines, rows)| work(lines, rows))
 }
 
 /// A row that holds `values`, with zeros in its padding.

@@ -3,10 +3,12 @@
 use std::sync::Arc;
 
 use serde::Serialize;
+use serde_json::Value;
 
-use super::counts::Scaling;
-use super::scorer::Previous;
-use super::{Counts, FactorModel, Factors, Histories, Interactions, ItemScorer, Recipe, Record, Settings};
+use super::algorithm::{Algorithm, RecommenderSettings, ScaledLog, WarmStart};
+use super::factors::Factors;
+use super::log::{CountTransform, Queries, Scaling};
+use super::scorer::{DynScorer, FactorModel};
 use crate::archive::{Archive, Parts};
 use crate::data::Pairs;
 use crate::error::Result;
@@ -15,61 +17,47 @@ use crate::runtime::Job;
 use crate::settings::{Arguments, Auto};
 
 #[derive(Serialize)]
-struct PopularityRecipe {
-    counts: Auto<Counts>,
+struct Popularity {
+    counts: Auto<CountTransform>,
     seed: u64,
 }
 
-struct Popularity(Factors);
+/// One factor: 1 for every user, and its popularity for an item.
+struct PopularityScorer(Factors);
 
-pub fn settings(arguments: &Arguments) -> Result<Settings> {
-    Settings::read("Popularity", arguments, |given| {
-        Ok(PopularityRecipe { counts: Counts::read(&given.or("counts", "auto"))?, seed: given.seed()? })
+pub fn settings(arguments: &Arguments) -> Result<RecommenderSettings> {
+    RecommenderSettings::read("Popularity", arguments, |given| {
+        Ok(Popularity { counts: CountTransform::read(&given.or("counts", "auto"))?, seed: given.seed()? })
     })
 }
 
-impl Recipe for PopularityRecipe {
+impl Algorithm for Popularity {
     fn scaling(&self, _: &Pairs, has_values: bool) -> Scaling {
-        Scaling::new(
-            self.counts.fixed().unwrap_or(if has_values { Counts::Raw } else { Counts::Binary }),
-            1.0,
-        )
+        let auto = if has_values { CountTransform::Raw } else { CountTransform::Binary };
+        Scaling::new(self.counts.fixed().unwrap_or(auto))
     }
 
-    fn learn(
-        &self,
-        data: &Arc<Interactions>,
-        scaling: Scaling,
-        _: Option<Previous>,
-        _: &Job,
-    ) -> Result<Box<dyn ItemScorer>> {
-        let users = Matrix::filled(data.users.count(), 1, 1.0)?;
-        let items = Matrix::of_column(&scaling.apply(data.histories()).column_sums())?;
-        Ok(Box::new(Popularity(Factors::new(users, items))))
+    fn fit(&self, train: &ScaledLog, _: Option<WarmStart>, _: &Job) -> Result<DynScorer> {
+        let users = Matrix::filled(train.data.users.count(), 1, 1.0)?;
+        let items = Matrix::of_column(&train.pairs().column_sums())?;
+        Ok(Arc::new(PopularityScorer(Factors::new(users, items))))
     }
 
-    fn load(
-        &self,
-        data: &Arc<Interactions>,
-        _: Scaling,
-        _: Record,
-        archive: &Archive,
-        _: &Job,
-    ) -> Result<Box<dyn ItemScorer>> {
-        Ok(Box::new(Popularity(Factors::load(archive, data, 1)?)))
+    fn load(&self, train: &ScaledLog, _: Value, archive: &Archive, _: &Job) -> Result<DynScorer> {
+        Ok(Arc::new(PopularityScorer(Factors::load(archive, &train.data, 1)?)))
     }
 }
 
-impl FactorModel for Popularity {
+impl FactorModel for PopularityScorer {
     fn factors(&self) -> Result<&Factors> {
         Ok(&self.0)
     }
 
-    fn fold_in(&self, histories: Histories, _: &Job) -> Result<Matrix> {
-        Matrix::filled(histories.pairs.rows(), 1, 1.0)
+    fn fold_in(&self, queries: Queries, _: &Job) -> Result<Matrix> {
+        Matrix::filled(queries.pairs.rows(), 1, 1.0)
     }
 
-    fn for_anyone(&self) -> Option<Vec<f32>> {
+    fn popularity(&self) -> Option<Vec<f32>> {
         Some(self.0.items.view().column(0).to_vec())
     }
 

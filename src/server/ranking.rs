@@ -15,7 +15,7 @@ use super::{json, reply};
 use crate::data::{Column, Table, UNSEEN, Value};
 use crate::error::{Result, ensure, invalid};
 use crate::rank::Ranked;
-use crate::recommend::{Cap, Interactions, Likeness, Recommender, Request, Rule};
+use crate::recommend::{Cap, Interactions, Recommender, Request, Rule};
 use crate::runtime::Job;
 
 /// As in Python.
@@ -147,13 +147,13 @@ pub fn recommend(model: &Recommender, notations: Notations, body: &[u8], job: &J
 
 pub fn similar(model: &Recommender, notations: Notations, body: &[u8], job: &Job) -> Result<Response> {
     let fields: SimilarBody = json::parse(body)?;
-    let likeness = Likeness {
+    let request = Request {
         n: length(fields.n)?,
         allow: rule("allow", fields.allow, notations.items)?,
         deny: rule("deny", fields.deny, notations.items)?,
-        min_users: fields.min_users,
+        ..Request::default()
     };
     let items = model.data.items.find(&ids("item", &[fields.item], notations.items)?, job)?;
     ensure!(items[0] != UNSEEN, "item: {} was not in training", fields.item);
-    answer(model, notations.items, model.similar_items(&items, &likeness, job)?, true)
+    answer(model, notations.items, model.similar_items(&items, &request, fields.min_users, job)?, true)
 }

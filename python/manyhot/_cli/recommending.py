@@ -88,7 +88,7 @@ def recommend(
     if basket and users:
         raise click.UsageError("give --users or --basket, not both")
     if basket:
-        model._fitted.find_items(quiet(threads), as_ids("--basket", commas(basket)))
+        model._fitted.data.items.find_all(quiet(threads), as_ids("--basket", commas(basket)))
         write_tables([model.recommend_for(commas(basket), **request).drop_columns(["user"])], out)
         return
     wanted = commas(users) or model._fitted.data.users.values()

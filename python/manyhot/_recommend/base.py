@@ -2,8 +2,7 @@
 
 import datetime
 import warnings
-from collections.abc import Mapping
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
@@ -12,13 +11,15 @@ from manyhot import _core
 from manyhot._base import checks
 from manyhot._base.estimator import Estimator
 from manyhot._base.running import Run, quiet, silenced
-from manyhot._base.types import Array, Duration, Name
-from manyhot._io.frames import is_scipy, open_source
-from manyhot._io.source import Source, alone, shortened
+from manyhot._base.types import Array, Duration, Floats, Ids, Integers, Name, TableLike
+from manyhot._io.frames import open_source
+from manyhot._io.source import alone
 from manyhot._recommend.files import column_of, names_files
+from manyhot._recommend.histories import History, as_events
 from manyhot._recommend.ids import UNSEEN, as_ids, ids_at, restored
 from manyhot._recommend.interactions import Features, Roles, open_events, read_interactions, roles_of
 from manyhot._recommend.ranking import length, ranked_table, request
+from manyhot._recommend.rules import ItemRule
 
 
 class Recommender(Estimator[_core.Recommender]):
@@ -26,7 +27,7 @@ class Recommender(Estimator[_core.Recommender]):
 
     half_life: Duration | None
 
-    def _read(self, X: Any, roles: Roles) -> _core.Interactions:
+    def _read(self, X: TableLike, roles: Roles) -> _core.Interactions:
         with self._running("read") as run:
             return read_interactions(X, roles, run)
 
@@ -44,11 +45,11 @@ class Recommender(Estimator[_core.Recommender]):
             *(None if name is None else checks.names("a column", [name])[0] for name in names)
         )
 
-    def _fit(self, X: Any, roles: Roles, features: Features) -> Self:
+    def _fit(self, X: TableLike, roles: Roles, features: Features) -> Self:
         self._settings()
         return self._fit_to(features.added_to(self._read(X, roles), roles, quiet(self.threads)), roles)
 
-    def _learn_on(self, X: Any, names: list[Name | None], features: Features) -> Self:
+    def _learn_on(self, X: TableLike, names: list[Name | None], features: Features) -> Self:
         with self._turn_to_learn():
             if not self.__sklearn_is_fitted__():
                 return self._fit(X, self._roles(*names), features)
@@ -64,7 +65,7 @@ class Recommender(Estimator[_core.Recommender]):
 
     def fit(
         self,
-        X: Any,
+        X: TableLike,
         user: Name | None = None,
         item: Name | None = None,
         value: Name | None = None,
@@ -87,7 +88,7 @@ class Recommender(Estimator[_core.Recommender]):
 
     def partial_fit(
         self,
-        X: Any,
+        X: TableLike,
         user: Name | None = None,
         item: Name | None = None,
         value: Name | None = None,
@@ -100,7 +101,7 @@ class Recommender(Estimator[_core.Recommender]):
         """
         return self._learn_on(X, [user, item, value, time], Features())
 
-    def _owners(self, state: _core.Recommender, users: Any, run: Run) -> tuple[Array, pa.Array]:
+    def _owners(self, state: _core.Recommender, users: object, run: Run) -> tuple[Integers, pa.Array]:
         """The positions of the users asked for, and their ids to give back."""
         known = state.data.users
         if users is None:
@@ -114,11 +115,11 @@ class Recommender(Estimator[_core.Recommender]):
 
     def recommend(
         self,
-        users: Any = None,
+        users: Ids | TableLike | None = None,
         n: int = 10,
         include_seen: bool = False,
-        allow: Any = None,
-        deny: Any = None,
+        allow: ItemRule | None = None,
+        deny: ItemRule | None = None,
         *,
         at_most: tuple[str, int] | None = None,
     ) -> pa.Table:
@@ -142,11 +143,11 @@ class Recommender(Estimator[_core.Recommender]):
 
     def recommend_for(
         self,
-        history: Any,
+        history: History,
         n: int = 10,
         include_seen: bool = False,
-        allow: Any = None,
-        deny: Any = None,
+        allow: ItemRule | None = None,
+        deny: ItemRule | None = None,
         *,
         at_most: tuple[str, int] | None = None,
     ) -> pa.Table:
@@ -157,12 +158,11 @@ class Recommender(Estimator[_core.Recommender]):
                 in the result. For several, a table or file with the columns of `fit`.
         """
         state = self._fitted
-        if names_files(history, state.data.items):
-            history = open_source(history, self.threads)
+        given = open_source(history, self.threads) if names_files(history, state.data.items) else history
         with self._running("recommend", unit="users") as run:
-            events, roles, anonymous = _history_events(history, roles_of(state))
+            events, roles, anonymous = as_events(given, roles_of(state))
             data = read_interactions(events, roles, silenced(run))
-            owners = None if anonymous else ids_at(data.users, np.arange(len(data.users)))
+            owners = None if anonymous else ids_at(data.users, _every(data.users))
             asked = request(state, n, include_seen, allow, deny, at_most, owners)
             ranked = state.recommend_for(run, data, anonymous, asked)
         return ranked_table(
@@ -170,7 +170,13 @@ class Recommender(Estimator[_core.Recommender]):
         )
 
     def similar_items(
-        self, items: Any = None, n: int = 10, *, allow: Any = None, deny: Any = None, min_users: int = 0
+        self,
+        items: Ids | None = None,
+        n: int = 10,
+        *,
+        allow: ItemRule | None = None,
+        deny: ItemRule | None = None,
+        min_users: int = 0,
     ) -> pa.Table:
         """The `n` items most like each of `items`, by default all: `item`, `similar`, `score`, `rank`.
 
@@ -186,11 +192,11 @@ class Recommender(Estimator[_core.Recommender]):
         known = state.data.items
         asked = request(state, n, False, allow, deny)
         with self._running("similar_items", unit="items") as run:
-            rows = _every(known) if items is None else state.find_items(run, as_ids("items", items))
+            rows = _every(known) if items is None else known.find_all(run, as_ids("items", items))
             ranked = state.similar_items(run, rows, asked, checks.whole("min_users", min_users, 0))
         return ranked_table(state, ranked, ids_at(known, rows), owner="item", item="similar")
 
-    def similar_users(self, users: Any = None, n: int = 10) -> pa.Table:
+    def similar_users(self, users: Ids | None = None, n: int = 10) -> pa.Table:
         """The `n` users most like each of `users`, by default all: `user`, `similar`, `score`, `rank`.
 
         The score is the cosine of their factors or, for a model that has none, of their histories.
@@ -198,23 +204,23 @@ class Recommender(Estimator[_core.Recommender]):
         state = self._fitted
         known = state.data.users
         with self._running("similar_users", unit="users") as run:
-            rows = _every(known) if users is None else state.find_users(run, as_ids("users", users))
+            rows = _every(known) if users is None else known.find_all(run, as_ids("users", users))
             ranked = state.similar_users(run, rows, length(n))
         return ranked_table(state, ranked, ids_at(known, rows), item="similar", among=known)
 
-    def audience(self, items: Any, n: int = 10, include_seen: bool = False) -> pa.Table:
+    def audience(self, items: Ids, n: int = 10, include_seen: bool = False) -> pa.Table:
         """The `n` users who score each of `items` highest: `item`, `user`, `score`, `rank`.
 
         Those who have had the item are left out, unless `include_seen`.
         """
         state = self._fitted
         with self._running("audience", unit="items") as run:
-            rows = state.find_items(run, as_ids("items", items))
-            ranked = state.audience(run, rows, length(n), checks.flag("include_seen", include_seen))
+            rows = state.data.items.find_all(run, as_ids("items", items))
+            ranked = state.audience(run, rows, request(state, n, include_seen))
         owners = ids_at(state.data.items, rows)
         return ranked_table(state, ranked, owners, owner="item", item="user", among=state.data.users)
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: TableLike) -> Floats:
         """The score of each row's user and item; 0, with a warning, where either is unknown."""
         state = self._fitted
         source, roles = open_events(X, roles_of(state)._replace(time=None), self.threads)
@@ -223,7 +229,7 @@ class Recommender(Estimator[_core.Recommender]):
         unknown = 0
         with self._running("predict") as run:
             for table, first in source.windows(names):
-                scores, missed = state.predict(run, *(alone(name, table[name], first) for name in names))
+                scores, missed = state.predict(run, [alone(name, table[name], first) for name in names])
                 parts.append(scores)
                 unknown += missed
         if unknown:
@@ -246,29 +252,31 @@ class Recommender(Estimator[_core.Recommender]):
         return self._fitted
 
     @property
-    def user_factors_(self) -> Array:
+    def user_factors_(self) -> Floats:
         """A row for each of `users_`. A pair's score is the dot product of its two rows.
 
         `Neighbors` and `Ranker` have no factors.
         """
-        return self._factored().user_factors(quiet(self.threads))
+        state = self._factored()
+        return state.factors(quiet(self.threads), state.data.users)
 
     @property
-    def item_factors_(self) -> Array:
+    def item_factors_(self) -> Floats:
         """A row for each of `items_`."""
-        return self._factored().item_factors(quiet(self.threads))
+        state = self._factored()
+        return state.factors(quiet(self.threads), state.data.items)
 
     @property
     def counts_(self) -> str:
         """What is done to the summed values: "raw", "binary" or "log"."""
-        return self._fitted.counts
+        return self._fitted.summary()["counts"]
 
     @property
     def half_life_(self) -> datetime.timedelta | float | None:
         """The age at which an event counts half; None if the events have no times, or all the same one."""
-        state = self._fitted
-        length = state.half_life
-        return datetime.timedelta(seconds=length) if length is not None and state.has_dates else length
+        summary = self._fitted.summary()
+        length = summary["half_life"]
+        return datetime.timedelta(seconds=length) if length is not None and summary["has_dates"] else length
 
     @property
     def rows_seen_(self) -> int:
@@ -276,37 +284,5 @@ class Recommender(Estimator[_core.Recommender]):
         return self._fitted.data.rows
 
 
-def _every(ids: _core.Ids) -> Array:
+def _every(ids: _core.Ids) -> Integers:
     return np.arange(len(ids), dtype=np.uint32)
-
-
-def _history_events(history: Any, roles: Roles) -> tuple[Any, Roles, bool]:
-    """A history as events, their columns, and whether they are of one user who has no id."""
-    is_columns = isinstance(history, Mapping) and hasattr(history.get(roles.item), "__len__")
-    is_table = isinstance(history, Source) or hasattr(history, "column_names") or hasattr(history, "columns")
-    if is_scipy(history):
-        return history, roles._replace(time=None), False
-    if is_columns or is_table:
-        source = open_source(history)
-        if roles.time is not None and not source.find(roles.time):
-            roles = roles._replace(time=None)
-        named = [name for name in roles if name is not None]
-        absent = [name for name in named if not source.find(name)]
-        if absent and len(source.names) > len(named) - len(absent):
-            raise ValueError(
-                f"the history lacks {shortened(absent)} among {shortened(source.names)}; "
-                "name its columns as in fit. For one user, or to count each row 1, drop the other columns"
-            )
-        if roles.value in absent:
-            roles = roles._replace(value=None)
-        if roles.user not in absent:
-            return source, roles, False
-        table = source.whole([source.resolve(name) for name in roles[1:] if name is not None])
-        given = [role for role in ("item", "value", "time") if getattr(roles, role) is not None]
-        events = dict(zip(given, table.columns, strict=True))
-    else:
-        events = {"item": as_ids("history", history).table.column(0)}
-        if isinstance(history, Mapping):
-            events["value"] = list(history.values())
-    roles = Roles(**{role: role for role in events})
-    return events | {"user": np.zeros(len(events["item"]), np.int8)}, roles, True

@@ -45,7 +45,7 @@ class ALS(Recommender, kind="ALS"):
     @property
     def l2_(self) -> float:
         """The `l2` that the fit used."""
-        return self._fitted.l2
+        return self._fitted.summary()["scorer"]["l2"]
 
 
 class NMF(Recommender, kind="NMF"):

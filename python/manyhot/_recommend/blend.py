@@ -1,7 +1,7 @@
 """Several recommenders as one."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 from manyhot import _core
 from manyhot._base.ensemble import Ensemble
@@ -11,7 +11,7 @@ from manyhot._recommend.base import Recommender
 from manyhot._recommend.interactions import Roles
 
 
-class Recipe(NamedTuple):
+class BlendSources(NamedTuple):
     """What a blend was built from."""
 
     settings: dict[str, object]
@@ -34,11 +34,11 @@ class Blend(Ensemble[_core.Recommender], Recommender, kind="Blend"):
     _member_kind = Recommender
     _member_words = "recommenders"
     # The blend of models that were given fitted, kept for as long as they stay the same.
-    _given: tuple[Recipe, _core.Recommender] | None = None
+    _given: tuple[BlendSources, _core.Recommender] | None = None
 
     def __init__(
         self,
-        models: Sequence[Any],
+        models: Sequence[Recommender],
         weights: Sequence[float] | None = None,
         *,
         half_life: Duration | None = None,
@@ -52,7 +52,7 @@ class Blend(Ensemble[_core.Recommender], Recommender, kind="Blend"):
     def _arguments(self) -> dict[str, object]:
         return super()._arguments() | {"half_life": self.half_life}
 
-    def _fresh_members(self) -> list[Any]:
+    def _fresh_members(self) -> list[Recommender]:
         members = super()._fresh_members()
         return [model.set_params(half_life=model.half_life or self.half_life) for model in members]
 
@@ -62,13 +62,13 @@ class Blend(Ensemble[_core.Recommender], Recommender, kind="Blend"):
             return self._state
         members = [model._fitted for model in self._members()]
         settings = self._settings()
-        recipe = Recipe(settings.values(), members)
+        sources = BlendSources(settings.values(), members)
         given = self._given
-        if given is None or given[0] != recipe:
-            given = self._given = recipe, _core.combine(quiet(self.threads), settings, members)
+        if given is None or given[0] != sources:
+            given = self._given = sources, _core.combine(quiet(self.threads), settings, members)
         return given[1]
 
-    def _made_of(self, trained: Sequence[Any], settings: _core.Settings) -> Self:
+    def _made_of(self, trained: Sequence[Recommender], settings: _core.Settings) -> Self:
         state = _core.combine(quiet(self.threads), settings, [model._fitted for model in trained])
         self._trained = _holding(trained, state)
         return self._swap_in(state)
@@ -82,7 +82,7 @@ class Blend(Ensemble[_core.Recommender], Recommender, kind="Blend"):
         self._state = state
 
     @property
-    def models_(self) -> list[Any]:
+    def models_(self) -> list[Recommender]:
         """The fitted models."""
         return _holding(self._members(), self._fitted)
 

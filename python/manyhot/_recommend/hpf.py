@@ -1,17 +1,16 @@
 """Hierarchical Poisson factorization."""
 
-from typing import Any
-
 import numpy as np
 import pyarrow as pa
 
 from manyhot._base import checks
 from manyhot._base.running import quiet
-from manyhot._base.types import Array, Duration
+from manyhot._base.types import Duration, Floats, Ids, TableLike
 from manyhot._recommend import predictive_check
 from manyhot._recommend.base import Recommender
 from manyhot._recommend.interactions import roles_of
 from manyhot._recommend.ranking import ranked_table, request, top_by_factor
+from manyhot._recommend.rules import ItemRule
 
 
 class HPF(Recommender, kind="HPF"):
@@ -82,7 +81,7 @@ class HPF(Recommender, kind="HPF"):
         self.threads = threads
         self.progress = progress
 
-    def posterior(self) -> dict[str, Array]:
+    def posterior(self) -> dict[str, Floats]:
         """The variational Gammas, in the order of `users_` and `items_`.
 
         The keys are `theta_shape`, `theta_rate`, `activity_rate`, `beta_shape`, `beta_rate` and
@@ -94,7 +93,7 @@ class HPF(Recommender, kind="HPF"):
         """The evidence lower bound on the training pairs. It never falls from one iteration to the next."""
         return self._fitted.elbo(quiet(self.threads))
 
-    def log_likelihood(self, X: Any = None) -> float:
+    def log_likelihood(self, X: TableLike | None = None) -> float:
         """The log-likelihood of the whole matrix whose non-zero entries are `X`.
 
         By default they are the training pairs. The values are put on the model's scale, and pairs of
@@ -124,11 +123,11 @@ class HPF(Recommender, kind="HPF"):
 
     def explore(
         self,
-        users: Any = None,
+        users: Ids | TableLike | None = None,
         n: int = 10,
         include_seen: bool = False,
-        allow: Any = None,
-        deny: Any = None,
+        allow: ItemRule | None = None,
+        deny: ItemRule | None = None,
         *,
         seed: int | None = None,
     ) -> pa.Table:
@@ -152,6 +151,6 @@ class HPF(Recommender, kind="HPF"):
     def history_(self) -> pa.Table:
         """Each look that the stopping rule took: `iteration` and `held_out_log_likelihood`."""
         return pa.Table.from_pylist(
-            self._fitted.checks(),
+            self._fitted.summary()["scorer"]["checks"],
             pa.schema({"iteration": pa.int64(), "held_out_log_likelihood": pa.float64()}),
         )

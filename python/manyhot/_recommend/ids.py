@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from manyhot import _core
-from manyhot._base.types import Array
+from manyhot._base.types import Integers
 from manyhot._io.frames import is_from
 from manyhot._io.source import Window, alone
 from manyhot._io.values import plain, to_column
@@ -23,7 +23,7 @@ def _has_ids_in_index(given: Any) -> bool:
     return given.name is None or given.index.name is not None
 
 
-def as_ids(name: str, given: Any) -> Window:
+def as_ids(name: str, given: object) -> Window:
     """One id or several, as a column."""
     if isinstance(given, str | bytes | pa.Scalar) or not isinstance(given, Iterable):
         given = [given]
@@ -40,7 +40,7 @@ def as_ids(name: str, given: Any) -> Window:
     return alone(name, column)
 
 
-def ids_at(ids: _core.Ids, positions: Array) -> pa.Array:
+def ids_at(ids: _core.Ids, positions: Integers) -> pa.Array:
     return restored(ids, ids.values().take(positions))
 
 

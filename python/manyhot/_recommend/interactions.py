@@ -1,12 +1,12 @@
 """Reading events into summed pairs."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from manyhot import _core
 from manyhot._base.running import Run
-from manyhot._base.types import Name
+from manyhot._base.types import Name, TableLike
 from manyhot._io.frames import is_scipy, open_source
 from manyhot._io.source import Source, Window, shortened
 
@@ -41,8 +41,8 @@ class Roles(NamedTuple):
 class Features(NamedTuple):
     """Tables that describe the users and the items."""
 
-    users: Any = None
-    items: Any = None
+    users: TableLike | None = None
+    items: TableLike | None = None
 
     def added_to(
         self, data: _core.Interactions, roles: Roles, run: Run, earlier: _core.Interactions | None = None
@@ -58,15 +58,16 @@ class Features(NamedTuple):
                 )
             others = [column for column in source.names if column != own]
             table = source.whole([own, *others])
-            data = data.described(run, role == "user", Window(table), source.textual, earlier)
+            ids = data.users if role == "user" else data.items
+            data = ids.with_features(run, Window(table), source.textual, earlier)
         return data
 
 
 def roles_of(state: _core.Recommender) -> Roles:
-    return Roles(**state.roles())
+    return Roles(**state.columns())
 
 
-def open_events(data: Any, roles: Roles, threads: int | None) -> tuple[Source, Roles]:
+def open_events(data: TableLike | Source, roles: Roles, threads: int | None) -> tuple[Source, Roles]:
     """A scipy matrix is a table of its entries."""
     if not is_scipy(data):
         return open_source(data, threads), roles
@@ -81,9 +82,9 @@ def open_events(data: Any, roles: Roles, threads: int | None) -> tuple[Source, R
     return open_source(columns), Roles(value="value")
 
 
-def read_interactions(data: Any, roles: Roles, run: Run) -> _core.Interactions:
+def read_interactions(data: TableLike | Source, roles: Roles, run: Run) -> _core.Interactions:
     source, roles = open_events(data, roles, run.threads)
-    events = _core.Events()
+    events = _core.InteractionsBuilder()
     names = roles.in_source(source)
     times = [] if roles.time is None else [source.resolve(roles.time)]
     for table, first in source.windows(list(dict.fromkeys(names + times))):

@@ -5,10 +5,10 @@ import pyarrow as pa
 
 from manyhot import _core
 from manyhot._base.running import Run, advance, silenced
-from manyhot._base.types import Array
+from manyhot._base.types import Integers
 
 
-def _table(observed: Array, replicated: list[Array]) -> pa.Table:
+def _table(observed: Integers, replicated: list[Integers]) -> pa.Table:
     """How many users or items fall in each bin. The bins are 0, 1, 2-3, 4-7 and so on."""
     bins = [np.frexp(sizes)[1] for sizes in (observed, *replicated)]
     count = 1 + max(int(places.max()) for places in bins)
@@ -28,12 +28,13 @@ def _table(observed: Array, replicated: list[Array]) -> pa.Table:
 def check(state: _core.Recommender, replicates: int, bar: Run) -> dict[str, pa.Table]:
     activities = []
     popularities = []
-    for seeds in np.random.SeedSequence(state.seed).generate_state(3 * replicates, np.uint64).reshape(-1, 3):
+    sequence = np.random.SeedSequence(state.summary()["seed"])
+    for seeds in sequence.generate_state(3 * replicates, np.uint64).reshape(-1, 3):
         activity, popularity = state.replicate(silenced(bar), seeds.tolist())
         activities.append(activity)
         popularities.append(popularity)
         advance(bar)
     return {
-        "user_activity": _table(state.data.activity(), activities),
-        "item_popularity": _table(state.data.popularity(), popularities),
+        "user_activity": _table(state.data.users.degrees(), activities),
+        "item_popularity": _table(state.data.items.degrees(), popularities),
     }

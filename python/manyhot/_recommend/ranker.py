@@ -1,20 +1,20 @@
 """The recommenders that give reasons."""
 
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
 
-from manyhot._base.types import Duration, Name
+from manyhot._base.types import Duration, Ids, Name, TableLike
 from manyhot._recommend.base import Recommender
 from manyhot._recommend.ids import as_ids, ids_at
 from manyhot._recommend.interactions import Features
 
 
-class Reasoner(Recommender):
+class ExplainableRecommender(Recommender):
     """A recommender that can say which items of a history speak for an item."""
 
-    def explain(self, users: Any, items: Any) -> pa.Table:
+    def explain(self, users: Ids, items: Ids) -> pa.Table:
         """Why each user gets each item: `user`, `item`, `because` and `weight`, strongest first.
 
         `because` is an item that the user has had. For `Neighbors` the weights sum to the score. A `Ranker`
@@ -26,23 +26,23 @@ class Reasoner(Recommender):
         """
         state = self._fitted
         with self._running("explain") as run:
-            rows = state.find_users(run, as_ids("users", users))
-            columns = state.find_items(run, as_ids("items", items))
+            rows = state.data.users.find_all(run, as_ids("users", users))
+            columns = state.data.items.find_all(run, as_ids("items", items))
             if len(rows) != len(columns) and 1 not in (len(rows), len(columns)):
                 raise ValueError(f"there are {len(rows)} users and {len(columns)} items; pass them in pairs")
             rows, columns = (each.copy() for each in np.broadcast_arrays(rows, columns))
-            reasons = state.explain(run, rows, columns)
+            lengths, because, weights = state.explain(run, rows, columns)
         return pa.table(
             {
-                "user": ids_at(state.data.users, np.repeat(rows, reasons.lengths)),
-                "item": ids_at(state.data.items, np.repeat(columns, reasons.lengths)),
-                "because": ids_at(state.data.items, reasons.items),
-                "weight": reasons.scores,
+                "user": ids_at(state.data.users, np.repeat(rows, lengths)),
+                "item": ids_at(state.data.items, np.repeat(columns, lengths)),
+                "because": ids_at(state.data.items, because),
+                "weight": weights,
             }
         )
 
 
-class Neighbors(Reasoner, kind="Neighbors"):
+class Neighbors(ExplainableRecommender, kind="Neighbors"):
     """Predicts each item from the items most often had with it, by a small ridge regression.
 
     It is fast, suits any size of catalogue, and each score is a sum of reasons. The arguments after
@@ -77,7 +77,7 @@ class Neighbors(Reasoner, kind="Neighbors"):
         self.progress = progress
 
 
-class Ranker(Reasoner, kind="Ranker"):
+class Ranker(ExplainableRecommender, kind="Ranker"):
     """The most accurate recommender, with nothing to tune: several models propose items, and trees choose.
 
     The trees learn by finding events that were hidden from the models: the latest ones, if `fit` is given
@@ -107,14 +107,14 @@ class Ranker(Reasoner, kind="Ranker"):
 
     def fit(
         self,
-        X: Any,
+        X: TableLike,
         user: Name | None = None,
         item: Name | None = None,
         value: Name | None = None,
         *,
         time: Name | None = None,
-        item_features: Any = None,
-        user_features: Any = None,
+        item_features: TableLike | None = None,
+        user_features: TableLike | None = None,
     ) -> Self:
         """Learns from a log of events, as every recommender does, and from tables of features.
 
@@ -128,14 +128,14 @@ class Ranker(Reasoner, kind="Ranker"):
 
     def partial_fit(
         self,
-        X: Any,
+        X: TableLike,
         user: Name | None = None,
         item: Name | None = None,
         value: Name | None = None,
         *,
         time: Name | None = None,
-        item_features: Any = None,
-        user_features: Any = None,
+        item_features: TableLike | None = None,
+        user_features: TableLike | None = None,
     ) -> Self:
         """Adds events, and refits the members.
 

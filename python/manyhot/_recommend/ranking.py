@@ -46,8 +46,8 @@ def request(
     state: _core.Recommender,
     n: object,
     include_seen: object,
-    allow: object,
-    deny: object,
+    allow: object = None,
+    deny: object = None,
     at_most: object = None,
     owners: pa.Array | None = None,
 ) -> Request:
@@ -65,25 +65,25 @@ def request(
 
 def ranked_table(
     state: _core.Recommender,
-    ranked: _core.Ranked,
+    ranked: "_core._Ranked",
     owners: pa.Array,
     owner: str = "user",
     item: str = "item",
     among: _core.Ids | None = None,
 ) -> pa.Table:
     """A row for each ranked id, which is an item unless they are `among` others."""
-    lengths = ranked.lengths
+    lengths, items, scores = ranked
     starts = np.cumsum(lengths, dtype=np.int64) - lengths
     return pa.table(
         {
             owner: take(owners, np.repeat(np.arange(len(lengths)), lengths)),
-            item: ids_at(state.data.items if among is None else among, ranked.items),
-            "score": ranked.scores,
-            "rank": np.arange(1, len(ranked.items) + 1) - np.repeat(starts, lengths),
+            item: ids_at(state.data.items if among is None else among, items),
+            "score": scores,
+            "rank": np.arange(1, len(items) + 1) - np.repeat(starts, lengths),
         }
     )
 
 
 def top_by_factor(state: _core.Recommender, n: int, run: Run) -> pa.Table:
     ranked = state.top_by_factor(run, length(n))
-    return ranked_table(state, ranked, pa.array(np.arange(len(ranked.lengths))), owner="factor")
+    return ranked_table(state, ranked, pa.array(np.arange(len(ranked[0]))), owner="factor")

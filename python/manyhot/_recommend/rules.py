@@ -1,19 +1,23 @@
 """The items that `allow` and `deny` name: for everyone, or user by user."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 
 from manyhot import _core
 from manyhot._base.running import quiet
+from manyhot._base.types import Ids, TableLike
 from manyhot._io.frames import is_scipy, open_source
 from manyhot._io.source import Source, Window, alone, folded, shortened
 from manyhot._io.values import Column
 from manyhot._recommend.files import column_of, names_files
 from manyhot._recommend.ids import UNSEEN, as_ids
 from manyhot._recommend.interactions import Roles
+
+# What `allow` and `deny` take: items, a dict from user to items, or a table or file of either.
+ItemRule: TypeAlias = Ids | TableLike
 
 
 class Rule(NamedTuple):
@@ -22,7 +26,7 @@ class Rule(NamedTuple):
     users: Window | None = None
 
 
-def _of_table(name: str, table: Any, roles: Roles) -> Rule:
+def _of_table(name: str, table: object, roles: Roles) -> Rule:
     source = open_source(table)
     for user, item in [(roles.user, roles.item), ("user", "item")]:
         if source.find(user) and source.find(item):
@@ -66,7 +70,7 @@ def _of_files(name: str, paths: object, roles: Roles, known: _core.Ids) -> Rule:
     return Rule(*(alone(name, column) for column in table.columns))
 
 
-def _of_lists(name: str, lists: Mapping[Any, Any]) -> Rule:
+def _of_lists(name: str, lists: Mapping[object, object]) -> Rule:
     if any(isinstance(items, str | bytes) or not isinstance(items, Iterable) for items in lists.values()):
         raise TypeError(
             f"{name} is a dict, so it must map each user to a list of items; or pass a list of items"
@@ -79,7 +83,7 @@ def _of_lists(name: str, lists: Mapping[Any, Any]) -> Rule:
     return Rule(items, as_ids(name, [user for user, items in listed.items() for _ in items]))
 
 
-def rule_of(name: str, given: Any, roles: Roles, items: _core.Ids) -> Rule | None:
+def rule_of(name: str, given: object, roles: Roles, items: _core.Ids) -> Rule | None:
     if given is None:
         return None
     if isinstance(given, Source) or names_files(given, items):

@@ -1,7 +1,6 @@
 """Scheduling HPF's rounds: each worker keeps some users, and all meet over the items."""
 
 import itertools
-from typing import Any
 
 import ray
 
@@ -29,7 +28,7 @@ class HpfWorker:
         return self._shard.finish_round(self._run, items)
 
 
-class Team:
+class HpfWorkers:
     """The workers. If one dies, all are rebuilt from the last whole round."""
 
     def __init__(self, model: HPF, rounds: _core.HpfRounds, cluster: Cluster, bar: Run) -> None:
@@ -37,15 +36,15 @@ class Team:
         self._rounds = rounds
         self._cluster = cluster
         self._bar = bar
-        self._workers: list[Any] = []
+        self._workers: list[ray.actor.ActorHandle] = []
 
-    def _hire(self) -> None:
+    def _start(self) -> None:
         worker = ray.remote(HpfWorker).options(**self._cluster.placement)
         for number in range(self._rounds.workers()):
             shard = ray.put(self._rounds.shard(number))
             self._workers.append(worker.remote(self._model, shard, self._cluster.threads))
 
-    def dismiss(self) -> None:
+    def stop(self) -> None:
         while self._workers:
             ray.kill(self._workers.pop())
 
@@ -53,9 +52,9 @@ class Team:
         items = ray.put(self._rounds.items())
         return ray.get([getattr(worker, method).remote(items) for worker in self._workers])
 
-    def _attempt(self) -> None:
+    def _try_round(self) -> None:
         if not self._workers:
-            self._hire()
+            self._start()
         for _ in range(self._rounds.start_round()):
             self._rounds.end_iteration(silenced(self._bar), self._ask_all("iterate"))
             advance(self._bar)
@@ -64,10 +63,10 @@ class Team:
     def round(self) -> None:
         for _ in range(RETRIES):
             try:
-                return self._attempt()
+                return self._try_round()
             except _LOSSES:
-                self.dismiss()
-        return self._attempt()
+                self.stop()
+        return self._try_round()
 
 
 def _read(shard: Shard, roles: Roles, threads: int) -> bytes:
@@ -91,12 +90,12 @@ def fit(
     rounds = _core.HpfRounds(run, model._settings(), _gather(table, roles, cluster, run), cluster.workers)
     checkpoint = Checkpoint(path, rounds)
     checkpoint.resume(run)
-    team = Team(model, rounds, cluster, bar)
+    workers = HpfWorkers(model, rounds, cluster, bar)
     try:
         while rounds.start_round():
-            team.round()
+            workers.round()
             checkpoint.save()
     finally:
-        team.dismiss()
+        workers.stop()
     checkpoint.finish()
     return rounds.finish(roles)

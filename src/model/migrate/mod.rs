@@ -10,18 +10,22 @@ use serde_json::Value;
 
 use super::ModelSettings;
 use super::file::Manifest;
+use crate::archive::Archive;
+use crate::error::Result;
 
-pub(super) fn migrate(manifest: &mut Manifest, settings: &ModelSettings, version: u32) {
+pub(super) fn migrate(manifest: &mut Manifest, settings: &ModelSettings, archive: &Archive) -> Result<()> {
+    let version = archive.version;
     let fitted = &mut manifest.fitted;
     match settings {
         ModelSettings::Predictor(_) => predict::migrate(fitted, version),
         ModelSettings::Encoder(_) => encode::migrate(fitted, version),
-        ModelSettings::Recommender(_) => recommend::migrate(fitted, version),
+        ModelSettings::Recommender(_) => recommend::migrate(fitted, &manifest.kind, archive)?,
         ModelSettings::Average(_) | ModelSettings::Chain(_) | ModelSettings::Blend(_) => {}
     }
     if version < 3 {
         complete_inputs(fitted);
     }
+    Ok(())
 }
 
 /// Format 2 did not record the column of weights, nor format 1 the width of a sparse matrix.

@@ -3,8 +3,7 @@
 use rayon::prelude::*;
 use special::Gamma;
 
-use super::Gammas;
-use super::gammas::FLAT_RATE;
+use super::gammas::{FLAT_RATE, Gammas};
 use crate::data::{Pair, Pairs};
 use crate::error::Result;
 use crate::linalg::Matrix;
@@ -42,6 +41,12 @@ pub fn poisson_terms(users: &Matrix, items: &Matrix, pairs: &Pairs, job: &Job) -
         observed: parts.iter().map(|part| part.observed).sum(),
         expected: parts.iter().map(|part| part.expected).sum(),
     })
+}
+
+/// The sum of the log-likelihoods of some pairs.
+pub fn log_likelihood(users: &Gammas, items: &Gammas, pairs: &Pairs, job: &Job) -> Result<f64> {
+    let terms = poisson_terms(&users.means()?, &items.means()?, pairs, job)?;
+    Ok(terms.observed - terms.expected)
 }
 
 /// For a Gamma: its mean, the mean of its logarithm, and its entropy.

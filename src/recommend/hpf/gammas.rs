@@ -6,13 +6,15 @@ use std::ops::Range;
 use rand_distr::{Distribution, Gamma};
 use rayon::prelude::*;
 
+use crate::archive::Parts;
 use crate::data::{Key, Pairs};
 use crate::error::{Result, ensure};
 use crate::hash::{Purpose, combine, unit};
 use crate::linalg::{Matrix, sum_in_order};
 use crate::math::exp_digamma;
-use crate::recommend::noise;
-use crate::recommend::pass::{Ratio, add_shares, by_run, padded_row, runs, with_width};
+use crate::recommend::factors::noise;
+use crate::recommend::log::Side;
+use crate::recommend::pass::{PoissonRatio, add_paired_rows, by_run, padded_row, runs, with_width};
 use crate::runtime::{Job, in_order, spans};
 use crate::simd::*;
 
@@ -20,10 +22,17 @@ use crate::simd::*;
 pub(super) const FLAT_RATE: f32 = 0.3;
 /// Keeps the product of two geometric means from underflowing.
 const FLOOR: f32 = 1e-15;
+/// Shapes start up to this far above the prior. At the prior itself all factors would stay equal.
+pub(super) const START_NOISE: f64 = 0.01;
+
+/// The name of one of a side's arrays in a file.
+pub(super) fn array_name(side: Side, part: &str) -> String {
+    format!("{}.{part}", side.pick("theta", "beta"))
+}
 
 /// For users these are a, a′ and b′; for items c, c′ and d′.
 #[derive(Clone, Copy)]
-pub struct Prior {
+pub struct GammaPrior {
     pub shape: f32,
     pub activity_shape: f32,
     pub activity_mean: f32,
@@ -32,7 +41,7 @@ pub struct Prior {
 
 /// A Gamma for each row and factor. Its rate is the row's rate plus the factor's.
 pub struct Gammas {
-    pub prior: Prior,
+    pub prior: GammaPrior,
     pub shapes: Matrix,
     pub row_rates: Vec<f32>,
     pub factor_rates: Vec<f64>,
@@ -44,7 +53,7 @@ pub struct Gammas {
     pub totals: Vec<f64>,
 }
 
-impl Prior {
+impl GammaPrior {
     /// The shape of the posterior of every row's activity.
     pub(super) fn posterior_activity_shape(&self, factors: usize) -> f32 {
         self.activity_shape + factors as f32 * self.shape
@@ -58,16 +67,17 @@ impl Prior {
 
 /// What a sweep does to each row.
 #[derive(Clone, Copy)]
-struct Sweep<'a> {
+struct GammaUpdate<'a> {
     /// New shapes, from the pairs with the other side.
     counts: Option<(&'a Matrix, &'a Pairs)>,
-    rates: Rates<'a>,
+    rates: RateUpdate<'a>,
 }
 
 #[derive(Clone, Copy)]
-enum Rates<'a> {
+enum RateUpdate<'a> {
     /// Nothing but the shapes changes.
     Later,
+    /// From the row's activity, as in an iteration.
     Advance,
     AsStored,
     /// Noise from the seed and each row's key.
@@ -75,7 +85,7 @@ enum Rates<'a> {
 }
 
 /// Some consecutive rows.
-struct Run<'a> {
+struct GammaRun<'a> {
     rows: Range<usize>,
     shapes: &'a mut [Line],
     geometric: &'a mut [Line],
@@ -86,12 +96,12 @@ struct Run<'a> {
 #[inline(always)]
 fn sweep_run<S: Simd, const WIDTH: usize>(
     simd: S,
-    run: Run,
-    sweep: Sweep,
-    prior: Prior,
+    run: GammaRun,
+    sweep: GammaUpdate,
+    prior: GammaPrior,
     factor_rates: &[f64],
 ) -> Vec<f64> {
-    let Run { rows, shapes, geometric, row_rates, activity_rates } = run;
+    let GammaRun { rows, shapes, geometric, row_rates, activity_rates } = run;
     let factors = factor_rates.len();
     let live = padded_row(factors, repeat(1.0));
     let mut rates = padded_row(factors, factor_rates.iter().map(|&rate| rate as f32));
@@ -102,24 +112,21 @@ fn sweep_run<S: Simd, const WIDTH: usize>(
         let geometric = &mut geometric[nth * stride..][..stride];
         if let Some((others, pairs)) = sweep.counts {
             shapes.fill(Line::default());
-            add_shares::<S, WIDTH>(simd, geometric, (others, pairs, row), Ratio, shapes);
+            add_paired_rows::<S, WIDTH>(simd, geometric, (others, pairs, row), PoissonRatio, shapes);
             for line in 0..stride {
-                shapes[line].store(
-                    shapes[line]
-                        .load(simd)
-                        .mul_add(geometric[line].load(simd), live[line].load(simd) * prior.shape),
-                );
+                let from_prior = live[line].load(simd) * prior.shape;
+                let shape = shapes[line].load(simd).mul_add(geometric[line].load(simd), from_prior);
+                shapes[line].store(shape);
             }
         }
         match sweep.rates {
-            Rates::Later => continue,
-            Rates::Advance => row_rates[nth] = prior.row_rate(factors, activity_rates[nth]),
-            Rates::AsStored => {}
-            Rates::Start(seed, keys) => {
+            RateUpdate::Later => continue,
+            RateUpdate::Advance => row_rates[nth] = prior.row_rate(factors, activity_rates[nth]),
+            RateUpdate::AsStored => {}
+            RateUpdate::Start(seed, keys) => {
                 let seed = combine(seed, keys[row]);
-                (0..)
-                    .zip(floats_mut(&mut rates))
-                    .for_each(|(factor, rate)| *rate = 0.1 * unit(combine(seed, factor)));
+                let draw = |factor| 0.1 * unit(combine(seed, factor));
+                (0..).zip(floats_mut(&mut rates)).for_each(|(factor, rate)| *rate = draw(factor));
             }
         }
         let [mut means, mut largest] = [f32x16::splat(simd, 0.0); 2];
@@ -146,11 +153,11 @@ fn sweep_run<S: Simd, const WIDTH: usize>(
 
 impl Gammas {
     fn new(
-        prior: Prior,
+        prior: GammaPrior,
         shapes: Matrix,
         row_rates: Vec<f32>,
         factor_rates: Vec<f64>,
-        rates: Rates,
+        rates: RateUpdate,
         job: &Job,
     ) -> Result<Self> {
         shapes.expect_shape(row_rates.len(), factor_rates.len())?;
@@ -158,18 +165,18 @@ impl Gammas {
         let activity_rates = vec![0.0; shapes.rows()];
         let mut gammas =
             Self { prior, shapes, row_rates, factor_rates, activity_rates, geometric, totals: Vec::new() };
-        gammas.sweep(Sweep { counts: None, rates }, job).map(|()| gammas)
+        gammas.sweep(GammaUpdate { counts: None, rates }, job).map(|()| gammas)
     }
 
     /// The starting point. Its rates are noise, and are not kept.
-    pub fn start(prior: Prior, keys: &[Key], factors: usize, seed: u64, job: &Job) -> Result<Self> {
-        let shapes = noise(keys, factors, prior.shape..prior.shape + 0.01, seed)?;
-        let rates = Rates::Start(Purpose::Start.seed(!seed), keys);
+    pub fn start(prior: GammaPrior, keys: &[Key], factors: usize, seed: u64, job: &Job) -> Result<Self> {
+        let shapes = noise(keys, factors, prior.shape..prior.shape + START_NOISE as f32, seed)?;
+        let rates = RateUpdate::Start(Purpose::Start.seed(!seed), keys);
         Self::new(prior, shapes, vec![FLAT_RATE; keys.len()], vec![0.0; factors], rates, job)
     }
 
     pub fn restore(
-        prior: Prior,
+        prior: GammaPrior,
         shapes: Matrix,
         row_rates: Vec<f32>,
         factor_rates: Vec<f64>,
@@ -180,10 +187,10 @@ impl Gammas {
                 && row_rates.iter().all(|rate| rate.is_normal() && *rate > 0.0)
                 && factor_rates.iter().all(|rate| (0.0..1e38).contains(rate));
         ensure!(positive, "it is damaged: its shapes and rates are not all positive");
-        Self::new(prior, shapes, row_rates, factor_rates, Rates::AsStored, job)
+        Self::new(prior, shapes, row_rates, factor_rates, RateUpdate::AsStored, job)
     }
 
-    fn sweep(&mut self, sweep: Sweep, job: &Job) -> Result<()> {
+    fn sweep(&mut self, sweep: GammaUpdate, job: &Job) -> Result<()> {
         let runs = match sweep.counts {
             Some((others, pairs)) => runs(&self.shapes, others, pairs)?,
             None => spans(0..self.shapes.rows(), 1024),
@@ -196,12 +203,12 @@ impl Gammas {
         let runs = (runs, shapes, geometric, row_rates, activity_rates).into_par_iter().with_max_len(1);
         let totals = in_order(runs.map(|(rows, shapes, geometric, row_rates, activity_rates)| {
             job.check()?;
-            let run = Run { rows, shapes, geometric, row_rates, activity_rates };
+            let run = GammaRun { rows, shapes, geometric, row_rates, activity_rates };
             Ok(with_width!(stride, WIDTH => vectorised!(simd => {
                 sweep_run::<_, WIDTH>(simd, run, sweep, self.prior, &self.factor_rates)
             })))
         }))?;
-        if !matches!(sweep.rates, Rates::Later) {
+        if !matches!(sweep.rates, RateUpdate::Later) {
             self.totals = sum_in_order(self.shapes.factors, &totals);
             ensure!(
                 self.totals.iter().all(|total| total.is_finite()),
@@ -213,14 +220,17 @@ impl Gammas {
 
     /// Updates the shapes alone, so that the other side can still use the same split of each count.
     pub fn update_shapes(&mut self, other: &Self, pairs: &Pairs, job: &Job) -> Result<()> {
-        self.sweep(Sweep { counts: Some((&other.geometric, pairs)), rates: Rates::Later }, job)
+        self.sweep(GammaUpdate { counts: Some((&other.geometric, pairs)), rates: RateUpdate::Later }, job)
     }
 
     /// Updates the rates and, if given the pairs, the shapes in the same pass.
     pub fn update(&mut self, other: &Self, pairs: Option<&Pairs>, job: &Job) -> Result<()> {
         ensure!(other.totals.len() == self.shapes.factors, "the two sides have different factors");
         self.factor_rates.clone_from(&other.totals);
-        self.sweep(Sweep { counts: pairs.map(|pairs| (&other.geometric, pairs)), rates: Rates::Advance }, job)
+        self.sweep(
+            GammaUpdate { counts: pairs.map(|pairs| (&other.geometric, pairs)), rates: RateUpdate::Advance },
+            job,
+        )
     }
 
     /// Each row's part of the rates that the next update will use.
@@ -260,5 +270,19 @@ impl Gammas {
             }
         });
         job.check().and(drawn)
+    }
+
+    pub fn draw_all(&self, seed: u64, job: &Job) -> Result<Matrix> {
+        self.draw(&Vec::from_iter(0..self.shapes.rows() as u32), seed, job)
+    }
+
+    pub(super) fn save<'a>(&'a self, parts: &mut Parts<'a>, side: Side) {
+        self.save_rows(parts, side, 0..self.shapes.rows());
+    }
+
+    pub(super) fn save_rows<'a>(&'a self, parts: &mut Parts<'a>, side: Side, rows: Range<usize>) {
+        self.shapes.save_rows(parts, &array_name(side, "shapes"), rows.clone());
+        parts.put(&array_name(side, "row_rates"), &self.row_rates[rows]);
+        parts.put(&array_name(side, "factor_rates"), &self.factor_rates);
     }
 }

@@ -1,210 +1,114 @@
-//! HPF's iterations, and when to stop.
+//! HPF's fit, by coordinate ascent.
 
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
-use super::{Gammas, Hpf, HpfRecipe, Posterior};
+use super::bound::log_likelihood;
+use super::posterior::{HpfPosterior, HpfScorer};
+use super::settings::Hpf;
+use super::stopping::{CHECK_EVERY, LAST_ITERATIONS, LikelihoodHistory, PairSplit};
 use crate::archive::Archive;
-use crate::data::{Key, Pair, Pairs};
+use crate::data::Pairs;
 use crate::error::Result;
-use crate::hash::{Purpose, combine, unit};
-use crate::recommend::counts::Scaling;
-use crate::recommend::factors::Side;
-use crate::recommend::scorer::Previous;
-use crate::recommend::{Interactions, ItemScorer, Recipe, Record, noise};
+use crate::recommend::algorithm::{Algorithm, RecommenderSettings, ScaledLog, WarmStart, read_record};
+use crate::recommend::log::{Interactions, Scaling, Side};
+use crate::recommend::scorer::DynScorer;
 use crate::runtime::Job;
+use crate::settings::Arguments;
 
-const HELD_SHARE: f32 = 0.01;
-/// The held-out likelihood dips at first, so it is looked at only from here on, and not every time.
-const FIRST_CHECK: usize = 30;
-pub(super) const CHECK_EVERY: usize = 10;
-const MAX_ITERATIONS: usize = 1000;
-const TOLERANCE: f64 = 1e-6;
-/// On all the pairs, once the rule has stopped.
-pub(super) const LAST_ITERATIONS: usize = 10;
+/// After a warm start. More come nearer to a refit, and to its cost.
 const UPDATE_ITERATIONS: usize = 20;
 
-#[derive(Clone, Copy, Deserialize, Serialize)]
-pub struct Check {
-    pub iteration: usize,
-    /// The mean over the held-out pairs.
-    pub held_out_log_likelihood: f64,
+pub fn settings(arguments: &Arguments) -> Result<RecommenderSettings> {
+    RecommenderSettings::read("HPF", arguments, Hpf::read)
 }
 
-/// Notes a look at the held-out pairs, and applies the stopping rule.
-pub(super) fn should_stop(checks: &mut Vec<Check>, check: Check) -> bool {
-    if check.iteration < FIRST_CHECK {
-        return false;
-    }
-    checks.push(check);
-    let values = Vec::from_iter(checks.iter().map(|check| check.held_out_log_likelihood));
-    let is_flat = matches!(values[..], [.., before, now] if (now - before).abs() < TOLERANCE * before.abs());
-    let is_falling = matches!(values[..], [.., earlier, before, now] if earlier > before && before > now);
-    is_flat || is_falling || check.iteration >= MAX_ITERATIONS
-}
-
-/// The pairs that are learned while the stopping rule watches, and those that it watches.
-pub(super) struct Split {
-    pub kept: Pairs,
-    pub held: Pairs,
-}
-
-impl Split {
-    /// Chooses by a hash of the seed and the ids, so that any shard of the users agrees with the whole.
-    pub fn new(pairs: &Pairs, users: &[Key], items: &[Key], seed: u64) -> Self {
-        let seed = Purpose::HeldPairs.seed(seed);
-        let is_held = |pair: Pair| {
-            unit(combine(combine(seed, users[pair.row as usize]), items[pair.column as usize])) < HELD_SHARE
-        };
-        Self {
-            kept: pairs.filter_map(|pair| (!is_held(pair)).then_some(pair.value)),
-            held: pairs.filter_map(|pair| is_held(pair).then_some(pair.value)),
-        }
-    }
-
-    /// Where a hundredth is nothing, all the pairs are learned and watched instead.
-    pub fn is_usable(&self) -> bool {
-        self.kept.count() > 0 && self.held.count() > 0
-    }
-}
-
-/// Pairs by user and by item.
-pub(super) struct BothWays {
+/// Each side passes over its own copy of the pairs, so that no two threads write one row.
+pub struct PairsBySide {
     pub by_user: Pairs,
     pub by_item: Pairs,
 }
 
-impl BothWays {
+impl PairsBySide {
     pub fn new(by_user: Pairs, job: &Job) -> Result<Self> {
         Ok(Self { by_item: by_user.transposed(job)?, by_user })
     }
 }
 
-impl Posterior {
-    fn iterate(&mut self, pairs: &BothWays, iterations: usize, job: &Job) -> Result<()> {
-        for _ in 0..iterations {
-            // In this order both sides split each count alike, and the items' rates see the new users.
-            self.items.update_shapes(&self.users, &pairs.by_item, job)?;
-            self.users.update(&self.items, Some(&pairs.by_user), job)?;
-            self.items.update(&self.users, None, job)?;
-            job.advance(1);
-        }
-        Ok(())
+fn iterate(posterior: &mut HpfPosterior, pairs: &PairsBySide, iterations: usize, job: &Job) -> Result<()> {
+    let HpfPosterior { users, items } = posterior;
+    for _ in 0..iterations {
+        // In this order both sides split each count alike, and the items' rates see the new users.
+        items.update_shapes(users, &pairs.by_item, job)?;
+        users.update(items, Some(&pairs.by_user), job)?;
+        items.update(users, None, job)?;
+        job.advance(1);
     }
+    Ok(())
 }
 
-fn median(values: &[f32]) -> f32 {
-    let mut sorted = values.to_vec();
-    sorted.sort_unstable_by(f32::total_cmp);
-    sorted[(sorted.len() - 1) / 2].midpoint(sorted[sorted.len() / 2])
+fn first_posterior(
+    hpf: &Hpf,
+    data: &Interactions,
+    warm: Option<WarmStart>,
+    job: &Job,
+) -> Result<HpfPosterior> {
+    HpfPosterior::of(|side: Side| {
+        let keys = data.ids(side).keys()?;
+        let Some(warm) = warm else { return hpf.cold_start(side, keys, job) };
+        let old = &warm.scorer_as::<HpfScorer>()?.posterior;
+        let places = side.pick(&warm.positions.users, &warm.positions.items);
+        hpf.warm_start(side, keys, side.pick(&old.users, &old.items), places, job)
+    })
 }
 
-impl HpfRecipe {
-    pub(super) fn start(&self, side: Side, keys: &[Key], job: &Job) -> Result<Gammas> {
-        Gammas::start(self.prior(side), keys, self.factoring.factors, side.seed(self.factoring.seed), job)
+fn fit_until_flat(
+    hpf: &Hpf,
+    train: &ScaledLog,
+    history: &mut LikelihoodHistory,
+    job: &Job,
+) -> Result<HpfPosterior> {
+    let data = &train.data;
+    let mut split = PairSplit::new(&train.pairs(), data.users.keys()?, data.items.keys()?, hpf.shared.seed);
+    if !split.is_usable() {
+        split = PairSplit { kept: train.pairs(), held: train.pairs() };
     }
-
-    /// The old rows as they were; new rows at the prior, with the old rows' rates.
-    fn resume(&self, side: Side, keys: &[Key], old: &Gammas, places: &[u32], job: &Job) -> Result<Gammas> {
-        let range = self.shape(side) as f32..(self.shape(side) + 0.01) as f32;
-        let mut shapes = noise(keys, self.factoring.factors, range, self.factoring.seed)?;
-        shapes.place(&old.shapes, places.iter().copied());
-        let mut row_rates = vec![median(&old.row_rates); keys.len()];
-        places.iter().zip(&old.row_rates).for_each(|(&place, &rate)| row_rates[place as usize] = rate);
-        Gammas::restore(self.prior(side), shapes, row_rates, old.factor_rates.clone(), job)
-    }
-
-    fn first_posterior(
-        &self,
-        data: &Interactions,
-        previous: Option<Previous>,
-        job: &Job,
-    ) -> Result<Posterior> {
-        let users = data.users.keys()?;
-        let items = data.items.keys()?;
-        let Some(previous) = previous else {
-            return Ok(Posterior {
-                users: self.start(Side::Users, users, job)?,
-                items: self.start(Side::Items, items, job)?,
-            });
-        };
-        let old = &previous.parameters::<Hpf>()?.posterior;
-        Ok(Posterior {
-            users: self.resume(Side::Users, users, &old.users, previous.users, job)?,
-            items: self.resume(Side::Items, items, &old.items, previous.items, job)?,
-        })
-    }
-
-    fn learn_until_flat(
-        &self,
-        data: &Interactions,
-        scaling: Scaling,
-        checks: &mut Vec<Check>,
-        job: &Job,
-    ) -> Result<Posterior> {
-        let mut split = Split::new(
-            &scaling.apply(data.histories()),
-            data.users.keys()?,
-            data.items.keys()?,
-            self.factoring.seed,
-        );
-        if !split.is_usable() {
-            split = Split { kept: scaling.apply(data.histories()), held: scaling.apply(data.histories()) };
+    let pairs = PairsBySide::new(split.kept, job)?;
+    let mut posterior = first_posterior(hpf, data, None, job)?;
+    for iteration in (CHECK_EVERY..).step_by(CHECK_EVERY) {
+        iterate(&mut posterior, &pairs, CHECK_EVERY, job)?;
+        let sum = log_likelihood(&posterior.users, &posterior.items, &split.held, job)?;
+        if history.should_stop(iteration, sum / split.held.count() as f64) {
+            break;
         }
-        let pairs = BothWays::new(split.kept, job)?;
-        let mut posterior = self.first_posterior(data, None, job)?;
-        for iteration in (CHECK_EVERY..).step_by(CHECK_EVERY) {
-            posterior.iterate(&pairs, CHECK_EVERY, job)?;
-            let sum = posterior.users.likelihood_of(&posterior.items, &split.held, job)?;
-            if should_stop(
-                checks,
-                Check { iteration, held_out_log_likelihood: sum / split.held.count() as f64 },
-            ) {
-                break;
-            }
-        }
-        Ok(posterior)
     }
+    Ok(posterior)
 }
 
-impl Recipe for HpfRecipe {
+impl Algorithm for Hpf {
     fn scaling(&self, pairs: &Pairs, _: bool) -> Scaling {
-        self.factoring.scaling(pairs)
+        self.shared.scaling(pairs)
     }
 
     fn iterations(&self, is_update: bool) -> Option<usize> {
         if is_update { Some(UPDATE_ITERATIONS) } else { self.iterations }
     }
 
-    fn learn(
-        &self,
-        data: &Arc<Interactions>,
-        scaling: Scaling,
-        previous: Option<Previous>,
-        job: &Job,
-    ) -> Result<Box<dyn ItemScorer>> {
-        let iterations = Recipe::iterations(self, previous.is_some());
-        let mut checks = Vec::new();
-        let stopped = iterations
-            .is_none()
-            .then(|| self.learn_until_flat(data, scaling, &mut checks, job))
-            .transpose()?;
+    fn fit(&self, train: &ScaledLog, warm: Option<WarmStart>, job: &Job) -> Result<DynScorer> {
+        let iterations = self.iterations(warm.is_some());
+        let mut history = LikelihoodHistory::default();
+        let stopped =
+            iterations.is_none().then(|| fit_until_flat(self, train, &mut history, job)).transpose()?;
         // Pairs are transposed before a posterior is made, so that their peaks of memory do not add up.
-        let pairs = BothWays::new(scaling.apply(data.histories()), job)?;
-        let mut posterior = stopped.map_or_else(|| self.first_posterior(data, previous, job), Ok)?;
-        posterior.iterate(&pairs, iterations.unwrap_or(LAST_ITERATIONS), job)?;
-        Ok(Box::new(Hpf::new(posterior, scaling, checks)))
+        let pairs = PairsBySide::new(train.pairs(), job)?;
+        let mut posterior = stopped.map_or_else(|| first_posterior(self, &train.data, warm, job), Ok)?;
+        iterate(&mut posterior, &pairs, iterations.unwrap_or(LAST_ITERATIONS), job)?;
+        Ok(Arc::new(HpfScorer::new(posterior, train.scaling, history)))
     }
 
-    fn load(
-        &self,
-        data: &Arc<Interactions>,
-        scaling: Scaling,
-        record: Record,
-        archive: &Archive,
-        job: &Job,
-    ) -> Result<Box<dyn ItemScorer>> {
-        Ok(Box::new(Hpf::new(self.load_posterior(archive, data, job)?, scaling, record.checks)))
+    fn load(&self, train: &ScaledLog, record: Value, archive: &Archive, job: &Job) -> Result<DynScorer> {
+        let posterior = self.load_posterior(archive, &train.data, job)?;
+        Ok(Arc::new(HpfScorer::new(posterior, train.scaling, read_record(record)?)))
     }
 }

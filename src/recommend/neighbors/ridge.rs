@@ -10,15 +10,15 @@ use rayon::prelude::*;
 use crate::data::{Pair, Pairs, Reindexed, Shape, distribute};
 use crate::error::Result;
 use crate::hash::{combine, unit};
-use crate::linalg::Symmetric;
+use crate::linalg::Cholesky;
 use crate::memory::zeroed;
-use crate::rank::Sums;
+use crate::rank::{Accumulator, by_falling, inverse};
 use crate::runtime::{Job, Spare, in_order, spans, split_mut};
 use crate::simd::{prefetch, prefetch_all};
 
-/// Added to each item's own entry to make its penalty.
+/// An item's penalty is its own entry of the Gram matrix plus this. More shrinks the weights of rare items further.
 const LEAST_PENALTY: f32 = 3.0;
-/// Tilts the weights toward rarer targets.
+/// Tilts the weights toward rarer targets; at 0 the popular items would lead more lists.
 const POPULARITY_POWER: f32 = 0.2;
 /// A history costs the square of its length, so a longer one is sampled down to about this.
 const LONGEST_HISTORY: usize = 2000;
@@ -26,6 +26,7 @@ const LONGEST_HISTORY: usize = 2000;
 /// with more pairs it is larger.
 const BATCH_ENTRIES: Range<usize> = 1 << 24..1 << 27;
 const ENTRIES_A_PAIR: usize = 12;
+/// Few, since a popular item is far more work than a rare one.
 const ITEMS_A_TASK: usize = 32;
 /// How many rows of the small matrices ahead their neighbours are fetched.
 const AHEAD: usize = 4;
@@ -39,40 +40,40 @@ struct Neighborhood {
 
 /// One row of a target's small Gram matrix.
 #[derive(Clone, Copy, Default)]
-struct Use {
+struct GramRow {
     target: u32,
     row: u32,
 }
 
 /// Where the rows of some targets' small matrices lie: those of one item together.
-struct Layout {
+struct GramLayout {
     /// By item.
-    uses: Vec<Use>,
-    /// Where each item's uses start.
+    rows: Vec<GramRow>,
+    /// Where each item's rows start.
     starts: Vec<usize>,
     /// For each target, where each of its rows starts.
     places: Vec<Vec<u32>>,
 }
 
-impl Layout {
+impl GramLayout {
     fn of(targets: &[Neighborhood], items: usize) -> Self {
-        let uses = (0..).zip(targets).flat_map(|(target, near)| {
-            (0..).zip(&near.items).map(move |(row, &item)| (item as usize, Use { target, row }))
+        let rows = (0..).zip(targets).flat_map(|(target, near)| {
+            (0..).zip(&near.items).map(move |(row, &item)| (item as usize, GramRow { target, row }))
         });
         let mut sizes = vec![0; items];
-        uses.clone().for_each(|(item, _)| sizes[item] += 1);
-        let (uses, starts) = distribute(&sizes, uses);
+        rows.clone().for_each(|(item, _)| sizes[item] += 1);
+        let (rows, starts) = distribute(&sizes, rows);
         let mut places = Vec::from_iter(targets.iter().map(|near| vec![0; near.items.len()]));
         let mut place = 0;
-        for &Use { target, row } in &uses {
+        for &GramRow { target, row } in &rows {
             places[target as usize][row as usize] = place;
             place += row;
         }
-        Self { uses, starts, places }
+        Self { rows, starts, places }
     }
 
-    fn uses_of(&self, items: Range<usize>) -> &[Use] {
-        &self.uses[self.starts[items.start]..self.starts[items.end]]
+    fn rows_of(&self, items: Range<usize>) -> &[GramRow] {
+        &self.rows[self.starts[items.start]..self.starts[items.end]]
     }
 }
 
@@ -81,7 +82,7 @@ struct Gram {
     /// Each value is times its user's weight.
     by_item: Pairs,
     diagonal: Vec<f32>,
-    spare: Spare<Sums>,
+    spare: Spare<Accumulator>,
 }
 
 impl Gram {
@@ -99,19 +100,16 @@ impl Gram {
         2.0 * self.diagonal[item as usize] + LEAST_PENALTY
     }
 
-    fn lend<T>(&self, work: impl FnOnce(&mut Sums) -> T) -> T {
-        self.spare.lend(|| Sums::new(self.diagonal.len()), work)
+    fn lend<T>(&self, work: impl FnOnce(&mut Accumulator) -> T) -> T {
+        self.spare.lend(|| Accumulator::new(self.diagonal.len()), work)
     }
 
     fn neighborhoods(&self, size: usize, job: &Job) -> Result<Vec<Neighborhood>> {
         let count = self.diagonal.len() as u32;
         let scales = Vec::from_iter((0..count).map(|item| self.with_penalty(item).sqrt().recip()));
-        let nearest = |item: u32, sums: &mut Sums| {
-            sums.set_to_rows(
-                &self.by_user,
-                self.by_item.row(item as usize),
-                self.by_item.values_of(item as usize),
-            );
+        let nearest = |item: u32, sums: &mut Accumulator| {
+            let row = item as usize;
+            sums.set_to_rows(&self.by_user, self.by_item.row(row), self.by_item.values_of(row));
             let mut items = match size + 1 >= count as usize {
                 true => (0..count).filter(|&other| other != item).collect(),
                 false => {
@@ -119,11 +117,7 @@ impl Gram {
                 }
             };
             items.sort_unstable();
-            Neighborhood {
-                target: item,
-                entries: items.iter().map(|&other| sums.get(other)).collect(),
-                items,
-            }
+            Neighborhood { target: item, entries: sums.get_all(&items), items }
         };
         let of_span = |span: Range<usize>| {
             job.check()?;
@@ -138,41 +132,39 @@ impl Gram {
     fn write_rows(
         &self,
         item: usize,
-        uses: &[Use],
+        rows: &[GramRow],
         targets: &[Neighborhood],
         out: &mut &mut [f32],
         dense: &mut [f32],
     ) {
-        let more_popular = |user: u32| {
-            let span = self.by_user.span(user as usize);
-            let pairs = self.by_user.indices[span.clone()].iter().zip(&self.by_user.values[span]);
-            pairs.take_while(move |(other, _)| (**other as usize) < item)
-        };
+        let more_popular =
+            |user: u32| self.by_user.entries_of(user).take_while(move |&(other, _)| (other as usize) < item);
         let mut added = 0;
         let users = self.by_item.row(item);
         for (nth, (&user, weight)) in users.iter().zip(self.by_item.values_of(item)).enumerate() {
             self.by_user.prefetch_after(users, nth);
-            for (&other, value) in more_popular(user) {
+            for (other, value) in more_popular(user) {
                 dense[other as usize] += weight * value;
                 added += 1;
             }
         }
-        for (nth, &Use { target, row }) in uses.iter().enumerate() {
-            if let Some(far) = uses.get(nth + 2 * AHEAD) {
+        for (nth, &GramRow { target, row }) in rows.iter().enumerate() {
+            if let Some(far) = rows.get(nth + 2 * AHEAD) {
                 prefetch(targets, far.target as usize);
             }
-            if let Some(near) = uses.get(nth + AHEAD) {
+            if let Some(near) = rows.get(nth + AHEAD) {
                 prefetch_all(&targets[near.target as usize].items[..near.row as usize]);
             }
-            let entries = out.split_off_mut(..row as usize).expect("each use has its room");
+            let entries = out.split_off_mut(..row as usize).expect("each row has its room");
             let others = &targets[target as usize].items;
             entries.iter_mut().zip(others).for_each(|(entry, &other)| *entry = dense[other as usize]);
         }
+        // Clearing all is quicker than going over many entries again.
         if added > item / 16 {
             dense[..item].fill(0.0);
         } else {
             let others = users.iter().flat_map(|&user| more_popular(user));
-            others.for_each(|(&other, _)| dense[other as usize] = 0.0);
+            others.for_each(|(other, _)| dense[other as usize] = 0.0);
         }
     }
 
@@ -180,21 +172,21 @@ impl Gram {
     fn gather(
         &self,
         targets: &[Neighborhood],
-        layout: &Layout,
+        layout: &GramLayout,
         entries: &mut [f32],
         job: &Job,
     ) -> Result<()> {
         let tasks = spans(0..self.diagonal.len(), ITEMS_A_TASK);
         let room =
-            |items: &Range<usize>| layout.uses_of(items.clone()).iter().map(|each| each.row as usize).sum();
+            |items: &Range<usize>| layout.rows_of(items.clone()).iter().map(|each| each.row as usize).sum();
         let rooms = split_mut(entries, tasks.iter().map(room));
         let spare = Spare::default();
         (tasks, rooms).into_par_iter().with_max_len(1).try_for_each(|(items, mut out)| {
             let write = |dense: &mut Vec<f32>| {
                 for item in items {
-                    let uses = layout.uses_of(item..item + 1);
-                    if !uses.is_empty() {
-                        self.write_rows(item, uses, targets, &mut out, dense);
+                    let rows = layout.rows_of(item..item + 1);
+                    if !rows.is_empty() {
+                        self.write_rows(item, rows, targets, &mut out, dense);
                     }
                 }
             };
@@ -211,8 +203,9 @@ impl Gram {
         entries: &mut [f32],
         job: &Job,
     ) -> Result<()> {
-        let layout_of =
-            |targets: &[Neighborhood]| Layout::of(&targets[..batch.min(targets.len())], self.diagonal.len());
+        let layout_of = |targets: &[Neighborhood]| {
+            GramLayout::of(&targets[..batch.min(targets.len())], self.diagonal.len())
+        };
         let mut layout = layout_of(targets);
         let mut rest = targets;
         while !rest.is_empty() {
@@ -230,18 +223,15 @@ impl Gram {
     fn solve_batch(
         &self,
         targets: &mut [Neighborhood],
-        layout: Layout,
+        layout: GramLayout,
         entries: &mut [f32],
         job: &Job,
     ) -> Result<()> {
         self.gather(targets, &layout, entries, job)?;
         (targets, layout.places).into_par_iter().try_for_each_init(
-            Symmetric::default,
+            Cholesky::default,
             |system, (near, places)| {
-                places
-                    .iter()
-                    .enumerate()
-                    .for_each(|(row, &place)| prefetch_all(&entries[place as usize..][..row]));
+                (0..).zip(&places).for_each(|(row, &place)| prefetch_all(&entries[place as usize..][..row]));
                 system.reset(near.items.len());
                 for (row, (&item, place)) in near.items.iter().zip(places).enumerate() {
                     let (diagonal, before) =
@@ -280,11 +270,8 @@ fn with_short_histories(pairs: &Pairs) -> Pairs {
 
 /// For each item, what having it adds to the score of each other one.
 pub fn weights(pairs: &Pairs, neighbors: usize, job: &Job) -> Result<Pairs> {
-    let users = pairs.column_sizes();
-    let mut by_popularity = Vec::from_iter(0..pairs.columns as u32);
-    by_popularity.sort_by_key(|&item| std::cmp::Reverse(users[item as usize]));
-    let mut numbers = vec![0; pairs.columns];
-    (0..).zip(&by_popularity).for_each(|(number, &item)| numbers[item as usize] = number);
+    let by_popularity = by_falling(&pairs.column_sizes());
+    let numbers = inverse(&by_popularity);
     let same_users = Vec::from_iter(0..pairs.rows() as u32);
     let moved = Reindexed { pairs: &with_short_histories(pairs), rows: &same_users, columns: &numbers };
     let gram = Gram::new(Pairs::merged(&[moved], pairs.shape(), job)?, job)?;

@@ -1,23 +1,40 @@
-//! A ranker's scores, which are chances.
+//! A ranker's score for every item.
+//!
+//! Candidates get their chances from the re-ranker. All other new items follow the worst candidate, in the order of
+//! their fused scores, so that a long list or a narrow rule is always filled. No score depends on the filter, so
+//! that a pair has the same one in every call.
 
-use super::Lesson;
-use super::examples::HIDDEN_PAIRS;
-use super::judging::Judge;
-use super::members::{ByMember, Member, Members};
-use super::sheet::Sheet;
-use super::view::{Candidate, Queries, View, weighted};
-use crate::data::Pairs;
+use super::candidates::{CandidateGenerator, Candidates, Retrieval};
+use super::examples::HELD_PAIRS;
+use super::features::FeatureColumns;
+use super::member::MemberKind;
+use super::reranker::Reranker;
 use crate::error::Result;
 use crate::math::probability;
-use crate::rank::{Scores, Shortlist, Sums};
+use crate::rank::{Scores, Shortlist};
+use crate::recommend::log::Queries;
 use crate::runtime::Job;
-use crate::simd::*;
+use crate::simd::floats;
 
-pub(super) struct Rankings<'a> {
+/// Items that are no candidates are scored so many at a time, so that no member forms a whole row.
+const ITEMS_AT_ONCE: usize = 1024;
+/// Keeps them strictly below the worst candidate.
+const MAX_SHARE: f32 = 0.999_999;
+
+pub struct TwoStageScorer {
+    pub generator: CandidateGenerator,
+    pub reranker: Reranker,
+    /// Where the trees' features go.
+    pub columns: FeatureColumns,
+    /// Whether the trees have learned which of a query's own items come again.
+    pub ranks_repeats: bool,
+    /// What seasonality adds to each item's log-odds, if it was fitted.
+    pub offsets: Option<Vec<f32>>,
+}
+
+pub struct RankerScores<'a> {
+    pub scorer: &'a TwoStageScorer,
     pub queries: Queries<'a>,
-    pub lesson: &'a Lesson,
-    /// What the season adds to each item's log-odds, if the lesson has one.
-    pub shifts: Option<&'a [f32]>,
 }
 
 /// From any number to one between 0 and 1, in the same order.
@@ -26,139 +43,130 @@ fn squashed(score: f32) -> f32 {
 }
 
 /// The chance of an event as far ahead as the examples look, where so many came in the whole log.
-pub fn chance_after(events: f32) -> f32 {
-    let expected = HIDDEN_PAIRS * events;
+fn chance_after(events: f32) -> f32 {
+    let expected = HELD_PAIRS * events;
     expected / (1.0 + expected)
 }
 
-impl Rankings<'_> {
-    fn weights(&self, view: &View) -> ByMember {
-        let mut weights = match self.lesson.judge {
-            Judge::Weights(weights) => weights,
-            Judge::Trees { .. } => view.members.weights(),
-        };
-        // The factors of such a user hold only rounding errors, which their levels would magnify.
-        if self.lesson.gives_chances() && view.is_isolated() {
-            weights[Member::Als as usize] = 0.0;
-            weights[Member::Spectral as usize] = 0.0;
-        }
-        weights
+impl TwoStageScorer {
+    fn is_calibrated(&self) -> bool {
+        self.reranker.calibration.is_some()
     }
 
-    fn shift(&self, item: u32) -> f32 {
-        self.shifts.map_or(0.0, |shifts| shifts[item as usize])
+    fn offset(&self, item: u32) -> f32 {
+        self.offsets.as_ref().map_or(0.0, |offsets| offsets[item as usize])
     }
 
-    fn scores(&self, view: &View, candidates: &[Candidate]) -> Vec<f32> {
-        let weights = self.weights(view);
-        let sum = |candidate: &Candidate| weighted(&candidate.scaled, &weights);
-        let from_trees = match (&self.lesson.judge, self.lesson.odds) {
-            (Judge::Trees { forest, bias }, _) => {
-                let sheet = Sheet::new(view, candidates);
-                floats(&forest.score_columns(&sheet.columns, sheet.tiles))
-                    .iter()
-                    .map(|logit| logit + bias)
-                    .collect()
+    fn fused(&self, retrieval: &Retrieval, candidates: &Candidates) -> Vec<f32> {
+        let is_noise = |kind| kind == MemberKind::Latent && retrieval.is_isolated && self.is_calibrated();
+        let members = self.generator.members.iter().zip(&self.reranker.weights);
+        candidates.fused(&Vec::from_iter(
+            members.map(|(member, &weight)| if is_noise(member.kind) { 0.0 } else { weight }),
+        ))
+    }
+
+    fn rerank(&self, retrieval: &Retrieval, candidates: &Candidates) -> Vec<f32> {
+        let Reranker { trees, calibration, .. } = &self.reranker;
+        let fused = self.fused(retrieval, candidates);
+        let from_trees = match trees {
+            Some(trees) => {
+                let features = retrieval.features(candidates, &self.columns);
+                let sums = trees.forest.score_columns(&features.lines, features.lines_a_column());
+                floats(&sums).iter().map(|sum| sum + trees.bias).collect()
             }
-            (Judge::Weights(_), Some(_)) => vec![0.0; candidates.len()],
-            (Judge::Weights(_), None) => return candidates.iter().map(sum).map(squashed).collect(),
+            None if self.is_calibrated() => vec![0.0; fused.len()],
+            None => return fused.into_iter().map(squashed).collect(),
         };
-        let chance = |(candidate, from_trees): (&Candidate, f32)| {
-            let from_sum = self.lesson.odds.map_or(0.0, |odds| odds.logit(sum(candidate)));
-            probability(f64::from(from_trees + self.shift(candidate.item)) + from_sum) as f32
+        let chance = |((&item, from_trees), fused): ((&u32, f32), f32)| {
+            let from_fusion = calibration.map_or(0.0, |calibration| calibration.log_odds(fused));
+            probability(f64::from(from_trees + self.offset(item)) + from_fusion) as f32
         };
-        candidates.iter().zip(from_trees).map(chance).collect()
+        candidates.items.iter().zip(from_trees).zip(fused).map(chance).collect()
     }
 
-    /// With nothing learned of repeats, the user's own items come above the `best` new one, the most frequent on top.
-    fn offer_own(&self, view: &View, best: f32, shortlist: &mut Shortlist) {
-        let habits = Vec::from_iter((0..view.history.len()).map(|place| view.habit(place)));
-        let usual = (habits.iter().sum::<f32>() / habits.len() as f32).max(f32::MIN_POSITIVE);
-        for (&item, habit) in view.history.iter().zip(habits) {
-            let chance = best + (1.0 - best) * chance_after(habit / usual);
-            shortlist.offer(item, if self.lesson.gives_chances() { chance } else { 1.0 + squashed(habit) });
+    /// With nothing learned of repeats, a query's own items come above the `best` new one, the most frequent on top.
+    fn offer_own_items(&self, retrieval: &Retrieval, best: f32, shortlist: &mut Shortlist) {
+        let counts = self.generator.log.repeat_counts(retrieval.query);
+        let usual = (counts.iter().sum::<f32>() / counts.len() as f32).max(f32::MIN_POSITIVE);
+        for (&item, count) in retrieval.query.items.iter().zip(counts) {
+            let chance = best + (1.0 - best) * chance_after(count / usual);
+            shortlist.offer(item, if self.is_calibrated() { chance } else { 1.0 + squashed(count) });
         }
     }
 
-    /// No score depends on the filter, so that a pair has the same one in every call.
-    fn offer_to(&self, view: &View, shortlist: &mut Shortlist) {
-        let filter = shortlist.filter;
-        let mut candidates = view.candidates.clone();
-        if self.lesson.knows_repeats && filter.seen.is_empty() {
-            candidates.extend(view.own_candidates());
-        }
-        let scores = self.scores(view, &candidates);
-        candidates.iter().zip(&scores).for_each(|(candidate, &score)| shortlist.offer(candidate.item, score));
-        let of_new = scores[..view.candidates.len()].iter().copied();
-        let mut offered = Vec::from_iter(candidates.iter().map(|candidate| candidate.item));
-        if !self.lesson.knows_repeats && filter.seen.is_empty() {
-            self.offer_own(view, of_new.clone().fold(0.0, f32::max), shortlist);
-            offered.extend(view.history);
-        }
-        // The items that were not proposed follow the worst one that was.
-        let worst = of_new.reduce(f32::min).unwrap_or(chance_after(1.0));
-        if shortlist.threshold >= worst {
-            return;
-        }
+    /// Offers the items that were not yet `offered`, each at a share of the `worst` candidate's score.
+    fn offer_rest(
+        &self,
+        retrieval: &Retrieval,
+        mut offered: Vec<u32>,
+        worst: f32,
+        shortlist: &mut Shortlist,
+    ) {
         offered.sort_unstable();
-        let weights = self.weights(view);
-        for item in filter.admitted(self.items()).filter(|item| offered.binary_search(item).is_err()) {
-            let share = squashed(weighted(&view.scaled_scores(item), &weights) + self.shift(item));
-            let share = share.min(0.999_999);
-            shortlist.offer(item, if self.lesson.gives_chances() { worst * share } else { share - 1.0 });
-        }
-    }
-}
-
-impl Scores for Rankings<'_> {
-    fn queries(&self) -> usize {
-        self.queries.histories.pairs.rows()
-    }
-
-    fn items(&self) -> usize {
-        self.queries.members.data.items.count()
-    }
-
-    fn offer(&self, queries: &[u32], shortlists: &mut [Shortlist], job: &Job) -> Result<()> {
-        self.queries.each_view(queries, job, |place, view| self.offer_to(view, &mut shortlists[place]))
-    }
-}
-
-/// Items that are had together; for one that has none, those that are described alike.
-pub struct Similarities<'a> {
-    pub members: &'a Members,
-    pub likeness: &'a Pairs,
-}
-
-impl Scores for Similarities<'_> {
-    fn queries(&self) -> usize {
-        self.likeness.rows()
-    }
-
-    fn items(&self) -> usize {
-        self.likeness.columns
-    }
-
-    fn offer(&self, queries: &[u32], shortlists: &mut [Shortlist], job: &Job) -> Result<()> {
-        for (&item, shortlist) in queries.iter().zip(shortlists) {
-            job.check()?;
-            let row = item as usize;
-            self.likeness.entries(row..row + 1).for_each(|pair| shortlist.offer(pair.column, pair.value));
-            if let Some(content) = self.members.content.as_ref().filter(|_| self.likeness.row(row).is_empty())
-            {
-                let mut profile = Sums::new(content.tokens.columns);
-                profile.add_row(&content.tokens, item, 1.0);
-                let sharing = |lists: &'_ Pairs| {
-                    Vec::from_iter(
-                        content.tokens.row(row).iter().flat_map(|&token| lists.row(token as usize)).copied(),
-                    )
-                };
-                let mut others = [sharing(&content.known_items), sharing(&content.new_items)].concat();
-                others.sort_unstable();
-                others.dedup();
-                others.into_iter().for_each(|other| shortlist.offer(other, content.score(&profile, other)));
+        let admitted = shortlist.filter.admitted(self.generator.log.items());
+        let mut rest = admitted.filter(|item| offered.binary_search(item).is_err()).peekable();
+        while rest.peek().is_some() {
+            let some = retrieval.score(rest.by_ref().take(ITEMS_AT_ONCE).collect());
+            for (&item, fused) in some.items.iter().zip(self.fused(retrieval, &some)) {
+                let share = squashed(fused + self.offset(item)).min(MAX_SHARE);
+                shortlist.offer(item, if self.is_calibrated() { worst * share } else { share - 1.0 });
             }
         }
-        Ok(())
+    }
+
+    fn offer(&self, retrieval: &Retrieval, shortlist: &mut Shortlist) {
+        let wants_repeats = shortlist.filter.seen.is_empty();
+        let candidates = if wants_repeats && self.ranks_repeats {
+            &retrieval.with_repeats()
+        } else {
+            &retrieval.candidates
+        };
+        let scores = self.rerank(retrieval, candidates);
+        shortlist.offer_all(candidates.items.iter().copied().zip(scores.iter().copied()));
+        let of_new = scores[..retrieval.candidates.items.len()].iter().copied();
+        let mut offered = candidates.items.clone();
+        if wants_repeats && !self.ranks_repeats {
+            self.offer_own_items(retrieval, of_new.clone().fold(0.0, f32::max), shortlist);
+            offered.extend(retrieval.query.items);
+        }
+        let worst = of_new.reduce(f32::min).unwrap_or(chance_after(1.0));
+        if shortlist.threshold < worst {
+            self.offer_rest(retrieval, offered, worst, shortlist);
+        }
+    }
+
+    /// Each item's score for an unknown user: its chance, if an average user's pairs were drawn by popularity.
+    pub fn popularity(&self) -> Vec<f32> {
+        let log = &self.generator.log;
+        let demand = match &self.offsets {
+            _ if !self.is_calibrated() => return log.popularity(),
+            Some(offsets) => log
+                .item_users
+                .iter()
+                .zip(offsets)
+                .map(|(&users, offset)| users as f32 * offset.exp())
+                .collect(),
+            None => log.popularity(),
+        };
+        let pairs_a_user = log.data.pairs.count() as f64 / log.data.pairs.rows() as f64;
+        let each = (pairs_a_user / demand.iter().map(|&demand| f64::from(demand)).sum::<f64>()) as f32;
+        demand.into_iter().map(|demand| chance_after(each * demand)).collect()
+    }
+}
+
+impl Scores for RankerScores<'_> {
+    fn queries(&self) -> usize {
+        self.queries.pairs.rows()
+    }
+
+    fn items(&self) -> usize {
+        self.queries.pairs.columns
+    }
+
+    fn offer(&self, rows: &[u32], shortlists: &mut [Shortlist], job: &Job) -> Result<()> {
+        let Self { scorer, queries } = *self;
+        scorer
+            .generator
+            .retrieve(queries, rows, job, |place, retrieval| scorer.offer(retrieval, &mut shortlists[place]))
     }
 }

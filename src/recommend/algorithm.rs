@@ -1,0 +1,98 @@
+//! A kind of recommender: its settings, and how it fits and loads a scorer.
+
+use std::any::Any;
+use std::sync::Arc;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use super::log::{Horizons, Interactions, Renumbering, Scaling};
+use super::scorer::{DynScorer, ItemScorer};
+use crate::archive::Archive;
+use crate::data::Pairs;
+use crate::error::{Result, invalid};
+use crate::runtime::Job;
+use crate::settings::{Arguments, Description, Reader, Span};
+
+/// A log, and how a model scales its values.
+#[derive(Clone)]
+pub struct ScaledLog {
+    pub data: Arc<Interactions>,
+    pub scaling: Scaling,
+}
+
+/// The scorer of the last fit, and where its users and items are in the new log.
+#[derive(Clone, Copy)]
+pub struct WarmStart<'a> {
+    pub scorer: &'a dyn ItemScorer,
+    pub positions: &'a Renumbering,
+}
+
+pub trait Algorithm: Any + Send + Sync {
+    /// What is done to these summed values. `has_values` says that a column of them was named.
+    fn scaling(&self, pairs: &Pairs, has_values: bool) -> Scaling;
+
+    /// How many iterations a fit or an update reports as progress, if that is known.
+    fn iterations(&self, _is_update: bool) -> Option<usize> {
+        None
+    }
+
+    fn fit(&self, train: &ScaledLog, warm: Option<WarmStart>, job: &Job) -> Result<DynScorer>;
+
+    /// From the scorer's `record` and the arrays that it saved.
+    fn load(&self, train: &ScaledLog, record: Value, archive: &Archive, job: &Job) -> Result<DynScorer>;
+}
+
+#[derive(Clone)]
+pub struct RecommenderSettings {
+    pub description: Description,
+    pub algorithm: Arc<dyn Algorithm>,
+    half_life: Option<Span>,
+}
+
+impl ScaledLog {
+    pub fn pairs(&self) -> Pairs {
+        self.scaling.apply(self.data.queries())
+    }
+}
+
+impl<'a> WarmStart<'a> {
+    pub fn scorer_as<T: ItemScorer>(self) -> Result<&'a T> {
+        let scorer: &dyn Any = self.scorer;
+        scorer.downcast_ref().ok_or_else(|| invalid!("the last fit was of another kind of model"))
+    }
+}
+
+pub fn read_record<T: DeserializeOwned>(record: Value) -> Result<T> {
+    serde_json::from_value(record).map_err(|error| invalid!("it is damaged: {error}"))
+}
+
+impl RecommenderSettings {
+    pub(super) fn read<A: Algorithm + Serialize>(
+        kind: &'static str,
+        arguments: &Arguments,
+        read_algorithm: impl for<'a> FnOnce(&'a Reader<'a>) -> Result<A>,
+    ) -> Result<Self> {
+        let reader = Reader::new(kind, arguments);
+        let algorithm = read_algorithm(&reader)?;
+        let half_life = reader.half_life()?;
+        let description = reader.describe_both(&json!({ "half_life": half_life }), &algorithm)?;
+        Ok(Self { description, algorithm: Arc::new(algorithm), half_life })
+    }
+
+    /// The half-life that the settings give, on the clock of `data`.
+    pub(super) fn fixed_half_life(&self, data: &Interactions) -> Result<Option<f64>> {
+        let Some(half_life) = &self.half_life else { return Ok(None) };
+        let lacks_times = || invalid!("half_life needs the column of times; name it in time=");
+        half_life.on(data.timeline.as_ref().ok_or_else(lacks_times)?.clock).map(Some)
+    }
+
+    /// A log as a fit sees it. Events that have times decay, by a half-life that suits them unless one is given.
+    pub(super) fn scaled(&self, data: Arc<Interactions>, has_values: bool) -> Result<ScaledLog> {
+        let suited = || Horizons::of(data.timeline.as_ref()?).half_life();
+        let half_life = self.fixed_half_life(&data)?.or_else(suited);
+        let scaling = self.algorithm.scaling(&data.pairs, has_values).decaying(data.queries(), half_life);
+        Ok(ScaledLog { data, scaling })
+    }
+}

@@ -1,0 +1,103 @@
+//! Tokenization the columns of a table of side features as tokens and numbers.
+
+use std::sync::Arc;
+
+use arrow_array::StringArray;
+use arrow_array::cast::AsArray;
+use arrow_schema::DataType;
+
+use super::side_features::{NumberColumn, SideTable, TokenColumn, Tokenization};
+use crate::data::{Column, Key, Keys, arrays, time};
+use crate::error::Result;
+use crate::runtime::Job;
+
+/// Floats that are whole and below this may be ids: pandas makes floats of integers with gaps.
+const LARGEST_FLOAT_ID: f64 = 1e7;
+const NANOSECONDS_A_DAY: f64 = 86_400e9;
+
+fn keys_of(column: &Column) -> Result<Vec<Key>> {
+    let mut keys = Keys::default();
+    column.push_keys(0..column.rows(), &mut keys).map(|()| keys.keys)
+}
+
+fn word_keys(text: &str) -> Vec<Key> {
+    let text = text.to_lowercase();
+    let words = text.split(|letter: char| !letter.is_alphanumeric()).filter(|word| !word.is_empty());
+    keys_of(&Column::of("word", Arc::new(StringArray::from_iter_values(words)))).expect("any text has a key")
+}
+
+impl SideTable {
+    /// A column of the `earlier` table is read as it was there, of which a few new rows could not tell.
+    pub(super) fn read(columns: &[Column], rows: usize, earlier: &Self, job: &Job) -> Result<Self> {
+        let mut table = Self { rows, ..Self::default() };
+        for column in columns {
+            job.check()?;
+            table.add(column, earlier)?;
+        }
+        Ok(table)
+    }
+
+    fn add_lists(&mut self, column: &Column) -> Result<()> {
+        let mut rows = Vec::new();
+        for (_, piece) in column.pieces(0..column.rows()) {
+            let lists: Vec<_> = match piece.as_list_opt::<i32>() {
+                Some(lists) => lists.iter().collect(),
+                None => piece.as_list::<i64>().iter().collect(),
+            };
+            for list in lists {
+                rows.push(list.map_or(Ok(Vec::new()), |items| keys_of(&Column::of(&column.name, items)))?);
+            }
+        }
+        self.tokens.push(TokenColumn::new(&column.name, Tokenization::Values, rows.into_iter()));
+        Ok(())
+    }
+
+    fn add_numbers(&mut self, name: &str, numbers: Vec<f64>) {
+        self.tokens.push(TokenColumn::of_bins(name, &numbers));
+        let values = numbers.iter().map(|number| number.clamp(-1e30, 1e30) as f32).collect();
+        self.numbers.push(NumberColumn { name: name.to_owned(), values });
+    }
+
+    fn add_words(&mut self, column: &Column, had_words: bool) -> Result<()> {
+        let texts = arrays::cast(&column.take(&Vec::from_iter(0..self.rows as u32))?, &DataType::LargeUtf8)?;
+        let texts = texts.as_string::<i64>();
+        if had_words || texts.iter().flatten().any(|text| text.trim().contains([' ', '|', ','])) {
+            let words = texts.iter().map(|text| word_keys(text.unwrap_or_default()));
+            self.tokens.push(TokenColumn::new(&column.name, Tokenization::Words, words));
+        }
+        Ok(())
+    }
+
+    /// Whole numbers are read both as ids and as quantities, and text both whole and by its words.
+    fn add(&mut self, column: &Column, earlier: &Self) -> Result<()> {
+        let name = &column.name;
+        let was_category = earlier.token_column(name, Tokenization::Values).is_some();
+        let is_quantity =
+            !was_category && (earlier.number_column(name).is_some() || column.holds_quantities());
+        let kind = column.value_type();
+        let rows = 0..self.rows;
+        if column.item_type().is_some() {
+            return self.add_lists(column);
+        } else if time::is_instant(&kind) || (!was_category && column.holds_times()?) {
+            let days = |instant: Option<i128>| {
+                instant.map_or(f64::NAN, |instant| instant as f64 / NANOSECONDS_A_DAY)
+            };
+            self.add_numbers(&column.name, column.instants(rows)?.into_iter().map(days).collect());
+            return Ok(());
+        } else if kind.is_numeric() || is_quantity {
+            let numbers = column.numbers(rows)?;
+            let are_whole = numbers
+                .iter()
+                .all(|number| number.is_nan() || (number.fract() == 0.0 && number.abs() < LARGEST_FLOAT_ID));
+            self.add_numbers(&column.name, numbers);
+            if is_quantity || (!are_whole && !kind.is_integer() && !was_category) {
+                return Ok(());
+            }
+        } else if kind.is_string() {
+            self.add_words(column, earlier.token_column(name, Tokenization::Words).is_some())?;
+        }
+        let keys = keys_of(column)?.into_iter().map(|key| vec![key]);
+        self.tokens.push(TokenColumn::new(&column.name, Tokenization::Values, keys));
+        Ok(())
+    }
+}

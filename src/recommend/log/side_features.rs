@@ -1,0 +1,216 @@
+//! Side features: what a table beside the events says of the users or of the items.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::archive::{Archive, Parts, sound};
+use crate::data::key::MISSING;
+use crate::data::{Key, UNSEEN};
+use crate::error::Result;
+use crate::features::bins;
+
+/// The quantile bins of a quantity. More would be finer, and each be shared by fewer users or items.
+const BINS: usize = 8;
+
+/// How a cell becomes tokens. One column may be read in two ways.
+#[derive(Clone, Copy, Deserialize, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Tokenization {
+    /// The cell, or the items of a list.
+    Values,
+    /// The words of a text.
+    Words,
+    /// The quantile bin of a quantity.
+    Bins,
+}
+
+/// Some distinct tokens for each row.
+pub struct TokenColumn {
+    pub name: String,
+    tokenization: Tokenization,
+    starts: Vec<u64>,
+    keys: Vec<Key>,
+}
+
+/// A number for each row, NaN where it is missing.
+pub struct NumberColumn {
+    pub name: String,
+    pub values: Vec<f32>,
+}
+
+#[derive(Default)]
+pub struct SideTable {
+    pub rows: usize,
+    pub tokens: Vec<TokenColumn>,
+    pub numbers: Vec<NumberColumn>,
+}
+
+/// The columns of a table, as a file lists them.
+#[derive(Deserialize, PartialEq, Serialize)]
+pub struct SideSchema {
+    #[serde(rename = "labels")]
+    tokens: Vec<(String, Tokenization)>,
+    #[serde(rename = "amounts")]
+    numbers: Vec<String>,
+}
+
+#[derive(Clone)]
+pub struct SideFeatures {
+    pub table: Arc<SideTable>,
+    /// The row in the table of each user or item; [`UNSEEN`] for none.
+    rows: Vec<u32>,
+}
+
+impl TokenColumn {
+    pub(super) fn new(name: &str, tokenization: Tokenization, rows: impl Iterator<Item = Vec<Key>>) -> Self {
+        let mut column = Self { name: name.to_owned(), tokenization, starts: vec![0], keys: Vec::new() };
+        for mut keys in rows {
+            keys.retain(|&key| key != MISSING);
+            keys.sort_unstable();
+            keys.dedup();
+            column.keys.extend(keys);
+            column.starts.push(column.keys.len() as u64);
+        }
+        column
+    }
+
+    pub(super) fn of_bins(name: &str, numbers: &[f64]) -> Self {
+        let mut sorted = Vec::from_iter(numbers.iter().copied().filter(|number| number.is_finite()));
+        sorted.sort_unstable_by(f64::total_cmp);
+        let edges = bins::edges(&sorted, BINS);
+        let bin = |number: f64| 1 + edges.partition_point(|&edge| edge < number) as Key;
+        let bins = numbers.iter().map(|&number| Vec::from_iter((!number.is_nan()).then(|| bin(number))));
+        Self::new(name, Tokenization::Bins, bins)
+    }
+}
+
+impl SideTable {
+    pub(super) fn token_column(&self, name: &str, tokenization: Tokenization) -> Option<&TokenColumn> {
+        self.tokens.iter().find(|column| column.name == name && column.tokenization == tokenization)
+    }
+
+    pub(super) fn number_column(&self, name: &str) -> Option<&NumberColumn> {
+        self.numbers.iter().find(|column| column.name == name)
+    }
+
+    /// The columns of ids or lists.
+    pub fn categories(&self) -> impl Iterator<Item = &TokenColumn> {
+        self.tokens.iter().filter(|column| column.tokenization == Tokenization::Values)
+    }
+
+    pub fn schema(&self) -> SideSchema {
+        SideSchema {
+            tokens: self.tokens.iter().map(|column| (column.name.clone(), column.tokenization)).collect(),
+            numbers: self.numbers.iter().map(|column| column.name.clone()).collect(),
+        }
+    }
+}
+
+impl SideFeatures {
+    /// For `count` ids, among which those of the table's rows are at `positions`.
+    pub(super) fn new(table: SideTable, positions: &[u32], count: usize) -> Self {
+        Self { rows: (0..table.rows as u32).collect(), table: Arc::new(table) }.renumbered(positions, count)
+    }
+
+    /// For `count` ids, among which the old ones are at `positions`.
+    pub(super) fn renumbered(&self, positions: &[u32], count: usize) -> Self {
+        let mut rows = vec![UNSEEN; count];
+        positions.iter().zip(&self.rows).for_each(|(&position, &row)| rows[position as usize] = row);
+        Self { table: self.table.clone(), rows }
+    }
+
+    /// The users or items, with a row or not.
+    pub fn count(&self) -> usize {
+        self.rows.len()
+    }
+
+    fn row(&self, id: u32) -> Option<usize> {
+        self.rows.get(id as usize).filter(|&&row| row != UNSEEN).map(|&row| row as usize)
+    }
+
+    pub fn has(&self, id: u32) -> bool {
+        self.row(id).is_some()
+    }
+
+    pub fn tokens<'a>(&self, column: &'a TokenColumn, id: u32) -> &'a [Key] {
+        self.row(id)
+            .map_or(&[], |row| &column.keys[column.starts[row] as usize..column.starts[row + 1] as usize])
+    }
+
+    pub fn number(&self, column: &NumberColumn, id: u32) -> f32 {
+        self.row(id).map_or(f32::NAN, |row| column.values[row])
+    }
+
+    /// With the cells of `new`, which is for the same ids. Its rows and columns are added or replace those here.
+    pub(super) fn updated(&self, new: &Self) -> Self {
+        let ids = Vec::from_iter((0..self.count() as u32).filter(|&id| self.has(id) || new.has(id)));
+        // For each id, the features that have its cell of a column.
+        let sources = |name: &str| {
+            let is_new = new.table.tokens.iter().any(|column| column.name == name);
+            ids.iter().map(move |&id| (if is_new && new.has(id) { new } else { self }, id))
+        };
+        let mut table = SideTable { rows: ids.len(), ..SideTable::default() };
+        for NumberColumn { name, .. } in self.table.numbers.iter().chain(&new.table.numbers) {
+            let cell = |(from, id): (&Self, u32)| Some(from.number(from.table.number_column(name)?, id));
+            if table.number_column(name).is_none() {
+                let values = sources(name).map(|source| cell(source).unwrap_or(f32::NAN)).collect();
+                table.numbers.push(NumberColumn { name: name.clone(), values });
+            }
+        }
+        for &TokenColumn { ref name, tokenization, .. } in self.table.tokens.iter().chain(&new.table.tokens) {
+            let cell = |(from, id): (&Self, u32)| {
+                let column = from.table.token_column(name, tokenization);
+                column.map_or_else(Vec::new, |column| from.tokens(column, id).to_vec())
+            };
+            if table.token_column(name, tokenization).is_none() {
+                table.tokens.push(
+                    match table.number_column(name).filter(|_| tokenization == Tokenization::Bins) {
+                        Some(numbers) => TokenColumn::of_bins(
+                            name,
+                            &Vec::from_iter(numbers.values.iter().map(|&n| n.into())),
+                        ),
+                        None => TokenColumn::new(name, tokenization, sources(name).map(cell)),
+                    },
+                );
+            }
+        }
+        Self::new(table, &ids, self.count())
+    }
+
+    pub(super) fn to_parts(&self) -> Parts<'_> {
+        let mut parts = Parts::default();
+        parts.put_json("layout", &self.table.schema());
+        parts.put("count", vec![self.table.rows as u64]);
+        parts.put("rows", &self.rows);
+        for (place, column) in self.table.tokens.iter().enumerate() {
+            parts.put(&format!("labels.{place}.starts"), &column.starts);
+            parts.put(&format!("labels.{place}.keys"), &column.keys);
+        }
+        for (place, column) in self.table.numbers.iter().enumerate() {
+            parts.put(&format!("amounts.{place}"), &column.values);
+        }
+        parts
+    }
+
+    /// Those of `count` ids.
+    pub(super) fn load(archive: &Archive, count: usize) -> Result<Self> {
+        let schema: SideSchema = archive.take_json("layout")?;
+        let [length] = archive.take_array("count", |length: u64| length <= count as u64)?;
+        let mut table = SideTable { rows: length as usize, ..SideTable::default() };
+        for (place, (name, tokenization)) in schema.tokens.into_iter().enumerate() {
+            let starts =
+                archive.take_checked(&format!("labels.{place}.starts"), table.rows + 1, |_: u64| true)?;
+            let keys: Vec<Key> = archive.take(&format!("labels.{place}.keys"))?;
+            sound("labels", starts.is_sorted() && starts[table.rows] == keys.len() as u64)?;
+            table.tokens.push(TokenColumn { name, tokenization, starts, keys });
+        }
+        for (place, name) in schema.numbers.into_iter().enumerate() {
+            let values = archive.take_checked(&format!("amounts.{place}"), table.rows, |_: f32| true)?;
+            table.numbers.push(NumberColumn { name, values });
+        }
+        let rows =
+            archive.take_checked("rows", count, |row: u32| row == UNSEEN || u64::from(row) < length)?;
+        Ok(Self { table: Arc::new(table), rows })
+    }
+}

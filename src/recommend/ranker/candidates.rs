@@ -1,0 +1,247 @@
+//! Candidate generation: the members propose items for a query, all score them, and the best are kept.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::features::{FeatureColumns, FeatureMatrix};
+use super::member::{MemberInputs, MemberKind, MemberLog, MemberScores, MemberSource, NamedMember};
+use super::members::MEMBERS;
+use crate::archive::sound;
+use crate::error::{Result, invalid};
+use crate::rank::by_falling;
+use crate::recommend::log::{Queries, Query};
+use crate::runtime::{Job, Spare};
+
+/// The most items that the trees rank for a query: new ones, and those that it has had. More raise the recall of
+/// this stage, and the next one's time in proportion.
+const CANDIDATES: usize = 100;
+const REPEAT_CANDIDATES: usize = 60;
+/// Repeat candidates go by their count plus this much of their fused score, which so mostly settles ties.
+const REPEAT_FUSED_WEIGHT: f32 = 0.3;
+/// A member's *scale* for a query is the mean of so many of its best scores. Fewer would follow one outlier.
+const SCALE_ITEMS: usize = 20;
+/// These keep a normalised score finite.
+const LEAST_SCALE: f32 = 1e-30;
+const MAX_NORMALISED: f32 = 1e6;
+
+/// A member as a file lists it.
+#[derive(Clone, Deserialize, Serialize)]
+pub struct MemberWeight {
+    name: String,
+    weight: f32,
+}
+
+pub struct CandidateGenerator {
+    pub log: Arc<MemberLog>,
+    pub members: Vec<NamedMember>,
+    /// Those that threads work with.
+    clones: Spare<Vec<NamedMember>>,
+}
+
+/// Some items, with the members' scores.
+#[derive(Clone, Default)]
+pub struct Candidates {
+    pub items: Vec<u32>,
+    /// For each member, each item's *normalised* score: its score over the member's scale.
+    pub scores: Vec<Vec<f32>>,
+}
+
+/// The outcome of candidate generation for one query, whose members can still score other items.
+pub struct Retrieval<'a> {
+    pub query: &'a Query<'a>,
+    /// Items that the query has not had, best first.
+    pub candidates: Candidates,
+    /// Whether no other user links the query's items to a new one.
+    pub is_isolated: bool,
+    log: &'a MemberLog,
+    members: &'a [NamedMember],
+    scales: Vec<f32>,
+}
+
+impl CandidateGenerator {
+    /// With the members of an earlier fit, which are `listed`; or else with all that suit the log.
+    pub fn new(
+        log: Arc<MemberLog>,
+        listed: Option<&[MemberWeight]>,
+        source: MemberSource,
+        job: &Job,
+    ) -> Result<Self> {
+        let mut members = Vec::new();
+        let names = match listed {
+            Some(listed) => Vec::from_iter(listed.iter().map(|member| &*member.name)),
+            None => Vec::from_iter(MEMBERS.iter().map(|&(name, _)| name)),
+        };
+        for wanted in names {
+            let known = MEMBERS.iter().find(|&&(name, _)| name == wanted);
+            let &(name, build) =
+                known.ok_or_else(|| invalid!("it has the unknown member '{wanted}'; upgrade manyhot"))?;
+            sound("members", members.len() < MEMBERS.len())?;
+            members.extend(build(MemberInputs { name, log: &log, source, earlier: &members, job })?);
+        }
+        if let Some(listed) = listed {
+            sound(
+                "members",
+                members.len() == listed.len() && listed.iter().all(|member| is_weight(member.weight)),
+            )?;
+            members.iter_mut().zip(listed).for_each(|(member, listed)| member.weight = listed.weight);
+        }
+        Ok(Self { log, members, clones: Spare::default() })
+    }
+
+    pub fn listed(&self) -> Vec<MemberWeight> {
+        self.members
+            .iter()
+            .map(|member| MemberWeight { name: member.name.into(), weight: member.weight })
+            .collect()
+    }
+
+    /// Calls `work` with the retrieval for each of some `rows` of `queries`, and its place among them.
+    pub fn retrieve(
+        &self,
+        queries: Queries,
+        rows: &[u32],
+        job: &Job,
+        mut work: impl FnMut(usize, &Retrieval),
+    ) -> Result<()> {
+        let batch = Vec::from_iter(rows.iter().map(|&row| queries.get(row)));
+        let retrieve_each = |members: &mut Vec<NamedMember>| {
+            members.iter_mut().try_for_each(|member| member.model.start_batch(&batch, job))?;
+            for (place, query) in batch.iter().enumerate() {
+                job.check()?;
+                work(place, &Retrieval::new(&self.log, members, query));
+            }
+            Ok(())
+        };
+        self.clones.lend(|| self.members.clone(), retrieve_each)
+    }
+
+    /// The names of all the features, in the order that they are added. Any query tells them.
+    pub fn feature_names(&self, job: &Job) -> Result<Vec<String>> {
+        let mut names = Vec::new();
+        self.retrieve(self.log.data.queries(), &[0], job, |_, retrieval| {
+            names = retrieval.features(&retrieval.candidates, &FeatureColumns::default()).unknown_names;
+        })?;
+        Ok(names)
+    }
+}
+
+pub fn is_weight(weight: f32) -> bool {
+    (0.0..=1e3).contains(&weight)
+}
+
+pub fn weights_of(members: &[NamedMember]) -> Vec<f32> {
+    members.iter().map(|member| member.weight).collect()
+}
+
+impl Candidates {
+    /// Each item's fused score, under a weight for each member.
+    pub fn fused(&self, weights: &[f32]) -> Vec<f32> {
+        let mut sums = vec![0.0; self.items.len()];
+        for (scores, weight) in self.scores.iter().zip(weights) {
+            sums.iter_mut().zip(scores).for_each(|(sum, score)| *sum += score * weight);
+        }
+        sums
+    }
+
+    /// Those at some places.
+    pub fn select(&self, places: &[u32]) -> Self {
+        let select = |scores: &Vec<f32>| places.iter().map(|&place| scores[place as usize]).collect();
+        let items = places.iter().map(|&place| self.items[place as usize]).collect();
+        Self { items, scores: self.scores.iter().map(select).collect() }
+    }
+
+    pub fn append(&mut self, other: Self) {
+        self.items.extend(other.items);
+        self.scores.resize(other.scores.len(), Vec::new());
+        self.scores.iter_mut().zip(other.scores).for_each(|(scores, more)| scores.extend(more));
+    }
+
+    fn normalised(mut self, scales: &[f32]) -> Self {
+        for (scores, &scale) in self.scores.iter_mut().zip(scales) {
+            let normalised = |score: f32| (score / scale).clamp(-MAX_NORMALISED, MAX_NORMALISED);
+            scores
+                .iter_mut()
+                .for_each(|score| *score = if scale > LEAST_SCALE { normalised(*score) } else { 0.0 });
+        }
+        self
+    }
+}
+
+fn raw_scores(members: &[NamedMember], items: Vec<u32>) -> Candidates {
+    Candidates { scores: members.iter().map(|member| member.model.scores(&items)).collect(), items }
+}
+
+fn mean_of_best(mut scores: Vec<f32>) -> f32 {
+    if scores.len() > SCALE_ITEMS {
+        scores.select_nth_unstable_by(SCALE_ITEMS, |a, b| b.total_cmp(a));
+        scores.truncate(SCALE_ITEMS);
+    }
+    scores.iter().sum::<f32>() / scores.len().max(1) as f32
+}
+
+impl<'a> Retrieval<'a> {
+    fn new(log: &'a MemberLog, members: &'a mut [NamedMember], query: &'a Query<'a>) -> Self {
+        let mut proposed = Vec::new();
+        let mut cold_items: Vec<u32> = Vec::new();
+        let mut is_isolated = true;
+        for member in members.iter_mut() {
+            let items = member.model.propose(query);
+            is_isolated &= member.kind != MemberKind::CoOccurrence || items.is_empty();
+            if member.kind == MemberKind::SideFeatures {
+                cold_items.extend(items.iter().filter(|&&item| log.item_users[item as usize] == 0));
+            }
+            proposed.extend(items);
+        }
+        proposed.sort_unstable();
+        proposed.dedup();
+        let raw = raw_scores(members, proposed);
+        let scales = Vec::from_iter(raw.scores.iter().cloned().map(mean_of_best));
+        let proposed = raw.normalised(&scales);
+        let mut best = by_falling(&proposed.fused(&weights_of(members)));
+        let rest = best.split_off(CANDIDATES.min(best.len()));
+        best.extend(rest.into_iter().filter(|&place| cold_items.contains(&proposed.items[place as usize])));
+        Self { query, candidates: proposed.select(&best), is_isolated, log, members, scales }
+    }
+
+    pub fn score(&self, items: Vec<u32>) -> Candidates {
+        raw_scores(self.members, items).normalised(&self.scales)
+    }
+
+    /// The candidates, and after them those of the query's own items that are most likely to come again.
+    pub fn with_repeats(&self) -> Candidates {
+        let own = self.score(self.query.items.to_vec());
+        let counts = self.log.repeat_counts(self.query).into_iter().zip(own.fused(&weights_of(self.members)));
+        let best =
+            by_falling(&Vec::from_iter(counts.map(|(count, fused)| count + REPEAT_FUSED_WEIGHT * fused)));
+        let mut all = self.candidates.clone();
+        all.append(own.select(&best[..REPEAT_CANDIDATES.min(best.len())]));
+        all
+    }
+
+    /// The features of any items. Ranks are always among `self.candidates`.
+    pub fn features<'b>(&self, rows: &'b Candidates, columns: &'b FeatureColumns) -> FeatureMatrix<'b> {
+        let mut features = FeatureMatrix::new(&rows.items, columns);
+        let weights = weights_of(self.members);
+        features.member = "fused";
+        features.add_score_and_rank(&rows.fused(&weights), &self.candidates.fused(&weights));
+        let unscaled =
+            |(scores, scale): (&Vec<f32>, &f32)| Vec::from_iter(scores.iter().map(|score| score * scale));
+        let raw = Vec::from_iter(rows.scores.iter().zip(&self.scales).map(unscaled));
+        for (place, member) in self.members.iter().enumerate() {
+            features.member = member.name;
+            if member.kind != MemberKind::FeaturesOnly {
+                features.add_score_and_rank(&rows.scores[place], &self.candidates.scores[place]);
+            }
+            // Raw popularity would grow with the log.
+            if !matches!(member.kind, MemberKind::FeaturesOnly | MemberKind::Popularity) {
+                features.add_values("raw_score", raw[place].iter().copied());
+            }
+        }
+        for ((member, raw), &scale) in self.members.iter().zip(&raw).zip(&self.scales) {
+            features.member = member.name;
+            member.model.add_features(self.query, MemberScores { raw, scale }, &mut features);
+        }
+        features
+    }
+}

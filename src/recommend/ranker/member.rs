@@ -1,0 +1,192 @@
+//! What a member does, and what it is built from.
+
+use std::any::Any;
+use std::sync::Arc;
+
+use super::features::FeatureMatrix;
+use super::trends::{ItemTrend, TimeScales};
+use crate::archive::{Archive, Parts};
+use crate::data::Pairs;
+use crate::error::Result;
+use crate::rank::Accumulator;
+use crate::recommend::log::{CountTransform, Interactions, Query, Renumbering, Scaling};
+use crate::runtime::Job;
+
+/// How many items a member proposes: usually, and if its best are rarely the best of all. More miss fewer good
+/// items, and each costs every member a score.
+pub const PROPOSALS: usize = 60;
+pub const FEW_PROPOSALS: usize = 25;
+/// The half-life, in horizons, of [`MemberLog::repeat_counts`]. It is long, since a habit outlasts a trend.
+pub const REPEAT_HALF_LIFE: f64 = 8.0;
+
+/// A model that proposes and scores items, one query at a time.
+///
+/// Each thread works with a clone. So a member keeps what it has learned behind an `Arc`, and what it has worked
+/// out for the current query in plain fields.
+pub trait Member: CloneMember + Any + Send + Sync {
+    /// Work that is quicker for many queries at once. `propose` is then called for each, in this order.
+    fn start_batch(&mut self, _queries: &[Query], _job: &Job) -> Result<()> {
+        Ok(())
+    }
+
+    /// Makes `query` the current one, and returns some items that it has not had.
+    fn propose(&mut self, query: &Query) -> Vec<u32>;
+
+    /// The current query's score for any items. Higher is better, 0 is no evidence, and the unit does not matter.
+    fn scores(&self, items: &[u32]) -> Vec<f32>;
+
+    /// Features beside its score and rank, which every member has. It must add the same names for every query.
+    fn add_features(&self, _query: &Query, _scores: MemberScores, _features: &mut FeatureMatrix) {}
+
+    /// The items of a query that speak for `item`, with their weights. The first member that has any explains.
+    fn reasons(&self, _query: &Query, _item: u32) -> Vec<(u32, f32)> {
+        Vec::new()
+    }
+
+    /// Items like `item`, with their similarities. The first member that has any answers.
+    fn similar_items(&self, _item: u32, _job: &Job) -> Result<Vec<(u32, f32)>> {
+        Ok(Vec::new())
+    }
+
+    /// Saves what takes long to learn, under names of its own. The rest is built again from the log.
+    fn save<'a>(&'a self, _parts: &mut Parts<'a>) {}
+}
+
+pub trait CloneMember {
+    fn boxed_clone(&self) -> Box<dyn Member>;
+}
+
+impl<T: Member + Clone> CloneMember for T {
+    fn boxed_clone(&self) -> Box<dyn Member> {
+        Box::new(self.clone())
+    }
+}
+
+impl Clone for Box<dyn Member> {
+    fn clone(&self) -> Self {
+        (**self).boxed_clone()
+    }
+}
+
+/// A member's scores of the candidates, and the scale that they were divided by when they were normalised.
+#[derive(Clone, Copy)]
+pub struct MemberScores<'a> {
+    pub raw: &'a [f32],
+    pub scale: f32,
+}
+
+/// What a member's scores rest on.
+#[derive(Clone, Copy, PartialEq)]
+pub enum MemberKind {
+    /// Items that other users had together with those of the query. If none of these members proposes anything,
+    /// the query is *isolated*.
+    CoOccurrence,
+    /// Factors. Those of an isolated query hold only rounding errors, so they are left out of its fused score.
+    Latent,
+    /// The same for every query. It breaks the others' ties.
+    Popularity,
+    /// Side features. An item with no events that such a member proposes is always a candidate.
+    SideFeatures,
+    /// Nothing: it only adds features.
+    FeaturesOnly,
+}
+
+#[derive(Clone)]
+pub struct NamedMember {
+    pub name: &'static str,
+    pub kind: MemberKind,
+    /// Its weight in the fused score; 1 for the strongest members. The trees make up for a poor choice.
+    pub weight: f32,
+    pub model: Box<dyn Member>,
+}
+
+/// The log that members learn from, with what several of them need of it.
+pub struct MemberLog {
+    pub data: Arc<Interactions>,
+    /// None unless the events have two times or more.
+    pub times: Option<TimeScales>,
+    /// The value that stands for one event.
+    pub unit: f32,
+    pub seed: u64,
+    /// Each item's number of users.
+    pub item_users: Vec<u32>,
+    /// Each item's; empty without times.
+    pub trends: Vec<ItemTrend>,
+}
+
+/// What a member's `build` is given.
+#[derive(Clone, Copy)]
+pub struct MemberInputs<'a> {
+    pub name: &'static str,
+    pub log: &'a Arc<MemberLog>,
+    pub source: MemberSource<'a>,
+    /// The members before it in the list.
+    pub earlier: &'a [NamedMember],
+    pub job: &'a Job,
+}
+
+#[derive(Clone, Copy)]
+pub enum MemberSource<'a> {
+    Fit,
+    /// A fit that may start from the members of the last one, whose users and items are now at `positions`.
+    Update {
+        members: &'a [NamedMember],
+        positions: &'a Renumbering,
+    },
+    /// A file that has what `Member::save` wrote.
+    Load(&'a Archive<'a>),
+}
+
+impl MemberLog {
+    pub fn new(data: Arc<Interactions>, times: Option<TimeScales>, unit: f32, seed: u64) -> Arc<Self> {
+        let item_users = data.pairs.column_sizes();
+        let trends =
+            times.zip(data.timeline.as_ref()).map(|(times, timeline)| times.trends(timeline, &item_users));
+        Arc::new(Self { data, times, unit, seed, item_users, trends: trends.unwrap_or_default() })
+    }
+
+    pub fn items(&self) -> usize {
+        self.item_users.len()
+    }
+
+    pub fn half_life(&self) -> Option<f64> {
+        self.times.map(|times| times.half_life)
+    }
+
+    /// Each pair counted once, and decayed if there is a half-life.
+    pub fn binary_pairs(&self, half_life: Option<f64>) -> Pairs {
+        let queries = self.data.queries();
+        Scaling::new(CountTransform::Binary).decaying(queries, half_life).apply(queries)
+    }
+
+    /// Each item's users: of about the last third of a horizon, if there are times.
+    pub fn popularity(&self) -> Vec<f32> {
+        match self.times {
+            Some(_) => self.trends.iter().map(|trend| trend.users[1]).collect(),
+            None => self.item_users.iter().map(|&users| users as f32).collect(),
+        }
+    }
+
+    /// How often a query has had each of its items: of late, if there are times.
+    pub fn repeat_counts(&self, query: &Query) -> Vec<f32> {
+        let Some(times) = self.times else { return query.values.to_vec() };
+        query.events_by_item().map(|events| times.count(events, REPEAT_HALF_LIFE, query.time)).collect()
+    }
+}
+
+impl MemberInputs<'_> {
+    /// What `build` returns for a member that suits the log.
+    pub fn member(self, kind: MemberKind, weight: f32, model: impl Member) -> Result<Option<NamedMember>> {
+        Ok(Some(NamedMember { name: self.name, kind, weight, model: Box::new(model) }))
+    }
+}
+
+/// The member of a type.
+pub fn find_member<T: Member>(members: &[NamedMember]) -> Option<&T> {
+    members.iter().find_map(|member| (&*member.model as &dyn Any).downcast_ref())
+}
+
+/// The `n` items with the highest sums that a query has not had.
+pub fn best_new(sums: &Accumulator, n: usize, query: &Query) -> Vec<u32> {
+    sums.best(n, |_, sum| sum, |item| !query.has(item))
+}

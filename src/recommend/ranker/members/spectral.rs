@@ -1,0 +1,152 @@
+//! The smoothest part of the graph of users and items: its top singular vectors, by subspace iteration. It is the
+//! ideal low-pass filter of GF-CF: Shen et al., "How Powerful is Graph Convolution for Recommendation?" (2021).
+
+use std::sync::Arc;
+
+use ndarray::{Array2, Axis, s};
+use rayon::prelude::*;
+
+use crate::archive::Parts;
+use crate::data::Pairs;
+use crate::error::Result;
+use crate::linalg::{Cholesky, Matrix, length};
+use crate::math::add_scaled;
+use crate::recommend::factors::noise;
+use crate::recommend::log::Query;
+use crate::recommend::pass::for_each_run;
+use crate::recommend::ranker::features::FeatureMatrix;
+use crate::recommend::ranker::member::*;
+use crate::runtime::Job;
+use crate::simd::*;
+
+/// More would see finer clusters. The fit's time grows with their square.
+const MOST_FACTORS: usize = 256;
+/// Each factor needs about so many users, and items, to be more than noise.
+const ROWS_A_FACTOR: usize = 30;
+/// Each is two passes over the pairs. Only the space that the vectors span matters, so it need not converge.
+const ITERATIONS: usize = 5;
+const BLOCK_ROWS: usize = 512;
+
+#[derive(Clone)]
+struct SpectralMember {
+    log: Arc<MemberLog>,
+    /// A row for each item.
+    basis: Arc<Matrix>,
+    item_lengths: Arc<[f32]>,
+    /// The sum of the rows of the query's items.
+    user: Vec<Line>,
+}
+
+pub fn build(inputs: MemberInputs) -> Result<Option<NamedMember>> {
+    let log = inputs.log.clone();
+    let basis = Arc::new(match inputs.source {
+        MemberSource::Load(archive) => {
+            let [factors] = archive.take_array("spectral.factors", |factors: u32| factors > 0)?;
+            Matrix::load(archive, "spectral", log.items(), factors as usize)?
+        }
+        _ => fit(&log, inputs.job)?,
+    });
+    let weight = if log.times.is_some() { 0.25 } else { 1.0 };
+    let user = vec![Line::default(); basis.stride()];
+    inputs.member(
+        MemberKind::Latent,
+        weight,
+        SpectralMember { log, item_lengths: basis.row_lengths().into(), basis, user },
+    )
+}
+
+impl Member for SpectralMember {
+    /// It only scores what the others propose, since a scan of so many factors would be slow.
+    fn propose(&mut self, query: &Query) -> Vec<u32> {
+        let recency = query.recency(self.log.half_life());
+        self.user.fill(Line::default());
+        vectorised!(simd => for (&item, &weight) in query.items.iter().zip(&recency) {
+            add_scaled(simd, &mut self.user, weight, self.basis.row(item as usize));
+        });
+        Vec::new()
+    }
+
+    fn scores(&self, items: &[u32]) -> Vec<f32> {
+        let dots = self.basis.dots(&self.user, items);
+        items.iter().zip(dots).map(|(&item, dot)| self.log.item_users[item as usize] as f32 * dot).collect()
+    }
+
+    fn add_features(&self, _: &Query, scores: MemberScores, features: &mut FeatureMatrix) {
+        let user_length = length(&self.user);
+        let cosine = |(&item, score): (&u32, &f32)| {
+            let lengths = user_length * self.item_lengths[item as usize];
+            score / (self.log.item_users[item as usize] as f32 * lengths)
+        };
+        features.add_values("cosine", features.items.iter().zip(scores.raw).map(cosine));
+    }
+
+    fn save<'a>(&'a self, parts: &mut Parts<'a>) {
+        parts.put("spectral.factors", vec![self.basis.factors as u32]);
+        self.basis.save(parts, "spectral");
+    }
+}
+
+/// Sets `out` to a sparse matrix times a dense one.
+fn multiply(sparse: &Pairs, dense: &Matrix, out: &mut Matrix, job: &Job) -> Result<()> {
+    const AHEAD: usize = 12;
+    let stride = dense.stride();
+    for_each_run(out, dense, sparse, |lines, rows| {
+        lines.fill(Line::default());
+        vectorised!(simd => for (sums, row) in lines.chunks_mut(stride).zip(rows) {
+            for at in sparse.span(row) {
+                dense.prefetch_row(*sparse.indices.get(at + AHEAD).unwrap_or(&0) as usize);
+                add_scaled(simd, sums, sparse.values[at], dense.row(sparse.indices[at] as usize));
+            }
+        });
+        job.check()
+    })
+}
+
+/// Makes the columns orthonormal, and keeps the space that they span.
+fn orthonormalise(basis: &mut Matrix) {
+    let factors = basis.factors;
+    let gram = basis.sum_blocks(factors * factors, |rows, sums| {
+        let block = basis.view().slice_move(s![rows, ..]);
+        sums.iter_mut().zip(block.t().dot(&block)).for_each(|(sum, entry)| *sum = entry.into());
+    });
+    let mut system = Cholesky::default();
+    system.reset(factors);
+    for row in 0..factors {
+        let sums = &gram[row * factors..];
+        system.row_mut(row).iter_mut().zip(sums).for_each(|(entry, &sum)| *entry = sum as f32);
+    }
+    system.factor();
+    let columns = Vec::from_iter((0..factors).flat_map(|column| system.whitening_column(column)));
+    let whitening =
+        Array2::from_shape_vec((factors, factors), columns).expect("it is square").reversed_axes();
+    let mut view = basis.view_mut();
+    let blocks = Vec::from_iter(view.axis_chunks_iter_mut(Axis(0), BLOCK_ROWS));
+    blocks.into_par_iter().for_each(|mut block| {
+        let whitened = block.dot(&whitening);
+        block.assign(&whitened);
+    });
+}
+
+/// The top right singular vectors of the normalised graph, each item's row over the root of its number of users.
+fn fit(log: &MemberLog, job: &Job) -> Result<Matrix> {
+    let pairs = &log.data.pairs;
+    let inverse_roots =
+        |sizes: Vec<u32>| Vec::from_iter(sizes.into_iter().map(|size| (size.max(1) as f32).sqrt().recip()));
+    let user_scales = inverse_roots(pairs.row_sizes());
+    let item_scales = inverse_roots(pairs.column_sizes());
+    let by_user =
+        pairs.filter_map(|pair| Some(user_scales[pair.row as usize] * item_scales[pair.column as usize]));
+    let by_item = by_user.transposed(job)?;
+    let factors = (pairs.rows().min(pairs.columns) / ROWS_A_FACTOR).clamp(1, MOST_FACTORS);
+    let mut items = noise(log.data.items.keys()?, factors, -1.0..1.0, log.seed)?;
+    let mut users = Matrix::zeros(pairs.rows(), items.factors)?;
+    for _ in 0..ITERATIONS {
+        multiply(&by_user, &items, &mut users, job)?;
+        multiply(&by_item, &users, &mut items, job)?;
+        orthonormalise(&mut items);
+    }
+    for (item, scale) in item_scales.into_iter().enumerate() {
+        items.values_mut(item).iter_mut().for_each(|value| *value *= scale);
+    }
+    Ok(items)
+}
