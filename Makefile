@@ -30,7 +30,8 @@ lint: tools
 	$(RUN) -m ruff check
 	$(RUN) -m ruff format --check
 	$(RUN) -m mypy
-	cargo fmt --check
+	# rustfmt does not follow the macros that declare these modules.
+	cargo fmt --check -- src/loss/*.rs src/recommend/ranker/members/*.rs
 	cargo fmt --check --manifest-path fuzz/Cargo.toml
 	cargo clippy --quiet --locked --all-targets --features python -- -D warnings
 	cargo clippy --quiet --manifest-path fuzz/Cargo.toml --target-dir target -- -D warnings

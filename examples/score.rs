@@ -66,8 +66,8 @@ fn answers(model: &Model, example: &Example) -> Result<Vec<f64>> {
             }
         }
         Model::Recommender(recommender) => {
-            let users = example.ids(&recommender.roles.user.to_string());
-            let items = example.ids(&recommender.roles.item.to_string());
+            let users = example.ids(&recommender.columns.user.to_string());
+            let items = example.ids(&recommender.columns.item.to_string());
             let predictions = recommender.predict(&users, &items, &Job::default())?;
             answers.extend(predictions.scores.into_iter().map(f64::from));
         }

@@ -129,8 +129,7 @@ fn fit_trees<'a>(
     let bags = in_order((0..BAGS as usize).into_par_iter().map(|bag| {
         let boosting = BoostingParams { seed: combine(seed, bag as u64), ..BOOSTING };
         let is_held = &by_row(examples, |group| group.user_hash % FOLDS == bag as u64);
-        let rows =
-            TrainingSet { loss: Loss::Logistic, features, labels, weights, is_held };
+        let rows = TrainingSet { loss: Loss::Logistic, features, labels, weights, is_held };
         boosting.run(&rows, (0..width).collect(), vec![log_odds; count], job)
     }))?;
 
