@@ -6,8 +6,8 @@ use arrow_array::{ArrayRef, Int64Array, RecordBatch};
 use manyhot::data::{Batch, Column, Header, Incremental, Table, Value};
 use manyhot::encode::{Encoder, Feature, HeldOut};
 use manyhot::hash::{combine, unit};
-use manyhot::model::{Metadata, Model, ModelSettings, Saved};
-use manyhot::predict::SinglePredictor;
+use manyhot::model::{Model, ModelSettings, Saved};
+use manyhot::predict::{Detail, SinglePredictor};
 use manyhot::recommend::{EventColumns, Interactions, Recommender, Request};
 use manyhot::runtime::Job;
 use manyhot::settings::Arguments;
@@ -40,7 +40,7 @@ fn plays() -> Arc<Interactions> {
 
 fn reloaded(model: &Model) -> Model {
     let mut bytes = Vec::new();
-    model.write(&Metadata::default(), false, &mut bytes).unwrap();
+    Saved::from(model.clone()).write(Detail::Full, &mut bytes).unwrap();
     Saved::read(&bytes, &Job::default()).unwrap().model
 }
 

@@ -10,6 +10,7 @@ import numpy as np
 from manyhot import _core
 from zoo import fit, is_recommender, output
 
+DTYPES = {"U8": np.uint8, "U32": np.uint32, "U64": np.uint64, "F32": np.float32, "F64": np.float64}
 ODD_JSON = [None, -1, 0, 3, 10**6, 2**63, 1e300, "", "x", [], [0], [[]], {}, True]
 
 
@@ -21,9 +22,32 @@ def mutated_json(value, rng):
     return copy.deepcopy(ODD_JSON[rng.integers(len(ODD_JSON))])
 
 
+def unpacked(data):
+    """The arrays of a safetensors file."""
+    start = 8 + int.from_bytes(data[:8], "little")
+    entries = json.loads(data[8:start])
+    return {
+        name: np.frombuffer(data[start:][slice(*entry["data_offsets"])], DTYPES[entry["dtype"]])
+        for name, entry in entries.items()
+        if name not in ("__metadata__", "~checksum")
+    }
+
+
+def packed(arrays):
+    entries, body = {"__metadata__": {"manyhot_format": "3"}}, b""
+    for name, array in (arrays | {"~checksum": np.zeros(8, np.uint8)}).items():
+        dtype = f"{array.dtype.kind.upper()}{8 * array.itemsize}"
+        offsets = [len(body), len(body) + array.nbytes]
+        entries[name] = {"dtype": dtype, "shape": array.shape, "data_offsets": offsets}
+        body += array.tobytes()
+    header = json.dumps(entries).encode()
+    data = len(header).to_bytes(8, "little") + header + body[:-8]
+    return data + _core.checksum(data).to_bytes(8, "little")
+
+
 def mutated(data, rng):
     """The same file with one part changed, and its checksum made right again."""
-    arrays = _core.unpack(data)
+    arrays = unpacked(data)
     name = "model" if rng.random() < 0.4 else list(arrays)[rng.integers(len(arrays))]
     array = arrays[name].copy()
     if name == "model":
@@ -34,13 +58,15 @@ def mutated(data, rng):
         array.view(np.uint8)[rng.integers(array.nbytes, size=3)] = rng.choice([0, 1, 127, 255], 3)
     else:
         array = np.resize(array, rng.integers(2 * len(array) + 2))
-    return _core.pack(arrays | {name: array})
+    return packed(arrays | {name: array})
 
 
 def try_model_mutants(make, seeds, path):
     """How many of the mutants were refused on loading. A panic or any unplanned error is raised."""
     fit(make()).save(path)
     data, refused = path.read_bytes(), 0
+    path.write_bytes(packed(unpacked(data)))
+    mh.load(path)
     for seed in seeds:
         path.write_bytes(mutated(data, np.random.default_rng(seed)))
         try:

@@ -6,7 +6,7 @@ import manyhot as mh
 import numpy as np
 import pyarrow as pa
 import pytest
-from manyhot import _core
+from mutants import unpacked
 from reference import clicks as plain
 from sklearn.metrics import log_loss
 
@@ -62,7 +62,7 @@ def test_the_batch_model_is_one_pass_in_sorted_order():
 def saved_weights(model, path):
     """Each feature's parameters, from the model file."""
     model.save(path)
-    arrays, weights = _core.unpack(path.read_bytes()), {}
+    arrays, weights = unpacked(path.read_bytes()), {}
     for field in range(model.n_features_in_):
         keys = arrays[f"field.{field}.keys"]
         slots = arrays[f"field.{field}.weights"].reshape(len(keys) + 1, -1).astype(float)

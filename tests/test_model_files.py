@@ -1,10 +1,13 @@
 """Saving, loading, and files that are damaged."""
 
 import copy
+import os
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 
 import manyhot as mh
 import pytest
+from child import linux_only
 from mutants import try_model_mutants
 from zoo import EVERY, each, fit, output, same
 
@@ -52,3 +55,28 @@ def test_a_save_that_cannot_work_names_the_path(tmp_path):
         fit(mh.FTRL()).save(tmp_path / "absent" / "model")
     with pytest.raises(OSError, match=rf"{tmp_path.name}.*is a folder"):
         fit(mh.FTRL()).save(tmp_path)
+
+
+@linux_only
+def test_a_save_keeps_links_and_permissions(tmp_path):
+    link, target, plain = (tmp_path / name for name in ("link", "target", "plain"))
+    link.symlink_to("target")
+    plain.touch()
+    fit(mh.FTRL()).save(link)
+    assert target.stat().st_mode == plain.stat().st_mode
+    target.chmod(0o440)
+    fit(mh.FM()).save(link)
+    assert (link.is_symlink(), target.stat().st_mode & 0o777) == (True, 0o440)
+    assert isinstance(mh.load(target), mh.FM)
+    assert sorted(tmp_path.iterdir()) == [link, plain, target]
+
+
+@linux_only
+def test_a_pipe_is_written_to_and_not_replaced(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    model = fit(mh.FTRL())
+    with ThreadPoolExecutor() as pool:
+        loaded = pool.submit(mh.load, tmp_path / "pipe")
+        model.save(tmp_path / "pipe")
+    same(output(loaded.result()), output(model))
+    assert (tmp_path / "pipe").is_fifo()

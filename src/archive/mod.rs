@@ -1,44 +1,17 @@
 //! The model file: named flat arrays in a safetensors container, ending in a checksum.
 //!
-//! Both directions stream, so that saving and loading take little memory beside the model's own.
+//! Both directions stream, so that saving and loading take little memory beside the model's own. Read
+//! `format`, then `writing` and `reading`. `atomic` puts a finished file in the place of an old one.
 
+mod atomic;
+mod format;
 mod reading;
 mod writing;
 
+pub use atomic::AtomicFile;
+pub use format::{Element, FORMAT_VERSION, damaged, sound};
 pub use reading::{Archive, Storage};
-use safetensors::tensor::Dtype;
 pub use writing::Parts;
-
-use crate::error::{Error, Result, invalid};
-
-pub const FORMAT_VERSION: u32 = 3;
-const VERSION_KEY: &str = "manyhot_format";
-const CHECKSUM: &str = "~checksum";
-/// The bytes that are read or written at a time.
-const CHUNK_BYTES: usize = 1 << 18;
-
-/// A type that the file's arrays hold.
-pub trait Element: bytemuck::Pod + Send + Sync {
-    const DTYPE: Dtype;
-}
-
-macro_rules! elements {
-    ($($element:ty => $dtype:ident),*) => {
-        $(impl Element for $element {
-            const DTYPE: Dtype = Dtype::$dtype;
-        })*
-    };
-}
-elements!(u8 => U8, u32 => U32, u64 => U64, f32 => F32, f64 => F64);
-
-pub fn damaged(part: &str) -> Error {
-    invalid!("it is damaged: its part '{part}' is missing or does not fit the rest")
-}
-
-/// Refuses a saved part that breaks an assumption of the kernels.
-pub fn sound(part: &str, holds: bool) -> Result<()> {
-    if holds { Ok(()) } else { Err(damaged(part)) }
-}
 
 #[cfg(test)]
 mod tests {

@@ -1,18 +1,21 @@
 //! Reading a model file, an array at a time. Nothing in it is trusted.
 
+use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::ops::Range;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
-use safetensors::tensor::{Dtype, Metadata};
+use safetensors::tensor::Metadata;
 use serde::de::DeserializeOwned;
 use xxhash_rust::xxh3::Xxh3;
 
-use super::{CHECKSUM, CHUNK_BYTES, Element, FORMAT_VERSION, VERSION_KEY, damaged, sound};
+use super::format::{CHUNK_BYTES, Element, FORMAT_VERSION, VERSION_KEY, damaged, sound};
 use crate::error::{Result, ensure, invalid};
 use crate::memory::zeroed;
+use crate::runtime::lock;
 
+/// The limit of the safetensors format.
 const MAX_HEADER_BYTES: usize = 100_000_000;
 const FOREIGN: &str = "it is not a manyhot model file";
 const CUT: &str = "it is cut short or damaged: its length does not match its header";
@@ -45,11 +48,11 @@ impl Storage for Vec<u8> {
 
 impl Storage for Mutex<File> {
     fn size(&self) -> io::Result<usize> {
-        Ok(self.lock().unwrap_or_else(PoisonError::into_inner).metadata()?.len() as usize)
+        Ok(lock(self).metadata()?.len() as usize)
     }
 
     fn read_at(&self, start: usize, out: &mut [u8]) -> io::Result<()> {
-        let mut file = self.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut file = lock(self);
         file.seek(SeekFrom::Start(start as u64))?;
         file.read_exact(out)
     }
@@ -61,6 +64,8 @@ pub struct Archive<'a> {
     header: Metadata,
     /// Where the arrays start in the storage.
     start: usize,
+    /// The bytes of the arrays that [`Self::supply`] was given.
+    supplied: HashMap<String, Vec<u8>>,
     pub version: u32,
     pub checksum: u64,
 }
@@ -119,7 +124,7 @@ impl<'a> Archive<'a> {
         );
         ensure!(header.data_len() == place.end - start, "{CUT}");
         let checksum = verified_checksum(storage, place)?;
-        Ok(Self { storage, header, start, version, checksum })
+        Ok(Self { storage, header, start, supplied: HashMap::new(), version, checksum })
     }
 
     /// The whole file that an array holds.
@@ -128,15 +133,14 @@ impl<'a> Archive<'a> {
     }
 
     pub fn has(&self, name: &str) -> bool {
-        self.header.info(name).is_some()
+        self.header.info(name).is_some() || self.supplied.contains_key(name)
     }
 
-    /// The name and type of each array.
-    pub fn list(&self) -> Vec<(String, Dtype)> {
-        let arrays = self.header.tensors().into_iter().filter(|(name, _)| name != CHECKSUM);
-        let mut arrays: Vec<_> = arrays.map(|(name, info)| (name, info.dtype)).collect();
-        arrays.sort();
-        arrays
+    /// Adds an array that a file of an older format lacks. One that it has stays.
+    pub fn supply<T: Element>(&mut self, name: &str, items: &[T]) {
+        if !self.has(name) {
+            self.supplied.insert(name.to_owned(), bytemuck::cast_slice(items).to_vec());
+        }
     }
 
     fn place<T: Element>(&self, name: &str) -> Result<Range<usize>> {
@@ -145,15 +149,22 @@ impl<'a> Archive<'a> {
         Ok(self.start + start..self.start + end)
     }
 
+    fn locate<T: Element>(&self, name: &str) -> Result<(&dyn Storage, Range<usize>)> {
+        match self.supplied.get(name) {
+            Some(bytes) => Ok((bytes, 0..bytes.len())),
+            None => Ok((self.storage, self.place::<T>(name)?)),
+        }
+    }
+
     pub fn length<T: Element>(&self, name: &str) -> Result<usize> {
-        Ok(self.place::<T>(name)?.len() / size_of::<T>())
+        Ok(self.locate::<T>(name)?.1.len() / size_of::<T>())
     }
 
     /// Fills `out` with an array's items from `first` on.
     pub fn read_into<T: Element>(&self, name: &str, first: usize, out: &mut [T]) -> Result<()> {
         sound(name, first + out.len() <= self.length::<T>(name)?)?;
-        let start = self.place::<T>(name)?.start + first * size_of::<T>();
-        Ok(self.storage.read_at(start, bytemuck::cast_slice_mut(out))?)
+        let (storage, place) = self.locate::<T>(name)?;
+        Ok(storage.read_at(place.start + first * size_of::<T>(), bytemuck::cast_slice_mut(out))?)
     }
 
     pub fn take<T: Element>(&self, name: &str) -> Result<Vec<T>> {

@@ -9,19 +9,19 @@ use safetensors::tensor::{Dtype, Metadata, TensorInfo};
 use serde::Serialize;
 use xxhash_rust::xxh3::Xxh3;
 
-use super::{CHECKSUM, CHUNK_BYTES, Element, FORMAT_VERSION, VERSION_KEY};
+use super::format::{CHECKSUM, CHUNK_BYTES, Element, FORMAT_VERSION, VERSION_KEY};
 use crate::error::Result;
 use crate::memory::with_capacity;
 
-type Writer<'a> = Box<dyn Fn(&mut dyn Write) -> io::Result<()> + 'a>;
+type WriteBytes<'a> = Box<dyn Fn(&mut dyn Write) -> io::Result<()> + 'a>;
 
-struct Part<'a> {
+struct PendingArray<'a> {
     dtype: Dtype,
     length: usize,
-    write: Writer<'a>,
+    write: WriteBytes<'a>,
 }
 
-impl Part<'_> {
+impl PendingArray<'_> {
     fn bytes(&self) -> usize {
         self.length * (self.dtype.bitsize() / 8)
     }
@@ -29,14 +29,14 @@ impl Part<'_> {
 
 /// The arrays of a file that is yet to be written.
 #[derive(Default)]
-pub struct Parts<'a>(BTreeMap<String, Part<'a>>);
+pub struct Parts<'a>(BTreeMap<String, PendingArray<'a>>);
 
-struct Hashing<'a> {
+struct HashingWriter<'a> {
     out: &'a mut dyn Write,
     hash: Xxh3,
 }
 
-impl Write for Hashing<'_> {
+impl Write for HashingWriter<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let chunk = &bytes[..bytes.len().min(CHUNK_BYTES)];
         self.hash.update(chunk);
@@ -56,7 +56,7 @@ impl<'a> Parts<'a> {
         length: usize,
         write: impl Fn(&mut dyn Write) -> io::Result<()> + 'a,
     ) {
-        self.0.insert(name.to_owned(), Part { dtype: T::DTYPE, length, write: Box::new(write) });
+        self.0.insert(name.to_owned(), PendingArray { dtype: T::DTYPE, length, write: Box::new(write) });
     }
 
     pub fn put<T: Element>(&mut self, name: &str, items: impl Into<Cow<'a, [T]>>) {
@@ -93,14 +93,14 @@ impl<'a> Parts<'a> {
     }
 
     /// The widest first, as safetensors has them, so that each array is aligned.
-    fn in_file_order(&self) -> Vec<(&String, &Part<'a>)> {
+    fn in_file_order(&self) -> Vec<(&String, &PendingArray<'a>)> {
         let mut parts = Vec::from_iter(&self.0);
         parts.sort_by_key(|(_, part)| Reverse(part.dtype));
         parts
     }
 
     fn header(&self) -> Vec<u8> {
-        let checksum = Part { dtype: Dtype::U8, length: 8, write: Box::new(|_| Ok(())) };
+        let checksum = PendingArray { dtype: Dtype::U8, length: 8, write: Box::new(|_| Ok(())) };
         let parts = self.in_file_order().into_iter().map(|(name, part)| (name.as_str(), part));
         let mut places = Vec::new();
         let mut start = 0;
@@ -120,16 +120,16 @@ impl<'a> Parts<'a> {
     }
 
     fn size(&self) -> usize {
-        self.header().len() + self.0.values().map(Part::bytes).sum::<usize>() + 8
+        self.header().len() + self.0.values().map(PendingArray::bytes).sum::<usize>() + 8
     }
 
     pub fn write(&self, out: &mut dyn Write) -> io::Result<()> {
-        let mut buffered = BufWriter::with_capacity(CHUNK_BYTES, Hashing { out, hash: Xxh3::new() });
+        let mut buffered = BufWriter::with_capacity(CHUNK_BYTES, HashingWriter { out, hash: Xxh3::new() });
         buffered.write_all(&self.header())?;
         for (_, part) in self.in_file_order() {
             (part.write)(&mut buffered)?;
         }
-        let Hashing { out, hash } = buffered.into_inner().map_err(io::IntoInnerError::into_error)?;
+        let HashingWriter { out, hash } = buffered.into_inner().map_err(io::IntoInnerError::into_error)?;
         out.write_all(&hash.digest().to_le_bytes())
     }
 

@@ -1,8 +1,12 @@
 //! The extension module `manyhot._core`: the only code that knows Python.
+//!
+//! `convert`, `arrow`, `row` and `settings` carry values across. `run` releases the GIL, and `shared` guards a model
+//! that is learning. Each other file wraps one part of the crate.
 
 mod arrow;
 mod cluster;
 mod columns;
+mod convert;
 mod encode;
 mod formats;
 mod metrics;
@@ -14,50 +18,11 @@ mod saved;
 mod settings;
 mod shared;
 
-use numpy::PyArray1;
-use pyo3::exceptions::{PyKeyboardInterrupt, PyMemoryError, PyTypeError, PyValueError};
+pub(crate) use convert::{Numpy, to_python};
 use pyo3::prelude::*;
-use pyo3::sync::PyOnceLock;
-use pyo3::types::{PyDict, PyType};
-
-use crate::error::Error;
 
 #[global_allocator]
 static ALLOCATOR: crate::memory::Allocator = crate::memory::Allocator;
-
-type Numpy<'py, T> = Bound<'py, PyArray1<T>>;
-
-/// A refusal for lack of memory is a `MemoryError`, and like every other refusal a `ValueError`.
-fn out_of_memory(py: Python<'_>) -> PyResult<&Bound<'_, PyType>> {
-    static CLASS: PyOnceLock<Py<PyType>> = PyOnceLock::new();
-    let class = CLASS.get_or_try_init(py, || -> PyResult<_> {
-        let bases = (py.get_type::<PyMemoryError>(), py.get_type::<PyValueError>());
-        let members = PyDict::new(py);
-        members.set_item("__module__", "manyhot._core")?;
-        Ok(py.get_type::<PyType>().call1(("OutOfMemoryError", bases, members))?.cast_into()?.unbind())
-    })?;
-    Ok(class.bind(py))
-}
-
-impl From<Error> for PyErr {
-    fn from(error: Error) -> Self {
-        match error {
-            Error::Invalid(message) => PyValueError::new_err(message),
-            Error::Unsupported(message) => PyTypeError::new_err(message),
-            Error::OutOfMemory(message) => Python::attach(|py| match out_of_memory(py) {
-                Ok(class) => Self::from_type(class.clone(), message),
-                Err(error) => error,
-            }),
-            Error::Io(error) => error.into(),
-            Error::Cancelled => PyKeyboardInterrupt::new_err(()),
-        }
-    }
-}
-
-/// Plain data as dicts and lists.
-fn to_python<'py>(py: Python<'py>, value: &impl serde::Serialize) -> PyResult<Bound<'py, PyAny>> {
-    Ok(pythonize::pythonize(py, value)?)
-}
 
 #[pyfunction]
 fn default_threads() -> usize {
@@ -103,7 +68,7 @@ mod _core {
     #[pymodule_export]
     use super::recommend::{PyIds, PyInteractions, PyInteractionsBuilder, PyRecommender};
     #[pymodule_export]
-    use super::saved::{PySaved, combine, pack, unpack};
+    use super::saved::{PyAtomicFile, PySaved, checksum, combine};
     #[pymodule_export]
     use super::settings::{PyInputs, PySettings};
     #[pymodule_export]
@@ -112,7 +77,7 @@ mod _core {
     #[pymodule_init]
     fn init(module: &Bound<PyModule>) -> PyResult<()> {
         crate::memory::hold();
-        module.add("OutOfMemoryError", super::out_of_memory(module.py())?)?;
+        module.add("OutOfMemoryError", super::convert::out_of_memory(module.py())?)?;
         crate::simd::ignored_level().map_or(Ok(()), |message| super::run::warn(module.py(), &message))
     }
 }

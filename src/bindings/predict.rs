@@ -116,7 +116,7 @@ impl PyPredictor {
         let model = run.go(py, |job| {
             let classes = optional_column(&classes)?;
             SinglePredictor::new(Setup::new(
-                settings.clicks()?,
+                settings.predictor()?,
                 &header.into(),
                 &first.checked()?,
                 classes,
@@ -138,7 +138,7 @@ impl PyPredictor {
     ) -> PyResult<(Self, Numpy<'py, f64>)> {
         let orders = orders.iter().map(PyReadonlyArray1::as_slice).collect::<Result<Vec<_>, _>>()?;
         let predicted = run.go(py, |job| {
-            ftrl::fit_predict(settings.clicks()?, &header.into(), &rows.checked()?, &orders, job)
+            ftrl::fit_predict(settings.predictor()?, &header.into(), &rows.checked()?, &orders, job)
         })?;
         Ok((Self::single(py, Arc::new(predicted.model)), predicted.probabilities.into_pyarray(py)))
     }
@@ -316,7 +316,7 @@ impl PyPredictor {
 /// Whether labels are in an order that would mislead. Classes are 0 and 1.
 #[pyfunction]
 pub fn are_sorted(settings: &PySettings, labels: PyReadonlyArray1<f32>) -> PyResult<bool> {
-    Ok(LabelOrder::of(labels.as_slice()?).is_sorted(settings.clicks()?.common.loss))
+    Ok(LabelOrder::of(labels.as_slice()?).is_sorted(settings.predictor()?.common.loss))
 }
 
 /// "auto", "given", or a share of the rows.
@@ -368,7 +368,7 @@ impl PyFit {
     ) -> PyResult<Self> {
         let begin = |job: &_| {
             Fit::begin(
-                settings.clicks()?,
+                settings.predictor()?,
                 &header.into(),
                 &first.checked()?,
                 optional_column(&classes)?,

@@ -1,13 +1,11 @@
 //! The model file.
 
 use std::io::{self, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use numpy::{IntoPyArray, PyArrayMethods, PyReadonlyArray1};
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyDict};
-use safetensors::Dtype;
+use pyo3::types::PyBytes;
 
 use super::encode::PyEncoder;
 use super::predict::PyPredictor;
@@ -15,8 +13,9 @@ use super::recommend::PyRecommender;
 use super::run::Run;
 use super::settings::PySettings;
 use super::to_python;
-use crate::archive::{Archive, Parts};
-use crate::model::{self, Metadata, Model};
+use crate::archive::AtomicFile;
+use crate::model::{Metadata, Model, Saved};
+use crate::predict::Detail;
 
 /// A Python file, written to while the GIL is released.
 pub struct PythonFile(pub Py<PyAny>);
@@ -76,47 +75,48 @@ pub fn combine(
     members: Vec<AnyModel>,
 ) -> PyResult<Py<PyAny>> {
     let members = members.iter().map(|member| member.snapshot(py)).collect();
-    let combined = match run {
-        Some(run) => run.go(py, |_| Model::of_members(&settings.0, members))?,
-        None => Model::of_members(&settings.0, members)?,
-    };
-    wrapped(py, combined)
+    let combine = || Model::of_members(settings, members);
+    wrapped(py, if let Some(run) = run { run.go(py, |_| combine())? } else { combine()? })
 }
 
 #[derive(FromPyObject)]
-enum Location<'py> {
+enum BytesOrPath<'py> {
     Bytes(Bound<'py, PyBytes>),
     Path(PathBuf),
 }
 
 #[pyclass(frozen, name = "Saved")]
-pub struct PySaved(model::Saved);
+pub struct PySaved(Saved);
 
 #[pymethods]
 impl PySaved {
     #[new]
-    fn new(py: Python, model: AnyModel, notes: &Bound<PyAny>, members: Vec<PyRef<Self>>) -> PyResult<Self> {
-        let members = members.iter().map(|member| member.0.notes.clone()).collect();
-        Ok(Self(model::Saved {
-            model: model.snapshot(py),
-            notes: Metadata { members, ..pythonize::depythonize(notes)? },
-        }))
+    fn new(
+        py: Python,
+        model: AnyModel,
+        metadata: &Bound<PyAny>,
+        members: Vec<PyRef<Self>>,
+    ) -> PyResult<Self> {
+        let members = members.iter().map(|member| member.0.metadata.clone()).collect();
+        let metadata = Metadata { members, ..pythonize::depythonize(metadata)? };
+        Ok(Self(Saved { model: model.snapshot(py), metadata }))
     }
 
     #[staticmethod]
-    fn read(py: Python, run: Run, location: Location) -> PyResult<Self> {
+    fn read(py: Python, run: Run, location: BytesOrPath) -> PyResult<Self> {
         match location {
-            Location::Bytes(bytes) => {
+            BytesOrPath::Bytes(bytes) => {
                 let bytes = bytes.as_bytes();
-                run.go(py, |job| model::Saved::read(&bytes, job))
+                run.go(py, |job| Saved::read(&bytes, job))
             }
-            Location::Path(path) => run.go(py, |job| model::Saved::open(&path, job)),
+            BytesOrPath::Path(path) => run.go(py, |job| Saved::open(&path, job)),
         }
         .map(Self)
     }
 
     fn write(&self, py: Python, file: Py<PyAny>, compact: bool) -> PyResult<()> {
-        Ok(py.detach(|| self.0.model.write(&self.0.notes, compact, &mut PythonFile(file)))?)
+        let detail = if compact { Detail::Compact } else { Detail::Full };
+        Ok(py.detach(|| self.0.write(detail, &mut PythonFile(file)))?)
     }
 
     #[getter]
@@ -128,8 +128,8 @@ impl PySaved {
         to_python(py, &self.0.model.description().values)
     }
 
-    fn notes<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
-        to_python(py, &self.0.notes)
+    fn metadata<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        to_python(py, &self.0.metadata)
     }
 
     fn model(&self, py: Python) -> PyResult<Py<PyAny>> {
@@ -137,50 +137,35 @@ impl PySaved {
     }
 
     fn members(&self) -> Vec<Self> {
-        let members = self.0.model.members().into_iter().zip(self.0.notes.members.clone());
-        members.map(|(model, notes)| Self(model::Saved { model, notes })).collect()
+        self.0.members().into_iter().map(Self).collect()
     }
 }
 
-#[derive(FromPyObject)]
-enum AnyArray<'py> {
-    F32(PyReadonlyArray1<'py, f32>),
-    U32(PyReadonlyArray1<'py, u32>),
-    U64(PyReadonlyArray1<'py, u64>),
-    F64(PyReadonlyArray1<'py, f64>),
-    U8(PyReadonlyArray1<'py, u8>),
+#[pyclass(name = "AtomicFile")]
+pub struct PyAtomicFile(Option<AtomicFile>);
+
+#[pymethods]
+impl PyAtomicFile {
+    #[new]
+    fn new(path: PathBuf) -> PyResult<Self> {
+        Ok(Self(Some(AtomicFile::create(&path)?)))
+    }
+
+    fn path(&self) -> Option<&Path> {
+        self.0.as_ref().map(AtomicFile::path)
+    }
+
+    fn commit(&mut self, py: Python) -> PyResult<()> {
+        Ok(py.detach(|| self.0.take().map_or(Ok(()), AtomicFile::commit))?)
+    }
+
+    fn discard(&mut self) {
+        self.0 = None;
+    }
 }
 
-/// A file of any arrays, for tests of the format.
+/// That of the model file, for tests that damage one.
 #[pyfunction]
-pub fn pack(arrays: &Bound<PyDict>) -> PyResult<Vec<u8>> {
-    let mut parts = Parts::default();
-    for (name, array) in arrays {
-        let name: String = name.extract()?;
-        match array.extract()? {
-            AnyArray::U8(items) => parts.put(&name, items.to_vec()?),
-            AnyArray::U32(items) => parts.put(&name, items.to_vec()?),
-            AnyArray::U64(items) => parts.put(&name, items.to_vec()?),
-            AnyArray::F32(items) => parts.put(&name, items.to_vec()?),
-            AnyArray::F64(items) => parts.put(&name, items.to_vec()?),
-        }
-    }
-    Ok(parts.to_bytes()?)
-}
-
-#[pyfunction]
-pub fn unpack<'py>(py: Python<'py>, bytes: &[u8]) -> PyResult<Bound<'py, PyDict>> {
-    let archive = Archive::open(&bytes)?;
-    let arrays = PyDict::new(py);
-    for (name, dtype) in archive.list() {
-        let array = match dtype {
-            Dtype::U32 => archive.take::<u32>(&name)?.into_pyarray(py).into_any(),
-            Dtype::U64 => archive.take::<u64>(&name)?.into_pyarray(py).into_any(),
-            Dtype::F32 => archive.take::<f32>(&name)?.into_pyarray(py).into_any(),
-            Dtype::F64 => archive.take::<f64>(&name)?.into_pyarray(py).into_any(),
-            _ => archive.take::<u8>(&name)?.into_pyarray(py).into_any(),
-        };
-        arrays.set_item(name, array)?;
-    }
-    Ok(arrays)
+pub fn checksum(bytes: &[u8]) -> u64 {
+    xxhash_rust::xxh3::xxh3_64(bytes)
 }

@@ -6,9 +6,9 @@ use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyFrozenSet, PySet, PyString};
 
 use super::to_python;
-use crate::error::{Error, Result};
-use crate::settings::{Argument, Arguments, Description, Name, written};
-use crate::{data, encode, model, predict, recommend};
+use crate::data;
+use crate::model::ModelSettings;
+use crate::settings::{Argument, Arguments, Name, written};
 
 /// No setting is nested deeper, and a list may hold itself.
 const MAX_DEPTH: usize = 4;
@@ -59,39 +59,13 @@ fn arguments(given: &Bound<PyDict>, depth: usize) -> PyResult<Arguments> {
 }
 
 #[pyclass(frozen, name = "Settings")]
-pub struct PySettings(pub model::ModelSettings);
+pub struct PySettings(pub ModelSettings);
 
-impl PySettings {
-    fn is_not_for(&self, what: &str) -> Error {
-        Error::Unsupported(format!("{} is no {what}", self.0.description().kind))
-    }
+impl std::ops::Deref for PySettings {
+    type Target = ModelSettings;
 
-    pub fn clicks(&self) -> Result<predict::PredictorSettings> {
-        if let model::ModelSettings::Predictor(settings) = &self.0 {
-            Ok(settings.clone())
-        } else {
-            Err(self.is_not_for("click model"))
-        }
-    }
-
-    pub fn encoder(&self) -> Result<encode::EncoderSettings> {
-        if let model::ModelSettings::Encoder(settings) = &self.0 {
-            Ok(settings.clone())
-        } else {
-            Err(self.is_not_for("encoder"))
-        }
-    }
-
-    pub fn recommender(&self) -> Result<recommend::RecommenderSettings> {
-        if let model::ModelSettings::Recommender(settings) = &self.0 {
-            Ok(settings.clone())
-        } else {
-            Err(self.is_not_for("recommender"))
-        }
-    }
-
-    pub fn description(&self) -> &Description {
-        self.0.description()
+    fn deref(&self) -> &ModelSettings {
+        &self.0
     }
 }
 
@@ -99,7 +73,7 @@ impl PySettings {
 impl PySettings {
     #[new]
     fn new(kind: &str, given: &Bound<PyDict>) -> PyResult<Self> {
-        Ok(Self(model::ModelSettings::read(kind, &arguments(given, 0)?)?))
+        Ok(Self(ModelSettings::read(kind, &arguments(given, 0)?)?))
     }
 
     fn values<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
@@ -111,8 +85,8 @@ impl PySettings {
     }
 
     fn check_members(&self, count: usize) -> PyResult<()> {
-        if let model::ModelSettings::Average(weighing) | model::ModelSettings::Blend(weighing) = &self.0 {
-            weighing.shares(count)?;
+        if let ModelSettings::Average(settings) | ModelSettings::Blend(settings) = &self.0 {
+            settings.shares(count)?;
         }
         Ok(())
     }

@@ -24,9 +24,9 @@ thread_local! {
     static ENTERED: RefCell<Vec<usize>> = const { RefCell::new(Vec::new()) };
 }
 
-struct Inside<Guard>(Option<Guard>);
+struct ReentrantGuard<Guard>(Option<Guard>);
 
-impl<Guard> Inside<Guard> {
+impl<Guard> ReentrantGuard<Guard> {
     fn new(gate: &RwLock<()>, enter: impl FnOnce() -> Guard) -> Self {
         let address = std::ptr::from_ref(gate).addr();
         let guard = (!ENTERED.with_borrow(|gates| gates.contains(&address))).then(enter);
@@ -35,7 +35,7 @@ impl<Guard> Inside<Guard> {
     }
 }
 
-impl<Guard> Drop for Inside<Guard> {
+impl<Guard> Drop for ReentrantGuard<Guard> {
     fn drop(&mut self) {
         ENTERED.with_borrow_mut(Vec::pop);
         self.0.take();
@@ -53,7 +53,7 @@ impl<T: Clone + Send + Sync> SharedModel<T> {
 
     /// Waiting releases the GIL.
     pub fn read<R>(&self, py: Python, read: impl FnOnce(&Arc<T>) -> R) -> R {
-        let _inside = Inside::new(&self.gate, || self.gate.read_py_attached(py));
+        let _guard = ReentrantGuard::new(&self.gate, || self.gate.read_py_attached(py));
         read(&self.current(py))
     }
 
@@ -69,7 +69,7 @@ impl<T: Clone + Send + Sync> SharedModel<T> {
         run: &Run,
         change: impl FnOnce(&mut T, &Job) -> Result<()> + Send,
     ) -> PyResult<()> {
-        let _inside = Inside::new(&self.gate, || self.gate.write_py_attached(py));
+        let _guard = ReentrantGuard::new(&self.gate, || self.gate.write_py_attached(py));
         run.go_undisturbed(py, |job| change(Arc::make_mut(&mut lock(&self.model)), job))
     }
 
@@ -87,7 +87,7 @@ impl<T: Clone + Send + Sync> SharedModel<T> {
 impl<T: Incremental + Clone + Send + Sync> SharedModel<T> {
     /// [`Incremental::update`], with signal handlers run only between its steps.
     pub fn update(&self, py: Python, run: &Run, batch: &GivenBatch) -> PyResult<()> {
-        let _inside = Inside::new(&self.gate, || self.gate.write_py_attached(py));
+        let _guard = ReentrantGuard::new(&self.gate, || self.gate.write_py_attached(py));
         let before = self.current(py);
         let input = run.go(py, |job| before.checked(&batch.checked()?, job))?;
         let steps = input.table.steps(before.step_rows());

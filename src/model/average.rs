@@ -1,7 +1,6 @@
 //! The weighted mean of several click models' logits.
 
-use super::Model;
-use super::sources::Sources;
+use super::members::{AsPredictor, ColumnUnion};
 use crate::data::{Classes, Inputs, Table, TableView};
 use crate::error::{Error, Result};
 use crate::loss::Loss;
@@ -9,35 +8,37 @@ use crate::predict::Predictor;
 use crate::runtime::Job;
 use crate::settings::EnsembleSettings;
 
-struct Member {
-    model: Model,
+pub(super) struct AverageMember<M> {
+    pub model: M,
     share: f64,
     /// Where its columns are among all the members'.
     places: Vec<usize>,
 }
 
-pub struct Average {
-    pub(super) weighing: EnsembleSettings,
-    members: Vec<Member>,
+pub struct Average<M> {
+    pub(super) settings: EnsembleSettings,
+    pub(super) members: Vec<AverageMember<M>>,
     inputs: Inputs,
     classes: Classes,
 }
 
-impl Average {
+impl<M: AsPredictor> Average<M> {
     /// The models must have the same classes. They may use different columns.
-    pub fn new(weighing: EnsembleSettings, models: Vec<Model>) -> Result<Self> {
-        let shares = weighing.shares(models.len())?;
-        let first = models[0].predictor()?;
+    pub fn new(settings: EnsembleSettings, models: Vec<M>) -> Result<Self> {
+        let no_regressors = || Error::Unsupported("an Average takes click models, and no regressors".into());
+        let shares = settings.shares(models.len())?;
+        let first = models[0].as_predictor()?;
         let classes = first.classes().cloned().ok_or_else(no_regressors)?;
-        let like = first.inputs().clone();
-        let mut sources = Sources::default();
+        let first_inputs = first.inputs().clone();
+        let mut columns = ColumnUnion::default();
         let mut members = Vec::new();
         for (model, share) in models.into_iter().zip(shares) {
-            classes.check_same(model.predictor()?.classes().ok_or_else(no_regressors)?)?;
-            members.push(Member { places: sources.places(&model.predictor()?.inputs().used), model, share });
+            let predictor = model.as_predictor()?;
+            classes.check_same(predictor.classes().ok_or_else(no_regressors)?)?;
+            members.push(AverageMember { places: columns.places(&predictor.inputs().used), model, share });
         }
-        let inputs = Inputs { names: sources.names.clone(), used: sources.names, ..like };
-        Ok(Self { weighing, members, inputs, classes })
+        let inputs = Inputs { names: columns.names.clone(), used: columns.names, ..first_inputs };
+        Ok(Self { settings, members, inputs, classes })
     }
 
     /// The weighted sums of the logits that `score` gets from each member, given the places of its columns.
@@ -47,20 +48,15 @@ impl Average {
         score: impl Fn(&dyn Predictor, &[usize]) -> Result<Vec<f64>>,
     ) -> Result<Vec<f64>> {
         let mut sums = vec![0.0; rows];
-        for Member { model, share, places } in &self.members {
-            sums.iter_mut()
-                .zip(score(model.predictor()?, places)?)
-                .for_each(|(sum, logit)| *sum += share * logit);
+        for AverageMember { model, share, places } in &self.members {
+            let logits = score(model.as_predictor()?, places)?;
+            sums.iter_mut().zip(logits).for_each(|(sum, logit)| *sum += share * logit);
         }
         Ok(sums)
     }
-
-    pub(super) fn members(&self) -> Vec<Model> {
-        self.members.iter().map(|member| member.model.clone()).collect()
-    }
 }
 
-impl Predictor for Average {
+impl<M: AsPredictor> Predictor for Average<M> {
     fn inputs(&self) -> &Inputs {
         &self.inputs
     }
@@ -84,8 +80,4 @@ impl Predictor for Average {
         self.inputs.expect(candidates.columns.len())?;
         self.mean(candidates.rows, |model, places| model.score_candidates(&candidates.select(places), job))
     }
-}
-
-fn no_regressors() -> Error {
-    Error::Unsupported("an Average takes click models, and no regressors".into())
 }

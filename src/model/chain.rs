@@ -1,100 +1,99 @@
-//! Encoders whose outputs join the columns of a model.
+//! A fitted chain, and how it scores rows.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use serde::Serialize;
+use serde_json::json;
 
-use super::Model;
-use super::sources::Sources;
 use crate::data::{Classes, Column, ColumnView, Inputs, Table, TableView};
-use crate::encode::Encoder;
+use crate::encode::{Encoder, Feature};
 use crate::error::{Result, ensure, invalid};
 use crate::loss::Loss;
+use crate::model::members::{AsPredictor, ColumnUnion};
 use crate::predict::Predictor;
 use crate::runtime::Job;
 use crate::settings::{Arguments, Description, Name, Reader};
 
-pub(super) fn settings(arguments: &Arguments) -> Result<Description> {
-    #[derive(Serialize)]
-    struct Values {
-        drop: Option<Vec<Name>>,
-        seed: u64,
-    }
-    let given = Reader::new("Chain", arguments);
-    given.describe(&Values { drop: given.optional_names("drop")?, seed: given.seed()? })
+#[derive(Clone)]
+pub struct ChainSettings {
+    pub description: Description,
+    /// The columns that the model does not get.
+    pub(super) drop: Vec<Name>,
+    pub(super) seed: u64,
 }
 
-struct Stage {
-    encoder: Arc<Encoder>,
+impl ChainSettings {
+    pub fn read(arguments: &Arguments) -> Result<Self> {
+        let given = Reader::new("Chain", arguments);
+        let drop = given.optional_names("drop")?;
+        let seed = given.seed()?;
+        let description = given.describe(&json!({ "drop": drop, "seed": seed }))?;
+        Ok(Self { description, drop: drop.unwrap_or_default(), seed })
+    }
+}
+
+#[derive(Clone)]
+pub(super) struct ChainStep {
+    pub encoder: Arc<Encoder>,
     /// Where its columns are among the chain's.
-    places: Vec<usize>,
+    pub places: Vec<usize>,
     outputs: Vec<String>,
 }
 
-pub struct Chain {
-    pub(super) description: Description,
-    stages: Vec<Stage>,
-    model: Model,
+impl ChainStep {
+    pub fn named(&self, features: Vec<Feature>) -> impl Iterator<Item = Column> {
+        self.outputs.iter().zip(features).map(|(name, feature)| Column::of(name, feature.into_array()))
+    }
+}
+
+#[derive(Clone)]
+pub struct Chain<M> {
+    pub settings: ChainSettings,
+    pub(super) steps: Vec<ChainStep>,
+    pub model: M,
     /// Where the model's columns are among the chain's, followed by all the outputs.
-    places: Vec<usize>,
+    pub(super) places: Vec<usize>,
     inputs: Inputs,
     classes: Option<Classes>,
     loss: Loss,
 }
 
-impl Chain {
-    /// `members` are the encoders, and then a model that was fitted with their outputs among its columns.
-    pub fn new(description: Description, mut members: Vec<Model>) -> Result<Self> {
-        let model = members.pop().ok_or_else(|| invalid!("a Chain needs a model"))?;
-        let predictor = model.predictor()?;
-        let encoders = members.iter().map(|member| member.encoder().cloned()).collect::<Result<Vec<_>>>()?;
+impl<M: AsPredictor> Chain<M> {
+    /// The model was fitted with the encoders' outputs among its columns.
+    pub fn new(settings: ChainSettings, encoders: Vec<Arc<Encoder>>, model: M) -> Result<Self> {
+        let first = encoders.first().ok_or_else(|| invalid!("a Chain needs an encoder"))?;
+        let predictor = model.as_predictor()?;
+        let Inputs { used, label, .. } = predictor.inputs();
         let outputs = Vec::from_iter(encoders.iter().map(|encoder| encoder.output_names(str::to_owned)));
         let output_places: HashMap<&String, usize> = outputs.iter().flatten().zip(0..).collect();
-        ensure!(
-            output_places.len() == outputs.iter().flatten().count(),
-            "two encoders make a column of the same name"
-        );
+        let are_distinct = output_places.len() == outputs.iter().flatten().count();
+        ensure!(are_distinct, "two encoders make a column of the same name");
 
-        let mut sources = Sources::default();
-        let used = &predictor.inputs().used;
-        used.iter().filter(|name| !output_places.contains_key(name)).for_each(|name| _ = sources.place(name));
-        let stage = |(encoder, outputs): (Arc<Encoder>, &Vec<String>)| Stage {
-            places: sources.places(&encoder.inputs.used),
+        let mut columns = ColumnUnion::default();
+        used.iter().filter(|name| !output_places.contains_key(name)).for_each(|name| _ = columns.place(name));
+        let step = |(encoder, outputs): (&Arc<Encoder>, &Vec<String>)| ChainStep {
+            places: columns.places(&encoder.inputs.used),
             outputs: outputs.clone(),
-            encoder,
+            encoder: encoder.clone(),
         };
-        let stages = Vec::from_iter(encoders.into_iter().zip(&outputs).map(stage));
-        let count = sources.names.len();
+        let steps = encoders.iter().zip(&outputs).map(step).collect();
+        let count = columns.names.len();
         let place = |name: &String| {
-            output_places.get(name).map_or_else(|| sources.place(name), |output| count + output)
+            output_places.get(name).map_or_else(|| columns.place(name), |output| count + output)
         };
         let places = used.iter().map(place).collect();
-        let first = stages.first().ok_or_else(|| invalid!("a Chain needs an encoder"))?;
-        let inputs = Inputs {
-            used: sources.names,
-            label: predictor.inputs().label.clone(),
-            ..first.encoder.inputs.clone()
-        };
+        let inputs = Inputs { used: columns.names, label: label.clone(), ..first.inputs.clone() };
         inputs.check(&inputs.used)?;
-        Ok(Self {
-            classes: predictor.classes().cloned(),
-            loss: predictor.loss(),
-            description,
-            stages,
-            places,
-            inputs,
-            model,
-        })
+        let classes = predictor.classes().cloned();
+        Ok(Self { loss: predictor.loss(), classes, settings, steps, places, inputs, model })
     }
 
-    pub(super) fn members(&self) -> Vec<Model> {
-        let encoders = self.stages.iter().map(|stage| Model::Encoder(stage.encoder.clone()));
-        encoders.chain([self.model.clone()]).collect()
+    pub fn encoders(&self) -> impl Iterator<Item = &Arc<Encoder>> {
+        self.steps.iter().map(|step| &step.encoder)
     }
 }
 
-impl Predictor for Chain {
+impl<M: AsPredictor> Predictor for Chain<M> {
     fn inputs(&self) -> &Inputs {
         &self.inputs
     }
@@ -110,19 +109,17 @@ impl Predictor for Chain {
     fn scores(&self, table: &Table, job: &Job) -> Result<Vec<f64>> {
         self.inputs.expect(table.columns.len())?;
         let mut widened = table.clone();
-        for Stage { encoder, places, outputs } in &self.stages {
-            let features = encoder.transform(&table.select(places), &job.silent())?;
-            widened.columns.extend(
-                outputs.iter().zip(features).map(|(name, feature)| Column::of(name, feature.into_array())),
-            );
+        for step in &self.steps {
+            let features = step.encoder.transform(&table.select(&step.places), &job.silent())?;
+            widened.columns.extend(step.named(features));
         }
-        self.model.predictor()?.scores(&widened.select(&self.places), job)
+        self.model.as_predictor()?.scores(&widened.select(&self.places), job)
     }
 
     fn score_candidates(&self, candidates: &TableView, job: &Job) -> Result<Vec<f64>> {
         self.inputs.expect(candidates.columns.len())?;
         let mut widened = candidates.clone();
-        for Stage { encoder, places, outputs } in &self.stages {
+        for ChainStep { encoder, places, outputs } in &self.steps {
             let own = candidates.select(places);
             for (name, feature) in outputs.iter().zip(encoder.transform_candidates(&own, job)?) {
                 widened.columns.push(match own.shares_all() {
@@ -131,6 +128,6 @@ impl Predictor for Chain {
                 });
             }
         }
-        self.model.predictor()?.score_candidates(&widened.select(&self.places), job)
+        self.model.as_predictor()?.score_candidates(&widened.select(&self.places), job)
     }
 }

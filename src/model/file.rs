@@ -2,23 +2,26 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
+use std::io::Write;
+use std::iter::repeat_with;
 use std::path::Path;
-use std::sync::{Arc, Mutex};
+use std::sync::Mutex;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::migrate::migrate;
 use super::{Model, ModelSettings};
-use crate::archive::{Archive, Parts, Storage, sound};
+use crate::archive::{Archive, AtomicFile, Parts, Storage, sound};
 use crate::encode::Encoder;
 use crate::error::{Error, Result, invalid};
 use crate::predict::{Detail, SinglePredictor};
 use crate::recommend::Recommender;
 use crate::runtime::Job;
+use crate::settings::Description;
 
-/// How deep models may be nested in each other.
+/// How deep models may be nested in each other, so that no file can overflow the stack.
 const MAX_DEPTH: usize = 32;
 
 /// Some settings that a search tried, and how they did.
@@ -46,19 +49,26 @@ pub struct Metadata {
 
 /// The array `model` of a file.
 #[derive(Deserialize, Serialize)]
-pub(super) struct Manifest {
-    pub kind: String,
-    settings: Value,
+struct Manifest {
+    kind: String,
+    settings: Map<String, Value>,
     #[serde(flatten)]
-    notes: Metadata,
+    metadata: Metadata,
     /// Each family has its own type for this.
-    pub fitted: Value,
+    fitted: Value,
 }
 
+/// All that a model file holds.
 #[derive(Clone)]
 pub struct Saved {
     pub model: Model,
-    pub notes: Metadata,
+    pub metadata: Metadata,
+}
+
+impl From<Model> for Saved {
+    fn from(model: Model) -> Self {
+        Self { model, metadata: Metadata::default() }
+    }
 }
 
 fn to_json(fitted: impl Serialize) -> Result<Value> {
@@ -73,49 +83,57 @@ fn member_name(place: usize) -> String {
     format!("member.{place}")
 }
 
-impl Model {
-    /// Writes the model. A `compact` click model predicts the same, but cannot learn more.
-    pub fn write(&self, notes: &Metadata, compact: bool, out: &mut dyn std::io::Write) -> Result<()> {
-        let tree = Tree::of(self.clone());
-        Ok(tree.parts(notes, compact)?.write(out)?)
-    }
-}
-
 /// A model with its members, which keeps them all alive while their arrays are borrowed.
-struct Tree {
-    model: Model,
-    members: Vec<Tree>,
-}
+struct SavedTree(Saved, Vec<SavedTree>);
 
-impl Tree {
-    fn of(model: Model) -> Self {
-        Self { members: model.members().into_iter().map(Self::of).collect(), model }
+impl SavedTree {
+    fn of(saved: Saved) -> Self {
+        let members = saved.members().into_iter().map(Self::of).collect();
+        Self(saved, members)
     }
 
-    fn parts(&self, notes: &Metadata, compact: bool) -> Result<Parts<'_>> {
+    fn parts(&self, detail: Detail) -> Result<Parts<'_>> {
+        let Self(Saved { model, metadata }, members) = self;
         let mut parts = Parts::default();
-        for (place, member) in self.members.iter().enumerate() {
-            let notes = notes.members.get(place).cloned().unwrap_or_default();
-            parts.nest(&member_name(place), member.parts(&notes, compact)?);
+        for (place, member) in members.iter().enumerate() {
+            parts.nest(&member_name(place), member.parts(detail)?);
         }
-        let detail = if compact { Detail::Compact } else { Detail::Full };
-        let fitted = match &self.model {
+        let fitted = match model {
             Model::Predictor(model) => to_json(model.save(&mut parts, detail)?)?,
             Model::Encoder(model) => to_json(model.save(&mut parts)?)?,
             Model::Recommender(model) => to_json(model.save(&mut parts)?)?,
             Model::Average(_) | Model::Chain(_) => Value::Null,
         };
-        let description = self.model.description();
-        let settings = Value::Object(description.values.clone());
-        parts.put_json(
-            "model",
-            &Manifest { kind: description.kind.to_owned(), settings, notes: notes.clone(), fitted },
-        );
+        let Description { kind, values: settings, .. } = model.description().clone();
+        parts
+            .put_json("model", &Manifest { kind: kind.into(), settings, metadata: metadata.clone(), fitted });
         Ok(parts)
     }
 }
 
 impl Saved {
+    /// The models that it is made of, each with its own metadata.
+    pub fn members(&self) -> Vec<Self> {
+        let metadata = self.metadata.members.iter().cloned().chain(repeat_with(Metadata::default));
+        self.model
+            .members()
+            .into_iter()
+            .zip(metadata)
+            .map(|(model, metadata)| Self { model, metadata })
+            .collect()
+    }
+
+    pub fn write(&self, detail: Detail, out: &mut dyn Write) -> Result<()> {
+        Ok(SavedTree::of(self.clone()).parts(detail)?.write(out)?)
+    }
+
+    /// If this fails, a file that was at the path stays whole.
+    pub fn save(&self, detail: Detail, path: &Path) -> Result<()> {
+        let file = AtomicFile::create(path)?;
+        self.write(detail, &mut File::create(file.path())?)?;
+        Ok(file.commit()?)
+    }
+
     /// Opens a model that was saved by this release or any earlier one.
     pub fn open(path: &Path, job: &Job) -> Result<Self> {
         Self::read(&Mutex::new(File::open(path)?), job)
@@ -127,39 +145,38 @@ impl Saved {
 
     /// The checksum is the last eight bytes of the file, as a little-endian number.
     pub fn read_with_checksum(storage: &dyn Storage, job: &Job) -> Result<(Self, u64)> {
-        let archive = Archive::open(storage)?;
-        match Self::from_archive(&archive, 0, job) {
+        let archive = &mut Archive::open(storage)?;
+        match Self::from_archive(archive, 0, job) {
             Err(Error::Unsupported(problem)) => Err(invalid!("it is damaged: {problem}")),
             loaded => Ok((loaded?, archive.checksum)),
         }
     }
 
-    fn from_archive(archive: &Archive, depth: usize, job: &Job) -> Result<Self> {
+    fn from_archive(archive: &mut Archive, depth: usize, job: &Job) -> Result<Self> {
         sound("member", depth < MAX_DEPTH)?;
-        let mut manifest: Manifest = archive.take_json("model")?;
-        let settings = ModelSettings::read(&manifest.kind, &from_json(manifest.settings.take())?)?;
-        migrate(&mut manifest, &settings, archive)?;
-        let Manifest { mut notes, fitted, .. } = manifest;
+        let Manifest { kind, settings, mut metadata, mut fitted } = archive.take_json("model")?;
+        let settings = ModelSettings::read(&kind, &settings.into())?;
+        migrate(&mut fitted, archive, &settings)?;
         let model = match settings {
             ModelSettings::Predictor(settings) => {
-                Model::Predictor(Arc::new(SinglePredictor::load(settings, from_json(fitted)?, archive)?))
+                Model::Predictor(SinglePredictor::load(settings, from_json(fitted)?, archive)?.into())
             }
             ModelSettings::Encoder(settings) => {
-                Model::Encoder(Arc::new(Encoder::load(settings, from_json(fitted)?, archive)?))
+                Model::Encoder(Encoder::load(settings, from_json(fitted)?, archive)?.into())
             }
             ModelSettings::Recommender(settings) => {
-                Model::Recommender(Arc::new(Recommender::load(settings, from_json(fitted)?, archive, job)?))
+                Model::Recommender(Recommender::load(settings, from_json(fitted)?, archive, job)?.into())
             }
             ModelSettings::Average(_) | ModelSettings::Chain(_) | ModelSettings::Blend(_) => {
                 let mut members = Vec::new();
                 for name in (0..).map(member_name).take_while(|name| archive.has(name)) {
-                    let member = Self::from_archive(&archive.member(&name)?, depth + 1, job)?;
+                    let member = Self::from_archive(&mut archive.member(&name)?, depth + 1, job)?;
                     members.push(member.model);
-                    notes.members.push(member.notes);
+                    metadata.members.push(member.metadata);
                 }
                 Model::of_members(&settings, members)?
             }
         };
-        Ok(Self { model, notes })
+        Ok(Self { model, metadata })
     }
 }

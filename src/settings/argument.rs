@@ -3,10 +3,9 @@
 use std::collections::BTreeMap;
 use std::fmt::{self, Display, Formatter};
 
-use serde::Deserialize;
+use serde_json::{Map, Value};
 
-#[derive(Clone, Debug, Deserialize, PartialEq)]
-#[serde(from = "serde_json::Value")]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Argument {
     None,
     Flag(bool),
@@ -20,19 +19,24 @@ pub enum Argument {
 }
 
 /// Arguments by name. Any that is left out has its default.
-#[derive(Clone, Debug, Default, Deserialize, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Arguments(pub BTreeMap<String, Argument>);
 
 impl Arguments {
-    pub fn with(mut self, name: &str, value: impl Into<serde_json::Value>) -> Self {
+    pub fn with(mut self, name: &str, value: impl Into<Value>) -> Self {
         self.0.insert(name.to_owned(), value.into().into());
         self
     }
 }
 
-impl From<serde_json::Value> for Argument {
-    fn from(value: serde_json::Value) -> Self {
-        use serde_json::Value;
+impl From<Map<String, Value>> for Arguments {
+    fn from(entries: Map<String, Value>) -> Self {
+        Self(entries.into_iter().map(|(name, value)| (name, value.into())).collect())
+    }
+}
+
+impl From<Value> for Argument {
+    fn from(value: Value) -> Self {
         match value {
             Value::Null => Self::None,
             Value::Bool(flag) => Self::Flag(flag),
@@ -42,9 +46,7 @@ impl From<serde_json::Value> for Argument {
             },
             Value::String(text) => Self::Text(text),
             Value::Array(items) => Self::List(items.into_iter().map(Self::from).collect()),
-            Value::Object(entries) => {
-                Self::Map(Arguments(entries.into_iter().map(|(name, value)| (name, value.into())).collect()))
-            }
+            Value::Object(entries) => Self::Map(entries.into()),
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Checks of single arguments, each of which names the argument and what it must be.
+//! Checks of single arguments. Each refusal names the argument and what it must be.
 
 use std::borrow::Cow;
 use std::cell::RefCell;
@@ -7,10 +7,9 @@ use std::collections::HashSet;
 use serde::Serialize;
 use serde_json::Value;
 
+use super::span::LONGEST;
 use super::{Argument, Arguments, Auto, Description, Name, Span};
 use crate::error::{Error, Result, ensure, invalid};
-
-const MAX_COUNT: u64 = i32::MAX as u64;
 
 /// Hands out the arguments of one model.
 pub struct Reader<'a> {
@@ -63,11 +62,11 @@ impl<'a> Reader<'a> {
     /// Like [`Self::describe`], where a family's settings and a kind's own are apart.
     pub fn describe_both(&self, shared: &impl Serialize, own: &impl Serialize) -> Result<Description> {
         #[derive(Serialize)]
-        struct Both<Shared, Own> {
+        struct Both<A, B> {
             #[serde(flatten)]
-            shared: Shared,
+            shared: A,
             #[serde(flatten)]
-            own: Own,
+            own: B,
         }
         self.describe(&Both { shared, own })
     }
@@ -107,7 +106,7 @@ impl<'a> NamedArgument<'a> {
 
     /// A whole number from 1 on.
     pub fn count(&self) -> Result<usize> {
-        Ok(self.whole(1, MAX_COUNT)? as usize)
+        Ok(self.whole(1, i32::MAX as u64)? as usize)
     }
 
     pub fn number(&self, low: f64, high: f64) -> Result<f64> {
@@ -116,15 +115,8 @@ impl<'a> NamedArgument<'a> {
             Argument::Number(value) => value,
             _ => return Err(self.wrong_type("a number")),
         };
-        let is_within = (low..=high).contains(&value);
-        ensure!(
-            is_within,
-            "{} must be from {} to {}, not {}",
-            self.name,
-            brief(low),
-            brief(high),
-            self.value
-        );
+        let range = || format!("from {} to {}", brief(low), brief(high));
+        ensure!((low..=high).contains(&value), "{} must be {}, not {}", self.name, range(), self.value);
         Ok(value)
     }
 
@@ -133,6 +125,23 @@ impl<'a> NamedArgument<'a> {
             return self.number(low, high).map(Auto::Fixed);
         }
         self.part(&format!("{}, unless it is a number,", self.name), &self.value).choice(&[Auto::Auto])
+    }
+
+    /// A number, or text such as `7d`. It may be 0.
+    pub fn span(&self) -> Result<Span> {
+        const FORMS: &str = "a length of time like '30s', '5m', '1h', '7d' or '2w', a timedelta, or a number";
+        match &*self.value {
+            Argument::Text(text) => {
+                Span::parse(text).ok_or_else(|| invalid!("{} must be {FORMS}, not '{text}'", self.name))
+            }
+            _ => self.number(0.0, LONGEST).map(Span::of_number),
+        }
+    }
+
+    pub fn positive_span(&self) -> Result<Span> {
+        let span = self.span()?;
+        ensure!(!span.is_zero(), "{} must be above 0", self.name);
+        Ok(span)
     }
 
     pub fn text(&self) -> Result<String> {

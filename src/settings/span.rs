@@ -4,9 +4,11 @@ use std::fmt::{self, Display, Formatter};
 
 use serde::{Deserialize, Serialize, Serializer};
 
-use super::{Argument, NamedArgument};
-use crate::error::{Result, ensure, invalid};
+use crate::error::{Result, invalid};
 
+/// Just above the range of a 64-bit count of nanoseconds.
+pub(super) const LONGEST: f64 = 1e19;
+/// Each with its seconds.
 const UNITS: [(&str, f64); 6] =
     [("w", 604_800.0), ("d", 86_400.0), ("h", 3600.0), ("m", 60.0), ("s", 1.0), ("ms", 1e-3)];
 
@@ -28,6 +30,19 @@ pub struct Span {
 }
 
 impl Span {
+    pub(super) fn of_number(length: f64) -> Self {
+        Self { length, text: None }
+    }
+
+    /// From text such as `7d`.
+    pub(super) fn parse(text: &str) -> Option<Self> {
+        let in_unit = |&(unit, seconds): &(&str, f64)| {
+            Some(text.strip_suffix(unit)?.trim().parse::<f64>().ok()? * seconds)
+        };
+        let length = UNITS.iter().find_map(in_unit).filter(|length| (0.0..=LONGEST).contains(length))?;
+        Some(Self { length, text: Some(text.to_owned()) })
+    }
+
     /// Its length on the clock of a column of times.
     pub fn on(&self, clock: Clock) -> Result<f64> {
         match (clock, &self.text) {
@@ -70,33 +85,5 @@ impl Serialize for Span {
             None if self.length.fract() == 0.0 => out.serialize_u64(self.length as u64),
             None => out.serialize_f64(self.length),
         }
-    }
-}
-
-impl NamedArgument<'_> {
-    /// A number, or text such as `7d`. It may be 0.
-    pub fn span(&self) -> Result<Span> {
-        const LONGEST: f64 = 1e19;
-        let Argument::Text(text) = &*self.value else {
-            return Ok(Span { length: self.number(0.0, LONGEST)?, text: None });
-        };
-        let in_unit = |&(unit, length): &(&str, f64)| {
-            Some(text.strip_suffix(unit)?.trim().parse::<f64>().ok()? * length)
-        };
-        let length = UNITS.iter().find_map(in_unit).filter(|length| (0.0..=LONGEST).contains(length));
-        let length = length.ok_or_else(|| {
-            invalid!(
-                "{} must be a length of time like '30s', '5m', '1h', '7d' or '2w', a timedelta, or a number, \
-                 not '{text}'",
-                self.name
-            )
-        })?;
-        Ok(Span { length, text: Some(text.clone()) })
-    }
-
-    pub fn positive_span(&self) -> Result<Span> {
-        let span = self.span()?;
-        ensure!(!span.is_zero(), "{} must be above 0", self.name);
-        Ok(span)
     }
 }

@@ -152,13 +152,13 @@ class Estimator(Routed, Generic[Core]):
         return any(member._has_history() for member in self._members())
 
     def _saved(self) -> _core.Saved:
-        notes: _core.Notes = {
+        metadata: _core.Metadata = {
             "threads": None if self.threads is None else quiet(self.threads).threads,
             "progress": None if self.progress is None else checks.flag("progress", self.progress),
             "trials": self._trials,
             "flags": self._flags,
         }
-        return _core.Saved(self._fitted, notes, [member._saved() for member in self._members()])
+        return _core.Saved(self._fitted, metadata, [member._saved() for member in self._members()])
 
     @classmethod
     def _opened(cls, saved: _core.Saved) -> Self:
@@ -195,12 +195,12 @@ class Estimator(Routed, Generic[Core]):
 
 
 def opened(saved: _core.Saved) -> Any:
-    notes = saved.notes()
-    model = KINDS[saved.kind]._opened(saved).set_params(threads=notes["threads"], progress=notes["progress"])
-    if notes["trials"] is not None:
-        model._trials = notes["trials"]
-    if notes["flags"] is not None:
-        model._flags = notes["flags"]
+    metadata = saved.metadata()
+    model = KINDS[saved.kind]._opened(saved).set_params(threads=metadata["threads"], progress=metadata["progress"])
+    if metadata["trials"] is not None:
+        model._trials = metadata["trials"]
+    if metadata["flags"] is not None:
+        model._flags = metadata["flags"]
     return model
 
 

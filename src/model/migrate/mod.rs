@@ -1,4 +1,4 @@
-//! Bringing the description of an older file up to today's format, one format at a time.
+//! Bringing an older file up to today's format, one format at a time.
 //!
 //! A part that a damaged file lacks becomes null here, and is refused when it is read.
 
@@ -9,17 +9,16 @@ mod recommend;
 use serde_json::Value;
 
 use super::ModelSettings;
-use super::file::Manifest;
 use crate::archive::Archive;
 use crate::error::Result;
 
-pub(super) fn migrate(manifest: &mut Manifest, settings: &ModelSettings, archive: &Archive) -> Result<()> {
+/// `fitted` is that part of the file's JSON. Arrays that the file lacks go to [`Archive::supply`].
+pub(super) fn migrate(fitted: &mut Value, archive: &mut Archive, settings: &ModelSettings) -> Result<()> {
     let version = archive.version;
-    let fitted = &mut manifest.fitted;
     match settings {
         ModelSettings::Predictor(_) => predict::migrate(fitted, version),
         ModelSettings::Encoder(_) => encode::migrate(fitted, version),
-        ModelSettings::Recommender(_) => recommend::migrate(fitted, &manifest.kind, archive)?,
+        ModelSettings::Recommender(_) => recommend::migrate(fitted, settings.description().kind, archive)?,
         ModelSettings::Average(_) | ModelSettings::Chain(_) | ModelSettings::Blend(_) => {}
     }
     if version < 3 {

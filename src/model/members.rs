@@ -1,15 +1,23 @@
-//! The columns of a model that is made of others.
+//! What the predictors that are made of other models share.
 
 use std::collections::HashMap;
 
-/// Names, each numbered when it is first used.
+use crate::error::Result;
+use crate::predict::Predictor;
+
+/// The type of a member. It is `Model`, which in turn holds averages and chains.
+pub trait AsPredictor: Send + Sync {
+    fn as_predictor(&self) -> Result<&dyn Predictor>;
+}
+
+/// The names of all the members' columns, each numbered when it is first used.
 #[derive(Default)]
-pub(super) struct Sources {
+pub(super) struct ColumnUnion {
     pub names: Vec<String>,
     places: HashMap<String, usize>,
 }
 
-impl Sources {
+impl ColumnUnion {
     pub fn place(&mut self, name: &str) -> usize {
         *self.places.entry(name.to_owned()).or_insert_with(|| {
             self.names.push(name.to_owned());
