@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use arrow_array::{ArrayRef, Int64Array, RecordBatch};
 use manyhot::data::{Batch, Column, Header, Incremental, Table, Value};
-use manyhot::encode::{Encoder, Feature, HeldOut};
+use manyhot::encode::{Encoder, Feature};
 use manyhot::hash::{combine, unit};
-use manyhot::model::{Model, ModelSettings, Saved};
-use manyhot::predict::{Detail, SinglePredictor};
+use manyhot::model::{Chain, ChainFit, ChainOptions, Model, ModelSettings, Saved, SettingsTree};
+use manyhot::predict::{Detail, Predictor, SinglePredictor};
 use manyhot::recommend::{EventColumns, Interactions, Recommender, Request};
 use manyhot::runtime::Job;
 use manyhot::settings::Arguments;
@@ -89,7 +89,7 @@ fn encoders_count_and_average_the_sites() {
             panic!("{kind}")
         };
         let mut encoder = Encoder::new(settings, &Header::of(&log.table)).unwrap();
-        let held_out = encoder.fit_transform(&log, HeldOut::BySettings(None), &Job::default()).unwrap();
+        let held_out = encoder.fit_transform(&Header::of(&log.table), &log, None, &Job::default()).unwrap();
         assert_eq!(held_out.len(), encoder.output_names(str::to_owned).len());
         let loaded = reloaded(&Model::Encoder(Arc::new(encoder)));
         match &loaded.encoder().unwrap().transform_one(&[Value::Whole(1), Value::Whole(0)]).unwrap()[0] {
@@ -172,7 +172,63 @@ fn a_history_counts_the_earlier_rows_of_its_window() {
     let log = Batch { table, labels: None, weights: None };
     assert!(encoder.learn(&log, &Job::default()).is_err());
     encoder.set_up(&log, None, &Job::default()).unwrap();
-    let mut features = encoder.fit_transform(&log, HeldOut::BySettings(None), &Job::default()).unwrap();
+    let mut features = encoder.fit_transform(&Header::of(&log.table), &log, None, &Job::default()).unwrap();
     let wanted = Vec::from_iter((0..ROWS).map(|row| (row / 10).min(3) as f64));
     assert_eq!(features.remove(0).into_floats(), wanted);
+}
+
+fn fit_chain(model: &str, arguments: Arguments) -> Chain<Model> {
+    let tree = |kind, arguments| SettingsTree::from(ModelSettings::read(kind, &arguments).unwrap());
+    let members = ["BlockEncoder", model].map(|kind| tree(kind, Arguments::default())).into();
+    let log = click_log();
+    let fit = ChainFit::new(&SettingsTree { members, ..tree("Chain", arguments) }, Header::of(&log.table));
+    fit.unwrap().fit(&log, &ChainOptions::default(), &Job::default()).unwrap()
+}
+
+#[test]
+fn a_chain_learns_the_sites_from_their_means_alone() {
+    let job = &Job::default();
+    let chain = fit_chain("FTRL", Arguments::default().with("drop", ["site", "app"]));
+    let used = &chain.model.predictor().unwrap().inputs().used;
+    assert_eq!(used, &["site:count", "site:mean", "app:count", "app:mean"]);
+    let scored = chain.scored(&click_log(), job).unwrap();
+    assert!(scored.mean_loss() < 0.4);
+    let loaded = reloaded(&Model::Chain(Arc::new(chain)));
+    assert_eq!(loaded.predictor().unwrap().scores(&click_log().table, job).unwrap(), scored.scores);
+}
+
+#[test]
+fn a_chain_keeps_the_means_of_ids_from_a_model_that_learns_those() {
+    let chain = fit_chain("FM", Arguments::default().with("drop", ["app"]));
+    assert_eq!(
+        chain.model.predictor().unwrap().inputs().used,
+        ["site", "site:count", "app:count", "app:mean"]
+    );
+}
+
+#[test]
+fn a_chain_learns_a_batch_in_all_its_parts_or_in_none() {
+    let job = &Job::default();
+    let rows_seen = |chain: &Chain<Model>| {
+        let Model::Predictor(model) = &chain.model else { panic!() };
+        [chain.encoders().next().unwrap().rows_seen(), model.rows_seen].map(|rows| rows as u64)
+    };
+    let mut chain = fit_chain("FTRL", Arguments::default());
+    // The encoder would take these for real values, but the model refuses a third class.
+    let three_classes = Batch { labels: Some(Column::of("click", integers(|row| row % 3))), ..click_log() };
+    assert!(chain.update(&three_classes, job).is_err());
+    assert_eq!(rows_seen(&chain), [ROWS; 2]);
+    chain.update(&click_log(), job).unwrap();
+    assert_eq!(rows_seen(&chain), [2 * ROWS; 2]);
+}
+
+#[test]
+fn a_save_replaces_a_file_and_leaves_no_other() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("model.mh");
+    for kind in ["FTRL", "FM"] {
+        Saved::from(Model::Predictor(Arc::new(click_model(kind)))).save(Detail::Full, &path).unwrap();
+        assert_eq!(Saved::open(&path, &Job::default()).unwrap().model.description().kind, kind);
+    }
+    assert_eq!(folder.path().read_dir().unwrap().count(), 1);
 }

@@ -5,16 +5,13 @@ use std::sync::Arc;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 
-use super::arrow::{Arrow, GivenBatch, optional_column};
-use super::encode::{PyEncoder, arrays};
-use super::predict::{PyPredictor, finished};
+use super::arrow::GivenBatch;
+use super::predict::PyPredictor;
 use super::recommend::{PyInteractions, PyRecommender};
 use super::run::Run;
 use super::saved::PythonFile;
 use super::settings::PySettings;
 use crate::archive::{Archive, Parts};
-use crate::data::Periods;
-use crate::encode;
 use crate::error::{Result, ensure};
 use crate::predict::Validation;
 use crate::predict::cluster::{ClusterStart, PredictorDriver, PredictorWorker};
@@ -212,50 +209,5 @@ impl PyHpfRounds {
 
     fn finish(&mut self, columns: EventColumns) -> PyResult<PyRecommender> {
         Ok(PyRecommender(Arc::new(self.0.finish(columns)?)))
-    }
-}
-
-#[pyfunction]
-pub fn distinct_times(py: Python, run: Run, column: Arrow) -> PyResult<Vec<u8>> {
-    run.go(py, |_| Periods::of(column.column()?)?.to_bytes())
-}
-
-#[pyclass]
-pub struct FoldCounts(encode::FoldCounts);
-
-#[pymethods]
-impl FoldCounts {
-    /// `times` are what `distinct_times` made of all the rows, if the holdout is by time.
-    #[new]
-    fn new(py: Python, run: Run, blank: &PyEncoder, times: Vec<PyBackedBytes>) -> PyResult<Self> {
-        let blank = blank.shared.snapshot(py);
-        let periods = || times.iter().map(|bytes| Periods::from_bytes(bytes)).collect::<Result<_>>();
-        run.go(py, |_| encode::FoldCounts::new(blank, Periods::union(periods()?))).map(Self)
-    }
-
-    fn learn(&mut self, py: Python, run: Run, batch: GivenBatch, column: Option<Arrow>) -> PyResult<()> {
-        run.go(py, |job| self.0.learn(&batch.checked()?, optional_column(&column)?, job))
-    }
-
-    fn to_bytes(&self, py: Python) -> PyResult<Vec<u8>> {
-        Ok(py.detach(|| self.0.to_bytes())?)
-    }
-
-    fn absorb(&mut self, py: Python, run: Run, counts: &[u8]) -> PyResult<()> {
-        run.go(py, |_| self.0.absorb(counts))
-    }
-
-    fn check(&self) -> PyResult<()> {
-        Ok(self.0.check()?)
-    }
-
-    fn transform<'py>(
-        &self,
-        py: Python<'py>,
-        run: Run,
-        table: Arrow,
-        column: Option<Arrow>,
-    ) -> PyResult<Vec<Bound<'py, PyAny>>> {
-        Ok(arrays(py, run.go(py, |job| self.0.transform(table.table()?, optional_column(&column)?, job))?))
     }
 }

@@ -9,16 +9,19 @@ use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 use pyo3::types::{PyDict, PyString};
 
+use super::Numpy;
 use super::arrow::{Arrow, GivenBatch, optional_column, to_pyarrow};
 use super::row::RowReader;
 use super::run::Run;
 use super::settings::{PyHeader, PyInputs, PySettings};
 use super::shared::SharedModel;
-use super::{Numpy, to_python};
-use crate::encode::{self, Feature, HeldOut};
+use crate::data::Periods;
+use crate::encode::blocks::{FoldAssignment, FoldCounts};
+use crate::encode::{Encoder, Feature};
+use crate::error::Result;
 use crate::runtime::Job;
 
-pub fn arrays(py: Python, features: Vec<Feature>) -> Vec<Bound<PyAny>> {
+fn arrays(py: Python, features: Vec<Feature>) -> Vec<Bound<PyAny>> {
     let array = |feature| match feature {
         Feature::Small(values) => values.into_pyarray(py).into_any(),
         Feature::Counts(values) => values.into_pyarray(py).into_any(),
@@ -29,13 +32,13 @@ pub fn arrays(py: Python, features: Vec<Feature>) -> Vec<Bound<PyAny>> {
 
 #[pyclass(frozen, name = "Encoder")]
 pub struct PyEncoder {
-    pub shared: SharedModel<encode::Encoder>,
+    pub shared: SharedModel<Encoder>,
     row: RowReader,
     names: Vec<Py<PyString>>,
 }
 
 impl PyEncoder {
-    pub fn of(py: Python, encoder: Arc<encode::Encoder>) -> Self {
+    pub fn of(py: Python, encoder: Arc<Encoder>) -> Self {
         let names =
             encoder.output_names(str::to_owned).iter().map(|name| PyString::new(py, name).unbind()).collect();
         Self { row: RowReader::new(py, &encoder.inputs.used), names, shared: SharedModel::new(encoder) }
@@ -46,7 +49,7 @@ impl PyEncoder {
 impl PyEncoder {
     #[new]
     fn new(py: Python, settings: &PySettings, header: PyHeader) -> PyResult<Self> {
-        Ok(Self::of(py, Arc::new(py.detach(|| encode::Encoder::new(settings.encoder()?, &header.into()))?)))
+        Ok(Self::of(py, Arc::new(py.detach(|| Encoder::new(settings.encoder()?, &header.into()))?)))
     }
 
     fn set_up(&self, py: Python, run: Run, first: GivenBatch, given: Option<Arrow>) -> PyResult<()> {
@@ -72,9 +75,10 @@ impl PyEncoder {
         self.shared.read(py, |encoder| encoder.uses_labels())
     }
 
-    #[getter]
-    fn holdout_column<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
-        self.shared.read(py, |encoder| to_python(py, &encoder.holdout_column()))
+    /// The required ones, and the optional.
+    fn training_columns(&self, py: Python, header: PyHeader) -> PyResult<(Vec<String>, Vec<String>)> {
+        let columns = self.shared.read(py, |encoder| encoder.training_columns(&header.into()))?;
+        Ok((columns.required, columns.optional))
     }
 
     #[getter]
@@ -92,40 +96,14 @@ impl PyEncoder {
         self.shared.read(py, |encoder| encoder.numeric_classes().map(<[f64]>::to_vec))
     }
 
-    fn outputs_are_ids(&self, py: Python) -> Vec<bool> {
-        self.shared.read(py, |encoder| encoder.outputs_are_ids())
-    }
-
-    fn held_out_blocks(&self, py: Python) -> Vec<Option<Vec<String>>> {
-        self.shared.read(py, |encoder| encoder.held_out_blocks())
-    }
-
     #[getter]
-    fn time(&self, py: Python) -> Option<String> {
-        self.shared.read(py, |encoder| encoder.time().map(str::to_owned))
-    }
-
-    #[getter]
-    fn minds_copies(&self, py: Python) -> bool {
-        self.shared.read(py, |encoder| encoder.minds_copies())
-    }
-
-    /// Each is the number of a [`encode::Standing`].
-    fn standings<'py>(&self, py: Python<'py>, run: Run, batch: GivenBatch) -> PyResult<Numpy<'py, u8>> {
-        let found =
-            self.shared.read(py, |encoder| run.go(py, |job| encoder.standings(&batch.checked()?, job)))?;
-        Ok(Vec::from_iter(found.into_iter().map(|standing| standing as u8)).into_pyarray(py))
-    }
-
-    fn advanced(&self, py: Python, run: Run, batch: GivenBatch) -> PyResult<Self> {
-        let later =
-            self.shared.read(py, |encoder| run.go(py, |job| encoder.advanced(&batch.checked()?, job)))?;
-        Ok(Self::of(py, Arc::new(later)))
+    fn multiplicity(&self, py: Python) -> f64 {
+        self.shared.read(py, |encoder| encoder.multiplicity())
     }
 
     #[staticmethod]
     fn cells<'py>(py: Python<'py>, run: Run, table: Arrow) -> PyResult<Numpy<'py, u64>> {
-        Ok(run.go(py, |job| encode::Encoder::cells(table.table()?, job))?.into_pyarray(py))
+        Ok(run.go(py, |job| Encoder::cells(table.table()?, job))?.into_pyarray(py))
     }
 
     fn sample_cells(&self, py: Python, run: Run, batch: GivenBatch) -> PyResult<Vec<u8>> {
@@ -135,14 +113,6 @@ impl PyEncoder {
     fn has_copies(&self, py: Python, run: Run, samples: Vec<PyBackedBytes>) -> PyResult<bool> {
         self.shared
             .read(py, |encoder| run.go(py, |_| encoder.has_copies(samples.iter().map(|bytes| &**bytes))))
-    }
-
-    fn labels<'py>(&self, py: Python<'py>, run: Run, batch: GivenBatch) -> PyResult<Numpy<'py, f64>> {
-        Ok(self
-            .shared
-            .read(py, |encoder| run.go(py, |_| encoder.labelled(&batch.checked()?)))?
-            .labels
-            .into_pyarray(py))
     }
 
     fn check_settings(&self, py: Python, now: &PySettings) -> PyResult<()> {
@@ -163,28 +133,27 @@ impl PyEncoder {
         self.shared.change(py, &run, |encoder, _| encoder.merge(&other))
     }
 
-    /// `column` is the one that the holdout names. `folds` stand in for the holdout.
     fn fit_transform<'py>(
         &self,
         py: Python<'py>,
         run: Run,
+        header: PyHeader,
         batch: GivenBatch,
-        column: Option<Arrow>,
-        folds: Option<PyReadonlyArray1<u32>>,
+        splitter: Option<PyReadonlyArray1<u32>>,
     ) -> PyResult<Vec<Bound<'py, PyAny>>> {
-        let folds = folds.as_ref().map(PyReadonlyArray1::as_slice).transpose()?;
+        let splitter = splitter.as_ref().map(PyReadonlyArray1::as_slice).transpose()?;
         let features = self.shared.build(py, &run, |encoder, job| {
-            let held_out = folds.map_or(HeldOut::BySettings(optional_column(&column)?), HeldOut::Folds);
-            encoder.fit_transform(&batch.checked()?, held_out, job)
+            let batch = batch.checked()?;
+            encoder.set_up(&batch, None, &job.silent())?;
+            encoder.fit_transform(&header.into(), &batch, splitter, job)
         });
         Ok(arrays(py, features?))
     }
 
     fn transform<'py>(&self, py: Python<'py>, run: Run, table: Arrow) -> PyResult<Vec<Bound<'py, PyAny>>> {
-        Ok(arrays(
-            py,
-            self.shared.read(py, |encoder| run.go(py, |job| encoder.transform(table.table()?, job)))?,
-        ))
+        let features =
+            self.shared.read(py, |encoder| run.go(py, |job| encoder.transform(table.table()?, job)));
+        Ok(arrays(py, features?))
     }
 
     fn transform_one<'py>(
@@ -206,5 +175,60 @@ impl PyEncoder {
             named.set_item(name, value?)?;
         }
         Ok(named)
+    }
+}
+
+#[pyfunction]
+pub fn distinct_times(py: Python, run: Run, column: Arrow) -> PyResult<Vec<u8>> {
+    run.go(py, |_| Periods::of(column.column()?)?.to_bytes())
+}
+
+/// What the driver tells each worker about the folds.
+#[derive(FromPyObject)]
+struct FoldPlan {
+    column: Option<String>,
+    /// What `distinct_times` made of all the rows, if the holdout is by time.
+    times: Vec<PyBackedBytes>,
+    has_copies: bool,
+    multiplicity: f64,
+}
+
+#[pyclass(name = "FoldCounts")]
+pub struct PyFoldCounts(FoldCounts);
+
+#[pymethods]
+impl PyFoldCounts {
+    #[new]
+    fn new(py: Python, run: Run, blank: &PyEncoder, plan: FoldPlan) -> PyResult<Self> {
+        let blank = blank.shared.snapshot(py);
+        run.go(py, |_| {
+            let periods = plan.times.iter().map(|bytes| Periods::from_bytes(bytes)).collect::<Result<_>>()?;
+            let assignment = match plan.column {
+                Some(name) => FoldAssignment::Column(name, Periods::union(periods)),
+                None if plan.has_copies => FoldAssignment::Cell,
+                None => FoldAssignment::RowNumber,
+            };
+            FoldCounts::new(blank, assignment, plan.multiplicity).map(Self)
+        })
+    }
+
+    fn learn(&mut self, py: Python, run: Run, batch: GivenBatch) -> PyResult<()> {
+        run.go(py, |job| self.0.learn(&batch.checked()?, job))
+    }
+
+    fn to_bytes(&self, py: Python) -> PyResult<Vec<u8>> {
+        Ok(py.detach(|| self.0.to_bytes())?)
+    }
+
+    fn merge(&mut self, py: Python, run: Run, counts: &[u8]) -> PyResult<()> {
+        run.go(py, |_| self.0.merge(counts))
+    }
+
+    fn check(&self) -> PyResult<()> {
+        Ok(self.0.check()?)
+    }
+
+    fn transform<'py>(&self, py: Python<'py>, run: Run, table: Arrow) -> PyResult<Vec<Bound<'py, PyAny>>> {
+        Ok(arrays(py, run.go(py, |job| self.0.transform(table.table()?, job))?))
     }
 }

@@ -4,6 +4,7 @@
 //! that is learning. Each other file wraps one part of the crate.
 
 mod arrow;
+mod chain;
 mod cluster;
 mod columns;
 mod convert;
@@ -49,16 +50,16 @@ mod _core {
     #[allow(non_upper_case_globals)]
     const __version__: &str = env!("CARGO_PKG_VERSION");
     #[pymodule_export]
-    use super::cluster::{
-        FoldCounts, PyHpfRounds, PyHpfShard, PyPredictorDriver, PyPredictorWorker, distinct_times,
-    };
+    use super::chain::{PyChainFit, chain_looking_ahead, update_chain};
+    #[pymodule_export]
+    use super::cluster::{PyHpfRounds, PyHpfShard, PyPredictorDriver, PyPredictorWorker};
     #[pymodule_export]
     use super::columns::{
         Spellers, bins, date_order, dates_in_iso, instants, keys, missing_words, moments, numbers, partition,
         periods, rows_by_group,
     };
     #[pymodule_export]
-    use super::encode::PyEncoder;
+    use super::encode::{PyEncoder, PyFoldCounts, distinct_times};
     #[pymodule_export]
     use super::formats::{parse_sparse, parse_vowpal, split_plain, survey_vowpal};
     #[pymodule_export]

@@ -7,7 +7,7 @@ use pyo3::types::{PyDict, PyFrozenSet, PySet, PyString};
 
 use super::to_python;
 use crate::data;
-use crate::model::ModelSettings;
+use crate::model::{ModelSettings, SettingsTree};
 use crate::settings::{Argument, Arguments, Name, written};
 
 /// No setting is nested deeper, and a list may hold itself.
@@ -59,13 +59,13 @@ fn arguments(given: &Bound<PyDict>, depth: usize) -> PyResult<Arguments> {
 }
 
 #[pyclass(frozen, name = "Settings")]
-pub struct PySettings(pub ModelSettings);
+pub struct PySettings(pub SettingsTree);
 
 impl std::ops::Deref for PySettings {
     type Target = ModelSettings;
 
     fn deref(&self) -> &ModelSettings {
-        &self.0
+        &self.0.settings
     }
 }
 
@@ -73,7 +73,14 @@ impl std::ops::Deref for PySettings {
 impl PySettings {
     #[new]
     fn new(kind: &str, given: &Bound<PyDict>) -> PyResult<Self> {
-        Ok(Self(ModelSettings::read(kind, &arguments(given, 0)?)?))
+        Ok(Self(ModelSettings::read(kind, &arguments(given, 0)?)?.into()))
+    }
+
+    fn with_members(&self, members: Vec<PyRef<Self>>) -> Self {
+        Self(SettingsTree {
+            members: members.iter().map(|member| member.0.clone()).collect(),
+            ..self.0.clone()
+        })
     }
 
     fn values<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
@@ -81,11 +88,19 @@ impl PySettings {
     }
 
     fn columns<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
-        to_python(py, &self.description().columns)
+        to_python(py, &self.0.columns())
+    }
+
+    /// The further columns that training rows must have, and those that they may have.
+    fn training_names<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        let encoders = self.0.members.iter().chain([&self.0]).filter_map(|tree| tree.settings.encoder().ok());
+        let holdouts = encoders.filter_map(|settings| settings.holdout()?.column().cloned());
+        let required = Vec::from_iter(holdouts.chain(self.description().columns.clone()));
+        to_python(py, &(required, self.0.members.last().map_or(Vec::new(), SettingsTree::columns)))
     }
 
     fn check_members(&self, count: usize) -> PyResult<()> {
-        if let ModelSettings::Average(settings) | ModelSettings::Blend(settings) = &self.0 {
+        if let ModelSettings::Average(settings) | ModelSettings::Blend(settings) = &**self {
             settings.shares(count)?;
         }
         Ok(())

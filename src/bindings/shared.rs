@@ -8,7 +8,7 @@ use pyo3::sync::{MutexExt, RwLockExt};
 
 use super::arrow::GivenBatch;
 use super::run::Run;
-use crate::data::Incremental;
+use crate::data::{Batch, Incremental};
 use crate::error::Result;
 use crate::runtime::{Job, lock};
 
@@ -87,9 +87,18 @@ impl<T: Clone + Send + Sync> SharedModel<T> {
 impl<T: Incremental + Clone + Send + Sync> SharedModel<T> {
     /// [`Incremental::update`], with signal handlers run only between its steps.
     pub fn update(&self, py: Python, run: &Run, batch: &GivenBatch) -> PyResult<()> {
+        self.update_with(py, run, || batch.checked())
+    }
+
+    pub fn update_with(
+        &self,
+        py: Python,
+        run: &Run,
+        batch: impl FnOnce() -> Result<Batch> + Send,
+    ) -> PyResult<()> {
         let _guard = ReentrantGuard::new(&self.gate, || self.gate.write_py_attached(py));
         let before = self.current(py);
-        let input = run.go(py, |job| before.checked(&batch.checked()?, job))?;
+        let input = run.go(py, |job| before.checked(&batch()?, job))?;
         let steps = input.table.steps(before.step_rows());
         drop(before);
         for rows in steps {

@@ -47,6 +47,20 @@ impl Batch {
         labels.ok_or_else(|| invalid!("expected a label for each row"))
     }
 
+    pub fn select_named(&self, names: &[String]) -> Result<Self> {
+        Ok(Self { table: self.table.select_named(names)?, ..self.clone() })
+    }
+
+    /// The rows at some places, in any order.
+    pub fn take(&self, rows: &[u32]) -> Result<Self> {
+        let take = |column: &Column| column.take(rows).map(|cells| Column::of(&column.name, cells));
+        Ok(Self {
+            table: self.table.take(rows)?,
+            labels: self.labels.as_ref().map(take).transpose()?,
+            weights: self.weights.as_ref().map(take).transpose()?,
+        })
+    }
+
     /// Each row's weight, or nothing if all are 1.
     pub fn weights(&self) -> Result<Vec<f64>> {
         let Some(weights) = &self.weights else { return Ok(Vec::new()) };

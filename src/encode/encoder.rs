@@ -1,51 +1,58 @@
-//! An encoder of any kind: its columns, its classes, and what it has counted.
+//! An encoder of any kind: its columns, its classes, and its aggregator.
 
-use std::collections::HashSet;
+use std::any::Any;
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::engine::{Assigned, Call, Context, Engine, OutputName, Standing};
-use super::folds::Reach;
+use super::aggregator::{Aggregator, CopySearch, LearnMode, RowStatus};
+use super::blocks::BlockAggregator;
+use super::cells::cells;
+use super::feature::{Feature, OutputName, Statistic};
+use super::folds::{FoldPolicy, Folds};
 use super::holdout::Holdout;
 use super::likelihood::TwoValues;
-use super::settings::Target;
-use super::{EncoderSettings, Feature};
+use super::settings::{EncoderSettings, TargetType};
 use crate::archive::{Archive, Parts};
 use crate::data::{
     Batch, Classes, Column, Header, Incremental, Inputs, Keys, Labelled, Periods, Table, TableView, Value,
     arrays,
 };
-use crate::error::{Result, ensure, invalid};
+use crate::error::{Error, Result, ensure, invalid};
 use crate::runtime::Job;
-use crate::settings::Name;
 
+/// The sums of squares of such labels are still finite.
 const MAX_LABEL: f64 = 1e100;
 /// The rows times the blocks of a step of `update`, which take a fraction of a second.
 const STEP_WORK: usize = 1 << 24;
+/// Rows that agree in so many more columns are as good as equal, and a wide table is not read whole.
+const MAX_OTHER_COLUMNS: usize = 32;
 
 #[derive(Clone)]
 pub struct Encoder {
     pub settings: EncoderSettings,
     pub inputs: Inputs,
-    /// None where the labels are numbers: the engine then tells two classes from real values.
+    pub outputs: Arc<[OutputName]>,
+    /// None where the labels are numbers: the aggregator then tells two classes from real values.
     pub classes: Option<Classes>,
-    pub(super) engine: Box<dyn Engine>,
+    aggregator: Box<dyn Aggregator>,
 }
 
 /// The part of an encoder that is saved as JSON.
 #[derive(Deserialize, Serialize)]
-pub struct Fitted {
+pub struct EncoderManifest {
     inputs: Inputs,
-    /// Each engine has its own type for this.
+    /// Each aggregator has its own type for this.
     design: serde_json::Value,
 }
 
-/// Which other rows a training row's label statistics come from.
-pub enum HeldOut<'a> {
-    /// As the settings say, with the column that they name, if any.
-    BySettings(Option<&'a Column>),
-    /// The other folds, given the fold of each row.
-    Folds(&'a [u32]),
+/// The columns to read for training rows.
+#[derive(Default)]
+pub struct TrainingColumns {
+    pub required: Vec<String>,
+    /// They tell copies from rows that are merely alike. Any that cannot be read may be left out.
+    pub optional: Vec<String>,
 }
 
 /// 0 or 1 for each label, if they are of two kinds.
@@ -57,28 +64,24 @@ fn two_kinds(labels: &Column) -> Option<Vec<f64>> {
     keys.keys.iter().map(|&key| (key == first || key == second).then_some(f64::from(key == second))).collect()
 }
 
-fn without_retried(rows: Labelled<f64>, standings: &[Standing]) -> Result<Labelled<f64>> {
-    if !standings.contains(&Standing::Retried) {
-        return Ok(rows);
-    }
-    let kept = Vec::from_iter(
-        (0..rows.table.rows as u32).filter(|&row| standings[row as usize] != Standing::Retried),
-    );
-    rows.take(&kept)
-}
-
 impl Encoder {
-    /// An encoder that has counted nothing. Its `inputs` tell which columns it takes.
+    /// An encoder that has learned nothing. Its `inputs` tell which columns it takes.
     pub fn new(settings: EncoderSettings, header: &Header) -> Result<Self> {
-        let is_real = settings.shared.target == Target::Real;
+        if header.width.is_some() {
+            return Err(Error::Unsupported(
+                "sparse input is not supported by the encoders; pass a table of ids".into(),
+            ));
+        }
+        let is_real = settings.options.target == TargetType::Real;
         let two_values = if is_real { TwoValues::Real } else { TwoValues::ClassesIfWhole };
-        let engine = settings.recipe.start(header, two_values)?;
-        let used = engine.columns();
+        let aggregator = settings.aggregator.start(header, two_values)?;
+        let used = aggregator.columns();
         let features = HashSet::<&String>::from_iter(&header.features);
         if let Some(name) = used.iter().find(|name| !features.contains(name)) {
             return Err(invalid!("column '{name}' is the label or the weight, so it cannot be in a block"));
         }
-        let encoder = Self { settings, inputs: header.inputs(used), classes: None, engine };
+        let outputs = aggregator.outputs().into();
+        let encoder = Self { settings, inputs: header.inputs(used), outputs, classes: None, aggregator };
         let mut seen = HashSet::new();
         match encoder.output_names(str::to_owned).into_iter().find(|name| !seen.insert(name.clone())) {
             Some(name) => Err(invalid!("two blocks would both make the column '{name}'; drop one")),
@@ -89,19 +92,18 @@ impl Encoder {
     /// Settles, before the first batch is learned, which columns are lists, and whether the labels are two
     /// classes or else numbers.
     pub fn set_up(&mut self, first: &Batch, classes: Option<&Column>, job: &Job) -> Result<()> {
-        first.table.expect_columns(self.inputs.used.len())?;
-        self.engine.set_up(&first.table, job)?;
+        self.aggregator.set_up(&first.table.select_named(&self.inputs.used)?)?;
         if !self.uses_labels() {
             return Ok(());
         }
         let labels = first.labels()?;
-        self.classes = match (self.settings.shared.target, classes) {
-            (Target::Real, _) => None,
+        self.classes = match (self.settings.options.target, classes) {
+            (TargetType::Real, _) => None,
             (_, Some(given)) => Some(Classes::given(given)?),
             // Text that is numbers is read as numbers, as it is under "auto".
-            (Target::Classes, None) => Some(Classes::found_in(labels, true, job)?),
-            (Target::Auto, None) if !arrays::plain_type(&labels.data_type).is_string() => None,
-            (Target::Auto, None) => match labels.numbers(0..labels.rows()) {
+            (TargetType::Classes, None) => Some(Classes::found_in(labels, true, job)?),
+            (TargetType::Auto, None) if !arrays::plain_type(&labels.data_type).is_string() => None,
+            (TargetType::Auto, None) => match labels.numbers(0..labels.rows()) {
                 Ok(_) => None,
                 Err(no_number) => Some(Classes::found_in(labels, false, job).map_err(|no_class| {
                     invalid!("labels must be numbers or two classes: {no_number}; and {no_class}")
@@ -111,65 +113,55 @@ impl Encoder {
         Ok(())
     }
 
+    pub fn has(&self, statistic: Statistic) -> bool {
+        self.outputs.iter().any(|output| output.statistic == statistic)
+    }
+
     pub fn uses_labels(&self) -> bool {
-        self.engine.uses_labels()
+        self.outputs.iter().any(|output| output.statistic.uses_labels())
+    }
+
+    pub(super) fn blocks(&self) -> Option<&BlockAggregator> {
+        (&*self.aggregator as &dyn Any).downcast_ref()
+    }
+
+    /// Whether a row's features depend on the rows just before it.
+    pub fn is_history(&self) -> bool {
+        self.blocks().is_none()
+    }
+
+    pub(super) fn seed(&self) -> u64 {
+        self.settings.options.seed
+    }
+
+    /// None if it would change no output.
+    pub(super) fn holdout(&self) -> Option<&Holdout> {
+        self.settings.holdout().filter(|holdout| self.uses_labels() || holdout.policy().holds_counts)
     }
 
     /// The names of the outputs, like `site+hour:count`, with their columns as `rename` calls them.
     pub fn output_names(&self, rename: impl Fn(&str) -> String) -> Vec<String> {
-        let name = |OutputName { block, mut words }| {
-            words.insert(0, Vec::from_iter(block.iter().map(|column| rename(column))).join("+"));
-            words.join(&self.settings.shared.name_separator)
+        let name = |OutputName { block, statistic, window }: &OutputName| {
+            let block = Vec::from_iter(block.iter().map(|column| rename(column))).join("+");
+            let words = [block, format!("{statistic:?}").to_lowercase()].into_iter().chain(window.clone());
+            Vec::from_iter(words).join(&self.settings.options.name_separator)
         };
-        self.engine.outputs().into_iter().map(name).collect()
+        self.outputs.iter().map(name).collect()
     }
 
-    /// For each output, whether it numbers groups, and so is no quantity.
-    pub fn outputs_are_ids(&self) -> Vec<bool> {
-        self.engine.outputs().iter().map(|name| name.words[0] == "id").collect()
-    }
-
-    /// For each output that is a mean label which the holdout keeps from a row, the columns of its finest block.
-    pub fn held_out_blocks(&self) -> Vec<Option<Vec<String>>> {
-        let is_held_out =
-            |name: &OutputName| self.holdout().is_some() && matches!(&*name.words[0], "mean" | "hierarchy");
-        self.engine.outputs().into_iter().map(|name| is_held_out(&name).then_some(name.block)).collect()
-    }
-
-    /// The column of times, if it is a history.
-    pub fn time(&self) -> Option<&str> {
-        self.engine.time()
-    }
-
-    /// Whether `fit_transform` looks for copies of rows, for which it takes the columns that it does not use too.
-    pub fn minds_copies(&self) -> bool {
-        let by_holdout = match self.settings.recipe.holdout() {
-            Some(holdout @ (Holdout::Earlier { .. } | Holdout::Groups { .. })) => {
-                let has_counts = self.engine.outputs().iter().any(|name| name.words[0] == "count");
-                has_counts && !holdout.reach().holds_counts
-            }
-            Some(Holdout::Folds(_)) => true,
-            None => !self.uses_labels(),
-        };
-        by_holdout && self.engine.minds_copies()
-    }
-
-    pub(super) fn holdout(&self) -> Option<&Holdout> {
-        self.settings.recipe.holdout().filter(|holdout| self.uses_labels() || holdout.reach().holds_counts)
-    }
-
-    /// The column that sets the holdout.
-    pub fn holdout_column(&self) -> Option<&Name> {
-        self.settings.recipe.holdout()?.column()
+    /// Its features, each under its name.
+    pub fn columns_of(&self, features: Vec<Feature>) -> impl Iterator<Item = Column> + use<> {
+        let named = self.output_names(str::to_owned).into_iter().zip(features);
+        named.map(|(name, feature)| Column::of(&name, feature.into_array()))
     }
 
     pub fn rows_seen(&self) -> usize {
-        self.engine.rows()
+        self.aggregator.rows()
     }
 
     /// The two labels, if they are numbers that are taken for classes.
     pub fn numeric_classes(&self) -> Option<&[f64]> {
-        let labels = self.engine.labels();
+        let labels = self.aggregator.labels();
         labels.classes().and(Some(&labels.values[..])).filter(|values| values.len() == 2)
     }
 
@@ -189,82 +181,148 @@ impl Encoder {
 
     /// Counts a batch in. After an error the encoder must be dropped; `update` is the safe, slower way.
     pub fn learn(&mut self, batch: &Batch, job: &Job) -> Result<()> {
-        self.engine.learn(&self.labelled(batch)?, Call::Fit, &job.silent())?;
+        self.aggregator.learn(&self.labelled(batch)?, LearnMode::Fit, &job.silent())?;
         job.advance(batch.table.rows);
         Ok(())
     }
 
-    /// How each row of a batch stands to those that were learned; or nothing if all are new.
-    pub fn standings(&self, batch: &Batch, job: &Job) -> Result<Vec<Standing>> {
-        self.engine.check(&self.labelled(batch)?, job)
+    /// The status of each row of a batch, or nothing if all are new.
+    pub fn statuses(&self, batch: &Batch, job: &Job) -> Result<Vec<RowStatus>> {
+        self.aggregator.check(&self.labelled(batch)?, job)
     }
 
-    /// A copy that has learned a batch too, and forgotten nothing for it.
-    pub fn advanced(&self, batch: &Batch, job: &Job) -> Result<Self> {
+    /// An encoder that gives later rows the features that they would have had as they came. That is this one,
+    /// unless it is a history.
+    pub fn looking_ahead(self: &Arc<Self>, batch: &Batch, job: &Job) -> Result<Arc<Self>> {
         let mut later = self.clone();
-        later.engine.learn(&self.checked(batch, job)?, Call::Trial, job).map(|()| later)
+        if self.is_history() {
+            let rows = self.checked(&batch.select_named(&self.inputs.used)?, job)?;
+            Arc::make_mut(&mut later).aggregator.learn(&rows, LearnMode::Lookahead, job)?;
+        }
+        Ok(later)
     }
 
-    /// The part of a batch that it uses, which comes before any other columns.
-    pub(super) fn used(&self, batch: &Batch) -> Batch {
-        let mut used = batch.clone();
-        used.table.columns.truncate(self.inputs.used.len());
-        used
+    /// The features of some of the `later` rows, which it has not learned, as they would have had them.
+    pub fn transform_ahead(self: &Arc<Self>, later: &Batch, some: &Batch, job: &Job) -> Result<Vec<Feature>> {
+        self.looking_ahead(later, job)?.transform(&some.table.select_named(&self.inputs.used)?, job)
     }
 
-    fn assigned(&self, table: &Table, held_out: &HeldOut) -> Result<Option<Assigned>> {
+    /// Whether copies of a row could give its label away, through a mean or through a count.
+    fn minds_copies(&self) -> bool {
+        match self.settings.holdout() {
+            Some(Holdout::Folds(_)) => true,
+            Some(holdout) => self.has(Statistic::Count) && !holdout.policy().holds_counts,
+            None => !self.uses_labels() && !self.is_history(),
+        }
+    }
+
+    /// Some of the columns that it does not use, if it looks for copies.
+    fn other_columns(&self) -> Vec<String> {
+        let used = HashSet::<&String>::from_iter(&self.inputs.used);
+        let others = self.inputs.names.iter().filter(|name| !used.contains(name));
+        others.take(if self.minds_copies() { MAX_OTHER_COLUMNS } else { 0 }).cloned().collect()
+    }
+
+    /// The columns in which rows agree that are equal.
+    pub(super) fn with_other_columns(&self, table: &Table) -> Result<Table> {
+        let mut selected = table.select_named(&self.inputs.used)?;
+        selected
+            .columns
+            .extend(self.other_columns().iter().filter_map(|name| table.column(name).ok().cloned()));
+        Ok(selected)
+    }
+
+    /// A hash of each row's values in all the columns.
+    pub fn cells(table: &Table, job: &Job) -> Result<Vec<u64>> {
+        cells(table, &HashMap::new(), job)
+    }
+
+    fn holdout_column(&self, header: &Header) -> Result<Option<String>> {
+        let Some(name) = self.settings.holdout().and_then(Holdout::column) else { return Ok(None) };
+        let name = header.resolve(name)?;
+        let is_target = [&header.label, &header.weight].into_iter().flatten().any(|target| *target == name);
+        ensure!(!is_target, "column '{name}' is the label or the weight, so it cannot set the holdout");
+        Ok(Some(name))
+    }
+
+    /// Those that [`Self::fit_transform`] takes, by name.
+    pub fn training_columns(&self, header: &Header) -> Result<TrainingColumns> {
+        let required = self.inputs.used.iter().cloned().chain(self.holdout_column(header)?).collect();
+        Ok(TrainingColumns { required, optional: self.other_columns() })
+    }
+
+    fn folds(&self, header: &Header, table: &Table, splitter: Option<&[u32]>) -> Result<Option<Folds>> {
         let Some(holdout) = self.holdout() else { return Ok(None) };
-        Ok(Some(match *held_out {
-            HeldOut::Folds(of) => {
-                let count = 1 + *of.iter().max().unwrap_or(&0) as usize;
-                Assigned { of: of.to_vec(), count, reach: Reach::default() }
-            }
-            HeldOut::BySettings(column) => {
-                let times = column.filter(|_| holdout.reach().is_ordered);
-                let periods = times.map(Periods::of).transpose()?.unwrap_or_default();
-                let of = holdout.assign(table, column, &periods, self.settings.shared.seed)?;
-                holdout.check(table.rows, of.iter().any(|&fold| fold != of[0]))?;
-                Assigned { of, count: holdout.folds(&periods), reach: holdout.reach() }
-            }
-        }))
+        if let Some(of) = splitter {
+            ensure!(of.len() == table.rows, "expected a fold for each row");
+            let count = 1 + *of.iter().max().unwrap_or(&0) as usize;
+            return Folds::new(of.to_vec(), count, FoldPolicy::default()).map(Some);
+        }
+        let column = self.holdout_column(header)?.map(|name| table.column(&name)).transpose()?;
+        let times = column.filter(|_| holdout.policy().is_ordered);
+        let periods = times.map(Periods::of).transpose()?.unwrap_or_default();
+        let of = holdout.assign(table, column, &periods, self.seed())?;
+        holdout.check(table.rows, of.iter().any(|&fold| fold != of[0]))?;
+        Folds::new(of, holdout.folds(&periods), holdout.policy()).map(Some)
     }
 
-    /// Learns a first batch and encodes it, with the label of each row and of its copies held out. Columns after
-    /// those that it uses serve to tell copies from rows that are merely alike.
-    pub fn fit_transform(&mut self, batch: &Batch, held_out: HeldOut, job: &Job) -> Result<Vec<Feature>> {
-        let rows = self.labelled(&self.used(batch))?;
-        let assigned = self.assigned(&rows.table, &held_out)?;
-        let minds_copies = self.minds_copies() && matches!(held_out, HeldOut::BySettings(_));
+    /// Learns a first batch and encodes it, with the label of each row and of its copies held out. `splitter` has
+    /// each row's fold, if the settings are not to decide that.
+    pub fn fit_transform(
+        &mut self,
+        header: &Header,
+        batch: &Batch,
+        splitter: Option<&[u32]>,
+        job: &Job,
+    ) -> Result<Vec<Feature>> {
+        let rows = self.labelled(&batch.select_named(&self.inputs.used)?)?;
+        let folds = self.folds(header, &batch.table, splitter)?;
+        let minds_copies = self.minds_copies() && (splitter.is_none() || !self.uses_labels());
         // Counts need no labels, but copies are told by them.
         let kinds = batch.labels().ok().filter(|_| minds_copies && !self.uses_labels()).and_then(two_kinds);
-        let labels = kinds.as_ref().unwrap_or(&rows.labels);
-        let context = (minds_copies && !labels.is_empty()).then(|| Context {
-            table: &batch.table,
-            labels,
-            holdout: self.settings.recipe.holdout(),
-            seed: self.settings.shared.seed,
-        });
-        let features = self.engine.fit_transform(&rows, assigned, context, &job.silent());
+        let search = CopySearch {
+            table: self.with_other_columns(&batch.table)?,
+            labels: kinds.as_ref().unwrap_or(&rows.labels),
+            holdout: self.settings.holdout(),
+            seed: self.seed(),
+        };
+        let search = Some(search).filter(|search| minds_copies && !search.labels.is_empty());
+        let features = self.aggregator.fit_transform(&rows, folds, search, &job.silent());
         features.inspect(|_| job.advance(rows.table.rows))
+    }
+
+    /// The features that some rows would get from folds of their own, if it had learned nothing else.
+    pub fn cross_fit(&self, batch: &Batch, job: &Job) -> Result<Vec<Feature>> {
+        let blocks = self.blocks().ok_or_else(|| invalid!("a history has no folds"))?;
+        let mut cleared = Self {
+            settings: self.settings.clone(),
+            inputs: self.inputs.clone(),
+            outputs: self.outputs.clone(),
+            classes: self.classes.clone(),
+            aggregator: Box::new(blocks.cleared()?),
+        };
+        cleared.fit_transform(&Header::default(), batch, None, job)
     }
 
     /// The features of rows that hold the columns used, in their order.
     pub fn transform(&self, table: &Table, job: &Job) -> Result<Vec<Feature>> {
         table.expect_columns(self.inputs.used.len())?;
-        self.engine.transform(table, &job.silent()).inspect(|_| job.advance(table.rows))
+        self.aggregator.transform(table, &job.silent()).inspect(|_| job.advance(table.rows))
     }
 
     /// The same for one row. It needs no thread pool.
     pub fn transform_one(&self, row: &[Value]) -> Result<Vec<Feature>> {
         self.inputs.expect(row.len())?;
-        self.engine.transform_one(&self.inputs.used, row)
+        self.aggregator.transform_one(&self.inputs.used, row)
     }
 
     /// The same for rows that share some values. If they share all that it reads, there is just one row.
     pub fn transform_candidates(&self, candidates: &TableView, job: &Job) -> Result<Vec<Feature>> {
         match candidates.as_one_row() {
             Some(row) => self.transform_one(&row),
-            None => self.engine.transform_apart(&candidates.table(&self.inputs.used)?, &job.silent()),
+            None => {
+                self.aggregator.transform_candidates(&candidates.table(&self.inputs.used)?, &job.silent())
+            }
         }
     }
 
@@ -276,27 +334,24 @@ impl Encoder {
             _ => return Err(invalid!("one encoder was fitted on words as labels, and the other on numbers")),
         }
         ensure!(
-            self.engine.absorb(&*other.engine)?,
+            self.aggregator.merge(&*other.aggregator)?,
             "only encoders with the same blocks and statistics can be merged, and these differ"
         );
         Ok(())
     }
 
-    pub fn save<'a>(&'a self, parts: &mut Parts<'a>) -> Result<Fitted> {
-        let design = self.engine.save(parts)?;
+    pub fn save<'a>(&'a self, parts: &mut Parts<'a>) -> Result<EncoderManifest> {
+        let design = self.aggregator.save(parts)?;
         self.classes.iter().try_for_each(|classes| classes.save(parts))?;
-        Ok(Fitted { inputs: self.inputs.clone(), design })
+        Ok(EncoderManifest { inputs: self.inputs.clone(), design })
     }
 
-    pub fn load(
-        settings: EncoderSettings,
-        Fitted { inputs, design }: Fitted,
-        archive: &Archive,
-    ) -> Result<Self> {
-        let engine = settings.recipe.load(design, archive)?;
-        inputs.check(&engine.columns())?;
+    pub fn load(settings: EncoderSettings, manifest: EncoderManifest, archive: &Archive) -> Result<Self> {
+        let EncoderManifest { inputs, design } = manifest;
+        let aggregator = settings.aggregator.load(design, archive)?;
+        inputs.check(&aggregator.columns())?;
         let classes = archive.has("classes.type").then(|| Classes::load(archive)).transpose()?;
-        Ok(Self { settings, inputs, classes, engine })
+        Ok(Self { settings, inputs, outputs: aggregator.outputs().into(), classes, aggregator })
     }
 }
 
@@ -305,15 +360,19 @@ impl Incremental for Encoder {
 
     fn checked(&self, batch: &Batch, job: &Job) -> Result<Labelled<f64>> {
         let rows = self.labelled(batch)?;
-        let standings = self.engine.check(&rows, job)?;
-        without_retried(rows, &standings)
+        let statuses = self.aggregator.check(&rows, job)?;
+        if !statuses.contains(&RowStatus::Retried) {
+            return Ok(rows);
+        }
+        let kept = (0..).zip(statuses).filter(|&(_, status)| status != RowStatus::Retried);
+        rows.take(&Vec::from_iter(kept.map(|(row, _)| row)))
     }
 
     fn step_rows(&self) -> usize {
-        STEP_WORK / self.engine.work_per_row().max(1)
+        STEP_WORK / self.aggregator.work_per_row().max(1)
     }
 
     fn learn_step(&mut self, rows: &Labelled<f64>, job: &Job) -> Result<()> {
-        self.engine.learn(rows, Call::PartialFit, job)
+        self.aggregator.learn(rows, LearnMode::PartialFit, job)
     }
 }

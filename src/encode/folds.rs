@@ -1,8 +1,9 @@
-//! Label sums that leave out an item's own fold.
+//! Sums that leave out an item's own fold.
 //!
 //! Sums are only ever added. Subtracting a fold from a total would leave its rounding error, and
 //! with it a trace of its labels, in the feature.
 
+use std::ops::AddAssign;
 use std::sync::OnceLock;
 
 use super::tally::{Summand, Sums};
@@ -16,7 +17,7 @@ const CACHED_GROUPS: usize = 1 << 12;
 
 /// Which folds count for an item, and in what.
 #[derive(Clone, Copy, Default)]
-pub struct Reach {
+pub struct FoldPolicy {
     /// Whether only earlier folds count, and not all the others.
     pub is_ordered: bool,
     /// Whether counts are held out as labels are.
@@ -25,37 +26,22 @@ pub struct Reach {
     pub prior: Option<f64>,
 }
 
-impl Reach {
-    /// For each fold, the sum of what the folds that count for it `own`.
-    #[inline(always)]
-    pub(super) fn gather<T: Copy + Default + std::ops::AddAssign>(&self, own: &[T], others: &mut [T]) {
-        let [mut before, mut after] = [T::default(); 2];
-        for (others, &own) in others.iter_mut().zip(own) {
-            *others = before;
-            before += own;
-        }
-        for (others, &own) in others.iter_mut().zip(own).rev().filter(|_| !self.is_ordered) {
-            *others += after;
-            after += own;
-        }
-    }
-}
-
 /// The fold of each item. An item is a row, or all the rows of a group within one fold.
-pub struct Folds<'a> {
-    pub(super) of: &'a [u32],
-    pub(super) count: usize,
-    pub(super) reach: Reach,
+pub struct Folds {
+    pub of: Vec<u32>,
+    pub count: usize,
+    pub policy: FoldPolicy,
+    /// The items by fold, and where each fold starts.
     members: OnceLock<(Vec<u32>, Vec<usize>)>,
 }
 
 /// For each item, the sums of its group over the folds that count for it.
-pub enum Others<T> {
+pub enum OutOfFold<T> {
     ByGroupAndFold(Vec<T>, usize),
     ByItem(Vec<T>),
 }
 
-impl<T: Summand> Others<T> {
+impl<T: Summand> OutOfFold<T> {
     #[inline(always)]
     pub fn get(&self, item: usize, group: u32, fold: u32) -> Sums {
         match self {
@@ -65,75 +51,97 @@ impl<T: Summand> Others<T> {
     }
 }
 
-impl<'a> Folds<'a> {
-    pub fn new(of: &'a [u32], count: usize, reach: Reach) -> Result<Self> {
-        ensure!(
-            count > 0 && of.iter().fold(0, |most, &fold| fold.max(most)) < count as u32,
-            "a fold is out of range"
-        );
-        Ok(Self { of, count, reach, members: OnceLock::new() })
+impl Folds {
+    pub fn new(of: Vec<u32>, count: usize, policy: FoldPolicy) -> Result<Self> {
+        let highest = of.iter().fold(0, |highest, &fold| fold.max(highest));
+        ensure!((highest as usize) < count, "a fold is out of range");
+        Ok(Self { of, count, policy, members: OnceLock::new() })
     }
 
-    pub(super) fn others<T: Summand>(
-        &self,
-        groups: usize,
-        group_of: impl Fn(usize) -> usize,
-        sums_of: impl Fn(usize) -> T,
-    ) -> Others<T> {
-        if groups == 1 || groups * self.count <= self.of.len() {
-            self.by_table(groups, group_of, sums_of)
-        } else {
-            self.by_sweeps(groups, group_of, sums_of)
+    /// The folds of other items, each of which stands for one of these.
+    pub fn take(&self, items: &[u32]) -> Self {
+        Self {
+            of: items.iter().map(|&item| self.of[item as usize]).collect(),
+            members: OnceLock::new(),
+            ..*self
         }
     }
 
-    fn by_table<T: Summand>(
+    /// For each fold, the sum of what the folds that count for it `own`.
+    #[inline(always)]
+    fn gather<T: Copy + Default + AddAssign>(&self, own: &[T], others: &mut [T]) {
+        let [mut before, mut after] = [T::default(); 2];
+        for (others, &own) in others.iter_mut().zip(own) {
+            *others = before;
+            before += own;
+        }
+        for (others, &own) in others.iter_mut().zip(own).rev().filter(|_| !self.policy.is_ordered) {
+            *others += after;
+            after += own;
+        }
+    }
+
+    /// For each fold, the sum over all the items that count for it.
+    pub fn totals<T: Copy + Default + AddAssign>(&self, of_item: impl Fn(usize) -> T) -> Vec<T> {
+        let mut own = vec![T::default(); self.count];
+        self.of.iter().enumerate().for_each(|(item, &fold)| own[fold as usize] += of_item(item));
+        let mut others = own.clone();
+        self.gather(&own, &mut others);
+        others
+    }
+
+    /// `ids` has the group of each item.
+    pub fn out_of_fold<T: Summand>(
         &self,
         groups: usize,
-        group_of: impl Fn(usize) -> usize,
+        ids: &[u32],
         sums_of: impl Fn(usize) -> T,
-    ) -> Others<T> {
+    ) -> OutOfFold<T> {
+        match groups * self.count <= self.of.len() {
+            true => OutOfFold::ByGroupAndFold(self.by_table(groups, ids, sums_of), self.count),
+            false => OutOfFold::ByItem(self.by_sweeps(groups, ids, sums_of)),
+        }
+    }
+
+    fn by_table<T: Summand>(&self, groups: usize, ids: &[u32], sums_of: impl Fn(usize) -> T) -> Vec<T> {
+        let cell = |item: usize, fold: u32| ids[item] as usize * self.count + fold as usize;
         let mut table = vec![T::default(); groups * self.count];
         for (item, &fold) in self.of.iter().enumerate() {
             if let Some(&fold) = self.of.get(item + AHEAD).filter(|_| groups > CACHED_GROUPS) {
-                prefetch_far(&table, group_of(item + AHEAD) * self.count + fold as usize);
+                prefetch_far(&table, cell(item + AHEAD, fold));
             }
-            table[group_of(item) * self.count + fold as usize] += sums_of(item);
+            table[cell(item, fold)] += sums_of(item);
         }
         let mut own = vec![T::default(); self.count];
         for cells in table.chunks_mut(self.count) {
             own.copy_from_slice(cells);
-            self.reach.gather(&own, cells);
+            self.gather(&own, cells);
         }
-        Others::ByGroupAndFold(table, self.count)
+        table
     }
 
     /// Goes through the folds forwards and then backwards, so memory does not grow with their count.
-    fn by_sweeps<T: Summand>(
-        &self,
-        groups: usize,
-        group_of: impl Fn(usize) -> usize,
-        sums_of: impl Fn(usize) -> T,
-    ) -> Others<T> {
-        let (members, starts) = self.members.get_or_init(|| rows_by_group(self.of, self.count));
+    fn by_sweeps<T: Summand>(&self, groups: usize, ids: &[u32], sums_of: impl Fn(usize) -> T) -> Vec<T> {
+        let (members, starts) = self.members.get_or_init(|| rows_by_group(&self.of, self.count));
+        let group = |item: u32| ids[item as usize] as usize;
         let mut others = vec![T::default(); self.of.len()];
         let mut passed = vec![T::default(); groups];
-        for backwards in [false, true].into_iter().take(if self.reach.is_ordered { 1 } else { 2 }) {
+        for backwards in [false, true].into_iter().take(if self.policy.is_ordered { 1 } else { 2 }) {
             passed.fill(T::default());
             for step in 0..self.count {
                 let fold = if backwards { self.count - 1 - step } else { step };
                 let items = &members[starts[fold]..starts[fold + 1]];
-                // A few at a time, so that what has been asked for is still there.
+                // A few at a time, so that what was prefetched is still in the cache.
                 for items in items.chunks(AHEAD).filter(|_| step > 0) {
-                    items.iter().for_each(|&item| prefetch_far(&passed, group_of(item as usize)));
-                    items.iter().for_each(|&item| others[item as usize] += passed[group_of(item as usize)]);
+                    items.iter().for_each(|&item| prefetch_far(&passed, group(item)));
+                    items.iter().for_each(|&item| others[item as usize] += passed[group(item)]);
                 }
                 for items in items.chunks(AHEAD).filter(|_| step + 1 < self.count) {
-                    items.iter().for_each(|&item| prefetch_far(&passed, group_of(item as usize)));
-                    items.iter().for_each(|&item| passed[group_of(item as usize)] += sums_of(item as usize));
+                    items.iter().for_each(|&item| prefetch_far(&passed, group(item)));
+                    items.iter().for_each(|&item| passed[group(item)] += sums_of(item as usize));
                 }
             }
         }
-        Others::ByItem(others)
+        others
     }
 }

@@ -4,22 +4,26 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 use super::copies::{Copies, EqualRows};
-use super::folds::Reach;
+use super::folds::FoldPolicy;
 use crate::data::{Column, Keys, Periods, Table, key};
 use crate::error::{Result, ensure, invalid};
 use crate::hash::{Purpose, combine};
 use crate::runtime::{Job, in_order, spans};
 use crate::settings::{Argument, Name, NamedArgument, Reader};
 
+/// Each row's means then rest on four fifths of the rows. More folds come closer to leave-one-out, which leaks.
 const DEFAULT_FOLDS: u32 = 5;
-pub const MAX_FOLDS: u32 = 1000;
+const MAX_FOLDS: u32 = 1000;
+/// The rows of one task.
+const TASK_ROWS: usize = 1 << 14;
 const LEAVE_ONE_OUT: &str = "leave-one-out is refused, since its prior gives the label away; use a few folds";
 
 #[derive(Clone, Serialize)]
 #[serde(untagged)]
 pub enum Holdout {
     Folds(u32),
-    /// Rows with a strictly smaller value in this column.
+    /// Rows with a strictly smaller value in this column. These are the ordered target statistics of Prokhorenkova
+    /// et al., "CatBoost: unbiased boosting with categorical features", 2018.
     Earlier {
         earlier: Name,
         counts: bool,
@@ -47,10 +51,8 @@ impl Holdout {
         let parts = match &*given.value {
             Argument::None => return Ok(None),
             Argument::Whole(folds) => {
-                ensure!(
-                    *folds <= MAX_FOLDS.into(),
-                    "holdout may be up to {MAX_FOLDS} folds, not {folds}; {LEAVE_ONE_OUT}"
-                );
+                let are_few = *folds <= MAX_FOLDS.into();
+                ensure!(are_few, "holdout may be up to {MAX_FOLDS} folds, not {folds}; {LEAVE_ONE_OUT}");
                 return Ok(Some(Self::Folds(read_folds(given.clone())?)));
             }
             Argument::Map(parts) => &parts.0,
@@ -84,10 +86,12 @@ impl Holdout {
         }
     }
 
-    pub fn reach(&self) -> Reach {
+    pub fn policy(&self) -> FoldPolicy {
         match *self {
-            Self::Earlier { counts, prior, .. } => Reach { is_ordered: true, holds_counts: counts, prior },
-            _ => Reach::default(),
+            Self::Earlier { counts, prior, .. } => {
+                FoldPolicy { is_ordered: true, holds_counts: counts, prior }
+            }
+            _ => FoldPolicy::default(),
         }
     }
 
@@ -111,11 +115,11 @@ impl Holdout {
         match (self, column) {
             (Self::Folds(folds), None) => {
                 let rows = (table.first_row..table.first_row + table.rows).into_par_iter();
-                Ok(rows.with_min_len(1 << 14).map(|row| fold_of(seed, row as u64, *folds)).collect())
+                Ok(rows.with_min_len(TASK_ROWS).map(|row| fold_of(seed, row as u64, *folds)).collect())
             }
             (Self::Earlier { .. }, Some(column)) => periods.places(column),
             (Self::Folds(folds) | Self::Groups { folds, .. }, Some(column)) => {
-                let parts = in_order(spans(0..column.rows(), 1 << 15).into_par_iter().map(|rows| {
+                let parts = in_order(spans(0..column.rows(), TASK_ROWS).into_par_iter().map(|rows| {
                     let mut keys = Keys::default();
                     column.push_keys(rows, &mut keys)?;
                     Ok(Vec::from_iter(keys.keys.into_iter().map(|key| fold_of(seed, key, *folds))))
@@ -131,16 +135,13 @@ impl Holdout {
         let seed = Purpose::Folds.seed(seed);
         match (self, copies.equal_rows) {
             (Self::Folds(folds), EqualRows::Copies) => {
-                let rows = of.par_iter_mut().zip(&copies.cells).with_min_len(1 << 14);
+                let rows = of.par_iter_mut().zip(&copies.cells).with_min_len(TASK_ROWS);
                 rows.for_each(|(fold, &cell)| *fold = fold_of(seed, key::whole(cell as i64), *folds));
                 Ok(())
             }
             (Self::Folds(_), EqualRows::Events(each)) if each != [1, 1] => {
-                copies
-                    .firsts(job)?
-                    .into_iter()
-                    .enumerate()
-                    .for_each(|(row, first)| of[row] = of[first as usize]);
+                let firsts = copies.firsts(job)?;
+                firsts.into_iter().enumerate().for_each(|(row, first)| of[row] = of[first as usize]);
                 Ok(())
             }
             _ => Ok(()),

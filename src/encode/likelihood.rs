@@ -1,4 +1,7 @@
-//! The formulas that turn label sums into a feature.
+//! The formulas that turn sums of labels into a feature.
+//!
+//! They follow Micci-Barreca, "A preprocessing scheme for high-cardinality categorical attributes in classification
+//! and prediction problems", 2001.
 
 use serde::{Deserialize, Serialize};
 
@@ -7,10 +10,11 @@ use crate::archive::{Archive, Parts, sound};
 use crate::error::Result;
 use crate::math::sigmoid;
 
-/// What labels are that are numbers, and of which there are only two.
-#[derive(Clone, Copy, Deserialize, PartialEq, Serialize)]
+/// How labels are read that are numbers with only two distinct values.
+#[derive(Clone, Copy, Default, Deserialize, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum TwoValues {
+    #[default]
     ClassesIfWhole,
     Classes,
     Real,

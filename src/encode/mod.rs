@@ -1,26 +1,27 @@
-//! Count, likelihood, hierarchical and history features.
+//! Count, target, hierarchical and history encoding.
 //!
-//! An [`Encoder`] is the same for every kind: its columns and its classes. Its `Engine` does the counting.
+//! Start at `encoder`, which is the same for every kind: its `settings`, its columns and its classes. Its
+//! `aggregator` keeps the statistics, and gives each row a `feature` for each. There are two, [`blocks`] and
+//! [`history`]. Both turn sums of labels (`tally`) into a mean by the formulas in `likelihood`.
+//!
+//! A training row must not see its own label. `holdout` assigns the rows to `folds`, and keeps `copies` in one.
 
-mod blocks;
+mod aggregator;
+pub mod blocks;
 mod cells;
-mod cluster;
 mod copies;
-mod counts;
-mod design;
 mod encoder;
-mod engine;
-mod features;
+mod feature;
 mod folds;
 pub mod history;
 mod holdout;
 mod likelihood;
-mod plan;
-pub mod settings;
+mod settings;
 mod tally;
 mod unit;
 
-pub use cluster::FoldCounts;
-pub use encoder::{Encoder, Fitted, HeldOut};
-pub use engine::{Feature, Standing};
+pub use aggregator::RowStatus;
+pub use encoder::{Encoder, EncoderManifest, TrainingColumns};
+pub use feature::{Feature, OutputName, Statistic};
+pub use holdout::Holdout;
 pub use settings::EncoderSettings;

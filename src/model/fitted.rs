@@ -57,9 +57,7 @@ impl Model {
             Self::Chain(chain) => {
                 chain.encoders().cloned().map(Self::Encoder).chain([chain.model.clone()]).collect()
             }
-            Self::Recommender(model) => {
-                model.members().iter().cloned().map(Self::Recommender).collect()
-            }
+            Self::Recommender(model) => model.members().iter().cloned().map(Self::Recommender).collect(),
             Self::Predictor(_) | Self::Encoder(_) => Vec::new(),
         }
     }

@@ -23,7 +23,7 @@ mod migrate;
 mod settings;
 
 pub use average::Average;
-pub use chain::Chain;
+pub use chain::{Chain, ChainFit, ChainOptions};
 pub use file::{Metadata, Saved, Trial};
 pub use fitted::Model;
-pub use settings::ModelSettings;
+pub use settings::{ModelSettings, SettingsTree};

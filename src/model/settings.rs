@@ -3,11 +3,12 @@
 use serde_json::Value;
 
 use super::chain::ChainSettings;
+use crate::encode::{self, blocks, history};
 use crate::error::{Result, invalid};
 use crate::predict::Task::{Classification, Regression};
 use crate::predict::{self, factorization, ftrl};
-use crate::settings::{Arguments, Description, EnsembleSettings};
-use crate::{encode, recommend};
+use crate::recommend;
+use crate::settings::{Arguments, Description, EnsembleSettings, Name};
 
 /// The checked settings of a model of any kind.
 #[derive(Clone)]
@@ -31,14 +32,14 @@ impl ModelSettings {
             "FMRegressor" => factorization::fm_settings(Regression, arguments).map(Self::Predictor),
             "FFMRegressor" => factorization::ffm_settings(Regression, arguments).map(Self::Predictor),
             "Effects" => predict::effects::settings(arguments).map(Self::Predictor),
-            "BoostedEffects" => predict::effects::boosted_settings(arguments).map(Self::Predictor),
+            "BoostedEffects" => predict::boosted::settings(arguments).map(Self::Predictor),
             "Average" => EnsembleSettings::read("Average", arguments).map(Self::Average),
             "Chain" => ChainSettings::read(arguments).map(Self::Chain),
-            "HistoryEncoder" => encode::history::settings(arguments).map(Self::Encoder),
-            "BlockEncoder" => encode::settings::block(arguments).map(Self::Encoder),
-            "CountEncoder" => encode::settings::count(arguments).map(Self::Encoder),
-            "TargetEncoder" => encode::settings::target(arguments).map(Self::Encoder),
-            "HierarchicalEncoder" => encode::settings::hierarchical(arguments).map(Self::Encoder),
+            "HistoryEncoder" => history::settings(arguments).map(Self::Encoder),
+            "BlockEncoder" => blocks::block_settings(arguments).map(Self::Encoder),
+            "CountEncoder" => blocks::count_settings(arguments).map(Self::Encoder),
+            "TargetEncoder" => blocks::target_settings(arguments).map(Self::Encoder),
+            "HierarchicalEncoder" => blocks::hierarchical_settings(arguments).map(Self::Encoder),
             "HPF" => recommend::hpf::settings(arguments).map(Self::Recommender),
             "ALS" => recommend::als::settings(arguments).map(Self::Recommender),
             "NMF" => recommend::nmf::settings(arguments).map(Self::Recommender),
@@ -70,6 +71,11 @@ impl ModelSettings {
         Ok(settings.clone())
     }
 
+    pub fn chain(&self) -> Result<ChainSettings> {
+        let Self::Chain(settings) = self else { return Err(self.description().is_no("Chain")) };
+        Ok(settings.clone())
+    }
+
     pub fn encoder(&self) -> Result<encode::EncoderSettings> {
         let Self::Encoder(settings) = self else { return Err(self.description().is_no("encoder")) };
         Ok(settings.clone())
@@ -78,5 +84,42 @@ impl ModelSettings {
     pub fn recommender(&self) -> Result<recommend::RecommenderSettings> {
         let Self::Recommender(settings) = self else { return Err(self.description().is_no("recommender")) };
         Ok(settings.clone())
+    }
+}
+
+/// The settings of a model, and of those that it is made of. A chain's last member is its model.
+#[derive(Clone)]
+pub struct SettingsTree {
+    pub settings: ModelSettings,
+    pub members: Vec<SettingsTree>,
+}
+
+impl From<ModelSettings> for SettingsTree {
+    fn from(settings: ModelSettings) -> Self {
+        Self { settings, members: Vec::new() }
+    }
+}
+
+impl SettingsTree {
+    /// The columns that it or its members name. For a chain these are just its encoders', since its model may
+    /// name their outputs.
+    pub fn columns(&self) -> Vec<Name> {
+        match (&self.settings, &self.members[..]) {
+            (ModelSettings::Chain(_), [encoders @ .., _]) => {
+                encoders.iter().flat_map(Self::columns).collect()
+            }
+            (settings, []) => settings.description().columns.clone(),
+            (_, members) => members.iter().flat_map(Self::columns).collect(),
+        }
+    }
+
+    /// The members, each with this model's seed added to its own.
+    pub fn seeded_members(&self) -> Result<Vec<Self>> {
+        let seed = |tree: &Self| tree.settings.description().get::<u64>("seed").unwrap_or(0);
+        let seeded = |member: &Self| {
+            let settings = member.settings.with("seed", seed(member).wrapping_add(seed(self)))?;
+            Ok(Self { settings, members: member.members.clone() })
+        };
+        self.members.iter().map(seeded).collect()
     }
 }

@@ -17,7 +17,7 @@ use crate::runtime::{Job, in_order, spans};
 const CHUNK: usize = 1 << 14;
 
 #[derive(Clone)]
-struct Pair {
+struct PairNode {
     left: usize,
     right: usize,
     depth: usize,
@@ -27,7 +27,7 @@ struct Pair {
 #[derive(Clone)]
 pub struct Grouper {
     pub columns: Vec<Vocabulary>,
-    pairs: Vec<Pair>,
+    pairs: Vec<PairNode>,
     nodes: HashMap<(usize, usize), usize>,
 }
 
@@ -63,7 +63,7 @@ impl Grouper {
         let depth = 1 + depth_of(left).max(depth_of(right));
         let next = self.node_count();
         *self.nodes.entry((left, right)).or_insert_with(|| {
-            self.pairs.push(Pair { left, right, depth, interner: Interner::default() });
+            self.pairs.push(PairNode { left, right, depth, interner: Interner::default() });
             next
         })
     }
@@ -151,32 +151,27 @@ impl Grouper {
         }
     }
 
-    /// Takes in the groups of a grouper with the same nodes, and returns by node their ids here.
-    pub fn absorb(&mut self, other: &Self, job: &Job) -> Result<Vec<Vec<u32>>> {
-        let columns = self.columns.par_iter_mut().zip(&other.columns);
-        let mut ids = in_order(columns.map(|(ours, theirs)| ours.absorb(theirs, job)))?;
-        for (ours, theirs) in self.pairs.iter_mut().zip(&other.pairs) {
-            let renumber =
-                |(left, right): (usize, usize)| joined(ids[ours.left][left], ids[ours.right][right]);
-            let keys = theirs.interner.keys();
-            let renumbered = |part: Range<usize>| Ok(keys[part].iter().map(halves).map(renumber).collect());
-            let numbers = ours.interner.intern(keys.len(), job, renumbered)?;
-            ids.push(numbers);
-        }
-        Ok(ids)
-    }
-
-    /// Fills a new grouper from one that has all its nodes, given where its columns are there. Returns where
-    /// each node is there.
-    pub fn copy_from(&mut self, other: &Self, columns: &[usize]) -> Vec<usize> {
-        self.columns = columns.iter().map(|&column| other.columns[column].clone()).collect();
-        let mut theirs = columns.to_vec();
+    /// Takes in the groups of a grouper that has all its nodes, given where its columns are there. Returns where
+    /// each node is there, and by node the ids here of their groups.
+    pub fn merge(
+        &mut self,
+        other: &Self,
+        mut theirs: Vec<usize>,
+        job: &Job,
+    ) -> Result<(Vec<usize>, Vec<Vec<u32>>)> {
+        let columns = self.columns.par_iter_mut().zip(&theirs);
+        let mut ids = in_order(columns.map(|(ours, &column)| ours.absorb(&other.columns[column], job)))?;
         for pair in &mut self.pairs {
             let node = other.nodes[&(theirs[pair.left], theirs[pair.right])];
-            pair.interner = other.pairs[node - other.columns.len()].interner.clone();
+            let keys = other.keys(node);
+            let renumber =
+                |(left, right): (usize, usize)| joined(ids[pair.left][left], ids[pair.right][right]);
+            let renumbered = |part: Range<usize>| Ok(keys[part].iter().map(halves).map(renumber).collect());
+            let numbers = pair.interner.intern(keys.len(), job, renumbered)?;
+            ids.push(numbers);
             theirs.push(node);
         }
-        theirs
+        Ok((theirs, ids))
     }
 
     pub fn save<'a>(&'a self, parts: &mut Parts<'a>) {
@@ -197,13 +192,10 @@ impl Grouper {
                 continue;
             };
             let interner = Interner::load(archive, &name)?;
-            let limits = (self.groups(self.pairs[index].left), self.groups(self.pairs[index].right));
-            let within = |part: Range<usize>| {
-                interner.keys()[part]
-                    .iter()
-                    .map(halves)
-                    .all(|(left, right)| left < limits.0 && right < limits.1)
-            };
+            let [lefts, rights] =
+                [self.pairs[index].left, self.pairs[index].right].map(|node| self.groups(node));
+            let is_known = |(left, right): (usize, usize)| left < lefts && right < rights;
+            let within = |part: Range<usize>| interner.keys()[part].iter().map(halves).all(is_known);
             sound(&name, spans(0..interner.keys().len(), CHUNK).into_par_iter().all(within))?;
             self.pairs[index].interner = interner;
         }

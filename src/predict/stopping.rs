@@ -20,9 +20,10 @@ pub enum Metric {
 }
 
 /// The rows that a fit stops early on.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub enum Validation {
     /// The share of the training rows that the kind of model prefers.
+    #[default]
     Auto,
     /// A share of the training rows, which may be 0.
     Share(f32),

@@ -1,5 +1,6 @@
 //! Checked settings, and the kinds of value that several models' settings hold.
 
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -51,6 +52,11 @@ impl Description {
     /// The arguments that would be read as these settings.
     pub fn arguments(&self) -> Arguments {
         self.values.clone().into()
+    }
+
+    /// A setting, if it is there and has this type.
+    pub fn get<T: DeserializeOwned>(&self, name: &str) -> Option<T> {
+        T::deserialize(self.values.get(name)?).ok()
     }
 
     /// The refusal of a model where one of another family is needed.

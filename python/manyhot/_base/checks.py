@@ -4,7 +4,7 @@ import importlib
 import numbers
 from collections.abc import Iterable
 from types import ModuleType
-from typing import Any
+from typing import TypeGuard
 
 import numpy as np
 
@@ -45,11 +45,11 @@ def choice(name: str, value: object, options: Iterable[str]) -> str:
     return value
 
 
-def is_name(value: object) -> bool:
+def is_name(value: object) -> TypeGuard[Name]:
     return isinstance(value, str | numbers.Integral) and not isinstance(value, bool)
 
 
-def items(name: str, value: Any) -> list[Any]:
+def items(name: str, value: object) -> list[object]:
     """A list, where one name stands for a list of it. Sets are refused, since they have no order."""
     if is_name(value):
         return [value]
@@ -58,17 +58,17 @@ def items(name: str, value: Any) -> list[Any]:
     return list(value)
 
 
-def names(name: str, value: Any) -> list[Name]:
+def names(name: str, value: object) -> list[Name]:
     """One or more distinct columns, each by name or position."""
     listed = items(name, value)
     if not all(map(is_name, listed)):
         raise TypeError(f"{name} must list column names, not {value!r}")
     if not listed or len(set(listed)) < len(listed):
         raise ValueError(f"{name} must name one or more columns, each once, not {value!r}")
-    return [str(item) if isinstance(item, str) else int(item) for item in listed]
+    return [str(item) if isinstance(item, str) else int(item) for item in listed if is_name(item)]
 
 
-def optional_names(name: str, value: Any) -> list[Name]:
+def optional_names(name: str, value: object) -> list[Name]:
     listed = [] if value is None else items(name, value)
     return names(name, listed) if listed else []
 

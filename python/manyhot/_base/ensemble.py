@@ -1,25 +1,68 @@
-"""What `Average` and `Blend` share: their members and weights."""
+"""What the models that are made of others share."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Generic, Self, TypedDict, TypeVar
 
 from manyhot import _core
 from manyhot._base import checks
 from manyhot._base.estimator import Core, Estimator, opened
 
+Member = TypeVar("Member", bound=Estimator[Any])
 # Attributes that a pickle holds as a model file, or that are worked out again.
 _DERIVED = ("_state", "_trained", "_trained_settings", "_given")
 
 
-class Ensemble(Estimator[Core]):
+class Runtime(TypedDict):
+    threads: int | None
+    progress: bool | None
+
+
+class Composite(Estimator[Core], Generic[Core, Member]):
+    # The copies that `fit` trained, and the settings that it had.
+    _trained: Sequence[Member] | None = None
+    _trained_settings: _core.Settings | None = None
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return self._trained is not None
+
+    def _members(self) -> Sequence[Member]:
+        if self._trained is None:
+            raise self._not_fitted()
+        return self._trained
+
+    def _made_of(self, trained: Sequence[Member], settings: _core.Settings) -> Self:
+        vars(self).update(_trained=trained, _trained_settings=settings)
+        vars(self).pop("_trials", None)
+        return self
+
+    def _combined(self, members: Sequence[Core | _core.Encoder]) -> Core:
+        return _core.combine(None, self._trained_settings or self._settings(), members)
+
+    def _runtime_of(self, member: Member) -> Runtime:
+        """Its own threads and progress, or else the member's."""
+        return {
+            "threads": member.threads if self.threads is None else self.threads,
+            "progress": member.progress if self.progress is None else self.progress,
+        }
+
+    def _unseeded(self, member: Member) -> Member:
+        """An unfitted copy of a trained member, without the seed that the next fit will add again."""
+        return member._unfitted(seed=(member.seed - self.seed) % 2**64)
+
+    def __getstate__(self) -> dict[str, object]:
+        given = {name: value for name, value in vars(self).items() if name not in _DERIVED}
+        return given | ({} if self._trained is None else {"_state": self._to_bytes()})
+
+
+class Ensemble(Composite[Core, Member]):
+    """An `Average` or a `Blend`. Until it is fitted itself, it uses its `models` if they are."""
+
     _member_kind: ClassVar[type]
     _member_words: ClassVar[str]
-    # The copies that `fit` trained. Without them, `models` are used if they are fitted.
-    _trained: Sequence[Any] | None = None
 
     def __init__(
         self,
-        models: Sequence[Any],
+        models: Sequence[Member],
         weights: Sequence[float] | None = None,
         *,
         seed: int = 0,
@@ -43,37 +86,32 @@ class Ensemble(Estimator[Core]):
         settings.check_members(len(models))
         return settings
 
+    def _settings_tree(self) -> _core.Settings:
+        return self._settings().with_members([model._settings_tree() for model in self.models])
+
     def __sklearn_is_fitted__(self) -> bool:
         return self._trained is not None or (
             isinstance(self.models, Sequence)
             and all(isinstance(model, Estimator) and model.__sklearn_is_fitted__() for model in self.models)
         )
 
-    def _members(self) -> Sequence[Any]:
+    def _members(self) -> Sequence[Member]:
         if not self.__sklearn_is_fitted__():
             raise self._not_fitted()
         return self._trained or self.models
 
-    def _fresh_members(self) -> list[Any]:
+    def _fresh_members(self) -> list[Member]:
         """Unfitted copies of the members, with the ensemble's seed added to theirs."""
-        shared = {
-            name: getattr(self, name) for name in ("threads", "progress") if getattr(self, name) is not None
-        }
-        seeds = [(checks.seed(model.seed) + checks.seed(self.seed)) % 2**64 for model in self.models]
-        return [model._unfitted(seed=seed, **shared) for model, seed in zip(self.models, seeds, strict=True)]
-
-    def _made_of(self, trained: Sequence[Any], settings: _core.Settings) -> Self:
-        raise NotImplementedError
+        seed = checks.seed(self.seed)
+        return [
+            model._unfitted(seed=(checks.seed(model.seed) + seed) % 2**64, **self._runtime_of(model))
+            for model in self.models
+        ]
 
     @classmethod
     def _opened(cls, saved: _core.Saved) -> Self:
         members = list(map(opened, saved.members()))
         owner = cls(members, **saved.settings())
         if owner.seed:
-            # The members' seeds include the ensemble's, which the next fit will add again.
-            owner.models = [model._unfitted(seed=(model.seed - owner.seed) % 2**64) for model in members]
+            owner.models = list(map(owner._unseeded, members))
         return owner._made_of(members, owner._settings())
-
-    def __getstate__(self) -> dict[str, Any]:
-        given = {name: value for name, value in vars(self).items() if name not in _DERIVED}
-        return given | ({} if self._trained is None else {"_state": self._to_bytes()})

@@ -9,7 +9,7 @@ import weakref
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any, BinaryIO, ClassVar, Generic, Self, TypeVar
+from typing import TYPE_CHECKING, Any, BinaryIO, ClassVar, Generic, Self, TypeVar
 
 import pyarrow as pa
 
@@ -17,8 +17,11 @@ from manyhot import _core
 from manyhot._base import checks, nesting
 from manyhot._base.routing import Routed
 from manyhot._base.running import Run, quiet, running
-from manyhot._base.types import PathLike, Trial
+from manyhot._base.types import Params, PathLike, Trial
 from manyhot._base.writing import replacing
+
+if TYPE_CHECKING:
+    from sklearn.utils import Tags
 
 # The fitted model, which lives in Rust.
 Core = TypeVar("Core", _core.Predictor, _core.Encoder, _core.Recommender)
@@ -50,7 +53,7 @@ class Estimator(Routed, Generic[Core]):
 
     @classmethod
     @functools.cache
-    def _defaults(cls) -> dict[str, Any]:
+    def _defaults(cls) -> Params:
         return {name: parameter.default for name, parameter in inspect.signature(cls).parameters.items()}
 
     def _arguments(self) -> dict[str, object]:
@@ -61,16 +64,20 @@ class Estimator(Routed, Generic[Core]):
     def _settings(self) -> _core.Settings:
         return _core.Settings(self._kind, self._arguments())
 
+    def _settings_tree(self) -> _core.Settings:
+        """Its settings, with those of the models that it is made of."""
+        return self._settings()
+
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The constructor's arguments by name; with `deep`, those of its parts too, like `model__l2`."""
         own = {name: getattr(self, name) for name in self._defaults()}
         return own | {key: inner for item in own.items() if deep for key, inner in nesting.nested(*item)}
 
-    def set_params(self, **params: Any) -> Self:
+    def set_params(self, **params: object) -> Self:
         """Changes arguments for the next `fit`, by the names of `get_params`."""
         return self._change(params, lambda part, /, **inner: part.set_params(**inner))
 
-    def _change(self, params: dict[str, Any], change_part: Callable[..., object]) -> Self:
+    def _change(self, params: Params, change_part: Callable[..., object]) -> Self:
         own: dict[str, object] = {name: params.get(name, getattr(self, name)) for name in self._defaults()}
         known = [*own, *(key for item in own.items() for key, _ in nesting.nested(*item))]
         for name in sorted(params.keys() - known):
@@ -96,7 +103,7 @@ class Estimator(Routed, Generic[Core]):
     def __sklearn_is_fitted__(self) -> bool:
         return self._state is not None
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> "Tags":
         from sklearn.utils import InputTags, Tags, TargetTags
 
         inputs = InputTags(categorical=True, string=True, allow_nan=True)
@@ -179,11 +186,11 @@ class Estimator(Routed, Generic[Core]):
         """Writes the model for `manyhot.load`. If that fails, a file already there stays whole."""
         self._write(path)
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         fitted = {} if self._state is None else {"_state": self._to_bytes()}
         return {**vars(self), **fitted}
 
-    def __setstate__(self, attributes: dict[str, Any]) -> None:
+    def __setstate__(self, attributes: dict[str, object]) -> None:
         # A pickle lacks the parameters that came after it.
         defaults = {
             name: value for name, value in self._defaults().items() if value is not inspect.Parameter.empty
@@ -196,7 +203,11 @@ class Estimator(Routed, Generic[Core]):
 
 def opened(saved: _core.Saved) -> Any:
     metadata = saved.metadata()
-    model = KINDS[saved.kind]._opened(saved).set_params(threads=metadata["threads"], progress=metadata["progress"])
+    model = (
+        KINDS[saved.kind]
+        ._opened(saved)
+        .set_params(threads=metadata["threads"], progress=metadata["progress"])
+    )
     if metadata["trials"] is not None:
         model._trials = metadata["trials"]
     if metadata["flags"] is not None:

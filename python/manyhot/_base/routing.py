@@ -1,13 +1,16 @@
 """scikit-learn's metadata routing, with no import of it until it is used."""
 
 import inspect
-from typing import Any, Self
+from typing import TYPE_CHECKING, Self
+
+if TYPE_CHECKING:
+    from sklearn.utils.metadata_routing import MetadataRequest
 
 _METHODS = ("fit", "partial_fit", "score")
 
 
 class Routed:
-    def get_metadata_routing(self) -> Any:
+    def get_metadata_routing(self) -> "MetadataRequest":
         """Which of its arguments each method asks a scikit-learn pipeline or search for."""
         from sklearn.utils.metadata_routing import MetadataRequest, get_routing_for_object
 

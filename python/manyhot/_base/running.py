@@ -8,6 +8,7 @@ from typing import NamedTuple
 from manyhot import _core
 from manyhot._base import checks
 
+# More are surely a mistake, and each costs a stack.
 MAX_THREADS = 1024
 
 

@@ -1,36 +1,31 @@
 """What the encoders share."""
 
-import enum
 import sys
-from collections.abc import Iterator
-from typing import Any, Self
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from manyhot import _core
 from manyhot._base import checks
 from manyhot._base.running import Run, quiet, silenced
-from manyhot._base.types import Array
+from manyhot._base.types import Array, Labels, Row, TableLike, Values, Weights
 from manyhot._encode import holdout as holdouts
+from manyhot._encode.training import training_header, whole_batch
 from manyhot._io.frames import frame, kind_of, open_source
-from manyhot._io.inputs import ColumnEstimator, header_of, locate, weights_as_in_fit
-from manyhot._io.labels import Batch, Labels, Targets, given_classes, led_by
+from manyhot._io.inputs import ColumnEstimator, Header, header_of, locate, weights_as_in_fit
+from manyhot._io.labels import Batch, Targets, given_classes, led_by
 from manyhot._io.source import Source
 from manyhot._io.values import as_row, simplify
 
-
-class Standing(enum.IntEnum):
-    """How a row stands to those that an encoder has learned, by the numbers of the core."""
-
-    NEW = 0
-    RETRIED = 1
-    TOO_LATE = 2
+if TYPE_CHECKING:
+    from sklearn.utils import Tags
 
 
 class Encoder(ColumnEstimator[_core.Encoder]):
     """The methods of every encoder."""
 
-    holdout: Any = None
+    holdout: holdouts.Holdout = None
 
     def _arguments(self) -> dict[str, object]:
         arguments = super()._arguments()
@@ -43,26 +38,24 @@ class Encoder(ColumnEstimator[_core.Encoder]):
             encoder.holdout = holdouts.from_saved(encoder.holdout)
         return encoder
 
-    def _planned(self, source: Source, targets: Targets) -> _core.Encoder:
+    def _planned(self, settings: _core.Settings, header: Header, targets: Targets) -> _core.Encoder:
         """An encoder that knows its columns, and has seen no rows."""
-        if source.width is not None:
-            raise TypeError("sparse input is not supported by the encoders; pass a table of ids")
-        settings = self._settings()
-        state = _core.Encoder(settings, header_of(source, targets, settings))
+        state = _core.Encoder(settings, header)
         if state.uses_labels:
             targets.require_labels(self)
         return state
 
     def _blank(
-        self, source: Source, targets: Targets, run: Run, classes: Any = None
+        self, source: Source, targets: Targets, run: Run, classes: Values | None = None
     ) -> tuple[_core.Encoder, Iterator[Batch]]:
         """An encoder that has counted nothing, set up from the first batch; and all the batches."""
-        state = self._planned(source, targets)
+        settings = self._settings()
+        state = self._planned(settings, header_of(source, targets, settings), targets)
         first, rest = targets.training_batches(state.inputs.used)
         state.set_up(silenced(run), first, given_classes(classes))
         return state, led_by(first, rest)
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+    def fit(self, X: TableLike, y: Labels = None, sample_weight: Weights = None) -> Self:
         """Counts the groups of `X`.
 
         Args:
@@ -77,7 +70,9 @@ class Encoder(ColumnEstimator[_core.Encoder]):
                 state.learn(run, batch)
         return self._swap_in(state)
 
-    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None, classes: Any = None) -> Self:
+    def partial_fit(
+        self, X: TableLike, y: Labels = None, sample_weight: Weights = None, classes: Values | None = None
+    ) -> Self:
         """Counts more rows in, exactly as one `fit` on all of them would have.
 
         `classes` is needed only when the labels are words and the first batch has just one of them.
@@ -97,36 +92,24 @@ class Encoder(ColumnEstimator[_core.Encoder]):
             self._update(state, batches, run)
         return self
 
-    def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
+    def fit_transform(self, X: TableLike, y: Labels = None, sample_weight: Weights = None) -> Any:
         """Fits, and encodes the same rows with their own labels held out, as `holdout` says.
 
         Use this for training rows: `transform` would leak their labels into their features.
         """
-        return self._fit_transform(X, y, sample_weight)
-
-    def _fit_transform(self, X: Any, y: Any, sample_weight: Any, classes: Any = None) -> Any:
         source = open_source(X, self.threads)
         targets = Targets(source, y, sample_weight)
-        state = self._planned(source, targets)
-        used = state.inputs.used
-        name = None if state.holdout_column is None else source.resolve(state.holdout_column)
-        if name in targets.columns:
-            raise ValueError(f"column '{name}' is the label or the weight, so it cannot set the holdout")
-        is_split = holdouts.is_splitter(self.holdout) and state.uses_labels
-        minds_copies = state.minds_copies and targets.has_labels and not is_split
-        others = holdouts.other_columns(state.inputs.names, used) if minds_copies else []
-        whole = holdouts.whole_batch(source, targets, used if name is None else [*used, name], others)
-        read = used + [other for other in others if other in whole.window.table.column_names]
-        batch, column = holdouts.split_off(whole, read, name)
+        settings = self._settings()
+        header = training_header(source, targets, settings)
+        state = self._planned(settings, header, targets)
+        batch = whole_batch(source, targets, *state.training_columns(header))
         with self._running("fit_transform", source.rows) as run:
-            state.set_up(silenced(run), holdouts.split_off(whole, used, None)[0], given_classes(classes))
-            folds = holdouts.folds_of(self.holdout, state.labels(run, batch)) if is_split else None
-            features = state.fit_transform(run, batch, column, folds)
+            features = state.fit_transform(run, header, batch, holdouts.splitter_folds(self.holdout, batch))
         result = self._frame(state, features, X)
         self._swap_in(state)
         return result
 
-    def transform(self, X: Any) -> Any:
+    def transform(self, X: TableLike) -> Any:
         """The features of new rows, from all the fitted rows, in the kind of frame that `X` is."""
         state = self._fitted
         source = open_source(X, self.threads)
@@ -136,25 +119,7 @@ class Encoder(ColumnEstimator[_core.Encoder]):
             state, parts[0] if len(parts) == 1 else list(map(np.concatenate, zip(*parts, strict=True))), X
         )
 
-    def _has_history(self) -> bool:
-        return self._fitted.time is not None
-
-    def _whole_batch(self, source: Source, y: Labels, weights: Labels) -> Batch:
-        targets = Targets(source, y, weights_as_in_fit(self._fitted, source, weights))
-        return next(targets.batches(locate(self._fitted.inputs, source, self), whole=True))
-
-    def _standings(self, source: Source, y: Labels, weights: Labels) -> Array:
-        """Each row's `Standing`, or nothing if all are new."""
-        return self._fitted.standings(quiet(self.threads), self._whole_batch(source, y, weights))
-
-    def _after(self, source: Source, y: Labels, weights: Labels) -> Self:
-        """An encoder that gives later rows the features that they would have had as they came."""
-        if not self._has_history():
-            return self
-        later = self._fitted.advanced(quiet(self.threads), self._whole_batch(source, y, weights))
-        return self._unfitted().set_output(transform="default")._swap_in(later)
-
-    def transform_one(self, row: dict[str, Any]) -> dict[str, Any]:
+    def transform_one(self, row: Row) -> dict[str, float]:
         """The features of one row, by name, with no frame built."""
         return self._fitted.transform_one(row if type(row) is dict else as_row(row), simplify)
 
@@ -165,7 +130,7 @@ class Encoder(ColumnEstimator[_core.Encoder]):
         self._fitted.merge(quiet(self.threads), other._fitted)
         return self
 
-    def get_feature_names_out(self, input_features: Any = None) -> Array:
+    def get_feature_names_out(self, input_features: Sequence[str] | Array | None = None) -> Array:
         """The names of the output columns."""
         state = self._fitted
         if input_features is None or list(input_features) == state.inputs.names:
@@ -187,14 +152,14 @@ class Encoder(ColumnEstimator[_core.Encoder]):
             }
         return self
 
-    def _frame(self, state: _core.Encoder, features: list[Array], like: Any) -> Any:
+    def _frame(self, state: _core.Encoder, features: list[Array], like: TableLike) -> Any:
         everywhere = (
             sys.modules["sklearn"].get_config()["transform_output"] if "sklearn" in sys.modules else "default"
         )
         kind = getattr(self, "_sklearn_output_config", {}).get("transform", everywhere)
         return frame(kind_of(like) if kind == "default" else kind, state.output_names(), features, like)
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> "Tags":
         from sklearn.utils import TransformerTags
 
         tags = super().__sklearn_tags__()

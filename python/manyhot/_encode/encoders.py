@@ -3,13 +3,13 @@
 import itertools
 import math
 from collections.abc import Sequence
-from typing import Any
 
 from manyhot._base import checks
 from manyhot._base.types import Duration, Name
-from manyhot._encode import holdout as holdouts
 from manyhot._encode.base import Encoder
+from manyhot._encode.holdout import DEFAULT_FOLDS, Holdout
 
+# An encoder refuses more.
 MAX_BLOCKS = 100_000
 DEFAULT_SMOOTHING = 10.0
 Blocks = Sequence[Name | Sequence[Name]]
@@ -66,7 +66,7 @@ class BlockEncoder(Encoder, kind="BlockEncoder"):
         stats: Sequence[str] = ("count", "mean"),
         unique: Name | Sequence[Name] | None = None,
         smoothing: float | str = DEFAULT_SMOOTHING,
-        holdout: Any = holdouts.DEFAULT_FOLDS,
+        holdout: Holdout = DEFAULT_FOLDS,
         *,
         target: str = "auto",
         name_separator: str = ":",
@@ -112,7 +112,7 @@ class TargetEncoder(Encoder, kind="TargetEncoder"):
         self,
         blocks: Blocks | None = None,
         smoothing: float | str = DEFAULT_SMOOTHING,
-        holdout: Any = holdouts.DEFAULT_FOLDS,
+        holdout: Holdout = DEFAULT_FOLDS,
         *,
         target: str = "auto",
         name_separator: str = ":",
@@ -147,7 +147,7 @@ class HierarchicalEncoder(Encoder, kind="HierarchicalEncoder"):
         columns: Sequence[Name] | None = None,
         jumps: Sequence[int] | None = None,
         midpoint: float = 10.0,
-        holdout: Any = holdouts.DEFAULT_FOLDS,
+        holdout: Holdout = DEFAULT_FOLDS,
         *,
         target: str = "auto",
         name_separator: str = ":",
@@ -217,3 +217,6 @@ class HistoryEncoder(Encoder, kind="HistoryEncoder"):
         self.seed = seed
         self.threads = threads
         self.progress = progress
+
+    def _has_history(self) -> bool:
+        return True

@@ -1,20 +1,19 @@
 """Which other rows a training row's label statistics come from."""
 
-import contextlib
 import dataclasses
+from collections.abc import Iterable
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, Protocol, TypeAlias, runtime_checkable
 
 import numpy as np
+from numpy.typing import NDArray
 
-from manyhot._base.types import Array
-from manyhot._io.labels import Batch, Targets
-from manyhot._io.source import Source, Stream, Window, alone
+from manyhot._base.types import Array, Integers, Name
+from manyhot._io.labels import Batch
 
 DEFAULT_FOLDS = 5
+# The core refuses more, as they come too close to leave-one-out.
 MAX_FOLDS = 1000
-# Rows that agree in so many more columns are as good as equal, and a wide table is not read whole.
-_MAX_OTHER_COLUMNS = 32
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,7 +27,7 @@ class Earlier:
             and 0 for real values.
     """
 
-    column: str | int
+    column: Name
     counts: bool = False
     prior: float | None = None
 
@@ -43,26 +42,33 @@ class Earlier:
 class Groups:
     """Label statistics come from other folds, and rows that agree in `column` share a fold."""
 
-    column: str | int
+    column: Name
     folds: int = DEFAULT_FOLDS
 
 
-def is_splitter(holdout: Any) -> bool:
-    return hasattr(holdout, "split") and hasattr(holdout, "get_n_splits")
+@runtime_checkable
+class Splitter(Protocol):
+    """A cross-validator of scikit-learn."""
+
+    def split(self, X: Array, y: Array, /) -> Iterable[tuple[Integers, Integers]]: ...
+    def get_n_splits(self, X: Array, y: Array, /) -> int: ...
 
 
-def as_argument(holdout: Any) -> object:
+Holdout: TypeAlias = int | Splitter | Earlier | Groups | None
+
+
+def as_argument(holdout: Holdout) -> object:
     """The holdout as the core takes it. A splitter is code, so only its number of folds is kept."""
     if isinstance(holdout, Earlier):
         return SimpleNamespace(earlier=holdout.column, counts=holdout.counts, prior=holdout.prior)
     if isinstance(holdout, Groups):
         return SimpleNamespace(groups=holdout.column, folds=holdout.folds)
-    if is_splitter(holdout):
+    if isinstance(holdout, Splitter):
         return min(max(int(getattr(holdout, "n_splits", DEFAULT_FOLDS)), 2), MAX_FOLDS)
     return holdout
 
 
-def from_saved(saved: object) -> object:
+def from_saved(saved: Holdout | dict[str, Any]) -> Holdout:
     if not isinstance(saved, dict):
         return saved
     if "earlier" in saved:
@@ -70,35 +76,11 @@ def from_saved(saved: object) -> object:
     return Groups(saved["groups"], saved["folds"])
 
 
-def other_columns(features: list[str], used: list[str]) -> list[str]:
-    """The columns that an encoder does not use, but that tell copies of a row from rows that are alike."""
-    return [name for name in features if name not in used][:_MAX_OTHER_COLUMNS]
-
-
-def whole_batch(source: Source, targets: Targets, needed: list[str], others: list[str]) -> Batch:
-    """All the rows of the `needed` columns, and then of the `others` that can be read."""
-    try:
-        return targets.training_batches(list(dict.fromkeys(needed + others)), whole=True)[0]
-    except (ValueError, TypeError):
-        if not others or isinstance(source, Stream):
-            raise
-    readable = []
-    for name in others:
-        with contextlib.suppress(ValueError, TypeError):
-            source.whole([name])
-            readable.append(name)
-    return targets.training_batches(list(dict.fromkeys(needed + readable)), whole=True)[0]
-
-
-def split_off(batch: Batch, used: list[str], column: str | None) -> tuple[Batch, Window | None]:
-    """A batch of just these columns, and the column that sets its holdout."""
-    table, first_row = batch.window
-    apart = None if column is None else alone(column, table[column], first_row)
-    return batch._replace(window=Window(table.select(used), first_row)), apart
-
-
-def folds_of(splitter: Any, labels: Array) -> Array:
-    """Each row's fold."""
+def splitter_folds(splitter: Holdout, batch: Batch) -> NDArray[np.uint32] | None:
+    """Each row's fold, if the holdout is a splitter and there are labels to hold out."""
+    if not isinstance(splitter, Splitter) or batch.labels is None:
+        return None
+    labels = batch.labels.table.column(0).to_numpy()
     rows = len(labels)
     name = type(splitter).__name__
     placeholder = np.empty((rows, 0))

@@ -1,15 +1,14 @@
 """Splitting rows into the groups that agree in some columns."""
 
 import functools
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Iterator
 
 import numpy as np
 
 from manyhot import _core
 from manyhot._base import checks
 from manyhot._base.running import quiet
-from manyhot._base.types import Array, Name
+from manyhot._base.types import Array, Names, TableLike
 from manyhot._io.frames import open_source
 from manyhot._io.source import Window
 
@@ -45,7 +44,7 @@ class Partition:
         return f"<Partition of {len(self.ids)} rows into {len(self)} groups>"
 
 
-def partition(X: Any, by: Name | Sequence[Name], *, threads: int | None = None) -> Partition:
+def partition(X: TableLike, by: Names, *, threads: int | None = None) -> Partition:
     """Groups the rows whose values agree in the columns `by`. Different values never share a group.
 
     Example:

@@ -1,6 +1,5 @@
 """Several click models as one."""
 
-from collections.abc import Sequence
 from typing import Any, Self
 
 from manyhot import _core
@@ -11,7 +10,7 @@ from manyhot._io.source import Source
 from manyhot._predict.scorer import Scorer
 
 
-class Average(Ensemble[_core.Predictor], Scorer, kind="Average"):
+class Average(Ensemble[_core.Predictor, Any], Scorer, kind="Average"):
     """The weighted mean of several click models' logits.
 
     Models that are already fitted can be used at once; `fit` trains a copy of each.
@@ -24,7 +23,6 @@ class Average(Ensemble[_core.Predictor], Scorer, kind="Average"):
 
     _member_kind = Scorer
     _member_words = "click models"
-    _trained_settings: _core.Settings | None = None
 
     def _settings(self) -> _core.Settings:
         settings = super()._settings()
@@ -37,16 +35,8 @@ class Average(Ensemble[_core.Predictor], Scorer, kind="Average"):
         # Built for each call, since a member may have learned more.
         return self._combined([model._fitted for model in self._members()])
 
-    def _combined(self, members: Sequence[_core.Predictor]) -> _core.Predictor:
-        return _core.combine(None, self._trained_settings or self._settings(), members)
-
     def _state_after(self, source: Source, y: Labels, weights: Labels) -> _core.Predictor:
         return self._combined([model._state_after(source, y, weights) for model in self._members()])
-
-    def _made_of(self, trained: Sequence[Any], settings: _core.Settings) -> Self:
-        vars(self).update(_trained=trained, _trained_settings=settings)
-        vars(self).pop("_trials", None)
-        return self
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, validation: Any = "auto") -> Self:
         """Fits a copy of each model, with the arguments of their own `fit`."""

@@ -17,7 +17,7 @@ from manyhot._io.source import Source, Stream, Window
 from manyhot._predict.classes import ClassWeight, as_pairs, from_pairs, later_classes
 from manyhot._predict.predictor import Predictor
 from manyhot._predict.scorer import Scorer
-from manyhot._predict.validation import Held, choice_of, held_of
+from manyhot._predict.validation import choice_of, held_batches, held_of
 
 _HISTORY = pa.schema(
     {"epoch": pa.int64()} | dict.fromkeys(["train_loss", "validation_loss", "validation_auc"], pa.float64())
@@ -65,7 +65,7 @@ class Learner(Predictor):
             classes = self._later_classes(source, targets, first, header)
             fit = _core.Fit(silenced(run), settings, header, first, classes, choice, _origin_of(source))
             held = (
-                self._held_batches(fit.inputs, held_of(validation), sample_weight)
+                held_batches(self, fit.inputs, held_of(validation), sample_weight)
                 if choice == "given"
                 else iter(())
             )
@@ -82,19 +82,6 @@ class Learner(Predictor):
             for batch in held:
                 fit.validate_on(run, batch)
             return self._swap_in(fit.finish(run))
-
-    def _held_batches(self, inputs: _core.Inputs, held: Held, weights: Any) -> Iterator[Batch]:
-        source = open_source(held.X, self.threads)
-        if held.y is None and inputs.label is None:
-            raise ValueError("y is an array, so validation must be a pair (X, y), or a share of the rows")
-        weight_column = weights if isinstance(weights, str) and source.find(weights) else None
-        labels = inputs.label if held.y is None else held.y
-        targets = Targets(source, labels, weight_column if held.weights is None else held.weights)
-        batches = targets.batches(locate(inputs, source, self))
-        first = next(batches)
-        if not first.window.table.num_rows:
-            raise ValueError("the validation table has no rows; pass validation=None")
-        yield from led_by(first, batches)
 
     def explain(self, X: Any, *, center: Any = None) -> pa.Table:
         """Each row's score split into parts that sum to `decision_function`.
@@ -157,6 +144,12 @@ class OnlineLearner(Learner):
         blank = _core.Predictor(silenced(run), settings, header, first, known)
         return blank, led_by(first, rest)
 
+    def _check_unchanged(self, classes: object) -> None:
+        """Refuses to go on with other settings or classes than those of the fit."""
+        self._fitted.check_settings(self._settings())
+        if (given := given_classes(classes)) is not None:
+            self._fitted.check_classes(given)
+
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None, classes: Any = None) -> Self:
         """Learns more rows in one pass, in place, new values included.
 
@@ -173,9 +166,7 @@ class OnlineLearner(Learner):
             if state is None:
                 state, batches = self._blank(source, targets, run, classes)
             else:
-                state.check_settings(self._settings())
-                if (given := given_classes(classes)) is not None:
-                    state.check_classes(given)
+                self._check_unchanged(classes)
                 batches = targets.batches(locate(state.inputs, source, self))
             self._update(state, batches, run)
         return self

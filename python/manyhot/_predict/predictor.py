@@ -27,6 +27,8 @@ class Scored(NamedTuple):
 
 
 class Predictor(ColumnEstimator[_core.Predictor]):
+    _takes_sparse = True
+
     def _scores(self, X: Any) -> Array:
         state = self._fitted
         source = open_source(X, self.threads)
@@ -123,7 +125,8 @@ class Predictor(ColumnEstimator[_core.Predictor]):
         from sklearn.utils import ClassifierTags, RegressorTags
 
         tags = super().__sklearn_tags__()
-        tags.target_tags.required = tags.input_tags.sparse = True
+        tags.target_tags.required = True
+        tags.input_tags.sparse = self._takes_sparse
         if self._regresses():
             tags.estimator_type = "regressor"
             tags.regressor_tags = RegressorTags(poor_score=True)

@@ -1,10 +1,16 @@
 """The forms that `validation` can take."""
 
 import numbers
+from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple
 
+from manyhot import _core
 from manyhot._base import checks
-from manyhot._io.frames import is_paths
+from manyhot._base.estimator import Estimator
+from manyhot._base.types import Weights
+from manyhot._io.frames import is_paths, open_source
+from manyhot._io.inputs import locate
+from manyhot._io.labels import Batch, Targets, led_by
 
 # The model's own choice, the rows that are given, or a share of the training rows.
 Choice = Literal["auto", "given"] | float
@@ -31,3 +37,19 @@ def held_of(validation: Any) -> Held:
     # (path, "click") is a pair; a tuple of paths is told by its second item naming a file.
     is_files = is_pair and is_paths(validation) and "." in str(validation[1])
     return Held(*validation) if is_pair and not is_files else Held(validation)
+
+
+def held_batches(
+    model: Estimator[_core.Predictor], inputs: _core.Inputs, held: Held, weights: Weights, whole: bool = False
+) -> Iterator[Batch]:
+    source = open_source(held.X, model.threads)
+    if held.y is None and inputs.label is None:
+        raise ValueError("y is an array, so validation must be a pair (X, y), or a share of the rows")
+    weight_column = weights if isinstance(weights, str) and source.find(weights) else None
+    labels = inputs.label if held.y is None else held.y
+    targets = Targets(source, labels, weight_column if held.weights is None else held.weights)
+    batches = targets.batches(locate(inputs, source, model), whole)
+    first = next(batches)
+    if not first.window.table.num_rows:
+        raise ValueError("the validation table has no rows; pass validation=None")
+    yield from led_by(first, batches)

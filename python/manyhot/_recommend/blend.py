@@ -18,7 +18,7 @@ class BlendSources(NamedTuple):
     members: list[_core.Recommender]
 
 
-class Blend(Ensemble[_core.Recommender], Recommender, kind="Blend"):
+class Blend(Ensemble[_core.Recommender, Recommender], Recommender, kind="Blend"):
     """One ranking from several recommenders, such as ALS and HPF under several seeds.
 
     Each model's scores are standardised for each user, and then averaged. Models that are already

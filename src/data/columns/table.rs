@@ -1,5 +1,6 @@
 //! Columns of equal length.
 
+use std::collections::HashMap;
 use std::ops::Range;
 
 use arrow_array::RecordBatch;
@@ -8,7 +9,7 @@ use rayon::prelude::*;
 
 use super::Column;
 use crate::data::DateOrder;
-use crate::error::{Result, ensure};
+use crate::error::{Result, ensure, invalid};
 use crate::runtime::{in_order, spans};
 
 /// Rows that are learned in place as one step, and shuffled together. Streams arrive in multiples
@@ -59,6 +60,20 @@ impl Table {
 
     pub fn select(&self, places: &[usize]) -> Self {
         Self { columns: places.iter().map(|&place| self.columns[place].clone()).collect(), ..*self }
+    }
+
+    pub fn column(&self, name: &str) -> Result<&Column> {
+        let found = self.columns.iter().find(|column| column.name == name);
+        found.ok_or_else(|| invalid!("the table has no column '{name}'"))
+    }
+
+    pub fn select_named(&self, names: &[String]) -> Result<Self> {
+        // The index spares a wide table a search for each name.
+        let index: HashMap<&String, &Column> =
+            self.columns.iter().map(|column| (&column.name, column)).collect();
+        let columns =
+            names.iter().map(|name| index.get(name).copied().map_or_else(|| self.column(name), Ok).cloned());
+        Ok(Self { columns: columns.collect::<Result<_>>()?, ..*self })
     }
 
     /// The rows cut into steps of at most `most` rows, each of which lies within one window.

@@ -1,9 +1,8 @@
 //! The features of any row, from the rows that were learned.
 
-use super::History;
-use super::run::Run;
-use super::settings::Output;
-use super::totals::Tally;
+use super::run::{RowSums, SortedRun};
+use super::spec::HistoryOutput;
+use super::store::HistoryStore;
 use crate::data::Key;
 use crate::data::time::in_units;
 use crate::encode::likelihood::Prior;
@@ -11,48 +10,48 @@ use crate::error::Result;
 
 /// A group's rows in one window.
 #[derive(Clone, Copy, Default)]
-struct InWindow {
+struct WindowSums {
     rows: f64,
     /// Those whose labels are known.
-    known: Tally,
+    known: RowSums,
 }
 
 /// How many of a run's rows are earlier than a time, have a known label, and are before each window and its mean.
 #[derive(Default)]
-struct Bounds {
+struct RunBounds {
     earlier: usize,
     known: usize,
     expired: Vec<[usize; 2]>,
 }
 
 /// Keeps its memory from row to row.
-pub struct Lookup<'a> {
-    history: &'a History,
+pub struct WindowLookup<'a> {
+    history: &'a HistoryStore,
     /// Rows that were not learned, and so have no labels.
-    unlabelled: Option<&'a Run>,
-    outputs: Vec<Output>,
-    bounds: Vec<Bounds>,
-    windows: Vec<InWindow>,
+    unlabelled: Option<&'a SortedRun>,
+    outputs: Vec<HistoryOutput>,
+    bounds: Vec<RunBounds>,
+    windows: Vec<WindowSums>,
 }
 
-impl<'a> Lookup<'a> {
-    pub fn new(history: &'a History, unlabelled: Option<&'a Run>) -> Self {
+impl<'a> WindowLookup<'a> {
+    pub fn new(history: &'a HistoryStore, unlabelled: Option<&'a SortedRun>) -> Self {
         Self {
-            outputs: history.wanted.outputs(),
-            bounds: (0..=history.runs.len()).map(|_| Bounds::default()).collect(),
+            outputs: history.statistics.outputs(),
+            bounds: (0..=history.runs.len()).map(|_| RunBounds::default()).collect(),
             unlabelled,
-            windows: vec![InWindow::default(); history.lengths.windows.len()],
+            windows: vec![WindowSums::default(); history.lengths.windows.len()],
             history,
         }
     }
 
-    fn runs(&self) -> impl Iterator<Item = &'a Run> + use<'a> {
+    fn runs(&self) -> impl Iterator<Item = &'a SortedRun> + use<'a> {
         self.history.runs.iter().map(|run| &**run).chain(self.unlabelled)
     }
 
     /// Sets the bounds of every run, and returns the prior from all the labels that are known by then.
     fn go_to(&mut self, time: i128) -> Result<Prior> {
-        let History { runs, lengths, totals, design, .. } = self.history;
+        let HistoryStore { runs, lengths, totals, spec, .. } = self.history;
         let mut overall = totals.overall;
         let mut grain = totals.grain;
         for (place, (run, bounds)) in self.runs().zip(&mut self.bounds).enumerate() {
@@ -69,17 +68,17 @@ impl<'a> Lookup<'a> {
             overall += run.tally_of_first(bounds.known)?;
             grain = grain.join(run.grain_of_first(bounds.known)?);
         }
-        let unit = if design.smooths_by_events { grain.unit(overall.weight, overall.rows) } else { 1.0 };
+        let unit = if spec.smooths_by_events { grain.unit(overall.weight, overall.rows) } else { 1.0 };
         Ok(self.history.prior().after(overall.sums()).with_unit(unit))
     }
 
     /// Fills the windows for a group, and returns the time of its last row.
     fn gather(&mut self, block: usize, key: Key) -> Result<Option<i128>> {
-        let History { lengths, totals, .. } = self.history;
+        let HistoryStore { lengths, totals, .. } = self.history;
         let old = totals.blocks.get(block).and_then(|groups| groups.find(key));
         for (window, length) in self.windows.iter_mut().zip(&lengths.windows) {
             let tally = old.filter(|_| length.is_none()).unwrap_or_default().0;
-            *window = InWindow { rows: tally.rows, known: tally };
+            *window = WindowSums { rows: tally.rows, known: tally };
         }
         let mut latest = old.map(|(_, time)| time);
         for (run, bounds) in self.runs().zip(&self.bounds) {
@@ -107,15 +106,15 @@ impl<'a> Lookup<'a> {
         out: &mut Vec<f64>,
     ) -> Result<()> {
         let prior = self.go_to(time)?;
-        for block in 0..self.history.design.blocks.len() {
+        for block in 0..self.history.spec.blocks.len() {
             // The totals may hold rows that are later than a straggler.
             let latest = self.gather(block, key_in(block))?.filter(|&latest| latest < time);
             out.extend(self.outputs.iter().map(|output| match *output {
-                Output::Count(window) => self.windows[window].rows,
-                Output::Mean(window) => {
-                    prior.mean(self.windows[window].known.sums(), Some(self.history.wanted.smoothing))
+                HistoryOutput::Count(window) => self.windows[window].rows,
+                HistoryOutput::Mean(window) => {
+                    prior.mean(self.windows[window].known.sums(), Some(self.history.statistics.smoothing))
                 }
-                Output::Since => latest.map_or(f64::NAN, |latest| in_units(time - latest)),
+                HistoryOutput::Since => latest.map_or(f64::NAN, |latest| in_units(time - latest)),
             }));
         }
         Ok(())

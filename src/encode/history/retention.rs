@@ -5,7 +5,7 @@
 
 use crate::archive::{Archive, Parts, sound};
 use crate::data::time::MAX_TICKS;
-use crate::encode::engine::Call;
+use crate::encode::aggregator::LearnMode;
 use crate::error::Result;
 
 /// After a fit, so many of the latest rows can still be encoded, whatever is saved.
@@ -22,7 +22,8 @@ pub struct Retention {
     pub exact_from: i128,
     /// Those from this time on must stay so. What only earlier ones need is dropped on saving, or by the next call.
     pub serves_from: i128,
-    /// The times that the latest calls hold on to, and the calls before them; and the rows of the latest.
+    /// Calls are taken in spells of at least `LATE_ROWS` rows. These are the earliest times that the latest spell
+    /// and the one before it still need, and the rows of the latest.
     latest: i128,
     before: i128,
     latest_rows: usize,
@@ -59,11 +60,17 @@ impl Retention {
 
     /// Takes note of some rows, whose times are sorted. Returns the time from which rows must be served meanwhile,
     /// if this is a moment to forget.
-    pub fn advance(&mut self, times: &[i128], call: Call, begins_call: bool, longest: i128) -> Option<i128> {
+    pub fn advance(
+        &mut self,
+        times: &[i128],
+        mode: LearnMode,
+        begins_call: bool,
+        longest: i128,
+    ) -> Option<i128> {
         let promised = self.serves_from;
         let (usual, far) = usual(times, longest);
         let last = |rows: usize| usual[usual.len().saturating_sub(rows)];
-        if call == Call::Fit {
+        if mode == LearnMode::Fit {
             if usual.len() > SERVED_AFTER_FIT {
                 let reached = last(SERVED_AFTER_FIT);
                 // A leap counts once the next rows confirm it.
@@ -85,11 +92,12 @@ impl Retention {
         self.latest = self.latest.min(last(LATE_ROWS) - longest / PARTS_OF_WINDOW).max(-MAX_TICKS);
         self.latest_rows += times.len();
         self.serves_from = self.serves_from.min(usual[0]).min(self.latest).min(self.before);
-        (begins_call && call == Call::PartialFit).then_some(promised.min(self.serves_from))
+        (begins_call && mode == LearnMode::PartialFit).then_some(promised.min(self.serves_from))
     }
 
     /// Lets the few rows of a batch that are too late be encoded from what is left. Many are no stragglers.
     pub fn admit_stragglers(&mut self, times: &[i128]) {
+        /// So many rows are few, and so is one in so many.
         const FEW: usize = 10;
         let late = times.partition_point(|&time| time < self.exact_from);
         if late <= FEW.max(times.len() / FEW) {
@@ -102,7 +110,7 @@ impl Retention {
         time >= self.exact_from || self.stragglers.binary_search(&time).is_ok()
     }
 
-    pub fn absorb(&mut self, other: &Self) {
+    pub fn merge(&mut self, other: &Self) {
         *self = Self::since(self.exact_from.max(other.exact_from), self.serves_from.max(other.serves_from));
     }
 
@@ -116,13 +124,9 @@ impl Retention {
         let are_times = |times: &[i128]| times.iter().all(|time| (-MAX_TICKS..MAX_TICKS).contains(time));
         let served: [i128; 2] = bytemuck::cast(archive.take_array::<u64, 4>("served", |_| true)?);
         sound("served", are_times(&served))?;
-        let settled = Self::since(served[0], served[1]);
-        if !archive.has("recent") {
-            return Ok(settled);
-        }
         let [latest, before, rows]: [i128; 3] =
             bytemuck::cast(archive.take_array::<u64, 6>("recent", |_| true)?);
         sound("recent", are_times(&[latest, before]) && (0..=LATE_ROWS as i128).contains(&rows))?;
-        Ok(Self { latest, before, latest_rows: rows as usize, ..settled })
+        Ok(Self { latest, before, latest_rows: rows as usize, ..Self::since(served[0], served[1]) })
     }
 }

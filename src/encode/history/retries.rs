@@ -7,14 +7,14 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::run::{Run, latest_until};
+use super::run::{SortedRun, latest_until};
 use crate::hash::combine;
 
 /// Fewer rows are always taken for new ones.
 pub const FEWEST_ROWS: usize = 3;
-/// The evidence that is needed, in bits: three times in a row. A time gives more if all its kept rows come again,
-/// right after those of the time before.
+/// The evidence that is needed, in bits. Three times in a row give it. With less, new rows would be dropped by chance.
 const SURE: f64 = 24.0;
+/// The bits from a time whose kept rows all come again: right after those of the time before, or after a gap.
 const NEXT_TIME: f64 = 8.0;
 const ANY_TIME: f64 = 1.0;
 /// Among retried rows, one time in so many may have others, which came late.
@@ -24,7 +24,7 @@ const BATCHES_BACK: usize = 64;
 
 /// How a batch's rows of one time compare with the kept ones.
 #[derive(Clone, Copy, PartialEq)]
-enum Match {
+enum Overlap {
     /// So many of the first are the last that were kept; or all of them were kept, in this order.
     InOrder(usize),
     /// They are the kept ones in another order, of which so many differ.
@@ -34,16 +34,16 @@ enum Match {
     None,
 }
 
-struct Moment {
+struct TimeSlice {
     rows: Range<usize>,
     kept: Vec<u64>,
     /// Whether no kept row lies between the batch's time before and this one.
     is_next: bool,
-    found: Match,
+    found: Overlap,
 }
 
 /// The same for the same rows in any order; and the sum of its parts'.
-pub fn digest(run: &Run) -> u64 {
+pub fn digest(run: &SortedRun) -> u64 {
     let of_row = |row: usize| combine(run.times[row] as u64, run.fingerprint(row));
     (0..run.rows()).map(of_row).fold(0, u64::wrapping_add)
 }
@@ -83,7 +83,7 @@ fn paired(kept: &[u64], given: &[u64]) -> Vec<bool> {
     given.iter().map(&mut take).collect()
 }
 
-fn compare(kept: &[u64], given: &[u64]) -> Match {
+fn compare(kept: &[u64], given: &[u64]) -> Overlap {
     let fewer = kept.len().min(given.len());
     let in_order = if fewer > 0 { overlap(kept, given) } else { 0 };
     // Most rows fail the quick test, which is that the first of the fewer is among the others.
@@ -91,12 +91,12 @@ fn compare(kept: &[u64], given: &[u64]) -> Match {
     let pairs = || paired(kept, given).into_iter().filter(|&is_kept| is_kept).count();
     if in_order < fewer && may_hold() && pairs() == fewer {
         if kept.len() == given.len() {
-            return Match::Reordered(counted(kept).len());
+            return Overlap::Reordered(counted(kept).len());
         } else if in_order == 0 {
-            return Match::Within;
+            return Overlap::Within;
         }
     }
-    if in_order > 0 { Match::InOrder(in_order) } else { Match::None }
+    if in_order > 0 { Overlap::InOrder(in_order) } else { Overlap::None }
 }
 
 /// The first row from `start` on that is at `time` or later. It is quick where that is near.
@@ -108,11 +108,11 @@ fn advanced(times: &[i128], start: usize, time: i128) -> usize {
     start + times[start..times.len().min(start + reach)].partition_point(|&known| known < time)
 }
 
-fn moments(runs: &[Arc<Run>], batch: &Run, given: &[u64]) -> Vec<Moment> {
+fn time_slices(runs: &[Arc<SortedRun>], batch: &SortedRun, given: &[u64]) -> Vec<TimeSlice> {
     let most = BATCHES_BACK * batch.rows();
     let mut cursors = vec![0; runs.len()];
     let mut end = 0;
-    let moment = |times: &[i128]| {
+    let slice = |times: &[i128]| {
         let rows = end..end + times.len();
         end = rows.end;
         // Rows of one time stay in the order in which they came. They are gathered from the last.
@@ -125,13 +125,14 @@ fn moments(runs: &[Arc<Run>], batch: &Run, given: &[u64]) -> Vec<Moment> {
             kept.extend((first..*cursor).rev().take(most - kept.len()).map(|row| run.fingerprint(row)));
         }
         kept.reverse();
-        Moment { found: compare(&kept, &given[rows.clone()]), rows, kept, is_next }
+        TimeSlice { found: compare(&kept, &given[rows.clone()]), rows, kept, is_next }
     };
-    batch.times.chunk_by(|a, b| a == b).map(moment).collect()
+    batch.times.chunk_by(|a, b| a == b).map(slice).collect()
 }
 
 /// The bits that it takes for two rows to be alike by chance.
 fn surprise(rows: &[u64]) -> f64 {
+    /// More rows would hardly change the estimate.
     const ENOUGH: usize = 10_000;
     let rows = &rows[..rows.len().min(ENOUGH)];
     let alike: usize = counted(rows).into_values().map(|count| count * count).sum();
@@ -139,37 +140,38 @@ fn surprise(rows: &[u64]) -> f64 {
 }
 
 /// Whether each row of `batch` is among those of `runs`, which hold all the rows from `kept_from` on.
-pub fn retried(runs: &[Arc<Run>], kept_from: i128, batch: &Run) -> Vec<bool> {
+pub fn retried(runs: &[Arc<SortedRun>], kept_from: i128, batch: &SortedRun) -> Vec<bool> {
     let mut is_retried = vec![false; batch.rows()];
     let given = Vec::from_iter((0..batch.rows()).map(|row| batch.fingerprint(row)));
-    let moments = moments(runs, batch, &given);
-    let is_match = |moment: &Moment| moment.found != Match::None;
-    let Some((first, last)) = moments.iter().position(is_match).zip(moments.iter().rposition(is_match))
+    let time_slices = time_slices(runs, batch, &given);
+    let is_match = |slice: &TimeSlice| slice.found != Overlap::None;
+    let Some((first, last)) =
+        time_slices.iter().position(is_match).zip(time_slices.iter().rposition(is_match))
     else {
         return is_retried;
     };
-    let stretch = &moments[first..=last];
-    let surprise = surprise(&given[moments[first].rows.start..moments[last].rows.end]);
+    let stretch = &time_slices[first..=last];
+    let surprise = surprise(&given[time_slices[first].rows.start..time_slices[last].rows.end]);
     let mut evidence = 0.0;
     // Times at which rows could have been kept, and were not.
     let end = latest_until(runs, batch.times[batch.rows() - 1]);
-    let outside = moments[..first].iter().chain(&moments[last + 1..]);
+    let outside = time_slices[..first].iter().chain(&time_slices[last + 1..]);
     let mut misses =
-        outside.filter(|moment| (kept_from..=end).contains(&batch.times[moment.rows.start])).count();
+        outside.filter(|slice| (kept_from..=end).contains(&batch.times[slice.rows.start])).count();
     let mut matches = 0;
-    for (place, Moment { rows, kept, is_next, found }) in stretch.iter().enumerate() {
+    for (place, TimeSlice { rows, kept, is_next, found }) in stretch.iter().enumerate() {
         // New rows may follow the retried ones only at the last time.
         let is_last = place + 1 == stretch.len();
         let whole_time = if *is_next || place == 0 { NEXT_TIME } else { ANY_TIME };
-        matches += usize::from(*found != Match::None);
+        matches += usize::from(*found != Overlap::None);
         match *found {
-            Match::InOrder(count) if count == rows.len() && count == kept.len() => {
+            Overlap::InOrder(count) if count == rows.len() && count == kept.len() => {
                 evidence += whole_time + count as f64 * surprise
             }
-            Match::InOrder(count) if count == rows.len() || is_last => {
+            Overlap::InOrder(count) if count == rows.len() || is_last => {
                 evidence += count as f64 * surprise - (kept.len() as f64).log2()
             }
-            Match::Reordered(different) => evidence += whole_time + different as f64 * surprise,
+            Overlap::Reordered(different) => evidence += whole_time + different as f64 * surprise,
             _ if is_last || place == 0 => {}
             _ => misses += 1,
         }
@@ -177,12 +179,12 @@ pub fn retried(runs: &[Arc<Run>], kept_from: i128, batch: &Run) -> Vec<bool> {
     if evidence < SURE || MATCHES_FOR_A_MISS * misses > matches {
         return is_retried;
     }
-    let is_reordered = stretch.iter().any(|moment| matches!(moment.found, Match::Reordered(_)));
-    for Moment { rows, kept, found, .. } in stretch {
+    let is_reordered = stretch.iter().any(|slice| matches!(slice.found, Overlap::Reordered(_)));
+    for TimeSlice { rows, kept, found, .. } in stretch {
         let own = &mut is_retried[rows.clone()];
         match *found {
             _ if is_reordered => own.copy_from_slice(&paired(kept, &given[rows.clone()])),
-            Match::InOrder(count) => own[..count].fill(true),
+            Overlap::InOrder(count) => own[..count].fill(true),
             _ => {}
         }
     }

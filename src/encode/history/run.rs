@@ -5,37 +5,61 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
-use super::totals::Tally;
 use crate::archive::{Archive, Parts, sound};
 use crate::data::time::MAX_TICKS;
 use crate::data::{Interner, Key, UNSEEN};
+use crate::encode::tally::Sums;
 use crate::encode::unit::Grain;
 use crate::error::Result;
 use crate::hash::combine;
 use crate::partition::rows_by_group;
 use crate::runtime::{Cached, Job, in_order};
 
+#[derive(Clone, Copy, Default, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C)]
+pub struct RowSums {
+    pub rows: f64,
+    pub weight: f64,
+    pub labels: f64,
+}
+
+impl std::ops::AddAssign for RowSums {
+    #[inline(always)]
+    fn add_assign(&mut self, other: Self) {
+        self.rows += other.rows;
+        self.weight += other.weight;
+        self.labels += other.labels;
+    }
+}
+
+impl RowSums {
+    #[inline(always)]
+    pub fn sums(self) -> Sums {
+        Sums { weight: self.weight, labels: self.labels, squares: 0.0 }
+    }
+}
+
 /// The rows' groups in one block.
 #[derive(Clone)]
-pub struct Grouping {
+pub struct RunGroups {
     pub groups: Interner,
     pub ids: Vec<u32>,
-    index: Cached<Index>,
+    index: Cached<GroupIndex>,
 }
 
 /// The rows group by group, each with its group's sums up to and including it.
 #[derive(Clone)]
-struct Index {
+struct GroupIndex {
     starts: Vec<usize>,
     rows: Vec<u32>,
-    labels: Running,
-    weights: Running,
+    labels: PrefixSums,
+    weights: PrefixSums,
 }
 
 /// The running sums of a column, which are empty if it is. Huge values have sums of their own, since the others
 /// would be lost in their rounding error, long after they have left a window.
 #[derive(Clone)]
-struct Running {
+struct PrefixSums {
     usual: Vec<f64>,
     huge: Vec<f64>,
 }
@@ -44,6 +68,7 @@ struct Running {
 fn huge_above(values: &[f64]) -> Option<f64> {
     /// This leaves the sums of the others ten of their sixteen digits.
     const HUGE: f64 = 1e6;
+    /// The first values that are not 0, whose lower quartile is the usual size.
     const SAMPLE: usize = 1000;
     let sizes = || values.iter().map(|value| value.abs());
     let mut first = Vec::from_iter(sizes().filter(|&size| size > 0.0).take(SAMPLE));
@@ -52,7 +77,7 @@ fn huge_above(values: &[f64]) -> Option<f64> {
     sizes().fold(false, |any, size| any | (size > limit)).then_some(limit)
 }
 
-impl Running {
+impl PrefixSums {
     /// The sum of some places of a group that begins at `start`.
     #[inline(always)]
     fn sum(&self, start: usize, places: Range<usize>) -> f64 {
@@ -66,26 +91,26 @@ impl Running {
 }
 
 #[derive(Clone, Default)]
-pub struct Run {
+pub struct SortedRun {
     pub times: Vec<i128>,
     /// Each label times its weight; empty where no mean is wanted.
     pub labels: Vec<f64>,
     /// Empty where all are 1.
     pub weights: Vec<f64>,
-    pub blocks: Vec<Grouping>,
+    pub blocks: Vec<RunGroups>,
     /// The sums of all the rows, as if they were one group.
-    overall: Cached<Index>,
+    overall: Cached<GroupIndex>,
     /// The rows at which the grain of the weights so far changes, and what it becomes.
     grains: Cached<Vec<(usize, Grain)>>,
 }
 
 /// One group's rows in a run.
-pub struct Members<'a> {
-    index: &'a Index,
+pub struct GroupRows<'a> {
+    index: &'a GroupIndex,
     span: Range<usize>,
 }
 
-impl Members<'_> {
+impl GroupRows<'_> {
     /// How many of them are among the run's first `rows`.
     #[inline]
     pub fn among(&self, rows: usize) -> usize {
@@ -99,17 +124,17 @@ impl Members<'_> {
     }
 
     #[inline]
-    pub fn tally(&self, members: Range<usize>) -> Tally {
-        let Index { labels, weights, .. } = self.index;
+    pub fn tally(&self, members: Range<usize>) -> RowSums {
+        let GroupIndex { labels, weights, .. } = self.index;
         let start = self.span.start;
         let places = start + members.start..start + members.end;
         let rows = members.len() as f64;
         let weight = if weights.usual.is_empty() { rows } else { weights.sum(start, places.clone()) };
-        Tally { rows, weight, labels: labels.sum(start, places) }
+        RowSums { rows, weight, labels: labels.sum(start, places) }
     }
 }
 
-impl Grouping {
+impl RunGroups {
     pub fn of(
         rows: usize,
         job: &Job,
@@ -132,7 +157,7 @@ pub fn grain_before(changes: &[(usize, Grain)], row: usize) -> Grain {
 }
 
 /// The time of the last row up to some time. Rows that are later still may be from a wrong clock.
-pub fn latest_until(runs: &[Arc<Run>], time: i128) -> i128 {
+pub fn latest_until(runs: &[Arc<SortedRun>], time: i128) -> i128 {
     let ends = runs.iter().filter_map(|run| run.times[..run.rows_before(time + 1)].last());
     ends.copied().max().unwrap_or(-MAX_TICKS)
 }
@@ -154,8 +179,8 @@ pub fn reordered<T: Copy + Send + Sync>(values: Vec<T>, order: Option<&[u32]>) -
     }
 }
 
-impl Run {
-    pub fn new(times: Vec<i128>, labels: Vec<f64>, weights: Vec<f64>, blocks: Vec<Grouping>) -> Self {
+impl SortedRun {
+    pub fn new(times: Vec<i128>, labels: Vec<f64>, weights: Vec<f64>, blocks: Vec<RunGroups>) -> Self {
         Self { times, labels, weights, blocks, overall: Cached::default(), grains: Cached::default() }
     }
 
@@ -168,8 +193,8 @@ impl Run {
     }
 
     #[inline(always)]
-    pub fn tally(&self, row: usize) -> Tally {
-        Tally {
+    pub fn tally(&self, row: usize) -> RowSums {
+        RowSums {
             rows: 1.0,
             weight: *self.weights.get(row).unwrap_or(&1.0),
             labels: *self.labels.get(row).unwrap_or(&0.0),
@@ -178,7 +203,7 @@ impl Run {
 
     /// A hash of all that is kept of a row but its time.
     pub fn fingerprint(&self, row: usize) -> u64 {
-        let Tally { weight, labels, .. } = self.tally(row);
+        let RowSums { weight, labels, .. } = self.tally(row);
         let keys = self.blocks.iter().map(|grouping| grouping.key(row));
         keys.fold(combine(weight.to_bits(), labels.to_bits()), combine)
     }
@@ -204,7 +229,7 @@ impl Run {
         Ok(grain_before(self.grains()?, rows))
     }
 
-    fn index(&self, ids: &[u32], groups: usize) -> Index {
+    fn index(&self, ids: &[u32], groups: usize) -> GroupIndex {
         let (rows, starts) = rows_by_group(ids, groups);
         let sums = |values: &[f64], limit: f64, are_huge: bool| {
             let mut sums = Vec::with_capacity(values.len());
@@ -220,29 +245,29 @@ impl Run {
         };
         let running = |values: &[f64]| {
             let limit = huge_above(values);
-            Running {
+            PrefixSums {
                 usual: sums(values, limit.unwrap_or(f64::INFINITY), false),
                 huge: limit.map(|limit| sums(values, limit, true)).unwrap_or_default(),
             }
         };
-        Index { labels: running(&self.labels), weights: running(&self.weights), starts, rows }
+        GroupIndex { labels: running(&self.labels), weights: running(&self.weights), starts, rows }
     }
 
     #[inline]
-    pub fn members(&self, block: usize, key: Key) -> Result<Option<Members<'_>>> {
-        let Grouping { groups, ids, index } = &self.blocks[block];
+    pub fn members(&self, block: usize, key: Key) -> Result<Option<GroupRows<'_>>> {
+        let RunGroups { groups, ids, index } = &self.blocks[block];
         let group = groups.finder()(key);
         if group == UNSEEN {
             return Ok(None);
         }
         let index = index.get(|| Ok(self.index(ids, groups.keys().len())))?;
-        Ok(Some(Members { span: index.starts[group as usize]..index.starts[group as usize + 1], index }))
+        Ok(Some(GroupRows { span: index.starts[group as usize]..index.starts[group as usize + 1], index }))
     }
 
     /// The tally of the first `rows`.
-    pub fn tally_of_first(&self, rows: usize) -> Result<Tally> {
+    pub fn tally_of_first(&self, rows: usize) -> Result<RowSums> {
         let index = self.overall.get(|| Ok(self.index(&vec![0; self.rows()], 1)))?;
-        Ok(Members { index, span: 0..rows }.tally(0..rows))
+        Ok(GroupRows { index, span: 0..rows }.tally(0..rows))
     }
 
     /// The rows of some runs from a time on, as one run.
@@ -252,7 +277,7 @@ impl Run {
         let times = Vec::from_iter(kept().map(|(run, row)| run.times[row]));
         let order = time_order(&times);
         let order = order.as_deref();
-        let column = |is_there: fn(&Self) -> bool, part: fn(Tally) -> f64| {
+        let column = |is_there: fn(&Self) -> bool, part: fn(RowSums) -> f64| {
             let is_needed = runs.iter().any(|run| is_there(run));
             reordered(
                 kept().take_while(|_| is_needed).map(|(run, row)| part(run.tally(row))).collect(),
@@ -261,7 +286,7 @@ impl Run {
         };
         let blocks = (0..runs.first().map_or(0, |run| run.blocks.len())).into_par_iter().map(|block| {
             let keys = reordered(kept().map(|(run, row)| run.blocks[block].key(row)).collect(), order);
-            Grouping::of(keys.len(), job, |rows| Ok(keys[rows].to_vec()))
+            RunGroups::of(keys.len(), job, |rows| Ok(keys[rows].to_vec()))
         });
         let labels = column(|run| !run.labels.is_empty(), |tally| tally.labels);
         let weights = column(|run| !run.weights.is_empty(), |tally| tally.weight);
@@ -291,7 +316,7 @@ impl Run {
         };
         let grouping = |block| {
             let keys = archive.take_checked(&format!("keys.{block}"), times.len(), |_: Key| true)?;
-            Grouping::of(keys.len(), &Job::default(), |rows| Ok(keys[rows].to_vec()))
+            RunGroups::of(keys.len(), &Job::default(), |rows| Ok(keys[rows].to_vec()))
         };
         let blocks = (0..blocks).map(grouping).collect::<Result<_>>()?;
         let labels = column("labels")?;

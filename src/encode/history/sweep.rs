@@ -8,12 +8,13 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
-use super::run::{Grouping, Run, grain_before};
-use super::settings::{Lengths, Output};
-use super::totals::Tally;
+use super::run::{RowSums, RunGroups, SortedRun, grain_before};
+use super::spec::HistoryOutput;
+use super::store::HistoryStore;
 use crate::data::time::in_units;
-use crate::encode::Feature;
+use crate::encode::feature::Feature;
 use crate::encode::likelihood::Prior;
+use crate::encode::tally::Sums;
 use crate::error::Result;
 use crate::memory::zeroed;
 use crate::simd::prefetch;
@@ -23,6 +24,7 @@ const AHEAD: usize = 24;
 
 /// For each row, how many rows are more than some length earlier.
 fn rows_before(times: &[i128], length: i128) -> Vec<u32> {
+    /// The rows of one task, which begins with a binary search.
     const PART: usize = 1 << 16;
     let mut counts = vec![0; times.len()];
     counts.par_chunks_mut(PART).zip(times.par_chunks(PART)).for_each(|(counts, own)| {
@@ -37,8 +39,8 @@ fn rows_before(times: &[i128], length: i128) -> Vec<u32> {
     counts
 }
 
-pub struct Sweep<'a> {
-    run: &'a Run,
+pub struct WindowSweep<'a> {
+    run: &'a SortedRun,
     /// For each row: the rows that are earlier, those whose labels are known, and those before each window.
     earlier: Arc<Vec<u32>>,
     known: Arc<Vec<u32>>,
@@ -50,37 +52,30 @@ pub struct Sweep<'a> {
     smoothing: f64,
 }
 
-#[derive(Clone, Copy, Default, bytemuck::Zeroable)]
-struct Known {
-    weight: f64,
-    labels: f64,
-}
-
-impl Known {
-    #[inline(always)]
-    fn plus(self, tally: Tally) -> Self {
-        Self { weight: self.weight + tally.weight, labels: self.labels + tally.labels }
-    }
-
-    #[inline(always)]
-    fn tally(self) -> Tally {
-        Tally { rows: 0.0, weight: self.weight, labels: self.labels }
-    }
-}
-
+/// The weight and the labels of a group's rows that have entered its window, and of those that have left.
 #[derive(Clone, Copy, bytemuck::Zeroable)]
-struct Window {
-    entered: Known,
-    left: Known,
+struct SlidingSums {
+    entered: [f64; 2],
+    left: [f64; 2],
+}
+
+#[inline(always)]
+fn plus([weight, labels]: [f64; 2], row: RowSums) -> [f64; 2] {
+    [weight + row.weight, labels + row.labels]
+}
+
+#[inline(always)]
+fn between(before: [f64; 2], after: [f64; 2]) -> Sums {
+    Sums { weight: after[0] - before[0], labels: after[1] - before[1], squares: 0.0 }
 }
 
 /// Hands each row to `visit` once, in order, as a bound passes it.
-struct Cursor<'a> {
+struct RowCursor<'a> {
     ids: &'a [u32],
     row: usize,
 }
 
-impl Cursor<'_> {
+impl RowCursor<'_> {
     #[inline(always)]
     fn advance<T>(&mut self, end: u32, groups: &mut [T], mut visit: impl FnMut(&mut T, usize)) {
         while self.row < end as usize {
@@ -91,8 +86,9 @@ impl Cursor<'_> {
     }
 }
 
-impl<'a> Sweep<'a> {
-    pub fn new(run: &'a Run, lengths: &Lengths, prior: Prior, smoothing: f64, by_events: bool) -> Self {
+impl<'a> WindowSweep<'a> {
+    pub fn new(run: &'a SortedRun, history: &HistoryStore) -> Self {
+        let HistoryStore { spec, statistics, lengths, .. } = history;
         let before = |window: &Option<i128>| match window {
             Some(length) => Arc::new(rows_before(&run.times, *length)),
             None => Arc::new(vec![0; run.rows()]),
@@ -103,18 +99,14 @@ impl<'a> Sweep<'a> {
         };
         let earlier = Arc::new(rows_before(&run.times, 0));
         Self {
-            known: if lengths.delay == 0 {
-                earlier.clone()
-            } else {
-                rows_before(&run.times, lengths.delay).into()
-            },
+            known: if lengths.delay == 0 { earlier.clone() } else { before(&Some(lengths.delay)) },
             earlier,
             expired_labels: lengths.of_means.iter().enumerate().map(of_mean).collect(),
             expired,
-            has_units: by_events && !run.weights.is_empty(),
+            has_units: spec.smooths_by_events && !run.weights.is_empty(),
             run,
-            prior,
-            smoothing,
+            prior: history.prior(),
+            smoothing: statistics.smoothing,
         }
     }
 
@@ -122,7 +114,7 @@ impl<'a> Sweep<'a> {
     #[inline(always)]
     fn pass<Group: bytemuck::Zeroable, Out: bytemuck::Zeroable>(
         &self,
-        grouping: &Grouping,
+        grouping: &RunGroups,
         bounds: impl Fn(usize) -> [u32; 2],
         enter: impl Fn(&mut Group, usize),
         leave: impl Fn(&mut Group, usize),
@@ -131,8 +123,8 @@ impl<'a> Sweep<'a> {
         let ids = &grouping.ids[..];
         let mut groups: Vec<Group> = zeroed(grouping.groups.keys().len())?;
         let mut values: Vec<Out> = zeroed(ids.len())?;
-        let mut entering = Cursor { ids, row: 0 };
-        let mut leaving = Cursor { ids, row: 0 };
+        let mut entering = RowCursor { ids, row: 0 };
+        let mut leaving = RowCursor { ids, row: 0 };
         for (row, value) in values.iter_mut().enumerate() {
             let [start, end] = bounds(row);
             entering.advance(end, &mut groups, &enter);
@@ -143,42 +135,43 @@ impl<'a> Sweep<'a> {
         Ok(values)
     }
 
-    pub fn feature(&self, block: usize, output: Output) -> Result<Feature> {
+    pub fn feature(&self, block: usize, output: HistoryOutput) -> Result<Feature> {
         let run = self.run;
         let grouping = &run.blocks[block];
         Ok(match output {
-            Output::Count(window) => Feature::Counts(self.pass(
+            HistoryOutput::Count(window) => Feature::Counts(self.pass(
                 grouping,
                 |row| [self.expired[window][row], self.earlier[row]],
                 |count: &mut u32, _| *count += 1,
                 |count, _| *count -= 1,
                 |&count, _| count.into(),
             )?),
-            Output::Mean(window) => {
+            HistoryOutput::Mean(window) => {
                 // The rows of all groups whose labels are known by now.
-                let overall = Cell::new(Known::default());
+                let overall = Cell::new([0.0; 2]);
                 let grains = run.grains()?;
                 Feature::Means(self.pass(
                     grouping,
                     |row| [self.expired_labels[window][row], self.known[row]],
-                    |sums: &mut Window, row| {
-                        sums.entered = sums.entered.plus(run.tally(row));
-                        overall.set(overall.get().plus(run.tally(row)));
+                    |sums: &mut SlidingSums, row| {
+                        sums.entered = plus(sums.entered, run.tally(row));
+                        overall.set(plus(overall.get(), run.tally(row)));
                     },
-                    |sums, row| sums.left = sums.left.plus(run.tally(row)),
+                    |sums, row| sums.left = plus(sums.left, run.tally(row)),
                     |sums, row| {
-                        let mut prior = self.prior.after(overall.get().tally().sums());
+                        let all = between([0.0; 2], overall.get());
+                        let mut prior = self.prior.after(all);
                         if self.has_units {
                             let known = self.known[row];
                             let grain = grain_before(grains, known as usize);
-                            prior = prior.with_unit(grain.unit(overall.get().weight, known.into()));
+                            prior = prior.with_unit(grain.unit(all.weight, known.into()));
                         }
-                        prior.mean(sums.entered.tally().since(sums.left.tally()).sums(), Some(self.smoothing))
+                        prior.mean(between(sums.left, sums.entered), Some(self.smoothing))
                     },
                 )?)
             }
             // A group keeps the number of its last row, from 1.
-            Output::Since => Feature::Means(self.pass(
+            HistoryOutput::Since => Feature::Means(self.pass(
                 grouping,
                 |row| [0, self.earlier[row]],
                 |last: &mut u32, row| *last = row as u32 + 1,

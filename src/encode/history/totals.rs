@@ -1,79 +1,44 @@
 //! What is kept of rows that are older than every window.
 
-use super::run::Run;
+use super::run::{RowSums, SortedRun};
 use crate::archive::{Archive, Parts, sound};
 use crate::data::time::MAX_TICKS;
 use crate::data::{Interner, Key};
-use crate::encode::tally::Sums;
 use crate::encode::unit::Grain;
 use crate::error::Result;
 use crate::runtime::Job;
 
-#[derive(Clone, Copy, Default, bytemuck::Pod, bytemuck::Zeroable)]
-#[repr(C)]
-pub struct Tally {
-    pub rows: f64,
-    pub weight: f64,
-    pub labels: f64,
-}
-
-impl std::ops::AddAssign for Tally {
-    #[inline(always)]
-    fn add_assign(&mut self, other: Self) {
-        self.rows += other.rows;
-        self.weight += other.weight;
-        self.labels += other.labels;
-    }
-}
-
-impl Tally {
-    /// The rows that came after the `earlier` ones.
-    #[inline(always)]
-    pub fn since(self, earlier: Self) -> Self {
-        Self {
-            rows: self.rows - earlier.rows,
-            weight: self.weight - earlier.weight,
-            labels: self.labels - earlier.labels,
-        }
-    }
-
-    #[inline(always)]
-    pub fn sums(self) -> Sums {
-        Sums { weight: self.weight, labels: self.labels, squares: 0.0 }
-    }
-}
-
 /// The groups of one block.
 #[derive(Clone, Default)]
-pub struct Groups {
+pub struct GroupTotals {
     keys: Interner,
-    tallies: Vec<Tally>,
+    tallies: Vec<RowSums>,
     /// The time of each group's last row.
     latest: Vec<i128>,
 }
 
 #[derive(Clone, Default)]
-pub struct Totals {
-    pub overall: Tally,
+pub struct ExpiredTotals {
+    pub overall: RowSums,
     pub grain: Grain,
     /// None are kept if no feature needs them.
-    pub blocks: Vec<Groups>,
+    pub blocks: Vec<GroupTotals>,
 }
 
-impl Groups {
+impl GroupTotals {
     /// A group's tally, and the time of its last row.
     #[inline]
-    pub fn find(&self, key: Key) -> Option<(Tally, i128)> {
+    pub fn find(&self, key: Key) -> Option<(RowSums, i128)> {
         let group = self.keys.finder()(key) as usize;
         Some((*self.tallies.get(group)?, self.latest[group]))
     }
 
-    fn add(&mut self, keys: &[Key], row: impl Fn(usize) -> (Tally, i128), job: &Job) -> Result<()> {
+    fn add(&mut self, keys: &[Key], row: impl Fn(usize) -> (RowSums, i128), job: &Job) -> Result<()> {
         job.check()?;
         // Saving comes here too, and runs on no thread pool.
         let mut groups = vec![0; keys.len()];
         self.keys.insert_each(keys, &mut groups);
-        self.tallies.resize(self.keys.keys().len(), Tally::default());
+        self.tallies.resize(self.keys.keys().len(), RowSums::default());
         self.latest.resize(self.tallies.len(), -MAX_TICKS);
         for (place, group) in groups.into_iter().enumerate() {
             let (tally, time) = row(place);
@@ -84,9 +49,9 @@ impl Groups {
     }
 }
 
-impl Totals {
+impl ExpiredTotals {
     /// Takes in the first `rows` of a run.
-    pub fn add(&mut self, run: &Run, rows: usize, job: &Job) -> Result<()> {
+    pub fn add(&mut self, run: &SortedRun, rows: usize, job: &Job) -> Result<()> {
         (0..rows).for_each(|row| self.overall += run.tally(row));
         self.grain = self.grain.join(run.grain_of_first(rows)?);
         self.blocks.iter_mut().zip(&run.blocks).try_for_each(|(groups, grouping)| {
@@ -95,15 +60,12 @@ impl Totals {
         })
     }
 
-    pub fn absorb(&mut self, other: &Self) -> Result<()> {
+    pub fn merge(&mut self, other: &Self) -> Result<()> {
         self.overall += other.overall;
         self.grain = self.grain.join(other.grain);
         self.blocks.iter_mut().zip(&other.blocks).try_for_each(|(ours, theirs)| {
-            ours.add(
-                theirs.keys.keys(),
-                |group| (theirs.tallies[group], theirs.latest[group]),
-                &Job::default(),
-            )
+            let group = |group: usize| (theirs.tallies[group], theirs.latest[group]);
+            ours.add(theirs.keys.keys(), group, &Job::default())
         })
     }
 
@@ -122,9 +84,7 @@ impl Totals {
     pub fn load(&mut self, archive: &Archive) -> Result<()> {
         let is_sum = |sum: f64| sum.abs() < 1e200;
         self.overall = bytemuck::cast(archive.take_array::<f64, 3>("overall", is_sum)?);
-        if archive.has("grain") {
-            self.grain = bytemuck::cast(archive.take_array::<f64, 2>("grain", Grain::is_sound)?);
-        }
+        self.grain = bytemuck::cast(archive.take_array::<f64, 2>("grain", Grain::is_sound)?);
         for (block, groups) in self.blocks.iter_mut().enumerate() {
             let name = format!("totals.{block}");
             groups.keys = Interner::load(archive, &name)?;

@@ -17,7 +17,7 @@ pub(super) fn migrate(fitted: &mut Value, archive: &mut Archive, settings: &Mode
     let version = archive.version;
     match settings {
         ModelSettings::Predictor(_) => predict::migrate(fitted, version),
-        ModelSettings::Encoder(_) => encode::migrate(fitted, version),
+        ModelSettings::Encoder(_) => encode::migrate(fitted, archive),
         ModelSettings::Recommender(_) => recommend::migrate(fitted, settings.description().kind, archive)?,
         ModelSettings::Average(_) | ModelSettings::Chain(_) | ModelSettings::Blend(_) => {}
     }

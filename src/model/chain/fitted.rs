@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde_json::json;
 
 use crate::data::{Classes, Column, ColumnView, Inputs, Table, TableView};
-use crate::encode::{Encoder, Feature};
+use crate::encode::Encoder;
 use crate::error::{Result, ensure, invalid};
 use crate::loss::Loss;
 use crate::model::members::{AsPredictor, ColumnUnion};
@@ -38,12 +38,6 @@ pub(super) struct ChainStep {
     /// Where its columns are among the chain's.
     pub places: Vec<usize>,
     outputs: Vec<String>,
-}
-
-impl ChainStep {
-    pub fn named(&self, features: Vec<Feature>) -> impl Iterator<Item = Column> {
-        self.outputs.iter().zip(features).map(|(name, feature)| Column::of(name, feature.into_array()))
-    }
 }
 
 #[derive(Clone)]
@@ -111,7 +105,7 @@ impl<M: AsPredictor> Predictor for Chain<M> {
         let mut widened = table.clone();
         for step in &self.steps {
             let features = step.encoder.transform(&table.select(&step.places), &job.silent())?;
-            widened.columns.extend(step.named(features));
+            widened.columns.extend(step.encoder.columns_of(features));
         }
         self.model.as_predictor()?.scores(&widened.select(&self.places), job)
     }

@@ -1,0 +1,213 @@
+//! Out-of-fold features for rows that are spread over workers.
+//!
+//! Each worker counts its rows by group and fold. Those counts add up, and their sum holds labels out
+//! exactly as one machine would.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use arrow_array::{UInt32Array, UInt64Array};
+use rayon::prelude::*;
+
+use super::aggregator::BlockAggregator;
+use super::statistics::GroupStatistics;
+use crate::archive::{Archive, Parts};
+use crate::data::{Batch, Column, Periods, Table};
+use crate::encode::cells::Sample;
+use crate::encode::copies::EqualRows;
+use crate::encode::folds::Folds;
+use crate::encode::holdout::Holdout;
+use crate::encode::likelihood::Prior;
+use crate::encode::tally::{Labels, Sums};
+use crate::encode::unit::Weights;
+use crate::encode::{Encoder, Feature};
+use crate::error::{Result, ensure, invalid};
+use crate::runtime::{Cached, Job};
+
+/// The name of the column of folds, which no table has.
+const FOLD: &str = "\0fold";
+
+/// What decides a row's fold.
+pub enum FoldAssignment {
+    RowNumber,
+    /// The values of all its columns, since equal rows are copies.
+    Cell,
+    /// The holdout's column, with the periods of all the rows if it holds times.
+    Column(String, Periods),
+}
+
+pub struct FoldCounts {
+    encoder: Arc<Encoder>,
+    holdout: Holdout,
+    assignment: FoldAssignment,
+    multiplicity: f64,
+    /// Each block that uses labels has the fold as its last column.
+    statistics: GroupStatistics,
+    /// By fold.
+    sums: Vec<Sums>,
+    weights: Vec<Weights>,
+    /// Each fold's prior; and by node, each group's sums over the folds that count for its own.
+    priors: Cached<Vec<Prior>>,
+    out_of_fold: Cached<BTreeMap<usize, Vec<Sums>>>,
+}
+
+impl Encoder {
+    /// A worker's part of what [`Self::has_copies`] needs.
+    pub fn sample_cells(&self, batch: &Batch, job: &Job) -> Result<Vec<u8>> {
+        let cells = Self::cells(&self.with_other_columns(&batch.table)?, job)?;
+        let mut sample = Sample::default();
+        sample.add(&cells, &self.labelled(&batch.select_named(&self.inputs.used)?)?.labels);
+        sample.to_bytes()
+    }
+
+    /// Whether some of the rows that it has counted are copies. Workers then keep each cell in one fold.
+    pub fn has_copies<'a>(&self, samples: impl IntoIterator<Item = &'a [u8]>) -> Result<bool> {
+        let mut all = Sample::default();
+        samples.into_iter().try_for_each(|sample| all.absorb(sample))?;
+        Ok(all.equal_rows(self.blocks().map_or(0, BlockAggregator::most_groups)) != EqualRows::Events([1, 1]))
+    }
+
+    /// How many times every row that it has counted is there.
+    pub fn multiplicity(&self) -> f64 {
+        self.blocks().map_or(1.0, BlockAggregator::multiplicity)
+    }
+}
+
+impl FoldCounts {
+    /// The encoder need only be set up. `multiplicity` is that of one which has counted all the rows.
+    pub fn new(encoder: Arc<Encoder>, assignment: FoldAssignment, multiplicity: f64) -> Result<Self> {
+        let holdout = encoder.holdout().ok_or_else(|| invalid!("this encoder holds no labels out"))?.clone();
+        let spec = encoder.blocks().map(|blocks| blocks.spec.clone());
+        let mut spec = spec.filter(|spec| spec.lists.is_empty() && !holdout.policy().holds_counts).ok_or_else(|| {
+            invalid!("list columns and Earlier(counts=True) need all the rows in one place; use the encoder's own fit_transform")
+        })?;
+        let outputs = spec.outputs.iter_mut().filter(|output| output.statistic.uses_labels());
+        outputs.flat_map(|output| &mut output.levels).for_each(|block| block.push(FOLD.to_owned()));
+        let folds = match &assignment {
+            FoldAssignment::Column(_, periods) => holdout.folds(periods),
+            _ => holdout.folds(&Periods::default()),
+        };
+        Ok(Self {
+            encoder,
+            holdout,
+            assignment,
+            multiplicity,
+            statistics: GroupStatistics::new(spec)?,
+            sums: vec![Sums::default(); folds],
+            weights: vec![Weights::default(); folds],
+            priors: Cached::default(),
+            out_of_fold: Cached::default(),
+        })
+    }
+
+    fn folds(&self, of: Vec<u32>) -> Result<Folds> {
+        Folds::new(of, self.sums.len(), self.holdout.policy())
+    }
+
+    /// The columns of the statistics, and each row's fold.
+    fn with_folds(&self, table: &Table, job: &Job) -> Result<(Table, Vec<u32>)> {
+        let assign = |column, periods| self.holdout.assign(table, column, periods, self.encoder.seed());
+        let no_periods = &Periods::default();
+        let of = match &self.assignment {
+            FoldAssignment::RowNumber => assign(None, no_periods)?,
+            FoldAssignment::Column(name, periods) => assign(Some(table.column(name)?), periods)?,
+            FoldAssignment::Cell => {
+                let cells = UInt64Array::from(Encoder::cells(&self.encoder.with_other_columns(table)?, job)?);
+                assign(Some(&Column::of("cell", Arc::new(cells))), no_periods)?
+            }
+        };
+        let mut table = table.clone();
+        table.columns.push(Column::of(FOLD, Arc::new(UInt32Array::from(of.clone()))));
+        Ok((table.select_named(&self.statistics.spec.columns())?, self.folds(of)?.of))
+    }
+
+    pub fn learn(&mut self, batch: &Batch, job: &Job) -> Result<()> {
+        let rows = self.encoder.labelled(&batch.select_named(&self.encoder.inputs.used)?)?;
+        let labels = Labels::of(&rows);
+        let (table, folds) = self.with_folds(&batch.table, job)?;
+        for (row, fold) in folds.into_iter().enumerate() {
+            self.sums[fold as usize] += labels.sums(row);
+            self.weights[fold as usize] += Weights::of_row(labels, row);
+        }
+        self.statistics.learn(&table, labels, job).map(drop)
+    }
+
+    pub fn to_bytes(&self) -> Result<Vec<u8>> {
+        let mut parts = Parts::default();
+        self.statistics.save(&mut parts);
+        parts.put::<f64>("folds.sums", bytemuck::cast_slice(&self.sums));
+        parts.put::<f64>("folds.weights", bytemuck::cast_slice(&self.weights));
+        parts.to_bytes()
+    }
+
+    pub fn merge(&mut self, bytes: &[u8]) -> Result<()> {
+        fn add<T: bytemuck::Pod + std::ops::AddAssign>(
+            ours: &mut [T],
+            archive: &Archive,
+            name: &str,
+        ) -> Result<()> {
+            let mut theirs = ours.to_vec();
+            archive.read_into::<f64>(name, 0, bytemuck::cast_slice_mut(&mut theirs))?;
+            ours.iter_mut().zip(theirs).for_each(|(ours, theirs)| *ours += theirs);
+            Ok(())
+        }
+        let archive = Archive::open(&bytes)?;
+        add(&mut self.sums, &archive, "folds.sums")?;
+        add(&mut self.weights, &archive, "folds.weights")?;
+        let mut theirs = GroupStatistics::new(self.statistics.spec.clone())?;
+        theirs.load(&archive)?;
+        self.statistics.merge(&theirs)
+    }
+
+    /// The folds that have rows, in the order of their ids in the grouper.
+    fn used_folds(&self) -> Vec<u32> {
+        let columns = self.statistics.spec.columns().into_iter().zip(&self.statistics.grouper.columns);
+        let folds = columns.filter(|(name, _)| name == FOLD).flat_map(|(_, vocabulary)| vocabulary.keys());
+        folds.map(|&key| key as u32).collect()
+    }
+
+    /// Refuses a holdout that the rows cannot fill.
+    pub fn check(&self) -> Result<()> {
+        self.holdout.check(self.statistics.rows, self.used_folds().len() > 1)
+    }
+
+    fn priors(&self) -> Result<Vec<Prior>> {
+        let folds = self.folds((0..self.sums.len() as u32).collect())?;
+        let unit = |weights: Weights| self.multiplicity * weights.unit(&self.statistics.labels);
+        let units = Vec::from_iter(folds.totals(|fold| self.weights[fold]).into_iter().map(unit));
+        Ok(self.statistics.priors(&folds, &units, |fold| self.sums[fold]))
+    }
+
+    fn out_of_fold(&self) -> Result<BTreeMap<usize, Vec<Sums>>> {
+        let used = self.used_folds();
+        let of_node = |node: usize| {
+            let cells =
+                self.statistics.grouper.parents(node, 0).map(|(group, fold)| (group as u32, used[fold]));
+            let (groups, of): (Vec<u32>, Vec<u32>) = cells.unzip();
+            let count = groups.iter().max().map_or(0, |&last| last as usize + 1);
+            let folds = self.folds(of)?;
+            let sums = &self.statistics.sums[&node];
+            let others = folds.out_of_fold(count, &groups, |cell| sums.sums(cell as u32));
+            Ok((node, (0..groups.len()).map(|cell| others.get(cell, groups[cell], folds.of[cell])).collect()))
+        };
+        Vec::from_iter(self.statistics.label_nodes()).into_par_iter().map(of_node).collect()
+    }
+
+    /// Encodes rows that were counted, as `fit_transform` on all of them would have.
+    pub fn transform(&self, table: &Table, job: &Job) -> Result<Vec<Feature>> {
+        let priors = self.priors.get(|| self.priors())?;
+        let others = self.out_of_fold.get(|| self.out_of_fold())?;
+        let (table, folds) = self.with_folds(table, job)?;
+        let ids = self.statistics.grouper.find(&table, self.statistics.looked_up, job)?;
+        let are_known =
+            others.iter().all(|(&node, sums)| ids[node].iter().all(|&id| (id as usize) < sums.len()));
+        ensure!(are_known, "the rows changed after they were counted");
+        self.statistics.features(ids, table.rows, job, |output, levels| {
+            output.statistic.uses_labels().then(|| {
+                let blocks = output.levels.iter().map(|node| &others[node]).zip(levels);
+                let sums = blocks.map(|(sums, ids)| move |row: usize| sums[ids[row] as usize]).collect();
+                self.statistics.means(output.statistic, table.rows, |row| &priors[folds[row] as usize], sums)
+            })
+        })
+    }
+}

@@ -1,0 +1,218 @@
+//! From the statistics of groups to the features of rows.
+
+use std::sync::Arc;
+
+use rayon::prelude::*;
+
+use super::spec::BlockOutput;
+use super::statistics::GroupStatistics;
+use crate::data::{Table, Value};
+use crate::encode::aggregator::scalar;
+use crate::encode::feature::{Feature, Statistic, each_row};
+use crate::encode::folds::{Folds, OutOfFold};
+use crate::encode::likelihood::Prior;
+use crate::encode::tally::{Hits, Labels, Summand, Sums};
+use crate::encode::unit::Weights;
+use crate::error::{Result, invalid};
+use crate::memory::ensure_room;
+use crate::runtime::{Job, in_order};
+use crate::simd::prefetch_far;
+
+/// Like [`each_row`], for values that depend on the row's group alone, which is fetched ahead.
+fn each_group<T: Send>(
+    ids: &[u32],
+    prefetch: impl Fn(u32) + Sync,
+    value: impl Fn(u32) -> T + Sync,
+) -> Vec<T> {
+    /// In rows. Fewer would not cover a wait for memory, and many more could be evicted before their use.
+    const AHEAD: usize = 64;
+    each_row(ids.len(), |row| {
+        prefetch(*ids.get(row + AHEAD).unwrap_or(&0));
+        value(ids[row])
+    })
+}
+
+impl GroupStatistics {
+    /// One output from all the rows that were learned, given the ids of some rows in each of its levels.
+    fn feature(&self, output: &BlockOutput<usize>, levels: &[&[u32]]) -> Feature {
+        let node = &output.levels[0];
+        let ids = levels[0];
+        match output.statistic {
+            Statistic::Id => Feature::Small(bytemuck::cast_slice(ids).to_vec()),
+            Statistic::Count => {
+                let sums = &self.sums[node];
+                Feature::Counts(each_group(ids, |id| sums.prefetch(id), |id| sums.rows(id) as i64))
+            }
+            Statistic::Unique => {
+                let counts = &self.uniques[node].counts;
+                let count = |id: u32| *counts.get(id as usize).unwrap_or(&0) as i32;
+                Feature::Small(each_group(ids, |id| prefetch_far(counts, id as usize), count))
+            }
+            Statistic::Mean => {
+                let prior = self.prior();
+                let sums = &self.sums[node];
+                let mean = |id| prior.mean(sums.sums(id), self.spec.smoothing);
+                Feature::Means(each_group(ids, |id| sums.prefetch(id), mean))
+            }
+            Statistic::Hierarchy => {
+                let prior = self.prior();
+                let blocks = output.levels.iter().map(|node| &self.sums[node]);
+                let sums = blocks.zip(levels).map(|(sums, &ids)| move |row: usize| sums.sums(ids[row]));
+                self.means(output.statistic, ids.len(), |_| &prior, sums.collect())
+            }
+            Statistic::Since => unreachable!("it is refused in a spec"),
+        }
+    }
+
+    /// A statistic of labels, from each row's prior and its sums in each level.
+    pub fn means<'a>(
+        &self,
+        statistic: Statistic,
+        rows: usize,
+        prior: impl Fn(usize) -> &'a Prior + Sync,
+        levels: Vec<impl Fn(usize) -> Sums + Sync>,
+    ) -> Feature {
+        let smoothing = self.spec.smoothing;
+        let midpoint = self.spec.midpoint;
+        Feature::Means(match (statistic, &levels[..]) {
+            (Statistic::Mean, [sums]) => each_row(rows, |row| prior(row).mean(sums(row), smoothing)),
+            _ => each_row(rows, |row| prior(row).hierarchy(levels.iter().map(|sums| sums(row)), midpoint)),
+        })
+    }
+
+    /// Every output: by `held_out` if it gives one, else from all the rows that were learned.
+    pub fn features(
+        &self,
+        ids: Vec<Vec<u32>>,
+        rows: usize,
+        job: &Job,
+        held_out: impl Fn(&BlockOutput<usize>, &[&[u32]]) -> Option<Feature> + Sync,
+    ) -> Result<Vec<Feature>> {
+        let count = self.outputs.len();
+        let what = format!("{count} features of {rows} rows");
+        ensure_room(8.0 * rows as f64 * count as f64, &what, "ask for fewer blocks, or pass fewer rows")?;
+        // A node's ids are freed with the last output that needs them, and their memory serves the next.
+        let ids: Vec<_> = ids.into_iter().map(Arc::new).collect();
+        let needed =
+            |output: &BlockOutput<usize>| output.levels.iter().map(|&node| ids[node].clone()).collect();
+        let shares: Vec<Vec<_>> = self.outputs.iter().map(needed).collect();
+        drop(ids);
+        in_order(self.outputs.par_iter().zip(shares).with_max_len(1).map(|(output, ids)| {
+            job.check()?;
+            let levels: Vec<&[u32]> = ids.iter().map(|ids| &ids[..]).collect();
+            Ok(held_out(output, &levels).unwrap_or_else(|| self.feature(output, &levels)))
+        }))
+    }
+
+    pub fn transform(&self, table: &Table, job: &Job) -> Result<Vec<Feature>> {
+        self.features(self.grouper.find(table, self.looked_up, job)?, table.rows, job, |_, _| None)
+    }
+
+    /// Like [`Self::transform`], on the calling thread.
+    pub fn transform_few(&self, table: &Table) -> Result<Vec<Feature>> {
+        let columns = self.grouper.columns.iter().zip(&table.columns);
+        let found = columns.map(|(vocabulary, column)| vocabulary.find(column, 0..table.rows));
+        let found = found.collect::<Result<Vec<_>>>()?;
+        let mut by_output = vec![Vec::new(); self.outputs.len()];
+        for row in 0..table.rows {
+            let features = self.features_of(found.iter().map(|ids| ids[row]).collect());
+            by_output.iter_mut().zip(features).for_each(|(all, feature)| all.extend(feature.into_floats()));
+        }
+        Ok(by_output.into_iter().map(Feature::Means).collect())
+    }
+
+    /// The outputs for one row, whose columns have these names.
+    pub fn transform_one(&self, names: &[String], row: &[Value]) -> Result<Vec<Feature>> {
+        let found = self.grouper.columns.iter().zip(names).zip(row).map(|((vocabulary, name), value)| {
+            vocabulary
+                .find_one(scalar(name, value)?)
+                .map_err(|problem| invalid!("column '{name}': {problem}"))
+        });
+        Ok(self.features_of(found.collect::<Result<_>>()?))
+    }
+
+    /// The outputs for one row, from its id in each column.
+    fn features_of(&self, mut ids: Vec<u32>) -> Vec<Feature> {
+        self.grouper.find_one(&mut ids, self.looked_up);
+        let levels = |nodes: &[usize]| Vec::from_iter(nodes.iter().map(|&node| &ids[node..=node]));
+        self.outputs.iter().map(|output| self.feature(output, &levels(&output.levels))).collect()
+    }
+
+    /// Encodes the rows that were just learned, with each one's statistics of labels taken from other folds.
+    pub fn cross_fit(
+        &self,
+        ids: Vec<Vec<u32>>,
+        labels: Labels,
+        folds: &Folds,
+        job: &Job,
+    ) -> Result<Vec<Feature>> {
+        let weights = match labels.weights {
+            [] => vec![Weights::default(); folds.count],
+            _ => folds.totals(|row| Weights::of_row(labels, row)),
+        };
+        let units = Vec::from_iter(weights.iter().map(|weights| self.unit(weights)));
+        match labels.as_flags() {
+            Some(flags) => {
+                self.out_of_fold(ids, folds, &units, |row| Hits { rows: 1, ones: flags[row].into() }, job)
+            }
+            None => self.out_of_fold(ids, folds, &units, |row| labels.sums(row), job),
+        }
+    }
+
+    fn out_of_fold<T: Summand>(
+        &self,
+        ids: Vec<Vec<u32>>,
+        folds: &Folds,
+        units: &[f64],
+        sums_of: impl Fn(usize) -> T + Copy + Sync,
+        job: &Job,
+    ) -> Result<Vec<Feature>> {
+        let of = &folds.of[..];
+        let rows = of.len();
+        let priors = self.priors(folds, units, sums_of);
+        self.features(ids, rows, job, |&BlockOutput { statistic, levels: ref nodes }, levels| {
+            let ids = levels[0];
+            if statistic == Statistic::Count && folds.policy.holds_counts {
+                let others =
+                    folds.out_of_fold(self.grouper.groups(nodes[0]), ids, |_| Hits { rows: 1, ones: 0 });
+                return Some(Feature::Counts(each_row(rows, |row| {
+                    others.get(row, ids[row], of[row]).weight as i64
+                })));
+            } else if !statistic.uses_labels() {
+                return None;
+            }
+            let of_level =
+                |(&node, ids): (&usize, &&[u32])| folds.out_of_fold(self.grouper.groups(node), ids, sums_of);
+            let others = Vec::from_iter(nodes.iter().zip(levels).map(of_level));
+            if let (Statistic::Mean, OutOfFold::ByGroupAndFold(cells, count)) = (statistic, &others[0]) {
+                // There are fewer cells than rows, and a mean takes three divisions.
+                let mean = |cell: usize| priors[cell % count].mean(cells[cell].into(), self.spec.smoothing);
+                let means = each_row(cells.len(), mean);
+                let mean_of_row = |row: usize| means[ids[row] as usize * count + of[row] as usize];
+                return Some(Feature::Means(each_row(rows, mean_of_row)));
+            }
+            let sums =
+                others.iter().zip(levels).map(|(others, ids)| move |row| others.get(row, ids[row], of[row]));
+            Some(self.means(statistic, rows, |row| &priors[of[row] as usize], sums.collect()))
+        })
+    }
+
+    /// Each fold's prior, from the folds that count for it. `units` has the weight of one event for each.
+    pub fn priors<T: Summand>(
+        &self,
+        folds: &Folds,
+        units: &[f64],
+        sums_of: impl Fn(usize) -> T,
+    ) -> Vec<Prior> {
+        let prior = |sums: Sums| match folds.policy.prior {
+            Some(mean) if sums.weight == 0.0 => Prior::new(sums, &self.labels).assuming(mean),
+            _ => Prior::new(sums, &self.labels),
+        };
+        folds
+            .totals(sums_of)
+            .into_iter()
+            .zip(units)
+            .map(|(sums, &unit)| prior(sums.into()).with_unit(unit))
+            .collect()
+    }
+}

@@ -1,0 +1,78 @@
+//! Teaching a chain more rows. A batch holds the columns that the chain uses, by name, and may have others.
+
+use std::sync::Arc;
+
+use super::fitted::Chain;
+use crate::data::{Batch, Incremental};
+use crate::encode::{Encoder, Feature, Holdout, RowStatus, Statistic};
+use crate::error::Result;
+use crate::model::Model;
+use crate::predict::Predictor;
+use crate::runtime::Job;
+
+/// Fewer rows may all fall in one fold.
+const MIN_ROWS_TO_FOLD: usize = 50;
+
+/// The rows whose status is at most `worst`.
+fn rows_up_to(worst: RowStatus, batch: &Batch, statuses: &[RowStatus]) -> Result<Batch> {
+    let rows =
+        Vec::from_iter((0..).zip(statuses).filter(|(_, status)| **status <= worst).map(|(row, _)| row));
+    if rows.len() == statuses.len() { Ok(batch.clone()) } else { batch.take(&rows) }
+}
+
+/// The features of the `served` ones among `new` rows, without their own labels.
+fn features(encoder: &Arc<Encoder>, new: &Batch, served: &Batch, job: &Job) -> Result<Vec<Feature>> {
+    let from_earlier = encoder.transform_ahead(new, served, job)?;
+    let has_folds = matches!(encoder.settings.holdout(), Some(Holdout::Folds(_)));
+    if !has_folds || served.table.rows < MIN_ROWS_TO_FOLD.max(2 * encoder.rows_seen()) {
+        return Ok(from_earlier);
+    }
+    // The earlier rows are too few to give features like those that the model will be asked about.
+    let outputs = encoder.outputs.iter().zip(from_earlier).zip(encoder.cross_fit(served, job)?);
+    Ok(outputs
+        .map(|((output, old), own)| if output.statistic == Statistic::Id { old } else { own })
+        .collect())
+}
+
+impl Chain<Model> {
+    /// Copies of the encoders that have learned a batch, and the rows that the model should learn.
+    pub fn prepare_update(&self, batch: &Batch, job: &Job) -> Result<(Vec<Arc<Encoder>>, Batch)> {
+        let mut statuses = vec![RowStatus::New; batch.table.rows];
+        for encoder in self.encoders().filter(|encoder| encoder.is_history()) {
+            let own = encoder.statuses(&batch.select_named(&encoder.inputs.used)?, job)?;
+            statuses.iter_mut().zip(own).for_each(|(worst, own)| *worst = own.max(*worst));
+        }
+        let new = rows_up_to(RowStatus::TooLate, batch, &statuses)?;
+        let served = rows_up_to(RowStatus::New, batch, &statuses)?;
+        let mut table = served.table.select_named(&self.inputs().used)?;
+        let mut updated = Vec::new();
+        for encoder in self.encoders() {
+            let mut copy = Encoder::clone(encoder);
+            copy.update(&new.select_named(&encoder.inputs.used)?, job)?;
+            updated.push(Arc::new(copy));
+            table.columns.extend(encoder.columns_of(features(encoder, &new, &served, job)?));
+        }
+        Ok((updated, Batch { table: table.select(&self.places), ..served }))
+    }
+
+    /// Rows that a history knows for a retry are skipped, and one that is too late for its features teaches only
+    /// the encoders. If any part refuses the batch, none learns it.
+    pub fn update(&mut self, batch: &Batch, job: &Job) -> Result<()> {
+        let (encoders, rows) = self.prepare_update(batch, &job.silent())?;
+        let Model::Predictor(model) = &mut self.model else {
+            return Err(self.model.description().is_no("model that can learn more rows"));
+        };
+        Arc::make_mut(model).update(&rows, job)?;
+        self.steps.iter_mut().zip(encoders).for_each(|(step, encoder)| step.encoder = encoder);
+        Ok(())
+    }
+
+    /// A chain that scores later rows as it would have when they came: its histories have gone through them.
+    pub fn looking_ahead(&self, batch: &Batch, job: &Job) -> Result<Self> {
+        let mut later = self.clone();
+        for step in &mut later.steps {
+            step.encoder = step.encoder.looking_ahead(batch, job)?;
+        }
+        Ok(later)
+    }
+}
