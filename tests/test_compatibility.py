@@ -1,15 +1,18 @@
-"""Models that a release has saved. Files are added here, and never changed or removed."""
+"""Models that a release has saved or pickled. Files are added here, and never changed or removed."""
 
 import json
+import pickle
 from pathlib import Path
 
 import manyhot as mh
 import numpy as np
 import pytest
 from manyhot._base.estimator import KINDS
+from sklearn.base import clone
 from zoo import fit, output
 
 SAVED = sorted((Path(__file__).parent / "saved").glob("*/*.mh"))
+PICKLES = sorted((Path(__file__).parent / "saved").glob("*/pickles/*.pickle"))
 
 
 @pytest.mark.parametrize("path", SAVED, ids=lambda path: f"{path.parent.name}/{path.stem}")
@@ -23,6 +26,31 @@ def test_a_saved_model_opens_whole(path):
         before = model.rows_seen_
         assert before >= 300
         assert fit(model, expected["rows"], "partial_fit").rows_seen_ == before + 6
+
+
+@pytest.mark.parametrize("path", PICKLES, ids=lambda path: f"{path.parent.parent.name}/{path.stem}")
+def test_a_pickle_opens_whole(path):
+    model = pickle.loads(path.read_bytes())
+    expected = json.loads(path.with_name("answers.json").read_text())[path.stem]
+    assert repr(model) == repr(clone(model)) == expected["model"]
+    if path.stem == "unfitted":
+        assert not model.__sklearn_is_fitted__()
+        assert np.isfinite(output(fit(model))).all()
+        return
+    for twin in (model, pickle.loads(pickle.dumps(model))):
+        np.testing.assert_allclose(output(twin, expected["rows"]), expected["output"], rtol=1e-5, atol=1e-6)
+    if path.stem == "tuned":
+        assert model.trials_.to_pylist() == expected["trials"]
+    if hasattr(model, "partial_fit"):
+        before = model.rows_seen_
+        assert fit(model, expected["rows"], "partial_fit").rows_seen_ == before + 6
+
+
+@pytest.mark.parametrize("release", ["1", "2"])
+def test_every_kind_of_a_release_has_a_pickle(release):
+    saved = {type(mh.load(path)) for path in SAVED if path.parent.name == release}
+    pickled = [pickle.loads(path.read_bytes()) for path in PICKLES if path.parent.parent.name == release]
+    assert saved == set(map(type, pickled))
 
 
 def test_a_model_of_the_first_format_keeps_its_rules_for_text():

@@ -1,9 +1,12 @@
 """Saves a small model of every kind, with its output. Run it for each new kind or format: old files stay.
 
-python tests/saved/make.py FOLDER
+python tests/saved/make.py FOLDER [--pickles]
+
+A release also gets its pickles.
 """
 
 import json
+import pickle
 import sys
 from pathlib import Path
 
@@ -60,8 +63,29 @@ MODELS = {
     "blend": (mh.Blend([mh.HPF(2), mh.ALS(2)]), PLAYS),
 }
 
-if __name__ == "__main__":
-    folder = Path(sys.argv[1])
+
+def save_pickles(folder):
+    """Pickles hold a model file and the attributes beside it, so the large kinds are fitted on little."""
+    models = {name: pair for name, pair in MODELS.items() if "compact" not in name}
+    models |= {"boosted": (mh.BoostedEffects(), LOG[:40]), "ranker": (mh.Ranker(), PLAYS[:40])}
+    fitted = {name: (fit(model, data), data) for name, (model, data) in models.items() if name != "als-faded"}
+    fitted["tuned"] = mh.tune(mh.FTRL(bits=12), LOG, "click", space={"l1": [0.1, 1.0]}, trials=2), LOG
+    fitted["average-of-fitted"] = mh.Average([fitted["ftrl-sampled"][0], fit(mh.FM(2), LOG)]), LOG
+    fitted["blend-of-fitted"] = mh.Blend([fitted["als"][0], fitted["nmf"][0]]), PLAYS
+    fitted["unfitted"] = mh.Chain([mh.TargetEncoder(holdout=mh.Groups("site"))], mh.FM(2), seed=3), None
+    folder.mkdir()
+    answers = {}
+    for name, (model, data) in fitted.items():
+        answers[name] = {"model": repr(model)}
+        if data is not None:
+            answers[name] |= {"rows": data[:6].to_pydict(), "output": output(model, data[:6]).tolist()}
+        if name == "tuned":
+            answers[name]["trials"] = model.trials_.to_pylist()
+        (folder / f"{name}.pickle").write_bytes(pickle.dumps(model))
+    (folder / "answers.json").write_text(json.dumps(answers) + "\n")
+
+
+def save_models(folder):
     folder.mkdir(exist_ok=True)
     for name, (model, data) in MODELS.items():
         if (folder / f"{name}.mh").exists():
@@ -75,3 +99,10 @@ if __name__ == "__main__":
         if is_recommender(model):
             expected["top"] = model.recommend(rows["user"], n=2)["item"].to_pylist()
         (folder / f"{name}.json").write_text(json.dumps(expected) + "\n")
+
+
+if __name__ == "__main__":
+    if "--pickles" in sys.argv:
+        save_pickles(Path(sys.argv[1]) / "pickles")
+    else:
+        save_models(Path(sys.argv[1]))
