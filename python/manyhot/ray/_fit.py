@@ -130,7 +130,7 @@ def fit_transform(
         raise ValueError(
             "counts of earlier rows need all the rows in one place; use the encoder's own fit_transform"
         )
-    if holdouts.is_splitter(encoder.holdout):
+    if isinstance(encoder.holdout, holdouts.Splitter):
         raise ValueError(
             "a splitter needs all the rows in one place; use a number of folds, Earlier or Groups"
         )
