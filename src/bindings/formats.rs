@@ -2,11 +2,12 @@
 
 use numpy::{IntoPyArray, PyReadonlyArray1};
 use pyo3::prelude::*;
+use pythonize::depythonize;
 
 use super::arrow::Exported;
 use super::run::Run;
 use super::{Numpy, to_python};
-use crate::formats::{delimited, sparse_text, vowpal};
+use crate::formats::{csv, sparse_text, vowpal};
 
 type TextBytes<'py> = PyReadonlyArray1<'py, u8>;
 
@@ -61,17 +62,23 @@ pub fn parse_vowpal(
     Ok((Exported::of(parsed.batches), parsed.lines))
 }
 
-/// The cells of whole lines of CSV, or None unless they are plain.
 #[pyfunction]
-pub fn split_plain(
-    py: Python,
-    run: Run,
-    text: TextBytes,
-    separator: u8,
-    quote: Option<u8>,
-    columns: usize,
-) -> PyResult<Option<Exported>> {
-    let text = text.as_slice()?;
-    let layout = delimited::Layout { separator, quote, columns };
-    Ok(run.go(py, |_| Ok(delimited::split(text, layout)))?.and_then(Exported::of))
+pub fn sniff_csv<'py>(head: &str, options: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+    to_python(options.py(), &csv::sniff(head, &depythonize(options)?)?)
+}
+
+#[pyclass(name = "CsvReader")]
+pub struct PyCsvReader(csv::CsvReader);
+
+#[pymethods]
+impl PyCsvReader {
+    #[new]
+    fn new(layout: &Bound<PyAny>, keeps_empty_records: bool) -> PyResult<Self> {
+        Ok(Self(csv::CsvReader::new(depythonize(layout)?, keeps_empty_records)))
+    }
+
+    fn read(&mut self, py: Python, run: Run, text: TextBytes) -> PyResult<Option<Exported>> {
+        let text = text.as_slice()?;
+        Ok(Exported::of(run.go(py, |_| self.0.read(text))?))
+    }
 }

@@ -61,7 +61,7 @@ mod _core {
     #[pymodule_export]
     use super::encode::{PyEncoder, PyFoldCounts, distinct_times};
     #[pymodule_export]
-    use super::formats::{parse_sparse, parse_vowpal, split_plain, survey_vowpal};
+    use super::formats::{PyCsvReader, parse_sparse, parse_vowpal, sniff_csv, survey_vowpal};
     #[pymodule_export]
     use super::metrics::{binary_labels, loss, means, metric_of, probabilities, scores_of, summarise};
     #[pymodule_export]

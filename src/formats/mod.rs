@@ -1,5 +1,6 @@
-//! Text formats: plain CSV, and those of other tools.
+//! Text formats: CSV (`delimited` is its fast path), and those of other tools.
 
+pub mod csv;
 pub mod delimited;
 pub mod sparse_text;
 mod text;

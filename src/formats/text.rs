@@ -2,6 +2,7 @@
 
 use arrow_array::StringArray;
 use arrow_buffer::{NullBuffer, OffsetBuffer};
+use memchr::memchr2;
 
 /// Texts from their bytes and the offsets that cut them; None unless they are UTF-8.
 pub fn texts(bytes: Vec<u8>, offsets: Vec<i32>, nulls: Option<NullBuffer>) -> Option<StringArray> {
@@ -16,6 +17,16 @@ pub fn texts(bytes: Vec<u8>, offsets: Vec<i32>, nulls: Option<NullBuffer>) -> Op
     // and the nulls have a bit for each text. Arrow's own check would take as long as the parsing.
     Some(unsafe {
         StringArray::new_unchecked(OffsetBuffer::new_unchecked(offsets.into()), bytes.into(), nulls)
+    })
+}
+
+/// Lines without their ends, which may be of any kind.
+pub fn lines(mut text: &[u8]) -> impl Iterator<Item = &[u8]> {
+    std::iter::from_fn(move || {
+        let line = (!text.is_empty()).then(|| &text[..memchr2(b'\n', b'\r', text).unwrap_or(text.len())])?;
+        let end = if text[line.len()..].starts_with(b"\r\n") { 2 } else { 1 };
+        text = text.get(line.len() + end..).unwrap_or_default();
+        Some(line)
     })
 }
 

@@ -6,12 +6,12 @@ use arrow_array::builder::StringBuilder;
 use arrow_array::{ArrayRef, Float32Array, Float64Array, RecordBatch};
 use arrow_buffer::OffsetBuffer;
 use hashbrown::HashTable;
-use memchr::{memchr, memchr_iter, memchr2};
+use memchr::{memchr, memchr_iter};
 use rayon::prelude::*;
 use serde::Serialize;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::text::{float, pieces, shown, texts};
+use super::text::{float, lines, pieces, shown, texts};
 use crate::data::arrays;
 use crate::error::{Error, Result, ensure, invalid};
 use crate::simd::*;
@@ -59,15 +59,6 @@ fn is_space(byte: &u8) -> bool {
 fn word(text: &[u8]) -> &[u8] {
     let is_end = |byte: &u8| matches!(byte, b' ' | b'\t' | b'|' | b':' | b'\n' | b'\r');
     &text[..text.iter().position(is_end).unwrap_or(text.len())]
-}
-
-fn lines(mut text: &[u8]) -> impl Iterator<Item = &[u8]> {
-    std::iter::from_fn(move || {
-        let line = (!text.is_empty()).then(|| &text[..memchr2(b'\n', b'\r', text).unwrap_or(text.len())])?;
-        let end = if text[line.len()..].starts_with(b"\r\n") { 2 } else { 1 };
-        text = text.get(line.len() + end..).unwrap_or_default();
-        Some(line)
-    })
 }
 
 /// What comes before a line's first bar.

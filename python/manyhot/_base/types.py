@@ -38,8 +38,14 @@ class SparseMatrix(Protocol):
     """A matrix or array of `scipy.sparse`, in any layout."""
 
     @property
-    def shape(self) -> tuple[int, ...]: ...
-    def tocsr(self) -> Any: ...
+    def shape(self) -> tuple[int, int]: ...
+    def tocoo(self) -> Any: ...
+
+
+class OpenTable(Protocol):
+    """Input that is already open, such as what `read(..., stream=True)` returns."""
+
+    def whole(self) -> pa.Table: ...
 
 
 # A column, by its name or its position.
@@ -73,6 +79,7 @@ TableLike: TypeAlias = (
     | Sequence[Values]
     | Iterator["TableLike"]
     | Paths
+    | OpenTable
 )
 # A table that is returned in the kind of the input.
 Frame: TypeAlias = Union["pandas.DataFrame", "polars.DataFrame", pa.Table, Array]

@@ -6,8 +6,7 @@ import os
 import signal
 import sys
 import warnings
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Sequence
 
 import click
 import pyarrow as pa
@@ -19,13 +18,16 @@ from manyhot._base.running import advance, running
 from manyhot._base.writing import replacing
 from manyhot._cli import demo as tour
 from manyhot._cli import report as html
+from manyhot._cli.models import Model, load
 from manyhot._cli.options import (
-    commas,
+    default_of,
     descriptions,
     flags,
     in_flag_words,
+    list_option,
     model_argument,
     number_or_word,
+    option_of,
     running_options,
 )
 from manyhot._cli.output import Output, check_target, write_tables, writes_table
@@ -36,13 +38,15 @@ from manyhot._cli.train import train
 from manyhot._encode.base import Encoder
 from manyhot._io.files import Files
 from manyhot._io.inputs import locate
-from manyhot._io.source import Columns, as_one, joined
+from manyhot._io.source import Columns, Source, Window, as_one, joined
 from manyhot._recommend.base import Recommender
 from manyhot._recommend.interactions import roles_of
 
-_keep = click.option(
-    "--keep", multiple=True, metavar="A,B", help="Columns to copy to the output as they are."
-)
+_keep = list_option("--keep", "Columns to copy to the output as they are.")
+# The parameters of the encoder whose flags need no words of their own.
+_ENCODER_FLAGS = {
+    name: default_of(mh.BlockEncoder, name) for name in ("unique", "target", "name_separator", "seed")
+}
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -63,11 +67,22 @@ for _command in (train, recommend, similar):
     cli.add_command(_command)
 
 
+class _Rows(Columns):
+    """One window of a file, whose rows keep their numbers for messages."""
+
+    def __init__(self, window: Window) -> None:
+        super().__init__(window.table.column_names, window.table.num_rows, window.table.column)
+        self._first_row = window.first_row
+
+    def windows(self, columns: Sequence[str]) -> Iterator[Window]:
+        return (Window(table, self._first_row) for table, _ in super().windows(columns))
+
+
 def _beside(kept: pa.Table, result: pa.Table) -> pa.Table:
     return pa.table([*kept.columns, *result.columns], kept.column_names + result.column_names)
 
 
-def _predictions(model: Any, table: Columns) -> pa.Table:
+def _predictions(model: Model, table: Source) -> pa.Table:
     if isinstance(model, Encoder):
         return model.transform(table)
     if isinstance(model, Recommender):
@@ -84,7 +99,7 @@ def _predictions(model: Any, table: Columns) -> pa.Table:
 def predict(
     model_path: str,
     reading: Reading,
-    keep: tuple[str, ...],
+    keep: list[str],
     out: Output,
     threads: int | None,
     progress: bool | None,
@@ -94,7 +109,7 @@ def predict(
     \b
     manyhot predict model.mh test.csv --keep id --out scores.csv
     """
-    model = mh.load(model_path).set_params(threads=threads, progress=False)
+    model = load(model_path, threads=threads, progress=False)
     files = reading.meaning_as_in_training(model).files()
     check_target(out.path, [model_path, *files.paths])
     if isinstance(model, Recommender):
@@ -105,14 +120,14 @@ def predict(
         names = inputs.used
         found = locate(inputs, files, model)
         files = files.with_empty_records(inputs.label)
-    kept = list(map(files.resolve, commas(keep)))
+    kept = list(map(files.resolve, keep))
 
     def tables() -> Iterator[pa.Table]:
         with running(threads, progress, "predict") as bar:
             windows = files.verbatim(list(dict.fromkeys(found + kept)))
             for table, first in as_one(windows) if model._has_history() else windows:
                 table_used = files.as_meant(table.select(found))
-                features = Columns(names, table.num_rows, table_used.column, first)
+                features = _Rows(Window(table_used.rename_columns(names), first))
                 yield _beside(table.select(kept), _predictions(model, features))
                 advance(bar, table.num_rows)
 
@@ -130,24 +145,16 @@ def predict(
     metavar="A,B",
     help="Columns to group by; repeat it. By default each column.",
 )
-@click.option("--drop", multiple=True, metavar="A,B", help="Columns that are no default blocks.")
+@list_option("--drop", "Columns that are no default blocks.")
 @click.option("--weight", help="The column of row weights.")
-@click.option(
-    "--smoothing",
-    default=str(mh.BlockEncoder().smoothing),
-    show_default=True,
-    help="A number of rows, or auto.",
-)
+@option_of(mh.BlockEncoder, "smoothing", "A number of rows, or auto.")
 @click.option(
     "--holdout",
-    default="5",
+    default=str(default_of(mh.BlockEncoder, "holdout")),
     show_default=True,
     help="A number of folds, earlier:COLUMN, groups:COLUMN or none.",
 )
-@flags(
-    {"stats": None, "unique": None, "target": "auto", "name_separator": ":", "seed": 0},
-    descriptions(mh.BlockEncoder),
-)
+@flags({"stats": None} | _ENCODER_FLAGS, descriptions(mh.BlockEncoder))
 @_keep
 @writes_table
 @click.option(
@@ -155,7 +162,17 @@ def predict(
 )
 @running_options
 def encode(
-    reading: Reading, label: str | None, weight: str | None, out: Output, save: str | None, **arguments: Any
+    reading: Reading,
+    label: str | None,
+    blocks: tuple[str, ...],
+    drop: list[str],
+    weight: str | None,
+    holdout: str,
+    stats: list[str] | None,
+    keep: list[str],
+    out: Output,
+    save: str | None,
+    **params: object,
 ) -> None:
     """Make count and likelihood features that do not leak the label.
 
@@ -164,21 +181,18 @@ def encode(
     """
     files = reading.files()
     check_target(out.path, files.paths)
-    check_target(save, [*files.paths, out.path or ""])
-    kept = list(map(files.resolve, commas(arguments.pop("keep"))))
+    check_target(save, [*files.paths, out.path])
+    kept = list(map(files.resolve, keep))
     files = files.with_empty_records(label)
-    source = files.without(commas(arguments.pop("drop")))
-    way, _, column = arguments["holdout"].partition(":")
-    holdout = {"earlier": mh.Earlier(column), "groups": mh.Groups(column)}.get(
-        way.lower(), number_or_word(way)
+    way, _, column = holdout.partition(":")
+    by_column = {"earlier": mh.Earlier(column), "groups": mh.Groups(column)}
+    encoder = mh.BlockEncoder().set_params(
+        blocks=[block.split(",") for block in blocks] or None,
+        stats=stats or (["count", "mean"] if label or files.default_label else ["count"]),
+        holdout=by_column.get(way.lower(), number_or_word(way)),
+        **params,
     )
-    encoder = mh.BlockEncoder(**arguments).set_params(
-        blocks=[block.split(",") for block in arguments["blocks"]] or None,
-        stats=arguments["stats"] or ["count", "mean"][: 1 + bool(label or files.default_label)],
-        smoothing=number_or_word(arguments["smoothing"]),
-        holdout=holdout,
-    )
-    features = encoder.fit_transform(source, label, weight)
+    features = encoder.fit_transform(files.without(drop), label, weight)
     write_tables(
         [_beside(joined([table for table, _ in files.verbatim(kept)]), features) if kept else features], out
     )
@@ -192,17 +206,15 @@ def encode(
 @reads_files
 @click.option("--label", help="For a click model, the label's column; by default that of training.")
 @click.option("--weight", help="For a click model, the column of row weights.")
-@click.option("--n", default=20, show_default=True, help="For a recommender, the length of each ranking.")
+@option_of(mh.evaluate, "n", "For a recommender, the length of each ranking.")
 @click.option(
     "--include-seen", is_flag=True, help="For a recommender, rank seen items too, so that re-buys count."
 )
-@click.option(
-    "--by", multiple=True, metavar="A,B", help="Columns to split the rows by; a line for each segment."
-)
+@list_option("--by", "Columns to split the rows by; a line for each segment.")
 @click.option(
     "--against", metavar="MODEL", help="Another model, to give the difference from with its interval."
 )
-@click.option("--negative-rate", default=1.0, help="The share of the negative rows that the files kept.")
+@option_of(mh.evaluate, "negative_rate", "The share of the negative rows that the files kept.")
 @click.option(
     "--before", metavar="FILE", help="Earlier rows, such as those of training, for the report's drift."
 )
@@ -216,13 +228,13 @@ def evaluate(
     weight: str | None,
     n: int,
     include_seen: bool,
-    by: tuple[str, ...],
+    by: list[str],
     against: str | None,
     negative_rate: float,
     before: str | None,
     as_json: bool,
     report: str | None,
-    **arguments: Any,
+    **params: object,
 ) -> None:
     """Measure a model on held-out files.
 
@@ -232,19 +244,20 @@ def evaluate(
     """
     if before is not None and report is None:
         raise click.UsageError("--before needs --report")
-    model = mh.load(model_path).set_params(**arguments)
+    # `evaluate` refuses the kinds that it cannot measure.
+    model = mh.load(model_path).set_params(**params)
     files = reading.meaning_as_in_training(model).files()
     earlier = None if before is None else Files(before, files.options)
-    check_target(report, [model_path, against or "", *files.paths, *(earlier.paths if earlier else [])])
+    check_target(report, [model_path, against, *files.paths, *(earlier.paths if earlier else [])])
     if report is not None:
         checks.extra("matplotlib", "plot")
-    other = None if against is None else mh.load(against).set_params(**arguments)
+    other = None if against is None else mh.load(against).set_params(**params)
     measure = functools.partial(
         mh.evaluate, model, files, label, sample_weight=weight, against=other, negative_rate=negative_rate
     )
     metrics = measure(n=n, include_seen=include_seen)
     if by:
-        metrics["segments"] = measure(by=commas(by)).to_pylist()
+        metrics["segments"] = pa.table(measure(by=by)).to_pylist()
     if report is not None:
         contents = html.page(model, files, label, weight, metrics, earlier).encode()
         with replacing(report) as file:
@@ -260,7 +273,7 @@ def inspect(model_path: str) -> None:
     \b
     manyhot inspect model.mh
     """
-    model = mh.load(model_path)
+    model = load(model_path)
     settings = [f"{name}={value!r}" for name, value in model.get_params(deep=False).items()]
     click.echo(as_lines(describe(model) | {"parameters": settings}))
 

@@ -1,39 +1,35 @@
 """`manyhot train --from`: more rows for a saved model, read as its last ones were."""
 
 import shlex
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
 
 import click
 
 import manyhot as mh
-from manyhot._cli.options import commas, describing, feature_files, running_options
+from manyhot._cli.models import Model, load
+from manyhot._cli.options import feature_options, given, list_option, running_options, unless_none
 from manyhot._cli.output import check_target
-from manyhot._cli.reading import Reading, reads_files, unless_none
+from manyhot._cli.reading import Reading, reads_files
 from manyhot._cli.summary import as_lines, describe
+from manyhot._encode.base import Encoder
 from manyhot._io.files import Files
+from manyhot._predict.predictor import Predictor
 from manyhot._recommend.base import Recommender
 from manyhot._recommend.interactions import Roles
 
 _TARGETS = ("label", "weight")
 
 
-def _given_roles(model: Any, arguments: dict[str, Any]) -> dict[str, str]:
-    """Takes the columns that were named out of the arguments."""
-    every = {role: arguments.pop(role) for role in (*_TARGETS, *Roles._fields)}
-    given = {role: name for role, name in every.items() if name is not None}
-    for role in given.keys() - (Roles._fields if isinstance(model, Recommender) else _TARGETS):
-        raise ValueError(f"{type(model).__name__} makes no use of --{role}; leave it out")
-    return given
-
-
-def _targets(model: Any, files: Files, given: dict[str, str]) -> tuple[str | None, str | None]:
+def _targets(
+    model: Predictor | Encoder, files: Files, roles: dict[str, str]
+) -> tuple[str | None, str | None]:
     """The columns of the label and the weight: as given, or on an earlier night, or in the first fit."""
     inputs = model._fitted.inputs
-    named = {"label": inputs.label, "weight": inputs.weight} | (model._flags or {}) | given
-    weight = unless_none(named["weight"])
-    if weight is not None and "weight" not in given and files.find(weight) is None:
+    remembered = {role: str(name) for role, name in (model._flags or {}).items() if role in _TARGETS}
+    named = given(label=inputs.label, weight=inputs.weight) | remembered | roles
+    weight = unless_none(named.get("weight"))
+    if weight is not None and "weight" not in roles and files.find(weight) is None:
         if files.default_label is None:
             raise ValueError(
                 f"the model's rows were weighted by the column '{weight}', which {files.title} lacks; "
@@ -43,11 +39,11 @@ def _targets(model: Any, files: Files, given: dict[str, str]) -> tuple[str | Non
         weight = None
     if weight is not None and files.find(weight) in inputs.used:
         raise ValueError(f"column '{weight}' is a feature of the model; train it afresh to weigh rows by it")
-    return named["label"], weight
+    return named.get("label"), weight
 
 
 @contextmanager
-def _naming(remembered: dict[str, Any]) -> Iterator[None]:
+def _naming(remembered: Mapping[str, object]) -> Iterator[None]:
     """A flag that nobody typed may be the cause of an error."""
     try:
         yield
@@ -58,16 +54,17 @@ def _naming(remembered: dict[str, Any]) -> Iterator[None]:
         raise ValueError(f"{error} (the model remembers {shown}; a flag overrides that)") from error
 
 
-def _learn(model: Any, files: Files, roles: dict[str, str], features: dict[str, str]) -> None:
+def _learn(model: Model, learn: Callable[..., object], files: Files, roles: dict[str, str]) -> None:
+    """`learn` is the model's `partial_fit`, whose signature is its family's own."""
     if isinstance(model, Recommender):
-        model.partial_fit(files, **roles, **features)
+        learn(files, **roles)
         return
     label, weight = _targets(model, files, roles)
     # Without a weight, partial_fit would take the column of the first fit.
     first = model._fitted.inputs.weight
     if weight is None and first is not None and files.find(first) not in (None, files.default_weight):
         files = files.without([first])
-    model.partial_fit(files, label, weight)
+    learn(files, label, weight)
 
 
 @click.command()
@@ -80,12 +77,21 @@ def _learn(model: Any, files: Files, roles: dict[str, str], features: dict[str, 
 @click.option("--item", help="Likewise, of items.")
 @click.option("--value", help="Likewise, of counts.")
 @click.option("--time", help="Likewise, of times.")
-@click.option("--drop", multiple=True, metavar="A,B", help="Columns to leave out.")
-@describing
+@list_option("--drop", "Columns to leave out.")
+@feature_options
 @click.option("--out", required=True, metavar="FILE", help="Where to save the model; it may be MODEL.")
 @running_options
 def more(
-    reading: Reading, old: str, kind: str | None, drop: tuple[str, ...], out: str, **arguments: Any
+    reading: Reading,
+    old: str,
+    kind: str | None,
+    drop: list[str],
+    item_features: str | None,
+    user_features: str | None,
+    out: str,
+    threads: int | None,
+    progress: bool | None,
+    **columns: str | None,
 ) -> None:
     """Teach a saved model more rows. The word `more` may be left out.
 
@@ -95,17 +101,19 @@ def more(
     \b
     manyhot train more --from yesterday.mh today.csv --out today.mh
     """
-    model = mh.load(old)
-    features = feature_files(arguments)
+    model = load(old)
+    features = given(item_features=item_features, user_features=user_features)
     if kind not in (None, model._kind.lower()):
         raise ValueError(f"'{old}' holds {model!r}, which is no {kind}")
     if not hasattr(model, "partial_fit"):
         raise ValueError(f"{type(model).__name__} cannot learn more; train it afresh on all the rows")
     if features and not isinstance(model, mh.Ranker):
         raise ValueError(f"only a Ranker takes files of features, and '{old}' holds {model!r}")
-    roles = _given_roles(model, arguments)
-    saved = {name: getattr(model, name) for name in arguments}
-    model.set_params(**{name: value for name, value in arguments.items() if value is not None})
+    roles = given(**columns)
+    for role in roles.keys() - (Roles._fields if isinstance(model, Recommender) else _TARGETS):
+        raise ValueError(f"{type(model).__name__} makes no use of --{role}; leave it out")
+    saved = {"threads": model.threads, "progress": model.progress}
+    model.set_params(**given(threads=threads, progress=progress))
     as_before = reading.as_in_training(model)
     remembered = {
         name: value
@@ -113,13 +121,13 @@ def more(
         if name not in reading.options and value is not None
     }
     with _naming(remembered):
-        files = as_before.files().without(commas(drop))
+        files = as_before.files().without(drop)
         check_target(out, [*files.paths, *features.values()])
         if "where" in remembered and not any(table.num_rows for table, _ in files.verbatim(files.names[:1])):
             raise ValueError(
                 f"no row of {files.title} meets the filter; pass another --where, or --where none"
             )
-        _learn(model, files, roles, features)
+        _learn(model, model.partial_fit, files, roles | features)
     # A recommender saves its roles itself.
     targets = {role: name for role, name in roles.items() if role in _TARGETS}
     model._flags = (model._flags or {}) | as_before.options | targets or None

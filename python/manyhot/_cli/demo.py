@@ -3,31 +3,37 @@
 import math
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import ParamSpec, TypeVar
 
 import click
+import numpy as np
 
 import manyhot as mh
 
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
 
-def _timed(work: Callable[..., Any], *arguments: Any, **options: Any) -> tuple[Any, float]:
+
+def _timed(
+    work: Callable[Arguments, Result], *args: Arguments.args, **kwargs: Arguments.kwargs
+) -> tuple[Result, float]:
     start = time.perf_counter()
-    return work(*arguments, **options), time.perf_counter() - start
+    return work(*args, **kwargs), time.perf_counter() - start
 
 
 def _clicks(rows: int) -> None:
     train, test = mh.split_rows(mh.datasets.clicks(rows), time="hour")
     click.echo(f"Clicks: {len(train):,} generated rows of 22 id columns; tested on the next {len(test):,}")
-    rate, later = (table["click"].to_numpy().mean() for table in (train, test))
+    rate, later = (np.mean(table["click"]) for table in (train, test))
     loss = -later * math.log(rate) - (1 - later) * math.log(1 - rate)
     click.echo(f"  base rate       log loss {loss:.4f}   AUC 0.500")
-    model: Any
-    for model in (mh.FTRL(), mh.FFM(min_count=10), mh.Effects(), mh.BoostedEffects()):
+    boosted = mh.BoostedEffects()
+    for model in (mh.FTRL(), mh.FFM(min_count=10), mh.Effects(), boosted):
         _, seconds = _timed(model.fit, train, "click")
         result = mh.evaluate(model, test)
         quality = f"log loss {result['log_loss']:.4f}   AUC {result['auc']:.3f}"
         click.echo(f"  {type(model).__name__:14}  {quality}   {seconds:.2f} s")
-    crosses = [block for block in model.blocks_["block"].to_pylist() if "+" in block]
+    crosses = [block for block in boosted.blocks_["block"].to_pylist() if "+" in block]
     click.echo(f"  The strongest crosses that it found: {', '.join(crosses[:4])}")
     encoder = mh.BlockEncoder(["site_id", ["site_id", "device_model"]])
     features, seconds = _timed(encoder.fit_transform, train, "click")

@@ -1,32 +1,22 @@
 """Flags made from the parameters of models and of `read`."""
 
+import dataclasses
 import functools
 import inspect
 import re
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import TypeVar
 
 import click
 
-from manyhot._io.options import FORMATS
+from manyhot._io.options import FORMATS, Options
 from manyhot._predict.ftrl import FTRL
 
-Command = Callable[..., Any]
+Command = Callable[..., None]
+Decorator = Callable[[Command], Command]
+Value = TypeVar("Value")
 
-READ_OPTIONS = (
-    "separator",
-    "header",
-    "names",
-    "skip",
-    "encoding",
-    "quote",
-    "escape",
-    "decimal",
-    "where",
-    "format",
-    "lists",
-    "date_order",
-)
+READ_OPTIONS = dataclasses.asdict(Options())
 _TYPES = {"threads": int, "iterations": int, "format": click.Choice(list(FORMATS))}
 _NAME_LISTS = ("numeric", "binned", "categorical", "names", "unique", "stats")
 _CROSS_WORDS = {"interactions": ["pairs"], "crosses": ["auto", "none"]}
@@ -37,25 +27,33 @@ def commas(values: tuple[str, ...]) -> list[str]:
     return [name for value in values for name in value.split(",")]
 
 
-def number_or_word(text: Any) -> Any:
-    if not isinstance(text, str):
-        return text
+def unless_none(word: str | None) -> str | None:
+    """The word "none" stands for None, which also takes back a flag that a model remembers."""
+    return None if word is None or word.lower() == "none" else word
+
+
+def number_or_word(value: object) -> str | float | None:
+    text = str(value)
     for kind in (int, float):
         try:
             return kind(text)
         except ValueError:
             continue
-    return None if text.lower() == "none" else text
+    return unless_none(text)
 
 
-def descriptions(*documented: Any) -> dict[str, str]:
+def default_of(function: Callable[..., object], name: str) -> object:
+    return inspect.signature(function).parameters[name].default
+
+
+def descriptions(*documented: object) -> dict[str, str]:
     """What the docstrings say of each argument; the later ones win."""
     text = "\n".join(inspect.getdoc(thing) or "" for thing in documented)
     entries = re.findall(r"^    (\w+): (.*(?:\n {8}.*)*)", text, re.MULTILINE)
     return {name: " ".join(words.replace("`", "").split()) for name, words in entries}
 
 
-def flag(name: str, default: Any, description: str) -> Callable[[Command], Command]:
+def flag(name: str, default: object, description: str) -> Decorator:
     option = functools.partial(click.option, help=description, show_default=default is not None)
     if isinstance(default, bool) or name in ("progress", "header"):
         return option(f"--{name}/--no-{name}", default=default)
@@ -81,14 +79,14 @@ def flag(name: str, default: Any, description: str) -> Callable[[Command], Comma
         )
     if name == "half_life":
         return option(type=number_or_word, metavar="30d|NUMBER")
-    if name in ("l2", "alpha", "learning_rate") and default == "auto":
+    if name == "smoothing" or (name in ("l2", "alpha", "learning_rate") and default == "auto"):
         return option(default=default, type=number_or_word, metavar="FLOAT|auto")
     return option(default=default, type=_TYPES.get(name, str if default is None else type(default)))
 
 
 def _crosses(values: tuple[str, ...], words: list[str]) -> str | list[list[str]] | None:
     if len(values) == 1 and values[0] in words:
-        return number_or_word(values[0])
+        return unless_none(values[0])
     return [value.split(",") for value in values]
 
 
@@ -115,30 +113,37 @@ def _class_weights(values: tuple[str, ...]) -> str | dict[int | str, float] | No
         raise click.BadParameter("write it like 'balanced', or '0=1,1=5'") from None
 
 
-def flags(defaults: dict[str, Any], described: dict[str, str]) -> Callable[[Command], Command]:
-    def decorate(command: Command) -> Command:
-        for name, default in reversed(defaults.items()):
-            command = flag(name, default, described.get(name, ""))(command)
-        return command
+def stacked(*decorators: Decorator) -> Decorator:
+    """The same as writing them one above the other."""
+    return lambda command: functools.reduce(lambda inner, outer: outer(inner), reversed(decorators), command)
 
-    return decorate
+
+def flags(defaults: Mapping[str, object], described: Mapping[str, str]) -> Decorator:
+    return stacked(*(flag(name, default, described.get(name, "")) for name, default in defaults.items()))
+
+
+def option_of(function: Callable[..., object], name: str, description: str) -> Decorator:
+    """The flag of one of a function's parameters, with its default."""
+    return flag(name, default_of(function, name), description)
+
+
+def list_option(name: str, description: str) -> Decorator:
+    """The command gets a list of names, or of ids."""
+    return click.option(
+        name, multiple=True, metavar="A,B", help=description, callback=lambda _, __, values: commas(values)
+    )
 
 
 model_argument = click.argument("model_path", metavar="MODEL")
 running_options = flags({"threads": None, "progress": None}, descriptions(FTRL))
+feature_options = stacked(
+    click.option("--item-features", metavar="FILE", help="For a Ranker, a file with a row for each item."),
+    click.option("--user-features", metavar="FILE", help="Likewise, for each user."),
+)
 
 
-def describing(command: Command) -> Command:
-    for side in ("user", "item"):
-        words = f"For a Ranker, a file with a row of features for each {side}."
-        command = click.option(f"--{side}-features", metavar="FILE", help=words)(command)
-    return command
-
-
-def feature_files(arguments: dict[str, Any]) -> dict[str, str]:
-    """Takes the files of features out of the arguments."""
-    given = {name: arguments.pop(name, None) for name in ("user_features", "item_features")}
-    return {name: path for name, path in given.items() if path is not None}
+def given(**flags: Value | None) -> dict[str, Value]:
+    return {name: value for name, value in flags.items() if value is not None}
 
 
 def in_flag_words(message: str) -> str:

@@ -11,7 +11,7 @@ import tempfile
 import warnings
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import IO, NamedTuple
 
 import click
 import pyarrow as pa
@@ -20,21 +20,20 @@ from manyhot._base.writing import replacing
 from manyhot._cli.cells import escaped, printable
 from manyhot._cli.options import Command
 from manyhot._io import compute as pc
-from manyhot._io.formats import format_of
+from manyhot._io.files import format_of
 from manyhot._io.values import is_text
 
 _CODECS = {".gz": "gzip", ".zst": "zstd", ".bz2": "bz2"}
 
 
-def check_target(path: str | None, inputs: Iterable[str]) -> None:
+def check_target(path: str | None, inputs: Iterable[str | None]) -> None:
     """Refuses, before any work is done, a path that could not or should not be written."""
     if path is None:
         return
     if os.path.isdir(path) or not Path(path).absolute().parent.is_dir():
         raise ValueError(f"cannot write '{path}': name a file in a folder that exists")
-    if os.path.isfile(path) and any(
-        os.path.isfile(given) and os.path.samefile(path, given) for given in inputs
-    ):
+    files = filter(os.path.isfile, filter(None, inputs))
+    if os.path.isfile(path) and any(os.path.samefile(path, file) for file in files):
         raise ValueError(f"'{path}' is an input too, and would be lost; name another file")
 
 
@@ -58,13 +57,13 @@ def writes_table(command: Command) -> Command:
         "--verbatim", is_flag=True, help="In CSV, put no ' before text that a spreadsheet would run."
     )
     @functools.wraps(command)
-    def writing(out: str | None, verbatim: bool, **arguments: Any) -> Any:
-        return command(out=Output(out, verbatim), **arguments)
+    def writing(out: str | None, verbatim: bool, **arguments: object) -> None:
+        command(out=Output(out, verbatim), **arguments)
 
     return writing
 
 
-def _write_text(tables: Iterator[pa.Table], sink: Any, separator: str, is_verbatim: bool) -> None:
+def _write_text(tables: Iterator[pa.Table], sink: IO[bytes], separator: str, is_verbatim: bool) -> None:
     from pyarrow import csv as arrow
 
     any_escaped = False
@@ -92,7 +91,7 @@ def _write_text(tables: Iterator[pa.Table], sink: Any, separator: str, is_verbat
         )
 
 
-def _any_match(column: Any, pattern: str) -> bool:
+def _any_match(column: pa.ChunkedArray, pattern: str) -> bool:
     return bool(pc.any(pc.match_substring_regex(column, pattern)).as_py())
 
 

@@ -12,25 +12,16 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
-from manyhot._base.estimator import Estimator
-from manyhot._cli.options import READ_OPTIONS, Command, descriptions, flags
-from manyhot._io.files import Files, read
-from manyhot._io.formats import format_of
+from manyhot._cli.models import Model
+from manyhot._cli.options import READ_OPTIONS, Command, descriptions, flags, stacked, unless_none
+from manyhot._io.files import Files, format_of, read
 from manyhot._io.inputs import ColumnEstimator
-from manyhot._io.options import Options
+from manyhot._io.options import CSV_OPTIONS, Options
 from manyhot._io.paths import expand
 from manyhot._io.source import matching
 
-# The others tell the layout of one format.
-_FOR_ANY_FORMAT = ("where", "lists", "date_order")
 
-
-def unless_none(word: str | None) -> str | None:
-    """The word "none" takes back a flag that a model remembers."""
-    return None if word is None or word.lower() == "none" else word
-
-
-def _lists_of(model: Estimator[Any]) -> dict[str, str]:
+def _lists_of(model: Model) -> dict[str, str]:
     """Which of the columns that a model reads were split into lists in training."""
     marks = (model._flags or {}).get("lists")
     if not isinstance(model, ColumnEstimator) or not isinstance(marks, Mapping):
@@ -48,21 +39,21 @@ class Reading:
     def files(self) -> Files:
         return Files(self.paths, Options(**self.options), self.threads)
 
-    def meaning_as_in_training(self, model: Estimator[Any]) -> "Reading":
+    def meaning_as_in_training(self, model: Model) -> "Reading":
         """With the options that tell what cells mean, which hold for any file that the model reads."""
         lists = _lists_of(model) | (self.options.get("lists") or {})
         meanings = {"date_order": (model._flags or {}).get("date_order")} | self.options | {"lists": lists}
         kept = {name: value for name, value in meanings.items() if value or name in self.options}
         return dataclasses.replace(self, options=kept)
 
-    def as_in_training(self, model: Estimator[Any]) -> "Reading":
+    def as_in_training(self, model: Model) -> "Reading":
         """With the options of the model's last training, where none is given and they suit the format."""
         saved = model._flags or {}
-        by_suffix = format_of(expand(self.paths)[0].path)
+        by_suffix = format_of(expand(self.paths)[0][0])
         kind = self.options.get("format") or by_suffix
         # Any suffix that is not known, and standard input, pass for CSV.
         is_alike = kind == saved.get("format") or (kind == "csv" and "format" not in self.options)
-        suiting = saved.keys() & (READ_OPTIONS if is_alike else _FOR_ANY_FORMAT)
+        suiting = (saved.keys() & READ_OPTIONS) - (set() if is_alike else {"format", *CSV_OPTIONS})
         options = {name: saved[name] for name in sorted(suiting - {"lists"})} | self.options
         return dataclasses.replace(self, options=options).meaning_as_in_training(model)
 
@@ -80,7 +71,7 @@ def reads_files(command: Command) -> Command:
     """Adds FILE... (- is standard input) and the options of `read`; the command gets `reading`."""
 
     @functools.wraps(command)
-    def opened(paths: tuple[str, ...], **arguments: Any) -> Any:
+    def opened(paths: tuple[str, ...], threads: int | None, **arguments: object) -> None:
         options = _given_options(arguments)
         with tempfile.TemporaryDirectory() as folder:
             # Files are read more than once, and a pipe cannot be.
@@ -89,9 +80,7 @@ def reads_files(command: Command) -> Command:
                 with open(spool, "wb") as file:
                     shutil.copyfileobj(sys.stdin.buffer, file)
             named = [spool if path == "-" else path for path in paths]
-            return command(reading=Reading(named, options, arguments.get("threads")), **arguments)
+            command(reading=Reading(named, options, threads), threads=threads, **arguments)
 
-    defaults = {name: getattr(Options, name) for name in READ_OPTIONS}
-    return click.argument("paths", metavar="FILE...", nargs=-1, required=True)(
-        flags(defaults, descriptions(read))(opened)
-    )
+    paths = click.argument("paths", metavar="FILE...", nargs=-1, required=True)
+    return stacked(paths, flags(READ_OPTIONS, descriptions(read)))(opened)

@@ -1,16 +1,18 @@
 """The commands that only a recommender answers."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import click
 import pyarrow as pa
 
-import manyhot as mh
 from manyhot._base.running import advance, quiet, running
+from manyhot._base.types import Column
 from manyhot._cli.cells import unescaped
-from manyhot._cli.options import Command, commas, model_argument, running_options
+from manyhot._cli.models import load
+from manyhot._cli.options import list_option, model_argument, option_of, running_options, stacked
 from manyhot._cli.output import Output, check_target, write_tables, writes_table
+from manyhot._io.files import Files
 from manyhot._recommend.base import Recommender
 from manyhot._recommend.ids import as_ids
 from manyhot._recommend.interactions import roles_of
@@ -18,24 +20,27 @@ from manyhot._recommend.rules import check_spelling, table_in
 
 _IDS_AT_ONCE = 1 << 16
 
-
-def _rules(command: Command) -> Command:
-    allow = "A file of the only items to list, such as a stock list; with a column of users, each user's own."
-    command = click.option("--deny", metavar="FILE", help="Likewise, of the items never to list.")(command)
-    return click.option("--allow", metavar="FILE", help=allow)(command)
+_rules = stacked(
+    click.option(
+        "--allow",
+        metavar="FILE",
+        help="A file of the only items to list, such as the stock; with a column of users, each user's own.",
+    ),
+    click.option("--deny", metavar="FILE", help="Likewise, of the items never to list."),
+)
 
 
 def _load(path: str, threads: int | None) -> Recommender:
-    model = mh.load(path).set_params(threads=threads, progress=False)
+    model = load(path, threads=threads, progress=False)
     if not isinstance(model, Recommender):
         raise ValueError(f"'{path}' holds {model!r}, which is no recommender; use manyhot predict")
     return model
 
 
-def _rule(model: Recommender, path: str | None) -> Any:
+def _rule(model: Recommender, path: str | None) -> Column | pa.Table | None:
     if path is None:
         return None
-    files = mh.read(path, stream=True)
+    files = Files(path)
     ids = table_in(files, roles_of(model._fitted)).columns
     # The file may be one that a command wrote.
     ids = list(map(unescaped, ids)) if files.textual else ids
@@ -43,7 +48,9 @@ def _rule(model: Recommender, path: str | None) -> Any:
     return ids[0] if len(ids) == 1 else pa.table(ids, ["item", "user"])
 
 
-def _write_by_parts(ids: Any, rank: Command, out: Output, threads: int | None, progress: bool | None) -> None:
+def _write_by_parts(
+    ids: Column, rank: Callable[[Column], pa.Table], out: Output, threads: int | None, progress: bool | None
+) -> None:
     def tables() -> Iterator[pa.Table]:
         with running(threads, progress, "rank", len(ids), "ids") as bar:
             for start in range(0, len(ids), _IDS_AT_ONCE):
@@ -56,9 +63,9 @@ def _write_by_parts(ids: Any, rank: Command, out: Output, threads: int | None, p
 
 @click.command()
 @model_argument
-@click.option("--users", multiple=True, metavar="A,B", help="By default all.")
-@click.option("--basket", multiple=True, metavar="A,B", help="Rank for someone new, who has these items.")
-@click.option("--n", default=10, show_default=True, help="Items for each user.")
+@list_option("--users", "By default all.")
+@list_option("--basket", "Rank for someone new, who has these items.")
+@option_of(Recommender.recommend, "n", "Items for each user.")
 @click.option("--include-seen", is_flag=True, help="Rank the items that a user has had, too.")
 @_rules
 @click.option("--at-most", type=(str, int), metavar="COLUMN N", help="For a Ranker, a cap for each category.")
@@ -66,8 +73,8 @@ def _write_by_parts(ids: Any, rank: Command, out: Output, threads: int | None, p
 @running_options
 def recommend(
     model_path: str,
-    users: tuple[str, ...],
-    basket: tuple[str, ...],
+    users: list[str],
+    basket: list[str],
     allow: str | None,
     deny: str | None,
     out: Output,
@@ -82,30 +89,30 @@ def recommend(
     manyhot recommend model.mh --allow stock.csv --out top.parquet
     manyhot recommend model.mh --basket tea,milk
     """
-    check_target(out.path, [model_path, allow or "", deny or ""])
+    check_target(out.path, [model_path, allow, deny])
     model = _load(model_path, threads)
     request |= {"allow": _rule(model, allow), "deny": _rule(model, deny)}
     if basket and users:
         raise click.UsageError("give --users or --basket, not both")
     if basket:
-        model._fitted.data.items.find_all(quiet(threads), as_ids("--basket", commas(basket)))
-        write_tables([model.recommend_for(commas(basket), **request).drop_columns(["user"])], out)
+        model._fitted.data.items.find_all(quiet(threads), as_ids("--basket", basket))
+        write_tables([model.recommend_for(basket, **request).drop_columns(["user"])], out)
         return
-    wanted = commas(users) or model._fitted.data.users.values()
+    wanted = users or model._fitted.data.users.values()
     _write_by_parts(wanted, lambda part: model.recommend(part, **request), out, threads, progress)
 
 
 @click.command()
 @model_argument
-@click.option("--items", multiple=True, metavar="A,B", help="By default all.")
-@click.option("--n", default=10, show_default=True, help="Similar items for each item.")
+@list_option("--items", "By default all.")
+@option_of(Recommender.similar_items, "n", "Similar items for each item.")
 @_rules
-@click.option("--min-users", default=0, help="List only items that have at least so many users.")
+@option_of(Recommender.similar_items, "min_users", "List only items that have at least so many users.")
 @writes_table
 @running_options
 def similar(
     model_path: str,
-    items: tuple[str, ...],
+    items: list[str],
     allow: str | None,
     deny: str | None,
     out: Output,
@@ -118,8 +125,8 @@ def similar(
     \b
     manyhot similar model.mh --items tea --allow stock.csv
     """
-    check_target(out.path, [model_path, allow or "", deny or ""])
+    check_target(out.path, [model_path, allow, deny])
     model = _load(model_path, threads)
     request |= {"allow": _rule(model, allow), "deny": _rule(model, deny)}
-    wanted = commas(items) or model._fitted.data.items.values()
+    wanted = items or model._fitted.data.items.values()
     _write_by_parts(wanted, lambda part: model.similar_items(part, **request), out, threads, progress)

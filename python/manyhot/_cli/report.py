@@ -5,7 +5,7 @@ import functools
 import io
 from collections.abc import Callable, Iterable, Iterator
 from html import escape
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -13,15 +13,23 @@ import pyarrow as pa
 from manyhot import FFM, FTRL, HPF, drift, importance, plot
 from manyhot._base import checks
 from manyhot._base.running import quiet
-from manyhot._cli.summary import Facts, describe, shown
+from manyhot._cli.summary import describe, shown
 from manyhot._io.inputs import locate, windows
 from manyhot._io.labels import Targets
 from manyhot._io.source import Source
 from manyhot._predict.base import Learner
 from manyhot._predict.effects import BlockModel
+from manyhot._predict.predictor import Predictor
+from manyhot._predict.scorer import Scorer
 from manyhot._recommend.base import Recommender
 from manyhot._recommend.ranking import top_by_factor
+from manyhot._selection.metrics import Metrics
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+# A function of `manyhot.plot` that lacks only its `ax`.
+Drawing = Callable[..., "Axes"]
 _SAMPLE_ROWS = 10_000
 _TOP = 25
 _STYLE = """
@@ -31,7 +39,7 @@ td, th { text-align: left; vertical-align: top; padding: .2rem 1rem .2rem 0; bor
 """
 
 
-def _table(title: str, header: Iterable[str], rows: Iterable[Iterable[Any]]) -> str:
+def _table(title: str, header: Iterable[str], rows: Iterable[Iterable[object]]) -> str:
     head = "".join(f"<th>{escape(name)}</th>" for name in header)
     body = "".join(
         "<tr>" + "".join(f"<td>{escape(shown(cell))}</td>" for cell in row) + "</tr>" for row in rows
@@ -39,7 +47,7 @@ def _table(title: str, header: Iterable[str], rows: Iterable[Iterable[Any]]) -> 
     return f"<h2>{escape(title)}</h2><table><tr>{head}</tr>{body}</table>"
 
 
-def _picture(draw: Callable[..., Any]) -> str:
+def _picture(draw: Drawing) -> str:
     figure = checks.extra("matplotlib.figure", "plot").Figure(figsize=(6, 4.6), layout="constrained")
     png = io.BytesIO()
     ax = draw(ax=figure.subplots())
@@ -48,15 +56,17 @@ def _picture(draw: Callable[..., Any]) -> str:
     return f'<img alt="{escape(ax.get_title())}" src="data:image/png;base64,{encoded}">'
 
 
-def _drawings(model: Any, test: Source, y: str | None, metrics: Facts) -> Iterator[Callable[..., Any]]:
+def _drawings(
+    model: Predictor | Recommender, test: Source, y: str | None, metrics: Metrics
+) -> Iterator[Drawing]:
     if isinstance(model, Learner | HPF) and model.history_.num_rows > 1:
         yield functools.partial(plot.learning_curve, model)
     if isinstance(model, Recommender):
         yield functools.partial(plot.precision_by_activity, model, test, metrics["n"])
-    elif not model._regresses():
+    elif isinstance(model, Scorer):
         yield functools.partial(plot.calibration, model, test, y)
-    if metrics.get("auc") is not None:
-        yield functools.partial(plot.roc, model, test, y)
+        if metrics.get("auc") is not None:
+            yield functools.partial(plot.roc, model, test, y)
     if isinstance(model, BlockModel):
         yield functools.partial(plot.blocks, model)
     if isinstance(model, FFM):
@@ -66,7 +76,7 @@ def _drawings(model: Any, test: Source, y: str | None, metrics: Facts) -> Iterat
         yield from (functools.partial(plot.predictive_check, check, of) for of in check)
 
 
-def _strongest(model: Any, test: Source) -> str:
+def _strongest(model: Predictor | Recommender, test: Source) -> str:
     if isinstance(model, Recommender) and model._fitted.has_factors:
         state = model._fitted
         top = top_by_factor(state, 8, quiet()).to_pylist()
@@ -101,7 +111,7 @@ def _listed(title: str, table: pa.Table) -> str:
 
 
 def _diagnosis(
-    model: Any, test: Source, y: str | None, weight: str | None, before: Source | None
+    model: Predictor | Recommender, test: Source, y: str | None, weight: str | None, before: Source | None
 ) -> Iterator[str]:
     if not isinstance(model, Recommender):
         inputs = model._fitted.inputs
@@ -121,7 +131,12 @@ def _diagnosis(
 
 
 def page(
-    model: Any, test: Source, y: str | None, weight: str | None, metrics: Facts, before: Source | None = None
+    model: Predictor | Recommender,
+    test: Source,
+    y: str | None,
+    weight: str | None,
+    metrics: Metrics,
+    before: Source | None = None,
 ) -> str:
     title = escape(f"{type(model).__name__} on {test.title}")
     figures = ((name, value) for name, value in metrics.items() if name not in ("by_activity", "segments"))

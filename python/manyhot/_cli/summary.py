@@ -1,14 +1,16 @@
 """What there is to tell of a model, as names and values."""
 
-from typing import Any
+from collections.abc import Mapping
 
 from manyhot import _core
+from manyhot._cli.models import Model
 from manyhot._encode.base import Encoder
 from manyhot._predict.base import Learner
 from manyhot._predict.effects import BlockModel
+from manyhot._predict.scorer import Scorer
 from manyhot._recommend.base import Recommender
 
-Facts = dict[str, Any]
+Facts = dict[str, object]
 
 
 def _column(column: _core.ColumnSpec) -> str:
@@ -16,7 +18,7 @@ def _column(column: _core.ColumnSpec) -> str:
     return f"{column.name} ({counted.get(column.kind, column.kind)})"
 
 
-def describe(model: Any) -> Facts:
+def describe(model: Model) -> Facts:
     facts: Facts = {"model": repr(model), "rows_seen": getattr(model, "rows_seen_", None)}
     if isinstance(model, Recommender):
         data = model._fitted.data
@@ -32,7 +34,7 @@ def describe(model: Any) -> Facts:
         facts |= {
             "label": model._fitted.inputs.label,
             "weight": model._fitted.inputs.weight,
-            "classes": None if model._regresses() else model.classes_.tolist(),
+            "classes": model.classes_.tolist() if isinstance(model, Scorer) else None,
         }
     if isinstance(model, Learner):
         history = model.history_.to_pylist()
@@ -46,13 +48,13 @@ def describe(model: Any) -> Facts:
     return {name: value for name, value in facts.items() if value is not None}
 
 
-def shown(value: Any) -> str:
+def shown(value: object) -> str:
     if isinstance(value, list):
         return ", ".join(map(shown, value))
     return f"{value:.5g}" if isinstance(value, float) else str(value)
 
 
-def as_lines(facts: Facts) -> str:
+def as_lines(facts: Mapping[str, object]) -> str:
     width = max(map(len, facts))
     lines = []
     for name, value in facts.items():

@@ -1,5 +1,6 @@
 """`manyhot train`: a command for each model, with a flag for each of its parameters."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import click
@@ -8,18 +9,22 @@ import manyhot as mh
 from manyhot._cli.continuing import more
 from manyhot._cli.options import (
     Command,
-    commas,
-    describing,
+    default_of,
     descriptions,
-    feature_files,
+    feature_options,
     flags,
+    given,
+    list_option,
     number_or_word,
+    stacked,
 )
 from manyhot._cli.output import check_target
 from manyhot._cli.reading import Reading, reads_files
 from manyhot._cli.summary import as_lines, describe
 from manyhot._io.files import Files
+from manyhot._predict.base import Learner
 from manyhot._predict.regressors import Regressor
+from manyhot._recommend.base import Recommender
 
 
 class Training(click.Group):
@@ -45,88 +50,88 @@ def train() -> None:
 
 train.add_command(more)
 
-
-def _finishing(command: Command) -> Command:
-    for option in (
-        click.option(
-            "--checkpoint",
-            metavar="FILE",
-            help="With --ray: write this after each round, and resume from it.",
-        ),
-        click.option("--workers", type=int, help="With --ray: the number of workers; by default one a node."),
-        click.option(
-            "--ray", is_flag=False, flag_value="", metavar="[ADDRESS]", help="Train on a Ray cluster."
-        ),
-        click.option("--out", required=True, metavar="FILE", help="Where to save the model."),
-    ):
-        command = option(command)
-    return command
+_finishing = stacked(
+    click.option("--out", required=True, metavar="FILE", help="Where to save the model."),
+    click.option("--ray", is_flag=False, flag_value="", metavar="[ADDRESS]", help="Train on a Ray cluster."),
+    click.option("--workers", type=int, help="With --ray: the number of workers; by default one a node."),
+    click.option("--checkpoint", metavar="FILE", help="With --ray: write this each round, to resume from."),
+)
 
 
 def _fit(
-    kind: type,
+    kind: type[Learner | Recommender],
     reading: Reading,
     files: Files,
-    roles: dict[str, Any],
-    arguments: dict[str, Any],
-    **saving: bool,
+    roles: Mapping[str, Any],
+    *,
+    out: str,
+    ray: str | None,
+    workers: int | None,
+    checkpoint: str | None,
+    compact: bool = False,
+    item_features: str | None = None,
+    user_features: str | None = None,
+    **params: object,
 ) -> None:
-    out = arguments.pop("out")
-    address = arguments.pop("ray")
-    cluster = {name: arguments.pop(name) for name in ("workers", "checkpoint")}
-    check_target(
-        out,
-        [*files.paths, *getattr(roles.get("validation"), "paths", []), *feature_files(dict(roles)).values()],
-    )
-    model = kind(**arguments)
-    if address is not None:
-        roles = {name: value for name, value in roles.items() if not name.endswith("_features")}
-        mh.ray.fit(model, files, **roles, address=address or None, **cluster)
-    elif any(value is not None for value in cluster.values()):
+    """`roles` are the arguments of the model's `fit`."""
+    validation = roles.get("validation")
+    validation_paths = validation.paths if isinstance(validation, Files) else []
+    check_target(out, [*files.paths, *validation_paths, item_features, user_features])
+    model = kind().set_params(**params)
+    if ray is not None:
+        mh.ray.fit(model, files, **roles, address=ray or None, workers=workers, checkpoint=checkpoint)
+    elif workers is not None or checkpoint is not None:
         raise click.UsageError("--workers and --checkpoint need --ray")
     else:
-        model.fit(files, **roles)
+        model.fit(files, **roles, **given(item_features=item_features, user_features=user_features))
     model._flags = reading.options or None
-    model.save(out, **saving)
+    if isinstance(model, Learner):
+        model.save(out, compact=compact)
+    else:
+        model.save(out)
     click.echo(as_lines(describe(model) | {"saved": out}))
 
 
-def _register(kind: Any, command: Command, example: str, documented: list[type]) -> None:
+def _register(
+    kind: type[Learner | Recommender], command: Command, example: str, documented: list[type]
+) -> None:
     name = kind.__name__.lower()
     summary = (kind.__doc__ or "").splitlines()[0].replace("`", "")
     command = flags(kind._defaults(), descriptions(*documented, kind))(reads_files(command))
     train.command(name, help=f"{summary}\n\n\b\nmanyhot train {name} {example} --out model.mh")(command)
 
 
-def _click_command(kind: type) -> None:
+def _click_command(kind: type[Learner]) -> None:
     @click.option("--label", help="The label's column. libffm, libsvm and Vowpal Wabbit files need none.")
-    @click.option("--drop", multiple=True, metavar="A,B", help="Columns that are no features.")
+    @list_option("--drop", "Columns that are no features.")
     @click.option("--weight", help="The column of row weights.")
-    @click.option("--validation", default="auto", metavar="FILE|SHARE|none", help="What to stop early on.")
+    @click.option(
+        "--validation",
+        default=default_of(kind.fit, "validation"),
+        metavar="FILE|SHARE|none",
+        help="What to stop early on.",
+    )
     @click.option("--compact", is_flag=True, help="Save for serving only, without the optimiser's state.")
     @_finishing
     def command(
         reading: Reading,
         label: str | None,
-        drop: tuple[str, ...],
+        drop: list[str],
         weight: str | None,
         validation: str,
-        compact: bool,
         **arguments: Any,
     ) -> None:
         files = reading.files()
         if label is None and files.default_label is None:
             raise click.UsageError("Missing option '--label'.")
         held = number_or_word(validation)
-        held = Files(held, files.options) if isinstance(held, str) and held != "auto" else held
-        _fit(
-            kind,
-            reading,
-            files.without(commas(drop)),
-            {"y": label, "sample_weight": weight, "validation": held},
-            arguments,
-            compact=compact,
-        )
+        is_path = isinstance(held, str) and held != "auto"
+        roles = {
+            "y": label,
+            "sample_weight": weight,
+            "validation": Files(validation, files.options) if is_path else held,
+        }
+        _fit(kind, reading, files.without(drop), roles, **arguments)
 
     documented: list[type] = [mh.Effects, mh.FTRLRegressor, mh.FTRL]
     if kind in (mh.FM, mh.FMRegressor, mh.FFMRegressor):
@@ -135,18 +140,18 @@ def _click_command(kind: type) -> None:
     _register(kind, command, f"train.csv --label {label} --drop id", documented)
 
 
-def _recommender_command(kind: type) -> None:
-    @click.option("--user", default="user", show_default=True, help="The column of users.")
-    @click.option("--item", default="item", show_default=True, help="The column of items.")
+def _recommender_command(kind: type[Recommender]) -> None:
+    @click.option("--user", help="The column of users; by default user.")
+    @click.option("--item", help="The column of items; by default item.")
     @click.option("--value", help="The column of counts. Without it each row counts 1.")
     @click.option("--time", help="The column of times, for a Ranker or for --half-life.")
     @_finishing
     def command(reading: Reading, **arguments: Any) -> None:
         roles = {name: arguments.pop(name) for name in ("user", "item", "value", "time")}
-        _fit(kind, reading, reading.files(), roles | feature_files(arguments), arguments)
+        _fit(kind, reading, reading.files(), roles, **arguments)
 
     if kind is mh.Ranker:
-        command = describing(command)
+        command = feature_options(command)
     _register(kind, command, "plays.tsv --user listener --item artist --value plays", [mh.HPF])
 
 

@@ -1,20 +1,20 @@
 """Labels and weights, given as arrays or as the names of columns."""
 
+import contextlib
 import itertools
 import sys
 import warnings
-from collections.abc import Collection, Iterator, Sequence
-from typing import NamedTuple, TypeAlias
+from collections.abc import Collection, Iterator, Sequence, Sized
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from manyhot import _core
+from manyhot._base.types import Column, Labels, Weights
 from manyhot._io.source import Source, Window, alone
-from manyhot._io.values import Column, Values, to_column
+from manyhot._io.values import to_column
 
-# A value for each row, or the name of their column.
-Labels: TypeAlias = Values | str | None
 # On fewer rows a column may equal the labels by chance.
 _MIN_ROWS_ALIKE = 64
 
@@ -34,13 +34,13 @@ def given_classes(classes: object) -> Window | None:
     return None if classes is None else alone("classes", to_column("classes", classes))
 
 
-def _as_column(name: str, given: Values) -> Column:
-    if not hasattr(given, "__len__") and not hasattr(given, "__array__"):
+def _as_column(name: str, given: object) -> Column:
+    if not isinstance(given, Sized) and not hasattr(given, "__array__"):
         raise TypeError(f"{name} must be a column name, or an array with a value for each row, not {given!r}")
-    nested = isinstance(given, list | tuple) and len(given) > 0 and isinstance(given[0], list)
-    given = np.asarray(given) if nested or not hasattr(given, "__len__") else given
+    is_nested = isinstance(given, list | tuple) and len(given) > 0 and isinstance(given[0], list)
+    given = np.asarray(given) if is_nested or not isinstance(given, Sized) else given
     shape: tuple[int, ...] = getattr(given, "shape", ())
-    if name == "y" and len(shape) == 2 and shape[1] == 1:
+    if name == "y" and shape[1:] == (1,):
         category = getattr(sys.modules.get("sklearn.exceptions"), "DataConversionWarning", UserWarning)
         warnings.warn("A column-vector y was passed when a 1d array was expected", category, stacklevel=2)
         given = np.asarray(given).reshape(-1)
@@ -49,32 +49,20 @@ def _as_column(name: str, given: Values) -> Column:
     return to_column(name, given)
 
 
-def _starts_like(cells: pa.ChunkedArray, labels: pa.ChunkedArray) -> bool:
-    try:
-        ours, theirs = (_core.keys(alone("", column[: len(cells)])) for column in (cells, labels))
-    except (ValueError, TypeError):
-        return False
-    return np.array_equal(ours, theirs)
-
-
 class Targets:
     """The labels and weights of one call."""
 
-    def __init__(self, source: Source, y: Labels, sample_weight: Labels = None) -> None:
+    def __init__(self, source: Source, y: Labels, sample_weight: Weights = None) -> None:
         self._source = source
-        self._given: dict[str, Values] = {
-            role: source.resolve(given) if isinstance(given, str) else _as_column(role, given)
-            for role, given in (
-                ("y", source.default_label if y is None else y),
-                ("sample_weight", source.default_weight if sample_weight is None else sample_weight),
-            )
-            if given is not None
-        }
-        self.has_labels = "y" in self._given
-        self.columns = [given for given in self._given.values() if isinstance(given, str)]
-        self.label: str | None = self._given["y"] if isinstance(self._given.get("y"), str) else None
-        weights = self._given.get("sample_weight")
-        self.weight = weights if isinstance(weights, str) else None
+        y = source.default_label if y is None else y
+        given = {"y": y, "sample_weight": source.default_weight if sample_weight is None else sample_weight}
+        self._names = {role: source.resolve(name) for role, name in given.items() if isinstance(name, str)}
+        arrays = {role: values for role, values in given.items() if not isinstance(values, str | None)}
+        self._arrays = {role: _as_column(role, values) for role, values in arrays.items()}
+        self.has_labels = y is not None
+        self.columns = list(self._names.values())
+        self.label = self._names.get("y")
+        self.weight = self._names.get("sample_weight")
         # A Series that was taken from X, and perhaps left in it.
         self._series_name = name if isinstance(name := getattr(y, "name", None), str) else None
         if source.rows is not None:
@@ -82,35 +70,35 @@ class Targets:
 
     def features(self, named: Collection[str]) -> list[str]:
         """The columns but the label, weight and tag. One that repeats `y` is the label, unless `named`."""
-        source = self._source
+        source, series = self._source, self._series_name
         others = (*self.columns, source.default_weight, source.tag)
         names = [name for name in source.flat_names() if name not in others]
-        if not self.has_labels or self.label is not None or not source.named:
+        if "y" not in self._arrays or not source.named:
             return names
         unnamed = [name for name in names if name not in named]
-        copies = self._copies_of_labels(unnamed)
-        if self._series_name in unnamed and self._series_name not in copies:
+        copies = self._equal_to_labels(source.first_rows(unnamed, _MIN_ROWS_ALIKE))
+        if copies:
+            varies = len(self._arrays["y"].unique()) > 1
+            found = self._equal_to_labels(next(source.windows(copies)).table)
+            copies = [name for name in found if varies or name == series]
+        if series in unnamed and series not in copies:
             raise ValueError(
-                f"y is named '{self._series_name}', like a column of X, which may give the labels away; "
-                f"drop that column or pass y='{self._series_name}', or rename y if the two are unrelated"
+                f"y is named '{series}', like a column of X, which may give the labels away; "
+                f"drop that column or pass y='{series}', or rename y if the two are unrelated"
             )
         # A table's only column is surely meant as a feature.
-        if self._series_name not in copies and (len(self._given["y"]) < _MIN_ROWS_ALIKE or copies == names):
+        if series not in copies and (len(self._arrays["y"]) < _MIN_ROWS_ALIKE or copies == names):
             return names
         self.label = next(iter(copies), None)
         return [name for name in names if name not in copies]
 
-    def _copies_of_labels(self, names: list[str]) -> list[str]:
-        labels: Column = self._given["y"]
-        first = self._source.first_rows(names, _MIN_ROWS_ALIKE)
-        suspects = [name for name in first.column_names if _starts_like(first[name], labels)]
-        table = next(self._source.windows(suspects)).table if suspects else first
-        varies = suspects and len(labels.unique()) > 1
-        return [
-            name
-            for name in suspects
-            if (varies or name == self._series_name) and _starts_like(table[name], labels)
-        ]
+    def _equal_to_labels(self, first_rows: pa.Table) -> list[str]:
+        names = []
+        for name in first_rows.column_names:
+            ours, theirs = alone(name, first_rows[name]), alone("y", self._arrays["y"][: len(first_rows)])
+            with contextlib.suppress(ValueError, TypeError):
+                names += [name] if np.array_equal(_core.keys(ours), _core.keys(theirs)) else []
+        return names
 
     def require_labels(self, model: object) -> None:
         if not self.has_labels:
@@ -120,30 +108,24 @@ class Targets:
             )
 
     def _check_lengths(self, rows: int, more: bool = False) -> None:
-        for role, given in self._given.items():
-            if not isinstance(given, str) and (len(given) < rows if more else len(given) != rows):
+        for role, given in self._arrays.items():
+            if len(given) < rows if more else len(given) != rows:
                 raise ValueError(f"{role} has {len(given)} values, and X has {'at least ' * more}{rows} rows")
-
-    def _part(self, role: str, table: pa.Table, first: int) -> Window | None:
-        given = self._given.get(role)
-        if isinstance(given, str):
-            return alone(given, table[given], first)
-        return None if given is None else alone(role, given.slice(first, table.num_rows), first)
 
     def batches(self, columns: Sequence[str], whole: bool = False) -> Iterator[Batch]:
         """At least one batch; with `whole`, just one."""
         needed = list(dict.fromkeys([*columns, *self.columns]))
         # Labels and results are matched to the rows by position.
-        is_by_position = not isinstance(self._given.get("y"), str) and (whole or self.has_labels)
+        is_by_position = "y" not in self._names and (whole or self.has_labels)
         source = self._source.with_empty_records() if is_by_position else self._source
         rows = 0
         for table, first in [(source.whole(needed), 0)] if whole else source.windows(needed):
             rows += table.num_rows
             self._check_lengths(rows, more=not whole)
-            labels = self._part("y", table, first)
-            yield Batch(
-                Window(table.select(columns), first), labels, self._part("sample_weight", table, first)
-            )
+            parts = {role: alone(name, table[name], first) for role, name in self._names.items()}
+            for role, values in self._arrays.items():
+                parts[role] = alone(role, values.slice(first, table.num_rows), first)
+            yield Batch(Window(table.select(columns), first), parts.get("y"), parts.get("sample_weight"))
         self._check_lengths(rows)
 
     def training_batches(self, columns: Sequence[str], whole: bool = False) -> tuple[Batch, Iterator[Batch]]:

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from manyhot._base import checks
 
+# The suffixes of each format. Any other is taken for CSV.
 FORMATS = {
     "csv": (),
     "parquet": (".parquet", ".pq"),
@@ -15,11 +16,13 @@ FORMATS = {
     "libsvm": (".svm", ".libsvm", ".svmlight", ".libfm"),
     "vw": (".vw",),
 }
+CSV_OPTIONS = ("separator", "header", "names", "skip", "encoding", "quote", "decimal", "escape")
 
 
 @dataclasses.dataclass(frozen=True)
 class Options:
-    format: str | None = None
+    """The arguments of `read`, checked."""
+
     separator: str | None = None
     header: bool | None = None
     names: Sequence[str] | None = None
@@ -28,41 +31,34 @@ class Options:
     quote: str = '"'
     decimal: str = "."
     where: str | None = None
+    format: str | None = None
     escape: str | None = None
     lists: Mapping[str, str] | None = None
     date_order: str | None = None
 
     def __post_init__(self) -> None:
-        if self.format is not None:
-            checks.choice("format", self.format, FORMATS)
-        if self.separator is not None and not (
-            isinstance(self.separator, str) and self.separator.isascii() and self.separator
-        ):
-            raise ValueError(f"separator must be one or more ASCII characters, not {self.separator!r}")
-        is_mapping = isinstance(self.lists, Mapping)
-        if self.lists is not None and not (
-            is_mapping and all(isinstance(mark, str) and mark for mark in self.lists.values())
-        ):
-            raise TypeError(
-                f"lists must map columns to what parts their items, like {{'genres': '|'}}, not "
-                f"{self.lists!r}"
-            )
-        for name, mark in (("quote", self.quote or None), ("escape", self.escape)):
-            if mark is not None and not (isinstance(mark, str) and len(mark) == 1 and mark.isascii()):
-                raise ValueError(f"{name} must be one ASCII character, not {mark!r}")
+        for name, choices in (("format", FORMATS), ("decimal", (".", ",")), ("date_order", ("dmy", "mdy"))):
+            if getattr(self, name) != getattr(Options, name):
+                checks.choice(name, getattr(self, name), choices)
         if self.header is not None:
             checks.flag("header", self.header)
-        if self.names is not None and (
-            isinstance(self.names, str) or not all(isinstance(name, str) for name in self.names)
-        ):
-            raise TypeError(f"names must be a list of column names, not {self.names!r}")
-        if self.date_order is not None:
-            checks.choice("date_order", self.date_order, ("dmy", "mdy"))
         checks.whole("skip", self.skip, 0)
-        checks.choice("decimal", self.decimal, (".", ","))
+        if self.separator is not None and not (_is_mark(self.separator) and self.separator.isascii()):
+            raise ValueError(f"separator must be one or more ASCII characters, not {self.separator!r}")
+        for name, mark in (("quote", self.quote or None), ("escape", self.escape)):
+            if mark is not None and not (_is_mark(mark) and len(mark.encode()) == 1):
+                raise ValueError(f"{name} must be one ASCII character, not {mark!r}")
+        lists = {} if self.lists is None else self.lists
+        if not (isinstance(lists, Mapping) and all(map(_is_mark, lists.values()))):
+            raise TypeError(f"lists must map columns to separators, like {{'genres': '|'}}, not {lists!r}")
+        names = [] if self.names is None else self.names
+        if isinstance(names, str) or not all(isinstance(name, str) for name in names):
+            raise TypeError(f"names must be a list of column names, not {names!r}")
         try:
             codecs.lookup(self.encoding)
         except LookupError:
-            raise ValueError(
-                f"encoding={self.encoding!r} is unknown; try 'utf-8', 'cp1252' or 'utf-16'"
-            ) from None
+            raise ValueError(f"encoding={self.encoding!r} is unknown; try 'cp1252' or 'utf-16'") from None
+
+
+def _is_mark(value: object) -> bool:
+    return isinstance(value, str) and value != ""

@@ -1,23 +1,23 @@
 """Any input as named columns that arrive a window of rows at a time."""
 
-import collections
 import contextlib
+import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
 from manyhot._base.checks import is_name
-from manyhot._base.types import Name
+from manyhot._base.types import Column, Name, Values
 from manyhot._io import compute as pc
-from manyhot._io.values import Column, Values, is_list, plain, to_column, usable
+from manyhot._io.values import is_list, plain, to_column, usable
 
 # The core learns and shuffles this many rows as one step, so streams are cut at the same places.
 WINDOW = 1 << 18
 MAX_COLUMNS = 100_000
-# Keys of a schema's metadata.
-_WEIGHT = b"manyhot:weight"
-_TAG = b"manyhot:tag"
+Types = Iterable[pa.Field]
+# The keys of a schema's metadata that name the columns of weights and of tags.
+MARKS = (b"manyhot:weight", b"manyhot:tag")
 
 
 class Window(NamedTuple):
@@ -47,7 +47,7 @@ def without_index(names: Sequence[str]) -> list[str]:
     return [name for name in names if not name.startswith("__index_level_")]
 
 
-def _field_paths(fields: Iterable[pa.Field], above: tuple[str, ...] = ()) -> Iterator[tuple[str, ...]]:
+def _field_paths(fields: Types, above: tuple[str, ...] = ()) -> Iterator[tuple[str, ...]]:
     """The way to each value within structs."""
     for field in fields:
         if pa.types.is_struct(field.type):
@@ -78,16 +78,14 @@ class Source:
     default_weight: str | None = None
     tag: str | None = None
 
-    def __init__(self, names: Sequence[str], types: Iterable[pa.Field] | None = None) -> None:
+    def __init__(self, names: Sequence[str], types: Types = ()) -> None:
         self.names = list(names)
         # The fields of structs are columns too, named like `user.country`.
-        self.fields = {".".join(path): path for path in _field_paths(types or ())}
+        self.fields = {".".join(path): path for path in _field_paths(types)}
         if len(names) > MAX_COLUMNS:
-            raise ValueError(
-                f"{self.title} has {len(names)} columns, and the most is {MAX_COLUMNS}; pass a sparse matrix"
-            )
-        self._known = collections.Counter(self.names)
-        for name in (name for name, count in self._known.items() if count > 1):
+            raise ValueError(f"{self.title} has over {MAX_COLUMNS} columns; pass a sparse matrix")
+        self._places = {name: place for place, name in enumerate(names)}
+        for name in (name for place, name in enumerate(names) if self._places[name] != place):
             raise ValueError(f"two columns of {self.title} are named '{name}'; rename or drop one")
 
     def read_like(self, other: "Source") -> None:
@@ -98,14 +96,8 @@ class Source:
 
     def marked(self, table: pa.Table) -> pa.Table:
         """A table of its rows that says which columns are the weights and the tags, and so no features."""
-        marks = {key: name for key, name in ((_WEIGHT, self.default_weight), (_TAG, self.tag)) if name}
+        marks = {key: name for key, name in zip(MARKS, (self.default_weight, self.tag), strict=True) if name}
         return table.replace_schema_metadata(marks) if marks else table
-
-    def read_marks(self, schema: pa.Schema) -> None:
-        marks = schema.metadata or {}
-        self.default_weight, self.tag = (
-            self.find(marks[key].decode()) if key in marks else None for key in (_WEIGHT, _TAG)
-        )
 
     def with_empty_records(self, label: str | None = None) -> "Source":
         """The same, where each record is owed an answer: a CSV's line of separators alone is then one.
@@ -120,12 +112,10 @@ class Source:
 
     def flat_names(self) -> list[str]:
         """The columns, with its fields in place of each struct."""
-        within = collections.defaultdict(list)
-        for name, path in self.fields.items():
-            within[path[0]].append(name)
-        return [flat for name in self.names for flat in within.get(name, [name])]
+        within = ([name for name in self.fields if self.fields[name][0] == outer] for outer in self.names)
+        return [name for outer, names in zip(self.names, within, strict=True) for name in names or [outer]]
 
-    def outer_columns(self, columns: Sequence[str]) -> list[str]:
+    def outer_columns(self, columns: Iterable[str]) -> list[str]:
         """The columns that are, or that hold, those given."""
         return list(dict.fromkeys(self.fields[name][0] if name in self.fields else name for name in columns))
 
@@ -141,7 +131,7 @@ class Source:
         raise NotImplementedError
 
     def find(self, name: Name) -> str | None:
-        if str(name) in self._known or str(name) in self.fields:
+        if str(name) in self._places or str(name) in self.fields:
             return str(name)
         return self.names[name] if not isinstance(name, str) and 0 <= name < len(self.names) else None
 
@@ -170,32 +160,23 @@ class Source:
 class Columns(Source):
     """Columns in memory, each converted only if it is used."""
 
-    def __init__(
-        self,
-        names: Sequence[str],
-        rows: int,
-        column: Callable[[int], Values],
-        first_row: int = 0,
-        types: Iterable[pa.Field] | None = None,
-    ) -> None:
+    def __init__(self, names: Sequence[str], rows: int, column: Callable[[int], Values], types: Types = ()):
         super().__init__(names, types)
         self.rows = rows
         self._column = column
-        self._first_row = first_row
-        self._positions = {name: position for position, name in enumerate(names)}
 
     def windows(self, columns: Sequence[str]) -> Iterator[Window]:
-        outer = self.outer_columns(columns) if self.fields else list(columns)
-        table = pa.table([to_column(name, self._column(self._positions[name])) for name in outer], outer)
-        yield Window(self.selected(table, columns) if self.fields else table, self._first_row)
+        outer = self.outer_columns(columns)
+        table = pa.table([to_column(name, self._column(self._places[name])) for name in outer], outer)
+        yield Window(self.selected(table, columns) if self.fields else table)
 
     def first_rows(self, columns: Sequence[str], count: int) -> pa.Table:
         cells = {}
-        for name in filter(self._positions.__contains__, columns):
+        for name in filter(self._places.__contains__, columns):
             # A column that cannot be read may never be asked for.
             with contextlib.suppress(ValueError, TypeError):
-                values = self._column(self._positions[name])
-                cells[name] = to_column(name, (values.iloc if hasattr(values, "iloc") else values)[:count])
+                values: Any = self._column(self._places[name])
+                cells[name] = to_column(name, getattr(values, "iloc", values)[:count])
         return pa.table(cells)
 
 
@@ -206,30 +187,21 @@ class Stream(Source):
 
     def __init__(self, schema: pa.Schema, batches: Iterable[pa.Table]) -> None:
         super().__init__(schema.names, schema)
-        self._schema = schema
-        self._batches = batches
+        self._batches = itertools.chain([schema.empty_table()], batches)
 
     def windows(self, columns: Sequence[str]) -> Iterator[Window]:
-        tables = (self.selected(table, columns) for table in self._batches)
-        return rebatched(tables, self.selected(self._schema.empty_table(), columns))
-
-
-def _as_text(column: Column) -> Column:
-    return plain(column).cast(pa.large_list(pa.large_string()) if is_list(column.type) else pa.large_string())
+        return rebatched((self.selected(table, columns) for table in self._batches), columns)
 
 
 def _joined_column(name: str, parts: list[Column]) -> Column:
     """Where no type holds the values of all the parts, text does, and keeps each one's identity."""
-    for attempt in (lambda part: part, plain, _as_text):
-        try:
-            tables = [pa.table([attempt(part)], [name]) for part in parts]
+    texts = (pa.large_list(pa.large_string()) if is_list(part.type) else pa.large_string() for part in parts)
+    for attempt in (parts, map(plain, parts), map(pa.ChunkedArray.cast, map(plain, parts), texts)):
+        with contextlib.suppress(pa.ArrowException):
+            tables = [pa.table([part], [name]) for part in attempt]
             return pa.concat_tables(tables, promote_options="permissive").column(0)
-        except pa.ArrowException:
-            continue
     kinds = shortened(list(dict.fromkeys(str(part.type) for part in parts)))
-    raise TypeError(
-        f"the parts of the input differ in the type of column '{name}' ({kinds}); cast them alike"
-    )
+    raise TypeError(f"the parts of the input differ in the type of '{name}' ({kinds}); cast them alike")
 
 
 def joined(tables: Sequence[pa.Table]) -> pa.Table:
@@ -243,8 +215,8 @@ def as_one(windows: Iterable[Window]) -> Iterator[Window]:
     yield Window(joined([table for table, _ in windows]))
 
 
-def rebatched(tables: Iterable[pa.Table], empty: pa.Table) -> Iterator[Window]:
-    """Windows of exactly WINDOW rows, and then the rest."""
+def rebatched(tables: Iterable[pa.Table], columns: Sequence[str]) -> Iterator[Window]:
+    """Windows of exactly WINDOW rows, and then the rest. No tables give one empty window of `columns`."""
     waiting: list[pa.Table] = []
     count = first = 0
     for table in tables:
@@ -253,8 +225,8 @@ def rebatched(tables: Iterable[pa.Table], empty: pa.Table) -> Iterator[Window]:
         while count >= WINDOW:
             table = joined(waiting)
             waiting = [table.slice(WINDOW)]
-            count = count - WINDOW
+            count -= WINDOW
             yield Window(table.slice(0, WINDOW), first)
             first += WINDOW
     if count or not first:
-        yield Window(joined(waiting or [empty]), first)
+        yield Window(joined(waiting or [pa.table(dict.fromkeys(columns, pa.nulls(0, pa.string())))]), first)

@@ -1,25 +1,21 @@
 """Columns and single values, from Python, numpy and pandas to Arrow."""
 
+import contextlib
 import datetime
 import decimal
 import sys
 import uuid
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from manyhot._base.types import Array
+from manyhot._base.types import Array, Column, Integers
 from manyhot._io import compute as pc
 
-# A list, or a column of numpy, pandas, polars or Arrow, which share no type.
-Values: TypeAlias = Any
-# A frame, an Arrow table or stream, a dict of columns, an array, a sparse matrix, or paths.
-TableLike: TypeAlias = Any
-Column: TypeAlias = pa.Array | pa.ChunkedArray
-
-_READ_AS_THEY_ARE = {pa.string().id, pa.int64().id, pa.float64().id}
+# The one column of a sparse matrix, or of a libsvm or libffm file.
+FEATURES = "features"
 _ARROW_TIME_UNITS = [(unit, 1) for unit in ("D", "s", "ms", "us", "ns")]
 
 
@@ -35,23 +31,16 @@ def simplify(name: str, value: object) -> object:
             # Its shortest text names it, as in a column.
             return float(str(np.float32(value)))
         case np.datetime64():
-            return None if np.isnat(value) else _instant_text(value)
-        case np.bool_() | np.integer() if not isinstance(value, np.timedelta64):
-            return int(value) if int(value) < 2**63 else str(value)
-        case int():
-            return str(value)
+            return None if np.isnat(value) else str(value + np.timedelta64(0, "s"))
+        case int() | np.bool_() | np.integer() if not isinstance(value, np.timedelta64):
+            return int(value) if -(2**63) <= int(value) < 2**63 else str(value)
         case decimal.Decimal():
             text = format(value, "f")
             text = text.rstrip("0").rstrip(".") if "." in text else text
             return None if value.is_nan() else "0" if value.is_zero() else text
-        case datetime.datetime() if (offset := value.utcoffset()) is not None and offset.seconds % 60 == 0:
-            # Its offset tells it from a local time.
-            return value.isoformat()
-        case datetime.datetime() if hasattr(value, "to_datetime64"):
-            return _instant_text(value.to_datetime64())
-        case datetime.datetime():
-            utc = value.astimezone(datetime.UTC).replace(tzinfo=None) if value.tzinfo else value
-            return _instant_text(np.datetime64(utc))
+        case datetime.datetime() if (offset := value.utcoffset()) and offset.seconds % 60:
+            # ISO 8601 has no seconds in an offset.
+            return value.astimezone(datetime.UTC).replace(tzinfo=None).isoformat()
         case datetime.time():
             return value.replace(tzinfo=None).isoformat("microseconds") + "000"
         case datetime.date():
@@ -68,7 +57,7 @@ def simplify(name: str, value: object) -> object:
     )
 
 
-def as_row(row: Any) -> dict[str, Any]:
+def as_row(row: Any) -> dict[str, object]:
     if hasattr(row, "_asdict"):
         return row._asdict()
     if hasattr(row, "columns") or not hasattr(row, "keys"):
@@ -79,25 +68,16 @@ def as_row(row: Any) -> dict[str, Any]:
     return dict(row)
 
 
-def _instant_text(value: np.datetime64) -> str:
-    seconds = value.astype("datetime64[s]")
-    text = str(seconds) if seconds == value else str(value).rstrip("0")
-    return text.replace("T", " ")
-
-
 def _as_text(name: str, value: object) -> object:
     match value:
         case None | str():
             return value
         case bytes():
             return value.decode(errors="backslashreplace")
-        case bool():
+        case int():
             return str(int(value))
         case float() if abs(value) >= 2**53:
-            raise ValueError(
-                f"column '{name}': the float {value} is too large to be an exact id; "
-                "load ids as integers or text"
-            )
+            raise ValueError(f"column '{name}': {value} is too large to be an exact id; use integers or text")
         case float():
             return None if np.isnan(value) else np.format_float_positional(value, trim="0")
         case list():
@@ -105,25 +85,15 @@ def _as_text(name: str, value: object) -> object:
     return _as_text(name, simplify(name, value))
 
 
-def _cuts_times(kind: pa.DataType, values: Values) -> bool:
-    """Arrow cuts objects down to microseconds, or to dates if the first is one."""
-    if pa.types.is_date(kind):
-        return any(isinstance(value, datetime.datetime) for value in values)
-    is_of_objects = getattr(values, "dtype", object) == np.dtype(object)
-    return (
-        pa.types.is_timestamp(kind)
-        and is_of_objects
-        and any(getattr(value, "nanosecond", 0) > 0 for value in values)
-    )
-
-
-def _from_objects(name: str, values: Values) -> Column:
-    try:
+def _from_objects(name: str, values: Any) -> Column:
+    with contextlib.suppress(pa.ArrowException, OverflowError, TypeError):
         array = pa.array(values, from_pandas=True)
-        if not _cuts_times(array.type, values):
+        # Arrow cuts objects down to microseconds, or to dates if the first is one.
+        are_objects = getattr(values, "dtype", object) == np.dtype(object)
+        times = values if are_objects and pa.types.is_temporal(array.type) else ()
+        loses_clock = pa.types.is_date(array.type) and any(hasattr(time, "hour") for time in times)
+        if not loses_clock and not any(getattr(time, "nanosecond", 0) > 0 for time in times):
             return array
-    except (pa.ArrowException, OverflowError, TypeError):
-        pass
     # Mixed types, or integers past 64 bits: text keeps the identity of every value.
     texts = [_as_text(name, value) for value in values]
     if any(isinstance(text, list) for text in texts):
@@ -131,7 +101,7 @@ def _from_objects(name: str, values: Values) -> Column:
     return pa.array(texts, pa.large_string())
 
 
-def to_column(name: str, values: Values) -> pa.ChunkedArray:
+def to_column(name: str, values: Any) -> pa.ChunkedArray:
     """Any one-dimensional sequence as an Arrow column, with no copy where its memory allows."""
     if type(values).__module__.startswith("pandas"):
         # By position, whatever the index.
@@ -140,9 +110,8 @@ def to_column(name: str, values: Values) -> pa.ChunkedArray:
         if any(kind in str(dtype) for kind in ("interval", "period")):
             # As a whole, since pandas would make floats of the ends of intervals beside a missing one.
             values = sys.modules["pandas"].Categorical(values).rename_categories(str)
-        array = _from_objects(
-            name, values.to_numpy() if type(values).__name__ == "NumpyExtensionArray" else values
-        )
+        is_numpy = type(values).__name__ == "NumpyExtensionArray"
+        array = _from_objects(name, values.to_numpy() if is_numpy else values)
     elif isinstance(values, pa.Array | pa.ChunkedArray):
         array = values
     elif hasattr(values, "__arrow_c_stream__"):
@@ -172,33 +141,26 @@ def _from_numpy(name: str, values: Array) -> Column:
         raise ValueError(f"Complex data not supported, in column '{name}'")
     if values.dtype.kind in "OUST":
         return _from_objects(name, values.tolist())
-    if values.dtype.kind == "M" and np.datetime_data(values.dtype) not in _ARROW_TIME_UNITS:
-        values = values.astype(
-            "datetime64[s]" if np.can_cast(values.dtype, "datetime64[s]") else "datetime64[ns]"
-        )
-    return pa.array(
-        values.astype(values.dtype.newbyteorder("="), copy=False), from_pandas=values.dtype.kind == "M"
-    )
+    kind = values.dtype.newbyteorder("=")
+    if kind.kind == "M" and np.datetime_data(kind) not in _ARROW_TIME_UNITS:
+        kind = np.dtype("datetime64[s]" if np.can_cast(kind, "datetime64[s]") else "datetime64[ns]")
+    return pa.array(values.astype(kind, copy=False), from_pandas=kind.kind == "M")
 
 
 def usable(column: pa.ChunkedArray) -> pa.ChunkedArray:
     """A column that Arrow can take rows from, with the values that its extension type stands for."""
-    kind = column.type
-    if kind.id in _READ_AS_THEY_ARE:
-        return column
-    if getattr(kind, "extension_name", "").startswith("pandas."):
-        return to_column("", column.to_pandas())
-    if pa.types.is_dictionary(kind) and isinstance(kind.value_type, pa.BaseExtensionType):
-        chunks = [
-            plain(usable(pa.chunked_array([each.dictionary]))).take(each.indices) for each in column.chunks
-        ]
-        return pa.chunked_array([part for chunk in chunks for part in chunk.chunks] or [pa.nulls(0)])
-    if isinstance(kind, pa.BaseExtensionType):
-        return usable(pa.chunked_array([chunk.storage for chunk in column.chunks], kind.storage_type))
-    if pa.types.is_dictionary(kind) and kind.index_type.bit_width < 32 and column.num_chunks > 1:
-        # Together the chunks' dictionaries may outgrow a small index.
-        return column.cast(pa.dictionary(pa.int32(), kind.value_type, kind.ordered))
-    return pc.run_end_decode(column) if pa.types.is_run_end_encoded(kind) else column
+    match kind := column.type:
+        case pa.BaseExtensionType() if kind.extension_name.startswith("pandas."):
+            return to_column("", column.to_pandas())
+        case pa.BaseExtensionType():
+            return usable(pa.chunked_array([chunk.storage for chunk in column.chunks], kind.storage_type))
+        case pa.DictionaryType(value_type=pa.BaseExtensionType()):
+            parts = (plain(to_column("", chunk.dictionary)).take(chunk.indices) for chunk in column.chunks)
+            return pa.chunked_array([chunk for part in parts for chunk in part.chunks] or [pa.nulls(0)])
+        case pa.DictionaryType() if kind.index_type.bit_width < 32 and column.num_chunks > 1:
+            # Together the chunks' dictionaries may outgrow a small index.
+            return column.cast(pa.dictionary(pa.int32(), kind.value_type, kind.ordered))
+    return pc.run_end_decode(column) if isinstance(kind, pa.RunEndEncodedType) else column
 
 
 def is_text(kind: pa.DataType) -> bool:
@@ -206,9 +168,7 @@ def is_text(kind: pa.DataType) -> bool:
 
 
 def is_list(kind: pa.DataType) -> bool:
-    return isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType) and not pa.types.is_map(
-        kind
-    )
+    return type(kind) in (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
 
 
 def plain_type(kind: pa.DataType) -> pa.DataType:
@@ -226,7 +186,7 @@ def plain(column: Column) -> Column:
     return column.cast(plain_type(column.type))
 
 
-def take(column: Column, rows: Values) -> Column:
+def take(column: Column, rows: Integers | Column) -> Column:
     """Some rows of a column, in its own type."""
     if plain_type(column.type) == column.type or pa.types.is_dictionary(column.type):
         return column.take(rows)
@@ -237,5 +197,5 @@ def mapped(table: pa.Table, change: Callable[[str, Column], Column]) -> pa.Table
     return pa.table(list(map(change, table.column_names, table.columns)), table.column_names)
 
 
-def take_rows(table: pa.Table, rows: Values) -> pa.Table:
+def take_rows(table: pa.Table, rows: Integers | Column) -> pa.Table:
     return pa.table([take(column, rows) for column in table.columns], schema=table.schema)

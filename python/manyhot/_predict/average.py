@@ -4,8 +4,8 @@ from typing import Any, Self
 
 from manyhot import _core
 from manyhot._base.ensemble import Ensemble
+from manyhot._base.types import Labels
 from manyhot._io.frames import reusable
-from manyhot._io.labels import Labels
 from manyhot._io.source import Source
 from manyhot._predict.scorer import Scorer
 

@@ -11,7 +11,7 @@ from manyhot import _core
 from manyhot._base.running import Run, silenced
 from manyhot._base.types import Array
 from manyhot._io.frames import open_source
-from manyhot._io.inputs import Header, header_of, locate, weights_as_in_fit, windows
+from manyhot._io.inputs import Header, locate, weights_as_in_fit, windows
 from manyhot._io.labels import Batch, Targets, given_classes, led_by
 from manyhot._io.source import Source, Stream, Window
 from manyhot._predict.classes import ClassWeight, as_pairs, from_pairs, later_classes
@@ -36,7 +36,7 @@ class Learner(Predictor):
     def _header(
         self, source: Source, targets: Targets, settings: _core.Settings, is_open_ended: bool = False
     ) -> Header:
-        header = header_of(source, targets, settings, is_open_ended)
+        header = Header(source, targets, settings, is_open_ended)
         targets.require_labels(self)
         return header
 

@@ -8,7 +8,7 @@ import pyarrow as pa
 from manyhot._io import compute as pc
 from manyhot._io.labels import Batch, Targets
 from manyhot._io.source import WINDOW, Source, Stream, Window, alone, joined
-from manyhot._io.spelling import spellings, typed
+from manyhot._io.spelling import typed
 from manyhot._io.values import plain
 
 ClassWeight: TypeAlias = Mapping[Hashable, float] | Mapping[int, float] | Mapping[str, float] | str | None
@@ -38,7 +38,7 @@ def later_classes(source: Source, targets: Targets, first: Batch, column: str) -
         assert batch.labels is not None
         found = _distinct(joined([found, _distinct(batch.labels.table)]))
         if len(found) == 2:
-            classes = typed(found.column(0), *spellings(found)) if source.textual else found.column(0)
+            classes = (typed(found) if source.textual else found).column(0)
             return alone("classes", classes)
         if len(found) > 2:
             break

@@ -8,10 +8,9 @@ import pyarrow as pa
 
 from manyhot import _core
 from manyhot._base.running import quiet
-from manyhot._base.types import Ids, TableLike
+from manyhot._base.types import Column, Ids, TableLike
 from manyhot._io.frames import is_scipy, open_source
 from manyhot._io.source import Source, Window, alone, folded, shortened
-from manyhot._io.values import Column
 from manyhot._recommend.files import column_of, names_files
 from manyhot._recommend.ids import UNSEEN, as_ids
 from manyhot._recommend.interactions import Roles

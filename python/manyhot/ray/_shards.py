@@ -72,7 +72,7 @@ class Shard(Source):
                 table = self.selected(ray.get(block.reference)[start:end], columns)
                 yield table if self._like is None else self._like.as_meant(table)
 
-        return (Window(table, self.start + first) for table, first in rebatched(tables(), pa.table({})))
+        return (Window(table, self.start + first) for table, first in rebatched(tables(), columns))
 
 
 def as_files(data: Any) -> Files | None:
@@ -83,7 +83,7 @@ def as_files(data: Any) -> Files | None:
             f"expected the paths of files or a Ray Dataset, not {type(data).__name__}; "
             "see ray.data.from_arrow"
         )
-    return (data if isinstance(data, Files) else Files(data)).absolute()
+    return data if isinstance(data, Files) else Files(data)
 
 
 def read_file(files: Files, columns: Sequence[str]) -> Iterator[pa.Table]:
@@ -140,5 +140,5 @@ def load(
     if files is not None and files.textual:
         # No file can tell alone whether a column is numbers.
         by_column = zip(*(survey.spellings for survey in surveys), strict=True)
-        files.settle(dict(zip(names, map(max, by_column), strict=True)))
+        files.spellings |= dict(zip(names, map(max, by_column), strict=True))
     return Shard(names, _numbered(references, counts), 0, sum(counts), files)
