@@ -29,7 +29,7 @@ pub struct WarmStart<'a> {
     pub positions: &'a Renumbering,
 }
 
-pub trait Algorithm: Any + Send + Sync {
+pub trait RecommenderAlgorithm: Any + Send + Sync {
     /// What is done to these summed values. `has_values` says that a column of them was named.
     fn scaling(&self, pairs: &Pairs, has_values: bool) -> Scaling;
 
@@ -47,7 +47,7 @@ pub trait Algorithm: Any + Send + Sync {
 #[derive(Clone)]
 pub struct RecommenderSettings {
     pub description: Description,
-    pub algorithm: Arc<dyn Algorithm>,
+    pub algorithm: Arc<dyn RecommenderAlgorithm>,
     half_life: Option<Span>,
 }
 
@@ -69,7 +69,7 @@ pub fn read_record<T: DeserializeOwned>(record: Value) -> Result<T> {
 }
 
 impl RecommenderSettings {
-    pub(super) fn read<A: Algorithm + Serialize>(
+    pub(super) fn read<A: RecommenderAlgorithm + Serialize>(
         kind: &'static str,
         arguments: &Arguments,
         read_algorithm: impl for<'a> FnOnce(&'a Reader<'a>) -> Result<A>,

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::algorithm::{Algorithm, RecommenderSettings, ScaledLog, WarmStart};
+use super::algorithm::{RecommenderAlgorithm, RecommenderSettings, ScaledLog, WarmStart};
 use super::alternating::Alternation;
 use super::factors::{FactorSettings, Factors};
 use super::log::{Queries, Scaling};
@@ -31,7 +31,7 @@ const MAX_L2: f64 = 1e9;
 const STEPS: usize = 3;
 
 #[derive(Clone, Copy, Serialize)]
-pub(super) struct Als {
+struct Als {
     #[serde(flatten)]
     alternation: Alternation,
     alpha: f64,
@@ -52,7 +52,7 @@ pub fn settings(arguments: &Arguments) -> Result<RecommenderSettings> {
 }
 
 impl Als {
-    pub fn read<'a>(given: &'a Reader<'a>) -> Result<Self> {
+    fn read<'a>(given: &'a Reader<'a>) -> Result<Self> {
         let shared = FactorSettings::read(given, 64, "log")?;
         Ok(Self {
             alternation: Alternation { shared, iterations: given.or("iterations", 15).count()? },
@@ -79,7 +79,7 @@ impl Als {
     }
 }
 
-impl Algorithm for Als {
+impl RecommenderAlgorithm for Als {
     fn scaling(&self, pairs: &Pairs, _: bool) -> Scaling {
         self.alternation.shared.scaling(pairs)
     }

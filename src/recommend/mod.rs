@@ -3,7 +3,8 @@
 //! Read in this order. Each part uses only earlier ones.
 //!
 //! 1. `log`: the events, and the [`Query`] that every model scores items for.
-//! 2. `factors`, `scorer`, `algorithm`: each kind of model is an [`Algorithm`], which fits an [`ItemScorer`].
+//! 2. `factors`, `scorer`, `algorithm`: each kind of model is a [`RecommenderAlgorithm`], which fits an
+//!    [`ItemScorer`].
 //! 3. The kinds: `popularity`, the shortest; `als` and `nmf`, which share `alternating` and `pass`; `neighbors`,
 //!    with `sparse`; `ranker`; `blend`.
 //! 4. `model`: a [`Recommender`] is a log and a scorer of any kind. Its answers are in `ranking` and `similar`,
@@ -30,7 +31,7 @@ mod scorer;
 mod similar;
 mod sparse;
 
-pub use algorithm::{Algorithm, RecommenderSettings};
+pub use algorithm::{RecommenderAlgorithm, RecommenderSettings};
 pub use factors::noise;
 pub use log::{EventColumns, Ids, Interactions, InteractionsBuilder, Queries, Query, Side};
 pub use model::Recommender;

@@ -28,16 +28,10 @@ pub struct Recommender {
     pub(super) users_by_item: Cached<Pairs>,
 }
 
+/// `first_pairs` are those of the last fit that had no warm start.
 enum Composition {
-    /// `first_pairs` are those of the last fit that had no warm start.
-    Single {
-        settings: RecommenderSettings,
-        first_pairs: usize,
-    },
-    Blend {
-        settings: EnsembleSettings,
-        members: Vec<Arc<Recommender>>,
-    },
+    Single { settings: RecommenderSettings, first_pairs: usize },
+    Blend { settings: EnsembleSettings, members: Vec<Arc<Recommender>> },
 }
 
 /// The part of a single recommender that is saved as JSON.
@@ -68,12 +62,8 @@ impl Recommender {
         train: ScaledLog,
         scorer: DynScorer,
     ) -> Self {
-        Self::new(
-            Composition::Single { settings, first_pairs: train.data.pairs.count() },
-            columns,
-            train,
-            scorer,
-        )
+        let first_pairs = train.data.pairs.count();
+        Self::new(Composition::Single { settings, first_pairs }, columns, train, scorer)
     }
 
     pub fn fit(
@@ -101,12 +91,8 @@ impl Recommender {
             |member: &&Arc<Self>| (member.data.timeline.is_none(), member.columns.time.is_none());
         let first = members.iter().min_by_key(lacks_times).expect("shares need members").clone();
         let train = ScaledLog { data: first.data.clone(), scaling: first.scaling };
-        Ok(Self::new(
-            Composition::Blend { settings: settings.clone(), members },
-            first.columns.clone(),
-            train,
-            scorer,
-        ))
+        let composition = Composition::Blend { settings: settings.clone(), members };
+        Ok(Self::new(composition, first.columns.clone(), train, scorer))
     }
 
     /// The model after more events, from a few iterations that start at this one unless the log has outgrown it.

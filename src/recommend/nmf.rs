@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::algorithm::{Algorithm, RecommenderSettings, ScaledLog, WarmStart};
+use super::algorithm::{RecommenderAlgorithm, RecommenderSettings, ScaledLog, WarmStart};
 use super::alternating::Alternation;
 use super::factors::{FactorSettings, Factors};
 use super::log::{Queries, Scaling};
@@ -40,7 +40,7 @@ pub fn settings(arguments: &Arguments) -> Result<RecommenderSettings> {
     })
 }
 
-impl Algorithm for Nmf {
+impl RecommenderAlgorithm for Nmf {
     fn scaling(&self, pairs: &Pairs, _: bool) -> Scaling {
         self.0.shared.scaling(pairs)
     }

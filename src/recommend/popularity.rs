@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::algorithm::{Algorithm, RecommenderSettings, ScaledLog, WarmStart};
+use super::algorithm::{RecommenderAlgorithm, RecommenderSettings, ScaledLog, WarmStart};
 use super::factors::Factors;
 use super::log::{CountTransform, Queries, Scaling};
 use super::scorer::{DynScorer, FactorModel};
@@ -31,10 +31,10 @@ pub fn settings(arguments: &Arguments) -> Result<RecommenderSettings> {
     })
 }
 
-impl Algorithm for Popularity {
+impl RecommenderAlgorithm for Popularity {
     fn scaling(&self, _: &Pairs, has_values: bool) -> Scaling {
         let auto = if has_values { CountTransform::Raw } else { CountTransform::Binary };
-        Scaling::new(self.counts.fixed().unwrap_or(auto))
+        Scaling::new(self.counts.fixed().unwrap_or(auto), 1.0)
     }
 
     fn fit(&self, train: &ScaledLog, _: Option<WarmStart>, _: &Job) -> Result<DynScorer> {

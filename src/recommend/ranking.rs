@@ -26,7 +26,8 @@ impl Recommender {
     /// The scores of one query, whose user is unknown.
     fn most_popular(&self) -> Result<DotProducts<'_>> {
         let queries = self.data.queries();
-        let each_once = || Scaling::new(CountTransform::Binary).decaying(queries, self.scaling.half_life());
+        let each_once =
+            || Scaling::new(CountTransform::Binary, 1.0).decaying(queries, self.scaling.half_life());
         let catalogue = self.popular.get(|| {
             let scores = self.scorer.popularity().unwrap_or_else(|| each_once().apply(queries).column_sums());
             Catalogue::new(&Matrix::of_column(&scores)?, None)

@@ -13,7 +13,7 @@ from manyhot._base.estimator import Estimator
 from manyhot._base.running import Run, quiet, silenced
 from manyhot._base.types import Array, Duration, Floats, Ids, Integers, Name, TableLike
 from manyhot._io.frames import open_source
-from manyhot._io.source import alone
+from manyhot._io.source import Source, alone
 from manyhot._recommend.files import column_of, names_files
 from manyhot._recommend.histories import History, as_events
 from manyhot._recommend.ids import UNSEEN, as_ids, ids_at, restored
@@ -27,7 +27,7 @@ class Recommender(Estimator[_core.Recommender]):
 
     half_life: Duration | None
 
-    def _read(self, X: TableLike, roles: Roles) -> _core.Interactions:
+    def _read(self, X: TableLike | Source, roles: Roles) -> _core.Interactions:
         with self._running("read") as run:
             return read_interactions(X, roles, run)
 

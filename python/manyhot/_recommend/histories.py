@@ -1,7 +1,7 @@
 """The forms that a history for `recommend_for` may take."""
 
 from collections.abc import Mapping
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -47,7 +47,7 @@ def _of_table(source: Source, roles: Roles) -> HistoryEvents:
     return _of_one_user(dict(zip(names, table.columns, strict=True)), len(table))
 
 
-def as_events(history: object, roles: Roles) -> HistoryEvents:
+def as_events(history: Any, roles: Roles) -> HistoryEvents:
     if is_scipy(history):
         return HistoryEvents(history, roles._replace(time=None), anonymous=False)
     is_columns = isinstance(history, Mapping) and hasattr(history.get(roles.item), "__len__")

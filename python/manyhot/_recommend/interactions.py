@@ -1,6 +1,6 @@
 """Reading events into summed pairs."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -67,19 +67,19 @@ def roles_of(state: _core.Recommender) -> Roles:
     return Roles(**state.columns())
 
 
+def _entries(matrix: Any) -> Source:
+    entries = matrix.tocoo()
+    ids = {"user": entries.row.astype(np.int64), "item": entries.col.astype(np.int64)}
+    return open_source(ids | {"value": entries.data})
+
+
 def open_events(data: TableLike | Source, roles: Roles, threads: int | None) -> tuple[Source, Roles]:
     """A scipy matrix is a table of its entries."""
     if not is_scipy(data):
         return open_source(data, threads), roles
     if roles.time is not None:
         raise ValueError("a matrix has no times; pass a table of events, or leave out time=")
-    entries = data.tocoo()
-    columns = {
-        "user": entries.row.astype(np.int64),
-        "item": entries.col.astype(np.int64),
-        "value": entries.data,
-    }
-    return open_source(columns), Roles(value="value")
+    return _entries(data), Roles(value="value")
 
 
 def read_interactions(data: TableLike | Source, roles: Roles, run: Run) -> _core.Interactions:
@@ -91,4 +91,4 @@ def read_interactions(data: TableLike | Source, roles: Roles, run: Run) -> _core
         events.add(
             run, Window(table.select(names), first), Window(table.select(times), first) if times else None
         )
-    return events.finish(run, source.textual, data.shape if is_scipy(data) else None)
+    return events.finish(run, source.textual, getattr(data, "shape", None) if is_scipy(data) else None)

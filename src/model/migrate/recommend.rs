@@ -85,8 +85,8 @@ fn second_format_ranker(archive: &Archive) -> Result<Value> {
     );
     let trees = old["weights"].is_null().then(|| json!({ "features": features, "bias": old["bias"] }));
     Ok(json!({
-        "members": listed, "times": old["pace"], "ranks_repeats": old["knows_repeats"], "pairs": old["pairs"],
-        "reranker": { "trees": trees, "weights": weights },
+        "members": listed, "times": old["pace"], "pairs": old["pairs"],
+        "reranker": { "trees": trees, "weights": weights, "ranks_repeats": old["knows_repeats"] },
     }))
 }
 

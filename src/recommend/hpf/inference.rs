@@ -11,7 +11,9 @@ use super::stopping::{CHECK_EVERY, LAST_ITERATIONS, LikelihoodHistory, PairSplit
 use crate::archive::Archive;
 use crate::data::Pairs;
 use crate::error::Result;
-use crate::recommend::algorithm::{Algorithm, RecommenderSettings, ScaledLog, WarmStart, read_record};
+use crate::recommend::algorithm::{
+    RecommenderAlgorithm, RecommenderSettings, ScaledLog, WarmStart, read_record,
+};
 use crate::recommend::log::{Interactions, Scaling, Side};
 use crate::recommend::scorer::DynScorer;
 use crate::runtime::Job;
@@ -86,7 +88,7 @@ fn fit_until_flat(
     Ok(posterior)
 }
 
-impl Algorithm for Hpf {
+impl RecommenderAlgorithm for Hpf {
     fn scaling(&self, pairs: &Pairs, _: bool) -> Scaling {
         self.shared.scaling(pairs)
     }

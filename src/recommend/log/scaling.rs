@@ -81,8 +81,8 @@ pub struct Scaling {
 }
 
 impl Scaling {
-    pub fn new(counts: CountTransform) -> Self {
-        Self { counts, unit: 1.0, scale: 1.0, decay: None }
+    pub fn new(counts: CountTransform, unit: f32) -> Self {
+        Self { counts, unit, scale: 1.0, decay: None }
     }
 
     pub fn with_counts(self, counts: CountTransform, unit: f32) -> Self {

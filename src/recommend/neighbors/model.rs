@@ -11,7 +11,9 @@ use crate::archive::{Archive, Parts};
 use crate::data::{Pairs, Reindexed, Shape};
 use crate::error::Result;
 use crate::rank::{Accumulator, DynScores};
-use crate::recommend::algorithm::{Algorithm, RecommenderSettings, ScaledLog, WarmStart, read_record};
+use crate::recommend::algorithm::{
+    RecommenderAlgorithm, RecommenderSettings, ScaledLog, WarmStart, read_record,
+};
 use crate::recommend::log::{CountTransform, Queries, Query, Scaling};
 use crate::recommend::scorer::{DynScorer, ItemScorer};
 use crate::recommend::sparse::{ListedSimilarities, PopularityFill, SparseProduct};
@@ -95,7 +97,7 @@ fn scorer(weights: ItemWeights, scaling: Scaling, pairs: Pairs, record: Neighbor
     Arc::new(NeighborsScorer { weights, scaling, pairs, record, fill, accumulators: Spare::default() })
 }
 
-impl Algorithm for Neighbors {
+impl RecommenderAlgorithm for Neighbors {
     fn scaling(&self, pairs: &Pairs, _: bool) -> Scaling {
         Scaling::choose(Auto::Fixed(self.counts), 1.0, pairs)
     }

@@ -2,8 +2,6 @@
 
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
-
 use super::features::{FeatureColumns, FeatureMatrix};
 use super::member::{MemberInputs, MemberKind, MemberLog, MemberScores, MemberSource, NamedMember};
 use super::members::MEMBERS;
@@ -23,14 +21,7 @@ const REPEAT_FUSED_WEIGHT: f32 = 0.3;
 const SCALE_ITEMS: usize = 20;
 /// These keep a normalised score finite.
 const LEAST_SCALE: f32 = 1e-30;
-const MAX_NORMALISED: f32 = 1e6;
-
-/// A member as a file lists it.
-#[derive(Clone, Deserialize, Serialize)]
-pub struct MemberWeight {
-    name: String,
-    weight: f32,
-}
+const MAX_SCORE: f32 = 1e6;
 
 pub struct CandidateGenerator {
     pub log: Arc<MemberLog>,
@@ -60,40 +51,31 @@ pub struct Retrieval<'a> {
 }
 
 impl CandidateGenerator {
-    /// With the members of an earlier fit, which are `listed`; or else with all that suit the log.
-    pub fn new(
-        log: Arc<MemberLog>,
-        listed: Option<&[MemberWeight]>,
-        source: MemberSource,
-        job: &Job,
-    ) -> Result<Self> {
-        let mut members = Vec::new();
-        let names = match listed {
-            Some(listed) => Vec::from_iter(listed.iter().map(|member| &*member.name)),
-            None => Vec::from_iter(MEMBERS.iter().map(|&(name, _)| name)),
+    pub fn new(log: Arc<MemberLog>, source: MemberSource, job: &Job) -> Result<Self> {
+        // A member that was fitted before keeps its weight, and must be built again.
+        let wanted: Vec<(&str, Option<f32>)> = match source {
+            MemberSource::Fit => MEMBERS.iter().map(|&(name, _)| (name, None)).collect(),
+            MemberSource::Update { members, .. } => {
+                members.iter().map(|old| (old.name, Some(old.weight))).collect()
+            }
+            MemberSource::Load { members, .. } => {
+                members.iter().map(|old| (&*old.name, Some(old.weight))).collect()
+            }
         };
-        for wanted in names {
-            let known = MEMBERS.iter().find(|&&(name, _)| name == wanted);
-            let &(name, build) =
-                known.ok_or_else(|| invalid!("it has the unknown member '{wanted}'; upgrade manyhot"))?;
-            sound("members", members.len() < MEMBERS.len())?;
-            members.extend(build(MemberInputs { name, log: &log, source, earlier: &members, job })?);
+        let mut members: Vec<NamedMember> = Vec::new();
+        for (name, weight) in wanted {
+            let Some(&(name, build)) = MEMBERS.iter().find(|known| known.0 == name) else {
+                return Err(invalid!("it has the unknown member '{name}'; upgrade manyhot"));
+            };
+            sound(name, members.iter().all(|member| member.name != name))?;
+            let member = build(MemberInputs { name, log: &log, source, earlier: &members, job })?;
+            sound(name, weight.is_none_or(|weight| member.is_some() && is_weight(weight)))?;
+            members.extend(
+                member.map(|member| NamedMember { weight: weight.unwrap_or(member.weight), ..member }),
+            );
         }
-        if let Some(listed) = listed {
-            sound(
-                "members",
-                members.len() == listed.len() && listed.iter().all(|member| is_weight(member.weight)),
-            )?;
-            members.iter_mut().zip(listed).for_each(|(member, listed)| member.weight = listed.weight);
-        }
+        job.advance(1);
         Ok(Self { log, members, clones: Spare::default() })
-    }
-
-    pub fn listed(&self) -> Vec<MemberWeight> {
-        self.members
-            .iter()
-            .map(|member| MemberWeight { name: member.name.into(), weight: member.weight })
-            .collect()
     }
 
     /// Calls `work` with the retrieval for each of some `rows` of `queries`, and its place among them.
@@ -126,6 +108,7 @@ impl CandidateGenerator {
     }
 }
 
+/// Whether a file's weight keeps a fused score finite.
 pub fn is_weight(weight: f32) -> bool {
     (0.0..=1e3).contains(&weight)
 }
@@ -159,10 +142,10 @@ impl Candidates {
 
     fn normalised(mut self, scales: &[f32]) -> Self {
         for (scores, &scale) in self.scores.iter_mut().zip(scales) {
-            let normalised = |score: f32| (score / scale).clamp(-MAX_NORMALISED, MAX_NORMALISED);
-            scores
-                .iter_mut()
-                .for_each(|score| *score = if scale > LEAST_SCALE { normalised(*score) } else { 0.0 });
+            for score in scores {
+                *score =
+                    if scale > LEAST_SCALE { (*score / scale).clamp(-MAX_SCORE, MAX_SCORE) } else { 0.0 };
+            }
         }
         self
     }

@@ -28,6 +28,7 @@ pub const NEGATIVE_RATE: f32 = 0.25;
 const QUERIES_A_TASK: usize = 96;
 
 /// The rows of one query.
+#[derive(Clone)]
 pub struct QueryGroup {
     /// The same for one user in every split.
     pub user_hash: u64,
@@ -48,14 +49,14 @@ pub struct RankingExamples {
     /// Whether its query has had the item before.
     pub is_repeat: Vec<bool>,
     pub groups: Vec<QueryGroup>,
+    /// Whether a query's own items are candidates too. Only a split in time can hold out a pair that it also keeps.
+    pub has_repeats: bool,
 }
 
 /// The events that the members may see, and the pairs that they should find.
 struct EventSplit {
     train: Interactions,
     held_out: Pairs,
-    /// Whether a pair can be in both, so that a query's own items are candidates too.
-    has_repeats: bool,
 }
 
 impl EventSplit {
@@ -70,7 +71,7 @@ impl EventSplit {
         let held_out = data.pairs.filter_map(|pair| is_held(pair.row, pair.column).then_some(pair.value));
         let timeline =
             data.timeline.as_ref().map(|all| all.filter(|each| !is_held(each.user, each.event.item)));
-        Self { train: data.with_events(kept, timeline), held_out, has_repeats: false }
+        Self { train: data.with_events(kept, timeline), held_out }
     }
 
     /// Holds out the events of a horizon, and drops those after it.
@@ -78,7 +79,7 @@ impl EventSplit {
         let items = data.items.count();
         let past = timeline.filter(|each| each.event.time <= horizon.start);
         let held_out = timeline.filter(|each| horizon.holds(each.event.time)).sums(items);
-        Self { train: data.with_events(past.sums(items), Some(past)), held_out, has_repeats: true }
+        Self { train: data.with_events(past.sums(items), Some(past)), held_out }
     }
 }
 
@@ -98,15 +99,11 @@ impl RankingExamples {
 
     /// With each of the last few horizons held out in turn, until there are enough.
     pub fn in_time(log: &MemberLog, timeline: &Timeline, horizons: &Horizons, job: &Job) -> Result<Self> {
-        let mut examples = Self::default();
+        let mut examples = Self { has_repeats: true, ..Self::default() };
         for horizon in horizons.each() {
             if examples.groups.len() < MOST_QUERIES {
-                examples.add_split(
-                    log,
-                    EventSplit::in_time(&log.data, timeline, horizon),
-                    MOST_QUERIES / 2,
-                    job,
-                )?;
+                let split = EventSplit::in_time(&log.data, timeline, horizon);
+                examples.add_split(log, split, MOST_QUERIES / 2, job)?;
             }
         }
         Ok(examples)
@@ -117,37 +114,33 @@ impl RankingExamples {
     }
 
     /// Adds a query for each of a sample of the users who have held-out items.
-    fn add_split(
-        &mut self,
-        log: &MemberLog,
-        split: EventSplit,
-        most_queries: usize,
-        job: &Job,
-    ) -> Result<()> {
-        let EventSplit { train, held_out, has_repeats } = split;
+    fn add_split(&mut self, log: &MemberLog, split: EventSplit, queries: usize, job: &Job) -> Result<()> {
+        let EventSplit { train, held_out } = split;
         let user_hash = |user: u32| combine(Purpose::Examples.seed(log.seed), user.into());
         let is_known = |user: usize| !train.pairs.row(user).is_empty() || train.users.features.is_some();
         let users = (0..held_out.rows()).filter(|&user| is_known(user) && !held_out.row(user).is_empty());
         let mut users = Vec::from_iter(users.map(|user| user as u32));
         users.sort_by_cached_key(|&user| combine(user_hash(user), self.groups.len() as u64));
-        users.truncate(most_queries);
+        users.truncate(queries);
         if users.is_empty() || train.pairs.count() == 0 {
             return Ok(());
         }
         let train = MemberLog::new(Arc::new(train), log.times, log.unit, log.seed);
-        let generator = CandidateGenerator::new(train.clone(), None, MemberSource::Fit, job)?;
-        job.advance(1);
+        let generator = CandidateGenerator::new(train.clone(), MemberSource::Fit, job)?;
         let offered = generator.feature_names(job)?;
         self.feature_names = in_column_order(offered.clone());
         let columns = FeatureColumns::new(&offered, &self.feature_names)?;
         let parts = in_order(users.par_chunks(QUERIES_A_TASK).with_max_len(1).map(|users| {
-            let mut part = Self::default();
-            generator.retrieve(train.data.queries(), users, job, |place, retrieval| {
-                let user = users[place];
-                let candidates = if has_repeats { &retrieval.with_repeats() } else { &retrieval.candidates };
-                part.add_query(retrieval, candidates, &columns, held_out.row(user as usize), user_hash(user));
-            })?;
-            Ok(part)
+            let mut part = Self { has_repeats: self.has_repeats, ..Self::default() };
+            let add = |place: usize, retrieval: &Retrieval| {
+                part.add_query(
+                    retrieval,
+                    &columns,
+                    held_out.row(users[place] as usize),
+                    user_hash(users[place]),
+                );
+            };
+            generator.retrieve(train.data.queries(), users, job, add).map(|()| part)
         }))?;
         parts.into_iter().for_each(|part| self.append(part));
         job.check()
@@ -156,11 +149,11 @@ impl RankingExamples {
     fn add_query(
         &mut self,
         retrieval: &Retrieval,
-        candidates: &Candidates,
         columns: &FeatureColumns,
         held_out: &[u32],
         user_hash: u64,
     ) {
+        let candidates = if self.has_repeats { &retrieval.with_repeats() } else { &retrieval.candidates };
         let is_positive = |item: u32| held_out.binary_search(&item).is_ok();
         let seed = combine(user_hash, retrieval.query.items.len() as u64);
         let is_kept = |item: u32| is_positive(item) || unit(combine(seed, item.into())) < NEGATIVE_RATE;
@@ -228,7 +221,7 @@ mod tests {
         let split =
             EventSplit::in_time(&data, data.timeline.as_ref().unwrap(), Horizon { start: 29.0, end: 39.0 });
         let log = MemberLog::new(data, Some(TimeScales { horizon: 10.0, half_life: 40.0 }), 1.0, 0);
-        let mut examples = RankingExamples::default();
+        let mut examples = RankingExamples { has_repeats: true, ..Default::default() };
         examples.add_split(&log, split, usize::MAX, job).unwrap();
         examples
     }

@@ -1,16 +1,20 @@
-//! What a member does, and what it is built from.
+//! What a member does, and what it is built from. A member's file imports all of this.
 
 use std::any::Any;
-use std::sync::Arc;
+pub use std::sync::Arc;
 
-use super::features::FeatureMatrix;
+use serde::{Deserialize, Serialize};
+
+pub use super::features::FeatureMatrix;
 use super::trends::{ItemTrend, TimeScales};
-use crate::archive::{Archive, Parts};
-use crate::data::Pairs;
-use crate::error::Result;
-use crate::rank::Accumulator;
-use crate::recommend::log::{CountTransform, Interactions, Query, Renumbering, Scaling};
-use crate::runtime::Job;
+use crate::archive::Archive;
+pub use crate::archive::Parts;
+pub use crate::data::Pairs;
+pub use crate::error::Result;
+pub use crate::rank::Accumulator;
+pub use crate::recommend::log::Query;
+use crate::recommend::log::{CountTransform, Interactions, Renumbering, Scaling};
+pub use crate::runtime::Job;
 
 /// How many items a member proposes: usually, and if its best are rarely the best of all. More miss fewer good
 /// items, and each costs every member a score.
@@ -30,10 +34,14 @@ pub trait Member: CloneMember + Any + Send + Sync {
     }
 
     /// Makes `query` the current one, and returns some items that it has not had.
-    fn propose(&mut self, query: &Query) -> Vec<u32>;
+    fn propose(&mut self, _query: &Query) -> Vec<u32> {
+        Vec::new()
+    }
 
     /// The current query's score for any items. Higher is better, 0 is no evidence, and the unit does not matter.
-    fn scores(&self, items: &[u32]) -> Vec<f32>;
+    fn scores(&self, items: &[u32]) -> Vec<f32> {
+        vec![0.0; items.len()]
+    }
 
     /// Features beside its score and rank, which every member has. It must add the same names for every query.
     fn add_features(&self, _query: &Query, _scores: MemberScores, _features: &mut FeatureMatrix) {}
@@ -100,6 +108,13 @@ pub struct NamedMember {
     pub model: Box<dyn Member>,
 }
 
+/// A member as a file lists it.
+#[derive(Clone, Deserialize, Serialize)]
+pub struct MemberWeight {
+    pub name: String,
+    pub weight: f32,
+}
+
 /// The log that members learn from, with what several of them need of it.
 pub struct MemberLog {
     pub data: Arc<Interactions>,
@@ -127,14 +142,12 @@ pub struct MemberInputs<'a> {
 
 #[derive(Clone, Copy)]
 pub enum MemberSource<'a> {
+    /// A fit of all the members that suit the log.
     Fit,
-    /// A fit that may start from the members of the last one, whose users and items are now at `positions`.
-    Update {
-        members: &'a [NamedMember],
-        positions: &'a Renumbering,
-    },
-    /// A file that has what `Member::save` wrote.
-    Load(&'a Archive<'a>),
+    /// A fit of the same members as the last one, from which they may start. Its users and items are at `positions`.
+    Update { members: &'a [NamedMember], positions: &'a Renumbering },
+    /// A file that lists these members, and has what their `save` wrote.
+    Load { archive: &'a Archive<'a>, members: &'a [MemberWeight] },
 }
 
 impl MemberLog {
@@ -156,7 +169,7 @@ impl MemberLog {
     /// Each pair counted once, and decayed if there is a half-life.
     pub fn binary_pairs(&self, half_life: Option<f64>) -> Pairs {
         let queries = self.data.queries();
-        Scaling::new(CountTransform::Binary).decaying(queries, half_life).apply(queries)
+        Scaling::new(CountTransform::Binary, 1.0).decaying(queries, half_life).apply(queries)
     }
 
     /// Each item's users: of about the last third of a horizon, if there are times.

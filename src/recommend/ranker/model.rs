@@ -6,10 +6,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::calibration::Calibration;
-use super::candidates::{CandidateGenerator, MemberWeight, is_weight};
+use super::candidates::{CandidateGenerator, is_weight};
 use super::examples::RankingExamples;
 use super::features::FeatureColumns;
-use super::member::{MemberLog, MemberSource};
+use super::member::{MemberLog, MemberSource, MemberWeight, NamedMember};
 use super::reranker::{LEAST_POSITIVES, Reranker};
 use super::scoring::{RankerScores, TwoStageScorer};
 use super::seasonality::Seasonality;
@@ -18,7 +18,9 @@ use crate::archive::{Archive, Parts, sound};
 use crate::data::Pairs;
 use crate::error::Result;
 use crate::rank::DynScores;
-use crate::recommend::algorithm::{Algorithm, RecommenderSettings, ScaledLog, WarmStart, read_record};
+use crate::recommend::algorithm::{
+    RecommenderAlgorithm, RecommenderSettings, ScaledLog, WarmStart, read_record,
+};
 use crate::recommend::log::{CountTransform, Horizons, Ids, Interactions, Queries, Query, Scaling};
 use crate::recommend::scorer::{DynScorer, ItemScorer};
 use crate::recommend::sparse::ListedSimilarities;
@@ -41,8 +43,6 @@ struct RankerRecord {
     members: Vec<MemberWeight>,
     times: Option<TimeScales>,
     reranker: Reranker,
-    /// Whether the trees have learned which of a query's own items come again.
-    ranks_repeats: bool,
     /// Only where there are times, and yet the examples were held out at random.
     seasonality: Option<Seasonality>,
     /// The pairs that there were.
@@ -57,15 +57,9 @@ struct RankerScorer {
 fn scorer(generator: CandidateGenerator, record: RankerRecord, job: &Job) -> Result<DynScorer> {
     let wanted = record.reranker.trees.as_ref().map_or(&[][..], |trees| &trees.features);
     let columns = FeatureColumns::new(&generator.feature_names(job)?, wanted)?;
-    let log = &generator.log;
-    let offsets = record.seasonality.zip(log.times).zip(log.data.timeline.as_ref());
-    let offsets = offsets
-        .map(|((seasonality, times), timeline)| seasonality.offsets(timeline, log.items(), times.horizon));
-    let RankerRecord { reranker, ranks_repeats, .. } = record.clone();
-    Ok(Arc::new(RankerScorer {
-        record,
-        stages: TwoStageScorer { generator, reranker, columns, ranks_repeats, offsets },
-    }))
+    let offsets = record.seasonality.and_then(|seasonality| seasonality.offsets(&generator.log));
+    let stages = TwoStageScorer { generator, reranker: record.reranker.clone(), columns, offsets };
+    Ok(Arc::new(RankerScorer { record, stages }))
 }
 
 impl Ranker {
@@ -90,19 +84,13 @@ impl Ranker {
                 seasonality = Some(Seasonality::fit(timeline, log.items(), &horizons, horizon, job)?);
             }
         }
-        let has_repeats = in_time.is_some();
         let examples = in_time.map_or_else(|| RankingExamples::at_random(&log, job), Ok)?;
-        let generator = CandidateGenerator::new(log, None, MemberSource::Fit, job)?;
-        job.advance(1);
+        let generator = CandidateGenerator::new(log, MemberSource::Fit, job)?;
         let reranker = Reranker::fit(&examples, &generator.members, self.seed, job)?;
-        let record = RankerRecord {
-            members: generator.listed(),
-            times: generator.log.times,
-            ranks_repeats: has_repeats && reranker.trees.is_some(),
-            reranker,
-            seasonality,
-            pairs: train.data.pairs.count(),
-        };
+        let listed = |member: &NamedMember| MemberWeight { name: member.name.into(), weight: member.weight };
+        let members = generator.members.iter().map(listed).collect();
+        let times = generator.log.times;
+        let record = RankerRecord { members, times, reranker, seasonality, pairs: train.data.pairs.count() };
         scorer(generator, record, job)
     }
 }
@@ -126,7 +114,7 @@ impl RankerScorer {
     }
 }
 
-impl Algorithm for Ranker {
+impl RecommenderAlgorithm for Ranker {
     fn scaling(&self, pairs: &Pairs, _: bool) -> Scaling {
         Scaling::choose(Auto::Fixed(CountTransform::Log), 1.0, pairs)
     }
@@ -138,9 +126,7 @@ impl Algorithm for Ranker {
         {
             let source =
                 MemberSource::Update { members: &old.stages.generator.members, positions: warm.positions };
-            let log = self.log(train, old.record.times);
-            let generator = CandidateGenerator::new(log, Some(&old.record.members), source, job)?;
-            job.advance(1);
+            let generator = CandidateGenerator::new(self.log(train, old.record.times), source, job)?;
             return scorer(generator, old.record.clone(), job);
         }
         self.fit_both_stages(train, job)
@@ -148,10 +134,10 @@ impl Algorithm for Ranker {
 
     fn load(&self, train: &ScaledLog, record: Value, archive: &Archive, job: &Job) -> Result<DynScorer> {
         let mut record: RankerRecord = read_record(record)?;
-        let Reranker { trees, weights, calibration } = &mut record.reranker;
+        let Reranker { trees, weights, calibration, ranks_repeats } = &mut record.reranker;
         let is_sound =
             |times: TimeScales| train.data.timeline.is_some() && times.horizon > 0.0 && times.half_life > 0.0;
-        sound("times", record.times.map_or(!record.ranks_repeats, is_sound))?;
+        sound("times", record.times.map_or(!*ranks_repeats, is_sound))?;
         sound("weights", weights.len() == record.members.len() && weights.iter().copied().all(is_weight))?;
         sound("calibration", calibration.is_none_or(Calibration::is_sound))?;
         sound("seasonality", record.seasonality.is_none_or(Seasonality::is_sound))?;
@@ -159,12 +145,9 @@ impl Algorithm for Ranker {
             sound("bias", trees.bias.is_finite())?;
             trees.forest = Forest::load(archive, trees.features.len())?;
         }
-        let log = self.log(train, record.times);
-        scorer(
-            CandidateGenerator::new(log, Some(&record.members), MemberSource::Load(archive), job)?,
-            record,
-            job,
-        )
+        let source = MemberSource::Load { archive, members: &record.members };
+        let generator = CandidateGenerator::new(self.log(train, record.times), source, &job.silent())?;
+        scorer(generator, record, job)
     }
 }
 

@@ -44,6 +44,8 @@ pub struct Reranker {
     pub weights: Vec<f32>,
     /// Without one, scores only order the items, and are no chances. A fit always gives one.
     pub calibration: Option<Calibration>,
+    /// Whether the trees have learned which of a query's own items come again.
+    pub ranks_repeats: bool,
 }
 
 #[derive(Clone, Deserialize, Serialize)]
@@ -57,8 +59,9 @@ pub struct RankingTrees {
 }
 
 /// Some queries, and the gain that a way of scoring has on each.
-struct QueryGains<'a> {
-    groups: Vec<&'a QueryGroup>,
+#[derive(Default)]
+struct QueryGains {
+    groups: Vec<QueryGroup>,
     gains: Vec<f64>,
 }
 
@@ -73,7 +76,7 @@ fn gain(examples: &RankingExamples, group: &QueryGroup, scores: &[f32]) -> f64 {
     positives.into_iter().map(discount).sum::<f64>() / group.held_out as f64
 }
 
-fn fusion_gains(examples: &RankingExamples, groups: &[&QueryGroup], weights: &[f32]) -> Vec<f64> {
+fn fusion_gains(examples: &RankingExamples, groups: &[QueryGroup], weights: &[f32]) -> Vec<f64> {
     let fused = examples.candidates.fused(weights);
     groups.par_iter().map(|group| gain(examples, group, &fused[group.rows.clone()])).collect()
 }
@@ -111,11 +114,7 @@ fn by_row<T: Clone>(examples: &RankingExamples, value: impl Fn(&QueryGroup) -> T
 }
 
 /// The trees, and their gains on the queries that each bag did not learn from.
-fn fit_trees<'a>(
-    examples: &'a RankingExamples,
-    seed: u64,
-    job: &Job,
-) -> Result<(RankingTrees, QueryGains<'a>)> {
+fn fit_trees(examples: &RankingExamples, seed: u64, job: &Job) -> Result<(RankingTrees, QueryGains)> {
     let count = examples.is_positive.len();
     let width = examples.feature_names.len();
     let column = |feature: usize| Vec::from_iter(examples.features[feature..].iter().step_by(width).copied());
@@ -134,14 +133,14 @@ fn fit_trees<'a>(
     }))?;
 
     let mut forest = Forest::default();
-    let mut held = QueryGains { groups: Vec::new(), gains: Vec::new() };
+    let mut held = QueryGains::default();
     for (fold, bag) in (0..).zip(&bags) {
         forest.absorb(&bag.forest, (BAGS as f32).recip());
         let mut logits = &bag.held_scores[..];
         for group in examples.groups.iter().filter(|group| group.user_hash % FOLDS == fold) {
             let own = logits.split_off(..group.rows.len()).expect("each held row has a logit");
             held.gains.push(gain(examples, group, own));
-            held.groups.push(group);
+            held.groups.push(group.clone());
         }
     }
     // The bias also makes up for the negatives that were dropped.
@@ -157,7 +156,7 @@ impl Reranker {
             let (trees, gains) = fit_trees(examples, seed, job)?;
             (Some(trees).filter(|trees| trees.forest.count() > 0), gains)
         } else {
-            let groups = Vec::from_iter(&examples.groups);
+            let groups = examples.groups.clone();
             (None, QueryGains { gains: fusion_gains(examples, &groups, &usual), groups })
         };
         let better = clearly_better(examples, &gains, fusions(members));
@@ -165,7 +164,8 @@ impl Reranker {
         let weights = better.unwrap_or(usual);
         let calibration =
             if trees.is_some() { Calibration::TIE_BREAKING } else { Calibration::fit(examples, &weights) };
-        Ok(Self { trees, weights, calibration: Some(calibration) })
+        let ranks_repeats = examples.has_repeats && trees.is_some();
+        Ok(Self { trees, weights, calibration: Some(calibration), ranks_repeats })
     }
 }
 
@@ -173,22 +173,13 @@ impl Reranker {
 mod tests {
     use super::*;
     use crate::hash::unit;
-    use crate::recommend::log::Query;
     use crate::recommend::ranker::candidates::Candidates;
     use crate::recommend::ranker::member::Member;
 
     #[derive(Clone)]
     struct Idle;
 
-    impl Member for Idle {
-        fn propose(&mut self, _: &Query) -> Vec<u32> {
-            unreachable!()
-        }
-
-        fn scores(&self, _: &[u32]) -> Vec<f32> {
-            unreachable!()
-        }
-    }
+    impl Member for Idle {}
 
     /// From queries in which only the first of five members knows the positives. The trees see only `feature`.
     fn fitted(queries: usize, feature: impl Fn(f32, f32) -> f32) -> Reranker {
@@ -205,6 +196,7 @@ mod tests {
             is_positive: labels.iter().map(|&label| label > 0.0).collect(),
             is_repeat: vec![false; labels.len()],
             groups: (0..queries).map(group).collect(),
+            has_repeats: false,
         };
         let member =
             |name| NamedMember { name, kind: MemberKind::Latent, weight: 1.0, model: Box::new(Idle) };

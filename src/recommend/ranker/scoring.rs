@@ -26,8 +26,6 @@ pub struct TwoStageScorer {
     pub reranker: Reranker,
     /// Where the trees' features go.
     pub columns: FeatureColumns,
-    /// Whether the trees have learned which of a query's own items come again.
-    pub ranks_repeats: bool,
     /// What seasonality adds to each item's log-odds, if it was fitted.
     pub offsets: Option<Vec<f32>>,
 }
@@ -94,15 +92,8 @@ impl TwoStageScorer {
         }
     }
 
-    /// Offers the items that were not yet `offered`, each at a share of the `worst` candidate's score.
-    fn offer_rest(
-        &self,
-        retrieval: &Retrieval,
-        mut offered: Vec<u32>,
-        worst: f32,
-        shortlist: &mut Shortlist,
-    ) {
-        offered.sort_unstable();
+    /// Offers the items that were not among the sorted `offered`, each at a share of the `worst` candidate's score.
+    fn offer_rest(&self, retrieval: &Retrieval, offered: &[u32], worst: f32, shortlist: &mut Shortlist) {
         let admitted = shortlist.filter.admitted(self.generator.log.items());
         let mut rest = admitted.filter(|item| offered.binary_search(item).is_err()).peekable();
         while rest.peek().is_some() {
@@ -116,7 +107,7 @@ impl TwoStageScorer {
 
     fn offer(&self, retrieval: &Retrieval, shortlist: &mut Shortlist) {
         let wants_repeats = shortlist.filter.seen.is_empty();
-        let candidates = if wants_repeats && self.ranks_repeats {
+        let candidates = if wants_repeats && self.reranker.ranks_repeats {
             &retrieval.with_repeats()
         } else {
             &retrieval.candidates
@@ -125,13 +116,14 @@ impl TwoStageScorer {
         shortlist.offer_all(candidates.items.iter().copied().zip(scores.iter().copied()));
         let of_new = scores[..retrieval.candidates.items.len()].iter().copied();
         let mut offered = candidates.items.clone();
-        if wants_repeats && !self.ranks_repeats {
+        if wants_repeats && !self.reranker.ranks_repeats {
             self.offer_own_items(retrieval, of_new.clone().fold(0.0, f32::max), shortlist);
             offered.extend(retrieval.query.items);
         }
         let worst = of_new.reduce(f32::min).unwrap_or(chance_after(1.0));
         if shortlist.threshold < worst {
-            self.offer_rest(retrieval, offered, worst, shortlist);
+            offered.sort_unstable();
+            self.offer_rest(retrieval, &offered, worst, shortlist);
         }
     }
 

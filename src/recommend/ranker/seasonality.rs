@@ -5,6 +5,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::member::MemberLog;
 use crate::error::Result;
 use crate::recommend::log::{Horizons, Timeline, decay};
 use crate::runtime::Job;
@@ -89,11 +90,13 @@ impl Seasonality {
     }
 
     /// What is added to each item's log-odds. That is 0 for one with no events.
-    pub fn offsets(&self, timeline: &Timeline, items: usize, horizon: f64) -> Vec<f32> {
+    pub fn offsets(&self, log: &MemberLog) -> Option<Vec<f32>> {
+        let timeline = log.data.timeline.as_ref()?;
         let offset = |shares: ByHalfLife| match shares[LIFETIME] {
             0.0 => 0.0,
             lifetime => (self.forecast(&shares) / lifetime).ln() as f32,
         };
-        shares(times(timeline), items, timeline.end, horizon).into_iter().map(offset).collect()
+        let shares = shares(times(timeline), log.items(), timeline.end, log.times?.horizon);
+        Some(shares.into_iter().map(offset).collect())
     }
 }

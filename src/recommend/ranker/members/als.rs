@@ -3,20 +3,14 @@
 use std::any::Any;
 use std::borrow::Cow;
 use std::collections::VecDeque;
-use std::sync::Arc;
 
-use crate::archive::Parts;
-use crate::data::Pairs;
-use crate::error::Result;
 use crate::linalg::length;
 use crate::rank::{Filter, Shortlist};
 use crate::recommend::algorithm::{ScaledLog, WarmStart};
 use crate::recommend::als::{self, AlsScorer};
-use crate::recommend::log::{CountTransform, Query, Scaling};
-use crate::recommend::ranker::features::FeatureMatrix;
+use crate::recommend::log::{CountTransform, Scaling};
 use crate::recommend::ranker::member::*;
 use crate::recommend::scorer::ItemScorer;
-use crate::runtime::Job;
 use crate::settings::Arguments;
 use crate::simd::Line;
 
@@ -43,8 +37,8 @@ pub fn build(inputs: MemberInputs) -> Result<Option<NamedMember>> {
         Arguments::default().with("seed", log.seed).with("iterations", ITERATIONS).with("factors", FACTORS);
     let algorithm = als::settings(&arguments)?.algorithm;
     // Its events decay twice as fast as the other members', so it follows what is current.
-    let scaling = Scaling::new(CountTransform::Log).with_counts(CountTransform::Log, log.unit);
-    let scaling = scaling.decaying(log.data.queries(), log.half_life().map(|half_life| half_life / 2.0));
+    let half_life = log.half_life().map(|half_life| half_life / 2.0);
+    let scaling = Scaling::new(CountTransform::Log, log.unit).decaying(log.data.queries(), half_life);
     let train = ScaledLog { data: log.data.clone(), scaling };
     let scorer: Arc<dyn Any + Send + Sync> = match inputs.source {
         MemberSource::Fit => algorithm.fit(&train, None, job)?,
@@ -52,15 +46,14 @@ pub fn build(inputs: MemberInputs) -> Result<Option<NamedMember>> {
             let old = find_member::<AlsMember>(members);
             algorithm.fit(&train, old.map(|old| WarmStart { scorer: &*old.als, positions }), job)?
         }
-        MemberSource::Load(archive) => algorithm.load(&train, archive.take_json("als")?, archive, job)?,
+        MemberSource::Load { archive, .. } => {
+            algorithm.load(&train, archive.take_json("als")?, archive, job)?
+        }
     };
     let als: Arc<AlsScorer> = scorer.downcast().expect("ALS fits its own scorer");
     let item_lengths = als.factors.items.row_lengths().into();
-    inputs.member(
-        MemberKind::Latent,
-        1.0,
-        AlsMember { als, item_lengths, pending: VecDeque::new(), user: Vec::new() },
-    )
+    let member = AlsMember { als, item_lengths, pending: VecDeque::new(), user: Vec::new() };
+    inputs.member(MemberKind::Latent, 1.0, member)
 }
 
 impl Member for AlsMember {

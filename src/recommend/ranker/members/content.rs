@@ -1,16 +1,11 @@
 //! Content-based filtering: items whose side features are like those of a query's items.
 
 use std::collections::HashMap;
-use std::sync::Arc;
 
-use crate::data::{Key, Pairs};
-use crate::error::Result;
-use crate::rank::Accumulator;
-use crate::recommend::log::{Query, SideFeatures};
-use crate::recommend::ranker::features::FeatureMatrix;
+use crate::data::Key;
+use crate::recommend::log::SideFeatures;
 use crate::recommend::ranker::member::*;
 use crate::recommend::ranker::tfidf::{FEATURE_COLUMNS, ITEMS_A_TOKEN, tfidf};
-use crate::runtime::Job;
 
 /// Items are looked up by so many of a profile's strongest tokens. More would find a few more, and take longer.
 const LOOKUP_TOKENS: usize = 48;
@@ -49,11 +44,8 @@ pub fn build(inputs: MemberInputs) -> Result<Option<NamedMember>> {
     });
     let [profile, found] = [vectors.columns, log.items()].map(Accumulator::new);
     let index = Arc::new(ContentIndex { features, vectors, postings });
-    inputs.member(
-        MemberKind::SideFeatures,
-        0.5,
-        ContentMember { index, half_life: log.half_life(), profile, found },
-    )
+    let member = ContentMember { index, half_life: log.half_life(), profile, found };
+    inputs.member(MemberKind::SideFeatures, 0.5, member)
 }
 
 impl ContentIndex {

@@ -1,11 +1,6 @@
 //! The weights of the member `neighbors`, applied to a query's last few items.
 
-use std::sync::Arc;
-
 use super::neighbors::NeighborsMember;
-use crate::error::Result;
-use crate::rank::Accumulator;
-use crate::recommend::log::Query;
 use crate::recommend::neighbors::ItemWeights;
 use crate::recommend::ranker::member::*;
 

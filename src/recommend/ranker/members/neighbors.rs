@@ -1,14 +1,7 @@
 //! `Neighbors`, with each pair counted once, whatever its age. It also explains, and finds similar items.
 
-use std::sync::Arc;
-
-use crate::archive::Parts;
-use crate::error::Result;
-use crate::rank::Accumulator;
-use crate::recommend::log::Query;
 use crate::recommend::neighbors::{ItemWeights, NEIGHBORS};
 use crate::recommend::ranker::member::*;
-use crate::runtime::Job;
 
 #[derive(Clone)]
 pub struct NeighborsMember {
@@ -19,7 +12,7 @@ pub struct NeighborsMember {
 pub fn build(inputs: MemberInputs) -> Result<Option<NamedMember>> {
     let log = inputs.log;
     let weights = match inputs.source {
-        MemberSource::Load(archive) => ItemWeights::load(archive, "links", log.items())?,
+        MemberSource::Load { archive, .. } => ItemWeights::load(archive, "links", log.items())?,
         _ => ItemWeights::fit(&log.binary_pairs(None), NEIGHBORS, inputs.job)?,
     };
     let member = NeighborsMember { weights: Arc::new(weights), sums: Accumulator::new(log.items()) };

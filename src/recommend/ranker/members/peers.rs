@@ -1,12 +1,6 @@
 //! Demographic filtering: what the users have whose side features are like those of a query's user.
 
-use std::sync::Arc;
-
-use crate::data::Pairs;
-use crate::error::Result;
-use crate::rank::Accumulator;
-use crate::recommend::log::{Query, SideFeatures};
-use crate::recommend::ranker::features::FeatureMatrix;
+use crate::recommend::log::SideFeatures;
 use crate::recommend::ranker::member::*;
 use crate::recommend::ranker::tfidf::{FEATURE_COLUMNS, ITEMS_A_TOKEN, tfidf};
 use crate::runtime::Spare;

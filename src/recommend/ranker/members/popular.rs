@@ -1,11 +1,6 @@
 //! The most popular items, and features of each item's popularity and trend.
 
-use std::sync::Arc;
-
-use crate::error::Result;
 use crate::rank::by_falling;
-use crate::recommend::log::Query;
-use crate::recommend::ranker::features::FeatureMatrix;
 use crate::recommend::ranker::member::*;
 use crate::recommend::ranker::trends::TREND_HALF_LIVES;
 

@@ -1,11 +1,5 @@
 //! `Neighbors`, learned from and applied to events that decay.
 
-use std::sync::Arc;
-
-use crate::archive::Parts;
-use crate::error::Result;
-use crate::rank::Accumulator;
-use crate::recommend::log::Query;
 use crate::recommend::neighbors::{ItemWeights, NEIGHBORS};
 use crate::recommend::ranker::member::*;
 
@@ -20,7 +14,7 @@ pub fn build(inputs: MemberInputs) -> Result<Option<NamedMember>> {
     let log = inputs.log;
     let Some(half_life) = log.half_life() else { return Ok(None) };
     let weights = match inputs.source {
-        MemberSource::Load(archive) => ItemWeights::load(archive, "recent_links", log.items())?,
+        MemberSource::Load { archive, .. } => ItemWeights::load(archive, "recent_links", log.items())?,
         _ => ItemWeights::fit(&log.binary_pairs(Some(half_life)), NEIGHBORS, inputs.job)?,
     };
     let member = RecentMember { weights: Arc::new(weights), half_life, sums: Accumulator::new(log.items()) };

@@ -1,10 +1,6 @@
 //! Features of a query's own events, from which the trees learn what is had again. It proposes nothing.
 
-use std::sync::Arc;
-
-use crate::error::Result;
-use crate::recommend::log::{Event, Query};
-use crate::recommend::ranker::features::FeatureMatrix;
+use crate::recommend::log::Event;
 use crate::recommend::ranker::member::*;
 use crate::recommend::ranker::trends::{TimeScales, is_repeated, repeat_share};
 
@@ -25,14 +21,6 @@ pub fn build(inputs: MemberInputs) -> Result<Option<NamedMember>> {
 }
 
 impl Member for RepeatsMember {
-    fn propose(&mut self, _: &Query) -> Vec<u32> {
-        Vec::new()
-    }
-
-    fn scores(&self, items: &[u32]) -> Vec<f32> {
-        vec![0.0; items.len()]
-    }
-
     fn add_features(&self, query: &Query, _: MemberScores, features: &mut FeatureMatrix) {
         let age = |event: &Event| self.times.age(event, query.time);
         let events = Vec::from_iter(query.events_by_item());

@@ -1,22 +1,14 @@
 //! The smoothest part of the graph of users and items: its top singular vectors, by subspace iteration. It is the
 //! ideal low-pass filter of GF-CF: Shen et al., "How Powerful is Graph Convolution for Recommendation?" (2021).
 
-use std::sync::Arc;
-
 use ndarray::{Array2, Axis, s};
 use rayon::prelude::*;
 
-use crate::archive::Parts;
-use crate::data::Pairs;
-use crate::error::Result;
 use crate::linalg::{Cholesky, Matrix, length};
 use crate::math::add_scaled;
 use crate::recommend::factors::noise;
-use crate::recommend::log::Query;
 use crate::recommend::pass::for_each_run;
-use crate::recommend::ranker::features::FeatureMatrix;
 use crate::recommend::ranker::member::*;
-use crate::runtime::Job;
 use crate::simd::*;
 
 /// More would see finer clusters. The fit's time grows with their square.
@@ -40,7 +32,7 @@ struct SpectralMember {
 pub fn build(inputs: MemberInputs) -> Result<Option<NamedMember>> {
     let log = inputs.log.clone();
     let basis = Arc::new(match inputs.source {
-        MemberSource::Load(archive) => {
+        MemberSource::Load { archive, .. } => {
             let [factors] = archive.take_array("spectral.factors", |factors: u32| factors > 0)?;
             Matrix::load(archive, "spectral", log.items(), factors as usize)?
         }
@@ -48,11 +40,8 @@ pub fn build(inputs: MemberInputs) -> Result<Option<NamedMember>> {
     });
     let weight = if log.times.is_some() { 0.25 } else { 1.0 };
     let user = vec![Line::default(); basis.stride()];
-    inputs.member(
-        MemberKind::Latent,
-        weight,
-        SpectralMember { log, item_lengths: basis.row_lengths().into(), basis, user },
-    )
+    let item_lengths = basis.row_lengths().into();
+    inputs.member(MemberKind::Latent, weight, SpectralMember { log, basis, item_lengths, user })
 }
 
 impl Member for SpectralMember {

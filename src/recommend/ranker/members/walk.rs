@@ -1,14 +1,8 @@
 //! A random walk from a query's items to their users, and on to those users' items. It is RP3β: Paudel et al.,
 //! "Updatable, Accurate, Diverse, and Scalable Recommendations for Interactive Applications" (2017).
 
-use std::sync::Arc;
-
-use crate::data::{Pair, Pairs};
-use crate::error::Result;
+use crate::data::Pair;
 use crate::hash::{combine, unit};
-use crate::rank::Accumulator;
-use crate::recommend::log::Query;
-use crate::recommend::ranker::features::FeatureMatrix;
 use crate::recommend::ranker::member::*;
 use crate::simd::prefetch_all;
 
