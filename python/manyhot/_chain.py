@@ -14,8 +14,7 @@ from manyhot._encode.base import Encoder
 from manyhot._encode.holdout import splitter_folds
 from manyhot._encode.training import later_batch, training_header, whole_batch
 from manyhot._io.frames import in_memory, open_source
-from manyhot._io.inputs import locate
-from manyhot._io.labels import Targets, given_classes
+from manyhot._io.inputs import Targets, given_classes, locate
 from manyhot._io.source import Source
 from manyhot._predict.average import Average
 from manyhot._predict.base import Learner, OnlineLearner

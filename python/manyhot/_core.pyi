@@ -6,8 +6,7 @@ import pyarrow as pa
 
 from manyhot._base.running import Run
 from manyhot._base.types import Array, Name, Trial
-from manyhot._io.inputs import Header
-from manyhot._io.labels import Batch
+from manyhot._io.inputs import Batch, Header
 from manyhot._io.source import Window
 from manyhot._predict.predictor import Link, Scored
 from manyhot._recommend.interactions import Roles

@@ -37,6 +37,8 @@ class SupportsArrowStream(Protocol):
 class SparseMatrix(Protocol):
     """A matrix or array of `scipy.sparse`, in any layout."""
 
+    format: str
+
     @property
     def shape(self) -> tuple[int, int]: ...
     def tocoo(self) -> Any: ...

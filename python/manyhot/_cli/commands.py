@@ -38,7 +38,7 @@ from manyhot._cli.train import train
 from manyhot._encode.base import Encoder
 from manyhot._io.files import Files
 from manyhot._io.inputs import locate
-from manyhot._io.source import Columns, Source, Window, as_one, joined
+from manyhot._io.source import Columns, Source, Window, joined
 from manyhot._recommend.base import Recommender
 from manyhot._recommend.interactions import roles_of
 
@@ -125,7 +125,9 @@ def predict(
     def tables() -> Iterator[pa.Table]:
         with running(threads, progress, "predict") as bar:
             windows = files.verbatim(list(dict.fromkeys(found + kept)))
-            for table, first in as_one(windows) if model._has_history() else windows:
+            if model._has_history():
+                windows = iter([Window(joined([table for table, _ in windows]))])
+            for table, first in windows:
                 table_used = files.as_meant(table.select(found))
                 features = _Rows(Window(table_used.rename_columns(names), first))
                 yield _beside(table.select(kept), _predictions(model, features))

@@ -9,7 +9,7 @@ from typing import TypeVar
 
 import click
 
-from manyhot._io.options import FORMATS, Options
+from manyhot._io.readers import FORMATS, Options
 from manyhot._predict.ftrl import FTRL
 
 Command = Callable[..., None]

@@ -14,10 +14,9 @@ from click.core import ParameterSource
 
 from manyhot._cli.models import Model
 from manyhot._cli.options import READ_OPTIONS, Command, descriptions, flags, stacked, unless_none
-from manyhot._io.files import Files, format_of, read
+from manyhot._io.files import Files, expand, format_of, read
 from manyhot._io.inputs import ColumnEstimator
-from manyhot._io.options import CSV_OPTIONS, Options
-from manyhot._io.paths import expand
+from manyhot._io.readers import CSV_OPTIONS, Options
 from manyhot._io.source import matching
 
 

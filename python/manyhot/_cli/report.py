@@ -14,8 +14,7 @@ from manyhot import FFM, FTRL, HPF, drift, importance, plot
 from manyhot._base import checks
 from manyhot._base.running import quiet
 from manyhot._cli.summary import describe, shown
-from manyhot._io.inputs import locate, windows
-from manyhot._io.labels import Targets
+from manyhot._io.inputs import Targets, locate, windows
 from manyhot._io.source import Source
 from manyhot._predict.base import Learner
 from manyhot._predict.effects import BlockModel

@@ -13,8 +13,15 @@ from manyhot._base.types import Array, Labels, Row, TableLike, Values, Weights
 from manyhot._encode import holdout as holdouts
 from manyhot._encode.training import training_header, whole_batch
 from manyhot._io.frames import frame, kind_of, open_source
-from manyhot._io.inputs import ColumnEstimator, Header, locate, weights_as_in_fit
-from manyhot._io.labels import Batch, Targets, given_classes, led_by
+from manyhot._io.inputs import (
+    Batch,
+    ColumnEstimator,
+    Header,
+    Targets,
+    given_classes,
+    locate,
+    weights_as_in_fit,
+)
 from manyhot._io.source import Source
 from manyhot._io.values import as_row, simplify
 
@@ -50,10 +57,10 @@ class Encoder(ColumnEstimator[_core.Encoder]):
     ) -> tuple[_core.Encoder, Iterator[Batch]]:
         """An encoder that has counted nothing, set up from the first batch; and all the batches."""
         settings = self._settings()
-        state = self._planned(settings, Header(source, targets, settings), targets)
-        first, rest = targets.training_batches(state.inputs.used)
+        state = self._planned(settings, Header(targets, settings), targets)
+        first, batches = targets.training_batches(state.inputs.used)
         state.set_up(silenced(run), first, given_classes(classes))
-        return state, led_by(first, rest)
+        return state, batches
 
     def fit(self, X: TableLike, y: Labels = None, sample_weight: Weights = None) -> Self:
         """Counts the groups of `X`.

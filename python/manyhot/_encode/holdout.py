@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from manyhot._base.types import Array, Integers, Name
-from manyhot._io.labels import Batch
+from manyhot._io.inputs import Batch
 
 DEFAULT_FOLDS = 5
 # The core refuses more, as they come too close to leave-one-out.

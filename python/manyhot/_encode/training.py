@@ -6,8 +6,7 @@ from collections.abc import Sequence
 from manyhot import _core
 from manyhot._base.estimator import Estimator
 from manyhot._base.types import Labels, Weights
-from manyhot._io.inputs import Header, locate, weights_as_in_fit
-from manyhot._io.labels import Batch, Targets
+from manyhot._io.inputs import Batch, Header, Targets, locate, weights_as_in_fit
 from manyhot._io.source import Source, Stream
 
 
@@ -15,7 +14,7 @@ def training_header(
     source: Source, targets: Targets, settings: _core.Settings, is_open_ended: bool = False
 ) -> Header:
     """A header that also knows the columns of the holdouts, of `drop`, and of a chain's model."""
-    header = Header(source, targets, settings, is_open_ended)
+    header = Header(targets, settings, is_open_ended)
     required, optional = settings.training_names()
     header.spellings.update(
         {name: source.resolve(name) for name in [*required, *filter(source.find, optional)]}

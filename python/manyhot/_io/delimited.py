@@ -13,8 +13,7 @@ from manyhot import _core
 from manyhot._base.types import Column, Floats
 from manyhot._io import compute as pc
 from manyhot._io.readers import Reader
-from manyhot._io.source import alone, folded, shortened
-from manyhot._io.spelling import MISSING_WORDS, Spelling, spellings, typed
+from manyhot._io.source import MISSING_WORDS, Spelling, alone, folded, shortened, spellings, typed
 from manyhot._io.values import mapped
 
 # The lines that tell the layout, and the rows that tell what a column holds. More would slow each opening.
@@ -108,7 +107,7 @@ class Delimited(Reader):
     def _check_second_header(self, table: pa.Table) -> None:
         """Refuses first rows that have words, and no number, where all the later rows have numbers."""
         for row in (0, 1):
-            below = spellings(table.slice(row + 1, _SAMPLE_ROWS))
+            below = spellings([table.slice(row + 1, _SAMPLE_ROWS)])
             numeric = [place for place, kind in enumerate(below) if Spelling.EMPTY < kind < Spelling.TEXT]
             cells = [folded(table.column(place)[row].as_py() or "") for place in numeric]
             words = [cell for cell in cells if cell not in MISSING_WORDS]

@@ -13,7 +13,7 @@ import pyarrow as pa
 from manyhot._base.types import Array, Frame, Integers, SparseMatrix, TableLike, Values
 from manyhot._io.files import Files
 from manyhot._io.source import MARKS, Columns, Source, Stream, without_index
-from manyhot._io.values import FEATURES, take_rows, to_column, wrapped
+from manyhot._io.values import FEATURES, take_rows, to_column
 
 
 def is_from(value: object, module: str, kind: str) -> bool:
@@ -88,10 +88,8 @@ def _sparse_rows(matrix: Any) -> pa.Array:
     """Each row as a list of (index, value), as in a libsvm file."""
     if matrix.ndim != 2 or matrix.dtype.kind == "c":
         raise ValueError(f"a sparse X must be a real matrix, not {matrix.dtype} of the shape {matrix.shape}")
-    matrix = matrix.tocsr()
-    if not matrix.has_canonical_format:
-        matrix = matrix.copy()
-        matrix.sum_duplicates()
+    matrix = matrix.tocsr(copy=not getattr(matrix, "has_canonical_format", False))
+    matrix.sum_duplicates()
     values = np.where(np.isinf(matrix.data), matrix.data, np.clip(matrix.data.astype(float), -1e38, 1e38))
     parts = [matrix.indices.astype(np.int64), values.astype(np.float32)]
     return pa.LargeListArray.from_arrays(matrix.indptr, pa.StructArray.from_arrays(parts, ["index", "value"]))
@@ -109,9 +107,7 @@ def _from_mapping(data: Mapping[str, Any]) -> Source:
     names, columns = list(map(str, data)), list(data.values())
     for name, column in zip(names, columns, strict=True):
         if isinstance(column, str | bytes) or not hasattr(column, "__len__"):
-            raise TypeError(
-                f"column '{name}' is a single value; pass a list, or use predict_one or transform_one"
-            )
+            raise TypeError(f"'{name}' is a single value; pass a list, or use predict_one or transform_one")
         if len(column) != len(columns[0]):
             raise ValueError(f"column '{name}' has {len(column)} rows, and '{names[0]}' {len(columns[0])}")
     return _from_columns(names, len(columns[0]) if columns else 0, columns.__getitem__, [True] * len(names))
@@ -153,7 +149,11 @@ def frame(kind: str, names: Sequence[str], columns: Sequence[Array], like: Any) 
         return importlib.import_module(kind).DataFrame(named)
     if kind == "numpy":
         return np.array(columns, np.float64).T
-    return pa.table(list(map(wrapped, columns)), list(names))
+    # `pa.array` would import pandas, if that is installed.
+    for name, numbers in named.items():
+        buffers = [None, pa.py_buffer(np.ascontiguousarray(numbers))]
+        named[name] = pa.Array.from_buffers(pa.from_numpy_dtype(numbers.dtype), len(numbers), buffers)
+    return pa.table(named)
 
 
 def rows_like(data: Any, source: Source, rows: Integers) -> Frame:

@@ -1,13 +1,16 @@
-"""Any input as named columns that arrive a window of rows at a time."""
+"""Any input as named columns that arrive a window of rows at a time, and which of its text is numbers."""
 
 import contextlib
+import enum
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 
+from manyhot import _core
 from manyhot._base.checks import is_name
+from manyhot._base.running import Run, quiet
 from manyhot._base.types import Column, Name, Values
 from manyhot._io import compute as pc
 from manyhot._io.values import is_list, plain, to_column, usable
@@ -18,6 +21,10 @@ MAX_COLUMNS = 100_000
 Types = Iterable[pa.Field]
 # The keys of a schema's metadata that name the columns of weights and of tags.
 MARKS = (b"manyhot:weight", b"manyhot:tag")
+# What stands for a missing number, in small letters.
+MISSING_WORDS = _core.missing_words()
+# The core's `Spelling`: no cell, 7, 7.0, 7.5, or other text. A column is of the last kind among its cells.
+Spelling = enum.IntEnum("Spelling", ["EMPTY", "WHOLE", "NUMBER", "FRACTION", "TEXT"], start=0)
 
 
 class Window(NamedTuple):
@@ -139,10 +146,9 @@ class Source:
         """The column that a name or a position stands for."""
         if not is_name(name):
             raise TypeError(f"expected a column name, not {name!r}")
-        found = self.find(name)
-        if found is None:
-            alike = [known for known in self.names if folded(known) == folded(str(name))]
-            hint = f"did you mean '{alike[0]}'?" if alike else f"its columns are {shortened(self.names)}"
+        if (found := self.find(name)) is None:
+            alike = matching(str(name), self.names)
+            hint = f"did you mean '{alike}'?" if alike else f"its columns are {shortened(self.names)}"
             raise ValueError(f"{self.title} has no column {name!r}; {hint}")
         return found
 
@@ -211,10 +217,6 @@ def joined(tables: Sequence[pa.Table]) -> pa.Table:
     return pa.table([_joined_column(name, [table[name] for table in tables]) for name in names], names)
 
 
-def as_one(windows: Iterable[Window]) -> Iterator[Window]:
-    yield Window(joined([table for table, _ in windows]))
-
-
 def rebatched(tables: Iterable[pa.Table], columns: Sequence[str]) -> Iterator[Window]:
     """Windows of exactly WINDOW rows, and then the rest. No tables give one empty window of `columns`."""
     waiting: list[pa.Table] = []
@@ -230,3 +232,21 @@ def rebatched(tables: Iterable[pa.Table], columns: Sequence[str]) -> Iterator[Wi
             first += WINDOW
     if count or not first:
         yield Window(joined(waiting or [pa.table(dict.fromkeys(columns, pa.nulls(0, pa.string())))]), first)
+
+
+def spellings(tables: Iterable[pa.Table], run: Run | None = None) -> list[Spelling]:
+    """Those of the columns that one or more tables share."""
+    spellers = _core.Spellers()
+    *_, kinds = (spellers.add(run or quiet(1), Window(table)) for table in tables)
+    return list(map(Spelling, kinds))
+
+
+def typed(table: pa.Table, run: Run | None = None) -> pa.Table:
+    """Text columns as integers if all their cells are plain whole numbers; as floats with fractions."""
+    columns = table.columns
+    for place, spelling in enumerate(spellings([table], run)):
+        # Whole numbers past 64 bits keep their digits as text.
+        with contextlib.suppress(pa.ArrowInvalid):
+            if spelling in (Spelling.WHOLE, Spelling.FRACTION):
+                columns[place] = columns[place].cast("int64" if spelling == Spelling.WHOLE else "float64")
+    return pa.table(columns, table.column_names)

@@ -125,12 +125,6 @@ def to_column(name: str, values: Any) -> pa.ChunkedArray:
     return usable(array if isinstance(array, pa.ChunkedArray) else pa.chunked_array([array]))
 
 
-def wrapped(numbers: Array) -> pa.Array:
-    """Plain numbers as they lie. `pa.array` would import pandas, if that is installed."""
-    data = pa.py_buffer(np.ascontiguousarray(numbers))
-    return pa.Array.from_buffers(pa.from_numpy_dtype(numbers.dtype), len(numbers), [None, data])
-
-
 def _from_numpy(name: str, values: Array) -> Column:
     if values.ndim != 1:
         raise ValueError(

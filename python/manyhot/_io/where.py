@@ -4,14 +4,14 @@ import itertools
 import json
 import re
 
+import duckdb
 import numpy as np
 import pyarrow as pa
 
 from manyhot import _core
 from manyhot._base.types import Column
 from manyhot._io import compute as pc
-from manyhot._io.source import alone, folded
-from manyhot._io.spelling import MISSING_WORDS, Spelling, spellings, typed
+from manyhot._io.source import MISSING_WORDS, Spelling, alone, folded, spellings, typed
 from manyhot._io.values import is_text, plain, take_rows
 
 _PARSE = "select json_serialize_sql('select ' || ?)"
@@ -25,8 +25,6 @@ _MAX_ATTEMPTS = 256
 
 class Where:
     def __init__(self, expression: str, names: list[str]) -> None:
-        import duckdb
-
         self._expression = expression
         self._connection = duckdb.connect(config={"enable_external_access": False, "threads": 1})
         self._connection.execute("set TimeZone = 'UTC'")
@@ -66,7 +64,7 @@ class Where:
         if equals_text:
             return [cells]
         filled = pc.if_else(pc.is_in(pc.utf8_lower(cells), pa.array(MISSING_WORDS, cells.type)), None, cells)
-        [spelling] = spellings(alone(name, filled).table)
+        [spelling] = spellings([alone(name, filled).table])
         if spelling == Spelling.EMPTY:
             # An empty column takes whatever type the expression needs.
             return [pa.nulls(len(cells)), cells]
@@ -84,8 +82,6 @@ class Where:
         return [cells]
 
     def filter(self, table: pa.Table) -> pa.Table:
-        import duckdb
-
         if not table.num_rows:
             return table
         readings = [self._readings(name, plain(table[name])) for name in self.columns]

@@ -11,8 +11,7 @@ from manyhot import _core
 from manyhot._base.running import Run, silenced
 from manyhot._base.types import Array
 from manyhot._io.frames import open_source
-from manyhot._io.inputs import Header, locate, weights_as_in_fit, windows
-from manyhot._io.labels import Batch, Targets, given_classes, led_by
+from manyhot._io.inputs import Batch, Header, Targets, given_classes, locate, weights_as_in_fit, windows
 from manyhot._io.source import Source, Stream, Window
 from manyhot._predict.classes import ClassWeight, as_pairs, from_pairs, later_classes
 from manyhot._predict.predictor import Predictor
@@ -36,7 +35,7 @@ class Learner(Predictor):
     def _header(
         self, source: Source, targets: Targets, settings: _core.Settings, is_open_ended: bool = False
     ) -> Header:
-        header = Header(source, targets, settings, is_open_ended)
+        header = Header(targets, settings, is_open_ended)
         targets.require_labels(self)
         return header
 
@@ -61,7 +60,7 @@ class Learner(Predictor):
         header = self._header(source, targets, settings)
         choice = choice_of(validation)
         with self._running("fit") as run:
-            first, rest = targets.training_batches(header.features)
+            first, batches = targets.training_batches(header.features)
             classes = self._later_classes(source, targets, first, header)
             fit = _core.Fit(silenced(run), settings, header, first, classes, choice, _origin_of(source))
             held = (
@@ -72,7 +71,6 @@ class Learner(Predictor):
             # Faults in these rows are named early, unless X is a stream, which may share their connection.
             if not isinstance(source, Stream):
                 held = itertools.chain(list(itertools.islice(held, 1)), held)
-            batches = led_by(first, rest)
             del first
             for batch in batches:
                 fit.add(run, batch)
@@ -139,10 +137,10 @@ class OnlineLearner(Learner):
         """A model that has learned nothing, set up from the first batch; and all the batches."""
         settings = self._settings()
         header = self._header(source, targets, settings, is_open_ended=True)
-        first, rest = targets.training_batches(header.features)
+        first, batches = targets.training_batches(header.features)
         known = given_classes(classes) or self._later_classes(source, targets, first, header)
         blank = _core.Predictor(silenced(run), settings, header, first, known)
-        return blank, led_by(first, rest)
+        return blank, batches
 
     def _check_unchanged(self, classes: object) -> None:
         """Refuses to go on with other settings or classes than those of the fit."""

@@ -6,9 +6,8 @@ from typing import TypeAlias
 import pyarrow as pa
 
 from manyhot._io import compute as pc
-from manyhot._io.labels import Batch, Targets
-from manyhot._io.source import WINDOW, Source, Stream, Window, alone, joined
-from manyhot._io.spelling import typed
+from manyhot._io.inputs import Batch, Targets
+from manyhot._io.source import WINDOW, Source, Stream, Window, alone, joined, typed
 from manyhot._io.values import plain
 
 ClassWeight: TypeAlias = Mapping[Hashable, float] | Mapping[int, float] | Mapping[str, float] | str | None

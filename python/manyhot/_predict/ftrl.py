@@ -12,8 +12,7 @@ from manyhot._base import checks
 from manyhot._base.types import Array, Name
 from manyhot._io import compute as pc
 from manyhot._io.frames import open_source
-from manyhot._io.inputs import locate
-from manyhot._io.labels import Targets
+from manyhot._io.inputs import Targets, locate
 from manyhot._io.values import plain
 from manyhot._predict.base import OnlineModel
 from manyhot._predict.classes import ClassWeight

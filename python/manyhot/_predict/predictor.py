@@ -9,8 +9,7 @@ from manyhot import _core
 from manyhot._base.running import quiet
 from manyhot._base.types import Array, Labels, PathLike
 from manyhot._io.frames import in_memory, open_source
-from manyhot._io.inputs import ColumnEstimator, locate
-from manyhot._io.labels import Targets
+from manyhot._io.inputs import ColumnEstimator, Targets, locate
 from manyhot._io.source import Source, Window, shortened
 from manyhot._io.values import as_row, simplify
 

@@ -9,8 +9,7 @@ from manyhot._base import checks
 from manyhot._base.estimator import Estimator
 from manyhot._base.types import Weights
 from manyhot._io.frames import is_paths, open_source
-from manyhot._io.inputs import locate
-from manyhot._io.labels import Batch, Targets, led_by
+from manyhot._io.inputs import Batch, Targets, locate
 
 # The model's own choice, the rows that are given, or a share of the training rows.
 Choice = Literal["auto", "given"] | float
@@ -52,4 +51,5 @@ def held_batches(
     first = next(batches)
     if not first.window.table.num_rows:
         raise ValueError("the validation table has no rows; pass validation=None")
-    yield from led_by(first, batches)
+    yield first
+    yield from batches

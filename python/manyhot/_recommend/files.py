@@ -7,7 +7,7 @@ from manyhot import _core
 from manyhot._base.running import quiet
 from manyhot._base.types import Name
 from manyhot._io.frames import is_paths
-from manyhot._io.options import FORMATS
+from manyhot._io.readers import FORMATS
 from manyhot._io.source import Source, shortened
 from manyhot._recommend.ids import UNSEEN, as_ids
 

@@ -13,7 +13,7 @@ from manyhot._base import checks
 from manyhot._base.running import Run, quiet
 from manyhot._base.types import Integers, Labels, Names, SupportsArray, TableLike, Values, Weights
 from manyhot._io.frames import in_memory, is_paths, open_source
-from manyhot._io.labels import Targets
+from manyhot._io.inputs import Targets
 from manyhot._io.source import Source, Stream, Window
 from manyhot._io.values import take_rows
 from manyhot._predict.predictor import Predictor, Scored

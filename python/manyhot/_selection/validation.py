@@ -12,7 +12,7 @@ from manyhot._chain import Chain
 from manyhot._encode.encoders import HistoryEncoder
 from manyhot._encode.holdout import Earlier
 from manyhot._io.frames import in_memory, is_from, is_scipy, open_source
-from manyhot._io.labels import Targets
+from manyhot._io.inputs import Targets
 from manyhot._io.source import Source
 from manyhot._io.values import take, take_rows, to_column
 from manyhot._predict.average import Average

@@ -12,7 +12,7 @@ from manyhot._base.running import quiet
 from manyhot._encode.base import Encoder
 from manyhot._encode.holdout import Earlier, Groups
 from manyhot._encode.training import training_header
-from manyhot._io.labels import Batch, Targets
+from manyhot._io.inputs import Batch, Targets
 from manyhot.ray._cluster import Cluster
 from manyhot.ray._shards import Shard
 

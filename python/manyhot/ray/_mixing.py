@@ -5,7 +5,7 @@ import ray
 
 from manyhot import _core
 from manyhot._base.types import Array
-from manyhot._io.labels import Targets
+from manyhot._io.inputs import Targets
 from manyhot._predict.base import OnlineLearner
 from manyhot.ray._cluster import Cluster
 from manyhot.ray._shards import Shard, in_order

@@ -11,7 +11,7 @@ import ray
 from manyhot import _core
 from manyhot._base.running import Run, advance, quiet, silenced
 from manyhot._base.types import PathLike
-from manyhot._io.labels import Batch, Targets
+from manyhot._io.inputs import Batch, Targets
 from manyhot._io.source import WINDOW
 from manyhot._predict.base import OnlineLearner
 from manyhot._predict.validation import Choice

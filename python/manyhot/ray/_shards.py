@@ -10,8 +10,7 @@ import ray
 
 from manyhot._io.files import Files
 from manyhot._io.frames import is_paths
-from manyhot._io.source import Source, Window, rebatched, without_index
-from manyhot._io.spelling import Spelling, spellings
+from manyhot._io.source import Source, Spelling, Window, rebatched, spellings, without_index
 from manyhot.ray._cluster import Cluster
 
 
@@ -98,7 +97,7 @@ class Survey(NamedTuple):
 
 
 def _survey(table: pa.Table, textual: bool) -> Survey:
-    return Survey(table.num_rows, spellings(table) if textual else [])
+    return Survey(table.num_rows, spellings([table]) if textual else [])
 
 
 def header_of(dataset: Any) -> Source:
