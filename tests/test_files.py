@@ -110,7 +110,7 @@ BROKEN = {
     "twin columns": (text().replace("price", "app"), "two columns.*'app'"),
     "no label": (text().replace("click", "clicked"), "no column 'click'"),
     "open quote": (inserted('a,1,2.5,"0', 30), "quote"),
-    "long line": (inserted("a" * 3_000_000 + ",1,2.5,0", 30), "longer than|cannot be split"),
+    "long line": (inserted("a" * 3_000_000 + ",1,2.5,0", 30), "line 31 is longer than"),
     "late bad bytes": (text().encode() + text(rows=ROWS[1:]).encode() * 999 + b"\xe9,1,2.5,0\n", "encoding="),
 }
 

@@ -151,6 +151,7 @@ STRAY_QUOTES = {
     "never closed": 'id,title\n1,plain\n2,"open\n3,third\n',
     "closed by another": 'id,title,n\n1,plain,5\n2,"Big,6\n3,third,7\n4,"Small,8\n',
     "closed by inches": 'id,title,n\n1,plain,5\n2,"Big,6\n3,third,7\n4,15",8\n',
+    "cut off": 'id,title\n1,plain\n2,"op',
     "in the first column": 'title,id\nplain,1\n"Big,2\nthird,3\n',
 }
 
@@ -159,7 +160,7 @@ STRAY_QUOTES = {
 def test_a_stray_quote_is_refused_by_its_line(text):
     with pytest.raises(ValueError, match=r"a\.csv.*quote in line 3.*quote=''"):
         mh.read(write("a.csv", text))
-    assert len(mh.read("a.csv", quote="")) == text.count("\n") - 1
+    assert len(mh.read("a.csv", quote="")) == len(text.splitlines()) - 1
 
 
 def test_quoted_line_ends_long_cells_and_escapes_are_read():
@@ -168,6 +169,23 @@ def test_quoted_line_ends_long_cells_and_escapes_are_read():
     with pytest.raises(ValueError, match=r"line 2.*escape="):
         mh.read(write("b.csv", 'id,title\n1,"a \\"b\\" c"\n2,"d"\n'))
     assert mh.read("b.csv", escape="\\")["title"].to_pylist() == ['a "b" c', "d"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_a_quoted_cell_may_span_two_blocks_of_a_file(encoding):
+    note = "line\n" * 1000 + "end"
+    path = write("a.csv", ("id,note\n" + f'7,"{note}"\n' * 1000).encode(encoding))
+    assert mh.read(path, encoding=encoding)["note"].to_pylist() == [note] * 1000
+
+
+def test_a_faulty_line_is_numbered_as_an_editor_would():
+    with pytest.raises(ValueError, match="line 5 has 1 cells"):
+        mh.read(write("a.csv", 'id,note\n1,"two\nlines"\n\n3\n'))
+
+
+def test_skip_may_pass_over_more_than_a_block():
+    path = write("a.csv", f"{'x' * 5000},note\n" * 1000 + "id,n\n1,2\n")
+    assert mh.read(path, skip=1000).to_pydict() == {"id": [1], "n": [2]}
 
 
 @pytest.mark.parametrize("mark", ["::", " "])
@@ -227,6 +245,11 @@ def test_where_takes_words_for_missing_and_refuses_to_order_other_words():
     ].to_pylist() == [2]
     with pytest.raises(ValueError, match="'shown' holds 'lots'"):
         mh.read(write("a.csv", "id,shown,cap\n1,10,9\n2,8,9\n3,lots,few\n"), where="shown < cap")
+
+
+def test_a_column_that_where_takes_as_text_leaves_the_others_numbers():
+    path = write("a.csv", "id,shown,cap\n11,10,9\n12,8,9\n23,8,9\n")
+    assert mh.read(path, where="id like '1%' and shown < cap")["id"].to_pylist() == [12]
 
 
 def test_where_is_the_same_in_every_time_zone_and_on_string_views():

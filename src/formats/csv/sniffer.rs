@@ -11,7 +11,7 @@ use crate::error::{Result, ensure, shortened};
 const SEPARATORS: &str = ",\t;|\x01";
 const NUMBER_OR_DATE: &str = r"^(-?\d+([.,]\d+)?|\d+([-/.]\d+){2}([ T]\d+:.*)?)$";
 
-/// The options of `manyhot.read` that the layout depends on.
+/// The options of `manyhot.read` that the layout depends on. The caller checks them: see `Dialect`.
 #[derive(Deserialize)]
 pub struct CsvOptions {
     pub separator: Option<String>,
