@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.parquet
 import pytest
 from sklearn.base import clone
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, KFold
 from zoo import BLOCK_MODELS, CLICK_MODELS, EPOCH_MODELS, REGRESSORS, click_log, each, output, same
 
 LOG, LATER = click_log(2000), click_log(300, seed=1)
@@ -199,3 +199,33 @@ def test_a_row_too_late_for_its_features_teaches_just_the_encoders():
     chain = copy.deepcopy(with_history().fit(log[2:30_000], "click"))
     chain.partial_fit(pa.concat_tables([log[:1], log[30_000:]]), "click").partial_fit(log[1:2], "click")
     assert (chain.rows_seen_, chain.model_.rows_seen_) == (30_100, 30_098)
+
+
+@pytest.mark.parametrize("holdout", [KFold(3), mh.Earlier("hour"), mh.Groups(1)], ids=repr)
+def test_each_holdout_and_the_seed_reach_the_encoders_of_a_chain(holdout):
+    encoder, model = mh.TargetEncoder(["site"], holdout=holdout, seed=1), mh.FTRL(bits=12)
+    chain = mh.Chain([encoder], model, drop=["site", "app", "hour"], seed=2).fit(LOG, "click")
+    features = encoder.set_params(seed=3).fit_transform(LOG, "click")
+    model.set_params(binned=["site:mean"], seed=2).fit(features, LOG["click"])
+    same(output(chain, LATER), output(model, encoder.transform(LATER)))
+
+
+def test_a_chain_of_an_array_takes_positions_and_validation_pairs():
+    X, y = np.array(LOG.select(["app", "hour"]).columns).T, LOG["click"].to_numpy()
+    chain = mh.Chain([mh.TargetEncoder([0])], mh.FM(numeric=[0]), drop=[0])
+    chain.fit(X[:1500], y[:1500], validation=(X[1500:], y[1500:])).partial_fit(X[1500:], y[1500:])
+    assert chain.explain(X).column_names == ["(bias)", "x1", "x0:mean"]
+    assert chain.rows_seen_ == chain.model_.rows_seen_ == 2000
+
+
+def test_a_cross_that_is_named_by_position_is_known_to_reveal_its_mean():
+    chain = mh.Chain([mh.TargetEncoder([["site", "app"]])], mh.BoostedEffects(crosses=[[0, 1]]))
+    assert "site+app:mean" not in chain.fit(LOG, "click").model_.feature_names_in_
+
+
+def test_a_dropped_column_need_not_be_readable_and_a_copy_of_the_label_stays_hidden():
+    log = LOG.to_pydict() | {"odd": [object()] * len(LOG)}
+    chain = mh.Chain([mh.CountEncoder(["site"])], mh.FTRL(bits=12), drop=["odd"]).fit(log, "click")
+    assert chain.partial_fit(log, "click").rows_seen_ == 4000
+    chain = mh.Chain([mh.CountEncoder()], mh.FTRL(bits=12), drop=["click"]).fit(LOG, LOG["click"])
+    assert not any("click" in name for name in chain.model_.feature_names_in_)

@@ -22,13 +22,6 @@ from manyhot._predict.scorer import Scorer
 from manyhot._predict.validation import choice_of, held_batches, held_of
 
 
-def _unbinned(model: Any, outputs: set[str]) -> Learner | Average:
-    """An unfitted copy without the outputs that a fit added to its `binned`."""
-    if isinstance(model, Average):
-        return model._unfitted(models=[_unbinned(member, outputs) for member in model.models])
-    return model._unfitted(binned=[name for name in model.binned or () if name not in outputs] or None)
-
-
 class Chain(Composite[_core.Predictor, Any], Scorer, kind="Chain"):
     """Encoders whose outputs join the columns of a model: one `fit`, one file, and one thing to serve.
 
@@ -70,9 +63,6 @@ class Chain(Composite[_core.Predictor, Any], Scorer, kind="Chain"):
         self.threads = threads
         self.progress = progress
 
-    def _arguments(self) -> dict[str, object]:
-        return {"drop": self.drop, "seed": self.seed}
-
     def _settings(self) -> _core.Settings:
         encoders = self.encoders if isinstance(self.encoders, Sequence) else []
         if not encoders or not all(isinstance(encoder, Encoder) for encoder in encoders):
@@ -91,25 +81,24 @@ class Chain(Composite[_core.Predictor, Any], Scorer, kind="Chain"):
             return self._combined([part._fitted for part in self._members()])
 
     def _state_after(self, source: Source, y: Labels, weights: Weights) -> _core.Predictor:
-        state = self._fitted
         if not self._has_history():
-            return state
-        return _core.chain_looking_ahead(quiet(self.threads), state, later_batch(self, source, y, weights))
+            return self._fitted
+        batch = later_batch(self, source, y, weights)
+        return _core.chain_looking_ahead(quiet(self.threads), self._fitted, batch)
 
     def fit(
         self, X: TableLike, y: Labels = None, sample_weight: Weights = None, validation: object = "auto"
     ) -> Self:
         """Fits a copy of each encoder and of the model, with the arguments of the model's own `fit`."""
-        return self._start(X, y, sample_weight, validation, None, False)
+        return self._start(X, y, sample_weight, validation, classes=None, is_online=False)
 
     def _start(
         self, X: TableLike, y: Labels, weights: Weights, validation: object, classes: object, is_online: bool
     ) -> Self:
-        settings = self._settings()
+        tree = self._settings().with_members([part._settings_tree() for part in (*self.encoders, self.model)])
         source = in_memory(open_source(X, self.threads))
         targets = Targets(source, y, weights)
         targets.require_labels(self)
-        tree = settings.with_members([part._settings_tree() for part in (*self.encoders, self.model)])
         fit = _core.ChainFit(tree, training_header(source, targets, tree, is_online))
         batch = whole_batch(source, targets, *fit.training_columns())
         splitters = [splitter_folds(encoder.holdout, batch) for encoder in self.encoders]
@@ -118,10 +107,7 @@ class Chain(Composite[_core.Predictor, Any], Scorer, kind="Chain"):
             [held] = held_batches(self, fit.inputs, held_of(validation), weights, whole=True)
         with running(title="Chain fit", **self._runtime_of(self.model)) as run:
             state = fit.fit(run, batch, splitters, given_classes(classes), choice, held)
-        parts = zip([*self.encoders, self.model], _core.Saved(state, {}, []).members(), strict=True)
-        return self._made_of(
-            [opened(own).set_params(**self._runtime_of(part)) for part, own in parts], settings
-        )
+        return self._made_of(self._members_of(state, [*self.encoders, self.model]), tree)
 
     @property
     def partial_fit(self) -> Callable[..., Self]:
@@ -139,7 +125,7 @@ class Chain(Composite[_core.Predictor, Any], Scorer, kind="Chain"):
     ) -> Self:
         with self._turn_to_learn():
             if self._trained is None or self._trained_settings is None:
-                return self._start(X, y, sample_weight, None, classes, True)
+                return self._start(X, y, sample_weight, None, classes, is_online=True)
             *encoders, model = self._trained
             batch = later_batch(self, in_memory(open_source(X, self.threads)), y, sample_weight)
             model._check_unchanged(classes)
@@ -183,5 +169,10 @@ class Chain(Composite[_core.Predictor, Any], Scorer, kind="Chain"):
         outputs = {name for encoder in encoders for name in encoder.get_feature_names_out()}
         chain = cls(encoders, model, **saved.settings())
         chain.encoders = list(map(chain._unseeded, encoders))
-        chain.model = _unbinned(chain._unseeded(model), outputs)
+        # The next fit will add the outputs to `binned` again.
+        binned = {key: names or () for key, names in model.get_params().items() if key.endswith("binned")}
+        given = {
+            key: [name for name in names if name not in outputs] or None for key, names in binned.items()
+        }
+        chain.model = chain._unseeded(model)._unfitted(**given)
         return chain._made_of(members, chain._settings())

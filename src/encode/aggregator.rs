@@ -7,7 +7,7 @@ use dyn_clone::DynClone;
 use super::feature::{Feature, OutputName};
 use super::folds::Folds;
 use super::holdout::Holdout;
-use super::likelihood::{Distinct, TwoValues};
+use super::shrinkage::{DistinctLabels, TwoValues};
 use crate::archive::{Archive, Parts};
 use crate::data::{Header, Labelled, Scalar, Table, Value};
 use crate::error::{Error, Result};
@@ -94,7 +94,7 @@ pub trait Aggregator: Any + DynClone + Send + Sync {
 
     fn rows(&self) -> usize;
 
-    fn labels(&self) -> &Distinct;
+    fn labels(&self) -> &DistinctLabels;
 
     /// Returns the part that is saved as JSON.
     fn save<'a>(&'a self, parts: &mut Parts<'a>) -> Result<serde_json::Value>;

@@ -3,10 +3,10 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use bytemuck::{Pod, Zeroable};
 use rayon::prelude::*;
 
-use super::likelihood::{Distinct, TwoValues};
+use super::labels::LabelSums;
+use super::shrinkage::{DistinctLabels, TwoValues};
 use crate::archive::{Archive, Parts, sound};
 use crate::data::lists::Exploded;
 use crate::data::{Column, Interner, Key, Keys, Table};
@@ -15,6 +15,7 @@ use crate::hash::{combine, mix};
 use crate::memory::zeroed;
 use crate::runtime::{Job, in_order, spans};
 
+/// The rows of one task.
 const CHUNK: usize = 1 << 13;
 /// The cells of a sample: enough for every share below to be known within a percent or two.
 const SAMPLED: usize = 1 << 15;
@@ -23,7 +24,7 @@ const HASH_BITS: u32 = 61;
 
 /// A column whose keys are known: each row's group, and each group's key.
 #[derive(Clone, Copy)]
-pub struct Numbered<'a> {
+pub struct NumberedColumn<'a> {
     pub ids: &'a [u32],
     pub keys: &'a [Key],
 }
@@ -49,7 +50,7 @@ fn keys_of(column: &Column, rows: Range<usize>) -> Result<Vec<Key>> {
 }
 
 /// Each row's cell, as a hash. `numbered` spares the work of keying some columns. One with no keys is left out.
-pub fn cells(table: &Table, numbered: &HashMap<usize, Numbered>, job: &Job) -> Result<Vec<u64>> {
+pub fn cells(table: &Table, numbered: &HashMap<usize, NumberedColumn>, job: &Job) -> Result<Vec<u64>> {
     let parts = spans(0..table.rows, CHUNK);
     let is_keyed = |(place, column): &(usize, &Column)| {
         let has_keys = |rows: &Range<usize>| job.check().is_ok() && keys_of(column, rows.clone()).is_ok();
@@ -63,7 +64,7 @@ pub fn cells(table: &Table, numbered: &HashMap<usize, Numbered>, job: &Job) -> R
             let salt = combine(0, place as u64);
             let add = |(cell, key): (&mut u64, Key)| *cell = cell.wrapping_add(mix(key ^ salt));
             match numbered.get(&place) {
-                Some(Numbered { ids, keys }) => {
+                Some(NumberedColumn { ids, keys }) => {
                     cells.iter_mut().zip(ids[rows.clone()].iter().map(|&id| keys[id as usize])).for_each(add)
                 }
                 None => cells.iter_mut().zip(keys_of(column, rows.clone())?).for_each(add),
@@ -75,60 +76,30 @@ pub fn cells(table: &Table, numbered: &HashMap<usize, Numbered>, job: &Job) -> R
     Ok(cells)
 }
 
-/// The sums of a cell's labels, with no weights.
-#[derive(Clone, Copy, Default, Pod, Zeroable)]
-#[repr(C)]
-pub struct Cell {
-    pub rows: f64,
-    pub labels: f64,
-    pub squares: f64,
-}
-
-impl std::ops::AddAssign for Cell {
-    #[inline(always)]
-    fn add_assign(&mut self, other: Self) {
-        self.rows += other.rows;
-        self.labels += other.labels;
-        self.squares += other.squares;
-    }
-}
-
-impl Cell {
-    /// The sum of the squared distances of its labels from their mean.
-    pub fn scatter(&self) -> f64 {
-        (self.squares - self.labels * self.labels / self.rows).max(0.0)
-    }
-
-    /// Its rows of the negative and of the positive class.
-    pub fn by_class(&self, (low, high): (f64, f64)) -> [u64; 2] {
-        let positives = ((self.labels - low * self.rows) / (high - low)).round();
-        [(self.rows - positives) as u64, positives as u64]
-    }
-}
-
 /// All the rows of the cells with the lowest hashes. It is the same however the rows are ordered or shared out.
-pub struct Sample {
+pub struct CellSample {
     /// It holds one cell in two to this power.
     halvings: u32,
     hashes: Interner,
-    pub(super) cells: Vec<Cell>,
-    pub(super) labels: Distinct,
+    /// The rows have no weights here, so a cell's `weight` is its rows.
+    pub(super) cells: Vec<LabelSums>,
+    pub(super) labels: DistinctLabels,
 }
 
-impl Default for Sample {
+impl Default for CellSample {
     fn default() -> Self {
-        let labels = Distinct::new(TwoValues::Classes);
+        let labels = DistinctLabels::new(TwoValues::Classes);
         Self { halvings: 0, hashes: Interner::default(), cells: Vec::new(), labels }
     }
 }
 
-impl Sample {
-    fn insert(&mut self, cells: impl Iterator<Item = (u64, Cell)>) {
+impl CellSample {
+    fn insert(&mut self, cells: impl Iterator<Item = (u64, LabelSums)>) {
         let limit = 1 << (HASH_BITS - self.halvings);
-        let (hashes, cells): (Vec<u64>, Vec<Cell>) = cells.filter(|&(hash, _)| hash < limit).unzip();
+        let (hashes, cells): (Vec<u64>, Vec<LabelSums>) = cells.filter(|&(hash, _)| hash < limit).unzip();
         let mut ids = vec![0; hashes.len()];
         self.hashes.insert_each(&hashes, &mut ids);
-        self.cells.resize(self.hashes.keys().len(), Cell::default());
+        self.cells.resize(self.hashes.keys().len(), LabelSums::default());
         ids.into_iter().zip(cells).for_each(|(id, cell)| self.cells[id as usize] += cell);
         if self.cells.len() > SAMPLED {
             self.thin(self.halvings + 1);
@@ -145,7 +116,8 @@ impl Sample {
     pub fn add(&mut self, hashes: &[u64], labels: &[f64]) {
         self.labels.note(labels);
         for (hashes, labels) in hashes.chunks(CHUNK).zip(labels.chunks(CHUNK)) {
-            let cells = labels.iter().map(|&label| Cell { rows: 1.0, labels: label, squares: label * label });
+            let cells =
+                labels.iter().map(|&label| LabelSums { weight: 1.0, labels: label, squares: label * label });
             self.insert(hashes.iter().copied().zip(cells));
         }
     }

@@ -2,7 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::cells::{Cell, Numbered, Sample, cells};
+use super::cells::{CellSample, NumberedColumn, cells};
+use super::labels::LabelSums;
 use crate::data::{Interner, Table};
 use crate::error::Result;
 use crate::hash::combine;
@@ -14,6 +15,10 @@ const FEW_REPEATS: f64 = 30.0;
 /// A table of so few cells, with so many events in each, has no column that could tell its events apart.
 const FEW_CELLS: usize = 100;
 const MANY_EVENTS: f64 = 10.0;
+/// Equal rows are copies if their labels have less than this share of the variance of all. With more, separate events
+/// would share a fold and lose their means; with less, copies would leak.
+const LEAST_SPREAD: f64 = 0.1;
+const LEAST_SPREAD_IN_LARGE_GROUPS: f64 = 2.0 / 3.0;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum EqualRows {
@@ -47,21 +52,21 @@ pub fn copies_by_class(groups: impl Iterator<Item = [u64; 2]>) -> [u64; 2] {
     [0, 1].map(|class| if is_sure(class) { copies[class] } else { 1 })
 }
 
-fn total<'a>(cells: impl Iterator<Item = &'a Cell>) -> Cell {
-    let mut total = Cell::default();
+fn total<'a>(cells: impl Iterator<Item = &'a LabelSums>) -> LabelSums {
+    let mut total = LabelSums::default();
     cells.for_each(|&cell| total += cell);
     total
 }
 
-impl Sample {
+impl CellSample {
     fn repeats(&self) -> f64 {
-        self.cells.iter().map(|cell| cell.rows - 1.0).sum()
+        self.cells.iter().map(|cell| cell.weight - 1.0).sum()
     }
 
     fn copies(&self) -> [u64; 2] {
         match self.labels.classes() {
             Some(classes) => copies_by_class(self.cells.iter().map(|cell| cell.by_class(classes))),
-            None => copies_by_class(self.cells.iter().map(|cell| [cell.rows as u64; 2])),
+            None => copies_by_class(self.cells.iter().map(|cell| [cell.weight as u64; 2])),
         }
     }
 
@@ -70,26 +75,27 @@ impl Sample {
         let all = total(self.cells.iter());
         let cells = self.cells.len();
         let copies = self.copies();
-        let are_crowded = |copies: u64| all.rows / copies as f64 >= MANY_EVENTS * cells as f64;
+        let are_crowded = |copies: u64| all.weight / copies as f64 >= MANY_EVENTS * cells as f64;
         if cells <= FEW_CELLS && are_crowded(1) {
             return EqualRows::Events(if are_crowded(copies[0].min(copies[1])) { copies } else { [1, 1] });
         }
         let repeats = self.repeats();
         if repeats == 0.0 {
             return EqualRows::Events([1, 1]);
-        } else if repeats < FEW_REPEATS.min(all.rows / 2.0) {
+        } else if repeats < FEW_REPEATS.min(all.weight / 2.0) {
             return EqualRows::Copies;
         }
         // An analysis of variance, over the cells of several rows.
-        let shared = || self.cells.iter().filter(|cell| cell.rows > 1.0);
-        let scatter: f64 = shared().map(Cell::scatter).sum();
+        let shared = || self.cells.iter().filter(|cell| cell.weight > 1.0);
+        let scatter: f64 = shared().map(LabelSums::scatter).sum();
         let freedom = (shared().count() as f64 - 1.0).max(1.0);
         let within = scatter / repeats;
         let between = (total(shared()).scatter() - scatter) / freedom;
 
         // Where groups have several cells, little is lost by keeping each whole, so less evidence is needed.
-        let least_spread = if self.all_cells() >= 2.0 * groups as f64 { 2.0 / 3.0 } else { 0.1 };
-        let rarely_differ = within <= least_spread * all.scatter() / all.rows;
+        let has_several_cells = self.all_cells() >= 2.0 * groups as f64;
+        let least_spread = if has_several_cells { LEAST_SPREAD_IN_LARGE_GROUPS } else { LEAST_SPREAD };
+        let rarely_differ = within <= least_spread * all.scatter() / all.weight;
         // Summed rows differ more than chance allows: by four standard errors, or twofold.
         let always_differ = between < within * (1.0 - 4.0 * (2.0 / freedom).sqrt()).max(0.5);
         if rarely_differ || always_differ { EqualRows::Copies } else { EqualRows::Events(copies) }
@@ -104,8 +110,8 @@ impl Sample {
             return negative != positive;
         }
         let [negative, positive] = [0, 1].map(|class| {
-            let rows = |cell: &Cell| cell.by_class(classes)[class] as f64;
-            let sizes: f64 = self.cells.iter().map(|cell| rows(cell) * cell.rows).sum();
+            let rows = |cell: &LabelSums| cell.by_class(classes)[class] as f64;
+            let sizes: f64 = self.cells.iter().map(|cell| rows(cell) * cell.weight).sum();
             sizes / self.cells.iter().map(rows).sum::<f64>()
         });
         self.repeats() >= FEW_REPEATS && negative.max(positive) > UNEVEN * negative.min(positive)
@@ -117,7 +123,7 @@ impl Sample {
 pub fn are_plainly_events(
     table: &Table,
     labels: &[f64],
-    column: Numbered,
+    column: NumberedColumn,
     groups: usize,
     job: &Job,
 ) -> Result<bool> {
@@ -141,13 +147,13 @@ pub struct Copies<'a> {
     pub cells: Vec<u64>,
     pub equal_rows: EqualRows,
     labels: &'a [f64],
-    sample: Sample,
+    sample: CellSample,
 }
 
 impl<'a> Copies<'a> {
     /// `groups` are those of the finest block.
     pub fn among(cells: Vec<u64>, labels: &'a [f64], groups: usize) -> Self {
-        let mut sample = Sample::default();
+        let mut sample = CellSample::default();
         sample.add(&cells, labels);
         Self { equal_rows: sample.equal_rows(groups), cells, labels, sample }
     }

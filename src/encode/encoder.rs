@@ -12,8 +12,8 @@ use super::cells::cells;
 use super::feature::{Feature, OutputName, Statistic};
 use super::folds::{FoldPolicy, Folds};
 use super::holdout::Holdout;
-use super::likelihood::TwoValues;
 use super::settings::{EncoderSettings, TargetType};
+use super::shrinkage::TwoValues;
 use crate::archive::{Archive, Parts};
 use crate::data::{
     Batch, Classes, Column, Header, Incremental, Inputs, Keys, Labelled, Periods, Table, TableView, Value,

@@ -6,7 +6,7 @@
 use std::ops::AddAssign;
 use std::sync::OnceLock;
 
-use super::tally::{Summand, Sums};
+use super::labels::{LabelSums, Summand};
 use crate::error::{Result, ensure};
 use crate::partition::rows_by_group;
 use crate::simd::prefetch_far;
@@ -43,7 +43,7 @@ pub enum OutOfFold<T> {
 
 impl<T: Summand> OutOfFold<T> {
     #[inline(always)]
-    pub fn get(&self, item: usize, group: u32, fold: u32) -> Sums {
+    pub fn get(&self, item: usize, group: u32, fold: u32) -> LabelSums {
         match self {
             Self::ByGroupAndFold(sums, folds) => sums[group as usize * folds + fold as usize].into(),
             Self::ByItem(sums) => sums[item].into(),

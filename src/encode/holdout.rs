@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use super::copies::{Copies, EqualRows};
 use super::folds::FoldPolicy;
-use crate::data::{Column, Keys, Periods, Table, key};
+use crate::data::{Column, Keys, Periods, TASK_ROWS, Table, key};
 use crate::error::{Result, ensure, invalid};
 use crate::hash::{Purpose, combine};
 use crate::runtime::{Job, in_order, spans};
@@ -14,8 +14,6 @@ use crate::settings::{Argument, Name, NamedArgument, Reader};
 /// Each row's means then rest on four fifths of the rows. More folds come closer to leave-one-out, which leaks.
 const DEFAULT_FOLDS: u32 = 5;
 const MAX_FOLDS: u32 = 1000;
-/// The rows of one task.
-const TASK_ROWS: usize = 1 << 14;
 const LEAVE_ONE_OUT: &str = "leave-one-out is refused, since its prior gives the label away; use a few folds";
 
 #[derive(Clone, Serialize)]

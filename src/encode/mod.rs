@@ -2,7 +2,7 @@
 //!
 //! Start at `encoder`, which is the same for every kind: its `settings`, its columns and its classes. Its
 //! `aggregator` keeps the statistics, and gives each row a `feature` for each. There are two, [`blocks`] and
-//! [`history`]. Both turn sums of labels (`tally`) into a mean by the formulas in `likelihood`.
+//! [`history`]. Both turn sums of `labels` into a mean by the formulas in `shrinkage`.
 //!
 //! A training row must not see its own label. `holdout` assigns the rows to `folds`, and keeps `copies` in one.
 
@@ -15,9 +15,9 @@ mod feature;
 mod folds;
 pub mod history;
 mod holdout;
-mod likelihood;
+mod labels;
 mod settings;
-mod tally;
+mod shrinkage;
 mod unit;
 
 pub use aggregator::RowStatus;

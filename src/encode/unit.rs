@@ -2,13 +2,13 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use super::likelihood::Distinct;
-use super::tally::Labels;
+use super::labels::RowLabels;
+use super::shrinkage::DistinctLabels;
 
 /// What some positive weights have in common. With none, both parts are 0.
 #[derive(Clone, Copy, Default, PartialEq, Pod, Zeroable)]
 #[repr(C)]
-pub struct Grain {
+pub struct WeightDivisor {
     least: f64,
     /// The largest number of which all are whole multiples, or 0.
     divisor: f64,
@@ -16,6 +16,7 @@ pub struct Grain {
 
 /// Euclid's algorithm, which allows for rounding in numbers that are not whole.
 fn common_divisor(first: f64, second: f64) -> f64 {
+    /// The relative error that is forgiven: far above that of a few multiplications.
     const ROUNDING: f64 = 1e-10;
     /// A divisor this near to the rounding error would be found in any two numbers.
     const MARGIN: f64 = 1e3;
@@ -33,7 +34,7 @@ fn common_divisor(first: f64, second: f64) -> f64 {
     0.0
 }
 
-impl Grain {
+impl WeightDivisor {
     #[inline]
     pub fn of(weight: f64) -> Self {
         Self { least: weight, divisor: weight }
@@ -73,8 +74,8 @@ impl Grain {
 /// A summary of the weights of some rows.
 #[derive(Clone, Copy, Default, Pod, Zeroable)]
 #[repr(C)]
-pub struct Weights {
-    grain: Grain,
+pub struct WeightSummary {
+    common: WeightDivisor,
     total: f64,
     positive_rows: f64,
     rows: f64,
@@ -82,10 +83,10 @@ pub struct Weights {
     labels: f64,
 }
 
-impl std::ops::AddAssign for Weights {
+impl std::ops::AddAssign for WeightSummary {
     #[inline]
     fn add_assign(&mut self, other: Self) {
-        self.grain = self.grain.join(other.grain);
+        self.common = self.common.join(other.common);
         self.total += other.total;
         self.positive_rows += other.positive_rows;
         self.rows += other.rows;
@@ -93,12 +94,12 @@ impl std::ops::AddAssign for Weights {
     }
 }
 
-impl Weights {
+impl WeightSummary {
     #[inline]
-    pub fn of_row(labels: Labels, row: usize) -> Self {
+    pub fn of_row(labels: RowLabels, row: usize) -> Self {
         let weight = *labels.weights.get(row).unwrap_or(&1.0);
         Self {
-            grain: Grain::of(weight),
+            common: WeightDivisor::of(weight),
             total: weight,
             positive_rows: f64::from(weight > 0.0),
             rows: 1.0,
@@ -106,12 +107,12 @@ impl Weights {
         }
     }
 
-    pub fn add_rows(&mut self, labels: Labels) {
+    pub fn add_rows(&mut self, labels: RowLabels) {
         let rows = labels.values.len();
         if labels.weights.is_empty() && rows > 0 {
             let rows = rows as f64;
             let labels = labels.values.iter().sum();
-            *self += Self { grain: Grain::of(1.0), total: rows, positive_rows: rows, rows, labels };
+            *self += Self { common: WeightDivisor::of(1.0), total: rows, positive_rows: rows, rows, labels };
         } else {
             (0..rows).for_each(|row| *self += Self::of_row(labels, row));
         }
@@ -119,22 +120,22 @@ impl Weights {
 
     /// The weight that all the rows share, if they do.
     pub fn uniform(&self) -> Option<f64> {
-        let Grain { least, divisor } = self.grain;
+        let WeightDivisor { least, divisor } = self.common;
         let is_uniform = least > 0.0 && least == divisor && self.total < least * (self.rows + 0.5);
         (is_uniform && self.positive_rows == self.rows).then_some(least)
     }
 
-    pub fn unit(&self, labels: &Distinct) -> f64 {
+    pub fn unit(&self, labels: &DistinctLabels) -> f64 {
         // A summed log in which no count is as low as 1 has a row of each class for every cell.
         let is_paired = |(low, high): (f64, f64)| self.labels == self.rows * low.midpoint(high);
-        match labels.classes().is_some_and(is_paired) && self.grain.divisor > 0.0 {
-            true => self.grain.divisor,
-            false => self.grain.unit(self.total, self.positive_rows),
+        match labels.classes().is_some_and(is_paired) && self.common.divisor > 0.0 {
+            true => self.common.divisor,
+            false => self.common.unit(self.total, self.positive_rows),
         }
     }
 
     pub fn is_sound(&self) -> bool {
-        let has_rows = self.grain.least == 0.0 || (self.total > 0.0 && self.positive_rows >= 1.0);
-        has_rows && Grain::is_sound(self.grain.least) && Grain::is_sound(self.grain.divisor)
+        let has_rows = self.common.least == 0.0 || (self.total > 0.0 && self.positive_rows >= 1.0);
+        has_rows && WeightDivisor::is_sound(self.common.least) && WeightDivisor::is_sound(self.common.divisor)
     }
 }

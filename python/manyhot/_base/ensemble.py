@@ -8,6 +8,8 @@ from manyhot._base import checks
 from manyhot._base.estimator import Core, Estimator, opened
 
 Member = TypeVar("Member", bound=Estimator[Any])
+# The parameters that hold other models.
+_MEMBERS = ("models", "encoders", "model")
 # Attributes that a pickle holds as a model file, or that are worked out again.
 _DERIVED = ("_state", "_trained", "_trained_settings", "_given")
 
@@ -21,6 +23,9 @@ class Composite(Estimator[Core], Generic[Core, Member]):
     # The copies that `fit` trained, and the settings that it had.
     _trained: Sequence[Member] | None = None
     _trained_settings: _core.Settings | None = None
+
+    def _arguments(self) -> dict[str, object]:
+        return {name: value for name, value in super()._arguments().items() if name not in _MEMBERS}
 
     def __sklearn_is_fitted__(self) -> bool:
         return self._trained is not None
@@ -44,6 +49,11 @@ class Composite(Estimator[Core], Generic[Core, Member]):
             "threads": member.threads if self.threads is None else self.threads,
             "progress": member.progress if self.progress is None else self.progress,
         }
+
+    def _members_of(self, state: Core, given: Sequence[Member]) -> list[Member]:
+        """The members of a model that the core has fitted from those `given`."""
+        pairs = zip(_core.Saved(state, {}, []).members(), given, strict=True)
+        return [opened(saved).set_params(**self._runtime_of(member)) for saved, member in pairs]
 
     def _unseeded(self, member: Member) -> Member:
         """An unfitted copy of a trained member, without the seed that the next fit will add again."""
@@ -74,9 +84,6 @@ class Ensemble(Composite[Core, Member]):
         self.seed = seed
         self.threads = threads
         self.progress = progress
-
-    def _arguments(self) -> dict[str, object]:
-        return {"weights": self.weights, "seed": self.seed}
 
     def _settings(self) -> _core.Settings:
         models = self.models if isinstance(self.models, Sequence) else []

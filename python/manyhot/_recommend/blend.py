@@ -49,9 +49,6 @@ class Blend(Ensemble[_core.Recommender, Recommender], Recommender, kind="Blend")
         super().__init__(models, weights, seed=seed, threads=threads, progress=progress)
         self.half_life = half_life
 
-    def _arguments(self) -> dict[str, object]:
-        return super()._arguments() | {"half_life": self.half_life}
-
     def _fresh_members(self) -> list[Recommender]:
         members = super()._fresh_members()
         return [model.set_params(half_life=model.half_life or self.half_life) for model in members]

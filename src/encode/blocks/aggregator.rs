@@ -13,12 +13,12 @@ use crate::data::key::MISSING;
 use crate::data::lists::Exploded;
 use crate::data::{Labelled, Table, Value};
 use crate::encode::aggregator::{Aggregator, CopySearch, LearnMode, RowStatus};
-use crate::encode::cells::{Numbered, cells};
+use crate::encode::cells::{NumberedColumn, cells};
 use crate::encode::copies::{Copies, are_plainly_events};
 use crate::encode::feature::{Feature, OutputName, Statistic};
 use crate::encode::folds::Folds;
-use crate::encode::likelihood::Distinct;
-use crate::encode::tally::Labels;
+use crate::encode::labels::RowLabels;
+use crate::encode::shrinkage::DistinctLabels;
 use crate::error::{Result, invalid};
 use crate::runtime::Job;
 
@@ -81,11 +81,11 @@ impl Section {
 
     fn learn(&mut self, rows: &Labelled<f64>, job: &Job) -> Result<NumberedRows> {
         let Some(exploded) = self.exploded(&rows.table)? else {
-            let ids = self.statistics.learn(&rows.table.select(&self.columns), Labels::of(rows), job)?;
+            let ids = self.statistics.learn(&rows.table.select(&self.columns), RowLabels::of(rows), job)?;
             return Ok(NumberedRows { items: None, ids });
         };
         let items = exploded.labelled(rows);
-        let ids = self.statistics.learn(&items.table, Labels::of(&items), job)?;
+        let ids = self.statistics.learn(&items.table, RowLabels::of(&items), job)?;
         Ok(NumberedRows { items: Some((exploded, items)), ids })
     }
 
@@ -97,7 +97,7 @@ impl Section {
         job: &Job,
     ) -> Result<Vec<Feature>> {
         let encode = |rows: &Labelled<f64>, folds: Option<&Folds>| match folds {
-            Some(folds) => self.statistics.cross_fit(learned.ids, Labels::of(rows), folds, job),
+            Some(folds) => self.statistics.cross_fit(learned.ids, RowLabels::of(rows), folds, job),
             None => self.statistics.features(learned.ids, rows.table.rows, job, |_, _| None),
         };
         let Some((exploded, items)) = learned.items else { return encode(rows, folds) };
@@ -210,7 +210,7 @@ impl BlockAggregator {
         {
             let columns = section.columns.iter().zip(&section.statistics.grouper.columns).zip(&learned.ids);
             for ((&place, vocabulary), ids) in columns.filter(|(_, ids)| !ids.is_empty()) {
-                numbered.insert(place, Numbered { ids, keys: vocabulary.keys() });
+                numbered.insert(place, NumberedColumn { ids, keys: vocabulary.keys() });
             }
         }
         let finest = numbered.iter().max_by_key(|&(place, column)| (column.keys.len(), place));
@@ -349,7 +349,7 @@ impl Aggregator for BlockAggregator {
         self.rows
     }
 
-    fn labels(&self) -> &Distinct {
+    fn labels(&self) -> &DistinctLabels {
         &self.sections[0].statistics.labels
     }
 

@@ -13,13 +13,13 @@ use super::aggregator::BlockAggregator;
 use super::statistics::GroupStatistics;
 use crate::archive::{Archive, Parts};
 use crate::data::{Batch, Column, Periods, Table};
-use crate::encode::cells::Sample;
+use crate::encode::cells::CellSample;
 use crate::encode::copies::EqualRows;
 use crate::encode::folds::Folds;
 use crate::encode::holdout::Holdout;
-use crate::encode::likelihood::Prior;
-use crate::encode::tally::{Labels, Sums};
-use crate::encode::unit::Weights;
+use crate::encode::labels::{LabelSums, RowLabels};
+use crate::encode::shrinkage::LabelPrior;
+use crate::encode::unit::WeightSummary;
 use crate::encode::{Encoder, Feature};
 use crate::error::{Result, ensure, invalid};
 use crate::runtime::{Cached, Job};
@@ -44,25 +44,25 @@ pub struct FoldCounts {
     /// Each block that uses labels has the fold as its last column.
     statistics: GroupStatistics,
     /// By fold.
-    sums: Vec<Sums>,
-    weights: Vec<Weights>,
+    sums: Vec<LabelSums>,
+    weights: Vec<WeightSummary>,
     /// Each fold's prior; and by node, each group's sums over the folds that count for its own.
-    priors: Cached<Vec<Prior>>,
-    out_of_fold: Cached<BTreeMap<usize, Vec<Sums>>>,
+    priors: Cached<Vec<LabelPrior>>,
+    out_of_fold: Cached<BTreeMap<usize, Vec<LabelSums>>>,
 }
 
 impl Encoder {
     /// A worker's part of what [`Self::has_copies`] needs.
     pub fn sample_cells(&self, batch: &Batch, job: &Job) -> Result<Vec<u8>> {
         let cells = Self::cells(&self.with_other_columns(&batch.table)?, job)?;
-        let mut sample = Sample::default();
+        let mut sample = CellSample::default();
         sample.add(&cells, &self.labelled(&batch.select_named(&self.inputs.used)?)?.labels);
         sample.to_bytes()
     }
 
     /// Whether some of the rows that it has counted are copies. Workers then keep each cell in one fold.
     pub fn has_copies<'a>(&self, samples: impl IntoIterator<Item = &'a [u8]>) -> Result<bool> {
-        let mut all = Sample::default();
+        let mut all = CellSample::default();
         samples.into_iter().try_for_each(|sample| all.absorb(sample))?;
         Ok(all.equal_rows(self.blocks().map_or(0, BlockAggregator::most_groups)) != EqualRows::Events([1, 1]))
     }
@@ -93,8 +93,8 @@ impl FoldCounts {
             assignment,
             multiplicity,
             statistics: GroupStatistics::new(spec)?,
-            sums: vec![Sums::default(); folds],
-            weights: vec![Weights::default(); folds],
+            sums: vec![LabelSums::default(); folds],
+            weights: vec![WeightSummary::default(); folds],
             priors: Cached::default(),
             out_of_fold: Cached::default(),
         })
@@ -123,11 +123,11 @@ impl FoldCounts {
 
     pub fn learn(&mut self, batch: &Batch, job: &Job) -> Result<()> {
         let rows = self.encoder.labelled(&batch.select_named(&self.encoder.inputs.used)?)?;
-        let labels = Labels::of(&rows);
+        let labels = RowLabels::of(&rows);
         let (table, folds) = self.with_folds(&batch.table, job)?;
         for (row, fold) in folds.into_iter().enumerate() {
             self.sums[fold as usize] += labels.sums(row);
-            self.weights[fold as usize] += Weights::of_row(labels, row);
+            self.weights[fold as usize] += WeightSummary::of_row(labels, row);
         }
         self.statistics.learn(&table, labels, job).map(drop)
     }
@@ -171,14 +171,14 @@ impl FoldCounts {
         self.holdout.check(self.statistics.rows, self.used_folds().len() > 1)
     }
 
-    fn priors(&self) -> Result<Vec<Prior>> {
+    fn priors(&self) -> Result<Vec<LabelPrior>> {
         let folds = self.folds((0..self.sums.len() as u32).collect())?;
-        let unit = |weights: Weights| self.multiplicity * weights.unit(&self.statistics.labels);
+        let unit = |weights: WeightSummary| self.multiplicity * weights.unit(&self.statistics.labels);
         let units = Vec::from_iter(folds.totals(|fold| self.weights[fold]).into_iter().map(unit));
         Ok(self.statistics.priors(&folds, &units, |fold| self.sums[fold]))
     }
 
-    fn out_of_fold(&self) -> Result<BTreeMap<usize, Vec<Sums>>> {
+    fn out_of_fold(&self) -> Result<BTreeMap<usize, Vec<LabelSums>>> {
         let used = self.used_folds();
         let of_node = |node: usize| {
             let cells =

@@ -10,9 +10,9 @@ use crate::data::{Table, Value};
 use crate::encode::aggregator::scalar;
 use crate::encode::feature::{Feature, Statistic, each_row};
 use crate::encode::folds::{Folds, OutOfFold};
-use crate::encode::likelihood::Prior;
-use crate::encode::tally::{Hits, Labels, Summand, Sums};
-use crate::encode::unit::Weights;
+use crate::encode::labels::{BinarySums, LabelSums, RowLabels, Summand};
+use crate::encode::shrinkage::LabelPrior;
+use crate::encode::unit::WeightSummary;
 use crate::error::{Result, invalid};
 use crate::memory::ensure_room;
 use crate::runtime::{Job, in_order};
@@ -69,8 +69,8 @@ impl GroupStatistics {
         &self,
         statistic: Statistic,
         rows: usize,
-        prior: impl Fn(usize) -> &'a Prior + Sync,
-        levels: Vec<impl Fn(usize) -> Sums + Sync>,
+        prior: impl Fn(usize) -> &'a LabelPrior + Sync,
+        levels: Vec<impl Fn(usize) -> LabelSums + Sync>,
     ) -> Feature {
         let smoothing = self.spec.smoothing;
         let midpoint = self.spec.midpoint;
@@ -142,19 +142,23 @@ impl GroupStatistics {
     pub fn cross_fit(
         &self,
         ids: Vec<Vec<u32>>,
-        labels: Labels,
+        labels: RowLabels,
         folds: &Folds,
         job: &Job,
     ) -> Result<Vec<Feature>> {
         let weights = match labels.weights {
-            [] => vec![Weights::default(); folds.count],
-            _ => folds.totals(|row| Weights::of_row(labels, row)),
+            [] => vec![WeightSummary::default(); folds.count],
+            _ => folds.totals(|row| WeightSummary::of_row(labels, row)),
         };
         let units = Vec::from_iter(weights.iter().map(|weights| self.unit(weights)));
         match labels.as_flags() {
-            Some(flags) => {
-                self.out_of_fold(ids, folds, &units, |row| Hits { rows: 1, ones: flags[row].into() }, job)
-            }
+            Some(flags) => self.out_of_fold(
+                ids,
+                folds,
+                &units,
+                |row| BinarySums { rows: 1, ones: flags[row].into() },
+                job,
+            ),
             None => self.out_of_fold(ids, folds, &units, |row| labels.sums(row), job),
         }
     }
@@ -173,8 +177,8 @@ impl GroupStatistics {
         self.features(ids, rows, job, |&BlockOutput { statistic, levels: ref nodes }, levels| {
             let ids = levels[0];
             if statistic == Statistic::Count && folds.policy.holds_counts {
-                let others =
-                    folds.out_of_fold(self.grouper.groups(nodes[0]), ids, |_| Hits { rows: 1, ones: 0 });
+                let others = folds
+                    .out_of_fold(self.grouper.groups(nodes[0]), ids, |_| BinarySums { rows: 1, ones: 0 });
                 return Some(Feature::Counts(each_row(rows, |row| {
                     others.get(row, ids[row], of[row]).weight as i64
                 })));
@@ -203,10 +207,10 @@ impl GroupStatistics {
         folds: &Folds,
         units: &[f64],
         sums_of: impl Fn(usize) -> T,
-    ) -> Vec<Prior> {
-        let prior = |sums: Sums| match folds.policy.prior {
-            Some(mean) if sums.weight == 0.0 => Prior::new(sums, &self.labels).assuming(mean),
-            _ => Prior::new(sums, &self.labels),
+    ) -> Vec<LabelPrior> {
+        let prior = |sums: LabelSums| match folds.policy.prior {
+            Some(mean) if sums.weight == 0.0 => LabelPrior::new(sums, &self.labels).assuming(mean),
+            _ => LabelPrior::new(sums, &self.labels),
         };
         folds
             .totals(sums_of)

@@ -10,8 +10,8 @@ use crate::data::Header;
 use crate::encode::aggregator::{Aggregator, AggregatorSettings};
 use crate::encode::feature::Statistic::{self, Count, Hierarchy, Id, Mean, Unique};
 use crate::encode::holdout::Holdout;
-use crate::encode::likelihood::TwoValues;
 use crate::encode::settings::{BlockList, DEFAULT_SMOOTHING, EncoderSettings, read};
+use crate::encode::shrinkage::TwoValues;
 use crate::error::{Result, ensure};
 use crate::settings::{Arguments, Auto, Name, NamedArgument, Reader};
 

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use serde::{Deserialize, Serialize};
 
 use crate::encode::feature::Statistic;
-use crate::encode::likelihood::TwoValues;
+use crate::encode::shrinkage::TwoValues;
 
 /// A `Block` is a list of columns, or the node that numbers their groups.
 #[derive(Clone, Deserialize, PartialEq, Serialize)]

@@ -5,15 +5,14 @@ use std::collections::{BTreeMap, HashMap};
 use rayon::prelude::*;
 
 use super::spec::{BlockOutput, BlockSpec};
-use super::sums::{COUNTS, GroupSums, MEANS, VARIANCES};
+use super::sums::{COUNTS, MEANS, SumsByGroup, VARIANCES};
 use crate::archive::{Archive, Parts, sound};
 use crate::data::Table;
-use crate::encode::cells::Cell;
 use crate::encode::copies::copies_by_class;
 use crate::encode::feature::Statistic;
-use crate::encode::likelihood::{Distinct, Prior};
-use crate::encode::tally::{Labels, Sums};
-use crate::encode::unit::Weights;
+use crate::encode::labels::{LabelSums, RowLabels};
+use crate::encode::shrinkage::{DistinctLabels, LabelPrior};
+use crate::encode::unit::WeightSummary;
 use crate::error::{Result, ensure};
 use crate::memory::ensure_room;
 use crate::partition::Grouper;
@@ -28,11 +27,11 @@ pub struct GroupStatistics {
     /// The nodes from this one on serve only `unique`, and are never looked up.
     pub looked_up: usize,
     /// By node.
-    pub sums: BTreeMap<usize, GroupSums>,
+    pub sums: BTreeMap<usize, SumsByGroup>,
     pub uniques: BTreeMap<usize, UniqueCounts>,
-    total: Sums,
-    weights: Weights,
-    pub labels: Distinct,
+    total: LabelSums,
+    weights: WeightSummary,
+    pub labels: DistinctLabels,
     /// How many times every row is there.
     pub multiplicity: f64,
     pub rows: usize,
@@ -85,27 +84,27 @@ impl GroupStatistics {
             uniques.insert(output.levels[0], UniqueCounts { counts: Vec::new(), pairs, counted: 0 });
         }
         Ok(Self {
-            labels: Distinct::new(spec.two_values),
+            labels: DistinctLabels::new(spec.two_values),
             spec,
             grouper,
             outputs,
             looked_up,
-            sums: widths.into_iter().map(|(node, width)| (node, GroupSums::new(width))).collect(),
+            sums: widths.into_iter().map(|(node, width)| (node, SumsByGroup::new(width))).collect(),
             uniques,
-            total: Sums::default(),
-            weights: Weights::default(),
+            total: LabelSums::default(),
+            weights: WeightSummary::default(),
             multiplicity: 1.0,
             rows: 0,
         })
     }
 
     /// The weight of one event, among rows with these weights.
-    pub fn unit(&self, weights: &Weights) -> f64 {
+    pub fn unit(&self, weights: &WeightSummary) -> f64 {
         if self.spec.smooths_by_events { self.multiplicity * weights.unit(&self.labels) } else { 1.0 }
     }
 
-    pub fn prior(&self) -> Prior {
-        Prior::new(self.total, &self.labels).with_unit(self.unit(&self.weights))
+    pub fn prior(&self) -> LabelPrior {
+        LabelPrior::new(self.total, &self.labels).with_unit(self.unit(&self.weights))
     }
 
     /// The nodes of the outputs that use labels.
@@ -123,14 +122,14 @@ impl GroupStatistics {
         let blocks = self.label_nodes().map(|node| &self.sums[&node]);
         let groups = blocks.flat_map(|sums| (0..sums.groups().min(GROUPS) as u32).map(move |id| (sums, id)));
         let [negative, positive] = copies_by_class(groups.map(|(sums, id)| {
-            Cell { rows: sums.rows(id), labels: sums.sums(id).labels / weight, squares: 0.0 }
+            LabelSums { weight: sums.rows(id), labels: sums.sums(id).labels / weight, squares: 0.0 }
                 .by_class(classes)
         }));
         self.multiplicity = negative.min(positive) as f64;
     }
 
     /// Counts a table in, and returns by node the ids of its rows.
-    pub fn learn(&mut self, table: &Table, labels: Labels, job: &Job) -> Result<Vec<Vec<u32>>> {
+    pub fn learn(&mut self, table: &Table, labels: RowLabels, job: &Job) -> Result<Vec<Vec<u32>>> {
         let rows = table.rows;
         let fit = [labels.values, labels.weights].iter().all(|values| [0, rows].contains(&values.len()));
         ensure!(fit, "expected a label for each row");
@@ -200,7 +199,7 @@ impl GroupStatistics {
         let [rows, labels, squares, weight] = archive.take_array("totals", is_sum)?;
         sound("totals", rows < 1e18)?;
         self.rows = rows as usize;
-        self.total = Sums { labels, squares, weight };
+        self.total = LabelSums { labels, squares, weight };
         self.labels.load(archive)?;
         if self.spec.smooths_by_events {
             self.weights = bytemuck::cast(archive.take_array::<f64, 6>("weights", is_sum)?);

@@ -3,7 +3,7 @@
 use rayon::prelude::*;
 
 use crate::archive::{Archive, Parts, sound};
-use crate::encode::tally::{Labels, Sums};
+use crate::encode::labels::{LabelSums, RowLabels};
 use crate::error::Result;
 use crate::simd::prefetch_far;
 
@@ -18,17 +18,17 @@ const WEIGHTED: usize = 4;
 
 /// For each group the first `width` of: rows, labels, squares, weight. Few blocks need all four.
 #[derive(Clone)]
-pub struct GroupSums {
+pub struct SumsByGroup {
     width: usize,
     cells: Vec<f64>,
 }
 
 #[inline(always)]
-fn add_to(cell: &mut [f64], rows: f64, sums: Sums) {
+fn add_to(cell: &mut [f64], rows: f64, sums: LabelSums) {
     cell.iter_mut().zip([rows, sums.labels, sums.squares, sums.weight]).for_each(|(sum, part)| *sum += part);
 }
 
-impl GroupSums {
+impl SumsByGroup {
     pub fn new(width: usize) -> Self {
         Self { width, cells: Vec::new() }
     }
@@ -44,12 +44,12 @@ impl GroupSums {
     }
 
     #[inline(always)]
-    pub fn sums(&self, group: u32) -> Sums {
+    pub fn sums(&self, group: u32) -> LabelSums {
         let start = group as usize * self.width;
         match *self.cells.get(start..start + self.width).unwrap_or(&[]) {
-            [weight, labels] => Sums { weight, labels, squares: 0.0 },
-            [weight, labels, squares] | [_, labels, squares, weight] => Sums { weight, labels, squares },
-            _ => Sums::default(),
+            [weight, labels] => LabelSums { weight, labels, squares: 0.0 },
+            [weight, labels, squares] | [_, labels, squares, weight] => LabelSums { weight, labels, squares },
+            _ => LabelSums::default(),
         }
     }
 
@@ -74,7 +74,7 @@ impl GroupSums {
     }
 
     /// Adds rows, in order. Up to `threads` threads each take a range of the groups.
-    pub fn add(&mut self, groups: usize, ids: &[u32], labels: Labels, threads: usize) {
+    pub fn add(&mut self, groups: usize, ids: &[u32], labels: RowLabels, threads: usize) {
         self.grow(groups, !labels.weights.is_empty());
         let width = self.width;
         let share = groups.div_ceil(threads).max(FEW_GROUPS);
@@ -111,7 +111,7 @@ impl GroupSums {
     }
 }
 
-fn add_range<const WIDTH: usize>(cells: &mut [f64], first: u32, ids: &[u32], labels: Labels) {
+fn add_range<const WIDTH: usize>(cells: &mut [f64], first: u32, ids: &[u32], labels: RowLabels) {
     /// A row's place in its chunk fits a byte.
     const CHUNK: usize = 256;
     let cells = cells.as_chunks_mut::<WIDTH>().0;

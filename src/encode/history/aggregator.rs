@@ -17,7 +17,7 @@ use crate::data::{ColumnFormats, Labelled, Table, Value};
 use crate::encode::aggregator::{Aggregator, CopySearch, LearnMode, RowStatus, scalar};
 use crate::encode::feature::{Feature, OutputName};
 use crate::encode::folds::Folds;
-use crate::encode::likelihood::Distinct;
+use crate::encode::shrinkage::DistinctLabels;
 use crate::error::{Result, ensure, invalid};
 use crate::hash::combine;
 use crate::memory::ensure_room;
@@ -237,7 +237,7 @@ impl Aggregator for HistoryStore {
         self.rows
     }
 
-    fn labels(&self) -> &Distinct {
+    fn labels(&self) -> &DistinctLabels {
         &self.labels
     }
 

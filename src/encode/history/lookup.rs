@@ -5,7 +5,7 @@ use super::spec::HistoryOutput;
 use super::store::HistoryStore;
 use crate::data::Key;
 use crate::data::time::in_units;
-use crate::encode::likelihood::Prior;
+use crate::encode::shrinkage::LabelPrior;
 use crate::error::Result;
 
 /// A group's rows in one window.
@@ -50,10 +50,10 @@ impl<'a> WindowLookup<'a> {
     }
 
     /// Sets the bounds of every run, and returns the prior from all the labels that are known by then.
-    fn go_to(&mut self, time: i128) -> Result<Prior> {
+    fn go_to(&mut self, time: i128) -> Result<LabelPrior> {
         let HistoryStore { runs, lengths, totals, spec, .. } = self.history;
         let mut overall = totals.overall;
-        let mut grain = totals.grain;
+        let mut divisor = totals.divisor;
         for (place, (run, bounds)) in self.runs().zip(&mut self.bounds).enumerate() {
             let before = |length: Option<i128>| length.map_or(0, |length| run.rows_before(time - length));
             bounds.earlier = run.rows_before(time);
@@ -66,9 +66,9 @@ impl<'a> WindowLookup<'a> {
                 },
             ));
             overall += run.tally_of_first(bounds.known)?;
-            grain = grain.join(run.grain_of_first(bounds.known)?);
+            divisor = divisor.join(run.divisor_of_first(bounds.known)?);
         }
-        let unit = if spec.smooths_by_events { grain.unit(overall.weight, overall.rows) } else { 1.0 };
+        let unit = if spec.smooths_by_events { divisor.unit(overall.weight, overall.rows) } else { 1.0 };
         Ok(self.history.prior().after(overall.sums()).with_unit(unit))
     }
 

@@ -8,8 +8,8 @@ use rayon::prelude::*;
 use crate::archive::{Archive, Parts, sound};
 use crate::data::time::MAX_TICKS;
 use crate::data::{Interner, Key, UNSEEN};
-use crate::encode::tally::Sums;
-use crate::encode::unit::Grain;
+use crate::encode::labels::LabelSums;
+use crate::encode::unit::WeightDivisor;
 use crate::error::Result;
 use crate::hash::combine;
 use crate::partition::rows_by_group;
@@ -34,8 +34,8 @@ impl std::ops::AddAssign for RowSums {
 
 impl RowSums {
     #[inline(always)]
-    pub fn sums(self) -> Sums {
-        Sums { weight: self.weight, labels: self.labels, squares: 0.0 }
+    pub fn sums(self) -> LabelSums {
+        LabelSums { weight: self.weight, labels: self.labels, squares: 0.0 }
     }
 }
 
@@ -100,8 +100,8 @@ pub struct SortedRun {
     pub blocks: Vec<RunGroups>,
     /// The sums of all the rows, as if they were one group.
     overall: Cached<GroupIndex>,
-    /// The rows at which the grain of the weights so far changes, and what it becomes.
-    grains: Cached<Vec<(usize, Grain)>>,
+    /// The rows at which the common divisor of the weights so far changes, and what it becomes.
+    divisors: Cached<Vec<(usize, WeightDivisor)>>,
 }
 
 /// One group's rows in a run.
@@ -149,11 +149,11 @@ impl RunGroups {
     }
 }
 
-/// The grain of the weights before a row, from where it changes.
+/// The common divisor of the weights before a row, from where it changes.
 #[inline]
-pub fn grain_before(changes: &[(usize, Grain)], row: usize) -> Grain {
+pub fn divisor_before(changes: &[(usize, WeightDivisor)], row: usize) -> WeightDivisor {
     let passed = &changes[..changes.partition_point(|&(first, _)| first < row)];
-    passed.last().map(|&(_, grain)| grain).unwrap_or_default()
+    passed.last().map(|&(_, divisor)| divisor).unwrap_or_default()
 }
 
 /// The time of the last row up to some time. Rows that are later still may be from a wrong clock.
@@ -181,7 +181,7 @@ pub fn reordered<T: Copy + Send + Sync>(values: Vec<T>, order: Option<&[u32]>) -
 
 impl SortedRun {
     pub fn new(times: Vec<i128>, labels: Vec<f64>, weights: Vec<f64>, blocks: Vec<RunGroups>) -> Self {
-        Self { times, labels, weights, blocks, overall: Cached::default(), grains: Cached::default() }
+        Self { times, labels, weights, blocks, overall: Cached::default(), divisors: Cached::default() }
     }
 
     pub fn rows(&self) -> usize {
@@ -212,21 +212,21 @@ impl SortedRun {
         huge_above(&self.labels).or_else(|| huge_above(&self.weights)).is_some()
     }
 
-    pub fn grains(&self) -> Result<&[(usize, Grain)]> {
+    pub fn divisors(&self) -> Result<&[(usize, WeightDivisor)]> {
         let changes = || {
-            let mut changes = vec![(0, Grain::of(*self.weights.first().unwrap_or(&1.0)))];
+            let mut changes = vec![(0, WeightDivisor::of(*self.weights.first().unwrap_or(&1.0)))];
             for (row, &weight) in self.weights.iter().enumerate() {
                 let (_, before) = changes[changes.len() - 1];
-                let grain = before.join(Grain::of(weight));
-                changes.extend((grain != before).then_some((row, grain)));
+                let divisor = before.join(WeightDivisor::of(weight));
+                changes.extend((divisor != before).then_some((row, divisor)));
             }
             Ok(changes)
         };
-        Ok(self.grains.get(changes)?)
+        Ok(self.divisors.get(changes)?)
     }
 
-    pub fn grain_of_first(&self, rows: usize) -> Result<Grain> {
-        Ok(grain_before(self.grains()?, rows))
+    pub fn divisor_of_first(&self, rows: usize) -> Result<WeightDivisor> {
+        Ok(divisor_before(self.divisors()?, rows))
     }
 
     fn index(&self, ids: &[u32], groups: usize) -> GroupIndex {
@@ -264,7 +264,7 @@ impl SortedRun {
         Ok(Some(GroupRows { span: index.starts[group as usize]..index.starts[group as usize + 1], index }))
     }
 
-    /// The tally of the first `rows`.
+    /// The sums of the first `rows`.
     pub fn tally_of_first(&self, rows: usize) -> Result<RowSums> {
         let index = self.overall.get(|| Ok(self.index(&vec![0; self.rows()], 1)))?;
         Ok(GroupRows { index, span: 0..rows }.tally(0..rows))

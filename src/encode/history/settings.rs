@@ -8,8 +8,8 @@ use crate::archive::{Archive, damaged, sound};
 use crate::data::{ColumnFormats, Header};
 use crate::encode::aggregator::{Aggregator, AggregatorSettings};
 use crate::encode::feature::Statistic::{Count, Mean, Since};
-use crate::encode::likelihood::TwoValues;
 use crate::encode::settings::{BlockList, DEFAULT_SMOOTHING, EncoderSettings, read};
+use crate::encode::shrinkage::TwoValues;
 use crate::error::{Result, ensure};
 use crate::settings::{Argument, Arguments, Clock, Name, NamedArgument, Span};
 

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::data::ColumnFormats;
 use crate::data::time::TICKS;
 use crate::encode::feature::{OutputName, Statistic};
-use crate::encode::likelihood::TwoValues;
+use crate::encode::shrinkage::TwoValues;
 use crate::error::Result;
 use crate::settings::{Clock, Span};
 

@@ -15,8 +15,8 @@ use crate::data::time::MAX_TICKS;
 use crate::data::{Key, Labelled, Table, WINDOW};
 use crate::encode::aggregator::LearnMode;
 use crate::encode::feature::each_row;
-use crate::encode::likelihood::{Distinct, Prior};
-use crate::encode::tally::Sums;
+use crate::encode::labels::LabelSums;
+use crate::encode::shrinkage::{DistinctLabels, LabelPrior};
 use crate::error::{Result, ensure};
 use crate::hash::combine;
 use crate::runtime::{Job, in_order};
@@ -38,7 +38,7 @@ pub struct HistoryStore {
     pub retention: Retention,
     /// One for each of the latest calls, by which a batch is known again once its rows are forgotten.
     pub digests: Vec<u64>,
-    pub labels: Distinct,
+    pub labels: DistinctLabels,
     pub rows: usize,
 }
 
@@ -50,7 +50,7 @@ impl HistoryStore {
         Self {
             time_place: place(&spec.time),
             block_places: spec.blocks.iter().map(|block| block.iter().map(place).collect()).collect(),
-            labels: Distinct::new(spec.two_values),
+            labels: DistinctLabels::new(spec.two_values),
             lengths: WindowLengths::default(),
             runs: Vec::new(),
             totals: ExpiredTotals { blocks: vec![Default::default(); blocks], ..ExpiredTotals::default() },
@@ -76,8 +76,8 @@ impl HistoryStore {
     }
 
     /// Before any label is known.
-    pub fn prior(&self) -> Prior {
-        Prior::new(Sums::default(), &self.labels)
+    pub fn prior(&self) -> LabelPrior {
+        LabelPrior::new(LabelSums::default(), &self.labels)
     }
 
     pub fn times(&self, table: &Table) -> Result<Vec<i128>> {

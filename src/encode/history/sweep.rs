@@ -8,13 +8,13 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
-use super::run::{RowSums, RunGroups, SortedRun, grain_before};
+use super::run::{RowSums, RunGroups, SortedRun, divisor_before};
 use super::spec::HistoryOutput;
 use super::store::HistoryStore;
 use crate::data::time::in_units;
 use crate::encode::feature::Feature;
-use crate::encode::likelihood::Prior;
-use crate::encode::tally::Sums;
+use crate::encode::labels::LabelSums;
+use crate::encode::shrinkage::LabelPrior;
 use crate::error::Result;
 use crate::memory::zeroed;
 use crate::simd::prefetch;
@@ -48,7 +48,7 @@ pub struct WindowSweep<'a> {
     expired_labels: Vec<Arc<Vec<u32>>>,
     /// Whether the weight of an event may be other than 1.
     has_units: bool,
-    prior: Prior,
+    prior: LabelPrior,
     smoothing: f64,
 }
 
@@ -65,8 +65,8 @@ fn plus([weight, labels]: [f64; 2], row: RowSums) -> [f64; 2] {
 }
 
 #[inline(always)]
-fn between(before: [f64; 2], after: [f64; 2]) -> Sums {
-    Sums { weight: after[0] - before[0], labels: after[1] - before[1], squares: 0.0 }
+fn between(before: [f64; 2], after: [f64; 2]) -> LabelSums {
+    LabelSums { weight: after[0] - before[0], labels: after[1] - before[1], squares: 0.0 }
 }
 
 /// Hands each row to `visit` once, in order, as a bound passes it.
@@ -149,7 +149,7 @@ impl<'a> WindowSweep<'a> {
             HistoryOutput::Mean(window) => {
                 // The rows of all groups whose labels are known by now.
                 let overall = Cell::new([0.0; 2]);
-                let grains = run.grains()?;
+                let divisors = run.divisors()?;
                 Feature::Means(self.pass(
                     grouping,
                     |row| [self.expired_labels[window][row], self.known[row]],
@@ -163,8 +163,8 @@ impl<'a> WindowSweep<'a> {
                         let mut prior = self.prior.after(all);
                         if self.has_units {
                             let known = self.known[row];
-                            let grain = grain_before(grains, known as usize);
-                            prior = prior.with_unit(grain.unit(all.weight, known.into()));
+                            let divisor = divisor_before(divisors, known as usize);
+                            prior = prior.with_unit(divisor.unit(all.weight, known.into()));
                         }
                         prior.mean(between(sums.left, sums.entered), Some(self.smoothing))
                     },

@@ -4,7 +4,7 @@ use super::run::{RowSums, SortedRun};
 use crate::archive::{Archive, Parts, sound};
 use crate::data::time::MAX_TICKS;
 use crate::data::{Interner, Key};
-use crate::encode::unit::Grain;
+use crate::encode::unit::WeightDivisor;
 use crate::error::Result;
 use crate::runtime::Job;
 
@@ -20,13 +20,13 @@ pub struct GroupTotals {
 #[derive(Clone, Default)]
 pub struct ExpiredTotals {
     pub overall: RowSums,
-    pub grain: Grain,
+    pub divisor: WeightDivisor,
     /// None are kept if no feature needs them.
     pub blocks: Vec<GroupTotals>,
 }
 
 impl GroupTotals {
-    /// A group's tally, and the time of its last row.
+    /// A group's sums, and the time of its last row.
     #[inline]
     pub fn find(&self, key: Key) -> Option<(RowSums, i128)> {
         let group = self.keys.finder()(key) as usize;
@@ -53,7 +53,7 @@ impl ExpiredTotals {
     /// Takes in the first `rows` of a run.
     pub fn add(&mut self, run: &SortedRun, rows: usize, job: &Job) -> Result<()> {
         (0..rows).for_each(|row| self.overall += run.tally(row));
-        self.grain = self.grain.join(run.grain_of_first(rows)?);
+        self.divisor = self.divisor.join(run.divisor_of_first(rows)?);
         self.blocks.iter_mut().zip(&run.blocks).try_for_each(|(groups, grouping)| {
             let keys = Vec::from_iter((0..rows).map(|row| grouping.key(row)));
             groups.add(&keys, |row| (run.tally(row), run.times[row]), job)
@@ -62,7 +62,7 @@ impl ExpiredTotals {
 
     pub fn merge(&mut self, other: &Self) -> Result<()> {
         self.overall += other.overall;
-        self.grain = self.grain.join(other.grain);
+        self.divisor = self.divisor.join(other.divisor);
         self.blocks.iter_mut().zip(&other.blocks).try_for_each(|(ours, theirs)| {
             let group = |group: usize| (theirs.tallies[group], theirs.latest[group]);
             ours.add(theirs.keys.keys(), group, &Job::default())
@@ -71,7 +71,7 @@ impl ExpiredTotals {
 
     pub fn save(self, parts: &mut Parts) {
         parts.put("overall", bytemuck::cast::<_, [f64; 3]>(self.overall).to_vec());
-        parts.put("grain", bytemuck::cast::<_, [f64; 2]>(self.grain).to_vec());
+        parts.put("grain", bytemuck::cast::<_, [f64; 2]>(self.divisor).to_vec());
         for (block, groups) in self.blocks.into_iter().enumerate() {
             parts.put(&format!("totals.{block}.keys"), groups.keys.into_keys());
             parts.put::<f64>(&format!("totals.{block}.tallies"), bytemuck::cast_vec(groups.tallies));
@@ -84,7 +84,7 @@ impl ExpiredTotals {
     pub fn load(&mut self, archive: &Archive) -> Result<()> {
         let is_sum = |sum: f64| sum.abs() < 1e200;
         self.overall = bytemuck::cast(archive.take_array::<f64, 3>("overall", is_sum)?);
-        self.grain = bytemuck::cast(archive.take_array::<f64, 2>("grain", Grain::is_sound)?);
+        self.divisor = bytemuck::cast(archive.take_array::<f64, 2>("grain", WeightDivisor::is_sound)?);
         for (block, groups) in self.blocks.iter_mut().enumerate() {
             let name = format!("totals.{block}");
             groups.keys = Interner::load(archive, &name)?;

@@ -5,7 +5,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::tally::Sums;
+use super::labels::LabelSums;
 use crate::archive::{Archive, Parts, sound};
 use crate::error::Result;
 use crate::math::sigmoid;
@@ -22,19 +22,20 @@ pub enum TwoValues {
 
 /// The distinct labels seen, up to three: enough to tell two classes from real values.
 #[derive(Clone)]
-pub struct Distinct {
+pub struct DistinctLabels {
     pub values: Vec<f64>,
     rule: TwoValues,
 }
 
-impl Distinct {
+impl DistinctLabels {
     pub fn new(rule: TwoValues) -> Self {
         Self { values: Vec::new(), rule }
     }
 
     pub fn note(&mut self, labels: &[f64]) {
-        // Chunks are scanned without branches; only one with a new label is looked into.
-        for chunk in labels.chunks(1024) {
+        /// Chunks are scanned without branches; only one with a new label is sorted.
+        const CHUNK: usize = 1024;
+        for chunk in labels.chunks(CHUNK) {
             match self.values[..] {
                 [_, _, _, ..] => break,
                 [low, high] if chunk.iter().fold(true, |all, &y| all & ((y == low) | (y == high))) => {}
@@ -76,7 +77,7 @@ impl Distinct {
 
 /// What is known of a label before its group is looked at.
 #[derive(Clone, Copy)]
-pub struct Prior {
+pub struct LabelPrior {
     mean: f64,
     variance: f64,
     /// Means of two classes are reported as the share of the second: `(mean - low) / span`.
@@ -87,13 +88,13 @@ pub struct Prior {
 }
 
 #[inline(always)]
-fn moments(sums: Sums) -> (f64, f64) {
+fn moments(sums: LabelSums) -> (f64, f64) {
     let mean = sums.labels / sums.weight;
     (mean, (sums.squares / sums.weight - mean * mean).max(0.0))
 }
 
-impl Prior {
-    pub fn new(all: Sums, labels: &Distinct) -> Self {
+impl LabelPrior {
+    pub fn new(all: LabelSums, labels: &DistinctLabels) -> Self {
         let neutral = labels.classes().map_or(0.0, |(low, high)| low.midpoint(high));
         let (mean, variance) = if all.weight > 0.0 { moments(all) } else { (neutral, 0.0) };
         let (low, high) = labels.classes().unwrap_or((0.0, 1.0));
@@ -107,7 +108,7 @@ impl Prior {
 
     /// The same prior, with another mean if `known` has any weight.
     #[inline(always)]
-    pub fn after(self, known: Sums) -> Self {
+    pub fn after(self, known: LabelSums) -> Self {
         if known.weight > 0.0 { Self { mean: known.labels / known.weight, ..self } } else { self }
     }
 
@@ -123,7 +124,7 @@ impl Prior {
 
     /// The group's mean, shrunk to the prior by `smoothing` events, or else by empirical Bayes.
     #[inline(always)]
-    pub fn mean(&self, group: Sums, smoothing: Option<f64>) -> f64 {
+    pub fn mean(&self, group: LabelSums, smoothing: Option<f64>) -> f64 {
         let estimated = || if self.variance > 0.0 { moments(group).1 / self.variance } else { 0.0 };
         let weight = self.unit * smoothing.unwrap_or_else(estimated);
         let shrunk = (group.labels + weight * self.mean) / (group.weight + weight);
@@ -132,7 +133,7 @@ impl Prior {
 
     /// Each group in turn pulls the estimate to its mean, the harder the larger it is.
     #[inline(always)]
-    pub fn hierarchy(&self, groups: impl Iterator<Item = Sums>, midpoint: f64) -> f64 {
+    pub fn hierarchy(&self, groups: impl Iterator<Item = LabelSums>, midpoint: f64) -> f64 {
         self.report(groups.filter(|group| group.weight > 0.0).fold(self.mean, |estimate, group| {
             let trust = sigmoid(group.weight / self.unit - midpoint);
             (1.0 - trust) * estimate + trust * group.labels / group.weight

@@ -5,13 +5,13 @@ use crate::data::Labelled;
 /// Weighted sums of labels.
 #[derive(Clone, Copy, Default, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C)]
-pub struct Sums {
+pub struct LabelSums {
     pub weight: f64,
     pub labels: f64,
     pub squares: f64,
 }
 
-impl std::ops::AddAssign for Sums {
+impl std::ops::AddAssign for LabelSums {
     #[inline(always)]
     fn add_assign(&mut self, other: Self) {
         self.weight += other.weight;
@@ -20,14 +20,27 @@ impl std::ops::AddAssign for Sums {
     }
 }
 
+impl LabelSums {
+    /// The sum of the squared distances of its labels from their mean.
+    pub fn scatter(&self) -> f64 {
+        (self.squares - self.labels * self.labels / self.weight).max(0.0)
+    }
+
+    /// The weight of the negative and of the positive class.
+    pub fn by_class(&self, (low, high): (f64, f64)) -> [u64; 2] {
+        let positives = ((self.labels - low * self.weight) / (high - low)).round();
+        [(self.weight - positives) as u64, positives as u64]
+    }
+}
+
 /// The sums of unweighted labels that are 0 or 1, in a third of the memory.
 #[derive(Clone, Copy, Default)]
-pub struct Hits {
+pub struct BinarySums {
     pub rows: u32,
     pub ones: u32,
 }
 
-impl std::ops::AddAssign for Hits {
+impl std::ops::AddAssign for BinarySums {
     #[inline(always)]
     fn add_assign(&mut self, other: Self) {
         self.rows += other.rows;
@@ -35,27 +48,27 @@ impl std::ops::AddAssign for Hits {
     }
 }
 
-impl From<Hits> for Sums {
+impl From<BinarySums> for LabelSums {
     #[inline(always)]
-    fn from(hits: Hits) -> Self {
+    fn from(hits: BinarySums) -> Self {
         Self { weight: hits.rows.into(), labels: hits.ones.into(), squares: hits.ones.into() }
     }
 }
 
 /// A form in which labels are added up.
-pub trait Summand: Copy + Default + Send + Sync + std::ops::AddAssign + Into<Sums> {}
+pub trait Summand: Copy + Default + Send + Sync + std::ops::AddAssign + Into<LabelSums> {}
 
-impl Summand for Sums {}
-impl Summand for Hits {}
+impl Summand for LabelSums {}
+impl Summand for BinarySums {}
 
 /// The labels of some rows and their weights. Either may be empty.
 #[derive(Clone, Copy, Default)]
-pub struct Labels<'a> {
+pub struct RowLabels<'a> {
     pub values: &'a [f64],
     pub weights: &'a [f64],
 }
 
-impl<'a> Labels<'a> {
+impl<'a> RowLabels<'a> {
     pub fn of(rows: &'a Labelled<f64>) -> Self {
         Self { values: &rows.labels, weights: &rows.weights }
     }
@@ -68,9 +81,9 @@ impl<'a> Labels<'a> {
     }
 
     #[inline(always)]
-    pub(super) fn sums(&self, row: usize) -> Sums {
+    pub(super) fn sums(&self, row: usize) -> LabelSums {
         let label = *self.values.get(row).unwrap_or(&0.0);
         let weight = *self.weights.get(row).unwrap_or(&1.0);
-        Sums { weight, labels: weight * label, squares: weight * label * label }
+        LabelSums { weight, labels: weight * label, squares: weight * label * label }
     }
 }
