@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Table;
 use crate::archive::sound;
-use crate::error::{Result, ensure, invalid};
+use crate::error::{Result, ensure, invalid, shortened};
 use crate::settings::Name;
 
 /// What is known of training data before its rows are read.
@@ -40,7 +40,10 @@ impl Header {
             Name::Position(position) => self.features.get(*position as usize),
         };
         let found = self.spellings.get(name).or_else(among_features);
-        found.cloned().ok_or_else(|| invalid!("the table has no column '{name}'"))
+        let features = || shortened(self.features.iter().map(|feature| format!("'{feature}'")), 12);
+        found
+            .cloned()
+            .ok_or_else(|| invalid!("the table has no column '{name}'; its features are {}", features()))
     }
 
     pub fn resolve_all(&self, names: &[Name]) -> Result<Vec<String>> {
