@@ -20,8 +20,13 @@ pub struct FieldFeatures {
 }
 
 impl FieldFeatures {
-    pub(super) fn of(keys: Vec<Key>) -> Self {
+    pub fn of(keys: Vec<Key>) -> Self {
         Self { keys, ..Self::default() }
+    }
+
+    /// Whether each row has one feature, of value 1.
+    pub fn is_plain(&self) -> bool {
+        self.values.is_empty() && self.ends.is_empty()
     }
 
     #[inline(always)]
@@ -46,7 +51,7 @@ impl FieldFeatures {
 
     /// Adds a row with all the features of some rows of `other`.
     #[inline]
-    pub(super) fn push_as_one_row(&mut self, other: &Self, rows: Range<usize>) {
+    pub fn push_as_one_row(&mut self, other: &Self, rows: Range<usize>) {
         let span = other.start(rows.start)..other.start(rows.end);
         if !other.values.is_empty() {
             self.values.resize(self.keys.len(), 1.0);
@@ -60,7 +65,7 @@ impl FieldFeatures {
     }
 
     /// Drops what says only that each row has one feature of value 1, so that the fast kernels take them.
-    pub(super) fn simplify(&mut self) {
+    pub fn simplify(&mut self) {
         if self.values.iter().fold(true, |all, &value| all & (value == 1.0)) {
             self.values = Vec::new();
         }

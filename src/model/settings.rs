@@ -6,6 +6,8 @@ use super::chain::ChainSettings;
 use crate::encode::{self, blocks, history};
 use crate::error::{Result, invalid};
 use crate::predict::Task::{Classification, Regression};
+use crate::predict::boosted::BoostedEffects;
+use crate::predict::effects::{self, Effects};
 use crate::predict::{self, factorization, ftrl};
 use crate::recommend;
 use crate::settings::{Arguments, Description, EnsembleSettings, Name};
@@ -31,8 +33,10 @@ impl ModelSettings {
             "FTRLRegressor" => ftrl::settings(Regression, arguments).map(Self::Predictor),
             "FMRegressor" => factorization::fm_settings(Regression, arguments).map(Self::Predictor),
             "FFMRegressor" => factorization::ffm_settings(Regression, arguments).map(Self::Predictor),
-            "Effects" => predict::effects::settings(arguments).map(Self::Predictor),
-            "BoostedEffects" => predict::boosted::settings(arguments).map(Self::Predictor),
+            "Effects" => effects::settings::<Effects>("Effects", arguments).map(Self::Predictor),
+            "BoostedEffects" => {
+                effects::settings::<BoostedEffects>("BoostedEffects", arguments).map(Self::Predictor)
+            }
             "Average" => EnsembleSettings::read("Average", arguments).map(Self::Average),
             "Chain" => ChainSettings::read(arguments).map(Self::Chain),
             "HistoryEncoder" => history::settings(arguments).map(Self::Encoder),

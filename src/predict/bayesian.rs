@@ -3,8 +3,7 @@
 use std::any::Any;
 
 use super::boosted::BoostedEffects;
-use super::effects::explaining::BlockSummary;
-use super::effects::posterior::Posterior;
+use super::effects::{BlockSummary, Posterior};
 use super::model::SinglePredictor;
 use crate::data::Table;
 use crate::error::{Error, Result};

@@ -8,8 +8,6 @@ use crate::archive::{Archive, Parts, sound};
 use crate::error::Result;
 use crate::simd::*;
 
-/// Rows that go down a tree together, so that none waits for its own last step.
-const INTERLEAVED_ROWS: usize = 8;
 /// Rows that are turned into columns at a time: few enough for a tree's partial results to stay in the cache.
 const TRANSPOSED_ROWS: usize = 8 * LANES;
 
@@ -52,25 +50,6 @@ impl Forest {
         }
     }
 
-    fn add_steps<const N: usize>(&self, features: &[f32], width: usize, scores: &mut [f32; N]) {
-        for tree in self.trees() {
-            let mut places = [0; N];
-            let mut is_moving = true;
-            while std::mem::take(&mut is_moving) {
-                for (row, place) in places.iter_mut().enumerate() {
-                    let node = tree[*place as usize];
-                    let value = features[row * width + node.feature as usize];
-                    let next = node.left
-                        + (u32::from(value > node.value)
-                            | u32::from(value.is_nan()) & node.missing_goes_right);
-                    *place = std::hint::select_unpredictable(node.is_leaf(), *place, next);
-                    is_moving |= !node.is_leaf();
-                }
-            }
-            scores.iter_mut().zip(places).for_each(|(score, place)| *score += tree[place as usize].value);
-        }
-    }
-
     /// Adds every tree's step to the scores of rows that have `width` features each. NaN is missing.
     pub fn score(&self, features: &[f32], width: usize, scores: &mut [f32]) {
         let mut columns = Vec::new();
@@ -94,15 +73,19 @@ impl Forest {
         }
     }
 
+    /// For too few rows to fill a vector.
     fn walk(&self, features: &[f32], width: usize, scores: &mut [f32]) {
-        let (groups, rest) = scores.as_chunks_mut::<INTERLEAVED_ROWS>();
-        for (scores, features) in groups.iter_mut().zip(features.chunks(INTERLEAVED_ROWS * width)) {
-            self.add_steps(features, width, scores);
-        }
-        for (score, features) in
-            rest.iter_mut().zip(features[groups.len() * INTERLEAVED_ROWS * width..].chunks(width))
-        {
-            self.add_steps(features, width, std::array::from_mut(score));
+        for (score, features) in scores.iter_mut().zip(features.chunks(width)) {
+            for tree in self.trees() {
+                let mut node = tree[0];
+                while !node.is_leaf() {
+                    let value = features[node.feature as usize];
+                    let goes_right =
+                        u32::from(value > node.value) | u32::from(value.is_nan()) & node.missing_goes_right;
+                    node = tree[(node.left + goes_right) as usize];
+                }
+                *score += node.value;
+            }
         }
     }
 

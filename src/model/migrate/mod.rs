@@ -16,7 +16,7 @@ use crate::error::Result;
 pub(super) fn migrate(fitted: &mut Value, archive: &mut Archive, settings: &ModelSettings) -> Result<()> {
     let version = archive.version;
     match settings {
-        ModelSettings::Predictor(_) => predict::migrate(fitted, version),
+        ModelSettings::Predictor(_) => predict::migrate(fitted, archive),
         ModelSettings::Encoder(_) => encode::migrate(fitted, archive),
         ModelSettings::Recommender(_) => recommend::migrate(fitted, settings.description().kind, archive)?,
         ModelSettings::Average(_) | ModelSettings::Chain(_) | ModelSettings::Blend(_) => {}

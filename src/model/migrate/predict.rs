@@ -2,7 +2,14 @@
 
 use serde_json::{Map, Value, json};
 
-pub(super) fn migrate(fitted: &mut Value, version: u32) {
+use crate::archive::Archive;
+
+pub(super) fn migrate(fitted: &mut Value, archive: &mut Archive) {
+    let version = archive.version;
+    if version < 3 {
+        // The effects models took weights as they came.
+        archive.supply("weight_scale", br#"{"odds": 1, "weight": 0, "weighted_units": 0}"#);
+    }
     if version < 2 {
         *fitted = from_first_format(fitted);
     }

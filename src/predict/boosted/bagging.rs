@@ -11,10 +11,7 @@ use super::groups::GroupSums;
 use super::inputs::has_quantities;
 use crate::error::Result;
 use crate::hash::{Purpose, combine};
-use crate::predict::effects::encoded::EncodedRows;
-use crate::predict::effects::events::Observations;
-use crate::predict::effects::inference::Propagation;
-use crate::predict::effects::posterior::Posterior;
+use crate::predict::effects::{EncodedRows, Observations, Posterior, Propagation};
 use crate::runtime::{Job, in_order};
 use crate::trees::{BinnedFeature, BoostingParams, BoostingResult, TrainingSet, TreeParams};
 

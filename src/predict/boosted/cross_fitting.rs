@@ -9,8 +9,7 @@
 use super::groups::{GroupSums, LabelSums};
 use crate::error::Result;
 use crate::hash::combine;
-use crate::predict::effects::events::Observations;
-use crate::predict::effects::inference::{Belief, Propagation};
+use crate::predict::effects::{Belief, Observations, Propagation};
 use crate::runtime::Job;
 use crate::simd::LANES;
 

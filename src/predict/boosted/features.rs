@@ -3,10 +3,7 @@
 use super::groups::GroupTable;
 use crate::data::key::MISSING;
 use crate::features::{FieldKind, Numbering, amount_of};
-use crate::predict::effects::config::EffectsConfig;
-use crate::predict::effects::encoded::EncodedRows;
-use crate::predict::effects::inference::Belief;
-use crate::predict::effects::posterior::Posterior;
+use crate::predict::effects::{Belief, EffectsConfig, EncodedRows, Posterior};
 
 /// The effects' score comes first, and then the variance of their latent score.
 pub const SCORE: usize = 0;

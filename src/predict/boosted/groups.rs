@@ -7,10 +7,7 @@ use crate::archive::{Archive, Parts};
 use crate::data::Interner;
 use crate::error::Result;
 use crate::memory::zeroed;
-use crate::predict::effects::block::Block;
-use crate::predict::effects::encoded::EncodedRows;
-use crate::predict::effects::events::Observations;
-use crate::predict::effects::grouping::Grouping;
+use crate::predict::effects::{Block, EncodedRows, Grouping, Observations};
 
 /// A group's mean label is rounded to about so many levels. Unrounded, it would differ between the folds by
 /// just their own labels, and trees could recover those.

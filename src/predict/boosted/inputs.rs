@@ -8,12 +8,9 @@ use rayon::prelude::*;
 use super::groups::GroupSums;
 use crate::error::Result;
 use crate::features::FieldKind;
-use crate::predict::effects::block::{Block, Reading, Variable};
-use crate::predict::effects::config::EffectsConfig;
-use crate::predict::effects::encoded::EncodedRows;
-use crate::predict::effects::events::Observations;
-use crate::predict::effects::posterior::Posterior;
-use crate::predict::effects::selection::FittedBlocks;
+use crate::predict::effects::{
+    Block, EffectsConfig, EncodedRows, FittedBlocks, Observations, Posterior, Reading, Variable,
+};
 use crate::runtime::{Job, in_order};
 
 /// The numbers of id columns for which near duplicates are looked for. With fewer, all but one is a single

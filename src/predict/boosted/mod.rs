@@ -18,9 +18,7 @@ mod features;
 mod groups;
 mod inputs;
 mod model;
-mod settings;
 mod stacking;
 mod training;
 
 pub use model::BoostedEffects;
-pub use settings::settings;

@@ -11,11 +11,7 @@ use crate::archive::{Archive, Parts, sound};
 use crate::data::TableView;
 use crate::error::Result;
 use crate::features::Schema;
-use crate::predict::effects::block::Block;
-use crate::predict::effects::config::EffectsConfig;
-use crate::predict::effects::encoded::EncodedRows;
-use crate::predict::effects::inference::Belief;
-use crate::predict::effects::posterior::Posterior;
+use crate::predict::effects::{Belief, Block, EffectsConfig, EncodedRows, Posterior};
 use crate::predict::scorer::{Detail, Scorer};
 use crate::runtime::Job;
 use crate::trees::Forest;
@@ -39,12 +35,8 @@ struct SavedStack {
 }
 
 impl BoostedEffects {
-    pub fn without_trees(posterior: Posterior) -> Self {
-        Self { posterior, features: TreeFeatures::NONE, effects_share: 1.0, forest: Forest::default() }
-    }
-
     /// `beliefs` are the posterior's for these rows.
-    pub fn scores(&self, rows: &impl EncodedRows, beliefs: &[Belief]) -> Vec<f32> {
+    pub(super) fn boosted_scores(&self, rows: &impl EncodedRows, beliefs: &[Belief]) -> Vec<f32> {
         let width = self.features.width();
         let features = self.features.of_rows(&self.posterior, rows, beliefs);
         let base = self.features.base_score(&self.posterior.config) + self.posterior.latent_to_score().offset;
@@ -55,7 +47,7 @@ impl BoostedEffects {
         scores
     }
 
-    pub fn load(config: EffectsConfig, archive: &Archive) -> Result<Self> {
+    pub(super) fn load_compact(config: EffectsConfig, archive: &Archive) -> Result<Self> {
         let posterior = Posterior::load(config, archive, Detail::Compact)?;
         let SavedStack { amounts, mean_label, effects_share } = archive.take_json("stack")?;
         let blocks: Vec<Block> = archive.take_json("tallied")?;
@@ -72,7 +64,7 @@ impl Scorer for BoostedEffects {
     fn score(&self, schema: &Schema, input: &TableView, job: &Job) -> Result<Vec<f32>> {
         let encoded = schema.encode_view(input, &self.posterior.config)?;
         let beliefs = self.posterior.beliefs_where(&encoded.rows, &|field| encoded.varies(field), job)?;
-        Ok(self.scores(&encoded.rows, &beliefs))
+        Ok(self.boosted_scores(&encoded.rows, &beliefs))
     }
 
     fn term_names(&self, schema: &Schema) -> Vec<String> {

@@ -1,5 +1,7 @@
 //! One fit of `BoostedEffects`. It holds all its rows in memory, and learns no more afterwards.
 
+use std::sync::Arc;
+
 use rayon::prelude::*;
 
 use super::bagging::{Bagger, BaggingInput, MOST_ROWS};
@@ -8,20 +10,21 @@ use super::groups::{GroupTable, mean_label};
 use super::inputs::{amount_fields, group_sums};
 use super::model::BoostedEffects;
 use super::stacking::StackingWeights;
+use crate::archive::Archive;
 use crate::data::TableView;
 use crate::error::{Error, Result};
 use crate::features::{Schema, Shuffle};
 use crate::loss::MeanLoss;
-use crate::predict::effects::collecting::CollectedRows;
-use crate::predict::effects::encoded::EncodedRows;
-use crate::predict::effects::events::Observations;
-use crate::predict::effects::selection::{FitUse, FittedBlocks};
+use crate::predict::effects::{
+    Belief, EffectsConfig, EffectsModel, EffectsRun, EncodedRows, FitUse, FittedBlocks, Holdout,
+    Observations, Posterior, PreparedRows,
+};
 use crate::predict::sampling::TrainingRows;
-use crate::predict::scorer::Scorer;
-use crate::predict::stopping::ValidationMetrics;
+use crate::predict::scorer::{Detail, Scorer};
 use crate::predict::trainer::{RunOptions, Trainer, TrainingRun};
 use crate::runtime::Job;
 use crate::simd::LANES;
+use crate::trees::Forest;
 
 /// With fewer rows, no holdout could tell whether trees help.
 const LEAST_ROWS: usize = 200;
@@ -73,7 +76,7 @@ impl Trainer for BoostedEffects {
     }
 
     fn into_run(self: Box<Self>, _: RunOptions) -> Result<Box<dyn TrainingRun>> {
-        Ok(Box::new(BoostedRun { model: *self, rows: CollectedRows::default() }))
+        Ok(EffectsRun::start(*self, false))
     }
 
     fn check(&self, _: &Schema, _: &TableView) -> Result<()> {
@@ -89,46 +92,34 @@ impl Trainer for BoostedEffects {
     }
 }
 
-struct BoostedRun {
-    model: BoostedEffects,
-    rows: CollectedRows,
-}
-
-impl TrainingRun for BoostedRun {
-    fn trainer(&self) -> &dyn Trainer {
-        &self.model
+impl EffectsModel for BoostedEffects {
+    fn new(posterior: Posterior) -> Self {
+        Self { posterior, features: TreeFeatures::NONE, effects_share: 1.0, forest: Forest::default() }
     }
 
-    fn add(&mut self, rows: &TrainingRows, job: &Job) -> Result<()> {
-        self.rows.add(&self.model.posterior.config, rows, job)
+    fn load(config: EffectsConfig, archive: &Archive, _: Detail) -> Result<Self> {
+        Self::load_compact(config, archive)
     }
 
-    fn add_known(&mut self, rows: &TrainingRows, job: &Job) -> Result<()> {
-        self.rows.add_split(&self.model.posterior.config, rows, job)
+    fn into_scorer(self) -> Arc<dyn Scorer> {
+        Arc::new(self)
     }
 
-    /// The only one. Its loss is that of the effects.
-    fn epoch(&mut self, _: Option<Shuffle>, job: &Job) -> Result<MeanLoss> {
-        let patterns = std::mem::take(&mut self.rows.training);
-        let prepared = self.model.posterior.prepare(patterns, self.rows.held_share, job)?;
-        if prepared.training.rows() == 0 {
-            return Ok(MeanLoss::default());
-        }
-        let (fitted, loss) = self.model.posterior.fit(&prepared, FitUse::Trees, job)?;
-        self.rows.held.push(prepared.held);
-        if prepared.training.rows() >= LEAST_ROWS {
-            let validation = self.rows.validation(&self.model.posterior, job)?;
-            add_trees(&mut self.model, fitted, &prepared.training, validation, job)?;
+    fn posterior(&self) -> &Posterior {
+        &self.posterior
+    }
+
+    /// The loss is that of the effects.
+    fn learn(&mut self, rows: &PreparedRows, holdout: &mut Holdout, job: &Job) -> Result<MeanLoss> {
+        let (fitted, loss) = self.posterior.fit(rows, FitUse::Trees, job)?;
+        if rows.training.rows() >= LEAST_ROWS {
+            let validation = holdout.observations(&self.posterior, job)?;
+            add_trees(self, fitted, &rows.training, validation, job)?;
         }
         Ok(loss)
     }
 
-    fn validate(&mut self, job: &Job) -> Result<ValidationMetrics> {
-        let posterior = &self.model.posterior;
-        self.rows.validate(posterior, |rows| Ok(self.model.scores(rows, &posterior.beliefs(rows, job)?)), job)
-    }
-
-    fn finish(self: Box<Self>) -> Box<dyn Trainer> {
-        Box::new(self.model)
+    fn scores(&self, rows: &impl EncodedRows, beliefs: &[Belief]) -> Vec<f32> {
+        self.boosted_scores(rows, beliefs)
     }
 }

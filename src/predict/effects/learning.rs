@@ -1,14 +1,14 @@
 //! The two ways in which a posterior learns rows.
 //!
-//! [`Posterior::fit`] chooses blocks and makes several passes. An [`OnlinePass`] keeps the blocks and makes one,
-//! which is assumed-density filtering: the posterior so far is the prior, and the messages are then forgotten.
+//! [`Posterior::fit`] chooses blocks and makes several passes. [`Posterior::learn_online`] keeps the blocks and
+//! makes one, which is assumed-density filtering: the posterior so far is the prior, and the messages are then forgotten.
 
 use std::sync::Arc;
 
 use rayon::prelude::*;
 
 use super::encoded::EncodedRows;
-use super::events::{Observations, PatternRows, PreparedRows, WeightScale, prepare};
+use super::events::{Observations, PatternRows, PreparedRows, prepare};
 use super::inference::{BlockFit, Propagation, next_variance};
 use super::posterior::Posterior;
 use super::selection::{FitUse, FittedBlocks, ForwardSelection, gains};
@@ -21,16 +21,8 @@ use crate::runtime::{Job, in_order};
 /// When online passes have doubled the observations, the variances take so many steps. Each gets about half of the way.
 const VARIANCE_STEPS: usize = 3;
 
-/// A pass that is done, and that the posterior has not stored yet.
-pub struct OnlinePass {
-    /// For each table.
-    fits: Vec<BlockFit>,
-    /// Where the groups of each fit are in its table.
-    pub places: Vec<Vec<u32>>,
-    loss: MeanLoss,
-    observations: usize,
-    weight_scale: WeightScale,
-}
+/// Is shown a table's place, the table, and the groups of it that are about to change.
+pub type ChangeListener<'a> = &'a mut dyn FnMut(usize, &EffectTable, &[u32]);
 
 impl Posterior {
     /// The observations of the patterns that come next, of which `held_share` are held out.
@@ -85,8 +77,13 @@ impl Posterior {
         Ok((fitted, loss))
     }
 
-    /// It adds the new groups to the tables, which changes no score. All else waits for [`Self::store`].
-    pub fn online_pass(&mut self, rows: &PreparedRows, job: &Job) -> Result<OnlinePass> {
+    /// If it fails, it has only added new groups, which changes no score.
+    pub fn learn_online(
+        &mut self,
+        rows: &PreparedRows,
+        listener: ChangeListener,
+        job: &Job,
+    ) -> Result<MeanLoss> {
         let observations = &rows.training;
         let count = observations.rows();
         let started = in_order(self.tables.par_iter_mut().with_max_len(1).map(|table| {
@@ -96,27 +93,19 @@ impl Posterior {
             fit.sites.iter_mut().zip(&places).for_each(|(site, &place)| *site = table.sites[place as usize]);
             Ok((fit, places))
         }))?;
-        let (fits, places) = started.into_iter().unzip();
+        let (fits, places): (_, Vec<_>) = started.into_iter().unzip();
         let mut propagation = Propagation::new(self.config.loss, fits, observations, count)?;
         propagation.sweep(|_| true, job)?;
         let loss = self.cavity_loss(&propagation, observations);
-        Ok(OnlinePass {
-            fits: propagation.fits,
-            places,
-            loss,
-            observations: count,
-            weight_scale: rows.weight_scale,
-        })
-    }
-
-    /// Returns the loss of the pass.
-    pub fn store(&mut self, pass: OnlinePass) -> MeanLoss {
-        (&mut self.tables, pass.fits, pass.places)
+        for (place, table) in self.tables.iter().enumerate() {
+            listener(place, table, &places[place]);
+        }
+        (&mut self.tables, propagation.fits, places)
             .into_par_iter()
             .for_each(|(table, fit, places)| table.store(&places, &fit));
-        self.weight_scale = pass.weight_scale;
-        self.count_learned(pass.observations);
-        pass.loss
+        self.weight_scale = rows.weight_scale;
+        self.count_learned(count);
+        Ok(loss)
     }
 
     /// The variances are learned again whenever the observations have doubled.

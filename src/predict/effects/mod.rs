@@ -12,32 +12,41 @@
 //! - A group's *site* is what the rows say of its effect. With the prior, it gives the posterior.
 //! - An *observation* is what the model learns from: as a rule one independent event, however the log held it.
 //!
-//! A fit, which `training` drives once `collecting` has all its rows:
+//! A fit, which `run` drives once it has all the rows:
 //! 1. `events` turns weighted, repeated or summed rows into observations in random order.
 //! 2. `selection` chooses the blocks, and calls `inference` to learn their effects.
 //! 3. `learning` stores those in the `posterior`, which has a `table` for each block and scores rows.
 //!
-//! `updating` is `partial_fit`, with `replay`; `merging` serves fits on a cluster. `explaining` and `uncertainty`
-//! answer the other questions that users ask of a posterior.
+//! `training` is the trainer, which adds `partial_fit` with `replay`; `merging` serves fits on a cluster.
+//! `scorer` and `uncertainty` answer what users ask of a posterior.
 
-pub(super) mod block;
-pub(super) mod collecting;
-pub(super) mod config;
-pub(super) mod encoded;
-pub(super) mod events;
-pub(super) mod explaining;
-pub(super) mod grouping;
-pub(super) mod inference;
+mod block;
+mod config;
+mod encoded;
+mod events;
+mod grouping;
+mod inference;
 mod learning;
 mod merging;
-pub(super) mod posterior;
+mod posterior;
 mod replay;
+mod run;
 mod scorer;
-pub(super) mod selection;
-pub(super) mod settings;
+mod selection;
+mod settings;
 mod table;
 mod training;
 mod uncertainty;
-mod updating;
 
+pub(super) use block::{Block, Reading, Variable};
+pub(super) use config::EffectsConfig;
+pub(super) use encoded::EncodedRows;
+pub(super) use events::{Observations, PreparedRows};
+pub(super) use grouping::Grouping;
+pub(super) use inference::{Belief, Propagation};
+pub(super) use posterior::Posterior;
+pub(super) use run::{EffectsModel, EffectsRun, Holdout};
+pub(super) use scorer::BlockSummary;
+pub(super) use selection::{FitUse, FittedBlocks};
 pub use settings::settings;
+pub use training::Effects;

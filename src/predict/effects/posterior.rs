@@ -117,10 +117,8 @@ impl Posterior {
 
     /// Sets the weight scale, and returns the priors.
     pub fn load_priors(&mut self, archive: &Archive) -> Result<Vec<BlockPrior>> {
-        if archive.has("weight_scale") {
-            self.weight_scale = archive.take_json("weight_scale")?;
-            sound("weight_scale", self.weight_scale.is_sound())?;
-        }
+        self.weight_scale = archive.take_json("weight_scale")?;
+        sound("weight_scale", self.weight_scale.is_sound())?;
         let priors: Vec<BlockPrior> = archive.take_json("blocks")?;
         for (place, BlockPrior { block, variance, .. }) in priors.iter().enumerate() {
             let is_only_first_the_bias = block.variables.is_empty() == (place == 0);

@@ -7,12 +7,13 @@ use serde::{Deserialize, Serialize};
 
 use super::events::{PatternRows, WeightScale};
 use super::inference::{Site, is_sound_variance};
-use super::learning::OnlinePass;
 use super::posterior::{MAX_ROWS, Posterior};
 use super::table::{BlockPrior, EffectTable};
 use crate::archive::{Archive, Parts, sound};
 use crate::data::Interner;
 use crate::error::Result;
+use crate::loss::MeanLoss;
+use crate::runtime::Job;
 
 /// The most patterns, and entries of them, that are kept. They are saved with the model, and a review of them
 /// takes about a second.
@@ -126,17 +127,26 @@ impl ReplayBuffer {
         (has_grown || is_large) && rows >= LEAST_REVIEWED_SHARE * self.state.learned_before as f64
     }
 
-    /// Keeps a batch whose pass the posterior is about to store.
-    pub fn add(&mut self, batch: PatternRows, posterior: &Posterior, pass: &OnlinePass) {
-        for (place, (log, snapshot)) in self.undo_logs.iter_mut().zip(&self.state.tables).enumerate() {
-            log.record(
-                &posterior.tables[place],
-                snapshot.groups,
-                pass.places[place].iter().map(|&group| group as usize),
-            );
-        }
+    /// Has the posterior learn a batch in one pass, and keeps the batch.
+    pub fn learn_online(
+        &mut self,
+        posterior: &mut Posterior,
+        batch: PatternRows,
+        job: &Job,
+    ) -> Result<MeanLoss> {
+        let mut record = |place: usize, table: &EffectTable, groups: &[u32]| {
+            if let Some(log) = self.undo_logs.get_mut(place) {
+                log.record(
+                    table,
+                    self.state.tables[place].groups,
+                    groups.iter().map(|&group| group as usize),
+                );
+            }
+        };
+        let loss = posterior.learn_online(&posterior.prepare(batch.clone(), 0.0, job)?, &mut record, job)?;
         self.state.rows += batch.len() as u64;
         self.patterns.append(batch);
+        Ok(loss)
     }
 
     /// The posterior as it was before the buffer's rows.

@@ -1,12 +1,96 @@
-//! A posterior is the [`Scorer`] of `Effects`.
+//! A posterior as the [`Scorer`] of `Effects`, with each column's and cross's contribution to a score.
 
-use super::posterior::Posterior;
+use std::collections::BTreeSet;
+
+use serde::Serialize;
+
+use super::block::{Block, Reading, Variable};
+use super::inference::Belief;
+use super::posterior::{LatentToScore, Posterior};
+use super::table::EffectTable;
 use crate::archive::Parts;
 use crate::data::TableView;
 use crate::error::Result;
 use crate::features::Schema;
 use crate::predict::scorer::{Detail, Scorer};
 use crate::runtime::Job;
+
+/// A slope is measured over at least this far on each side, since rounding would swamp a shorter step.
+const LEAST_STEP: f32 = 0.01;
+
+#[derive(Serialize)]
+pub struct BlockSummary {
+    pub block: String,
+    pub variance: f32,
+    pub gain: f32,
+}
+
+/// The columns of a block, ascending. All blocks of the same columns are one *term* of an explanation.
+type TermColumns = Vec<usize>;
+
+/// Appends the bias's score and each term's contribution, which sum to the score of the `whole` row.
+///
+/// A term moves the marginal latent score by its mean, and by its share of the variance. The score is not
+/// linear in that, so all terms get its mean slope between the bias alone and the whole row.
+fn push_contributions(
+    to_score: LatentToScore,
+    bias: Belief,
+    terms: &[Belief],
+    whole: Belief,
+    out: &mut Vec<f32>,
+) {
+    let latent = |mean, variance| to_score.link.marginal_latent(mean, variance);
+    let start = latent(bias.mean, bias.variance);
+    let end = latent(whole.mean, whole.variance);
+    let per_mean = latent(1.0, whole.variance) - latent(0.0, whole.variance);
+    let variance = terms.iter().map(|term| term.variance).sum::<f32>().max(f32::MIN_POSITIVE);
+    let per_variance = (latent(bias.mean, whole.variance) - start) / variance;
+
+    let middle = start.midpoint(end);
+    let (from, to) = if (end - start).abs() > LEAST_STEP {
+        (start, end)
+    } else {
+        (middle - LEAST_STEP, middle + LEAST_STEP)
+    };
+    let slope = (to_score.of_latent(to) - to_score.of_latent(from)) / (to - from);
+    out.push(to_score.of_latent(start));
+    out.extend(terms.iter().map(|term| slope * (per_mean * term.mean + per_variance * term.variance)));
+}
+
+impl Posterior {
+    fn term_of(&self, block: &Block) -> TermColumns {
+        Vec::from_iter(BTreeSet::from_iter(block.fields().map(|field| self.config.fields[field].column)))
+    }
+
+    /// Every column alone, and then the crosses.
+    fn terms(&self) -> Vec<TermColumns> {
+        let columns = self.config.columns();
+        let mut terms = Vec::from_iter((0..columns).map(|column| vec![column]));
+        for term in self.blocks().map(|block| self.term_of(block)) {
+            if term.len() > 1 && !terms[columns..].contains(&term) {
+                terms.push(term);
+            }
+        }
+        terms
+    }
+
+    /// The blocks but the bias, by falling gain.
+    pub fn summaries(&self, schema: &Schema) -> Vec<BlockSummary> {
+        let fields = schema.field_names();
+        let name = |variable: &Variable| match &variable.reading {
+            Reading::Ids(_) | Reading::Nearest(_) => fields[variable.field].clone(),
+            Reading::Bins(edges) => format!("{} ({} bins)", fields[variable.field], edges.len() + 1),
+        };
+        let summary = |EffectTable { prior, .. }: &EffectTable| BlockSummary {
+            block: Vec::from_iter(prior.block.variables.iter().map(name)).join("+"),
+            variance: prior.variance,
+            gain: prior.gain,
+        };
+        let mut summaries = Vec::from_iter(self.tables.iter().skip(1).map(summary));
+        summaries.sort_by(|a, b| b.gain.total_cmp(&a.gain));
+        summaries
+    }
+}
 
 impl Scorer for Posterior {
     fn score(&self, schema: &Schema, input: &TableView, job: &Job) -> Result<Vec<f32>> {
@@ -22,7 +106,26 @@ impl Scorer for Posterior {
     }
 
     fn explain(&self, schema: &Schema, input: &TableView, job: &Job) -> Result<Vec<f32>> {
-        self.contributions(&schema.encode_view(input, &self.config)?.rows, job)
+        let rows = &schema.encode_view(input, &self.config)?.rows;
+        let terms = self.terms();
+        let width = 1 + terms.len();
+        let mut by_term = vec![Belief::default(); rows.rows * width];
+        for table in &self.tables {
+            let place = match &self.term_of(&table.prior.block)[..] {
+                [] => 0,
+                [column] => 1 + column,
+                cross => 1 + terms.iter().position(|term| term == cross).expect("every cross is a term"),
+            };
+            table.each_effect(rows, 0..rows.rows, |found| {
+                by_term[found.row * width + place].add(found.effect, found.value)
+            })?;
+        }
+        let to_score = self.latent_to_score();
+        let mut contributions = Vec::with_capacity(by_term.len());
+        for (row, whole) in by_term.chunks(width).zip(self.beliefs(rows, job)?) {
+            push_contributions(to_score, row[0], &row[1..], whole, &mut contributions);
+        }
+        Ok(contributions)
     }
 
     fn save<'a>(&'a self, parts: &mut Parts<'a>, detail: Detail) -> Result<()> {

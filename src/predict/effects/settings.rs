@@ -1,13 +1,13 @@
-//! The settings of `Effects`, which are also those of `BoostedEffects`.
+//! The settings of `Effects`, and of `BoostedEffects`.
 
+use std::marker::PhantomData;
 use std::sync::Arc;
 
 use serde::Serialize;
 
 use super::config::EffectsConfig;
 use super::posterior::Posterior;
-use super::training::EffectsTrainer;
-use super::updating::UpdateState;
+use super::run::EffectsModel;
 use crate::archive::{Archive, sound};
 use crate::data::{Header, Table};
 use crate::error::Result;
@@ -16,28 +16,29 @@ use crate::predict::crosses::{named_crosses, read_crosses};
 use crate::predict::scorer::{Detail, Scorer};
 use crate::predict::settings::{Algorithm, ClusterStart, ModelSpec, PredictorSettings, Task};
 use crate::predict::trainer::Trainer;
-use crate::settings::{Argument, Arguments, Auto, Name, Reader};
+use crate::settings::{Argument, Arguments, Auto, Name};
 
 #[derive(Serialize)]
-pub struct EffectsAlgorithm {
+#[serde(bound = "")]
+struct EffectsAlgorithm<M> {
     crosses: Option<Auto<Vec<Vec<Name>>>>,
+    #[serde(skip)]
+    model: PhantomData<M>,
 }
 
-pub fn settings(arguments: &Arguments) -> Result<PredictorSettings> {
-    PredictorSettings::read("Effects", Task::Classification, arguments, EffectsAlgorithm::read)
-}
-
-impl EffectsAlgorithm {
-    pub fn read<'a>(reader: &'a Reader<'a>) -> Result<Self> {
+pub fn settings<M: EffectsModel>(kind: &'static str, arguments: &Arguments) -> Result<PredictorSettings> {
+    PredictorSettings::read(kind, Task::Classification, arguments, |reader| {
         let crosses = reader.or("crosses", "auto");
         let crosses = match *crosses.value {
             Argument::None => None,
             _ => Some(read_crosses(&crosses, "a cross", Auto::Auto, Auto::Fixed)?),
         };
-        Ok(Self { crosses })
-    }
+        Ok(EffectsAlgorithm::<M> { crosses, model: PhantomData })
+    })
+}
 
-    pub fn config(&self, ModelSpec { schema, common, .. }: ModelSpec) -> Result<EffectsConfig> {
+impl<M> EffectsAlgorithm<M> {
+    fn config(&self, ModelSpec { schema, common, .. }: ModelSpec) -> Result<EffectsConfig> {
         sound("crosses", schema.crosses.iter().flatten().all(|&column| column < schema.columns.len()))?;
         Ok(EffectsConfig {
             loss: common.loss,
@@ -52,7 +53,7 @@ impl EffectsAlgorithm {
     }
 }
 
-impl Algorithm for EffectsAlgorithm {
+impl<M: EffectsModel> Algorithm for EffectsAlgorithm<M> {
     fn schema(&self, overrides: &KindOverrides, header: &Header, first: &Table) -> Result<Schema> {
         let columns = Encoding::Continuous.columns(overrides, header, first)?;
         let named = self.crosses.clone().and_then(Auto::fixed).unwrap_or_default();
@@ -60,19 +61,15 @@ impl Algorithm for EffectsAlgorithm {
     }
 
     fn start(&self, spec: ModelSpec) -> Result<Box<dyn Trainer>> {
-        Ok(Box::new(EffectsTrainer {
-            posterior: Posterior::new(self.config(spec)?),
-            updates: UpdateState::default(),
-        }))
+        Ok(Box::new(M::new(Posterior::new(self.config(spec)?))))
     }
 
     fn load(&self, spec: ModelSpec, archive: &Archive) -> Result<Box<dyn Trainer>> {
-        let posterior = Posterior::load(self.config(spec)?, archive, Detail::Full)?;
-        Ok(Box::new(EffectsTrainer { updates: UpdateState::load(archive, &posterior)?, posterior }))
+        Ok(Box::new(M::load(self.config(spec)?, archive, Detail::Full)?))
     }
 
     fn load_compact(&self, spec: ModelSpec, archive: &Archive) -> Result<Arc<dyn Scorer>> {
-        Ok(Arc::new(Posterior::load(self.config(spec)?, archive, Detail::Compact)?))
+        Ok(M::load(self.config(spec)?, archive, Detail::Compact)?.into_scorer())
     }
 
     fn cluster_start(&self) -> ClusterStart {

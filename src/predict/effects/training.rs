@@ -1,52 +1,151 @@
-//! The trainer of `Effects`: one fit, from rows in memory or from a stream, and `partial_fit`.
+//! The trainer of `Effects`.
+//!
+//! `partial_fit` learns a batch in one online pass or, when a review is due, together with the replay buffer.
 
-use super::collecting::CollectedRows;
+use std::sync::Arc;
+
+use super::config::EffectsConfig;
 use super::encoded::EncodedRows;
-use super::events::{PatternRows, PreparedRows, Spool, prepare};
+use super::events::{PatternRows, PreparedRows};
+use super::inference::Belief;
 use super::posterior::Posterior;
-use super::selection::{FitUse, SEARCHED_ROWS};
-use super::updating::UpdateState;
+use super::replay::ReplayBuffer;
+use super::run::{EffectsModel, EffectsRun, Holdout};
+use super::selection::{FitUse, ROW_ID_VALUES_OF_UPDATES};
 use crate::archive::{Archive, Parts};
-use crate::data::{TableView, WINDOW};
+use crate::data::TableView;
 use crate::error::Result;
 use crate::features::{Schema, Shuffle};
 use crate::loss::MeanLoss;
 use crate::predict::sampling::TrainingRows;
 use crate::predict::scorer::{Detail, Scorer};
-use crate::predict::stopping::ValidationMetrics;
 use crate::predict::trainer::{RunOptions, Trainer, TrainingRun};
 use crate::runtime::Job;
 
 /// A block costs about as much a row as this many of a factorization machine's weights.
 const BLOCK_WORK: usize = 64;
-/// A stream with no more patterns than this is fitted just as its table would be. More would take more memory.
-const PATTERNS_IN_MEMORY: usize = 2 * WINDOW;
-/// The patterns of a longer stream that are learned at a time. A field of so many stays in the cache.
-const STEP_PATTERNS: usize = WINDOW / 2;
 
 #[derive(Clone)]
-pub struct EffectsTrainer {
-    pub posterior: Posterior,
-    pub updates: UpdateState,
+pub struct Effects {
+    posterior: Posterior,
+    /// None while rows are not kept.
+    buffer: Option<ReplayBuffer>,
+    /// A new buffer is started once the posterior has learned this many observations.
+    buffers_from: u64,
 }
 
-impl Trainer for EffectsTrainer {
+/// Drops the blocks of row ids: of columns that had very many values `before` a review, and to which each of its
+/// `patterns` brought a new one.
+fn drop_row_ids(reviewed: &mut Posterior, before: &Posterior, patterns: usize) {
+    let mut groups_before = before.tables.iter().map(|table| table.sites.len());
+    reviewed.tables.retain(|table| {
+        let groups = groups_before.next().unwrap_or(0);
+        let is_row_id = groups >= ROW_ID_VALUES_OF_UPDATES && table.sites.len() == groups + patterns;
+        !is_row_id || table.prior.block.is_cross()
+    });
+}
+
+impl Effects {
+    /// Returns the batch's loss, each row scored without its own label. A review cannot tell the batch from the
+    /// buffer's other rows, and gives it their mean.
+    fn learn_batch(&mut self, batch: PatternRows, job: &Job) -> Result<MeanLoss> {
+        if self.buffer.is_none() && self.posterior.learned >= self.buffers_from {
+            self.buffer = Some(ReplayBuffer::after(&self.posterior));
+        }
+        let Some(buffer) = &mut self.buffer else {
+            return self.posterior.learn_online(
+                &self.posterior.prepare(batch, 0.0, job)?,
+                &mut |_, _, _| (),
+                job,
+            );
+        };
+        let has_room = buffer.make_room_for(&batch)?;
+        if has_room && !buffer.is_review_due(batch.len()) && !self.posterior.is_blank() {
+            return buffer.learn_online(&mut self.posterior, batch, job);
+        }
+
+        // Nothing changes unless the review succeeds.
+        let (batch_rows, batch_weight) = (batch.len(), batch.weight());
+        let mut patterns = buffer.patterns.clone();
+        patterns.append(batch);
+        let patterns = patterns.merged()?;
+        let distinct = patterns.len();
+        let kept = has_room.then(|| patterns.clone());
+        let before = buffer.rolled_back(&self.posterior);
+        let prepared = before.prepare(patterns, 0.0, job)?;
+        if prepared.training.rows() == 0 {
+            return Ok(MeanLoss::default());
+        }
+        let mut reviewed = before.clone();
+        let (_, loss) = reviewed.fit(&prepared, FitUse::Update, job)?;
+
+        self.buffer = kept.map(|patterns| buffer.after_review(patterns, batch_rows, &before, &reviewed));
+        if !has_room {
+            drop_row_ids(&mut reviewed, &before, distinct);
+            // No rows are kept until there are half as many again, so a long stream is mostly learned in one pass.
+            self.buffers_from = reviewed.learned + reviewed.learned / 2;
+        }
+        self.posterior = reviewed;
+        Ok(MeanLoss { sum: loss.mean().unwrap_or(0.0) * batch_weight, weight: batch_weight })
+    }
+}
+
+impl EffectsModel for Effects {
+    fn new(posterior: Posterior) -> Self {
+        Self { posterior, buffer: None, buffers_from: 0 }
+    }
+
+    /// Only a full save has the state of `partial_fit`.
+    fn load(config: EffectsConfig, archive: &Archive, detail: Detail) -> Result<Self> {
+        let mut model = Self::new(Posterior::load(config, archive, detail)?);
+        if archive.has("buffers_from") {
+            [model.buffers_from] = archive.take_array("buffers_from", |_| true)?;
+        }
+        if archive.has("replay") {
+            model.buffer = Some(ReplayBuffer::load(&archive.member("replay")?, &model.posterior)?);
+        }
+        Ok(model)
+    }
+
+    fn into_scorer(self) -> Arc<dyn Scorer> {
+        Arc::new(self.posterior)
+    }
+
+    fn posterior(&self) -> &Posterior {
+        &self.posterior
+    }
+
+    /// The first observations choose the blocks. Any later ones are learned in one pass.
+    fn learn(&mut self, rows: &PreparedRows, _: &mut Holdout, job: &Job) -> Result<MeanLoss> {
+        match self.posterior.is_blank() {
+            true => Ok(self.posterior.fit(rows, FitUse::Final, job)?.1),
+            false => self.posterior.learn_online(rows, &mut |_, _, _| (), job),
+        }
+    }
+
+    fn scores(&self, _: &impl EncodedRows, beliefs: &[Belief]) -> Vec<f32> {
+        self.posterior.scores(beliefs)
+    }
+}
+
+impl Trainer for Effects {
     fn scorer(&self) -> &dyn Scorer {
         &self.posterior
     }
 
     fn save<'a>(&'a self, parts: &mut Parts<'a>, detail: Detail) -> Result<()> {
         self.posterior.save(parts, detail)?;
-        if detail == Detail::Full { self.updates.save(parts) } else { Ok(()) }
+        if detail == Detail::Full {
+            parts.put("buffers_from", vec![self.buffers_from]);
+            if let Some(buffer) = &self.buffer {
+                parts.nest("replay", buffer.saved()?);
+            }
+        }
+        Ok(())
     }
 
     fn into_run(self: Box<Self>, options: RunOptions) -> Result<Box<dyn TrainingRun>> {
-        Ok(Box::new(EffectsRun {
-            trainer: *self,
-            rows: CollectedRows::default(),
-            may_spool: options.on_disk,
-            spool: None,
-        }))
+        Ok(EffectsRun::start(*self, options.on_disk))
     }
 
     fn check(&self, schema: &Schema, input: &TableView) -> Result<()> {
@@ -65,9 +164,9 @@ impl Trainer for EffectsTrainer {
         loss: &mut MeanLoss,
         job: &Job,
     ) -> Result<()> {
-        let batch = PatternRows::of(&self.posterior.config, rows.schema, rows.rows, &|_| true, job)?;
+        let batch = PatternRows::of(&self.posterior.config, rows, &|_| true, job)?;
         if batch.weight() > 0.0 {
-            *loss += self.updates.learn(&mut self.posterior, batch, job)?;
+            *loss += self.learn_batch(batch, job)?;
         }
         job.advance(rows.count());
         Ok(())
@@ -75,114 +174,5 @@ impl Trainer for EffectsTrainer {
 
     fn merge(&mut self, changes: &[Archive], rows: usize, job: &Job) -> Result<()> {
         self.posterior.merge(changes, rows, job)
-    }
-}
-
-struct EffectsRun {
-    trainer: EffectsTrainer,
-    rows: CollectedRows,
-    may_spool: bool,
-    /// It takes all the training rows, once they have filled a window.
-    spool: Option<Spool>,
-}
-
-impl EffectsRun {
-    /// The first observations choose the blocks. Any later ones are learned in one pass.
-    fn learn(&mut self, prepared: PreparedRows, job: &Job) -> Result<MeanLoss> {
-        let posterior = &mut self.trainer.posterior;
-        let loss = if prepared.training.rows() == 0 {
-            MeanLoss::default()
-        } else if posterior.is_blank() {
-            posterior.fit(&prepared, FitUse::Final, job)?.1
-        } else {
-            let pass = posterior.online_pass(&prepared, job)?;
-            posterior.store(pass)
-        };
-        self.rows.held.push(prepared.held);
-        Ok(loss)
-    }
-
-    fn learn_spooled(&mut self, mut spool: Spool, job: &Job) -> Result<MeanLoss> {
-        let config = self.trainer.posterior.config.clone();
-        let held_share = self.rows.held_share;
-        let mut is_needed = vec![true; config.fields.len()];
-        // The last bucket overshoots, so it asks for less than a search can use. Bins and variances alone need fewer.
-        let wanted = if config.searches_crosses { SEARCHED_ROWS * 7 / 8 } else { STEP_PATTERNS };
-        let mut first = spool.read_next(wanted, &is_needed, job)?;
-        // Buckets are of about equal size, so these tell the size of the whole stream.
-        let fits_in_memory = first.len() as f64 <= PATTERNS_IN_MEMORY as f64 * spool.share_read();
-        while fits_in_memory && spool.share_read() < 1.0 {
-            first.append(spool.read_next(WINDOW, &is_needed, job)?);
-        }
-        let mut next = Some(self.trainer.posterior.prepare(first, held_share, job)?);
-        let mut loss = MeanLoss::default();
-        for step in 1.. {
-            let Some(prepared) = next else { break };
-            // A pass takes one thread, so the others meanwhile prepare the next rows.
-            let weight_scale = Some(prepared.weight_scale);
-            let prepare_next = || {
-                let patterns = spool.read_next(STEP_PATTERNS, &is_needed, job)?;
-                (!patterns.is_empty())
-                    .then(|| prepare(&config, weight_scale, patterns, held_share, step, job))
-                    .transpose()
-            };
-            let (learned, prepared) = rayon::join(|| self.learn(prepared, job), prepare_next);
-            loss += learned?;
-            next = prepared?;
-            // All fields are needed until the blocks are chosen, and then only theirs.
-            is_needed.fill(self.trainer.posterior.is_blank());
-            self.trainer
-                .posterior
-                .blocks()
-                .flat_map(|block| block.fields())
-                .for_each(|field| is_needed[field] = true);
-        }
-        Ok(loss)
-    }
-}
-
-impl TrainingRun for EffectsRun {
-    fn trainer(&self) -> &dyn Trainer {
-        &self.trainer
-    }
-
-    fn add(&mut self, rows: &TrainingRows, job: &Job) -> Result<()> {
-        let config = &self.trainer.posterior.config;
-        self.rows.add(config, rows, job)?;
-        if self.may_spool && self.spool.is_none() && self.rows.training.len() >= WINDOW {
-            self.spool = Some(Spool::new(config.fields.len())?);
-        }
-        match &mut self.spool {
-            Some(spool) => spool.push(std::mem::take(&mut self.rows.training), job),
-            None => Ok(()),
-        }
-    }
-
-    fn add_known(&mut self, rows: &TrainingRows, job: &Job) -> Result<()> {
-        self.rows.add_split(&self.trainer.posterior.config, rows, job)
-    }
-
-    /// The only one, which makes all its passes.
-    fn epoch(&mut self, _: Option<Shuffle>, job: &Job) -> Result<MeanLoss> {
-        if let Some(spool) = self.spool.take() {
-            return self.learn_spooled(spool, job);
-        }
-        let patterns = std::mem::take(&mut self.rows.training);
-        self.learn(self.trainer.posterior.prepare(patterns, self.rows.held_share, job)?, job)
-    }
-
-    fn validate(&mut self, job: &Job) -> Result<ValidationMetrics> {
-        let posterior = &self.trainer.posterior;
-        self.rows.validate(posterior, |rows| Ok(posterior.scores(&posterior.beliefs(rows, job)?)), job)
-    }
-
-    fn finish(self: Box<Self>) -> Box<dyn Trainer> {
-        Box::new(self.trainer)
-    }
-
-    fn epoch_with_changes(&mut self, _: Option<Shuffle>, job: &Job) -> Result<(MeanLoss, Parts<'static>)> {
-        let before = self.trainer.posterior.clone();
-        let loss = self.epoch(None, job)?;
-        Ok((loss, self.trainer.posterior.changes_since(&before)))
     }
 }

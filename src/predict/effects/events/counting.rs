@@ -36,7 +36,7 @@ pub enum CountingRule {
     /// Its rows are its events, and their weights are uneven.
     Rows,
     /// All its rows are copies of one.
-    PatternRows,
+    Copies,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -161,7 +161,7 @@ impl EventCounter {
         if presumed.are_copies(sample(outcomes)) {
             let units = weighted_means(outcomes, |outcome, class| outcome.0[class].weight);
             if may_be_copies(units, row_weights, outcomes.len()) {
-                return Self { rule: CountingRule::PatternRows, units };
+                return Self { rule: CountingRule::Copies, units };
             }
         }
         presumed
@@ -229,7 +229,7 @@ impl EventCounter {
                 return [negative, positive]
                     .map(|units| if units > 0.0 { rounded(units).max(1.0) } else { 0.0 });
             }
-            CountingRule::PatternRows => 1.0,
+            CountingRule::Copies => 1.0,
             CountingRule::Rows => {
                 let row = |class: usize| f64::from(outcome.0[class].row_weight) / self.units[class];
                 ((negative + positive).powi(2) / (negative * row(0) + positive * row(1))).round().max(1.0)

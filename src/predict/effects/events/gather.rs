@@ -4,42 +4,12 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
-use crate::error::Result;
+use crate::error::{Result, ensure};
 use crate::features::FieldFeatures;
 use crate::memory::with_capacity;
 use crate::partition::rows_by_group;
 use crate::predict::effects::config::FeatureId;
 use crate::simd::prefetch_all;
-
-/// One field of one chunk of rows.
-#[derive(Clone, Default)]
-pub struct FieldRows {
-    pub ids: Vec<FeatureId>,
-    /// Both are empty if the field is plain: if each row has one id, of value 1.
-    pub values: Vec<f32>,
-    pub starts: Vec<usize>,
-}
-
-impl FieldRows {
-    pub fn of(features: FieldFeatures, rows: usize) -> Self {
-        let FieldFeatures { keys: ids, mut values, ends } = features;
-        let are_single = ends.iter().copied().eq(1..=ends.len() as u32);
-        if are_single && values.iter().all(|&value| value == 1.0) {
-            return Self { ids, ..Self::default() };
-        }
-        values.resize(ids.len(), 1.0);
-        let end = |row: usize| ends.get(row).map_or(row + 1, |&end| end as usize);
-        Self { ids, values, starts: std::iter::once(0).chain((0..rows).map(end)).collect() }
-    }
-
-    pub fn is_plain(&self) -> bool {
-        self.starts.is_empty()
-    }
-
-    pub fn span(&self, rows: Range<usize>) -> Range<usize> {
-        if self.is_plain() { rows } else { self.starts[rows.start]..self.starts[rows.end] }
-    }
-}
 
 /// A plan to fetch the same rows from many fields, which all lie in chunks of the same lengths.
 ///
@@ -77,14 +47,14 @@ impl Gather {
     }
 
     /// What `read` makes of each wanted id of a plain field, chunk by chunk.
-    pub fn by_chunk<T>(&self, chunks: &[FieldRows], read: impl Fn(FeatureId) -> T) -> Result<Vec<T>> {
+    pub fn by_chunk<T>(&self, chunks: &[FieldFeatures], read: impl Fn(FeatureId) -> T) -> Result<Vec<T>> {
         let mut all = with_capacity(self.rows.len())?;
         for (chunk, ends) in chunks.iter().zip(self.starts.windows(2)) {
             // With a row for each cache line, it pays to prefetch the whole chunk: they are read in no order.
-            if 8 * (ends[1] - ends[0]) >= chunk.ids.len() {
-                prefetch_all(&chunk.ids);
+            if 8 * (ends[1] - ends[0]) >= chunk.keys.len() {
+                prefetch_all(&chunk.keys);
             }
-            all.extend(self.rows[ends[0]..ends[1]].iter().map(|&row| read(chunk.ids[row as usize])));
+            all.extend(self.rows[ends[0]..ends[1]].iter().map(|&row| read(chunk.keys[row as usize])));
         }
         Ok(all)
     }
@@ -94,21 +64,24 @@ impl Gather {
         self.places[rows].iter().map(|&place| by_chunk[place as usize]).collect()
     }
 
-    pub fn of(&self, chunks: &[FieldRows]) -> Result<FieldRows> {
-        let mut picked = FieldRows::default();
-        if chunks.iter().all(FieldRows::is_plain) {
-            picked.ids = self.in_order(&self.by_chunk(chunks, |id| id)?, 0..self.places.len());
-            return Ok(picked);
+    /// Unless the result is plain, it has all its values and ends.
+    pub fn of(&self, chunks: &[FieldFeatures]) -> Result<FieldFeatures> {
+        if chunks.iter().all(FieldFeatures::is_plain) {
+            return Ok(FieldFeatures::of(self.in_order(&self.by_chunk(chunks, |id| id)?, 0..self.rows())));
         }
-        picked.starts.push(0);
+        let mut gathered = FieldFeatures::default();
         for place in self.places.iter().map(|&place| place as usize) {
-            let chunk = &chunks[self.starts.partition_point(|&start| start <= place) - 1];
             let row = self.rows[place] as usize;
-            let span = chunk.span(row..row + 1);
-            picked.ids.extend_from_slice(&chunk.ids[span.clone()]);
-            picked.values.extend(span.map(|at| *chunk.values.get(at).unwrap_or(&1.0)));
-            picked.starts.push(picked.ids.len());
+            gathered.push_as_one_row(
+                &chunks[self.starts.partition_point(|&start| start <= place) - 1],
+                row..row + 1,
+            );
         }
-        Ok(picked)
+        ensure!(
+            u32::try_from(gathered.keys.len()).is_ok(),
+            "a column's lists hold over 4 billion values; pass fewer rows"
+        );
+        gathered.values.resize(gathered.keys.len(), 1.0);
+        Ok(gathered)
     }
 }

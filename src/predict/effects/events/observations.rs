@@ -2,11 +2,12 @@
 
 use std::ops::Range;
 
-use super::gather::{FieldRows, Gather};
+use super::gather::Gather;
 use super::patterns::PatternRows;
 use super::splitting::Observation;
 use crate::data::{Interner, Key};
 use crate::error::Result;
+use crate::features::FieldFeatures;
 use crate::loss::{Loss, MeanLoss};
 use crate::memory::{ensure_room, release, with_capacity};
 use crate::predict::effects::block::{Block, Reading, Variable, extended_key};
@@ -26,22 +27,21 @@ struct CodedField {
     codes: Vec<u32>,
     /// In order of first appearance; none for amounts.
     ids: Vec<FeatureId>,
-    /// Both are empty if the field is plain.
-    values: Vec<f32>,
-    starts: Vec<usize>,
+    /// The values, and each row's entries. It has no keys.
+    layout: FieldFeatures,
 }
 
 impl CodedField {
-    fn gather(chunks: &[FieldRows], gather: &Gather, is_amount: bool, job: &Job) -> Result<Self> {
+    fn gather(chunks: &[FieldFeatures], gather: &Gather, is_amount: bool, job: &Job) -> Result<Self> {
         job.check()?;
         let rows = gather.rows();
         let mut interner = Interner::default();
         let mut field = Self::default();
-        if !chunks.iter().all(FieldRows::is_plain) {
-            let FieldRows { ids, values, starts } = gather.of(chunks)?;
+        if !chunks.iter().all(FieldFeatures::is_plain) {
+            let FieldFeatures { keys: ids, values, ends } = gather.of(chunks)?;
             let amounts = || Ok(ids.iter().map(|&id| id as u32).collect());
             let codes = if is_amount { amounts() } else { interner.intern_slice(&ids, job) }?;
-            field = Self { codes, values, starts, ..field };
+            field = Self { codes, layout: FieldFeatures { keys: Vec::new(), values, ends }, ..field };
         } else if is_amount {
             field.codes = gather.in_order(&gather.by_chunk(chunks, |id| id as u32)?, 0..rows);
         } else {
@@ -66,6 +66,7 @@ impl CodedField {
 }
 
 /// They are in random order, so the first so many are a fair sample.
+#[derive(Default)]
 pub struct Observations {
     fields: Vec<CodedField>,
     /// Each one's mean label, its weight, and its number of events. See [`Observation`].
@@ -82,13 +83,12 @@ impl EncodedRows for Observations {
     }
 
     fn is_plain(&self, field: usize) -> bool {
-        self.fields[field].starts.is_empty()
+        self.fields[field].layout.is_plain()
     }
 
     #[inline(always)]
     fn entries(&self, row: usize, field: usize) -> Range<usize> {
-        let starts = &self.fields[field].starts;
-        if starts.is_empty() { row..row + 1 } else { starts[row]..starts[row + 1] }
+        self.fields[field].layout.span(row)
     }
 
     #[inline(always)]
@@ -98,7 +98,7 @@ impl EncodedRows for Observations {
 
     #[inline(always)]
     fn value(&self, field: usize, entry: usize) -> f32 {
-        *self.fields[field].values.get(entry).unwrap_or(&1.0)
+        *self.fields[field].layout.values.get(entry).unwrap_or(&1.0)
     }
 }
 

@@ -4,30 +4,31 @@
 
 use rayon::prelude::*;
 
-use super::gather::{FieldRows, Gather};
+use super::gather::Gather;
 use super::outcome::Outcome;
 use crate::archive::{Archive, Parts, sound};
-use crate::data::{Interner, Labelled};
+use crate::data::Interner;
 use crate::error::Result;
-use crate::features::{BLOCK, FieldKind, MAX_QUANTITY, Schema};
+use crate::features::{BLOCK, FieldFeatures, FieldKind, MAX_QUANTITY};
 use crate::hash::{combine, mix};
 use crate::memory::{ensure_room, with_capacity, zeroed};
 use crate::predict::effects::config::{EffectsConfig, FeatureId};
+use crate::predict::sampling::TrainingRows;
 use crate::runtime::{Job, in_order, spans, split_mut};
 use crate::simd::vectorised;
 
 /// Adds a field's share to each row's hash. It is a sum, so the order of a list does not matter.
-fn add_to_hashes(config: &EffectsConfig, field: usize, rows: &FieldRows, hashes: &mut [u64]) {
+fn add_to_hashes(config: &EffectsConfig, field: usize, rows: &FieldFeatures, hashes: &mut [u64]) {
     let are_hashes = config.has_full_hashes(field);
     let of_id = |id| if are_hashes { id } else { combine(field as u64, id) };
     if rows.is_plain() {
-        return vectorised!(_ => for (hash, &id) in hashes.iter_mut().zip(&rows.ids) {
+        return vectorised!(_ => for (hash, &id) in hashes.iter_mut().zip(&rows.keys) {
             *hash = hash.wrapping_add(of_id(id));
         });
     }
     for (row, hash) in hashes.iter_mut().enumerate() {
-        for entry in rows.span(row..row + 1) {
-            let (id, value) = (of_id(rows.ids[entry]), rows.values[entry]);
+        for entry in rows.span(row) {
+            let (id, value) = (of_id(rows.keys[entry]), *rows.values.get(entry).unwrap_or(&1.0));
             *hash = hash.wrapping_add(if value == 1.0 { id } else { combine(id, value.to_bits().into()) });
         }
     }
@@ -37,7 +38,7 @@ fn add_to_hashes(config: &EffectsConfig, field: usize, rows: &FieldRows, hashes:
 #[derive(Clone, Default)]
 pub struct PatternRows {
     /// Each field in the chunks that it came in; in none, if it is left out.
-    fields: Vec<Vec<FieldRows>>,
+    fields: Vec<Vec<FieldFeatures>>,
     /// The rows of each chunk.
     lengths: Vec<usize>,
     /// Of each row's features.
@@ -62,7 +63,7 @@ pub struct DistinctPatterns {
 }
 
 impl PatternRows {
-    pub fn new(fields: Vec<Option<FieldRows>>, hashes: Vec<u64>, outcomes: Vec<Outcome>) -> Self {
+    pub fn new(fields: Vec<Option<FieldFeatures>>, hashes: Vec<u64>, outcomes: Vec<Outcome>) -> Self {
         Self {
             fields: fields.into_iter().map(Vec::from_iter).collect(),
             lengths: vec![hashes.len()],
@@ -74,8 +75,7 @@ impl PatternRows {
     /// A row that is not `chosen` gets no weight.
     pub fn of(
         config: &EffectsConfig,
-        schema: &Schema,
-        input: &Labelled<f32>,
+        &TrainingRows { schema, rows: input, .. }: &TrainingRows,
         chosen: &(dyn Fn(usize) -> bool + Sync),
         job: &Job,
     ) -> Result<Self> {
@@ -93,9 +93,9 @@ impl PatternRows {
                 *outcome = Outcome::of_row(input.labels[row], weight);
             }
             let mut fields = Vec::new();
-            for (place, features) in schema.extract(&input.table, rows.clone())?.into_iter().enumerate() {
-                let mut field = FieldRows::of(features, rows.len());
-                config.hash_in_place(place, &mut field.ids);
+            for (place, mut field) in schema.extract(&input.table, rows.clone())?.into_iter().enumerate() {
+                field.simplify();
+                config.hash_in_place(place, &mut field.keys);
                 add_to_hashes(config, place, &field, hashes);
                 fields.push(field);
             }
@@ -123,7 +123,7 @@ impl PatternRows {
 
     /// How many ids all the fields and rows have.
     pub fn entries(&self) -> usize {
-        self.fields.iter().flatten().map(|chunk| chunk.ids.len()).sum()
+        self.fields.iter().flatten().map(|chunk| chunk.keys.len()).sum()
     }
 
     pub fn append(&mut self, other: Self) {
@@ -149,7 +149,7 @@ impl PatternRows {
     /// What `work` makes of the chunks of each field, which are then freed.
     pub fn map_fields<T: Default + Send>(
         self,
-        work: impl Fn(usize, &[FieldRows]) -> Result<T> + Sync,
+        work: impl Fn(usize, &[FieldFeatures]) -> Result<T> + Sync,
     ) -> Result<Vec<T>> {
         drop((self.hashes, self.outcomes));
         let fields = self.fields.into_par_iter().with_max_len(1).enumerate();
@@ -182,9 +182,9 @@ impl PatternRows {
     ) -> Result<Option<DistinctPatterns>> {
         let is_row_id = |field: &usize| {
             let chunks = &self.fields[*field];
-            let mut ids = chunks.iter().flat_map(|chunk| &chunk.ids).zip(0..);
+            let mut ids = chunks.iter().flat_map(|chunk| &chunk.keys).zip(0..);
             let mut seen = Interner::default();
-            let is_plain = !chunks.is_empty() && chunks.iter().all(FieldRows::is_plain);
+            let is_plain = !chunks.is_empty() && chunks.iter().all(FieldFeatures::is_plain);
             config.fields[*field].kind == FieldKind::Id
                 && is_plain
                 && ids.all(|(&id, row)| seen.insert(id) == row)
@@ -244,25 +244,15 @@ impl PatternRows {
         Ok(Self::new(self.map_fields(|_, chunks| gather.of(chunks).map(Some))?, hashes, outcomes))
     }
 
-    /// As arrays that each hold all the fields one after another.
     pub fn saved(&self) -> Result<Parts<'_>> {
         let all = self.gather(&Vec::from_iter(0..self.len() as u32));
-        let mut ids = with_capacity(self.entries())?;
-        let mut values = Vec::new();
-        let mut lengths = Vec::new();
-        let mut are_plain = Vec::new();
-        for chunks in &self.fields {
-            let field = all.of(chunks)?;
-            are_plain.push(u8::from(field.is_plain()));
-            lengths.extend(field.starts.windows(2).map(|ends| (ends[1] - ends[0]) as u32));
-            values.extend(field.values);
-            ids.extend(field.ids);
-        }
         let mut parts = Parts::default();
-        parts.put("ids", ids);
-        parts.put("values", values);
-        parts.put("lengths", lengths);
-        parts.put("are_plain", are_plain);
+        for (field, chunks) in self.fields.iter().enumerate() {
+            let FieldFeatures { keys, values, ends } = all.of(chunks)?;
+            parts.put(&format!("{field}.ids"), keys);
+            parts.put(&format!("{field}.values"), values);
+            parts.put(&format!("{field}.ends"), ends);
+        }
         parts.put("hashes", &self.hashes);
         parts.put::<f32>("outcomes", bytemuck::cast_slice(&self.outcomes));
         Ok(parts)
@@ -272,28 +262,16 @@ impl PatternRows {
         let hashes: Vec<u64> = archive.take("hashes")?;
         let rows = hashes.len();
         let totals = archive.take_checked("outcomes", rows * Outcome::FLOATS, Outcome::is_sound_total)?;
-        if rows == 0 {
-            return Ok(Self::default());
-        }
-        let mut loaded = Vec::new();
-        let [mut ids, mut values, mut lengths] = [0; 3];
-        for is_plain in archive.take_checked("are_plain", fields, |flag: u8| flag <= 1)? {
-            let mut field = FieldRows::default();
-            if is_plain == 0 {
-                field.starts.push(0);
-                for length in archive.take_part::<u32>("lengths", lengths, rows, |_| true)? {
-                    field.starts.push(field.starts[field.starts.len() - 1] + length as usize);
-                }
-                sound("lengths", values + field.starts[rows] <= archive.length::<f32>("values")?)?;
-                let is_tame = |value: f32| value.abs() <= MAX_QUANTITY;
-                field.values = archive.take_part("values", values, field.starts[rows], is_tame)?;
-                lengths += rows;
-                values += field.values.len();
-            }
-            field.ids = archive.take_part("ids", ids, field.span(0..rows).len(), |_| true)?;
-            ids += field.ids.len();
-            loaded.push(Some(field));
-        }
-        Ok(Self::new(loaded, hashes, bytemuck::cast_slice(&totals).to_vec()))
+        let load_field = |field: usize| {
+            let ends: Vec<u32> = archive.take(&format!("{field}.ends"))?;
+            sound("ends", ends.is_empty() || ends.len() == rows && ends.is_sorted())?;
+            let valued = ends.last().map(|&end| end as usize);
+            let is_tame = |value: f32| value.abs() <= MAX_QUANTITY;
+            let values = archive.take_checked(&format!("{field}.values"), valued.unwrap_or(0), is_tame)?;
+            let keys = archive.take_checked(&format!("{field}.ids"), valued.unwrap_or(rows), |_| true)?;
+            Ok(Some(FieldFeatures { keys, values, ends }))
+        };
+        let fields = (0..fields).filter(|_| rows > 0).map(load_field).collect::<Result<_>>()?;
+        Ok(Self::new(fields, hashes, bytemuck::cast_slice(&totals).to_vec()))
     }
 }

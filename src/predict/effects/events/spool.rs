@@ -11,11 +11,12 @@ use std::sync::Mutex;
 use bytemuck::Pod;
 use rayon::prelude::*;
 
-use super::gather::{FieldRows, Gather};
+use super::gather::Gather;
 use super::patterns::PatternRows;
 use crate::archive::Storage;
 use crate::data::Interner;
 use crate::error::Result;
+use crate::features::FieldFeatures;
 use crate::memory::zeroed;
 use crate::runtime::{Job, in_order, lock};
 
@@ -101,17 +102,17 @@ impl Spool {
 
     fn write_field(
         &self,
-        chunks: &[FieldRows],
+        chunks: &[FieldFeatures],
         gather: &Gather,
         vocabulary: &mut Interner,
         job: &Job,
     ) -> Result<FieldOffsets> {
-        if !chunks.iter().all(FieldRows::is_plain) {
-            let FieldRows { ids, values, starts } = gather.of(chunks)?;
+        if !chunks.iter().all(FieldFeatures::is_plain) {
+            let FieldFeatures { keys: ids, values, ends } = gather.of(chunks)?;
             return Ok(FieldOffsets::Lists {
                 ids: self.write(&ids)?,
                 values: self.write(&values)?,
-                starts: self.write(&starts)?,
+                starts: self.write(&[&[0], &ends[..]].concat())?,
             });
         }
         let ids = gather.by_chunk(chunks, |id| id)?;
@@ -126,7 +127,7 @@ impl Spool {
         Ok(FieldOffsets::Ids(self.write(&gather.in_order(&ids, all))?))
     }
 
-    fn read_field(&self, field: usize, place: FieldOffsets, rows: Range<usize>) -> Result<FieldRows> {
+    fn read_field(&self, field: usize, place: FieldOffsets, rows: Range<usize>) -> Result<FieldFeatures> {
         let ids = match place {
             FieldOffsets::Ids(ids) => self.read(ids, rows)?,
             FieldOffsets::Codes(codes) => {
@@ -135,17 +136,17 @@ impl Spool {
                 self.read::<u16>(codes, rows)?.into_iter().map(|code| ids[usize::from(code)]).collect()
             }
             FieldOffsets::Lists { ids, values, starts } => {
-                let mut starts: Vec<usize> = self.read(starts, rows.start..rows.end + 1)?;
-                let span = starts[0]..starts[rows.len()];
-                starts.iter_mut().for_each(|start| *start -= span.start);
-                return Ok(FieldRows {
-                    ids: self.read(ids, span.clone())?,
+                let starts: Vec<u32> = self.read(starts, rows.start..rows.end + 1)?;
+                let span = starts[0] as usize..starts[rows.len()] as usize;
+                let ends = starts[1..].iter().map(|end| end - starts[0]).collect();
+                return Ok(FieldFeatures {
+                    keys: self.read(ids, span.clone())?,
                     values: self.read(values, span)?,
-                    starts,
+                    ends,
                 });
             }
         };
-        Ok(FieldRows { ids, ..FieldRows::default() })
+        Ok(FieldFeatures::of(ids))
     }
 
     fn read_window(
