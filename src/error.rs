@@ -16,7 +16,7 @@ pub enum Error {
     Cancelled,
 }
 
-pub type Result<T> = std::result::Result<T, Error>;
+pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// An [`Error::Invalid`] with a formatted message.
 macro_rules! invalid {

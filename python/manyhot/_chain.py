@@ -99,14 +99,15 @@ class Chain(Composite[_core.Predictor, Any], Scorer, kind="Chain"):
         source = in_memory(open_source(X, self.threads))
         targets = Targets(source, y, weights)
         targets.require_labels(self)
-        fit = _core.ChainFit(tree, training_header(source, targets, tree, is_online))
-        batch = whole_batch(source, targets, *fit.training_columns())
+        header = training_header(source, targets, tree, is_online)
+        inputs, columns = _core.chain_columns(tree, header)
+        batch = whole_batch(source, targets, *columns)
         splitters = [splitter_folds(encoder.holdout, batch) for encoder in self.encoders]
         choice, held = choice_of(validation), None
         if choice == "given":
-            [held] = held_batches(self, fit.inputs, held_of(validation), weights, whole=True)
+            [held] = held_batches(self, inputs, held_of(validation), weights, whole=True)
         with running(title="Chain fit", **self._runtime_of(self.model)) as run:
-            state = fit.fit(run, batch, splitters, given_classes(classes), choice, held)
+            state = _core.fit_chain(run, tree, header, batch, splitters, given_classes(classes), choice, held)
         return self._made_of(self._members_of(state, [*self.encoders, self.model]), tree)
 
     @property

@@ -93,7 +93,7 @@ def _scored(model: Scorer, test: TableLike, y: Labels) -> Scored:
 def _by_probability(scored: Scored) -> tuple[Floats, Floats]:
     """The probabilities in rising order, and their labels."""
     order = np.argsort(scored.scores, kind="stable")
-    return _core.means(scored.link, scored.scores[order]), scored.labels[order].astype(float)
+    return _core.means(scored.loss, scored.scores[order]), scored.labels[order].astype(float)
 
 
 def calibration(
@@ -221,7 +221,7 @@ def field_pairs(model: FFM | FFMRegressor, X: TableLike, ax: Axes | None = None)
     """How much each pair of FFM's fields moves the score: its standard deviation over `X`'s first rows."""
     _expect(model, FFM | FFMRegressor, "FFM")
     inputs = model._fitted.inputs
-    names = model._fitted.field_names()
+    names = model._fitted.layout().fields
     sample = (
         next(windows(inputs, open_source(X), model)).table.slice(0, _SAMPLE_ROWS).rename_columns(inputs.used)
     )

@@ -6,6 +6,7 @@ use arrow_schema::DataType;
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 
+use super::convert::from_python;
 use crate::data::{Batch, Column, Table};
 use crate::error::{Error, Result};
 
@@ -14,21 +15,17 @@ const STREAM: &std::ffi::CStr = c"arrow_array_stream";
 /// From the pair of a pyarrow table and the number of its first row. It is validated as it is taken out.
 pub struct Arrow(Table);
 
-impl<'py> FromPyObject<'_, 'py> for Arrow {
-    type Error = PyErr;
-
-    fn extract(pair: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
-        let (table, first_row): (Bound<PyAny>, usize) = pair.extract()?;
-        let capsule = table.call_method0("__arrow_c_stream__")?.cast_into::<PyCapsule>()?;
-        let stream = capsule.pointer_checked(Some(STREAM))?.cast::<FFI_ArrowArrayStream>();
-        // SAFETY: by the Arrow PyCapsule interface, a capsule of this name points to a valid stream.
-        // `from_raw` moves it out and leaves a released one, which the capsule's destructor skips.
-        let reader = unsafe { RecordBatchStreamReader::from_raw(stream.as_ptr()) }.map_err(Error::from)?;
-        let schema = reader.schema();
-        let batches = reader.collect::<std::result::Result<Vec<_>, _>>().map_err(Error::from)?;
-        Ok(Self(Table::new(&schema, &batches, first_row)))
-    }
-}
+from_python!(Arrow, |pair| {
+    let (table, first_row): (Bound<PyAny>, usize) = pair.extract()?;
+    let capsule = table.call_method0("__arrow_c_stream__")?.cast_into::<PyCapsule>()?;
+    let stream = capsule.pointer_checked(Some(STREAM))?.cast::<FFI_ArrowArrayStream>();
+    // SAFETY: by the Arrow PyCapsule interface, a capsule of this name points to a valid stream.
+    // `from_raw` moves it out and leaves a released one, which the capsule's destructor skips.
+    let reader = unsafe { RecordBatchStreamReader::from_raw(stream.as_ptr()) }.map_err(Error::from)?;
+    let schema = reader.schema();
+    let batches = reader.collect::<Result<Vec<_>, _>>().map_err(Error::from)?;
+    Ok(Self(Table::new(&schema, &batches, first_row)))
+});
 
 impl Arrow {
     /// Whether it has at most so many rows, and only columns of distinct names that need no cast.
@@ -51,18 +48,18 @@ impl Arrow {
     }
 }
 
-pub fn optional_column(given: &Option<Arrow>) -> Result<Option<&Column>> {
-    given.as_ref().map(Arrow::column).transpose()
+pub fn optional_column(column: &Option<Arrow>) -> Result<Option<&Column>> {
+    column.as_ref().map(Arrow::column).transpose()
 }
 
 #[derive(FromPyObject)]
-pub struct GivenBatch {
+pub struct ArrowBatch {
     window: Arrow,
     labels: Option<Arrow>,
     weights: Option<Arrow>,
 }
 
-impl GivenBatch {
+impl ArrowBatch {
     pub fn checked(&self) -> Result<Batch> {
         Ok(Batch {
             table: self.window.table()?.clone(),
@@ -72,10 +69,11 @@ impl GivenBatch {
     }
 }
 
+/// Batches that pyarrow can read.
 #[pyclass(frozen)]
-pub struct Exported(Vec<RecordBatch>);
+pub struct ArrowStream(Vec<RecordBatch>);
 
-impl Exported {
+impl ArrowStream {
     /// None if there are no batches, and so no schema.
     pub fn of(batches: Vec<RecordBatch>) -> Option<Self> {
         (!batches.is_empty()).then_some(Self(batches))
@@ -83,25 +81,19 @@ impl Exported {
 }
 
 #[pymethods]
-impl Exported {
+impl ArrowStream {
     #[pyo3(signature = (requested_schema = None))]
-    fn __arrow_c_stream__<'py>(
-        &self,
-        py: Python<'py>,
-        requested_schema: Option<Py<PyAny>>,
-    ) -> PyResult<Bound<'py, PyCapsule>> {
+    fn __arrow_c_stream__(&self, py: Python, requested_schema: Option<Py<PyAny>>) -> PyResult<Py<PyCapsule>> {
         drop(requested_schema);
         let batches = RecordBatchIterator::new(self.0.clone().into_iter().map(Ok), self.0[0].schema());
-        PyCapsule::new_with_value(py, FFI_ArrowArrayStream::new(Box::new(batches)), STREAM)
+        Ok(PyCapsule::new_with_value(py, FFI_ArrowArrayStream::new(Box::new(batches)), STREAM)?.unbind())
     }
 }
 
 /// As a `pyarrow.Array`. It goes by a stream, since `pyarrow.array` would import pandas.
 pub fn to_pyarrow<'py>(py: Python<'py>, values: &ArrayRef) -> PyResult<Bound<'py, PyAny>> {
     let batch = RecordBatch::try_from_iter([("values", values.clone())]).map_err(Error::from)?;
-    let reader = py
-        .import("pyarrow")?
-        .getattr("RecordBatchReader")?
-        .call_method1("from_stream", (Exported(vec![batch]),))?;
+    let class = py.import("pyarrow")?.getattr("RecordBatchReader")?;
+    let reader = class.call_method1("from_stream", (ArrowStream(vec![batch]),))?;
     reader.call_method0("read_next_batch")?.call_method1("column", (0,))
 }

@@ -5,107 +5,85 @@ use std::sync::Arc;
 use numpy::PyReadonlyArray1;
 use pyo3::prelude::*;
 
-use super::arrow::{Arrow, GivenBatch, optional_column};
+use super::arrow::{Arrow, ArrowBatch, optional_column};
+use super::convert::to_namespace;
 use super::encode::PyEncoder;
-use super::predict::{PyPredictor, finished};
+use super::predict::PyPredictor;
 use super::run::Run;
-use super::settings::{PyHeader, PyInputs, PySettings};
-use crate::data::{Batch, Inputs};
+use super::settings::PySettings;
+use crate::data::{Batch, Header, Inputs};
 use crate::error::Result;
 use crate::model::{Chain, ChainFit, ChainOptions, Model};
 use crate::predict::{Predictor, Validation};
 
 /// A batch that begins with the columns used, under the names that they had in the fit.
-fn renamed(batch: &GivenBatch, inputs: &Inputs) -> Result<Batch> {
+fn renamed(batch: &ArrowBatch, inputs: &Inputs) -> Result<Batch> {
     let mut batch = batch.checked()?;
     batch.table.columns.iter_mut().zip(&inputs.used).for_each(|(column, name)| column.name = name.clone());
     Ok(batch)
 }
 
-#[pyclass(name = "ChainFit")]
-pub struct PyChainFit(Option<ChainFit>);
-
-#[pymethods]
-impl PyChainFit {
-    #[new]
-    fn new(py: Python, settings: &PySettings, header: PyHeader) -> PyResult<Self> {
-        Ok(Self(Some(py.detach(|| ChainFit::new(&settings.0, header.into()))?)))
-    }
-
-    #[getter]
-    fn inputs(&self) -> PyResult<PyInputs> {
-        Ok((&self.0.as_ref().ok_or_else(finished)?.inputs()).into())
-    }
-
-    /// The required ones, and the optional.
-    fn training_columns(&self) -> PyResult<(Vec<String>, Vec<String>)> {
-        let columns = self.0.as_ref().ok_or_else(finished)?.training_columns()?;
-        Ok((columns.required, columns.optional))
-    }
-
-    #[expect(clippy::too_many_arguments)]
-    fn fit(
-        &mut self,
-        py: Python,
-        run: Run,
-        batch: GivenBatch,
-        splitters: Vec<Option<PyReadonlyArray1<u32>>>,
-        classes: Option<Arrow>,
-        validation: Validation,
-        validation_rows: Option<GivenBatch>,
-    ) -> PyResult<PyPredictor> {
-        let fit = self.0.take().ok_or_else(finished)?;
-        let splitters =
-            splitters.iter().map(|folds| folds.as_ref().map(PyReadonlyArray1::as_slice).transpose());
-        let splitters = splitters.collect::<std::result::Result<_, _>>()?;
-        let chain = run.go(py, |job| {
-            let validation_rows = validation_rows.map(|rows| renamed(&rows, &fit.inputs())).transpose()?;
-            let options =
-                ChainOptions { splitters, classes: optional_column(&classes)?, validation, validation_rows };
-            fit.fit(&batch.checked()?, &options, job)
-        })?;
-        PyPredictor::composite(py, Model::Chain(chain.into()))
-    }
+fn as_chain(model: Model) -> Result<Arc<Chain<Model>>> {
+    if let Model::Chain(chain) = model { Ok(chain) } else { Err(model.description().is_no("Chain")) }
 }
 
-fn chain_of(
+/// The chain's inputs, and the columns to read for its fit: the required ones, and the optional.
+#[pyfunction]
+pub fn chain_columns(
     py: Python,
-    settings: &PySettings,
-    encoders: &[PyRef<PyEncoder>],
-    model: &PyPredictor,
-) -> Result<Chain<Model>> {
-    let encoders = encoders.iter().map(|encoder| encoder.shared.snapshot(py)).collect();
-    Chain::new(settings.chain()?, encoders, model.snapshot(py))
+    tree: &PySettings,
+    header: Header,
+) -> PyResult<(Py<PyAny>, [Vec<String>; 2])> {
+    let fit = py.detach(|| ChainFit::new(&tree.0, header))?;
+    let columns = fit.training_columns()?;
+    Ok((to_namespace(py, &fit.inputs())?, [columns.required, columns.optional]))
+}
+
+#[pyfunction]
+#[expect(clippy::too_many_arguments)]
+pub fn fit_chain(
+    run: Run,
+    tree: &PySettings,
+    header: Header,
+    batch: ArrowBatch,
+    splitters: Vec<Option<PyReadonlyArray1<u32>>>,
+    classes: Option<Arrow>,
+    validation: Validation,
+    validation_rows: Option<ArrowBatch>,
+) -> PyResult<PyPredictor> {
+    let splitters = splitters.iter().map(|folds| folds.as_ref().map(PyReadonlyArray1::as_slice).transpose());
+    let splitters = splitters.collect::<Result<_, _>>()?;
+    let chain = run.go(|job| {
+        let fit = ChainFit::new(&tree.0, header)?;
+        let validation_rows = validation_rows.map(|rows| renamed(&rows, &fit.inputs())).transpose()?;
+        let classes = optional_column(&classes)?;
+        fit.fit(&batch.checked()?, &ChainOptions { splitters, classes, validation, validation_rows }, job)
+    })?;
+    PyPredictor::of(run.py(), Model::Chain(chain.into()))
 }
 
 /// [`Chain::update`] on the parts, with the model changed in place. Returns the encoders that have learned too.
 #[pyfunction]
 pub fn update_chain(
-    py: Python,
     run: Run,
     settings: &PySettings,
-    encoders: Vec<PyRef<PyEncoder>>,
+    encoders: Vec<Model>,
     model: &PyPredictor,
-    batch: GivenBatch,
+    batch: ArrowBatch,
 ) -> PyResult<Vec<PyEncoder>> {
-    let chain = chain_of(py, settings, &encoders, model)?;
+    let members = encoders.into_iter().chain([model.snapshot(run.py())]).collect();
+    let chain = as_chain(Model::of_members(settings, members)?)?;
     let (encoders, rows) =
-        run.go(py, |job| chain.prepare_update(&renamed(&batch, chain.inputs())?, &job.silent()))?;
+        run.go(|job| chain.prepare_update(&renamed(&batch, chain.inputs())?, &job.silent()))?;
     // While it shares the model, that would be copied to learn.
     drop(chain);
-    model.shared()?.update_with(py, &run, || Ok(rows))?;
-    Ok(encoders.into_iter().map(|encoder| PyEncoder::of(py, encoder)).collect())
+    model.shared()?.update(&run, || Ok(rows))?;
+    Ok(encoders.into_iter().map(|encoder| PyEncoder::of(run.py(), encoder)).collect())
 }
 
 #[pyfunction]
-pub fn chain_looking_ahead(
-    py: Python,
-    run: Run,
-    chain: &PyPredictor,
-    batch: GivenBatch,
-) -> PyResult<PyPredictor> {
-    let model = chain.snapshot(py);
-    let Model::Chain(chain) = &model else { return Err(model.description().is_no("Chain").into()) };
-    let later = run.go(py, |job| chain.looking_ahead(&renamed(&batch, chain.inputs())?, job))?;
-    PyPredictor::composite(py, Model::Chain(Arc::new(later)))
+pub fn chain_looking_ahead(run: Run, chain: Model, batch: ArrowBatch) -> PyResult<PyPredictor> {
+    let chain = as_chain(chain)?;
+    let later = run.go(|job| chain.looking_ahead(&renamed(&batch, chain.inputs())?, job))?;
+    PyPredictor::of(run.py(), Model::Chain(later.into()))
 }

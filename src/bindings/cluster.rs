@@ -1,11 +1,11 @@
 //! The workers' and the driver's sides of a fit on a cluster. Python only moves their bytes.
 
-use std::sync::Arc;
-
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
+use serde_json::json;
 
-use super::arrow::GivenBatch;
+use super::arrow::ArrowBatch;
+use super::convert::to_namespace;
 use super::predict::PyPredictor;
 use super::recommend::{PyInteractions, PyRecommender};
 use super::run::Run;
@@ -13,6 +13,7 @@ use super::saved::PythonFile;
 use super::settings::PySettings;
 use crate::archive::{Archive, Parts};
 use crate::error::{Result, ensure};
+use crate::model::Model;
 use crate::predict::Validation;
 use crate::predict::cluster::{ClusterStart, PredictorDriver, PredictorWorker};
 use crate::recommend::EventColumns;
@@ -40,29 +41,29 @@ pub struct PyPredictorWorker(PredictorWorker);
 #[pymethods]
 impl PyPredictorWorker {
     #[new]
-    fn new(py: Python, run: Run, blank: &PyPredictor, weights: &[u8], held_share: f32) -> PyResult<Self> {
-        let setup = blank.with_single(py, |model| model.setup.clone())?;
-        run.go(py, |_| PredictorWorker::new(setup, weights, held_share)).map(Self)
+    fn new(run: Run, blank: &PyPredictor, weights: &[u8], held_share: f32) -> PyResult<Self> {
+        let setup = blank.setup(run.py())?;
+        run.go(|_| PredictorWorker::new(setup, weights, held_share)).map(Self)
     }
 
-    fn count_values(&mut self, py: Python, run: Run, batch: GivenBatch) -> PyResult<()> {
-        run.go(py, |job| self.0.count_values(&batch.checked()?, job))
+    fn count_values(&mut self, run: Run, batch: ArrowBatch) -> PyResult<()> {
+        run.go(|job| self.0.count_values(&batch.checked()?, job))
     }
 
     fn counts(&self, py: Python) -> PyResult<Vec<u8>> {
         Ok(py.detach(|| self.0.counts())?)
     }
 
-    fn add(&mut self, py: Python, run: Run, batch: GivenBatch) -> PyResult<()> {
-        run.go(py, |job| self.0.add(&batch.checked()?, job))
+    fn add(&mut self, run: Run, batch: ArrowBatch) -> PyResult<()> {
+        run.go(|job| self.0.add(&batch.checked()?, job))
     }
 
-    fn learn(&mut self, py: Python, run: Run, number: u64) -> PyResult<Vec<u8>> {
-        run.go(py, |job| self.0.learn(number, job))
+    fn learn(&mut self, run: Run, number: u64) -> PyResult<Vec<u8>> {
+        run.go(|job| self.0.learn(number, job))
     }
 
-    fn validate(&mut self, py: Python, run: Run) -> PyResult<Vec<u8>> {
-        run.go(py, |job| self.0.validate(job))
+    fn validate(&mut self, run: Run) -> PyResult<Vec<u8>> {
+        run.go(|job| self.0.validate(job))
     }
 }
 
@@ -75,68 +76,50 @@ pub struct PyPredictorDriver {
 #[pymethods]
 impl PyPredictorDriver {
     #[new]
-    fn new(
-        py: Python,
-        blank: &PyPredictor,
-        rows: usize,
-        validation: Validation,
-        workers: usize,
-    ) -> PyResult<Self> {
-        let driver =
-            PredictorDriver::new(blank.with_single(py, |model| model.setup.clone())?, rows, validation)?;
+    fn new(blank: PyRef<PyPredictor>, rows: usize, validation: Validation, workers: usize) -> PyResult<Self> {
+        let driver = PredictorDriver::new(blank.setup(blank.py())?, rows, validation)?;
         Ok(Self { identity: format!("{} on {workers}", driver.identity()), driver })
     }
 
-    fn held_share(&self) -> f32 {
-        self.driver.held_share
+    #[getter]
+    fn status(&self, py: Python) -> PyResult<Py<PyAny>> {
+        let status = json!({
+            "held_share": self.driver.held_share,
+            "needs_counts": self.driver.start() == ClusterStart::CountValues,
+            "starts_alone": self.driver.start() == ClusterStart::OneWorker,
+            "epochs_done": self.driver.progress.history.epochs.len(),
+            "rounds_done": self.driver.progress.round,
+            "is_done": self.driver.is_done(),
+        });
+        to_namespace(py, &status)
     }
 
-    fn needs_counts(&self) -> bool {
-        self.driver.start() == ClusterStart::CountValues
+    fn merge_counts(&mut self, run: Run, messages: Vec<PyBackedBytes>) -> PyResult<()> {
+        run.go(|job| self.driver.merge_counts(&slices(&messages), job))
     }
 
-    fn starts_alone(&self) -> bool {
-        self.driver.start() == ClusterStart::OneWorker
+    fn weights(&self, run: Run) -> PyResult<Vec<u8>> {
+        run.go(|_| self.driver.weights())
     }
 
-    fn merge_counts(&mut self, py: Python, run: Run, messages: Vec<PyBackedBytes>) -> PyResult<()> {
-        run.go(py, |job| self.driver.merge_counts(&slices(&messages), job))
+    fn end_round(&mut self, run: Run, messages: Vec<PyBackedBytes>, rows: usize) -> PyResult<()> {
+        run.go(|job| self.driver.end_round(&slices(&messages), rows, job))
     }
 
-    fn weights(&self, py: Python, run: Run) -> PyResult<Vec<u8>> {
-        run.go(py, |_| self.driver.weights())
-    }
-
-    fn epochs_done(&self) -> usize {
-        self.driver.progress.history.epochs.len()
-    }
-
-    fn rounds_done(&self) -> usize {
-        self.driver.progress.round
-    }
-
-    fn is_done(&self) -> bool {
-        self.driver.is_done()
-    }
-
-    fn end_round(&mut self, py: Python, run: Run, messages: Vec<PyBackedBytes>, rows: usize) -> PyResult<()> {
-        run.go(py, |job| self.driver.end_round(&slices(&messages), rows, job))
-    }
-
-    fn end_epoch(&mut self, py: Python, run: Run, messages: Vec<PyBackedBytes>) -> PyResult<()> {
-        run.go(py, |_| self.driver.end_epoch(&slices(&messages)))
+    fn end_epoch(&mut self, run: Run, messages: Vec<PyBackedBytes>) -> PyResult<()> {
+        run.go(|_| self.driver.end_epoch(&slices(&messages)))
     }
 
     fn write_checkpoint(&self, py: Python, file: Py<PyAny>) -> PyResult<()> {
         Ok(py.detach(|| write_checkpoint(self.driver.checkpoint()?, self.identity.clone(), file))?)
     }
 
-    fn resume(&mut self, py: Python, run: Run, checkpoint: &[u8]) -> PyResult<()> {
-        run.go(py, |_| self.driver.resume(&open_checkpoint(&checkpoint, self.identity.clone())?))
+    fn resume(&mut self, run: Run, checkpoint: &[u8]) -> PyResult<()> {
+        run.go(|_| self.driver.resume(&open_checkpoint(&checkpoint, self.identity.clone())?))
     }
 
-    fn model(&self, py: Python) -> PyPredictor {
-        PyPredictor::single(py, Arc::new(py.detach(|| self.driver.model())))
+    fn model(&self, py: Python) -> PyResult<PyPredictor> {
+        PyPredictor::of(py, Model::Predictor(py.detach(|| self.driver.model()).into()))
     }
 }
 
@@ -146,16 +129,16 @@ pub struct PyHpfShard(HpfShard);
 #[pymethods]
 impl PyHpfShard {
     #[new]
-    fn new(py: Python, run: Run, settings: &PySettings, message: &[u8]) -> PyResult<Self> {
-        run.go(py, |job| HpfShard::new(&settings.recommender()?, message, job)).map(Self)
+    fn new(run: Run, settings: &PySettings, message: &[u8]) -> PyResult<Self> {
+        run.go(|job| HpfShard::new(&settings.recommender()?, message, job)).map(Self)
     }
 
-    fn iterate(&mut self, py: Python, run: Run, items: &[u8]) -> PyResult<Vec<u8>> {
-        run.go(py, |job| self.0.iterate(items, job))
+    fn iterate(&mut self, run: Run, items: &[u8]) -> PyResult<Vec<u8>> {
+        run.go(|job| self.0.iterate(items, job))
     }
 
-    fn finish_round(&self, py: Python, run: Run, items: &[u8]) -> PyResult<Vec<u8>> {
-        run.go(py, |job| self.0.finish_round(items, job))
+    fn finish_round(&self, run: Run, items: &[u8]) -> PyResult<Vec<u8>> {
+        run.go(|job| self.0.finish_round(items, job))
     }
 }
 
@@ -165,14 +148,8 @@ pub struct PyHpfRounds(HpfRounds);
 #[pymethods]
 impl PyHpfRounds {
     #[new]
-    fn new(
-        py: Python,
-        run: Run,
-        settings: &PySettings,
-        data: &PyInteractions,
-        workers: usize,
-    ) -> PyResult<Self> {
-        run.go(py, |_| HpfRounds::new(settings.recommender()?, data.0.clone(), workers)).map(Self)
+    fn new(run: Run, settings: &PySettings, data: &PyInteractions, workers: usize) -> PyResult<Self> {
+        run.go(|_| HpfRounds::new(settings.recommender()?, data.0.clone(), workers)).map(Self)
     }
 
     fn workers(&self) -> usize {
@@ -191,23 +168,23 @@ impl PyHpfRounds {
         Ok(py.detach(|| self.0.items())?)
     }
 
-    fn end_iteration(&mut self, py: Python, run: Run, messages: Vec<PyBackedBytes>) -> PyResult<()> {
-        run.go(py, |job| self.0.end_iteration(&slices(&messages), job))
+    fn end_iteration(&mut self, run: Run, messages: Vec<PyBackedBytes>) -> PyResult<()> {
+        run.go(|job| self.0.end_iteration(&slices(&messages), job))
     }
 
-    fn end_round(&mut self, py: Python, run: Run, messages: Vec<PyBackedBytes>) -> PyResult<()> {
-        run.go(py, |job| self.0.end_round(&slices(&messages), job))
+    fn end_round(&mut self, run: Run, messages: Vec<PyBackedBytes>) -> PyResult<()> {
+        run.go(|job| self.0.end_round(&slices(&messages), job))
     }
 
     fn write_checkpoint(&self, py: Python, file: Py<PyAny>) -> PyResult<()> {
         Ok(py.detach(|| write_checkpoint(self.0.checkpoint()?, self.0.identity(), file))?)
     }
 
-    fn resume(&mut self, py: Python, run: Run, checkpoint: &[u8]) -> PyResult<()> {
-        run.go(py, |job| self.0.resume(&open_checkpoint(&checkpoint, self.0.identity())?, job))
+    fn resume(&mut self, run: Run, checkpoint: &[u8]) -> PyResult<()> {
+        run.go(|job| self.0.resume(&open_checkpoint(&checkpoint, self.0.identity())?, job))
     }
 
     fn finish(&mut self, columns: EventColumns) -> PyResult<PyRecommender> {
-        Ok(PyRecommender(Arc::new(self.0.finish(columns)?)))
+        Ok(PyRecommender(self.0.finish(columns)?.into()))
     }
 }

@@ -5,14 +5,14 @@ use std::sync::Arc;
 use arrow_array::{ArrayRef, Int64Array};
 use arrow_schema::DataType;
 use numpy::{IntoPyArray, PyReadonlyArray1};
-use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use rayon::prelude::*;
 
-use super::Numpy;
 use super::arrow::{Arrow, to_pyarrow};
+use super::convert::Numpy;
 use super::run::Run;
 use crate::data::{DateFormat, DateOrder, Periods, TypeInference, arrays};
+use crate::error::invalid;
 use crate::features::bin_of;
 use crate::settings::Clock;
 
@@ -28,29 +28,22 @@ pub fn numbers(py: Python, column: Arrow) -> PyResult<Numpy<f64>> {
 
 /// The bin of each number.
 #[pyfunction]
-pub fn bins<'py>(
-    py: Python<'py>,
-    edges: Vec<f64>,
-    numbers: PyReadonlyArray1<f64>,
-) -> PyResult<Numpy<'py, u32>> {
-    let numbers = numbers.as_slice()?;
-    Ok(py
-        .detach(|| Vec::from_iter(numbers.iter().map(|&number| bin_of(&edges, number) as u32)))
-        .into_pyarray(py))
+pub fn bins<'py>(edges: Vec<f64>, numbers: PyReadonlyArray1<'py, f64>) -> PyResult<Numpy<'py, u32>> {
+    let (py, numbers) = (numbers.py(), numbers.as_slice()?);
+    let bin = |&number: &f64| bin_of(&edges, number) as u32;
+    Ok(py.detach(|| Vec::from_iter(numbers.iter().map(bin))).into_pyarray(py))
 }
 
 /// Each row's time, and whether they are dates.
 #[pyfunction]
-pub fn moments<'py>(py: Python<'py>, run: Run, column: Arrow) -> PyResult<(Numpy<'py, f64>, bool)> {
-    let moments = run.go(py, |_| column.column()?.moments())?;
-    Ok((moments.into_pyarray(py), column.column()?.clock() == Clock::Seconds))
+pub fn moments(run: Run, column: Arrow) -> PyResult<(Numpy<f64>, bool)> {
+    Ok((run.array(|_| column.column()?.moments())?, column.column()?.clock() == Clock::Seconds))
 }
 
 /// Each row's place among the column's distinct times.
 #[pyfunction]
-pub fn periods(py: Python, run: Run, column: Arrow) -> PyResult<Numpy<u32>> {
-    let places = run.go(py, |_| column.column().and_then(|column| Periods::of(column)?.places(column)))?;
-    Ok(places.into_pyarray(py))
+pub fn periods(run: Run, column: Arrow) -> PyResult<Numpy<u32>> {
+    run.array(|_| column.column().and_then(|column| Periods::of(column)?.places(column)))
 }
 
 /// Each row's instant in microseconds, or None unless all are dates or times.
@@ -92,18 +85,17 @@ pub fn missing_words() -> Vec<&'static str> {
 
 /// How the cells of some text columns are spelled, in all the batches so far.
 #[pyclass]
-#[derive(Default)]
 pub struct Spellers(Vec<TypeInference>);
 
 #[pymethods]
 impl Spellers {
     #[new]
     fn new() -> Self {
-        Self::default()
+        Self(Vec::new())
     }
 
-    fn add(&mut self, py: Python, run: Run, table: Arrow) -> PyResult<Vec<u8>> {
-        run.go(py, |_| {
+    fn add(&mut self, run: Run, table: Arrow) -> PyResult<Vec<u8>> {
+        run.go(|_| {
             let columns = &table.table()?.columns;
             self.0.resize_with(columns.len(), TypeInference::default);
             self.0.par_iter_mut().zip(columns).for_each(|(speller, column)| speller.add(column));
@@ -114,20 +106,16 @@ impl Spellers {
 
 /// Each row's group, and each group's size.
 #[pyfunction]
-pub fn partition(py: Python, run: Run, table: Arrow) -> PyResult<(Numpy<u32>, Numpy<i64>)> {
-    let (ids, sizes) = run.go(py, |job| crate::partition::partition(table.table()?, job))?;
-    Ok((ids.into_pyarray(py), sizes.into_pyarray(py)))
+pub fn partition(run: Run, table: Arrow) -> PyResult<(Numpy<u32>, Numpy<i64>)> {
+    let (ids, sizes) = run.go(|job| crate::partition::partition(table.table()?, job))?;
+    Ok((ids.into_pyarray(run.py()), sizes.into_pyarray(run.py())))
 }
 
 #[pyfunction]
-pub fn rows_by_group<'py>(
-    py: Python<'py>,
-    ids: PyReadonlyArray1<u32>,
-    groups: usize,
-) -> PyResult<Numpy<'py, u32>> {
-    let ids = ids.as_slice()?;
+pub fn rows_by_group(ids: PyReadonlyArray1<u32>, groups: usize) -> PyResult<Numpy<u32>> {
+    let (py, ids) = (ids.py(), ids.as_slice()?);
     if ids.iter().any(|&id| id as usize >= groups) {
-        return Err(PyValueError::new_err("a group number is out of range"));
+        return Err(invalid!("a group number is out of range").into());
     }
     Ok(py.detach(|| crate::partition::rows_by_group(ids, groups).0).into_pyarray(py))
 }

@@ -5,6 +5,7 @@ use pyo3::exceptions::{PyKeyboardInterrupt, PyMemoryError, PyTypeError, PyValueE
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyDict, PyType};
+use serde::Serialize;
 
 use crate::error::Error;
 
@@ -38,6 +39,28 @@ impl From<Error> for PyErr {
 }
 
 /// Plain data as dicts and lists.
-pub fn to_python<'py>(py: Python<'py>, value: &impl serde::Serialize) -> PyResult<Bound<'py, PyAny>> {
-    Ok(pythonize::pythonize(py, value)?)
+pub fn to_python(py: Python, value: &impl Serialize) -> PyResult<Py<PyAny>> {
+    Ok(pythonize::pythonize(py, value)?.unbind())
 }
+
+/// A struct or a map as a `SimpleNamespace`, whose attributes are its fields.
+pub fn to_namespace(py: Python, value: &impl Serialize) -> PyResult<Py<PyAny>> {
+    static CLASS: PyOnceLock<Py<PyType>> = PyOnceLock::new();
+    let fields = pythonize::pythonize(py, value)?;
+    Ok(CLASS.import(py, "types", "SimpleNamespace")?.call((), Some(fields.cast()?))?.unbind())
+}
+
+/// Lets a binding take an argument of some type, given a closure that makes one of a Python object.
+macro_rules! from_python {
+    ($type:ty, $convert:expr) => {
+        impl FromPyObject<'_, '_> for $type {
+            type Error = PyErr;
+
+            fn extract(object: Borrowed<PyAny>) -> PyResult<Self> {
+                let convert: fn(&Bound<PyAny>) -> PyResult<Self> = $convert;
+                convert(&object)
+            }
+        }
+    };
+}
+pub(super) use from_python;

@@ -9,13 +9,13 @@ use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 use pyo3::types::{PyDict, PyString};
 
-use super::Numpy;
-use super::arrow::{Arrow, GivenBatch, optional_column, to_pyarrow};
+use super::arrow::{Arrow, ArrowBatch, optional_column, to_pyarrow};
+use super::convert::to_namespace;
 use super::row::RowReader;
 use super::run::Run;
-use super::settings::{PyHeader, PyInputs, PySettings};
+use super::settings::PySettings;
 use super::shared::SharedModel;
-use crate::data::Periods;
+use crate::data::{Header, Periods};
 use crate::encode::blocks::{FoldAssignment, FoldCounts};
 use crate::encode::{Encoder, Feature};
 use crate::error::Result;
@@ -48,18 +48,17 @@ impl PyEncoder {
 #[pymethods]
 impl PyEncoder {
     #[new]
-    fn new(py: Python, settings: &PySettings, header: PyHeader) -> PyResult<Self> {
-        Ok(Self::of(py, Arc::new(py.detach(|| Encoder::new(settings.encoder()?, &header.into()))?)))
+    fn new(py: Python, settings: &PySettings, header: Header) -> PyResult<Self> {
+        Ok(Self::of(py, Arc::new(py.detach(|| Encoder::new(settings.encoder()?, &header))?)))
     }
 
-    fn set_up(&self, py: Python, run: Run, first: GivenBatch, given: Option<Arrow>) -> PyResult<()> {
-        self.shared
-            .build(py, &run, |encoder, job| encoder.set_up(&first.checked()?, optional_column(&given)?, job))
+    fn set_up(&self, run: Run, first: ArrowBatch, classes: Option<Arrow>) -> PyResult<()> {
+        self.shared.build(&run, |model, job| model.set_up(&first.checked()?, optional_column(&classes)?, job))
     }
 
     #[getter]
-    fn inputs(&self, py: Python) -> PyInputs {
-        self.shared.read(py, |encoder| (&encoder.inputs).into())
+    fn inputs(&self, py: Python) -> PyResult<Py<PyAny>> {
+        self.shared.read(py, |encoder| to_namespace(py, &encoder.inputs))
     }
 
     /// With any columns that are in `renamed` called as it says.
@@ -76,8 +75,8 @@ impl PyEncoder {
     }
 
     /// The required ones, and the optional.
-    fn training_columns(&self, py: Python, header: PyHeader) -> PyResult<(Vec<String>, Vec<String>)> {
-        let columns = self.shared.read(py, |encoder| encoder.training_columns(&header.into()))?;
+    fn training_columns(&self, py: Python, header: Header) -> PyResult<(Vec<String>, Vec<String>)> {
+        let columns = self.shared.read(py, |encoder| encoder.training_columns(&header))?;
         Ok((columns.required, columns.optional))
     }
 
@@ -101,66 +100,52 @@ impl PyEncoder {
         self.shared.read(py, |encoder| encoder.multiplicity())
     }
 
-    #[staticmethod]
-    fn cells<'py>(py: Python<'py>, run: Run, table: Arrow) -> PyResult<Numpy<'py, u64>> {
-        Ok(run.go(py, |job| Encoder::cells(table.table()?, job))?.into_pyarray(py))
+    fn sample_cells(&self, run: Run, batch: ArrowBatch) -> PyResult<Vec<u8>> {
+        self.shared.read(run.py(), |encoder| run.go(|job| encoder.sample_cells(&batch.checked()?, job)))
     }
 
-    fn sample_cells(&self, py: Python, run: Run, batch: GivenBatch) -> PyResult<Vec<u8>> {
-        self.shared.read(py, |encoder| run.go(py, |job| encoder.sample_cells(&batch.checked()?, job)))
+    fn has_copies(&self, run: Run, samples: Vec<PyBackedBytes>) -> PyResult<bool> {
+        let samples = samples.iter().map(AsRef::as_ref);
+        self.shared.read(run.py(), |encoder| run.go(|_| encoder.has_copies(samples)))
     }
 
-    fn has_copies(&self, py: Python, run: Run, samples: Vec<PyBackedBytes>) -> PyResult<bool> {
-        self.shared
-            .read(py, |encoder| run.go(py, |_| encoder.has_copies(samples.iter().map(|bytes| &**bytes))))
+    fn learn(&self, run: Run, batch: ArrowBatch) -> PyResult<()> {
+        self.shared.build(&run, |encoder, job| encoder.learn(&batch.checked()?, job))
     }
 
-    fn check_settings(&self, py: Python, now: &PySettings) -> PyResult<()> {
-        Ok(self.shared.read(py, |encoder| encoder.settings.description.check_unchanged(now.description()))?)
+    fn update(&self, run: Run, batch: ArrowBatch) -> PyResult<()> {
+        self.shared.update(&run, || batch.checked())
     }
 
-    fn learn(&self, py: Python, run: Run, batch: GivenBatch) -> PyResult<()> {
-        self.shared.build(py, &run, |encoder, job| encoder.learn(&batch.checked()?, job))
-    }
-
-    fn update(&self, py: Python, run: Run, batch: GivenBatch) -> PyResult<()> {
-        self.shared.update(py, &run, &batch)
-    }
-
-    fn merge(&self, py: Python, run: Run, other: &Self) -> PyResult<()> {
+    fn merge(&self, run: Run, other: &Self) -> PyResult<()> {
         // No two gates are ever held: `other` may be this encoder, or be merging it.
-        let other = other.shared.snapshot(py);
-        self.shared.change(py, &run, |encoder, _| encoder.merge(&other))
+        let other = other.shared.snapshot(run.py());
+        self.shared.change(&run, |encoder, _| encoder.merge(&other))
     }
 
     fn fit_transform<'py>(
         &self,
-        py: Python<'py>,
-        run: Run,
-        header: PyHeader,
-        batch: GivenBatch,
+        run: Run<'py>,
+        header: Header,
+        batch: ArrowBatch,
         splitter: Option<PyReadonlyArray1<u32>>,
     ) -> PyResult<Vec<Bound<'py, PyAny>>> {
         let splitter = splitter.as_ref().map(PyReadonlyArray1::as_slice).transpose()?;
-        let features = self.shared.build(py, &run, |encoder, job| {
+        let features = self.shared.build(&run, |encoder, job| {
             let batch = batch.checked()?;
             encoder.set_up(&batch, None, &job.silent())?;
-            encoder.fit_transform(&header.into(), &batch, splitter, job)
+            encoder.fit_transform(&header, &batch, splitter, job)
         });
-        Ok(arrays(py, features?))
+        Ok(arrays(run.py(), features?))
     }
 
-    fn transform<'py>(&self, py: Python<'py>, run: Run, table: Arrow) -> PyResult<Vec<Bound<'py, PyAny>>> {
+    fn transform<'py>(&self, run: Run<'py>, table: Arrow) -> PyResult<Vec<Bound<'py, PyAny>>> {
         let features =
-            self.shared.read(py, |encoder| run.go(py, |job| encoder.transform(table.table()?, job)));
-        Ok(arrays(py, features?))
+            self.shared.read(run.py(), |encoder| run.go(|job| encoder.transform(table.table()?, job)));
+        Ok(arrays(run.py(), features?))
     }
 
-    fn transform_one<'py>(
-        &self,
-        row: &Bound<'py, PyDict>,
-        simplify: &Bound<PyAny>,
-    ) -> PyResult<Bound<'py, PyDict>> {
+    fn transform_one(&self, row: &Bound<PyDict>, simplify: &Bound<PyAny>) -> PyResult<Py<PyDict>> {
         let py = row.py();
         let features = self.row.read(row, simplify, None, |view| {
             self.shared.read(py, |encoder| encoder.transform_candidates(view, &Job::default()))
@@ -174,13 +159,13 @@ impl PyEncoder {
             };
             named.set_item(name, value?)?;
         }
-        Ok(named)
+        Ok(named.unbind())
     }
 }
 
 #[pyfunction]
-pub fn distinct_times(py: Python, run: Run, column: Arrow) -> PyResult<Vec<u8>> {
-    run.go(py, |_| Periods::of(column.column()?)?.to_bytes())
+pub fn distinct_times(run: Run, column: Arrow) -> PyResult<Vec<u8>> {
+    run.go(|_| Periods::of(column.column()?)?.to_bytes())
 }
 
 /// What the driver tells each worker about the folds.
@@ -199,9 +184,9 @@ pub struct PyFoldCounts(FoldCounts);
 #[pymethods]
 impl PyFoldCounts {
     #[new]
-    fn new(py: Python, run: Run, blank: &PyEncoder, plan: FoldPlan) -> PyResult<Self> {
-        let blank = blank.shared.snapshot(py);
-        run.go(py, |_| {
+    fn new(run: Run, blank: &PyEncoder, plan: FoldPlan) -> PyResult<Self> {
+        let blank = blank.shared.snapshot(run.py());
+        run.go(|_| {
             let periods = plan.times.iter().map(|bytes| Periods::from_bytes(bytes)).collect::<Result<_>>()?;
             let assignment = match plan.column {
                 Some(name) => FoldAssignment::Column(name, Periods::union(periods)),
@@ -212,23 +197,23 @@ impl PyFoldCounts {
         })
     }
 
-    fn learn(&mut self, py: Python, run: Run, batch: GivenBatch) -> PyResult<()> {
-        run.go(py, |job| self.0.learn(&batch.checked()?, job))
+    fn learn(&mut self, run: Run, batch: ArrowBatch) -> PyResult<()> {
+        run.go(|job| self.0.learn(&batch.checked()?, job))
     }
 
     fn to_bytes(&self, py: Python) -> PyResult<Vec<u8>> {
         Ok(py.detach(|| self.0.to_bytes())?)
     }
 
-    fn merge(&mut self, py: Python, run: Run, counts: &[u8]) -> PyResult<()> {
-        run.go(py, |_| self.0.merge(counts))
+    fn merge(&mut self, run: Run, counts: &[u8]) -> PyResult<()> {
+        run.go(|_| self.0.merge(counts))
     }
 
     fn check(&self) -> PyResult<()> {
         Ok(self.0.check()?)
     }
 
-    fn transform<'py>(&self, py: Python<'py>, run: Run, table: Arrow) -> PyResult<Vec<Bound<'py, PyAny>>> {
-        Ok(arrays(py, run.go(py, |job| self.0.transform(table.table()?, job))?))
+    fn transform<'py>(&self, run: Run<'py>, table: Arrow) -> PyResult<Vec<Bound<'py, PyAny>>> {
+        Ok(arrays(run.py(), run.go(|job| self.0.transform(table.table()?, job))?))
     }
 }

@@ -1,69 +1,49 @@
 //! The parsers of text.
 
 use numpy::{IntoPyArray, PyReadonlyArray1};
+use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use pythonize::depythonize;
 
-use super::arrow::Exported;
+use super::arrow::ArrowStream;
+use super::convert::to_python;
 use super::run::Run;
-use super::{Numpy, to_python};
 use crate::formats::{csv, sparse_text, vowpal};
 
 type TextBytes<'py> = PyReadonlyArray1<'py, u8>;
 
-#[derive(IntoPyObject)]
-pub struct SparseArrays<'py> {
-    labels: Numpy<'py, f64>,
-    ends: Numpy<'py, i64>,
-    fields: Numpy<'py, i32>,
-    indices: Numpy<'py, i64>,
-    values: Numpy<'py, f32>,
-    lines: usize,
-}
-
+/// The fields of [`sparse_text::SparseRows`], for each piece of a text that follows so many `lines`.
 #[pyfunction]
-pub fn parse_sparse<'py>(
-    py: Python<'py>,
-    run: Run,
-    text: TextBytes,
-    has_fields: bool,
-    lines_before: usize,
-) -> PyResult<Vec<SparseArrays<'py>>> {
-    let text = text.as_slice()?;
-    let parts = run.go(py, |_| sparse_text::parse(text, has_fields, lines_before))?;
-    let arrays = |rows: sparse_text::SparseRows| SparseArrays {
-        labels: rows.labels.into_pyarray(py),
-        ends: rows.ends.into_pyarray(py),
-        fields: rows.fields.into_pyarray(py),
-        indices: rows.indices.into_pyarray(py),
-        values: rows.values.into_pyarray(py),
-        lines: rows.lines,
+pub fn parse_sparse(run: Run, text: TextBytes, has_fields: bool, lines: usize) -> PyResult<Vec<Py<PyAny>>> {
+    let (py, text) = (run.py(), text.as_slice()?);
+    let arrays = |sparse_text::SparseRows { labels, ends, fields, indices, values, lines }| {
+        let entries = (fields.into_pyarray(py), indices.into_pyarray(py), values.into_pyarray(py));
+        (labels.into_pyarray(py), ends.into_pyarray(py), entries, lines).into_py_any(py)
     };
-    Ok(parts.into_iter().map(arrays).collect())
+    run.go(|_| sparse_text::parse(text, has_fields, lines))?.into_iter().map(arrays).collect()
 }
 
 #[pyfunction]
-pub fn survey_vowpal<'py>(py: Python<'py>, run: Run, text: TextBytes) -> PyResult<Bound<'py, PyAny>> {
+pub fn survey_vowpal(run: Run, text: TextBytes) -> PyResult<Py<PyAny>> {
     let text = text.as_slice()?;
-    to_python(py, &run.go(py, |_| vowpal::survey(text))?)
+    to_python(run.py(), &run.go(|_| vowpal::survey(text))?)
 }
 
 /// The batches, and the number of lines.
 #[pyfunction]
 pub fn parse_vowpal(
-    py: Python,
     run: Run,
     text: TextBytes,
     namespaces: Vec<String>,
     lines_before: usize,
-) -> PyResult<(Option<Exported>, usize)> {
+) -> PyResult<(Option<ArrowStream>, usize)> {
     let text = text.as_slice()?;
-    let parsed = run.go(py, |_| vowpal::parse(text, &namespaces, lines_before))?;
-    Ok((Exported::of(parsed.batches), parsed.lines))
+    let parsed = run.go(|_| vowpal::parse(text, &namespaces, lines_before))?;
+    Ok((ArrowStream::of(parsed.batches), parsed.lines))
 }
 
 #[pyfunction]
-pub fn sniff_csv<'py>(head: &str, options: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+pub fn sniff_csv(head: &str, options: &Bound<PyAny>) -> PyResult<Py<PyAny>> {
     to_python(options.py(), &csv::sniff(head, &depythonize(options)?)?)
 }
 
@@ -77,8 +57,8 @@ impl PyCsvReader {
         Ok(Self(csv::CsvReader::new(depythonize(layout)?, keeps_empty_records)))
     }
 
-    fn read(&mut self, py: Python, run: Run, text: TextBytes) -> PyResult<Option<Exported>> {
+    fn read(&mut self, run: Run, text: TextBytes) -> PyResult<Option<ArrowStream>> {
         let text = text.as_slice()?;
-        Ok(Exported::of(run.go(py, |_| self.0.read(text))?))
+        Ok(ArrowStream::of(run.go(|_| self.0.read(text))?))
     }
 }

@@ -19,30 +19,10 @@ mod saved;
 mod settings;
 mod shared;
 
-pub(crate) use convert::{Numpy, to_python};
-use pyo3::prelude::*;
-
 #[global_allocator]
 static ALLOCATOR: crate::memory::Allocator = crate::memory::Allocator;
 
-#[pyfunction]
-fn default_threads() -> usize {
-    crate::runtime::default_threads()
-}
-
-/// Runs the server with a command line's arguments, until it is told to stop. Returns the exit status.
-#[pyfunction]
-fn serve(py: Python, arguments: Vec<std::ffi::OsString>) -> u8 {
-    py.detach(|| crate::server::main(arguments))
-}
-
-/// The SIMD level in use, and all that this CPU has.
-#[pyfunction]
-fn simd_levels() -> (&'static str, Vec<&'static str>) {
-    (crate::simd::level().0, crate::simd::levels().into_iter().map(|level| level.0).collect())
-}
-
-#[pymodule(gil_used = true)]
+#[pyo3::pymodule(gil_used = true)]
 mod _core {
     use pyo3::prelude::*;
 
@@ -50,30 +30,38 @@ mod _core {
     #[allow(non_upper_case_globals)]
     const __version__: &str = env!("CARGO_PKG_VERSION");
     #[pymodule_export]
-    use super::chain::{PyChainFit, chain_looking_ahead, update_chain};
-    #[pymodule_export]
-    use super::cluster::{PyHpfRounds, PyHpfShard, PyPredictorDriver, PyPredictorWorker};
-    #[pymodule_export]
-    use super::columns::{
-        Spellers, bins, date_order, dates_in_iso, instants, keys, missing_words, moments, numbers, partition,
-        periods, rows_by_group,
+    use super::{
+        chain::{chain_columns, chain_looking_ahead, fit_chain, update_chain},
+        cluster::{PyHpfRounds, PyHpfShard, PyPredictorDriver, PyPredictorWorker},
+        columns::{
+            Spellers, bins, date_order, dates_in_iso, instants, keys, missing_words, moments, numbers,
+            partition, periods, rows_by_group,
+        },
+        encode::{PyEncoder, PyFoldCounts, distinct_times},
+        formats::{PyCsvReader, parse_sparse, parse_vowpal, sniff_csv, survey_vowpal},
+        metrics::{binary_labels, loss, means, metric_of, probabilities, scores_of, summarise},
+        predict::{PyFit, PyPredictor, are_sorted},
+        recommend::{PyIds, PyInteractions, PyInteractionsBuilder, PyRecommender},
+        saved::{PyAtomicFile, PySaved, check_settings, checksum, combine},
+        settings::PySettings,
     };
-    #[pymodule_export]
-    use super::encode::{PyEncoder, PyFoldCounts, distinct_times};
-    #[pymodule_export]
-    use super::formats::{PyCsvReader, parse_sparse, parse_vowpal, sniff_csv, survey_vowpal};
-    #[pymodule_export]
-    use super::metrics::{binary_labels, loss, means, metric_of, probabilities, scores_of, summarise};
-    #[pymodule_export]
-    use super::predict::{PyColumnSpec, PyFit, PyPredictor, are_sorted};
-    #[pymodule_export]
-    use super::recommend::{PyIds, PyInteractions, PyInteractionsBuilder, PyRecommender};
-    #[pymodule_export]
-    use super::saved::{PyAtomicFile, PySaved, checksum, combine};
-    #[pymodule_export]
-    use super::settings::{PyInputs, PySettings};
-    #[pymodule_export]
-    use super::{default_threads, serve, simd_levels};
+
+    #[pyfunction]
+    fn default_threads() -> usize {
+        crate::runtime::default_threads()
+    }
+
+    /// Runs the server with a command line's arguments, until it is told to stop. Returns the exit status.
+    #[pyfunction]
+    fn serve(py: Python, arguments: Vec<std::ffi::OsString>) -> u8 {
+        py.detach(|| crate::server::main(arguments))
+    }
+
+    /// The SIMD level in use, and all that this CPU has.
+    #[pyfunction]
+    fn simd_levels() -> (&'static str, Vec<&'static str>) {
+        (crate::simd::level().0, crate::simd::levels().into_iter().map(|level| level.0).collect())
+    }
 
     #[pymodule_init]
     fn init(module: &Bound<PyModule>) -> PyResult<()> {

@@ -1,48 +1,24 @@
 //! The click models and the regressors.
 
-use std::sync::Arc;
-
 use numpy::{IntoPyArray, PyReadonlyArray1};
+use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
+use serde_json::json;
 
-use super::arrow::{Arrow, GivenBatch, optional_column, to_pyarrow};
+use super::arrow::{Arrow, ArrowBatch, optional_column, to_pyarrow};
+use super::convert::{Numpy, from_python, to_namespace, to_python};
 use super::row::RowReader;
 use super::run::Run;
-use super::settings::{PyHeader, PyInputs, PySettings};
+use super::settings::PySettings;
 use super::shared::SharedModel;
-use super::{Numpy, to_python};
-use crate::data::{Classes, TableView};
-use crate::features;
+use crate::data::{Classes, Header, TableView};
+use crate::features::{BLOCK, ColumnSpec};
+use crate::metrics::Scored;
 use crate::model::Model;
 use crate::predict::{Fit, LabelOrder, Origin, Predictor, Setup, SinglePredictor, Validation, ftrl};
 use crate::runtime::Job;
-
-/// How a column becomes features.
-#[pyclass(frozen, get_all, name = "ColumnSpec")]
-pub struct PyColumnSpec {
-    name: String,
-    kind: &'static str,
-    /// Relative to the origin.
-    edges: Vec<f64>,
-    origin: f64,
-    unit: f64,
-    fields: usize,
-}
-
-impl From<&features::ColumnSpec> for PyColumnSpec {
-    fn from(column: &features::ColumnSpec) -> Self {
-        Self {
-            name: column.name.clone(),
-            kind: column.kind.name(),
-            edges: column.kind.edges().unwrap_or_default().to_vec(),
-            origin: column.origin,
-            unit: column.unit,
-            fields: column.kind.fields(),
-        }
-    }
-}
 
 enum PredictorState {
     Single(SharedModel<SinglePredictor>),
@@ -58,18 +34,13 @@ pub struct PyPredictor {
 }
 
 impl PyPredictor {
-    pub fn single(py: Python, model: Arc<SinglePredictor>) -> Self {
-        Self {
-            row: RowReader::new(py, &model.inputs().used),
-            state: PredictorState::Single(SharedModel::new(model)),
-        }
-    }
-
-    pub fn composite(py: Python, model: Model) -> PyResult<Self> {
-        Ok(Self {
-            row: RowReader::new(py, &model.predictor()?.inputs().used),
-            state: PredictorState::Composite(model),
-        })
+    pub fn of(py: Python, model: Model) -> PyResult<Self> {
+        let row = RowReader::new(py, &model.predictor()?.inputs().used);
+        let state = match model {
+            Model::Predictor(single) => PredictorState::Single(SharedModel::new(single)),
+            composite => PredictorState::Composite(composite),
+        };
+        Ok(Self { state, row })
     }
 
     pub fn snapshot(&self, py: Python) -> Model {
@@ -88,16 +59,14 @@ impl PyPredictor {
     }
 
     pub fn shared(&self) -> PyResult<&SharedModel<SinglePredictor>> {
-        let PredictorState::Single(shared) = &self.state else {
-            return Err(PyTypeError::new_err(
-                "a model made of others has no weights of its own; ask its parts",
-            ));
-        };
-        Ok(shared)
+        match &self.state {
+            PredictorState::Single(shared) => Ok(shared),
+            _ => Err(PyTypeError::new_err("a model made of others has no weights of its own; ask its parts")),
+        }
     }
 
-    pub fn with_single<R>(&self, py: Python, answer: impl FnOnce(&SinglePredictor) -> R) -> PyResult<R> {
-        Ok(self.shared()?.read(py, |model| answer(model)))
+    pub fn setup(&self, py: Python) -> PyResult<Setup> {
+        Ok(self.shared()?.read(py, |model| model.setup.clone()))
     }
 }
 
@@ -106,62 +75,53 @@ impl PyPredictor {
     /// A model that has learned nothing.
     #[new]
     fn new(
-        py: Python,
         run: Run,
         settings: &PySettings,
-        header: PyHeader,
-        first: GivenBatch,
+        header: Header,
+        first: ArrowBatch,
         classes: Option<Arrow>,
     ) -> PyResult<Self> {
-        let model = run.go(py, |job| {
-            let classes = optional_column(&classes)?;
-            SinglePredictor::new(Setup::new(
-                settings.predictor()?,
-                &header.into(),
-                &first.checked()?,
-                classes,
-                job,
-            )?)
+        let model = run.go(|job| {
+            let (first, classes) = (first.checked()?, optional_column(&classes)?);
+            SinglePredictor::new(Setup::new(settings.predictor()?, &header, &first, classes, job)?)
         })?;
-        Ok(Self::single(py, Arc::new(model)))
+        Self::of(run.py(), Model::Predictor(model.into()))
     }
 
-    /// The Batch model, and its probabilities.
+    /// The fitted model, and each row's probability from before the model learned it.
     #[staticmethod]
     fn fit_predict<'py>(
-        py: Python<'py>,
-        run: Run,
+        run: Run<'py>,
         settings: &PySettings,
-        header: PyHeader,
-        rows: GivenBatch,
+        header: Header,
+        rows: ArrowBatch,
         orders: Vec<PyReadonlyArray1<u32>>,
     ) -> PyResult<(Self, Numpy<'py, f64>)> {
         let orders = orders.iter().map(PyReadonlyArray1::as_slice).collect::<Result<Vec<_>, _>>()?;
-        let predicted = run.go(py, |job| {
-            ftrl::fit_predict(settings.predictor()?, &header.into(), &rows.checked()?, &orders, job)
-        })?;
-        Ok((Self::single(py, Arc::new(predicted.model)), predicted.probabilities.into_pyarray(py)))
+        let predicted =
+            run.go(|job| ftrl::fit_predict(settings.predictor()?, &header, &rows.checked()?, &orders, job))?;
+        let (model, probabilities) = (predicted.model, predicted.probabilities);
+        Ok((Self::of(run.py(), Model::Predictor(model.into()))?, probabilities.into_pyarray(run.py())))
     }
 
     #[getter]
-    fn inputs(&self, py: Python) -> PyInputs {
-        self.with(py, |model| model.inputs().into())
+    fn inputs(&self, py: Python) -> PyResult<Py<PyAny>> {
+        self.with(py, |model| to_namespace(py, model.inputs()))
     }
 
     /// None for a regressor.
     fn classes<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyAny>>> {
-        self.with(py, |model| model.classes().cloned())
-            .map(|classes| to_pyarrow(py, classes.values()))
-            .transpose()
+        let classes = self.with(py, |model| model.classes().cloned());
+        classes.map(|classes| to_pyarrow(py, classes.values())).transpose()
     }
 
     #[getter]
-    fn link<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+    fn loss(&self, py: Python) -> PyResult<Py<PyAny>> {
         to_python(py, &self.with(py, |model| model.loss()))
     }
 
-    fn scores<'py>(&self, py: Python<'py>, run: Run, table: Arrow) -> PyResult<Numpy<'py, f64>> {
-        Ok(self.with(py, |model| run.go(py, |job| model.scores(table.table()?, job)))?.into_pyarray(py))
+    fn scores<'py>(&self, run: Run<'py>, table: Arrow) -> PyResult<Numpy<'py, f64>> {
+        self.with(run.py(), |model| run.array(|job| model.scores(table.table()?, job)))
     }
 
     /// It takes microseconds, so the GIL is kept.
@@ -184,8 +144,7 @@ impl PyPredictor {
         table: Arrow,
     ) -> PyResult<Option<Numpy<'py, f64>>> {
         let py = context.py();
-        let is_light =
-            matches!(self.state, PredictorState::Single(_)) && table.is_plain_and_within(features::BLOCK);
+        let is_light = matches!(self.state, PredictorState::Single(_)) && table.is_plain_and_within(BLOCK);
         if run.is_none() && !is_light {
             return Ok(None);
         }
@@ -201,7 +160,7 @@ impl PyPredictor {
                     Ok(Vec::from_iter(scores.into_iter().map(|score| model.loss().mean(score))))
                 };
                 match run {
-                    Some(run) if !is_light => run.go(py, predict),
+                    Some(run) if !is_light => run.go(predict),
                     // Handing a few rows to the pool would take longer than scoring them.
                     _ => Ok(py.detach(|| predict(&Job::default()))?),
                 }
@@ -211,105 +170,79 @@ impl PyPredictor {
     }
 
     /// The scores, the labels and the weights.
-    fn scored<'py>(
-        &self,
-        py: Python<'py>,
-        run: Run,
-        batch: GivenBatch,
-    ) -> PyResult<(Numpy<'py, f64>, Numpy<'py, f32>, Numpy<'py, f64>)> {
-        let scored = self.with(py, |model| run.go(py, |job| model.scored(&batch.checked()?, job)))?;
-        Ok((scored.scores.into_pyarray(py), scored.labels.into_pyarray(py), scored.weights.into_pyarray(py)))
-    }
-
-    fn check_settings(&self, py: Python, now: &PySettings) -> PyResult<()> {
-        Ok(self
-            .with_single(py, |model| model.setup.settings.description.check_unchanged(now.description()))??)
+    fn scored(&self, run: Run, batch: ArrowBatch) -> PyResult<Py<PyAny>> {
+        let py = run.py();
+        let Scored { scores, labels, weights, .. } =
+            self.with(py, |model| run.go(|job| model.scored(&batch.checked()?, job)))?;
+        (scores.into_pyarray(py), labels.into_pyarray(py), weights.into_pyarray(py)).into_py_any(py)
     }
 
     fn check_classes(&self, py: Python, classes: Arrow) -> PyResult<()> {
-        let given = Classes::given(classes.column()?)?;
-        Ok(self.with(py, |model| model.classes().map_or(Ok(()), |known| known.check_labels(&given)))?)
+        let classes = Classes::given(classes.column()?)?;
+        Ok(self.with(py, |model| model.classes().map_or(Ok(()), |known| known.check_labels(&classes)))?)
     }
 
-    fn preview(&self, py: Python, run: Run, batch: GivenBatch) -> PyResult<()> {
-        self.shared()?.build(py, &run, |model, _| {
+    fn preview(&self, run: Run, batch: ArrowBatch) -> PyResult<()> {
+        self.shared()?.build(&run, |model, _| {
             let rows = model.setup.labelled(&batch.checked()?, false)?;
             model.setup.preview(&rows, true);
             Ok(())
         })
     }
 
-    fn update(&self, py: Python, run: Run, batch: GivenBatch) -> PyResult<()> {
-        self.shared()?.update(py, &run, &batch)
+    fn update(&self, run: Run, batch: ArrowBatch) -> PyResult<()> {
+        self.shared()?.update(&run, || batch.checked())
     }
 
-    fn explain<'py>(
-        &self,
-        py: Python<'py>,
-        run: Run,
-        table: Arrow,
-        only: Option<usize>,
-    ) -> PyResult<Numpy<'py, f32>> {
-        Ok(self
-            .with_single(py, |model| run.go(py, |job| model.explain(table.table()?, only, job)))??
-            .into_pyarray(py))
+    fn explain<'py>(&self, run: Run<'py>, table: Arrow, only: Option<usize>) -> PyResult<Numpy<'py, f32>> {
+        self.shared()?.read(run.py(), |model| run.array(|job| model.explain(table.table()?, only, job)))
     }
 
-    fn blocks<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
-        to_python(py, &self.with_single(py, SinglePredictor::blocks)??)
+    fn intervals<'py>(&self, run: Run<'py>, table: Arrow, level: f64) -> PyResult<Numpy<'py, f64>> {
+        self.shared()?.read(run.py(), |model| run.array(|job| model.intervals(table.table()?, level, job)))
     }
 
-    fn intervals<'py>(
-        &self,
-        py: Python<'py>,
-        run: Run,
-        table: Arrow,
-        level: f64,
-    ) -> PyResult<Numpy<'py, f64>> {
-        Ok(self
-            .with_single(py, |model| run.go(py, |job| model.intervals(table.table()?, level, job)))??
-            .into_pyarray(py))
+    fn explore<'py>(&self, run: Run<'py>, table: Arrow, seed: u64) -> PyResult<Numpy<'py, f64>> {
+        self.shared()?.read(run.py(), |model| run.array(|job| model.explore(table.table()?, seed, job)))
     }
 
-    fn explore<'py>(&self, py: Python<'py>, run: Run, table: Arrow, seed: u64) -> PyResult<Numpy<'py, f64>> {
-        Ok(self
-            .with_single(py, |model| run.go(py, |job| model.explore(table.table()?, seed, job)))??
-            .into_pyarray(py))
+    fn blocks(&self, py: Python) -> PyResult<Py<PyAny>> {
+        self.shared()?.read(py, |model| to_python(py, &model.blocks()?))
     }
 
-    fn term_names(&self, py: Python) -> PyResult<Vec<String>> {
-        self.with_single(py, SinglePredictor::term_names)
+    /// The names of the terms and of the fields, and the columns of each cross.
+    fn layout(&self, py: Python) -> PyResult<Py<PyAny>> {
+        let layout = self.shared()?.read(py, |model| {
+            let schema = &model.setup.schema;
+            json!({ "terms": model.term_names(), "fields": schema.field_names(), "crosses": schema.crosses })
+        });
+        to_namespace(py, &layout)
     }
 
-    fn field_names(&self, py: Python) -> PyResult<Vec<String>> {
-        self.with_single(py, |model| model.setup.schema.field_names())
+    /// How each column becomes features. Its edges are relative to its origin.
+    fn columns(&self, py: Python) -> PyResult<Vec<Py<PyAny>>> {
+        let column = |ColumnSpec { name, kind, origin, unit, .. }: &ColumnSpec| {
+            let (kind, edges, fields) = (kind.name(), kind.edges().unwrap_or_default(), kind.fields());
+            let column = json!({
+                "name": name, "kind": kind, "edges": edges, "origin": origin, "unit": unit, "fields": fields,
+            });
+            to_namespace(py, &column)
+        };
+        self.shared()?.read(py, |model| model.setup.schema.columns.iter().map(column).collect())
     }
 
-    fn columns(&self, py: Python) -> PyResult<Vec<PyColumnSpec>> {
-        self.with_single(py, |model| model.setup.schema.columns.iter().map(PyColumnSpec::from).collect())
-    }
-
-    fn crosses(&self, py: Python) -> PyResult<Vec<Vec<usize>>> {
-        self.with_single(py, |model| model.setup.schema.crosses.clone())
-    }
-
-    fn history<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
-        to_python(py, &self.with_single(py, |model| model.history.epochs.clone())?)
-    }
-
-    #[getter]
-    fn best_epoch(&self, py: Python) -> PyResult<Option<usize>> {
-        self.with_single(py, |model| model.history.best_epoch)
+    fn history(&self, py: Python) -> PyResult<Py<PyAny>> {
+        self.shared()?.read(py, |model| to_namespace(py, &model.history))
     }
 
     #[getter]
     fn rows_seen(&self, py: Python) -> PyResult<usize> {
-        self.with_single(py, |model| model.rows_seen)
+        Ok(self.shared()?.read(py, |model| model.rows_seen))
     }
 
     #[getter]
     fn progressive_loss(&self, py: Python) -> PyResult<Option<f64>> {
-        self.with_single(py, |model| model.progressive.mean())
+        Ok(self.shared()?.read(py, |model| model.progressive.mean()))
     }
 }
 
@@ -319,33 +252,19 @@ pub fn are_sorted(settings: &PySettings, labels: PyReadonlyArray1<f32>) -> PyRes
     Ok(LabelOrder::of(labels.as_slice()?).is_sorted(settings.predictor()?.common.loss))
 }
 
-/// "auto", "given", or a share of the rows.
-impl<'py> FromPyObject<'_, 'py> for Validation {
-    type Error = PyErr;
+from_python!(Validation, |choice| match choice.extract::<String>().as_deref() {
+    Ok("auto") => Ok(Self::Auto),
+    Ok("given") => Ok(Self::Separate),
+    _ => choice.extract().map(Self::Share),
+});
 
-    fn extract(given: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
-        match given.extract::<String>().as_deref() {
-            Ok("auto") => Ok(Self::Auto),
-            Ok("given") => Ok(Self::Separate),
-            _ => given.extract().map(Self::Share),
-        }
-    }
-}
+from_python!(Origin, |name| match &*name.extract::<String>()? {
+    "table" => Ok(Self::Table),
+    "files" => Ok(Self::Files),
+    _ => Ok(Self::Stream),
+});
 
-/// "table", "files" or "stream".
-impl<'py> FromPyObject<'_, 'py> for Origin {
-    type Error = PyErr;
-
-    fn extract(given: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
-        Ok(match &*given.extract::<String>()? {
-            "table" => Self::Table,
-            "files" => Self::Files,
-            _ => Self::Stream,
-        })
-    }
-}
-
-pub fn finished() -> PyErr {
+fn finished() -> PyErr {
     PyValueError::new_err("this fit is already finished")
 }
 
@@ -355,53 +274,44 @@ pub struct PyFit(Option<Fit>);
 #[pymethods]
 impl PyFit {
     #[new]
-    #[expect(clippy::too_many_arguments)]
     fn new(
-        py: Python,
         run: Run,
         settings: &PySettings,
-        header: PyHeader,
-        first: GivenBatch,
+        header: Header,
+        first: ArrowBatch,
         classes: Option<Arrow>,
         validation: Validation,
         origin: Origin,
     ) -> PyResult<Self> {
-        let begin = |job: &_| {
-            Fit::begin(
-                settings.predictor()?,
-                &header.into(),
-                &first.checked()?,
-                optional_column(&classes)?,
-                validation,
-                origin,
-                job,
-            )
-        };
-        Ok(Self(Some(run.go(py, begin)?)))
+        let fit = run.go(|job| {
+            let (first, classes) = (first.checked()?, optional_column(&classes)?);
+            Fit::begin(settings.predictor()?, &header, &first, classes, validation, origin, job)
+        })?;
+        Ok(Self(Some(fit)))
     }
 
     #[getter]
-    fn inputs(&self) -> PyResult<PyInputs> {
-        Ok(self.0.as_ref().ok_or_else(finished)?.inputs().into())
+    fn inputs(&self, py: Python) -> PyResult<Py<PyAny>> {
+        to_namespace(py, self.0.as_ref().ok_or_else(finished)?.inputs())
     }
 
-    fn add(&mut self, py: Python, run: Run, batch: GivenBatch) -> PyResult<()> {
+    fn add(&mut self, run: Run, batch: ArrowBatch) -> PyResult<()> {
         let fit = self.0.as_mut().ok_or_else(finished)?;
-        run.go(py, |job| fit.add(&batch.checked()?, job))
+        run.go(|job| fit.add(&batch.checked()?, job))
     }
 
-    fn needs_another_pass(&mut self, py: Python, run: Run) -> PyResult<bool> {
+    fn needs_another_pass(&mut self, run: Run) -> PyResult<bool> {
         let fit = self.0.as_mut().ok_or_else(finished)?;
-        run.go(py, |job| fit.needs_another_pass(job))
+        run.go(|job| fit.needs_another_pass(job))
     }
 
-    fn validate_on(&mut self, py: Python, run: Run, batch: GivenBatch) -> PyResult<()> {
+    fn validate_on(&mut self, run: Run, batch: ArrowBatch) -> PyResult<()> {
         let fit = self.0.as_mut().ok_or_else(finished)?;
-        run.go(py, |job| fit.validate_on(&batch.checked()?, job))
+        run.go(|job| fit.validate_on(&batch.checked()?, job))
     }
 
-    fn finish(&mut self, py: Python, run: Run) -> PyResult<PyPredictor> {
+    fn finish(&mut self, run: Run) -> PyResult<PyPredictor> {
         let fit = self.0.take().ok_or_else(finished)?;
-        Ok(PyPredictor::single(py, Arc::new(run.go(py, |job| fit.finish(job))?)))
+        PyPredictor::of(run.py(), Model::Predictor(run.go(|job| fit.finish(job))?.into()))
     }
 }

@@ -9,9 +9,9 @@ use pyo3::types::{PyDict, PyTuple};
 use serde_json::json;
 
 use super::arrow::{Arrow, optional_column, to_pyarrow};
+use super::convert::{Numpy, from_python, to_python};
 use super::run::Run;
 use super::settings::PySettings;
-use super::{Numpy, to_python};
 use crate::data::Shape;
 use crate::rank::Ranked;
 use crate::recommend::{
@@ -21,32 +21,21 @@ use crate::settings::Clock;
 
 type Positions<'py> = PyReadonlyArray1<'py, u32>;
 
-impl<'py> FromPyObject<'_, 'py> for EventColumns {
-    type Error = PyErr;
+from_python!(EventColumns, |columns| {
+    let (user, item, value, time) = columns.extract()?;
+    Ok(Self { user, item, value, time })
+});
 
-    fn extract(columns: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
-        let (user, item, value, time) = columns.extract()?;
-        Ok(Self { user, item, value, time })
-    }
-}
+from_python!(Rule, |rule| {
+    let (items, users): (Arrow, _) = rule.extract()?;
+    Ok(Self { items: items.column()?.clone(), users: optional_column(&users)?.cloned() })
+});
 
-impl<'py> FromPyObject<'_, 'py> for Request {
-    type Error = PyErr;
-
-    fn extract(request: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
-        let column = |column: Option<Arrow>| PyResult::Ok(optional_column(&column)?.cloned());
-        let rule = |rule: Option<(Arrow, _)>| {
-            rule.map(|(items, users)| {
-                PyResult::Ok(Rule { items: items.column()?.clone(), users: column(users)? })
-            })
-        };
-        let (n, include_seen, allow, deny, at_most, owners): (_, _, _, _, Option<_>, _) =
-            request.extract()?;
-        let at_most = at_most.map(|(column, most)| Cap { column, most });
-        let [allow, deny] = [rule(allow).transpose()?, rule(deny).transpose()?];
-        Ok(Self { n, include_seen, allow, deny, at_most, owners: column(owners)? })
-    }
-}
+from_python!(Request, |request| {
+    let (n, include_seen, allow, deny, at_most, owners): (_, _, _, _, Option<_>, _) = request.extract()?;
+    let at_most = at_most.map(|(column, most)| Cap { column, most });
+    Ok(Self { n, include_seen, allow, deny, at_most, owners: optional_column(&owners)?.cloned() })
+});
 
 /// The length of each ranking; then their items and scores, one ranking after another.
 impl<'py> IntoPyObject<'py> for Ranked {
@@ -70,20 +59,14 @@ impl PyInteractionsBuilder {
         Self(InteractionsBuilder::default())
     }
 
-    fn add(&mut self, py: Python, run: Run, table: Arrow, times: Option<Arrow>) -> PyResult<()> {
-        run.go(py, |job| self.0.add(table.table()?, optional_column(&times)?, job))
+    fn add(&mut self, run: Run, table: Arrow, times: Option<Arrow>) -> PyResult<()> {
+        run.go(|job| self.0.add(table.table()?, optional_column(&times)?, job))
     }
 
     /// Hands over the events, which leaves none here. `shape` is that of their matrix, if they are its entries.
-    fn finish(
-        &mut self,
-        py: Python,
-        run: Run,
-        textual: bool,
-        shape: Option<[usize; 2]>,
-    ) -> PyResult<PyInteractions> {
+    fn finish(&mut self, run: Run, textual: bool, shape: Option<[usize; 2]>) -> PyResult<PyInteractions> {
         let builder = std::mem::take(&mut self.0);
-        let data = run.go(py, |job| match shape {
+        let data = run.go(|job| match shape {
             Some([rows, columns]) => builder.finish_matrix(Shape { rows, columns }, job),
             None => builder.finish(textual, job),
         });
@@ -115,13 +98,13 @@ impl PyIds {
         differs.then(|| to_pyarrow(py, &new_empty_array(&ids.given_type))?.getattr("type")).transpose()
     }
 
-    fn find<'py>(&self, py: Python<'py>, run: Run, column: Arrow) -> PyResult<Numpy<'py, u32>> {
-        Ok(run.go(py, |job| self.data.ids(self.side).find(column.column()?, job))?.into_pyarray(py))
+    fn find<'py>(&self, run: Run<'py>, column: Arrow) -> PyResult<Numpy<'py, u32>> {
+        run.array(|job| self.data.ids(self.side).find(column.column()?, job))
     }
 
-    fn find_all<'py>(&self, py: Python<'py>, run: Run, column: Arrow) -> PyResult<Numpy<'py, u32>> {
+    fn find_all<'py>(&self, run: Run<'py>, column: Arrow) -> PyResult<Numpy<'py, u32>> {
         let what = self.side.pick("users", "items");
-        Ok(run.go(py, |job| self.data.ids(self.side).find_all(what, column.column()?, job))?.into_pyarray(py))
+        run.array(|job| self.data.ids(self.side).find_all(what, column.column()?, job))
     }
 
     fn degrees<'py>(&self, py: Python<'py>) -> Numpy<'py, u32> {
@@ -131,15 +114,13 @@ impl PyIds {
     /// The log, with side features for these ids.
     fn with_features(
         &self,
-        py: Python,
         run: Run,
         table: Arrow,
         textual: bool,
         earlier: Option<&PyInteractions>,
     ) -> PyResult<PyInteractions> {
         let earlier = earlier.map(|earlier| &*earlier.0);
-        let data =
-            run.go(py, |job| self.data.with_features(self.side, table.table()?, textual, earlier, job))?;
+        let data = run.go(|job| self.data.with_features(self.side, table.table()?, textual, earlier, job))?;
         Ok(PyInteractions(Arc::new(data)))
     }
 }
@@ -158,8 +139,8 @@ impl PyInteractions {
         Ok(py.detach(|| self.0.to_bytes())?)
     }
 
-    fn plus(&self, py: Python, run: Run, other: &Self) -> PyResult<Self> {
-        Ok(Self(Arc::new(run.go(py, |job| self.0.plus(&other.0, job))?.0)))
+    fn plus(&self, run: Run, other: &Self) -> PyResult<Self> {
+        Ok(Self(Arc::new(run.go(|job| self.0.plus(&other.0, job))?.0)))
     }
 
     #[getter]
@@ -189,24 +170,13 @@ pub struct PyRecommender(pub Arc<Recommender>);
 #[pymethods]
 impl PyRecommender {
     #[new]
-    fn fit(
-        py: Python,
-        run: Run,
-        settings: &PySettings,
-        columns: EventColumns,
-        data: &PyInteractions,
-    ) -> PyResult<Self> {
-        Ok(Self(Arc::new(
-            run.go(py, |job| Recommender::fit(settings.recommender()?, columns, data.0.clone(), job))?,
-        )))
+    fn fit(run: Run, settings: &PySettings, columns: EventColumns, data: &PyInteractions) -> PyResult<Self> {
+        let model = run.go(|job| Recommender::fit(settings.recommender()?, columns, data.0.clone(), job))?;
+        Ok(Self(Arc::new(model)))
     }
 
-    fn extended(&self, py: Python, run: Run, new: &PyInteractions) -> PyResult<Self> {
-        Ok(Self(Arc::new(run.go(py, |job| self.0.extended(&new.0, job))?)))
-    }
-
-    fn check_settings(&self, now: &PySettings) -> PyResult<()> {
-        Ok(self.0.description().check_unchanged(now.description())?)
+    fn extended(&self, run: Run, new: &PyInteractions) -> PyResult<Self> {
+        Ok(Self(Arc::new(run.go(|job| self.0.extended(&new.0, job))?)))
     }
 
     fn members(&self) -> Vec<Self> {
@@ -218,12 +188,12 @@ impl PyRecommender {
         PyInteractions(self.0.data.clone())
     }
 
-    fn columns<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+    fn columns(&self, py: Python) -> PyResult<Py<PyAny>> {
         to_python(py, &self.0.columns)
     }
 
     /// What the fit chose. With dates, the half-life is in seconds.
-    fn summary<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+    fn summary(&self, py: Python) -> PyResult<Py<PyAny>> {
         let Recommender { data, scaling, scorer, .. } = &*self.0;
         let summary = json!({
             "counts": scaling.counts,
@@ -240,100 +210,80 @@ impl PyRecommender {
         self.0.scorer.as_factor_model().is_some()
     }
 
-    fn recommend(&self, py: Python, run: Run, users: Positions, request: Request) -> PyResult<Ranked> {
+    fn recommend(&self, run: Run, users: Positions, request: Request) -> PyResult<Ranked> {
         let users = users.as_slice()?;
-        run.go(py, |job| self.0.recommend(users, &request, job))
+        run.go(|job| self.0.recommend(users, &request, job))
     }
 
     fn recommend_for(
         &self,
-        py: Python,
         run: Run,
         history: &PyInteractions,
         of_one: bool,
         request: Request,
     ) -> PyResult<Ranked> {
-        run.go(py, |job| self.0.recommend_for(&history.0, of_one, &request, job))
+        run.go(|job| self.0.recommend_for(&history.0, of_one, &request, job))
     }
 
     fn similar_items(
         &self,
-        py: Python,
         run: Run,
         items: Positions,
         request: Request,
         min_users: u32,
     ) -> PyResult<Ranked> {
         let items = items.as_slice()?;
-        run.go(py, |job| self.0.similar_items(items, &request, min_users, job))
+        run.go(|job| self.0.similar_items(items, &request, min_users, job))
     }
 
-    fn similar_users(&self, py: Python, run: Run, users: Positions, n: usize) -> PyResult<Ranked> {
+    fn similar_users(&self, run: Run, users: Positions, n: usize) -> PyResult<Ranked> {
         let users = users.as_slice()?;
-        run.go(py, |job| self.0.similar_users(users, n, job))
+        run.go(|job| self.0.similar_users(users, n, job))
     }
 
-    fn audience(&self, py: Python, run: Run, items: Positions, request: Request) -> PyResult<Ranked> {
+    fn audience(&self, run: Run, items: Positions, request: Request) -> PyResult<Ranked> {
         let items = items.as_slice()?;
-        run.go(py, |job| self.0.audience(items, request.n, request.include_seen, job))
+        run.go(|job| self.0.audience(items, request.n, request.include_seen, job))
     }
 
-    fn explain(&self, py: Python, run: Run, users: Positions, items: Positions) -> PyResult<Ranked> {
+    fn explain(&self, run: Run, users: Positions, items: Positions) -> PyResult<Ranked> {
         let [users, items] = [users.as_slice()?, items.as_slice()?];
-        run.go(py, |job| self.0.explain(users, items, job))
+        run.go(|job| self.0.explain(users, items, job))
     }
 
-    fn top_by_factor(&self, py: Python, run: Run, n: usize) -> PyResult<Ranked> {
-        run.go(py, |job| self.0.top_by_factor(n, job))
+    fn top_by_factor(&self, run: Run, n: usize) -> PyResult<Ranked> {
+        run.go(|job| self.0.top_by_factor(n, job))
     }
 
     /// The scores, and how many rows have an unknown user or item.
-    fn predict<'py>(
-        &self,
-        py: Python<'py>,
-        run: Run,
-        pairs: [Arrow; 2],
-    ) -> PyResult<(Numpy<'py, f32>, usize)> {
-        let scores = run.go(py, |job| self.0.predict(pairs[0].column()?, pairs[1].column()?, job))?;
-        Ok((scores.scores.into_pyarray(py), scores.unknown))
+    fn predict<'py>(&self, run: Run<'py>, pairs: [Arrow; 2]) -> PyResult<(Numpy<'py, f32>, usize)> {
+        let scores = run.go(|job| self.0.predict(pairs[0].column()?, pairs[1].column()?, job))?;
+        Ok((scores.scores.into_pyarray(run.py()), scores.unknown))
     }
 
-    fn check_test_set(
-        &self,
-        py: Python,
-        run: Run,
-        test: &PyInteractions,
-        include_seen: bool,
-    ) -> PyResult<()> {
-        run.go(py, |job| self.0.check_test_set(&test.0, include_seen, job))
+    fn check_test_set(&self, run: Run, test: &PyInteractions, include_seen: bool) -> PyResult<()> {
+        run.go(|job| self.0.check_test_set(&test.0, include_seen, job))
     }
 
-    fn evaluate<'py>(
-        &self,
-        py: Python<'py>,
-        run: Run,
-        test: &PyInteractions,
-        n: usize,
-        include_seen: bool,
-    ) -> PyResult<Bound<'py, PyAny>> {
-        to_python(py, &run.go(py, |job| self.0.evaluate(&test.0, n, include_seen, job))?)
+    fn evaluate(&self, run: Run, test: &PyInteractions, n: usize, include_seen: bool) -> PyResult<Py<PyAny>> {
+        to_python(run.py(), &run.go(|job| self.0.evaluate(&test.0, n, include_seen, job))?)
     }
 
-    fn factors<'py>(&self, py: Python<'py>, run: Run, of: &PyIds) -> PyResult<Bound<'py, PyArray2<f32>>> {
+    fn factors<'py>(&self, run: Run<'py>, of: &PyIds) -> PyResult<Bound<'py, PyArray2<f32>>> {
         let copy = |_: &_| {
             let factors = self.0.factor_model()?.factors()?;
             of.side.pick(&factors.users, &factors.items).to_array()
         };
-        Ok(run.go(py, copy)?.into_pyarray(py))
+        Ok(run.go(copy)?.into_pyarray(run.py()))
     }
 
-    fn posterior<'py>(&self, py: Python<'py>, run: Run) -> PyResult<Bound<'py, PyDict>> {
-        let posterior = self.0.posterior()?;
+    fn posterior<'py>(&self, run: Run<'py>) -> PyResult<Bound<'py, PyDict>> {
+        let (py, posterior) = (run.py(), self.0.posterior()?);
         let arrays = PyDict::new(py);
         for (side, name, level) in
             [(&posterior.users, "theta", "activity"), (&posterior.items, "beta", "popularity")]
         {
-            let [shapes, rates] = run.go(py, |_| Ok([side.shapes.to_array()?, side.rates()?.to_array()?]))?;
+            let [shapes, rates] = run.go(|_| Ok([side.shapes.to_array()?, side.rates()?.to_array()?]))?;
             arrays.set_item(format!("{name}_shape"), shapes.into_pyarray(py))?;
             arrays.set_item(format!("{name}_rate"), rates.into_pyarray(py))?;
             arrays.set_item(format!("{level}_rate"), side.activity_rates.to_pyarray(py))?;
@@ -341,29 +291,22 @@ impl PyRecommender {
         Ok(arrays)
     }
 
-    fn elbo(&self, py: Python, run: Run) -> PyResult<f64> {
-        run.go(py, |job| self.0.elbo(job))
+    fn elbo(&self, run: Run) -> PyResult<f64> {
+        run.go(|job| self.0.elbo(job))
     }
 
-    fn log_likelihood(&self, py: Python, run: Run, data: Option<&PyInteractions>) -> PyResult<f64> {
-        run.go(py, |job| self.0.log_likelihood(data.map(|data| &*data.0), job))
+    fn log_likelihood(&self, run: Run, data: Option<&PyInteractions>) -> PyResult<f64> {
+        run.go(|job| self.0.log_likelihood(data.map(|data| &*data.0), job))
     }
 
     /// The users' activity and the items' popularity in a drawn data set.
-    fn replicate<'py>(&self, py: Python<'py>, run: Run, seeds: [u64; 3]) -> PyResult<[Numpy<'py, u32>; 2]> {
-        let drawn = run.go(py, |job| self.0.replicate(seeds, job))?;
-        Ok([drawn.activity.into_pyarray(py), drawn.popularity.into_pyarray(py)])
+    fn replicate<'py>(&self, run: Run<'py>, seeds: [u64; 3]) -> PyResult<[Numpy<'py, u32>; 2]> {
+        let drawn = run.go(|job| self.0.replicate(seeds, job))?;
+        Ok([drawn.activity, drawn.popularity].map(|counts| counts.into_pyarray(run.py())))
     }
 
-    fn explore(
-        &self,
-        py: Python,
-        run: Run,
-        users: Positions,
-        request: Request,
-        seeds: [u64; 2],
-    ) -> PyResult<Ranked> {
+    fn explore(&self, run: Run, users: Positions, request: Request, seeds: [u64; 2]) -> PyResult<Ranked> {
         let users = users.as_slice()?;
-        run.go(py, |job| self.0.explore(users, &request, seeds, job))
+        run.go(|job| self.0.explore(users, &request, seeds, job))
     }
 }

@@ -1,16 +1,18 @@
 //! Running work with the GIL released, while Ctrl-C and the progress bar are still served.
 
+use numpy::{Element, IntoPyArray};
 use pyo3::exceptions::PyUserWarning;
 use pyo3::prelude::*;
 
+use super::convert::Numpy;
 use crate::error::Result;
 use crate::runtime::{self, Job};
 
 #[derive(FromPyObject)]
-pub struct Run {
-    threads: usize,
-    /// Told of finished steps.
-    report: Option<Py<PyAny>>,
+pub struct Run<'py> {
+    pub threads: usize,
+    /// None, or a function that is told of finished steps.
+    report: Bound<'py, PyAny>,
 }
 
 pub fn warn(py: Python, message: &str) -> PyResult<()> {
@@ -20,34 +22,41 @@ pub fn warn(py: Python, message: &str) -> PyResult<()> {
     py.import("warnings")?.call_method1("warn", (message, category, STACK_LEVEL)).map(drop)
 }
 
-impl Run {
-    /// Runs any signal handlers, and moves the progress bar.
-    pub fn report(&self, py: Python, steps: u64) -> PyResult<()> {
-        py.check_signals()?;
-        self.report.iter().filter(|_| steps > 0).try_for_each(|report| report.call1(py, (steps,)).map(drop))
+/// Runs any signal handlers, and moves the progress bar.
+fn report(function: &Bound<PyAny>, steps: u64) -> PyResult<()> {
+    function.py().check_signals()?;
+    if steps == 0 || function.is_none() { Ok(()) } else { function.call1((steps,)).map(drop) }
+}
+
+impl<'py> Run<'py> {
+    pub fn py(&self) -> Python<'py> {
+        self.report.py()
     }
 
-    pub fn go<T: Send>(&self, py: Python, work: impl FnOnce(&Job) -> Result<T> + Send) -> PyResult<T> {
+    pub fn advance(&self, steps: u64) -> PyResult<()> {
+        report(&self.report, steps)
+    }
+
+    pub fn go<T: Send>(&self, work: impl FnOnce(&Job) -> Result<T> + Send) -> PyResult<T> {
+        let (threads, function) = (self.threads, self.report.as_unbound());
         let job = Job::watched();
         let mut interruption = Ok(());
         let go_on = || {
-            interruption = Python::attach(|py| self.report(py, job.take_progress()));
+            interruption = Python::attach(|py| report(function.bind(py), job.take_progress()));
             interruption.is_ok()
         };
-        let outcome = py.detach(|| runtime::run(self.threads, &job, go_on, work));
+        let outcome = self.py().detach(|| runtime::run(threads, &job, go_on, work));
         interruption?;
         let result = outcome?;
-        self.report(py, job.take_progress())?;
-        job.take_warnings().iter().try_for_each(|message| warn(py, message))?;
+        self.advance(job.take_progress())?;
+        job.take_warnings().iter().try_for_each(|message| warn(self.py(), message))?;
         Ok(result)
     }
 
-    /// Like `go`, but no Python runs on this thread until the work is done.
-    pub fn go_undisturbed<T: Send>(
+    pub fn array<T: Element>(
         &self,
-        py: Python,
-        work: impl FnOnce(&Job) -> Result<T> + Send,
-    ) -> PyResult<T> {
-        Ok(py.detach(|| runtime::run(self.threads, &Job::default(), || true, work))?)
+        work: impl FnOnce(&Job) -> Result<Vec<T>> + Send,
+    ) -> PyResult<Numpy<'py, T>> {
+        Ok(self.go(work)?.into_pyarray(self.py()))
     }
 }

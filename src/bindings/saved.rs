@@ -1,4 +1,4 @@
-//! The model file.
+//! Models of any kind, and their file.
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -7,12 +7,12 @@ use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 
+use super::convert::{from_python, to_python};
 use super::encode::PyEncoder;
 use super::predict::PyPredictor;
 use super::recommend::PyRecommender;
 use super::run::Run;
 use super::settings::PySettings;
-use super::to_python;
 use crate::archive::AtomicFile;
 use crate::model::{Metadata, Model, Saved};
 use crate::predict::Detail;
@@ -40,29 +40,22 @@ impl Write for PythonFile {
     }
 }
 
-#[derive(FromPyObject)]
-pub enum AnyModel<'py> {
-    Predictor(PyRef<'py, PyPredictor>),
-    Encoder(PyRef<'py, PyEncoder>),
-    Recommender(PyRef<'py, PyRecommender>),
-}
-
-impl AnyModel<'_> {
-    fn snapshot(&self, py: Python) -> Model {
-        match self {
-            Self::Predictor(model) => model.snapshot(py),
-            Self::Encoder(model) => Model::Encoder(model.shared.snapshot(py)),
-            Self::Recommender(model) => Model::Recommender(model.0.clone()),
-        }
-    }
-}
+// A snapshot of a model of any kind.
+from_python!(Model, |model| {
+    Ok(if let Ok(predictor) = model.cast::<PyPredictor>() {
+        predictor.get().snapshot(model.py())
+    } else if let Ok(encoder) = model.cast::<PyEncoder>() {
+        Self::Encoder(encoder.get().shared.snapshot(model.py()))
+    } else {
+        Self::Recommender(model.cast::<PyRecommender>()?.get().0.clone())
+    })
+});
 
 fn wrapped(py: Python, model: Model) -> PyResult<Py<PyAny>> {
     match model {
-        Model::Predictor(model) => PyPredictor::single(py, model).into_py_any(py),
-        Model::Average(_) | Model::Chain(_) => PyPredictor::composite(py, model)?.into_py_any(py),
         Model::Encoder(model) => PyEncoder::of(py, model).into_py_any(py),
         Model::Recommender(model) => PyRecommender(model).into_py_any(py),
+        predictor => PyPredictor::of(py, predictor)?.into_py_any(py),
     }
 }
 
@@ -72,11 +65,16 @@ pub fn combine(
     py: Python,
     run: Option<Run>,
     settings: &PySettings,
-    members: Vec<AnyModel>,
+    parts: Vec<Model>,
 ) -> PyResult<Py<PyAny>> {
-    let members = members.iter().map(|member| member.snapshot(py)).collect();
-    let combine = || Model::of_members(settings, members);
-    wrapped(py, if let Some(run) = run { run.go(py, |_| combine())? } else { combine()? })
+    let combine = || Model::of_members(settings, parts);
+    wrapped(py, if let Some(run) = run { run.go(|_| combine())? } else { combine()? })
+}
+
+/// Refuses settings that are not those of the model's fit.
+#[pyfunction]
+pub fn check_settings(model: Model, now: &PySettings) -> PyResult<()> {
+    Ok(model.description().check_unchanged(now.description())?)
 }
 
 #[derive(FromPyObject)]
@@ -91,25 +89,20 @@ pub struct PySaved(Saved);
 #[pymethods]
 impl PySaved {
     #[new]
-    fn new(
-        py: Python,
-        model: AnyModel,
-        metadata: &Bound<PyAny>,
-        members: Vec<PyRef<Self>>,
-    ) -> PyResult<Self> {
+    fn new(model: Model, metadata: &Bound<PyAny>, members: Vec<PyRef<Self>>) -> PyResult<Self> {
         let members = members.iter().map(|member| member.0.metadata.clone()).collect();
         let metadata = Metadata { members, ..pythonize::depythonize(metadata)? };
-        Ok(Self(Saved { model: model.snapshot(py), metadata }))
+        Ok(Self(Saved { model, metadata }))
     }
 
     #[staticmethod]
-    fn read(py: Python, run: Run, location: BytesOrPath) -> PyResult<Self> {
+    fn read(run: Run, location: BytesOrPath) -> PyResult<Self> {
         match location {
             BytesOrPath::Bytes(bytes) => {
                 let bytes = bytes.as_bytes();
-                run.go(py, |job| Saved::read(&bytes, job))
+                run.go(|job| Saved::read(&bytes, job))
             }
-            BytesOrPath::Path(path) => run.go(py, |job| Saved::open(&path, job)),
+            BytesOrPath::Path(path) => run.go(|job| Saved::open(&path, job)),
         }
         .map(Self)
     }
@@ -124,11 +117,11 @@ impl PySaved {
         self.0.model.description().kind
     }
 
-    fn settings<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+    fn settings(&self, py: Python) -> PyResult<Py<PyAny>> {
         to_python(py, &self.0.model.description().values)
     }
 
-    fn metadata<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+    fn metadata(&self, py: Python) -> PyResult<Py<PyAny>> {
         to_python(py, &self.0.metadata)
     }
 

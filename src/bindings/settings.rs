@@ -1,25 +1,18 @@
 //! Keyword arguments, and the names of columns.
 
-use std::collections::HashMap;
-
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyFrozenSet, PySet, PyString};
 
-use super::to_python;
-use crate::data;
+use super::convert::{from_python, to_python};
+use crate::data::Header;
 use crate::model::{ModelSettings, SettingsTree};
 use crate::settings::{Argument, Arguments, Name, written};
 
 /// No setting is nested deeper, and a list may hold itself.
 const MAX_DEPTH: usize = 4;
 
-impl<'py> FromPyObject<'_, 'py> for Name {
-    type Error = PyErr;
-
-    fn extract(name: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
-        name.extract().map(Self::Text).or_else(|_| name.extract().map(Self::Position))
-    }
-}
+from_python!(Name, |name| name.extract().map(Self::Text).or_else(|_| name.extract().map(Self::Position)));
+from_python!(Header, |header| Ok(pythonize::depythonize(&header.getattr("__dict__")?)?));
 
 fn is_a(value: &Bound<PyAny>, module: &str, class: &str) -> PyResult<bool> {
     value.is_instance(&value.py().import(module)?.getattr(class)?)
@@ -53,8 +46,8 @@ fn argument(value: &Bound<PyAny>, depth: usize) -> PyResult<Argument> {
     })
 }
 
-fn arguments(given: &Bound<PyDict>, depth: usize) -> PyResult<Arguments> {
-    let entries = given.iter().map(|(name, value)| Ok((name.extract()?, argument(&value, depth)?)));
+fn arguments(keywords: &Bound<PyDict>, depth: usize) -> PyResult<Arguments> {
+    let entries = keywords.iter().map(|(name, value)| Ok((name.extract()?, argument(&value, depth)?)));
     entries.collect::<PyResult<_>>().map(Arguments)
 }
 
@@ -72,27 +65,25 @@ impl std::ops::Deref for PySettings {
 #[pymethods]
 impl PySettings {
     #[new]
-    fn new(kind: &str, given: &Bound<PyDict>) -> PyResult<Self> {
-        Ok(Self(ModelSettings::read(kind, &arguments(given, 0)?)?.into()))
+    fn new(kind: &str, keywords: &Bound<PyDict>) -> PyResult<Self> {
+        Ok(Self(ModelSettings::read(kind, &arguments(keywords, 0)?)?.into()))
     }
 
     fn with_members(&self, members: Vec<PyRef<Self>>) -> Self {
-        Self(SettingsTree {
-            members: members.iter().map(|member| member.0.clone()).collect(),
-            ..self.0.clone()
-        })
+        let members = members.iter().map(|member| member.0.clone()).collect();
+        Self(SettingsTree { members, ..self.0.clone() })
     }
 
-    fn values<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+    fn values(&self, py: Python) -> PyResult<Py<PyAny>> {
         to_python(py, &self.description().values)
     }
 
-    fn columns<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+    fn columns(&self, py: Python) -> PyResult<Py<PyAny>> {
         to_python(py, &self.0.columns())
     }
 
     /// The further columns that training rows must have, and those that they may have.
-    fn training_names<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+    fn training_names(&self, py: Python) -> PyResult<Py<PyAny>> {
         let encoders = self.0.members.iter().chain([&self.0]).filter_map(|tree| tree.settings.encoder().ok());
         let holdouts = encoders.filter_map(|settings| settings.holdout()?.column().cloned());
         let required = Vec::from_iter(holdouts.chain(self.description().columns.clone()));
@@ -108,41 +99,5 @@ impl PySettings {
 
     fn iterations(&self, is_update: bool) -> Option<usize> {
         self.recommender().ok()?.algorithm.iterations(is_update)
-    }
-}
-
-#[derive(FromPyObject)]
-pub struct PyHeader {
-    features: Vec<String>,
-    label: Option<String>,
-    weight: Option<String>,
-    named: bool,
-    textual: bool,
-    width: Option<usize>,
-    is_open_ended: bool,
-    spellings: HashMap<Name, String>,
-}
-
-impl From<PyHeader> for data::Header {
-    fn from(header: PyHeader) -> Self {
-        let PyHeader { features, label, weight, named, textual, width, is_open_ended, spellings } = header;
-        Self { features, label, weight, unnamed: !named, textual, width, is_open_ended, spellings }
-    }
-}
-
-#[pyclass(frozen, get_all, name = "Inputs")]
-pub struct PyInputs {
-    names: Vec<String>,
-    used: Vec<String>,
-    named: bool,
-    label: Option<String>,
-    weight: Option<String>,
-    width: Option<usize>,
-}
-
-impl From<&data::Inputs> for PyInputs {
-    fn from(inputs: &data::Inputs) -> Self {
-        let data::Inputs { names, used, named, label, weight, width } = inputs.clone();
-        Self { names, used, named, label, weight, width }
     }
 }

@@ -6,11 +6,10 @@ use std::sync::{Arc, Mutex, PoisonError, RwLock};
 use pyo3::prelude::*;
 use pyo3::sync::{MutexExt, RwLockExt};
 
-use super::arrow::GivenBatch;
 use super::run::Run;
 use crate::data::{Batch, Incremental};
 use crate::error::Result;
-use crate::runtime::{Job, lock};
+use crate::runtime::{self, Job, lock};
 
 /// Other threads wait at the gate, so they see the model before or after a whole batch. A signal handler
 /// runs on a thread that is already inside: it passes, and sees the model between two steps.
@@ -62,48 +61,35 @@ impl<T: Clone + Send + Sync> SharedModel<T> {
         self.read(py, Arc::clone)
     }
 
-    /// Makes a change that cannot be interrupted.
-    pub fn change(
-        &self,
-        py: Python,
-        run: &Run,
-        change: impl FnOnce(&mut T, &Job) -> Result<()> + Send,
-    ) -> PyResult<()> {
-        let _guard = ReentrantGuard::new(&self.gate, || self.gate.write_py_attached(py));
-        run.go_undisturbed(py, |job| change(Arc::make_mut(&mut lock(&self.model)), job))
+    /// Makes a change that cannot be interrupted: no Python runs on this thread until it is done.
+    pub fn change(&self, run: &Run, change: impl FnOnce(&mut T, &Job) -> Result<()> + Send) -> PyResult<()> {
+        let _guard = ReentrantGuard::new(&self.gate, || self.gate.write_py_attached(run.py()));
+        let threads = run.threads;
+        let work = |job: &Job| change(Arc::make_mut(&mut lock(&self.model)), job);
+        Ok(run.py().detach(|| runtime::run(threads, &Job::default(), || true, work))?)
     }
 
     /// For a model that no other thread or handler has yet, and that is dropped if this fails.
     pub fn build<R: Send>(
         &self,
-        py: Python,
         run: &Run,
         build: impl FnOnce(&mut T, &Job) -> Result<R> + Send,
     ) -> PyResult<R> {
-        run.go(py, |job| build(Arc::make_mut(&mut lock(&self.model)), job))
+        run.go(|job| build(Arc::make_mut(&mut lock(&self.model)), job))
     }
 }
 
 impl<T: Incremental + Clone + Send + Sync> SharedModel<T> {
     /// [`Incremental::update`], with signal handlers run only between its steps.
-    pub fn update(&self, py: Python, run: &Run, batch: &GivenBatch) -> PyResult<()> {
-        self.update_with(py, run, || batch.checked())
-    }
-
-    pub fn update_with(
-        &self,
-        py: Python,
-        run: &Run,
-        batch: impl FnOnce() -> Result<Batch> + Send,
-    ) -> PyResult<()> {
-        let _guard = ReentrantGuard::new(&self.gate, || self.gate.write_py_attached(py));
-        let before = self.current(py);
-        let input = run.go(py, |job| before.checked(&batch()?, job))?;
+    pub fn update(&self, run: &Run, batch: impl FnOnce() -> Result<Batch> + Send) -> PyResult<()> {
+        let _guard = ReentrantGuard::new(&self.gate, || self.gate.write_py_attached(run.py()));
+        let before = self.current(run.py());
+        let input = run.go(|job| before.checked(&batch()?, job))?;
         let steps = input.table.steps(before.step_rows());
         drop(before);
         for rows in steps {
-            self.change(py, run, |model, job| model.learn_step(&input.slice(rows.clone()), job))?;
-            run.report(py, rows.len() as u64)?;
+            self.change(run, |model, job| model.learn_step(&input.slice(rows.clone()), job))?;
+            run.advance(rows.len() as u64)?;
         }
         Ok(())
     }

@@ -11,7 +11,7 @@ use crate::error::{Result, ensure, invalid, shortened};
 use crate::settings::Name;
 
 /// What is known of training data before its rows are read.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Deserialize)]
 pub struct Header {
     /// Every column that is no label and no weight.
     pub features: Vec<String>,

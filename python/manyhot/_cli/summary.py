@@ -13,7 +13,7 @@ from manyhot._recommend.base import Recommender
 Facts = dict[str, object]
 
 
-def _column(column: _core.ColumnSpec) -> str:
+def _column(column: "_core.ColumnSpec") -> str:
     counted = {"binned": f"{len(column.edges) + 1} bins", "fields": f"{column.fields} fields"}
     return f"{column.name} ({counted.get(column.kind, column.kind)})"
 

@@ -92,7 +92,7 @@ class Encoder(ColumnEstimator[_core.Encoder]):
             if state is None:
                 state, batches = self._blank(source, targets, run, classes)
             else:
-                state.check_settings(self._settings())
+                _core.check_settings(state, self._settings())
                 if state.uses_labels:
                     targets.require_labels(self)
                 batches = targets.batches(locate(state.inputs, source, self))

@@ -147,12 +147,12 @@ class Header:
                 "while a minimum of 1 is required."
             )
         self.label, self.weight = targets.label, targets.weight
-        self.named, self.textual, self.width = source.named, source.textual, source.width
+        self.unnamed, self.textual, self.width = not source.named, source.textual, source.width
         # Whether the first batch may be all that is known of the rows to come.
         self.is_open_ended = is_open_ended
 
 
-def locate(inputs: _core.Inputs, source: Source, model: object) -> list[str]:
+def locate(inputs: "_core.Inputs", source: Source, model: object) -> list[str]:
     """The name in `source` of each column used: by name, or by position where one side has none."""
     has_names = source.named and (inputs.named or all(map(source.find, inputs.used)))
     is_by_name = has_names or source.may_lack(inputs.used)
@@ -175,7 +175,7 @@ def weights_as_in_fit(state: Core | None, source: Source, given: Weights) -> Wei
     return source.find(name) if given is None and name is not None else given
 
 
-def windows(inputs: _core.Inputs, source: Source, model: object) -> Iterator[Window]:
+def windows(inputs: "_core.Inputs", source: Source, model: object) -> Iterator[Window]:
     return source.with_empty_records(inputs.label).windows(locate(inputs, source, model))
 
 

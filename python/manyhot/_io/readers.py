@@ -209,12 +209,13 @@ class SparseText(Reader):
     def tables(self, columns: Sequence[str], keeps_empty_records: bool = False) -> Iterator[pa.Table]:
         lines = 0
         for text in self.blocks():
-            for rows in _core.parse_sparse(self.run, text, self.format == "libffm", lines):
-                lines += rows["lines"]
-                fields = {"field": rows["fields"]} if self.format == "libffm" else {}
-                entries = pa.record_batch(fields | {"index": rows["indices"], "value": rows["values"]})
-                lists = pa.LargeListArray.from_arrays(np.append(0, rows["ends"]), entries.to_struct_array())
-                yield pa.table([pa.array(rows["labels"], from_pandas=True), lists], self.names)
+            pieces = _core.parse_sparse(self.run, text, self.format == "libffm", lines)
+            for labels, ends, (fields, indices, values), count in pieces:
+                lines += count
+                entries = {"field": fields} if self.format == "libffm" else {}
+                structs = pa.record_batch(entries | {"index": indices, "value": values}).to_struct_array()
+                lists = pa.LargeListArray.from_arrays(np.append(0, ends), structs)
+                yield pa.table([pa.array(labels, from_pandas=True), lists], self.names)
 
 
 class Vowpal(Reader):

@@ -94,7 +94,7 @@ class Learner(Predictor):
             center: Rows to compare with. Each part is then its distance from its mean over them, and
                 `(bias)` is their mean score.
         """
-        names = ["(bias)", *self._fitted.term_names()]
+        names = ["(bias)", *self._fitted.layout().terms]
         by_term = self._shares(X, len(names))
         if center is not None:
             usual = self._shares(center, len(names))
@@ -115,12 +115,12 @@ class Learner(Predictor):
     @property
     def history_(self) -> pa.Table:
         """For each epoch of `fit`: its training loss, and its validation loss and AUC if measured."""
-        return pa.Table.from_pylist(self._fitted.history(), _HISTORY)
+        return pa.Table.from_pylist(self._fitted.history().epochs, _HISTORY)
 
     @property
     def best_epoch_(self) -> int | None:
         """The epoch that early stopping kept, from 1; None without validation."""
-        return self._fitted.best_epoch
+        return self._fitted.history().best_epoch
 
     @property
     def rows_seen_(self) -> int:
@@ -144,7 +144,7 @@ class OnlineLearner(Learner):
 
     def _check_unchanged(self, classes: object) -> None:
         """Refuses to go on with other settings or classes than those of the fit."""
-        self._fitted.check_settings(self._settings())
+        _core.check_settings(self._fitted, self._settings())
         if (given := given_classes(classes)) is not None:
             self._fitted.check_classes(given)
 

@@ -1,6 +1,6 @@
 """Anything that gives each row a score: a click model, a regressor, or one made of others."""
 
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -13,8 +13,6 @@ from manyhot._io.inputs import ColumnEstimator, Targets, locate
 from manyhot._io.source import Source, Window, shortened
 from manyhot._io.values import as_row, simplify
 
-Link = Literal["logistic", "squared", "poisson"]
-
 
 class Scored(NamedTuple):
     """Test rows as a model sees them. For clicks the scores are logits, and the labels 0 and 1."""
@@ -22,7 +20,7 @@ class Scored(NamedTuple):
     scores: Array
     labels: Array
     weights: Array
-    link: Link
+    loss: str
 
 
 class Predictor(ColumnEstimator[_core.Predictor]):
@@ -37,7 +35,7 @@ class Predictor(ColumnEstimator[_core.Predictor]):
 
     def _means(self, X: Any) -> Array:
         """Each row's probability of the positive class, or a regressor's prediction."""
-        return _core.means(self._fitted.link, self._scores(X))
+        return _core.means(self._fitted.loss, self._scores(X))
 
     def predict_one(self, row: dict[str, Any]) -> float:
         """For one row, with no frame built: the positive class's probability, or a regressor's prediction."""
@@ -91,7 +89,7 @@ class Predictor(ColumnEstimator[_core.Predictor]):
         scores, labels, weights = map(np.concatenate, zip(*parts, strict=True))
         if not weights.any():
             raise ValueError(f"{source.title} has no rows to evaluate on")
-        return Scored(scores, labels, weights, state.link)
+        return Scored(scores, labels, weights, state.loss)
 
     def predict(self, X: Any) -> Array:
         """Each row's more likely class, or a regressor's prediction."""
@@ -101,7 +99,7 @@ class Predictor(ColumnEstimator[_core.Predictor]):
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Accuracy, or a regressor's R², as scikit-learn expects. `manyhot.evaluate` tells more."""
         scored = self._scored(X, y, sample_weight)
-        if scored.link == "logistic":
+        if scored.loss == "logistic":
             return float(np.average((scored.scores > 0) == scored.labels, weights=scored.weights))
         [(summary, _)] = _core.summarise(quiet(self.threads), scored, None, None)
         return summary["r2"] or 0.0

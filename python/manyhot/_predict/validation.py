@@ -39,7 +39,11 @@ def held_of(validation: Any) -> Held:
 
 
 def held_batches(
-    model: Estimator[_core.Predictor], inputs: _core.Inputs, held: Held, weights: Weights, whole: bool = False
+    model: Estimator[_core.Predictor],
+    inputs: "_core.Inputs",
+    held: Held,
+    weights: Weights,
+    whole: bool = False,
 ) -> Iterator[Batch]:
     source = open_source(held.X, model.threads)
     if held.y is None and inputs.label is None:

@@ -30,7 +30,7 @@ def _flattened(table: pa.Table) -> pa.Table:
     return table
 
 
-def _probes(column: _core.ColumnSpec, cells: Any) -> tuple[Any, Any]:
+def _probes(column: "_core.ColumnSpec", cells: Any) -> tuple[Any, Any]:
     """For each cell: a cell that has the same feature with the value 1, and its name."""
     kind = column.kind
     if kind in ("categorical", "ids and bins", "calendar"):
@@ -89,9 +89,9 @@ def _as_text(names: Any) -> Any:
 
 
 def weight_table(state: _core.Predictor, table: pa.Table, run: Run) -> pa.Table:
-    terms = [[place] for place in range(table.num_columns)] + state.crosses()
+    terms = [[place] for place in range(table.num_columns)] + state.layout().crosses
     parts = []
-    for term, (name, places) in enumerate(zip(state.term_names(), terms, strict=True), start=1):
+    for term, (name, places) in enumerate(zip(state.layout().terms, terms, strict=True), start=1):
         # The pairs within a sparse column are too many to list.
         if len(set(places)) == len(places):
             values, weights = _term(state, table, term, places, silenced(run))

@@ -55,7 +55,7 @@ class Recommender(Estimator[_core.Recommender]):
                 return self._fit(X, self._roles(*names), features)
             state = self._fitted
             settings = self._settings()
-            state.check_settings(settings)
+            _core.check_settings(state, settings)
             roles = roles_of(state).changed(*names)
             new = features.added_to(self._read(X, roles), roles, quiet(self.threads), earlier=state.data)
             if new.rows or any(table is not None for table in features):

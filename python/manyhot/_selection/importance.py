@@ -46,7 +46,7 @@ def importance(
     growth = np.empty((table.num_columns, repeats))
     with model._running("importance", growth.size, "shuffles") as bar:
         run = silenced(bar)
-        scored = Scored(*state.scored(run, batch), state.link)
+        scored = Scored(*state.scored(run, batch), state.loss)
         if not scored.weights.any():
             raise ValueError(f"{source.title} has no rows to evaluate on")
         loss = _core.loss(run, scored)

@@ -53,17 +53,17 @@ def _unscored(source: Source, y: Labels, weights: Weights, run: Run) -> Scored:
 
 def _with_predictions(rows: Scored, predictions: Predictions) -> Scored:
     means = np.asarray(predictions, np.float64)
-    if rows.link == "logistic" and means.shape[1:] == (2,):
+    if rows.loss == "logistic" and means.shape[1:] == (2,):
         means = means[:, 1]
     if means.shape != rows.labels.shape:
         raise ValueError(
             f"the predictions have the shape {means.shape}, and there are {len(rows.labels)} test rows"
         )
-    return rows._replace(scores=_core.scores_of(rows.link, np.ascontiguousarray(means)))
+    return rows._replace(scores=_core.scores_of(rows.loss, np.ascontiguousarray(means)))
 
 
 def _with_negatives_upweighted(rows: Scored, negative_rate: float) -> Scored:
-    if rows.link != "logistic":
+    if rows.loss != "logistic":
         raise TypeError("negative_rate is for click models; a regressor takes sample_weight=")
     factors = np.where(rows.labels == 0, 1 / checks.share("negative_rate", negative_rate), 1)
     return rows._replace(weights=rows.weights * factors)

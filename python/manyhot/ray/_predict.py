@@ -102,9 +102,9 @@ def fit(
     [blank] = cluster.map(_set_up, [(model._unfitted(), data, y, weights)])
     task = ray.put(Task(blank, y, weights, cluster.threads))
     driver = _core.PredictorDriver(blank._fitted, data.end, validation, cluster.workers)
-    share = driver.held_share()
+    share = driver.status.held_share
     checkpoint = Checkpoint(path, driver)
-    if not checkpoint.resume(run) and driver.needs_counts():
+    if not checkpoint.resume(run) and driver.status.needs_counts:
         start = driver.weights(run)
         counts = cluster.map(_count, ((task, shard, share, start) for shard in data.split(cluster.workers)))
         driver.merge_counts(run, list(counts))
@@ -112,15 +112,15 @@ def fit(
     held_share = share if held is None else 1.0
     held_shards = (held or data).split(cluster.workers) if held_share else []
     shared = ray.put(driver.weights(run))
-    while not driver.is_done():
-        rounds = _rounds(model, data, cluster.workers, driver.epochs_done(), driver.starts_alone())
-        shards = rounds[driver.rounds_done()]
-        rows_before = driver.epochs_done() * data.end
+    while not driver.status.is_done:
+        rounds = _rounds(model, data, cluster.workers, driver.status.epochs_done, driver.status.starts_alone)
+        shards = rounds[driver.status.rounds_done]
+        rows_before = driver.status.epochs_done * data.end
         calls = ((task, shard, share, shared, rows_before + shard.start) for shard in shards)
         driver.end_round(run, list(cluster.map(_learn, calls)), shards[-1].end - shards[0].start)
         shared = ray.put(driver.weights(run))
         advance(bar)
-        if driver.rounds_done() == len(rounds):
+        if driver.status.rounds_done == len(rounds):
             losses = cluster.map(_validate, ((task, shard, held_share, shared) for shard in held_shards))
             driver.end_epoch(run, list(losses))
         checkpoint.save()
