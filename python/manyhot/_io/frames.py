@@ -4,15 +4,15 @@ import importlib
 import itertools
 import os
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeGuard
 
 import numpy as np
 import pyarrow as pa
 
-from manyhot._base.types import Array, Frame, Integers, SparseMatrix, TableLike, Values
+from manyhot._base.types import Array, Frame, Integers, SparseMatrix, TableLike
 from manyhot._io.files import Files
-from manyhot._io.source import MARKS, Columns, Source, Stream, without_index
+from manyhot._io.source import MARKS, ColumnAt, Columns, Source, Stream, without_index
 from manyhot._io.values import FEATURES, take_rows, to_column
 
 
@@ -67,7 +67,7 @@ def open_source(data: Any, threads: int | None = None) -> Source:
     return _from_array(data)
 
 
-def _holds_structs(values: Any) -> bool:
+def _holds_structs(values: Iterable[object]) -> bool:
     if isinstance(values, pa.Array | pa.ChunkedArray):
         return pa.types.is_struct(values.type)
     if isinstance(values, np.ndarray) and values.dtype != object:
@@ -76,7 +76,7 @@ def _holds_structs(values: Any) -> bool:
     return isinstance(next(present, None), dict)
 
 
-def _from_columns(names: list[str], rows: int, get: Callable[[int], Values], nest: list[bool]) -> Source:
+def _from_columns(names: list[str], rows: int, get: ColumnAt, nest: list[bool]) -> Source:
     """Structs are converted at once, since their fields are columns too. `nest` tells where they may be."""
     places = itertools.compress(range(len(names)), nest)
     structs = {at: to_column(names[at], get(at)) for at in places if _holds_structs(get(at))}
@@ -103,7 +103,7 @@ def in_memory(source: Source) -> Source:
     return held
 
 
-def _from_mapping(data: Mapping[str, Any]) -> Source:
+def _from_mapping(data: Mapping[str, Sequence[object] | Array]) -> Source:
     names, columns = list(map(str, data)), list(data.values())
     for name, column in zip(names, columns, strict=True):
         if isinstance(column, str | bytes) or not hasattr(column, "__len__"):
@@ -140,10 +140,10 @@ def kind_of(data: object) -> str:
     return "numpy" if is_rows or is_array else "pyarrow"
 
 
-def frame(kind: str, names: Sequence[str], columns: Sequence[Array], like: Any) -> Frame:
+def frame(kind: str, names: Sequence[str], columns: Sequence[Array], like: object) -> Frame:
     named = dict(zip(names, columns, strict=True))
     if kind == "pandas":
-        index = like.index if kind_of(like) == kind else None
+        index = getattr(like, "index", None) if kind_of(like) == kind else None
         return importlib.import_module(kind).DataFrame(named, index=index, copy=False)
     if kind == "polars":
         return importlib.import_module(kind).DataFrame(named)

@@ -19,7 +19,7 @@ from manyhot._base.types import Array
 from manyhot._io.source import Source, matching, without_index
 from manyhot._io.values import FEATURES
 
-# The suffixes of each format. Any other is taken for CSV.
+# The suffixes of each format. All others are taken for CSV.
 FORMATS = {
     "csv": (),
     "parquet": (".parquet", ".pq"),
@@ -263,7 +263,7 @@ class JsonLines(Reader):
 
     def tables(self, columns: Sequence[str], keeps_empty_records: bool = False) -> Iterator[pa.Table]:
         types = {name: self._types[name] for name in columns if name in self._types}
-        # Any key will do to count the rows.
+        # One key is needed to count the rows.
         for batch in self._query("from lines", types or {self.names[0]: "JSON"}, records="true"):
             found = dict(zip(types, batch.columns, strict=False))
             yield pa.table({name: found.get(name, pa.nulls(len(batch))) for name in columns})

@@ -1,17 +1,17 @@
-"""Any input as named columns that arrive a window of rows at a time, and which of its text is numbers."""
+"""An input as named columns that arrive a window of rows at a time, and which of its text is numbers."""
 
 import contextlib
 import enum
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import pyarrow as pa
 
 from manyhot import _core
 from manyhot._base.checks import is_name
 from manyhot._base.running import Run, quiet
-from manyhot._base.types import Column, Name, Values
+from manyhot._base.types import Array, Column, Name
 from manyhot._io import compute as pc
 from manyhot._io.values import is_list, plain, to_column, usable
 
@@ -19,6 +19,7 @@ from manyhot._io.values import is_list, plain, to_column, usable
 WINDOW = 1 << 18
 MAX_COLUMNS = 100_000
 Types = Iterable[pa.Field]
+ColumnAt = Callable[[int], Sequence[object] | Array]
 # The keys of a schema's metadata that name the columns of weights and of tags.
 MARKS = (b"manyhot:weight", b"manyhot:tag")
 # What stands for a missing number, in small letters.
@@ -166,7 +167,7 @@ class Source:
 class Columns(Source):
     """Columns in memory, each converted only if it is used."""
 
-    def __init__(self, names: Sequence[str], rows: int, column: Callable[[int], Values], types: Types = ()):
+    def __init__(self, names: Sequence[str], rows: int, column: ColumnAt, types: Types = ()):
         super().__init__(names, types)
         self.rows = rows
         self._column = column
@@ -181,7 +182,7 @@ class Columns(Source):
         for name in filter(self._places.__contains__, columns):
             # A column that cannot be read may never be asked for.
             with contextlib.suppress(ValueError, TypeError):
-                values: Any = self._column(self._places[name])
+                values = self._column(self._places[name])
                 cells[name] = to_column(name, getattr(values, "iloc", values)[:count])
         return pa.table(cells)
 

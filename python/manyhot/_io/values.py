@@ -5,13 +5,13 @@ import datetime
 import decimal
 import sys
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from manyhot._base.types import Array, Column, Integers
+from manyhot._base.types import Array, Column, Integers, Row
 from manyhot._io import compute as pc
 
 # The one column of a sparse matrix, or of a libsvm or libffm file.
@@ -57,7 +57,7 @@ def simplify(name: str, value: object) -> object:
     )
 
 
-def as_row(row: Any) -> dict[str, object]:
+def as_row(row: Row) -> dict[str, object]:
     if hasattr(row, "_asdict"):
         return row._asdict()
     if hasattr(row, "columns") or not hasattr(row, "keys"):
@@ -85,7 +85,7 @@ def _as_text(name: str, value: object) -> object:
     return _as_text(name, simplify(name, value))
 
 
-def _from_objects(name: str, values: Any) -> Column:
+def _from_objects(name: str, values: Iterable[object]) -> Column:
     with contextlib.suppress(pa.ArrowException, OverflowError, TypeError):
         array = pa.array(values, from_pandas=True)
         # Arrow cuts objects down to microseconds, or to dates if the first is one.
@@ -102,7 +102,7 @@ def _from_objects(name: str, values: Any) -> Column:
 
 
 def to_column(name: str, values: Any) -> pa.ChunkedArray:
-    """Any one-dimensional sequence as an Arrow column, with no copy where its memory allows."""
+    """A one-dimensional sequence as an Arrow column, with no copy where its memory allows."""
     if type(values).__module__.startswith("pandas"):
         # By position, whatever the index.
         values = values.array if hasattr(values, "array") else values
