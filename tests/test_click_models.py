@@ -288,3 +288,13 @@ def test_metrics_equal_scikit_learns():
 def test_partial_fit_refuses_changed_settings():
     with pytest.raises(ValueError, match="bits changed"):
         fit(fit(mh.FTRL()).set_params(bits=10), method="partial_fit")
+
+
+def test_each_member_of_an_average_is_validated_on_a_stream():
+    held = click_log(300, seed=1)
+    average = mh.Average([mh.FM(epochs=2), mh.FFM(epochs=2)])
+    wanted = [member.history_ for member in average.fit(LOG, "click", validation=held).models_]
+    for validation in (held.to_reader(), (held.to_reader(), "click")):
+        assert [
+            member.history_ for member in average.fit(LOG, "click", validation=validation).models_
+        ] == wanted

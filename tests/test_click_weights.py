@@ -200,3 +200,10 @@ def test_a_regressor_on_long_input_that_starts_at_zero(is_stream, tmp_path):
     )
     assert model.score(log) > 0.05
     assert model.rows_seen_ == MANY
+
+
+def test_a_regressor_shuffles_labels_that_are_sorted_within_each_file():
+    rng = np.random.default_rng(0)
+    log = {"shop": rng.integers(0, 5, 6000), "spent": np.sort(rng.normal(size=(3, 2000))).ravel()}
+    found, wanted = (mh.FTRLRegressor(bits=8, shuffle=shuffle).fit(log, "spent") for shuffle in (False, True))
+    same(found.predict(log), wanted.predict(log))

@@ -17,12 +17,12 @@ from manyhot._io.frames import in_memory, open_source
 from manyhot._io.inputs import Targets, given_classes, locate
 from manyhot._io.source import Source
 from manyhot._predict.average import Average
-from manyhot._predict.base import Learner, OnlineLearner
-from manyhot._predict.scorer import Scorer
+from manyhot._predict.base import OnlinePredictor, SinglePredictor
+from manyhot._predict.classifier import Classifier
 from manyhot._predict.validation import choice_of, held_batches, held_of
 
 
-class Chain(Composite[_core.Predictor, Any], Scorer, kind="Chain"):
+class Chain(Composite[_core.Predictor, Any], Classifier, kind="Chain"):
     """Encoders whose outputs join the columns of a model: one `fit`, one file, and one thing to serve.
 
     In training each encoder holds labels out as in its `fit_transform`. The model bins their outputs, unless
@@ -49,7 +49,7 @@ class Chain(Composite[_core.Predictor, Any], Scorer, kind="Chain"):
     def __init__(
         self,
         encoders: Sequence[Encoder],
-        model: Learner | Average,
+        model: SinglePredictor | Average,
         *,
         drop: Names | None = None,
         seed: int = 0,
@@ -67,12 +67,12 @@ class Chain(Composite[_core.Predictor, Any], Scorer, kind="Chain"):
         encoders = self.encoders if isinstance(self.encoders, Sequence) else []
         if not encoders or not all(isinstance(encoder, Encoder) for encoder in encoders):
             raise TypeError(f"encoders must be a list of one or more encoders, not {self.encoders!r}")
-        if not isinstance(self.model, Learner | Average):
+        if not isinstance(self.model, SinglePredictor | Average):
             raise TypeError(f"model must be a click model, an Average or a regressor, not {self.model!r}")
         return super()._settings()
 
     def _regresses(self) -> bool:
-        return isinstance(self.model, Learner) and self.model._regresses()
+        return isinstance(self.model, SinglePredictor) and self.model._regresses()
 
     @property
     def _fitted(self) -> _core.Predictor:
@@ -117,7 +117,7 @@ class Chain(Composite[_core.Predictor, Any], Scorer, kind="Chain"):
         Rows that a history knows for a retry are skipped. One that comes too late for its features
         teaches only the encoders.
         """
-        if not isinstance(self.model, OnlineLearner):
+        if not isinstance(self.model, OnlinePredictor):
             raise AttributeError(f"{self.model!r} has no partial_fit; its encoders_ each have their own")
         return self._learn_more
 
@@ -155,7 +155,7 @@ class Chain(Composite[_core.Predictor, Any], Scorer, kind="Chain"):
         return list(self._members()[:-1])
 
     @property
-    def model_(self) -> Learner | Average:
+    def model_(self) -> SinglePredictor | Average:
         """The fitted model."""
         return self._members()[-1]
 

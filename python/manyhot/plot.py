@@ -18,12 +18,12 @@ from manyhot._base.types import Floats, Labels, TableLike
 from manyhot._io.frames import open_source
 from manyhot._io.inputs import windows
 from manyhot._io.values import take_rows
-from manyhot._predict.base import Learner
+from manyhot._predict.base import SinglePredictor
+from manyhot._predict.classifier import Classifier
 from manyhot._predict.effects import BlockModel
 from manyhot._predict.machines import FFM
 from manyhot._predict.predictor import Predictor, Scored
 from manyhot._predict.regressors import FFMRegressor
-from manyhot._predict.scorer import Scorer
 from manyhot._recommend.base import Recommender
 from manyhot._recommend.hpf import HPF
 from manyhot._selection.drift import drift as measure_drift
@@ -64,9 +64,9 @@ def _axes(ax: Axes | None, title: str, x: str, y: str) -> Axes:
     return ax
 
 
-def learning_curve(model: Learner | HPF, ax: Axes | None = None) -> Axes:
+def learning_curve(model: SinglePredictor | HPF, ax: Axes | None = None) -> Axes:
     """A click model's or a regressor's loss by epoch, or HPF's held-out log-likelihood by iteration."""
-    _expect(model, Learner | HPF, "FTRL, FM, FFM and HPF")
+    _expect(model, SinglePredictor | HPF, "FTRL, FM, FFM and HPF")
     history = model.history_.to_pydict()
     if isinstance(model, HPF):
         ax = _axes(ax, "Learning curve", "iteration", "held-out log-likelihood")
@@ -82,9 +82,9 @@ def learning_curve(model: Learner | HPF, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def _scored(model: Scorer, test: TableLike, y: Labels) -> Scored:
+def _scored(model: Classifier, test: TableLike, y: Labels) -> Scored:
     """The test rows, all with the same weight."""
-    if not isinstance(model, Scorer) or model._regresses():
+    if not isinstance(model, Classifier) or model._regresses():
         raise TypeError(f"this plot is for click models, not {model!r}")
     scored = model._scored(test, y)
     return scored._replace(weights=np.ones_like(scored.weights))
@@ -97,7 +97,7 @@ def _by_probability(scored: Scored) -> tuple[Floats, Floats]:
 
 
 def calibration(
-    model: Scorer, test: TableLike, y: Labels = None, bins: int = 10, ax: Axes | None = None
+    model: Classifier, test: TableLike, y: Labels = None, bins: int = 10, ax: Axes | None = None
 ) -> Axes:
     """The real rate against the predicted one, in bins of about equal size."""
     scores, labels = _by_probability(_scored(model, test, y))
@@ -118,7 +118,7 @@ def calibration(
     return ax
 
 
-def roc(model: Scorer, test: TableLike, y: Labels = None, ax: Axes | None = None) -> Axes:
+def roc(model: Classifier, test: TableLike, y: Labels = None, ax: Axes | None = None) -> Axes:
     """The share of positives found against the share of negatives taken for positives."""
     scored = _scored(model, test, y)
     area = summarise(quiet(model.threads), scored)[0]["auc"]

@@ -40,7 +40,7 @@ mod _core {
         encode::{PyEncoder, PyFoldCounts, distinct_times},
         formats::{PyCsvReader, parse_sparse, parse_vowpal, sniff_csv, survey_vowpal},
         metrics::{binary_labels, loss, means, metric_of, probabilities, scores_of, summarise},
-        predict::{PyFit, PyPredictor, are_sorted},
+        predict::{PyFit, PyPredictor, are_sorted, refuses_negative_labels},
         recommend::{PyIds, PyInteractions, PyInteractionsBuilder, PyRecommender},
         saved::{PyAtomicFile, PySaved, check_settings, checksum, combine},
         settings::PySettings,

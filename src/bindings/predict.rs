@@ -15,6 +15,7 @@ use super::settings::PySettings;
 use super::shared::SharedModel;
 use crate::data::{Classes, Header, TableView};
 use crate::features::{BLOCK, ColumnSpec};
+use crate::loss::{LabelDomain, Loss};
 use crate::metrics::Scored;
 use crate::model::Model;
 use crate::predict::{Fit, LabelOrder, Origin, Predictor, Setup, SinglePredictor, Validation, ftrl};
@@ -98,9 +99,8 @@ impl PyPredictor {
         orders: Vec<PyReadonlyArray1<u32>>,
     ) -> PyResult<(Self, Numpy<'py, f64>)> {
         let orders = orders.iter().map(PyReadonlyArray1::as_slice).collect::<Result<Vec<_>, _>>()?;
-        let predicted =
+        let (model, probabilities) =
             run.go(|job| ftrl::fit_predict(settings.predictor()?, &header, &rows.checked()?, &orders, job))?;
-        let (model, probabilities) = (predicted.model, predicted.probabilities);
         Ok((Self::of(run.py(), Model::Predictor(model.into()))?, probabilities.into_pyarray(run.py())))
     }
 
@@ -244,6 +244,12 @@ impl PyPredictor {
     fn progressive_loss(&self, py: Python) -> PyResult<Option<f64>> {
         Ok(self.shared()?.read(py, |model| model.progressive.mean()))
     }
+}
+
+/// Whether the loss of that name refuses negative numbers.
+#[pyfunction]
+pub fn refuses_negative_labels(loss: &Bound<PyAny>) -> bool {
+    matches!(loss.extract().map(Loss::labels), Ok(LabelDomain::Numbers { least }) if least >= 0.0)
 }
 
 /// Whether labels are in an order that would mislead. Classes are 0 and 1.

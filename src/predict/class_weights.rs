@@ -50,9 +50,6 @@ impl ClassWeight {
             Argument::Text(word) if word == "balanced" => return Ok(Self::Balanced),
             Argument::Text(_) => return Err(invalid!("class_weight must be {FORMS}, not {}", given.value)),
             Argument::List(pairs) => pairs.iter().map(of_pair).collect(),
-            Argument::Map(map) => {
-                map.0.iter().map(|(label, factor)| entry(&Argument::Text(label.clone()), factor)).collect()
-            }
             _ => Err(given.wrong_type(FORMS)),
         };
         entries.map(Self::ByLabel)

@@ -5,12 +5,11 @@
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::model::SinglePredictor;
-use super::preparation::Setup;
-use super::scorer::Detail;
 pub use super::settings::ClusterStart;
-use super::stopping::{Metric, TrainingHistory, Validation, ValidationMetrics};
-use super::trainer::{RunOptions, Trainer, TrainingRun};
+use super::{
+    Detail, Metric, RunOptions, Setup, SinglePredictor, Trainer, TrainingHistory, TrainingRun, Validation,
+    ValidationMetrics,
+};
 use crate::archive::{Archive, Parts, sound};
 use crate::data::Batch;
 use crate::error::{Result, ensure};

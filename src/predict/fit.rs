@@ -1,10 +1,9 @@
 //! One fit of any kind of model: batches in, epochs, early stopping.
 
-use super::model::SinglePredictor;
-use super::preparation::{Inspection, Origin, Repeats, Setup};
-use super::settings::PredictorSettings;
-use super::stopping::{TrainingHistory, Validation};
-use super::trainer::{RunOptions, TrainingRun};
+use super::preparation::{Inspection, Repeats};
+use super::{
+    Origin, PredictorSettings, RunOptions, Setup, SinglePredictor, TrainingHistory, TrainingRun, Validation,
+};
 use crate::data::{Batch, Column, Header, Inputs, arrays};
 use crate::error::{Result, ensure};
 use crate::loss::MeanLoss;

@@ -39,7 +39,7 @@ pub trait Predictor: Send + Sync {
 }
 
 /// The labels as numbers. Only classes may be missing, which gives NaN.
-pub(super) fn encode_labels(
+pub fn encode_labels(
     loss: Loss,
     classes: Option<&Classes>,
     labels: &Column,

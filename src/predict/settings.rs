@@ -5,11 +5,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::class_weights::ClassWeight;
-use super::objective::Objective;
-use super::scorer::Scorer;
-use super::stopping::Schedule;
-use super::trainer::Trainer;
+use super::{ClassWeight, Objective, Schedule, Scorer, Trainer};
 use crate::archive::Archive;
 use crate::data::{Header, Table};
 use crate::error::{Result, ensure};

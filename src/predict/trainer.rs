@@ -2,10 +2,7 @@
 
 use dyn_clone::DynClone;
 
-use super::objective::Objective;
-use super::sampling::TrainingRows;
-use super::scorer::{Detail, Scorer};
-use super::stopping::{Metric, ValidationMetrics};
+use super::{Detail, Metric, Objective, Scorer, TrainingRows, ValidationMetrics};
 use crate::archive::{Archive, Parts};
 use crate::data::TableView;
 use crate::error::{Error, Result};

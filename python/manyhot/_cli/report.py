@@ -16,10 +16,10 @@ from manyhot._base.running import quiet
 from manyhot._cli.summary import describe, shown
 from manyhot._io.inputs import Targets, locate, windows
 from manyhot._io.source import Source
-from manyhot._predict.base import Learner
+from manyhot._predict.base import SinglePredictor
+from manyhot._predict.classifier import Classifier
 from manyhot._predict.effects import BlockModel
 from manyhot._predict.predictor import Predictor
-from manyhot._predict.scorer import Scorer
 from manyhot._recommend.base import Recommender
 from manyhot._recommend.ranking import top_by_factor
 from manyhot._selection.metrics import Metrics
@@ -58,11 +58,11 @@ def _picture(draw: Drawing) -> str:
 def _drawings(
     model: Predictor | Recommender, test: Source, y: str | None, metrics: Metrics
 ) -> Iterator[Drawing]:
-    if isinstance(model, Learner | HPF) and model.history_.num_rows > 1:
+    if isinstance(model, SinglePredictor | HPF) and model.history_.num_rows > 1:
         yield functools.partial(plot.learning_curve, model)
     if isinstance(model, Recommender):
         yield functools.partial(plot.precision_by_activity, model, test, metrics["n"])
-    elif isinstance(model, Scorer):
+    elif isinstance(model, Classifier):
         yield functools.partial(plot.calibration, model, test, y)
         if metrics.get("auc") is not None:
             yield functools.partial(plot.roc, model, test, y)
@@ -89,7 +89,7 @@ def _strongest(model: Predictor | Recommender, test: Source) -> str:
         popular = model.items_[np.argsort(-model._fitted.data.items.degrees().astype(int))[:_TOP]].tolist()
         alike = ((item, model.similar_items([item], 5)["similar"].to_pylist()) for item in popular)
         return _table("The most popular items", ["item", "similar items"], alike)
-    if not isinstance(model, Learner):
+    if not isinstance(model, SinglePredictor):
         return ""
     if isinstance(model, BlockModel):
         return _listed("The strongest blocks", model.blocks_)
@@ -120,7 +120,7 @@ def _diagnosis(
         found = importance(model, sample, targets.label, sample_weight=targets.weight)
         yield _listed("Importance", found)
         yield _picture(functools.partial(plot.importance, found))
-        if isinstance(getattr(model, "model_", model), Learner):
+        if isinstance(getattr(model, "model_", model), SinglePredictor):
             highest = int(np.argmax(model._scores(sample)))
             yield _picture(functools.partial(plot.explanation, model, sample, row=highest))
     if before is not None:

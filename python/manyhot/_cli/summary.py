@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from manyhot import _core
 from manyhot._cli.models import Model
 from manyhot._encode.base import Encoder
-from manyhot._predict.base import Learner
+from manyhot._predict.base import SinglePredictor
+from manyhot._predict.classifier import Classifier
 from manyhot._predict.effects import BlockModel
-from manyhot._predict.scorer import Scorer
 from manyhot._recommend.base import Recommender
 
 Facts = dict[str, object]
@@ -34,9 +34,9 @@ def describe(model: Model) -> Facts:
         facts |= {
             "label": model._fitted.inputs.label,
             "weight": model._fitted.inputs.weight,
-            "classes": model.classes_.tolist() if isinstance(model, Scorer) else None,
+            "classes": model.classes_.tolist() if isinstance(model, Classifier) else None,
         }
-    if isinstance(model, Learner):
+    if isinstance(model, SinglePredictor):
         history = model.history_.to_pylist()
         kept = history[(model.best_epoch_ or 0) - 1] if history else {}
         facts["columns"] = list(map(_column, model._fitted.columns()))

@@ -22,7 +22,7 @@ from manyhot._cli.output import check_target
 from manyhot._cli.reading import Reading, reads_files
 from manyhot._cli.summary import as_lines, describe
 from manyhot._io.files import Files
-from manyhot._predict.base import Learner
+from manyhot._predict.base import SinglePredictor
 from manyhot._predict.regressors import Regressor
 from manyhot._recommend.base import Recommender
 
@@ -59,7 +59,7 @@ _finishing = stacked(
 
 
 def _fit(
-    kind: type[Learner | Recommender],
+    kind: type[SinglePredictor | Recommender],
     reading: Reading,
     files: Files,
     roles: Mapping[str, Any],
@@ -85,7 +85,7 @@ def _fit(
     else:
         model.fit(files, **roles, **given(item_features=item_features, user_features=user_features))
     model._flags = reading.options or None
-    if isinstance(model, Learner):
+    if isinstance(model, SinglePredictor):
         model.save(out, compact=compact)
     else:
         model.save(out)
@@ -93,7 +93,7 @@ def _fit(
 
 
 def _register(
-    kind: type[Learner | Recommender], command: Command, example: str, documented: list[type]
+    kind: type[SinglePredictor | Recommender], command: Command, example: str, documented: list[type]
 ) -> None:
     name = kind.__name__.lower()
     summary = (kind.__doc__ or "").splitlines()[0].replace("`", "")
@@ -101,7 +101,7 @@ def _register(
     train.command(name, help=f"{summary}\n\n\b\nmanyhot train {name} {example} --out model.mh")(command)
 
 
-def _click_command(kind: type[Learner]) -> None:
+def _click_command(kind: type[SinglePredictor]) -> None:
     @click.option("--label", help="The label's column. libffm, libsvm and Vowpal Wabbit files need none.")
     @list_option("--drop", "Columns that are no features.")
     @click.option("--weight", help="The column of row weights.")

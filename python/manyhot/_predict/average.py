@@ -4,13 +4,14 @@ from typing import Any, Self
 
 from manyhot import _core
 from manyhot._base.ensemble import Ensemble
-from manyhot._base.types import Labels
+from manyhot._base.types import Labels, TableLike, Weights
 from manyhot._io.frames import reusable
 from manyhot._io.source import Source
-from manyhot._predict.scorer import Scorer
+from manyhot._predict.classifier import Classifier
+from manyhot._predict.validation import ValidationData, choice_of, held_of
 
 
-class Average(Ensemble[_core.Predictor, Any], Scorer, kind="Average"):
+class Average(Ensemble[_core.Predictor, Any], Classifier, kind="Average"):
     """The weighted mean of several click models' logits.
 
     Models that are already fitted can be used at once; `fit` trains a copy of each.
@@ -21,7 +22,7 @@ class Average(Ensemble[_core.Predictor, Any], Scorer, kind="Average"):
         seed: Added to each model's own seed by `fit`.
     """
 
-    _member_kind = Scorer
+    _member_kind = Classifier
     _member_words = "click models"
 
     def _settings(self) -> _core.Settings:
@@ -35,14 +36,22 @@ class Average(Ensemble[_core.Predictor, Any], Scorer, kind="Average"):
         # Built for each call, since a member may have learned more.
         return self._combined([model._fitted for model in self._members()])
 
-    def _state_after(self, source: Source, y: Labels, weights: Labels) -> _core.Predictor:
+    def _state_after(self, source: Source, y: Labels, weights: Weights) -> _core.Predictor:
         return self._combined([model._state_after(source, y, weights) for model in self._members()])
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, validation: Any = "auto") -> Self:
+    def fit(
+        self,
+        X: TableLike,
+        y: Labels = None,
+        sample_weight: Weights = None,
+        validation: ValidationData = "auto",
+    ) -> Self:
         """Fits a copy of each model, with the arguments of their own `fit`."""
         settings = self._settings()
         X = reusable(X)
-        validation = reusable(validation)
+        if choice_of(validation) == "given":
+            held = held_of(validation)
+            validation = held._replace(X=reusable(held.X))
         return self._made_of(
             [model.fit(X, y, sample_weight, validation) for model in self._fresh_members()], settings
         )

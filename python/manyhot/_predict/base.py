@@ -2,21 +2,21 @@
 
 import itertools
 from collections.abc import Iterator
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 import numpy as np
 import pyarrow as pa
 
 from manyhot import _core
 from manyhot._base.running import Run, silenced
-from manyhot._base.types import Array
+from manyhot._base.types import Array, Labels, TableLike, Values, Weights
 from manyhot._io.frames import open_source
 from manyhot._io.inputs import Batch, Header, Targets, given_classes, locate, weights_as_in_fit, windows
 from manyhot._io.source import Source, Stream, Window
 from manyhot._predict.classes import ClassWeight, as_pairs, from_pairs, later_classes
+from manyhot._predict.classifier import Classifier
 from manyhot._predict.predictor import Predictor
-from manyhot._predict.scorer import Scorer
-from manyhot._predict.validation import choice_of, held_batches, held_of
+from manyhot._predict.validation import ValidationData, choice_of, held_batches, held_of
 
 _HISTORY = pa.schema(
     {"epoch": pa.int64()} | dict.fromkeys(["train_loss", "validation_loss", "validation_auc"], pa.float64())
@@ -29,7 +29,7 @@ def _origin_of(source: Source) -> Literal["table", "files", "stream"]:
     return "files" if source.rows is None else "table"
 
 
-class Learner(Predictor):
+class SinglePredictor(Predictor):
     """The methods of every single click model and regressor."""
 
     def _header(
@@ -42,7 +42,13 @@ class Learner(Predictor):
     def _later_classes(self, source: Source, targets: Targets, first: Batch, header: Header) -> Window | None:
         return None if self._regresses() else later_classes(source, targets, first, header.features[0])
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, validation: Any = "auto") -> Self:
+    def fit(
+        self,
+        X: TableLike,
+        y: Labels = None,
+        sample_weight: Weights = None,
+        validation: ValidationData = "auto",
+    ) -> Self:
         """Learns from scratch.
 
         Args:
@@ -81,7 +87,7 @@ class Learner(Predictor):
                 fit.validate_on(run, batch)
             return self._swap_in(fit.finish(run))
 
-    def explain(self, X: Any, *, center: Any = None) -> pa.Table:
+    def explain(self, X: TableLike, *, center: TableLike | None = None) -> pa.Table:
         """Each row's score split into parts that sum to `decision_function`.
 
         There is a column `(bias)`, one for each feature column, and one like `a+b` for each cross and
@@ -105,7 +111,7 @@ class Learner(Predictor):
             by_term[0] += means.sum()
         return pa.table(list(by_term), names)
 
-    def _shares(self, X: Any, terms: int) -> Array:
+    def _shares(self, X: TableLike, terms: int) -> Array:
         state = self._fitted
         source = open_source(X, self.threads)
         with self._running("explain", source.rows) as run:
@@ -128,11 +134,11 @@ class Learner(Predictor):
         return self._fitted.rows_seen
 
 
-class OnlineLearner(Learner):
+class OnlinePredictor(SinglePredictor):
     """One that can learn more rows."""
 
     def _blank(
-        self, source: Source, targets: Targets, run: Run, classes: Any = None
+        self, source: Source, targets: Targets, run: Run, classes: Values | None = None
     ) -> tuple[_core.Predictor, Iterator[Batch]]:
         """A model that has learned nothing, set up from the first batch; and all the batches."""
         settings = self._settings()
@@ -148,7 +154,9 @@ class OnlineLearner(Learner):
         if (given := given_classes(classes)) is not None:
             self._fitted.check_classes(given)
 
-    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None, classes: Any = None) -> Self:
+    def partial_fit(
+        self, X: TableLike, y: Labels = None, sample_weight: Weights = None, classes: Values | None = None
+    ) -> Self:
         """Learns more rows in one pass, in place, new values included.
 
         A table, or each window of a stream, is checked before it is learned. If the call is stopped,
@@ -170,7 +178,7 @@ class OnlineLearner(Learner):
         return self
 
 
-class ClickModel(Learner, Scorer):
+class ClickModel(SinglePredictor, Classifier):
     """A single click model."""
 
     class_weight: ClassWeight
@@ -183,5 +191,5 @@ class ClickModel(Learner, Scorer):
         return super()._opened(saved).set_params(class_weight=from_pairs(saved.settings()["class_weight"]))
 
 
-class OnlineModel(OnlineLearner, ClickModel):
+class OnlineModel(OnlinePredictor, ClickModel):
     """A click model that can learn more rows."""

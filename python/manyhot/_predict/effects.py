@@ -2,14 +2,13 @@
 
 import secrets
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from manyhot import _core
 from manyhot._base import checks
-from manyhot._base.types import Array, Name
+from manyhot._base.types import Array, Name, TableLike
 from manyhot._io.frames import open_source
 from manyhot._io.inputs import windows
 from manyhot._predict.base import ClickModel, OnlineModel
@@ -79,7 +78,7 @@ class Effects(BlockModel, OnlineModel, kind="Effects"):
         'a+b'
     """
 
-    def predict_interval(self, X: Any, level: float = 0.9) -> Array:
+    def predict_interval(self, X: TableLike, level: float = 0.9) -> Array:
         """For each row, two probabilities between which its true one lies with the chance `level`."""
         state = self._fitted
         level = checks.share("level", level)
@@ -88,7 +87,7 @@ class Effects(BlockModel, OnlineModel, kind="Effects"):
             parts = [state.intervals(run, window, level) for window in windows(state.inputs, source, self)]
         return _positive(parts).reshape(-1, 2)
 
-    def explore(self, X: Any, *, seed: int | None = None) -> Array:
+    def explore(self, X: TableLike, *, seed: int | None = None) -> Array:
         """Each row's probability under one draw from the posterior (Thompson sampling).
 
         Rank candidates by it, and those that the model knows little about get their chance. Each call

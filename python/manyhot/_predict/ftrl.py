@@ -2,14 +2,13 @@
 
 import itertools
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from manyhot import _core
 from manyhot._base import checks
-from manyhot._base.types import Array, Name
+from manyhot._base.types import Array, Labels, Name, Names, TableLike, Weights
 from manyhot._io import compute as pc
 from manyhot._io.frames import open_source
 from manyhot._io.inputs import Targets, locate
@@ -98,7 +97,11 @@ class FTRL(OnlineModel, kind="FTRL"):
         self.progress = progress
 
     def fit_predict(
-        self, X: Any, y: Any = None, sort_by: Name | Sequence[Any] | None = None, sample_weight: Any = None
+        self,
+        X: TableLike,
+        y: Labels = None,
+        sort_by: Names | Sequence[Names] | None = None,
+        sample_weight: Weights = None,
     ) -> Array:
         """The Batch model: one pass over labelled and unlabelled rows together, in a sorted order.
 
@@ -131,7 +134,7 @@ class FTRL(OnlineModel, kind="FTRL"):
         self._swap_in(state)
         return probabilities
 
-    def weights(self, X: Any) -> pa.Table:
+    def weights(self, X: TableLike) -> pa.Table:
         """The weight of each value that occurs in `X`, as a table of `column`, `value` and `weight`.
 
         Hashing forgets the values, so `X` supplies them. They come back as text, largest weight first.

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from manyhot import _core
 from manyhot._base.running import quiet
-from manyhot._base.types import Array, Labels, PathLike
+from manyhot._base.types import Array, Labels, PathLike, Row, TableLike, Weights
 from manyhot._io.frames import in_memory, open_source
 from manyhot._io.inputs import ColumnEstimator, Targets, locate
 from manyhot._io.source import Source, Window, shortened
@@ -26,23 +26,23 @@ class Scored(NamedTuple):
 class Predictor(ColumnEstimator[_core.Predictor]):
     _takes_sparse = True
 
-    def _scores(self, X: Any) -> Array:
+    def _scores(self, X: TableLike) -> Array:
         state = self._fitted
         source = open_source(X, self.threads)
         with self._running("predict", source.rows) as run:
             parts = [state.scores(run, window) for window in self._windows(source)]
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
-    def _means(self, X: Any) -> Array:
+    def _means(self, X: TableLike) -> Array:
         """Each row's probability of the positive class, or a regressor's prediction."""
         return _core.means(self._fitted.loss, self._scores(X))
 
-    def predict_one(self, row: dict[str, Any]) -> float:
+    def predict_one(self, row: Row) -> float:
         """For one row, with no frame built: the positive class's probability, or a regressor's prediction."""
         # Spelled out, since each Python call would add a tenth to its time.
         return (self._state or self._fitted).predict_one(row if type(row) is dict else as_row(row), simplify)
 
-    def predict_candidates(self, context: dict[str, Any], candidates: Any) -> Array:
+    def predict_candidates(self, context: Row, candidates: TableLike) -> Array:
         """What `predict_one` gives for each of some rows that share a context, whose work is done once.
 
         Args:
@@ -67,11 +67,13 @@ class Predictor(ColumnEstimator[_core.Predictor]):
         ]
         return np.concatenate(parts)
 
-    def _state_after(self, source: Source, y: Labels, weights: Labels) -> _core.Predictor:
+    def _state_after(self, source: Source, y: Labels, weights: Weights) -> _core.Predictor:
         """The model, with copies of any histories that have gone through some rows."""
         return self._fitted
 
-    def _tested_on(self, X: Any, y: Labels, sample_weight: Labels) -> tuple[_core.Predictor, Source, Targets]:
+    def _tested_on(
+        self, X: TableLike, y: Labels, sample_weight: Weights
+    ) -> tuple[_core.Predictor, Source, Targets]:
         """What scores test rows as it would have when they came; and those rows, with their labels."""
         source = open_source(X, self.threads)
         source = in_memory(source) if self._has_history() else source
@@ -80,7 +82,7 @@ class Predictor(ColumnEstimator[_core.Predictor]):
         targets.require_labels(self)
         return self._state_after(source, y, sample_weight), source, targets
 
-    def _scored(self, X: Any, y: Any = None, sample_weight: Any = None) -> Scored:
+    def _scored(self, X: TableLike, y: Labels = None, sample_weight: Weights = None) -> Scored:
         state, source, targets = self._tested_on(X, y, sample_weight)
         with self._running("evaluate", source.rows) as run:
             parts = [
@@ -91,15 +93,15 @@ class Predictor(ColumnEstimator[_core.Predictor]):
             raise ValueError(f"{source.title} has no rows to evaluate on")
         return Scored(scores, labels, weights, state.loss)
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: TableLike) -> Array:
         """Each row's more likely class, or a regressor's prediction."""
         classes = self._classes()
         return self._means(X) if classes is None else classes[(self._scores(X) > 0).astype(np.intp)]
 
-    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+    def score(self, X: TableLike, y: Labels = None, sample_weight: Weights = None) -> float:
         """Accuracy, or a regressor's R², as scikit-learn expects. `manyhot.evaluate` tells more."""
         scored = self._scored(X, y, sample_weight)
-        if scored.loss == "logistic":
+        if not self._regresses():
             return float(np.average((scored.scores > 0) == scored.labels, weights=scored.weights))
         [(summary, _)] = _core.summarise(quiet(self.threads), scored, None, None)
         return summary["r2"] or 0.0
@@ -127,7 +129,7 @@ class Predictor(ColumnEstimator[_core.Predictor]):
         if self._regresses():
             tags.estimator_type = "regressor"
             tags.regressor_tags = RegressorTags(poor_score=True)
-            tags.target_tags.positive_only = getattr(self, "loss", None) == "poisson"
+            tags.target_tags.positive_only = _core.refuses_negative_labels(getattr(self, "loss", None))
         else:
             tags.estimator_type = "classifier"
             tags.classifier_tags = ClassifierTags(multi_class=False, poor_score=True)

@@ -1,17 +1,17 @@
 """FTRL, FM and FFM for labels that are numbers: spend, ratings and counts."""
 
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Self
 
-from manyhot._base.types import Name
-from manyhot._predict.base import OnlineLearner
+from manyhot._base.types import Labels, Name, TableLike, Weights
+from manyhot._predict.base import OnlinePredictor
 
 
-class Regressor(OnlineLearner):
+class Regressor(OnlinePredictor):
     def _regresses(self) -> bool:
         return True
 
-    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:  # type: ignore[override]
+    def partial_fit(self, X: TableLike, y: Labels = None, sample_weight: Weights = None) -> Self:  # type: ignore[override]
         """Learns more rows in one pass, in place, new values included."""
         return super().partial_fit(X, y, sample_weight)
 

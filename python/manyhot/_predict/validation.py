@@ -2,15 +2,19 @@
 
 import numbers
 from collections.abc import Iterator
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from manyhot import _core
 from manyhot._base import checks
 from manyhot._base.estimator import Estimator
-from manyhot._base.types import Weights
+from manyhot._base.types import Labels, TableLike, Weights
 from manyhot._io.frames import is_paths, open_source
 from manyhot._io.inputs import Batch, Targets, locate
 
+# What `fit` takes: "auto", a share, a table, or a table with its labels and perhaps its weights.
+ValidationData: TypeAlias = (
+    float | TableLike | tuple[TableLike, Labels] | tuple[TableLike, Labels, Weights] | None
+)
 # The model's own choice, the rows that are given, or a share of the training rows.
 Choice = Literal["auto", "given"] | float
 
@@ -18,9 +22,9 @@ Choice = Literal["auto", "given"] | float
 class Held(NamedTuple):
     """Rows to validate on."""
 
-    X: Any
-    y: Any = None
-    weights: Any = None
+    X: TableLike
+    y: Labels = None
+    weights: Weights = None
 
 
 def choice_of(validation: object) -> Choice:

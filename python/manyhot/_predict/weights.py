@@ -2,13 +2,13 @@
 
 import itertools
 import math
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from manyhot import _core
 from manyhot._base.running import Run, silenced
+from manyhot._base.types import Column, Floats
 from manyhot._io import compute as pc
 from manyhot._io.source import Window, alone
 from manyhot._io.values import is_list, plain, take_rows
@@ -30,7 +30,7 @@ def _flattened(table: pa.Table) -> pa.Table:
     return table
 
 
-def _probes(column: "_core.ColumnSpec", cells: Any) -> tuple[Any, Any]:
+def _probes(column: "_core.ColumnSpec", cells: pa.ChunkedArray) -> tuple[Column, Column]:
     """For each cell: a cell that has the same feature with the value 1, and its name."""
     kind = column.kind
     if kind in ("categorical", "ids and bins", "calendar"):
@@ -57,7 +57,9 @@ def _probes(column: "_core.ColumnSpec", cells: Any) -> tuple[Any, Any]:
     return cells, names.take(pa.array(bins, mask=missing))
 
 
-def _term(state: _core.Predictor, table: pa.Table, term: int, places: list[int], run: Run) -> tuple[Any, Any]:
+def _term(
+    state: _core.Predictor, table: pa.Table, term: int, places: list[int], run: Run
+) -> tuple[Column, Floats]:
     columns = state.columns()
     flat = _flattened(table.select(places))
     probes, names = zip(
@@ -82,7 +84,7 @@ def _term(state: _core.Predictor, table: pa.Table, term: int, places: list[int],
     return values, np.where(is_per_unit, shares / units, shares)
 
 
-def _as_text(names: Any) -> Any:
+def _as_text(names: Column) -> Column:
     if names.type == pa.large_binary():
         return pa.array([None if name is None else name.hex() for name in names.to_pylist()], pa.string())
     return names.cast(pa.string())

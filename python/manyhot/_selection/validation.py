@@ -16,7 +16,7 @@ from manyhot._io.inputs import Targets
 from manyhot._io.source import Source
 from manyhot._io.values import take, take_rows, to_column
 from manyhot._predict.average import Average
-from manyhot._predict.base import Learner
+from manyhot._predict.base import SinglePredictor
 from manyhot._predict.machines import FFM, FM
 from manyhot._predict.regressors import FFMRegressor, FMRegressor
 from manyhot._recommend.base import Recommender
@@ -25,7 +25,7 @@ from manyhot._selection.metrics import summarise
 from manyhot._selection.repeats import leaders
 from manyhot._selection.split import held_rows, split_interactions, split_rows
 
-TunablePredictor: TypeAlias = Learner | Average | Chain
+TunablePredictor: TypeAlias = SinglePredictor | Average | Chain
 
 _STOPS_EARLY = FM | FFM | FMRegressor | FFMRegressor | Average
 # The default of `evaluate`.

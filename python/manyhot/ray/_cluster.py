@@ -3,15 +3,16 @@
 import logging
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import TypeVar
 
 import ray
 
 from manyhot._base import checks
 from manyhot._base.running import MAX_THREADS
 
-# How often a task or a round is tried again after its process or node dies.
+# How often a task or a round is tried again after its process or node dies. More only delays a lasting fault.
 RETRIES = 5
+Result = TypeVar("Result")
 
 
 @contextmanager
@@ -40,11 +41,11 @@ class Cluster:
         # Workers run side by side, so they reserve a CPU only where there is one for each.
         self.placement = {"num_cpus": int(self.workers <= cpus), "scheduling_strategy": "SPREAD"}
 
-    def start(self, task: Callable[..., Any], calls: Iterable[tuple[Any, ...]], **options: Any) -> list[Any]:
-        remote = ray.remote(task).options(max_retries=RETRIES, **self.placement | options)
+    def start(self, task: Callable[..., object], calls: Iterable[tuple[object, ...]]) -> list[ray.ObjectRef]:
+        remote = ray.remote(task).options(max_retries=RETRIES, **self.placement)
         return [remote.remote(*arguments) for arguments in calls]
 
-    def map(self, task: Callable[..., Any], calls: Iterable[tuple[Any, ...]]) -> Iterator[Any]:
+    def map(self, task: Callable[..., Result], calls: Iterable[tuple[object, ...]]) -> Iterator[Result]:
         """The results in order, fetched one at a time."""
         waiting = self.start(task, calls)
         while waiting:

@@ -1,20 +1,25 @@
 """Fitting any model on a cluster."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TypeVar
+
+import ray
 
 from manyhot._base import checks
 from manyhot._base.types import PathLike
 from manyhot._encode import holdout as holdouts
 from manyhot._encode.base import Encoder
 from manyhot._encode.encoders import HistoryEncoder
-from manyhot._predict.base import OnlineLearner
+from manyhot._predict.base import OnlinePredictor
 from manyhot._predict.validation import choice_of
 from manyhot._recommend.hpf import HPF
 from manyhot._recommend.interactions import Roles
 from manyhot.ray import _encoders, _hpf, _predict, _shards
 from manyhot.ray._cluster import Cluster, own_errors
 from manyhot.ray._mixing import mixed
+from manyhot.ray._shards import ClusterData
+
+Model = TypeVar("Model", bound=HPF | Encoder | OnlinePredictor)
 
 _NEEDS_ONE_MACHINE = {
     "BoostedEffects": "its trees need all the rows in one place; use Effects, or fit it on a sample",
@@ -27,13 +32,13 @@ _NEEDS_ONE_MACHINE = {
 }
 
 
-def _check_names(**given: Any) -> None:
+def _check_names(**given: object) -> None:
     for name, value in given.items():
         if value is not None and not isinstance(value, str):
             raise TypeError(f"on a cluster, {name} must be the name of a column")
 
 
-def _refuse_unused(model: Any, **given: Any) -> None:
+def _refuse_unused(model: HPF | Encoder | OnlinePredictor, **given: object) -> None:
     if isinstance(model, HPF):
         used = {"user", "item", "value", "time", "checkpoint"}
     else:
@@ -47,8 +52,8 @@ def _refuse_unused(model: Any, **given: Any) -> None:
 
 
 def fit(
-    model: Any,
-    data: Any,
+    model: Model,
+    data: ClusterData,
     y: str | None = None,
     *,
     user: str | None = None,
@@ -56,11 +61,11 @@ def fit(
     value: str | None = None,
     time: str | None = None,
     sample_weight: str | None = None,
-    validation: Any = "auto",
+    validation: ClusterData | float | None = "auto",
     workers: int | None = None,
     address: str | None = None,
     checkpoint: PathLike | None = None,
-) -> Any:
+) -> Model:
     """Fits `model` on a cluster and returns it: an ordinary model, which needs Ray no more.
 
     HPF and the encoders give what one machine would. The others are close to it, not equal.
@@ -76,7 +81,7 @@ def fit(
         checkpoint: A file to write after each round of HPF or a click model, to resume from if it
             exists, and to remove at the end.
     """
-    if not isinstance(model, HPF | Encoder | OnlineLearner):
+    if not isinstance(model, HPF | Encoder | OnlinePredictor):
         reason = _NEEDS_ONE_MACHINE.get(getattr(model, "_kind", ""), "it is no model of manyhot")
         raise TypeError(
             "a cluster can fit HPF, the encoders, Effects, FTRL, FM, FFM and the regressors, not "
@@ -91,7 +96,7 @@ def fit(
     with (
         own_errors(),
         model._running(
-            "fit on Ray", unit="rounds" if isinstance(model, OnlineLearner) else "iterations"
+            "fit on Ray", unit="rounds" if isinstance(model, OnlinePredictor) else "iterations"
         ) as bar,
     ):
         if isinstance(model, HPF):
@@ -111,15 +116,15 @@ def fit(
 
 
 def fit_transform(
-    encoder: Any,
-    data: Any,
+    encoder: Encoder,
+    data: ClusterData,
     y: str | None = None,
     *,
     sample_weight: str | None = None,
     keep: Sequence[str] = (),
     workers: int | None = None,
     address: str | None = None,
-) -> Any:
+) -> ray.data.Dataset:
     """Fits `encoder`, and returns a Dataset of the same leak-free features as its own `fit_transform`.
 
     The columns in `keep` come first, as they are. The other arguments are those of `fit`.

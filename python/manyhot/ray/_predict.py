@@ -13,7 +13,7 @@ from manyhot._base.running import Run, advance, quiet, silenced
 from manyhot._base.types import PathLike
 from manyhot._io.inputs import Batch, Targets
 from manyhot._io.source import WINDOW
-from manyhot._predict.base import OnlineLearner
+from manyhot._predict.base import OnlinePredictor
 from manyhot._predict.validation import Choice
 from manyhot.ray._checkpoint import Checkpoint
 from manyhot.ray._cluster import Cluster
@@ -29,7 +29,7 @@ MAX_ROWS = 4_000_000
 @dataclasses.dataclass(frozen=True)
 class Task:
     # A model that is set up, and has learned nothing.
-    blank: OnlineLearner
+    blank: OnlinePredictor
     y: str | None
     weights: str | None
     threads: int
@@ -48,7 +48,7 @@ class Task:
         return worker
 
 
-def _set_up(model: OnlineLearner, shard: Shard, y: str | None, weights: str | None) -> OnlineLearner:
+def _set_up(model: OnlinePredictor, shard: Shard, y: str | None, weights: str | None) -> OnlinePredictor:
     blank, batches = model._blank(shard, Targets(shard, y, weights), quiet(1))
     # One window tells the scale of the weights, but only all the rows tell the share of each class.
     is_balanced = getattr(model, "class_weight", None) == "balanced"
@@ -73,7 +73,7 @@ def _validate(task: Task, shard: Shard, share: float, weights: bytes) -> bytes:
 
 
 def _rounds(
-    model: OnlineLearner, data: Shard, workers: int, epoch: int, starts_alone: bool
+    model: OnlinePredictor, data: Shard, workers: int, epoch: int, starts_alone: bool
 ) -> list[list[Shard]]:
     """For each round of an epoch, each worker's shard."""
     alone = min(WINDOW, data.end) if starts_alone else 0
@@ -88,7 +88,7 @@ def _rounds(
 
 
 def fit(
-    model: OnlineLearner,
+    model: OnlinePredictor,
     data: Shard,
     y: str | None,
     weights: str | None,

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterator, Sequence
+from types import UnionType
 from typing import Any
 
 import pyarrow as pa
@@ -10,23 +11,25 @@ import ray
 from manyhot._base import checks
 from manyhot._base.estimator import from_bytes
 from manyhot._encode.base import Encoder
+from manyhot._predict.classifier import Classifier
 from manyhot._predict.predictor import Predictor
-from manyhot._predict.scorer import Scorer
 from manyhot._recommend.base import Recommender
 from manyhot._recommend.interactions import roles_of
+from manyhot._recommend.rules import ItemRule
 from manyhot.ray._cluster import connect
-from manyhot.ray._shards import as_files, header_of, in_order
+from manyhot.ray._shards import ClusterData, as_files, header_of, in_order
 
+# Enough to be worth a task, and few enough to spread a model's users over a cluster.
 _USERS_IN_A_BLOCK = 1 << 14
 
 
 @functools.lru_cache(maxsize=1)
-def _model(reference: Any) -> Any:
+def _model(reference: ray.ObjectRef) -> Any:
     """Loads a model once in each worker process. Ray gives every task one CPU."""
     return from_bytes(ray.get(reference)).set_params(threads=1, progress=False)
 
 
-def _shared(model: Any, kind: Any, what: str) -> Any:
+def _shared(model: Predictor | Encoder | Recommender, kind: type | UnionType, what: str) -> ray.ObjectRef:
     if not isinstance(model, kind):
         raise TypeError(f"expected {what}, not {model!r}")
     data = model._to_bytes(compact=True)
@@ -34,7 +37,9 @@ def _shared(model: Any, kind: Any, what: str) -> Any:
     return ray.put(data)
 
 
-def _mapped(data: Any, used: list[str], keep: Sequence[str], work: Callable[[pa.Table], pa.Table]) -> Any:
+def _mapped(
+    data: ClusterData, used: list[str], keep: Sequence[str], work: Callable[[pa.Table], pa.Table]
+) -> ray.data.Dataset:
     files = as_files(data)
     header = files or header_of(data)
     found = header.resolve_all(used)
@@ -63,9 +68,9 @@ def _mapped(data: Any, used: list[str], keep: Sequence[str], work: Callable[[pa.
     return in_order(numbers).map_batches(read, batch_format="pyarrow", batch_size=None)
 
 
-def predict_proba(model: Any, data: Any, *, keep: Sequence[str] = ()) -> Any:
+def predict_proba(model: Classifier, data: ClusterData, *, keep: Sequence[str] = ()) -> ray.data.Dataset:
     """A Dataset of the columns in `keep` and the positive class's `probability`, for a Dataset or files."""
-    shared = _shared(model, Scorer, "a click model")
+    shared = _shared(model, Classifier, "a click model")
     return _mapped(
         data,
         model._fitted.inputs.used,
@@ -74,23 +79,32 @@ def predict_proba(model: Any, data: Any, *, keep: Sequence[str] = ()) -> Any:
     )
 
 
-def predict(model: Any, data: Any, *, keep: Sequence[str] = ()) -> Any:
+def predict(
+    model: Predictor | Recommender, data: ClusterData, *, keep: Sequence[str] = ()
+) -> ray.data.Dataset:
     """A Dataset of the columns in `keep` and the `prediction` that the model's own `predict` gives."""
     shared = _shared(model, Predictor | Recommender, "a model that predicts")
-    is_recommender = isinstance(model, Recommender)
-    used = list(map(str, roles_of(model._fitted)[:2])) if is_recommender else model._fitted.inputs.used
+    used = (
+        list(map(str, roles_of(model._fitted)[:2]))
+        if isinstance(model, Recommender)
+        else model._fitted.inputs.used
+    )
     return _mapped(data, used, keep, lambda table: pa.table({"prediction": _model(shared).predict(table)}))
 
 
-def transform(encoder: Any, data: Any, *, keep: Sequence[str] = ()) -> Any:
+def transform(encoder: Encoder, data: ClusterData, *, keep: Sequence[str] = ()) -> ray.data.Dataset:
     """A Dataset of the columns in `keep` and the encoder's features, for a Dataset or files."""
     shared = _shared(encoder, Encoder, "an encoder")
     return _mapped(data, encoder._fitted.inputs.used, keep, lambda table: _model(shared).transform(table))
 
 
 def recommend(
-    model: Any, n: int = 10, include_seen: bool = False, allow: Any = None, deny: Any = None
-) -> Any:
+    model: Recommender,
+    n: int = 10,
+    include_seen: bool = False,
+    allow: ItemRule | None = None,
+    deny: ItemRule | None = None,
+) -> ray.data.Dataset:
     """A Dataset of what the model's own `recommend` gives for all its users."""
     shared = _shared(model, Recommender, "a recommender")
     users = model._fitted.data.users

@@ -3,19 +3,23 @@
 import functools
 import itertools
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import pyarrow as pa
 import ray
 
+from manyhot._base.types import Name, Paths
 from manyhot._io.files import Files
 from manyhot._io.frames import is_paths
 from manyhot._io.source import Source, Spelling, Window, rebatched, spellings, without_index
 from manyhot.ray._cluster import Cluster
 
+# A Dataset, or files that every node can read.
+ClusterData: TypeAlias = ray.data.Dataset | Paths | Files
+
 
 class Block(NamedTuple):
-    reference: Any
+    reference: ray.ObjectRef
     first_row: int
     rows: int
 
@@ -24,7 +28,7 @@ def _rows_of(table: pa.Table) -> int:
     return table.num_rows
 
 
-def _numbered(references: list[Any], counts: list[int]) -> list[Block]:
+def _numbered(references: list[ray.ObjectRef], counts: list[int]) -> list[Block]:
     return list(map(Block, references, itertools.accumulate(counts, initial=0), counts))
 
 
@@ -53,7 +57,7 @@ class Shard(Source):
     def part(self, start: int, end: int) -> "Shard":
         return Shard(self.names, self.blocks, start, end, self._like)
 
-    def with_blocks(self, references: list[Any], cluster: Cluster) -> "Shard":
+    def with_blocks(self, references: list[ray.ObjectRef], cluster: Cluster) -> "Shard":
         """The same columns, with other rows."""
         counts = list(cluster.map(_rows_of, ((reference,) for reference in references)))
         return Shard(self.names, _numbered(references, counts), 0, sum(counts), self._like)
@@ -74,7 +78,7 @@ class Shard(Source):
         return (Window(table, self.start + first) for table, first in rebatched(tables(), columns))
 
 
-def as_files(data: Any) -> Files | None:
+def as_files(data: ClusterData) -> Files | None:
     if isinstance(data, ray.data.Dataset):
         return None
     if not is_paths(data) and not isinstance(data, Files):
@@ -100,14 +104,14 @@ def _survey(table: pa.Table, textual: bool) -> Survey:
     return Survey(table.num_rows, spellings([table]) if textual else [])
 
 
-def header_of(dataset: Any) -> Source:
+def header_of(dataset: ray.data.Dataset) -> Source:
     """By the first row, since Ray's schema is that of the first block, which may be empty or from pandas."""
     for first in dataset.limit(1).iter_batches(batch_format="pyarrow", batch_size=1):
         return Source(without_index(first.column_names), first.schema)
     return Source(dataset.columns() or [])
 
 
-def in_order(dataset: Any) -> Any:
+def in_order(dataset: ray.data.Dataset) -> ray.data.Dataset:
     """A dataset with the same rows, whose blocks keep their order."""
     ordered = ray.data.Dataset.copy(dataset, _deep_copy=True)
     ordered.context.execution_options.preserve_order = True
@@ -115,7 +119,7 @@ def in_order(dataset: Any) -> Any:
 
 
 def load(
-    data: Any, cluster: Cluster, wanted: Sequence[Any] | None = None, beside: Shard | None = None
+    data: ClusterData, cluster: Cluster, wanted: Sequence[Name] | None = None, beside: Shard | None = None
 ) -> Shard:
     """Reads the `wanted` columns on the cluster; or all, with those of `beside` that a format leaves out."""
     files = as_files(data)

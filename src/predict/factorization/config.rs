@@ -3,7 +3,7 @@
 use crate::error::{Result, ensure};
 use crate::hash::unit;
 use crate::memory::ensure_room;
-use crate::predict::gradient::scaled_loss::ScaledLoss;
+use crate::predict::gradient::ScaledLoss;
 
 /// Far beyond what helps. It refuses a slip of the hand before that takes all the memory.
 const MAX_FACTORS: usize = 1024;

@@ -11,6 +11,16 @@ use crate::simd::*;
 /// Some consecutive rows of a block.
 pub type MiniBatch<'a> = (&'a Rows, Range<usize>);
 
+/// Calls the form of a kernel that is compiled for this SIMD level, and for plain rows if they are.
+macro_rules! specialised {
+    ($rows:expr, $file:ident::$kernel:ident, ($($argument:expr),*)) => {
+        match $rows.is_plain() {
+            true => vectorised!(simd => $file::$kernel::<_, true>(simd, $($argument),*)),
+            false => vectorised!(simd => $file::$kernel::<_, false>(simd, $($argument),*)),
+        }
+    };
+}
+
 impl FmConfig {
     pub fn shards(&self, fields: usize) -> Vec<WeightShard> {
         if self.field_aware { ffm::shards(self, fields) } else { fm::shards(self, fields) }
@@ -22,17 +32,9 @@ impl FmConfig {
     }
 
     pub fn forward(&self, shard: &WeightShard, (rows, batch): MiniBatch, out: &mut [Line]) {
-        match (self.field_aware, rows.is_plain()) {
-            (true, true) => {
-                vectorised!(simd => ffm::forward::<_, true>(simd, shard, rows, batch, floats_mut(out)))
-            }
-            (true, false) => {
-                vectorised!(simd => ffm::forward::<_, false>(simd, shard, rows, batch, floats_mut(out)))
-            }
-            (false, true) => vectorised!(simd => fm::forward::<_, true>(simd, shard, rows, batch, out, self)),
-            (false, false) => {
-                vectorised!(simd => fm::forward::<_, false>(simd, shard, rows, batch, out, self))
-            }
+        match self.field_aware {
+            true => specialised!(rows, ffm::forward, (shard, rows, batch, floats_mut(out))),
+            false => specialised!(rows, fm::forward, (shard, rows, batch, out, self)),
         }
     }
 
@@ -48,19 +50,9 @@ impl FmConfig {
         sums: &[Line],
         gradients: &[f32],
     ) {
-        match (self.field_aware, rows.is_plain()) {
-            (true, true) => {
-                vectorised!(simd => ffm::backward::<_, true>(simd, shards[0], rows, batch, gradients, self))
-            }
-            (true, false) => {
-                vectorised!(simd => ffm::backward::<_, false>(simd, shards[0], rows, batch, gradients, self))
-            }
-            (false, true) => {
-                vectorised!(simd => fm::backward::<_, true>(simd, shards, rows, batch, sums, gradients, self))
-            }
-            (false, false) => {
-                vectorised!(simd => fm::backward::<_, false>(simd, shards, rows, batch, sums, gradients, self))
-            }
+        match self.field_aware {
+            true => specialised!(rows, ffm::backward, (shards[0], rows, batch, gradients, self)),
+            false => specialised!(rows, fm::backward, (shards, rows, batch, sums, gradients, self)),
         }
     }
 

@@ -13,7 +13,7 @@ use super::model::FactorizationMachine;
 use crate::error::{Result, ensure};
 use crate::features::Rows;
 use crate::loss::MeanLoss;
-use crate::predict::gradient::merging::Coordinate;
+use crate::predict::gradient::Coordinate;
 use crate::runtime::{Job, default_threads, in_lockstep};
 use crate::simd::*;
 

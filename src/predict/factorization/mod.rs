@@ -10,11 +10,10 @@
 //! 1. `config` is the settings as the kernels take them, and `embeddings` the layout of the weights.
 //! 2. `fm` and `ffm` are the kernels on one shard, and `kernels` picks between them.
 //! 3. `model` holds the shards, and a `vocabulary` for each field.
-//! 4. `counting` fills the vocabularies, `minibatch` trains, `scoring` scores and explains, and `saving` saves and merges.
-//! 5. `learner` gives all that the family's traits, and `settings` starts one.
+//! 4. `learner` fills the vocabularies, and `minibatch` trains. `scoring` scores, and `saving` saves and merges.
+//! 5. `settings` starts one.
 
 mod config;
-mod counting;
 mod embeddings;
 mod ffm;
 mod fm;

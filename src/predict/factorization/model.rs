@@ -11,7 +11,7 @@ use crate::data::Key;
 use crate::error::Result;
 use crate::features::Numbering;
 use crate::hash::{Purpose, combine};
-use crate::predict::gradient::merging::Coordinate;
+use crate::predict::gradient::Coordinate;
 
 #[derive(Clone)]
 pub struct FactorizationMachine {
@@ -69,8 +69,9 @@ impl FactorizationMachine {
     pub fn allocate(&mut self) -> Result<()> {
         let config = self.config;
         let vocabularies = self.vocabularies.clone();
-        config
-            .ensure_room(vocabularies.len(), vocabularies.iter().map(FieldVocabulary::unallocated).sum())?;
+        let allocated = |field| self.tables_of(field).next().map_or(1, EmbeddingTable::slots);
+        let new_slots = (0..vocabularies.len()).map(|field| vocabularies[field].count() - allocated(field));
+        config.ensure_room(vocabularies.len(), new_slots.sum())?;
         let seed = Purpose::Start.seed(config.seed);
         let linear = config.parameters(vocabularies.len()) - 1;
         self.tables_mut().try_for_each(|table| -> Result<()> {
@@ -78,13 +79,8 @@ impl FactorizationMachine {
             let seed = combine(seed, table.field as u64);
             let drawn = |key: Key| {
                 let seed = combine(seed, key);
-                move |parameter| {
-                    if parameter == linear {
-                        0.0
-                    } else {
-                        config.initial_weight(combine(seed, parameter as u64))
-                    }
-                }
+                let weight = move |parameter| config.initial_weight(combine(seed, parameter as u64));
+                move |parameter| if parameter == linear { 0.0 } else { weight(parameter) }
             };
             let known = table.slots();
             table.grow(vocabulary.count())?;
@@ -98,8 +94,10 @@ impl FactorizationMachine {
             Ok(())
         })?;
         drop(vocabularies);
-        if !self.vocabularies.iter().all(FieldVocabulary::is_allocated) {
-            Arc::make_mut(&mut self.vocabularies).iter_mut().for_each(FieldVocabulary::mark_allocated);
+        for field in 0..self.vocabularies.len() {
+            if self.vocabularies[field].any_rare() && !self.vocabularies[field].rare_has_weights {
+                Arc::make_mut(&mut self.vocabularies)[field].rare_has_weights = true;
+            }
         }
         Ok(())
     }

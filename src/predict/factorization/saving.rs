@@ -11,7 +11,7 @@ use super::vocabulary::FieldVocabulary;
 use crate::archive::{Archive, Parts, sound};
 use crate::error::Result;
 use crate::predict::Detail;
-use crate::predict::gradient::merging::{Coordinate, Coordinates};
+use crate::predict::gradient::{Coordinate, Coordinates};
 use crate::simd::Line;
 
 /// The number of the bias among the values, whose others are a field and then a slot.
@@ -155,7 +155,8 @@ impl Coordinates for FactorizationMachine {
         });
     }
 
-    fn count_rows(&mut self, rows: usize) {
+    fn begin_merge(&mut self, _: usize, rows: usize) -> Result<()> {
         self.steps += rows as u64;
+        Ok(())
     }
 }

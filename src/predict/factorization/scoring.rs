@@ -4,8 +4,11 @@ use super::embeddings::prefetch_cell;
 use super::ffm;
 use super::kernels::add_partial;
 use super::model::FactorizationMachine;
+use crate::archive::Parts;
+use crate::data::TableView;
 use crate::error::Result;
-use crate::features::Rows;
+use crate::features::{Rows, Schema};
+use crate::predict::{Detail, Scorer};
 use crate::runtime::{Job, spans};
 use crate::simd::*;
 
@@ -61,9 +64,26 @@ impl FactorizationMachine {
         }
         Ok(config.loss.scores(scores))
     }
+}
 
-    /// The bias, a term for each field and, for FFM, one for each pair of fields.
-    pub fn explain_rows(&self, rows: &Rows, job: &Job) -> Result<Vec<f32>> {
+impl Scorer for FactorizationMachine {
+    fn score(&self, schema: &Schema, input: &TableView, job: &Job) -> Result<Vec<f32>> {
+        let encoded = schema.encode_view(input, self)?;
+        self.score_where(&encoded.rows, |field| encoded.varies(field), job)
+    }
+
+    /// A term for each field and, for FFM, one for each pair of fields.
+    fn term_names(&self, schema: &Schema) -> Vec<String> {
+        let fields = schema.field_names();
+        let mut names = fields.clone();
+        for (place, left) in fields.iter().enumerate().filter(|_| self.config.field_aware) {
+            names.extend(fields[place + 1..].iter().map(|right| format!("{left}+{right}")));
+        }
+        names
+    }
+
+    fn explain(&self, schema: &Schema, input: &TableView, job: &Job) -> Result<Vec<f32>> {
+        let rows = &schema.encode_view(input, self)?.rows;
         let fields = rows.fields;
         let factors = self.config.factors;
         let width = self.config.parameters(fields);
@@ -105,5 +125,10 @@ impl FactorizationMachine {
         }
         let width = terms.len().checked_div(rows.rows).unwrap_or(1);
         Ok(self.config.loss.terms(terms, width))
+    }
+
+    fn save<'a>(&'a self, parts: &mut Parts<'a>, detail: Detail) -> Result<()> {
+        self.save_parameters(parts, detail);
+        Ok(())
     }
 }

@@ -10,12 +10,10 @@ use crate::archive::Archive;
 use crate::data::{Header, Table};
 use crate::error::Result;
 use crate::features::{Encoding, KindOverrides, Schema};
-use crate::predict::gradient::epochs::GradientTrainer;
-use crate::predict::gradient::scaled_loss::ScaledLoss;
-use crate::predict::gradient::settings::{read_bins, read_rate};
-use crate::predict::settings::{Algorithm, ClusterStart, ModelSpec, PredictorSettings, Task};
-use crate::predict::stopping::Schedule;
-use crate::predict::{Scorer, Trainer};
+use crate::predict::gradient::{ScaledLoss, read_bins, read_rate};
+use crate::predict::{
+    Algorithm, ClusterStart, ModelSpec, PredictorSettings, Schedule, Scorer, Task, Trainer,
+};
 use crate::settings::{Arguments, Auto};
 
 /// As FTRL's, for `learning_rate="auto"`. It is smaller, since the vectors move the score too.
@@ -94,12 +92,11 @@ impl Algorithm for FmAlgorithm {
     }
 
     fn start(&self, spec: ModelSpec) -> Result<Box<dyn Trainer>> {
-        Ok(Box::new(GradientTrainer(FactorizationMachine::new(self.config(spec), spec.schema.fields())?)))
+        Ok(Box::new(FactorizationMachine::new(self.config(spec), spec.schema.fields())?))
     }
 
     fn load(&self, spec: ModelSpec, archive: &Archive) -> Result<Box<dyn Trainer>> {
-        let model = FactorizationMachine::load(self.config(spec), spec.schema.fields(), archive, false)?;
-        Ok(Box::new(GradientTrainer(model)))
+        Ok(Box::new(FactorizationMachine::load(self.config(spec), spec.schema.fields(), archive, false)?))
     }
 
     fn load_compact(&self, spec: ModelSpec, archive: &Archive) -> Result<Arc<dyn Scorer>> {

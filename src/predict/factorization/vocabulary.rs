@@ -16,8 +16,6 @@ pub struct FieldVocabulary {
     counts: Vec<RareCount>,
     /// Values that were counted and still have no slot.
     rare_values: usize,
-    /// The common values that have weights.
-    allocated: usize,
     pub rare_has_weights: bool,
 }
 
@@ -90,20 +88,6 @@ impl FieldVocabulary {
         self.rare_values > 0
     }
 
-    /// FieldVocabulary that have no weights yet.
-    pub fn unallocated(&self) -> usize {
-        self.common.keys().len() - self.allocated
-    }
-
-    pub fn is_allocated(&self) -> bool {
-        self.unallocated() == 0 && (self.rare_has_weights || !self.any_rare())
-    }
-
-    pub fn mark_allocated(&mut self) {
-        self.allocated = self.common.keys().len();
-        self.rare_has_weights |= self.any_rare();
-    }
-
     pub fn save<'a>(&'a self, parts: &mut Parts<'a>, name: &str, with_rare: bool) {
         let rare = if with_rare { self.rare_counts().count() } else { 0 };
         self.common.save(parts, name);
@@ -134,7 +118,6 @@ impl FieldVocabulary {
         counts.extend(rare_counts.into_iter().map(|count| RareCount { count, slot: 0 }));
         Ok(Self {
             rare_values: rare.len(),
-            allocated: common.keys().len(),
             common,
             rare: Interner::from_keys(rare),
             counts,

@@ -10,26 +10,18 @@ use crate::data::{Batch, Header, WINDOW};
 use crate::error::{Error, Result, ensure};
 use crate::features::{BLOCK, Rows, feature_hashes};
 use crate::loss::MeanLoss;
-use crate::predict::gradient::epochs::GradientTrainer;
-use crate::predict::sampling::{Sampling, TrainingRows};
-use crate::predict::{PredictorSettings, Setup, SinglePredictor};
+use crate::predict::{PredictorSettings, Sampling, Setup, SinglePredictor, TrainingRows};
 use crate::runtime::{Job, in_order, spans};
 
-pub struct BatchPrediction {
-    /// As the last order left it.
-    pub model: SinglePredictor,
-    /// For each row, from the mean of its scores in all the orders.
-    pub probabilities: Vec<f64>,
-}
-
 /// Scores each row just before it is learned, in each of `orders`. A row with no label is only scored.
+/// Returns the model of the last order, and each row's probability from the mean of its scores.
 pub fn fit_predict(
     settings: PredictorSettings,
     header: &Header,
     batch: &Batch,
     orders: &[&[u32]],
     job: &Job,
-) -> Result<BatchPrediction> {
+) -> Result<(SinglePredictor, Vec<f64>)> {
     let algorithm = settings.algorithm.clone();
     let Some(algorithm) = (&*algorithm as &dyn Any).downcast_ref::<FtrlAlgorithm>() else {
         return Err(Error::Unsupported("only FTRL has a Batch model".into()));
@@ -78,6 +70,6 @@ pub fn fit_predict(
     let probabilities =
         sums.into_par_iter().map(|sum| setup.objective.loss.mean(sum / orders.len() as f64)).collect();
     let (ftrl, progressive) = last.expect("there is an order");
-    let model = SinglePredictor::of(Box::new(GradientTrainer(ftrl)), setup);
-    Ok(BatchPrediction { model: SinglePredictor { rows_seen: count, progressive, ..model }, probabilities })
+    let model = SinglePredictor::of(Box::new(ftrl), setup);
+    Ok((SinglePredictor { rows_seen: count, progressive, ..model }, probabilities))
 }

@@ -2,7 +2,7 @@
 
 use super::table::{Slot, SlotTable};
 use crate::features::Rows;
-use crate::predict::gradient::scaled_loss::ScaledLoss;
+use crate::predict::gradient::ScaledLoss;
 use crate::simd::*;
 
 /// Keeps the sum of squared gradients finite.
@@ -57,6 +57,7 @@ fn fetch<S: Simd>(
     slots: &SlotTable,
     rates: FtrlRates,
     rows: &Rows,
+    places: &[u32],
     start: usize,
     count: usize,
 ) -> FeatureLanes<S> {
@@ -64,11 +65,11 @@ fn fetch<S: Simd>(
     let table = &slots.features[..];
     let last = table.len().checked_sub(1).expect("there is a slot");
     let mask = slots.mask;
-    for &id in rows.ids.get(start + AHEAD..start + AHEAD + count).unwrap_or(&[]) {
+    for &id in places.get(start + AHEAD..start + AHEAD + count).unwrap_or(&[]) {
         prefetch_far(table, (id & mask) as usize);
     }
     // Always sixteen loads, with no branch on the count or the bounds; the spare lanes get the value 0.
-    let ids = padded_chunk::<_, LANES>(&rows.ids[start..]);
+    let ids = padded_chunk::<_, LANES>(&places[start..]);
     let mut slots = [0u64; LANES];
     for lane in 0..LANES {
         slots[lane] = bytemuck::cast(table[last.min((ids[lane] & mask) as usize)]);
@@ -82,14 +83,22 @@ fn fetch<S: Simd>(
     FeatureLanes { n, root, weights: rates.weights(z, root), values }
 }
 
+/// `places` stand for the rows' ids.
 #[inline(always)]
-pub fn score<S: Simd>(simd: S, slots: &SlotTable, rates: FtrlRates, rows: &Rows, scores: &mut Vec<f32>) {
+pub fn score<S: Simd>(
+    simd: S,
+    slots: &SlotTable,
+    rates: FtrlRates,
+    rows: &Rows,
+    places: &[u32],
+    scores: &mut Vec<f32>,
+) {
     let bias = rates.weight(slots.bias);
     for row in 0..rows.rows {
         let span = rows.span(row, 0..rows.fields);
         let mut sum = f32x16::splat(simd, 0.0);
         for start in span.clone().step_by(LANES) {
-            let features = fetch(simd, slots, rates, rows, start, LANES.min(span.end - start));
+            let features = fetch(simd, slots, rates, rows, places, start, LANES.min(span.end - start));
             sum = features.weights.mul_add(features.values, sum);
         }
         scores.push(sum.reduce_sum() + bias);
@@ -103,7 +112,7 @@ fn learn_row<S: Simd>(
     slots: &mut SlotTable,
     rates: FtrlRates,
     loss: ScaledLoss,
-    rows: &Rows,
+    (rows, places): (&Rows, &[u32]),
     row: usize,
     fetched: &mut [FeatureLanes<S>],
 ) -> f32 {
@@ -112,7 +121,7 @@ fn learn_row<S: Simd>(
     let mut sum = f32x16::splat(simd, 0.0);
     for (chunk, features) in fetched.iter_mut().enumerate() {
         let start = span.start + chunk * LANES;
-        *features = fetch(simd, slots, rates, rows, start, LANES.min(span.end - start));
+        *features = fetch(simd, slots, rates, rows, places, start, LANES.min(span.end - start));
         sum = features.weights.mul_add(features.values, sum);
     }
     let score = sum.reduce_sum() + bias_weight;
@@ -124,7 +133,7 @@ fn learn_row<S: Simd>(
     let per_alpha = rates.alpha.recip();
     let mask = slots.mask;
     let table = &mut slots.features[..];
-    for (features, ids) in fetched.iter().zip(rows.ids[span].chunks(LANES)) {
+    for (features, ids) in fetched.iter().zip(places[span].chunks(LANES)) {
         let gradient = (features.values * error).min(MAX_GRADIENT).max(-MAX_GRADIENT);
         let square = gradient * gradient;
         let sigma = ((features.n + square).sqrt() - features.root) * per_alpha;
@@ -152,6 +161,7 @@ pub fn learn<S: Simd>(
     rates: FtrlRates,
     loss: ScaledLoss,
     rows: &Rows,
+    places: &[u32],
 ) -> Vec<f32> {
     let zero = f32x16::splat(simd, 0.0);
     let blank = FeatureLanes { n: zero, root: zero, weights: zero, values: zero };
@@ -160,11 +170,11 @@ pub fn learn<S: Simd>(
     for (row, score) in scores.iter_mut().enumerate() {
         // Each row waits for the last, so it pays to keep a short one in registers.
         *score = match rows.span(row, 0..rows.fields).len().div_ceil(LANES) {
-            1 => learn_row(simd, slots, rates, loss, rows, row, &mut [blank; 1]),
-            2 => learn_row(simd, slots, rates, loss, rows, row, &mut [blank; 2]),
+            1 => learn_row(simd, slots, rates, loss, (rows, places), row, &mut [blank; 1]),
+            2 => learn_row(simd, slots, rates, loss, (rows, places), row, &mut [blank; 2]),
             chunks => {
                 many.resize(chunks, blank);
-                learn_row(simd, slots, rates, loss, rows, row, &mut many)
+                learn_row(simd, slots, rates, loss, (rows, places), row, &mut many)
             }
         };
     }

@@ -2,8 +2,8 @@
 //!
 //! McMahan et al., *Ad Click Prediction: a View from the Trenches*, 2013.
 //!
-//! `table` holds the state of each feature, `kernel` is the update, and `crosses` adds features to the rows. `model`
-//! joins those, and `settings` starts one. `batch` is the Batch model.
+//! `table` holds the state of each feature, `kernel` is the update, and `crosses` adds
+//! features to the rows. `model` joins those, and `settings` starts one. `batch` is the Batch model.
 
 mod batch;
 mod crosses;
@@ -12,5 +12,5 @@ mod model;
 mod settings;
 mod table;
 
-pub use batch::{BatchPrediction, fit_predict};
+pub use batch::fit_predict;
 pub use settings::settings;

@@ -12,12 +12,10 @@ use crate::data::{Key, TableView};
 use crate::error::Result;
 use crate::features::{BLOCK, Numbering, Rows, Schema, feature_hash, feature_hashes};
 use crate::loss::MeanLoss;
-use crate::predict::gradient::learner::{Learner, encode_block, learn_by_windows};
-use crate::predict::gradient::merging::{Coordinate, Coordinates};
-use crate::predict::gradient::scaled_loss::ScaledLoss;
-use crate::predict::objective::Objective;
-use crate::predict::sampling::TrainingRows;
-use crate::predict::scorer::{Detail, Scorer};
+use crate::predict::gradient::{
+    Coordinate, Coordinates, Learner, ScaledLoss, encode_block, learn_by_windows,
+};
+use crate::predict::{Detail, Objective, Scorer, TrainingRows};
 use crate::runtime::{Job, in_order, spans};
 use crate::simd::vectorised;
 
@@ -77,7 +75,9 @@ impl Ftrl {
     }
 
     fn learn_expanded(&mut self, rows: &Rows, noted: &mut ProgressiveValidation, job: &Job) -> Result<()> {
-        let raw = vectorised!(simd => kernel::learn(simd, &mut self.table, self.rates, self.loss, rows));
+        let places = self.table.insert(&rows.ids);
+        let raw =
+            vectorised!(simd => kernel::learn(simd, &mut self.table, self.rates, self.loss, rows, &places));
         self.loss.add_rows(noted.loss, &raw, &rows.labels, &rows.weights);
         if let Some(scores) = &mut noted.scores {
             scores.extend(self.loss.scores(raw));
@@ -93,7 +93,7 @@ impl Ftrl {
         job: &Job,
     ) -> Result<()> {
         let features = blocks.iter().map(|block| block.ids.len() + block.rows * self.crosses.count()).sum();
-        self.table.map_pages_for(features)?;
+        self.table.make_room_for(features)?;
         if !self.has_crosses() {
             return blocks.iter().try_for_each(|rows| self.learn_expanded(rows, noted, job));
         }
@@ -136,7 +136,10 @@ impl Scorer for Ftrl {
         let table = &self.table;
         let mut terms = Vec::new();
         self.each_expanded(rows, job, |rows| {
-            let share = |at: usize| self.rates.weight(table.get(rows.ids[at] & table.mask)) * rows.value(at);
+            let places = table.find(&rows.ids);
+            let share = |at: usize| {
+                self.rates.weight(table.features[(places[at] & table.mask) as usize]) * rows.value(at)
+            };
             for row in 0..rows.rows {
                 terms.push(self.rates.weight(table.bias));
                 terms.extend(
@@ -163,8 +166,10 @@ impl Learner for Ftrl {
 
     fn score_rows(&self, rows: &Rows, job: &Job) -> Result<Vec<f32>> {
         let mut raw = Vec::with_capacity(rows.rows);
-        let score =
-            |rows: &Rows| vectorised!(simd => kernel::score(simd, &self.table, self.rates, rows, &mut raw));
+        let score = |rows: &Rows| {
+            let places = self.table.find(&rows.ids);
+            vectorised!(simd => kernel::score(simd, &self.table, self.rates, rows, &places, &mut raw))
+        };
         self.each_expanded(rows, job, score).map(|()| self.loss.scores(raw))
     }
 
@@ -173,7 +178,7 @@ impl Learner for Ftrl {
     }
 
     fn set_objective(&mut self, objective: Objective) -> Result<()> {
-        self.table = SlotTable::new(self.table.features.len().ilog2())?;
+        self.table = SlotTable::new(self.table.bits, 0)?;
         self.loss = ScaledLoss::new(objective);
         Ok(())
     }
@@ -187,7 +192,7 @@ impl Learner for Ftrl {
     }
 
     fn learn_online(&mut self, rows: &TrainingRows, loss: &mut MeanLoss, job: &Job) -> Result<()> {
-        self.table.map_pages_for(rows.count() * (rows.schema.fields() + self.crosses.count()))?;
+        self.table.make_room_for(rows.count() * (rows.schema.fields() + self.crosses.count()))?;
         if self.has_crosses() {
             return learn_by_windows(self, rows, loss, job);
         }
@@ -209,7 +214,9 @@ impl Coordinates for Ftrl {
 
     fn changed_values(&self, before: &Self) -> Vec<u64> {
         let changed = self.table.in_use().filter(|&(number, slot)| slot != before.table.get(number));
-        changed.map(|(number, _)| number.into()).collect()
+        let mut numbers = Vec::from_iter(changed.map(|(number, _)| u64::from(number)));
+        numbers.par_sort_unstable();
+        numbers
     }
 
     fn read(&self, value: u64, out: &mut [Coordinate]) {
@@ -220,5 +227,9 @@ impl Coordinates for Ftrl {
     fn write(&mut self, value: u64, coordinates: &[Coordinate]) {
         let Coordinate { weight, squares } = coordinates[0];
         self.table.set(value as u32, [-weight * self.rates.divisor(squares), squares]);
+    }
+
+    fn begin_merge(&mut self, values: usize, _: usize) -> Result<()> {
+        self.table.make_room_for(values)
     }
 }

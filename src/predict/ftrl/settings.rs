@@ -13,12 +13,8 @@ use crate::data::{Header, Table};
 use crate::error::Result;
 use crate::features::{ColumnKind, ColumnSpec, Encoding, KindOverrides, Schema};
 use crate::predict::crosses::{check_count, named_crosses, read_crosses};
-use crate::predict::gradient::epochs::GradientTrainer;
-use crate::predict::gradient::scaled_loss::ScaledLoss;
-use crate::predict::gradient::settings::{read_bins, read_rate};
-use crate::predict::settings::{Algorithm, ModelSpec, PredictorSettings, Task};
-use crate::predict::stopping::Schedule;
-use crate::predict::{Scorer, Trainer};
+use crate::predict::gradient::{ScaledLoss, read_bins, read_rate};
+use crate::predict::{Algorithm, ModelSpec, PredictorSettings, Schedule, Scorer, Task, Trainer};
 use crate::settings::{Arguments, Auto, Name, NamedArgument};
 
 /// With `alpha="auto"`, about how many spreads of the labels a row's first step moves its score. More overshoots.
@@ -92,7 +88,7 @@ impl FtrlAlgorithm {
     }
 
     pub fn blank(&self, spec: ModelSpec) -> Result<Ftrl> {
-        self.model(spec, SlotTable::new(self.bits)?)
+        self.model(spec, SlotTable::new(self.bits, 0)?)
     }
 }
 
@@ -109,11 +105,11 @@ impl Algorithm for FtrlAlgorithm {
     }
 
     fn start(&self, spec: ModelSpec) -> Result<Box<dyn Trainer>> {
-        Ok(Box::new(GradientTrainer(self.blank(spec)?)))
+        Ok(Box::new(self.blank(spec)?))
     }
 
     fn load(&self, spec: ModelSpec, archive: &Archive) -> Result<Box<dyn Trainer>> {
-        Ok(Box::new(GradientTrainer(self.model(spec, SlotTable::load(archive, self.bits, false)?)?)))
+        Ok(Box::new(self.model(spec, SlotTable::load(archive, self.bits, false)?)?))
     }
 
     fn load_compact(&self, spec: ModelSpec, archive: &Archive) -> Result<Arc<dyn Scorer>> {

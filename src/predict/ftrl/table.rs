@@ -1,27 +1,47 @@
 //! The state of each hashed feature, in memory and in a file.
+//!
+//! A feature's slot has the number that is the low `bits` of its hash. There are two layouts, and no answer depends on
+//! which is in use. A small model's slots are packed behind an index, or even a few hundred would take 128 MiB with
+//! the default bits. The index costs a lookup for each feature, so in a large model each slot lies at its number.
 
+use std::borrow::Cow;
 use std::rc::Rc;
+
+use hashbrown::HashTable;
 
 use crate::archive::{Archive, Parts, sound};
 use crate::error::{Result, ensure};
-use crate::memory::{ensure_room, touched, zeroed};
+use crate::hash::mix;
+use crate::memory::{ensure_room, touched, with_capacity, zeroed};
 
 /// The paper's z and n, side by side so that a feature costs one cache miss.
 pub type Slot = [f32; 2];
 
 /// That is 8 GiB, and a slot's number must fit 32 bits with the bias after it.
 const MAX_BITS: u32 = 30;
-/// A batch with a feature for every so many slots is taken to reach most pages. With more, smaller logs would map
-/// pages that they never use.
-const SLOTS_PER_FEATURE_TO_MAP: usize = 4;
+/// Slots are packed until a feature has been learned for one in so many. Sooner takes more memory, and later more lookups.
+const SLOTS_PER_FEATURE: usize = 4;
+/// A table of so few bits takes half a megabyte, and is never packed.
+const SMALL_BITS: u32 = 16;
+/// The most that the index takes for each slot.
+const INDEX_BYTES: f64 = 21.0;
 
-/// A feature's slot is the low bits of its hash. The system supplies a page only once it is used.
 #[derive(Clone)]
 pub struct SlotTable {
+    pub bits: u32,
+    /// The slots by place.
     pub features: Vec<Slot>,
+    /// Takes what [`Self::find`] gives to a place.
     pub mask: u32,
     pub bias: Slot,
-    is_blank: bool,
+    /// While the slots are packed, each number with its place. Place 0 stands for all the slots that are not in use.
+    index: Option<HashTable<(u32, u32)>>,
+    /// The features that went through the index, each as often as it came.
+    features_seen: usize,
+}
+
+fn is_crowded(bits: u32, features: usize) -> bool {
+    SLOTS_PER_FEATURE * features > 1 << bits
 }
 
 /// The positions of the set bits.
@@ -33,35 +53,108 @@ fn ones(words: &[u64]) -> impl Iterator<Item = u32> + use<'_> {
 }
 
 impl SlotTable {
-    pub fn new(bits: u32) -> Result<Self> {
+    /// A table that so many slots are about to be set in.
+    pub fn new(bits: u32, in_use: usize) -> Result<Self> {
         let bytes = f64::from(bits).exp2() * size_of::<Slot>() as f64;
         ensure_room(bytes, &format!("bits={bits}"), "lower bits")?;
         let gibibytes = bytes / f64::from(1 << 30);
         ensure!(bits <= MAX_BITS, "bits={bits} would need {gibibytes} GiB of memory; the most is {MAX_BITS}");
-        Ok(Self { features: zeroed(1 << bits)?, mask: (1 << bits) - 1, bias: [0.0; 2], is_blank: true })
+        let mut table = Self {
+            bits,
+            features: Vec::new(),
+            mask: u32::MAX,
+            bias: [0.0; 2],
+            index: None,
+            features_seen: 0,
+        };
+        if bits > SMALL_BITS && !is_crowded(bits, in_use) {
+            table.features = with_capacity(1 + in_use)?;
+            table.features.push([0.0; 2]);
+            ensure_room(INDEX_BYTES * in_use as f64, "the index of the slots", "free some")?;
+            table.index = Some(HashTable::with_capacity(in_use));
+        } else {
+            table.features = zeroed(1 << bits)?;
+            table.mask = (1 << bits) - 1;
+        }
+        Ok(table)
     }
 
-    /// Before a large first batch, all threads ask for the pages. The one that learns would else wait for each in turn.
-    pub fn map_pages_for(&mut self, features: usize) -> Result<()> {
-        if std::mem::take(&mut self.is_blank) && SLOTS_PER_FEATURE_TO_MAP * features > self.features.len() {
-            self.features = touched(self.features.len())?;
+    /// Unpacks the slots if so many more features would crowd them. It needs the thread pool.
+    pub fn make_room_for(&mut self, features: usize) -> Result<()> {
+        if self.index.is_some() && is_crowded(self.bits, self.features_seen + features) {
+            let mut unpacked = touched(1 << self.bits)?;
+            self.each_feature().for_each(|(number, slot)| unpacked[number as usize] = slot);
+            self.features = unpacked;
+            self.mask = (1 << self.bits) - 1;
+            self.index = None;
         }
         Ok(())
     }
 
+    #[inline]
+    fn place(&self, hash: u32) -> u32 {
+        let number = hash & ((1 << self.bits) - 1);
+        let Some(index) = &self.index else { return number };
+        index.find(mix(number.into()), |entry| entry.0 == number).map_or(0, |entry| entry.1)
+    }
+
+    /// A slot that was not in use gets a place of its own.
+    #[inline]
+    fn own_place(&mut self, hash: u32) -> u32 {
+        let number = hash & ((1 << self.bits) - 1);
+        let Some(index) = &mut self.index else { return number };
+        self.features_seen += 1;
+        let entry = index.entry(mix(number.into()), |entry| entry.0 == number, |entry| mix(entry.0.into()));
+        let place = entry.or_insert((number, self.features.len() as u32)).get().1;
+        if place as usize == self.features.len() {
+            self.features.push([0.0; 2]);
+        }
+        place
+    }
+
+    /// What the kernel takes for these hashes, to score them.
+    #[inline]
+    pub fn find<'a>(&self, hashes: &'a [u32]) -> Cow<'a, [u32]> {
+        if self.index.is_none() {
+            hashes.into()
+        } else {
+            hashes.iter().map(|&hash| self.place(hash)).collect()
+        }
+    }
+
+    /// Likewise to learn them.
+    pub fn insert<'a>(&mut self, hashes: &'a [u32]) -> Cow<'a, [u32]> {
+        if self.index.is_none() {
+            hashes.into()
+        } else {
+            hashes.iter().map(|&hash| self.own_place(hash)).collect()
+        }
+    }
+
     /// The bias has the number after the last feature's.
     pub fn get(&self, number: u32) -> Slot {
-        *self.features.get(number as usize).unwrap_or(&self.bias)
+        if number == 1 << self.bits { self.bias } else { self.features[self.place(number) as usize] }
     }
 
     pub fn set(&mut self, number: u32, slot: Slot) {
-        self.is_blank = false;
-        *self.features.get_mut(number as usize).unwrap_or(&mut self.bias) = slot;
+        if number == 1 << self.bits {
+            self.bias = slot;
+        } else {
+            let place = self.own_place(number);
+            self.features[place as usize] = slot;
+        }
     }
 
-    /// The number and the state of each slot that has learned anything, ascending.
+    fn each_feature(&self) -> impl Iterator<Item = (u32, Slot)> {
+        let packed =
+            self.index.iter().flatten().map(|&(number, place)| (number, self.features[place as usize]));
+        let unpacked = if self.index.is_some() { &[] } else { &self.features[..] };
+        packed.chain((0..).zip(unpacked.iter().copied()))
+    }
+
+    /// The number and the state of each slot that has learned anything, in no order.
     pub fn in_use(&self) -> impl Iterator<Item = (u32, Slot)> {
-        (0..).zip(self.features.iter().copied().chain([self.bias])).filter(|&(_, slot)| slot != [0.0; 2])
+        self.each_feature().chain([(1 << self.bits, self.bias)]).filter(|&(_, slot)| slot != [0.0; 2])
     }
 
     /// Saves the numbers of the slots in use that are `wanted`, and an array of each named part of them.
@@ -71,7 +164,7 @@ impl SlotTable {
         wanted: impl Fn(Slot) -> bool,
         arrays: impl IntoIterator<Item = (&'static str, impl Fn(Slot) -> f32 + 'a)>,
     ) -> Result<()> {
-        let mut is_saved: Vec<u64> = zeroed(self.features.len() / 64 + 1)?;
+        let mut is_saved: Vec<u64> = zeroed((1 << self.bits) / 64 + 1)?;
         self.in_use().filter(|&(_, slot)| wanted(slot)).for_each(|(number, _)| {
             is_saved[number as usize / 64] |= 1 << (number % 64);
         });
@@ -98,7 +191,7 @@ impl SlotTable {
         for name in if is_compact { &["weights"][..] } else { &["z", "n"] } {
             sound("slots", archive.length::<f32>(name)? == count)?;
         }
-        let mut table = Self::new(bits)?;
+        let mut table = Self::new(bits, count)?;
         for first in (0..count).step_by(AT_ONCE) {
             let length = AT_ONCE.min(count - first);
             let slots: Vec<Slot> = if is_compact {
@@ -113,5 +206,37 @@ impl SlotTable {
             numbers.into_iter().zip(slots).for_each(|(number, slot)| table.set(number, slot));
         }
         Ok(table)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use super::*;
+    use crate::hash::combine;
+
+    #[test]
+    fn slots_are_those_of_a_plain_map_whether_packed_or_not() {
+        const BITS: u32 = 18;
+        let hash = |draw: u64| combine(0, draw % 9000) as u32;
+        let mut table = SlotTable::new(BITS, 0).unwrap();
+        let mut plain = BTreeMap::new();
+        for draw in 0..12_000 {
+            let number = if draw == 5 { 1 << BITS } else { hash(draw) % (1 << BITS) };
+            table.set(number, [draw as f32, 1.0]);
+            plain.insert(number, [draw as f32, 1.0]);
+        }
+        let asked = Vec::from_iter((0..5000).flat_map(|draw| [hash(draw), !hash(draw)]));
+        for is_packed in [true, false] {
+            assert_eq!(table.index.is_some(), is_packed);
+            assert_eq!(BTreeMap::from_iter(table.in_use()), plain);
+            for (hash, place) in asked.iter().zip(&*table.find(&asked)) {
+                let wanted = plain.get(&(hash % (1 << BITS))).copied().unwrap_or_default();
+                assert_eq!(table.features[(place & table.mask) as usize], wanted);
+                assert_eq!(table.get(hash % (1 << BITS)), wanted);
+            }
+            table.make_room_for(1 << BITS).unwrap();
+        }
     }
 }

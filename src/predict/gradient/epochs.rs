@@ -1,4 +1,4 @@
-//! The trainer of every [`Learner`]: it keeps the encoded rows, and passes over them.
+//! Every [`Learner`] is a [`Trainer`], which keeps the encoded rows, and passes over them.
 
 use rayon::prelude::*;
 
@@ -10,15 +10,11 @@ use crate::error::{Result, ensure};
 use crate::features::{RowStore, Schema, Shuffle};
 use crate::loss::MeanLoss;
 use crate::metrics::auc;
-use crate::predict::objective::Objective;
-use crate::predict::sampling::{HoldoutSplit, TrainingRows};
-use crate::predict::scorer::Scorer;
-use crate::predict::stopping::{Metric, ValidationMetrics};
-use crate::predict::trainer::{RunOptions, Trainer, TrainingRun};
+use crate::predict::{
+    HoldoutSplit, Metric, Objective, RunOptions, Scorer, Trainer, TrainingRows, TrainingRun,
+    ValidationMetrics,
+};
 use crate::runtime::{Job, in_order};
-
-#[derive(Clone)]
-pub struct GradientTrainer<L>(pub L);
 
 struct EncodedRowSets {
     training: RowStore,
@@ -53,15 +49,15 @@ impl EncodedRowSets {
     }
 }
 
-impl<L: Learner> Trainer for GradientTrainer<L> {
+impl<L: Learner> Trainer for L {
     fn scorer(&self) -> &dyn Scorer {
-        &self.0
+        self
     }
 
     fn into_run(self: Box<Self>, options: RunOptions) -> Result<Box<dyn TrainingRun>> {
         let is_online = options.is_single_pass && !L::HAS_VOCABULARY;
         Ok(Box::new(GradientRun {
-            trainer: self,
+            learner: self,
             options,
             rows: EncodedRowSets::new(options.on_disk && !is_online)?,
             online_loss: is_online.then(MeanLoss::default),
@@ -70,11 +66,11 @@ impl<L: Learner> Trainer for GradientTrainer<L> {
     }
 
     fn check(&self, schema: &Schema, input: &TableView) -> Result<()> {
-        self.0.check(schema, input)
+        Learner::check(self, schema, input)
     }
 
     fn work_per_row(&self, schema: &Schema) -> usize {
-        self.0.work_per_row(schema)
+        Learner::work_per_row(self, schema)
     }
 
     fn update(
@@ -85,27 +81,27 @@ impl<L: Learner> Trainer for GradientTrainer<L> {
         job: &Job,
     ) -> Result<()> {
         if shuffle.is_none() && !L::HAS_VOCABULARY {
-            return self.0.learn_online(rows, loss, job);
+            return self.learn_online(rows, loss, job);
         }
         let mut encoded = EncodedRowSets::new(false)?;
-        encoded.extend(self.0.encode_new(rows, job)?)?;
-        encoded.resolve_ids(&mut self.0, job)?;
-        *loss += encoded.teach(&mut self.0, shuffle, job)?;
+        encoded.extend(self.encode_new(rows, job)?)?;
+        encoded.resolve_ids(self, job)?;
+        *loss += encoded.teach(self, shuffle, job)?;
         Ok(())
     }
 
     fn merge(&mut self, changes: &[Archive], rows: usize, _: &Job) -> Result<()> {
-        merging::merge(&mut self.0, changes, rows)
+        merging::merge(self, changes, rows)
     }
 
     fn merge_counts(&mut self, counts: &[Archive], job: &Job) -> Result<()> {
-        counts.iter().try_for_each(|saved| self.0.add_counts(saved, job))?;
-        self.0.allocate_weights()
+        counts.iter().try_for_each(|saved| self.add_counts(saved, job))?;
+        self.allocate_weights()
     }
 }
 
 struct GradientRun<L> {
-    trainer: Box<GradientTrainer<L>>,
+    learner: Box<L>,
     options: RunOptions,
     rows: EncodedRowSets,
     /// If the rows are learned as they come, their loss so far.
@@ -119,42 +115,42 @@ impl<L: Learner> GradientRun<L> {
         if !std::mem::take(&mut self.has_new_rows) {
             return Ok(());
         }
-        self.rows.resolve_ids(&mut self.trainer.0, job)?;
+        self.rows.resolve_ids(&mut *self.learner, job)?;
         self.options.mixing_seed.map_or(Ok(()), |seed| self.rows.training.mix(seed, job))
     }
 }
 
 impl<L: Learner> TrainingRun for GradientRun<L> {
     fn trainer(&self) -> &dyn Trainer {
-        &*self.trainer
+        &*self.learner
     }
 
     fn add(&mut self, rows: &TrainingRows, job: &Job) -> Result<()> {
         if let Some(loss) = &mut self.online_loss {
-            return self.trainer.0.learn_online(rows, loss, job);
+            return self.learner.learn_online(rows, loss, job);
         }
         self.has_new_rows = true;
-        self.rows.extend(self.trainer.0.encode_new(rows, job)?)?;
+        self.rows.extend(self.learner.encode_new(rows, job)?)?;
         job.advance(rows.count());
         Ok(())
     }
 
     fn add_known(&mut self, rows: &TrainingRows, job: &Job) -> Result<()> {
         self.end_new_rows(job)?;
-        self.rows.extend(encode_known(&self.trainer.0, rows, 0..rows.count(), job)?)
+        self.rows.extend(encode_known(&*self.learner, rows, 0..rows.count(), job)?)
     }
 
     fn set_objective(&mut self, objective: Objective) -> Result<()> {
-        self.trainer.0.set_objective(objective)
+        self.learner.set_objective(objective)
     }
 
     fn epoch(&mut self, shuffle: Option<Shuffle>, job: &Job) -> Result<MeanLoss> {
         self.end_new_rows(job)?;
-        self.online_loss.map_or_else(|| self.rows.teach(&mut self.trainer.0, shuffle, job), Ok)
+        self.online_loss.map_or_else(|| self.rows.teach(&mut *self.learner, shuffle, job), Ok)
     }
 
     fn validate(&mut self, job: &Job) -> Result<ValidationMetrics> {
-        let learner = &self.trainer.0;
+        let learner = &*self.learner;
         let mut mean = MeanLoss::default();
         // Only the AUC needs all the rows in memory.
         let mut all_scores: Vec<f32> = Vec::new();
@@ -178,7 +174,7 @@ impl<L: Learner> TrainingRun for GradientRun<L> {
     }
 
     fn finish(self: Box<Self>) -> Box<dyn Trainer> {
-        self.trainer
+        self.learner
     }
 
     fn epoch_with_changes(
@@ -186,11 +182,11 @@ impl<L: Learner> TrainingRun for GradientRun<L> {
         shuffle: Option<Shuffle>,
         job: &Job,
     ) -> Result<(MeanLoss, Parts<'static>)> {
-        let before = self.trainer.0.clone();
-        Ok((self.epoch(shuffle, job)?, merging::changes(&before, &self.trainer.0)))
+        let before = L::clone(&self.learner);
+        Ok((self.epoch(shuffle, job)?, merging::changes(&before, &*self.learner)))
     }
 
     fn count_values(&mut self, rows: &TrainingRows, job: &Job) -> Result<()> {
-        self.trainer.0.count_values(rows, job)
+        self.learner.count_values(rows, job)
     }
 }

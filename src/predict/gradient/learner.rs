@@ -10,10 +10,9 @@ use crate::data::{Key, TableView, WINDOW};
 use crate::error::Result;
 use crate::features::{BLOCK, Numbering, Rows, Schema};
 use crate::loss::MeanLoss;
-use crate::predict::objective::Objective;
-use crate::predict::sampling::{HoldoutSplit, TrainingRows};
-use crate::predict::scorer::Scorer;
+use crate::predict::{HoldoutSplit, Objective, Scorer, TrainingRows};
 use crate::runtime::{Job, in_order, spans};
+use crate::settings::{Auto, Reader};
 
 /// The methods that have a body suit a learner that hashes its values. One with a vocabulary overrides them.
 pub trait Learner: Scorer + Coordinates + Numbering<Id = u32> + Clone {
@@ -97,4 +96,21 @@ pub fn learn_by_windows(
         let blocks = encode_known(learner, rows, window, job)?;
         learner.learn(&Vec::from_iter(blocks.iter().map(|block| &block.training)), loss, job)
     })
+}
+
+/// A learning rate. It may be "auto" only where that is the default.
+pub fn read_rate<'a>(
+    reader: &'a Reader<'a>,
+    name: &'a str,
+    default: Auto<f64>,
+    most: f64,
+) -> Result<Auto<f64>> {
+    match default {
+        Auto::Auto => reader.or(name, "auto").number_or_auto(1e-12, most),
+        Auto::Fixed(rate) => reader.or(name, rate).number(1e-12, most).map(Auto::Fixed),
+    }
+}
+
+pub fn read_bins<'a>(reader: &'a Reader<'a>) -> Result<usize> {
+    Ok(reader.or("bins", 32).whole(2, 1 << 16)? as usize)
 }

@@ -36,8 +36,8 @@ pub trait Coordinates: Sync {
 
     fn write(&mut self, value: u64, coordinates: &[Coordinate]);
 
-    /// Notes that the workers have learned so many rows.
-    fn count_rows(&mut self, _rows: usize) {}
+    /// So many values are about to be written, which the workers learned from so many rows.
+    fn begin_merge(&mut self, values: usize, rows: usize) -> Result<()>;
 }
 
 /// How one worker changed the values that it saw.
@@ -106,12 +106,12 @@ fn step(coordinates: &mut [Coordinate], workers: &[&[Coordinate]], rate: f64) {
 pub fn merge(learner: &mut impl Coordinates, changes: &[Archive], rows: usize) -> Result<()> {
     /// The coordinates that are worked out in parallel before they are written: 2 MiB of them.
     const AT_ONCE: usize = 1 << 18;
-    learner.count_rows(rows);
     let width = learner.width();
     let workers = in_order(changes.par_iter().map(|archive| WorkerChanges::load(archive, width)))?;
     let mut values = Vec::from_iter(workers.iter().flat_map(|worker| &worker.values).copied());
     values.par_sort();
     values.dedup();
+    learner.begin_merge(values.len(), rows)?;
     let mut merged = Vec::new();
     for values in values.chunks(AT_ONCE.div_ceil(width)) {
         merged.resize(values.len() * width, Coordinate::default());

@@ -3,8 +3,11 @@
 //! Each is a `learner`, which minimises a `scaled_loss`. `epochs` makes a trainer of any learner, and `merging`
 //! combines the steps that the workers of a cluster took.
 
-pub mod epochs;
-pub mod learner;
-pub mod merging;
-pub mod scaled_loss;
-pub mod settings;
+mod epochs;
+mod learner;
+mod merging;
+mod scaled_loss;
+
+pub use learner::{Learner, encode_block, learn_by_windows, read_bins, read_rate};
+pub use merging::{Coordinate, Coordinates};
+pub use scaled_loss::ScaledLoss;

@@ -1,7 +1,7 @@
 //! An objective as the kernels see it: on a raw score that starts at 0, with gradients of about unit size.
 
 use crate::loss::{Link, MeanLoss};
-use crate::predict::objective::Objective;
+use crate::predict::Objective;
 use crate::simd::*;
 
 /// Keeps one wild label from undoing all that was learned.

@@ -7,7 +7,7 @@ use super::setup::Setup;
 use crate::data::{Labelled, WINDOW};
 use crate::error::Result;
 use crate::hash::{Purpose, combine, unit};
-use crate::predict::sampling::{Sampling, TrainingRows};
+use crate::predict::{Sampling, TrainingRows};
 
 /// Summed rows become at most this many times as many, which bounds the time. Beyond that, each stands for several events.
 const MAX_GROWTH: usize = 4;

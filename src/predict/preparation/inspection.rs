@@ -11,8 +11,7 @@ use super::weights::WeightSums;
 use crate::data::{Batch, Header, Labelled, Table, WINDOW};
 use crate::error::Result;
 use crate::features::{SAMPLE_ROWS, Schema};
-use crate::predict::moments::Moments;
-use crate::predict::objective::Objective;
+use crate::predict::{Moments, Objective};
 use crate::runtime::Job;
 
 /// The sampled rows that bins may have to be cut from: over a hundred for each of the default 32.

@@ -7,12 +7,9 @@ use crate::archive::Archive;
 use crate::data::{Batch, Classes, Column, Header, Inputs, Labelled, Table, TableView, WINDOW};
 use crate::error::Result;
 use crate::features::{BLOCK, Schema, warn_of_leaks};
-use crate::predict::moments::Moments;
-use crate::predict::objective::Objective;
-use crate::predict::predictor::encode_labels;
-use crate::predict::sampling::{Sampling, TrainingRows};
-use crate::predict::settings::{ModelSpec, PredictorSettings};
-use crate::predict::trainer::Trainer;
+use crate::predict::{
+    ModelSpec, Moments, Objective, PredictorSettings, Sampling, Trainer, TrainingRows, encode_labels,
+};
 use crate::runtime::{Job, in_order, spans};
 
 /// The settings, and what has been decided from the rows: their columns, their classes, and the scale of their

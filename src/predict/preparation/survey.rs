@@ -12,7 +12,7 @@ use crate::error::Result;
 use crate::features::Schema;
 use crate::hash::mix;
 use crate::loss::Loss;
-use crate::predict::moments::Moments;
+use crate::predict::Moments;
 use crate::runtime::{Job, spans};
 
 /// A sample of so many times the root of the rows holds about 30 pairs of copies, if each row is there twice.
