@@ -70,7 +70,7 @@ pub fn dates_in_iso<'py>(py: Python<'py>, column: Arrow, order: &str) -> PyResul
     let column = column.column()?;
     let date_format = DateFormat { order: DateOrder::named(order) };
     let in_iso = || {
-        let dates = arrays::joined(date_format.column(column, 0..column.rows())?.chunks())?;
+        let dates = arrays::joined(column.clone().in_format(Some(date_format))?.chunks())?;
         if column.plain_type().is_string() { arrays::cast(&dates, &DataType::LargeUtf8) } else { Ok(dates) }
     };
     let dates = py.detach(|| column.looks_dated().then(in_iso).transpose())?;

@@ -2,7 +2,6 @@
 
 use std::collections::{HashMap, HashSet};
 
-use arrow_array::RecordBatch;
 use serde::{Deserialize, Serialize};
 
 use super::Table;
@@ -87,14 +86,5 @@ impl Inputs {
     pub fn expect(&self, values: usize) -> Result<()> {
         ensure!(values == self.used.len(), "expected a value for each of {} columns", self.used.len());
         Ok(())
-    }
-
-    /// The columns that the model reads, from rows that may hold others too.
-    pub fn select(&self, rows: &RecordBatch) -> Result<Table> {
-        let schema = rows.schema();
-        let place =
-            |name: &String| schema.index_of(name).map_err(|_| invalid!("the table has no column '{name}'"));
-        let places = self.used.iter().map(place).collect::<Result<Vec<_>>>()?;
-        Ok(Table::from(&rows.project(&places)?))
     }
 }

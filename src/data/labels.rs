@@ -1,9 +1,8 @@
 //! Labels and weights.
 
 use std::ops::Range;
-use std::sync::Arc;
 
-use arrow_array::{Array, ArrayRef, Int64Array, StringArray};
+use arrow_array::{Array, ArrayRef, StringArray};
 use rayon::prelude::*;
 
 use super::key::MISSING;
@@ -17,8 +16,8 @@ const MAX_WEIGHT: f64 = 1e12;
 /// The rows in which the classes are looked for first. With fewer, all rows would be read more often.
 const FIRST_ROWS: usize = 4096;
 const BINARY_ONLY: &str = "Only binary classification is supported";
-/// Pairs of classes that one of them gives away.
-const USUAL_WORDS: [[&str; 2]; 11] = [
+/// Pairs of classes that one of them gives away. They are cast to the type of the labels.
+const USUAL_CLASSES: [[&str; 2]; 11] = [
     ["no", "yes"],
     ["No", "Yes"],
     ["NO", "YES"],
@@ -31,7 +30,6 @@ const USUAL_WORDS: [[&str; 2]; 11] = [
     ["False", "True"],
     ["FALSE", "TRUE"],
 ];
-const USUAL_NUMBERS: [[i64; 2]; 2] = [[0, 1], [-1, 1]];
 
 /// Some rows as they were given: the columns that a model reads, with any labels and weights.
 #[derive(Clone)]
@@ -123,32 +121,22 @@ fn sorted_by_meaning(pair: ArrayRef) -> Result<ArrayRef> {
 
 /// Both classes, where the only one seen is of a usual pair.
 fn completed(name: &str, only: &ArrayRef) -> Result<ArrayRef> {
-    let pairs: Vec<ArrayRef> = if only.data_type().is_string() {
-        USUAL_WORDS.map(|pair| Arc::new(StringArray::from(pair.to_vec())) as _).into()
-    } else {
-        USUAL_NUMBERS.map(|pair| Arc::new(Int64Array::from(pair.to_vec())) as _).into()
-    };
-    let label = arrays::shown(only, 0);
-    let is_countable = only.data_type().is_numeric() || only.data_type().is_string();
-    let usual = pairs.iter().filter_map(|pair| arrays::cast(pair, only.data_type()).ok());
-    let mut usual = usual.filter(|_| is_countable || only.data_type() == &arrow_schema::DataType::Boolean);
-    usual.find(|pair| (0..2).any(|class| arrays::shown(pair, class) == label)).ok_or_else(|| {
-        invalid!(
-            "column '{name}' has only one class, {label}; fit needs both, and partial_fit takes classes="
-        )
-    })
+    let (kind, label) = (only.data_type(), arrays::shown(only, 0));
+    let is_countable = kind.is_numeric() || kind.is_string() || kind == &arrow_schema::DataType::Boolean;
+    let usual =
+        USUAL_CLASSES.iter().filter_map(|pair| arrays::cast(&StringArray::from(pair.to_vec()), kind).ok());
+    let mut usual =
+        usual.filter(|pair| is_countable && (0..2).any(|class| arrays::shown(pair, class) == label));
+    let cure = "fit needs both, and partial_fit takes classes=";
+    usual.next().ok_or_else(|| invalid!("column '{name}' has only one class, {label}; {cure}"))
 }
 
 /// The row at which each label first occurs, among the first `rows`. Missing is no label.
 fn first_of_each(labels: &Column, rows: usize, job: &Job) -> Result<Vec<u32>> {
     let mut vocabulary = Vocabulary::default();
     let firsts = first_rows(&vocabulary.intern(labels, 0..rows, job)?, 0);
-    Ok(firsts
-        .into_iter()
-        .zip(vocabulary.keys())
-        .filter(|(_, key)| **key != MISSING)
-        .map(|(row, _)| row)
-        .collect())
+    let labelled = firsts.into_iter().zip(vocabulary.keys()).filter(|(_, key)| **key != MISSING);
+    Ok(labelled.map(|(row, _)| row).collect())
 }
 
 impl Classes {
@@ -222,21 +210,20 @@ impl Classes {
     pub fn encode(&self, labels: &Column, missing_allowed: bool) -> Result<Vec<f32>> {
         let mut encoded = vec![0.0; labels.rows()];
         let [negative, positive] = self.keys;
-        in_order(encoded.par_chunks_mut(TASK_ROWS).zip(spans(0..labels.rows(), TASK_ROWS)).map(
-            |(out, rows)| {
-                let keys = labels.keys(rows.clone())?;
-                let is_label =
-                    |&key: &Key| (key == negative) | (key == positive) | (missing_allowed & (key == MISSING));
-                if !keys.iter().fold(true, |all, key| all & is_label(key)) {
-                    let place = keys.iter().position(|key| !is_label(key)).unwrap_or(0);
-                    return Err(self.refuse(labels, rows.start + place, keys[place]));
-                }
-                for (label, &key) in out.iter_mut().zip(&keys) {
-                    *label = if key == MISSING { f32::NAN } else { f32::from(key == positive) };
-                }
-                Ok(())
-            },
-        ))?;
+        let is_label =
+            |&key: &Key| (key == negative) | (key == positive) | (missing_allowed & (key == MISSING));
+        let fill = |(out, rows): (&mut [f32], Range<usize>)| {
+            let keys = labels.keys(rows.clone())?;
+            if !keys.iter().fold(true, |all, key| all & is_label(key)) {
+                let place = keys.iter().position(|key| !is_label(key)).unwrap_or(0);
+                return Err(self.refuse(labels, rows.start + place, keys[place]));
+            }
+            for (label, &key) in out.iter_mut().zip(&keys) {
+                *label = if key == MISSING { f32::NAN } else { f32::from(key == positive) };
+            }
+            Ok(())
+        };
+        in_order(encoded.par_chunks_mut(TASK_ROWS).zip(spans(0..labels.rows(), TASK_ROWS)).map(fill))?;
         Ok(encoded)
     }
 
@@ -244,15 +231,9 @@ impl Classes {
         if key == MISSING {
             return labels.refuse(row, "the label is missing (NaN or null); drop such rows");
         }
-        let found =
-            labels.take(&[row as u32]).map_or_else(|_| String::new(), |found| arrays::shown(&found, 0));
-        let known = arrays::listed(&self.values, 2);
-        labels.refuse(
-            row,
-            format!(
-                "{found} is a third class, beside {known}. {BINARY_ONLY}; write the labels as in training"
-            ),
-        )
+        let found = labels.take(&[row as u32]).map(|found| arrays::shown(&found, 0)).unwrap_or_default();
+        let problem = format!("{found} is a third class, beside {}", arrays::listed(&self.values, 2));
+        labels.refuse(row, format!("{problem}. {BINARY_ONLY}; write the labels as in training"))
     }
 
     /// Refuses other labels than these, in whatever order.

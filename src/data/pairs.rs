@@ -111,18 +111,12 @@ impl Pairs {
     }
 
     /// From each row's distinct columns with their values, in any order.
-    pub fn from_rows(
-        rows: usize,
-        columns: usize,
-        entries_of: impl Fn(usize) -> Vec<(u32, f32)> + Sync,
-    ) -> Self {
+    pub fn from_rows(rows: usize, columns: usize, entries: impl Fn(usize) -> Vec<(u32, f32)> + Sync) -> Self {
         let part = |rows: Range<usize>| {
             let mut part = Self::empty(columns, 0);
-            for mut entries in rows.map(&entries_of) {
+            for mut entries in rows.map(&entries) {
                 entries.sort_unstable_by_key(|&(column, _)| column);
-                part.indices.extend(entries.iter().map(|&(column, _)| column));
-                part.values.extend(entries.iter().map(|&(_, value)| value));
-                part.starts.push(part.indices.len());
+                part.push_row(entries);
             }
             part
         };
@@ -130,13 +124,8 @@ impl Pairs {
     }
 
     pub fn entries(&self, rows: Range<usize>) -> impl Iterator<Item = Pair> {
-        rows.flat_map(move |row| {
-            self.span(row).map(move |at| Pair {
-                row: row as u32,
-                column: self.indices[at],
-                value: self.values[at],
-            })
-        })
+        let rows = rows.start as u32..rows.end as u32;
+        rows.flat_map(|row| self.entries_of(row).map(move |(column, value)| Pair { row, column, value }))
     }
 
     /// Runs of rows with about equal work, so that heavy rows do not unbalance the threads.
@@ -147,8 +136,8 @@ impl Pairs {
         let mut runs = Vec::new();
         let mut first = 0;
         for end in 1..=self.rows() {
-            if self.starts[end] - self.starts[first] + ROW_COST * (end - first) >= WORK || end == self.rows()
-            {
+            let work = self.starts[end] - self.starts[first] + ROW_COST * (end - first);
+            if work >= WORK || end == self.rows() {
                 runs.push(first..end);
                 first = end;
             }
@@ -206,24 +195,25 @@ impl Pairs {
         for ends in starts.windows(2) {
             let row = &mut packed[ends[0]..ends[1]];
             row.sort_unstable();
-            for repeats in row.chunk_by(|a, b| a >> 32 == b >> 32) {
-                band.indices.push((repeats[0] >> 32) as u32);
-                band.values
-                    .push(repeats.iter().map(|&bits| f64::from(f32::from_bits(bits as u32))).sum::<f64>()
-                        as f32);
-            }
-            band.starts.push(band.indices.len());
+            band.push_row(row.chunk_by(|a, b| a >> 32 == b >> 32).map(|repeats| {
+                let sum: f64 = repeats.iter().map(|&bits| f64::from(f32::from_bits(bits as u32))).sum();
+                ((repeats[0] >> 32) as u32, sum as f32)
+            }));
         }
         band
     }
 
-    fn empty(columns: usize, capacity: usize) -> Self {
-        Self {
-            starts: vec![0],
-            indices: Vec::with_capacity(capacity),
-            values: Vec::with_capacity(capacity),
-            columns,
+    fn empty(columns: usize, entries: usize) -> Self {
+        let (indices, values) = (Vec::with_capacity(entries), Vec::with_capacity(entries));
+        Self { starts: vec![0], indices, values, columns }
+    }
+
+    fn push_row(&mut self, entries: impl IntoIterator<Item = (u32, f32)>) {
+        for (column, value) in entries {
+            self.indices.push(column);
+            self.values.push(value);
         }
+        self.starts.push(self.indices.len());
     }
 
     fn stack(parts: Vec<Self>, columns: usize) -> Self {
@@ -257,31 +247,19 @@ impl Pairs {
     }
 
     /// The sum of matrices whose rows and columns move.
-    pub fn merged(parts: &[Reindexed], shape: Shape, job: &Job) -> Result<Self> {
-        let fits = |part: &Reindexed| {
-            part.pairs.rows() == part.rows.len() && part.pairs.columns == part.columns.len()
+    pub fn merged<'a>(parts: &[Reindexed<'a>], shape: Shape, job: &Job) -> Result<Self> {
+        let mut pieces = Vec::new();
+        for part @ Reindexed { pairs, rows, columns } in parts {
+            ensure!(pairs.rows() == rows.len() && pairs.columns == columns.len(), "an id has no position");
+            pieces.extend(pairs.large_runs().into_iter().map(|run| (*part, run)));
+        }
+        let entries = |&(Reindexed { pairs, rows, columns }, ref run): &(Reindexed<'a>, Range<usize>)| {
+            pairs.entries(run.clone()).filter_map(move |Pair { row, column, value }| {
+                let (row, column) = (rows[row as usize], columns[column as usize]);
+                (row != UNSEEN && column != UNSEEN).then_some(Pair { row, column, value })
+            })
         };
-        ensure!(parts.iter().all(fits), "an id has no position");
-        let pieces: Vec<_> = parts
-            .iter()
-            .flat_map(|&part| part.pairs.large_runs().into_iter().map(move |rows| (part, rows)))
-            .collect();
-        Self::collect(
-            shape,
-            &pieces,
-            |&(Reindexed { pairs, rows, columns }, ref run)| {
-                let moved = move |pair: Pair| Pair {
-                    row: rows[pair.row as usize],
-                    column: columns[pair.column as usize],
-                    ..pair
-                };
-                pairs
-                    .entries(run.clone())
-                    .map(moved)
-                    .filter(|pair| pair.row != UNSEEN && pair.column != UNSEEN)
-            },
-            job,
-        )
+        Self::collect(shape, &pieces, entries, job)
     }
 
     /// The entries for which `change` gives a value, with that value.
@@ -289,13 +267,9 @@ impl Pairs {
         let part = |rows: Range<usize>| {
             let mut part = Self::empty(self.columns, self.starts[rows.end] - self.starts[rows.start]);
             for row in rows {
-                for entry in self.entries(row..row + 1) {
-                    if let Some(value) = change(entry) {
-                        part.indices.push(entry.column);
-                        part.values.push(value);
-                    }
-                }
-                part.starts.push(part.indices.len());
+                part.push_row(
+                    self.entries(row..row + 1).filter_map(|pair| Some((pair.column, change(pair)?))),
+                );
             }
             part
         };
@@ -308,10 +282,9 @@ impl Pairs {
 
     pub fn column_sums(&self) -> Vec<f32> {
         let mut sums = vec![0.0; self.columns];
-        self.indices
-            .iter()
-            .zip(&self.values)
-            .for_each(|(&column, &value)| sums[column as usize] += f64::from(value));
+        for (&column, &value) in self.indices.iter().zip(&self.values) {
+            sums[column as usize] += f64::from(value);
+        }
         sums.into_iter().map(|sum| sum as f32).collect()
     }
 
@@ -327,19 +300,14 @@ impl Pairs {
     }
 
     pub fn save<'a>(&'a self, parts: &mut Parts<'a>, name: &str) {
-        parts.stream(&format!("{name}.starts"), self.starts.len(), || {
-            self.starts.iter().map(|&start| start as u64)
-        });
+        let starts = || self.starts.iter().map(|&start| start as u64);
+        parts.stream(&format!("{name}.starts"), self.starts.len(), starts);
         parts.put(&format!("{name}.items"), &self.indices);
         parts.put(&format!("{name}.values"), &self.values);
     }
 
-    pub fn load(
-        archive: &Archive,
-        name: &str,
-        Shape { rows, columns }: Shape,
-        is_sound: fn(f32) -> bool,
-    ) -> Result<Self> {
+    pub fn load(archive: &Archive, name: &str, shape: Shape, is_sound: fn(f32) -> bool) -> Result<Self> {
+        let Shape { rows, columns } = shape;
         let starts = archive.take_checked(&format!("{name}.starts"), rows + 1, |_: u64| true)?;
         let starts: Vec<usize> = starts.into_iter().map(|start| start as usize).collect();
         sound(name, starts[0] == 0 && starts.is_sorted())?;

@@ -1,6 +1,5 @@
 //! From values to encoded rows. A value that all rows share is read and numbered only once.
 
-use std::borrow::Cow;
 use std::ops::Range;
 
 use super::rules::RowFeature;
@@ -59,9 +58,8 @@ impl ColumnSpec {
         let pair = item.as_pair().and_then(|[name, value]| name.scalar().zip(value.scalar()));
         match (item, pair) {
             (_, Some((name, value))) if self.kind.takes_ids() => {
-                let name = keys.key_of(name).map_err(|problem| self.refuse(problem))?;
-                let feature =
-                    RowFeature::of_pair(name, value, keys).map_err(|problem| self.refuse(problem))?;
+                let feature = keys.key_of(name).and_then(|name| RowFeature::of_pair(name, value, keys));
+                let feature = feature.map_err(|problem| self.refuse(problem))?;
                 Ok((feature.value != 0.0).then_some(feature))
             }
             (Value::Entry(entry), _) if matches!(self.kind, ColumnKind::Sparse | ColumnKind::Fields(_)) => {
@@ -78,7 +76,7 @@ impl ColumnSpec {
 impl Schema {
     /// One row with the features of the shared columns. It allocates no memory by column, since it may be all the work.
     #[inline]
-    fn encode_shared<N: Numbering + ?Sized>(&self, view: &TableView, numbering: &N) -> Result<Rows<N::Id>> {
+    fn encode_shared<N: Numbering>(&self, view: &TableView, numbering: &N) -> Result<Rows<N::Id>> {
         let mut features = Vec::with_capacity(self.columns.len());
         let mut keys = Keys::under(self.text_rules);
         let mut fields = 0;
@@ -86,9 +84,8 @@ impl Schema {
             let mut push =
                 |feature: RowFeature| features.push(RowFeature { field: fields + feature.field, ..feature });
             if let Some(value) = column.shared() {
-                let dated = spec.date_format.map(|format| format.value(value)).transpose();
-                let dated = dated.map_err(|problem| spec.refuse(problem))?;
-                let items = match dated.as_ref().map_or(value, Cow::as_ref) {
+                let value = value.in_format(&spec.name, spec.date_format)?;
+                let items = match value.as_ref() {
                     Value::List(items) => items,
                     value => std::slice::from_ref(value),
                 };
@@ -112,16 +109,9 @@ impl Schema {
     }
 
     /// Rows to score. It takes in no new value, and needs no thread pool.
-    pub fn encode_view<N: Numbering + ?Sized>(
-        &self,
-        view: &TableView,
-        numbering: &N,
-    ) -> Result<Encoded<N::Id>> {
-        ensure!(
-            view.columns.len() == self.columns.len(),
-            "expected a value for each of {} columns",
-            self.columns.len()
-        );
+    pub fn encode_view<N: Numbering>(&self, view: &TableView, numbering: &N) -> Result<Encoded<N::Id>> {
+        let count = self.columns.len();
+        ensure!(view.columns.len() == count, "expected a value for each of {count} columns");
         let shared = self.encode_shared(view, numbering)?;
         if view.rows == 1 && view.shares_all() {
             return Ok(Encoded { rows: shared, is_shared: Vec::new() });

@@ -1,9 +1,7 @@
 //! The features of a whole column, by field. The rules are those of one value, with shortcuts for ids and numbers.
 
-use std::ops::Range;
-
 use arrow_array::cast::AsArray;
-use arrow_array::types::{Float32Type, Int32Type, Int64Type};
+use arrow_array::types::{ArrowPrimitiveType, Float32Type, Int32Type, Int64Type};
 use arrow_array::{Array, Float32Array};
 
 use super::rules::RowFeature;
@@ -13,18 +11,13 @@ use crate::data::lists::Lists;
 use crate::data::{Column, Entry, Key, Keys, Scalar, TextRules};
 use crate::error::Result;
 
-fn keys_of(column: &Column, rules: TextRules) -> Result<Vec<Key>> {
-    let mut keys = Keys::under(rules);
-    column.push_keys(0..column.rows(), &mut keys).map(|()| keys.keys)
-}
-
 /// The features of the items of maps, as if each item were a row.
 fn of_pairs(pairs: &Column, rules: TextRules) -> Result<FieldFeatures> {
     let [names, values] = [0, 1].map(|place| {
         let part = pairs.chunks()[0].as_struct().column(place);
         pairs.with_chunks(part.data_type().clone(), vec![part.clone()])
     });
-    let names = keys_of(&names, rules)?;
+    let names = names.keys_under(rules, 0..names.rows())?;
     // The rule leaves these as they are, and Vowpal Wabbit's text has hardly any others.
     let are_usual = |values: &&Float32Array| {
         let is_usual = |value: &f32| (value.abs() <= MAX_QUANTITY) & (*value != 0.0);
@@ -42,7 +35,7 @@ fn of_pairs(pairs: &Column, rules: TextRules) -> Result<FieldFeatures> {
         let value = if is_numeric { Scalar::Float(value.number()?) } else { value };
         let feature = RowFeature::of_pair(names[features.ends.len()], value, &mut keys)?;
         if feature.value != 0.0 {
-            features.push(feature.key, feature.value);
+            features.push(feature);
         }
         features.end_row();
         Ok::<_, String>(())
@@ -53,14 +46,11 @@ fn of_pairs(pairs: &Column, rules: TextRules) -> Result<FieldFeatures> {
 impl ColumnSpec {
     /// The fields of a column, in order.
     pub(super) fn extract(&self, column: &Column, rules: TextRules) -> Result<Vec<FieldFeatures>> {
-        if let ColumnKind::Sparse | ColumnKind::Fields(_) = self.kind {
-            self.of_entries(column)
-        } else if !column.has_scalars() {
-            self.of_lists(column, rules)
-        } else if let Some(format) = self.date_format {
-            self.of_scalars(&format.column(column, 0..column.rows())?, rules)
-        } else {
-            self.of_scalars(column, rules)
+        match self.kind {
+            ColumnKind::Sparse | ColumnKind::Fields(_) => self.of_entries(column),
+            _ if !column.has_scalars() => self.of_lists(column, rules),
+            _ if self.date_format.is_none() => self.of_scalars(column, rules),
+            _ => self.of_scalars(&column.clone().in_format(self.date_format)?, rules),
         }
     }
 
@@ -69,11 +59,11 @@ impl ColumnSpec {
     }
 
     fn of_scalars(&self, column: &Column, rules: TextRules) -> Result<Vec<FieldFeatures>> {
+        use ColumnKind::*;
+        let rows = 0..column.rows();
         match self.kind {
-            ColumnKind::Categorical => return Ok(vec![FieldFeatures::of(keys_of(column, rules)?)]),
-            ColumnKind::Numeric | ColumnKind::Binned(_) | ColumnKind::Amount => {
-                return Ok(vec![self.of_quantities(column)?]);
-            }
+            Categorical => return Ok(vec![FieldFeatures::of(column.keys_under(rules, rows)?)]),
+            Numeric | Binned(_) | Amount => return Ok(vec![self.of_quantities(column)?]),
             _ if self.needs_instants() => column.expect_instants()?,
             _ => column.expect_ids()?,
         }
@@ -82,15 +72,10 @@ impl ColumnSpec {
         }
         let mut fields = self.blank_fields();
         let mut keys = Keys::under(rules);
-        // A kind of several fields has one feature of value 1 in each.
-        let is_plain = fields.len() > 1;
-        column.each_scalar(0..column.rows(), |value| {
-            if is_plain {
-                return self
-                    .features(value, &mut keys, |feature| fields[feature.field].keys.push(feature.key));
-            }
-            self.features(value, &mut keys, |feature| fields[0].push(feature.key, feature.value))
-                .map(|()| fields[0].end_row())
+        column.each_scalar(rows, |value| match &mut fields[..] {
+            [only] => self.features(value, &mut keys, |feature| only.push(feature)).map(|()| only.end_row()),
+            // A kind of several fields has one feature of value 1 in each.
+            fields => self.features(value, &mut keys, |feature| fields[feature.field].keys.push(feature.key)),
         })?;
         fields[0].simplify();
         Ok(fields)
@@ -99,10 +84,9 @@ impl ColumnSpec {
     fn of_quantities(&self, column: &Column) -> Result<FieldFeatures> {
         let mut features = FieldFeatures::of(Vec::with_capacity(column.rows()));
         for (row, number) in column.numbers(0..column.rows())?.into_iter().enumerate() {
-            let RowFeature { key, value, .. } =
-                self.quantity(number).map_err(|problem| column.refuse(row, problem))?;
-            features.keys.push(key);
-            features.values.extend(matches!(self.kind, ColumnKind::Numeric).then_some(value));
+            let feature = self.quantity(number).map_err(|problem| column.refuse(row, problem))?;
+            features.keys.push(feature.key);
+            features.values.extend(matches!(self.kind, ColumnKind::Numeric).then_some(feature.value));
         }
         Ok(features)
     }
@@ -110,7 +94,7 @@ impl ColumnSpec {
     /// Where a column of whole numbers has nothing else, its amounts follow from its keys.
     fn of_wholes(&self, column: &Column, rules: TextRules) -> Option<Vec<FieldFeatures>> {
         matches!(self.kind, ColumnKind::Whole).then_some(())?;
-        let ids = keys_of(column, rules).ok()?;
+        let ids = column.keys_under(rules, 0..column.rows()).ok()?;
         ids.iter().fold(true, |all, &id| all & (id == MISSING || as_whole(id).is_some())).then_some(())?;
         let amount = |&id: &Key| self.amount(as_whole(id).map_or(f64::NAN, |number| number as f64));
         let amounts = ids.iter().map(amount).collect();
@@ -124,12 +108,8 @@ impl ColumnSpec {
         let missing = self.of_scalars(&null, rules)?;
         for (items, lists) in column.lists() {
             let of_items = if column.is_map() && self.kind.takes_ids() {
-                let mut all = vec![of_pairs(&items, rules)?];
-                all.resize_with(fields.len(), || FieldFeatures {
-                    ends: vec![0; items.rows()],
-                    ..Default::default()
-                });
-                all
+                let empty = |_| FieldFeatures { ends: vec![0; items.rows()], ..Default::default() };
+                [of_pairs(&items, rules)?].into_iter().chain((1..fields.len()).map(empty)).collect()
             } else {
                 self.of_scalars(&items, rules)?
             };
@@ -152,11 +132,11 @@ impl ColumnSpec {
         let mut fields = self.blank_fields();
         for (start, piece) in column.pieces(0..column.rows()) {
             let Lists { items, rows: lists } = Lists::of(&piece).ok_or_else(unusable)?;
-            let entries = EntryArrays::of(&items).ok_or_else(unusable)?;
+            let entry_at = entries(&items).ok_or_else(unusable)?;
             for (row, list) in (start..).zip(lists) {
-                for entry in entries.get(list.unwrap_or_default()) {
+                for entry in list.unwrap_or_default().map(&entry_at) {
                     if let Some(feature) = self.entry(entry).map_err(|problem| column.refuse(row, problem))? {
-                        fields[feature.field].push(feature.key, feature.value);
+                        fields[feature.field].push(feature);
                     }
                 }
                 fields.iter_mut().for_each(FieldFeatures::end_row);
@@ -167,35 +147,21 @@ impl ColumnSpec {
     }
 }
 
-#[derive(Default)]
-struct EntryArrays<'a> {
-    fields: Option<&'a [i32]>,
-    indices: &'a [i64],
-    values: &'a [f32],
-}
-
-impl<'a> EntryArrays<'a> {
-    fn of(items: &'a dyn Array) -> Option<Self> {
-        if items.is_empty() {
-            return Some(Self::default());
-        }
-        let part = |name| items.as_struct_opt()?.column_by_name(name).filter(|part| part.null_count() == 0);
-        Some(Self {
-            fields: match part("field") {
-                Some(fields) => Some(fields.as_primitive_opt::<Int32Type>()?.values()),
-                None => None,
-            },
-            indices: part("index")?.as_primitive_opt::<Int64Type>()?.values(),
-            values: part("value")?.as_primitive_opt::<Float32Type>()?.values(),
-        })
+/// A function from a place to the entry there. None if the items are no entries.
+fn entries(items: &dyn Array) -> Option<impl Fn(usize) -> Entry> {
+    fn part<'a, T: ArrowPrimitiveType>(items: &'a dyn Array, name: &str) -> Option<&'a [T::Native]> {
+        let part =
+            items.as_struct_opt().and_then(|items| items.column_by_name(name)?.as_primitive_opt::<T>());
+        let whole = part.filter(|part| part.null_count() == 0).map(|part| &part.values()[..]);
+        // No items have no type.
+        whole.or(items.is_empty().then_some(&[]))
     }
-
-    #[inline(always)]
-    fn get(&self, items: Range<usize>) -> impl Iterator<Item = Entry> {
-        items.map(|at| Entry {
-            field: self.fields.map(|fields| fields[at].into()),
-            index: self.indices[at],
-            value: self.values[at],
-        })
-    }
+    let fields = items.as_struct_opt().and_then(|items| items.column_by_name("field"));
+    let fields = match fields.filter(|fields| fields.null_count() == 0) {
+        Some(_) => Some(part::<Int32Type>(items, "field")?),
+        None => None,
+    };
+    let (indices, values) = (part::<Int64Type>(items, "index")?, part::<Float32Type>(items, "value")?);
+    let field = move |at: usize| fields.map(|fields| fields[at].into());
+    Some(move |at: usize| Entry { field: field(at), index: indices[at], value: values[at] })
 }

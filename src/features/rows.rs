@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::rules::RowFeature;
 use crate::data::Key;
 use crate::hash::combine;
 use crate::simd::{prefetch_far, vectorised};
@@ -40,9 +41,9 @@ impl FieldFeatures {
     }
 
     #[inline(always)]
-    pub(super) fn push(&mut self, key: Key, value: f32) {
-        self.keys.push(key);
-        self.values.push(value);
+    pub(super) fn push(&mut self, feature: RowFeature) {
+        self.keys.push(feature.key);
+        self.values.push(feature.value);
     }
 
     pub(super) fn end_row(&mut self) {
@@ -136,14 +137,15 @@ impl<Id: Copy + Default> Rows<Id> {
     pub fn assemble(rows: usize, by_field: &[FieldFeatures], ids: &[Vec<Id>]) -> Self {
         let fields = by_field.len();
         let mut out = Self { rows, fields, ..Self::default() };
+        let valued = by_field.iter().any(|field| !field.values.is_empty());
         if by_field.iter().all(|field| field.ends.is_empty()) {
-            out.ids = interleaved(rows, Id::default(), ids.iter().map(Vec::as_slice));
-            if by_field.iter().any(|field| !field.values.is_empty()) {
-                out.values = interleaved(rows, 1.0, by_field.iter().map(|field| &field.values[..]));
+            out.ids = interleaved(rows, Id::default(), &Vec::from_iter(ids.iter().map(Vec::as_slice)));
+            if valued {
+                out.values =
+                    interleaved(rows, 1.0, &Vec::from_iter(by_field.iter().map(|field| &*field.values)));
             }
             return out;
         }
-        let valued = by_field.iter().any(|field| !field.values.is_empty());
         out.ids.reserve(ids.iter().map(Vec::len).sum());
         out.starts.push(0);
         for row in 0..rows {
@@ -177,25 +179,21 @@ impl<Id: Copy + Default> Rows<Id> {
         [&mut out.values, &mut out.labels, &mut out.weights].into_iter().for_each(Vec::clear);
         out.ids.reserve(picks.len() * fields);
         out.starts.extend(ragged.then_some(0));
-        for (position, &(block, row)) in picks.iter().enumerate() {
-            if let Some(&(block, row)) = picks.get(position + 32) {
-                let block = &blocks[block as usize];
-                let row = row as usize;
-                [0, fields / 2, fields - 1]
-                    .into_iter()
-                    .for_each(|field| prefetch_far(&block.ids, row * fields + field));
+        let located = |&(block, row): &(u32, u32)| (blocks[block as usize], row as usize);
+        for (position, (block, row)) in picks.iter().map(located).enumerate() {
+            if let Some((block, row)) = picks.get(position + 32).map(located) {
+                for field in [0, fields / 2, fields - 1] {
+                    prefetch_far(&block.ids, row * fields + field);
+                }
                 prefetch_far(&block.labels, row);
                 prefetch_far(&block.weights, row);
             }
-            let block = &blocks[block as usize];
-            let row = row as usize;
             let span = block.span(row, 0..fields);
             let base = out.ids.len();
             out.ids.extend_from_slice(&block.ids[span.clone()]);
             if ragged {
-                out.starts.extend(
-                    (0..fields).map(|field| (base + block.field(row, field).end - span.start) as u32),
-                );
+                let end = |field| (base + block.field(row, field).end - span.start) as u32;
+                out.starts.extend((0..fields).map(end));
             }
             if valued {
                 out.values.extend(span.map(|at| block.value(at)));
@@ -208,17 +206,13 @@ impl<Id: Copy + Default> Rows<Id> {
 }
 
 /// Columns as rows. An empty column is all `fill`.
-fn interleaved<'a, T: Copy + 'a>(
-    rows: usize,
-    fill: T,
-    columns: impl ExactSizeIterator<Item = &'a [T]> + Clone,
-) -> Vec<T> {
+fn interleaved<T: Copy>(rows: usize, fill: T, columns: &[&[T]]) -> Vec<T> {
     // So few rows at a time that they stay in the nearest cache until all their fields are written.
     const TILE: usize = 128;
     let width = columns.len();
     let mut out = vec![fill; rows * width];
     for (tile, out) in out.chunks_mut(TILE * width).enumerate() {
-        for (field, column) in columns.clone().enumerate() {
+        for (field, column) in columns.iter().enumerate() {
             let values = column.get(tile * TILE..).unwrap_or(&[]);
             out.chunks_exact_mut(width).zip(values).for_each(|(row, &value)| row[field] = value);
         }

@@ -40,7 +40,7 @@ impl RowFeature {
         match value.number()? {
             number if number.is_infinite() => Err(INFINITY.into()),
             number => {
-                Ok(Self { field: 0, key: name, value: if number.is_nan() { 0.0 } else { capped(number) } })
+                Ok(Self { value: if number.is_nan() { 0.0 } else { capped(number) }, ..Self::of(name) })
             }
         }
     }
@@ -84,12 +84,12 @@ fn is_fraction(number: f64) -> bool {
 
 /// An id for any value, even a float that is too large to be an exact one.
 fn any_id(value: Scalar, keys: &mut Keys) -> Key {
-    keys.key_of(value).unwrap_or_else(|inexact| match value {
+    keys.key_of(value).unwrap_or_else(|_| match (value, value.number().unwrap_or_default()) {
         // A 32-bit float is named by its shortest text.
-        Scalar::Float32(number) => {
-            any_id(Scalar::Float(number.to_string().parse().unwrap_or(inexact.0)), keys)
+        (Scalar::Float32(short), wide) => {
+            any_id(Scalar::Float(short.to_string().parse().unwrap_or(wide)), keys)
         }
-        _ => salted(Salt::InexactId, inexact.0.to_bits() as i64),
+        (_, number) => salted(Salt::InexactId, number.to_bits() as i64),
     })
 }
 
@@ -115,85 +115,71 @@ impl ColumnSpec {
         keys: &mut Keys,
         mut push: impl FnMut(RowFeature),
     ) -> Result<(), String> {
+        use ColumnKind::*;
         let mut push_fields = |keys: &[Key]| {
             keys.iter().enumerate().for_each(|(field, &key)| push(RowFeature { field, key, value: 1.0 }))
         };
         match &self.kind {
-            ColumnKind::Categorical => push(RowFeature::of(keys.key_of(value)?)),
-            ColumnKind::Numeric | ColumnKind::Binned(_) | ColumnKind::Amount => {
-                push(self.quantity(value.number()?)?)
-            }
-            ColumnKind::Whole => {
+            Categorical => push(RowFeature::of(keys.key_of(value)?)),
+            Numeric | Binned(_) | Amount => push(self.quantity(value.number()?)?),
+            Whole => {
                 let (id, number) = id_and_number(value, keys);
                 push_fields(&[id, self.amount(number)]);
             }
-            ColumnKind::Time => push_fields(&self.time_keys(self.wall_clock(value)?)),
-            ColumnKind::Open => push_fields(&match self.wall_clock_if_any(value) {
-                time @ Some(_) => {
-                    let [hour, weekday, date, days] = self.time_keys(time);
-                    [MISSING, days, hour, weekday, date]
-                }
-                None => {
-                    let (id, number) = id_and_number(value, keys);
-                    [
-                        if is_fraction(number) { MISSING } else { id },
-                        self.amount(number),
-                        MISSING,
-                        MISSING,
-                        MISSING,
-                    ]
-                }
-            }),
-            ColumnKind::IdsAndBins(edges) => {
+            Time => push_fields(&self.time_keys(self.wall_clock(value)?)),
+            Open => {
+                let time = self.wall_clock_if_any(value);
+                let [hour, weekday, date, days] = self.time_keys(time);
+                let (id, number) =
+                    if time.is_some() { (MISSING, f64::NAN) } else { id_and_number(value, keys) };
+                let amount = if time.is_some() { days } else { self.amount(number) };
+                push_fields(&[if is_fraction(number) { MISSING } else { id }, amount, hour, weekday, date]);
+            }
+            IdsAndBins(edges) => {
                 let (id, number) = id_and_number(value, keys);
                 if !is_fraction(number) {
                     push(RowFeature::of(id));
                 }
                 if !number.is_nan() {
-                    push(RowFeature::of(salted(
-                        Salt::Bin,
-                        self.bin_number(bin_of(edges, number - self.origin)).into(),
-                    )));
+                    push(RowFeature::of(salted(Salt::Bin, self.bin(edges, number))));
                 }
             }
-            ColumnKind::Calendar(period) => match self.calendar_time(value, keys)? {
+            Calendar(_) | Dates => match self.calendar_time(value, keys)? {
                 Some(time) => {
                     let (hour, day) = hour_and_day(time);
                     push(RowFeature::of(salted(Salt::Weekday, day.rem_euclid(7))));
-                    push(RowFeature::of(salted(Salt::Period, time.div_euclid(i128::from(*period)) as i64)));
-                    push(RowFeature { value: HOUR_VALUE, ..RowFeature::of(salted(Salt::Hour, hour)) });
+                    if let Calendar(period) = self.kind {
+                        push(RowFeature::of(salted(Salt::Period, time.div_euclid(period.into()) as i64)));
+                        push(RowFeature { value: HOUR_VALUE, ..RowFeature::of(salted(Salt::Hour, hour)) });
+                    } else {
+                        push(RowFeature::of(salted(Salt::Period, day)));
+                    }
                 }
-                None => {
-                    push(RowFeature::of(if self.needs_instants() { MISSING } else { any_id(value, keys) }))
-                }
+                None if self.needs_instants() => push(RowFeature::of(MISSING)),
+                None => push(RowFeature::of(any_id(value, keys))),
             },
-            ColumnKind::Dates => match self.wall_clock(value)?.map(hour_and_day) {
-                Some((_, day)) => {
-                    push(RowFeature::of(salted(Salt::Weekday, day.rem_euclid(7))));
-                    push(RowFeature::of(salted(Salt::Period, day)));
-                }
-                None => push(RowFeature::of(MISSING)),
-            },
-            ColumnKind::Sparse | ColumnKind::Fields(_) => {
+            Sparse | Fields(_) => {
                 return Err("expected a list of dicts, each with an index and a value".into());
             }
         }
         Ok(())
     }
 
+    #[inline]
+    fn bin(&self, edges: &[f64], number: f64) -> i64 {
+        self.bin_number(bin_of(edges, number - self.origin)).into()
+    }
+
     /// The feature of a number in a column that has only numbers.
     #[inline]
     pub(super) fn quantity(&self, number: f64) -> Result<RowFeature, &'static str> {
-        let distance = number - self.origin;
         Ok(match &self.kind {
             _ if number.is_nan() => RowFeature::of(MISSING),
             _ if number.is_infinite() => return Err(INFINITY),
-            ColumnKind::Binned(edges) => {
-                RowFeature::of(whole(self.bin_number(bin_of(edges, distance)).into()))
-            }
+            ColumnKind::Binned(edges) => RowFeature::of(whole(self.bin(edges, number))),
             ColumnKind::Amount => RowFeature::of(self.amount(number)),
             _ => RowFeature {
-                value: capped(distance / self.unit),
+                value: capped((number - self.origin) / self.unit),
                 ..RowFeature::of(whole(1 + i64::from(self.bin_number(0))))
             },
         })
@@ -201,10 +187,8 @@ impl ColumnSpec {
 
     /// The feature of an entry of a sparse column; None if it adds nothing.
     #[inline(always)]
-    pub(super) fn entry(
-        &self,
-        Entry { field, index, value }: Entry,
-    ) -> Result<Option<RowFeature>, &'static str> {
+    pub(super) fn entry(&self, entry: Entry) -> Result<Option<RowFeature>, &'static str> {
+        let Entry { field, index, value } = entry;
         if !value.is_finite() {
             return Err("a value is NaN or infinity; replace it with a finite number");
         } else if index as u64 > MAX_INDEX || field.is_some_and(|field| field as u64 > MAX_FIELD) {

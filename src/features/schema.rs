@@ -53,24 +53,24 @@ impl Schema {
     }
 
     pub fn field_names(&self) -> Vec<String> {
-        let suffix = |kind| match kind {
-            FieldKind::Hour => ":hour",
-            FieldKind::Weekday => ":weekday",
-            FieldKind::Date => ":date",
-            _ => "",
+        let name = |(field, FieldInfo { column, kind })| {
+            let ColumnSpec { name, kind: column_kind, .. } = &self.columns[column];
+            match (kind, column_kind) {
+                // Such a column is the only one.
+                (_, ColumnKind::Fields(_)) => format!("field {field}"),
+                (FieldKind::Hour, _) => format!("{name}:hour"),
+                (FieldKind::Weekday, _) => format!("{name}:weekday"),
+                (FieldKind::Date, _) => format!("{name}:date"),
+                _ => name.clone(),
+            }
         };
-        let names = |column: &ColumnSpec| match column.kind {
-            ColumnKind::Fields(count) => (0..count).map(|field| format!("field {field}")).collect(),
-            _ => Vec::from_iter(
-                column.kind.field_kinds().into_iter().map(|kind| column.name.clone() + suffix(kind)),
-            ),
-        };
-        self.columns.iter().flat_map(names).collect()
+        self.field_infos().into_iter().enumerate().map(name).collect()
     }
 
     pub fn field_infos(&self) -> Vec<FieldInfo> {
         let infos = |(column, spec): (usize, &ColumnSpec)| {
-            spec.kind.field_kinds().into_iter().map(move |kind| FieldInfo { column, kind })
+            let kinds = spec.kind.field_kinds().iter().cycle().take(spec.kind.fields());
+            kinds.map(move |&kind| FieldInfo { column, kind })
         };
         self.columns.iter().enumerate().flat_map(infos).collect()
     }

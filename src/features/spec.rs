@@ -27,9 +27,10 @@ impl FieldKind {
     }
 }
 
-#[derive(Clone, Deserialize, Serialize)]
+#[derive(Clone, Default, Deserialize, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ColumnKind {
+    #[default]
     Categorical,
     Numeric,
     /// The ascending upper edge of each bin but the last.
@@ -54,7 +55,7 @@ pub enum ColumnKind {
     Open,
 }
 
-#[derive(Clone, Deserialize, Serialize)]
+#[derive(Clone, Default, Deserialize, Serialize)]
 pub struct ColumnSpec {
     pub name: String,
     pub kind: ColumnKind,
@@ -95,23 +96,6 @@ pub(super) enum Review {
     Scale { is_known: bool },
 }
 
-impl Review {
-    fn suits(&self, kind: &ColumnKind) -> bool {
-        let is_count = |bins: &usize| (2..=1 << 16).contains(bins);
-        match self {
-            Self::Open => matches!(kind, ColumnKind::Open),
-            Self::Empty { bins } | Self::Whole { bins, .. } => {
-                is_count(bins) && matches!(kind, ColumnKind::Categorical)
-            }
-            Self::Bins { bins, counts, .. } => {
-                is_count(bins) && kind.edges().is_some_and(|edges| counts.len() == edges.len() + 1)
-            }
-            Self::Dates => matches!(kind, ColumnKind::Dates),
-            Self::Scale { .. } => matches!(kind, ColumnKind::Numeric),
-        }
-    }
-}
-
 impl ColumnKind {
     pub fn name(&self) -> &'static str {
         match self {
@@ -130,24 +114,19 @@ impl ColumnKind {
     }
 
     pub fn fields(&self) -> usize {
-        match self {
-            Self::Fields(count) => *count,
-            Self::Whole => 2,
-            Self::Time => 4,
-            Self::Open => 5,
-            _ => 1,
-        }
+        if let Self::Fields(count) = self { *count } else { self.field_kinds().len() }
     }
 
-    pub(super) fn field_kinds(&self) -> Vec<FieldKind> {
+    /// Those of its fields. The fields of a sparse column are all of the one kind.
+    pub(super) fn field_kinds(&self) -> &'static [FieldKind] {
         use FieldKind::*;
         match self {
-            Self::Numeric => vec![Linear],
-            Self::Amount => vec![Amount],
-            Self::Whole => vec![Id, Magnitude],
-            Self::Time => vec![Hour, Weekday, Date, Magnitude],
-            Self::Open => vec![Id, Magnitude, Hour, Weekday, Date],
-            _ => vec![Id; self.fields()],
+            Self::Numeric => &[Linear],
+            Self::Amount => &[Amount],
+            Self::Whole => &[Id, Magnitude],
+            Self::Time => &[Hour, Weekday, Date, Magnitude],
+            Self::Open => &[Id, Magnitude, Hour, Weekday, Date],
+            _ => &[Id],
         }
     }
 
@@ -164,17 +143,7 @@ impl ColumnKind {
 
 impl ColumnSpec {
     pub(super) fn new(name: &str, kind: ColumnKind) -> Self {
-        Self {
-            name: name.to_owned(),
-            kind,
-            origin: 0.0,
-            unit: 1.0,
-            zone: Zone::default(),
-            date_format: None,
-            bin_numbers: Vec::new(),
-            is_unique: false,
-            review: None,
-        }
+        Self { name: name.to_owned(), kind, unit: 1.0, ..Self::default() }
     }
 
     #[inline]
@@ -191,10 +160,20 @@ impl ColumnSpec {
     }
 
     pub(super) fn is_sound(&self) -> bool {
+        use ColumnKind::*;
         let has_unit = match self.kind {
-            ColumnKind::Calendar(period) => period > 0 && (0.0..=1e9).contains(&self.unit),
+            Calendar(period) => period > 0 && (0.0..=1e9).contains(&self.unit),
             _ => self.unit > 0.0,
         };
-        has_unit && self.review.as_ref().is_none_or(|review| review.suits(&self.kind))
+        let is_count = |bins: &usize| (2..=1 << 16).contains(bins);
+        let suits = |review: &Review| match (review, &self.kind) {
+            (Review::Open, Open) | (Review::Dates, Dates) | (Review::Scale { .. }, Numeric) => true,
+            (Review::Empty { bins } | Review::Whole { bins, .. }, Categorical) => is_count(bins),
+            (Review::Bins { bins, counts, .. }, Binned(edges) | IdsAndBins(edges)) => {
+                is_count(bins) && counts.len() == edges.len() + 1
+            }
+            _ => false,
+        };
+        has_unit && self.review.as_ref().is_none_or(suits)
     }
 }

@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::{Read, Seek, SeekFrom, Write};
 use std::sync::Mutex;
 
-use bytemuck::{cast_slice, cast_slice_mut};
+use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use rand::seq::SliceRandom;
 use rayon::prelude::*;
 
@@ -38,27 +38,16 @@ pub enum RowStore {
 }
 
 fn read(file: &Mutex<File>, place: Place) -> Result<Rows> {
+    fn part<T: Pod>(file: &mut File, length: usize) -> Result<Vec<T>> {
+        let mut part = bytemuck::zeroed_vec(length);
+        file.read_exact(cast_slice_mut(&mut part))?;
+        Ok(part)
+    }
     let Place { offset, rows, fields, lengths: [ids, values, starts] } = place;
-    let labels = vec![0.0; rows];
-    let weights = vec![0.0; rows];
-    let mut block = Rows {
-        rows,
-        fields,
-        ids: vec![0; ids],
-        values: vec![0.0; values],
-        starts: vec![0; starts],
-        labels,
-        weights,
-    };
-    let mut file = lock(file);
+    let file = &mut lock(file);
     file.seek(SeekFrom::Start(offset))?;
-    for part in [&mut block.ids, &mut block.starts] {
-        file.read_exact(cast_slice_mut(part))?;
-    }
-    for part in [&mut block.values, &mut block.labels, &mut block.weights] {
-        file.read_exact(cast_slice_mut(part))?;
-    }
-    Ok(block)
+    let (ids, starts, values) = (part(file, ids)?, part(file, starts)?, part(file, values)?);
+    Ok(Rows { rows, fields, ids, starts, values, labels: part(file, rows)?, weights: part(file, rows)? })
 }
 
 fn write(file: &Mutex<File>, at: SeekFrom, block: &Rows) -> Result<Place> {
@@ -67,10 +56,8 @@ fn write(file: &Mutex<File>, at: SeekFrom, block: &Rows) -> Result<Place> {
     let floats = [&block.values, &block.labels, &block.weights].map(|part| cast_slice(part));
     for part in [cast_slice(&block.ids), cast_slice(&block.starts)].into_iter().chain(floats) {
         file.write_all(part).map_err(|error| {
-            let advice = format!(
-                "cannot keep the encoded rows in a temporary file ({error}); point TMPDIR at a larger disk"
-            );
-            std::io::Error::new(error.kind(), advice)
+            let problem = format!("cannot keep the encoded rows in a temporary file ({error})");
+            std::io::Error::new(error.kind(), problem + "; point TMPDIR at a larger disk")
         })?;
     }
     let lengths = [block.ids.len(), block.values.len(), block.starts.len()];
@@ -79,11 +66,8 @@ fn write(file: &Mutex<File>, at: SeekFrom, block: &Rows) -> Result<Place> {
 
 impl RowStore {
     pub fn new(on_disk: bool) -> Result<Self> {
-        Ok(if on_disk {
-            Self::File(tempfile::tempfile()?.into(), Vec::new())
-        } else {
-            Self::Memory(Vec::new())
-        })
+        let file = on_disk.then(tempfile::tempfile).transpose()?;
+        Ok(file.map_or(Self::Memory(Vec::new()), |file| Self::File(file.into(), Vec::new())))
     }
 
     pub fn push(&mut self, block: Rows) -> Result<()> {

@@ -65,21 +65,19 @@ pub fn load_type(archive: &Archive, name: &str) -> Result<DataType> {
 
 /// The type in whose layout plain values are saved, if they can be.
 fn stored_type(kind: &DataType) -> Option<DataType> {
+    use DataType::*;
     match kind {
-        DataType::Utf8 | DataType::LargeUtf8 | DataType::Binary | DataType::LargeBinary => {
-            Some(DataType::LargeBinary)
-        }
-        DataType::Boolean => Some(DataType::UInt8),
-        DataType::FixedSizeBinary(1..) => Some(kind.clone()),
+        Utf8 | LargeUtf8 | Binary | LargeBinary => Some(LargeBinary),
+        Boolean => Some(UInt8),
+        FixedSizeBinary(1..) => Some(kind.clone()),
         _ => kind.is_primitive().then(|| kind.clone()),
     }
 }
 
 fn width(kind: &DataType) -> usize {
-    if let DataType::FixedSizeBinary(width) = kind {
-        *width as usize
-    } else {
-        kind.primitive_width().unwrap_or(1)
+    match kind {
+        DataType::FixedSizeBinary(width) => *width as usize,
+        _ => kind.primitive_width().unwrap_or(1),
     }
 }
 

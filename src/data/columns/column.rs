@@ -61,13 +61,8 @@ impl Column {
         chunks: Vec<ArrayRef>,
         row_number: impl Fn(usize) -> usize + Send + Sync + 'static,
     ) -> Self {
-        let row_number = Box::new(row_number);
-        let whole = Arc::new(WholeColumn {
-            shown_type,
-            chunks: chunks.clone(),
-            date_order: OnceLock::new(),
-            row_number,
-        });
+        let (date_order, row_number) = (OnceLock::new(), Box::new(row_number));
+        let whole = Arc::new(WholeColumn { shown_type, chunks: chunks.clone(), date_order, row_number });
         Self { name: name.to_owned(), data_type, ends: ends_of(&chunks), chunks, offset: 0, whole }
     }
 
@@ -167,10 +162,7 @@ impl Column {
     }
 
     pub fn refuse_type(&self, role: &str, cure: &str) -> Error {
-        let name = &self.name;
-        let data_type = &self.whole.shown_type;
-        Error::Unsupported(format!(
-            "column '{name}' has the type {data_type}, which cannot be {role}; {cure}"
-        ))
+        let (name, kind) = (&self.name, &self.whole.shown_type);
+        Error::Unsupported(format!("column '{name}' has the type {kind}, which cannot be {role}; {cure}"))
     }
 }

@@ -1,10 +1,9 @@
 //! Columns whose cells hold several values: lists, and maps.
 
 use std::ops::Range;
-use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
-use arrow_array::{Array, ArrayRef, UInt64Array};
+use arrow_array::{Array, ArrayRef, OffsetSizeTrait, UInt64Array};
 use arrow_schema::DataType;
 
 use super::{Column, Table};
@@ -23,32 +22,20 @@ pub struct Lists {
 
 impl Lists {
     pub fn of(array: &dyn Array) -> Option<Self> {
-        let widened = |offsets: &[i32]| Vec::from_iter(offsets.iter().map(|&offset| offset as usize));
-        let (items, offsets): (ArrayRef, Vec<usize>) = match array.data_type() {
-            DataType::List(_) => {
-                let list = array.as_list::<i32>();
-                (list.values().clone(), widened(list.offsets()))
-            }
-            DataType::LargeList(_) => {
-                let list = array.as_list::<i64>();
-                (list.values().clone(), list.offsets().iter().map(|&offset| offset as usize).collect())
-            }
-            DataType::Map(..) => {
-                (Arc::new(array.as_map().entries().clone()), widened(array.as_map().offsets()))
-            }
-            _ => return None,
-        };
-        let first = offsets[0];
-        let nulls = array.nulls();
-        let range = |row: usize| {
-            nulls
-                .is_none_or(|nulls| nulls.is_valid(row))
-                .then(|| offsets[row] - first..offsets[row + 1] - first)
-        };
-        Some(Self {
-            items: items.slice(first, offsets[array.len()] - first),
-            rows: (0..array.len()).map(range).collect(),
-        })
+        let (list, large) = (|| array.as_list::<i32>(), || array.as_list::<i64>());
+        match array.data_type() {
+            DataType::List(_) => Some(Self::cut(array, list().values(), list().offsets())),
+            DataType::LargeList(_) => Some(Self::cut(array, large().values(), large().offsets())),
+            _ => array.as_map_opt().map(|map| Self::cut(array, map.entries(), map.offsets())),
+        }
+    }
+
+    fn cut(lists: &dyn Array, items: &dyn Array, offsets: &[impl OffsetSizeTrait]) -> Self {
+        let start = |row: usize| (offsets[row] - offsets[0]).as_usize();
+        let nulls = lists.nulls();
+        let range = |row| nulls.is_none_or(|nulls| nulls.is_valid(row)).then(|| start(row)..start(row + 1));
+        let items = items.slice(offsets[0].as_usize(), start(lists.len()));
+        Self { items, rows: (0..lists.len()).map(range).collect() }
     }
 }
 
@@ -82,21 +69,11 @@ impl Column {
             let Lists { items, rows } = Lists::of(&piece)?;
             let first_row = self.row_number(start);
             let row_number = move |item: usize| {
-                let has_it =
-                    |list: &Option<Range<usize>>| list.as_ref().is_some_and(|list| list.contains(&item));
-                first_row
-                    + Lists::of(&piece).and_then(|lists| lists.rows.iter().position(has_it)).unwrap_or(0)
+                let rows = Lists::of(&piece).into_iter().flat_map(|lists| lists.rows);
+                first_row + rows.take_while(|list| list.as_ref().is_none_or(|list| list.end <= item)).count()
             };
-            Some((
-                Self::whole(
-                    &self.name,
-                    items.data_type().clone(),
-                    self.data_type.clone(),
-                    vec![items],
-                    row_number,
-                ),
-                rows,
-            ))
+            let (item_type, list_type) = (items.data_type().clone(), self.data_type.clone());
+            Some((Self::whole(&self.name, item_type, list_type, vec![items], row_number), rows))
         })
     }
 
@@ -158,11 +135,8 @@ impl Exploded {
 
     /// These rows, with the labels and weights of their parents.
     pub fn labelled<T: Copy>(&self, parents: &Labelled<T>) -> Labelled<T> {
-        Labelled {
-            table: self.table.clone(),
-            labels: self.spread(&parents.labels),
-            weights: self.spread(&parents.weights),
-        }
+        let [labels, weights] = [&parents.labels, &parents.weights].map(|values| self.spread(values));
+        Labelled { table: self.table.clone(), labels, weights }
     }
 
     /// For each parent, the mean of its rows' values.

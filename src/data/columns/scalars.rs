@@ -21,7 +21,7 @@ impl Column {
     pub fn each_scalar<Problem: Display>(
         &self,
         rows: Range<usize>,
-        mut visit: impl FnMut(Scalar) -> std::result::Result<(), Problem>,
+        mut visit: impl FnMut(Scalar) -> Result<(), Problem>,
     ) -> Result<()> {
         let mut row = rows.start;
         let mut visit = |value: Option<Scalar>| {
@@ -84,7 +84,7 @@ impl Column {
     pub fn map_scalars<T, Problem: Display>(
         &self,
         rows: Range<usize>,
-        mut read: impl FnMut(Scalar) -> std::result::Result<T, Problem>,
+        mut read: impl FnMut(Scalar) -> Result<T, Problem>,
     ) -> Result<Vec<T>> {
         let mut all = Vec::with_capacity(rows.len());
         self.each_scalar(rows, |value| read(value).map(|value| all.push(value)))?;

@@ -1,7 +1,9 @@
 //! Checks of Arrow arrays that came from outside, after which kernels can trust them.
 
 use arrow_array::cast::AsArray;
-use arrow_array::{Array, ArrayRef, GenericStringArray, OffsetSizeTrait};
+use arrow_array::{Array, GenericStringArray, OffsetSizeTrait};
+use arrow_data::ArrayData;
+use arrow_schema::ArrowError;
 use rayon::prelude::*;
 
 use super::{Column, Table};
@@ -17,43 +19,35 @@ fn is_plainly_sound<O: OffsetSizeTrait>(texts: &GenericStringArray<O>) -> bool {
     ascend && bytes.is_some_and(<[u8]>::is_ascii)
 }
 
-fn validate(name: &str, array: &dyn Array) -> Result<()> {
+/// `checked` is the last dictionary that was checked, which many chunks may share.
+fn validate(array: &dyn Array, checked: &mut Option<ArrayData>) -> Result<(), ArrowError> {
     let data = array.to_data();
-    let full = |()| {
-        let is_sound = array.as_string_opt::<i32>().is_some_and(is_plainly_sound)
-            || array.as_string_opt::<i64>().is_some_and(is_plainly_sound);
-        if let Some(map) = array.as_map_opt() {
-            let is_sound = |part: &ArrayRef| validate(name, part).is_ok();
-            if is_sound(map.keys()) && is_sound(map.values()) {
-                return data.validate_data();
-            }
+    data.validate()?;
+    if let Some(map) = array.as_map_opt() {
+        map.entries().columns().iter().try_for_each(|part| validate(part, checked))?;
+        return data.validate_data();
+    } else if let Some(values) = array.as_any_dictionary_opt().map(|dictionary| dictionary.values()) {
+        if checked.replace(values.to_data()).is_none_or(|last| !last.ptr_eq(&values.to_data())) {
+            validate(values, &mut None)?;
         }
-        match array.as_any_dictionary_opt() {
-            Some(_) => data.validate_data(),
-            None if is_sound => Ok(()),
-            None => data.validate_full(),
-        }
-    };
-    data.validate().and_then(full).map_err(|error| {
-        invalid!("column '{name}' is no valid Arrow array ({error}); correct the program that made it")
-    })
-}
-
-/// The arrays of a column that need a check. A dictionary that many chunks share is listed once.
-fn arrays(column: &Column) -> Vec<&dyn Array> {
-    let mut arrays: Vec<&dyn Array> = column.chunks().iter().map(AsRef::as_ref).collect();
-    let dictionaries = column.chunks().iter().filter_map(|chunk| chunk.as_any_dictionary_opt());
-    let mut dictionaries: Vec<&dyn Array> = dictionaries.map(|chunk| chunk.values().as_ref()).collect();
-    dictionaries.dedup_by(|a, b| a.to_data().ptr_eq(&b.to_data()));
-    arrays.append(&mut dictionaries);
-    arrays
+        return data.validate_data();
+    }
+    let is_sound = array.as_string_opt::<i32>().is_some_and(is_plainly_sound)
+        || array.as_string_opt::<i64>().is_some_and(is_plainly_sound);
+    if is_sound { Ok(()) } else { data.validate_full() }
 }
 
 impl Table {
     /// Checks every offset, dictionary index and text. It uses the pool's threads only if it is on one.
     pub fn validate(&self) -> Result<()> {
-        let check =
-            |column: &Column| arrays(column).into_iter().try_for_each(|array| validate(&column.name, array));
+        let check = |column: &Column| {
+            let (name, mut checked) = (&column.name, None);
+            column.chunks().iter().try_for_each(|chunk| validate(chunk, &mut checked)).map_err(|error| {
+                invalid!(
+                    "column '{name}' is no valid Arrow array ({error}); correct the program that made it"
+                )
+            })
+        };
         if rayon::current_thread_index().is_none() {
             return self.columns.iter().try_for_each(check);
         }

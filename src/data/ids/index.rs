@@ -6,9 +6,7 @@
 use std::hint::select_unpredictable;
 
 use crate::data::Key;
-use crate::error::Result;
 use crate::hash::scatter;
-use crate::memory::with_capacity;
 use crate::simd::prefetch_far;
 
 const EMPTY: u32 = u32::MAX;
@@ -33,28 +31,12 @@ struct Home {
 }
 
 impl HashIndex {
-    /// The share of the entries that may be in use.
-    fn eighths(keys: &[Key]) -> usize {
-        if keys.len() < FEW_KEYS { 1 } else { 5 }
-    }
-
-    fn size(keys: &[Key]) -> usize {
-        (8 * keys.len() / Self::eighths(keys) + 8).next_power_of_two()
-    }
-
     /// An index of `keys`, with room for one more at least. Of equal keys it holds the first.
     pub fn of(keys: &[Key]) -> Self {
-        Self::built_in(Vec::new(), keys)
-    }
-
-    /// Like [`Self::of`], but an error where there is too little memory.
-    pub fn try_of(keys: &[Key]) -> Result<Self> {
-        Ok(Self::built_in(with_capacity(Self::size(keys))?, keys))
-    }
-
-    fn built_in(mut entries: Vec<u32>, keys: &[Key]) -> Self {
-        entries.resize(Self::size(keys), EMPTY);
-        let mut index = Self { room: entries.len() / 8 * Self::eighths(keys), entries };
+        // The share of the entries that may be in use.
+        let eighths = if keys.len() < FEW_KEYS { 1 } else { 5 };
+        let size = (8 * keys.len() / eighths + 8).next_power_of_two();
+        let mut index = Self { entries: vec![EMPTY; size], room: size / 8 * eighths };
         for (place, &key) in keys.iter().enumerate() {
             index.prefetch(*keys.get(place + AHEAD).unwrap_or(&key));
             index.enter(&keys[..=place]);

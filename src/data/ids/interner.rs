@@ -104,16 +104,12 @@ impl Interner {
         Unresolved { keys: rows.iter().map(|&row| keys[row as usize]).collect(), rows }
     }
 
-    fn find_into(&self, keys: &[Key], ids: &mut [u32]) {
-        let open = self.probe(keys, ids);
-        let find = self.finder();
-        open.rows.into_iter().zip(open.keys).for_each(|(row, key)| ids[row as usize] = find(key));
-    }
-
     /// The id of each key, or [`UNSEEN`].
     pub fn find_each(&self, keys: &[Key]) -> Vec<u32> {
         let mut ids = vec![0; keys.len()];
-        self.find_into(keys, &mut ids);
+        let open = self.probe(keys, &mut ids);
+        let find = self.finder();
+        open.rows.into_iter().zip(open.keys).for_each(|(row, key)| ids[row as usize] = find(key));
         ids
     }
 
@@ -142,7 +138,7 @@ impl Interner {
             job.check()?;
             let first = chunk * bulk::CHUNK;
             let keys = keys_of(first..first + ids.len())?;
-            self.find_into(&keys, ids);
+            ids.copy_from_slice(&self.find_each(&keys));
             Ok(Misses::new(&keys, &positions_in(UNSEEN..=UNSEEN, ids), first, buckets))
         }))?;
         self.index = OnceLock::new();
@@ -200,12 +196,6 @@ impl Interner {
 
     pub fn load(archive: &Archive, name: &str) -> Result<Self> {
         archive.take(&format!("{name}.keys")).map(Self::from_keys)
-    }
-
-    /// Like [`Self::load`], with the index that the first lookup would else build.
-    pub fn load_indexed(archive: &Archive, name: &str) -> Result<Self> {
-        let keys = Self::load(archive, name)?.keys;
-        Ok(Self { index: HashIndex::try_of(&keys)?.into(), keys })
     }
 }
 

@@ -4,7 +4,6 @@
 //! ever collide, all are hashed again under a new salt.
 
 use std::ops::Range;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use rayon::prelude::*;
 
@@ -14,7 +13,6 @@ use crate::data::key::{self, Texts};
 use crate::data::{Column, DateFormat, Key, Keys, Scalar, TASK_ROWS, TextRules};
 use crate::error::Result;
 use crate::runtime::{Job, in_order, spans};
-use crate::simd::vectorised;
 
 #[derive(Clone, Default)]
 pub struct Vocabulary {
@@ -42,34 +40,29 @@ impl Vocabulary {
     }
 
     pub fn intern(&mut self, column: &Column, rows: Range<usize>, job: &Job) -> Result<Vec<u32>> {
-        let column = self.as_held(column, rows)?;
+        let column = column.slice(rows).in_format(self.date_format())?;
         self.intern_values(column.rows(), job, |part, keys| column.push_keys(part, keys))
     }
 
-    /// Some rows, which are read as times if the values so far are.
-    fn as_held(&self, column: &Column, rows: Range<usize>) -> Result<Column> {
-        match DateFormat::of_keys(self.keys()) {
-            Some(format) => format.column(column, rows),
-            None => Ok(column.slice(rows)),
-        }
+    /// New values are read as times if those so far are.
+    fn date_format(&self) -> Option<DateFormat> {
+        DateFormat::of_keys(self.keys())
     }
 
     /// Interns the values of `other`, and returns the id that each has here.
     pub fn absorb(&mut self, other: &Self, job: &Job) -> Result<Vec<u32>> {
         self.intern_values(other.keys().len(), job, |ids, keys| {
-            for id in ids {
-                keys.keys.push(other.salted_key(id, keys.salt));
-                if let Some(texts) = keys.texts.as_mut().filter(|_| key::is_hashed(other.keys()[id])) {
-                    texts.push(other.texts.get(id));
-                }
-            }
+            other.push_keys(ids, keys);
             Ok(())
         })
     }
 
-    fn salted_key(&self, id: usize, salt: u64) -> Key {
-        let key = self.keys()[id];
-        if key::is_hashed(key) { key::hashed(self.texts.get(id), salt) } else { key }
+    /// Adds the keys that some ids' values have under the salt of `keys`.
+    fn push_keys(&self, ids: Range<usize>, keys: &mut Keys) {
+        for (id, &key) in ids.clone().zip(&self.keys()[ids]) {
+            let salted = if key::is_hashed(key) { keys.of_bytes(self.texts.get(id)) } else { key };
+            keys.keys.push(salted);
+        }
     }
 
     fn intern_values(
@@ -80,23 +73,19 @@ impl Vocabulary {
     ) -> Result<Vec<u32>> {
         let known = self.keys().len();
         loop {
-            let salt = self.salt;
-            let rules = self.rules;
-            let any_hashed = AtomicBool::new(false);
             let ids = self.interner.intern(rows, job, |part| {
-                let mut keys = Keys::salted(salt, rules);
-                fill(part, &mut keys)?;
-                if vectorised!(_ => keys.keys.iter().fold(false, |any, &key| any | key::is_hashed(key))) {
-                    any_hashed.store(true, Relaxed);
-                }
-                Ok(keys.keys)
+                let mut keys = Keys::salted(self.salt, self.rules);
+                fill(part, &mut keys).map(|()| keys.keys)
             })?;
-            if !any_hashed.into_inner() || self.record_texts(&ids, known, job, &fill)? {
+            let any_hashed =
+                !self.texts.is_empty() || self.keys()[known..].iter().any(|&key| key::is_hashed(key));
+            if !any_hashed || self.record_texts(&ids, known, job, &fill)? {
                 return Ok(ids);
             }
             self.salt = self.salt.wrapping_add(1);
-            self.interner =
-                Interner::from_keys((0..known).map(|id| self.salted_key(id, self.salt)).collect());
+            let mut rehashed = Keys::salted(self.salt, self.rules);
+            self.push_keys(0..known, &mut rehashed);
+            self.interner = Interner::from_keys(rehashed.keys);
             self.texts.truncate(known);
         }
     }
@@ -138,7 +127,7 @@ impl Vocabulary {
     /// The id of each row's value, or [`UNSEEN`].
     pub fn find(&self, column: &Column, rows: Range<usize>) -> Result<Vec<u32>> {
         let mut keys = Keys::exact(self.salt, self.rules);
-        self.as_held(column, rows.clone())?.push_keys(0..rows.len(), &mut keys)?;
+        column.slice(rows.clone()).in_format(self.date_format())?.push_keys(0..rows.len(), &mut keys)?;
         Ok(self.find_keys(&keys))
     }
 
@@ -147,8 +136,9 @@ impl Vocabulary {
         Ok(in_order(parts.map(|part| job.check().and_then(|()| self.find(column, part))))?.concat())
     }
 
-    pub fn find_one(&self, value: Scalar) -> std::result::Result<u32, String> {
-        let iso = DateFormat::of_keys(self.keys()).map_or(Ok(None), |format| format.respelled(value))?;
+    pub fn find_one(&self, value: Scalar) -> Result<u32, String> {
+        let iso =
+            self.date_format().map_or(Ok(None), |format| format.in_iso(value, || value.date_order()))?;
         let value = iso.as_ref().map_or(value, |iso| Scalar::Text(iso.as_bytes()));
         let mut keys = Keys::exact(self.salt, self.rules);
         keys.push_scalar(value)?;

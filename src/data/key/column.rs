@@ -10,7 +10,7 @@ use arrow_array::{
 use arrow_schema::DataType;
 use rayon::prelude::*;
 
-use super::scalar::{Key, Keys, MISSING, fits_whole, is_hashed, of_word, whole};
+use super::scalar::{Key, Keys, MISSING, TextRules, fits_whole, is_hashed, of_word, whole};
 use crate::data::{Column, TASK_ROWS, Table};
 use crate::error::Result;
 use crate::runtime::{Job, in_order, spans};
@@ -18,7 +18,11 @@ use crate::simd::vectorised;
 
 impl Column {
     pub fn keys(&self, rows: Range<usize>) -> Result<Vec<Key>> {
-        let mut keys = Keys::default();
+        self.keys_under(TextRules::Current, rows)
+    }
+
+    pub fn keys_under(&self, rules: TextRules, rows: Range<usize>) -> Result<Vec<Key>> {
+        let mut keys = Keys::under(rules);
         self.push_keys(rows, &mut keys).map(|()| keys.keys)
     }
 
@@ -113,10 +117,8 @@ impl Keys {
             let bytes = data.get(place(start)..).and_then(<[u8]>::first_chunk);
             bytes.map_or(u64::MAX, |&bytes| u64::from_le_bytes(bytes))
         };
-        let lengths = offsets[1..]
-            .iter()
-            .zip(offsets)
-            .map(|(&end, &start)| place(end).wrapping_sub(place(start)) as u64);
+        let length = |(&start, &end): (&T::Offset, &T::Offset)| place(end).wrapping_sub(place(start)) as u64;
+        let lengths = offsets.iter().zip(&offsets[1..]).map(length);
         let text = |index: usize| &data[place(offsets[index])..place(offsets[index + 1])];
         self.push_texts(array, offsets[..array.len()].iter().map(word), lengths, text);
     }

@@ -5,5 +5,5 @@ mod scalar;
 mod texts;
 
 pub(super) use scalar::is_plain_whole;
-pub use scalar::{Key, Keys, LostDigits, MISSING, TextRules, as_whole, hashed, is_hashed, is_instant, whole};
+pub use scalar::{Key, Keys, MISSING, TextRules, as_whole, hashed, is_hashed, is_instant, whole};
 pub(super) use texts::Texts;

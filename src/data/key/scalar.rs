@@ -130,24 +130,12 @@ pub struct Keys {
     pub(super) rules: TextRules,
 }
 
-/// A float so large that it no longer tells neighbouring ids apart.
-pub struct LostDigits(pub f64);
-
-impl std::fmt::Display for LostDigits {
-    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
-        write!(
-            out,
-            "the float {:e} is too large to be an exact id; load ids as integers or text \
-             (in a click model, name a quantity in numeric= or binned=)",
-            self.0
-        )
-    }
-}
-
-impl From<LostDigits> for String {
-    fn from(lost: LostDigits) -> Self {
-        lost.to_string()
-    }
+#[cold]
+fn lost_digits(number: f64) -> String {
+    format!(
+        "the float {number:e} is too large to be an exact id; load ids as integers or text \
+         (in a click model, name a quantity in numeric= or binned=)"
+    )
 }
 
 impl Keys {
@@ -164,13 +152,13 @@ impl Keys {
     }
 
     #[inline(always)]
-    pub fn push_scalar(&mut self, value: Scalar) -> Result<(), LostDigits> {
+    pub fn push_scalar(&mut self, value: Scalar) -> Result<(), String> {
         self.key_of(value).map(|key| self.keys.push(key))
     }
 
     /// The key of one value, which is not added to the keys.
     #[inline(always)]
-    pub fn key_of(&mut self, value: Scalar) -> Result<Key, LostDigits> {
+    pub fn key_of(&mut self, value: Scalar) -> Result<Key, String> {
         Ok(match value {
             Scalar::Missing => MISSING,
             Scalar::Whole(number) if fits_whole(number) => whole(number),
@@ -183,10 +171,10 @@ impl Keys {
     }
 
     #[inline]
-    fn of_float(&mut self, number: impl Into<f64> + Copy + ToString, bits: u32) -> Result<Key, LostDigits> {
+    fn of_float(&mut self, number: impl Into<f64> + Copy + ToString, bits: u32) -> Result<Key, String> {
         match number.into() {
             wide if wide.is_nan() => Ok(MISSING),
-            wide if wide.abs() >= (1u64 << bits) as f64 => Err(LostDigits(wide)),
+            wide if wide.abs() >= (1u64 << bits) as f64 => Err(lost_digits(wide)),
             wide if wide as i64 as f64 == wide => Ok(whole(wide as i64)),
             _ => Ok(self.of_bytes(number.to_string().as_bytes())),
         }
@@ -237,7 +225,7 @@ impl Keys {
 
     /// The key of text that stands for itself.
     #[inline]
-    fn of_bytes(&mut self, text: &[u8]) -> Key {
+    pub(in crate::data) fn of_bytes(&mut self, text: &[u8]) -> Key {
         padded(text).filter(|&word| word < WHOLE && text.last() != Some(&0)).unwrap_or_else(|| {
             self.texts.iter_mut().for_each(|texts| texts.push(text));
             hashed(text, self.salt)

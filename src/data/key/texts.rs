@@ -28,6 +28,10 @@ impl Texts {
         &self.bytes[start as usize..end as usize]
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.ends.is_empty()
+    }
+
     pub fn truncate(&mut self, length: usize) {
         self.ends.truncate(length);
         self.bytes.truncate(self.ends.last().map_or(0, |&end| end as usize));

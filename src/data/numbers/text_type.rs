@@ -2,12 +2,10 @@
 
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, GenericStringArray};
-use hashbrown::HashTable;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::data::key::is_plain_whole;
-use crate::data::{Column, arrays};
-use crate::hash::scatter;
+use crate::data::{Column, Interner, arrays};
 
 /// A float tells all numbers of so many digits apart.
 const SAFE_DIGITS: usize = 15;
@@ -38,12 +36,9 @@ pub struct TypeInference {
     floats_lose: bool,
     /// Whether floats would merge two cells, as `17.1` and `17.10`.
     floats_merge: bool,
-    fractions: HashTable<Fraction>,
-}
-
-struct Fraction {
-    bits: u64,
-    text_hash: u64,
+    /// The bits of the first distinct fractions, and the hash of the text of each.
+    fractions: Interner,
+    spellings: Vec<u64>,
 }
 
 /// A scan with no branches, for the commonest column that is not plainly text.
@@ -136,14 +131,13 @@ impl TypeInference {
         if number.fract() == 0.0 {
             return TextType::Number;
         }
-        let fraction = Fraction { bits: number.to_bits(), text_hash: xxh3_64(cell.as_bytes()) };
-        let place = scatter(fraction.bits);
-        match self.fractions.find(place, |known| known.bits == fraction.bits) {
-            Some(known) => self.floats_merge |= known.text_hash != fraction.text_hash,
-            None if self.fractions.len() < REMEMBERED => {
-                self.fractions.insert_unique(place, fraction, |known| scatter(known.bits));
-            }
-            None => {}
+        let spelling = xxh3_64(cell.as_bytes());
+        let place = self.fractions.finder()(number.to_bits());
+        if let Some(&known) = self.spellings.get(place as usize) {
+            self.floats_merge |= known != spelling;
+        } else if self.spellings.len() < REMEMBERED {
+            self.fractions.insert(number.to_bits());
+            self.spellings.push(spelling);
         }
         TextType::Fraction
     }

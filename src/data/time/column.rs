@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::iso::is_instant;
 use super::scalar::{Time, is_date, is_no_time};
 use super::written::WrittenDate;
-use crate::archive::{Archive, Parts};
+use crate::archive::damaged;
 use crate::data::{Column, Scalar, TASK_ROWS};
 use crate::error::Result;
 use crate::memory::zeroed;
@@ -70,14 +70,13 @@ impl Column {
     /// What `read` makes of the value of every row, in parallel.
     fn map_times<T: Zeroable + Send>(
         &self,
-        read: impl Fn(Scalar) -> std::result::Result<T, String> + Sync,
+        read: impl Fn(Scalar) -> Result<T, String> + Sync,
     ) -> Result<Vec<T>> {
         self.expect_times()?;
         let fill = |(out, rows): (&mut [T], Range<usize>)| {
             let mut out = out.iter_mut();
-            self.each_scalar(rows, |value| {
-                read(value).map(|time| *out.next().expect("one for each row") = time)
-            })
+            let mut put = |time| *out.next().expect("one for each row") = time;
+            self.each_scalar(rows, |value| read(value).map(&mut put))
         };
         let mut all = zeroed(self.rows())?;
         in_order(all.par_chunks_mut(TASK_ROWS).zip(spans(0..self.rows(), TASK_ROWS)).map(fill)).map(|_| all)
@@ -123,13 +122,11 @@ impl Periods {
 
     /// For a cluster to move.
     pub fn to_bytes(&self) -> Result<Vec<u8>> {
-        let mut parts = Parts::default();
-        parts.put_json("times", self);
-        parts.to_bytes()
+        Ok(serde_json::to_vec(self).expect("times are only numbers"))
     }
 
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
-        Archive::open(&bytes)?.take_json("times")
+        serde_json::from_slice(bytes).map_err(|_| damaged("times"))
     }
 
     pub fn count(&self) -> usize {

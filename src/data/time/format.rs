@@ -47,11 +47,11 @@ impl DateFormat {
 
     /// The ISO text of a time that is written in another way. A number that may be a time is refused.
     /// `order` is that of the rows that it comes with.
-    fn in_iso(
+    pub fn in_iso(
         self,
         value: Scalar,
         order: impl Fn() -> Option<DateOrder>,
-    ) -> std::result::Result<Option<String>, String> {
+    ) -> Result<Option<String>, String> {
         let number = match value {
             Scalar::Text(text) if iso::parse(text).is_some() => return Ok(None),
             Scalar::Text(text) => match WrittenDate::read(text) {
@@ -68,35 +68,40 @@ impl DateFormat {
             )),
         }
     }
+}
 
-    /// Some rows, with their times as timestamps or ISO text.
-    pub fn column(self, column: &Column, rows: Range<usize>) -> Result<Column> {
-        let part = column.slice(rows);
-        let in_iso = |value: Scalar| self.in_iso(value, || part.date_order());
-        if part.plain_type().is_numeric() {
-            part.each_scalar(0..part.rows(), |value| in_iso(value).map(drop))?;
+impl Column {
+    /// If it has a format, the same with its times as timestamps or ISO text.
+    pub fn in_format(self, format: Option<DateFormat>) -> Result<Self> {
+        let Some(format) = format else { return Ok(self) };
+        let in_iso = |value: Scalar| format.in_iso(value, || self.date_order());
+        if self.plain_type().is_numeric() {
+            self.each_scalar(0..self.rows(), |value| in_iso(value).map(drop))?;
         }
-        if part.texts().all(|text| iso::parse(text).is_some()) {
-            return Ok(part);
+        if self.texts().all(|text| iso::parse(text).is_some()) {
+            return Ok(self);
         }
-        let texts = part.map_scalars(0..part.rows(), |value| match value {
+        let texts = self.map_scalars(0..self.rows(), |value| match value {
             Scalar::Text(text) => {
                 in_iso(value).map(|iso| iso.or_else(|| String::from_utf8(text.into()).ok()))
             }
             _ => Ok(None),
         })?;
-        Ok(part.with_chunks(DataType::LargeUtf8, vec![Arc::new(LargeStringArray::from(texts))]))
+        Ok(self.with_chunks(DataType::LargeUtf8, vec![Arc::new(LargeStringArray::from(texts))]))
     }
+}
 
-    /// A single value, likewise.
-    pub fn value<'a>(self, value: &'a Value<'a>) -> std::result::Result<Cow<'a, Value<'a>>, String> {
-        let iso = value.scalar().map_or(Ok(None), |scalar| self.respelled(scalar))?;
-        Ok(iso.map_or(Cow::Borrowed(value), |iso| Cow::Owned(Value::Text(iso.into_bytes().into()))))
-    }
-
-    /// The text that is read in place of a single value, if any.
-    pub fn respelled(self, value: Scalar) -> std::result::Result<Option<String>, String> {
-        self.in_iso(value, || value.date_order())
+impl Value<'_> {
+    /// Like [`Column::in_format`]. `name` is that of its column.
+    #[inline]
+    pub fn in_format(&self, name: &str, format: Option<DateFormat>) -> Result<Cow<'_, Self>> {
+        let iso =
+            format.and_then(|format| self.scalar().map(|value| format.in_iso(value, || value.date_order())));
+        match iso {
+            None | Some(Ok(None)) => Ok(Cow::Borrowed(self)),
+            Some(Ok(Some(iso))) => Ok(Cow::Owned(Value::Text(iso.into_bytes().into()))),
+            Some(Err(problem)) => Err(invalid!("column '{name}': {problem}")),
+        }
     }
 }
 
@@ -104,7 +109,7 @@ impl DateFormat {
 #[derive(Clone, Default, Deserialize, PartialEq, Serialize)]
 pub struct ColumnFormats {
     rules: TextRules,
-    datings: Vec<Option<DateFormat>>,
+    formats: Vec<Option<DateFormat>>,
 }
 
 impl ColumnFormats {
@@ -115,11 +120,11 @@ impl ColumnFormats {
             true => DateFormat::of_times(column).filter(|format| format.order.is_some()),
             false => DateFormat::of_ids(column),
         };
-        Self { rules: TextRules::Current, datings: first.columns.iter().enumerate().map(format).collect() }
+        Self { rules: TextRules::Current, formats: first.columns.iter().enumerate().map(format).collect() }
     }
 
     fn format(&self, place: usize) -> Option<DateFormat> {
-        self.datings.get(place).copied().flatten()
+        self.formats.get(place).copied().flatten()
     }
 
     pub fn blank_keys(&self) -> Keys {
@@ -128,10 +133,7 @@ impl ColumnFormats {
 
     /// Some rows of the column at a place.
     pub fn column(&self, table: &Table, place: usize, rows: Range<usize>) -> Result<Column> {
-        match self.format(place) {
-            Some(format) => format.column(&table.columns[place], rows),
-            None => Ok(table.columns[place].slice(rows)),
-        }
+        table.columns[place].slice(rows).in_format(self.format(place))
     }
 
     /// Refuses now any value of the columns at these places that could not be read later.
@@ -140,10 +142,6 @@ impl ColumnFormats {
     }
 
     pub fn row<'a>(&self, names: &[String], row: &'a [Value<'a>]) -> Result<Vec<Cow<'a, Value<'a>>>> {
-        let read = |(place, (name, value)): (usize, (&String, &'a Value<'a>))| match self.format(place) {
-            Some(format) => format.value(value).map_err(|problem| invalid!("column '{name}': {problem}")),
-            None => Ok(Cow::Borrowed(value)),
-        };
-        names.iter().zip(row).enumerate().map(read).collect()
+        (0..row.len()).map(|place| row[place].in_format(&names[place], self.format(place))).collect()
     }
 }

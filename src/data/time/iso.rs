@@ -29,11 +29,8 @@ pub fn unit_of(kind: &DataType) -> Option<i128> {
 }
 
 pub fn zone_name(kind: &DataType) -> Option<&str> {
-    if let DataType::Timestamp(_, name) = kind {
-        name.as_deref().filter(|name| !name.is_empty())
-    } else {
-        None
-    }
+    let DataType::Timestamp(_, name) = kind else { return None };
+    name.as_deref().filter(|name| !name.is_empty())
 }
 
 /// The zone of a name like `Europe/Paris` or `+02:00`.

@@ -1,24 +1,10 @@
 //! Dates as people write them: `2026/01/05`, `05.01.2026`, `1/5/26 7:00 PM`, `Mon, 5 Jan 2026 07:00:00 GMT`.
 
-use chrono::{NaiveDate, NaiveDateTime, NaiveTime};
+use chrono::{Month, NaiveDate, NaiveDateTime, NaiveTime};
 use serde::{Deserialize, Serialize};
 
 use super::iso;
 
-const MONTHS: [&str; 12] = [
-    "january",
-    "february",
-    "march",
-    "april",
-    "may",
-    "june",
-    "july",
-    "august",
-    "september",
-    "october",
-    "november",
-    "december",
-];
 const WEEKDAYS: [&str; 7] = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"];
 /// Years of two digits from this one on are in the 1900s, as in POSIX.
 const FIRST_SHORT_YEAR: u32 = 69;
@@ -91,17 +77,18 @@ impl<'a> Scanner<'a> {
     }
 
     /// The place, from 1, of the name of which at least three letters come next.
-    fn name(&mut self, names: &[&str]) -> Option<u32> {
+    fn name(&mut self, names: impl IntoIterator<Item = &'static str>) -> Option<u32> {
         let word = self.take_while(u8::is_ascii_alphabetic);
-        let is_it = |name: &&str| {
+        let is_it = |name: &str| {
             name.as_bytes().get(..word.len()).is_some_and(|start| start.eq_ignore_ascii_case(word))
         };
-        (word.len() >= 3).then(|| names.iter().position(is_it))?.map(|place| place as u32 + 1)
+        (word.len() >= 3).then(|| names.into_iter().position(is_it))?.map(|place| place as u32 + 1)
     }
 
     fn part(&mut self) -> Option<DatePart> {
         let Some((value, digits)) = self.attempt(|text| text.number(4)) else {
-            return self.name(&MONTHS).map(DatePart::Month);
+            let months = (1..=12).flat_map(Month::try_from).map(|month| month.name());
+            return self.name(months).map(DatePart::Month);
         };
         self.skip(&["st", "nd", "rd", "th"]);
         Some(DatePart::Number { value, digits })
@@ -152,7 +139,7 @@ impl<'a> WrittenDate<'a> {
     pub fn read(cell: &'a [u8]) -> Option<Self> {
         use DatePart::{Month, Number};
         let mut text = Scanner(cell.trim_ascii());
-        text.attempt(|text| text.name(&WEEKDAYS).map(|_| text.gap()));
+        text.attempt(|text| text.name(WEEKDAYS).map(|_| text.gap()));
         let (first, gap, second, next_gap) = (text.part()?, text.gap(), text.part()?, text.gap());
         // C's `ctime` puts the clock before the year.
         let early_clock = text.attempt(Scanner::clock);
@@ -194,25 +181,8 @@ impl<'a> WrittenDate<'a> {
             _ => return None,
         };
         let clock = clock.unwrap_or_default();
-        let is_dotted = gap == b".";
-        (dates != [None; 2]).then_some(Self {
-            text: cell,
-            dates,
-            has_order,
-            is_dotted,
-            short_ends,
-            clock,
-            zone,
-        })
-    }
-
-    /// The only order under which this is a date.
-    fn order(&self) -> Option<DateOrder> {
-        match self.dates {
-            [_, None] => Some(DateOrder::DayFirst),
-            [None, _] => Some(DateOrder::MonthFirst),
-            _ => None,
-        }
+        let date = Self { text: cell, dates, has_order, is_dotted: gap == b".", short_ends, clock, zone };
+        (dates != [None; 2]).then_some(date)
     }
 
     /// The same in ISO 8601, or what is in doubt. `order` is asked only if it matters.
@@ -239,7 +209,11 @@ pub fn order_of<'a>(cells: impl Iterator<Item = &'a [u8]>) -> Option<DateOrder> 
     let mut may_start_with_years = true;
     let mut ranges = [(u32::MAX, 0); 2];
     for date in cells.filter(|cell| iso::parse(cell).is_none()).filter_map(WrittenDate::read) {
-        found = found.or(date.order());
+        found = found.or(match date.dates {
+            [_, None] => Some(DateOrder::DayFirst),
+            [None, _] => Some(DateOrder::MonthFirst),
+            _ => None,
+        });
         is_dotted |= date.is_dotted;
         may_start_with_years &= date.short_ends.is_some();
         if found.is_some() && !may_start_with_years {

@@ -31,12 +31,12 @@ impl From<Zone> for Vec<String> {
 impl TryFrom<Vec<String>> for Zone {
     type Error = String;
 
-    fn try_from(names: Vec<String>) -> std::result::Result<Self, String> {
+    fn try_from(names: Vec<String>) -> Result<Self, String> {
         let found = |name: String| match zone_named(&name) {
             Some(rules) => Ok((name, rules)),
             None => Err(format!("the time zone '{name}' is unknown")),
         };
-        names.into_iter().map(found).collect::<std::result::Result<_, _>>().map(Self)
+        names.into_iter().map(found).collect::<Result<_, _>>().map(Self)
     }
 }
 

@@ -9,7 +9,7 @@ use regex_lite::Regex;
 use super::overrides::{KindOverrides, NamedKind};
 use super::sample::{SAMPLE_ROWS, distinct_share, first_keys, sorted_finite, sorted_numbers};
 use crate::data::time::{DAY, Zone};
-use crate::data::{Column, DateFormat, Header, Table, key};
+use crate::data::{Column, DateFormat, Header, Key, Table, key};
 use crate::error::{Result, ensure};
 use crate::features::bins::{are_too_few, edges, open_edges, origin_of};
 use crate::features::schema::MAX_SPARSE_FIELDS;
@@ -73,8 +73,10 @@ enum ColumnContent {
     Nothing,
     /// Ascending.
     Quantities(Vec<f64>),
-    WholeNumbers,
-    Times,
+    /// The keys of the first values.
+    WholeNumbers(Vec<Key>),
+    /// The instants of the first rows, ascending.
+    Times(Vec<i128>),
     Ids,
 }
 
@@ -87,28 +89,25 @@ impl ColumnContent {
         }
         check_commas(column)?;
         let keys = first_keys(column, KIND_SAMPLE)?;
-        Ok(match &keys[..] {
-            [] => Self::Nothing,
-            keys if keys.iter().all(|&key| key::as_whole(key).is_some()) => Self::WholeNumbers,
-            _ if column.holds_times()? => Self::Times,
-            _ => match column.numbers(0..column.rows().min(REPEAT_SAMPLE)) {
-                // Text may have words for missing.
-                Ok(numbers) if numbers.iter().all(|number| number.is_nan()) => Self::Nothing,
-                Ok(numbers) if numbers.iter().all(|number| number.is_nan() || number.fract() == 0.0) => {
-                    Self::WholeNumbers
-                }
-                _ => Self::Ids,
-            },
+        if keys.iter().all(|&key| key::as_whole(key).is_some()) {
+            return Ok(if keys.is_empty() { Self::Nothing } else { Self::WholeNumbers(keys) });
+        } else if column.holds_times()? {
+            let instants = column.instants(0..column.rows().min(SAMPLE_ROWS))?;
+            let mut instants = Vec::from_iter(instants.into_iter().flatten());
+            instants.sort_unstable();
+            return Ok(Self::Times(instants));
+        }
+        // Text may have words for missing.
+        let Ok(mut numbers) = column.numbers(0..column.rows().min(REPEAT_SAMPLE)) else {
+            return Ok(Self::Ids);
+        };
+        numbers.retain(|number| !number.is_nan());
+        Ok(match numbers.iter().all(|number| number.fract() == 0.0) {
+            _ if numbers.is_empty() => Self::Nothing,
+            true => Self::WholeNumbers(keys),
+            false => Self::Ids,
         })
     }
-}
-
-/// The instants of a column's first rows, ascending.
-fn sorted_instants(column: &Column) -> Result<Vec<i128>> {
-    let mut instants =
-        Vec::from_iter(column.instants(0..column.rows().min(SAMPLE_ROWS))?.into_iter().flatten());
-    instants.sort_unstable();
-    Ok(instants)
 }
 
 impl ColumnSpec {
@@ -138,11 +137,8 @@ impl ColumnSpec {
 
     /// Notes the zone of a column of times, and how they are written.
     fn dated_like(self, column: &Column) -> Result<Self> {
-        Ok(Self {
-            zone: Zone::of(&column.head(SAMPLE_ROWS))?,
-            date_format: DateFormat::of_times(column),
-            ..self
-        })
+        let zone = Zone::of(&column.head(SAMPLE_ROWS))?;
+        Ok(Self { zone, date_format: DateFormat::of_times(column), ..self })
     }
 
     fn of_amounts(name: &str, kind: ColumnKind, sorted: &[f64]) -> Self {
@@ -161,22 +157,19 @@ impl ColumnSpec {
                 return Ok(Self::of_amounts(name, ColumnKind::Amount, &numbers));
             }
         }
+        use ColumnContent::*;
         Ok(match ColumnContent::of(column)? {
-            ColumnContent::Nothing => {
-                Self { review: Some(Review::Open), ..Self::new(name, ColumnKind::Open) }
-            }
-            ColumnContent::Quantities(numbers) => Self::of_amounts(name, ColumnKind::Amount, &numbers),
-            ColumnContent::WholeNumbers => {
-                let keys = first_keys(column, KIND_SAMPLE)?;
+            Nothing => Self { review: Some(Review::Open), ..Self::new(name, ColumnKind::Open) },
+            Quantities(numbers) => Self::of_amounts(name, ColumnKind::Amount, &numbers),
+            WholeNumbers(keys) => {
                 let numbers = keys.into_iter().filter_map(key::as_whole).map(|number| number as f64);
                 Self::of_amounts(name, ColumnKind::Whole, &sorted_finite(numbers.collect()))
             }
-            ColumnContent::Times => {
-                let days =
-                    Vec::from_iter(sorted_instants(column)?.iter().map(|&time| time as f64 / DAY as f64));
+            Times(instants) => {
+                let days = Vec::from_iter(instants.iter().map(|&time| time as f64 / DAY as f64));
                 Self::of_amounts(name, ColumnKind::Time, &days).dated_like(column)?
             }
-            ColumnContent::Ids => Self::new(name, ColumnKind::Categorical),
+            Ids => Self::new(name, ColumnKind::Categorical),
         })
     }
 }
@@ -223,25 +216,22 @@ impl Binning {
             let is_unique = column.has_scalars() && are_distinct(MIN_UNIQUE)? && are_distinct(REPEAT_SAMPLE)?;
             Ok(ColumnSpec { is_unique, review, ..ColumnSpec::new(name, ColumnKind::Categorical) })
         };
+        use ColumnContent::*;
         match ColumnContent::of(column)? {
-            ColumnContent::Nothing => ids(Some(Review::Empty { bins: self.bins })),
-            ColumnContent::Quantities(numbers) => Ok(self.binned(name, ColumnKind::Binned, &numbers)),
-            ColumnContent::WholeNumbers => {
-                ids(Some(Review::Whole { bins: self.bins, sample: Some(Vec::new()) }))
-            }
-            ColumnContent::Times => {
-                let instants = sorted_instants(column)?;
+            Nothing => ids(Some(Review::Empty { bins: self.bins })),
+            Quantities(numbers) => Ok(self.binned(name, ColumnKind::Binned, &numbers)),
+            WholeNumbers(_) => ids(Some(Review::Whole { bins: self.bins, sample: Some(Vec::new()) })),
+            Times(instants) => {
                 let is_known = !self.is_open_ended || instants.first() != instants.last();
-                if is_known && instants.iter().all(|instant| instant % DAY == 0) {
-                    return ColumnSpec {
-                        review: Some(Review::Dates),
-                        ..ColumnSpec::new(name, ColumnKind::Dates)
+                let spec = match is_known && instants.iter().all(|instant| instant % DAY == 0) {
+                    true => {
+                        ColumnSpec { review: Some(Review::Dates), ..ColumnSpec::new(name, ColumnKind::Dates) }
                     }
-                    .dated_like(column);
-                }
-                self.calendar(name, &instants, 0.0).dated_like(column)
+                    false => self.calendar(name, &instants, 0.0),
+                };
+                spec.dated_like(column)
             }
-            ColumnContent::Ids => ids(None),
+            Ids => ids(None),
         }
     }
 }
@@ -257,18 +247,15 @@ pub enum Encoding {
 
 impl Encoding {
     /// How each column of a first batch is read.
-    pub fn columns(
-        self,
-        overrides: &KindOverrides,
-        header: &Header,
-        first: &Table,
-    ) -> Result<Vec<ColumnSpec>> {
+    pub fn columns(self, named: &KindOverrides, header: &Header, first: &Table) -> Result<Vec<ColumnSpec>> {
+        use NamedKind::*;
         let binning = match self {
             Self::Binned { bins, .. } => Some(Binning { bins, is_open_ended: header.is_open_ended }),
             Self::Continuous => None,
         };
         let spec = |(column, named): (&Column, Option<NamedKind>)| {
             let name = &column.name;
+            let numbers = || sorted_numbers(column);
             Ok(match (named, binning) {
                 _ if column.is_sparse() && matches!(self, Self::Binned { field_aware: true, .. }) => {
                     ensure!(
@@ -278,24 +265,20 @@ impl Encoding {
                     ColumnSpec::new(name, ColumnKind::Fields(sparse_fields(column)?))
                 }
                 _ if column.is_sparse() => ColumnSpec::new(name, ColumnKind::Sparse),
-                (Some(NamedKind::Categorical), _) => ColumnSpec {
+                (Some(Categorical), _) => ColumnSpec {
                     date_format: DateFormat::of_ids(column),
                     ..ColumnSpec::new(name, ColumnKind::Categorical)
                 },
-                (Some(NamedKind::Numeric), Some(_)) => ColumnSpec::numeric(name, &sorted_numbers(column)?),
-                (Some(NamedKind::Numeric), None) => {
-                    ColumnSpec { review: None, ..ColumnSpec::numeric(name, &sorted_numbers(column)?) }
+                (Some(Numeric), Some(_)) => ColumnSpec::numeric(name, &numbers()?),
+                (Some(Numeric), None) => {
+                    ColumnSpec { review: None, ..ColumnSpec::numeric(name, &numbers()?) }
                 }
-                (Some(NamedKind::Binned), Some(binning)) => {
-                    binning.binned(name, ColumnKind::Binned, &sorted_numbers(column)?)
-                }
-                (Some(NamedKind::Binned), None) => {
-                    ColumnSpec::of_amounts(name, ColumnKind::Amount, &sorted_numbers(column)?)
-                }
+                (Some(Binned), Some(binning)) => binning.binned(name, ColumnKind::Binned, &numbers()?),
+                (Some(Binned), None) => ColumnSpec::of_amounts(name, ColumnKind::Amount, &numbers()?),
                 (None, Some(binning)) => binning.spec(column)?,
                 (None, None) => ColumnSpec::continuous(column)?,
             })
         };
-        in_order(first.columns.par_iter().zip(overrides.of_features(header)?).map(spec))
+        in_order(first.columns.par_iter().zip(named.of_features(header)?).map(spec))
     }
 }

@@ -8,7 +8,7 @@ use crate::data::Header;
 use crate::error::{Result, invalid};
 use crate::settings::{Name, Reader};
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug)]
 pub enum NamedKind {
     Numeric,
     Binned,
@@ -20,16 +20,6 @@ pub struct KindOverrides {
     numeric: Option<Vec<Name>>,
     binned: Option<Vec<Name>>,
     categorical: Option<Vec<Name>>,
-}
-
-impl NamedKind {
-    fn name(self) -> &'static str {
-        match self {
-            Self::Numeric => "numeric",
-            Self::Binned => "binned",
-            Self::Categorical => "categorical",
-        }
-    }
 }
 
 impl KindOverrides {
@@ -52,11 +42,10 @@ impl KindOverrides {
         ];
         for (kind, names) in named {
             for name in header.resolve_all(names.as_deref().unwrap_or_default())? {
-                let refusal = |is: &str| invalid!("column '{name}' cannot be {}: it is {is}", kind.name());
+                let setting = |kind: NamedKind| format!("{kind:?}").to_lowercase();
+                let refusal = |is: &str| invalid!("column '{name}' cannot be {}: it is {is}", setting(kind));
                 let &place = places.get(&name).ok_or_else(|| refusal("no feature"))?;
-                if let Some(earlier) = kinds[place].replace(kind) {
-                    return Err(refusal(earlier.name()));
-                }
+                kinds[place].replace(kind).map_or(Ok(()), |earlier| Err(refusal(&setting(earlier))))?;
             }
         }
         Ok(kinds)

@@ -9,8 +9,9 @@ use crate::data::{Column, Keys, Labelled};
 use crate::error::Result;
 use crate::features::bins::{bin_of, edges};
 use crate::features::rules::id_and_number;
+use crate::features::spec::ColumnKind::*;
 use crate::features::spec::Review;
-use crate::features::{ColumnKind, ColumnSpec, Schema};
+use crate::features::{ColumnSpec, Schema};
 
 /// The most rows of a batch that bins and scales are checked against. More would slow every batch.
 const CHECKED_ROWS: usize = 2048;
@@ -51,9 +52,11 @@ fn by_bin<'a>(edges: &[f64], sorted: &'a [f64]) -> Vec<(usize, &'a [f64])> {
 }
 
 impl ColumnSpec {
-    /// The ascending numbers of a column's first rows, as this spec reads them.
-    fn numbers(&self, column: &Column) -> Result<Vec<f64>> {
-        if self.kind.takes_ids() { numbers_in(column).map(sorted_finite) } else { sorted_numbers(column) }
+    /// The ascending numbers of a column's first rows, as this spec reads them, less its origin.
+    fn distances(&self, column: &Column) -> Result<Vec<f64>> {
+        let numbers =
+            if self.kind.takes_ids() { sorted_finite(numbers_in(column)?) } else { sorted_numbers(column)? };
+        Ok(numbers.into_iter().map(|number| number - self.origin).collect())
     }
 
     fn review_whole(&mut self, column: &Column, labels: &[f32], binning: Binning) -> Result<()> {
@@ -61,11 +64,7 @@ impl ColumnSpec {
         if !column.data_type.is_integer() && quantities_in(&checked_rows(column)?)?.is_some() {
             let numbers = numbers_in(&column.sample(SAMPLE_ROWS)?)?;
             let earlier = sample.iter().flatten().map(|observation| observation.0);
-            *self = binning.binned(
-                &self.name,
-                ColumnKind::IdsAndBins,
-                &sorted_finite(earlier.chain(numbers).collect()),
-            );
+            *self = binning.binned(&self.name, IdsAndBins, &sorted_finite(earlier.chain(numbers).collect()));
             return Ok(());
         }
         let Some(observations) = sample else { return Ok(()) };
@@ -92,19 +91,13 @@ impl ColumnSpec {
         Ok(())
     }
 
-    /// Counts some ascending numbers, each of which stands for `weight` rows, and cuts the bins that are crowded.
-    fn review_bins(&mut self, numbers: &[f64], weight: f64) {
-        let distances = Vec::from_iter(numbers.iter().map(|number| number - self.origin));
-        let (
-            ColumnKind::Binned(known) | ColumnKind::IdsAndBins(known),
-            Some(Review::Bins { bins, seen, counts }),
-        ) = (&mut self.kind, &mut self.review)
-        else {
-            return;
-        };
-        *seen += numbers.len() as f64 * weight;
+    /// Counts some ascending distances, each of which stands for `weight` rows, and cuts the bins that are crowded.
+    fn review_bins(&mut self, distances: &[f64], weight: f64) {
+        let (Binned(known) | IdsAndBins(known)) = &mut self.kind else { return };
+        let Some(Review::Bins { bins, seen, counts }) = &mut self.review else { return };
+        *seen += distances.len() as f64 * weight;
         let share = *seen / *bins as f64;
-        for (bin, values) in by_bin(known, &distances).into_iter().rev() {
+        for (bin, values) in by_bin(known, distances).into_iter().rev() {
             let fresh = values.len() as f64 * weight;
             counts[bin] += fresh;
             if !is_crowded(counts[bin], share) || known.len() >= *bins + MAX_MORE_BINS {
@@ -158,10 +151,8 @@ impl ColumnSpec {
                 let labels = column.spaced_rows(MOST_JUDGED).into_iter().map(|row| labels[row as usize]);
                 let sample = column.sample(MOST_JUDGED)?;
                 let dated = sample.instants(0..sample.rows())?.into_iter().zip(labels);
-                if !is_open_ended
-                    && trends::weekday_explains_little(dated.filter_map(|(time, label)| Some((time?, label))))
-                {
-                    self.kind = ColumnKind::Categorical;
+                if !is_open_ended && trends::weekday_explains_little(dated) {
+                    self.kind = Categorical;
                 }
             }
             Some(Review::Scale { is_known }) => {
@@ -171,7 +162,7 @@ impl ColumnSpec {
         }
         if let Some(Review::Bins { .. }) = self.review {
             let sample = checked_rows(column)?;
-            self.review_bins(&self.numbers(&sample)?, column.rows() as f64 / sample.rows() as f64);
+            self.review_bins(&self.distances(&sample)?, column.rows() as f64 / sample.rows() as f64);
         }
         Ok(())
     }
@@ -182,38 +173,20 @@ impl ColumnSpec {
         Ok(match (&self.kind, &other.kind, &self.review) {
             _ if is_empty => true,
             (_, _, Some(Review::Empty { .. } | Review::Open)) => false,
-            (
-                ColumnKind::Binned(edges) | ColumnKind::IdsAndBins(edges),
-                _,
-                Some(Review::Bins { bins, .. }),
-            ) => {
-                let distances =
-                    Vec::from_iter(self.numbers(sample)?.iter().map(|number| number - self.origin));
+            (Binned(edges) | IdsAndBins(edges), _, Some(Review::Bins { bins, .. })) => {
+                let distances = self.distances(sample)?;
                 let share = distances.len() as f64 / *bins as f64;
-                let are_even = by_bin(edges, &distances)
-                    .iter()
-                    .all(|(_, values)| !is_crowded(values.len() as f64, share));
-                are_even || other.kind.edges().is_none()
+                let mut counts = by_bin(edges, &distances).into_iter().map(|(_, values)| values.len() as f64);
+                !counts.any(|count| is_crowded(count, share)) || other.kind.edges().is_none()
             }
-            (ColumnKind::Numeric, ..) => {
+            (Numeric, ..) => {
                 let is_as_large = (other.unit / self.unit).ln().abs() < USUAL_SIZE.ln();
                 is_as_large && (other.origin - self.origin).abs() < USUAL_SIZE * self.unit
             }
-            (ColumnKind::Calendar(period), ColumnKind::Calendar(coarser), _) => {
-                *period == 1 || period >= coarser
-            }
-            (ColumnKind::Fields(count), ColumnKind::Fields(needed), _) => count >= needed,
-            (ColumnKind::Categorical, other, _) => {
-                matches!(
-                    other,
-                    ColumnKind::Categorical
-                        | ColumnKind::Numeric
-                        | ColumnKind::Amount
-                        | ColumnKind::Sparse
-                        | ColumnKind::Fields(_)
-                )
-            }
-            (ColumnKind::Whole, ColumnKind::Amount, _) => false,
+            (Calendar(period), Calendar(coarser), _) => *period == 1 || period >= coarser,
+            (Fields(count), Fields(needed), _) => count >= needed,
+            (Categorical, other, _) => matches!(other, Categorical | Numeric | Amount | Sparse | Fields(_)),
+            (Whole, Amount, _) => false,
             _ => true,
         })
     }
@@ -222,25 +195,20 @@ impl ColumnSpec {
 impl Schema {
     /// Revises the columns for rows that are about to be learned, and of which more may follow if `is_open_ended`.
     pub fn review(&mut self, rows: &Labelled<f32>, is_open_ended: bool) {
-        let columns =
-            self.columns.par_iter_mut().zip(&rows.table.columns).with_min_len(match rows.table.rows {
-                ..CHECKED_ROWS => usize::MAX,
-                _ => 1,
-            });
-        columns.filter(|(spec, column)| spec.review.is_some() && column.rows() > 0).for_each(
-            |(spec, column)| {
+        let columns_a_task = if rows.table.rows < CHECKED_ROWS { usize::MAX } else { 1 };
+        let columns = self.columns.par_iter_mut().zip(&rows.table.columns).with_min_len(columns_a_task);
+        columns.for_each(|(spec, column)| {
+            if spec.review.is_some() && column.rows() > 0 {
                 // Faulty values are refused when the rows are encoded, with their row.
                 spec.review(column, &rows.labels, is_open_ended).ok();
-            },
-        );
+            }
+        });
     }
 
     /// Reads its columns of ids as another schema of the same columns does.
     pub fn adopt_ids(&mut self, other: Self) {
         let pairs = self.columns.iter_mut().zip(other.columns);
-        pairs
-            .filter(|(spec, _)| matches!(spec.kind, ColumnKind::Categorical))
-            .for_each(|(spec, other)| *spec = other);
+        pairs.filter(|(spec, _)| matches!(spec.kind, Categorical)).for_each(|(spec, other)| *spec = other);
     }
 
     /// The same, for a model that will learn no more.

@@ -28,28 +28,29 @@ pub(super) fn mostly_repeat(observations: &[LabelledNumber]) -> bool {
     distinct_share(observations.iter().map(|observation| observation.0.to_bits())) < 0.5
 }
 
+/// The count and the sum of the values in each group.
+fn totals(values: impl Iterator<Item = (i64, f64)>) -> BTreeMap<i64, (f64, f64)> {
+    let mut totals: BTreeMap<i64, (f64, f64)> = BTreeMap::new();
+    for (group, value) in values {
+        let (count, sum) = totals.entry(group).or_default();
+        *count += 1.0;
+        *sum += value;
+    }
+    totals
+}
+
 /// The chi-square of the differences among some groups' mean labels, and its degrees of freedom.
 fn chi_square(labels: &[f64], group_of: impl Fn(usize) -> i64) -> (f64, f64) {
     let mean = labels.iter().sum::<f64>() / labels.len() as f64;
     let variance = labels.iter().map(|label| (label - mean).powi(2)).sum::<f64>() / labels.len() as f64;
-    let mut groups: BTreeMap<i64, (f64, f64)> = BTreeMap::new();
-    for (place, label) in labels.iter().enumerate() {
-        let (count, sum) = groups.entry(group_of(place)).or_default();
-        *count += 1.0;
-        *sum += label - mean;
-    }
-    let chi_square: f64 = groups.values().map(|(count, sum)| sum * sum / count / variance).sum();
-    (chi_square, groups.len() as f64 - 1.0)
+    let groups = totals(labels.iter().enumerate().map(|(place, label)| (group_of(place), label - mean)));
+    (groups.values().map(|(count, sum)| sum * sum / count / variance).sum(), groups.len() as f64 - 1.0)
 }
 
 /// Whether dates come again, and their mean labels differ mostly for other reasons than the weekday.
-pub(super) fn weekday_explains_little(rows: impl Iterator<Item = (i128, f32)>) -> bool {
-    let mut days: BTreeMap<i64, (f64, f64)> = BTreeMap::new();
-    for (time, label) in rows.filter(|(_, label)| !label.is_nan()) {
-        let (count, sum) = days.entry(hour_and_day(time).1).or_default();
-        *count += 1.0;
-        *sum += f64::from(label);
-    }
+pub(super) fn weekday_explains_little(rows: impl Iterator<Item = (Option<i128>, f32)>) -> bool {
+    let labelled = rows.filter(|(_, label)| !label.is_nan());
+    let mut days = totals(labelled.filter_map(|(time, label)| Some((hour_and_day(time?).1, label.into()))));
     days.retain(|_, (count, _)| *count >= MIN_ROWS_A_DAY);
     let weekdays = Vec::from_iter(days.keys().map(|day| day.rem_euclid(7)));
     let means = Vec::from_iter(days.values().map(|(count, sum)| sum / count));

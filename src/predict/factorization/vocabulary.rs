@@ -109,7 +109,7 @@ impl FieldVocabulary {
     }
 
     pub fn load(archive: &Archive, name: &str) -> Result<Self> {
-        let common = Interner::load_indexed(archive, name)?;
+        let common = Interner::load(archive, name)?;
         sound(name, common.keys().iter().copied().map(common.finder()).eq(0..common.keys().len() as u32))?;
         let (rare, rare_counts) = Self::load_rare(archive, name)?;
         let [rare_has_weights] =
