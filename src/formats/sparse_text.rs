@@ -4,7 +4,7 @@
 use rayon::prelude::*;
 
 use super::text::{float, pieces, shown};
-use crate::error::{Error, Result};
+use crate::error::{Result, invalid};
 
 /// A feature's key holds its field and its index, and one bit more.
 pub const MAX_FIELD: u64 = (1 << 15) - 1;
@@ -32,11 +32,11 @@ pub fn parse(text: &[u8], has_fields: bool, mut lines_before: usize) -> Result<V
         let Some(token) = fault else { return Ok(rows) };
         let token = shown(token);
         let form = if has_fields { "field:index:value" } else { "index:value" };
-        Err(Error::Invalid(format!(
+        Err(invalid!(
             "line {}: cannot read {token}; a line is a numeric label, then {form} entries with finite \
              values, fields up to {MAX_FIELD} and indices up to {MAX_INDEX}",
             lines_before + 1
-        )))
+        ))
     };
     parsed.into_iter().map(numbered).collect()
 }
@@ -69,7 +69,7 @@ fn parse_piece(text: &[u8], has_fields: bool) -> (SparseRows, Option<&[u8]>) {
                 let token = token(rest);
                 match float::<f64>(token).filter(|number| number.is_finite() && label.is_none()) {
                     Some(number) => label = Some(number),
-                    None if token.strip_prefix(b"qid:").is_some() && label.is_some() => {}
+                    None if token.starts_with(b"qid:") && label.is_some() => {}
                     None => return (rows, Some(token)),
                 }
                 at += token.len();
@@ -80,10 +80,8 @@ fn parse_piece(text: &[u8], has_fields: bool) -> (SparseRows, Option<&[u8]>) {
 
 #[inline(always)]
 fn token(text: &[u8]) -> &[u8] {
-    &text[..text
-        .iter()
-        .position(|byte| matches!(byte, b' ' | b'\t' | b',' | b'\n' | b'\r'))
-        .unwrap_or(text.len())]
+    let is_end = |byte: &u8| matches!(byte, b' ' | b'\t' | b',' | b'\n' | b'\r');
+    &text[..text.iter().position(is_end).unwrap_or(text.len())]
 }
 
 /// A whole number up to `limit` and the colon after it; then the rest.
@@ -105,11 +103,9 @@ fn push_entry(text: &[u8], has_fields: bool, rows: &mut SparseRows) -> Option<us
     let (field, rest) = if has_fields { whole_and_colon(text, MAX_FIELD)? } else { (0, text) };
     let (index, rest) = whole_and_colon(rest, MAX_INDEX)?;
     let spelled = token(rest);
-    rows.values.push(if spelled == b"1" {
-        1.0
-    } else {
-        float::<f32>(spelled).filter(|value| value.is_finite())?
-    });
+    let value =
+        if spelled == b"1" { 1.0 } else { float::<f32>(spelled).filter(|value| value.is_finite())? };
+    rows.values.push(value);
     rows.indices.push(index as i64);
     if has_fields {
         rows.fields.push(field as i32);

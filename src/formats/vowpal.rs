@@ -19,9 +19,6 @@ use crate::simd::*;
 /// Each becomes a column. More are most likely features that touch their bar.
 pub const MAX_NAMESPACES: usize = 1000;
 
-/// What is wrong with a line.
-type Fault = String;
-
 /// Names, numbered in order of first appearance.
 #[derive(Default)]
 struct Names<'a> {
@@ -69,7 +66,7 @@ struct Head<'a> {
 }
 
 impl<'a> Head<'a> {
-    fn read(text: &'a [u8]) -> std::result::Result<Self, Fault> {
+    fn read(text: &'a [u8]) -> Result<Self> {
         // Vowpal Wabbit reads from after the first tab. One that only stands before the bar is a space.
         let tab = memchr(b'\t', text).filter(|&tab| !text[tab..].iter().all(is_space));
         let before_tab = tab.map(|tab| text[..tab].trim_ascii()).filter(|before| !before.is_empty());
@@ -78,29 +75,24 @@ impl<'a> Head<'a> {
         let touches_bar = text.last().is_some_and(|last| !is_space(last));
         let is_tag = |word: &&[u8]| touches_bar || word.starts_with(b"'");
         let tag = words.clone().next_back().filter(is_tag).and_then(|_| words.next_back());
-        let mut number = || {
-            let Some(word) = words.next() else { return Ok(None) };
-            match float::<f64>(word).filter(|number| number.is_finite()) {
-                Some(number) => Ok(Some(number)),
-                None if word.contains(&b':') || word.contains(&b',') || word[0].is_ascii_alphabetic() => {
-                    Err(format!(
-                        "{} is no plain label; the multi-line, contextual bandit (cb, ccb, slates), cost-sensitive \
-                     (csoaa) and multilabel formats are not supported",
-                        shown(word)
-                    ))
-                }
-                None => Err(format!("{} is no label or weight", shown(word))),
-            }
-        };
-        let head = Self {
-            label: number()?,
-            weight: number()?,
-            tag: tag.or(before_tab).map(|tag| tag.strip_prefix(b"'").unwrap_or(tag)),
-        };
-        match number()? {
-            Some(base) if base != 0.0 => Err("a base prediction after the weight is not supported".into()),
-            _ => Ok(head),
+        let mut number = || words.next().map(head_number).transpose();
+        let (label, weight) = (number()?, number()?);
+        ensure!(number()?.unwrap_or(0.0) == 0.0, "a base prediction after the weight is not supported");
+        Ok(Self { label, weight, tag: tag.or(before_tab).map(|tag| tag.strip_prefix(b"'").unwrap_or(tag)) })
+    }
+}
+
+fn head_number(word: &[u8]) -> Result<f64> {
+    match float::<f64>(word).filter(|number| number.is_finite()) {
+        Some(number) => Ok(number),
+        None if word.contains(&b':') || word.contains(&b',') || word[0].is_ascii_alphabetic() => {
+            Err(invalid!(
+                "{} is no plain label; the multi-line, contextual bandit (cb, ccb, slates), cost-sensitive \
+             (csoaa) and multilabel formats are not supported",
+                shown(word)
+            ))
         }
+        None => Err(invalid!("{} is no label or weight", shown(word))),
     }
 }
 
@@ -139,7 +131,7 @@ pub fn survey(text: &[u8]) -> Result<VowpalSurvey> {
         "it has more than {MAX_NAMESPACES} namespaces; put a space after each bar that has no name"
     );
     let as_text = names.names.iter().map(|name| std::str::from_utf8(name).map(str::to_owned));
-    all.namespaces = as_text.collect::<std::result::Result<_, _>>().map_err(|_| not_utf8())?;
+    all.namespaces = as_text.collect::<Result<_, _>>().map_err(|_| not_utf8())?;
     Ok(all)
 }
 
@@ -158,12 +150,12 @@ struct Namespace {
 
 /// The number after a colon at the start of `text`, or 1; and the rest.
 #[inline(always)]
-fn value(text: &[u8]) -> std::result::Result<(f32, &[u8]), Fault> {
+fn value(text: &[u8]) -> Result<(f32, &[u8])> {
     let Some(text) = text.strip_prefix(b":") else { return Ok((1.0, text)) };
     let (spelled, rest) = text.split_at(word(text).len());
     match float::<f32>(spelled) {
         Some(number) if number.is_finite() && !rest.starts_with(b":") => Ok((number, rest)),
-        _ => Err(format!("{} after a colon is no finite number; write ids like name=text", shown(spelled))),
+        _ => Err(invalid!("{} after a colon is no finite number; write ids like name=text", shown(spelled))),
     }
 }
 
@@ -209,12 +201,7 @@ impl Namespace {
 
     /// Reads features up to the next bar, and returns the text from there.
     #[inline(always)]
-    fn read<'a, S: Simd>(
-        &mut self,
-        simd: S,
-        mut text: &'a [u8],
-        scale: f32,
-    ) -> std::result::Result<&'a [u8], Fault> {
+    fn read<'a, S: Simd>(&mut self, simd: S, mut text: &'a [u8], scale: f32) -> Result<&'a [u8]> {
         let mut nameless = 0;
         loop {
             text = self.read_plain(simd, text, scale);
@@ -256,14 +243,10 @@ struct ExampleColumns {
 
 impl ExampleColumns {
     #[inline(always)]
-    fn read_line<S: Simd>(&mut self, simd: S, line: &[u8], wanted: &Names) -> std::result::Result<(), Fault> {
+    fn read_line<S: Simd>(&mut self, simd: S, line: &[u8], wanted: &Names) -> Result<()> {
         let Some(bar) = memchr(b'|', line) else {
-            let is_blank = line.iter().all(is_space);
-            return if is_blank {
-                Ok(())
-            } else {
-                Err(format!("{} has no | before its features", shown(line)))
-            };
+            ensure!(line.iter().all(is_space), "{} has no | before its features", shown(line));
+            return Ok(());
         };
         let head = Head::read(&line[..bar])?;
         let mut text = &line[bar..];
@@ -275,9 +258,9 @@ impl ExampleColumns {
             text = self.namespaces[place].read(simd, features, scale)?;
             guess = place + 1;
         }
-        self.namespaces
-            .iter_mut()
-            .for_each(|features| features.row_offsets.push(features.values.len() as i32));
+        for features in &mut self.namespaces {
+            features.row_offsets.push(features.values.len() as i32);
+        }
         self.labels.push(head.label);
         self.weights.push(head.weight.unwrap_or(1.0));
         self.tags.append_option(head.tag.map(String::from_utf8_lossy));
@@ -329,9 +312,8 @@ pub fn parse(text: &[u8], namespaces: &[String], lines_before: usize) -> Result<
     let mut parsed = ParsedExamples { batches: Vec::new(), lines: 0 };
     for (lines, outcome) in pieces(text).into_par_iter().map(of_piece).collect::<Vec<_>>() {
         parsed.lines += lines;
-        parsed
-            .batches
-            .push(outcome.map_err(|fault| invalid!("line {}: {fault}", lines_before + parsed.lines))??);
+        let numbered = |fault| invalid!("line {}: {fault}", lines_before + parsed.lines);
+        parsed.batches.push(outcome.map_err(numbered)??);
     }
     Ok(parsed)
 }

@@ -21,7 +21,8 @@ pub struct Rule {
 }
 
 /// At most so many items of each value of a column of the items' features.
-#[derive(Clone)]
+#[derive(Clone, serde::Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Cap {
     pub column: String,
     pub most: usize,

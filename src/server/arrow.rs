@@ -53,32 +53,21 @@ pub fn unpacked_size(mut body: &[u8]) -> Result<usize> {
     add_up().ok_or_else(no_stream)
 }
 
-/// The batches of a body, validated.
-pub struct Batches {
-    pub schema: SchemaRef,
-    pub batches: Vec<RecordBatch>,
-}
-
-impl Batches {
-    /// The caller has checked the body's [`unpacked_size`].
-    pub fn decode(body: &[u8]) -> Result<Self> {
-        let decode = || {
-            let mut decoder = StreamDecoder::new();
-            let mut rest = Buffer::from(body);
-            let mut batches = Vec::new();
-            while !rest.is_empty() && batches.len() <= MAX_ROWS {
-                batches.extend(decoder.decode(&mut rest)?);
-            }
-            decoder.finish()?;
-            Ok::<_, Error>(
-                decoder.schema().filter(|_| rest.is_empty()).map(|schema| Self { schema, batches }),
-            )
-        };
-        // Arrow's decoder panics on some damaged messages.
-        let stream =
-            catch_unwind(decode).unwrap_or(Ok(None)).map_err(|error| invalid!("the body: {error}"))?;
-        stream.ok_or_else(no_stream)
-    }
+/// The schema and the batches of a body, validated. The caller has checked its [`unpacked_size`].
+pub fn decode(body: &[u8]) -> Result<(SchemaRef, Vec<RecordBatch>)> {
+    let decode = || -> Result<_> {
+        let mut decoder = StreamDecoder::new();
+        let mut rest = Buffer::from(body);
+        let mut batches = Vec::new();
+        while !rest.is_empty() && batches.len() <= MAX_ROWS {
+            batches.extend(decoder.decode(&mut rest)?);
+        }
+        decoder.finish()?;
+        Ok(decoder.schema().filter(|_| rest.is_empty()).map(|schema| (schema, batches)))
+    };
+    // Arrow's decoder panics on some damaged messages.
+    let stream = catch_unwind(decode).unwrap_or(Ok(None)).map_err(|error| invalid!("the body: {error}"))?;
+    stream.ok_or_else(no_stream)
 }
 
 /// A column, or a field of a struct by a name like `user.country`.

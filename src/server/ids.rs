@@ -13,10 +13,9 @@ use crate::data::{Value, arrays};
 use crate::error::{Result, ensure};
 
 /// How all the users, or all the items, of a model are written.
-#[derive(Clone, Copy, Default, PartialEq)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Notation {
     /// Also dates and times.
-    #[default]
     Text,
     /// Numbers and booleans, with no quotes.
     Literal,

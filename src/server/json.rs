@@ -32,7 +32,7 @@ impl<'de: 'a, 'a> Visitor<'de> for Object<'a> {
         out.write_str("an object from column to value")
     }
 
-    fn visit_map<M: MapAccess<'de>>(mut self, mut map: M) -> std::result::Result<Self, M::Error> {
+    fn visit_map<M: MapAccess<'de>>(mut self, mut map: M) -> Result<Self, M::Error> {
         while let Some((Text(name), raw)) = map.next_entry()? {
             self.0.push(JsonMember { name, raw });
         }
@@ -41,7 +41,7 @@ impl<'de: 'a, 'a> Visitor<'de> for Object<'a> {
 }
 
 impl<'de: 'a, 'a> Deserialize<'de> for Object<'a> {
-    fn deserialize<D: Deserializer<'de>>(from: D) -> std::result::Result<Self, D::Error> {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
         from.deserialize_map(Self(Vec::with_capacity(8)))
     }
 }

@@ -1,8 +1,6 @@
 //! Starting, accepting connections, and stopping.
 
 use std::ffi::OsString;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
@@ -39,7 +37,7 @@ fn stop_signal() -> Result<impl Future<Output = ()>> {
     Ok(async { _ = tokio::signal::ctrl_c().await })
 }
 
-async fn listen(server: Arc<Server>, options: &Options, workers: &[Runtime]) -> Result<()> {
+async fn listen(server: &'static Server, options: &Options, workers: &[Runtime]) -> Result<()> {
     let Options { host, port, .. } = options;
     let listener = TcpListener::bind((&**host, *port)).await;
     let listener = listener.map_err(|error| {
@@ -47,14 +45,12 @@ async fn listen(server: Arc<Server>, options: &Options, workers: &[Runtime]) -> 
     })?;
     let address = listener.local_addr()?;
     let mut stop = std::pin::pin!(stop_signal()?);
-    log(format_args!("serving {} on http://{address}", server.model.load().title()));
+    log(format_args!("serving {} on http://{address}", server.model.load().title));
     if !address.ip().is_loopback() && server.token.is_none() {
-        log(format_args!(
-            "anyone who can reach this port can use the model; set {TOKEN_VARIABLE} to ask for a token"
-        ));
+        log(format_args!("anyone who reaches this port can use the model; set {TOKEN_VARIABLE} to guard it"));
     }
 
-    let router = routes::router(server.clone());
+    let router = routes::router(server);
     let stopping = tokio::sync::watch::Sender::new(());
     for worker in workers.iter().cycle() {
         let accepted = tokio::select! {
@@ -72,7 +68,6 @@ async fn listen(server: Arc<Server>, options: &Options, workers: &[Runtime]) -> 
             worker.spawn(answer_requests(stream, router.clone(), stopping.subscribe()));
         }
     }
-    server.is_stopping.store(true, Relaxed);
     drop(listener);
     log(format_args!("stopping once the requests under way are answered"));
     stopping.send_replace(());
@@ -87,28 +82,25 @@ fn serve(options: Options) -> Result<()> {
         "{TOKEN_VARIABLE} is empty or not ASCII; give it a token, or unset it"
     );
     let threads = options.threads.map_or_else(default_threads, usize::from);
-    let stamp = FileStamp::of(&options.model);
-    let server = Arc::new(Server {
-        model: ArcSwap::from_pointee(ServedModel::open(&options.model)?),
-        limits: Limits::of(&options, threads),
-        metrics: Metrics::default(),
-        token,
-        is_stopping: AtomicBool::new(false),
-    });
+    let path = options.model.clone();
+    let stamp = FileStamp::of(&path);
+    let model =
+        ServedModel::open(&path).map_err(|error| invalid!("cannot load '{}': {error}", path.display()))?;
+    let (model, limits) = (ArcSwap::from_pointee(model), Limits::of(&options, threads));
+    // It lasts as long as the process, so that tasks and threads can borrow it.
+    let server: &Server = Box::leak(Box::new(Server { model, limits, metrics: Metrics::new(), token }));
     // A connection stays on one thread: waking another to share the work takes longer than a small request.
     let workers = (0..threads).map(|_| Builder::new_multi_thread().worker_threads(1).enable_all().build());
     let workers = workers.collect::<std::io::Result<Vec<_>>>()?;
     let runtime = Builder::new_current_thread().enable_all().build()?;
-    let watcher = server.clone();
-    let path = options.model.clone();
-    std::thread::Builder::new().spawn(move || watcher.watch(&path, stamp))?;
-    let outcome = runtime.block_on(listen(server.clone(), &options, &workers));
-    server.is_stopping.store(true, Relaxed);
+    std::thread::Builder::new().spawn(move || server.watch(&path, stamp))?;
+    let outcome = runtime.block_on(listen(server, &options, &workers));
     workers.into_iter().for_each(Runtime::shutdown_background);
     outcome
 }
 
-/// Runs the server with a command line, the program's name first, until SIGTERM or Ctrl-C. Returns the exit status.
+/// Runs the server with a command line, the program's name first, until SIGTERM or Ctrl-C. Returns the exit status,
+/// with which the process should end.
 pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
     match Options::try_parse_from(arguments).map(serve) {
         Ok(Ok(())) => 0,

@@ -3,9 +3,9 @@
 use std::cmp::Reverse;
 
 use axum::http::header::{ACCEPT, CONTENT_ENCODING, CONTENT_TYPE};
-use axum::http::{HeaderMap, HeaderName, StatusCode};
+use axum::http::{HeaderMap, HeaderName};
 
-use super::reply::{ARROW, JSON, Refusal};
+use super::reply::{ARROW, JSON, Refusal, refusal};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum MediaFormat {
@@ -35,8 +35,8 @@ struct Preference {
 
 fn quality(item: &str) -> f32 {
     let mut parameters = item.split(';').filter_map(|parameter| parameter.split_once('='));
-    let given = parameters.find(|(name, _)| name.trim().eq_ignore_ascii_case("q"));
-    given.and_then(|(_, number)| number.trim().parse().ok()).unwrap_or(1.0)
+    let found = parameters.find(|(name, _)| name.trim().eq_ignore_ascii_case("q"));
+    found.and_then(|(_, number)| number.trim().parse().ok()).unwrap_or(1.0)
 }
 
 /// By the most exact item that covers the type.
@@ -53,13 +53,8 @@ impl MediaFormat {
     pub fn of_body(headers: &HeaderMap) -> Result<Self, Refusal> {
         let mut encodings = items(headers, CONTENT_ENCODING);
         if let Some(encoding) = encodings.find(|encoding| !encoding.eq_ignore_ascii_case("identity")) {
-            return Err(Refusal::new(
-                StatusCode::UNSUPPORTED_MEDIA_TYPE,
-                format!(
-                    "the header Content-Encoding is '{encoding}'; send the body as it is, \
-                     or as an Arrow stream with its own lz4 or zstd compression"
-                ),
-            ));
+            let cure = "send the body as it is, or as an Arrow stream with its own lz4 or zstd compression";
+            return Err(refusal!(UNSUPPORTED_MEDIA_TYPE, "Content-Encoding is '{encoding}'; {cure}"));
         }
         let is_arrow = items(headers, CONTENT_TYPE).any(|item| names(item, ARROW));
         Ok(if is_arrow { Self::Arrow } else { Self::Json })

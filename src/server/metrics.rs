@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use prometheus_client::encoding::EncodeLabelSet;
+use prometheus_client::encoding::{EncodeLabelSet, text};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
@@ -17,7 +17,6 @@ struct RequestLabels {
 }
 
 pub struct Metrics {
-    registry: Registry,
     requests: Family<RequestLabels, Counter>,
     seconds: Histogram,
     pub rows: Counter,
@@ -25,35 +24,27 @@ pub struct Metrics {
     pub failed_reloads: Counter,
 }
 
-impl Default for Metrics {
-    fn default() -> Self {
-        let mut registry = Registry::with_prefix("manyhot");
-        let mut counter = |name, help| {
-            let counter = Counter::default();
-            registry.register(name, help, counter.clone());
-            counter
-        };
-        let rows = counter("rows", "Rows scored or encoded");
-        let reloads = counter("reloads", "New models taken in");
-        let failed_reloads = counter("failed_reloads", "Model files that could not be loaded");
-        let requests = Family::default();
-        let seconds = Histogram::new(exponential_buckets(25e-6, 2.0, 20));
-        registry.register("requests", "Requests to the model, by path and status", requests.clone());
-        registry.register("request_seconds", "From a request's head to its answer", seconds.clone());
-        Self { registry, requests, seconds, rows, reloads, failed_reloads }
-    }
-}
-
 impl Metrics {
+    pub fn new() -> Self {
+        let [rows, reloads, failed_reloads] = Default::default();
+        let seconds = Histogram::new(exponential_buckets(25e-6, 2.0, 20));
+        Self { requests: Family::default(), seconds, rows, reloads, failed_reloads }
+    }
+
     pub fn note(&self, path: &'static str, status: u16, taken: Duration) {
         self.requests.get_or_create(&RequestLabels { path, status }).inc();
         self.seconds.observe(taken.as_secs_f64());
     }
 
     pub fn text(&self) -> String {
+        let mut registry = Registry::with_prefix("manyhot");
+        registry.register("rows", "Rows scored or encoded", self.rows.clone());
+        registry.register("reloads", "New models taken in", self.reloads.clone());
+        registry.register("failed_reloads", "Files that could not be loaded", self.failed_reloads.clone());
+        registry.register("requests", "Requests to the model, by path and status", self.requests.clone());
+        registry.register("request_seconds", "From a request's head to its answer", self.seconds.clone());
         let mut text = String::new();
-        prometheus_client::encoding::text::encode(&mut text, &self.registry)
-            .expect("a string takes any text");
+        text::encode(&mut text, &registry).expect("a string takes any text");
         text
     }
 }

@@ -8,8 +8,6 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use super::ids::Notation;
-use super::json::JsonMember;
-use super::model::Notations;
 use super::options::MAX_ROWS;
 use super::{json, reply};
 use crate::data::{Column, Table, UNSEEN, Value};
@@ -27,27 +25,17 @@ type IdList<'a> = Option<Vec<&'a RawValue>>;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct AtMost {
-    column: String,
-    most: std::num::NonZeroUsize,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
 struct RecommendBody<'a> {
     #[serde(borrow)]
     user: Option<&'a RawValue>,
     /// A list of items, or an object from item to value.
-    #[serde(borrow)]
     basket: Option<&'a RawValue>,
     n: Option<usize>,
     #[serde(default)]
     include_seen: bool,
-    #[serde(borrow)]
     allow: IdList<'a>,
-    #[serde(borrow)]
     deny: IdList<'a>,
-    at_most: Option<AtMost>,
+    at_most: Option<Cap>,
 }
 
 #[derive(Deserialize)]
@@ -56,9 +44,7 @@ struct SimilarBody<'a> {
     #[serde(borrow)]
     item: &'a RawValue,
     n: Option<usize>,
-    #[serde(borrow)]
     allow: IdList<'a>,
-    #[serde(borrow)]
     deny: IdList<'a>,
     #[serde(default)]
     min_users: u32,
@@ -72,30 +58,19 @@ struct RankedItems {
     personal: bool,
 }
 
-fn length(n: Option<usize>) -> Result<usize> {
-    let n = n.unwrap_or(DEFAULT_LENGTH);
-    ensure!((1..=MAX_ROWS).contains(&n), "n must be from 1 to {MAX_ROWS}, not {n}");
-    Ok(n)
-}
-
 fn column<'a>(field: &str, values: impl Iterator<Item = Result<Value<'a>>>) -> Result<Column> {
     let values = values.collect::<Result<Vec<_>>>().map_err(|problem| invalid!("{field}: {problem}"))?;
     Column::of_values(field, &Vec::from_iter(&values))
 }
 
-fn ids(field: &str, given: &[&RawValue], notation: Notation) -> Result<Column> {
-    column(field, given.iter().map(|raw| notation.read(raw)))
-}
-
-fn rule(field: &str, items: IdList, notation: Notation) -> Result<Option<Rule>> {
-    items.map(|items| Ok(Rule { items: ids(field, &items, notation)?, users: None })).transpose()
+fn ids(field: &str, ids: &[&RawValue], notation: Notation) -> Result<Column> {
+    column(field, ids.iter().map(|raw| notation.read(raw)))
 }
 
 fn history(basket: &RawValue, notation: Notation, job: &Job) -> Result<Interactions> {
     let mut columns = if let Some(json::Object(members)) = json::as_object(basket) {
-        let items =
-            members.iter().map(|JsonMember { name, .. }| Ok(notation.read_text(name.as_bytes().into())));
-        let values = members.iter().map(|JsonMember { raw, .. }| json::value(raw));
+        let items = members.iter().map(|member| Ok(notation.read_text(member.name.as_bytes().into())));
+        let values = members.iter().map(|member| json::value(member.raw));
         vec![column("basket", items)?, column("basket", values)?]
     } else {
         let items: Vec<&RawValue> = serde_json::from_str(basket.get())
@@ -107,53 +82,65 @@ fn history(basket: &RawValue, notation: Notation, job: &Job) -> Result<Interacti
     Interactions::of(&Table { columns, rows, first_row: 0 }, job)
 }
 
-fn answer(model: &Recommender, notation: Notation, ranked: Ranked, is_known: bool) -> Result<Response> {
-    // Where a model has no reason to prefer any item, the most popular come with scores of about 0.
-    let is_blank = !ranked.scores.is_empty() && ranked.scores.iter().all(|score| score.abs() < NO_REASON);
-    let personal = is_known && !is_blank;
-    let item = |&place: &u32| notation.write(&model.data.items.values, place as usize);
-    let items = ranked.items.iter().map(item).collect::<Result<_>>()?;
-    Ok(reply::json(&RankedItems {
-        items,
-        scores: ranked.scores.into_iter().map(f64::from).collect(),
-        personal,
-    }))
+/// A recommender, and how its ids are written.
+pub struct ServedRecommender {
+    model: Arc<Recommender>,
+    users: Notation,
+    items: Notation,
 }
 
-pub fn recommend(model: &Recommender, notations: Notations, body: &[u8], job: &Job) -> Result<Response> {
-    let fields: RecommendBody = json::parse(body)?;
-    let request = Request {
-        n: length(fields.n)?,
-        include_seen: fields.include_seen,
-        allow: rule("allow", fields.allow, notations.items)?,
-        deny: rule("deny", fields.deny, notations.items)?,
-        at_most: fields.at_most.map(|AtMost { column, most }| Cap { column, most: most.get() }),
-        owners: None,
-    };
-    match (fields.user, fields.basket) {
-        (Some(user), None) => {
-            let users = model.data.users.find(&ids("user", &[user], notations.users)?, job)?;
-            answer(model, notations.items, model.recommend(&users, &request, job)?, users[0] != UNSEEN)
-        }
-        (None, Some(basket)) => {
-            let history = history(basket, notations.items, job)?;
-            let is_known =
-                model.data.items.find(&history.items.column(), job)?.iter().any(|&item| item != UNSEEN);
-            answer(model, notations.items, model.recommend_for(&history, true, &request, job)?, is_known)
-        }
-        _ => Err(invalid!("pass one of the fields user and basket")),
+impl ServedRecommender {
+    pub fn new(model: Arc<Recommender>, job: &Job) -> Result<Self> {
+        let Interactions { users, items, .. } = &*model.data;
+        // What is built on first use is built now, and not for the first client.
+        items.find(&items.column().slice(0..1), job)?;
+        let first_user = users.find(&users.column().slice(0..1), job)?;
+        model.recommend(&first_user, &Request { n: 1, ..Request::default() }, job)?;
+        Ok(Self { users: Notation::of(&users.values), items: Notation::of(&items.values), model })
     }
-}
 
-pub fn similar(model: &Recommender, notations: Notations, body: &[u8], job: &Job) -> Result<Response> {
-    let fields: SimilarBody = json::parse(body)?;
-    let request = Request {
-        n: length(fields.n)?,
-        allow: rule("allow", fields.allow, notations.items)?,
-        deny: rule("deny", fields.deny, notations.items)?,
-        ..Request::default()
-    };
-    let items = model.data.items.find(&ids("item", &[fields.item], notations.items)?, job)?;
-    ensure!(items[0] != UNSEEN, "item: {} was not in training", fields.item);
-    answer(model, notations.items, model.similar_items(&items, &request, fields.min_users, job)?, true)
+    fn request(&self, n: Option<usize>, allow: IdList, deny: IdList) -> Result<Request> {
+        let n = n.unwrap_or(DEFAULT_LENGTH);
+        ensure!((1..=MAX_ROWS).contains(&n), "n must be from 1 to {MAX_ROWS}, not {n}");
+        let rule = |field, items: IdList| -> Result<_> {
+            items.map(|items| Ok(Rule { items: ids(field, &items, self.items)?, users: None })).transpose()
+        };
+        Ok(Request { n, allow: rule("allow", allow)?, deny: rule("deny", deny)?, ..Request::default() })
+    }
+
+    fn answer(&self, ranked: Ranked, is_known: bool) -> Result<Response> {
+        // Where a model has no reason to prefer any item, the most popular come with scores of about 0.
+        let is_blank = !ranked.scores.is_empty() && ranked.scores.iter().all(|score| score.abs() < NO_REASON);
+        let item = |&place: &u32| self.items.write(&self.model.data.items.values, place as usize);
+        let items = ranked.items.iter().map(item).collect::<Result<_>>()?;
+        let scores = ranked.scores.into_iter().map(f64::from).collect();
+        Ok(reply::json(&RankedItems { items, scores, personal: is_known && !is_blank }))
+    }
+
+    pub fn recommend(&self, body: &[u8], job: &Job) -> Result<Response> {
+        let RecommendBody { user, basket, n, include_seen, allow, deny, at_most } = json::parse(body)?;
+        ensure!(at_most.as_ref().is_none_or(|cap| cap.most > 0), "at_most.most must be 1 or more");
+        let request = Request { include_seen, at_most, ..self.request(n, allow, deny)? };
+        match (user, basket) {
+            (Some(user), None) => {
+                let users = self.model.data.users.find(&ids("user", &[user], self.users)?, job)?;
+                self.answer(self.model.recommend(&users, &request, job)?, users[0] != UNSEEN)
+            }
+            (None, Some(basket)) => {
+                let history = history(basket, self.items, job)?;
+                let items = self.model.data.items.find(&history.items.column(), job)?;
+                let is_known = items.iter().any(|&item| item != UNSEEN);
+                self.answer(self.model.recommend_for(&history, true, &request, job)?, is_known)
+            }
+            _ => Err(invalid!("pass one of the fields user and basket")),
+        }
+    }
+
+    pub fn similar(&self, body: &[u8], job: &Job) -> Result<Response> {
+        let SimilarBody { item, n, allow, deny, min_users } = json::parse(body)?;
+        let request = self.request(n, allow, deny)?;
+        let items = self.model.data.items.find(&ids("item", &[item], self.items)?, job)?;
+        ensure!(items[0] != UNSEEN, "item: {item} was not in training");
+        self.answer(self.model.similar_items(&items, &request, min_users, job)?, true)
+    }
 }

@@ -1,113 +1,69 @@
 //! The paths of the server.
 
-use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 use axum::Router;
-use axum::extract::{Request, State};
-use axum::http::header::{AUTHORIZATION, CONTENT_TYPE};
-use axum::http::{HeaderMap, StatusCode};
+use axum::extract::Request;
+use axum::http::HeaderMap;
+use axum::http::header::{CONNECTION, CONTENT_TYPE};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
-use serde_json::json;
-use subtle::ConstantTimeEq;
+use serde_json::{Map, Value, json};
 
-use super::model::Endpoint;
-use super::reply::{self, Refusal};
+use super::metrics::MEDIA_TYPE;
+use super::model::ENDPOINTS;
+use super::reply::{self, Refusal, refusal};
 use super::state::Server;
-use super::{metrics, work};
+use super::work::PendingRequest;
 
-type ServerState = State<Arc<Server>>;
-
-impl Server {
-    fn authorize(&self, headers: &HeaderMap) -> Result<(), Refusal> {
-        let Some(token) = &self.token else { return Ok(()) };
-        let given = headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
-        let is_right = |(scheme, given): (&str, &str)| {
-            scheme.eq_ignore_ascii_case("bearer")
-                && bool::from(given.trim().as_bytes().ct_eq(token.as_bytes()))
-        };
-        let refusal = || {
-            Refusal::new(
-                StatusCode::UNAUTHORIZED,
-                "the header Authorization must be 'Bearer' and the server's token",
-            )
-        };
-        given.is_some_and(is_right).then_some(()).ok_or_else(refusal)
-    }
+/// For a request whose body is left unread, so that the client does not send another after it.
+fn closing(refusal: Refusal) -> Response {
+    ([(CONNECTION, "close")], refusal).into_response()
 }
 
-async fn answer(server: Arc<Server>, endpoint: Endpoint, request: Request) -> Response {
+async fn answer(server: &'static Server, endpoint: &'static str, request: Request) -> Response {
     let start = Instant::now();
-    let authorization = server.authorize(request.headers());
-    let response = match authorization {
-        Ok(()) => work::respond(&server, endpoint, request).await.into_response(),
-        Err(refusal) => refusal.ending_connection().into_response(),
+    let response = match PendingRequest::receive(server, endpoint, request).await {
+        Ok(request) => request.respond().await.into_response(),
+        Err(refusal) => closing(refusal),
     };
-    server.metrics.note(endpoint.path(), response.status().as_u16(), start.elapsed());
+    server.metrics.note(endpoint, response.status().as_u16(), start.elapsed());
     response
 }
 
-async fn ready(State(server): ServerState) -> Result<Response, Refusal> {
-    if server.is_stopping.load(Relaxed) {
-        return Err(Refusal::new(StatusCode::SERVICE_UNAVAILABLE, "the server is stopping"));
-    }
-    Ok(reply::json(&json!({ "status": "ready" })))
-}
-
-async fn model(State(server): ServerState, headers: HeaderMap) -> Result<Response, Refusal> {
-    server.authorize(&headers).map(|()| reply::json(&server.model.load().info()))
-}
-
-async fn show_metrics(State(server): ServerState, headers: HeaderMap) -> Result<Response, Refusal> {
-    server
-        .authorize(&headers)
-        .map(|()| ([(CONTENT_TYPE, metrics::MEDIA_TYPE)], server.metrics.text()).into_response())
-}
-
 /// The description, with just this model's paths and with its columns.
-async fn description(State(server): ServerState, headers: HeaderMap) -> Result<Response, Refusal> {
-    server.authorize(&headers)?;
+fn openapi(server: &Server) -> Response {
     let served = server.model.load();
-    let mut document: serde_json::Value =
-        serde_json::from_str(include_str!("openapi.json")).expect("it is JSON");
+    let mut document: Value = serde_json::from_str(include_str!("openapi.json")).expect("it is JSON");
     document["info"]["version"] = env!("CARGO_PKG_VERSION").into();
-    let is_foreign =
-        |path: &str| Endpoint::ALL.map(Endpoint::path).contains(&path) && !served.endpoints().contains(&path);
-    document["paths"].as_object_mut().expect("it has paths").retain(|path, _| !is_foreign(path));
-    let columns = served
-        .columns
-        .names
-        .iter()
-        .map(|name| (name.clone(), json!({ "$ref": "#/components/schemas/Value" })));
-    document["components"]["schemas"]["Row"]["properties"] = serde_json::Map::from_iter(columns).into();
+    let is_served = |path: &str| served.endpoints.contains(&path) || !ENDPOINTS.contains(&path);
+    document["paths"].as_object_mut().expect("it has paths").retain(|path, _| is_served(path));
+    let column = |name: &String| (name.clone(), json!({ "$ref": "#/components/schemas/Value" }));
+    let columns = Map::from_iter(served.columns.names.iter().map(column));
+    document["components"]["schemas"]["Row"]["properties"] = columns.into();
     if server.token.is_some() {
         document["security"] = json!([{ "token": [] }]);
     }
-    Ok(reply::json(&document))
+    reply::json(&document)
 }
 
-pub fn router(server: Arc<Server>) -> Router {
+pub fn router(server: &'static Server) -> Router {
+    let with_token = |page: fn(&Server) -> Response| {
+        get(move |headers: HeaderMap| async move { server.authorize(&headers).map(|()| page(server)) })
+    };
+    let metrics = |server: &Server| ([(CONTENT_TYPE, MEDIA_TYPE)], server.metrics.text()).into_response();
     let mut router = Router::new()
         .route("/health", get(async || reply::json(&json!({ "status": "ok" }))))
-        .route("/ready", get(ready))
-        .route("/model", get(model))
-        .route("/metrics", get(show_metrics))
-        .route("/openapi.json", get(description))
-        .fallback(async || {
-            Refusal::new(StatusCode::NOT_FOUND, "there is no such path; /openapi.json lists them")
-                .ending_connection()
-        });
-    for endpoint in Endpoint::ALL {
-        router = router.route(
-            endpoint.path(),
-            post(move |State(server): ServerState, request: Request| answer(server, endpoint, request)),
-        );
+        .route("/ready", get(async || reply::json(&json!({ "status": "ready" }))))
+        .route("/model", with_token(|server| reply::json(&server.model.load().info())))
+        .route("/metrics", with_token(metrics))
+        .route("/openapi.json", with_token(openapi));
+    for endpoint in ENDPOINTS {
+        router = router.route(endpoint, post(move |request: Request| answer(server, endpoint, request)));
     }
-    let other_method = async || {
-        Refusal::new(StatusCode::METHOD_NOT_ALLOWED, "this path takes another method; /openapi.json lists it")
-            .ending_connection()
-    };
-    router.method_not_allowed_fallback(other_method).with_state(server)
+    let no_path = || refusal!(NOT_FOUND, "there is no such path; /openapi.json lists them");
+    let no_method = || refusal!(METHOD_NOT_ALLOWED, "this path takes another method; /openapi.json lists it");
+    router
+        .fallback(move || async move { closing(no_path()) })
+        .method_not_allowed_fallback(move || async move { closing(no_method()) })
 }

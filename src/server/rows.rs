@@ -2,13 +2,13 @@
 
 use std::collections::HashMap;
 
-use arrow_array::{Array, ArrayRef};
+use arrow_array::{Array, ArrayRef, RecordBatch};
 use serde::Deserialize;
 
-use super::arrow::{Batches, check_type, column_of, values_in};
+use super::arrow::{check_type, column_of, decode, values_in};
 use super::json::{self, JsonMember, Object};
 use super::options::{MAX_NESTING, MAX_ROWS, MAX_VALUES};
-use super::reply::Refusal;
+use super::reply::{Refusal, refusal};
 use crate::data::{Column, ColumnView, TableView, Value};
 use crate::error::{Error, Result, invalid};
 
@@ -70,10 +70,8 @@ impl ColumnNames {
     }
 
     fn absent(&self, place: usize, what: &str) -> Error {
-        invalid!(
-            "{what} no column '{}', nor has the context; pass null for a missing value. /model lists the columns",
-            self.names[place]
-        )
+        let cure = "pass null for a missing value. /model lists the columns";
+        invalid!("{what} no column '{}', nor has the context; {cure}", self.names[place])
     }
 }
 
@@ -90,25 +88,22 @@ pub struct RequestRows<'a> {
 struct RowsBody<'a> {
     #[serde(borrow)]
     rows: Vec<Object<'a>>,
-    #[serde(borrow)]
     context: Option<Object<'a>>,
 }
 
 /// The values of some rows, with a row's own cell counted as one.
-fn checked_size(rows: usize, context: &[Option<Value>]) -> std::result::Result<usize, Refusal> {
+fn checked_size(rows: usize, context: &[Option<Value>]) -> Result<usize, Refusal> {
     let size =
         |value: &Option<Value>| if let Some(Value::List(items)) = value { items.len().max(1) } else { 1 };
     if rows > MAX_ROWS {
-        return Err(Refusal::too_large(format!("rows: there are {rows}, and the most is {MAX_ROWS}")));
+        return Err(refusal!(PAYLOAD_TOO_LARGE, "rows: there are {rows}, and the most is {MAX_ROWS}"));
     }
     let values = rows * context.iter().map(size).sum::<usize>();
     if values > MAX_VALUES { Err(too_many_values()) } else { Ok(values) }
 }
 
 fn too_many_values() -> Refusal {
-    Refusal::too_large(format!(
-        "rows: with their context they hold more than {MAX_VALUES} values; send fewer"
-    ))
+    refusal!(PAYLOAD_TOO_LARGE, "rows: with their context they hold over {MAX_VALUES} values; send fewer")
 }
 
 fn is_list(value: &Value) -> bool {
@@ -116,7 +111,7 @@ fn is_list(value: &Value) -> bool {
 }
 
 impl<'a> RequestRows<'a> {
-    pub fn from_json(body: &'a [u8], columns: &ColumnNames) -> std::result::Result<Self, Refusal> {
+    pub fn from_json(body: &'a [u8], columns: &ColumnNames) -> Result<Self, Refusal> {
         let RowsBody { rows, context } = json::parse(body)?;
         let mut context =
             columns.values(&context.unwrap_or_default()).map_err(|problem| invalid!("context: {problem}"))?;
@@ -160,12 +155,12 @@ impl<'a> RequestRows<'a> {
     }
 
     /// The context is JSON in the schema's metadata.
-    pub fn from_arrow(body: &[u8], columns: &ColumnNames) -> std::result::Result<Self, Refusal> {
-        let Batches { schema, batches } = &Batches::decode(body)?;
+    pub fn from_arrow(body: &[u8], columns: &ColumnNames) -> Result<Self, Refusal> {
+        let (schema, batches) = &decode(body)?;
         let context = schema.metadata().get("context").map_or(&b"{}"[..], |text| text.as_bytes());
         let context = json::parse(context).and_then(|object| columns.values(&object));
         let context = context.map_err(|problem| invalid!("context: {problem}"))?;
-        let count = batches.iter().fold(0, |count: usize, batch| count.saturating_add(batch.num_rows()));
+        let count = batches.iter().map(RecordBatch::num_rows).fold(0, usize::saturating_add);
         let values = checked_size(count, &context)?;
         let mut size = 0;
         let mut views = Vec::new();
@@ -177,9 +172,7 @@ impl<'a> RequestRows<'a> {
                 views.push(ColumnView::Shared(shared.ok_or_else(|| columns.absent(place, "the rows have"))?));
                 continue;
             };
-            size = chunks
-                .iter()
-                .fold(size, |size: usize, chunk| size.saturating_add(values_in(&chunk.to_data())));
+            size = chunks.iter().map(|chunk| values_in(&chunk.to_data())).fold(size, usize::saturating_add);
             if size > MAX_VALUES {
                 return Err(too_many_values());
             }

@@ -3,14 +3,16 @@
 use std::io::Write;
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant, SystemTime};
 
 use arc_swap::ArcSwap;
+use axum::http::{HeaderMap, header::AUTHORIZATION};
+use subtle::ConstantTimeEq;
 
 use super::limits::Limits;
 use super::metrics::Metrics;
 use super::model::ServedModel;
+use super::reply::{Refusal, refusal};
 use crate::error::Error;
 use crate::memory::release;
 
@@ -25,7 +27,6 @@ pub struct Server {
     pub limits: Limits,
     pub metrics: Metrics,
     pub token: Option<String>,
-    pub is_stopping: AtomicBool,
 }
 
 /// A log that cannot be written to must not stop the server.
@@ -58,6 +59,15 @@ impl FileStamp {
 }
 
 impl Server {
+    pub fn authorize(&self, headers: &HeaderMap) -> Result<(), Refusal> {
+        let Some(token) = &self.token else { return Ok(()) };
+        let is_token = |sent: &str| bool::from(sent.trim().as_bytes().ct_eq(token.as_bytes()));
+        match headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' ')) {
+            Some((scheme, sent)) if scheme.eq_ignore_ascii_case("bearer") && is_token(sent) => Ok(()),
+            _ => Err(refusal!(UNAUTHORIZED, "the header Authorization must be 'Bearer' and the token")),
+        }
+    }
+
     fn swap_in(&self, model: ServedModel) {
         let old = self.model.swap(Arc::new(model));
         // It is freed here, and not by the last request that uses it.
@@ -68,11 +78,11 @@ impl Server {
         release(usize::MAX);
     }
 
-    /// Takes in each new version of a file, until the server stops. `loaded` is the stamp of the one in use.
+    /// Takes in each new version of a file, until the process ends. `loaded` is the stamp of the one in use.
     pub fn watch(&self, path: &Path, mut loaded: Option<FileStamp>) {
         let mut now = FileStamp::of(path);
         let mut retry_at = None;
-        while !self.is_stopping.load(Relaxed) {
+        loop {
             std::thread::sleep(POLL);
             let before = std::mem::replace(&mut now, FileStamp::of(path));
             let is_due = now != loaded || retry_at.is_some_and(|moment| moment <= Instant::now());
@@ -84,11 +94,12 @@ impl Server {
             match ServedModel::open(path) {
                 Ok(model) => {
                     self.swap_in(model);
-                    log(format_args!("now serving {}", self.model.load().title()));
+                    log(format_args!("now serving {}", self.model.load().title));
                     self.metrics.reloads.inc();
                 }
                 Err(error) => {
-                    log(format_args!("{error}; still serving {}", self.model.load().title()));
+                    let title = &self.model.load().title;
+                    log(format_args!("cannot load '{}': {error}; still serving {title}", path.display()));
                     self.metrics.failed_reloads.inc();
                     // A want of memory or of file descriptors may pass.
                     let may_pass = now.is_some() && !matches!(error, Error::Invalid(_));
