@@ -10,7 +10,7 @@ pub(super) const CHECKSUM: &str = "~checksum";
 /// The bytes that are read or written at a time: few enough to stay in the cache while they are hashed.
 pub(super) const CHUNK_BYTES: usize = 1 << 18;
 
-/// A type that the file's arrays hold.
+/// A type that the file's arrays hold. An `i128` is there as its two halves.
 pub trait Element: bytemuck::Pod + Send + Sync {
     const DTYPE: Dtype;
 }
@@ -22,7 +22,7 @@ macro_rules! elements {
         })*
     };
 }
-elements!(u8 => U8, u32 => U32, u64 => U64, f32 => F32, f64 => F64);
+elements!(u8 => U8, u32 => U32, u64 => U64, i128 => U64, f32 => F32, f64 => F64);
 
 pub fn damaged(part: &str) -> Error {
     invalid!("it is damaged: its part '{part}' is missing or does not fit the rest")

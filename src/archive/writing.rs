@@ -17,14 +17,8 @@ type WriteBytes<'a> = Box<dyn Fn(&mut dyn Write) -> io::Result<()> + 'a>;
 
 struct PendingArray<'a> {
     dtype: Dtype,
-    length: usize,
+    bytes: usize,
     write: WriteBytes<'a>,
-}
-
-impl PendingArray<'_> {
-    fn bytes(&self) -> usize {
-        self.length * (self.dtype.bitsize() / 8)
-    }
 }
 
 /// The arrays of a file that is yet to be written.
@@ -56,7 +50,8 @@ impl<'a> Parts<'a> {
         length: usize,
         write: impl Fn(&mut dyn Write) -> io::Result<()> + 'a,
     ) {
-        self.0.insert(name.to_owned(), PendingArray { dtype: T::DTYPE, length, write: Box::new(write) });
+        let bytes = length * size_of::<T>();
+        self.0.insert(name.to_owned(), PendingArray { dtype: T::DTYPE, bytes, write: Box::new(write) });
     }
 
     pub fn put<T: Element>(&mut self, name: &str, items: impl Into<Cow<'a, [T]>>) {
@@ -100,17 +95,15 @@ impl<'a> Parts<'a> {
     }
 
     fn header(&self) -> Vec<u8> {
-        let checksum = PendingArray { dtype: Dtype::U8, length: 8, write: Box::new(|_| Ok(())) };
+        let checksum = PendingArray { dtype: Dtype::U8, bytes: 8, write: Box::new(|_| Ok(())) };
         let parts = self.in_file_order().into_iter().map(|(name, part)| (name.as_str(), part));
         let mut places = Vec::new();
         let mut start = 0;
         for (name, part) in parts.chain([(CHECKSUM, &checksum)]) {
-            let data_offsets = (start, start + part.bytes());
-            places.push((
-                name.to_owned(),
-                TensorInfo { dtype: part.dtype, shape: vec![part.length], data_offsets },
-            ));
-            start += part.bytes();
+            let data_offsets = (start, start + part.bytes);
+            let shape = vec![8 * part.bytes / part.dtype.bitsize()];
+            places.push((name.to_owned(), TensorInfo { dtype: part.dtype, shape, data_offsets }));
+            start += part.bytes;
         }
         let version = HashMap::from([(VERSION_KEY.to_owned(), FORMAT_VERSION.to_string())]);
         let metadata = Metadata::new(Some(version), places).expect("the arrays follow one another");
@@ -120,7 +113,7 @@ impl<'a> Parts<'a> {
     }
 
     fn size(&self) -> usize {
-        self.header().len() + self.0.values().map(PendingArray::bytes).sum::<usize>() + 8
+        self.header().len() + self.0.values().map(|part| part.bytes).sum::<usize>() + 8
     }
 
     pub fn write(&self, out: &mut dyn Write) -> io::Result<()> {

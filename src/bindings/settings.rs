@@ -85,7 +85,7 @@ impl PySettings {
     /// The further columns that training rows must have, and those that they may have.
     fn training_names(&self, py: Python) -> PyResult<Py<PyAny>> {
         let encoders = self.0.members.iter().chain([&self.0]).filter_map(|tree| tree.settings.encoder().ok());
-        let holdouts = encoders.filter_map(|settings| settings.holdout()?.column().cloned());
+        let holdouts = encoders.filter_map(|settings| settings.holdout?.column().cloned());
         let required = Vec::from_iter(holdouts.chain(self.description().columns.clone()));
         to_python(py, &(required, self.0.members.last().map_or(Vec::new(), SettingsTree::columns)))
     }

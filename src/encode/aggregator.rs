@@ -1,110 +1,96 @@
-//! What differs between the kinds of encoder.
+//! The two ways to keep statistics of groups of rows, and which of them some settings ask for.
 
-use std::any::Any;
+use super::blocks::{BlockAggregator, BlockOutput, BlockSpec};
+use super::history::{HistorySpec, HistoryStore};
+use super::settings::{BlockList, BlockNames, EncoderSettings, OutputSettings, TargetType};
+use super::{Statistic, TwoValues};
+use crate::archive::{Archive, damaged};
+use crate::data::Header;
+use crate::error::{Result, ensure};
 
-use dyn_clone::DynClone;
+/// Each level lists the columns of those before it, so a spec grows with the square of their number.
+const MAX_LEVELS: usize = 1000;
 
-use super::feature::{Feature, OutputName};
-use super::folds::Folds;
-use super::holdout::Holdout;
-use super::shrinkage::{DistinctLabels, TwoValues};
-use crate::archive::{Archive, Parts};
-use crate::data::{Header, Labelled, Scalar, Table, Value};
-use crate::error::{Error, Result};
-use crate::runtime::Job;
-
-/// The call in which some rows are learned. It decides what a history may forget.
-#[derive(Clone, Copy, PartialEq)]
-pub enum LearnMode {
-    Fit,
-    PartialFit,
-    /// Into a copy that only encodes them, and so forgets nothing.
-    Lookahead,
+/// The rows that it is given hold the columns of its spec, in that order.
+#[derive(Clone)]
+pub enum Aggregator {
+    Blocks(BlockAggregator),
+    History(Box<HistoryStore>),
 }
 
-#[derive(Clone, Copy, Eq, Ord, PartialEq, PartialOrd)]
-pub enum RowStatus {
-    New,
-    /// New, but the rows that its features need are no longer kept.
-    TooLate,
-    /// It was learned before, and its batch has come again.
-    Retried,
+/// An expression that is written alike for both aggregators.
+macro_rules! for_both {
+    ($aggregator:expr, $own:ident => $expression:expr) => {
+        match $aggregator {
+            Aggregator::Blocks($own) => $expression,
+            Aggregator::History($own) => $expression,
+        }
+    };
 }
+pub(super) use for_both;
 
-/// What it takes to find the copies among training rows.
-pub struct CopySearch<'a> {
-    /// The columns that are used, and then any others.
-    pub table: Table,
-    pub labels: &'a [f64],
-    pub holdout: Option<&'a Holdout>,
-    pub seed: u64,
-}
-
-/// The settings of one kind of encoder.
-pub trait AggregatorSettings: Send + Sync {
-    /// An aggregator that has learned nothing.
-    fn start(&self, header: &Header, two_values: TwoValues) -> Result<Box<dyn Aggregator>>;
-
-    /// `spec` is what [`Aggregator::save`] returned.
-    fn load(&self, spec: serde_json::Value, archive: &Archive) -> Result<Box<dyn Aggregator>>;
-
-    fn holdout(&self) -> Option<&Holdout> {
-        None
+/// Where no blocks are named, each feature but the `time` is one.
+fn resolve(blocks: &BlockList, header: &Header, time: Option<&String>) -> Result<Vec<Vec<String>>> {
+    let columns = |block: &BlockNames| match block {
+        BlockNames::One(name) => Ok(vec![header.resolve(name)?]),
+        BlockNames::Several(names) => header.resolve_all(names),
+    };
+    let features = header.features.iter().filter(|&name| Some(name) != time);
+    match blocks {
+        Some(blocks) => blocks.iter().map(columns).collect(),
+        None => Ok(features.map(|name| vec![name.clone()]).collect()),
     }
 }
 
-/// Keeps statistics of groups of rows. The rows hold its `columns`, in that order.
-pub trait Aggregator: Any + DynClone + Send + Sync {
-    fn columns(&self) -> Vec<String>;
-
-    fn outputs(&self) -> Vec<OutputName>;
-
-    /// Settles what depends on the types of the columns, before any row is learned.
-    fn set_up(&mut self, first: &Table) -> Result<()>;
-
-    /// Refuses rows that could not be learned. Returns the status of each, or nothing if all are new.
-    fn check(&self, rows: &Labelled<f64>, job: &Job) -> Result<Vec<RowStatus>>;
-
-    /// About how many groups a row changes.
-    fn work_per_row(&self) -> usize;
-
-    fn learn(&mut self, rows: &Labelled<f64>, mode: LearnMode, job: &Job) -> Result<()>;
-
-    /// Learns a first batch, and encodes it with no row's own label in its features.
-    fn fit_transform(
-        &mut self,
-        rows: &Labelled<f64>,
-        folds: Option<Folds>,
-        copies: Option<CopySearch>,
-        job: &Job,
-    ) -> Result<Vec<Feature>>;
-
-    fn transform(&self, table: &Table, job: &Job) -> Result<Vec<Feature>>;
-
-    /// The same for rows of which only one will happen, so that none counts for another.
-    fn transform_candidates(&self, table: &Table, job: &Job) -> Result<Vec<Feature>> {
-        self.transform(table, job)
+impl Aggregator {
+    /// One that has learned nothing.
+    pub fn new(settings: &EncoderSettings, header: &Header) -> Result<Self> {
+        let is_real = settings.target == TargetType::Real;
+        let two_values = if is_real { TwoValues::Real } else { TwoValues::ClassesIfWhole };
+        let mut spec = BlockSpec { two_values, smooths_by_events: true, ..BlockSpec::default() };
+        match &settings.outputs {
+            OutputSettings::Blocks { blocks, stats, unique, smoothing } => {
+                let mut stats = stats.clone();
+                if unique.is_some() && !stats.contains(&Statistic::Unique) {
+                    stats.push(Statistic::Unique);
+                }
+                spec.smoothing = smoothing.fixed();
+                spec.unique = header.resolve_all(unique.as_deref().unwrap_or_default())?;
+                for block in resolve(blocks, header, None)? {
+                    let output = |&statistic| BlockOutput { statistic, levels: vec![block.clone()] };
+                    spec.outputs.extend(stats.iter().map(output));
+                }
+            }
+            OutputSettings::Hierarchy { columns, jumps, midpoint } => {
+                let columns = columns.as_ref().map(|columns| header.resolve_all(columns)).transpose()?;
+                let columns = columns.as_ref().unwrap_or(&header.features);
+                let count = columns.len();
+                let jumps = jumps.clone().unwrap_or_else(|| (1..=count).collect());
+                let last = jumps.last().copied().unwrap_or(0);
+                let fit = last <= count && count <= MAX_LEVELS;
+                ensure!(fit, "jumps reach {last}, and there are {count} columns, of {MAX_LEVELS} at most");
+                let levels = jumps.into_iter().map(|jump| columns[..jump].to_vec()).collect();
+                let outputs = vec![BlockOutput { statistic: Statistic::Hierarchy, levels }];
+                spec = BlockSpec { outputs, midpoint: *midpoint, smoothing: Some(0.0), ..spec };
+            }
+            OutputSettings::History { blocks, time, statistics } => {
+                let time = header.resolve(time)?;
+                let blocks = resolve(blocks, header, Some(&time))?;
+                ensure!(!blocks.is_empty(), "the table has no column but the time, and so no groups");
+                let spec = HistorySpec::new(blocks, time, two_values);
+                return Ok(Self::History(HistoryStore::new(spec, statistics.clone()).into()));
+            }
+        }
+        BlockAggregator::new(spec).map(Self::Blocks)
     }
 
-    /// It needs no thread pool.
-    fn transform_one(&self, names: &[String], row: &[Value]) -> Result<Vec<Feature>>;
-
-    /// Adds what another has learned, unless its outputs differ. Tells whether it did.
-    fn merge(&mut self, other: &dyn Any) -> Result<bool>;
-
-    fn rows(&self) -> usize;
-
-    fn labels(&self) -> &DistinctLabels;
-
-    /// Returns the part that is saved as JSON.
-    fn save<'a>(&'a self, parts: &mut Parts<'a>) -> Result<serde_json::Value>;
-}
-
-dyn_clone::clone_trait_object!(Aggregator);
-
-/// The value of a column in a single row.
-pub fn scalar<'a>(name: &str, value: &'a Value) -> Result<Scalar<'a>> {
-    let no_id =
-        || Error::Unsupported(format!("column '{name}' holds a list or a dict, which cannot be an id"));
-    value.scalar().ok_or_else(no_id)
+    pub fn load(settings: &EncoderSettings, spec: serde_json::Value, archive: &Archive) -> Result<Self> {
+        let unsound = |_| damaged("design");
+        Ok(if let OutputSettings::History { statistics, .. } = &settings.outputs {
+            let spec = serde_json::from_value(spec).map_err(unsound)?;
+            Self::History(HistoryStore::load(spec, statistics.clone(), archive)?.into())
+        } else {
+            Self::Blocks(BlockAggregator::load(serde_json::from_value(spec).map_err(unsound)?, archive)?)
+        })
+    }
 }

@@ -1,15 +1,13 @@
 //! Rows that agree in every column form a cell. A sample of the cells tells what such rows are.
 
-use std::collections::HashMap;
 use std::ops::Range;
 
 use rayon::prelude::*;
 
-use super::labels::LabelSums;
-use super::shrinkage::{DistinctLabels, TwoValues};
+use super::{DistinctLabels, LabelSums, TwoValues};
 use crate::archive::{Archive, Parts, sound};
 use crate::data::lists::Exploded;
-use crate::data::{Column, Interner, Key, Keys, Table};
+use crate::data::{Column, Interner, Key, Table};
 use crate::error::Result;
 use crate::hash::{combine, mix};
 use crate::memory::zeroed;
@@ -22,39 +20,26 @@ const SAMPLED: usize = 1 << 15;
 /// A hash leaves its top bits clear, so that it is a whole number with a key.
 const HASH_BITS: u32 = 61;
 
-/// A column whose keys are known: each row's group, and each group's key.
-#[derive(Clone, Copy)]
-pub struct NumberedColumn<'a> {
-    pub ids: &'a [u32],
-    pub keys: &'a [Key],
-}
-
 /// A list's key is the sum of its items'.
-fn list_keys(column: &Column) -> Result<Vec<Key>> {
-    let exploded = Exploded::of(&Table { columns: vec![column.clone()], rows: column.rows(), first_row: 0 })?;
-    let mut items = Keys::default();
-    exploded.table.columns[0].push_keys(0..exploded.table.rows, &mut items)?;
-    let mut keys = vec![0u64; column.rows()];
-    for (&row, item) in exploded.parents.iter().zip(items.keys) {
+fn keys_of(column: &Column, rows: Range<usize>) -> Result<Vec<Key>> {
+    if column.item_type().is_none() {
+        return column.keys(rows);
+    }
+    let mut keys = vec![0u64; rows.len()];
+    let Exploded { table, parents, .. } =
+        Exploded::of(&Table { rows: rows.len(), columns: vec![column.slice(rows)], first_row: 0 })?;
+    for (row, item) in parents.into_iter().zip(table.columns[0].keys(0..table.rows)?) {
         keys[row as usize] = keys[row as usize].wrapping_add(mix(item));
     }
     Ok(keys)
 }
 
-fn keys_of(column: &Column, rows: Range<usize>) -> Result<Vec<Key>> {
-    if column.item_type().is_some() {
-        return list_keys(&column.slice(rows));
-    }
-    let mut keys = Keys::default();
-    column.push_keys(rows, &mut keys).map(|()| keys.keys)
-}
-
-/// Each row's cell, as a hash. `numbered` spares the work of keying some columns. One with no keys is left out.
-pub fn cells(table: &Table, numbered: &HashMap<usize, NumberedColumn>, job: &Job) -> Result<Vec<u64>> {
+/// Each row's cell, as a hash of its values. A column with no keys is left out.
+pub fn cells(table: &Table, job: &Job) -> Result<Vec<u64>> {
     let parts = spans(0..table.rows, CHUNK);
-    let is_keyed = |(place, column): &(usize, &Column)| {
+    let is_keyed = |(_, column): &(usize, &Column)| {
         let has_keys = |rows: &Range<usize>| job.check().is_ok() && keys_of(column, rows.clone()).is_ok();
-        numbered.contains_key(place) || column.always_has_keys() || parts.par_iter().all(has_keys)
+        column.always_has_keys() || parts.par_iter().all(has_keys)
     };
     let columns = Vec::from_iter(table.columns.iter().enumerate().filter(is_keyed));
     let mut cells: Vec<u64> = zeroed(table.rows)?;
@@ -63,12 +48,7 @@ pub fn cells(table: &Table, numbered: &HashMap<usize, NumberedColumn>, job: &Job
         for &(place, column) in &columns {
             let salt = combine(0, place as u64);
             let add = |(cell, key): (&mut u64, Key)| *cell = cell.wrapping_add(mix(key ^ salt));
-            match numbered.get(&place) {
-                Some(NumberedColumn { ids, keys }) => {
-                    cells.iter_mut().zip(ids[rows.clone()].iter().map(|&id| keys[id as usize])).for_each(add)
-                }
-                None => cells.iter_mut().zip(keys_of(column, rows.clone())?).for_each(add),
-            }
+            cells.iter_mut().zip(keys_of(column, rows.clone())?).for_each(add);
         }
         cells.iter_mut().for_each(|cell| *cell >>= u64::BITS - HASH_BITS);
         Ok(())
@@ -86,14 +66,19 @@ pub struct CellSample {
     pub(super) labels: DistinctLabels,
 }
 
-impl Default for CellSample {
-    fn default() -> Self {
-        let labels = DistinctLabels::new(TwoValues::Classes);
-        Self { halvings: 0, hashes: Interner::default(), cells: Vec::new(), labels }
-    }
-}
-
 impl CellSample {
+    pub fn of(hashes: &[u64], labels: &[f64]) -> Self {
+        let classes = DistinctLabels::new(TwoValues::Classes);
+        let mut sample =
+            Self { halvings: 0, hashes: Interner::default(), cells: Vec::new(), labels: classes };
+        sample.labels.note(labels);
+        let sums = |&label: &f64| LabelSums { weight: 1.0, labels: label, squares: label * label };
+        for (hashes, labels) in hashes.chunks(CHUNK).zip(labels.chunks(CHUNK)) {
+            sample.insert(hashes.iter().copied().zip(labels.iter().map(sums)));
+        }
+        sample
+    }
+
     fn insert(&mut self, cells: impl Iterator<Item = (u64, LabelSums)>) {
         let limit = 1 << (HASH_BITS - self.halvings);
         let (hashes, cells): (Vec<u64>, Vec<LabelSums>) = cells.filter(|&(hash, _)| hash < limit).unzip();
@@ -111,15 +96,6 @@ impl CellSample {
         let hashes = std::mem::take(&mut self.hashes).into_keys();
         let cells = std::mem::take(&mut self.cells);
         self.insert(hashes.into_iter().zip(cells));
-    }
-
-    pub fn add(&mut self, hashes: &[u64], labels: &[f64]) {
-        self.labels.note(labels);
-        for (hashes, labels) in hashes.chunks(CHUNK).zip(labels.chunks(CHUNK)) {
-            let cells =
-                labels.iter().map(|&label| LabelSums { weight: 1.0, labels: label, squares: label * label });
-            self.insert(hashes.iter().copied().zip(cells));
-        }
     }
 
     /// About how many cells there are in all.

@@ -1,10 +1,11 @@
 //! Whether equal rows are separate events, or copies of one, which would give each other's label away.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
-use super::cells::{CellSample, NumberedColumn, cells};
-use super::labels::LabelSums;
-use crate::data::{Interner, Table};
+use super::cells::{CellSample, cells};
+use super::holdout::folds_by_cell;
+use super::{Folds, LabelSums};
+use crate::data::{Interner, Key, Table};
 use crate::error::Result;
 use crate::hash::combine;
 use crate::math::greatest_common_divisor;
@@ -102,7 +103,7 @@ impl CellSample {
     }
 
     /// Whether the rows of one class have more copies than those of the other, so that a count tells the label.
-    pub fn copies_tell_labels(&self, equal_rows: EqualRows) -> bool {
+    fn copies_tell_labels(&self, equal_rows: EqualRows) -> bool {
         /// The ratio of the mean sizes of the classes' cells that matters.
         const UNEVEN: f64 = 1.1;
         let Some(classes) = self.labels.classes() else { return false };
@@ -118,68 +119,82 @@ impl CellSample {
     }
 }
 
-/// Whether the rows of a large table that have some of a column's values show no copies, which spares
-/// finding every row's cell. `groups` are those of the finest block.
-pub fn are_plainly_events(
-    table: &Table,
-    labels: &[f64],
-    column: NumberedColumn,
-    groups: usize,
-    job: &Job,
-) -> Result<bool> {
-    /// About so many rows are looked at, in a table of at least eight times as many.
-    const ROWS: usize = 1 << 15;
-    let share = table.rows / ROWS;
-    if share < 8 || column.keys.len() < ROWS / 8 {
-        return Ok(false);
-    }
-    let is_chosen = Vec::from_iter(column.keys.iter().map(|&key| combine(0, key) < u64::MAX / share as u64));
-    let rows =
-        Vec::from_iter((0..).zip(column.ids).filter(|&(_, &id)| is_chosen[id as usize]).map(|(row, _)| row));
-    let Some(sample) = table.take(&rows).ok().filter(|_| rows.len() >= ROWS / 4) else { return Ok(false) };
-    let cells = cells(&sample, &HashMap::new(), job)?;
-    let labels = Vec::from_iter(rows.iter().map(|&row| labels[row as usize]));
-    Ok(Copies::among(cells, &labels, groups / share).equal_rows == EqualRows::Events([1, 1]))
+/// A column whose keys are known: each row's group, and each group's key.
+pub struct NumberedColumn<'a> {
+    pub ids: &'a [u32],
+    pub keys: &'a [Key],
 }
 
-/// Rows with their cells and labels, and what the equal ones are.
-pub struct Copies<'a> {
-    pub cells: Vec<u64>,
-    pub equal_rows: EqualRows,
-    labels: &'a [f64],
-    sample: CellSample,
+/// What it takes to find the copies among training rows.
+pub struct CopySearch<'a> {
+    /// The columns that are used, and then any others.
+    pub table: Table,
+    pub labels: &'a [f64],
+    /// Under the other holdouts, copies share their group or time already.
+    pub has_plain_folds: bool,
+    pub seed: u64,
 }
 
-impl<'a> Copies<'a> {
-    /// `groups` are those of the finest block.
-    pub fn among(cells: Vec<u64>, labels: &'a [f64], groups: usize) -> Self {
-        let mut sample = CellSample::default();
-        sample.add(&cells, labels);
-        Self { equal_rows: sample.equal_rows(groups), cells, labels, sample }
+impl CopySearch<'_> {
+    /// Whether the rows of a large table that have some of a column's values show no copies, which spares
+    /// finding every row's cell. `groups` are those of the finest block.
+    pub fn shows_none(&self, column: NumberedColumn, groups: usize, job: &Job) -> Result<bool> {
+        /// About so many rows are looked at, in a table of at least eight times as many.
+        const ROWS: usize = 1 << 15;
+        let share = self.table.rows / ROWS;
+        if share < 8 || column.keys.len() < ROWS / 8 {
+            return Ok(false);
+        }
+        let limit = u64::MAX / share as u64;
+        let is_chosen = Vec::from_iter(column.keys.iter().map(|&key| combine(0, key) < limit));
+        let chosen = (0..).zip(column.ids).filter(|&(_, &id)| is_chosen[id as usize]);
+        let rows = Vec::from_iter(chosen.map(|(row, _)| row));
+        let Some(table) = self.table.take(&rows).ok().filter(|_| rows.len() >= ROWS / 4) else {
+            return Ok(false);
+        };
+        let labels = Vec::from_iter(rows.iter().map(|&row| self.labels[row as usize]));
+        Ok(CellSample::of(&cells(&table, job)?, &labels).equal_rows(groups / share)
+            == EqualRows::Events([1, 1]))
     }
 
-    fn class(&self, row: usize) -> usize {
-        usize::from(self.sample.labels.values.first() != Some(&self.labels[row]))
+    /// Moves the copies of a row into one fold. If their number tells its label, and the encoder `has_counts`,
+    /// returns for each row the first of its copies.
+    pub fn keep_together(
+        &self,
+        folds: Option<&mut Folds>,
+        groups: usize,
+        has_counts: bool,
+        job: &Job,
+    ) -> Result<Option<Vec<u32>>> {
+        let cells = cells(&self.table, job)?;
+        let sample = CellSample::of(&cells, self.labels);
+        let equal_rows = sample.equal_rows(groups);
+        let copies = if let EqualRows::Events(copies) = equal_rows { copies } else { [u64::MAX; 2] };
+        let copies_of = |label: f64| copies[usize::from(sample.labels.values.first() != Some(&label))];
+        match folds.filter(|_| self.has_plain_folds) {
+            Some(folds) if equal_rows == EqualRows::Copies => {
+                folds.of = folds_by_cell(&cells, folds.count, self.seed)
+            }
+            Some(folds) if copies != [1, 1] => *folds = folds.take(&self.firsts(&cells, copies_of, job)?),
+            _ => {}
+        }
+        (has_counts && sample.copies_tell_labels(equal_rows))
+            .then(|| self.firsts(&cells, copies_of, job))
+            .transpose()
     }
 
-    /// Whether the number of a row's copies tells its label.
-    pub fn tell_labels(&self) -> bool {
-        self.sample.copies_tell_labels(self.equal_rows)
-    }
-
-    /// For each row, the first of the rows that are copies of its event.
-    pub fn firsts(&self, job: &Job) -> Result<Vec<u32>> {
-        let copies = if let EqualRows::Events(copies) = self.equal_rows { copies } else { [u64::MAX; 2] };
-        let key = |row: usize| combine(self.cells[row], self.labels[row].to_bits());
+    /// For each row, the first of the rows that are copies of its event. `copies_of` a label is how many those are.
+    fn firsts(&self, cells: &[u64], copies_of: impl Fn(f64) -> u64, job: &Job) -> Result<Vec<u32>> {
+        let key = |row: usize| combine(cells[row], self.labels[row].to_bits());
         let mut alike = Interner::default();
-        let ids = alike
-            .intern(self.cells.len(), job, |rows: std::ops::Range<usize>| Ok(rows.map(key).collect()))?;
+        let ids =
+            alike.intern(cells.len(), job, |rows: std::ops::Range<usize>| Ok(rows.map(key).collect()))?;
         // For each set of alike rows: the copies that are still to come, and the first of them.
         let mut open = vec![(0, 0); alike.keys().len()];
         let first_of = |(row, id): (usize, u32)| {
             let (awaited, first) = &mut open[id as usize];
             if *awaited == 0 {
-                (*awaited, *first) = (copies[self.class(row)], row as u32);
+                (*awaited, *first) = (copies_of(self.labels[row]), row as u32);
             }
             *awaited -= 1;
             *first

@@ -1,23 +1,19 @@
 //! An encoder of any kind: its columns, its classes, and its aggregator.
 
-use std::any::Any;
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::aggregator::{Aggregator, CopySearch, LearnMode, RowStatus};
+use super::aggregator::{Aggregator, for_both};
 use super::blocks::BlockAggregator;
-use super::cells::cells;
-use super::feature::{Feature, OutputName, Statistic};
-use super::folds::{FoldPolicy, Folds};
-use super::holdout::Holdout;
+use super::copies::CopySearch;
+use super::history::LearnMode;
 use super::settings::{EncoderSettings, TargetType};
-use super::shrinkage::TwoValues;
+use super::{Feature, FoldPolicy, Folds, Holdout, OutputName, RowStatus, Statistic};
 use crate::archive::{Archive, Parts};
 use crate::data::{
-    Batch, Classes, Column, Header, Incremental, Inputs, Keys, Labelled, Periods, Table, TableView, Value,
-    arrays,
+    Batch, Classes, Column, Header, Incremental, Inputs, Labelled, Periods, Table, TableView, Value, arrays,
 };
 use crate::error::{Error, Result, ensure, invalid};
 use crate::runtime::Job;
@@ -36,7 +32,7 @@ pub struct Encoder {
     pub outputs: Arc<[OutputName]>,
     /// None where the labels are numbers: the aggregator then tells two classes from real values.
     pub classes: Option<Classes>,
-    aggregator: Box<dyn Aggregator>,
+    aggregator: Aggregator,
 }
 
 /// The part of an encoder that is saved as JSON.
@@ -57,11 +53,10 @@ pub struct TrainingColumns {
 
 /// 0 or 1 for each label, if they are of two kinds.
 fn two_kinds(labels: &Column) -> Option<Vec<f64>> {
-    let mut keys = Keys::default();
-    labels.push_keys(0..labels.rows(), &mut keys).ok()?;
-    let first = *keys.keys.first()?;
-    let second = *keys.keys.iter().find(|&&key| key != first)?;
-    keys.keys.iter().map(|&key| (key == first || key == second).then_some(f64::from(key == second))).collect()
+    let keys = labels.keys(0..labels.rows()).ok()?;
+    let first = *keys.first()?;
+    let second = *keys.iter().find(|&&key| key != first)?;
+    keys.iter().map(|&key| (key == first || key == second).then_some(f64::from(key == second))).collect()
 }
 
 impl Encoder {
@@ -72,15 +67,13 @@ impl Encoder {
                 "sparse input is not supported by the encoders; pass a table of ids".into(),
             ));
         }
-        let is_real = settings.options.target == TargetType::Real;
-        let two_values = if is_real { TwoValues::Real } else { TwoValues::ClassesIfWhole };
-        let aggregator = settings.aggregator.start(header, two_values)?;
-        let used = aggregator.columns();
+        let aggregator = Aggregator::new(&settings, header)?;
+        let used = for_both!(&aggregator, own => own.spec.columns());
         let features = HashSet::<&String>::from_iter(&header.features);
         if let Some(name) = used.iter().find(|name| !features.contains(name)) {
             return Err(invalid!("column '{name}' is the label or the weight, so it cannot be in a block"));
         }
-        let outputs = aggregator.outputs().into();
+        let outputs = for_both!(&aggregator, own => own.outputs());
         let encoder = Self { settings, inputs: header.inputs(used), outputs, classes: None, aggregator };
         let mut seen = HashSet::new();
         match encoder.output_names(str::to_owned).into_iter().find(|name| !seen.insert(name.clone())) {
@@ -92,12 +85,12 @@ impl Encoder {
     /// Settles, before the first batch is learned, which columns are lists, and whether the labels are two
     /// classes or else numbers.
     pub fn set_up(&mut self, first: &Batch, classes: Option<&Column>, job: &Job) -> Result<()> {
-        self.aggregator.set_up(&first.table.select_named(&self.inputs.used)?)?;
+        for_both!(&mut self.aggregator, own => own.set_up(&first.table.select_named(&self.inputs.used)?))?;
         if !self.uses_labels() {
             return Ok(());
         }
         let labels = first.labels()?;
-        self.classes = match (self.settings.options.target, classes) {
+        self.classes = match (self.settings.target, classes) {
             (TargetType::Real, _) => None,
             (_, Some(given)) => Some(Classes::given(given)?),
             // Text that is numbers is read as numbers, as it is under "auto".
@@ -122,7 +115,7 @@ impl Encoder {
     }
 
     pub(super) fn blocks(&self) -> Option<&BlockAggregator> {
-        (&*self.aggregator as &dyn Any).downcast_ref()
+        if let Aggregator::Blocks(blocks) = &self.aggregator { Some(blocks) } else { None }
     }
 
     /// Whether a row's features depend on the rows just before it.
@@ -130,13 +123,9 @@ impl Encoder {
         self.blocks().is_none()
     }
 
-    pub(super) fn seed(&self) -> u64 {
-        self.settings.options.seed
-    }
-
     /// None if it would change no output.
     pub(super) fn holdout(&self) -> Option<&Holdout> {
-        self.settings.holdout().filter(|holdout| self.uses_labels() || holdout.policy().holds_counts)
+        self.settings.holdout.as_ref().filter(|holdout| self.uses_labels() || holdout.policy().holds_counts)
     }
 
     /// The names of the outputs, like `site+hour:count`, with their columns as `rename` calls them.
@@ -144,7 +133,7 @@ impl Encoder {
         let name = |OutputName { block, statistic, window }: &OutputName| {
             let block = Vec::from_iter(block.iter().map(|column| rename(column))).join("+");
             let words = [block, format!("{statistic:?}").to_lowercase()].into_iter().chain(window.clone());
-            Vec::from_iter(words).join(&self.settings.options.name_separator)
+            Vec::from_iter(words).join(&self.settings.name_separator)
         };
         self.outputs.iter().map(name).collect()
     }
@@ -156,12 +145,12 @@ impl Encoder {
     }
 
     pub fn rows_seen(&self) -> usize {
-        self.aggregator.rows()
+        for_both!(&self.aggregator, own => own.rows)
     }
 
     /// The two labels, if they are numbers that are taken for classes.
     pub fn numeric_classes(&self) -> Option<&[f64]> {
-        let labels = self.aggregator.labels();
+        let labels = for_both!(&self.aggregator, own => own.labels());
         labels.classes().and(Some(&labels.values[..])).filter(|values| values.len() == 2)
     }
 
@@ -179,16 +168,26 @@ impl Encoder {
         Ok(Labelled { table, labels, weights })
     }
 
+    fn learn_rows(&mut self, rows: &Labelled<f64>, mode: LearnMode, job: &Job) -> Result<()> {
+        match &mut self.aggregator {
+            Aggregator::Blocks(blocks) => blocks.learn(rows, job).map(drop),
+            Aggregator::History(history) => history.learn(rows, mode, job),
+        }
+    }
+
     /// Counts a batch in. After an error the encoder must be dropped; `update` is the safe, slower way.
     pub fn learn(&mut self, batch: &Batch, job: &Job) -> Result<()> {
-        self.aggregator.learn(&self.labelled(batch)?, LearnMode::Fit, &job.silent())?;
+        self.learn_rows(&self.labelled(batch)?, LearnMode::Fit, &job.silent())?;
         job.advance(batch.table.rows);
         Ok(())
     }
 
-    /// The status of each row of a batch, or nothing if all are new.
-    pub fn statuses(&self, batch: &Batch, job: &Job) -> Result<Vec<RowStatus>> {
-        self.aggregator.check(&self.labelled(batch)?, job)
+    /// Refuses rows that could not be learned. Returns the status of each, or nothing if all are new.
+    pub fn statuses(&self, rows: &Labelled<f64>, job: &Job) -> Result<Vec<RowStatus>> {
+        match &self.aggregator {
+            Aggregator::Blocks(blocks) => blocks.check(&rows.table, job).map(|()| Vec::new()),
+            Aggregator::History(history) => history.statuses(rows, job),
+        }
     }
 
     /// An encoder that gives later rows the features that they would have had as they came. That is this one,
@@ -197,7 +196,7 @@ impl Encoder {
         let mut later = self.clone();
         if self.is_history() {
             let rows = self.checked(&batch.select_named(&self.inputs.used)?, job)?;
-            Arc::make_mut(&mut later).aggregator.learn(&rows, LearnMode::Lookahead, job)?;
+            Arc::make_mut(&mut later).learn_rows(&rows, LearnMode::Lookahead, job)?;
         }
         Ok(later)
     }
@@ -209,7 +208,7 @@ impl Encoder {
 
     /// Whether copies of a row could give its label away, through a mean or through a count.
     fn minds_copies(&self) -> bool {
-        match self.settings.holdout() {
+        match &self.settings.holdout {
             Some(Holdout::Folds(_)) => true,
             Some(holdout) => self.has(Statistic::Count) && !holdout.policy().holds_counts,
             None => !self.uses_labels() && !self.is_history(),
@@ -226,19 +225,13 @@ impl Encoder {
     /// The columns in which rows agree that are equal.
     pub(super) fn with_other_columns(&self, table: &Table) -> Result<Table> {
         let mut selected = table.select_named(&self.inputs.used)?;
-        selected
-            .columns
-            .extend(self.other_columns().iter().filter_map(|name| table.column(name).ok().cloned()));
+        let others = self.other_columns().into_iter().filter_map(|name| table.column(&name).ok().cloned());
+        selected.columns.extend(others);
         Ok(selected)
     }
 
-    /// A hash of each row's values in all the columns.
-    pub fn cells(table: &Table, job: &Job) -> Result<Vec<u64>> {
-        cells(table, &HashMap::new(), job)
-    }
-
     fn holdout_column(&self, header: &Header) -> Result<Option<String>> {
-        let Some(name) = self.settings.holdout().and_then(Holdout::column) else { return Ok(None) };
+        let Some(name) = self.settings.holdout.as_ref().and_then(Holdout::column) else { return Ok(None) };
         let name = header.resolve(name)?;
         let is_target = [&header.label, &header.weight].into_iter().flatten().any(|target| *target == name);
         ensure!(!is_target, "column '{name}' is the label or the weight, so it cannot set the holdout");
@@ -261,7 +254,7 @@ impl Encoder {
         let column = self.holdout_column(header)?.map(|name| table.column(&name)).transpose()?;
         let times = column.filter(|_| holdout.policy().is_ordered);
         let periods = times.map(Periods::of).transpose()?.unwrap_or_default();
-        let of = holdout.assign(table, column, &periods, self.seed())?;
+        let of = holdout.assign(table, column, &periods, self.settings.seed)?;
         holdout.check(table.rows, of.iter().any(|&fold| fold != of[0]))?;
         Folds::new(of, holdout.folds(&periods), holdout.policy()).map(Some)
     }
@@ -283,11 +276,14 @@ impl Encoder {
         let search = CopySearch {
             table: self.with_other_columns(&batch.table)?,
             labels: kinds.as_ref().unwrap_or(&rows.labels),
-            holdout: self.settings.holdout(),
-            seed: self.seed(),
+            has_plain_folds: matches!(self.settings.holdout, Some(Holdout::Folds(_))),
+            seed: self.settings.seed,
         };
         let search = Some(search).filter(|search| minds_copies && !search.labels.is_empty());
-        let features = self.aggregator.fit_transform(&rows, folds, search, &job.silent());
+        let features = match &mut self.aggregator {
+            Aggregator::Blocks(blocks) => blocks.fit_transform(&rows, folds, search, &job.silent()),
+            Aggregator::History(history) => history.fit_transform(&rows, &job.silent()),
+        };
         features.inspect(|_| job.advance(rows.table.rows))
     }
 
@@ -299,7 +295,7 @@ impl Encoder {
             inputs: self.inputs.clone(),
             outputs: self.outputs.clone(),
             classes: self.classes.clone(),
-            aggregator: Box::new(blocks.cleared()?),
+            aggregator: Aggregator::Blocks(blocks.cleared()?),
         };
         cleared.fit_transform(&Header::default(), batch, None, job)
     }
@@ -307,22 +303,23 @@ impl Encoder {
     /// The features of rows that hold the columns used, in their order.
     pub fn transform(&self, table: &Table, job: &Job) -> Result<Vec<Feature>> {
         table.expect_columns(self.inputs.used.len())?;
-        self.aggregator.transform(table, &job.silent()).inspect(|_| job.advance(table.rows))
+        let features = for_both!(&self.aggregator, own => own.transform(table, &job.silent()));
+        features.inspect(|_| job.advance(table.rows))
     }
 
     /// The same for one row. It needs no thread pool.
     pub fn transform_one(&self, row: &[Value]) -> Result<Vec<Feature>> {
         self.inputs.expect(row.len())?;
-        self.aggregator.transform_one(&self.inputs.used, row)
+        for_both!(&self.aggregator, own => own.transform_one(&self.inputs.used, row))
     }
 
     /// The same for rows that share some values. If they share all that it reads, there is just one row.
     pub fn transform_candidates(&self, candidates: &TableView, job: &Job) -> Result<Vec<Feature>> {
-        match candidates.as_one_row() {
-            Some(row) => self.transform_one(&row),
-            None => {
-                self.aggregator.transform_candidates(&candidates.table(&self.inputs.used)?, &job.silent())
-            }
+        let table = || candidates.table(&self.inputs.used);
+        match (candidates.as_one_row(), &self.aggregator) {
+            (Some(row), _) => self.transform_one(&row),
+            (None, Aggregator::Blocks(blocks)) => blocks.transform(&table()?, &job.silent()),
+            (None, Aggregator::History(history)) => history.transform_candidates(&table()?, &job.silent()),
         }
     }
 
@@ -333,25 +330,31 @@ impl Encoder {
             (None, None) => {}
             _ => return Err(invalid!("one encoder was fitted on words as labels, and the other on numbers")),
         }
+        let are_alike = match (&mut self.aggregator, &other.aggregator) {
+            (Aggregator::Blocks(ours), Aggregator::Blocks(theirs)) => ours.merge(theirs)?,
+            (Aggregator::History(ours), Aggregator::History(theirs)) => ours.merge(theirs)?,
+            _ => false,
+        };
         ensure!(
-            self.aggregator.merge(&*other.aggregator)?,
+            are_alike,
             "only encoders with the same blocks and statistics can be merged, and these differ"
         );
         Ok(())
     }
 
     pub fn save<'a>(&'a self, parts: &mut Parts<'a>) -> Result<EncoderManifest> {
-        let design = self.aggregator.save(parts)?;
+        let design = for_both!(&self.aggregator, own => own.save(parts)?);
         self.classes.iter().try_for_each(|classes| classes.save(parts))?;
         Ok(EncoderManifest { inputs: self.inputs.clone(), design })
     }
 
     pub fn load(settings: EncoderSettings, manifest: EncoderManifest, archive: &Archive) -> Result<Self> {
         let EncoderManifest { inputs, design } = manifest;
-        let aggregator = settings.aggregator.load(design, archive)?;
-        inputs.check(&aggregator.columns())?;
+        let aggregator = Aggregator::load(&settings, design, archive)?;
+        inputs.check(&for_both!(&aggregator, own => own.spec.columns()))?;
         let classes = archive.has("classes.type").then(|| Classes::load(archive)).transpose()?;
-        Ok(Self { settings, inputs, outputs: aggregator.outputs().into(), classes, aggregator })
+        let outputs = for_both!(&aggregator, own => own.outputs());
+        Ok(Self { settings, inputs, outputs, classes, aggregator })
     }
 }
 
@@ -360,7 +363,7 @@ impl Incremental for Encoder {
 
     fn checked(&self, batch: &Batch, job: &Job) -> Result<Labelled<f64>> {
         let rows = self.labelled(batch)?;
-        let statuses = self.aggregator.check(&rows, job)?;
+        let statuses = self.statuses(&rows, job)?;
         if !statuses.contains(&RowStatus::Retried) {
             return Ok(rows);
         }
@@ -369,10 +372,10 @@ impl Incremental for Encoder {
     }
 
     fn step_rows(&self) -> usize {
-        STEP_WORK / self.aggregator.work_per_row().max(1)
+        STEP_WORK / for_both!(&self.aggregator, own => own.work_per_row()).max(1)
     }
 
     fn learn_step(&mut self, rows: &Labelled<f64>, job: &Job) -> Result<()> {
-        self.aggregator.learn(rows, LearnMode::PartialFit, job)
+        self.learn_rows(rows, LearnMode::PartialFit, job)
     }
 }

@@ -6,7 +6,8 @@ use arrow_array::{ArrayRef, Float64Array, Int32Array, Int64Array};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use crate::data::Value;
+use crate::data::{Scalar, Value};
+use crate::error::{Error, Result};
 
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -76,11 +77,18 @@ impl Feature {
     }
 }
 
-pub(super) fn each_row<T: Send>(rows: usize, value: impl Fn(usize) -> T + Sync + Send) -> Vec<T> {
+pub fn each_row<T: Send>(rows: usize, value: impl Fn(usize) -> T + Sync + Send) -> Vec<T> {
     /// Fewer rows are not worth a task. They stay on the calling thread, so a single row needs no pool.
     const TASK_ROWS: usize = 1 << 13;
     if rows < TASK_ROWS {
         return (0..rows).map(value).collect();
     }
     (0..rows).into_par_iter().with_min_len(TASK_ROWS).map(value).collect()
+}
+
+/// The value of a column in a single row.
+pub fn scalar<'a>(name: &str, value: &'a Value) -> Result<Scalar<'a>> {
+    let no_id =
+        || Error::Unsupported(format!("column '{name}' holds a list or a dict, which cannot be an id"));
+    value.scalar().ok_or_else(no_id)
 }

@@ -3,12 +3,11 @@
 use rayon::prelude::*;
 use serde::Serialize;
 
-use super::copies::{Copies, EqualRows};
-use super::folds::FoldPolicy;
-use crate::data::{Column, Keys, Periods, TASK_ROWS, Table, key};
+use super::{FoldPolicy, each_row};
+use crate::data::{Column, Periods, TASK_ROWS, Table, key};
 use crate::error::{Result, ensure, invalid};
 use crate::hash::{Purpose, combine};
-use crate::runtime::{Job, in_order, spans};
+use crate::runtime::{in_order, spans};
 use crate::settings::{Argument, Name, NamedArgument, Reader};
 
 /// Each row's means then rest on four fifths of the rows. More folds come closer to leave-one-out, which leaks.
@@ -38,20 +37,23 @@ fn fold_of(seed: u64, value: u64, folds: u32) -> u32 {
     (((combine(seed, value) >> 32) * u64::from(folds)) >> 32) as u32
 }
 
-fn read_folds(given: NamedArgument) -> Result<u32> {
-    Ok(given.whole(2, MAX_FOLDS.into())? as u32)
+/// Each row's fold, by its cell, so that equal rows share one.
+pub fn folds_by_cell(cells: &[u64], folds: usize, seed: u64) -> Vec<u32> {
+    let seed = Purpose::Folds.seed(seed);
+    each_row(cells.len(), |row| fold_of(seed, key::whole(cells[row] as i64), folds as u32))
 }
 
 impl Holdout {
     pub fn read<'a>(given: &'a Reader<'a>) -> Result<Option<Self>> {
         let given = given.or("holdout", DEFAULT_FOLDS);
+        let read_folds = |given: &NamedArgument| given.whole(2, MAX_FOLDS.into()).map(|folds| folds as u32);
         let unknown = || given.wrong_type("a number of folds, a splitter, Earlier, Groups or None");
         let parts = match &*given.value {
             Argument::None => return Ok(None),
             Argument::Whole(folds) => {
                 let are_few = *folds <= MAX_FOLDS.into();
                 ensure!(are_few, "holdout may be up to {MAX_FOLDS} folds, not {folds}; {LEAVE_ONE_OUT}");
-                return Ok(Some(Self::Folds(read_folds(given.clone())?)));
+                return Ok(Some(Self::Folds(read_folds(&given)?)));
             }
             Argument::Map(parts) => &parts.0,
             _ => return Err(unknown()),
@@ -71,7 +73,7 @@ impl Holdout {
             },
             (None, Some(groups), Some(folds)) => Self::Groups {
                 groups: column("the column of Groups", groups)?,
-                folds: read_folds(given.part("folds", folds))?,
+                folds: read_folds(&given.part("folds", folds))?,
             },
             _ => return Err(unknown()),
         }))
@@ -100,8 +102,7 @@ impl Holdout {
         }
     }
 
-    /// Each row's fold, which depends on no other row. `column` is the one that this holdout names; plain
-    /// folds may be given the rows' cells.
+    /// Each row's fold, which depends on no other row. `column` is the one that this holdout names.
     pub fn assign(
         &self,
         table: &Table,
@@ -111,38 +112,15 @@ impl Holdout {
     ) -> Result<Vec<u32>> {
         let seed = Purpose::Folds.seed(seed);
         match (self, column) {
-            (Self::Folds(folds), None) => {
-                let rows = (table.first_row..table.first_row + table.rows).into_par_iter();
-                Ok(rows.with_min_len(TASK_ROWS).map(|row| fold_of(seed, row as u64, *folds)).collect())
+            (Self::Folds(folds), _) => {
+                Ok(each_row(table.rows, |row| fold_of(seed, (table.first_row + row) as u64, *folds)))
             }
             (Self::Earlier { .. }, Some(column)) => periods.places(column),
-            (Self::Folds(folds) | Self::Groups { folds, .. }, Some(column)) => {
-                let parts = in_order(spans(0..column.rows(), TASK_ROWS).into_par_iter().map(|rows| {
-                    let mut keys = Keys::default();
-                    column.push_keys(rows, &mut keys)?;
-                    Ok(Vec::from_iter(keys.keys.into_iter().map(|key| fold_of(seed, key, *folds))))
-                }));
-                Ok(parts?.concat())
+            (Self::Groups { folds, .. }, Some(column)) => {
+                let keys = spans(0..column.rows(), TASK_ROWS).into_par_iter().map(|rows| column.keys(rows));
+                Ok(in_order(keys)?.into_iter().flatten().map(|key| fold_of(seed, key, *folds)).collect())
             }
             (_, None) => Err(invalid!("the holdout's column was not given")),
-        }
-    }
-
-    /// Moves the copies of a row into one fold. Those of the other holdouts share their group or time already.
-    pub fn keep_together(&self, copies: &Copies, seed: u64, of: &mut [u32], job: &Job) -> Result<()> {
-        let seed = Purpose::Folds.seed(seed);
-        match (self, copies.equal_rows) {
-            (Self::Folds(folds), EqualRows::Copies) => {
-                let rows = of.par_iter_mut().zip(&copies.cells).with_min_len(TASK_ROWS);
-                rows.for_each(|(fold, &cell)| *fold = fold_of(seed, key::whole(cell as i64), *folds));
-                Ok(())
-            }
-            (Self::Folds(_), EqualRows::Events(each)) if each != [1, 1] => {
-                let firsts = copies.firsts(job)?;
-                firsts.into_iter().enumerate().for_each(|(row, first)| of[row] = of[first as usize]);
-                Ok(())
-            }
-            _ => Ok(()),
         }
     }
 

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::chain::ChainSettings;
-use crate::encode::{self, blocks, history};
+use crate::encode::EncoderSettings;
 use crate::error::{Result, invalid};
 use crate::predict::Task::{Classification, Regression};
 use crate::predict::boosted::BoostedEffects;
@@ -18,7 +18,7 @@ pub enum ModelSettings {
     Predictor(predict::PredictorSettings),
     Average(EnsembleSettings),
     Chain(ChainSettings),
-    Encoder(encode::EncoderSettings),
+    Encoder(EncoderSettings),
     Recommender(recommend::RecommenderSettings),
     Blend(EnsembleSettings),
 }
@@ -39,11 +39,13 @@ impl ModelSettings {
             }
             "Average" => EnsembleSettings::read("Average", arguments).map(Self::Average),
             "Chain" => ChainSettings::read(arguments).map(Self::Chain),
-            "HistoryEncoder" => history::settings(arguments).map(Self::Encoder),
-            "BlockEncoder" => blocks::block_settings(arguments).map(Self::Encoder),
-            "CountEncoder" => blocks::count_settings(arguments).map(Self::Encoder),
-            "TargetEncoder" => blocks::target_settings(arguments).map(Self::Encoder),
-            "HierarchicalEncoder" => blocks::hierarchical_settings(arguments).map(Self::Encoder),
+            "HistoryEncoder" => EncoderSettings::read("HistoryEncoder", arguments).map(Self::Encoder),
+            "BlockEncoder" => EncoderSettings::read("BlockEncoder", arguments).map(Self::Encoder),
+            "CountEncoder" => EncoderSettings::read("CountEncoder", arguments).map(Self::Encoder),
+            "TargetEncoder" => EncoderSettings::read("TargetEncoder", arguments).map(Self::Encoder),
+            "HierarchicalEncoder" => {
+                EncoderSettings::read("HierarchicalEncoder", arguments).map(Self::Encoder)
+            }
             "HPF" => recommend::hpf::settings(arguments).map(Self::Recommender),
             "ALS" => recommend::als::settings(arguments).map(Self::Recommender),
             "NMF" => recommend::nmf::settings(arguments).map(Self::Recommender),
@@ -80,7 +82,7 @@ impl ModelSettings {
         Ok(settings.clone())
     }
 
-    pub fn encoder(&self) -> Result<encode::EncoderSettings> {
+    pub fn encoder(&self) -> Result<EncoderSettings> {
         let Self::Encoder(settings) = self else { return Err(self.description().is_no("encoder")) };
         Ok(settings.clone())
     }

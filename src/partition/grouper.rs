@@ -88,23 +88,14 @@ impl Grouper {
         self.keys(node)[first..].iter().map(halves)
     }
 
-    /// Numbers the rows in every node, and returns by node the ids of those that are `wanted`.
-    pub fn intern(&mut self, table: &Table, wanted: &[usize], job: &Job) -> Result<Vec<Vec<u32>>> {
+    /// Numbers the rows, and returns their ids by node. The nodes of one depth are numbered side by side.
+    pub fn intern(&mut self, table: &Table, job: &Job) -> Result<Vec<Vec<u32>>> {
         table.expect_columns(self.columns.len())?;
         let rows = table.rows;
         let leaves = self.columns.len();
         let columns = self.columns.par_iter_mut().zip(&table.columns).with_max_len(1);
         let mut ids = in_order(columns.map(|(vocabulary, column)| vocabulary.intern(column, 0..rows, job)))?;
         ids.resize(self.node_count(), Vec::new());
-
-        // The depth after which each node's ids can be freed.
-        let mut needed_until = vec![0; ids.len()];
-        for pair in &self.pairs {
-            for node in [pair.left, pair.right] {
-                needed_until[node] = pair.depth.max(needed_until[node]);
-            }
-        }
-        wanted.iter().for_each(|&node| needed_until[node] = usize::MAX);
         for depth in 1..=self.pairs.iter().map(|pair| pair.depth).max().unwrap_or(0) {
             let level: Vec<_> =
                 self.pairs.iter_mut().zip(leaves..).filter(|(pair, _)| pair.depth == depth).collect();
@@ -113,12 +104,9 @@ impl Grouper {
                 let left = &ids[pair.left];
                 let right = &ids[pair.right];
                 let keys = |part: Range<usize>| Ok(all_joined(&left[part.clone()], &right[part]));
-                let ids = pair.interner.intern(rows, job, keys)?;
-                Ok((node, if needed_until[node] > depth { ids } else { Vec::new() }))
+                Ok((node, pair.interner.intern(rows, job, keys)?))
             }))?;
             numbered.into_iter().for_each(|(node, numbers)| ids[node] = numbers);
-            let spent = ids.iter_mut().zip(&needed_until).filter(|(_, until)| **until <= depth);
-            spent.for_each(|(ids, _)| *ids = Vec::new());
         }
         Ok(ids)
     }
@@ -131,12 +119,8 @@ impl Grouper {
         for pair in &self.pairs[..nodes - self.columns.len()] {
             job.check()?;
             let mut found = vec![0; table.rows];
-            let parts = (
-                found.par_chunks_mut(CHUNK),
-                ids[pair.left].par_chunks(CHUNK),
-                ids[pair.right].par_chunks(CHUNK),
-            );
-            parts.into_par_iter().for_each(|(found, left, right)| {
+            let parents = ids[pair.left].par_chunks(CHUNK).zip(ids[pair.right].par_chunks(CHUNK));
+            found.par_chunks_mut(CHUNK).zip(parents).for_each(|(found, (left, right))| {
                 found.copy_from_slice(&pair.interner.find_each(&all_joined(left, right)));
             });
             ids.push(found);

@@ -12,7 +12,7 @@ use crate::runtime::Job;
 pub fn partition(table: &Table, job: &Job) -> Result<(Vec<u32>, Vec<i64>)> {
     let mut grouper = Grouper::new(table.columns.len());
     let node = grouper.block(&Vec::from_iter(0..table.columns.len()))?;
-    let ids = grouper.intern(table, &[node], job)?.swap_remove(node);
+    let ids = grouper.intern(table, job)?.swap_remove(node);
     let mut sizes = vec![0; grouper.groups(node)];
     ids.iter().for_each(|&id| sizes[id as usize] += 1);
     Ok((ids, sizes))

@@ -3,22 +3,17 @@
 //! A row counts once for each item of a list, and its feature is the mean of its items'. So the outputs are
 //! split into sections by the list columns that they use; with no lists there is one section.
 
-use std::any::Any;
 use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
 
 use super::spec::{BlockOutput, BlockSpec};
 use super::statistics::GroupStatistics;
-use crate::archive::{Archive, Parts, damaged, sound};
+use crate::archive::{Archive, Parts, sound};
 use crate::data::key::MISSING;
 use crate::data::lists::Exploded;
 use crate::data::{Labelled, Table, Value};
-use crate::encode::aggregator::{Aggregator, CopySearch, LearnMode, RowStatus};
-use crate::encode::cells::{NumberedColumn, cells};
-use crate::encode::copies::{Copies, are_plainly_events};
-use crate::encode::feature::{Feature, OutputName, Statistic};
-use crate::encode::folds::Folds;
-use crate::encode::labels::RowLabels;
-use crate::encode::shrinkage::DistinctLabels;
+use crate::encode::copies::{CopySearch, NumberedColumn};
+use crate::encode::{DistinctLabels, Feature, Folds, OutputName, RowLabels, Statistic};
 use crate::error::{Result, invalid};
 use crate::runtime::Job;
 
@@ -32,7 +27,7 @@ struct Section {
 }
 
 /// The rows that a section has just learned.
-struct NumberedRows {
+pub struct NumberedRows {
     /// With a row for each item, if it has lists.
     items: Option<(Exploded, Labelled<f64>)>,
     /// By node.
@@ -41,9 +36,9 @@ struct NumberedRows {
 
 #[derive(Clone)]
 pub struct BlockAggregator {
-    pub(super) spec: BlockSpec,
+    pub spec: BlockSpec,
     sections: Vec<Section>,
-    rows: usize,
+    pub rows: usize,
 }
 
 fn sections_of(spec: &BlockSpec) -> Result<Vec<Section>> {
@@ -127,8 +122,8 @@ impl BlockAggregator {
         Ok(Self { sections: sections_of(&spec)?, spec, rows: 0 })
     }
 
-    pub fn load(spec: serde_json::Value, archive: &Archive) -> Result<Self> {
-        let mut blocks = Self::new(serde_json::from_value(spec).map_err(|_| damaged("design"))?)?;
+    pub fn load(spec: BlockSpec, archive: &Archive) -> Result<Self> {
+        let mut blocks = Self::new(spec)?;
         sound("design", !blocks.sections.is_empty())?;
         blocks.sections[0].statistics.load(archive)?;
         for (place, section) in blocks.sections.iter_mut().enumerate().skip(1) {
@@ -179,7 +174,7 @@ impl BlockAggregator {
         Ok(Some(revised))
     }
 
-    fn learn_each(&mut self, rows: &Labelled<f64>, job: &Job) -> Result<Vec<NumberedRows>> {
+    pub fn learn(&mut self, rows: &Labelled<f64>, job: &Job) -> Result<Vec<NumberedRows>> {
         self.set_up(&rows.table)?;
         self.rows += rows.table.rows;
         self.sections.iter_mut().map(|section| section.learn(rows, job)).collect()
@@ -198,28 +193,13 @@ impl BlockAggregator {
         self.sections[0].statistics.multiplicity
     }
 
-    /// None where a sample shows that there are none.
-    fn copies<'a>(
-        &self,
-        learned: &[NumberedRows],
-        search: &CopySearch<'a>,
-        job: &Job,
-    ) -> Result<Option<Copies<'a>>> {
-        let mut numbered = HashMap::new();
-        for (section, learned) in self.sections.iter().zip(learned).filter(|(section, _)| !section.has_lists)
-        {
-            let columns = section.columns.iter().zip(&section.statistics.grouper.columns).zip(&learned.ids);
-            for ((&place, vocabulary), ids) in columns.filter(|(_, ids)| !ids.is_empty()) {
-                numbered.insert(place, NumberedColumn { ids, keys: vocabulary.keys() });
-            }
-        }
-        let finest = numbered.iter().max_by_key(|&(place, column)| (column.keys.len(), place));
-        if let Some((_, &finest)) = finest
-            && are_plainly_events(&search.table, search.labels, finest, self.most_groups(), job)?
-        {
-            return Ok(None);
-        }
-        Ok(Some(Copies::among(cells(&search.table, &numbered, job)?, search.labels, self.most_groups())))
+    /// The column with the most values, among those with no lists.
+    fn finest_column<'a>(&'a self, learned: &'a [NumberedRows]) -> Option<NumberedColumn<'a>> {
+        let (Section { statistics, .. }, learned) =
+            self.sections.iter().zip(learned).find(|(section, _)| !section.has_lists)?;
+        let columns = statistics.grouper.columns.iter().zip(&learned.ids);
+        let columns = columns.map(|(vocabulary, ids)| NumberedColumn { ids, keys: vocabulary.keys() });
+        columns.max_by_key(|column| column.keys.len())
     }
 
     /// Starts again with one row for each event, which has the weight of all its copies, and gives each
@@ -254,14 +234,8 @@ impl BlockAggregator {
         placed.sort_by_key(|(place, _)| **place);
         Ok(placed.into_iter().map(|(_, feature)| feature).collect())
     }
-}
 
-impl Aggregator for BlockAggregator {
-    fn columns(&self) -> Vec<String> {
-        self.spec.columns()
-    }
-
-    fn outputs(&self) -> Vec<OutputName> {
+    pub fn outputs(&self) -> Arc<[OutputName]> {
         let name = |&BlockOutput { statistic, ref levels }: &BlockOutput| OutputName {
             block: levels[levels.len() - 1].clone(),
             statistic,
@@ -270,49 +244,49 @@ impl Aggregator for BlockAggregator {
         self.spec.outputs.iter().map(name).collect()
     }
 
-    fn set_up(&mut self, first: &Table) -> Result<()> {
+    /// Settles which columns are lists.
+    pub fn set_up(&mut self, first: &Table) -> Result<()> {
         if let Some(revised) = self.with_lists_of(first)? {
             *self = revised;
         }
         Ok(())
     }
 
-    fn check(&self, rows: &Labelled<f64>, job: &Job) -> Result<Vec<RowStatus>> {
-        for section in &self.with_lists_of(&rows.table)?.as_ref().unwrap_or(self).sections {
-            match section.exploded(&rows.table)? {
-                Some(exploded) => exploded.table.check_keys(job)?,
-                None => rows.table.select(&section.columns).check_keys(job)?,
+    /// Refuses rows that could not be learned.
+    pub fn check(&self, table: &Table, job: &Job) -> Result<()> {
+        let sections = &self.with_lists_of(table)?.map(|revised| revised.sections);
+        sections.as_ref().unwrap_or(&self.sections).iter().try_for_each(|section| {
+            match section.exploded(table)? {
+                Some(exploded) => exploded.table.check_keys(job),
+                None => table.select(&section.columns).check_keys(job),
             }
-        }
-        Ok(Vec::new())
+        })
     }
 
-    fn work_per_row(&self) -> usize {
+    /// About how many groups a row changes.
+    pub fn work_per_row(&self) -> usize {
         self.sections.iter().map(|section| section.statistics.grouper.node_count()).sum()
     }
 
-    fn learn(&mut self, rows: &Labelled<f64>, _: LearnMode, job: &Job) -> Result<()> {
-        self.learn_each(rows, job).map(drop)
-    }
-
-    fn fit_transform(
+    /// Learns a first batch, and encodes it with no row's own label in its features.
+    pub fn fit_transform(
         &mut self,
         rows: &Labelled<f64>,
         mut folds: Option<Folds>,
         copies: Option<CopySearch>,
         job: &Job,
     ) -> Result<Vec<Feature>> {
-        let learned = self.learn_each(rows, job)?;
+        let learned = self.learn(rows, job)?;
+        let groups = self.most_groups();
+        let has_counts = self.spec.has(Statistic::Count);
         if let Some(search) = copies
-            && let Some(copies) = self.copies(&learned, &search, job)?
+            && !self
+                .finest_column(&learned)
+                .map_or(Ok(false), |column| search.shows_none(column, groups, job))?
+            && let Some(firsts) = search.keep_together(folds.as_mut(), groups, has_counts, job)?
         {
-            if let Some((holdout, folds)) = search.holdout.zip(folds.as_mut()) {
-                holdout.keep_together(&copies, search.seed, &mut folds.of, job)?;
-            }
-            // Where one class has more copies than the other, a count of rows would tell their labels.
-            if self.spec.has(Statistic::Count) && copies.tell_labels() {
-                return self.encode_events(rows, &copies.firsts(job)?, folds, job);
-            }
+            // One class has more copies than the other, so a count of rows would tell their labels.
+            return self.encode_events(rows, &firsts, folds, job);
         }
         let sections = self.sections.iter().zip(learned);
         self.in_spec_order(
@@ -320,22 +294,22 @@ impl Aggregator for BlockAggregator {
         )
     }
 
-    fn transform(&self, table: &Table, job: &Job) -> Result<Vec<Feature>> {
+    pub fn transform(&self, table: &Table, job: &Job) -> Result<Vec<Feature>> {
         match self.with_lists_of(table)? {
             Some(revised) => revised.transform(table, job),
             None => self.in_spec_order(self.sections.iter().map(|section| section.transform(table, job))),
         }
     }
 
-    fn transform_one(&self, names: &[String], row: &[Value]) -> Result<Vec<Feature>> {
+    pub fn transform_one(&self, names: &[String], row: &[Value]) -> Result<Vec<Feature>> {
         match &self.sections[..] {
             [only] if !only.has_lists => only.statistics.transform_one(names, row),
             sections => self.in_spec_order(sections.iter().map(|section| section.transform_one(names, row))),
         }
     }
 
-    fn merge(&mut self, other: &dyn Any) -> Result<bool> {
-        let Some(other) = other.downcast_ref::<Self>() else { return Ok(false) };
+    /// Adds what another has learned, unless its outputs differ. Tells whether it did.
+    pub fn merge(&mut self, other: &Self) -> Result<bool> {
         let BlockSpec { two_values, smooths_by_events, .. } = self.spec;
         if self.spec != (BlockSpec { two_values, smooths_by_events, ..other.spec.clone() }) {
             return Ok(false);
@@ -345,15 +319,12 @@ impl Aggregator for BlockAggregator {
         pairs.try_for_each(|(ours, theirs)| ours.statistics.merge(&theirs.statistics)).map(|()| true)
     }
 
-    fn rows(&self) -> usize {
-        self.rows
-    }
-
-    fn labels(&self) -> &DistinctLabels {
+    pub fn labels(&self) -> &DistinctLabels {
         &self.sections[0].statistics.labels
     }
 
-    fn save<'a>(&'a self, parts: &mut Parts<'a>) -> Result<serde_json::Value> {
+    /// Returns the part that is saved as JSON.
+    pub fn save<'a>(&'a self, parts: &mut Parts<'a>) -> Result<serde_json::Value> {
         self.sections[0].statistics.save(parts);
         if self.sections[0].has_lists {
             parts.put("rows", vec![self.rows as u64]);

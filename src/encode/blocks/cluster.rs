@@ -6,21 +6,17 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use arrow_array::{UInt32Array, UInt64Array};
+use arrow_array::UInt32Array;
 use rayon::prelude::*;
 
 use super::aggregator::BlockAggregator;
 use super::statistics::GroupStatistics;
 use crate::archive::{Archive, Parts};
 use crate::data::{Batch, Column, Periods, Table};
-use crate::encode::cells::CellSample;
+use crate::encode::cells::{CellSample, cells};
 use crate::encode::copies::EqualRows;
-use crate::encode::folds::Folds;
-use crate::encode::holdout::Holdout;
-use crate::encode::labels::{LabelSums, RowLabels};
-use crate::encode::shrinkage::LabelPrior;
-use crate::encode::unit::WeightSummary;
-use crate::encode::{Encoder, Feature};
+use crate::encode::holdout::folds_by_cell;
+use crate::encode::{Encoder, Feature, Folds, Holdout, LabelPrior, LabelSums, RowLabels, WeightSummary};
 use crate::error::{Result, ensure, invalid};
 use crate::runtime::{Cached, Job};
 
@@ -54,15 +50,13 @@ pub struct FoldCounts {
 impl Encoder {
     /// A worker's part of what [`Self::has_copies`] needs.
     pub fn sample_cells(&self, batch: &Batch, job: &Job) -> Result<Vec<u8>> {
-        let cells = Self::cells(&self.with_other_columns(&batch.table)?, job)?;
-        let mut sample = CellSample::default();
-        sample.add(&cells, &self.labelled(&batch.select_named(&self.inputs.used)?)?.labels);
-        sample.to_bytes()
+        let labels = self.labelled(&batch.select_named(&self.inputs.used)?)?.labels;
+        CellSample::of(&cells(&self.with_other_columns(&batch.table)?, job)?, &labels).to_bytes()
     }
 
     /// Whether some of the rows that it has counted are copies. Workers then keep each cell in one fold.
     pub fn has_copies<'a>(&self, samples: impl IntoIterator<Item = &'a [u8]>) -> Result<bool> {
-        let mut all = CellSample::default();
+        let mut all = CellSample::of(&[], &[]);
         samples.into_iter().try_for_each(|sample| all.absorb(sample))?;
         Ok(all.equal_rows(self.blocks().map_or(0, BlockAggregator::most_groups)) != EqualRows::Events([1, 1]))
     }
@@ -106,14 +100,14 @@ impl FoldCounts {
 
     /// The columns of the statistics, and each row's fold.
     fn with_folds(&self, table: &Table, job: &Job) -> Result<(Table, Vec<u32>)> {
-        let assign = |column, periods| self.holdout.assign(table, column, periods, self.encoder.seed());
-        let no_periods = &Periods::default();
+        let seed = self.encoder.settings.seed;
         let of = match &self.assignment {
-            FoldAssignment::RowNumber => assign(None, no_periods)?,
-            FoldAssignment::Column(name, periods) => assign(Some(table.column(name)?), periods)?,
+            FoldAssignment::RowNumber => self.holdout.assign(table, None, &Periods::default(), seed)?,
+            FoldAssignment::Column(name, periods) => {
+                self.holdout.assign(table, Some(table.column(name)?), periods, seed)?
+            }
             FoldAssignment::Cell => {
-                let cells = UInt64Array::from(Encoder::cells(&self.encoder.with_other_columns(table)?, job)?);
-                assign(Some(&Column::of("cell", Arc::new(cells))), no_periods)?
+                folds_by_cell(&cells(&self.encoder.with_other_columns(table)?, job)?, self.sums.len(), seed)
             }
         };
         let mut table = table.clone();
@@ -141,19 +135,13 @@ impl FoldCounts {
     }
 
     pub fn merge(&mut self, bytes: &[u8]) -> Result<()> {
-        fn add<T: bytemuck::Pod + std::ops::AddAssign>(
-            ours: &mut [T],
-            archive: &Archive,
-            name: &str,
-        ) -> Result<()> {
-            let mut theirs = ours.to_vec();
-            archive.read_into::<f64>(name, 0, bytemuck::cast_slice_mut(&mut theirs))?;
-            ours.iter_mut().zip(theirs).for_each(|(ours, theirs)| *ours += theirs);
-            Ok(())
-        }
         let archive = Archive::open(&bytes)?;
-        add(&mut self.sums, &archive, "folds.sums")?;
-        add(&mut self.weights, &archive, "folds.weights")?;
+        let mut sums = self.sums.clone();
+        let mut weights = self.weights.clone();
+        archive.read_into::<f64>("folds.sums", 0, bytemuck::cast_slice_mut(&mut sums))?;
+        archive.read_into::<f64>("folds.weights", 0, bytemuck::cast_slice_mut(&mut weights))?;
+        self.sums.iter_mut().zip(sums).for_each(|(ours, theirs)| *ours += theirs);
+        self.weights.iter_mut().zip(weights).for_each(|(ours, theirs)| *ours += theirs);
         let mut theirs = GroupStatistics::new(self.statistics.spec.clone())?;
         theirs.load(&archive)?;
         self.statistics.merge(&theirs)

@@ -7,12 +7,10 @@ use rayon::prelude::*;
 use super::spec::BlockOutput;
 use super::statistics::GroupStatistics;
 use crate::data::{Table, Value};
-use crate::encode::aggregator::scalar;
-use crate::encode::feature::{Feature, Statistic, each_row};
-use crate::encode::folds::{Folds, OutOfFold};
-use crate::encode::labels::{BinarySums, LabelSums, RowLabels, Summand};
-use crate::encode::shrinkage::LabelPrior;
-use crate::encode::unit::WeightSummary;
+use crate::encode::{
+    BinarySums, Feature, Folds, LabelPrior, LabelSums, OutOfFold, RowLabels, Statistic, Summand,
+    WeightSummary, each_row, scalar,
+};
 use crate::error::{Result, invalid};
 use crate::memory::ensure_room;
 use crate::runtime::{Job, in_order};
@@ -124,9 +122,8 @@ impl GroupStatistics {
     /// The outputs for one row, whose columns have these names.
     pub fn transform_one(&self, names: &[String], row: &[Value]) -> Result<Vec<Feature>> {
         let found = self.grouper.columns.iter().zip(names).zip(row).map(|((vocabulary, name), value)| {
-            vocabulary
-                .find_one(scalar(name, value)?)
-                .map_err(|problem| invalid!("column '{name}': {problem}"))
+            let id = vocabulary.find_one(scalar(name, value)?);
+            id.map_err(|problem| invalid!("column '{name}': {problem}"))
         });
         Ok(self.features_of(found.collect::<Result<_>>()?))
     }
@@ -151,16 +148,10 @@ impl GroupStatistics {
             _ => folds.totals(|row| WeightSummary::of_row(labels, row)),
         };
         let units = Vec::from_iter(weights.iter().map(|weights| self.unit(weights)));
-        match labels.as_flags() {
-            Some(flags) => self.out_of_fold(
-                ids,
-                folds,
-                &units,
-                |row| BinarySums { rows: 1, ones: flags[row].into() },
-                job,
-            ),
-            None => self.out_of_fold(ids, folds, &units, |row| labels.sums(row), job),
-        }
+        let Some(flags) = labels.as_flags() else {
+            return self.out_of_fold(ids, folds, &units, |row| labels.sums(row), job);
+        };
+        self.out_of_fold(ids, folds, &units, |row| BinarySums { rows: 1, ones: flags[row].into() }, job)
     }
 
     fn out_of_fold<T: Summand>(
@@ -177,11 +168,10 @@ impl GroupStatistics {
         self.features(ids, rows, job, |&BlockOutput { statistic, levels: ref nodes }, levels| {
             let ids = levels[0];
             if statistic == Statistic::Count && folds.policy.holds_counts {
-                let others = folds
-                    .out_of_fold(self.grouper.groups(nodes[0]), ids, |_| BinarySums { rows: 1, ones: 0 });
-                return Some(Feature::Counts(each_row(rows, |row| {
-                    others.get(row, ids[row], of[row]).weight as i64
-                })));
+                let one = |_| BinarySums { rows: 1, ones: 0 };
+                let others = folds.out_of_fold(self.grouper.groups(nodes[0]), ids, one);
+                let count = |row: usize| others.get(row, ids[row], of[row]).weight as i64;
+                return Some(Feature::Counts(each_row(rows, count)));
             } else if !statistic.uses_labels() {
                 return None;
             }
@@ -208,15 +198,11 @@ impl GroupStatistics {
         units: &[f64],
         sums_of: impl Fn(usize) -> T,
     ) -> Vec<LabelPrior> {
-        let prior = |sums: LabelSums| match folds.policy.prior {
-            Some(mean) if sums.weight == 0.0 => LabelPrior::new(sums, &self.labels).assuming(mean),
-            _ => LabelPrior::new(sums, &self.labels),
+        let prior = |(sums, &unit): (T, &f64)| {
+            let sums: LabelSums = sums.into();
+            let prior = LabelPrior::new(sums, &self.labels).with_unit(unit);
+            folds.policy.prior.filter(|_| sums.weight == 0.0).map_or(prior, |mean| prior.assuming(mean))
         };
-        folds
-            .totals(sums_of)
-            .into_iter()
-            .zip(units)
-            .map(|(sums, &unit)| prior(sums.into()).with_unit(unit))
-            .collect()
+        folds.totals(sums_of).into_iter().zip(units).map(prior).collect()
     }
 }

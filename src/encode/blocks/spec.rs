@@ -4,8 +4,7 @@ use std::collections::HashSet;
 
 use serde::{Deserialize, Serialize};
 
-use crate::encode::feature::Statistic;
-use crate::encode::shrinkage::TwoValues;
+use crate::encode::{Statistic, TwoValues};
 
 /// A `Block` is a list of columns, or the node that numbers their groups.
 #[derive(Clone, Deserialize, PartialEq, Serialize)]
@@ -31,11 +30,6 @@ pub struct BlockSpec {
 }
 
 impl BlockSpec {
-    /// It has no outputs yet.
-    pub fn new(smoothing: Option<f64>, two_values: TwoValues) -> Self {
-        Self { smoothing, two_values, smooths_by_events: true, ..Self::default() }
-    }
-
     /// The columns that are read, in order of first use.
     pub fn columns(&self) -> Vec<String> {
         let blocks = self.outputs.iter().flat_map(|output| &output.levels).chain([&self.unique]);

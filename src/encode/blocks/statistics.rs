@@ -9,10 +9,7 @@ use super::sums::{COUNTS, MEANS, SumsByGroup, VARIANCES};
 use crate::archive::{Archive, Parts, sound};
 use crate::data::Table;
 use crate::encode::copies::copies_by_class;
-use crate::encode::feature::Statistic;
-use crate::encode::labels::{LabelSums, RowLabels};
-use crate::encode::shrinkage::{DistinctLabels, LabelPrior};
-use crate::encode::unit::WeightSummary;
+use crate::encode::{DistinctLabels, LabelPrior, LabelSums, RowLabels, Statistic, WeightSummary};
 use crate::error::{Result, ensure};
 use crate::memory::ensure_room;
 use crate::partition::Grouper;
@@ -136,8 +133,7 @@ impl GroupStatistics {
         let nodes = self.grouper.node_count();
         let what = format!("{nodes} blocks of {rows} rows");
         ensure_room(4.0 * rows as f64 * nodes as f64, &what, "use fewer blocks")?;
-        let wanted = Vec::from_iter(self.outputs.iter().flat_map(|output| &output.levels).copied());
-        let ids = self.grouper.intern(table, &wanted, job)?;
+        let ids = self.grouper.intern(table, job)?;
 
         let new_groups = self.sums.iter().map(|(&node, sums)| self.grouper.groups(node) - sums.groups());
         ensure_room(32.0 * new_groups.sum::<usize>() as f64, "counting the groups", "use fewer blocks")?;

@@ -3,7 +3,7 @@
 use rayon::prelude::*;
 
 use crate::archive::{Archive, Parts, sound};
-use crate::encode::labels::{LabelSums, RowLabels};
+use crate::encode::{LabelSums, RowLabels};
 use crate::error::Result;
 use crate::simd::prefetch_far;
 

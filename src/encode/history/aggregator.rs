@@ -1,23 +1,19 @@
 //! Learning and encoding rows with a history.
 
-use std::any::Any;
 use std::sync::Arc;
 
 use rayon::prelude::*;
 
 use super::lookup::WindowLookup;
-use super::retention::Retention;
+use super::retention::{LearnMode, Retention};
 use super::retries;
 use super::run::{SortedRun, latest_until, reordered};
-use super::spec::{HistoryOutput, HistorySpec};
+use super::spec::{HistorySpec, Interval};
 use super::store::HistoryStore;
 use super::sweep::WindowSweep;
 use crate::archive::Parts;
 use crate::data::{ColumnFormats, Labelled, Table, Value};
-use crate::encode::aggregator::{Aggregator, CopySearch, LearnMode, RowStatus, scalar};
-use crate::encode::feature::{Feature, OutputName};
-use crate::encode::folds::Folds;
-use crate::encode::shrinkage::DistinctLabels;
+use crate::encode::{DistinctLabels, Feature, OutputName, Statistic, scalar};
 use crate::error::{Result, ensure, invalid};
 use crate::hash::combine;
 use crate::memory::ensure_room;
@@ -27,6 +23,15 @@ use crate::runtime::{Job, in_order, spans};
 const TASK_ROWS: usize = 1 << 12;
 const FORGOTTEN: &str = "the rows that its windows need are no longer kept; encode training rows with \
     fit_transform, and later ones right after their partial_fit";
+
+#[derive(Clone, Copy, Eq, Ord, PartialEq, PartialOrd)]
+pub enum RowStatus {
+    New,
+    /// New, but the rows that its features need are no longer kept.
+    TooLate,
+    /// It was learned before, and its batch has come again.
+    Retried,
+}
 
 /// The place of each row in an order.
 fn inverse(order: &[u32]) -> Vec<u32> {
@@ -38,20 +43,20 @@ fn inverse(order: &[u32]) -> Vec<u32> {
 impl HistoryStore {
     /// The features in columns, from their values row after row.
     fn by_output(&self, parts: &[Vec<f64>]) -> Vec<Feature> {
-        let outputs = self.statistics.outputs().repeat(self.spec.blocks.len());
-        let feature = |(place, output): (usize, &HistoryOutput)| {
+        let outputs = self.intervals.outputs.repeat(self.spec.blocks.len());
+        let feature = |(place, output): (usize, &Interval)| {
             let values =
                 parts.iter().flat_map(|part| part.iter().skip(place).step_by(outputs.len()).copied());
-            match output {
-                HistoryOutput::Count(_) => Feature::Counts(values.map(|count| count as i64).collect()),
-                HistoryOutput::Mean(_) | HistoryOutput::Since => Feature::Means(values.collect()),
+            match output.statistic {
+                Statistic::Count => Feature::Counts(values.map(|count| count as i64).collect()),
+                _ => Feature::Means(values.collect()),
             }
         };
         outputs.iter().enumerate().map(feature).collect()
     }
 
     fn ensure_room(&self, rows: usize) -> Result<()> {
-        let count = self.statistics.outputs().len() * self.spec.blocks.len();
+        let count = self.intervals.outputs.len() * self.spec.blocks.len();
         let what = format!("{count} features of {rows} rows");
         ensure_room(16.0 * rows as f64 * count as f64, &what, "ask for fewer, or pass fewer rows at a time")
     }
@@ -70,7 +75,7 @@ impl HistoryStore {
             let mut lookup = WindowLookup::new(self, unlabelled);
             let mut values = Vec::new();
             for (row, &time) in times[rows].iter().enumerate() {
-                lookup.push_features(time, |block| keys[block][row], &mut values)?;
+                lookup.push_features(time, keys.iter().map(|keys| keys[row]), &mut values)?;
             }
             Ok(values)
         }))?;
@@ -100,36 +105,29 @@ impl HistoryStore {
     /// Whether each row was learned before, in the order of the batch.
     fn retried(&self, rows: &Labelled<f64>, times: &[i128], job: &Job) -> Result<Vec<bool>> {
         let (batch, order) = self.run_of(rows, times.to_vec(), job)?;
-        let kept_from = self.retention.exact_from - self.lengths.longest();
+        let kept_from = self.retention.exact_from - self.intervals.longest;
         if batch.rows_before(kept_from) > 0 && self.digests.contains(&retries::digest(&batch)) {
             return Ok(vec![true; batch.rows()]);
         }
         let is_retried = retries::retried(&self.runs, kept_from, &batch);
         Ok(reordered(is_retried, order.as_deref().map(inverse).as_deref()))
     }
-}
 
-impl Aggregator for HistoryStore {
-    fn columns(&self) -> Vec<String> {
-        self.spec.columns()
+    pub fn outputs(&self) -> Arc<[OutputName]> {
+        self.spec.blocks.iter().flat_map(|block| self.statistics.names(block)).collect()
     }
 
-    fn outputs(&self) -> Vec<OutputName> {
-        let outputs = self.statistics.outputs();
-        let names = |block| outputs.iter().map(move |&output| self.statistics.name(block, output));
-        self.spec.blocks.iter().map(Vec::as_slice).flat_map(names).collect()
-    }
-
-    fn set_up(&mut self, first: &Table) -> Result<()> {
+    /// Settles how the times and the ids are read.
+    pub fn set_up(&mut self, first: &Table) -> Result<()> {
         self.spec.clock = first.columns[self.time_place].clock();
         self.spec.readings = ColumnFormats::of(first, self.time_place);
         // A column that holds no times at all is the likelier fault, so it is named first.
         self.times(&first.slice(0..first.rows.min(1)))?;
-        self.lengths = self.statistics.lengths(&self.spec)?;
+        self.intervals = self.statistics.intervals(&self.spec)?;
         Ok(())
     }
 
-    fn check(&self, rows: &Labelled<f64>, job: &Job) -> Result<Vec<RowStatus>> {
+    pub fn statuses(&self, rows: &Labelled<f64>, job: &Job) -> Result<Vec<RowStatus>> {
         let times = self.times(&rows.table)?;
         rows.table.select(&self.block_places.concat()).check_keys(job)?;
         self.spec.readings.check(&rows.table, &self.block_places.concat())?;
@@ -145,21 +143,15 @@ impl Aggregator for HistoryStore {
         Ok(times.iter().enumerate().map(status).collect())
     }
 
-    fn work_per_row(&self) -> usize {
+    pub fn work_per_row(&self) -> usize {
         4 * self.block_places.len()
     }
 
-    fn learn(&mut self, rows: &Labelled<f64>, mode: LearnMode, job: &Job) -> Result<()> {
+    pub fn learn(&mut self, rows: &Labelled<f64>, mode: LearnMode, job: &Job) -> Result<()> {
         self.add(Arc::new(self.run_of(rows, self.times(&rows.table)?, job)?.0), rows, mode, job)
     }
 
-    fn fit_transform(
-        &mut self,
-        rows: &Labelled<f64>,
-        _: Option<Folds>,
-        _: Option<CopySearch>,
-        job: &Job,
-    ) -> Result<Vec<Feature>> {
+    pub fn fit_transform(&mut self, rows: &Labelled<f64>, job: &Job) -> Result<Vec<Feature>> {
         ensure!(self.rows == 0, "fit_transform needs an encoder that has learned nothing");
         self.ensure_room(rows.table.rows)?;
         let (run, order) = self.run_of(rows, self.times(&rows.table)?, job)?;
@@ -171,7 +163,7 @@ impl Aggregator for HistoryStore {
             return self.transform_candidates(&rows.table, job);
         }
         let sweep = WindowSweep::new(&run, self);
-        let outputs = self.statistics.outputs();
+        let outputs = &self.intervals.outputs;
         in_order((0..run.blocks.len() * outputs.len()).into_par_iter().with_max_len(1).map(|place| {
             job.check()?;
             let feature = sweep.feature(place / outputs.len(), outputs[place % outputs.len()])?;
@@ -179,17 +171,18 @@ impl Aggregator for HistoryStore {
         }))
     }
 
-    fn transform(&self, table: &Table, job: &Job) -> Result<Vec<Feature>> {
+    pub fn transform(&self, table: &Table, job: &Job) -> Result<Vec<Feature>> {
         let times = self.served_times(table)?;
         let later = self.later_rows(table, &times, job)?;
         self.looked_up(table, &times, later.as_ref(), job)
     }
 
-    fn transform_candidates(&self, table: &Table, job: &Job) -> Result<Vec<Feature>> {
+    /// For rows of which only one will happen, so that none counts for another.
+    pub fn transform_candidates(&self, table: &Table, job: &Job) -> Result<Vec<Feature>> {
         self.looked_up(table, &self.served_times(table)?, None, job)
     }
 
-    fn transform_one(&self, names: &[String], row: &[Value]) -> Result<Vec<Feature>> {
+    pub fn transform_one(&self, names: &[String], row: &[Value]) -> Result<Vec<Feature>> {
         let refusal = |place: usize, problem: String| invalid!("column '{}': {problem}", names[place]);
         let row = self.spec.readings.row(names, row)?;
         let scalar = |place: usize| scalar(&names[place], &row[place]);
@@ -210,22 +203,18 @@ impl Aggregator for HistoryStore {
             keys.extend(joined);
         }
         let mut values = Vec::new();
-        WindowLookup::new(self, None).push_features(time, |block| keys[block], &mut values)?;
+        WindowLookup::new(self, None).push_features(time, keys.into_iter(), &mut values)?;
         Ok(self.by_output(&[values]))
     }
 
-    fn merge(&mut self, other: &dyn Any) -> Result<bool> {
-        let other = other.downcast_ref::<Self>();
-        let is_alike = |other: &&Self| {
-            let HistorySpec { smooths_by_events, shifts_short_windows, .. } = self.spec;
-            let readings = self.spec.readings.clone();
-            let spec =
-                HistorySpec { smooths_by_events, shifts_short_windows, readings, ..other.spec.clone() };
-            spec == self.spec
-                && other.statistics == self.statistics
-                && other.lengths.of_means == self.lengths.of_means
-        };
-        let Some(other) = other.filter(is_alike) else { return Ok(false) };
+    /// Adds what another has learned, unless its outputs differ. Tells whether it did.
+    pub fn merge(&mut self, other: &Self) -> Result<bool> {
+        let HistorySpec { smooths_by_events, shifts_short_windows, .. } = self.spec;
+        let readings = self.spec.readings.clone();
+        let spec = HistorySpec { smooths_by_events, shifts_short_windows, readings, ..other.spec.clone() };
+        if spec != self.spec || other.statistics != self.statistics || other.intervals != self.intervals {
+            return Ok(false);
+        }
         self.totals.merge(&other.totals)?;
         self.labels.note(&other.labels.values);
         self.retention.merge(&other.retention);
@@ -233,19 +222,16 @@ impl Aggregator for HistoryStore {
         other.runs.iter().try_for_each(|run| self.keep(run.clone(), &Job::default())).map(|()| true)
     }
 
-    fn rows(&self) -> usize {
-        self.rows
-    }
-
-    fn labels(&self) -> &DistinctLabels {
+    pub fn labels(&self) -> &DistinctLabels {
         &self.labels
     }
 
-    fn save<'a>(&'a self, parts: &mut Parts<'a>) -> Result<serde_json::Value> {
+    /// Returns the part that is saved as JSON.
+    pub fn save<'a>(&'a self, parts: &mut Parts<'a>) -> Result<serde_json::Value> {
         let mut totals = self.totals.clone();
         let Retention { mut exact_from, serves_from, .. } = self.retention;
         for (place, run) in self.runs.iter().enumerate() {
-            let old = run.rows_before(serves_from - self.lengths.longest());
+            let old = run.rows_before(serves_from - self.intervals.longest);
             if old > 0 {
                 totals.add(run, old, &Job::default())?;
                 exact_from = exact_from.max(serves_from);

@@ -1,121 +1,93 @@
 //! The features of any row, from the rows that were learned.
 
 use super::run::{RowSums, SortedRun};
-use super::spec::HistoryOutput;
+use super::spec::{ALL_THE_PAST, Interval, Intervals};
 use super::store::HistoryStore;
 use crate::data::Key;
 use crate::data::time::in_units;
-use crate::encode::shrinkage::LabelPrior;
+use crate::encode::{LabelPrior, Statistic};
 use crate::error::Result;
-
-/// A group's rows in one window.
-#[derive(Clone, Copy, Default)]
-struct WindowSums {
-    rows: f64,
-    /// Those whose labels are known.
-    known: RowSums,
-}
-
-/// How many of a run's rows are earlier than a time, have a known label, and are before each window and its mean.
-#[derive(Default)]
-struct RunBounds {
-    earlier: usize,
-    known: usize,
-    expired: Vec<[usize; 2]>,
-}
 
 /// Keeps its memory from row to row.
 pub struct WindowLookup<'a> {
     history: &'a HistoryStore,
-    /// Rows that were not learned, and so have no labels.
-    unlabelled: Option<&'a SortedRun>,
-    outputs: Vec<HistoryOutput>,
-    bounds: Vec<RunBounds>,
-    windows: Vec<WindowSums>,
+    /// The history's, and then perhaps one of rows that were not learned, and so have no labels.
+    runs: Vec<&'a SortedRun>,
+    /// For each run and each lag, the rows before it.
+    bounds: Vec<usize>,
+    /// The same for one group in one run.
+    before: Vec<usize>,
+    /// For each output, the group's rows in its interval.
+    sums: Vec<RowSums>,
 }
 
 impl<'a> WindowLookup<'a> {
     pub fn new(history: &'a HistoryStore, unlabelled: Option<&'a SortedRun>) -> Self {
-        Self {
-            outputs: history.statistics.outputs(),
-            bounds: (0..=history.runs.len()).map(|_| RunBounds::default()).collect(),
-            unlabelled,
-            windows: vec![WindowSums::default(); history.lengths.windows.len()],
-            history,
-        }
-    }
-
-    fn runs(&self) -> impl Iterator<Item = &'a SortedRun> + use<'a> {
-        self.history.runs.iter().map(|run| &**run).chain(self.unlabelled)
+        let runs = Vec::from_iter(history.runs.iter().map(|run| &**run).chain(unlabelled));
+        Self { history, runs, bounds: Vec::new(), before: Vec::new(), sums: Vec::new() }
     }
 
     /// Sets the bounds of every run, and returns the prior from all the labels that are known by then.
     fn go_to(&mut self, time: i128) -> Result<LabelPrior> {
-        let HistoryStore { runs, lengths, totals, spec, .. } = self.history;
+        let HistoryStore { runs, intervals: Intervals { lags, delay, .. }, totals, spec, .. } = self.history;
+        self.bounds.clear();
+        for run in &self.runs {
+            self.bounds.extend(lags.iter().map(|lag| run.rows_before(time - lag)));
+        }
         let mut overall = totals.overall;
         let mut divisor = totals.divisor;
-        for (place, (run, bounds)) in self.runs().zip(&mut self.bounds).enumerate() {
-            let before = |length: Option<i128>| length.map_or(0, |length| run.rows_before(time - length));
-            bounds.earlier = run.rows_before(time);
-            bounds.known = if place < runs.len() { before(Some(lengths.delay)) } else { 0 };
-            bounds.expired.clear();
-            bounds.expired.extend(lengths.windows.iter().zip(&lengths.of_means).map(
-                |(&window, &of_mean)| {
-                    let expired = before(window);
-                    [expired, if of_mean == window { expired } else { before(of_mean) }]
-                },
-            ));
-            overall += run.tally_of_first(bounds.known)?;
-            divisor = divisor.join(run.divisor_of_first(bounds.known)?);
+        for (run, bounds) in runs.iter().zip(self.bounds.chunks(lags.len())) {
+            overall += run.tally_of_first(bounds[*delay])?;
+            divisor = divisor.join(run.divisor_of_first(bounds[*delay])?);
         }
         let unit = if spec.smooths_by_events { divisor.unit(overall.weight, overall.rows) } else { 1.0 };
         Ok(self.history.prior().after(overall.sums()).with_unit(unit))
     }
 
-    /// Fills the windows for a group, and returns the time of its last row.
+    /// Fills the sums for a group, and returns the time of its last row.
     fn gather(&mut self, block: usize, key: Key) -> Result<Option<i128>> {
-        let HistoryStore { lengths, totals, .. } = self.history;
+        let HistoryStore { runs, intervals: Intervals { lags, outputs, .. }, totals, .. } = self.history;
         let old = totals.blocks.get(block).and_then(|groups| groups.find(key));
-        for (window, length) in self.windows.iter_mut().zip(&lengths.windows) {
-            let tally = old.filter(|_| length.is_none()).unwrap_or_default().0;
-            *window = WindowSums { rows: tally.rows, known: tally };
-        }
+        let old_in = |output: &Interval| old.filter(|_| lags[output.start] == ALL_THE_PAST);
+        self.sums.clear();
+        self.sums.extend(outputs.iter().map(|output| old_in(output).unwrap_or_default().0));
         let mut latest = old.map(|(_, time)| time);
-        for (run, bounds) in self.runs().zip(&self.bounds) {
+        for (place, (run, bounds)) in self.runs.iter().zip(self.bounds.chunks(lags.len())).enumerate() {
             let Some(members) = run.members(block, key)? else { continue };
-            let earlier = members.among(bounds.earlier);
-            let known = members.among(bounds.known);
-            latest = latest.max(members.last(earlier).map(|row| run.times[row]));
-            for (window, &[expired, of_mean]) in self.windows.iter_mut().zip(&bounds.expired) {
-                let before = members.among(expired);
-                window.rows += (earlier - before) as f64;
-                if of_mean < bounds.known {
-                    let before = if of_mean == expired { before } else { members.among(of_mean) };
-                    window.known += members.tally(before..known);
+            self.before.clear();
+            self.before.extend(bounds.iter().map(|&rows| members.among(rows)));
+            for (sums, output) in self.sums.iter_mut().zip(outputs) {
+                let rows = self.before[output.start]..self.before[output.end];
+                match output.statistic {
+                    Statistic::Count => sums.rows += rows.len() as f64,
+                    Statistic::Mean if place < runs.len() => *sums += members.tally(rows),
+                    Statistic::Since => latest = latest.max(members.last(rows.end).map(|row| run.times[row])),
+                    _ => {}
                 }
             }
         }
         Ok(latest)
     }
 
-    /// Appends a row's features, block by block. `key_in` gives its group in each.
+    /// Appends a row's features, block by block. `keys` are its groups.
     pub fn push_features(
         &mut self,
         time: i128,
-        key_in: impl Fn(usize) -> Key,
+        keys: impl Iterator<Item = Key>,
         out: &mut Vec<f64>,
     ) -> Result<()> {
+        let HistoryStore { intervals, statistics, .. } = self.history;
         let prior = self.go_to(time)?;
-        for block in 0..self.history.spec.blocks.len() {
+        for (block, key) in keys.enumerate() {
             // The totals may hold rows that are later than a straggler.
-            let latest = self.gather(block, key_in(block))?.filter(|&latest| latest < time);
-            out.extend(self.outputs.iter().map(|output| match *output {
-                HistoryOutput::Count(window) => self.windows[window].rows,
-                HistoryOutput::Mean(window) => {
-                    prior.mean(self.windows[window].known.sums(), Some(self.history.statistics.smoothing))
-                }
-                HistoryOutput::Since => latest.map_or(f64::NAN, |latest| in_units(time - latest)),
-            }));
+            let latest = self.gather(block, key)?.filter(|&latest| latest < time);
+            out.extend(intervals.outputs.iter().zip(&self.sums).map(
+                |(output, sums)| match output.statistic {
+                    Statistic::Count => sums.rows,
+                    Statistic::Mean => prior.mean(sums.sums(), Some(statistics.smoothing)),
+                    _ => latest.map_or(f64::NAN, |latest| in_units(time - latest)),
+                },
+            ));
         }
         Ok(())
     }

@@ -13,10 +13,12 @@ mod lookup;
 mod retention;
 mod retries;
 mod run;
-mod settings;
 mod spec;
 mod store;
 mod sweep;
 mod totals;
 
-pub use settings::settings;
+pub use aggregator::RowStatus;
+pub use retention::LearnMode;
+pub use spec::{HistorySpec, WindowStatistics};
+pub use store::HistoryStore;

@@ -3,9 +3,9 @@
 //! It follows the order in which rows arrive, and not their latest time. So rows from a wrong clock erase
 //! nothing, while a log that resumes after a gap soon leaves its past behind.
 
+use super::run::is_time;
 use crate::archive::{Archive, Parts, sound};
 use crate::data::time::MAX_TICKS;
-use crate::encode::aggregator::LearnMode;
 use crate::error::Result;
 
 /// After a fit, so many of the latest rows can still be encoded, whatever is saved.
@@ -15,6 +15,15 @@ const LATE_ROWS: usize = 2000;
 const PARTS_OF_WINDOW: i128 = 4;
 /// A time may be from a wrong clock if it lies this many times further out than the middle half of a batch spans.
 const FAR: i128 = 10;
+
+/// The call in which some rows are learned. It decides what may be forgotten.
+#[derive(Clone, Copy, PartialEq)]
+pub enum LearnMode {
+    Fit,
+    PartialFit,
+    /// Into a copy that only encodes them, and so forgets nothing.
+    Lookahead,
+}
 
 #[derive(Clone)]
 pub struct Retention {
@@ -40,14 +49,8 @@ fn usual(times: &[i128], longest: i128) -> (&[i128], i128) {
     (&times[start..times.partition_point(|&time| time <= high + far)], far)
 }
 
-impl Default for Retention {
-    fn default() -> Self {
-        Self::since(-MAX_TICKS, -MAX_TICKS)
-    }
-}
-
 impl Retention {
-    fn since(exact_from: i128, serves_from: i128) -> Self {
+    pub fn since(exact_from: i128, serves_from: i128) -> Self {
         Self {
             exact_from,
             serves_from,
@@ -115,18 +118,14 @@ impl Retention {
     }
 
     pub fn save(&self, parts: &mut Parts, exact_from: i128) {
-        let halves = |times: &[i128]| bytemuck::cast_slice::<_, u64>(times).to_vec();
-        parts.put("served", halves(&[exact_from, self.serves_from]));
-        parts.put("recent", halves(&[self.latest, self.before, self.latest_rows.min(LATE_ROWS) as i128]));
+        parts.put("served", vec![exact_from, self.serves_from]);
+        parts.put("recent", vec![self.latest, self.before, self.latest_rows.min(LATE_ROWS) as i128]);
     }
 
     pub fn load(archive: &Archive) -> Result<Self> {
-        let are_times = |times: &[i128]| times.iter().all(|time| (-MAX_TICKS..MAX_TICKS).contains(time));
-        let served: [i128; 2] = bytemuck::cast(archive.take_array::<u64, 4>("served", |_| true)?);
-        sound("served", are_times(&served))?;
-        let [latest, before, rows]: [i128; 3] =
-            bytemuck::cast(archive.take_array::<u64, 6>("recent", |_| true)?);
-        sound("recent", are_times(&[latest, before]) && (0..=LATE_ROWS as i128).contains(&rows))?;
-        Ok(Self { latest, before, latest_rows: rows as usize, ..Self::since(served[0], served[1]) })
+        let [exact_from, serves_from] = archive.take_array("served", is_time)?;
+        let [latest, before, rows] = archive.take_array("recent", is_time)?;
+        sound("recent", (0..=LATE_ROWS as i128).contains(&rows))?;
+        Ok(Self { latest, before, latest_rows: rows as usize, ..Self::since(exact_from, serves_from) })
     }
 }

@@ -99,15 +99,6 @@ fn compare(kept: &[u64], given: &[u64]) -> Overlap {
     if in_order > 0 { Overlap::InOrder(in_order) } else { Overlap::None }
 }
 
-/// The first row from `start` on that is at `time` or later. It is quick where that is near.
-fn advanced(times: &[i128], start: usize, time: i128) -> usize {
-    let mut reach = 1;
-    while times.get(start + reach).is_some_and(|&known| known < time) {
-        reach *= 2;
-    }
-    start + times[start..times.len().min(start + reach)].partition_point(|&known| known < time)
-}
-
 fn time_slices(runs: &[Arc<SortedRun>], batch: &SortedRun, given: &[u64]) -> Vec<TimeSlice> {
     let most = BATCHES_BACK * batch.rows();
     let mut cursors = vec![0; runs.len()];
@@ -119,9 +110,9 @@ fn time_slices(runs: &[Arc<SortedRun>], batch: &SortedRun, given: &[u64]) -> Vec
         let mut kept = Vec::new();
         let mut is_next = true;
         for (run, cursor) in runs.iter().zip(&mut cursors).rev() {
-            let first = advanced(&run.times, *cursor, times[0]);
+            let first = run.rows_before(times[0]);
             is_next &= first == *cursor;
-            *cursor = advanced(&run.times, first, times[0] + 1);
+            *cursor = run.rows_before(times[0] + 1);
             kept.extend((first..*cursor).rev().take(most - kept.len()).map(|row| run.fingerprint(row)));
         }
         kept.reverse();

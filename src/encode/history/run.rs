@@ -8,8 +8,7 @@ use rayon::prelude::*;
 use crate::archive::{Archive, Parts, sound};
 use crate::data::time::MAX_TICKS;
 use crate::data::{Interner, Key, UNSEEN};
-use crate::encode::labels::LabelSums;
-use crate::encode::unit::WeightDivisor;
+use crate::encode::{LabelSums, WeightDivisor};
 use crate::error::Result;
 use crate::hash::combine;
 use crate::partition::rows_by_group;
@@ -49,7 +48,7 @@ pub struct RunGroups {
 
 /// The rows group by group, each with its group's sums up to and including it.
 #[derive(Clone)]
-struct GroupIndex {
+pub struct GroupIndex {
     starts: Vec<usize>,
     rows: Vec<u32>,
     labels: PrefixSums,
@@ -99,9 +98,9 @@ pub struct SortedRun {
     pub weights: Vec<f64>,
     pub blocks: Vec<RunGroups>,
     /// The sums of all the rows, as if they were one group.
-    overall: Cached<GroupIndex>,
+    pub overall: Cached<GroupIndex>,
     /// The rows at which the common divisor of the weights so far changes, and what it becomes.
-    divisors: Cached<Vec<(usize, WeightDivisor)>>,
+    pub divisors: Cached<Vec<(usize, WeightDivisor)>>,
 }
 
 /// One group's rows in a run.
@@ -156,6 +155,10 @@ pub fn divisor_before(changes: &[(usize, WeightDivisor)], row: usize) -> WeightD
     passed.last().map(|&(_, divisor)| divisor).unwrap_or_default()
 }
 
+pub fn is_time(ticks: i128) -> bool {
+    (-MAX_TICKS..MAX_TICKS).contains(&ticks)
+}
+
 /// The time of the last row up to some time. Rows that are later still may be from a wrong clock.
 pub fn latest_until(runs: &[Arc<SortedRun>], time: i128) -> i128 {
     let ends = runs.iter().filter_map(|run| run.times[..run.rows_before(time + 1)].last());
@@ -180,10 +183,6 @@ pub fn reordered<T: Copy + Send + Sync>(values: Vec<T>, order: Option<&[u32]>) -
 }
 
 impl SortedRun {
-    pub fn new(times: Vec<i128>, labels: Vec<f64>, weights: Vec<f64>, blocks: Vec<RunGroups>) -> Self {
-        Self { times, labels, weights, blocks, overall: Cached::default(), divisors: Cached::default() }
-    }
-
     pub fn rows(&self) -> usize {
         self.times.len()
     }
@@ -279,10 +278,8 @@ impl SortedRun {
         let order = order.as_deref();
         let column = |is_there: fn(&Self) -> bool, part: fn(RowSums) -> f64| {
             let is_needed = runs.iter().any(|run| is_there(run));
-            reordered(
-                kept().take_while(|_| is_needed).map(|(run, row)| part(run.tally(row))).collect(),
-                order,
-            )
+            let rows = kept().take_while(|_| is_needed);
+            reordered(rows.map(|(run, row)| part(run.tally(row))).collect(), order)
         };
         let blocks = (0..runs.first().map_or(0, |run| run.blocks.len())).into_par_iter().map(|block| {
             let keys = reordered(kept().map(|(run, row)| run.blocks[block].key(row)).collect(), order);
@@ -290,12 +287,13 @@ impl SortedRun {
         });
         let labels = column(|run| !run.labels.is_empty(), |tally| tally.labels);
         let weights = column(|run| !run.weights.is_empty(), |tally| tally.weight);
-        Ok(Self::new(reordered(times, order), labels, weights, in_order(blocks)?))
+        let blocks = in_order(blocks)?;
+        Ok(Self { times: reordered(times, order), labels, weights, blocks, ..Self::default() })
     }
 
     /// Saves the rows from the number `first` on.
     pub fn save<'a>(&'a self, parts: &mut Parts<'a>, first: usize) {
-        parts.put::<u64>("times", bytemuck::cast_slice(&self.times[first..]));
+        parts.put("times", &self.times[first..]);
         parts.put("labels", self.labels.get(first..).unwrap_or_default());
         parts.put("weights", self.weights.get(first..).unwrap_or_default());
         for (block, grouping) in self.blocks.iter().enumerate() {
@@ -305,10 +303,8 @@ impl SortedRun {
     }
 
     pub fn load(archive: &Archive, blocks: usize) -> Result<Self> {
-        let halves: Vec<u64> = archive.take("times")?;
-        let times: Vec<i128> =
-            halves.as_chunks::<2>().0.iter().map(|&halves| bytemuck::cast(halves)).collect();
-        sound("times", times.is_sorted() && times.iter().all(|time| (-MAX_TICKS..MAX_TICKS).contains(time)))?;
+        let times: Vec<i128> = archive.take("times")?;
+        sound("times", times.is_sorted() && times.iter().copied().all(is_time))?;
         let column = |name| {
             let values: Vec<f64> = archive.take(name)?;
             let fits = values.is_empty() || values.len() == times.len();
@@ -319,8 +315,6 @@ impl SortedRun {
             RunGroups::of(keys.len(), &Job::default(), |rows| Ok(keys[rows].to_vec()))
         };
         let blocks = (0..blocks).map(grouping).collect::<Result<_>>()?;
-        let labels = column("labels")?;
-        let weights = column("weights")?;
-        Ok(Self::new(times, labels, weights, blocks))
+        Ok(Self { labels: column("labels")?, weights: column("weights")?, times, blocks, ..Self::default() })
     }
 }

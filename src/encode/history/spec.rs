@@ -5,9 +5,8 @@ use std::collections::HashSet;
 use serde::{Deserialize, Serialize};
 
 use crate::data::ColumnFormats;
-use crate::data::time::TICKS;
-use crate::encode::feature::{OutputName, Statistic};
-use crate::encode::shrinkage::TwoValues;
+use crate::data::time::{MAX_TICKS, TICKS};
+use crate::encode::{OutputName, Statistic, TwoValues};
 use crate::error::Result;
 use crate::settings::{Clock, Span};
 
@@ -35,59 +34,70 @@ pub struct HistorySpec {
     pub shifts_short_windows: bool,
 }
 
-/// The windows and the delay in ticks.
-#[derive(Clone, Default)]
-pub struct WindowLengths {
-    pub windows: Vec<Option<i128>>,
-    /// How far back the mean of each window reaches.
-    pub of_means: Vec<Option<i128>>,
-    pub delay: i128,
+/// The lag that is before every row.
+pub const ALL_THE_PAST: i128 = 2 * MAX_TICKS;
+
+/// The rows that one output of a block reads: those between two lags, which are known by their places.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Interval {
+    pub statistic: Statistic,
+    pub start: usize,
+    pub end: usize,
 }
 
-/// One output of a block. A window is known by its place.
-#[derive(Clone, Copy)]
-pub enum HistoryOutput {
-    Count(usize),
-    Mean(usize),
-    Since,
+#[derive(Clone, Default, PartialEq)]
+pub struct Intervals {
+    /// Distinct lengths of time before a row, in ticks.
+    pub lags: Vec<i128>,
+    pub outputs: Vec<Interval>,
+    /// The place of the lag before which labels are known.
+    pub delay: usize,
+    /// How far back single rows are needed.
+    pub longest: i128,
 }
 
 impl WindowStatistics {
-    pub fn outputs(&self) -> Vec<HistoryOutput> {
-        let windows = 0..self.windows.len();
-        let outputs_of = |statistic: &Statistic| match statistic {
-            Statistic::Count => Vec::from_iter(windows.clone().map(HistoryOutput::Count)),
-            Statistic::Mean => Vec::from_iter(windows.clone().map(HistoryOutput::Mean)),
-            _ => vec![HistoryOutput::Since],
-        };
-        self.stats.iter().flat_map(outputs_of).collect()
+    fn outputs(&self) -> impl Iterator<Item = (Statistic, &Option<Span>)> {
+        self.stats.iter().flat_map(|&statistic| {
+            let windows = if statistic == Statistic::Since { &[None] } else { &self.windows[..] };
+            windows.iter().map(move |window| (statistic, window))
+        })
     }
 
-    pub fn name(&self, block: &[String], output: HistoryOutput) -> OutputName {
-        let length = |window: usize| self.windows[window].as_ref().map_or("all".to_owned(), Span::to_string);
-        let (statistic, window) = match output {
-            HistoryOutput::Count(window) => (Statistic::Count, Some(length(window))),
-            HistoryOutput::Mean(window) => (Statistic::Mean, Some(length(window))),
-            HistoryOutput::Since => (Statistic::Since, None),
-        };
-        OutputName { block: block.to_vec(), statistic, window }
+    pub fn names(&self, block: &[String]) -> impl Iterator<Item = OutputName> {
+        self.outputs().map(|(statistic, window)| {
+            let length = window.as_ref().map_or("all".to_owned(), Span::to_string);
+            let window = (statistic != Statistic::Since).then_some(length);
+            OutputName { block: block.to_vec(), statistic, window }
+        })
     }
 
-    pub fn lengths(&self, spec: &HistorySpec) -> Result<WindowLengths> {
-        let ticks = |span: &Span| {
+    pub fn intervals(&self, spec: &HistorySpec) -> Result<Intervals> {
+        let ticks = |span: &Span| -> Result<i128> {
             let length = if span.is_zero() { 0.0 } else { span.on(spec.clock)? };
             Ok(length as i128 * TICKS + (length.fract() * TICKS as f64).round() as i128)
         };
-        let windows = self.windows.iter().map(|window| window.as_ref().map(ticks).transpose());
-        let windows: Vec<_> = windows.collect::<Result<_>>()?;
+        let windows: Vec<_> = self.windows.iter().flatten().map(ticks).collect::<Result<_>>()?;
         let delay = ticks(&self.delay)?;
         let shifts = spec.shifts_short_windows && self.stats.contains(&Statistic::Mean);
-        let reach = |length: i128| if shifts && length <= delay { length + delay } else { length };
-        Ok(WindowLengths {
-            of_means: windows.iter().map(|window| window.map(reach)).collect(),
-            windows,
-            delay,
-        })
+        let of_mean =
+            |length: i128| if shifts && length <= delay { length + delay } else { length.max(delay) };
+        let mut lags = Vec::new();
+        let mut place = |lag: i128| {
+            lags.extend((!lags.contains(&lag)).then_some(lag));
+            lags.iter().take_while(|&&other| other != lag).count()
+        };
+        let mut outputs = Vec::new();
+        for (statistic, window) in self.outputs() {
+            let length = window.as_ref().map_or(Ok(ALL_THE_PAST), ticks)?;
+            outputs.push(match statistic {
+                Statistic::Count => Interval { statistic, start: place(length), end: place(0) },
+                Statistic::Mean => Interval { statistic, start: place(of_mean(length)), end: place(delay) },
+                _ => Interval { statistic, start: place(0), end: place(0) },
+            });
+        }
+        let longest = windows.into_iter().map(of_mean).fold(delay, i128::max);
+        Ok(Intervals { delay: place(delay), lags, outputs, longest })
     }
 
     /// Whether every group's totals are needed, however old its rows are.
@@ -96,14 +106,20 @@ impl WindowStatistics {
     }
 }
 
-impl WindowLengths {
-    /// How far back single rows are needed.
-    pub fn longest(&self) -> i128 {
-        self.of_means.iter().flatten().fold(self.delay, |longest, &window| longest.max(window))
-    }
-}
-
 impl HistorySpec {
+    pub fn new(blocks: Vec<Vec<String>>, time: String, two_values: TwoValues) -> Self {
+        let (clock, readings) = (Clock::Numbers, ColumnFormats::default());
+        Self {
+            blocks,
+            time,
+            clock,
+            readings,
+            two_values,
+            smooths_by_events: true,
+            shifts_short_windows: true,
+        }
+    }
+
     /// The columns of the blocks, in order of first use, and the time.
     pub fn columns(&self) -> Vec<String> {
         let mut seen = HashSet::new();

@@ -5,18 +5,15 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
-use super::retention::Retention;
+use super::retention::{LearnMode, Retention};
 use super::retries;
 use super::run::{RunGroups, SortedRun, reordered, time_order};
-use super::spec::{HistorySpec, WindowLengths, WindowStatistics};
+use super::spec::{HistorySpec, Intervals, WindowStatistics};
 use super::totals::ExpiredTotals;
-use crate::archive::Archive;
+use crate::archive::{Archive, sound};
 use crate::data::time::MAX_TICKS;
 use crate::data::{Key, Labelled, Table, WINDOW};
-use crate::encode::aggregator::LearnMode;
-use crate::encode::feature::each_row;
-use crate::encode::labels::LabelSums;
-use crate::encode::shrinkage::{DistinctLabels, LabelPrior};
+use crate::encode::{DistinctLabels, LabelPrior, LabelSums, each_row};
 use crate::error::{Result, ensure};
 use crate::hash::combine;
 use crate::runtime::{Job, in_order};
@@ -28,7 +25,7 @@ const DIGESTS: usize = 1000;
 pub struct HistoryStore {
     pub spec: HistorySpec,
     pub statistics: WindowStatistics,
-    pub lengths: WindowLengths,
+    pub intervals: Intervals,
     /// Where the time, and the columns of each block, are among the columns.
     pub time_place: usize,
     pub block_places: Vec<Vec<usize>>,
@@ -51,10 +48,10 @@ impl HistoryStore {
             time_place: place(&spec.time),
             block_places: spec.blocks.iter().map(|block| block.iter().map(place).collect()).collect(),
             labels: DistinctLabels::new(spec.two_values),
-            lengths: WindowLengths::default(),
+            intervals: Intervals::default(),
             runs: Vec::new(),
             totals: ExpiredTotals { blocks: vec![Default::default(); blocks], ..ExpiredTotals::default() },
-            retention: Retention::default(),
+            retention: Retention::since(-MAX_TICKS, -MAX_TICKS),
             digests: Vec::new(),
             rows: 0,
             spec,
@@ -62,17 +59,16 @@ impl HistoryStore {
         }
     }
 
-    pub fn loaded(mut self, archive: &Archive) -> Result<Self> {
-        self.lengths = self.statistics.lengths(&self.spec)?;
-        self.labels.load(archive)?;
-        self.totals.load(archive)?;
-        let [rows] = archive.take_array("rows", |rows: u64| rows < 1 << 62)?;
-        self.retention = Retention::load(archive)?;
-        self.digests = archive.take("digests")?;
+    pub fn load(spec: HistorySpec, statistics: WindowStatistics, archive: &Archive) -> Result<Self> {
+        sound("design", spec.blocks.iter().all(|block| !block.is_empty()))?;
+        let mut store = Self { intervals: statistics.intervals(&spec)?, ..Self::new(spec, statistics) };
+        store.labels.load(archive)?;
+        store.totals.load(archive)?;
+        store.rows = archive.take_array::<u64, 1>("rows", |rows| rows < 1 << 62)?[0] as usize;
         for name in (0..).map(|run| format!("run.{run}")).take_while(|name| archive.has(name)) {
-            self.runs.push(Arc::new(SortedRun::load(&archive.member(&name)?, self.spec.blocks.len())?));
+            store.runs.push(Arc::new(SortedRun::load(&archive.member(&name)?, store.spec.blocks.len())?));
         }
-        Ok(Self { rows: rows as usize, ..self })
+        Ok(Self { retention: Retention::load(archive)?, digests: archive.take("digests")?, ..store })
     }
 
     /// Before any label is known.
@@ -102,7 +98,7 @@ impl HistoryStore {
         times: Vec<i128>,
         job: &Job,
     ) -> Result<(SortedRun, Option<Vec<u32>>)> {
-        let is_set_up = self.lengths.windows.len() == self.statistics.windows.len();
+        let is_set_up = !self.intervals.lags.is_empty();
         ensure!(is_set_up, "the encoder has yet to see its time column; call set_up first");
         let table = &rows.table;
         let order = time_order(&times);
@@ -115,12 +111,13 @@ impl HistoryStore {
             each_row(rows.labels.len(), |row| rows.labels[row] * rows.weights.get(row).unwrap_or(&1.0));
         let [labels, weights] =
             [labels, rows.weights.clone()].map(|values| reordered(values, order.as_deref()));
-        Ok((SortedRun::new(reordered(times, order.as_deref()), labels, weights, blocks), order))
+        let times = reordered(times, order.as_deref());
+        Ok((SortedRun { times, labels, weights, blocks, ..SortedRun::default() }, order))
     }
 
     /// Folds into the totals what no row from `serves_from` on needs. A run is rewritten only if it halves.
     fn forget(&mut self, serves_from: i128, job: &Job) -> Result<()> {
-        let cut = serves_from - self.lengths.longest();
+        let cut = serves_from - self.intervals.longest;
         for run in &mut self.runs {
             let old = run.rows_before(cut);
             if 2 * old >= run.rows() {
@@ -156,10 +153,8 @@ impl HistoryStore {
             return Ok(());
         }
         let begins_call = rows.table.first_row == 0;
-        if let Some(serves_from) =
-            self.retention.advance(&run.times, mode, begins_call, self.lengths.longest())
-        {
-            self.forget(serves_from, job)?;
+        if let Some(from) = self.retention.advance(&run.times, mode, begins_call, self.intervals.longest) {
+            self.forget(from, job)?;
         }
         self.retention.admit_stragglers(&run.times);
         // A large fit is no batch that comes again, and is spared the work.

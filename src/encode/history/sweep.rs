@@ -4,17 +4,14 @@
 //! running sums that a lookup subtracts, so both give the same bits.
 
 use std::cell::Cell;
-use std::sync::Arc;
 
 use rayon::prelude::*;
 
 use super::run::{RowSums, RunGroups, SortedRun, divisor_before};
-use super::spec::HistoryOutput;
+use super::spec::Interval;
 use super::store::HistoryStore;
 use crate::data::time::in_units;
-use crate::encode::feature::Feature;
-use crate::encode::labels::LabelSums;
-use crate::encode::shrinkage::LabelPrior;
+use crate::encode::{Feature, LabelSums, Statistic};
 use crate::error::Result;
 use crate::memory::zeroed;
 use crate::simd::prefetch;
@@ -41,15 +38,9 @@ fn rows_before(times: &[i128], length: i128) -> Vec<u32> {
 
 pub struct WindowSweep<'a> {
     run: &'a SortedRun,
-    /// For each row: the rows that are earlier, those whose labels are known, and those before each window.
-    earlier: Arc<Vec<u32>>,
-    known: Arc<Vec<u32>>,
-    expired: Vec<Arc<Vec<u32>>>,
-    expired_labels: Vec<Arc<Vec<u32>>>,
-    /// Whether the weight of an event may be other than 1.
-    has_units: bool,
-    prior: LabelPrior,
-    smoothing: f64,
+    history: &'a HistoryStore,
+    /// For each lag and each row, the rows before it.
+    bounds: Vec<Vec<u32>>,
 }
 
 /// The weight and the labels of a group's rows that have entered its window, and of those that have left.
@@ -87,27 +78,9 @@ impl RowCursor<'_> {
 }
 
 impl<'a> WindowSweep<'a> {
-    pub fn new(run: &'a SortedRun, history: &HistoryStore) -> Self {
-        let HistoryStore { spec, statistics, lengths, .. } = history;
-        let before = |window: &Option<i128>| match window {
-            Some(length) => Arc::new(rows_before(&run.times, *length)),
-            None => Arc::new(vec![0; run.rows()]),
-        };
-        let expired = Vec::from_iter(lengths.windows.iter().map(before));
-        let of_mean = |(window, length): (usize, &Option<i128>)| {
-            if *length == lengths.windows[window] { expired[window].clone() } else { before(length) }
-        };
-        let earlier = Arc::new(rows_before(&run.times, 0));
-        Self {
-            known: if lengths.delay == 0 { earlier.clone() } else { before(&Some(lengths.delay)) },
-            earlier,
-            expired_labels: lengths.of_means.iter().enumerate().map(of_mean).collect(),
-            expired,
-            has_units: spec.smooths_by_events && !run.weights.is_empty(),
-            run,
-            prior: history.prior(),
-            smoothing: statistics.smoothing,
-        }
+    pub fn new(run: &'a SortedRun, history: &'a HistoryStore) -> Self {
+        let bounds = history.intervals.lags.iter().map(|&lag| rows_before(&run.times, lag)).collect();
+        Self { run, history, bounds }
     }
 
     /// For each row, what `read` makes of its group, once `enter` and `leave` have seen the rows before their bounds.
@@ -115,7 +88,7 @@ impl<'a> WindowSweep<'a> {
     fn pass<Group: bytemuck::Zeroable, Out: bytemuck::Zeroable>(
         &self,
         grouping: &RunGroups,
-        bounds: impl Fn(usize) -> [u32; 2],
+        interval: Interval,
         enter: impl Fn(&mut Group, usize),
         leave: impl Fn(&mut Group, usize),
         read: impl Fn(&Group, usize) -> Out,
@@ -125,62 +98,61 @@ impl<'a> WindowSweep<'a> {
         let mut values: Vec<Out> = zeroed(ids.len())?;
         let mut entering = RowCursor { ids, row: 0 };
         let mut leaving = RowCursor { ids, row: 0 };
-        for (row, value) in values.iter_mut().enumerate() {
-            let [start, end] = bounds(row);
+        let bounds = self.bounds[interval.start].iter().zip(&self.bounds[interval.end]);
+        for (row, (value, (&start, &end))) in values.iter_mut().zip(bounds).enumerate() {
             entering.advance(end, &mut groups, &enter);
-            leaving.advance(start.min(end), &mut groups, &leave);
+            leaving.advance(start, &mut groups, &leave);
             prefetch(&groups, *ids.get(row + AHEAD).unwrap_or(&0) as usize);
             *value = read(&groups[ids[row] as usize], row);
         }
         Ok(values)
     }
 
-    pub fn feature(&self, block: usize, output: HistoryOutput) -> Result<Feature> {
+    pub fn feature(&self, block: usize, interval: Interval) -> Result<Feature> {
         let run = self.run;
         let grouping = &run.blocks[block];
-        Ok(match output {
-            HistoryOutput::Count(window) => Feature::Counts(self.pass(
-                grouping,
-                |row| [self.expired[window][row], self.earlier[row]],
-                |count: &mut u32, _| *count += 1,
-                |count, _| *count -= 1,
-                |&count, _| count.into(),
-            )?),
-            HistoryOutput::Mean(window) => {
-                // The rows of all groups whose labels are known by now.
-                let overall = Cell::new([0.0; 2]);
-                let divisors = run.divisors()?;
-                Feature::Means(self.pass(
-                    grouping,
-                    |row| [self.expired_labels[window][row], self.known[row]],
-                    |sums: &mut SlidingSums, row| {
-                        sums.entered = plus(sums.entered, run.tally(row));
-                        overall.set(plus(overall.get(), run.tally(row)));
-                    },
-                    |sums, row| sums.left = plus(sums.left, run.tally(row)),
-                    |sums, row| {
-                        let all = between([0.0; 2], overall.get());
-                        let mut prior = self.prior.after(all);
-                        if self.has_units {
-                            let known = self.known[row];
-                            let divisor = divisor_before(divisors, known as usize);
-                            prior = prior.with_unit(divisor.unit(all.weight, known.into()));
-                        }
-                        prior.mean(between(sums.left, sums.entered), Some(self.smoothing))
-                    },
-                )?)
+        match interval.statistic {
+            Statistic::Count => {
+                let enter = |count: &mut u32, _| *count += 1;
+                let leave = |count: &mut u32, _| *count -= 1;
+                self.pass(grouping, interval, enter, leave, |&count, _| count.into()).map(Feature::Counts)
             }
-            // A group keeps the number of its last row, from 1.
-            HistoryOutput::Since => Feature::Means(self.pass(
-                grouping,
-                |row| [0, self.earlier[row]],
-                |last: &mut u32, row| *last = row as u32 + 1,
-                |_, _| {},
-                |&last, row| {
-                    last.checked_sub(1)
-                        .map_or(f64::NAN, |last| in_units(run.times[row] - run.times[last as usize]))
-                },
-            )?),
+            Statistic::Mean => self.means(grouping, interval).map(Feature::Means),
+            _ => {
+                // A group keeps the number of its last row, from 1.
+                let enter = |last: &mut u32, row| *last = row as u32 + 1;
+                let since = |&last: &u32, row: usize| match last {
+                    0 => f64::NAN,
+                    _ => in_units(run.times[row] - run.times[last as usize - 1]),
+                };
+                self.pass(grouping, interval, enter, |_, _| {}, since).map(Feature::Means)
+            }
+        }
+    }
+
+    fn means(&self, grouping: &RunGroups, interval: Interval) -> Result<Vec<f64>> {
+        let Self { run, history, .. } = *self;
+        let first_prior = history.prior();
+        let smoothing = Some(history.statistics.smoothing);
+        // Without weights, that of an event is 1.
+        let has_units = history.spec.smooths_by_events && !run.weights.is_empty();
+        let divisors = run.divisors()?;
+        // The rows of all groups whose labels are known by now.
+        let overall = Cell::new([0.0; 2]);
+        let enter = |sums: &mut SlidingSums, row| {
+            sums.entered = plus(sums.entered, run.tally(row));
+            overall.set(plus(overall.get(), run.tally(row)));
+        };
+        let leave = |sums: &mut SlidingSums, row| sums.left = plus(sums.left, run.tally(row));
+        self.pass(grouping, interval, enter, leave, |sums, row| {
+            let all = between([0.0; 2], overall.get());
+            let mut prior = first_prior.after(all);
+            if has_units {
+                let known = self.bounds[interval.end][row];
+                prior =
+                    prior.with_unit(divisor_before(divisors, known as usize).unit(all.weight, known.into()));
+            }
+            prior.mean(between(sums.left, sums.entered), smoothing)
         })
     }
 }

@@ -1,10 +1,10 @@
 //! What is kept of rows that are older than every window.
 
-use super::run::{RowSums, SortedRun};
-use crate::archive::{Archive, Parts, sound};
+use super::run::{RowSums, SortedRun, is_time};
+use crate::archive::{Archive, Parts};
 use crate::data::time::MAX_TICKS;
 use crate::data::{Interner, Key};
-use crate::encode::unit::WeightDivisor;
+use crate::encode::WeightDivisor;
 use crate::error::Result;
 use crate::runtime::Job;
 
@@ -75,8 +75,7 @@ impl ExpiredTotals {
         for (block, groups) in self.blocks.into_iter().enumerate() {
             parts.put(&format!("totals.{block}.keys"), groups.keys.into_keys());
             parts.put::<f64>(&format!("totals.{block}.tallies"), bytemuck::cast_vec(groups.tallies));
-            parts
-                .put::<u64>(&format!("totals.{block}.latest"), bytemuck::cast_slice(&groups.latest).to_vec());
+            parts.put(&format!("totals.{block}.latest"), groups.latest);
         }
     }
 
@@ -90,10 +89,8 @@ impl ExpiredTotals {
             groups.keys = Interner::load(archive, &name)?;
             let count = groups.keys.keys().len();
             let sums = archive.take_checked(&format!("{name}.tallies"), 3 * count, is_sum)?;
-            let halves = archive.take_checked(&format!("{name}.latest"), 2 * count, |_: u64| true)?;
             groups.tallies = bytemuck::cast_slice(&sums).to_vec();
-            groups.latest = halves.as_chunks::<2>().0.iter().map(|&halves| bytemuck::cast(halves)).collect();
-            sound(&name, groups.latest.iter().all(|time| (-MAX_TICKS..MAX_TICKS).contains(time)))?;
+            groups.latest = archive.take_checked(&format!("{name}.latest"), count, is_time)?;
         }
         Ok(())
     }

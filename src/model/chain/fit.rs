@@ -130,7 +130,7 @@ impl ChainFit {
             means.any(|output| output.block.len() == columns.len())
         };
         let has_plain_folds =
-            |encoder: &Arc<Encoder>| matches!(encoder.settings.holdout(), None | Some(Holdout::Folds(_)));
+            |encoder: &Arc<Encoder>| matches!(encoder.settings.holdout, None | Some(Holdout::Folds(_)));
         let are_folds =
             self.encoders.iter().all(has_plain_folds) && options.splitters.iter().all(Option::is_none);
         if self.settings.drop.is_empty() || !are_folds || !self.encoders.iter().any(has_whole_block) {

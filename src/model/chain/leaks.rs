@@ -6,7 +6,7 @@ use rand::seq::SliceRandom;
 use rand_distr::{Binomial, Distribution};
 
 use crate::data::{Batch, Header};
-use crate::encode::{Encoder, Holdout, OutputName, Statistic};
+use crate::encode::{Encoder, Holdout, OutputName, Statistic, cells};
 use crate::error::{Result, ensure, invalid};
 use crate::hash::Purpose;
 use crate::runtime::Job;
@@ -14,7 +14,7 @@ use crate::settings::{Description, Name};
 
 /// Whether an output is a mean over the other folds. One over earlier rows is not.
 pub fn is_cross_fitted(encoder: &Encoder, output: &OutputName) -> bool {
-    let has_folds = matches!(encoder.settings.holdout(), Some(Holdout::Folds(_) | Holdout::Groups { .. }));
+    let has_folds = matches!(encoder.settings.holdout, Some(Holdout::Folds(_) | Holdout::Groups { .. }));
     has_folds && output.statistic.uses_labels()
 }
 
@@ -77,9 +77,8 @@ pub fn single_events(batch: &Batch, columns: &[String], seed: u64, job: &Job) ->
     if distinct_counts <= 2 || counts.iter().any(|count| count.fract() != 0.0) {
         return Ok(None);
     }
-    let are_distinct = |table: &_| {
-        Encoder::cells(table, job).map(|cells| HashSet::<u64>::from_iter(cells).len() == counts.len())
-    };
+    let are_distinct =
+        |table: &_| cells(table, job).map(|cells| HashSet::<u64>::from_iter(cells).len() == counts.len());
     let groups = batch.table.select_named(columns)?;
     let mut with_labels = groups.clone();
     with_labels.columns.push(batch.labels()?.clone());

@@ -23,7 +23,7 @@ fn rows_up_to(worst: RowStatus, batch: &Batch, statuses: &[RowStatus]) -> Result
 /// The features of the `served` ones among `new` rows, without their own labels.
 fn features(encoder: &Arc<Encoder>, new: &Batch, served: &Batch, job: &Job) -> Result<Vec<Feature>> {
     let from_earlier = encoder.transform_ahead(new, served, job)?;
-    let has_folds = matches!(encoder.settings.holdout(), Some(Holdout::Folds(_)));
+    let has_folds = matches!(encoder.settings.holdout, Some(Holdout::Folds(_)));
     if !has_folds || served.table.rows < MIN_ROWS_TO_FOLD.max(2 * encoder.rows_seen()) {
         return Ok(from_earlier);
     }
@@ -39,7 +39,8 @@ impl Chain<Model> {
     pub fn prepare_update(&self, batch: &Batch, job: &Job) -> Result<(Vec<Arc<Encoder>>, Batch)> {
         let mut statuses = vec![RowStatus::New; batch.table.rows];
         for encoder in self.encoders().filter(|encoder| encoder.is_history()) {
-            let own = encoder.statuses(&batch.select_named(&encoder.inputs.used)?, job)?;
+            let own =
+                encoder.statuses(&encoder.labelled(&batch.select_named(&encoder.inputs.used)?)?, job)?;
             statuses.iter_mut().zip(own).for_each(|(worst, own)| *worst = own.max(*worst));
         }
         let new = rows_up_to(RowStatus::TooLate, batch, &statuses)?;
