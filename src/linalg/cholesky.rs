@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use ndarray::{Array2, aview1};
+
 use crate::math::add_scaled;
 use crate::simd::*;
 
@@ -27,24 +29,18 @@ fn start(row: usize) -> usize {
 }
 
 impl Cholesky {
-    pub fn reset(&mut self, size: usize) {
-        self.size = size;
-        self.lines.clear();
-        self.lines.resize(start(size), Line::default());
-    }
-
     /// A row up to its diagonal.
-    #[inline(always)]
-    pub fn row_mut(&mut self, row: usize) -> &mut [f32] {
-        &mut floats_mut(&mut self.lines[start(row)..])[..=row]
-    }
-
     #[inline(always)]
     fn row(&self, row: usize) -> &[f32] {
         &floats(&self.lines[start(row)..])[..=row]
     }
 
-    pub fn factor(&mut self) {
+    /// Factors the matrix whose rows `fill` writes, each up to its diagonal.
+    pub fn factor(&mut self, size: usize, fill: impl Fn(usize, &mut [f32])) {
+        self.size = size;
+        self.lines.clear();
+        self.lines.resize(start(size), Line::default());
+        (0..size).for_each(|row| fill(row, &mut floats_mut(&mut self.lines[start(row)..])[..=row]));
         self.pivots = (0..self.size).map(|row| self.row(row)[row]).collect();
         vectorised!(simd => for first in (0..self.size).step_by(TOGETHER).rev() {
             let end = self.size.min(first + TOGETHER);
@@ -102,7 +98,7 @@ impl Cholesky {
         });
     }
 
-    /// Replaces the right-hand side with the solution. The matrix must be factored.
+    /// Replaces the right-hand side with the solution.
     pub fn solve(&self, values: &mut [f32]) {
         vectorised!(_ => for row in (0..self.size).rev() {
             let (earlier, rest) = values.split_at_mut(row);
@@ -112,18 +108,19 @@ impl Cholesky {
         self.substitute(values);
     }
 
-    /// A column of the matrix M for which Mᵀ·A·M is the identity. The matrix must be factored.
-    pub fn whitening_column(&self, column: usize) -> Vec<f32> {
-        let mut values = vec![0.0; self.size];
-        values[column] = self.pivots[column].sqrt();
-        self.substitute(&mut values);
-        values
+    /// The matrix M for which Mᵀ·A·M is the identity.
+    pub fn whitening(&self) -> Array2<f32> {
+        let mut columns = Array2::from_diag(&aview1(&self.pivots).sqrt());
+        for column in columns.rows_mut() {
+            self.substitute(column.into_slice().expect("a row is consecutive"));
+        }
+        columns.reversed_axes()
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use ndarray::{Array1, Array2};
+    use ndarray::Array1;
 
     use super::*;
     use crate::hash::{combine, unit};
@@ -135,17 +132,14 @@ mod tests {
             let tall = Array2::from_shape_fn((3 * size, size), draw);
             let gram = tall.t().dot(&tall);
             let mut system = Cholesky::default();
-            system.reset(size);
-            (0..size).for_each(|row| system.row_mut(row).copy_from_slice(&gram.row(row).to_vec()[..=row]));
-            system.factor();
+            system.factor(size, |row, entries| entries.copy_from_slice(&gram.row(row).to_vec()[..=row]));
 
             let wanted = Array1::from_shape_fn(size, |row| draw((999, row)));
             let mut found = gram.dot(&wanted).to_vec();
             system.solve(&mut found);
             assert!((Array1::from(found) - wanted).iter().all(|error| error.abs() < 1e-4));
 
-            let columns = Vec::from_iter((0..size).map(|column| system.whitening_column(column)));
-            let whitening = Array2::from_shape_fn((size, size), |(row, column)| columns[column][row]);
+            let whitening = system.whitening();
             let errors = whitening.t().dot(&gram).dot(&whitening) - Array2::<f32>::eye(size);
             assert!(errors.iter().all(|error| error.abs() < 1e-4));
         }

@@ -18,7 +18,7 @@ pub struct Catalogue {
     pub(super) norms: Vec<f32>,
     pub(super) factors: usize,
     /// Where each row of the matrix is among `items`, or [`UNSEEN`].
-    pub(super) places: Vec<u32>,
+    places: Vec<u32>,
 }
 
 pub(super) fn norm(values: &[f32]) -> f32 {
@@ -47,6 +47,12 @@ impl Catalogue {
         let quantized =
             QuantizedItems::pays(factors).then(|| QuantizedItems::new(matrix, &items)).transpose()?;
         Ok(Self { panels, quantized, items, norms, factors, places })
+    }
+
+    /// Those of a row of the matrix, if it was packed.
+    pub(super) fn factors_of(&self, item: u32) -> Option<impl Iterator<Item = f32>> {
+        let place = *self.places.get(item as usize).filter(|&&place| place != UNSEEN)? as usize;
+        Some(self.panels[place / LANES * self.factors..].iter().map(move |line| line.0[place % LANES]))
     }
 
     /// Covers the rounding of the norms and of a dot product, as a share of the norms' product.

@@ -10,7 +10,6 @@ use super::catalogue::{Catalogue, norm};
 use super::quantized::{QuantizedItems, QuantizedQuery, QuantizedVector, STEP, scans_whole_steps};
 use super::shortlist::Shortlist;
 use super::top::Scores;
-use crate::data::UNSEEN;
 use crate::error::{Result, ensure};
 use crate::linalg::Matrix;
 use crate::runtime::Job;
@@ -36,24 +35,6 @@ struct ScanState<'a, 'filters> {
 }
 
 impl ScanState<'_, '_> {
-    /// Scores just the allowed items, if they are so few that this is quicker than a scan.
-    fn score_few(&mut self, catalogue: &Catalogue) -> bool {
-        let few =
-            self.best.filter.allowed.filter(|allowed| allowed.len() < catalogue.items.len() / (2 * LANES));
-        for &item in few.unwrap_or_default() {
-            let Some(&place) = catalogue.places.get(item as usize).filter(|&&place| place != UNSEEN) else {
-                continue;
-            };
-            let panel = &catalogue.panels[place as usize / LANES * catalogue.factors..];
-            let mut scores = Line::default();
-            vectorised!(simd => for (line, &factor) in panel.iter().zip(self.factors) {
-                scores.store(line.load(simd).mul_add(factor, scores.load(simd)));
-            });
-            self.best.offer(item, scores.0[place as usize % LANES]);
-        }
-        few.is_some()
-    }
-
     #[inline(always)]
     fn quantized(&self) -> QuantizedQuery<'_> {
         QuantizedQuery { quantized: &self.quantized, norm: self.norm, threshold: self.best.threshold }
@@ -66,6 +47,17 @@ impl ScanState<'_, '_> {
             lanes &= lanes - 1;
         }
     }
+}
+
+/// A dot product with the bits that a lane of the scan gives it.
+fn dot_in_order(query: &[f32], item: impl Iterator<Item = f32>) -> f32 {
+    vectorised!(simd => {
+        let mut sum = f32x4::splat(simd, 0.0);
+        for (&factor, value) in query.iter().zip(item) {
+            sum = f32x4::splat(simd, value).mul_add(factor, sum);
+        }
+        sum[0]
+    })
 }
 
 /// Scores up to `QUERIES` queries against `PANELS` panels, from `first` on.
@@ -198,14 +190,17 @@ impl Scores for DotProducts<'_> {
         let mut queries = Vec::with_capacity(rows.len());
         for (&row, best) in rows.iter().zip(shortlists) {
             let factors = self.queries.values(row as usize);
-            let mut query =
-                ScanState { factors, norm: norm(factors), quantized: QuantizedVector::default(), best };
-            if query.score_few(catalogue) {
+            // A few allowed items are quicker to score one by one.
+            if let Some(few) =
+                best.filter.allowed.filter(|few| few.len() < catalogue.items.len() / (2 * LANES))
+            {
+                let score = |&item: &u32| Some((item, dot_in_order(factors, catalogue.factors_of(item)?)));
+                best.offer_all(few.iter().filter_map(score));
                 continue;
-            } else if catalogue.quantized.is_some() {
-                query.quantized = vectorised!(simd => QuantizedVector::new(simd, self.queries.row(row as usize), factors.len()));
             }
-            queries.push(query);
+            let quantize = |_| vectorised!(simd => QuantizedVector::new(simd, self.queries.row(row as usize), factors.len()));
+            let quantized = catalogue.quantized.as_ref().map(quantize).unwrap_or_default();
+            queries.push(ScanState { factors, norm: norm(factors), quantized, best });
         }
         // As many sums as the registers hold.
         match scans_whole_steps() {
@@ -213,12 +208,6 @@ impl Scores for DotProducts<'_> {
             false => vectorised!(simd => scan::<_, 5, 1>(simd, &mut queries, catalogue, job)),
         }
     }
-}
-
-/// The rows of up to sixteen ids, with `zeros` for any that is lacking or out of range.
-fn rows_of<'a>(matrix: &'a Matrix, ids: &[u32], zeros: &'a [f32]) -> [&'a [f32]; LANES] {
-    let known = |lane: usize| ids.get(lane).map(|&id| id as usize).filter(|&id| id < matrix.rows());
-    std::array::from_fn(|lane| known(lane).map_or(zeros, |id| matrix.values(id)))
 }
 
 /// The score of each (user, item) pair, bit for bit as a ranking has it; 0 if either is out of range.
@@ -229,28 +218,17 @@ pub fn pair_scores(
     items: &[u32],
     job: &Job,
 ) -> Result<Vec<f32>> {
-    let factors = user_factors.factors;
     ensure!(
-        item_factors.factors == factors && users.len() == items.len(),
+        item_factors.factors == user_factors.factors && users.len() == items.len(),
         "the users and items do not match"
     );
-    let mut scores = vec![0.0; users.len()];
-    let zeros = vec![0.0; factors];
-    let chunks = (scores.par_chunks_mut(LANES), users.par_chunks(LANES), items.par_chunks(LANES));
-    chunks.into_par_iter().with_min_len(64).try_for_each(|(scores, users, items)| {
-        let users = rows_of(user_factors, users, &zeros);
-        let items = rows_of(item_factors, items, &zeros);
-        let mut sums = Line::default();
-        vectorised!(simd => for factor in 0..factors {
-            let [mut left, mut right] = [Line::default(); 2];
-            for lane in 0..LANES {
-                left.0[lane] = users[lane][factor];
-                right.0[lane] = items[lane][factor];
-            }
-            sums.store(right.load(simd).mul_add(left.load(simd), sums.load(simd)));
-        });
-        scores.copy_from_slice(&sums.0[..scores.len()]);
-        job.check()
-    })?;
-    Ok(scores)
+    let score = |(&user, &item): (&u32, &u32)| {
+        let [user, item] = [user as usize, item as usize];
+        if user >= user_factors.rows() || item >= item_factors.rows() {
+            return 0.0;
+        }
+        dot_in_order(user_factors.values(user), item_factors.values(item).iter().copied())
+    };
+    let scores = (users, items).into_par_iter().map(score).collect();
+    job.check().map(|()| scores)
 }

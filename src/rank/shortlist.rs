@@ -51,8 +51,6 @@ impl ScoredItem {
 
 #[derive(Clone)]
 pub struct Shortlist<'a> {
-    /// The entries until there are `size` of them, which need no order.
-    first: Vec<Reverse<ScoredItem>>,
     heap: BinaryHeap<Reverse<ScoredItem>>,
     size: usize,
     pub filter: Filter<'a>,
@@ -62,7 +60,7 @@ pub struct Shortlist<'a> {
 
 impl<'a> Shortlist<'a> {
     pub fn new(size: usize, filter: Filter<'a>) -> Self {
-        Self { first: Vec::new(), heap: BinaryHeap::new(), size, filter, threshold: f32::NEG_INFINITY }
+        Self { heap: BinaryHeap::new(), size, filter, threshold: f32::NEG_INFINITY }
     }
 
     pub fn size(&self) -> usize {
@@ -83,30 +81,23 @@ impl<'a> Shortlist<'a> {
 
     fn enter(&mut self, entry: ScoredItem) {
         if self.heap.len() < self.size {
-            self.first.push(Reverse(entry));
-            if self.first.len() == self.size {
-                self.heap = std::mem::take(&mut self.first).into();
-            }
+            self.heap.push(Reverse(entry));
         } else if let Some(mut worst) = self.heap.peek_mut().filter(|worst| worst.0 < entry) {
             worst.0 = entry;
         }
-        if let Some(worst) = self.heap.peek() {
+        if let Some(worst) = self.heap.peek().filter(|_| self.heap.len() == self.size) {
             self.threshold = worst.0.score();
         }
     }
 
-    fn entries(self) -> Vec<Reverse<ScoredItem>> {
-        if self.heap.is_empty() { self.first } else { self.heap.into_vec() }
-    }
-
     /// Items and scores, best first, ties in item order.
     pub fn into_ranking(self) -> impl ExactSizeIterator<Item = (u32, f32)> + use<> {
-        let mut entries = self.entries();
+        let mut entries = self.heap.into_vec();
         entries.sort_unstable();
         entries.into_iter().map(|entry| (entry.0.item(), entry.0.score()))
     }
 
     pub fn into_unordered(self) -> impl Iterator<Item = (u32, f32)> + use<> {
-        self.entries().into_iter().map(|entry| (entry.0.item(), entry.0.score()))
+        self.heap.into_iter().map(|entry| (entry.0.item(), entry.0.score()))
     }
 }

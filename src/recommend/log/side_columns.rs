@@ -1,4 +1,4 @@
-//! Tokenization the columns of a table of side features as tokens and numbers.
+//! Reading the columns of a table of side features as tokens and numbers.
 
 use std::sync::Arc;
 
@@ -6,7 +6,7 @@ use arrow_array::StringArray;
 use arrow_array::cast::AsArray;
 use arrow_schema::DataType;
 
-use super::side_features::{NumberColumn, SideTable, TokenColumn, Tokenization};
+use super::side_features::{SideTable, TokenColumn, Tokenization};
 use crate::data::{Column, Key, Keys, arrays, time};
 use crate::error::Result;
 use crate::runtime::Job;
@@ -52,12 +52,6 @@ impl SideTable {
         Ok(())
     }
 
-    fn add_numbers(&mut self, name: &str, numbers: Vec<f64>) {
-        self.tokens.push(TokenColumn::of_bins(name, &numbers));
-        let values = numbers.iter().map(|number| number.clamp(-1e30, 1e30) as f32).collect();
-        self.numbers.push(NumberColumn { name: name.to_owned(), values });
-    }
-
     fn add_words(&mut self, column: &Column, had_words: bool) -> Result<()> {
         let texts = arrays::cast(&column.take(&Vec::from_iter(0..self.rows as u32))?, &DataType::LargeUtf8)?;
         let texts = texts.as_string::<i64>();
@@ -82,14 +76,14 @@ impl SideTable {
             let days = |instant: Option<i128>| {
                 instant.map_or(f64::NAN, |instant| instant as f64 / NANOSECONDS_A_DAY)
             };
-            self.add_numbers(&column.name, column.instants(rows)?.into_iter().map(days).collect());
+            self.add_numbers(name, column.instants(rows)?.into_iter().map(days).collect());
             return Ok(());
         } else if kind.is_numeric() || is_quantity {
             let numbers = column.numbers(rows)?;
             let are_whole = numbers
                 .iter()
                 .all(|number| number.is_nan() || (number.fract() == 0.0 && number.abs() < LARGEST_FLOAT_ID));
-            self.add_numbers(&column.name, numbers);
+            self.add_numbers(name, numbers);
             if is_quantity || (!are_whole && !kind.is_integer() && !was_category) {
                 return Ok(());
             }

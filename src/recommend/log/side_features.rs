@@ -74,18 +74,21 @@ impl TokenColumn {
         }
         column
     }
+}
 
-    pub(super) fn of_bins(name: &str, numbers: &[f64]) -> Self {
+impl SideTable {
+    /// Adds a quantity twice: as numbers, and as the tokens of their bins.
+    pub(super) fn add_numbers(&mut self, name: &str, numbers: Vec<f64>) {
         let mut sorted = Vec::from_iter(numbers.iter().copied().filter(|number| number.is_finite()));
         sorted.sort_unstable_by(f64::total_cmp);
         let edges = bins::edges(&sorted, BINS);
         let bin = |number: f64| 1 + edges.partition_point(|&edge| edge < number) as Key;
         let bins = numbers.iter().map(|&number| Vec::from_iter((!number.is_nan()).then(|| bin(number))));
-        Self::new(name, Tokenization::Bins, bins)
+        self.tokens.push(TokenColumn::new(name, Tokenization::Bins, bins));
+        let values = numbers.iter().map(|number| number.clamp(-1e30, 1e30) as f32).collect();
+        self.numbers.push(NumberColumn { name: name.to_owned(), values });
     }
-}
 
-impl SideTable {
     pub(super) fn token_column(&self, name: &str, tokenization: Tokenization) -> Option<&TokenColumn> {
         self.tokens.iter().find(|column| column.name == name && column.tokenization == tokenization)
     }
@@ -145,34 +148,22 @@ impl SideFeatures {
     /// With the cells of `new`, which is for the same ids. Its rows and columns are added or replace those here.
     pub(super) fn updated(&self, new: &Self) -> Self {
         let ids = Vec::from_iter((0..self.count() as u32).filter(|&id| self.has(id) || new.has(id)));
-        // For each id, the features that have its cell of a column.
-        let sources = |name: &str| {
-            let is_new = new.table.tokens.iter().any(|column| column.name == name);
-            ids.iter().map(move |&id| (if is_new && new.has(id) { new } else { self }, id))
-        };
         let mut table = SideTable { rows: ids.len(), ..SideTable::default() };
-        for NumberColumn { name, .. } in self.table.numbers.iter().chain(&new.table.numbers) {
-            let cell = |(from, id): (&Self, u32)| Some(from.number(from.table.number_column(name)?, id));
-            if table.number_column(name).is_none() {
-                let values = sources(name).map(|source| cell(source).unwrap_or(f32::NAN)).collect();
-                table.numbers.push(NumberColumn { name: name.clone(), values });
-            }
-        }
         for &TokenColumn { ref name, tokenization, .. } in self.table.tokens.iter().chain(&new.table.tokens) {
-            let cell = |(from, id): (&Self, u32)| {
-                let column = from.table.token_column(name, tokenization);
-                column.map_or_else(Vec::new, |column| from.tokens(column, id).to_vec())
-            };
-            if table.token_column(name, tokenization).is_none() {
-                table.tokens.push(
-                    match table.number_column(name).filter(|_| tokenization == Tokenization::Bins) {
-                        Some(numbers) => TokenColumn::of_bins(
-                            name,
-                            &Vec::from_iter(numbers.values.iter().map(|&n| n.into())),
-                        ),
-                        None => TokenColumn::new(name, tokenization, sources(name).map(cell)),
-                    },
-                );
+            if table.token_column(name, tokenization).is_some() {
+                continue;
+            }
+            let is_in_new = new.table.tokens.iter().any(|column| column.name == *name);
+            // Each id, with the features that its cell comes from.
+            let cells = ids.iter().map(|&id| (id, if is_in_new && new.has(id) { new } else { self }));
+            if tokenization == Tokenization::Bins {
+                let numbers = cells.map(|(id, from)| Some(from.number(from.table.number_column(name)?, id)));
+                table.add_numbers(name, numbers.map(|number| number.map_or(f64::NAN, f64::from)).collect());
+            } else {
+                let tokens = cells
+                    .map(|(id, from)| Some(from.tokens(from.table.token_column(name, tokenization)?, id)));
+                let tokens = tokens.map(|tokens| tokens.unwrap_or_default().to_vec());
+                table.tokens.push(TokenColumn::new(name, tokenization, tokens));
             }
         }
         Self::new(table, &ids, self.count())

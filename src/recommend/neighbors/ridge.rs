@@ -31,11 +31,13 @@ const ITEMS_A_TASK: usize = 32;
 /// How many rows of the small matrices ahead their neighbours are fetched.
 const AHEAD: usize = 4;
 
-/// An item's neighbours, in order, and its entry of the Gram matrix with each.
+/// The regression of one item, the *target*. Its *small matrix* is the Gram matrix of its neighbours.
 struct Neighborhood {
     target: u32,
+    /// The neighbours, in order.
     items: Vec<u32>,
-    entries: Vec<f32>,
+    /// The target's entry of the Gram matrix with each. Solving replaces them with their weights.
+    values: Vec<f32>,
 }
 
 /// One row of a target's small Gram matrix.
@@ -45,7 +47,8 @@ struct GramRow {
     row: u32,
 }
 
-/// Where the rows of some targets' small matrices lie: those of one item together.
+/// Where the rows of some targets' small matrices lie in one buffer. An item has a row in the small matrix of each
+/// target that it is a neighbour of. Those lie together, since all are cut from its one row of the Gram matrix.
 struct GramLayout {
     /// By item.
     rows: Vec<GramRow>,
@@ -82,7 +85,6 @@ struct Gram {
     /// Each value is times its user's weight.
     by_item: Pairs,
     diagonal: Vec<f32>,
-    spare: Spare<Accumulator>,
 }
 
 impl Gram {
@@ -93,15 +95,11 @@ impl Gram {
         for ((&item, value), weighted) in by_user.indices.iter().zip(&by_user.values).zip(&weighted.values) {
             diagonal[item as usize] += value * weighted;
         }
-        Ok(Self { by_item: weighted.transposed(job)?, by_user, diagonal, spare: Spare::default() })
+        Ok(Self { by_item: weighted.transposed(job)?, by_user, diagonal })
     }
 
     fn with_penalty(&self, item: u32) -> f32 {
         2.0 * self.diagonal[item as usize] + LEAST_PENALTY
-    }
-
-    fn lend<T>(&self, work: impl FnOnce(&mut Accumulator) -> T) -> T {
-        self.spare.lend(|| Accumulator::new(self.diagonal.len()), work)
     }
 
     fn neighborhoods(&self, size: usize, job: &Job) -> Result<Vec<Neighborhood>> {
@@ -117,15 +115,13 @@ impl Gram {
                 }
             };
             items.sort_unstable();
-            Neighborhood { target: item, entries: sums.get_all(&items), items }
+            Neighborhood { target: item, values: sums.get_all(&items), items }
         };
-        let of_span = |span: Range<usize>| {
+        let spare = Spare::default();
+        in_order((0..count).into_par_iter().with_max_len(ITEMS_A_TASK).map(|item| {
             job.check()?;
-            Ok(self.lend(|sums| Vec::from_iter(span.map(|item| nearest(item as u32, sums)))))
-        };
-        let parts =
-            in_order(spans(0..count as usize, ITEMS_A_TASK).into_par_iter().with_max_len(1).map(of_span))?;
-        Ok(parts.into_iter().flatten().collect())
+            Ok(spare.lend(|| Accumulator::new(count as usize), |sums| nearest(item, sums)))
+        }))
     }
 
     /// Writes the rows that an item has in the matrices of `targets`, one after another, without their diagonal.
@@ -168,14 +164,9 @@ impl Gram {
         }
     }
 
-    /// Fills `entries` with the small matrices of `targets`.
-    fn gather(
-        &self,
-        targets: &[Neighborhood],
-        layout: &GramLayout,
-        entries: &mut [f32],
-        job: &Job,
-    ) -> Result<()> {
+    /// Fills `entries` with the small matrices of `targets`, and says where their rows lie.
+    fn gather(&self, targets: &[Neighborhood], entries: &mut [f32], job: &Job) -> Result<GramLayout> {
+        let layout = GramLayout::of(targets, self.diagonal.len());
         let tasks = spans(0..self.diagonal.len(), ITEMS_A_TASK);
         let room =
             |items: &Range<usize>| layout.rows_of(items.clone()).iter().map(|each| each.row as usize).sum();
@@ -183,67 +174,30 @@ impl Gram {
         let spare = Spare::default();
         (tasks, rooms).into_par_iter().with_max_len(1).try_for_each(|(items, mut out)| {
             let write = |dense: &mut Vec<f32>| {
-                for item in items {
-                    let rows = layout.rows_of(item..item + 1);
-                    if !rows.is_empty() {
-                        self.write_rows(item, rows, targets, &mut out, dense);
-                    }
+                for item in items.filter(|&item| !layout.rows_of(item..item + 1).is_empty()) {
+                    self.write_rows(item, layout.rows_of(item..item + 1), targets, &mut out, dense);
                 }
             };
             spare.lend(|| vec![0.0; self.diagonal.len()], write);
             job.check()
-        })
+        })?;
+        Ok(layout)
     }
 
-    /// Replaces each target's entries with its weights, a batch at a time.
-    fn solve(
-        &self,
-        targets: &mut [Neighborhood],
-        batch: usize,
-        entries: &mut [f32],
-        job: &Job,
-    ) -> Result<()> {
-        let layout_of = |targets: &[Neighborhood]| {
-            GramLayout::of(&targets[..batch.min(targets.len())], self.diagonal.len())
+    /// Solves the regressions of a batch of targets. `entries` has room for their small matrices.
+    fn solve(&self, targets: &mut [Neighborhood], entries: &mut [f32], job: &Job) -> Result<()> {
+        let layout = self.gather(targets, entries, job)?;
+        let solve = |system: &mut Cholesky, (near, places): (&mut Neighborhood, Vec<u32>)| {
+            let before_diagonal = |row: usize| &entries[places[row] as usize..][..row];
+            (0..places.len()).for_each(|row| prefetch_all(before_diagonal(row)));
+            system.factor(places.len(), |row, out| {
+                out[..row].copy_from_slice(before_diagonal(row));
+                out[row] = self.with_penalty(near.items[row]);
+            });
+            system.solve(&mut near.values);
+            job.check()
         };
-        let mut layout = layout_of(targets);
-        let mut rest = targets;
-        while !rest.is_empty() {
-            let now;
-            (now, rest) = rest.split_at_mut(batch.min(rest.len()));
-            // A layout takes one thread, so it is made beside the batch before.
-            let solved;
-            (layout, solved) =
-                rayon::join(|| layout_of(rest), || self.solve_batch(now, layout, entries, job));
-            solved?;
-        }
-        Ok(())
-    }
-
-    fn solve_batch(
-        &self,
-        targets: &mut [Neighborhood],
-        layout: GramLayout,
-        entries: &mut [f32],
-        job: &Job,
-    ) -> Result<()> {
-        self.gather(targets, &layout, entries, job)?;
-        (targets, layout.places).into_par_iter().try_for_each_init(
-            Cholesky::default,
-            |system, (near, places)| {
-                (0..).zip(&places).for_each(|(row, &place)| prefetch_all(&entries[place as usize..][..row]));
-                system.reset(near.items.len());
-                for (row, (&item, place)) in near.items.iter().zip(places).enumerate() {
-                    let (diagonal, before) =
-                        system.row_mut(row).split_last_mut().expect("a row has a diagonal");
-                    before.copy_from_slice(&entries[place as usize..][..row]);
-                    *diagonal = self.with_penalty(item);
-                }
-                system.factor();
-                system.solve(&mut near.entries);
-                job.check()
-            },
-        )
+        (targets, layout.places).into_par_iter().try_for_each_init(Cholesky::default, solve)
     }
 }
 
@@ -277,27 +231,26 @@ pub fn weights(pairs: &Pairs, neighbors: usize, job: &Job) -> Result<Pairs> {
     let gram = Gram::new(Pairs::merged(&[moved], pairs.shape(), job)?, job)?;
 
     let mut targets = gram.neighborhoods(neighbors, job)?;
-    job.check()?;
     sort_by_hubs(&mut targets);
     let each = targets.iter().map(|near| near.items.len().pow(2) / 2).max().unwrap_or(0).max(1);
     let held = (ENTRIES_A_PAIR * pairs.count()).clamp(BATCH_ENTRIES.start, BATCH_ENTRIES.end);
     let batch = (held / each).min(targets.len()).max(1);
     let mut entries = zeroed(batch * each)?;
-    gram.solve(&mut targets, batch, &mut entries, job)?;
+    targets.chunks_mut(batch).try_for_each(|targets| gram.solve(targets, &mut entries, job))?;
     drop((entries, gram));
 
     let tilts =
         Vec::from_iter(pairs.column_sums().into_iter().map(|sum| sum.max(1.0).powf(POPULARITY_POWER)));
-    let links = |target: usize| {
-        let column = by_popularity[targets[target].target as usize];
-        let weights = targets[target].items.iter().zip(&targets[target].entries);
-        let by_popularity = &by_popularity;
-        let tilts = &tilts;
-        weights.filter(|(_, weight)| **weight != 0.0).map(move |(&source, weight)| {
-            let row = by_popularity[source as usize];
-            Pair { row, column, value: weight * tilts[row as usize] / tilts[column as usize] }
-        })
+    let link = |source: u32, target: u32, weight: f32| {
+        let [row, column] = [source, target].map(|number| by_popularity[number as usize]);
+        Pair { row, column, value: weight * tilts[row as usize] / tilts[column as usize] }
     };
     let shape = Shape { rows: pairs.columns, columns: pairs.columns };
-    Pairs::collect(shape, &spans(0..targets.len(), 4096), |span| span.clone().flat_map(links), job)
+    let links = |span: &Range<usize>| {
+        targets[span.clone()].iter().flat_map(|near| {
+            let weights = near.items.iter().zip(&near.values).filter(|(_, weight)| **weight != 0.0);
+            weights.map(|(&source, &weight)| link(source, near.target, weight))
+        })
+    };
+    Pairs::collect(shape, &spans(0..targets.len(), 4096), links, job)
 }

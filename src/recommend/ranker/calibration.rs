@@ -27,10 +27,12 @@ impl Calibration {
 
     /// For the fused score under `weights`. Its inverse hyperbolic sine keeps outliers from deciding the slope.
     pub fn fit(examples: &RankingExamples, weights: &[f32]) -> Self {
-        let fused = examples.candidates.fused(weights);
-        let new =
-            (0..fused.len()).filter(|&row| !examples.is_repeat[row]).step_by(1 + fused.len() / MOST_ROWS);
-        let rows = Vec::from_iter(new.map(|row| (f64::from(fused[row].asinh()), examples.is_positive[row])));
+        let all = Vec::from_iter(
+            examples.queries.iter().flat_map(|query| query.labelled(query.candidates.fused(weights))),
+        );
+        let sample = all.iter().step_by(1 + all.len() / MOST_ROWS);
+        let rows =
+            Vec::from_iter(sample.map(|&(fused, is_positive)| (f64::from(fused.asinh()), is_positive)));
         let [mut bias, mut slope] = PRIOR;
         for _ in 0..ITERATIONS {
             let [mut by_bias, mut by_slope] = [PRIOR[0] - bias, PRIOR[1] - slope];

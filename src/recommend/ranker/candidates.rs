@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
-use super::features::{FeatureColumns, FeatureMatrix};
+use serde::{Deserialize, Serialize};
+
+use super::features::FeatureMatrix;
 use super::member::{MemberInputs, MemberKind, MemberLog, MemberScores, MemberSource, NamedMember};
 use super::members::MEMBERS;
-use crate::archive::sound;
+use crate::archive::{damaged, sound};
 use crate::error::{Result, invalid};
 use crate::rank::by_falling;
 use crate::recommend::log::{Queries, Query};
@@ -30,8 +32,14 @@ pub struct CandidateGenerator {
     clones: Spare<Vec<NamedMember>>,
 }
 
+/// A member as a file lists it.
+#[derive(Clone, Deserialize, Serialize)]
+pub struct MemberWeight {
+    pub name: String,
+    pub weight: f32,
+}
+
 /// Some items, with the members' scores.
-#[derive(Clone, Default)]
 pub struct Candidates {
     pub items: Vec<u32>,
     /// For each member, each item's *normalised* score: its score over the member's scale.
@@ -51,60 +59,60 @@ pub struct Retrieval<'a> {
 }
 
 impl CandidateGenerator {
-    pub fn new(log: Arc<MemberLog>, source: MemberSource, job: &Job) -> Result<Self> {
-        // A member that was fitted before keeps its weight, and must be built again.
-        let wanted: Vec<(&str, Option<f32>)> = match source {
-            MemberSource::Fit => MEMBERS.iter().map(|&(name, _)| (name, None)).collect(),
-            MemberSource::Update { members, .. } => {
-                members.iter().map(|old| (old.name, Some(old.weight))).collect()
-            }
-            MemberSource::Load { members, .. } => {
-                members.iter().map(|old| (&*old.name, Some(old.weight))).collect()
-            }
-        };
-        let mut members: Vec<NamedMember> = Vec::new();
-        for (name, weight) in wanted {
-            let Some(&(name, build)) = MEMBERS.iter().find(|known| known.0 == name) else {
-                return Err(invalid!("it has the unknown member '{name}'; upgrade manyhot"));
-            };
-            sound(name, members.iter().all(|member| member.name != name))?;
-            let member = build(MemberInputs { name, log: &log, source, earlier: &members, job })?;
-            sound(name, weight.is_none_or(|weight| member.is_some() && is_weight(weight)))?;
-            members.extend(
-                member.map(|member| NamedMember { weight: weight.unwrap_or(member.weight), ..member }),
-            );
+    /// With all the members that suit the log.
+    pub fn fit(log: Arc<MemberLog>, job: &Job) -> Result<Self> {
+        let mut members = Vec::new();
+        for &(name, build) in MEMBERS {
+            let inputs = MemberInputs { name, log: &log, source: MemberSource::Fit, earlier: &members, job };
+            members.extend(build(inputs)?);
         }
         job.advance(1);
         Ok(Self { log, members, clones: Spare::default() })
     }
 
-    /// Calls `work` with the retrieval for each of some `rows` of `queries`, and its place among them.
-    pub fn retrieve(
+    /// With the members and the weights that an earlier fit `listed`, since its trees read their features.
+    pub fn rebuild(
+        log: Arc<MemberLog>,
+        listed: &[MemberWeight],
+        source: MemberSource,
+        job: &Job,
+    ) -> Result<Self> {
+        let mut members: Vec<NamedMember> = Vec::new();
+        for &MemberWeight { ref name, weight } in listed {
+            let Some(&(name, build)) = MEMBERS.iter().find(|known| known.0 == name) else {
+                return Err(invalid!("it has the unknown member '{name}'; upgrade manyhot"));
+            };
+            sound(name, is_weight(weight) && members.iter().all(|member| member.name != name))?;
+            let member = build(MemberInputs { name, log: &log, source, earlier: &members, job })?;
+            members.push(NamedMember { weight, ..member.ok_or_else(|| damaged(name))? });
+        }
+        job.advance(1);
+        Ok(Self { log, members, clones: Spare::default() })
+    }
+
+    /// What `work` makes of the retrieval for each of some `rows` of `queries`, and of its place among them.
+    pub fn retrieve<T>(
         &self,
         queries: Queries,
         rows: &[u32],
         job: &Job,
-        mut work: impl FnMut(usize, &Retrieval),
-    ) -> Result<()> {
+        mut work: impl FnMut(usize, &Retrieval) -> T,
+    ) -> Result<Vec<T>> {
         let batch = Vec::from_iter(rows.iter().map(|&row| queries.get(row)));
         let retrieve_each = |members: &mut Vec<NamedMember>| {
             members.iter_mut().try_for_each(|member| member.model.start_batch(&batch, job))?;
-            for (place, query) in batch.iter().enumerate() {
-                job.check()?;
-                work(place, &Retrieval::new(&self.log, members, query));
-            }
-            Ok(())
+            let each = |(place, query)| {
+                job.check().map(|()| work(place, &Retrieval::new(&self.log, members, query)))
+            };
+            batch.iter().enumerate().map(each).collect()
         };
         self.clones.lend(|| self.members.clone(), retrieve_each)
     }
 
     /// The names of all the features, in the order that they are added. Any query tells them.
     pub fn feature_names(&self, job: &Job) -> Result<Vec<String>> {
-        let mut names = Vec::new();
-        self.retrieve(self.log.data.queries(), &[0], job, |_, retrieval| {
-            names = retrieval.features(&retrieval.candidates, &FeatureColumns::default()).unknown_names;
-        })?;
-        Ok(names)
+        let names = |_, retrieval: &Retrieval| retrieval.features(&retrieval.score(Vec::new())).names;
+        Ok(self.retrieve(self.log.data.queries(), &[0], job, names)?.remove(0))
     }
 }
 
@@ -133,26 +141,13 @@ impl Candidates {
         let items = places.iter().map(|&place| self.items[place as usize]).collect();
         Self { items, scores: self.scores.iter().map(select).collect() }
     }
-
-    pub fn append(&mut self, other: Self) {
-        self.items.extend(other.items);
-        self.scores.resize(other.scores.len(), Vec::new());
-        self.scores.iter_mut().zip(other.scores).for_each(|(scores, more)| scores.extend(more));
-    }
-
-    fn normalised(mut self, scales: &[f32]) -> Self {
-        for (scores, &scale) in self.scores.iter_mut().zip(scales) {
-            for score in scores {
-                *score =
-                    if scale > LEAST_SCALE { (*score / scale).clamp(-MAX_SCORE, MAX_SCORE) } else { 0.0 };
-            }
-        }
-        self
-    }
 }
 
-fn raw_scores(members: &[NamedMember], items: Vec<u32>) -> Candidates {
-    Candidates { scores: members.iter().map(|member| member.model.scores(&items)).collect(), items }
+fn normalised(mut scores: Vec<f32>, scale: f32) -> Vec<f32> {
+    for score in &mut scores {
+        *score = if scale > LEAST_SCALE { (*score / scale).clamp(-MAX_SCORE, MAX_SCORE) } else { 0.0 };
+    }
+    scores
 }
 
 fn mean_of_best(mut scores: Vec<f32>) -> f32 {
@@ -178,9 +173,10 @@ impl<'a> Retrieval<'a> {
         }
         proposed.sort_unstable();
         proposed.dedup();
-        let raw = raw_scores(members, proposed);
-        let scales = Vec::from_iter(raw.scores.iter().cloned().map(mean_of_best));
-        let proposed = raw.normalised(&scales);
+        let raw = Vec::from_iter(members.iter().map(|member| member.model.scores(&proposed)));
+        let scales = Vec::from_iter(raw.iter().cloned().map(mean_of_best));
+        let scores = raw.into_iter().zip(&scales).map(|(raw, &scale)| normalised(raw, scale)).collect();
+        let proposed = Candidates { items: proposed, scores };
         let mut best = by_falling(&proposed.fused(&weights_of(members)));
         let rest = best.split_off(CANDIDATES.min(best.len()));
         best.extend(rest.into_iter().filter(|&place| cold_items.contains(&proposed.items[place as usize])));
@@ -188,7 +184,8 @@ impl<'a> Retrieval<'a> {
     }
 
     pub fn score(&self, items: Vec<u32>) -> Candidates {
-        raw_scores(self.members, items).normalised(&self.scales)
+        let scores = |(member, &scale): (&NamedMember, _)| normalised(member.model.scores(&items), scale);
+        Candidates { scores: self.members.iter().zip(&self.scales).map(scores).collect(), items }
     }
 
     /// The candidates, and after them those of the query's own items that are most likely to come again.
@@ -197,32 +194,29 @@ impl<'a> Retrieval<'a> {
         let counts = self.log.repeat_counts(self.query).into_iter().zip(own.fused(&weights_of(self.members)));
         let best =
             by_falling(&Vec::from_iter(counts.map(|(count, fused)| count + REPEAT_FUSED_WEIGHT * fused)));
-        let mut all = self.candidates.clone();
-        all.append(own.select(&best[..REPEAT_CANDIDATES.min(best.len())]));
+        let mut all = own.select(&best[..REPEAT_CANDIDATES.min(best.len())]);
+        all.items.splice(..0, self.candidates.items.iter().copied());
+        for (scores, first) in all.scores.iter_mut().zip(&self.candidates.scores) {
+            scores.splice(..0, first.iter().copied());
+        }
         all
     }
 
     /// The features of any items. Ranks are always among `self.candidates`.
-    pub fn features<'b>(&self, rows: &'b Candidates, columns: &'b FeatureColumns) -> FeatureMatrix<'b> {
-        let mut features = FeatureMatrix::new(&rows.items, columns);
+    pub fn features<'b>(&self, rows: &'b Candidates) -> FeatureMatrix<'b> {
+        let mut features = FeatureMatrix { items: &rows.items, member: "fused", ..Default::default() };
         let weights = weights_of(self.members);
-        features.member = "fused";
         features.add_score_and_rank(&rows.fused(&weights), &self.candidates.fused(&weights));
-        let unscaled =
-            |(scores, scale): (&Vec<f32>, &f32)| Vec::from_iter(scores.iter().map(|score| score * scale));
-        let raw = Vec::from_iter(rows.scores.iter().zip(&self.scales).map(unscaled));
-        for (place, member) in self.members.iter().enumerate() {
+        for (place, (member, &scale)) in self.members.iter().zip(&self.scales).enumerate() {
+            let raw = &Vec::from_iter(rows.scores[place].iter().map(|score| score * scale));
             features.member = member.name;
             if member.kind != MemberKind::FeaturesOnly {
                 features.add_score_and_rank(&rows.scores[place], &self.candidates.scores[place]);
             }
             // Raw popularity would grow with the log.
             if !matches!(member.kind, MemberKind::FeaturesOnly | MemberKind::Popularity) {
-                features.add_values("raw_score", raw[place].iter().copied());
+                features.add_values("raw_score", raw.iter().copied());
             }
-        }
-        for ((member, raw), &scale) in self.members.iter().zip(&raw).zip(&self.scales) {
-            features.member = member.name;
             member.model.add_features(self.query, MemberScores { raw, scale }, &mut features);
         }
         features

@@ -1,13 +1,11 @@
 //! Examples for the trees: hold some events out, fit the members on the rest, and label the candidates.
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use rayon::prelude::*;
 
 use super::candidates::{CandidateGenerator, Candidates, Retrieval};
-use super::features::FeatureColumns;
-use super::member::{MemberLog, MemberSource};
+use super::member::MemberLog;
 use crate::data::Pairs;
 use crate::error::Result;
 use crate::hash::{Purpose, combine, unit};
@@ -27,28 +25,25 @@ const MOST_QUERIES: usize = 12_000;
 pub const NEGATIVE_RATE: f32 = 0.25;
 const QUERIES_A_TASK: usize = 96;
 
-/// The rows of one query.
-#[derive(Clone)]
-pub struct QueryGroup {
+/// A row for each of one query's candidates that was kept.
+pub struct QueryExamples {
     /// The same for one user in every split.
     pub user_hash: u64,
     /// The user's held-out items, whether they became candidates or not.
     pub held_out: usize,
-    pub rows: Range<usize>,
+    pub candidates: Candidates,
+    /// The first so many are items that the query has not had.
+    pub new_items: usize,
+    /// Whether each was held out.
+    pub is_positive: Vec<bool>,
+    /// Column after column.
+    pub features: Box<[f32]>,
 }
 
-/// A row for each candidate that was kept.
 #[derive(Default)]
 pub struct RankingExamples {
     pub feature_names: Vec<String>,
-    /// Row after row.
-    pub features: Vec<f32>,
-    pub candidates: Candidates,
-    /// Whether its item was held out.
-    pub is_positive: Vec<bool>,
-    /// Whether its query has had the item before.
-    pub is_repeat: Vec<bool>,
-    pub groups: Vec<QueryGroup>,
+    pub queries: Vec<QueryExamples>,
     /// Whether a query's own items are candidates too. Only a split in time can hold out a pair that it also keeps.
     pub has_repeats: bool,
 }
@@ -83,25 +78,53 @@ impl EventSplit {
     }
 }
 
+impl QueryExamples {
+    fn new(retrieval: &Retrieval, candidates: &Candidates, held_out: &[u32], user_hash: u64) -> Self {
+        let is_positive = |item: u32| held_out.binary_search(&item).is_ok();
+        let seed = combine(user_hash, retrieval.query.items.len() as u64);
+        let is_kept = |item: u32| is_positive(item) || unit(combine(seed, item.into())) < NEGATIVE_RATE;
+        let kept = (0..).zip(&candidates.items).filter(|&(_, &item)| is_kept(item)).map(|(place, _)| place);
+        let kept = candidates.select(&Vec::from_iter(kept));
+        Self {
+            user_hash,
+            held_out: held_out.len(),
+            new_items: kept.items.partition_point(|&item| !retrieval.query.has(item)),
+            is_positive: kept.items.iter().copied().map(is_positive).collect(),
+            features: retrieval.features(&kept).values.as_slice().into(),
+            candidates: kept,
+        }
+    }
+
+    pub fn rows(&self) -> usize {
+        self.is_positive.len()
+    }
+
+    /// The score of each new item, from those of all the rows, and whether it was held out.
+    pub fn labelled(&self, scores: Vec<f32>) -> impl Iterator<Item = (f32, bool)> {
+        scores.into_iter().zip(self.is_positive.iter().copied()).take(self.new_items)
+    }
+}
+
 impl RankingExamples {
     /// With pairs held out at random; on a small log, several times over.
     pub fn at_random(log: &MemberLog, job: &Job) -> Result<Self> {
         let mut examples = Self::default();
         for number in 0..MOST_RANDOM_SPLITS {
-            if examples.groups.len() < MOST_QUERIES / 2 {
+            if examples.queries.len() < MOST_QUERIES / 2 {
                 let split =
                     EventSplit::at_random(&log.data, combine(Purpose::HeldPairs.seed(log.seed), number));
-                examples.add_split(log, split, MOST_QUERIES - examples.groups.len(), job)?;
+                examples.add_split(log, split, MOST_QUERIES - examples.queries.len(), job)?;
             }
         }
         Ok(examples)
     }
 
-    /// With each of the last few horizons held out in turn, until there are enough.
-    pub fn in_time(log: &MemberLog, timeline: &Timeline, horizons: &Horizons, job: &Job) -> Result<Self> {
+    /// With each of the last few horizons held out in turn, until there are enough. Without times there are none.
+    pub fn in_time(log: &MemberLog, job: &Job) -> Result<Self> {
         let mut examples = Self { has_repeats: true, ..Self::default() };
-        for horizon in horizons.each() {
-            if examples.groups.len() < MOST_QUERIES {
+        let Some(timeline) = &log.data.timeline else { return Ok(examples) };
+        for horizon in Horizons::of(timeline).each() {
+            if examples.queries.len() < MOST_QUERIES {
                 let split = EventSplit::in_time(&log.data, timeline, horizon);
                 examples.add_split(log, split, MOST_QUERIES / 2, job)?;
             }
@@ -110,7 +133,7 @@ impl RankingExamples {
     }
 
     pub fn positives(&self) -> usize {
-        self.is_positive.iter().filter(|&&is_positive| is_positive).count()
+        self.queries.iter().flat_map(|query| &query.is_positive).filter(|&&is_positive| is_positive).count()
     }
 
     /// Adds a query for each of a sample of the users who have held-out items.
@@ -120,81 +143,25 @@ impl RankingExamples {
         let is_known = |user: usize| !train.pairs.row(user).is_empty() || train.users.features.is_some();
         let users = (0..held_out.rows()).filter(|&user| is_known(user) && !held_out.row(user).is_empty());
         let mut users = Vec::from_iter(users.map(|user| user as u32));
-        users.sort_by_cached_key(|&user| combine(user_hash(user), self.groups.len() as u64));
+        users.sort_by_cached_key(|&user| combine(user_hash(user), self.queries.len() as u64));
         users.truncate(queries);
         if users.is_empty() || train.pairs.count() == 0 {
             return Ok(());
         }
         let train = MemberLog::new(Arc::new(train), log.times, log.unit, log.seed);
-        let generator = CandidateGenerator::new(train.clone(), MemberSource::Fit, job)?;
-        let offered = generator.feature_names(job)?;
-        self.feature_names = in_column_order(offered.clone());
-        let columns = FeatureColumns::new(&offered, &self.feature_names)?;
+        let generator = CandidateGenerator::fit(train.clone(), job)?;
+        self.feature_names = generator.feature_names(job)?;
         let parts = in_order(users.par_chunks(QUERIES_A_TASK).with_max_len(1).map(|users| {
-            let mut part = Self { has_repeats: self.has_repeats, ..Self::default() };
-            let add = |place: usize, retrieval: &Retrieval| {
-                part.add_query(
-                    retrieval,
-                    &columns,
-                    held_out.row(users[place] as usize),
-                    user_hash(users[place]),
-                );
-            };
-            generator.retrieve(train.data.queries(), users, job, add).map(|()| part)
+            generator.retrieve(train.data.queries(), users, job, |place, retrieval| {
+                let user = users[place];
+                let candidates =
+                    if self.has_repeats { &retrieval.with_repeats() } else { &retrieval.candidates };
+                QueryExamples::new(retrieval, candidates, held_out.row(user as usize), user_hash(user))
+            })
         }))?;
-        parts.into_iter().for_each(|part| self.append(part));
-        job.check()
+        self.queries.extend(parts.into_iter().flatten());
+        Ok(())
     }
-
-    fn add_query(
-        &mut self,
-        retrieval: &Retrieval,
-        columns: &FeatureColumns,
-        held_out: &[u32],
-        user_hash: u64,
-    ) {
-        let candidates = if self.has_repeats { &retrieval.with_repeats() } else { &retrieval.candidates };
-        let is_positive = |item: u32| held_out.binary_search(&item).is_ok();
-        let seed = combine(user_hash, retrieval.query.items.len() as u64);
-        let is_kept = |item: u32| is_positive(item) || unit(combine(seed, item.into())) < NEGATIVE_RATE;
-        let kept = (0..).zip(&candidates.items).filter(|&(_, &item)| is_kept(item)).map(|(place, _)| place);
-        let kept = candidates.select(&Vec::from_iter(kept));
-        let features = retrieval.features(&kept, columns);
-        let first = self.is_positive.len();
-        for (row, &item) in kept.items.iter().enumerate() {
-            self.features.extend(features.row(row));
-            self.is_positive.push(is_positive(item));
-            self.is_repeat.push(retrieval.query.has(item));
-        }
-        self.groups.push(QueryGroup {
-            user_hash,
-            held_out: held_out.len(),
-            rows: first..self.is_positive.len(),
-        });
-        self.candidates.append(kept);
-    }
-
-    fn append(&mut self, other: Self) {
-        let first = self.is_positive.len();
-        let moved = |group: QueryGroup| QueryGroup {
-            rows: first + group.rows.start..first + group.rows.end,
-            ..group
-        };
-        self.groups.extend(other.groups.into_iter().map(moved));
-        self.features.extend(other.features);
-        self.candidates.append(other.candidates);
-        self.is_positive.extend(other.is_positive);
-        self.is_repeat.extend(other.is_repeat);
-    }
-}
-
-/// Each tree samples columns by their places, so any order gives other trees of the same quality. This is the
-/// one that the manual's figures were measured with.
-fn in_column_order(mut names: Vec<String>) -> Vec<String> {
-    if let Some(place) = names.iter().position(|name| name == "spectral.cosine") {
-        names.swap(place, place + 1);
-    }
-    names
 }
 
 #[cfg(test)]
@@ -228,19 +195,22 @@ mod tests {
 
     /// The bits of the features of each query and item.
     fn features(examples: &RankingExamples) -> std::collections::HashMap<(u64, u32), Vec<u32>> {
-        let users = examples.groups.iter().flat_map(|group| group.rows.clone().map(|_| group.user_hash));
-        let rows = examples.features.chunks(examples.feature_names.len());
-        users
-            .zip(examples.candidates.items.clone())
-            .zip(rows.map(|row| bytemuck::cast_slice(row).to_vec()))
-            .collect()
+        let rows = examples.queries.iter().flat_map(|query| {
+            let bits =
+                |row| query.features.iter().skip(row).step_by(query.rows()).map(|value| value.to_bits());
+            let items = query.candidates.items.iter().enumerate();
+            items.map(move |(row, &item)| ((query.user_hash, item), bits(row).collect()))
+        });
+        rows.collect()
     }
 
     #[test]
     fn a_horizon_changes_only_its_labels_and_later_events_change_nothing() {
         let [plain, later, within, before] = [50, 40, 30, 29].map(examples_with_other_items_from);
-        assert!(features(&plain) == features(&later) && plain.is_positive == later.is_positive);
-        assert_ne!(plain.is_positive, within.is_positive);
+        let labels =
+            |of: &RankingExamples| Vec::from_iter(of.queries.iter().map(|query| query.is_positive.clone()));
+        assert!(features(&plain) == features(&later) && labels(&plain) == labels(&later));
+        assert_ne!(labels(&plain), labels(&within));
         // Other positives are kept, so only the rows that both have can be compared.
         let agree = |other: &RankingExamples| {
             let other = features(other);

@@ -8,64 +8,44 @@ use std::fmt::Display;
 use crate::error::{Result, invalid};
 use crate::simd::*;
 
-/// Which of the members' features the trees read, and as which column. Names are compared only here, once.
+/// A row for each candidate, and a column for each feature, in the order that they are added. NaN is missing.
 #[derive(Default)]
-pub struct FeatureColumns {
-    /// For each feature, in the order that they are added.
-    columns: Vec<Option<usize>>,
-    width: usize,
-}
-
-impl FeatureColumns {
-    pub fn new(offered: &[String], wanted: &[String]) -> Result<Self> {
-        let mut columns = vec![None; offered.len()];
-        for (column, name) in wanted.iter().enumerate() {
-            let place = (0..offered.len()).find(|&place| offered[place] == *name && columns[place].is_none());
-            columns[place
-                .ok_or_else(|| invalid!("it needs the unknown feature '{name}'; upgrade manyhot"))?] =
-                Some(column);
-        }
-        Ok(Self { columns, width: wanted.len() })
-    }
-}
-
-/// A row for each candidate, and a column for each feature that the trees read. NaN is missing.
 pub struct FeatureMatrix<'a> {
     /// The candidates.
     pub items: &'a [u32],
     /// The name of the member that is adding its features.
     pub member: &'static str,
-    /// Each column in turn, padded to whole lines.
-    pub lines: Vec<Line>,
-    /// The features that were added after all that the `FeatureColumns` know: all of them, if those are empty.
-    pub unknown_names: Vec<String>,
-    columns: std::slice::Iter<'a, Option<usize>>,
+    /// Column after column.
+    pub values: Vec<f32>,
+    /// Those of the columns. They are slow to form, so only a matrix with no rows has them.
+    pub names: Vec<String>,
 }
 
-impl<'a> FeatureMatrix<'a> {
-    pub fn new(items: &'a [u32], FeatureColumns { columns, width }: &'a FeatureColumns) -> Self {
-        let lines = vec![Line::default(); width * items.len().div_ceil(LANES)];
-        Self { items, member: "", lines, unknown_names: Vec::new(), columns: columns.iter() }
+/// The column that each of the `wanted` features has among the `offered`. Names are compared only here, once.
+pub fn find_columns(offered: &[String], wanted: &[String]) -> Result<Vec<usize>> {
+    let mut columns = Vec::new();
+    for name in wanted {
+        let column = (0..offered.len()).find(|column| offered[*column] == *name && !columns.contains(column));
+        columns
+            .push(column.ok_or_else(|| invalid!("it needs the unknown feature '{name}'; upgrade manyhot"))?);
+    }
+    Ok(columns)
+}
+
+impl FeatureMatrix<'_> {
+    /// Some columns as a forest takes them: each in turn, padded to whole lines.
+    pub fn lines(&self, columns: &[usize]) -> Vec<Line> {
+        let rows = self.items.len();
+        let chunks = columns.iter().flat_map(|column| self.values[column * rows..][..rows].chunks(LANES));
+        chunks.map(|chunk| Line(padded_chunk(chunk))).collect()
     }
 
-    pub fn lines_a_column(&self) -> usize {
-        self.items.len().div_ceil(LANES)
-    }
-
-    pub fn row(&self, row: usize) -> impl Iterator<Item = f32> {
-        floats(&self.lines)[row..].iter().step_by(self.lines_a_column() * LANES).copied()
-    }
-
-    /// Adds a feature from its value for each candidate. Values that the trees do not read are never drawn.
-    pub fn add_values(&mut self, name: impl Display, values: impl IntoIterator<Item = f32>) {
-        match self.columns.next() {
-            Some(&Some(column)) => {
-                let length = self.lines_a_column();
-                let cells = floats_mut(&mut self.lines[column * length..][..length]);
-                cells.iter_mut().zip(values).for_each(|(cell, value)| *cell = value);
-            }
-            Some(None) => {}
-            None => self.unknown_names.push(format!("{}.{name}", self.member)),
+    /// Adds a feature from its value for each candidate.
+    pub fn add_values(&mut self, name: impl Display, values: impl ExactSizeIterator<Item = f32>) {
+        assert_eq!(values.len(), self.items.len(), "a feature has a value for each candidate");
+        self.values.extend(values);
+        if self.items.is_empty() {
+            self.names.push(format!("{}.{name}", self.member));
         }
     }
 
@@ -81,19 +61,11 @@ impl<'a> FeatureMatrix<'a> {
 
     /// Adds `score`, and `rank`: how many of the `rivals` are higher.
     pub fn add_score_and_rank(&mut self, scores: &[f32], rivals: &[f32]) {
-        let ranks = |scores: &[f32]| {
-            let mut line = Line::default();
-            vectorised!(simd => {
-                let scores = padded(simd, scores);
-                let mut ranks = f32x16::splat(simd, 0.0);
-                for &rival in rivals {
-                    ranks = scores.simd_lt(rival).select(ranks + 1.0, ranks);
-                }
-                line.store(ranks);
-            });
-            line.0
-        };
+        let mut ranks = vec![0.0; scores.len()];
+        vectorised!(_ => for rival in rivals {
+            ranks.iter_mut().zip(scores).for_each(|(rank, score)| *rank += f32::from(score < rival));
+        });
         self.add_values("score", scores.iter().copied());
-        self.add_values("rank", scores.chunks(LANES).flat_map(ranks));
+        self.add_values("rank", ranks.into_iter());
     }
 }

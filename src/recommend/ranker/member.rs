@@ -3,7 +3,7 @@
 use std::any::Any;
 pub use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
+use dyn_clone::DynClone;
 
 pub use super::features::FeatureMatrix;
 use super::trends::{ItemTrend, TimeScales};
@@ -27,13 +27,13 @@ pub const REPEAT_HALF_LIFE: f64 = 8.0;
 ///
 /// Each thread works with a clone. So a member keeps what it has learned behind an `Arc`, and what it has worked
 /// out for the current query in plain fields.
-pub trait Member: CloneMember + Any + Send + Sync {
+pub trait Member: Any + DynClone + Send + Sync {
     /// Work that is quicker for many queries at once. `propose` is then called for each, in this order.
     fn start_batch(&mut self, _queries: &[Query], _job: &Job) -> Result<()> {
         Ok(())
     }
 
-    /// Makes `query` the current one, and returns some items that it has not had.
+    /// Makes `query` the current one, for `scores` and `add_features`. Returns any items to propose that it has not had.
     fn propose(&mut self, _query: &Query) -> Vec<u32> {
         Vec::new()
     }
@@ -60,21 +60,7 @@ pub trait Member: CloneMember + Any + Send + Sync {
     fn save<'a>(&'a self, _parts: &mut Parts<'a>) {}
 }
 
-pub trait CloneMember {
-    fn boxed_clone(&self) -> Box<dyn Member>;
-}
-
-impl<T: Member + Clone> CloneMember for T {
-    fn boxed_clone(&self) -> Box<dyn Member> {
-        Box::new(self.clone())
-    }
-}
-
-impl Clone for Box<dyn Member> {
-    fn clone(&self) -> Self {
-        (**self).boxed_clone()
-    }
-}
+dyn_clone::clone_trait_object!(Member);
 
 /// A member's scores of the candidates, and the scale that they were divided by when they were normalised.
 #[derive(Clone, Copy)]
@@ -108,13 +94,6 @@ pub struct NamedMember {
     pub model: Box<dyn Member>,
 }
 
-/// A member as a file lists it.
-#[derive(Clone, Deserialize, Serialize)]
-pub struct MemberWeight {
-    pub name: String,
-    pub weight: f32,
-}
-
 /// The log that members learn from, with what several of them need of it.
 pub struct MemberLog {
     pub data: Arc<Interactions>,
@@ -142,12 +121,12 @@ pub struct MemberInputs<'a> {
 
 #[derive(Clone, Copy)]
 pub enum MemberSource<'a> {
-    /// A fit of all the members that suit the log.
+    /// A fit from nothing.
     Fit,
     /// A fit of the same members as the last one, from which they may start. Its users and items are at `positions`.
     Update { members: &'a [NamedMember], positions: &'a Renumbering },
-    /// A file that lists these members, and has what their `save` wrote.
-    Load { archive: &'a Archive<'a>, members: &'a [MemberWeight] },
+    /// A file that has what their `save` wrote.
+    Load(&'a Archive<'a>),
 }
 
 impl MemberLog {
@@ -172,10 +151,10 @@ impl MemberLog {
         Scaling::new(CountTransform::Binary, 1.0).decaying(queries, half_life).apply(queries)
     }
 
-    /// Each item's users: of about the last third of a horizon, if there are times.
+    /// Each item's users: the recent ones, if there are times.
     pub fn popularity(&self) -> Vec<f32> {
         match self.times {
-            Some(_) => self.trends.iter().map(|trend| trend.users[1]).collect(),
+            Some(_) => self.trends.iter().map(ItemTrend::recent_users).collect(),
             None => self.item_users.iter().map(|&users| users as f32).collect(),
         }
     }
@@ -194,7 +173,7 @@ impl MemberInputs<'_> {
     }
 }
 
-/// The member of a type.
+/// The first member of a type.
 pub fn find_member<T: Member>(members: &[NamedMember]) -> Option<&T> {
     members.iter().find_map(|member| (&*member.model as &dyn Any).downcast_ref())
 }

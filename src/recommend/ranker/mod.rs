@@ -14,8 +14,8 @@
 //! | `candidates` | Stage 1 |
 //! | `examples`, `reranker` | Holding events out, and fitting stage 2 |
 //! | `calibration`, `seasonality` | What stands in where there are too few examples for trees |
-//! | `scoring` | The score of every item, candidate or not |
-//! | `model` | Fitting, updating, saving and loading the whole |
+//! | `scoring` | The fitted model, and its score for every item, candidate or not |
+//! | `model` | Fitting, updating and loading the whole |
 
 mod calibration;
 mod candidates;

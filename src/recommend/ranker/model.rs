@@ -1,29 +1,26 @@
-//! Fitting, updating, saving and loading a `Ranker`.
+//! Fitting, updating and loading a `Ranker`.
 
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde::Serialize;
+use serde_json::Value;
 
 use super::calibration::Calibration;
-use super::candidates::{CandidateGenerator, is_weight};
+use super::candidates::{CandidateGenerator, MemberWeight, is_weight};
 use super::examples::RankingExamples;
-use super::features::FeatureColumns;
-use super::member::{MemberLog, MemberSource, MemberWeight, NamedMember};
+use super::member::{MemberLog, MemberSource, NamedMember};
 use super::reranker::{LEAST_POSITIVES, Reranker};
-use super::scoring::{RankerScores, TwoStageScorer};
+use super::scoring::{RankerRecord, RankerScorer};
 use super::seasonality::Seasonality;
 use super::trends::TimeScales;
-use crate::archive::{Archive, Parts, sound};
+use crate::archive::{Archive, sound};
 use crate::data::Pairs;
 use crate::error::Result;
-use crate::rank::DynScores;
 use crate::recommend::algorithm::{
     RecommenderAlgorithm, RecommenderSettings, ScaledLog, WarmStart, read_record,
 };
-use crate::recommend::log::{CountTransform, Horizons, Ids, Interactions, Queries, Query, Scaling};
-use crate::recommend::scorer::{DynScorer, ItemScorer};
-use crate::recommend::sparse::ListedSimilarities;
+use crate::recommend::log::{CountTransform, Horizons, Interactions, Scaling};
+use crate::recommend::scorer::DynScorer;
 use crate::runtime::Job;
 use crate::settings::{Arguments, Auto};
 use crate::trees::Forest;
@@ -37,29 +34,8 @@ pub fn settings(arguments: &Arguments) -> Result<RecommenderSettings> {
     RecommenderSettings::read("Ranker", arguments, |given| Ok(Ranker { seed: given.seed()? }))
 }
 
-/// All that a full fit chose. An update keeps it, and fits only the members again.
-#[derive(Clone, Deserialize, Serialize)]
-struct RankerRecord {
-    members: Vec<MemberWeight>,
-    times: Option<TimeScales>,
-    reranker: Reranker,
-    /// Only where there are times, and yet the examples were held out at random.
-    seasonality: Option<Seasonality>,
-    /// The pairs that there were.
-    pairs: usize,
-}
-
-struct RankerScorer {
-    record: RankerRecord,
-    stages: TwoStageScorer,
-}
-
-fn scorer(generator: CandidateGenerator, record: RankerRecord, job: &Job) -> Result<DynScorer> {
-    let wanted = record.reranker.trees.as_ref().map_or(&[][..], |trees| &trees.features);
-    let columns = FeatureColumns::new(&generator.feature_names(job)?, wanted)?;
-    let offsets = record.seasonality.and_then(|seasonality| seasonality.offsets(&generator.log));
-    let stages = TwoStageScorer { generator, reranker: record.reranker.clone(), columns, offsets };
-    Ok(Arc::new(RankerScorer { record, stages }))
+fn horizon_of(data: &Interactions) -> Option<f64> {
+    Horizons::of(data.timeline.as_ref()?).length()
 }
 
 impl Ranker {
@@ -68,50 +44,39 @@ impl Ranker {
     }
 
     fn fit_both_stages(&self, train: &ScaledLog, job: &Job) -> Result<DynScorer> {
-        let mut log = self.log(train, None);
-        let mut in_time = None;
+        let times = horizon_of(&train.data).zip(train.scaling.half_life());
+        let times = times.map(|(horizon, half_life)| TimeScales { horizon, half_life });
+        let log = self.log(train, times);
+        let mut examples = RankingExamples::in_time(&log, job)?;
         let mut seasonality = None;
-        if let Some(timeline) = &train.data.timeline
-            && let horizons = Horizons::of(timeline)
-            && let Some((horizon, half_life)) = horizons.length().zip(train.scaling.half_life())
-        {
-            log = self.log(train, Some(TimeScales { horizon, half_life }));
-            let examples = RankingExamples::in_time(&log, timeline, &horizons, job)?;
-            // Too few users may come back for the last horizons to teach anything.
-            if examples.positives() >= LEAST_POSITIVES {
-                in_time = Some(examples);
-            } else {
-                seasonality = Some(Seasonality::fit(timeline, log.items(), &horizons, horizon, job)?);
-            }
+        // There may be no times, or too few users may come back for the last horizons to teach anything.
+        if examples.positives() < LEAST_POSITIVES {
+            examples = RankingExamples::at_random(&log, job)?;
+            seasonality = Seasonality::fit(&log, job)?;
         }
-        let examples = in_time.map_or_else(|| RankingExamples::at_random(&log, job), Ok)?;
-        let generator = CandidateGenerator::new(log, MemberSource::Fit, job)?;
+        let generator = CandidateGenerator::fit(log, job)?;
         let reranker = Reranker::fit(&examples, &generator.members, self.seed, job)?;
         let listed = |member: &NamedMember| MemberWeight { name: member.name.into(), weight: member.weight };
         let members = generator.members.iter().map(listed).collect();
-        let times = generator.log.times;
         let record = RankerRecord { members, times, reranker, seasonality, pairs: train.data.pairs.count() };
-        scorer(generator, record, job)
+        RankerScorer::boxed(generator, record, job)
     }
 }
 
-impl RankerScorer {
-    /// The re-ranker serves until the log has grown by half, its horizon has doubled or halved, or its side
-    /// features have new columns. Renewing it sooner would follow the log more closely, at several times the cost.
-    fn can_update_to(&self, data: &Interactions) -> bool {
-        let schema = |ids: &Ids| ids.features.as_ref().map(|features| features.table.schema());
-        let old = &self.stages.generator.log.data;
-        let horizon = data.timeline.as_ref().and_then(|timeline| Horizons::of(timeline).length());
-        let is_horizon_alike = match (self.record.times, horizon) {
-            (Some(times), Some(horizon)) => (0.5..=2.0).contains(&(horizon / times.horizon)),
-            (times, horizon) => times.is_none() && horizon.is_none(),
-        };
-        is_horizon_alike
-            && schema(&old.users) == schema(&data.users)
-            && schema(&old.items) == schema(&data.items)
-            && self.record.reranker.calibration.is_some()
-            && 2 * data.pairs.count() / 3 < self.record.pairs
-    }
+/// The re-ranker serves until the log has grown by half, its horizon has doubled or halved, or its side
+/// features have new columns. Renewing it sooner would follow the log more closely, at several times the cost.
+fn can_keep_reranker(old: &RankerScorer, data: &Interactions) -> bool {
+    let schemas = |data: &Interactions| {
+        [&data.users, &data.items].map(|ids| ids.features.as_ref().map(|features| features.table.schema()))
+    };
+    let is_horizon_alike = match (old.record.times, horizon_of(data)) {
+        (Some(times), Some(horizon)) => (0.5..=2.0).contains(&(horizon / times.horizon)),
+        (times, horizon) => times.is_none() && horizon.is_none(),
+    };
+    is_horizon_alike
+        && schemas(&old.generator.log.data) == schemas(data)
+        && old.is_calibrated()
+        && (data.pairs.count() as f64) < 1.5 * old.record.pairs as f64
 }
 
 impl RecommenderAlgorithm for Ranker {
@@ -122,12 +87,12 @@ impl RecommenderAlgorithm for Ranker {
     fn fit(&self, train: &ScaledLog, warm: Option<WarmStart>, job: &Job) -> Result<DynScorer> {
         if let Some(warm) = warm
             && let old = warm.scorer_as::<RankerScorer>()?
-            && old.can_update_to(&train.data)
+            && can_keep_reranker(old, &train.data)
         {
-            let source =
-                MemberSource::Update { members: &old.stages.generator.members, positions: warm.positions };
-            let generator = CandidateGenerator::new(self.log(train, old.record.times), source, job)?;
-            return scorer(generator, old.record.clone(), job);
+            let source = MemberSource::Update { members: &old.generator.members, positions: warm.positions };
+            let log = self.log(train, old.record.times);
+            let generator = CandidateGenerator::rebuild(log, &old.record.members, source, job)?;
+            return RankerScorer::boxed(generator, old.record.clone(), job);
         }
         self.fit_both_stages(train, job)
     }
@@ -145,41 +110,9 @@ impl RecommenderAlgorithm for Ranker {
             sound("bias", trees.bias.is_finite())?;
             trees.forest = Forest::load(archive, trees.features.len())?;
         }
-        let source = MemberSource::Load { archive, members: &record.members };
-        let generator = CandidateGenerator::new(self.log(train, record.times), source, &job.silent())?;
-        scorer(generator, record, job)
-    }
-}
-
-impl ItemScorer for RankerScorer {
-    fn scores<'a>(&'a self, queries: Queries<'a>, _: Option<&[u32]>, _: &Job) -> Result<DynScores<'a>> {
-        Ok(Box::new(RankerScores { scorer: &self.stages, queries }))
-    }
-
-    fn similarities(&self, job: &Job) -> Result<DynScores<'_>> {
-        let generator = &self.stages.generator;
-        let similar = |item: u32, job: &Job| {
-            let mut lists = generator.members.iter().map(|member| member.model.similar_items(item, job));
-            lists.find(|list| !list.as_ref().is_ok_and(Vec::is_empty)).unwrap_or(Ok(Vec::new()))
-        };
-        ListedSimilarities::boxed(generator.log.items(), similar, job)
-    }
-
-    fn reasons(&self, query: &Query, item: u32) -> Result<Vec<(u32, f32)>> {
-        let mut lists = self.stages.generator.members.iter().map(|member| member.model.reasons(query, item));
-        Ok(lists.find(|reasons| !reasons.is_empty()).unwrap_or_default())
-    }
-
-    fn popularity(&self) -> Option<Vec<f32>> {
-        Some(self.stages.popularity())
-    }
-
-    fn save<'a>(&'a self, parts: &mut Parts<'a>) {
-        self.record.reranker.trees.iter().for_each(|trees| trees.forest.save(parts));
-        self.stages.generator.members.iter().for_each(|member| member.model.save(parts));
-    }
-
-    fn record(&self) -> Value {
-        json!(self.record)
+        let log = self.log(train, record.times);
+        let generator =
+            CandidateGenerator::rebuild(log, &record.members, MemberSource::Load(archive), &job.silent())?;
+        RankerScorer::boxed(generator, record, job)
     }
 }

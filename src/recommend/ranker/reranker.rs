@@ -1,12 +1,14 @@
 //! Fitting the re-ranker: boosted trees, unless a plain fusion of the members' scores does clearly better on
 //! held-out users.
 
+use std::iter::repeat_n;
+
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::calibration::Calibration;
 use super::candidates::weights_of;
-use super::examples::{NEGATIVE_RATE, QueryGroup, RankingExamples};
+use super::examples::{NEGATIVE_RATE, QueryExamples, RankingExamples};
 use super::member::{MemberKind, NamedMember};
 use crate::error::Result;
 use crate::hash::combine;
@@ -40,9 +42,9 @@ const TIE_BREAKING_WEIGHT: f32 = 1e-3;
 #[derive(Clone, Deserialize, Serialize)]
 pub struct Reranker {
     pub trees: Option<RankingTrees>,
-    /// Each member's weight in that fused score.
+    /// Each member's weight in that fused score. Candidates are always chosen by the members' own weights.
     pub weights: Vec<f32>,
-    /// Without one, scores only order the items, and are no chances. A fit always gives one.
+    /// None in a file of format 2, whose scores only order the items, and are no chances.
     pub calibration: Option<Calibration>,
     /// Whether the trees have learned which of a query's own items come again.
     pub ranks_repeats: bool,
@@ -58,34 +60,35 @@ pub struct RankingTrees {
     pub bias: f32,
 }
 
-/// Some queries, and the gain that a way of scoring has on each.
-#[derive(Default)]
-struct QueryGains {
-    groups: Vec<QueryGroup>,
-    gains: Vec<f64>,
+/// The discounted cumulative gain of a query's new items under some scores, over its held-out items.
+struct QueryGain<'a> {
+    query: &'a QueryExamples,
+    gain: f64,
 }
 
-/// The discounted cumulative gain of a query's new items, over its held-out items. `scores` are those of its rows.
-fn gain(examples: &RankingExamples, group: &QueryGroup, scores: &[f32]) -> f64 {
-    let new = group.rows.clone().zip(scores).filter(|&(row, _)| !examples.is_repeat[row]);
-    let (positives, negatives): (Vec<_>, Vec<_>) = new.partition(|&(row, _)| examples.is_positive[row]);
-    let discount = |(_, score): (usize, &f32)| {
-        let ahead = negatives.iter().filter(|(_, negative)| *negative >= score).count();
-        (2.0 + ahead as f64 / f64::from(NEGATIVE_RATE)).log2().recip()
-    };
-    positives.into_iter().map(discount).sum::<f64>() / group.held_out as f64
+impl<'a> QueryGain<'a> {
+    fn of(query: &'a QueryExamples, scores: Vec<f32>) -> Self {
+        let (positives, negatives): (Vec<_>, Vec<_>) =
+            query.labelled(scores).partition(|&(_, is_positive)| is_positive);
+        let discount = |(score, _): (f32, bool)| {
+            let ahead = negatives.iter().filter(|(negative, _)| *negative >= score).count();
+            (2.0 + ahead as f64 / f64::from(NEGATIVE_RATE)).log2().recip()
+        };
+        Self { query, gain: positives.into_iter().map(discount).sum::<f64>() / query.held_out as f64 }
+    }
+
+    fn of_fusion(query: &'a QueryExamples, weights: &[f32]) -> Self {
+        Self::of(query, query.candidates.fused(weights))
+    }
 }
 
-fn fusion_gains(examples: &RankingExamples, groups: &[QueryGroup], weights: &[f32]) -> Vec<f64> {
-    let fused = examples.candidates.fused(weights);
-    groups.par_iter().map(|group| gain(examples, group, &fused[group.rows.clone()])).collect()
-}
-
-/// By how many standard errors the gains of `other` exceed those of `own`.
-fn lead(own: &[f64], other: &[f64]) -> f64 {
-    let differences = own.iter().zip(other).map(|(own, other)| other - own);
-    differences.clone().sum::<f64>()
-        / (differences.map(|difference| difference * difference).sum::<f64>() + 1e-12).sqrt()
+/// How much more a fusion gains on the same queries, if that is more than chance explains.
+fn clear_lead(weights: &[f32], to_beat: &[QueryGain]) -> Option<f64> {
+    let difference = |other: &QueryGain| QueryGain::of_fusion(other.query, weights).gain - other.gain;
+    let differences: Vec<f64> = to_beat.par_iter().map(difference).collect();
+    let lead: f64 = differences.iter().sum();
+    let variance: f64 = differences.iter().map(|difference| difference * difference).sum();
+    (lead > CLEAR_LEAD * variance.sqrt()).then_some(lead)
 }
 
 /// The weights of the fusions that may replace the trees: each member alone, and all with their usual weights.
@@ -101,46 +104,46 @@ fn fusions(members: &[NamedMember]) -> Vec<Vec<f32>> {
     members.iter().filter(|member| member.weight > 0.0).map(alone).chain([weights_of(members)]).collect()
 }
 
-/// The best of the `fusions` that clearly beat some gains, if any does.
-fn clearly_better(examples: &RankingExamples, own: &QueryGains, fusions: Vec<Vec<f32>>) -> Option<Vec<f32>> {
-    let rivals = fusions.into_iter().map(|weights| (fusion_gains(examples, &own.groups, &weights), weights));
-    let better = rivals.filter(|(gains, _)| lead(&own.gains, gains) > CLEAR_LEAD);
-    better.max_by(|a, b| a.0.iter().sum::<f64>().total_cmp(&b.0.iter().sum())).map(|(_, weights)| weights)
-}
-
-/// A value for each row, from its query.
-fn by_row<T: Clone>(examples: &RankingExamples, value: impl Fn(&QueryGroup) -> T) -> Vec<T> {
-    examples.groups.iter().flat_map(|group| std::iter::repeat_n(value(group), group.rows.len())).collect()
+/// Some values for the rows of each query, one query after another.
+fn by_row<'a, T, R: IntoIterator<Item = T>>(
+    examples: &'a RankingExamples,
+    rows: impl Fn(&'a QueryExamples) -> R,
+) -> Vec<T> {
+    examples.queries.iter().flat_map(rows).collect()
 }
 
 /// The trees, and their gains on the queries that each bag did not learn from.
-fn fit_trees(examples: &RankingExamples, seed: u64, job: &Job) -> Result<(RankingTrees, QueryGains)> {
-    let count = examples.is_positive.len();
+fn fit_trees<'a>(
+    examples: &'a RankingExamples,
+    seed: u64,
+    job: &Job,
+) -> Result<(RankingTrees, Vec<QueryGain<'a>>)> {
     let width = examples.feature_names.len();
-    let column = |feature: usize| Vec::from_iter(examples.features[feature..].iter().step_by(width).copied());
-    let binned: Vec<BinnedFeature> =
-        (0..width).into_par_iter().map(|feature| BinnedFeature::new(&column(feature), BINS)).collect();
+    let column = |nth: usize| {
+        by_row(examples, |query| query.features[nth * query.rows()..][..query.rows()].iter().copied())
+    };
+    let binned: Vec<_> =
+        (0..width).into_par_iter().map(|nth| BinnedFeature::new(&column(nth), BINS)).collect();
     let features = &Vec::from_iter(&binned);
-    let labels = &Vec::from_iter(examples.is_positive.iter().map(|&is_positive| f32::from(is_positive)));
+    let labels = &by_row(examples, |query| query.is_positive.iter().copied().map(f32::from));
     // Rankings are measured user by user, so a user with many events must not outweigh the others.
-    let weights = &by_row(examples, |group| (group.held_out as f32).sqrt().recip());
-    let log_odds = (examples.positives() as f32 / (count - examples.positives()) as f32).ln();
+    let weights = &by_row(examples, |query| repeat_n((query.held_out as f32).sqrt().recip(), query.rows()));
+    let log_odds = (examples.positives() as f32 / (labels.len() - examples.positives()) as f32).ln();
     let bags = in_order((0..BAGS as usize).into_par_iter().map(|bag| {
         let boosting = BoostingParams { seed: combine(seed, bag as u64), ..BOOSTING };
-        let is_held = &by_row(examples, |group| group.user_hash % FOLDS == bag as u64);
+        let is_held =
+            &by_row(examples, |query| repeat_n(query.user_hash % FOLDS == bag as u64, query.rows()));
         let rows = TrainingSet { loss: Loss::Logistic, features, labels, weights, is_held };
-        boosting.run(&rows, (0..width).collect(), vec![log_odds; count], job)
+        boosting.run(&rows, (0..width).collect(), vec![log_odds; labels.len()], job)
     }))?;
 
     let mut forest = Forest::default();
-    let mut held = QueryGains::default();
-    for (fold, bag) in (0..).zip(&bags) {
+    let mut held = Vec::new();
+    for (fold, bag) in (0..).zip(bags) {
         forest.absorb(&bag.forest, (BAGS as f32).recip());
-        let mut logits = &bag.held_scores[..];
-        for group in examples.groups.iter().filter(|group| group.user_hash % FOLDS == fold) {
-            let own = logits.split_off(..group.rows.len()).expect("each held row has a logit");
-            held.gains.push(gain(examples, group, own));
-            held.groups.push(group.clone());
+        let mut scores = bag.held_scores.into_iter();
+        for query in examples.queries.iter().filter(|query| query.user_hash % FOLDS == fold) {
+            held.push(QueryGain::of(query, scores.by_ref().take(query.rows()).collect()));
         }
     }
     // The bias also makes up for the negatives that were dropped.
@@ -151,15 +154,17 @@ fn fit_trees(examples: &RankingExamples, seed: u64, job: &Job) -> Result<(Rankin
 impl Reranker {
     pub fn fit(examples: &RankingExamples, members: &[NamedMember], seed: u64, job: &Job) -> Result<Self> {
         let usual = weights_of(members);
-        let (trees, gains) = if (LEAST_POSITIVES..examples.is_positive.len()).contains(&examples.positives())
-        {
+        let rows = examples.queries.iter().map(QueryExamples::rows).sum();
+        let (trees, to_beat) = if (LEAST_POSITIVES..rows).contains(&examples.positives()) {
             let (trees, gains) = fit_trees(examples, seed, job)?;
             (Some(trees).filter(|trees| trees.forest.count() > 0), gains)
         } else {
-            let groups = examples.groups.clone();
-            (None, QueryGains { gains: fusion_gains(examples, &groups, &usual), groups })
+            (None, examples.queries.iter().map(|query| QueryGain::of_fusion(query, &usual)).collect())
         };
-        let better = clearly_better(examples, &gains, fusions(members));
+        let leads = fusions(members)
+            .into_iter()
+            .filter_map(|weights| Some((clear_lead(&weights, &to_beat)?, weights)));
+        let better = leads.max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, weights)| weights);
         let trees = trees.filter(|_| better.is_none());
         let weights = better.unwrap_or(usual);
         let calibration =
@@ -182,22 +187,23 @@ mod tests {
     impl Member for Idle {}
 
     /// From queries in which only the first of five members knows the positives. The trees see only `feature`.
-    fn fitted(queries: usize, feature: impl Fn(f32, f32) -> f32) -> Reranker {
-        let rows = 0..10 * queries as u64;
-        let noise = |stream: u64| Vec::from_iter(rows.clone().map(|row| unit(combine(stream, row))));
-        let labels = Vec::from_iter(noise(0).into_iter().map(|draw| f32::from(draw < 0.2)));
-        let group =
-            |query| QueryGroup { user_hash: query as u64, held_out: 2, rows: 10 * query..10 * query + 10 };
-        let scores = [labels.clone()].into_iter().chain((1..5).map(noise)).collect();
-        let examples = RankingExamples {
-            feature_names: vec!["feature".into()],
-            features: labels.iter().zip(noise(99)).map(|(&label, noise)| feature(label, noise)).collect(),
-            candidates: Candidates { items: vec![0; labels.len()], scores },
-            is_positive: labels.iter().map(|&label| label > 0.0).collect(),
-            is_repeat: vec![false; labels.len()],
-            groups: (0..queries).map(group).collect(),
-            has_repeats: false,
+    fn fitted(queries: u64, feature: impl Fn(f32, f32) -> f32) -> Reranker {
+        let query = |user: u64| {
+            let noise =
+                |stream: u64| Vec::from_iter((0..10).map(|row| unit(combine(stream, 10 * user + row))));
+            let labels = Vec::from_iter(noise(0).into_iter().map(|draw| f32::from(draw < 0.2)));
+            let scores = [labels.clone()].into_iter().chain((1..5).map(noise)).collect();
+            QueryExamples {
+                user_hash: user,
+                held_out: 2,
+                candidates: Candidates { items: vec![0; 10], scores },
+                new_items: 10,
+                is_positive: labels.iter().map(|&label| label > 0.0).collect(),
+                features: labels.iter().zip(noise(99)).map(|(&label, noise)| feature(label, noise)).collect(),
+            }
         };
+        let queries = (0..queries).map(query).collect();
+        let examples = RankingExamples { feature_names: vec!["feature".into()], queries, has_repeats: false };
         let member =
             |name| NamedMember { name, kind: MemberKind::Latent, weight: 1.0, model: Box::new(Idle) };
         Reranker::fit(&examples, &["a", "b", "c", "d", "e"].map(member), 0, &Job::default()).unwrap()

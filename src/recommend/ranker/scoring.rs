@@ -1,38 +1,58 @@
-//! A ranker's score for every item.
+//! A fitted ranker, and its score for every item.
 //!
 //! Candidates get their chances from the re-ranker. All other new items follow the worst candidate, in the order of
 //! their fused scores, so that a long list or a narrow rule is always filled. No score depends on the filter, so
 //! that a pair has the same one in every call.
+//!
+//! A model of format 2 is not *calibrated*. It keeps its own scores, which put the same three groups in order: the
+//! query's own items above 1, the candidates from 0 to 1, and the rest below 0.
 
-use super::candidates::{CandidateGenerator, Candidates, Retrieval};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::candidates::{CandidateGenerator, Candidates, MemberWeight, Retrieval};
 use super::examples::HELD_PAIRS;
-use super::features::FeatureColumns;
-use super::member::MemberKind;
+use super::features::find_columns;
+use super::member::*;
 use super::reranker::Reranker;
-use crate::error::Result;
+use super::seasonality::Seasonality;
+use super::trends::TimeScales;
 use crate::math::probability;
-use crate::rank::{Scores, Shortlist};
+use crate::rank::{DynScores, Scores, Shortlist};
 use crate::recommend::log::Queries;
-use crate::runtime::Job;
-use crate::simd::floats;
+use crate::recommend::scorer::{DynScorer, ItemScorer};
+use crate::recommend::sparse::ListedSimilarities;
+use crate::simd::{LANES, floats};
 
 /// Items that are no candidates are scored so many at a time, so that no member forms a whole row.
 const ITEMS_AT_ONCE: usize = 1024;
 /// Keeps them strictly below the worst candidate.
 const MAX_SHARE: f32 = 0.999_999;
 
-pub struct TwoStageScorer {
-    pub generator: CandidateGenerator,
+/// All that a full fit chose. An update keeps it, and fits only the members again.
+#[derive(Clone, Deserialize, Serialize)]
+pub struct RankerRecord {
+    pub members: Vec<MemberWeight>,
+    pub times: Option<TimeScales>,
     pub reranker: Reranker,
-    /// Where the trees' features go.
-    pub columns: FeatureColumns,
-    /// What seasonality adds to each item's log-odds, if it was fitted.
-    pub offsets: Option<Vec<f32>>,
+    /// Only where there are times, and yet the examples were held out at random.
+    pub seasonality: Option<Seasonality>,
+    /// The pairs that there were.
+    pub pairs: usize,
 }
 
-pub struct RankerScores<'a> {
-    pub scorer: &'a TwoStageScorer,
-    pub queries: Queries<'a>,
+pub struct RankerScorer {
+    pub generator: CandidateGenerator,
+    pub record: RankerRecord,
+    /// Those of the members' features that the trees read.
+    columns: Vec<usize>,
+    /// What seasonality adds to each item's log-odds, if it was fitted.
+    offsets: Option<Vec<f32>>,
+}
+
+struct RankerScores<'a> {
+    scorer: &'a RankerScorer,
+    queries: Queries<'a>,
 }
 
 /// From any number to one between 0 and 1, in the same order.
@@ -40,15 +60,22 @@ fn squashed(score: f32) -> f32 {
     0.5 + 0.5 * score / (1.0 + score.abs())
 }
 
-/// The chance of an event as far ahead as the examples look, where so many came in the whole log.
+/// The chance of an event while the log grows by about [`HELD_PAIRS`], where so many came in the whole log.
 fn chance_after(events: f32) -> f32 {
     let expected = HELD_PAIRS * events;
     expected / (1.0 + expected)
 }
 
-impl TwoStageScorer {
-    fn is_calibrated(&self) -> bool {
-        self.reranker.calibration.is_some()
+impl RankerScorer {
+    pub fn boxed(generator: CandidateGenerator, record: RankerRecord, job: &Job) -> Result<DynScorer> {
+        let wanted = record.reranker.trees.as_ref().map_or(&[][..], |trees| &trees.features);
+        let columns = find_columns(&generator.feature_names(job)?, wanted)?;
+        let offsets = record.seasonality.and_then(|seasonality| seasonality.offsets(&generator.log));
+        Ok(Arc::new(Self { generator, record, columns, offsets }))
+    }
+
+    pub fn is_calibrated(&self) -> bool {
+        self.record.reranker.calibration.is_some()
     }
 
     fn offset(&self, item: u32) -> f32 {
@@ -57,19 +84,19 @@ impl TwoStageScorer {
 
     fn fused(&self, retrieval: &Retrieval, candidates: &Candidates) -> Vec<f32> {
         let is_noise = |kind| kind == MemberKind::Latent && retrieval.is_isolated && self.is_calibrated();
-        let members = self.generator.members.iter().zip(&self.reranker.weights);
+        let members = self.generator.members.iter().zip(&self.record.reranker.weights);
         candidates.fused(&Vec::from_iter(
             members.map(|(member, &weight)| if is_noise(member.kind) { 0.0 } else { weight }),
         ))
     }
 
     fn rerank(&self, retrieval: &Retrieval, candidates: &Candidates) -> Vec<f32> {
-        let Reranker { trees, calibration, .. } = &self.reranker;
+        let Reranker { trees, calibration, .. } = &self.record.reranker;
         let fused = self.fused(retrieval, candidates);
         let from_trees = match trees {
             Some(trees) => {
-                let features = retrieval.features(candidates, &self.columns);
-                let sums = trees.forest.score_columns(&features.lines, features.lines_a_column());
+                let features = retrieval.features(candidates).lines(&self.columns);
+                let sums = trees.forest.score_columns(&features, fused.len().div_ceil(LANES));
                 floats(&sums).iter().map(|sum| sum + trees.bias).collect()
             }
             None if self.is_calibrated() => vec![0.0; fused.len()],
@@ -106,17 +133,16 @@ impl TwoStageScorer {
     }
 
     fn offer(&self, retrieval: &Retrieval, shortlist: &mut Shortlist) {
+        // A request that leaves out the query's own items lists them as seen.
         let wants_repeats = shortlist.filter.seen.is_empty();
-        let candidates = if wants_repeats && self.reranker.ranks_repeats {
-            &retrieval.with_repeats()
-        } else {
-            &retrieval.candidates
-        };
+        let ranks_repeats = self.record.reranker.ranks_repeats;
+        let candidates =
+            if wants_repeats && ranks_repeats { &retrieval.with_repeats() } else { &retrieval.candidates };
         let scores = self.rerank(retrieval, candidates);
         shortlist.offer_all(candidates.items.iter().copied().zip(scores.iter().copied()));
         let of_new = scores[..retrieval.candidates.items.len()].iter().copied();
         let mut offered = candidates.items.clone();
-        if wants_repeats && !self.reranker.ranks_repeats {
+        if wants_repeats && !ranks_repeats {
             self.offer_own_items(retrieval, of_new.clone().fold(0.0, f32::max), shortlist);
             offered.extend(retrieval.query.items);
         }
@@ -126,23 +152,47 @@ impl TwoStageScorer {
             self.offer_rest(retrieval, &offered, worst, shortlist);
         }
     }
+}
 
-    /// Each item's score for an unknown user: its chance, if an average user's pairs were drawn by popularity.
-    pub fn popularity(&self) -> Vec<f32> {
+impl ItemScorer for RankerScorer {
+    fn scores<'a>(&'a self, queries: Queries<'a>, _: Option<&[u32]>, _: &Job) -> Result<DynScores<'a>> {
+        Ok(Box::new(RankerScores { scorer: self, queries }))
+    }
+
+    fn similarities(&self, job: &Job) -> Result<DynScores<'_>> {
+        let similar = |item: u32, job: &Job| {
+            let mut lists = self.generator.members.iter().map(|member| member.model.similar_items(item, job));
+            lists.find(|list| !list.as_ref().is_ok_and(Vec::is_empty)).unwrap_or(Ok(Vec::new()))
+        };
+        ListedSimilarities::boxed(self.generator.log.items(), similar, job)
+    }
+
+    fn reasons(&self, query: &Query, item: u32) -> Result<Vec<(u32, f32)>> {
+        let mut lists = self.generator.members.iter().map(|member| member.model.reasons(query, item));
+        Ok(lists.find(|reasons| !reasons.is_empty()).unwrap_or_default())
+    }
+
+    /// Each item's chance, if an average user's pairs were drawn by popularity.
+    fn popularity(&self) -> Option<Vec<f32>> {
         let log = &self.generator.log;
+        let in_season = |(&users, offset): (&u32, &f32)| users as f32 * offset.exp();
         let demand = match &self.offsets {
-            _ if !self.is_calibrated() => return log.popularity(),
-            Some(offsets) => log
-                .item_users
-                .iter()
-                .zip(offsets)
-                .map(|(&users, offset)| users as f32 * offset.exp())
-                .collect(),
+            _ if !self.is_calibrated() => return Some(log.popularity()),
+            Some(offsets) => log.item_users.iter().zip(offsets).map(in_season).collect(),
             None => log.popularity(),
         };
         let pairs_a_user = log.data.pairs.count() as f64 / log.data.pairs.rows() as f64;
         let each = (pairs_a_user / demand.iter().map(|&demand| f64::from(demand)).sum::<f64>()) as f32;
-        demand.into_iter().map(|demand| chance_after(each * demand)).collect()
+        Some(demand.into_iter().map(|demand| chance_after(each * demand)).collect())
+    }
+
+    fn save<'a>(&'a self, parts: &mut Parts<'a>) {
+        self.record.reranker.trees.iter().for_each(|trees| trees.forest.save(parts));
+        self.generator.members.iter().for_each(|member| member.model.save(parts));
+    }
+
+    fn record(&self) -> Value {
+        json!(self.record)
     }
 }
 
@@ -156,9 +206,8 @@ impl Scores for RankerScores<'_> {
     }
 
     fn offer(&self, rows: &[u32], shortlists: &mut [Shortlist], job: &Job) -> Result<()> {
-        let Self { scorer, queries } = *self;
-        scorer
-            .generator
-            .retrieve(queries, rows, job, |place, retrieval| scorer.offer(retrieval, &mut shortlists[place]))
+        let offer =
+            |place: usize, retrieval: &Retrieval| self.scorer.offer(retrieval, &mut shortlists[place]);
+        self.scorer.generator.retrieve(self.queries, rows, job, offer).map(drop)
     }
 }

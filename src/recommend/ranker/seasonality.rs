@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::member::MemberLog;
 use crate::error::Result;
-use crate::recommend::log::{Horizons, Timeline, decay};
+use crate::recommend::log::{Event, Horizons, decay};
 use crate::runtime::Job;
 
 /// In horizons, each about four times the one before. Under the last, nothing decays.
@@ -27,10 +27,15 @@ pub struct Seasonality {
 }
 
 /// Each item's shares of the events up to `now`.
-fn shares(times: impl Iterator<Item = (u32, f64)>, items: usize, now: f64, horizon: f64) -> Vec<ByHalfLife> {
+fn shares<'a>(
+    events: impl Iterator<Item = &'a Event>,
+    items: usize,
+    now: f64,
+    horizon: f64,
+) -> Vec<ByHalfLife> {
     let mut shares = vec![ByHalfLife::default(); items];
     let mut totals = ByHalfLife::default();
-    for (item, time) in times {
+    for &Event { item, time, .. } in events {
         for (place, half_life) in HALF_LIVES.into_iter().enumerate() {
             let left = decay(time, now, half_life * horizon);
             shares[item as usize][place] += left;
@@ -40,31 +45,21 @@ fn shares(times: impl Iterator<Item = (u32, f64)>, items: usize, now: f64, horiz
     shares.into_iter().map(|sums| std::array::from_fn(|place| sums[place] / totals[place])).collect()
 }
 
-fn times(timeline: &Timeline) -> impl Iterator<Item = (u32, f64)> {
-    timeline.events().iter().map(|event| (event.item, event.time))
-}
-
 impl Seasonality {
-    /// By expectation maximisation, on the last horizons.
-    pub fn fit(
-        timeline: &Timeline,
-        items: usize,
-        horizons: &Horizons,
-        length: f64,
-        job: &Job,
-    ) -> Result<Self> {
+    /// By expectation maximisation, on the last horizons. None without times.
+    pub fn fit(log: &MemberLog, job: &Job) -> Result<Option<Self>> {
+        let Some((timeline, times)) = log.data.timeline.as_ref().zip(log.times) else { return Ok(None) };
         // For each item and horizon in which it had events: how many, and its shares before.
         let mut outcomes: Vec<(f64, ByHalfLife)> = Vec::new();
         let mut total = PRIOR_EVENTS * HALF_LIVES.len() as f64;
-        for horizon in horizons.each() {
+        for horizon in Horizons::of(timeline).each() {
             job.check()?;
-            let past = times(timeline).filter(|&(_, time)| time <= horizon.start);
-            let mut events = vec![0.0; items];
-            times(timeline)
-                .filter(|&(_, time)| horizon.holds(time))
-                .for_each(|(item, _)| events[item as usize] += 1.0);
+            let past = timeline.events().iter().filter(|event| event.time <= horizon.start);
+            let held = timeline.events().iter().filter(|event| horizon.holds(event.time));
+            let mut events = vec![0.0; log.items()];
+            held.for_each(|event| events[event.item as usize] += 1.0);
             total += events.iter().sum::<f64>();
-            let by_item = events.into_iter().zip(shares(past, items, horizon.start, length));
+            let by_item = events.into_iter().zip(shares(past, log.items(), horizon.start, times.horizon));
             outcomes.extend(by_item.filter(|(events, shares)| *events > 0.0 && shares[LIFETIME] > 0.0));
         }
         let mut season = Self { weights: [1.0; HALF_LIVES.len()] };
@@ -78,7 +73,7 @@ impl Seasonality {
             }
             season.weights = explained.map(|events| events / total);
         }
-        Ok(season)
+        Ok(Some(season))
     }
 
     pub fn is_sound(self) -> bool {
@@ -96,7 +91,7 @@ impl Seasonality {
             0.0 => 0.0,
             lifetime => (self.forecast(&shares) / lifetime).ln() as f32,
         };
-        let shares = shares(times(timeline), log.items(), timeline.end, log.times?.horizon);
+        let shares = shares(timeline.events().iter(), log.items(), timeline.end, log.times?.horizon);
         Some(shares.into_iter().map(offset).collect())
     }
 }

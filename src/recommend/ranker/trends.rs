@@ -9,7 +9,8 @@ pub const TREND_HALF_LIVES: [f64; 4] = [0.1, 0.35, 1.0, 10.0];
 /// Added to the divisor of a share of repeats, so that a few pairs cannot give a high one.
 const PRIOR_PAIRS: f32 = 5.0;
 /// Likewise for a rise: an item with few users has about that of a steady one, which is a tenth.
-const PRIOR_USERS: [f32; 2] = [0.3, 3.0];
+const PRIOR_USERS: f32 = 3.0;
+const PRIOR_BURST_USERS: f32 = 0.3;
 
 /// The lengths of time that suit a log.
 #[derive(Clone, Copy, Deserialize, Serialize)]
@@ -31,6 +32,13 @@ pub struct ItemTrend {
     /// The horizons since its first event, and since its last.
     pub age: f32,
     pub idle: f32,
+}
+
+impl ItemTrend {
+    /// Those of about the last third of a horizon.
+    pub fn recent_users(&self) -> f32 {
+        self.users[1]
+    }
 }
 
 /// Whether a pair has events at two times.
@@ -73,8 +81,8 @@ impl TimeScales {
         let means =
             Vec::from_iter((0..TREND_HALF_LIVES.len()).map(|place| total(place) / trends.len() as f64));
         for ((trend, repeated), &users) in trends.iter_mut().zip(repeated).zip(item_users) {
-            let [shortest, _, one_horizon, _] = trend.users;
-            trend.rise = (shortest + PRIOR_USERS[0]) / (one_horizon + PRIOR_USERS[1]);
+            let [burst, _, one_horizon, _] = trend.users;
+            trend.rise = (burst + PRIOR_BURST_USERS) / (one_horizon + PRIOR_USERS);
             trend.repeat_share = repeat_share(repeated, users as usize);
             trend.users.iter_mut().zip(&means).for_each(|(users, &mean)| *users /= mean as f32);
         }

@@ -46,7 +46,7 @@ pub fn build(inputs: MemberInputs) -> Result<Option<NamedMember>> {
             let old = find_member::<AlsMember>(members);
             algorithm.fit(&train, old.map(|old| WarmStart { scorer: &*old.als, positions }), job)?
         }
-        MemberSource::Load { archive, .. } => {
+        MemberSource::Load(archive) => {
             algorithm.load(&train, archive.take_json("als")?, archive, job)?
         }
     };

@@ -1,7 +1,8 @@
-//! The members. Start at `recent`: it is the shortest that learns and saves.
+//! The members. Start at `peers`, which is short; `neighbors` shows how one saves what it has learned.
 //!
 //! Each has a file with a function `build`, which fits or loads it, or returns `None` if the log lacks the times or
-//! the side features that it needs. Its name below is its name in saved models and in its features.
+//! the side features that it needs. Its name below is its name in saved models and in its features. A name after
+//! a `+` is a variant, which the function of that name in the same file builds.
 
 use super::member::{MemberInputs, NamedMember};
 use crate::error::Result;
@@ -9,17 +10,16 @@ use crate::error::Result;
 type BuildMember = fn(MemberInputs) -> Result<Option<NamedMember>>;
 
 macro_rules! members {
-    ($($name:ident,)*) => {
+    ($($name:ident $(+ $variant:ident)*,)*) => {
         $(mod $name;)*
 
-        pub const MEMBERS: &[(&str, BuildMember)] = &[$((stringify!($name), $name::build)),*];
+        pub const MEMBERS: &[(&str, BuildMember)] =
+            &[$((stringify!($name), $name::build), $((stringify!($variant), $name::$variant),)*)*];
     };
 }
 
 members! {
-    neighbors,
-    recent,
-    latest,
+    neighbors + recent + latest,
     walk,
     spectral,
     als,

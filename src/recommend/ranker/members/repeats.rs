@@ -27,7 +27,7 @@ impl Member for RepeatsMember {
         let places = Vec::from_iter(features.items.iter().map(|item| query.items.binary_search(item).ok()));
         // From a function of a place among the query's items. It is missing for an item that the query has not had.
         let own = |feature: &dyn Fn(usize) -> f32| {
-            Vec::from_iter(places.iter().map(|place| place.map_or(f32::NAN, feature)))
+            Vec::from_iter(places.iter().map(|place| place.map_or(f32::NAN, feature))).into_iter()
         };
         for half_life in HALF_LIVES {
             let counts =

@@ -1,7 +1,7 @@
 //! The smoothest part of the graph of users and items: its top singular vectors, by subspace iteration. It is the
 //! ideal low-pass filter of GF-CF: Shen et al., "How Powerful is Graph Convolution for Recommendation?" (2021).
 
-use ndarray::{Array2, Axis, s};
+use ndarray::{Axis, s};
 use rayon::prelude::*;
 
 use crate::linalg::{Cholesky, Matrix, length};
@@ -32,7 +32,7 @@ struct SpectralMember {
 pub fn build(inputs: MemberInputs) -> Result<Option<NamedMember>> {
     let log = inputs.log.clone();
     let basis = Arc::new(match inputs.source {
-        MemberSource::Load { archive, .. } => {
+        MemberSource::Load(archive) => {
             let [factors] = archive.take_array("spectral.factors", |factors: u32| factors > 0)?;
             Matrix::load(archive, "spectral", log.items(), factors as usize)?
         }
@@ -99,21 +99,13 @@ fn orthonormalise(basis: &mut Matrix) {
         sums.iter_mut().zip(block.t().dot(&block)).for_each(|(sum, entry)| *sum = entry.into());
     });
     let mut system = Cholesky::default();
-    system.reset(factors);
-    for row in 0..factors {
-        let sums = &gram[row * factors..];
-        system.row_mut(row).iter_mut().zip(sums).for_each(|(entry, &sum)| *entry = sum as f32);
-    }
-    system.factor();
-    let columns = Vec::from_iter((0..factors).flat_map(|column| system.whitening_column(column)));
-    let whitening =
-        Array2::from_shape_vec((factors, factors), columns).expect("it is square").reversed_axes();
+    system.factor(factors, |row, entries| {
+        entries.iter_mut().zip(&gram[row * factors..]).for_each(|(entry, &sum)| *entry = sum as f32);
+    });
+    let whitening = system.whitening();
     let mut view = basis.view_mut();
     let blocks = Vec::from_iter(view.axis_chunks_iter_mut(Axis(0), BLOCK_ROWS));
-    blocks.into_par_iter().for_each(|mut block| {
-        let whitened = block.dot(&whitening);
-        block.assign(&whitened);
-    });
+    blocks.into_par_iter().for_each(|block| block.dot(&whitening).move_into(block));
 }
 
 /// The top right singular vectors of the normalised graph, each item's row over the root of its number of users.
