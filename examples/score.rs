@@ -55,7 +55,7 @@ fn answers(model: &Model, example: &Example) -> Result<Vec<f64>> {
         Model::Predictor(_) | Model::Average(_) | Model::Chain(_) => {
             let predictor = model.predictor()?;
             for row in example.each_row(&predictor.inputs().used) {
-                let mean = predictor.loss().mean(predictor.score_one(&row)?);
+                let mean = predictor.link().mean(predictor.score_one(&row)?);
                 answers.extend(predictor.classes().map(|_| 1.0 - mean));
                 answers.push(mean);
             }

@@ -152,7 +152,7 @@ fn regressors_learn_each_sites_mean() {
         assert!(predictor.classes().is_none());
         for (site, wanted) in [(0, 0.1), (1, 0.9)] {
             let score = predictor.score_one(&[Value::Whole(site), Value::Whole(0)]).unwrap();
-            assert!((predictor.loss().mean(score) - wanted).abs() < 0.15, "{kind} gives {score}");
+            assert!((predictor.link().mean(score) - wanted).abs() < 0.15, "{kind} gives {score}");
         }
     }
 }

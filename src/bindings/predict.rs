@@ -128,7 +128,7 @@ impl PyPredictor {
     fn predict_one(&self, row: &Bound<PyDict>, simplify: &Bound<PyAny>) -> PyResult<f64> {
         let predict = |view: &TableView| {
             self.with(row.py(), |model| {
-                Ok(model.loss().mean(model.score_candidates(view, &Job::default())?[0]))
+                Ok(model.link().mean(model.score_candidates(view, &Job::default())?[0]))
             })
         };
         self.row.read(row, simplify, None, predict)?
@@ -157,7 +157,7 @@ impl PyPredictor {
             let means = self.row.read(context, simplify, Some(table), |candidates| {
                 let predict = |job: &Job| {
                     let scores = model.score_candidates(candidates, job)?;
-                    Ok(Vec::from_iter(scores.into_iter().map(|score| model.loss().mean(score))))
+                    Ok(Vec::from_iter(scores.into_iter().map(|score| model.link().mean(score))))
                 };
                 match run {
                     Some(run) if !is_light => run.go(predict),

@@ -2,7 +2,7 @@
 
 use crate::data::{Batch, Classes, Column, Inputs, Table, TableView, Value};
 use crate::error::Result;
-use crate::loss::{LabelDomain, Loss};
+use crate::loss::{LabelDomain, Link, Loss};
 use crate::metrics::Scored;
 use crate::runtime::Job;
 
@@ -16,8 +16,12 @@ pub trait Predictor: Send + Sync {
     /// None for a regressor.
     fn classes(&self) -> Option<&Classes>;
 
-    /// Its [`Loss::mean`] turns a score into a probability or a prediction.
     fn loss(&self) -> Loss;
+
+    /// Its [`Link::mean`] turns a score into a probability or a prediction.
+    fn link(&self) -> Link {
+        self.loss().link()
+    }
 
     /// Each row's score: for a click model, the logit of the positive class.
     fn scores(&self, table: &Table, job: &Job) -> Result<Vec<f64>>;

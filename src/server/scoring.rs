@@ -27,7 +27,7 @@ pub fn predict(model: &dyn Predictor, view: &TableView, format: MediaFormat, job
         predictions: Vec<f64>,
     }
     let scores = if view.rows == 0 { Vec::new() } else { model.score_candidates(view, job)? };
-    let predictions = Vec::from_iter(scores.into_iter().map(|score| model.loss().mean(score)));
+    let predictions = Vec::from_iter(scores.into_iter().map(|score| model.link().mean(score)));
     if format == MediaFormat::Arrow {
         return arrow([("prediction".to_owned(), Feature::Means(predictions).into_array())]);
     }
