@@ -205,9 +205,8 @@ impl PyRecommender {
         to_python(py, &summary)
     }
 
-    #[getter]
-    fn has_factors(&self) -> bool {
-        self.0.scorer.as_factor_model().is_some()
+    fn has_factors(&self, run: Run) -> PyResult<bool> {
+        run.go(|_| Ok(self.0.scorer.factors()?.is_some()))
     }
 
     fn recommend(&self, run: Run, users: Positions, request: Request) -> PyResult<Ranked> {
@@ -271,7 +270,7 @@ impl PyRecommender {
 
     fn factors<'py>(&self, run: Run<'py>, of: &PyIds) -> PyResult<Bound<'py, PyArray2<f32>>> {
         let copy = |_: &_| {
-            let factors = self.0.factor_model()?.factors()?;
+            let factors = self.0.scorer.require_factors()?;
             of.side.pick(&factors.users, &factors.items).to_array()
         };
         Ok(run.go(copy)?.into_pyarray(run.py()))

@@ -26,6 +26,28 @@ pub trait Scores: Sync {
 
 pub type DynScores<'a> = Box<dyn Scores + 'a>;
 
+/// Scores of queries by items, from a function that is their [`Scores::offer`].
+pub fn scores_by<'a>(
+    shape: Shape,
+    offer: impl Fn(&[u32], &mut [Shortlist], &Job) -> Result<()> + Sync + 'a,
+) -> DynScores<'a> {
+    Box::new((shape, offer))
+}
+
+impl<F: Fn(&[u32], &mut [Shortlist], &Job) -> Result<()> + Sync> Scores for (Shape, F) {
+    fn queries(&self) -> usize {
+        self.0.rows
+    }
+
+    fn items(&self) -> usize {
+        self.0.columns
+    }
+
+    fn offer(&self, queries: &[u32], shortlists: &mut [Shortlist], job: &Job) -> Result<()> {
+        self.1(queries, shortlists, job)
+    }
+}
+
 /// The rankings, one after another.
 #[derive(Default)]
 pub struct Ranked {

@@ -1,19 +1,23 @@
-//! A kind of recommender: its settings, and how it fits and loads a scorer.
+//! A kind of recommender: its settings, and how it fits and loads a scorer. A kind imports all of this file.
 
 use std::any::Any;
-use std::sync::Arc;
+pub use std::sync::Arc;
 
-use serde::Serialize;
+pub use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde_json::{Value, json};
+pub use serde_json::{Value, json};
 
-use super::log::{Horizons, Interactions, Renumbering, Scaling};
-use super::scorer::{DynScorer, ItemScorer};
-use crate::archive::Archive;
-use crate::data::Pairs;
-use crate::error::{Result, invalid};
-use crate::runtime::Job;
-use crate::settings::{Arguments, Description, Reader, Span};
+pub use super::log::{CountTransform, Queries, Scaling};
+use super::log::{Horizons, Interactions, Renumbering};
+pub use super::scorer::{DynScorer, Factors, ItemScorer};
+pub use crate::archive::{Archive, Parts};
+pub use crate::data::Pairs;
+pub use crate::error::Result;
+use crate::error::invalid;
+pub use crate::linalg::Matrix;
+pub use crate::runtime::{Cached, Job};
+pub use crate::settings::{Arguments, Auto, Reader};
+use crate::settings::{Description, Span};
 
 /// A log, and how a model scales its values.
 #[derive(Clone)]

@@ -4,24 +4,12 @@
 //!
 //! Every pair has the target 1 with confidence 1 + alpha·y, and every other cell 0 with confidence 1.
 
-use std::sync::Arc;
-
-use serde::Serialize;
-use serde_json::{Value, json};
-
-use super::algorithm::{RecommenderAlgorithm, RecommenderSettings, ScaledLog, WarmStart};
-use super::alternating::Alternation;
-use super::factors::{FactorSettings, Factors};
-use super::log::{Queries, Scaling};
-use super::pass::{PairWeight, add_paired_rows, for_each_run, with_width};
-use super::scorer::{DynScorer, FactorModel};
-use crate::archive::{Archive, Parts, damaged};
-use crate::data::Pairs;
-use crate::error::{Result, ensure};
-use crate::linalg::Matrix;
+use super::algorithm::*;
+use super::factors::{Alternation, FactorSettings};
+use super::pass::{AHEAD, add_paired_rows, for_each_run, with_width};
+use crate::archive::damaged;
+use crate::error::ensure;
 use crate::math::{add_scaled, dot};
-use crate::runtime::{Cached, Job};
-use crate::settings::{Arguments, Auto, Reader};
 use crate::simd::*;
 
 /// These keep a confidence, the penalty and their squares inside the range of a float.
@@ -48,19 +36,17 @@ pub(super) struct AlsScorer {
 }
 
 pub fn settings(arguments: &Arguments) -> Result<RecommenderSettings> {
-    RecommenderSettings::read("ALS", arguments, Als::read)
-}
-
-impl Als {
-    fn read<'a>(given: &'a Reader<'a>) -> Result<Self> {
+    RecommenderSettings::read("ALS", arguments, |given| {
         let shared = FactorSettings::read(given, 64, "log")?;
-        Ok(Self {
+        Ok(Als {
             alternation: Alternation { shared, iterations: given.or("iterations", 15).count()? },
             alpha: given.or("alpha", 2.0).number(0.0, 1e9)?,
             l2: given.or("l2", "auto").number_or_auto(0.0, MAX_L2)?,
         })
-    }
+    })
+}
 
+impl Als {
     /// l2 shrinks singular values, and those of noise are near the root of the pairs in a row.
     fn auto_l2(&self, pairs: &Pairs) -> f64 {
         let count = pairs.count() as f64;
@@ -68,14 +54,8 @@ impl Als {
         (confidence * (count / (pairs.rows() as f64 * pairs.columns as f64).sqrt()).sqrt()).min(MAX_L2)
     }
 
-    fn scorer(&self, train: &ScaledLog, factors: Factors, l2: f64) -> DynScorer {
-        Arc::new(AlsScorer {
-            factors,
-            scaling: train.scaling,
-            alpha: self.alpha,
-            l2,
-            gram: Cached::default(),
-        })
+    fn scorer(&self, scaling: Scaling, factors: Factors, l2: f64) -> DynScorer {
+        Arc::new(AlsScorer { factors, scaling, alpha: self.alpha, l2, gram: Cached::default() })
     }
 }
 
@@ -93,12 +73,13 @@ impl RecommenderAlgorithm for Als {
         let l2 = self.l2.fixed().unwrap_or_else(|| self.auto_l2(&pairs));
         let solver = ConjugateGradient { alpha: self.alpha as f32, l2: l2 as f32, steps: STEPS };
         let step = |own: &mut _, others: &_, pairs: &_| step(own, others, pairs, solver, job);
-        Ok(self.scorer(train, self.alternation.fit(&train.data, &pairs, -0.1..0.1, warm, step, job)?, l2))
+        let factors = self.alternation.fit(&train.data, &pairs, -0.1..0.1, warm, step, job)?;
+        Ok(self.scorer(train.scaling, factors, l2))
     }
 
     fn load(&self, train: &ScaledLog, record: Value, archive: &Archive, _: &Job) -> Result<DynScorer> {
         let factors = Factors::load(archive, &train.data, self.alternation.shared.factors)?;
-        Ok(self.scorer(train, factors, record["l2"].as_f64().ok_or_else(|| damaged("l2"))?))
+        Ok(self.scorer(train.scaling, factors, record["l2"].as_f64().ok_or_else(|| damaged("l2"))?))
     }
 }
 
@@ -115,17 +96,13 @@ impl AlsScorer {
     }
 }
 
-impl FactorModel for AlsScorer {
-    fn factors(&self) -> Result<&Factors> {
-        Ok(&self.factors)
+impl ItemScorer for AlsScorer {
+    fn factors(&self) -> Result<Option<&Factors>> {
+        Ok(Some(&self.factors))
     }
 
     fn fold_in(&self, queries: Queries, job: &Job) -> Result<Matrix> {
         self.solve_users(&self.scaling.apply(queries), job)
-    }
-
-    fn save<'a>(&'a self, parts: &mut Parts<'a>) {
-        self.factors.save(parts);
     }
 
     fn record(&self) -> Value {
@@ -139,25 +116,6 @@ pub struct ConjugateGradient {
     pub l2: f32,
     /// For each row.
     pub steps: usize,
-}
-
-/// A pair's part of the residual b − A·x when `target` is 1, and of −A·x when it is 0.
-#[derive(Clone, Copy)]
-struct Confidence {
-    alpha: f32,
-    target: f32,
-}
-
-impl PairWeight for Confidence {
-    #[inline(always)]
-    fn of(self, value: f32, dot: f32) -> f32 {
-        (self.alpha * value).min(MAX_CONFIDENCE) * (self.target - dot) + self.target
-    }
-
-    #[inline(always)]
-    fn is_repeat(self) -> bool {
-        self.target == 0.0
-    }
 }
 
 /// Sets `out` to the sum of some rows, each times its weight.
@@ -215,20 +173,18 @@ fn solve<S: Simd, const WIDTH: usize>(
     (gram, solver): (&Matrix, ConjugateGradient),
     [residual, direction, change]: &mut [Vec<Line>; 3],
 ) {
+    // A pair's part of the residual b − A·x when `target` is 1, and of −A·x when it is 0.
+    let weight = |target: f32| {
+        move |value: f32, dot: f32| (solver.alpha * value).min(MAX_CONFIDENCE) * (target - dot) + target
+    };
     combine_rows::<S, WIDTH>(simd, gram.lines(), floats(x), residual);
-    add_paired_rows::<S, WIDTH>(simd, x, row, Confidence { alpha: solver.alpha, target: 1.0 }, residual);
+    add_paired_rows::<S, WIDTH>(simd, x, row, weight(1.0), AHEAD, residual);
     direction.copy_from_slice(residual);
     let mut error = dot(simd, residual, residual);
     let enough = (error * 1e-12).max(1e-20);
     for _ in 0..solver.steps {
         combine_rows::<S, WIDTH>(simd, gram.lines(), floats(direction), change);
-        add_paired_rows::<S, WIDTH>(
-            simd,
-            direction,
-            row,
-            Confidence { alpha: solver.alpha, target: 0.0 },
-            change,
-        );
+        add_paired_rows::<S, WIDTH>(simd, direction, row, weight(0.0), 0, change);
         let length = error / -dot(simd, direction, change);
         if error <= enough || !length.is_normal() || length < 0.0 {
             break;

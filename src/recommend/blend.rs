@@ -1,20 +1,18 @@
 //! Several scorers as one. Each one's scores are standardised for each query, and then averaged.
 //!
 //! A blend of factor models is one too: its factors are the members', side by side. Any other blend
-//! standardises whole rows of scores.
+//! standardises whole rows of scores. Neither is ever saved: a blend's file holds only its members.
 
-use std::sync::Arc;
+use std::borrow::Borrow;
+use std::iter::zip;
 
 use ndarray::{Array1, Array2};
 
-use super::factors::Factors;
-use super::log::{Interactions, Queries};
-use super::scorer::{DynScorer, FactorModel, ItemScorer};
-use crate::archive::Parts;
-use crate::error::{Result, ensure};
-use crate::linalg::Matrix;
-use crate::rank::{DynScores, Filter, Scores, Shortlist};
-use crate::runtime::{Cached, Job};
+use super::algorithm::*;
+use super::log::Interactions;
+use crate::data::Shape;
+use crate::error::ensure;
+use crate::rank::{DynScores, Filter, Shortlist, scores_by};
 
 /// Scores with less variance than this are all the same, and add nothing.
 const LEAST_VARIANCE: f64 = 1e-60;
@@ -30,12 +28,14 @@ pub struct BlendMember {
 
 pub fn blend(members: Vec<BlendMember>) -> Result<DynScorer> {
     let first = &members[0].data;
-    for BlendMember { data, .. } in &members {
+    let mut have_factors = true;
+    for BlendMember { data, scorer, .. } in &members {
         let are_alike =
             data.users.keys()? == first.users.keys()? && data.items.keys()? == first.items.keys()?;
         ensure!(are_alike, "the models were fitted on different users or items; call fit on the Blend");
+        have_factors &= scorer.factors()?.is_some();
     }
-    if members.iter().any(|member| member.scorer.as_factor_model().is_none()) {
+    if !have_factors {
         return Ok(Arc::new(RowBlend(members)));
     }
     let members = members.into_iter().map(Standardised::new).collect::<Result<_>>()?;
@@ -50,13 +50,9 @@ struct Standardised {
     covariance: Array2<f64>,
 }
 
-fn factor_model(scorer: &DynScorer) -> &dyn FactorModel {
-    scorer.as_factor_model().expect("only factor models are standardised")
-}
-
 impl Standardised {
     fn new(BlendMember { scorer, share, .. }: BlendMember) -> Result<Self> {
-        let items = &factor_model(&scorer).factors()?.items;
+        let items = &scorer.require_factors()?.items;
         let count = items.rows() as f64;
         let factors = items.factors;
         let means = Vec::from_iter(items.totals().into_iter().map(|total| (total / count) as f32));
@@ -91,12 +87,14 @@ struct FactorBlend {
 }
 
 impl FactorBlend {
-    fn each<'a, T>(&'a self, work: impl Fn(&'a dyn FactorModel) -> Result<T>) -> Result<Vec<T>> {
-        self.members.iter().map(|member| work(factor_model(&member.scorer))).collect()
-    }
-
-    /// A matrix for each member, side by side, each row as `change` makes it.
-    fn joined(&self, parts: &[&Matrix], change: fn(&Standardised, &[f32], &mut [f32])) -> Result<Matrix> {
+    /// A matrix `of` each member, side by side, each row as `change` makes it.
+    fn joined<'a, M: Borrow<Matrix>>(
+        &'a self,
+        of: impl Fn(&'a DynScorer) -> Result<M>,
+        change: fn(&Standardised, &[f32], &mut [f32]),
+    ) -> Result<Matrix> {
+        let parts = self.members.iter().map(|member| of(&member.scorer)).collect::<Result<Vec<_>>>()?;
+        let parts = Vec::from_iter(parts.iter().map(M::borrow));
         Matrix::build(parts[0].rows(), parts.iter().map(|part| part.factors).sum(), |row, mut values| {
             for (part, member) in parts.iter().zip(&self.members) {
                 let out = values.split_off_mut(..part.factors).expect("the widths add up");
@@ -106,44 +104,23 @@ impl FactorBlend {
     }
 }
 
-impl FactorModel for FactorBlend {
-    fn factors(&self) -> Result<&Factors> {
-        self.factors.get(|| {
-            let users =
-                self.joined(&self.each(|model| Ok(&model.factors()?.users))?, Standardised::scale_user)?;
+impl ItemScorer for FactorBlend {
+    fn factors(&self) -> Result<Option<&Factors>> {
+        let join = || {
+            let users = self.joined(|model| Ok(&model.require_factors()?.users), Standardised::scale_user)?;
             let items =
-                self.joined(&self.each(|model| Ok(&model.factors()?.items))?, Standardised::centre_item)?;
+                self.joined(|model| Ok(&model.require_factors()?.items), Standardised::centre_item)?;
             Ok(Factors::new(users, items))
-        })
+        };
+        self.factors.get(join).map(Some)
     }
 
     fn fold_in(&self, queries: Queries, job: &Job) -> Result<Matrix> {
-        self.joined(
-            &Vec::from_iter(&self.each(|model| model.fold_in(queries, job))?),
-            Standardised::scale_user,
-        )
+        self.joined(|model| model.fold_in(queries, job), Standardised::scale_user)
     }
-
-    /// Its file holds only its members.
-    fn save<'a>(&'a self, _: &mut Parts<'a>) {}
 }
 
 struct RowBlend(Vec<BlendMember>);
-
-struct RowBlendScores<'a> {
-    members: &'a [BlendMember],
-    /// Each member's.
-    scores: Vec<DynScores<'a>>,
-}
-
-impl RowBlend {
-    fn of<'a>(&'a self, scores: impl Fn(&'a BlendMember) -> Result<DynScores<'a>>) -> Result<DynScores<'a>> {
-        Ok(Box::new(RowBlendScores {
-            members: &self.0,
-            scores: self.0.iter().map(scores).collect::<Result<_>>()?,
-        }))
-    }
-}
 
 impl ItemScorer for RowBlend {
     fn scores<'a>(&'a self, queries: Queries<'a>, _: Option<&[u32]>, job: &Job) -> Result<DynScores<'a>> {
@@ -155,9 +132,6 @@ impl ItemScorer for RowBlend {
     fn similarities(&self, job: &Job) -> Result<DynScores<'_>> {
         self.of(|member| member.scorer.similarities(job))
     }
-
-    /// Its file holds only its members.
-    fn save<'a>(&'a self, _: &mut Parts<'a>) {}
 }
 
 fn add_standardised(row: &[f32], share: f64, sums: &mut [f32]) {
@@ -168,36 +142,34 @@ fn add_standardised(row: &[f32], share: f64, sums: &mut [f32]) {
     sums.iter_mut().zip(scores).for_each(|(sum, score)| *sum += ((score - mean) * scale) as f32);
 }
 
-impl Scores for RowBlendScores<'_> {
-    fn queries(&self) -> usize {
-        self.scores[0].queries()
-    }
-
-    fn items(&self) -> usize {
-        self.members[0].data.items.count()
-    }
-
-    fn offer(&self, queries: &[u32], shortlists: &mut [Shortlist], job: &Job) -> Result<()> {
-        for (queries, shortlists) in queries.chunks(ROWS_AT_ONCE).zip(shortlists.chunks_mut(ROWS_AT_ONCE)) {
-            let mut sums = vec![vec![0.0; self.items()]; queries.len()];
-            let mut offered = vec![vec![false; self.items()]; queries.len()];
-            for (scores, member) in self.scores.iter().zip(self.members) {
-                let mut rows = vec![Shortlist::new(usize::MAX, Filter::default()); queries.len()];
-                scores.offer(queries, &mut rows, job)?;
-                for ((scores, sums), offered) in rows.into_iter().zip(&mut sums).zip(&mut offered) {
-                    let mut row = vec![0.0; self.items()];
-                    for (item, score) in scores.into_unordered() {
-                        row[item as usize] = score;
-                        offered[item as usize] = true;
+impl RowBlend {
+    fn of<'a>(&'a self, scores: impl Fn(&'a BlendMember) -> Result<DynScores<'a>>) -> Result<DynScores<'a>> {
+        let scores = self.0.iter().map(scores).collect::<Result<Vec<_>>>()?;
+        let items = self.0[0].data.items.count();
+        Ok(scores_by(Shape { rows: scores[0].queries(), columns: items }, move |queries, shortlists, job| {
+            for (queries, shortlists) in
+                zip(queries.chunks(ROWS_AT_ONCE), shortlists.chunks_mut(ROWS_AT_ONCE))
+            {
+                let mut sums = vec![vec![0.0; items]; queries.len()];
+                let mut offered = vec![vec![false; items]; queries.len()];
+                for (scores, member) in scores.iter().zip(&self.0) {
+                    let mut rows = vec![Shortlist::new(usize::MAX, Filter::default()); queries.len()];
+                    scores.offer(queries, &mut rows, job)?;
+                    for ((scores, sums), offered) in rows.into_iter().zip(&mut sums).zip(&mut offered) {
+                        let mut row = vec![0.0; items];
+                        for (item, score) in scores.into_unordered() {
+                            row[item as usize] = score;
+                            offered[item as usize] = true;
+                        }
+                        add_standardised(&row, member.share, sums);
                     }
-                    add_standardised(&row, member.share, sums);
+                }
+                for ((sums, offered), shortlist) in sums.into_iter().zip(offered).zip(shortlists) {
+                    // An item that no member lists as similar would tie with all its like.
+                    shortlist.offer_all((0..).zip(sums).filter(|&(item, _)| offered[item as usize]));
                 }
             }
-            for ((sums, offered), shortlist) in sums.into_iter().zip(offered).zip(shortlists) {
-                // An item that no member lists as similar would tie with all its like.
-                shortlist.offer_all((0..).zip(sums).filter(|&(item, _)| offered[item as usize]));
-            }
-        }
-        Ok(())
+            Ok(())
+        }))
     }
 }

@@ -1,21 +1,17 @@
-//! The factors of a model whose score is the dot product of a user's and an item's.
+//! What the fits of factor models share: their settings, their starting point, and the loop of ALS and NMF.
 
-use std::borrow::Cow;
+use std::ops::Range;
 
-use serde::Serialize;
-
-use super::log::{CountTransform, Interactions, Scaling};
-use crate::archive::{Archive, Parts};
-use crate::data::{Key, Pairs};
-use crate::error::{Result, counted, ensure};
+use super::algorithm::*;
+use super::log::{Interactions, Side};
+use crate::data::Key;
+use crate::error::{counted, ensure};
 use crate::hash::{Purpose, combine, unit};
-use crate::linalg::Matrix;
-use crate::rank::{Catalogue, DotProducts, DynScores};
-use crate::runtime::Cached;
-use crate::settings::{Auto, Reader};
 
 /// More are taken for a slip, which would exhaust the memory.
 const MAX_FACTORS: usize = 1024;
+/// An update starts near the optimum, so it runs this many times fewer iterations.
+const UPDATE_SPEEDUP: usize = 4;
 
 /// The settings that HPF, ALS and NMF share.
 #[derive(Clone, Copy, Serialize)]
@@ -48,7 +44,7 @@ impl FactorSettings {
 }
 
 /// Uniform numbers in a range that depend on the seed and each row's id, not on its place.
-pub fn noise(keys: &[Key], factors: usize, range: std::ops::Range<f32>, seed: u64) -> Result<Matrix> {
+pub fn noise(keys: &[Key], factors: usize, range: Range<f32>, seed: u64) -> Result<Matrix> {
     let seed = Purpose::Start.seed(seed);
     Matrix::build(keys.len(), factors, |row, values| {
         let seed = combine(seed, keys[row]);
@@ -58,64 +54,44 @@ pub fn noise(keys: &[Key], factors: usize, range: std::ops::Range<f32>, seed: u6
     })
 }
 
-struct UnitVectors {
-    matrix: Matrix,
-    catalogue: Catalogue,
+/// Updating the users with the items fixed, and then the other way round.
+#[derive(Clone, Copy, Serialize)]
+pub struct Alternation {
+    #[serde(flatten)]
+    pub shared: FactorSettings,
+    pub iterations: usize,
 }
 
-impl UnitVectors {
-    fn of(factors: &Matrix) -> Result<Self> {
-        let matrix = Matrix::build(factors.rows(), factors.factors, |row, unit| {
-            let values = factors.values(row).iter().map(|&value| f64::from(value));
-            let length = values.clone().map(|value| value * value).sum::<f64>().sqrt().max(1e-30);
-            unit.iter_mut().zip(values).for_each(|(part, value)| *part = (value / length) as f32);
-        })?;
-        Ok(Self { catalogue: Catalogue::new(&matrix, None)?, matrix })
+impl Alternation {
+    pub fn iterations(&self, is_update: bool) -> usize {
+        if is_update { self.iterations.div_ceil(UPDATE_SPEEDUP) } else { self.iterations }
     }
 
-    fn cosines(&self) -> Result<DynScores<'_>> {
-        Ok(Box::new(DotProducts::new(Cow::Borrowed(&self.matrix), Cow::Borrowed(&self.catalogue))?))
-    }
-}
-
-pub struct Factors {
-    pub users: Matrix,
-    pub items: Matrix,
-    catalogue: Cached<Catalogue>,
-    unit_items: Cached<UnitVectors>,
-    unit_users: Cached<UnitVectors>,
-}
-
-impl Factors {
-    pub fn new(users: Matrix, items: Matrix) -> Self {
-        let (catalogue, unit_items, unit_users) = Default::default();
-        Self { users, items, catalogue, unit_items, unit_users }
-    }
-
-    /// The scores of any users' factors: for all the items, or `only` some.
-    pub fn scores<'a>(&'a self, users: Cow<'a, Matrix>, only: Option<&[u32]>) -> Result<DynScores<'a>> {
-        let catalogue = match only {
-            Some(_) => Cow::Owned(Catalogue::new(&self.items, only)?),
-            None => Cow::Borrowed(self.catalogue.get(|| Catalogue::new(&self.items, None))?),
-        };
-        Ok(Box::new(DotProducts::new(users, catalogue)?))
-    }
-
-    pub fn user_cosines(&self) -> Result<DynScores<'_>> {
-        self.unit_users.get(|| UnitVectors::of(&self.users))?.cosines()
-    }
-
-    pub fn item_cosines(&self) -> Result<DynScores<'_>> {
-        self.unit_items.get(|| UnitVectors::of(&self.items))?.cosines()
-    }
-
-    pub fn save<'a>(&'a self, parts: &mut Parts<'a>) {
-        self.users.save(parts, "user_factors");
-        self.items.save(parts, "item_factors");
-    }
-
-    pub fn load(archive: &Archive, data: &Interactions, factors: usize) -> Result<Self> {
-        let users = Matrix::load(archive, "user_factors", data.users.count(), factors)?;
-        Ok(Self::new(users, Matrix::load(archive, "item_factors", data.items.count(), factors)?))
+    /// Factors that `warm` lacks start as noise in the range `start`. `step` updates one side from the other.
+    pub fn fit(
+        &self,
+        data: &Interactions,
+        by_user: &Pairs,
+        start: Range<f32>,
+        warm: Option<WarmStart>,
+        step: impl Fn(&mut Matrix, &Matrix, &Pairs) -> Result<()>,
+        job: &Job,
+    ) -> Result<Factors> {
+        let FactorSettings { factors, seed, .. } = self.shared;
+        let by_item = by_user.transposed(job)?;
+        let start = |side: Side| noise(data.ids(side).keys()?, factors, start.clone(), side.seed(seed));
+        let mut users = start(Side::Users)?;
+        let mut items = start(Side::Items)?;
+        if let Some(WarmStart { scorer, positions }) = warm {
+            let old = scorer.require_factors()?;
+            users.place(&old.users, positions.users.iter().copied());
+            items.place(&old.items, positions.items.iter().copied());
+        }
+        for _ in 0..self.iterations(warm.is_some()) {
+            step(&mut users, &items, by_user)?;
+            step(&mut items, &users, &by_item)?;
+            job.advance(1);
+        }
+        Ok(Factors::new(users, items))
     }
 }

@@ -3,9 +3,9 @@
 //! Read in this order. Each part uses only earlier ones.
 //!
 //! 1. `log`: the events, and the [`Query`] that every model scores items for.
-//! 2. `factors`, `scorer`, `algorithm`: each kind of model is a [`RecommenderAlgorithm`], which fits an
+//! 2. `scorer`, `algorithm`: each kind of model is a [`RecommenderAlgorithm`], which fits an
 //!    [`ItemScorer`].
-//! 3. The kinds: `popularity`, the shortest; `als` and `nmf`, which share `alternating` and `pass`; `neighbors`,
+//! 3. The kinds: `popularity`, the shortest; `als` and `nmf`, which share `factors` and `pass`; `neighbors`,
 //!    with `sparse`; `ranker`; `blend`.
 //! 4. `model`: a [`Recommender`] is a log and a scorer of any kind. Its answers are in `ranking` and `similar`,
 //!    under the rules in `request`; `evaluation` measures them.
@@ -13,7 +13,6 @@
 
 mod algorithm;
 pub mod als;
-mod alternating;
 mod blend;
 mod evaluation;
 mod factors;

@@ -1,19 +1,11 @@
 //! A recommender of any kind. It never changes: learning more events builds the next one.
 
-use std::sync::Arc;
+use serde::Deserialize;
 
-use serde::{Deserialize, Serialize};
-use serde_json::Value;
-
-use super::algorithm::{RecommenderSettings, ScaledLog, WarmStart};
+use super::algorithm::*;
 use super::blend::{BlendMember, blend};
-use super::log::{CountTransform, EventColumns, Interactions, Renumbering, Scaling};
-use super::scorer::{DynScorer, FactorModel};
-use crate::archive::{Archive, Parts, sound};
-use crate::data::Pairs;
-use crate::error::{Error, Result};
-use crate::rank::Catalogue;
-use crate::runtime::{Cached, Job};
+use super::log::{EventColumns, Interactions, Renumbering};
+use crate::archive::sound;
 use crate::settings::{Description, EnsembleSettings};
 
 pub struct Recommender {
@@ -23,14 +15,15 @@ pub struct Recommender {
     pub scaling: Scaling,
     pub scorer: DynScorer,
     composition: Composition,
-    /// The items for users who are unknown.
-    pub(super) popular: Cached<Catalogue>,
+    /// The pairs of the last fit that had no warm start.
+    first_pairs: usize,
+    /// With one user, who stands for all that are unknown.
+    pub(super) popular: Cached<Factors>,
     pub(super) users_by_item: Cached<Pairs>,
 }
 
-/// `first_pairs` are those of the last fit that had no warm start.
-enum Composition {
-    Single { settings: RecommenderSettings, first_pairs: usize },
+pub(super) enum Composition {
+    Single(RecommenderSettings),
     Blend { settings: EnsembleSettings, members: Vec<Arc<Recommender>> },
 }
 
@@ -49,21 +42,11 @@ pub struct RecommenderRecord {
 }
 
 impl Recommender {
-    fn new(composition: Composition, columns: EventColumns, train: ScaledLog, scorer: DynScorer) -> Self {
+    pub(super) fn new(of: Composition, columns: EventColumns, train: ScaledLog, scorer: DynScorer) -> Self {
         let ScaledLog { data, scaling } = train;
+        let first_pairs = data.pairs.count();
         let (popular, users_by_item) = Default::default();
-        Self { columns, data, scaling, scorer, composition, popular, users_by_item }
-    }
-
-    /// Of a scorer that was fitted with no warm start.
-    pub(super) fn of(
-        settings: RecommenderSettings,
-        columns: EventColumns,
-        train: ScaledLog,
-        scorer: DynScorer,
-    ) -> Self {
-        let first_pairs = train.data.pairs.count();
-        Self::new(Composition::Single { settings, first_pairs }, columns, train, scorer)
+        Self { columns, data, scaling, scorer, composition: of, first_pairs, popular, users_by_item }
     }
 
     pub fn fit(
@@ -75,7 +58,7 @@ impl Recommender {
         data.check_trainable()?;
         let train = settings.scaled(data, columns.value.is_some())?;
         let scorer = settings.algorithm.fit(&train, None, job)?;
-        Ok(Self::of(settings, columns, train, scorer))
+        Ok(Self::new(Composition::Single(settings), columns, train, scorer))
     }
 
     /// The blend of models that were fitted on the same users and items.
@@ -105,29 +88,30 @@ impl Recommender {
     }
 
     fn refitted(&self, data: &Arc<Interactions>, positions: &Renumbering, job: &Job) -> Result<Self> {
-        match self.composition {
-            Composition::Blend { ref settings, ref members } => {
+        match &self.composition {
+            Composition::Blend { settings, members } => {
                 let members =
                     members.iter().map(|member| member.refitted(data, positions, job).map(Arc::new));
                 Self::blend(settings, members.collect::<Result<_>>()?)
             }
-            Composition::Single { ref settings, first_pairs } => {
+            Composition::Single(settings) => {
                 let train = settings.scaled(data.clone(), self.columns.value.is_some())?;
                 // A few iterations do not leave the optimum of a much smaller log. Doubling keeps the cost of all
                 // the fresh starts near that of the last.
-                let is_warm = train.scaling.is_like(self.scaling) && data.pairs.count() / 2 < first_pairs;
+                let is_warm =
+                    train.scaling.is_like(self.scaling) && data.pairs.count() / 2 < self.first_pairs;
                 let warm = is_warm.then_some(WarmStart { scorer: &*self.scorer, positions });
                 let scorer = settings.algorithm.fit(&train, warm, job)?;
-                let first_pairs = if is_warm { first_pairs } else { data.pairs.count() };
-                let composition = Composition::Single { settings: settings.clone(), first_pairs };
-                Ok(Self::new(composition, self.columns.clone(), train, scorer))
+                let next =
+                    Self::new(Composition::Single(settings.clone()), self.columns.clone(), train, scorer);
+                Ok(if is_warm { Self { first_pairs: self.first_pairs, ..next } } else { next })
             }
         }
     }
 
     pub fn description(&self) -> &Description {
         match &self.composition {
-            Composition::Single { settings, .. } => &settings.description,
+            Composition::Single(settings) => &settings.description,
             Composition::Blend { settings, .. } => &settings.description,
         }
     }
@@ -137,14 +121,9 @@ impl Recommender {
         if let Composition::Blend { members, .. } = &self.composition { members } else { &[] }
     }
 
-    pub fn factor_model(&self) -> Result<&dyn FactorModel> {
-        let kind = self.description().kind;
-        self.scorer.as_factor_model().ok_or_else(|| Error::Unsupported(format!("{kind} has no factors")))
-    }
-
     /// A blend saves nothing of its own.
     pub fn save<'a>(&'a self, parts: &mut Parts<'a>) -> Result<Option<RecommenderRecord>> {
-        let Composition::Single { first_pairs, .. } = self.composition else { return Ok(None) };
+        let Composition::Single(_) = self.composition else { return Ok(None) };
         self.data.save(parts)?;
         self.scorer.save(parts);
         Ok(Some(RecommenderRecord {
@@ -154,7 +133,7 @@ impl Recommender {
             unit: self.scaling.unit,
             half_life: self.scaling.half_life(),
             end: self.data.timeline.as_ref().map(|timeline| timeline.end),
-            first_pairs,
+            first_pairs: self.first_pairs,
             scorer: self.scorer.record(),
         }))
     }
@@ -178,6 +157,6 @@ impl Recommender {
         let scaling = scaling.decaying(data.queries(), settings.fixed_half_life(&data)?.or(half_life));
         let train = ScaledLog { data: Arc::new(data), scaling };
         let scorer = settings.algorithm.load(&train, scorer, archive, job)?;
-        Ok(Self::new(Composition::Single { settings, first_pairs }, columns, train, scorer))
+        Ok(Self { first_pairs, ..Self::new(Composition::Single(settings), columns, train, scorer) })
     }
 }

@@ -1,23 +1,9 @@
 //! Non-negative matrix factorization under the KL loss, by the multiplicative updates of Lee and Seung,
 //! "Algorithms for Non-negative Matrix Factorization" (2001).
 
-use std::sync::Arc;
-
-use serde::Serialize;
-use serde_json::Value;
-
-use super::algorithm::{RecommenderAlgorithm, RecommenderSettings, ScaledLog, WarmStart};
-use super::alternating::Alternation;
-use super::factors::{FactorSettings, Factors};
-use super::log::{Queries, Scaling};
-use super::pass::{PoissonRatio, add_paired_rows, for_each_run, padded_row, with_width};
-use super::scorer::{DynScorer, FactorModel};
-use crate::archive::{Archive, Parts};
-use crate::data::Pairs;
-use crate::error::Result;
-use crate::linalg::Matrix;
-use crate::runtime::Job;
-use crate::settings::Arguments;
+use super::algorithm::*;
+use super::factors::{Alternation, FactorSettings};
+use super::pass::{AHEAD, add_paired_rows, for_each_run, padded_row, poisson_ratio, with_width};
 use crate::simd::*;
 
 /// A factor at exactly 0 could never grow again.
@@ -66,9 +52,9 @@ impl RecommenderAlgorithm for Nmf {
     }
 }
 
-impl FactorModel for NmfScorer {
-    fn factors(&self) -> Result<&Factors> {
-        Ok(&self.factors)
+impl ItemScorer for NmfScorer {
+    fn factors(&self) -> Result<Option<&Factors>> {
+        Ok(Some(&self.factors))
     }
 
     fn fold_in(&self, queries: Queries, job: &Job) -> Result<Matrix> {
@@ -76,10 +62,6 @@ impl FactorModel for NmfScorer {
         let items = &self.factors.items;
         let mut users = Matrix::filled(pairs.rows(), items.factors, 1.0)?;
         (0..FOLD_IN_ITERATIONS).try_for_each(|_| step(&mut users, items, &pairs, job)).map(|()| users)
-    }
-
-    fn save<'a>(&'a self, parts: &mut Parts<'a>) {
-        self.factors.save(parts);
     }
 }
 
@@ -93,7 +75,7 @@ fn step(own: &mut Matrix, others: &Matrix, pairs: &Pairs, job: &Job) -> Result<(
         let mut sums = vec![Line::default(); stride];
         with_width!(stride, WIDTH => vectorised!(simd => for (own, row) in lines.chunks_mut(stride).zip(rows) {
             sums.fill(Line::default());
-            add_paired_rows::<_, WIDTH>(simd, own, (others, pairs, row), PoissonRatio, &mut sums);
+            add_paired_rows::<_, WIDTH>(simd, own, (others, pairs, row), poisson_ratio, AHEAD, &mut sums);
             for line in 0..stride {
                 let updated = own[line].load(simd) * sums[line].load(simd) * per_total[line].load(simd);
                 own[line].store(updated.max(floor[line].load(simd)));

@@ -12,28 +12,12 @@ use crate::runtime::split_mut;
 use crate::simd::*;
 
 /// How many pairs ahead rows are fetched: enough to hide a read from memory, and few enough to stay in the cache.
-const AHEAD: usize = 40;
+pub const AHEAD: usize = 40;
 
-/// How much of the other side's row a pair adds, given its value and the two rows' dot product.
-pub trait PairWeight: Copy {
-    fn of(self, value: f32, dot: f32) -> f32;
-
-    /// Whether the same rows have just been read, and so need no fetching.
-    #[inline(always)]
-    fn is_repeat(self) -> bool {
-        false
-    }
-}
-
-/// value / dot: the Poisson models split each count over the factors.
-#[derive(Clone, Copy)]
-pub struct PoissonRatio;
-
-impl PairWeight for PoissonRatio {
-    #[inline(always)]
-    fn of(self, value: f32, dot: f32) -> f32 {
-        value / dot.max(1e-18)
-    }
+/// The weight of the Poisson models, which split each count over the factors.
+#[inline(always)]
+pub fn poisson_ratio(value: f32, dot: f32) -> f32 {
+    value / dot.max(1e-18)
 }
 
 /// Calls a kernel with its row width in lines as a constant, or with 0 for any other width.
@@ -50,13 +34,15 @@ macro_rules! with_width {
 }
 pub(super) use with_width;
 
-/// Adds to `sums` each row of `others` that `row` has a pair with, times that pair's weight.
+/// Adds to `sums` each row of `others` that `row` has a pair with, times the `weight` of the pair's value and
+/// the two rows' dot product. Rows are fetched so many pairs `ahead`; 0 is for rows that have just been read.
 #[inline(always)]
 pub fn add_paired_rows<S: Simd, const WIDTH: usize>(
     simd: S,
     own: &[Line],
     (others, pairs, row): (&Matrix, &Pairs, usize),
-    weight: impl PairWeight,
+    weight: impl Fn(f32, f32) -> f32,
+    ahead: usize,
     sums: &mut [Line],
 ) {
     let stride = if WIDTH > 0 { WIDTH } else { others.stride() };
@@ -67,14 +53,14 @@ pub fn add_paired_rows<S: Simd, const WIDTH: usize>(
     let mut held = [Line::default(); WIDTH];
     held.copy_from_slice(&sums[..WIDTH]);
     for (at, (&column, &value)) in pairs.span(row).zip(pairs.row(row).iter().zip(pairs.values_of(row))) {
-        if !weight.is_repeat() {
-            let coming = *pairs.indices.get(at + AHEAD).unwrap_or(&0) as usize * stride;
+        if ahead > 0 {
+            let coming = *pairs.indices.get(at + ahead).unwrap_or(&0) as usize * stride;
             for line in 0..stride {
                 prefetch_far(others, coming + line);
             }
         }
         let other = &others[column as usize * stride..][..stride];
-        let weight = weight.of(value, dot(simd, own, other));
+        let weight = weight(value, dot(simd, own, other));
         if WIDTH > 0 {
             add_scaled(simd, &mut held, weight, other)
         } else {

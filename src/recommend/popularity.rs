@@ -1,20 +1,6 @@
 //! Items by their number of users or their summed values, alike for everyone.
 
-use std::sync::Arc;
-
-use serde::Serialize;
-use serde_json::Value;
-
-use super::algorithm::{RecommenderAlgorithm, RecommenderSettings, ScaledLog, WarmStart};
-use super::factors::Factors;
-use super::log::{CountTransform, Queries, Scaling};
-use super::scorer::{DynScorer, FactorModel};
-use crate::archive::{Archive, Parts};
-use crate::data::Pairs;
-use crate::error::Result;
-use crate::linalg::Matrix;
-use crate::runtime::Job;
-use crate::settings::{Arguments, Auto};
+use super::algorithm::*;
 
 #[derive(Serialize)]
 struct Popularity {
@@ -48,9 +34,9 @@ impl RecommenderAlgorithm for Popularity {
     }
 }
 
-impl FactorModel for PopularityScorer {
-    fn factors(&self) -> Result<&Factors> {
-        Ok(&self.0)
+impl ItemScorer for PopularityScorer {
+    fn factors(&self) -> Result<Option<&Factors>> {
+        Ok(Some(&self.0))
     }
 
     fn fold_in(&self, queries: Queries, _: &Job) -> Result<Matrix> {
@@ -59,9 +45,5 @@ impl FactorModel for PopularityScorer {
 
     fn popularity(&self) -> Option<Vec<f32>> {
         Some(self.0.items.view().column(0).to_vec())
-    }
-
-    fn save<'a>(&'a self, parts: &mut Parts<'a>) {
-        self.0.save(parts);
     }
 }

@@ -4,13 +4,12 @@ use std::borrow::Cow;
 
 use super::log::{CountTransform, Interactions, Queries, Renumbering, Scaling, Timeline};
 use super::model::Recommender;
-use super::request::Request;
+use super::request::{Request, RequestFilters};
+use super::scorer::Factors;
 use crate::data::{Column, Pairs, Shape, UNSEEN};
 use crate::error::{Result, counted, ensure};
 use crate::linalg::Matrix;
-use crate::rank::{
-    Catalogue, DotProducts, DynScores, Filter, Ranked, Ranking, pair_scores, scores_of_pairs, top_n,
-};
+use crate::rank::{DynScores, Filter, Ranked, Ranking, pair_scores, scores_of_pairs, top_n};
 use crate::runtime::Job;
 
 /// A factor model's best scores are below this only where a user's factors have shrunk to nothing.
@@ -24,15 +23,15 @@ pub struct PairScores {
 
 impl Recommender {
     /// The scores of one query, whose user is unknown.
-    fn most_popular(&self) -> Result<DotProducts<'_>> {
+    fn most_popular(&self) -> Result<DynScores<'_>> {
         let queries = self.data.queries();
         let each_once =
             || Scaling::new(CountTransform::Binary, 1.0).decaying(queries, self.scaling.half_life());
-        let catalogue = self.popular.get(|| {
+        let factors = self.popular.get(|| {
             let scores = self.scorer.popularity().unwrap_or_else(|| each_once().apply(queries).column_sums());
-            Catalogue::new(&Matrix::of_column(&scores)?, None)
+            Ok(Factors::new(Matrix::filled(1, 1, 1.0)?, Matrix::of_column(&scores)?))
         })?;
-        DotProducts::new(Cow::Owned(Matrix::filled(1, 1, 1.0)?), Cow::Borrowed(catalogue))
+        factors.scores(Cow::Borrowed(&factors.users), None)
     }
 
     /// Ranks for some `rows` of `scores`, which have had the pairs `seen`. A row that is [`UNSEEN`] gets the most
@@ -45,13 +44,12 @@ impl Recommender {
         request: &Request,
         job: &Job,
     ) -> Result<Ranked> {
-        let filters = request.filters(&self.data.items, rows, seen, job)?;
+        let filters = RequestFilters::new(request, &self.data.items, rows, seen, job)?;
         let wanted = (0..rows.len()).filter(|&place| filters.at(place).allowed != Some(&[]));
         let (unknown, known): (Vec<usize>, Vec<usize>) = wanted.partition(|&place| rows[place] == UNSEEN);
         let ranked = filters.rank(&*scores(filters.allowed_for_all())?, &known, job)?;
         // Under a narrow rule, every allowed item may truly be a poor fit.
-        let noise =
-            if self.scorer.as_factor_model().is_some() && request.allow.is_none() { NOISE } else { 0.0 };
+        let noise = if self.scorer.factors()?.is_some() && request.allow.is_none() { NOISE } else { 0.0 };
         let is_blank = |ranking: &Ranking| {
             !ranking.scores.is_empty() && ranking.scores.iter().all(|score| score.abs() <= noise)
         };
@@ -63,8 +61,8 @@ impl Recommender {
         if !unknown.is_empty() {
             job.warn(format!("{} unknown user(s) got the most popular items", counted(unknown.len())));
         }
-        let for_unknown = filters.rank(&self.most_popular()?, &unknown, &job.silent())?;
-        let mut for_blank = filters.rank(&self.most_popular()?, &blank, &job.silent())?;
+        let for_unknown = filters.rank(&*self.most_popular()?, &unknown, &job.silent())?;
+        let mut for_blank = filters.rank(&*self.most_popular()?, &blank, &job.silent())?;
         for_blank.scores.fill(0.0);
         let mut rankings = vec![Ranking::default(); rows.len()];
         for (places, ranked) in [(&known, &ranked), (&unknown, &for_unknown), (&blank, &for_blank)] {
@@ -95,10 +93,8 @@ impl Recommender {
         let mut timeline = match (&self.data.timeline, &history.timeline) {
             (Some(own), Some(theirs)) => {
                 own.check_same_clock(theirs)?;
-                Some(
-                    Timeline::collect(shape.rows, theirs.renumbered(&positions), own.clock)
-                        .ending_by(own.end),
-                )
+                let events = theirs.renumbered(&positions);
+                Some(Timeline::collect(shape.rows, events, own.clock).ending_by(own.end))
             }
             // Events with no time are of the present.
             (Some(own), None) => Some(Timeline::at(&pairs, own.end, own.clock)),
@@ -118,7 +114,7 @@ impl Recommender {
 
     /// The `n` items that weigh most in each factor.
     pub fn top_by_factor(&self, n: usize, job: &Job) -> Result<Ranked> {
-        let factors = self.factor_model()?.factors()?;
+        let factors = self.scorer.require_factors()?;
         let count = factors.items.factors;
         let identity = Matrix::build(count, count, |factor, values| values[factor] = 1.0)?;
         let scores = factors.scores(Cow::Owned(identity), None)?;
@@ -127,8 +123,8 @@ impl Recommender {
 
     /// The score of each user and item, bit for bit as a ranking has it; 0 where either is out of range.
     pub(super) fn pair_scores(&self, users: &[u32], items: &[u32], job: &Job) -> Result<Vec<f32>> {
-        match self.scorer.as_factor_model() {
-            Some(model) => pair_scores(&model.factors()?.users, &model.factors()?.items, users, items, job),
+        match self.scorer.factors()? {
+            Some(factors) => pair_scores(&factors.users, &factors.items, users, items, job),
             None => scores_of_pairs(&*self.scorer.scores(self.data.queries(), None, job)?, users, items, job),
         }
     }

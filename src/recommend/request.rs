@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::log::{Ids, SideFeatures, TokenColumn};
+use super::log::Ids;
 use crate::data::{Column, Key, Pair, Pairs, Shape, UNSEEN, Vocabulary};
 use crate::error::{Result, ensure, invalid, shortened};
 use crate::rank::{Filter, Ranked, Ranking, Scores, top_n};
@@ -80,15 +80,9 @@ impl ResolvedRule {
     }
 }
 
-/// A cap, with its column found.
-struct ResolvedCap<'a> {
-    features: &'a SideFeatures,
-    column: &'a TokenColumn,
-    most: usize,
-}
-
 impl Cap {
-    fn resolve<'a>(&self, items: &'a Ids) -> Result<ResolvedCap<'a>> {
+    /// A function that gives the first `n` of a ranking that fit under the cap.
+    fn resolve(&self, items: &Ids, n: usize) -> Result<impl Fn(Ranking) -> Vec<(u32, f32)>> {
         let Some(features) = &items.features else {
             return Err(invalid!("at_most needs a Ranker that was fitted with item_features="));
         };
@@ -99,56 +93,44 @@ impl Cap {
                 self.column
             ));
         };
-        Ok(ResolvedCap { features, column, most: self.most })
-    }
-}
-
-impl ResolvedCap<'_> {
-    /// The first `n` of a ranking that fit under the cap.
-    fn apply(&self, ranking: Ranking, n: usize) -> Vec<(u32, f32)> {
-        let mut taken: HashMap<Key, usize> = HashMap::new();
-        let fits = |&(item, _): &(u32, f32)| {
-            let keys = self.features.tokens(self.column, item);
-            let fits = keys.iter().all(|key| taken.get(key).is_none_or(|&count| count < self.most));
-            keys.iter().filter(|_| fits).for_each(|&key| *taken.entry(key).or_default() += 1);
-            fits
-        };
-        ranking.scored_items().filter(fits).take(n).collect()
+        Ok(move |ranking: Ranking| {
+            let mut taken: HashMap<Key, usize> = HashMap::new();
+            let fits = |&(item, _): &(u32, f32)| {
+                let keys = features.tokens(column, item);
+                let fits = keys.iter().all(|key| taken.get(key).is_none_or(|&count| count < self.most));
+                keys.iter().filter(|_| fits).for_each(|&key| *taken.entry(key).or_default() += 1);
+                fits
+            };
+            ranking.scored_items().filter(fits).take(n).collect()
+        })
     }
 }
 
 /// A request, resolved for some rows of scores. A *place* is a position among those rows.
 pub(super) struct RequestFilters<'a> {
+    request: &'a Request,
+    items: &'a Ids,
     rows: &'a [u32],
+    /// The items that each row of scores has had.
     seen: Option<&'a Pairs>,
     allowed: Option<ResolvedRule>,
     denied: Option<ResolvedRule>,
-    cap: Option<ResolvedCap<'a>>,
-    n: usize,
 }
 
-impl Request {
-    /// `seen` has the items that each row of scores has had.
-    pub(super) fn filters<'a>(
-        &self,
+impl<'a> RequestFilters<'a> {
+    pub fn new(
+        request: &'a Request,
         items: &'a Ids,
         rows: &'a [u32],
         seen: &'a Pairs,
         job: &Job,
-    ) -> Result<RequestFilters<'a>> {
-        let resolve = |rule: &Rule| rule.resolve(items, self.owners.as_ref(), job);
-        Ok(RequestFilters {
-            rows,
-            seen: (!self.include_seen).then_some(seen),
-            allowed: self.allow.as_ref().map(resolve).transpose()?,
-            denied: self.deny.as_ref().map(resolve).transpose()?,
-            cap: self.at_most.as_ref().map(|cap| cap.resolve(items)).transpose()?,
-            n: self.n,
-        })
+    ) -> Result<Self> {
+        let resolve = |rule: &Rule| rule.resolve(items, request.owners.as_ref(), job);
+        let allowed = request.allow.as_ref().map(resolve).transpose()?;
+        let denied = request.deny.as_ref().map(resolve).transpose()?;
+        Ok(Self { request, items, rows, seen: (!request.include_seen).then_some(seen), allowed, denied })
     }
-}
 
-impl RequestFilters<'_> {
     pub fn at(&self, place: usize) -> Filter<'_> {
         let row = self.rows[place] as usize;
         Filter {
@@ -170,17 +152,19 @@ impl RequestFilters<'_> {
 
     /// The rankings for some places. Under a cap, those that come up short are tried again, ever deeper.
     pub fn rank(&self, scores: &dyn Scores, places: &[usize], job: &Job) -> Result<Ranked> {
-        let Some(cap) = &self.cap else { return self.top(scores, places, self.n, job) };
+        let n = self.request.n;
+        let Some(cap) = &self.request.at_most else { return self.top(scores, places, n, job) };
+        let capped = cap.resolve(self.items, n)?;
         let mut lists = vec![Vec::new(); self.rows.len()];
         let mut waiting = places.to_vec();
-        let mut depth = self.n;
+        let mut depth = n;
         while !waiting.is_empty() {
             depth = depth.saturating_mul(DEEPENING);
             let at_once = ITEMS_AT_ONCE.div_ceil(depth.min(scores.items()));
             for places in std::mem::take(&mut waiting).chunks(at_once) {
                 for (ranking, &place) in self.top(scores, places, depth, job)?.rankings().zip(places) {
-                    lists[place] = cap.apply(ranking, self.n);
-                    if lists[place].len() < self.n && ranking.items.len() == depth {
+                    lists[place] = capped(ranking);
+                    if lists[place].len() < n && ranking.items.len() == depth {
                         waiting.push(place);
                     }
                 }

@@ -2,10 +2,10 @@
 
 use std::borrow::Cow;
 
-use super::factors::Factors;
+use super::log::Side;
 use super::model::Recommender;
-use super::request::Request;
-use super::sparse::SparseProduct;
+use super::request::{Request, RequestFilters};
+use super::sparse::sparse_product;
 use crate::data::Pairs;
 use crate::error::{Result, ensure};
 use crate::rank::{Catalogue, DotProducts, Filter, Ranked, Shortlist, top_n};
@@ -29,10 +29,6 @@ impl Recommender {
         self.users_by_item.get(|| at_unit_length(&self.data.pairs).transposed(job))
     }
 
-    fn factors(&self) -> Result<Option<&Factors>> {
-        self.scorer.as_factor_model().map(|model| model.factors()).transpose()
-    }
-
     /// The other items that are most like each of `items`, of those that have at least `min_users`.
     pub fn similar_items(
         &self,
@@ -41,7 +37,7 @@ impl Recommender {
         min_users: u32,
         job: &Job,
     ) -> Result<Ranked> {
-        let filters = request.filters(&self.data.items, &[0], &self.data.pairs, job)?;
+        let filters = RequestFilters::new(request, &self.data.items, &[0], &self.data.pairs, job)?;
         let Filter { allowed, denied, .. } = filters.at(0);
         let mut denied = denied.to_vec();
         if min_users > 0 {
@@ -50,27 +46,30 @@ impl Recommender {
             denied.sort_unstable();
         }
         let filter = |place: usize| Filter { seen: &items[place..=place], allowed, denied: &denied };
-        if self.factors()?.is_none_or(|factors| factors.items.factors > 1) {
+        if self.scorer.factors()?.is_none_or(|factors| factors.items.factors > 1) {
             return top_n(&*self.scorer.similarities(job)?, items, request.n, filter, job).map(without_zeros);
         }
         // With one factor every cosine is 1, so it takes the cosine of the items' users.
         let by_item = at_unit_length(self.users_by_item(job)?);
         let matrix = &by_item.transposed(job)?;
-        let scores =
-            SparseProduct { rows: Cow::Owned(by_item), matrix, fill: None, accumulators: &Spare::default() };
-        top_n(&scores, items, request.n, filter, job)
+        top_n(
+            &*sparse_product(Cow::Owned(by_item), matrix, None, &Spare::default()),
+            items,
+            request.n,
+            filter,
+            job,
+        )
     }
 
     /// The other users who are most like each of `users`: by the cosine of their factors, or else of their histories.
     pub fn similar_users(&self, users: &[u32], n: usize, job: &Job) -> Result<Ranked> {
         let filter = |place: usize| Filter { seen: &users[place..=place], ..Filter::default() };
-        if let Some(factors) = self.factors()?.filter(|factors| factors.items.factors > 1) {
-            return top_n(&*factors.user_cosines()?, users, n, filter, job).map(without_zeros);
+        if let Some(factors) = self.scorer.factors()?.filter(|factors| factors.items.factors > 1) {
+            return top_n(&*factors.cosines(Side::Users)?, users, n, filter, job).map(without_zeros);
         }
         let rows = Cow::Owned(at_unit_length(&self.data.pairs));
-        let matrix = self.users_by_item(job)?;
         top_n(
-            &SparseProduct { rows, matrix, fill: None, accumulators: &Spare::default() },
+            &*sparse_product(rows, self.users_by_item(job)?, None, &Spare::default()),
             users,
             n,
             filter,
@@ -86,7 +85,7 @@ impl Recommender {
             seen: if include_seen { &[] } else { by_item.row(items[place] as usize) },
             ..Filter::default()
         };
-        if let Some(factors) = self.factors()? {
+        if let Some(factors) = self.scorer.factors()? {
             let users = Cow::Owned(Catalogue::new(&factors.users, None)?);
             return top_n(&DotProducts::new(Cow::Borrowed(&factors.items), users)?, items, n, filter, job);
         }

@@ -2,9 +2,9 @@
 
 use std::borrow::Cow;
 
-use crate::data::Pairs;
+use crate::data::{Pairs, Shape};
 use crate::error::Result;
-use crate::rank::{Accumulator, DynScores, Scores, Shortlist, by_falling, inverse};
+use crate::rank::{Accumulator, DynScores, Shortlist, by_falling, inverse, scores_by};
 use crate::runtime::{Job, Spare};
 
 /// The score falls by this from one filling item to the next. It is too small to pass any reason or to change a sum.
@@ -38,68 +38,42 @@ impl PopularityFill {
     }
 }
 
-/// The product of two sparse matrices.
-pub struct SparseProduct<'a> {
-    /// For each query, a weight for some rows of the matrix.
-    pub rows: Cow<'a, Pairs>,
-    pub matrix: &'a Pairs,
-    /// Without it, a column that none of those rows has is not ranked.
-    pub fill: Option<&'a PopularityFill>,
-    pub accumulators: &'a Spare<Accumulator>,
-}
-
-impl Scores for SparseProduct<'_> {
-    fn queries(&self) -> usize {
-        self.rows.rows()
-    }
-
-    fn items(&self) -> usize {
-        self.matrix.columns
-    }
-
-    fn offer(&self, queries: &[u32], shortlists: &mut [Shortlist], job: &Job) -> Result<()> {
+/// The product of two sparse matrices: `rows` has, for each query, a weight for some rows of `matrix`.
+/// With no `fill`, a column that none of those rows has is not ranked.
+pub fn sparse_product<'a>(
+    rows: Cow<'a, Pairs>,
+    matrix: &'a Pairs,
+    fill: Option<&'a PopularityFill>,
+    accumulators: &'a Spare<Accumulator>,
+) -> DynScores<'a> {
+    scores_by(Shape { rows: rows.rows(), columns: matrix.columns }, move |queries, shortlists, job| {
         let offer_each = |sums: &mut Accumulator| {
             for (&query, shortlist) in queries.iter().zip(shortlists) {
                 job.check()?;
-                let rows = self.rows.row(query as usize);
-                sums.set_to_rows(self.matrix, rows, self.rows.values_of(query as usize));
+                let history = rows.row(query as usize);
+                sums.set_to_rows(matrix, history, rows.values_of(query as usize));
                 shortlist.offer_all(sums.touched().iter().map(|&column| (column, sums.get(column))));
-                self.fill.iter().for_each(|fill| fill.offer(sums, rows.len(), shortlist));
+                fill.iter().for_each(|fill| fill.offer(sums, history.len(), shortlist));
             }
             Ok(())
         };
-        self.accumulators.lend(|| Accumulator::new(self.matrix.columns), offer_each)
-    }
+        accumulators.lend(|| Accumulator::new(matrix.columns), offer_each)
+    })
 }
 
 /// Similarities, from a function that lists those of one item. What it does not list is not ranked.
-pub struct ListedSimilarities<F> {
+pub fn listed_similarities<'a>(
     items: usize,
-    list: F,
-}
-
-impl<'a, F: Fn(u32, &Job) -> Result<Vec<(u32, f32)>> + Sync + 'a> ListedSimilarities<F> {
-    pub fn boxed(items: usize, list: F, job: &Job) -> Result<DynScores<'a>> {
-        // What `list` builds on first use is built once here, and not by every thread.
-        list(0, job)?;
-        Ok(Box::new(Self { items, list }))
-    }
-}
-
-impl<F: Fn(u32, &Job) -> Result<Vec<(u32, f32)>> + Sync> Scores for ListedSimilarities<F> {
-    fn queries(&self) -> usize {
-        self.items
-    }
-
-    fn items(&self) -> usize {
-        self.items
-    }
-
-    fn offer(&self, queries: &[u32], shortlists: &mut [Shortlist], job: &Job) -> Result<()> {
+    list: impl Fn(u32, &Job) -> Result<Vec<(u32, f32)>> + Sync + 'a,
+    job: &Job,
+) -> Result<DynScores<'a>> {
+    // What `list` builds on first use is built once here, and not by every thread.
+    list(0, job)?;
+    Ok(scores_by(Shape { rows: items, columns: items }, move |queries, shortlists, job| {
         for (&item, shortlist) in queries.iter().zip(shortlists) {
             job.check()?;
-            shortlist.offer_all((self.list)(item, job)?);
+            shortlist.offer_all(list(item, job)?);
         }
         Ok(())
-    }
+    }))
 }

@@ -76,7 +76,7 @@ def _drawings(
 
 
 def _strongest(model: Predictor | Recommender, test: Source) -> str:
-    if isinstance(model, Recommender) and model._fitted.has_factors:
+    if isinstance(model, Recommender) and model._fitted.has_factors(quiet()):
         state = model._fitted
         top = top_by_factor(state, 8, quiet()).to_pylist()
         weight = np.abs(model.user_factors_.sum(axis=0) * model.item_factors_.sum(axis=0))

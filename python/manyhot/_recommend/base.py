@@ -247,7 +247,7 @@ class Recommender(Estimator[_core.Recommender]):
         return self._fitted.data.items.values().to_numpy(zero_copy_only=False, writable=True)
 
     def _factored(self) -> _core.Recommender:
-        if not self._fitted.has_factors:
+        if not self._fitted.has_factors(quiet(self.threads)):
             raise AttributeError(f"{self!r} has no factors; ALS, HPF and NMF do")
         return self._fitted
 

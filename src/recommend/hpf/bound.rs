@@ -16,37 +16,36 @@ fn ln_gamma(x: f64) -> f64 {
     Gamma::ln_gamma(x).0
 }
 
-/// Sums over some pairs, with μ the dot product of their rows.
-#[derive(Default)]
-pub struct PoissonTerms {
-    /// Σ (y·ln μ − ln y!)
-    pub observed: f64,
-    /// Σ μ
-    pub expected: f64,
+/// y·ln μ − ln y!, which is a count's log-likelihood but for its −μ.
+pub fn poisson_term(count: f64, rate: f64) -> f64 {
+    count * rate.ln() - ln_gamma(count + 1.0)
 }
 
-pub fn poisson_terms(users: &Matrix, items: &Matrix, pairs: &Pairs, job: &Job) -> Result<PoissonTerms> {
-    let parts = in_order(runs(users, items, pairs)?.into_par_iter().map(|rows| {
-        let mut sums = PoissonTerms::default();
-        for Pair { row: user, column: item, value: count } in pairs.entries(rows) {
-            let rate = vectorised!(simd => dot(simd, users.row(user as usize), items.row(item as usize)));
-            let rate = f64::from(rate).max(1e-45);
-            let count = f64::from(count);
-            sums.observed += count * rate.ln() - ln_gamma(count + 1.0);
-            sums.expected += rate;
-        }
-        job.check().map(|()| sums)
-    }))?;
-    Ok(PoissonTerms {
-        observed: parts.iter().map(|part| part.observed).sum(),
-        expected: parts.iter().map(|part| part.expected).sum(),
-    })
+/// The sum of a `term` of each pair's count and its rate, which is the dot product of its two rows.
+pub fn sum_over_pairs(
+    users: &Matrix,
+    items: &Matrix,
+    pairs: &Pairs,
+    term: fn(f64, f64) -> f64,
+    job: &Job,
+) -> Result<f64> {
+    let of_pair = |Pair { row: user, column: item, value: count }| {
+        let rate = vectorised!(simd => dot(simd, users.row(user as usize), items.row(item as usize)));
+        term(count.into(), f64::from(rate).max(1e-45))
+    };
+    let of_run = |rows| job.check().map(|()| pairs.entries(rows).map(of_pair).sum::<f64>());
+    Ok(in_order(runs(users, items, pairs)?.into_par_iter().map(of_run))?.iter().sum())
 }
 
 /// The sum of the log-likelihoods of some pairs.
 pub fn log_likelihood(users: &Gammas, items: &Gammas, pairs: &Pairs, job: &Job) -> Result<f64> {
-    let terms = poisson_terms(&users.means()?, &items.means()?, pairs, job)?;
-    Ok(terms.observed - terms.expected)
+    sum_over_pairs(
+        &users.means()?,
+        &items.means()?,
+        pairs,
+        |count, rate| poisson_term(count, rate) - rate,
+        job,
+    )
 }
 
 /// For a Gamma: its mean, the mean of its logarithm, and its entropy.
@@ -58,7 +57,7 @@ fn expectations(shape: f32, rate: f32) -> [f64; 3] {
 }
 
 /// One side's priors and entropies, and what scaling its geometric means took out of the likelihood.
-fn side_terms(side: &Gammas, counts: &[f64], job: &Job) -> f64 {
+fn side_terms(side: &Gammas, counts: &[f32], job: &Job) -> f64 {
     let prior = side.prior;
     let shape = f64::from(prior.shape);
     let top_shape = f64::from(prior.activity_shape);
@@ -79,7 +78,7 @@ fn side_terms(side: &Gammas, counts: &[f64], job: &Job) -> f64 {
             sum += shape * log_activity - normaliser + (shape - 1.0) * log - activity * mean + entropy;
             largest = largest.max(log);
         }
-        sum + counts[row] * largest
+        sum + f64::from(counts[row]) * largest
     };
     side.shapes
         .sum_blocks(1, |rows, sum| sum[0] = rows.take_while(|_| job.check().is_ok()).map(row_terms).sum())[0]
@@ -87,14 +86,8 @@ fn side_terms(side: &Gammas, counts: &[f64], job: &Job) -> f64 {
 
 /// The bound, with each count split over the factors in the best way.
 pub fn elbo(users: &Gammas, items: &Gammas, pairs: &Pairs, job: &Job) -> Result<f64> {
-    let likelihood = poisson_terms(&users.geometric, &items.geometric, pairs, job)?.observed;
-    let mut by_user = vec![0.0; pairs.rows()];
-    let mut by_item = vec![0.0; pairs.columns];
-    for Pair { row: user, column: item, value: count } in pairs.entries(0..pairs.rows()) {
-        by_user[user as usize] += f64::from(count);
-        by_item[item as usize] += f64::from(count);
-    }
+    let likelihood = sum_over_pairs(&users.geometric, &items.geometric, pairs, poisson_term, job)?;
     let expected: f64 = users.totals.iter().zip(&items.totals).map(|(a, b)| a * b).sum();
-    let bound = likelihood - expected + side_terms(users, &by_user, job) + side_terms(items, &by_item, job);
-    job.check().map(|()| bound)
+    let sides = side_terms(users, &pairs.row_sums(), job) + side_terms(items, &pairs.column_sums(), job);
+    job.check().map(|()| likelihood - expected + sides)
 }

@@ -4,24 +4,19 @@
 
 use std::any::Any;
 use std::ops::Range;
-use std::sync::Arc;
-
-use serde::{Deserialize, Serialize};
 
 use super::bound::log_likelihood;
 use super::gammas::{Gammas, array_name};
-use super::inference::PairsBySide;
-use super::posterior::{HpfPosterior, HpfScorer};
-use super::settings::Hpf;
-use super::stopping::{CHECK_EVERY, LAST_ITERATIONS, LikelihoodHistory, PairSplit};
-use crate::archive::{Archive, Parts, sound};
-use crate::data::{Key, Pairs, Shape};
-use crate::error::{Result, ensure, invalid};
-use crate::linalg::{Matrix, sum_in_order};
-use crate::recommend::algorithm::{RecommenderSettings, ScaledLog};
+use super::inference::HpfScorer;
+use super::posterior::{Hpf, HpfPosterior};
+use super::stopping::{HpfProgress, PairHoldout, PairSplit};
+use crate::archive::sound;
+use crate::data::{Key, Shape};
+use crate::error::{ensure, invalid};
+use crate::linalg::sum_in_order;
+use crate::recommend::algorithm::*;
 use crate::recommend::log::{EventColumns, Interactions, Side};
-use crate::recommend::model::Recommender;
-use crate::runtime::Job;
+use crate::recommend::model::{Composition, Recommender};
 
 fn hpf_of(settings: &RecommenderSettings) -> Result<Hpf> {
     (&*settings.algorithm as &dyn Any).downcast_ref().copied().ok_or_else(|| invalid!("the model is no HPF"))
@@ -35,12 +30,6 @@ fn side_in(hpf: &Hpf, message: &Archive, side: Side, keys: &[Key], job: &Job) ->
     }
 }
 
-/// The pairs that a worker learns for now, and those that it holds out.
-struct ShardPairs {
-    pairs: PairsBySide,
-    held: Option<Pairs>,
-}
-
 /// One worker's users.
 pub struct HpfShard {
     hpf: Hpf,
@@ -48,7 +37,7 @@ pub struct HpfShard {
     item_keys: Vec<Key>,
     all: Pairs,
     users: Gammas,
-    working: Option<ShardPairs>,
+    split: Option<PairSplit>,
 }
 
 impl HpfShard {
@@ -61,25 +50,18 @@ impl HpfShard {
         let shape = Shape { rows: user_keys.len(), columns: item_keys.len() };
         let all = Pairs::load(&message, "pairs", shape, Pairs::is_count)?;
         let users = side_in(&hpf, &message, Side::Users, &user_keys, job)?;
-        Ok(Self { hpf, user_keys, item_keys, all, users, working: None })
-    }
-
-    fn working(&self, is_holding: bool, job: &Job) -> Result<ShardPairs> {
-        if !is_holding {
-            return Ok(ShardPairs { pairs: PairsBySide::new(self.all.clone(), job)?, held: None });
-        }
-        let PairSplit { kept, held } =
-            PairSplit::new(&self.all, &self.user_keys, &self.item_keys, self.hpf.shared.seed);
-        Ok(ShardPairs { pairs: PairsBySide::new(kept, job)?, held: Some(held) })
+        Ok(Self { hpf, user_keys, item_keys, all, users, split: None })
     }
 
     /// From the driver's [`HpfRounds::items`]: this worker's part of their new shapes, and its users' totals.
     pub fn iterate(&mut self, message: &[u8], job: &Job) -> Result<Vec<u8>> {
         let message = Archive::open(&message)?;
         let is_holding: bool = message.take_json("is_holding")?;
-        let working = self.working.take().filter(|working| working.held.is_some() == is_holding);
-        let working = working.map_or_else(|| self.working(is_holding, job), Ok)?;
-        let pairs = &self.working.insert(working).pairs;
+        let holdout =
+            PairHoldout { users: &self.user_keys, items: &self.item_keys, seed: self.hpf.shared.seed };
+        let split_anew = || PairSplit::new(self.all.clone(), is_holding.then_some(holdout), job);
+        let split = self.split.take().filter(|split| split.held.is_some() == is_holding);
+        let pairs = self.split.insert(split.map_or_else(split_anew, Ok)?);
         let mut items = side_in(&self.hpf, &message, Side::Items, &self.item_keys, job)?;
         items.update_shapes(&self.users, &pairs.by_item, job)?;
         self.users.update(&items, Some(&pairs.by_user), job)?;
@@ -92,20 +74,12 @@ impl HpfShard {
     /// This worker's users, and the log-likelihood of the pairs that it watches.
     pub fn finish_round(&self, message: &[u8], job: &Job) -> Result<Vec<u8>> {
         let items = side_in(&self.hpf, &Archive::open(&message)?, Side::Items, &self.item_keys, job)?;
-        let watched = self.working.as_ref().and_then(|working| working.held.as_ref()).unwrap_or(&self.all);
+        let watched = self.split.as_ref().map_or(&self.all, PairSplit::watched);
         let mut parts = Parts::default();
         self.users.save(&mut parts, Side::Users);
         parts.put("likelihood", vec![log_likelihood(&self.users, &items, watched, job)?]);
         parts.to_bytes()
     }
-}
-
-#[derive(Deserialize, Serialize)]
-struct HpfProgress {
-    done: usize,
-    /// The final iteration, once that is known.
-    last: Option<usize>,
-    history: LikelihoodHistory,
 }
 
 /// The driver's side.
@@ -139,11 +113,12 @@ impl HpfRounds {
         let hpf = hpf_of(&settings)?;
         let train = settings.scaled(data.clone(), true)?;
         let pairs = train.pairs();
-        let split = PairSplit::new(&pairs, data.users.keys()?, data.items.keys()?, hpf.shared.seed);
+        let holdout =
+            PairHoldout { users: data.users.keys()?, items: data.items.keys()?, seed: hpf.shared.seed };
         Ok(Self {
             shards: user_ranges(&pairs, workers),
-            watched: if split.is_usable() { split.held.count() } else { pairs.count() },
-            progress: HpfProgress { done: 0, last: hpf.iterations, history: Default::default() },
+            watched: holdout.count(&pairs).unwrap_or(pairs.count()),
+            progress: HpfProgress { done: 0, last: hpf.iterations, checks: Vec::new() },
             posterior: None,
             items: None,
             settings,
@@ -174,12 +149,7 @@ impl HpfRounds {
     /// Starts the next round, or starts it again, and returns its iterations; none when the fit is done.
     pub fn start_round(&mut self) -> usize {
         self.items = None;
-        self.iterations()
-    }
-
-    fn iterations(&self) -> usize {
-        let HpfProgress { done, last, .. } = self.progress;
-        last.map_or(CHECK_EVERY, |last| CHECK_EVERY.min(last.saturating_sub(done)))
+        self.progress.round()
     }
 
     fn current_items(&self) -> Option<&Gammas> {
@@ -239,11 +209,7 @@ impl HpfRounds {
         }
         let users = Gammas::restore(self.hpf.prior(Side::Users), shapes, row_rates, factor_rates, job)?;
         self.posterior = Some(HpfPosterior { users, items });
-        self.progress.done += self.iterations();
-        let HpfProgress { done, last, history } = &mut self.progress;
-        if last.is_none() && history.should_stop(*done, likelihood / self.watched as f64) {
-            *last = Some(*done + LAST_ITERATIONS);
-        }
+        self.progress.end_round(likelihood / self.watched as f64);
         Ok(())
     }
 
@@ -271,7 +237,7 @@ impl HpfRounds {
     /// Hands over the posterior.
     pub fn finish(&mut self, columns: EventColumns) -> Result<Recommender> {
         let posterior = self.posterior.take().ok_or_else(|| invalid!("no round is done yet"))?;
-        let scorer = HpfScorer::new(posterior, self.train.scaling, self.progress.history.clone());
-        Ok(Recommender::of(self.settings.clone(), columns, self.train.clone(), Arc::new(scorer)))
+        let scorer = HpfScorer::shared(posterior, self.train.scaling, self.progress.checks.clone());
+        Ok(Recommender::new(Composition::Single(self.settings.clone()), columns, self.train.clone(), scorer))
     }
 }

@@ -14,7 +14,7 @@ use crate::linalg::{Matrix, sum_in_order};
 use crate::math::exp_digamma;
 use crate::recommend::factors::noise;
 use crate::recommend::log::Side;
-use crate::recommend::pass::{PoissonRatio, add_paired_rows, by_run, padded_row, runs, with_width};
+use crate::recommend::pass::{AHEAD, add_paired_rows, by_run, padded_row, poisson_ratio, runs, with_width};
 use crate::runtime::{Job, in_order, spans};
 use crate::simd::*;
 
@@ -65,14 +65,7 @@ impl GammaPrior {
     }
 }
 
-/// What a sweep does to each row.
-#[derive(Clone, Copy)]
-struct GammaUpdate<'a> {
-    /// New shapes, from the pairs with the other side.
-    counts: Option<(&'a Matrix, &'a Pairs)>,
-    rates: RateUpdate<'a>,
-}
-
+/// What a sweep does to each row's rates.
 #[derive(Clone, Copy)]
 enum RateUpdate<'a> {
     /// Nothing but the shapes changes.
@@ -97,7 +90,8 @@ struct GammaRun<'a> {
 fn sweep_run<S: Simd, const WIDTH: usize>(
     simd: S,
     run: GammaRun,
-    sweep: GammaUpdate,
+    counts: Option<(&Gammas, &Pairs)>,
+    update: RateUpdate,
     prior: GammaPrior,
     factor_rates: &[f64],
 ) -> Vec<f64> {
@@ -110,16 +104,17 @@ fn sweep_run<S: Simd, const WIDTH: usize>(
     for (nth, row) in rows.enumerate() {
         let shapes = &mut shapes[nth * stride..][..stride];
         let geometric = &mut geometric[nth * stride..][..stride];
-        if let Some((others, pairs)) = sweep.counts {
+        if let Some((other, pairs)) = counts {
             shapes.fill(Line::default());
-            add_paired_rows::<S, WIDTH>(simd, geometric, (others, pairs, row), PoissonRatio, shapes);
+            let row = (&other.geometric, pairs, row);
+            add_paired_rows::<S, WIDTH>(simd, geometric, row, poisson_ratio, AHEAD, shapes);
             for line in 0..stride {
                 let from_prior = live[line].load(simd) * prior.shape;
                 let shape = shapes[line].load(simd).mul_add(geometric[line].load(simd), from_prior);
                 shapes[line].store(shape);
             }
         }
-        match sweep.rates {
+        match update {
             RateUpdate::Later => continue,
             RateUpdate::Advance => row_rates[nth] = prior.row_rate(factors, activity_rates[nth]),
             RateUpdate::AsStored => {}
@@ -165,7 +160,7 @@ impl Gammas {
         let activity_rates = vec![0.0; shapes.rows()];
         let mut gammas =
             Self { prior, shapes, row_rates, factor_rates, activity_rates, geometric, totals: Vec::new() };
-        gammas.sweep(GammaUpdate { counts: None, rates }, job).map(|()| gammas)
+        gammas.sweep(None, rates, job).map(|()| gammas)
     }
 
     /// The starting point. Its rates are noise, and are not kept.
@@ -190,9 +185,10 @@ impl Gammas {
         Self::new(prior, shapes, row_rates, factor_rates, RateUpdate::AsStored, job)
     }
 
-    fn sweep(&mut self, sweep: GammaUpdate, job: &Job) -> Result<()> {
-        let runs = match sweep.counts {
-            Some((others, pairs)) => runs(&self.shapes, others, pairs)?,
+    /// Given `counts`, which are the other side and the pairs with it, the shapes are updated first.
+    fn sweep(&mut self, counts: Option<(&Self, &Pairs)>, update: RateUpdate, job: &Job) -> Result<()> {
+        let runs = match counts {
+            Some((other, pairs)) => runs(&self.shapes, &other.geometric, pairs)?,
             None => spans(0..self.shapes.rows(), 1024),
         };
         let stride = self.shapes.stride();
@@ -205,10 +201,10 @@ impl Gammas {
             job.check()?;
             let run = GammaRun { rows, shapes, geometric, row_rates, activity_rates };
             Ok(with_width!(stride, WIDTH => vectorised!(simd => {
-                sweep_run::<_, WIDTH>(simd, run, sweep, self.prior, &self.factor_rates)
+                sweep_run::<_, WIDTH>(simd, run, counts, update, self.prior, &self.factor_rates)
             })))
         }))?;
-        if !matches!(sweep.rates, RateUpdate::Later) {
+        if !matches!(update, RateUpdate::Later) {
             self.totals = sum_in_order(self.shapes.factors, &totals);
             ensure!(
                 self.totals.iter().all(|total| total.is_finite()),
@@ -220,17 +216,14 @@ impl Gammas {
 
     /// Updates the shapes alone, so that the other side can still use the same split of each count.
     pub fn update_shapes(&mut self, other: &Self, pairs: &Pairs, job: &Job) -> Result<()> {
-        self.sweep(GammaUpdate { counts: Some((&other.geometric, pairs)), rates: RateUpdate::Later }, job)
+        self.sweep(Some((other, pairs)), RateUpdate::Later, job)
     }
 
     /// Updates the rates and, if given the pairs, the shapes in the same pass.
     pub fn update(&mut self, other: &Self, pairs: Option<&Pairs>, job: &Job) -> Result<()> {
         ensure!(other.totals.len() == self.shapes.factors, "the two sides have different factors");
         self.factor_rates.clone_from(&other.totals);
-        self.sweep(
-            GammaUpdate { counts: pairs.map(|pairs| (&other.geometric, pairs)), rates: RateUpdate::Advance },
-            job,
-        )
+        self.sweep(Some(other).zip(pairs), RateUpdate::Advance, job)
     }
 
     /// Each row's part of the rates that the next update will use.
@@ -256,24 +249,20 @@ impl Gammas {
         })
     }
 
-    /// A sample of the given rows. A row's sample does not depend on which others are drawn.
-    pub fn draw(&self, rows: &[u32], seed: u64, job: &Job) -> Result<Matrix> {
-        ensure!(rows.iter().all(|&row| (row as usize) < self.shapes.rows()), "a row is out of range");
-        let drawn = Matrix::build(rows.len(), self.shapes.factors, |nth, values| {
-            let mut random = Purpose::Draw.generator(seed, rows[nth].into());
-            for (value, (shape, rate)) in
-                values.iter_mut().zip(self.row(rows[nth] as usize)).take_while(|_| job.check().is_ok())
-            {
+    /// A sample of the rows that are wanted, and zeros. A row's sample does not depend on which others are drawn.
+    pub fn draw(&self, is_wanted: impl Fn(u32) -> bool + Sync, seed: u64, job: &Job) -> Result<Matrix> {
+        let drawn = Matrix::build(self.shapes.rows(), self.shapes.factors, |row, values| {
+            if !is_wanted(row as u32) || job.check().is_err() {
+                return;
+            }
+            let mut random = Purpose::Draw.generator(seed, row as u64);
+            for (value, (shape, rate)) in values.iter_mut().zip(self.row(row)) {
                 let sample = Gamma::new(f64::from(shape), 1.0).map_or(0.0, |gamma| gamma.sample(&mut random));
                 // The floor keeps later products out of the slow subnormal range.
                 *value = ((sample / f64::from(rate)) as f32).max(1e-18);
             }
         });
         job.check().and(drawn)
-    }
-
-    pub fn draw_all(&self, seed: u64, job: &Job) -> Result<Matrix> {
-        self.draw(&Vec::from_iter(0..self.shapes.rows() as u32), seed, job)
     }
 
     pub(super) fn save<'a>(&'a self, parts: &mut Parts<'a>, side: Side) {

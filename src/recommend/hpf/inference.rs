@@ -1,44 +1,21 @@
-//! HPF's fit, by coordinate ascent.
-
-use std::sync::Arc;
-
-use serde_json::Value;
+//! HPF's fit, by coordinate ascent, and the scorer that the posterior's means are.
 
 use super::bound::log_likelihood;
-use super::posterior::{HpfPosterior, HpfScorer};
-use super::settings::Hpf;
-use super::stopping::{CHECK_EVERY, LAST_ITERATIONS, LikelihoodHistory, PairSplit};
-use crate::archive::Archive;
-use crate::data::Pairs;
-use crate::error::Result;
-use crate::recommend::algorithm::{
-    RecommenderAlgorithm, RecommenderSettings, ScaledLog, WarmStart, read_record,
-};
-use crate::recommend::log::{Interactions, Scaling, Side};
-use crate::recommend::scorer::DynScorer;
-use crate::runtime::Job;
-use crate::settings::Arguments;
+use super::gammas::Gammas;
+use super::posterior::{Hpf, HpfPosterior};
+use super::stopping::{HpfProgress, LAST_ITERATIONS, LikelihoodCheck, PairHoldout, PairSplit};
+use crate::recommend::algorithm::*;
 
 /// After a warm start. More come nearer to a refit, and to its cost.
 const UPDATE_ITERATIONS: usize = 20;
+/// Each is a pass over the new users' pairs. With fewer, a user's tastes stay nearer the prior.
+const FOLD_IN_ITERATIONS: usize = 50;
 
 pub fn settings(arguments: &Arguments) -> Result<RecommenderSettings> {
     RecommenderSettings::read("HPF", arguments, Hpf::read)
 }
 
-/// Each side passes over its own copy of the pairs, so that no two threads write one row.
-pub struct PairsBySide {
-    pub by_user: Pairs,
-    pub by_item: Pairs,
-}
-
-impl PairsBySide {
-    pub fn new(by_user: Pairs, job: &Job) -> Result<Self> {
-        Ok(Self { by_item: by_user.transposed(job)?, by_user })
-    }
-}
-
-fn iterate(posterior: &mut HpfPosterior, pairs: &PairsBySide, iterations: usize, job: &Job) -> Result<()> {
+fn iterate(posterior: &mut HpfPosterior, pairs: &PairSplit, iterations: usize, job: &Job) -> Result<()> {
     let HpfPosterior { users, items } = posterior;
     for _ in 0..iterations {
         // In this order both sides split each count alike, and the items' rates see the new users.
@@ -48,44 +25,6 @@ fn iterate(posterior: &mut HpfPosterior, pairs: &PairsBySide, iterations: usize,
         job.advance(1);
     }
     Ok(())
-}
-
-fn first_posterior(
-    hpf: &Hpf,
-    data: &Interactions,
-    warm: Option<WarmStart>,
-    job: &Job,
-) -> Result<HpfPosterior> {
-    HpfPosterior::of(|side: Side| {
-        let keys = data.ids(side).keys()?;
-        let Some(warm) = warm else { return hpf.cold_start(side, keys, job) };
-        let old = &warm.scorer_as::<HpfScorer>()?.posterior;
-        let places = side.pick(&warm.positions.users, &warm.positions.items);
-        hpf.warm_start(side, keys, side.pick(&old.users, &old.items), places, job)
-    })
-}
-
-fn fit_until_flat(
-    hpf: &Hpf,
-    train: &ScaledLog,
-    history: &mut LikelihoodHistory,
-    job: &Job,
-) -> Result<HpfPosterior> {
-    let data = &train.data;
-    let mut split = PairSplit::new(&train.pairs(), data.users.keys()?, data.items.keys()?, hpf.shared.seed);
-    if !split.is_usable() {
-        split = PairSplit { kept: train.pairs(), held: train.pairs() };
-    }
-    let pairs = PairsBySide::new(split.kept, job)?;
-    let mut posterior = first_posterior(hpf, data, None, job)?;
-    for iteration in (CHECK_EVERY..).step_by(CHECK_EVERY) {
-        iterate(&mut posterior, &pairs, CHECK_EVERY, job)?;
-        let sum = log_likelihood(&posterior.users, &posterior.items, &split.held, job)?;
-        if history.should_stop(iteration, sum / split.held.count() as f64) {
-            break;
-        }
-    }
-    Ok(posterior)
 }
 
 impl RecommenderAlgorithm for Hpf {
@@ -99,18 +38,75 @@ impl RecommenderAlgorithm for Hpf {
 
     fn fit(&self, train: &ScaledLog, warm: Option<WarmStart>, job: &Job) -> Result<DynScorer> {
         let iterations = self.iterations(warm.is_some());
-        let mut history = LikelihoodHistory::default();
-        let stopped =
-            iterations.is_none().then(|| fit_until_flat(self, train, &mut history, job)).transpose()?;
+        let [users, items] = [train.data.users.keys()?, train.data.items.keys()?];
+        let pairs = train.pairs();
+        let holdout = PairHoldout { users, items, seed: self.shared.seed };
+        let is_holding = iterations.is_none() && holdout.count(&pairs).is_some();
         // Pairs are transposed before a posterior is made, so that their peaks of memory do not add up.
-        let pairs = PairsBySide::new(train.pairs(), job)?;
-        let mut posterior = stopped.map_or_else(|| first_posterior(self, &train.data, warm, job), Ok)?;
+        let mut pairs = PairSplit::new(pairs, is_holding.then_some(holdout), job)?;
+        let mut posterior = HpfPosterior::of(|side| {
+            let keys = side.pick(users, items);
+            let Some(warm) = warm else { return self.cold_start(side, keys, job) };
+            let old = &warm.scorer_as::<HpfScorer>()?.posterior;
+            let places = side.pick(&warm.positions.users, &warm.positions.items);
+            self.warm_start(side, keys, side.pick(&old.users, &old.items), places, job)
+        })?;
+        let mut progress = HpfProgress { done: 0, last: iterations, checks: Vec::new() };
+        while progress.last.is_none() {
+            iterate(&mut posterior, &pairs, progress.round(), job)?;
+            let sum = log_likelihood(&posterior.users, &posterior.items, pairs.watched(), job)?;
+            progress.end_round(sum / pairs.watched().count() as f64);
+        }
+        if is_holding {
+            drop(pairs);
+            pairs = PairSplit::new(train.pairs(), None, job)?;
+        }
         iterate(&mut posterior, &pairs, iterations.unwrap_or(LAST_ITERATIONS), job)?;
-        Ok(Arc::new(HpfScorer::new(posterior, train.scaling, history)))
+        Ok(HpfScorer::shared(posterior, train.scaling, progress.checks))
     }
 
     fn load(&self, train: &ScaledLog, record: Value, archive: &Archive, job: &Job) -> Result<DynScorer> {
         let posterior = self.load_posterior(archive, &train.data, job)?;
-        Ok(Arc::new(HpfScorer::new(posterior, train.scaling, read_record(record)?)))
+        Ok(HpfScorer::shared(posterior, train.scaling, read_record(record["checks"].clone())?))
+    }
+}
+
+pub struct HpfScorer {
+    pub posterior: HpfPosterior,
+    scaling: Scaling,
+    checks: Vec<LikelihoodCheck>,
+    means: Cached<Factors>,
+}
+
+impl HpfScorer {
+    pub fn shared(posterior: HpfPosterior, scaling: Scaling, checks: Vec<LikelihoodCheck>) -> DynScorer {
+        Arc::new(Self { posterior, scaling, checks, means: Cached::default() })
+    }
+}
+
+impl ItemScorer for HpfScorer {
+    fn factors(&self) -> Result<Option<&Factors>> {
+        let HpfPosterior { users, items } = &self.posterior;
+        self.means.get(|| Ok(Factors::new(users.means()?, items.means()?))).map(Some)
+    }
+
+    fn fold_in(&self, queries: Queries, job: &Job) -> Result<Matrix> {
+        let items = &self.posterior.items;
+        let prior = self.posterior.users.prior;
+        let pairs = self.scaling.apply(queries);
+        let shapes = Matrix::filled(pairs.rows(), items.shapes.factors, prior.shape)?;
+        let mut users = Gammas::restore(prior, shapes, vec![1.0; pairs.rows()], items.totals.clone(), job)?;
+        for _ in 0..FOLD_IN_ITERATIONS {
+            users.update(items, Some(&pairs), job)?;
+        }
+        users.means()
+    }
+
+    fn save<'a>(&'a self, parts: &mut Parts<'a>) {
+        self.posterior.save(parts);
+    }
+
+    fn record(&self) -> Value {
+        json!({ "checks": self.checks })
     }
 }

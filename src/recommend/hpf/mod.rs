@@ -1,8 +1,8 @@
 //! HPF, by variational inference: Gopalan, Hofman and Blei, "Scalable Recommendation with Hierarchical Poisson
 //! Factorization" (2015).
 //!
-//! `gammas` is one side of the posterior and its updates, and `bound` is what they maximise. `posterior` is the
-//! fitted model, `settings` its priors, and `inference` the fit, which `stopping` ends. `cluster` is the same fit
+//! `gammas` is one side of the posterior and its updates, and `bound` is what they maximise. `posterior` has
+//! both sides and their priors, and `inference` is the fit, which `stopping` ends. `cluster` is the same fit
 //! on many machines. `answers` has what only a posterior can tell, with the data sets that `replicate` draws.
 
 mod answers;
@@ -12,7 +12,6 @@ mod gammas;
 mod inference;
 mod posterior;
 mod replicate;
-mod settings;
 mod stopping;
 
 pub use cluster::{HpfRounds, HpfShard};

@@ -22,5 +22,5 @@ pub use interactions::{EventColumns, Interactions};
 pub use matching::check_spelling;
 pub use query::{Queries, Query};
 pub use scaling::{CountTransform, Scaling};
-pub use side_features::{SideFeatures, TokenColumn};
+pub use side_features::SideFeatures;
 pub use timeline::{Event, Timeline, decay};

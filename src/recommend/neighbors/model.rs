@@ -16,7 +16,7 @@ use crate::recommend::algorithm::{
 };
 use crate::recommend::log::{CountTransform, Queries, Query, Scaling};
 use crate::recommend::scorer::{DynScorer, ItemScorer};
-use crate::recommend::sparse::{ListedSimilarities, PopularityFill, SparseProduct};
+use crate::recommend::sparse::{PopularityFill, listed_similarities, sparse_product};
 use crate::runtime::{Cached, Job, Spare};
 use crate::settings::{Arguments, Auto};
 
@@ -118,11 +118,11 @@ impl ItemScorer for NeighborsScorer {
     fn scores<'a>(&'a self, queries: Queries<'a>, _: Option<&[u32]>, _: &Job) -> Result<DynScores<'a>> {
         let Self { weights, scaling, pairs, fill, accumulators, .. } = self;
         let rows = if queries.are_known { Cow::Borrowed(pairs) } else { Cow::Owned(scaling.apply(queries)) };
-        Ok(Box::new(SparseProduct { rows, matrix: &weights.matrix, fill: Some(fill), accumulators }))
+        Ok(sparse_product(rows, &weights.matrix, Some(fill), accumulators))
     }
 
     fn similarities(&self, job: &Job) -> Result<DynScores<'_>> {
-        ListedSimilarities::boxed(self.pairs.columns, |item, job| self.weights.similar(item, job), job)
+        listed_similarities(self.pairs.columns, |item, job| self.weights.similar(item, job), job)
     }
 
     fn reasons(&self, query: &Query, item: u32) -> Result<Vec<(u32, f32)>> {

@@ -21,7 +21,7 @@ use crate::math::probability;
 use crate::rank::{DynScores, Scores, Shortlist};
 use crate::recommend::log::Queries;
 use crate::recommend::scorer::{DynScorer, ItemScorer};
-use crate::recommend::sparse::ListedSimilarities;
+use crate::recommend::sparse::listed_similarities;
 use crate::simd::{LANES, floats};
 
 /// Items that are no candidates are scored so many at a time, so that no member forms a whole row.
@@ -164,7 +164,7 @@ impl ItemScorer for RankerScorer {
             let mut lists = self.generator.members.iter().map(|member| member.model.similar_items(item, job));
             lists.find(|list| !list.as_ref().is_ok_and(Vec::is_empty)).unwrap_or(Ok(Vec::new()))
         };
-        ListedSimilarities::boxed(self.generator.log.items(), similar, job)
+        listed_similarities(self.generator.log.items(), similar, job)
     }
 
     fn reasons(&self, query: &Query, item: u32) -> Result<Vec<(u32, f32)>> {
