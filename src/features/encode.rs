@@ -19,20 +19,6 @@ pub trait Numbering {
     }
 }
 
-/// Encoded rows, which may all be the same in some fields.
-pub struct Encoded<Id = u32> {
-    pub rows: Rows<Id>,
-    /// For each field, whether that is so. Empty for a single row.
-    is_shared: Vec<bool>,
-}
-
-impl<Id> Encoded<Id> {
-    #[inline]
-    pub fn varies(&self, field: usize) -> bool {
-        self.is_shared.get(field) != Some(&true)
-    }
-}
-
 fn check_size(rows: usize, features: usize) -> Result<()> {
     ensure!(features < 1 << 31, "{rows} rows hold {features} features, too many; shorten their lists");
     Ok(())
@@ -44,16 +30,7 @@ impl ColumnSpec {
         invalid!("column '{}': {problem}", self.name)
     }
 
-    /// Gives `push` the features of a single value, or of an item of a list.
-    #[inline(always)]
-    fn item_features(&self, item: &Value, keys: &mut Keys, push: &mut impl FnMut(RowFeature)) -> Result<()> {
-        match item.scalar() {
-            Some(value) => self.features(value, keys, push).map_err(|problem| self.refuse(problem)),
-            None => self.nested_feature(item, keys).map(|feature| feature.into_iter().for_each(push)),
-        }
-    }
-
-    /// That of an item of a map, or of a sparse entry.
+    /// The feature of an item of a map, or of a sparse entry.
     fn nested_feature(&self, item: &Value, keys: &mut Keys) -> Result<Option<RowFeature>> {
         let pair = item.as_pair().and_then(|[name, value]| name.scalar().zip(value.scalar()));
         match (item, pair) {
@@ -83,6 +60,7 @@ impl Schema {
         for (spec, column) in self.columns.iter().zip(&view.columns) {
             let mut push =
                 |feature: RowFeature| features.push(RowFeature { field: fields + feature.field, ..feature });
+            let refuse = |problem| spec.refuse(problem);
             if let Some(value) = column.shared() {
                 let value = value.in_format(&spec.name, spec.date_format)?;
                 let items = match value.as_ref() {
@@ -90,7 +68,10 @@ impl Schema {
                     value => std::slice::from_ref(value),
                 };
                 for item in items {
-                    spec.item_features(item, &mut keys, &mut push)?;
+                    match item.scalar() {
+                        Some(value) => spec.features(value, &mut keys, &mut push).map_err(refuse)?,
+                        None => spec.nested_feature(item, &mut keys)?.into_iter().for_each(&mut push),
+                    }
                 }
             }
             fields += spec.kind.fields();
@@ -109,12 +90,12 @@ impl Schema {
     }
 
     /// Rows to score. It takes in no new value, and needs no thread pool.
-    pub fn encode_view<N: Numbering>(&self, view: &TableView, numbering: &N) -> Result<Encoded<N::Id>> {
+    pub fn encode_view<N: Numbering>(&self, view: &TableView, numbering: &N) -> Result<Rows<N::Id>> {
         let count = self.columns.len();
         ensure!(view.columns.len() == count, "expected a value for each of {count} columns");
         let shared = self.encode_shared(view, numbering)?;
         if view.rows == 1 && view.shares_all() {
-            return Ok(Encoded { rows: shared, is_shared: Vec::new() });
+            return Ok(shared);
         }
         check_size(view.rows, view.rows * shared.ids.len())?;
         let mut fields = Vec::with_capacity(shared.fields);
@@ -141,7 +122,7 @@ impl Schema {
             }
         }
         check_size(view.rows, ids.iter().map(Vec::len).sum())?;
-        Ok(Encoded { rows: Rows::assemble(view.rows, &fields, &ids), is_shared })
+        Ok(Rows { is_shared, ..Rows::assemble(view.rows, &fields, &ids) })
     }
 
     /// The features of some rows by field, for a learner that takes in new keys.

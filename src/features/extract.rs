@@ -1,7 +1,7 @@
 //! The features of a whole column, by field. The rules are those of one value, with shortcuts for ids and numbers.
 
 use arrow_array::cast::AsArray;
-use arrow_array::types::{ArrowPrimitiveType, Float32Type, Int32Type, Int64Type};
+use arrow_array::types::{Float32Type, Int32Type, Int64Type};
 use arrow_array::{Array, Float32Array};
 
 use super::rules::RowFeature;
@@ -149,19 +149,16 @@ impl ColumnSpec {
 
 /// A function from a place to the entry there. None if the items are no entries.
 fn entries(items: &dyn Array) -> Option<impl Fn(usize) -> Entry> {
-    fn part<'a, T: ArrowPrimitiveType>(items: &'a dyn Array, name: &str) -> Option<&'a [T::Native]> {
-        let part =
-            items.as_struct_opt().and_then(|items| items.column_by_name(name)?.as_primitive_opt::<T>());
-        let whole = part.filter(|part| part.null_count() == 0).map(|part| &part.values()[..]);
-        // No items have no type.
-        whole.or(items.is_empty().then_some(&[]))
+    let part = |name| items.as_struct_opt()?.column_by_name(name).filter(|part| part.null_count() == 0);
+    let (mut fields, mut indices, mut values): (Option<&[i32]>, &[i64], &[f32]) = (None, &[], &[]);
+    // Where there are no items, they may be of any type.
+    if !items.is_empty() {
+        indices = part("index")?.as_primitive_opt::<Int64Type>()?.values();
+        values = part("value")?.as_primitive_opt::<Float32Type>()?.values();
+        if let Some(part) = part("field") {
+            fields = Some(part.as_primitive_opt::<Int32Type>()?.values());
+        }
     }
-    let fields = items.as_struct_opt().and_then(|items| items.column_by_name("field"));
-    let fields = match fields.filter(|fields| fields.null_count() == 0) {
-        Some(_) => Some(part::<Int32Type>(items, "field")?),
-        None => None,
-    };
-    let (indices, values) = (part::<Int64Type>(items, "index")?, part::<Float32Type>(items, "value")?);
     let field = move |at: usize| fields.map(|fields| fields[at].into());
     Some(move |at: usize| Entry { field: field(at), index: indices[at], value: values[at] })
 }

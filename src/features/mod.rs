@@ -17,7 +17,7 @@ mod spec;
 mod store;
 
 pub use bins::bin_of;
-pub use encode::{Encoded, Numbering};
+pub use encode::Numbering;
 pub use infer::{Encoding, KindOverrides, SAMPLE_ROWS, warn_of_leaks};
 pub use rows::{BLOCK, FieldFeatures, Rows, feature_hash, feature_hashes};
 pub use rules::{MAX_QUANTITY, amount_of};

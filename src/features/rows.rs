@@ -102,9 +102,16 @@ pub struct Rows<Id = u32> {
     /// 0 or 1. Like the weights, empty for rows that are only scored.
     pub labels: Vec<f32>,
     pub weights: Vec<f32>,
+    /// For each field of some candidates, whether all are the same in it. Else empty.
+    pub is_shared: Vec<bool>,
 }
 
 impl<Id: Copy + Default> Rows<Id> {
+    #[inline]
+    pub fn varies(&self, field: usize) -> bool {
+        self.is_shared.get(field) != Some(&true)
+    }
+
     /// Whether each field has exactly one feature, of value 1.
     #[inline(always)]
     pub fn is_plain(&self) -> bool {
@@ -139,10 +146,9 @@ impl<Id: Copy + Default> Rows<Id> {
         let mut out = Self { rows, fields, ..Self::default() };
         let valued = by_field.iter().any(|field| !field.values.is_empty());
         if by_field.iter().all(|field| field.ends.is_empty()) {
-            out.ids = interleaved(rows, Id::default(), &Vec::from_iter(ids.iter().map(Vec::as_slice)));
+            out.ids = interleaved(rows, Id::default(), ids, Vec::as_slice);
             if valued {
-                out.values =
-                    interleaved(rows, 1.0, &Vec::from_iter(by_field.iter().map(|field| &*field.values)));
+                out.values = interleaved(rows, 1.0, by_field, |field| &field.values);
             }
             return out;
         }
@@ -206,14 +212,14 @@ impl<Id: Copy + Default> Rows<Id> {
 }
 
 /// Columns as rows. An empty column is all `fill`.
-fn interleaved<T: Copy>(rows: usize, fill: T, columns: &[&[T]]) -> Vec<T> {
+fn interleaved<T: Copy, C>(rows: usize, fill: T, columns: &[C], values_of: fn(&C) -> &[T]) -> Vec<T> {
     // So few rows at a time that they stay in the nearest cache until all their fields are written.
     const TILE: usize = 128;
     let width = columns.len();
     let mut out = vec![fill; rows * width];
     for (tile, out) in out.chunks_mut(TILE * width).enumerate() {
         for (field, column) in columns.iter().enumerate() {
-            let values = column.get(tile * TILE..).unwrap_or(&[]);
+            let values = values_of(column).get(tile * TILE..).unwrap_or(&[]);
             out.chunks_exact_mut(width).zip(values).for_each(|(row, &value)| row[field] = value);
         }
     }

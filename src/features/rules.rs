@@ -37,12 +37,9 @@ impl RowFeature {
             let id = keys.key_of(value)?;
             return Ok(Self { field: 0, key: combine(name, id), value: f32::from(id != MISSING) });
         }
-        match value.number()? {
-            number if number.is_infinite() => Err(INFINITY.into()),
-            number => {
-                Ok(Self { value: if number.is_nan() { 0.0 } else { capped(number) }, ..Self::of(name) })
-            }
-        }
+        let number = value.number()?;
+        let value = if number.is_nan() { 0.0 } else { capped(number) };
+        if number.is_infinite() { Err(INFINITY.into()) } else { Ok(Self { field: 0, key: name, value }) }
     }
 }
 
@@ -84,12 +81,10 @@ fn is_fraction(number: f64) -> bool {
 
 /// An id for any value, even a float that is too large to be an exact one.
 fn any_id(value: Scalar, keys: &mut Keys) -> Key {
-    keys.key_of(value).unwrap_or_else(|_| match (value, value.number().unwrap_or_default()) {
+    keys.key_of(value).unwrap_or_else(|_| match value {
         // A 32-bit float is named by its shortest text.
-        (Scalar::Float32(short), wide) => {
-            any_id(Scalar::Float(short.to_string().parse().unwrap_or(wide)), keys)
-        }
-        (_, number) => salted(Salt::InexactId, number.to_bits() as i64),
+        Scalar::Float32(short) => any_id(Scalar::Float(short.to_string().parse().unwrap_or_default()), keys),
+        _ => salted(Salt::InexactId, value.number().unwrap_or_default().to_bits() as i64),
     })
 }
 

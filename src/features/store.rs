@@ -47,7 +47,8 @@ fn read(file: &Mutex<File>, place: Place) -> Result<Rows> {
     let file = &mut lock(file);
     file.seek(SeekFrom::Start(offset))?;
     let (ids, starts, values) = (part(file, ids)?, part(file, starts)?, part(file, values)?);
-    Ok(Rows { rows, fields, ids, starts, values, labels: part(file, rows)?, weights: part(file, rows)? })
+    let (labels, weights) = (part(file, rows)?, part(file, rows)?);
+    Ok(Rows { rows, fields, ids, starts, values, labels, weights, ..Rows::default() })
 }
 
 fn write(file: &Mutex<File>, at: SeekFrom, block: &Rows) -> Result<Place> {

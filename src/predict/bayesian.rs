@@ -26,7 +26,7 @@ impl SinglePredictor {
     pub fn intervals(&self, table: &Table, level: f64, job: &Job) -> Result<Vec<f64>> {
         let posterior = self.scorer_as::<Posterior>()?;
         self.each_block(table, 2, job, |input| {
-            posterior.intervals(&self.setup.schema.encode_view(input, &posterior.config)?.rows, level, job)
+            posterior.intervals(&self.setup.schema.encode_view(input, &posterior.config)?, level, job)
         })
     }
 
@@ -34,7 +34,7 @@ impl SinglePredictor {
     pub fn explore(&self, table: &Table, seed: u64, job: &Job) -> Result<Vec<f64>> {
         let posterior = self.scorer_as::<Posterior>()?;
         self.each_block(table, 1, job, |input| {
-            posterior.draw_scores(&self.setup.schema.encode_view(input, &posterior.config)?.rows, seed)
+            posterior.draw_scores(&self.setup.schema.encode_view(input, &posterior.config)?, seed)
         })
     }
 }

@@ -48,9 +48,8 @@ pub fn joined(parts: &[ArrayRef]) -> Result<ArrayRef> {
         _ if types.iter().all(|kind| kind.is_numeric()) => DataType::Float64,
         _ if types.iter().all(|kind| kind.is_string()) => DataType::LargeUtf8,
         [first, second, ..] => {
-            return Err(Error::Unsupported(format!(
-                "the parts of the input differ in type ({first} and {second}); cast them alike"
-            )));
+            let problem = format!("the parts of the input differ in type ({first} and {second})");
+            return Err(Error::Unsupported(problem + "; cast them alike"));
         }
     };
     let parts = parts.iter().map(|part| cast(part, &common)).collect::<Result<Vec<_>>>()?;

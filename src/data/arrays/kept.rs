@@ -1,13 +1,11 @@
 //! Arrow arrays that a model keeps and gives back, such as its classes and its ids.
 
-use std::sync::Arc;
-
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, make_array};
 use arrow_buffer::Buffer;
 use arrow_cast::display::array_value_to_string;
 use arrow_data::ArrayData;
-use arrow_ipc::writer::{DictionaryTracker, IpcDataGenerator, IpcWriteOptions, write_message};
+use arrow_ipc::writer::StreamWriter;
 use arrow_schema::{DataType, Field, Schema};
 
 use super::{cast, plain_type};
@@ -46,13 +44,10 @@ pub fn listed(values: &dyn Array, most: usize) -> String {
 }
 
 pub fn save_type(parts: &mut Parts, name: &str, kind: &DataType) {
-    let schema = Schema::new([Arc::new(Field::new("id", kind.clone(), true))]);
-    let options = IpcWriteOptions::default();
-    let tracker = &mut DictionaryTracker::new(false);
-    let message =
-        IpcDataGenerator::default().schema_to_bytes_with_dictionary_tracker(&schema, tracker, &options);
+    let schema = Schema::new(vec![Field::new("id", kind.clone(), true)]);
     let mut bytes = Vec::new();
-    write_message(&mut bytes, message, &options).expect("memory takes any bytes");
+    // A stream starts with its schema.
+    StreamWriter::try_new(&mut bytes, &schema).expect("memory takes any bytes");
     parts.put(name, bytes);
 }
 
@@ -113,8 +108,7 @@ pub fn load(archive: &Archive, name: &str) -> Result<ArrayRef> {
         sound(name, !starts.is_empty())?;
         ArrayData::builder(stored).len(starts.len() - 1).add_buffer(Buffer::from_vec(starts))
     } else {
-        let count = bytes.len() / width(&stored);
-        ArrayData::builder(stored).len(count)
+        ArrayData::builder(stored.clone()).len(bytes.len() / width(&stored))
     };
     let data = data.add_buffer(bytes).align_buffers(true).build().map_err(|_| damaged(name))?;
     cast(&make_array(data), &kind).map_err(|_| damaged(name))

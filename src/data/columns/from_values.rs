@@ -10,7 +10,7 @@ use arrow_array::{
 use arrow_buffer::{NullBuffer, OffsetBuffer};
 use arrow_schema::Field;
 
-use super::{Column, Table};
+use super::Column;
 use crate::data::{Entry, Value, arrays};
 use crate::error::{Result, invalid};
 
@@ -58,11 +58,9 @@ fn texts(cells: &[&Value]) -> Result<ArrayRef> {
         match cell {
             Value::Text(text) => texts.append_value(text),
             Value::Whole(number) => texts.append_value(number.to_string()),
-            Value::Float(number) => texts.append_option((!number.is_nan()).then(|| number.to_string())),
-            Value::Missing => texts.append_null(),
-            Value::List(_) | Value::Entry(_) => {
-                return Err(invalid!("sparse entries are mixed with other values"));
-            }
+            Value::Float(number) if !number.is_nan() => texts.append_value(number.to_string()),
+            Value::Float(_) | Value::Missing => texts.append_null(),
+            _ => return Err(invalid!("sparse entries are mixed with other values")),
         }
     }
     let bytes = texts.finish();
@@ -99,13 +97,5 @@ fn array(cells: &[&Value]) -> Result<ArrayRef> {
 impl Column {
     pub fn of_values(name: &str, cells: &[&Value]) -> Result<Self> {
         Ok(Self::of(name, array(cells).map_err(|problem| invalid!("column '{name}': {problem}"))?))
-    }
-}
-
-impl Table {
-    /// A table of one row.
-    pub fn of_row(names: &[String], row: &[Value]) -> Result<Self> {
-        let columns = names.iter().zip(row).map(|(name, cell)| Column::of_values(name, &[cell]));
-        Ok(Self { columns: columns.collect::<Result<_>>()?, rows: 1, first_row: 0 })
     }
 }

@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
-use super::{Interner, UNSEEN, first_rows};
+use super::{Interner, UNSEEN};
 use crate::archive::{Archive, Parts};
 use crate::data::key::{self, Texts};
 use crate::data::{Column, DateFormat, Key, Keys, Scalar, TASK_ROWS, TextRules};
@@ -22,6 +22,11 @@ pub struct Vocabulary {
     salt: u64,
     rules: TextRules,
 }
+
+/// Adds the keys of a range of rows.
+trait PushKeys: Fn(Range<usize>, &mut Keys) -> Result<()> + Sync {}
+
+impl<F: Fn(Range<usize>, &mut Keys) -> Result<()> + Sync> PushKeys for F {}
 
 /// The position and text of each hashed key.
 fn hashed_values(keys: &Keys) -> impl Iterator<Item = (usize, &[u8])> {
@@ -65,21 +70,15 @@ impl Vocabulary {
         }
     }
 
-    fn intern_values(
-        &mut self,
-        rows: usize,
-        job: &Job,
-        fill: impl Fn(Range<usize>, &mut Keys) -> Result<()> + Sync,
-    ) -> Result<Vec<u32>> {
+    fn intern_values(&mut self, rows: usize, job: &Job, fill: impl PushKeys) -> Result<Vec<u32>> {
         let known = self.keys().len();
         loop {
             let ids = self.interner.intern(rows, job, |part| {
                 let mut keys = Keys::salted(self.salt, self.rules);
                 fill(part, &mut keys).map(|()| keys.keys)
             })?;
-            let any_hashed =
-                !self.texts.is_empty() || self.keys()[known..].iter().any(|&key| key::is_hashed(key));
-            if !any_hashed || self.record_texts(&ids, known, job, &fill)? {
+            let has_new_texts = self.keys()[known..].iter().any(|&key| key::is_hashed(key));
+            if (self.texts.is_empty() && !has_new_texts) || self.record_texts(&ids, job, &fill)? {
                 return Ok(ids);
             }
             self.salt = self.salt.wrapping_add(1);
@@ -91,31 +90,18 @@ impl Vocabulary {
     }
 
     /// Keeps the texts of the new ids, and tells whether every row has the text of its id.
-    fn record_texts(
-        &mut self,
-        ids: &[u32],
-        known: usize,
-        job: &Job,
-        fill: &(impl Fn(Range<usize>, &mut Keys) -> Result<()> + Sync),
-    ) -> Result<bool> {
-        let firsts = first_rows(ids, known);
+    fn record_texts(&mut self, ids: &[u32], job: &Job, fill: impl PushKeys) -> Result<bool> {
         for parts in spans(0..ids.len(), TASK_ROWS).chunks(4 * rayon::current_num_threads()) {
             job.check()?;
             let values = in_order(parts.par_iter().map(|part| {
                 let mut keys = Keys::exact(self.salt, self.rules);
-                fill(part.clone(), &mut keys).map(|()| (part.start, keys))
+                fill(part.clone(), &mut keys).map(|()| (&ids[part.clone()], keys))
             }))?;
-            for (start, keys) in &values {
-                for (position, text) in hashed_values(keys) {
-                    let id = ids[start + position] as usize;
-                    if id >= known && firsts[id - known] as usize == start + position {
-                        self.texts.push_at(id, text);
-                    }
-                }
+            for (ids, keys) in &values {
+                hashed_values(keys).for_each(|(row, text)| self.texts.push_at(ids[row] as usize, text));
             }
-            let agree = |(start, keys): &(usize, Keys)| {
-                hashed_values(keys)
-                    .all(|(position, text)| self.texts.get(ids[start + position] as usize) == text)
+            let agree = |(ids, keys): &(&[u32], Keys)| {
+                hashed_values(keys).all(|(row, text)| self.texts.get(ids[row] as usize) == text)
             };
             if !values.par_iter().all(agree) {
                 return Ok(false);

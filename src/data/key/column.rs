@@ -3,9 +3,8 @@
 use std::ops::Range;
 
 use arrow_array::cast::AsArray;
-use arrow_array::types::{ArrowPrimitiveType, ByteArrayType, ByteViewType};
 use arrow_array::{
-    AnyDictionaryArray, Array, GenericByteArray, GenericByteViewArray, PrimitiveArray, downcast_integer_array,
+    AnyDictionaryArray, Array, GenericStringArray, OffsetSizeTrait, StringViewArray, downcast_integer_array,
 };
 use arrow_schema::DataType;
 use rayon::prelude::*;
@@ -26,7 +25,7 @@ impl Column {
         self.push_keys(rows, &mut keys).map(|()| keys.keys)
     }
 
-    pub fn push_keys(&self, rows: Range<usize>, keys: &mut Keys) -> Result<()> {
+    pub(in crate::data) fn push_keys(&self, rows: Range<usize>, keys: &mut Keys) -> Result<()> {
         self.expect_ids()?;
         keys.keys.reserve(rows.len());
         for (start, piece) in self.pieces(rows) {
@@ -77,27 +76,20 @@ impl Keys {
     /// None, with nothing added, if there is no shortcut for this array.
     fn push_at_once(&mut self, array: &dyn Array) -> Option<()> {
         downcast_integer_array! {
-            array => self.push_integers(array)?,
-            DataType::Utf8 => self.push_bytes(array.as_string::<i32>()),
-            DataType::LargeUtf8 => self.push_bytes(array.as_string::<i64>()),
-            DataType::Binary => self.push_bytes(array.as_binary::<i32>()),
-            DataType::LargeBinary => self.push_bytes(array.as_binary::<i64>()),
+            array => self.push_integers(array.values()).map(|()| self.mark_nulls(array))?,
+            DataType::Utf8 => self.push_strings(array.as_string::<i32>()),
+            DataType::LargeUtf8 => self.push_strings(array.as_string::<i64>()),
             DataType::Utf8View => self.push_views(array.as_string_view()),
-            DataType::BinaryView => self.push_views(array.as_binary_view()),
             _ => self.push_dictionary(array.as_any_dictionary_opt()?)?,
         }
         Some(())
     }
 
-    fn push_integers<T: ArrowPrimitiveType<Native: Into<i128>>>(
-        &mut self,
-        array: &PrimitiveArray<T>,
-    ) -> Option<()> {
-        let fits = |&value: &T::Native| i64::try_from(value.into()).is_ok_and(fits_whole);
+    fn push_integers<T: Copy + Into<i128>>(&mut self, values: &[T]) -> Option<()> {
+        let fits = |&value: &T| i64::try_from(value.into()).is_ok_and(fits_whole);
         // A fold has no early exit, so it is vectorised.
-        vectorised!(_ => array.values().iter().fold(true, |all, value| all & fits(value))).then_some(())?;
-        self.keys.extend(array.values().iter().map(|&value| whole(value.into() as i64)));
-        self.mark_nulls(array);
+        vectorised!(_ => values.iter().fold(true, |all, value| all & fits(value))).then_some(())?;
+        self.keys.extend(values.iter().map(|&value| whole(value.into() as i64)));
         Some(())
     }
 
@@ -109,21 +101,19 @@ impl Keys {
         }
     }
 
-    fn push_bytes<T: ByteArrayType<Offset: Into<i64>>>(&mut self, array: &GenericByteArray<T>) {
+    fn push_strings<O: OffsetSizeTrait>(&mut self, array: &GenericStringArray<O>) {
         let data = array.value_data();
         let offsets = array.value_offsets();
-        let place = |offset: T::Offset| offset.into() as usize;
-        let word = |&start: &T::Offset| {
-            let bytes = data.get(place(start)..).and_then(<[u8]>::first_chunk);
+        let word = |start: &O| {
+            let bytes = data.get(start.as_usize()..).and_then(<[u8]>::first_chunk);
             bytes.map_or(u64::MAX, |&bytes| u64::from_le_bytes(bytes))
         };
-        let length = |(&start, &end): (&T::Offset, &T::Offset)| place(end).wrapping_sub(place(start)) as u64;
-        let lengths = offsets.iter().zip(&offsets[1..]).map(length);
-        let text = |index: usize| &data[place(offsets[index])..place(offsets[index + 1])];
+        let lengths = offsets.iter().zip(&offsets[1..]).map(|(&start, &end)| (end - start).as_usize() as u64);
+        let text = |index| array.value(index).as_bytes();
         self.push_texts(array, offsets[..array.len()].iter().map(word), lengths, text);
     }
 
-    fn push_views<T: ByteViewType>(&mut self, array: &GenericByteViewArray<T>) {
+    fn push_views(&mut self, array: &StringViewArray) {
         // A view is a length, then up to twelve bytes in place.
         let words = array.views().iter().map(|view| (view >> 32) as u64);
         let lengths = array.views().iter().map(|&view| u64::from(view as u32));
@@ -164,7 +154,7 @@ impl Keys {
 
 #[cfg(test)]
 mod tests {
-    use arrow_array::{LargeStringArray, StringArray, StringViewArray};
+    use arrow_array::{LargeStringArray, StringArray};
     use proptest::prelude::*;
 
     use super::*;

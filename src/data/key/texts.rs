@@ -15,10 +15,12 @@ impl Texts {
         self.ends.push(self.bytes.len() as u64);
     }
 
-    /// Sets the text at `index`, which is past all so far; those skipped are empty.
+    /// Sets the text at `index`, if that is past all so far. Those skipped are empty.
     pub fn push_at(&mut self, index: usize, text: &[u8]) {
-        self.ends.resize(index, self.bytes.len() as u64);
-        self.push(text);
+        if index >= self.ends.len() {
+            self.ends.resize(index, self.bytes.len() as u64);
+            self.push(text);
+        }
     }
 
     /// The text at `index`, which is empty past the end.

@@ -64,12 +64,10 @@ impl Column {
         let head = self.head(SAMPLE_ROWS);
         let cells = || head.texts();
         // Nearly every column of ids ends at one of these two.
-        if 2 * cells().take(FIRST_CELLS).filter(|cell| ParsedNumber::read(cell).is_err()).count()
-            > FIRST_CELLS
-        {
-            return false;
-        }
-        if cells().all(|cell| cell.iter().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(byte))) {
+        let words = cells().take(FIRST_CELLS).filter(|cell| ParsedNumber::read(cell).is_err()).count();
+        let is_id =
+            |cell: &[u8]| cell.iter().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(byte));
+        if 2 * words > FIRST_CELLS || cells().all(is_id) {
             return false;
         }
         let mut numerals = TypeInference::default();

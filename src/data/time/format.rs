@@ -12,7 +12,7 @@ use super::column::SAMPLE_ROWS;
 use super::iso;
 use super::written::{DateOrder, WrittenDate};
 use crate::data::key::{self, MISSING};
-use crate::data::{Column, Key, Keys, Scalar, Table, TextRules, Value};
+use crate::data::{Column, Key, Scalar, Table, TextRules, Value};
 use crate::error::{Result, invalid};
 
 /// The first ids, which tell whether all are instants. They are looked at on every call.
@@ -108,7 +108,7 @@ impl Value<'_> {
 /// How a model that keeps bare keys and times read its columns in `fit`, and so reads them later.
 #[derive(Clone, Default, Deserialize, PartialEq, Serialize)]
 pub struct ColumnFormats {
-    rules: TextRules,
+    pub rules: TextRules,
     formats: Vec<Option<DateFormat>>,
 }
 
@@ -125,10 +125,6 @@ impl ColumnFormats {
 
     fn format(&self, place: usize) -> Option<DateFormat> {
         self.formats.get(place).copied().flatten()
-    }
-
-    pub fn blank_keys(&self) -> Keys {
-        Keys::under(self.rules)
     }
 
     /// Some rows of the column at a place.

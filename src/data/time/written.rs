@@ -22,10 +22,7 @@ impl DateOrder {
     pub const METADATA: &str = "manyhot:date_order";
 
     pub fn name(self) -> &'static str {
-        match self {
-            Self::DayFirst => "dmy",
-            Self::MonthFirst => "mdy",
-        }
+        if self == Self::DayFirst { "dmy" } else { "mdy" }
     }
 
     pub fn named(name: &str) -> Option<Self> {

@@ -11,7 +11,7 @@ use super::statistics::GroupStatistics;
 use crate::archive::{Archive, Parts, sound};
 use crate::data::key::MISSING;
 use crate::data::lists::Exploded;
-use crate::data::{Labelled, Table, Value};
+use crate::data::{Labelled, Table, TableView, Value};
 use crate::encode::copies::{CopySearch, NumberedColumn};
 use crate::encode::{DistinctLabels, Feature, Folds, OutputName, RowLabels, Statistic};
 use crate::error::{Result, invalid};
@@ -112,7 +112,7 @@ impl Section {
         if !self.has_lists {
             return self.statistics.transform_one(&names, &row);
         }
-        let exploded = Exploded::of(&Table::of_row(&names, &row)?)?;
+        let exploded = Exploded::of(&TableView::of_row(row).table(&names)?)?;
         Ok(means(&exploded, self.statistics.transform_few(&exploded.table)?))
     }
 }

@@ -12,7 +12,7 @@ use super::spec::{HistorySpec, Interval};
 use super::store::HistoryStore;
 use super::sweep::WindowSweep;
 use crate::archive::Parts;
-use crate::data::{ColumnFormats, Labelled, Table, Value};
+use crate::data::{ColumnFormats, Keys, Labelled, Table, Value};
 use crate::encode::{DistinctLabels, Feature, OutputName, Statistic, scalar};
 use crate::error::{Result, ensure, invalid};
 use crate::hash::combine;
@@ -191,7 +191,7 @@ impl HistoryStore {
         if !self.retention.serves(time) {
             return Err(refusal(self.time_place, FORGOTTEN.to_owned()));
         }
-        let mut scratch = self.spec.readings.blank_keys();
+        let mut scratch = Keys::under(self.spec.readings.rules);
         let mut keys = Vec::new();
         for places in &self.block_places {
             let mut joined = None;

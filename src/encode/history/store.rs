@@ -83,10 +83,10 @@ impl HistoryStore {
     pub fn keys(&self, table: &Table, block: usize, rows: Range<usize>) -> Result<Vec<Key>> {
         let mut joined: Vec<Key> = Vec::new();
         for &place in &self.block_places[block] {
-            let mut keys = self.spec.readings.blank_keys();
-            self.spec.readings.column(table, place, rows.clone())?.push_keys(0..rows.len(), &mut keys)?;
-            keys.keys.iter_mut().zip(&joined).for_each(|(key, &before)| *key = combine(before, *key));
-            joined = keys.keys;
+            let column = self.spec.readings.column(table, place, rows.clone())?;
+            let mut keys = column.keys_under(self.spec.readings.rules, 0..rows.len())?;
+            keys.iter_mut().zip(&joined).for_each(|(key, &before)| *key = combine(before, *key));
+            joined = keys;
         }
         Ok(joined)
     }

@@ -63,8 +63,8 @@ impl BoostedEffects {
 impl Scorer for BoostedEffects {
     fn score(&self, schema: &Schema, input: &TableView, job: &Job) -> Result<Vec<f32>> {
         let encoded = schema.encode_view(input, &self.posterior.config)?;
-        let beliefs = self.posterior.beliefs_where(&encoded.rows, &|field| encoded.varies(field), job)?;
-        Ok(self.boosted_scores(&encoded.rows, &beliefs))
+        let beliefs = self.posterior.beliefs_where(&encoded, &|field| encoded.varies(field), job)?;
+        Ok(self.boosted_scores(&encoded, &beliefs))
     }
 
     fn term_names(&self, schema: &Schema) -> Vec<String> {

@@ -95,7 +95,7 @@ impl Posterior {
 impl Scorer for Posterior {
     fn score(&self, schema: &Schema, input: &TableView, job: &Job) -> Result<Vec<f32>> {
         let encoded = schema.encode_view(input, &self.config)?;
-        Ok(self.scores(&self.beliefs_where(&encoded.rows, &|field| encoded.varies(field), job)?))
+        Ok(self.scores(&self.beliefs_where(&encoded, &|field| encoded.varies(field), job)?))
     }
 
     fn term_names(&self, schema: &Schema) -> Vec<String> {
@@ -106,7 +106,7 @@ impl Scorer for Posterior {
     }
 
     fn explain(&self, schema: &Schema, input: &TableView, job: &Job) -> Result<Vec<f32>> {
-        let rows = &schema.encode_view(input, &self.config)?.rows;
+        let rows = &schema.encode_view(input, &self.config)?;
         let terms = self.terms();
         let width = 1 + terms.len();
         let mut by_term = vec![Belief::default(); rows.rows * width];

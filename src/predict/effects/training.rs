@@ -149,7 +149,7 @@ impl Trainer for Effects {
     }
 
     fn check(&self, schema: &Schema, input: &TableView) -> Result<()> {
-        let rows = schema.encode_view(input, &self.posterior.config)?.rows;
+        let rows = schema.encode_view(input, &self.posterior.config)?;
         self.posterior.blocks().try_for_each(|block| block.check(&rows, rows.rows))
     }
 

@@ -69,7 +69,7 @@ impl FactorizationMachine {
 impl Scorer for FactorizationMachine {
     fn score(&self, schema: &Schema, input: &TableView, job: &Job) -> Result<Vec<f32>> {
         let encoded = schema.encode_view(input, self)?;
-        self.score_where(&encoded.rows, |field| encoded.varies(field), job)
+        self.score_where(&encoded, |field| encoded.varies(field), job)
     }
 
     /// A term for each field and, for FFM, one for each pair of fields.
@@ -83,7 +83,7 @@ impl Scorer for FactorizationMachine {
     }
 
     fn explain(&self, schema: &Schema, input: &TableView, job: &Job) -> Result<Vec<f32>> {
-        let rows = &schema.encode_view(input, self)?.rows;
+        let rows = &schema.encode_view(input, self)?;
         let fields = rows.fields;
         let factors = self.config.factors;
         let width = self.config.parameters(fields);

@@ -121,7 +121,7 @@ impl Numbering for Ftrl {
 
 impl Scorer for Ftrl {
     fn score(&self, schema: &Schema, input: &TableView, job: &Job) -> Result<Vec<f32>> {
-        self.score_rows(&schema.encode_view(input, self)?.rows, job)
+        self.score_rows(&schema.encode_view(input, self)?, job)
     }
 
     fn term_names(&self, schema: &Schema) -> Vec<String> {
@@ -132,7 +132,7 @@ impl Scorer for Ftrl {
     }
 
     fn explain(&self, schema: &Schema, input: &TableView, job: &Job) -> Result<Vec<f32>> {
-        let rows = &schema.encode_view(input, self)?.rows;
+        let rows = &schema.encode_view(input, self)?;
         let table = &self.table;
         let mut terms = Vec::new();
         self.each_expanded(rows, job, |rows| {
@@ -188,7 +188,7 @@ impl Learner for Ftrl {
     }
 
     fn check(&self, schema: &Schema, input: &TableView) -> Result<()> {
-        self.crosses.pieces(&schema.encode_view(input, self)?.rows).map(drop)
+        self.crosses.pieces(&schema.encode_view(input, self)?).map(drop)
     }
 
     fn learn_online(&mut self, rows: &TrainingRows, loss: &mut MeanLoss, job: &Job) -> Result<()> {

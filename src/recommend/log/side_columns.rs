@@ -7,7 +7,7 @@ use arrow_array::cast::AsArray;
 use arrow_schema::DataType;
 
 use super::side_features::{SideTable, TokenColumn, Tokenization};
-use crate::data::{Column, Key, Keys, arrays, time};
+use crate::data::{Column, Key, arrays, time};
 use crate::error::Result;
 use crate::runtime::Job;
 
@@ -16,8 +16,7 @@ const LARGEST_FLOAT_ID: f64 = 1e7;
 const NANOSECONDS_A_DAY: f64 = 86_400e9;
 
 fn keys_of(column: &Column) -> Result<Vec<Key>> {
-    let mut keys = Keys::default();
-    column.push_keys(0..column.rows(), &mut keys).map(|()| keys.keys)
+    column.keys(0..column.rows())
 }
 
 fn word_keys(text: &str) -> Vec<Key> {
