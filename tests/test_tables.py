@@ -289,6 +289,7 @@ BROKEN = {
         [0, 1, 2], unchecked_text([0, 1, 2, 3], b"a\xffc"), safe=False
     ),
 }
+BROKEN["map's dictionary"] = pa.MapArray.from_arrays([0, 1, 2, 3], BROKEN["dictionary's text"], [1.0] * 3)
 
 
 @pytest.mark.parametrize("fault", BROKEN)
