@@ -1,7 +1,5 @@
 //! A sparse accumulator: a sum of sparse rows, kept in a dense one with a list of the places in use.
 
-use std::cmp::Reverse;
-
 use super::shortlist::ScoredItem;
 use crate::data::Pairs;
 
@@ -75,15 +73,15 @@ impl Accumulator {
     pub fn best(&self, n: usize, score: impl Fn(u32, f32) -> f32, admits: impl Fn(u32) -> bool) -> Vec<u32> {
         let mut kept = Vec::with_capacity(self.count.min(3 * n));
         let mut threshold = f32::NEG_INFINITY;
-        let keep_best = |kept: &mut Vec<Reverse<ScoredItem>>| {
-            let worst = kept.select_nth_unstable(n - 1).1.0;
+        let keep_best = |kept: &mut Vec<ScoredItem>| {
+            let worst = *kept.select_nth_unstable(n - 1).1;
             kept.truncate(n);
             worst.score()
         };
         for &place in self.touched() {
             let score = score(place, self.get(place));
             if score >= threshold && admits(place) {
-                kept.push(Reverse(ScoredItem::new(place, score)));
+                kept.push(ScoredItem::new(place, score));
                 if kept.len() == 3 * n {
                     threshold = keep_best(&mut kept);
                 }
@@ -92,6 +90,6 @@ impl Accumulator {
         if kept.len() > n {
             keep_best(&mut kept);
         }
-        kept.into_iter().map(|entry| entry.0.item()).collect()
+        kept.into_iter().map(ScoredItem::item).collect()
     }
 }

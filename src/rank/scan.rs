@@ -218,10 +218,6 @@ pub fn pair_scores(
     items: &[u32],
     job: &Job,
 ) -> Result<Vec<f32>> {
-    ensure!(
-        item_factors.factors == user_factors.factors && users.len() == items.len(),
-        "the users and items do not match"
-    );
     let score = |(&user, &item): (&u32, &u32)| {
         let [user, item] = [user as usize, item as usize];
         if user >= user_factors.rows() || item >= item_factors.rows() {

@@ -1,6 +1,5 @@
 //! The best n items so far, of those that a filter lets through.
 
-use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 /// Which items one query may get. Every list is sorted.
@@ -25,7 +24,7 @@ impl Filter<'_> {
     }
 }
 
-/// A score, then its item inverted, in an integer that orders as they rank.
+/// A score inverted, then its item, in an integer that orders as they rank: the best is the least.
 #[derive(Clone, Copy, Eq, Ord, PartialEq, PartialOrd)]
 pub(super) struct ScoredItem(i64);
 
@@ -37,21 +36,21 @@ fn ordered(bits: i32) -> i32 {
 impl ScoredItem {
     pub fn new(item: u32, score: f32) -> Self {
         // Adding zero turns -0.0 into 0.0, so that the two tie.
-        Self(i64::from(ordered((score + 0.0).to_bits() as i32)) << 32 | i64::from(!item))
+        Self(i64::from(!ordered((score + 0.0).to_bits() as i32)) << 32 | i64::from(item))
     }
 
     pub fn item(self) -> u32 {
-        !(self.0 as u32)
+        self.0 as u32
     }
 
     pub fn score(self) -> f32 {
-        f32::from_bits(ordered((self.0 >> 32) as i32) as u32)
+        f32::from_bits(ordered(!(self.0 >> 32) as i32) as u32)
     }
 }
 
 #[derive(Clone)]
 pub struct Shortlist<'a> {
-    heap: BinaryHeap<Reverse<ScoredItem>>,
+    heap: BinaryHeap<ScoredItem>,
     size: usize,
     pub filter: Filter<'a>,
     /// No item below this score can enter.
@@ -81,12 +80,12 @@ impl<'a> Shortlist<'a> {
 
     fn enter(&mut self, entry: ScoredItem) {
         if self.heap.len() < self.size {
-            self.heap.push(Reverse(entry));
-        } else if let Some(mut worst) = self.heap.peek_mut().filter(|worst| worst.0 < entry) {
-            worst.0 = entry;
+            self.heap.push(entry);
+        } else if let Some(mut worst) = self.heap.peek_mut().filter(|worst| entry < **worst) {
+            *worst = entry;
         }
         if let Some(worst) = self.heap.peek().filter(|_| self.heap.len() == self.size) {
-            self.threshold = worst.0.score();
+            self.threshold = worst.score();
         }
     }
 
@@ -94,10 +93,10 @@ impl<'a> Shortlist<'a> {
     pub fn into_ranking(self) -> impl ExactSizeIterator<Item = (u32, f32)> + use<> {
         let mut entries = self.heap.into_vec();
         entries.sort_unstable();
-        entries.into_iter().map(|entry| (entry.0.item(), entry.0.score()))
+        entries.into_iter().map(|entry| (entry.item(), entry.score()))
     }
 
     pub fn into_unordered(self) -> impl Iterator<Item = (u32, f32)> + use<> {
-        self.heap.into_iter().map(|entry| (entry.0.item(), entry.0.score()))
+        self.heap.into_iter().map(|entry| (entry.item(), entry.score()))
     }
 }

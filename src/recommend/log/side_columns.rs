@@ -6,7 +6,7 @@ use arrow_array::StringArray;
 use arrow_array::cast::AsArray;
 use arrow_schema::DataType;
 
-use super::side_features::{SideTable, TokenColumn, Tokenization};
+use super::side_features::{SideTable, Tokenization};
 use crate::data::{Column, Key, arrays, time};
 use crate::error::Result;
 use crate::runtime::Job;
@@ -38,16 +38,11 @@ impl SideTable {
 
     fn add_lists(&mut self, column: &Column) -> Result<()> {
         let mut rows = Vec::new();
-        for (_, piece) in column.pieces(0..column.rows()) {
-            let lists: Vec<_> = match piece.as_list_opt::<i32>() {
-                Some(lists) => lists.iter().collect(),
-                None => piece.as_list::<i64>().iter().collect(),
-            };
-            for list in lists {
-                rows.push(list.map_or(Ok(Vec::new()), |items| keys_of(&Column::of(&column.name, items)))?);
-            }
+        for (items, lists) in column.lists() {
+            let keys = keys_of(&items)?;
+            rows.extend(lists.into_iter().map(|list| keys[list.unwrap_or_default()].to_vec()));
         }
-        self.tokens.push(TokenColumn::new(&column.name, Tokenization::Values, rows.into_iter()));
+        self.add_tokens(&column.name, Tokenization::Values, rows);
         Ok(())
     }
 
@@ -56,7 +51,7 @@ impl SideTable {
         let texts = texts.as_string::<i64>();
         if had_words || texts.iter().flatten().any(|text| text.trim().contains([' ', '|', ','])) {
             let words = texts.iter().map(|text| word_keys(text.unwrap_or_default()));
-            self.tokens.push(TokenColumn::new(&column.name, Tokenization::Words, words));
+            self.add_tokens(&column.name, Tokenization::Words, words);
         }
         Ok(())
     }
@@ -64,9 +59,9 @@ impl SideTable {
     /// Whole numbers are read both as ids and as quantities, and text both whole and by its words.
     fn add(&mut self, column: &Column, earlier: &Self) -> Result<()> {
         let name = &column.name;
-        let was_category = earlier.token_column(name, Tokenization::Values).is_some();
-        let is_quantity =
-            !was_category && (earlier.number_column(name).is_some() || column.holds_quantities());
+        let was_category = earlier.column(name, Tokenization::Values).is_some();
+        let is_quantity = !was_category
+            && (earlier.column(name, Tokenization::Bins).is_some() || column.holds_quantities());
         let kind = column.value_type();
         let rows = 0..self.rows;
         if column.item_type().is_some() {
@@ -75,22 +70,22 @@ impl SideTable {
             let days = |instant: Option<i128>| {
                 instant.map_or(f64::NAN, |instant| instant as f64 / NANOSECONDS_A_DAY)
             };
-            self.add_numbers(name, column.instants(rows)?.into_iter().map(days).collect());
+            self.add_quantity(name, column.instants(rows)?.into_iter().map(days).collect());
             return Ok(());
         } else if kind.is_numeric() || is_quantity {
             let numbers = column.numbers(rows)?;
             let are_whole = numbers
                 .iter()
                 .all(|number| number.is_nan() || (number.fract() == 0.0 && number.abs() < LARGEST_FLOAT_ID));
-            self.add_numbers(name, numbers);
+            self.add_quantity(name, numbers);
             if is_quantity || (!are_whole && !kind.is_integer() && !was_category) {
                 return Ok(());
             }
         } else if kind.is_string() {
-            self.add_words(column, earlier.token_column(name, Tokenization::Words).is_some())?;
+            self.add_words(column, earlier.column(name, Tokenization::Words).is_some())?;
         }
         let keys = keys_of(column)?.into_iter().map(|key| vec![key]);
-        self.tokens.push(TokenColumn::new(&column.name, Tokenization::Values, keys));
+        self.add_tokens(&column.name, Tokenization::Values, keys);
         Ok(())
     }
 }

@@ -31,28 +31,21 @@ pub struct TokenColumn {
     tokenization: Tokenization,
     starts: Vec<u64>,
     keys: Vec<Key>,
-}
-
-/// A number for each row, NaN where it is missing.
-pub struct NumberColumn {
-    pub name: String,
-    pub values: Vec<f32>,
+    /// If the tokens are bins, the number that each row's stands for; NaN where it is missing.
+    numbers: Vec<f32>,
 }
 
 #[derive(Default)]
 pub struct SideTable {
     pub rows: usize,
-    pub tokens: Vec<TokenColumn>,
-    pub numbers: Vec<NumberColumn>,
+    pub columns: Vec<TokenColumn>,
 }
 
 /// The columns of a table, as a file lists them.
 #[derive(Deserialize, PartialEq, Serialize)]
 pub struct SideSchema {
     #[serde(rename = "labels")]
-    tokens: Vec<(String, Tokenization)>,
-    #[serde(rename = "amounts")]
-    numbers: Vec<String>,
+    columns: Vec<(String, Tokenization)>,
 }
 
 #[derive(Clone)]
@@ -62,50 +55,58 @@ pub struct SideFeatures {
     rows: Vec<u32>,
 }
 
-impl TokenColumn {
-    pub(super) fn new(name: &str, tokenization: Tokenization, rows: impl Iterator<Item = Vec<Key>>) -> Self {
-        let mut column = Self { name: name.to_owned(), tokenization, starts: vec![0], keys: Vec::new() };
-        for mut keys in rows {
-            keys.retain(|&key| key != MISSING);
-            keys.sort_unstable();
-            keys.dedup();
-            column.keys.extend(keys);
-            column.starts.push(column.keys.len() as u64);
-        }
-        column
-    }
-}
-
 impl SideTable {
-    /// Adds a quantity twice: as numbers, and as the tokens of their bins.
-    pub(super) fn add_numbers(&mut self, name: &str, numbers: Vec<f64>) {
+    pub(super) fn add_tokens(
+        &mut self,
+        name: &str,
+        tokenization: Tokenization,
+        rows: impl IntoIterator<Item = Vec<Key>>,
+    ) {
+        let mut starts = vec![0];
+        let mut keys = Vec::new();
+        for mut row in rows {
+            row.sort_unstable();
+            row.dedup();
+            keys.extend(row.into_iter().filter(|&key| key != MISSING));
+            starts.push(keys.len() as u64);
+        }
+        self.columns.push(TokenColumn {
+            name: name.to_owned(),
+            tokenization,
+            starts,
+            keys,
+            numbers: Vec::new(),
+        });
+    }
+
+    pub(super) fn add_quantity(&mut self, name: &str, numbers: Vec<f64>) {
         let mut sorted = Vec::from_iter(numbers.iter().copied().filter(|number| number.is_finite()));
         sorted.sort_unstable_by(f64::total_cmp);
         let edges = bins::edges(&sorted, BINS);
         let bin = |number: f64| 1 + edges.partition_point(|&edge| edge < number) as Key;
         let bins = numbers.iter().map(|&number| Vec::from_iter((!number.is_nan()).then(|| bin(number))));
-        self.tokens.push(TokenColumn::new(name, Tokenization::Bins, bins));
-        let values = numbers.iter().map(|number| number.clamp(-1e30, 1e30) as f32).collect();
-        self.numbers.push(NumberColumn { name: name.to_owned(), values });
+        self.add_tokens(name, Tokenization::Bins, bins);
+        let column = self.columns.last_mut().expect("one was added");
+        column.numbers = numbers.iter().map(|number| number.clamp(-1e30, 1e30) as f32).collect();
     }
 
-    pub(super) fn token_column(&self, name: &str, tokenization: Tokenization) -> Option<&TokenColumn> {
-        self.tokens.iter().find(|column| column.name == name && column.tokenization == tokenization)
-    }
-
-    pub(super) fn number_column(&self, name: &str) -> Option<&NumberColumn> {
-        self.numbers.iter().find(|column| column.name == name)
+    pub(super) fn column(&self, name: &str, tokenization: Tokenization) -> Option<&TokenColumn> {
+        self.columns.iter().find(|column| column.name == name && column.tokenization == tokenization)
     }
 
     /// The columns of ids or lists.
     pub fn categories(&self) -> impl Iterator<Item = &TokenColumn> {
-        self.tokens.iter().filter(|column| column.tokenization == Tokenization::Values)
+        self.columns.iter().filter(|column| column.tokenization == Tokenization::Values)
+    }
+
+    /// The columns that have numbers.
+    pub fn quantities(&self) -> impl Iterator<Item = &TokenColumn> {
+        self.columns.iter().filter(|column| column.tokenization == Tokenization::Bins)
     }
 
     pub fn schema(&self) -> SideSchema {
         SideSchema {
-            tokens: self.tokens.iter().map(|column| (column.name.clone(), column.tokenization)).collect(),
-            numbers: self.numbers.iter().map(|column| column.name.clone()).collect(),
+            columns: self.columns.iter().map(|column| (column.name.clone(), column.tokenization)).collect(),
         }
     }
 }
@@ -141,29 +142,32 @@ impl SideFeatures {
             .map_or(&[], |row| &column.keys[column.starts[row] as usize..column.starts[row + 1] as usize])
     }
 
-    pub fn number(&self, column: &NumberColumn, id: u32) -> f32 {
-        self.row(id).map_or(f32::NAN, |row| column.values[row])
+    pub fn number(&self, quantity: &TokenColumn, id: u32) -> f32 {
+        self.row(id).map_or(f32::NAN, |row| quantity.numbers[row])
     }
 
     /// With the cells of `new`, which is for the same ids. Its rows and columns are added or replace those here.
     pub(super) fn updated(&self, new: &Self) -> Self {
         let ids = Vec::from_iter((0..self.count() as u32).filter(|&id| self.has(id) || new.has(id)));
         let mut table = SideTable { rows: ids.len(), ..SideTable::default() };
-        for &TokenColumn { ref name, tokenization, .. } in self.table.tokens.iter().chain(&new.table.tokens) {
-            if table.token_column(name, tokenization).is_some() {
+        for &TokenColumn { ref name, tokenization, .. } in self.table.columns.iter().chain(&new.table.columns)
+        {
+            if table.column(name, tokenization).is_some() {
                 continue;
             }
-            let is_in_new = new.table.tokens.iter().any(|column| column.name == *name);
-            // Each id, with the features that its cell comes from.
-            let cells = ids.iter().map(|&id| (id, if is_in_new && new.has(id) { new } else { self }));
-            if tokenization == Tokenization::Bins {
-                let numbers = cells.map(|(id, from)| Some(from.number(from.table.number_column(name)?, id)));
-                table.add_numbers(name, numbers.map(|number| number.map_or(f64::NAN, f64::from)).collect());
-            } else {
-                let tokens = cells
-                    .map(|(id, from)| Some(from.tokens(from.table.token_column(name, tokenization)?, id)));
-                let tokens = tokens.map(|tokens| tokens.unwrap_or_default().to_vec());
-                table.tokens.push(TokenColumn::new(name, tokenization, tokens));
+            let is_in_new = new.table.columns.iter().any(|column| column.name == *name);
+            // The features that an id's cell comes from, and their column.
+            let source = |id: u32| {
+                let features = if is_in_new && new.has(id) { new } else { self };
+                Some((features, features.table.column(name, tokenization)?))
+            };
+            let number = |&id: &u32| source(id).map_or(f32::NAN, |(from, column)| from.number(column, id));
+            let tokens = |&id: &u32| source(id).map_or(&[][..], |(from, column)| from.tokens(column, id));
+            match tokenization {
+                Tokenization::Bins => {
+                    table.add_quantity(name, ids.iter().map(number).map(f64::from).collect())
+                }
+                _ => table.add_tokens(name, tokenization, ids.iter().map(tokens).map(Vec::from)),
             }
         }
         Self::new(table, &ids, self.count())
@@ -174,12 +178,12 @@ impl SideFeatures {
         parts.put_json("layout", &self.table.schema());
         parts.put("count", vec![self.table.rows as u64]);
         parts.put("rows", &self.rows);
-        for (place, column) in self.table.tokens.iter().enumerate() {
+        for (place, column) in self.table.columns.iter().enumerate() {
             parts.put(&format!("labels.{place}.starts"), &column.starts);
             parts.put(&format!("labels.{place}.keys"), &column.keys);
         }
-        for (place, column) in self.table.numbers.iter().enumerate() {
-            parts.put(&format!("amounts.{place}"), &column.values);
+        for (place, column) in self.table.quantities().enumerate() {
+            parts.put(&format!("amounts.{place}"), &column.numbers);
         }
         parts
     }
@@ -189,16 +193,17 @@ impl SideFeatures {
         let schema: SideSchema = archive.take_json("layout")?;
         let [length] = archive.take_array("count", |length: u64| length <= count as u64)?;
         let mut table = SideTable { rows: length as usize, ..SideTable::default() };
-        for (place, (name, tokenization)) in schema.tokens.into_iter().enumerate() {
+        for (place, (name, tokenization)) in schema.columns.into_iter().enumerate() {
             let starts =
                 archive.take_checked(&format!("labels.{place}.starts"), table.rows + 1, |_: u64| true)?;
             let keys: Vec<Key> = archive.take(&format!("labels.{place}.keys"))?;
             sound("labels", starts.is_sorted() && starts[table.rows] == keys.len() as u64)?;
-            table.tokens.push(TokenColumn { name, tokenization, starts, keys });
-        }
-        for (place, name) in schema.numbers.into_iter().enumerate() {
-            let values = archive.take_checked(&format!("amounts.{place}"), table.rows, |_: f32| true)?;
-            table.numbers.push(NumberColumn { name, values });
+            let amounts = format!("amounts.{}", table.quantities().count());
+            let numbers = match tokenization {
+                Tokenization::Bins => archive.take_checked(&amounts, table.rows, |_: f32| true)?,
+                _ => Vec::new(),
+            };
+            table.columns.push(TokenColumn { name, tokenization, starts, keys, numbers });
         }
         let rows =
             archive.take_checked("rows", count, |row: u32| row == UNSEEN || u64::from(row) < length)?;

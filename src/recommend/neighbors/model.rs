@@ -1,24 +1,16 @@
 //! The weights from item to item, and the recommender that sums them over a history.
 
 use std::borrow::Cow;
-use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde::Deserialize;
 
 use super::ridge;
-use crate::archive::{Archive, Parts};
-use crate::data::{Pairs, Reindexed, Shape};
-use crate::error::Result;
+use crate::data::{Reindexed, Shape};
 use crate::rank::{Accumulator, DynScores};
-use crate::recommend::algorithm::{
-    RecommenderAlgorithm, RecommenderSettings, ScaledLog, WarmStart, read_record,
-};
-use crate::recommend::log::{CountTransform, Queries, Query, Scaling};
-use crate::recommend::scorer::{DynScorer, ItemScorer};
+use crate::recommend::algorithm::*;
+use crate::recommend::log::Query;
 use crate::recommend::sparse::{PopularityFill, listed_similarities, sparse_product};
-use crate::runtime::{Cached, Job, Spare};
-use crate::settings::{Arguments, Auto};
+use crate::runtime::Spare;
 
 /// The default. More come nearer to EASE, and an item's regression costs the cube of their number.
 pub const NEIGHBORS: usize = 100;

@@ -7,14 +7,14 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
-use crate::data::{Pair, Pairs, Reindexed, Shape, distribute};
+use crate::data::{Pair, Pairs, Reindexed, Shape};
 use crate::error::Result;
 use crate::hash::{combine, unit};
 use crate::linalg::Cholesky;
 use crate::memory::zeroed;
 use crate::rank::{Accumulator, by_falling, inverse};
 use crate::runtime::{Job, Spare, in_order, spans, split_mut};
-use crate::simd::{prefetch, prefetch_all};
+use crate::simd::prefetch_all;
 
 /// An item's penalty is its own entry of the Gram matrix plus this. More shrinks the weights of rare items further.
 const LEAST_PENALTY: f32 = 3.0;
@@ -28,7 +28,7 @@ const BATCH_ENTRIES: Range<usize> = 1 << 24..1 << 27;
 const ENTRIES_A_PAIR: usize = 12;
 /// Few, since a popular item is far more work than a rare one.
 const ITEMS_A_TASK: usize = 32;
-/// How many rows of the small matrices ahead their neighbours are fetched.
+/// How many rows of the small matrices ahead their columns and entries are fetched.
 const AHEAD: usize = 4;
 
 /// The regression of one item, the *target*. Its *small matrix* is the Gram matrix of its neighbours.
@@ -40,44 +40,17 @@ struct Neighborhood {
     values: Vec<f32>,
 }
 
-/// One row of a target's small Gram matrix.
-#[derive(Clone, Copy, Default)]
-struct GramRow {
-    target: u32,
-    row: u32,
+/// The row that a neighbour has in a target's small matrix, up to its diagonal.
+struct GramRow<'a> {
+    item: u32,
+    /// The neighbours up to this one.
+    columns: &'a [u32],
+    entries: &'a mut [f32],
 }
 
-/// Where the rows of some targets' small matrices lie in one buffer. An item has a row in the small matrix of each
-/// target that it is a neighbour of. Those lie together, since all are cut from its one row of the Gram matrix.
-struct GramLayout {
-    /// By item.
-    rows: Vec<GramRow>,
-    /// Where each item's rows start.
-    starts: Vec<usize>,
-    /// For each target, where each of its rows starts.
-    places: Vec<Vec<u32>>,
-}
-
-impl GramLayout {
-    fn of(targets: &[Neighborhood], items: usize) -> Self {
-        let rows = (0..).zip(targets).flat_map(|(target, near)| {
-            (0..).zip(&near.items).map(move |(row, &item)| (item as usize, GramRow { target, row }))
-        });
-        let mut sizes = vec![0; items];
-        rows.clone().for_each(|(item, _)| sizes[item] += 1);
-        let (rows, starts) = distribute(&sizes, rows);
-        let mut places = Vec::from_iter(targets.iter().map(|near| vec![0; near.items.len()]));
-        let mut place = 0;
-        for &GramRow { target, row } in &rows {
-            places[target as usize][row as usize] = place;
-            place += row;
-        }
-        Self { rows, starts, places }
-    }
-
-    fn rows_of(&self, items: Range<usize>) -> &[GramRow] {
-        &self.rows[self.starts[items.start]..self.starts[items.end]]
-    }
+/// The entries in the first rows of a lower triangle.
+fn triangle(rows: usize) -> usize {
+    rows * (rows + 1) / 2
 }
 
 struct Gram {
@@ -124,15 +97,10 @@ impl Gram {
         }))
     }
 
-    /// Writes the rows that an item has in the matrices of `targets`, one after another, without their diagonal.
-    fn write_rows(
-        &self,
-        item: usize,
-        rows: &[GramRow],
-        targets: &[Neighborhood],
-        out: &mut &mut [f32],
-        dense: &mut [f32],
-    ) {
+    /// Fills all the `rows` of one item from its row of the Gram matrix. That is summed in `dense`, which is all
+    /// zeros before and after.
+    fn fill_rows(&self, rows: &mut [GramRow], dense: &mut [f32]) {
+        let item = rows[0].item as usize;
         let more_popular =
             |user: u32| self.by_user.entries_of(user).take_while(move |&(other, _)| (other as usize) < item);
         let mut added = 0;
@@ -144,17 +112,16 @@ impl Gram {
                 added += 1;
             }
         }
-        for (nth, &GramRow { target, row }) in rows.iter().enumerate() {
-            if let Some(far) = rows.get(nth + 2 * AHEAD) {
-                prefetch(targets, far.target as usize);
+        dense[item] = self.with_penalty(item as u32);
+        for nth in 0..rows.len() {
+            if let Some(coming) = rows.get(nth + AHEAD) {
+                prefetch_all(coming.columns);
+                prefetch_all(coming.entries);
             }
-            if let Some(near) = rows.get(nth + AHEAD) {
-                prefetch_all(&targets[near.target as usize].items[..near.row as usize]);
-            }
-            let entries = out.split_off_mut(..row as usize).expect("each row has its room");
-            let others = &targets[target as usize].items;
-            entries.iter_mut().zip(others).for_each(|(entry, &other)| *entry = dense[other as usize]);
+            let GramRow { columns, entries, .. } = &mut rows[nth];
+            entries.iter_mut().zip(*columns).for_each(|(entry, &other)| *entry = dense[other as usize]);
         }
+        dense[item] = 0.0;
         // Clearing all is quicker than going over many entries again.
         if added > item / 16 {
             dense[..item].fill(0.0);
@@ -164,40 +131,28 @@ impl Gram {
         }
     }
 
-    /// Fills `entries` with the small matrices of `targets`, and says where their rows lie.
-    fn gather(&self, targets: &[Neighborhood], entries: &mut [f32], job: &Job) -> Result<GramLayout> {
-        let layout = GramLayout::of(targets, self.diagonal.len());
-        let tasks = spans(0..self.diagonal.len(), ITEMS_A_TASK);
-        let room =
-            |items: &Range<usize>| layout.rows_of(items.clone()).iter().map(|each| each.row as usize).sum();
-        let rooms = split_mut(entries, tasks.iter().map(room));
+    /// Solves the regressions of a batch of targets. `room` is for their small matrices.
+    fn solve(&self, targets: &mut [Neighborhood], room: &mut [f32], job: &Job) -> Result<()> {
+        let mut matrices = split_mut(room, targets.iter().map(|near| triangle(near.items.len())));
+        let mut rows = Vec::with_capacity(targets.iter().map(|near| near.items.len()).sum());
+        for (near, matrix) in targets.iter().zip(&mut matrices) {
+            for (row, entries) in split_mut(matrix, 1..=near.items.len()).into_iter().enumerate() {
+                rows.push(GramRow { item: near.items[row], columns: &near.items[..=row], entries });
+            }
+        }
+        rows.par_sort_unstable_by_key(|row| row.item);
+        let mut by_item = Vec::from_iter(rows.chunk_by_mut(|a, b| a.item == b.item));
         let spare = Spare::default();
-        (tasks, rooms).into_par_iter().with_max_len(1).try_for_each(|(items, mut out)| {
-            let write = |dense: &mut Vec<f32>| {
-                for item in items.filter(|&item| !layout.rows_of(item..item + 1).is_empty()) {
-                    self.write_rows(item, layout.rows_of(item..item + 1), targets, &mut out, dense);
-                }
-            };
-            spare.lend(|| vec![0.0; self.diagonal.len()], write);
+        by_item.par_chunks_mut(ITEMS_A_TASK).with_max_len(1).try_for_each(|items| {
+            let fill = |dense: &mut Vec<f32>| items.iter_mut().for_each(|rows| self.fill_rows(rows, dense));
+            spare.lend(|| vec![0.0; self.diagonal.len()], fill);
             job.check()
         })?;
-        Ok(layout)
-    }
-
-    /// Solves the regressions of a batch of targets. `entries` has room for their small matrices.
-    fn solve(&self, targets: &mut [Neighborhood], entries: &mut [f32], job: &Job) -> Result<()> {
-        let layout = self.gather(targets, entries, job)?;
-        let solve = |system: &mut Cholesky, (near, places): (&mut Neighborhood, Vec<u32>)| {
-            let before_diagonal = |row: usize| &entries[places[row] as usize..][..row];
-            (0..places.len()).for_each(|row| prefetch_all(before_diagonal(row)));
-            system.factor(places.len(), |row, out| {
-                out[..row].copy_from_slice(before_diagonal(row));
-                out[row] = self.with_penalty(near.items[row]);
-            });
+        (targets, matrices).into_par_iter().try_for_each_init(Cholesky::default, |system, (near, matrix)| {
+            system.factor(near.items.len(), |row, out| out.copy_from_slice(&matrix[triangle(row)..][..=row]));
             system.solve(&mut near.values);
             job.check()
-        };
-        (targets, layout.places).into_par_iter().try_for_each_init(Cholesky::default, solve)
+        })
     }
 }
 
@@ -232,12 +187,12 @@ pub fn weights(pairs: &Pairs, neighbors: usize, job: &Job) -> Result<Pairs> {
 
     let mut targets = gram.neighborhoods(neighbors, job)?;
     sort_by_hubs(&mut targets);
-    let each = targets.iter().map(|near| near.items.len().pow(2) / 2).max().unwrap_or(0).max(1);
+    let each = targets.iter().map(|near| triangle(near.items.len())).max().unwrap_or(0).max(1);
     let held = (ENTRIES_A_PAIR * pairs.count()).clamp(BATCH_ENTRIES.start, BATCH_ENTRIES.end);
     let batch = (held / each).min(targets.len()).max(1);
-    let mut entries = zeroed(batch * each)?;
-    targets.chunks_mut(batch).try_for_each(|targets| gram.solve(targets, &mut entries, job))?;
-    drop((entries, gram));
+    let mut room = zeroed(batch * each)?;
+    targets.chunks_mut(batch).try_for_each(|targets| gram.solve(targets, &mut room, job))?;
+    drop((room, gram));
 
     let tilts =
         Vec::from_iter(pairs.column_sums().into_iter().map(|sum| sum.max(1.0).powf(POPULARITY_POWER)));

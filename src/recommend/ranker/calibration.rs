@@ -12,8 +12,6 @@ const LEAST_SLOPE: f64 = 0.05;
 /// Of Newton's method. A longer step can overshoot.
 const ITERATIONS: usize = 25;
 const LONGEST_STEP: f64 = 1.0;
-/// Enough to fit two numbers.
-const MOST_ROWS: usize = 20_000;
 
 #[derive(Clone, Copy, Deserialize, Serialize)]
 pub struct Calibration {
@@ -27,12 +25,8 @@ impl Calibration {
 
     /// For the fused score under `weights`. Its inverse hyperbolic sine keeps outliers from deciding the slope.
     pub fn fit(examples: &RankingExamples, weights: &[f32]) -> Self {
-        let all = Vec::from_iter(
-            examples.queries.iter().flat_map(|query| query.labelled(query.candidates.fused(weights))),
-        );
-        let sample = all.iter().step_by(1 + all.len() / MOST_ROWS);
-        let rows =
-            Vec::from_iter(sample.map(|&(fused, is_positive)| (f64::from(fused.asinh()), is_positive)));
+        let rows = examples.queries.iter().flat_map(|query| query.labelled(query.candidates.fused(weights)));
+        let rows = Vec::from_iter(rows.map(|(fused, is_positive)| (f64::from(fused.asinh()), is_positive)));
         let [mut bias, mut slope] = PRIOR;
         for _ in 0..ITERATIONS {
             let [mut by_bias, mut by_slope] = [PRIOR[0] - bias, PRIOR[1] - slope];

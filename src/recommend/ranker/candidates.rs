@@ -1,17 +1,14 @@
 //! Candidate generation: the members propose items for a query, all score them, and the best are kept.
 
-use std::sync::Arc;
-
 use serde::{Deserialize, Serialize};
 
-use super::features::FeatureMatrix;
-use super::member::{MemberInputs, MemberKind, MemberLog, MemberScores, MemberSource, NamedMember};
+use super::member::*;
 use super::members::MEMBERS;
 use crate::archive::{damaged, sound};
-use crate::error::{Result, invalid};
+use crate::error::invalid;
 use crate::rank::by_falling;
-use crate::recommend::log::{Queries, Query};
-use crate::runtime::{Job, Spare};
+use crate::recommend::log::Queries;
+use crate::runtime::Spare;
 
 /// The most items that the trees rank for a query: new ones, and those that it has had. More raise the recall of
 /// this stage, and the next one's time in proportion.
@@ -134,13 +131,6 @@ impl Candidates {
         }
         sums
     }
-
-    /// Those at some places.
-    pub fn select(&self, places: &[u32]) -> Self {
-        let select = |scores: &Vec<f32>| places.iter().map(|&place| scores[place as usize]).collect();
-        let items = places.iter().map(|&place| self.items[place as usize]).collect();
-        Self { items, scores: self.scores.iter().map(select).collect() }
-    }
 }
 
 fn normalised(mut scores: Vec<f32>, scale: f32) -> Vec<f32> {
@@ -180,7 +170,10 @@ impl<'a> Retrieval<'a> {
         let mut best = by_falling(&proposed.fused(&weights_of(members)));
         let rest = best.split_off(CANDIDATES.min(best.len()));
         best.extend(rest.into_iter().filter(|&place| cold_items.contains(&proposed.items[place as usize])));
-        Self { query, candidates: proposed.select(&best), is_isolated, log, members, scales }
+        let select = |scores: &Vec<f32>| best.iter().map(|&place| scores[place as usize]).collect();
+        let items = best.iter().map(|&place| proposed.items[place as usize]).collect();
+        let candidates = Candidates { items, scores: proposed.scores.iter().map(select).collect() };
+        Self { query, candidates, is_isolated, log, members, scales }
     }
 
     pub fn score(&self, items: Vec<u32>) -> Candidates {
@@ -189,17 +182,12 @@ impl<'a> Retrieval<'a> {
     }
 
     /// The candidates, and after them those of the query's own items that are most likely to come again.
-    pub fn with_repeats(&self) -> Candidates {
+    pub fn with_repeats(&self) -> Vec<u32> {
         let own = self.score(self.query.items.to_vec());
         let counts = self.log.repeat_counts(self.query).into_iter().zip(own.fused(&weights_of(self.members)));
-        let best =
-            by_falling(&Vec::from_iter(counts.map(|(count, fused)| count + REPEAT_FUSED_WEIGHT * fused)));
-        let mut all = own.select(&best[..REPEAT_CANDIDATES.min(best.len())]);
-        all.items.splice(..0, self.candidates.items.iter().copied());
-        for (scores, first) in all.scores.iter_mut().zip(&self.candidates.scores) {
-            scores.splice(..0, first.iter().copied());
-        }
-        all
+        let strengths = Vec::from_iter(counts.map(|(count, fused)| count + REPEAT_FUSED_WEIGHT * fused));
+        let best = by_falling(&strengths).into_iter().take(REPEAT_CANDIDATES);
+        self.candidates.items.iter().copied().chain(best.map(|place| own.items[place as usize])).collect()
     }
 
     /// The features of any items. Ranks are always among `self.candidates`.

@@ -1,16 +1,12 @@
 //! Examples for the trees: hold some events out, fit the members on the rest, and label the candidates.
 
-use std::sync::Arc;
-
 use rayon::prelude::*;
 
 use super::candidates::{CandidateGenerator, Candidates, Retrieval};
-use super::member::MemberLog;
-use crate::data::Pairs;
-use crate::error::Result;
+use super::member::*;
 use crate::hash::{Purpose, combine, unit};
 use crate::recommend::log::{Horizon, Horizons, Interactions, Timeline};
-use crate::runtime::{Job, in_order};
+use crate::runtime::in_order;
 
 /// The share of the pairs that a random split holds out. More give more positives, and weaker members than
 /// those that will answer.
@@ -79,12 +75,11 @@ impl EventSplit {
 }
 
 impl QueryExamples {
-    fn new(retrieval: &Retrieval, candidates: &Candidates, held_out: &[u32], user_hash: u64) -> Self {
+    fn new(retrieval: &Retrieval, mut items: Vec<u32>, held_out: &[u32], user_hash: u64) -> Self {
         let is_positive = |item: u32| held_out.binary_search(&item).is_ok();
         let seed = combine(user_hash, retrieval.query.items.len() as u64);
-        let is_kept = |item: u32| is_positive(item) || unit(combine(seed, item.into())) < NEGATIVE_RATE;
-        let kept = (0..).zip(&candidates.items).filter(|&(_, &item)| is_kept(item)).map(|(place, _)| place);
-        let kept = candidates.select(&Vec::from_iter(kept));
+        items.retain(|&item| is_positive(item) || unit(combine(seed, item.into())) < NEGATIVE_RATE);
+        let kept = retrieval.score(items);
         Self {
             user_hash,
             held_out: held_out.len(),
@@ -154,9 +149,12 @@ impl RankingExamples {
         let parts = in_order(users.par_chunks(QUERIES_A_TASK).with_max_len(1).map(|users| {
             generator.retrieve(train.data.queries(), users, job, |place, retrieval| {
                 let user = users[place];
-                let candidates =
-                    if self.has_repeats { &retrieval.with_repeats() } else { &retrieval.candidates };
-                QueryExamples::new(retrieval, candidates, held_out.row(user as usize), user_hash(user))
+                let items = if self.has_repeats {
+                    retrieval.with_repeats()
+                } else {
+                    retrieval.candidates.items.clone()
+                };
+                QueryExamples::new(retrieval, items, held_out.row(user as usize), user_hash(user))
             })
         }))?;
         self.queries.extend(parts.into_iter().flatten());
@@ -171,7 +169,6 @@ mod tests {
     use super::*;
     use crate::data::{Column, Table};
     use crate::recommend::log::InteractionsBuilder;
-    use crate::recommend::ranker::trends::TimeScales;
 
     /// The examples of the days 30 to 39 of 50, where the items from `day` on are others.
     fn examples_with_other_items_from(day: i64) -> RankingExamples {

@@ -1,19 +1,19 @@
-//! What a member does, and what it is built from. A member's file imports all of this.
+//! What a member does, and what it is built from. The Ranker's other files import all of this.
 
 use std::any::Any;
 pub use std::sync::Arc;
 
 use dyn_clone::DynClone;
+use serde::{Deserialize, Serialize};
 
 pub use super::features::FeatureMatrix;
-use super::trends::{ItemTrend, TimeScales};
 use crate::archive::Archive;
 pub use crate::archive::Parts;
 pub use crate::data::Pairs;
 pub use crate::error::Result;
 pub use crate::rank::Accumulator;
-pub use crate::recommend::log::Query;
-use crate::recommend::log::{CountTransform, Interactions, Renumbering, Scaling};
+use crate::recommend::log::{CountTransform, Interactions, Renumbering, Scaling, decay};
+pub use crate::recommend::log::{Event, Query};
 pub use crate::runtime::Job;
 
 /// How many items a member proposes: usually, and if its best are rarely the best of all. More miss fewer good
@@ -77,7 +77,7 @@ pub enum MemberKind {
     CoOccurrence,
     /// Factors. Those of an isolated query hold only rounding errors, so they are left out of its fused score.
     Latent,
-    /// The same for every query. It breaks the others' ties.
+    /// The same for every query. It breaks the others' ties, and ranks for unknown users.
     Popularity,
     /// Side features. An item with no events that such a member proposes is always a candidate.
     SideFeatures,
@@ -94,6 +94,15 @@ pub struct NamedMember {
     pub model: Box<dyn Member>,
 }
 
+/// The lengths of time that suit a log.
+#[derive(Clone, Copy, Deserialize, Serialize)]
+pub struct TimeScales {
+    /// How far ahead the trees learned to look. Features measure time in this unit.
+    pub horizon: f64,
+    /// That of the members for which events decay.
+    pub half_life: f64,
+}
+
 /// The log that members learn from, with what several of them need of it.
 pub struct MemberLog {
     pub data: Arc<Interactions>,
@@ -104,8 +113,6 @@ pub struct MemberLog {
     pub seed: u64,
     /// Each item's number of users.
     pub item_users: Vec<u32>,
-    /// Each item's; empty without times.
-    pub trends: Vec<ItemTrend>,
 }
 
 /// What a member's `build` is given.
@@ -129,12 +136,21 @@ pub enum MemberSource<'a> {
     Load(&'a Archive<'a>),
 }
 
+impl TimeScales {
+    /// In horizons.
+    pub fn age(self, event: &Event, now: f64) -> f32 {
+        ((now - event.time).max(0.0) / self.horizon).min(1e30) as f32
+    }
+
+    /// The number of events, decayed under a half-life in horizons.
+    pub fn count(self, events: &[Event], half_life: f64, now: f64) -> f32 {
+        events.iter().map(|event| decay(event.time, now, half_life * self.horizon)).sum::<f64>() as f32
+    }
+}
+
 impl MemberLog {
     pub fn new(data: Arc<Interactions>, times: Option<TimeScales>, unit: f32, seed: u64) -> Arc<Self> {
-        let item_users = data.pairs.column_sizes();
-        let trends =
-            times.zip(data.timeline.as_ref()).map(|(times, timeline)| times.trends(timeline, &item_users));
-        Arc::new(Self { data, times, unit, seed, item_users, trends: trends.unwrap_or_default() })
+        Arc::new(Self { item_users: data.pairs.column_sizes(), data, times, unit, seed })
     }
 
     pub fn items(&self) -> usize {
@@ -149,14 +165,6 @@ impl MemberLog {
     pub fn binary_pairs(&self, half_life: Option<f64>) -> Pairs {
         let queries = self.data.queries();
         Scaling::new(CountTransform::Binary, 1.0).decaying(queries, half_life).apply(queries)
-    }
-
-    /// Each item's users: the recent ones, if there are times.
-    pub fn popularity(&self) -> Vec<f32> {
-        match self.times {
-            Some(_) => self.trends.iter().map(ItemTrend::recent_users).collect(),
-            None => self.item_users.iter().map(|&users| users as f32).collect(),
-        }
     }
 
     /// How often a query has had each of its items: of late, if there are times.

@@ -9,7 +9,7 @@
 //!
 //! | Read | For |
 //! | --- | --- |
-//! | `member`, then `members/` | What a member does, and each of them. `trends` and `tfidf` serve several |
+//! | `member`, then `members/` | What a member does, and each of them. `tfidf` serves two |
 //! | `features` | How a feature is named, and finds its column |
 //! | `candidates` | Stage 1 |
 //! | `examples`, `reranker` | Holding events out, and fitting stage 2 |
@@ -28,6 +28,5 @@ mod reranker;
 mod scoring;
 mod seasonality;
 mod tfidf;
-mod trends;
 
 pub use model::settings;

@@ -1,28 +1,15 @@
 //! Fitting, updating and loading a `Ranker`.
 
-use std::sync::Arc;
-
-use serde::Serialize;
-use serde_json::Value;
-
 use super::calibration::Calibration;
 use super::candidates::{CandidateGenerator, MemberWeight, is_weight};
 use super::examples::RankingExamples;
-use super::member::{MemberLog, MemberSource, NamedMember};
+use super::member::{MemberLog, MemberSource, NamedMember, TimeScales};
 use super::reranker::{LEAST_POSITIVES, Reranker};
 use super::scoring::{RankerRecord, RankerScorer};
 use super::seasonality::Seasonality;
-use super::trends::TimeScales;
-use crate::archive::{Archive, sound};
-use crate::data::Pairs;
-use crate::error::Result;
-use crate::recommend::algorithm::{
-    RecommenderAlgorithm, RecommenderSettings, ScaledLog, WarmStart, read_record,
-};
-use crate::recommend::log::{CountTransform, Horizons, Interactions, Scaling};
-use crate::recommend::scorer::DynScorer;
-use crate::runtime::Job;
-use crate::settings::{Arguments, Auto};
+use crate::archive::sound;
+use crate::recommend::algorithm::*;
+use crate::recommend::log::{Horizons, Interactions};
 use crate::trees::Forest;
 
 #[derive(Serialize)]

@@ -9,11 +9,10 @@ use serde::{Deserialize, Serialize};
 use super::calibration::Calibration;
 use super::candidates::weights_of;
 use super::examples::{NEGATIVE_RATE, QueryExamples, RankingExamples};
-use super::member::{MemberKind, NamedMember};
-use crate::error::Result;
+use super::member::*;
 use crate::hash::combine;
 use crate::loss::Loss;
-use crate::runtime::{Job, in_order};
+use crate::runtime::in_order;
 use crate::trees::{BinnedFeature, BoostingParams, Forest, TrainingSet, TreeParams};
 
 /// With fewer positive examples than this, trees would learn noise.
@@ -179,7 +178,6 @@ mod tests {
     use super::*;
     use crate::hash::unit;
     use crate::recommend::ranker::candidates::Candidates;
-    use crate::recommend::ranker::member::Member;
 
     #[derive(Clone)]
     struct Idle;

@@ -16,9 +16,8 @@ use super::features::find_columns;
 use super::member::*;
 use super::reranker::Reranker;
 use super::seasonality::Seasonality;
-use super::trends::TimeScales;
 use crate::math::probability;
-use crate::rank::{DynScores, Scores, Shortlist};
+use crate::rank::{DynScores, Shortlist, scores_by};
 use crate::recommend::log::Queries;
 use crate::recommend::scorer::{DynScorer, ItemScorer};
 use crate::recommend::sparse::listed_similarities;
@@ -48,11 +47,6 @@ pub struct RankerScorer {
     columns: Vec<usize>,
     /// What seasonality adds to each item's log-odds, if it was fitted.
     offsets: Option<Vec<f32>>,
-}
-
-struct RankerScores<'a> {
-    scorer: &'a RankerScorer,
-    queries: Queries<'a>,
 }
 
 /// From any number to one between 0 and 1, in the same order.
@@ -136,8 +130,11 @@ impl RankerScorer {
         // A request that leaves out the query's own items lists them as seen.
         let wants_repeats = shortlist.filter.seen.is_empty();
         let ranks_repeats = self.record.reranker.ranks_repeats;
-        let candidates =
-            if wants_repeats && ranks_repeats { &retrieval.with_repeats() } else { &retrieval.candidates };
+        let candidates = if wants_repeats && ranks_repeats {
+            &retrieval.score(retrieval.with_repeats())
+        } else {
+            &retrieval.candidates
+        };
         let scores = self.rerank(retrieval, candidates);
         shortlist.offer_all(candidates.items.iter().copied().zip(scores.iter().copied()));
         let of_new = scores[..retrieval.candidates.items.len()].iter().copied();
@@ -156,7 +153,10 @@ impl RankerScorer {
 
 impl ItemScorer for RankerScorer {
     fn scores<'a>(&'a self, queries: Queries<'a>, _: Option<&[u32]>, _: &Job) -> Result<DynScores<'a>> {
-        Ok(Box::new(RankerScores { scorer: self, queries }))
+        Ok(scores_by(queries.pairs.shape(), move |rows, shortlists, job| {
+            let offer = |place: usize, retrieval: &Retrieval| self.offer(retrieval, &mut shortlists[place]);
+            self.generator.retrieve(queries, rows, job, offer).map(drop)
+        }))
     }
 
     fn similarities(&self, job: &Job) -> Result<DynScores<'_>> {
@@ -175,11 +175,13 @@ impl ItemScorer for RankerScorer {
     /// Each item's chance, if an average user's pairs were drawn by popularity.
     fn popularity(&self) -> Option<Vec<f32>> {
         let log = &self.generator.log;
+        let popular = self.generator.members.iter().find(|member| member.kind == MemberKind::Popularity)?;
+        let popularity = popular.model.scores(&Vec::from_iter(0..log.items() as u32));
         let in_season = |(&users, offset): (&u32, &f32)| users as f32 * offset.exp();
         let demand = match &self.offsets {
-            _ if !self.is_calibrated() => return Some(log.popularity()),
+            _ if !self.is_calibrated() => return Some(popularity),
             Some(offsets) => log.item_users.iter().zip(offsets).map(in_season).collect(),
-            None => log.popularity(),
+            None => popularity,
         };
         let pairs_a_user = log.data.pairs.count() as f64 / log.data.pairs.rows() as f64;
         let each = (pairs_a_user / demand.iter().map(|&demand| f64::from(demand)).sum::<f64>()) as f32;
@@ -193,21 +195,5 @@ impl ItemScorer for RankerScorer {
 
     fn record(&self) -> Value {
         json!(self.record)
-    }
-}
-
-impl Scores for RankerScores<'_> {
-    fn queries(&self) -> usize {
-        self.queries.pairs.rows()
-    }
-
-    fn items(&self) -> usize {
-        self.queries.pairs.columns
-    }
-
-    fn offer(&self, rows: &[u32], shortlists: &mut [Shortlist], job: &Job) -> Result<()> {
-        let offer =
-            |place: usize, retrieval: &Retrieval| self.scorer.offer(retrieval, &mut shortlists[place]);
-        self.scorer.generator.retrieve(self.queries, rows, job, offer).map(drop)
     }
 }

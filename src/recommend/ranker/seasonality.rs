@@ -5,10 +5,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::member::MemberLog;
-use crate::error::Result;
-use crate::recommend::log::{Event, Horizons, decay};
-use crate::runtime::Job;
+use super::member::*;
+use crate::recommend::log::{Horizons, decay};
 
 /// In horizons, each about four times the one before. Under the last, nothing decays.
 const HALF_LIVES: [f64; 6] = [0.004, 0.016, 0.06, 0.25, 1.0, f64::INFINITY];

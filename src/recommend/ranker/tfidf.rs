@@ -13,7 +13,7 @@ pub const FEATURE_COLUMNS: usize = 16;
 /// For each user or item, the tokens that it shares with another, weighted by their rarity, at unit length.
 pub fn tfidf(features: &SideFeatures) -> Pairs {
     let tokens_of = |id: u32| {
-        let columns = features.table.tokens.iter().enumerate();
+        let columns = features.table.columns.iter().enumerate();
         columns
             .flat_map(move |(place, column)| features.tokens(column, id).iter().map(move |&key| (place, key)))
     };

@@ -46,9 +46,7 @@ pub fn build(inputs: MemberInputs) -> Result<Option<NamedMember>> {
             let old = find_member::<AlsMember>(members);
             algorithm.fit(&train, old.map(|old| WarmStart { scorer: &*old.als, positions }), job)?
         }
-        MemberSource::Load(archive) => {
-            algorithm.load(&train, archive.take_json("als")?, archive, job)?
-        }
+        MemberSource::Load(archive) => algorithm.load(&train, archive.take_json("als")?, archive, job)?,
     };
     let als: Arc<AlsScorer> = scorer.downcast().expect("ALS fits its own scorer");
     let item_lengths = als.factors.items.row_lengths().into();

@@ -10,17 +10,13 @@ use crate::recommend::ranker::tfidf::{FEATURE_COLUMNS, ITEMS_A_TOKEN, tfidf};
 /// Items are looked up by so many of a profile's strongest tokens. More would find a few more, and take longer.
 const LOOKUP_TOKENS: usize = 48;
 
-struct ContentIndex {
-    features: SideFeatures,
-    /// Each item's.
-    vectors: Pairs,
-    /// Two inverted indexes: each token's most popular items, and some of those that have no events.
-    postings: [Pairs; 2],
-}
-
 #[derive(Clone)]
 struct ContentMember {
-    index: Arc<ContentIndex>,
+    features: Arc<SideFeatures>,
+    /// Each item's.
+    vectors: Arc<Pairs>,
+    /// Two inverted indexes: each token's most popular items, and some of those that have no events.
+    postings: Arc<[Pairs; 2]>,
     half_life: Option<f64>,
     /// The sum of the vectors of the query's items.
     profile: Accumulator,
@@ -29,8 +25,8 @@ struct ContentMember {
 
 pub fn build(inputs: MemberInputs) -> Result<Option<NamedMember>> {
     let log = inputs.log;
-    let Some(features) = log.data.items.features.clone() else { return Ok(None) };
-    let vectors = tfidf(&features);
+    let Some(features) = log.data.items.features.clone().map(Arc::new) else { return Ok(None) };
+    let vectors = Arc::new(tfidf(&features));
     let by_token = vectors.transposed(inputs.job)?;
     let users = |item: u32| log.item_users[item as usize];
     let postings = [false, true].map(|is_cold| {
@@ -43,12 +39,18 @@ pub fn build(inputs: MemberInputs) -> Result<Option<NamedMember>> {
         })
     });
     let [profile, found] = [vectors.columns, log.items()].map(Accumulator::new);
-    let index = Arc::new(ContentIndex { features, vectors, postings });
-    let member = ContentMember { index, half_life: log.half_life(), profile, found };
+    let member = ContentMember {
+        features,
+        vectors,
+        postings: postings.into(),
+        half_life: log.half_life(),
+        profile,
+        found,
+    };
     inputs.member(MemberKind::SideFeatures, 0.5, member)
 }
 
-impl ContentIndex {
+impl ContentMember {
     fn dot(&self, profile: &Accumulator, item: u32) -> f32 {
         self.vectors.entries_of(item).map(|(token, weight)| weight * profile.get(token)).sum()
     }
@@ -63,9 +65,9 @@ impl ContentIndex {
 
 impl Member for ContentMember {
     fn propose(&mut self, query: &Query) -> Vec<u32> {
-        self.profile.set_to_rows(&self.index.vectors, query.items, &query.recency(self.half_life));
+        self.profile.set_to_rows(&self.vectors, query.items, &query.recency(self.half_life));
         let mut proposals = Vec::new();
-        for postings in &self.index.postings {
+        for postings in &*self.postings {
             let has_items = |token: u32| !postings.row(token as usize).is_empty();
             let mut tokens = self.profile.best(LOOKUP_TOKENS, |_, weight| weight, has_items);
             tokens.sort_unstable();
@@ -76,11 +78,11 @@ impl Member for ContentMember {
     }
 
     fn scores(&self, items: &[u32]) -> Vec<f32> {
-        items.iter().map(|&item| self.index.dot(&self.profile, item)).collect()
+        items.iter().map(|&item| self.dot(&self.profile, item)).collect()
     }
 
     fn add_features(&self, query: &Query, _: MemberScores, features: &mut FeatureMatrix) {
-        let side = &self.index.features;
+        let side = &self.features;
         let recency = query.recency(self.half_life);
         let total: f32 = recency.iter().sum();
         // The share of the query's items that are in the candidate's category, or in the best of them.
@@ -95,7 +97,7 @@ impl Member for ContentMember {
             let best_share = |item| side.tokens(column, item).iter().map(share).fold(f32::NAN, f32::max);
             features.add(format_args!("share.{}", column.name), best_share);
         }
-        for column in side.table.numbers.iter().take(FEATURE_COLUMNS) {
+        for column in side.table.quantities().take(FEATURE_COLUMNS) {
             let number = |item: u32| side.number(column, item);
             let mut own =
                 Vec::from_iter(query.items.iter().map(|&item| number(item)).filter(|own| !own.is_nan()));
@@ -107,16 +109,16 @@ impl Member for ContentMember {
     }
 
     fn reasons(&self, query: &Query, item: u32) -> Vec<(u32, f32)> {
-        self.index.cosines(item, query.items).into_iter().filter(|&(_, cosine)| cosine > 0.0).collect()
+        self.cosines(item, query.items).into_iter().filter(|&(_, cosine)| cosine > 0.0).collect()
     }
 
     fn similar_items(&self, item: u32, _: &Job) -> Result<Vec<(u32, f32)>> {
         let mut others = Vec::new();
-        for &token in self.index.vectors.row(item as usize) {
-            others.extend(self.index.postings.iter().flat_map(|postings| postings.row(token as usize)));
+        for &token in self.vectors.row(item as usize) {
+            others.extend(self.postings.iter().flat_map(|postings| postings.row(token as usize)));
         }
         others.sort_unstable();
         others.dedup();
-        Ok(self.index.cosines(item, &others))
+        Ok(self.cosines(item, &others))
     }
 }

@@ -43,7 +43,11 @@ pub fn latest(inputs: MemberInputs) -> Result<Option<NamedMember>> {
     inputs.member(MemberKind::CoOccurrence, 0.25, NeighborsMember { history: History::Latest, ..whole })
 }
 
-fn fit_or_load(inputs: MemberInputs, saved_as: &'static str, half_life: Option<f64>) -> Result<NeighborsMember> {
+fn fit_or_load(
+    inputs: MemberInputs,
+    saved_as: &'static str,
+    half_life: Option<f64>,
+) -> Result<NeighborsMember> {
     let log = inputs.log;
     let weights = Arc::new(match inputs.source {
         MemberSource::Load(archive) => ItemWeights::load(archive, saved_as, log.items())?,

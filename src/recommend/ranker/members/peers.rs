@@ -54,7 +54,7 @@ impl Member for PeersMember {
     }
 
     fn add_features(&self, query: &Query, _: MemberScores, features: &mut FeatureMatrix) {
-        for column in self.features.table.numbers.iter().take(FEATURE_COLUMNS) {
+        for column in self.features.table.quantities().take(FEATURE_COLUMNS) {
             let value = query.user.map_or(f32::NAN, |user| self.features.number(column, user));
             features.add_constant(format_args!("value.{}", column.name), value);
         }

@@ -1,28 +1,85 @@
 //! The most popular items, and features of each item's popularity and trend.
 
+use super::repeats::{is_repeated, repeat_share};
 use crate::rank::by_falling;
+use crate::recommend::log::Timeline;
 use crate::recommend::ranker::member::*;
-use crate::recommend::ranker::trends::TREND_HALF_LIVES;
 
 /// It proposes from so many items. A query that has had most of them has better evidence than popularity.
 const TOP_ITEMS: usize = 200;
 /// In horizons. Older items age with the log, which says nothing of them.
 const MAX_AGE: f32 = 3.0;
+/// The half-lives, in horizons, under which an item's users are counted: from a burst to nearly the whole log.
+const TREND_HALF_LIVES: [f64; 4] = [0.1, 0.35, 1.0, 10.0];
+/// The place of the one under which they are its popularity.
+const POPULARITY: usize = 1;
+/// Added to the two sides of a rise, so that an item with few users has about that of a steady one: a tenth.
+const PRIOR_BURST_USERS: f32 = 0.3;
+const PRIOR_USERS: f32 = 3.0;
+
+#[derive(Clone, Copy, Default)]
+struct ItemTrend {
+    /// Its users under each half-life, with 1 for the average item.
+    users: [f32; TREND_HALF_LIVES.len()],
+    /// Its users under the shortest half-life, over those under one horizon.
+    rise: f32,
+    /// The share of its users who had it again.
+    repeat_share: f32,
+    /// The horizons since its first event, and since its last.
+    age: f32,
+    idle: f32,
+}
 
 #[derive(Clone)]
 struct PopularMember {
     log: Arc<MemberLog>,
+    /// Each item's; empty without times.
+    trends: Arc<[ItemTrend]>,
     popularity: Arc<[f32]>,
     top: Vec<u32>,
 }
 
 pub fn build(inputs: MemberInputs) -> Result<Option<NamedMember>> {
     let log = inputs.log.clone();
-    let popularity = log.popularity();
+    let (trends, popularity): (Arc<[_]>, Arc<[_]>) = match log.times.zip(log.data.timeline.as_ref()) {
+        Some((times, timeline)) => {
+            let trends = item_trends(times, timeline, &log.item_users);
+            let recent_users = trends.iter().map(|trend| trend.users[POPULARITY]).collect();
+            (trends.into(), recent_users)
+        }
+        None => (Arc::default(), log.item_users.iter().map(|&users| users as f32).collect()),
+    };
     let top = by_falling(&popularity).into_iter().take(TOP_ITEMS).collect();
     // What sells now is evidence that the other members lack. What has always sold is not.
     let weight = if log.times.is_some() { 1.0 } else { 0.05 };
-    inputs.member(MemberKind::Popularity, weight, PopularMember { log, popularity: popularity.into(), top })
+    inputs.member(MemberKind::Popularity, weight, PopularMember { log, trends, popularity, top })
+}
+
+/// Each item's, at the end of the log. `item_users` has the number of users of each.
+fn item_trends(times: TimeScales, timeline: &Timeline, item_users: &[u32]) -> Vec<ItemTrend> {
+    let now = timeline.end;
+    let mut trends =
+        vec![ItemTrend { age: f32::NAN, idle: f32::NAN, ..Default::default() }; item_users.len()];
+    let mut repeated = vec![0; trends.len()];
+    for events in (0..timeline.users()).flat_map(|user| timeline.by_pair(user)) {
+        let item = events[0].item as usize;
+        let trend = &mut trends[item];
+        for (users, half_life) in trend.users.iter_mut().zip(TREND_HALF_LIVES) {
+            *users += times.count(events, half_life, now).min(1.0);
+        }
+        trend.age = trend.age.max(times.age(&events[0], now));
+        trend.idle = trend.idle.min(times.age(&events[events.len() - 1], now));
+        repeated[item] += usize::from(is_repeated(events));
+    }
+    let total = |place: usize| trends.iter().map(|trend| f64::from(trend.users[place])).sum::<f64>();
+    let means = Vec::from_iter((0..TREND_HALF_LIVES.len()).map(|place| total(place) / trends.len() as f64));
+    for ((trend, repeated), &users) in trends.iter_mut().zip(repeated).zip(item_users) {
+        let [burst, _, one_horizon, _] = trend.users;
+        trend.rise = (burst + PRIOR_BURST_USERS) / (one_horizon + PRIOR_USERS);
+        trend.repeat_share = repeat_share(repeated, users as usize);
+        trend.users.iter_mut().zip(&means).for_each(|(users, &mean)| *users /= mean as f32);
+    }
+    trends
 }
 
 impl Member for PopularMember {
@@ -47,7 +104,7 @@ impl Member for PopularMember {
         features.add("users", |item| users(item) / mean_users);
         features.add("users_over_usual", |item| users(item).ln_1p() - usual_log_users);
         if self.log.times.is_some() {
-            let trend = |item: u32| &self.log.trends[item as usize];
+            let trend = |item: u32| &self.trends[item as usize];
             for (place, half_life) in TREND_HALF_LIVES.iter().enumerate() {
                 features.add(format_args!("users.{half_life}"), |item| trend(item).users[place]);
             }

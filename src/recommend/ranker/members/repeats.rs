@@ -1,13 +1,13 @@
 //! Features of a query's own events, from which the trees learn what is had again. It proposes nothing.
 
-use crate::recommend::log::Event;
 use crate::recommend::ranker::member::*;
-use crate::recommend::ranker::trends::{TimeScales, is_repeated, repeat_share};
 
 /// In horizons.
 const HALF_LIVES: [f64; 3] = [0.5, 2.0, REPEAT_HALF_LIFE];
 /// Added to the divisor of a rate, so that one recent event does not give the highest.
 const PRIOR_VISITS: f32 = 2.0;
+/// Likewise for a share of repeats, so that a few pairs cannot give a high one.
+const PRIOR_PAIRS: f32 = 5.0;
 
 #[derive(Clone)]
 struct RepeatsMember {
@@ -18,6 +18,15 @@ struct RepeatsMember {
 pub fn build(inputs: MemberInputs) -> Result<Option<NamedMember>> {
     let Some(times) = inputs.log.times else { return Ok(None) };
     inputs.member(MemberKind::FeaturesOnly, 0.0, RepeatsMember { log: inputs.log.clone(), times })
+}
+
+/// Whether a pair has events at two times.
+pub fn is_repeated(events: &[Event]) -> bool {
+    events[0].time < events[events.len() - 1].time
+}
+
+pub fn repeat_share(repeated: usize, pairs: usize) -> f32 {
+    repeated as f32 / (pairs as f32 + PRIOR_PAIRS)
 }
 
 impl Member for RepeatsMember {

@@ -15,18 +15,14 @@ const TO_POWER: f32 = -0.3;
 const MOST_USERS: f32 = 500.0;
 const NEAREST_USERS: usize = 150;
 
-struct WalkGraph {
-    /// With each value over its user's total, and made up for the users who were not sampled.
-    by_item: Pairs,
-    /// With each value damped by its item's popularity.
-    by_user: Pairs,
-    /// What brings a sum over an item's sampled users to its score.
-    item_scales: Vec<f32>,
-}
-
 #[derive(Clone)]
 struct WalkMember {
-    graph: Arc<WalkGraph>,
+    /// With each value over its user's total, and made up for the users who were not sampled.
+    by_item: Arc<Pairs>,
+    /// With each value damped by its item's popularity.
+    by_user: Arc<Pairs>,
+    /// What brings a sum over an item's sampled users to its score.
+    item_scales: Arc<[f32]>,
     half_life: Option<f64>,
     /// The weight of each user reached, and the score of each item by the nearest of them.
     users: Accumulator,
@@ -47,22 +43,23 @@ pub fn build(inputs: MemberInputs) -> Result<Option<NamedMember>> {
         let step = value * from[column as usize] / (share * user_totals[row as usize].max(1.0));
         (share == 1.0 || unit(combine(column.into(), row.into())) < share).then_some(step)
     });
-    let graph = Arc::new(WalkGraph {
-        by_item: sampled.transposed(inputs.job)?,
-        by_user: pairs.filter_map(|pair| Some(pair.value * to[pair.column as usize])),
+    let member = WalkMember {
+        by_item: sampled.transposed(inputs.job)?.into(),
+        by_user: pairs.filter_map(|pair| Some(pair.value * to[pair.column as usize])).into(),
         item_scales: to.iter().zip(shares).map(|(to, share)| to / share).collect(),
-    });
-    let [users, items] = [pairs.rows(), pairs.columns].map(Accumulator::new);
-    let member = WalkMember { graph, half_life: log.half_life(), users, items };
+        half_life: log.half_life(),
+        users: Accumulator::new(pairs.rows()),
+        items: Accumulator::new(pairs.columns),
+    };
     inputs.member(MemberKind::CoOccurrence, if log.times.is_some() { 0.25 } else { 1.0 }, member)
 }
 
 impl Member for WalkMember {
     fn propose(&mut self, query: &Query) -> Vec<u32> {
-        self.users.set_to_rows(&self.graph.by_item, query.items, &query.recency(self.half_life));
+        self.users.set_to_rows(&self.by_item, query.items, &query.recency(self.half_life));
         let mut nearest = self.users.best(NEAREST_USERS, |_, weight| weight, |_| true);
         nearest.sort_unstable();
-        self.items.set_to_rows(&self.graph.by_user, &nearest, &self.users.get_all(&nearest));
+        self.items.set_to_rows(&self.by_user, &nearest, &self.users.get_all(&nearest));
         best_new(&self.items, PROPOSALS, query)
     }
 
@@ -72,11 +69,11 @@ impl Member for WalkMember {
 
     /// For the candidates alone it can afford the score by all the users reached.
     fn add_features(&self, _: &Query, scores: MemberScores, features: &mut FeatureMatrix) {
-        let users_of = |item: u32| self.graph.by_item.row(item as usize);
+        let users_of = |item: u32| self.by_item.row(item as usize);
         features.items.iter().for_each(|&item| prefetch_all(users_of(item)));
         features.add("full_score", |item| {
             let sum: f32 = users_of(item).iter().map(|&user| self.users.get(user)).sum();
-            sum * self.graph.item_scales[item as usize] / scores.scale
+            sum * self.item_scales[item as usize] / scores.scale
         });
     }
 }
