@@ -13,7 +13,7 @@ libfuzzer_sys::fuzz_target!(|text: &[u8]| {
         }
     }
     let namespaces = vowpal::survey(text).unwrap_or_default().namespaces;
-    let examples = vowpal::parse(text, &namespaces, 0).into_iter().flat_map(|parsed| parsed.batches);
+    let examples = vowpal::parse(text, &namespaces, &mut 0).into_iter().flatten();
     let cells = delimited::split(text, delimited::Layout { separator: b',', quote: Some(b'"'), columns: 2 });
     for batch in examples.chain(cells.into_iter().flatten()) {
         assert!(batch.columns().iter().all(|column| column.to_data().validate_full().is_ok()));

@@ -77,18 +77,12 @@ pub fn dates_in_iso<'py>(py: Python<'py>, column: Arrow, order: &str) -> PyResul
     dates.map(|dates| to_pyarrow(py, &dates)).transpose()
 }
 
-/// What stands for a missing number, in small letters.
-#[pyfunction]
-pub fn missing_words() -> Vec<&'static str> {
-    crate::data::numbers::MISSING_WORDS.into()
-}
-
-/// How the cells of some text columns are spelled, in all the batches so far.
+/// The type that the cells of each of some text columns have, in all the batches so far.
 #[pyclass]
-pub struct Spellers(Vec<TypeInference>);
+pub struct TextTypes(Vec<TypeInference>);
 
 #[pymethods]
-impl Spellers {
+impl TextTypes {
     #[new]
     fn new() -> Self {
         Self(Vec::new())
@@ -98,8 +92,8 @@ impl Spellers {
         run.go(|_| {
             let columns = &table.table()?.columns;
             self.0.resize_with(columns.len(), TypeInference::default);
-            self.0.par_iter_mut().zip(columns).for_each(|(speller, column)| speller.add(column));
-            Ok(self.0.iter().map(|speller| speller.text_type() as u8).collect())
+            self.0.par_iter_mut().zip(columns).for_each(|(inference, column)| inference.add(column));
+            Ok(self.0.iter().map(|inference| inference.text_type() as u8).collect())
         })
     }
 }

@@ -120,7 +120,7 @@ impl PyEncoder {
     fn merge(&self, run: Run, other: &Self) -> PyResult<()> {
         // No two gates are ever held: `other` may be this encoder, or be merging it.
         let other = other.shared.snapshot(run.py());
-        self.shared.change(&run, |encoder, _| encoder.merge(&other))
+        self.shared.change(&run, |encoder| encoder.merge(&other))
     }
 
     fn fit_transform<'py>(

@@ -29,17 +29,16 @@ pub fn survey_vowpal(run: Run, text: TextBytes) -> PyResult<Py<PyAny>> {
     to_python(run.py(), &run.go(|_| vowpal::survey(text))?)
 }
 
-/// The batches, and the number of lines.
+/// The batches of a text that follows so many `lines`, and the lines up to its end.
 #[pyfunction]
 pub fn parse_vowpal(
     run: Run,
     text: TextBytes,
     namespaces: Vec<String>,
-    lines_before: usize,
+    mut lines: usize,
 ) -> PyResult<(Option<ArrowStream>, usize)> {
     let text = text.as_slice()?;
-    let parsed = run.go(|_| vowpal::parse(text, &namespaces, lines_before))?;
-    Ok((ArrowStream::of(parsed.batches), parsed.lines))
+    Ok((ArrowStream::of(run.go(|_| vowpal::parse(text, &namespaces, &mut lines))?), lines))
 }
 
 #[pyfunction]

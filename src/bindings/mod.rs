@@ -29,20 +29,23 @@ mod _core {
     #[pymodule_export]
     #[allow(non_upper_case_globals)]
     const __version__: &str = env!("CARGO_PKG_VERSION");
+    /// What stands for a missing number, in small letters.
+    #[pymodule_export]
+    const MISSING_WORDS: &[&str] = &crate::data::numbers::MISSING_WORDS;
     #[pymodule_export]
     use super::{
         chain::{chain_columns, chain_looking_ahead, fit_chain, update_chain},
         cluster::{PyHpfRounds, PyHpfShard, PyPredictorDriver, PyPredictorWorker},
         columns::{
-            Spellers, bins, date_order, dates_in_iso, instants, keys, missing_words, moments, numbers,
-            partition, periods, rows_by_group,
+            TextTypes, bins, date_order, dates_in_iso, instants, keys, moments, numbers, partition, periods,
+            rows_by_group,
         },
         encode::{PyEncoder, PyFoldCounts, distinct_times},
         formats::{PyCsvReader, parse_sparse, parse_vowpal, sniff_csv, survey_vowpal},
         metrics::{binary_labels, loss, means, metric_of, probabilities, scores_of, summarise},
         predict::{PyFit, PyPredictor, are_sorted, refuses_negative_labels},
         recommend::{PyIds, PyInteractions, PyInteractionsBuilder, PyRecommender},
-        saved::{PyAtomicFile, PySaved, check_settings, checksum, combine},
+        saved::{PySaved, check_settings, checksum, combine, write_atomically},
         settings::PySettings,
     };
 

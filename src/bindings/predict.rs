@@ -2,7 +2,7 @@
 
 use numpy::{IntoPyArray, PyReadonlyArray1};
 use pyo3::IntoPyObjectExt;
-use pyo3::exceptions::{PyTypeError, PyValueError};
+use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 use serde_json::json;
@@ -14,6 +14,7 @@ use super::run::Run;
 use super::settings::PySettings;
 use super::shared::SharedModel;
 use crate::data::{Classes, Header, TableView};
+use crate::error::{Error, invalid};
 use crate::features::{BLOCK, ColumnSpec};
 use crate::loss::{LabelDomain, Loss};
 use crate::metrics::Scored;
@@ -270,8 +271,8 @@ from_python!(Origin, |name| match &*name.extract::<String>()? {
     _ => Ok(Self::Stream),
 });
 
-fn finished() -> PyErr {
-    PyValueError::new_err("this fit is already finished")
+fn finished() -> Error {
+    invalid!("this fit is already finished")
 }
 
 #[pyclass(name = "Fit")]
@@ -302,18 +303,15 @@ impl PyFit {
     }
 
     fn add(&mut self, run: Run, batch: ArrowBatch) -> PyResult<()> {
-        let fit = self.0.as_mut().ok_or_else(finished)?;
-        run.go(|job| fit.add(&batch.checked()?, job))
+        run.go(|job| self.0.as_mut().ok_or_else(finished)?.add(&batch.checked()?, job))
     }
 
     fn needs_another_pass(&mut self, run: Run) -> PyResult<bool> {
-        let fit = self.0.as_mut().ok_or_else(finished)?;
-        run.go(|job| fit.needs_another_pass(job))
+        run.go(|job| self.0.as_mut().ok_or_else(finished)?.needs_another_pass(job))
     }
 
     fn validate_on(&mut self, run: Run, batch: ArrowBatch) -> PyResult<()> {
-        let fit = self.0.as_mut().ok_or_else(finished)?;
-        run.go(|job| fit.validate_on(&batch.checked()?, job))
+        run.go(|job| self.0.as_mut().ok_or_else(finished)?.validate_on(&batch.checked()?, job))
     }
 
     fn finish(&mut self, run: Run) -> PyResult<PyPredictor> {

@@ -44,8 +44,8 @@ impl<'py> IntoPyObject<'py> for Ranked {
     type Error = PyErr;
 
     fn into_pyobject(self, py: Python<'py>) -> PyResult<Self::Output> {
-        (self.lengths.into_pyarray(py), self.items.into_pyarray(py), self.scores.into_pyarray(py))
-            .into_pyobject(py)
+        let Self { lengths, items, scores } = self;
+        (lengths.into_pyarray(py), items.into_pyarray(py), scores.into_pyarray(py)).into_pyobject(py)
     }
 }
 
@@ -157,11 +157,6 @@ impl PyInteractions {
     fn pairs(&self) -> usize {
         self.0.pairs.count()
     }
-
-    #[getter]
-    fn rows(&self) -> usize {
-        self.0.rows
-    }
 }
 
 #[pyclass(frozen, name = "Recommender")]
@@ -192,10 +187,11 @@ impl PyRecommender {
         to_python(py, &self.0.columns)
     }
 
-    /// What the fit chose. With dates, the half-life is in seconds.
+    /// What the fit saw and chose. With dates, the half-life is in seconds.
     fn summary(&self, py: Python) -> PyResult<Py<PyAny>> {
         let Recommender { data, scaling, scorer, .. } = &*self.0;
         let summary = json!({
+            "rows": data.rows,
             "counts": scaling.counts,
             "half_life": scaling.half_life(),
             "has_dates": data.timeline.as_ref().is_some_and(|timeline| timeline.clock == Clock::Seconds),
@@ -279,9 +275,8 @@ impl PyRecommender {
     fn posterior<'py>(&self, run: Run<'py>) -> PyResult<Bound<'py, PyDict>> {
         let (py, posterior) = (run.py(), self.0.posterior()?);
         let arrays = PyDict::new(py);
-        for (side, name, level) in
-            [(&posterior.users, "theta", "activity"), (&posterior.items, "beta", "popularity")]
-        {
+        let sides = [(&posterior.users, "theta", "activity"), (&posterior.items, "beta", "popularity")];
+        for (side, name, level) in sides {
             let [shapes, rates] = run.go(|_| Ok([side.shapes.to_array()?, side.rates()?.to_array()?]))?;
             arrays.set_item(format!("{name}_shape"), shapes.into_pyarray(py))?;
             arrays.set_item(format!("{name}_rate"), rates.into_pyarray(py))?;

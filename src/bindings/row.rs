@@ -46,11 +46,8 @@ fn any_value(
     } else if depth == MAX_DEPTH {
         Err(refusal())
     } else if let Ok(items) = cell.cast::<PyList>() {
-        items
-            .iter()
-            .map(|item| any_value(name, &item, simplify, depth + 1))
-            .collect::<PyResult<_>>()
-            .map(Value::List)
+        let items = items.iter().map(|item| any_value(name, &item, simplify, depth + 1));
+        items.collect::<PyResult<_>>().map(Value::List)
     } else if let Ok(map) = cell.cast::<PyDict>() {
         if depth == 0 {
             return any_value(name, map.items().as_any(), simplify, depth + 1);
@@ -71,12 +68,11 @@ fn nested<'py>(row: &Bound<'py, PyDict>, name: &str) -> PyResult<Option<Bound<'p
     if let Some(cell) = row.get_item(name)? {
         return Ok(Some(cell));
     }
+    let missing = row.py().None().into_bound(row.py());
     for (dot, _) in name.match_indices('.') {
         let Some(outer) = row.get_item(&name[..dot])? else { continue };
         if let Ok(fields) = outer.cast::<PyDict>() {
-            return Ok(Some(
-                nested(fields, &name[dot + 1..])?.unwrap_or_else(|| row.py().None().into_bound(row.py())),
-            ));
+            return nested(fields, &name[dot + 1..]).map(|cell| cell.or(Some(missing)));
         } else if outer.is_none() {
             return Ok(Some(outer));
         }
@@ -96,10 +92,8 @@ fn cell<'py>(row: &Bound<'py, PyDict>, name: &Py<PyString>) -> PyResult<Bound<'p
 
 impl RowReader {
     pub fn new(py: Python, names: &[String]) -> Self {
-        Self {
-            names: names.to_vec(),
-            keys: names.iter().map(|name| PyString::intern(py, name).unbind()).collect(),
-        }
+        let keys = names.iter().map(|name| PyString::intern(py, name).unbind()).collect();
+        Self { names: names.to_vec(), keys }
     }
 
     /// One row, or else `candidates`, which take from `row` the columns that they lack.
@@ -112,15 +106,12 @@ impl RowReader {
         candidates: Option<&Table>,
         answer: impl FnOnce(&TableView) -> R,
     ) -> PyResult<R> {
+        let py = row.py();
         let own = |place: usize| candidates?.columns.iter().find(|column| column.name == self.names[place]);
         // The values borrow their text from these objects.
         let mut cells = Vec::with_capacity(self.keys.len());
         for (place, name) in self.keys.iter().enumerate() {
-            cells.push(if own(place).is_some() {
-                row.py().None().into_bound(row.py())
-            } else {
-                cell(row, name)?
-            });
+            cells.push(if own(place).is_some() { py.None().into_bound(py) } else { cell(row, name)? });
         }
         let mut columns = Vec::with_capacity(cells.len());
         for (place, cell) in cells.iter().enumerate() {

@@ -1,10 +1,11 @@
 //! Models of any kind, and their file.
 
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
+use pyo3::pybacked::PyBackedBytes;
 use pyo3::types::PyBytes;
 
 use super::convert::{from_python, to_python};
@@ -78,8 +79,8 @@ pub fn check_settings(model: Model, now: &PySettings) -> PyResult<()> {
 }
 
 #[derive(FromPyObject)]
-enum BytesOrPath<'py> {
-    Bytes(Bound<'py, PyBytes>),
+enum BytesOrPath {
+    Bytes(PyBackedBytes),
     Path(PathBuf),
 }
 
@@ -97,14 +98,10 @@ impl PySaved {
 
     #[staticmethod]
     fn read(run: Run, location: BytesOrPath) -> PyResult<Self> {
-        match location {
-            BytesOrPath::Bytes(bytes) => {
-                let bytes = bytes.as_bytes();
-                run.go(|job| Saved::read(&bytes, job))
-            }
-            BytesOrPath::Path(path) => run.go(|job| Saved::open(&path, job)),
-        }
-        .map(Self)
+        run.go(|job| match location {
+            BytesOrPath::Bytes(bytes) => Saved::read(&&*bytes, job).map(Self),
+            BytesOrPath::Path(path) => Saved::open(&path, job).map(Self),
+        })
     }
 
     fn write(&self, py: Python, file: Py<PyAny>, compact: bool) -> PyResult<()> {
@@ -134,27 +131,12 @@ impl PySaved {
     }
 }
 
-#[pyclass(name = "AtomicFile")]
-pub struct PyAtomicFile(Option<AtomicFile>);
-
-#[pymethods]
-impl PyAtomicFile {
-    #[new]
-    fn new(path: PathBuf) -> PyResult<Self> {
-        Ok(Self(Some(AtomicFile::create(&path)?)))
-    }
-
-    fn path(&self) -> Option<&Path> {
-        self.0.as_ref().map(AtomicFile::path)
-    }
-
-    fn commit(&mut self, py: Python) -> PyResult<()> {
-        Ok(py.detach(|| self.0.take().map_or(Ok(()), AtomicFile::commit))?)
-    }
-
-    fn discard(&mut self) {
-        self.0 = None;
-    }
+/// Calls `write` with a path to write to, which replaces `path` unless that raises.
+#[pyfunction]
+pub fn write_atomically(path: PathBuf, write: &Bound<PyAny>) -> PyResult<()> {
+    let file = AtomicFile::create(&path)?;
+    write.call1((file.path(),))?;
+    Ok(write.py().detach(|| file.commit())?)
 }
 
 /// That of the model file, for tests that damage one.

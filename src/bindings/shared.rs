@@ -62,10 +62,10 @@ impl<T: Clone + Send + Sync> SharedModel<T> {
     }
 
     /// Makes a change that cannot be interrupted: no Python runs on this thread until it is done.
-    pub fn change(&self, run: &Run, change: impl FnOnce(&mut T, &Job) -> Result<()> + Send) -> PyResult<()> {
+    pub fn change(&self, run: &Run, change: impl FnOnce(&mut T) -> Result<()> + Send) -> PyResult<()> {
         let _guard = ReentrantGuard::new(&self.gate, || self.gate.write_py_attached(run.py()));
         let threads = run.threads;
-        let work = |job: &Job| change(Arc::make_mut(&mut lock(&self.model)), job);
+        let work = |_: &Job| change(Arc::make_mut(&mut lock(&self.model)));
         Ok(run.py().detach(|| runtime::run(threads, &Job::default(), || true, work))?)
     }
 
@@ -88,7 +88,7 @@ impl<T: Incremental + Clone + Send + Sync> SharedModel<T> {
         let steps = input.table.steps(before.step_rows());
         drop(before);
         for rows in steps {
-            self.change(run, |model, job| model.learn_step(&input.slice(rows.clone()), job))?;
+            self.change(run, |model| model.learn_step(&input.slice(rows.clone()), &Job::default()))?;
             run.advance(rows.len() as u64)?;
         }
         Ok(())

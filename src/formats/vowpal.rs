@@ -283,15 +283,9 @@ impl ExampleColumns {
     }
 }
 
-pub struct ParsedExamples {
-    /// The label, the weight, the tag, and a map from name to value for each namespace asked for.
-    pub batches: Vec<RecordBatch>,
-    /// Lines read, the blank ones included.
-    pub lines: usize,
-}
-
-/// Parses up to 1 GiB of whole lines, in parallel. `lines_before` numbers them for messages.
-pub fn parse(text: &[u8], namespaces: &[String], lines_before: usize) -> Result<ParsedExamples> {
+/// Parses up to 1 GiB of whole lines, in parallel, into the label, the weight, the tag, and a map from name to value
+/// for each of `namespaces`. It adds the lines that it reads to `line_count`, which numbers them for messages.
+pub fn parse(text: &[u8], namespaces: &[String], line_count: &mut usize) -> Result<Vec<RecordBatch>> {
     ensure!(text.len() <= 1 << 30, "pass less text at a time");
     let mut wanted = Names::default();
     namespaces.iter().for_each(|name| _ = wanted.add(name.as_bytes(), 0));
@@ -309,13 +303,11 @@ pub fn parse(text: &[u8], namespaces: &[String], lines_before: usize) -> Result<
         });
         (examples.lines, outcome.map(|()| examples.finish()))
     };
-    let mut parsed = ParsedExamples { batches: Vec::new(), lines: 0 };
-    for (lines, outcome) in pieces(text).into_par_iter().map(of_piece).collect::<Vec<_>>() {
-        parsed.lines += lines;
-        let numbered = |fault| invalid!("line {}: {fault}", lines_before + parsed.lines);
-        parsed.batches.push(outcome.map_err(numbered)??);
-    }
-    Ok(parsed)
+    let numbered = |(lines, outcome): (usize, Result<_>)| {
+        *line_count += lines;
+        outcome.map_err(|fault| invalid!("line {line_count}: {fault}"))?
+    };
+    pieces(text).into_par_iter().map(of_piece).collect::<Vec<_>>().into_iter().map(numbered).collect()
 }
 
 #[cfg(test)]
@@ -332,9 +324,9 @@ mod tests {
         #[test]
         fn any_text_gives_a_row_for_each_example_or_names_a_line(text in "[01a|:' .\t\r\n-]{0,30}") {
             let namespaces = survey(text.as_bytes()).unwrap().namespaces;
-            match parse(text.as_bytes(), &namespaces, 0) {
-                Ok(parsed) => prop_assert_eq!(
-                    parsed.batches.iter().map(RecordBatch::num_rows).sum::<usize>(),
+            match parse(text.as_bytes(), &namespaces, &mut 0) {
+                Ok(batches) => prop_assert_eq!(
+                    batches.iter().map(RecordBatch::num_rows).sum::<usize>(),
                     text.split(['\r', '\n']).filter(|line| line.contains('|')).count()
                 ),
                 Err(error) => prop_assert!(error.to_string().starts_with("line ")),

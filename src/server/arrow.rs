@@ -16,7 +16,7 @@ use crate::error::{Error, Result, invalid};
 /// What stands before the length of each message, except in old streams.
 const CONTINUATION: [u8; 4] = [0xff; 4];
 
-fn no_stream() -> Error {
+pub fn no_stream() -> Error {
     invalid!("the body is no Arrow stream of up to {MAX_ROWS} batches")
 }
 
@@ -34,23 +34,20 @@ fn declared_bytes(message: Message, data: &[u8]) -> Option<usize> {
 }
 
 /// The bytes that decoding would take, found from the heads of the messages with no allocation.
-pub fn unpacked_size(mut body: &[u8]) -> Result<usize> {
-    let mut add_up = || {
-        let mut total: usize = 0;
-        while !body.is_empty() {
-            let (length, rest) = body.strip_prefix(&CONTINUATION).unwrap_or(body).split_first_chunk()?;
-            let (head, rest) = rest.split_at_checked(u32::from_le_bytes(*length) as usize)?;
-            if head.is_empty() {
-                return rest.is_empty().then_some(total);
-            }
-            let message = arrow_ipc::root_as_message(head).ok()?;
-            let (data, rest) = rest.split_at_checked(message.bodyLength().try_into().ok()?)?;
-            total = total.checked_add(declared_bytes(message, data)?)?;
-            body = rest;
+pub fn unpacked_size(mut body: &[u8]) -> Option<usize> {
+    let mut total: usize = 0;
+    while !body.is_empty() {
+        let (length, rest) = body.strip_prefix(&CONTINUATION).unwrap_or(body).split_first_chunk()?;
+        let (head, rest) = rest.split_at_checked(u32::from_le_bytes(*length) as usize)?;
+        if head.is_empty() {
+            return rest.is_empty().then_some(total);
         }
-        Some(total)
-    };
-    add_up().ok_or_else(no_stream)
+        let message = arrow_ipc::root_as_message(head).ok()?;
+        let (data, rest) = rest.split_at_checked(message.bodyLength().try_into().ok()?)?;
+        total = total.checked_add(declared_bytes(message, data)?)?;
+        body = rest;
+    }
+    Some(total)
 }
 
 /// The schema and the batches of a body, validated. The caller has checked its [`unpacked_size`].
@@ -114,9 +111,8 @@ pub fn values_in(data: &ArrayData) -> usize {
     const TEXT: usize = 64;
     let array = make_array(data.clone());
     let is_flat = |values: &ArrayRef| !values.is_empty() && values.to_data().child_data().is_empty();
-    let texts = if let Some(dictionary) =
-        array.as_any_dictionary_opt().filter(|array| is_flat(array.values()))
-    {
+    let flat_dictionary = array.as_any_dictionary_opt().filter(|array| is_flat(array.values()));
+    let texts = if let Some(dictionary) = flat_dictionary {
         let values = dictionary.values().to_data();
         let sizes = |key: usize| values.slice(key, 1).get_slice_memory_size().unwrap_or(0) / TEXT;
         if data.len() > MAX_VALUES { 0 } else { dictionary.normalized_keys().into_iter().map(sizes).sum() }

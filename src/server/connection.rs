@@ -26,11 +26,10 @@ async fn discard_the_rest(mut stream: TcpStream) -> std::io::Result<()> {
         stream.readable().await?;
         // A client that sends without end must not keep the thread from others.
         tokio::task::yield_now().await;
-        if !stream
-            .try_read(&mut bytes)
-            .map_or_else(|error| error.kind() == ErrorKind::WouldBlock, |count| count > 0)
-        {
-            return Ok(());
+        match stream.try_read(&mut bytes) {
+            Ok(0) => return Ok(()),
+            Err(error) if error.kind() != ErrorKind::WouldBlock => return Err(error),
+            _ => {}
         }
     }
 }

@@ -39,10 +39,8 @@ fn stop_signal() -> Result<impl Future<Output = ()>> {
 
 async fn listen(server: &'static Server, options: &Options, workers: &[Runtime]) -> Result<()> {
     let Options { host, port, .. } = options;
-    let listener = TcpListener::bind((&**host, *port)).await;
-    let listener = listener.map_err(|error| {
-        invalid!("cannot listen on {host}:{port}: {error}; pass another --host or --port")
-    })?;
+    let refusal = |error| invalid!("cannot listen on {host}:{port}: {error}; pass another --host or --port");
+    let listener = TcpListener::bind((&**host, *port)).await.map_err(refusal)?;
     let address = listener.local_addr()?;
     let mut stop = std::pin::pin!(stop_signal()?);
     log(format_args!("serving {} on http://{address}", server.model.load().title));

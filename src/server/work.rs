@@ -11,7 +11,7 @@ use axum::response::{IntoResponse, Response};
 use rayon::{ThreadPool, ThreadPoolBuilder};
 use tokio::time::timeout;
 
-use super::arrow::unpacked_size;
+use super::arrow::{no_stream, unpacked_size};
 use super::limits::{ReceivedBody, SMALL_BODY, Size};
 use super::media::MediaFormat;
 use super::model::ServedModel;
@@ -73,7 +73,7 @@ impl PendingRequest {
         } else if self.served.recommender.is_some() {
             return Err(refusal!(UNSUPPORTED_MEDIA_TYPE, "a recommender takes JSON, not Arrow"));
         }
-        let size = unpacked_size(body)?.max(body.len());
+        let size = unpacked_size(body).ok_or_else(no_stream)?.max(body.len());
         self.server.limits.check_body("the unpacked body", size).map(|()| size)
     }
 

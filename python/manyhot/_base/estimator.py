@@ -18,7 +18,7 @@ from manyhot._base import checks, nesting
 from manyhot._base.routing import Routed
 from manyhot._base.running import Run, quiet, running
 from manyhot._base.types import Params, PathLike, Trial
-from manyhot._base.writing import replacing
+from manyhot._base.writing import write_atomically
 
 if TYPE_CHECKING:
     from sklearn.utils import Tags
@@ -174,8 +174,7 @@ class Estimator(Routed, Generic[Core]):
 
     def _write(self, path: PathLike, compact: bool = False) -> None:
         saved = self._saved()
-        with replacing(path) as file:
-            saved.write(file, compact)
+        write_atomically(path, lambda file: saved.write(file, compact))
 
     def _to_bytes(self, compact: bool = False) -> bytes:
         file = io.BytesIO()

@@ -1,7 +1,6 @@
 """Files that are written whole or not at all."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from pathlib import Path
 from typing import BinaryIO
 
@@ -9,13 +8,11 @@ from manyhot import _core
 from manyhot._base.types import PathLike
 
 
-@contextmanager
-def replacing(path: PathLike) -> Iterator[BinaryIO]:
-    """A file that takes the place of `path` only once everything is written and on the disk."""
-    atomic = _core.AtomicFile(Path(path).expanduser())
-    try:
-        with atomic.path().open("wb") as file:
-            yield file
-        atomic.commit()
-    finally:
-        atomic.discard()
+def write_atomically(path: PathLike, write: Callable[[BinaryIO], object]) -> None:
+    """Calls `write` with a file that takes the place of `path` only once all of it is on the disk."""
+
+    def write_to(temporary: Path) -> None:
+        with temporary.open("wb") as file:
+            write(file)
+
+    _core.write_atomically(Path(path).expanduser(), write_to)

@@ -15,7 +15,7 @@ import manyhot as mh
 from manyhot import _core
 from manyhot._base import checks
 from manyhot._base.running import advance, running
-from manyhot._base.writing import replacing
+from manyhot._base.writing import write_atomically
 from manyhot._cli import demo as tour
 from manyhot._cli import report as html
 from manyhot._cli.models import Model, load
@@ -262,8 +262,7 @@ def evaluate(
         metrics["segments"] = pa.table(measure(by=by)).to_pylist()
     if report is not None:
         contents = html.page(model, files, label, weight, metrics, earlier).encode()
-        with replacing(report) as file:
-            file.write(contents)
+        write_atomically(report, lambda file: file.write(contents))
     click.echo(json.dumps(metrics, indent=2, default=str) if as_json else as_lines(metrics))
 
 

@@ -11,12 +11,12 @@ import tempfile
 import warnings
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import IO, BinaryIO, NamedTuple
 
 import click
 import pyarrow as pa
 
-from manyhot._base.writing import replacing
+from manyhot._base.writing import write_atomically
 from manyhot._cli.cells import escaped, printable
 from manyhot._cli.options import Command
 from manyhot._io import compute as pc
@@ -113,7 +113,8 @@ def write_tables(tables: Iterable[pa.Table], out: Output) -> None:
     suffixes = Path(path.lower()).suffixes
     if kind not in ("csv", "parquet", "arrow"):
         raise ValueError(f"cannot write '{path}': name a .csv, .tsv, .parquet or .arrow file")
-    with replacing(path) as file:
+
+    def write_to(file: BinaryIO) -> None:
         if kind == "csv":
             codec = _CODECS.get(suffixes[-1]) if suffixes else None
             with pa.output_stream(os.fdopen(os.dup(file.fileno()), "wb"), compression=codec) as sink:
@@ -124,3 +125,5 @@ def write_tables(tables: Iterable[pa.Table], out: Output) -> None:
         with (parquet.ParquetWriter if kind == "parquet" else pa.ipc.new_file)(file, first.schema) as writer:
             for table in every:
                 writer.write_table(table)
+
+    write_atomically(path, write_to)

@@ -245,8 +245,7 @@ class Vowpal(Reader):
         namespaces = ["" if name == self._NAMELESS else name.removeprefix("|") for name in features]
         lines = 0
         for text in self.blocks():
-            batches, count = _core.parse_vowpal(self.run, text, namespaces, lines)
-            lines += count
+            batches, lines = _core.parse_vowpal(self.run, text, namespaces, lines)
             if batches is not None:
                 table = pa.RecordBatchReader.from_stream(batches).read_all()
                 yield table.rename_columns([*self._HEAD, *features])

@@ -23,7 +23,7 @@ ColumnAt = Callable[[int], Sequence[object] | Array]
 # The keys of a schema's metadata that name the columns of weights and of tags.
 MARKS = (b"manyhot:weight", b"manyhot:tag")
 # What stands for a missing number, in small letters.
-MISSING_WORDS = _core.missing_words()
+MISSING_WORDS = _core.MISSING_WORDS
 # The core's `Spelling`: no cell, 7, 7.0, 7.5, or other text. A column is of the last kind among its cells.
 Spelling = enum.IntEnum("Spelling", ["EMPTY", "WHOLE", "NUMBER", "FRACTION", "TEXT"], start=0)
 
@@ -237,8 +237,8 @@ def rebatched(tables: Iterable[pa.Table], columns: Sequence[str]) -> Iterator[Wi
 
 def spellings(tables: Iterable[pa.Table], run: Run | None = None) -> list[Spelling]:
     """Those of the columns that one or more tables share."""
-    spellers = _core.Spellers()
-    *_, kinds = (spellers.add(run or quiet(1), Window(table)) for table in tables)
+    text_types = _core.TextTypes()
+    *_, kinds = (text_types.add(run or quiet(1), Window(table)) for table in tables)
     return list(map(Spelling, kinds))
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from manyhot import _core
 from manyhot._base.running import Run
 from manyhot._base.types import PathLike
-from manyhot._base.writing import replacing
+from manyhot._base.writing import write_atomically
 
 
 class Checkpoint:
@@ -25,8 +25,7 @@ class Checkpoint:
 
     def save(self) -> None:
         if self._path is not None:
-            with replacing(self._path) as file:
-                self._rounds.write_checkpoint(file)
+            write_atomically(self._path, self._rounds.write_checkpoint)
 
     def finish(self) -> None:
         if self._path is not None:
