@@ -15,7 +15,7 @@ use crate::archive::{Archive, Parts};
 use crate::error::{Result, ensure};
 use crate::model::Model;
 use crate::predict::Validation;
-use crate::predict::cluster::{ClusterStart, PredictorDriver, PredictorWorker};
+use crate::predict::cluster::{PredictorDriver, PredictorWorker};
 use crate::recommend::EventColumns;
 use crate::recommend::hpf::{HpfRounds, HpfShard};
 
@@ -85,8 +85,8 @@ impl PyPredictorDriver {
     fn status(&self, py: Python) -> PyResult<Py<PyAny>> {
         let status = json!({
             "held_share": self.driver.held_share,
-            "needs_counts": self.driver.start() == ClusterStart::CountValues,
-            "starts_alone": self.driver.start() == ClusterStart::OneWorker,
+            "needs_counts": self.driver.needs_counts(),
+            "starts_alone": self.driver.starts_alone(),
             "epochs_done": self.driver.progress.history.epochs.len(),
             "rounds_done": self.driver.progress.round,
             "is_done": self.driver.is_done(),

@@ -28,11 +28,11 @@ impl ModelSettings {
     pub fn read(kind: &str, arguments: &Arguments) -> Result<Self> {
         match kind {
             "FTRL" => ftrl::settings(Classification, arguments).map(Self::Predictor),
-            "FM" => factorization::fm_settings(Classification, arguments).map(Self::Predictor),
-            "FFM" => factorization::ffm_settings(Classification, arguments).map(Self::Predictor),
+            "FM" => factorization::settings("FM", arguments).map(Self::Predictor),
+            "FFM" => factorization::settings("FFM", arguments).map(Self::Predictor),
             "FTRLRegressor" => ftrl::settings(Regression, arguments).map(Self::Predictor),
-            "FMRegressor" => factorization::fm_settings(Regression, arguments).map(Self::Predictor),
-            "FFMRegressor" => factorization::ffm_settings(Regression, arguments).map(Self::Predictor),
+            "FMRegressor" => factorization::settings("FMRegressor", arguments).map(Self::Predictor),
+            "FFMRegressor" => factorization::settings("FFMRegressor", arguments).map(Self::Predictor),
             "Effects" => effects::settings::<Effects>("Effects", arguments).map(Self::Predictor),
             "BoostedEffects" => {
                 effects::settings::<BoostedEffects>("BoostedEffects", arguments).map(Self::Predictor)

@@ -13,7 +13,7 @@ impl SinglePredictor {
     fn scorer_as<T: Any>(&self) -> Result<&T> {
         let no_posterior =
             || Error::Unsupported(format!("{} has no posterior", self.setup.settings.description.kind));
-        (self.scorer() as &dyn Any).downcast_ref().ok_or_else(no_posterior)
+        (self.trainer.scorer() as &dyn Any).downcast_ref().ok_or_else(no_posterior)
     }
 
     /// The blocks of `Effects` or `BoostedEffects`, by falling gain.

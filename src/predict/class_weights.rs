@@ -32,7 +32,9 @@ fn key_of(label: &Value) -> Option<Key> {
 
 impl ClassWeight {
     pub fn read(given: &NamedArgument) -> Result<Self> {
-        let entry = |label: &Argument, factor: &Argument| {
+        let entry = |pair: &Argument| {
+            let Argument::List(pair) = pair else { return Err(given.wrong_type(FORMS)) };
+            let [label, factor] = &pair[..] else { return Err(given.wrong_type(FORMS)) };
             let saved = match label {
                 Argument::Flag(flag) => json!(flag),
                 Argument::Whole(number) => json!(*number as i64),
@@ -42,17 +44,12 @@ impl ClassWeight {
             };
             Ok((saved, given.part(&format!("the class_weight of {label}"), factor).number(0.0, MAX_FACTOR)?))
         };
-        let of_pair = |pair: &Argument| match pair {
-            Argument::List(pair) if pair.len() == 2 => entry(&pair[0], &pair[1]),
+        match &*given.value {
+            Argument::Text(word) if word == "balanced" => Ok(Self::Balanced),
+            Argument::Text(_) => Err(invalid!("class_weight must be {FORMS}, not {}", given.value)),
+            Argument::List(pairs) => pairs.iter().map(entry).collect::<Result<_>>().map(Self::ByLabel),
             _ => Err(given.wrong_type(FORMS)),
-        };
-        let entries = match &*given.value {
-            Argument::Text(word) if word == "balanced" => return Ok(Self::Balanced),
-            Argument::Text(_) => return Err(invalid!("class_weight must be {FORMS}, not {}", given.value)),
-            Argument::List(pairs) => pairs.iter().map(of_pair).collect(),
-            _ => Err(given.wrong_type(FORMS)),
-        };
-        entries.map(Self::ByLabel)
+        }
     }
 
     /// What the weights of each class are multiplied by, where they sum to `totals`.

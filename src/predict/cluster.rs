@@ -5,7 +5,6 @@
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-pub use super::settings::ClusterStart;
 use super::{
     Detail, Metric, RunOptions, Setup, SinglePredictor, Trainer, TrainingHistory, TrainingRun, Validation,
     ValidationMetrics,
@@ -35,6 +34,7 @@ pub struct PredictorWorker {
 impl PredictorWorker {
     /// `weights` are from [`PredictorDriver::weights`].
     pub fn new(setup: Setup, weights: &[u8], held_share: f32) -> Result<Self> {
+        let trainer = setup.load(&Archive::open(&weights)?, Detail::Full)?;
         let options = RunOptions {
             on_disk: false,
             is_single_pass: false,
@@ -42,7 +42,7 @@ impl PredictorWorker {
             loss: setup.objective.loss,
             metric: Metric::Loss,
         };
-        Ok(Self { run: setup.load(&Archive::open(&weights)?)?.into_run(options)?, setup, held_share })
+        Ok(Self { run: trainer.into_run(options)?, setup, held_share })
     }
 
     pub fn count_values(&mut self, batch: &Batch, job: &Job) -> Result<()> {
@@ -98,18 +98,18 @@ impl PredictorDriver {
         let watches_loss = schedule.metric == Metric::Loss;
         ensure!(watches_loss, "on a cluster, early stopping watches the log loss; set metric='log_loss'");
         let held_share = schedule.held_share(validation, rows);
-        Ok(Self {
-            trainer: setup.start()?,
-            setup,
-            best: None,
-            rows,
-            progress: RoundCounter::default(),
-            held_share,
-        })
+        let progress = RoundCounter::default();
+        Ok(Self { trainer: setup.start()?, setup, best: None, rows, progress, held_share })
     }
 
-    pub fn start(&self) -> ClusterStart {
-        self.setup.settings.algorithm.cluster_start()
+    /// Whether the workers count their values first, to agree on a vocabulary.
+    pub fn needs_counts(&self) -> bool {
+        self.setup.settings.algorithm.needs_counts()
+    }
+
+    /// Whether one worker learns the first window of rows alone, since those decide the model's form.
+    pub fn starts_alone(&self) -> bool {
+        !self.setup.settings.is_gradient_method()
     }
 
     /// Takes each worker's [`PredictorWorker::counts`].
@@ -172,9 +172,9 @@ impl PredictorDriver {
     pub fn resume(&mut self, checkpoint: &Archive) -> Result<()> {
         self.progress = checkpoint.take_json("progress")?;
         sound("progress", self.progress.history.is_sound())?;
-        self.trainer = self.setup.load(checkpoint)?;
-        self.best =
-            checkpoint.has("best").then(|| self.setup.load(&checkpoint.member("best")?)).transpose()?;
+        let load = |saved: &Archive| self.setup.load(saved, Detail::Full);
+        self.trainer = load(checkpoint)?;
+        self.best = checkpoint.has("best").then(|| load(&checkpoint.member("best")?)).transpose()?;
         Ok(())
     }
 

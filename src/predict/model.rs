@@ -1,22 +1,19 @@
 //! A fitted model of any kind: scoring, explaining, saving, and learning more rows in place.
 
-use std::sync::Arc;
-
 use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
 
 use super::preparation::{Repeats, WeightSums};
 use super::{
-    Detail, LabelOrder, Moments, Objective, Predictor, PredictorSettings, Scorer, Setup, Trainer,
-    TrainingHistory,
+    Detail, LabelOrder, Moments, Objective, Predictor, PredictorSettings, Setup, Trainer, TrainingHistory,
 };
 use crate::archive::{Archive, Parts, sound};
 use crate::data::{Batch, Classes, Incremental, Inputs, Labelled, Table, TableView, WINDOW};
-use crate::error::{Error, Result, invalid};
+use crate::error::{Result, ensure, invalid};
 use crate::features::{BLOCK, Schema};
 use crate::loss::{Loss, MeanLoss};
 use crate::memory::ensure_room;
 use crate::runtime::{Job, in_order, spans};
-use serde::{Deserialize, Serialize};
 
 const OVERFLOW: &str =
     "its score overflows; scale or bin the numeric columns, or train with a lower learning rate";
@@ -25,28 +22,19 @@ const STEP_WORK: usize = 1 << 30;
 /// A model too wide for whole windows misses the cache, so its steps are shorter by this factor.
 const CACHE_MISS_FACTOR: usize = 8;
 
-#[derive(Clone)]
-pub(super) enum Parameters {
-    Trainable(Box<dyn Trainer>),
-    /// From a file that was saved without the optimiser's state.
-    Compact(Arc<dyn Scorer>),
-}
-
 /// A click model or a regressor that is not made of others.
 #[derive(Clone)]
 pub struct SinglePredictor {
     pub setup: Setup,
-    pub(super) parameters: Parameters,
+    pub(super) trainer: Box<dyn Trainer>,
+    /// Whether it is from a file that was saved without the optimiser's state.
+    pub(super) is_compact: bool,
     pub history: TrainingHistory,
     pub rows_seen: usize,
     /// Passes over any rows; each is shuffled differently.
     pub(super) passes: u64,
     /// The loss of each row before it was first learned.
     pub progressive: MeanLoss,
-}
-
-fn cannot_learn() -> Error {
-    invalid!("a model saved with compact=True cannot learn; load a full save of it")
 }
 
 impl SinglePredictor {
@@ -58,26 +46,12 @@ impl SinglePredictor {
     pub(super) fn of(trainer: Box<dyn Trainer>, setup: Setup) -> Self {
         Self {
             setup,
-            parameters: Parameters::Trainable(trainer),
+            trainer,
+            is_compact: false,
             history: TrainingHistory::default(),
             rows_seen: 0,
             passes: 0,
             progressive: MeanLoss::default(),
-        }
-    }
-
-    pub fn scorer(&self) -> &dyn Scorer {
-        match &self.parameters {
-            Parameters::Trainable(trainer) => trainer.scorer(),
-            Parameters::Compact(scorer) => &**scorer,
-        }
-    }
-
-    fn trainer(&self) -> Result<&dyn Trainer> {
-        if let Parameters::Trainable(trainer) = &self.parameters {
-            Ok(&**trainer)
-        } else {
-            Err(cannot_learn())
         }
     }
 
@@ -105,7 +79,7 @@ impl SinglePredictor {
 
     /// The names of the terms of a score, after the bias.
     pub fn term_names(&self) -> Vec<String> {
-        self.scorer().term_names(&self.setup.schema)
+        self.trainer.scorer().term_names(&self.setup.schema)
     }
 
     /// Each row's bias and terms, or just the one of them that is at the place `only`.
@@ -116,7 +90,7 @@ impl SinglePredictor {
         let bytes = 16.0 * table.rows as f64 * width as f64 + 4.0 * at_once as f64 * terms as f64;
         ensure_room(bytes, &format!("explaining {} rows by {terms} terms", table.rows), "pass fewer rows")?;
         self.each_block(table, width, job, |input| {
-            let shares = self.scorer().explain(&self.setup.schema, input, job)?;
+            let shares = self.trainer.scorer().explain(&self.setup.schema, input, job)?;
             Ok(match only {
                 Some(term) => shares.into_iter().skip(term).step_by(terms).collect(),
                 None => shares,
@@ -139,14 +113,16 @@ impl Predictor for SinglePredictor {
     }
 
     fn scores(&self, table: &Table, job: &Job) -> Result<Vec<f64>> {
-        self.each_block(table, 1, job, |input| self.scorer().score(&self.setup.schema, input, job))
+        self.each_block(table, 1, job, |input| self.trainer.scorer().score(&self.setup.schema, input, job))
     }
 
     /// It needs no thread pool.
     fn score_candidates(&self, candidates: &TableView, job: &Job) -> Result<Vec<f64>> {
         let mut scores = Vec::with_capacity(candidates.rows);
         for block in candidates.blocks(BLOCK) {
-            scores.extend(self.scorer().score(&self.setup.schema, &block, job)?.into_iter().map(f64::from));
+            scores.extend(
+                self.trainer.scorer().score(&self.setup.schema, &block, job)?.into_iter().map(f64::from),
+            );
         }
         match scores.iter().position(|score| !score.is_finite()) {
             Some(row) => Err(invalid!("row {row}: {OVERFLOW}")),
@@ -160,17 +136,17 @@ impl Incremental for SinglePredictor {
 
     fn checked(&self, batch: &Batch, job: &Job) -> Result<Labelled<f32>> {
         let rows = self.setup.labelled(batch, false)?;
-        self.setup.check_values(self.trainer()?, &rows.table, job).map(|()| rows)
+        ensure!(!self.is_compact, "a model saved with compact=True cannot learn; load a full save of it");
+        self.setup.check_values(&*self.trainer, &rows.table, job).map(|()| rows)
     }
 
     fn step_rows(&self) -> usize {
-        let rows = STEP_WORK / self.trainer().map_or(1, |trainer| trainer.work_per_row(&self.setup.schema));
+        let rows = STEP_WORK / self.trainer.work_per_row(&self.setup.schema);
         if rows >= WINDOW { rows } else { rows / CACHE_MISS_FACTOR }
     }
 
     fn learn_step(&mut self, rows: &Labelled<f32>, job: &Job) -> Result<()> {
-        let Parameters::Trainable(trainer) = &mut self.parameters else { return Err(cannot_learn()) };
-        let setup = &mut self.setup;
+        let Self { setup, trainer, .. } = self;
         let objective = setup.objective;
         let mut repeats = setup.inspect_batch(rows, job)?;
         if setup.objective != objective {
@@ -182,16 +158,12 @@ impl Incremental for SinglePredictor {
         let is_sorted = schedule.shuffles_sorted_rows
             && !matches!(repeats, Repeats::Counts(_))
             && LabelOrder::of(&rows.labels).is_sorted(objective.loss);
-        setup.each_batch_of_events(
-            rows.clone(),
-            &mut repeats,
-            setup.sampling(self.rows_seen, 0.0),
-            |events| {
-                let shuffle = schedule.order(events.sampling.seed, self.passes, is_sorted);
-                self.passes += 1;
-                trainer.update(events, shuffle, &mut self.progressive, job)
-            },
-        )?;
+        let sampling = setup.sampling(self.rows_seen, 0.0);
+        setup.each_batch_of_events(rows.clone(), &mut repeats, sampling, |events| {
+            let shuffle = schedule.order(sampling.seed, self.passes, is_sorted);
+            self.passes += 1;
+            trainer.update(events, shuffle, &mut self.progressive, job)
+        })?;
         self.rows_seen += rows.table.rows;
         Ok(())
     }
@@ -210,12 +182,8 @@ pub struct PredictorManifest {
 
 impl SinglePredictor {
     pub fn save<'a>(&'a self, parts: &mut Parts<'a>, detail: Detail) -> Result<PredictorManifest> {
-        let is_compact = match &self.parameters {
-            Parameters::Trainable(trainer) if detail != Detail::Compact => {
-                trainer.save(parts, detail).map(|()| false)?
-            }
-            _ => self.scorer().save(parts, Detail::Compact).map(|()| true)?,
-        };
+        let is_compact = self.is_compact || detail == Detail::Compact;
+        self.trainer.save(parts, if is_compact { Detail::Compact } else { detail })?;
         let setup = &self.setup;
         setup.classes.iter().try_for_each(|classes| classes.save(parts))?;
         parts.put("counters", vec![self.rows_seen as u64, self.passes, is_compact.into()]);
@@ -243,11 +211,9 @@ impl SinglePredictor {
         let [sum, weight] = archive.take_array("loss", f64::is_finite)?;
         let classes = has_classes.then(|| Classes::load(archive)).transpose()?;
         let setup = Setup { settings, inputs, classes, schema, objective, weight_sums, moments };
-        let parameters = match compact {
-            0 => Parameters::Trainable(setup.load(archive)?),
-            _ => Parameters::Compact(setup.settings.algorithm.load_compact(setup.spec(), archive)?),
-        };
+        let is_compact = compact != 0;
+        let trainer = setup.load(archive, if is_compact { Detail::Compact } else { Detail::Full })?;
         let progressive = MeanLoss { sum, weight };
-        Ok(Self { setup, parameters, history, rows_seen: rows_seen as usize, passes, progressive })
+        Ok(Self { setup, trainer, is_compact, history, rows_seen: rows_seen as usize, passes, progressive })
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::{ClassWeight, Objective, Schedule, Scorer, Trainer};
+use super::{ClassWeight, Detail, Objective, Schedule, Trainer};
 use crate::archive::Archive;
 use crate::data::{Header, Table};
 use crate::error::{Result, ensure};
@@ -21,18 +21,17 @@ pub trait Algorithm: Any + Send + Sync {
     /// A trainer that has learned nothing.
     fn start(&self, spec: ModelSpec) -> Result<Box<dyn Trainer>>;
 
-    fn load(&self, spec: ModelSpec, archive: &Archive) -> Result<Box<dyn Trainer>>;
-
-    /// For a file that was saved with `Detail::Compact`.
-    fn load_compact(&self, spec: ModelSpec, archive: &Archive) -> Result<Arc<dyn Scorer>>;
+    /// What was saved with `Detail::Compact` can only score.
+    fn load(&self, spec: ModelSpec, archive: &Archive, detail: Detail) -> Result<Box<dyn Trainer>>;
 
     /// The epochs of a gradient method. Any other is fitted in one go, from the rows and weights as they are given.
     fn schedule(&self) -> Option<Schedule> {
         None
     }
 
-    fn cluster_start(&self) -> ClusterStart {
-        ClusterStart::AllWorkers
+    /// Whether the workers of a cluster must count their values first, to agree on a vocabulary.
+    fn needs_counts(&self) -> bool {
+        false
     }
 }
 
@@ -42,16 +41,6 @@ pub struct ModelSpec<'a> {
     pub schema: &'a Schema,
     pub common: &'a CommonSettings,
     pub objective: Objective,
-}
-
-/// How a fit on a cluster begins.
-#[derive(Clone, Copy, PartialEq)]
-pub enum ClusterStart {
-    AllWorkers,
-    /// The workers count their values first, to agree on a vocabulary.
-    CountValues,
-    /// One worker learns the first window of rows alone, since those decide the model's form.
-    OneWorker,
 }
 
 #[derive(Clone, Copy, PartialEq)]

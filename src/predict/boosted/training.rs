@@ -1,7 +1,5 @@
 //! One fit of `BoostedEffects`. It holds all its rows in memory, and learns no more afterwards.
 
-use std::sync::Arc;
-
 use rayon::prelude::*;
 
 use super::bagging::{Bagger, BaggingInput, MOST_ROWS};
@@ -99,10 +97,6 @@ impl EffectsModel for BoostedEffects {
 
     fn load(config: EffectsConfig, archive: &Archive, _: Detail) -> Result<Self> {
         Self::load_compact(config, archive)
-    }
-
-    fn into_scorer(self) -> Arc<dyn Scorer> {
-        Arc::new(self)
     }
 
     fn posterior(&self) -> &Posterior {

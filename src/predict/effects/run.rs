@@ -1,7 +1,5 @@
 //! One fit of either effects model. It collects the rows, in memory or in a spool, and then has the model learn them.
 
-use std::sync::Arc;
-
 use super::config::EffectsConfig;
 use super::encoded::EncodedRows;
 use super::events::{Observations, PatternRows, PreparedRows, Spool, prepare};
@@ -14,7 +12,7 @@ use crate::error::Result;
 use crate::features::Shuffle;
 use crate::loss::MeanLoss;
 use crate::predict::sampling::TrainingRows;
-use crate::predict::scorer::{Detail, Scorer};
+use crate::predict::scorer::Detail;
 use crate::predict::stopping::ValidationMetrics;
 use crate::predict::trainer::{Trainer, TrainingRun};
 use crate::runtime::Job;
@@ -30,8 +28,6 @@ pub trait EffectsModel: Trainer + Sized {
     fn new(posterior: Posterior) -> Self;
 
     fn load(config: EffectsConfig, archive: &Archive, detail: Detail) -> Result<Self>;
-
-    fn into_scorer(self) -> Arc<dyn Scorer>;
 
     fn posterior(&self) -> &Posterior;
 

@@ -1,7 +1,6 @@
 //! The settings of `Effects`, and of `BoostedEffects`.
 
 use std::marker::PhantomData;
-use std::sync::Arc;
 
 use serde::Serialize;
 
@@ -13,8 +12,8 @@ use crate::data::{Header, Table};
 use crate::error::Result;
 use crate::features::{Encoding, KindOverrides, Schema};
 use crate::predict::crosses::{named_crosses, read_crosses};
-use crate::predict::scorer::{Detail, Scorer};
-use crate::predict::settings::{Algorithm, ClusterStart, ModelSpec, PredictorSettings, Task};
+use crate::predict::scorer::Detail;
+use crate::predict::settings::{Algorithm, ModelSpec, PredictorSettings, Task};
 use crate::predict::trainer::Trainer;
 use crate::settings::{Argument, Arguments, Auto, Name};
 
@@ -64,15 +63,7 @@ impl<M: EffectsModel> Algorithm for EffectsAlgorithm<M> {
         Ok(Box::new(M::new(Posterior::new(self.config(spec)?))))
     }
 
-    fn load(&self, spec: ModelSpec, archive: &Archive) -> Result<Box<dyn Trainer>> {
-        Ok(Box::new(M::load(self.config(spec)?, archive, Detail::Full)?))
-    }
-
-    fn load_compact(&self, spec: ModelSpec, archive: &Archive) -> Result<Arc<dyn Scorer>> {
-        Ok(M::load(self.config(spec)?, archive, Detail::Compact)?.into_scorer())
-    }
-
-    fn cluster_start(&self) -> ClusterStart {
-        ClusterStart::OneWorker
+    fn load(&self, spec: ModelSpec, archive: &Archive, detail: Detail) -> Result<Box<dyn Trainer>> {
+        Ok(Box::new(M::load(self.config(spec)?, archive, detail)?))
     }
 }

@@ -2,8 +2,6 @@
 //!
 //! `partial_fit` learns a batch in one online pass or, when a review is due, together with the replay buffer.
 
-use std::sync::Arc;
-
 use super::config::EffectsConfig;
 use super::encoded::EncodedRows;
 use super::events::{PatternRows, PreparedRows};
@@ -105,10 +103,6 @@ impl EffectsModel for Effects {
             model.buffer = Some(ReplayBuffer::load(&archive.member("replay")?, &model.posterior)?);
         }
         Ok(model)
-    }
-
-    fn into_scorer(self) -> Arc<dyn Scorer> {
-        Arc::new(self.posterior)
     }
 
     fn posterior(&self) -> &Posterior {

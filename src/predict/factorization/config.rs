@@ -1,9 +1,15 @@
-//! The settings as the kernels take them, and the limits on a model's size.
+//! The hyperparameters, and the limits on a model's size.
+
+use std::ops::Range;
+
+use serde::Serialize;
 
 use crate::error::{Result, ensure};
+use crate::features::Rows;
 use crate::hash::unit;
 use crate::memory::ensure_room;
-use crate::predict::gradient::ScaledLoss;
+use crate::predict::Schedule;
+use crate::settings::Auto;
 
 /// Far beyond what helps. It refuses a slip of the hand before that takes all the memory.
 const MAX_FACTORS: usize = 1024;
@@ -14,17 +20,22 @@ const FFM_START: f32 = 0.5;
 /// FM's score is not divided by the number of fields, so its vectors start nearer 0, and on both sides.
 const FM_START: f32 = 0.2;
 
-#[derive(Clone, Copy)]
+/// Some consecutive rows of a block.
+pub type MiniBatch<'a> = (&'a Rows, Range<usize>);
+
+#[derive(Clone, Copy, Serialize)]
 pub struct FmConfig {
-    pub loss: ScaledLoss,
+    #[serde(skip)]
     pub field_aware: bool,
     pub factors: usize,
-    pub learning_rate: f32,
-    pub l2: f32,
+    pub learning_rate: Auto<f64>,
+    pub l2: f64,
     pub linear: bool,
-    pub min_count: u32,
+    pub min_count: usize,
     pub batch_size: usize,
-    pub seed: u64,
+    pub bins: usize,
+    #[serde(flatten)]
+    pub schedule: Schedule,
 }
 
 impl FmConfig {

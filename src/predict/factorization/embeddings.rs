@@ -17,9 +17,17 @@ pub struct WeightCell {
     pub squares: Line,
 }
 
-const BLANK: WeightCell = WeightCell { weights: Line([0.0; LANES]), squares: Line([1.0; LANES]) };
+pub const BLANK: WeightCell = WeightCell { weights: Line([0.0; LANES]), squares: Line([1.0; LANES]) };
 
 impl WeightCell {
+    pub fn lines(&self) -> &[Line; 2] {
+        bytemuck::cast_ref(self)
+    }
+
+    pub fn lines_mut(&mut self) -> &mut [Line; 2] {
+        bytemuck::cast_mut(self)
+    }
+
     #[inline(always)]
     pub fn step<S: Simd>(&mut self, gradient: f32x16<S>, rate: f32) {
         let simd = gradient.simd;

@@ -7,8 +7,9 @@
 
 use std::ops::Range;
 
-use super::config::FmConfig;
-use super::embeddings::{EmbeddingTable, SHARD_FIELDS, WeightCell, WeightShard, bounded, prefetch_cell};
+use super::{
+    EmbeddingTable, FmConfig, MiniBatch, SHARD_FIELDS, WeightCell, WeightShard, bounded, prefetch_cell,
+};
 use crate::features::Rows;
 use crate::runtime::spans;
 use crate::simd::*;
@@ -33,17 +34,13 @@ pub fn shards(config: &FmConfig, fields: usize) -> Vec<WeightShard> {
                 let linear = config.linear && left == right && factors.start == 0;
                 let table = |field: usize, others: &Range<usize>| {
                     EmbeddingTable::new(field, 1, |lane| {
-                        match (others.start + lane / 4, factors.start + lane % 4) {
-                            (other, 0) if other == field && linear => Some(config.parameters(fields) - 1),
-                            (other, factor)
-                                if other == field || other >= others.end || factor >= factors.end =>
-                            {
-                                None
-                            }
-                            (other, factor) => {
-                                Some((other - usize::from(other > field)) * config.factors + factor)
-                            }
+                        let other = others.start + lane / 4;
+                        let factor = factors.start + lane % 4;
+                        if other == field {
+                            return (linear && factor == 0).then(|| config.parameters(fields) - 1);
                         }
+                        let is_used = other < others.end && factor < factors.end;
+                        is_used.then(|| (other - usize::from(other > field)) * config.factors + factor)
                     })
                 };
                 let far_side = right.clone().filter(|_| left != right).map(|field| table(field, left));
@@ -91,6 +88,11 @@ impl<'a, C: AsRef<[WeightCell]> + Default, const PLAIN: bool> TileSide<'a, C, PL
         Self { cells, first_field, count, rows, ids, fields: rows.fields }
     }
 
+    #[inline(always)]
+    fn varies(&self) -> bool {
+        (0..self.count).any(|place| self.rows.varies(self.first_field + place))
+    }
+
     /// The slots of a row that has one feature in each field. Those past `count` mean nothing.
     #[inline(always)]
     fn slots(&self, row: usize) -> [u32; SHARD_FIELDS] {
@@ -101,13 +103,10 @@ impl<'a, C: AsRef<[WeightCell]> + Default, const PLAIN: bool> TileSide<'a, C, PL
     fn prefetch(&self, row: usize) {
         if PLAIN || self.rows.starts.is_empty() {
             let slots = self.slots(row);
+            let labelled = !self.rows.labels.is_empty();
             for place in 0..SHARD_FIELDS {
                 if place < self.count {
-                    prefetch_cell(
-                        self.cells[place].as_ref(),
-                        slots[place] as usize,
-                        !self.rows.labels.is_empty(),
-                    );
+                    prefetch_cell(self.cells[place].as_ref(), slots[place] as usize, labelled);
                 }
             }
         }
@@ -219,8 +218,7 @@ fn inner<S: Simd>(left: TileLines<S>, right: TileLines<S>) -> f32 {
 pub fn forward<S: Simd, const PLAIN: bool>(
     simd: S,
     tile: &WeightShard,
-    rows: &Rows,
-    batch: Range<usize>,
+    (rows, batch): MiniBatch,
     out: &mut [f32],
 ) {
     let scale = 2.0 / rows.fields as f32;
@@ -237,38 +235,24 @@ pub fn forward<S: Simd, const PLAIN: bool>(
         return;
     }
     let right = TileSide::<_, PLAIN>::new(rows, right[0].field, right.iter().map(|table| &table.cells[..]));
-    for (row, out) in batch.zip(out) {
-        left.prefetch(row + AHEAD);
-        right.prefetch(row + AHEAD);
-        *out = scale * inner(left.lines(simd, row), transposed(simd, right.lines(simd, row)));
-    }
-}
-
-/// Like [`forward`] off the diagonal, for plain rows that are all the same along one side of the tile.
-#[inline(always)]
-pub fn forward_one_side<S: Simd>(
-    simd: S,
-    tile: &WeightShard,
-    left_varies: bool,
-    rows: &Rows,
-    batch: Range<usize>,
-    out: &mut [f32],
-) {
-    let scale = 2.0 / rows.fields as f32;
-    let (left, right) = tile.tables.split_at(tile.side);
-    let left = TileSide::<_, true>::new(rows, left[0].field, left.iter().map(|table| &table.cells[..]));
-    let right = TileSide::<_, true>::new(rows, right[0].field, right.iter().map(|table| &table.cells[..]));
-    if left_varies {
+    // A side that is the same in all the rows of a request is loaded once.
+    if !right.varies() {
         let far = transposed(simd, right.lines(simd, 0));
         for (row, out) in batch.zip(out) {
             left.prefetch(row + AHEAD);
             *out = scale * inner(left.lines(simd, row), far);
         }
-    } else {
+    } else if !left.varies() {
         let near = left.lines(simd, 0);
         for (row, out) in batch.zip(out) {
             right.prefetch(row + AHEAD);
             *out = scale * inner(near, transposed(simd, right.lines(simd, row)));
+        }
+    } else {
+        for (row, out) in batch.zip(out) {
+            left.prefetch(row + AHEAD);
+            right.prefetch(row + AHEAD);
+            *out = scale * inner(left.lines(simd, row), transposed(simd, right.lines(simd, row)));
         }
     }
 }
@@ -277,14 +261,13 @@ pub fn forward_one_side<S: Simd>(
 pub fn backward<S: Simd, const PLAIN: bool>(
     simd: S,
     tile: &mut WeightShard,
-    rows: &Rows,
-    batch: Range<usize>,
+    (rows, batch): MiniBatch,
     gradients: &[f32],
     config: &FmConfig,
+    rate: f32,
 ) {
     let scale = 2.0 / rows.fields as f32;
-    let rate = config.learning_rate;
-    let l2 = config.l2;
+    let l2 = config.l2 as f32;
     let (left, right) = tile.tables.split_at_mut(tile.side);
     let mut left =
         TileSide::<_, PLAIN>::new(rows, left[0].field, left.iter_mut().map(|table| &mut table.cells[..]));

@@ -5,8 +5,7 @@
 
 use std::ops::Range;
 
-use super::config::FmConfig;
-use super::embeddings::{EmbeddingTable, SHARD_FIELDS, WeightShard, bounded, prefetch_cell};
+use super::{EmbeddingTable, FmConfig, MiniBatch, SHARD_FIELDS, WeightShard, bounded, prefetch_cell};
 use crate::features::Rows;
 use crate::runtime::spans;
 use crate::simd::*;
@@ -14,7 +13,7 @@ use crate::simd::*;
 /// How many rows ahead cells are fetched. With fewer they come late, and with more they may leave the first cache.
 const AHEAD: usize = 16;
 
-/// TileLines for a value, and for a row's partial result.
+/// The lines for a value, and for a row's partial result.
 pub fn stride(config: &FmConfig) -> usize {
     (config.factors + 1).div_ceil(LANES)
 }
@@ -52,8 +51,7 @@ fn features<const PLAIN: bool>(rows: &Rows, row: usize, field: usize) -> Range<u
 pub fn forward<S: Simd, const PLAIN: bool>(
     simd: S,
     shard: &WeightShard,
-    rows: &Rows,
-    batch: Range<usize>,
+    (rows, batch): MiniBatch,
     out: &mut [Line],
     config: &FmConfig,
 ) {
@@ -67,11 +65,8 @@ pub fn forward<S: Simd, const PLAIN: bool>(
             for table in &shard.tables {
                 for at in features::<PLAIN>(rows, row, table.field) {
                     let coming = if PLAIN { at + AHEAD * rows.fields } else { at + AHEAD };
-                    prefetch_cell(
-                        &table.cells,
-                        *ids.get(coming).unwrap_or(&0) as usize * stride + line,
-                        labelled,
-                    );
+                    let slot = *ids.get(coming).unwrap_or(&0) as usize;
+                    prefetch_cell(&table.cells, slot * stride + line, labelled);
                     let weights = table.cells[ids[at] as usize * stride + line].weights.load(simd);
                     let scaled = if PLAIN { weights } else { weights * rows.value(at) };
                     sum += scaled;
@@ -106,18 +101,17 @@ pub fn finish<S: Simd>(simd: S, sums: &[Line], scores: &mut [f32], config: &FmCo
 pub fn backward<S: Simd, const PLAIN: bool>(
     simd: S,
     shards: &mut [&mut WeightShard],
-    rows: &Rows,
-    batch: Range<usize>,
+    (rows, batch): MiniBatch,
     sums: &[Line],
     gradients: &[f32],
     config: &FmConfig,
+    rate: f32,
 ) {
     let stride = stride(config);
     let ids = &rows.ids[..];
     let tables = shards.iter_mut().flat_map(|shard| &mut shard.tables);
     let mut tables = Vec::from_iter(tables.map(|table| (table.field, &mut table.cells[..])));
-    let l2 = config.l2;
-    let rate = config.learning_rate;
+    let l2 = config.l2 as f32;
     for line in 0..stride {
         let (vector, after) = masks(simd, config, line);
         let linear = after * f32::from(config.linear);

@@ -1,15 +1,7 @@
 //! The kernel of FM or of FFM, for plain rows or for any.
 
-use std::ops::Range;
-
-use super::config::FmConfig;
-use super::embeddings::WeightShard;
-use super::{ffm, fm};
-use crate::features::Rows;
+use super::{FmConfig, MiniBatch, WeightShard, ffm, fm};
 use crate::simd::*;
-
-/// Some consecutive rows of a block.
-pub type MiniBatch<'a> = (&'a Rows, Range<usize>);
 
 /// Calls the form of a kernel that is compiled for this SIMD level, and for plain rows if they are.
 macro_rules! specialised {
@@ -33,8 +25,8 @@ impl FmConfig {
 
     pub fn forward(&self, shard: &WeightShard, (rows, batch): MiniBatch, out: &mut [Line]) {
         match self.field_aware {
-            true => specialised!(rows, ffm::forward, (shard, rows, batch, floats_mut(out))),
-            false => specialised!(rows, fm::forward, (shard, rows, batch, out, self)),
+            true => specialised!(rows, ffm::forward, (shard, (rows, batch), floats_mut(out))),
+            false => specialised!(rows, fm::forward, (shard, (rows, batch), out, self)),
         }
     }
 
@@ -49,10 +41,11 @@ impl FmConfig {
         (rows, batch): MiniBatch,
         sums: &[Line],
         gradients: &[f32],
+        rate: f32,
     ) {
         match self.field_aware {
-            true => specialised!(rows, ffm::backward, (shards[0], rows, batch, gradients, self)),
-            false => specialised!(rows, fm::backward, (shards, rows, batch, sums, gradients, self)),
+            true => specialised!(rows, ffm::backward, (shards[0], (rows, batch), gradients, self, rate)),
+            false => specialised!(rows, fm::backward, (shards, (rows, batch), sums, gradients, self, rate)),
         }
     }
 

@@ -3,22 +3,21 @@
 //! A value with no slot yet gets a provisional id. When all rows are counted, those are replaced by slots, so the
 //! input is read only once.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use rayon::prelude::*;
 
-use super::model::FactorizationMachine;
-use super::vocabulary::FieldVocabulary;
+use super::{FactorizationMachine, FieldVocabulary};
 use crate::archive::Archive;
 use crate::data::Key;
 use crate::error::Result;
-use crate::features::{BLOCK, Rows, Schema};
+use crate::features::{BLOCK, RowStore, Rows, Schema};
 use crate::loss::MeanLoss;
 use crate::predict::gradient::{Learner, ScaledLoss};
 use crate::predict::{BlockTargets, HoldoutSplit, Objective, TrainingRows};
 use crate::runtime::{Job, in_order, spans};
-use crate::simd::{LANES, positions_in};
-use std::ops::Range;
+use crate::simd::positions_in;
 
 /// The bit that marks a provisional id.
 const PROVISIONAL: u32 = 1 << 31;
@@ -31,7 +30,7 @@ impl Learner for FactorizationMachine {
     const HAS_VOCABULARY: bool = true;
 
     fn score_rows(&self, rows: &Rows, job: &Job) -> Result<Vec<f32>> {
-        self.score_where(rows, |_| true, job)
+        self.score_encoded(rows, job)
     }
 
     fn learn(&mut self, blocks: &[&Rows], loss: &mut MeanLoss, job: &Job) -> Result<()> {
@@ -40,47 +39,45 @@ impl Learner for FactorizationMachine {
 
     /// It has learned nothing yet, since it sees all its rows first.
     fn set_objective(&mut self, objective: Objective) -> Result<()> {
-        self.config.loss = ScaledLoss::new(objective);
+        self.loss = ScaledLoss::new(objective);
         Ok(())
     }
 
-    fn work_per_row(&self, schema: &Schema) -> usize {
-        schema.fields() * self.config.parameters(schema.fields()).next_multiple_of(LANES)
-    }
-
     fn encode_new(&mut self, rows: &TrainingRows, job: &Job) -> Result<Vec<HoldoutSplit>> {
-        self.encode_and_count(rows, self.config.min_count, job)
+        self.encode_and_count(rows, self.config.min_count as u32, job)
     }
 
-    fn allocate_weights(&mut self) -> Result<()> {
-        self.allocate()
-    }
-
-    fn resolve_ids(&self, rows: &mut Rows) {
-        let mut span = 0;
-        for at in positions_in(PROVISIONAL..=u32::MAX, &rows.ids) {
-            // Which field of which row it is in.
-            if rows.starts.is_empty() {
-                span = at as usize;
-            } else {
-                span += rows.starts[span + 1..].iter().take_while(|&&end| end <= at).count();
+    fn resolve_ids(&mut self, store: &mut RowStore, job: &Job) -> Result<()> {
+        self.allocate()?;
+        store.rewrite(job, |rows| {
+            let mut span = 0;
+            for at in positions_in(PROVISIONAL..=u32::MAX, &rows.ids) {
+                // Which field of which row it is in.
+                if rows.starts.is_empty() {
+                    span = at as usize;
+                } else {
+                    span += rows.starts[span + 1..].iter().take_while(|&&end| end <= at).count();
+                }
+                let id = &mut rows.ids[at as usize];
+                *id = self.vocabularies[span % rows.fields].resolve(*id - PROVISIONAL);
             }
-            let id = &mut rows.ids[at as usize];
-            *id = self.vocabularies[span % rows.fields].resolve(*id - PROVISIONAL);
-        }
+        })
     }
 
     fn count_values(&mut self, rows: &TrainingRows, job: &Job) -> Result<()> {
         self.encode_and_count(rows, u32::MAX, job).map(drop)
     }
 
-    fn add_counts(&mut self, saved: &Archive, job: &Job) -> Result<()> {
-        let min_count = self.config.min_count;
-        let fields = Arc::make_mut(&mut self.vocabularies).par_iter_mut().enumerate();
-        fields.try_for_each(|(field, vocabulary)| {
-            let (keys, counts) = FieldVocabulary::load_rare(saved, &format!("field.{field}"))?;
-            vocabulary.add_counts(&keys, counts.into_iter(), min_count, job).map(drop)
-        })
+    fn add_counts(&mut self, workers: &[Archive], job: &Job) -> Result<()> {
+        let min_count = self.config.min_count as u32;
+        for saved in workers {
+            let fields = Arc::make_mut(&mut self.vocabularies).par_iter_mut().enumerate();
+            in_order(fields.map(|(field, vocabulary)| {
+                let (keys, counts) = FieldVocabulary::load_rare(saved, &format!("field.{field}"))?;
+                vocabulary.add_counts(&keys, counts.into_iter(), min_count, job).map(drop)
+            }))?;
+        }
+        self.allocate()
     }
 }
 

@@ -6,14 +6,12 @@
 
 use std::sync::{PoisonError, RwLock};
 
-use super::config::FmConfig;
-use super::embeddings::WeightShard;
-use super::kernels::{MiniBatch, add_partial};
-use super::model::FactorizationMachine;
+use super::kernels::add_partial;
+use super::{FactorizationMachine, FmConfig, MiniBatch, WeightShard};
 use crate::error::{Result, ensure};
 use crate::features::Rows;
 use crate::loss::MeanLoss;
-use crate::predict::gradient::Coordinate;
+use crate::predict::gradient::{Coordinate, ScaledLoss};
 use crate::runtime::{Job, default_threads, in_lockstep};
 use crate::simd::*;
 
@@ -22,15 +20,8 @@ const MIN_SHARED_WORK: usize = 512;
 /// A batch grows by one row for every so many rows learned. Faster growth would take early steps on stale gradients.
 const ROWS_PER_GROWTH: usize = 256;
 
-/// Within a batch the gradients are stale while the weights that most rows share keep moving, so its size is also held
-/// to what AdaGrad's steps allow after `steps` rows.
-fn batch_size(config: &FmConfig, steps: u64, features_per_row: f64) -> usize {
-    let stable =
-        2.0 * (steps as f64).sqrt() / (f64::from(config.learning_rate) * (1.0 + features_per_row / 2.0));
-    config.batch_size.min(1 + steps as usize / ROWS_PER_GROWTH).min(stable as usize).max(1)
-}
-
 /// The shards that one thread works on at a time, with its own copy of all that they share.
+#[derive(Default)]
 #[repr(align(128))]
 struct ShardWorker<'a> {
     number: usize,
@@ -52,6 +43,8 @@ struct Placement {
 /// What the workers share.
 struct MiniBatchPass<'a> {
     config: FmConfig,
+    loss: ScaledLoss,
+    rate: f32,
     batches: Vec<MiniBatch<'a>>,
     placements: Vec<Placement>,
     /// For even and odd batches, each worker's partial results. With two sets, a worker may write the next
@@ -84,14 +77,14 @@ impl MiniBatchPass<'_> {
             "training diverged: a score overflowed; lower learning_rate, or scale or bin the numeric columns"
         );
         if worker.number + 1 == parts.len() {
-            self.config.loss.add_rows(&mut worker.loss, scores, labels, weights);
+            self.loss.add_rows(&mut worker.loss, scores, labels, weights);
             self.job.advance(batch.len());
         }
-        self.config.loss.into_gradients(&mut worker.gradients, labels, weights);
+        self.loss.into_gradients(&mut worker.gradients, labels, weights);
         let mut bias = worker.bias;
         for &gradient in floats(&worker.gradients)[..batch.len()].iter().filter(|_| self.config.linear) {
             bias.squares += gradient * gradient;
-            bias.weight -= self.config.learning_rate * gradient / bias.squares.sqrt();
+            bias.weight -= self.rate * gradient / bias.squares.sqrt();
         }
         worker.bias = bias;
         self.job.check()
@@ -106,15 +99,11 @@ impl MiniBatchPass<'_> {
         let mut ours =
             self.partials[round % 2][worker.number].write().unwrap_or_else(PoisonError::into_inner);
         ours.resize(lines * worker.shards.len(), Line::default());
+        let gradients = floats(&worker.gradients);
         let at_once = self.config.shards_at_once();
         for (first, shards) in (0..).step_by(at_once).zip(worker.shards.chunks_mut(at_once)) {
             if let Some(last) = last {
-                self.config.backward(
-                    shards,
-                    self.batches[last].clone(),
-                    &worker.sums,
-                    floats(&worker.gradients),
-                );
+                self.config.backward(shards, self.batches[last].clone(), &worker.sums, gradients, self.rate);
             }
             if let Some(next) = next {
                 for (place, shard) in (first..).zip(shards) {
@@ -132,14 +121,7 @@ fn assign_shards(
     count: usize,
     bias: Coordinate,
 ) -> (Vec<ShardWorker<'_>>, Vec<Placement>) {
-    let worker = |number| ShardWorker {
-        number,
-        shards: Vec::new(),
-        bias,
-        loss: MeanLoss::default(),
-        sums: Vec::new(),
-        gradients: Vec::new(),
-    };
+    let worker = |number| ShardWorker { number, bias, ..ShardWorker::default() };
     let mut workers: Vec<ShardWorker> = (0..count).map(worker).collect();
     let mut loads = vec![0; count];
     let mut placements = vec![Placement::default(); shards.len()];
@@ -155,13 +137,21 @@ fn assign_shards(
 }
 
 impl FactorizationMachine {
+    /// Within a batch the gradients are stale while the weights that most rows share keep moving, so its size is
+    /// also held to what AdaGrad's steps allow by now.
+    fn batch_size(&self, features_per_row: f64) -> usize {
+        let stable =
+            2.0 * (self.steps as f64).sqrt() / (f64::from(self.rate) * (1.0 + features_per_row / 2.0));
+        self.config.batch_size.min(1 + self.steps as usize / ROWS_PER_GROWTH).min(stable as usize).max(1)
+    }
+
     fn cut_into_batches<'a>(&mut self, blocks: &[&'a Rows]) -> Vec<MiniBatch<'a>> {
         let mut batches = Vec::new();
         for &rows in blocks.iter().filter(|rows| rows.rows > 0) {
             let features_per_row = rows.ids.len() as f64 / rows.rows as f64;
             let mut start = 0;
             while start < rows.rows {
-                let size = batch_size(&self.config, self.steps, features_per_row).min(rows.rows - start);
+                let size = self.batch_size(features_per_row).min(rows.rows - start);
                 batches.push((rows, start..start + size));
                 start += size;
                 self.steps += size as u64;
@@ -181,9 +171,10 @@ impl FactorizationMachine {
             }
             _ => 1,
         };
+        let Self { config, rate, .. } = *self;
         let (mut workers, placements) = assign_shards(&mut self.shards, count, self.bias);
         let partials = [(); 2].map(|()| (0..count).map(|_| RwLock::default()).collect());
-        let pass = MiniBatchPass { config: self.config, batches, placements, partials, job };
+        let pass = MiniBatchPass { config, loss: self.loss, rate, batches, placements, partials, job };
         in_lockstep(&mut workers, pass.batches.len() + 1, |worker, round| pass.run_round(worker, round))?;
         self.bias = workers[0].bias;
         *loss += workers[count - 1].loss;

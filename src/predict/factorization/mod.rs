@@ -7,7 +7,7 @@
 //! Training is model-parallel. The weights are cut into shards by field. A shard scores and updates its weights alone,
 //! given only the sum of all shards' partial results, so threads own shards and never write the same cache line.
 //!
-//! 1. `config` is the settings as the kernels take them, and `embeddings` the layout of the weights.
+//! 1. `config` is the hyperparameters, and `embeddings` the layout of the weights.
 //! 2. `fm` and `ffm` are the kernels on one shard, and `kernels` picks between them.
 //! 3. `model` holds the shards, and a `vocabulary` for each field.
 //! 4. `learner` fills the vocabularies, and `minibatch` trains. `scoring` scores, and `saving` saves and merges.
@@ -26,4 +26,10 @@ mod scoring;
 mod settings;
 mod vocabulary;
 
-pub use settings::{ffm_settings, fm_settings};
+pub(super) use config::{FmConfig, MiniBatch};
+pub(super) use embeddings::{
+    BLANK, EmbeddingTable, SHARD_FIELDS, WeightCell, WeightShard, bounded, prefetch_cell,
+};
+pub(super) use model::FactorizationMachine;
+pub use settings::settings;
+pub(super) use vocabulary::FieldVocabulary;

@@ -4,18 +4,24 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
-use super::config::FmConfig;
-use super::embeddings::{EmbeddingTable, WeightShard};
-use super::vocabulary::FieldVocabulary;
+use super::{EmbeddingTable, FieldVocabulary, FmConfig, WeightShard};
 use crate::data::Key;
 use crate::error::Result;
 use crate::features::Numbering;
 use crate::hash::{Purpose, combine};
-use crate::predict::gradient::Coordinate;
+use crate::predict::ModelSpec;
+use crate::predict::gradient::{Coordinate, ScaledLoss};
+
+/// As FTRL's, for `learning_rate="auto"`. It is smaller, since the vectors move the score too.
+const AUTO_STEP: f64 = 0.22;
 
 #[derive(Clone)]
 pub struct FactorizationMachine {
     pub config: FmConfig,
+    pub loss: ScaledLoss,
+    /// The learning rate, with "auto" worked out.
+    pub rate: f32,
+    seed: u64,
     /// One for each field. They are shared with the copy that early stopping keeps.
     pub vocabularies: Arc<Vec<FieldVocabulary>>,
     pub shards: Vec<WeightShard>,
@@ -33,7 +39,8 @@ struct TablePlace {
 }
 
 impl FactorizationMachine {
-    pub fn new(config: FmConfig, fields: usize) -> Result<Self> {
+    pub fn new(config: FmConfig, ModelSpec { schema, common, objective }: ModelSpec) -> Result<Self> {
+        let fields = schema.fields();
         config.check(fields)?;
         let shards = config.shards(fields);
         let mut table_places = vec![Vec::new(); fields];
@@ -44,7 +51,9 @@ impl FactorizationMachine {
         }
         let vocabularies = Arc::new(vec![FieldVocabulary::default(); fields]);
         let bias = Coordinate { weight: 0.0, squares: 1.0 };
-        Ok(Self { config, vocabularies, shards, table_places, bias, steps: 0 })
+        let rate = config.learning_rate.fixed().unwrap_or_else(|| schema.rate_for(AUTO_STEP)) as f32;
+        let loss = ScaledLoss::new(objective);
+        Ok(Self { config, loss, rate, seed: common.seed, vocabularies, shards, table_places, bias, steps: 0 })
     }
 
     pub fn tables(&self) -> impl Iterator<Item = &EmbeddingTable> {
@@ -72,7 +81,7 @@ impl FactorizationMachine {
         let allocated = |field| self.tables_of(field).next().map_or(1, EmbeddingTable::slots);
         let new_slots = (0..vocabularies.len()).map(|field| vocabularies[field].count() - allocated(field));
         config.ensure_room(vocabularies.len(), new_slots.sum())?;
-        let seed = Purpose::Start.seed(config.seed);
+        let seed = Purpose::Start.seed(self.seed);
         let linear = config.parameters(vocabularies.len()) - 1;
         self.tables_mut().try_for_each(|table| -> Result<()> {
             let vocabulary = &vocabularies[table.field];

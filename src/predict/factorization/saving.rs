@@ -4,15 +4,11 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
-use super::config::FmConfig;
-use super::embeddings::WeightCell;
-use super::model::FactorizationMachine;
-use super::vocabulary::FieldVocabulary;
+use super::{BLANK, FactorizationMachine, FieldVocabulary, FmConfig};
 use crate::archive::{Archive, Parts, sound};
 use crate::error::Result;
-use crate::predict::Detail;
 use crate::predict::gradient::{Coordinate, Coordinates};
-use crate::simd::Line;
+use crate::predict::{Detail, ModelSpec};
 
 /// The number of the bias among the values, whose others are a field and then a slot.
 const BIAS: u64 = u64::MAX;
@@ -21,79 +17,61 @@ fn field_and_slot(value: u64) -> (usize, usize) {
     ((value >> 32) as usize, value as u32 as usize)
 }
 
-impl FactorizationMachine {
-    /// Saves one of the two lines of a field's cells. A parameter that no lane holds is `blank`.
-    fn save_lines<'a>(
-        &'a self,
-        parts: &mut Parts<'a>,
-        name: &str,
-        field: usize,
-        line: fn(&WeightCell) -> &Line,
-        blank: f32,
-    ) {
-        let count = self.vocabularies[field].count();
-        parts.put_with::<f32>(name, count * self.width(), move |out| {
-            let mut parameters = vec![blank; self.width()];
-            (0..count).try_for_each(|slot| {
-                for table in self.tables_of(field) {
-                    table.each_lane(slot, |parameter, cell, lane| parameters[parameter] = line(cell).0[lane]);
-                }
-                out.write_all(bytemuck::cast_slice(&parameters))
-            })
-        });
-    }
+/// The lines of a cell that a file has, each with its place in the cell.
+fn saved_lines(detail: Detail) -> &'static [(&'static str, usize)] {
+    if detail == Detail::Compact { &[("weights", 0)] } else { &[("weights", 0), ("squares", 1)] }
+}
 
+impl FactorizationMachine {
     pub fn save_parameters<'a>(&'a self, parts: &mut Parts<'a>, detail: Detail) {
         for (field, vocabulary) in self.vocabularies.iter().enumerate() {
             vocabulary.save(parts, &format!("field.{field}"), detail == Detail::Full);
-            self.save_lines(parts, &format!("field.{field}.weights"), field, |cell| &cell.weights, 0.0);
-            if detail != Detail::Compact {
-                self.save_lines(parts, &format!("field.{field}.squares"), field, |cell| &cell.squares, 1.0);
+            let count = vocabulary.count();
+            for &(name, line) in saved_lines(detail) {
+                parts.put_with::<f32>(&format!("field.{field}.{name}"), count * self.width(), move |out| {
+                    // A parameter that no lane holds stays blank.
+                    let mut saved = vec![BLANK.lines()[line].0[0]; self.width()];
+                    (0..count).try_for_each(|slot| {
+                        for table in self.tables_of(field) {
+                            table.each_lane(slot, |at, cell, lane| saved[at] = cell.lines()[line].0[lane]);
+                        }
+                        out.write_all(bytemuck::cast_slice(&saved))
+                    })
+                });
             }
         }
         parts.put("bias", vec![self.bias.weight, self.bias.squares]);
         parts.put("steps", vec![self.steps]);
     }
 
-    fn load_lines(
-        &mut self,
-        archive: &Archive,
-        name: &str,
-        field: usize,
-        line: fn(&mut WeightCell) -> &mut Line,
-        valid: impl Fn(f32) -> bool,
-    ) -> Result<()> {
-        let width = self.width();
-        archive.each_chunk(name, [self.vocabularies[field].count(), width], valid, |first, chunk| {
-            self.each_table_mut(field, |table| {
-                for (slot, parameters) in (first..).zip(chunk.chunks(width)) {
-                    table.each_lane_mut(slot, |parameter, cell, lane| {
-                        line(cell).0[lane] = parameters[parameter]
-                    });
-                }
-            });
-        })
-    }
-
-    pub fn load(config: FmConfig, fields: usize, archive: &Archive, compact: bool) -> Result<Self> {
+    pub fn load(config: FmConfig, spec: ModelSpec, archive: &Archive, detail: Detail) -> Result<Self> {
+        let fields = spec.schema.fields();
         config.check(fields)?;
+        let width = config.parameters(fields);
         // Every length is checked against the file before anything of that size is allocated.
         let mut vocabularies = Vec::new();
         for name in (0..fields).map(|field| format!("field.{field}")) {
             let vocabulary = FieldVocabulary::load(archive, &name)?;
             let weights = archive.length::<f32>(&format!("{name}.weights"))?;
-            sound(&name, weights == vocabulary.count() * config.parameters(fields))?;
+            sound(&name, weights == vocabulary.count() * width)?;
             vocabularies.push(vocabulary);
         }
-        let mut machine = Self::new(config, fields)?;
+        let mut machine = Self::new(config, spec)?;
         machine.tables_mut().try_for_each(|table| table.grow(vocabularies[table.field].count()))?;
         machine.vocabularies = Arc::new(vocabularies);
         for field in 0..fields {
-            let name = |part: &str| format!("field.{field}.{part}");
-            machine.load_lines(archive, &name("weights"), field, |cell| &mut cell.weights, f32::is_finite)?;
-            if !compact {
-                let is_valid = |squares| squares >= 1.0;
-                machine.load_lines(archive, &name("squares"), field, |cell| &mut cell.squares, is_valid)?;
+            let shape = [machine.vocabularies[field].count(), width];
+            for &(name, line) in saved_lines(detail) {
+                let is_valid = |number: f32| if line == 0 { number.is_finite() } else { number >= 1.0 };
+                archive.each_chunk(&format!("field.{field}.{name}"), shape, is_valid, |first, chunk| {
+                    machine.each_table_mut(field, |table| {
+                        for (slot, saved) in (first..).zip(chunk.chunks(width)) {
+                            table.each_lane_mut(slot, |at, cell, lane| {
+                                cell.lines_mut()[line].0[lane] = saved[at]
+                            });
+                        }
+                    });
+                })?;
             }
         }
         let [weight, squares] = archive.take_array("bias", |value: f32| !value.is_nan())?;
@@ -106,7 +84,7 @@ impl FactorizationMachine {
 
 impl Coordinates for FactorizationMachine {
     fn rate(&self) -> f64 {
-        self.config.learning_rate.into()
+        self.rate.into()
     }
 
     fn width(&self) -> usize {

@@ -1,16 +1,14 @@
 //! Scoring rows, and splitting their scores into terms.
 
-use super::embeddings::prefetch_cell;
-use super::ffm;
 use super::kernels::add_partial;
-use super::model::FactorizationMachine;
+use super::{FactorizationMachine, ffm, prefetch_cell};
 use crate::archive::Parts;
 use crate::data::TableView;
 use crate::error::Result;
 use crate::features::{Rows, Schema};
 use crate::predict::{Detail, Scorer};
 use crate::runtime::{Job, spans};
-use crate::simd::*;
+use crate::simd::Line;
 
 /// Rows that are scored shard by shard. With more, their partial results would leave the first cache.
 const SCORING_BATCH: usize = 256;
@@ -21,16 +19,13 @@ fn dot(left: &[f32], right: &[f32]) -> f32 {
 
 impl FactorizationMachine {
     /// A shard in whose fields the rows do not vary is scored once for a batch.
-    pub fn score_where(&self, rows: &Rows, varies: impl Fn(usize) -> bool, job: &Job) -> Result<Vec<f32>> {
+    pub fn score_encoded(&self, rows: &Rows, job: &Job) -> Result<Vec<f32>> {
         let config = &self.config;
         if rows.is_plain() {
             // The kernels fetch only for later rows, and a request may have no other.
             for table in self.tables() {
-                prefetch_cell(
-                    &table.cells,
-                    *rows.ids.get(table.field).unwrap_or(&0) as usize * table.stride,
-                    false,
-                );
+                let slot = *rows.ids.get(table.field).unwrap_or(&0) as usize;
+                prefetch_cell(&table.cells, slot * table.stride, false);
             }
         }
         let mut scores = vec![0.0; rows.rows];
@@ -41,35 +36,23 @@ impl FactorizationMachine {
             let (sums, part) = scratch[..2 * lines].split_at_mut(lines);
             sums.fill(Line::default());
             for shard in &self.shards {
-                let (left, right) = shard.tables.split_at(shard.side);
-                match [left, right].map(|side| side.iter().any(|table| varies(table.field))) {
-                    [false, false] => {
-                        config.forward(shard, (rows, 0..1), part);
-                        config.repeat_first(part);
-                    }
-                    [left_varies, right_varies]
-                        if left_varies != right_varies
-                            && rows.is_plain()
-                            && !left.is_empty()
-                            && !right.is_empty() =>
-                    {
-                        let out = floats_mut(part);
-                        vectorised!(simd => ffm::forward_one_side(simd, shard, left_varies, rows, batch.clone(), out));
-                    }
-                    _ => config.forward(shard, (rows, batch.clone()), part),
+                if shard.tables.iter().any(|table| rows.varies(table.field)) {
+                    config.forward(shard, (rows, batch.clone()), part);
+                } else {
+                    config.forward(shard, (rows, 0..1), part);
+                    config.repeat_first(part);
                 }
                 add_partial(sums, part);
             }
             config.finish(sums, self.bias.weight, &mut scores[batch]);
         }
-        Ok(config.loss.scores(scores))
+        Ok(self.loss.scores(scores))
     }
 }
 
 impl Scorer for FactorizationMachine {
     fn score(&self, schema: &Schema, input: &TableView, job: &Job) -> Result<Vec<f32>> {
-        let encoded = schema.encode_view(input, self)?;
-        self.score_where(&encoded, |field| encoded.varies(field), job)
+        self.score_encoded(&schema.encode_view(input, self)?, job)
     }
 
     /// A term for each field and, for FFM, one for each pair of fields.
@@ -124,7 +107,7 @@ impl Scorer for FactorizationMachine {
             }
         }
         let width = terms.len().checked_div(rows.rows).unwrap_or(1);
-        Ok(self.config.loss.terms(terms, width))
+        Ok(self.loss.terms(terms, width))
     }
 
     fn save<'a>(&'a self, parts: &mut Parts<'a>, detail: Detail) -> Result<()> {

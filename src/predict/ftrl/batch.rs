@@ -4,7 +4,6 @@ use std::any::Any;
 
 use rayon::prelude::*;
 
-use super::model::ProgressiveValidation;
 use super::settings::FtrlAlgorithm;
 use crate::data::{Batch, Header, WINDOW};
 use crate::error::{Error, Result, ensure};
@@ -57,14 +56,13 @@ pub fn fit_predict(
     let mut last = None;
     for order in orders {
         let (ftrl, loss) = last.insert((algorithm.blank(setup.spec())?, MeanLoss::default()));
-        let mut scores = Vec::with_capacity(count);
-        let mut noted = ProgressiveValidation { loss, scores: Some(&mut scores) };
         for window in spans(0..count, WINDOW) {
-            let sorted = spans(window, BLOCK).into_par_iter().map(|rows| gathered(rows.start, &order[rows]));
-            ftrl.learn_blocks(&Vec::from_iter(&sorted.collect::<Vec<_>>()), &mut noted, job)?;
-        }
-        for (&row, score) in order.iter().zip(scores) {
-            sums[row as usize] += f64::from(score);
+            let sorted = spans(window.clone(), BLOCK).into_par_iter();
+            let sorted: Vec<Rows> = sorted.map(|rows| gathered(rows.start, &order[rows])).collect();
+            let raw = ftrl.learn_blocks(&Vec::from_iter(&sorted), loss, job)?;
+            for (&row, score) in order[window].iter().zip(ftrl.loss.scores(raw)) {
+                sums[row as usize] += f64::from(score);
+            }
         }
     }
     let probabilities =

@@ -8,19 +8,15 @@ use super::crosses::Crosses;
 use super::kernel::{self, FtrlRates};
 use super::table::{Slot, SlotTable};
 use crate::archive::Parts;
-use crate::data::{Key, TableView};
+use crate::data::{Key, TableView, WINDOW};
 use crate::error::Result;
 use crate::features::{BLOCK, Numbering, Rows, Schema, feature_hash, feature_hashes};
 use crate::loss::MeanLoss;
-use crate::predict::gradient::{
-    Coordinate, Coordinates, Learner, ScaledLoss, encode_block, learn_by_windows,
-};
+use crate::predict::gradient::{Coordinate, Coordinates, Learner, ScaledLoss, encode_block, encode_known};
 use crate::predict::{Detail, Objective, Scorer, TrainingRows};
 use crate::runtime::{Job, in_order, spans};
 use crate::simd::vectorised;
 
-/// A feature costs about as much as this many of a factorization machine's weights, which is one vector step.
-const FEATURE_WORK: usize = 16;
 /// The pieces of rows that are prepared while the last ones are learned. More would leave the cache before they are.
 const PIECES_AHEAD: usize = 16;
 
@@ -30,12 +26,6 @@ pub struct Ftrl {
     pub loss: ScaledLoss,
     pub crosses: Crosses,
     pub table: SlotTable,
-}
-
-/// What is noted of each row just before it is learned.
-pub struct ProgressiveValidation<'a> {
-    pub loss: &'a mut MeanLoss,
-    pub scores: Option<&'a mut Vec<f32>>,
 }
 
 /// One thread learns the rows of each piece in order, while the others make those of the next pieces.
@@ -56,14 +46,10 @@ fn pipelined<Piece: Sync>(
 }
 
 impl Ftrl {
-    fn has_crosses(&self) -> bool {
-        self.crosses.count() > 0
-    }
-
     /// Visits the rows, a few at a time, with their crosses as more fields.
     #[inline]
     fn each_expanded(&self, rows: &Rows, job: &Job, mut visit: impl FnMut(&Rows)) -> Result<()> {
-        if !self.has_crosses() {
+        if self.crosses.count() == 0 {
             visit(rows);
             return Ok(());
         }
@@ -74,36 +60,32 @@ impl Ftrl {
         Ok(())
     }
 
-    fn learn_expanded(&mut self, rows: &Rows, noted: &mut ProgressiveValidation, job: &Job) -> Result<()> {
+    /// Returns the raw score of each row just before it was learned.
+    fn learn_expanded(&mut self, rows: &Rows, loss: &mut MeanLoss, job: &Job) -> Result<Vec<f32>> {
         let places = self.table.insert(&rows.ids);
         let raw =
             vectorised!(simd => kernel::learn(simd, &mut self.table, self.rates, self.loss, rows, &places));
-        self.loss.add_rows(noted.loss, &raw, &rows.labels, &rows.weights);
-        if let Some(scores) = &mut noted.scores {
-            scores.extend(self.loss.scores(raw));
-        }
+        self.loss.add_rows(loss, &raw, &rows.labels, &rows.weights);
         job.advance(rows.rows);
-        job.check()
+        job.check().map(|()| raw)
     }
 
-    pub fn learn_blocks(
-        &mut self,
-        blocks: &[&Rows],
-        noted: &mut ProgressiveValidation,
-        job: &Job,
-    ) -> Result<()> {
+    /// Likewise for rows whose crosses are still to be added.
+    pub fn learn_blocks(&mut self, blocks: &[&Rows], loss: &mut MeanLoss, job: &Job) -> Result<Vec<f32>> {
         let features = blocks.iter().map(|block| block.ids.len() + block.rows * self.crosses.count()).sum();
         self.table.make_room_for(features)?;
-        if !self.has_crosses() {
-            return blocks.iter().try_for_each(|rows| self.learn_expanded(rows, noted, job));
-        }
         let crosses = self.crosses.clone();
+        let mut all = Vec::new();
+        let mut learn = |rows: &Rows| self.learn_expanded(rows, loss, job).map(|raw| all.extend(raw));
+        if crosses.count() == 0 {
+            return blocks.iter().try_for_each(|rows| learn(rows)).map(|()| all);
+        }
         let mut pieces: Vec<(&Rows, Range<usize>)> = Vec::new();
         for &block in blocks {
             pieces.extend(crosses.pieces(block)?.into_iter().map(|piece| (block, piece)));
         }
         let expand = |(block, piece): &(&Rows, Range<usize>)| Ok(crosses.expand(block, piece.clone()));
-        pipelined(&pieces, expand, |rows| self.learn_expanded(rows, noted, job))
+        pipelined(&pieces, expand, learn).map(|()| all)
     }
 }
 
@@ -174,7 +156,7 @@ impl Learner for Ftrl {
     }
 
     fn learn(&mut self, blocks: &[&Rows], loss: &mut MeanLoss, job: &Job) -> Result<()> {
-        self.learn_blocks(blocks, &mut ProgressiveValidation { loss, scores: None }, job)
+        self.learn_blocks(blocks, loss, job).map(drop)
     }
 
     fn set_objective(&mut self, objective: Objective) -> Result<()> {
@@ -183,22 +165,22 @@ impl Learner for Ftrl {
         Ok(())
     }
 
-    fn work_per_row(&self, schema: &Schema) -> usize {
-        FEATURE_WORK * (schema.fields() + self.crosses.count())
-    }
-
     fn check(&self, schema: &Schema, input: &TableView) -> Result<()> {
         self.crosses.pieces(&schema.encode_view(input, self)?).map(drop)
     }
 
     fn learn_online(&mut self, rows: &TrainingRows, loss: &mut MeanLoss, job: &Job) -> Result<()> {
         self.table.make_room_for(rows.count() * (rows.schema.fields() + self.crosses.count()))?;
-        if self.has_crosses() {
-            return learn_by_windows(self, rows, loss, job);
+        if self.crosses.count() > 0 {
+            return spans(0..rows.count(), WINDOW).into_iter().try_for_each(|window| {
+                let blocks = encode_known(self, rows, window, job)?;
+                self.learn(&Vec::from_iter(blocks.iter().map(|block| &block.training)), loss, job)
+            });
         }
         let encode = |block: &Range<usize>| Ok(encode_block(rows, block.clone(), feature_hashes)?.training);
-        let noted = &mut ProgressiveValidation { loss, scores: None };
-        pipelined(&spans(0..rows.count(), BLOCK), encode, |rows| self.learn_expanded(rows, noted, job))
+        pipelined(&spans(0..rows.count(), BLOCK), encode, |rows| {
+            self.learn_expanded(rows, loss, job).map(drop)
+        })
     }
 }
 

@@ -1,7 +1,5 @@
 //! FTRL's settings.
 
-use std::sync::Arc;
-
 use serde::Serialize;
 
 use super::crosses::Crosses;
@@ -14,7 +12,7 @@ use crate::error::Result;
 use crate::features::{ColumnKind, ColumnSpec, Encoding, KindOverrides, Schema};
 use crate::predict::crosses::{check_count, named_crosses, read_crosses};
 use crate::predict::gradient::{ScaledLoss, read_bins, read_rate};
-use crate::predict::{Algorithm, ModelSpec, PredictorSettings, Schedule, Scorer, Task, Trainer};
+use crate::predict::{Algorithm, Detail, ModelSpec, PredictorSettings, Schedule, Task, Trainer};
 use crate::settings::{Arguments, Auto, Name, NamedArgument};
 
 /// With `alpha="auto"`, about how many spreads of the labels a row's first step moves its score. More overshoots.
@@ -73,18 +71,9 @@ fn all_pairs(columns: &[ColumnSpec]) -> Result<Vec<Vec<usize>>> {
 
 impl FtrlAlgorithm {
     fn model(&self, spec: ModelSpec, table: SlotTable) -> Result<Ftrl> {
-        let alpha = self.alpha.fixed().unwrap_or_else(|| spec.schema.rate_for(AUTO_STEP));
-        Ok(Ftrl {
-            rates: FtrlRates {
-                alpha: alpha as f32,
-                beta: self.beta as f32,
-                l1: self.l1 as f32,
-                l2: self.l2 as f32,
-            },
-            loss: ScaledLoss::new(spec.objective),
-            crosses: Crosses::new(spec.schema)?,
-            table,
-        })
+        let alpha = self.alpha.fixed().unwrap_or_else(|| spec.schema.rate_for(AUTO_STEP)) as f32;
+        let rates = FtrlRates { alpha, beta: self.beta as f32, l1: self.l1 as f32, l2: self.l2 as f32 };
+        Ok(Ftrl { rates, loss: ScaledLoss::new(spec.objective), crosses: Crosses::new(spec.schema)?, table })
     }
 
     pub fn blank(&self, spec: ModelSpec) -> Result<Ftrl> {
@@ -108,13 +97,10 @@ impl Algorithm for FtrlAlgorithm {
         Ok(Box::new(self.blank(spec)?))
     }
 
-    fn load(&self, spec: ModelSpec, archive: &Archive) -> Result<Box<dyn Trainer>> {
-        Ok(Box::new(self.model(spec, SlotTable::load(archive, self.bits, false)?)?))
-    }
-
-    fn load_compact(&self, spec: ModelSpec, archive: &Archive) -> Result<Arc<dyn Scorer>> {
-        let model = self.model(spec, SlotTable::load(archive, self.bits, true)?)?;
-        Ok(Arc::new(Ftrl { rates: FtrlRates::COMPACT, ..model }))
+    fn load(&self, spec: ModelSpec, archive: &Archive, detail: Detail) -> Result<Box<dyn Trainer>> {
+        let is_compact = detail == Detail::Compact;
+        let model = self.model(spec, SlotTable::load(archive, self.bits, is_compact)?)?;
+        Ok(Box::new(if is_compact { Ftrl { rates: FtrlRates::COMPACT, ..model } } else { model }))
     }
 
     fn schedule(&self) -> Option<Schedule> {

@@ -26,7 +26,7 @@ const SMALL_BITS: u32 = 16;
 /// The most that the index takes for each slot.
 const INDEX_BYTES: f64 = 21.0;
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct SlotTable {
     pub bits: u32,
     /// The slots by place.
@@ -59,14 +59,7 @@ impl SlotTable {
         ensure_room(bytes, &format!("bits={bits}"), "lower bits")?;
         let gibibytes = bytes / f64::from(1 << 30);
         ensure!(bits <= MAX_BITS, "bits={bits} would need {gibibytes} GiB of memory; the most is {MAX_BITS}");
-        let mut table = Self {
-            bits,
-            features: Vec::new(),
-            mask: u32::MAX,
-            bias: [0.0; 2],
-            index: None,
-            features_seen: 0,
-        };
+        let mut table = Self { bits, mask: u32::MAX, ..Self::default() };
         if bits > SMALL_BITS && !is_crowded(bits, in_use) {
             table.features = with_capacity(1 + in_use)?;
             table.features.push([0.0; 2]);

@@ -2,7 +2,7 @@
 
 use rayon::prelude::*;
 
-use super::learner::{Learner, encode_known};
+use super::learner::{Learner, encode_known, learn_batch};
 use super::merging;
 use crate::archive::{Archive, Parts};
 use crate::data::TableView;
@@ -15,39 +15,7 @@ use crate::predict::{
     ValidationMetrics,
 };
 use crate::runtime::{Job, in_order};
-
-struct EncodedRowSets {
-    training: RowStore,
-    validation: RowStore,
-}
-
-impl EncodedRowSets {
-    fn new(on_disk: bool) -> Result<Self> {
-        Ok(Self { training: RowStore::new(on_disk)?, validation: RowStore::new(on_disk)? })
-    }
-
-    fn extend(&mut self, blocks: Vec<HoldoutSplit>) -> Result<()> {
-        blocks.into_iter().try_for_each(|block| {
-            self.training.push(block.training)?;
-            self.validation.push(block.validation)
-        })
-    }
-
-    /// Ends the rows that may bring new values.
-    fn resolve_ids<L: Learner>(&mut self, learner: &mut L, job: &Job) -> Result<()> {
-        if L::HAS_VOCABULARY {
-            learner.allocate_weights()?;
-            self.training.rewrite(job, |rows| learner.resolve_ids(rows))?;
-            self.validation.rewrite(job, |rows| learner.resolve_ids(rows))?;
-        }
-        Ok(())
-    }
-
-    fn teach(&self, learner: &mut impl Learner, shuffle: Option<Shuffle>, job: &Job) -> Result<MeanLoss> {
-        let mut loss = MeanLoss::default();
-        self.training.each_window(shuffle, |blocks| learner.learn(blocks, &mut loss, job)).map(|()| loss)
-    }
-}
+use crate::simd::LANES;
 
 impl<L: Learner> Trainer for L {
     fn scorer(&self) -> &dyn Scorer {
@@ -59,7 +27,8 @@ impl<L: Learner> Trainer for L {
         Ok(Box::new(GradientRun {
             learner: self,
             options,
-            rows: EncodedRowSets::new(options.on_disk && !is_online)?,
+            training: RowStore::new(options.on_disk && !is_online)?,
+            validation: RowStore::new(options.on_disk && !is_online)?,
             online_loss: is_online.then(MeanLoss::default),
             has_new_rows: false,
         }))
@@ -69,8 +38,9 @@ impl<L: Learner> Trainer for L {
         Learner::check(self, schema, input)
     }
 
+    /// The weights of a value take whole vector steps.
     fn work_per_row(&self, schema: &Schema) -> usize {
-        Learner::work_per_row(self, schema)
+        (schema.fields() + schema.crosses.len()) * self.width().next_multiple_of(LANES)
     }
 
     fn update(
@@ -80,14 +50,10 @@ impl<L: Learner> Trainer for L {
         loss: &mut MeanLoss,
         job: &Job,
     ) -> Result<()> {
-        if shuffle.is_none() && !L::HAS_VOCABULARY {
-            return self.learn_online(rows, loss, job);
+        match shuffle {
+            None => self.learn_online(rows, loss, job),
+            Some(_) => learn_batch(self, rows, shuffle, loss, job),
         }
-        let mut encoded = EncodedRowSets::new(false)?;
-        encoded.extend(self.encode_new(rows, job)?)?;
-        encoded.resolve_ids(self, job)?;
-        *loss += encoded.teach(self, shuffle, job)?;
-        Ok(())
     }
 
     fn merge(&mut self, changes: &[Archive], rows: usize, _: &Job) -> Result<()> {
@@ -95,15 +61,15 @@ impl<L: Learner> Trainer for L {
     }
 
     fn merge_counts(&mut self, counts: &[Archive], job: &Job) -> Result<()> {
-        counts.iter().try_for_each(|saved| self.add_counts(saved, job))?;
-        self.allocate_weights()
+        self.add_counts(counts, job)
     }
 }
 
 struct GradientRun<L> {
     learner: Box<L>,
     options: RunOptions,
-    rows: EncodedRowSets,
+    training: RowStore,
+    validation: RowStore,
     /// If the rows are learned as they come, their loss so far.
     online_loss: Option<MeanLoss>,
     /// Whether rows have been kept whose ids are still to be resolved, and which are still to be mixed.
@@ -111,12 +77,20 @@ struct GradientRun<L> {
 }
 
 impl<L: Learner> GradientRun<L> {
+    fn keep(&mut self, blocks: Vec<HoldoutSplit>) -> Result<()> {
+        blocks.into_iter().try_for_each(|block| {
+            self.training.push(block.training)?;
+            self.validation.push(block.validation)
+        })
+    }
+
     fn end_new_rows(&mut self, job: &Job) -> Result<()> {
         if !std::mem::take(&mut self.has_new_rows) {
             return Ok(());
         }
-        self.rows.resolve_ids(&mut *self.learner, job)?;
-        self.options.mixing_seed.map_or(Ok(()), |seed| self.rows.training.mix(seed, job))
+        self.learner.resolve_ids(&mut self.training, job)?;
+        self.learner.resolve_ids(&mut self.validation, job)?;
+        self.options.mixing_seed.map_or(Ok(()), |seed| self.training.mix(seed, job))
     }
 }
 
@@ -130,14 +104,14 @@ impl<L: Learner> TrainingRun for GradientRun<L> {
             return self.learner.learn_online(rows, loss, job);
         }
         self.has_new_rows = true;
-        self.rows.extend(self.learner.encode_new(rows, job)?)?;
+        self.learner.encode_new(rows, job).and_then(|blocks| self.keep(blocks))?;
         job.advance(rows.count());
         Ok(())
     }
 
     fn add_known(&mut self, rows: &TrainingRows, job: &Job) -> Result<()> {
         self.end_new_rows(job)?;
-        self.rows.extend(encode_known(&*self.learner, rows, 0..rows.count(), job)?)
+        self.keep(encode_known(&*self.learner, rows, 0..rows.count(), job)?)
     }
 
     fn set_objective(&mut self, objective: Objective) -> Result<()> {
@@ -146,7 +120,9 @@ impl<L: Learner> TrainingRun for GradientRun<L> {
 
     fn epoch(&mut self, shuffle: Option<Shuffle>, job: &Job) -> Result<MeanLoss> {
         self.end_new_rows(job)?;
-        self.online_loss.map_or_else(|| self.rows.teach(&mut *self.learner, shuffle, job), Ok)
+        // If the rows were learned as they came, none was kept.
+        let mut loss = self.online_loss.unwrap_or_default();
+        self.training.each_window(shuffle, |blocks| self.learner.learn(blocks, &mut loss, job)).map(|()| loss)
     }
 
     fn validate(&mut self, job: &Job) -> Result<ValidationMetrics> {
@@ -156,7 +132,7 @@ impl<L: Learner> TrainingRun for GradientRun<L> {
         let mut all_scores: Vec<f32> = Vec::new();
         let mut labels = Vec::new();
         let mut weights = Vec::new();
-        self.rows.validation.each_window(None, |blocks| {
+        self.validation.each_window(None, |blocks| {
             let scores = in_order(blocks.par_iter().map(|rows| learner.score_rows(rows, job)))?;
             for (rows, scores) in blocks.iter().zip(scores) {
                 let are_finite = scores.iter().all(|score| score.is_finite());

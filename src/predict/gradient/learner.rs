@@ -6,9 +6,9 @@ use rayon::prelude::*;
 
 use super::merging::Coordinates;
 use crate::archive::Archive;
-use crate::data::{Key, TableView, WINDOW};
+use crate::data::{Key, TableView};
 use crate::error::Result;
-use crate::features::{BLOCK, Numbering, Rows, Schema};
+use crate::features::{BLOCK, Numbering, RowStore, Rows, Schema, Shuffle};
 use crate::loss::MeanLoss;
 use crate::predict::{HoldoutSplit, Objective, Scorer, TrainingRows};
 use crate::runtime::{Job, in_order, spans};
@@ -27,17 +27,14 @@ pub trait Learner: Scorer + Coordinates + Numbering<Id = u32> + Clone {
     /// Any weights that it has learned are forgotten.
     fn set_objective(&mut self, objective: Objective) -> Result<()>;
 
-    /// As `Trainer::work_per_row`.
-    fn work_per_row(&self, schema: &Schema) -> usize;
-
     /// As `Trainer::check`.
     fn check(&self, schema: &Schema, input: &TableView) -> Result<()> {
         schema.encode_view(input, self).map(drop)
     }
 
-    /// Learns rows in order without keeping them, and takes in no new value.
+    /// Learns rows in order. One that hashes its values need not encode them all first.
     fn learn_online(&mut self, rows: &TrainingRows, loss: &mut MeanLoss, job: &Job) -> Result<()> {
-        learn_by_windows(self, rows, loss, job)
+        learn_batch(self, rows, None, loss, job)
     }
 
     /// Encodes rows and counts their new values, whose ids are provisional.
@@ -45,21 +42,18 @@ pub trait Learner: Scorer + Coordinates + Numbering<Id = u32> + Clone {
         encode_known(self, rows, 0..rows.count(), job)
     }
 
-    /// Gives weights to the values that have been counted often enough.
-    fn allocate_weights(&mut self) -> Result<()> {
+    /// Gives weights to the values that have been counted often enough, and makes the provisional ids final.
+    fn resolve_ids(&mut self, _rows: &mut RowStore, _job: &Job) -> Result<()> {
         Ok(())
     }
-
-    /// Makes provisional ids final.
-    fn resolve_ids(&self, _rows: &mut Rows) {}
 
     /// As `TrainingRun::count_values`.
     fn count_values(&mut self, _rows: &TrainingRows, _job: &Job) -> Result<()> {
         Ok(())
     }
 
-    /// Adds the counts that a copy has saved after [`Self::count_values`].
-    fn add_counts(&mut self, _saved: &Archive, _job: &Job) -> Result<()> {
+    /// As `Trainer::merge_counts`.
+    fn add_counts(&mut self, _saved: &[Archive], _job: &Job) -> Result<()> {
         Ok(())
     }
 }
@@ -86,16 +80,21 @@ pub fn encode_known(
     }))
 }
 
-pub fn learn_by_windows(
+/// One pass over rows that may bring new values, of which none is held out.
+pub fn learn_batch(
     learner: &mut impl Learner,
     rows: &TrainingRows,
+    shuffle: Option<Shuffle>,
     loss: &mut MeanLoss,
     job: &Job,
 ) -> Result<()> {
-    spans(0..rows.count(), WINDOW).into_iter().try_for_each(|window| {
-        let blocks = encode_known(learner, rows, window, job)?;
-        learner.learn(&Vec::from_iter(blocks.iter().map(|block| &block.training)), loss, job)
-    })
+    let mut store = RowStore::new(false)?;
+    learner.encode_new(rows, job)?.into_iter().try_for_each(|block| store.push(block.training))?;
+    learner.resolve_ids(&mut store, job)?;
+    let mut of_batch = MeanLoss::default();
+    store.each_window(shuffle, |blocks| learner.learn(blocks, &mut of_batch, job))?;
+    *loss += of_batch;
+    Ok(())
 }
 
 /// A learning rate. It may be "auto" only where that is the default.

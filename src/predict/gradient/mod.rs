@@ -8,6 +8,6 @@ mod learner;
 mod merging;
 mod scaled_loss;
 
-pub use learner::{Learner, encode_block, learn_by_windows, read_bins, read_rate};
+pub use learner::{Learner, encode_block, encode_known, read_bins, read_rate};
 pub use merging::{Coordinate, Coordinates};
 pub use scaled_loss::ScaledLoss;

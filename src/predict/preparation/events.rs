@@ -2,8 +2,7 @@
 
 use rayon::prelude::*;
 
-use super::repeats::Repeats;
-use super::setup::Setup;
+use super::{Repeats, Setup};
 use crate::data::{Labelled, WINDOW};
 use crate::error::Result;
 use crate::hash::{Purpose, combine, unit};

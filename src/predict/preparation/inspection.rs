@@ -3,11 +3,9 @@
 //! A table is inspected before anything is learned. Files are learned on trial while they are surveyed, and read
 //! again only if that proves a decision wrong. A stream passes once, so each batch is inspected alone.
 
-use super::order::LabelOrder;
-use super::repeats::{Census, Repeats};
-use super::setup::Setup;
+use super::repeats::Census;
 use super::survey::RowSurvey;
-use super::weights::WeightSums;
+use super::{LabelOrder, Repeats, Setup, WeightSums};
 use crate::data::{Batch, Header, Labelled, Table, WINDOW};
 use crate::error::Result;
 use crate::features::{SAMPLE_ROWS, Schema};
@@ -50,6 +48,7 @@ enum InputPass {
 }
 
 pub struct Inspection {
+    pub setup: Setup,
     pub origin: Origin,
     header: Header,
     pass: InputPass,
@@ -64,18 +63,13 @@ pub struct Inspection {
 }
 
 impl Inspection {
-    pub fn begin(
-        setup: &mut Setup,
-        header: &Header,
-        first: &Batch,
-        origin: Origin,
-        job: &Job,
-    ) -> Result<Self> {
+    pub fn begin(setup: Setup, header: &Header, first: &Batch, origin: Origin, job: &Job) -> Result<Self> {
         let rows = setup.labelled(first, false)?;
         let count = rows.table.rows;
         let loss = setup.objective.loss;
         let is_all = origin == Origin::Table || count < WINDOW;
         let mut inspection = Self {
+            setup,
             origin,
             header: header.clone(),
             pass: InputPass::Stream,
@@ -84,6 +78,7 @@ impl Inspection {
             is_sorted: false,
             least_events: count,
         };
+        let setup = &mut inspection.setup;
         if origin == Origin::Stream && !is_all {
             let order = LabelOrder::of(&rows.labels);
             inspection.is_sorted = setup.settings.schedule().shuffles_sorted_rows
@@ -97,21 +92,21 @@ impl Inspection {
         let min_sample = if count > SAMPLE_ROWS { SAMPLE_FOR_BINS } else { SMALL_SAMPLE };
         inspection.pass = InputPass::Trial(Box::new(RowSurvey::new(loss, min_sample)));
         while is_all && !matches!(inspection.pass, InputPass::Final) {
-            inspection.add(setup, &rows, job)?;
-            inspection.end_pass(setup, job)?;
+            inspection.add(&rows, job)?;
+            inspection.end_pass(job)?;
         }
         Ok(inspection)
     }
 
-    pub fn add(&mut self, setup: &mut Setup, rows: &Labelled<f32>, job: &Job) -> Result<()> {
+    pub fn add(&mut self, rows: &Labelled<f32>, job: &Job) -> Result<()> {
         match &mut self.pass {
             InputPass::Trial(survey) => survey.add(rows)?,
             InputPass::Census { census, first, .. } => {
-                census.add(&setup.schema, rows, job)?;
+                census.add(&self.setup.schema, rows, job)?;
                 first.get_or_insert_with(|| rows.slice(0..rows.table.rows.min(SAMPLE_ROWS)));
             }
             InputPass::Final => {}
-            InputPass::Stream => self.repeats = setup.inspect_batch(rows, job)?,
+            InputPass::Stream => self.repeats = self.setup.inspect_batch(rows, job)?,
         }
         Ok(())
     }
@@ -121,17 +116,16 @@ impl Inspection {
     }
 
     /// Tells whether the rows must pass again, with all that was learned forgotten.
-    pub fn end_pass(&mut self, setup: &mut Setup, job: &Job) -> Result<bool> {
+    pub fn end_pass(&mut self, job: &Job) -> Result<bool> {
         match std::mem::replace(&mut self.pass, InputPass::Final) {
-            InputPass::Trial(survey) => self.end_trial(setup, &survey, job),
-            InputPass::Census { census, sample, first } => {
-                self.end_census(setup, census, &sample, first).map(|()| true)
-            }
+            InputPass::Trial(survey) => self.end_trial(&survey, job),
+            InputPass::Census { census, sample, first } => self.end_census(census, &sample, first),
             InputPass::Final | InputPass::Stream => Ok(false),
         }
     }
 
-    fn end_trial(&mut self, setup: &mut Setup, survey: &RowSurvey, job: &Job) -> Result<bool> {
+    fn end_trial(&mut self, survey: &RowSurvey, job: &Job) -> Result<bool> {
+        let setup = &mut self.setup;
         let loss = setup.objective.loss;
         let sample = survey.sample();
         let mut is_revised = setup.revise_weights(survey.sums)? | setup.revise_objective(&survey.moments);
@@ -155,13 +149,8 @@ impl Inspection {
         Ok(is_revised || self.is_sorted)
     }
 
-    fn end_census(
-        &mut self,
-        setup: &mut Setup,
-        census: Census,
-        sample: &Table,
-        first: Option<Labelled<f32>>,
-    ) -> Result<()> {
+    fn end_census(&mut self, census: Census, sample: &Table, first: Option<Labelled<f32>>) -> Result<bool> {
+        let setup = &mut self.setup;
         let spans_windows = census.rows > WINDOW;
         self.repeats = census.repeats(&setup.schema, sample)?;
         match (&self.repeats, first) {
@@ -178,17 +167,17 @@ impl Inspection {
                 self.is_sorted = spans_windows && setup.settings.schedule().shuffles_sorted_rows;
                 self.least_events = usize::MAX;
             }
-            _ => return Ok(()),
+            _ => return Ok(true),
         }
-        self.record_totals(setup);
-        Ok(())
+        self.record_totals();
+        Ok(true)
     }
 
     /// Puts the sums over all the rows in place of any that were only near, for `partial_fit` to go on from.
-    pub fn record_totals(&self, setup: &mut Setup) {
+    pub fn record_totals(&mut self) {
         if let Some((sums, moments)) = self.totals {
-            setup.weight_sums = self.repeats.sums(sums);
-            setup.moments = setup.moments.and(Some(moments));
+            self.setup.weight_sums = self.repeats.sums(sums);
+            self.setup.moments = self.setup.moments.and(Some(moments));
         }
     }
 }

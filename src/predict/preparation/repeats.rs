@@ -146,12 +146,8 @@ impl Census {
             }
             let entry = |(row, cell): (usize, u64)| {
                 let weight = *rows.weights.get(row).unwrap_or(&1.0);
-                (weight > 0.0).then_some(CensusRow {
-                    cell,
-                    label: rows.labels[row],
-                    weight,
-                    row: (first + row) as u32,
-                })
+                let label = rows.labels[row];
+                (weight > 0.0).then_some(CensusRow { cell, label, weight, row: (first + row) as u32 })
             };
             Ok(Vec::from_iter(block.zip(cells).filter_map(entry)))
         }))?;
@@ -284,9 +280,7 @@ impl Census {
                 labels[kept] = entry.label;
             }
         }
-        Ok(Repeats::Copies {
-            sums: WeightSums::of(self.loss, &labels, &weights),
-            weights: weights.into_iter(),
-        })
+        let sums = WeightSums::of(self.loss, &labels, &weights);
+        Ok(Repeats::Copies { sums, weights: weights.into_iter() })
     }
 }

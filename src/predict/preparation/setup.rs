@@ -7,8 +7,9 @@ use crate::archive::Archive;
 use crate::data::{Batch, Classes, Column, Header, Inputs, Labelled, Table, TableView, WINDOW};
 use crate::error::Result;
 use crate::features::{BLOCK, Schema, warn_of_leaks};
+use crate::predict::settings::CommonSettings;
 use crate::predict::{
-    ModelSpec, Moments, Objective, PredictorSettings, Sampling, Trainer, TrainingRows, encode_labels,
+    Detail, ModelSpec, Moments, Objective, PredictorSettings, Sampling, Trainer, TrainingRows, encode_labels,
 };
 use crate::runtime::{Job, in_order, spans};
 
@@ -81,8 +82,8 @@ impl Setup {
         self.settings.algorithm.start(self.spec())
     }
 
-    pub fn load(&self, archive: &Archive) -> Result<Box<dyn Trainer>> {
-        self.settings.algorithm.load(self.spec(), archive)
+    pub fn load(&self, archive: &Archive, detail: Detail) -> Result<Box<dyn Trainer>> {
+        self.settings.algorithm.load(self.spec(), archive, detail)
     }
 
     pub fn labelled(&self, batch: &Batch, missing_allowed: bool) -> Result<Labelled<f32>> {
@@ -135,13 +136,8 @@ impl Setup {
     }
 
     pub fn sampling(&self, first_row: usize, validation_share: f32) -> Sampling {
-        let common = &self.settings.common;
-        Sampling {
-            seed: common.seed,
-            first_row,
-            negative_rate: common.negative_rate as f32,
-            validation_share,
-        }
+        let CommonSettings { seed, negative_rate, .. } = self.settings.common;
+        Sampling { seed, first_row, negative_rate: negative_rate as f32, validation_share }
     }
 
     /// Gives `take` a batch that changes no decision. Its rows are numbered as in their table.
@@ -152,11 +148,8 @@ impl Setup {
         take: impl FnOnce(&TrainingRows) -> Result<()>,
     ) -> Result<()> {
         let rows = &self.reweighted(self.labelled(batch, false)?)?;
-        take(&TrainingRows {
-            schema: &self.schema,
-            rows,
-            sampling: self.sampling(rows.table.first_row, held_share),
-        })
+        let sampling = self.sampling(rows.table.first_row, held_share);
+        take(&TrainingRows { schema: &self.schema, rows, sampling })
     }
 }
 

@@ -4,9 +4,8 @@ use arrow_array::ArrayRef;
 use arrow_schema::DataType;
 use rayon::prelude::*;
 
-use super::order::LabelOrder;
 use super::repeats::Census;
-use super::weights::WeightSums;
+use super::{LabelOrder, WeightSums};
 use crate::data::{Column, Labelled, Table, WINDOW, arrays};
 use crate::error::Result;
 use crate::features::Schema;
