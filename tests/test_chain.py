@@ -99,6 +99,16 @@ def test_a_model_that_learns_the_ids_gets_no_held_out_mean_of_them(make, tmp_pat
 
 
 @pytest.mark.parametrize(
+    "model", [mh.Effects(binned="site:mean"), mh.Average([mh.FM(binned=["site:mean"]), mh.FM()])], ids=repr
+)
+def test_a_loaded_chain_remembers_the_outputs_that_its_model_named(model, tmp_path):
+    chain = mh.Chain([mh.BlockEncoder(["site", "app"])], model).fit(LOG, "click")
+    chain.save(tmp_path / "chain.mh")
+    mh.load(tmp_path / "chain.mh").save(tmp_path / "again.mh")
+    same(output(mh.load(tmp_path / "again.mh").fit(LOG, "click"), LATER), output(chain, LATER))
+
+
+@pytest.mark.parametrize(
     ("model", "dropped", "given"),
     [
         (mh.FTRL(bits=12), [], ["site:mean", "site+app:mean"]),

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any, Self
 
+import numpy as np
 import pyarrow as pa
 
 from manyhot import _core
@@ -20,6 +21,18 @@ from manyhot._predict.average import Average
 from manyhot._predict.base import OnlinePredictor, SinglePredictor
 from manyhot._predict.classifier import Classifier
 from manyhot._predict.validation import choice_of, held_batches, held_of
+
+
+def _binned(model: Learner | Average) -> dict[str, list[object]]:
+    """The columns in its `binned`, or in each of its members', by that parameter's name."""
+    given = {key: names for key, names in model.get_params().items() if key.endswith("binned")}
+    return {
+        key: np.array(names, object).ravel().tolist() for key, names in given.items() if names is not None
+    }
+
+
+def _outputs(encoders: Sequence[Encoder]) -> set[str]:
+    return {name for encoder in encoders for name in encoder.get_feature_names_out().tolist()}
 
 
 class Chain(Composite[_core.Predictor, Any], Classifier, kind="Chain"):
@@ -108,7 +121,12 @@ class Chain(Composite[_core.Predictor, Any], Classifier, kind="Chain"):
             [held] = held_batches(self, inputs, held_of(validation), weights, whole=True)
         with running(title="Chain fit", **self._runtime_of(self.model)) as run:
             state = _core.fit_chain(run, tree, header, batch, splitters, given_classes(classes), choice, held)
-        return self._made_of(self._members_of(state, [*self.encoders, self.model]), tree)
+        members = self._members_of(state, [*self.encoders, self.model])
+        outputs = _outputs(members[:-1])
+        self._named_outputs = {
+            key: sorted(outputs.intersection(names)) for key, names in _binned(self.model).items()
+        }
+        return self._made_of(members, tree)
 
     @property
     def partial_fit(self) -> Callable[..., Self]:
@@ -167,13 +185,13 @@ class Chain(Composite[_core.Predictor, Any], Classifier, kind="Chain"):
     @classmethod
     def _opened(cls, saved: _core.Saved) -> Self:
         *encoders, model = members = list(map(opened, saved.members()))
-        outputs = {name for encoder in encoders for name in encoder.get_feature_names_out()}
         chain = cls(encoders, model, **saved.settings())
         chain.encoders = list(map(chain._unseeded, encoders))
-        # The next fit will add the outputs to `binned` again.
-        binned = {key: names or () for key, names in model.get_params().items() if key.endswith("binned")}
-        given = {
-            key: [name for name in names if name not in outputs] or None for key, names in binned.items()
-        }
+        chain._named_outputs = named = saved.metadata()["named_outputs"] or {}
+        # The next fit will add the other outputs to `binned` again.
+        given = {}
+        for key, names in _binned(model).items():
+            added = _outputs(encoders).difference(named.get(key, ()))
+            given[key] = [name for name in names if name not in added] or None
         chain.model = chain._unseeded(model)._unfitted(**given)
         return chain._made_of(members, chain._settings())

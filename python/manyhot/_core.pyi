@@ -25,6 +25,7 @@ class Metadata(TypedDict, total=False):
     progress: bool | None
     trials: list[Trial] | None
     flags: dict[str, object] | None
+    named_outputs: dict[str, list[str]] | None
 
 class Epoch(TypedDict):
     epoch: int

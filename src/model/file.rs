@@ -42,6 +42,8 @@ pub struct Metadata {
     pub trials: Option<Vec<Trial>>,
     /// How the command line was told to read the training files, by the name of each flag.
     pub flags: Option<BTreeMap<String, Value>>,
+    /// A chain's outputs that its model was given in `binned`, by that parameter's nested name. Its fit adds others.
+    pub named_outputs: Option<BTreeMap<String, Vec<String>>>,
     /// Those of the models that it is made of, which are saved with each of them.
     #[serde(skip)]
     pub members: Vec<Metadata>,
@@ -105,8 +107,8 @@ impl SavedTree {
             Model::Average(_) | Model::Chain(_) => Value::Null,
         };
         let Description { kind, values: settings, .. } = model.description().clone();
-        parts
-            .put_json("model", &Manifest { kind: kind.into(), settings, metadata: metadata.clone(), fitted });
+        let manifest = Manifest { kind: kind.into(), settings, metadata: metadata.clone(), fitted };
+        parts.put_json("model", &manifest);
         Ok(parts)
     }
 }
@@ -115,12 +117,8 @@ impl Saved {
     /// The models that it is made of, each with its own metadata.
     pub fn members(&self) -> Vec<Self> {
         let metadata = self.metadata.members.iter().cloned().chain(repeat_with(Metadata::default));
-        self.model
-            .members()
-            .into_iter()
-            .zip(metadata)
-            .map(|(model, metadata)| Self { model, metadata })
-            .collect()
+        let members = self.model.members().into_iter().zip(metadata);
+        members.map(|(model, metadata)| Self { model, metadata }).collect()
     }
 
     pub fn write(&self, detail: Detail, out: &mut dyn Write) -> Result<()> {

@@ -43,6 +43,8 @@ class Estimator(Routed, Generic[Core]):
     _trials: list[Trial] | None = None
     # How `manyhot train` was told to read its files.
     _flags: dict[str, object] | None = None
+    # For a chain: the outputs that its model was given in `binned`, by that parameter's nested name.
+    _named_outputs: dict[str, list[str]] | None = None
     _kind: ClassVar[str]
 
     def __init_subclass__(cls, kind: str | None = None) -> None:
@@ -164,6 +166,7 @@ class Estimator(Routed, Generic[Core]):
             "progress": None if self.progress is None else checks.flag("progress", self.progress),
             "trials": self._trials,
             "flags": self._flags,
+            "named_outputs": self._named_outputs,
         }
         return _core.Saved(self._fitted, metadata, [member._saved() for member in self._members()])
 
