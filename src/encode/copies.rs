@@ -1,16 +1,29 @@
 //! Whether equal rows are separate events, or copies of one, which would give each other's label away.
+//!
+//! Rows that agree in every column form a cell. A sample of the cells tells what such rows are.
 
 use std::collections::HashSet;
+use std::ops::Range;
 
-use super::cells::{CellSample, cells};
+use rayon::prelude::*;
+
 use super::holdout::folds_by_cell;
-use super::{Folds, LabelSums};
-use crate::data::{Interner, Key, Table};
+use super::{DistinctLabels, Folds, LabelSums, TwoValues};
+use crate::archive::{Archive, Parts, sound};
+use crate::data::lists::Exploded;
+use crate::data::{Column, Interner, Key, Table};
 use crate::error::Result;
-use crate::hash::combine;
+use crate::hash::{combine, mix};
 use crate::math::greatest_common_divisor;
-use crate::runtime::Job;
+use crate::memory::zeroed;
+use crate::runtime::{Job, in_order, spans};
 
+/// The rows of one task.
+const CHUNK: usize = 1 << 13;
+/// The cells of a sample: enough for every share below to be known within a percent or two.
+const SAMPLED: usize = 1 << 15;
+/// A hash leaves its top bits clear, so that it is a whole number with a key.
+const HASH_BITS: u32 = 61;
 /// Fewer repeated rows are no evidence of anything.
 const FEW_REPEATS: f64 = 30.0;
 /// A table of so few cells, with so many events in each, has no column that could tell its events apart.
@@ -27,6 +40,42 @@ pub enum EqualRows {
     Events([u64; 2]),
     /// Copies of one event, or the sums of its two classes.
     Copies,
+}
+
+/// A list's key is the sum of its items'.
+fn keys_of(column: &Column, rows: Range<usize>) -> Result<Vec<Key>> {
+    if column.item_type().is_none() {
+        return column.keys(rows);
+    }
+    let mut keys = vec![0u64; rows.len()];
+    let Exploded { table, parents, .. } =
+        Exploded::of(&Table { rows: rows.len(), columns: vec![column.slice(rows)], first_row: 0 })?;
+    for (row, item) in parents.into_iter().zip(table.columns[0].keys(0..table.rows)?) {
+        keys[row as usize] = keys[row as usize].wrapping_add(mix(item));
+    }
+    Ok(keys)
+}
+
+/// Each row's cell, as a hash of its values. A column with no keys is left out.
+pub fn cells(table: &Table, job: &Job) -> Result<Vec<u64>> {
+    let parts = spans(0..table.rows, CHUNK);
+    let is_keyed = |(_, column): &(usize, &Column)| {
+        let has_keys = |rows: &Range<usize>| job.check().is_ok() && keys_of(column, rows.clone()).is_ok();
+        column.always_has_keys() || parts.par_iter().all(has_keys)
+    };
+    let columns = Vec::from_iter(table.columns.iter().enumerate().filter(is_keyed));
+    let mut cells: Vec<u64> = zeroed(table.rows)?;
+    in_order(cells.par_chunks_mut(CHUNK).zip(&parts).map(|(cells, rows)| {
+        job.check()?;
+        for &(place, column) in &columns {
+            let salt = combine(0, place as u64);
+            let add = |(cell, key): (&mut u64, Key)| *cell = cell.wrapping_add(mix(key ^ salt));
+            cells.iter_mut().zip(keys_of(column, rows.clone())?).for_each(add);
+        }
+        cells.iter_mut().for_each(|cell| *cell >>= u64::BITS - HASH_BITS);
+        Ok(())
+    }))?;
+    Ok(cells)
 }
 
 /// How many times every row of each class is there, from the rows of that class in some groups.
@@ -59,23 +108,82 @@ fn total<'a>(cells: impl Iterator<Item = &'a LabelSums>) -> LabelSums {
     total
 }
 
+/// All the rows of the cells with the lowest hashes. It is the same however the rows are ordered or shared out.
+pub struct CellSample {
+    /// It holds one cell in two to this power.
+    halvings: u32,
+    hashes: Interner,
+    /// The rows have no weights here, so a cell's `weight` is its rows.
+    cells: Vec<LabelSums>,
+    labels: DistinctLabels,
+}
+
 impl CellSample {
-    fn repeats(&self) -> f64 {
-        self.cells.iter().map(|cell| cell.weight - 1.0).sum()
+    pub fn of(hashes: &[u64], labels: &[f64]) -> Self {
+        let classes = DistinctLabels::new(TwoValues::Classes);
+        let mut sample =
+            Self { halvings: 0, hashes: Interner::default(), cells: Vec::new(), labels: classes };
+        sample.labels.note(labels);
+        let sums = |&label: &f64| LabelSums { weight: 1.0, labels: label, squares: label * label };
+        for (hashes, labels) in hashes.chunks(CHUNK).zip(labels.chunks(CHUNK)) {
+            sample.insert(hashes.iter().copied().zip(labels.iter().map(sums)));
+        }
+        sample
     }
 
-    fn copies(&self) -> [u64; 2] {
-        match self.labels.classes() {
-            Some(classes) => copies_by_class(self.cells.iter().map(|cell| cell.by_class(classes))),
-            None => copies_by_class(self.cells.iter().map(|cell| [cell.weight as u64; 2])),
+    fn insert(&mut self, cells: impl Iterator<Item = (u64, LabelSums)>) {
+        let limit = 1 << (HASH_BITS - self.halvings);
+        let (hashes, cells): (Vec<u64>, Vec<LabelSums>) = cells.filter(|&(hash, _)| hash < limit).unzip();
+        let mut ids = vec![0; hashes.len()];
+        self.hashes.insert_each(&hashes, &mut ids);
+        self.cells.resize(self.hashes.keys().len(), LabelSums::default());
+        ids.into_iter().zip(cells).for_each(|(id, cell)| self.cells[id as usize] += cell);
+        if self.cells.len() > SAMPLED {
+            self.thin(self.halvings + 1);
         }
+    }
+
+    fn thin(&mut self, halvings: u32) {
+        self.halvings = halvings;
+        let hashes = std::mem::take(&mut self.hashes).into_keys();
+        let cells = std::mem::take(&mut self.cells);
+        self.insert(hashes.into_iter().zip(cells));
+    }
+
+    /// For a cluster to move.
+    pub fn to_bytes(&self) -> Result<Vec<u8>> {
+        let mut parts = Parts::default();
+        parts.put("halvings", vec![self.halvings]);
+        parts.put("hashes", self.hashes.keys());
+        parts.put::<f64>("cells", bytemuck::cast_slice(&self.cells));
+        self.labels.save(&mut parts);
+        parts.to_bytes()
+    }
+
+    pub fn absorb(&mut self, bytes: &[u8]) -> Result<()> {
+        let archive = Archive::open(&bytes)?;
+        let [halvings] = archive.take_array("halvings", |halvings: u32| halvings < HASH_BITS)?;
+        let hashes: Vec<u64> = archive.take("hashes")?;
+        let sums: Vec<f64> = archive.take("cells")?;
+        sound("cells", sums.len() == 3 * hashes.len())?;
+        self.labels.note(&archive.take::<f64>("labels")?);
+        self.thin(halvings.max(self.halvings));
+        self.insert(hashes.into_iter().zip(bytemuck::cast_slice(&sums).iter().copied()));
+        Ok(())
+    }
+
+    fn repeats(&self) -> f64 {
+        self.cells.iter().map(|cell| cell.weight - 1.0).sum()
     }
 
     /// `groups` are those of the finest block.
     pub fn equal_rows(&self, groups: usize) -> EqualRows {
         let all = total(self.cells.iter());
         let cells = self.cells.len();
-        let copies = self.copies();
+        let rows = |cell: &LabelSums| {
+            self.labels.classes().map_or([cell.weight as u64; 2], |both| cell.by_class(both))
+        };
+        let copies = copies_by_class(self.cells.iter().map(rows));
         let are_crowded = |copies: u64| all.weight / copies as f64 >= MANY_EVENTS * cells as f64;
         if cells <= FEW_CELLS && are_crowded(1) {
             return EqualRows::Events(if are_crowded(copies[0].min(copies[1])) { copies } else { [1, 1] });
@@ -94,7 +202,8 @@ impl CellSample {
         let between = (total(shared()).scatter() - scatter) / freedom;
 
         // Where groups have several cells, little is lost by keeping each whole, so less evidence is needed.
-        let has_several_cells = self.all_cells() >= 2.0 * groups as f64;
+        let all_cells = cells as f64 * f64::from(self.halvings).exp2();
+        let has_several_cells = all_cells >= 2.0 * groups as f64;
         let least_spread = if has_several_cells { LEAST_SPREAD_IN_LARGE_GROUPS } else { LEAST_SPREAD };
         let rarely_differ = within <= least_spread * all.scatter() / all.weight;
         // Summed rows differ more than chance allows: by four standard errors, or twofold.
@@ -138,13 +247,13 @@ pub struct CopySearch<'a> {
 impl CopySearch<'_> {
     /// Whether the rows of a large table that have some of a column's values show no copies, which spares
     /// finding every row's cell. `groups` are those of the finest block.
-    pub fn shows_none(&self, column: NumberedColumn, groups: usize, job: &Job) -> Result<bool> {
+    pub fn shows_none(&self, column: Option<NumberedColumn>, groups: usize, job: &Job) -> Result<bool> {
         /// About so many rows are looked at, in a table of at least eight times as many.
         const ROWS: usize = 1 << 15;
         let share = self.table.rows / ROWS;
-        if share < 8 || column.keys.len() < ROWS / 8 {
+        let Some(column) = column.filter(|column| share >= 8 && column.keys.len() >= ROWS / 8) else {
             return Ok(false);
-        }
+        };
         let limit = u64::MAX / share as u64;
         let is_chosen = Vec::from_iter(column.keys.iter().map(|&key| combine(0, key) < limit));
         let chosen = (0..).zip(column.ids).filter(|&(_, &id)| is_chosen[id as usize]);
@@ -187,8 +296,7 @@ impl CopySearch<'_> {
     fn firsts(&self, cells: &[u64], copies_of: impl Fn(f64) -> u64, job: &Job) -> Result<Vec<u32>> {
         let key = |row: usize| combine(cells[row], self.labels[row].to_bits());
         let mut alike = Interner::default();
-        let ids =
-            alike.intern(cells.len(), job, |rows: std::ops::Range<usize>| Ok(rows.map(key).collect()))?;
+        let ids = alike.intern(cells.len(), job, |rows: Range<usize>| Ok(rows.map(key).collect()))?;
         // For each set of alike rows: the copies that are still to come, and the first of them.
         let mut open = vec![(0, 0); alike.keys().len()];
         let first_of = |(row, id): (usize, u32)| {

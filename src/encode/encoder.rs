@@ -150,7 +150,10 @@ impl Encoder {
 
     /// The two labels, if they are numbers that are taken for classes.
     pub fn numeric_classes(&self) -> Option<&[f64]> {
-        let labels = for_both!(&self.aggregator, own => own.labels());
+        let labels = match &self.aggregator {
+            Aggregator::Blocks(blocks) => &blocks.first().labels,
+            Aggregator::History(history) => &history.labels,
+        };
         labels.classes().and(Some(&labels.values[..])).filter(|values| values.len() == 2)
     }
 

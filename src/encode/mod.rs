@@ -8,7 +8,6 @@
 
 mod aggregator;
 pub mod blocks;
-mod cells;
 mod copies;
 mod encoder;
 mod feature;
@@ -20,7 +19,7 @@ mod settings;
 mod shrinkage;
 mod unit;
 
-pub(crate) use cells::cells;
+pub(crate) use copies::cells;
 pub use encoder::{Encoder, EncoderManifest, TrainingColumns};
 pub use feature::{Feature, OutputName, Statistic};
 pub(crate) use feature::{each_row, scalar};

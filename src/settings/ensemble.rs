@@ -1,8 +1,8 @@
 //! The settings of an `Average` or a `Blend`.
 
-use serde::Serialize;
+use serde_json::json;
 
-use super::{Arguments, Description, NamedArgument, Reader, Span};
+use super::{Arguments, Description, NamedArgument, Reader};
 use crate::error::{Result, ensure};
 
 #[derive(Clone, Debug)]
@@ -13,23 +13,14 @@ pub struct EnsembleSettings {
 
 impl EnsembleSettings {
     pub fn read(kind: &'static str, arguments: &Arguments) -> Result<Self> {
-        #[derive(Serialize)]
-        struct Values {
-            weights: Option<Vec<f64>>,
-            seed: u64,
-            /// A blend hands it to its members.
-            #[serde(skip_serializing_if = "Option::is_none")]
-            half_life: Option<Option<Span>>,
-        }
         let given = Reader::new(kind, arguments);
         let each_weight =
             |weights: NamedArgument| weights.each("a weight", |weight| weight.number(0.0, 1e12));
-        let values = Values {
-            weights: given.optional("weights").map(each_weight).transpose()?,
-            seed: given.seed()?,
-            half_life: (kind == "Blend").then(|| given.half_life()).transpose()?,
-        };
-        Ok(Self { description: given.describe(&values)?, weights: values.weights })
+        let weights = given.optional("weights").map(each_weight).transpose()?;
+        let shared = json!({ "weights": weights, "seed": given.seed()? });
+        // A blend hands it to its members.
+        let own = if kind == "Blend" { json!({ "half_life": given.half_life()? }) } else { json!({}) };
+        Ok(Self { description: given.describe_both(&shared, &own)?, weights })
     }
 
     /// Each member's share of the whole.

@@ -4,8 +4,8 @@ use std::borrow::Cow;
 use std::cell::RefCell;
 use std::collections::HashSet;
 
-use serde::Serialize;
-use serde_json::Value;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
 
 use super::span::LONGEST;
 use super::{Argument, Arguments, Auto, Description, Name, Span};
@@ -33,11 +33,8 @@ impl<'a> Reader<'a> {
 
     pub fn or(&'a self, name: &'a str, default: impl Into<Value>) -> NamedArgument<'a> {
         let given = self.arguments.0.get(name).map(Cow::Borrowed);
-        NamedArgument {
-            name,
-            value: given.unwrap_or_else(|| Cow::Owned(default.into().into())),
-            reader: self,
-        }
+        let value = given.unwrap_or_else(|| Cow::Owned(default.into().into()));
+        NamedArgument { name, value, reader: self }
     }
 
     /// An argument that is None by default.
@@ -59,23 +56,10 @@ impl<'a> Reader<'a> {
         self.optional("half_life").map(|given| given.positive_span()).transpose()
     }
 
-    /// Like [`Self::describe`], where a family's settings and a kind's own are apart.
+    /// Ends the reading. `shared` and `own` are structs of all that was read: a family's settings, and a kind's.
     pub fn describe_both(&self, shared: &impl Serialize, own: &impl Serialize) -> Result<Description> {
-        #[derive(Serialize)]
-        struct Both<A, B> {
-            #[serde(flatten)]
-            shared: A,
-            #[serde(flatten)]
-            own: B,
-        }
-        self.describe(&Both { shared, own })
-    }
-
-    /// Ends the reading. `values` is the struct of all that was read.
-    pub fn describe(&self, values: &impl Serialize) -> Result<Description> {
-        let Ok(Value::Object(values)) = serde_json::to_value(values) else {
-            unreachable!("settings are a struct of plain values")
-        };
+        let fields = |part: Value| Map::deserialize(part).expect("settings are a struct of plain values");
+        let values: Map<_, _> = [json!(shared), json!(own)].into_iter().flat_map(fields).collect();
         if let Some(name) = self.arguments.0.keys().find(|name| !values.contains_key(*name)) {
             return Err(invalid!("{} has no parameter '{name}'", self.kind));
         }

@@ -2,7 +2,8 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use serde::{Deserialize, Serialize, Serializer};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::error::{Result, invalid};
 
@@ -22,16 +23,18 @@ pub enum Clock {
     Numbers,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(transparent)]
 pub struct Span {
+    #[serde(skip)]
     length: f64,
-    /// As it was written, if it has a unit.
-    text: Option<String>,
+    /// Text if it has a unit, or else a number.
+    written: Value,
 }
 
 impl Span {
     pub(super) fn of_number(length: f64) -> Self {
-        Self { length, text: None }
+        Self { length, written: if length.fract() == 0.0 { (length as u64).into() } else { length.into() } }
     }
 
     /// From text such as `7d`.
@@ -40,12 +43,12 @@ impl Span {
             Some(text.strip_suffix(unit)?.trim().parse::<f64>().ok()? * seconds)
         };
         let length = UNITS.iter().find_map(in_unit).filter(|length| (0.0..=LONGEST).contains(length))?;
-        Some(Self { length, text: Some(text.to_owned()) })
+        Some(Self { length, written: text.into() })
     }
 
     /// Its length on the clock of a column of times.
     pub fn on(&self, clock: Clock) -> Result<f64> {
-        match (clock, &self.text) {
+        match (clock, self.written.as_str()) {
             (Clock::Seconds, None) => {
                 Err(invalid!("the times are dates, so the length {self} needs a unit, as in '{self}d'"))
             }
@@ -71,19 +74,9 @@ pub fn written(seconds: f64) -> String {
 
 impl Display for Span {
     fn fmt(&self, out: &mut Formatter) -> fmt::Result {
-        match &self.text {
+        match self.written.as_str() {
             Some(text) => text.fmt(out),
             None => self.length.fmt(out),
-        }
-    }
-}
-
-impl Serialize for Span {
-    fn serialize<S: Serializer>(&self, out: S) -> std::result::Result<S::Ok, S::Error> {
-        match &self.text {
-            Some(text) => out.serialize_str(text),
-            None if self.length.fract() == 0.0 => out.serialize_u64(self.length as u64),
-            None => out.serialize_f64(self.length),
         }
     }
 }

@@ -13,7 +13,7 @@ use crate::data::key::MISSING;
 use crate::data::lists::Exploded;
 use crate::data::{Labelled, Table, TableView, Value};
 use crate::encode::copies::{CopySearch, NumberedColumn};
-use crate::encode::{DistinctLabels, Feature, Folds, OutputName, RowLabels, Statistic};
+use crate::encode::{Feature, Folds, OutputName, RowLabels, Statistic};
 use crate::error::{Result, invalid};
 use crate::runtime::Job;
 
@@ -39,30 +39,6 @@ pub struct BlockAggregator {
     pub spec: BlockSpec,
     sections: Vec<Section>,
     pub rows: usize,
-}
-
-fn sections_of(spec: &BlockSpec) -> Result<Vec<Section>> {
-    let mut by_lists: BTreeMap<Vec<&String>, Vec<usize>> = BTreeMap::new();
-    for (place, BlockOutput { statistic, levels }) in spec.outputs.iter().enumerate() {
-        let is_used = |list: &&String| {
-            let counts_it = *statistic == Statistic::Unique && spec.unique.contains(list);
-            counts_it || levels.iter().any(|block| block.contains(list))
-        };
-        let lists = Vec::from_iter(spec.lists.iter().filter(is_used));
-        if let (Statistic::Id, Some(list)) = (statistic, lists.first()) {
-            return Err(invalid!(
-                "column '{list}' holds lists, so a row has no one id in it; leave 'id' out of stats"
-            ));
-        }
-        by_lists.entry(lists).or_default().push(place);
-    }
-    let places: HashMap<String, usize> = spec.columns().into_iter().zip(0..).collect();
-    let section = |(lists, outputs): (Vec<&String>, Vec<usize>)| {
-        let own = spec.with_outputs(&outputs);
-        let columns = own.columns().iter().map(|name| places[name]).collect();
-        Ok(Section { columns, outputs, has_lists: !lists.is_empty(), statistics: GroupStatistics::new(own)? })
-    };
-    by_lists.into_iter().map(section).collect()
 }
 
 fn means(exploded: &Exploded, features: Vec<Feature>) -> Vec<Feature> {
@@ -119,7 +95,33 @@ impl Section {
 
 impl BlockAggregator {
     pub fn new(spec: BlockSpec) -> Result<Self> {
-        Ok(Self { sections: sections_of(&spec)?, spec, rows: 0 })
+        let mut by_lists: BTreeMap<Vec<&String>, Vec<usize>> = BTreeMap::new();
+        for (place, BlockOutput { statistic, levels }) in spec.outputs.iter().enumerate() {
+            let is_used = |list: &&String| {
+                let counts_it = *statistic == Statistic::Unique && spec.unique.contains(list);
+                counts_it || levels.iter().any(|block| block.contains(list))
+            };
+            let lists = Vec::from_iter(spec.lists.iter().filter(is_used));
+            if let (Statistic::Id, Some(list)) = (statistic, lists.first()) {
+                return Err(invalid!(
+                    "column '{list}' holds lists, so a row has no one id in it; leave 'id' out of stats"
+                ));
+            }
+            by_lists.entry(lists).or_default().push(place);
+        }
+        let places: HashMap<String, usize> = spec.columns().into_iter().zip(0..).collect();
+        let section = |(lists, outputs): (Vec<&String>, Vec<usize>)| {
+            let own = spec.with_outputs(&outputs);
+            let columns = own.columns().iter().map(|name| places[name]).collect();
+            Ok(Section {
+                columns,
+                outputs,
+                has_lists: !lists.is_empty(),
+                statistics: GroupStatistics::new(own)?,
+            })
+        };
+        let sections = by_lists.into_iter().map(section).collect::<Result<_>>()?;
+        Ok(Self { spec, sections, rows: 0 })
     }
 
     pub fn load(spec: BlockSpec, archive: &Archive) -> Result<Self> {
@@ -139,7 +141,10 @@ impl BlockAggregator {
     /// One that has counted no rows, but knows the same classes.
     pub fn cleared(&self) -> Result<Self> {
         let mut cleared = Self::new(self.spec.clone())?;
-        cleared.sections.iter_mut().for_each(|section| section.statistics.labels = self.labels().clone());
+        cleared
+            .sections
+            .iter_mut()
+            .for_each(|section| section.statistics.labels = self.first().labels.clone());
         Ok(cleared)
     }
 
@@ -189,8 +194,9 @@ impl BlockAggregator {
         self.sections.iter().filter_map(of_section).max().unwrap_or(0)
     }
 
-    pub(super) fn multiplicity(&self) -> f64 {
-        self.sections[0].statistics.multiplicity
+    /// The statistics of its first section, whose labels are those of all.
+    pub fn first(&self) -> &GroupStatistics {
+        &self.sections[0].statistics
     }
 
     /// The column with the most values, among those with no lists.
@@ -254,13 +260,11 @@ impl BlockAggregator {
 
     /// Refuses rows that could not be learned.
     pub fn check(&self, table: &Table, job: &Job) -> Result<()> {
-        let sections = &self.with_lists_of(table)?.map(|revised| revised.sections);
-        sections.as_ref().unwrap_or(&self.sections).iter().try_for_each(|section| {
-            match section.exploded(table)? {
-                Some(exploded) => exploded.table.check_keys(job),
-                None => table.select(&section.columns).check_keys(job),
-            }
-        })
+        for section in &self.with_lists_of(table)?.as_ref().unwrap_or(self).sections {
+            let items = section.exploded(table)?.map(|exploded| exploded.table);
+            items.unwrap_or_else(|| table.select(&section.columns)).check_keys(job)?;
+        }
+        Ok(())
     }
 
     /// About how many groups a row changes.
@@ -280,18 +284,14 @@ impl BlockAggregator {
         let groups = self.most_groups();
         let has_counts = self.spec.has(Statistic::Count);
         if let Some(search) = copies
-            && !self
-                .finest_column(&learned)
-                .map_or(Ok(false), |column| search.shows_none(column, groups, job))?
+            && !search.shows_none(self.finest_column(&learned), groups, job)?
             && let Some(firsts) = search.keep_together(folds.as_mut(), groups, has_counts, job)?
         {
             // One class has more copies than the other, so a count of rows would tell their labels.
             return self.encode_events(rows, &firsts, folds, job);
         }
-        let sections = self.sections.iter().zip(learned);
-        self.in_spec_order(
-            sections.map(|(section, learned)| section.encode(learned, rows, folds.as_ref(), job)),
-        )
+        let encode = |(section, learned): (&Section, _)| section.encode(learned, rows, folds.as_ref(), job);
+        self.in_spec_order(self.sections.iter().zip(learned).map(encode))
     }
 
     pub fn transform(&self, table: &Table, job: &Job) -> Result<Vec<Feature>> {
@@ -319,13 +319,9 @@ impl BlockAggregator {
         pairs.try_for_each(|(ours, theirs)| ours.statistics.merge(&theirs.statistics)).map(|()| true)
     }
 
-    pub fn labels(&self) -> &DistinctLabels {
-        &self.sections[0].statistics.labels
-    }
-
     /// Returns the part that is saved as JSON.
     pub fn save<'a>(&'a self, parts: &mut Parts<'a>) -> Result<serde_json::Value> {
-        self.sections[0].statistics.save(parts);
+        self.first().save(parts);
         if self.sections[0].has_lists {
             parts.put("rows", vec![self.rows as u64]);
         }

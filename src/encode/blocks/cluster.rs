@@ -13,8 +13,7 @@ use super::aggregator::BlockAggregator;
 use super::statistics::GroupStatistics;
 use crate::archive::{Archive, Parts};
 use crate::data::{Batch, Column, Periods, Table};
-use crate::encode::cells::{CellSample, cells};
-use crate::encode::copies::EqualRows;
+use crate::encode::copies::{CellSample, EqualRows, cells};
 use crate::encode::holdout::folds_by_cell;
 use crate::encode::{Encoder, Feature, Folds, Holdout, LabelPrior, LabelSums, RowLabels, WeightSummary};
 use crate::error::{Result, ensure, invalid};
@@ -63,7 +62,7 @@ impl Encoder {
 
     /// How many times every row that it has counted is there.
     pub fn multiplicity(&self) -> f64 {
-        self.blocks().map_or(1.0, BlockAggregator::multiplicity)
+        self.blocks().map_or(1.0, |blocks| blocks.first().multiplicity)
     }
 }
 

@@ -6,6 +6,7 @@ use rayon::prelude::*;
 
 use super::spec::BlockOutput;
 use super::statistics::GroupStatistics;
+use super::sums::AHEAD;
 use crate::data::{Table, Value};
 use crate::encode::{
     BinarySums, Feature, Folds, LabelPrior, LabelSums, OutOfFold, RowLabels, Statistic, Summand,
@@ -22,8 +23,6 @@ fn each_group<T: Send>(
     prefetch: impl Fn(u32) + Sync,
     value: impl Fn(u32) -> T + Sync,
 ) -> Vec<T> {
-    /// In rows. Fewer would not cover a wait for memory, and many more could be evicted before their use.
-    const AHEAD: usize = 64;
     each_row(ids.len(), |row| {
         prefetch(*ids.get(row + AHEAD).unwrap_or(&0));
         value(ids[row])

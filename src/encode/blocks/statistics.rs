@@ -137,7 +137,6 @@ impl GroupStatistics {
 
         let new_groups = self.sums.iter().map(|(&node, sums)| self.grouper.groups(node) - sums.groups());
         ensure_room(32.0 * new_groups.sum::<usize>() as f64, "counting the groups", "use fewer blocks")?;
-        let threads = rayon::current_num_threads().div_ceil(self.sums.len().max(1));
         rayon::scope(|scope| {
             let grouper = &self.grouper;
             scope.spawn(|_| count_uniques(&mut self.uniques, grouper));
@@ -148,9 +147,7 @@ impl GroupStatistics {
             });
             for (&node, sums) in &mut self.sums {
                 let ids = &ids[node];
-                scope.spawn(move |_| {
-                    _ = job.check().map(|()| sums.add(grouper.groups(node), ids, labels, threads))
-                });
+                scope.spawn(move |_| _ = job.check().map(|()| sums.add(grouper.groups(node), ids, labels)));
             }
         });
         self.rows += rows;

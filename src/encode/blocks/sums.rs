@@ -1,14 +1,12 @@
 //! Running sums for the groups of one block.
 
-use rayon::prelude::*;
-
 use crate::archive::{Archive, Parts, sound};
 use crate::encode::{LabelSums, RowLabels};
 use crate::error::Result;
 use crate::simd::prefetch_far;
 
-/// The cells of fewer groups stay in the cache, and are not shared among threads.
-const FEW_GROUPS: usize = 1 << 15;
+/// How many rows ahead a group is fetched. Fewer would not cover a wait for memory, and many more could be evicted.
+pub const AHEAD: usize = 64;
 
 // The widths that the statistics need.
 pub const COUNTS: usize = 1;
@@ -73,20 +71,23 @@ impl SumsByGroup {
         self.cells.resize(groups * self.width, 0.0);
     }
 
-    /// Adds rows, in order. Up to `threads` threads each take a range of the groups.
-    pub fn add(&mut self, groups: usize, ids: &[u32], labels: RowLabels, threads: usize) {
+    /// Adds rows, in order.
+    pub fn add(&mut self, groups: usize, ids: &[u32], labels: RowLabels) {
         self.grow(groups, !labels.weights.is_empty());
-        let width = self.width;
-        let share = groups.div_ceil(threads).max(FEW_GROUPS);
-        self.cells.par_chunks_mut(share * width).enumerate().for_each(|(part, cells)| {
-            let first = (part * share) as u32;
-            match width {
-                COUNTS => add_range::<COUNTS>(cells, first, ids, labels),
-                MEANS => add_range::<MEANS>(cells, first, ids, labels),
-                VARIANCES => add_range::<VARIANCES>(cells, first, ids, labels),
-                _ => add_range::<WEIGHTED>(cells, first, ids, labels),
-            }
-        });
+        match self.width {
+            COUNTS => self.add_rows::<COUNTS>(ids, labels),
+            MEANS => self.add_rows::<MEANS>(ids, labels),
+            VARIANCES => self.add_rows::<VARIANCES>(ids, labels),
+            _ => self.add_rows::<WEIGHTED>(ids, labels),
+        }
+    }
+
+    fn add_rows<const WIDTH: usize>(&mut self, ids: &[u32], labels: RowLabels) {
+        let cells = self.cells.as_chunks_mut::<WIDTH>().0;
+        for (row, &id) in ids.iter().enumerate() {
+            prefetch_far(cells, *ids.get(row + AHEAD).unwrap_or(&0) as usize);
+            add_to(&mut cells[id as usize], 1.0, labels.sums(row));
+        }
     }
 
     /// Adds other sums, whose groups have the given ids here.
@@ -108,32 +109,5 @@ impl SumsByGroup {
             self.width = WEIGHTED;
         }
         sound(name, self.cells.len() == groups * self.width && self.cells.iter().all(|sum| sum.is_finite()))
-    }
-}
-
-fn add_range<const WIDTH: usize>(cells: &mut [f64], first: u32, ids: &[u32], labels: RowLabels) {
-    /// A row's place in its chunk fits a byte.
-    const CHUNK: usize = 256;
-    let cells = cells.as_chunks_mut::<WIDTH>().0;
-    if first == 0 && cells.len() < FEW_GROUPS {
-        return ids
-            .iter()
-            .enumerate()
-            .for_each(|(row, &id)| add_to(&mut cells[id as usize], 1.0, labels.sums(row)));
-    }
-    let mut ours = [0u8; CHUNK];
-    for (chunk, ids) in ids.chunks(CHUNK).enumerate() {
-        // Picking our rows without a branch also gives their cells time to arrive.
-        let mut count = 0;
-        for (row, &id) in ids.iter().enumerate() {
-            let group = id.wrapping_sub(first) as usize;
-            prefetch_far(cells, group.min(cells.len()));
-            ours[count % CHUNK] = row as u8;
-            count += usize::from(group < cells.len());
-        }
-        for &row in &ours[..count] {
-            let row = usize::from(row);
-            add_to(&mut cells[(ids[row] - first) as usize], 1.0, labels.sums(chunk * CHUNK + row));
-        }
     }
 }

@@ -12,8 +12,8 @@ use super::spec::{HistorySpec, Interval};
 use super::store::HistoryStore;
 use super::sweep::WindowSweep;
 use crate::archive::Parts;
-use crate::data::{ColumnFormats, Keys, Labelled, Table, Value};
-use crate::encode::{DistinctLabels, Feature, OutputName, Statistic, scalar};
+use crate::data::{ColumnFormats, Key, Keys, Labelled, Table, Value};
+use crate::encode::{Feature, OutputName, Statistic, scalar};
 use crate::error::{Result, ensure, invalid};
 use crate::hash::combine;
 use crate::memory::ensure_room;
@@ -192,16 +192,11 @@ impl HistoryStore {
             return Err(refusal(self.time_place, FORGOTTEN.to_owned()));
         }
         let mut scratch = Keys::under(self.spec.readings.rules);
-        let mut keys = Vec::new();
-        for places in &self.block_places {
-            let mut joined = None;
-            for &place in places {
-                let key =
-                    scratch.key_of(scalar(place)?).map_err(|problem| refusal(place, problem.to_string()))?;
-                joined = Some(joined.map_or(key, |before| combine(before, key)));
-            }
-            keys.extend(joined);
-        }
+        let mut key = |place| scratch.key_of(scalar(place)?).map_err(|lost| refusal(place, lost.to_string()));
+        let joined = |places: &Vec<usize>| -> Result<Key> {
+            places[1..].iter().try_fold(key(places[0])?, |before, &place| Ok(combine(before, key(place)?)))
+        };
+        let keys: Vec<_> = self.block_places.iter().map(joined).collect::<Result<_>>()?;
         let mut values = Vec::new();
         WindowLookup::new(self, None).push_features(time, keys.into_iter(), &mut values)?;
         Ok(self.by_output(&[values]))
@@ -215,15 +210,11 @@ impl HistoryStore {
         if spec != self.spec || other.statistics != self.statistics || other.intervals != self.intervals {
             return Ok(false);
         }
-        self.totals.merge(&other.totals)?;
+        self.totals.merge(&other.totals);
         self.labels.note(&other.labels.values);
         self.retention.merge(&other.retention);
         self.rows += other.rows;
         other.runs.iter().try_for_each(|run| self.keep(run.clone(), &Job::default())).map(|()| true)
-    }
-
-    pub fn labels(&self) -> &DistinctLabels {
-        &self.labels
     }
 
     /// Returns the part that is saved as JSON.
@@ -233,7 +224,7 @@ impl HistoryStore {
         for (place, run) in self.runs.iter().enumerate() {
             let old = run.rows_before(serves_from - self.intervals.longest);
             if old > 0 {
-                totals.add(run, old, &Job::default())?;
+                totals.add(run, old)?;
                 exact_from = exact_from.max(serves_from);
             }
             let mut own = Parts::default();

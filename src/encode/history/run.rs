@@ -1,5 +1,6 @@
 //! Some rows in time order, and the sums of a group's rows up to any time.
 
+use std::mem::take;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -48,7 +49,7 @@ pub struct RunGroups {
 
 /// The rows group by group, each with its group's sums up to and including it.
 #[derive(Clone)]
-pub struct GroupIndex {
+struct GroupIndex {
     starts: Vec<usize>,
     rows: Vec<u32>,
     labels: PrefixSums,
@@ -98,9 +99,9 @@ pub struct SortedRun {
     pub weights: Vec<f64>,
     pub blocks: Vec<RunGroups>,
     /// The sums of all the rows, as if they were one group.
-    pub overall: Cached<GroupIndex>,
+    overall: Cached<GroupIndex>,
     /// The rows at which the common divisor of the weights so far changes, and what it becomes.
-    pub divisors: Cached<Vec<(usize, WeightDivisor)>>,
+    divisors: Cached<Vec<(usize, WeightDivisor)>>,
 }
 
 /// One group's rows in a run.
@@ -165,15 +166,6 @@ pub fn latest_until(runs: &[Arc<SortedRun>], time: i128) -> i128 {
     ends.copied().max().unwrap_or(-MAX_TICKS)
 }
 
-/// The order that sorts times, stably; None if they are sorted.
-pub fn time_order(times: &[i128]) -> Option<Vec<u32>> {
-    (!times.is_sorted()).then(|| {
-        let mut timed: Vec<(i128, u32)> = times.par_iter().copied().zip(0..times.len() as u32).collect();
-        timed.par_sort_by_key(|&(time, _)| time);
-        timed.into_par_iter().map(|(_, row)| row).collect()
-    })
-}
-
 /// `values` in an order; they may be empty.
 pub fn reordered<T: Copy + Send + Sync>(values: Vec<T>, order: Option<&[u32]>) -> Vec<T> {
     match order {
@@ -183,6 +175,24 @@ pub fn reordered<T: Copy + Send + Sync>(values: Vec<T>, order: Option<&[u32]>) -
 }
 
 impl SortedRun {
+    /// Sorts some rows by time, stably. Returns their order too, unless they were in it.
+    pub fn of(
+        times: Vec<i128>,
+        labels: Vec<f64>,
+        weights: Vec<f64>,
+        mut blocks: Vec<RunGroups>,
+    ) -> (Self, Option<Vec<u32>>) {
+        let order = (!times.is_sorted()).then(|| {
+            let mut timed: Vec<(i128, u32)> = times.par_iter().copied().zip(0..times.len() as u32).collect();
+            timed.par_sort_by_key(|&(time, _)| time);
+            timed.into_par_iter().map(|(_, row)| row).collect::<Vec<_>>()
+        });
+        let times = reordered(times, order.as_deref());
+        let [labels, weights] = [labels, weights].map(|values| reordered(values, order.as_deref()));
+        blocks.iter_mut().for_each(|RunGroups { ids, .. }| *ids = reordered(take(ids), order.as_deref()));
+        (Self { times, labels, weights, blocks, ..Self::default() }, order)
+    }
+
     pub fn rows(&self) -> usize {
         self.times.len()
     }
@@ -274,21 +284,17 @@ impl SortedRun {
         let kept =
             || runs.iter().flat_map(|&run| (run.rows_before(from)..run.rows()).map(move |row| (run, row)));
         let times = Vec::from_iter(kept().map(|(run, row)| run.times[row]));
-        let order = time_order(&times);
-        let order = order.as_deref();
         let column = |is_there: fn(&Self) -> bool, part: fn(RowSums) -> f64| {
             let is_needed = runs.iter().any(|run| is_there(run));
-            let rows = kept().take_while(|_| is_needed);
-            reordered(rows.map(|(run, row)| part(run.tally(row))).collect(), order)
+            kept().take_while(|_| is_needed).map(|(run, row)| part(run.tally(row))).collect()
         };
-        let blocks = (0..runs.first().map_or(0, |run| run.blocks.len())).into_par_iter().map(|block| {
-            let keys = reordered(kept().map(|(run, row)| run.blocks[block].key(row)).collect(), order);
+        let blocks = (0..runs[0].blocks.len()).into_par_iter().map(|block| {
+            let keys = Vec::from_iter(kept().map(|(run, row)| run.blocks[block].key(row)));
             RunGroups::of(keys.len(), job, |rows| Ok(keys[rows].to_vec()))
         });
         let labels = column(|run| !run.labels.is_empty(), |tally| tally.labels);
         let weights = column(|run| !run.weights.is_empty(), |tally| tally.weight);
-        let blocks = in_order(blocks)?;
-        Ok(Self { times: reordered(times, order), labels, weights, blocks, ..Self::default() })
+        Ok(Self::of(times, labels, weights, in_order(blocks)?).0)
     }
 
     /// Saves the rows from the number `first` on.

@@ -7,7 +7,7 @@ use rayon::prelude::*;
 
 use super::retention::{LearnMode, Retention};
 use super::retries;
-use super::run::{RunGroups, SortedRun, reordered, time_order};
+use super::run::{RunGroups, SortedRun};
 use super::spec::{HistorySpec, Intervals, WindowStatistics};
 use super::totals::ExpiredTotals;
 use crate::archive::{Archive, sound};
@@ -100,19 +100,10 @@ impl HistoryStore {
     ) -> Result<(SortedRun, Option<Vec<u32>>)> {
         let is_set_up = !self.intervals.lags.is_empty();
         ensure!(is_set_up, "the encoder has yet to see its time column; call set_up first");
-        let table = &rows.table;
-        let order = time_order(&times);
-        let blocks = in_order((0..self.block_places.len()).into_par_iter().map(|block| {
-            let mut grouping = RunGroups::of(table.rows, job, |part| self.keys(table, block, part))?;
-            grouping.ids = reordered(grouping.ids, order.as_deref());
-            Ok(grouping)
-        }))?;
-        let labels =
-            each_row(rows.labels.len(), |row| rows.labels[row] * rows.weights.get(row).unwrap_or(&1.0));
-        let [labels, weights] =
-            [labels, rows.weights.clone()].map(|values| reordered(values, order.as_deref()));
-        let times = reordered(times, order.as_deref());
-        Ok((SortedRun { times, labels, weights, blocks, ..SortedRun::default() }, order))
+        let grouping = |block| RunGroups::of(times.len(), job, |part| self.keys(&rows.table, block, part));
+        let blocks = in_order((0..self.block_places.len()).into_par_iter().map(grouping))?;
+        let weighted = |row: usize| rows.labels[row] * rows.weights.get(row).unwrap_or(&1.0);
+        Ok(SortedRun::of(times, each_row(rows.labels.len(), weighted), rows.weights.clone(), blocks))
     }
 
     /// Folds into the totals what no row from `serves_from` on needs. A run is rewritten only if it halves.
@@ -121,7 +112,7 @@ impl HistoryStore {
         for run in &mut self.runs {
             let old = run.rows_before(cut);
             if 2 * old >= run.rows() {
-                self.totals.add(run, old, job)?;
+                self.totals.add(run, old)?;
                 *run = Arc::new(SortedRun::joined(&[run], cut, job)?);
                 self.retention.exact_from = self.retention.exact_from.max(serves_from);
             }

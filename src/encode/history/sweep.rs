@@ -21,19 +21,14 @@ const AHEAD: usize = 24;
 
 /// For each row, how many rows are more than some length earlier.
 fn rows_before(times: &[i128], length: i128) -> Vec<u32> {
-    /// The rows of one task, which begins with a binary search.
-    const PART: usize = 1 << 16;
-    let mut counts = vec![0; times.len()];
-    counts.par_chunks_mut(PART).zip(times.par_chunks(PART)).for_each(|(counts, own)| {
-        let mut count = times.partition_point(|&time| time < own[0] - length);
-        for (out, &time) in counts.iter_mut().zip(own) {
-            while times[count] < time - length {
-                count += 1;
-            }
-            *out = count as u32;
+    let mut count = 0;
+    let before = |&time: &i128| {
+        while times[count] < time - length {
+            count += 1;
         }
-    });
-    counts
+        count as u32
+    };
+    times.iter().map(before).collect()
 }
 
 pub struct WindowSweep<'a> {
@@ -79,7 +74,7 @@ impl RowCursor<'_> {
 
 impl<'a> WindowSweep<'a> {
     pub fn new(run: &'a SortedRun, history: &'a HistoryStore) -> Self {
-        let bounds = history.intervals.lags.iter().map(|&lag| rows_before(&run.times, lag)).collect();
+        let bounds = history.intervals.lags.par_iter().map(|&lag| rows_before(&run.times, lag)).collect();
         Self { run, history, bounds }
     }
 

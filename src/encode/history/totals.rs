@@ -6,7 +6,6 @@ use crate::data::time::MAX_TICKS;
 use crate::data::{Interner, Key};
 use crate::encode::WeightDivisor;
 use crate::error::Result;
-use crate::runtime::Job;
 
 /// The groups of one block.
 #[derive(Clone, Default)]
@@ -33,8 +32,7 @@ impl GroupTotals {
         Some((*self.tallies.get(group)?, self.latest[group]))
     }
 
-    fn add(&mut self, keys: &[Key], row: impl Fn(usize) -> (RowSums, i128), job: &Job) -> Result<()> {
-        job.check()?;
+    fn add(&mut self, keys: &[Key], row: impl Fn(usize) -> (RowSums, i128)) {
         // Saving comes here too, and runs on no thread pool.
         let mut groups = vec![0; keys.len()];
         self.keys.insert_each(keys, &mut groups);
@@ -45,28 +43,27 @@ impl GroupTotals {
             self.tallies[group as usize] += tally;
             self.latest[group as usize] = time.max(self.latest[group as usize]);
         }
-        Ok(())
     }
 }
 
 impl ExpiredTotals {
     /// Takes in the first `rows` of a run.
-    pub fn add(&mut self, run: &SortedRun, rows: usize, job: &Job) -> Result<()> {
+    pub fn add(&mut self, run: &SortedRun, rows: usize) -> Result<()> {
         (0..rows).for_each(|row| self.overall += run.tally(row));
         self.divisor = self.divisor.join(run.divisor_of_first(rows)?);
-        self.blocks.iter_mut().zip(&run.blocks).try_for_each(|(groups, grouping)| {
+        for (groups, grouping) in self.blocks.iter_mut().zip(&run.blocks) {
             let keys = Vec::from_iter((0..rows).map(|row| grouping.key(row)));
-            groups.add(&keys, |row| (run.tally(row), run.times[row]), job)
-        })
+            groups.add(&keys, |row| (run.tally(row), run.times[row]));
+        }
+        Ok(())
     }
 
-    pub fn merge(&mut self, other: &Self) -> Result<()> {
+    pub fn merge(&mut self, other: &Self) {
         self.overall += other.overall;
         self.divisor = self.divisor.join(other.divisor);
-        self.blocks.iter_mut().zip(&other.blocks).try_for_each(|(ours, theirs)| {
-            let group = |group: usize| (theirs.tallies[group], theirs.latest[group]);
-            ours.add(theirs.keys.keys(), group, &Job::default())
-        })
+        for (ours, theirs) in self.blocks.iter_mut().zip(&other.blocks) {
+            ours.add(theirs.keys.keys(), |group| (theirs.tallies[group], theirs.latest[group]));
+        }
     }
 
     pub fn save(self, parts: &mut Parts) {

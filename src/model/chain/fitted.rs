@@ -27,7 +27,7 @@ impl ChainSettings {
         let given = Reader::new("Chain", arguments);
         let drop = given.optional_names("drop")?;
         let seed = given.seed()?;
-        let description = given.describe(&json!({ "drop": drop, "seed": seed }))?;
+        let description = given.describe_both(&json!({ "seed": seed }), &json!({ "drop": drop }))?;
         Ok(Self { description, drop: drop.unwrap_or_default(), seed })
     }
 }

@@ -14,24 +14,11 @@ use crate::error::Result;
 
 /// `fitted` is that part of the file's JSON. Arrays that the file lacks go to [`Archive::supply`].
 pub(super) fn migrate(fitted: &mut Value, archive: &mut Archive, settings: &ModelSettings) -> Result<()> {
-    let version = archive.version;
     match settings {
         ModelSettings::Predictor(_) => predict::migrate(fitted, archive),
         ModelSettings::Encoder(_) => encode::migrate(fitted, archive),
         ModelSettings::Recommender(_) => recommend::migrate(fitted, settings.description().kind, archive)?,
         ModelSettings::Average(_) | ModelSettings::Chain(_) | ModelSettings::Blend(_) => {}
     }
-    if version < 3 {
-        complete_inputs(fitted);
-    }
     Ok(())
-}
-
-/// Format 2 did not record the column of weights, nor format 1 the width of a sparse matrix.
-fn complete_inputs(fitted: &mut Value) {
-    if let Some(inputs) = fitted.get_mut("inputs").and_then(Value::as_object_mut) {
-        for name in ["weight", "width"] {
-            inputs.entry(name).or_insert(Value::Null);
-        }
-    }
 }
