@@ -23,7 +23,7 @@ from manyhot._predict.classifier import Classifier
 from manyhot._predict.validation import choice_of, held_batches, held_of
 
 
-def _binned(model: Learner | Average) -> dict[str, list[object]]:
+def _binned(model: SinglePredictor | Average) -> dict[str, list[object]]:
     """The columns in its `binned`, or in each of its members', by that parameter's name."""
     given = {key: names for key, names in model.get_params().items() if key.endswith("binned")}
     return {
