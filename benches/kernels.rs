@@ -10,7 +10,7 @@ use manyhot::data::{Batch, Column, Incremental, Interner, Pair, Pairs, Shape, Ta
 use manyhot::hash::{combine, unit};
 use manyhot::model::ModelSettings;
 use manyhot::predict::SinglePredictor;
-use manyhot::rank::{Catalogue, DotProducts, Filter, top_n};
+use manyhot::rank::{Catalogue, Filter, dot_products, top_n};
 use manyhot::recommend::hpf::{GammaPrior, Gammas};
 use manyhot::recommend::{als, noise};
 use manyhot::runtime::Job;
@@ -73,11 +73,11 @@ fn factors(criterion: &mut Criterion) {
 
     let [start, items] = [0, 1].map(|seed| noise(&keys, 64, -0.1..0.1, seed).unwrap());
     let solver = als::ConjugateGradient { alpha: 2.0, l2: 10.0, steps: 3 };
-    let step = || als::step(&mut start.clone(), &items, &pairs, solver, job).unwrap();
+    let step = || solver.step(&mut start.clone(), &items, &pairs, job).unwrap();
     criterion.bench_function("als users", |timer| timer.iter(step));
 
     let catalogue = Catalogue::new(&items, None).unwrap();
-    let scores = DotProducts::new(Cow::Borrowed(&start), Cow::Owned(catalogue)).unwrap();
+    let scores = dot_products(Cow::Borrowed(&start), Cow::Owned(catalogue)).unwrap();
     let rows = Vec::from_iter(0..2000);
     let filters = |place| Filter { seen: pairs.row(place), ..Filter::default() };
     let rank = || top_n(&scores, &rows, 20, filters, job).unwrap();

@@ -66,10 +66,8 @@ impl PyInteractionsBuilder {
     /// Hands over the events, which leaves none here. `shape` is that of their matrix, if they are its entries.
     fn finish(&mut self, run: Run, textual: bool, shape: Option<[usize; 2]>) -> PyResult<PyInteractions> {
         let builder = std::mem::take(&mut self.0);
-        let data = run.go(|job| match shape {
-            Some([rows, columns]) => builder.finish_matrix(Shape { rows, columns }, job),
-            None => builder.finish(textual, job),
-        });
+        let shape = shape.map(|[rows, columns]| Shape { rows, columns });
+        let data = run.go(|job| builder.finish(textual, shape, job));
         Ok(PyInteractions(Arc::new(data?)))
     }
 }

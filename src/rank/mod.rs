@@ -12,6 +12,6 @@ mod top;
 
 pub use accumulator::Accumulator;
 pub use catalogue::Catalogue;
-pub use scan::{DotProducts, pair_scores};
+pub use scan::{dot_products, pair_scores};
 pub use shortlist::{Filter, Shortlist};
-pub use top::{DynScores, Ranked, Ranking, Scores, by_falling, inverse, scores_by, scores_of_pairs, top_n};
+pub use top::{Ranked, Ranking, Scores, by_falling, inverse, scores_by, scores_of_pairs, top_n};

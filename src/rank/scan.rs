@@ -9,7 +9,8 @@ use rayon::prelude::*;
 use super::catalogue::{Catalogue, norm};
 use super::quantized::{QuantizedItems, QuantizedQuery, QuantizedVector, STEP, scans_whole_steps};
 use super::shortlist::Shortlist;
-use super::top::Scores;
+use super::top::{Scores, scores_by};
+use crate::data::Shape;
 use crate::error::{Result, ensure};
 use crate::linalg::Matrix;
 use crate::runtime::Job;
@@ -19,12 +20,6 @@ use crate::simd::*;
 const STRETCH: usize = 16;
 /// The lines of the next panels that are asked for beside each block of queries.
 const FETCHED_LINES: usize = 32;
-
-/// The scores of a factor model.
-pub struct DotProducts<'a> {
-    queries: Cow<'a, Matrix>,
-    catalogue: Cow<'a, Catalogue>,
-}
 
 struct ScanState<'a, 'filters> {
     factors: &'a [f32],
@@ -169,27 +164,15 @@ fn scan<S: Simd, const QUERIES: usize, const PANELS: usize>(
     Ok(())
 }
 
-impl<'a> DotProducts<'a> {
-    pub fn new(queries: Cow<'a, Matrix>, catalogue: Cow<'a, Catalogue>) -> Result<Self> {
-        ensure!(queries.factors == catalogue.factors, "the queries and the items have different factors");
-        Ok(Self { queries, catalogue })
-    }
-}
-
-impl Scores for DotProducts<'_> {
-    fn queries(&self) -> usize {
-        self.queries.rows()
-    }
-
-    fn items(&self) -> usize {
-        self.catalogue.items.len()
-    }
-
-    fn offer(&self, rows: &[u32], shortlists: &mut [Shortlist], job: &Job) -> Result<()> {
-        let catalogue = &*self.catalogue;
+/// The scores of a factor model, for the queries that are the rows of `matrix`.
+pub fn dot_products<'a>(matrix: Cow<'a, Matrix>, catalogue: Cow<'a, Catalogue>) -> Result<Scores<'a>> {
+    ensure!(matrix.factors == catalogue.factors, "the queries and the items have different factors");
+    let shape = Shape { rows: matrix.rows(), columns: catalogue.items.len() };
+    Ok(scores_by(shape, move |rows, shortlists, job| {
+        let catalogue = &*catalogue;
         let mut queries = Vec::with_capacity(rows.len());
         for (&row, best) in rows.iter().zip(shortlists) {
-            let factors = self.queries.values(row as usize);
+            let factors = matrix.values(row as usize);
             // A few allowed items are quicker to score one by one.
             if let Some(few) =
                 best.filter.allowed.filter(|few| few.len() < catalogue.items.len() / (2 * LANES))
@@ -198,7 +181,8 @@ impl Scores for DotProducts<'_> {
                 best.offer_all(few.iter().filter_map(score));
                 continue;
             }
-            let quantize = |_| vectorised!(simd => QuantizedVector::new(simd, self.queries.row(row as usize), factors.len()));
+            let quantize =
+                |_| vectorised!(simd => QuantizedVector::new(simd, matrix.row(row as usize), factors.len()));
             let quantized = catalogue.quantized.as_ref().map(quantize).unwrap_or_default();
             queries.push(ScanState { factors, norm: norm(factors), quantized, best });
         }
@@ -207,7 +191,7 @@ impl Scores for DotProducts<'_> {
             true => vectorised!(simd => scan::<_, 8, STEP>(simd, &mut queries, catalogue, job)),
             false => vectorised!(simd => scan::<_, 5, 1>(simd, &mut queries, catalogue, job)),
         }
-    }
+    }))
 }
 
 /// The score of each (user, item) pair, bit for bit as a ranking has it; 0 if either is out of range.

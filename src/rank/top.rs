@@ -13,39 +13,22 @@ const TILE: usize = 512;
 /// Tiles shrink until each thread has so many, so that the threads end together.
 const TILES_A_THREAD: usize = 8;
 
+type Offer<'a> = dyn Fn(&[u32], &mut [Shortlist], &Job) -> Result<()> + Sync + 'a;
+
 /// A score for each query and item.
-pub trait Scores: Sync {
-    fn queries(&self) -> usize;
-
+pub struct Scores<'a> {
+    pub queries: usize,
     /// The most items that a query can be offered.
-    fn items(&self) -> usize;
-
+    pub items: usize,
     /// Offers each query's shortlist at least those items whose scores reach its threshold, each once.
-    fn offer(&self, queries: &[u32], shortlists: &mut [Shortlist], job: &Job) -> Result<()>;
+    pub offer: Box<Offer<'a>>,
 }
 
-pub type DynScores<'a> = Box<dyn Scores + 'a>;
-
-/// Scores of queries by items, from a function that is their [`Scores::offer`].
 pub fn scores_by<'a>(
     shape: Shape,
     offer: impl Fn(&[u32], &mut [Shortlist], &Job) -> Result<()> + Sync + 'a,
-) -> DynScores<'a> {
-    Box::new((shape, offer))
-}
-
-impl<F: Fn(&[u32], &mut [Shortlist], &Job) -> Result<()> + Sync> Scores for (Shape, F) {
-    fn queries(&self) -> usize {
-        self.0.rows
-    }
-
-    fn items(&self) -> usize {
-        self.0.columns
-    }
-
-    fn offer(&self, queries: &[u32], shortlists: &mut [Shortlist], job: &Job) -> Result<()> {
-        self.1(queries, shortlists, job)
-    }
+) -> Scores<'a> {
+    Scores { queries: shape.rows, items: shape.columns, offer: Box::new(offer) }
 }
 
 /// The rankings, one after another.
@@ -94,14 +77,14 @@ impl Ranked {
 
 /// The best `n` items for each of `queries`, under the filter for its place among them.
 pub fn top_n<'a>(
-    scores: &dyn Scores,
+    scores: &Scores,
     queries: &[u32],
     n: usize,
     filter: impl Fn(usize) -> Filter<'a> + Sync,
     job: &Job,
 ) -> Result<Ranked> {
-    ensure!(queries.iter().all(|&query| (query as usize) < scores.queries()), "a query is out of range");
-    let n = n.min(scores.items());
+    ensure!(queries.iter().all(|&query| (query as usize) < scores.queries), "a query is out of range");
+    let n = n.min(scores.items);
     let most = |place| filter(place).allowed.map_or(n, |allowed| allowed.len().min(n)) as f64;
     let what = format!("{n} items for each of {} users", queries.len());
     ensure_room(48.0 * (0..queries.len()).map(most).sum::<f64>(), &what, "lower n")?;
@@ -109,7 +92,7 @@ pub fn top_n<'a>(
     let parts = in_order(spans(0..queries.len(), tile).into_par_iter().with_max_len(1).map(|places| {
         job.check()?;
         let mut shortlists = Vec::from_iter(places.clone().map(|place| Shortlist::new(n, filter(place))));
-        scores.offer(&queries[places.clone()], &mut shortlists, job)?;
+        (scores.offer)(&queries[places.clone()], &mut shortlists, job)?;
         job.advance(places.len());
         Ok(Ranked::from_iter(shortlists.into_iter().map(Shortlist::into_ranking)))
     }))?;
@@ -123,16 +106,16 @@ pub fn top_n<'a>(
 }
 
 /// The score of each query and item, as a ranking has it; 0 where either is out of range.
-pub fn scores_of_pairs(scores: &dyn Scores, queries: &[u32], items: &[u32], job: &Job) -> Result<Vec<f32>> {
+pub fn scores_of_pairs(scores: &Scores, queries: &[u32], items: &[u32], job: &Job) -> Result<Vec<f32>> {
     let mut distinct =
-        Vec::from_iter(queries.iter().copied().filter(|&query| (query as usize) < scores.queries()));
+        Vec::from_iter(queries.iter().copied().filter(|&query| (query as usize) < scores.queries));
     distinct.par_sort_unstable();
     distinct.dedup();
     let pair = |place: usize| {
         let row = distinct.binary_search(&queries[place]).ok()? as u32;
-        ((items[place] as usize) < scores.items()).then_some(Pair { row, column: items[place], value: 1.0 })
+        ((items[place] as usize) < scores.items).then_some(Pair { row, column: items[place], value: 1.0 })
     };
-    let shape = Shape { rows: distinct.len(), columns: scores.items() };
+    let shape = Shape { rows: distinct.len(), columns: scores.items };
     let parts = spans(0..queries.len(), 1 << 18);
     let wanted = Pairs::collect(shape, &parts, |places| places.clone().filter_map(pair), job)?;
     let filter = |row| Filter { allowed: Some(wanted.row(row)), ..Filter::default() };

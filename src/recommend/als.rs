@@ -72,7 +72,7 @@ impl RecommenderAlgorithm for Als {
         let pairs = train.pairs();
         let l2 = self.l2.fixed().unwrap_or_else(|| self.auto_l2(&pairs));
         let solver = ConjugateGradient { alpha: self.alpha as f32, l2: l2 as f32, steps: STEPS };
-        let step = |own: &mut _, others: &_, pairs: &_| step(own, others, pairs, solver, job);
+        let step = |own: &mut _, others: &_, pairs: &_| solver.step(own, others, pairs, job);
         let factors = self.alternation.fit(&train.data, &pairs, -0.1..0.1, warm, step, job)?;
         Ok(self.scorer(train.scaling, factors, l2))
     }
@@ -92,7 +92,7 @@ impl AlsScorer {
             ConjugateGradient { alpha: self.alpha as f32, l2: self.l2 as f32, steps: 2 * items.factors };
         let gram = self.gram.get(|| negated_gram(items, solver.l2))?;
         let mut users = Matrix::zeros(pairs.rows(), items.factors)?;
-        solve_rows(&mut users, items, pairs, (gram, solver), job).map(|()| users)
+        solver.solve_rows(&mut users, items, pairs, gram, job).map(|()| users)
     }
 }
 
@@ -198,39 +198,36 @@ fn solve<S: Simd, const WIDTH: usize>(
     }
 }
 
-fn solve_rows(
-    own: &mut Matrix,
-    others: &Matrix,
-    pairs: &Pairs,
-    system: (&Matrix, ConjugateGradient),
-    job: &Job,
-) -> Result<()> {
-    let stride = own.stride();
-    for_each_run(own, others, pairs, |lines, rows| {
-        let mut scratch = [(); 3].map(|()| vec![Line::default(); stride]);
-        for (x, row) in lines.chunks_mut(stride).zip(rows) {
-            job.check()?;
-            if pairs.span(row).is_empty() {
-                x.fill(Line::default());
-                continue;
-            }
-            with_width!(stride, WIDTH => vectorised!(simd => {
-                solve::<_, WIDTH>(simd, x, (others, pairs, row), system, &mut scratch)
-            }));
-        }
-        let finite = floats(lines).iter().fold(true, |all, value| all & value.is_finite());
-        ensure!(finite, "the fit diverged: the factors overflowed; lower alpha or scale, or raise l2");
-        Ok(())
-    })
-}
+impl ConjugateGradient {
+    /// Updates one side, with the other held fixed.
+    pub fn step(self, own: &mut Matrix, others: &Matrix, pairs: &Pairs, job: &Job) -> Result<()> {
+        self.solve_rows(own, others, pairs, &negated_gram(others, self.l2)?, job)
+    }
 
-/// Updates one side, with the other held fixed.
-pub fn step(
-    own: &mut Matrix,
-    others: &Matrix,
-    pairs: &Pairs,
-    solver: ConjugateGradient,
-    job: &Job,
-) -> Result<()> {
-    solve_rows(own, others, pairs, (&negated_gram(others, solver.l2)?, solver), job)
+    fn solve_rows(
+        self,
+        own: &mut Matrix,
+        others: &Matrix,
+        pairs: &Pairs,
+        gram: &Matrix,
+        job: &Job,
+    ) -> Result<()> {
+        let stride = own.stride();
+        for_each_run(own, others, pairs, |lines, rows| {
+            let mut scratch = [(); 3].map(|()| vec![Line::default(); stride]);
+            for (x, row) in lines.chunks_mut(stride).zip(rows) {
+                job.check()?;
+                if pairs.span(row).is_empty() {
+                    x.fill(Line::default());
+                    continue;
+                }
+                with_width!(stride, WIDTH => vectorised!(simd => {
+                    solve::<_, WIDTH>(simd, x, (others, pairs, row), (gram, self), &mut scratch)
+                }));
+            }
+            let finite = floats(lines).iter().fold(true, |all, value| all & value.is_finite());
+            ensure!(finite, "the fit diverged: the factors overflowed; lower alpha or scale, or raise l2");
+            Ok(())
+        })
+    }
 }

@@ -12,7 +12,7 @@ use super::algorithm::*;
 use super::log::Interactions;
 use crate::data::Shape;
 use crate::error::ensure;
-use crate::rank::{DynScores, Filter, Shortlist, scores_by};
+use crate::rank::{Filter, Scores, Shortlist, scores_by};
 
 /// Scores with less variance than this are all the same, and add nothing.
 const LEAST_VARIANCE: f64 = 1e-60;
@@ -123,13 +123,13 @@ impl ItemScorer for FactorBlend {
 struct RowBlend(Vec<BlendMember>);
 
 impl ItemScorer for RowBlend {
-    fn scores<'a>(&'a self, queries: Queries<'a>, _: Option<&[u32]>, job: &Job) -> Result<DynScores<'a>> {
+    fn scores<'a>(&'a self, queries: Queries<'a>, _: Option<&[u32]>, job: &Job) -> Result<Scores<'a>> {
         self.of(|member| {
             member.scorer.scores(if queries.are_known { member.data.queries() } else { queries }, None, job)
         })
     }
 
-    fn similarities(&self, job: &Job) -> Result<DynScores<'_>> {
+    fn similarities(&self, job: &Job) -> Result<Scores<'_>> {
         self.of(|member| member.scorer.similarities(job))
     }
 }
@@ -143,10 +143,10 @@ fn add_standardised(row: &[f32], share: f64, sums: &mut [f32]) {
 }
 
 impl RowBlend {
-    fn of<'a>(&'a self, scores: impl Fn(&'a BlendMember) -> Result<DynScores<'a>>) -> Result<DynScores<'a>> {
+    fn of<'a>(&'a self, scores: impl Fn(&'a BlendMember) -> Result<Scores<'a>>) -> Result<Scores<'a>> {
         let scores = self.0.iter().map(scores).collect::<Result<Vec<_>>>()?;
         let items = self.0[0].data.items.count();
-        Ok(scores_by(Shape { rows: scores[0].queries(), columns: items }, move |queries, shortlists, job| {
+        Ok(scores_by(Shape { rows: scores[0].queries, columns: items }, move |queries, shortlists, job| {
             for (queries, shortlists) in
                 zip(queries.chunks(ROWS_AT_ONCE), shortlists.chunks_mut(ROWS_AT_ONCE))
             {
@@ -154,7 +154,7 @@ impl RowBlend {
                 let mut offered = vec![vec![false; items]; queries.len()];
                 for (scores, member) in scores.iter().zip(&self.0) {
                     let mut rows = vec![Shortlist::new(usize::MAX, Filter::default()); queries.len()];
-                    scores.offer(queries, &mut rows, job)?;
+                    (scores.offer)(queries, &mut rows, job)?;
                     for ((scores, sums), offered) in rows.into_iter().zip(&mut sums).zip(&mut offered) {
                         let mut row = vec![0.0; items];
                         for (item, score) in scores.into_unordered() {

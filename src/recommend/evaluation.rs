@@ -31,13 +31,7 @@ impl Recommender {
             let shared = known.known(&tested.column(), job)?;
             let only_tested = tested.filter(|id| found[id as usize] == UNSEEN)?;
             let only_known = known.filter(|id| shared.binary_search(&id).is_err())?;
-            check_spelling(
-                side.pick("user", "item"),
-                "the test set",
-                !shared.is_empty(),
-                &only_tested,
-                &only_known,
-            )?;
+            check_spelling(side, "the test set", !shared.is_empty(), &only_tested, &only_known)?;
         }
         let held = self.held_pairs(test, job)?;
         let train = &self.data.pairs;

@@ -88,25 +88,21 @@ impl Recommender {
     }
 
     fn refitted(&self, data: &Arc<Interactions>, positions: &Renumbering, job: &Job) -> Result<Self> {
-        match &self.composition {
+        let settings = match &self.composition {
+            Composition::Single(settings) => settings,
             Composition::Blend { settings, members } => {
-                let members =
-                    members.iter().map(|member| member.refitted(data, positions, job).map(Arc::new));
-                Self::blend(settings, members.collect::<Result<_>>()?)
+                let refit = |member: &Arc<Self>| member.refitted(data, positions, job).map(Arc::new);
+                return Self::blend(settings, members.iter().map(refit).collect::<Result<_>>()?);
             }
-            Composition::Single(settings) => {
-                let train = settings.scaled(data.clone(), self.columns.value.is_some())?;
-                // A few iterations do not leave the optimum of a much smaller log. Doubling keeps the cost of all
-                // the fresh starts near that of the last.
-                let is_warm =
-                    train.scaling.is_like(self.scaling) && data.pairs.count() / 2 < self.first_pairs;
-                let warm = is_warm.then_some(WarmStart { scorer: &*self.scorer, positions });
-                let scorer = settings.algorithm.fit(&train, warm, job)?;
-                let next =
-                    Self::new(Composition::Single(settings.clone()), self.columns.clone(), train, scorer);
-                Ok(if is_warm { Self { first_pairs: self.first_pairs, ..next } } else { next })
-            }
-        }
+        };
+        let train = settings.scaled(data.clone(), self.columns.value.is_some())?;
+        // A few iterations do not leave the optimum of a much smaller log. Doubling keeps the cost of all
+        // the fresh starts near that of the last.
+        let is_warm = train.scaling.is_like(self.scaling) && data.pairs.count() / 2 < self.first_pairs;
+        let warm = is_warm.then_some(WarmStart { scorer: &*self.scorer, positions });
+        let scorer = settings.algorithm.fit(&train, warm, job)?;
+        let next = Self::new(Composition::Single(settings.clone()), self.columns.clone(), train, scorer);
+        Ok(if is_warm { Self { first_pairs: self.first_pairs, ..next } } else { next })
     }
 
     pub fn description(&self) -> &Description {
@@ -153,7 +149,7 @@ impl Recommender {
             timeline.end = end.unwrap_or(f64::NAN);
             sound("end", timeline.events().iter().any(|event| event.time == timeline.end))?;
         }
-        let scaling = settings.algorithm.scaling(&data.pairs, false).with_counts(counts, unit);
+        let scaling = Scaling { counts, unit, ..settings.algorithm.scaling(&data.pairs, false) };
         let scaling = scaling.decaying(data.queries(), settings.fixed_half_life(&data)?.or(half_life));
         let train = ScaledLog { data: Arc::new(data), scaling };
         let scorer = settings.algorithm.load(&train, scorer, archive, job)?;

@@ -2,15 +2,13 @@
 
 use std::borrow::Cow;
 
-use super::log::{CountTransform, Interactions, Queries, Renumbering, Scaling, Timeline};
+use super::algorithm::*;
+use super::log::{Interactions, Renumbering, Timeline};
 use super::model::Recommender;
 use super::request::{Request, RequestFilters};
-use super::scorer::Factors;
-use crate::data::{Column, Pairs, Shape, UNSEEN};
-use crate::error::{Result, counted, ensure};
-use crate::linalg::Matrix;
-use crate::rank::{DynScores, Filter, Ranked, Ranking, pair_scores, scores_of_pairs, top_n};
-use crate::runtime::Job;
+use crate::data::{Column, Shape, UNSEEN};
+use crate::error::{counted, ensure};
+use crate::rank::{Filter, Ranked, Ranking, Scores, pair_scores, scores_of_pairs, top_n};
 
 /// A factor model's best scores are below this only where a user's factors have shrunk to nothing.
 const NOISE: f32 = 1e-9;
@@ -23,7 +21,7 @@ pub struct PairScores {
 
 impl Recommender {
     /// The scores of one query, whose user is unknown.
-    fn most_popular(&self) -> Result<DynScores<'_>> {
+    fn most_popular(&self) -> Result<Scores<'_>> {
         let queries = self.data.queries();
         let each_once =
             || Scaling::new(CountTransform::Binary, 1.0).decaying(queries, self.scaling.half_life());
@@ -38,7 +36,7 @@ impl Recommender {
     /// popular items, and so does one whose scores tell nothing. `scores` is told the only items that are allowed.
     pub(super) fn rank<'a>(
         &self,
-        scores: impl FnOnce(Option<&[u32]>) -> Result<DynScores<'a>>,
+        scores: impl FnOnce(Option<&[u32]>) -> Result<Scores<'a>>,
         rows: &[u32],
         seen: &Pairs,
         request: &Request,
@@ -47,7 +45,7 @@ impl Recommender {
         let filters = RequestFilters::new(request, &self.data.items, rows, seen, job)?;
         let wanted = (0..rows.len()).filter(|&place| filters.at(place).allowed != Some(&[]));
         let (unknown, known): (Vec<usize>, Vec<usize>) = wanted.partition(|&place| rows[place] == UNSEEN);
-        let ranked = filters.rank(&*scores(filters.allowed_for_all())?, &known, job)?;
+        let ranked = filters.rank(&scores(filters.allowed_for_all())?, &known, job)?;
         // Under a narrow rule, every allowed item may truly be a poor fit.
         let noise = if self.scorer.factors()?.is_some() && request.allow.is_none() { NOISE } else { 0.0 };
         let is_blank = |ranking: &Ranking| {
@@ -61,8 +59,8 @@ impl Recommender {
         if !unknown.is_empty() {
             job.warn(format!("{} unknown user(s) got the most popular items", counted(unknown.len())));
         }
-        let for_unknown = filters.rank(&*self.most_popular()?, &unknown, &job.silent())?;
-        let mut for_blank = filters.rank(&*self.most_popular()?, &blank, &job.silent())?;
+        let for_unknown = filters.rank(&self.most_popular()?, &unknown, &job.silent())?;
+        let mut for_blank = filters.rank(&self.most_popular()?, &blank, &job.silent())?;
         for_blank.scores.fill(0.0);
         let mut rankings = vec![Ranking::default(); rows.len()];
         for (places, ranked) in [(&known, &ranked), (&unknown, &for_unknown), (&blank, &for_blank)] {
@@ -118,14 +116,14 @@ impl Recommender {
         let count = factors.items.factors;
         let identity = Matrix::build(count, count, |factor, values| values[factor] = 1.0)?;
         let scores = factors.scores(Cow::Owned(identity), None)?;
-        top_n(&*scores, &Vec::from_iter(0..count as u32), n, |_| Filter::default(), job)
+        top_n(&scores, &Vec::from_iter(0..count as u32), n, |_| Filter::default(), job)
     }
 
     /// The score of each user and item, bit for bit as a ranking has it; 0 where either is out of range.
     pub(super) fn pair_scores(&self, users: &[u32], items: &[u32], job: &Job) -> Result<Vec<f32>> {
         match self.scorer.factors()? {
             Some(factors) => pair_scores(&factors.users, &factors.items, users, items, job),
-            None => scores_of_pairs(&*self.scorer.scores(self.data.queries(), None, job)?, users, items, job),
+            None => scores_of_pairs(&self.scorer.scores(self.data.queries(), None, job)?, users, items, job),
         }
     }
 

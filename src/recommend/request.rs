@@ -144,14 +144,14 @@ impl<'a> RequestFilters<'a> {
         if let Some(ResolvedRule::ForAll(items)) = &self.allowed { Some(items) } else { None }
     }
 
-    fn top(&self, scores: &dyn Scores, places: &[usize], n: usize, job: &Job) -> Result<Ranked> {
+    fn top(&self, scores: &Scores, places: &[usize], n: usize, job: &Job) -> Result<Ranked> {
         // The most popular items are one row of scores for everyone.
-        let row = |&place: &usize| if scores.queries() == 1 { 0 } else { self.rows[place] };
+        let row = |&place: &usize| if scores.queries == 1 { 0 } else { self.rows[place] };
         top_n(scores, &Vec::from_iter(places.iter().map(row)), n, |at| self.at(places[at]), job)
     }
 
     /// The rankings for some places. Under a cap, those that come up short are tried again, ever deeper.
-    pub fn rank(&self, scores: &dyn Scores, places: &[usize], job: &Job) -> Result<Ranked> {
+    pub fn rank(&self, scores: &Scores, places: &[usize], job: &Job) -> Result<Ranked> {
         let n = self.request.n;
         let Some(cap) = &self.request.at_most else { return self.top(scores, places, n, job) };
         let capped = cap.resolve(self.items, n)?;
@@ -160,7 +160,7 @@ impl<'a> RequestFilters<'a> {
         let mut depth = n;
         while !waiting.is_empty() {
             depth = depth.saturating_mul(DEEPENING);
-            let at_once = ITEMS_AT_ONCE.div_ceil(depth.min(scores.items()));
+            let at_once = ITEMS_AT_ONCE.div_ceil(depth.min(scores.items));
             for places in std::mem::take(&mut waiting).chunks(at_once) {
                 for (ranking, &place) in self.top(scores, places, depth, job)?.rankings().zip(places) {
                     lists[place] = capped(ranking);

@@ -10,7 +10,7 @@ use super::log::{Interactions, Queries, Query, Side};
 use crate::archive::{Archive, Parts};
 use crate::error::{Error, Result};
 use crate::linalg::Matrix;
-use crate::rank::{Catalogue, DotProducts, DynScores};
+use crate::rank::{Catalogue, Scores, dot_products};
 use crate::runtime::{Cached, Job};
 
 pub type DynScorer = Arc<dyn ItemScorer>;
@@ -37,7 +37,7 @@ pub trait ItemScorer: Any + Send + Sync {
     }
 
     /// The items' scores for each query. If `only` some items can be ranked, the others need no score.
-    fn scores<'a>(&'a self, queries: Queries<'a>, only: Option<&[u32]>, job: &Job) -> Result<DynScores<'a>> {
+    fn scores<'a>(&'a self, queries: Queries<'a>, only: Option<&[u32]>, job: &Job) -> Result<Scores<'a>> {
         let factors = self.require_factors()?;
         match queries.are_known {
             true => factors.scores(Cow::Borrowed(&factors.users), only),
@@ -46,7 +46,7 @@ pub trait ItemScorer: Any + Send + Sync {
     }
 
     /// How alike each two items are.
-    fn similarities(&self, _: &Job) -> Result<DynScores<'_>> {
+    fn similarities(&self, _: &Job) -> Result<Scores<'_>> {
         self.require_factors()?.cosines(Side::Items)
     }
 
@@ -93,16 +93,16 @@ impl Factors {
     }
 
     /// The scores of any users' factors: for all the items, or `only` some.
-    pub fn scores<'a>(&'a self, users: Cow<'a, Matrix>, only: Option<&[u32]>) -> Result<DynScores<'a>> {
+    pub fn scores<'a>(&'a self, users: Cow<'a, Matrix>, only: Option<&[u32]>) -> Result<Scores<'a>> {
         let catalogue = match only {
             Some(_) => Cow::Owned(Catalogue::new(&self.items, only)?),
             None => Cow::Borrowed(self.catalogue.get(|| Catalogue::new(&self.items, None))?),
         };
-        Ok(Box::new(DotProducts::new(users, catalogue)?))
+        dot_products(users, catalogue)
     }
 
     /// Of each two rows of one side.
-    pub fn cosines(&self, side: Side) -> Result<DynScores<'_>> {
+    pub fn cosines(&self, side: Side) -> Result<Scores<'_>> {
         let factors = side.pick(&self.users, &self.items);
         let (matrix, catalogue) = self.unit_vectors[side as usize].get(|| {
             let matrix = Matrix::build(factors.rows(), factors.factors, |row, unit| {
@@ -112,6 +112,6 @@ impl Factors {
             })?;
             Catalogue::new(&matrix, None).map(|catalogue| (matrix, catalogue))
         })?;
-        Ok(Box::new(DotProducts::new(Cow::Borrowed(matrix), Cow::Borrowed(catalogue))?))
+        dot_products(Cow::Borrowed(matrix), Cow::Borrowed(catalogue))
     }
 }

@@ -8,7 +8,7 @@ use super::request::{Request, RequestFilters};
 use super::sparse::sparse_product;
 use crate::data::Pairs;
 use crate::error::{Result, ensure};
-use crate::rank::{Catalogue, DotProducts, Filter, Ranked, Shortlist, top_n};
+use crate::rank::{Catalogue, Filter, Ranked, Shortlist, dot_products, top_n};
 use crate::runtime::{Job, Spare, spans};
 
 /// Bounds the memory of an audience's scores.
@@ -47,34 +47,24 @@ impl Recommender {
         }
         let filter = |place: usize| Filter { seen: &items[place..=place], allowed, denied: &denied };
         if self.scorer.factors()?.is_none_or(|factors| factors.items.factors > 1) {
-            return top_n(&*self.scorer.similarities(job)?, items, request.n, filter, job).map(without_zeros);
+            return top_n(&self.scorer.similarities(job)?, items, request.n, filter, job).map(without_zeros);
         }
         // With one factor every cosine is 1, so it takes the cosine of the items' users.
         let by_item = at_unit_length(self.users_by_item(job)?);
         let matrix = &by_item.transposed(job)?;
-        top_n(
-            &*sparse_product(Cow::Owned(by_item), matrix, None, &Spare::default()),
-            items,
-            request.n,
-            filter,
-            job,
-        )
+        let spare = Spare::default();
+        top_n(&sparse_product(Cow::Owned(by_item), matrix, None, &spare), items, request.n, filter, job)
     }
 
     /// The other users who are most like each of `users`: by the cosine of their factors, or else of their histories.
     pub fn similar_users(&self, users: &[u32], n: usize, job: &Job) -> Result<Ranked> {
         let filter = |place: usize| Filter { seen: &users[place..=place], ..Filter::default() };
         if let Some(factors) = self.scorer.factors()?.filter(|factors| factors.items.factors > 1) {
-            return top_n(&*factors.cosines(Side::Users)?, users, n, filter, job).map(without_zeros);
+            return top_n(&factors.cosines(Side::Users)?, users, n, filter, job).map(without_zeros);
         }
         let rows = Cow::Owned(at_unit_length(&self.data.pairs));
-        top_n(
-            &*sparse_product(rows, self.users_by_item(job)?, None, &Spare::default()),
-            users,
-            n,
-            filter,
-            job,
-        )
+        let spare = Spare::default();
+        top_n(&sparse_product(rows, self.users_by_item(job)?, None, &spare), users, n, filter, job)
     }
 
     /// The `n` users who score each of `items` highest.
@@ -87,7 +77,7 @@ impl Recommender {
         };
         if let Some(factors) = self.scorer.factors()? {
             let users = Cow::Owned(Catalogue::new(&factors.users, None)?);
-            return top_n(&DotProducts::new(Cow::Borrowed(&factors.items), users)?, items, n, filter, job);
+            return top_n(&dot_products(Cow::Borrowed(&factors.items), users)?, items, n, filter, job);
         }
         let mut shortlists = Vec::from_iter((0..items.len()).map(|place| Shortlist::new(n, filter(place))));
         for users in spans(0..self.data.users.count(), PAIRS_AT_ONCE.div_ceil(items.len().max(1))) {

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use crate::data::{Pairs, Shape};
 use crate::error::Result;
-use crate::rank::{Accumulator, DynScores, Shortlist, by_falling, inverse, scores_by};
+use crate::rank::{Accumulator, Scores, Shortlist, by_falling, inverse, scores_by};
 use crate::runtime::{Job, Spare};
 
 /// The score falls by this from one filling item to the next. It is too small to pass any reason or to change a sum.
@@ -45,7 +45,7 @@ pub fn sparse_product<'a>(
     matrix: &'a Pairs,
     fill: Option<&'a PopularityFill>,
     accumulators: &'a Spare<Accumulator>,
-) -> DynScores<'a> {
+) -> Scores<'a> {
     scores_by(Shape { rows: rows.rows(), columns: matrix.columns }, move |queries, shortlists, job| {
         let offer_each = |sums: &mut Accumulator| {
             for (&query, shortlist) in queries.iter().zip(shortlists) {
@@ -66,7 +66,7 @@ pub fn listed_similarities<'a>(
     items: usize,
     list: impl Fn(u32, &Job) -> Result<Vec<(u32, f32)>> + Sync + 'a,
     job: &Job,
-) -> Result<DynScores<'a>> {
+) -> Result<Scores<'a>> {
     // What `list` builds on first use is built once here, and not by every thread.
     list(0, job)?;
     Ok(scores_by(Shape { rows: items, columns: items }, move |queries, shortlists, job| {

@@ -3,7 +3,7 @@
 //!
 //! `gammas` is one side of the posterior and its updates, and `bound` is what they maximise. `posterior` has
 //! both sides and their priors, and `inference` is the fit, which `stopping` ends. `cluster` is the same fit
-//! on many machines. `answers` has what only a posterior can tell, with the data sets that `replicate` draws.
+//! on many machines. `answers` has what only a posterior can tell.
 
 mod answers;
 mod bound;
@@ -11,7 +11,6 @@ mod cluster;
 mod gammas;
 mod inference;
 mod posterior;
-mod replicate;
 mod stopping;
 
 pub use cluster::{HpfRounds, HpfShard};

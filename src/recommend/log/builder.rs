@@ -157,23 +157,17 @@ impl InteractionsBuilder {
     }
 
     /// Sums repeated pairs. `textual` says that numbers among the ids were text in a file.
-    pub fn finish(self, textual: bool, job: &Job) -> Result<Interactions> {
+    /// `matrix` is the shape of their matrix, if the events are its entries.
+    pub fn finish(mut self, textual: bool, matrix: Option<Shape>, job: &Job) -> Result<Interactions> {
         let events = || self.parts.iter().flatten();
-        let (users, items) = rayon::join(
-            || self.users.sort(events().map(|pair| pair.row), textual),
-            || self.items.sort(events().map(|pair| pair.column), textual),
-        );
-        self.into_interactions(users?, items?, job)
-    }
-
-    /// Like `finish`, for the entries of a matrix.
-    pub fn finish_matrix(self, shape: Shape, job: &Job) -> Result<Interactions> {
-        let users = self.users.sort_as_matrix(shape.rows)?;
-        let items = self.items.sort_as_matrix(shape.columns)?;
-        self.into_interactions(users, items, job)
-    }
-
-    fn into_interactions(mut self, users: SortedIds, items: SortedIds, job: &Job) -> Result<Interactions> {
+        let (users, items) = match matrix {
+            Some(shape) => (self.users.sort_as_matrix(shape.rows), self.items.sort_as_matrix(shape.columns)),
+            None => rayon::join(
+                || self.users.sort(events().map(|pair| pair.row), textual),
+                || self.items.sort(events().map(|pair| pair.column), textual),
+            ),
+        };
+        let [users, items] = [users?, items?];
         if self.anonymous > 0 {
             let count = counted(self.anonymous);
             job.warn(format!(
@@ -204,7 +198,7 @@ impl Interactions {
     pub fn of(table: &Table, job: &Job) -> Result<Self> {
         let mut events = InteractionsBuilder::default();
         events.add(table, None, job)?;
-        events.finish(false, job)
+        events.finish(false, None, job)
     }
 
     /// With a table of side features, whose first column has the ids. Those with no events are added.

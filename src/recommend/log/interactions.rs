@@ -73,10 +73,9 @@ impl Interactions {
             let Some(features) = &ids.features else { continue };
             let degrees = self.degrees(side);
             let has_events = |id: u32| degrees[id as usize] > 0;
-            let name = side.pick("user", "item");
             check_spelling(
-                name,
-                &format!("{name}_features"),
+                side,
+                side.pick("user_features", "item_features"),
                 (0..ids.count() as u32).any(|id| features.has(id) && has_events(id)),
                 &ids.filter(|id| features.has(id) && !has_events(id))?,
                 &ids.filter(|id| !features.has(id) && has_events(id))?,

@@ -6,6 +6,7 @@ use arrow_array::ArrayRef;
 use arrow_array::cast::AsArray;
 use arrow_schema::DataType;
 
+use super::ids::Side;
 use crate::data::arrays;
 use crate::error::{Result, ensure, invalid};
 
@@ -20,15 +21,15 @@ fn simplified(ids: &ArrayRef) -> Vec<String> {
 }
 
 /// Refuses a `table` that shares no id with the events, or whose other ids are mostly theirs, written otherwise.
-/// `side` is "user" or "item".
 pub fn check_spelling(
-    side: &str,
+    side: Side,
     table: &str,
     shares_any: bool,
     only_in_table: &ArrayRef,
     only_in_events: &ArrayRef,
 ) -> Result<()> {
     const CURE: &str = "write the ids alike in both";
+    let side = side.pick("user", "item");
     let fewer = only_in_table.len().min(only_in_events.len());
     ensure!(
         shares_any || fewer == 0,

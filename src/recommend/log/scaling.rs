@@ -65,7 +65,7 @@ fn unit_of(pairs: &Pairs) -> f32 {
 }
 
 #[derive(Clone, Copy)]
-struct Decay {
+pub struct Decay {
     half_life: f64,
     /// Brings the total back to what it is with no decay, so that priors and penalties keep their weight.
     boost: f64,
@@ -76,17 +76,13 @@ struct Decay {
 pub struct Scaling {
     pub counts: CountTransform,
     pub unit: f32,
-    scale: f32,
-    decay: Option<Decay>,
+    pub scale: f32,
+    pub decay: Option<Decay>,
 }
 
 impl Scaling {
     pub fn new(counts: CountTransform, unit: f32) -> Self {
         Self { counts, unit, scale: 1.0, decay: None }
-    }
-
-    pub fn with_counts(self, counts: CountTransform, unit: f32) -> Self {
-        Self { counts, unit, ..self }
     }
 
     /// For these pairs. Values that are asked for raw, or with a scale, stay in their own unit.

@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use super::ridge;
 use crate::data::{Reindexed, Shape};
-use crate::rank::{Accumulator, DynScores};
+use crate::rank::{Accumulator, Scores};
 use crate::recommend::algorithm::*;
 use crate::recommend::log::Query;
 use crate::recommend::sparse::{PopularityFill, listed_similarities, sparse_product};
@@ -107,13 +107,13 @@ impl RecommenderAlgorithm for Neighbors {
 }
 
 impl ItemScorer for NeighborsScorer {
-    fn scores<'a>(&'a self, queries: Queries<'a>, _: Option<&[u32]>, _: &Job) -> Result<DynScores<'a>> {
+    fn scores<'a>(&'a self, queries: Queries<'a>, _: Option<&[u32]>, _: &Job) -> Result<Scores<'a>> {
         let Self { weights, scaling, pairs, fill, accumulators, .. } = self;
         let rows = if queries.are_known { Cow::Borrowed(pairs) } else { Cow::Owned(scaling.apply(queries)) };
         Ok(sparse_product(rows, &weights.matrix, Some(fill), accumulators))
     }
 
-    fn similarities(&self, job: &Job) -> Result<DynScores<'_>> {
+    fn similarities(&self, job: &Job) -> Result<Scores<'_>> {
         listed_similarities(self.pairs.columns, |item, job| self.weights.similar(item, job), job)
     }
 

@@ -181,7 +181,7 @@ mod tests {
             RecordBatch::try_from_iter([("user", column(&|row| row % 40)), ("item", column(&item))]).unwrap();
         let mut builder = InteractionsBuilder::default();
         builder.add(&Table::from(&rows), Some(&Column::of("day", column(&|row| row / 40))), job).unwrap();
-        let data = Arc::new(builder.finish(false, job).unwrap());
+        let data = Arc::new(builder.finish(false, None, job).unwrap());
         let split =
             EventSplit::in_time(&data, data.timeline.as_ref().unwrap(), Horizon { start: 29.0, end: 39.0 });
         let log = MemberLog::new(data, Some(TimeScales { horizon: 10.0, half_life: 40.0 }), 1.0, 0);

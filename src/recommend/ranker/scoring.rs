@@ -17,7 +17,7 @@ use super::member::*;
 use super::reranker::Reranker;
 use super::seasonality::Seasonality;
 use crate::math::probability;
-use crate::rank::{DynScores, Shortlist, scores_by};
+use crate::rank::{Scores, Shortlist, scores_by};
 use crate::recommend::log::Queries;
 use crate::recommend::scorer::{DynScorer, ItemScorer};
 use crate::recommend::sparse::listed_similarities;
@@ -152,14 +152,14 @@ impl RankerScorer {
 }
 
 impl ItemScorer for RankerScorer {
-    fn scores<'a>(&'a self, queries: Queries<'a>, _: Option<&[u32]>, _: &Job) -> Result<DynScores<'a>> {
+    fn scores<'a>(&'a self, queries: Queries<'a>, _: Option<&[u32]>, _: &Job) -> Result<Scores<'a>> {
         Ok(scores_by(queries.pairs.shape(), move |rows, shortlists, job| {
             let offer = |place: usize, retrieval: &Retrieval| self.offer(retrieval, &mut shortlists[place]);
             self.generator.retrieve(queries, rows, job, offer).map(drop)
         }))
     }
 
-    fn similarities(&self, job: &Job) -> Result<DynScores<'_>> {
+    fn similarities(&self, job: &Job) -> Result<Scores<'_>> {
         let similar = |item: u32, job: &Job| {
             let mut lists = self.generator.members.iter().map(|member| member.model.similar_items(item, job));
             lists.find(|list| !list.as_ref().is_ok_and(Vec::is_empty)).unwrap_or(Ok(Vec::new()))

@@ -69,7 +69,7 @@ impl Member for AlsMember {
         };
         let unseen = queries.iter().map(|query| Filter { seen: query.items, ..Filter::default() });
         let mut best = Vec::from_iter(unseen.map(|filter| Shortlist::new(ALS_PROPOSALS, filter)));
-        factors.scores(Cow::Borrowed(&users), None)?.offer(&rows, &mut best, job)?;
+        (factors.scores(Cow::Borrowed(&users), None)?.offer)(&rows, &mut best, job)?;
         let pending = |(row, best): (u32, Shortlist)| {
             let proposals = best.into_unordered().filter(|&(_, score)| score > 0.0).map(|(item, _)| item);
             (users.row(row as usize).to_vec(), proposals.collect())
