@@ -43,7 +43,6 @@ class ScorerRecord(TypedDict):
     checks: list[dict[str, float]]
 
 class RecommenderSummary(TypedDict):
-    rows: int
     counts: str
     half_life: float | None
     has_dates: bool
@@ -260,6 +259,7 @@ class Interactions:
     users: Ids
     items: Ids
     pairs: int
+    rows: int
     def __init__(self, bytes: bytes) -> None: ...
     def to_bytes(self) -> bytes: ...
     def plus(self, run: Run, other: Interactions) -> Interactions: ...

@@ -155,6 +155,11 @@ impl PyInteractions {
     fn pairs(&self) -> usize {
         self.0.pairs.count()
     }
+
+    #[getter]
+    fn rows(&self) -> usize {
+        self.0.rows
+    }
 }
 
 #[pyclass(frozen, name = "Recommender")]
@@ -185,11 +190,10 @@ impl PyRecommender {
         to_python(py, &self.0.columns)
     }
 
-    /// What the fit saw and chose. With dates, the half-life is in seconds.
+    /// What the fit chose. With dates, the half-life is in seconds.
     fn summary(&self, py: Python) -> PyResult<Py<PyAny>> {
         let Recommender { data, scaling, scorer, .. } = &*self.0;
         let summary = json!({
-            "rows": data.rows,
             "counts": scaling.counts,
             "half_life": scaling.half_life(),
             "has_dates": data.timeline.as_ref().is_some_and(|timeline| timeline.clock == Clock::Seconds),

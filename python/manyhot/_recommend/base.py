@@ -281,7 +281,7 @@ class Recommender(Estimator[_core.Recommender]):
     @property
     def rows_seen_(self) -> int:
         """The rows given to `fit` and every `partial_fit` since."""
-        return self._fitted.summary()["rows"]
+        return self._fitted.data.rows
 
 
 def _every(ids: _core.Ids) -> Integers:
