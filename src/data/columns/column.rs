@@ -47,6 +47,13 @@ fn texts_in(chunks: &[ArrayRef]) -> impl Iterator<Item = &[u8]> {
     texts.filter_map(|chunk| Some((0..chunk.len()).filter_map(arrays::bytes(chunk)?))).flatten()
 }
 
+/// The distinct rows, ascending, and the place among them of each of `rows`.
+pub(super) fn distinct_rows(rows: &[u32]) -> (Vec<u32>, Vec<u32>) {
+    let distinct = Vec::from_iter(BTreeSet::from_iter(rows.iter().copied()));
+    let places = rows.iter().map(|row| distinct.partition_point(|other| other < row) as u32).collect();
+    (distinct, places)
+}
+
 impl Column {
     /// `first_row` is the number of its first row in the whole stream.
     pub fn new(name: &str, data_type: DataType, chunks: Vec<ArrayRef>, first_row: usize) -> Self {
@@ -77,9 +84,8 @@ impl Column {
     /// The values of some rows, with no dictionary and no views.
     pub fn take(&self, mut rows: &[u32]) -> Result<ArrayRef> {
         if !rows.is_sorted() {
-            let distinct = Vec::from_iter(BTreeSet::from_iter(rows.iter().copied()));
-            let places = rows.iter().map(|row| distinct.partition_point(|other| other < row) as u32);
-            return arrays::take(&self.take(&distinct)?, &Vec::from_iter(places));
+            let (distinct, places) = distinct_rows(rows);
+            return arrays::take(&self.take(&distinct)?, &places);
         }
         let mut parts = vec![new_empty_array(&self.plain_type())];
         for (start, chunk) in self.pieces(0..self.rows()) {

@@ -7,8 +7,8 @@ use arrow_array::RecordBatch;
 use arrow_schema::Schema;
 use rayon::prelude::*;
 
-use super::Column;
-use crate::data::DateOrder;
+use super::column::{Column, distinct_rows};
+use crate::data::{DateOrder, arrays};
 use crate::error::{Result, ensure, invalid};
 use crate::runtime::{in_order, spans};
 
@@ -54,7 +54,13 @@ impl Table {
 
     /// The rows at some places, in that order.
     pub fn take(&self, rows: &[u32]) -> Result<Self> {
-        let columns = self.columns.par_iter().map(|column| Ok(Column::of(&column.name, column.take(rows)?)));
+        // Rows out of order are sorted once for all the columns.
+        let reordering = (!rows.is_sorted()).then(|| distinct_rows(rows));
+        let take = |column: &Column| match &reordering {
+            Some((distinct, places)) => arrays::take(&column.take(distinct)?, places),
+            None => column.take(rows),
+        };
+        let columns = self.columns.par_iter().map(|column| Ok(Column::of(&column.name, take(column)?)));
         Ok(Self { columns: in_order(columns)?, rows: rows.len(), ..*self })
     }
 
