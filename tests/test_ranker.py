@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
-from manyhot import _core
+from mutants import packed, unpacked
 from reference import factors as reference
 from scipy import sparse
 from zoo import play_log, same, shop_log
@@ -121,10 +121,10 @@ def test_a_cap_keeps_the_best_items_of_each_category(shop):
 def with_record(model, path, change):
     """Saves the model, and loads it after `change` has edited the JSON of its scorer."""
     model.save(path)
-    arrays = _core.unpack(path.read_bytes())
+    arrays = unpacked(path.read_bytes())
     manifest = json.loads(arrays["model"].tobytes())
     change(manifest["fitted"]["scorer"])
-    path.write_bytes(_core.pack(arrays | {"model": np.frombuffer(json.dumps(manifest).encode(), np.uint8)}))
+    path.write_bytes(packed(arrays | {"model": np.frombuffer(json.dumps(manifest).encode(), np.uint8)}))
     return mh.load(path)
 
 
