@@ -140,7 +140,7 @@ fn not_utf8() -> Error {
 }
 
 /// One namespace's features in some rows.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 struct Namespace {
     names: Vec<u8>,
     name_offsets: Vec<i32>,
@@ -174,10 +174,6 @@ fn feature_name(text: &[u8]) -> &[u8] {
 }
 
 impl Namespace {
-    fn new() -> Self {
-        Self { names: Vec::new(), name_offsets: vec![0], values: Vec::new(), row_offsets: vec![0] }
-    }
-
     /// Reads short names that have no value and one space after them, as most do, and returns the rest.
     #[inline(always)]
     fn read_plain<'a, S: Simd>(&mut self, simd: S, mut text: &'a [u8], scale: f32) -> &'a [u8] {
@@ -289,12 +285,13 @@ pub fn parse(text: &[u8], namespaces: &[String], line_count: &mut usize) -> Resu
     ensure!(text.len() <= 1 << 30, "pass less text at a time");
     let mut wanted = Names::default();
     namespaces.iter().for_each(|name| _ = wanted.add(name.as_bytes(), 0));
+    let empty = Namespace { name_offsets: vec![0], row_offsets: vec![0], ..Namespace::default() };
     let of_piece = |piece| {
         let mut examples = ExampleColumns {
             labels: Vec::new(),
             weights: Vec::new(),
             tags: StringBuilder::new(),
-            namespaces: vec![Namespace::new(); wanted.names.len() + 1],
+            namespaces: vec![empty.clone(); wanted.names.len() + 1],
             lines: 0,
         };
         let outcome = lines(piece).try_for_each(|line| {

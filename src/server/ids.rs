@@ -29,10 +29,6 @@ pub enum Notation {
     Hexadecimal,
 }
 
-fn is_printable(bytes: &[u8]) -> bool {
-    str::from_utf8(bytes).is_ok_and(|text| !text.chars().any(char::is_control))
-}
-
 fn from_hexadecimal(text: &[u8]) -> Option<Vec<u8>> {
     let digit = |letter: u8| char::from(letter).to_digit(16);
     let byte = |&[high, low]: &[u8; 2]| Some((digit(high)? << 4 | digit(low)?) as u8);
@@ -53,6 +49,7 @@ impl Notation {
     pub fn of(ids: &ArrayRef) -> Self {
         let bytes_at = arrays::bytes(ids).filter(|_| !ids.data_type().is_string());
         let mut bytes = (0..ids.len()).map_while(|place| bytes_at.as_ref()?(place)).peekable();
+        let is_printable = |id| str::from_utf8(id).is_ok_and(|text| !text.chars().any(char::is_control));
         match ids.data_type() {
             kind if kind.is_integer() || kind.is_floating() || *kind == DataType::Boolean => Self::Literal,
             kind if kind.is_numeric() => Self::Decimal,
