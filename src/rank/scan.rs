@@ -194,6 +194,12 @@ pub fn dot_products<'a>(matrix: Cow<'a, Matrix>, catalogue: Cow<'a, Catalogue>) 
     }))
 }
 
+/// The rows of up to sixteen ids, with `zeros` for any that is lacking or out of range.
+fn rows_of<'a>(matrix: &'a Matrix, ids: &[u32], zeros: &'a [f32]) -> [&'a [f32]; LANES] {
+    let known = |lane: usize| ids.get(lane).map(|&id| id as usize).filter(|&id| id < matrix.rows());
+    std::array::from_fn(|lane| known(lane).map_or(zeros, |id| matrix.values(id)))
+}
+
 /// The score of each (user, item) pair, bit for bit as a ranking has it; 0 if either is out of range.
 pub fn pair_scores(
     user_factors: &Matrix,
@@ -202,13 +208,24 @@ pub fn pair_scores(
     items: &[u32],
     job: &Job,
 ) -> Result<Vec<f32>> {
-    let score = |(&user, &item): (&u32, &u32)| {
-        let [user, item] = [user as usize, item as usize];
-        if user >= user_factors.rows() || item >= item_factors.rows() {
-            return 0.0;
-        }
-        dot_in_order(user_factors.values(user), item_factors.values(item).iter().copied())
-    };
-    let scores = (users, items).into_par_iter().map(score).collect();
-    job.check().map(|()| scores)
+    let factors = user_factors.factors;
+    let mut scores = vec![0.0; users.len()];
+    let zeros = vec![0.0; factors];
+    let chunks = (scores.par_chunks_mut(LANES), users.par_chunks(LANES), items.par_chunks(LANES));
+    chunks.into_par_iter().with_min_len(64).try_for_each(|(scores, users, items)| {
+        let users = rows_of(user_factors, users, &zeros);
+        let items = rows_of(item_factors, items, &zeros);
+        let mut sums = Line::default();
+        vectorised!(simd => for factor in 0..factors {
+            let [mut left, mut right] = [Line::default(); 2];
+            for lane in 0..LANES {
+                left.0[lane] = users[lane][factor];
+                right.0[lane] = items[lane][factor];
+            }
+            sums.store(right.load(simd).mul_add(left.load(simd), sums.load(simd)));
+        });
+        scores.copy_from_slice(&sums.0[..scores.len()]);
+        job.check()
+    })?;
+    Ok(scores)
 }
