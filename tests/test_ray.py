@@ -153,8 +153,8 @@ def run_ffm(folder, **options):
 
 
 def test_hpf_survives_a_killed_worker(tmp_path, monkeypatch):
-    wanted, teams, hire = run_hpf(tmp_path), [], _hpf.Team._hire
-    monkeypatch.setattr(_hpf.Team, "_hire", lambda team: (teams.append(team), hire(team)))
+    wanted, teams, start = run_hpf(tmp_path), [], _hpf.HpfWorkers._start
+    monkeypatch.setattr(_hpf.HpfWorkers, "_start", lambda team: (teams.append(team), start(team)))
     steps = iter(range(100))
 
     def kill_in_the_second_round(bar):
