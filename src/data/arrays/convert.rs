@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
-use arrow_array::{Array, ArrayAccessor, ArrayRef, MapArray, StructArray, UInt32Array};
+use arrow_array::{Array, ArrayAccessor, ArrayRef, LargeStringArray, MapArray, StructArray, UInt32Array, new_null_array};
 use arrow_buffer::{NullBuffer, OffsetBuffer};
 use arrow_cast::{CastOptions, cast_with_options};
 use arrow_schema::{DataType, Field, FieldRef, Fields};
 
+use super::select::{concat, take_or_null};
 use crate::error::{Error, Result};
 
 /// A cast that refuses what it cannot convert, where Arrow's default makes it null.
@@ -27,14 +28,19 @@ pub fn plain_type(kind: &DataType) -> DataType {
 
 pub fn plain(values: &dyn Array) -> Result<ArrayRef> {
     match values.as_any_dictionary_opt() {
-        Some(dictionary) => plain(&arrow_select::take::take(dictionary.values(), dictionary.keys(), None)?),
+        Some(dictionary) if dictionary.values().is_empty() => {
+            Ok(new_null_array(&plain_type(values.data_type()), values.len()))
+        }
+        Some(dictionary) => {
+            let codes = dictionary.normalized_keys().into_iter().map(|code| code as u32);
+            plain(&take_or_null(dictionary.values(), &UInt32Array::new(codes.collect(), values.nulls().cloned()))?)
+        }
+        None if values.data_type() == &DataType::Utf8View => {
+            Ok(Arc::new(LargeStringArray::from_iter(values.as_string_view())))
+        }
         None if plain_type(values.data_type()) == *values.data_type() => Ok(values.slice(0, values.len())),
         None => cast(values, &plain_type(values.data_type())),
     }
-}
-
-pub fn take(values: &dyn Array, positions: &[u32]) -> Result<ArrayRef> {
-    Ok(arrow_select::take::take(values, &UInt32Array::from(positions.to_vec()), None)?)
 }
 
 /// Plain arrays one after another, in a type that holds them all.
@@ -53,7 +59,7 @@ pub fn joined(parts: &[ArrayRef]) -> Result<ArrayRef> {
         }
     };
     let parts = parts.iter().map(|part| cast(part, &common)).collect::<Result<Vec<_>>>()?;
-    Ok(arrow_select::concat::concat(&Vec::from_iter(parts.iter().map(AsRef::as_ref)))?)
+    if parts.is_empty() { Ok(new_null_array(&common, 0)) } else { concat(&parts) }
 }
 
 /// Maps from the items of all of them, and the offsets that cut those.

@@ -93,7 +93,7 @@ impl Column {
             let within = rows.split_off(..count).unwrap_or_default().iter().map(|row| row - start as u32);
             parts.push(arrays::plain(&arrays::take(&chunk, &Vec::from_iter(within))?)?);
         }
-        Ok(arrow_select::concat::concat(&Vec::from_iter(parts.iter().map(AsRef::as_ref)))?)
+        arrays::concat(&parts)
     }
 
     /// Other values for the same rows.

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use arrow_array::cast::AsArray;
-use arrow_array::{Array, ArrayRef, OffsetSizeTrait, UInt64Array};
+use arrow_array::{Array, ArrayRef, OffsetSizeTrait, UInt32Array};
 use arrow_schema::DataType;
 
 use super::{Column, Table};
@@ -101,7 +101,7 @@ impl Exploded {
             columns.push(lists.unwrap_or_else(|| Lists { items: cells, rows: each_alone() }));
         }
         let mut parents = Vec::new();
-        let mut picks: Vec<Vec<Option<u64>>> = vec![Vec::new(); columns.len()];
+        let mut picks: Vec<Vec<Option<u32>>> = vec![Vec::new(); columns.len()];
         for row in 0..table.rows {
             let span = |lists: &Lists| lists.rows[row].clone().unwrap_or_default();
             let ways =
@@ -115,14 +115,14 @@ impl Exploded {
             let mut stride = 1;
             for (lists, picks) in columns.iter().zip(&mut picks) {
                 let items = span(lists);
-                let pick = |way: usize| Some((items.start + (way / stride).checked_rem(items.len())?) as u64);
+                let pick = |way: usize| Some((items.start + (way / stride).checked_rem(items.len())?) as u32);
                 picks.extend((0..ways).map(pick));
                 stride *= items.len().max(1);
             }
         }
         let mut exploded = Table { columns: Vec::new(), rows: parents.len(), first_row: table.first_row };
         for ((column, lists), picks) in table.columns.iter().zip(columns).zip(picks) {
-            let items = arrow_select::take::take(&lists.items, &UInt64Array::from(picks), None)?;
+            let items = arrays::take_or_null(&lists.items, &UInt32Array::from(picks))?;
             exploded.columns.push(Column::of(&column.name, items));
         }
         Ok(Self { table: exploded, parents })

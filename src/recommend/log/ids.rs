@@ -68,9 +68,7 @@ impl Ids {
 
     /// The ids of distinct values, and where each value went.
     pub(super) fn sorting(values: ArrayRef, given_type: DataType) -> Result<(Self, Vec<u32>)> {
-        let order =
-            arrow_ord::sort::sort_to_indices(&values, None, None).map(|order| order.values().to_vec());
-        let order = if values.is_empty() { Vec::new() } else { order? };
+        let order = arrays::ascending_order(&values)?;
         Ok((Self::of_sorted(arrays::take(&values, &order)?, given_type), inverse(&order)))
     }
 
@@ -141,7 +139,7 @@ impl Ids {
         let wanted = [self.keys()?, &arrays::keys(new)?].concat();
         let joined = |kind: &DataType| {
             let parts = [arrays::cast(&self.values, kind).ok()?, arrays::cast(new, kind).ok()?];
-            let all = arrow_select::concat::concat(&[&parts[0], &parts[1]]).ok()?;
+            let all = arrays::concat(&parts).ok()?;
             (arrays::keys(&all).ok()? == wanted).then_some(all)
         };
         joined(ours).or_else(|| joined(&wider)).ok_or_else(|| {
