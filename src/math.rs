@@ -104,27 +104,19 @@ mod rsqrt {
 /// scale / √x, for finite x > 0. The CPU's estimate and a Newton step cost less than a root and a division.
 #[inline(always)]
 pub fn over_root<S: Simd>(scale: f32, x: f32x16<S>) -> f32x16<S> {
-    let simd = x.simd;
     #[cfg(target_arch = "x86_64")]
-    {
-        let mut estimate = Line::default();
-        let mut input = Line::default();
-        input.store(x);
-        if let Some(token) = simd.level().as_avx512() {
-            estimate.0 = bytemuck::cast(rsqrt::avx512(token, bytemuck::cast(input.0)));
-        } else if let Some(token) = simd.level().as_avx2() {
-            let [low, high] = bytemuck::cast(input.0);
-            estimate.0 = bytemuck::cast([rsqrt::avx2(token, low), rsqrt::avx2(token, high)]);
-        } else {
-            return f32x16::splat(simd, scale) / x.sqrt();
-        }
-        let estimate = estimate.load(simd);
-        (x * estimate).mul_add(estimate * (-0.5 * scale), 1.5 * scale) * estimate
+    if let Some(avx2) = x.simd.level().as_avx2() {
+        let estimate = match x.simd.level().as_avx512() {
+            Some(avx512) => bytemuck::cast(rsqrt::avx512(avx512, bytemuck::cast(x.to_array()))),
+            None => {
+                let [low, high] = bytemuck::cast(x.to_array());
+                bytemuck::cast([rsqrt::avx2(avx2, low), rsqrt::avx2(avx2, high)])
+            }
+        };
+        let estimate = f32x16::load_array(x.simd, estimate);
+        return (x * estimate).mul_add(estimate * (-0.5 * scale), 1.5 * scale) * estimate;
     }
-    #[cfg(not(target_arch = "x86_64"))]
-    {
-        f32x16::splat(simd, scale) / x.sqrt()
-    }
+    f32x16::splat(x.simd, scale) / x.sqrt()
 }
 
 #[inline(always)]

@@ -98,35 +98,29 @@ macro_rules! vectorised {
 }
 pub(crate) use vectorised;
 
-/// Asks for `items[index]` to be brought into the cache. Any index is harmless.
 #[inline(always)]
-pub fn prefetch<T>(items: &[T], index: usize) {
-    prefetch_address(items.as_ptr().wrapping_add(index));
-}
-
-#[inline(always)]
-fn hint<T>(_address: *const T, _into_first_cache: bool) {
+fn prefetch_into<T>(_address: *const T, _first_cache: bool) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: a prefetch is a hint that never faults, whatever the address; x86-64 always has it.
     unsafe {
         use std::arch::x86_64::{_MM_HINT_T0, _MM_HINT_T1, _mm_prefetch};
-        match _into_first_cache {
+        match _first_cache {
             true => _mm_prefetch::<_MM_HINT_T0>(_address.cast()),
             false => _mm_prefetch::<_MM_HINT_T1>(_address.cast()),
         }
     }
 }
 
-/// Like [`prefetch`], for any address.
+/// Asks for `items[index]` to be brought into the first cache. Any index is harmless.
 #[inline(always)]
-pub fn prefetch_address<T>(address: *const T) {
-    hint(address, true);
+pub fn prefetch<T>(items: &[T], index: usize) {
+    prefetch_into(items.as_ptr().wrapping_add(index), true);
 }
 
 /// Like [`prefetch`], but only into the second cache, which can wait for many more lines at once.
 #[inline(always)]
 pub fn prefetch_far<T>(items: &[T], index: usize) {
-    hint(items.as_ptr().wrapping_add(index), false);
+    prefetch_into(items.as_ptr().wrapping_add(index), false);
 }
 
 /// Asks for all of a short slice.

@@ -8,7 +8,7 @@ use super::{UNSEEN, distribute};
 use crate::archive::{Archive, Parts, sound};
 use crate::error::{Result, ensure};
 use crate::memory::release;
-use crate::runtime::{Job, spans, split_mut};
+use crate::runtime::{Job, Tasks, in_order, spans, split_mut};
 use crate::simd::{LANES, prefetch, prefetch_far};
 
 #[derive(Clone)]
@@ -120,7 +120,7 @@ impl Pairs {
             }
             part
         };
-        Self::stack(spans(0..rows, 256).into_par_iter().map(part).collect(), columns)
+        Self::stack(spans(0..rows, 256).into_par_iter().map(part).collect_vec(), columns)
     }
 
     pub fn entries(&self, rows: Range<usize>) -> impl Iterator<Item = Pair> {
@@ -167,14 +167,14 @@ impl Pairs {
             }
             Ok(distribute(&sizes, entries_of(part).map(|entry| (entry.row as usize >> shift, entry))))
         };
-        let banded: Vec<(Vec<Pair>, Vec<usize>)> = parts.par_iter().map(by_band).collect::<Result<_>>()?;
+        let banded = in_order(parts.par_iter().map(by_band))?;
         let sort_band = |(band, rows): (usize, &Range<usize>)| {
             job.check()?;
             let entries =
                 banded.iter().flat_map(|(entries, starts)| &entries[starts[band]..starts[band + 1]]);
             Ok(Self::from_band(rows.clone(), columns, entries))
         };
-        let sorted: Vec<Self> = bands.par_iter().enumerate().map(sort_band).collect::<Result<_>>()?;
+        let sorted = in_order(bands.par_iter().enumerate().map(sort_band))?;
         drop(banded);
         job.check()?;
         Ok(Self::stack(sorted, columns))
@@ -228,7 +228,7 @@ impl Pairs {
         let mut indices = vec![0; count];
         let mut values = vec![0.0; count];
         let targets = (parts, split_mut(&mut indices, sizes.clone()), split_mut(&mut values, sizes));
-        targets.into_par_iter().for_each(|(part, indices, values)| {
+        targets.into_par_iter().run_each(|(part, indices, values)| {
             indices.copy_from_slice(&part.indices);
             values.copy_from_slice(&part.values);
         });
@@ -273,7 +273,7 @@ impl Pairs {
             }
             part
         };
-        Self::stack(self.balanced_runs().into_par_iter().map(part).collect(), self.columns)
+        Self::stack(self.balanced_runs().into_par_iter().map(part).collect_vec(), self.columns)
     }
 
     pub fn row_sums(&self) -> Vec<f32> {

@@ -13,7 +13,7 @@ use super::{BLOCK, Rows};
 use crate::data::WINDOW;
 use crate::error::Result;
 use crate::hash::Purpose;
-use crate::runtime::{Job, lock};
+use crate::runtime::{Job, Tasks, in_order, lock};
 
 /// Where a block is in the file, and the lengths of its parts.
 #[derive(Clone, Copy)]
@@ -84,9 +84,9 @@ impl RowStore {
     pub fn rewrite(&mut self, job: &Job, change: impl Fn(&mut Rows) + Sync + Send) -> Result<()> {
         match self {
             Self::Memory(blocks) => {
-                blocks.par_iter_mut().try_for_each(|block| job.check().map(|()| change(block)))
+                blocks.par_iter_mut().try_run_each(|block| job.check().map(|()| change(block)))
             }
-            Self::File(file, places) => places.par_iter().try_for_each(|&place| {
+            Self::File(file, places) => places.par_iter().try_run_each(|&place| {
                 job.check()?;
                 let mut block = read(file, place)?;
                 change(&mut block);
@@ -124,7 +124,7 @@ impl RowStore {
         match self {
             Self::Memory(blocks) => Ok(chosen.iter().map(|&block| Cow::Borrowed(&blocks[block])).collect()),
             Self::File(file, places) => {
-                chosen.par_iter().map(|&block| read(file, places[block]).map(Cow::Owned)).collect()
+                in_order(chosen.par_iter().map(|&block| read(file, places[block]).map(Cow::Owned)))
             }
         }
     }
@@ -154,7 +154,7 @@ impl RowStore {
             picks.shuffle(random);
             mixed.resize(picks.len().div_ceil(BLOCK), Rows::default());
             let parts = mixed.into_par_iter().zip(picks.par_chunks(BLOCK));
-            mixed = parts.map(|(spent, picks)| spent.refilled(&blocks, picks)).collect();
+            mixed = parts.map(|(spent, picks)| spent.refilled(&blocks, picks)).collect_vec();
             visit(&mixed.iter().collect::<Vec<_>>())?;
         }
         Ok(())

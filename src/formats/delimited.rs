@@ -10,6 +10,7 @@ use memchr::{memchr, memchr_iter};
 use rayon::prelude::*;
 
 use super::text::{pieces, texts};
+use crate::runtime::Tasks;
 use crate::simd::*;
 
 /// Short cells are copied as this many bytes, with no branch on their length.
@@ -117,7 +118,7 @@ fn split_piece(text: &[u8], layout: Layout) -> Option<RecordBatch> {
 /// The cells of up to 1 GiB of whole lines, as text; None unless they are plain, and UTF-8.
 pub fn split(text: &[u8], layout: Layout) -> Option<Vec<RecordBatch>> {
     (text.len() <= 1 << 30 && layout.columns > 0).then_some(())?;
-    pieces(text).into_par_iter().map(|piece| split_piece(piece, layout)).collect()
+    pieces(text).into_par_iter().map(|piece| split_piece(piece, layout)).collect_vec().into_iter().collect()
 }
 
 #[cfg(test)]

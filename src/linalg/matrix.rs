@@ -9,7 +9,7 @@ use crate::archive::{Archive, Parts};
 use crate::error::{Result, ensure};
 use crate::math::dot;
 use crate::memory::{ensure_room, filled, with_capacity};
-use crate::runtime::spans;
+use crate::runtime::{Tasks, spans};
 use crate::simd::{LANES, Line, floats, floats_mut, prefetch_far, vectorised};
 
 #[derive(Clone)]
@@ -34,7 +34,7 @@ impl Matrix {
         let mut matrix = Self::zeros(rows, factors)?;
         let stride = matrix.stride();
         let rows = matrix.lines_mut().par_chunks_mut(stride).with_min_len(64).enumerate();
-        rows.for_each(|(row, lines)| fill(row, &mut floats_mut(lines)[..factors]));
+        rows.run_each(|(row, lines)| fill(row, &mut floats_mut(lines)[..factors]));
         Ok(matrix)
     }
 
@@ -153,7 +153,7 @@ impl Matrix {
             add(rows, &mut sums);
             sums
         };
-        sum_in_order(width, &blocks.into_par_iter().map(part).collect::<Vec<_>>())
+        sum_in_order(width, &blocks.into_par_iter().map(part).collect_vec())
     }
 
     pub fn save<'a>(&'a self, parts: &mut Parts<'a>, name: &str) {

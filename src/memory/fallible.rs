@@ -56,6 +56,7 @@ pub fn zeroed<T: Zeroable>(length: usize) -> Result<Vec<T>> {
 pub fn touched<T: Zeroable + Send>(length: usize) -> Result<Vec<T>> {
     let mut items = zeroed(length)?;
     let pages = items.par_chunks_mut(PAGE.div_ceil(size_of::<T>())).with_min_len(HUGE_PAGE / PAGE);
+    #[allow(clippy::disallowed_methods, reason = "the runtime is a later layer")]
     pages.for_each(|page| page[0] = std::hint::black_box(T::zeroed()));
     Ok(items)
 }

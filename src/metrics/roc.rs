@@ -2,6 +2,8 @@
 
 use rayon::prelude::*;
 
+use crate::runtime::Tasks;
+
 struct ScoredRow {
     score: f64,
     number: u32,
@@ -26,7 +28,7 @@ impl RocCurve {
             number: number as u32,
             is_positive: label > 0.5,
         };
-        let mut rows: Vec<ScoredRow> = scores.par_iter().zip(labels).enumerate().map(row).collect();
+        let mut rows: Vec<ScoredRow> = scores.par_iter().zip(labels).enumerate().map(row).collect_vec();
         rows.par_sort_unstable_by(|a, b| b.score.total_cmp(&a.score).then(a.number.cmp(&b.number)));
         Self(rows)
     }

@@ -7,6 +7,7 @@ use serde::Serialize;
 
 use super::roc::RocCurve;
 use crate::loss::Loss;
+use crate::runtime::Tasks;
 
 /// Test rows as a model sees them.
 pub struct Scored {
@@ -66,7 +67,7 @@ impl Scored {
     fn weighted_sum(&self, term: impl Fn(usize) -> f64 + Sync) -> f64 {
         let rows = (0..self.scores.len()).into_par_iter();
         let parts = rows.fold_chunks(1 << 12, || 0.0, |sum, row| sum + self.weights[row] * term(row));
-        parts.collect::<Vec<f64>>().iter().sum()
+        parts.collect_vec().iter().sum()
     }
 
     pub(super) fn row_loss(&self, row: usize) -> f64 {

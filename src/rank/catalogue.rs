@@ -7,6 +7,7 @@ use crate::data::UNSEEN;
 use crate::error::{Result, ensure};
 use crate::linalg::Matrix;
 use crate::memory::filled;
+use crate::runtime::Tasks;
 use crate::simd::{LANES, Line};
 
 #[derive(Clone)]
@@ -31,12 +32,12 @@ impl Catalogue {
         let items = allowed.map_or_else(|| (0..matrix.rows() as u32).collect(), <[u32]>::to_vec);
         ensure!(items.iter().all(|&item| (item as usize) < matrix.rows()), "an item is out of range");
         let mut sorted: Vec<_> =
-            items.into_par_iter().map(|item| (norm(matrix.values(item as usize)), item)).collect();
+            items.into_par_iter().map(|item| (norm(matrix.values(item as usize)), item)).collect_vec();
         sorted.par_sort_unstable_by(|a, b| b.0.total_cmp(&a.0).then(a.1.cmp(&b.1)));
         let (norms, items): (Vec<f32>, Vec<u32>) = sorted.into_iter().unzip();
         let factors = matrix.factors;
         let mut panels = filled(Line::default(), items.len().div_ceil(STEP * LANES) * STEP * factors)?;
-        panels.par_chunks_mut(factors).zip(items.par_chunks(LANES)).for_each(|(panel, items)| {
+        panels.par_chunks_mut(factors).zip(items.par_chunks(LANES)).run_each(|(panel, items)| {
             for (lane, &item) in items.iter().enumerate() {
                 let values = matrix.values(item as usize);
                 panel.iter_mut().zip(values).for_each(|(line, &value)| line.0[lane] = value);

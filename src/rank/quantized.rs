@@ -10,6 +10,7 @@ use rayon::prelude::*;
 use crate::error::Result;
 use crate::linalg::Matrix;
 use crate::memory::filled;
+use crate::runtime::Tasks;
 use crate::simd::*;
 
 /// A *panel* is sixteen items, one in each lane. A *step* is so many panels, which AVX-512 scores at once.
@@ -109,7 +110,7 @@ impl QuantizedItems {
         let mut quads = filled([Quads::zeroed(); STEP], steps * quads_an_item)?;
         let mut scales = vec![StepScales::default(); steps];
         let by_step = (quads.par_chunks_mut(quads_an_item), &mut scales, items.par_chunks(STEP * LANES));
-        by_step.into_par_iter().for_each(|(quads, scales, items)| {
+        by_step.into_par_iter().run_each(|(quads, scales, items)| {
             for (place, &item) in items.iter().enumerate() {
                 let quantized =
                     vectorised!(simd => QuantizedVector::new(simd, matrix.row(item as usize), matrix.factors));

@@ -6,7 +6,7 @@ use super::shortlist::{Filter, Shortlist};
 use crate::data::{Pair, Pairs, Shape};
 use crate::error::{Result, ensure};
 use crate::memory::ensure_room;
-use crate::runtime::{Job, in_order, spans};
+use crate::runtime::{Job, Tasks, in_order, spans};
 
 /// The most queries that are ranked together, and so share what is in the cache. It changes no ranking.
 const TILE: usize = 512;
@@ -123,7 +123,7 @@ pub fn scores_of_pairs(scores: &Scores, queries: &[u32], items: &[u32], job: &Jo
     let rankings = Vec::from_iter(ranked.rankings());
     let found = Pairs::from_rows(shape.rows, shape.columns, |row| rankings[row].scored_items().collect());
     let score = |place| pair(place).and_then(|pair| found.get(pair.row, pair.column)).unwrap_or(0.0);
-    Ok((0..queries.len()).into_par_iter().map(score).collect())
+    Ok((0..queries.len()).into_par_iter().map(score).collect_vec())
 }
 
 /// All the places, from that of the highest value down. Ties keep their order.

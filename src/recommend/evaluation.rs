@@ -8,7 +8,7 @@ use super::request::Request;
 use crate::data::{Pair, Pairs, UNSEEN};
 use crate::error::{Result, counted, ensure};
 use crate::metrics::{RankingSummary, UserScores};
-use crate::runtime::Job;
+use crate::runtime::{Job, Tasks};
 
 impl Recommender {
     /// The test pairs at the model's positions. Items that it never saw go past its own, where they can
@@ -75,6 +75,6 @@ impl Recommender {
         let mut was_recommended = vec![false; train.columns];
         ranked.items.iter().for_each(|&item| was_recommended[item as usize] = true);
         let coverage = was_recommended.iter().filter(|&&was| was).count() as f64 / train.columns as f64;
-        Ok(RankingSummary::new(scores.collect(), n, coverage))
+        Ok(RankingSummary::new(scores.collect_vec(), n, coverage))
     }
 }

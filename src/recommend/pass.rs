@@ -8,7 +8,7 @@ use crate::data::Pairs;
 use crate::error::Result;
 use crate::linalg::Matrix;
 use crate::math::{add_scaled, dot};
-use crate::runtime::split_mut;
+use crate::runtime::{Tasks, split_mut};
 use crate::simd::*;
 
 /// How many pairs ahead rows are fetched: enough to hide a read from memory, and few enough to stay in the cache.
@@ -92,7 +92,7 @@ pub fn for_each_run(
     let runs = runs(own, others, pairs)?;
     let stride = own.stride();
     let runs = (by_run(own.lines_mut(), stride, &runs), runs).into_par_iter();
-    runs.with_max_len(1).try_for_each(|(lines, rows)| work(lines, rows))
+    runs.with_max_len(1).try_run_each(|(lines, rows)| work(lines, rows))
 }
 
 /// A row that holds `values`, with zeros in its padding.

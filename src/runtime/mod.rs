@@ -13,4 +13,4 @@ pub use job::Job;
 pub use lockstep::in_lockstep;
 pub use pool::{default_threads, run};
 pub use sync::{Cached, Spare, lock};
-pub use tasks::{in_order, spans, split_mut};
+pub use tasks::{Tasks, in_order, spans, split_mut};

@@ -2,10 +2,13 @@
 
 use std::ops::Range;
 
-use rayon::iter::IndexedParallelIterator;
 use rayon::iter::plumbing::{Producer, ProducerCallback};
+use rayon::prelude::*;
 
 use crate::error::Result;
+
+/// More even out tasks of unequal length, and each costs two allocations.
+const TASKS_A_THREAD: usize = 16;
 
 /// `rows` cut into pieces of `size`. Fixed cuts keep results the same on any thread count.
 pub fn spans(rows: Range<usize>, size: usize) -> Vec<Range<usize>> {
@@ -18,32 +21,59 @@ pub fn split_mut<T>(mut items: &mut [T], lengths: impl IntoIterator<Item = usize
     lengths.into_iter().map(cut).collect()
 }
 
-/// Runs each item as a task and collects them in order. A failure gives the earliest item's error.
-///
-/// Prefer it to rayon's `collect`, which compiles rayon's scheduler twice over for each caller.
+/// Collects in order, and on failure reports the earliest item's error, not the quickest thread's.
 pub fn in_order<T: Send>(results: impl IndexedParallelIterator<Item = Result<T>>) -> Result<Vec<T>> {
-    let mut slots = Vec::new();
-    slots.resize_with(results.len(), || None);
-    results.with_producer(Unfilled(&mut slots));
-    slots.into_iter().map(|slot| slot.expect("each task fills its slot")).collect()
+    results.collect_vec().into_iter().collect()
 }
 
-/// The slots for the items of a parallel iterator.
-struct Unfilled<'a, T>(&'a mut [Option<T>]);
+/// Ways to end a parallel iterator. Rayon's own compile its whole scheduler again for each caller.
+pub trait Tasks: IndexedParallelIterator {
+    fn run_each(self, work: impl Fn(Self::Item) + Sync) {
+        let length = self.len();
+        let grain = length / (TASKS_A_THREAD * rayon::current_num_threads());
+        self.with_producer(Halving { length, grain, work: &work });
+    }
 
-impl<T: Send> ProducerCallback<T> for Unfilled<'_, T> {
+    fn try_run_each(self, work: impl Fn(Self::Item) -> Result<()> + Sync + Send) -> Result<()> {
+        in_order(self.map(work)).map(drop)
+    }
+
+    fn collect_vec(self) -> Vec<Self::Item> {
+        let mut items = Vec::new();
+        self.append_to(&mut items);
+        items
+    }
+
+    fn append_to(self, items: &mut Vec<Self::Item>) {
+        let length = self.len();
+        items.reserve(length);
+        self.zip(items.spare_capacity_mut()).run_each(|(item, slot)| _ = slot.write(item));
+        // SAFETY: rayon's indexed iterators yield as many items as their length, and each has filled one slot.
+        unsafe { items.set_len(items.len() + length) };
+    }
+}
+
+impl<I: IndexedParallelIterator> Tasks for I {}
+
+/// Halves some items until at most `grain` are left, or what their `with_min_len` or `with_max_len` asks for.
+struct Halving<'a, Work> {
+    length: usize,
+    grain: usize,
+    work: &'a Work,
+}
+
+impl<T, Work: Fn(T) + Sync> ProducerCallback<T> for Halving<'_, Work> {
     type Output = ();
 
     fn callback<P: Producer<Item = T>>(self, items: P) {
-        let half = self.0.len() / 2;
-        if half < items.min_len().max(1) {
-            return self.0.iter_mut().zip(items.into_iter()).for_each(|(slot, item)| *slot = Some(item));
+        let half = self.length / 2;
+        if half < items.min_len().max(1) || self.length <= self.grain.min(items.max_len()) {
+            return items.into_iter().for_each(self.work);
         }
-        let (left_slots, right_slots) = self.0.split_at_mut(half);
         let (left, right) = items.split_at(half);
         join(
-            Box::new(|| Unfilled(left_slots).callback(left)),
-            Box::new(|| Unfilled(right_slots).callback(right)),
+            Box::new(|| Self { length: half, ..self }.callback(left)),
+            Box::new(|| Self { length: self.length - half, ..self }.callback(right)),
         );
     }
 }
@@ -55,8 +85,6 @@ fn join(left: Box<dyn FnOnce() + Send + '_>, right: Box<dyn FnOnce() + Send + '_
 
 #[cfg(test)]
 mod tests {
-    use rayon::prelude::*;
-
     use super::*;
     use crate::error::invalid;
 
@@ -68,5 +96,19 @@ mod tests {
             assert_eq!(collected(count).unwrap(), Vec::from_iter(0..count));
         }
         assert_eq!(collected(99).unwrap_err().to_string(), "50");
+    }
+
+    #[test]
+    fn items_are_appended_whatever_the_length_of_a_task() {
+        for (least, most) in [(1, 1), (1, usize::MAX), (300, usize::MAX)] {
+            let mut items = vec![0.to_string()];
+            (1..1000)
+                .into_par_iter()
+                .with_min_len(least)
+                .with_max_len(most)
+                .map(|n| n.to_string())
+                .append_to(&mut items);
+            assert_eq!(items, Vec::from_iter((0..1000).map(|n| n.to_string())));
+        }
     }
 }

@@ -4,6 +4,7 @@ use rayon::prelude::*;
 
 use super::binning::BinnedFeature;
 use crate::loss::Derivatives;
+use crate::runtime::Tasks;
 use crate::simd::*;
 
 /// Features whose histograms are filled together, which hides the wait for each sum.
@@ -94,7 +95,7 @@ pub(super) fn build(
         histograms
             .par_chunks_mut(INTERLEAVED_FEATURES)
             .zip(features.par_chunks(INTERLEAVED_FEATURES))
-            .for_each(group);
+            .run_each(group);
     }
 }
 

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
-use arrow_array::{Array, ArrayAccessor, ArrayRef, LargeStringArray, MapArray, StructArray, UInt32Array, new_null_array};
+use arrow_array::{
+    Array, ArrayAccessor, ArrayRef, LargeStringArray, MapArray, StructArray, UInt32Array, new_null_array,
+};
 use arrow_buffer::{NullBuffer, OffsetBuffer};
 use arrow_cast::{CastOptions, cast_with_options};
 use arrow_schema::{DataType, Field, FieldRef, Fields};
@@ -33,7 +35,10 @@ pub fn plain(values: &dyn Array) -> Result<ArrayRef> {
         }
         Some(dictionary) => {
             let codes = dictionary.normalized_keys().into_iter().map(|code| code as u32);
-            plain(&take_or_null(dictionary.values(), &UInt32Array::new(codes.collect(), values.nulls().cloned()))?)
+            plain(&take_or_null(
+                dictionary.values(),
+                &UInt32Array::new(codes.collect(), values.nulls().cloned()),
+            )?)
         }
         None if values.data_type() == &DataType::Utf8View => {
             Ok(Arc::new(LargeStringArray::from_iter(values.as_string_view())))

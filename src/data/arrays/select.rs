@@ -35,7 +35,9 @@ pub fn take_or_null(values: &dyn Array, positions: &UInt32Array) -> Result<Array
         DataType::Int32 => gather(values.as_primitive::<Int32Type>(), positions),
         DataType::Int64 => gather(values.as_primitive::<Int64Type>(), positions),
         DataType::Float64 => gather(values.as_primitive::<Float64Type>(), positions),
-        DataType::Utf8 if fits_32_bit_offsets(values.as_string()) => gather(values.as_string::<i32>(), positions),
+        DataType::Utf8 if fits_32_bit_offsets(values.as_string()) => {
+            gather(values.as_string::<i32>(), positions)
+        }
         DataType::LargeUtf8 => gather(values.as_string::<i64>(), positions),
         _ => arrow_select::take::take(values, positions, None)?,
     })

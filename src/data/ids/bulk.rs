@@ -13,7 +13,7 @@ use crate::data::{Key, distribute};
 use crate::error::Result;
 use crate::hash::scatter;
 use crate::memory::release;
-use crate::runtime::{Job, split_mut};
+use crate::runtime::{Job, Tasks, split_mut};
 use crate::simd::{prefetch_all, vectorised};
 
 /// As many rows as 16 bits can number.
@@ -107,7 +107,7 @@ pub fn number(chunks: Vec<Misses>, ids: &mut [u32], keys: &mut Vec<Key>, job: &J
     // For every 32 rows: which are first rows, and the id of the earliest of those.
     const WORDS: usize = CHUNK / 32;
     let mut firsts = vec![[0u32; 2]; chunks.len() * WORDS];
-    firsts.par_chunks_mut(WORDS).zip(&chunks).for_each(|(words, chunk)| {
+    firsts.par_chunks_mut(WORDS).zip(&chunks).run_each(|(words, chunk)| {
         for (row, first_row) in chunk.appearances() {
             words[row / 32][0] |= u32::from(first_row == chunk.first_row + row as u32) << (row % 32);
         }
@@ -120,10 +120,10 @@ pub fn number(chunks: Vec<Misses>, ids: &mut [u32], keys: &mut Vec<Key>, job: &J
     }
     let bases: Vec<u32> = firsts.iter().step_by(WORDS).map(|word| word[1]).chain([next]).collect();
 
-    keys.par_extend(rayon::iter::repeat_n(0, next as usize - known));
+    rayon::iter::repeat_n(0, next as usize - known).append_to(keys);
     let new_keys = split_mut(&mut keys[known..], bases.windows(2).map(|ends| (ends[1] - ends[0]) as usize));
     let parts = ids.par_chunks_mut(CHUNK).zip(chunks).zip(new_keys).zip(&bases);
-    parts.for_each(|(((ids, chunk), new_keys), &base)| {
+    parts.run_each(|(((ids, chunk), new_keys), &base)| {
         prefetch_all(ids);
         prefetch_all(new_keys);
         let mut unused = 0;

@@ -17,7 +17,7 @@ use crate::encode::copies::{CellSample, EqualRows, cells};
 use crate::encode::holdout::folds_by_cell;
 use crate::encode::{Encoder, Feature, Folds, Holdout, LabelPrior, LabelSums, RowLabels, WeightSummary};
 use crate::error::{Result, ensure, invalid};
-use crate::runtime::{Cached, Job};
+use crate::runtime::{Cached, Job, in_order};
 
 /// The name of the column of folds, which no table has.
 const FOLD: &str = "\0fold";
@@ -177,7 +177,8 @@ impl FoldCounts {
             let others = folds.out_of_fold(count, &groups, |cell| sums.sums(cell as u32));
             Ok((node, (0..groups.len()).map(|cell| others.get(cell, groups[cell], folds.of[cell])).collect()))
         };
-        Vec::from_iter(self.statistics.label_nodes()).into_par_iter().map(of_node).collect()
+        let nodes = Vec::from_iter(self.statistics.label_nodes());
+        in_order(nodes.into_par_iter().map(of_node)).map(BTreeMap::from_iter)
     }
 
     /// Encodes rows that were counted, as `fit_transform` on all of them would have.

@@ -13,7 +13,7 @@ use crate::encode::{DistinctLabels, LabelPrior, LabelSums, RowLabels, Statistic,
 use crate::error::{Result, ensure};
 use crate::memory::ensure_room;
 use crate::partition::Grouper;
-use crate::runtime::Job;
+use crate::runtime::{Job, Tasks};
 
 #[derive(Clone)]
 pub struct GroupStatistics {
@@ -44,7 +44,7 @@ pub struct UniqueCounts {
 }
 
 fn count_uniques(uniques: &mut BTreeMap<usize, UniqueCounts>, grouper: &Grouper) {
-    uniques.par_iter_mut().for_each(|(&node, UniqueCounts { counts, pairs, counted })| {
+    Vec::from_iter(uniques).into_par_iter().run_each(|(&node, UniqueCounts { counts, pairs, counted })| {
         counts.resize(grouper.groups(node), 0);
         grouper.parents(*pairs, *counted).for_each(|(group, _)| counts[group] += 1);
         *counted = grouper.groups(*pairs);
@@ -161,7 +161,7 @@ impl GroupStatistics {
         let places: HashMap<String, usize> = other.spec.columns().into_iter().zip(0..).collect();
         let columns = self.spec.columns().iter().map(|name| places[name]).collect();
         let (theirs, ids) = self.grouper.merge(&other.grouper, columns, &Job::default())?;
-        self.sums.par_iter_mut().for_each(|(&node, sums)| {
+        Vec::from_iter(&mut self.sums).into_par_iter().run_each(|(&node, sums)| {
             sums.merge(self.grouper.groups(node), &other.sums[&theirs[node]], &ids[node]);
         });
         count_uniques(&mut self.uniques, &self.grouper);

@@ -13,6 +13,7 @@ use super::dialect::CsvRecord;
 use super::sniffer::{CsvLayout, is_header, quoted};
 use crate::error::{Error, Result, ensure, invalid};
 use crate::formats::delimited;
+use crate::runtime::in_order;
 
 /// With a higher limit, a quote that is never closed would take in more of the file before it is refused.
 const MAX_RECORD_BYTES: usize = 2 << 20;
@@ -48,7 +49,7 @@ impl CsvReader {
             return Err(unclosed_quote(self.lines_read + 1));
         }
         let batches = self.split_plain(text).map_or_else(|| self.split(text).map(|batch| vec![batch]), Ok)?;
-        batches.into_par_iter().map(|batch| self.without_filler(&batch)).collect()
+        in_order(batches.into_par_iter().map(|batch| self.without_filler(&batch)))
     }
 
     fn split_plain(&mut self, text: &[u8]) -> Option<Vec<RecordBatch>> {

@@ -12,7 +12,7 @@ use super::inputs::has_quantities;
 use crate::error::Result;
 use crate::hash::{Purpose, combine};
 use crate::predict::effects::{EncodedRows, Observations, Posterior, Propagation};
-use crate::runtime::{Job, in_order};
+use crate::runtime::{Job, Tasks, in_order};
 use crate::trees::{BinnedFeature, BoostingParams, BoostingResult, TrainingSet, TreeParams};
 
 /// The trees learn from at most this many rows, which bounds their time. Their features come from all.
@@ -189,7 +189,7 @@ impl<'a> Bagger<'a> {
                 OTHER_BINS,
             )
         };
-        let means: Vec<BinnedFeature> = groups.par_iter().enumerate().map(mean_of).collect();
+        let means: Vec<BinnedFeature> = groups.par_iter().enumerate().map(mean_of).collect_vec();
         // In the order of `TreeFeatures`.
         let of_groups = self.counts.iter().zip(&means).flat_map(|(count, mean)| [count, mean]);
         let binned = Vec::from_iter(of_effects.iter().chain(&self.amounts).chain(of_groups));

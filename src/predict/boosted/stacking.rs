@@ -4,6 +4,7 @@ use rayon::prelude::*;
 
 use super::bagging::{Bag, HEAD_START};
 use crate::loss::{Loss, MeanLoss};
+use crate::runtime::Tasks;
 use crate::trees::Forest;
 
 /// Shares are tried in tenths. The loss is flat near its least, so finer steps would fit only noise.
@@ -51,7 +52,7 @@ impl StackingWeights {
                 grid.push(Self { correcting: share(correcting), independent: share(independent) });
             }
         }
-        let losses: Vec<f64> = grid.par_iter().map(|weights| weights.held_loss(loss, bags)).collect();
+        let losses: Vec<f64> = grid.par_iter().map(|weights| weights.held_loss(loss, bags)).collect_vec();
         let (best, least) = grid.into_iter().zip(losses).min_by(|a, b| a.1.total_cmp(&b.1))?;
         (least < Self::default().held_loss(loss, bags) - GAIN_BY_CHANCE).then_some(best)
     }

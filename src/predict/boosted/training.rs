@@ -20,7 +20,7 @@ use crate::predict::effects::{
 use crate::predict::sampling::TrainingRows;
 use crate::predict::scorer::{Detail, Scorer};
 use crate::predict::trainer::{RunOptions, Trainer, TrainingRun};
-use crate::runtime::Job;
+use crate::runtime::{Job, Tasks};
 use crate::simd::LANES;
 use crate::trees::Forest;
 
@@ -48,7 +48,7 @@ fn add_trees(
     let mean_label = mean_label(observations);
     let features = TreeFeatures {
         amounts: amount_fields(&posterior.config, observations),
-        groups: groups.par_iter().map(|sums| GroupTable::new(sums, mean_label)).collect(),
+        groups: groups.par_iter().map(|sums| GroupTable::new(sums, mean_label)).collect_vec(),
         mean_label,
     };
     let input = BaggingInput {

@@ -16,7 +16,7 @@ use super::table::{BlockPrior, EffectTable};
 use crate::data::Interner;
 use crate::error::Result;
 use crate::loss::MeanLoss;
-use crate::runtime::{Job, in_order};
+use crate::runtime::{Job, Tasks, in_order};
 
 /// When online passes have doubled the observations, the variances take so many steps. Each gets about half of the way.
 const VARIANCE_STEPS: usize = 3;
@@ -35,7 +35,8 @@ impl Posterior {
     fn cavity_loss(&self, propagation: &Propagation, observations: &Observations) -> MeanLoss {
         let to_score = self.latent_to_score();
         let rows = (0..observations.rows()).into_par_iter().with_min_len(1 << 12);
-        let scores: Vec<f32> = rows.map(|row| to_score.of_belief(propagation.cavities.score(row))).collect();
+        let scores: Vec<f32> =
+            rows.map(|row| to_score.of_belief(propagation.cavities.score(row))).collect_vec();
         observations.mean_loss(self.config.loss, &scores)
     }
 
@@ -58,7 +59,7 @@ impl Posterior {
             table.prior.gain += gains[place];
             Ok(())
         }))?;
-        self.tables.par_extend((known..fits.len()).into_par_iter().map(|place| {
+        let table_of = |place: usize| {
             let BlockFit { grouping, variance, sites, .. } = &fits[place];
             EffectTable {
                 prior: BlockPrior {
@@ -69,7 +70,8 @@ impl Posterior {
                 groups: Interner::from_keys(grouping.keys.clone()),
                 sites: sites[..grouping.groups()].to_vec(),
             }
-        }));
+        };
+        (known..fits.len()).into_par_iter().map(table_of).append_to(&mut self.tables);
         self.weight_scale = rows.weight_scale;
         self.learned += observations.rows() as u64;
         self.learned_at_variances = self.learned;
@@ -102,7 +104,7 @@ impl Posterior {
         }
         (&mut self.tables, propagation.fits, places)
             .into_par_iter()
-            .for_each(|(table, fit, places)| table.store(&places, &fit));
+            .run_each(|(table, fit, places)| table.store(&places, &fit));
         self.weight_scale = rows.weight_scale;
         self.count_learned(count);
         Ok(loss)
@@ -116,7 +118,7 @@ impl Posterior {
         self.learned += observations as u64;
         if self.learned >= 2 * self.learned_at_variances {
             self.learned_at_variances = self.learned;
-            self.tables.par_iter_mut().skip(1).for_each(|EffectTable { prior, sites, .. }| {
+            self.tables.par_iter_mut().skip(1).run_each(|EffectTable { prior, sites, .. }| {
                 for _ in 0..VARIANCE_STEPS {
                     prior.variance = next_variance(sites, prior.variance);
                 }

@@ -13,7 +13,7 @@ use super::timeline::{Event, Timeline, UserEvent};
 use crate::data::{Column, Pair, Pairs, Scalar, Shape, Table, UNSEEN, Vocabulary, arrays, first_rows};
 use crate::error::{Error, Result, counted, ensure, invalid};
 use crate::memory::release;
-use crate::runtime::{Job, in_order, spans};
+use crate::runtime::{Job, Tasks, in_order, spans};
 use crate::settings::Clock;
 
 /// The rows that one thread reads at a time.
@@ -175,9 +175,11 @@ impl InteractionsBuilder {
                 self.users.name, self.items.name
             ));
         }
-        self.parts.par_iter_mut().flatten_iter().for_each(|pair| {
-            pair.row = users.positions[pair.row as usize];
-            pair.column = items.positions[pair.column as usize];
+        self.parts.par_iter_mut().run_each(|part| {
+            for pair in part {
+                pair.row = users.positions[pair.row as usize];
+                pair.column = items.positions[pair.column as usize];
+            }
         });
         let shape = Shape { rows: users.ids.count(), columns: items.ids.count() };
         let parts: Vec<&[Pair]> = self.parts.iter().map(Vec::as_slice).collect();

@@ -7,7 +7,7 @@ use crate::archive::{Archive, Parts, sound};
 use crate::data::time::latest_trusted;
 use crate::data::{Pairs, UNSEEN, distribute};
 use crate::error::{Result, ensure};
-use crate::runtime::split_mut;
+use crate::runtime::{Tasks, split_mut};
 use crate::settings::Clock;
 
 #[derive(Clone, Copy, Default, bytemuck::Pod, bytemuck::Zeroable)]
@@ -44,7 +44,7 @@ impl Timeline {
         let mut sizes = vec![0; users];
         events.clone().for_each(|each| sizes[each.user as usize] += 1);
         let (mut events, starts) = distribute(&sizes, events.map(|each| (each.user as usize, each.event)));
-        split_mut(&mut events, sizes).into_par_iter().for_each(|events| {
+        split_mut(&mut events, sizes).into_par_iter().run_each(|events| {
             events.sort_unstable_by(|a, b| {
                 a.item.cmp(&b.item).then(a.time.total_cmp(&b.time)).then(a.value.total_cmp(&b.value))
             });

@@ -9,6 +9,7 @@ use crate::features::FieldFeatures;
 use crate::memory::with_capacity;
 use crate::partition::rows_by_group;
 use crate::predict::effects::config::FeatureId;
+use crate::runtime::Tasks;
 use crate::simd::prefetch_all;
 
 /// A plan to fetch the same rows from many fields, which all lie in chunks of the same lengths.
@@ -32,7 +33,7 @@ impl Gather {
             firsts.push(chunk_of.len() as u32);
         }
         let chunks: Vec<u32> =
-            rows.par_iter().with_min_len(1 << 14).map(|&row| chunk_of[row as usize]).collect();
+            rows.par_iter().with_min_len(1 << 14).map(|&row| chunk_of[row as usize]).collect_vec();
         let (by_chunk, starts) = rows_by_group(&chunks, lengths.len());
         let mut gather = Self { rows: vec![0; rows.len()], starts, places: vec![0; rows.len()] };
         for (place, pick) in by_chunk.into_iter().map(|pick| pick as usize).enumerate() {

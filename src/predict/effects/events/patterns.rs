@@ -14,7 +14,7 @@ use crate::hash::{combine, mix};
 use crate::memory::{ensure_room, with_capacity, zeroed};
 use crate::predict::effects::config::{EffectsConfig, FeatureId};
 use crate::predict::sampling::TrainingRows;
-use crate::runtime::{Job, in_order, spans, split_mut};
+use crate::runtime::{Job, Tasks, in_order, spans, split_mut};
 use crate::simd::vectorised;
 
 /// Adds a field's share to each row's hash. It is a sum, so the order of a list does not matter.
@@ -196,7 +196,7 @@ impl PatternRows {
         }
         let mut hashes: Vec<u64> = zeroed(self.len())?;
         let chunks = split_mut(&mut hashes, self.lengths.iter().copied());
-        chunks.into_par_iter().enumerate().for_each(|(chunk, hashes)| {
+        chunks.into_par_iter().enumerate().run_each(|(chunk, hashes)| {
             for field in
                 (0..self.fields.len()).filter(|&field| !columns.contains(&config.fields[field].column))
             {
@@ -213,7 +213,7 @@ impl PatternRows {
             weight: outcome.signed_weight(),
         };
         let mut entries: Vec<SortedRow> = with_capacity(self.len())?;
-        entries.par_extend(hashes.par_iter().zip(&self.outcomes).enumerate().map(entry));
+        hashes.par_iter().zip(&self.outcomes).enumerate().map(entry).append_to(&mut entries);
         entries.retain(|entry| entry.weight != 0.0);
         entries.par_sort_unstable_by_key(|entry| entry.key);
         let mut starts: Vec<u32> = with_capacity(entries.len() + 1)?;
@@ -232,7 +232,7 @@ impl PatternRows {
         let mut distinct =
             DistinctPatterns { rows: with_capacity(patterns)?, outcomes: with_capacity(patterns)? };
         distinct.rows.extend(starts[..patterns].iter().map(|&start| entries[start as usize].row));
-        distinct.outcomes.par_extend(starts.par_windows(2).map(outcome));
+        starts.par_windows(2).map(outcome).append_to(&mut distinct.outcomes);
         Ok(distinct)
     }
 

@@ -11,6 +11,7 @@ use super::outcome::Outcome;
 use super::patterns::DistinctPatterns;
 use crate::error::Result;
 use crate::memory::{reserve, with_capacity};
+use crate::runtime::Tasks;
 
 /// So many observations take under a second, so up to here merging events is not worth its error.
 const CHEAP_OBSERVATIONS: usize = 1 << 19;
@@ -81,7 +82,7 @@ impl PatternSplitter {
             Observation::new(row, self.weights(outcome), negatives + positives)
         };
         let mut observations = with_capacity(patterns + patterns / 8)?;
-        observations.par_extend(distinct.rows.par_iter().zip(&distinct.outcomes).map(whole));
+        distinct.rows.par_iter().zip(&distinct.outcomes).map(whole).append_to(&mut observations);
         let events: f64 = observations.iter().map(|observation| f64::from(observation.events)).sum();
         let most = CHEAP_OBSERVATIONS.min(MOST_OF_A_PATTERN * patterns).max(FEW_OF_A_PATTERN * patterns);
         let size = if events <= most as f64 {

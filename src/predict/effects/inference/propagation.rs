@@ -15,7 +15,7 @@ use crate::error::Result;
 use crate::loss::{Loss, UncertainRows};
 use crate::memory::zeroed;
 use crate::predict::effects::events::Observations;
-use crate::runtime::Job;
+use crate::runtime::{Job, Tasks};
 use crate::simd::*;
 
 /// For each row, what it last sent its messages from.
@@ -187,6 +187,6 @@ impl Propagation {
 
     /// Those of all blocks but the bias.
     pub fn learn_variances(&mut self) {
-        self.fits[1..].par_iter_mut().for_each(|fit| fit.variance = next_variance(&fit.sites, fit.variance));
+        self.fits[1..].par_iter_mut().run_each(|fit| fit.variance = next_variance(&fit.sites, fit.variance));
     }
 }

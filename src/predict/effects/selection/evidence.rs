@@ -9,6 +9,7 @@ use rayon::prelude::*;
 use crate::math::ln;
 use crate::predict::effects::grouping::Grouping;
 use crate::predict::effects::inference::{BlockFit, Propagation};
+use crate::runtime::Tasks;
 use crate::simd::*;
 
 /// The log Bayes factor that a cross needs: odds of about 7 to 1. Its prior variance shrinks if it was chance.
@@ -128,7 +129,7 @@ pub fn gains(propagation: &Propagation, rows: usize) -> Vec<f32> {
         let residuals = messages.map(|(&shift, &precision)| Residual::new(shift, precision));
         evidence(&group_sums(&fit.grouping, residuals)).gain
     };
-    propagation.fits.par_iter().with_max_len(1).map(gain).collect()
+    propagation.fits.par_iter().with_max_len(1).map(gain).collect_vec()
 }
 
 pub fn sums_by(codes: &[u32], groups: usize, residuals: impl Iterator<Item = Residual>) -> Vec<Residual> {
