@@ -10,6 +10,7 @@ use pyo3::pybacked::PyBackedBytes;
 use pyo3::types::{PyDict, PyString};
 
 use super::arrow::{Arrow, ArrowBatch, optional_column, to_pyarrow};
+use super::convert::Numpy;
 use super::convert::to_namespace;
 use super::row::RowReader;
 use super::run::Run;
@@ -166,6 +167,16 @@ impl PyEncoder {
 #[pyfunction]
 pub fn distinct_times(run: Run, column: Arrow) -> PyResult<Vec<u8>> {
     run.go(|_| Periods::of(column.column()?)?.to_bytes())
+}
+
+#[pyfunction]
+pub fn finest_folds<'py>(
+    run: Run<'py>,
+    table: Arrow,
+    labels: PyReadonlyArray1<f64>,
+) -> PyResult<Numpy<'py, u32>> {
+    let labels = labels.as_slice()?;
+    Ok(run.go(|job| crate::encode::finest_folds(table.table()?.clone(), labels, job))?.into_pyarray(run.py()))
 }
 
 /// What the driver tells each worker about the folds.

@@ -40,7 +40,7 @@ mod _core {
             TextTypes, bins, date_order, dates_in_iso, instants, keys, moments, numbers, partition, periods,
             rows_by_group,
         },
-        encode::{PyEncoder, PyFoldCounts, distinct_times},
+        encode::{PyEncoder, PyFoldCounts, distinct_times, finest_folds},
         formats::{PyCsvReader, parse_sparse, parse_vowpal, sniff_csv, survey_vowpal},
         metrics::{binary_labels, loss, means, metric_of, probabilities, scores_of, summarise},
         predict::{PyFit, PyPredictor, are_sorted, refuses_negative_labels},

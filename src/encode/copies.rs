@@ -8,11 +8,11 @@ use std::ops::Range;
 use rayon::prelude::*;
 
 use super::holdout::folds_by_cell;
-use super::{DistinctLabels, Folds, LabelSums, TwoValues};
+use super::{DistinctLabels, FoldPolicy, Folds, LabelSums, TwoValues};
 use crate::archive::{Archive, Parts, sound};
 use crate::data::lists::Exploded;
 use crate::data::{Column, Interner, Key, Table};
-use crate::error::Result;
+use crate::error::{Result, ensure};
 use crate::hash::{combine, mix};
 use crate::math::greatest_common_divisor;
 use crate::memory::zeroed;
@@ -309,4 +309,19 @@ impl CopySearch<'_> {
         };
         Ok(ids.into_iter().enumerate().map(first_of).collect())
     }
+}
+
+/// Leave-one-out folds for some rows, but that the rows which would give each other's label away share one.
+pub fn finest_folds(table: Table, labels: &[f64], job: &Job) -> Result<Vec<u32>> {
+    ensure!(labels.len() == table.rows, "expected a label for each row");
+    let mut folds = Folds::new(Vec::from_iter(0..table.rows as u32), table.rows, FoldPolicy::default())?;
+    // A model may learn any set of the columns, so no block is coarser than the cells.
+    let groups = table.rows;
+    CopySearch { table, labels, has_plain_folds: true, seed: 0 }.keep_together(
+        Some(&mut folds),
+        groups,
+        false,
+        job,
+    )?;
+    Ok(folds.of)
 }

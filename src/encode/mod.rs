@@ -20,6 +20,7 @@ mod shrinkage;
 mod unit;
 
 pub(crate) use copies::cells;
+pub use copies::finest_folds;
 pub use encoder::{Encoder, EncoderManifest, TrainingColumns};
 pub use feature::{Feature, OutputName, Statistic};
 pub(crate) use feature::{each_row, scalar};

@@ -47,17 +47,17 @@ def _at_or_after(source: Source, time: Name, at: Instant) -> Booleans:
 
 
 def held_rows(
-    source: Source, share: float, time: Name | None, seed: int, leaders: Integers | None = None
+    source: Source, share: float, time: Name | None, seed: int, folds: Integers | None = None
 ) -> Booleans:
-    """Which rows of a table in memory are for testing. At random, each goes with its row in `leaders`."""
+    """Which rows of a table in memory are for testing. At random, the rows of each of `folds` go together."""
     rows = source.rows or 0
     if rows < 2:
         raise ValueError(f"{source.title} has {rows} row(s), too few to split")
     if time is not None:
         return _latest(_periods(source, time), share, time)
     places = np.random.default_rng(checks.seed(seed)).permutation(rows)
-    if leaders is not None:
-        places = np.argsort(np.argsort(places[leaders], kind="stable"))
+    if folds is not None:
+        places = np.argsort(np.argsort(places[folds], kind="stable"))
     return places < min(max(round(share * rows), 1), rows - 1)
 
 

@@ -22,7 +22,6 @@ from manyhot._predict.regressors import FFMRegressor, FMRegressor
 from manyhot._recommend.base import Recommender
 from manyhot._recommend.interactions import Roles, read_interactions
 from manyhot._selection.metrics import summarise
-from manyhot._selection.repeats import leaders
 from manyhot._selection.split import held_rows, split_interactions, split_rows
 
 TunablePredictor: TypeAlias = SinglePredictor | Average | Chain
@@ -65,13 +64,18 @@ def _metric(model: TunablePredictor) -> str:
     return "rmse" if metric == "mse" else metric
 
 
-def _leaders(source: Source, targets: Targets, is_weighted: bool) -> Integers | None:
+def _finest_folds(model: TunablePredictor, source: Source, targets: Targets) -> Integers | None:
     features = [name for name in source.flat_names() if name not in (*targets.columns, source.tag)]
     if not features:
         return None
     batch, _ = targets.training_batches(features, whole=True)
     assert batch.labels is not None
-    return leaders(batch.window.table, batch.labels.table, is_weighted)
+    if model._regresses():
+        labels = _core.numbers(batch.labels)
+    else:
+        keys = _core.keys(batch.labels)
+        labels = (keys == keys[0]).astype(float)
+    return _core.finest_folds(quiet(model.threads), batch.window, labels)
 
 
 def _taken(values: Any, rows: Integers) -> Labels:
@@ -101,9 +105,8 @@ class RowSplit:
         targets = Targets(source, y, weights)
         targets.require_labels(model)
         time = _time_column(model) if time is None else time
-        is_weighted = weights is not None or targets.weight is not None
-        together = _leaders(source, targets, is_weighted) if time is None else None
-        held = held_rows(source, share, time, seed, together)
+        folds = _finest_folds(model, source, targets) if time is None else None
+        held = held_rows(source, share, time, seed, folds)
 
         def fit_arguments(table: pa.Table, rows: Integers) -> tuple[Source, Labels, Weights]:
             part = open_source(take_rows(table, rows))
