@@ -103,7 +103,7 @@ mod rsqrt {
 
 /// scale / √x, for finite x > 0. The CPU's estimate and a Newton step cost less than a root and a division.
 #[inline(always)]
-pub fn over_root<S: Simd>(scale: f32, x: f32x16<S>) -> f32x16<S> {
+pub fn scaled_rsqrt<S: Simd>(scale: f32, x: f32x16<S>) -> f32x16<S> {
     #[cfg(target_arch = "x86_64")]
     if let Some(avx2) = x.simd.level().as_avx2() {
         let estimate = match x.simd.level().as_avx512() {
@@ -151,7 +151,7 @@ mod tests {
                 let shape = 0.03 * 1e16f32.powf(share);
                 assert!(close(exp(f32x16::splat(simd, x))[0], f64::from(x).exp()), "{name} exp {x}");
                 assert!(close(ln_1p(f32x16::splat(simd, share))[0], f64::from(share).ln_1p()), "{name}");
-                assert!(close(over_root(2.0, f32x16::splat(simd, shape))[0], 2.0 / f64::from(shape).sqrt()), "{name}");
+                assert!(close(scaled_rsqrt(2.0, f32x16::splat(simd, shape))[0], 2.0 / f64::from(shape).sqrt()), "{name}");
                 assert!(close(ln(f32x16::splat(simd, 1.0 + shape))[0], f64::from(1.0 + shape).ln()), "{name}");
                 let wanted = f64::from(shape).digamma().exp();
                 assert!(close(exp_digamma(f32x16::splat(simd, shape))[0], wanted), "{name} at {shape}");

@@ -11,7 +11,7 @@ use rayon::prelude::*;
 use crate::archive::{Archive, Parts, sound};
 use crate::data::{Interner, Key, Table, Vocabulary};
 use crate::error::{Result, ensure};
-use crate::runtime::{Job, in_order, spans};
+use crate::runtime::{Job, Tasks, in_order, spans};
 
 /// The rows or groups of one task.
 const CHUNK: usize = 1 << 14;
@@ -120,7 +120,7 @@ impl Grouper {
             job.check()?;
             let mut found = vec![0; table.rows];
             let parents = ids[pair.left].par_chunks(CHUNK).zip(ids[pair.right].par_chunks(CHUNK));
-            found.par_chunks_mut(CHUNK).zip(parents).for_each(|(found, (left, right))| {
+            found.par_chunks_mut(CHUNK).zip(parents).run_each(|(found, (left, right))| {
                 found.copy_from_slice(&pair.interner.find_each(&all_joined(left, right)));
             });
             ids.push(found);

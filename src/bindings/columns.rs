@@ -14,6 +14,7 @@ use super::run::Run;
 use crate::data::{DateFormat, DateOrder, Periods, TypeInference, arrays};
 use crate::error::invalid;
 use crate::features::bin_of;
+use crate::runtime::Tasks;
 use crate::settings::Clock;
 
 #[pyfunction]
@@ -92,7 +93,7 @@ impl TextTypes {
         run.go(|_| {
             let columns = &table.table()?.columns;
             self.0.resize_with(columns.len(), TypeInference::default);
-            self.0.par_iter_mut().zip(columns).for_each(|(inference, column)| inference.add(column));
+            self.0.par_iter_mut().zip(columns).run_each(|(inference, column)| inference.add(column));
             Ok(self.0.iter().map(|inference| inference.text_type() as u8).collect())
         })
     }

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::data::{Scalar, Value};
 use crate::error::{Error, Result};
+use crate::runtime::Tasks;
 
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -83,7 +84,7 @@ pub fn each_row<T: Send>(rows: usize, value: impl Fn(usize) -> T + Sync + Send) 
     if rows < TASK_ROWS {
         return (0..rows).map(value).collect();
     }
-    (0..rows).into_par_iter().with_min_len(TASK_ROWS).map(value).collect()
+    (0..rows).into_par_iter().with_min_len(TASK_ROWS).map(value).collect_vec()
 }
 
 /// The value of a column in a single row.

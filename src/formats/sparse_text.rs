@@ -5,6 +5,7 @@ use rayon::prelude::*;
 
 use super::text::{float, pieces, shown};
 use crate::error::{Result, invalid};
+use crate::runtime::Tasks;
 
 /// A feature's key holds its field and its index, and one bit more.
 pub const MAX_FIELD: u64 = (1 << 15) - 1;
@@ -26,7 +27,8 @@ pub struct SparseRows {
 
 /// Parses whole lines, in parallel. `lines_before` numbers them for messages.
 pub fn parse(text: &[u8], has_fields: bool, mut lines_before: usize) -> Result<Vec<SparseRows>> {
-    let parsed: Vec<_> = pieces(text).into_par_iter().map(|piece| parse_piece(piece, has_fields)).collect();
+    let parsed: Vec<_> =
+        pieces(text).into_par_iter().map(|piece| parse_piece(piece, has_fields)).collect_vec();
     let numbered = |(rows, fault): (SparseRows, Option<&[u8]>)| {
         lines_before += rows.lines;
         let Some(token) = fault else { return Ok(rows) };

@@ -14,6 +14,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::text::{float, lines, pieces, shown, texts};
 use crate::data::arrays;
 use crate::error::{Error, Result, ensure, invalid};
+use crate::runtime::Tasks;
 use crate::simd::*;
 
 /// Each becomes a column. More are most likely features that touch their bar.
@@ -121,7 +122,7 @@ pub fn survey(text: &[u8]) -> Result<VowpalSurvey> {
     };
     let mut names = Names::default();
     let mut all = VowpalSurvey::default();
-    for (found, survey) in pieces(text).into_par_iter().map(of_piece).collect::<Vec<_>>() {
+    for (found, survey) in pieces(text).into_par_iter().map(of_piece).collect_vec() {
         found.names.into_iter().for_each(|name| _ = names.add(name, 0));
         all.has_weights |= survey.has_weights;
         all.has_tags |= survey.has_tags;
@@ -304,7 +305,7 @@ pub fn parse(text: &[u8], namespaces: &[String], line_count: &mut usize) -> Resu
         *line_count += lines;
         outcome.map_err(|fault| invalid!("line {line_count}: {fault}"))?
     };
-    pieces(text).into_par_iter().map(of_piece).collect::<Vec<_>>().into_iter().map(numbered).collect()
+    pieces(text).into_par_iter().map(of_piece).collect_vec().into_iter().map(numbered).collect()
 }
 
 #[cfg(test)]

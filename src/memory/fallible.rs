@@ -53,7 +53,7 @@ pub fn zeroed<T: Zeroable>(length: usize) -> Result<Vec<T>> {
 }
 
 /// Zeros whose page faults all threads have taken already, for a step that runs on one.
-pub fn touched<T: Zeroable + Send>(length: usize) -> Result<Vec<T>> {
+pub fn prefaulted<T: Zeroable + Send>(length: usize) -> Result<Vec<T>> {
     let mut items = zeroed(length)?;
     let pages = items.par_chunks_mut(PAGE.div_ceil(size_of::<T>())).with_min_len(HUGE_PAGE / PAGE);
     #[allow(clippy::disallowed_methods, reason = "the runtime is a later layer")]

@@ -13,7 +13,7 @@ use super::top::{Scores, scores_by};
 use crate::data::Shape;
 use crate::error::{Result, ensure};
 use crate::linalg::Matrix;
-use crate::runtime::Job;
+use crate::runtime::{Job, Tasks};
 use crate::simd::*;
 
 /// Panels between two looks at which queries can stop. More look less often, and stop later.
@@ -212,7 +212,7 @@ pub fn pair_scores(
     let mut scores = vec![0.0; users.len()];
     let zeros = vec![0.0; factors];
     let chunks = (scores.par_chunks_mut(LANES), users.par_chunks(LANES), items.par_chunks(LANES));
-    chunks.into_par_iter().with_min_len(64).try_for_each(|(scores, users, items)| {
+    chunks.into_par_iter().with_min_len(64).try_run_each(|(scores, users, items)| {
         let users = rows_of(user_factors, users, &zeros);
         let items = rows_of(item_factors, items, &zeros);
         let mut sums = Line::default();

@@ -9,7 +9,7 @@ use super::sparse::sparse_product;
 use crate::data::Pairs;
 use crate::error::{Result, ensure};
 use crate::rank::{Catalogue, Filter, Ranked, Shortlist, dot_products, top_n};
-use crate::runtime::{Job, Spare, spans};
+use crate::runtime::{Job, ObjectPool, spans};
 
 /// Bounds the memory of an audience's scores.
 const PAIRS_AT_ONCE: usize = 1 << 22;
@@ -52,7 +52,7 @@ impl Recommender {
         // With one factor every cosine is 1, so it takes the cosine of the items' users.
         let by_item = at_unit_length(self.users_by_item(job)?);
         let matrix = &by_item.transposed(job)?;
-        let spare = Spare::default();
+        let spare = ObjectPool::default();
         top_n(&sparse_product(Cow::Owned(by_item), matrix, None, &spare), items, request.n, filter, job)
     }
 
@@ -63,7 +63,7 @@ impl Recommender {
             return top_n(&factors.cosines(Side::Users)?, users, n, filter, job).map(without_zeros);
         }
         let rows = Cow::Owned(at_unit_length(&self.data.pairs));
-        let spare = Spare::default();
+        let spare = ObjectPool::default();
         top_n(&sparse_product(rows, self.users_by_item(job)?, None, &spare), users, n, filter, job)
     }
 

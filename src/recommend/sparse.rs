@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use crate::data::{Pairs, Shape};
 use crate::error::Result;
 use crate::rank::{Accumulator, Scores, Shortlist, by_falling, inverse, scores_by};
-use crate::runtime::{Job, Spare};
+use crate::runtime::{Job, ObjectPool};
 
 /// The score falls by this from one filling item to the next. It is too small to pass any reason or to change a sum.
 const FILL_STEP: f32 = 1e-24;
@@ -44,7 +44,7 @@ pub fn sparse_product<'a>(
     rows: Cow<'a, Pairs>,
     matrix: &'a Pairs,
     fill: Option<&'a PopularityFill>,
-    accumulators: &'a Spare<Accumulator>,
+    accumulators: &'a ObjectPool<Accumulator>,
 ) -> Scores<'a> {
     scores_by(Shape { rows: rows.rows(), columns: matrix.columns }, move |queries, shortlists, job| {
         let offer_each = |sums: &mut Accumulator| {

@@ -12,5 +12,5 @@ mod tasks;
 pub use job::Job;
 pub use lockstep::in_lockstep;
 pub use pool::{default_threads, run};
-pub use sync::{Cached, Spare, lock};
+pub use sync::{Cached, ObjectPool, lock};
 pub use tasks::{Tasks, in_order, spans, split_mut};

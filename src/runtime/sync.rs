@@ -30,16 +30,16 @@ impl<T> Cached<T> {
     }
 }
 
-/// An object pool, for working memory that is too large to allocate in every small call.
-pub struct Spare<T>(Mutex<Vec<T>>);
+/// For working memory that is too large to allocate in every small call.
+pub struct ObjectPool<T>(Mutex<Vec<T>>);
 
-impl<T> Default for Spare<T> {
+impl<T> Default for ObjectPool<T> {
     fn default() -> Self {
         Self(Mutex::default())
     }
 }
 
-impl<T> Spare<T> {
+impl<T> ObjectPool<T> {
     /// Lends one that is not in use, as its last user left it, or else a new one.
     pub fn lend<R>(&self, make: impl FnOnce() -> T, work: impl FnOnce(&mut T) -> R) -> R {
         let spare = lock(&self.0).pop();

@@ -13,7 +13,7 @@ use crate::encode::{LabelSums, WeightDivisor};
 use crate::error::Result;
 use crate::hash::combine;
 use crate::partition::rows_by_group;
-use crate::runtime::{Cached, Job, in_order};
+use crate::runtime::{Cached, Job, Tasks, in_order};
 
 #[derive(Clone, Copy, Default, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C)]
@@ -169,7 +169,7 @@ pub fn latest_until(runs: &[Arc<SortedRun>], time: i128) -> i128 {
 /// `values` in an order; they may be empty.
 pub fn reordered<T: Copy + Send + Sync>(values: Vec<T>, order: Option<&[u32]>) -> Vec<T> {
     match order {
-        Some(order) if !values.is_empty() => order.par_iter().map(|&row| values[row as usize]).collect(),
+        Some(order) if !values.is_empty() => order.par_iter().map(|&row| values[row as usize]).collect_vec(),
         _ => values,
     }
 }
@@ -183,9 +183,10 @@ impl SortedRun {
         mut blocks: Vec<RunGroups>,
     ) -> (Self, Option<Vec<u32>>) {
         let order = (!times.is_sorted()).then(|| {
-            let mut timed: Vec<(i128, u32)> = times.par_iter().copied().zip(0..times.len() as u32).collect();
+            let mut timed: Vec<(i128, u32)> =
+                times.par_iter().copied().zip(0..times.len() as u32).collect_vec();
             timed.par_sort_by_key(|&(time, _)| time);
-            timed.into_par_iter().map(|(_, row)| row).collect::<Vec<_>>()
+            timed.into_par_iter().map(|(_, row)| row).collect_vec()
         });
         let times = reordered(times, order.as_deref());
         let [labels, weights] = [labels, weights].map(|values| reordered(values, order.as_deref()));

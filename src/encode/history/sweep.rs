@@ -14,6 +14,7 @@ use crate::data::time::in_units;
 use crate::encode::{Feature, LabelSums, Statistic};
 use crate::error::Result;
 use crate::memory::zeroed;
+use crate::runtime::Tasks;
 use crate::simd::prefetch;
 
 /// How many rows ahead a group's sums are fetched.
@@ -74,7 +75,7 @@ impl RowCursor<'_> {
 
 impl<'a> WindowSweep<'a> {
     pub fn new(run: &'a SortedRun, history: &'a HistoryStore) -> Self {
-        let bounds = history.intervals.lags.par_iter().map(|&lag| rows_before(&run.times, lag)).collect();
+        let bounds = history.intervals.lags.par_iter().map(|&lag| rows_before(&run.times, lag)).collect_vec();
         Self { run, history, bounds }
     }
 

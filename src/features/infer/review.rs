@@ -12,6 +12,7 @@ use crate::features::rules::id_and_number;
 use crate::features::spec::ColumnKind::*;
 use crate::features::spec::Review;
 use crate::features::{ColumnSpec, Schema};
+use crate::runtime::Tasks;
 
 /// The most rows of a batch that bins and scales are checked against. More would slow every batch.
 const CHECKED_ROWS: usize = 2048;
@@ -197,7 +198,7 @@ impl Schema {
     pub fn review(&mut self, rows: &Labelled<f32>, is_open_ended: bool) {
         let columns_a_task = if rows.table.rows < CHECKED_ROWS { usize::MAX } else { 1 };
         let columns = self.columns.par_iter_mut().zip(&rows.table.columns).with_min_len(columns_a_task);
-        columns.for_each(|(spec, column)| {
+        columns.run_each(|(spec, column)| {
             if spec.review.is_some() && column.rows() > 0 {
                 // Faulty values are refused when the rows are encoded, with their row.
                 spec.review(column, &rows.labels, is_open_ended).ok();

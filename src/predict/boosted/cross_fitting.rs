@@ -6,7 +6,7 @@
 //! Leaving out only the row itself would leak: within a group, such a feature is lowest exactly where the
 //! label is highest.
 
-use super::groups::{GroupSums, LabelSums};
+use super::groups::{GroupSums, WeightedLabels};
 use crate::error::Result;
 use crate::hash::combine;
 use crate::predict::effects::{Belief, Observations, Propagation};
@@ -80,9 +80,9 @@ impl TileFolds {
         observations: &Observations,
         overall_mean: f32,
     ) -> Vec<f32> {
-        let own = |row: usize| LabelSums::of(observations, row);
+        let own = |row: usize| WeightedLabels::of(observations, row);
         let mut means = vec![0.0; self.rows];
-        let mut take_out = |sums: &mut [LabelSums], rows: &[usize]| {
+        let mut take_out = |sums: &mut [WeightedLabels], rows: &[usize]| {
             rows.iter().for_each(|&row| sums[groups.group_of(row)] -= own(row));
             rows.iter().for_each(|&row| means[row] = sums[groups.group_of(row)].mean_level(overall_mean));
         };

@@ -17,26 +17,26 @@ const LEAST_MEAN: f64 = 1e-6;
 
 /// Over some observations: the sum of their weights, and that of their weighted labels.
 #[derive(Clone, Copy, Default, bytemuck::Zeroable)]
-pub struct LabelSums {
+pub struct WeightedLabels {
     weights: f64,
     labels: f64,
 }
 
-impl AddAssign for LabelSums {
+impl AddAssign for WeightedLabels {
     fn add_assign(&mut self, other: Self) {
         self.weights += other.weights;
         self.labels += other.labels;
     }
 }
 
-impl SubAssign for LabelSums {
+impl SubAssign for WeightedLabels {
     fn sub_assign(&mut self, other: Self) {
         self.weights -= other.weights;
         self.labels -= other.labels;
     }
 }
 
-impl LabelSums {
+impl WeightedLabels {
     pub fn of(observations: &Observations, row: usize) -> Self {
         let weight = f64::from(observations.weights[row]);
         Self { weights: weight, labels: weight * f64::from(observations.labels[row]) }
@@ -51,8 +51,8 @@ impl LabelSums {
 }
 
 pub fn mean_label(observations: &Observations) -> f32 {
-    let mut all = LabelSums::default();
-    (0..observations.rows()).for_each(|row| all += LabelSums::of(observations, row));
+    let mut all = WeightedLabels::default();
+    (0..observations.rows()).for_each(|row| all += WeightedLabels::of(observations, row));
     (all.labels / all.weights).clamp(LEAST_MEAN, 1.0 - LEAST_MEAN) as f32
 }
 
@@ -60,17 +60,17 @@ pub fn mean_label(observations: &Observations) -> f32 {
 pub struct GroupSums {
     pub block: Block,
     pub grouping: Arc<Grouping>,
-    pub labels: Vec<LabelSums>,
+    pub labels: Vec<WeightedLabels>,
     /// Weights would not do as counts: without an observation's own, they would tell its class.
     pub events: Vec<f64>,
 }
 
 impl GroupSums {
     pub fn new(block: Block, grouping: Arc<Grouping>, observations: &Observations) -> Result<Self> {
-        let mut labels: Vec<LabelSums> = zeroed(grouping.groups())?;
+        let mut labels: Vec<WeightedLabels> = zeroed(grouping.groups())?;
         let mut events: Vec<f64> = zeroed(grouping.groups())?;
         for (row, &code) in grouping.codes[..observations.rows()].iter().enumerate() {
-            labels[code as usize] += LabelSums::of(observations, row);
+            labels[code as usize] += WeightedLabels::of(observations, row);
             events[code as usize] += f64::from(observations.events[row]);
         }
         Ok(Self { block, grouping, labels, events })
@@ -91,7 +91,7 @@ pub struct GroupFeatures {
 }
 
 impl GroupFeatures {
-    fn of(labels: LabelSums, events: f64, overall_mean: f32) -> Self {
+    fn of(labels: WeightedLabels, events: f64, overall_mean: f32) -> Self {
         Self { count: events as f32, mean: labels.mean_level(overall_mean) }
     }
 }
@@ -121,7 +121,7 @@ impl GroupTable {
         overall_mean: f32,
         mut visit: impl FnMut(usize, GroupFeatures),
     ) {
-        let of_new_group = GroupFeatures::of(LabelSums::default(), 0.0, overall_mean);
+        let of_new_group = GroupFeatures::of(WeightedLabels::default(), 0.0, overall_mean);
         let is_plain = self.block.is_plain(rows);
         let find = self.groups.finder();
         for row in 0..rows.rows() {

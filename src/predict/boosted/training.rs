@@ -14,8 +14,8 @@ use crate::error::{Error, Result};
 use crate::features::{Schema, Shuffle};
 use crate::loss::MeanLoss;
 use crate::predict::effects::{
-    Belief, EffectsConfig, EffectsModel, EffectsRun, EncodedRows, FitUse, FittedBlocks, Holdout,
-    Observations, Posterior, PreparedRows,
+    Belief, EffectsConfig, EffectsModel, EffectsRun, EncodedRows, FitUse, FittedBlocks, Observations,
+    Posterior, PreparedRows, ValidationObservations,
 };
 use crate::predict::sampling::TrainingRows;
 use crate::predict::scorer::{Detail, Scorer};
@@ -104,7 +104,12 @@ impl EffectsModel for BoostedEffects {
     }
 
     /// The loss is that of the effects.
-    fn learn(&mut self, rows: &PreparedRows, holdout: &mut Holdout, job: &Job) -> Result<MeanLoss> {
+    fn learn(
+        &mut self,
+        rows: &PreparedRows,
+        holdout: &mut ValidationObservations,
+        job: &Job,
+    ) -> Result<MeanLoss> {
         let (fitted, loss) = self.posterior.fit(rows, FitUse::Trees, job)?;
         if rows.training.rows() >= LEAST_ROWS {
             let validation = holdout.observations(&self.posterior, job)?;

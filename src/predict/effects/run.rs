@@ -32,7 +32,12 @@ pub trait EffectsModel: Trainer + Sized {
     fn posterior(&self) -> &Posterior;
 
     /// Learns the training observations, of which there are some. It may stop early by the `holdout`.
-    fn learn(&mut self, rows: &PreparedRows, holdout: &mut Holdout, job: &Job) -> Result<MeanLoss>;
+    fn learn(
+        &mut self,
+        rows: &PreparedRows,
+        holdout: &mut ValidationObservations,
+        job: &Job,
+    ) -> Result<MeanLoss>;
 
     /// `beliefs` are the posterior's for these rows.
     fn scores(&self, rows: &impl EncodedRows, beliefs: &[Belief]) -> Vec<f32>;
@@ -40,13 +45,13 @@ pub trait EffectsModel: Trainer + Sized {
 
 /// What a fit validates on.
 #[derive(Default)]
-pub struct Holdout {
+pub struct ValidationObservations {
     /// Rows that the user gave for that, until they are prepared.
     given: PatternRows,
     prepared: Vec<Observations>,
 }
 
-impl Holdout {
+impl ValidationObservations {
     /// For a posterior that has learned the training rows.
     pub fn observations(&mut self, posterior: &Posterior, job: &Job) -> Result<&[Observations]> {
         let given = std::mem::take(&mut self.given);
@@ -67,7 +72,7 @@ pub struct EffectsRun<M> {
     /// The share of the training events that is held out. It is taken from the events and not from the rows,
     /// so that no held event has a copy that is learned.
     held_share: f32,
-    holdout: Holdout,
+    holdout: ValidationObservations,
 }
 
 impl<M: EffectsModel> EffectsRun<M> {

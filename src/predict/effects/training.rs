@@ -8,7 +8,7 @@ use super::events::{PatternRows, PreparedRows};
 use super::inference::Belief;
 use super::posterior::Posterior;
 use super::replay::ReplayBuffer;
-use super::run::{EffectsModel, EffectsRun, Holdout};
+use super::run::{EffectsModel, EffectsRun, ValidationObservations};
 use super::selection::{FitUse, ROW_ID_VALUES_OF_UPDATES};
 use crate::archive::{Archive, Parts};
 use crate::data::TableView;
@@ -110,7 +110,7 @@ impl EffectsModel for Effects {
     }
 
     /// The first observations choose the blocks. Any later ones are learned in one pass.
-    fn learn(&mut self, rows: &PreparedRows, _: &mut Holdout, job: &Job) -> Result<MeanLoss> {
+    fn learn(&mut self, rows: &PreparedRows, _: &mut ValidationObservations, job: &Job) -> Result<MeanLoss> {
         match self.posterior.is_blank() {
             true => Ok(self.posterior.fit(rows, FitUse::Final, job)?.1),
             false => self.posterior.learn_online(rows, &mut |_, _, _| (), job),

@@ -1,7 +1,7 @@
 //! Weights as they lie in memory: each cache line of them beside its AdaGrad sums.
 
 use crate::error::Result;
-use crate::math::over_root;
+use crate::math::scaled_rsqrt;
 use crate::memory::reserve;
 use crate::simd::*;
 
@@ -33,7 +33,7 @@ impl WeightCell {
         let simd = gradient.simd;
         let squares = gradient.mul_add(gradient, self.squares.load(simd));
         self.squares.store(squares);
-        self.weights.store(over_root(-rate, squares).mul_add(gradient, self.weights.load(simd)));
+        self.weights.store(scaled_rsqrt(-rate, squares).mul_add(gradient, self.weights.load(simd)));
     }
 }
 

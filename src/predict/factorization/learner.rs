@@ -16,7 +16,7 @@ use crate::features::{BLOCK, RowStore, Rows, Schema};
 use crate::loss::MeanLoss;
 use crate::predict::gradient::{Learner, ScaledLoss};
 use crate::predict::{BlockTargets, HoldoutSplit, Objective, TrainingRows};
-use crate::runtime::{Job, in_order, spans};
+use crate::runtime::{Job, Tasks, in_order, spans};
 use crate::simd::positions_in;
 
 /// The bit that marks a provisional id.
@@ -121,14 +121,15 @@ impl FactorizationMachine {
             let look_up = |block: &Range<usize>| job.check().and_then(|()| self.look_up(rows, block.clone()));
             let pending = in_order(round.par_iter().map(look_up))?;
             let by_field = self.count_unknown(rows.schema, &pending, min_count, job)?;
-            encoded.par_extend(pending.into_par_iter().enumerate().map(|(number, mut block)| {
+            let completed = pending.into_par_iter().enumerate().map(|(number, mut block)| {
                 for (unknown, ProvisionalIds { ids, starts }) in block.unknown.iter().zip(&by_field) {
                     for (&position, id) in unknown.positions.iter().zip(&ids[starts[number]..]) {
                         block.rows.ids[position as usize] = PROVISIONAL | id;
                     }
                 }
                 block.targets.split(block.rows)
-            }));
+            });
+            completed.append_to(&mut encoded);
         }
         Ok(encoded)
     }

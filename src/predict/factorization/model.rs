@@ -11,6 +11,7 @@ use crate::features::Numbering;
 use crate::hash::{Purpose, combine};
 use crate::predict::ModelSpec;
 use crate::predict::gradient::{Coordinate, ScaledLoss};
+use crate::runtime::Tasks;
 
 /// As FTRL's, for `learning_rate="auto"`. It is smaller, since the vectors move the score too.
 const AUTO_STEP: f64 = 0.22;
@@ -60,8 +61,8 @@ impl FactorizationMachine {
         self.shards.iter().flat_map(|shard| &shard.tables)
     }
 
-    pub fn tables_mut(&mut self) -> impl ParallelIterator<Item = &mut EmbeddingTable> {
-        self.shards.par_iter_mut().flat_map(|shard| &mut shard.tables)
+    pub fn tables_mut(&mut self) -> impl IndexedParallelIterator<Item = &mut EmbeddingTable> {
+        Vec::from_iter(self.shards.iter_mut().flat_map(|shard| &mut shard.tables)).into_par_iter()
     }
 
     pub fn tables_of(&self, field: usize) -> impl Iterator<Item = &EmbeddingTable> {
@@ -83,7 +84,7 @@ impl FactorizationMachine {
         config.ensure_room(vocabularies.len(), new_slots.sum())?;
         let seed = Purpose::Start.seed(self.seed);
         let linear = config.parameters(vocabularies.len()) - 1;
-        self.tables_mut().try_for_each(|table| -> Result<()> {
+        self.tables_mut().try_run_each(|table| -> Result<()> {
             let vocabulary = &vocabularies[table.field];
             let seed = combine(seed, table.field as u64);
             let drawn = |key: Key| {

@@ -9,6 +9,7 @@ use crate::archive::{Archive, Parts, sound};
 use crate::error::Result;
 use crate::predict::gradient::{Coordinate, Coordinates};
 use crate::predict::{Detail, ModelSpec};
+use crate::runtime::Tasks;
 
 /// The number of the bias among the values, whose others are a field and then a slot.
 const BIAS: u64 = u64::MAX;
@@ -57,7 +58,7 @@ impl FactorizationMachine {
             vocabularies.push(vocabulary);
         }
         let mut machine = Self::new(config, spec)?;
-        machine.tables_mut().try_for_each(|table| table.grow(vocabularies[table.field].count()))?;
+        machine.tables_mut().try_run_each(|table| table.grow(vocabularies[table.field].count()))?;
         machine.vocabularies = Arc::new(vocabularies);
         for field in 0..fields {
             let shape = [machine.vocabularies[field].count(), width];
@@ -102,7 +103,8 @@ impl Coordinates for FactorizationMachine {
             let changed = (0..).zip(has_changed).filter(|&(_, has_changed)| has_changed);
             Vec::from_iter(changed.map(|(slot, _)| (field as u64) << 32 | slot))
         };
-        (0..self.vocabularies.len()).into_par_iter().flat_map(of_field).chain([BIAS]).collect()
+        let by_field = (0..self.vocabularies.len()).into_par_iter().map(of_field).collect_vec();
+        by_field.into_iter().flatten().chain([BIAS]).collect()
     }
 
     fn read(&self, value: u64, out: &mut [Coordinate]) {

@@ -10,7 +10,7 @@ use crate::error::{Error, Result, ensure};
 use crate::features::{BLOCK, Rows, feature_hashes};
 use crate::loss::MeanLoss;
 use crate::predict::{PredictorSettings, Sampling, Setup, SinglePredictor, TrainingRows};
-use crate::runtime::{Job, in_order, spans};
+use crate::runtime::{Job, Tasks, in_order, spans};
 
 /// Scores each row just before it is learned, in each of `orders`. A row with no label is only scored.
 /// Returns the model of the last order, and each row's probability from the mean of its scores.
@@ -58,7 +58,7 @@ pub fn fit_predict(
         let (ftrl, loss) = last.insert((algorithm.blank(setup.spec())?, MeanLoss::default()));
         for window in spans(0..count, WINDOW) {
             let sorted = spans(window.clone(), BLOCK).into_par_iter();
-            let sorted: Vec<Rows> = sorted.map(|rows| gathered(rows.start, &order[rows])).collect();
+            let sorted: Vec<Rows> = sorted.map(|rows| gathered(rows.start, &order[rows])).collect_vec();
             let raw = ftrl.learn_blocks(&Vec::from_iter(&sorted), loss, job)?;
             for (&row, score) in order[window].iter().zip(ftrl.loss.scores(raw)) {
                 sums[row as usize] += f64::from(score);
@@ -66,7 +66,7 @@ pub fn fit_predict(
         }
     }
     let probabilities =
-        sums.into_par_iter().map(|sum| setup.objective.loss.mean(sum / orders.len() as f64)).collect();
+        sums.into_par_iter().map(|sum| setup.objective.loss.mean(sum / orders.len() as f64)).collect_vec();
     let (ftrl, progressive) = last.expect("there is an order");
     let model = SinglePredictor::of(Box::new(ftrl), setup);
     Ok((SinglePredictor { rows_seen: count, progressive, ..model }, probabilities))

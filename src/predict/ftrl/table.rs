@@ -12,7 +12,7 @@ use hashbrown::HashTable;
 use crate::archive::{Archive, Parts, sound};
 use crate::error::{Result, ensure};
 use crate::hash::mix;
-use crate::memory::{ensure_room, touched, with_capacity, zeroed};
+use crate::memory::{ensure_room, prefaulted, with_capacity, zeroed};
 
 /// The paper's z and n, side by side so that a feature costs one cache miss.
 pub type Slot = [f32; 2];
@@ -75,7 +75,7 @@ impl SlotTable {
     /// Unpacks the slots if so many more features would crowd them. It needs the thread pool.
     pub fn make_room_for(&mut self, features: usize) -> Result<()> {
         if self.index.is_some() && is_crowded(self.bits, self.features_seen + features) {
-            let mut unpacked = touched(1 << self.bits)?;
+            let mut unpacked = prefaulted(1 << self.bits)?;
             self.each_feature().for_each(|(number, slot)| unpacked[number as usize] = slot);
             self.features = unpacked;
             self.mask = (1 << self.bits) - 1;

@@ -12,7 +12,7 @@ use crate::features::Schema;
 use crate::hash::mix;
 use crate::loss::Loss;
 use crate::predict::Moments;
-use crate::runtime::{Job, spans};
+use crate::runtime::{Job, Tasks, spans};
 
 /// A sample of so many times the root of the rows holds about 30 pairs of copies, if each row is there twice.
 const ROWS_PER_ROOT: f64 = 8.0;
@@ -84,8 +84,16 @@ impl RowSurvey {
             let chunks = Vec::from_iter(parts().flat_map(|part| part.table.columns[place].chunks()).cloned());
             Some(Column::of(&column.name, joined(&chunks).ok()?))
         };
-        let columns =
-            parts().next()?.table.columns.par_iter().enumerate().map(join).collect::<Option<_>>()?;
+        let columns = parts()
+            .next()?
+            .table
+            .columns
+            .par_iter()
+            .enumerate()
+            .map(join)
+            .collect_vec()
+            .into_iter()
+            .collect::<Option<_>>()?;
         let all = Labelled {
             table: Table { columns, rows: self.draws.len(), first_row: 0 },
             labels: parts().flat_map(|part| &part.labels).copied().collect(),

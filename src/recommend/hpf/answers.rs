@@ -19,7 +19,7 @@ use crate::math::dot;
 use crate::rank::Ranked;
 use crate::recommend::scorer::Factors;
 use crate::recommend::{Interactions, Queries, Recommender, Request};
-use crate::runtime::{Job, in_order};
+use crate::runtime::{Job, Tasks, in_order};
 use crate::simd::vectorised;
 
 /// Keeps the sum of some weights finite.
@@ -70,7 +70,7 @@ impl Recommender {
         let items = items.draw(|_| true, item_seed, job)?;
         let column =
             |factor: usize| categorical(items.view().column(factor).iter().map(|&weight| weight.into()));
-        let by_factor = (0..items.factors).into_par_iter().map(column).collect::<Vec<_>>();
+        let by_factor = (0..items.factors).into_par_iter().map(column).collect_vec();
         let popularity: Vec<AtomicU32> = (0..items.rows()).map(|_| 0.into()).collect();
         let activity = in_order((0..users.rows()).into_par_iter().map(|user| {
             job.check()?;

@@ -10,7 +10,7 @@ use crate::rank::{Accumulator, Scores};
 use crate::recommend::algorithm::*;
 use crate::recommend::log::Query;
 use crate::recommend::sparse::{PopularityFill, listed_similarities, sparse_product};
-use crate::runtime::Spare;
+use crate::runtime::ObjectPool;
 
 /// The default. More come nearer to EASE, and an item's regression costs the cube of their number.
 pub const NEIGHBORS: usize = 100;
@@ -80,13 +80,13 @@ struct NeighborsScorer {
     pairs: Pairs,
     record: NeighborsRecord,
     fill: PopularityFill,
-    accumulators: Spare<Accumulator>,
+    accumulators: ObjectPool<Accumulator>,
 }
 
 fn scorer(weights: ItemWeights, scaling: Scaling, pairs: Pairs, record: NeighborsRecord) -> DynScorer {
     let popularity = if record.fills_by_popularity { pairs.column_sums() } else { vec![0.0; pairs.columns] };
     let fill = PopularityFill::new(&popularity);
-    Arc::new(NeighborsScorer { weights, scaling, pairs, record, fill, accumulators: Spare::default() })
+    Arc::new(NeighborsScorer { weights, scaling, pairs, record, fill, accumulators: ObjectPool::default() })
 }
 
 impl RecommenderAlgorithm for Neighbors {

@@ -13,7 +13,7 @@ use crate::hash::{combine, unit};
 use crate::linalg::Cholesky;
 use crate::memory::zeroed;
 use crate::rank::{Accumulator, by_falling, inverse};
-use crate::runtime::{Job, Spare, in_order, spans, split_mut};
+use crate::runtime::{Job, ObjectPool, Tasks, in_order, spans, split_mut};
 use crate::simd::prefetch_all;
 
 /// An item's penalty is its own entry of the Gram matrix plus this. More shrinks the weights of rare items further.
@@ -90,7 +90,7 @@ impl Gram {
             items.sort_unstable();
             Neighborhood { target: item, values: sums.get_all(&items), items }
         };
-        let spare = Spare::default();
+        let spare = ObjectPool::default();
         in_order((0..count).into_par_iter().with_max_len(ITEMS_A_TASK).map(|item| {
             job.check()?;
             Ok(spare.lend(|| Accumulator::new(count as usize), |sums| nearest(item, sums)))
@@ -142,8 +142,8 @@ impl Gram {
         }
         rows.par_sort_unstable_by_key(|row| row.item);
         let mut by_item = Vec::from_iter(rows.chunk_by_mut(|a, b| a.item == b.item));
-        let spare = Spare::default();
-        by_item.par_chunks_mut(ITEMS_A_TASK).with_max_len(1).try_for_each(|items| {
+        let spare = ObjectPool::default();
+        by_item.par_chunks_mut(ITEMS_A_TASK).with_max_len(1).try_run_each(|items| {
             let fill = |dense: &mut Vec<f32>| items.iter_mut().for_each(|rows| self.fill_rows(rows, dense));
             spare.lend(|| vec![0.0; self.diagonal.len()], fill);
             job.check()

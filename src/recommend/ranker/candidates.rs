@@ -8,7 +8,7 @@ use crate::archive::{damaged, sound};
 use crate::error::invalid;
 use crate::rank::by_falling;
 use crate::recommend::log::Queries;
-use crate::runtime::Spare;
+use crate::runtime::ObjectPool;
 
 /// The most items that the trees rank for a query: new ones, and those that it has had. More raise the recall of
 /// this stage, and the next one's time in proportion.
@@ -26,7 +26,7 @@ pub struct CandidateGenerator {
     pub log: Arc<MemberLog>,
     pub members: Vec<NamedMember>,
     /// Those that threads work with.
-    clones: Spare<Vec<NamedMember>>,
+    clones: ObjectPool<Vec<NamedMember>>,
 }
 
 /// A member as a file lists it.
@@ -64,7 +64,7 @@ impl CandidateGenerator {
             members.extend(build(inputs)?);
         }
         job.advance(1);
-        Ok(Self { log, members, clones: Spare::default() })
+        Ok(Self { log, members, clones: ObjectPool::default() })
     }
 
     /// With the members and the weights that an earlier fit `listed`, since its trees read their features.
@@ -84,7 +84,7 @@ impl CandidateGenerator {
             members.push(NamedMember { weight, ..member.ok_or_else(|| damaged(name))? });
         }
         job.advance(1);
-        Ok(Self { log, members, clones: Spare::default() })
+        Ok(Self { log, members, clones: ObjectPool::default() })
     }
 
     /// What `work` makes of the retrieval for each of some `rows` of `queries`, and of its place among them.

@@ -12,7 +12,7 @@ use super::examples::{NEGATIVE_RATE, QueryExamples, RankingExamples};
 use super::member::*;
 use crate::hash::combine;
 use crate::loss::Loss;
-use crate::runtime::in_order;
+use crate::runtime::{Tasks, in_order};
 use crate::trees::{BinnedFeature, BoostingParams, Forest, TrainingSet, TreeParams};
 
 /// With fewer positive examples than this, trees would learn noise.
@@ -84,7 +84,7 @@ impl<'a> QueryGain<'a> {
 /// How much more a fusion gains on the same queries, if that is more than chance explains.
 fn clear_lead(weights: &[f32], to_beat: &[QueryGain]) -> Option<f64> {
     let difference = |other: &QueryGain| QueryGain::of_fusion(other.query, weights).gain - other.gain;
-    let differences: Vec<f64> = to_beat.par_iter().map(difference).collect();
+    let differences: Vec<f64> = to_beat.par_iter().map(difference).collect_vec();
     let lead: f64 = differences.iter().sum();
     let variance: f64 = differences.iter().map(|difference| difference * difference).sum();
     (lead > CLEAR_LEAD * variance.sqrt()).then_some(lead)
@@ -122,7 +122,7 @@ fn fit_trees<'a>(
         by_row(examples, |query| query.features[nth * query.rows()..][..query.rows()].iter().copied())
     };
     let binned: Vec<_> =
-        (0..width).into_par_iter().map(|nth| BinnedFeature::new(&column(nth), BINS)).collect();
+        (0..width).into_par_iter().map(|nth| BinnedFeature::new(&column(nth), BINS)).collect_vec();
     let features = &Vec::from_iter(&binned);
     let labels = &by_row(examples, |query| query.is_positive.iter().copied().map(f32::from));
     // Rankings are measured user by user, so a user with many events must not outweigh the others.

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::gaussian::{BLOCK_VARIANCES, Belief, Site};
 use crate::error::Result;
-use crate::memory::{touched, with_capacity};
+use crate::memory::{prefaulted, with_capacity};
 use crate::predict::effects::grouping::Grouping;
 use crate::simd::*;
 
@@ -52,9 +52,9 @@ impl BlockFit {
     pub fn new(grouping: Arc<Grouping>, variance: f32) -> Result<Self> {
         let entries = grouping.codes.len();
         Ok(Self {
-            sites: touched(grouping.groups().max(1))?,
-            precisions: touched(entries)?,
-            shifts: touched(entries)?,
+            sites: prefaulted(grouping.groups().max(1))?,
+            precisions: prefaulted(entries)?,
+            shifts: prefaulted(entries)?,
             grouping,
             variance,
         })

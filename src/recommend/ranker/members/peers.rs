@@ -3,7 +3,7 @@
 use crate::recommend::log::SideFeatures;
 use crate::recommend::ranker::member::*;
 use crate::recommend::ranker::tfidf::{FEATURE_COLUMNS, ITEMS_A_TOKEN, tfidf};
-use crate::runtime::Spare;
+use crate::runtime::ObjectPool;
 
 /// Added to the divisor of a share, so that a token that few users have cannot give a high one.
 const PRIOR_USERS: f32 = 10.0;
@@ -24,7 +24,7 @@ pub fn build(inputs: MemberInputs) -> Result<Option<NamedMember>> {
     let vectors = Arc::new(tfidf(&features));
     let by_token = vectors.transposed(inputs.job)?;
     let pairs = log.binary_pairs(log.half_life());
-    let spare = Spare::default();
+    let spare = ObjectPool::default();
     let favourites = Arc::new(Pairs::from_rows(by_token.rows(), log.items(), |token| {
         let active = by_token.row(token).iter().filter(|&&user| !pairs.row(user as usize).is_empty());
         let each = (active.clone().count() as f32 + PRIOR_USERS).recip();

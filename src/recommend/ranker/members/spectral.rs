@@ -10,6 +10,7 @@ use crate::recommend::factors::noise;
 use crate::recommend::pass::for_each_run;
 use crate::recommend::ranker::member::*;
 use crate::simd::*;
+use crate::runtime::Tasks;
 
 /// More would see finer clusters. The fit's time grows with their square.
 const MOST_FACTORS: usize = 256;
@@ -105,7 +106,7 @@ fn orthonormalise(basis: &mut Matrix) {
     let whitening = system.whitening();
     let mut view = basis.view_mut();
     let blocks = Vec::from_iter(view.axis_chunks_iter_mut(Axis(0), BLOCK_ROWS));
-    blocks.into_par_iter().for_each(|block| block.dot(&whitening).move_into(block));
+    blocks.into_par_iter().run_each(|block| block.dot(&whitening).move_into(block));
 }
 
 /// The top right singular vectors of the normalised graph, each item's row over the root of its number of users.
