@@ -1,5 +1,8 @@
 """The shape of the source: layers, no circles of imports, and one type for each name."""
 
+import re
+from collections import Counter
+
 import imports
 import pytest
 
@@ -49,6 +52,20 @@ def test_each_layer_uses_only_earlier_ones(read_graph, layers):
         for used in uses
         if top(used) != top(module) and depths[top(used)] >= depths[top(module)]
     ]
+
+
+@pytest.mark.parametrize("read_graph", [imports.rust, imports.python], ids=LANGUAGES)
+def test_no_files_use_each_other_in_a_circle(read_graph):
+    assert imports.circles(read_graph()) == []
+
+
+def test_no_two_rust_types_share_a_name():
+    # An indented `type` is an associated one.
+    definition = re.compile(r"(?:\b(?:struct|enum|trait|union)|^(?:pub\S* )?type) (\w+)", re.M)
+    code = "".join(map(imports.rust_code, imports.sources("src", "rs").values()))
+    counts = Counter(definition.findall(code))
+    assert len(counts) > 100
+    assert {name for name, count in counts.items() if count > 1} <= {"Error"}
 
 
 def test_only_the_bindings_know_python():
