@@ -1,16 +1,18 @@
 //! The model file: named flat arrays in a safetensors container, ending in a checksum.
 //!
 //! Both directions stream, so that saving and loading take little memory beside the model's own. Read
-//! `format`, then `writing` and `reading`. `atomic` puts a finished file in the place of an old one.
+//! `format`, then `writing`, `storage` and `reading`. `atomic` puts a finished file in the place of an old one.
 
 mod atomic;
 mod format;
 mod reading;
+mod storage;
 mod writing;
 
 pub use atomic::AtomicFile;
 pub use format::{Element, FORMAT_VERSION, damaged, sound};
-pub use reading::{Archive, Storage};
+pub use reading::Archive;
+pub use storage::{SharedFile, Storage};
 pub use writing::Parts;
 
 #[cfg(test)]

@@ -1,62 +1,21 @@
 //! Reading a model file, an array at a time. Nothing in it is trusted.
 
 use std::collections::HashMap;
-use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom};
 use std::ops::Range;
-use std::sync::Mutex;
 
 use safetensors::tensor::Metadata;
 use serde::de::DeserializeOwned;
 use xxhash_rust::xxh3::Xxh3;
 
 use super::format::{CHUNK_BYTES, Element, FORMAT_VERSION, VERSION_KEY, damaged, sound};
+use super::storage::Storage;
 use crate::error::{Result, ensure, invalid};
 use crate::memory::zeroed;
-use crate::runtime::lock;
 
 /// The limit of the safetensors format.
 const MAX_HEADER_BYTES: usize = 100_000_000;
 const FOREIGN: &str = "it is not a manyhot model file";
 const CUT: &str = "it is cut short or damaged: its length does not match its header";
-
-/// Bytes in memory or in a file.
-pub trait Storage: Sync {
-    fn size(&self) -> io::Result<usize>;
-    fn read_at(&self, start: usize, out: &mut [u8]) -> io::Result<()>;
-}
-
-impl Storage for &[u8] {
-    fn size(&self) -> io::Result<usize> {
-        Ok(self.len())
-    }
-
-    fn read_at(&self, start: usize, out: &mut [u8]) -> io::Result<()> {
-        self.get(start..).unwrap_or_default().read_exact(out)
-    }
-}
-
-impl Storage for Vec<u8> {
-    fn size(&self) -> io::Result<usize> {
-        Ok(self.len())
-    }
-
-    fn read_at(&self, start: usize, out: &mut [u8]) -> io::Result<()> {
-        self.as_slice().read_at(start, out)
-    }
-}
-
-impl Storage for Mutex<File> {
-    fn size(&self) -> io::Result<usize> {
-        Ok(lock(self).metadata()?.len() as usize)
-    }
-
-    fn read_at(&self, start: usize, out: &mut [u8]) -> io::Result<()> {
-        let mut file = lock(self);
-        file.seek(SeekFrom::Start(start as u64))?;
-        file.read_exact(out)
-    }
-}
 
 /// A file whose header and checksum are right.
 pub struct Archive<'a> {

@@ -21,7 +21,7 @@ from_python!(Loss, |name| Ok(pythonize::depythonize(name)?));
 pub fn probabilities(logits: PyReadonlyArray1<f64>) -> PyResult<Numpy<f64>> {
     let (py, logits) = (logits.py(), logits.as_slice()?);
     let both = |positive: f64| [1.0 - positive, positive];
-    let pairs = logits.iter().map(|&logit| both(Loss::Logistic.mean(logit)));
+    let pairs = logits.iter().map(|&logit| both(Loss::Logistic.link().mean(logit)));
     Ok(py.detach(|| Vec::from_iter(pairs).into_flattened()).into_pyarray(py))
 }
 
@@ -29,7 +29,7 @@ pub fn probabilities(logits: PyReadonlyArray1<f64>) -> PyResult<Numpy<f64>> {
 #[pyfunction]
 pub fn means(loss: Loss, scores: PyReadonlyArray1<f64>) -> PyResult<Numpy<f64>> {
     let (py, scores) = (scores.py(), scores.as_slice()?);
-    Ok(py.detach(|| Vec::from_iter(scores.iter().map(|&score| loss.mean(score)))).into_pyarray(py))
+    Ok(py.detach(|| Vec::from_iter(scores.iter().map(|&score| loss.link().mean(score)))).into_pyarray(py))
 }
 
 /// The score for each of another library's predictions.
@@ -100,7 +100,7 @@ pub fn summarise(
         let summary = |ours: &Scored, theirs: Option<&Scored>| {
             job.check()?;
             let comparison = theirs.map(|theirs| ours.compared_with(theirs, job)).transpose()?;
-            Ok((ours.summary(), comparison.map_or_else(Vec::new, |found| found.by_name(ours.loss))))
+            Ok((ours.summary(), comparison.unwrap_or_default()))
         };
         let Some(segments) = segments else { return Ok(vec![summary(&scored, against.as_ref())?]) };
         let groups = segments.iter().max().map_or(0, |&last| last as usize + 1);

@@ -1,27 +1,23 @@
 //! Encoded rows kept for later epochs, in memory or in a temporary file.
 
 use std::borrow::Cow;
-use std::fs::File;
-use std::io::{Read, Seek, SeekFrom, Write};
-use std::sync::Mutex;
 
-use bytemuck::{Pod, cast_slice, cast_slice_mut};
+use bytemuck::{cast_slice, cast_vec};
 use rand::seq::SliceRandom;
 use rayon::prelude::*;
 
 use super::{BLOCK, Rows};
+use crate::archive::SharedFile;
 use crate::data::WINDOW;
 use crate::error::Result;
 use crate::hash::Purpose;
-use crate::runtime::{Job, Tasks, in_order, lock};
+use crate::runtime::{Job, Tasks, in_order};
 
-/// Where a block is in the file, and the lengths of its parts.
-#[derive(Clone, Copy)]
+/// A block in the file: where its ids, starts, values, labels and weights each start, and their lengths.
 pub struct Place {
-    offset: u64,
-    rows: usize,
     fields: usize,
-    lengths: [usize; 3],
+    starts: [usize; 5],
+    lengths: [usize; 5],
 }
 
 #[derive(Clone, Copy)]
@@ -33,49 +29,46 @@ pub struct Shuffle {
 
 pub enum RowStore {
     Memory(Vec<Rows>),
-    /// The file has no name, so the system removes it however the process ends.
-    File(Mutex<File>, Vec<Place>),
+    File(SharedFile, Vec<Place>),
 }
 
-fn read(file: &Mutex<File>, place: Place) -> Result<Rows> {
-    fn part<T: Pod>(file: &mut File, length: usize) -> Result<Vec<T>> {
-        let mut part = bytemuck::zeroed_vec(length);
-        file.read_exact(cast_slice_mut(&mut part))?;
-        Ok(part)
-    }
-    let Place { offset, rows, fields, lengths: [ids, values, starts] } = place;
-    let file = &mut lock(file);
-    file.seek(SeekFrom::Start(offset))?;
-    let (ids, starts, values) = (part(file, ids)?, part(file, starts)?, part(file, values)?);
-    let (labels, weights) = (part(file, rows)?, part(file, rows)?);
-    Ok(Rows { rows, fields, ids, starts, values, labels, weights, ..Rows::default() })
+fn read(file: &SharedFile, &Place { fields, starts, lengths }: &Place) -> Result<Rows> {
+    let array = |place: usize| file.read::<u32>(starts[place], 0..lengths[place]);
+    let floats = |place| array(place).map(cast_vec);
+    let (values, labels, weights) = (floats(2)?, floats(3)?, floats(4)?);
+    Ok(Rows {
+        rows: labels.len(),
+        fields,
+        ids: array(0)?,
+        starts: array(1)?,
+        values,
+        labels,
+        weights,
+        ..Rows::default()
+    })
 }
 
-fn write(file: &Mutex<File>, at: SeekFrom, block: &Rows) -> Result<Place> {
-    let mut file = lock(file);
-    let offset = file.seek(at)?;
-    let floats = [&block.values, &block.labels, &block.weights].map(|part| cast_slice(part));
-    for part in [cast_slice(&block.ids), cast_slice(&block.starts)].into_iter().chain(floats) {
-        file.write_all(part).map_err(|error| {
-            let problem = format!("cannot keep the encoded rows in a temporary file ({error})");
-            std::io::Error::new(error.kind(), problem + "; point TMPDIR at a larger disk")
-        })?;
+fn write(file: &SharedFile, block: &Rows) -> Result<Place> {
+    let Rows { ids, starts, values, labels, weights, .. } = block;
+    let arrays: [&[u32]; 5] = [ids, starts, cast_slice(values), cast_slice(labels), cast_slice(weights)];
+    let mut place = Place { fields: block.fields, starts: [0; 5], lengths: arrays.map(<[u32]>::len) };
+    for (start, array) in place.starts.iter_mut().zip(arrays) {
+        *start = file.write(array, None)?;
     }
-    let lengths = [block.ids.len(), block.values.len(), block.starts.len()];
-    Ok(Place { offset, rows: block.rows, fields: block.fields, lengths })
+    Ok(place)
 }
 
 impl RowStore {
     pub fn new(on_disk: bool) -> Result<Self> {
-        let file = on_disk.then(tempfile::tempfile).transpose()?;
-        Ok(file.map_or(Self::Memory(Vec::new()), |file| Self::File(file.into(), Vec::new())))
+        let file = on_disk.then(SharedFile::temporary).transpose()?;
+        Ok(file.map_or(Self::Memory(Vec::new()), |file| Self::File(file, Vec::new())))
     }
 
     pub fn push(&mut self, block: Rows) -> Result<()> {
         match self {
             _ if block.rows == 0 => {}
             Self::Memory(blocks) => blocks.push(block),
-            Self::File(file, places) => places.push(write(file, SeekFrom::End(0), &block)?),
+            Self::File(file, places) => places.push(write(file, &block)?),
         }
         Ok(())
     }
@@ -86,11 +79,11 @@ impl RowStore {
             Self::Memory(blocks) => {
                 blocks.par_iter_mut().try_run_each(|block| job.check().map(|()| change(block)))
             }
-            Self::File(file, places) => places.par_iter().try_run_each(|&place| {
+            Self::File(file, places) => places.par_iter().try_run_each(|place| {
                 job.check()?;
                 let mut block = read(file, place)?;
                 change(&mut block);
-                write(file, SeekFrom::Start(place.offset), &block).map(drop)
+                file.write(&block.ids, Some(place.starts[0])).map(drop)
             }),
         }
     }
@@ -124,7 +117,7 @@ impl RowStore {
         match self {
             Self::Memory(blocks) => Ok(chosen.iter().map(|&block| Cow::Borrowed(&blocks[block])).collect()),
             Self::File(file, places) => {
-                in_order(chosen.par_iter().map(|&block| read(file, places[block]).map(Cow::Owned)))
+                in_order(chosen.par_iter().map(|&block| read(file, &places[block]).map(Cow::Owned)))
             }
         }
     }

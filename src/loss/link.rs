@@ -17,6 +17,7 @@ pub enum Link {
 }
 
 impl Link {
+    /// The expected label: with classes, the probability of the positive one.
     #[inline(always)]
     pub fn mean(self, score: f64) -> f64 {
         match self {

@@ -95,12 +95,6 @@ impl Loss {
     pub fn has_classes(self) -> bool {
         ask!(self, F => matches!(F::LABELS, LabelDomain::Classes))
     }
-
-    /// The expected label: with classes, the probability of the positive one.
-    #[inline(always)]
-    pub fn mean(self, score: f64) -> f64 {
-        self.link().mean(score)
-    }
 }
 
 #[cfg(test)]

@@ -1,13 +1,11 @@
 //! Whether one model beats another by more than chance, by the Poisson bootstrap.
 
 use rayon::prelude::*;
-use serde::Serialize;
 
 use super::roc::RocCurve;
 use super::summary::Scored;
 use crate::error::{Result, ensure};
 use crate::hash::{Purpose, combine, unit};
-use crate::loss::Loss;
 use crate::runtime::{Job, in_order};
 
 /// Ten then lie beyond each end of the interval. More would steady its ends, and each costs a pass over the rows.
@@ -16,55 +14,22 @@ const REPLICATES: usize = 400;
 const POISSON: [f32; 8] =
     [0.367_879, 0.735_759, 0.919_699, 0.981_012, 0.996_34, 0.999_406, 0.999_917, 0.999_99];
 
-/// One model's figure less another's, with a 95% bootstrap interval.
-#[derive(Serialize)]
-pub struct Difference {
-    pub estimate: f64,
-    pub low: f64,
-    pub high: f64,
-}
+/// A number by its name in the manual, such as `auc_difference_low`. None if the rows cannot give it.
+type NamedFigure = (String, Option<f64>);
 
-#[derive(Serialize)]
-pub struct Comparison {
-    pub loss: Option<Difference>,
-    pub auc: Option<Difference>,
-}
-
-impl Comparison {
-    /// Each number by its name in the manual, such as `auc_difference_low`.
-    pub fn by_name(&self, loss: Loss) -> Vec<(String, Option<f64>)> {
-        let auc = loss.has_classes().then_some(("auc", self.auc.as_ref()));
-        let named = |(metric, difference): (&str, Option<&Difference>)| {
-            [
-                (format!("{metric}_difference"), difference.map(|it| it.estimate)),
-                (format!("{metric}_difference_low"), difference.map(|it| it.low)),
-                (format!("{metric}_difference_high"), difference.map(|it| it.high)),
-            ]
-        };
-        [(loss.metric(), self.loss.as_ref())].into_iter().chain(auc).flat_map(named).collect()
-    }
-}
-
-struct PointDifferences {
-    loss: Option<f64>,
-    auc: Option<f64>,
-}
-
-fn difference(estimate: Option<f64>, replicates: impl Iterator<Item = f64>) -> Option<Difference> {
-    let mut replicates = Vec::from_iter(replicates);
+/// A metric's difference between two models, and the ends of its 95% interval.
+fn with_interval(metric: &str, estimate: Option<f64>, mut replicates: Vec<f64>) -> [NamedFigure; 3] {
     replicates.sort_by(f64::total_cmp);
     // 2.5% on each side.
     let tail = replicates.len() / 40;
-    Some(Difference {
-        estimate: estimate?,
-        low: *replicates.get(tail)?,
-        high: *replicates.iter().nth_back(tail)?,
-    })
+    let (low, high) = (replicates.get(tail).copied(), replicates.iter().nth_back(tail).copied());
+    [("", estimate), ("_low", low), ("_high", high)]
+        .map(|(end, value)| (format!("{metric}_difference{end}"), value))
 }
 
 impl Scored {
     /// Each replicate draws every row a Poisson number of times, the same for both models.
-    pub fn compared_with(&self, other: &Self, job: &Job) -> Result<Comparison> {
+    pub fn compared_with(&self, other: &Self, job: &Job) -> Result<Vec<NamedFigure>> {
         ensure!(self.loss == other.loss, "the two models must have the same loss");
         ensure!(
             self.labels == other.labels,
@@ -79,11 +44,9 @@ impl Scored {
         let differences = |weights: &[f64]| {
             let total: f64 = weights.iter().sum();
             let auc = |curve: &RocCurve| curve.areas(|row| weights[row]).auc;
-            PointDifferences {
-                loss: (total > 0.0)
-                    .then(|| losses.iter().zip(weights).map(|(a, b)| a * b).sum::<f64>() / total),
-                auc: curves.as_ref().and_then(|[ours, theirs]| Some(auc(ours)? - auc(theirs)?)),
-            }
+            let loss =
+                (total > 0.0).then(|| losses.iter().zip(weights).map(|(a, b)| a * b).sum::<f64>() / total);
+            [loss, curves.as_ref().and_then(|[ours, theirs]| Some(auc(ours)? - auc(theirs)?))]
         };
         let replicates = in_order((0..REPLICATES).into_par_iter().map(|replicate| {
             job.check()?;
@@ -95,9 +58,12 @@ impl Scored {
             Ok(differences(&Vec::from_iter((0..).zip(&self.weights).map(drawn))))
         }))?;
         let found = differences(&self.weights);
-        Ok(Comparison {
-            loss: difference(found.loss, replicates.iter().filter_map(|differences| differences.loss)),
-            auc: difference(found.auc, replicates.iter().filter_map(|differences| differences.auc)),
-        })
+        let metrics = [self.loss.metric()].into_iter().chain(self.loss.has_classes().then_some("auc"));
+        let of_metric =
+            |place: usize| replicates.iter().filter_map(|differences| differences[place]).collect();
+        Ok(metrics
+            .enumerate()
+            .flat_map(|(place, metric)| with_interval(metric, found[place], of_metric(place)))
+            .collect())
     }
 }

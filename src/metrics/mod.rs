@@ -5,7 +5,6 @@ mod ranking;
 mod roc;
 mod summary;
 
-pub use comparison::Comparison;
 pub use ranking::{RankingSummary, UserScores};
 pub use roc::auc;
 pub use summary::{ClassificationSummary, RegressionSummary, Scored, Summary};

@@ -81,7 +81,7 @@ impl Scored {
     pub fn summary(&self) -> Summary {
         let weight = self.weighted_sum(|_| 1.0);
         let label = |row: usize| f64::from(self.labels[row]);
-        let prediction = |row: usize| self.loss.mean(self.scores[row]);
+        let prediction = |row: usize| self.loss.link().mean(self.scores[row]);
         let mean = self.weighted_sum(label) / weight;
         let calibration = (mean > 0.0).then(|| self.weighted_sum(prediction) / weight / mean);
         let rows = self.scores.len();

@@ -5,7 +5,6 @@ use std::fs::File;
 use std::io::Write;
 use std::iter::repeat_with;
 use std::path::Path;
-use std::sync::Mutex;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -13,7 +12,7 @@ use serde_json::{Map, Value};
 
 use super::migrate::migrate;
 use super::{Model, ModelSettings};
-use crate::archive::{Archive, AtomicFile, Parts, Storage, sound};
+use crate::archive::{Archive, AtomicFile, Parts, SharedFile, Storage, sound};
 use crate::encode::Encoder;
 use crate::error::{Error, Result, invalid};
 use crate::predict::{Detail, SinglePredictor};
@@ -134,7 +133,7 @@ impl Saved {
 
     /// Opens a model that was saved by this release or any earlier one.
     pub fn open(path: &Path, job: &Job) -> Result<Self> {
-        Self::read(&Mutex::new(File::open(path)?), job)
+        Self::read(&SharedFile::open(path)?, job)
     }
 
     pub fn read(storage: &dyn Storage, job: &Job) -> Result<Self> {

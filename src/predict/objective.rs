@@ -99,7 +99,7 @@ impl Objective {
 
     /// How many spreads a label is from the prediction of a model that has learned nothing.
     pub(super) fn distance(&self, label: f64) -> f64 {
-        (label - self.loss.mean(self.offset.into())).abs() / f64::from(self.spread)
+        (label - self.loss.link().mean(self.offset.into())).abs() / f64::from(self.spread)
     }
 
     pub(super) fn spread_over(&self, other: Self) -> f64 {

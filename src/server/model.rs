@@ -1,14 +1,13 @@
 //! The model that is being served.
 
-use std::fs::File;
 use std::path::Path;
-use std::sync::Mutex;
 
 use axum::http::HeaderValue;
 use serde_json::json;
 
 use super::ranking::ServedRecommender;
 use super::rows::ColumnNames;
+use crate::archive::SharedFile;
 use crate::error::Result;
 use crate::model::{Model, Saved};
 use crate::runtime::{self, Job};
@@ -29,7 +28,7 @@ pub struct ServedModel {
 
 impl ServedModel {
     fn load(path: &Path, job: &Job) -> Result<Self> {
-        let (Saved { model, .. }, checksum) = Saved::read_with_checksum(&Mutex::new(File::open(path)?), job)?;
+        let (Saved { model, .. }, checksum) = Saved::read_with_checksum(&SharedFile::open(path)?, job)?;
         let (endpoints, names): (&[_], _) = match &model {
             Model::Encoder(encoder) => (&["/transform"], encoder.inputs.used.clone()),
             Model::Recommender(_) => (&["/recommend", "/similar"], Vec::new()),

@@ -236,9 +236,6 @@ mod tests {
             forest.score(features, 3, &mut alone);
             assert_eq!(alone, [together]);
         }
-        let line = |values: &[f32]| Line(padded_chunk(values));
-        let lines = Vec::from_iter(columns.iter().flat_map(|column| column.chunks(LANES).map(line)));
-        assert_eq!(floats(&forest.score_columns(&lines, ROWS.div_ceil(LANES)))[..ROWS], found);
         assert!(found.iter().zip(wanted).all(|(&found, wanted)| (f64::from(found) - wanted).abs() < 1e-4));
     }
 }

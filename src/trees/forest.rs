@@ -68,7 +68,7 @@ impl Forest {
                 }
             }
             let mut sums = Vec::from_iter(scores.chunks(LANES).map(|scores| Line(padded_chunk(scores))));
-            self.add_by_column(&columns, &mut sums);
+            self.score_columns(&columns, &mut sums);
             scores.copy_from_slice(&floats(&sums)[..scores.len()]);
         }
     }
@@ -89,14 +89,8 @@ impl Forest {
         }
     }
 
-    /// The sum of the trees' steps for rows that come by column: `vectors` lines of each feature in turn.
-    pub fn score_columns(&self, columns: &[Line], vectors: usize) -> Vec<Line> {
-        let mut sums = vec![Line::default(); vectors];
-        self.add_by_column(columns, &mut sums);
-        sums
-    }
-
-    fn add_by_column(&self, columns: &[Line], sums: &mut [Line]) {
+    /// Adds every tree's step for rows that come by column: as many lines of each feature in turn as `sums` has.
+    pub fn score_columns(&self, columns: &[Line], sums: &mut [Line]) {
         self.branchless.get_or_init(|| BranchlessForest::of(self.trees())).add_steps(columns, sums);
     }
 

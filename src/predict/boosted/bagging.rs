@@ -47,25 +47,6 @@ const INDEPENDENT: BoostingParams = BoostingParams {
     ..CORRECTING
 };
 
-#[derive(Clone, Copy)]
-struct BagPlan {
-    bags: usize,
-    /// Each bag holds out one tile in so many, and no two bags the same.
-    held_one_in: usize,
-}
-
-impl BagPlan {
-    /// With few rows a bag is noisy and cheap, so there are more. The holdouts together need enough rows to
-    /// weigh the forests by: all of a small table's, and a quarter of a large one's.
-    fn for_rows(rows: usize) -> Self {
-        match rows {
-            ..10_000 => Self { bags: 8, held_one_in: 8 },
-            10_000..150_000 => Self { bags: 4, held_one_in: 5 },
-            _ => Self { bags: 2, held_one_in: 8 },
-        }
-    }
-}
-
 pub struct Bag {
     /// Of the held rows: their labels, their weights, and their scores by the effects alone.
     pub labels: Vec<f32>,
@@ -164,7 +145,13 @@ impl<'a> Bagger<'a> {
     }
 
     pub fn fit_bags(&self, job: &Job) -> Result<Vec<Bag>> {
-        let BagPlan { bags, held_one_in } = BagPlan::for_rows(self.rows);
+        // Each bag holds out one tile in so many, and no two the same. With few rows a bag is noisy and cheap, so
+        // there are more. Together the holdouts must be enough to weigh the forests by: all of a small table.
+        let (bags, held_one_in) = match self.rows {
+            ..10_000 => (8, 8),
+            10_000..150_000 => (4, 5),
+            _ => (2, 8),
+        };
         // Where the user gave validation rows, those are every bag's holdout.
         let holds_out = self.labels.len() == self.rows;
         in_order((0..bags).into_par_iter().with_max_len(1).map(|bag| {

@@ -80,17 +80,16 @@ impl TileFolds {
         observations: &Observations,
         overall_mean: f32,
     ) -> Vec<f32> {
-        let own = |row: usize| WeightedLabels::of(observations, row);
         let mut means = vec![0.0; self.rows];
         let mut take_out = |sums: &mut [WeightedLabels], rows: &[usize]| {
-            rows.iter().for_each(|&row| sums[groups.group_of(row)] -= own(row));
+            rows.iter().for_each(|&row| sums[groups.group_of(row)].add(-1.0, observations, row));
             rows.iter().for_each(|&row| means[row] = sums[groups.group_of(row)].mean_level(overall_mean));
         };
         let mut sums = groups.labels.clone();
         take_out(&mut sums, &self.held_rows);
         for rows in &self.fold_rows {
             take_out(&mut sums, rows);
-            rows.iter().for_each(|&row| sums[groups.group_of(row)] += own(row));
+            rows.iter().for_each(|&row| sums[groups.group_of(row)].add(1.0, observations, row));
         }
         means
     }

@@ -1,6 +1,5 @@
 //! The count and the mean label of each group of a block, as features for trees.
 
-use std::ops::{AddAssign, SubAssign};
 use std::sync::Arc;
 
 use crate::archive::{Archive, Parts};
@@ -22,24 +21,13 @@ pub struct WeightedLabels {
     labels: f64,
 }
 
-impl AddAssign for WeightedLabels {
-    fn add_assign(&mut self, other: Self) {
-        self.weights += other.weights;
-        self.labels += other.labels;
-    }
-}
-
-impl SubAssign for WeightedLabels {
-    fn sub_assign(&mut self, other: Self) {
-        self.weights -= other.weights;
-        self.labels -= other.labels;
-    }
-}
-
 impl WeightedLabels {
-    pub fn of(observations: &Observations, row: usize) -> Self {
-        let weight = f64::from(observations.weights[row]);
-        Self { weights: weight, labels: weight * f64::from(observations.labels[row]) }
+    /// Adds an observation so many times: once, or −1 to take it out.
+    #[inline]
+    pub fn add(&mut self, times: f64, observations: &Observations, row: usize) {
+        let weight = times * f64::from(observations.weights[row]);
+        self.weights += weight;
+        self.labels += weight * f64::from(observations.labels[row]);
     }
 
     /// The mean label, shrunk toward the overall one by one row, as a level from −8 to 8. Levels are finer near 0 and 1.
@@ -52,7 +40,7 @@ impl WeightedLabels {
 
 pub fn mean_label(observations: &Observations) -> f32 {
     let mut all = WeightedLabels::default();
-    (0..observations.rows()).for_each(|row| all += WeightedLabels::of(observations, row));
+    (0..observations.rows()).for_each(|row| all.add(1.0, observations, row));
     (all.labels / all.weights).clamp(LEAST_MEAN, 1.0 - LEAST_MEAN) as f32
 }
 
@@ -70,7 +58,7 @@ impl GroupSums {
         let mut labels: Vec<WeightedLabels> = zeroed(grouping.groups())?;
         let mut events: Vec<f64> = zeroed(grouping.groups())?;
         for (row, &code) in grouping.codes[..observations.rows()].iter().enumerate() {
-            labels[code as usize] += WeightedLabels::of(observations, row);
+            labels[code as usize].add(1.0, observations, row);
             events[code as usize] += f64::from(observations.events[row]);
         }
         Ok(Self { block, grouping, labels, events })

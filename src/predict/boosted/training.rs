@@ -14,12 +14,10 @@ use crate::error::{Error, Result};
 use crate::features::{Schema, Shuffle};
 use crate::loss::MeanLoss;
 use crate::predict::effects::{
-    Belief, EffectsConfig, EffectsModel, EffectsRun, EncodedRows, FitUse, FittedBlocks, Observations,
-    Posterior, PreparedRows, ValidationObservations,
+    Belief, EffectsConfig, EffectsModel, EffectsRun, EncodedRows, FitUse, FittedBlocks, HeldEvents,
+    Observations, Posterior, PreparedRows,
 };
-use crate::predict::sampling::TrainingRows;
-use crate::predict::scorer::{Detail, Scorer};
-use crate::predict::trainer::{RunOptions, Trainer, TrainingRun};
+use crate::predict::{Detail, RunOptions, Scorer, Trainer, TrainingRows, TrainingRun};
 use crate::runtime::{Job, Tasks};
 use crate::simd::LANES;
 use crate::trees::Forest;
@@ -104,12 +102,7 @@ impl EffectsModel for BoostedEffects {
     }
 
     /// The loss is that of the effects.
-    fn learn(
-        &mut self,
-        rows: &PreparedRows,
-        holdout: &mut ValidationObservations,
-        job: &Job,
-    ) -> Result<MeanLoss> {
+    fn learn(&mut self, rows: &PreparedRows, holdout: &mut HeldEvents, job: &Job) -> Result<MeanLoss> {
         let (fitted, loss) = self.posterior.fit(rows, FitUse::Trees, job)?;
         if rows.training.rows() >= LEAST_ROWS {
             let validation = holdout.observations(&self.posterior, job)?;

@@ -45,7 +45,7 @@ pub(super) use events::{Observations, PreparedRows};
 pub(super) use grouping::Grouping;
 pub(super) use inference::{Belief, Propagation};
 pub(super) use posterior::Posterior;
-pub(super) use run::{EffectsModel, EffectsRun, ValidationObservations};
+pub(super) use run::{EffectsModel, EffectsRun, HeldEvents};
 pub(super) use scorer::BlockSummary;
 pub(super) use selection::{FitUse, FittedBlocks};
 pub use settings::settings;

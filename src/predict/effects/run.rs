@@ -11,10 +11,7 @@ use crate::data::WINDOW;
 use crate::error::Result;
 use crate::features::Shuffle;
 use crate::loss::MeanLoss;
-use crate::predict::sampling::TrainingRows;
-use crate::predict::scorer::Detail;
-use crate::predict::stopping::ValidationMetrics;
-use crate::predict::trainer::{Trainer, TrainingRun};
+use crate::predict::{Detail, Trainer, TrainingRows, TrainingRun, ValidationMetrics};
 use crate::runtime::Job;
 
 /// A stream with no more patterns than this is fitted just as its table would be. More would take more memory.
@@ -32,12 +29,7 @@ pub trait EffectsModel: Trainer + Sized {
     fn posterior(&self) -> &Posterior;
 
     /// Learns the training observations, of which there are some. It may stop early by the `holdout`.
-    fn learn(
-        &mut self,
-        rows: &PreparedRows,
-        holdout: &mut ValidationObservations,
-        job: &Job,
-    ) -> Result<MeanLoss>;
+    fn learn(&mut self, rows: &PreparedRows, holdout: &mut HeldEvents, job: &Job) -> Result<MeanLoss>;
 
     /// `beliefs` are the posterior's for these rows.
     fn scores(&self, rows: &impl EncodedRows, beliefs: &[Belief]) -> Vec<f32>;
@@ -45,13 +37,13 @@ pub trait EffectsModel: Trainer + Sized {
 
 /// What a fit validates on.
 #[derive(Default)]
-pub struct ValidationObservations {
+pub struct HeldEvents {
     /// Rows that the user gave for that, until they are prepared.
     given: PatternRows,
     prepared: Vec<Observations>,
 }
 
-impl ValidationObservations {
+impl HeldEvents {
     /// For a posterior that has learned the training rows.
     pub fn observations(&mut self, posterior: &Posterior, job: &Job) -> Result<&[Observations]> {
         let given = std::mem::take(&mut self.given);
@@ -72,7 +64,7 @@ pub struct EffectsRun<M> {
     /// The share of the training events that is held out. It is taken from the events and not from the rows,
     /// so that no held event has a copy that is learned.
     held_share: f32,
-    holdout: ValidationObservations,
+    holdout: HeldEvents,
 }
 
 impl<M: EffectsModel> EffectsRun<M> {

@@ -12,9 +12,7 @@ use crate::data::{Header, Table};
 use crate::error::Result;
 use crate::features::{Encoding, KindOverrides, Schema};
 use crate::predict::crosses::{named_crosses, read_crosses};
-use crate::predict::scorer::Detail;
-use crate::predict::settings::{Algorithm, ModelSpec, PredictorSettings, Task};
-use crate::predict::trainer::Trainer;
+use crate::predict::{Algorithm, Detail, ModelSpec, PredictorSettings, Task, Trainer};
 use crate::settings::{Argument, Arguments, Auto, Name};
 
 #[derive(Serialize)]

@@ -8,16 +8,14 @@ use super::events::{PatternRows, PreparedRows};
 use super::inference::Belief;
 use super::posterior::Posterior;
 use super::replay::ReplayBuffer;
-use super::run::{EffectsModel, EffectsRun, ValidationObservations};
+use super::run::{EffectsModel, EffectsRun, HeldEvents};
 use super::selection::{FitUse, ROW_ID_VALUES_OF_UPDATES};
 use crate::archive::{Archive, Parts};
 use crate::data::TableView;
 use crate::error::Result;
 use crate::features::{Schema, Shuffle};
 use crate::loss::MeanLoss;
-use crate::predict::sampling::TrainingRows;
-use crate::predict::scorer::{Detail, Scorer};
-use crate::predict::trainer::{RunOptions, Trainer, TrainingRun};
+use crate::predict::{Detail, RunOptions, Scorer, Trainer, TrainingRows, TrainingRun};
 use crate::runtime::Job;
 
 /// A block costs about as much a row as this many of a factorization machine's weights.
@@ -110,7 +108,7 @@ impl EffectsModel for Effects {
     }
 
     /// The first observations choose the blocks. Any later ones are learned in one pass.
-    fn learn(&mut self, rows: &PreparedRows, _: &mut ValidationObservations, job: &Job) -> Result<MeanLoss> {
+    fn learn(&mut self, rows: &PreparedRows, _: &mut HeldEvents, job: &Job) -> Result<MeanLoss> {
         match self.posterior.is_blank() {
             true => Ok(self.posterior.fit(rows, FitUse::Final, job)?.1),
             false => self.posterior.learn_online(rows, &mut |_, _, _| (), job),

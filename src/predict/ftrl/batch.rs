@@ -65,8 +65,10 @@ pub fn fit_predict(
             }
         }
     }
-    let probabilities =
-        sums.into_par_iter().map(|sum| setup.objective.loss.mean(sum / orders.len() as f64)).collect_vec();
+    let probabilities = sums
+        .into_par_iter()
+        .map(|sum| setup.objective.loss.link().mean(sum / orders.len() as f64))
+        .collect_vec();
     let (ftrl, progressive) = last.expect("there is an order");
     let model = SinglePredictor::of(Box::new(ftrl), setup);
     Ok((SinglePredictor { rows_seen: count, progressive, ..model }, probabilities))

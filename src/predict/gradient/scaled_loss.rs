@@ -19,7 +19,7 @@ pub struct ScaledLoss {
 impl ScaledLoss {
     pub fn new(objective: Objective) -> Self {
         let Objective { loss, offset, spread, .. } = objective;
-        let probe = loss.derivatives(offset, loss.mean(offset.into()) as f32 + spread).gradient;
+        let probe = loss.derivatives(offset, loss.link().mean(offset.into()) as f32 + spread).gradient;
         // A power of two, so that it is exactly 1 for any loss whose gradient is the prediction minus the label.
         let per_spread = (probe / spread).abs().log2().round().exp2();
         Self {

@@ -21,7 +21,7 @@ use crate::rank::{Scores, Shortlist, scores_by};
 use crate::recommend::log::Queries;
 use crate::recommend::scorer::{DynScorer, ItemScorer};
 use crate::recommend::sparse::listed_similarities;
-use crate::simd::{LANES, floats};
+use crate::simd::{LANES, Line, floats};
 
 /// Items that are no candidates are scored so many at a time, so that no member forms a whole row.
 const ITEMS_AT_ONCE: usize = 1024;
@@ -90,7 +90,8 @@ impl RankerScorer {
         let from_trees = match trees {
             Some(trees) => {
                 let features = retrieval.features(candidates).lines(&self.columns);
-                let sums = trees.forest.score_columns(&features, fused.len().div_ceil(LANES));
+                let mut sums = vec![Line::default(); fused.len().div_ceil(LANES)];
+                trees.forest.score_columns(&features, &mut sums);
                 floats(&sums).iter().map(|sum| sum + trees.bias).collect()
             }
             None if self.is_calibrated() => vec![0.0; fused.len()],

@@ -3,21 +3,17 @@
 //! Each window is written in order of hash. A range of hashes, or *bucket*, is then a fair sample of all the
 //! files, however those were sorted, and holds every copy of its patterns.
 
-use std::fs::File;
-use std::io::{self, Seek, SeekFrom, Write};
 use std::ops::Range;
 use std::sync::Mutex;
 
-use bytemuck::Pod;
 use rayon::prelude::*;
 
 use super::gather::Gather;
 use super::patterns::PatternRows;
-use crate::archive::Storage;
+use crate::archive::SharedFile;
 use crate::data::Interner;
 use crate::error::Result;
 use crate::features::FieldFeatures;
-use crate::memory::zeroed;
 use crate::runtime::{Job, in_order, lock};
 
 /// More buckets would make the reads of a very long stream too small. One bucket must fit in memory.
@@ -44,8 +40,7 @@ struct SpooledWindow {
 }
 
 pub struct Spool {
-    /// It has no name, so the system removes it however the process ends.
-    file: Mutex<File>,
+    file: SharedFile,
     windows: Vec<SpooledWindow>,
     /// For each field. One that has outgrown its limit serves only the windows before that.
     vocabularies: Vec<Mutex<Interner>>,
@@ -56,26 +51,7 @@ pub struct Spool {
 impl Spool {
     pub fn new(fields: usize) -> Result<Self> {
         let vocabularies = (0..fields).map(|_| Mutex::default()).collect();
-        Ok(Self { file: tempfile::tempfile()?.into(), windows: Vec::new(), vocabularies, next: 0 })
-    }
-
-    /// Returns where the array starts.
-    fn write<T: Pod>(&self, items: &[T]) -> io::Result<usize> {
-        let mut file = lock(&self.file);
-        let start = file.seek(SeekFrom::End(0))?;
-        file.write_all(bytemuck::cast_slice(items)).map(|()| start as usize).map_err(|error| {
-            let cure = "point TMPDIR at a larger disk";
-            io::Error::new(
-                error.kind(),
-                format!("cannot keep the encoded rows in a temporary file ({error}); {cure}"),
-            )
-        })
-    }
-
-    fn read<T: Pod>(&self, array: usize, range: Range<usize>) -> Result<Vec<T>> {
-        let mut items: Vec<T> = zeroed(range.len())?;
-        self.file.read_at(array + range.start * size_of::<T>(), bytemuck::cast_slice_mut(&mut items))?;
-        Ok(items)
+        Ok(Self { file: SharedFile::temporary()?, windows: Vec::new(), vocabularies, next: 0 })
     }
 
     pub fn push(&mut self, patterns: PatternRows, job: &Job) -> Result<()> {
@@ -92,8 +68,8 @@ impl Spool {
         let buckets = (0..=BUCKETS).map(start).collect();
         let window = SpooledWindow {
             buckets,
-            hashes: self.write(&hashes)?,
-            outcomes: self.write(&distinct.outcomes)?,
+            hashes: self.file.write(&hashes, None)?,
+            outcomes: self.file.write(&distinct.outcomes, None)?,
             fields,
         };
         self.windows.push(window);
@@ -110,9 +86,9 @@ impl Spool {
         if !chunks.iter().all(FieldFeatures::is_plain) {
             let FieldFeatures { keys: ids, values, ends } = gather.of(chunks)?;
             return Ok(FieldOffsets::Lists {
-                ids: self.write(&ids)?,
-                values: self.write(&values)?,
-                starts: self.write(&[&[0], &ends[..]].concat())?,
+                ids: self.file.write(&ids, None)?,
+                values: self.file.write(&values, None)?,
+                starts: self.file.write(&[&[0], &ends[..]].concat(), None)?,
             });
         }
         let ids = gather.by_chunk(chunks, |id| id)?;
@@ -121,27 +97,27 @@ impl Spool {
             let codes = vocabulary.intern_slice(&ids, job)?;
             if vocabulary.keys().len() <= VOCABULARY {
                 let codes = Vec::from_iter(codes.into_iter().map(|code| code as u16));
-                return Ok(FieldOffsets::Codes(self.write(&gather.in_order(&codes, all))?));
+                return Ok(FieldOffsets::Codes(self.file.write(&gather.in_order(&codes, all), None)?));
             }
         }
-        Ok(FieldOffsets::Ids(self.write(&gather.in_order(&ids, all))?))
+        Ok(FieldOffsets::Ids(self.file.write(&gather.in_order(&ids, all), None)?))
     }
 
     fn read_field(&self, field: usize, place: FieldOffsets, rows: Range<usize>) -> Result<FieldFeatures> {
         let ids = match place {
-            FieldOffsets::Ids(ids) => self.read(ids, rows)?,
+            FieldOffsets::Ids(ids) => self.file.read(ids, rows)?,
             FieldOffsets::Codes(codes) => {
                 let vocabulary = lock(&self.vocabularies[field]);
                 let ids = vocabulary.keys();
-                self.read::<u16>(codes, rows)?.into_iter().map(|code| ids[usize::from(code)]).collect()
+                self.file.read::<u16>(codes, rows)?.into_iter().map(|code| ids[usize::from(code)]).collect()
             }
             FieldOffsets::Lists { ids, values, starts } => {
-                let starts: Vec<u32> = self.read(starts, rows.start..rows.end + 1)?;
+                let starts: Vec<u32> = self.file.read(starts, rows.start..rows.end + 1)?;
                 let span = starts[0] as usize..starts[rows.len()] as usize;
                 let ends = starts[1..].iter().map(|end| end - starts[0]).collect();
                 return Ok(FieldFeatures {
-                    keys: self.read(ids, span.clone())?,
-                    values: self.read(values, span)?,
+                    keys: self.file.read(ids, span.clone())?,
+                    values: self.file.read(values, span)?,
                     ends,
                 });
             }
@@ -161,8 +137,8 @@ impl Spool {
         let fields = (0usize..).zip(&window.fields).map(field).collect::<Result<_>>()?;
         Ok(PatternRows::new(
             fields,
-            self.read(window.hashes, rows.clone())?,
-            self.read(window.outcomes, rows)?,
+            self.file.read(window.hashes, rows.clone())?,
+            self.file.read(window.outcomes, rows)?,
         ))
     }
 

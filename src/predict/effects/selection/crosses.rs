@@ -8,9 +8,8 @@ use rayon::prelude::*;
 use super::evidence::{CrossScorer, Evidence, LEAST_GAIN, Residual, evidence, group_sums, residuals};
 use super::variables::{CandidateVariable, SearchSample};
 use crate::error::Result;
-use crate::predict::effects::block::{Block, Variable};
-use crate::predict::effects::grouping::Grouping;
 use crate::predict::effects::inference::{BlockFit, Propagation};
+use crate::predict::effects::{Block, Grouping, Variable};
 use crate::runtime::in_order;
 
 /// A wider cross leaves few groups with more than one row.

@@ -9,11 +9,8 @@ use super::evidence::{Evidence, LEAST_GAIN, Residual, evidence, gains, group_sum
 use super::variables::{CandidateVariable, SearchSample};
 use crate::error::Result;
 use crate::features::FieldKind;
-use crate::predict::effects::block::Block;
-use crate::predict::effects::encoded::EncodedRows;
-use crate::predict::effects::events::Observations;
 use crate::predict::effects::inference::{BIAS_VARIANCE, BlockFit, FIRST_VARIANCE, Propagation};
-use crate::predict::effects::posterior::Posterior;
+use crate::predict::effects::{Block, EncodedRows, Observations, Posterior};
 use crate::runtime::{Job, in_order};
 use crate::simd::LANES;
 
@@ -67,11 +64,6 @@ impl FittedBlocks {
         self.blocks.push(Block::of(candidate.variable.clone()));
         Ok(self.blocks.len() - 1)
     }
-}
-
-struct ScoredVariable {
-    candidate: CandidateVariable,
-    gain: f32,
 }
 
 struct BinEvidence {
@@ -169,6 +161,7 @@ impl<'a> ForwardSelection<'a> {
                     grouping: fitted.propagation.fits[place].grouping.clone(),
                     is_required: true,
                     place: Some(place),
+                    gain: 0.0,
                 });
             }
         }
@@ -201,7 +194,7 @@ impl<'a> ForwardSelection<'a> {
 
     /// Fits the required variables, and adds the bins that have evidence beside them. Returns the variables
     /// that are worth crossing.
-    fn add_variables(&self, fitted: &mut FittedBlocks) -> Result<Vec<ScoredVariable>> {
+    fn add_variables(&self, fitted: &mut FittedBlocks) -> Result<Vec<CandidateVariable>> {
         let rows = self.sample.rows;
         let mut candidates = self.candidates(fitted)?;
         for candidate in candidates.iter_mut().filter(|new| new.is_required && new.place.is_none()) {
@@ -217,7 +210,7 @@ impl<'a> ForwardSelection<'a> {
         for mut candidate in candidates {
             if let Some(place) = candidate.place {
                 self.read_as_quantity(&mut candidate, place, fitted)?;
-                scored.push(ScoredVariable { candidate, gain: gains[place] });
+                scored.push(CandidateVariable { gain: gains[place], ..candidate });
                 continue;
             }
             let finest = finest[candidate.column];
@@ -232,7 +225,7 @@ impl<'a> ForwardSelection<'a> {
             }
             // The bins of a new column that is surely a quantity may matter in a cross even if they do not alone.
             if found.gain >= least_gain || self.kind_of(&candidate) == FieldKind::Amount && !is_in_prior {
-                scored.push(ScoredVariable { candidate, gain: found.gain });
+                scored.push(CandidateVariable { gain: found.gain, ..candidate });
             }
         }
         for (finer, of_bins) in to_restart {
@@ -287,21 +280,20 @@ impl<'a> ForwardSelection<'a> {
 
     /// The crosses that the user named, unless the prior has them or they hold a row id. A column that has bins is
     /// crossed by its coarsest. Whole numbers stay ids unless their bins have clear evidence.
-    fn named_crosses(&self, variables: &[ScoredVariable]) -> Vec<Block> {
+    fn named_crosses(&self, variables: &[CandidateVariable]) -> Vec<Block> {
         let config = &self.prior.config;
         let is_new = |cross: &&Vec<usize>| {
             let is_same = |block: &Block| block.fields().map(|field| &config.fields[field].column).eq(*cross);
             !self.prior.blocks().any(is_same)
         };
-        let is_doubtful = |ScoredVariable { candidate, gain }: &ScoredVariable| {
+        let is_doubtful = |candidate: &CandidateVariable| {
             !candidate.is_required
                 && self.kind_of(candidate) == FieldKind::Magnitude
-                && *gain < LEAST_GAIN_OF_NAMED_BINS
+                && candidate.gain < LEAST_GAIN_OF_NAMED_BINS
         };
         let coarsest = |&column: &usize| {
-            let found =
-                variables.iter().rfind(|scored| scored.candidate.column == column && !is_doubtful(scored))?;
-            Some(found.candidate.variable.clone())
+            let found = variables.iter().rfind(|scored| scored.column == column && !is_doubtful(scored))?;
+            Some(found.variable.clone())
         };
         config
             .crosses
@@ -312,7 +304,7 @@ impl<'a> ForwardSelection<'a> {
     }
 
     /// Adds the crosses that the user named, and those that the search finds.
-    fn add_crosses(&self, fitted: &mut FittedBlocks, mut variables: Vec<ScoredVariable>) -> Result<()> {
+    fn add_crosses(&self, fitted: &mut FittedBlocks, mut variables: Vec<CandidateVariable>) -> Result<()> {
         let SearchSample { config, rows, job, .. } = self.sample;
         let first_named = fitted.blocks.len();
         fitted.blocks.extend(self.named_crosses(&variables));
@@ -321,12 +313,11 @@ impl<'a> ForwardSelection<'a> {
         if !config.searches_crosses {
             return Ok(());
         }
-        variables.retain(|scored| scored.candidate.is_crossable());
+        variables.retain(CandidateVariable::is_crossable);
         variables.sort_by(|a, b| b.gain.total_cmp(&a.gain));
         variables.truncate(MOST_CROSSED_VARIABLES);
-        variables.sort_by_key(|scored| scored.candidate.variable.field);
-        let mut search =
-            CrossSearch::new(self.sample, variables.into_iter().map(|scored| scored.candidate).collect());
+        variables.sort_by_key(|scored| scored.variable.field);
+        let mut search = CrossSearch::new(self.sample, variables);
         for (block, fit) in fitted.blocks.iter().zip(&fitted.propagation.fits) {
             search.note_chosen(block, &fit.grouping);
         }

@@ -6,12 +6,8 @@ use super::evidence::{Evidence, Residual, evidence, sums_by};
 use crate::data::key::MISSING;
 use crate::error::Result;
 use crate::features::{FieldKind, Numbering, SAMPLE_ROWS, amount_of, bins};
-use crate::predict::effects::block::{Block, Reading, Variable};
-use crate::predict::effects::config::EffectsConfig;
-use crate::predict::effects::encoded::EncodedRows;
-use crate::predict::effects::events::Observations;
-use crate::predict::effects::grouping::Grouping;
 use crate::predict::effects::inference::BlockFit;
+use crate::predict::effects::{Block, EffectsConfig, EncodedRows, Grouping, Observations, Reading, Variable};
 use crate::runtime::Job;
 
 /// An amount is binned twice. The fine bins follow its curve; the coarse ones lend strength to neighbouring
@@ -37,6 +33,8 @@ pub struct CandidateVariable {
     pub is_required: bool,
     /// For a required variable, its place among the blocks of the fit.
     pub place: Option<usize>,
+    /// Its log Bayes factor, once it is scored.
+    pub gain: f32,
 }
 
 impl CandidateVariable {
@@ -132,6 +130,7 @@ impl SearchSample<'_> {
                 grouping,
                 is_required,
                 place: None,
+                gain: 0.0,
             })
         };
         let kind = self.config.fields[field].kind;
