@@ -58,5 +58,5 @@ def _plays(events: int) -> None:
 
 
 def run() -> None:
-    _clicks(rows=500_000)
+    _clicks(rows=250_000)
     _plays(events=500_000)
