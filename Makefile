@@ -13,9 +13,6 @@ PYTEST := $(RUN) -m pytest -q -n 2
 
 .PHONY: demo test test-all lint docs bench quality kernels build tools
 
-# These skip the compiler's second round of optimisation, across units. A wheel and the benchmarks have it.
-demo test: RUSTC_FLAGS := -C lto=off -C codegen-units=2
-
 demo: build
 	$(RUN) -m manyhot demo
 
@@ -60,7 +57,7 @@ kernels: tools
 
 build: tools
 	$(INSTALL) maturin
-	$(VENV)/bin/maturin develop --quiet --release --uv -- $(RUSTC_FLAGS)
+	$(VENV)/bin/maturin develop --quiet --release --uv
 
 tools:
 	@command -v cargo >/dev/null || { echo "cargo is missing: install Rust 1.89 or later from https://rustup.rs"; exit 1; }

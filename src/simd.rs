@@ -99,7 +99,7 @@ macro_rules! vectorised {
 pub(crate) use vectorised;
 
 #[inline(always)]
-fn prefetch_into<T>(_address: *const T, _first_cache: bool) {
+pub fn prefetch_into<T>(_address: *const T, _first_cache: bool) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: a prefetch is a hint that never faults, whatever the address; x86-64 always has it.
     unsafe {

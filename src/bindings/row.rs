@@ -7,6 +7,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyFloat, PyInt, PyList, PyString};
 
 use crate::data::{ColumnView, Entry, Table, TableView, Value};
+use crate::simd::prefetch_into;
 
 /// Enough for a map of values that each need simplifying twice.
 const MAX_DEPTH: usize = 8;
@@ -111,7 +112,10 @@ impl RowReader {
         // The values borrow their text from these objects.
         let mut cells = Vec::with_capacity(self.keys.len());
         for (place, name) in self.keys.iter().enumerate() {
-            cells.push(if own(place).is_some() { py.None().into_bound(py) } else { cell(row, name)? });
+            let cell = if own(place).is_some() { py.None().into_bound(py) } else { cell(row, name)? };
+            // A short text lies this far behind its object's start, often on the next cache line.
+            prefetch_into(cell.as_ptr().wrapping_byte_add(48), true);
+            cells.push(cell);
         }
         let mut columns = Vec::with_capacity(cells.len());
         for (place, cell) in cells.iter().enumerate() {

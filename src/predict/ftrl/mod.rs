@@ -7,6 +7,7 @@
 
 mod batch;
 mod crosses;
+mod index;
 mod kernel;
 mod model;
 mod settings;

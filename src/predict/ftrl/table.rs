@@ -7,11 +7,9 @@
 use std::borrow::Cow;
 use std::rc::Rc;
 
-use hashbrown::HashTable;
-
+use super::index::SlotIndex;
 use crate::archive::{Archive, Parts, sound};
 use crate::error::{Result, ensure};
-use crate::hash::mix;
 use crate::memory::{ensure_room, prefaulted, with_capacity, zeroed};
 
 /// The paper's z and n, side by side so that a feature costs one cache miss.
@@ -23,8 +21,6 @@ const MAX_BITS: u32 = 30;
 const SLOTS_PER_FEATURE: usize = 4;
 /// A table of so few bits takes half a megabyte, and is never packed.
 const SMALL_BITS: u32 = 16;
-/// The most that the index takes for each slot.
-const INDEX_BYTES: f64 = 21.0;
 
 #[derive(Clone, Default)]
 pub struct SlotTable {
@@ -34,8 +30,8 @@ pub struct SlotTable {
     /// Takes what [`Self::find`] gives to a place.
     pub mask: u32,
     pub bias: Slot,
-    /// While the slots are packed, each number with its place. Place 0 stands for all the slots that are not in use.
-    index: Option<HashTable<(u32, u32)>>,
+    /// None unless the slots are packed.
+    index: Option<SlotIndex>,
     /// The features that went through the index, each as often as it came.
     features_seen: usize,
 }
@@ -63,8 +59,7 @@ impl SlotTable {
         if bits > SMALL_BITS && !is_crowded(bits, in_use) {
             table.features = with_capacity(1 + in_use)?;
             table.features.push([0.0; 2]);
-            ensure_room(INDEX_BYTES * in_use as f64, "the index of the slots", "free some")?;
-            table.index = Some(HashTable::with_capacity(in_use));
+            table.index = Some(SlotIndex::with_capacity(in_use)?);
         } else {
             table.features = zeroed(1 << bits)?;
             table.mask = (1 << bits) - 1;
@@ -87,8 +82,7 @@ impl SlotTable {
     #[inline]
     fn place(&self, hash: u32) -> u32 {
         let number = hash & ((1 << self.bits) - 1);
-        let Some(index) = &self.index else { return number };
-        index.find(mix(number.into()), |entry| entry.0 == number).map_or(0, |entry| entry.1)
+        self.index.as_ref().map_or(number, |index| index.find(number))
     }
 
     /// A slot that was not in use gets a place of its own.
@@ -96,32 +90,34 @@ impl SlotTable {
     fn own_place(&mut self, hash: u32) -> u32 {
         let number = hash & ((1 << self.bits) - 1);
         let Some(index) = &mut self.index else { return number };
-        self.features_seen += 1;
-        let entry = index.entry(mix(number.into()), |entry| entry.0 == number, |entry| mix(entry.0.into()));
-        let place = entry.or_insert((number, self.features.len() as u32)).get().1;
-        if place as usize == self.features.len() {
+        if index.find(number) == 0 {
+            index.insert(number, self.features.len() as u32);
             self.features.push([0.0; 2]);
         }
-        place
+        index.find(number)
     }
 
     /// What the kernel takes for these hashes, to score them.
     #[inline]
     pub fn find<'a>(&self, hashes: &'a [u32]) -> Cow<'a, [u32]> {
-        if self.index.is_none() {
-            hashes.into()
-        } else {
-            hashes.iter().map(|&hash| self.place(hash)).collect()
-        }
+        let Some(index) = &self.index else { return hashes.into() };
+        let early = Vec::from_iter(hashes.iter().map(|hash| index.find_early(hash & ((1 << self.bits) - 1))));
+        early
+            .into_iter()
+            .zip(hashes)
+            .map(|(place, &hash)| if place == 0 { self.place(hash) } else { place })
+            .collect()
     }
 
     /// Likewise to learn them.
     pub fn insert<'a>(&mut self, hashes: &'a [u32]) -> Cow<'a, [u32]> {
-        if self.index.is_none() {
-            hashes.into()
-        } else {
-            hashes.iter().map(|&hash| self.own_place(hash)).collect()
-        }
+        let Cow::Owned(known) = self.find(hashes) else { return hashes.into() };
+        self.features_seen += hashes.len();
+        known
+            .into_iter()
+            .zip(hashes)
+            .map(|(place, &hash)| if place == 0 { self.own_place(hash) } else { place })
+            .collect()
     }
 
     /// The bias has the number after the last feature's.
@@ -130,6 +126,7 @@ impl SlotTable {
     }
 
     pub fn set(&mut self, number: u32, slot: Slot) {
+        self.features_seen += 1;
         if number == 1 << self.bits {
             self.bias = slot;
         } else {
@@ -139,8 +136,11 @@ impl SlotTable {
     }
 
     fn each_feature(&self) -> impl Iterator<Item = (u32, Slot)> {
-        let packed =
-            self.index.iter().flatten().map(|&(number, place)| (number, self.features[place as usize]));
+        let packed = self
+            .index
+            .iter()
+            .flat_map(SlotIndex::entries)
+            .map(|[number, place]| (number, self.features[place as usize]));
         let unpacked = if self.index.is_some() { &[] } else { &self.features[..] };
         packed.chain((0..).zip(unpacked.iter().copied()))
     }

@@ -12,9 +12,8 @@ use crate::error::{Result, ensure};
 use crate::hash::{Purpose, combine, unit};
 use crate::linalg::{Matrix, sum_in_order};
 use crate::math::exp_digamma;
-use crate::recommend::factors::noise;
-use crate::recommend::log::Side;
 use crate::recommend::pass::{AHEAD, add_paired_rows, by_run, padded_row, poisson_ratio, runs, with_width};
+use crate::recommend::{Side, noise};
 use crate::runtime::{Job, in_order, spans};
 use crate::simd::*;
 
