@@ -100,7 +100,7 @@ pub fn summarise(
         let summary = |ours: &Scored, theirs: Option<&Scored>| {
             job.check()?;
             let comparison = theirs.map(|theirs| ours.compared_with(theirs, job)).transpose()?;
-            Ok((ours.summary(), comparison.unwrap_or_default()))
+            Ok((ours.summary(), ours.scores.len(), comparison.unwrap_or_default()))
         };
         let Some(segments) = segments else { return Ok(vec![summary(&scored, against.as_ref())?]) };
         let groups = segments.iter().max().map_or(0, |&last| last as usize + 1);

@@ -7,4 +7,4 @@ mod summary;
 
 pub use ranking::{RankingSummary, UserScores};
 pub use roc::auc;
-pub use summary::{ClassificationSummary, RegressionSummary, Scored, Summary};
+pub use summary::Scored;

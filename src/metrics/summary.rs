@@ -1,9 +1,6 @@
 //! The figures that judge a click model or a regressor.
 
-use std::collections::BTreeMap;
-
 use rayon::prelude::*;
-use serde::Serialize;
 
 use super::roc::RocCurve;
 use crate::loss::Loss;
@@ -16,39 +13,6 @@ pub struct Scored {
     /// For clicks, 0 or 1.
     pub labels: Vec<f32>,
     pub weights: Vec<f64>,
-}
-
-/// A figure that one class alone cannot give is None.
-#[derive(Serialize)]
-pub struct ClassificationSummary {
-    pub log_loss: f64,
-    pub auc: Option<f64>,
-    pub average_precision: Option<f64>,
-    pub normalized_entropy: Option<f64>,
-    pub calibration: Option<f64>,
-    pub positive_rate: f64,
-    pub rows: usize,
-}
-
-#[derive(Serialize)]
-pub struct RegressionSummary {
-    pub rmse: f64,
-    pub mae: f64,
-    /// None where all the labels are the same.
-    pub r2: Option<f64>,
-    /// The model's own loss by its name, unless that is the squared error, which `rmse` gives.
-    #[serde(flatten)]
-    pub own_loss: BTreeMap<&'static str, f64>,
-    pub calibration: Option<f64>,
-    pub mean: f64,
-    pub rows: usize,
-}
-
-#[derive(Serialize)]
-#[serde(untagged)]
-pub enum Summary {
-    Classification(ClassificationSummary),
-    Regression(RegressionSummary),
 }
 
 impl Scored {
@@ -78,40 +42,36 @@ impl Scored {
         self.weighted_sum(|row| self.row_loss(row)) / self.weighted_sum(|_| 1.0)
     }
 
-    pub fn summary(&self) -> Summary {
+    /// Each metric by its name in the manual. It is None where labels that are all the same cannot give it.
+    pub fn summary(&self) -> Vec<(&'static str, Option<f64>)> {
         let weight = self.weighted_sum(|_| 1.0);
         let label = |row: usize| f64::from(self.labels[row]);
         let prediction = |row: usize| self.loss.link().mean(self.scores[row]);
         let mean = self.weighted_sum(label) / weight;
         let calibration = (mean > 0.0).then(|| self.weighted_sum(prediction) / weight / mean);
-        let rows = self.scores.len();
         let loss = self.mean_loss();
         if self.loss.has_classes() {
             let entropy = -(mean * mean.ln() + (1.0 - mean) * (-mean).ln_1p());
             let areas = RocCurve::of(&self.scores, &self.labels).areas(|row| self.weights[row]);
-            return Summary::Classification(ClassificationSummary {
-                log_loss: loss,
-                auc: areas.auc,
-                average_precision: areas.average_precision,
-                normalized_entropy: (0.0 < mean && mean < 1.0).then(|| loss / entropy),
-                calibration,
-                positive_rate: mean,
-                rows,
-            });
+            return vec![
+                (self.loss.metric(), Some(loss)),
+                ("auc", areas.auc),
+                ("average_precision", areas.average_precision),
+                ("normalized_entropy", (0.0 < mean && mean < 1.0).then(|| loss / entropy)),
+                ("calibration", calibration),
+                ("positive_rate", Some(mean)),
+            ];
         }
         let squares = self.weighted_sum(|row| (prediction(row) - label(row)).powi(2));
         let spread = self.weighted_sum(|row| (mean - label(row)).powi(2));
-        Summary::Regression(RegressionSummary {
-            rmse: (squares / weight).sqrt(),
-            mae: self.weighted_sum(|row| (prediction(row) - label(row)).abs()) / weight,
-            r2: (spread > 0.0).then(|| 1.0 - squares / spread),
-            own_loss: (self.loss != Loss::Squared)
-                .then_some((self.loss.metric(), loss))
-                .into_iter()
-                .collect(),
-            calibration,
-            mean,
-            rows,
-        })
+        let mut metrics = vec![
+            ("rmse", Some((squares / weight).sqrt())),
+            ("mae", Some(self.weighted_sum(|row| (prediction(row) - label(row)).abs()) / weight)),
+            ("r2", (spread > 0.0).then(|| 1.0 - squares / spread)),
+        ];
+        // The squared error is there already, as its root.
+        metrics.extend((self.loss != Loss::Squared).then_some((self.loss.metric(), Some(loss))));
+        metrics.extend([("calibration", calibration), ("mean", Some(mean))]);
+        metrics
     }
 }

@@ -103,8 +103,8 @@ class Predictor(ColumnEstimator[_core.Predictor]):
         scored = self._scored(X, y, sample_weight)
         if not self._regresses():
             return float(np.average((scored.scores > 0) == scored.labels, weights=scored.weights))
-        [(summary, _)] = _core.summarise(quiet(self.threads), scored, None, None)
-        return summary["r2"] or 0.0
+        [(summary, _, _)] = _core.summarise(quiet(self.threads), scored, None, None)
+        return dict(summary)["r2"] or 0.0
 
     def save(self, path: PathLike, *, compact: bool = False) -> None:
         """Writes the model for `manyhot.load`. If that fails, a file already there stays whole.

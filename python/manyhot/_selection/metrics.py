@@ -75,8 +75,8 @@ def summarise(
     """The metrics of each segment, or else of all the rows."""
     # A segment whose rows all have the weight 0 gives NaN.
     return [
-        {name: None if value != value else value for name, value in [*summary.items(), *differences]}
-        for summary, differences in _core.summarise(run, scored, baseline, segments)
+        {name: None if value != value else value for name, value in [*summary, ("rows", rows), *gaps]}
+        for summary, rows, gaps in _core.summarise(run, scored, baseline, segments)
     ]
 
 

@@ -6,7 +6,7 @@ use super::inference::Site;
 use super::posterior::Posterior;
 use super::table::EffectTable;
 use crate::archive::{Archive, Parts};
-use crate::data::Key;
+use crate::data::{Interner, Key};
 use crate::error::Result;
 use crate::runtime::{Job, in_order};
 
@@ -36,7 +36,8 @@ impl Posterior {
     pub fn merge(&mut self, changes: &[Archive], rows: usize, job: &Job) -> Result<()> {
         for archive in changes {
             if self.is_blank() {
-                self.tables = self.load_priors(archive)?.into_iter().map(EffectTable::blank).collect();
+                let blank = |prior| EffectTable { prior, groups: Interner::default(), sites: Vec::new() };
+                self.tables = self.load_priors(archive)?.into_iter().map(blank).collect();
             }
             in_order(self.tables.par_iter_mut().enumerate().map(|(place, table)| {
                 let keys: Vec<Key> = archive.take(&format!("block.{place}.keys"))?;

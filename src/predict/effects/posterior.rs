@@ -53,7 +53,7 @@ impl Posterior {
         Self {
             config,
             tables: Vec::new(),
-            weight_scale: WeightScale::UNSET,
+            weight_scale: WeightScale::new(1.0),
             learned: 0,
             learned_at_variances: 0,
         }

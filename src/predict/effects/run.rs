@@ -2,7 +2,7 @@
 
 use super::config::EffectsConfig;
 use super::encoded::EncodedRows;
-use super::events::{Observations, PatternRows, PreparedRows, Spool, prepare};
+use super::events::{Observations, PatternRows, PreparedRows, Spool, WeightScale, prepare};
 use super::inference::Belief;
 use super::posterior::Posterior;
 use super::selection::SEARCHED_ROWS;
@@ -48,7 +48,7 @@ impl HeldEvents {
     pub fn observations(&mut self, posterior: &Posterior, job: &Job) -> Result<&[Observations]> {
         let given = std::mem::take(&mut self.given);
         // Their weights may be on another scale than those of the training rows.
-        let weight_scale = Some(posterior.weight_scale.restarted());
+        let weight_scale = Some(WeightScale::new(posterior.weight_scale.odds));
         self.prepared.push(prepare(&posterior.config, weight_scale, given, 0.0, 0, job)?.training);
         self.prepared.retain(|observations| observations.rows() > 0);
         Ok(&self.prepared)

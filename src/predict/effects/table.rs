@@ -44,10 +44,6 @@ pub struct RowEffect {
 }
 
 impl EffectTable {
-    pub fn blank(prior: BlockPrior) -> Self {
-        Self { prior, groups: Interner::default(), sites: Vec::new() }
-    }
-
     #[inline(always)]
     pub fn each_effect(
         &self,

@@ -16,12 +16,6 @@ pub struct ClassTotal {
 pub struct Outcome(pub [ClassTotal; 2]);
 
 impl Outcome {
-    pub const FLOATS: usize = size_of::<Self>() / size_of::<f32>();
-
-    pub fn is_sound_total(number: f32) -> bool {
-        (0.0..1e30).contains(&number)
-    }
-
     pub fn of_row(label: f32, weight: f32) -> Self {
         let mut outcome = Self::default();
         if weight > 0.0 {

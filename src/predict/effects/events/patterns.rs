@@ -261,7 +261,8 @@ impl PatternRows {
     pub fn load(archive: &Archive, fields: usize) -> Result<Self> {
         let hashes: Vec<u64> = archive.take("hashes")?;
         let rows = hashes.len();
-        let totals = archive.take_checked("outcomes", rows * Outcome::FLOATS, Outcome::is_sound_total)?;
+        let floats = rows * size_of::<Outcome>() / size_of::<f32>();
+        let totals = archive.take_checked("outcomes", floats, |total: f32| (0.0..1e30).contains(&total))?;
         let load_field = |field: usize| {
             let ends: Vec<u32> = archive.take(&format!("{field}.ends"))?;
             sound("ends", ends.is_empty() || ends.len() == rows && ends.is_sorted())?;

@@ -55,8 +55,9 @@ pub fn prepare(
 ) -> Result<PreparedRows> {
     let mut random = Purpose::Shuffle.generator(config.seed, shuffle);
     let (distinct, counter) = count_events(config, &patterns, weight_scale.is_none(), random.next_u64())?;
-    let weight_scale =
-        weight_scale.unwrap_or(WeightScale::starting(counter)).including(&distinct.outcomes, counter);
+    let weight_scale = weight_scale
+        .unwrap_or(WeightScale::new(counter.units[1] / counter.units[0]))
+        .including(&distinct.outcomes, counter);
     let units = weight_scale.units();
     let splitter = PatternSplitter { counter, units, negative_rate: config.negative_rate };
     let observations = splitter.observations(&distinct, &mut random)?;

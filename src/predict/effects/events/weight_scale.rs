@@ -18,15 +18,9 @@ pub struct WeightScale {
 }
 
 impl WeightScale {
-    pub const UNSET: Self = Self { odds: 1.0, weight: 0.0, weighted_units: 0.0 };
-
-    pub fn starting(counter: EventCounter) -> Self {
-        Self { odds: counter.units[1] / counter.units[0], ..Self::UNSET }
-    }
-
-    /// With the same odds, and no weights so far.
-    pub fn restarted(self) -> Self {
-        Self { odds: self.odds, ..Self::UNSET }
+    /// With no weights so far.
+    pub fn new(odds: f64) -> Self {
+        Self { odds, weight: 0.0, weighted_units: 0.0 }
     }
 
     pub fn is_sound(self) -> bool {

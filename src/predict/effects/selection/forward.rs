@@ -313,7 +313,7 @@ impl<'a> ForwardSelection<'a> {
         if !config.searches_crosses {
             return Ok(());
         }
-        variables.retain(CandidateVariable::is_crossable);
+        variables.retain(|scored| scored.grouping.is_plain() && scored.grouping.groups() > 1);
         variables.sort_by(|a, b| b.gain.total_cmp(&a.gain));
         variables.truncate(MOST_CROSSED_VARIABLES);
         variables.sort_by_key(|scored| scored.variable.field);

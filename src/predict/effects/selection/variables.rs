@@ -42,10 +42,6 @@ impl CandidateVariable {
         matches!(self.variable.reading, Reading::Ids(_))
     }
 
-    pub fn is_crossable(&self) -> bool {
-        self.grouping.is_plain() && self.grouping.groups() > 1
-    }
-
     /// The evidence that the values of `finer` which share one of these bins have effects alike. Each value
     /// counts as one observation, with its own effect integrated out. None unless the values nest in the bins.
     pub fn evidence_over(&self, finer: &BlockFit, rows: usize) -> Option<Evidence> {
