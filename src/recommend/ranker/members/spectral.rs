@@ -9,8 +9,8 @@ use crate::math::add_scaled;
 use crate::recommend::factors::noise;
 use crate::recommend::pass::for_each_run;
 use crate::recommend::ranker::member::*;
-use crate::simd::*;
 use crate::runtime::Tasks;
+use crate::simd::*;
 
 /// More would see finer clusters. The fit's time grows with their square.
 const MOST_FACTORS: usize = 256;
