@@ -188,7 +188,7 @@ fn fit_chain(model: &str, arguments: Arguments) -> Chain<Model> {
 #[test]
 fn a_chain_learns_the_sites_from_their_means_alone() {
     let job = &Job::default();
-    let chain = fit_chain("FTRL", Arguments::default().with("drop", ["site", "app"]));
+    let chain = fit_chain("FM", Arguments::default().with("drop", ["site", "app"]));
     let used = &chain.model.predictor().unwrap().inputs().used;
     assert_eq!(used, &["site:count", "site:mean", "app:count", "app:mean"]);
     let scored = chain.scored(&click_log(), job).unwrap();
