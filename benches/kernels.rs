@@ -34,6 +34,7 @@ fn epochs(criterion: &mut Criterion) {
         table: Table::from(&batch),
         labels: Some(Column::of("click", Arc::new(labels))),
         weights: None,
+        exposures: None,
     };
     let job = &Job::default();
     let mut group = criterion.benchmark_group("pass");

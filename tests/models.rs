@@ -26,7 +26,7 @@ fn table(columns: [(&str, ArrayRef); 2]) -> Table {
 fn click_log() -> Batch {
     let clicks = integers(|row| u64::from(unit(combine(1, row)) < 0.1 + 0.8 * (row % 2) as f32));
     let table = table([("site", integers(|row| row % 10)), ("app", integers(|row| combine(2, row) % 7))]);
-    Batch { table, labels: Some(Column::of("click", clicks)), weights: None }
+    Batch { table, labels: Some(Column::of("click", clicks)), weights: None, exposures: None }
 }
 
 /// Each user plays only the items of the same parity.
@@ -169,7 +169,7 @@ fn a_history_counts_the_earlier_rows_of_its_window() {
     };
     let table = table([("site", integers(|row| row % 10)), ("second", integers(|row| row))]);
     let mut encoder = Encoder::new(settings, &Header::of(&table)).unwrap();
-    let log = Batch { table, labels: None, weights: None };
+    let log = Batch { table, labels: None, weights: None, exposures: None };
     assert!(encoder.learn(&log, &Job::default()).is_err());
     encoder.set_up(&log, None, &Job::default()).unwrap();
     let mut features = encoder.fit_transform(&Header::of(&log.table), &log, None, &Job::default()).unwrap();

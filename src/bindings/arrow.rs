@@ -65,6 +65,7 @@ impl ArrowBatch {
             table: self.window.table()?.clone(),
             labels: optional_column(&self.labels)?.cloned(),
             weights: optional_column(&self.weights)?.cloned(),
+            exposures: None,
         })
     }
 }

@@ -12,10 +12,11 @@ use crate::settings::Name;
 /// What is known of training data before its rows are read.
 #[derive(Clone, Default, Deserialize)]
 pub struct Header {
-    /// Every column that is no label and no weight.
+    /// Every column that is no label, weight or exposure.
     pub features: Vec<String>,
     pub label: Option<String>,
     pub weight: Option<String>,
+    pub exposure: Option<String>,
     /// Whether the columns have only positions, as in an array.
     pub unnamed: bool,
     /// Whether the cells were text in a file, so that numbers among them have yet to be cast.
@@ -56,6 +57,7 @@ impl Header {
             named: !self.unnamed,
             label: self.label.clone(),
             weight: self.weight.clone(),
+            exposure: self.exposure.clone(),
             width: self.width,
         }
     }
@@ -63,7 +65,7 @@ impl Header {
 
 #[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct Inputs {
-    /// Every column that was no label and no weight.
+    /// Every column that was no label, weight or exposure.
     pub names: Vec<String>,
     /// Those of them that the model reads, in the order in which it takes them.
     pub used: Vec<String>,
@@ -71,6 +73,8 @@ pub struct Inputs {
     pub label: Option<String>,
     /// The column of row weights, if they were given by name.
     pub weight: Option<String>,
+    /// The column of exposures, if they were given by name.
+    pub exposure: Option<String>,
     /// That of the sparse matrix that it was fitted on.
     pub width: Option<usize>,
 }

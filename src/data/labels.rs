@@ -31,12 +31,13 @@ const USUAL_CLASSES: [[&str; 2]; 11] = [
     ["FALSE", "TRUE"],
 ];
 
-/// Some rows as they were given: the columns that a model reads, with any labels and weights.
+/// Some rows as they were given: the columns that a model reads, with any labels, weights and exposures.
 #[derive(Clone)]
 pub struct Batch {
     pub table: Table,
     pub labels: Option<Column>,
     pub weights: Option<Column>,
+    pub exposures: Option<Column>,
 }
 
 impl Batch {
@@ -56,6 +57,7 @@ impl Batch {
             table: self.table.take(rows)?,
             labels: self.labels.as_ref().map(take).transpose()?,
             weights: self.weights.as_ref().map(take).transpose()?,
+            exposures: self.exposures.as_ref().map(take).transpose()?,
         })
     }
 
@@ -67,24 +69,35 @@ impl Batch {
     }
 }
 
-/// Some rows with their labels and weights as numbers. Either may be empty.
+/// Some rows with their labels, weights and exposures as numbers. The last two are empty where all are 1.
 #[derive(Clone)]
 pub struct Labelled<T> {
     pub table: Table,
     pub labels: Vec<T>,
     pub weights: Vec<T>,
+    pub exposures: Vec<T>,
 }
 
 impl<T: Copy> Labelled<T> {
+    /// Other rows, whose numbers `pick` takes from those of these.
+    pub fn with_rows(&self, table: Table, pick: impl Fn(&[T]) -> Vec<T>) -> Self {
+        Self {
+            table,
+            labels: pick(&self.labels),
+            weights: pick(&self.weights),
+            exposures: pick(&self.exposures),
+        }
+    }
+
     /// The rows at some places, in that order.
     pub fn take(&self, rows: &[u32]) -> Result<Self> {
         let pick = |all: &[T]| rows.iter().filter_map(|&row| all.get(row as usize).copied()).collect();
-        Ok(Self { table: self.table.take(rows)?, labels: pick(&self.labels), weights: pick(&self.weights) })
+        Ok(self.with_rows(self.table.take(rows)?, pick))
     }
 
     pub fn slice(&self, rows: Range<usize>) -> Self {
         let part = |all: &[T]| all.get(rows.clone()).unwrap_or_default().to_vec();
-        Self { labels: part(&self.labels), weights: part(&self.weights), table: self.table.slice(rows) }
+        self.with_rows(self.table.slice(rows.clone()), part)
     }
 }
 
@@ -200,6 +213,10 @@ impl Classes {
                 Err(labels.refuse(rows[2] as usize, problem))
             }
         }
+    }
+
+    pub fn count(&self) -> usize {
+        self.keys.len()
     }
 
     pub fn values(&self) -> &ArrayRef {

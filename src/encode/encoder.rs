@@ -163,12 +163,17 @@ impl Encoder {
         let weights = batch.weights()?;
         let labels = match &self.classes {
             _ if !self.uses_labels() => {
-                return Ok(Labelled { table, labels: Vec::new(), weights: Vec::new() });
+                return Ok(Labelled {
+                    table,
+                    labels: Vec::new(),
+                    weights: Vec::new(),
+                    exposures: Vec::new(),
+                });
             }
             Some(classes) => classes.encode(batch.labels()?, false)?.into_iter().map(f64::from).collect(),
             None => batch.labels()?.numbers_within("label", -MAX_LABEL, MAX_LABEL)?,
         };
-        Ok(Labelled { table, labels, weights })
+        Ok(Labelled { table, labels, weights, exposures: Vec::new() })
     }
 
     fn learn_rows(&mut self, rows: &Labelled<f64>, mode: LearnMode, job: &Job) -> Result<()> {

@@ -7,6 +7,7 @@ mod formula;
 mod link;
 mod mean;
 mod probit;
+mod softmax;
 mod uncertain;
 
 use serde::{Deserialize, Serialize};
@@ -14,6 +15,7 @@ use serde::{Deserialize, Serialize};
 pub use formula::{Formula, LabelDomain};
 pub use link::Link;
 pub use mean::MeanLoss;
+pub use softmax::{outputs, softmax, softmax_loss};
 pub use uncertain::{Derivatives, UncertainRows};
 
 use crate::simd::*;

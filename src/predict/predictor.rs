@@ -2,7 +2,7 @@
 
 use crate::data::{Batch, Classes, Column, Inputs, Table, TableView, Value};
 use crate::error::Result;
-use crate::loss::{LabelDomain, Link, Loss};
+use crate::loss::{LabelDomain, Link, Loss, outputs};
 use crate::metrics::Scored;
 use crate::runtime::Job;
 
@@ -23,7 +23,12 @@ pub trait Predictor: Send + Sync {
         self.loss().link()
     }
 
-    /// Each row's score: for a click model, the logit of the positive class.
+    /// How many scores a row has: one, or with more than two classes one for each.
+    fn outputs(&self) -> usize {
+        outputs(self.classes().map_or(0, Classes::count))
+    }
+
+    /// The scores, row after row: for two classes the logit of the second, and for more one for each, in their order.
     fn scores(&self, table: &Table, job: &Job) -> Result<Vec<f64>>;
 
     /// The same, bit for bit, for the rows of one request. The work for their shared values is done once.

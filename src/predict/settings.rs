@@ -29,6 +29,11 @@ pub trait Algorithm: Any + Send + Sync {
         None
     }
 
+    /// Whether it takes more than two classes.
+    fn takes_many_classes(&self) -> bool {
+        false
+    }
+
     /// Whether the workers of a cluster must count their values first, to agree on a vocabulary.
     fn needs_counts(&self) -> bool {
         false
@@ -41,6 +46,8 @@ pub struct ModelSpec<'a> {
     pub schema: &'a Schema,
     pub common: &'a CommonSettings,
     pub objective: Objective,
+    /// How many there are so far. A regressor has none.
+    pub classes: usize,
 }
 
 #[derive(Clone, Copy, PartialEq)]

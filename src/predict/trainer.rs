@@ -14,6 +14,10 @@ fn needs_one_machine() -> Error {
     Error::Unsupported("this kind of model cannot be fitted on a cluster".into())
 }
 
+fn needs_two_classes() -> Error {
+    Error::Unsupported("this kind of model takes only two classes".into())
+}
+
 /// A scorer, with whatever else it takes to learn more.
 pub trait Trainer: DynClone + Send + Sync + 'static {
     fn scorer(&self) -> &dyn Scorer;
@@ -40,6 +44,11 @@ pub trait Trainer: DynClone + Send + Sync + 'static {
         loss: &mut MeanLoss,
         job: &Job,
     ) -> Result<()>;
+
+    /// There are now so many classes. It is told before the first row of a new one.
+    fn add_classes(&mut self, _classes: usize) -> Result<()> {
+        Err(needs_two_classes())
+    }
 
     /// On a cluster: applies the workers' [`TrainingRun::epoch_with_changes`], which learned `rows` rows in all.
     fn merge(&mut self, _changes: &[Archive], _rows: usize, _job: &Job) -> Result<()> {
@@ -81,6 +90,11 @@ pub trait TrainingRun: Send + Sync {
     /// The labels of a stream have moved to another scale. It keeps any rows that it has not learned yet.
     fn set_objective(&mut self, _objective: Objective) -> Result<()> {
         Ok(())
+    }
+
+    /// As [`Trainer::add_classes`].
+    fn add_classes(&mut self, _classes: usize) -> Result<()> {
+        Err(needs_two_classes())
     }
 
     /// One pass. Returns the loss of the rows, from scores that have not seen their labels in this pass.

@@ -135,8 +135,7 @@ impl Exploded {
 
     /// These rows, with the labels and weights of their parents.
     pub fn labelled<T: Copy>(&self, parents: &Labelled<T>) -> Labelled<T> {
-        let [labels, weights] = [&parents.labels, &parents.weights].map(|values| self.spread(values));
-        Labelled { table: self.table.clone(), labels, weights }
+        parents.with_rows(self.table.clone(), |values| self.spread(values))
     }
 
     /// For each parent, the mean of its rows' values.

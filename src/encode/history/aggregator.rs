@@ -89,7 +89,8 @@ impl HistoryStore {
         if !times.iter().any(|&time| end < time && time < last) {
             return Ok(None);
         }
-        let rows = Labelled { table: table.clone(), labels: Vec::new(), weights: Vec::new() };
+        let rows =
+            Labelled { table: table.clone(), labels: Vec::new(), weights: Vec::new(), exposures: Vec::new() };
         SortedRun::joined(&[&self.run_of(&rows, times.to_vec(), job)?.0], end + 1, job).map(Some)
     }
 

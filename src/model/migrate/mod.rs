@@ -20,5 +20,10 @@ pub(super) fn migrate(fitted: &mut Value, archive: &mut Archive, settings: &Mode
         ModelSettings::Recommender(_) => recommend::migrate(fitted, settings.description().kind, archive)?,
         ModelSettings::Average(_) | ModelSettings::Chain(_) | ModelSettings::Blend(_) => {}
     }
+    if let Some(inputs) =
+        fitted.get_mut("inputs").and_then(Value::as_object_mut).filter(|_| archive.version < 3)
+    {
+        inputs.insert("exposure".into(), Value::Null);
+    }
     Ok(())
 }

@@ -40,7 +40,7 @@ struct TablePlace {
 }
 
 impl FactorizationMachine {
-    pub fn new(config: FmConfig, ModelSpec { schema, common, objective }: ModelSpec) -> Result<Self> {
+    pub fn new(config: FmConfig, ModelSpec { schema, common, objective, .. }: ModelSpec) -> Result<Self> {
         let fields = schema.fields();
         config.check(fields)?;
         let shards = config.shards(fields);

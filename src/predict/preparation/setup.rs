@@ -73,7 +73,8 @@ impl Setup {
     }
 
     pub fn spec(&self) -> ModelSpec<'_> {
-        ModelSpec { schema: &self.schema, common: &self.settings.common, objective: self.objective }
+        let classes = self.classes.as_ref().map_or(0, Classes::count);
+        ModelSpec { schema: &self.schema, common: &self.settings.common, objective: self.objective, classes }
     }
 
     /// A trainer that has learned nothing.
@@ -90,7 +91,7 @@ impl Setup {
         let weights = weights_of(batch)?;
         let labels =
             encode_labels(self.objective.loss, self.classes.as_ref(), batch.labels()?, missing_allowed)?;
-        Ok(Labelled { table: batch.table.clone(), labels, weights })
+        Ok(Labelled { table: batch.table.clone(), labels, weights, exposures: Vec::new() })
     }
 
     /// Refuses now any value that could not be learned later.

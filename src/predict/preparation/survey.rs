@@ -98,6 +98,7 @@ impl RowSurvey {
             table: Table { columns, rows: self.draws.len(), first_row: 0 },
             labels: parts().flat_map(|part| &part.labels).copied().collect(),
             weights: parts().flat_map(|part| &part.weights).copied().collect(),
+            exposures: parts().flat_map(|part| &part.exposures).copied().collect(),
         };
         let limit = self.limit_at(self.rows());
         let kept = (0..).zip(&self.draws).filter(|(_, draw)| **draw <= limit).map(|(row, _)| row);
