@@ -3,8 +3,9 @@
 use std::ops::Range;
 
 use super::rules::RowFeature;
+use super::text::WordBag;
 use super::{ColumnKind, ColumnSpec, FieldFeatures, Rows, Schema};
-use crate::data::{Column, ColumnView, Key, Keys, Table, TableView, Value};
+use crate::data::{Column, ColumnView, Key, Keys, Table, TableView, TextRules, Value};
 use crate::error::{Error, Result, ensure, invalid};
 use crate::hash::combine;
 
@@ -72,6 +73,11 @@ impl Schema {
                         Some(value) => spec.features(value, &mut keys, &mut push).map_err(refuse)?,
                         None => spec.nested_feature(item, &mut keys)?.into_iter().for_each(&mut push),
                     }
+                }
+                if let Some(first) = spec.kind.words_field() {
+                    let mut bag = WordBag::default();
+                    items.iter().filter_map(Value::scalar).for_each(|item| bag.add(item));
+                    bag.drain(|feature| push(RowFeature { field: first + feature.field, ..feature }));
                 }
             }
             fields += spec.kind.fields();
@@ -151,7 +157,9 @@ impl Schema {
     /// Whether some value of the table could be refused.
     pub fn may_refuse(&self, table: &Table) -> bool {
         let is_safe = |(spec, column): (&ColumnSpec, &Column)| {
-            spec.kind.takes_ids() && spec.date_format.is_none() && column.always_has_keys()
+            // A cross of long texts may have too many features.
+            let takes_text = spec.kind.words_field().is_some() && self.crosses.is_empty();
+            (spec.kind.takes_ids() || takes_text) && spec.date_format.is_none() && column.always_has_keys()
         };
         !self.columns.iter().zip(&table.columns).all(is_safe)
     }
@@ -163,19 +171,20 @@ impl Schema {
             spec.is_unique && matches!(spec.kind, ColumnKind::Categorical) && self.columns.len() > 1
         };
         let columns = self.columns.iter().zip(&table.columns).filter(|(spec, _)| !is_row_id(spec));
-        columns.map(|(_, column)| self.hashes_of(&column.slice(rows.clone()))).collect()
+        columns.map(|(_, column)| value_hashes(&column.slice(rows.clone()), self.text_rules)).collect()
     }
+}
 
-    fn hashes_of(&self, column: &Column) -> Result<Vec<u64>> {
-        if column.plain_type().is_floating() {
-            return Ok(column.numbers(0..column.rows())?.into_iter().map(f64::to_bits).collect());
-        }
-        let kind = if column.is_sparse() { ColumnKind::Sparse } else { ColumnKind::Categorical };
-        let field = ColumnSpec::new("", kind).extract(column, self.text_rules)?.remove(0);
-        if field.ends.is_empty() && field.values.is_empty() {
-            return Ok(field.keys);
-        }
-        let item = |at: usize| combine(field.keys[at], field.values.get(at).unwrap_or(&1.0).to_bits().into());
-        Ok((0..column.rows()).map(|row| field.span(row).map(item).fold(0, combine)).collect())
+/// A hash of the value in each row.
+pub(super) fn value_hashes(column: &Column, rules: TextRules) -> Result<Vec<u64>> {
+    if column.plain_type().is_floating() {
+        return Ok(column.numbers(0..column.rows())?.into_iter().map(f64::to_bits).collect());
     }
+    let kind = if column.is_sparse() { ColumnKind::Sparse } else { ColumnKind::Categorical };
+    let field = ColumnSpec::new("", kind).extract(column, rules)?.remove(0);
+    if field.ends.is_empty() && field.values.is_empty() {
+        return Ok(field.keys);
+    }
+    let item = |at: usize| combine(field.keys[at], field.values.get(at).unwrap_or(&1.0).to_bits().into());
+    Ok((0..column.rows()).map(|row| field.span(row).map(item).fold(0, combine)).collect())
 }

@@ -5,6 +5,7 @@ use arrow_array::types::{Float32Type, Int32Type, Int64Type};
 use arrow_array::{Array, Float32Array};
 
 use super::rules::RowFeature;
+use super::text::word_fields;
 use super::{ColumnKind, ColumnSpec, FieldFeatures, MAX_QUANTITY};
 use crate::data::key::{MISSING, as_whole};
 use crate::data::lists::Lists;
@@ -48,6 +49,12 @@ impl ColumnSpec {
     pub(super) fn extract(&self, column: &Column, rules: TextRules) -> Result<Vec<FieldFeatures>> {
         match self.kind {
             ColumnKind::Sparse | ColumnKind::Fields(_) => self.of_entries(column),
+            ColumnKind::Text => Ok(word_fields(column)?.into()),
+            ColumnKind::IdsAndText => {
+                let words = word_fields(column)?;
+                let ids = Self::new(&self.name, ColumnKind::Categorical).extract(column, rules)?;
+                Ok(ids.into_iter().chain(words).collect())
+            }
             _ if !column.has_scalars() => self.of_lists(column, rules),
             _ if self.date_format.is_none() => self.of_scalars(column, rules),
             _ => self.of_scalars(&column.clone().in_format(self.date_format)?, rules),

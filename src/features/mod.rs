@@ -4,7 +4,8 @@
 //! number of *features*, each a key with a value. A model numbers the keys, which makes [`Rows`].
 //!
 //! Read `spec` and `schema`; then `rules`, for the features of one value; `extract`, which applies them to a column; and
-//! `encode`, which makes rows of both. `infer` decides the specs from the data, and `store` keeps rows for later epochs.
+//! `encode`, which makes rows of both. `text` has the features of a row's `words`. `infer` decides the specs from the
+//! data, and `store` keeps rows for later epochs.
 
 pub mod bins;
 mod encode;
@@ -15,6 +16,8 @@ mod rules;
 mod schema;
 mod spec;
 mod store;
+mod text;
+mod words;
 
 pub use bins::bin_of;
 pub use encode::Numbering;

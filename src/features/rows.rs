@@ -50,6 +50,14 @@ impl FieldFeatures {
         self.ends.push(self.keys.len() as u32);
     }
 
+    /// Adds a copy of one of its rows, whose features were pushed one by one.
+    pub(super) fn repeat_row(&mut self, row: usize) {
+        let span = self.span(row);
+        self.keys.extend_from_within(span.clone());
+        self.values.extend_from_within(span);
+        self.end_row();
+    }
+
     /// Adds a row with all the features of some rows of `other`.
     #[inline]
     pub fn push_as_one_row(&mut self, other: &Self, rows: Range<usize>) {

@@ -80,7 +80,7 @@ fn is_fraction(number: f64) -> bool {
 }
 
 /// An id for any value, even a float that is too large to be an exact one.
-fn any_id(value: Scalar, keys: &mut Keys) -> Key {
+pub(super) fn any_id(value: Scalar, keys: &mut Keys) -> Key {
     keys.key_of(value).unwrap_or_else(|_| match value {
         // A 32-bit float is named by its shortest text.
         Scalar::Float32(short) => any_id(Scalar::Float(short.to_string().parse().unwrap_or_default()), keys),
@@ -102,7 +102,7 @@ pub(super) fn id_and_number(value: Scalar, keys: &mut Keys) -> (Key, f64) {
 }
 
 impl ColumnSpec {
-    /// Gives `push` each feature of a value.
+    /// Gives `push` each feature of a value, but for its words, which are those of a whole row.
     #[inline(always)]
     pub(super) fn features(
         &self,
@@ -115,7 +115,8 @@ impl ColumnSpec {
             keys.iter().enumerate().for_each(|(field, &key)| push(RowFeature { field, key, value: 1.0 }))
         };
         match &self.kind {
-            Categorical => push(RowFeature::of(keys.key_of(value)?)),
+            Categorical | IdsAndText => push(RowFeature::of(keys.key_of(value)?)),
+            Text => {}
             Numeric | Binned(_) | Amount => push(self.quantity(value.number()?)?),
             Whole => {
                 let (id, number) = id_and_number(value, keys);

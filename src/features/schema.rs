@@ -53,7 +53,8 @@ impl Schema {
     }
 
     pub fn field_names(&self) -> Vec<String> {
-        let name = |(field, FieldInfo { column, kind })| {
+        let infos = self.field_infos();
+        let name = |(field, &FieldInfo { column, kind }): (usize, &FieldInfo)| {
             let ColumnSpec { name, kind: column_kind, .. } = &self.columns[column];
             match (kind, column_kind) {
                 // Such a column is the only one.
@@ -61,10 +62,14 @@ impl Schema {
                 (FieldKind::Hour, _) => format!("{name}:hour"),
                 (FieldKind::Weekday, _) => format!("{name}:weekday"),
                 (FieldKind::Date, _) => format!("{name}:date"),
+                (FieldKind::Words, _) => {
+                    let is_last = infos.get(field + 1).is_none_or(|next| next.column != column);
+                    format!("{name}:{}", if is_last { "pairs" } else { "words" })
+                }
                 _ => name.clone(),
             }
         };
-        self.field_infos().into_iter().enumerate().map(name).collect()
+        infos.iter().enumerate().map(name).collect()
     }
 
     pub fn field_infos(&self) -> Vec<FieldInfo> {

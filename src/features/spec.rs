@@ -18,6 +18,8 @@ pub enum FieldKind {
     Hour,
     Weekday,
     Date,
+    /// A row's distinct words, or pairs of neighbouring words, each of the value 1 / √(their number).
+    Words,
 }
 
 impl FieldKind {
@@ -53,6 +55,10 @@ pub enum ColumnKind {
     Time,
     /// A column that had no value yet. It has the fields of ids, amounts and times, each missing where it does not apply.
     Open,
+    /// A field of words, and one of their pairs.
+    Text,
+    /// Text whose values come again: their ids, and then those two fields.
+    IdsAndText,
 }
 
 #[derive(Clone, Default, Deserialize, Serialize)]
@@ -110,6 +116,8 @@ impl ColumnKind {
             Self::Whole => "whole numbers",
             Self::Time => "time",
             Self::Open => "open",
+            Self::Text => "text",
+            Self::IdsAndText => "ids and text",
         }
     }
 
@@ -126,6 +134,8 @@ impl ColumnKind {
             Self::Whole => &[Id, Magnitude],
             Self::Time => &[Hour, Weekday, Date, Magnitude],
             Self::Open => &[Id, Magnitude, Hour, Weekday, Date],
+            Self::Text => &[Words, Words],
+            Self::IdsAndText => &[Id, Words, Words],
             _ => &[Id],
         }
     }
@@ -133,6 +143,11 @@ impl ColumnKind {
     /// Whether its first field takes any id, and so the items of maps too.
     pub(super) fn takes_ids(&self) -> bool {
         matches!(self, Self::Categorical | Self::Whole | Self::Open | Self::IdsAndBins(_))
+    }
+
+    /// The place among its fields of that of the words, which that of their pairs follows.
+    pub(super) fn words_field(&self) -> Option<usize> {
+        self.field_kinds().iter().position(|&kind| kind == FieldKind::Words)
     }
 
     /// The edges of its bins, if it has any.

@@ -18,7 +18,7 @@ Value = TypeVar("Value")
 
 READ_OPTIONS = dataclasses.asdict(Options())
 _TYPES = {"threads": int, "iterations": int, "format": click.Choice(list(FORMATS))}
-_NAME_LISTS = ("numeric", "binned", "categorical", "names", "unique", "stats")
+_NAME_LISTS = ("numeric", "binned", "categorical", "text", "names", "unique", "stats")
 _CROSS_WORDS = {"interactions": ["pairs"], "crosses": ["auto", "none"]}
 
 

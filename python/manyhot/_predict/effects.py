@@ -26,6 +26,7 @@ class BlockModel(ClickModel):
         *,
         negative_rate: float = 1.0,
         class_weight: ClassWeight = None,
+        text: Sequence[Name] | None = None,
         numeric: Sequence[Name] | None = None,
         binned: Sequence[Name] | None = None,
         categorical: Sequence[Name] | None = None,
@@ -36,6 +37,7 @@ class BlockModel(ClickModel):
         self.crosses = crosses
         self.negative_rate = negative_rate
         self.class_weight = class_weight
+        self.text = text
         self.numeric = numeric
         self.binned = binned
         self.categorical = categorical
@@ -64,6 +66,7 @@ class Effects(BlockModel, OnlineModel, kind="Effects"):
         crosses: "auto" to search for them, lists of columns to cross, or None.
         negative_rate: The share of negative rows to learn from. Probabilities stay calibrated.
         class_weight: Multiplies each class's weights: a dict from label to factor, or "balanced".
+        text: Columns to read as words. For the others, the data decides.
         numeric: Columns whose value multiplies one effect.
         binned: Columns of whole numbers that are quantities. By default the data decides.
         categorical: Columns to take as ids alone.

@@ -6,4 +6,4 @@ mod texts;
 
 pub(super) use scalar::is_plain_whole;
 pub use scalar::{Key, Keys, MISSING, TextRules, as_whole, hashed, is_hashed, is_instant, whole};
-pub(super) use texts::Texts;
+pub use texts::Texts;

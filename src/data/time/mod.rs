@@ -5,7 +5,7 @@
 
 mod column;
 mod format;
-pub(super) mod iso;
+pub mod iso;
 mod scalar;
 mod strays;
 pub(super) mod written;

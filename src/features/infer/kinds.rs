@@ -8,6 +8,7 @@ use regex_lite::Regex;
 
 use super::overrides::{KindOverrides, NamedKind};
 use super::sample::{SAMPLE_ROWS, distinct_share, first_keys, sorted_finite, sorted_numbers};
+use super::text::{TextQuestion, find_text};
 use crate::data::time::{DAY, Zone};
 use crate::data::{Column, DateFormat, Header, Key, Table, key};
 use crate::error::{Result, ensure};
@@ -145,6 +146,18 @@ impl ColumnSpec {
         Self { origin: origin_of(sorted), ..Self::new(name, kind) }
     }
 
+    /// A column as a quantity alone, if it holds numbers or has no value yet.
+    pub fn as_amount(column: &Column) -> Result<Option<Self>> {
+        let spec = Self::continuous(column)?;
+        Ok(match spec.kind {
+            ColumnKind::Amount => Some(spec),
+            ColumnKind::Whole | ColumnKind::Open => {
+                Some(Self::of_amounts(&column.name, ColumnKind::Amount, &sorted_numbers(column)?))
+            }
+            _ => None,
+        })
+    }
+
     /// For a column whose kind is not named, under [`Encoding::Continuous`].
     pub(super) fn continuous(column: &Column) -> Result<Self> {
         let name = &column.name;
@@ -241,7 +254,7 @@ impl Binning {
 pub enum Encoding {
     /// As bins, for FTRL, FM and FFM. `field_aware` splits a sparse column into its fields.
     Binned { bins: usize, field_aware: bool },
-    /// As numbers, for the effects models, which bin them themselves.
+    /// As numbers, for the effects models, which bin them themselves. These also read text as words.
     Continuous,
 }
 
@@ -253,7 +266,7 @@ impl Encoding {
             Self::Binned { bins, .. } => Some(Binning { bins, is_open_ended: header.is_open_ended }),
             Self::Continuous => None,
         };
-        let spec = |(column, named): (&Column, Option<NamedKind>)| {
+        let spec = |(column, &named): (&Column, &Option<NamedKind>)| {
             let name = &column.name;
             let numbers = || sorted_numbers(column);
             Ok(match (named, binning) {
@@ -275,10 +288,20 @@ impl Encoding {
                 }
                 (Some(Binned), Some(binning)) => binning.binned(name, ColumnKind::Binned, &numbers()?),
                 (Some(Binned), None) => ColumnSpec::of_amounts(name, ColumnKind::Amount, &numbers()?),
+                (Some(Text), _) => ColumnSpec::new(name, ColumnKind::Text),
                 (None, Some(binning)) => binning.spec(column)?,
                 (None, None) => ColumnSpec::continuous(column)?,
             })
         };
-        in_order(first.columns.par_iter().zip(named.of_features(header)?).map(spec))
+        let named = named.of_features(header)?;
+        let mut specs = in_order(first.columns.par_iter().zip(&named).map(spec))?;
+        let question = |(spec, named): (&ColumnSpec, Option<NamedKind>)| match (&spec.kind, named, self) {
+            (ColumnKind::Text, ..) => TextQuestion::WhetherIds,
+            (ColumnKind::Categorical, None, Self::Continuous) => TextQuestion::WhetherText,
+            _ => TextQuestion::Settled,
+        };
+        let questions = Vec::from_iter(specs.iter().zip(named).map(question));
+        find_text(&mut specs, &questions, first, header.is_open_ended)?;
+        Ok(specs)
     }
 }

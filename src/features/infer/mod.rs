@@ -1,7 +1,8 @@
 //! Deciding from the data how each column is read.
 //!
-//! `kinds` decides from a `sample` of the first rows, where `overrides` do not. `review` revises that as more rows
-//! arrive, with the tests of `trends`. `leaks` and `row_order` look for faults of the training rows.
+//! `kinds` decides from a `sample` of the first rows, where `overrides` do not, and `text` which ids are words.
+//! `review` revises that as more rows arrive, with the tests of `trends`. `leaks` and
+//! `row_order` look for faults of the training rows.
 
 mod kinds;
 mod leaks;
@@ -9,6 +10,7 @@ mod overrides;
 mod review;
 mod row_order;
 mod sample;
+mod text;
 mod trends;
 
 pub use kinds::Encoding;

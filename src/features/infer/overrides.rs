@@ -13,6 +13,7 @@ pub enum NamedKind {
     Numeric,
     Binned,
     Categorical,
+    Text,
 }
 
 #[derive(Clone, Serialize)]
@@ -20,6 +21,9 @@ pub struct KindOverrides {
     numeric: Option<Vec<Name>>,
     binned: Option<Vec<Name>>,
     categorical: Option<Vec<Name>>,
+    /// Only the effects models have this setting, so it is read and described among their own.
+    #[serde(skip)]
+    text: Option<Vec<Name>>,
 }
 
 impl KindOverrides {
@@ -28,7 +32,12 @@ impl KindOverrides {
             numeric: given.optional_names("numeric")?,
             binned: given.optional_names("binned")?,
             categorical: given.optional_names("categorical")?,
+            text: None,
         })
+    }
+
+    pub fn with_text(&self, text: Option<Vec<Name>>) -> Self {
+        Self { text, ..self.clone() }
     }
 
     /// The kind, if any, of each feature column.
@@ -39,6 +48,7 @@ impl KindOverrides {
             (NamedKind::Numeric, &self.numeric),
             (NamedKind::Binned, &self.binned),
             (NamedKind::Categorical, &self.categorical),
+            (NamedKind::Text, &self.text),
         ];
         for (kind, names) in named {
             for name in header.resolve_all(names.as_deref().unwrap_or_default())? {

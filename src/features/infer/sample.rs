@@ -7,10 +7,14 @@ use crate::error::Result;
 /// The first rows, which kinds and bins are found from. More would give finer quantiles, and take longer to sort.
 pub const SAMPLE_ROWS: usize = 100_000;
 
+/// A column itself, or the items of its lists.
+pub(super) fn values_in(column: &Column) -> Vec<Column> {
+    if column.has_scalars() { vec![column.clone()] } else { column.lists().map(|(items, _)| items).collect() }
+}
+
 /// The finite numbers of a column's first rows, or of their items, ascending.
 pub(super) fn sorted_numbers(column: &Column) -> Result<Vec<f64>> {
-    let head = column.head(SAMPLE_ROWS);
-    let parts = if head.has_scalars() { vec![head] } else { head.lists().map(|(items, _)| items).collect() };
+    let parts = values_in(&column.head(SAMPLE_ROWS));
     let numbers = parts.iter().map(|part| part.numbers(0..part.rows())).collect::<Result<Vec<_>>>()?;
     Ok(sorted_finite(numbers.concat()))
 }

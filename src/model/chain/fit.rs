@@ -166,8 +166,9 @@ impl ChainFit {
     fn prepare(&self, settings: &ModelSettings) -> Result<(Header, PredictorSettings)> {
         let description = &settings.predictor()?.description;
         let role = |role: &str| description.get::<Vec<Name>>(role).unwrap_or_default();
-        let named =
-            HashSet::<Name>::from_iter(["numeric", "binned", "categorical"].into_iter().flat_map(role));
+        let named = HashSet::<Name>::from_iter(
+            ["numeric", "binned", "categorical", "text"].into_iter().flat_map(role),
+        );
         let mut binned = role("binned");
         let mut header = Header { features: self.kept.clone(), unnamed: false, ..self.header.clone() };
         // A position counts the model's own columns, which differ from the table's if any is dropped.

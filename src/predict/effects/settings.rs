@@ -19,6 +19,7 @@ use crate::settings::{Argument, Arguments, Auto, Name};
 #[serde(bound = "")]
 struct EffectsAlgorithm<M> {
     crosses: Option<Auto<Vec<Vec<Name>>>>,
+    text: Option<Vec<Name>>,
     #[serde(skip)]
     model: PhantomData<M>,
 }
@@ -30,7 +31,7 @@ pub fn settings<M: EffectsModel>(kind: &'static str, arguments: &Arguments) -> R
             Argument::None => None,
             _ => Some(read_crosses(&crosses, "a cross", Auto::Auto, Auto::Fixed)?),
         };
-        Ok(EffectsAlgorithm::<M> { crosses, model: PhantomData })
+        Ok(EffectsAlgorithm::<M> { crosses, text: reader.optional_names("text")?, model: PhantomData })
     })
 }
 
@@ -52,7 +53,8 @@ impl<M> EffectsAlgorithm<M> {
 
 impl<M: EffectsModel> Algorithm for EffectsAlgorithm<M> {
     fn schema(&self, overrides: &KindOverrides, header: &Header, first: &Table) -> Result<Schema> {
-        let columns = Encoding::Continuous.columns(overrides, header, first)?;
+        let overrides = overrides.with_text(self.text.clone());
+        let columns = Encoding::Continuous.columns(&overrides, header, first)?;
         let named = self.crosses.clone().and_then(Auto::fixed).unwrap_or_default();
         Ok(Schema::new(columns, named_crosses(&named, header)?))
     }
