@@ -35,7 +35,7 @@ def changed(values, row, value):
         ({"X": {"x": changed([0.5] * 1000, 700, np.inf)}}, "'x', row 700.*infinity"),
         ({"X": {"x": changed(["0.5"] * 1000, 700, "dear")}}, "'x', row 700: 'dear' is not a number"),
         ({"y": changed(Y.tolist(), 700, None)}, "row 700: the label is missing"),
-        ({"y": changed(Y.tolist(), 700, 2)}, "row 700: 2 is a third class"),
+        ({"y": changed(Y.tolist(), 700, 0.5)}, "row 700: the labels are continuous"),
         ({"sample_weight": changed([1.0] * 1000, 700, -1.0)}, "row 700: the weight is -1"),
         ({"sample_weight": changed([1.0] * 1000, 700, np.nan)}, "row 700: the weight is missing"),
     ],

@@ -19,7 +19,7 @@ from manyhot._encode.holdout import Earlier, Groups
 from manyhot._encode.partition import partition
 from manyhot._io.files import read
 from manyhot._predict.average import Average
-from manyhot._predict.effects import BoostedEffects, Effects
+from manyhot._predict.effects import BoostedEffects, BoostedEffectsRegressor, Effects, EffectsRegressor
 from manyhot._predict.ftrl import FTRL
 from manyhot._predict.machines import FFM, FM
 from manyhot._predict.regressors import FFMRegressor, FMRegressor, FTRLRegressor
@@ -44,10 +44,12 @@ __all__ = [
     "Blend",
     "BlockEncoder",
     "BoostedEffects",
+    "BoostedEffectsRegressor",
     "Chain",
     "CountEncoder",
     "Earlier",
     "Effects",
+    "EffectsRegressor",
     "FFMRegressor",
     "FMRegressor",
     "FTRLRegressor",

@@ -10,12 +10,12 @@ from manyhot import _core
 from manyhot._base.ensemble import Composite
 from manyhot._base.estimator import opened
 from manyhot._base.running import quiet, running
-from manyhot._base.types import Labels, Names, TableLike, Values, Weights
+from manyhot._base.types import Array, Exposure, Label, Labels, Names, TableLike, Values, Weights
 from manyhot._encode.base import Encoder
 from manyhot._encode.holdout import splitter_folds
 from manyhot._encode.training import later_batch, training_header, whole_batch
 from manyhot._io.frames import in_memory, open_source
-from manyhot._io.inputs import Targets, given_classes, locate
+from manyhot._io.inputs import Targets, exposure_as_in_fit, given_classes, locate
 from manyhot._io.source import Source
 from manyhot._predict.average import Average
 from manyhot._predict.base import OnlinePredictor, SinglePredictor
@@ -41,7 +41,7 @@ class Chain(Composite[_core.Predictor, Any], Classifier, kind="Chain"):
     In training each encoder holds labels out as in its `fit_transform`. The model bins their outputs, unless
     it names them itself. A model that would work labels out of a held-out mean and the ids beside it gets
     only the ids: any but a plain FTRL for one column, and `BoostedEffects` for several too. The rows are
-    held in memory.
+    held in memory. An `exposure` goes to the model alone.
 
     Args:
         encoders: Each reads the columns of `X`.
@@ -87,6 +87,9 @@ class Chain(Composite[_core.Predictor, Any], Classifier, kind="Chain"):
     def _regresses(self) -> bool:
         return isinstance(self.model, SinglePredictor) and self.model._regresses()
 
+    def _takes_many_classes(self) -> bool:
+        return isinstance(self.model, SinglePredictor | Average) and self.model._takes_many_classes()
+
     @property
     def _fitted(self) -> _core.Predictor:
         # Built for each call, since a part may have learned more.
@@ -100,17 +103,30 @@ class Chain(Composite[_core.Predictor, Any], Classifier, kind="Chain"):
         return _core.chain_looking_ahead(quiet(self.threads), self._fitted, batch)
 
     def fit(
-        self, X: TableLike, y: Labels = None, sample_weight: Weights = None, validation: object = "auto"
+        self,
+        X: TableLike,
+        y: Labels = None,
+        sample_weight: Weights = None,
+        validation: object = "auto",
+        *,
+        exposure: Exposure = None,
     ) -> Self:
         """Fits a copy of each encoder and of the model, with the arguments of the model's own `fit`."""
-        return self._start(X, y, sample_weight, validation, classes=None, is_online=False)
+        return self._start(X, y, sample_weight, exposure, validation, classes=None, is_online=False)
 
     def _start(
-        self, X: TableLike, y: Labels, weights: Weights, validation: object, classes: object, is_online: bool
+        self,
+        X: TableLike,
+        y: Labels,
+        weights: Weights,
+        exposure: Exposure,
+        validation: object,
+        classes: object,
+        is_online: bool,
     ) -> Self:
         tree = self._settings().with_members([part._settings_tree() for part in (*self.encoders, self.model)])
         source = in_memory(open_source(X, self.threads))
-        targets = Targets(source, y, weights)
+        targets = Targets(source, y, weights, exposure)
         targets.require_labels(self)
         header = training_header(source, targets, tree, is_online)
         inputs, columns = _core.chain_columns(tree, header)
@@ -118,7 +134,7 @@ class Chain(Composite[_core.Predictor, Any], Classifier, kind="Chain"):
         splitters = [splitter_folds(encoder.holdout, batch) for encoder in self.encoders]
         choice, held = choice_of(validation), None
         if choice == "given":
-            [held] = held_batches(self, inputs, held_of(validation), weights, whole=True)
+            [held] = held_batches(self, inputs, held_of(validation), weights, exposure, whole=True)
         with running(title="Chain fit", **self._runtime_of(self.model)) as run:
             state = _core.fit_chain(run, tree, header, batch, splitters, given_classes(classes), choice, held)
         members = self._members_of(state, [*self.encoders, self.model])
@@ -140,13 +156,21 @@ class Chain(Composite[_core.Predictor, Any], Classifier, kind="Chain"):
         return self._learn_more
 
     def _learn_more(
-        self, X: TableLike, y: Labels = None, sample_weight: Weights = None, classes: Values | None = None
+        self,
+        X: TableLike,
+        y: Labels = None,
+        sample_weight: Weights = None,
+        classes: Values | None = None,
+        *,
+        exposure: Exposure = None,
     ) -> Self:
         with self._turn_to_learn():
             if self._trained is None or self._trained_settings is None:
-                return self._start(X, y, sample_weight, None, classes, is_online=True)
+                return self._start(X, y, sample_weight, exposure, None, classes, is_online=True)
             *encoders, model = self._trained
-            batch = later_batch(self, in_memory(open_source(X, self.threads)), y, sample_weight)
+            source = in_memory(open_source(X, self.threads))
+            exposure = exposure_as_in_fit(model._fitted.inputs, source, exposure)
+            batch = later_batch(self, source, y, sample_weight, exposure)
             model._check_unchanged(classes)
             with model._running("partial_fit", len(batch.window.table)) as run:
                 states = [encoder._fitted for encoder in encoders]
@@ -161,11 +185,18 @@ class Chain(Composite[_core.Predictor, Any], Classifier, kind="Chain"):
         parts = [table, *(pa.table(encoder.transform(table)) for encoder in self.encoders_)]
         return {name: part[name] for part in parts for name in part.column_names}
 
-    def explain(self, X: TableLike, *, center: TableLike | None = None) -> pa.Table:
+    def explain(
+        self, X: TableLike, *, center: TableLike | None = None, label: Label | None = None
+    ) -> pa.Table:
         """What the model's own `explain` gives, with a part for each output of the encoders too."""
         if isinstance(model := self.model_, Average):
             raise TypeError("an Average has no explanation of its own; chain a single model")
-        return model.explain(self._model_rows(X), center=None if center is None else self._model_rows(center))
+        usual = None if center is None else self._model_rows(center)
+        return model.explain(self._model_rows(X), center=usual, label=label)
+
+    def predict_quantiles(self, X: TableLike, levels: Sequence[float], *, exposure: Exposure = None) -> Array:
+        """What the model's own gives, if it is an `EffectsRegressor` or a `BoostedEffectsRegressor`."""
+        return self._quantiles(X, levels, exposure)
 
     @property
     def encoders_(self) -> list[Encoder]:

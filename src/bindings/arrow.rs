@@ -57,6 +57,7 @@ pub struct ArrowBatch {
     window: Arrow,
     labels: Option<Arrow>,
     weights: Option<Arrow>,
+    exposures: Option<Arrow>,
 }
 
 impl ArrowBatch {
@@ -65,7 +66,7 @@ impl ArrowBatch {
             table: self.window.table()?.clone(),
             labels: optional_column(&self.labels)?.cloned(),
             weights: optional_column(&self.weights)?.cloned(),
-            exposures: None,
+            exposures: optional_column(&self.exposures)?.cloned(),
         })
     }
 }

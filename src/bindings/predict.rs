@@ -13,13 +13,15 @@ use super::row::RowReader;
 use super::run::Run;
 use super::settings::PySettings;
 use super::shared::SharedModel;
-use crate::data::{Classes, Header, TableView};
+use crate::data::{Classes, Header, Incremental, TableView};
 use crate::error::{Error, invalid};
 use crate::features::{BLOCK, ColumnSpec};
 use crate::loss::{LabelDomain, Loss};
 use crate::metrics::Scored;
 use crate::model::Model;
-use crate::predict::{Fit, LabelOrder, Origin, Predictor, Setup, SinglePredictor, Validation, ftrl};
+use crate::predict::{
+    Fit, LabelOrder, Origin, Predictor, Setup, SinglePredictor, Validation, ftrl, read_exposures,
+};
 use crate::runtime::Job;
 
 enum PredictorState {
@@ -72,6 +74,10 @@ impl PyPredictor {
     }
 }
 
+fn candidate_means(model: &dyn Predictor, candidates: &TableView, job: &Job) -> Result<Vec<f64>, Error> {
+    Ok(model.loss().means(model.score_candidates(candidates, job)?, model.outputs()))
+}
+
 #[pymethods]
 impl PyPredictor {
     /// A model that has learned nothing.
@@ -121,18 +127,42 @@ impl PyPredictor {
         to_python(py, &self.with(py, |model| model.loss()))
     }
 
+    /// How many scores a row has.
+    #[getter]
+    fn outputs(&self, py: Python) -> usize {
+        self.with(py, |model| model.outputs())
+    }
+
     fn scores<'py>(&self, run: Run<'py>, table: Arrow) -> PyResult<Numpy<'py, f64>> {
         self.with(run.py(), |model| run.array(|job| model.scores(table.table()?, job)))
     }
 
-    /// It takes microseconds, so the GIL is kept.
-    fn predict_one(&self, row: &Bound<PyDict>, simplify: &Bound<PyAny>) -> PyResult<f64> {
-        let predict = |view: &TableView| {
-            self.with(row.py(), |model| {
-                Ok(model.link().mean(model.score_candidates(view, &Job::default())?[0]))
+    fn predictions<'py>(&self, run: Run<'py>, batch: ArrowBatch) -> PyResult<Numpy<'py, f64>> {
+        self.with(run.py(), |model| run.array(|job| model.predictions(&batch.checked()?, job)))
+    }
+
+    fn quantiles<'py>(
+        &self,
+        run: Run<'py>,
+        batch: ArrowBatch,
+        levels: Vec<f64>,
+    ) -> PyResult<Numpy<'py, f64>> {
+        self.with(run.py(), |model| {
+            run.array(|job| {
+                let batch = batch.checked()?;
+                model.label_quantiles(&batch.table, &levels, &read_exposures(model.loss(), &batch)?, job)
             })
-        };
-        self.row.read(row, simplify, None, predict)?
+        })
+    }
+
+    /// A number, or with more than two classes a list. It takes microseconds, so the GIL is kept.
+    fn predict_one(&self, row: &Bound<PyDict>, simplify: &Bound<PyAny>) -> PyResult<Py<PyAny>> {
+        let predict =
+            |view: &TableView| self.with(row.py(), |model| candidate_means(model, view, &Job::default()));
+        match &self.row.read(row, simplify, None, predict)??[..] {
+            [mean] => mean.into_py_any(row.py()),
+            probabilities => probabilities.into_py_any(row.py()),
+        }
     }
 
     /// `context` has the columns that `table` lacks. With no `run`, this answers only where that is quick: for a
@@ -156,10 +186,7 @@ impl PyPredictor {
                 return Ok(None);
             }
             let means = self.row.read(context, simplify, Some(table), |candidates| {
-                let predict = |job: &Job| {
-                    let scores = model.score_candidates(candidates, job)?;
-                    Ok(Vec::from_iter(scores.into_iter().map(|score| model.link().mean(score))))
-                };
+                let predict = |job: &Job| candidate_means(model, candidates, job);
                 match run {
                     Some(run) if !is_light => run.go(predict),
                     // Handing a few rows to the pool would take longer than scoring them.
@@ -185,7 +212,9 @@ impl PyPredictor {
 
     fn preview(&self, run: Run, batch: ArrowBatch) -> PyResult<()> {
         self.shared()?.build(&run, |model, _| {
-            let rows = model.setup.labelled(&batch.checked()?, false)?;
+            let batch = batch.checked()?;
+            model.admit(&batch)?;
+            let rows = model.setup.labelled(&batch, false)?;
             model.setup.preview(&rows, true);
             Ok(())
         })
@@ -195,16 +224,23 @@ impl PyPredictor {
         self.shared()?.update(&run, || batch.checked())
     }
 
-    fn explain<'py>(&self, run: Run<'py>, table: Arrow, only: Option<usize>) -> PyResult<Numpy<'py, f32>> {
+    fn explain<'py>(&self, run: Run<'py>, table: Arrow, only: Option<usize>) -> PyResult<Numpy<'py, f64>> {
         self.shared()?.read(run.py(), |model| run.array(|job| model.explain(table.table()?, only, job)))
     }
 
+    /// For each output of each row, two predictions.
     fn intervals<'py>(&self, run: Run<'py>, table: Arrow, level: f64) -> PyResult<Numpy<'py, f64>> {
-        self.shared()?.read(run.py(), |model| run.array(|job| model.intervals(table.table()?, level, job)))
+        self.shared()?.read(run.py(), |model| {
+            run.array(|job| Ok(model.loss().means(model.intervals(table.table()?, level, job)?, 1)))
+        })
     }
 
     fn explore<'py>(&self, run: Run<'py>, table: Arrow, seed: u64) -> PyResult<Numpy<'py, f64>> {
-        self.shared()?.read(run.py(), |model| run.array(|job| model.explore(table.table()?, seed, job)))
+        self.shared()?.read(run.py(), |model| {
+            run.array(|job| {
+                Ok(model.loss().means(model.explore(table.table()?, seed, job)?, model.outputs()))
+            })
+        })
     }
 
     fn blocks(&self, py: Python) -> PyResult<Py<PyAny>> {

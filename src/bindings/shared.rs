@@ -84,11 +84,12 @@ impl<T: Incremental + Clone + Send + Sync> SharedModel<T> {
     pub fn update(&self, run: &Run, batch: impl FnOnce() -> Result<Batch> + Send) -> PyResult<()> {
         let _guard = ReentrantGuard::new(&self.gate, || self.gate.write_py_attached(run.py()));
         let before = self.current(run.py());
-        let input = run.go(|job| before.checked(&batch()?, job))?;
+        let (input, batch) =
+            run.go(|job| batch().and_then(|batch| Ok((before.checked(&batch, job)?, batch))))?;
         let steps = input.table.steps(before.step_rows());
         drop(before);
         for rows in steps {
-            self.change(run, |model| model.learn_step(&input.slice(rows.clone()), &Job::default()))?;
+            self.change(run, |model| model.take_step(&batch, &input, rows.clone()))?;
             run.advance(rows.len() as u64)?;
         }
         Ok(())

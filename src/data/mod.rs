@@ -4,9 +4,10 @@
 //! vectorised shortcuts for the commonest types.
 //!
 //! Read `value`, then `columns`; then `key`, `numbers` and `time`, the three things that a value can be read as. `ids`
-//! numbers the keys, `labels` reads labels and weights, and `pairs` is the recommenders' sparse matrix.
+//! numbers the keys, `labels` reads labels and weights, `classes` numbers the labels, and `pairs` is the recommenders' sparse matrix.
 
 pub mod arrays;
+mod classes;
 mod columns;
 mod counting_sort;
 mod ids;
@@ -19,13 +20,14 @@ mod pairs;
 pub mod time;
 mod value;
 
+pub use classes::{ClassLimit, Classes, MAX_CLASSES};
 pub use columns::{Column, ColumnView, TASK_ROWS, Table, TableView, WINDOW, lists};
 pub use counting_sort::distribute;
 pub use ids::{Interner, UNSEEN, Vocabulary, first_rows};
 pub use incremental::Incremental;
 pub use inputs::{Header, Inputs};
 pub use key::{Key, Keys, TextRules};
-pub use labels::{Batch, Classes, Labelled};
+pub use labels::{Batch, Labelled};
 pub use numbers::{TextType, TypeInference};
 pub use pairs::{Pair, Pairs, Reindexed, Shape};
 pub use time::{ColumnFormats, DateFormat, DateOrder, Periods};

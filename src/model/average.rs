@@ -1,4 +1,4 @@
-//! The weighted mean of several click models' logits.
+//! The weighted mean of several classifiers' scores.
 
 use super::members::{AsPredictor, ColumnUnion};
 use crate::data::{Classes, Inputs, Table, TableView};
@@ -47,7 +47,7 @@ impl<M: AsPredictor> Average<M> {
         rows: usize,
         score: impl Fn(&dyn Predictor, &[usize]) -> Result<Vec<f64>>,
     ) -> Result<Vec<f64>> {
-        let mut sums = vec![0.0; rows];
+        let mut sums = vec![0.0; rows * self.outputs()];
         for AverageMember { model, share, places } in &self.members {
             let logits = score(model.as_predictor()?, places)?;
             sums.iter_mut().zip(logits).for_each(|(sum, logit)| *sum += share * logit);

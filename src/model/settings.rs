@@ -33,9 +33,19 @@ impl ModelSettings {
             "FTRLRegressor" => ftrl::settings(Regression, arguments).map(Self::Predictor),
             "FMRegressor" => factorization::settings("FMRegressor", arguments).map(Self::Predictor),
             "FFMRegressor" => factorization::settings("FFMRegressor", arguments).map(Self::Predictor),
-            "Effects" => effects::settings::<Effects>("Effects", arguments).map(Self::Predictor),
+            "Effects" => {
+                effects::settings::<Effects>("Effects", Classification, arguments).map(Self::Predictor)
+            }
             "BoostedEffects" => {
-                effects::settings::<BoostedEffects>("BoostedEffects", arguments).map(Self::Predictor)
+                effects::settings::<BoostedEffects>("BoostedEffects", Classification, arguments)
+                    .map(Self::Predictor)
+            }
+            "EffectsRegressor" => {
+                effects::settings::<Effects>("EffectsRegressor", Regression, arguments).map(Self::Predictor)
+            }
+            "BoostedEffectsRegressor" => {
+                effects::settings::<BoostedEffects>("BoostedEffectsRegressor", Regression, arguments)
+                    .map(Self::Predictor)
             }
             "Average" => EnsembleSettings::read("Average", arguments).map(Self::Average),
             "Chain" => ChainSettings::read(arguments).map(Self::Chain),

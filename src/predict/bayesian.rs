@@ -5,6 +5,7 @@ use std::any::Any;
 use super::boosted::BoostedEffects;
 use super::effects::{BlockSummary, Posterior};
 use super::model::SinglePredictor;
+use super::predictor::Predictor;
 use crate::data::Table;
 use crate::error::{Error, Result};
 use crate::runtime::Job;
@@ -25,16 +26,18 @@ impl SinglePredictor {
     /// For `Effects`: see [`Posterior::intervals`].
     pub fn intervals(&self, table: &Table, level: f64, job: &Job) -> Result<Vec<f64>> {
         let posterior = self.scorer_as::<Posterior>()?;
-        self.each_block(table, 2, job, |input| {
+        let ends = self.each_block(table, 2 * self.outputs(), job, |input| {
             posterior.intervals(&self.setup.schema.encode_view(input, &posterior.config)?, level, job)
-        })
+        })?;
+        Ok(self.presented(ends, 2))
     }
 
     /// For `Effects`: see [`Posterior::draw_scores`].
     pub fn explore(&self, table: &Table, seed: u64, job: &Job) -> Result<Vec<f64>> {
         let posterior = self.scorer_as::<Posterior>()?;
-        self.each_block(table, 1, job, |input| {
+        let scores = self.each_block(table, self.outputs(), job, |input| {
             posterior.draw_scores(&self.setup.schema.encode_view(input, &posterior.config)?, seed)
-        })
+        })?;
+        Ok(self.presented(scores, 1))
     }
 }

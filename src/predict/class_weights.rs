@@ -3,7 +3,7 @@
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::data::{Classes, Key, Keys, Scalar, arrays};
+use crate::data::{Classes, Keys, Scalar};
 use crate::error::{Result, ensure, invalid};
 use crate::settings::{Argument, NamedArgument};
 
@@ -14,20 +14,20 @@ const FORMS: &str = "None, 'balanced', or a dict from label to weight";
 #[derive(Clone, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum ClassWeight {
-    /// Each class gets half of all the weight.
+    /// Each class gets an equal share of all the weight.
     Balanced,
     /// Labels with their factors. They are pairs, since the keys of JSON can only be text.
     #[serde(untagged)]
     ByLabel(Vec<(Value, f64)>),
 }
 
-fn key_of(label: &Value) -> Option<Key> {
+fn code_of(label: &Value, classes: &Classes) -> Option<usize> {
     let scalar = match label {
         Value::Bool(flag) => Scalar::Whole((*flag).into()),
         Value::String(text) => Scalar::Text(text.as_bytes()),
         _ => label.as_i64().map(Scalar::Whole).or(label.as_f64().map(Scalar::Float))?,
     };
-    Keys::default().key_of(scalar).ok()
+    classes.code_of(Keys::default().key_of(scalar).ok()?)
 }
 
 impl ClassWeight {
@@ -52,22 +52,43 @@ impl ClassWeight {
         }
     }
 
-    /// What the weights of each class are multiplied by, where they sum to `totals`.
-    pub fn factors(&self, classes: &Classes, totals: [f64; 2]) -> Result<[f64; 2]> {
-        let Self::ByLabel(entries) = self else {
-            let half = (totals[0] + totals[1]) / 2.0;
-            return Ok(totals.map(|total| if total > 0.0 { half / total } else { 1.0 }));
-        };
-        let keys = arrays::keys(classes.values())?;
-        let mut factors = [1.0; 2];
-        for (label, factor) in entries {
-            let class = keys.iter().position(|&key| Some(key) == key_of(label)).ok_or_else(|| {
-                let (label, known) = (Argument::from(label.clone()), arrays::listed(classes.values(), 2));
-                invalid!("class_weight names the label {label}, and the classes are {known}; use those")
-            })?;
-            factors[class] = *factor;
+    /// What the weights of each class, by its code, are multiplied by, where they sum to `totals`.
+    pub fn factors(&self, classes: &Classes, totals: &[f64]) -> Vec<f64> {
+        let mut factors = vec![1.0; classes.count()];
+        match self {
+            Self::Balanced => {
+                let share = totals.iter().sum::<f64>() / classes.count() as f64;
+                for (factor, &total) in factors.iter_mut().zip(totals).filter(|(_, total)| **total > 0.0) {
+                    *factor = share / total;
+                }
+            }
+            Self::ByLabel(entries) => {
+                for (code, factor) in
+                    entries.iter().filter_map(|(label, factor)| Some((code_of(label, classes)?, factor)))
+                {
+                    factors[code] = *factor;
+                }
+            }
         }
-        ensure!(factors != [0.0; 2], "class_weight is 0 for both classes, so no row is left to train on");
-        Ok(factors)
+        factors
+    }
+
+    /// Refuses a label that is no class, and factors that leave no rows.
+    pub fn check(&self, classes: &Classes) -> Result<()> {
+        let Self::ByLabel(entries) = self else { return Ok(()) };
+        for (label, _) in entries {
+            ensure!(
+                code_of(label, classes).is_some(),
+                "class_weight names the label {}, and the classes are {}; use those, or give partial_fit classes=",
+                Argument::from(label.clone()),
+                classes.listed()
+            );
+        }
+        ensure!(
+            self.factors(classes, &[]).iter().any(|&factor| factor > 0.0),
+            "class_weight is 0 for {} classes, so no row is left to train on",
+            if classes.count() == 2 { "both" } else { "all" }
+        );
+        Ok(())
     }
 }

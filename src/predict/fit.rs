@@ -4,8 +4,8 @@ use super::preparation::{Inspection, Repeats};
 use super::{
     Origin, PredictorSettings, RunOptions, Setup, SinglePredictor, TrainingHistory, TrainingRun, Validation,
 };
-use crate::data::{Batch, Column, Header, Inputs, arrays};
-use crate::error::{Result, ensure};
+use crate::data::{Batch, Column, Header, Inputs, MAX_CLASSES};
+use crate::error::{Result, invalid};
 use crate::runtime::Job;
 
 /// A fit under way. It takes the training batches until [`Self::needs_another_pass`] is false, then any validation
@@ -16,7 +16,8 @@ pub struct Fit {
     run: Box<dyn TrainingRun>,
     /// In this pass over the input.
     rows_seen: usize,
-    has_class: [bool; 2],
+    /// By code, whether a training row has had each class.
+    has_class: [bool; MAX_CLASSES],
 }
 
 fn start_run(inspection: &Inspection, validation: Validation) -> Result<Box<dyn TrainingRun>> {
@@ -48,7 +49,7 @@ impl Fit {
         let setup = Setup::new(settings, header, first, classes, job)?;
         let inspection = Inspection::begin(setup, header, first, origin, job)?;
         let run = start_run(&inspection, validation)?;
-        Ok(Self { inspection, validation, run, rows_seen: 0, has_class: [false; 2] })
+        Ok(Self { inspection, validation, run, rows_seen: 0, has_class: [false; MAX_CLASSES] })
     }
 
     pub fn inputs(&self) -> &Inputs {
@@ -57,9 +58,13 @@ impl Fit {
 
     pub fn add(&mut self, batch: &Batch, job: &Job) -> Result<()> {
         let Self { inspection, run, .. } = self;
+        if let Some(classes) = inspection.setup.more_classes(batch)? {
+            run.add_classes(classes.count())?;
+            inspection.setup.classes = Some(classes);
+        }
         let rows = inspection.setup.labelled(batch, false)?;
-        for (label, has_class) in [0.0, 1.0].iter().zip(&mut self.has_class) {
-            *has_class = *has_class || rows.labels.contains(label);
+        for (code, has_class) in self.has_class[..inspection.setup.spec().classes].iter_mut().enumerate() {
+            *has_class = *has_class || rows.labels.contains(&(code as f32));
         }
         let objective = inspection.setup.objective;
         inspection.add(&rows, job)?;
@@ -91,24 +96,35 @@ impl Fit {
     }
 
     pub fn validate_on(&mut self, batch: &Batch, job: &Job) -> Result<()> {
-        self.check_both_classes()?;
+        self.check_classes()?;
         self.inspection.setup.with_known_rows(batch, 1.0, |rows| self.run.add_known(rows, job))
     }
 
-    fn check_both_classes(&self) -> Result<()> {
-        let Some(classes) = &self.inspection.setup.classes else { return Ok(()) };
-        ensure!(
-            self.has_class == [true; 2],
-            "column '{}' has only one class, {}; fit needs both",
-            self.inspection.setup.inputs.label.as_deref().unwrap_or("y"),
-            arrays::shown(classes.values(), self.has_class[1].into())
-        );
-        Ok(())
+    /// What can be checked only once all the training rows have come.
+    fn check_classes(&self) -> Result<()> {
+        let setup = &self.inspection.setup;
+        let Some(classes) = &setup.classes else { return Ok(()) };
+        let name = setup.inputs.label.as_deref().unwrap_or("y");
+        let (seen, unseen): (Vec<_>, Vec<_>) = (0..classes.count()).partition(|&code| self.has_class[code]);
+        if let [only] = seen[..] {
+            return Err(invalid!(
+                "column '{name}' has only one class, {}; fit needs two or more",
+                classes.shown(only)
+            ));
+        }
+        if let Some(&code) = unseen.first() {
+            return Err(invalid!(
+                "column '{name}' starts with one class, from which the other was taken to be {}, and no row has \
+                 that; mix the rows, or pass them as a table or as files",
+                classes.shown(code)
+            ));
+        }
+        setup.check_class_weight()
     }
 
     /// Runs the epochs, and keeps the best.
     pub fn finish(self, job: &Job) -> Result<SinglePredictor> {
-        self.check_both_classes()?;
+        self.check_classes()?;
         let Self { mut inspection, mut run, rows_seen, .. } = self;
         inspection.record_totals();
         let Inspection { setup, is_sorted, .. } = inspection;

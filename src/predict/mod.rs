@@ -6,7 +6,7 @@
 //! 2. What each kind implements: an [`Algorithm`] (`settings`) starts a [`Trainer`] (`trainer`), which makes and
 //!    updates a [`Scorer`] (`scorer`).
 //! 3. `fit`: one fit from the first batch to the last epoch. `cluster` is the same in rounds, on many machines.
-//! 4. `preparation`: from a batch to the rows that a trainer is given.
+//! 4. `labels` and `preparation`: from a batch to the rows that a trainer is given.
 //! 5. The kinds. `ftrl` and `factorization` are built on `gradient`; the effects models are not.
 
 mod bayesian;
@@ -19,6 +19,7 @@ pub mod factorization;
 mod fit;
 pub mod ftrl;
 mod gradient;
+mod labels;
 mod model;
 mod objective;
 mod predictor;
@@ -31,11 +32,11 @@ mod trainer;
 
 pub(crate) use class_weights::ClassWeight;
 pub use fit::Fit;
+pub use labels::read_exposures;
 pub use model::SinglePredictor;
 pub(crate) use objective::Moments;
 pub use objective::Objective;
 pub use predictor::Predictor;
-pub(crate) use predictor::encode_labels;
 pub use preparation::{LabelOrder, Origin, Setup};
 pub(crate) use sampling::{BlockTargets, HoldoutSplit, Sampling, TrainingRows};
 pub use scorer::{Detail, Scorer};

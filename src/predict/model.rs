@@ -11,7 +11,7 @@ use crate::archive::{Archive, Parts, sound};
 use crate::data::{Batch, Classes, Incremental, Inputs, Labelled, Table, TableView, WINDOW};
 use crate::error::{Result, ensure, invalid};
 use crate::features::{BLOCK, Schema};
-use crate::loss::{Loss, MeanLoss};
+use crate::loss::{Link, Loss, MeanLoss};
 use crate::memory::ensure_room;
 use crate::runtime::{Job, in_order, spans};
 
@@ -82,20 +82,36 @@ impl SinglePredictor {
         self.trainer.scorer().term_names(&self.setup.schema)
     }
 
-    /// Each row's bias and terms, or just the one of them that is at the place `only`.
-    pub fn explain(&self, table: &Table, only: Option<usize>, job: &Job) -> Result<Vec<f32>> {
-        let terms = 1 + self.term_names().len();
+    /// Turns `width` scores for each output of each row from the scorer's form into the caller's: in the order of
+    /// the sorted classes, and with the labels' origin.
+    pub(super) fn presented(&self, mut scores: Vec<f64>, width: usize) -> Vec<f64> {
+        match &self.setup.classes {
+            Some(classes) => classes.arrange(&mut scores, width),
+            None => scores.iter_mut().for_each(|score| *score += self.setup.label_origin),
+        }
+        scores
+    }
+
+    /// For each output of each row, its bias and terms; or just the one of them that is at the place `only`.
+    pub fn explain(&self, table: &Table, only: Option<usize>, job: &Job) -> Result<Vec<f64>> {
+        let (terms, outputs) = (1 + self.term_names().len(), self.outputs());
         let width = if only.is_some() { 1 } else { terms };
         let at_once = table.rows.min(BLOCK * rayon::current_num_threads());
-        let bytes = 16.0 * table.rows as f64 * width as f64 + 4.0 * at_once as f64 * terms as f64;
+        let bytes =
+            (24.0 * table.rows as f64 * width as f64 + 4.0 * at_once as f64 * terms as f64) * outputs as f64;
         ensure_room(bytes, &format!("explaining {} rows by {terms} terms", table.rows), "pass fewer rows")?;
-        self.each_block(table, width, job, |input| {
+        let mut shares: Vec<f64> = self.each_block(table, outputs * width, job, |input| {
             let shares = self.trainer.scorer().explain(&self.setup.schema, input, job)?;
             Ok(match only {
                 Some(term) => shares.into_iter().skip(term).step_by(terms).collect(),
                 None => shares,
             })
-        })
+        })?;
+        self.setup.classes.iter().for_each(|classes| classes.arrange(&mut shares, width));
+        if only.is_none_or(|term| term == 0) {
+            shares.iter_mut().step_by(width).for_each(|bias| *bias += self.setup.label_origin);
+        }
+        Ok(shares)
     }
 }
 
@@ -113,20 +129,21 @@ impl Predictor for SinglePredictor {
     }
 
     fn scores(&self, table: &Table, job: &Job) -> Result<Vec<f64>> {
-        self.each_block(table, 1, job, |input| self.trainer.scorer().score(&self.setup.schema, input, job))
+        let score = |input: &TableView| self.trainer.scorer().score(&self.setup.schema, input, job);
+        Ok(self.presented(self.each_block(table, self.outputs(), job, score)?, 1))
     }
 
     /// It needs no thread pool.
     fn score_candidates(&self, candidates: &TableView, job: &Job) -> Result<Vec<f64>> {
-        let mut scores = Vec::with_capacity(candidates.rows);
+        let mut scores = Vec::with_capacity(candidates.rows * self.outputs());
         for block in candidates.blocks(BLOCK) {
             scores.extend(
                 self.trainer.scorer().score(&self.setup.schema, &block, job)?.into_iter().map(f64::from),
             );
         }
         match scores.iter().position(|score| !score.is_finite()) {
-            Some(row) => Err(invalid!("row {row}: {OVERFLOW}")),
-            None => Ok(scores),
+            Some(place) => Err(invalid!("row {}: {OVERFLOW}", place / self.outputs())),
+            None => Ok(self.presented(scores, 1)),
         }
     }
 }
@@ -135,9 +152,18 @@ impl Incremental for SinglePredictor {
     type Label = f32;
 
     fn checked(&self, batch: &Batch, job: &Job) -> Result<Labelled<f32>> {
-        let rows = self.setup.labelled(batch, false)?;
+        let more = self.setup.more_classes(batch)?;
+        let rows = self.setup.labelled_by(more.as_ref().or(self.classes()), batch, false)?;
         ensure!(!self.is_compact, "a model saved with compact=True cannot learn; load a full save of it");
         self.setup.check_values(&*self.trainer, &rows.table, job).map(|()| rows)
+    }
+
+    fn admit(&mut self, batch: &Batch) -> Result<()> {
+        if let Some(classes) = self.setup.more_classes(batch)? {
+            self.trainer.add_classes(classes.count())?;
+            self.setup.classes = Some(classes);
+        }
+        Ok(())
     }
 
     fn step_rows(&self) -> usize {
@@ -175,6 +201,7 @@ pub struct PredictorManifest {
     inputs: Inputs,
     schema: Schema,
     objective: Objective,
+    label_origin: f64,
     history: TrainingHistory,
     weight_sums: WeightSums,
     moments: Option<Moments>,
@@ -192,25 +219,36 @@ impl SinglePredictor {
             inputs: setup.inputs.clone(),
             schema: if is_compact { setup.schema.settled() } else { setup.schema.clone() },
             objective: setup.objective,
+            label_origin: setup.label_origin,
             history: self.history.clone(),
-            weight_sums: setup.weight_sums,
+            weight_sums: setup.weight_sums.clone(),
             moments: setup.moments,
         })
     }
 
     pub fn load(settings: PredictorSettings, manifest: PredictorManifest, archive: &Archive) -> Result<Self> {
-        let PredictorManifest { inputs, schema, objective, history, weight_sums, moments } = manifest;
+        let PredictorManifest { inputs, schema, objective, label_origin, history, weight_sums, moments } =
+            manifest;
         let has_classes = objective.loss.has_classes();
         schema.check()?;
         inputs.check(&Vec::from_iter(schema.columns.iter().map(|column| column.name.clone())))?;
         sound("objective", objective.is_sound() && objective.loss == settings.common.loss)?;
+        sound(
+            "label_origin",
+            label_origin == 0.0 || objective.loss.link() == Link::Identity && label_origin.abs() < 1e16,
+        )?;
         sound("history", history.is_sound())?;
         sound("weight_sums", weight_sums.is_sound())?;
         sound("moments", moments.is_none_or(|moments| moments.is_sound() && !has_classes))?;
         let [rows_seen, passes, compact] = archive.take_array("counters", |count: u64| count < 1 << 62)?;
         let [sum, weight] = archive.take_array("loss", f64::is_finite)?;
         let classes = has_classes.then(|| Classes::load(archive)).transpose()?;
-        let setup = Setup { settings, inputs, classes, schema, objective, weight_sums, moments };
+        sound(
+            "classes",
+            classes.as_ref().is_none_or(|classes| settings.class_limit().check(classes.count()).is_ok()),
+        )?;
+        let setup =
+            Setup { settings, inputs, classes, schema, objective, label_origin, weight_sums, moments };
         let is_compact = compact != 0;
         let trainer = setup.load(archive, if is_compact { Detail::Compact } else { Detail::Full })?;
         let progressive = MeanLoss { sum, weight };

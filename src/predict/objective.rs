@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::data::Labelled;
 use crate::loss::Loss;
 
 /// Labels whose deviation is a smaller share of their mean differ only by the rounding of 32-bit floats.
@@ -19,17 +20,18 @@ pub struct Moments {
 }
 
 impl Moments {
-    /// `weights` may be empty.
-    pub(super) fn of(labels: &[f32], weights: &[f32]) -> Self {
-        let weight = |row: usize| f64::from(*weights.get(row).unwrap_or(&1.0));
-        let total = (0..labels.len()).map(weight).sum::<f64>();
+    /// Those of the rates, where the rows have exposures.
+    pub(super) fn of(rows: &Labelled<f32>) -> Self {
+        let count = rows.labels.len();
+        let each = || (0..count).map(|row| rows.rate_and_weight(row));
+        let total = each().map(|(_, weight)| f64::from(weight)).sum::<f64>();
         let average = |term: &dyn Fn(f64) -> f64| {
-            labels.iter().enumerate().map(|(row, &label)| weight(row) * term(label.into())).sum::<f64>()
+            each().map(|(label, weight)| f64::from(weight) * term(label.into())).sum::<f64>()
                 / total.max(f64::MIN_POSITIVE)
         };
         let mean = average(&|label| label);
         let variance = average(&|label| (label - mean).powi(2));
-        Self { rows: labels.len(), weight: total, mean, variance, far: 0 }
+        Self { rows: count, weight: total, mean, variance, far: 0 }
     }
 
     pub(super) fn add(&mut self, other: Self) {
@@ -107,10 +109,11 @@ impl Objective {
     }
 
     /// Adds a batch to the labels `so_far`, and changes if all of those are on another scale.
-    pub(super) fn follow(&mut self, so_far: &mut Moments, labels: &[f32], weights: &[f32]) {
+    pub(super) fn follow(&mut self, so_far: &mut Moments, rows: &Labelled<f32>) {
         let were_constant = !so_far.labels_vary();
-        so_far.add(Moments::of(labels, weights));
-        so_far.far += labels.iter().filter(|&&label| self.distance(label.into()) > FAR_SPREADS).count();
+        so_far.add(Moments::of(rows));
+        let rates = (0..rows.labels.len()).map(|row| rows.rate_and_weight(row).0);
+        so_far.far += rates.filter(|&rate| self.distance(rate.into()) > FAR_SPREADS).count();
         let better = Self::for_numbers(self.loss, so_far);
         let are_many_far = so_far.far >= MIN_FAR_LABELS.max(so_far.rows / ROWS_PER_FAR_LABEL);
         let is_wrong = match better.spread_over(*self) {

@@ -1,13 +1,11 @@
 //! Anything that gives each row a score: a click model, a regressor, or one made of others.
 
-use crate::data::{Batch, Classes, Column, Inputs, Table, TableView, Value};
-use crate::error::Result;
-use crate::loss::{LabelDomain, Link, Loss, outputs};
+use super::labels::{read_exposures, read_numbers};
+use crate::data::{Batch, Classes, Inputs, Labelled, Table, TableView, Value};
+use crate::error::{Error, Result, ensure};
+use crate::loss::{Link, Loss, outputs};
 use crate::metrics::Scored;
 use crate::runtime::Job;
-
-/// The square of a label must fit a 32-bit float, with room for sums.
-const MAX_LABEL: f64 = 1e15;
 
 /// Rows hold the columns of `inputs().used`, in that order.
 pub trait Predictor: Send + Sync {
@@ -36,29 +34,41 @@ pub trait Predictor: Send + Sync {
 
     /// The score of a single row. It needs no thread pool.
     fn score_one(&self, row: &[Value]) -> Result<f64> {
+        ensure!(self.outputs() == 1, "a row has a score for each class; call score_candidates");
         Ok(self.score_candidates(&TableView::of_row(row.iter().cloned()), &Job::default())?[0])
     }
 
-    fn scored(&self, batch: &Batch, job: &Job) -> Result<Scored> {
-        let labels = encode_labels(self.loss(), self.classes(), batch.labels()?, false)?;
-        let mut weights = batch.weights()?;
-        weights.resize(labels.len(), 1.0);
-        Ok(Scored { loss: self.loss(), scores: self.scores(&batch.table, job)?, labels, weights })
+    /// Each row's expected label in its exposure, or the probabilities that its scores stand for.
+    fn predictions(&self, batch: &Batch, job: &Job) -> Result<Vec<f64>> {
+        let exposures = read_exposures(self.loss(), batch)?;
+        let mut means = self.loss().means(self.scores(&batch.table, job)?, self.outputs());
+        means.iter_mut().zip(exposures).for_each(|(mean, exposure)| *mean *= exposure);
+        Ok(means)
     }
-}
 
-/// The labels as numbers. Only classes may be missing, which gives NaN.
-pub fn encode_labels(
-    loss: Loss,
-    classes: Option<&Classes>,
-    labels: &Column,
-    missing_allowed: bool,
-) -> Result<Vec<f32>> {
-    match loss.labels() {
-        LabelDomain::Classes => classes.expect("this loss has classes").encode(labels, missing_allowed),
-        LabelDomain::Numbers { least } => {
-            let numbers = labels.numbers_within("label", least.max(-MAX_LABEL), MAX_LABEL)?;
-            Ok(numbers.into_iter().map(|label| label as f32).collect())
+    /// For each row, the label below which it falls with the chance of each level. `exposures` may be empty.
+    fn label_quantiles(&self, _: &Table, _levels: &[f64], _exposures: &[f64], _: &Job) -> Result<Vec<f64>> {
+        Err(Error::Unsupported("only EffectsRegressor and BoostedEffectsRegressor have quantiles".into()))
+    }
+
+    /// Test rows with their scores, which include their exposures.
+    fn scored(&self, batch: &Batch, job: &Job) -> Result<Scored> {
+        let loss = self.loss();
+        let Labelled { table, labels, mut weights, exposures } = match self.classes() {
+            Some(classes) => Labelled {
+                table: batch.table.clone(),
+                labels: classes.places_of(batch.labels()?)?.into_iter().map(f64::from).collect(),
+                weights: batch.weights()?,
+                exposures: read_exposures(loss, batch)?,
+            },
+            None => read_numbers(loss, batch)?,
+        };
+        weights.resize(labels.len(), 1.0);
+        let mut scores = self.scores(&table, job)?;
+        // A row with no exposure has no weight, and keeps a finite score.
+        for (score, exposure) in scores.iter_mut().zip(exposures).filter(|(_, exposure)| *exposure > 0.0) {
+            *score += exposure.ln();
         }
+        Ok(Scored { loss, scores, labels: labels.into_iter().map(|label| label as f32).collect(), weights })
     }
 }

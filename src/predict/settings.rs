@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::{ClassWeight, Detail, Objective, Schedule, Trainer};
 use crate::archive::Archive;
-use crate::data::{Header, Table};
+use crate::data::{ClassLimit, Header, Table};
 use crate::error::{Result, ensure};
 use crate::features::{KindOverrides, Schema};
 use crate::loss::Loss;
@@ -105,6 +105,10 @@ impl PredictorSettings {
 
     pub(super) fn schedule(&self) -> Schedule {
         self.algorithm.schedule().unwrap_or(Schedule::ONE_PASS)
+    }
+
+    pub(super) fn class_limit(&self) -> ClassLimit {
+        if self.algorithm.takes_many_classes() { ClassLimit::Many } else { ClassLimit::Two }
     }
 
     pub(super) fn is_gradient_method(&self) -> bool {

@@ -64,6 +64,10 @@ Values: TypeAlias = Sequence[object] | SupportsArray | SupportsArrowStream
 Labels: TypeAlias = Values | str | None
 # A weight for each row, or the name of their column; None for equal weights.
 Weights: TypeAlias = Values | str | None
+# The time, distance or trials over which each row's count was taken, or the name of their column.
+Exposure: TypeAlias = Values | str | None
+# One class.
+Label: TypeAlias = str | bytes | int | float | np.generic
 # One user or item.
 Id: TypeAlias = str | bytes | int | float | np.generic
 # One user or item, or several.

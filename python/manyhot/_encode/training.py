@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from manyhot import _core
 from manyhot._base.estimator import Estimator
-from manyhot._base.types import Labels, Weights
+from manyhot._base.types import Exposure, Labels, Weights
 from manyhot._io.inputs import Batch, Header, Targets, locate, weights_as_in_fit
 from manyhot._io.source import Source, Stream
 
@@ -45,10 +45,12 @@ def whole_batch(source: Source, targets: Targets, required: Sequence[str], optio
     return batch
 
 
-def later_batch(chain: Estimator[_core.Predictor], source: Source, y: Labels, weights: Weights) -> Batch:
+def later_batch(
+    chain: Estimator[_core.Predictor], source: Source, y: Labels, weights: Weights, exposure: Exposure = None
+) -> Batch:
     """The columns that a fitted chain uses, and then any others that its fit had."""
     state = chain._fitted
     inputs = state.inputs
-    targets = Targets(source, y, weights_as_in_fit(state, source, weights))
+    targets = Targets(source, y, weights_as_in_fit(state, source, weights), exposure)
     targets.require_labels(chain)
     return _all_rows(source, targets, locate(inputs, source, chain), list(filter(source.find, inputs.names)))

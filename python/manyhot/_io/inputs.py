@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from manyhot import _core
 from manyhot._base.estimator import Estimator
-from manyhot._base.types import Array, Column, Labels, Weights
+from manyhot._base.types import Array, Column, Exposure, Labels, Weights
 from manyhot._io.source import Source, Window, alone, joined
 from manyhot._io.values import FEATURES, to_column
 
@@ -25,6 +25,7 @@ class Batch(NamedTuple):
     window: Window
     labels: Window | None
     weights: Window | None
+    exposures: Window | None = None
 
 
 def given_classes(classes: object) -> Window | None:
@@ -47,12 +48,15 @@ def _as_column(name: str, given: object) -> Column:
 
 
 class Targets:
-    """The labels and weights of one call."""
+    """The labels, weights and exposures of one call."""
 
-    def __init__(self, source: Source, y: Labels, sample_weight: Weights = None) -> None:
+    def __init__(
+        self, source: Source, y: Labels, sample_weight: Weights = None, exposure: Exposure = None
+    ) -> None:
         self.source = source
         y = source.default_label if y is None else y
-        given = {"y": y, "sample_weight": source.default_weight if sample_weight is None else sample_weight}
+        sample_weight = source.default_weight if sample_weight is None else sample_weight
+        given = {"y": y, "sample_weight": sample_weight, "exposure": exposure}
         self._names = {role: source.resolve(name) for role, name in given.items() if isinstance(name, str)}
         arrays = {role: values for role, values in given.items() if not isinstance(values, str | None)}
         self._arrays = {role: _as_column(role, values) for role, values in arrays.items()}
@@ -60,13 +64,14 @@ class Targets:
         self.columns = list(self._names.values())
         self.label = self._names.get("y")
         self.weight = self._names.get("sample_weight")
+        self.exposure = self._names.get("exposure")
         # A Series that was taken from X, and perhaps left in it.
         self._series_name = name if isinstance(name := getattr(y, "name", None), str) else None
         if source.rows is not None:
             self._check_lengths(source.rows)
 
     def features(self, named: Collection[str]) -> list[str]:
-        """The columns but the label, weight and tag. One that repeats `y` is the label, unless `named`."""
+        """The columns with no other role. One that repeats `y` is the label, unless `named`."""
         source, series = self.source, self._series_name
         others = (*self.columns, source.default_weight, source.tag)
         names = [name for name in source.flat_names() if name not in others]
@@ -120,7 +125,8 @@ class Targets:
             parts = {role: alone(name, table[name], first) for role, name in self._names.items()}
             for role, values in self._arrays.items():
                 parts[role] = alone(role, values.slice(first, table.num_rows), first)
-            yield Batch(Window(table.select(columns), first), parts.get("y"), parts.get("sample_weight"))
+            window = Window(table.select(columns), first)
+            yield Batch(window, parts.get("y"), parts.get("sample_weight"), parts.get("exposure"))
         self._check_lengths(rows)
 
     def training_batches(self, columns: Sequence[str], whole: bool = False) -> tuple[Batch, Iterator[Batch]]:
@@ -146,7 +152,7 @@ class Header:
                 f"{source.title} has no feature columns: 0 feature(s) (shape=({source.rows}, 0)) "
                 "while a minimum of 1 is required."
             )
-        self.label, self.weight = targets.label, targets.weight
+        self.label, self.weight, self.exposure = targets.label, targets.weight, targets.exposure
         self.unnamed, self.textual, self.width = not source.named, source.textual, source.width
         # Whether the first batch may be all that is known of the rows to come.
         self.is_open_ended = is_open_ended
@@ -175,6 +181,18 @@ def weights_as_in_fit(state: Core | None, source: Source, given: Weights) -> Wei
     return source.find(name) if given is None and name is not None else given
 
 
+def exposure_as_in_fit(inputs: "_core.Inputs", source: Source, given: Exposure) -> Exposure:
+    """Unless another is given, labelled rows must have the column of `fit`: their counts depend on it."""
+    if given is not None or inputs.exposure is None:
+        return given
+    if (found := source.find(inputs.exposure)) is None:
+        raise ValueError(
+            f"the model was fitted with the exposure '{inputs.exposure}', and {source.title} has no such "
+            "column; add it, or pass exposure="
+        )
+    return found
+
+
 def windows(inputs: "_core.Inputs", source: Source, model: object) -> Iterator[Window]:
     return source.with_empty_records(inputs.label).windows(locate(inputs, source, model))
 
@@ -186,6 +204,14 @@ class ColumnEstimator(Estimator[Core]):
         """The rows to answer. Where they count for each other, they are one window."""
         parts = windows(self._fitted.inputs, source, self)
         return iter([Window(joined([table for table, _ in parts]))]) if self._has_history() else parts
+
+    def _exposed_windows(self, source: Source, exposure: Exposure) -> Iterator[Batch]:
+        """The same, with their exposures."""
+        if exposure is None:
+            return (Batch(window, None, None) for window in self._windows(source))
+        inputs = self._fitted.inputs
+        targets = Targets(source.with_empty_records(inputs.label), None, exposure=exposure)
+        return targets.batches(locate(inputs, source, self), whole=self._has_history())
 
     @property
     def n_features_in_(self) -> int:

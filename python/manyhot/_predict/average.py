@@ -1,10 +1,11 @@
 """Several click models as one."""
 
+from collections.abc import Sequence
 from typing import Any, Self
 
 from manyhot import _core
 from manyhot._base.ensemble import Ensemble
-from manyhot._base.types import Labels, TableLike, Weights
+from manyhot._base.types import Exposure, Labels, TableLike, Weights
 from manyhot._io.frames import reusable
 from manyhot._io.source import Source
 from manyhot._predict.classifier import Classifier
@@ -12,12 +13,12 @@ from manyhot._predict.validation import ValidationData, choice_of, held_of
 
 
 class Average(Ensemble[_core.Predictor, Any], Classifier, kind="Average"):
-    """The weighted mean of several click models' logits.
+    """The weighted mean of several click models' logits, or with more than two classes of their scores.
 
     Models that are already fitted can be used at once; `fit` trains a copy of each.
 
     Args:
-        models: Click models with the same two classes. They may use different columns.
+        models: Click models with the same classes. They may use different columns.
         weights: One for each model; by default equal.
         seed: Added to each model's own seed by `fit`.
     """
@@ -30,6 +31,10 @@ class Average(Ensemble[_core.Predictor, Any], Classifier, kind="Average"):
         if any(model._regresses() for model in self.models):
             raise TypeError(f"models must be click models, and no regressors: {self.models!r}")
         return settings
+
+    def _takes_many_classes(self) -> bool:
+        models = self.models if isinstance(self.models, Sequence) else []
+        return all(isinstance(model, Classifier) and model._takes_many_classes() for model in models)
 
     @property
     def _fitted(self) -> _core.Predictor:
@@ -45,6 +50,8 @@ class Average(Ensemble[_core.Predictor, Any], Classifier, kind="Average"):
         y: Labels = None,
         sample_weight: Weights = None,
         validation: ValidationData = "auto",
+        *,
+        exposure: Exposure = None,
     ) -> Self:
         """Fits a copy of each model, with the arguments of their own `fit`."""
         settings = self._settings()
@@ -52,9 +59,10 @@ class Average(Ensemble[_core.Predictor, Any], Classifier, kind="Average"):
         if choice_of(validation) == "given":
             held = held_of(validation)
             validation = held._replace(X=reusable(held.X))
-        return self._made_of(
-            [model.fit(X, y, sample_weight, validation) for model in self._fresh_members()], settings
-        )
+        members = [
+            model.fit(X, y, sample_weight, validation, exposure=exposure) for model in self._fresh_members()
+        ]
+        return self._made_of(members, settings)
 
     @property
     def models_(self) -> list[Any]:

@@ -4,17 +4,26 @@ import itertools
 from collections.abc import Iterator
 from typing import Literal, Self
 
-import numpy as np
 import pyarrow as pa
 
 from manyhot import _core
 from manyhot._base.running import Run, silenced
-from manyhot._base.types import Array, Labels, TableLike, Values, Weights
+from manyhot._base.types import Exposure, Label, Labels, TableLike, Values, Weights
 from manyhot._io.frames import open_source
-from manyhot._io.inputs import Batch, Header, Targets, given_classes, locate, weights_as_in_fit, windows
+from manyhot._io.inputs import (
+    Batch,
+    Header,
+    Targets,
+    exposure_as_in_fit,
+    given_classes,
+    locate,
+    weights_as_in_fit,
+    windows,
+)
 from manyhot._io.source import Source, Stream, Window
 from manyhot._predict.classes import ClassWeight, as_pairs, from_pairs, later_classes
 from manyhot._predict.classifier import Classifier
+from manyhot._predict.explanation import Explanation
 from manyhot._predict.predictor import Predictor
 from manyhot._predict.validation import ValidationData, choice_of, held_batches, held_of
 
@@ -48,20 +57,25 @@ class SinglePredictor(Predictor):
         y: Labels = None,
         sample_weight: Weights = None,
         validation: ValidationData = "auto",
+        *,
+        exposure: Exposure = None,
     ) -> Self:
         """Learns from scratch.
 
         Args:
             X: A table, an array, a sparse matrix, a stream, or the paths of files.
-            y: The labels, or the name of their column: any two classes, or for a regressor numbers.
+            y: The labels, or the name of their column: two classes, for the effects models up to
+                256, or for a regressor numbers.
             sample_weight: Each row's weight, or the name of that column.
             validation: What to stop early on, keeping the best epoch: a table or file that holds
                 the label column, a pair `(X, y)`, or a share of the rows. "auto" is a tenth for FM
                 and FFM, and nothing for the others. None runs every epoch on every row.
                 `BoostedEffects` stops its trees by these rows, or else by holdouts of its own.
+            exposure: Under Poisson loss: the time, distance or trials over which each row's label was
+                counted, or the name of that column. The model then learns rates.
         """
         source = open_source(X, self.threads)
-        targets = Targets(source, y, sample_weight)
+        targets = Targets(source, y, sample_weight, exposure)
         settings = self._settings()
         header = self._header(source, targets, settings)
         choice = choice_of(validation)
@@ -70,7 +84,7 @@ class SinglePredictor(Predictor):
             classes = self._later_classes(source, targets, first, header)
             fit = _core.Fit(silenced(run), settings, header, first, classes, choice, _origin_of(source))
             held = (
-                held_batches(self, fit.inputs, held_of(validation), sample_weight)
+                held_batches(self, fit.inputs, held_of(validation), sample_weight, exposure)
                 if choice == "given"
                 else iter(())
             )
@@ -87,7 +101,9 @@ class SinglePredictor(Predictor):
                 fit.validate_on(run, batch)
             return self._swap_in(fit.finish(run))
 
-    def explain(self, X: TableLike, *, center: TableLike | None = None) -> pa.Table:
+    def explain(
+        self, X: TableLike, *, center: TableLike | None = None, label: Label | None = None
+    ) -> pa.Table:
         """Each row's score split into parts that sum to `decision_function`.
 
         There is a column `(bias)`, one for each feature column, and one like `a+b` for each cross and
@@ -99,24 +115,15 @@ class SinglePredictor(Predictor):
             X: The rows to explain.
             center: Rows to compare with. Each part is then its distance from its mean over them, and
                 `(bias)` is their mean score.
+            label: The class whose score is explained. Of two, it is by default the positive one. Of more,
+                it is each row's likeliest, which a first column `(class)` then names.
         """
-        names = ["(bias)", *self._fitted.layout().terms]
-        by_term = self._shares(X, len(names))
-        if center is not None:
-            usual = self._shares(center, len(names))
-            if not usual.size:
-                raise ValueError("center has no rows; pass some that are typical")
-            means = usual.mean(axis=1, keepdims=True)
-            by_term -= means
-            by_term[0] += means.sum()
-        return pa.table(list(by_term), names)
-
-    def _shares(self, X: TableLike, terms: int) -> Array:
         state = self._fitted
+        explanation = Explanation(state, label)
         source = open_source(X, self.threads)
+        usual = None if center is None else windows(state.inputs, open_source(center, self.threads), self)
         with self._running("explain", source.rows) as run:
-            parts = [state.explain(run, window, None) for window in windows(state.inputs, source, self)]
-        return np.concatenate(parts).reshape(-1, terms).T.astype(np.float64, order="C")
+            return explanation.table(run, windows(state.inputs, source, self), usual)
 
     @property
     def history_(self) -> pa.Table:
@@ -155,17 +162,26 @@ class OnlinePredictor(SinglePredictor):
             self._fitted.check_classes(given)
 
     def partial_fit(
-        self, X: TableLike, y: Labels = None, sample_weight: Weights = None, classes: Values | None = None
+        self,
+        X: TableLike,
+        y: Labels = None,
+        sample_weight: Weights = None,
+        classes: Values | None = None,
+        *,
+        exposure: Exposure = None,
     ) -> Self:
         """Learns more rows in one pass, in place, new values included.
 
         A table, or each window of a stream, is checked before it is learned. If the call is stopped,
         the rows learned so far are kept, and counted in `rows_seen_`. `classes` is needed only when
-        the first batch has one label, and it is of no usual pair such as 0 and 1. `sample_weight`
-        is by default the column of `fit`, if `X` has it.
+        the first batch has one label, and it is of no usual pair such as 0 and 1; `Effects`
+        takes further classes as they come. `sample_weight` is by default the column of `fit`, if `X` has
+        it. So is `exposure`, which `X` must then have.
         """
         source = open_source(X, self.threads)
-        targets = Targets(source, y, weights_as_in_fit(self._state, source, sample_weight))
+        if self._state is not None:
+            exposure = exposure_as_in_fit(self._state.inputs, source, exposure)
+        targets = Targets(source, y, weights_as_in_fit(self._state, source, sample_weight), exposure)
         targets.require_labels(self)
         with self._turn_to_learn(), self._running("partial_fit", source.rows) as run:
             state = self._state

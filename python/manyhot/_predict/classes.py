@@ -1,4 +1,4 @@
-"""The two classes of a fit, and their weights."""
+"""The classes of a fit, and their weights."""
 
 from collections.abc import Hashable, Mapping, Sequence
 from typing import TypeAlias
@@ -11,13 +11,13 @@ from manyhot._io.source import WINDOW, Source, Stream, Window, alone, joined, ty
 from manyhot._io.values import plain
 
 ClassWeight: TypeAlias = Mapping[Hashable, float] | Mapping[int, float] | Mapping[str, float] | str | None
-# Nearly always these rows hold both classes.
+# Nearly always these rows hold two classes.
 _FIRST_ROWS = 4096
 
 
-def as_pairs(class_weight: object) -> object:
+def as_pairs(mapping: object) -> object:
     """The form that the core takes, and saves: a file's keys can only be text."""
-    return list(class_weight.items()) if isinstance(class_weight, Mapping) else class_weight
+    return list(mapping.items()) if isinstance(mapping, Mapping) else mapping
 
 
 def from_pairs(saved: str | Sequence[tuple[Hashable, float]] | None) -> ClassWeight:
@@ -29,16 +29,14 @@ def _distinct(labels: pa.Table) -> pa.Table:
 
 
 def later_classes(source: Source, targets: Targets, first: Batch, column: str) -> Window | None:
-    """Both classes, where the first window of some files has only one. `column` is any of their features."""
+    """The first two classes, where some files' first window has only one. `column` is any feature."""
     if isinstance(source, Stream) or first.labels is None or len(first.labels.table) != WINDOW:
         return None
     found = _distinct(first.labels.table[:_FIRST_ROWS])
     for batch in targets.batches([column]) if len(found) < 2 else ():
         assert batch.labels is not None
         found = _distinct(joined([found, _distinct(batch.labels.table)]))
-        if len(found) == 2:
+        if len(found) >= 2:
             classes = (typed(found) if source.textual else found).column(0)
-            return alone("classes", classes)
-        if len(found) > 2:
-            break
+            return alone("classes", classes[:2]) if batch.window.first_row else None
     return None

@@ -1,49 +1,37 @@
-"""The click models with nothing to tune."""
+"""The models with nothing to tune, for classes and for numbers."""
 
 import secrets
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Self, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 
 from manyhot import _core
 from manyhot._base import checks
-from manyhot._base.types import Array, Name, TableLike
+from manyhot._base.types import Array, Exposure, Name, TableLike
 from manyhot._io.frames import open_source
-from manyhot._io.inputs import windows
-from manyhot._predict.base import ClickModel, OnlineModel
-from manyhot._predict.classes import ClassWeight
+from manyhot._predict.base import ClickModel, OnlineModel, SinglePredictor
+from manyhot._predict.classes import ClassWeight, as_pairs, from_pairs
+from manyhot._predict.regressors import OnlineRegressor, Regressor
 
+# 1 for a column with which the prediction may only rise, and -1 for one with which it may only fall.
+Monotone: TypeAlias = Mapping[Name, int] | Mapping[str, int] | Mapping[int, int] | None
 _BLOCKS = pa.schema({"block": pa.string(), "variance": pa.float64(), "gain": pa.float64()})
 
 
-class BlockModel(ClickModel):
-    """What `Effects` and `BoostedEffects` share."""
+class BlockModel(SinglePredictor):
+    """What the four effects models share."""
 
-    def __init__(
-        self,
-        crosses: str | Sequence[Sequence[Name]] | None = "auto",
-        *,
-        negative_rate: float = 1.0,
-        class_weight: ClassWeight = None,
-        text: Sequence[Name] | None = None,
-        numeric: Sequence[Name] | None = None,
-        binned: Sequence[Name] | None = None,
-        categorical: Sequence[Name] | None = None,
-        seed: int = 0,
-        threads: int | None = None,
-        progress: bool | None = None,
-    ) -> None:
-        self.crosses = crosses
-        self.negative_rate = negative_rate
-        self.class_weight = class_weight
-        self.text = text
-        self.numeric = numeric
-        self.binned = binned
-        self.categorical = categorical
-        self.seed = seed
-        self.threads = threads
-        self.progress = progress
+    monotone: Monotone
+
+    def _arguments(self) -> dict[str, object]:
+        given = super()._arguments() | {"monotone": as_pairs(self.monotone)}
+        return {name: value for name, value in given.items() if value is not None or name != "monotone"}
+
+    @classmethod
+    def _opened(cls, saved: _core.Saved) -> Self:
+        return super()._opened(saved).set_params(monotone=from_pairs(saved.settings().get("monotone")))
 
     @property
     def blocks_(self) -> pa.Table:
@@ -55,8 +43,112 @@ class BlockModel(ClickModel):
         return pa.Table.from_pylist(self._fitted.blocks(), _BLOCKS)
 
 
-class Effects(BlockModel, OnlineModel, kind="Effects"):
-    """A Bayesian model of clicks that finds its own crosses, and how much to trust each column.
+class BlockClassifier(BlockModel, ClickModel):
+    """What `Effects` and `BoostedEffects` share."""
+
+    def __init__(
+        self,
+        crosses: str | Sequence[Sequence[Name]] | None = "auto",
+        *,
+        negative_rate: float = 1.0,
+        class_weight: ClassWeight = None,
+        text: Sequence[Name] | None = None,
+        monotone: Monotone = None,
+        numeric: Sequence[Name] | None = None,
+        binned: Sequence[Name] | None = None,
+        categorical: Sequence[Name] | None = None,
+        seed: int = 0,
+        threads: int | None = None,
+        progress: bool | None = None,
+    ) -> None:
+        self.crosses = crosses
+        self.negative_rate = negative_rate
+        self.class_weight = class_weight
+        self.text = text
+        self.monotone = monotone
+        self.numeric = numeric
+        self.binned = binned
+        self.categorical = categorical
+        self.seed = seed
+        self.threads = threads
+        self.progress = progress
+
+    def _takes_many_classes(self) -> bool:
+        return True
+
+
+class BlockRegressor(BlockModel, Regressor):
+    """What `EffectsRegressor` and `BoostedEffectsRegressor` share."""
+
+    def __init__(
+        self,
+        crosses: str | Sequence[Sequence[Name]] | None = "auto",
+        *,
+        loss: str = "squared",
+        text: Sequence[Name] | None = None,
+        monotone: Monotone = None,
+        numeric: Sequence[Name] | None = None,
+        binned: Sequence[Name] | None = None,
+        categorical: Sequence[Name] | None = None,
+        seed: int = 0,
+        threads: int | None = None,
+        progress: bool | None = None,
+    ) -> None:
+        self.crosses = crosses
+        self.loss = loss
+        self.text = text
+        self.monotone = monotone
+        self.numeric = numeric
+        self.binned = binned
+        self.categorical = categorical
+        self.seed = seed
+        self.threads = threads
+        self.progress = progress
+
+    def predict_quantiles(self, X: TableLike, levels: Sequence[float], *, exposure: Exposure = None) -> Array:
+        """Where each row's label will fall: a column for each level, below which it lies with that chance.
+
+        A row's quantiles never cross. `exposure` is as in `predict`.
+
+        Example:
+            >>> import manyhot as mh
+            >>> log = {"shop": ["a", "b"] * 500, "spent": [row % 100 for row in range(1000)]}
+            >>> mh.EffectsRegressor().fit(log, "spent").predict_quantiles({"shop": ["a"]}, [0.1, 0.9]).shape
+            (1, 2)
+        """
+        return self._quantiles(X, levels, exposure)
+
+
+class PosteriorModel(BlockModel):
+    """One that knows how sure it is, since no trees correct its effects."""
+
+    def predict_interval(self, X: TableLike, level: float = 0.9) -> Array:
+        """For each row, two ends between which its true probability or mean lies with the chance `level`.
+
+        With more than two classes the shape is (rows, classes, 2). Under Poisson loss they are rates.
+        """
+        state = self._fitted
+        level = checks.share("level", level)
+        source = open_source(X, self.threads)
+        with self._running("predict", source.rows) as run:
+            ends = np.concatenate([state.intervals(run, window, level) for window in self._windows(source)])
+        return ends.reshape(-1, 2) if state.outputs == 1 else ends.reshape(-1, state.outputs, 2)
+
+    def explore(self, X: TableLike, *, seed: int | None = None) -> Array:
+        """What `predict_candidates` would give under one draw from the posterior (Thompson sampling).
+
+        Rank candidates by it, and those that the model knows little about get their chance. Each call
+        draws afresh, unless it is given a `seed`.
+        """
+        state = self._fitted
+        seed = secrets.randbits(64) if seed is None else checks.seed(seed)
+        source = open_source(X, self.threads)
+        with self._running("explore", source.rows) as run:
+            return self._by_row(state, [state.explore(run, window, seed) for window in self._windows(source)])
+
+
+class Effects(BlockClassifier, PosteriorModel, OnlineModel, kind="Effects"):
+    """A Bayesian model of 2 to 256 classes that finds its own crosses, and how much to trust each column.
 
     Each value of each column, and of each cross that the data speaks for, gets an effect with a mean and
     a variance. A table is learned in several passes. Files are searched on their first 262,144 rows, and
@@ -67,6 +159,8 @@ class Effects(BlockModel, OnlineModel, kind="Effects"):
         negative_rate: The share of negative rows to learn from. Probabilities stay calibrated.
         class_weight: Multiplies each class's weights: a dict from label to factor, or "balanced".
         text: Columns to read as words. For the others, the data decides.
+        monotone: A dict from column to 1 or -1. With all else fixed, the prediction never falls, or never
+            rises, as that column grows. Like `negative_rate`, it takes no more than two classes.
         numeric: Columns whose value multiplies one effect.
         binned: Columns of whole numbers that are quantities. By default the data decides.
         categorical: Columns to take as ids alone.
@@ -81,32 +175,9 @@ class Effects(BlockModel, OnlineModel, kind="Effects"):
         'a+b'
     """
 
-    def predict_interval(self, X: TableLike, level: float = 0.9) -> Array:
-        """For each row, two probabilities between which its true one lies with the chance `level`."""
-        state = self._fitted
-        level = checks.share("level", level)
-        source = open_source(X, self.threads)
-        with self._running("predict", source.rows) as run:
-            parts = [state.intervals(run, window, level) for window in windows(state.inputs, source, self)]
-        return _positive(parts).reshape(-1, 2)
 
-    def explore(self, X: TableLike, *, seed: int | None = None) -> Array:
-        """Each row's probability under one draw from the posterior (Thompson sampling).
-
-        Rank candidates by it, and those that the model knows little about get their chance. Each call
-        draws afresh, unless it is given a `seed`.
-        """
-        state = self._fitted
-        seed = secrets.randbits(64) if seed is None else checks.seed(seed)
-        source = open_source(X, self.threads)
-        with self._running("explore", source.rows) as run:
-            return _positive(
-                [state.explore(run, window, seed) for window in windows(state.inputs, source, self)]
-            )
-
-
-class BoostedEffects(BlockModel, kind="BoostedEffects"):
-    """`Effects`, corrected by boosted trees: the most accurate click model, with nothing to tune.
+class BoostedEffects(BlockClassifier, kind="BoostedEffects"):
+    """`Effects`, corrected by boosted trees: the most accurate classifier, with nothing to tune.
 
     The trees see the effects' score, the quantities as they are, and each block's count and mean label.
     They are kept only as far as they help on held-out rows: its own, or those of `validation=`. It holds
@@ -120,5 +191,31 @@ class BoostedEffects(BlockModel, kind="BoostedEffects"):
     """
 
 
-def _positive(logits: list[Array]) -> Array:
-    return _core.probabilities(np.concatenate(logits))[1::2].copy()
+class EffectsRegressor(BlockRegressor, PosteriorModel, OnlineRegressor, kind="EffectsRegressor"):
+    """`Effects` for labels that are numbers, on any scale. Its other arguments are those of `Effects`.
+
+    Args:
+        loss: "squared", or "poisson" for counts and for amounts that are never negative. It then takes
+            an `exposure=` in `fit`.
+
+    Example:
+        >>> import manyhot as mh
+        >>> log = {"car": ["van", "coupe"] * 500, "years": [2, 1] * 500, "claims": [2, 3] * 500}
+        >>> model = mh.EffectsRegressor(loss="poisson").fit(log, "claims", exposure="years")
+        >>> model.predict({"car": ["van", "coupe"]}).round(1).tolist()
+        [1.0, 3.0]
+    """
+
+
+class BoostedEffectsRegressor(BlockRegressor, kind="BoostedEffectsRegressor"):
+    """`BoostedEffects` for labels that are numbers: the most accurate regressor, with nothing to tune.
+
+    It holds its training rows in memory, and has no `partial_fit`. Its arguments are those of
+    `EffectsRegressor`.
+
+    Example:
+        >>> import manyhot as mh
+        >>> log = {"shop": ["a", "b"] * 500, "spent": [9.0, 29.0, 11.0, 31.0] * 250}
+        >>> round(mh.BoostedEffectsRegressor().fit(log, "spent").predict_one({"shop": "b"}))
+        30
+    """

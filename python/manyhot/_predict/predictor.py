@@ -1,21 +1,26 @@
 """Anything that gives each row a score: a click model, a regressor, or one made of others."""
 
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from manyhot import _core
+from manyhot._base import checks
 from manyhot._base.running import quiet
-from manyhot._base.types import Array, Labels, PathLike, Row, TableLike, Weights
+from manyhot._base.types import Array, Exposure, Integers, Labels, PathLike, Row, TableLike, Weights
 from manyhot._io.frames import in_memory, open_source
-from manyhot._io.inputs import ColumnEstimator, Targets, locate
+from manyhot._io.inputs import ColumnEstimator, Targets, exposure_as_in_fit, locate
 from manyhot._io.source import Source, Window, shortened
 from manyhot._io.values import as_row, simplify
 
 
 class Scored(NamedTuple):
-    """Test rows as a model sees them. For clicks the scores are logits, and the labels 0 and 1."""
+    """Test rows as a model sees them.
+
+    The scores are flat, row after row, and include any exposure. A class is its place among `classes_`.
+    """
 
     scores: Array
     labels: Array
@@ -23,22 +28,50 @@ class Scored(NamedTuple):
     loss: str
 
 
+def likeliest(scores: Array) -> Integers:
+    """The place of each row's likeliest class."""
+    return (scores > 0).astype(np.intp) if scores.ndim == 1 else scores.argmax(axis=1)
+
+
 class Predictor(ColumnEstimator[_core.Predictor]):
     _takes_sparse = True
+
+    def _by_row(self, state: _core.Predictor, parts: Sequence[Array]) -> Array:
+        """One number for each row, or with more than two classes a column for each."""
+        joined = parts[0] if len(parts) == 1 else np.concatenate(parts)
+        return joined if (outputs := state.outputs) == 1 else joined.reshape(-1, outputs)
 
     def _scores(self, X: TableLike) -> Array:
         state = self._fitted
         source = open_source(X, self.threads)
         with self._running("predict", source.rows) as run:
-            parts = [state.scores(run, window) for window in self._windows(source)]
-        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+            return self._by_row(state, [state.scores(run, window) for window in self._windows(source)])
 
-    def _means(self, X: TableLike) -> Array:
-        """Each row's probability of the positive class, or a regressor's prediction."""
-        return _core.means(self._fitted.loss, self._scores(X))
+    def _means(self, X: TableLike, exposure: Exposure = None) -> Array:
+        """A regressor's predictions; or the positive class's probability, or that of each of many."""
+        state = self._fitted
+        source = open_source(X, self.threads)
+        with self._running("predict", source.rows) as run:
+            batches = self._exposed_windows(source, exposure)
+            return self._by_row(state, [state.predictions(run, batch) for batch in batches])
 
-    def predict_one(self, row: Row) -> float:
-        """For one row, with no frame built: the positive class's probability, or a regressor's prediction."""
+    def _quantiles(self, X: TableLike, levels: Sequence[float], exposure: Exposure) -> Array:
+        state = self._fitted
+        if isinstance(levels, str) or not isinstance(levels, Iterable):
+            raise TypeError(f"levels must be a list of shares, such as [0.1, 0.5, 0.9], not {levels!r}")
+        shares = [checks.share("each of levels", level) for level in levels]
+        if not shares:
+            raise ValueError("levels is empty; pass shares, such as [0.1, 0.5, 0.9]")
+        source = open_source(X, self.threads)
+        with self._running("predict", source.rows) as run:
+            parts = [state.quantiles(run, batch, shares) for batch in self._exposed_windows(source, exposure)]
+        return np.concatenate(parts).reshape(-1, len(shares))
+
+    def predict_one(self, row: Row) -> float | list[float]:
+        """For one row, with no frame built: the positive class's probability, or a regressor's prediction.
+
+        With more than two classes it is a list, with the probability of each of `classes_`.
+        """
         # Spelled out, since each Python call would add a tenth to its time.
         return (self._state or self._fitted).predict_one(row if type(row) is dict else as_row(row), simplify)
 
@@ -54,7 +87,7 @@ class Predictor(ColumnEstimator[_core.Predictor]):
         if type(candidates) is pa.Table:
             quick = state.predict_candidates(None, context, simplify, Window(candidates))
             if quick is not None:
-                return quick
+                return self._by_row(state, [quick])
         source = open_source(candidates, self.threads)
         used = state.inputs.used
         own = {name: found for name in used if (found := source.find(name))}
@@ -65,25 +98,28 @@ class Predictor(ColumnEstimator[_core.Predictor]):
             state.predict_candidates(run, context, simplify, Window(table.rename_columns(list(own))))
             for table, _ in source.windows(list(own.values()))
         ]
-        return np.concatenate(parts)
+        return self._by_row(state, parts)
 
     def _state_after(self, source: Source, y: Labels, weights: Weights) -> _core.Predictor:
         """The model, with copies of any histories that have gone through some rows."""
         return self._fitted
 
     def _tested_on(
-        self, X: TableLike, y: Labels, sample_weight: Weights
+        self, X: TableLike, y: Labels, sample_weight: Weights, exposure: Exposure = None
     ) -> tuple[_core.Predictor, Source, Targets]:
         """What scores test rows as it would have when they came; and those rows, with their labels."""
         source = open_source(X, self.threads)
         source = in_memory(source) if self._has_history() else source
-        y = self._fitted.inputs.label if y is None else y
-        targets = Targets(source, y, sample_weight)
+        inputs = self._fitted.inputs
+        y = inputs.label if y is None else y
+        targets = Targets(source, y, sample_weight, exposure_as_in_fit(inputs, source, exposure))
         targets.require_labels(self)
         return self._state_after(source, y, sample_weight), source, targets
 
-    def _scored(self, X: TableLike, y: Labels = None, sample_weight: Weights = None) -> Scored:
-        state, source, targets = self._tested_on(X, y, sample_weight)
+    def _scored(
+        self, X: TableLike, y: Labels = None, sample_weight: Weights = None, exposure: Exposure = None
+    ) -> Scored:
+        state, source, targets = self._tested_on(X, y, sample_weight, exposure)
         with self._running("evaluate", source.rows) as run:
             parts = [
                 state.scored(run, batch) for batch in targets.batches(locate(state.inputs, source, self))
@@ -93,16 +129,25 @@ class Predictor(ColumnEstimator[_core.Predictor]):
             raise ValueError(f"{source.title} has no rows to evaluate on")
         return Scored(scores, labels, weights, state.loss)
 
-    def predict(self, X: TableLike) -> Array:
-        """Each row's more likely class, or a regressor's prediction."""
-        classes = self._classes()
-        return self._means(X) if classes is None else classes[(self._scores(X) > 0).astype(np.intp)]
+    def predict(self, X: TableLike, *, exposure: Exposure = None) -> Array:
+        """Each row's likeliest class, or a regressor's prediction.
 
-    def score(self, X: TableLike, y: Labels = None, sample_weight: Weights = None) -> float:
+        Under Poisson loss that is for each row's `exposure`, an array or a column's name; and without
+        one it is the rate, for an exposure of 1.
+        """
+        classes = self._classes()
+        if classes is None or exposure is not None:
+            return self._means(X, exposure)
+        return classes[likeliest(self._scores(X))]
+
+    def score(
+        self, X: TableLike, y: Labels = None, sample_weight: Weights = None, *, exposure: Exposure = None
+    ) -> float:
         """Accuracy, or a regressor's R², as scikit-learn expects. `manyhot.evaluate` tells more."""
-        scored = self._scored(X, y, sample_weight)
+        scored = self._scored(X, y, sample_weight, exposure)
         if not self._regresses():
-            return float(np.average((scored.scores > 0) == scored.labels, weights=scored.weights))
+            places = likeliest(self._by_row(self._fitted, [scored.scores]))
+            return float(np.average(places == scored.labels, weights=scored.weights))
         [(summary, _, _)] = _core.summarise(quiet(self.threads), scored, None, None)
         return dict(summary)["r2"] or 0.0
 
@@ -120,6 +165,9 @@ class Predictor(ColumnEstimator[_core.Predictor]):
     def _regresses(self) -> bool:
         return False
 
+    def _takes_many_classes(self) -> bool:
+        return False
+
     def __sklearn_tags__(self) -> Any:
         from sklearn.utils import ClassifierTags, RegressorTags
 
@@ -132,5 +180,5 @@ class Predictor(ColumnEstimator[_core.Predictor]):
             tags.target_tags.positive_only = _core.refuses_negative_labels(getattr(self, "loss", None))
         else:
             tags.estimator_type = "classifier"
-            tags.classifier_tags = ClassifierTags(multi_class=False, poor_score=True)
+            tags.classifier_tags = ClassifierTags(multi_class=self._takes_many_classes(), poor_score=True)
         return tags

@@ -3,20 +3,28 @@
 from collections.abc import Sequence
 from typing import Self
 
-from manyhot._base.types import Labels, Name, TableLike, Weights
-from manyhot._predict.base import OnlinePredictor
+from manyhot._base.types import Exposure, Labels, Name, TableLike, Weights
+from manyhot._predict.base import OnlinePredictor, SinglePredictor
 
 
-class Regressor(OnlinePredictor):
+class Regressor(SinglePredictor):
     def _regresses(self) -> bool:
         return True
 
-    def partial_fit(self, X: TableLike, y: Labels = None, sample_weight: Weights = None) -> Self:  # type: ignore[override]
-        """Learns more rows in one pass, in place, new values included."""
-        return super().partial_fit(X, y, sample_weight)
+
+class OnlineRegressor(Regressor, OnlinePredictor):
+    def partial_fit(  # type: ignore[override]
+        self, X: TableLike, y: Labels = None, sample_weight: Weights = None, *, exposure: Exposure = None
+    ) -> Self:
+        """Learns more rows in one pass, in place, new values included.
+
+        `sample_weight` is by default the column of `fit`, if `X` has it. So is `exposure`, which `X` must
+        then have.
+        """
+        return super().partial_fit(X, y, sample_weight, exposure=exposure)
 
 
-class FTRLRegressor(Regressor, kind="FTRLRegressor"):
+class FTRLRegressor(OnlineRegressor, kind="FTRLRegressor"):
     """`FTRL` for labels that are numbers. Its other arguments are those of `FTRL`.
 
     The labels may be in any unit: their spread sets the scale at which the rates apply.
@@ -24,6 +32,7 @@ class FTRLRegressor(Regressor, kind="FTRLRegressor"):
     Args:
         alpha: The learning rate. "auto" is 0.45 over the root of the number of columns and crosses.
         loss: "squared", or "poisson" for labels of 0 or more whose effects multiply, such as counts.
+            It then takes an `exposure=` in `fit`.
 
     Example:
         >>> import manyhot as mh
@@ -77,7 +86,7 @@ class FTRLRegressor(Regressor, kind="FTRLRegressor"):
         return self._fitted.progressive_loss
 
 
-class FMRegressor(Regressor, kind="FMRegressor"):
+class FMRegressor(OnlineRegressor, kind="FMRegressor"):
     """`FM` for labels that are numbers. `loss` is as in `FTRLRegressor`, and the rest as in `FM`.
 
     Args:
@@ -124,7 +133,7 @@ class FMRegressor(Regressor, kind="FMRegressor"):
         self.progress = progress
 
 
-class FFMRegressor(Regressor, kind="FFMRegressor"):
+class FFMRegressor(OnlineRegressor, kind="FFMRegressor"):
     """`FFM` for labels that are numbers. `loss` is as in `FTRLRegressor`, and the rest as in `FFM`."""
 
     def __init__(

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::fitted::{Chain, ChainSettings};
-use super::leaks::{check_unsampled, is_cross_fitted, reveals_labels, single_events};
+use super::leaks::{check_monotone, check_unsampled, is_cross_fitted, reveals_labels, single_events};
 use crate::data::{Batch, Column, Header, Incremental, Inputs};
 use crate::encode::{Encoder, Feature, Holdout, Statistic, TrainingColumns};
 use crate::error::{Result, invalid};
@@ -175,6 +175,7 @@ impl ChainFit {
         header.spellings.retain(|name, column| self.settings.drop.is_empty() || name.to_string() == *column);
         let own = header.clone();
         for encoder in &self.encoders {
+            check_monotone(description, &own, encoder)?;
             for (output, name) in encoder.outputs.iter().zip(encoder.output_names(str::to_owned)) {
                 let as_named = Name::Text(name.clone());
                 let is_leak =

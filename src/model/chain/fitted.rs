@@ -85,6 +85,17 @@ impl<M: AsPredictor> Chain<M> {
     pub fn encoders(&self) -> impl Iterator<Item = &Arc<Encoder>> {
         self.steps.iter().map(|step| &step.encoder)
     }
+
+    /// The rows as the model gets them.
+    fn model_columns(&self, table: &Table, job: &Job) -> Result<Table> {
+        self.inputs.expect(table.columns.len())?;
+        let mut widened = table.clone();
+        for step in &self.steps {
+            let features = step.encoder.transform(&table.select(&step.places), &job.silent())?;
+            widened.columns.extend(step.encoder.columns_of(features));
+        }
+        Ok(widened.select(&self.places))
+    }
 }
 
 impl<M: AsPredictor> Predictor for Chain<M> {
@@ -101,13 +112,17 @@ impl<M: AsPredictor> Predictor for Chain<M> {
     }
 
     fn scores(&self, table: &Table, job: &Job) -> Result<Vec<f64>> {
-        self.inputs.expect(table.columns.len())?;
-        let mut widened = table.clone();
-        for step in &self.steps {
-            let features = step.encoder.transform(&table.select(&step.places), &job.silent())?;
-            widened.columns.extend(step.encoder.columns_of(features));
-        }
-        self.model.as_predictor()?.scores(&widened.select(&self.places), job)
+        self.model.as_predictor()?.scores(&self.model_columns(table, job)?, job)
+    }
+
+    fn label_quantiles(
+        &self,
+        table: &Table,
+        levels: &[f64],
+        exposures: &[f64],
+        job: &Job,
+    ) -> Result<Vec<f64>> {
+        self.model.as_predictor()?.label_quantiles(&self.model_columns(table, job)?, levels, exposures, job)
     }
 
     fn score_candidates(&self, candidates: &TableView, job: &Job) -> Result<Vec<f64>> {

@@ -40,6 +40,20 @@ pub fn reveals_labels(model: &Description, header: &Header, block: &[String]) ->
     can_learn && block.iter().all(|name| header.features.contains(name))
 }
 
+/// Refuses a `monotone` column that an encoder reads, since the model would also get it by a way that no sign binds.
+pub fn check_monotone(model: &Description, header: &Header, encoder: &Encoder) -> Result<()> {
+    let signs = model.get::<Vec<(Name, i64)>>("monotone").unwrap_or_default();
+    for column in signs.iter().filter_map(|(name, _)| header.resolve(name).ok()) {
+        ensure!(
+            !encoder.inputs.used.contains(&column),
+            "column '{column}' is monotone, and the chain's {} reads it too, whose outputs may move either way; \
+             give the encoder blocks without it",
+            encoder.settings.description.kind
+        );
+    }
+    Ok(())
+}
+
 /// Refuses a history of sampled negatives that are weighted back: no later row will have its counts and gaps.
 pub fn check_unsampled(encoder: &Encoder, batch: &Batch) -> Result<()> {
     /// How much more the negatives must weigh, each and in all. Balanced class weights give each class half.
@@ -49,6 +63,9 @@ pub fn check_unsampled(encoder: &Encoder, batch: &Batch) -> Result<()> {
         return Ok(());
     }
     let rows = encoder.labelled(&batch.select_named(&encoder.inputs.used)?)?;
+    if rows.labels.iter().any(|&label| label > 1.0) {
+        return Ok(());
+    }
     // The weight that all the rows of a class share, and their total.
     let weight_and_total = |class: f64| {
         let of_class = rows.weights.iter().zip(&rows.labels).filter(|(_, label)| **label == class);

@@ -64,7 +64,8 @@ impl Chain<Model> {
             return Err(self.model.description().is_no("model that can learn more rows"));
         };
         Arc::make_mut(model).update(&rows, job)?;
-        self.steps.iter_mut().zip(encoders).for_each(|(step, encoder)| step.encoder = encoder);
+        // A new class changes what a chain keeps of its parts.
+        *self = Self::new(self.settings.clone(), encoders, self.model.clone())?;
         Ok(())
     }
 

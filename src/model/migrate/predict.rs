@@ -14,7 +14,11 @@ pub(super) fn migrate(fitted: &mut Value, archive: &mut Archive) {
         *fitted = from_first_format(fitted);
     }
     if let Some(fitted) = fitted.as_object_mut().filter(|_| version < 3) {
-        fitted.insert("weight_sums".into(), json!({ "totals": [0.0, 0.0], "events": [0.0, 0.0] }));
+        fitted.insert(
+            "weight_sums".into(),
+            json!({ "totals": [0.0, 0.0], "events": [0.0, 0.0], "mean_exposure": 1.0 }),
+        );
+        fitted.insert("label_origin".into(), json!(0.0));
         // Its labels so far are unknown, so a regressor keeps its scale.
         fitted.insert("moments".into(), Value::Null);
     }

@@ -24,8 +24,12 @@ struct EffectsAlgorithm<M> {
     model: PhantomData<M>,
 }
 
-pub fn settings<M: EffectsModel>(kind: &'static str, arguments: &Arguments) -> Result<PredictorSettings> {
-    PredictorSettings::read(kind, Task::Classification, arguments, |reader| {
+pub fn settings<M: EffectsModel>(
+    kind: &'static str,
+    task: Task,
+    arguments: &Arguments,
+) -> Result<PredictorSettings> {
+    PredictorSettings::read(kind, task, arguments, |reader| {
         let crosses = reader.or("crosses", "auto");
         let crosses = match *crosses.value {
             Argument::None => None,

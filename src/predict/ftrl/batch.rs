@@ -34,7 +34,7 @@ pub fn fit_predict(
     let mut setup = Setup::new(settings, header, batch, None, job)?;
     let rows = setup.labelled(batch, true)?;
     setup.preview(&rows, false);
-    let rows = &setup.reweighted(rows)?;
+    let rows = &setup.reweighted(rows);
     // Negatives are sampled later, by their place in each order.
     let sampling = setup.sampling(0, 0.0);
     let all =

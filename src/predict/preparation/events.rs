@@ -42,13 +42,13 @@ impl Setup {
             // A file may have grown since its census.
             rows.weights = weights.chain(std::iter::repeat(0.0)).take(rows.table.rows).collect();
         }
-        let mut rows = self.reweighted(rows)?;
+        let mut rows = self.reweighted(rows);
         if !matches!(repeats, Repeats::Counts(_)) {
-            return learn(&TrainingRows { schema: &self.schema, rows: &rows, sampling });
+            return learn(&TrainingRows { schema: &self.schema, rows: &self.exposed(rows), sampling });
         }
         let seed = combine(Purpose::Replicate.seed(sampling.seed), sampling.first_row as u64);
         for events in split_into_events(&mut rows.weights, seed).chunks(WINDOW) {
-            learn(&TrainingRows { schema: &self.schema, rows: &rows.take(events)?, sampling })?;
+            learn(&TrainingRows { schema: &self.schema, rows: &self.exposed(rows.take(events)?), sampling })?;
             sampling.first_row += events.len();
         }
         Ok(())

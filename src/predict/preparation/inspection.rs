@@ -88,7 +88,7 @@ impl Inspection {
         // No more rows than a file's first window has, so that a file gives the model of its table.
         setup.schema.review(&rows.slice(0..count.min(SAMPLE_ROWS)), false);
         let window = rows.slice(0..count.min(WINDOW));
-        setup.weight_sums = WeightSums::of(loss, &window.labels, &window.weights);
+        setup.weight_sums = WeightSums::of(loss, &window);
         let min_sample = if count > SAMPLE_ROWS { SAMPLE_FOR_BINS } else { SMALL_SAMPLE };
         inspection.pass = InputPass::Trial(Box::new(RowSurvey::new(loss, min_sample)));
         while is_all && !matches!(inspection.pass, InputPass::Final) {
@@ -118,21 +118,21 @@ impl Inspection {
     /// Tells whether the rows must pass again, with all that was learned forgotten.
     pub fn end_pass(&mut self, job: &Job) -> Result<bool> {
         match std::mem::replace(&mut self.pass, InputPass::Final) {
-            InputPass::Trial(survey) => self.end_trial(&survey, job),
+            InputPass::Trial(survey) => Ok(self.end_trial(&survey, job)),
             InputPass::Census { census, sample, first } => self.end_census(census, &sample, first),
             InputPass::Final | InputPass::Stream => Ok(false),
         }
     }
 
-    fn end_trial(&mut self, survey: &RowSurvey, job: &Job) -> Result<bool> {
+    fn end_trial(&mut self, survey: &RowSurvey, job: &Job) -> bool {
         let setup = &mut self.setup;
         let loss = setup.objective.loss;
         let sample = survey.sample();
-        let mut is_revised = setup.revise_weights(survey.sums)? | setup.revise_objective(&survey.moments);
+        let mut is_revised = setup.revise_weights(&survey.sums) | setup.revise_objective(&survey.moments);
         if let Some(sample) = sample.as_ref().filter(|_| survey.rows() > SAMPLE_ROWS) {
             is_revised |= setup.revise_columns(&self.header, sample);
         }
-        self.totals = Some((survey.sums, survey.moments));
+        self.totals = Some((survey.sums.clone(), survey.moments));
 
         let is_by_feature = |sample: &Labelled<f32>| setup.schema.is_sorted_by_a_feature(&sample.table);
         self.is_sorted = setup.settings.schedule().shuffles_sorted_rows
@@ -144,9 +144,9 @@ impl Inspection {
             && (are_few || survey.suspects_repeats(&setup.schema, &sample, job))
         {
             self.pass = InputPass::Census { census: Census::new(loss), sample: sample.table, first: None };
-            return Ok(true);
+            return true;
         }
-        Ok(is_revised || self.is_sorted)
+        is_revised || self.is_sorted
     }
 
     fn end_census(&mut self, census: Census, sample: &Table, first: Option<Labelled<f32>>) -> Result<bool> {
@@ -175,7 +175,7 @@ impl Inspection {
 
     /// Puts the sums over all the rows in place of any that were only near, for `partial_fit` to go on from.
     pub fn record_totals(&mut self) {
-        if let Some((sums, moments)) = self.totals {
+        if let Some((sums, moments)) = self.totals.clone() {
             self.setup.weight_sums = self.repeats.sums(sums);
             self.setup.moments = self.setup.moments.and(Some(moments));
         }
@@ -211,16 +211,18 @@ impl Setup {
         is_changed
     }
 
-    fn revise_weights(&mut self, sums: WeightSums) -> Result<bool> {
-        let now = self.class_factors(&self.weight_sums)?;
-        let right = self.class_factors(&sums)?;
-        let keeps_balance =
-            now.contains(&0.0) || (now[0] * right[1] / (now[1] * right[0]) - 1.0).abs() < 1e-9;
-        let is_wrong = !keeps_balance || !is_near(now[0].max(now[1]) / right[0].max(right[1]));
+    fn revise_weights(&mut self, sums: &WeightSums) -> bool {
+        let (now, right) = (self.class_factors(&self.weight_sums), self.class_factors(sums));
+        let is_in_step = |class: usize| (now[0] * right[class] / (now[class] * right[0]) - 1.0).abs() < 1e-9;
+        let keeps_balance = now.contains(&0.0) || (1..now.len()).all(is_in_step);
+        let largest = |factors: &[f64]| factors.iter().copied().fold(0.0, f64::max);
+        let is_wrong = !keeps_balance
+            || !is_near(largest(&now) / largest(&right))
+            || !is_near(self.exposure_unit(&self.weight_sums) / self.exposure_unit(sums));
         if is_wrong {
-            self.weight_sums = sums;
+            self.weight_sums = sums.clone();
         }
-        Ok(is_wrong)
+        is_wrong
     }
 
     fn revise_objective(&mut self, labels: &Moments) -> bool {
@@ -238,9 +240,9 @@ impl Setup {
     pub fn inspect_batch(&mut self, rows: &Labelled<f32>, job: &Job) -> Result<Repeats> {
         let repeats = self.repeats_within(rows, job)?;
         self.schema.review(rows, true);
-        self.weight_sums.add(repeats.sums(WeightSums::of(self.objective.loss, &rows.labels, &rows.weights)));
+        self.weight_sums.add(&repeats.sums(WeightSums::of(self.objective.loss, rows)));
         if let Some(moments) = &mut self.moments {
-            self.objective.follow(moments, &rows.labels, &rows.weights);
+            self.objective.follow(moments, rows);
         }
         Ok(repeats)
     }

@@ -1,6 +1,8 @@
 //! Rows that are not one event each: copies, as a join or oversampling makes them, and rows summed with a count.
 //!
-//! Rows with the same values are a *cell*, and those of a cell with the same label a *group*. Among independent
+//! Only gradient methods need this, so there are two classes at most.
+//!
+//! Rows with the same values and exposure are a *cell*, and those of a cell with the same label a *group*. Among independent
 //! events, a cell's labels agree about as often as chance and the signal make them. Copies agree far more
 //! often, and summed rows never.
 
@@ -52,7 +54,7 @@ impl Repeats {
     pub fn sums(&self, given: WeightSums) -> WeightSums {
         match self {
             Self::None => given,
-            Self::Copies { sums, .. } => *sums,
+            Self::Copies { sums, .. } => sums.clone().exposed_as(&given),
             Self::Counts(units) => given.of_events(*units),
         }
     }
@@ -102,12 +104,18 @@ fn same_group(a: &CensusRow, b: &CensusRow) -> bool {
     a.cell == b.cell && a.label == b.label
 }
 
+/// The chance that two of a column's values are the same.
+fn collision_of(mut hashes: Vec<u64>) -> f64 {
+    hashes.sort_unstable();
+    hashes.chunk_by(u64::eq).map(|alike| (alike.len() as f64 / hashes.len() as f64).powi(2)).sum()
+}
+
+fn exposure_hashes(exposures: &[f32]) -> Vec<u64> {
+    exposures.iter().map(|exposure| mix(exposure.to_bits().into())).collect()
+}
+
 fn collision_in(schema: &Schema, table: &Table) -> Result<f64> {
-    let of_column = |mut hashes: Vec<u64>| {
-        hashes.sort_unstable();
-        hashes.chunk_by(u64::eq).map(|alike| (alike.len() as f64 / hashes.len() as f64).powi(2)).sum::<f64>()
-    };
-    Ok(schema.value_hashes(table, 0..table.rows.min(COLLISION_ROWS))?.into_iter().map(of_column).product())
+    Ok(schema.value_hashes(table, 0..table.rows.min(COLLISION_ROWS))?.into_iter().map(collision_of).product())
 }
 
 impl Agreement {
@@ -135,10 +143,15 @@ impl Census {
 
     pub fn add(&mut self, schema: &Schema, rows: &Labelled<f32>, job: &Job) -> Result<()> {
         let first = self.rows;
+        if first == 0 && !rows.exposures.is_empty() {
+            self.collision =
+                collision_of(exposure_hashes(&rows.exposures[..rows.table.rows.min(COLLISION_ROWS)]));
+        }
         let blocks = in_order(spans(0..rows.table.rows, BLOCK).into_par_iter().map(|block| {
             job.check()?;
             let mut cells = vec![0; block.len()];
-            for hashes in schema.value_hashes(&rows.table, block.clone())? {
+            let exposures = rows.exposures.get(block.clone()).map(exposure_hashes);
+            for hashes in schema.value_hashes(&rows.table, block.clone())?.into_iter().chain(exposures) {
                 cells
                     .iter_mut()
                     .zip(hashes)
@@ -256,7 +269,7 @@ impl Census {
     pub fn repeats(mut self, schema: &Schema, sample: &Table) -> Result<Repeats> {
         let agreement = self.agreement();
         if agreement.suggests_copies() || !self.loss.has_classes() && agreement.pairs == 0.0 {
-            self.collision = collision_in(schema, sample)?;
+            self.collision *= collision_in(schema, sample)?;
         }
         if let Some(units) = self.units(&agreement) {
             return Ok(Repeats::Counts(units));
@@ -280,7 +293,7 @@ impl Census {
                 labels[kept] = entry.label;
             }
         }
-        let sums = WeightSums::of(self.loss, &labels, &weights);
+        let sums = WeightSums::by_class(self.loss, &labels, &weights);
         Ok(Repeats::Copies { sums, weights: weights.into_iter() })
     }
 }

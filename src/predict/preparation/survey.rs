@@ -66,10 +66,10 @@ impl RowSurvey {
         let pick = || Vec::from_iter((0..rows.table.rows as u32).filter(|&row| draw(row) <= limit));
         let ((), picks) = rayon::join(|| self.order.add(&rows.labels), pick);
         for window in spans(0..rows.table.rows, WINDOW) {
-            let weights = rows.weights.get(window.clone()).unwrap_or_default();
-            self.sums.add(WeightSums::of(self.loss, &rows.labels[window.clone()], weights));
+            let window = rows.slice(window);
+            self.sums.add(&WeightSums::of(self.loss, &window));
             if !self.loss.has_classes() {
-                self.moments.add(Moments::of(&rows.labels[window], weights));
+                self.moments.add(Moments::of(&window));
             }
         }
         self.draws.extend(picks.iter().map(|&row| draw(row)));
