@@ -1,9 +1,32 @@
 //! Scalar and vector functions that the kernels share.
 
+use serde::{Deserialize, Serialize};
+
 use crate::simd::*;
 
 /// Scores are clipped here before the sigmoid, so that no probability is exactly 0 or 1.
 pub const MAX_LOGIT: f32 = 35.0;
+
+/// The way in which a prediction may move as a quantity grows.
+#[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Direction {
+    #[default]
+    Any,
+    Rising,
+    Falling,
+}
+
+impl Direction {
+    #[inline(always)]
+    pub fn allows(self, from: f32, to: f32) -> bool {
+        match self {
+            Self::Any => true,
+            Self::Rising => from <= to,
+            Self::Falling => from >= to,
+        }
+    }
+}
 
 pub fn sigmoid(x: f64) -> f64 {
     1.0 / (1.0 + (-x).exp())

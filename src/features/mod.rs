@@ -21,7 +21,7 @@ mod words;
 
 pub use bins::bin_of;
 pub use encode::Numbering;
-pub use infer::{Encoding, KindOverrides, SAMPLE_ROWS, warn_of_leaks};
+pub use infer::{Encoding, KindOverrides, NamedKind, SAMPLE_ROWS, warn_of_leaks};
 pub use rows::{BLOCK, FieldFeatures, Rows, feature_hash, feature_hashes};
 pub use rules::{MAX_QUANTITY, amount_of};
 pub use schema::{FieldInfo, Schema};

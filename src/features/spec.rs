@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::data::DateFormat;
 use crate::data::time::Zone;
+use crate::math::Direction;
 
 /// What a field tells of its column.
 #[derive(Clone, Copy, PartialEq)]
@@ -76,6 +77,8 @@ pub struct ColumnSpec {
     pub(super) bin_numbers: Vec<u32>,
     /// Whether nearly every row had an id of its own.
     pub is_unique: bool,
+    /// The way in which a prediction may move with its amount.
+    pub direction: Direction,
     /// What later rows may still change.
     pub(super) review: Option<Review>,
 }

@@ -43,10 +43,7 @@ pub trait Formula {
     fn marginal_derivatives<S: Simd>(rows: UncertainRows<S>) -> Derivatives<f32x16<S>> {
         rows.laplace(
             #[inline(always)]
-            |scores| {
-                let found = Self::vector_derivatives(scores, rows.label);
-                Derivatives { gradient: rows.weight * found.gradient, hessian: rows.weight * found.hessian }
-            },
+            |scores| rows.weighted(Self::vector_derivatives(scores, rows.label)),
         )
     }
 

@@ -7,7 +7,7 @@ use crate::math::probability;
 use crate::normal::logit_of_probit;
 
 /// A log link's score is clipped here, so that the square of a mean still fits a 32-bit float.
-const MAX_LOG_MEAN: f64 = 40.0;
+pub(super) const MAX_LOG_MEAN: f64 = 40.0;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Link {

@@ -16,6 +16,11 @@ impl std::ops::AddAssign for MeanLoss {
 }
 
 impl MeanLoss {
+    /// With all its rows' weights multiplied.
+    pub fn times(self, factor: f64) -> Self {
+        Self { sum: self.sum * factor, weight: self.weight * factor }
+    }
+
     pub fn mean(&self) -> Option<f64> {
         (self.weight > 0.0).then(|| self.sum / self.weight)
     }

@@ -93,6 +93,11 @@ impl Loss {
         ask!(self, F => F::add_rows(mean, scores, labels, weights))
     }
 
+    /// The negative log-likelihood over [`Self::value`]. A deviance is twice that.
+    pub fn log_likelihood_share(self) -> f64 {
+        if self.has_classes() { 1.0 } else { 0.5 }
+    }
+
     #[inline(always)]
     pub fn has_classes(self) -> bool {
         ask!(self, F => matches!(F::LABELS, LabelDomain::Classes))
@@ -119,11 +124,6 @@ mod tests {
         })
     }
 
-    /// A deviance is twice the negative log-likelihood.
-    fn log_likelihood_share(loss: Loss) -> f64 {
-        if loss.has_classes() { 1.0 } else { 0.5 }
-    }
-
     fn is_close(found: f32, wanted: f64) -> bool {
         (f64::from(found) - wanted).abs() < 1e-4 * (1.0 + wanted.abs())
     }
@@ -134,7 +134,7 @@ mod tests {
         for (loss, score, label) in cases() {
             let [below, at, above] =
                 [-STEP, 0.0, STEP].map(|step| loss.value(f64::from(score) + step, label));
-            let share = log_likelihood_share(loss);
+            let share = loss.log_likelihood_share();
             let Derivatives { gradient, hessian } = loss.derivatives(score, label);
             assert!(is_close(gradient, share * (above - below) / (2.0 * STEP)), "{loss:?} at {score}");
             assert!(
@@ -167,7 +167,7 @@ mod tests {
         let log_mass = |latent: f64| {
             let score = loss.link().score_of_latent(latent as f32).into();
             let prior = (latent - f64::from(mean)).powi(2) / f64::from(2.0 * variance);
-            -f64::from(weight) * log_likelihood_share(loss) * loss.value(score, label) - prior
+            -f64::from(weight) * loss.log_likelihood_share() * loss.value(score, label) - prior
         };
         let grid = Vec::from_iter(
             (-14_000..14_000).map(|step| f64::from(step) / 2000.0).map(|at| (at, log_mass(at))),
@@ -189,6 +189,8 @@ mod tests {
             (Loss::Logistic, [-5.0, 0.5, 1e-3, 1e6]),
             (Loss::Squared, [0.5, 0.7, -2.0, 3.0]),
             (Loss::Poisson, [0.0, 0.05, 3.0, 1.0]),
+            (Loss::Poisson, [-0.5, 0.3, 0.0, 2.0]),
+            (Loss::Poisson, [-3.0, 2.0, 300.0, 1.0]),
             (Loss::Poisson, [-1.0, 1.0, 0.5, 800.0]),
         ];
         for (loss, case) in cases {

@@ -1,8 +1,10 @@
 //! The Poisson deviance, for counts and for amounts that are never negative.
 
 use super::formula::{Formula, LabelDomain};
-use super::link::Link;
-use super::uncertain::Derivatives;
+use super::link::{Link, MAX_LOG_MEAN};
+use super::uncertain::{Derivatives, UncertainRows};
+use crate::math::exp;
+use crate::simd::*;
 
 pub struct Poisson;
 
@@ -21,5 +23,23 @@ impl Formula for Poisson {
     fn derivatives(score: f32, label: f32) -> Derivatives<f32> {
         let mean = Self::LINK.mean(score.into()) as f32;
         Derivatives { gradient: mean - label, hessian: mean }
+    }
+
+    #[inline(always)]
+    fn vector_derivatives<S: Simd>(scores: f32x16<S>, labels: f32x16<S>) -> Derivatives<f32x16<S>> {
+        let means = exp(scores.max(-MAX_LOG_MEAN as f32).min(MAX_LOG_MEAN as f32));
+        Derivatives { gradient: means - labels, hessian: means }
+    }
+
+    /// The posterior of a score is skewed, so its mean lies below its mode. Without that term, rare counts would be
+    /// predicted too high by the factor exp(variance / 2).
+    #[inline(always)]
+    fn marginal_derivatives<S: Simd>(rows: UncertainRows<S>) -> Derivatives<f32x16<S>> {
+        let Derivatives { gradient, hessian } = rows.laplace(
+            #[inline(always)]
+            |scores| rows.weighted(Self::vector_derivatives(scores, rows.label)),
+        );
+        let spread = rows.variance * (-hessian).mul_add(rows.variance, 1.0);
+        Derivatives { gradient: (hessian * spread).mul_add(0.5, gradient), hessian }
     }
 }

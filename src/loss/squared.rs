@@ -2,7 +2,8 @@
 
 use super::formula::{Formula, LabelDomain};
 use super::link::Link;
-use super::uncertain::Derivatives;
+use super::uncertain::{Derivatives, UncertainRows};
+use crate::simd::*;
 
 pub struct Squared;
 
@@ -18,5 +19,17 @@ impl Formula for Squared {
     #[inline(always)]
     fn derivatives(score: f32, label: f32) -> Derivatives<f32> {
         Derivatives { gradient: score - label, hessian: 1.0 }
+    }
+
+    #[inline(always)]
+    fn vector_derivatives<S: Simd>(scores: f32x16<S>, labels: f32x16<S>) -> Derivatives<f32x16<S>> {
+        Derivatives { gradient: scores - labels, hessian: f32x16::splat(scores.simd, 1.0) }
+    }
+
+    /// The label is Gaussian, with the score's variance and the noise's.
+    #[inline(always)]
+    fn marginal_derivatives<S: Simd>(rows: UncertainRows<S>) -> Derivatives<f32x16<S>> {
+        let hessian = rows.weight / rows.weight.mul_add(rows.variance, 1.0);
+        Derivatives { gradient: (rows.mean - rows.label) * hessian, hessian }
     }
 }

@@ -6,6 +6,8 @@ use crate::simd::*;
 const TOLERANCE: f32 = 1e-3;
 /// Enough for a billion events of one class, whose mode Newton's method nears slowly.
 const MOST_STEPS: usize = 32;
+/// A longer step could overshoot an exponential so far that it would take all the others to come back.
+const LONGEST_STEP: f32 = 2.0;
 
 /// The first and the second derivative in a row's score of its negative log-likelihood.
 #[derive(Clone, Copy)]
@@ -24,6 +26,11 @@ pub struct UncertainRows<S: Simd> {
 }
 
 impl<S: Simd> UncertainRows<S> {
+    #[inline(always)]
+    pub(super) fn weighted(self, found: Derivatives<f32x16<S>>) -> Derivatives<f32x16<S>> {
+        Derivatives { gradient: self.weight * found.gradient, hessian: self.weight * found.hessian }
+    }
+
     /// The derivatives in `mean` of the negative log marginal likelihood, by Laplace's approximation.
     /// `at` gives those of the weighted loss at a known score, and must be inlined.
     #[inline(always)]
@@ -39,7 +46,7 @@ impl<S: Simd> UncertainRows<S> {
             if (next - mode).abs().simd_lt(TOLERANCE).all_true() {
                 break;
             }
-            mode = next;
+            mode = next.max(mode - LONGEST_STEP).min(mode + LONGEST_STEP);
         }
         found
     }

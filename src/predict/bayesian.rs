@@ -2,13 +2,17 @@
 
 use std::any::Any;
 
+use rayon::prelude::*;
+
 use super::boosted::BoostedEffects;
 use super::effects::{BlockSummary, Posterior};
 use super::model::SinglePredictor;
 use super::predictor::Predictor;
-use crate::data::Table;
-use crate::error::{Error, Result};
-use crate::runtime::Job;
+use crate::data::{Table, TableView};
+use crate::error::{Error, Result, ensure, invalid};
+use crate::features::BLOCK;
+use crate::memory::{ensure_room, zeroed};
+use crate::runtime::{Job, Tasks, spans};
 
 impl SinglePredictor {
     fn scorer_as<T: Any>(&self) -> Result<&T> {
@@ -17,10 +21,60 @@ impl SinglePredictor {
         (self.trainer.scorer() as &dyn Any).downcast_ref().ok_or_else(no_posterior)
     }
 
-    /// The blocks of `Effects` or `BoostedEffects`, by falling gain.
+    fn posterior(&self) -> Result<&Posterior> {
+        self.scorer_as::<Posterior>().or(self.scorer_as::<BoostedEffects>().map(|boosted| &boosted.posterior))
+    }
+
+    /// The blocks of any effects model, by falling gain.
     pub fn blocks(&self) -> Result<Vec<BlockSummary>> {
-        let of_boosted = self.scorer_as::<BoostedEffects>().map(|boosted| &boosted.posterior);
-        Ok(self.scorer_as::<Posterior>().or(of_boosted)?.summaries(&self.setup.schema))
+        Ok(self.posterior()?.summaries(&self.setup.schema))
+    }
+
+    /// For the effects models' regressors: each row's quantiles at some levels. `exposures` may be empty.
+    pub fn quantiles(&self, table: &Table, levels: &[f64], exposures: &[f64], job: &Job) -> Result<Vec<f64>> {
+        let posterior = self.posterior()?;
+        let no_residuals = || invalid!("quantiles need a regressor that has learned some rows");
+        let residuals = posterior.residuals.table().ok_or_else(no_residuals)?;
+        ensure!(!levels.is_empty(), "levels is empty; pass some, such as [0.1, 0.9]");
+        for level in levels {
+            ensure!(
+                *level > 0.0 && *level < 1.0,
+                "a level must be above 0 and below 1, such as 0.9, not {level:?}"
+            );
+        }
+        ensure!(exposures.is_empty() || exposures.len() == table.rows, "expected an exposure for each row");
+        ensure_room(
+            16.0 * table.rows as f64 * levels.len() as f64,
+            "the quantiles",
+            "pass fewer rows or levels",
+        )?;
+        let mut all: Vec<f64> = zeroed(table.rows * levels.len())?;
+        all.par_chunks_mut(BLOCK * levels.len()).zip(spans(0..table.rows, BLOCK)).try_run_each(
+            |(out, rows)| {
+                job.check()?;
+                let encoded =
+                    self.setup.schema.encode_view(&TableView::of(table, rows.clone()), &posterior.config)?;
+                let exposures =
+                    Vec::from_iter(rows.clone().map(|row| *exposures.get(row).unwrap_or(&1.0) as f32));
+                let forecasts = match self.scorer_as::<BoostedEffects>() {
+                    Ok(boosted) => boosted.forecasts(&encoded, &exposures, job)?,
+                    Err(_) => posterior.forecasts(&encoded, &exposures, job)?,
+                };
+                for ((out, forecast), row) in out.chunks_mut(levels.len()).zip(forecasts).zip(rows.clone()) {
+                    out.iter_mut()
+                        .zip(levels)
+                        .for_each(|(out, &level)| *out = residuals.quantile(forecast, level).into());
+                    ensure!(
+                        out.iter().all(|number| number.is_finite()),
+                        "row {}: its quantiles overflow; scale or bin the numeric columns",
+                        table.first_row + row
+                    );
+                }
+                job.advance(rows.len());
+                Ok(())
+            },
+        )?;
+        Ok(all)
     }
 
     /// For `Effects`: see [`Posterior::intervals`].

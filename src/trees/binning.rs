@@ -1,6 +1,7 @@
 //! A feature as one byte a row.
 
 use crate::features::bins::quantile_cuts;
+use crate::math::Direction;
 
 /// The bin of a missing value.
 pub(super) const MISSING: u8 = 0;
@@ -11,6 +12,8 @@ pub struct BinnedFeature {
     pub(super) bins: Vec<u8>,
     /// Bin b holds the values above edge b − 2, up to edge b − 1.
     pub(super) edges: Vec<f32>,
+    /// The way in which a tree's step may move with it.
+    pub(super) direction: Direction,
 }
 
 /// Each edge lies halfway between the values on its two sides.
@@ -35,7 +38,20 @@ impl BinnedFeature {
             true => MISSING,
             false => 1 + edges.partition_point(|&edge| edge < value) as u8,
         };
-        Self { bins: values.iter().map(bin).collect(), edges }
+        Self { bins: values.iter().map(bin).collect(), edges, direction: Direction::Any }
+    }
+
+    pub fn with_direction(self, direction: Direction) -> Self {
+        Self { direction, ..self }
+    }
+
+    /// The same bins for some of its rows, in any direction.
+    pub fn of_rows(&self, rows: &[usize]) -> Self {
+        Self {
+            bins: rows.iter().map(|&row| self.bins[row]).collect(),
+            edges: self.edges.clone(),
+            direction: Direction::Any,
+        }
     }
 
     /// Including that of missing values.

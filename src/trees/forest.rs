@@ -52,40 +52,56 @@ impl Forest {
 
     /// Adds every tree's step to the scores of rows that have `width` features each. NaN is missing.
     pub fn score(&self, features: &[f32], width: usize, scores: &mut [f32]) {
+        Self::score_each(std::slice::from_ref(self), features, width, scores);
+    }
+
+    /// Likewise for rows that have a score for each of some forests.
+    pub fn score_each(forests: &[Self], features: &[f32], width: usize, scores: &mut [f32]) {
+        let outputs = forests.len();
         let mut columns = Vec::new();
         for (scores, features) in
-            scores.chunks_mut(TRANSPOSED_ROWS).zip(features.chunks(TRANSPOSED_ROWS * width.max(1)))
+            scores.chunks_mut(TRANSPOSED_ROWS * outputs).zip(features.chunks(TRANSPOSED_ROWS * width.max(1)))
         {
-            if scores.len() < LANES || self.count() == 0 {
-                self.walk(features, width, scores);
+            let rows = scores.len() / outputs;
+            if rows < LANES || forests.iter().all(|forest| forest.count() == 0) {
+                for (scores, features) in scores.chunks_mut(outputs).zip(features.chunks(width.max(1))) {
+                    forests.iter().zip(scores).for_each(|(forest, score)| forest.walk(features, score));
+                }
                 continue;
             }
-            let vectors = scores.len().div_ceil(LANES);
+            let vectors = rows.div_ceil(LANES);
             columns.resize(width * vectors, Line::default());
             for (row, features) in features.chunks(width).enumerate() {
                 for (column, &feature) in columns.chunks_mut(vectors).zip(features) {
                     column[row / LANES].0[row % LANES] = feature;
                 }
             }
-            let mut sums = Vec::from_iter(scores.chunks(LANES).map(|scores| Line(padded_chunk(scores))));
-            self.score_columns(&columns, &mut sums);
-            scores.copy_from_slice(&floats(&sums)[..scores.len()]);
+            let mut sums = vec![Line::default(); vectors];
+            for (output, forest) in forests.iter().enumerate() {
+                floats_mut(&mut sums)
+                    .iter_mut()
+                    .zip(scores.chunks(outputs))
+                    .for_each(|(sum, row)| *sum = row[output]);
+                forest.score_columns(&columns, &mut sums);
+                floats(&sums)
+                    .iter()
+                    .zip(scores.chunks_mut(outputs))
+                    .for_each(|(&sum, row)| row[output] = sum);
+            }
         }
     }
 
-    /// For too few rows to fill a vector.
-    fn walk(&self, features: &[f32], width: usize, scores: &mut [f32]) {
-        for (score, features) in scores.iter_mut().zip(features.chunks(width)) {
-            for tree in self.trees() {
-                let mut node = tree[0];
-                while !node.is_leaf() {
-                    let value = features[node.feature as usize];
-                    let goes_right =
-                        u32::from(value > node.value) | u32::from(value.is_nan()) & node.missing_goes_right;
-                    node = tree[(node.left + goes_right) as usize];
-                }
-                *score += node.value;
+    /// For one row, where there are too few to fill a vector.
+    fn walk(&self, features: &[f32], score: &mut f32) {
+        for tree in self.trees() {
+            let mut node = tree[0];
+            while !node.is_leaf() {
+                let value = features[node.feature as usize];
+                let goes_right =
+                    u32::from(value > node.value) | u32::from(value.is_nan()) & node.missing_goes_right;
+                node = tree[(node.left + goes_right) as usize];
             }
+            *score += node.value;
         }
     }
 
@@ -94,18 +110,18 @@ impl Forest {
         self.branchless.get_or_init(|| BranchlessForest::of(self.trees())).add_steps(columns, sums);
     }
 
-    pub fn save<'a>(&'a self, parts: &mut Parts<'a>) {
-        parts.put::<u32>("trees.nodes", bytemuck::cast_slice(&self.nodes));
-        parts.put("trees.ends", &self.ends);
+    pub fn save<'a>(&'a self, parts: &mut Parts<'a>, name: &str) {
+        parts.put::<u32>(&format!("{name}.nodes"), bytemuck::cast_slice(&self.nodes));
+        parts.put(&format!("{name}.ends"), &self.ends);
     }
 
     /// Loads trees over `width` features.
-    pub fn load(archive: &Archive, width: usize) -> Result<Self> {
-        let words: Vec<u32> = archive.take("trees.nodes")?;
-        let ends: Vec<u32> = archive.take("trees.ends")?;
+    pub fn load(archive: &Archive, name: &str, width: usize) -> Result<Self> {
+        let words: Vec<u32> = archive.take(&format!("{name}.nodes"))?;
+        let ends: Vec<u32> = archive.take(&format!("{name}.ends"))?;
         let nodes: Vec<Node> = bytemuck::try_cast_slice(&words).unwrap_or_default().to_vec();
         let are_cut = ends.first() != Some(&0) && ends.is_sorted_by(|a, b| a < b);
-        sound("trees.ends", are_cut && ends.last().map_or(0, |&end| end as usize) == nodes.len())?;
+        sound(name, are_cut && ends.last().map_or(0, |&end| end as usize) == nodes.len())?;
         let forest = Self { nodes, ends, branchless: OnceLock::new() };
         // Children come after their parents, so every walk ends.
         let is_sound = |tree: &[Node]| {
@@ -116,7 +132,7 @@ impl Forest {
             })
         };
         let are_sound = forest.trees().all(is_sound);
-        sound("trees.nodes", are_sound).map(|()| forest)
+        sound(name, are_sound).map(|()| forest)
     }
 }
 
@@ -137,9 +153,12 @@ mod tests {
             let goes_left = |&feature: &f32| feature <= threshold || (feature.is_nan() && missing_goes_left);
             let wanted =
                 Vec::from_iter(features.iter().map(|feature| if goes_left(feature) { 1.5 } else { 2.5 }));
-            for score in [Forest::score, Forest::walk] {
+            for at_once in [features.len(), 1] {
                 let mut found = vec![0.0; features.len()];
-                score(&forest, &features, 1, &mut found);
+                found
+                    .chunks_mut(at_once)
+                    .zip(features.chunks(at_once))
+                    .for_each(|(found, features)| forest.score(features, 1, found));
                 assert_eq!(found, wanted, "at {threshold}");
             }
         }

@@ -1,4 +1,6 @@
 //! One tree, grown at the leaf that gains most.
+//!
+//! A split on a monotone feature puts a bound halfway between its two steps, which no leaf below either crosses.
 
 use std::hint::select_unpredictable;
 use std::ops::Range;
@@ -6,6 +8,7 @@ use std::ops::Range;
 use super::binning::{BinnedFeature, MISSING};
 use super::histogram::{FixedPoint, Histogram, NodeSplit, PackedSums, Splitter, build, subtract};
 use super::node::Node;
+use crate::math::Direction;
 use crate::simd::vectorised;
 
 #[derive(Clone, Copy)]
@@ -38,6 +41,8 @@ struct OpenLeaf {
     rows: Range<usize>,
     held_rows: Range<usize>,
     total: PackedSums,
+    /// The least and the greatest step.
+    bounds: [f32; 2],
     histograms: Vec<Histogram>,
     split: NodeSplit,
 }
@@ -127,9 +132,16 @@ impl TreeGrower {
         histograms
     }
 
+    fn splitter(&self, input: &TreeInput) -> Splitter {
+        Splitter { units: input.units, l2: self.tree.l2, least_hessian: self.tree.least_hessian }
+    }
+
+    fn step(&self, input: &TreeInput, total: PackedSums, [least, greatest]: [f32; 2]) -> f32 {
+        self.splitter(input).step(total).max(least).min(greatest)
+    }
+
     fn find_split(&self, input: &TreeInput, leaf: &mut OpenLeaf) {
-        let splitter =
-            Splitter { units: input.units, l2: self.tree.l2, least_hessian: self.tree.least_hessian };
+        let splitter = self.splitter(input);
         leaf.split = vectorised!(_ => splitter.best_split(&leaf.histograms, input.features, leaf.total));
     }
 
@@ -140,12 +152,21 @@ impl TreeGrower {
         let rows = self.rows.split(parent.depth, &parent.rows, bins, split);
         let held_rows = self.held_rows.split(parent.depth, &parent.held_rows, bins, split);
         let totals = [split.left, parent.total - split.left];
+        let [left, right] = totals.map(|total| self.step(input, total, parent.bounds));
+        let [below, above] =
+            [[parent.bounds[0], left.midpoint(right)], [left.midpoint(right), parent.bounds[1]]];
+        let bounds = match input.features[split.feature].direction {
+            Direction::Any => [parent.bounds; 2],
+            Direction::Rising => [below, above],
+            Direction::Falling => [above, below],
+        };
         [0, 1].map(|side| OpenLeaf {
             node: first_node + side,
             depth: parent.depth + 1,
             rows: rows[side].clone(),
             held_rows: held_rows[side].clone(),
             total: totals[side],
+            bounds: bounds[side],
             histograms: Vec::new(),
             split: NodeSplit::default(),
         })
@@ -162,6 +183,7 @@ impl TreeGrower {
             rows,
             held_rows: 0..self.held_rows.all.len(),
             total,
+            bounds: [f32::NEG_INFINITY, f32::INFINITY],
             histograms,
             split: NodeSplit::default(),
         };
@@ -192,8 +214,7 @@ impl TreeGrower {
             leaves.extend(children);
         }
         for leaf in leaves {
-            let sums = input.units.unpack(leaf.total);
-            let step = -self.tree.rate * sums.gradient / (sums.hessian + self.tree.l2).max(f32::MIN_POSITIVE);
+            let step = self.tree.rate * self.step(input, leaf.total, leaf.bounds);
             nodes[leaf.node] = Node::leaf(step);
             for rows in
                 [self.rows.rows(leaf.depth, &leaf.rows), self.held_rows.rows(leaf.depth, &leaf.held_rows)]

@@ -136,6 +136,13 @@ impl Splitter {
         }
     }
 
+    /// A leaf's Newton step.
+    #[inline(always)]
+    pub fn step(self, sum: PackedSums) -> f32 {
+        let Derivatives { gradient, hessian } = self.units.unpack(sum);
+        -gradient / (hessian + self.l2).max(f32::MIN_POSITIVE)
+    }
+
     /// The best split of a node whose rows sum to `total`. Its gain is 0 if none helps.
     #[inline(always)]
     pub fn best_split(
@@ -163,8 +170,8 @@ impl Splitter {
                         self.leaf_gain(start + running) + self.leaf_gain(total - start - running) - unsplit;
                 }
                 for (place, &gain) in gains[..bins.len()].iter().enumerate() {
-                    if gain > best.gain {
-                        let left = start + running[place];
+                    let left = start + running[place];
+                    if gain > best.gain && binned.direction.allows(self.step(left), self.step(total - left)) {
                         // Where no row was missing, later ones that are go with the majority.
                         let is_larger = left as i32 > (total - left) as i32;
                         let missing_goes_left = if missing == 0 { is_larger } else { missing_goes_left };

@@ -15,5 +15,5 @@ mod trends;
 
 pub use kinds::Encoding;
 pub use leaks::warn_of_leaks;
-pub use overrides::KindOverrides;
+pub use overrides::{KindOverrides, NamedKind};
 pub use sample::SAMPLE_ROWS;

@@ -7,8 +7,8 @@ use crate::archive::Archive;
 pub(super) fn migrate(fitted: &mut Value, archive: &mut Archive) {
     let version = archive.version;
     if version < 3 {
-        // The effects models took weights as they came.
-        archive.supply("weight_scale", br#"{"odds": 1, "weight": 0, "weighted_units": 0}"#);
+        complete_effects(archive);
+        complete_trees(archive);
     }
     if version < 2 {
         *fitted = from_first_format(fitted);
@@ -34,6 +34,36 @@ pub(super) fn migrate(fitted: &mut Value, archive: &mut Archive) {
     }
 }
 
+fn supply_json(archive: &mut Archive, name: &str, value: Value) {
+    archive.supply(name, value.to_string().as_bytes());
+}
+
+/// The effects models had two classes, and took weights as they came.
+fn complete_effects(archive: &mut Archive) {
+    let Ok(blocks) = archive.take_json::<Vec<Value>>("blocks") else { return };
+    let prior = |old: &Value| json!({ "block": old["block"], "variances": [old["variance"]], "direction": "any", "gain": old["gain"] });
+    supply_json(archive, "priors", blocks.iter().map(prior).collect());
+    let weights = json!({ "odds": [1, 1], "weight": 0, "weighted_units": 0 });
+    let labels = json!({ "centre": 0, "unit": 1, "exposure": 1, "dispersion": 1 });
+    supply_json(archive, "scales", json!({ "weights": weights, "labels": labels }));
+    archive.supply::<f32>("residuals", &[]);
+}
+
+/// `BoostedEffects` had one forest, and no text.
+fn complete_trees(archive: &mut Archive) {
+    let Ok(stack) = archive.take_json::<Value>("stack") else { return };
+    let layout =
+        json!({ "mean_labels": [stack["rate"]], "amounts": stack["amounts"], "averaged": [0], "texts": [] });
+    supply_json(archive, "tree_features", layout);
+    archive.supply("effects_shares", &Vec::from_iter(stack["slope"].as_f64().map(|share| share as f32)));
+    for part in ["nodes", "ends"] {
+        if let Ok(words) = archive.take::<u32>(&format!("trees.{part}")) {
+            archive.supply(&format!("trees.0.{part}"), &words);
+        }
+        archive.supply::<u32>(&format!("spread.{part}"), &[]);
+    }
+}
+
 /// Numbers were read as they came, and times in UTC, and no later row changed that.
 fn complete_column(column: &mut Map<String, Value>) {
     let is_time = column.get("kind").is_some_and(|kind| kind == "time");
@@ -44,6 +74,7 @@ fn complete_column(column: &mut Map<String, Value>) {
         ("date_format", if is_time { json!({ "order": null }) } else { Value::Null }),
         ("bin_numbers", json!([])),
         ("is_unique", json!(false)),
+        ("direction", json!("any")),
         ("review", Value::Null),
     ];
     column.extend(parts.map(|(name, value)| (name.to_owned(), value)));

@@ -1,29 +1,31 @@
 //! Fitting the forests. A *bag* is one choice of held-out rows and folds; averaging several evens out their noise.
 //!
-//! Each bag has two forests. The *correcting* one starts from the effects' score and sees all features. The
+//! Each bag has two forests for each output. The *correcting* one starts from the effects' score and sees all features. The
 //! *independent* one starts from the mean label, and sees nothing of the effects.
 
 use rayon::prelude::*;
 
-use super::cross_fitting::TileFolds;
-use super::features::{SCORE, TreeFeatures, VARIANCE, amount};
-use super::groups::GroupSums;
+use super::cross_fitting::{OutOfFold, TileFolds};
+use super::features::{TreeFeature, TreeFeatures, amount};
+use super::groups::{GroupSums, OutputLabels};
 use super::inputs::has_quantities;
 use crate::error::Result;
 use crate::hash::{Purpose, combine};
-use crate::predict::effects::{EncodedRows, Observations, Posterior, Propagation};
+use crate::knob;
+use crate::math::Direction;
+use crate::predict::effects::{
+    EncodedRows, GivenNumber, JointFit, Observations, Posterior, ScoreScale, resolution,
+};
 use crate::runtime::{Job, Tasks, in_order};
 use crate::trees::{BinnedFeature, BoostingParams, BoostingResult, TrainingSet, TreeParams};
 
-/// The trees learn from at most this many rows, which bounds their time. Their features come from all.
-pub const MOST_ROWS: usize = 1 << 20;
 /// An amount may have a sharp threshold, so it gets all the bins of a byte. The other features are smooth or
 /// noisy, and fewer bins make their splits quicker to search.
 const AMOUNT_BINS: usize = 255;
 const OTHER_BINS: usize = 64;
 /// The correcting trees start this far from the mean label's score toward the effects'. From all the way they
 /// could only take away; from here they can also let other features do part of the work.
-pub const HEAD_START: f32 = 0.6;
+const HEAD_START: f32 = 0.6;
 /// Up to this many rows the rates below hold. Beyond, they grow with the cube root of the rows, up to the
 /// factor: larger steps are then no noisier, and keep the trees about as few.
 const ROWS_AT_BASE_RATE: f32 = 40_000.0;
@@ -47,7 +49,8 @@ const INDEPENDENT: BoostingParams = BoostingParams {
     ..CORRECTING
 };
 
-pub struct Bag {
+/// One output's part of a bag.
+pub struct BaggedOutput {
     /// Of the held rows: their labels, their weights, and their scores by the effects alone.
     pub labels: Vec<f32>,
     pub weights: Vec<f32>,
@@ -56,104 +59,211 @@ pub struct Bag {
     pub independent: BoostingResult,
 }
 
+pub struct Bag {
+    pub outputs: Vec<BaggedOutput>,
+    /// The held rows, and the variances of their first latent scores.
+    pub held_rows: Vec<usize>,
+    pub held_variances: Vec<f32>,
+    /// For each feature that depends on labels. Only the first bag of numbers keeps them.
+    pub cross_fitted: Vec<Option<BinnedFeature>>,
+}
+
 /// The fitted effects, and the rows that they were fitted on.
 #[derive(Clone, Copy)]
 pub struct BaggingInput<'a> {
     pub posterior: &'a Posterior,
-    pub propagation: &'a Propagation,
+    pub fit: &'a JointFit,
     pub observations: &'a Observations,
     pub features: &'a TreeFeatures,
-    /// One for each table of `features`.
+    /// One for each table of `features`, and one for each of their averaged outputs.
     pub groups: &'a [GroupSums],
+    pub averaged: &'a [OutputLabels<'a>],
 }
 
 /// What all bags share. The trees' rows are the first `rows` observations, and then the user's validation rows.
 pub struct Bagger<'a> {
     input: BaggingInput<'a>,
+    held_observations: &'a [Observations],
     rows: usize,
-    labels: Vec<f32>,
+    /// Divided by the dispersion, so that a loss is in units of evidence.
     weights: Vec<f32>,
+    pub numbers: Vec<GivenNumber>,
+    list: Vec<TreeFeature>,
     /// For each feature, its values in the validation rows, which are new rows to the effects.
     validation: Vec<Vec<f32>>,
-    /// The features that depend on no label.
-    amounts: Vec<BinnedFeature>,
-    counts: Vec<BinnedFeature>,
+    /// For each feature that depends on no label.
+    label_free: Vec<Option<BinnedFeature>>,
     /// Without quantities, trees alone lose to the effects, so the independent forests stay empty.
     pub has_independent: bool,
 }
 
 impl<'a> Bagger<'a> {
-    pub fn new(input: BaggingInput<'a>, validation: &[Observations], job: &Job) -> Result<Self> {
-        let BaggingInput { posterior, observations, features, groups, .. } = input;
-        let rows = observations.rows().min(MOST_ROWS);
+    pub fn new(input: BaggingInput<'a>, validation: &'a [Observations], job: &Job) -> Result<Self> {
+        let BaggingInput { posterior, observations, features, .. } = input;
+        let rows = observations.rows().min(posterior.config.most_kept_rows());
         let mut bagger = Self {
             input,
+            held_observations: validation,
             rows,
-            labels: observations.labels[..rows].to_vec(),
-            weights: observations.weights[..rows].to_vec(),
+            weights: observations.labels.weights[..rows].to_vec(),
+            numbers: observations.labels.numbers.iter().take(rows).copied().collect(),
+            list: features.list(),
             validation: vec![Vec::new(); features.width()],
-            amounts: Vec::new(),
-            counts: Vec::new(),
+            label_free: Vec::new(),
             has_independent: has_quantities(posterior),
         };
         for held in validation {
-            bagger.labels.extend(&held.labels);
-            bagger.weights.extend(&held.weights);
-            let by_row = features.of_rows(posterior, held, &posterior.beliefs(held, job)?);
+            bagger.weights.extend(&held.labels.weights);
+            bagger.numbers.extend(&held.labels.numbers);
+            let by_row = features.of_rows(posterior, held, &posterior.beliefs(held, job)?)?;
             for (place, values) in bagger.validation.iter_mut().enumerate() {
                 values.extend(by_row.iter().skip(place).step_by(features.width()));
             }
         }
-        bagger.amounts = in_order(features.amounts.par_iter().enumerate().map(|(number, &field)| {
-            job.check()?;
-            let amounts = (0..rows).map(|row| amount(&posterior.config, observations, row, field));
-            Ok(bagger.binned(features.amount_place(number), amounts.collect(), AMOUNT_BINS))
-        }))?;
-        bagger.counts = in_order(groups.par_iter().enumerate().map(|(table, sums)| {
-            job.check()?;
-            // A new row is not in its group's count, so a training row must not be either.
-            let others =
-                |row: usize| (sums.events[sums.group_of(row)] - f64::from(observations.events[row])) as f32;
-            Ok(bagger.binned(features.count_place(table), (0..rows).map(others).collect(), OTHER_BINS))
-        }))?;
+        bagger.weights.iter_mut().for_each(|weight| *weight /= posterior.scales.labels.dispersion);
+        bagger.label_free = bagger.binned(|feature| bagger.label_free_values(feature), job)?;
         Ok(bagger)
     }
 
-    /// The feature at `place`, given its values in the training rows.
-    fn binned(&self, place: usize, mut values: Vec<f32>, bins: usize) -> BinnedFeature {
-        values.extend(&self.validation[place]);
-        BinnedFeature::new(&values, bins)
+    fn label_free_values(&self, feature: TreeFeature) -> Option<Vec<f32>> {
+        let BaggingInput { posterior, observations, features, groups, .. } = self.input;
+        match feature {
+            TreeFeature::Amount { number } => {
+                let field = features.layout.amounts[number];
+                Some((0..self.rows).map(|row| amount(&posterior.config, observations, row, field)).collect())
+            }
+            TreeFeature::Count { table } => {
+                // A new row is not in its group's count, so a training row must not be either.
+                let (sums, events) = (&groups[table], &observations.labels.events);
+                Some(
+                    (0..self.rows)
+                        .map(|row| (sums.events[sums.group_of(row)] - f64::from(events[row])) as f32)
+                        .collect(),
+                )
+            }
+            _ => None,
+        }
     }
 
-    /// The amounts, and the counts and means of single columns: those of crosses carry the effects' choices.
-    fn independent_features(&self) -> Vec<usize> {
-        let BaggingInput { features, groups, .. } = self.input;
-        if !self.has_independent {
-            return Vec::new();
+    /// A monotone column moves the effects' score, so the trees must then rise with that too.
+    fn direction(&self, feature: TreeFeature) -> Direction {
+        let config = &self.input.posterior.config;
+        match feature {
+            TreeFeature::Amount { number } => config.direction(self.input.features.layout.amounts[number]),
+            TreeFeature::Score { .. } if config.has_monotone_columns() => Direction::Rising,
+            _ => Direction::Any,
         }
-        let amounts = (0..features.amounts.len()).map(|number| features.amount_place(number));
-        let of_columns = (0..groups.len()).filter(|&table| !groups[table].block.is_cross());
-        amounts
-            .chain(of_columns.flat_map(|table| [features.count_place(table), features.mean_place(table)]))
+    }
+
+    /// Each feature whose values in the training rows are given.
+    fn binned(
+        &self,
+        values_of: impl Fn(TreeFeature) -> Option<Vec<f32>> + Sync + Send,
+        job: &Job,
+    ) -> Result<Vec<Option<BinnedFeature>>> {
+        in_order(self.list.par_iter().zip(&self.validation).map(|(&feature, validation)| {
+            job.check()?;
+            let bins = match feature {
+                TreeFeature::Amount { .. } => AMOUNT_BINS,
+                TreeFeature::Score { .. } => knob("SBINS", 64.0) as usize,
+                _ => OTHER_BINS,
+            };
+            Ok(values_of(feature).map(|mut values| {
+                values.extend(validation);
+                BinnedFeature::new(&values, bins).with_direction(self.direction(feature))
+            }))
+        }))
+    }
+
+    /// All the features, given a bag's own.
+    pub fn features_in<'b>(&'b self, cross_fitted: &'b [Option<BinnedFeature>]) -> Vec<&'b BinnedFeature> {
+        self.label_free
+            .iter()
+            .zip(cross_fitted)
+            .filter_map(|(free, own)| free.as_ref().or(own.as_ref()))
             .collect()
     }
 
-    fn params(&self, base: BoostingParams, bag: usize) -> BoostingParams {
+    fn places_where(&self, is_used: impl Fn(TreeFeature) -> bool) -> Vec<usize> {
+        (0..self.list.len()).filter(|&place| is_used(self.list[place])).collect()
+    }
+
+    /// All that is an output's own, and what the effects say of the commonest others.
+    fn correcting_features(&self, own: usize) -> Vec<usize> {
+        let BaggingInput { features, groups, .. } = self.input;
+        let averaged_outputs = &features.layout.averaged;
+        let others = knob("OTHERS", 0.0);
+        self.places_where(|feature| match feature {
+            TreeFeature::Score { output } | TreeFeature::Words { output, .. } => {
+                output == own || averaged_outputs.contains(&output)
+            }
+            TreeFeature::Mean { averaged, table } => {
+                averaged_outputs[averaged] == own
+                    || others > 1.0
+                    || others > 0.0 && !groups[table].block.is_cross()
+            }
+            _ => true,
+        })
+    }
+
+    /// The amounts and the words, and the counts and means of single columns: those of crosses carry the effects' choices.
+    fn independent_features(&self, own: usize) -> Vec<usize> {
+        let BaggingInput { features, groups, .. } = self.input;
+        let others = knob("IOTHERS", 0.0) > 0.0;
+        let crosses = knob("ICROSS", 0.0) > 0.0;
+        let is_independent = |feature| match feature {
+            TreeFeature::Score { .. } | TreeFeature::Variance => false,
+            TreeFeature::Amount { .. } => true,
+            TreeFeature::Words { output, .. } => output == own,
+            TreeFeature::Count { table } => crosses || !groups[table].block.is_cross(),
+            TreeFeature::Mean { table, averaged } => {
+                (others || features.layout.averaged[averaged] == own)
+                    && (crosses || !groups[table].block.is_cross())
+            }
+        };
+        self.places_where(|feature| self.has_independent && is_independent(feature))
+    }
+
+    /// The less noise numbers have, the less of the effects' score could trees build again from their bins.
+    pub fn head_start(&self) -> f32 {
+        1.0 - (1.0 - knob("HEAD", HEAD_START))
+            * resolution(self.input.posterior.scales.labels.dispersion).powf(knob("HEADP", 1.0))
+    }
+
+    fn params(&self, base: BoostingParams, bag: usize, output: usize, tag: &str) -> BoostingParams {
+        let Posterior { config, scales, .. } = self.input.posterior;
         let factor = (self.rows as f32 / ROWS_AT_BASE_RATE).cbrt().clamp(1.0, MOST_RATE_FACTOR);
-        let tree = TreeParams { rate: base.tree.rate * factor, ..base.tree };
-        BoostingParams { tree, seed: combine(self.input.posterior.config.seed, bag as u64), ..base }
+        // The trees count these in rows. Where a row holds little evidence, as of rare counts, they need more.
+        let rows = scales.labels.dispersion.max(1.0);
+        let k = |name: &str, default: f32| knob(&format!("{tag}{name}"), default);
+        let tree = TreeParams {
+            rate: k("RATE", base.tree.rate) * factor,
+            l2: k("L2", base.tree.l2) * rows,
+            least_hessian: k("MIN", base.tree.least_hessian) * rows,
+            leaves: k("LEAVES", base.tree.leaves as f32) as usize,
+            depth: k("DEPTH", base.tree.depth as f32) as usize,
+        };
+        BoostingParams {
+            tree,
+            seed: combine(config.seed, (bag * config.outputs() + output) as u64),
+            feature_share: k("SHARE", base.feature_share),
+            patience: k("PAT", base.patience as f32) as usize,
+            ..base
+        }
     }
 
     pub fn fit_bags(&self, job: &Job) -> Result<Vec<Bag>> {
         // Each bag holds out one tile in so many, and no two the same. With few rows a bag is noisy and cheap, so
         // there are more. Together the holdouts must be enough to weigh the forests by: all of a small table.
-        let (bags, held_one_in) = match self.rows {
+        let (bags, held_one_in) = match self.rows * self.input.fit.outputs.len() {
             ..10_000 => (8, 8),
             10_000..150_000 => (4, 5),
             _ => (2, 8),
         };
+        let (bags, held_one_in) =
+            (knob("BAGS", bags as f32) as usize, knob("HELD", held_one_in as f32) as usize);
         // Where the user gave validation rows, those are every bag's holdout.
-        let holds_out = self.labels.len() == self.rows;
+        let holds_out = self.weights.len() == self.rows;
         in_order((0..bags).into_par_iter().with_max_len(1).map(|bag| {
             let seed = combine(Purpose::Folds.seed(self.input.posterior.config.seed), bag as u64);
             let folds = TileFolds::new(self.rows, seed, |tile| holds_out && tile % held_one_in == bag);
@@ -161,56 +271,108 @@ impl<'a> Bagger<'a> {
         }))
     }
 
-    fn fit_bag(&self, bag: usize, folds: &TileFolds, job: &Job) -> Result<Bag> {
-        let BaggingInput { posterior, propagation, observations, features, groups } = self.input;
-        let beliefs = folds.beliefs(propagation, job)?;
-        let scores = posterior.scores(&beliefs);
-        let of_effects = [
-            self.binned(SCORE, scores.clone(), OTHER_BINS),
-            self.binned(VARIANCE, beliefs.iter().map(|belief| belief.variance).collect(), OTHER_BINS),
-        ];
-        let mean_of = |(table, sums)| {
-            self.binned(
-                features.mean_place(table),
-                folds.group_means(sums, observations, features.mean_label),
-                OTHER_BINS,
-            )
+    /// The features that depend on labels. `scores` are the standard ones of the `effects`.
+    fn cross_fitted(
+        &self,
+        folds: &TileFolds,
+        effects: &[OutOfFold],
+        scores: &[Vec<f32>],
+        job: &Job,
+    ) -> Result<Vec<Option<BinnedFeature>>> {
+        let BaggingInput { posterior, features, groups, averaged: labels, .. } = self.input;
+        let levels = features.layout.mean_levels(posterior);
+        let variance = |row: usize| {
+            effects.iter().map(|output| output.beliefs[row].variance).sum::<f32>() / effects.len() as f32
         };
-        let means: Vec<BinnedFeature> = groups.par_iter().enumerate().map(mean_of).collect_vec();
-        // In the order of `TreeFeatures`.
-        let of_groups = self.counts.iter().zip(&means).flat_map(|(count, mean)| [count, mean]);
-        let binned = Vec::from_iter(of_effects.iter().chain(&self.amounts).chain(of_groups));
+        let values_of = |feature| match feature {
+            TreeFeature::Score { output } => Some(scores[output].clone()),
+            TreeFeature::Variance => Some((0..self.rows).map(variance).collect()),
+            TreeFeature::Mean { table, averaged } => {
+                Some(folds.group_means(&groups[table], averaged, &labels[averaged], levels[averaged]))
+            }
+            TreeFeature::Words { text, output } => Some(effects[output].words[text].clone()),
+            TreeFeature::Amount { .. } | TreeFeature::Count { .. } => None,
+        };
+        self.binned(values_of, job)
+    }
+
+    fn fit_bag(&self, bag: usize, folds: &TileFolds, job: &Job) -> Result<Bag> {
+        let BaggingInput { posterior, fit, features, .. } = self.input;
+        let effects = in_order(
+            fit.outputs.par_iter().with_max_len(1).map(|fit| folds.effects(fit, &features.layout.texts, job)),
+        )?;
+        let scales = posterior.score_scales();
+        let scores_of = |(effects, scale): (&OutOfFold, &ScoreScale)| {
+            Vec::from_iter(effects.beliefs.iter().map(|&belief| scale.standard(belief)))
+        };
+        let scores: Vec<Vec<f32>> = effects.par_iter().zip(&scales).map(scores_of).collect_vec();
+        let mut cross_fitted = self.cross_fitted(folds, &effects, &scores, job)?;
 
         let is_held =
-            Vec::from_iter((0..self.labels.len()).map(|row| row >= self.rows || folds.is_held(row)));
-        let loss = posterior.config.loss;
-        let set = TrainingSet {
-            loss,
-            features: &binned,
-            labels: &self.labels,
-            weights: &self.weights,
-            is_held: &is_held,
+            Vec::from_iter((0..self.weights.len()).map(|row| row >= self.rows || folds.is_held(row)));
+        let held_rows = Vec::from_iter((0..is_held.len()).filter(|&row| is_held[row]));
+        let variance = |&row: &usize| match effects[0].beliefs.get(row) {
+            Some(belief) => belief.variance,
+            None => self.validation[effects.len()][row - self.rows],
         };
-        // The trees learn from events that weigh alike in both classes, as the effects do. So the scores that
-        // they correct have no offset, though the feature has.
-        let offset = posterior.latent_to_score().offset;
-        let unshifted =
-            Vec::from_iter(scores.iter().chain(&self.validation[SCORE]).map(|score| score - offset));
-        let base = features.base_score(&posterior.config);
+        let held_variances = held_rows.iter().map(variance).collect();
+        drop(effects);
 
-        let head_start = unshifted.iter().map(|score| base + HEAD_START * (score - base)).collect();
-        let correcting =
-            self.params(CORRECTING, bag).run(&set, (0..binned.len()).collect(), head_start, job)?;
-        let params = BoostingParams { rival: correcting.held_loss, ..self.params(INDEPENDENT, bag) };
-        let independent = params.run(&set, self.independent_features(), vec![base; unshifted.len()], job)?;
+        let binned = self.features_in(&cross_fitted);
+        let outputs =
+            in_order(scores.into_par_iter().with_max_len(1).enumerate().map(|(output, mut scores)| {
+                // The trees learn from the events that were sampled, so the scores that they correct lack that offset.
+                scores.extend(&self.validation[output]);
+                scores.iter_mut().for_each(|score| *score -= scales[output].sampling_offset);
+                self.fit_output(bag, output, &binned, &is_held, &scores, job)
+            }))?;
+        cross_fitted.retain(|_| bag == 0 && !self.numbers.is_empty());
+        Ok(Bag { outputs, held_rows, held_variances, cross_fitted })
+    }
+
+    fn fit_output(
+        &self,
+        bag: usize,
+        output: usize,
+        features: &[&BinnedFeature],
+        is_held: &[bool],
+        scores: &[f32],
+        job: &Job,
+    ) -> Result<BaggedOutput> {
+        let BaggingInput { posterior, observations, .. } = self.input;
+        let mut labels = observations.labels.of_output(output, self.rows);
+        labels.extend(
+            self.held_observations.iter().flat_map(|held| held.labels.of_output(output, held.rows())),
+        );
+        let set = TrainingSet {
+            loss: posterior.config.loss,
+            features,
+            labels: &labels,
+            weights: &self.weights,
+            is_held,
+        };
+        let base = self.input.features.layout.base_score(&posterior.config, output);
+
+        let share = self.head_start();
+        let head_start = scores.iter().map(|score| base + share * (score - base)).collect();
+        let correcting = self.params(CORRECTING, bag, output, "C").run(
+            &set,
+            self.correcting_features(output),
+            head_start,
+            job,
+        )?;
+        let params =
+            BoostingParams { rival: correcting.held_loss, ..self.params(INDEPENDENT, bag, output, "I") };
+        let independent =
+            params.run(&set, self.independent_features(output), vec![base; scores.len()], job)?;
 
         let held = |values: &[f32]| {
-            values.iter().zip(&is_held).filter_map(|(&value, is_held)| is_held.then_some(value)).collect()
+            values.iter().zip(is_held).filter_map(|(&value, is_held)| is_held.then_some(value)).collect()
         };
-        Ok(Bag {
-            labels: held(&self.labels),
+        Ok(BaggedOutput {
+            labels: held(&labels),
             weights: held(&self.weights),
-            effects_scores: held(&unshifted),
+            effects_scores: held(scores),
             correcting,
             independent,
         })

@@ -6,12 +6,12 @@
 //! Leaving out only the row itself would leak: within a group, such a feature is lowest exactly where the
 //! label is highest.
 
-use super::groups::{GroupSums, WeightedLabels};
+use super::groups::{GroupSums, MeanLevels, OutputLabels, WeightedLabels};
 use crate::error::Result;
 use crate::hash::combine;
-use crate::predict::effects::{Belief, Observations, Propagation};
+use crate::predict::effects::{Belief, Propagation};
 use crate::runtime::Job;
-use crate::simd::LANES;
+use crate::simd::{LANES, Line};
 
 /// More folds would make the features more like a new row's, and each costs its own passes.
 const FOLDS: usize = 5;
@@ -20,6 +20,13 @@ const REFITTING_PASSES: usize = 2;
 
 /// A fold's number, or None for the held-out rows.
 type FoldNumber = Option<usize>;
+
+/// What one output's effects say of each row.
+pub struct OutOfFold {
+    pub beliefs: Vec<Belief>,
+    /// For each column of text, what its words add to their means.
+    pub words: Vec<Vec<f32>>,
+}
 
 /// The folds of the first so many observations. A tile of them stays together, since the effects learn by tiles.
 pub struct TileFolds {
@@ -49,15 +56,24 @@ impl TileFolds {
     }
 
     /// Each row's latent score under effects that have learned neither from its fold nor from the held rows.
-    pub fn beliefs(&self, whole_fit: &Propagation, job: &Job) -> Result<Vec<Belief>> {
+    /// `texts` has the places of each column's blocks of words.
+    pub fn effects(&self, whole_fit: &Propagation, texts: &[Vec<usize>], job: &Job) -> Result<OutOfFold> {
         let folds = &self.by_tile;
         let mut beliefs = vec![Belief::default(); self.rows];
+        let mut words = vec![vec![0.0; folds.len() * LANES]; texts.len()];
         let mut take_out = |fit: &mut Propagation, fold: FoldNumber, rows: &[usize]| -> Result<()> {
             fit.retract(|tile| folds[tile] == fold);
             for _ in 0..REFITTING_PASSES {
                 fit.sweep(|tile| folds[tile].is_some() && folds[tile] != fold, job)?;
             }
-            fit.predict(|tile| folds[tile] == fold);
+            let mut add_words = |tile: usize, of_block: &dyn Fn(usize) -> Line| {
+                for (sums, places) in words.iter_mut().zip(texts) {
+                    for means in places.iter().map(|&place| of_block(place)) {
+                        sums[tile * LANES..].iter_mut().zip(means.0).for_each(|(sum, mean)| *sum += mean);
+                    }
+                }
+            };
+            fit.predict(&|tile| folds[tile] == fold, &mut add_words);
             rows.iter().for_each(|&row| beliefs[row] = fit.cavities.score(row));
             Ok(())
         };
@@ -70,26 +86,28 @@ impl TileFolds {
             }
             take_out(&mut fit, Some(fold), rows)?;
         }
-        Ok(beliefs)
+        words.iter_mut().for_each(|sums| sums.truncate(self.rows));
+        Ok(OutOfFold { beliefs, words })
     }
 
     /// Each row's group mean, likewise.
     pub fn group_means(
         &self,
         groups: &GroupSums,
-        observations: &Observations,
-        overall_mean: f32,
+        averaged: usize,
+        labels: &OutputLabels,
+        levels: MeanLevels,
     ) -> Vec<f32> {
         let mut means = vec![0.0; self.rows];
         let mut take_out = |sums: &mut [WeightedLabels], rows: &[usize]| {
-            rows.iter().for_each(|&row| sums[groups.group_of(row)].add(-1.0, observations, row));
-            rows.iter().for_each(|&row| means[row] = sums[groups.group_of(row)].mean_level(overall_mean));
+            rows.iter().for_each(|&row| sums[groups.group_of(row)].add(-1.0, labels, row));
+            rows.iter().for_each(|&row| means[row] = levels.of(sums[groups.group_of(row)]));
         };
-        let mut sums = groups.labels.clone();
+        let mut sums = groups.labels[averaged].clone();
         take_out(&mut sums, &self.held_rows);
         for rows in &self.fold_rows {
             take_out(&mut sums, rows);
-            rows.iter().for_each(|&row| sums[groups.group_of(row)].add(1.0, observations, row));
+            rows.iter().for_each(|&row| sums[groups.group_of(row)].add(1.0, labels, row));
         }
         means
     }

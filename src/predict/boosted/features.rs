@@ -1,23 +1,56 @@
 //! The features of the trees, in their order, and their values for new rows.
 
-use super::groups::GroupTable;
+use serde::{Deserialize, Serialize};
+
+use super::groups::{GroupTable, MeanLevels};
 use crate::data::key::MISSING;
+use crate::error::Result;
 use crate::features::{FieldKind, Numbering, amount_of};
 use crate::predict::effects::{Belief, EffectsConfig, EncodedRows, Posterior};
 
-/// The effects' score comes first, and then the variance of their latent score.
-pub const SCORE: usize = 0;
-pub const VARIANCE: usize = 1;
-const FIRST_AMOUNT: usize = 2;
+/// One feature. Its numbers are places in the lists of a [`FeatureLayout`].
+#[derive(Clone, Copy)]
+pub enum TreeFeature {
+    /// The effects' standard score.
+    Score {
+        output: usize,
+    },
+    /// That of their latent score, averaged over the outputs.
+    Variance,
+    Amount {
+        number: usize,
+    },
+    Count {
+        table: usize,
+    },
+    Mean {
+        table: usize,
+        averaged: usize,
+    },
+    /// What a column's words add to the latent score.
+    Words {
+        text: usize,
+        output: usize,
+    },
+}
 
-/// After those two come the amounts, and then a count and a mean for each table of groups.
-#[derive(Clone)]
-pub struct TreeFeatures {
+/// What the features are made of.
+#[derive(Clone, Deserialize, Serialize)]
+pub struct FeatureLayout {
+    /// Each output's, over all the training rows.
+    pub mean_labels: Vec<f32>,
     /// The field of each amount.
     pub amounts: Vec<usize>,
+    /// The outputs whose mean labels the tables of groups have.
+    pub averaged: Vec<usize>,
+    /// For each column of text, the places of its words' blocks.
+    pub texts: Vec<Vec<usize>>,
+}
+
+#[derive(Clone)]
+pub struct TreeFeatures {
+    pub layout: FeatureLayout,
     pub groups: Vec<GroupTable>,
-    /// Of all the training rows.
-    pub mean_label: f32,
 }
 
 /// A row's number in a field, or NaN.
@@ -30,50 +63,98 @@ pub fn amount(config: &EffectsConfig, rows: &impl EncodedRows, row: usize, field
     }
 }
 
+impl FeatureLayout {
+    pub fn is_sound(&self, posterior: &Posterior) -> bool {
+        let outputs = posterior.config.outputs();
+        self.mean_labels.len() == outputs
+            && self.amounts.iter().all(|&field| field < posterior.config.fields.len())
+            && self.averaged.iter().all(|&output| output < outputs)
+            && self.texts.iter().flatten().all(|&place| place < posterior.tables.len())
+    }
+
+    /// One for each averaged output.
+    pub fn mean_levels(&self, posterior: &Posterior) -> Vec<MeanLevels> {
+        self.averaged.iter().map(|&output| MeanLevels::new(posterior, self.mean_labels[output])).collect()
+    }
+
+    /// The score of an output's mean label, without the offset for sampling.
+    pub fn base_score(&self, config: &EffectsConfig, output: usize) -> f32 {
+        config.loss.link().score(self.mean_labels[output].into()) as f32
+    }
+}
+
 impl TreeFeatures {
     /// For a model with no trees.
-    pub const NONE: Self = Self { amounts: Vec::new(), groups: Vec::new(), mean_label: 0.5 };
-
-    pub fn amount_place(&self, number: usize) -> usize {
-        FIRST_AMOUNT + number
+    pub fn none(outputs: usize) -> Self {
+        let [amounts, averaged] = Default::default();
+        Self {
+            layout: FeatureLayout { mean_labels: vec![0.5; outputs], amounts, averaged, texts: Vec::new() },
+            groups: Vec::new(),
+        }
     }
 
-    pub fn count_place(&self, table: usize) -> usize {
-        self.amount_place(self.amounts.len()) + 2 * table
-    }
-
-    pub fn mean_place(&self, table: usize) -> usize {
-        self.count_place(table) + 1
+    /// The order is part of the saved format.
+    pub fn list(&self) -> Vec<TreeFeature> {
+        use TreeFeature::*;
+        let FeatureLayout { mean_labels, amounts, averaged, texts } = &self.layout;
+        let outputs = 0..mean_labels.len();
+        let mut all = Vec::from_iter(outputs.clone().map(|output| Score { output }));
+        all.push(Variance);
+        all.extend((0..amounts.len()).map(|number| Amount { number }));
+        for table in 0..self.groups.len() {
+            all.push(Count { table });
+            all.extend((0..averaged.len()).map(|averaged| Mean { table, averaged }));
+        }
+        all.extend(
+            (0..texts.len()).flat_map(|text| outputs.clone().map(move |output| Words { text, output })),
+        );
+        all
     }
 
     pub fn width(&self) -> usize {
-        self.count_place(self.groups.len())
+        let FeatureLayout { mean_labels, amounts, averaged, texts } = &self.layout;
+        mean_labels.len() * (1 + texts.len()) + 1 + amounts.len() + self.groups.len() * (1 + averaged.len())
     }
 
-    /// The score of the mean label, before the effects' offset.
-    pub fn base_score(&self, config: &EffectsConfig) -> f32 {
-        config.loss.link().score(self.mean_label.into()) as f32
-    }
-
-    /// Row after row. `beliefs` are the posterior's for these rows.
-    pub fn of_rows(&self, posterior: &Posterior, rows: &impl EncodedRows, beliefs: &[Belief]) -> Vec<f32> {
+    /// Row after row, in the order of [`Self::list`]. `beliefs` are the posterior's for these rows.
+    pub fn of_rows(
+        &self,
+        posterior: &Posterior,
+        rows: &impl EncodedRows,
+        beliefs: &[Belief],
+    ) -> Result<Vec<f32>> {
         let width = self.width();
-        let to_score = posterior.latent_to_score();
+        let scales = posterior.score_scales();
+        let outputs = scales.len();
         let mut all = vec![0.0; rows.rows() * width];
-        for (row, (features, &belief)) in all.chunks_mut(width).zip(beliefs).enumerate() {
-            features[SCORE] = to_score.of_belief(belief);
-            features[VARIANCE] = belief.variance;
-            for (feature, &field) in features[FIRST_AMOUNT..].iter_mut().zip(&self.amounts) {
+        for (row, (features, beliefs)) in all.chunks_mut(width).zip(beliefs.chunks(outputs)).enumerate() {
+            for (output, &belief) in beliefs.iter().enumerate() {
+                features[output] = scales[output].standard(belief);
+            }
+            features[outputs] = beliefs.iter().map(|belief| belief.variance).sum::<f32>() / outputs as f32;
+            for (feature, &field) in features[outputs + 1..].iter_mut().zip(&self.layout.amounts) {
                 *feature = amount(&posterior.config, rows, row, field);
             }
         }
-        for (number, table) in self.groups.iter().enumerate() {
-            let (count, mean) = (self.count_place(number), self.mean_place(number));
-            table.each_row(rows, self.mean_label, |row, group| {
-                all[row * width + count] = group.count;
-                all[row * width + mean] = group.mean;
+        let mut first = outputs + 1 + self.layout.amounts.len();
+        let of_new_group = GroupTable::of_new_group(&self.layout.mean_levels(posterior));
+        for table in &self.groups {
+            table.each_row(rows, &of_new_group, |row, group| {
+                all[row * width + first..]
+                    .iter_mut()
+                    .zip(group)
+                    .for_each(|(feature, &value)| *feature = value);
             });
+            first += of_new_group.len();
         }
-        all
+        for places in &self.layout.texts {
+            for &place in places {
+                posterior.tables[place].each_effect(rows, 0..rows.rows(), |found| {
+                    all[found.row * width + first + found.output] += found.value * found.effect.mean;
+                })?;
+            }
+            first += outputs;
+        }
+        Ok(all)
     }
 }

@@ -1,18 +1,47 @@
-//! The count and the mean label of each group of a block, as features for trees.
+//! The count and the mean labels of each group of a block, as features for trees.
 
 use std::sync::Arc;
 
 use crate::archive::{Archive, Parts};
 use crate::data::Interner;
 use crate::error::Result;
-use crate::memory::zeroed;
-use crate::predict::effects::{Block, EncodedRows, Grouping, Observations};
+use crate::loss::Link;
+use crate::memory::{with_capacity, zeroed};
+use crate::predict::effects::{Block, EncodedRows, Grouping, Observations, Posterior, resolution};
 
 /// A group's mean label is rounded to about so many levels. Unrounded, it would differ between the folds by
 /// just their own labels, and trees could recover those.
-const MEAN_LEVELS: f32 = 16.0;
-/// The mean of all labels stays this far from 0 and 1, so that its score is finite.
+const LEVELS_OF_A_RATE: f32 = 16.0;
+/// For numbers: so many in a standard deviation of their noise.
+const LEVELS_OF_A_DEVIATION: f32 = 6.0;
+/// The mean of all labels stays this far from the ends of its range, so that its score is finite.
 const LEAST_MEAN: f64 = 1e-6;
+
+/// One output's label for each observation, and their weights.
+pub struct OutputLabels<'a> {
+    pub labels: Vec<f32>,
+    pub weights: &'a [f32],
+}
+
+impl<'a> OutputLabels<'a> {
+    pub fn of(observations: &'a Observations, output: usize) -> Self {
+        Self {
+            labels: observations.labels.of_output(output, observations.rows()),
+            weights: &observations.labels.weights,
+        }
+    }
+
+    pub fn mean(&self, link: Link) -> f32 {
+        let mut all = WeightedLabels::default();
+        (0..self.labels.len()).for_each(|row| all.add(1.0, self, row));
+        let mean = all.labels / all.weights;
+        (match link {
+            Link::Identity => mean,
+            Link::Log => mean.max(LEAST_MEAN),
+            Link::Logit => mean.clamp(LEAST_MEAN, 1.0 - LEAST_MEAN),
+        }) as f32
+    }
+}
 
 /// Over some observations: the sum of their weights, and that of their weighted labels.
 #[derive(Clone, Copy, Default, bytemuck::Zeroable)]
@@ -24,44 +53,74 @@ pub struct WeightedLabels {
 impl WeightedLabels {
     /// Adds an observation so many times: once, or −1 to take it out.
     #[inline]
-    pub fn add(&mut self, times: f64, observations: &Observations, row: usize) {
-        let weight = times * f64::from(observations.weights[row]);
+    pub fn add(&mut self, times: f64, of: &OutputLabels, row: usize) {
+        let weight = times * f64::from(of.weights[row]);
         self.weights += weight;
-        self.labels += weight * f64::from(observations.labels[row]);
-    }
-
-    /// The mean label, shrunk toward the overall one by one row, as a level from −8 to 8. Levels are finer near 0 and 1.
-    #[inline]
-    pub fn mean_level(self, overall_mean: f32) -> f32 {
-        let mean = ((self.labels as f32 + overall_mean) / (self.weights as f32 + 1.0)).clamp(0.0, 1.0);
-        (MEAN_LEVELS / 2.0 * (mean.sqrt() - (1.0 - mean).sqrt())).round()
+        self.labels += weight * f64::from(of.labels[row]);
     }
 }
 
-pub fn mean_label(observations: &Observations) -> f32 {
-    let mut all = WeightedLabels::default();
-    (0..observations.rows()).for_each(|row| all.add(1.0, observations, row));
-    (all.labels / all.weights).clamp(LEAST_MEAN, 1.0 - LEAST_MEAN) as f32
+/// How one output's mean labels become whole numbers.
+#[derive(Clone, Copy)]
+pub struct MeanLevels {
+    link: Link,
+    overall_mean: f32,
+    /// A mean is shrunk toward the overall one by this weight: one row's, or that of enough rows to expect one count.
+    prior_weight: f32,
+    per_unit: f32,
+}
+
+impl MeanLevels {
+    pub fn new(posterior: &Posterior, overall_mean: f32) -> Self {
+        let dispersion = posterior.scales.labels.dispersion;
+        let per_unit = crate::knob("LEVELS", LEVELS_OF_A_DEVIATION) / resolution(dispersion).sqrt();
+        Self { link: posterior.config.loss.link(), overall_mean, prior_weight: dispersion.max(1.0), per_unit }
+    }
+
+    /// Levels are evenly spaced where the noise is even, so they are finer near the ends of the means' range.
+    #[inline]
+    pub fn of(self, sums: WeightedLabels) -> f32 {
+        let mean = (sums.labels as f32 + self.prior_weight * self.overall_mean)
+            / (sums.weights as f32 + self.prior_weight);
+        let level = match self.link {
+            Link::Identity => self.per_unit * mean,
+            Link::Log => self.per_unit * 2.0 * mean.max(0.0).sqrt(),
+            Link::Logit => {
+                let rate = mean.clamp(0.0, 1.0);
+                LEVELS_OF_A_RATE / 2.0 * (rate.sqrt() - (1.0 - rate).sqrt())
+            }
+        };
+        level.round()
+    }
 }
 
 /// A plain block during a fit: each training row's group, and each group's sums.
 pub struct GroupSums {
     pub block: Block,
     pub grouping: Arc<Grouping>,
-    pub labels: Vec<WeightedLabels>,
+    /// For each averaged output.
+    pub labels: Vec<Vec<WeightedLabels>>,
     /// Weights would not do as counts: without an observation's own, they would tell its class.
     pub events: Vec<f64>,
 }
 
 impl GroupSums {
-    pub fn new(block: Block, grouping: Arc<Grouping>, observations: &Observations) -> Result<Self> {
-        let mut labels: Vec<WeightedLabels> = zeroed(grouping.groups())?;
-        let mut events: Vec<f64> = zeroed(grouping.groups())?;
-        for (row, &code) in grouping.codes[..observations.rows()].iter().enumerate() {
-            labels[code as usize].add(1.0, observations, row);
-            events[code as usize] += f64::from(observations.events[row]);
-        }
-        Ok(Self { block, grouping, labels, events })
+    pub fn new(
+        block: Block,
+        grouping: Arc<Grouping>,
+        events: &[f32],
+        averaged: &[OutputLabels],
+    ) -> Result<Self> {
+        let codes = &grouping.codes[..events.len()];
+        let of_output = |labels: &OutputLabels| {
+            let mut sums: Vec<WeightedLabels> = zeroed(grouping.groups())?;
+            codes.iter().enumerate().for_each(|(row, &code)| sums[code as usize].add(1.0, labels, row));
+            Ok(sums)
+        };
+        let labels = averaged.iter().map(of_output).collect::<Result<_>>()?;
+        let mut counts: Vec<f64> = zeroed(grouping.groups())?;
+        codes.iter().zip(events).for_each(|(&code, &events)| counts[code as usize] += f64::from(events));
+        Ok(Self { block, grouping, labels, events: counts })
     }
 
     #[inline]
@@ -70,69 +129,66 @@ impl GroupSums {
     }
 }
 
-/// The two features that a group gives a new row.
-#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
-#[repr(C)]
-pub struct GroupFeatures {
-    pub count: f32,
-    pub mean: f32,
-}
-
-impl GroupFeatures {
-    fn of(labels: WeightedLabels, events: f64, overall_mean: f32) -> Self {
-        Self { count: events as f32, mean: labels.mean_level(overall_mean) }
-    }
-}
-
 /// What a fitted model keeps of a [`GroupSums`].
 #[derive(Clone)]
 pub struct GroupTable {
     pub block: Block,
     groups: Interner,
-    features: Vec<GroupFeatures>,
+    /// What each group gives a new row: its count, and then its mean for each averaged output.
+    features: Vec<f32>,
 }
 
 impl GroupTable {
-    pub fn new(sums: &GroupSums, overall_mean: f32) -> Self {
-        let features = |(&labels, &events)| GroupFeatures::of(labels, events, overall_mean);
-        Self {
+    pub fn new(sums: &GroupSums, levels: &[MeanLevels]) -> Result<Self> {
+        let mut features = with_capacity(sums.events.len() * (1 + levels.len()))?;
+        for (group, &events) in sums.events.iter().enumerate() {
+            features.push(events as f32);
+            features.extend(levels.iter().zip(&sums.labels).map(|(levels, labels)| levels.of(labels[group])));
+        }
+        Ok(Self {
             block: sums.block.clone(),
             groups: Interner::from_keys(sums.grouping.keys.clone()),
-            features: sums.labels.iter().zip(&sums.events).map(features).collect(),
-        }
+            features,
+        })
+    }
+
+    pub fn of_new_group(levels: &[MeanLevels]) -> Vec<f32> {
+        [0.0].into_iter().chain(levels.iter().map(|levels| levels.of(WeightedLabels::default()))).collect()
     }
 
     /// Visits each row's features. A row with a list here has those of its first group.
     pub fn each_row(
         &self,
         rows: &impl EncodedRows,
-        overall_mean: f32,
-        mut visit: impl FnMut(usize, GroupFeatures),
+        of_new_group: &[f32],
+        mut visit: impl FnMut(usize, &[f32]),
     ) {
-        let of_new_group = GroupFeatures::of(WeightedLabels::default(), 0.0, overall_mean);
+        let width = of_new_group.len();
         let is_plain = self.block.is_plain(rows);
         let find = self.groups.finder();
         for row in 0..rows.rows() {
             let has_group = is_plain || self.block.fields().all(|field| !rows.entries(row, field).is_empty());
-            let known =
-                has_group.then(|| self.features.get(find(self.block.key(rows, row)) as usize)).flatten();
-            visit(row, known.copied().unwrap_or(of_new_group));
+            let first = has_group.then(|| find(self.block.key(rows, row)) as usize * width);
+            visit(
+                row,
+                first.and_then(|first| self.features.get(first..first + width)).unwrap_or(of_new_group),
+            );
         }
     }
 
     pub fn save<'a>(&'a self, parts: &mut Parts<'a>, name: &str) {
         self.groups.save(parts, name);
-        parts.put::<f32>(&format!("{name}.statistics"), bytemuck::cast_slice(&self.features));
+        parts.put(&format!("{name}.statistics"), &self.features);
     }
 
-    pub fn load(block: Block, archive: &Archive, name: &str) -> Result<Self> {
+    /// For so many averaged outputs.
+    pub fn load(block: Block, averaged: usize, archive: &Archive, name: &str) -> Result<Self> {
         let groups = Interner::load(archive, name)?;
-        let mut features: Vec<GroupFeatures> = zeroed(groups.keys().len())?;
-        archive.read_into::<f32>(
-            &format!("{name}.statistics"),
-            0,
-            bytemuck::cast_slice_mut(&mut features),
-        )?;
-        Ok(Self { block, groups, features })
+        let length = groups.keys().len() * (1 + averaged);
+        Ok(Self {
+            block,
+            groups,
+            features: archive.take_checked(&format!("{name}.statistics"), length, |_| true)?,
+        })
     }
 }

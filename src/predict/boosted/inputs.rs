@@ -1,11 +1,12 @@
-//! Which amounts and which groups the trees are given.
+//! Which amounts, words and groups the trees are given.
 
+use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use rayon::prelude::*;
 
-use super::groups::GroupSums;
+use super::groups::{GroupSums, OutputLabels};
 use crate::error::Result;
 use crate::features::FieldKind;
 use crate::predict::effects::{
@@ -26,6 +27,18 @@ pub fn amount_fields(config: &EffectsConfig, observations: &Observations) -> Vec
         kind == FieldKind::Linear || (kind.is_amount() && observations.is_plain(field))
     };
     (0..config.fields.len()).filter(is_used).collect()
+}
+
+/// For each column of text, the places of the blocks of its words.
+pub fn text_blocks(posterior: &Posterior) -> Vec<Vec<usize>> {
+    let mut by_column: BTreeMap<usize, Vec<usize>> = BTreeMap::new();
+    for (place, block) in posterior.blocks().enumerate() {
+        let field = block.only_variable().map(|variable| posterior.config.fields[variable.field]);
+        if let Some(field) = field.filter(|field| field.kind == FieldKind::Words) {
+            by_column.entry(field.column).or_default().push(place);
+        }
+    }
+    by_column.into_values().collect()
 }
 
 /// The cross of all the id columns, and those of all but one: rows that agree in so much are near duplicates.
@@ -54,6 +67,7 @@ pub fn group_sums(
     config: &EffectsConfig,
     observations: &Observations,
     fitted: &FittedBlocks,
+    averaged: &[OutputLabels],
     job: &Job,
 ) -> Result<Vec<GroupSums>> {
     // The bias has one group, and the trees can bin an amount themselves.
@@ -61,9 +75,11 @@ pub fn group_sums(
         !block.variables.is_empty()
             && !block.only_variable().is_some_and(Variable::is_binned)
             && block.is_plain(observations)
+            && block.fields().all(|field| config.fields[field].kind != FieldKind::Words)
     };
-    let own = fitted.blocks.iter().zip(&fitted.propagation.fits).filter(|(block, _)| is_useful(block));
-    let mut blocks = Vec::from_iter(own.map(|(block, fit)| (block.clone(), Some(fit.grouping.clone()))));
+    let own = fitted.blocks.iter().enumerate().filter(|(_, block)| is_useful(block));
+    let mut blocks =
+        Vec::from_iter(own.map(|(place, block)| (block.clone(), Some(fitted.fit.grouping(place).clone()))));
     let others =
         [fitted.disagreeing.clone(), near_duplicate_blocks(config, observations, &fitted.blocks)].concat();
     blocks.extend(others.into_iter().map(|block| (block, None)));
@@ -72,7 +88,7 @@ pub fn group_sums(
             Some(known) => known,
             None => Arc::new(observations.grouping(&block, observations.rows(), job)?),
         };
-        GroupSums::new(block, grouping, observations)
+        GroupSums::new(block, grouping, &observations.labels.events, averaged)
     }))
 }
 

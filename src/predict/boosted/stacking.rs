@@ -1,8 +1,8 @@
-//! Weighing the effects and the two kinds of forest by their loss on the held-out rows of all bags.
+//! Weighing one output's effects and two kinds of forest by their loss on the held-out rows of all bags.
 
 use rayon::prelude::*;
 
-use super::bagging::{Bag, HEAD_START};
+use super::bagging::BaggedOutput;
 use crate::loss::{Loss, MeanLoss};
 use crate::runtime::Tasks;
 use crate::trees::Forest;
@@ -25,26 +25,25 @@ impl StackingWeights {
         1.0 - self.correcting - self.independent
     }
 
-    fn held_loss(self, loss: Loss, bags: &[Bag]) -> f64 {
-        let mut mean = MeanLoss::default();
-        for bag in bags {
-            let mixed = |row: usize| {
-                self.of_effects() * bag.effects_scores[row]
-                    + self.correcting * bag.correcting.held_scores[row]
-                    + self.independent * bag.independent.held_scores[row]
-            };
-            loss.add_rows(
-                &mut mean,
-                &Vec::from_iter((0..bag.labels.len()).map(mixed)),
-                &bag.labels,
-                &bag.weights,
-            );
-        }
-        mean.sum
+    pub fn held_scores(self, bag: &BaggedOutput) -> Vec<f32> {
+        let mixed = |row: usize| {
+            self.of_effects() * bag.effects_scores[row]
+                + self.correcting * bag.correcting.held_scores[row]
+                + self.independent * bag.independent.held_scores[row]
+        };
+        (0..bag.labels.len()).map(mixed).collect()
     }
 
-    /// None unless the best beats the effects alone by more than chance.
-    pub fn best(loss: Loss, bags: &[Bag], has_independent: bool) -> Option<Self> {
+    /// The negative log-likelihood.
+    fn held_loss(self, loss: Loss, bags: &[&BaggedOutput]) -> f64 {
+        let mut mean = MeanLoss::default();
+        bags.iter()
+            .for_each(|bag| loss.add_rows(&mut mean, &self.held_scores(bag), &bag.labels, &bag.weights));
+        mean.sum * loss.log_likelihood_share()
+    }
+
+    /// The effects alone, unless the best beats them by more than chance.
+    pub fn best(loss: Loss, bags: &[&BaggedOutput], has_independent: bool) -> Self {
         let share = |steps: u8| f32::from(steps) / f32::from(STEPS);
         let mut grid = Vec::new();
         for independent in 0..=if has_independent { STEPS } else { 0 } {
@@ -53,17 +52,30 @@ impl StackingWeights {
             }
         }
         let losses: Vec<f64> = grid.par_iter().map(|weights| weights.held_loss(loss, bags)).collect_vec();
-        let (best, least) = grid.into_iter().zip(losses).min_by(|a, b| a.1.total_cmp(&b.1))?;
-        (least < Self::default().held_loss(loss, bags) - GAIN_BY_CHANCE).then_some(best)
+        let to_beat = Self::default().held_loss(loss, bags) - GAIN_BY_CHANCE;
+        let better = grid.into_iter().zip(losses).filter(|&(_, loss)| loss < to_beat);
+        let best = better.min_by(|a, b| a.1.total_cmp(&b.1)).map_or(Self::default(), |(weights, _)| weights);
+        if crate::knob("SHOW", 0.0) > 0.0 {
+            eprintln!(
+                "mix {} {} trees {:?}",
+                best.correcting,
+                best.independent,
+                Vec::from_iter(
+                    bags.iter().map(|b| (b.correcting.forest.count(), b.independent.forest.count()))
+                )
+            );
+        }
+        best
     }
 
     /// All of the effects' score that the mix holds, the correcting forests' start included.
-    pub fn effects_share(self) -> f32 {
-        self.of_effects() + self.correcting * HEAD_START
+    pub fn effects_share(self, head_start: f32) -> f32 {
+        // Tenths may sum to just over 1.
+        (self.of_effects() + self.correcting * head_start).max(0.0)
     }
 
     /// The trees of all bags, with their steps scaled so that they sum to the mix.
-    pub fn forest(self, bags: &[Bag]) -> Forest {
+    pub fn forest(self, bags: &[&BaggedOutput]) -> Forest {
         let mut forest = Forest::default();
         for bag in bags {
             forest.absorb(&bag.correcting.forest, self.correcting / bags.len() as f32);

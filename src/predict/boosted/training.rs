@@ -2,15 +2,16 @@
 
 use rayon::prelude::*;
 
-use super::bagging::{Bagger, BaggingInput, MOST_ROWS};
-use super::features::TreeFeatures;
-use super::groups::{GroupTable, mean_label};
-use super::inputs::{amount_fields, group_sums};
+use super::bagging::{Bagger, BaggingInput};
+use super::features::{FeatureLayout, TreeFeatures};
+use super::groups::{GroupTable, OutputLabels};
+use super::inputs::{amount_fields, group_sums, text_blocks};
 use super::model::BoostedEffects;
+use super::spread::fit_spread;
 use super::stacking::StackingWeights;
 use crate::archive::Archive;
 use crate::data::TableView;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, ensure};
 use crate::features::{Schema, Shuffle};
 use crate::loss::MeanLoss;
 use crate::predict::effects::{
@@ -18,50 +19,72 @@ use crate::predict::effects::{
     Observations, Posterior, PreparedRows,
 };
 use crate::predict::{Detail, RunOptions, Scorer, Trainer, TrainingRows, TrainingRun};
-use crate::runtime::{Job, Tasks};
-use crate::simd::LANES;
+use crate::runtime::{Job, Tasks, in_order};
 use crate::trees::Forest;
 
 /// With fewer rows, no holdout could tell whether trees help.
 const LEAST_ROWS: usize = 200;
+/// So many of the commonest classes have their groups' means, and show their scores to the others' trees.
+const MOST_AVERAGED: usize = 12;
 
 fn cannot_update() -> Error {
     Error::Unsupported("BoostedEffects learns all its rows at once; fit it again, or use Effects".into())
 }
 
-/// Gives a model whose effects are fitted its trees, if those lower the held-out loss.
+/// Gives a model whose effects are fitted its trees, where those lower the held-out loss.
 fn add_trees(
     model: &mut BoostedEffects,
-    mut fitted: FittedBlocks,
+    fitted: &FittedBlocks,
     observations: &Observations,
     validation: &[Observations],
     job: &Job,
 ) -> Result<()> {
     let posterior = &model.posterior;
-    if observations.rows() > MOST_ROWS {
-        // This frees the messages of the other rows.
-        fitted.propagation = fitted.propagation.first_tiles(MOST_ROWS / LANES)?;
-    }
-    let groups = group_sums(&posterior.config, observations, &fitted, job)?;
-    let mean_label = mean_label(observations);
+    let config = &posterior.config;
+    let mean_label = |output| OutputLabels::of(observations, output).mean(config.loss.link());
+    let layout = FeatureLayout {
+        mean_labels: (0..config.outputs()).into_par_iter().map(mean_label).collect_vec(),
+        amounts: amount_fields(config, observations),
+        averaged: observations
+            .labels
+            .commonest_outputs(config.outputs())
+            .into_iter()
+            .take(MOST_AVERAGED)
+            .collect(),
+        texts: text_blocks(posterior),
+    };
+    let averaged =
+        &Vec::from_iter(layout.averaged.iter().map(|&output| OutputLabels::of(observations, output)));
+    let groups = &group_sums(config, observations, fitted, averaged, job)?;
+    let levels = layout.mean_levels(posterior);
     let features = TreeFeatures {
-        amounts: amount_fields(&posterior.config, observations),
-        groups: groups.par_iter().map(|sums| GroupTable::new(sums, mean_label)).collect_vec(),
-        mean_label,
+        layout,
+        groups: in_order(groups.par_iter().map(|sums| GroupTable::new(sums, &levels)))?,
     };
-    let input = BaggingInput {
-        posterior,
-        propagation: &fitted.propagation,
-        observations,
-        features: &features,
-        groups: &groups,
-    };
+    let input =
+        BaggingInput { posterior, fit: &fitted.fit, observations, features: &features, groups, averaged };
     let bagger = Bagger::new(input, validation, job)?;
     let bags = bagger.fit_bags(job)?;
-    if let Some(weights) = StackingWeights::best(posterior.config.loss, &bags, bagger.has_independent) {
+
+    let mut residuals = None;
+    for output in 0..config.outputs() {
+        let own = Vec::from_iter(bags.iter().map(|bag| &bag.outputs[output]));
+        let weights = StackingWeights::best(config.loss, &own, bagger.has_independent);
+        model.effects_shares[output] = weights.effects_share(bagger.head_start());
+        model.forests[output] = weights.forest(&own);
+        if let Some((forest, sample)) = fit_spread(posterior, &bagger, &bags, weights, job)? {
+            model.spread = forest;
+            residuals = Some(sample);
+        }
+    }
+    if let Some(sample) = residuals {
+        model.posterior.residuals = sample;
+    }
+    if model.forests.iter().chain([&model.spread]).any(|forest| forest.count() > 0) {
         model.features = features;
-        model.effects_share = weights.effects_share();
-        model.forest = weights.forest(&bags);
+    } else {
+        // The shares are those of the mean label, which the base scores must keep.
+        model.features.layout.mean_labels = features.layout.mean_labels;
     }
     Ok(())
 }
@@ -73,6 +96,13 @@ impl Trainer for BoostedEffects {
 
     fn into_run(self: Box<Self>, _: RunOptions) -> Result<Box<dyn TrainingRun>> {
         Ok(EffectsRun::start(*self, false))
+    }
+
+    /// This comes only while a fit collects its rows.
+    fn add_classes(&mut self, classes: usize) -> Result<()> {
+        ensure!(self.posterior.is_blank(), "{}", cannot_update());
+        *self = Self::new(self.posterior.widened(classes)?);
+        Ok(())
     }
 
     fn check(&self, _: &Schema, _: &TableView) -> Result<()> {
@@ -90,7 +120,14 @@ impl Trainer for BoostedEffects {
 
 impl EffectsModel for BoostedEffects {
     fn new(posterior: Posterior) -> Self {
-        Self { posterior, features: TreeFeatures::NONE, effects_share: 1.0, forest: Forest::default() }
+        let outputs = posterior.config.outputs();
+        Self {
+            posterior,
+            features: TreeFeatures::none(outputs),
+            effects_shares: vec![1.0; outputs],
+            forests: vec![Forest::default(); outputs],
+            spread: Forest::default(),
+        }
     }
 
     fn load(config: EffectsConfig, archive: &Archive, _: Detail) -> Result<Self> {
@@ -106,12 +143,12 @@ impl EffectsModel for BoostedEffects {
         let (fitted, loss) = self.posterior.fit(rows, FitUse::Trees, job)?;
         if rows.training.rows() >= LEAST_ROWS {
             let validation = holdout.observations(&self.posterior, job)?;
-            add_trees(self, fitted, &rows.training, validation, job)?;
+            add_trees(self, &fitted, &rows.training, validation, job)?;
         }
         Ok(loss)
     }
 
-    fn scores(&self, rows: &impl EncodedRows, beliefs: &[Belief]) -> Vec<f32> {
+    fn scores(&self, rows: &impl EncodedRows, beliefs: &[Belief]) -> Result<Vec<f32>> {
         self.boosted_scores(rows, beliefs)
     }
 }

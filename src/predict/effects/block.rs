@@ -2,15 +2,19 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::config::FeatureId;
+use super::config::{EffectsConfig, FeatureId};
 use super::encoded::EncodedRows;
 use crate::data::Key;
 use crate::error::{Result, ensure};
 use crate::features::{MAX_QUANTITY, amount_of};
 use crate::hash::mix;
+use crate::math::Direction;
 
 /// Crossed lists multiply, so one row could otherwise take all the memory.
 const MAX_GROUPS_OF_A_ROW: usize = 1 << 20;
+
+/// That of a missing amount.
+const MISSING_LEVEL: FeatureId = u32::MAX as FeatureId;
 
 /// How a field's entries are put in groups.
 #[derive(Clone, Deserialize, PartialEq, Serialize)]
@@ -45,6 +49,11 @@ pub fn extended_key(key: Key, level: FeatureId) -> Key {
     mix(key) ^ level
 }
 
+/// The bin of a group in a block of one variable in bins. None for the missing values.
+pub fn bin_of_key(key: Key) -> Option<usize> {
+    Some(key ^ extended_key(0, 0)).filter(|&level| level < MISSING_LEVEL).map(|level| level as usize)
+}
+
 impl Variable {
     /// An entry's id, or the number of its bin.
     #[inline(always)]
@@ -52,7 +61,7 @@ impl Variable {
         let (Reading::Bins(edges) | Reading::Nearest(edges)) = &self.reading else { return id };
         let amount = amount_of(id as u32);
         if amount.is_nan() {
-            u32::MAX.into()
+            MISSING_LEVEL
         } else {
             edges.partition_point(|&edge| edge < amount) as FeatureId
         }
@@ -98,6 +107,11 @@ impl Block {
     /// The variable of a main effect, which is a block of just one.
     pub fn only_variable(&self) -> Option<&Variable> {
         self.variables.first().filter(|_| !self.is_cross())
+    }
+
+    /// A monotone column is in no cross.
+    pub fn direction(&self, config: &EffectsConfig) -> Direction {
+        self.only_variable().map_or(Direction::Any, |variable| config.direction(variable.field))
     }
 
     pub fn is_cross(&self) -> bool {

@@ -1,18 +1,29 @@
 //! What the effects need to know of their settings and their columns.
 
 use crate::data::Key;
+use crate::error::{Result, ensure};
 use crate::features::{FieldInfo, Numbering};
 use crate::hash::combine;
-use crate::loss::Loss;
-use crate::simd::vectorised;
+use crate::loss::{Loss, outputs};
+use crate::math::Direction;
+use crate::simd::{LANES, vectorised};
 
 /// A value in an encoded row: the hash of an id, or the bits of an amount.
 pub type FeatureId = u64;
 
+/// A fit keeps the messages of at most so many rows, and of so many rows times outputs. The trees learn from those
+/// rows, so this bounds their time and their memory. Their features come from all.
+const KEPT_ROWS: usize = 1 << 20;
+const KEPT_ROW_OUTPUTS: usize = 3 << 20;
+
 #[derive(Clone)]
 pub struct EffectsConfig {
     pub loss: Loss,
+    /// 0 for numbers.
+    pub classes: usize,
     pub fields: Vec<FieldInfo>,
+    /// For each column.
+    pub directions: Vec<Direction>,
     /// The columns of each cross that the user named.
     pub crosses: Vec<Vec<usize>>,
     pub searches_crosses: bool,
@@ -25,6 +36,37 @@ pub struct EffectsConfig {
 }
 
 impl EffectsConfig {
+    pub fn check(&self) -> Result<()> {
+        ensure!(
+            self.outputs() == 1 || !self.has_monotone_columns(),
+            "monotone needs two classes or a number, and the labels have {} classes, which have no order; leave it out",
+            self.classes
+        );
+        Ok(())
+    }
+
+    pub fn outputs(&self) -> usize {
+        outputs(self.classes)
+    }
+
+    /// The classes that each have their own unit of weight. All numbers are one.
+    pub fn weight_classes(&self) -> usize {
+        self.classes.max(1)
+    }
+
+    /// A multiple of the rows of a tile.
+    pub fn most_kept_rows(&self) -> usize {
+        KEPT_ROWS.min(KEPT_ROW_OUTPUTS / self.outputs()).next_multiple_of(LANES)
+    }
+
+    pub fn has_monotone_columns(&self) -> bool {
+        self.directions.iter().any(|&direction| direction != Direction::Any)
+    }
+
+    pub fn direction(&self, field: usize) -> Direction {
+        self.directions[self.fields[field].column]
+    }
+
     pub fn columns(&self) -> usize {
         self.fields.last().map_or(0, |field| field.column + 1)
     }

@@ -8,14 +8,16 @@ use std::sync::Arc;
 use rayon::prelude::*;
 
 use super::encoded::EncodedRows;
-use super::events::{Observations, PatternRows, PreparedRows, prepare};
-use super::inference::{BlockFit, Propagation, next_variance};
+use super::events::{GivenNumber, PatternRows, PreparedRows, prepare};
+use super::inference::{EffectSquares, JointFit, Propagation, next_variances};
 use super::posterior::Posterior;
-use super::selection::{FitUse, FittedBlocks, ForwardSelection, gains};
+use super::quantiles::{HeldResidual, MOST_RESIDUALS};
+use super::selection::{FitUse, FittedBlocks, select_and_fit};
 use super::table::{BlockPrior, EffectTable};
 use crate::data::Interner;
 use crate::error::Result;
 use crate::loss::MeanLoss;
+use crate::memory::zeroed;
 use crate::runtime::{Job, Tasks, in_order};
 
 /// When online passes have doubled the observations, the variances take so many steps. Each gets about half of the way.
@@ -27,17 +29,37 @@ pub type ChangeListener<'a> = &'a mut dyn FnMut(usize, &EffectTable, &[u32]);
 impl Posterior {
     /// The observations of the patterns that come next, of which `held_share` are held out.
     pub fn prepare(&self, patterns: PatternRows, held_share: f32, job: &Job) -> Result<PreparedRows> {
-        let weight_scale = (!self.is_blank()).then_some(self.weight_scale);
-        prepare(&self.config, weight_scale, patterns, held_share, self.learned, job)
+        let scales = (!self.is_blank()).then(|| self.scales.clone());
+        prepare(&self.config, scales, patterns, held_share, self.learned, job)
     }
 
-    /// The leave-one-out loss of the observations of a fit.
-    fn cavity_loss(&self, propagation: &Propagation, observations: &Observations) -> MeanLoss {
-        let to_score = self.latent_to_score();
-        let rows = (0..observations.rows()).into_par_iter().with_min_len(1 << 12);
+    /// Takes the scales and the residuals of a fit, and returns its leave-one-out loss.
+    fn record(&mut self, fit: &JointFit, rows: &PreparedRows) -> MeanLoss {
+        self.scales = rows.scales.clone();
+        self.scales.labels.dispersion = fit.dispersion();
+        let labels = &rows.training.labels;
+        let scales = self.score_scales();
+        let cavity = |row: usize, output: usize| fit.outputs[output].cavities.score(row);
+        let kept = rows.training.rows().min(self.config.most_kept_rows());
+
+        let residual = |(row, &GivenNumber { label, exposure, weight }): (usize, &GivenNumber)| {
+            let belief = cavity(row, 0);
+            HeldResidual {
+                forecast: scales[0].forecast(scales[0].standard(belief), belief.variance, exposure),
+                label,
+                weight,
+            }
+        };
+        self.residuals.extend(labels.numbers.iter().enumerate().take(kept.min(MOST_RESIDUALS)).map(residual));
+
+        let outputs = scales.len();
+        let score =
+            |place: usize| scales[place % outputs].of_belief(cavity(place / outputs, place % outputs));
         let scores: Vec<f32> =
-            rows.map(|row| to_score.of_belief(propagation.cavities.score(row))).collect_vec();
-        observations.mean_loss(self.config.loss, &scores)
+            (0..kept * outputs).into_par_iter().with_min_len(1 << 12).map(score).collect_vec();
+        labels
+            .mean_loss(&self.config, self.scales.labels, &scores)
+            .times(rows.training.rows() as f64 / kept.max(1) as f64)
     }
 
     /// Adds the blocks that the rows give evidence for, and learns all effects and variances.
@@ -47,35 +69,31 @@ impl Posterior {
         purpose: FitUse,
         job: &Job,
     ) -> Result<(FittedBlocks, MeanLoss)> {
-        let observations = &rows.training;
-        let fitted = ForwardSelection::new(self, observations, purpose, job).run()?;
-        let fits = &fitted.propagation.fits;
-        let gains = gains(&fitted.propagation, observations.rows());
-        let known = self.tables.len();
+        let fitted = select_and_fit(self, rows, purpose, job)?;
+        let FittedBlocks { blocks, fit, gains, .. } = &fitted;
+        let variances = |place| Vec::from_iter(fit.block(place).map(|fit| fit.variance));
         in_order(self.tables.par_iter_mut().enumerate().map(|(place, table)| {
-            let places = table.places(&fits[place].grouping.keys, job)?;
-            table.store(&places, &fits[place]);
-            table.prior.variance = fits[place].variance;
+            let places = table.places(&fit.grouping(place).keys, job)?;
+            table.store(places.iter().copied(), fit.block(place));
+            table.prior.variances = variances(place);
             table.prior.gain += gains[place];
             Ok(())
         }))?;
-        let table_of = |place: usize| {
-            let BlockFit { grouping, variance, sites, .. } = &fits[place];
-            EffectTable {
-                prior: BlockPrior {
-                    block: fitted.blocks[place].clone(),
-                    variance: *variance,
-                    gain: gains[place],
-                },
-                groups: Interner::from_keys(grouping.keys.clone()),
-                sites: sites[..grouping.groups()].to_vec(),
-            }
-        };
-        (known..fits.len()).into_par_iter().map(table_of).append_to(&mut self.tables);
-        self.weight_scale = rows.weight_scale;
-        self.learned += observations.rows() as u64;
+        let new_tables = in_order((self.tables.len()..blocks.len()).into_par_iter().map(|place| {
+            let (block, keys) = (blocks[place].clone(), &fit.grouping(place).keys);
+            let direction = block.direction(&self.config);
+            let mut table = EffectTable {
+                prior: BlockPrior { block, variances: variances(place), direction, gain: gains[place] },
+                groups: Interner::from_keys(keys.clone()),
+                sites: zeroed(keys.len() * self.config.outputs())?,
+            };
+            table.store(0..keys.len() as u32, fit.block(place));
+            Ok(table)
+        }))?;
+        self.tables.extend(new_tables);
+        self.learned += rows.training.rows() as u64;
         self.learned_at_variances = self.learned;
-        let loss = self.cavity_loss(&fitted.propagation, observations);
+        let loss = self.record(fit, rows);
         Ok((fitted, loss))
     }
 
@@ -88,26 +106,31 @@ impl Posterior {
     ) -> Result<MeanLoss> {
         let observations = &rows.training;
         let count = observations.rows();
-        let started = in_order(self.tables.par_iter_mut().with_max_len(1).map(|table| {
+        let grouped = in_order(self.tables.par_iter_mut().with_max_len(1).map(|table| {
             let grouping = observations.grouping(&table.prior.block, count, job)?;
-            let places = table.places(&grouping.keys, job)?;
-            let mut fit = BlockFit::new(Arc::new(grouping), table.prior.variance)?;
-            fit.sites.iter_mut().zip(&places).for_each(|(site, &place)| *site = table.sites[place as usize]);
-            Ok((fit, places))
+            Ok((table.places(&grouping.keys, job)?, Arc::new(grouping)))
         }))?;
-        let (fits, places): (_, Vec<_>) = started.into_iter().unzip();
-        let mut propagation = Propagation::new(self.config.loss, fits, observations, count)?;
-        propagation.sweep(|_| true, job)?;
-        let loss = self.cavity_loss(&propagation, observations);
-        for (place, table) in self.tables.iter().enumerate() {
-            listener(place, table, &places[place]);
+        let fit = JointFit::of_each(self.config.outputs(), |output| {
+            let fits = in_order(
+                self.tables
+                    .par_iter()
+                    .zip(&grouped)
+                    .map(|(table, (places, grouping))| table.fit_from(grouping.clone(), places, output)),
+            )?;
+            let dispersion = self.scales.labels.dispersion;
+            let mut fit = Propagation::new(self.config.loss, dispersion, fits, observations, output, count)?;
+            fit.sweep(|_| true, job)?;
+            fit.keep_first(self.config.most_kept_rows());
+            Ok(fit)
+        })?;
+        for (place, (table, (places, _))) in self.tables.iter().zip(&grouped).enumerate() {
+            listener(place, table, places);
         }
-        (&mut self.tables, propagation.fits, places)
-            .into_par_iter()
-            .run_each(|(table, fit, places)| table.store(&places, &fit));
-        self.weight_scale = rows.weight_scale;
+        let tables = self.tables.par_iter_mut().zip(&grouped).enumerate();
+        tables
+            .run_each(|(place, (table, (places, _)))| table.store(places.iter().copied(), fit.block(place)));
         self.count_learned(count);
-        Ok(loss)
+        Ok(self.record(&fit, rows))
     }
 
     /// The variances are learned again whenever the observations have doubled.
@@ -118,9 +141,11 @@ impl Posterior {
         self.learned += observations as u64;
         if self.learned >= 2 * self.learned_at_variances {
             self.learned_at_variances = self.learned;
-            self.tables.par_iter_mut().skip(1).run_each(|EffectTable { prior, sites, .. }| {
+            self.tables.par_iter_mut().skip(1).run_each(|table| {
                 for _ in 0..VARIANCE_STEPS {
-                    prior.variance = next_variance(sites, prior.variance);
+                    let of_output = |(output, &variance)| EffectSquares::of(table.sites_of(output), variance);
+                    let squares = Vec::from_iter(table.prior.variances.iter().enumerate().map(of_output));
+                    table.prior.variances = next_variances(&squares, self.scales.labels.dispersion);
                 }
             });
         }

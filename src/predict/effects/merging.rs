@@ -6,7 +6,7 @@ use super::inference::Site;
 use super::posterior::Posterior;
 use super::table::EffectTable;
 use crate::archive::{Archive, Parts};
-use crate::data::{Interner, Key};
+use crate::data::Key;
 use crate::error::Result;
 use crate::runtime::{Job, in_order};
 
@@ -15,15 +15,22 @@ impl Posterior {
     pub fn changes_since(&self, before: &Self) -> Parts<'static> {
         let mut parts = Parts::default();
         self.save_priors(&mut parts);
+        let [_, latest] = self.residuals.split(self.learned - before.learned);
+        latest.save(&mut parts);
         for (place, table) in self.tables.iter().enumerate() {
             let old = before.tables.get(place).map_or(&[][..], |table| &table.sites);
             let mut keys = Vec::new();
             let mut messages = Vec::new();
-            for (group, (&key, site)) in table.groups.keys().iter().zip(&table.sites).enumerate() {
-                let old = old.get(group).copied().unwrap_or_default();
-                if *site != old {
+            for (group, &key) in (0..).zip(table.groups.keys()) {
+                let sites = &table.sites[table.span(group)];
+                let old =
+                    |output: usize| old.get(table.span(group).start + output).copied().unwrap_or_default();
+                if sites.iter().enumerate().any(|(output, site)| *site != old(output)) {
                     keys.push(key);
-                    messages.extend([site.precision - old.precision, site.shift - old.shift]);
+                    for (output, site) in sites.iter().enumerate() {
+                        messages
+                            .extend([site.precision - old(output).precision, site.shift - old(output).shift]);
+                    }
                 }
             }
             parts.put(&format!("block.{place}.keys"), keys);
@@ -36,21 +43,25 @@ impl Posterior {
     pub fn merge(&mut self, changes: &[Archive], rows: usize, job: &Job) -> Result<()> {
         for archive in changes {
             if self.is_blank() {
-                let blank = |prior| EffectTable { prior, groups: Interner::default(), sites: Vec::new() };
-                self.tables = self.load_priors(archive)?.into_iter().map(blank).collect();
+                self.tables = self.load_priors(archive)?.into_iter().map(EffectTable::blank).collect();
             }
+            self.residuals.extend_from(archive)?;
             in_order(self.tables.par_iter_mut().enumerate().map(|(place, table)| {
                 let keys: Vec<Key> = archive.take(&format!("block.{place}.keys"))?;
                 let numbers = archive.take_checked(
                     &format!("block.{place}.messages"),
-                    2 * keys.len(),
+                    2 * keys.len() * table.outputs(),
                     f64::is_finite,
                 )?;
                 let messages: &[Site] = bytemuck::cast_slice(&numbers);
-                for (group, message) in table.places(&keys, job)?.into_iter().zip(messages) {
-                    let site = &mut table.sites[group as usize];
-                    site.precision += message.precision;
-                    site.shift += message.shift;
+                for (group, messages) in
+                    table.places(&keys, job)?.into_iter().zip(messages.chunks(table.outputs()))
+                {
+                    let span = table.span(group);
+                    table.sites[span]
+                        .iter_mut()
+                        .zip(messages)
+                        .for_each(|(site, &message)| *site = *site + message);
                 }
                 Ok(())
             }))?;

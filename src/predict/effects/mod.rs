@@ -3,9 +3,11 @@
 //! A row's latent score is the sum of its effects. Each effect has a Gaussian posterior, and each block's effects
 //! share a prior variance that is learned, so there is nothing to tune. For clicks this is the probit model of
 //! Graepel and others 2010, "Web-Scale Bayesian Click-Through Rate Prediction for Sponsored Search Advertising".
+//! Numbers have the likelihood of their loss, with a dispersion that is learned. More than two classes have an
+//! *output* each: one such model of that class against the rest.
 //!
 //! The words:
-//! - A *field* is one encoding of a column: its id, its hour, or a number. A number is an *amount* if it is surely
+//! - A *field* is one encoding of a column: its id, its hour, its words, or a number. A number is an *amount* if it is surely
 //!   a quantity, a *magnitude* if it is a whole number that may be an id, and *linear* if it multiplies an effect.
 //! - A *variable* is a field read as ids or in bins.
 //! - A *block* is a set of variables. Rows that agree in all of them are a *group*, which has one *effect*.
@@ -18,7 +20,7 @@
 //! 3. `learning` stores those in the `posterior`, which has a `table` for each block and scores rows.
 //!
 //! `training` is the trainer, which adds `partial_fit` with `replay`; `merging` serves fits on a cluster.
-//! `scorer` and `uncertainty` answer what users ask of a posterior.
+//! `scorer`, `uncertainty` and `quantiles` answer what users ask of a posterior, in the units of `score_scale`.
 
 mod block;
 mod config;
@@ -28,9 +30,12 @@ mod grouping;
 mod inference;
 mod learning;
 mod merging;
+mod monotone;
 mod posterior;
+mod quantiles;
 mod replay;
 mod run;
+mod score_scale;
 mod scorer;
 mod selection;
 mod settings;
@@ -41,11 +46,13 @@ mod uncertainty;
 pub(super) use block::{Block, Reading, Variable};
 pub(super) use config::EffectsConfig;
 pub(super) use encoded::EncodedRows;
-pub(super) use events::{Observations, PreparedRows};
+pub(super) use events::{GivenNumber, Observations, PreparedRows};
 pub(super) use grouping::Grouping;
-pub(super) use inference::{Belief, Propagation};
+pub(super) use inference::{Belief, JointFit, Propagation, resolution};
 pub(super) use posterior::Posterior;
+pub(super) use quantiles::{Forecast, HeldResidual, MOST_RESIDUALS, ResidualSample};
 pub(super) use run::{EffectsModel, EffectsRun, HeldEvents};
+pub(super) use score_scale::ScoreScale;
 pub(super) use scorer::BlockSummary;
 pub(super) use selection::{FitUse, FittedBlocks};
 pub use settings::settings;

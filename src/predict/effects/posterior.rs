@@ -1,14 +1,18 @@
 //! The fitted effects of all blocks, and the scores that they give.
 
+use std::f64::consts::SQRT_2;
+
 use super::block::Block;
 use super::config::EffectsConfig;
 use super::encoded::EncodedRows;
-use super::events::WeightScale;
-use super::inference::{Belief, is_sound_variance};
+use super::events::Scales;
+use super::inference::{BIAS_VARIANCE, Belief, Site, is_sound_variance};
+use super::quantiles::ResidualSample;
+use super::score_scale::ScoreScale;
 use super::table::{BlockPrior, EffectTable};
 use crate::archive::{Archive, Parts, sound};
 use crate::error::Result;
-use crate::loss::Link;
+use crate::normal::quantile;
 use crate::predict::scorer::Detail;
 use crate::runtime::Job;
 
@@ -22,38 +26,21 @@ pub struct Posterior {
     pub config: EffectsConfig,
     /// The bias first; none before the first rows.
     pub tables: Vec<EffectTable>,
-    pub weight_scale: WeightScale,
+    pub scales: Scales,
+    /// For numbers: those of the latest observations.
+    pub residuals: ResidualSample,
     /// The observations learned, and how many there were when the variances were last learned.
     pub learned: u64,
     pub learned_at_variances: u64,
 }
 
-/// Turns a latent score into the score that the loss takes: for clicks, a probit into a logit.
-#[derive(Clone, Copy)]
-pub struct LatentToScore {
-    pub link: Link,
-    /// The effects are learned from events that weigh alike in both classes. This makes up for their real
-    /// weights, and for the negatives that were sampled away.
-    pub offset: f32,
-}
-
-impl LatentToScore {
-    pub fn of_latent(self, latent: f32) -> f32 {
-        self.link.score_of_latent(latent) + self.offset
-    }
-
-    /// The score of the expected label.
-    pub fn of_belief(self, belief: Belief) -> f32 {
-        self.of_latent(self.link.marginal_latent(belief.mean, belief.variance))
-    }
-}
-
 impl Posterior {
     pub fn new(config: EffectsConfig) -> Self {
         Self {
+            scales: Scales::blank(config.weight_classes()),
             config,
             tables: Vec::new(),
-            weight_scale: WeightScale::new(1.0),
+            residuals: ResidualSample::default(),
             learned: 0,
             learned_at_variances: 0,
         }
@@ -67,12 +54,12 @@ impl Posterior {
         self.tables.iter().map(|table| &table.prior.block)
     }
 
-    pub fn latent_to_score(&self) -> LatentToScore {
-        let offset = self.config.negative_rate.ln() + self.weight_scale.odds.ln() as f32;
-        LatentToScore { link: self.config.loss.link(), offset }
+    /// One for each output.
+    pub fn score_scales(&self) -> Vec<ScoreScale> {
+        (0..self.config.outputs()).map(|output| ScoreScale::new(&self.config, &self.scales, output)).collect()
     }
 
-    /// The belief about each row's latent score.
+    /// The belief about each row's latent score in each output, row after row.
     pub fn beliefs(&self, rows: &impl EncodedRows, job: &Job) -> Result<Vec<Belief>> {
         self.beliefs_where(rows, &|_| true, job)
     }
@@ -85,15 +72,19 @@ impl Posterior {
         job: &Job,
     ) -> Result<Vec<Belief>> {
         let count = rows.rows();
-        let mut beliefs = vec![Belief::default(); count];
+        let outputs = self.config.outputs();
+        let mut beliefs = vec![Belief::default(); count * outputs];
         for table in self.tables.iter().filter(|_| count > 0) {
             job.check()?;
             if table.prior.block.fields().any(varies) {
-                table
-                    .each_effect(rows, 0..count, |found| beliefs[found.row].add(found.effect, found.value))?;
+                table.each_effect(rows, 0..count, |found| {
+                    beliefs[found.row * outputs + found.output].add(found.effect, found.value)
+                })?;
             } else {
                 table.each_effect(rows, 0..1, |found| {
-                    beliefs.iter_mut().for_each(|belief| belief.add(found.effect, found.value))
+                    beliefs
+                        .chunks_mut(outputs)
+                        .for_each(|row| row[found.output].add(found.effect, found.value))
                 })?;
             }
         }
@@ -101,30 +92,55 @@ impl Posterior {
     }
 
     pub fn scores(&self, beliefs: &[Belief]) -> Vec<f32> {
-        let to_score = self.latent_to_score();
-        beliefs.iter().map(|&belief| to_score.of_belief(belief)).collect()
+        beliefs
+            .iter()
+            .zip(self.score_scales().iter().cycle())
+            .map(|(&belief, scale)| scale.of_belief(belief))
+            .collect()
+    }
+
+    /// The posterior for more classes. The new ones start as rare as their absence so far makes them.
+    pub fn widened(&self, classes: usize) -> Result<Self> {
+        let known = self.config.classes;
+        let config = EffectsConfig { classes, ..self.config.clone() };
+        config.check()?;
+        let mut scales = self.scales.clone();
+        scales.weights.odds.resize(classes, 1.0);
+        let mut tables =
+            self.tables.iter().map(|table| table.widened(classes)).collect::<Result<Vec<_>>>()?;
+        if let Some(bias) = tables.first_mut() {
+            // Under this variance, Φ(mean / √2) is the rule of succession.
+            let mean = (SQRT_2 * quantile((self.learned as f64 + 2.0).recip())).max(-10.0) as f32;
+            let rare = Site::giving(Belief { mean, variance: 1.0 }, BIAS_VARIANCE);
+            bias.sites.iter_mut().skip(known).for_each(|site| *site = rare);
+        }
+        Ok(Self { config, tables, scales, residuals: ResidualSample::default(), ..*self })
     }
 
     pub fn is_sound(&self, block: &Block) -> bool {
         block.variables.len() <= MAX_VARIABLES && block.fields().all(|field| field < self.config.fields.len())
     }
 
-    /// Saves all but the effects themselves.
-    pub fn save_priors(&self, parts: &mut Parts) {
-        parts.put_json("blocks", &Vec::from_iter(self.tables.iter().map(|table| &table.prior)));
-        parts.put_json("weight_scale", &self.weight_scale);
+    pub fn are_sound(&self, variances: &[f32]) -> bool {
+        variances.len() == self.config.outputs() && variances.iter().copied().all(is_sound_variance)
     }
 
-    /// Sets the weight scale, and returns the priors.
+    /// Saves all but the effects themselves.
+    pub fn save_priors(&self, parts: &mut Parts) {
+        parts.put_json("priors", &Vec::from_iter(self.tables.iter().map(|table| &table.prior)));
+        parts.put_json("scales", &self.scales);
+    }
+
+    /// Sets the scales, and returns the priors.
     pub fn load_priors(&mut self, archive: &Archive) -> Result<Vec<BlockPrior>> {
-        self.weight_scale = archive.take_json("weight_scale")?;
-        sound("weight_scale", self.weight_scale.is_sound())?;
-        let priors: Vec<BlockPrior> = archive.take_json("blocks")?;
-        for (place, BlockPrior { block, variance, .. }) in priors.iter().enumerate() {
+        self.scales = archive.take_json("scales")?;
+        sound("scales", self.scales.is_sound(self.config.weight_classes()))?;
+        let priors: Vec<BlockPrior> = archive.take_json("priors")?;
+        for (place, BlockPrior { block, variances, .. }) in priors.iter().enumerate() {
             let is_only_first_the_bias = block.variables.is_empty() == (place == 0);
             sound(
                 &format!("block.{place}"),
-                is_sound_variance(*variance) && self.is_sound(block) && is_only_first_the_bias,
+                self.are_sound(variances) && self.is_sound(block) && is_only_first_the_bias,
             )?;
         }
         Ok(priors)
@@ -133,6 +149,7 @@ impl Posterior {
     pub fn load(config: EffectsConfig, archive: &Archive, detail: Detail) -> Result<Self> {
         let [learned, learned_at_variances] = archive.take_array("rows", |rows: u64| rows < MAX_ROWS)?;
         let mut posterior = Self { learned, learned_at_variances, ..Self::new(config) };
+        posterior.residuals.extend_from(archive)?;
         for (place, prior) in posterior.load_priors(archive)?.into_iter().enumerate() {
             posterior.tables.push(EffectTable::load(prior, archive, &format!("block.{place}"), detail)?);
         }

@@ -5,8 +5,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::events::{PatternRows, WeightScale};
-use super::inference::{Site, is_sound_variance};
+use super::events::{PatternRows, Scales};
+use super::inference::Site;
 use super::posterior::{MAX_ROWS, Posterior};
 use super::table::{BlockPrior, EffectTable};
 use crate::archive::{Archive, Parts, sound};
@@ -31,11 +31,11 @@ const LEAST_REVIEWED_SHARE: f64 = 1.0 / 64.0;
 #[derive(Clone, Deserialize, Serialize)]
 struct TableSnapshot {
     groups: usize,
-    variance: f32,
+    variances: Vec<f32>,
     gain: f32,
 }
 
-/// The earlier sites of those of a snapshot's groups that have changed since.
+/// The earlier values of those of a snapshot's sites that have changed since.
 #[derive(Clone, Default)]
 struct UndoLog {
     places: Interner,
@@ -44,9 +44,9 @@ struct UndoLog {
 
 #[derive(Clone, Deserialize, Serialize)]
 struct ReplayState {
-    /// The posterior before the buffer's rows: its tables, its scale, and the observations that it had learned.
+    /// The posterior before the buffer's rows: its tables, its scales, and the observations that it had learned.
     tables: Vec<TableSnapshot>,
-    weight_scale: WeightScale,
+    scales: Scales,
     learned_before: u64,
     /// The rows of the buffer's batches, before any were merged, and how many of them the last review saw.
     rows: u64,
@@ -62,9 +62,9 @@ pub struct ReplayBuffer {
 }
 
 impl UndoLog {
-    /// Records the sites at these places, unless they are beyond the snapshot's `groups` or already recorded.
+    /// Records the sites at these places, unless they are beyond the snapshot's `groups`, or already recorded.
     fn record(&mut self, table: &EffectTable, groups: usize, places: impl Iterator<Item = usize>) {
-        for place in places.filter(|&place| place < groups) {
+        for place in places.filter(|&place| place < groups * table.outputs()) {
             if self.places.insert(place as u64) as usize == self.sites.len() {
                 self.sites.push(table.sites[place]);
             }
@@ -72,13 +72,13 @@ impl UndoLog {
     }
 
     fn undo(&self, table: &EffectTable, snapshot: &TableSnapshot) -> EffectTable {
-        let &TableSnapshot { groups, variance, gain } = snapshot;
-        let mut sites = table.sites[..groups].to_vec();
+        let TableSnapshot { groups, variances, gain } = snapshot.clone();
+        let mut sites = table.sites[..groups * table.outputs()].to_vec();
         for (&place, &site) in self.places.keys().iter().zip(&self.sites) {
             sites[place as usize] = site;
         }
         EffectTable {
-            prior: BlockPrior { block: table.prior.block.clone(), variance, gain },
+            prior: BlockPrior { variances, gain, ..table.prior.clone() },
             groups: Interner::from_keys(table.groups.keys()[..groups].to_vec()),
             sites,
         }
@@ -88,10 +88,10 @@ impl UndoLog {
 impl ReplayBuffer {
     /// An empty one, for the rows that a posterior learns next.
     pub fn after(posterior: &Posterior) -> Self {
-        let snapshot = |EffectTable { prior, sites, .. }: &EffectTable| TableSnapshot {
-            groups: sites.len(),
-            variance: prior.variance,
-            gain: prior.gain,
+        let snapshot = |table: &EffectTable| TableSnapshot {
+            groups: table.group_count(),
+            variances: table.prior.variances.clone(),
+            gain: table.prior.gain,
         };
         let tables = Vec::from_iter(posterior.tables.iter().map(snapshot));
         Self {
@@ -99,7 +99,7 @@ impl ReplayBuffer {
             undo_logs: vec![UndoLog::default(); tables.len()],
             state: ReplayState {
                 tables,
-                weight_scale: posterior.weight_scale,
+                scales: posterior.scales.clone(),
                 learned_before: posterior.learned,
                 rows: 0,
                 reviewed: 0,
@@ -118,6 +118,14 @@ impl ReplayBuffer {
             self.patterns = self.patterns.clone().merged()?;
         }
         Ok(self.fits(batch))
+    }
+
+    /// Whether the buffer's rows set the scale of the numbers, and one row of a batch would double their noise.
+    pub fn outgrows_scale(&self, posterior: &Posterior, batch: &PatternRows) -> bool {
+        let (loss, labels) = (posterior.config.loss, posterior.scales.labels);
+        !loss.has_classes()
+            && self.state.tables.is_empty()
+            && batch.farthest(loss, labels) > f64::from(labels.dispersion) * posterior.learned as f64
     }
 
     pub fn is_review_due(&self, batch: usize) -> bool {
@@ -139,7 +147,7 @@ impl ReplayBuffer {
                 log.record(
                     table,
                     self.state.tables[place].groups,
-                    groups.iter().map(|&group| group as usize),
+                    groups.iter().flat_map(|&group| table.span(group)),
                 );
             }
         };
@@ -153,10 +161,13 @@ impl ReplayBuffer {
     pub fn rolled_back(&self, posterior: &Posterior) -> Posterior {
         let table =
             |place: usize| self.undo_logs[place].undo(&posterior.tables[place], &self.state.tables[place]);
+        let [residuals, _] =
+            posterior.residuals.split(posterior.learned.saturating_sub(self.state.learned_before));
         Posterior {
+            residuals,
             config: posterior.config.clone(),
             tables: (0..self.undo_logs.len()).map(table).collect(),
-            weight_scale: self.state.weight_scale,
+            scales: self.state.scales.clone(),
             learned: self.state.learned_before,
             learned_at_variances: self.state.learned_before,
         }
@@ -175,9 +186,17 @@ impl ReplayBuffer {
         buffer.state.reviewed = buffer.state.rows;
         for ((log, old), new) in buffer.undo_logs.iter_mut().zip(&before.tables).zip(&reviewed.tables) {
             let changed = (0..old.sites.len()).filter(|&place| old.sites[place] != new.sites[place]);
-            log.record(old, old.sites.len(), changed);
+            log.record(old, old.group_count(), changed);
         }
         buffer
+    }
+
+    /// The buffer of a posterior that has been `widened` for more classes. A review is then due.
+    pub fn widened(&self, posterior: &Posterior, widened: &Posterior) -> Result<Self> {
+        let before = self.rolled_back(posterior).widened(widened.config.classes)?;
+        let mut buffer = self.after_review(self.patterns.clone(), 0, &before, widened);
+        buffer.state.reviewed = 0;
+        Ok(buffer)
     }
 
     pub fn saved(&self) -> Result<Parts<'_>> {
@@ -196,16 +215,18 @@ impl ReplayBuffer {
             [state.learned_before, state.rows, state.reviewed].iter().all(|&rows| rows < MAX_ROWS);
         sound(
             "state",
-            are_small && state.weight_scale.is_sound() && state.tables.len() <= posterior.tables.len(),
+            are_small
+                && state.scales.is_sound(posterior.config.weight_classes())
+                && state.tables.len() <= posterior.tables.len(),
         )?;
         let mut undo_logs = Vec::new();
         for (place, (snapshot, table)) in state.tables.iter().zip(&posterior.tables).enumerate() {
             let name = format!("undo.{place}");
             let places = Interner::load(archive, &name)?;
-            let are_known = places.keys().iter().all(|&place| place < snapshot.groups as u64);
+            sound(&name, posterior.are_sound(&snapshot.variances) && snapshot.groups <= table.group_count())?;
             sound(
                 &name,
-                are_known && is_sound_variance(snapshot.variance) && snapshot.groups <= table.sites.len(),
+                places.keys().iter().all(|&place| place < (snapshot.groups * table.outputs()) as u64),
             )?;
             let numbers = archive.take_checked(
                 &format!("{name}.sites"),
@@ -214,6 +235,6 @@ impl ReplayBuffer {
             )?;
             undo_logs.push(UndoLog { places, sites: bytemuck::cast_slice(&numbers).to_vec() });
         }
-        Ok(Self { patterns: PatternRows::load(archive, posterior.config.fields.len())?, state, undo_logs })
+        Ok(Self { patterns: PatternRows::load(archive, &posterior.config)?, state, undo_logs })
     }
 }

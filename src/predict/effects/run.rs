@@ -2,7 +2,7 @@
 
 use super::config::EffectsConfig;
 use super::encoded::EncodedRows;
-use super::events::{Observations, PatternRows, PreparedRows, Spool, WeightScale, prepare};
+use super::events::{Observations, PatternRows, PreparedRows, Scales, Spool, WeightScale, prepare};
 use super::inference::Belief;
 use super::posterior::Posterior;
 use super::selection::SEARCHED_ROWS;
@@ -31,8 +31,8 @@ pub trait EffectsModel: Trainer + Sized {
     /// Learns the training observations, of which there are some. It may stop early by the `holdout`.
     fn learn(&mut self, rows: &PreparedRows, holdout: &mut HeldEvents, job: &Job) -> Result<MeanLoss>;
 
-    /// `beliefs` are the posterior's for these rows.
-    fn scores(&self, rows: &impl EncodedRows, beliefs: &[Belief]) -> Vec<f32>;
+    /// The final scores. `beliefs` are the posterior's for these rows.
+    fn scores(&self, rows: &impl EncodedRows, beliefs: &[Belief]) -> Result<Vec<f32>>;
 }
 
 /// What a fit validates on.
@@ -48,8 +48,9 @@ impl HeldEvents {
     pub fn observations(&mut self, posterior: &Posterior, job: &Job) -> Result<&[Observations]> {
         let given = std::mem::take(&mut self.given);
         // Their weights may be on another scale than those of the training rows.
-        let weight_scale = Some(WeightScale::new(posterior.weight_scale.odds));
-        self.prepared.push(prepare(&posterior.config, weight_scale, given, 0.0, 0, job)?.training);
+        let scales =
+            Scales { weights: WeightScale::new(posterior.scales.weights.odds.clone()), ..posterior.scales };
+        self.prepared.push(prepare(&posterior.config, Some(scales), given, 0.0, 0, job)?.training);
         self.prepared.retain(|observations| observations.rows() > 0);
         Ok(&self.prepared)
     }
@@ -98,11 +99,11 @@ impl<M: EffectsModel> EffectsRun<M> {
         for step in 1.. {
             let Some(prepared) = next else { break };
             // A pass takes one thread, so the others meanwhile prepare the next rows.
-            let weight_scale = Some(prepared.weight_scale);
+            let scales = Some(prepared.scales.clone());
             let prepare_next = || {
                 let patterns = spool.read_next(STEP_PATTERNS, &is_needed, job)?;
                 (!patterns.is_empty())
-                    .then(|| prepare(&config, weight_scale, patterns, held_share, step, job))
+                    .then(|| prepare(&config, scales, patterns, held_share, step, job))
                     .transpose()
             };
             let (learned, prepared) = rayon::join(|| self.learn(prepared, job), prepare_next);
@@ -131,6 +132,10 @@ impl<M: EffectsModel> TrainingRun for EffectsRun<M> {
             self.spool = Some(Spool::new(config.fields.len())?);
         }
         self.spool.as_mut().map_or(Ok(()), |spool| spool.push(std::mem::take(&mut self.training), job))
+    }
+
+    fn add_classes(&mut self, classes: usize) -> Result<()> {
+        self.model.add_classes(classes)
     }
 
     /// Here the sampling of the rows decides which are held out.
@@ -162,8 +167,8 @@ impl<M: EffectsModel> TrainingRun for EffectsRun<M> {
         let posterior = self.model.posterior();
         let mut metrics = ValidationMetrics::default();
         for rows in self.holdout.observations(posterior, job)? {
-            metrics.loss += rows
-                .mean_loss(posterior.config.loss, &self.model.scores(rows, &posterior.beliefs(rows, job)?));
+            let scores = self.model.scores(rows, &posterior.beliefs(rows, job)?)?;
+            metrics.loss += rows.labels.mean_loss(&posterior.config, posterior.scales.labels, &scores);
         }
         Ok(metrics)
     }

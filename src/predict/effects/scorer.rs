@@ -6,7 +6,8 @@ use serde::Serialize;
 
 use super::block::{Block, Reading, Variable};
 use super::inference::Belief;
-use super::posterior::{LatentToScore, Posterior};
+use super::posterior::Posterior;
+use super::score_scale::ScoreScale;
 use super::table::EffectTable;
 use crate::archive::Parts;
 use crate::data::TableView;
@@ -33,13 +34,13 @@ type TermColumns = Vec<usize>;
 /// A term moves the marginal latent score by its mean, and by its share of the variance. The score is not
 /// linear in that, so all terms get its mean slope between the bias alone and the whole row.
 fn push_contributions(
-    to_score: LatentToScore,
+    to_score: ScoreScale,
     bias: Belief,
     terms: &[Belief],
     whole: Belief,
     out: &mut Vec<f32>,
 ) {
-    let latent = |mean, variance| to_score.link.marginal_latent(mean, variance);
+    let latent = |mean, variance| to_score.link().marginal_latent(mean, variance);
     let start = latent(bias.mean, bias.variance);
     let end = latent(whole.mean, whole.variance);
     let per_mean = latent(1.0, whole.variance) - latent(0.0, whole.variance);
@@ -52,7 +53,7 @@ fn push_contributions(
     } else {
         (middle - LEAST_STEP, middle + LEAST_STEP)
     };
-    let slope = (to_score.of_latent(to) - to_score.of_latent(from)) / (to - from);
+    let slope = to_score.slope(from, to);
     out.push(to_score.of_latent(start));
     out.extend(terms.iter().map(|term| slope * (per_mean * term.mean + per_variance * term.variance)));
 }
@@ -83,7 +84,7 @@ impl Posterior {
         };
         let summary = |EffectTable { prior, .. }: &EffectTable| BlockSummary {
             block: Vec::from_iter(prior.block.variables.iter().map(name)).join("+"),
-            variance: prior.variance,
+            variance: prior.mean_variance(),
             gain: prior.gain,
         };
         let mut summaries = Vec::from_iter(self.tables.iter().skip(1).map(summary));
@@ -109,7 +110,8 @@ impl Scorer for Posterior {
         let rows = &schema.encode_view(input, &self.config)?;
         let terms = self.terms();
         let width = 1 + terms.len();
-        let mut by_term = vec![Belief::default(); rows.rows * width];
+        let outputs = self.config.outputs();
+        let mut by_term = vec![Belief::default(); rows.rows * outputs * width];
         for table in &self.tables {
             let place = match &self.term_of(&table.prior.block)[..] {
                 [] => 0,
@@ -117,19 +119,22 @@ impl Scorer for Posterior {
                 cross => 1 + terms.iter().position(|term| term == cross).expect("every cross is a term"),
             };
             table.each_effect(rows, 0..rows.rows, |found| {
-                by_term[found.row * width + place].add(found.effect, found.value)
+                by_term[(found.row * outputs + found.output) * width + place].add(found.effect, found.value)
             })?;
         }
-        let to_score = self.latent_to_score();
+        let scales = self.score_scales();
         let mut contributions = Vec::with_capacity(by_term.len());
-        for (row, whole) in by_term.chunks(width).zip(self.beliefs(rows, job)?) {
-            push_contributions(to_score, row[0], &row[1..], whole, &mut contributions);
+        for ((row, whole), &scale) in
+            by_term.chunks(width).zip(self.beliefs(rows, job)?).zip(scales.iter().cycle())
+        {
+            push_contributions(scale, row[0], &row[1..], whole, &mut contributions);
         }
         Ok(contributions)
     }
 
     fn save<'a>(&'a self, parts: &mut Parts<'a>, detail: Detail) -> Result<()> {
         self.save_priors(parts);
+        self.residuals.save(parts);
         parts.put("rows", vec![self.learned, self.learned_at_variances]);
         for (place, table) in self.tables.iter().enumerate() {
             table.save(parts, &format!("block.{place}"), detail);

@@ -1,10 +1,11 @@
-//! The settings of `Effects`, and of `BoostedEffects`.
+//! The settings of the effects models.
 
 use std::marker::PhantomData;
 
 use serde::Serialize;
 
 use super::config::EffectsConfig;
+use super::monotone::MonotoneColumns;
 use super::posterior::Posterior;
 use super::run::EffectsModel;
 use crate::archive::{Archive, sound};
@@ -20,6 +21,7 @@ use crate::settings::{Argument, Arguments, Auto, Name};
 struct EffectsAlgorithm<M> {
     crosses: Option<Auto<Vec<Vec<Name>>>>,
     text: Option<Vec<Name>>,
+    monotone: Option<MonotoneColumns>,
     #[serde(skip)]
     model: PhantomData<M>,
 }
@@ -35,15 +37,23 @@ pub fn settings<M: EffectsModel>(
             Argument::None => None,
             _ => Some(read_crosses(&crosses, "a cross", Auto::Auto, Auto::Fixed)?),
         };
-        Ok(EffectsAlgorithm::<M> { crosses, text: reader.optional_names("text")?, model: PhantomData })
+        let monotone = reader.optional("monotone").as_ref().map(MonotoneColumns::read).transpose()?;
+        Ok(EffectsAlgorithm::<M> {
+            crosses,
+            monotone,
+            text: reader.optional_names("text")?,
+            model: PhantomData,
+        })
     })
 }
 
 impl<M> EffectsAlgorithm<M> {
-    fn config(&self, ModelSpec { schema, common, .. }: ModelSpec) -> Result<EffectsConfig> {
+    fn config(&self, ModelSpec { schema, common, classes, .. }: ModelSpec) -> Result<EffectsConfig> {
         sound("crosses", schema.crosses.iter().flatten().all(|&column| column < schema.columns.len()))?;
-        Ok(EffectsConfig {
+        let config = EffectsConfig {
             loss: common.loss,
+            classes,
+            directions: schema.columns.iter().map(|column| column.direction).collect(),
             fields: schema.field_infos(),
             crosses: schema.crosses.clone(),
             searches_crosses: self.crosses == Some(Auto::Auto),
@@ -51,7 +61,8 @@ impl<M> EffectsAlgorithm<M> {
             id_bits: schema.id_bits,
             negative_rate: common.negative_rate as f32,
             seed: common.seed,
-        })
+        };
+        config.check().map(|()| config)
     }
 }
 
@@ -60,7 +71,15 @@ impl<M: EffectsModel> Algorithm for EffectsAlgorithm<M> {
         let overrides = overrides.with_text(self.text.clone());
         let columns = Encoding::Continuous.columns(&overrides, header, first)?;
         let named = self.crosses.clone().and_then(Auto::fixed).unwrap_or_default();
-        Ok(Schema::new(columns, named_crosses(&named, header)?))
+        let mut schema = Schema::new(columns, named_crosses(&named, header)?);
+        self.monotone
+            .iter()
+            .try_for_each(|monotone| monotone.apply(&mut schema, &overrides, header, first))?;
+        Ok(schema)
+    }
+
+    fn takes_many_classes(&self) -> bool {
+        true
     }
 
     fn start(&self, spec: ModelSpec) -> Result<Box<dyn Trainer>> {

@@ -5,13 +5,14 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::block::Block;
+use super::block::{Block, Reading, bin_of_key, extended_key};
 use super::encoded::EncodedRows;
 use super::grouping::Grouping;
-use super::inference::{Belief, BlockFit, Site};
+use super::inference::{Belief, BlockFit, Site, monotone_beliefs};
 use crate::archive::{Archive, Parts};
 use crate::data::{Interner, Key};
 use crate::error::Result;
+use crate::math::Direction;
 use crate::memory::{reserve, zeroed};
 use crate::predict::scorer::Detail;
 use crate::runtime::Job;
@@ -19,24 +20,32 @@ use crate::runtime::Job;
 #[derive(Clone, Deserialize, Serialize)]
 pub struct BlockPrior {
     pub block: Block,
-    /// The prior variance of each effect, which is all that is known of a group never seen.
-    pub variance: f32,
+    /// For each output, the prior variance of an effect, which is all that is known of a group never seen.
+    pub variances: Vec<f32>,
+    pub direction: Direction,
     /// The log Bayes factor for the block beside all the others, summed over the fits and reviews so far.
     pub gain: f32,
+}
+
+impl BlockPrior {
+    pub fn mean_variance(&self) -> f32 {
+        (self.variances.iter().copied().map(f64::from).sum::<f64>() / self.variances.len() as f64) as f32
+    }
 }
 
 #[derive(Clone)]
 pub struct EffectTable {
     pub prior: BlockPrior,
     pub groups: Interner,
-    /// What the rows have said of each group's effect.
+    /// What the rows have said of each group's effects. Those of all its outputs lie together.
     pub sites: Vec<Site>,
 }
 
-/// One group of one row.
+/// One group of one row, in one output.
 #[derive(Clone, Copy)]
 pub struct RowEffect {
     pub row: usize,
+    pub output: usize,
     pub key: Key,
     /// What the effect is multiplied by.
     pub value: f32,
@@ -44,6 +53,46 @@ pub struct RowEffect {
 }
 
 impl EffectTable {
+    pub fn blank(prior: BlockPrior) -> Self {
+        Self { prior, groups: Interner::default(), sites: Vec::new() }
+    }
+
+    pub fn outputs(&self) -> usize {
+        self.prior.variances.len()
+    }
+
+    pub fn group_count(&self) -> usize {
+        self.groups.keys().len()
+    }
+
+    /// Where a group's sites are.
+    #[inline(always)]
+    pub fn span(&self, group: u32) -> Range<usize> {
+        group as usize * self.outputs()..(group as usize + 1) * self.outputs()
+    }
+
+    /// Each group's site in one output.
+    pub fn sites_of(&self, output: usize) -> impl Iterator<Item = &Site> {
+        self.sites.iter().skip(output).step_by(self.outputs())
+    }
+
+    /// Nothing, for a group that is unknown.
+    #[inline(always)]
+    fn site(&self, group: u32, output: usize) -> Site {
+        self.sites.get(self.span(group).start + output).copied().unwrap_or_default()
+    }
+
+    /// If the block has a direction, the effect of each of its bins. It then has one output.
+    fn monotone_effects(&self) -> Option<Vec<Belief>> {
+        let BlockPrior { block, variances, direction, .. } = &self.prior;
+        let variable = block.only_variable().filter(|_| *direction != Direction::Any)?;
+        let Reading::Bins(edges) = &variable.reading else { return None };
+        let find = self.groups.finder();
+        let sites =
+            Vec::from_iter((0..=edges.len() as u64).map(|bin| self.site(find(extended_key(0, bin)), 0)));
+        Some(monotone_beliefs(&sites, variances[0], *direction))
+    }
+
     #[inline(always)]
     pub fn each_effect(
         &self,
@@ -51,56 +100,92 @@ impl EffectTable {
         range: Range<usize>,
         mut visit: impl FnMut(RowEffect),
     ) -> Result<()> {
-        let BlockPrior { block, variance, .. } = &self.prior;
+        let BlockPrior { block, variances, .. } = &self.prior;
         let find = self.groups.finder();
-        let effect = |key| self.sites.get(find(key) as usize).copied().unwrap_or_default().belief(*variance);
-        if block.is_plain(rows) {
-            for row in range {
-                let key = block.key(rows, row);
-                visit(RowEffect { row, key, value: 1.0, effect: effect(key) });
+        let monotone = self.monotone_effects();
+        let mut visit_group = |row, key, value| {
+            if let Some(&effect) = monotone.as_ref().and_then(|effects| effects.get(bin_of_key(key)?)) {
+                return visit(RowEffect { row, output: 0, key, value, effect });
             }
-        } else {
-            block.check(rows, range.end)?;
-            for row in range {
-                block.each_key(rows, row, |key, value| {
-                    visit(RowEffect { row, key, value, effect: effect(key) })
+            let group = find(key);
+            for (output, &variance) in variances.iter().enumerate() {
+                visit(RowEffect {
+                    row,
+                    output,
+                    key,
+                    value,
+                    effect: self.site(group, output).belief(variance),
                 });
             }
+        };
+        if block.is_plain(rows) {
+            range.for_each(|row| visit_group(row, block.key(rows, row), 1.0));
+        } else {
+            block.check(rows, range.end)?;
+            range.for_each(|row| block.each_key(rows, row, |key, value| visit_group(row, key, value)));
         }
         Ok(())
     }
 
     /// Where each of some groups is. New ones are added, with nothing learned.
     pub fn places(&mut self, keys: &[Key], job: &Job) -> Result<Vec<u32>> {
-        reserve(&mut self.sites, self.groups.keys().len() + keys.len())?;
+        let most = (self.group_count() + keys.len()) * self.outputs();
+        reserve(&mut self.sites, most)?;
         let places = self.groups.intern_slice(keys, job)?;
-        self.sites.resize(self.groups.keys().len(), Site::default());
+        self.sites.resize(self.group_count() * self.outputs(), Site::default());
         Ok(places)
     }
 
-    /// Takes the sites that a fit has reached, given the `places` of its groups.
-    pub fn store(&mut self, places: &[u32], fit: &BlockFit) {
-        places.iter().zip(&fit.sites).for_each(|(&place, &site)| self.sites[place as usize] = site);
-    }
-
-    /// A fit of more rows that starts from these effects. The groups that those rows lack are appended to
-    /// their sites, since they too bear on the block's variance.
-    pub fn as_prior_for(&self, grouping: Arc<Grouping>) -> Result<BlockFit> {
-        let places = self.groups.find_each(&grouping.keys);
-        let mut fit = BlockFit::new(grouping, self.prior.variance)?;
-        let mut is_lacking = vec![true; self.sites.len()];
-        for (site, place) in fit.sites.iter_mut().zip(places) {
-            if let Some(&known) = self.sites.get(place as usize) {
-                *site = known;
-                is_lacking[place as usize] = false;
+    /// Takes the sites that each output's fit has reached, given the `places` of its groups.
+    pub fn store<'a>(
+        &mut self,
+        places: impl Iterator<Item = u32> + Clone,
+        fits: impl Iterator<Item = &'a BlockFit>,
+    ) {
+        for (output, fit) in fits.enumerate() {
+            for (place, &site) in places.clone().zip(&fit.sites) {
+                let at = self.span(place).start + output;
+                self.sites[at] = site;
             }
         }
-        let groups = fit.sites.len() + self.sites.len();
+    }
+
+    /// One output's fit of more rows, whose groups are at these `places`. It starts from these effects.
+    pub fn fit_from(&self, grouping: Arc<Grouping>, places: &[u32], output: usize) -> Result<BlockFit> {
+        let mut fit = BlockFit::new(grouping, self.prior.variances[output], self.prior.direction)?;
+        fit.sites.iter_mut().zip(places).for_each(|(site, &place)| *site = self.site(place, output));
+        Ok(fit)
+    }
+
+    /// Likewise. The groups that those rows lack are appended to their sites, since they too bear on the block's variance.
+    pub fn as_prior_for(&self, grouping: Arc<Grouping>, output: usize) -> Result<BlockFit> {
+        let places = self.groups.find_each(&grouping.keys);
+        let mut fit = self.fit_from(grouping, &places, output)?;
+        let mut is_lacking = vec![true; self.group_count()];
+        for &place in places.iter().filter(|&&place| (place as usize) < self.group_count()) {
+            is_lacking[place as usize] = false;
+        }
+        let groups = fit.sites.len() + self.group_count();
         reserve(&mut fit.sites, groups)?;
         fit.sites.extend(
-            self.sites.iter().zip(is_lacking).filter_map(|(site, is_lacking)| is_lacking.then_some(site)),
+            self.sites_of(output).zip(is_lacking).filter_map(|(site, is_lacking)| is_lacking.then_some(site)),
         );
         Ok(fit)
+    }
+
+    /// The table for more classes. Nothing is known of the new ones.
+    pub fn widened(&self, classes: usize) -> Result<Self> {
+        let mut variances = self.prior.variances.clone();
+        variances.resize(classes, self.prior.mean_variance());
+        let mut sites: Vec<Site> = zeroed(self.group_count() * classes)?;
+        for (new, old) in sites.chunks_mut(classes).zip(self.sites.chunks(self.outputs())) {
+            match *old {
+                // What speaks for the second of two classes speaks against the first.
+                [only] => new[..2].copy_from_slice(&[Site { shift: -only.shift, ..only }, only]),
+                _ => new[..old.len()].copy_from_slice(old),
+            }
+        }
+        Ok(Self { prior: BlockPrior { variances, ..self.prior.clone() }, groups: self.groups.clone(), sites })
     }
 
     pub fn save<'a>(&'a self, parts: &mut Parts<'a>, name: &str, detail: Detail) {
@@ -117,7 +202,7 @@ impl EffectTable {
 
     pub fn load(prior: BlockPrior, archive: &Archive, name: &str, detail: Detail) -> Result<Self> {
         let groups = Interner::load(archive, name)?;
-        let mut sites: Vec<Site> = zeroed(groups.keys().len())?;
+        let mut sites: Vec<Site> = zeroed(groups.keys().len() * prior.variances.len())?;
         let name = format!("{name}.sites");
         let numbers: &mut [f64] = bytemuck::cast_slice_mut(&mut sites);
         let shape = [numbers.len(), 1];

@@ -33,10 +33,10 @@ pub struct Effects {
 /// Drops the blocks of row ids: of columns that had very many values `before` a review, and to which each of its
 /// `patterns` brought a new one.
 fn drop_row_ids(reviewed: &mut Posterior, before: &Posterior, patterns: usize) {
-    let mut groups_before = before.tables.iter().map(|table| table.sites.len());
+    let mut groups_before = before.tables.iter().map(|table| table.group_count());
     reviewed.tables.retain(|table| {
         let groups = groups_before.next().unwrap_or(0);
-        let is_row_id = groups >= ROW_ID_VALUES_OF_UPDATES && table.sites.len() == groups + patterns;
+        let is_row_id = groups >= ROW_ID_VALUES_OF_UPDATES && table.group_count() == groups + patterns;
         !is_row_id || table.prior.block.is_cross()
     });
 }
@@ -56,7 +56,8 @@ impl Effects {
             );
         };
         let has_room = buffer.make_room_for(&batch)?;
-        if has_room && !buffer.is_review_due(batch.len()) && !self.posterior.is_blank() {
+        let is_due = buffer.is_review_due(batch.len()) || buffer.outgrows_scale(&self.posterior, &batch);
+        if has_room && !is_due && !self.posterior.is_blank() {
             return buffer.learn_online(&mut self.posterior, batch, job);
         }
 
@@ -115,8 +116,8 @@ impl EffectsModel for Effects {
         }
     }
 
-    fn scores(&self, _: &impl EncodedRows, beliefs: &[Belief]) -> Vec<f32> {
-        self.posterior.scores(beliefs)
+    fn scores(&self, _: &impl EncodedRows, beliefs: &[Belief]) -> Result<Vec<f32>> {
+        Ok(self.posterior.scores(beliefs))
     }
 }
 
@@ -140,13 +141,23 @@ impl Trainer for Effects {
         Ok(EffectsRun::start(*self, options.on_disk))
     }
 
+    fn add_classes(&mut self, classes: usize) -> Result<()> {
+        let widened = self.posterior.widened(classes)?;
+        self.buffer =
+            self.buffer.as_ref().map(|buffer| buffer.widened(&self.posterior, &widened)).transpose()?;
+        self.posterior = widened;
+        // Only a review learns a new class's variances.
+        self.buffers_from = 0;
+        Ok(())
+    }
+
     fn check(&self, schema: &Schema, input: &TableView) -> Result<()> {
         let rows = schema.encode_view(input, &self.posterior.config)?;
         self.posterior.blocks().try_for_each(|block| block.check(&rows, rows.rows))
     }
 
     fn work_per_row(&self, _: &Schema) -> usize {
-        BLOCK_WORK * self.posterior.tables.len().max(1)
+        BLOCK_WORK * self.posterior.tables.len().max(1) * self.posterior.config.outputs()
     }
 
     fn update(

@@ -95,7 +95,7 @@ impl RecommenderAlgorithm for Ranker {
         sound("seasonality", record.seasonality.is_none_or(Seasonality::is_sound))?;
         if let Some(trees) = trees {
             sound("bias", trees.bias.is_finite())?;
-            trees.forest = Forest::load(archive, trees.features.len())?;
+            trees.forest = Forest::load(archive, "trees", trees.features.len())?;
         }
         let log = self.log(train, record.times);
         let generator =

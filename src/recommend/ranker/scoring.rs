@@ -190,7 +190,7 @@ impl ItemScorer for RankerScorer {
     }
 
     fn save<'a>(&'a self, parts: &mut Parts<'a>) {
-        self.record.reranker.trees.iter().for_each(|trees| trees.forest.save(parts));
+        self.record.reranker.trees.iter().for_each(|trees| trees.forest.save(parts, "trees"));
         self.generator.members.iter().for_each(|member| member.model.save(parts));
     }
 

@@ -1,26 +1,28 @@
 //! From the rows of a log to independent events, so that a model need not depend on how they were weighted,
-//! copied, summed or sorted. Which of those a log holds is inferred from its counts, and labels are of two classes.
+//! copied, summed or sorted. Which of those a log holds is inferred from its counts.
 //!
-//! 1. `patterns` merges the rows that have the same features, and sums their labels in an `outcome`.
+//! 1. `patterns` merges the rows that have the same features, with an `outcome` for each label.
 //!    `spool` keeps the patterns of a long stream on disk.
-//! 2. `counting` decides how much weight is one event, and `weight_scale` remembers that for later batches.
+//! 2. `counting` decides how much weight is one event, and `scales` remembers that for later batches.
 //! 3. `splitting` cuts each pattern back into events, and shuffles them.
-//! 4. `observations` lays them out by field, with the help of `gather`.
+//! 4. `observations` lays them out by field, with the help of `gather`, and `labels` has what they teach.
 //!
 //! `preparing` takes patterns through the last three steps.
 
 mod counting;
 mod gather;
+mod labels;
 mod observations;
 mod outcome;
 mod patterns;
 mod preparing;
+mod scales;
 mod splitting;
 mod spool;
-mod weight_scale;
 
+pub use labels::GivenNumber;
 pub use observations::Observations;
 pub use patterns::PatternRows;
 pub use preparing::{PreparedRows, prepare};
+pub use scales::{LEAST_DISPERSION, LabelScale, Scales, WeightScale};
 pub use spool::Spool;
-pub use weight_scale::WeightScale;

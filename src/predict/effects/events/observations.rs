@@ -3,15 +3,15 @@
 use std::ops::Range;
 
 use super::gather::Gather;
+use super::labels::{LabelReader, ObservedLabels};
 use super::patterns::PatternRows;
 use super::splitting::Observation;
 use crate::data::{Interner, Key};
 use crate::error::Result;
 use crate::features::FieldFeatures;
-use crate::loss::{Loss, MeanLoss};
 use crate::memory::{ensure_room, release, with_capacity};
 use crate::predict::effects::block::{Block, Reading, Variable, extended_key};
-use crate::predict::effects::config::{EffectsConfig, FeatureId};
+use crate::predict::effects::config::FeatureId;
 use crate::predict::effects::encoded::EncodedRows;
 use crate::predict::effects::grouping::{Grouping, RaggedRows};
 use crate::runtime::Job;
@@ -69,17 +69,12 @@ impl CodedField {
 #[derive(Default)]
 pub struct Observations {
     fields: Vec<CodedField>,
-    /// Each one's mean label, its weight, and its number of events. See [`Observation`].
-    pub labels: Vec<f32>,
-    pub weights: Vec<f32>,
-    pub events: Vec<f32>,
-    /// For each class, what turns those weights back into the user's.
-    users_units: [f64; 2],
+    pub labels: ObservedLabels,
 }
 
 impl EncodedRows for Observations {
     fn rows(&self) -> usize {
-        self.events.len()
+        self.labels.events.len()
     }
 
     fn is_plain(&self, field: usize) -> bool {
@@ -105,17 +100,18 @@ impl EncodedRows for Observations {
 impl Observations {
     /// Fetches the features of two lists of observations. Each field of the patterns is freed once it is read.
     pub(super) fn gather(
-        config: &EffectsConfig,
+        reader: &LabelReader,
         patterns: PatternRows,
         lists: [&[Observation]; 2],
-        users_units: [f64; 2],
         job: &Job,
     ) -> Result<[Self; 2]> {
+        let config = reader.config;
         let count: usize = lists.iter().map(|list| list.len()).sum();
         let bytes = BYTES_AN_ENTRY * count as f64 * config.fields.len() as f64;
         ensure_room(bytes, &format!("{count} rows"), "pass fewer, or files")?;
         let gathers = lists
             .map(|list| patterns.gather(&Vec::from_iter(list.iter().map(|observation| observation.row))));
+        let labels = lists.map(|list| reader.read(list, |row| patterns.exposure(row)));
         let freed = patterns.entries() * size_of::<FeatureId>();
         let by_field = patterns.map_fields(|field, chunks| {
             let is_amount = config.fields[field].kind.is_amount();
@@ -124,30 +120,11 @@ impl Observations {
             Ok([first?, second?])
         })?;
         release(freed);
-        let mut both = lists.map(|list| Self {
-            fields: Vec::new(),
-            labels: list.iter().map(Observation::label).collect(),
-            weights: list.iter().map(Observation::weight).collect(),
-            events: list.iter().map(|observation| observation.events).collect(),
-            users_units,
-        });
+        let mut both = labels.map(|labels| Self { fields: Vec::new(), labels });
         for pair in by_field {
             both.iter_mut().zip(pair).for_each(|(observations, field)| observations.fields.push(field));
         }
         Ok(both)
-    }
-
-    /// The loss of these scores, by the user's weights.
-    pub fn mean_loss(&self, loss: Loss, scores: &[f32]) -> MeanLoss {
-        let mut mean = MeanLoss::default();
-        for (class, unit) in [0.0, 1.0].into_iter().zip(self.users_units) {
-            let in_class = |(label, weight): (&f32, &f32)| weight * (1.0 - (label - class).abs());
-            let weights = Vec::from_iter(self.labels.iter().zip(&self.weights).map(in_class));
-            let mut of_class = MeanLoss::default();
-            loss.add_rows(&mut of_class, scores, &vec![class; scores.len()], &weights);
-            mean += MeanLoss { sum: of_class.sum * unit, weight: of_class.weight * unit };
-        }
-        mean
     }
 
     /// The key of each row's group in a plain block, a variable at a time.

@@ -1,16 +1,18 @@
-//! Training rows as covariate patterns: rows with the same features are one, with the totals of their labels.
+//! Training rows as covariate patterns: rows with the same features and exposure are one, with totals for each label.
 //!
 //! A log then gives the same patterns whether its rows are sorted, repeated or summed.
 
 use rayon::prelude::*;
 
 use super::gather::Gather;
-use super::outcome::Outcome;
+use super::outcome::{Outcome, PatternOutcomes};
+use super::scales::LabelScale;
 use crate::archive::{Archive, Parts, sound};
 use crate::data::Interner;
 use crate::error::Result;
 use crate::features::{BLOCK, FieldFeatures, FieldKind, MAX_QUANTITY};
 use crate::hash::{combine, mix};
+use crate::loss::Loss;
 use crate::memory::{ensure_room, with_capacity, zeroed};
 use crate::predict::effects::config::{EffectsConfig, FeatureId};
 use crate::predict::sampling::TrainingRows;
@@ -34,6 +36,12 @@ fn add_to_hashes(config: &EffectsConfig, field: usize, rows: &FieldFeatures, has
     }
 }
 
+fn add_exposures_to_hashes(outcomes: &[Outcome], hashes: &mut [u64]) {
+    for (hash, outcome) in hashes.iter_mut().zip(outcomes).filter(|(_, outcome)| outcome.exposure != 1.0) {
+        *hash = hash.wrapping_add(mix(outcome.exposure.to_bits().into()));
+    }
+}
+
 /// Rows with their outcomes. Several may still have the same pattern, until [`Self::merged`].
 #[derive(Clone, Default)]
 pub struct PatternRows {
@@ -46,20 +54,32 @@ pub struct PatternRows {
     outcomes: Vec<Outcome>,
 }
 
-/// A row as it is sorted. It carries its weight, so that only a merged row's outcome need be fetched.
+/// A row as it is sorted. Where all outcomes are plain, none need be fetched.
 struct SortedRow {
     key: u64,
     row: u32,
-    /// See [`Outcome::signed_weight`].
-    weight: f32,
+    label: f32,
+}
+
+impl SortedRow {
+    fn outcome_key(&self) -> u128 {
+        u128::from(self.key) << u32::BITS | u128::from(self.label.to_bits())
+    }
 }
 
 /// The distinct patterns that have any weight.
-#[derive(Default)]
 pub struct DistinctPatterns {
-    /// A row that has each of them.
+    /// A row that has each of the outcomes.
     pub rows: Vec<u32>,
     pub outcomes: Vec<Outcome>,
+    starts: Vec<u32>,
+    classes: usize,
+}
+
+impl DistinctPatterns {
+    pub fn outcomes(&self) -> PatternOutcomes<'_> {
+        PatternOutcomes { all: &self.outcomes, starts: &self.starts, classes: self.classes }
+    }
 }
 
 impl PatternRows {
@@ -88,10 +108,13 @@ impl PatternRows {
             (spans(0..rows, BLOCK), all.hashes.par_chunks_mut(BLOCK), all.outcomes.par_chunks_mut(BLOCK));
         let blocks = in_order(blocks.into_par_iter().map(|(rows, hashes, outcomes)| {
             job.check()?;
-            for (row, outcome) in rows.clone().zip(outcomes) {
-                let weight = input.weights.get(row).unwrap_or(&1.0) * f32::from(chosen(row));
-                *outcome = Outcome::of_row(input.labels[row], weight);
+            for (row, outcome) in rows.clone().zip(&mut *outcomes) {
+                let exposure = *input.exposures.get(row).unwrap_or(&1.0);
+                let weight =
+                    input.weights.get(row).unwrap_or(&1.0) * f32::from(chosen(row) && exposure > 0.0);
+                *outcome = Outcome::of_row(input.labels[row], exposure, weight);
             }
+            add_exposures_to_hashes(outcomes, hashes);
             let mut fields = Vec::new();
             for (place, mut field) in schema.extract(&input.table, rows.clone())?.into_iter().enumerate() {
                 field.simplify();
@@ -118,7 +141,17 @@ impl PatternRows {
     }
 
     pub fn weight(&self) -> f64 {
-        self.outcomes.iter().flat_map(|outcome| outcome.weights()).sum()
+        self.outcomes.iter().map(|outcome| f64::from(outcome.weight)).sum()
+    }
+
+    pub fn exposure(&self, row: u32) -> f32 {
+        self.outcomes[row as usize].exposure
+    }
+
+    /// The greatest [`LabelScale::pearson`] of any row.
+    pub fn farthest(&self, loss: Loss, scale: LabelScale) -> f64 {
+        let weighted = self.outcomes.iter().filter(|outcome| outcome.weight > 0.0);
+        weighted.map(|outcome| scale.pearson(loss, outcome)).fold(0.0, f64::max)
     }
 
     /// How many ids all the fields and rows have.
@@ -169,9 +202,14 @@ impl PatternRows {
         2 * sample.len() <= rows
     }
 
-    /// In an order that follows from the patterns and the `salt` alone. With the salt 0, that is by hash.
-    pub fn distinct(&self, salt: u64) -> Result<DistinctPatterns> {
-        self.distinct_by(&self.hashes, salt)
+    /// In an order that follows from the patterns and the `salt` alone.
+    pub fn distinct(&self, config: &EffectsConfig, salt: u64) -> Result<DistinctPatterns> {
+        self.distinct_by(&self.hashes, config.weight_classes(), salt)
+    }
+
+    /// Each distinct pattern's outcomes, by rising hash, and a row that has each.
+    pub fn outcomes_by_hash(&self) -> Result<(Vec<Outcome>, Vec<u32>)> {
+        self.distinct_by(&self.hashes, 1, 0).map(|distinct| (distinct.outcomes, distinct.rows))
     }
 
     /// The same without the columns that have a new id in every row, if there are any.
@@ -194,51 +232,71 @@ impl PatternRows {
         if columns.is_empty() {
             return Ok(None);
         }
+        // Texts that all differ are no row ids to their words.
+        let is_kept = |&field: &usize| {
+            config.fields[field].kind == FieldKind::Words || !columns.contains(&config.fields[field].column)
+        };
         let mut hashes: Vec<u64> = zeroed(self.len())?;
         let chunks = split_mut(&mut hashes, self.lengths.iter().copied());
         chunks.into_par_iter().enumerate().run_each(|(chunk, hashes)| {
-            for field in
-                (0..self.fields.len()).filter(|&field| !columns.contains(&config.fields[field].column))
-            {
+            for field in (0..self.fields.len()).filter(is_kept) {
                 add_to_hashes(config, field, &self.fields[field][chunk], hashes);
             }
         });
-        self.distinct_by(&hashes, salt).map(Some)
+        add_exposures_to_hashes(&self.outcomes, &mut hashes);
+        self.distinct_by(&hashes, config.weight_classes(), salt).map(Some)
     }
 
-    fn distinct_by(&self, hashes: &[u64], salt: u64) -> Result<DistinctPatterns> {
+    fn distinct_by(&self, hashes: &[u64], classes: usize, salt: u64) -> Result<DistinctPatterns> {
         let entry = |(row, (&hash, outcome)): (usize, (&u64, &Outcome))| SortedRow {
             key: if salt == 0 { hash } else { mix(hash ^ salt) },
             row: row as u32,
-            weight: outcome.signed_weight(),
+            label: outcome.label,
         };
         let mut entries: Vec<SortedRow> = with_capacity(self.len())?;
         hashes.par_iter().zip(&self.outcomes).enumerate().map(entry).append_to(&mut entries);
-        entries.retain(|entry| entry.weight != 0.0);
-        entries.par_sort_unstable_by_key(|entry| entry.key);
-        let mut starts: Vec<u32> = with_capacity(entries.len() + 1)?;
-        let is_first = |&place: &usize| place == 0 || entries[place - 1].key != entries[place].key;
-        starts.extend((0..entries.len()).filter(is_first).chain([entries.len()]).map(|place| place as u32));
+        let are_plain = self.outcomes.iter().all(|outcome| outcome.is_plain());
+        entries.retain(|entry| are_plain || self.outcomes[entry.row as usize].weight > 0.0);
+        entries.par_sort_unstable_by_key(SortedRow::outcome_key);
 
-        let of_entry = |entry: &SortedRow| match entry.weight.is_nan() {
-            true => self.outcomes[entry.row as usize],
-            false => Outcome::of_row(f32::from(entry.weight > 0.0), entry.weight.abs()),
+        // Where each outcome's entries start, and each pattern's outcomes.
+        let mut firsts: Vec<u32> = with_capacity(entries.len() + 1)?;
+        let mut starts: Vec<u32> = with_capacity(entries.len() + 1)?;
+        for (place, entry) in entries.iter().enumerate() {
+            let before = entries[..place].last();
+            if before.is_none_or(|before| before.key != entry.key) {
+                starts.push(firsts.len() as u32);
+            }
+            if before.is_none_or(|before| before.outcome_key() != entry.outcome_key()) {
+                firsts.push(place as u32);
+            }
+        }
+        let count = firsts.len();
+        starts.push(count as u32);
+        firsts.push(entries.len() as u32);
+
+        let of_entry = |entry: &SortedRow| match are_plain {
+            true => Outcome::of_row(entry.label, 1.0, 1.0),
+            false => self.outcomes[entry.row as usize],
         };
         let outcome = |ends: &[u32]| match &entries[ends[0] as usize..ends[1] as usize] {
             [only] => of_entry(only),
             several => Outcome::sum(several.iter().map(of_entry)),
         };
-        let patterns = starts.len() - 1;
-        let mut distinct =
-            DistinctPatterns { rows: with_capacity(patterns)?, outcomes: with_capacity(patterns)? };
-        distinct.rows.extend(starts[..patterns].iter().map(|&start| entries[start as usize].row));
-        starts.par_windows(2).map(outcome).append_to(&mut distinct.outcomes);
+        let mut distinct = DistinctPatterns {
+            rows: with_capacity(count)?,
+            outcomes: with_capacity(count)?,
+            starts,
+            classes,
+        };
+        distinct.rows.extend(firsts[..count].iter().map(|&first| entries[first as usize].row));
+        firsts.par_windows(2).map(outcome).append_to(&mut distinct.outcomes);
         Ok(distinct)
     }
 
-    /// One row for each distinct pattern, by rising hash.
+    /// One row for each distinct pattern and label, by rising hash.
     pub fn merged(self) -> Result<Self> {
-        let DistinctPatterns { rows, outcomes } = self.distinct(0)?;
+        let (outcomes, rows) = self.outcomes_by_hash()?;
         let hashes = self.hashes_of(&rows);
         let gather = self.gather(&rows);
         Ok(Self::new(self.map_fields(|_, chunks| gather.of(chunks).map(Some))?, hashes, outcomes))
@@ -258,11 +316,13 @@ impl PatternRows {
         Ok(parts)
     }
 
-    pub fn load(archive: &Archive, fields: usize) -> Result<Self> {
+    pub fn load(archive: &Archive, config: &EffectsConfig) -> Result<Self> {
         let hashes: Vec<u64> = archive.take("hashes")?;
         let rows = hashes.len();
         let floats = rows * size_of::<Outcome>() / size_of::<f32>();
-        let totals = archive.take_checked("outcomes", floats, |total: f32| (0.0..1e30).contains(&total))?;
+        let outcomes: Vec<Outcome> =
+            bytemuck::cast_slice(&archive.take_checked("outcomes", floats, f32::is_finite)?).to_vec();
+        sound("outcomes", outcomes.iter().all(|outcome| outcome.is_sound(config.classes)))?;
         let load_field = |field: usize| {
             let ends: Vec<u32> = archive.take(&format!("{field}.ends"))?;
             sound("ends", ends.is_empty() || ends.len() == rows && ends.is_sorted())?;
@@ -272,7 +332,7 @@ impl PatternRows {
             let keys = archive.take_checked(&format!("{field}.ids"), valued.unwrap_or(rows), |_| true)?;
             Ok(Some(FieldFeatures { keys, values, ends }))
         };
-        let fields = (0..fields).filter(|_| rows > 0).map(load_field).collect::<Result<_>>()?;
-        Ok(Self::new(fields, hashes, bytemuck::cast_slice(&totals).to_vec()))
+        let fields = (0..config.fields.len()).filter(|_| rows > 0).map(load_field).collect::<Result<_>>()?;
+        Ok(Self::new(fields, hashes, outcomes))
     }
 }

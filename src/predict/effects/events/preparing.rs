@@ -3,10 +3,11 @@
 use rand::Rng;
 
 use super::counting::{CountingRule, EventCounter};
+use super::labels::LabelReader;
 use super::observations::Observations;
 use super::patterns::{DistinctPatterns, PatternRows};
+use super::scales::Scales;
 use super::splitting::PatternSplitter;
-use super::weight_scale::WeightScale;
 use crate::error::Result;
 use crate::hash::Purpose;
 use crate::predict::effects::config::EffectsConfig;
@@ -19,8 +20,8 @@ const SHARE_LEFT_BY_COPIES: f64 = 0.8;
 pub struct PreparedRows {
     pub training: Observations,
     pub held: Observations,
-    /// That of their weights.
-    pub weight_scale: WeightScale,
+    /// Those of their weights and labels.
+    pub scales: Scales,
 }
 
 /// The distinct patterns, and how to count their events. A row id that was given after a join makes copies
@@ -31,11 +32,11 @@ fn count_events(
     are_first: bool,
     salt: u64,
 ) -> Result<(DistinctPatterns, EventCounter)> {
-    let distinct = patterns.distinct(salt)?;
-    let counter = EventCounter::of(&distinct.outcomes);
+    let distinct = patterns.distinct(config, salt)?;
+    let counter = EventCounter::of(distinct.outcomes());
     if are_first && let Some(fewer) = patterns.distinct_but_for_row_ids(config, salt)? {
-        let of_fewer = EventCounter::of(&fewer.outcomes);
-        let share_left = of_fewer.all_events(&fewer.outcomes) / counter.all_events(&distinct.outcomes);
+        let of_fewer = EventCounter::of(fewer.outcomes());
+        let share_left = of_fewer.all_events(fewer.outcomes()) / counter.all_events(distinct.outcomes());
         // Uneven weights make fewer events of any rows that are merged, copies or not.
         if of_fewer.rule != CountingRule::Rows && share_left < SHARE_LEFT_BY_COPIES {
             return Ok((fewer, of_fewer));
@@ -44,27 +45,26 @@ fn count_events(
     Ok((distinct, counter))
 }
 
-/// `weight_scale` is that of the rows before these, if there were any. Each `shuffle` gives another random order.
+/// `scales` are those of the rows before these, if there were any. Each `shuffle` gives another random order.
 pub fn prepare(
     config: &EffectsConfig,
-    weight_scale: Option<WeightScale>,
+    scales: Option<Scales>,
     patterns: PatternRows,
     held_share: f32,
     shuffle: u64,
     job: &Job,
 ) -> Result<PreparedRows> {
     let mut random = Purpose::Shuffle.generator(config.seed, shuffle);
-    let (distinct, counter) = count_events(config, &patterns, weight_scale.is_none(), random.next_u64())?;
-    let weight_scale = weight_scale
-        .unwrap_or(WeightScale::new(counter.units[1] / counter.units[0]))
-        .including(&distinct.outcomes, counter);
-    let units = weight_scale.units();
-    let splitter = PatternSplitter { counter, units, negative_rate: config.negative_rate };
-    let observations = splitter.observations(&distinct, &mut random)?;
+    let (distinct, counter) = count_events(config, &patterns, scales.is_none(), random.next_u64())?;
+    let mut scales = scales.unwrap_or_else(|| Scales::of_first(config.loss, distinct.outcomes(), &counter));
+    scales.weights.include(distinct.outcomes(), &counter);
+    let units = &scales.weights.units();
+    let splitter = PatternSplitter { counter: &counter, units, negative_rate: config.negative_rate };
+    let (observations, mixtures) = splitter.observations(&distinct, &mut random)?;
     drop(distinct);
 
     let (held, training) = observations.split_at((held_share * observations.len() as f32) as usize);
-    let users_units = [units[0] / f64::from(config.negative_rate), units[1]];
-    let [training, held] = Observations::gather(config, patterns, [training, held], users_units, job)?;
-    Ok(PreparedRows { training, held, weight_scale })
+    let reader = LabelReader { config, mixtures: &mixtures, scale: scales.labels, units };
+    let [training, held] = Observations::gather(&reader, patterns, [training, held], job)?;
+    Ok(PreparedRows { training, held, scales })
 }

@@ -7,7 +7,7 @@ use rand_distr::{Binomial, Distribution};
 use rayon::prelude::*;
 
 use super::counting::EventCounter;
-use super::outcome::Outcome;
+use super::outcome::{Outcome, class_of};
 use super::patterns::DistinctPatterns;
 use crate::error::Result;
 use crate::memory::{reserve, with_capacity};
@@ -23,38 +23,86 @@ const FEW_OF_A_PATTERN: usize = 3;
 const LEAST_PARTS: usize = 2;
 /// A part of several events needs Newton's method, which does not pay for fewer than this.
 const LEAST_PART_EVENTS: f64 = 4.0;
+/// Stands for the mixture of an observation whose events all have one label.
+const PURE: u32 = u32::MAX;
+
+/// A label, with a weight in units of a typical event.
+#[derive(Clone, Copy)]
+pub struct WeightedLabel {
+    pub label: f32,
+    pub weight: f32,
+}
 
 /// One event, or where there are too many, a random part of a pattern's events.
 #[derive(Clone, Copy)]
 pub struct Observation {
     /// A row that has its pattern.
     pub row: u32,
-    /// Its weight in each class, in units of a typical event.
-    weights: [f32; 2],
     /// How many events it holds. Unlike their weight, that tells nothing of their labels.
     pub events: f32,
+    /// The label of a random one of them, and the weight of all.
+    pub drawn: WeightedLabel,
+    /// Its place among the [`Mixtures`].
+    mixture: u32,
 }
 
-impl Observation {
-    fn new(row: u32, weights: [f64; 2], events: f64) -> Self {
-        Self { row, weights: weights.map(|weight| weight as f32), events: events as f32 }
+/// The labels of the observations that have several.
+#[derive(Default)]
+pub struct Mixtures {
+    labels: Vec<WeightedLabel>,
+    ends: Vec<usize>,
+}
+
+impl Mixtures {
+    pub fn labels_of<'a>(&'a self, observation: &'a Observation) -> &'a [WeightedLabel] {
+        let place = observation.mixture as usize;
+        match self.ends.get(place) {
+            Some(&end) => &self.labels[self.ends[..place].last().copied().unwrap_or(0)..end],
+            None => std::slice::from_ref(&observation.drawn),
+        }
     }
 
-    pub fn weight(&self) -> f32 {
-        self.weights[0] + self.weights[1]
+    fn observation(
+        &mut self,
+        row: u32,
+        events: f64,
+        labels: &[WeightedLabel],
+        random: &mut impl Rng,
+    ) -> Observation {
+        let events = events as f32;
+        if let &[only] = labels {
+            return Observation { row, events, drawn: only, mixture: PURE };
+        }
+        let weight = labels.iter().map(|part| f64::from(part.weight)).sum::<f64>() as f32;
+        let mut left = weight * random.random::<f32>();
+        let reaches = |part: &&WeightedLabel| {
+            left -= part.weight;
+            left < 0.0
+        };
+        let label = labels.iter().find(reaches).unwrap_or(&labels[0]).label;
+        self.labels.extend(labels);
+        self.ends.push(self.labels.len());
+        Observation {
+            row,
+            events,
+            drawn: WeightedLabel { label, weight },
+            mixture: self.ends.len() as u32 - 1,
+        }
     }
+}
 
-    /// The positive share of its weight.
-    pub fn label(&self) -> f32 {
-        self.weights[1] / self.weight()
-    }
+/// Some events of one label that go to one part of a pattern.
+struct DealtEvents {
+    part: usize,
+    events: f64,
+    weighted: WeightedLabel,
 }
 
 /// How patterns become observations.
-pub struct PatternSplitter {
-    pub counter: EventCounter,
+pub struct PatternSplitter<'a> {
+    pub counter: &'a EventCounter,
     /// What each class's weights are divided by.
-    pub units: [f64; 2],
+    pub units: &'a [f64],
     /// The share of the negative events that is kept.
     pub negative_rate: f32,
 }
@@ -69,20 +117,24 @@ fn take_binomial(left: &mut f64, chance: f64, random: &mut impl Rng) -> f64 {
     taken
 }
 
-impl PatternSplitter {
+impl PatternSplitter<'_> {
     /// The patterns must be in random order.
     pub fn observations(
         &self,
         distinct: &DistinctPatterns,
         random: &mut impl Rng,
-    ) -> Result<Vec<Observation>> {
-        let patterns = distinct.rows.len();
-        let whole = |(&row, &outcome): (&u32, &Outcome)| {
-            let [negatives, positives] = self.counter.events(outcome);
-            Observation::new(row, self.weights(outcome), negatives + positives)
+    ) -> Result<(Vec<Observation>, Mixtures)> {
+        let outcomes = distinct.outcomes();
+        let patterns = outcomes.count();
+        // This is final for a pattern that is one event of one label, as most are.
+        let of_first_label = |place: usize| Observation {
+            row: distinct.rows[outcomes.starts[place] as usize],
+            events: self.counter.pattern_events(outcomes.pattern(place)) as f32,
+            drawn: self.share_of(&outcomes.pattern(place)[0], 1.0),
+            mixture: PURE,
         };
         let mut observations = with_capacity(patterns + patterns / 8)?;
-        distinct.rows.par_iter().zip(&distinct.outcomes).map(whole).append_to(&mut observations);
+        (0..patterns).into_par_iter().map(of_first_label).append_to(&mut observations);
         let events: f64 = observations.iter().map(|observation| f64::from(observation.events)).sum();
         let most = CHEAP_OBSERVATIONS.min(MOST_OF_A_PATTERN * patterns).max(FEW_OF_A_PATTERN * patterns);
         let size = if events <= most as f64 {
@@ -91,11 +143,17 @@ impl PatternSplitter {
             (events / (most - LEAST_PARTS * patterns) as f64).max(LEAST_PART_EVENTS)
         };
         reserve(&mut observations, (events as usize).min(most))?;
-        for (place, (&row, &outcome)) in distinct.rows.iter().zip(&distinct.outcomes).enumerate() {
-            if observations[place].events > 1.0 {
-                self.split(row, outcome, size, random, &mut observations);
+        let mut mixtures = Mixtures::default();
+        for (place, pattern) in outcomes.patterns().enumerate() {
+            let Observation { row, events, .. } = observations[place];
+            if events > 1.0 {
+                self.split(row, pattern, size, random, &mut observations, &mut mixtures);
                 // `split` appended its parts, and the last of them now takes the whole pattern's place.
                 observations.swap_remove(place);
+            } else if pattern.len() > 1 {
+                let labels =
+                    Vec::from_iter(pattern.iter().map(|outcome| self.sampled(self.share_of(outcome, 1.0))));
+                observations[place] = mixtures.observation(row, 1.0, &labels, random);
             }
         }
         // The first part of each pattern is in a random place already, and now the others get theirs.
@@ -103,48 +161,75 @@ impl PatternSplitter {
             observations.swap(place, random.random_range(0..=place));
         }
         if self.negative_rate < 1.0 {
-            observations.iter_mut().for_each(|observation| self.sample(observation, random));
+            observations.retain(|observation| self.is_kept(observation, random));
         }
-        observations.retain(|observation| observation.weights != [0.0; 2]);
-        Ok(observations)
+        observations.retain(|observation| observation.drawn.weight > 0.0);
+        Ok((observations, mixtures))
     }
 
-    fn weights(&self, outcome: Outcome) -> [f64; 2] {
-        [0, 1].map(|class| outcome.weights()[class] / self.units[class])
+    fn share_of(&self, outcome: &Outcome, share: f64) -> WeightedLabel {
+        let unit = self.units[class_of(outcome.label, self.units.len())];
+        WeightedLabel { label: outcome.label, weight: (share * f64::from(outcome.weight) / unit) as f32 }
     }
 
     /// Appends the parts of a pattern, which have about `size` events each.
     fn split(
         &self,
         row: u32,
-        outcome: Outcome,
+        pattern: &[Outcome],
         size: f64,
         random: &mut impl Rng,
         out: &mut Vec<Observation>,
+        mixtures: &mut Mixtures,
     ) {
-        let mut left = self.counter.events(outcome);
-        let each = [0, 1].map(|class| self.weights(outcome)[class] / left[class].max(1.0));
-        let events = left[0] + left[1];
+        let events = self.counter.pattern_events(pattern);
         let parts = (events / size).ceil().max(LEAST_PARTS as f64);
         if events <= parts {
-            out.extend(repeat_n(Observation::new(row, [each[0], 0.0], 1.0), left[0] as usize));
-            out.extend(repeat_n(Observation::new(row, [0.0, each[1]], 1.0), left[1] as usize));
+            for outcome in pattern {
+                let events = self.counter.events(outcome);
+                let single =
+                    mixtures.observation(row, 1.0, &[self.share_of(outcome, events.recip())], random);
+                out.extend(repeat_n(single, events as usize));
+            }
             return;
         }
-        for parts_left in (1..=parts as usize).rev() {
-            let taken =
-                [0, 1].map(|class| take_binomial(&mut left[class], (parts_left as f64).recip(), random));
-            out.push(Observation::new(row, [taken[0] * each[0], taken[1] * each[1]], taken[0] + taken[1]));
+        let mut dealt = Vec::new();
+        pattern.iter().for_each(|outcome| self.deal(outcome, parts as usize, random, &mut dealt));
+        dealt.sort_by_key(|some| some.part);
+        let mut labels = Vec::new();
+        for part in dealt.chunk_by(|a, b| a.part == b.part) {
+            let events = part.iter().map(|some| some.events).sum();
+            labels.clear();
+            labels.extend(
+                part.iter()
+                    .map(|some| if events > 1.0 { self.sampled(some.weighted) } else { some.weighted }),
+            );
+            out.push(mixtures.observation(row, events, &labels, random));
         }
     }
 
-    /// Keeps a single negative event by chance, and of any other negative weight its share.
-    fn sample(&self, observation: &mut Observation, random: &mut impl Rng) {
-        let is_single = observation.events == 1.0 && observation.weights[1] == 0.0;
-        observation.weights[0] *= if is_single {
-            f32::from(random.random::<f32>() < self.negative_rate)
-        } else {
-            self.negative_rate
-        };
+    /// Gives each of an outcome's events to a random one of so many parts.
+    fn deal(&self, outcome: &Outcome, parts: usize, random: &mut impl Rng, out: &mut Vec<DealtEvents>) {
+        let all = self.counter.events(outcome);
+        let dealt =
+            |part, events: f64| DealtEvents { part, events, weighted: self.share_of(outcome, events / all) };
+        if all < parts as f64 {
+            return out.extend((0..all as usize).map(|_| dealt(random.random_range(0..parts), 1.0)));
+        }
+        let mut left = all;
+        let of_part = |part| dealt(part, take_binomial(&mut left, ((parts - part) as f64).recip(), random));
+        out.extend((0..parts).map(of_part).filter(|some| some.events > 0.0));
+    }
+
+    /// Of a negative weight that is more than a single event, its share is kept.
+    fn sampled(&self, weighted: WeightedLabel) -> WeightedLabel {
+        let share = if weighted.label == 0.0 { self.negative_rate } else { 1.0 };
+        WeightedLabel { weight: share * weighted.weight, ..weighted }
+    }
+
+    /// A single negative event is kept by chance.
+    fn is_kept(&self, observation: &Observation, random: &mut impl Rng) -> bool {
+        let is_single = observation.events == 1.0 && observation.mixture == PURE;
+        !is_single || observation.drawn.label != 0.0 || random.random::<f32>() < self.negative_rate
     }
 }

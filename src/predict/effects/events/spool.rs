@@ -55,9 +55,9 @@ impl Spool {
     }
 
     pub fn push(&mut self, patterns: PatternRows, job: &Job) -> Result<()> {
-        let distinct = patterns.distinct(0)?;
-        let hashes = patterns.hashes_of(&distinct.rows);
-        let gather = patterns.gather(&distinct.rows);
+        let (outcomes, rows) = patterns.outcomes_by_hash()?;
+        let hashes = patterns.hashes_of(&rows);
+        let gather = patterns.gather(&rows);
         let fields = patterns.map_fields(|field, chunks| {
             job.check()?;
             self.write_field(chunks, &gather, &mut lock(&self.vocabularies[field]), job).map(Some)
@@ -69,7 +69,7 @@ impl Spool {
         let window = SpooledWindow {
             buckets,
             hashes: self.file.write(&hashes, None)?,
-            outcomes: self.file.write(&distinct.outcomes, None)?,
+            outcomes: self.file.write(&outcomes, None)?,
             fields,
         };
         self.windows.push(window);

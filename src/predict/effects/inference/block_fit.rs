@@ -5,9 +5,12 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::gaussian::{BLOCK_VARIANCES, Belief, Site};
+use super::gaussian::{Belief, Site, least_variance};
+use super::monotone::monotone_beliefs;
 use crate::error::Result;
+use crate::math::Direction;
 use crate::memory::{prefaulted, with_capacity};
+use crate::predict::effects::block::bin_of_key;
 use crate::predict::effects::grouping::Grouping;
 use crate::simd::*;
 
@@ -23,6 +26,7 @@ pub struct BlockFit {
     pub grouping: Arc<Grouping>,
     /// The prior variance of each effect.
     pub variance: f32,
+    pub direction: Direction,
     pub sites: Vec<Site>,
     /// Each entry's last message, in the natural parameters of a [`Site`].
     pub precisions: Vec<f32>,
@@ -49,7 +53,7 @@ fn copied<T: Copy>(items: &[T]) -> Result<Vec<T>> {
 }
 
 impl BlockFit {
-    pub fn new(grouping: Arc<Grouping>, variance: f32) -> Result<Self> {
+    pub fn new(grouping: Arc<Grouping>, variance: f32, direction: Direction) -> Result<Self> {
         let entries = grouping.codes.len();
         Ok(Self {
             sites: prefaulted(grouping.groups().max(1))?,
@@ -57,16 +61,17 @@ impl BlockFit {
             shifts: prefaulted(entries)?,
             grouping,
             variance,
+            direction,
         })
     }
 
     /// Starts again, beside a new block of coarser groups that has this prior variance. If it kept what it
     /// has learned, the coarser groups would get nothing, and nor would a new value that falls in one.
-    pub fn restart_beside(&mut self, coarser_variance: f32) {
+    pub fn restart_beside(&mut self, coarser_variance: f32, dispersion: f32) {
         self.sites.fill(Site::default());
         self.precisions.fill(0.0);
         self.shifts.fill(0.0);
-        let least = (KEPT_VARIANCE * self.variance).max(*BLOCK_VARIANCES.start());
+        let least = (KEPT_VARIANCE * self.variance).max(least_variance(dispersion));
         self.variance = (self.variance - coarser_variance).max(least);
     }
 
@@ -76,10 +81,36 @@ impl BlockFit {
         Ok(Self {
             grouping: self.grouping.clone(),
             variance: self.variance,
+            direction: self.direction,
             sites: copied(&self.sites)?,
             precisions: copied(&self.precisions[..entries])?,
             shifts: copied(&self.shifts[..entries])?,
         })
+    }
+
+    /// Frees the messages of all but the first `tiles`.
+    pub(super) fn keep_first(&mut self, tiles: usize) {
+        for messages in [&mut self.precisions, &mut self.shifts] {
+            messages.truncate(self.grouping.entries_before(tiles * LANES));
+            messages.shrink_to_fit();
+        }
+    }
+
+    /// If it has a direction, sites that give the effects which its table would.
+    pub(super) fn monotone_sites(&self) -> Option<Vec<Site>> {
+        (self.direction != Direction::Any).then_some(())?;
+        let binned =
+            self.grouping.keys.iter().zip(0..).filter_map(|(&key, group)| Some((bin_of_key(key)?, group)));
+        let mut binned: Vec<(usize, usize)> = binned.collect();
+        binned.sort_unstable();
+        let ordered = Vec::from_iter(binned.iter().map(|&(_, group)| self.sites[group]));
+        let mut sites = self.sites.clone();
+        for (&(_, group), belief) in
+            binned.iter().zip(monotone_beliefs(&ordered, self.variance, self.direction))
+        {
+            sites[group] = Site::giving(belief, self.variance);
+        }
+        Some(sites)
     }
 
     pub(super) fn copy_from(&mut self, other: &Self) {

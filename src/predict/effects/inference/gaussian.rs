@@ -1,18 +1,18 @@
 //! Gaussians over effects and scores, and the prior variance of a block's effects.
 
-use std::ops::RangeInclusive;
-
 /// The prior variance of the bias, which is never learned: wide enough for any base rate.
 pub const BIAS_VARIANCE: f32 = 10.0;
 /// Where another block's variance starts: about the geometric middle of its range. The passes then move it.
 pub const FIRST_VARIANCE: f32 = 0.03;
-/// At the low end a block no longer changes a prediction. At the high end one effect can decide it alone.
-pub const BLOCK_VARIANCES: RangeInclusive<f32> = 1e-4..=3.0;
-/// A block's variance is learned as if it had one more group, whose effect is known and has this square.
-/// That keeps the estimate defined where the rows say nothing.
+/// With this variance, times the [`resolution`], a block no longer changes a prediction.
+const LEAST_VARIANCE: f32 = 1e-4;
+/// With this one, one effect can decide it alone.
+const MOST_VARIANCE: f32 = 3.0;
+/// A block's variance is learned as if it had one more group, whose effect is known and has this square, times the
+/// [`resolution`]. That keeps the estimate defined where the rows say nothing.
 const PSEUDO_SQUARE: f64 = 0.01;
-/// Groups that are summed in 32 bits at a time.
-const SUMMED_GROUPS: usize = 1024;
+/// Each output's variance is learned as if it had so many more groups, with the variance of all the outputs.
+const POOLED_GROUPS: f64 = 8.0;
 
 /// The product of the Gaussian messages that rows have sent to one group, in natural parameters: what the
 /// data says of its effect. They are 64 bits wide, since a float would stop counting at a few million rows.
@@ -31,7 +31,24 @@ pub struct Belief {
     pub variance: f32,
 }
 
+impl std::ops::Add for Site {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self { precision: self.precision + other.precision, shift: self.shift + other.shift }
+    }
+}
+
 impl Site {
+    /// The site that gives a belief under this prior.
+    pub fn giving(belief: Belief, prior_variance: f32) -> Self {
+        let precision = f64::from(belief.variance).recip();
+        Self {
+            precision: precision - f64::from(prior_variance).recip(),
+            shift: f64::from(belief.mean) * precision,
+        }
+    }
+
     pub fn is_sound_number(number: f64) -> bool {
         number.abs() < 1e30
     }
@@ -54,25 +71,51 @@ impl Belief {
     }
 }
 
-pub fn is_sound_variance(variance: f32) -> bool {
-    (*BLOCK_VARIANCES.start()..=BIAS_VARIANCE).contains(&variance)
+/// How much smaller the variances that matter are than with classes. The less noise numbers have, the finer are the
+/// effects that they show.
+pub fn resolution(dispersion: f32) -> f32 {
+    dispersion.min(1.0)
 }
 
-/// One step toward the prior variance with most evidence (MacKay 1992, "Bayesian Interpolation"): the
-/// effects' sum of squares, over the number of effects that the data determines.
-pub fn next_variance(sites: &[Site], variance: f32) -> f32 {
-    let mut squares = 0.0;
-    let mut determined = 0.0;
-    for chunk in sites.chunks(SUMMED_GROUPS) {
-        let mut chunk_squares = 0.0;
-        let mut chunk_determined = 0.0;
-        for belief in chunk.iter().map(|site| site.belief(variance)) {
-            chunk_squares += belief.mean * belief.mean;
-            chunk_determined += 1.0 - belief.variance / variance;
+pub fn least_variance(dispersion: f32) -> f32 {
+    LEAST_VARIANCE * resolution(dispersion)
+}
+
+pub fn is_sound_variance(variance: f32) -> bool {
+    (1e-12..=BIAS_VARIANCE).contains(&variance)
+}
+
+/// What some effects say of their prior variance.
+#[derive(Clone, Copy, Default)]
+pub struct EffectSquares {
+    squares: f64,
+    /// The number of effects that the data determines.
+    determined: f64,
+}
+
+impl EffectSquares {
+    pub fn of<'a>(sites: impl Iterator<Item = &'a Site>, variance: f32) -> Self {
+        let mut sums = Self::default();
+        for belief in sites.map(|site| site.belief(variance)) {
+            sums.squares += f64::from(belief.mean * belief.mean);
+            sums.determined += f64::from(1.0 - belief.variance / variance);
         }
-        squares += f64::from(chunk_squares);
-        determined += f64::from(chunk_determined);
+        sums
     }
-    let estimate = (squares + PSEUDO_SQUARE) / (determined + 1.0);
-    (estimate as f32).clamp(*BLOCK_VARIANCES.start(), *BLOCK_VARIANCES.end())
+}
+
+/// For each output, one step toward a block's prior variance with most evidence (MacKay 1992, "Bayesian
+/// Interpolation"): the effects' sum of squares, over the number of effects that the data determines.
+pub fn next_variances(outputs: &[EffectSquares], dispersion: f32) -> Vec<f32> {
+    let pseudo_square = PSEUDO_SQUARE * f64::from(resolution(dispersion));
+    let squares: f64 = outputs.iter().map(|output| output.squares).sum();
+    let determined: f64 = outputs.iter().map(|output| output.determined).sum();
+    let pooled = (squares + pseudo_square) / (determined + 1.0);
+    let own = |output: &EffectSquares| {
+        (output.squares + pseudo_square + POOLED_GROUPS * pooled) / (output.determined + 1.0 + POOLED_GROUPS)
+    };
+    outputs
+        .iter()
+        .map(|output| (own(output) as f32).max(least_variance(dispersion)).min(MOST_VARIANCE))
+        .collect()
 }

@@ -1,11 +1,18 @@
 //! Learning the effects of given blocks, by expectation propagation.
 //!
-//! `gaussian` has the arithmetic, `block_fit` the state of one block, and `propagation` the passes over the rows.
+//! `gaussian` has the arithmetic, `block_fit` the state of one block, and `propagation` the passes over the rows for
+//! one output. `joint` has all the outputs. `monotone` orders the effects of a quantity's bins.
 
 mod block_fit;
 mod gaussian;
+mod joint;
+mod monotone;
 mod propagation;
 
 pub use block_fit::BlockFit;
-pub use gaussian::{BIAS_VARIANCE, Belief, FIRST_VARIANCE, Site, is_sound_variance, next_variance};
+pub use gaussian::{
+    BIAS_VARIANCE, Belief, EffectSquares, FIRST_VARIANCE, Site, is_sound_variance, next_variances, resolution,
+};
+pub use joint::{JointFit, learn_variances};
+pub use monotone::monotone_beliefs;
 pub use propagation::Propagation;

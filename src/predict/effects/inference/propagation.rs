@@ -7,16 +7,17 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use rayon::prelude::*;
-
 use super::block_fit::{BlockFit, TileScratch, load_tile, store_tile};
-use super::gaussian::{Belief, next_variance};
+use super::gaussian::Belief;
 use crate::error::Result;
 use crate::loss::{Loss, UncertainRows};
 use crate::memory::zeroed;
-use crate::predict::effects::events::Observations;
-use crate::runtime::{Job, Tasks};
+use crate::predict::effects::events::{LEAST_DISPERSION, Observations};
+use crate::runtime::Job;
 use crate::simd::*;
+
+/// Is shown a tile, and what the block at each place adds to its rows' means.
+type TileVisitor<'a> = &'a mut dyn FnMut(usize, &dyn Fn(usize) -> Line);
 
 /// For each row, what it last sent its messages from.
 pub struct RowCavities {
@@ -44,13 +45,17 @@ impl RowCavities {
 }
 
 /// Padded to whole tiles with rows of no weight.
+#[derive(Clone)]
 struct PaddedLabels {
     labels: Vec<f32>,
     weights: Vec<f32>,
 }
 
+/// The fit of one output.
 pub struct Propagation {
     loss: Loss,
+    /// It divides every weight.
+    pub dispersion: f32,
     /// One for each block, the bias first.
     pub fits: Vec<BlockFit>,
     padded: Arc<PaddedLabels>,
@@ -62,13 +67,20 @@ pub struct Propagation {
 
 impl Propagation {
     /// For the first `count` observations.
-    pub fn new(loss: Loss, fits: Vec<BlockFit>, observations: &Observations, count: usize) -> Result<Self> {
+    pub fn new(
+        loss: Loss,
+        dispersion: f32,
+        fits: Vec<BlockFit>,
+        observations: &Observations,
+        output: usize,
+        count: usize,
+    ) -> Result<Self> {
         let length = count.next_multiple_of(LANES);
         let mut rows = PaddedLabels { labels: zeroed(length)?, weights: zeroed(length)? };
-        rows.labels[..count].copy_from_slice(&observations.labels[..count]);
-        rows.weights[..count].copy_from_slice(&observations.weights[..count]);
+        rows.labels[..count].copy_from_slice(&observations.labels.of_output(output, count));
+        rows.weights[..count].copy_from_slice(&observations.labels.weights[..count]);
         let cavities = RowCavities::new(length)?;
-        Ok(Self { loss, fits, padded: rows.into(), cavities, rows_sent: 0, scratch: Vec::new() })
+        Ok(Self { loss, dispersion, fits, padded: rows.into(), cavities, rows_sent: 0, scratch: Vec::new() })
     }
 
     fn tiles(&self) -> usize {
@@ -84,6 +96,18 @@ impl Propagation {
             scratch: Vec::new(),
             ..*self
         })
+    }
+
+    /// Frees what it holds for all but the first `rows`.
+    pub fn keep_first(&mut self, rows: usize) {
+        let tiles = rows.div_ceil(LANES).min(self.tiles());
+        self.fits.iter_mut().for_each(|fit| fit.keep_first(tiles));
+        let RowCavities { means, variances, slopes, curvatures } = &mut self.cavities;
+        let PaddedLabels { labels, weights } = Arc::make_mut(&mut self.padded);
+        for values in [means, variances, slopes, curvatures, labels, weights] {
+            values.truncate(tiles * LANES);
+            values.shrink_to_fit();
+        }
     }
 
     /// Goes back to a fit that this one is a whole copy of, in the same memory. `cavities` stays as it is.
@@ -123,7 +147,7 @@ impl Propagation {
             mean: load_tile(simd, means, tile),
             variance: load_tile(simd, variances, tile),
             label: load_tile(simd, labels, tile),
-            weight: load_tile(simd, weights, tile),
+            weight: load_tile(simd, weights, tile) * self.dispersion.recip(),
         });
         let slopes = -found.gradient;
         store_tile(&mut self.cavities.slopes, tile, slopes);
@@ -160,12 +184,20 @@ impl Propagation {
         })
     }
 
-    /// Updates the `cavities` of the tiles that are `chosen`, and sends nothing.
-    pub fn predict(&mut self, chosen: impl Fn(usize) -> bool) {
+    /// Updates the `cavities` of the tiles that are `chosen`, which have taken back their messages, as if they were
+    /// new rows.
+    pub fn predict(&mut self, chosen: &dyn Fn(usize) -> bool, visit: TileVisitor) {
         self.scratch.resize(self.fits.len(), TileScratch::default());
+        let replace =
+            |fit: &mut BlockFit| fit.monotone_sites().map(|sites| std::mem::replace(&mut fit.sites, sites));
+        let replaced = Vec::from_iter(self.fits.iter_mut().map(replace));
         vectorised!(simd => for tile in (0..self.tiles()).filter(|&tile| chosen(tile)) {
             self.compute_cavities(simd, tile);
+            visit(tile, &|place| self.scratch[place][0]);
         });
+        for (fit, sites) in self.fits.iter_mut().zip(replaced) {
+            fit.sites = sites.unwrap_or_else(|| std::mem::take(&mut fit.sites));
+        }
     }
 
     /// Takes back the messages of the tiles that are `chosen`.
@@ -176,17 +208,14 @@ impl Propagation {
         }
     }
 
-    /// Sweeps over all the rows, and learns the prior variances after each.
-    pub fn run(&mut self, passes: usize, job: &Job) -> Result<()> {
-        for _ in 0..passes {
-            self.sweep(|_| true, job)?;
-            self.learn_variances();
+    /// After a sweep over all the rows. If the dispersion is right, a slope's expected square is its curvature.
+    pub fn learn_dispersion(&mut self) {
+        if self.loss.has_classes() {
+            return;
         }
-        Ok(())
-    }
-
-    /// Those of all blocks but the bias.
-    pub fn learn_variances(&mut self) {
-        self.fits[1..].par_iter_mut().run_each(|fit| fit.variance = next_variance(&fit.sites, fit.variance));
+        let squares: f64 = self.cavities.slopes.iter().map(|&slope| f64::from(slope).powi(2)).sum();
+        let curvatures: f64 = self.cavities.curvatures.iter().copied().map(f64::from).sum();
+        let learned = (f64::from(self.dispersion) * squares / curvatures) as f32;
+        self.dispersion = if learned.is_finite() { learned.max(LEAST_DISPERSION) } else { self.dispersion };
     }
 }

@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
-use super::evidence::{CrossScorer, Evidence, LEAST_GAIN, Residual, evidence, group_sums, residuals};
+use super::evidence::{CrossScorer, Evidence, EvidenceSums, LEAST_GAIN, Residual, evidence, group_sums};
 use super::variables::{CandidateVariable, SearchSample};
 use crate::error::Result;
-use crate::predict::effects::inference::{BlockFit, Propagation};
+use crate::math::Direction;
+use crate::predict::effects::inference::{JointFit, resolution};
 use crate::predict::effects::{Block, Grouping, Variable};
 use crate::runtime::in_order;
 
@@ -29,6 +30,9 @@ const PASSING_THE_SCREEN: usize = 4 * FINALISTS;
 const MOST_DISAGREEING: usize = 6;
 /// In standard deviations: about one candidate in 700 gets there by chance.
 const LEAST_DISAGREEMENT: f32 = 3.0;
+
+/// The groups of all crosses, times the outputs, may be so many times the rows. It bounds the memory of many classes.
+const MOST_SITES_A_ROW: usize = 200;
 
 /// A cross as the places of its variables in [`CrossSearch::variables`], ascending.
 type CrossKey = Vec<usize>;
@@ -67,6 +71,8 @@ pub struct CrossSearch<'a> {
     candidates: BTreeMap<CrossKey, CandidateCross>,
     /// Every cross that was proposed or chosen.
     known: BTreeSet<CrossKey>,
+    /// How many more groups the crosses may have.
+    room: usize,
 }
 
 impl<'a> CrossSearch<'a> {
@@ -74,7 +80,16 @@ impl<'a> CrossSearch<'a> {
         let parent =
             |place: usize| ParentBlock { key: vec![place], grouping: variables[place].grouping.clone() };
         let parents = (0..variables.len()).map(parent).collect();
-        Self { sample, variables, parents, expanded: 0, candidates: BTreeMap::new(), known: BTreeSet::new() }
+        let room = MOST_SITES_A_ROW * sample.rows / sample.config.outputs();
+        Self {
+            sample,
+            variables,
+            parents,
+            expanded: 0,
+            candidates: BTreeMap::new(),
+            known: BTreeSet::new(),
+            room,
+        }
     }
 
     /// Makes a cross that the fit already has a parent, if its variables are among those to cross.
@@ -113,16 +128,30 @@ impl<'a> CrossSearch<'a> {
         proposed
     }
 
-    /// Scores candidates on as many rows as there are residuals, and keeps them.
-    fn score(&mut self, mut candidates: Vec<CandidateCross>, residuals: &[Residual]) -> Result<()> {
+    /// Scores candidates on the first `rows` of each output's residuals, and keeps them.
+    fn score(
+        &mut self,
+        mut candidates: Vec<CandidateCross>,
+        residuals: &[Vec<Residual>],
+        rows: usize,
+    ) -> Result<()> {
         candidates.sort_by_key(|candidate| candidate.parent);
         let by_parent = Vec::from_iter(candidates.chunk_by_mut(|a, b| a.parent == b.parent));
         in_order(by_parent.into_par_iter().with_max_len(1).map(|siblings| {
-            let mut scorer = CrossScorer::new(&self.parents[siblings[0].parent].grouping, residuals);
-            siblings.iter_mut().try_for_each(|candidate| {
-                candidate.evidence = scorer.crossed_with(&self.variables[candidate.added].grouping);
-                self.sample.job.check()
-            })
+            let mut sums = vec![EvidenceSums::default(); siblings.len()];
+            for of_output in residuals {
+                let mut scorer =
+                    CrossScorer::new(&self.parents[siblings[0].parent].grouping, &of_output[..rows]);
+                for (sums, candidate) in sums.iter_mut().zip(&*siblings) {
+                    *sums = *sums + scorer.crossed_with(&self.variables[candidate.added].grouping);
+                    self.sample.job.check()?;
+                }
+            }
+            siblings
+                .iter_mut()
+                .zip(sums)
+                .for_each(|(candidate, sums)| candidate.evidence = Evidence::from_iter([sums]));
+            Ok(())
         }))?;
         self.candidates.extend(candidates.into_iter().map(|candidate| (candidate.key.clone(), candidate)));
         Ok(())
@@ -136,23 +165,24 @@ impl<'a> CrossSearch<'a> {
     }
 
     /// Scores the new candidates, and the best of the old ones again.
-    fn rescore(&mut self, residuals: &[Residual]) -> Result<()> {
+    fn rescore(&mut self, residuals: &[Vec<Residual>]) -> Result<()> {
         let old = self.best(RESCORED, |evidence| evidence.gain);
         let mut new = self.propose();
-        let screening_rows = (SCREENING_WORK / new.len().max(1)).max(LEAST_SCREENING_ROWS);
-        if screening_rows < residuals.len() {
+        let screening_rows =
+            (SCREENING_WORK / (new.len() * residuals.len()).max(1)).max(LEAST_SCREENING_ROWS);
+        if screening_rows < self.sample.rows {
             let earlier = std::mem::take(&mut self.candidates);
-            self.score(new, &residuals[..screening_rows])?;
+            self.score(new, residuals, screening_rows)?;
             new = self.best(PASSING_THE_SCREEN, |evidence| evidence.gain);
             self.candidates.extend(earlier);
         }
-        self.score([new, old].concat(), residuals)
+        self.score([new, old].concat(), residuals, self.sample.rows)
     }
 
     /// Adds the best crosses to a fit, and returns them. Each one's effects are taken out of the residuals
     /// before the next is chosen.
-    pub fn round(&mut self, propagation: &mut Propagation) -> Result<Vec<Block>> {
-        let mut residuals = residuals(propagation, self.sample.rows);
+    pub fn round(&mut self, fit: &mut JointFit) -> Result<Vec<Block>> {
+        let mut residuals = self.sample.residuals(fit);
         self.rescore(&residuals)?;
         let mut best = self.best(FINALISTS, |evidence| evidence.gain);
         best.retain(|candidate| candidate.evidence.gain >= LEAST_GAIN);
@@ -167,22 +197,36 @@ impl<'a> CrossSearch<'a> {
             }))?;
         let mut chosen = Vec::new();
         while chosen.len() < CROSSES_A_ROUND {
+            finalists.retain(|finalist| finalist.grouping.groups() <= self.room);
             // Lazy greedy choice: gains mostly fall as others are chosen, so only the leader is scored again.
             finalists.sort_by(|a, b| a.evidence.gain.total_cmp(&b.evidence.gain));
             let Some(leader) = finalists.pop().filter(|leader| leader.evidence.gain >= LEAST_GAIN) else {
                 break;
             };
-            let sums = group_sums(&leader.grouping, residuals.iter().copied());
+            let sums = Vec::from_iter(
+                residuals.iter().map(|of_output| group_sums(&leader.grouping, of_output.iter().copied())),
+            );
             if !leader.is_current {
-                finalists.push(Finalist { evidence: evidence(&sums), is_current: true, ..leader });
+                finalists.push(Finalist {
+                    evidence: sums.iter().map(|sums| evidence(sums)).collect(),
+                    is_current: true,
+                    ..leader
+                });
                 continue;
             }
-            for (residual, &code) in residuals.iter_mut().zip(&leader.grouping.codes) {
-                let explained = residual.curvature * sums[code as usize].effect(leader.evidence.variance);
-                *residual = Residual::new(residual.slope - explained, residual.curvature);
+            for (of_output, sums) in residuals.iter_mut().zip(&sums) {
+                for (residual, &code) in of_output.iter_mut().zip(&leader.grouping.codes) {
+                    let explained = residual.curvature * sums[code as usize].effect(leader.evidence.variance);
+                    *residual = Residual::new(residual.slope - explained, residual.curvature);
+                }
             }
             finalists.iter_mut().for_each(|finalist| finalist.is_current = false);
-            propagation.fits.push(BlockFit::new(leader.grouping.clone(), leader.evidence.variance)?);
+            fit.add_block(
+                &leader.grouping,
+                leader.evidence.variance * resolution(fit.dispersion()),
+                Direction::Any,
+            )?;
+            self.room -= leader.grouping.groups();
             chosen.push(self.block(&leader.key));
             self.candidates.remove(&leader.key);
             self.parents.push(ParentBlock { key: leader.key, grouping: leader.grouping });
@@ -192,9 +236,9 @@ impl<'a> CrossSearch<'a> {
 
     /// Crosses in whose groups the residuals are negatively correlated, as where only one of a session's ads
     /// is clicked. A shared effect can only correlate them positively, but trees can use this.
-    pub fn disagreeing(&mut self, propagation: &Propagation) -> Result<Vec<Block>> {
+    pub fn disagreeing(&mut self, fit: &JointFit) -> Result<Vec<Block>> {
         let disagreement = |evidence: Evidence| -evidence.agreement;
-        self.score(self.best(RESCORED, disagreement), &residuals(propagation, self.sample.rows))?;
+        self.score(self.best(RESCORED, disagreement), &self.sample.residuals(fit), self.sample.rows)?;
         let mut best = self.best(MOST_DISAGREEING, disagreement);
         best.retain(|candidate| disagreement(candidate.evidence) > LEAST_DISAGREEMENT);
         Ok(best.iter().map(|candidate| self.block(&candidate.key)).collect())

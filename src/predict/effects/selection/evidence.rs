@@ -3,12 +3,13 @@
 //! Take a group whose rows' slopes sum to G and whose curvatures sum to H, and an effect of prior variance v.
 //! Its log Bayes factor is (G²·v / (1 + H·v) − ln(1 + H·v)) / 2. In G², each row's own square is replaced by
 //! its expected value, the row's curvature, so that only agreement between different rows counts.
+//! Gains are summed over the outputs. Residuals are rescaled so that variances are in units of the fit's resolution.
 
 use rayon::prelude::*;
 
 use crate::math::ln;
 use crate::predict::effects::grouping::Grouping;
-use crate::predict::effects::inference::{BlockFit, Propagation};
+use crate::predict::effects::inference::{BlockFit, Propagation, resolution};
 use crate::runtime::Tasks;
 use crate::simd::*;
 
@@ -31,6 +32,11 @@ pub struct Residual {
 impl Residual {
     pub fn new(slope: f32, curvature: f32) -> Self {
         Self { slope, curvature, square: slope * slope, rows: 1.0 }
+    }
+
+    /// In the units of a fit that has this dispersion.
+    pub fn rescaled(slope: f32, curvature: f32, dispersion: f32) -> Self {
+        Self::new(slope * resolution(dispersion).sqrt(), curvature * resolution(dispersion))
     }
 
     #[inline(always)]
@@ -56,6 +62,39 @@ pub struct Evidence {
     pub variance: f32,
     /// How far the rows of a group agree more than chance, in standard deviations. Below 0 they disagree.
     pub agreement: f32,
+}
+
+/// The parts of an [`Evidence`], which add up over outputs.
+#[derive(Clone, Copy, Default)]
+pub struct EvidenceSums {
+    gains: [f32; TRIED_VARIANCES.len()],
+    agreement: f32,
+    noise: f32,
+}
+
+impl std::ops::Add for EvidenceSums {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self {
+            gains: std::array::from_fn(|place| self.gains[place] + other.gains[place]),
+            agreement: self.agreement + other.agreement,
+            noise: self.noise + other.noise,
+        }
+    }
+}
+
+impl FromIterator<EvidenceSums> for Evidence {
+    fn from_iter<I: IntoIterator<Item = EvidenceSums>>(outputs: I) -> Self {
+        let sums = outputs.into_iter().fold(EvidenceSums::default(), |sums, output| sums + output);
+        let mut best = Self { gain: f32::NEG_INFINITY, ..Self::default() };
+        for (gain, variance) in sums.gains.into_iter().zip(TRIED_VARIANCES) {
+            if gain > best.gain {
+                best = Self { gain, variance, agreement: 0.0 };
+            }
+        }
+        Self { agreement: sums.agreement / (2.0 * sums.noise + 1e-9).sqrt(), ..best }
+    }
 }
 
 /// The groups of two or more rows. A row alone says nothing of whether its group's rows agree.
@@ -86,7 +125,7 @@ impl SharedGroups {
     }
 
     #[inline(always)]
-    fn evidence<S: Simd>(&self, simd: S) -> Evidence {
+    fn evidence<S: Simd>(&self, simd: S) -> EvidenceSums {
         let zero = f32x16::splat(simd, 0.0);
         let mut gains = [zero; TRIED_VARIANCES.len()];
         let mut agreement = zero;
@@ -104,32 +143,43 @@ impl SharedGroups {
             agreement += products * weight;
             noise += (rows - 1.0) / rows * (curvatures * weight) * (curvatures * weight);
         }
-        let mut best = Evidence { gain: f32::NEG_INFINITY, ..Evidence::default() };
+        let mut sums = EvidenceSums {
+            agreement: agreement.reduce_sum(),
+            noise: noise.reduce_sum(),
+            ..Default::default()
+        };
         for place in 0..TRIED_VARIANCES.len() {
-            let gain = gains[place].reduce_sum() / 2.0;
-            if gain > best.gain {
-                best = Evidence { gain, variance: TRIED_VARIANCES[place], agreement: 0.0 };
-            }
+            sums.gains[place] = gains[place].reduce_sum() / 2.0;
         }
-        Evidence { agreement: agreement.reduce_sum() / (2.0 * noise.reduce_sum() + 1e-9).sqrt(), ..best }
+        sums
     }
 }
 
-/// The residuals of the first `rows` of a fit.
+/// The residuals of the first `rows` of one output's fit.
 pub fn residuals(propagation: &Propagation, rows: usize) -> Vec<Residual> {
     let cavities = propagation.cavities.slopes[..rows].iter().zip(&propagation.cavities.curvatures);
-    cavities.map(|(&slope, &curvature)| Residual::new(slope, curvature)).collect()
+    cavities
+        .map(|(&slope, &curvature)| Residual::rescaled(slope, curvature, propagation.dispersion))
+        .collect()
 }
 
-/// The gain of each block of a fit in the first `rows`, beside all the others. A row's message to a block is
-/// its residual under those others.
-pub fn gains(propagation: &Propagation, rows: usize) -> Vec<f32> {
-    let gain = |fit: &BlockFit| {
+/// The evidence for each block of one output's fit in the first `rows`, beside all the others. A row's message to a
+/// block is its residual under those others.
+pub fn block_evidence(propagation: &Propagation, rows: usize) -> Vec<EvidenceSums> {
+    let of_block = |fit: &BlockFit| {
         let messages = fit.shifts[..fit.grouping.entries_before(rows)].iter().zip(&fit.precisions);
-        let residuals = messages.map(|(&shift, &precision)| Residual::new(shift, precision));
-        evidence(&group_sums(&fit.grouping, residuals)).gain
+        let residuals =
+            messages.map(|(&shift, &precision)| Residual::rescaled(shift, precision, propagation.dispersion));
+        evidence(&group_sums(&fit.grouping, residuals))
     };
-    propagation.fits.par_iter().with_max_len(1).map(gain).collect_vec()
+    propagation.fits.par_iter().with_max_len(1).map(of_block).collect_vec()
+}
+
+/// Each block's gain, from the [`block_evidence`] of each output.
+pub fn gains(outputs: &[Vec<EvidenceSums>]) -> Vec<f32> {
+    (0..outputs[0].len())
+        .map(|place| Evidence::from_iter(outputs.iter().map(|blocks| blocks[place])).gain)
+        .collect()
 }
 
 pub fn sums_by(codes: &[u32], groups: usize, residuals: impl Iterator<Item = Residual>) -> Vec<Residual> {
@@ -143,7 +193,7 @@ pub fn group_sums(grouping: &Grouping, residuals: impl Iterator<Item = Residual>
 }
 
 /// The evidence for groups with these sums.
-pub fn evidence(sums: &[Residual]) -> Evidence {
+pub fn evidence(sums: &[Residual]) -> EvidenceSums {
     let mut groups = SharedGroups::default();
     groups.start(sums.len());
     sums.iter().for_each(|&sums| groups.push(sums));
@@ -182,7 +232,7 @@ impl CrossScorer {
         }
     }
 
-    pub fn crossed_with(&mut self, other: &Grouping) -> Evidence {
+    pub fn crossed_with(&mut self, other: &Grouping) -> EvidenceSums {
         self.sums.resize(self.sums.len().max(other.groups()), Residual::default());
         self.groups.start(self.rows.len());
         let sums = &mut self.sums[..other.groups()];
@@ -245,7 +295,7 @@ mod tests {
                 groups.values().filter(|slopes| slopes.len() > 1).map(term).sum::<f64>() / 2.0
             };
             let wanted = TRIED_VARIANCES.map(gain).into_iter().fold(f64::NEG_INFINITY, f64::max);
-            let found = CrossScorer::new(&left, &residuals).crossed_with(&right).gain;
+            let found = Evidence::from_iter([CrossScorer::new(&left, &residuals).crossed_with(&right)]).gain;
             assert!((f64::from(found) - wanted).abs() < 1e-3 * (1.0 + wanted.abs()), "{found} for {wanted}");
         }
     }

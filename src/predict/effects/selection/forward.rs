@@ -1,21 +1,29 @@
 //! One fit with a choice of blocks: the variables, then their crosses, and then the effects of all the rows.
 
 use std::iter::repeat_n;
+use std::sync::Arc;
 
 use rayon::prelude::*;
 
 use super::crosses::CrossSearch;
-use super::evidence::{Evidence, LEAST_GAIN, Residual, evidence, gains, group_sums, residuals};
+use super::evidence::{Evidence, LEAST_GAIN, Residual, block_evidence, evidence, gains, group_sums};
 use super::variables::{CandidateVariable, SearchSample};
 use crate::error::Result;
 use crate::features::FieldKind;
-use crate::predict::effects::inference::{BIAS_VARIANCE, BlockFit, FIRST_VARIANCE, Propagation};
-use crate::predict::effects::{Block, EncodedRows, Observations, Posterior};
-use crate::runtime::{Job, in_order};
+use crate::math::Direction;
+use crate::predict::effects::inference::{
+    BIAS_VARIANCE, BlockFit, FIRST_VARIANCE, JointFit, Propagation, learn_variances, resolution,
+};
+use crate::predict::effects::{Block, EncodedRows, Grouping, Posterior, PreparedRows};
+use crate::runtime::{Job, Tasks, in_order};
 use crate::simd::LANES;
 
 /// The observations that blocks are chosen on. They were enough to find every pair planted in `datasets.clicks`.
 pub const SEARCHED_ROWS: usize = 300_000;
+/// With many classes there are fewer, so that the rows times the outputs are at most this.
+const SEARCHED_ROW_OUTPUTS: usize = 5 * SEARCHED_ROWS;
+/// Candidates are scored on the residuals of so many outputs, the commonest. Each costs a search of its own.
+const SEARCHED_OUTPUTS: usize = 6;
 /// The passes before the bins are scored, after each round of crosses, and at the end. More would settle the variances
 /// further, and each costs a pass over all the blocks.
 const FIRST_PASSES: usize = 3;
@@ -27,6 +35,8 @@ const REVISITED_SHARE: f64 = 1.0 / 3.0;
 const ROUNDS: usize = 6;
 /// Each cross is a lookup for every row, so updates add none once a model has about two fits' worth.
 const MOST_CROSSES: usize = 72;
+/// With many classes each cross costs more, so the crosses times the outputs stop at about this.
+const MOST_CROSS_OUTPUTS: usize = 5 * MOST_CROSSES;
 /// Candidates grow with the square of the variables, so only this many, those with most evidence, are crossed.
 const MOST_CROSSED_VARIABLES: usize = 256;
 /// Bins cost little if they are wrong, so any real sign of order is enough.
@@ -50,20 +60,14 @@ pub enum FitUse {
 }
 
 pub struct FittedBlocks {
-    /// One for each fit of `propagation`. Those that the prior has come first.
+    /// One for each block of `fit`. Those that the prior has come first.
     pub blocks: Vec<Block>,
-    pub propagation: Propagation,
+    /// In the end it has the messages of only the rows that a fit keeps.
+    pub fit: JointFit,
+    /// In the end, each block's log Bayes factor beside all the others.
+    pub gains: Vec<f32>,
     /// For [`FitUse::Trees`]: crosses whose rows disagree more than by chance, which no effect can express.
     pub disagreeing: Vec<Block>,
-}
-
-impl FittedBlocks {
-    /// Returns its place.
-    fn add(&mut self, candidate: &CandidateVariable, variance: f32) -> Result<usize> {
-        self.propagation.fits.push(BlockFit::new(candidate.grouping.clone(), variance)?);
-        self.blocks.push(Block::of(candidate.variable.clone()));
-        Ok(self.blocks.len() - 1)
-    }
 }
 
 struct BinEvidence {
@@ -72,69 +76,137 @@ struct BinEvidence {
     over: Option<usize>,
 }
 
-pub struct ForwardSelection<'a> {
+struct ForwardSelection<'a> {
     /// What earlier rows have taught, which may be nothing. Its blocks all stay.
     prior: &'a Posterior,
     sample: SearchSample<'a>,
     purpose: FitUse,
 }
 
-impl<'a> ForwardSelection<'a> {
-    pub fn new(prior: &'a Posterior, observations: &'a Observations, purpose: FitUse, job: &'a Job) -> Self {
-        let rows = observations.rows().min(SEARCHED_ROWS);
-        Self { prior, sample: SearchSample { config: &prior.config, observations, rows, job }, purpose }
-    }
+/// Chooses the blocks on a sample of the training observations, which are in random order, and then fits them all.
+pub fn select_and_fit(
+    prior: &Posterior,
+    rows: &PreparedRows,
+    purpose: FitUse,
+    job: &Job,
+) -> Result<FittedBlocks> {
+    let (config, observations) = (&prior.config, &rows.training);
+    let mut outputs = observations.labels.commonest_outputs(config.outputs());
+    outputs.truncate(SEARCHED_OUTPUTS);
+    let searched = observations.rows().min(SEARCHED_ROWS).min(SEARCHED_ROW_OUTPUTS / config.outputs());
+    let sample = SearchSample { config, observations, rows: searched, outputs: &outputs, job };
+    ForwardSelection { prior, sample, purpose }.run(rows.scales.labels.dispersion)
+}
 
-    /// Chooses the blocks on a sample of the observations, which are in random order, and then fits them all.
-    pub fn run(&self) -> Result<FittedBlocks> {
+impl ForwardSelection<'_> {
+    fn run(&self, dispersion: f32) -> Result<FittedBlocks> {
         let SearchSample { observations, job, .. } = self.sample;
-        let mut fitted = self.start()?;
+        let mut fitted = self.start(dispersion)?;
         let variables = self.add_variables(&mut fitted)?;
         let rows = observations.rows();
         if rows == self.sample.rows {
             self.add_crosses(&mut fitted, variables)?;
-            fitted.propagation.run(LAST_PASSES, job)?;
-            return Ok(fitted);
+            fitted.fit.run(LAST_PASSES, job)?;
+            return Ok(FittedBlocks { gains: self.gains(&fitted.fit), ..fitted });
         }
-        // The search's passes take one thread, so the others meanwhile group all the rows by the blocks so far.
+        // The search's passes may take one thread, so the others meanwhile group all the rows by the blocks so far.
         let uncrossed = fitted.blocks.clone();
-        let (crossed, fits) =
-            rayon::join(|| self.add_crosses(&mut fitted, variables), || self.fits(&uncrossed, 0, rows));
-        let mut fits = crossed.and(fits)?;
-        let variances = Vec::from_iter(fitted.propagation.fits.drain(..).map(|fit| fit.variance));
-        fits.extend(self.fits(&fitted.blocks, uncrossed.len(), rows)?);
-        fits.iter_mut().zip(variances).for_each(|(fit, variance)| fit.variance = variance);
+        let (crossed, groupings) =
+            rayon::join(|| self.add_crosses(&mut fitted, variables), || self.groupings(&uncrossed, rows));
+        let mut groupings = crossed.and(groupings)?;
+        let dispersion = fitted.fit.dispersion();
+        let variances_of = |output: Propagation| Vec::from_iter(output.fits.iter().map(|fit| fit.variance));
+        let variances = Vec::from_iter(fitted.fit.outputs.drain(..).map(variances_of));
+        groupings.extend(self.groupings(&fitted.blocks[uncrossed.len()..], rows)?);
 
-        fitted.propagation = Propagation::new(self.prior.config.loss, fits, observations, rows)?;
-        fitted.propagation.run(1, job)?;
-        let revisited = SEARCHED_ROWS.max((REVISITED_SHARE * rows as f64) as usize).div_ceil(LANES);
-        fitted.propagation.sweep(|tile| tile < revisited, job)?;
-        fitted.propagation.learn_variances();
-        Ok(fitted)
+        let of_output = |(output, variances): (usize, Vec<f32>)| {
+            let mut fits = self.fits(&fitted.blocks, &groupings, output)?;
+            fits.iter_mut().zip(variances).for_each(|(fit, variance)| fit.variance = variance);
+            let mut fit =
+                Propagation::new(self.prior.config.loss, dispersion, fits, observations, output, rows)?;
+            self.pass_over_all(&mut fit)?;
+            let evidence = block_evidence(&fit, rows);
+            fit.keep_first(self.prior.config.most_kept_rows());
+            Ok((fit, evidence))
+        };
+        let by_output = in_order(variances.into_par_iter().with_max_len(1).enumerate().map(of_output))?;
+        let (mut outputs, evidence): (Vec<_>, Vec<_>) = by_output.into_iter().unzip();
+        learn_variances(&mut outputs);
+        Ok(FittedBlocks { fit: JointFit { outputs }, gains: gains(&evidence), ..fitted })
+    }
+
+    /// For more rows than were searched.
+    fn pass_over_all(&self, fit: &mut Propagation) -> Result<()> {
+        let SearchSample { observations, job, .. } = self.sample;
+        fit.sweep(|_| true, job)?;
+        fit.learn_dispersion();
+        learn_variances(std::slice::from_mut(fit));
+        let revisited =
+            SEARCHED_ROWS.max((REVISITED_SHARE * observations.rows() as f64) as usize).div_ceil(LANES);
+        fit.sweep(|tile| tile < revisited, job)
+    }
+
+    /// Those of a fit of the sample.
+    fn gains(&self, fit: &JointFit) -> Vec<f32> {
+        gains(&fit.outputs.par_iter().map(|output| block_evidence(output, self.sample.rows)).collect_vec())
     }
 
     fn is_in_prior(&self, place: usize) -> bool {
         place < self.prior.tables.len()
     }
 
-    /// New fits of the `blocks` from `first` on, for the first `rows`.
-    fn fits(&self, blocks: &[Block], first: usize, rows: usize) -> Result<Vec<BlockFit>> {
-        in_order((first..blocks.len()).into_par_iter().with_max_len(1).map(|place| {
-            let grouping = SearchSample { rows, ..self.sample }.grouping(&blocks[place])?;
+    fn groupings(&self, blocks: &[Block], rows: usize) -> Result<Vec<Arc<Grouping>>> {
+        in_order(
+            blocks
+                .par_iter()
+                .with_max_len(1)
+                .map(|block| SearchSample { rows, ..self.sample }.grouping(block)),
+        )
+    }
+
+    /// One output's new fits of all the blocks.
+    fn fits(&self, blocks: &[Block], groupings: &[Arc<Grouping>], output: usize) -> Result<Vec<BlockFit>> {
+        in_order(groupings.par_iter().with_max_len(1).enumerate().map(|(place, grouping)| {
+            let variance = if place == 0 { BIAS_VARIANCE } else { FIRST_VARIANCE };
             match self.prior.tables.get(place) {
-                Some(table) => table.as_prior_for(grouping),
-                None => BlockFit::new(grouping, if place == 0 { BIAS_VARIANCE } else { FIRST_VARIANCE }),
+                Some(table) => table.as_prior_for(grouping.clone(), output),
+                None => {
+                    BlockFit::new(grouping.clone(), variance, blocks[place].direction(&self.prior.config))
+                }
             }
         }))
     }
 
     /// The prior's blocks, or else the bias alone.
-    fn start(&self) -> Result<FittedBlocks> {
+    fn start(&self, dispersion: f32) -> Result<FittedBlocks> {
         let SearchSample { config, observations, rows, .. } = self.sample;
         let mut blocks = Vec::from_iter(self.prior.blocks().cloned());
         blocks.resize(blocks.len().max(1), Block::default());
-        let propagation = Propagation::new(config.loss, self.fits(&blocks, 0, rows)?, observations, rows)?;
-        Ok(FittedBlocks { blocks, propagation, disagreeing: Vec::new() })
+        let groupings = self.groupings(&blocks, rows)?;
+        let fit = JointFit::of_each(config.outputs(), |output| {
+            Propagation::new(
+                config.loss,
+                dispersion,
+                self.fits(&blocks, &groupings, output)?,
+                observations,
+                output,
+                rows,
+            )
+        })?;
+        Ok(FittedBlocks { blocks, fit, gains: Vec::new(), disagreeing: Vec::new() })
+    }
+
+    /// Returns its place.
+    fn add(
+        &self,
+        fitted: &mut FittedBlocks,
+        block: Block,
+        grouping: &Arc<Grouping>,
+        variance: f32,
+    ) -> Result<usize> {
+        fitted.fit.add_block(grouping, variance, block.direction(&self.prior.config))?;
+        fitted.blocks.push(block);
+        Ok(fitted.blocks.len() - 1)
     }
 
     fn is_row_id(&self, candidate: &CandidateVariable) -> bool {
@@ -158,7 +230,7 @@ impl<'a> ForwardSelection<'a> {
                 of_prior[variable.field].push(CandidateVariable {
                     variable: variable.clone(),
                     column: fields[variable.field].column,
-                    grouping: fitted.propagation.fits[place].grouping.clone(),
+                    grouping: fitted.fit.grouping(place).clone(),
                     is_required: true,
                     place: Some(place),
                     gain: 0.0,
@@ -195,15 +267,16 @@ impl<'a> ForwardSelection<'a> {
     /// Fits the required variables, and adds the bins that have evidence beside them. Returns the variables
     /// that are worth crossing.
     fn add_variables(&self, fitted: &mut FittedBlocks) -> Result<Vec<CandidateVariable>> {
-        let rows = self.sample.rows;
         let mut candidates = self.candidates(fitted)?;
         for candidate in candidates.iter_mut().filter(|new| new.is_required && new.place.is_none()) {
-            candidate.place = Some(fitted.add(candidate, FIRST_VARIANCE)?);
+            candidate.place =
+                Some(self.add(fitted, candidate.block(), &candidate.grouping, FIRST_VARIANCE)?);
         }
-        fitted.propagation.run(FIRST_PASSES, self.sample.job)?;
+        fitted.fit.run(FIRST_PASSES, self.sample.job)?;
 
-        let gains = gains(&fitted.propagation, rows);
-        let residuals = residuals(&fitted.propagation, rows);
+        let gains = self.gains(&fitted.fit);
+        let dispersion = fitted.fit.dispersion();
+        let residuals = self.sample.residuals(&fitted.fit);
         let finest = self.finest_blocks(&candidates);
         let mut scored = Vec::new();
         let mut to_restart = Vec::new();
@@ -220,8 +293,9 @@ impl<'a> ForwardSelection<'a> {
             let BinEvidence { found, over } =
                 self.score_bins(&candidate, finest.filter(|_| !is_in_prior), fitted, &residuals);
             if found.gain >= least_gain {
-                fitted.add(&candidate, found.variance)?;
-                to_restart.extend(over.map(|finer| (finer, found.variance)));
+                let variance = found.variance * resolution(dispersion);
+                self.add(fitted, candidate.block(), &candidate.grouping, variance)?;
+                to_restart.extend(over.map(|finer| (finer, variance)));
             }
             // The bins of a new column that is surely a quantity may matter in a cross even if they do not alone.
             if found.gain >= least_gain || self.kind_of(&candidate) == FieldKind::Amount && !is_in_prior {
@@ -229,7 +303,7 @@ impl<'a> ForwardSelection<'a> {
             }
         }
         for (finer, of_bins) in to_restart {
-            fitted.propagation.fits[finer].restart_beside(of_bins);
+            fitted.fit.block_mut(finer).for_each(|fit| fit.restart_beside(of_bins, dispersion));
         }
         Ok(scored)
     }
@@ -245,18 +319,20 @@ impl<'a> ForwardSelection<'a> {
         bins: &CandidateVariable,
         finer: Option<usize>,
         fitted: &FittedBlocks,
-        residuals: &[Residual],
+        residuals: &[Vec<Residual>],
     ) -> BinEvidence {
-        let over_finer =
-            finer.and_then(|place| bins.evidence_over(&fitted.propagation.fits[place], self.sample.rows));
+        let over_finer = finer.and_then(|place| bins.evidence_over(&fitted.fit, place, self.sample.rows));
         if let Some(found) = over_finer {
             return BinEvidence { found, over: finer };
         }
         let entries_of =
             |row: usize| bins.grouping.entries_before(row + 1) - bins.grouping.entries_before(row);
-        let by_entry =
-            residuals.iter().enumerate().flat_map(|(row, &residual)| repeat_n(residual, entries_of(row)));
-        BinEvidence { found: evidence(&group_sums(&bins.grouping, by_entry)), over: None }
+        let of_output = |residuals: &Vec<Residual>| {
+            let by_entry =
+                residuals.iter().enumerate().flat_map(|(row, &residual)| repeat_n(residual, entries_of(row)));
+            evidence(&group_sums(&bins.grouping, by_entry))
+        };
+        BinEvidence { found: residuals.iter().map(of_output).collect(), over: None }
     }
 
     /// Changes the reading of new ids that turn out to be a whole quantity. Their groups stay as they are.
@@ -266,20 +342,20 @@ impl<'a> ForwardSelection<'a> {
         place: usize,
         fitted: &mut FittedBlocks,
     ) -> Result<()> {
-        let fit = &mut fitted.propagation.fits[place];
         if !self.is_in_prior(place)
-            && let Some(variable) = self.sample.as_quantity(&candidate.variable, fit)
+            && let Some(variable) = self.sample.as_quantity(&candidate.variable, &fitted.fit, place)
         {
             fitted.blocks[place] = Block::of(variable.clone());
-            fit.grouping = self.sample.grouping(&fitted.blocks[place])?;
-            candidate.grouping = fit.grouping.clone();
+            candidate.grouping = self.sample.grouping(&fitted.blocks[place])?;
+            fitted.fit.block_mut(place).for_each(|fit| fit.grouping = candidate.grouping.clone());
             candidate.variable = variable;
         }
         Ok(())
     }
 
     /// The crosses that the user named, unless the prior has them or they hold a row id. A column that has bins is
-    /// crossed by its coarsest. Whole numbers stay ids unless their bins have clear evidence.
+    /// crossed by its coarsest. Whole numbers stay ids unless their bins have clear evidence. Text is crossed by its id,
+    /// or else by its words.
     fn named_crosses(&self, variables: &[CandidateVariable]) -> Vec<Block> {
         let config = &self.prior.config;
         let is_new = |cross: &&Vec<usize>| {
@@ -292,7 +368,8 @@ impl<'a> ForwardSelection<'a> {
                 && candidate.gain < LEAST_GAIN_OF_NAMED_BINS
         };
         let coarsest = |&column: &usize| {
-            let found = variables.iter().rfind(|scored| scored.column == column && !is_doubtful(scored))?;
+            let own = || variables.iter().filter(|scored| scored.column == column && !is_doubtful(scored));
+            let found = own().rfind(|scored| self.kind_of(scored) != FieldKind::Words).or(own().next())?;
             Some(found.variable.clone())
         };
         config
@@ -306,34 +383,40 @@ impl<'a> ForwardSelection<'a> {
     /// Adds the crosses that the user named, and those that the search finds.
     fn add_crosses(&self, fitted: &mut FittedBlocks, mut variables: Vec<CandidateVariable>) -> Result<()> {
         let SearchSample { config, rows, job, .. } = self.sample;
-        let first_named = fitted.blocks.len();
-        fitted.blocks.extend(self.named_crosses(&variables));
-        fitted.propagation.fits.extend(self.fits(&fitted.blocks, first_named, rows)?);
-        fitted.propagation.run(PASSES_A_ROUND, job)?;
+        let named = self.named_crosses(&variables);
+        for (grouping, block) in self.groupings(&named, rows)?.iter().zip(named) {
+            self.add(fitted, block, grouping, FIRST_VARIANCE)?;
+        }
+        fitted.fit.run(PASSES_A_ROUND, job)?;
         if !config.searches_crosses {
             return Ok(());
         }
         variables.retain(|scored| scored.grouping.is_plain() && scored.grouping.groups() > 1);
+        variables.retain(|scored| {
+            config.direction(scored.variable.field) == Direction::Any
+                && self.kind_of(scored) != FieldKind::Words
+        });
         variables.sort_by(|a, b| b.gain.total_cmp(&a.gain));
         variables.truncate(MOST_CROSSED_VARIABLES);
         variables.sort_by_key(|scored| scored.variable.field);
         let mut search = CrossSearch::new(self.sample, variables);
-        for (block, fit) in fitted.blocks.iter().zip(&fitted.propagation.fits) {
-            search.note_chosen(block, &fit.grouping);
+        for (place, block) in fitted.blocks.iter().enumerate() {
+            search.note_chosen(block, fitted.fit.grouping(place));
         }
+        let most_crosses = MOST_CROSSES.min(MOST_CROSS_OUTPUTS / config.outputs());
         for _ in 0..ROUNDS {
-            if fitted.blocks.iter().filter(|block| block.is_cross()).count() >= MOST_CROSSES {
+            if fitted.blocks.iter().filter(|block| block.is_cross()).count() >= most_crosses {
                 break;
             }
-            let chosen = search.round(&mut fitted.propagation)?;
+            let chosen = search.round(&mut fitted.fit)?;
             if chosen.is_empty() {
                 break;
             }
             fitted.blocks.extend(chosen);
-            fitted.propagation.run(PASSES_A_ROUND, job)?;
+            fitted.fit.run(PASSES_A_ROUND, job)?;
         }
         if self.purpose == FitUse::Trees {
-            fitted.disagreeing = search.disagreeing(&fitted.propagation)?;
+            fitted.disagreeing = search.disagreeing(&fitted.fit)?;
         }
         Ok(())
     }

@@ -8,5 +8,4 @@ mod evidence;
 mod forward;
 mod variables;
 
-pub use evidence::gains;
-pub use forward::{FitUse, FittedBlocks, ForwardSelection, ROW_ID_VALUES_OF_UPDATES, SEARCHED_ROWS};
+pub use forward::{FitUse, FittedBlocks, ROW_ID_VALUES_OF_UPDATES, SEARCHED_ROWS, select_and_fit};

@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use super::evidence::{Evidence, Residual, evidence, sums_by};
+use super::evidence::{Evidence, Residual, evidence, residuals, sums_by};
 use crate::data::key::MISSING;
 use crate::error::Result;
 use crate::features::{FieldKind, Numbering, SAMPLE_ROWS, amount_of, bins};
-use crate::predict::effects::inference::BlockFit;
+use crate::math::Direction;
+use crate::predict::effects::inference::{BlockFit, JointFit};
 use crate::predict::effects::{Block, EffectsConfig, EncodedRows, Grouping, Observations, Reading, Variable};
 use crate::runtime::Job;
 
@@ -38,13 +39,18 @@ pub struct CandidateVariable {
 }
 
 impl CandidateVariable {
+    pub fn block(&self) -> Block {
+        Block::of(self.variable.clone())
+    }
+
     pub fn is_ids(&self) -> bool {
         matches!(self.variable.reading, Reading::Ids(_))
     }
 
-    /// The evidence that the values of `finer` which share one of these bins have effects alike. Each value
+    /// The evidence that the values of the block at `place` which share one of these bins have effects alike. Each value
     /// counts as one observation, with its own effect integrated out. None unless the values nest in the bins.
-    pub fn evidence_over(&self, finer: &BlockFit, rows: usize) -> Option<Evidence> {
+    pub fn evidence_over(&self, fit: &JointFit, place: usize, rows: usize) -> Option<Evidence> {
+        let finer = &fit.outputs[0].fits[place];
         let entries = finer.grouping.entries_before(rows);
         let pairs = finer.grouping.codes.iter().zip(&self.grouping.codes).take(entries);
         let mut bin_of = vec![0; finer.sites.len()];
@@ -53,11 +59,18 @@ impl CandidateVariable {
         if (nested as f64) < LEAST_NESTED_SHARE * pairs.count() as f64 {
             return None;
         }
-        let values = finer.sites.iter().map(|site| {
-            let damping = 1.0 + site.precision * f64::from(finer.variance);
-            Residual::new((site.shift / damping) as f32, (site.precision / damping) as f32)
-        });
-        Some(evidence(&sums_by(&bin_of, self.grouping.groups().max(1), values)))
+        let of_output = |finer: &BlockFit| {
+            let values = finer.sites.iter().map(|site| {
+                let damping = 1.0 + site.precision * f64::from(finer.variance);
+                Residual::rescaled(
+                    (site.shift / damping) as f32,
+                    (site.precision / damping) as f32,
+                    fit.dispersion(),
+                )
+            });
+            evidence(&sums_by(&bin_of, self.grouping.groups().max(1), values))
+        };
+        Some(fit.block(place).map(of_output).collect())
     }
 }
 
@@ -78,12 +91,18 @@ pub struct SearchSample<'a> {
     pub config: &'a EffectsConfig,
     pub observations: &'a Observations,
     pub rows: usize,
+    /// The outputs whose residuals they are chosen by.
+    pub outputs: &'a [usize],
     pub job: &'a Job,
 }
 
 impl SearchSample<'_> {
     pub fn grouping(self, block: &Block) -> Result<Arc<Grouping>> {
         self.observations.grouping(block, self.rows, self.job).map(Arc::new)
+    }
+
+    pub fn residuals(self, fit: &JointFit) -> Vec<Vec<Residual>> {
+        self.outputs.iter().map(|&output| residuals(&fit.outputs[output], self.rows)).collect()
     }
 
     /// How many entries a field has.
@@ -130,27 +149,33 @@ impl SearchSample<'_> {
             })
         };
         let kind = self.config.fields[field].kind;
-        let is_derived = !matches!(kind, FieldKind::Id | FieldKind::Linear | FieldKind::Amount);
+        let is_derived =
+            !matches!(kind, FieldKind::Id | FieldKind::Linear | FieldKind::Amount | FieldKind::Words);
         let missing = self.config.id(field, MISSING);
         if is_derived && (0..self.entries(field)).all(|entry| self.observations.id(field, entry) == missing) {
             return Ok(Vec::new());
         }
         if !kind.is_amount() {
-            return Ok(vec![candidate(Reading::Ids(self.scale(field)), true)?]);
+            // A row's words together have the square 1 already.
+            let scale = if kind == FieldKind::Words { 1.0 } else { self.scale(field) };
+            return Ok(vec![candidate(Reading::Ids(scale), true)?]);
         }
         let [fine, coarse] = self.bins(field);
-        let coarse = (coarse != fine).then(|| candidate(coarse, false));
+        // The order of a monotone column's bins lends them strength instead.
+        let coarse = (coarse != fine && self.config.direction(field) == Direction::Any)
+            .then(|| candidate(coarse, false));
         [candidate(fine, kind == FieldKind::Amount)].into_iter().chain(coarse).collect()
     }
 
     /// For ids that are a few whole numbers, whose column also has magnitudes: the same groups read as
     /// [`Reading::Nearest`], if neighbouring values have effects so alike that they must be a quantity.
-    pub fn as_quantity(self, ids: &Variable, fit: &BlockFit) -> Option<Variable> {
+    pub fn as_quantity(self, ids: &Variable, fit: &JointFit, place: usize) -> Option<Variable> {
+        let grouping = fit.grouping(place);
         let fields = &self.config.fields;
         let mut of_column =
             (ids.field..fields.len()).take_while(|&field| fields[field].column == fields[ids.field].column);
         let field = of_column.find(|&field| fields[field].kind == FieldKind::Magnitude)?;
-        let groups = fit.grouping.groups();
+        let groups = grouping.groups();
         if fields[ids.field].kind != FieldKind::Id
             || !self.observations.is_plain(field)
             || groups > MOST_NEAREST
@@ -158,21 +183,25 @@ impl SearchSample<'_> {
             return None;
         }
         let mut values = vec![f32::NAN; groups];
-        for (row, &code) in fit.grouping.codes[..self.rows].iter().enumerate() {
+        for (row, &code) in grouping.codes[..self.rows].iter().enumerate() {
             let amount = self.amount(field, row);
             let earlier = std::mem::replace(&mut values[code as usize], amount);
             if !earlier.is_nan() && earlier != amount {
                 return None;
             }
         }
-        let effects = fit.sites.iter().map(|site| site.belief(fit.variance).mean);
-        let mut curve = Vec::from_iter(values.into_iter().zip(effects).filter(|(value, _)| !value.is_nan()));
-        curve.sort_by(|a, b| a.0.total_cmp(&b.0));
-        let (values, effects): (Vec<f32>, Vec<f32>) = curve.into_iter().unzip();
+        let mut ordered = Vec::from_iter(values.into_iter().zip(0..).filter(|(value, _)| !value.is_nan()));
+        ordered.sort_by(|a, b| a.0.total_cmp(&b.0));
+        let (values, ordered): (Vec<f32>, Vec<usize>) = ordered.into_iter().unzip();
+        let of_output = |&output: &usize| {
+            let BlockFit { sites, variance, .. } = &fit.outputs[output].fits[place];
+            smoothness(&Vec::from_iter(ordered.iter().map(|&group| sites[group].belief(*variance).mean)))
+        };
+        let smoothness = self.outputs.iter().map(of_output).sum::<f32>() / (self.outputs.len() as f32).sqrt();
         // One group may be that of the missing values.
         let are_distinct = values.len() + 1 >= groups && values.is_sorted_by(|a, b| a < b);
         let edges = values.windows(2).map(|pair| pair[0].midpoint(pair[1]));
-        (are_distinct && smoothness(&effects) >= LEAST_SMOOTHNESS)
+        (are_distinct && smoothness >= LEAST_SMOOTHNESS)
             .then(|| Variable { field, reading: Reading::Nearest(edges.collect()) })
     }
 }
