@@ -82,6 +82,23 @@ fn a_click_model_learns_on() {
 }
 
 #[test]
+fn a_later_class_takes_its_sorted_place() {
+    let job = &Job::default();
+    let of_sites =
+        |label: fn(u64) -> u64| Batch { labels: Some(Column::of("kind", integers(label))), ..click_log() };
+    let settings = ModelSettings::read("Effects", &Arguments::default()).unwrap().predictor().unwrap();
+    let mut model =
+        SinglePredictor::fit(settings, &of_sites(|row| 1 + row % 2).take(&[1, 2]).unwrap(), job).unwrap();
+    let log = of_sites(|row| row % 10 % 3);
+    model.update(&log, job).unwrap();
+    let loaded = reloaded(&Model::Predictor(Arc::new(model)));
+    let chances = loaded.predictor().unwrap().predictions(&log, job).unwrap();
+    for (site, chances) in chances.chunks(3).take(10).enumerate() {
+        assert!(chances[site % 3] > 0.9, "site {site} gets {chances:?}");
+    }
+}
+
+#[test]
 fn encoders_count_and_average_the_sites() {
     let log = click_log();
     for kind in ["BlockEncoder", "CountEncoder", "TargetEncoder", "HierarchicalEncoder"] {
@@ -146,7 +163,9 @@ fn settings_are_refused_by_name() {
 
 #[test]
 fn regressors_learn_each_sites_mean() {
-    for kind in ["FTRLRegressor", "FMRegressor", "FFMRegressor"] {
+    for kind in
+        ["FTRLRegressor", "FMRegressor", "FFMRegressor", "EffectsRegressor", "BoostedEffectsRegressor"]
+    {
         let model = reloaded(&Model::Predictor(Arc::new(click_model(kind))));
         let predictor = model.predictor().unwrap();
         assert!(predictor.classes().is_none());

@@ -10,12 +10,22 @@ import pyarrow.parquet
 import pytest
 from manyhot._io.source import WINDOW
 from sklearn.base import clone
-from zoo import CLICK_MODELS, EPOCH_MODELS, ONLINE_MODELS, REGRESSORS, click_log, each, output, same
+from zoo import (
+    CLICK_MODELS,
+    EPOCH_MODELS,
+    EPOCH_REGRESSORS,
+    ONLINE_MODELS,
+    REGRESSORS,
+    click_log,
+    each,
+    output,
+    same,
+)
 
 LOG = click_log(2000)
 Y = LOG["click"].to_numpy()
 FIVE_TO_ONE = np.where(Y, 5.0, 1.0)
-DESCENDING = EPOCH_MODELS | REGRESSORS
+DESCENDING = EPOCH_MODELS | EPOCH_REGRESSORS
 # Two windows and a part.
 MANY = 2 * WINDOW + 50_000
 
@@ -127,7 +137,7 @@ def test_sampled_negatives_and_uneven_weights_stay_calibrated(make):
         assert found["normalized_entropy"] < 0.95
 
 
-@each(REGRESSORS)
+@each(EPOCH_REGRESSORS | {"EffectsRegressor": mh.EffectsRegressor})
 @pytest.mark.parametrize("first", [np.zeros(50), np.linspace(0, 0.01, 50), np.array([2000.0])])
 def test_a_regressor_outgrows_the_scale_of_its_first_labels(make, first):
     shop = np.random.default_rng(0).integers(0, 2, 5000)

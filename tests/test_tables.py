@@ -11,7 +11,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from zoo import BLOCK_MODELS, ON_ROWS, click_log, each, fit, output, same
+from zoo import BLOCK_MODELS, BLOCK_REGRESSORS, ON_ROWS, click_log, each, fit, output, same
 
 LOG = click_log()
 every_estimator = each(ON_ROWS)
@@ -67,7 +67,7 @@ def test_a_column_of_mixed_objects_keeps_each_identity():
 
 
 # The effects models take such floats for quantities.
-@each({name: make for name, make in ON_ROWS.items() if name not in BLOCK_MODELS})
+@each({name: make for name, make in ON_ROWS.items() if name not in BLOCK_MODELS | BLOCK_REGRESSORS})
 @pytest.mark.parametrize("values", [np.float64([2**53] * 600), np.float32([2**24] * 600)])
 def test_a_float_id_that_lost_digits_is_refused(make, values):
     with pytest.raises(ValueError, match=r"'app'.*too large to be an exact id"):

@@ -24,11 +24,16 @@ SCORERS = CLICK_MODELS | {
     "Average": lambda **more: mh.Average([CLICK_MODELS["FTRL"](), CLICK_MODELS["FFM"]()], [1.0, 2.0], **more),
     "Chain": lambda **more: mh.Chain([mh.CountEncoder(), mh.TargetEncoder()], CLICK_MODELS["FTRL"](), **more),
 }
-REGRESSORS = {
+EPOCH_REGRESSORS = {
     "FTRLRegressor": functools.partial(mh.FTRLRegressor, bits=18, l1=0.1),
     "FMRegressor": functools.partial(mh.FMRegressor, epochs=3, loss="poisson"),
     "FFMRegressor": functools.partial(mh.FFMRegressor, epochs=3),
 }
+BLOCK_REGRESSORS = {
+    "EffectsRegressor": mh.EffectsRegressor,
+    "BoostedEffectsRegressor": functools.partial(mh.BoostedEffectsRegressor, loss="poisson"),
+}
+REGRESSORS = EPOCH_REGRESSORS | BLOCK_REGRESSORS
 HISTORIES = {
     "HistoryEncoder": functools.partial(mh.HistoryEncoder, None, "hour", [2, None], ["count", "mean"])
 }

@@ -23,9 +23,9 @@ const FIRST_ROWS: usize = 4096;
 const SHOWN: usize = 12;
 const USE_A_REGRESSOR: &str =
     "for numbers use a regressor, such as BoostedEffectsRegressor or EffectsRegressor";
-/// scikit-learn's checks look for its first words.
-const TWO_ONLY: &str =
-    "Only binary classification is supported by this model; Effects and BoostedEffects take more classes";
+/// scikit-learn's checks look for these words.
+const BINARY_ONLY: &str = "Only binary classification is supported by this model";
+const MORE_CLASSES: &str = "Effects and BoostedEffects take more classes";
 /// Pairs of classes that one of them gives away. They are cast to the type of the labels.
 const USUAL_CLASSES: [[&str; 2]; 11] = [
     ["no", "yes"],
@@ -55,16 +55,16 @@ impl ClassLimit {
 
     fn explanation(self) -> String {
         match self {
-            Self::Two => format!("{TWO_ONLY}, and {USE_A_REGRESSOR}"),
+            Self::Two => format!("{MORE_CLASSES}, and {USE_A_REGRESSOR}. {BINARY_ONLY}"),
             Self::Many => {
-                format!("The most is {MAX_CLASSES}; merge the rarest classes, or {USE_A_REGRESSOR}")
+                format!("the most is {MAX_CLASSES}, so merge the rarest classes, or {USE_A_REGRESSOR}")
             }
         }
     }
 
     /// Refuses a list of too many classes.
     pub fn check(self, classes: usize) -> Result<()> {
-        ensure!(classes <= self.most(), "classes has {classes} labels. {}", self.explanation());
+        ensure!(classes <= self.most(), "classes has {classes} labels; {}", self.explanation());
         Ok(())
     }
 }
@@ -169,7 +169,7 @@ fn check_arrivals(labels: &Column, all: &ArrayRef, new_rows: &[u32], limit: Clas
     if all.len() > limit.most() {
         let label = arrays::shown(all, limit.most());
         let which = if limit == ClassLimit::Two { "a third class" } else { "one class too many" };
-        let problem = format!("{label} is {which}, and the labels are {listed}. {}", limit.explanation());
+        let problem = format!("{label} is {which} among {listed}; {}", limit.explanation());
         return Err(refuse(limit.most(), problem));
     }
     Ok(())

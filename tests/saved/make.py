@@ -28,6 +28,7 @@ STEPPED = MIXED.append_column("x", [[row * 37 % 100 / 7 for row in range(300)]])
 ORDERS, CATALOGUE, CUSTOMERS = shop_log()
 SHOP = ORDERS.filter((pc.field("user") < 200) & (pc.bit_wise_and(pc.field("user"), 1) == 0))
 SHOP = SHOP.append_column("plays", [[1] * len(SHOP)])
+KINDS = MIXED.set_column(3, "click", [[(row % 17 // 6 + (row % 5 == 0)) % 3 for row in range(300)]])
 OPTIONS = {
     "ranker": {"time": "day", "item_features": CATALOGUE, "user_features": CUSTOMERS[:200]},
     "als-faded": {"time": "day"},
@@ -53,6 +54,10 @@ MODELS = {
     "ftrl-regressor": (mh.FTRLRegressor(bits=12, l1=0.1), LOG),
     "fm-regressor": (mh.FMRegressor(2, loss="poisson"), LOG),
     "ffm-regressor": (mh.FFMRegressor(2), LOG),
+    "effects-classes": (mh.Effects(), KINDS),
+    "boosted-classes": (mh.BoostedEffects(), KINDS),
+    "effects-regressor": (mh.EffectsRegressor(loss="poisson", monotone={"price": 1}), MIXED),
+    "boosted-regressor": (mh.BoostedEffectsRegressor(), STEPPED),
     "hpf": (mh.HPF(3), PLAYS),
     "als": (mh.ALS(3), PLAYS),
     "nmf": (mh.NMF(3), PLAYS),
