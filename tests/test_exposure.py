@@ -195,7 +195,7 @@ def test_a_chain_gives_its_models_quantiles(make):
 
 @pytest.mark.parametrize(
     ("levels", "message"),
-    [(0.5, "a list of shares"), ([], "is empty"), ([10, 90], "not 10"), (["a"], "a number")],
+    [(0.5, "a list of shares"), ([], "is empty"), ([10, 90], "not 10"), (["a"], "real number")],
 )
 def test_levels_must_be_shares(levels, message):
     with pytest.raises((TypeError, ValueError), match=message):

@@ -132,6 +132,11 @@ fn first_of_each(rows: impl Iterator<Item = (u32, Key)>) -> Vec<(u32, Key)> {
 
 /// The row at which each label that is not `known` first occurs. Missing is no label.
 fn first_rows_of_new(labels: &Column, known: &[Key]) -> Result<Vec<u32>> {
+    if labels.data_type.is_floating()
+        && let Some(row) = labels.numbers(0..labels.rows())?.iter().position(|label| label.is_infinite())
+    {
+        return Err(labels.refuse(row, "the label is infinity"));
+    }
     let mut known = known.to_vec();
     let mut firsts = Vec::new();
     let head = labels.rows().min(FIRST_ROWS);
@@ -158,9 +163,6 @@ fn check_arrivals(labels: &Column, all: &ArrayRef, new_rows: &[u32], limit: Clas
         |code: usize, problem: String| labels.refuse(new_rows[code.saturating_sub(known)] as usize, problem);
     let is_floating = all.data_type().is_floating();
     let numbers = if is_floating { Column::of("", all.clone()).numbers(0..all.len())? } else { Vec::new() };
-    if let Some(code) = numbers.iter().position(|number| number.is_infinite()) {
-        return Err(refuse(code, "the label is infinity".into()));
-    }
     let listed = arrays::listed(all, 5);
     if let Some(code) = numbers.iter().position(|number| number.fract() != 0.0).filter(|_| all.len() > 2) {
         let cure = format!("{USE_A_REGRESSOR}, or write the classes as whole numbers or text");

@@ -2,7 +2,8 @@
 //!
 //! Read in this order:
 //!
-//! 1. `predictor`: what callers and the server see. `model` is the [`SinglePredictor`], the same type for every kind.
+//! 1. `predictor`: what callers and the server see. `model` is the [`SinglePredictor`], the same type for every kind,
+//!    and `scoring` and `bayesian` are its answers.
 //! 2. What each kind implements: an [`Algorithm`] (`settings`) starts a [`Trainer`] (`trainer`), which makes and
 //!    updates a [`Scorer`] (`scorer`).
 //! 3. `fit`: one fit from the first batch to the last epoch. `cluster` is the same in rounds, on many machines.
@@ -26,6 +27,7 @@ mod predictor;
 mod preparation;
 mod sampling;
 mod scorer;
+mod scoring;
 mod settings;
 mod stopping;
 mod trainer;

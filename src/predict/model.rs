@@ -1,4 +1,4 @@
-//! A fitted model of any kind: scoring, explaining, saving, and learning more rows in place.
+//! A fitted model of any kind: explaining, saving, and learning more rows in place.
 
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
@@ -11,11 +11,11 @@ use crate::archive::{Archive, Parts, sound};
 use crate::data::{Batch, Classes, Incremental, Inputs, Labelled, Table, TableView, WINDOW};
 use crate::error::{Result, ensure, invalid};
 use crate::features::{BLOCK, Schema};
-use crate::loss::{Link, Loss, MeanLoss};
+use crate::loss::{Link, MeanLoss};
 use crate::memory::ensure_room;
 use crate::runtime::{Job, in_order, spans};
 
-const OVERFLOW: &str =
+pub(super) const OVERFLOW: &str =
     "its score overflows; scale or bin the numeric columns, or train with a lower learning rate";
 /// The weights that one step of `partial_fit` may change. More would keep a signal waiting for over a second.
 const STEP_WORK: usize = 1 << 30;
@@ -112,39 +112,6 @@ impl SinglePredictor {
             shares.iter_mut().step_by(width).for_each(|bias| *bias += self.setup.label_origin);
         }
         Ok(shares)
-    }
-}
-
-impl Predictor for SinglePredictor {
-    fn inputs(&self) -> &Inputs {
-        &self.setup.inputs
-    }
-
-    fn classes(&self) -> Option<&Classes> {
-        self.setup.classes.as_ref()
-    }
-
-    fn loss(&self) -> Loss {
-        self.setup.objective.loss
-    }
-
-    fn scores(&self, table: &Table, job: &Job) -> Result<Vec<f64>> {
-        let score = |input: &TableView| self.trainer.scorer().score(&self.setup.schema, input, job);
-        Ok(self.presented(self.each_block(table, self.outputs(), job, score)?, 1))
-    }
-
-    /// It needs no thread pool.
-    fn score_candidates(&self, candidates: &TableView, job: &Job) -> Result<Vec<f64>> {
-        let mut scores = Vec::with_capacity(candidates.rows * self.outputs());
-        for block in candidates.blocks(BLOCK) {
-            scores.extend(
-                self.trainer.scorer().score(&self.setup.schema, &block, job)?.into_iter().map(f64::from),
-            );
-        }
-        match scores.iter().position(|score| !score.is_finite()) {
-            Some(place) => Err(invalid!("row {}: {OVERFLOW}", place / self.outputs())),
-            None => Ok(self.presented(scores, 1)),
-        }
     }
 }
 

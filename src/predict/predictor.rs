@@ -7,6 +7,10 @@ use crate::loss::{Link, Loss, outputs};
 use crate::metrics::Scored;
 use crate::runtime::Job;
 
+pub(super) fn no_quantiles() -> Error {
+    Error::Unsupported("only EffectsRegressor and BoostedEffectsRegressor have quantiles".into())
+}
+
 /// Rows hold the columns of `inputs().used`, in that order.
 pub trait Predictor: Send + Sync {
     fn inputs(&self) -> &Inputs;
@@ -48,7 +52,7 @@ pub trait Predictor: Send + Sync {
 
     /// For each row, the label below which it falls with the chance of each level. `exposures` may be empty.
     fn label_quantiles(&self, _: &Table, _levels: &[f64], _exposures: &[f64], _: &Job) -> Result<Vec<f64>> {
-        Err(Error::Unsupported("only EffectsRegressor and BoostedEffectsRegressor have quantiles".into()))
+        Err(no_quantiles())
     }
 
     /// Test rows with their scores, which include their exposures.

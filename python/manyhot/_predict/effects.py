@@ -26,12 +26,11 @@ class BlockModel(SinglePredictor):
     monotone: Monotone
 
     def _arguments(self) -> dict[str, object]:
-        given = super()._arguments() | {"monotone": as_pairs(self.monotone)}
-        return {name: value for name, value in given.items() if value is not None or name != "monotone"}
+        return super()._arguments() | {"monotone": as_pairs(self.monotone)}
 
     @classmethod
     def _opened(cls, saved: _core.Saved) -> Self:
-        return super()._opened(saved).set_params(monotone=from_pairs(saved.settings().get("monotone")))
+        return super()._opened(saved).set_params(monotone=from_pairs(saved.settings()["monotone"]))
 
     @property
     def blocks_(self) -> pa.Table:

@@ -7,7 +7,6 @@ import numpy as np
 import pyarrow as pa
 
 from manyhot import _core
-from manyhot._base import checks
 from manyhot._base.running import quiet
 from manyhot._base.types import Array, Exposure, Integers, Labels, PathLike, Row, TableLike, Weights
 from manyhot._io.frames import in_memory, open_source
@@ -59,9 +58,7 @@ class Predictor(ColumnEstimator[_core.Predictor]):
         state = self._fitted
         if isinstance(levels, str) or not isinstance(levels, Iterable):
             raise TypeError(f"levels must be a list of shares, such as [0.1, 0.5, 0.9], not {levels!r}")
-        shares = [checks.share("each of levels", level) for level in levels]
-        if not shares:
-            raise ValueError("levels is empty; pass shares, such as [0.1, 0.5, 0.9]")
+        shares = list(levels)
         source = open_source(X, self.threads)
         with self._running("predict", source.rows) as run:
             parts = [state.quantiles(run, batch, shares) for batch in self._exposed_windows(source, exposure)]
