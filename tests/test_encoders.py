@@ -187,7 +187,7 @@ def test_any_two_classes_give_the_share_of_the_second(classes):
     assert encoder.classes_.tolist() == list(classes)
 
 
-@pytest.mark.parametrize(("labels", "row"), [([0, None, 1], 1), ([0, np.inf, 1], 1), (["a", "b", "c"], 2)])
+@pytest.mark.parametrize(("labels", "row"), [([0, None, 1], 1), ([0, np.inf, 1], 1), (["a", "b", None], 2)])
 def test_unusable_labels_are_refused_by_row(labels, row):
     with pytest.raises(ValueError, match=f"row {row}: "):
         mh.TargetEncoder().fit({"x": [1, 2, 3]}, labels)

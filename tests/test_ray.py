@@ -75,6 +75,18 @@ def test_encoders_match_one_machine_exactly(workers, encoder, tmp_path):
     same(output(mh.ray.fit(encoder, files, "click", workers=workers)), output(local))
 
 
+@pytest.mark.parametrize("copies", [1, 2])
+def test_a_target_encoder_has_the_classes_of_all_the_shards(copies, tmp_path):
+    kinds = np.random.default_rng(0).choice(["cat", "dog", "newt"], len(LOG))
+    kinds[:3000] = np.where(kinds[:3000] == "cat", "dog", kinds[:3000])
+    rows = LOG.append_column("user", [np.arange(len(LOG)) // 2]).append_column("pet", [kinds])
+    rows = rows.take(np.repeat(np.arange(len(rows)), copies))
+    encoder, local = mh.TargetEncoder(["user", "site"]), mh.TargetEncoder(["user", "site"])
+    found = mh.ray.fit_transform(encoder, as_files(rows, tmp_path), "pet", workers=3)
+    assert collected(found) == local.fit_transform(rows, "pet")
+    assert encoder.transform(rows) == local.transform(rows)
+
+
 def test_encoders_keep_copies_in_one_fold_as_one_machine_does(tmp_path):
     rows = LOG.append_column("user", [np.arange(len(LOG)) // 2])
     rows = pa.concat_tables([rows] * 2).append_column("w", [np.full(2 * len(LOG), 8)])

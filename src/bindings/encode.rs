@@ -1,7 +1,7 @@
 //! The encoders.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use numpy::{IntoPyArray, PyReadonlyArray1};
 use pyo3::IntoPyObjectExt;
@@ -20,7 +20,7 @@ use crate::data::{Header, Periods};
 use crate::encode::blocks::{FoldAssignment, FoldCounts};
 use crate::encode::{Encoder, Feature};
 use crate::error::Result;
-use crate::runtime::Job;
+use crate::runtime::{Job, lock};
 
 fn arrays(py: Python, features: Vec<Feature>) -> Vec<Bound<PyAny>> {
     let array = |feature| match feature {
@@ -35,14 +35,28 @@ fn arrays(py: Python, features: Vec<Feature>) -> Vec<Bound<PyAny>> {
 pub struct PyEncoder {
     pub shared: SharedModel<Encoder>,
     row: RowReader,
-    names: Vec<Py<PyString>>,
+    /// Those of the outputs, made once. Only a new class changes them, and so their number.
+    names: Mutex<Arc<[Py<PyString>]>>,
 }
 
 impl PyEncoder {
     pub fn of(py: Python, encoder: Arc<Encoder>) -> Self {
-        let names =
-            encoder.output_names(str::to_owned).iter().map(|name| PyString::new(py, name).unbind()).collect();
-        Self { row: RowReader::new(py, &encoder.inputs.used), names, shared: SharedModel::new(encoder) }
+        Self {
+            row: RowReader::new(py, &encoder.inputs.used),
+            names: Mutex::default(),
+            shared: SharedModel::new(encoder),
+        }
+    }
+
+    fn names(&self, py: Python, encoder: &Encoder) -> Arc<[Py<PyString>]> {
+        let known = lock(&self.names).clone();
+        if known.len() == encoder.outputs.len() {
+            return known;
+        }
+        let names = encoder.output_names(str::to_owned);
+        let names = Arc::from_iter(names.iter().map(|name| PyString::new(py, name).unbind()));
+        *lock(&self.names) = Arc::clone(&names);
+        names
     }
 }
 
@@ -148,11 +162,13 @@ impl PyEncoder {
 
     fn transform_one(&self, row: &Bound<PyDict>, simplify: &Bound<PyAny>) -> PyResult<Py<PyDict>> {
         let py = row.py();
-        let features = self.row.read(row, simplify, None, |view| {
-            self.shared.read(py, |encoder| encoder.transform_candidates(view, &Job::default()))
-        })??;
+        let (names, features) = self.row.read(row, simplify, None, |view| {
+            self.shared.read(py, |encoder| {
+                (self.names(py, encoder), encoder.transform_candidates(view, &Job::default()))
+            })
+        })?;
         let named = PyDict::new(py);
-        for (name, feature) in self.names.iter().zip(features) {
+        for (name, feature) in names.iter().zip(features?) {
             let value = match feature {
                 Feature::Small(values) => values[0].into_py_any(py),
                 Feature::Counts(values) => values[0].into_py_any(py),

@@ -26,6 +26,8 @@ const USE_A_REGRESSOR: &str =
 /// scikit-learn's checks look for these words.
 const BINARY_ONLY: &str = "Only binary classification is supported by this model";
 const MORE_CLASSES: &str = "Effects and BoostedEffects take more classes";
+const TWO_IN_ENCODER: &str =
+    "this encoder takes two classes, and TargetEncoder more; for the mean of numbers, pass target=\"real\"";
 /// Pairs of classes that one of them gives away. They are cast to the type of the labels.
 const USUAL_CLASSES: [[&str; 2]; 11] = [
     ["no", "yes"],
@@ -45,17 +47,20 @@ const USUAL_CLASSES: [[&str; 2]; 11] = [
 #[derive(Clone, Copy, PartialEq)]
 pub enum ClassLimit {
     Two,
+    /// The same, for an encoder, whose refusal has other cures.
+    TwoInEncoder,
     Many,
 }
 
 impl ClassLimit {
     fn most(self) -> usize {
-        if self == Self::Two { 2 } else { MAX_CLASSES }
+        if self == Self::Many { MAX_CLASSES } else { 2 }
     }
 
     fn explanation(self) -> String {
         match self {
             Self::Two => format!("{MORE_CLASSES}, and {USE_A_REGRESSOR}. {BINARY_ONLY}"),
+            Self::TwoInEncoder => TWO_IN_ENCODER.to_owned(),
             Self::Many => {
                 format!("the most is {MAX_CLASSES}, so merge the rarest classes, or {USE_A_REGRESSOR}")
             }
@@ -170,7 +175,7 @@ fn check_arrivals(labels: &Column, all: &ArrayRef, new_rows: &[u32], limit: Clas
     }
     if all.len() > limit.most() {
         let label = arrays::shown(all, limit.most());
-        let which = if limit == ClassLimit::Two { "a third class" } else { "one class too many" };
+        let which = if limit.most() == 2 { "a third class" } else { "one class too many" };
         let problem = format!("{label} is {which} among {listed}; {}", limit.explanation());
         return Err(refuse(limit.most(), problem));
     }
@@ -259,6 +264,10 @@ impl Classes {
     /// The labels, sorted.
     pub fn values(&self) -> &ArrayRef {
         &self.values
+    }
+
+    pub fn as_column(&self) -> Column {
+        Column::of("classes", self.values.clone())
     }
 
     fn by_code(&self) -> Result<ArrayRef> {

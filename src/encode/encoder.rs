@@ -11,9 +11,10 @@ use super::copies::CopySearch;
 use super::history::LearnMode;
 use super::settings::{EncoderSettings, TargetType};
 use super::{Feature, FoldPolicy, Folds, Holdout, OutputName, RowStatus, Statistic};
-use crate::archive::{Archive, Parts};
+use crate::archive::{Archive, Parts, sound};
 use crate::data::{
-    Batch, Classes, Column, Header, Incremental, Inputs, Labelled, Periods, Table, TableView, Value, arrays,
+    Batch, ClassLimit, Classes, Column, Header, Incremental, Inputs, Labelled, Periods, Table, TableView,
+    Value,
 };
 use crate::error::{Error, Result, ensure, invalid};
 use crate::runtime::Job;
@@ -30,7 +31,7 @@ pub struct Encoder {
     pub settings: EncoderSettings,
     pub inputs: Inputs,
     pub outputs: Arc<[OutputName]>,
-    /// None where the labels are numbers: the aggregator then tells two classes from real values.
+    /// Their codes are their places. None where the labels are numbers: the aggregator then tells two classes from real values.
     pub classes: Option<Classes>,
     aggregator: Aggregator,
 }
@@ -75,35 +76,74 @@ impl Encoder {
         }
         let outputs = for_both!(&aggregator, own => own.outputs());
         let encoder = Self { settings, inputs: header.inputs(used), outputs, classes: None, aggregator };
+        encoder.check_names(&encoder.outputs).map(|()| encoder)
+    }
+
+    fn check_names(&self, outputs: &[OutputName]) -> Result<()> {
         let mut seen = HashSet::new();
-        match encoder.output_names(str::to_owned).into_iter().find(|name| !seen.insert(name.clone())) {
+        match self.names_of(outputs, str::to_owned).into_iter().find(|name| !seen.insert(name.clone())) {
             Some(name) => Err(invalid!("two blocks would both make the column '{name}'; drop one")),
-            None => Ok(encoder),
+            None => Ok(()),
         }
     }
 
-    /// Settles, before the first batch is learned, which columns are lists, and whether the labels are two
+    /// Settles, before the first batch is learned, which columns are lists, and whether the labels are
     /// classes or else numbers.
     pub fn set_up(&mut self, first: &Batch, classes: Option<&Column>, job: &Job) -> Result<()> {
+        job.check()?;
         for_both!(&mut self.aggregator, own => own.set_up(&first.table.select_named(&self.inputs.used)?))?;
         if !self.uses_labels() {
             return Ok(());
         }
-        let labels = first.labels()?;
-        self.classes = match (self.settings.target, classes) {
-            (TargetType::Real, _) => None,
-            (_, Some(given)) => Some(Classes::given(given)?),
-            // Text that is numbers is read as numbers, as it is under "auto".
-            (TargetType::Classes, None) => Some(Classes::found_in(labels, true, job)?),
-            (TargetType::Auto, None) if !arrays::plain_type(&labels.data_type).is_string() => None,
-            (TargetType::Auto, None) => match labels.numbers(0..labels.rows()) {
-                Ok(_) => None,
-                Err(no_number) => Some(Classes::found_in(labels, false, job).map_err(|no_class| {
-                    invalid!("labels must be numbers or two classes: {no_number}; and {no_class}")
-                })?),
-            },
-        };
+        self.settings.first_classes(first.labels()?, classes)?.map_or(Ok(()), |classes| self.adopt(classes))
+    }
+
+    /// Whether it has means, and takes two labels for classes.
+    pub fn has_class_means(&self) -> bool {
+        self.uses_labels() && self.settings.target != TargetType::Real
+    }
+
+    /// How many classes have a mean each: more than two, or else none.
+    pub(super) fn class_outputs(&self) -> usize {
+        self.blocks().map_or(0, |blocks| blocks.spec.classes)
+    }
+
+    /// Those that it would have after a batch, if that brings any.
+    fn classes_after(&self, batch: &Batch) -> Result<Option<Classes>> {
+        self.classes.as_ref().map_or(Ok(None), |known| self.settings.classes_with(known, batch.labels()?))
+    }
+
+    /// Takes classes that include its own. A refusal changes nothing.
+    fn adopt(&mut self, classes: Classes) -> Result<()> {
+        let outputs = self.outputs_for(&classes)?;
+        if let Aggregator::Blocks(blocks) = &mut self.aggregator
+            && classes.count() > 2
+        {
+            let places =
+                self.classes.as_ref().map(|known| classes.places_of(&known.as_column())).transpose()?;
+            let places = Vec::from_iter(places.into_iter().flatten().map(|place| place as usize));
+            blocks.spread_classes(&places, classes.count());
+        }
+        (self.outputs, self.classes) = (outputs, Some(classes));
         Ok(())
+    }
+
+    /// The classes of both, if each may have more than two and one lacks some of the other's.
+    fn classes_with_those_of(&self, other: &Self) -> Result<Option<Classes>> {
+        let are_open = [self, other].iter().all(|encoder| encoder.settings.class_limit() == ClassLimit::Many);
+        let Some((ours, theirs)) = self.classes.as_ref().zip(other.classes.as_ref()).filter(|_| are_open)
+        else {
+            return Ok(None);
+        };
+        let has_more = ours.count() > theirs.count();
+        Ok(self.settings.classes_with(ours, &theirs.as_column())?.or_else(|| has_more.then(|| ours.clone())))
+    }
+
+    /// The outputs that it would have with these classes.
+    fn outputs_for(&self, classes: &Classes) -> Result<Arc<[OutputName]>> {
+        let outputs =
+            self.settings.outputs_by_class(for_both!(&self.aggregator, own => own.outputs()), classes)?;
+        self.check_names(&outputs).map(|()| outputs)
     }
 
     pub fn has(&self, statistic: Statistic) -> bool {
@@ -130,12 +170,19 @@ impl Encoder {
 
     /// The names of the outputs, like `site+hour:count`, with their columns as `rename` calls them.
     pub fn output_names(&self, rename: impl Fn(&str) -> String) -> Vec<String> {
-        let name = |OutputName { block, statistic, window }: &OutputName| {
+        self.names_of(&self.outputs, rename)
+    }
+
+    fn names_of(&self, outputs: &[OutputName], rename: impl Fn(&str) -> String) -> Vec<String> {
+        let name = |OutputName { block, statistic, window, class }: &OutputName| {
             let block = Vec::from_iter(block.iter().map(|column| rename(column))).join("+");
-            let words = [block, format!("{statistic:?}").to_lowercase()].into_iter().chain(window.clone());
+            let words = [block, format!("{statistic:?}").to_lowercase()]
+                .into_iter()
+                .chain(window.clone())
+                .chain(class.clone());
             Vec::from_iter(words).join(&self.settings.name_separator)
         };
-        self.outputs.iter().map(name).collect()
+        outputs.iter().map(name).collect()
     }
 
     /// Its features, each under its name.
@@ -158,10 +205,14 @@ impl Encoder {
     }
 
     pub fn labelled(&self, batch: &Batch) -> Result<Labelled<f64>> {
+        self.labelled_by(self.classes.as_ref(), batch)
+    }
+
+    fn labelled_by(&self, classes: Option<&Classes>, batch: &Batch) -> Result<Labelled<f64>> {
         batch.table.expect_columns(self.inputs.used.len())?;
         let table = batch.table.clone();
         let weights = batch.weights()?;
-        let labels = match &self.classes {
+        let labels = match classes {
             _ if !self.uses_labels() => {
                 return Ok(Labelled {
                     table,
@@ -185,6 +236,7 @@ impl Encoder {
 
     /// Counts a batch in. After an error the encoder must be dropped; `update` is the safe, slower way.
     pub fn learn(&mut self, batch: &Batch, job: &Job) -> Result<()> {
+        self.admit(batch)?;
         self.learn_rows(&self.labelled(batch)?, LearnMode::Fit, &job.silent())?;
         job.advance(batch.table.rows);
         Ok(())
@@ -284,6 +336,7 @@ impl Encoder {
         let search = CopySearch {
             table: self.with_other_columns(&batch.table)?,
             labels: kinds.as_ref().unwrap_or(&rows.labels),
+            classes: self.class_outputs(),
             has_plain_folds: matches!(self.settings.holdout, Some(Holdout::Folds(_))),
             seed: self.settings.seed,
         };
@@ -333,6 +386,13 @@ impl Encoder {
 
     /// Adds what another encoder has counted, as if its rows had come after these.
     pub fn merge(&mut self, other: &Self) -> Result<()> {
+        if let Some(all) = self.classes_with_those_of(other)? {
+            // On copies, so that a refusal changes nothing.
+            let [mut ours, mut theirs] = [&*self, other].map(Self::clone);
+            ours.adopt(all.clone())?;
+            theirs.adopt(all)?;
+            return ours.merge(&theirs).map(|()| *self = ours);
+        }
         match (&self.classes, &other.classes) {
             (Some(ours), Some(theirs)) => ours.check_same(theirs)?,
             (None, None) => {}
@@ -362,7 +422,14 @@ impl Encoder {
         inputs.check(&for_both!(&aggregator, own => own.spec.columns()))?;
         let classes = archive.has("classes.type").then(|| Classes::load(archive)).transpose()?;
         let outputs = for_both!(&aggregator, own => own.outputs());
-        Ok(Self { settings, inputs, outputs, classes, aggregator })
+        let mut encoder = Self { settings, inputs, outputs, classes: None, aggregator };
+        let count = classes.as_ref().map(Classes::count).filter(|&count| count > 2);
+        let are_means = encoder.outputs.iter().all(|output| output.statistic == Statistic::Mean);
+        sound("classes", count.unwrap_or(0) == encoder.class_outputs() && (are_means || count.is_none()))?;
+        if let Some(classes) = &classes {
+            encoder.outputs = encoder.outputs_for(classes)?;
+        }
+        Ok(Self { classes, ..encoder })
     }
 }
 
@@ -370,13 +437,19 @@ impl Incremental for Encoder {
     type Label = f64;
 
     fn checked(&self, batch: &Batch, job: &Job) -> Result<Labelled<f64>> {
-        let rows = self.labelled(batch)?;
+        let more = self.classes_after(batch)?;
+        more.iter().try_for_each(|classes| self.outputs_for(classes).map(drop))?;
+        let rows = self.labelled_by(more.as_ref().or(self.classes.as_ref()), batch)?;
         let statuses = self.statuses(&rows, job)?;
         if !statuses.contains(&RowStatus::Retried) {
             return Ok(rows);
         }
         let kept = (0..).zip(statuses).filter(|&(_, status)| status != RowStatus::Retried);
         rows.take(&Vec::from_iter(kept.map(|(row, _)| row)))
+    }
+
+    fn admit(&mut self, batch: &Batch) -> Result<()> {
+        self.classes_after(batch)?.map_or(Ok(()), |classes| self.adopt(classes))
     }
 
     fn step_rows(&self) -> usize {

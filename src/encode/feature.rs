@@ -27,11 +27,13 @@ impl Statistic {
     }
 }
 
-/// The parts of a name such as `site+hour:count:1h`.
+/// The parts of a name such as `site+hour:count:1h` or `site:mean:cat`.
+#[derive(Clone)]
 pub struct OutputName {
     pub block: Vec<String>,
     pub statistic: Statistic,
     pub window: Option<String>,
+    pub class: Option<String>,
 }
 
 /// One output, for some rows.

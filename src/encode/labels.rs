@@ -20,13 +20,39 @@ impl std::ops::AddAssign for LabelSums {
     }
 }
 
+/// Which number a row's label stands for.
+#[derive(Clone, Copy, Eq, Ord, PartialEq, PartialOrd)]
+pub enum LabelView {
+    Itself,
+    /// Among more than two classes: 1 for the class at this place, and else 0.
+    Class(usize),
+}
+
+impl LabelView {
+    /// One for each of so many classes, or with none the label itself.
+    pub fn all(classes: usize) -> impl Iterator<Item = Self> {
+        (0..classes).map(Self::Class).chain((classes == 0).then_some(Self::Itself))
+    }
+}
+
 impl LabelSums {
+    /// Of labels that are 0 or 1, where `ones` is the weight of the latter.
+    #[inline(always)]
+    pub fn of_flags(weight: f64, ones: f64) -> Self {
+        Self { weight, labels: ones, squares: ones }
+    }
+
+    /// The weight of the labels that are 0, and of those that are 1.
+    pub fn of_two_classes(&self) -> [f64; 2] {
+        [(self.weight - self.labels).max(0.0), self.labels]
+    }
+
     /// The sum of the squared distances of its labels from their mean.
     pub fn scatter(&self) -> f64 {
         (self.squares - self.labels * self.labels / self.weight).max(0.0)
     }
 
-    /// The weight of the negative and of the positive class.
+    /// The rows of the negative and of the positive class, where each row has the weight 1.
     pub fn by_class(&self, (low, high): (f64, f64)) -> [u64; 2] {
         let positives = ((self.labels - low * self.weight) / (high - low)).round();
         [(self.weight - positives) as u64, positives as u64]
@@ -51,7 +77,7 @@ impl std::ops::AddAssign for BinarySums {
 impl From<BinarySums> for LabelSums {
     #[inline(always)]
     fn from(hits: BinarySums) -> Self {
-        Self { weight: hits.rows.into(), labels: hits.ones.into(), squares: hits.ones.into() }
+        Self::of_flags(hits.rows.into(), hits.ones.into())
     }
 }
 
@@ -85,5 +111,12 @@ impl<'a> RowLabels<'a> {
         let label = *self.values.get(row).unwrap_or(&0.0);
         let weight = *self.weights.get(row).unwrap_or(&1.0);
         LabelSums { weight, labels: weight * label, squares: weight * label * label }
+    }
+
+    #[inline(always)]
+    pub(super) fn sums_as(&self, view: LabelView, row: usize) -> LabelSums {
+        let sums = self.sums(row);
+        let LabelView::Class(class) = view else { return sums };
+        LabelSums::of_flags(sums.weight, if self.values[row] == class as f64 { sums.weight } else { 0.0 })
     }
 }

@@ -1,6 +1,6 @@
 //! Count, target, hierarchical and history encoding.
 //!
-//! Start at `encoder`, which is the same for every kind: its `settings`, its columns and its classes. Its
+//! Start at `encoder`, which is the same for every kind: its `settings`, its columns and its `classes`. Its
 //! `aggregator` keeps the statistics, and gives each row a `feature` for each. There are two, [`blocks`] and
 //! `history`. Both turn sums of `labels` into a mean by the formulas in `shrinkage`.
 //!
@@ -8,6 +8,7 @@
 
 mod aggregator;
 pub mod blocks;
+mod classes;
 mod copies;
 mod encoder;
 mod feature;
@@ -27,7 +28,7 @@ pub(crate) use feature::{each_row, scalar};
 pub(crate) use folds::{FoldPolicy, Folds, OutOfFold};
 pub use history::RowStatus;
 pub use holdout::Holdout;
-pub(crate) use labels::{BinarySums, LabelSums, RowLabels, Summand};
+pub(crate) use labels::{BinarySums, LabelSums, LabelView, RowLabels, Summand};
 pub use settings::EncoderSettings;
 pub(crate) use shrinkage::{DistinctLabels, LabelPrior, TwoValues};
 pub(crate) use unit::{WeightDivisor, WeightSummary};

@@ -67,7 +67,8 @@ class Encoder(ColumnEstimator[_core.Encoder]):
 
         Args:
             X: A table, an array, a stream, or the paths of files.
-            y: The labels, or the name of their column: two classes, or real values.
+            y: The labels, or the name of their column: two classes, or real values. `TargetEncoder`
+                takes up to 256 classes.
             sample_weight: Each row's weight in the label statistics, or the name of that column.
         """
         source = open_source(X, self.threads)
@@ -82,7 +83,8 @@ class Encoder(ColumnEstimator[_core.Encoder]):
     ) -> Self:
         """Counts more rows in, exactly as one `fit` on all of them would have.
 
-        `classes` is needed only when the labels are words and the first batch has just one of them.
+        `classes` is needed only when the labels are words and the first batch has just one of them. A later
+        class adds outputs to a `TargetEncoder`; with `classes` it has them all from the start.
         `sample_weight` is by default the column of `fit`, if `X` has it.
         """
         source = open_source(X, self.threads)
@@ -180,7 +182,7 @@ class Encoder(ColumnEstimator[_core.Encoder]):
 
     @property
     def classes_(self) -> Array | None:
-        """The two labels, of which the second is the positive one; None for real values or no labels."""
+        """The sorted labels; of two, the second is the positive one. None for real values or no labels."""
         state = self._fitted
         if (words := state.classes()) is not None:
             return words.to_numpy(zero_copy_only=False, writable=True)

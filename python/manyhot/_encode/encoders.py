@@ -106,7 +106,17 @@ class CountEncoder(Encoder, kind="CountEncoder"):
 
 
 class TargetEncoder(Encoder, kind="TargetEncoder"):
-    """A `BlockEncoder` of the mean label of each group."""
+    """A `BlockEncoder` of the mean label of each group.
+
+    With more than two classes it gives the share of each, in the order of `classes_`. Words are always
+    classes, and whole numbers with `target="classes"`.
+
+    Example:
+        >>> import manyhot as mh
+        >>> pets = {"town": ["a", "a", "b"], "pet": ["dog", "cat", "fish"]}
+        >>> mh.TargetEncoder(smoothing=0).fit(pets, "pet").transform_one({"town": "a"})
+        {'town:mean:cat': 0.5, 'town:mean:dog': 0.5, 'town:mean:fish': 0.0}
+    """
 
     def __init__(
         self,

@@ -9,6 +9,7 @@ import ray
 
 from manyhot import _core
 from manyhot._base.running import quiet
+from manyhot._base.types import Array
 from manyhot._encode.base import Encoder
 from manyhot._encode.holdout import Earlier, Groups
 from manyhot._encode.training import training_header
@@ -42,8 +43,10 @@ class FoldPlan(NamedTuple):
     multiplicity: float
 
 
-def _set_up(model: Encoder, shard: Shard, y: str | None, weights: str | None) -> Encoder:
-    blank, _ = model._blank(shard, Targets(shard, y, weights), quiet(1))
+def _set_up(
+    model: Encoder, shard: Shard, y: str | None, weights: str | None, classes: Array | None = None
+) -> Encoder:
+    blank, _ = model._blank(shard, Targets(shard, y, weights), quiet(1), classes)
     return model._swap_in(blank)
 
 
@@ -62,6 +65,10 @@ def fit(
     total = copy.deepcopy(blank)
     for part in cluster.map(_count, ((task, shard) for shard in data.split(cluster.workers))):
         total.merge(part)
+    if total._fitted.output_names() != blank._fitted.output_names():
+        # The first rows lacked a class.
+        [blank] = cluster.map(_set_up, [(model._unfitted(), data, y, weights, total.classes_)])
+        task = task._replace(blank=blank)
     return task, total
 
 

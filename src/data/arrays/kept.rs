@@ -30,13 +30,18 @@ pub fn typed(values: ArrayRef) -> ArrayRef {
 
 /// A value as Python would show it in a message.
 pub fn shown(values: &dyn Array, row: usize) -> String {
-    let text = array_value_to_string(values, row).unwrap_or_else(|_| format!("a {}", values.data_type()));
+    let text = written(values, row);
     match plain_type(values.data_type()) {
         _ if values.is_null(row) => "None".to_owned(),
         DataType::Boolean => text[..1].to_uppercase() + &text[1..],
         kind if kind.is_string() => format!("'{text}'"),
         _ => text,
     }
+}
+
+/// A value as plain text, with no quotes.
+pub fn written(values: &dyn Array, row: usize) -> String {
+    array_value_to_string(values, row).unwrap_or_else(|_| format!("a {}", values.data_type()))
 }
 
 pub fn listed(values: &dyn Array, most: usize) -> String {

@@ -6,5 +6,5 @@ mod kept;
 mod select;
 
 pub use convert::{bytes, cast, joined, maps, plain, plain_type, readable, shortest_decimal};
-pub use kept::{keys, listed, load, load_type, save, save_type, shown, typed};
+pub use kept::{keys, listed, load, load_type, save, save_type, shown, typed, written};
 pub use select::{ascending_order, concat, take, take_or_null};

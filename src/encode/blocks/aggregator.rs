@@ -11,7 +11,7 @@ use super::statistics::GroupStatistics;
 use crate::archive::{Archive, Parts, sound};
 use crate::data::key::MISSING;
 use crate::data::lists::Exploded;
-use crate::data::{Labelled, Table, TableView, Value};
+use crate::data::{Labelled, MAX_CLASSES, Table, TableView, Value};
 use crate::encode::copies::{CopySearch, NumberedColumn};
 use crate::encode::{Feature, Folds, OutputName, RowLabels, Statistic};
 use crate::error::{Result, invalid};
@@ -69,7 +69,7 @@ impl Section {
     ) -> Result<Vec<Feature>> {
         let encode = |rows: &Labelled<f64>, folds: Option<&Folds>| match folds {
             Some(folds) => self.statistics.cross_fit(learned.ids, RowLabels::of(rows), folds, job),
-            None => self.statistics.features(learned.ids, rows.table.rows, job, |_, _| None),
+            None => self.statistics.features(learned.ids, rows.table.rows, job, |_, _, _| None),
         };
         let Some((exploded, items)) = learned.items else { return encode(rows, folds) };
         Ok(means(&exploded, encode(&items, folds.map(|folds| folds.take(&exploded.parents)).as_ref())?))
@@ -125,6 +125,7 @@ impl BlockAggregator {
     }
 
     pub fn load(spec: BlockSpec, archive: &Archive) -> Result<Self> {
+        sound("design", spec.classes <= MAX_CLASSES)?;
         let mut blocks = Self::new(spec)?;
         sound("design", !blocks.sections.is_empty())?;
         blocks.sections[0].statistics.load(archive)?;
@@ -235,19 +236,31 @@ impl BlockAggregator {
     fn in_spec_order(&self, by_section: impl Iterator<Item = Result<Vec<Feature>>>) -> Result<Vec<Feature>> {
         let mut placed = Vec::new();
         for (section, features) in self.sections.iter().zip(by_section) {
-            placed.extend(section.outputs.iter().zip(features?));
+            let places = section.outputs.iter();
+            let places = places.flat_map(|place| {
+                self.spec.views_of(self.spec.outputs[*place].statistic).map(move |_| place)
+            });
+            placed.extend(places.zip(features?));
         }
         placed.sort_by_key(|(place, _)| **place);
         Ok(placed.into_iter().map(|(_, feature)| feature).collect())
     }
 
+    /// With one for all the classes.
     pub fn outputs(&self) -> Arc<[OutputName]> {
         let name = |&BlockOutput { statistic, ref levels }: &BlockOutput| OutputName {
             block: levels[levels.len() - 1].clone(),
             statistic,
             window: None,
+            class: None,
         };
         self.spec.outputs.iter().map(name).collect()
+    }
+
+    /// Makes room for so many classes, which are more than two. `places` has the new place of each one so far.
+    pub fn spread_classes(&mut self, places: &[usize], classes: usize) {
+        self.spec.set_classes(classes);
+        self.sections.iter_mut().for_each(|section| section.statistics.spread_classes(places, classes));
     }
 
     /// Settles which columns are lists.

@@ -1,5 +1,6 @@
 //! From the statistics of groups to the features of rows.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use rayon::prelude::*;
@@ -9,7 +10,7 @@ use super::statistics::GroupStatistics;
 use super::sums::AHEAD;
 use crate::data::{Table, Value};
 use crate::encode::{
-    BinarySums, Feature, Folds, LabelPrior, LabelSums, OutOfFold, RowLabels, Statistic, Summand,
+    BinarySums, Feature, Folds, LabelPrior, LabelSums, LabelView, OutOfFold, RowLabels, Statistic, Summand,
     WeightSummary, each_row, scalar,
 };
 use crate::error::{Result, invalid};
@@ -30,8 +31,15 @@ fn each_group<T: Send>(
 }
 
 impl GroupStatistics {
+    /// The output behind each feature, and its view of the labels.
+    fn each_feature(&self) -> impl Iterator<Item = (&BlockOutput<usize>, LabelView)> {
+        self.outputs
+            .iter()
+            .flat_map(|output| self.spec.views_of(output.statistic).map(move |view| (output, view)))
+    }
+
     /// One output from all the rows that were learned, given the ids of some rows in each of its levels.
-    fn feature(&self, output: &BlockOutput<usize>, levels: &[&[u32]]) -> Feature {
+    fn feature(&self, output: &BlockOutput<usize>, view: LabelView, levels: &[&[u32]]) -> Feature {
         let node = &output.levels[0];
         let ids = levels[0];
         match output.statistic {
@@ -46,15 +54,16 @@ impl GroupStatistics {
                 Feature::Small(each_group(ids, |id| prefetch_far(counts, id as usize), count))
             }
             Statistic::Mean => {
-                let prior = self.prior();
+                let prior = self.prior(view);
                 let sums = &self.sums[node];
-                let mean = |id| prior.mean(sums.sums(id), self.spec.smoothing);
+                let mean = |id| prior.mean(sums.sums_as(view, id), self.spec.smoothing);
                 Feature::Means(each_group(ids, |id| sums.prefetch(id), mean))
             }
             Statistic::Hierarchy => {
-                let prior = self.prior();
+                let prior = self.prior(view);
                 let blocks = output.levels.iter().map(|node| &self.sums[node]);
-                let sums = blocks.zip(levels).map(|(sums, &ids)| move |row: usize| sums.sums(ids[row]));
+                let sums =
+                    blocks.zip(levels).map(|(sums, &ids)| move |row: usize| sums.sums_as(view, ids[row]));
                 self.means(output.statistic, ids.len(), |_| &prior, sums.collect())
             }
             Statistic::Since => unreachable!("it is refused in a spec"),
@@ -83,26 +92,28 @@ impl GroupStatistics {
         ids: Vec<Vec<u32>>,
         rows: usize,
         job: &Job,
-        held_out: impl Fn(&BlockOutput<usize>, &[&[u32]]) -> Option<Feature> + Sync,
+        held_out: impl Fn(&BlockOutput<usize>, LabelView, &[&[u32]]) -> Option<Feature> + Sync,
     ) -> Result<Vec<Feature>> {
-        let count = self.outputs.len();
+        let features = Vec::from_iter(self.each_feature());
+        let count = features.len();
         let what = format!("{count} features of {rows} rows");
         ensure_room(8.0 * rows as f64 * count as f64, &what, "ask for fewer blocks, or pass fewer rows")?;
         // A node's ids are freed with the last output that needs them, and their memory serves the next.
         let ids: Vec<_> = ids.into_iter().map(Arc::new).collect();
-        let needed =
-            |output: &BlockOutput<usize>| output.levels.iter().map(|&node| ids[node].clone()).collect();
-        let shares: Vec<Vec<_>> = self.outputs.iter().map(needed).collect();
+        let needed = |(output, _): &(&BlockOutput<usize>, _)| {
+            output.levels.iter().map(|&node| ids[node].clone()).collect()
+        };
+        let shares: Vec<Vec<_>> = features.iter().map(needed).collect();
         drop(ids);
-        in_order(self.outputs.par_iter().zip(shares).with_max_len(1).map(|(output, ids)| {
+        in_order(features.into_par_iter().zip(shares).with_max_len(1).map(|((output, view), ids)| {
             job.check()?;
             let levels: Vec<&[u32]> = ids.iter().map(|ids| &ids[..]).collect();
-            Ok(held_out(output, &levels).unwrap_or_else(|| self.feature(output, &levels)))
+            Ok(held_out(output, view, &levels).unwrap_or_else(|| self.feature(output, view, &levels)))
         }))
     }
 
     pub fn transform(&self, table: &Table, job: &Job) -> Result<Vec<Feature>> {
-        self.features(self.grouper.find(table, self.looked_up, job)?, table.rows, job, |_, _| None)
+        self.features(self.grouper.find(table, self.looked_up, job)?, table.rows, job, |_, _, _| None)
     }
 
     /// Like [`Self::transform`], on the calling thread.
@@ -110,7 +121,7 @@ impl GroupStatistics {
         let columns = self.grouper.columns.iter().zip(&table.columns);
         let found = columns.map(|(vocabulary, column)| vocabulary.find(column, 0..table.rows));
         let found = found.collect::<Result<Vec<_>>>()?;
-        let mut by_output = vec![Vec::new(); self.outputs.len()];
+        let mut by_output = vec![Vec::new(); self.each_feature().count()];
         for row in 0..table.rows {
             let features = self.features_of(found.iter().map(|ids| ids[row]).collect());
             by_output.iter_mut().zip(features).for_each(|(all, feature)| all.extend(feature.into_floats()));
@@ -131,7 +142,9 @@ impl GroupStatistics {
     fn features_of(&self, mut ids: Vec<u32>) -> Vec<Feature> {
         self.grouper.find_one(&mut ids, self.looked_up);
         let levels = |nodes: &[usize]| Vec::from_iter(nodes.iter().map(|&node| &ids[node..=node]));
-        self.outputs.iter().map(|output| self.feature(output, &levels(&output.levels))).collect()
+        self.each_feature()
+            .map(|(output, view)| self.feature(output, view, &levels(&output.levels)))
+            .collect()
     }
 
     /// Encodes the rows that were just learned, with each one's statistics of labels taken from other folds.
@@ -147,10 +160,10 @@ impl GroupStatistics {
             _ => folds.totals(|row| WeightSummary::of_row(labels, row)),
         };
         let units = Vec::from_iter(weights.iter().map(|weights| self.unit(weights)));
-        let Some(flags) = labels.as_flags() else {
-            return self.out_of_fold(ids, folds, &units, |row| labels.sums(row), job);
+        let Some(flags) = labels.as_flags().filter(|_| self.spec.classes == 0) else {
+            return self.out_of_fold(ids, folds, &units, |view, row| labels.sums_as(view, row), job);
         };
-        self.out_of_fold(ids, folds, &units, |row| BinarySums { rows: 1, ones: flags[row].into() }, job)
+        self.out_of_fold(ids, folds, &units, |_, row| BinarySums { rows: 1, ones: flags[row].into() }, job)
     }
 
     fn out_of_fold<T: Summand>(
@@ -158,13 +171,13 @@ impl GroupStatistics {
         ids: Vec<Vec<u32>>,
         folds: &Folds,
         units: &[f64],
-        sums_of: impl Fn(usize) -> T + Copy + Sync,
+        sums_of: impl Fn(LabelView, usize) -> T + Copy + Sync,
         job: &Job,
     ) -> Result<Vec<Feature>> {
         let of = &folds.of[..];
         let rows = of.len();
         let priors = self.priors(folds, units, sums_of);
-        self.features(ids, rows, job, |&BlockOutput { statistic, levels: ref nodes }, levels| {
+        self.features(ids, rows, job, |&BlockOutput { statistic, levels: ref nodes }, view, levels| {
             let ids = levels[0];
             if statistic == Statistic::Count && folds.policy.holds_counts {
                 let one = |_| BinarySums { rows: 1, ones: 0 };
@@ -174,6 +187,8 @@ impl GroupStatistics {
             } else if !statistic.uses_labels() {
                 return None;
             }
+            let priors = &priors[&view];
+            let sums_of = |row| sums_of(view, row);
             let of_level =
                 |(&node, ids): (&usize, &&[u32])| folds.out_of_fold(self.grouper.groups(node), ids, sums_of);
             let others = Vec::from_iter(nodes.iter().zip(levels).map(of_level));
@@ -190,18 +205,20 @@ impl GroupStatistics {
         })
     }
 
-    /// Each fold's prior, from the folds that count for it. `units` has the weight of one event for each.
+    /// For each view, each fold's prior, from the folds that count for it. `units` has the weight of one event for each.
     pub fn priors<T: Summand>(
         &self,
         folds: &Folds,
         units: &[f64],
-        sums_of: impl Fn(usize) -> T,
-    ) -> Vec<LabelPrior> {
+        sums_of: impl Fn(LabelView, usize) -> T,
+    ) -> BTreeMap<LabelView, Vec<LabelPrior>> {
         let prior = |(sums, &unit): (T, &f64)| {
             let sums: LabelSums = sums.into();
-            let prior = LabelPrior::new(sums, &self.labels).with_unit(unit);
+            let prior = self.prior_from(sums, unit);
             folds.policy.prior.filter(|_| sums.weight == 0.0).map_or(prior, |mean| prior.assuming(mean))
         };
-        folds.totals(sums_of).into_iter().zip(units).map(prior).collect()
+        let of_view =
+            |view| folds.totals(|item| sums_of(view, item)).into_iter().zip(units).map(prior).collect();
+        self.spec.views().map(|view| (view, of_view(view))).collect()
     }
 }

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use serde::{Deserialize, Serialize};
 
-use crate::encode::{Statistic, TwoValues};
+use crate::encode::{LabelView, Statistic, TwoValues};
 
 /// A `Block` is a list of columns, or the node that numbers their groups.
 #[derive(Clone, Deserialize, PartialEq, Serialize)]
@@ -23,6 +23,8 @@ pub struct BlockSpec {
     pub smoothing: Option<f64>,
     pub midpoint: f64,
     pub two_values: TwoValues,
+    /// How many classes have a mean each: more than two, or else none.
+    pub classes: usize,
     /// Whether smoothing counts events, and not weights of 1.
     pub smooths_by_events: bool,
     /// The columns that hold lists.
@@ -39,6 +41,20 @@ impl BlockSpec {
 
     pub fn has(&self, statistic: Statistic) -> bool {
         self.outputs.iter().any(|output| output.statistic == statistic)
+    }
+
+    /// The views of the labels, of which a statistic that uses them has a feature each.
+    pub fn views(&self) -> impl Iterator<Item = LabelView> + use<> {
+        LabelView::all(self.classes)
+    }
+
+    pub fn views_of(&self, statistic: Statistic) -> impl Iterator<Item = LabelView> + use<> {
+        LabelView::all(if statistic.uses_labels() { self.classes } else { 0 })
+    }
+
+    /// Labels are then places among the classes, and two of them are no negative and positive.
+    pub fn set_classes(&mut self, classes: usize) {
+        (self.classes, self.two_values) = (classes, TwoValues::Real);
     }
 
     /// The spec of just the outputs at these places.

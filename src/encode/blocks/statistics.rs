@@ -5,11 +5,11 @@ use std::collections::{BTreeMap, HashMap};
 use rayon::prelude::*;
 
 use super::spec::{BlockOutput, BlockSpec};
-use super::sums::{COUNTS, MEANS, SumsByGroup, VARIANCES};
+use super::sums::{COUNTS, MEANS, SumsByGroup, VARIANCES, WEIGHTED};
 use crate::archive::{Archive, Parts, sound};
 use crate::data::Table;
 use crate::encode::copies::copies_by_class;
-use crate::encode::{DistinctLabels, LabelPrior, LabelSums, RowLabels, Statistic, WeightSummary};
+use crate::encode::{DistinctLabels, LabelPrior, LabelSums, LabelView, RowLabels, Statistic, WeightSummary};
 use crate::error::{Result, ensure};
 use crate::memory::ensure_room;
 use crate::partition::Grouper;
@@ -27,6 +27,8 @@ pub struct GroupStatistics {
     pub sums: BTreeMap<usize, SumsByGroup>,
     pub uniques: BTreeMap<usize, UniqueCounts>,
     total: LabelSums,
+    /// Among more than two classes, the weight of each.
+    class_totals: Vec<f64>,
     weights: WeightSummary,
     pub labels: DistinctLabels,
     /// How many times every row is there.
@@ -80,13 +82,16 @@ impl GroupStatistics {
             let pairs = grouper.pair(output.levels[0], within);
             uniques.insert(output.levels[0], UniqueCounts { counts: Vec::new(), pairs, counted: 0 });
         }
+        let sums =
+            widths.into_iter().map(|(node, width)| (node, SumsByGroup::new(width, spec.classes))).collect();
         Ok(Self {
             labels: DistinctLabels::new(spec.two_values),
+            class_totals: vec![0.0; spec.classes],
             spec,
             grouper,
             outputs,
             looked_up,
-            sums: widths.into_iter().map(|(node, width)| (node, SumsByGroup::new(width))).collect(),
+            sums,
             uniques,
             total: LabelSums::default(),
             weights: WeightSummary::default(),
@@ -100,8 +105,33 @@ impl GroupStatistics {
         if self.spec.smooths_by_events { self.multiplicity * weights.unit(&self.labels) } else { 1.0 }
     }
 
-    pub fn prior(&self) -> LabelPrior {
-        LabelPrior::new(self.total, &self.labels).with_unit(self.unit(&self.weights))
+    /// From the sums of all the rows that count, among which one event weighs `unit`.
+    pub fn prior_from(&self, all: LabelSums, unit: f64) -> LabelPrior {
+        let prior = LabelPrior::new(all, &self.labels).with_unit(unit);
+        match self.spec.classes {
+            classes @ 1.. if all.weight == 0.0 => prior.assuming(1.0 / classes as f64),
+            _ => prior,
+        }
+    }
+
+    pub fn prior(&self, view: LabelView) -> LabelPrior {
+        let all = match view {
+            LabelView::Itself => self.total,
+            LabelView::Class(class) => LabelSums::of_flags(self.total.weight, self.class_totals[class]),
+        };
+        self.prior_from(all, self.unit(&self.weights))
+    }
+
+    /// Makes room for so many classes, which are more than two. `places` has the new place of each one so far.
+    pub fn spread_classes(&mut self, places: &[usize], classes: usize) {
+        self.sums.values_mut().for_each(|sums| sums.spread_classes(places, classes));
+        let mut totals = std::mem::replace(&mut self.class_totals, vec![0.0; classes]);
+        if totals.is_empty() {
+            totals = self.total.of_two_classes().into();
+        }
+        places.iter().zip(totals).for_each(|(&place, total)| self.class_totals[place] = total);
+        self.spec.set_classes(classes);
+        self.labels = DistinctLabels::new(self.spec.two_values);
     }
 
     /// The nodes of the outputs that use labels.
@@ -115,14 +145,28 @@ impl GroupStatistics {
         /// It bounds the work of a small batch. The first few groups nearly always rule repeats out.
         const GROUPS: usize = 1 << 12;
         self.multiplicity = 1.0;
-        let Some((classes, weight)) = self.labels.classes().zip(self.weights.uniform()) else { return };
+        let Some(weight) = self.weights.uniform() else { return };
         let blocks = self.label_nodes().map(|node| &self.sums[&node]);
         let groups = blocks.flat_map(|sums| (0..sums.groups().min(GROUPS) as u32).map(move |id| (sums, id)));
-        let [negative, positive] = copies_by_class(groups.map(|(sums, id)| {
-            LabelSums { weight: sums.rows(id), labels: sums.sums(id).labels / weight, squares: 0.0 }
-                .by_class(classes)
-        }));
-        self.multiplicity = negative.min(positive) as f64;
+        let copies = match self.labels.classes() {
+            Some(both) => copies_by_class(
+                2,
+                groups.map(|(sums, id)| {
+                    LabelSums { weight: sums.rows(id), labels: sums.sums(id).labels / weight, squares: 0.0 }
+                        .by_class(both)
+                }),
+            ),
+            None if self.spec.classes > 0 => copies_by_class(
+                self.spec.classes,
+                groups.map(|(sums, id)| {
+                    Vec::from_iter(
+                        self.spec.views().map(|view| (sums.sums_as(view, id).labels / weight).round() as u64),
+                    )
+                }),
+            ),
+            None => return,
+        };
+        self.multiplicity = copies.into_iter().min().unwrap_or(1) as f64;
     }
 
     /// Counts a table in, and returns by node the ids of its rows.
@@ -136,7 +180,12 @@ impl GroupStatistics {
         let ids = self.grouper.intern(table, job)?;
 
         let new_groups = self.sums.iter().map(|(&node, sums)| self.grouper.groups(node) - sums.groups());
-        ensure_room(32.0 * new_groups.sum::<usize>() as f64, "counting the groups", "use fewer blocks")?;
+        let group_bytes = size_of::<f64>() * (WEIGHTED + self.spec.classes);
+        ensure_room(
+            (group_bytes * new_groups.sum::<usize>()) as f64,
+            "counting the groups",
+            "use fewer blocks",
+        )?;
         rayon::scope(|scope| {
             let grouper = &self.grouper;
             scope.spawn(|_| count_uniques(&mut self.uniques, grouper));
@@ -144,6 +193,9 @@ impl GroupStatistics {
             scope.spawn(|_| {
                 self.labels.note(labels.values);
                 (0..labels.values.len()).for_each(|row| self.total += labels.sums(row));
+                for (row, &class) in labels.values.iter().enumerate().filter(|_| self.spec.classes > 0) {
+                    self.class_totals[class as usize] += labels.sums(row).weight;
+                }
             });
             for (&node, sums) in &mut self.sums {
                 let ids = &ids[node];
@@ -167,6 +219,7 @@ impl GroupStatistics {
         count_uniques(&mut self.uniques, &self.grouper);
         self.labels.note(&other.labels.values);
         self.total += other.total;
+        self.class_totals.iter_mut().zip(&other.class_totals).for_each(|(ours, theirs)| *ours += theirs);
         self.weights += other.weights;
         self.rows += other.rows;
         self.update_multiplicity();
@@ -179,6 +232,9 @@ impl GroupStatistics {
         parts.put("totals", vec![self.rows as f64, self.total.labels, self.total.squares, self.total.weight]);
         parts.put::<f64>("weights", bytemuck::cast_slice(std::slice::from_ref(&self.weights)));
         self.labels.save(parts);
+        if self.spec.classes > 0 {
+            parts.put("class_totals", &self.class_totals);
+        }
     }
 
     /// Fills new statistics.
@@ -194,6 +250,11 @@ impl GroupStatistics {
         self.rows = rows as usize;
         self.total = LabelSums { labels, squares, weight };
         self.labels.load(archive)?;
+        if self.spec.classes > 0 {
+            self.class_totals = archive.take("class_totals")?;
+            let are_sums = self.class_totals.iter().all(|&sum| is_sum(sum));
+            sound("class_totals", are_sums && self.class_totals.len() == self.spec.classes)?;
+        }
         if self.spec.smooths_by_events {
             self.weights = bytemuck::cast(archive.take_array::<f64, 6>("weights", is_sum)?);
             sound("weights", self.weights.is_sound())?;

@@ -1,7 +1,7 @@
 //! Running sums for the groups of one block.
 
 use crate::archive::{Archive, Parts, sound};
-use crate::encode::{LabelSums, RowLabels};
+use crate::encode::{LabelSums, LabelView, RowLabels};
 use crate::error::Result;
 use crate::simd::prefetch_far;
 
@@ -12,13 +12,15 @@ pub const AHEAD: usize = 64;
 pub const COUNTS: usize = 1;
 pub const MEANS: usize = 2;
 pub const VARIANCES: usize = 3;
-const WEIGHTED: usize = 4;
+pub const WEIGHTED: usize = 4;
 
 /// For each group the first `width` of: rows, labels, squares, weight. Few blocks need all four.
 #[derive(Clone)]
 pub struct SumsByGroup {
     width: usize,
     cells: Vec<f64>,
+    /// Among more than two classes, the weight of each in each group.
+    by_class: Vec<Vec<f64>>,
 }
 
 #[inline(always)]
@@ -27,8 +29,12 @@ fn add_to(cell: &mut [f64], rows: f64, sums: LabelSums) {
 }
 
 impl SumsByGroup {
-    pub fn new(width: usize) -> Self {
-        Self { width, cells: Vec::new() }
+    pub fn new(width: usize, classes: usize) -> Self {
+        Self {
+            width,
+            cells: Vec::new(),
+            by_class: vec![Vec::new(); if width > COUNTS { classes } else { 0 }],
+        }
     }
 
     pub fn groups(&self) -> usize {
@@ -52,6 +58,27 @@ impl SumsByGroup {
     }
 
     #[inline(always)]
+    pub fn sums_as(&self, view: LabelView, group: u32) -> LabelSums {
+        let sums = self.sums(group);
+        let LabelView::Class(class) = view else { return sums };
+        LabelSums::of_flags(sums.weight, *self.by_class[class].get(group as usize).unwrap_or(&0.0))
+    }
+
+    /// Makes room for so many classes. `places` has the new place of each one so far.
+    pub fn spread_classes(&mut self, places: &[usize], classes: usize) {
+        if self.width == COUNTS {
+            return;
+        } else if self.by_class.is_empty() {
+            let sums = (0..self.groups() as u32).map(|group| self.sums(group));
+            let (first, second) = sums.map(|sums| sums.of_two_classes().into()).unzip();
+            self.by_class = vec![first, second];
+        }
+        let mut spread = vec![vec![0.0; self.groups()]; classes];
+        places.iter().zip(self.by_class.drain(..)).for_each(|(&place, weights)| spread[place] = weights);
+        self.by_class = spread;
+    }
+
+    #[inline(always)]
     pub fn prefetch(&self, group: u32) {
         prefetch_far(&self.cells, group as usize * self.width);
     }
@@ -62,13 +89,15 @@ impl SumsByGroup {
                 let sums = self.sums(group);
                 [self.rows(group), sums.labels, sums.squares, sums.weight]
             };
-            *self = Self { width: WEIGHTED, cells: (0..self.groups() as u32).flat_map(widened).collect() };
+            self.cells = (0..self.groups() as u32).flat_map(widened).collect();
+            self.width = WEIGHTED;
         }
         if self.cells.is_empty() {
             // Zeroed pages come from the system untouched.
             self.cells = vec![0.0; groups * self.width];
         }
         self.cells.resize(groups * self.width, 0.0);
+        self.by_class.iter_mut().for_each(|weights| weights.resize(groups, 0.0));
     }
 
     /// Adds rows, in order.
@@ -79,6 +108,11 @@ impl SumsByGroup {
             MEANS => self.add_rows::<MEANS>(ids, labels),
             VARIANCES => self.add_rows::<VARIANCES>(ids, labels),
             _ => self.add_rows::<WEIGHTED>(ids, labels),
+        }
+        if !self.by_class.is_empty() {
+            for (row, (&id, &class)) in ids.iter().zip(labels.values).enumerate() {
+                self.by_class[class as usize][id as usize] += labels.sums(row).weight;
+            }
         }
     }
 
@@ -97,13 +131,23 @@ impl SumsByGroup {
             let cell = &mut self.cells[ours as usize * self.width..][..self.width];
             add_to(cell, other.rows(theirs), other.sums(theirs));
         }
+        for (ours, theirs) in self.by_class.iter_mut().zip(&other.by_class) {
+            ids.iter().zip(theirs).for_each(|(&id, weight)| ours[id as usize] += weight);
+        }
     }
 
     pub fn save<'a>(&'a self, parts: &mut Parts<'a>, name: &str) {
         parts.put(name, &self.cells);
+        for (class, weights) in self.by_class.iter().enumerate() {
+            parts.put(&format!("{name}.{class}"), weights);
+        }
     }
 
     pub fn load(&mut self, archive: &Archive, name: &str, groups: usize) -> Result<()> {
+        for (class, weights) in self.by_class.iter_mut().enumerate() {
+            *weights = archive.take(&format!("{name}.{class}"))?;
+            sound(name, weights.len() == groups && weights.iter().all(|weight| weight.is_finite()))?;
+        }
         self.cells = archive.take(name)?;
         if self.width > COUNTS && groups > 0 && self.cells.len() == groups * WEIGHTED {
             self.width = WEIGHTED;

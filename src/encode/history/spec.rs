@@ -68,7 +68,7 @@ impl WindowStatistics {
         self.outputs().map(|(statistic, window)| {
             let length = window.as_ref().map_or("all".to_owned(), Span::to_string);
             let window = (statistic != Statistic::Since).then_some(length);
-            OutputName { block: block.to_vec(), statistic, window }
+            OutputName { block: block.to_vec(), statistic, window, class: None }
         })
     }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::fitted::{Chain, ChainSettings};
 use super::leaks::{check_monotone, check_unsampled, is_cross_fitted, reveals_labels, single_events};
-use crate::data::{Batch, Column, Header, Incremental, Inputs};
+use crate::data::{Batch, ClassLimit, Classes, Column, Header, Incremental, Inputs};
 use crate::encode::{Encoder, Feature, Holdout, Statistic, TrainingColumns};
 use crate::error::{Result, invalid};
 use crate::model::members::ColumnUnion;
@@ -62,12 +62,29 @@ impl ChainFit {
                 *name != dropped && !fields.as_ref().is_some_and(|start| name.starts_with(start))
             });
         }
-        let mut names = HashSet::<String>::from_iter(kept.clone());
-        let mut outputs = encoders.iter().flat_map(|encoder| encoder.output_names(str::to_owned));
-        if let Some(name) = outputs.find(|name| !names.insert(name.clone())) {
-            return Err(invalid!("two columns of the model would be named '{name}'; rename or drop one"));
+        let fit = Self { settings, header, encoders, model, kept };
+        fit.check_names().map(|()| fit)
+    }
+
+    fn check_names(&self) -> Result<()> {
+        let mut names = HashSet::<String>::from_iter(self.kept.clone());
+        let mut outputs = self.encoders.iter().flat_map(|encoder| encoder.output_names(str::to_owned));
+        match outputs.find(|name| !names.insert(name.clone())) {
+            Some(name) => {
+                Err(invalid!("two columns of the model would be named '{name}'; rename or drop one"))
+            }
+            None => Ok(()),
         }
-        Ok(Self { settings, header, encoders, model, kept })
+    }
+
+    /// The model's classes, if they are more than two. An encoder alone would take whole numbers for real values.
+    fn many_classes(&self, batch: &Batch) -> Option<Column> {
+        (!regresses(&self.model) && self.encoders.iter().any(|encoder| encoder.uses_labels()))
+            .then_some(())?;
+        // Labels that are no classes are refused by the model.
+        let classes =
+            Classes::found_within(ClassLimit::Many, batch.labels().ok()?, self.header.textual).ok()?;
+        (classes.count() > 2).then(|| classes.as_column())
     }
 
     pub fn inputs(&self) -> Inputs {
@@ -90,15 +107,18 @@ impl ChainFit {
 
     pub fn fit(mut self, batch: &Batch, options: &ChainOptions, job: &Job) -> Result<Chain<Model>> {
         let silent = &job.silent();
+        let found = options.classes.is_none().then(|| self.many_classes(batch)).flatten();
         let mut features = Vec::new();
         for (place, encoder) in self.encoders.iter_mut().map(Arc::make_mut).enumerate() {
             let splitter = options.splitters.get(place).copied().flatten();
-            encoder.set_up(batch, options.classes, silent)?;
+            encoder.set_up(batch, options.classes.or(found.as_ref()), silent)?;
             features.push(encoder.fit_transform(&self.header, batch, splitter, silent)?);
             if !regresses(&self.model) {
                 check_unsampled(encoder, batch)?;
             }
         }
+        // The classes have now named their outputs.
+        self.check_names()?;
         let rows = match self.events(batch, options, silent)? {
             Some(events) => self.encode_events(batch, &events, features, silent)?,
             None => self.widened(batch, features)?,

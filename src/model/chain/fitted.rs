@@ -1,6 +1,6 @@
 //! A fitted chain, and how it scores rows.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use serde_json::json;
@@ -37,7 +37,7 @@ pub(super) struct ChainStep {
     pub encoder: Arc<Encoder>,
     /// Where its columns are among the chain's.
     pub places: Vec<usize>,
-    outputs: Vec<String>,
+    pub outputs: Vec<String>,
 }
 
 #[derive(Clone)]
@@ -62,6 +62,14 @@ impl<M: AsPredictor> Chain<M> {
         let output_places: HashMap<&String, usize> = outputs.iter().flatten().zip(0..).collect();
         let are_distinct = output_places.len() == outputs.iter().flatten().count();
         ensure!(are_distinct, "two encoders make a column of the same name");
+
+        let given = HashSet::<&String>::from_iter(&first.inputs.names);
+        let is_known = |name: &String| output_places.contains_key(name) || given.contains(name);
+        if let Some(name) = used.iter().find(|name| !is_known(name)) {
+            return Err(invalid!(
+                "the model reads '{name}', which its encoders no longer make, as after a third class; fit the chain again"
+            ));
+        }
 
         let mut columns = ColumnUnion::default();
         used.iter().filter(|name| !output_places.contains_key(name)).for_each(|name| _ = columns.place(name));

@@ -1,11 +1,12 @@
 //! Teaching a chain more rows. A batch holds the columns that the chain uses, by name, and may have others.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
-use super::fitted::Chain;
-use crate::data::{Batch, Incremental};
+use super::fitted::{Chain, ChainStep};
+use crate::data::{Batch, ClassLimit, Incremental};
 use crate::encode::{Encoder, Feature, Holdout, RowStatus, Statistic};
-use crate::error::Result;
+use crate::error::{Result, invalid};
 use crate::model::Model;
 use crate::predict::Predictor;
 use crate::runtime::Job;
@@ -35,8 +36,22 @@ fn features(encoder: &Arc<Encoder>, new: &Batch, served: &Batch, job: &Job) -> R
 }
 
 impl Chain<Model> {
+    /// Refuses a third class, if the model has learned from means that stand for the second of two.
+    fn check_classes(&self, batch: &Batch) -> Result<()> {
+        let Some(classes) = self.classes().filter(|classes| classes.count() == 2) else { return Ok(()) };
+        let labels = batch.labels()?;
+        if self.encoders().any(|encoder| encoder.has_class_means())
+            && classes.with_new(ClassLimit::Many, labels)?.is_some()
+        {
+            let cure = "the chain's encoders have means of two classes, so a model of more needs classes= with its first rows";
+            classes.places_of(labels).map_err(|error| invalid!("{error}; {cure}"))?;
+        }
+        Ok(())
+    }
+
     /// Copies of the encoders that have learned a batch, and the rows that the model should learn.
     pub fn prepare_update(&self, batch: &Batch, job: &Job) -> Result<(Vec<Arc<Encoder>>, Batch)> {
+        self.check_classes(batch)?;
         let mut statuses = vec![RowStatus::New; batch.table.rows];
         for encoder in self.encoders().filter(|encoder| encoder.is_history()) {
             let own =
@@ -47,11 +62,18 @@ impl Chain<Model> {
         let served = rows_up_to(RowStatus::New, batch, &statuses)?;
         let mut table = served.table.select_named(&self.inputs().used)?;
         let mut updated = Vec::new();
-        for encoder in self.encoders() {
+        for ChainStep { encoder, outputs, .. } in &self.steps {
             let mut copy = Encoder::clone(encoder);
             copy.update(&new.select_named(&encoder.inputs.used)?, job)?;
+            let mut earlier = encoder.clone();
+            if copy.outputs.len() > outputs.len() {
+                Arc::make_mut(&mut earlier).admit(&new)?;
+            }
             updated.push(Arc::new(copy));
-            table.columns.extend(encoder.columns_of(features(encoder, &new, &served, job)?));
+            // The model cannot gain a column for a new class.
+            let known = HashSet::<&String>::from_iter(outputs);
+            let columns = earlier.columns_of(features(&earlier, &new, &served, job)?);
+            table.columns.extend(columns.filter(|column| known.contains(&column.name)));
         }
         Ok((updated, Batch { table: table.select(&self.places), ..served }))
     }

@@ -19,6 +19,7 @@ fn from_second_format(design: &mut Map<String, Value>, archive: &mut Archive) {
     // They keep their answers. Each aggregator reads just the flags that it has.
     design.insert("smooths_by_events".to_owned(), false.into());
     design.insert("shifts_short_windows".to_owned(), false.into());
+    design.insert("classes".to_owned(), 0.into());
     design.insert("readings".to_owned(), json!({ "rules": "second_format", "formats": [] }));
     // An output was an object like `{"mean": block}`.
     for output in design.get_mut("outputs").and_then(Value::as_array_mut).into_iter().flatten() {
