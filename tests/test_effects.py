@@ -37,7 +37,9 @@ def test_the_effects_are_those_of_plain_expectation_propagation():
     model = mh.Effects([["site", "app"]], categorical=names).fit(table, "click")
     variances = {tuple(row["block"].split("+")): row["variance"] for row in model.blocks_.to_pylist()}
     later = [*click_log(50, seed=1).to_pylist(), {"site": "new", "app": 1, "hour": 99}]
-    mean, variance = reference.scores(table.to_pylist(), table["click"].to_pylist(), variances, later)
+    mean, variance = reference.scores(
+        table.to_pylist(), reference.probit(table["click"].to_pylist()), variances, later
+    )
     later = pa.Table.from_pylist(later)
     chances = norm.cdf(mean / np.sqrt(1 + variance))
     found = model.predict_proba(later)[:, 1]
