@@ -5,7 +5,7 @@
 
 use rayon::prelude::*;
 
-use super::cross_fitting::{OutOfFold, TileFolds};
+use super::cross_fitting::{FoldedEffects, TileFolds};
 use super::features::{TreeFeature, TreeFeatures, amount};
 use super::groups::{GroupSums, OutputLabels};
 use super::inputs::has_quantities;
@@ -14,7 +14,7 @@ use crate::hash::{Purpose, combine};
 use crate::knob;
 use crate::math::Direction;
 use crate::predict::effects::{
-    EncodedRows, GivenNumber, JointFit, Observations, Posterior, ScoreScale, resolution,
+    EncodedRows, GivenNumber, JointFit, Observations, Outlier, Posterior, ScoreScale, resolution,
 };
 use crate::runtime::{Job, Tasks, in_order};
 use crate::trees::{BinnedFeature, BoostingParams, BoostingResult, TrainingSet, TreeParams};
@@ -73,6 +73,7 @@ pub struct Bag {
 pub struct BaggingInput<'a> {
     pub posterior: &'a Posterior,
     pub fit: &'a JointFit,
+    pub outliers: &'a [Outlier],
     pub observations: &'a Observations,
     pub features: &'a TreeFeatures,
     /// One for each table of `features`, and one for each of their averaged outputs.
@@ -275,7 +276,7 @@ impl<'a> Bagger<'a> {
     fn cross_fitted(
         &self,
         folds: &TileFolds,
-        effects: &[OutOfFold],
+        effects: &[FoldedEffects],
         scores: &[Vec<f32>],
         job: &Job,
     ) -> Result<Vec<Option<BinnedFeature>>> {
@@ -302,7 +303,7 @@ impl<'a> Bagger<'a> {
             fit.outputs.par_iter().with_max_len(1).map(|fit| folds.effects(fit, &features.layout.texts, job)),
         )?;
         let scales = posterior.score_scales();
-        let scores_of = |(effects, scale): (&OutOfFold, &ScoreScale)| {
+        let scores_of = |(effects, scale): (&FoldedEffects, &ScoreScale)| {
             Vec::from_iter(effects.beliefs.iter().map(|&belief| scale.standard(belief)))
         };
         let scores: Vec<Vec<f32>> = effects.par_iter().zip(&scales).map(scores_of).collect_vec();
@@ -340,7 +341,7 @@ impl<'a> Bagger<'a> {
         job: &Job,
     ) -> Result<BaggedOutput> {
         let BaggingInput { posterior, observations, .. } = self.input;
-        let mut labels = observations.labels.of_output(output, self.rows);
+        let mut labels = OutputLabels::of(observations, self.input.outliers, output, self.rows).labels;
         labels.extend(
             self.held_observations.iter().flat_map(|held| held.labels.of_output(output, held.rows())),
         );

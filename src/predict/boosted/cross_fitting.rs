@@ -22,7 +22,7 @@ const REFITTING_PASSES: usize = 2;
 type FoldNumber = Option<usize>;
 
 /// What one output's effects say of each row.
-pub struct OutOfFold {
+pub struct FoldedEffects {
     pub beliefs: Vec<Belief>,
     /// For each column of text, what its words add to their means.
     pub words: Vec<Vec<f32>>,
@@ -57,7 +57,7 @@ impl TileFolds {
 
     /// Each row's latent score under effects that have learned neither from its fold nor from the held rows.
     /// `texts` has the places of each column's blocks of words.
-    pub fn effects(&self, whole_fit: &Propagation, texts: &[Vec<usize>], job: &Job) -> Result<OutOfFold> {
+    pub fn effects(&self, whole_fit: &Propagation, texts: &[Vec<usize>], job: &Job) -> Result<FoldedEffects> {
         let folds = &self.by_tile;
         let mut beliefs = vec![Belief::default(); self.rows];
         let mut words = vec![vec![0.0; folds.len() * LANES]; texts.len()];
@@ -87,7 +87,7 @@ impl TileFolds {
             take_out(&mut fit, Some(fold), rows)?;
         }
         words.iter_mut().for_each(|sums| sums.truncate(self.rows));
-        Ok(OutOfFold { beliefs, words })
+        Ok(FoldedEffects { beliefs, words })
     }
 
     /// Each row's group mean, likewise.

@@ -7,7 +7,7 @@ use crate::data::Interner;
 use crate::error::Result;
 use crate::loss::Link;
 use crate::memory::{with_capacity, zeroed};
-use crate::predict::effects::{Block, EncodedRows, Grouping, Observations, Posterior, resolution};
+use crate::predict::effects::{Block, EncodedRows, Grouping, Observations, Outlier, Posterior, resolution};
 
 /// A group's mean label is rounded to about so many levels. Unrounded, it would differ between the folds by
 /// just their own labels, and trees could recover those.
@@ -24,11 +24,14 @@ pub struct OutputLabels<'a> {
 }
 
 impl<'a> OutputLabels<'a> {
-    pub fn of(observations: &'a Observations, output: usize) -> Self {
-        Self {
-            labels: observations.labels.of_output(output, observations.rows()),
-            weights: &observations.labels.weights,
-        }
+    /// Of the first `rows`, as the effects learned them.
+    pub fn of(observations: &'a Observations, outliers: &[Outlier], output: usize, rows: usize) -> Self {
+        let mut labels = observations.labels.of_output(output, rows);
+        outliers
+            .iter()
+            .filter(|outlier| outlier.row < rows)
+            .for_each(|outlier| labels[outlier.row] = outlier.label);
+        Self { labels, weights: &observations.labels.weights }
     }
 
     pub fn mean(&self, link: Link) -> f32 {

@@ -98,7 +98,8 @@ pub fn has_quantities(posterior: &Posterior) -> bool {
         let priors = posterior.tables.iter().skip(1).map(|table| &table.prior);
         priors.filter(|prior| counts(&prior.block)).map(|prior| prior.gain.max(0.0)).sum()
     };
-    let of_bins = gain_of(|block| block.variables.iter().any(Variable::is_binned));
+    let of_bins =
+        gain_of(|block| block.variables.iter().any(|variable| variable.is_binned() || variable.is_trend()));
     posterior.config.fields.iter().any(|field| matches!(field.kind, FieldKind::Amount | FieldKind::Linear))
         || of_bins > QUANTITY_SHARE * gain_of(|_| true)
 }

@@ -41,7 +41,8 @@ fn add_trees(
 ) -> Result<()> {
     let posterior = &model.posterior;
     let config = &posterior.config;
-    let mean_label = |output| OutputLabels::of(observations, output).mean(config.loss.link());
+    let labels_of = |output| OutputLabels::of(observations, &fitted.outliers, output, observations.rows());
+    let mean_label = |output| labels_of(output).mean(config.loss.link());
     let layout = FeatureLayout {
         mean_labels: (0..config.outputs()).into_par_iter().map(mean_label).collect_vec(),
         amounts: amount_fields(config, observations),
@@ -53,16 +54,22 @@ fn add_trees(
             .collect(),
         texts: text_blocks(posterior),
     };
-    let averaged =
-        &Vec::from_iter(layout.averaged.iter().map(|&output| OutputLabels::of(observations, output)));
+    let averaged = &Vec::from_iter(layout.averaged.iter().map(|&output| labels_of(output)));
     let groups = &group_sums(config, observations, fitted, averaged, job)?;
     let levels = layout.mean_levels(posterior);
     let features = TreeFeatures {
         layout,
         groups: in_order(groups.par_iter().map(|sums| GroupTable::new(sums, &levels)))?,
     };
-    let input =
-        BaggingInput { posterior, fit: &fitted.fit, observations, features: &features, groups, averaged };
+    let input = BaggingInput {
+        posterior,
+        fit: &fitted.fit,
+        outliers: &fitted.outliers,
+        observations,
+        features: &features,
+        groups,
+        averaged,
+    };
     let bagger = Bagger::new(input, validation, job)?;
     let bags = bagger.fit_bags(job)?;
 

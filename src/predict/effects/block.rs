@@ -26,6 +26,28 @@ pub enum Reading {
     Bins(Vec<f32>),
     /// Bins that each hold one whole number, so that a number never seen gets the nearest one's effect.
     Nearest(Vec<f32>),
+    /// One group, whose effect is multiplied by the amount.
+    Trend(Trend),
+}
+
+/// An amount within some limits, and then standardised. A missing one is 0.
+#[derive(Clone, Copy, Deserialize, PartialEq, Serialize)]
+pub struct Trend {
+    pub low: f32,
+    pub high: f32,
+    pub centre: f32,
+    pub unit: f32,
+}
+
+impl Trend {
+    pub fn is_sound(self) -> bool {
+        self.unit > 0.0 && ((self.high - self.low) / self.unit).is_finite()
+    }
+
+    #[inline(always)]
+    fn value(self, amount: f32) -> f32 {
+        if amount.is_nan() { 0.0 } else { (amount.max(self.low).min(self.high) - self.centre) / self.unit }
+    }
 }
 
 /// A field, read in one way.
@@ -58,7 +80,11 @@ impl Variable {
     /// An entry's id, or the number of its bin.
     #[inline(always)]
     pub fn level(&self, id: FeatureId) -> FeatureId {
-        let (Reading::Bins(edges) | Reading::Nearest(edges)) = &self.reading else { return id };
+        let edges = match &self.reading {
+            Reading::Ids(_) => return id,
+            Reading::Trend(_) => return 0,
+            Reading::Bins(edges) | Reading::Nearest(edges) => edges,
+        };
         let amount = amount_of(id as u32);
         if amount.is_nan() {
             MISSING_LEVEL
@@ -71,8 +97,22 @@ impl Variable {
         matches!(self.reading, Reading::Bins(_))
     }
 
-    fn scale(&self) -> f32 {
-        if let Reading::Ids(scale) = self.reading { scale } else { 1.0 }
+    pub fn is_trend(&self) -> bool {
+        matches!(self.reading, Reading::Trend(_))
+    }
+
+    /// What an entry's effect is multiplied by, beside its own value.
+    #[inline(always)]
+    fn factor(&self, id: FeatureId) -> f32 {
+        match self.reading {
+            Reading::Ids(scale) => scale,
+            Reading::Trend(trend) => trend.value(amount_of(id as u32)),
+            Reading::Bins(_) | Reading::Nearest(_) => 1.0,
+        }
+    }
+
+    fn has_factor(&self) -> bool {
+        self.is_trend() || self.factor(0) != 1.0
     }
 }
 
@@ -87,8 +127,9 @@ fn each_combination(
 ) {
     let Some((first, rest)) = variables.split_first() else { return visit(key, value) };
     for entry in rows.entries(row, first.field) {
-        let key = extended_key(key, first.level(rows.id(first.field, entry)));
-        let value = value * first.scale() * rows.value(first.field, entry);
+        let id = rows.id(first.field, entry);
+        let key = extended_key(key, first.level(id));
+        let value = value * first.factor(id) * rows.value(first.field, entry);
         each_combination(rest, rows, row, key, value.clamp(-MAX_QUANTITY, MAX_QUANTITY), visit);
     }
 }
@@ -124,7 +165,7 @@ impl Block {
 
     /// Whether each row has exactly one group, of value 1.
     pub fn is_plain(&self, rows: &impl EncodedRows) -> bool {
-        self.variables.iter().all(|variable| rows.is_plain(variable.field) && variable.scale() == 1.0)
+        self.variables.iter().all(|variable| rows.is_plain(variable.field) && !variable.has_factor())
     }
 
     /// Refuses any of the first `count` rows whose lists cross into too many groups.

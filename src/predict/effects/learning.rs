@@ -9,7 +9,7 @@ use rayon::prelude::*;
 
 use super::encoded::EncodedRows;
 use super::events::{GivenNumber, PatternRows, PreparedRows, prepare};
-use super::inference::{EffectSquares, JointFit, Propagation, next_variances};
+use super::inference::{EffectSquares, JointFit, Outlier, Propagation, next_variances};
 use super::posterior::Posterior;
 use super::quantiles::{HeldResidual, MOST_RESIDUALS};
 use super::selection::{FitUse, FittedBlocks, select_and_fit};
@@ -34,10 +34,15 @@ impl Posterior {
     }
 
     /// Takes the scales and the residuals of a fit, and returns its leave-one-out loss.
-    fn record(&mut self, fit: &JointFit, rows: &PreparedRows) -> MeanLoss {
+    fn record(&mut self, fit: &JointFit, outliers: &[Outlier], rows: &PreparedRows) -> MeanLoss {
+        let excess = self.scales.labels.excess;
         self.scales = rows.scales.clone();
         self.scales.labels.dispersion = fit.dispersion();
         let labels = &rows.training.labels;
+        if !self.config.loss.has_classes() {
+            self.scales.labels.excess =
+                excess + labels.excess(outliers.iter().map(|outlier| (outlier.row, outlier.label)));
+        }
         let scales = self.score_scales();
         let cavity = |row: usize, output: usize| fit.outputs[output].cavities.score(row);
         let kept = rows.training.rows().min(self.config.most_kept_rows());
@@ -93,7 +98,7 @@ impl Posterior {
         self.tables.extend(new_tables);
         self.learned += rows.training.rows() as u64;
         self.learned_at_variances = self.learned;
-        let loss = self.record(fit, rows);
+        let loss = self.record(fit, &fitted.outliers, rows);
         Ok((fitted, loss))
     }
 
@@ -110,19 +115,21 @@ impl Posterior {
             let grouping = observations.grouping(&table.prior.block, count, job)?;
             Ok((table.places(&grouping.keys, job)?, Arc::new(grouping)))
         }))?;
-        let fit = JointFit::of_each(self.config.outputs(), |output| {
-            let fits = in_order(
-                self.tables
-                    .par_iter()
-                    .zip(&grouped)
-                    .map(|(table, (places, grouping))| table.fit_from(grouping.clone(), places, output)),
-            )?;
-            let dispersion = self.scales.labels.dispersion;
-            let mut fit = Propagation::new(self.config.loss, dispersion, fits, observations, output, count)?;
-            fit.sweep(|_| true, job)?;
-            fit.keep_first(self.config.most_kept_rows());
-            Ok(fit)
-        })?;
+        let by_output =
+            in_order((0..self.config.outputs()).into_par_iter().with_max_len(1).map(|output| {
+                let fits =
+                    in_order(self.tables.par_iter().zip(&grouped).map(|(table, (places, grouping))| {
+                        table.fit_from(grouping.clone(), places, output)
+                    }))?;
+                let likelihood = self.likelihood(self.scales.labels.dispersion, count);
+                let mut fit = Propagation::new(likelihood, fits, observations, output, count)?;
+                fit.sweep(|_| true, job)?;
+                let outliers = fit.outliers();
+                fit.keep_first(self.config.most_kept_rows());
+                Ok((fit, outliers))
+            }))?;
+        let (outputs, outliers): (_, Vec<_>) = by_output.into_iter().unzip();
+        let (fit, outliers) = (JointFit { outputs }, outliers.concat());
         for (place, (table, (places, _))) in self.tables.iter().zip(&grouped).enumerate() {
             listener(place, table, places);
         }
@@ -130,7 +137,7 @@ impl Posterior {
         tables
             .run_each(|(place, (table, (places, _)))| table.store(places.iter().copied(), fit.block(place)));
         self.count_learned(count);
-        Ok(self.record(&fit, rows))
+        Ok(self.record(&fit, &outliers, rows))
     }
 
     /// The variances are learned again whenever the observations have doubled.

@@ -43,12 +43,12 @@ mod table;
 mod training;
 mod uncertainty;
 
-pub(super) use block::{Block, Reading, Variable};
+pub(super) use block::{Block, Reading, Trend, Variable};
 pub(super) use config::EffectsConfig;
 pub(super) use encoded::EncodedRows;
 pub(super) use events::{GivenNumber, Observations, PreparedRows};
 pub(super) use grouping::Grouping;
-pub(super) use inference::{Belief, JointFit, Propagation, resolution};
+pub(super) use inference::{Belief, JointFit, Outlier, Propagation, resolution};
 pub(super) use posterior::Posterior;
 pub(super) use quantiles::{Forecast, HeldResidual, MOST_RESIDUALS, ResidualSample};
 pub(super) use run::{EffectsModel, EffectsRun, HeldEvents};

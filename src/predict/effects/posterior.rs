@@ -6,7 +6,7 @@ use super::block::Block;
 use super::config::EffectsConfig;
 use super::encoded::EncodedRows;
 use super::events::Scales;
-use super::inference::{BIAS_VARIANCE, Belief, Site, is_sound_variance};
+use super::inference::{BIAS_VARIANCE, Belief, Likelihood, Site, is_sound_variance, outlier_limit};
 use super::quantiles::ResidualSample;
 use super::score_scale::ScoreScale;
 use super::table::{BlockPrior, EffectTable};
@@ -52,6 +52,15 @@ impl Posterior {
 
     pub fn blocks(&self) -> impl Iterator<Item = &Block> {
         self.tables.iter().map(|table| &table.prior.block)
+    }
+
+    /// For so many rows more.
+    pub fn likelihood(&self, dispersion: f32, rows: usize) -> Likelihood {
+        Likelihood {
+            loss: self.config.loss,
+            dispersion,
+            outlier_limit: outlier_limit(self.learned + rows as u64),
+        }
     }
 
     /// One for each output.

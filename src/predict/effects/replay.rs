@@ -120,12 +120,12 @@ impl ReplayBuffer {
         Ok(self.fits(batch))
     }
 
-    /// Whether the buffer's rows set the scale of the numbers, and one row of a batch would double their noise.
+    /// Whether the buffer's rows set the scale of the numbers, and one row of a batch would double their variance.
     pub fn outgrows_scale(&self, posterior: &Posterior, batch: &PatternRows) -> bool {
         let (loss, labels) = (posterior.config.loss, posterior.scales.labels);
         !loss.has_classes()
             && self.state.tables.is_empty()
-            && batch.farthest(loss, labels) > f64::from(labels.dispersion) * posterior.learned as f64
+            && batch.farthest(loss, labels) > f64::from(labels.first_dispersion) * posterior.learned as f64
     }
 
     pub fn is_review_due(&self, batch: usize) -> bool {

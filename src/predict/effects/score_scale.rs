@@ -18,7 +18,8 @@ pub struct ScoreScale {
     /// Makes up for the negatives that were sampled away. It is a part of the standard score.
     pub sampling_offset: f32,
     is_one_of_many: bool,
-    factor: f32,
+    /// What a standard score of numbers is multiplied by.
+    pub factor: f32,
     offset: f32,
 }
 
@@ -26,8 +27,8 @@ impl ScoreScale {
     pub fn new(config: &EffectsConfig, Scales { weights, labels }: &Scales, output: usize) -> Self {
         let is_one_of_many = config.outputs() > 1;
         let (factor, offset) = match config.loss.link() {
-            Link::Identity => (labels.unit, labels.centre),
-            Link::Log => (1.0, labels.unit.ln()),
+            Link::Identity => (labels.unit, labels.centre + labels.unit * labels.excess.mean()),
+            Link::Log => (1.0, (labels.unit * labels.excess.factor()).ln()),
             Link::Logit => (1.0, weights.odds[if is_one_of_many { output } else { 1 }].ln()),
         };
         Self {
@@ -79,7 +80,7 @@ impl ScoreScale {
 
     /// For a number. Its variance is the noise that the loss assumes, and that of its latent score.
     pub fn forecast(self, standard: f32, latent_variance: f32, exposure: f32) -> Forecast {
-        let LabelScale { centre, unit, exposure: typical, dispersion } = self.labels;
+        let LabelScale { centre, unit, exposure: typical, dispersion, .. } = self.labels;
         let exposure = f64::from(exposure);
         let rate = self.link().mean(standard.into());
         // Under a canonical link this is both the variance of the noise and the slope of the mean.

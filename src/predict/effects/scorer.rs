@@ -22,7 +22,8 @@ const LEAST_STEP: f32 = 0.01;
 #[derive(Serialize)]
 pub struct BlockSummary {
     pub block: String,
-    pub variance: f32,
+    /// In the units of the score.
+    pub variance: f64,
     pub gain: f32,
 }
 
@@ -80,11 +81,13 @@ impl Posterior {
         let fields = schema.field_names();
         let name = |variable: &Variable| match &variable.reading {
             Reading::Ids(_) | Reading::Nearest(_) => fields[variable.field].clone(),
+            Reading::Trend(_) => format!("{} (trend)", fields[variable.field]),
             Reading::Bins(edges) => format!("{} ({} bins)", fields[variable.field], edges.len() + 1),
         };
+        let factor = self.score_scales()[0].factor;
         let summary = |EffectTable { prior, .. }: &EffectTable| BlockSummary {
             block: Vec::from_iter(prior.block.variables.iter().map(name)).join("+"),
-            variance: prior.mean_variance(),
+            variance: f64::from(prior.mean_variance()) * f64::from(factor).powi(2),
             gain: prior.gain,
         };
         let mut summaries = Vec::from_iter(self.tables.iter().skip(1).map(summary));

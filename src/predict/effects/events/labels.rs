@@ -1,7 +1,7 @@
 //! The labels and weights of observations, as the effects and the trees learn them.
 
 use super::outcome::class_of;
-use super::scales::LabelScale;
+use super::scales::{Excess, LabelScale};
 use super::splitting::{Mixtures, Observation};
 use crate::loss::{Link, Loss, MeanLoss, softmax_loss};
 use crate::predict::effects::config::EffectsConfig;
@@ -100,6 +100,14 @@ impl ObservedLabels {
             labels[share.row as usize] = (labels[share.row as usize] + share.share).min(1.0);
         }
         labels
+    }
+
+    /// For numbers, given the rows that were learned with other labels.
+    pub fn excess(&self, outliers: impl Iterator<Item = (usize, f32)>) -> Excess {
+        let weighted = |row: usize, label: f32| f64::from(self.weights[row]) * f64::from(label);
+        let cut: f64 = outliers.map(|(row, label)| weighted(row, self.means[row] - label)).sum();
+        let given: f64 = self.means.iter().enumerate().map(|(row, &label)| weighted(row, label)).sum();
+        Excess { weight: self.weights.iter().copied().map(f64::from).sum(), learned: given - cut, cut }
     }
 
     /// The outputs by the falling weight of their classes.

@@ -41,6 +41,46 @@ pub struct LabelScale {
     pub exposure: f64,
     /// The variance of a standard label of weight 1, over that which its loss assumes. The fits learn it.
     pub dispersion: f32,
+    /// That of the first rows about their mean.
+    pub first_dispersion: f32,
+    pub excess: Excess,
+}
+
+/// Weighted sums over all the standard labels so far: of 1, of the labels as they were learned, and of what was cut
+/// from outliers.
+#[derive(Clone, Copy, Deserialize, Serialize)]
+pub struct Excess {
+    pub weight: f64,
+    pub learned: f64,
+    pub cut: f64,
+}
+
+impl std::ops::Add for Excess {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self {
+            weight: self.weight + other.weight,
+            learned: self.learned + other.learned,
+            cut: self.cut + other.cut,
+        }
+    }
+}
+
+impl Excess {
+    const NONE: Self = Self { weight: 0.0, learned: 0.0, cut: 0.0 };
+
+    /// What gives the cut back, as a term.
+    pub fn mean(self) -> f64 {
+        if self.weight > 0.0 { self.cut / self.weight } else { 0.0 }
+    }
+
+    /// Likewise, as a factor.
+    pub fn factor(self) -> f64 {
+        Some(1.0 + self.cut / self.learned)
+            .filter(|factor| factor.is_finite() && *factor > 0.0)
+            .unwrap_or(1.0)
+    }
 }
 
 impl Scales {
@@ -59,7 +99,7 @@ impl Scales {
 
     pub fn is_sound(&self, classes: usize) -> bool {
         let WeightScale { odds, weight, weighted_units } = &self.weights;
-        let LabelScale { centre, unit, exposure, dispersion } = self.labels;
+        let LabelScale { centre, unit, exposure, dispersion, .. } = self.labels;
         odds.len() == classes
             && odds.iter().chain([&unit, &exposure]).all(|factor| (1e-100..1e100).contains(factor))
             && [*weight, *weighted_units, centre.abs()].iter().all(|sum| (0.0..1e200).contains(sum))
@@ -90,7 +130,14 @@ impl WeightScale {
 }
 
 impl LabelScale {
-    const OF_CLASSES: Self = Self { centre: 0.0, unit: 1.0, exposure: 1.0, dispersion: 1.0 };
+    const OF_CLASSES: Self = Self {
+        centre: 0.0,
+        unit: 1.0,
+        exposure: 1.0,
+        dispersion: 1.0,
+        first_dispersion: 1.0,
+        excess: Excess::NONE,
+    };
 
     fn of(loss: Loss, outcomes: &[Outcome]) -> Self {
         let weight: f64 = outcomes.iter().map(|outcome| f64::from(outcome.weight)).sum();
@@ -105,9 +152,13 @@ impl LabelScale {
         };
         let units = [unit, mean.abs(), 1.0];
         let unit = units.into_iter().find(|&unit| unit > ROUNDING * mean.abs()).unwrap_or(1.0);
-        let scale = Self { centre, unit, exposure, dispersion: 1.0 };
+        let scale = Self { centre, unit, exposure, ..Self::OF_CLASSES };
         let pearson = mean_of(&|outcome| scale.pearson(loss, outcome));
-        Self { dispersion: (((1.0 - FIRST_EXPLAINED) * pearson) as f32).max(LEAST_DISPERSION), ..scale }
+        Self {
+            dispersion: (((1.0 - FIRST_EXPLAINED) * pearson) as f32).max(LEAST_DISPERSION),
+            first_dispersion: pearson as f32,
+            ..scale
+        }
     }
 
     /// A label for each unit of its exposure.

@@ -14,6 +14,11 @@ use crate::math::Direction;
 use crate::predict::effects::grouping::Grouping;
 use crate::runtime::{Job, Tasks, in_order};
 
+/// The dispersion has settled once a pass lowers it by less than this share. Numbers with little noise, or with
+/// outliers, need some passes to get there.
+const SETTLED_SHARE: f32 = 0.1;
+const MOST_SETTLING_PASSES: usize = 12;
+
 pub struct JointFit {
     pub outputs: Vec<Propagation>,
 }
@@ -37,7 +42,7 @@ impl JointFit {
     }
 
     pub fn dispersion(&self) -> f32 {
-        self.outputs[0].dispersion
+        self.outputs[0].likelihood.dispersion
     }
 
     pub fn add_block(&mut self, grouping: &Arc<Grouping>, variance: f32, direction: Direction) -> Result<()> {
@@ -56,6 +61,18 @@ impl JointFit {
         }
         Ok(())
     }
+
+    /// At least one pass.
+    pub fn run_until_settled(&mut self, job: &Job) -> Result<()> {
+        for _ in 0..MOST_SETTLING_PASSES {
+            let before = self.dispersion();
+            self.run(1, job)?;
+            if self.dispersion() > (1.0 - SETTLED_SHARE) * before {
+                break;
+            }
+        }
+        Ok(())
+    }
 }
 
 /// Those of all blocks but the bias.
@@ -63,7 +80,7 @@ pub fn learn_variances(outputs: &mut [Propagation]) {
     let of_block = |place: usize| {
         let fits = outputs.iter().map(|output| &output.fits[place]);
         let squares = Vec::from_iter(fits.map(|fit| EffectSquares::of(fit.sites.iter(), fit.variance)));
-        next_variances(&squares, outputs[0].dispersion)
+        next_variances(&squares, outputs[0].likelihood.dispersion)
     };
     let by_block: Vec<Vec<f32>> = (1..outputs[0].fits.len()).into_par_iter().map(of_block).collect_vec();
     for (place, variances) in (1..).zip(by_block) {

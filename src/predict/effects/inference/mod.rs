@@ -1,12 +1,14 @@
 //! Learning the effects of given blocks, by expectation propagation.
 //!
 //! `gaussian` has the arithmetic, `block_fit` the state of one block, and `propagation` the passes over the rows for
-//! one output. `joint` has all the outputs. `monotone` orders the effects of a quantity's bins.
+//! one output. `joint` has all the outputs. `monotone` orders the effects of a quantity's bins, and
+//! `outliers` keeps a few huge numbers from hiding the rest.
 
 mod block_fit;
 mod gaussian;
 mod joint;
 mod monotone;
+mod outliers;
 mod propagation;
 
 pub use block_fit::BlockFit;
@@ -15,4 +17,5 @@ pub use gaussian::{
 };
 pub use joint::{JointFit, learn_variances};
 pub use monotone::monotone_beliefs;
-pub use propagation::Propagation;
+pub use outliers::{Outlier, outlier_limit};
+pub use propagation::{Likelihood, Propagation};

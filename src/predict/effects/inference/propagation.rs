@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use super::block_fit::{BlockFit, TileScratch, load_tile, store_tile};
 use super::gaussian::Belief;
+use super::outliers::{Outlier, limited_labels};
 use crate::error::Result;
 use crate::loss::{Loss, UncertainRows};
 use crate::memory::zeroed;
@@ -51,11 +52,31 @@ struct PaddedLabels {
     weights: Vec<f32>,
 }
 
-/// The fit of one output.
-pub struct Propagation {
-    loss: Loss,
+/// How labels bear on their scores.
+#[derive(Clone, Copy)]
+pub struct Likelihood {
+    pub loss: Loss,
     /// It divides every weight.
     pub dispersion: f32,
+    /// For numbers: see [`super::outlier_limit`].
+    pub outlier_limit: f32,
+}
+
+impl Likelihood {
+    /// Rows as they are learned.
+    #[inline(always)]
+    pub fn learned<S: Simd>(self, given: UncertainRows<S>) -> UncertainRows<S> {
+        if self.loss.has_classes() {
+            return given;
+        }
+        let rows = UncertainRows { weight: given.weight * self.dispersion.recip(), ..given };
+        UncertainRows { label: limited_labels(self.loss, rows, self.outlier_limit), ..rows }
+    }
+}
+
+/// The fit of one output.
+pub struct Propagation {
+    pub likelihood: Likelihood,
     /// One for each block, the bias first.
     pub fits: Vec<BlockFit>,
     padded: Arc<PaddedLabels>,
@@ -68,8 +89,7 @@ pub struct Propagation {
 impl Propagation {
     /// For the first `count` observations.
     pub fn new(
-        loss: Loss,
-        dispersion: f32,
+        likelihood: Likelihood,
         fits: Vec<BlockFit>,
         observations: &Observations,
         output: usize,
@@ -80,7 +100,7 @@ impl Propagation {
         rows.labels[..count].copy_from_slice(&observations.labels.of_output(output, count));
         rows.weights[..count].copy_from_slice(&observations.labels.weights[..count]);
         let cavities = RowCavities::new(length)?;
-        Ok(Self { loss, dispersion, fits, padded: rows.into(), cavities, rows_sent: 0, scratch: Vec::new() })
+        Ok(Self { likelihood, fits, padded: rows.into(), cavities, rows_sent: 0, scratch: Vec::new() })
     }
 
     fn tiles(&self) -> usize {
@@ -133,6 +153,31 @@ impl Propagation {
         store_tile(&mut self.cavities.variances, tile, variances);
     }
 
+    /// A tile's rows with their last cavities.
+    #[inline(always)]
+    fn rows<S: Simd>(&self, simd: S, tile: usize) -> UncertainRows<S> {
+        self.likelihood.learned(UncertainRows {
+            mean: load_tile(simd, &self.cavities.means, tile),
+            variance: load_tile(simd, &self.cavities.variances, tile),
+            label: load_tile(simd, &self.padded.labels, tile),
+            weight: load_tile(simd, &self.padded.weights, tile),
+        })
+    }
+
+    /// The rows whose labels their last messages limited.
+    pub fn outliers(&self) -> Vec<Outlier> {
+        let mut outliers = Vec::new();
+        let tiles = if self.likelihood.loss.has_classes() { 0 } else { self.tiles() };
+        vectorised!(simd => for tile in 0..tiles {
+            for (row, label) in (tile * LANES..).zip(self.rows(simd, tile).label.to_array()) {
+                if label != self.padded.labels[row] && self.padded.weights[row] > 0.0 {
+                    outliers.push(Outlier { row, label });
+                }
+            }
+        });
+        outliers
+    }
+
     /// Updates the messages of the `lanes` of a tile.
     #[inline(always)]
     fn update<S: Simd>(&mut self, simd: S, tile: usize, lanes: Range<usize>) {
@@ -143,12 +188,7 @@ impl Propagation {
         for stream in [labels, weights, means, variances, slopes, curvatures] {
             prefetch(stream, (tile + 2) * LANES);
         }
-        let found = self.loss.marginal_derivatives(UncertainRows {
-            mean: load_tile(simd, means, tile),
-            variance: load_tile(simd, variances, tile),
-            label: load_tile(simd, labels, tile),
-            weight: load_tile(simd, weights, tile) * self.dispersion.recip(),
-        });
+        let found = self.likelihood.loss.marginal_derivatives(self.rows(simd, tile));
         let slopes = -found.gradient;
         store_tile(&mut self.cavities.slopes, tile, slopes);
         store_tile(&mut self.cavities.curvatures, tile, found.hessian);
@@ -210,12 +250,15 @@ impl Propagation {
 
     /// After a sweep over all the rows. If the dispersion is right, a slope's expected square is its curvature.
     pub fn learn_dispersion(&mut self) {
-        if self.loss.has_classes() {
+        if self.likelihood.loss.has_classes() {
             return;
         }
         let squares: f64 = self.cavities.slopes.iter().map(|&slope| f64::from(slope).powi(2)).sum();
         let curvatures: f64 = self.cavities.curvatures.iter().copied().map(f64::from).sum();
-        let learned = (f64::from(self.dispersion) * squares / curvatures) as f32;
-        self.dispersion = if learned.is_finite() { learned.max(LEAST_DISPERSION) } else { self.dispersion };
+        let dispersion = &mut self.likelihood.dispersion;
+        let learned = (f64::from(*dispersion) * squares / curvatures) as f32;
+        if learned.is_finite() {
+            *dispersion = learned.max(LEAST_DISPERSION);
+        }
     }
 }

@@ -159,7 +159,7 @@ impl SharedGroups {
 pub fn residuals(propagation: &Propagation, rows: usize) -> Vec<Residual> {
     let cavities = propagation.cavities.slopes[..rows].iter().zip(&propagation.cavities.curvatures);
     cavities
-        .map(|(&slope, &curvature)| Residual::rescaled(slope, curvature, propagation.dispersion))
+        .map(|(&slope, &curvature)| Residual::rescaled(slope, curvature, propagation.likelihood.dispersion))
         .collect()
 }
 
@@ -168,8 +168,9 @@ pub fn residuals(propagation: &Propagation, rows: usize) -> Vec<Residual> {
 pub fn block_evidence(propagation: &Propagation, rows: usize) -> Vec<EvidenceSums> {
     let of_block = |fit: &BlockFit| {
         let messages = fit.shifts[..fit.grouping.entries_before(rows)].iter().zip(&fit.precisions);
-        let residuals =
-            messages.map(|(&shift, &precision)| Residual::rescaled(shift, precision, propagation.dispersion));
+        let residuals = messages.map(|(&shift, &precision)| {
+            Residual::rescaled(shift, precision, propagation.likelihood.dispersion)
+        });
         evidence(&group_sums(&fit.grouping, residuals))
     };
     propagation.fits.par_iter().with_max_len(1).map(of_block).collect_vec()

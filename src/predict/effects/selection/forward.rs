@@ -7,12 +7,14 @@ use rayon::prelude::*;
 
 use super::crosses::CrossSearch;
 use super::evidence::{Evidence, LEAST_GAIN, Residual, block_evidence, evidence, gains, group_sums};
+use super::trends::is_clear;
 use super::variables::{CandidateVariable, SearchSample};
 use crate::error::Result;
 use crate::features::FieldKind;
 use crate::math::Direction;
 use crate::predict::effects::inference::{
-    BIAS_VARIANCE, BlockFit, FIRST_VARIANCE, JointFit, Propagation, learn_variances, resolution,
+    BIAS_VARIANCE, BlockFit, FIRST_VARIANCE, JointFit, Likelihood, Outlier, Propagation, learn_variances,
+    resolution,
 };
 use crate::predict::effects::{Block, EncodedRows, Grouping, Posterior, PreparedRows};
 use crate::runtime::{Job, Tasks, in_order};
@@ -66,6 +68,8 @@ pub struct FittedBlocks {
     pub fit: JointFit,
     /// In the end, each block's log Bayes factor beside all the others.
     pub gains: Vec<f32>,
+    /// In the end, among all the rows.
+    pub outliers: Vec<Outlier>,
     /// For [`FitUse::Trees`]: crosses whose rows disagree more than by chance, which no effect can express.
     pub disagreeing: Vec<Block>,
 }
@@ -102,12 +106,15 @@ impl ForwardSelection<'_> {
     fn run(&self, dispersion: f32) -> Result<FittedBlocks> {
         let SearchSample { observations, job, .. } = self.sample;
         let mut fitted = self.start(dispersion)?;
+        self.add_trends(&mut fitted)?;
         let variables = self.add_variables(&mut fitted)?;
         let rows = observations.rows();
         if rows == self.sample.rows {
             self.add_crosses(&mut fitted, variables)?;
-            fitted.fit.run(LAST_PASSES, job)?;
-            return Ok(FittedBlocks { gains: self.gains(&fitted.fit), ..fitted });
+            fitted.fit.run(LAST_PASSES - 1, job)?;
+            fitted.fit.run_until_settled(job)?;
+            let outliers = fitted.fit.outputs[0].outliers();
+            return Ok(FittedBlocks { gains: self.gains(&fitted.fit), outliers, ..fitted });
         }
         // The search's passes may take one thread, so the others meanwhile group all the rows by the blocks so far.
         let uncrossed = fitted.blocks.clone();
@@ -122,17 +129,21 @@ impl ForwardSelection<'_> {
         let of_output = |(output, variances): (usize, Vec<f32>)| {
             let mut fits = self.fits(&fitted.blocks, &groupings, output)?;
             fits.iter_mut().zip(variances).for_each(|(fit, variance)| fit.variance = variance);
-            let mut fit =
-                Propagation::new(self.prior.config.loss, dispersion, fits, observations, output, rows)?;
+            let mut fit = Propagation::new(self.likelihood(dispersion), fits, observations, output, rows)?;
             self.pass_over_all(&mut fit)?;
-            let evidence = block_evidence(&fit, rows);
+            let found = (block_evidence(&fit, rows), fit.outliers());
             fit.keep_first(self.prior.config.most_kept_rows());
-            Ok((fit, evidence))
+            Ok((fit, found))
         };
         let by_output = in_order(variances.into_par_iter().with_max_len(1).enumerate().map(of_output))?;
-        let (mut outputs, evidence): (Vec<_>, Vec<_>) = by_output.into_iter().unzip();
+        let (mut outputs, (evidence, outliers)): (Vec<_>, (Vec<_>, Vec<_>)) = by_output.into_iter().unzip();
         learn_variances(&mut outputs);
-        Ok(FittedBlocks { fit: JointFit { outputs }, gains: gains(&evidence), ..fitted })
+        Ok(FittedBlocks {
+            fit: JointFit { outputs },
+            gains: gains(&evidence),
+            outliers: outliers.concat(),
+            ..fitted
+        })
     }
 
     /// For more rows than were searched.
@@ -149,6 +160,10 @@ impl ForwardSelection<'_> {
     /// Those of a fit of the sample.
     fn gains(&self, fit: &JointFit) -> Vec<f32> {
         gains(&fit.outputs.par_iter().map(|output| block_evidence(output, self.sample.rows)).collect_vec())
+    }
+
+    fn likelihood(&self, dispersion: f32) -> Likelihood {
+        self.prior.likelihood(dispersion, self.sample.observations.rows())
     }
 
     fn is_in_prior(&self, place: usize) -> bool {
@@ -185,15 +200,14 @@ impl ForwardSelection<'_> {
         let groupings = self.groupings(&blocks, rows)?;
         let fit = JointFit::of_each(config.outputs(), |output| {
             Propagation::new(
-                config.loss,
-                dispersion,
+                self.likelihood(dispersion),
                 self.fits(&blocks, &groupings, output)?,
                 observations,
                 output,
                 rows,
             )
         })?;
-        Ok(FittedBlocks { blocks, fit, gains: Vec::new(), disagreeing: Vec::new() })
+        Ok(FittedBlocks { blocks, fit, gains: Vec::new(), outliers: Vec::new(), disagreeing: Vec::new() })
     }
 
     /// Returns its place.
@@ -207,6 +221,30 @@ impl ForwardSelection<'_> {
         fitted.fit.add_block(grouping, variance, block.direction(&self.prior.config))?;
         fitted.blocks.push(block);
         Ok(fitted.blocks.len() - 1)
+    }
+
+    /// The first rows' lines are fitted before any bins, which would else share their slopes and keep them.
+    fn add_trends(&self, fitted: &mut FittedBlocks) -> Result<()> {
+        let SearchSample { config, rows, job, .. } = self.sample;
+        let fields =
+            if self.prior.is_blank() && crate::knob("TREND", 1.0) > 0.0 { config.fields.len() } else { 0 };
+        let lines = (0..fields).into_par_iter().map(|field| self.sample.trend(field)).collect_vec();
+        let lines = Vec::from_iter(lines.into_iter().flatten());
+        if lines.is_empty() {
+            return Ok(());
+        }
+        for (grouping, line) in self.groupings(&lines, rows)?.iter().zip(lines) {
+            self.add(fitted, line, grouping, FIRST_VARIANCE)?;
+        }
+        fitted.fit.run(FIRST_PASSES, job)?;
+        let fits = &mut fitted.fit.outputs[0].fits;
+        for place in (1..fits.len()).rev() {
+            if !is_clear(&fits[place]) {
+                fits.remove(place);
+                fitted.blocks.remove(place);
+            }
+        }
+        Ok(())
     }
 
     fn is_row_id(&self, candidate: &CandidateVariable) -> bool {
@@ -226,7 +264,7 @@ impl ForwardSelection<'_> {
         let fields = &self.prior.config.fields;
         let mut of_prior = vec![Vec::new(); fields.len()];
         for (place, block) in fitted.blocks.iter().enumerate() {
-            if let Some(variable) = block.only_variable() {
+            if let Some(variable) = block.only_variable().filter(|variable| !variable.is_trend()) {
                 of_prior[variable.field].push(CandidateVariable {
                     variable: variable.clone(),
                     column: fields[variable.field].column,
@@ -272,7 +310,8 @@ impl ForwardSelection<'_> {
             candidate.place =
                 Some(self.add(fitted, candidate.block(), &candidate.grouping, FIRST_VARIANCE)?);
         }
-        fitted.fit.run(FIRST_PASSES, self.sample.job)?;
+        fitted.fit.run(FIRST_PASSES - 1, self.sample.job)?;
+        fitted.fit.run_until_settled(self.sample.job)?;
 
         let gains = self.gains(&fitted.fit);
         let dispersion = fitted.fit.dispersion();
