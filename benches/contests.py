@@ -1,6 +1,6 @@
 """The rows of the speed table. A contestant prepares its input, then does its work `with clock:`.
 
-It returns its quality: a holdout log loss, a normalised precision, or a checksum of its output.
+It returns its quality: a holdout loss, a normalised precision, or a checksum of its output.
 """
 
 import os
@@ -10,6 +10,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
+import any_label
 import inputs
 import manyhot as mh
 import numpy as np
@@ -17,9 +18,9 @@ import pandas  # noqa: F401  pyarrow would import it on first use, inside a time
 import public_data
 import pyarrow as pa
 import quality_peers as peers
+from inputs import THREADS
 from ranking_peers import hpfrec_model, matrix, precision
 
-THREADS = int(os.environ.get("MANYHOT_THREADS", 2))
 BLOCKS = [["site_id"], ["device_ip"], ["device_ip", "device_model"], ["site_id", "C14", "hour"]]
 WINDOWS = ["1h", "1d"]
 MACHINE_EPOCHS, HPF_ITERATIONS, PEER_HPF_ITERATIONS = 4, 20, 2
@@ -118,6 +119,11 @@ def our_effects(clock, rows, kind=mh.Effects, from_text=False):
     with clock:
         model = kind(crosses=None if from_text else "auto", threads=THREADS).fit(source, "click")
     return mh.evaluate(model, test)["log_loss"]
+
+
+def on_table(clock, rows, name, contestant):
+    train, test, task = public_data.labelled(name, rows)
+    return any_label.loss(contestant(train, test, task, clock), test, task)
 
 
 def our_blocks(clock, rows):
@@ -376,5 +382,17 @@ CONTESTS = {
     ),
     "one": Contest("predict_one", 200_000, our_predict_one, VW, vw_predict_one),
 }
+TABLE_CONTESTS = {
+    name: Contest(
+        f"Boosted effects, {name.replace('_', ' ')}",
+        task.rows,
+        partial(on_table, name=name, contestant=any_label.ours),
+        "CatBoost",
+        partial(on_table, name=name, contestant=any_label.catboost),
+    )
+    for name, task in public_data.TASKS.items()
+    if name not in any_label.TOO_SLOW_FOR_CATBOOST
+}
+CONTESTS |= TABLE_CONTESTS
 # These time single calls, which use one thread.
 SINGLE_CALLS = ("one-user", "candidates", "one")

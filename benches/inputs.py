@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.feather
 
+THREADS = int(os.environ.get("MANYHOT_THREADS", 2))
 AD_COLUMNS = ["C14", "C15", "C16", "C17", "C18"]
 FOLDER = Path(os.environ.get("MANYHOT_BENCH", Path(__file__).parent.parent / ".bench"))
 
@@ -41,6 +42,18 @@ def split_clicks(rows: int) -> tuple[pa.Table, pa.Table]:
     """`rows` to train on, and the tenth as many that follow them."""
     table = clicks(rows + rows // 10)
     return table[:rows], table[rows:]
+
+
+def relabelled_clicks(rows: int, classes: int | None = None) -> pa.Table:
+    """The columns of `clicks`, whose `label` is a number or one of some classes, and follows four of them."""
+    table, rng = clicks(rows).drop_columns(["click"]), np.random.default_rng(0)
+    scores = np.zeros((rows, classes or 1))
+    for name in ("site_id", "app_id", "device_model", "C14"):
+        values, codes = np.unique(table[name].to_numpy(), return_inverse=True)
+        scores += rng.normal(0, 0.5, (len(values), scores.shape[1]))[codes]
+    # With Gumbel noise, the largest score is a draw from their softmax.
+    noisy = scores + rng.gumbel(size=scores.shape)
+    return table.append_column("label", [noisy.argmax(axis=1) if classes else noisy[:, 0]])
 
 
 class Request(NamedTuple):

@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path
+from typing import NamedTuple
 
 import manyhot as mh
 import numpy as np
@@ -32,6 +33,35 @@ QUANTITIES = {
 RANKING_SETS = ("lastfm", "retail", "gowalla")
 
 
+class Task(NamedTuple):
+    """A table whose label is a number, a count or one of several classes."""
+
+    rows: int
+    label: str
+    loss: str
+    # Whether the label is taken as its logarithm.
+    is_logged: bool = False
+    exposure: str | None = None
+    # Only the peers are told these: the numbers that are ids, and the columns of words.
+    ids: tuple[str, ...] = ()
+    texts: tuple[str, ...] = ()
+
+    @property
+    def metric(self) -> str:
+        return {"squared": "rmse", "poisson": "poisson_deviance", "logistic": "log_loss"}[self.loss]
+
+
+TASKS = {
+    "salaries": Task(9_228, "current_annual_salary", "squared"),
+    "wages": Task(37_887, "realrinc", "squared", is_logged=True, ids=("occ10",)),
+    "airbnb": Task(48_884, "price", "squared", is_logged=True, ids=("host_id",), texts=("name",)),
+    "motor_claims": Task(163_212, "nclaims", "poisson", exposure="expo", ids=("postcode",)),
+    "shelter": Task(26_729, "OutcomeType", "logistic"),
+    "lectures": Task(73_421, "y", "logistic", ids=("s", "d", "dept")),
+    "bird_strikes": Task(17_519, "phase_of_flt", "logistic", texts=("remarks",)),
+}
+
+
 def path(name: str) -> Path:
     folder = os.environ.get("MANYHOT_DATA")
     if not folder:
@@ -46,6 +76,19 @@ def clicks(name: str) -> tuple[pa.Table, pa.Table, str]:
     rows = np.arange(table.num_rows)
     tested = rows >= 8000 if name == "avazu" else rows % 5 == 4
     return table.filter(~tested), table.filter(tested), label
+
+
+def labelled(name: str, rows: int | None = None) -> tuple[pa.Table, pa.Table, Task]:
+    """The training rows and every fifth row, of the whole table or of so many `rows` from all over it."""
+    task = TASKS[name]
+    table = mh.read(path(f"{name}/{name}.parquet"))
+    if rows is not None and rows < len(table):
+        table = table.take(np.linspace(0, len(table) - 1, rows).astype(int))
+    if task.is_logged:
+        logarithms = np.log(table[task.label].to_numpy())
+        table = table.drop_columns([task.label]).append_column(task.label, [logarithms])
+    tested = np.arange(len(table)) % 5 == 4
+    return table.filter(~tested), table.filter(tested), task
 
 
 def timed_flights() -> pa.Table:

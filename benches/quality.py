@@ -12,6 +12,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+import any_label
 import manyhot as mh
 import numpy as np
 import public_data
@@ -20,6 +21,7 @@ import pyarrow.compute as pc
 import quality_peers as peers
 import ranking_peers
 from sklearn.metrics import log_loss, roc_auc_score
+from speed import Clock
 
 
 def print_table(sets: Iterable[str], rows: dict[str, Callable], cell: Callable[[Callable, str], str]) -> None:
@@ -53,8 +55,8 @@ def measured(contestant: Callable, name: str) -> Result:
     start = time.perf_counter()
     chances = contestant(train, test, label)
     seconds = time.perf_counter() - start
-    labels = peers.labels(test, label)
-    return Result(log_loss(labels, chances), roc_auc_score(labels, chances), seconds)
+    clicked = peers.labels(test, label)
+    return Result(log_loss(clicked, chances), roc_auc_score(clicked, chances), seconds)
 
 
 def median(runs: list[Result]) -> Result:
@@ -158,8 +160,59 @@ def regression() -> None:
         "`FFMRegressor()`": ours(mh.FFMRegressor()),
         "xLearn's FFM": partial(peers.xlearn_regression, train, test, field_aware=True),
     }
-    labels = test["value"].to_numpy()
-    print_table(["lastfm"], rows, lambda predict, _: f"{np.sqrt(np.mean((predict() - labels) ** 2)):.4f}")
+    plays = test["value"].to_numpy()
+    print_table(["lastfm"], rows, lambda predict, _: f"{np.sqrt(np.mean((predict() - plays) ** 2)):.4f}")
+
+
+def _print_labels(rows: dict[str, Callable]) -> None:
+    def cell(contestant, name):
+        if contestant is any_label.catboost and name in any_label.TOO_SLOW_FOR_CATBOOST:
+            return "too slow"
+        train, test, task = public_data.labelled(name)
+        predicted = contestant(train, test, task, clock := Clock())
+        return f"{any_label.loss(predicted, test, task):,.5g} ({clock.seconds:.3g} s)"
+
+    print_table(public_data.TASKS, rows, cell)
+
+
+def labels() -> None:
+    """Root mean squared error; Poisson deviance for motor claims; log loss for the last three. And seconds."""
+    _print_labels({"Boosted effects": any_label.ours, "Effects alone": partial(any_label.ours, boosted=False)})
+
+
+def label_peers() -> None:
+    """The same for the peers, which are told the columns of ids and of words."""
+    _print_labels({"LightGBM, with no text": any_label.lightgbm, "CatBoost": any_label.catboost})
+
+
+def quantiles() -> None:
+    """The share of the labels below the 10%, 50% and 90% quantiles, and in brackets their pinball losses."""
+
+    def cell(contestant, name):
+        train, test, task = public_data.labelled(name)
+        shares, losses = any_label.coverage_and_pinball(contestant(train, test, task), test, task)
+        return ", ".join(f"{share:.1%} ({loss:.4f})" for share, loss in zip(shares, losses, strict=True))
+
+    rows = {
+        "`BoostedEffectsRegressor()`": any_label.our_quantiles,
+        "`EffectsRegressor()`": partial(any_label.our_quantiles, boosted=False),
+        "LightGBM, a model for each level": any_label.lightgbm_quantiles,
+    }
+    print_table(["airbnb", "wages"], rows, cell)
+
+
+def monotone() -> None:
+    """Poisson deviance on motor claims, and the share of premiums that fall at a step up in the record `bm`."""
+    train, test, task = public_data.labelled("motor_claims")
+    signs = {"free": None, '`monotone={"bm": 1}`': {"bm": 1}}
+
+    def cell(fit, name):
+        model = fit(train, task, monotone=signs[name])
+        deviance = any_label.loss(model.predict(test), test, task)
+        return f"{deviance:.5f}, {any_label.falling_share(model, test, 'bm'):.1%}"
+
+    rows = {"Boosted effects": any_label.fitted, "Effects alone": partial(any_label.fitted, boosted=False)}
+    print_table(signs, rows, cell)
 
 
 def precision(model, test: pa.Table) -> float:
@@ -294,10 +347,8 @@ def smoothing() -> None:
 
 
 if __name__ == "__main__":
-    tables = {
-        table.__name__: table
-        for table in (best, clicks, history, regression, smoothing, top, ranking, tuned, updating)
-    }
+    of_rows = (best, clicks, history, labels, label_peers, quantiles, monotone, regression, smoothing)
+    tables = {table.__name__: table for table in (*of_rows, top, ranking, tuned, updating)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("tables", nargs="*", help=", ".join(tables))
     wanted = parser.parse_args().tables or list(tables)

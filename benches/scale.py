@@ -1,8 +1,10 @@
 """Prints the time and peak memory of large jobs, each in a fresh process. Needs 16 GB of memory and of disk.
 
-python benches/scale.py
+python benches/scale.py                  # every table
+python benches/scale.py classes rows --size 0.1
 """
 
+import argparse
 import multiprocessing
 import os
 import subprocess
@@ -10,6 +12,7 @@ import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import inputs
@@ -114,7 +117,34 @@ def import_seconds(modules: str) -> float:
     return time.perf_counter() - start
 
 
-def main() -> None:
+def fitting_seconds(model, rows: int, classes: int | None = None) -> float:
+    table = inputs.relabelled_clicks(rows, classes)
+    with (clock := Clock()):
+        model.fit(table, "label")
+    return clock.seconds
+
+
+def print_growth(models: list, jobs: dict[str, tuple[int, ...]]) -> None:
+    """For a job and one ten times its size: the median of three alternating runs."""
+    print(f"| Model | {' | '.join(jobs)} | Ratio |\n| --- | --- | --- | --- |")
+    for model in models:
+        runs = [[apart(fitting_seconds, model, *job) for job in jobs.values()] for _ in range(3)]
+        small, large = np.median(runs, axis=0)
+        print(f"| `{model!r}` | {small:.3g} s | {large:.3g} s | {large / small:.1f}× |", flush=True)
+
+
+def more_classes(size: float) -> None:
+    rows = int(100_000 * size)
+    jobs = {f"{classes} classes, {rows:,} rows": (rows, classes) for classes in (10, 100)}
+    print_growth([mh.Effects(), mh.BoostedEffects()], jobs)
+
+
+def more_rows(size: float) -> None:
+    jobs = {f"{rows:,} rows": (rows,) for rows in (int(100_000 * size), int(1_000_000 * size))}
+    print_growth([mh.EffectsRegressor(), mh.BoostedEffectsRegressor()], jobs)
+
+
+def large_jobs() -> None:
     print("| Job | Time | Peak memory |\n| --- | --- | --- |")
     # A count of ten times the repeats gives the same values their own weights.
     jobs = [
@@ -141,6 +171,23 @@ def main() -> None:
         [[import_seconds("manyhot"), import_seconds("pyarrow, numpy")] for _ in range(15)], 0
     )
     print(f"| `import manyhot` | {ours:.2f} s, {ours / base:.2f} times `import pyarrow, numpy` | |")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("tables", nargs="*", help="large, classes, rows")
+    parser.add_argument("--size", type=float, default=1.0, help="multiplies the rows of the last two")
+    options = parser.parse_args()
+    tables = {
+        "large": large_jobs,
+        "classes": partial(more_classes, options.size),
+        "rows": partial(more_rows, options.size),
+    }
+    if unknown := set(options.tables) - set(tables):
+        parser.error(f"no such table: {', '.join(unknown)}")
+    for name in options.tables or tables:
+        tables[name]()
+        print()
 
 
 if __name__ == "__main__":

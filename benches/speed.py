@@ -2,6 +2,7 @@
 
 python benches/speed.py                  # every row
 python benches/speed.py ffm top --size 0.1
+python benches/speed.py tables           # the rows against CatBoost, and their geometric mean
 python benches/speed.py --scaling        # one thread against two, and a tenth of the size
 """
 
@@ -11,12 +12,13 @@ import gc
 import json
 import os
 import re
+import statistics
 import subprocess
 import sys
 import time
 from pathlib import Path
 
-from contests import CONTESTS, SINGLE_CALLS
+from contests import CONTESTS, SINGLE_CALLS, TABLE_CONTESTS
 
 
 def megabytes(field: str) -> float:
@@ -93,7 +95,7 @@ def compare(rows: list[str], size: float, repeats: int) -> dict[str, float]:
         if reason := ours.get("not_run") or peer.get("not_run"):
             print(f"| {contest.work} | {contest.peer_name} | not run: {reason} |", flush=True)
             continue
-        ratios[f"{contest.work} ({contest.peer_name})"] = ratio = peer["seconds"] / ours["seconds"]
+        ratios[row] = ratio = peer["seconds"] / ours["seconds"]
         quality = "" if ours["quality"] is None else f"{ours['quality']:.4f} / {peer['quality']:.4f}"
         times = f"{duration(ours['seconds'])} | {duration(peer['seconds'])} | {ratio:.1f}×"
         print(
@@ -101,7 +103,10 @@ def compare(rows: list[str], size: float, repeats: int) -> dict[str, float]:
             f"{peer['memory']:.0f} | {quality} |",
             flush=True,
         )
-    return ratios
+    if ratios.keys() >= TABLE_CONTESTS.keys():
+        mean = statistics.geometric_mean(ratios[row] for row in TABLE_CONTESTS)
+        print(f"| The tables' geometric mean | CatBoost | | | {mean:.1f}× | | |")
+    return {f"{CONTESTS[row].work} ({CONTESTS[row].peer_name})": ratio for row, ratio in ratios.items()}
 
 
 def scaling(rows: list[str], size: float, repeats: int) -> None:
@@ -131,13 +136,14 @@ def chart(ratios: dict[str, float], path: str) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("rows", nargs="*", help=", ".join(CONTESTS))
-    parser.add_argument("--size", type=float, default=1.0, help="multiplies the size of the generated data")
+    parser.add_argument("rows", nargs="*", help=", ".join([*CONTESTS, "tables"]))
+    parser.add_argument("--size", type=float, default=1.0, help="multiplies the rows, but for Gowalla's")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--scaling", action="store_true")
     parser.add_argument("--chart", help="a picture to write")
     parser.add_argument("--child", nargs=3, help=argparse.SUPPRESS)
     options = parser.parse_args()
+    options.rows = [row for name in options.rows for row in (TABLE_CONTESTS if name == "tables" else [name])]
     if unknown := set(options.rows) - set(CONTESTS):
         parser.error(f"no such row: {', '.join(unknown)}")
     if options.child:

@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import any_label
 import manyhot as mh
 import numpy as np
 import public_data
@@ -106,6 +107,43 @@ def test_the_lastfm_example_prints_artists_by_name(capsys):
 def test_boosted_effects_match_catboost(name, catboost):
     train, test, label = public_data.clicks(name)
     assert mh.evaluate(mh.BoostedEffects().fit(train, label), test)["log_loss"] <= catboost + 0.0005
+
+
+# The most that the boosted models may lose, and the effects alone.
+MAX_LOSSES = {
+    "salaries": (8500, 10_473),
+    "wages": (0.7990, 0.8119),
+    "airbnb": (0.3780, 0.3886),
+    "motor_claims": (0.5352, 0.5410),
+    "shelter": (0.7200, 0.7707),
+    "lectures": (1.488, 1.525),
+    "bird_strikes": (1.200, 1.234),
+}
+
+
+@pytest.mark.parametrize("name", public_data.TASKS)
+@pytest.mark.parametrize("boosted", [True, False], ids=["boosted", "alone"])
+def test_the_effects_models_reach_their_loss_on_any_label(name, boosted):
+    train, test, task = public_data.labelled(name)
+    loss = mh.evaluate(any_label.fitted(train, task, boosted), test)[task.metric]
+    assert loss <= MAX_LOSSES[name][0 if boosted else 1]
+
+
+@pytest.mark.parametrize("name", ["airbnb", "wages"])
+def test_quantiles_cover_their_levels_and_beat_lightgbms(name):
+    train, test, task = public_data.labelled(name)
+    shares, losses = any_label.coverage_and_pinball(any_label.our_quantiles(train, test, task), test, task)
+    np.testing.assert_allclose(shares, any_label.LEVELS, atol=0.02)
+    pytest.importorskip("lightgbm")
+    _, theirs = any_label.coverage_and_pinball(any_label.lightgbm_quantiles(train, test, task), test, task)
+    np.testing.assert_array_less(losses, theirs)
+
+
+def test_a_premium_that_never_falls_with_the_record_costs_little():
+    train, test, task = public_data.labelled("motor_claims")
+    free, bound = (any_label.fitted(train, task, monotone=signs) for signs in (None, {"bm": 1}))
+    assert any_label.falling_share(bound, test, "bm") == 0
+    assert mh.evaluate(bound, test)[task.metric] < 1.001 * mh.evaluate(free, test)[task.metric]
 
 
 @pytest.mark.parametrize(
