@@ -81,7 +81,9 @@ def lightgbm(train: pa.Table, test: pa.Table, task: Task, clock=UNTIMED, **setti
     from lightgbm import LGBMClassifier, LGBMRegressor
 
     *frames, ids = _features(train, test, task)
-    X, later = (frame.drop(columns=list(task.texts)).astype(dict.fromkeys(ids, "category")) for frame in frames)
+    X, later = (
+        frame.drop(columns=list(task.texts)).astype(dict.fromkeys(ids, "category")) for frame in frames
+    )
     labels, weights = _targets(train, task)
     kind = LGBMClassifier if task.loss == "logistic" else LGBMRegressor
     objective = {"objective": "poisson"} if task.loss == "poisson" else {}
@@ -96,7 +98,9 @@ def our_quantiles(train: pa.Table, test: pa.Table, task: Task, boosted: bool = T
 
 def lightgbm_quantiles(train: pa.Table, test: pa.Table, task: Task) -> np.ndarray:
     """A model for each level."""
-    return np.column_stack([lightgbm(train, test, task, objective="quantile", alpha=level) for level in LEVELS])
+    return np.column_stack(
+        [lightgbm(train, test, task, objective="quantile", alpha=level) for level in LEVELS]
+    )
 
 
 def coverage_and_pinball(quantiles: np.ndarray, test: pa.Table, task: Task) -> tuple[np.ndarray, np.ndarray]:

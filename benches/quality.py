@@ -176,8 +176,10 @@ def _print_labels(rows: dict[str, Callable]) -> None:
 
 
 def labels() -> None:
-    """Root mean squared error; Poisson deviance for motor claims; log loss for the last three. And seconds."""
-    _print_labels({"Boosted effects": any_label.ours, "Effects alone": partial(any_label.ours, boosted=False)})
+    """RMSE; Poisson deviance for motor claims; log loss for the last three. And the seconds taken."""
+    _print_labels(
+        {"Boosted effects": any_label.ours, "Effects alone": partial(any_label.ours, boosted=False)}
+    )
 
 
 def label_peers() -> None:
@@ -202,7 +204,7 @@ def quantiles() -> None:
 
 
 def monotone() -> None:
-    """Poisson deviance on motor claims, and the share of premiums that fall at a step up in the record `bm`."""
+    """Poisson deviance on motor claims, and the share of premiums that fall at a step up in `bm`."""
     train, test, task = public_data.labelled("motor_claims")
     signs = {"free": None, '`monotone={"bm": 1}`': {"bm": 1}}
 

@@ -6,30 +6,28 @@ Needs the extra `plot`.
 from __future__ import annotations
 
 from types import UnionType
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from manyhot import _core
 from manyhot._base import checks
-from manyhot._base.running import quiet
-from manyhot._base.types import Floats, Labels, TableLike
+from manyhot._base.types import Array, Exposure, Floats, Label, Labels, TableLike
 from manyhot._io.frames import open_source
 from manyhot._io.inputs import windows
 from manyhot._io.values import take_rows
 from manyhot._predict.base import SinglePredictor
-from manyhot._predict.classifier import Classifier
+from manyhot._predict.classes import place_of
 from manyhot._predict.effects import BlockModel
 from manyhot._predict.machines import FFM
-from manyhot._predict.predictor import Predictor, Scored
+from manyhot._predict.predictor import Predictor
 from manyhot._predict.regressors import FFMRegressor
 from manyhot._recommend.base import Recommender
 from manyhot._recommend.hpf import HPF
 from manyhot._selection.drift import drift as measure_drift
 from manyhot._selection.evaluate import evaluate
 from manyhot._selection.importance import importance as measure_importance
-from manyhot._selection.metrics import summarise
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -43,6 +41,7 @@ __all__ = [
     "importance",
     "learning_curve",
     "precision_by_activity",
+    "predictions",
     "predictive_check",
     "roc",
 ]
@@ -51,6 +50,8 @@ __all__ = [
 _SAMPLE_ROWS = 10_000
 # More than a picture has pixels across.
 _CURVE_POINTS = 2000
+# As many as there are default colours.
+_MAX_CLASSES = 10
 
 
 def _expect(model: object, kind: type | UnionType, what: str) -> None:
@@ -65,7 +66,7 @@ def _axes(ax: Axes | None, title: str, x: str, y: str) -> Axes:
 
 
 def learning_curve(model: SinglePredictor | HPF, ax: Axes | None = None) -> Axes:
-    """A click model's or a regressor's loss by epoch, or HPF's held-out log-likelihood by iteration."""
+    """A classifier's or a regressor's loss by epoch, or HPF's held-out log-likelihood by iteration."""
     _expect(model, SinglePredictor | HPF, "FTRL, FM, FFM and HPF")
     history = model.history_.to_pydict()
     if isinstance(model, HPF):
@@ -82,62 +83,149 @@ def learning_curve(model: SinglePredictor | HPF, ax: Axes | None = None) -> Axes
     return ax
 
 
-def _scored(model: Classifier, test: TableLike, y: Labels) -> Scored:
-    """The test rows, all with the same weight."""
-    if not isinstance(model, Classifier) or model._regresses():
-        raise TypeError(f"this plot is for click models, not {model!r}")
-    scored = model._scored(test, y)
-    return scored._replace(weights=np.ones_like(scored.weights))
+class Curve(NamedTuple):
+    """Test rows by rising prediction. For a class, a label is 1 where the row has it."""
+
+    name: str
+    predicted: Floats
+    labels: Floats
+
+    @classmethod
+    def of(cls, name: str, predicted: Floats, labels: Array) -> Curve:
+        order = np.argsort(predicted, kind="stable")
+        return cls(name, predicted[order], labels[order].astype(float))
 
 
-def _by_probability(scored: Scored) -> tuple[Floats, Floats]:
-    """The probabilities in rising order, and their labels."""
-    order = np.argsort(scored.scores, kind="stable")
-    return _core.means(scored.loss, scored.scores[order]), scored.labels[order].astype(float)
+def _class_title(label: object) -> str:
+    return f"class {str(label)[:30]}"
+
+
+def _legend(ax: Axes, place: str) -> None:
+    for text in ax.legend(loc=place, fontsize=8).get_texts():
+        # Else a name with two dollar signs would be a formula.
+        text.set_parse_math(False)
+
+
+def _commonest(labels: Floats) -> list[int]:
+    """The places of the classes to draw, in their order."""
+    places, counts = np.unique(labels.astype(int), return_counts=True)
+    return sorted(places[np.argsort(-counts, kind="stable")[:_MAX_CLASSES]].tolist())
+
+
+def _curves(
+    model: Predictor, test: TableLike, y: Labels, label: Label | None = None, exposure: Exposure = None
+) -> list[Curve]:
+    """One curve; or with more than two classes, one for `label`, or else for each of the commonest."""
+    classes, outputs = model._fitted.classes(), model._fitted.outputs
+    named = None if label is None else place_of(classes, label)
+    scored = model._scored(test, y, None, exposure)
+    counted = scored.weights > 0
+    means, labels = (
+        _core.means(scored.loss, scored.scores, outputs).reshape(-1, outputs)[counted],
+        scored.labels[counted],
+    )
+    if classes is None or (outputs == 1 and named is None):
+        return [Curve.of(type(model).__name__, means[:, 0], labels)]
+    chances = means if outputs > 1 else np.hstack([1 - means, means])
+    return [
+        Curve.of(_class_title(classes[place].as_py()), chances[:, place], labels == place)
+        for place in (_commonest(labels) if named is None else [named])
+    ]
+
+
+def _bin_means(curve: Curve, bins: int) -> tuple[Floats, Floats]:
+    """The mean prediction and the mean label, in bins of about equal size."""
+    rows = len(curve.labels)
+    # A bin starts at the first of any tied predictions.
+    starts = np.unique(np.searchsorted(curve.predicted, curve.predicted[np.arange(bins) * rows // bins]))
+    sizes = np.diff(starts, append=rows)
+    return np.add.reduceat(curve.predicted, starts) / sizes, np.add.reduceat(curve.labels, starts) / sizes
+
+
+def _diagonal(ax: Axes, low: float, high: float, name: str) -> None:
+    ax.plot([low, high], [low, high], color="grey", linestyle=":", label=name)
 
 
 def calibration(
-    model: Classifier, test: TableLike, y: Labels = None, bins: int = 10, ax: Axes | None = None
+    model: Predictor,
+    test: TableLike,
+    y: Labels = None,
+    bins: int = 10,
+    ax: Axes | None = None,
+    *,
+    label: Label | None = None,
+    exposure: Exposure = None,
 ) -> Axes:
-    """The real rate against the predicted one, in bins of about equal size."""
-    scores, labels = _by_probability(_scored(model, test, y))
-    # A bin starts at the first of any tied scores.
-    starts = np.unique(
-        np.searchsorted(
-            scores, scores[np.arange(checks.whole("bins", bins, 1, 10_000)) * len(scores) // bins]
-        )
+    """The real rate, or a regressor's mean label, against the predicted one, in bins of about equal size.
+
+    More than two classes get a line each: the ten commonest, or the one that `label` names.
+    """
+    _expect(model, Predictor, "classifiers and regressors")
+    bins = checks.whole("bins", bins, 1, 10_000)
+    curves = _curves(model, test, y, label, exposure)
+    means = [_bin_means(curve, bins) for curve in curves]
+    names = (
+        ("mean prediction", "mean label")
+        if model._regresses()
+        else ("predicted probability", "observed rate")
     )
-    predicted, observed = (
-        np.add.reduceat(values, starts) / np.diff(starts, append=len(scores)) for values in (scores, labels)
-    )
-    ax = _axes(ax, "Calibration", "predicted probability", "observed rate")
-    ends = [min(predicted.min(), observed.min()), max(predicted.max(), observed.max())]
-    ax.plot(ends, ends, color="grey", linestyle=":", label="perfect")
-    ax.plot(predicted, observed, marker="o", label=type(model).__name__)
-    ax.legend()
+    ax = _axes(ax, "Calibration", *names)
+    _diagonal(ax, np.hstack(means).min(), np.hstack(means).max(), "perfect")
+    for curve, points in zip(curves, means, strict=True):
+        ax.plot(*points, marker="o", label=curve.name)
+    _legend(ax, "upper left")
     return ax
 
 
-def roc(model: Classifier, test: TableLike, y: Labels = None, ax: Axes | None = None) -> Axes:
-    """The share of positives found against the share of negatives taken for positives."""
-    scored = _scored(model, test, y)
-    area = summarise(quiet(model.threads), scored)[0]["auc"]
-    if area is None:
-        raise ValueError("the test rows have one class, so they have no ROC curve")
-    scores, labels = (values[::-1] for values in _by_probability(scored))
-    ends = np.flatnonzero(np.diff(scores, append=-1))
+def predictions(
+    model: Predictor, test: TableLike, y: Labels = None, ax: Axes | None = None, *, exposure: Exposure = None
+) -> Axes:
+    """A regressor's labels against its predictions, with a dot for each of up to 10,000 rows."""
+    if not isinstance(model, Predictor) or not model._regresses():
+        raise TypeError(f"this plot is for regressors, not {model!r}")
+    [curve] = _curves(model, test, y, exposure=exposure)
+    shown = np.linspace(0, len(curve.labels) - 1, min(len(curve.labels), _SAMPLE_ROWS)).astype(int)
+    ax = _axes(ax, "Labels against predictions", "prediction", "label")
+    _diagonal(ax, curve.predicted[0], curve.predicted[-1], "perfect")
+    # The more dots, the fainter each, so that crowds show their density.
+    opacity = min(1.0, 20 / len(shown) ** 0.5)
+    ax.scatter(curve.predicted[shown], curve.labels[shown], s=8, alpha=opacity, linewidths=0)
+    _legend(ax, "upper left")
+    return ax
+
+
+def _roc_points(curve: Curve) -> tuple[Floats, Floats]:
+    """The false and the true positive rates, at each distinct prediction."""
+    predicted, labels = curve.predicted[::-1], curve.labels[::-1]
+    if labels.min() == labels.max():
+        raise ValueError("the test rows have one class, or lack the one named, so they have no ROC curve")
+    ends = np.flatnonzero(np.diff(predicted, append=-1))
     false, true = (np.append(0, np.cumsum(kind)[ends]) / kind.sum() for kind in (1 - labels, labels))
-    shown = np.linspace(0, len(ends), min(len(ends) + 1, _CURVE_POINTS)).astype(int)
+    return false, true
+
+
+def roc(
+    model: Predictor, test: TableLike, y: Labels = None, ax: Axes | None = None, *, label: Label | None = None
+) -> Axes:
+    """The share of positives found against the share of negatives taken for positives.
+
+    More than two classes get a curve each, against the rest, as in `calibration`.
+    """
+    if not isinstance(model, Predictor) or model._regresses():
+        raise TypeError(f"this plot is for classifiers, not {model!r}")
+    curves = [(curve.name, *_roc_points(curve)) for curve in _curves(model, test, y, label)]
     ax = _axes(ax, "ROC", "false positive rate", "true positive rate")
-    ax.plot([0, 1], [0, 1], color="grey", linestyle=":", label="chance")
-    ax.plot(false[shown], true[shown], label=f"{type(model).__name__}, AUC {area:.3f}")
-    ax.legend(loc="lower right")
+    _diagonal(ax, 0, 1, "chance")
+    for name, false, true in curves:
+        shown = np.linspace(0, len(true) - 1, min(len(true), _CURVE_POINTS)).astype(int)
+        ax.plot(false[shown], true[shown], label=f"{name}, AUC {np.trapezoid(true, false):.3f}")
+    _legend(ax, "lower right")
     return ax
 
 
 def blocks(model: BlockModel, n: int = 20, ax: Axes | None = None) -> Axes:
-    """The `n` columns and crosses with the most evidence, for `Effects` and `BoostedEffects`."""
-    _expect(model, BlockModel, "Effects and BoostedEffects")
+    """The `n` columns and crosses with the most evidence, for the effects models."""
+    _expect(model, BlockModel, "Effects, BoostedEffects and their regressors")
     strongest = model.blocks_.slice(0, checks.whole("n", n, 1)).to_pydict()
     ax = _axes(ax, "What the model found", "gain (log Bayes factor)", "")
     _named_bars(ax, strongest["block"], strongest["gain"])
@@ -163,7 +251,7 @@ def importance(
         found = measure_importance(found, X, y)
     elif isinstance(found, Predictor) or X is not None:
         raise TypeError(
-            "this plot takes what manyhot.importance returned, or a click model or regressor and X"
+            "this plot takes what manyhot.importance returned, or a classifier or regressor and X"
         )
     largest = open_source(found).whole().slice(0, checks.whole("n", n, 1)).to_pydict()
     ax = _axes(ax, "Importance", "growth of the loss when the column is shuffled", "")
@@ -188,6 +276,11 @@ def drift(found: TableLike, after: TableLike | None = None, n: int = 20, ax: Axe
     return ax
 
 
+def _rounded(score: float) -> str:
+    """To three digits; but an amount such as a salary is written out."""
+    return f"{score:,.0f}" if 100 <= abs(score) < 1e12 else f"{score:.3g}"
+
+
 def explanation(
     model: Predictor,
     X: TableLike,
@@ -195,23 +288,26 @@ def explanation(
     row: int = 0,
     n: int = 15,
     ax: Axes | None = None,
+    *,
+    label: Label | None = None,
 ) -> Axes:
-    """The `n` parts that take one row's score furthest from the mean score of `center`, by default of `X`."""
+    """The `n` parts that take one row's score furthest from the mean score of `center`, by default of `X`.
+
+    With more than two classes, the score is that of `label`: by default the row's likeliest class.
+    """
     if not isinstance(model, Predictor) or not hasattr(model, "explain"):
         raise TypeError(f"this plot is for models that have explain, not {model!r}")
     table = open_source(X).whole()
     one = table.slice(checks.whole("row", row, 0, table.num_rows - 1), 1)
-    [parts] = model.explain(
-        one, center=table.slice(0, _SAMPLE_ROWS) if center is None else center
-    ).to_pylist()
+    if label is None and model._fitted.outputs > 1:
+        [label] = model.predict(one).tolist()
+    center = table.slice(0, _SAMPLE_ROWS) if center is None else center
+    [parts] = model.explain(one, center=center, label=label).to_pylist()
     usual = parts.pop("(bias)")
     names = sorted(parts, key=lambda name: -abs(parts[name]))[: checks.whole("n", n, 1)]
-    ax = _axes(
-        ax,
-        f"Why row {row} scores {usual + sum(parts.values()):.3g}",
-        f"added to the mean score, {usual:.3g}",
-        "",
-    )
+    ax = _axes(ax, "", f"added to the mean score, {_rounded(usual)}", "")
+    whose = "" if label is None else f" for {_class_title(label)}"
+    ax.set_title(f"Why row {row} scores {_rounded(usual + sum(parts.values()))}{whose}", parse_math=False)
     _named_bars(ax, names, [parts[name] for name in names])
     ax.axvline(0, color="grey")
     return ax

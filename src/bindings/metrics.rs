@@ -1,17 +1,19 @@
 //! Evaluating scores, whichever library they come from.
 
 use numpy::{IntoPyArray, PyArrayMethods, PyReadonlyArray1};
+use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use rayon::prelude::*;
 
-use super::arrow::ArrowBatch;
+use super::arrow::{Arrow, ArrowBatch, optional_column, to_pyarrow};
 use super::convert::{Numpy, from_python, to_python};
 use super::run::Run;
-use crate::data::Classes;
-use crate::error::{Result, ensure, invalid};
-use crate::loss::{Link, Loss};
-use crate::metrics::Scored;
+use crate::data::{Classes, Column};
+use crate::error::{Result, ensure};
+use crate::loss::Loss;
+use crate::metrics::{Scored, scores_of_means, scores_of_probabilities};
 use crate::partition::rows_by_group;
+use crate::predict::scored_rows;
 use crate::runtime::in_order;
 
 from_python!(Loss, |name| Ok(pythonize::depythonize(name)?));
@@ -25,32 +27,27 @@ pub fn probabilities(logits: PyReadonlyArray1<f64>) -> PyResult<Numpy<f64>> {
     Ok(py.detach(|| Vec::from_iter(pairs).into_flattened()).into_pyarray(py))
 }
 
-/// The expected label for each score.
+/// For `outputs` scores of each row: its expected label, or its probability of each class.
 #[pyfunction]
-pub fn means(loss: Loss, scores: PyReadonlyArray1<f64>) -> PyResult<Numpy<f64>> {
+pub fn means(loss: Loss, scores: PyReadonlyArray1<f64>, outputs: usize) -> PyResult<Numpy<f64>> {
     let (py, scores) = (scores.py(), scores.as_slice()?);
-    Ok(py.detach(|| Vec::from_iter(scores.iter().map(|&score| loss.link().mean(score)))).into_pyarray(py))
+    Ok(py.detach(|| loss.means(scores.to_vec(), outputs)).into_pyarray(py))
 }
 
-/// The score for each of another library's predictions.
+/// The scores for another library's predictions, of which each row has `columns`.
 #[pyfunction]
-pub fn scores_of(loss: Loss, means: PyReadonlyArray1<f64>) -> PyResult<Numpy<f64>> {
-    let link = loss.link();
-    let range = match link {
-        Link::Identity => "-1e30 to 1e30",
-        Link::Log => "0 to 1e30",
-        Link::Logit => "0 to 1; pass probabilities, not logits",
-    };
-    let score_of = |(row, &mean): (usize, &f64)| {
-        let score = link.score(mean);
-        ensure!(
-            mean.abs() <= 1e30 && !score.is_nan(),
-            "the prediction for row {row} is {mean:?}, and must be from {range}"
-        );
-        Ok(score)
-    };
-    let scores: Result<Vec<_>> = means.as_slice()?.iter().enumerate().map(score_of).collect();
-    Ok(scores?.into_pyarray(means.py()))
+pub fn scores_of(loss: Loss, predictions: PyReadonlyArray1<f64>, columns: usize) -> PyResult<Numpy<f64>> {
+    let (py, predictions) = (predictions.py(), predictions.as_slice()?);
+    let scores = py.detach(|| match columns {
+        1 => scores_of_means(loss, predictions),
+        classes => scores_of_probabilities(predictions, classes),
+    });
+    Ok(scores?.into_pyarray(py))
+}
+
+#[pyfunction]
+pub fn losses(py: Python) -> PyResult<Py<PyAny>> {
+    to_python(py, &Loss::ALL)
 }
 
 /// The name of a loss among the metrics.
@@ -59,25 +56,58 @@ pub fn metric_of(loss: Loss) -> &'static str {
     loss.metric()
 }
 
-/// A batch's labels as 0 and 1, by the classes that they hold, and its weights, which may be empty.
+/// Labels that are places among the sorted classes, as places in a list of those classes.
+fn places_in(list: &Column, classes: &Classes, labels: Vec<f64>) -> Result<Vec<f64>> {
+    let mut listed = vec![0.0; classes.count()];
+    for (position, place) in classes.places_of(list)?.into_iter().enumerate() {
+        listed[place as usize] = position as f64;
+    }
+    Ok(labels.into_iter().map(|place| listed[place as usize]).collect())
+}
+
+/// Test rows that no model reads: what each one's exposure adds to its score, its label and its weight; and any
+/// classes, which are those `given`, in that order, or else those of the labels.
 #[pyfunction]
-pub fn binary_labels(run: Run, batch: ArrowBatch, textual: bool) -> PyResult<(Numpy<f32>, Numpy<f64>)> {
-    let (labels, weights) = run.go(|job| {
+pub fn unscored(
+    run: Run,
+    batch: ArrowBatch,
+    loss: Loss,
+    given: Option<Arrow>,
+    textual: bool,
+) -> PyResult<Py<PyAny>> {
+    let (rows, classes) = run.go(|job| {
         let batch = batch.checked()?;
-        let labels = batch.labels()?;
-        Ok((Classes::found_in(labels, textual, job)?.encode(labels, false)?, batch.weights()?))
+        let zeros = vec![0.0; batch.table.rows];
+        if !loss.has_classes() {
+            return Ok((scored_rows(loss, None, &batch, zeros)?, None));
+        }
+        let Some(list) = optional_column(&given)? else {
+            let classes = Classes::found_in(batch.labels()?, textual, job)?;
+            return Ok((scored_rows(loss, Some(&classes), &batch, zeros)?, Some(classes.values().clone())));
+        };
+        let classes = Classes::given(list)?;
+        let rows = scored_rows(loss, Some(&classes), &batch, zeros)?;
+        let listed = list.take(&Vec::from_iter(0..list.rows() as u32))?;
+        Ok((Scored { labels: places_in(list, &classes, rows.labels)?, ..rows }, Some(listed)))
     })?;
-    Ok((labels.into_pyarray(run.py()), weights.into_pyarray(run.py())))
+    let py = run.py();
+    let classes = classes.map(|classes| to_pyarrow(py, &classes)).transpose()?;
+    let [offsets, labels, weights] = [rows.scores, rows.labels, rows.weights].map(|all| all.into_pyarray(py));
+    (offsets, labels, weights, classes).into_py_any(py)
 }
 
 from_python!(Scored, |scored| {
-    let (scores, labels, weights, loss): (Numpy<f64>, Numpy<f32>, Numpy<f64>, Loss) = scored.extract()?;
-    let (scores, labels, weights) = (scores.to_vec()?, labels.to_vec()?, weights.to_vec()?);
-    if labels.len() != scores.len() || weights.len() != scores.len() {
-        return Err(invalid!("expected a label and a weight for each score").into());
-    }
-    Ok(Self { loss, scores, labels, weights })
+    let (scores, labels, weights, loss): (Numpy<f64>, Numpy<f64>, Numpy<f64>, Loss) = scored.extract()?;
+    let scored =
+        Self { loss, scores: scores.to_vec()?, labels: labels.to_vec()?, weights: weights.to_vec()? };
+    scored.check()?;
+    Ok(scored)
 });
+
+#[pyfunction]
+pub fn by_class(run: Run, scored: Scored) -> PyResult<Py<PyAny>> {
+    to_python(run.py(), &run.go(|_| Ok(scored.by_class()))?)
+}
 
 #[pyfunction]
 pub fn loss(run: Run, scored: Scored) -> PyResult<f64> {
@@ -93,14 +123,14 @@ pub fn summarise(
     segments: Option<PyReadonlyArray1<u32>>,
 ) -> PyResult<Py<PyAny>> {
     let segments = segments.as_ref().map(PyReadonlyArray1::as_slice).transpose()?;
-    let lengths = [against.as_ref().map(|other| other.scores.len()), segments.map(<[u32]>::len)];
+    let lengths = [against.as_ref().map(Scored::rows), segments.map(<[u32]>::len)];
     let summaries = run.go(|job| {
-        let count = scored.scores.len();
+        let count = scored.rows();
         ensure!(lengths.iter().flatten().all(|&length| length == count), "expected the same rows throughout");
         let summary = |ours: &Scored, theirs: Option<&Scored>| {
             job.check()?;
             let comparison = theirs.map(|theirs| ours.compared_with(theirs, job)).transpose()?;
-            Ok((ours.summary(), ours.scores.len(), comparison.unwrap_or_default()))
+            Ok((ours.summary(), ours.rows(), comparison.unwrap_or_default()))
         };
         let Some(segments) = segments else { return Ok(vec![summary(&scored, against.as_ref())?]) };
         let groups = segments.iter().max().map_or(0, |&last| last as usize + 1);

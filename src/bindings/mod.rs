@@ -42,7 +42,7 @@ mod _core {
         },
         encode::{PyEncoder, PyFoldCounts, distinct_times, finest_folds},
         formats::{PyCsvReader, parse_sparse, parse_vowpal, sniff_csv, survey_vowpal},
-        metrics::{binary_labels, loss, means, metric_of, probabilities, scores_of, summarise},
+        metrics::{by_class, loss, losses, means, metric_of, probabilities, scores_of, summarise, unscored},
         predict::{PyFit, PyPredictor, are_sorted, refuses_negative_labels},
         recommend::{PyIds, PyInteractions, PyInteractionsBuilder, PyRecommender},
         saved::{PySaved, check_settings, checksum, combine, write_atomically},

@@ -70,7 +70,7 @@ impl Loss {
         ask!(self, F => F::LINK)
     }
 
-    pub fn value(self, score: f64, label: f32) -> f64 {
+    pub fn value(self, score: f64, label: impl Into<f64>) -> f64 {
         ask!(self, F => F::value(score, label.into()))
     }
 

@@ -2,8 +2,9 @@
 
 use rayon::prelude::*;
 
+use super::classes::{macro_average, ratio};
 use super::roc::RocCurve;
-use super::summary::Scored;
+use super::scored::Scored;
 use crate::error::{Result, ensure};
 use crate::hash::{Purpose, combine, unit};
 use crate::runtime::{Job, in_order};
@@ -27,26 +28,55 @@ fn with_interval(metric: &str, estimate: Option<f64>, mut replicates: Vec<f64>) 
         .map(|(end, value)| (format!("{metric}_difference{end}"), value))
 }
 
+/// A metric of one model, with all the work done that does not depend on the rows' weights.
+enum PreparedMetric {
+    Mean(Vec<f64>),
+    RootOfMean(Vec<f64>),
+    MeanAuc(Vec<RocCurve>),
+}
+
+impl PreparedMetric {
+    /// `total` is the sum of the weights.
+    fn weighed(&self, weights: &[f64], total: f64) -> Option<f64> {
+        let mean = |terms: &[f64]| ratio(terms.iter().zip(weights).map(|(a, b)| a * b).sum(), total);
+        match self {
+            Self::Mean(terms) => mean(terms),
+            Self::RootOfMean(terms) => mean(terms).map(f64::sqrt),
+            Self::MeanAuc(curves) => {
+                macro_average(curves.iter().map(|curve| curve.areas(|row| weights[row]).auc))
+            }
+        }
+    }
+}
+
 impl Scored {
+    /// The metrics that are compared, by name.
+    fn prepared_metrics(&self) -> [(&'static str, PreparedMetric); 3] {
+        let each_row = |term: &dyn Fn(usize) -> f64| Vec::from_iter((0..self.rows()).map(term));
+        let loss = (self.loss.metric(), PreparedMetric::Mean(each_row(&|row| self.row_loss(row))));
+        if self.loss.has_classes() {
+            let accuracy = PreparedMetric::Mean(each_row(&|row| self.hit(row)));
+            return [loss, ("auc", PreparedMetric::MeanAuc(self.curves())), ("accuracy", accuracy)];
+        }
+        let rmse = PreparedMetric::RootOfMean(each_row(&|row| self.error(row).powi(2)));
+        let mae = PreparedMetric::Mean(each_row(&|row| self.error(row).abs()));
+        [loss, ("rmse", rmse), ("mae", mae)]
+    }
+
     /// Each replicate draws every row a Poisson number of times, the same for both models.
     pub fn compared_with(&self, other: &Self, job: &Job) -> Result<Vec<NamedFigure>> {
         ensure!(self.loss == other.loss, "the two models must have the same loss");
         ensure!(
             self.labels == other.labels,
-            "the two models must score the same rows, with the same positive class"
+            "the two models must score the same rows, with the same classes in the same order"
         );
-        let rows = self.labels.len();
-        let losses = Vec::from_iter((0..rows).map(|row| self.row_loss(row) - other.row_loss(row)));
-        let curves = self
-            .loss
-            .has_classes()
-            .then(|| [self, other].map(|scored| RocCurve::of(&scored.scores, &scored.labels)));
+        let (ours, theirs) = (self.prepared_metrics(), other.prepared_metrics());
         let differences = |weights: &[f64]| {
-            let total: f64 = weights.iter().sum();
-            let auc = |curve: &RocCurve| curve.areas(|row| weights[row]).auc;
-            let loss =
-                (total > 0.0).then(|| losses.iter().zip(weights).map(|(a, b)| a * b).sum::<f64>() / total);
-            [loss, curves.as_ref().and_then(|[ours, theirs]| Some(auc(ours)? - auc(theirs)?))]
+            let total = weights.iter().sum();
+            let difference = |((_, ours), (_, theirs)): (&(_, PreparedMetric), &(_, PreparedMetric))| {
+                Some(ours.weighed(weights, total)? - theirs.weighed(weights, total)?)
+            };
+            Vec::from_iter(ours.iter().zip(&theirs).map(difference))
         };
         let replicates = in_order((0..REPLICATES).into_par_iter().map(|replicate| {
             job.check()?;
@@ -58,12 +88,10 @@ impl Scored {
             Ok(differences(&Vec::from_iter((0..).zip(&self.weights).map(drawn))))
         }))?;
         let found = differences(&self.weights);
-        let metrics = [self.loss.metric()].into_iter().chain(self.loss.has_classes().then_some("auc"));
         let of_metric =
             |place: usize| replicates.iter().filter_map(|differences| differences[place]).collect();
-        Ok(metrics
-            .enumerate()
-            .flat_map(|(place, metric)| with_interval(metric, found[place], of_metric(place)))
-            .collect())
+        let figures =
+            |(place, (metric, _)): (usize, &(&str, _))| with_interval(metric, found[place], of_metric(place));
+        Ok(ours.iter().enumerate().flat_map(figures).collect())
     }
 }

@@ -1,10 +1,18 @@
 //! How good predictions and rankings are.
+//!
+//! [`Scored`] holds test rows; `summary` and `classes` give their figures, and `comparison` those beside
+//! another model's. `ranking` stands alone.
 
+mod classes;
 mod comparison;
+mod predictions;
 mod ranking;
 mod roc;
+mod scored;
 mod summary;
 
+pub use classes::ClassSummary;
+pub use predictions::{scores_of_means, scores_of_probabilities};
 pub use ranking::{RankingSummary, UserScores};
 pub use roc::auc;
-pub use summary::Scored;
+pub use scored::Scored;

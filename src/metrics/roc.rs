@@ -21,14 +21,14 @@ pub struct CurveAreas {
 }
 
 impl RocCurve {
-    pub fn of<T: Copy + Into<f64> + Sync>(scores: &[T], labels: &[f32]) -> Self {
-        let row = |(number, (&score, &label)): (usize, (&T, &f32))| ScoredRow {
+    pub fn of<T: Copy + Into<f64> + Sync>(scores: &[T], is_positive: impl Fn(usize) -> bool + Sync) -> Self {
+        let row = |(number, &score): (usize, &T)| ScoredRow {
             // Adding zero turns -0.0 into 0.0.
             score: score.into() + 0.0,
             number: number as u32,
-            is_positive: label > 0.5,
+            is_positive: is_positive(number),
         };
-        let mut rows: Vec<ScoredRow> = scores.par_iter().zip(labels).enumerate().map(row).collect_vec();
+        let mut rows: Vec<ScoredRow> = scores.par_iter().enumerate().map(row).collect_vec();
         rows.par_sort_unstable_by(|a, b| b.score.total_cmp(&a.score).then(a.number.cmp(&b.number)));
         Self(rows)
     }
@@ -56,5 +56,5 @@ impl RocCurve {
 }
 
 pub fn auc(scores: &[f32], labels: &[f32], weights: &[f32]) -> Option<f64> {
-    RocCurve::of(scores, labels).areas(|row| weights[row].into()).auc
+    RocCurve::of(scores, |row| labels[row] > 0.5).areas(|row| weights[row].into()).auc
 }

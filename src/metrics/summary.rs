@@ -1,77 +1,72 @@
-//! The figures that judge a click model or a regressor.
+//! The figures that judge a classifier or a regressor.
 
-use rayon::prelude::*;
-
-use super::roc::RocCurve;
+use super::classes::{macro_average, ratio};
+use super::scored::Scored;
 use crate::loss::Loss;
-use crate::runtime::Tasks;
 
-/// Test rows as a model sees them.
-pub struct Scored {
-    pub loss: Loss,
-    pub scores: Vec<f64>,
-    /// For clicks, 0 or 1.
-    pub labels: Vec<f32>,
-    pub weights: Vec<f64>,
+/// Each metric by its name in the manual. It is None where labels that are all the same cannot give it.
+type Summary = Vec<(&'static str, Option<f64>)>;
+
+/// The log loss of always predicting the classes' own rates.
+fn entropy(rates: impl IntoIterator<Item = f64>) -> f64 {
+    rates.into_iter().filter(|&rate| rate > 0.0).map(|rate| -rate * rate.ln()).sum()
 }
 
 impl Scored {
-    pub fn select(&self, rows: &[u32]) -> Self {
-        fn picked<T: Copy>(all: &[T], rows: &[u32]) -> Vec<T> {
-            rows.iter().map(|&row| all[row as usize]).collect()
-        }
-        Self {
-            loss: self.loss,
-            scores: picked(&self.scores, rows),
-            labels: picked(&self.labels, rows),
-            weights: picked(&self.weights, rows),
+    pub fn summary(&self) -> Summary {
+        match (self.loss.has_classes(), self.outputs()) {
+            (false, _) => self.of_numbers(),
+            (true, 1) => self.of_two_classes(),
+            (true, _) => self.of_many_classes(),
         }
     }
 
-    fn weighted_sum(&self, term: impl Fn(usize) -> f64 + Sync) -> f64 {
-        let rows = (0..self.scores.len()).into_par_iter();
-        let parts = rows.fold_chunks(1 << 12, || 0.0, |sum, row| sum + self.weights[row] * term(row));
-        parts.collect_vec().iter().sum()
+    fn mean_label(&self) -> f64 {
+        self.weighted_mean(|row| self.labels[row])
     }
 
-    pub(super) fn row_loss(&self, row: usize) -> f64 {
-        self.loss.value(self.scores[row], self.labels[row])
+    fn calibration(&self, mean_label: f64) -> Option<f64> {
+        ratio(self.weighted_mean(|row| self.prediction(row)), mean_label)
     }
 
-    pub fn mean_loss(&self) -> f64 {
-        self.weighted_sum(|row| self.row_loss(row)) / self.weighted_sum(|_| 1.0)
+    fn of_two_classes(&self) -> Summary {
+        let (loss, rate) = (self.mean_loss(), self.mean_label());
+        let areas = self.positive_curve().areas(|row| self.weights[row]);
+        vec![
+            (self.loss.metric(), Some(loss)),
+            ("auc", areas.auc),
+            ("average_precision", areas.average_precision),
+            ("normalized_entropy", ratio(loss, entropy([rate, 1.0 - rate]))),
+            ("accuracy", Some(self.weighted_mean(|row| self.hit(row)))),
+            ("calibration", self.calibration(rate)),
+            ("positive_rate", Some(rate)),
+        ]
     }
 
-    /// Each metric by its name in the manual. It is None where labels that are all the same cannot give it.
-    pub fn summary(&self) -> Vec<(&'static str, Option<f64>)> {
-        let weight = self.weighted_sum(|_| 1.0);
-        let label = |row: usize| f64::from(self.labels[row]);
-        let prediction = |row: usize| self.loss.link().mean(self.scores[row]);
-        let mean = self.weighted_sum(label) / weight;
-        let calibration = (mean > 0.0).then(|| self.weighted_sum(prediction) / weight / mean);
-        let loss = self.mean_loss();
-        if self.loss.has_classes() {
-            let entropy = -(mean * mean.ln() + (1.0 - mean) * (-mean).ln_1p());
-            let areas = RocCurve::of(&self.scores, &self.labels).areas(|row| self.weights[row]);
-            return vec![
-                (self.loss.metric(), Some(loss)),
-                ("auc", areas.auc),
-                ("average_precision", areas.average_precision),
-                ("normalized_entropy", (0.0 < mean && mean < 1.0).then(|| loss / entropy)),
-                ("calibration", calibration),
-                ("positive_rate", Some(mean)),
-            ];
-        }
-        let squares = self.weighted_sum(|row| (prediction(row) - label(row)).powi(2));
-        let spread = self.weighted_sum(|row| (mean - label(row)).powi(2));
+    fn of_many_classes(&self) -> Summary {
+        let (loss, classes) = (self.mean_loss(), self.by_class());
+        vec![
+            (self.loss.metric(), Some(loss)),
+            ("auc", macro_average(classes.iter().map(|class| class.auc))),
+            ("average_precision", macro_average(classes.iter().map(|class| class.average_precision))),
+            ("normalized_entropy", ratio(loss, entropy(classes.iter().map(|class| class.rate)))),
+            ("accuracy", Some(self.weighted_mean(|row| self.hit(row)))),
+            ("balanced_accuracy", macro_average(classes.iter().map(|class| class.recall))),
+        ]
+    }
+
+    fn of_numbers(&self) -> Summary {
+        let mean = self.mean_label();
+        let squared_error = self.weighted_mean(|row| self.error(row).powi(2));
+        let variance = self.weighted_mean(|row| (mean - self.labels[row]).powi(2));
         let mut metrics = vec![
-            ("rmse", Some((squares / weight).sqrt())),
-            ("mae", Some(self.weighted_sum(|row| (prediction(row) - label(row)).abs()) / weight)),
-            ("r2", (spread > 0.0).then(|| 1.0 - squares / spread)),
+            ("rmse", Some(squared_error.sqrt())),
+            ("mae", Some(self.weighted_mean(|row| self.error(row).abs()))),
+            ("r2", ratio(squared_error, variance).map(|unexplained| 1.0 - unexplained)),
         ];
         // The squared error is there already, as its root.
-        metrics.extend((self.loss != Loss::Squared).then_some((self.loss.metric(), Some(loss))));
-        metrics.extend([("calibration", calibration), ("mean", Some(mean))]);
+        metrics.extend((self.loss != Loss::Squared).then(|| (self.loss.metric(), Some(self.mean_loss()))));
+        metrics.extend([("calibration", self.calibration(mean)), ("mean", Some(mean))]);
         metrics
     }
 }

@@ -38,7 +38,7 @@ pub use labels::read_exposures;
 pub use model::SinglePredictor;
 pub(crate) use objective::Moments;
 pub use objective::Objective;
-pub use predictor::Predictor;
+pub use predictor::{Predictor, scored_rows};
 pub use preparation::{LabelOrder, Origin, Setup};
 pub(crate) use sampling::{BlockTargets, HoldoutSplit, Sampling, TrainingRows};
 pub use scorer::{Detail, Scorer};

@@ -57,22 +57,30 @@ pub trait Predictor: Send + Sync {
 
     /// Test rows with their scores, which include their exposures.
     fn scored(&self, batch: &Batch, job: &Job) -> Result<Scored> {
-        let loss = self.loss();
-        let Labelled { table, labels, mut weights, exposures } = match self.classes() {
-            Some(classes) => Labelled {
-                table: batch.table.clone(),
-                labels: classes.places_of(batch.labels()?)?.into_iter().map(f64::from).collect(),
-                weights: batch.weights()?,
-                exposures: read_exposures(loss, batch)?,
-            },
-            None => read_numbers(loss, batch)?,
-        };
-        weights.resize(labels.len(), 1.0);
-        let mut scores = self.scores(&table, job)?;
-        // A row with no exposure has no weight, and keeps a finite score.
-        for (score, exposure) in scores.iter_mut().zip(exposures).filter(|(_, exposure)| *exposure > 0.0) {
-            *score += exposure.ln();
-        }
-        Ok(Scored { loss, scores, labels: labels.into_iter().map(|label| label as f32).collect(), weights })
+        scored_rows(self.loss(), self.classes(), batch, self.scores(&batch.table, job)?)
     }
+}
+
+/// Test rows, from their scores for an exposure of 1.
+pub fn scored_rows(
+    loss: Loss,
+    classes: Option<&Classes>,
+    batch: &Batch,
+    mut scores: Vec<f64>,
+) -> Result<Scored> {
+    let Labelled { labels, mut weights, exposures, .. } = match classes {
+        Some(classes) => Labelled {
+            table: batch.table.clone(),
+            labels: classes.places_of(batch.labels()?)?.into_iter().map(f64::from).collect(),
+            weights: batch.weights()?,
+            exposures: read_exposures(loss, batch)?,
+        },
+        None => read_numbers(loss, batch)?,
+    };
+    weights.resize(labels.len(), 1.0);
+    // A row with no exposure has no weight, and keeps a finite score.
+    for (score, exposure) in scores.iter_mut().zip(exposures).filter(|(_, exposure)| *exposure > 0.0) {
+        *score += exposure.ln();
+    }
+    Ok(Scored { loss, scores, labels, weights })
 }

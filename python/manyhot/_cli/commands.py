@@ -261,7 +261,7 @@ def evaluate(
     if by:
         metrics["segments"] = pa.table(measure(by=by)).to_pylist()
     if report is not None:
-        contents = html.page(model, files, label, weight, metrics, earlier).encode()
+        contents = html.page(model, files, html.TargetColumns(label, weight), metrics, earlier).encode()
         write_atomically(report, lambda file: file.write(contents))
     click.echo(json.dumps(metrics, indent=2, default=str) if as_json else as_lines(metrics))
 

@@ -5,7 +5,7 @@ import functools
 import io
 from collections.abc import Callable, Iterable, Iterator
 from html import escape
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -17,7 +17,6 @@ from manyhot._cli.summary import describe, shown
 from manyhot._io.inputs import Targets, locate, windows
 from manyhot._io.source import Source
 from manyhot._predict.base import SinglePredictor
-from manyhot._predict.classifier import Classifier
 from manyhot._predict.effects import BlockModel
 from manyhot._predict.predictor import Predictor
 from manyhot._recommend.base import Recommender
@@ -38,6 +37,14 @@ td, th { text-align: left; vertical-align: top; padding: .2rem 1rem .2rem 0; bor
 """
 
 
+class TargetColumns(NamedTuple):
+    """Those that the command named. The others are as in `fit`."""
+
+    label: str | None
+    weight: str | None
+    exposure: str | None = None
+
+
 def _table(title: str, header: Iterable[str], rows: Iterable[Iterable[object]]) -> str:
     head = "".join(f"<th>{escape(name)}</th>" for name in header)
     body = "".join(
@@ -56,16 +63,18 @@ def _picture(draw: Drawing) -> str:
 
 
 def _drawings(
-    model: Predictor | Recommender, test: Source, y: str | None, metrics: Metrics
+    model: Predictor | Recommender, test: Source, named: TargetColumns, metrics: Metrics
 ) -> Iterator[Drawing]:
     if isinstance(model, SinglePredictor | HPF) and model.history_.num_rows > 1:
         yield functools.partial(plot.learning_curve, model)
     if isinstance(model, Recommender):
         yield functools.partial(plot.precision_by_activity, model, test, metrics["n"])
-    elif isinstance(model, Classifier):
-        yield functools.partial(plot.calibration, model, test, y)
-        if metrics.get("auc") is not None:
-            yield functools.partial(plot.roc, model, test, y)
+    else:
+        yield functools.partial(plot.calibration, model, test, named.label, exposure=named.exposure)
+        if model._regresses():
+            yield functools.partial(plot.predictions, model, test, named.label, exposure=named.exposure)
+        elif metrics["auc"] is not None:
+            yield functools.partial(plot.roc, model, test, named.label)
     if isinstance(model, BlockModel):
         yield functools.partial(plot.blocks, model)
     if isinstance(model, FFM):
@@ -109,20 +118,28 @@ def _listed(title: str, table: pa.Table) -> str:
     return _table(title, table.column_names, (row.values() for row in table.slice(0, _TOP).to_pylist()))
 
 
+def _highest_row(model: Predictor, sample: pa.Table) -> int:
+    """That of the largest prediction, or of the surest of more than two classes."""
+    return int(model._means(sample).reshape(len(sample), -1).max(axis=1).argmax())
+
+
 def _diagnosis(
-    model: Predictor | Recommender, test: Source, y: str | None, weight: str | None, before: Source | None
+    model: Predictor | Recommender, test: Source, named: TargetColumns, before: Source | None
 ) -> Iterator[str]:
     if not isinstance(model, Recommender):
         inputs = model._fitted.inputs
-        targets = Targets(test, y or inputs.label, weight)
+        targets = Targets(test, named.label or inputs.label, named.weight, named.exposure or inputs.exposure)
         first = next(test.windows([*locate(inputs, test, model), *targets.columns])).table
         sample = first.slice(0, 5 * _SAMPLE_ROWS).rename_columns([*inputs.used, *targets.columns])
-        found = importance(model, sample, targets.label, sample_weight=targets.weight)
+        found = importance(
+            model, sample, targets.label, sample_weight=targets.weight, exposure=targets.exposure
+        )
         yield _listed("Importance", found)
         yield _picture(functools.partial(plot.importance, found))
         if isinstance(getattr(model, "model_", model), SinglePredictor):
-            highest = int(np.argmax(model._scores(sample)))
-            yield _picture(functools.partial(plot.explanation, model, sample, row=highest))
+            yield _picture(
+                functools.partial(plot.explanation, model, sample, row=_highest_row(model, sample))
+            )
     if before is not None:
         changes = drift(before, test)
         yield _listed(f"Drift since {before.title}", changes)
@@ -132,24 +149,24 @@ def _diagnosis(
 def page(
     model: Predictor | Recommender,
     test: Source,
-    y: str | None,
-    weight: str | None,
+    named: TargetColumns,
     metrics: Metrics,
     before: Source | None = None,
 ) -> str:
     title = escape(f"{type(model).__name__} on {test.title}")
-    figures = ((name, value) for name, value in metrics.items() if name not in ("by_activity", "segments"))
-    segments = metrics.get("segments")
+    figures = ((name, value) for name, value in metrics.items() if not isinstance(value, list))
+    classes, segments = metrics.get("by_class"), metrics.get("segments")
     return "\n".join(
         [
             f'<!doctype html><html lang="en"><meta charset="utf-8"><title>{title}</title>',
             f"<style>{_STYLE}</style><h1>{title}</h1>",
             _table("Metrics", ["metric", "value"], figures),
+            _table("The classes", classes[0], (row.values() for row in classes)) if classes else "",
             _listed("The largest segments", pa.Table.from_pylist(segments[:_TOP])) if segments else "",
             "<h2>Pictures</h2>",
-            *map(_picture, _drawings(model, test, y, metrics)),
+            *map(_picture, _drawings(model, test, named, metrics)),
             _strongest(model, test),
-            *_diagnosis(model, test, y, weight, before),
+            *_diagnosis(model, test, named, before),
             _table("The model", ["", ""], describe(model).items()),
             "</html>",
         ]

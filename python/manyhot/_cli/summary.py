@@ -6,7 +6,6 @@ from manyhot import _core
 from manyhot._cli.models import Model
 from manyhot._encode.base import Encoder
 from manyhot._predict.base import SinglePredictor
-from manyhot._predict.classifier import Classifier
 from manyhot._predict.effects import BlockModel
 from manyhot._recommend.base import Recommender
 
@@ -31,10 +30,12 @@ def describe(model: Model) -> Facts:
     elif isinstance(model, Encoder):
         facts |= {"columns": model._fitted.inputs.used, "features": model._fitted.output_names()}
     else:
+        inputs, classes = model._fitted.inputs, model._classes()
         facts |= {
-            "label": model._fitted.inputs.label,
-            "weight": model._fitted.inputs.weight,
-            "classes": model.classes_.tolist() if isinstance(model, Classifier) else None,
+            "label": inputs.label,
+            "weight": inputs.weight,
+            "exposure": inputs.exposure,
+            "classes": None if classes is None else classes.tolist(),
         }
     if isinstance(model, SinglePredictor):
         history = model.history_.to_pylist()
@@ -51,7 +52,10 @@ def describe(model: Model) -> Facts:
 def shown(value: object) -> str:
     if isinstance(value, list):
         return ", ".join(map(shown, value))
-    return f"{value:.5g}" if isinstance(value, float) else str(value)
+    if not isinstance(value, float):
+        return str(value)
+    # An amount such as a salary is written out.
+    return f"{value:.0f}" if 1e4 <= abs(value) < 1e12 else f"{value:.5g}"
 
 
 def as_lines(facts: Mapping[str, object]) -> str:

@@ -3,11 +3,13 @@
 from collections.abc import Hashable, Mapping, Sequence
 from typing import TypeAlias
 
+import numpy as np
 import pyarrow as pa
 
+from manyhot._base.types import Label
 from manyhot._io import compute as pc
 from manyhot._io.inputs import Batch, Targets
-from manyhot._io.source import WINDOW, Source, Stream, Window, alone, joined, typed
+from manyhot._io.source import WINDOW, Source, Stream, Window, alone, joined, shortened, typed
 from manyhot._io.values import plain
 
 ClassWeight: TypeAlias = Mapping[Hashable, float] | Mapping[int, float] | Mapping[str, float] | str | None
@@ -22,6 +24,16 @@ def as_pairs(mapping: object) -> object:
 
 def from_pairs(saved: str | Sequence[tuple[Hashable, float]] | None) -> ClassWeight:
     return saved if saved is None or isinstance(saved, str) else dict(saved)
+
+
+def place_of(classes: pa.Array | None, label: Label) -> int:
+    """Where the class that `label=` names is among a model's."""
+    if classes is None:
+        raise TypeError("a regressor has no classes; leave label= out")
+    known = classes.to_pylist()
+    if np.ndim(label) or label not in known:
+        raise ValueError(f"label must be one of the classes {shortened(known)}, not {label!r}")
+    return known.index(label)
 
 
 def _distinct(labels: pa.Table) -> pa.Table:

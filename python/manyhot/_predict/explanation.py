@@ -8,7 +8,8 @@ import pyarrow as pa
 from manyhot import _core
 from manyhot._base.running import Run, silenced
 from manyhot._base.types import Floats, Integers, Label
-from manyhot._io.source import Window, shortened
+from manyhot._io.source import Window
+from manyhot._predict.classes import place_of
 from manyhot._predict.predictor import likeliest
 
 
@@ -19,15 +20,7 @@ class Explanation:
         self._state = state
         self._classes = state.classes()
         self._names = ["(bias)", *state.layout().terms]
-        self._place = None if label is None else self._place_of(label)
-
-    def _place_of(self, label: Label) -> int:
-        if self._classes is None:
-            raise TypeError("a regressor has no classes; leave label= out")
-        known = self._classes.to_pylist()
-        if np.ndim(label) or label not in known:
-            raise ValueError(f"label must be one of the classes {shortened(known)}, not {label!r}")
-        return known.index(label)
+        self._place = None if label is None else place_of(self._classes, label)
 
     def _pieces(self, windows: Iterable[Window]) -> Iterator[Window]:
         """The terms of all a piece's classes take as much memory as those of one class for its window."""

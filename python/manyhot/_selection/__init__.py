@@ -1,5 +1,6 @@
 """Choosing among models.
 
-`split` makes test sets. `evaluate` measures a model on one, a predictor through `metrics`. `tune` runs a
-`search` whose trials are measured by `validation`. `importance` and `drift` find the columns behind a loss.
+`split` makes test sets. `evaluate` measures a model on one, a predictor or another library's
+`predictions` through `metrics`. `tune` runs a `search` whose trials are measured by `validation`.
+`importance` and `drift` find the columns behind a loss.
 """

@@ -6,12 +6,13 @@ import pyarrow as pa
 
 from manyhot._base import checks
 from manyhot._base.running import quiet
-from manyhot._base.types import Labels, Names, TableLike, Weights
+from manyhot._base.types import Exposure, Labels, Names, TableLike, Values, Weights
 from manyhot._io.frames import is_scipy, open_source
 from manyhot._predict.predictor import Predictor
 from manyhot._recommend.base import Recommender
 from manyhot._recommend.interactions import roles_of
-from manyhot._selection.metrics import Metrics, Predictions, are_predictions, evaluate_predictor
+from manyhot._selection.metrics import Metrics, evaluate_predictor
+from manyhot._selection.predictions import Predictions, are_predictions
 
 
 def _rows_and_labels(test: Any) -> tuple[TableLike, Labels]:
@@ -25,17 +26,25 @@ def evaluate(
     y: Labels = None,
     *,
     sample_weight: Weights = None,
+    exposure: Exposure = None,
     by: Names | None = None,
     against: Predictor | Predictions | None = None,
+    loss: str | None = None,
+    classes: Values | None = None,
     negative_rate: float = 1.0,
     n: int = 20,
     include_seen: bool = False,
 ) -> Metrics | pa.Table:
     """Measures a fitted model on data that it has not seen, and returns a dict of figures.
 
-    For a click model: `log_loss`, `auc`, `average_precision`, `normalized_entropy` (the loss over that of the
-    test set's own rate; below 1 is skill), `calibration` (predicted over real positives; 1 is right),
-    `positive_rate` and `rows`. A figure that one class alone cannot give is None.
+    For two classes: `log_loss`, `auc`, `average_precision`, `normalized_entropy` (the loss over that of the
+    test set's own rate; below 1 is skill), `accuracy`, `calibration` (predicted over real positives; 1 is
+    right), `positive_rate` and `rows`. A figure that one class alone cannot give is None.
+
+    For more classes: the first five of those, `balanced_accuracy` (the mean recall) and `rows`. `by_class`
+    judges each `class` against the rest, by its `rate`, `calibration`, `auc`, `average_precision`,
+    `precision` and `recall`. The overall `auc` and `average_precision` are the means over the classes
+    that the test rows have.
 
     For a regressor: `rmse`, `mae`, `r2`, `calibration`, the labels' `mean` and `rows`; and under that loss,
     `poisson_deviance`.
@@ -46,15 +55,24 @@ def evaluate(
     recommended), `n`, `users`, and `by_activity`, which splits the users by their training pairs.
 
     Args:
-        model: Any model but an encoder; or each test row's probability, from any library.
-        test: A table or files with the columns of `fit`. With probabilities, it may be just the labels.
+        model: Any model but an encoder. Or any library's predictions for the test rows: numbers, the positive
+            class's probabilities, or a column of probabilities for each class.
+        test: A table or files with the columns of `fit`. With predictions, it may be just the labels.
         y: The labels or their column; by default the column of `fit`. Not for a recommender; nor are the
             arguments from here to `negative_rate`.
         sample_weight: Each row's weight, or their column.
+        exposure: For the Poisson loss: each row's exposure, or their column; by default the column of `fit`.
+            Where there is one, predictions are rates for an exposure of 1, as `predict` gives them.
         by: One or more columns. The result is then a table, with a row for each segment, largest first.
         against: Another model, or its predictions. Adds this model's loss less that one's, with a 95%
             bootstrap interval: `log_loss_difference`, `log_loss_difference_low` and
-            `log_loss_difference_high`; likewise for `auc`, or a regressor's `mse` or `poisson_deviance`.
+            `log_loss_difference_high`; likewise for `auc` and `accuracy`. For a regressor they are
+            `mse` or `poisson_deviance`, `rmse` and `mae`.
+        loss: "squared" or "poisson" for numbers, and "logistic" for classes. By default it is that of
+            `model`, or else of `against`. For predictions alone it is "poisson" with an exposure, "squared"
+            where one column meets labels of more than two numbers, and otherwise "logistic".
+        classes: The class of each column of probabilities. By default they are the `classes_` of the
+            model on the other side, or else the sorted labels of the test rows.
         negative_rate: The share of the negative rows that the test set kept, if it was sampled.
         n: For a recommender, the length of each ranking.
         include_seen: For a recommender, whether items that a user has had are ranked too, so that
@@ -63,17 +81,30 @@ def evaluate(
     if isinstance(model, Predictor) and y is None:
         test, y = _rows_and_labels(test)
     if isinstance(model, Predictor) or are_predictions(model):
-        return evaluate_predictor(model, test, y, sample_weight, by, against, negative_rate)
+        return evaluate_predictor(
+            model,
+            test,
+            y,
+            sample_weight,
+            exposure=exposure,
+            by=by,
+            against=against,
+            loss=loss,
+            classes=classes,
+            negative_rate=negative_rate,
+        )
     if not isinstance(model, Recommender):
         raise TypeError(
-            "evaluate takes a click model, a regressor or a recommender of manyhot, or probabilities, not "
+            "evaluate takes a classifier, a regressor or a recommender of manyhot, or predictions, not "
             f"{model!r}"
         )
-    if y is not None or sample_weight is not None:
-        raise TypeError("y and sample_weight are for click models; a recommender takes n=")
+    if any(given is not None for given in (y, sample_weight, exposure, loss, classes)):
+        raise TypeError(
+            "y, sample_weight, exposure, loss and classes are for models of rows; a recommender takes n="
+        )
     if by is not None or against is not None or negative_rate != 1:
         raise TypeError(
-            "by, against and negative_rate are for click models; a recommender's figures have by_activity"
+            "by, against and negative_rate are for models of rows; a recommender's figures have by_activity"
         )
     n, include_seen = checks.whole("n", n, 1), checks.flag("include_seen", include_seen)
     state = model._fitted

@@ -6,7 +6,7 @@ import pyarrow as pa
 from manyhot import _core
 from manyhot._base import checks
 from manyhot._base.running import advance, silenced
-from manyhot._base.types import Frame, Labels, TableLike, Weights
+from manyhot._base.types import Exposure, Frame, Labels, TableLike, Weights
 from manyhot._io.inputs import locate
 from manyhot._io.source import Window
 from manyhot._io.values import take
@@ -20,6 +20,7 @@ def importance(
     y: Labels = None,
     *,
     sample_weight: Weights = None,
+    exposure: Exposure = None,
     repeats: int = 3,
     seed: int = 0,
 ) -> Frame:
@@ -29,18 +30,19 @@ def importance(
     first: a pandas or polars frame if `X` is one. Columns that stand in for each other share the credit.
 
     Args:
-        model: A fitted click model, regressor or chain.
+        model: A fitted classifier, regressor or chain.
         X: A table or files with the columns of `fit`. It is held in memory.
         y: The labels or their column; by default the column of `fit`.
         sample_weight: Each row's weight, or their column.
+        exposure: For the Poisson loss: each row's exposure, or their column; by default the column of `fit`.
         repeats: How often each column is shuffled.
         seed: Sets the shuffles.
     """
     if not isinstance(model, Predictor):
-        raise TypeError(f"importance takes a click model, a regressor or a chain, not {model!r}")
+        raise TypeError(f"importance takes a classifier, a regressor or a chain, not {model!r}")
     repeats = checks.whole("repeats", repeats, 1, 1000)
     random = np.random.default_rng(checks.seed(seed))
-    state, source, targets = model._tested_on(X, y, sample_weight)
+    state, source, targets = model._tested_on(X, y, sample_weight, exposure)
     batch, _ = targets.training_batches(locate(state.inputs, source, model), whole=True)
     table = batch.window.table
     growth = np.empty((table.num_columns, repeats))
@@ -54,8 +56,8 @@ def importance(
             order = random.permutation(table.num_rows)
             for place, name in enumerate(table.column_names):
                 shuffled = table.set_column(place, name, take(table.column(place), order))
-                scores = state.scores(run, Window(shuffled))
-                growth[place, repeat] = _core.loss(run, scored._replace(scores=scores)) - loss
+                scored = Scored(*state.scored(run, batch._replace(window=Window(shuffled))), state.loss)
+                growth[place, repeat] = _core.loss(run, scored) - loss
                 advance(bar)
     found = pa.table(
         {"column": state.inputs.used, "importance": growth.mean(axis=1), "std": growth.std(axis=1)}

@@ -7,13 +7,14 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 from manyhot._base import checks
 from manyhot._base.estimator import Estimator
 from manyhot._base.running import Run, advance, running
-from manyhot._base.types import Labels, Name, Params, TableLike, Trial, Weights
+from manyhot._base.types import Exposure, Labels, Name, Params, TableLike, Trial, Weights
+from manyhot._io.frames import in_memory, open_source
 from manyhot._predict.average import Average
 from manyhot._recommend.base import Recommender
 from manyhot._recommend.blend import Blend
 from manyhot._recommend.interactions import Roles
 from manyhot._selection.search import SPACES, Result, Space, search
-from manyhot._selection.validation import InteractionSplit, RowSplit, TunablePredictor, ValidationSplit
+from manyhot._selection.validation import InteractionSplit, Part, RowSplit, TunablePredictor, ValidationSplit
 
 Tunable: TypeAlias = TunablePredictor | Recommender
 Model = TypeVar("Model", bound=Estimator[Any])
@@ -117,6 +118,7 @@ def tune(
     item: Name | None = None,
     value: Name | None = None,
     sample_weight: Weights = None,
+    exposure: Exposure = None,
     validation: float = 0.2,
     time: Name | None = None,
     trials: int = 20,
@@ -125,16 +127,17 @@ def tune(
 ) -> Model:
     """Searches a model's settings on a validation split, and returns the best, refitted on all of `X`.
 
-    Click models are measured by their `metric`, regressors by their loss, and recommenders by normalised
+    Classifiers are measured by their `metric`, regressors by their loss, and recommenders by normalised
     precision at 20. For an `Average` or a `Blend`, each member is tuned, and then their weights. The result
     has `trials_`. Needs the extra `tune`.
 
     Args:
         model: The model to start from. It is not changed.
         X: The training data.
-        y: For a click model, as in its `fit`; and so is `sample_weight`.
+        y: For a classifier or a regressor, as in its `fit`; and so are `sample_weight` and `exposure`.
         user: For a recommender, as in its `fit`; and so are `item` and `value`.
-        validation: The share of the rows or pairs to validate on.
+        validation: The share of the rows or pairs to validate on. Rows of a class that the rest lack are
+            not measured.
         time: A column, to validate on the latest of them. A recommender is fitted with it too.
             For a chain it is by default that of a `HistoryEncoder` or of `Earlier`. With none the split is
             at random, but a row's copies stay on one side, and so do the summed rows of the same features.
@@ -149,16 +152,17 @@ def tune(
     start: Tunable
     split: ValidationSplit
     if isinstance(model, TunablePredictor) and user is item is value is None:
-        start, split = model, RowSplit(model, X, y, sample_weight, share, time, seed)
-    elif isinstance(model, Recommender) and y is sample_weight is None:
+        rows = Part(in_memory(open_source(X, model.threads)), y, sample_weight, exposure)
+        start, split = model, RowSplit(model, rows, share, time, seed)
+    elif isinstance(model, Recommender) and y is sample_weight is exposure is None:
         start, split = (
             model,
             InteractionSplit(model, X, Roles().changed(user, item, value, time), share, seed),
         )
     else:
         raise TypeError(
-            "tune takes a click model with y and sample_weight=, or a recommender with user=, item= and "
-            f"value=, not {model!r} with these arguments"
+            "tune takes a classifier or a regressor with y, sample_weight= and exposure=, or a recommender "
+            f"with user=, item= and value=, not {model!r} with these arguments"
         )
     with running(model.threads, model.progress, "tune", unit="trials") as bar:
         tuner = Tuner(split, trials, seed, bar)

@@ -1,18 +1,18 @@
 """Training data with a part held out, on which the trials of `tune` are measured."""
 
-from typing import Any, Protocol, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 
 from manyhot import _core
 from manyhot._base.running import quiet
-from manyhot._base.types import Integers, Labels, Name, TableLike, Weights
+from manyhot._base.types import Booleans, Exposure, Floats, Integers, Labels, Name, TableLike, Weights
 from manyhot._chain import Chain
 from manyhot._encode.encoders import HistoryEncoder
 from manyhot._encode.holdout import Earlier
 from manyhot._io.frames import in_memory, is_from, is_scipy, open_source
-from manyhot._io.inputs import Targets
+from manyhot._io.inputs import Batch, Targets
 from manyhot._io.source import Source
 from manyhot._io.values import take, take_rows, to_column
 from manyhot._predict.average import Average
@@ -64,22 +64,21 @@ def _metric(model: TunablePredictor) -> str:
     return "rmse" if metric == "mse" else metric
 
 
-def _finest_folds(model: TunablePredictor, source: Source, targets: Targets) -> Integers | None:
-    features = [name for name in source.flat_names() if name not in (*targets.columns, source.tag)]
-    if not features:
-        return None
-    batch, _ = targets.training_batches(features, whole=True)
+def _label_numbers(model: TunablePredictor, batch: Batch) -> Floats:
+    """A regressor's labels, or a number for each class."""
     assert batch.labels is not None
     if model._regresses():
-        labels = _core.numbers(batch.labels)
-    else:
-        keys = _core.keys(batch.labels)
-        labels = (keys == keys[0]).astype(float)
-    return _core.finest_folds(quiet(model.threads), batch.window, labels)
+        return _core.numbers(batch.labels)
+    return np.unique(_core.keys(batch.labels), return_inverse=True)[1].astype(float)
+
+
+def _are_learnable(classes: Floats, held: Booleans) -> Booleans:
+    """Whether the training part has each row's class. Of two, a model works out the one that it lacks."""
+    return np.isin(classes, classes[~held]) | (classes.max() < 2)
 
 
 def _taken(values: Any, rows: Integers) -> Labels:
-    """Some of the labels or the weights. A Series keeps its name, which tells that it was a column of X."""
+    """Some labels, weights or exposures. A Series keeps its name, which tells that it was a column of X."""
     if values is None or isinstance(values, str):
         return values
     if is_from(values, "pandas", "Series"):
@@ -87,40 +86,49 @@ def _taken(values: Any, rows: Integers) -> Labels:
     return values[rows] if is_from(values, "polars", "Series") else take(to_column("y", values), rows)
 
 
+class Part(NamedTuple):
+    """Some rows, as `fit` takes them."""
+
+    X: Source
+    y: Labels
+    weights: Weights
+    exposure: Exposure
+
+    def take(self, table: pa.Table, rows: Integers) -> "Part":
+        """`table` holds all of `X`."""
+        source = open_source(take_rows(table, rows))
+        # Its columns keep the meanings that their format gives them.
+        source.read_like(self.X)
+        return Part(source, _taken(self.y, rows), _taken(self.weights, rows), _taken(self.exposure, rows))
+
+    def fit(self, model: TunablePredictor, validation: "Part | None" = None) -> None:
+        model.fit(self.X, self.y, self.weights, validation, exposure=self.exposure)
+
+
 class RowSplit:
     def __init__(
-        self,
-        model: TunablePredictor,
-        X: TableLike,
-        y: Labels,
-        weights: Weights,
-        share: float,
-        time: Name | None,
-        seed: int,
+        self, model: TunablePredictor, rows: Part, share: float, time: Name | None, seed: int
     ) -> None:
         model._settings()
         self.metric = _metric(model)
         self._run = quiet(model.threads)
-        source = in_memory(open_source(X, model.threads))
-        targets = Targets(source, y, weights)
+        source, targets = rows.X, Targets(*rows)
         targets.require_labels(model)
+        features = [name for name in source.flat_names() if name not in (*targets.columns, source.tag)]
+        batch, _ = targets.training_batches(features or source.names[:1], whole=True)
+        labels = _label_numbers(model, batch)
         time = _time_column(model) if time is None else time
-        folds = _finest_folds(model, source, targets) if time is None else None
+        folds = _core.finest_folds(self._run, batch.window, labels) if time is None else None
         held = held_rows(source, share, time, seed, folds)
-
-        def fit_arguments(table: pa.Table, rows: Integers) -> tuple[Source, Labels, Weights]:
-            part = open_source(take_rows(table, rows))
-            # Its columns keep the meanings that their format gives them.
-            part.read_like(source)
-            return part, _taken(y, rows), _taken(weights, rows)
+        measured = held if model._regresses() else held & _are_learnable(labels, held)
 
         table = source.whole()
-        self._train = fit_arguments(table, np.flatnonzero(~held))
-        self._held = fit_arguments(table, np.flatnonzero(held))
-        self._all = (source, y, weights)
+        self._train = rows.take(table, np.flatnonzero(~held))
+        self._held = rows.take(table, np.flatnonzero(measured))
+        self._all = rows
 
     def fit(self, model: TunablePredictor) -> None:
-        model.fit(*self._train, validation=self._held if isinstance(model, _STOPS_EARLY) else None)
+        self._train.fit(model, validation=self._held if isinstance(model, _STOPS_EARLY) else None)
 
     def measure(self, model: TunablePredictor) -> float:
         [metrics] = summarise(self._run, model._scored(*self._held))
@@ -129,7 +137,7 @@ class RowSplit:
         return metrics[self.metric]
 
     def refit(self, model: TunablePredictor) -> None:
-        model.fit(*self._all, validation=None)
+        self._all.fit(model)
 
 
 class InteractionSplit:
