@@ -18,9 +18,11 @@ LEVELS = [0.1, 0.5, 0.9]
 TOO_SLOW_FOR_CATBOOST = ("bird_strikes",)
 
 
-def loss(predicted: np.ndarray, test: pa.Table, task: Task) -> float:
+def loss(predicted: np.ndarray, train: pa.Table, test: pa.Table, task: Task) -> float:
     """The root mean squared error, the mean Poisson deviance, or the log loss."""
-    return mh.evaluate(predicted, test, task.label, exposure=task.exposure, loss=task.loss)[task.metric]
+    classes = np.unique(train[task.label]) if task.loss == "logistic" else None
+    found = mh.evaluate(predicted, test, task.label, exposure=task.exposure, loss=task.loss, classes=classes)
+    return found[task.metric]
 
 
 def fitted(train: pa.Table, task: Task, boosted: bool = True, **settings):

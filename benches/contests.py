@@ -123,7 +123,7 @@ def our_effects(clock, rows, kind=mh.Effects, from_text=False):
 
 def on_table(clock, rows, name, contestant):
     train, test, task = public_data.labelled(name, rows)
-    return any_label.loss(contestant(train, test, task, clock), test, task)
+    return any_label.loss(contestant(train, test, task, clock), train, test, task)
 
 
 def our_blocks(clock, rows):

@@ -170,7 +170,7 @@ def _print_labels(rows: dict[str, Callable]) -> None:
             return "too slow"
         train, test, task = public_data.labelled(name)
         predicted = contestant(train, test, task, clock := Clock())
-        return f"{any_label.loss(predicted, test, task):,.5g} ({clock.seconds:.3g} s)"
+        return f"{any_label.loss(predicted, train, test, task):,.5g} ({clock.seconds:.3g} s)"
 
     print_table(public_data.TASKS, rows, cell)
 
@@ -210,7 +210,7 @@ def monotone() -> None:
 
     def cell(fit, name):
         model = fit(train, task, monotone=signs[name])
-        deviance = any_label.loss(model.predict(test), test, task)
+        deviance = any_label.loss(model.predict(test), train, test, task)
         return f"{deviance:.5f}, {any_label.falling_share(model, test, 'bm'):.1%}"
 
     rows = {"Boosted effects": any_label.fitted, "Effects alone": partial(any_label.fitted, boosted=False)}

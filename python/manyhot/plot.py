@@ -21,7 +21,7 @@ from manyhot._predict.base import SinglePredictor
 from manyhot._predict.classes import place_of
 from manyhot._predict.effects import BlockModel
 from manyhot._predict.machines import FFM
-from manyhot._predict.predictor import Predictor
+from manyhot._predict.predictor import Predictor, likeliest
 from manyhot._predict.regressors import FFMRegressor
 from manyhot._recommend.base import Recommender
 from manyhot._recommend.hpf import HPF
@@ -52,6 +52,8 @@ _SAMPLE_ROWS = 10_000
 _CURVE_POINTS = 2000
 # As many as there are default colours.
 _MAX_CLASSES = 10
+# More would overlap where the numbers are long, as salaries are.
+_TICKS = 5
 
 
 def _expect(model: object, kind: type | UnionType, what: str) -> None:
@@ -63,6 +65,10 @@ def _axes(ax: Axes | None, title: str, x: str, y: str) -> Axes:
     ax = ax or checks.extra("matplotlib.pyplot", "plot").subplots(layout="constrained")[1]
     ax.set(title=title, xlabel=x, ylabel=y)
     return ax
+
+
+def _cut(name: str, length: int) -> str:
+    return name if len(name) <= length else f"{name[: length - 1]}…"
 
 
 def learning_curve(model: SinglePredictor | HPF, ax: Axes | None = None) -> Axes:
@@ -97,7 +103,7 @@ class Curve(NamedTuple):
 
 
 def _class_title(label: object) -> str:
-    return f"class {str(label)[:30]}"
+    return f"class {_cut(str(label), 30)}"
 
 
 def _legend(ax: Axes, place: str) -> None:
@@ -144,6 +150,7 @@ def _bin_means(curve: Curve, bins: int) -> tuple[Floats, Floats]:
 
 def _diagonal(ax: Axes, low: float, high: float, name: str) -> None:
     ax.plot([low, high], [low, high], color="grey", linestyle=":", label=name)
+    ax.locator_params(axis="x", nbins=_TICKS)
 
 
 def calibration(
@@ -228,14 +235,15 @@ def blocks(model: BlockModel, n: int = 20, ax: Axes | None = None) -> Axes:
     _expect(model, BlockModel, "Effects, BoostedEffects and their regressors")
     strongest = model.blocks_.slice(0, checks.whole("n", n, 1)).to_pydict()
     ax = _axes(ax, "What the model found", "gain (log Bayes factor)", "")
-    _named_bars(ax, strongest["block"], strongest["gain"])
+    # First, so that the margins are worked out on this scale.
     ax.set_xscale("symlog")
+    _named_bars(ax, strongest["block"], strongest["gain"])
     return ax
 
 
 def _named_bars(ax: Axes, names: list[str], lengths: list[float], label: str | None = None) -> None:
     ax.barh(range(len(names)), lengths, label=label)
-    ax.set_yticks(range(len(names)), [name[:40] for name in names], fontsize=8, parse_math=False)
+    ax.set_yticks(range(len(names)), [_cut(name, 40) for name in names], fontsize=8, parse_math=False)
     ax.invert_yaxis()
 
 
@@ -299,14 +307,16 @@ def explanation(
         raise TypeError(f"this plot is for models that have explain, not {model!r}")
     table = open_source(X).whole()
     one = table.slice(checks.whole("row", row, 0, table.num_rows - 1), 1)
-    if label is None and model._fitted.outputs > 1:
-        [label] = model.predict(one).tolist()
+    if label is None and (classes := model._fitted.classes()) is not None and len(classes) > 2:
+        label = classes[likeliest(model._scores(one))[0]].as_py()
     center = table.slice(0, _SAMPLE_ROWS) if center is None else center
     [parts] = model.explain(one, center=center, label=label).to_pylist()
     usual = parts.pop("(bias)")
     names = sorted(parts, key=lambda name: -abs(parts[name]))[: checks.whole("n", n, 1)]
-    ax = _axes(ax, "", f"added to the mean score, {_rounded(usual)}", "")
-    whose = "" if label is None else f" for {_class_title(label)}"
+    scale = "log rate" if model._fitted.loss == "poisson" else "score"
+    ax = _axes(ax, "", f"added to the mean {scale}, {_rounded(usual)}", "")
+    ax.locator_params(axis="x", nbins=_TICKS)
+    whose = "" if label is None else f"\nfor {_class_title(label)}"
     ax.set_title(f"Why row {row} scores {_rounded(usual + sum(parts.values()))}{whose}", parse_math=False)
     _named_bars(ax, names, [parts[name] for name in names])
     ax.axvline(0, color="grey")
@@ -330,9 +340,9 @@ def field_pairs(model: FFM | FFMRegressor, X: TableLike, ax: Axes | None = None)
     ax.figure.colorbar(ax.imshow(strength, vmin=0), ax=ax, label="standard deviation of the pair's score")
     size = min(9, 200 / len(names))
     ax.set_xticks(
-        range(len(names)), [name[:24] for name in names], rotation=90, fontsize=size, parse_math=False
+        range(len(names)), [_cut(name, 24) for name in names], rotation=90, fontsize=size, parse_math=False
     )
-    ax.set_yticks(range(len(names)), [name[:24] for name in names], fontsize=size, parse_math=False)
+    ax.set_yticks(range(len(names)), [_cut(name, 24) for name in names], fontsize=size, parse_math=False)
     return ax
 
 

@@ -71,9 +71,10 @@ def _drawings(
         yield functools.partial(plot.precision_by_activity, model, test, metrics["n"])
     else:
         yield functools.partial(plot.calibration, model, test, named.label, exposure=named.exposure)
-        if model._regresses():
-            yield functools.partial(plot.predictions, model, test, named.label, exposure=named.exposure)
-        elif metrics["auc"] is not None:
+        # Counts are mostly 0 or 1, so their dots would show little.
+        if model._fitted.loss == "squared":
+            yield functools.partial(plot.predictions, model, test, named.label)
+        if metrics.get("auc") is not None:
             yield functools.partial(plot.roc, model, test, named.label)
     if isinstance(model, BlockModel):
         yield functools.partial(plot.blocks, model)

@@ -12,7 +12,7 @@ from manyhot._base import checks
 from manyhot._base.running import Run, quiet
 from manyhot._base.types import Exposure, Integers, Labels, Names, TableLike, Values, Weights
 from manyhot._io.frames import in_memory, is_paths, open_source
-from manyhot._io.inputs import Targets
+from manyhot._io.inputs import Targets, exposure_as_in_fit
 from manyhot._io.source import Source, Stream, Window
 from manyhot._io.values import take_rows
 from manyhot._predict.predictor import Predictor, Scored
@@ -66,7 +66,7 @@ class TestRows:
     def _of_predictions(self, predictions: Predictions, loss: str | None) -> Judged:
         exposure, classes = self.exposure, self.classes
         for model in self.models:
-            exposure = model._fitted.inputs.exposure if exposure is None else exposure
+            exposure = exposure_as_in_fit(model._fitted.inputs, self.source, exposure)
             classes = model._fitted.classes() if classes is None else classes
         if exposure is not None and loss != "logistic":
             loss = "poisson"

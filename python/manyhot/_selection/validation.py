@@ -121,6 +121,8 @@ class RowSplit:
         folds = _core.finest_folds(self._run, batch.window, labels) if time is None else None
         held = held_rows(source, share, time, seed, folds)
         measured = held if model._regresses() else held & _are_learnable(labels, held)
+        if not measured.any():
+            raise ValueError("the validation rows have only classes that the rest lack; split without time=")
 
         table = source.whole()
         self._train = rows.take(table, np.flatnonzero(~held))
