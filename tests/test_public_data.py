@@ -134,7 +134,6 @@ def test_quantiles_cover_their_levels_and_beat_lightgbms(name):
     train, test, task = public_data.labelled(name)
     shares, losses = any_label.coverage_and_pinball(any_label.our_quantiles(train, test, task), test, task)
     np.testing.assert_allclose(shares, any_label.LEVELS, atol=0.02)
-    pytest.importorskip("lightgbm")
     _, theirs = any_label.coverage_and_pinball(any_label.lightgbm_quantiles(train, test, task), test, task)
     np.testing.assert_array_less(losses, theirs)
 

@@ -28,6 +28,7 @@ def importance(
 
     Returns a table of `column`, `importance` and its standard deviation over the repeats, `std`, largest
     first: a pandas or polars frame if `X` is one. Columns that stand in for each other share the credit.
+    The loss is the log loss, or a regressor's mean squared error or Poisson deviance.
 
     Args:
         model: A fitted classifier, regressor or chain.
