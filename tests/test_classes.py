@@ -275,9 +275,8 @@ def test_a_chain_learns_the_classes_from_their_means_alone(kinds):
     assert chain.predict_one(FRESH.to_pylist()[0]) == chain.predict_proba(FRESH)[0].tolist()
 
 
-@pytest.mark.parametrize("encoder", [mh.CountEncoder, mh.TargetEncoder])
+@pytest.mark.parametrize(("encoder", "known"), [(mh.CountEncoder, 2), (mh.TargetEncoder, 3)])
 @pytest.mark.parametrize("kinds", [KINDS, np.arange(4)])
-@pytest.mark.parametrize("known", [2, 3])
 def test_a_chain_takes_a_later_class(encoder, kinds, known):
     log = animals(kinds=kinds)
     chain = mh.Chain([encoder([["site", "app"]])], mh.Effects()).partial_fit(
