@@ -11,6 +11,7 @@ from functools import partial
 from typing import NamedTuple
 
 import any_label
+import future
 import inputs
 import manyhot as mh
 import numpy as np
@@ -124,6 +125,10 @@ def our_effects(clock, rows, kind=mh.Effects, from_text=False):
 def on_table(clock, rows, name, contestant):
     train, test, task = public_data.labelled(name, rows)
     return any_label.loss(contestant(train, test, task, clock), train, test, task)
+
+
+def on_replay(clock, rows, contestant):
+    return contestant(public_data.replay("flights_hourly", rows), clock)
 
 
 def our_blocks(clock, rows):
@@ -326,10 +331,18 @@ def _both(work, size, ours, peer_name, peer, **options):
 
 
 CLICKS = 2_000_000
+FLIGHTS = 327_346
 VW = "Vowpal Wabbit"
 CONTESTS = {
     "effects": Contest(
         "Effects, search included", CLICKS, our_effects, "our FFM", partial(our_machine, field_aware=True)
+    ),
+    "replay": Contest(
+        "BoostedEffects, the hourly replay of flights",
+        FLIGHTS,
+        partial(on_replay, contestant=future.ours),
+        "LightGBM",
+        partial(on_replay, contestant=future.lightgbm),
     ),
     "boosted": Contest(
         "BoostedEffects",

@@ -62,6 +62,23 @@ TASKS = {
 }
 
 
+class Replay(NamedTuple):
+    """A log in order of its column `time`, and the arguments of its backtest."""
+
+    log: pa.Table
+    label: str
+    # Only the peers are told these.
+    quantities: list[str]
+    start: np.datetime64 | int
+    every: np.timedelta64 | int
+    delay: np.timedelta64 | int
+
+
+# The hours of a period, and of the labels' delay.
+_FLIGHT_UPDATES = {"flights_nightly": (24, 0), "flights_hourly": (1, 3)}
+REPLAYS = ("bank", *_FLIGHT_UPDATES)
+
+
 def path(name: str) -> Path:
     folder = os.environ.get("MANYHOT_DATA")
     if not folder:
@@ -78,12 +95,19 @@ def clicks(name: str) -> tuple[pa.Table, pa.Table, str]:
     return table.filter(~tested), table.filter(tested), label
 
 
+def _thinned(table: pa.Table, rows: int | None) -> pa.Table:
+    """So many rows from all over it."""
+    return (
+        table
+        if rows is None or rows >= len(table)
+        else table.take(np.linspace(0, len(table) - 1, rows).astype(int))
+    )
+
+
 def labelled(name: str, rows: int | None = None) -> tuple[pa.Table, pa.Table, Task]:
     """The training rows and every fifth row, of the whole table or of so many `rows` from all over it."""
     task = TASKS[name]
-    table = mh.read(path(f"{name}/{name}.parquet"))
-    if rows is not None and rows < len(table):
-        table = table.take(np.linspace(0, len(table) - 1, rows).astype(int))
+    table = _thinned(mh.read(path(f"{name}/{name}.parquet")), rows)
     if task.is_logged:
         logarithms = np.log(table[task.label].to_numpy())
         table = table.drop_columns([task.label]).append_column(task.label, [logarithms])
@@ -97,6 +121,23 @@ def timed_flights() -> pa.Table:
     hours, minutes = np.divmod(flights["departure"].to_numpy(), 100)
     days = flights["date"].to_numpy().astype("datetime64[s]")
     return flights.append_column("time", [days + 3600 * hours + 60 * minutes])
+
+
+def replay(name: str, rows: int | None = None) -> Replay:
+    """Bank's calls are in order, but have no date. The flights are tested from November."""
+    if name == "bank":
+        file, label, dropped = CLICK_SETS[name]
+        calls = mh.read(path(file), drop=dropped)
+        calls = calls.drop_columns([label]).append_column(
+            label, pc.equal(calls[label], "yes").cast(pa.int8())
+        )
+        log = calls.append_column("time", [np.arange(len(calls))])
+        return Replay(_thinned(log, rows), label, QUANTITIES[name], start=33_000, every=200, delay=0)
+    log = timed_flights().drop_columns(["date", "month"]).sort_by("time")
+    every, delay = (np.timedelta64(hours, "h") for hours in _FLIGHT_UPDATES[name])
+    return Replay(
+        _thinned(log, rows), "late", QUANTITIES["flights"], np.datetime64("2013-11-01"), every, delay
+    )
 
 
 def pairs(name: str) -> pa.Table:

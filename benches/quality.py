@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import any_label
+import future
 import manyhot as mh
 import numpy as np
 import public_data
@@ -138,6 +139,22 @@ def history() -> None:
         )
         result = mh.evaluate(model, test)
         print(f"{title}: {result['log_loss']:.4f}, AUC {result['auc']:.3f}")
+
+
+def replays() -> None:
+    """Log loss in a backtest, and the seconds taken."""
+
+    def cell(contestant, name):
+        clock = Clock()
+        return f"{contestant(public_data.replay(name), clock):.4f} ({clock.seconds:.3g} s)"
+
+    rows = {
+        f'`{kind.__name__}(time="time")`': partial(future.ours, kind=kind)
+        for kind in (mh.BoostedEffects, mh.Effects)
+    }
+    for kind in (mh.BoostedEffects, mh.Effects, mh.FTRL):
+        rows[f"`{kind.__name__}()`"] = partial(future.ours, kind=kind, timed=False)
+    print_table(public_data.REPLAYS, rows | {"LightGBM, with recent rates": future.lightgbm}, cell)
 
 
 def regression() -> None:
@@ -349,7 +366,18 @@ def smoothing() -> None:
 
 
 if __name__ == "__main__":
-    of_rows = (best, clicks, history, labels, label_peers, quantiles, monotone, regression, smoothing)
+    of_rows = (
+        best,
+        clicks,
+        history,
+        replays,
+        labels,
+        label_peers,
+        quantiles,
+        monotone,
+        regression,
+        smoothing,
+    )
     tables = {table.__name__: table for table in (*of_rows, top, ranking, tuned, updating)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("tables", nargs="*", help=", ".join(tables))

@@ -5,6 +5,7 @@ python benches/scale.py classes rows --size 0.1
 """
 
 import argparse
+import itertools
 import multiprocessing
 import os
 import subprocess
@@ -37,6 +38,23 @@ def repeated_csv(times: int) -> str:
         inputs.write_csv(path, pa.concat_tables([table] * times))
 
     return inputs.cached(f"repeated-{times}.csv", write)
+
+
+def timed_csv(days: int, rows: int) -> str:
+    """The same rows on each day, with a `time` in seconds, and with a tenth of their labels dealt anew."""
+
+    def write(path: Path) -> None:
+        day, rng = inputs.split_clicks(rows)[0], np.random.default_rng(0)
+        clicks, features = day["click"].to_numpy(), day.drop_columns(["click", "hour"])
+        parts = [
+            features.append_column(
+                "time", [number * 86_400 + np.arange(rows) * 86_400 // rows]
+            ).append_column("click", [np.where(rng.random(rows) < 0.1, rng.permutation(clicks), clicks)])
+            for number in range(days)
+        ]
+        inputs.write_csv(path, pa.concat_tables(parts))
+
+    return inputs.cached(f"timed-{days}-{rows}.csv", write)
 
 
 def from_file(model, path: str) -> tuple[float, float]:
@@ -144,6 +162,18 @@ def more_rows(size: float) -> None:
     print_growth([mh.EffectsRegressor(), mh.BoostedEffectsRegressor()], jobs)
 
 
+def long_files(size: float) -> None:
+    """The keys are the same in both files, so the memory should be."""
+    rows, lengths = int(DAY * size), (5, 20)
+    titles = (f"A CSV of {days * rows:,} rows" for days in lengths)
+    print(f"| Model | {' | '.join(titles)} |\n| --- | --- | --- |")
+    paths = [apart(timed_csv, days, rows) for days in lengths]
+    for kind, column in itertools.product((mh.Effects, mh.BoostedEffects), (None, "time")):
+        model = kind(time=column)
+        cells = ("{:.1f} s, {:,.0f} MB".format(*apart(from_file, model, path)) for path in paths)
+        print(f"| `{model!r}` | {' | '.join(cells)} |", flush=True)
+
+
 def large_jobs() -> None:
     print("| Job | Time | Peak memory |\n| --- | --- | --- |")
     # A count of ten times the repeats gives the same values their own weights.
@@ -175,11 +205,12 @@ def large_jobs() -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("tables", nargs="*", help="large, classes, rows")
-    parser.add_argument("--size", type=float, default=1.0, help="multiplies the rows of the last two")
+    parser.add_argument("tables", nargs="*", help="large, files, classes, rows")
+    parser.add_argument("--size", type=float, default=1.0, help="multiplies the rows of all but the first")
     options = parser.parse_args()
     tables = {
         "large": large_jobs,
+        "files": partial(long_files, options.size),
         "classes": partial(more_classes, options.size),
         "rows": partial(more_rows, options.size),
     }

@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 import uuid
+from pathlib import Path
 
 import manyhot as mh
 import numpy as np
@@ -40,6 +41,51 @@ def manyhot(tmp_path, monkeypatch, capfd):
         return printed.err
 
     return run
+
+
+REPLAY = {"start": 3, "every": 1}
+
+
+def test_a_backtest_of_a_kind_is_that_of_python(manyhot):
+    line = "backtest ftrl log.csv --label click --time hour --start 3 --every 1 --delay 1 --drop id"
+    manyhot(f"{line} --watch app=3 --out periods.parquet --plot periods.png")
+    assert mh.read("periods.parquet") == mh.backtest(
+        mh.FTRL(), LOG, "click", "hour", **REPLAY, delay=1, watch={"app": 3}
+    )
+    assert b"PNG" in Path("periods.png").read_bytes()[:4]
+    assert manyhot(line).startswith("start,rows,log_loss,")
+
+
+def test_a_backtest_takes_the_settings_and_the_columns_of_a_saved_model(manyhot):
+    encoder = mh.TargetEncoder(["site"], holdout=mh.Earlier("hour"))
+    chain = mh.Chain([encoder], mh.FTRL(bits=16, l1=0.2), drop=["hour"])
+    chain.fit(LOG.drop_columns(["app"]), "click").save("chain.mh")
+    manyhot("backtest chain.mh log.csv --start 3 --every 1 --out periods.parquet")
+    assert mh.read("periods.parquet") == mh.backtest(chain, LOG, "click", drop="app", **REPLAY)
+
+    plays = PLAYS.append_column("day", [np.arange(len(PLAYS)) % 5])
+    pa.parquet.write_table(plays, "plays.parquet")
+    manyhot("train popularity plays.parquet --value plays --time day --out top.mh")
+    manyhot("backtest top.mh plays.parquet --start 3 --every 1 --n 5 --out periods.parquet")
+    assert mh.read("periods.parquet") == mh.backtest(
+        mh.Popularity(), plays, time="day", value="plays", n=5, **REPLAY
+    )
+
+
+@pytest.mark.parametrize(
+    ("words", "complaint"),
+    [
+        ("ftlr log.csv --label click --time hour", "no saved model, and none of the kinds"),
+        ("ftrl log.csv --time hour", "Missing option '--label'"),
+        ("ftrl log.csv --label click", "name one in --time"),
+        ("ftrl log.csv --label click --time hour --user site", "makes no use of --user"),
+        ("ftrl log.csv --label click --time hour --plot log.txt", "the suffix of --plot"),
+        ("ftrl log.csv --label click --time hour --watch site", "like 'site=news'"),
+        ("ftrl log.csv --label click --time hour --out log.csv", "is an input too"),
+    ],
+)
+def test_a_wrong_backtest_is_refused(manyhot, words, complaint):
+    assert complaint in manyhot(f"backtest {words} --start 3 --every 1", fails=True)
 
 
 @pytest.mark.parametrize(

@@ -27,6 +27,7 @@ from manyhot._recommend.baselines import ALS, NMF, Popularity
 from manyhot._recommend.blend import Blend
 from manyhot._recommend.hpf import HPF
 from manyhot._recommend.ranker import Neighbors, Ranker
+from manyhot._selection.backtest import backtest
 from manyhot._selection.drift import drift
 from manyhot._selection.evaluate import evaluate
 from manyhot._selection.importance import importance
@@ -60,6 +61,7 @@ __all__ = [
     "Popularity",
     "Ranker",
     "TargetEncoder",
+    "backtest",
     "combinations",
     "datasets",
     "drift",

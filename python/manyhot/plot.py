@@ -5,6 +5,7 @@ Needs the extra `plot`.
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from types import UnionType
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -25,17 +26,21 @@ from manyhot._predict.predictor import Predictor, likeliest
 from manyhot._predict.regressors import FFMRegressor
 from manyhot._recommend.base import Recommender
 from manyhot._recommend.hpf import HPF
+from manyhot._selection.backtest import weight_column
 from manyhot._selection.drift import drift as measure_drift
 from manyhot._selection.evaluate import evaluate
 from manyhot._selection.importance import importance as measure_importance
+from manyhot._selection.watch import MARK
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 __all__ = [
+    "backtest",
     "blocks",
     "calibration",
     "drift",
+    "effects",
     "explanation",
     "field_pairs",
     "importance",
@@ -54,6 +59,10 @@ _CURVE_POINTS = 2000
 _MAX_CLASSES = 10
 # More would overlap where the numbers are long, as salaries are.
 _TICKS = 5
+# A backtest's line is a mean over this share of its periods: smooth, yet a bad week of a year still shows.
+_SMOOTHED_SHARE = 1 / 30
+# The share of a backtest's last rows that a wrong clock may have dated far ahead.
+_STRAY_SHARE = 0.01
 
 
 def _expect(model: object, kind: type | UnionType, what: str) -> None:
@@ -320,6 +329,82 @@ def explanation(
     ax.set_title(f"Why row {row} scores {_rounded(usual + sum(parts.values()))}{whose}", parse_math=False)
     _named_bars(ax, names, [parts[name] for name in names])
     ax.axvline(0, color="grey")
+    return ax
+
+
+def _periods(found: object) -> pa.Table:
+    table = open_source(found).whole()
+    if not {"start", "rows"} <= set(table.column_names):
+        raise TypeError("this plot takes what manyhot.backtest returned")
+    return table
+
+
+def _over_time(ax: Axes, periods: pa.Table) -> Array:
+    """The periods' starts. The axis leaves out a few rows that would take most of it."""
+    starts, rows = periods["start"].to_numpy(), periods["rows"].to_numpy()
+    last = starts[np.searchsorted(np.cumsum(rows), (1 - _STRAY_SHARE) * rows.sum())]
+    if starts[0] < last and starts[-1] - last > last - starts[0]:
+        starts = starts[starts - last <= last - starts[0]]
+    if starts.dtype.kind == "M":
+        dates = checks.extra("matplotlib.dates", "plot")
+        zone = getattr(periods.schema.field("start").type, "tz", None)
+        ticks = dates.AutoDateLocator(tz=zone)
+        ax.xaxis.set(major_locator=ticks, major_formatter=dates.ConciseDateFormatter(ticks, tz=zone))
+    return starts / np.timedelta64(1, "s") if starts.dtype.kind == "m" else starts
+
+
+def _moving_mean(values: Floats, weights: Floats, width: int) -> Floats:
+    """It passes over periods that have no value."""
+    weights = np.where(np.isnan(values), 0, weights)
+    sums, totals = (
+        np.convolve(each, np.ones(width), "same") for each in (np.nan_to_num(values) * weights, weights)
+    )
+    return np.divide(sums, totals, out=np.full(len(sums), np.nan), where=totals > 0)
+
+
+def backtest(
+    found: TableLike | Mapping[str, TableLike], figure: str | None = None, ax: Axes | None = None
+) -> Axes:
+    """A figure by period of `manyhot.backtest`, by default its first; with a moving mean if they are many.
+
+    Args:
+        found: What `backtest` returned; or several of those, in a dict by the models' names.
+        figure: The column to draw, such as "calibration".
+    """
+    named = found if isinstance(found, Mapping) and "start" not in found else {"model": found}
+    tables = {str(name): _periods(each) for name, each in named.items()}
+    for table in tables.values():
+        figures = [name for name in table.column_names if name not in ("start", "rows")]
+        figure = checks.choice("figure", figures[0] if figure is None else figure, [*figures, "rows"])
+    ax = _axes(ax, "Backtest", "start of the period", str(figure).replace("_", " "))
+    for name, table in tables.items():
+        starts = _over_time(ax, table)
+        values, weights = (
+            table[column].to_numpy().astype(float)[: len(starts)] for column in (figure, weight_column(table))
+        )
+        width = int(len(starts) * _SMOOTHED_SHARE) | 1
+        [line] = ax.plot(
+            starts, _moving_mean(values, weights, width), marker="." if width == 1 else "", label=name
+        )
+        if width > 1:
+            ax.plot(starts, values, color=line.get_color(), alpha=0.2, linewidth=0.5)
+    if named is found:
+        _legend(ax, "best")
+    return ax
+
+
+def effects(found: TableLike, ax: Axes | None = None) -> Axes:
+    """How the effects of some values moved, from what `manyhot.backtest` returned for `watch=`."""
+    table = _periods(found)
+    watched = [name for name in table.column_names if MARK in name]
+    if not watched:
+        raise ValueError("this backtest recorded no effect; run it with watch={'column': ['value']}")
+    ax = _axes(ax, "Effects over time", "start of the period", "added to the score")
+    starts = _over_time(ax, table)
+    ax.axhline(0, color="grey", linestyle=":")
+    for name in watched:
+        ax.plot(starts, table[name].to_numpy()[: len(starts)], label=_cut(name, 40))
+    _legend(ax, "best")
     return ax
 
 

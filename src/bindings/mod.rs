@@ -13,6 +13,7 @@ mod formats;
 mod metrics;
 mod predict;
 mod recommend;
+mod replay;
 mod row;
 mod run;
 mod saved;
@@ -45,6 +46,7 @@ mod _core {
         metrics::{by_class, loss, losses, means, metric_of, probabilities, scores_of, summarise, unscored},
         predict::{PyFit, PyPredictor, are_sorted, refuses_negative_labels},
         recommend::{PyIds, PyInteractions, PyInteractionsBuilder, PyRecommender},
+        replay::replay_plan,
         saved::{PySaved, check_settings, checksum, combine, write_atomically},
         settings::PySettings,
     };

@@ -46,7 +46,7 @@ fn argument(value: &Bound<PyAny>, depth: usize) -> PyResult<Argument> {
     })
 }
 
-fn arguments(keywords: &Bound<PyDict>, depth: usize) -> PyResult<Arguments> {
+pub fn arguments(keywords: &Bound<PyDict>, depth: usize) -> PyResult<Arguments> {
     let entries = keywords.iter().map(|(name, value)| Ok((name.extract()?, argument(&value, depth)?)));
     entries.collect::<PyResult<_>>().map(Arguments)
 }

@@ -30,5 +30,5 @@ pub use key::{Key, Keys, TextRules};
 pub use labels::{Batch, Labelled};
 pub use numbers::{TextType, TypeInference};
 pub use pairs::{Pair, Pairs, Reindexed, Shape};
-pub use time::{ColumnFormats, DateFormat, DateOrder, Periods};
+pub use time::{ColumnFormats, DateFormat, DateOrder, Periods, ReplayPlan, TestPeriod};
 pub use value::{Entry, Scalar, Value};

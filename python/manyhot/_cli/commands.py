@@ -18,6 +18,7 @@ from manyhot._base.running import advance, running
 from manyhot._base.writing import write_atomically
 from manyhot._cli import demo as tour
 from manyhot._cli import report as html
+from manyhot._cli.backtesting import backtest
 from manyhot._cli.models import Model, load
 from manyhot._cli.options import (
     default_of,
@@ -63,7 +64,7 @@ def cli() -> None:
     """
 
 
-for _command in (train, recommend, similar):
+for _command in (train, backtest, recommend, similar):
     cli.add_command(_command)
 
 

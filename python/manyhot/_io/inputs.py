@@ -122,7 +122,7 @@ class Targets:
         for table, first in [(source.whole(needed), 0)] if whole else source.windows(needed):
             rows += table.num_rows
             self._check_lengths(rows, more=not whole)
-            parts = {role: alone(name, table[name], first) for role, name in self._names.items()}
+            parts = {role: Window(table.select([name]), first) for role, name in self._names.items()}
             for role, values in self._arrays.items():
                 parts[role] = alone(role, values.slice(first, table.num_rows), first)
             window = Window(table.select(columns), first)

@@ -1,10 +1,11 @@
 """An input as named columns that arrive a window of rows at a time, and which of its text is numbers."""
 
 import contextlib
+import copy
 import enum
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import pyarrow as pa
 
@@ -145,6 +146,8 @@ class Source:
 
     def resolve(self, name: Name) -> str:
         """The column that a name or a position stands for."""
+        if type(name) is str and name in self._places:
+            return name
         if not is_name(name):
             raise TypeError(f"expected a column name, not {name!r}")
         if (found := self.find(name)) is None:
@@ -185,6 +188,27 @@ class Columns(Source):
                 values = self._column(self._places[name])
                 cells[name] = to_column(name, getattr(values, "iloc", values)[:count])
         return pa.table(cells)
+
+
+class Converted(Source):
+    """Columns of another source that are Arrow already, so that a few rows cost little to hand over."""
+
+    def __init__(self, table: pa.Table, like: Source) -> None:
+        super().__init__(table.column_names, table.schema)
+        self.table, self.rows = table, table.num_rows
+        self.named, self.width = like.named, like.width
+        self.read_like(like)
+
+    def slice(self, first: int, end: int) -> Self:
+        part = copy.copy(self)
+        part.table, part.rows = self.table.slice(first, end - first), end - first
+        return part
+
+    def windows(self, columns: Sequence[str]) -> Iterator[Window]:
+        yield Window(self.selected(self.table, columns) if self.fields else self.table.select(columns))
+
+    def first_rows(self, columns: Sequence[str], count: int) -> pa.Table:
+        return self.table.select(list(filter(self._places.__contains__, columns))).slice(0, count)
 
 
 class Stream(Source):

@@ -103,6 +103,8 @@ def _from_objects(name: str, values: Iterable[object]) -> Column:
 
 def to_column(name: str, values: Any) -> pa.ChunkedArray:
     """A one-dimensional sequence as an Arrow column, with no copy where its memory allows."""
+    if type(values) is pa.ChunkedArray:
+        return usable(values)
     if type(values).__module__.startswith("pandas"):
         # By position, whatever the index.
         values = values.array if hasattr(values, "array") else values
@@ -112,7 +114,7 @@ def to_column(name: str, values: Any) -> pa.ChunkedArray:
             values = sys.modules["pandas"].Categorical(values).rename_categories(str)
         is_numpy = type(values).__name__ == "NumpyExtensionArray"
         array = _from_objects(name, values.to_numpy() if is_numpy else values)
-    elif isinstance(values, pa.Array | pa.ChunkedArray):
+    elif isinstance(values, pa.Array):
         array = values
     elif hasattr(values, "__arrow_c_stream__"):
         # Arrow has no 128-bit integers, which polars gives to 20-digit ids.

@@ -13,10 +13,11 @@ from manyhot._predict.average import Average
 from manyhot._recommend.base import Recommender
 from manyhot._recommend.blend import Blend
 from manyhot._recommend.interactions import Roles
+from manyhot._selection.parts import FittablePredictor, Part
 from manyhot._selection.search import SPACES, Result, Space, search
-from manyhot._selection.validation import InteractionSplit, Part, RowSplit, TunablePredictor, ValidationSplit
+from manyhot._selection.validation import InteractionSplit, RowSplit, ValidationSplit
 
-Tunable: TypeAlias = TunablePredictor | Recommender
+Tunable: TypeAlias = FittablePredictor | Recommender
 Model = TypeVar("Model", bound=Estimator[Any])
 
 _HIGHER_IS_BETTER = ("auc", "normalized_precision")
@@ -151,7 +152,7 @@ def tune(
     seed = checks.seed(seed)
     start: Tunable
     split: ValidationSplit
-    if isinstance(model, TunablePredictor) and user is item is value is None:
+    if isinstance(model, FittablePredictor) and user is item is value is None:
         rows = Part(in_memory(open_source(X, model.threads)), y, sample_weight, exposure)
         start, split = model, RowSplit(model, rows, share, time, seed)
     elif isinstance(model, Recommender) and y is sample_weight is exposure is None:

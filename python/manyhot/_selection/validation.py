@@ -1,30 +1,22 @@
 """Training data with a part held out, on which the trials of `tune` are measured."""
 
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from typing import Any, Protocol
 
 import numpy as np
-import pyarrow as pa
 
 from manyhot import _core
 from manyhot._base.running import quiet
-from manyhot._base.types import Booleans, Exposure, Floats, Integers, Labels, Name, TableLike, Weights
-from manyhot._chain import Chain
-from manyhot._encode.encoders import HistoryEncoder
-from manyhot._encode.holdout import Earlier
-from manyhot._io.frames import in_memory, is_from, is_scipy, open_source
+from manyhot._base.types import Booleans, Floats, Name, TableLike
+from manyhot._io.frames import in_memory, is_scipy, open_source
 from manyhot._io.inputs import Batch, Targets
-from manyhot._io.source import Source
-from manyhot._io.values import take, take_rows, to_column
 from manyhot._predict.average import Average
-from manyhot._predict.base import SinglePredictor
 from manyhot._predict.machines import FFM, FM
 from manyhot._predict.regressors import FFMRegressor, FMRegressor
 from manyhot._recommend.base import Recommender
 from manyhot._recommend.interactions import Roles, read_interactions
 from manyhot._selection.metrics import summarise
+from manyhot._selection.parts import FittablePredictor, Part, loss_of, time_column
 from manyhot._selection.split import held_rows, split_interactions, split_rows
-
-TunablePredictor: TypeAlias = SinglePredictor | Average | Chain
 
 _STOPS_EARLY = FM | FFM | FMRegressor | FFMRegressor | Average
 # The default of `evaluate`.
@@ -46,25 +38,14 @@ class ValidationSplit(Protocol):
         """Fits on both parts."""
 
 
-def _time_column(model: TunablePredictor) -> Name | None:
-    """The column by which a chain's encoders tell the earlier rows, if they do."""
-    for encoder in model.encoders if isinstance(model, Chain) else ():
-        if isinstance(encoder, HistoryEncoder):
-            return encoder.time
-        if isinstance(holdout := getattr(encoder, "holdout", None), Earlier):
-            return holdout.column
-    return None
-
-
-def _metric(model: TunablePredictor) -> str:
+def _metric(model: FittablePredictor) -> str:
     if not model._regresses():
         return getattr(model, "metric", "log_loss")
-    regressor = model.model if isinstance(model, Chain) else model
-    metric = _core.metric_of(str(regressor.get_params()["loss"]))
+    metric = _core.metric_of(loss_of(model))
     return "rmse" if metric == "mse" else metric
 
 
-def _label_numbers(model: TunablePredictor, batch: Batch) -> Floats:
+def _label_numbers(model: FittablePredictor, batch: Batch) -> Floats:
     """A regressor's labels, or a number for each class."""
     assert batch.labels is not None
     if model._regresses():
@@ -77,37 +58,9 @@ def _are_learnable(classes: Floats, held: Booleans) -> Booleans:
     return np.isin(classes, classes[~held]) | (classes.max() < 2)
 
 
-def _taken(values: Any, rows: Integers) -> Labels:
-    """Some labels, weights or exposures. A Series keeps its name, which tells that it was a column of X."""
-    if values is None or isinstance(values, str):
-        return values
-    if is_from(values, "pandas", "Series"):
-        return values.iloc[rows]
-    return values[rows] if is_from(values, "polars", "Series") else take(to_column("y", values), rows)
-
-
-class Part(NamedTuple):
-    """Some rows, as `fit` takes them."""
-
-    X: Source
-    y: Labels
-    weights: Weights
-    exposure: Exposure
-
-    def take(self, table: pa.Table, rows: Integers) -> "Part":
-        """`table` holds all of `X`."""
-        source = open_source(take_rows(table, rows))
-        # Its columns keep the meanings that their format gives them.
-        source.read_like(self.X)
-        return Part(source, _taken(self.y, rows), _taken(self.weights, rows), _taken(self.exposure, rows))
-
-    def fit(self, model: TunablePredictor, validation: "Part | None" = None) -> None:
-        model.fit(self.X, self.y, self.weights, validation, exposure=self.exposure)
-
-
 class RowSplit:
     def __init__(
-        self, model: TunablePredictor, rows: Part, share: float, time: Name | None, seed: int
+        self, model: FittablePredictor, rows: Part, share: float, time: Name | None, seed: int
     ) -> None:
         model._settings()
         self.metric = _metric(model)
@@ -117,7 +70,7 @@ class RowSplit:
         features = [name for name in source.flat_names() if name not in (*targets.columns, source.tag)]
         batch, _ = targets.training_batches(features or source.names[:1], whole=True)
         labels = _label_numbers(model, batch)
-        time = _time_column(model) if time is None else time
+        time = time_column(model) if time is None else time
         folds = _core.finest_folds(self._run, batch.window, labels) if time is None else None
         held = held_rows(source, share, time, seed, folds)
         measured = held if model._regresses() else held & _are_learnable(labels, held)
@@ -129,16 +82,16 @@ class RowSplit:
         self._held = rows.take(table, np.flatnonzero(measured))
         self._all = rows
 
-    def fit(self, model: TunablePredictor) -> None:
+    def fit(self, model: FittablePredictor) -> None:
         self._train.fit(model, validation=self._held if isinstance(model, _STOPS_EARLY) else None)
 
-    def measure(self, model: TunablePredictor) -> float:
+    def measure(self, model: FittablePredictor) -> float:
         [metrics] = summarise(self._run, model._scored(*self._held))
         if metrics[self.metric] is None:
             raise ValueError("the validation rows have one class, so they have no AUC; use metric='log_loss'")
         return metrics[self.metric]
 
-    def refit(self, model: TunablePredictor) -> None:
+    def refit(self, model: FittablePredictor) -> None:
         self._all.fit(model)
 
 
