@@ -55,6 +55,9 @@ impl ColumnSpec {
                 let ids = Self::new(&self.name, ColumnKind::Categorical).extract(column, rules)?;
                 Ok(ids.into_iter().chain(words).collect())
             }
+            ColumnKind::Clock(_) if !column.has_scalars() => {
+                Err(column.refuse_type("the time", "pass one for each row"))
+            }
             _ if !column.has_scalars() => self.of_lists(column, rules),
             _ if self.date_format.is_none() => self.of_scalars(column, rules),
             _ => self.of_scalars(&column.clone().in_format(self.date_format)?, rules),

@@ -123,6 +123,15 @@ impl ColumnSpec {
                 push_fields(&[id, self.amount(number)]);
             }
             Time => push_fields(&self.time_keys(self.wall_clock(value)?)),
+            Clock(clock) => {
+                let moment = (value.moment(*clock)? + 0.0).to_bits();
+                if self.needs_instants() {
+                    let [hour, weekday, ..] = self.time_keys(self.wall_clock(value)?);
+                    push_fields(&[hour, weekday, moment]);
+                } else {
+                    push_fields(&[moment]);
+                }
+            }
             Open => {
                 let time = self.wall_clock_if_any(value);
                 let [hour, weekday, date, days] = self.time_keys(time);

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::data::DateFormat;
 use crate::data::time::Zone;
 use crate::math::Direction;
+use crate::settings::Clock;
 
 /// What a field tells of its column.
 #[derive(Clone, Copy, PartialEq)]
@@ -21,10 +22,16 @@ pub enum FieldKind {
     Date,
     /// A row's distinct words, or pairs of neighbouring words, each of the value 1 / √(their number).
     Words,
+    /// The time that orders the rows. Its key holds the bits of a 64-bit float.
+    Moment,
 }
 
 impl FieldKind {
-    /// Whether the field's keys hold numbers.
+    /// Whether the field's keys hold numbers, and so must not be hashed.
+    pub fn holds_numbers(self) -> bool {
+        self.is_amount() || self == Self::Moment
+    }
+
     pub fn is_amount(self) -> bool {
         matches!(self, Self::Amount | Self::Magnitude)
     }
@@ -54,6 +61,8 @@ pub enum ColumnKind {
     Whole,
     /// The hour, the weekday and the date of an instant, and its amount.
     Time,
+    /// The time that orders the rows. An instant also has its hour and its weekday.
+    Clock(Clock),
     /// A column that had no value yet. It has the fields of ids, amounts and times, each missing where it does not apply.
     Open,
     /// A field of words, and one of their pairs.
@@ -117,7 +126,7 @@ impl ColumnKind {
             Self::Fields(_) => "fields",
             Self::Amount => "quantity",
             Self::Whole => "whole numbers",
-            Self::Time => "time",
+            Self::Time | Self::Clock(_) => "time",
             Self::Open => "open",
             Self::Text => "text",
             Self::IdsAndText => "ids and text",
@@ -136,6 +145,8 @@ impl ColumnKind {
             Self::Amount => &[Amount],
             Self::Whole => &[Id, Magnitude],
             Self::Time => &[Hour, Weekday, Date, Magnitude],
+            Self::Clock(Clock::Seconds) => &[Hour, Weekday, Moment],
+            Self::Clock(Clock::Numbers) => &[Moment],
             Self::Open => &[Id, Magnitude, Hour, Weekday, Date],
             Self::Text => &[Words, Words],
             Self::IdsAndText => &[Id, Words, Words],
@@ -173,7 +184,9 @@ impl ColumnSpec {
     pub(super) fn needs_instants(&self) -> bool {
         match self.kind {
             ColumnKind::Calendar(_) => self.unit == 0.0,
-            _ => matches!(self.kind, ColumnKind::Time | ColumnKind::Dates),
+            _ => {
+                matches!(self.kind, ColumnKind::Time | ColumnKind::Dates | ColumnKind::Clock(Clock::Seconds))
+            }
         }
     }
 

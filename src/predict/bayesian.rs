@@ -4,7 +4,7 @@ use std::any::Any;
 
 use rayon::prelude::*;
 
-use super::boosted::BoostedEffects;
+use super::boosted::BoostedModel;
 use super::effects::{BlockSummary, Posterior};
 use super::model::SinglePredictor;
 use super::predictor::Predictor;
@@ -22,7 +22,7 @@ impl SinglePredictor {
     }
 
     fn posterior(&self) -> Result<&Posterior> {
-        self.scorer_as::<Posterior>().or(self.scorer_as::<BoostedEffects>().map(|boosted| &boosted.posterior))
+        self.scorer_as::<Posterior>().or(self.scorer_as::<BoostedModel>().map(|boosted| &boosted.posterior))
     }
 
     /// The blocks of any effects model, by falling gain.
@@ -34,7 +34,9 @@ impl SinglePredictor {
     pub fn quantiles(&self, table: &Table, levels: &[f64], exposures: &[f64], job: &Job) -> Result<Vec<f64>> {
         let posterior = self.posterior()?;
         let no_residuals = || invalid!("quantiles need a regressor that has learned some rows");
-        let residuals = posterior.residuals.table().ok_or_else(no_residuals)?;
+        let residuals =
+            self.scorer_as::<BoostedModel>().map_or(&posterior.residuals, |boosted| &boosted.trees.residuals);
+        let residuals = residuals.table().ok_or_else(no_residuals)?;
         ensure!(!levels.is_empty(), "levels is empty; pass some, such as [0.1, 0.9]");
         for level in levels {
             ensure!(
@@ -56,7 +58,7 @@ impl SinglePredictor {
                     self.setup.schema.encode_view(&TableView::of(table, rows.clone()), &posterior.config)?;
                 let exposures =
                     Vec::from_iter(rows.clone().map(|row| *exposures.get(row).unwrap_or(&1.0) as f32));
-                let forecasts = match self.scorer_as::<BoostedEffects>() {
+                let forecasts = match self.scorer_as::<BoostedModel>() {
                     Ok(boosted) => boosted.forecasts(&encoded, &exposures, job)?,
                     Err(_) => posterior.forecasts(&encoded, &exposures, job)?,
                 };

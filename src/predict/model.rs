@@ -122,6 +122,7 @@ impl Incremental for SinglePredictor {
         let more = self.setup.more_classes(batch)?;
         let rows = self.setup.labelled_by(more.as_ref().or(self.classes()), batch, false)?;
         ensure!(!self.is_compact, "a model saved with compact=True cannot learn; load a full save of it");
+        self.trainer.check_learns()?;
         self.setup.check_values(&*self.trainer, &rows.table, job).map(|()| rows)
     }
 
@@ -142,8 +143,8 @@ impl Incremental for SinglePredictor {
         let Self { setup, trainer, .. } = self;
         let objective = setup.objective;
         let mut repeats = setup.inspect_batch(rows, job)?;
-        if setup.objective != objective {
-            // What it has learned is on another scale.
+        if setup.objective != objective && setup.settings.is_gradient_method() {
+            // What it has learned is on another scale. The effects keep a scale of their own.
             *trainer = setup.start()?;
         }
         let schedule = setup.settings.schedule();

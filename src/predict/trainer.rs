@@ -33,6 +33,11 @@ pub trait Trainer: DynClone + Send + Sync + 'static {
     /// Refuses rows that could not be learned.
     fn check(&self, schema: &Schema, input: &TableView) -> Result<()>;
 
+    /// Refuses to go on, if it was saved without what that takes.
+    fn check_learns(&self) -> Result<()> {
+        Ok(())
+    }
+
     /// About how many weights a row changes, which sets the size of the steps of `partial_fit`.
     fn work_per_row(&self, schema: &Schema) -> usize;
 

@@ -164,6 +164,12 @@ impl<'a> NamedArgument<'a> {
         }
     }
 
+    /// One column.
+    pub fn name(&self) -> Result<Name> {
+        self.as_name().ok_or_else(|| self.wrong_type("a column's name"))?;
+        Ok(self.names()?.remove(0))
+    }
+
     /// One or more distinct columns.
     pub fn names(&self) -> Result<Vec<Name>> {
         let not_names =

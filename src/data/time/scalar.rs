@@ -133,6 +133,11 @@ impl Scalar<'_> {
         }
     }
 
+    /// The time in the clock's unit.
+    pub fn moment(self, clock: Clock) -> Result<f64, String> {
+        self.time_on(clock, || self.date_order())?.moment(clock)
+    }
+
     /// The time in billionths of the clock's unit.
     pub fn ticks(self, clock: Clock) -> Result<i128, String> {
         self.time_on(clock, || self.date_order())?.ticks(clock)

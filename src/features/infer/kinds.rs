@@ -146,6 +146,14 @@ impl ColumnSpec {
         Self { origin: origin_of(sorted), ..Self::new(name, kind) }
     }
 
+    /// The column of times that orders the rows.
+    pub fn of_clock(column: &Column) -> Result<Self> {
+        // This refuses a column of anything else.
+        column.head(KIND_SAMPLE).moments()?;
+        let spec = Self::new(&column.name, ColumnKind::Clock(column.clock()));
+        if spec.needs_instants() { spec.dated_like(column) } else { Ok(spec) }
+    }
+
     /// A column as a quantity alone, if it holds numbers or has no value yet.
     pub fn as_amount(column: &Column) -> Result<Option<Self>> {
         let spec = Self::continuous(column)?;

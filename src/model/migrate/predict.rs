@@ -53,10 +53,11 @@ fn complete_effects(archive: &mut Archive) {
 /// `BoostedEffects` had one forest, and no text.
 fn complete_trees(archive: &mut Archive) {
     let Ok(stack) = archive.take_json::<Value>("stack") else { return };
-    let layout =
-        json!({ "mean_labels": [stack["rate"]], "amounts": stack["amounts"], "averaged": [0], "texts": [] });
+    let layout = json!({ "mean_labels": [stack["rate"]], "amounts": stack["amounts"], "averaged": [0], "texts": [], "fading": 0 });
     supply_json(archive, "tree_features", layout);
     archive.supply("effects_shares", &Vec::from_iter(stack["slope"].as_f64().map(|share| share as f32)));
+    supply_json(archive, "tree_limits", json!([true, []]));
+    archive.supply::<f32>("spread.residuals", &[]);
     for part in ["nodes", "ends"] {
         if let Ok(words) = archive.take::<u32>(&format!("trees.{part}")) {
             archive.supply(&format!("trees.0.{part}"), &words);

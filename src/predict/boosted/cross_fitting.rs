@@ -6,7 +6,7 @@
 //! Leaving out only the row itself would leak: within a group, such a feature is lowest exactly where the
 //! label is highest.
 
-use super::groups::{GroupSums, MeanLevels, OutputLabels, WeightedLabels};
+use super::groups::{MeanLevels, WeightedLabels};
 use crate::error::Result;
 use crate::hash::combine;
 use crate::predict::effects::{Belief, Propagation};
@@ -90,24 +90,27 @@ impl TileFolds {
         Ok(FoldedEffects { beliefs, words })
     }
 
-    /// Each row's group mean, likewise.
+    /// Each row's group mean, likewise, given the `sums` of all rows and each one's group.
     pub fn group_means(
         &self,
-        groups: &GroupSums,
-        averaged: usize,
-        labels: &OutputLabels,
+        mut sums: Vec<WeightedLabels>,
+        groups: &[u32],
+        labels: &[f32],
+        weights: &[f32],
         levels: MeanLevels,
     ) -> Vec<f32> {
         let mut means = vec![0.0; self.rows];
-        let mut take_out = |sums: &mut [WeightedLabels], rows: &[usize]| {
-            rows.iter().for_each(|&row| sums[groups.group_of(row)].add(-1.0, labels, row));
-            rows.iter().for_each(|&row| means[row] = levels.of(sums[groups.group_of(row)]));
+        let add = |sums: &mut [WeightedLabels], rows: &[usize], times: f32| {
+            rows.iter().for_each(|&row| sums[groups[row] as usize].add(labels[row], times * weights[row]));
         };
-        let mut sums = groups.labels[averaged].clone();
+        let mut take_out = |sums: &mut [WeightedLabels], rows: &[usize]| {
+            add(sums, rows, -1.0);
+            rows.iter().for_each(|&row| means[row] = levels.of(sums[groups[row] as usize]));
+        };
         take_out(&mut sums, &self.held_rows);
         for rows in &self.fold_rows {
             take_out(&mut sums, rows);
-            rows.iter().for_each(|&row| sums[groups.group_of(row)].add(1.0, labels, row));
+            add(&mut sums, rows, 1.0);
         }
         means
     }

@@ -1,12 +1,18 @@
 //! The features of the trees, in their order, and their values for new rows.
 
+use std::sync::Arc;
+
+use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::groups::{GroupTable, MeanLevels};
+use super::groups::{GroupTable, MeanLevels, OutputLabels};
 use crate::data::key::MISSING;
 use crate::error::Result;
 use crate::features::{FieldKind, Numbering, amount_of};
-use crate::predict::effects::{Belief, EffectsConfig, EncodedRows, Posterior};
+use crate::predict::effects::{
+    Belief, EffectsConfig, EncodedRows, Grouping, LIFETIMES, Observations, Outlier, Posterior, SHARED_ROWS,
+};
+use crate::runtime::{Job, Tasks};
 
 /// One feature. Its numbers are places in the lists of a [`FeatureLayout`].
 #[derive(Clone, Copy)]
@@ -32,6 +38,13 @@ pub enum TreeFeature {
         text: usize,
         output: usize,
     },
+    /// The fading effects of one lifetime, or of one block.
+    Fading {
+        averaged: usize,
+        part: usize,
+    },
+    /// The time since the latest row that was learned.
+    Staleness,
 }
 
 /// What the features are made of.
@@ -45,6 +58,8 @@ pub struct FeatureLayout {
     pub averaged: Vec<usize>,
     /// For each column of text, the places of its words' blocks.
     pub texts: Vec<Vec<usize>>,
+    /// How many blocks fade.
+    pub fading: usize,
 }
 
 #[derive(Clone)]
@@ -69,7 +84,24 @@ impl FeatureLayout {
         self.mean_labels.len() == outputs
             && self.amounts.iter().all(|&field| field < posterior.config.fields.len())
             && self.averaged.iter().all(|&output| output < outputs)
+            && (self.fading == 0
+                || posterior.drift.as_ref().is_some_and(|drift| drift.places.len() == self.fading))
             && self.texts.iter().flatten().all(|&place| place < posterior.tables.len())
+    }
+
+    /// For more classes, of which the new ones have not been seen.
+    pub fn widen(&mut self, classes: usize) {
+        if let [positive] = self.mean_labels[..] {
+            self.mean_labels = vec![1.0 - positive, positive];
+            self.averaged.fill(1);
+        }
+        let rarest = self.mean_labels.iter().copied().fold(1.0, f32::min);
+        self.mean_labels.resize(classes, rarest);
+    }
+
+    /// For each averaged output: one for each lifetime, and one for each block that fades.
+    fn fading_width(&self) -> usize {
+        if self.fading == 0 { 0 } else { LIFETIMES + self.fading }
     }
 
     /// One for each averaged output.
@@ -88,7 +120,13 @@ impl TreeFeatures {
     pub fn none(outputs: usize) -> Self {
         let [amounts, averaged] = Default::default();
         Self {
-            layout: FeatureLayout { mean_labels: vec![0.5; outputs], amounts, averaged, texts: Vec::new() },
+            layout: FeatureLayout {
+                mean_labels: vec![0.5; outputs],
+                amounts,
+                averaged,
+                texts: Vec::new(),
+                fading: 0,
+            },
             groups: Vec::new(),
         }
     }
@@ -96,7 +134,7 @@ impl TreeFeatures {
     /// The order is part of the saved format.
     pub fn list(&self) -> Vec<TreeFeature> {
         use TreeFeature::*;
-        let FeatureLayout { mean_labels, amounts, averaged, texts } = &self.layout;
+        let FeatureLayout { mean_labels, amounts, averaged, texts, fading } = &self.layout;
         let outputs = 0..mean_labels.len();
         let mut all = Vec::from_iter(outputs.clone().map(|output| Score { output }));
         all.push(Variance);
@@ -108,12 +146,70 @@ impl TreeFeatures {
         all.extend(
             (0..texts.len()).flat_map(|text| outputs.clone().map(move |output| Words { text, output })),
         );
+        all.extend(
+            (0..averaged.len()).flat_map(|averaged| {
+                (0..self.layout.fading_width()).map(move |part| Fading { averaged, part })
+            }),
+        );
+        all.extend((*fading > 0).then_some(Staleness));
         all
     }
 
+    /// About what the fading effects add to each standard score of rows with these values; nothing if none fade.
+    /// It depends on no lasting effect, and so on no monotone column.
+    pub fn drifts(&self, posterior: &Posterior, values: &[f32]) -> Vec<f32> {
+        if self.layout.fading == 0 {
+            return Vec::new();
+        }
+        let (width, outputs) = (self.width(), self.layout.mean_labels.len());
+        let first = width - 1 - self.layout.averaged.len() * self.layout.fading_width();
+        let per_latent = posterior.config.loss.link().score_of_latent(1.0);
+        let mut drifts = vec![0.0; values.len() / width * outputs];
+        for (drifts, values) in drifts.chunks_mut(outputs).zip(values.chunks(width)) {
+            for (&output, fading) in
+                self.layout.averaged.iter().zip(values[first..].chunks(self.layout.fading_width()))
+            {
+                drifts[output] = per_latent * fading[..LIFETIMES].iter().sum::<f32>();
+            }
+        }
+        drifts
+    }
+
+    pub fn variance_place(&self) -> usize {
+        self.layout.mean_labels.len()
+    }
+
+    /// The groups' sums learn some rows. `groupings` has those rows' groups in each table, if they are known.
+    pub fn add(
+        &mut self,
+        posterior: &Posterior,
+        rows: &Observations,
+        outliers: &[Outlier],
+        groupings: &[Arc<Grouping>],
+        job: &Job,
+    ) -> Result<()> {
+        let labels = Vec::from_iter(
+            self.layout.averaged.iter().map(|&output| OutputLabels::of(rows, outliers, output, rows.rows())),
+        );
+        let levels = self.layout.mean_levels(posterior);
+        let tables_a_task = if rows.rows() < SHARED_ROWS { usize::MAX } else { 1 };
+        self.groups.par_iter_mut().enumerate().with_min_len(tables_a_task).try_run_each(|(place, table)| {
+            let grouping = match groupings.get(place) {
+                Some(known) => known,
+                None => &Arc::new(rows.grouping(&table.block, rows.rows(), job)?),
+            };
+            table.add(grouping, &rows.labels.events, &labels, &levels, job)
+        })
+    }
+
     pub fn width(&self) -> usize {
-        let FeatureLayout { mean_labels, amounts, averaged, texts } = &self.layout;
-        mean_labels.len() * (1 + texts.len()) + 1 + amounts.len() + self.groups.len() * (1 + averaged.len())
+        let FeatureLayout { mean_labels, amounts, averaged, texts, fading } = &self.layout;
+        let of_drift = averaged.len() * self.layout.fading_width() + usize::from(*fading > 0);
+        mean_labels.len() * (1 + texts.len())
+            + 1
+            + amounts.len()
+            + self.groups.len() * (1 + averaged.len())
+            + of_drift
     }
 
     /// Row after row, in the order of [`Self::list`]. `beliefs` are the posterior's for these rows.
@@ -154,6 +250,20 @@ impl TreeFeatures {
                 })?;
             }
             first += outputs;
+        }
+        if let Some(drift) = posterior.drift.as_ref().filter(|_| self.layout.fading > 0) {
+            drift.each_row(&posterior.tables, rows, |found| {
+                let Some(averaged) = self.layout.averaged.iter().position(|&output| output == found.output)
+                else {
+                    return;
+                };
+                let features = &mut all[found.row * width + first + averaged * self.layout.fading_width()..];
+                features.iter_mut().zip(found.effects).for_each(|(feature, effect)| *feature += effect.mean);
+                features[LIFETIMES + found.block] = found.sum().mean;
+            });
+            for (row, features) in all.chunks_mut(width).enumerate() {
+                features[width - 1] = (rows.time(row, drift.field) - drift.chronology.latest) as f32;
+            }
         }
         Ok(all)
     }

@@ -1,13 +1,13 @@
 //! The count and the mean labels of each group of a block, as features for trees.
 
-use std::sync::Arc;
-
 use crate::archive::{Archive, Parts};
 use crate::data::Interner;
 use crate::error::Result;
 use crate::loss::Link;
-use crate::memory::{with_capacity, zeroed};
+use crate::memory::reserve;
+use crate::predict::Detail;
 use crate::predict::effects::{Block, EncodedRows, Grouping, Observations, Outlier, Posterior, resolution};
+use crate::runtime::Job;
 
 /// A group's mean label is rounded to about so many levels. Unrounded, it would differ between the folds by
 /// just their own labels, and trees could recover those.
@@ -36,7 +36,7 @@ impl<'a> OutputLabels<'a> {
 
     pub fn mean(&self, link: Link) -> f32 {
         let mut all = WeightedLabels::default();
-        (0..self.labels.len()).for_each(|row| all.add(1.0, self, row));
+        self.labels.iter().zip(self.weights).for_each(|(&label, &weight)| all.add(label, weight));
         let mean = all.labels / all.weights;
         (match link {
             Link::Identity => mean,
@@ -47,19 +47,18 @@ impl<'a> OutputLabels<'a> {
 }
 
 /// Over some observations: the sum of their weights, and that of their weighted labels.
-#[derive(Clone, Copy, Default, bytemuck::Zeroable)]
+#[derive(Clone, Copy, Default)]
 pub struct WeightedLabels {
     weights: f64,
     labels: f64,
 }
 
 impl WeightedLabels {
-    /// Adds an observation so many times: once, or −1 to take it out.
+    /// A negative weight takes an observation out.
     #[inline]
-    pub fn add(&mut self, times: f64, of: &OutputLabels, row: usize) {
-        let weight = times * f64::from(of.weights[row]);
-        self.weights += weight;
-        self.labels += weight * f64::from(of.labels[row]);
+    pub fn add(&mut self, label: f32, weight: f32) {
+        self.weights += f64::from(weight);
+        self.labels += f64::from(weight) * f64::from(label);
     }
 }
 
@@ -76,7 +75,7 @@ pub struct MeanLevels {
 impl MeanLevels {
     pub fn new(posterior: &Posterior, overall_mean: f32) -> Self {
         let dispersion = posterior.scales.labels.dispersion;
-        let per_unit = crate::knob("LEVELS", LEVELS_OF_A_DEVIATION) / resolution(dispersion).sqrt();
+        let per_unit = LEVELS_OF_A_DEVIATION / resolution(dispersion).sqrt();
         Self { link: posterior.config.loss.link(), overall_mean, prior_weight: dispersion.max(1.0), per_unit }
     }
 
@@ -97,62 +96,93 @@ impl MeanLevels {
     }
 }
 
-/// A plain block during a fit: each training row's group, and each group's sums.
-pub struct GroupSums {
-    pub block: Block,
-    pub grouping: Arc<Grouping>,
-    /// For each averaged output.
-    pub labels: Vec<Vec<WeightedLabels>>,
-    /// Weights would not do as counts: without an observation's own, they would tell its class.
-    pub events: Vec<f64>,
-}
+/// A group's sums start with its events and its weight. Weights would not do as counts: without an observation's
+/// own, they would tell its class.
+const EVENTS: usize = 0;
+const WEIGHT: usize = 1;
+const FIRST_LABEL: usize = 2;
 
-impl GroupSums {
-    pub fn new(
-        block: Block,
-        grouping: Arc<Grouping>,
-        events: &[f32],
-        averaged: &[OutputLabels],
-    ) -> Result<Self> {
-        let codes = &grouping.codes[..events.len()];
-        let of_output = |labels: &OutputLabels| {
-            let mut sums: Vec<WeightedLabels> = zeroed(grouping.groups())?;
-            codes.iter().enumerate().for_each(|(row, &code)| sums[code as usize].add(1.0, labels, row));
-            Ok(sums)
-        };
-        let labels = averaged.iter().map(of_output).collect::<Result<_>>()?;
-        let mut counts: Vec<f64> = zeroed(grouping.groups())?;
-        codes.iter().zip(events).for_each(|(&code, &events)| counts[code as usize] += f64::from(events));
-        Ok(Self { block, grouping, labels, events: counts })
-    }
-
-    #[inline]
-    pub fn group_of(&self, row: usize) -> usize {
-        self.grouping.codes[row] as usize
-    }
-}
-
-/// What a fitted model keeps of a [`GroupSums`].
+/// The groups of one block.
 #[derive(Clone)]
 pub struct GroupTable {
     pub block: Block,
+    /// How many outputs are averaged.
+    averaged: usize,
     groups: Interner,
     /// What each group gives a new row: its count, and then its mean for each averaged output.
     features: Vec<f32>,
+    /// What those come from. A compact model has none.
+    sums: Vec<f64>,
 }
 
 impl GroupTable {
-    pub fn new(sums: &GroupSums, levels: &[MeanLevels]) -> Result<Self> {
-        let mut features = with_capacity(sums.events.len() * (1 + levels.len()))?;
-        for (group, &events) in sums.events.iter().enumerate() {
-            features.push(events as f32);
-            features.extend(levels.iter().zip(&sums.labels).map(|(levels, labels)| levels.of(labels[group])));
+    pub fn new(block: Block, averaged: usize) -> Self {
+        Self { block, averaged, groups: Interner::default(), features: Vec::new(), sums: Vec::new() }
+    }
+
+    pub fn group_count(&self) -> usize {
+        self.groups.keys().len()
+    }
+
+    fn sums_of(&self, group: usize) -> &[f64] {
+        &self.sums[group * (FIRST_LABEL + self.averaged)..][..FIRST_LABEL + self.averaged]
+    }
+
+    pub fn events(&self, group: usize) -> f64 {
+        self.sums_of(group)[EVENTS]
+    }
+
+    fn label_sum(&self, averaged: usize, group: usize) -> WeightedLabels {
+        WeightedLabels {
+            weights: self.sums_of(group)[WEIGHT],
+            labels: self.sums_of(group)[FIRST_LABEL + averaged],
         }
-        Ok(Self {
-            block: sums.block.clone(),
-            groups: Interner::from_keys(sums.grouping.keys.clone()),
-            features,
-        })
+    }
+
+    /// Those of the first `groups`.
+    pub fn label_sums(&self, averaged: usize, groups: usize) -> Vec<WeightedLabels> {
+        (0..groups).map(|group| self.label_sum(averaged, group)).collect()
+    }
+
+    /// Adds rows with these groups and events, given their `labels` and `levels` in each averaged output.
+    pub fn add(
+        &mut self,
+        grouping: &Grouping,
+        events: &[f32],
+        labels: &[OutputLabels],
+        levels: &[MeanLevels],
+        job: &Job,
+    ) -> Result<()> {
+        let (width, sums_width) = (1 + self.averaged, FIRST_LABEL + self.averaged);
+        let most = self.groups.keys().len() + grouping.groups();
+        reserve(&mut self.features, most * width)?;
+        reserve(&mut self.sums, most * sums_width)?;
+        let places = if self.sums.is_empty() {
+            self.groups = Interner::from_keys(grouping.keys.clone());
+            (0..grouping.groups() as u32).collect()
+        } else {
+            self.groups.intern_slice(&grouping.keys, job)?
+        };
+        self.features.resize(self.groups.keys().len() * width, 0.0);
+        self.sums.resize(self.groups.keys().len() * sums_width, 0.0);
+        for (row, &events) in events.iter().enumerate() {
+            let Some(group) = grouping.first_group(row) else { continue };
+            let sums = &mut self.sums[places[group] as usize * sums_width..][..sums_width];
+            let weight = f64::from(labels[0].weights[row]);
+            sums[EVENTS] += f64::from(events);
+            sums[WEIGHT] += weight;
+            sums[FIRST_LABEL..]
+                .iter_mut()
+                .zip(labels)
+                .for_each(|(sum, output)| *sum += weight * f64::from(output.labels[row]));
+        }
+        for group in places.into_iter().map(|place| place as usize) {
+            self.features[group * width] = self.events(group) as f32;
+            for (averaged, levels) in levels.iter().enumerate() {
+                self.features[group * width + 1 + averaged] = levels.of(self.label_sum(averaged, group));
+            }
+        }
+        Ok(())
     }
 
     pub fn of_new_group(levels: &[MeanLevels]) -> Vec<f32> {
@@ -170,7 +200,7 @@ impl GroupTable {
         let is_plain = self.block.is_plain(rows);
         let find = self.groups.finder();
         for row in 0..rows.rows() {
-            let has_group = is_plain || self.block.fields().all(|field| !rows.entries(row, field).is_empty());
+            let has_group = is_plain || self.block.has_group(rows, row);
             let first = has_group.then(|| find(self.block.key(rows, row)) as usize * width);
             visit(
                 row,
@@ -179,19 +209,33 @@ impl GroupTable {
         }
     }
 
-    pub fn save<'a>(&'a self, parts: &mut Parts<'a>, name: &str) {
+    pub fn save<'a>(&'a self, parts: &mut Parts<'a>, name: &str, detail: Detail) {
         self.groups.save(parts, name);
         parts.put(&format!("{name}.statistics"), &self.features);
+        if detail == Detail::Full {
+            parts.put(&format!("{name}.sums"), &self.sums);
+        }
     }
 
-    /// For so many averaged outputs.
-    pub fn load(block: Block, averaged: usize, archive: &Archive, name: &str) -> Result<Self> {
+    pub fn load(
+        block: Block,
+        averaged: usize,
+        archive: &Archive,
+        name: &str,
+        detail: Detail,
+    ) -> Result<Self> {
         let groups = Interner::load(archive, name)?;
-        let length = groups.keys().len() * (1 + averaged);
-        Ok(Self {
-            block,
-            groups,
-            features: archive.take_checked(&format!("{name}.statistics"), length, |_| true)?,
-        })
+        let count = groups.keys().len();
+        let features =
+            archive.take_checked(&format!("{name}.statistics"), count * (1 + averaged), |_| true)?;
+        let sums = match detail {
+            Detail::Full => archive.take_checked(
+                &format!("{name}.sums"),
+                count * (FIRST_LABEL + averaged),
+                f64::is_finite,
+            )?,
+            _ => Vec::new(),
+        };
+        Ok(Self { block, averaged, groups, features, sums })
     }
 }

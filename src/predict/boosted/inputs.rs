@@ -6,13 +6,14 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
-use super::groups::{GroupSums, OutputLabels};
+use super::features::{FeatureLayout, TreeFeature, TreeFeatures};
+use super::groups::{GroupTable, OutputLabels};
 use crate::error::Result;
 use crate::features::FieldKind;
 use crate::predict::effects::{
-    Block, EffectsConfig, EncodedRows, FittedBlocks, Observations, Posterior, Reading, Variable,
+    Block, EffectsConfig, EncodedRows, FittedBlocks, Grouping, Observations, Posterior, Reading, Variable,
 };
-use crate::runtime::{Job, in_order};
+use crate::runtime::{Job, Tasks, in_order};
 
 /// The numbers of id columns for which near duplicates are looked for. With fewer, all but one is a single
 /// column; with more, hardly two rows agree in so many.
@@ -20,17 +21,62 @@ const NEAR_DUPLICATE_COLUMNS: RangeInclusive<usize> = 3..=12;
 /// Whole numbers may be ids. They count as quantities once blocks of their bins hold this share of the evidence.
 const QUANTITY_SHARE: f32 = 0.1;
 
+/// A date matters if its blocks hold this share of the evidence. With fewer rows of each, new ones were common.
+const DATE_SHARE: f32 = 0.1;
+const ROWS_OF_A_DATE: u64 = 20;
+/// So many of the commonest classes have their groups' means, and show their scores to the others' trees.
+const MOST_AVERAGED: usize = 12;
+
+/// The features, with nothing in their tables; and the observations' groups in each of those.
+pub fn choose_features(
+    posterior: &Posterior,
+    fitted: &FittedBlocks,
+    observations: &Observations,
+    job: &Job,
+) -> Result<(TreeFeatures, Vec<Arc<Grouping>>)> {
+    let config = &posterior.config;
+    let mean_label = |output| {
+        OutputLabels::of(observations, &fitted.outliers, output, observations.rows()).mean(config.loss.link())
+    };
+    let layout = FeatureLayout {
+        mean_labels: (0..config.outputs()).into_par_iter().map(mean_label).collect_vec(),
+        amounts: amount_fields(posterior, observations),
+        averaged: observations
+            .labels
+            .commonest_outputs(config.outputs())
+            .into_iter()
+            .take(MOST_AVERAGED)
+            .collect(),
+        texts: text_blocks(posterior),
+        fading: posterior.drift.as_ref().map_or(0, |drift| drift.places.len()),
+    };
+    let (blocks, groupings): (Vec<_>, _) =
+        grouped_blocks(config, observations, fitted, job)?.into_iter().unzip();
+    let groups = blocks.into_iter().map(|block| GroupTable::new(block, layout.averaged.len())).collect();
+    Ok((TreeFeatures { layout, groups }, groupings))
+}
+
 /// The fields whose numbers the trees see as they are.
-pub fn amount_fields(config: &EffectsConfig, observations: &Observations) -> Vec<usize> {
+/// With a time, those that have no block may only tell the period.
+fn amount_fields(posterior: &Posterior, observations: &Observations) -> Vec<usize> {
+    let config = &posterior.config;
+    let has_block = |field: &usize| {
+        posterior.blocks().any(|block| {
+            block.only_variable().is_some_and(|variable| variable.field == *field && !variable.is_trend())
+        })
+    };
     let is_used = |&field: &usize| {
         let kind = config.fields[field].kind;
         kind == FieldKind::Linear || (kind.is_amount() && observations.is_plain(field))
     };
-    (0..config.fields.len()).filter(is_used).collect()
+    (0..config.fields.len())
+        .filter(is_used)
+        .filter(|field| posterior.drift.is_none() || has_block(field))
+        .collect()
 }
 
 /// For each column of text, the places of the blocks of its words.
-pub fn text_blocks(posterior: &Posterior) -> Vec<Vec<usize>> {
+fn text_blocks(posterior: &Posterior) -> Vec<Vec<usize>> {
     let mut by_column: BTreeMap<usize, Vec<usize>> = BTreeMap::new();
     for (place, block) in posterior.blocks().enumerate() {
         let field = block.only_variable().map(|variable| posterior.config.fields[variable.field]);
@@ -62,14 +108,13 @@ fn near_duplicate_blocks(
     (0..=ids.len()).map(without).collect()
 }
 
-/// The sums of the effects' own plain blocks, of the crosses whose rows disagree, and of near duplicates.
-pub fn group_sums(
+/// The effects' own plain blocks, the crosses whose rows disagree, and those of near duplicates.
+fn grouped_blocks(
     config: &EffectsConfig,
     observations: &Observations,
     fitted: &FittedBlocks,
-    averaged: &[OutputLabels],
     job: &Job,
-) -> Result<Vec<GroupSums>> {
+) -> Result<Vec<(Block, Arc<Grouping>)>> {
     // The bias has one group, and the trees can bin an amount themselves.
     let is_useful = |block: &Block| {
         !block.variables.is_empty()
@@ -88,8 +133,31 @@ pub fn group_sums(
             Some(known) => known,
             None => Arc::new(observations.grouping(&block, observations.rows(), job)?),
         };
-        GroupSums::new(block, grouping, &observations.labels.events, averaged)
+        Ok((block, grouping))
     }))
+}
+
+/// The places among the features of the counts of the dates that matter, and that every training row shared with
+/// many others. Trees that were fitted in folds have never seen a row of a new date.
+pub fn counts_of_dates(posterior: &Posterior, features: &TreeFeatures) -> Vec<usize> {
+    let fields = &posterior.config.fields;
+    let priors = || posterior.tables.iter().skip(1).map(|table| &table.prior);
+    let all_gains: f32 = priors().map(|prior| prior.gain.max(0.0)).sum();
+    let is_date = |table: &GroupTable| {
+        let Some(&Variable { field, .. }) = table.block.only_variable() else { return false };
+        let own = priors().filter(|prior| prior.block.fields().any(|crossed| crossed == field));
+        let gain: f32 = own.map(|prior| prior.gain.max(0.0)).sum();
+        let are_shared = posterior.learned >= ROWS_OF_A_DATE * table.group_count() as u64;
+        fields[field].kind == FieldKind::Date && are_shared && gain > DATE_SHARE * all_gains
+    };
+    let is_count = |feature: &TreeFeature| matches!(*feature, TreeFeature::Count { table } if is_date(&features.groups[table]));
+    features
+        .list()
+        .iter()
+        .enumerate()
+        .filter(|(_, feature)| is_count(feature))
+        .map(|(place, _)| place)
+        .collect()
 }
 
 /// Whether the table has quantities, on which trees alone may beat the effects.

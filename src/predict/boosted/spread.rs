@@ -5,14 +5,14 @@
 
 use rayon::prelude::*;
 
-use super::bagging::{Bag, Bagger};
+use super::forests::{Bag, TreeRows};
 use super::stacking::StackingWeights;
 use crate::error::Result;
 use crate::hash::combine;
 use crate::loss::{Link, Loss};
-use crate::predict::effects::{GivenNumber, HeldResidual, MOST_RESIDUALS, Posterior, ResidualSample};
+use crate::predict::effects::{GivenNumber, HeldResidual, MOST_RESIDUALS, ResidualSample};
 use crate::runtime::{Job, in_order};
-use crate::trees::{BoostingParams, Forest, TrainingSet, TreeParams};
+use crate::trees::{BinnedFeature, BoostingParams, Forest, TrainingSet, TreeParams};
 
 /// Fewer residuals, as of a small table to validate on, say less than the effects' own.
 const LEAST_RESIDUALS: usize = 150;
@@ -33,19 +33,18 @@ pub fn factor_of(score: f32) -> f32 {
     Link::Log.mean(score.into()) as f32
 }
 
-/// Rows of the trees, each with its residual in the first bag that held it out.
+/// The last rows of the trees, each with its residual in the first bag that held it out.
 fn held_residuals(
-    posterior: &Posterior,
-    bagger: &Bagger,
+    TreeRows { posterior, numbers, .. }: &TreeRows,
     bags: &[Bag],
     weights: StackingWeights,
 ) -> Vec<(usize, HeldResidual)> {
     let scale = posterior.score_scales()[0];
-    let mut by_row = vec![None; bagger.numbers.len()];
+    let mut by_row = vec![None; numbers.len()];
     for bag in bags {
         let scores = weights.held_scores(&bag.outputs[0]);
         for ((&row, score), &variance) in bag.held_rows.iter().zip(scores).zip(&bag.held_variances) {
-            let GivenNumber { label, exposure, weight } = bagger.numbers[row];
+            let GivenNumber { label, exposure, weight } = numbers[row];
             by_row[row].get_or_insert(HeldResidual {
                 forecast: scale.forecast(score, variance, exposure),
                 label,
@@ -54,22 +53,24 @@ fn held_residuals(
         }
     }
     let residuals = by_row.into_iter().enumerate().filter_map(|(row, residual)| Some((row, residual?)));
-    residuals.filter(|(_, residual)| residual.is_sound()).take(MOST_RESIDUALS).collect()
+    let mut residuals = Vec::from_iter(residuals.filter(|(_, residual)| residual.is_sound()));
+    residuals.split_off(residuals.len().saturating_sub(MOST_RESIDUALS))
 }
 
 /// The forest, and the residuals in the spreads that it corrects. None for classes, or if the residuals are too few.
 pub fn fit_spread(
-    posterior: &Posterior,
-    bagger: &Bagger,
+    tree_rows: &TreeRows,
     bags: &[Bag],
+    features: &[&BinnedFeature],
     weights: StackingWeights,
     job: &Job,
 ) -> Result<Option<(Forest, ResidualSample)>> {
+    let posterior = tree_rows.posterior;
     if posterior.config.loss.has_classes() {
         return Ok(None);
     }
     let (rows, mut residuals): (Vec<usize>, Vec<HeldResidual>) =
-        held_residuals(posterior, bagger, bags, weights).into_iter().unzip();
+        held_residuals(tree_rows, bags, weights).into_iter().unzip();
     if rows.len() < LEAST_RESIDUALS {
         return Ok(None);
     }
@@ -77,9 +78,7 @@ pub fn fit_spread(
     let usual_size = (sizes.iter().sum::<f32>() / sizes.len() as f32).max(f32::MIN_POSITIVE);
     let labels = &Vec::from_iter(sizes.iter().map(|size| size / usual_size));
     let weights = &Vec::from_iter(residuals.iter().map(|residual| residual.weight));
-    let binned = Vec::from_iter(
-        bagger.features_in(&bags[0].cross_fitted).into_iter().map(|feature| feature.of_rows(&rows)),
-    );
+    let binned = Vec::from_iter(features.iter().map(|feature| feature.of_rows(&rows)));
     let features = &Vec::from_iter(&binned);
 
     let halves = in_order((0..HALVES).into_par_iter().with_max_len(1).map(|half| {

@@ -2,7 +2,7 @@
 
 use rayon::prelude::*;
 
-use super::bagging::BaggedOutput;
+use super::forests::BaggedOutput;
 use crate::loss::{Loss, MeanLoss};
 use crate::runtime::Tasks;
 use crate::trees::Forest;
@@ -42,6 +42,12 @@ impl StackingWeights {
         mean.sum * loss.log_likelihood_share()
     }
 
+    /// The log-likelihood by which it beats the effects alone, for each unit of the held weight.
+    pub fn held_gain(self, loss: Loss, bags: &[&BaggedOutput]) -> f64 {
+        let weight: f64 = bags.iter().flat_map(|bag| &bag.weights).copied().map(f64::from).sum();
+        (Self::default().held_loss(loss, bags) - self.held_loss(loss, bags)) / weight.max(f64::MIN_POSITIVE)
+    }
+
     /// The effects alone, unless the best beats them by more than chance.
     pub fn best(loss: Loss, bags: &[&BaggedOutput], has_independent: bool) -> Self {
         let share = |steps: u8| f32::from(steps) / f32::from(STEPS);
@@ -54,18 +60,7 @@ impl StackingWeights {
         let losses: Vec<f64> = grid.par_iter().map(|weights| weights.held_loss(loss, bags)).collect_vec();
         let to_beat = Self::default().held_loss(loss, bags) - GAIN_BY_CHANCE;
         let better = grid.into_iter().zip(losses).filter(|&(_, loss)| loss < to_beat);
-        let best = better.min_by(|a, b| a.1.total_cmp(&b.1)).map_or(Self::default(), |(weights, _)| weights);
-        if crate::knob("SHOW", 0.0) > 0.0 {
-            eprintln!(
-                "mix {} {} trees {:?}",
-                best.correcting,
-                best.independent,
-                Vec::from_iter(
-                    bags.iter().map(|b| (b.correcting.forest.count(), b.independent.forest.count()))
-                )
-            );
-        }
-        best
+        better.min_by(|a, b| a.1.total_cmp(&b.1)).map_or(Self::default(), |(weights, _)| weights)
     }
 
     /// All of the effects' score that the mix holds, the correcting forests' start included.

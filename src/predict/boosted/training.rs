@@ -1,161 +1,195 @@
-//! One fit of `BoostedEffects`. It holds all its rows in memory, and learns no more afterwards.
+//! The trainer of the boosted models.
 
-use rayon::prelude::*;
-
-use super::bagging::{Bagger, BaggingInput};
-use super::features::{FeatureLayout, TreeFeatures};
-use super::groups::{GroupTable, OutputLabels};
-use super::inputs::{amount_fields, group_sums, text_blocks};
-use super::model::BoostedEffects;
-use super::spread::fit_spread;
-use super::stacking::StackingWeights;
-use crate::archive::Archive;
+use super::bagging::{BaggingInput, cross_fitted_trees};
+use super::features::TreeFeatures;
+use super::fresh_rows::LEAST_ROWS;
+use super::inputs::choose_features;
+use super::model::BoostedModel;
+use super::trees::StackedTrees;
+use super::updating::Renewal;
+use crate::archive::{Archive, Parts};
 use crate::data::TableView;
-use crate::error::{Error, Result, ensure};
+use crate::error::{Error, Result};
 use crate::features::{Schema, Shuffle};
 use crate::loss::MeanLoss;
 use crate::predict::effects::{
-    Belief, EffectsConfig, EffectsModel, EffectsRun, EncodedRows, FitUse, FittedBlocks, HeldEvents,
-    Observations, Posterior, PreparedRows,
+    Belief, EffectsConfig, EffectsModel, EffectsRun, EncodedRows, FitRows, FitUse, FoundDrift, HeldEvents,
+    KeptRows, PatternRows, Posterior, learn_or_refit,
 };
 use crate::predict::{Detail, RunOptions, Scorer, Trainer, TrainingRows, TrainingRun};
-use crate::runtime::{Job, Tasks, in_order};
-use crate::trees::Forest;
+use crate::runtime::Job;
 
-/// With fewer rows, no holdout could tell whether trees help.
-const LEAST_ROWS: usize = 200;
-/// So many of the commonest classes have their groups' means, and show their scores to the others' trees.
-const MOST_AVERAGED: usize = 12;
+/// Where fading effects save less of the loss than this, trees gain more from folds than from the rows' order.
+const STRONG_DRIFT: f64 = 0.004;
 
-fn cannot_update() -> Error {
-    Error::Unsupported("BoostedEffects learns all its rows at once; fit it again, or use Effects".into())
+#[derive(Clone)]
+pub struct BoostedEffects {
+    model: BoostedModel,
+    kept: Option<KeptRows>,
+    /// None if it was saved without what it takes to learn more.
+    renewal: Option<Renewal>,
 }
 
-/// Gives a model whose effects are fitted its trees, where those lower the held-out loss.
-fn add_trees(
-    model: &mut BoostedEffects,
-    fitted: &FittedBlocks,
-    observations: &Observations,
-    validation: &[Observations],
-    job: &Job,
-) -> Result<()> {
-    let posterior = &model.posterior;
-    let config = &posterior.config;
-    let labels_of = |output| OutputLabels::of(observations, &fitted.outliers, output, observations.rows());
-    let mean_label = |output| labels_of(output).mean(config.loss.link());
-    let layout = FeatureLayout {
-        mean_labels: (0..config.outputs()).into_par_iter().map(mean_label).collect_vec(),
-        amounts: amount_fields(config, observations),
-        averaged: observations
-            .labels
-            .commonest_outputs(config.outputs())
-            .into_iter()
-            .take(MOST_AVERAGED)
-            .collect(),
-        texts: text_blocks(posterior),
-    };
-    let averaged = &Vec::from_iter(layout.averaged.iter().map(|&output| labels_of(output)));
-    let groups = &group_sums(config, observations, fitted, averaged, job)?;
-    let levels = layout.mean_levels(posterior);
-    let features = TreeFeatures {
-        layout,
-        groups: in_order(groups.par_iter().map(|sums| GroupTable::new(sums, &levels)))?,
-    };
-    let input = BaggingInput {
-        posterior,
-        fit: &fitted.fit,
-        outliers: &fitted.outliers,
-        observations,
-        features: &features,
-        groups,
-        averaged,
-    };
-    let bagger = Bagger::new(input, validation, job)?;
-    let bags = bagger.fit_bags(job)?;
-
-    let mut residuals = None;
-    for output in 0..config.outputs() {
-        let own = Vec::from_iter(bags.iter().map(|bag| &bag.outputs[output]));
-        let weights = StackingWeights::best(config.loss, &own, bagger.has_independent);
-        model.effects_shares[output] = weights.effects_share(bagger.head_start());
-        model.forests[output] = weights.forest(&own);
-        if let Some((forest, sample)) = fit_spread(posterior, &bagger, &bags, weights, job)? {
-            model.spread = forest;
-            residuals = Some(sample);
-        }
-    }
-    if let Some(sample) = residuals {
-        model.posterior.residuals = sample;
-    }
-    if model.forests.iter().chain([&model.spread]).any(|forest| forest.count() > 0) {
-        model.features = features;
-    } else {
-        // The shares are those of the mean label, which the base scores must keep.
-        model.features.layout.mean_labels = features.layout.mean_labels;
-    }
-    Ok(())
+fn cannot_learn() -> Error {
+    Error::Unsupported(
+        "this model was saved without the sums that it needs to learn more; fit it again".into(),
+    )
 }
 
 impl Trainer for BoostedEffects {
     fn scorer(&self) -> &dyn Scorer {
-        self
+        &self.model
     }
 
-    fn into_run(self: Box<Self>, _: RunOptions) -> Result<Box<dyn TrainingRun>> {
-        Ok(EffectsRun::start(*self, false))
+    fn save<'a>(&'a self, parts: &mut Parts<'a>, detail: Detail) -> Result<()> {
+        let Some(renewal) = self.renewal.as_ref().filter(|_| detail == Detail::Full) else {
+            return self.model.save(parts, Detail::Compact);
+        };
+        renewal.save(parts);
+        KeptRows::save(&self.kept, parts)?;
+        self.model.save(parts, detail)
     }
 
-    /// This comes only while a fit collects its rows.
+    fn into_run(self: Box<Self>, options: RunOptions) -> Result<Box<dyn TrainingRun>> {
+        Ok(EffectsRun::start(*self, options.on_disk))
+    }
+
+    /// The trees know nothing of the new classes, so the effects stand alone until new ones are fitted.
     fn add_classes(&mut self, classes: usize) -> Result<()> {
-        ensure!(self.posterior.is_blank(), "{}", cannot_update());
-        *self = Self::new(self.posterior.widened(classes)?);
+        let posterior = self.model.posterior.widened(classes)?;
+        self.model.features.layout.widen(classes);
+        self.model.trees = StackedTrees::none(&posterior);
+        self.renewal = Some(Renewal::after(posterior.learned));
+        self.model.posterior = posterior;
+        self.kept.iter_mut().for_each(KeptRows::expire);
         Ok(())
     }
 
-    fn check(&self, _: &Schema, _: &TableView) -> Result<()> {
-        Err(cannot_update())
+    fn check(&self, schema: &Schema, input: &TableView) -> Result<()> {
+        self.model.posterior.check(schema, input)
+    }
+
+    fn check_learns(&self) -> Result<()> {
+        self.renewal.as_ref().map(drop).ok_or_else(cannot_learn)
     }
 
     fn work_per_row(&self, _: &Schema) -> usize {
-        1
+        2 * self.model.posterior.work_per_row()
     }
 
-    fn update(&mut self, _: &TrainingRows, _: Option<Shuffle>, _: &mut MeanLoss, _: &Job) -> Result<()> {
-        Err(cannot_update())
+    fn update(
+        &mut self,
+        rows: &TrainingRows,
+        _: Option<Shuffle>,
+        loss: &mut MeanLoss,
+        job: &Job,
+    ) -> Result<()> {
+        let batch = PatternRows::of(&self.model.posterior.config, rows, &|_| true, job)?;
+        if batch.weight() > 0.0 {
+            *loss += learn_or_refit(self, batch, job)?;
+        }
+        job.advance(rows.count());
+        Ok(())
     }
 }
 
 impl EffectsModel for BoostedEffects {
     fn new(posterior: Posterior) -> Self {
-        let outputs = posterior.config.outputs();
-        Self {
-            posterior,
-            features: TreeFeatures::none(outputs),
-            effects_shares: vec![1.0; outputs],
-            forests: vec![Forest::default(); outputs],
-            spread: Forest::default(),
-        }
+        let features = TreeFeatures::none(posterior.config.outputs());
+        let model = BoostedModel { trees: StackedTrees::none(&posterior), features, posterior };
+        Self { model, kept: Some(KeptRows::default()), renewal: Some(Renewal::default()) }
     }
 
     fn load(config: EffectsConfig, archive: &Archive, _: Detail) -> Result<Self> {
-        Self::load_compact(config, archive)
+        let learns = archive.has("renewal");
+        let model = BoostedModel::load(config, archive, if learns { Detail::Full } else { Detail::Compact })?;
+        let renewal = learns.then(|| Renewal::load(archive, &model)).transpose()?;
+        Ok(Self { kept: KeptRows::load(archive, &model.posterior.config)?, renewal, model })
     }
 
     fn posterior(&self) -> &Posterior {
-        &self.posterior
+        &self.model.posterior
     }
 
     /// The loss is that of the effects.
-    fn learn(&mut self, rows: &PreparedRows, holdout: &mut HeldEvents, job: &Job) -> Result<MeanLoss> {
-        let (fitted, loss) = self.posterior.fit(rows, FitUse::Trees, job)?;
-        if rows.training.rows() >= LEAST_ROWS {
-            let validation = holdout.observations(&self.posterior, job)?;
-            add_trees(self, &fitted, &rows.training, validation, job)?;
+    fn learn(&mut self, rows: &mut FitRows, holdout: &mut HeldEvents, job: &Job) -> Result<MeanLoss> {
+        let model = &mut self.model;
+        let (mut fitted, mut loss) = model.posterior.fit(&rows.first, FitUse::Trees, job)?;
+        let drift = model.posterior.find_drift(rows, job)?;
+        let (features, groupings) = choose_features(&model.posterior, &fitted, &rows.first.training, job)?;
+        model.features = features;
+        let all_fields = vec![true; model.posterior.config.fields.len()];
+
+        match drift.zip(model.posterior.config.time_field()) {
+            Some((FoundDrift { rewound, gain }, field)) if gain >= STRONG_DRIFT || rows.is_stream() => {
+                drop((fitted, groupings));
+                model.posterior = rewound;
+                loss = model.replay(rows, field, job)?;
+            }
+            drift => {
+                model.features.add(
+                    &model.posterior,
+                    &rows.first.training,
+                    &fitted.outliers,
+                    &groupings,
+                    job,
+                )?;
+                if rows.is_stream() {
+                    loss += rows.each_step(
+                        &all_fields,
+                        &mut |step, _| Ok(model.learn_step(step, job)?.loss),
+                        job,
+                    )?;
+                    model.posterior.refresh(&mut fitted.fit);
+                }
+                holdout.take_from(rows);
+                let BoostedModel { posterior, features, trees } = model;
+                let observations = &rows.first.training;
+                let input = BaggingInput {
+                    posterior,
+                    fitted: &fitted,
+                    observations,
+                    features,
+                    groupings: &groupings,
+                };
+                *trees = match observations.rows() {
+                    ..LEAST_ROWS => StackedTrees::none(posterior),
+                    _ => cross_fitted_trees(input, holdout.observations(posterior, job)?, job)?,
+                };
+                if let Some((FoundDrift { rewound, .. }, _)) = drift.filter(|(found, _)| found.gain > 0.0) {
+                    *posterior = rewound;
+                    loss = rows.each_step(
+                        &all_fields,
+                        &mut |step, _| Ok(posterior.learn_more(step, job)?.loss),
+                        job,
+                    )?;
+                }
+            }
+        }
+        self.renewal = Some(Renewal::after(self.model.posterior.learned));
+        Ok(loss)
+    }
+
+    fn learn_batch_once(&mut self, batch: PatternRows, job: &Job) -> Result<MeanLoss> {
+        let renewal = self.renewal.as_mut().ok_or_else(cannot_learn)?;
+        let rows = self.model.posterior.next_batch(batch, job)?;
+        let loss = self.model.learn_noting(&rows, 1, renewal, job)?;
+        if renewal.are_trees_stale() {
+            self.model.trees = StackedTrees::none(&self.model.posterior);
+            renewal.forget_gains();
+        }
+        // A model that keeps its rows is fitted afresh instead.
+        if self.kept.is_none() && renewal.is_due(self.model.posterior.learned) {
+            self.model.renew_trees(renewal, job)?;
         }
         Ok(loss)
     }
 
+    fn kept_rows(&mut self) -> &mut Option<KeptRows> {
+        &mut self.kept
+    }
+
     fn scores(&self, rows: &impl EncodedRows, beliefs: &[Belief]) -> Result<Vec<f32>> {
-        self.boosted_scores(rows, beliefs)
+        self.model.boosted_scores(rows, beliefs)
     }
 }

@@ -97,6 +97,10 @@ impl Variable {
         matches!(self.reading, Reading::Bins(_))
     }
 
+    pub fn bin_count(&self) -> Option<usize> {
+        if let Reading::Bins(edges) = &self.reading { Some(edges.len() + 1) } else { None }
+    }
+
     pub fn is_trend(&self) -> bool {
         matches!(self.reading, Reading::Trend(_))
     }
@@ -181,6 +185,11 @@ impl Block {
             );
         }
         Ok(())
+    }
+
+    #[inline(always)]
+    pub fn has_group(&self, rows: &impl EncodedRows, row: usize) -> bool {
+        self.fields().all(|field| !rows.entries(row, field).is_empty())
     }
 
     /// The key of a row's first group, which must exist.

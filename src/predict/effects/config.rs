@@ -2,13 +2,13 @@
 
 use crate::data::Key;
 use crate::error::{Result, ensure};
-use crate::features::{FieldInfo, Numbering};
+use crate::features::{FieldInfo, FieldKind, Numbering};
 use crate::hash::combine;
 use crate::loss::{Loss, outputs};
 use crate::math::Direction;
 use crate::simd::{LANES, vectorised};
 
-/// A value in an encoded row: the hash of an id, or the bits of an amount.
+/// A value in an encoded row: the hash of an id, or the bits of an amount or of a time.
 pub type FeatureId = u64;
 
 /// A fit keeps the messages of at most so many rows, and of so many rows times outputs. The trees learn from those
@@ -59,6 +59,10 @@ impl EffectsConfig {
         KEPT_ROWS.min(KEPT_ROW_OUTPUTS / self.outputs()).next_multiple_of(LANES)
     }
 
+    pub fn time_field(&self) -> Option<usize> {
+        self.fields.iter().position(|field| field.kind == FieldKind::Moment)
+    }
+
     pub fn has_monotone_columns(&self) -> bool {
         self.directions.iter().any(|&direction| direction != Direction::Any)
     }
@@ -73,7 +77,7 @@ impl EffectsConfig {
 
     /// Whether a field's ids are 64-bit hashes, which differ from every other field's.
     pub fn has_full_hashes(&self, field: usize) -> bool {
-        self.id_bits == u64::BITS && !self.fields[field].kind.is_amount()
+        self.id_bits == u64::BITS && !self.fields[field].kind.holds_numbers()
     }
 
     /// Part of the saved format.
@@ -84,7 +88,7 @@ impl EffectsConfig {
 
     /// Turns the keys of a field into its ids.
     pub fn hash_in_place(&self, field: usize, keys: &mut [Key]) {
-        if !self.fields[field].kind.is_amount() {
+        if !self.fields[field].kind.holds_numbers() {
             vectorised!(_ => for key in keys.iter_mut() {
                 *key = self.hashed(field, *key);
             });
@@ -97,7 +101,7 @@ impl Numbering for EffectsConfig {
 
     #[inline]
     fn id(&self, field: usize, key: Key) -> FeatureId {
-        if self.fields[field].kind.is_amount() { key } else { self.hashed(field, key) }
+        if self.fields[field].kind.holds_numbers() { key } else { self.hashed(field, key) }
     }
 
     fn ids(&self, field: usize, keys: &[Key]) -> Vec<FeatureId> {

@@ -17,6 +17,12 @@ pub trait EncodedRows: Sync {
     fn id(&self, field: usize, entry: usize) -> FeatureId;
 
     fn value(&self, field: usize, entry: usize) -> f32;
+
+    /// Every row has one, in the field of times.
+    #[inline(always)]
+    fn time(&self, row: usize, field: usize) -> f64 {
+        f64::from_bits(self.id(field, self.entries(row, field).start))
+    }
 }
 
 impl EncodedRows for Rows<FeatureId> {

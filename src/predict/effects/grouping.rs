@@ -47,6 +47,12 @@ impl Grouping {
         self.keys.len()
     }
 
+    #[inline(always)]
+    pub fn first_group(&self, row: usize) -> Option<usize> {
+        let entry = self.ragged.as_ref().map_or(Some(row), |ragged| ragged.entries(row).next())?;
+        Some(self.codes[entry] as usize)
+    }
+
     /// How many entries the first `rows` have.
     pub fn entries_before(&self, rows: usize) -> usize {
         self.ragged.as_ref().map_or(rows, |ragged| ragged.entries(rows).start)

@@ -1,21 +1,23 @@
 //! The two ways in which a posterior learns rows.
 //!
-//! [`Posterior::fit`] chooses blocks and makes several passes. [`Posterior::learn_online`] keeps the blocks and
+//! [`Posterior::fit`] chooses blocks and makes several passes. [`Posterior::learn_more`] keeps the blocks and
 //! makes one, which is assumed-density filtering: the posterior so far is the prior, and the messages are then forgotten.
 
 use std::sync::Arc;
 
 use rayon::prelude::*;
 
+use super::drift::{Drift, FilteredRows};
 use super::encoded::EncodedRows;
-use super::events::{GivenNumber, PatternRows, PreparedRows, prepare};
+use super::events::{GivenNumber, LabelScale, PatternRows, PreparedRows, SHARED_ROWS, prepare};
 use super::inference::{EffectSquares, JointFit, Outlier, Propagation, next_variances};
 use super::posterior::Posterior;
 use super::quantiles::{HeldResidual, MOST_RESIDUALS};
 use super::selection::{FitUse, FittedBlocks, select_and_fit};
 use super::table::{BlockPrior, EffectTable};
-use crate::data::Interner;
+use crate::data::{Interner, TableView};
 use crate::error::Result;
+use crate::features::Schema;
 use crate::loss::MeanLoss;
 use crate::memory::zeroed;
 use crate::runtime::{Job, Tasks, in_order};
@@ -23,10 +25,31 @@ use crate::runtime::{Job, Tasks, in_order};
 /// When online passes have doubled the observations, the variances take so many steps. Each gets about half of the way.
 const VARIANCE_STEPS: usize = 3;
 
+/// A block costs about as much a row as this many of a factorization machine's weights.
+const BLOCK_WORK: usize = 64;
+
 /// Is shown a table's place, the table, and the groups of it that are about to change.
 pub type ChangeListener<'a> = &'a mut dyn FnMut(usize, &EffectTable, &[u32]);
 
+pub struct LearnedRows {
+    /// Of scores that had not seen their rows' labels.
+    pub loss: MeanLoss,
+    pub outliers: Vec<Outlier>,
+    /// What these rows alone would make of it.
+    pub dispersion: f32,
+}
+
 impl Posterior {
+    /// Refuses rows that could not be learned.
+    pub fn check(&self, schema: &Schema, input: &TableView) -> Result<()> {
+        let rows = schema.encode_view(input, &self.config)?;
+        self.blocks().try_for_each(|block| block.check(&rows, rows.rows))
+    }
+
+    pub fn work_per_row(&self) -> usize {
+        BLOCK_WORK * self.tables.len().max(1) * self.config.outputs()
+    }
+
     /// The observations of the patterns that come next, of which `held_share` are held out.
     pub fn prepare(&self, patterns: PatternRows, held_share: f32, job: &Job) -> Result<PreparedRows> {
         let scales = (!self.is_blank()).then(|| self.scales.clone());
@@ -35,9 +58,9 @@ impl Posterior {
 
     /// Takes the scales and the residuals of a fit, and returns its leave-one-out loss.
     fn record(&mut self, fit: &JointFit, outliers: &[Outlier], rows: &PreparedRows) -> MeanLoss {
-        let excess = self.scales.labels.excess;
+        let LabelScale { excess, dispersion, .. } = self.scales.labels;
         self.scales = rows.scales.clone();
-        self.scales.labels.dispersion = fit.dispersion();
+        self.scales.labels.dispersion = dispersion;
         let labels = &rows.training.labels;
         if !self.config.loss.has_classes() {
             self.scales.labels.excess =
@@ -55,7 +78,15 @@ impl Posterior {
                 weight,
             }
         };
-        self.residuals.extend(labels.numbers.iter().enumerate().take(kept.min(MOST_RESIDUALS)).map(residual));
+        self.residuals.extend(
+            labels
+                .numbers
+                .iter()
+                .enumerate()
+                .take(kept)
+                .skip(kept.saturating_sub(MOST_RESIDUALS))
+                .map(residual),
+        );
 
         let outputs = scales.len();
         let score =
@@ -98,34 +129,66 @@ impl Posterior {
         self.tables.extend(new_tables);
         self.learned += rows.training.rows() as u64;
         self.learned_at_variances = self.learned;
+        self.scales.labels.dispersion = fit.dispersion();
         let loss = self.record(fit, &fitted.outliers, rows);
         Ok((fitted, loss))
     }
 
-    /// If it fails, it has only added new groups, which changes no score.
-    pub fn learn_online(
+    /// A batch that follows all earlier rows, ready for [`Self::learn_more`].
+    pub fn next_batch(&mut self, patterns: PatternRows, job: &Job) -> Result<PreparedRows> {
+        let rows = self.prepare(patterns, 0.0, job)?.in_time(&self.config);
+        if let Some(drift) = &mut self.drift {
+            drift.chronology.extend(&rows.training.times(drift.field));
+        }
+        Ok(rows)
+    }
+
+    /// One pass. With a time, the rows must be in its order.
+    pub fn learn_more(&mut self, rows: &PreparedRows, job: &Job) -> Result<LearnedRows> {
+        self.learn_showing(rows, &mut |_, _, _| (), job)
+    }
+
+    /// Likewise. Without a time, a failure has only added new groups, which changes no score.
+    pub fn learn_showing(
         &mut self,
         rows: &PreparedRows,
         listener: ChangeListener,
         job: &Job,
-    ) -> Result<MeanLoss> {
+    ) -> Result<LearnedRows> {
         let observations = &rows.training;
         let count = observations.rows();
-        let grouped = in_order(self.tables.par_iter_mut().with_max_len(1).map(|table| {
+        let blocks_a_task = if count < SHARED_ROWS { usize::MAX } else { 1 };
+        let grouped = in_order(self.tables.par_iter_mut().with_min_len(blocks_a_task).map(|table| {
             let grouping = observations.grouping(&table.prior.block, count, job)?;
             Ok((table.places(&grouping.keys, job)?, Arc::new(grouping)))
         }))?;
+        let likelihood = self.likelihood(self.scales.labels.dispersion, count);
+        let Self { config, tables, drift, .. } = self;
+        let times = &drift.as_ref().map(|drift| observations.times(drift.field)).unwrap_or_default();
+        let mut filters = Vec::from_iter((0..config.outputs()).map(|_| None));
+        let mut in_time = None;
+        if let Some(Drift { chronology, places, outputs, .. }) = drift {
+            let trusted = times.iter().copied().filter(|&time| time <= chronology.end);
+            chronology.latest = trusted.fold(chronology.latest, f64::max);
+            let groups = places.iter().map(|&place| (&*grouped[place].1, &grouped[place].0[..])).collect();
+            in_time = Some(FilteredRows { times, chronology, groups });
+            filters = outputs.iter_mut().map(Some).collect();
+        }
         let by_output =
-            in_order((0..self.config.outputs()).into_par_iter().with_max_len(1).map(|output| {
+            in_order(filters.into_par_iter().with_max_len(1).enumerate().map(|(output, filter)| {
+                let starts = tables.par_iter().zip(&grouped).with_min_len(blocks_a_task);
                 let fits =
-                    in_order(self.tables.par_iter().zip(&grouped).map(|(table, (places, grouping))| {
+                    in_order(starts.map(|(table, (places, grouping))| {
                         table.fit_from(grouping.clone(), places, output)
                     }))?;
-                let likelihood = self.likelihood(self.scales.labels.dispersion, count);
                 let mut fit = Propagation::new(likelihood, fits, observations, output, count)?;
-                fit.sweep(|_| true, job)?;
+                match filter.zip(in_time.as_ref()) {
+                    Some((filter, rows)) => fit.sweep_in_time(filter.start(rows)?, job)?,
+                    None => fit.sweep(|_| true, job)?,
+                }
                 let outliers = fit.outliers();
-                fit.keep_first(self.config.most_kept_rows());
+                fit.learn_dispersion();
+                fit.keep_first(config.most_kept_rows());
                 Ok((fit, outliers))
             }))?;
         let (outputs, outliers): (_, Vec<_>) = by_output.into_iter().unzip();
@@ -133,16 +196,26 @@ impl Posterior {
         for (place, (table, (places, _))) in self.tables.iter().zip(&grouped).enumerate() {
             listener(place, table, places);
         }
-        let tables = self.tables.par_iter_mut().zip(&grouped).enumerate();
+        let tables = self.tables.par_iter_mut().zip(&grouped).enumerate().with_min_len(blocks_a_task);
         tables
             .run_each(|(place, (table, (places, _)))| table.store(places.iter().copied(), fit.block(place)));
         self.count_learned(count);
-        Ok(self.record(&fit, &outliers, rows))
+        Ok(LearnedRows { loss: self.record(&fit, &outliers, rows), outliers, dispersion: fit.dispersion() })
+    }
+
+    /// Brings a fit of the first rows up to all that the tables have learned since. Its groups are their first.
+    pub fn refresh(&self, fit: &mut JointFit) {
+        for (place, table) in self.tables.iter().enumerate() {
+            for (output, fit) in fit.block_mut(place).enumerate() {
+                fit.sites.iter_mut().zip(table.sites_of(output)).for_each(|(own, site)| *own = *site);
+                fit.variance = table.prior.variances[output];
+            }
+        }
     }
 
     /// The variances are learned again whenever the observations have doubled.
     pub fn count_learned(&mut self, observations: usize) {
-        if self.learned == 0 {
+        if self.learned_at_variances == 0 {
             self.learned_at_variances = observations as u64;
         }
         self.learned += observations as u64;

@@ -16,7 +16,7 @@ impl Posterior {
         let mut parts = Parts::default();
         self.save_priors(&mut parts);
         let [_, latest] = self.residuals.split(self.learned - before.learned);
-        latest.save(&mut parts);
+        latest.save(&mut parts, "residuals");
         for (place, table) in self.tables.iter().enumerate() {
             let old = before.tables.get(place).map_or(&[][..], |table| &table.sites);
             let mut keys = Vec::new();
@@ -45,7 +45,7 @@ impl Posterior {
             if self.is_blank() {
                 self.tables = self.load_priors(archive)?.into_iter().map(EffectTable::blank).collect();
             }
-            self.residuals.extend_from(archive)?;
+            self.residuals.extend_from(archive, "residuals")?;
             in_order(self.tables.par_iter_mut().enumerate().map(|(place, table)| {
                 let keys: Vec<Key> = archive.take(&format!("block.{place}.keys"))?;
                 let numbers = archive.take_checked(

@@ -18,21 +18,25 @@
 //! 1. `events` turns weighted, repeated or summed rows into observations in random order.
 //! 2. `selection` chooses the blocks, and calls `inference` to learn their effects.
 //! 3. `learning` stores those in the `posterior`, which has a `table` for each block and scores rows.
+//! 4. With a time, `drift` adds effects that fade, and learns the rows again in their order.
 //!
-//! `training` is the trainer, which adds `partial_fit` with `replay`; `merging` serves fits on a cluster.
+//! `training` is the trainer, which adds `partial_fit` with `replay` or by `refitting` its `kept_rows`; `merging` serves fits on a cluster.
 //! `scorer`, `uncertainty` and `quantiles` answer what users ask of a posterior, in the units of `score_scale`.
 
 mod block;
 mod config;
+mod drift;
 mod encoded;
 mod events;
 mod grouping;
 mod inference;
+mod kept_rows;
 mod learning;
 mod merging;
 mod monotone;
 mod posterior;
 mod quantiles;
+mod refitting;
 mod replay;
 mod run;
 mod score_scale;
@@ -45,12 +49,16 @@ mod uncertainty;
 
 pub(super) use block::{Block, Reading, Trend, Variable};
 pub(super) use config::EffectsConfig;
+pub(super) use drift::{FoundDrift, LIFETIMES};
 pub(super) use encoded::EncodedRows;
-pub(super) use events::{GivenNumber, Observations, PreparedRows};
+pub(super) use events::{FitRows, GivenNumber, Observations, PatternRows, PreparedRows, SHARED_ROWS};
 pub(super) use grouping::Grouping;
-pub(super) use inference::{Belief, JointFit, Outlier, Propagation, resolution};
+pub(super) use inference::{Belief, Outlier, Propagation, resolution};
+pub(super) use kept_rows::KeptRows;
+pub(super) use learning::LearnedRows;
 pub(super) use posterior::Posterior;
 pub(super) use quantiles::{Forecast, HeldResidual, MOST_RESIDUALS, ResidualSample};
+pub(super) use refitting::learn_or_refit;
 pub(super) use run::{EffectsModel, EffectsRun, HeldEvents};
 pub(super) use score_scale::ScoreScale;
 pub(super) use scorer::BlockSummary;

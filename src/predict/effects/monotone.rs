@@ -19,7 +19,7 @@ impl MonotoneColumns {
         let entry = |pair: &Argument| {
             let Argument::List(pair) = pair else { return Err(given.wrong_type(FORM)) };
             let [column, sign] = &pair[..] else { return Err(given.wrong_type(FORM)) };
-            let name = given.part(given.name, column).names()?.remove(0);
+            let name = given.part(given.name, column).name()?;
             let sign = given.part(&format!("the sign of {column} in monotone"), sign).choice(&[1, -1, 0])?;
             Ok((name, sign))
         };
@@ -45,7 +45,8 @@ impl MonotoneColumns {
                 (Some(NamedKind::Numeric), _) => {
                     return Err(refusal("it is in numeric=; take it out of that"));
                 }
-                (Some(NamedKind::Categorical | NamedKind::Text), _) | (_, ColumnKind::Sparse) => None,
+                (Some(NamedKind::Categorical | NamedKind::Text), _)
+                | (_, ColumnKind::Sparse | ColumnKind::Clock(_)) => None,
                 (_, ColumnKind::Amount) => Some(schema.columns[place].clone()),
                 _ => ColumnSpec::as_amount(&first.columns[place])?,
             };

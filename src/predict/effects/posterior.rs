@@ -4,9 +4,12 @@ use std::f64::consts::SQRT_2;
 
 use super::block::Block;
 use super::config::EffectsConfig;
+use super::drift::Drift;
 use super::encoded::EncodedRows;
-use super::events::Scales;
-use super::inference::{BIAS_VARIANCE, Belief, Likelihood, Site, is_sound_variance, outlier_limit};
+use super::events::{Excess, PatternRows, Scales};
+use super::inference::{
+    BIAS_VARIANCE, Belief, Likelihood, Site, is_sound_variance, outlier_limit, resolution,
+};
 use super::quantiles::ResidualSample;
 use super::score_scale::ScoreScale;
 use super::table::{BlockPrior, EffectTable};
@@ -26,6 +29,8 @@ pub struct Posterior {
     pub config: EffectsConfig,
     /// The bias first; none before the first rows.
     pub tables: Vec<EffectTable>,
+    /// With a time, once it has tables.
+    pub drift: Option<Drift>,
     pub scales: Scales,
     /// For numbers: those of the latest observations.
     pub residuals: ResidualSample,
@@ -40,10 +45,30 @@ impl Posterior {
             scales: Scales::blank(config.weight_classes()),
             config,
             tables: Vec::new(),
+            drift: None,
             residuals: ResidualSample::default(),
             learned: 0,
             learned_at_variances: 0,
         }
+    }
+
+    /// The same blocks and variances, with no rows and no drift. The variances stand until it has twice the rows again.
+    pub fn emptied(&self) -> Self {
+        let mut scales = self.scales.clone();
+        scales.labels.excess = Excess::NONE;
+        Self {
+            tables: self.tables.iter().map(|table| EffectTable::blank(table.prior.clone())).collect(),
+            scales,
+            learned_at_variances: self.learned_at_variances,
+            ..Self::new(self.config.clone())
+        }
+    }
+
+    /// Whether one number of a batch would double the variance of all so far.
+    pub fn is_outgrown_by(&self, batch: &PatternRows) -> bool {
+        let (loss, labels) = (self.config.loss, self.scales.labels);
+        !loss.has_classes()
+            && batch.farthest(loss, labels) > f64::from(labels.first_dispersion) * self.learned as f64
     }
 
     pub fn is_blank(&self) -> bool {
@@ -59,7 +84,7 @@ impl Posterior {
         Likelihood {
             loss: self.config.loss,
             dispersion,
-            outlier_limit: outlier_limit(self.learned + rows as u64),
+            outlier_limit: outlier_limit(self.learned_at_variances.max(self.learned + rows as u64)),
         }
     }
 
@@ -97,6 +122,11 @@ impl Posterior {
                 })?;
             }
         }
+        if let Some(drift) = &self.drift {
+            drift.each_row(&self.tables, rows, |found| {
+                beliefs[found.row * outputs + found.output].add(found.sum(), 1.0)
+            });
+        }
         Ok(beliefs)
     }
 
@@ -123,7 +153,8 @@ impl Posterior {
             let rare = Site::giving(Belief { mean, variance: 1.0 }, BIAS_VARIANCE);
             bias.sites.iter_mut().skip(known).for_each(|site| *site = rare);
         }
-        Ok(Self { config, tables, scales, residuals: ResidualSample::default(), ..*self })
+        let drift = self.drift.as_ref().map(|drift| drift.widened(classes));
+        Ok(Self { config, tables, drift, scales, residuals: ResidualSample::default(), ..*self })
     }
 
     pub fn is_sound(&self, block: &Block) -> bool {
@@ -158,9 +189,15 @@ impl Posterior {
     pub fn load(config: EffectsConfig, archive: &Archive, detail: Detail) -> Result<Self> {
         let [learned, learned_at_variances] = archive.take_array("rows", |rows: u64| rows < MAX_ROWS)?;
         let mut posterior = Self { learned, learned_at_variances, ..Self::new(config) };
-        posterior.residuals.extend_from(archive)?;
+        posterior.residuals.extend_from(archive, "residuals")?;
         for (place, prior) in posterior.load_priors(archive)?.into_iter().enumerate() {
             posterior.tables.push(EffectTable::load(prior, archive, &format!("block.{place}"), detail)?);
+        }
+        if let Some(field) = posterior.config.time_field().filter(|_| !posterior.is_blank()) {
+            let Self { config, tables, scales, .. } = &posterior;
+            let resolution = resolution(scales.labels.dispersion);
+            posterior.drift =
+                Some(Drift::load(&archive.member("drift")?, config, tables.len(), field, resolution)?);
         }
         Ok(posterior)
     }

@@ -140,16 +140,16 @@ impl ResidualSample {
         (self.count() > 0).then(|| self.table.get_or_init(|| QuantileTable::of(self.rows.clone().into())))
     }
 
-    pub fn save(&self, parts: &mut Parts) {
-        parts.put::<f32>("residuals", bytemuck::cast_slice(&Vec::from(self.rows.clone())).to_vec());
+    pub fn save(&self, parts: &mut Parts, name: &str) {
+        parts.put::<f32>(name, bytemuck::cast_slice(&Vec::from(self.rows.clone())).to_vec());
     }
 
     /// Appends those that were saved.
-    pub fn extend_from(&mut self, archive: &Archive) -> Result<()> {
-        let numbers: Vec<f32> = archive.take("residuals")?;
+    pub fn extend_from(&mut self, archive: &Archive, name: &str) -> Result<()> {
+        let numbers: Vec<f32> = archive.take(name)?;
         let rows: &[HeldResidual] = bytemuck::try_cast_slice(&numbers).unwrap_or_default();
         sound(
-            "residuals",
+            name,
             size_of_val(rows) == size_of_val(&numbers[..]) && rows.iter().all(HeldResidual::is_sound),
         )?;
         self.extend(rows.iter().copied());

@@ -15,12 +15,8 @@ use crate::error::Result;
 use crate::loss::MeanLoss;
 use crate::runtime::Job;
 
-/// The most patterns, and entries of them, that are kept. They are saved with the model, and a review of them
-/// takes about a second.
-const MOST_PATTERNS: usize = 1 << 17;
-const MOST_ENTRIES: usize = 1 << 22;
 /// A review is due when the rows have grown by this factor, so all reviews cost five times the last.
-const GROWTH_BETWEEN_REVIEWS: f64 = 1.25;
+pub const GROWTH_BETWEEN_REVIEWS: f64 = 1.25;
 /// A batch that is this share of the rows pays for a review of its own.
 const LARGE_BATCH_SHARE: f64 = 0.1;
 /// A review also copies every group of the model, so the rows must be this share of the earlier observations,
@@ -107,25 +103,9 @@ impl ReplayBuffer {
         }
     }
 
-    fn fits(&self, batch: &PatternRows) -> bool {
-        self.patterns.len() + batch.len() < MOST_PATTERNS
-            && self.patterns.entries() + batch.entries() < MOST_ENTRIES
-    }
-
-    /// Whether a batch more would fit. Copies are merged if that makes the room.
-    pub fn make_room_for(&mut self, batch: &PatternRows) -> Result<bool> {
-        if !self.fits(batch) && self.patterns.is_mostly_copies() {
-            self.patterns = self.patterns.clone().merged()?;
-        }
-        Ok(self.fits(batch))
-    }
-
-    /// Whether the buffer's rows set the scale of the numbers, and one row of a batch would double their variance.
-    pub fn outgrows_scale(&self, posterior: &Posterior, batch: &PatternRows) -> bool {
-        let (loss, labels) = (posterior.config.loss, posterior.scales.labels);
-        !loss.has_classes()
-            && self.state.tables.is_empty()
-            && batch.farthest(loss, labels) > f64::from(labels.first_dispersion) * posterior.learned as f64
+    /// Whether the buffer's rows set the scale of the numbers, so that a review can change it.
+    pub fn holds_first_rows(&self) -> bool {
+        self.state.tables.is_empty()
     }
 
     pub fn is_review_due(&self, batch: usize) -> bool {
@@ -151,7 +131,8 @@ impl ReplayBuffer {
                 );
             }
         };
-        let loss = posterior.learn_online(&posterior.prepare(batch.clone(), 0.0, job)?, &mut record, job)?;
+        let loss =
+            posterior.learn_showing(&posterior.prepare(batch.clone(), 0.0, job)?, &mut record, job)?.loss;
         self.state.rows += batch.len() as u64;
         self.patterns.append(batch);
         Ok(loss)
@@ -165,6 +146,7 @@ impl ReplayBuffer {
             posterior.residuals.split(posterior.learned.saturating_sub(self.state.learned_before));
         Posterior {
             residuals,
+            drift: None,
             config: posterior.config.clone(),
             tables: (0..self.undo_logs.len()).map(table).collect(),
             scales: self.state.scales.clone(),

@@ -1,23 +1,21 @@
-//! One fit of either effects model. It collects the rows, in memory or in a spool, and then has the model learn them.
+//! One fit of either effects model. It collects the rows, and then has the model learn them.
 
 use super::config::EffectsConfig;
 use super::encoded::EncodedRows;
-use super::events::{Observations, PatternRows, PreparedRows, Scales, Spool, WeightScale, prepare};
+use super::events::{CollectedRows, FitRows, Observations, PatternRows, Scales, WeightScale, prepare};
 use super::inference::Belief;
+use super::kept_rows::KeptRows;
 use super::posterior::Posterior;
 use super::selection::SEARCHED_ROWS;
 use crate::archive::{Archive, Parts};
-use crate::data::WINDOW;
 use crate::error::Result;
 use crate::features::Shuffle;
 use crate::loss::MeanLoss;
 use crate::predict::{Detail, Trainer, TrainingRows, TrainingRun, ValidationMetrics};
 use crate::runtime::Job;
 
-/// A stream with no more patterns than this is fitted just as its table would be. More would take more memory.
-const PATTERNS_IN_MEMORY: usize = 2 * WINDOW;
-/// The patterns of a longer stream that are learned at a time. A field of so many stays in the cache.
-const STEP_PATTERNS: usize = WINDOW / 2;
+/// The rows that a stream's form is chosen on. The last bucket overshoots, so they are fewer than a search can use.
+const FIRST_PATTERNS: usize = SEARCHED_ROWS * 7 / 8;
 
 /// What differs between `Effects` and `BoostedEffects`.
 pub trait EffectsModel: Trainer + Sized {
@@ -29,7 +27,13 @@ pub trait EffectsModel: Trainer + Sized {
     fn posterior(&self) -> &Posterior;
 
     /// Learns the training observations, of which there are some. It may stop early by the `holdout`.
-    fn learn(&mut self, rows: &PreparedRows, holdout: &mut HeldEvents, job: &Job) -> Result<MeanLoss>;
+    fn learn(&mut self, rows: &mut FitRows, holdout: &mut HeldEvents, job: &Job) -> Result<MeanLoss>;
+
+    /// Learns a batch that follows a fit, in one pass.
+    fn learn_batch_once(&mut self, batch: PatternRows, job: &Job) -> Result<MeanLoss>;
+
+    /// None if it keeps none, or no longer does.
+    fn kept_rows(&mut self) -> &mut Option<KeptRows>;
 
     /// The final scores. `beliefs` are the posterior's for these rows.
     fn scores(&self, rows: &impl EncodedRows, beliefs: &[Belief]) -> Result<Vec<f32>>;
@@ -44,6 +48,11 @@ pub struct HeldEvents {
 }
 
 impl HeldEvents {
+    /// Takes the training events that were held out.
+    pub fn take_from(&mut self, rows: &mut FitRows) {
+        self.prepared.append(&mut rows.first.held);
+    }
+
     /// For a posterior that has learned the training rows.
     pub fn observations(&mut self, posterior: &Posterior, job: &Job) -> Result<&[Observations]> {
         let given = std::mem::take(&mut self.given);
@@ -58,10 +67,7 @@ impl HeldEvents {
 
 pub struct EffectsRun<M> {
     model: M,
-    training: PatternRows,
-    /// If it may spool, all the training rows go there once they have filled a window.
-    may_spool: bool,
-    spool: Option<Spool>,
+    training: CollectedRows,
     /// The share of the training events that is held out. It is taken from the events and not from the rows,
     /// so that no held event has a copy that is learned.
     held_share: f32,
@@ -70,51 +76,12 @@ pub struct EffectsRun<M> {
 
 impl<M: EffectsModel> EffectsRun<M> {
     pub fn start(model: M, may_spool: bool) -> Box<dyn TrainingRun> {
-        let (training, holdout) = Default::default();
-        Box::new(Self { model, training, may_spool, spool: None, held_share: 0.0, holdout })
-    }
-
-    fn learn(&mut self, mut rows: PreparedRows, job: &Job) -> Result<MeanLoss> {
-        self.holdout.prepared.push(std::mem::take(&mut rows.held));
-        match rows.training.rows() {
-            0 => Ok(MeanLoss::default()),
-            _ => self.model.learn(&rows, &mut self.holdout, job),
-        }
-    }
-
-    fn learn_spooled(&mut self, mut spool: Spool, job: &Job) -> Result<MeanLoss> {
-        let config = self.model.posterior().config.clone();
-        let held_share = self.held_share;
-        let mut is_needed = vec![true; config.fields.len()];
-        // The last bucket overshoots, so it asks for less than a search can use. Bins and variances alone need fewer.
-        let wanted = if config.searches_crosses { SEARCHED_ROWS * 7 / 8 } else { STEP_PATTERNS };
-        let mut first = spool.read_next(wanted, &is_needed, job)?;
-        // Buckets are of about equal size, so these tell the size of the whole stream.
-        let fits_in_memory = first.len() as f64 <= PATTERNS_IN_MEMORY as f64 * spool.share_read();
-        while fits_in_memory && spool.share_read() < 1.0 {
-            first.append(spool.read_next(WINDOW, &is_needed, job)?);
-        }
-        let mut next = Some(self.model.posterior().prepare(first, held_share, job)?);
-        let mut loss = MeanLoss::default();
-        for step in 1.. {
-            let Some(prepared) = next else { break };
-            // A pass takes one thread, so the others meanwhile prepare the next rows.
-            let scales = Some(prepared.scales.clone());
-            let prepare_next = || {
-                let patterns = spool.read_next(STEP_PATTERNS, &is_needed, job)?;
-                (!patterns.is_empty())
-                    .then(|| prepare(&config, scales, patterns, held_share, step, job))
-                    .transpose()
-            };
-            let (learned, prepared) = rayon::join(|| self.learn(prepared, job), prepare_next);
-            loss += learned?;
-            next = prepared?;
-            // All fields are needed until the blocks are chosen, and then only theirs.
-            let posterior = self.model.posterior();
-            is_needed.fill(posterior.is_blank());
-            posterior.blocks().flat_map(|block| block.fields()).for_each(|field| is_needed[field] = true);
-        }
-        Ok(loss)
+        Box::new(Self {
+            model,
+            training: CollectedRows::new(may_spool),
+            held_share: 0.0,
+            holdout: HeldEvents::default(),
+        })
     }
 }
 
@@ -126,12 +93,9 @@ impl<M: EffectsModel> TrainingRun for EffectsRun<M> {
     fn add(&mut self, rows: &TrainingRows, job: &Job) -> Result<()> {
         let config = &self.model.posterior().config;
         self.held_share = rows.sampling.validation_share;
-        self.training.append(PatternRows::of(config, rows, &|_| true, job)?);
+        self.training.add(config, PatternRows::of(config, rows, &|_| true, job)?, job)?;
         job.advance(rows.count());
-        if self.may_spool && self.spool.is_none() && self.training.len() >= WINDOW {
-            self.spool = Some(Spool::new(config.fields.len())?);
-        }
-        self.spool.as_mut().map_or(Ok(()), |spool| spool.push(std::mem::take(&mut self.training), job))
+        Ok(())
     }
 
     fn add_classes(&mut self, classes: usize) -> Result<()> {
@@ -141,7 +105,7 @@ impl<M: EffectsModel> TrainingRun for EffectsRun<M> {
     /// Here the sampling of the rows decides which are held out.
     fn add_known(&mut self, rows: &TrainingRows, job: &Job) -> Result<()> {
         let is_held = rows.targets(0..rows.count()).is_held;
-        for (held, kept) in [(true, &mut self.holdout.given), (false, &mut self.training)] {
+        for (held, kept) in [(true, &mut self.holdout.given), (false, &mut self.training.in_memory)] {
             if is_held.contains(&held) {
                 kept.append(PatternRows::of(
                     &self.model.posterior().config,
@@ -156,11 +120,20 @@ impl<M: EffectsModel> TrainingRun for EffectsRun<M> {
 
     /// The only one, which makes all its passes.
     fn epoch(&mut self, _: Option<Shuffle>, job: &Job) -> Result<MeanLoss> {
-        if let Some(spool) = self.spool.take() {
-            return self.learn_spooled(spool, job);
-        }
-        let patterns = std::mem::take(&mut self.training);
-        self.learn(self.model.posterior().prepare(patterns, self.held_share, job)?, job)
+        let collected = std::mem::replace(&mut self.training, CollectedRows::new(false));
+        let kept = self.model.kept_rows();
+        *kept =
+            kept.take().filter(|_| !collected.is_spooled()).and_then(|_| KeptRows::of(&collected.in_memory));
+        let posterior = self.model.posterior();
+        let prepare_first = |patterns, held_share| posterior.prepare(patterns, held_share, job);
+        let mut rows =
+            collected.into_fit(&posterior.config, FIRST_PATTERNS, self.held_share, prepare_first, job)?;
+        let loss = match rows.first.training.rows() {
+            0 => MeanLoss::default(),
+            _ => self.model.learn(&mut rows, &mut self.holdout, job)?,
+        };
+        self.holdout.take_from(&mut rows);
+        Ok(loss)
     }
 
     fn validate(&mut self, job: &Job) -> Result<ValidationMetrics> {

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use serde::Serialize;
 
 use super::block::{Block, Reading, Variable};
+use super::drift::FadingSummary;
 use super::inference::Belief;
 use super::posterior::Posterior;
 use super::score_scale::ScoreScale;
@@ -25,6 +26,7 @@ pub struct BlockSummary {
     /// In the units of the score.
     pub variance: f64,
     pub gain: f32,
+    pub lifetimes: Vec<FadingSummary>,
 }
 
 /// The columns of a block, ascending. All blocks of the same columns are one *term* of an explanation.
@@ -76,7 +78,7 @@ impl Posterior {
         terms
     }
 
-    /// The blocks but the bias, by falling gain.
+    /// The blocks by falling gain. The bias is among them only for its fading effects, under the name of the time.
     pub fn summaries(&self, schema: &Schema) -> Vec<BlockSummary> {
         let fields = schema.field_names();
         let name = |variable: &Variable| match &variable.reading {
@@ -84,13 +86,23 @@ impl Posterior {
             Reading::Trend(_) => format!("{} (trend)", fields[variable.field]),
             Reading::Bins(edges) => format!("{} ({} bins)", fields[variable.field], edges.len() + 1),
         };
-        let factor = self.score_scales()[0].factor;
-        let summary = |EffectTable { prior, .. }: &EffectTable| BlockSummary {
+        let factor = f64::from(self.score_scales()[0].factor).powi(2);
+        let lifetimes =
+            |place| self.drift.as_ref().map(|drift| drift.summaries(place, factor)).unwrap_or_default();
+        let summary = |(place, EffectTable { prior, .. }): (usize, &EffectTable)| BlockSummary {
             block: Vec::from_iter(prior.block.variables.iter().map(name)).join("+"),
-            variance: f64::from(prior.mean_variance()) * f64::from(factor).powi(2),
+            variance: factor * f64::from(prior.mean_variance()),
             gain: prior.gain,
+            lifetimes: lifetimes(place),
         };
-        let mut summaries = Vec::from_iter(self.tables.iter().skip(1).map(summary));
+        let mut summaries = Vec::from_iter(self.tables.iter().enumerate().skip(1).map(summary));
+        let of_time = |field: usize| BlockSummary {
+            block: fields[field].clone(),
+            variance: 0.0,
+            gain: 0.0,
+            lifetimes: lifetimes(0),
+        };
+        summaries.extend(self.drift.as_ref().map(|drift| of_time(drift.field)));
         summaries.sort_by(|a, b| b.gain.total_cmp(&a.gain));
         summaries
     }
@@ -125,6 +137,15 @@ impl Scorer for Posterior {
                 by_term[(found.row * outputs + found.output) * width + place].add(found.effect, found.value)
             })?;
         }
+        if let Some(drift) = &self.drift {
+            drift.each_row(&self.tables, rows, |found| {
+                // The drift of the bias is the part of the time.
+                let field =
+                    self.tables[drift.places[found.block]].prior.block.fields().next().unwrap_or(drift.field);
+                let place = 1 + self.config.fields[field].column;
+                by_term[(found.row * outputs + found.output) * width + place].add(found.sum(), 1.0)
+            });
+        }
         let scales = self.score_scales();
         let mut contributions = Vec::with_capacity(by_term.len());
         for ((row, whole), &scale) in
@@ -137,7 +158,8 @@ impl Scorer for Posterior {
 
     fn save<'a>(&'a self, parts: &mut Parts<'a>, detail: Detail) -> Result<()> {
         self.save_priors(parts);
-        self.residuals.save(parts);
+        self.residuals.save(parts, "residuals");
+        self.drift.iter().for_each(|drift| parts.nest("drift", drift.saved()));
         parts.put("rows", vec![self.learned, self.learned_at_variances]);
         for (place, table) in self.tables.iter().enumerate() {
             table.save(parts, &format!("block.{place}"), detail);

@@ -10,8 +10,8 @@ use super::posterior::Posterior;
 use super::run::EffectsModel;
 use crate::archive::{Archive, sound};
 use crate::data::{Header, Table};
-use crate::error::Result;
-use crate::features::{Encoding, KindOverrides, Schema};
+use crate::error::{Result, ensure, invalid};
+use crate::features::{ColumnSpec, Encoding, KindOverrides, Schema};
 use crate::predict::crosses::{named_crosses, read_crosses};
 use crate::predict::{Algorithm, Detail, ModelSpec, PredictorSettings, Task, Trainer};
 use crate::settings::{Argument, Arguments, Auto, Name};
@@ -20,6 +20,7 @@ use crate::settings::{Argument, Arguments, Auto, Name};
 #[serde(bound = "")]
 struct EffectsAlgorithm<M> {
     crosses: Option<Auto<Vec<Vec<Name>>>>,
+    time: Option<Name>,
     text: Option<Vec<Name>>,
     monotone: Option<MonotoneColumns>,
     #[serde(skip)]
@@ -40,6 +41,7 @@ pub fn settings<M: EffectsModel>(
         let monotone = reader.optional("monotone").as_ref().map(MonotoneColumns::read).transpose()?;
         Ok(EffectsAlgorithm::<M> {
             crosses,
+            time: reader.optional("time").map(|given| given.name()).transpose()?,
             monotone,
             text: reader.optional_names("text")?,
             model: PhantomData,
@@ -72,6 +74,23 @@ impl<M: EffectsModel> Algorithm for EffectsAlgorithm<M> {
         let columns = Encoding::Continuous.columns(&overrides, header, first)?;
         let named = self.crosses.clone().and_then(Auto::fixed).unwrap_or_default();
         let mut schema = Schema::new(columns, named_crosses(&named, header)?);
+        if let Some(name) = &self.time {
+            let name = header.resolve(name)?;
+            let refusal = |why: &str| invalid!("column '{name}' cannot be the time: it is {why}");
+            let place = header
+                .features
+                .iter()
+                .position(|feature| *feature == name)
+                .ok_or_else(|| refusal("no feature"))?;
+            let is_named = overrides.of_features(header)?[place].is_some()
+                || schema.crosses.iter().flatten().any(|&crossed| crossed == place);
+            ensure!(
+                !is_named,
+                "{}",
+                refusal("named as a kind of column, or in a cross; use a copy of it for that")
+            );
+            schema.columns[place] = ColumnSpec::of_clock(&first.columns[place])?;
+        }
         self.monotone
             .iter()
             .try_for_each(|monotone| monotone.apply(&mut schema, &overrides, header, first))?;

@@ -1,25 +1,25 @@
 //! The trainer of `Effects`.
 //!
 //! `partial_fit` learns a batch in one online pass or, when a review is due, together with the replay buffer.
+//! Fading effects cannot be taken back, so with a time it keeps all its rows instead, while they are few.
 
 use super::config::EffectsConfig;
 use super::encoded::EncodedRows;
-use super::events::{PatternRows, PreparedRows};
+use super::events::{FitRows, PatternRows};
 use super::inference::Belief;
+use super::kept_rows::KeptRows;
 use super::posterior::Posterior;
+use super::refitting::learn_or_refit;
 use super::replay::ReplayBuffer;
 use super::run::{EffectsModel, EffectsRun, HeldEvents};
 use super::selection::{FitUse, ROW_ID_VALUES_OF_UPDATES};
 use crate::archive::{Archive, Parts};
 use crate::data::TableView;
-use crate::error::Result;
+use crate::error::{Result, ensure};
 use crate::features::{Schema, Shuffle};
 use crate::loss::MeanLoss;
 use crate::predict::{Detail, RunOptions, Scorer, Trainer, TrainingRows, TrainingRun};
 use crate::runtime::Job;
-
-/// A block costs about as much a row as this many of a factorization machine's weights.
-const BLOCK_WORK: usize = 64;
 
 #[derive(Clone)]
 pub struct Effects {
@@ -28,6 +28,7 @@ pub struct Effects {
     buffer: Option<ReplayBuffer>,
     /// A new buffer is started once the posterior has learned this many observations.
     buffers_from: u64,
+    kept: Option<KeptRows>,
 }
 
 /// Drops the blocks of row ids: of columns that had very many values `before` a review, and to which each of its
@@ -45,18 +46,16 @@ impl Effects {
     /// Returns the batch's loss, each row scored without its own label. A review cannot tell the batch from the
     /// buffer's other rows, and gives it their mean.
     fn learn_batch(&mut self, batch: PatternRows, job: &Job) -> Result<MeanLoss> {
+        if self.posterior.config.time_field().is_some() {
+            return learn_or_refit(self, batch, job);
+        }
         if self.buffer.is_none() && self.posterior.learned >= self.buffers_from {
             self.buffer = Some(ReplayBuffer::after(&self.posterior));
         }
-        let Some(buffer) = &mut self.buffer else {
-            return self.posterior.learn_online(
-                &self.posterior.prepare(batch, 0.0, job)?,
-                &mut |_, _, _| (),
-                job,
-            );
-        };
-        let has_room = buffer.make_room_for(&batch)?;
-        let is_due = buffer.is_review_due(batch.len()) || buffer.outgrows_scale(&self.posterior, &batch);
+        let Some(buffer) = &mut self.buffer else { return self.learn_batch_once(batch, job) };
+        let has_room = buffer.patterns.make_room_for(&batch)?;
+        let is_due = buffer.is_review_due(batch.len())
+            || buffer.holds_first_rows() && self.posterior.is_outgrown_by(&batch);
         if has_room && !is_due && !self.posterior.is_blank() {
             return buffer.learn_online(&mut self.posterior, batch, job);
         }
@@ -89,7 +88,8 @@ impl Effects {
 
 impl EffectsModel for Effects {
     fn new(posterior: Posterior) -> Self {
-        Self { posterior, buffer: None, buffers_from: 0 }
+        let kept = posterior.config.time_field().map(|_| KeptRows::default());
+        Self { posterior, buffer: None, buffers_from: 0, kept }
     }
 
     /// Only a full save has the state of `partial_fit`.
@@ -101,6 +101,9 @@ impl EffectsModel for Effects {
         if archive.has("replay") {
             model.buffer = Some(ReplayBuffer::load(&archive.member("replay")?, &model.posterior)?);
         }
+        if !model.posterior.is_blank() {
+            model.kept = KeptRows::load(archive, &model.posterior.config)?;
+        }
         Ok(model)
     }
 
@@ -109,11 +112,32 @@ impl EffectsModel for Effects {
     }
 
     /// The first observations choose the blocks. Any later ones are learned in one pass.
-    fn learn(&mut self, rows: &PreparedRows, _: &mut HeldEvents, job: &Job) -> Result<MeanLoss> {
-        match self.posterior.is_blank() {
-            true => Ok(self.posterior.fit(rows, FitUse::Final, job)?.1),
-            false => self.posterior.learn_online(rows, &mut |_, _, _| (), job),
+    fn learn(&mut self, rows: &mut FitRows, _: &mut HeldEvents, job: &Job) -> Result<MeanLoss> {
+        let posterior = &mut self.posterior;
+        if !posterior.is_blank() {
+            return Ok(posterior.learn_more(&rows.first, job)?.loss);
         }
+        let mut loss = posterior.fit(&rows.first, FitUse::Final, job)?.1;
+        if let Some(found) = posterior.find_drift(rows, job)? {
+            if found.gain == 0.0 && !rows.is_stream() {
+                return Ok(loss);
+            }
+            (*posterior, loss) = (found.rewound, MeanLoss::default());
+        }
+        let mut is_needed = vec![false; posterior.config.fields.len()];
+        let fields = posterior.blocks().flat_map(|block| block.fields()).chain(posterior.config.time_field());
+        fields.for_each(|field| is_needed[field] = true);
+        loss += rows.each_step(&is_needed, &mut |step, _| Ok(posterior.learn_more(step, job)?.loss), job)?;
+        Ok(loss)
+    }
+
+    fn learn_batch_once(&mut self, batch: PatternRows, job: &Job) -> Result<MeanLoss> {
+        let rows = self.posterior.next_batch(batch, job)?;
+        Ok(self.posterior.learn_more(&rows, job)?.loss)
+    }
+
+    fn kept_rows(&mut self) -> &mut Option<KeptRows> {
+        &mut self.kept
     }
 
     fn scores(&self, _: &impl EncodedRows, beliefs: &[Belief]) -> Result<Vec<f32>> {
@@ -129,6 +153,7 @@ impl Trainer for Effects {
     fn save<'a>(&'a self, parts: &mut Parts<'a>, detail: Detail) -> Result<()> {
         self.posterior.save(parts, detail)?;
         if detail == Detail::Full {
+            KeptRows::save(&self.kept, parts)?;
             parts.put("buffers_from", vec![self.buffers_from]);
             if let Some(buffer) = &self.buffer {
                 parts.nest("replay", buffer.saved()?);
@@ -148,16 +173,16 @@ impl Trainer for Effects {
         self.posterior = widened;
         // Only a review learns a new class's variances.
         self.buffers_from = 0;
+        self.kept.iter_mut().for_each(KeptRows::expire);
         Ok(())
     }
 
     fn check(&self, schema: &Schema, input: &TableView) -> Result<()> {
-        let rows = schema.encode_view(input, &self.posterior.config)?;
-        self.posterior.blocks().try_for_each(|block| block.check(&rows, rows.rows))
+        self.posterior.check(schema, input)
     }
 
     fn work_per_row(&self, _: &Schema) -> usize {
-        BLOCK_WORK * self.posterior.tables.len().max(1) * self.posterior.config.outputs()
+        self.posterior.work_per_row()
     }
 
     fn update(
@@ -176,6 +201,10 @@ impl Trainer for Effects {
     }
 
     fn merge(&mut self, changes: &[Archive], rows: usize, job: &Job) -> Result<()> {
+        ensure!(
+            self.posterior.config.time_field().is_none(),
+            "a model with time= learns its rows in their order, so it cannot be fitted on a cluster"
+        );
         self.posterior.merge(changes, rows, job)
     }
 }

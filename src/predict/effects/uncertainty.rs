@@ -53,6 +53,15 @@ impl Posterior {
                 latents[found.row * scales.len() + found.output] += found.value * drawn;
             })?;
         }
+        if let Some(drift) = &self.drift {
+            drift.each_row(&self.tables, rows, |found| {
+                let place = (self.tables.len() + found.block) * scales.len() + found.output;
+                let Belief { mean, variance } = found.sum();
+                let seed = combine(Purpose::Draw.seed(seed), place as u64);
+                latents[found.row * scales.len() + found.output] +=
+                    mean + variance.sqrt() * standard_normal(combine(seed, found.key));
+            });
+        }
         Ok(latents
             .into_iter()
             .zip(scales.iter().cycle())

@@ -15,7 +15,8 @@ struct ClassShare {
 }
 
 /// An event as the user gave it.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C)]
 pub struct GivenNumber {
     pub label: f32,
     pub exposure: f32,
@@ -86,6 +87,24 @@ impl LabelReader<'_> {
 }
 
 impl ObservedLabels {
+    pub fn select(&self, rows: &[u32]) -> Self {
+        fn picked<T: Copy>(all: &[T], rows: &[u32]) -> Vec<T> {
+            rows.iter().filter_map(|&row| all.get(row as usize).copied()).collect()
+        }
+        let shares_of = |(place, &row): (u32, &u32)| {
+            let own = &self.shares_of_first(row as usize + 1)[self.shares_of_first(row as usize).len()..];
+            own.iter().map(move |&share| ClassShare { row: place, ..share })
+        };
+        Self {
+            means: picked(&self.means, rows),
+            shares: (0..).zip(rows).flat_map(shares_of).collect(),
+            weights: picked(&self.weights, rows),
+            events: picked(&self.events, rows),
+            numbers: picked(&self.numbers, rows),
+            users_units: self.users_units.clone(),
+        }
+    }
+
     fn shares_of_first(&self, rows: usize) -> &[ClassShare] {
         &self.shares[..self.shares.partition_point(|share| (share.row as usize) < rows)]
     }

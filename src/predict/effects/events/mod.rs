@@ -7,7 +7,7 @@
 //! 3. `splitting` cuts each pattern back into events, and shuffles them.
 //! 4. `observations` lays them out by field, with the help of `gather`, and `labels` has what they teach.
 //!
-//! `preparing` takes patterns through the last three steps.
+//! `preparing` takes patterns through the last three steps, and `steps` hands the rows of a fit to its model.
 
 mod counting;
 mod gather;
@@ -19,10 +19,11 @@ mod preparing;
 mod scales;
 mod splitting;
 mod spool;
+mod steps;
 
 pub use labels::GivenNumber;
-pub use observations::Observations;
+pub use observations::{Observations, SHARED_ROWS};
 pub use patterns::PatternRows;
 pub use preparing::{PreparedRows, prepare};
-pub use scales::{LEAST_DISPERSION, LabelScale, Scales, WeightScale};
-pub use spool::Spool;
+pub use scales::{Excess, LEAST_DISPERSION, LabelScale, Scales, WeightScale};
+pub use steps::{CollectedRows, FitRows};

@@ -1,6 +1,9 @@
 //! Observations laid out by field, which is how passes and searches read them.
 
 use std::ops::Range;
+use std::sync::Arc;
+
+use rayon::prelude::*;
 
 use super::gather::Gather;
 use super::labels::{LabelReader, ObservedLabels};
@@ -14,19 +17,24 @@ use crate::predict::effects::block::{Block, Reading, Variable, extended_key};
 use crate::predict::effects::config::FeatureId;
 use crate::predict::effects::encoded::EncodedRows;
 use crate::predict::effects::grouping::{Grouping, RaggedRows};
-use crate::runtime::Job;
+use crate::runtime::{Job, Tasks};
 use crate::simd::{LANES, vectorised};
 
 /// About what a fit holds for each field of each observation: its code, its group's, and its message.
 const BYTES_AN_ENTRY: f64 = 16.0;
+
+/// With fewer rows than this, handing their fields or their blocks to other threads costs more than it saves.
+pub const SHARED_ROWS: usize = 1 << 10;
 
 /// One field in 32 bits an entry.
 #[derive(Default)]
 struct CodedField {
     /// The bits of each amount, or the place of each id in `ids`.
     codes: Vec<u32>,
-    /// In order of first appearance; none for amounts.
-    ids: Vec<FeatureId>,
+    /// None for amounts.
+    ids: Arc<Vec<FeatureId>>,
+    /// Whether those are just the ids of these rows, in order of first appearance.
+    numbers_groups: bool,
     /// The values, and each row's entries. It has no keys.
     layout: FieldFeatures,
 }
@@ -48,7 +56,23 @@ impl CodedField {
             let by_chunk = gather.by_chunk(chunks, |id| id)?;
             field.codes = interner.intern(rows, job, |rows| Ok(gather.in_order(&by_chunk, rows)))?;
         }
-        Ok(Self { ids: interner.into_keys(), ..field })
+        Ok(Self { ids: interner.into_keys().into(), numbers_groups: !is_amount, ..field })
+    }
+
+    fn select(&self, rows: &[u32]) -> Self {
+        let mut selected = Self { ids: self.ids.clone(), ..Self::default() };
+        let rows = rows.iter().map(|&row| row as usize);
+        if self.layout.is_plain() {
+            // A field that was left out has no codes.
+            selected.codes.extend(rows.filter_map(|row| self.codes.get(row)));
+            return selected;
+        }
+        for entries in rows.map(|row| self.layout.span(row)) {
+            selected.codes.extend(&self.codes[entries.clone()]);
+            selected.layout.values.extend(&self.layout.values[entries]);
+            selected.layout.ends.push(selected.codes.len() as u32);
+        }
+        selected
     }
 
     #[inline(always)]
@@ -65,7 +89,7 @@ impl CodedField {
     }
 }
 
-/// They are in random order, so the first so many are a fair sample.
+/// They are made in random order, so the first so many are a fair sample.
 #[derive(Default)]
 pub struct Observations {
     fields: Vec<CodedField>,
@@ -127,6 +151,25 @@ impl Observations {
         Ok(both)
     }
 
+    /// Those at some places, in that order.
+    pub fn select(&self, rows: &[u32]) -> Self {
+        let fields_a_task = if rows.len() < SHARED_ROWS { usize::MAX } else { 1 };
+        let fields =
+            self.fields.par_iter().with_min_len(fields_a_task).map(|field| field.select(rows)).collect_vec();
+        Self { fields, labels: self.labels.select(rows) }
+    }
+
+    pub fn times(&self, field: usize) -> Vec<f64> {
+        (0..self.rows()).map(|row| self.time(row, field)).collect()
+    }
+
+    /// The first `rows` by rising time. Ties stay in their random order.
+    pub fn order_in_time(&self, rows: usize, field: usize) -> Vec<u32> {
+        let mut timed = Vec::from_iter((0..rows).map(|row| (self.time(row, field), row as u32)));
+        timed.sort_unstable_by(|a, b| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1)));
+        timed.into_iter().map(|(_, row)| row).collect()
+    }
+
     /// The key of each row's group in a plain block, a variable at a time.
     fn plain_keys(&self, block: &Block, rows: Range<usize>) -> Vec<Key> {
         let mut keys = vec![0; rows.len()];
@@ -149,7 +192,7 @@ impl Observations {
         let mut interner = Interner::default();
         if block.is_plain(self) {
             if let Some(&Variable { field, reading: Reading::Ids(_) }) = block.only_variable()
-                && !self.fields[field].ids.is_empty()
+                && self.fields[field].numbers_groups
             {
                 return self.fields[field].grouping(rows);
             }

@@ -19,6 +19,11 @@ use crate::predict::sampling::TrainingRows;
 use crate::runtime::{Job, Tasks, in_order, spans, split_mut};
 use crate::simd::vectorised;
 
+/// The most patterns, and entries of them, that a model keeps to fit again. They are saved with it, and a fit of
+/// them takes a second or a few.
+const MOST_KEPT_PATTERNS: usize = 1 << 17;
+const MOST_KEPT_ENTRIES: usize = 1 << 22;
+
 /// Adds a field's share to each row's hash. It is a sum, so the order of a list does not matter.
 fn add_to_hashes(config: &EffectsConfig, field: usize, rows: &FieldFeatures, hashes: &mut [u64]) {
     let are_hashes = config.has_full_hashes(field);
@@ -173,6 +178,24 @@ impl PatternRows {
 
     pub fn gather(&self, rows: &[u32]) -> Gather {
         Gather::new(&self.lengths, rows)
+    }
+
+    /// Those of some rows, from the field of times.
+    pub fn times(&self, field: usize, rows: &[u32]) -> Result<Vec<f64>> {
+        Ok(self.gather(rows).of(&self.fields[field])?.keys.into_iter().map(f64::from_bits).collect())
+    }
+
+    /// Whether a model may keep these rows and a batch more.
+    pub fn may_keep(&self, batch: &Self) -> bool {
+        self.len() + batch.len() < MOST_KEPT_PATTERNS && self.entries() + batch.entries() < MOST_KEPT_ENTRIES
+    }
+
+    /// Likewise. Copies are merged if that makes the room.
+    pub fn make_room_for(&mut self, batch: &Self) -> Result<bool> {
+        if !self.may_keep(batch) && self.is_mostly_copies() {
+            *self = self.clone().merged()?;
+        }
+        Ok(self.may_keep(batch))
     }
 
     pub fn hashes_of(&self, rows: &[u32]) -> Vec<u64> {

@@ -10,7 +10,7 @@ use super::scales::Scales;
 use super::splitting::PatternSplitter;
 use crate::error::Result;
 use crate::hash::Purpose;
-use crate::predict::effects::config::EffectsConfig;
+use crate::predict::effects::{EffectsConfig, EncodedRows};
 use crate::runtime::Job;
 
 /// Row ids are taken to hide copies if, without them, the rows come to less than this share of the events.
@@ -19,9 +19,29 @@ const SHARE_LEFT_BY_COPIES: f64 = 0.8;
 
 pub struct PreparedRows {
     pub training: Observations,
-    pub held: Observations,
+    /// In any number of parts.
+    pub held: Vec<Observations>,
     /// Those of their weights and labels.
     pub scales: Scales,
+}
+
+impl PreparedRows {
+    /// Some of the training rows.
+    pub fn select(&self, rows: &[u32]) -> Self {
+        Self { training: self.training.select(rows), held: Vec::new(), scales: self.scales.clone() }
+    }
+
+    /// The first `rows`, by rising time.
+    pub fn first_in_time(&self, rows: usize, field: usize) -> Self {
+        self.select(&self.training.order_in_time(rows, field))
+    }
+
+    /// If they have a time, with the training rows in its order.
+    pub fn in_time(self, config: &EffectsConfig) -> Self {
+        let Some(field) = config.time_field() else { return self };
+        let ordered = self.first_in_time(self.training.rows(), field);
+        Self { held: self.held, ..ordered }
+    }
 }
 
 /// The distinct patterns, and how to count their events. A row id that was given after a join makes copies
@@ -66,5 +86,5 @@ pub fn prepare(
     let (held, training) = observations.split_at((held_share * observations.len() as f32) as usize);
     let reader = LabelReader { config, mixtures: &mixtures, scale: scales.labels, units };
     let [training, held] = Observations::gather(&reader, patterns, [training, held], job)?;
-    Ok(PreparedRows { training, held, scales })
+    Ok(PreparedRows { training, held: vec![held], scales })
 }

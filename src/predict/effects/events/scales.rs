@@ -68,7 +68,7 @@ impl std::ops::Add for Excess {
 }
 
 impl Excess {
-    const NONE: Self = Self { weight: 0.0, learned: 0.0, cut: 0.0 };
+    pub const NONE: Self = Self { weight: 0.0, learned: 0.0, cut: 0.0 };
 
     /// What gives the cut back, as a term.
     pub fn mean(self) -> f64 {

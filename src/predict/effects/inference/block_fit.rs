@@ -136,6 +136,30 @@ impl BlockFit {
         self.shifts[entry] = shift;
     }
 
+    /// What this block adds to one row's score, without that row's messages.
+    #[inline(always)]
+    pub(super) fn row_cavity(&self, row: usize) -> Belief {
+        let Some(ragged) = &self.grouping.ragged else { return self.cavity(row) };
+        let mut sum = Belief::default();
+        ragged.entries(row).for_each(|entry| sum.add(self.cavity(entry), ragged.values[entry]));
+        sum
+    }
+
+    /// Replaces the messages of one row, given its [`Self::row_cavity`].
+    #[inline(always)]
+    pub(super) fn send_row(&mut self, row: usize, cavity: Belief, slope: f32, curvature: f32) {
+        match self.grouping.is_plain() {
+            true => self.send_entry(row, cavity, slope, curvature),
+            false => self.send_ragged(row, slope, curvature),
+        }
+    }
+
+    #[inline(always)]
+    fn send_entry(&mut self, entry: usize, Belief { mean, variance }: Belief, slope: f32, curvature: f32) {
+        let factor = (1.0 - curvature * variance).max(LEAST_DIVISOR).recip();
+        self.replace_message(entry, curvature * factor, (slope + curvature * mean) * factor);
+    }
+
     /// Takes back the messages of a tile.
     pub(super) fn retract(&mut self, tile: usize) {
         let entries =
@@ -174,12 +198,9 @@ impl BlockFit {
     #[inline(always)]
     pub(super) fn compute_cavities<S: Simd>(&self, simd: S, tile: usize, scratch: &mut TileScratch) {
         let [means, variances] = scratch;
-        if let Some(ragged) = &self.grouping.ragged {
+        if !self.grouping.is_plain() {
             for lane in 0..LANES {
-                let mut sum = Belief::default();
-                for entry in ragged.entries(tile * LANES + lane) {
-                    sum.add(self.cavity(entry), ragged.values[entry]);
-                }
+                let sum = self.row_cavity(tile * LANES + lane);
                 means.0[lane] = sum.mean;
                 variances.0[lane] = sum.variance;
             }
@@ -240,10 +261,7 @@ impl BlockFit {
         let entries = self.grouping.ragged.as_ref().map_or(0..0, |ragged| ragged.entries(row));
         for entry in entries {
             let value = self.grouping.ragged.as_ref().map_or(1.0, |ragged| ragged.values[entry]);
-            let Belief { mean, variance } = self.cavity(entry);
-            let curvature = curvature * value * value;
-            let factor = (1.0 - curvature * variance).max(LEAST_DIVISOR).recip();
-            self.replace_message(entry, curvature * factor, (slope * value + curvature * mean) * factor);
+            self.send_entry(entry, self.cavity(entry), slope * value, curvature * value * value);
         }
     }
 }

@@ -21,7 +21,7 @@ pub struct Outlier {
 
 /// In standard deviations, for a model that has so many rows.
 pub fn outlier_limit(rows: u64) -> f32 {
-    (rows as f32 / crate::knob("TAIL", ROWS_OF_A_TAIL)).sqrt().max(LEAST_LIMIT)
+    (rows as f32 / ROWS_OF_A_TAIL).sqrt().max(LEAST_LIMIT)
 }
 
 /// The labels, each within the limit of its row's mean.

@@ -13,6 +13,7 @@ use super::outliers::{Outlier, limited_labels};
 use crate::error::Result;
 use crate::loss::{Loss, UncertainRows};
 use crate::memory::zeroed;
+use crate::predict::effects::drift::filter::FilterPass;
 use crate::predict::effects::events::{LEAST_DISPERSION, Observations};
 use crate::runtime::Job;
 use crate::simd::*;
@@ -219,6 +220,39 @@ impl Propagation {
                     self.update(simd, tile, first..LANES.min(first + at_once));
                 }
                 self.rows_sent = self.padded.labels.len().min(self.rows_sent + LANES);
+            }
+            Ok(())
+        })
+    }
+
+    /// Sends new messages from all the rows, one by one in their order. A `filter` adds its effects to theirs.
+    pub fn sweep_in_time(&mut self, mut filter: FilterPass, job: &Job) -> Result<()> {
+        let mut by_block = vec![Belief::default(); self.fits.len()];
+        vectorised!(simd => {
+            for row in 0..filter.rows() {
+                if row % LANES == 0 {
+                    job.check()?;
+                }
+                let mut sum = filter.belief(simd, row);
+                for (cavity, fit) in by_block.iter_mut().zip(&self.fits) {
+                    *cavity = fit.row_cavity(row);
+                    sum.add(*cavity, 1.0);
+                }
+                let found = self.likelihood.loss.marginal_derivatives(self.likelihood.learned(UncertainRows {
+                    mean: f32x16::splat(simd, sum.mean),
+                    variance: f32x16::splat(simd, sum.variance),
+                    label: f32x16::splat(simd, self.padded.labels[row]),
+                    weight: f32x16::splat(simd, self.padded.weights[row]),
+                }));
+                let (slope, curvature) = (-found.gradient[0], found.hessian[0]);
+                filter.learn(slope, curvature);
+                for (&cavity, fit) in by_block.iter().zip(&mut self.fits) {
+                    fit.send_row(row, cavity, slope, curvature);
+                }
+                self.cavities.means[row] = sum.mean;
+                self.cavities.variances[row] = sum.variance;
+                self.cavities.slopes[row] = slope;
+                self.cavities.curvatures[row] = curvature;
             }
             Ok(())
         })

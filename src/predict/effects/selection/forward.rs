@@ -7,6 +7,7 @@ use rayon::prelude::*;
 
 use super::crosses::CrossSearch;
 use super::evidence::{Evidence, LEAST_GAIN, Residual, block_evidence, evidence, gains, group_sums};
+use super::periods::tells_the_period;
 use super::trends::is_clear;
 use super::variables::{CandidateVariable, SearchSample};
 use crate::error::Result;
@@ -226,8 +227,7 @@ impl ForwardSelection<'_> {
     /// The first rows' lines are fitted before any bins, which would else share their slopes and keep them.
     fn add_trends(&self, fitted: &mut FittedBlocks) -> Result<()> {
         let SearchSample { config, rows, job, .. } = self.sample;
-        let fields =
-            if self.prior.is_blank() && crate::knob("TREND", 1.0) > 0.0 { config.fields.len() } else { 0 };
+        let fields = if self.prior.is_blank() { config.fields.len() } else { 0 };
         let lines = (0..fields).into_par_iter().map(|field| self.sample.trend(field)).collect_vec();
         let lines = Vec::from_iter(lines.into_iter().flatten());
         if lines.is_empty() {
@@ -275,13 +275,19 @@ impl ForwardSelection<'_> {
                 });
             }
         }
+        let SearchSample { config, observations, rows, .. } = self.sample;
+        let in_time =
+            config.time_field().map(|field| observations.order_in_time(rows, field)).unwrap_or_default();
         let of_field = |(field, mut all): (usize, Vec<CandidateVariable>)| {
             let is_new_field = all.is_empty();
             for new in self.sample.candidates(field)? {
                 let is_same = |known: &CandidateVariable| {
                     known.variable == new.variable || known.is_ids() && new.is_ids()
                 };
-                if !all.iter().any(is_same) && !self.is_row_id(&new) {
+                if !all.iter().any(is_same)
+                    && !self.is_row_id(&new)
+                    && !tells_the_period(&new.grouping, &in_time)
+                {
                     all.push(CandidateVariable { is_required: new.is_required && is_new_field, ..new });
                 }
             }

@@ -42,5 +42,5 @@ impl SearchSample<'_> {
 /// Whether a fitted line's slope is clearly not 0.
 pub fn is_clear(line: &BlockFit) -> bool {
     let slope = line.sites[0].belief(line.variance);
-    slope.mean.abs() > crate::knob("SLOPE", LEAST_SLOPE) * slope.variance.sqrt()
+    slope.mean.abs() > LEAST_SLOPE * slope.variance.sqrt()
 }

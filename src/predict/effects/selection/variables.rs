@@ -149,6 +149,9 @@ impl SearchSample<'_> {
             })
         };
         let kind = self.config.fields[field].kind;
+        if kind == FieldKind::Moment {
+            return Ok(Vec::new());
+        }
         let is_derived =
             !matches!(kind, FieldKind::Id | FieldKind::Linear | FieldKind::Amount | FieldKind::Words);
         let missing = self.config.id(field, MISSING);

@@ -1,0 +1,75 @@
+//! The trees of a log that drifts, from a replay of it.
+//!
+//! The model learns the rows in order of time, and notes each one's features just before. In use those will be stale,
+//! and nobody tells by how much. So the last rows come in periods of many lengths, and the staleness is a feature.
+
+use std::ops::Range;
+
+use super::fresh_rows::FreshRows;
+use super::model::BoostedModel;
+use super::updating::Renewal;
+use crate::error::Result;
+use crate::loss::MeanLoss;
+use crate::predict::effects::{EncodedRows, FitRows, PreparedRows};
+use crate::runtime::Job;
+
+/// The noted rows are cut into so many stretches. Each is cut into periods, of one length in turn.
+const STRETCHES: usize = 48;
+const PERIODS_OF_A_STRETCH: [usize; 4] = [64, 16, 4, 1];
+/// The first rows are not noted, one in so many, since the model then knows too little to be typical.
+const WARM_UP: usize = 10;
+/// The noted rows may be one in so many. The luck of one day says little, so many days matter more than many rows.
+const MOST_THINNING: usize = 8;
+
+/// Cuts rows with these times into periods. Each ends at the longest lull near its length, as a day's update comes
+/// at night. Rows of one time stay together.
+fn periods(times: &[f64], rows: Range<usize>, stretch: usize, first_stretch: usize) -> Vec<Range<usize>> {
+    let mut periods = Vec::new();
+    let mut start = rows.start;
+    while start < rows.end {
+        let turn = (first_stretch + (start - rows.start) / stretch) % PERIODS_OF_A_STRETCH.len();
+        let length = stretch.div_ceil(PERIODS_OF_A_STRETCH[turn]);
+        let reach = (length as f32 * crate::knob("REACH", 0.5)) as usize;
+        let lull_after = |row: usize| times.get(row + 1).map_or(f64::INFINITY, |next| next - times[row]);
+        let near = (start + length - reach - 1).min(rows.end - 1)..(start + length + reach).min(rows.end);
+        let last = near.max_by(|&a, &b| lull_after(a).total_cmp(&lull_after(b))).unwrap_or(start);
+        let end = times.partition_point(|&time| time <= times[last]).max(start + 1);
+        periods.push(start..end);
+        start = end;
+    }
+    periods
+}
+
+impl BoostedModel {
+    /// For a model that has its blocks and features, and has learned nothing.
+    pub fn replay(&mut self, rows: &mut FitRows, time_field: usize, job: &Job) -> Result<MeanLoss> {
+        let capacity = FreshRows::capacity(&self.features);
+        let all_fields = vec![true; self.posterior.config.fields.len()];
+        let mut renewal = Renewal::default();
+        let mut learn = |step: &PreparedRows, left: usize| {
+            let count = step.training.rows();
+            let all = self.posterior.learned as usize + count + left;
+            let noted = (MOST_THINNING * capacity).min(all - all / WARM_UP);
+            let every = noted.div_ceil(capacity * 7 / 8).max(1);
+            let first_noted = (count + left).saturating_sub(noted).min(count);
+            if first_noted == count {
+                return Ok(self.learn_step(step, job)?.loss);
+            }
+            let part = |rows: Range<usize>| step.select(&Vec::from_iter(rows.start as u32..rows.end as u32));
+            let mut loss = self.learn_step(&part(0..first_noted), job)?.loss;
+            let stretch = noted.div_ceil(crate::knob("STRETCHES", STRETCHES as f32) as usize).max(1);
+            for period in periods(
+                &step.training.times(time_field),
+                first_noted..count,
+                stretch,
+                renewal.fresh.count() * every / stretch,
+            ) {
+                loss += self.learn_noting(&part(period), every, &mut renewal, job)?;
+            }
+            Ok(loss)
+        };
+        let loss = rows.each_step(&all_fields, &mut learn, job)?;
+        self.trees = renewal.fresh.trees(&self.posterior, &self.features, true, job)?;
+        Ok(loss)
+    }
+}
