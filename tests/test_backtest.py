@@ -1,6 +1,7 @@
 """A backtest is a plain loop over periods, in which no label is known before its time."""
 
 import datetime
+import functools
 import pickle
 
 import manyhot as mh
@@ -11,7 +12,7 @@ import pyarrow.csv
 import pytest
 import scipy.sparse
 from matplotlib.figure import Figure
-from zoo import PREDICTORS, RECOMMENDERS, click_log, each, play_log
+from zoo import PREDICTORS, RECOMMENDERS, TIMED_MODELS, click_log, each, play_log
 
 ROWS = 1200
 PLAN = {"start": 200, "every": 25, "delay": 10}
@@ -37,6 +38,9 @@ def ftrl():
 
 def with_history(model=None):
     return mh.Chain([mh.HistoryEncoder(["site", "app"], "time", [5, 50])], model or ftrl(), drop=["time"])
+
+
+TIMED = {name: functools.partial(make, time="time") for name, make in TIMED_MODELS.items()}
 
 
 def refitted():
@@ -65,7 +69,7 @@ def by_hand(model, log, fit, measure):
         yield {"start": start, "rows": len(period)} | measure(model, period)
 
 
-@each(PREDICTORS | {"history": with_history, "refitted": refitted})
+@each(PREDICTORS | TIMED | {"history": with_history, "refitted": refitted})
 def test_it_is_the_plain_loop(make):
     def measure(model, period):
         if not hasattr(model, "classes_"):
@@ -94,7 +98,7 @@ def changed_labels(where):
 TOO_LATE = ((TIMES >= 240) & (TIMES < 250)) | (TIMES >= 275)
 
 
-@each({"online": ftrl, "effects": mh.Effects, "refitted": refitted, "history": with_history})
+@each(TIMED | {"online": ftrl, "effects": mh.Effects, "refitted": refitted, "history": with_history})
 def test_no_label_later_than_its_update_reaches_a_period(make):
     honest = run(make()).to_pylist()
     assert run(make(), changed_labels(TOO_LATE)).to_pylist()[2] == honest[2]
@@ -202,7 +206,9 @@ def test_empty_periods_are_skipped_and_a_wrong_clock_costs_one():
     assert mh.plot.backtest(periods, ax=Figure().subplots()).get_xlim()[1] < 2000
 
 
-def test_the_time_is_by_default_the_historys():
+def test_the_time_is_by_default_the_models_own():
+    assert run(mh.Effects(time="time"), time=None) == run(mh.Effects(time="time"))
+    assert run(mh.Effects(time=4), time=None) == run(mh.Effects(time=4), time=4)
     assert run(with_history(), time=None) == run(with_history())
     assert run(refitted(), time=None) == run(refitted())
 

@@ -43,6 +43,24 @@ def manyhot(tmp_path, monkeypatch, capfd):
     return run
 
 
+def test_a_boosted_model_with_a_time_is_trained_and_taught(manyhot):
+    manyhot("train boostedeffects log.csv --label click --time hour --drop id --out model.mh")
+    manyhot("train --from model.mh log.csv --out model.mh")
+    manyhot("train --from model.mh log.csv --time hour --out model.mh")
+    model = (
+        mh.BoostedEffects(time="hour").fit(LOG, "click").partial_fit(LOG, "click").partial_fit(LOG, "click")
+    )
+    same(output(mh.load("model.mh"), LOG), output(model, LOG))
+    assert "in the column 'hour'" in manyhot(
+        "train --from model.mh log.csv --time app --out x.mh", fails=True
+    )
+    manyhot("evaluate model.mh log.csv --report report.html")
+    manyhot(
+        "backtest effects log.csv --label click --time hour --drop id --start 3 --every 1 --out b.parquet"
+    )
+    assert mh.read("b.parquet") == mh.backtest(mh.Effects(time="hour"), LOG, "click", **REPLAY)
+
+
 REPLAY = {"start": 3, "every": 1}
 
 

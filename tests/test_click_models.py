@@ -8,7 +8,7 @@ import pyarrow as pa
 import pytest
 from scipy import sparse
 from sklearn import metrics
-from zoo import CLICK_MODELS, EPOCH_MODELS, ONLINE_MODELS, SCORERS, click_log, each, fit, output, same
+from zoo import CLICK_MODELS, EPOCH_MODELS, SCORERS, click_log, each, fit, output, same
 
 LOG = click_log(1000)
 X, Y = LOG.drop_columns(["click"]), LOG["click"].to_numpy()
@@ -18,7 +18,6 @@ MIXED = X.append_column("price", [np.random.default_rng(0).lognormal(size=1000)]
 MAPS = pa.schema(dict.fromkeys("abc", pa.map_(pa.int64(), pa.float64())))
 every_model = each(CLICK_MODELS)
 every_scorer = each(SCORERS)
-online = each(ONLINE_MODELS)
 with_epochs = each(EPOCH_MODELS)
 machines = each({name: CLICK_MODELS[name] for name in ("FM", "FFM")})
 
@@ -43,8 +42,6 @@ def changed(values, row, value):
 def test_bad_values_are_refused_by_row_and_change_nothing(make, method, fault, message):
     good = {"X": {"x": np.linspace(0, 1, 1000)}, "y": Y}
     model = make(numeric=["x"]).fit(**good)
-    if not hasattr(model, method):
-        pytest.skip("it has no partial_fit")
     before = model.predict_proba(good["X"])
     with pytest.raises(ValueError, match=message):
         getattr(model, method)(**good | fault)
@@ -91,7 +88,7 @@ def test_any_two_classes_are_sorted_and_given_back(make, classes):
     assert model.predict(X).tolist() == np.array(classes)[wanted.predict(X)].tolist()
 
 
-@online
+@every_model
 def test_a_batch_of_one_class_is_learned(make):
     assert make().partial_fit(X, [1] * 1000).predict_proba(X)[:, 1].min() > 0.8
     assert make().partial_fit(X, ["b"] * 1000, classes=["a", "b"]).predict(X)[0] == "b"
@@ -106,7 +103,7 @@ def test_to_ftrl_a_row_of_weight_zero_is_no_row():
     same(output(mh.FTRL().fit(X, Y, kept)), output(mh.FTRL().fit(X.filter(kept), Y[kept])))
 
 
-@online
+@every_model
 def test_learning_resumes_exactly_from_a_file(make, tmp_path):
     more = click_log(1000, seed=1).set_column(1, "app", [np.arange(1000) % 40])
     model = fit(make(), LOG)
@@ -118,7 +115,7 @@ def test_learning_resumes_exactly_from_a_file(make, tmp_path):
         same(output(resumed, more), output(fit(make(), pa.concat_tables([LOG, more])), more))
 
 
-@online
+@every_model
 def test_new_values_are_learned_and_old_ones_kept(make):
     model = make().fit({"site": ["good", "bad"] * 500}, [1, 0] * 500)
     model.partial_fit({"site": ["worse", "better"] * 500}, [0, 1] * 500)

@@ -14,7 +14,6 @@ from zoo import (
     CLICK_MODELS,
     EPOCH_MODELS,
     EPOCH_REGRESSORS,
-    ONLINE_MODELS,
     REGRESSORS,
     click_log,
     each,
@@ -61,7 +60,7 @@ def test_a_class_weight_multiplies_the_weights(make, tmp_path):
     near(output(make(class_weight="balanced").fit(LOG, "click")), output(make().fit(LOG, "click", balanced)))
 
 
-@each(ONLINE_MODELS)
+@each(CLICK_MODELS)
 def test_a_class_weight_holds_in_partial_fit(make):
     by_class, by_row = make(class_weight={1: 5}), make()
     for rows in (slice(0, 500), slice(500, 2000)):

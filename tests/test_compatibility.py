@@ -15,6 +15,16 @@ SAVED = sorted((Path(__file__).parent / "saved").glob("*/*.mh"))
 PICKLES = sorted((Path(__file__).parent / "saved").glob("*/pickles/*.pickle"))
 
 
+def check_learning_on(model, rows, release):
+    before = model.rows_seen_
+    if isinstance(model, mh.BoostedEffects) and release == "2":
+        with pytest.raises(TypeError, match="fit it again"):
+            fit(model, rows, "partial_fit")
+        assert model.rows_seen_ == before
+    else:
+        assert fit(model, rows, "partial_fit").rows_seen_ == before + 6
+
+
 @pytest.mark.parametrize("path", SAVED, ids=lambda path: f"{path.parent.name}/{path.stem}")
 def test_a_saved_model_opens_whole(path):
     model, expected = mh.load(path), json.loads(path.with_suffix(".json").read_text())
@@ -23,9 +33,8 @@ def test_a_saved_model_opens_whole(path):
     if "top" in expected:
         assert model.recommend(expected["rows"]["user"], n=2)["item"].to_pylist() == expected["top"]
     if hasattr(model, "partial_fit") and "compact" not in path.stem:
-        before = model.rows_seen_
-        assert before >= 300
-        assert fit(model, expected["rows"], "partial_fit").rows_seen_ == before + 6
+        assert model.rows_seen_ >= 300
+        check_learning_on(model, expected["rows"], path.parent.name)
 
 
 @pytest.mark.parametrize("path", PICKLES, ids=lambda path: f"{path.parent.parent.name}/{path.stem}")
@@ -42,8 +51,7 @@ def test_a_pickle_opens_whole(path):
     if path.stem == "tuned":
         assert model.trials_.to_pylist() == expected["trials"]
     if hasattr(model, "partial_fit"):
-        before = model.rows_seen_
-        assert fit(model, expected["rows"], "partial_fit").rows_seen_ == before + 6
+        check_learning_on(model, expected["rows"], path.parent.parent.name)
 
 
 @pytest.mark.parametrize("release", ["1", "2"])

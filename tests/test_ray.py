@@ -132,6 +132,7 @@ def test_what_needs_one_machine_is_refused_with_the_reason(tmp_path):
     chain = mh.Chain([mh.CountEncoder()], mh.BoostedEffects())
     for model, reason in (
         (mh.BoostedEffects(), "trees"),
+        (mh.Effects(time="hour"), "one after another"),
         (mh.Ranker(), "all the pairs"),
         (chain, "encoders must"),
     ):
@@ -153,6 +154,12 @@ def test_scoring_matches_the_models_own(tmp_path):
         assert scores == pa.table({"site": LOG["site"], "probability": model.predict_proba(LOG)[:, 1]})
         assert collected(mh.ray.transform(encoder, data)) == encoder.transform(LOG)
     assert collected(mh.ray.recommend(recommender, n=3)) == recommender.recommend(n=3)
+
+
+def test_a_model_with_a_time_is_scored_on_the_cluster(tmp_path):
+    model = fit(mh.BoostedEffects(time="hour"))
+    scores = collected(mh.ray.predict_proba(model, as_files(LOG, tmp_path)))
+    same(scores["probability"].to_numpy(), model.predict_proba(LOG)[:, 1])
 
 
 def run_hpf(folder, **options):

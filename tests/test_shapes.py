@@ -34,8 +34,6 @@ def oversampled(model, log, _):
 
 
 def in_batches(model, log, _):
-    if not hasattr(model, "partial_fit"):
-        pytest.skip("it has no partial_fit")
     for rows in np.split(np.arange(ROWS), [100, 400, 1500, 3000]):
         model.partial_fit(log.iloc[rows], "click")
     return model

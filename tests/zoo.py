@@ -18,7 +18,6 @@ EPOCH_MODELS = {
     "FFM": functools.partial(mh.FFM, epochs=3),
 }
 BLOCK_MODELS = {"Effects": mh.Effects, "BoostedEffects": mh.BoostedEffects}
-ONLINE_MODELS = EPOCH_MODELS | {"Effects": mh.Effects}
 CLICK_MODELS = EPOCH_MODELS | BLOCK_MODELS
 SCORERS = CLICK_MODELS | {
     "Average": lambda **more: mh.Average([CLICK_MODELS["FTRL"](), CLICK_MODELS["FFM"]()], [1.0, 2.0], **more),
@@ -34,6 +33,10 @@ BLOCK_REGRESSORS = {
     "BoostedEffectsRegressor": functools.partial(mh.BoostedEffectsRegressor, loss="poisson"),
 }
 REGRESSORS = EPOCH_REGRESSORS | BLOCK_REGRESSORS
+TIMED_MODELS = {
+    f"timed {name}": functools.partial(make, time="hour")
+    for name, make in (BLOCK_MODELS | BLOCK_REGRESSORS).items()
+}
 HISTORIES = {
     "HistoryEncoder": functools.partial(mh.HistoryEncoder, None, "hour", [2, None], ["count", "mean"])
 }
@@ -49,7 +52,7 @@ RECOMMENDERS = {
 }
 PREDICTORS = SCORERS | REGRESSORS
 ON_ROWS = ENCODERS | PREDICTORS
-EVERY = ON_ROWS | HISTORIES | RECOMMENDERS
+EVERY = ON_ROWS | TIMED_MODELS | HISTORIES | RECOMMENDERS
 
 
 def click_log(rows=600, seed=0):

@@ -33,10 +33,15 @@ class Epoch(TypedDict):
     validation_loss: float | None
     validation_auc: float | None
 
+class Lifetime(TypedDict):
+    lifetime: float
+    variance: float
+
 class Block(TypedDict):
     block: str
     variance: float
     gain: float
+    lifetimes: list[Lifetime]
 
 class ScorerRecord(TypedDict):
     l2: float

@@ -17,6 +17,7 @@ from manyhot._io.files import Files
 from manyhot._predict.predictor import Predictor
 from manyhot._recommend.base import Recommender
 from manyhot._recommend.interactions import Roles
+from manyhot._selection.parts import time_column
 
 _TARGETS = ("label", "weight")
 
@@ -76,7 +77,7 @@ def _learn(model: Model, learn: Callable[..., object], files: Files, roles: dict
 @click.option("--user", help="For a recommender, the column of users.")
 @click.option("--item", help="Likewise, of items.")
 @click.option("--value", help="Likewise, of counts.")
-@click.option("--time", help="Likewise, of times.")
+@click.option("--time", help="Likewise, of times. A model that has its own needs none.")
 @list_option("--drop", "Columns to leave out.")
 @feature_options
 @click.option("--out", required=True, metavar="FILE", help="Where to save the model; it may be MODEL.")
@@ -110,6 +111,10 @@ def more(
     if features and not isinstance(model, mh.Ranker):
         raise ValueError(f"only a Ranker takes files of features, and '{old}' holds {model!r}")
     roles = given(**columns)
+    if (own := time_column(model)) is not None and roles.pop("time", str(own)) != str(own):
+        raise ValueError(
+            f"the model's times are in the column '{own}'; rename yours to that, and leave out --time"
+        )
     for role in roles.keys() - (Roles._fields if isinstance(model, Recommender) else _TARGETS):
         raise ValueError(f"{type(model).__name__} makes no use of --{role}; leave it out")
     saved = {"threads": model.threads, "progress": model.progress}

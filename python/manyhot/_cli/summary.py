@@ -17,6 +17,17 @@ def _column(column: "_core.ColumnSpec") -> str:
     return f"{column.name} ({counted.get(column.kind, column.kind)})"
 
 
+def _fading_most(model: BlockModel) -> list[str]:
+    """The blocks that fade, each with the lifetime that moves it most; those that move most come first."""
+    strongest = [
+        (max(block["lifetimes"], key=lambda fading: fading["variance"]), block["block"])
+        for block in model._fitted.blocks()
+        if block["lifetimes"]
+    ]
+    strongest.sort(key=lambda pair: -pair[0]["variance"])
+    return [f"{name} (lifetime {shown(fading['lifetime'])})" for fading, name in strongest]
+
+
 def describe(model: Model) -> Facts:
     facts: Facts = {"model": repr(model), "rows_seen": getattr(model, "rows_seen_", None)}
     if isinstance(model, Recommender):
@@ -45,6 +56,7 @@ def describe(model: Model) -> Facts:
         facts |= {name: value for name, value in kept.items() if name != "epoch"}
     if isinstance(model, BlockModel):
         facts["strongest_blocks"] = model.blocks_["block"].to_pylist()[:10]
+        facts["fading_most"] = _fading_most(model)[:10] or None
     facts["flags"] = [f"{name}={value!r}" for name, value in (model._flags or {}).items()] or None
     return {name: value for name, value in facts.items() if value is not None}
 

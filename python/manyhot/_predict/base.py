@@ -109,7 +109,8 @@ class SinglePredictor(Predictor):
         There is a column `(bias)`, one for each feature column, and one like `a+b` for each cross and
         each of FFM's pairs. In FM each column takes half of every pair that it is in. `BoostedEffects`
         has one more, `(trees)`. A regressor's parts sum to its prediction, or under Poisson loss its
-        logarithm.
+        logarithm. With `time`, that column's part is the drift of the bias, and each other column's
+        includes its effects that fade.
 
         Args:
             X: The rows to explain.
@@ -174,9 +175,9 @@ class OnlinePredictor(SinglePredictor):
 
         A table, or each window of a stream, is checked before it is learned. If the call is stopped,
         the rows learned so far are kept, and counted in `rows_seen_`. `classes` is needed only when
-        the first batch has one label, and it is of no usual pair such as 0 and 1; `Effects`
-        takes further classes as they come. `sample_weight` is by default the column of `fit`, if `X` has
-        it. So is `exposure`, which `X` must then have.
+        the first batch has one label, and it is of no usual pair such as 0 and 1; the effects
+        models take further classes as they come. `sample_weight` is by default the column of `fit`, if `X`
+        has it. So is `exposure`, which `X` must then have.
         """
         source = open_source(X, self.threads)
         if self._state is not None:

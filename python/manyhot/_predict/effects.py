@@ -17,12 +17,16 @@ from manyhot._predict.regressors import OnlineRegressor, Regressor
 
 # 1 for a column with which the prediction may only rise, and -1 for one with which it may only fall.
 Monotone: TypeAlias = Mapping[Name, int] | Mapping[str, int] | Mapping[int, int] | None
-_BLOCKS = pa.schema({"block": pa.string(), "variance": pa.float64(), "gain": pa.float64()})
+_LIFETIMES = pa.list_(pa.struct({"lifetime": pa.float64(), "variance": pa.float64()}))
+_BLOCKS = pa.schema(
+    {"block": pa.string(), "variance": pa.float64(), "gain": pa.float64(), "lifetimes": _LIFETIMES}
+)
 
 
 class BlockModel(SinglePredictor):
     """What the four effects models share."""
 
+    time: Name | None
     monotone: Monotone
 
     def _arguments(self) -> dict[str, object]:
@@ -38,6 +42,9 @@ class BlockModel(SinglePredictor):
 
         The variance is how far its values' effects spread. The gain is the evidence for the block beside
         all the others, as a log Bayes factor: below 2 or so it may be chance.
+
+        With `time`, `lifetimes` lists a block's effects that fade: each `lifetime`, in seconds or in the
+        column's own unit, with its `variance`. Those of the bias are under the name of the time.
         """
         return pa.Table.from_pylist(self._fitted.blocks(), _BLOCKS)
 
@@ -49,6 +56,7 @@ class BlockClassifier(BlockModel, ClickModel):
         self,
         crosses: str | Sequence[Sequence[Name]] | None = "auto",
         *,
+        time: Name | None = None,
         negative_rate: float = 1.0,
         class_weight: ClassWeight = None,
         text: Sequence[Name] | None = None,
@@ -61,6 +69,7 @@ class BlockClassifier(BlockModel, ClickModel):
         progress: bool | None = None,
     ) -> None:
         self.crosses = crosses
+        self.time = time
         self.negative_rate = negative_rate
         self.class_weight = class_weight
         self.text = text
@@ -83,6 +92,7 @@ class BlockRegressor(BlockModel, Regressor):
         self,
         crosses: str | Sequence[Sequence[Name]] | None = "auto",
         *,
+        time: Name | None = None,
         loss: str = "squared",
         text: Sequence[Name] | None = None,
         monotone: Monotone = None,
@@ -94,6 +104,7 @@ class BlockRegressor(BlockModel, Regressor):
         progress: bool | None = None,
     ) -> None:
         self.crosses = crosses
+        self.time = time
         self.loss = loss
         self.text = text
         self.monotone = monotone
@@ -155,6 +166,8 @@ class Effects(BlockClassifier, PosteriorModel, OnlineModel, kind="Effects"):
 
     Args:
         crosses: "auto" to search for them, lists of columns to cross, or None.
+        time: The column of timestamps, dates or numbers that orders the rows. The model then learns what
+            drifts and how fast, and needs that column to predict too.
         negative_rate: The share of negative rows to learn from. Probabilities stay calibrated.
         class_weight: Multiplies each class's weights: a dict from label to factor, or "balanced".
         text: Columns to read as words. For the others, the data decides.
@@ -175,12 +188,13 @@ class Effects(BlockClassifier, PosteriorModel, OnlineModel, kind="Effects"):
     """
 
 
-class BoostedEffects(BlockClassifier, kind="BoostedEffects"):
+class BoostedEffects(BlockClassifier, OnlineModel, kind="BoostedEffects"):
     """`Effects`, corrected by boosted trees: the most accurate classifier, with nothing to tune.
 
     The trees see the effects' score, the quantities as they are, and each block's count and mean label.
-    They are kept only as far as they help on held-out rows: its own, or those of `validation=`. It holds
-    its training rows in memory, and has no `partial_fit`. Its arguments are those of `Effects`.
+    They are kept only as far as they help on held-out rows: its own, or those of `validation=`. In
+    `partial_fit` the effects learn at once, and the trees are renewed when that pays. It streams files as
+    `Effects` does, and takes the same arguments.
 
     Example:
         >>> import manyhot as mh
@@ -206,11 +220,10 @@ class EffectsRegressor(BlockRegressor, PosteriorModel, OnlineRegressor, kind="Ef
     """
 
 
-class BoostedEffectsRegressor(BlockRegressor, kind="BoostedEffectsRegressor"):
+class BoostedEffectsRegressor(BlockRegressor, OnlineRegressor, kind="BoostedEffectsRegressor"):
     """`BoostedEffects` for labels that are numbers: the most accurate regressor, with nothing to tune.
 
-    It holds its training rows in memory, and has no `partial_fit`. Its arguments are those of
-    `EffectsRegressor`.
+    Its arguments are those of `EffectsRegressor`.
 
     Example:
         >>> import manyhot as mh

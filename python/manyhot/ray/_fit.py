@@ -6,11 +6,13 @@ from typing import TypeVar
 import ray
 
 from manyhot._base import checks
+from manyhot._base.estimator import Estimator
 from manyhot._base.types import PathLike
 from manyhot._encode import holdout as holdouts
 from manyhot._encode.base import Encoder
 from manyhot._encode.encoders import HistoryEncoder
 from manyhot._predict.base import OnlinePredictor
+from manyhot._predict.effects import BlockModel
 from manyhot._predict.validation import choice_of
 from manyhot._recommend.hpf import HPF
 from manyhot._recommend.interactions import Roles
@@ -30,6 +32,14 @@ _NEEDS_ONE_MACHINE = {
         "it needs all the pairs in one place; call its own fit",
     ),
 }
+
+
+def _why_not_on_a_cluster(model: object) -> str | None:
+    if not isinstance(model, Estimator):
+        return "it is no model of manyhot"
+    if isinstance(model, BlockModel) and model.time is not None:
+        return "with time= it learns its rows one after another; call its own fit, which streams files"
+    return _NEEDS_ONE_MACHINE.get(model._kind)
 
 
 def _check_names(**given: object) -> None:
@@ -81,8 +91,7 @@ def fit(
         checkpoint: A file to write after each round of HPF or a click model, to resume from if it
             exists, and to remove at the end.
     """
-    if not isinstance(model, HPF | Encoder | OnlinePredictor):
-        reason = _NEEDS_ONE_MACHINE.get(getattr(model, "_kind", ""), "it is no model of manyhot")
+    if (reason := _why_not_on_a_cluster(model)) is not None:
         raise TypeError(
             "a cluster can fit HPF, the encoders, Effects, FTRL, FM, FFM and the regressors, not "
             f"{model!r}: {reason}"
