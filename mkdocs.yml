@@ -6,6 +6,7 @@ nav:
       - input.md
       - encoding.md
       - clicks.md
+      - labels.md
       - week.md
       - recommending.md
       - serving.md

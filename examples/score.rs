@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use arrow_array::{ArrayRef, Int64Array, StringArray};
-use manyhot::data::{Column, Value};
+use manyhot::data::{Column, TableView, Value};
 use manyhot::encode::Feature;
 use manyhot::model::{Model, Saved};
 use manyhot::runtime::Job;
@@ -55,9 +55,13 @@ fn answers(model: &Model, example: &Example) -> Result<Vec<f64>> {
         Model::Predictor(_) | Model::Average(_) | Model::Chain(_) => {
             let predictor = model.predictor()?;
             for row in example.each_row(&predictor.inputs().used) {
-                let mean = predictor.link().mean(predictor.score_one(&row)?);
-                answers.extend(predictor.classes().map(|_| 1.0 - mean));
-                answers.push(mean);
+                let scores = predictor.score_candidates(&TableView::of_row(row), &Job::default())?;
+                let means = predictor.loss().means(scores, predictor.outputs());
+                // Two classes share one score, which is the second's.
+                if let (Some(_), [positive]) = (predictor.classes(), &means[..]) {
+                    answers.push(1.0 - positive);
+                }
+                answers.extend(means);
             }
         }
         Model::Encoder(encoder) => {

@@ -14,7 +14,7 @@ import pyarrow.parquet
 import pytest
 from manyhot._cli import main
 from manyhot._cli.commands import cli
-from zoo import click_log, output, play_log, same, shop_log
+from zoo import click_log, output, play_log, policies_for, same, shop_log
 
 IDS = [f"{10**19 + row}" if row else "007" for row in range(600)]
 LOG, PLAYS = click_log(), play_log()
@@ -32,7 +32,8 @@ def manyhot(tmp_path, monkeypatch, capfd):
         monkeypatch.setattr(sys, "argv", ["manyhot", *line.split(), *more])
         if not fails:
             main()
-            return capfd.readouterr().out
+            out, run.warnings = capfd.readouterr()
+            return out
         with pytest.raises(SystemExit) as ended:
             main()
         printed = capfd.readouterr()
@@ -185,6 +186,97 @@ def test_a_regressor_from_training_to_predictions(manyhot):
     manyhot("predict model.mh log.csv --out hours.parquet")
     model = mh.FFMRegressor(loss="poisson").fit(LOG, "hour")
     same(mh.read("hours.parquet")["prediction"].to_numpy(), model.predict(LOG))
+
+
+def written(label, name="policies.csv", seed=0):
+    pa.csv.write_csv(table := policies_for(label, seed=seed), name)
+    return table
+
+
+@pytest.mark.parametrize(
+    ("label", "flags", "model"),
+    [
+        ("fate", "", mh.BoostedEffects()),
+        ("cost", "--text car", mh.BoostedEffectsRegressor(text=["car"])),
+        ("claims", "--exposure years", mh.BoostedEffectsRegressor(loss="poisson")),
+        ("claims", "--loss squared", mh.BoostedEffectsRegressor()),
+    ],
+)
+def test_the_label_picks_the_model(manyhot, label, flags, model):
+    written(label)
+    assert repr(model) in manyhot(f"train policies.csv --label {label} {flags} --out model.mh")
+
+
+def test_few_whole_numbers_are_amounts_with_a_warning_and_two_are_classes(manyhot):
+    assert "BoostedEffects()" in manyhot("train --label click log.csv --drop id --out model.mh")
+    assert "Regressor" in manyhot("train log.csv --label hour --drop id --out model.mh")
+    assert "if they are classes" in manyhot.warnings
+    assert "No such command" in manyhot("train efects log.csv --label click --out model.mh", fails=True)
+
+
+def test_many_classes_from_training_to_scores(manyhot):
+    rows = written("fate")
+    manyhot("train effects policies.csv --label fate --out model.mh")
+    model = mh.Effects().fit(rows, "fate")
+    manyhot("predict model.mh policies.csv --out chances.csv")
+    chances = mh.read("chances.csv")
+    assert chances.column_names == ["probability:=leaves", "probability:lapses", "probability:stays"]
+    same(np.array(chances.columns).T, model.predict_proba(rows))
+    assert json.loads(manyhot("evaluate model.mh policies.csv --json")) == mh.evaluate(model, rows)
+    for flag, label in (("", None), ("--class stays", "stays")):
+        manyhot(f"explain model.mh policies.csv {flag} --keep town --out parts.parquet")
+        parts = mh.read("parts.parquet")
+        assert parts.columns[1:] == model.explain(rows, label=label).columns
+        assert "part:town" in parts.column_names
+    assert "its classes are" in manyhot("explain model.mh policies.csv --class goes", fails=True)
+    pa.csv.write_csv(rows.set_column(3, "fate", [["dies"] * len(rows)])[:9], "today.csv")
+    manyhot("train --from model.mh today.csv --out model.mh")
+    assert manyhot("predict model.mh today.csv").count("probability:") == 4
+
+
+def test_counts_with_an_exposure_from_training_to_quantiles(manyhot):
+    rows, later = written("claims"), written("claims", "later.csv", seed=1)
+    flags = "--label claims --loss poisson --exposure years --monotone record=1"
+    manyhot(f"train effectsregressor policies.csv {flags} --out model.mh")
+    manyhot("train --from model.mh later.csv --out model.mh")
+    model = mh.EffectsRegressor(loss="poisson", monotone={"record": 1}).fit(rows, "claims", exposure="years")
+    model.partial_fit(later, "claims")
+    manyhot(
+        "predict model.mh policies.csv --exposure years --quantiles 0.5,0.9 --keep years --out out.parquet"
+    )
+    found = mh.read("out.parquet")
+    assert found.column_names == ["years", "prediction", "quantile:0.5", "quantile:0.9"]
+    same(found["prediction"].to_numpy(), model.predict(rows, exposure="years"))
+    same(np.array(found.columns[2:]).T, model.predict_quantiles(rows, [0.5, 0.9], exposure="years"))
+    rates = manyhot("predict model.mh policies.csv")
+    assert "these are rates" in manyhot.warnings
+    assert (manyhot("predict model.mh policies.csv --exposure none"), manyhot.warnings) == (rates, "")
+    assert float(rates.splitlines()[1]) == model.predict(rows)[0]
+    figures = mh.evaluate(model, rows)
+    assert json.loads(manyhot("evaluate model.mh policies.csv --json --report report.html")) == figures
+
+    pa.csv.write_csv(rows.rename_columns({"years": "span"}), "renamed.csv")
+    for line in ("evaluate model.mh renamed.csv", "train --from model.mh renamed.csv --out model.mh"):
+        assert "pass --exposure" in manyhot(line, fails=True)
+    assert json.loads(manyhot("evaluate model.mh renamed.csv --exposure span --json")) == figures
+    manyhot("train --from model.mh renamed.csv --exposure span --out model.mh")
+    manyhot("train --from model.mh renamed.csv --out model.mh")
+    manyhot("evaluate model.mh renamed.csv")
+
+
+def test_flags_that_a_model_cannot_take_are_refused(manyhot):
+    written("cost")
+    mh.FTRL(bits=12).fit(LOG, "click").save("clicks.mh")
+    for line, message in {
+        "predict clicks.mh log.csv --exposure hour": "Poisson",
+        "predict clicks.mh log.csv --quantiles 0.5": "EffectsRegressor",
+        "predict clicks.mh log.csv --quantiles half": "write it like",
+        "train policies.csv --label cost --monotone record --out a.mh": "write it like",
+        "train policies.csv --label cost --monotone town=1 --out a.mh": "town",
+        "train policies.csv --label cost --class-weight balanced --out a.mh": "is for classes",
+        "train effectsregressor policies.csv --label cost --exposure record --out a.mh": "--loss",
+    }.items():
+        assert message in manyhot(line, fails=True)
 
 
 def test_evaluate_by_segment_and_against_another_model(manyhot):

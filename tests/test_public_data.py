@@ -87,6 +87,14 @@ def test_the_amazon_example_beats_scikit_learns_encoder():
     assert runpy.run_path(EXAMPLES / "amazon.py")["main"](public_data.path("amazon_access/train.csv")) > 0.88
 
 
+def test_the_insurance_example_never_rewards_a_worse_record():
+    main = runpy.run_path(EXAMPLES / "insurance.py")["main"]
+    deviance, premiums = main(public_data.path("motor_claims/motor_claims.parquet"))
+    assert deviance < 0.54
+    assert premiums == sorted(premiums)
+    assert premiums[-1] > 2 * premiums[0]
+
+
 def test_the_avazu_example_writes_exact_ids(tmp_path):
     train, test = (mh.read(public_data.path(f"avazu/{name}.csv")) for name in ("train", "test"))
     losses = runpy.run_path(EXAMPLES / "avazu.py")["main"](train, test, str(tmp_path / "out.csv"))

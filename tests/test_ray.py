@@ -15,7 +15,7 @@ import pytest
 import ray
 from manyhot.ray import _checkpoint, _hpf, _predict
 from ray.cluster_utils import Cluster
-from zoo import click_log, fit, output, same
+from zoo import click_log, fit, output, policies_for, same
 
 pytestmark = pytest.mark.slow
 LOG = click_log(5000)
@@ -128,10 +128,55 @@ def test_a_regressor_comes_close_to_one_machine_and_scores_on_the_cluster(model,
     same(collected(mh.ray.predict(model, files))["prediction"].to_numpy(), model.predict(log))
 
 
+def test_a_class_may_be_in_a_late_shard_alone(tmp_path):
+    rows, test = policies_for("fate", 300_000), policies_for("fate", seed=1)
+    late = [{"town": "port", "record": 1, "car": "old van", "fate": "emigrates"}]
+    rows = pa.concat_tables([rows[:295_000], pa.Table.from_pylist(late * 50, rows.schema), rows[295_000:]])
+    files = as_files(rows, tmp_path)
+    alone, together = mh.Effects().fit(files, "fate"), mh.ray.fit(mh.Effects(), files, "fate", workers=3)
+    same(together.classes_, alone.classes_)
+    assert together.predict(late) == ["emigrates"]
+    assert abs(mh.evaluate(together, test, against=alone)["log_loss_difference"]) < 2e-3
+    chances = collected(mh.ray.predict_proba(together, as_files(test, tmp_path)))
+    assert chances.column_names == [f"probability:{name}" for name in alone.classes_]
+    same(np.array(chances.columns).T, together.predict_proba(test))
+
+
+@pytest.mark.parametrize(
+    ("label", "loss", "exposure"), [("cost", "squared", None), ("claims", "poisson", "years")]
+)
+def test_the_effects_regressor_adds_up_across_shards(label, loss, exposure, tmp_path):
+    files, test = as_files(policies_for(label, 300_000), tmp_path), policies_for(label, 5000, seed=1)
+    settings = {"loss": loss, "text": ["car"], "monotone": {"record": -1}}
+    alone = mh.EffectsRegressor(**settings).fit(files, label, exposure=exposure)
+    together = mh.ray.fit(mh.EffectsRegressor(**settings), files, label, exposure=exposure, workers=3)
+    assert together.score(test) > alone.score(test) - 0.005
+    # The label rises with the record, so only the sign keeps the predictions from it.
+    assert (np.diff(together.predict_candidates(test.to_pylist()[0], {"record": range(10)})) <= 0).all()
+    ours, theirs = (model.predict_quantiles(test, [0.9], exposure=exposure) for model in (together, alone))
+    assert np.mean(test[label] <= ours[:, 0]) == pytest.approx(np.mean(test[label] <= theirs[:, 0]), abs=0.02)
+
+
+def test_counts_are_scored_in_their_exposures(tmp_path):
+    rows = policies_for("claims")
+    files = as_files(rows, tmp_path)
+    model = mh.BoostedEffectsRegressor(loss="poisson").fit(rows, "claims", exposure="years")
+    for data, exposure in ((files, "years"), (ray.data.from_arrow(rows), None)):
+        found = collected(mh.ray.predict(model, data, exposure=exposure))
+        same(found["prediction"].to_numpy(), model.predict(rows, exposure=exposure))
+        found = collected(mh.ray.predict_quantiles(model, data, [0.5, 0.9], exposure=exposure))
+        same(np.array(found.columns).T, model.predict_quantiles(rows, [0.5, 0.9], exposure=exposure))
+    rates = mh.ray.fit(mh.FTRLRegressor(loss="poisson", bits=16), files, "claims", exposure="years")
+    assert rates.predict(rows, exposure="years").mean() == pytest.approx(np.mean(rows["claims"]), rel=0.1)
+    with pytest.raises((TypeError, ValueError), match="have quantiles"):
+        mh.ray.predict_quantiles(rates, files, [0.5])
+
+
 def test_what_needs_one_machine_is_refused_with_the_reason(tmp_path):
     chain = mh.Chain([mh.CountEncoder()], mh.BoostedEffects())
     for model, reason in (
         (mh.BoostedEffects(), "trees"),
+        (mh.BoostedEffectsRegressor(), "trees"),
         (mh.Effects(time="hour"), "one after another"),
         (mh.Ranker(), "all the pairs"),
         (chain, "encoders must"),

@@ -16,15 +16,16 @@ import numpy as np
 import pyarrow as pa
 import pytest
 from serving import ARROW, serving
-from zoo import click_log, fit, is_recommender, output, same
+from zoo import click_log, fit, is_recommender, output, policies_for, same
 
 SAVED = sorted((Path(__file__).parent / "saved").glob("*/*.mh"))
 LOG = click_log()
 ROW = LOG.to_pylist()[0]
 
 
-def streamed(table, context=None, compression=None, rows=4):
-    table = table.replace_schema_metadata(context and {"context": json.dumps(context)})
+def streamed(table, context=None, compression=None, rows=4, **members):
+    members |= {"context": context} if context else {}
+    table = table.replace_schema_metadata({name: json.dumps(value) for name, value in members.items()})
     sink = pa.BufferOutputStream()
     with pa.ipc.new_stream(
         sink, table.schema, options=pa.ipc.IpcWriteOptions(compression=compression)
@@ -56,11 +57,13 @@ def check_rows(server, model, rows):
     path = "/transform" if is_encoder else "/predict"
 
     def wanted(table):
-        return output(model, table) if is_encoder else output(model, table)[:, -1:]
+        numbers = output(model, table)
+        return numbers if is_encoder or numbers.shape[1] > 2 else numbers[:, -1:]
 
     def answer(body, **headers):
         found = server.ask(path, body, **headers)
-        return np.array(found["features"], float) if is_encoder else np.array(found["predictions"])[:, None]
+        numbers = np.array(found["features" if is_encoder else "predictions"], float)
+        return numbers.reshape(len(numbers), -1)
 
     same(answer({"rows": rows}), wanted(table))
     same(answer({"rows": rows[1:2]}), wanted(table[1:2]))
@@ -106,6 +109,64 @@ def test_the_answers_are_pythons_for_every_kind_of_model(server, path):
     assert facts["checksum"] == server.path.read_bytes()[:-9:-1].hex()
 
 
+def in_arrow(server, body):
+    status, back = server.send("/predict", body, content_type=ARROW, accept=ARROW)
+    assert status == 200, back
+    return pa.ipc.open_stream(back).read_all()
+
+
+@pytest.mark.parametrize(
+    "model", [mh.Effects(), mh.Chain([mh.CountEncoder()], mh.BoostedEffects())], ids=repr
+)
+def test_many_classes_are_named_with_their_probabilities(server, model):
+    rows = policies_for("fate")
+    classes = server.swap_in(model.fit(rows, "fate")).classes_.tolist()
+    check_rows(server, model, rows[:20].to_pylist())
+    assert server.ask("/predict", {"rows": []}) == {"predictions": [], "classes": classes}
+    assert server.ask("/model")["classes"] == classes
+    assert in_arrow(server, streamed(rows[:9])).column_names == [f"probability:{name}" for name in classes]
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        mh.EffectsRegressor(loss="poisson"),
+        mh.Chain([mh.CountEncoder()], mh.BoostedEffectsRegressor(loss="poisson")),
+    ],
+    ids=repr,
+)
+def test_an_exposure_and_quantiles_are_pythons_and_a_rate_is_called_one(server, model):
+    server.swap_in(model.fit(policies_for("claims"), "claims", exposure="years"))
+    assert server.ask("/model")["exposure"] == "years"
+    for table in (policies_for("claims", 9, seed=1), policies_for("claims", 1, seed=2)):
+        for exposure in (None, "years", "record", table["years"].to_pylist()):
+            wanted = {
+                "predictions": model.predict(table, exposure=exposure).tolist(),
+                "quantiles": model.predict_quantiles(table, [0.5, 0.95], exposure=exposure).tolist(),
+                "are_rates": exposure is None,
+            }
+            asked = {"quantiles": [0.5, 0.95]} | ({"exposure": exposure} if exposure else {})
+            assert server.ask("/predict", {"rows": table.to_pylist(), **asked}) == wanted
+            found = in_arrow(server, streamed(table, **asked))
+            assert found.column_names == ["prediction", "quantile:0.5", "quantile:0.95"]
+            same(np.array(found.columns).T, np.column_stack([wanted["predictions"], wanted["quantiles"]]))
+            assert json.loads(found.schema.metadata[b"are_rates"]) == wanted["are_rates"]
+    [row] = table.to_pylist()
+    shared = server.ask("/predict", {"context": row, "rows": [{}, {"years": 0}], "exposure": "years"})
+    assert shared["predictions"] == [model.predict(table, exposure="years")[0], 0]
+    for asked, status, message in [
+        ({"exposure": "days"}, 400, "no column 'days'"),
+        ({"exposure": "town"}, 400, "column 'town'"),
+        ({"exposure": [1, 2]}, 400, "2 numbers"),
+        ({"exposure": [-1]}, 400, "the exposure is -1"),
+        ({"exposure": 1}, 400, "a number for each row"),
+        ({"quantiles": [50]}, 400, "between 0 and 1"),
+        ({"quantiles": [0.5] * 101}, 413, "the most is 100"),
+    ]:
+        found, answer = server.send("/predict", {"rows": [row], **asked})
+        assert (found, message in json.loads(answer)["error"]) == (status, True), answer
+
+
 def test_values_mean_what_they_do_in_python(server):
     values = [2**64 + 1, 2**64 + 2, 2**53 + 1, 2**53, 7, "007", 7.5, True, None, 'é"\n', [1, "a"], {"k": 2.5}]
     model = mh.FTRL(bits=16, l1=0, categorical=["a.b"])
@@ -129,6 +190,8 @@ REFUSALS = {
     "a misspelt field": ({"row": [ROW]}, 400, "unknown field `row`"),
     "no object": ({"rows": [ROW, 7]}, 400, "rows[1]"),
     "a rounded id": ({"rows": [ROW | {"app": 1e300}]}, 400, "column 'app'"),
+    "an exposure": ({"rows": [ROW], "exposure": "hour"}, 400, "Poisson"),
+    "quantiles": ({"rows": [ROW], "quantiles": [0.5]}, 400, "EffectsRegressor"),
     "cut off": (b'{"rows": [', 400, "EOF"),
     "nested": (b'{"rows": [{"app": ' + b"[" * 50_000 + b"]" * 50_000 + b"}]}", 400, "nested more than 8"),
     "too many rows": ({"context": ROW, "rows": [{}] * 10_001}, 413, "the most is 10000"),
@@ -239,9 +302,14 @@ def test_a_model_that_cannot_be_loaded_stops_the_start(tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["ffm", "history", "ranker"])
+@pytest.mark.parametrize("name", ["ffm", "history", "ranker", "counts"])
 def test_schemathesis_finds_no_server_error_and_no_answer_off_the_description(server, name, tmp_path):
-    server.swap_in(mh.load(Path(__file__).parent / "saved" / "2" / f"{name}.mh"))
+    if name == "counts":
+        server.swap_in(
+            mh.EffectsRegressor(loss="poisson").fit(policies_for("claims"), "claims", exposure="years")
+        )
+    else:
+        server.swap_in(mh.load(Path(__file__).parent / "saved" / "2" / f"{name}.mh"))
     checks = "not_a_server_error,content_type_conformance,response_schema_conformance"
     command = [
         Path(sys.executable).with_name("schemathesis"),

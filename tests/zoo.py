@@ -63,6 +63,33 @@ def click_log(rows=600, seed=0):
     return pa.table(columns | {"click": (rng.random(rows) < chance).astype(np.int64)})
 
 
+def policy_log(rows=2000, seed=0):
+    """Features, `years` of exposure, and three kinds of label: `claims`, `cost` and `fate`."""
+    rng = np.random.default_rng(seed)
+    town, record, years = rng.integers(0, 12, rows), rng.integers(0, 10, rows), rng.uniform(0.2, 3, rows)
+    words = np.array(["old", "new", "red", "blue", "van", "coupe", "diesel", "petrol", "large", "small"])
+    said = rng.integers(0, 10, (rows, 4))
+    risk = 0.5 * (town % 3) + 0.1 * record + 0.5 * (said == 5).any(axis=1)
+    features = {
+        "town": [f"t{code}" for code in town],
+        "record": record,
+        "car": list(map(" ".join, words[said])),
+    }
+    labels = {
+        "claims": rng.poisson(0.3 * years * np.exp(risk)),
+        "cost": 1000 * (risk + rng.normal(0, 0.3, rows)),
+        "fate": np.array(["stays", "=leaves", "lapses"])[
+            np.digitize(risk + rng.normal(0, 0.3, rows), [0.8, 1.5])
+        ],
+    }
+    return pa.table(features | {"years": years} | labels)
+
+
+def policies_for(label, rows=2000, seed=0):
+    exposure = ["years"] if label == "claims" else []
+    return policy_log(rows, seed).select(["town", "record", "car", *exposure, label])
+
+
 def play_log(events=1500, seed=0, users=60, items=80):
     """Each user mostly plays one of four genres. Pairs repeat."""
     rng = np.random.default_rng(seed)

@@ -1,4 +1,4 @@
-//! A recommender's ids in JSON. Each is written so that it is the same id when a client sends it back.
+//! A recommender's ids, and a classifier's classes, in JSON. Each is the same id when a client sends it back.
 
 use std::borrow::Cow;
 

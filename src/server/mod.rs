@@ -19,6 +19,7 @@ mod routes;
 mod rows;
 mod scoring;
 mod state;
+mod wishes;
 mod work;
 
 pub use listening::main;

@@ -8,6 +8,8 @@ use clap::{Parser, value_parser};
 pub const MAX_ROWS: usize = 10_000;
 /// The values that a request's rows hold in all, each counted with its context.
 pub const MAX_VALUES: usize = 1 << 22;
+/// The quantiles of each row, which are enough for percentiles.
+pub const MAX_LEVELS: usize = 100;
 /// Lists and objects within a value.
 pub const MAX_NESTING: usize = 8;
 pub const TOKEN_VARIABLE: &str = "MANYHOT_TOKEN";

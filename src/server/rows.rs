@@ -3,12 +3,14 @@
 use std::collections::HashMap;
 
 use arrow_array::{Array, ArrayRef, RecordBatch};
+use arrow_schema::SchemaRef;
 use serde::Deserialize;
 
 use super::arrow::{check_type, column_of, decode, values_in};
 use super::json::{self, JsonMember, Object};
 use super::options::{MAX_NESTING, MAX_ROWS, MAX_VALUES};
 use super::reply::{Refusal, refusal};
+use super::wishes::{Exposure, Wishes, checked_levels, exposure_column, in_metadata};
 use crate::data::{Column, ColumnView, TableView, Value};
 use crate::error::{Error, Result, invalid};
 
@@ -81,6 +83,7 @@ pub struct RequestRows<'a> {
     pub values: usize,
     /// Whether a cell may hold several values, which crosses may multiply.
     pub may_have_lists: bool,
+    pub wishes: Wishes,
 }
 
 #[derive(Deserialize)]
@@ -89,6 +92,8 @@ struct RowsBody<'a> {
     #[serde(borrow)]
     rows: Vec<Object<'a>>,
     context: Option<Object<'a>>,
+    exposure: Option<Exposure>,
+    quantiles: Option<Vec<f64>>,
 }
 
 /// The values of some rows, with a row's own cell counted as one.
@@ -112,9 +117,44 @@ fn is_list(value: &Value) -> bool {
 
 impl<'a> RequestRows<'a> {
     pub fn from_json(body: &'a [u8], columns: &ColumnNames) -> Result<Self, Refusal> {
-        let RowsBody { rows, context } = json::parse(body)?;
-        let mut context =
-            columns.values(&context.unwrap_or_default()).map_err(|problem| invalid!("context: {problem}"))?;
+        let RowsBody { rows, context, exposure, quantiles } = json::parse(body)?;
+        let context = context.unwrap_or_default();
+        Self::wishing(exposure, quantiles, columns, |columns| Self::of_objects(&rows, &context, columns))
+    }
+
+    /// All but the rows is JSON in the schema's metadata.
+    pub fn from_arrow(body: &[u8], columns: &ColumnNames) -> Result<Self, Refusal> {
+        let (schema, batches) = &decode(body)?;
+        let (exposure, quantiles) = (in_metadata(schema, "exposure")?, in_metadata(schema, "quantiles")?);
+        Self::wishing(exposure, quantiles, columns, |columns| Self::of_batches(schema, batches, columns))
+    }
+
+    /// `read` takes some columns from the request. One of exposures is read as the model's own are.
+    fn wishing(
+        exposure: Option<Exposure>,
+        quantiles: Option<Vec<f64>>,
+        columns: &ColumnNames,
+        read: impl Fn(&ColumnNames) -> Result<Self, Refusal>,
+    ) -> Result<Self, Refusal> {
+        let rows = read(columns)?;
+        let exposures = match exposure {
+            None => None,
+            Some(Exposure::Numbers(numbers)) => Some(exposure_column(numbers, rows.view.rows)?),
+            Some(Exposure::Column(name)) => {
+                let alone = ColumnNames::new(vec![name]);
+                read(&alone)?.view.table(&alone.names)?.columns.pop()
+            }
+        };
+        Ok(Self { wishes: Wishes { exposures, levels: checked_levels(quantiles)? }, ..rows })
+    }
+
+    pub fn into_owned(self) -> RequestRows<'static> {
+        let Self { view, values, may_have_lists, wishes } = self;
+        RequestRows { view: view.into_owned(), values, may_have_lists, wishes }
+    }
+
+    fn of_objects(rows: &[Object<'a>], context: &Object<'a>, columns: &ColumnNames) -> Result<Self, Refusal> {
+        let mut context = columns.values(context).map_err(|problem| invalid!("context: {problem}"))?;
         let count = rows.len();
         let values = checked_size(count, &context)?;
         let mut may_have_lists = context.iter().flatten().any(is_list);
@@ -151,12 +191,19 @@ impl<'a> RequestRows<'a> {
             Column::of_values(&columns.names[place], &filled).map(ColumnView::from)
         };
         let columns = own.into_iter().zip(context).enumerate().map(column).collect::<Result<_>>()?;
-        Ok(Self { view: TableView { columns, rows: count }, values, may_have_lists })
+        Ok(Self {
+            view: TableView { columns, rows: count },
+            values,
+            may_have_lists,
+            wishes: Wishes::default(),
+        })
     }
 
-    /// The context is JSON in the schema's metadata.
-    pub fn from_arrow(body: &[u8], columns: &ColumnNames) -> Result<Self, Refusal> {
-        let (schema, batches) = &decode(body)?;
+    fn of_batches(
+        schema: &SchemaRef,
+        batches: &[RecordBatch],
+        columns: &ColumnNames,
+    ) -> Result<Self, Refusal> {
         let context = schema.metadata().get("context").map_or(&b"{}"[..], |text| text.as_bytes());
         let context = json::parse(context).and_then(|object| columns.values(&object));
         let context = context.map_err(|problem| invalid!("context: {problem}"))?;
@@ -179,6 +226,6 @@ impl<'a> RequestRows<'a> {
             views.push(Column::new(name, chunks[0].data_type().clone(), chunks, 0).into());
         }
         let view = TableView { columns: views, rows: count }.into_owned();
-        Ok(Self { view, values: values.max(size), may_have_lists: true })
+        Ok(Self { view, values: values.max(size), may_have_lists: true, wishes: Wishes::default() })
     }
 }

@@ -19,7 +19,6 @@ use super::reply::{Refusal, overloaded, refusal};
 use super::rows::RequestRows;
 use super::scoring;
 use super::state::Server;
-use crate::data::TableView;
 use crate::model::Model;
 use crate::runtime::Job;
 
@@ -84,29 +83,31 @@ impl PendingRequest {
         }
     }
 
-    fn score(&self, rows: &TableView, job: &Job) -> Result<Response, Refusal> {
+    fn score(&self, rows: &RequestRows, job: &Job) -> Result<Response, Refusal> {
         let response = match &self.served.model {
             Model::Encoder(encoder) => scoring::transform(encoder, rows, self.answer_format, job)?,
-            model => scoring::predict(model.predictor()?, rows, self.answer_format, job)?,
+            model => {
+                scoring::predict(model.predictor()?, &self.served.classes, rows, self.answer_format, job)?
+            }
         };
-        self.server.metrics.rows.inc_by(rows.rows as u64);
+        self.server.metrics.rows.inc_by(rows.view.rows as u64);
         Ok(response)
     }
 
     /// `rows` are those of the body, if they have been read.
-    fn answer(&self, rows: Option<TableView>, job: &Job) -> Result<Response, Refusal> {
+    fn answer(&self, rows: Option<RequestRows>, job: &Job) -> Result<Response, Refusal> {
         match (&self.served.recommender, rows) {
             (Some(model), _) if self.endpoint == "/similar" => Ok(model.similar(&self.body.bytes, job)?),
             (Some(model), _) => Ok(model.recommend(&self.body.bytes, job)?),
             (None, Some(rows)) => self.score(&rows, job),
-            (None, None) => self.score(&self.rows()?.view, job),
+            (None, None) => self.score(&self.rows()?, job),
         }
     }
 
     async fn answer_on_thread(
         self,
         size: Size,
-        rows: Option<TableView<'static>>,
+        rows: Option<RequestRows<'static>>,
     ) -> Result<Response, Refusal> {
         let turn = self.server.limits.turn(size).await?;
         let cancelling = CancelOnDrop(Job::watched());
@@ -130,12 +131,15 @@ impl PendingRequest {
         } else if matches!(model, Model::Recommender(_)) {
             (Size::Small, None)
         } else {
-            let RequestRows { view, values, may_have_lists } = self.rows()?;
-            let needs_no_pool = view.rows <= 1 || matches!(model, Model::Predictor(_));
-            if values <= SMALL_VALUES && needs_no_pool && !may_have_lists {
-                return Ok((headers, self.score(&view, &Job::default())?));
+            let rows = self.rows()?;
+            let levels = rows.wishes.levels.len();
+            // Each class of many has its own work, and each quantile its own number to write.
+            let values = rows.values * self.served.outputs + rows.view.rows * levels;
+            let needs_no_pool = levels == 0 && (rows.view.rows <= 1 || matches!(model, Model::Predictor(_)));
+            if values <= SMALL_VALUES && needs_no_pool && !rows.may_have_lists {
+                return Ok((headers, self.score(&rows, &Job::default())?));
             }
-            (if values > SMALL_VALUES { Size::Large } else { Size::Small }, Some(view.into_owned()))
+            (if values > SMALL_VALUES { Size::Large } else { Size::Small }, Some(rows.into_owned()))
         };
         let time = self.server.limits.time;
         let late = |_| refusal!(SERVICE_UNAVAILABLE, "no answer within {time:?}; try again, or ask less");

@@ -6,7 +6,6 @@ import os
 import signal
 import sys
 import warnings
-from collections.abc import Iterator, Sequence
 
 import click
 import pyarrow as pa
@@ -14,36 +13,32 @@ import pyarrow as pa
 import manyhot as mh
 from manyhot import _core
 from manyhot._base import checks
-from manyhot._base.running import advance, running
 from manyhot._base.writing import write_atomically
 from manyhot._cli import demo as tour
 from manyhot._cli import report as html
 from manyhot._cli.backtesting import backtest
-from manyhot._cli.models import Model, load
+from manyhot._cli.models import later_exposure, load
 from manyhot._cli.options import (
     default_of,
     descriptions,
     flags,
     in_flag_words,
+    keep_option,
     list_option,
     model_argument,
     number_or_word,
     option_of,
     running_options,
 )
-from manyhot._cli.output import Output, check_target, write_tables, writes_table
+from manyhot._cli.output import Output, beside, check_target, write_tables, writes_table
+from manyhot._cli.predicting import explain, predict
 from manyhot._cli.reading import Reading, reads_files
 from manyhot._cli.recommending import recommend, similar
 from manyhot._cli.summary import as_lines, describe
 from manyhot._cli.train import train
-from manyhot._encode.base import Encoder
 from manyhot._io.files import Files
-from manyhot._io.inputs import locate
-from manyhot._io.source import Columns, Source, Window, joined
-from manyhot._recommend.base import Recommender
-from manyhot._recommend.interactions import roles_of
+from manyhot._io.source import joined
 
-_keep = list_option("--keep", "Columns to copy to the output as they are.")
 # The parameters of the encoder whose flags need no words of their own.
 _ENCODER_FLAGS = {
     name: default_of(mh.BlockEncoder, name) for name in ("unique", "target", "name_separator", "seed")
@@ -53,7 +48,7 @@ _ENCODER_FLAGS = {
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
 @click.version_option(mh.__version__)
 def cli() -> None:
-    """Learn from event logs whose columns are ids.
+    """Learn from tables whose columns are ids.
 
     \b
     manyhot demo
@@ -64,77 +59,8 @@ def cli() -> None:
     """
 
 
-for _command in (train, backtest, recommend, similar):
+for _command in (train, predict, explain, backtest, recommend, similar):
     cli.add_command(_command)
-
-
-class _Rows(Columns):
-    """One window of a file, whose rows keep their numbers for messages."""
-
-    def __init__(self, window: Window) -> None:
-        super().__init__(window.table.column_names, window.table.num_rows, window.table.column)
-        self._first_row = window.first_row
-
-    def windows(self, columns: Sequence[str]) -> Iterator[Window]:
-        return (Window(table, self._first_row) for table, _ in super().windows(columns))
-
-
-def _beside(kept: pa.Table, result: pa.Table) -> pa.Table:
-    return pa.table([*kept.columns, *result.columns], kept.column_names + result.column_names)
-
-
-def _predictions(model: Model, table: Source) -> pa.Table:
-    if isinstance(model, Encoder):
-        return model.transform(table)
-    if isinstance(model, Recommender):
-        return pa.table({"score": model.predict(table)})
-    return pa.table({"prediction" if model._regresses() else "probability": model._means(table)})
-
-
-@cli.command()
-@model_argument
-@reads_files
-@_keep
-@writes_table
-@running_options
-def predict(
-    model_path: str,
-    reading: Reading,
-    keep: list[str],
-    out: Output,
-    threads: int | None,
-    progress: bool | None,
-) -> None:
-    """Score each row: a probability, a prediction, a recommender's score, or an encoder's features.
-
-    \b
-    manyhot predict model.mh test.csv --keep id --out scores.csv
-    """
-    model = load(model_path, threads=threads, progress=False)
-    files = reading.meaning_as_in_training(model).files()
-    check_target(out.path, [model_path, *files.paths])
-    if isinstance(model, Recommender):
-        found = roles_of(model._fitted)._replace(value=None).in_source(files)
-        names = list(map(str, roles_of(model._fitted)[:2]))
-    else:
-        inputs = model._fitted.inputs
-        names = inputs.used
-        found = locate(inputs, files, model)
-        files = files.with_empty_records(inputs.label)
-    kept = list(map(files.resolve, keep))
-
-    def tables() -> Iterator[pa.Table]:
-        with running(threads, progress, "predict") as bar:
-            windows = files.verbatim(list(dict.fromkeys(found + kept)))
-            if model._has_history():
-                windows = iter([Window(joined([table for table, _ in windows]))])
-            for table, first in windows:
-                table_used = files.as_meant(table.select(found))
-                features = _Rows(Window(table_used.rename_columns(names), first))
-                yield _beside(table.select(kept), _predictions(model, features))
-                advance(bar, table.num_rows)
-
-    write_tables(tables(), out)
 
 
 @cli.command()
@@ -158,7 +84,7 @@ def predict(
     help="A number of folds, earlier:COLUMN, groups:COLUMN or none.",
 )
 @flags({"stats": None} | _ENCODER_FLAGS, descriptions(mh.BlockEncoder))
-@_keep
+@keep_option
 @writes_table
 @click.option(
     "--save", metavar="FILE", help="Save the encoder too, so that manyhot predict can encode new rows."
@@ -197,7 +123,7 @@ def encode(
     )
     features = encoder.fit_transform(files.without(drop), label, weight)
     write_tables(
-        [_beside(joined([table for table, _ in files.verbatim(kept)]), features) if kept else features], out
+        [beside(joined([table for table, _ in files.verbatim(kept)]), features) if kept else features], out
     )
     if save is not None:
         encoder._flags = reading.options or None
@@ -207,8 +133,11 @@ def encode(
 @cli.command()
 @model_argument
 @reads_files
-@click.option("--label", help="For a click model, the label's column; by default that of training.")
-@click.option("--weight", help="For a click model, the column of row weights.")
+@click.option(
+    "--label", help="For a classifier or a regressor, the label's column; by default that of training."
+)
+@click.option("--weight", help="Likewise, the column of row weights.")
+@click.option("--exposure", help="Under Poisson loss, the column of exposures; by default that of training.")
 @option_of(mh.evaluate, "n", "For a recommender, the length of each ranking.")
 @click.option(
     "--include-seen", is_flag=True, help="For a recommender, rank seen items too, so that re-buys count."
@@ -229,6 +158,7 @@ def evaluate(
     reading: Reading,
     label: str | None,
     weight: str | None,
+    exposure: str | None,
     n: int,
     include_seen: bool,
     by: list[str],
@@ -254,15 +184,17 @@ def evaluate(
     check_target(report, [model_path, against, *files.paths, *(earlier.paths if earlier else [])])
     if report is not None:
         checks.extra("matplotlib", "plot")
+    exposure = exposure or later_exposure(model)
     other = None if against is None else mh.load(against).set_params(**params)
     measure = functools.partial(
         mh.evaluate, model, files, label, sample_weight=weight, against=other, negative_rate=negative_rate
     )
-    metrics = measure(n=n, include_seen=include_seen)
+    metrics = measure(exposure=exposure, n=n, include_seen=include_seen)
     if by:
-        metrics["segments"] = pa.table(measure(by=by)).to_pylist()
+        metrics["segments"] = pa.table(measure(exposure=exposure, by=by)).to_pylist()
     if report is not None:
-        contents = html.page(model, files, html.TargetColumns(label, weight), metrics, earlier).encode()
+        named = html.TargetColumns(label, weight, exposure)
+        contents = html.page(model, files, named, metrics, earlier).encode()
         write_atomically(report, lambda file: file.write(contents))
     click.echo(json.dumps(metrics, indent=2, default=str) if as_json else as_lines(metrics))
 

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import click
 
 import manyhot as mh
-from manyhot._cli.models import Model, load
+from manyhot._cli.models import Model, later_exposure, load
 from manyhot._cli.options import feature_options, given, list_option, running_options, unless_none
 from manyhot._cli.output import check_target
 from manyhot._cli.reading import Reading, reads_files
@@ -19,7 +19,13 @@ from manyhot._recommend.base import Recommender
 from manyhot._recommend.interactions import Roles
 from manyhot._selection.parts import time_column
 
-_TARGETS = ("label", "weight")
+_TARGETS = ("label", "weight", "exposure")
+
+
+def _roles_of(model: Model) -> tuple[str, ...]:
+    if isinstance(model, Recommender):
+        return Roles._fields
+    return ("label", "weight") if isinstance(model, Encoder) else _TARGETS
 
 
 def _targets(
@@ -65,15 +71,16 @@ def _learn(model: Model, learn: Callable[..., object], files: Files, roles: dict
     first = model._fitted.inputs.weight
     if weight is None and first is not None and files.find(first) not in (None, files.default_weight):
         files = files.without([first])
-    learn(files, label, weight)
+    learn(files, label, weight, **given(exposure=roles.get("exposure") or later_exposure(model)))
 
 
 @click.command()
 @reads_files
 @click.option("--from", "old", required=True, metavar="MODEL", help="The saved model to go on from.")
 @click.option("--kind", hidden=True)
-@click.option("--label", help="For a click model or an encoder, the label's column.")
+@click.option("--label", help="For a classifier, a regressor or an encoder, the label's column.")
 @click.option("--weight", metavar="COLUMN|none", help="Likewise, the column of row weights.")
+@click.option("--exposure", help="Under Poisson loss, the column of exposures.")
 @click.option("--user", help="For a recommender, the column of users.")
 @click.option("--item", help="Likewise, of items.")
 @click.option("--value", help="Likewise, of counts.")
@@ -115,7 +122,7 @@ def more(
         raise ValueError(
             f"the model's times are in the column '{own}'; rename yours to that, and leave out --time"
         )
-    for role in roles.keys() - (Roles._fields if isinstance(model, Recommender) else _TARGETS):
+    for role in roles.keys() - _roles_of(model):
         raise ValueError(f"{type(model).__name__} makes no use of --{role}; leave it out")
     saved = {"threads": model.threads, "progress": model.progress}
     model.set_params(**given(threads=threads, progress=progress))

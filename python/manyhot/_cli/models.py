@@ -14,3 +14,9 @@ def load(path: str, **params: object) -> Model:
     model = mh.load(path).set_params(**params)
     assert isinstance(model, Model)
     return model
+
+
+def later_exposure(model: Model) -> str | None:
+    """The column that `train --from` was last given. It stands in for that of the first fit."""
+    name = (model._flags or {}).get("exposure")
+    return name if isinstance(name, str) else None

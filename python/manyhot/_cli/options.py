@@ -19,6 +19,8 @@ Value = TypeVar("Value")
 READ_OPTIONS = dataclasses.asdict(Options())
 _TYPES = {"threads": int, "iterations": int, "format": click.Choice(list(FORMATS))}
 _NAME_LISTS = ("numeric", "binned", "categorical", "text", "names", "unique", "stats")
+# The other flags that a message may name as arguments.
+_IN_MESSAGES = ("drop", "user", "item", "time", "weight", "exposure", "loss", "monotone")
 _CROSS_WORDS = {"interactions": ["pairs"], "crosses": ["auto", "none"]}
 
 
@@ -77,6 +79,8 @@ def flag(name: str, default: object, description: str) -> Decorator:
             metavar="balanced|CLASS=WEIGHT",
             callback=lambda _, __, values: _class_weights(values),
         )
+    if name == "monotone":
+        return option(multiple=True, metavar="COLUMN=1|-1", callback=lambda _, __, values: _signs(values))
     if name == "half_life":
         return option(type=number_or_word, metavar="30d|NUMBER")
     if name == "smoothing" or (name in ("l2", "alpha", "learning_rate") and default == "auto"):
@@ -113,6 +117,14 @@ def _class_weights(values: tuple[str, ...]) -> str | dict[int | str, float] | No
         raise click.BadParameter("write it like 'balanced', or '0=1,1=5'") from None
 
 
+def _signs(values: tuple[str, ...]) -> dict[str, int] | None:
+    try:
+        pairs = [entry.rsplit("=", 1) for entry in commas(values)]
+        return {column: int(sign) for column, sign in pairs} or None
+    except ValueError:
+        raise click.BadParameter("write it like 'age=1,price=-1'") from None
+
+
 def stacked(*decorators: Decorator) -> Decorator:
     """The same as writing them one above the other."""
     return lambda command: functools.reduce(lambda inner, outer: outer(inner), reversed(decorators), command)
@@ -135,6 +147,7 @@ def list_option(name: str, description: str) -> Decorator:
 
 
 model_argument = click.argument("model_path", metavar="MODEL")
+keep_option = list_option("--keep", "Columns to copy to the output as they are.")
 running_options = flags({"threads": None, "progress": None}, descriptions(FTRL))
 feature_options = stacked(
     click.option("--item-features", metavar="FILE", help="For a Ranker, a file with a row for each item."),
@@ -152,11 +165,12 @@ def in_flag_words(message: str) -> str:
     message = (
         message.replace("header=False", "--no-header")
         .replace("header=True", "--header")
+        .replace("sample_weight=", "weight=")
         .replace("=[...]", "=A,B,...")
     )
     message = re.sub(
         r'with where=(".*?") in manyhot\.read or (--where \1) on the command line', r"with \2", message
     )
-    names = "|".join((*READ_OPTIONS, *_NAME_LISTS, "drop", "user", "item", "time"))
+    names = "|".join((*READ_OPTIONS, *_NAME_LISTS, *_IN_MESSAGES))
     message = re.sub(rf"(?<![\w'\"-])({names})=(?=[ ,;)]|$)", r"--\1", message)
     return " ".join(re.sub(rf"(?<![\w'\"-])({names})=", r"--\1 ", message).split("\n"))

@@ -63,6 +63,10 @@ def writes_table(command: Command) -> Command:
     return writing
 
 
+def beside(left: pa.Table, right: pa.Table) -> pa.Table:
+    return pa.table([*left.columns, *right.columns], left.column_names + right.column_names)
+
+
 def _write_text(tables: Iterator[pa.Table], sink: IO[bytes], separator: str, is_verbatim: bool) -> None:
     from pyarrow import csv as arrow
 

@@ -1,14 +1,17 @@
 """`manyhot train`: a command for each model, with a flag for each of its parameters."""
 
+import os
 from collections.abc import Mapping
 from typing import Any
 
 import click
 
 import manyhot as mh
+from manyhot._cli.choosing import model_for
 from manyhot._cli.continuing import more
 from manyhot._cli.options import (
     Command,
+    Decorator,
     default_of,
     descriptions,
     feature_options,
@@ -23,17 +26,25 @@ from manyhot._cli.reading import Reading, reads_files
 from manyhot._cli.summary import as_lines, describe
 from manyhot._io.files import Files
 from manyhot._predict.base import SinglePredictor
+from manyhot._predict.effects import BlockModel
 from manyhot._predict.regressors import Regressor
 from manyhot._recommend.base import Recommender
 
 
+def _is_word(argument: str) -> bool:
+    """Whether it is no file and no flag, and so may be a misspelt kind."""
+    return argument.isalpha() and not os.path.exists(argument)
+
+
 class Training(click.Group):
-    """With `--from`, the saved model says what kind it is."""
+    """With `--from`, the saved model says what kind it is. With no kind named, the label does."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         if any(word.partition("=")[0] == "--from" for word in args):
             kind = ["--kind", args.pop(0)] if args[0] in self.commands.keys() - {"more"} else []
             args = ["more", *kind, *args[args[:1] == ["more"] :]]
+        elif args and args[0] not in (*self.commands, *ctx.help_option_names) and not _is_word(args[0]):
+            args = ["auto", *args]
         return super().parse_args(ctx, args)
 
 
@@ -42,7 +53,8 @@ def train() -> None:
     """Train a model on files, and save it.
 
     \b
-    manyhot train boostedeffects train.csv --label click --drop id --out model.mh
+    manyhot train train.csv --label price --drop id --out model.mh
+    manyhot train effects train.csv --label click --drop id --out model.mh
     manyhot train ranker orders.csv --user customer --item product --time date --out model.mh
     manyhot train --from yesterday.mh today.csv --out today.mh
     """
@@ -101,43 +113,93 @@ def _register(
     train.command(name, help=f"{summary}\n\n\b\nmanyhot train {name} {example} --out model.mh")(command)
 
 
-def _click_command(kind: type[SinglePredictor]) -> None:
-    @click.option("--label", help="The label's column. libffm, libsvm and Vowpal Wabbit files need none.")
-    @list_option("--drop", "Columns that are no features.")
-    @click.option("--weight", help="The column of row weights.")
-    @click.option(
-        "--validation",
-        default=default_of(kind.fit, "validation"),
-        metavar="FILE|SHARE|none",
-        help="What to stop early on.",
+def _predictor_options(kind: type[SinglePredictor]) -> Decorator:
+    exposure = click.option(
+        "--exposure", help="With --loss poisson: the column of each row's time or trials."
     )
-    @click.option("--compact", is_flag=True, help="Save for serving only, without the optimiser's state.")
-    @_finishing
-    def command(
-        reading: Reading,
-        label: str | None,
-        drop: list[str],
-        weight: str | None,
-        validation: str,
-        **arguments: Any,
-    ) -> None:
-        files = reading.files()
-        if label is None and files.default_label is None:
-            raise click.UsageError("Missing option '--label'.")
-        held = number_or_word(validation)
-        is_path = isinstance(held, str) and held != "auto"
-        roles = {
-            "y": label,
-            "sample_weight": weight,
-            "validation": Files(validation, files.options) if is_path else held,
-        }
-        _fit(kind, reading, files.without(drop), roles, **arguments)
+    return stacked(
+        click.option("--label", help="The label's column. libffm, libsvm and Vowpal Wabbit files need none."),
+        list_option("--drop", "Columns that are no features."),
+        click.option("--weight", help="The column of row weights."),
+        *([exposure] if issubclass(kind, Regressor) else []),
+        click.option(
+            "--validation",
+            default=default_of(kind.fit, "validation"),
+            metavar="FILE|SHARE|none",
+            help="What to stop early on.",
+        ),
+        click.option("--compact", is_flag=True, help="Save for serving only, without the optimiser's state."),
+        _finishing,
+    )
+
+
+def _labelled(reading: Reading, label: str | None) -> Files:
+    files = reading.files()
+    if label is None and files.default_label is None:
+        raise click.UsageError("Missing option '--label'.")
+    return files
+
+
+def _fit_predictor(
+    kind: type[SinglePredictor],
+    reading: Reading,
+    label: str | None,
+    drop: list[str],
+    weight: str | None,
+    validation: str,
+    exposure: str | None = None,
+    **arguments: Any,
+) -> None:
+    files = _labelled(reading, label)
+    held = number_or_word(validation)
+    is_path = isinstance(held, str) and held != "auto"
+    roles = {
+        "y": label,
+        "sample_weight": weight,
+        "exposure": exposure,
+        "validation": Files(validation, files.options) if is_path else held,
+    }
+    _fit(kind, reading, files.without(drop), roles, **arguments)
+
+
+def _predictor_command(kind: type[SinglePredictor]) -> None:
+    @_predictor_options(kind)
+    def command(reading: Reading, **arguments: Any) -> None:
+        _fit_predictor(kind, reading, **arguments)
 
     documented: list[type] = [mh.Effects, mh.FTRLRegressor, mh.FTRL]
     if kind in (mh.FM, mh.FMRegressor, mh.FFMRegressor):
         documented.append(mh.FFM)
+    if issubclass(kind, BlockModel):
+        documented += [mh.Effects, mh.EffectsRegressor]
     label = "spent" if issubclass(kind, Regressor) else "click"
     _register(kind, command, f"train.csv --label {label} --drop id", documented)
+
+
+@train.command()
+@flags(
+    mh.BoostedEffects._defaults() | {"loss": None},
+    descriptions(mh.Effects, mh.EffectsRegressor),
+)
+@reads_files
+@_predictor_options(mh.BoostedEffectsRegressor)
+def auto(reading: Reading, loss: str | None, **arguments: Any) -> None:
+    """The most accurate model for the label. The word `auto` may be left out.
+
+    That is boostedeffects for text or just two values, and boostedeffectsregressor for other numbers or
+    with --loss. --exposure stands for --loss poisson too.
+
+    \b
+    manyhot train auto train.csv --label price --drop id --out model.mh
+    """
+    label = arguments["label"]
+    loss = loss or ("poisson" if arguments["exposure"] else None)
+    kind = mh.BoostedEffectsRegressor if loss else model_for(_labelled(reading, label), label)
+    for name in sorted(mh.BoostedEffects._defaults().keys() - kind._defaults().keys()):
+        if arguments.pop(name) != default_of(mh.BoostedEffects, name):
+            raise ValueError(f"--{name.replace('_', '-')} is for classes; run manyhot train boostedeffects")
+    arguments.update(given(loss=loss))
+    _fit_predictor(kind, reading, **arguments)
 
 
 def _recommender_command(kind: type[Recommender]) -> None:
@@ -161,10 +223,12 @@ for _kind in (
     mh.FTRL,
     mh.FM,
     mh.FFM,
+    mh.BoostedEffectsRegressor,
+    mh.EffectsRegressor,
     mh.FTRLRegressor,
     mh.FMRegressor,
     mh.FFMRegressor,
 ):
-    _click_command(_kind)
+    _predictor_command(_kind)
 for _recommender in (mh.Ranker, mh.Neighbors, mh.HPF, mh.ALS, mh.NMF, mh.Popularity):
     _recommender_command(_recommender)

@@ -25,6 +25,7 @@ Model = TypeVar("Model", bound=HPF | Encoder | OnlinePredictor)
 
 _NEEDS_ONE_MACHINE = {
     "BoostedEffects": "its trees need all the rows in one place; use Effects, or fit it on a sample",
+    "BoostedEffectsRegressor": "its trees need all the rows in one place; use EffectsRegressor, or a sample",
     "Chain": "its encoders must finish first; use manyhot.ray.fit_transform, and fit the model on the result",
     **dict.fromkeys(["Average", "Blend"], "fit each of its models, and pass them to it fitted"),
     **dict.fromkeys(
@@ -53,7 +54,7 @@ def _refuse_unused(model: HPF | Encoder | OnlinePredictor, **given: object) -> N
         used = {"user", "item", "value", "time", "checkpoint"}
     else:
         used = {"y", "sample_weight"} | (
-            set() if isinstance(model, Encoder) else {"validation", "checkpoint"}
+            set() if isinstance(model, Encoder) else {"exposure", "validation", "checkpoint"}
         )
     if unused := [name for name, value in given.items() if value is not None and name not in used]:
         weighs = isinstance(model, HPF) and "sample_weight" in unused
@@ -71,6 +72,7 @@ def fit(
     value: str | None = None,
     time: str | None = None,
     sample_weight: str | None = None,
+    exposure: str | None = None,
     validation: ClusterData | float | None = "auto",
     workers: int | None = None,
     address: str | None = None,
@@ -82,9 +84,10 @@ def fit(
     Workers that die are replaced, and the run goes on from its last round.
 
     Args:
-        model: `HPF`, an encoder, `Effects`, `FTRL`, `FM`, `FFM` or a regressor.
+        model: `HPF`, an encoder, `Effects`, `FTRL`, `FM`, `FFM`, or the regressor of one of those four.
         data: A Ray Dataset, or files that every node can read.
-        y: The label's column; likewise `sample_weight`, and for HPF `user`, `item`, `value` and `time`.
+        y: The label's column; likewise `sample_weight`, under Poisson loss `exposure`, and for HPF
+            `user`, `item`, `value` and `time`.
         validation: For a click model: "auto", None, a share of the rows, files or a Dataset.
         workers: By default one for each node. They share the cluster's CPUs, unless `model.threads` is set.
         address: The cluster, if Ray is not yet connected. Without one, Ray starts on this machine.
@@ -93,11 +96,12 @@ def fit(
     """
     if (reason := _why_not_on_a_cluster(model)) is not None:
         raise TypeError(
-            "a cluster can fit HPF, the encoders, Effects, FTRL, FM, FFM and the regressors, not "
+            "a cluster can fit HPF, the encoders, Effects, FTRL, FM, FFM and their regressors, not "
             f"{model!r}: {reason}"
         )
     model._settings()
-    names = {"y": y, "sample_weight": sample_weight, "user": user, "item": item, "value": value, "time": time}
+    targets = _predict.TargetNames(y, sample_weight, exposure)
+    names = targets._asdict() | {"user": user, "item": item, "value": value, "time": time}
     _check_names(**names)
     is_default = isinstance(validation, str) and validation == "auto"
     _refuse_unused(model, **names, validation=None if is_default else validation, checkpoint=checkpoint)
@@ -119,9 +123,7 @@ def fit(
         table = mixed(table, y, model, cluster)
         choice = choice_of(validation)
         held = _shards.load(validation, cluster, beside=table) if choice == "given" else None
-        return model._swap_in(
-            _predict.fit(model, table, y, sample_weight, choice, held, cluster, checkpoint, bar)
-        )
+        return model._swap_in(_predict.fit(model, table, targets, choice, held, cluster, checkpoint, bar))
 
 
 def fit_transform(

@@ -1,9 +1,10 @@
-"""Scheduling a click model's rounds: workers learn shards from common weights, and the core merges them."""
+"""Scheduling a predictor's rounds: workers learn shards from common weights, and the core merges them."""
 
 import dataclasses
 import itertools
 import math
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 import ray
@@ -24,19 +25,28 @@ ROUNDS = 8
 # But a worker's part of a round is worth its traffic, and fits its memory, only within these sizes.
 MIN_ROWS = 2_000
 MAX_ROWS = 4_000_000
+# Well over the classes that a model takes, so a search for them may end here.
+_MOST_LABELS = 1_000
+
+
+class TargetNames(NamedTuple):
+    """The columns that are no features."""
+
+    y: str | None
+    sample_weight: str | None
+    exposure: str | None
 
 
 @dataclasses.dataclass(frozen=True)
 class Task:
     # A model that is set up, and has learned nothing.
     blank: OnlinePredictor
-    y: str | None
-    weights: str | None
+    targets: TargetNames
     threads: int
 
     def batches(self, shard: Shard) -> Iterator[Batch]:
         columns = [shard.resolve(name) for name in self.blank._fitted.inputs.used]
-        return Targets(shard, self.y, self.weights).batches(columns)
+        return Targets(shard, *self.targets).batches(columns)
 
     def worker(self, start: bytes, share: float) -> _core.PredictorWorker:
         return _core.PredictorWorker(quiet(self.threads), self.blank._fitted, start, share)
@@ -48,13 +58,38 @@ class Task:
         return worker
 
 
-def _set_up(model: OnlinePredictor, shard: Shard, y: str | None, weights: str | None) -> OnlinePredictor:
-    blank, batches = model._blank(shard, Targets(shard, y, weights), quiet(1))
+def _first_rows(shard: Shard, y: str | None) -> dict[int, int]:
+    """For the key of each label, the row at which it first comes; or for enough of them to be refused."""
+    firsts: dict[int, int] = {}
+    for batch in Targets(shard, y).batches(shard.names[:1]):
+        assert batch.labels is not None
+        keys, rows = np.unique(_core.keys(batch.labels), return_index=True)
+        earliest = np.argsort(rows)[:_MOST_LABELS]
+        found = zip(keys[earliest].tolist(), (batch.labels.first_row + rows[earliest]).tolist(), strict=True)
+        firsts = dict(found) | firsts
+        if len(firsts) >= _MOST_LABELS:
+            break
+    return firsts
+
+
+def _late_classes(data: Shard, y: str | None, cluster: Cluster) -> list[int]:
+    """The first row of each class that the first window lacks. Every worker must know all from the start."""
+    firsts: dict[int, int] = {}
+    for found in cluster.map(_first_rows, ((shard, y) for shard in data.split(cluster.workers))):
+        firsts = found | firsts
+    return sorted(row for row in firsts.values() if row >= WINDOW)
+
+
+def _set_up(model: OnlinePredictor, data: Shard, targets: TargetNames, late: list[int]) -> OnlinePredictor:
+    blank, batches = model._blank(data, Targets(data, *targets), quiet(1))
     # One window tells the scale of the weights, but only all the rows tell the share of each class.
     is_balanced = getattr(model, "class_weight", None) == "balanced"
     for batch in itertools.islice(batches, None if is_balanced else 1):
         blank.preview(quiet(1), batch)
-    return model._swap_in(blank)
+    task = Task(model._swap_in(blank), targets, threads=1)
+    for row in () if is_balanced else late:
+        blank.preview(quiet(1), next(task.batches(data.part(row, row + 1))))
+    return model
 
 
 def _count(task: Task, shard: Shard, share: float, start: bytes) -> bytes:
@@ -90,8 +125,7 @@ def _rounds(
 def fit(
     model: OnlinePredictor,
     data: Shard,
-    y: str | None,
-    weights: str | None,
+    targets: TargetNames,
     validation: Choice,
     held: Shard | None,
     cluster: Cluster,
@@ -99,8 +133,10 @@ def fit(
     bar: Run,
 ) -> _core.Predictor:
     run = silenced(bar)
-    [blank] = cluster.map(_set_up, [(model._unfitted(), data, y, weights)])
-    task = ray.put(Task(blank, y, weights, cluster.threads))
+    may_have_late = model._takes_many_classes() and data.end > WINDOW
+    late = _late_classes(data, targets.y, cluster) if may_have_late else []
+    [blank] = cluster.map(_set_up, [(model._unfitted(), data, targets, late)])
+    task = ray.put(Task(blank, targets, cluster.threads))
     driver = _core.PredictorDriver(blank._fitted, data.end, validation, cluster.workers)
     share = driver.status.held_share
     checkpoint = Checkpoint(path, driver)

@@ -11,6 +11,7 @@ import ray
 from manyhot._base import checks
 from manyhot._base.estimator import from_bytes
 from manyhot._encode.base import Encoder
+from manyhot._predict import answers
 from manyhot._predict.classifier import Classifier
 from manyhot._predict.predictor import Predictor
 from manyhot._recommend.base import Recommender
@@ -68,28 +69,59 @@ def _mapped(
     return in_order(numbers).map_batches(read, batch_format="pyarrow", batch_size=None)
 
 
+def _columns_read(model: Predictor | Recommender, exposure: str | None) -> list[str]:
+    if isinstance(model, Predictor):
+        answers.check_exposure(model, exposure)
+        used = model._fitted.inputs.used
+        return used if exposure is None or exposure in used else [*used, exposure]
+    if exposure is not None:
+        raise TypeError(f"{type(model).__name__} makes no use of exposure; leave it out")
+    return list(map(str, roles_of(model._fitted)[:2]))
+
+
 def predict_proba(model: Classifier, data: ClusterData, *, keep: Sequence[str] = ()) -> ray.data.Dataset:
-    """A Dataset of the columns in `keep` and the positive class's `probability`, for a Dataset or files."""
-    shared = _shared(model, Classifier, "a click model")
-    return _mapped(
-        data,
-        model._fitted.inputs.used,
-        keep,
-        lambda table: pa.table({"probability": _model(shared).predict_proba(table)[:, 1]}),
-    )
+    """A Dataset of the columns in `keep` and the positive class's `probability`, for a Dataset or files.
+
+    With more than two classes there is a column like `probability:cat` for each.
+    """
+    shared = _shared(model, Classifier, "a classifier")
+    used = model._fitted.inputs.used
+    return _mapped(data, used, keep, lambda table: answers.probabilities(_model(shared), table))
 
 
 def predict(
-    model: Predictor | Recommender, data: ClusterData, *, keep: Sequence[str] = ()
+    model: Predictor | Recommender,
+    data: ClusterData,
+    *,
+    exposure: str | None = None,
+    keep: Sequence[str] = (),
 ) -> ray.data.Dataset:
-    """A Dataset of the columns in `keep` and the `prediction` that the model's own `predict` gives."""
+    """A Dataset of the columns in `keep` and the `prediction` that the model's own `predict` gives.
+
+    Under Poisson loss, `exposure` names a column. Without it the predictions are rates.
+    """
     shared = _shared(model, Predictor | Recommender, "a model that predicts")
-    used = (
-        list(map(str, roles_of(model._fitted)[:2]))
-        if isinstance(model, Recommender)
-        else model._fitted.inputs.used
+    used = _columns_read(model, exposure)
+    exposed = {} if exposure is None else {"exposure": exposure}
+    return _mapped(
+        data, used, keep, lambda table: pa.table({"prediction": _model(shared).predict(table, **exposed)})
     )
-    return _mapped(data, used, keep, lambda table: pa.table({"prediction": _model(shared).predict(table)}))
+
+
+def predict_quantiles(
+    model: Predictor,
+    data: ClusterData,
+    levels: Sequence[float],
+    *,
+    exposure: str | None = None,
+    keep: Sequence[str] = (),
+) -> ray.data.Dataset:
+    """A Dataset of the columns in `keep` and one like `quantile:0.9` for each level; see `predict`."""
+    shared = _shared(model, Predictor, "an effects regressor")
+    # What the model refuses is refused now, and not by a task.
+    answers.quantiles(model, pa.table(dict.fromkeys(model._fitted.inputs.used, pa.nulls(1))), levels, None)
+    used = _columns_read(model, exposure)
+    return _mapped(data, used, keep, lambda table: answers.quantiles(_model(shared), table, levels, exposure))
 
 
 def transform(encoder: Encoder, data: ClusterData, *, keep: Sequence[str] = ()) -> ray.data.Dataset:
