@@ -6,6 +6,7 @@ import manyhot as mh
 import numpy as np
 import pyarrow as pa
 import pytest
+from manyhot._cli.summary import describe
 from zoo import BLOCK_MODELS, BLOCK_REGRESSORS, each, fit, output, same
 
 every_kind = each(BLOCK_MODELS | BLOCK_REGRESSORS)
@@ -45,6 +46,11 @@ def test_a_pickle_from_before_the_setting_has_no_time(make):
     assert pickle.loads(pickle.dumps(old)).time is None
 
 
+def test_a_summary_names_only_what_drifts():
+    [fading] = describe(fit(mh.Effects(time="time"), LOG))["fading_most"]
+    assert fading.startswith("site (lifetime ")
+
+
 def test_the_blocks_say_what_fades_and_how_fast():
     blocks = fit(mh.Effects(time="time"), LOG).blocks_
     lifetimes = dict(zip(blocks["block"].to_pylist(), blocks["lifetimes"].to_pylist(), strict=True))
@@ -71,11 +77,11 @@ def test_a_chain_may_not_drop_its_models_time():
 
 
 def test_fading_pays_in_a_backtest():
-    def loss(model):
-        periods = mh.backtest(model, LOG, "click", "time", start="2026-01-22", every="2h")
+    def loss(model, drop=None):
+        periods = mh.backtest(model, LOG, "click", "time", start="2026-01-22", every="2h", drop=drop)
         return np.average(periods["log_loss"], weights=periods["rows"])
 
-    assert loss(mh.Effects(time="time")) < 0.9 * loss(mh.Effects())
+    assert loss(mh.Effects(time="time")) < 0.9 * loss(mh.Effects(), drop="time")
 
 
 def test_tune_holds_out_the_latest_rows():

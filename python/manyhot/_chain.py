@@ -18,7 +18,7 @@ from manyhot._io.frames import in_memory, open_source
 from manyhot._io.inputs import Targets, exposure_as_in_fit, given_classes, locate
 from manyhot._io.source import Source
 from manyhot._predict.average import Average
-from manyhot._predict.base import OnlinePredictor, SinglePredictor
+from manyhot._predict.base import SinglePredictor
 from manyhot._predict.classifier import Classifier
 from manyhot._predict.validation import choice_of, held_batches, held_of
 
@@ -151,7 +151,7 @@ class Chain(Composite[_core.Predictor, Any], Classifier, kind="Chain"):
         Rows that a history knows for a retry are skipped. One that comes too late for its features
         teaches only the encoders.
         """
-        if not isinstance(self.model, OnlinePredictor):
+        if not isinstance(self.model, SinglePredictor):
             raise AttributeError(f"{self.model!r} has no partial_fit; its encoders_ each have their own")
         return self._learn_more
 

@@ -10,6 +10,8 @@ from manyhot._predict.effects import BlockModel
 from manyhot._recommend.base import Recommender
 
 Facts = dict[str, object]
+# Of the largest variance. A block with no drift keeps a trace of fading, in case it begins to.
+_NOTABLE_SHARE = 0.05
 
 
 def _column(column: "_core.ColumnSpec") -> str:
@@ -19,10 +21,14 @@ def _column(column: "_core.ColumnSpec") -> str:
 
 def _fading_most(model: BlockModel) -> list[str]:
     """The blocks that fade, each with the lifetime that moves it most; those that move most come first."""
+    blocks = model._fitted.blocks()
+    variances = [block["variance"] for block in blocks]
+    variances += [fading["variance"] for block in blocks for fading in block["lifetimes"]]
+    least = _NOTABLE_SHARE * max(variances, default=0)
     strongest = [
         (max(block["lifetimes"], key=lambda fading: fading["variance"]), block["block"])
-        for block in model._fitted.blocks()
-        if block["lifetimes"]
+        for block in blocks
+        if any(fading["variance"] > least for fading in block["lifetimes"])
     ]
     strongest.sort(key=lambda pair: -pair[0]["variance"])
     return [f"{name} (lifetime {shown(fading['lifetime'])})" for fading, name in strongest]

@@ -141,10 +141,6 @@ class SinglePredictor(Predictor):
         """The rows given to `fit` and every `partial_fit` since."""
         return self._fitted.rows_seen
 
-
-class OnlinePredictor(SinglePredictor):
-    """One that can learn more rows."""
-
     def _blank(
         self, source: Source, targets: Targets, run: Run, classes: Values | None = None
     ) -> tuple[_core.Predictor, Iterator[Batch]]:
@@ -206,7 +202,3 @@ class ClickModel(SinglePredictor, Classifier):
     @classmethod
     def _opened(cls, saved: _core.Saved) -> Self:
         return super()._opened(saved).set_params(class_weight=from_pairs(saved.settings()["class_weight"]))
-
-
-class OnlineModel(OnlinePredictor, ClickModel):
-    """A click model that can learn more rows."""

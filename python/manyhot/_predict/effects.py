@@ -11,9 +11,9 @@ from manyhot import _core
 from manyhot._base import checks
 from manyhot._base.types import Array, Exposure, Name, TableLike
 from manyhot._io.frames import open_source
-from manyhot._predict.base import ClickModel, OnlineModel, SinglePredictor
+from manyhot._predict.base import ClickModel, SinglePredictor
 from manyhot._predict.classes import ClassWeight, as_pairs, from_pairs
-from manyhot._predict.regressors import OnlineRegressor, Regressor
+from manyhot._predict.regressors import Regressor
 
 # 1 for a column with which the prediction may only rise, and -1 for one with which it may only fall.
 Monotone: TypeAlias = Mapping[Name, int] | Mapping[str, int] | Mapping[int, int] | None
@@ -157,7 +157,7 @@ class PosteriorModel(BlockModel):
             return self._by_row(state, [state.explore(run, window, seed) for window in self._windows(source)])
 
 
-class Effects(BlockClassifier, PosteriorModel, OnlineModel, kind="Effects"):
+class Effects(BlockClassifier, PosteriorModel, kind="Effects"):
     """A Bayesian model of 2 to 256 classes that finds its own crosses, and how much to trust each column.
 
     Each value of each column, and of each cross that the data speaks for, gets an effect with a mean and
@@ -188,7 +188,7 @@ class Effects(BlockClassifier, PosteriorModel, OnlineModel, kind="Effects"):
     """
 
 
-class BoostedEffects(BlockClassifier, OnlineModel, kind="BoostedEffects"):
+class BoostedEffects(BlockClassifier, kind="BoostedEffects"):
     """`Effects`, corrected by boosted trees: the most accurate classifier, with nothing to tune.
 
     The trees see the effects' score, the quantities as they are, and each block's count and mean label.
@@ -204,7 +204,7 @@ class BoostedEffects(BlockClassifier, OnlineModel, kind="BoostedEffects"):
     """
 
 
-class EffectsRegressor(BlockRegressor, PosteriorModel, OnlineRegressor, kind="EffectsRegressor"):
+class EffectsRegressor(BlockRegressor, PosteriorModel, kind="EffectsRegressor"):
     """`Effects` for labels that are numbers, on any scale. Its other arguments are those of `Effects`.
 
     Args:
@@ -220,7 +220,7 @@ class EffectsRegressor(BlockRegressor, PosteriorModel, OnlineRegressor, kind="Ef
     """
 
 
-class BoostedEffectsRegressor(BlockRegressor, OnlineRegressor, kind="BoostedEffectsRegressor"):
+class BoostedEffectsRegressor(BlockRegressor, kind="BoostedEffectsRegressor"):
     """`BoostedEffects` for labels that are numbers: the most accurate regressor, with nothing to tune.
 
     Its arguments are those of `EffectsRegressor`.

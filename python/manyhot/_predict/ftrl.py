@@ -13,12 +13,12 @@ from manyhot._io import compute as pc
 from manyhot._io.frames import open_source
 from manyhot._io.inputs import Targets, locate
 from manyhot._io.values import plain
-from manyhot._predict.base import OnlineModel
+from manyhot._predict.base import ClickModel
 from manyhot._predict.classes import ClassWeight
 from manyhot._predict.weights import weight_table
 
 
-class FTRL(OnlineModel, kind="FTRL"):
+class FTRL(ClickModel, kind="FTRL"):
     """Logistic regression over hashed features, learned online by FTRL-Proximal.
 
     Every column is categorical, except that a number column with fractions is cut into bins, and a time

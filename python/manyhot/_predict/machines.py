@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 from manyhot._base.types import Name
-from manyhot._predict.base import OnlineModel
+from manyhot._predict.base import ClickModel
 from manyhot._predict.classes import ClassWeight
 
 
-class FFM(OnlineModel, kind="FFM"):
+class FFM(ClickModel, kind="FFM"):
     """A field-aware factorization machine: each value has a vector for every other column.
 
     It overfits within a few epochs, so by default it holds out a tenth of the rows, stops early and
@@ -73,7 +73,7 @@ class FFM(OnlineModel, kind="FFM"):
         self.progress = progress
 
 
-class FM(OnlineModel, kind="FM"):
+class FM(ClickModel, kind="FM"):
     """A factorization machine: each value has one vector, which meets those of all the others.
 
     Its arguments are those of `FFM`. It is smaller and faster, and takes any number of columns.

@@ -4,15 +4,13 @@ from collections.abc import Sequence
 from typing import Self
 
 from manyhot._base.types import Exposure, Labels, Name, TableLike, Weights
-from manyhot._predict.base import OnlinePredictor, SinglePredictor
+from manyhot._predict.base import SinglePredictor
 
 
 class Regressor(SinglePredictor):
     def _regresses(self) -> bool:
         return True
 
-
-class OnlineRegressor(Regressor, OnlinePredictor):
     def partial_fit(  # type: ignore[override]
         self, X: TableLike, y: Labels = None, sample_weight: Weights = None, *, exposure: Exposure = None
     ) -> Self:
@@ -24,7 +22,7 @@ class OnlineRegressor(Regressor, OnlinePredictor):
         return super().partial_fit(X, y, sample_weight, exposure=exposure)
 
 
-class FTRLRegressor(OnlineRegressor, kind="FTRLRegressor"):
+class FTRLRegressor(Regressor, kind="FTRLRegressor"):
     """`FTRL` for labels that are numbers. Its other arguments are those of `FTRL`.
 
     The labels may be in any unit: their spread sets the scale at which the rates apply.
@@ -86,7 +84,7 @@ class FTRLRegressor(OnlineRegressor, kind="FTRLRegressor"):
         return self._fitted.progressive_loss
 
 
-class FMRegressor(OnlineRegressor, kind="FMRegressor"):
+class FMRegressor(Regressor, kind="FMRegressor"):
     """`FM` for labels that are numbers. `loss` is as in `FTRLRegressor`, and the rest as in `FM`.
 
     Args:
@@ -133,7 +131,7 @@ class FMRegressor(OnlineRegressor, kind="FMRegressor"):
         self.progress = progress
 
 
-class FFMRegressor(OnlineRegressor, kind="FFMRegressor"):
+class FFMRegressor(Regressor, kind="FFMRegressor"):
     """`FFM` for labels that are numbers. `loss` is as in `FTRLRegressor`, and the rest as in `FFM`."""
 
     def __init__(

@@ -11,7 +11,7 @@ from manyhot._base.types import PathLike
 from manyhot._encode import holdout as holdouts
 from manyhot._encode.base import Encoder
 from manyhot._encode.encoders import HistoryEncoder
-from manyhot._predict.base import OnlinePredictor
+from manyhot._predict.base import SinglePredictor
 from manyhot._predict.effects import BlockModel
 from manyhot._predict.validation import choice_of
 from manyhot._recommend.hpf import HPF
@@ -21,7 +21,7 @@ from manyhot.ray._cluster import Cluster, own_errors
 from manyhot.ray._mixing import mixed
 from manyhot.ray._shards import ClusterData
 
-Model = TypeVar("Model", bound=HPF | Encoder | OnlinePredictor)
+Model = TypeVar("Model", bound=HPF | Encoder | SinglePredictor)
 
 _NEEDS_ONE_MACHINE = {
     "BoostedEffects": "its trees need all the rows in one place; use Effects, or fit it on a sample",
@@ -49,7 +49,7 @@ def _check_names(**given: object) -> None:
             raise TypeError(f"on a cluster, {name} must be the name of a column")
 
 
-def _refuse_unused(model: HPF | Encoder | OnlinePredictor, **given: object) -> None:
+def _refuse_unused(model: HPF | Encoder | SinglePredictor, **given: object) -> None:
     if isinstance(model, HPF):
         used = {"user", "item", "value", "time", "checkpoint"}
     else:
@@ -109,7 +109,7 @@ def fit(
     with (
         own_errors(),
         model._running(
-            "fit on Ray", unit="rounds" if isinstance(model, OnlinePredictor) else "iterations"
+            "fit on Ray", unit="rounds" if isinstance(model, SinglePredictor) else "iterations"
         ) as bar,
     ):
         if isinstance(model, HPF):

@@ -6,7 +6,7 @@ import ray
 from manyhot import _core
 from manyhot._base.types import Array
 from manyhot._io.inputs import Targets
-from manyhot._predict.base import OnlinePredictor
+from manyhot._predict.base import SinglePredictor
 from manyhot.ray._cluster import Cluster
 from manyhot.ray._shards import Shard, in_order
 
@@ -21,7 +21,7 @@ def _labels(shard: Shard, y: str | None, step: int, are_numbers: bool) -> Array:
     return np.concatenate(parts) if parts else np.empty(0)
 
 
-def mixed(data: Shard, y: str | None, model: OnlinePredictor, cluster: Cluster) -> Shard:
+def mixed(data: Shard, y: str | None, model: SinglePredictor, cluster: Cluster) -> Shard:
     """Other rows keep their order, so that the latest count most."""
     step = data.end // _SAMPLE + 1
     calls = ((shard, y, step, model._regresses()) for shard in data.split(cluster.workers))

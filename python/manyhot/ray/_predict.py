@@ -14,7 +14,7 @@ from manyhot._base.running import Run, advance, quiet, silenced
 from manyhot._base.types import PathLike
 from manyhot._io.inputs import Batch, Targets
 from manyhot._io.source import WINDOW
-from manyhot._predict.base import OnlinePredictor
+from manyhot._predict.base import SinglePredictor
 from manyhot._predict.validation import Choice
 from manyhot.ray._checkpoint import Checkpoint
 from manyhot.ray._cluster import Cluster
@@ -40,7 +40,7 @@ class TargetNames(NamedTuple):
 @dataclasses.dataclass(frozen=True)
 class Task:
     # A model that is set up, and has learned nothing.
-    blank: OnlinePredictor
+    blank: SinglePredictor
     targets: TargetNames
     threads: int
 
@@ -80,7 +80,7 @@ def _late_classes(data: Shard, y: str | None, cluster: Cluster) -> list[int]:
     return sorted(row for row in firsts.values() if row >= WINDOW)
 
 
-def _set_up(model: OnlinePredictor, data: Shard, targets: TargetNames, late: list[int]) -> OnlinePredictor:
+def _set_up(model: SinglePredictor, data: Shard, targets: TargetNames, late: list[int]) -> SinglePredictor:
     blank, batches = model._blank(data, Targets(data, *targets), quiet(1))
     # One window tells the scale of the weights, but only all the rows tell the share of each class.
     is_balanced = getattr(model, "class_weight", None) == "balanced"
@@ -108,7 +108,7 @@ def _validate(task: Task, shard: Shard, share: float, weights: bytes) -> bytes:
 
 
 def _rounds(
-    model: OnlinePredictor, data: Shard, workers: int, epoch: int, starts_alone: bool
+    model: SinglePredictor, data: Shard, workers: int, epoch: int, starts_alone: bool
 ) -> list[list[Shard]]:
     """For each round of an epoch, each worker's shard."""
     alone = min(WINDOW, data.end) if starts_alone else 0
@@ -123,7 +123,7 @@ def _rounds(
 
 
 def fit(
-    model: OnlinePredictor,
+    model: SinglePredictor,
     data: Shard,
     targets: TargetNames,
     validation: Choice,
