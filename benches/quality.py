@@ -281,6 +281,7 @@ def top() -> None:
     def cell(model, name):
         if name == "shop":
             past, later = public_data.shop()
+            later = later.filter(pc.is_in(later["user"], past["user"].unique()))
             model.fit(past, time="time" if isinstance(model, mh.Ranker) else None)
             results = (mh.evaluate(model, later, n=10, include_seen=seen) for seen in (False, True))
             return " / ".join(f"{result['precision']:.3f}" for result in results)

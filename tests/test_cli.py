@@ -14,7 +14,7 @@ import pyarrow.parquet
 import pytest
 from manyhot._cli import main
 from manyhot._cli.commands import cli
-from zoo import click_log, output, play_log, policies_for, same, shop_log
+from zoo import click_log, funnel_log, output, play_log, policies_for, same, shop_log
 
 IDS = [f"{10**19 + row}" if row else "007" for row in range(600)]
 LOG, PLAYS = click_log(), play_log()
@@ -474,3 +474,26 @@ def test_the_items_in_a_written_file_can_be_denied(manyhot, tmp_path, make):
     assert best[1].removeprefix("'") in map(str, items)
     assert not best[1].startswith("=")
     assert cells_of(manyhot("recommend model.mh --users 3 --n 2 --deny first.csv"))[1][1:] == best[3:]
+
+
+def test_a_ranker_of_kinds_is_trained_asked_and_made_to_forget(manyhot):
+    events = funnel_log(1200)
+    pa.csv.write_csv(events[:1000], "events.csv")
+    pa.csv.write_csv(events[1000:], "more.csv")
+    manyhot("train ranker events.csv --horizon next --kind event --wanted buy --unwanted return --out a.mh")
+    model = mh.Ranker("next").fit(events[:1000], kind="event", wanted="buy", unwanted="return")
+
+    def listed(line):
+        return [int(row["item"]) for row in csv.DictReader(io.StringIO(manyhot(f"recommend a.mh {line}")))]
+
+    assert listed("--users 3 --recent 40,21") == model.recommend(3, recent=[40, 21])["item"].to_pylist()
+    assert listed("--recent 40,21") == model.recommend_for([40, 21])["item"].to_pylist()
+    assert listed("--recent more.csv") == model.recommend(recent=events[1000:])["item"].to_pylist()
+    manyhot("train --from a.mh more.csv --out a.mh")
+    manyhot("forget a.mh --users 3 --items 40,21 --out a.mh")
+    model.partial_fit(events[1000:]).forget(3, [40, 21])
+    assert listed("") == model.recommend()["item"].to_pylist()
+    assert "give --users, --items or --before" in manyhot("forget a.mh --out a.mh", fails=True)
+    replay = "backtest a.mh events.csv --time day --start 60 --every 5"
+    assert "--wanted" in manyhot(replay, fails=True)
+    assert "hit_rate" in manyhot(f"{replay} --wanted buy")

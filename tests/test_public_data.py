@@ -8,6 +8,7 @@ from pathlib import Path
 
 import any_label
 import manyhot as mh
+import next_item
 import numpy as np
 import public_data
 import pytest
@@ -160,6 +161,26 @@ def test_neighbors_and_the_ranker_reach_their_precision(name, neighbors, ranker)
     train, test = public_data.ranking(name)
     for model, wanted in [(mh.Neighbors(), neighbors), (mh.Ranker(), ranker)]:
         assert mh.evaluate(model.fit(train, value="value"), test)["normalized_precision"] >= wanted
+
+
+@pytest.mark.parametrize(
+    ("name", "least"),
+    [
+        ("beauty", {"hit_rate": 0.105, "ndcg": 0.065}),
+        ("lastfm_tags", {"hit_rate": 0.094, "ndcg": 0.053}),
+        ("diginetica", {"hit_rate": 0.565, "mrr": 0.208}),
+        ("news", {"hit_rate": 0.515, "mrr": 0.235}),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:.*unknown user")
+def test_the_next_item_is_found(name, least):
+    found = next_item.TABLES[name]()
+    assert all(found[figure] >= least[figure] for figure in least), found
+
+
+def test_the_news_example_beats_the_most_read():
+    result = runpy.run_path(EXAMPLES / "news.py")["main"](public_data.path("news/events.parquet"))
+    assert result["hit_rate_difference_low"] > 0
 
 
 def test_descriptions_alone_rank_new_products():

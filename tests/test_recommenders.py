@@ -263,7 +263,8 @@ def test_new_ids_in_a_test_set_are_no_fault():
     newcomers = pa.table(
         {"user": [f"new {user}" for user in range(99)], "item": range(99), "plays": [1] * 99}
     )
-    assert mh.evaluate(model, pa.concat_tables([test, newcomers])) == mh.evaluate(model, test)
+    found = mh.evaluate(model, pa.concat_tables([test, newcomers]))
+    assert (found["users"], found["unknown_users"]) == (mh.evaluate(model, test)["users"] + 99, 99)
 
 
 def few_links():

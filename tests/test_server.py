@@ -82,6 +82,12 @@ def check_rankings(server, model, rows):
     user, item, items = rows[0]["user"], rows[0]["item"], [row["item"] for row in rows]
     for rules in ({}, {"n": 3, "deny": items}, {"allow": items, "include_seen": True}):
         same_ranking(server.ask("/recommend", {"user": user, **rules}), model.recommend([user], **rules))
+        after = model.recommend([user], recent=items[1:4], **rules)
+        same_ranking(server.ask("/recommend", {"user": user, "recent": items[1:4], **rules}), after)
+        events = [{"item": item} for item in items[:2]]
+        same_ranking(
+            server.ask("/recommend", {"recent": events, **rules}), model.recommend_for(items[:2], **rules)
+        )
         for basket in (items[:2], {str(item): 3}):
             same_ranking(
                 server.ask("/recommend", {"basket": basket, **rules}), model.recommend_for(basket, **rules)

@@ -50,9 +50,11 @@ RECOMMENDERS = {
     "Mixture": lambda **more: mh.Blend([mh.Neighbors(), mh.ALS(8)], [1.0, 2.0], **more),
     "Blend": lambda **more: mh.Blend([mh.HPF(8, iterations=30), mh.ALS(8)], [1.0, 2.0], **more),
 }
+# The order of its rows matters, and it takes no matrix.
+IN_ORDER = {"NextRanker": functools.partial(mh.Ranker, horizon="next")}
 PREDICTORS = SCORERS | REGRESSORS
 ON_ROWS = ENCODERS | PREDICTORS
-EVERY = ON_ROWS | TIMED_MODELS | HISTORIES | RECOMMENDERS
+EVERY = ON_ROWS | TIMED_MODELS | HISTORIES | RECOMMENDERS | IN_ORDER
 
 
 def click_log(rows=600, seed=0):
@@ -117,6 +119,33 @@ def shop_log(events=20_000):
     }
     customers = {"user": range(930), "trade": [words[user % 6] for user in range(930)]}
     return pa.table({"user": user, "item": item, "day": day}), pa.table(catalogue), pa.table(customers)
+
+
+def visit_log(visits=1500, seed=0, items=200):
+    """Visits of five clicks, each mostly on the item after the last. A third have no user."""
+    rng = np.random.default_rng(seed)
+    moves = np.where(rng.random((visits, 5)) < 0.8, 1, rng.integers(0, items, (visits, 5)))
+    moves[:, 0] = rng.integers(0, items, visits)
+    visit = np.repeat(np.arange(visits), 5)
+    users = np.repeat(rng.integers(0, visits // 2, visits), 5)
+    return pa.table(
+        {
+            "user": pa.array(users, mask=visit % 3 == 0),
+            "item": moves.cumsum(1).ravel() % items,
+            "visit": visit + seed * visits,
+            "second": 10 * (visit + seed * visits) + np.tile(np.arange(5) * 7, visits),
+        }
+    )
+
+
+def funnel_log(events=12_000, seed=0):
+    """Everyone views everything alike. A user buys from one shelf of four, and returns the items up to 19."""
+    rng = np.random.default_rng(seed)
+    user, item, day = rng.integers(0, 500, events), rng.integers(0, 160, events), rng.integers(0, 70, events)
+    is_buy = rng.random(events) < 0.3
+    item = np.where(is_buy, item // 4 * 4 + user % 4, item)
+    kind = np.where(is_buy, np.where(item < 20, "return", "buy"), "view")
+    return pa.table({"user": user, "item": item, "day": day, "event": kind})
 
 
 def is_recommender(model):

@@ -15,15 +15,22 @@ use super::settings::PySettings;
 use crate::data::Shape;
 use crate::rank::Ranked;
 use crate::recommend::{
-    Cap, EventColumns, Interactions, InteractionsBuilder, Recommender, Request, Rule, Side,
+    Aims, Cap, EventColumns, EventDetails, Forgetting, Interactions, InteractionsBuilder, Recent,
+    Recommender, Request, Rule, Side, TestRules,
 };
 use crate::settings::Clock;
 
 type Positions<'py> = PyReadonlyArray1<'py, u32>;
+/// Some events, and each user's position among theirs.
+type PyRecent<'py> = (Bound<'py, PyInteractions>, Positions<'py>);
+
+fn as_recent<'a>((events, users): &'a PyRecent) -> PyResult<Recent<'a>> {
+    Ok(Recent { events: &events.get().0, users: users.as_slice()? })
+}
 
 from_python!(EventColumns, |columns| {
-    let (user, item, value, time) = columns.extract()?;
-    Ok(Self { user, item, value, time })
+    let (user, item, value, time, session, kind) = columns.extract()?;
+    Ok(Self { user, item, value, time, session, kind })
 });
 
 from_python!(Rule, |rule| {
@@ -59,8 +66,32 @@ impl PyInteractionsBuilder {
         Self(InteractionsBuilder::default())
     }
 
-    fn add(&mut self, run: Run, table: Arrow, times: Option<Arrow>) -> PyResult<()> {
-        run.go(|job| self.0.add(table.table()?, optional_column(&times)?, job))
+    /// One that keeps the order of the events. Those of a first fit should have the kinds that are named.
+    #[staticmethod]
+    fn aiming_for(wanted: Option<Arrow>, unwanted: Option<Arrow>, is_first: bool) -> PyResult<Self> {
+        let [wanted, unwanted] = [optional_column(&wanted)?, optional_column(&unwanted)?];
+        Ok(Self(match is_first {
+            true => InteractionsBuilder::aiming_for(wanted, unwanted)?,
+            false => InteractionsBuilder::in_order(Aims::new(wanted, unwanted)?),
+        }))
+    }
+
+    /// One that keeps the order of the events, and reads their kinds as an `earlier` log did.
+    #[staticmethod]
+    fn following(earlier: &PyInteractions) -> Self {
+        Self(InteractionsBuilder::in_order(earlier.0.layout().aims))
+    }
+
+    /// `details` are the times, the sessions and the kinds.
+    fn add(&mut self, run: Run, table: Arrow, details: [Option<Arrow>; 3]) -> PyResult<()> {
+        run.go(|job| {
+            let [times, sessions, kinds] = details.each_ref().map(optional_column);
+            self.0.add(
+                table.table()?,
+                EventDetails { times: times?, sessions: sessions?, kinds: kinds? },
+                job,
+            )
+        })
     }
 
     /// Hands over the events, which leaves none here. `shape` is that of their matrix, if they are its entries.
@@ -157,6 +188,11 @@ impl PyInteractions {
     }
 
     #[getter]
+    fn has_order(&self) -> bool {
+        self.0.sequences.is_some()
+    }
+
+    #[getter]
     fn rows(&self) -> usize {
         self.0.rows
     }
@@ -175,6 +211,21 @@ impl PyRecommender {
 
     fn extended(&self, run: Run, new: &PyInteractions) -> PyResult<Self> {
         Ok(Self(Arc::new(run.go(|job| self.0.extended(&new.0, job))?)))
+    }
+
+    /// None if it has nothing to forget.
+    fn forgetting(
+        &self,
+        run: Run,
+        users: Option<Arrow>,
+        items: Option<Arrow>,
+        before: Option<Arrow>,
+    ) -> PyResult<Option<Self>> {
+        let model = run.go(|job| {
+            let [users, items, before] = [&users, &items, &before].map(optional_column);
+            self.0.forgetting(Forgetting { users: users?, items: items?, before: before? }, job)
+        })?;
+        Ok(model.map(|model| Self(Arc::new(model))))
     }
 
     fn members(&self) -> Vec<Self> {
@@ -212,6 +263,17 @@ impl PyRecommender {
         run.go(|job| self.0.recommend(users, &request, job))
     }
 
+    fn recommend_after(
+        &self,
+        run: Run,
+        users: Positions,
+        recent: PyRecent,
+        request: Request,
+    ) -> PyResult<Ranked> {
+        let (users, recent) = (users.as_slice()?, as_recent(&recent)?);
+        run.go(|job| self.0.recommend_after(users, recent, &request, job))
+    }
+
     fn recommend_for(
         &self,
         run: Run,
@@ -243,9 +305,16 @@ impl PyRecommender {
         run.go(|job| self.0.audience(items, request.n, request.include_seen, job))
     }
 
-    fn explain(&self, run: Run, users: Positions, items: Positions) -> PyResult<Ranked> {
+    fn explain(
+        &self,
+        run: Run,
+        users: Positions,
+        items: Positions,
+        recent: Option<PyRecent>,
+    ) -> PyResult<Ranked> {
         let [users, items] = [users.as_slice()?, items.as_slice()?];
-        run.go(|job| self.0.explain(users, items, job))
+        let recent = recent.as_ref().map(as_recent).transpose()?;
+        run.go(|job| self.0.explain(users, items, recent, job))
     }
 
     fn top_by_factor(&self, run: Run, n: usize) -> PyResult<Ranked> {
@@ -262,8 +331,18 @@ impl PyRecommender {
         run.go(|job| self.0.check_test_set(&test.0, include_seen, job))
     }
 
-    fn evaluate(&self, run: Run, test: &PyInteractions, n: usize, include_seen: bool) -> PyResult<Py<PyAny>> {
-        to_python(run.py(), &run.go(|job| self.0.evaluate(&test.0, n, include_seen, job))?)
+    fn evaluate(
+        &self,
+        run: Run,
+        test: &PyInteractions,
+        n: usize,
+        include_seen: bool,
+        against: Option<&Self>,
+        segments: Option<Positions>,
+    ) -> PyResult<Py<PyAny>> {
+        let segments = segments.as_ref().map(|segments| segments.as_slice()).transpose()?;
+        let rules = TestRules { n, include_seen, against: against.map(|other| &*other.0), segments };
+        to_python(run.py(), &run.go(|job| self.0.evaluate(&test.0, rules, job))?)
     }
 
     fn factors<'py>(&self, run: Run<'py>, of: &PyIds) -> PyResult<Bound<'py, PyArray2<f32>>> {

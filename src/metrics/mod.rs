@@ -13,6 +13,6 @@ mod summary;
 
 pub use classes::ClassSummary;
 pub use predictions::{scores_of_means, scores_of_probabilities};
-pub use ranking::{RankingSummary, UserScores};
+pub use ranking::{RankingSummary, UserScores, ranking_differences};
 pub use roc::auc;
 pub use scored::Scored;

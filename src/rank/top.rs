@@ -66,6 +66,12 @@ impl<R: IntoIterator<Item = (u32, f32)>> FromIterator<R> for Ranked {
 }
 
 impl Ranked {
+    pub fn append(&mut self, more: Self) {
+        self.lengths.extend(more.lengths);
+        self.items.extend(more.items);
+        self.scores.extend(more.scores);
+    }
+
     pub fn rankings(&self) -> impl Iterator<Item = Ranking<'_>> {
         self.lengths.iter().scan(0, |start, &length| {
             let span = *start..*start + length as usize;
@@ -97,11 +103,7 @@ pub fn top_n<'a>(
         Ok(Ranked::from_iter(shortlists.into_iter().map(Shortlist::into_ranking)))
     }))?;
     let mut all = Ranked::default();
-    for part in parts {
-        all.lengths.extend(part.lengths);
-        all.items.extend(part.items);
-        all.scores.extend(part.scores);
-    }
+    parts.into_iter().for_each(|part| all.append(part));
     Ok(all)
 }
 

@@ -7,8 +7,8 @@
 //!    [`ItemScorer`].
 //! 3. The kinds: `popularity`, the shortest; `als` and `nmf`, which share `factors` and `pass`; `neighbors`,
 //!    with `sparse`; `ranker`; `blend`.
-//! 4. `model`: a [`Recommender`] is a log and a scorer of any kind. Its answers are in `ranking` and `similar`,
-//!    under the rules in `request`; `evaluation` measures them.
+//! 4. `model`: a [`Recommender`] is a log and a scorer of any kind. Its answers are in `ranking`, `recent` and
+//!    `similar`, under the rules in `request`; `evaluation` measures them.
 //! 5. `hpf`: one more kind, which has answers of its own and can be fitted on a cluster.
 
 mod algorithm;
@@ -25,14 +25,20 @@ mod pass;
 pub mod popularity;
 pub mod ranker;
 mod ranking;
+mod recent;
 mod request;
 mod scorer;
 mod similar;
 mod sparse;
 
 pub use algorithm::{RecommenderAlgorithm, RecommenderSettings};
+pub use evaluation::{Evaluation, TestRules};
 pub use factors::noise;
-pub use log::{EventColumns, Ids, Interactions, InteractionsBuilder, Queries, Query, Side};
+pub use log::{
+    Aims, EventColumns, EventDetails, Forgetting, Ids, Interactions, InteractionsBuilder, Queries, Query,
+    Side,
+};
 pub use model::Recommender;
+pub use recent::Recent;
 pub use request::{Cap, Request, Rule};
 pub use scorer::ItemScorer;

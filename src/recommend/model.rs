@@ -4,7 +4,7 @@ use serde::Deserialize;
 
 use super::algorithm::*;
 use super::blend::{BlendMember, blend};
-use super::log::{EventColumns, Interactions, Renumbering};
+use super::log::{EventColumns, Forgetting, Interactions, Renumbering};
 use crate::archive::sound;
 use crate::settings::{Description, EnsembleSettings};
 
@@ -69,10 +69,12 @@ impl Recommender {
             share,
         };
         let scorer = blend(members.iter().zip(settings.shares(members.len())?).map(part).collect())?;
-        // It takes the log of a member with times, if any has them, so that it asks for times too.
-        let lacks_times =
-            |member: &&Arc<Self>| (member.data.timeline.is_none(), member.columns.time.is_none());
-        let first = members.iter().min_by_key(lacks_times).expect("shares need members").clone();
+        // It takes the log of the member that knows most of the events, so that it asks for all that too.
+        let lacks = |member: &&Arc<Self>| {
+            let Interactions { sequences, timeline, .. } = &*member.data;
+            (!member.data.has_kinds(), sequences.is_none(), timeline.is_none(), member.columns.time.is_none())
+        };
+        let first = members.iter().min_by_key(lacks).expect("shares need members").clone();
         let train = ScaledLog { data: first.data.clone(), scaling: first.scaling };
         let composition = Composition::Blend { settings: settings.clone(), members };
         Ok(Self::new(composition, first.columns.clone(), train, scorer))
@@ -84,10 +86,18 @@ impl Recommender {
         if new.users.features.is_some() || new.items.features.is_some() {
             all.check_trainable()?;
         }
-        self.refitted(&Arc::new(all), &positions, job)
+        self.refitted(&Arc::new(all), Some(&positions), job)
     }
 
-    fn refitted(&self, data: &Arc<Interactions>, positions: &Renumbering, job: &Job) -> Result<Self> {
+    /// The model that a fit gives on what is left of the log, so that nothing of the rest stays in its parameters.
+    /// None if the log has nothing to forget.
+    pub fn forgetting(&self, forgetting: Forgetting, job: &Job) -> Result<Option<Self>> {
+        let rest = self.data.without(forgetting, job)?;
+        rest.map(|rest| self.refitted(&Arc::new(rest), None, job)).transpose()
+    }
+
+    /// Given the `positions` of its users and items in `data`, it may start from its own state.
+    fn refitted(&self, data: &Arc<Interactions>, positions: Option<&Renumbering>, job: &Job) -> Result<Self> {
         let settings = match &self.composition {
             Composition::Single(settings) => settings,
             Composition::Blend { settings, members } => {
@@ -99,10 +109,11 @@ impl Recommender {
         // A few iterations do not leave the optimum of a much smaller log. Doubling keeps the cost of all
         // the fresh starts near that of the last.
         let is_warm = train.scaling.is_like(self.scaling) && data.pairs.count() / 2 < self.first_pairs;
-        let warm = is_warm.then_some(WarmStart { scorer: &*self.scorer, positions });
+        let warm =
+            positions.filter(|_| is_warm).map(|positions| WarmStart { scorer: &*self.scorer, positions });
         let scorer = settings.algorithm.fit(&train, warm, job)?;
         let next = Self::new(Composition::Single(settings.clone()), self.columns.clone(), train, scorer);
-        Ok(if is_warm { Self { first_pairs: self.first_pairs, ..next } } else { next })
+        Ok(if warm.is_some() { Self { first_pairs: self.first_pairs, ..next } } else { next })
     }
 
     pub fn description(&self) -> &Description {
@@ -110,6 +121,11 @@ impl Recommender {
             Composition::Single(settings) => &settings.description,
             Composition::Blend { settings, .. } => &settings.description,
         }
+    }
+
+    /// Whether it, or a model that it is a blend of, ranks for the very next event.
+    pub fn ranks_next(&self) -> bool {
+        self.scorer.ranks_next() || self.members().iter().any(|member| member.ranks_next())
     }
 
     /// The models that it is a blend of, if it is one.

@@ -3,10 +3,9 @@
 use std::borrow::Cow;
 
 use super::algorithm::*;
-use super::log::{Interactions, Renumbering, Timeline};
 use super::model::Recommender;
 use super::request::{Request, RequestFilters};
-use crate::data::{Column, Shape, UNSEEN};
+use crate::data::{Column, UNSEEN};
 use crate::error::{counted, ensure};
 use crate::rank::{Filter, Ranked, Ranking, Scores, pair_scores, scores_of_pairs, top_n};
 
@@ -32,16 +31,17 @@ impl Recommender {
         factors.scores(Cow::Borrowed(&factors.users), None)
     }
 
-    /// Ranks for some `rows` of `scores`, which have had the pairs `seen`. A row that is [`UNSEEN`] gets the most
+    /// Ranks for some `rows` of `scores`, which are those of `queries`. A row that is [`UNSEEN`] gets the most
     /// popular items, and so does one whose scores tell nothing. `scores` is told the only items that are allowed.
     pub(super) fn rank<'a>(
         &self,
         scores: impl FnOnce(Option<&[u32]>) -> Result<Scores<'a>>,
         rows: &[u32],
-        seen: &Pairs,
+        queries: Queries,
         request: &Request,
         job: &Job,
     ) -> Result<Ranked> {
+        let seen = queries.excluded(request.include_seen)?;
         let filters = RequestFilters::new(request, &self.data.items, rows, seen, job)?;
         let wanted = (0..rows.len()).filter(|&place| filters.at(place).allowed != Some(&[]));
         let (unknown, known): (Vec<usize>, Vec<usize>) = wanted.partition(|&place| rows[place] == UNSEEN);
@@ -72,42 +72,7 @@ impl Recommender {
     /// The best items for users, given by their positions in `data.users`.
     pub fn recommend(&self, users: &[u32], request: &Request, job: &Job) -> Result<Ranked> {
         let queries = self.data.queries();
-        self.rank(|only| self.scorer.scores(queries, only, &job.silent()), users, queries.pairs, request, job)
-    }
-
-    /// The best items for each user of `history`; or, if it is `of_one` user, for that one even if it is empty.
-    pub fn recommend_for(
-        &self,
-        history: &Interactions,
-        of_one: bool,
-        request: &Request,
-        job: &Job,
-    ) -> Result<Ranked> {
-        let users = history.users.count();
-        let shape = Shape { rows: users.max(of_one.into()), columns: self.data.items.count() };
-        let items = self.data.items.find(&history.items.column(), job)?;
-        let positions = Renumbering { users: (0..users as u32).collect(), items };
-        let mut pairs = Pairs::merged(&[positions.of(&history.pairs)], shape, job)?;
-        let mut timeline = match (&self.data.timeline, &history.timeline) {
-            (Some(own), Some(theirs)) => {
-                own.check_same_clock(theirs)?;
-                let events = theirs.renumbered(&positions);
-                Some(Timeline::collect(shape.rows, events, own.clock).ending_by(own.end))
-            }
-            // Events with no time are of the present.
-            (Some(own), None) => Some(Timeline::at(&pairs, own.end, own.clock)),
-            (None, _) => None,
-        };
-        // An event with no value is as much as an ordinary one of the fit.
-        if !history.has_values {
-            pairs.values.iter_mut().for_each(|value| *value *= self.scaling.unit);
-            timeline.iter_mut().for_each(|timeline| timeline.multiply_values(self.scaling.unit));
-        }
-        let queries =
-            Queries { pairs: &pairs, timeline: timeline.as_ref(), are_known: false, ..self.data.queries() };
-        let row = |row: usize| if pairs.row(row).is_empty() { UNSEEN } else { row as u32 };
-        let rows = Vec::from_iter((0..shape.rows).map(row));
-        self.rank(|only| self.scorer.scores(queries, only, &job.silent()), &rows, &pairs, request, job)
+        self.rank(|only| self.scorer.scores(queries, only, &job.silent()), users, queries, request, job)
     }
 
     /// The `n` items that weigh most in each factor.
@@ -135,18 +100,5 @@ impl Recommender {
         let unknown =
             users.iter().zip(&items).filter(|&(&user, &item)| user == UNSEEN || item == UNSEEN).count();
         Ok(PairScores { scores: self.pair_scores(&users, &items, job)?, unknown })
-    }
-
-    /// For each user and item, the items of the history that speak for it or against it, strongest first.
-    pub fn explain(&self, users: &[u32], items: &[u32], job: &Job) -> Result<Ranked> {
-        let Shape { rows, columns } = self.data.pairs.shape();
-        let reasons = |(&user, &item): (&u32, &u32)| {
-            job.check()?;
-            ensure!((user as usize) < rows && (item as usize) < columns, "a pair is out of range");
-            let mut reasons = self.scorer.reasons(&self.data.queries().get(user), item)?;
-            reasons.sort_by(|a, b| b.1.total_cmp(&a.1));
-            Ok(reasons)
-        };
-        users.iter().zip(items).map(reasons).collect()
     }
 }

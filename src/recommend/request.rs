@@ -111,7 +111,7 @@ pub(super) struct RequestFilters<'a> {
     request: &'a Request,
     items: &'a Ids,
     rows: &'a [u32],
-    /// The items that each row of scores has had.
+    /// The items that each row of scores has had or rejected, and must not get.
     seen: Option<&'a Pairs>,
     allowed: Option<ResolvedRule>,
     denied: Option<ResolvedRule>,
@@ -122,13 +122,13 @@ impl<'a> RequestFilters<'a> {
         request: &'a Request,
         items: &'a Ids,
         rows: &'a [u32],
-        seen: &'a Pairs,
+        seen: Option<&'a Pairs>,
         job: &Job,
     ) -> Result<Self> {
         let resolve = |rule: &Rule| rule.resolve(items, request.owners.as_ref(), job);
         let allowed = request.allow.as_ref().map(resolve).transpose()?;
         let denied = request.deny.as_ref().map(resolve).transpose()?;
-        Ok(Self { request, items, rows, seen: (!request.include_seen).then_some(seen), allowed, denied })
+        Ok(Self { request, items, rows, seen, allowed, denied })
     }
 
     pub fn at(&self, place: usize) -> Filter<'_> {

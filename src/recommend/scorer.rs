@@ -60,6 +60,11 @@ pub trait ItemScorer: Any + Send + Sync {
         None
     }
 
+    /// Whether it ranks for the very next event, and not for all those of a period.
+    fn ranks_next(&self) -> bool {
+        false
+    }
+
     /// Lends its arrays to a file.
     fn save<'a>(&'a self, parts: &mut Parts<'a>) {
         let factors = self.require_factors().expect("a scorer with no stored factors has its own `save`");

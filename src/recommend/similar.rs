@@ -37,7 +37,7 @@ impl Recommender {
         min_users: u32,
         job: &Job,
     ) -> Result<Ranked> {
-        let filters = RequestFilters::new(request, &self.data.items, &[0], &self.data.pairs, job)?;
+        let filters = RequestFilters::new(request, &self.data.items, &[0], None, job)?;
         let Filter { allowed, denied, .. } = filters.at(0);
         let mut denied = denied.to_vec();
         if min_users > 0 {
@@ -71,8 +71,12 @@ impl Recommender {
     pub fn audience(&self, items: &[u32], n: usize, include_seen: bool, job: &Job) -> Result<Ranked> {
         let by_item = self.users_by_item(job)?;
         ensure!(items.iter().all(|&item| (item as usize) < by_item.rows()), "an item is out of range");
+        let excluded = match self.data.queries().excluded(include_seen)? {
+            Some(by_user) if self.data.has_kinds() => Some(Cow::Owned(by_user.transposed(job)?)),
+            by_user => by_user.map(|_| Cow::Borrowed(by_item)),
+        };
         let filter = |place: usize| Filter {
-            seen: if include_seen { &[] } else { by_item.row(items[place] as usize) },
+            seen: excluded.as_ref().map_or(&[], |excluded| excluded.row(items[place] as usize)),
             ..Filter::default()
         };
         if let Some(factors) = self.scorer.factors()? {

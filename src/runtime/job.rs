@@ -19,16 +19,22 @@ struct JobState {
 pub struct Job {
     state: Option<Arc<JobState>>,
     silent: bool,
+    drops_warnings: bool,
 }
 
 impl Job {
     pub fn watched() -> Self {
-        Self { state: Some(Arc::default()), silent: false }
+        Self { state: Some(Arc::default()), ..Self::default() }
     }
 
     /// The same job, for a step whose work is not counted as progress.
     pub fn silent(&self) -> Self {
-        Self { state: self.state.clone(), silent: true }
+        Self { silent: true, ..self.clone() }
+    }
+
+    /// The same job, for a step whose caller reports what the step would warn of.
+    pub fn without_warnings(&self) -> Self {
+        Self { drops_warnings: true, ..self.clone() }
     }
 
     pub fn cancel(&self) {
@@ -64,7 +70,7 @@ impl Job {
     }
 
     pub fn warn(&self, message: String) {
-        if let Some(state) = &self.state {
+        if let Some(state) = self.state.as_ref().filter(|_| !self.drops_warnings) {
             lock(&state.warnings).push(message);
         }
     }

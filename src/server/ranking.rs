@@ -13,8 +13,11 @@ use super::{json, reply};
 use crate::data::{Column, Table, UNSEEN, Value};
 use crate::error::{Result, ensure, invalid};
 use crate::rank::Ranked;
-use crate::recommend::{Cap, Interactions, Recommender, Request, Rule};
+use crate::recommend::{
+    Cap, EventDetails, Interactions, InteractionsBuilder, Recent, Recommender, Request, Rule,
+};
 use crate::runtime::Job;
+use crate::settings::Name;
 
 /// As in Python.
 const DEFAULT_LENGTH: usize = 10;
@@ -30,6 +33,8 @@ struct RecommendBody<'a> {
     user: Option<&'a RawValue>,
     /// A list of items, or an object from item to value.
     basket: Option<&'a RawValue>,
+    /// Events that the model has not learned, oldest first: items, or objects with the columns of the fit.
+    recent: IdList<'a>,
     n: Option<usize>,
     #[serde(default)]
     include_seen: bool,
@@ -67,6 +72,10 @@ fn ids(field: &str, ids: &[&RawValue], notation: Notation) -> Result<Column> {
     column(field, ids.iter().map(|raw| notation.read(raw)))
 }
 
+fn one_user(rows: usize) -> Column {
+    Column::of("user", Arc::new(Int64Array::from_value(0, rows)))
+}
+
 fn history(basket: &RawValue, notation: Notation, job: &Job) -> Result<Interactions> {
     let mut columns = if let Some(json::Object(members)) = json::as_object(basket) {
         let items = members.iter().map(|member| Ok(notation.read_text(member.name.as_bytes().into())));
@@ -78,7 +87,7 @@ fn history(basket: &RawValue, notation: Notation, job: &Job) -> Result<Interacti
         vec![ids("basket", &items, notation)?]
     };
     let rows = columns[0].rows();
-    columns.insert(0, Column::of("user", Arc::new(Int64Array::from_value(0, rows))));
+    columns.insert(0, one_user(rows));
     Interactions::of(&Table { columns, rows, first_row: 0 }, job)
 }
 
@@ -108,6 +117,44 @@ impl ServedRecommender {
         Ok(Request { n, allow: rule("allow", allow)?, deny: rule("deny", deny)?, ..Request::default() })
     }
 
+    fn recent_events(&self, recent: &[&RawValue], job: &Job) -> Result<Interactions> {
+        let columns = &self.model.columns;
+        let events = Vec::from_iter(recent.iter().filter_map(|raw| json::as_object(raw)));
+        let field = |name: &Name, notation: Option<Notation>| {
+            let name = name.to_string();
+            let cells = events.iter().filter_map(|event| event.0.iter().find(|member| member.name == name));
+            let cells = Vec::from_iter(cells.map(|member| member.raw));
+            ensure!(
+                cells.is_empty() || cells.len() == recent.len(),
+                "recent: some events have the field {name}, and some lack it"
+            );
+            let value = |raw| notation.map_or_else(|| json::value(raw), |notation| notation.read(raw));
+            (!cells.is_empty())
+                .then(|| column(&format!("recent.{name}"), cells.into_iter().map(value)))
+                .transpose()
+        };
+        let items = match field(&columns.item, Some(self.items))? {
+            Some(items) => items,
+            None if events.is_empty() => ids("recent", recent, self.items)?,
+            None => return Err(invalid!("recent: each event needs the field {}", columns.item)),
+        };
+        let [values, times, sessions, kinds] =
+            [&columns.value, &columns.time, &columns.session, &columns.kind]
+                .map(|name| name.as_ref().map_or(Ok(None), |name| field(name, None)));
+        let (times, sessions, kinds) = (times?, sessions?, kinds?);
+        let columns = [one_user(recent.len()), items].into_iter().chain(values?).collect();
+        let details =
+            EventDetails { times: times.as_ref(), sessions: sessions.as_ref(), kinds: kinds.as_ref() };
+        let mut builder = InteractionsBuilder::in_order(self.model.data.layout().aims);
+        builder.add(&Table { columns, rows: recent.len(), first_row: 0 }, details, job)?;
+        builder.finish(false, None, job)
+    }
+
+    /// Whether the model knows any item of some events.
+    fn knows_any(&self, events: &Interactions, job: &Job) -> Result<bool> {
+        Ok(!self.model.data.items.known(&events.items.column(), job)?.is_empty())
+    }
+
     fn answer(&self, ranked: Ranked, is_known: bool) -> Result<Response> {
         // Where a model has no reason to prefer any item, the most popular come with scores of about 0.
         let is_blank = !ranked.scores.is_empty() && ranked.scores.iter().all(|score| score.abs() < NO_REASON);
@@ -118,21 +165,29 @@ impl ServedRecommender {
     }
 
     pub fn recommend(&self, body: &[u8], job: &Job) -> Result<Response> {
-        let RecommendBody { user, basket, n, include_seen, allow, deny, at_most } = json::parse(body)?;
+        let RecommendBody { user, basket, recent, n, include_seen, allow, deny, at_most } =
+            json::parse(body)?;
         ensure!(at_most.as_ref().is_none_or(|cap| cap.most > 0), "at_most.most must be 1 or more");
         let request = Request { include_seen, at_most, ..self.request(n, allow, deny)? };
-        match (user, basket) {
-            (Some(user), None) => {
-                let users = self.model.data.users.find(&ids("user", &[user], self.users)?, job)?;
+        let find = |user| self.model.data.users.find(&ids("user", &[user], self.users)?, job);
+        match (user, basket, recent) {
+            (Some(user), None, None) => {
+                let users = find(user)?;
                 self.answer(self.model.recommend(&users, &request, job)?, users[0] != UNSEEN)
             }
-            (None, Some(basket)) => {
+            (None, Some(basket), None) => {
                 let history = history(basket, self.items, job)?;
-                let items = self.model.data.items.find(&history.items.column(), job)?;
-                let is_known = items.iter().any(|&item| item != UNSEEN);
-                self.answer(self.model.recommend_for(&history, true, &request, job)?, is_known)
+                let ranked = self.model.recommend_for(&history, true, &request, job)?;
+                self.answer(ranked, self.knows_any(&history, job)?)
             }
-            _ => Err(invalid!("pass one of the fields user and basket")),
+            (user, None, Some(recent)) => {
+                let users = user.map_or(Ok(vec![UNSEEN]), find)?;
+                let events = &self.recent_events(&recent, job)?;
+                let recent = Recent { events, users: &[if events.users.count() > 0 { 0 } else { UNSEEN }] };
+                let ranked = self.model.recommend_after(&users, recent, &request, job)?;
+                self.answer(ranked, users[0] != UNSEEN || self.knows_any(events, job)?)
+            }
+            _ => Err(invalid!("pass one of the fields user and basket; recent goes with user, or alone")),
         }
     }
 

@@ -105,10 +105,24 @@ impl BoostingParams {
     pub fn run(
         &self,
         set: &TrainingSet,
-        mut usable: Vec<usize>,
-        mut scores: Vec<f32>,
+        usable: Vec<usize>,
+        scores: Vec<f32>,
         job: &Job,
     ) -> Result<BoostingResult> {
+        self.run_normalised(set, usable, scores, &|_| (), job)
+    }
+
+    /// Likewise, with scores that pass through `normalise` at the start and after each tree. If that makes each group
+    /// of rows' means sum to 1, the Poisson loss is that of a softmax over the group.
+    pub fn run_normalised(
+        &self,
+        set: &TrainingSet,
+        mut usable: Vec<usize>,
+        mut scores: Vec<f32>,
+        normalise: &dyn Fn(&mut [f32]),
+        job: &Job,
+    ) -> Result<BoostingResult> {
+        normalise(&mut scores);
         let count = set.labels.len();
         let (held, training): (Vec<u32>, Vec<u32>) =
             (0..count as u32).partition(|&row| set.is_held[row as usize]);
@@ -140,6 +154,7 @@ impl BoostingParams {
             let features = Vec::from_iter(numbers.iter().map(|&number| set.features[number]));
             let input = TreeInput { features: &features, numbers, gradients: &gradients.packed, units };
             best.forest.push(&grower.grow(&input, &mut scores));
+            normalise(&mut scores);
 
             let held_scores = picked(&scores, &held);
             let held_loss = loss_of(&held_scores);

@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 sys.path.insert(0, str(Path(__file__).parent.parent))
 
 import manyhot as mh
-from zoo import click_log, fit, is_recommender, output, play_log, shop_log
+from zoo import click_log, fit, funnel_log, is_recommender, output, play_log, shop_log, visit_log
 
 LOG, PLAYS = click_log(300), play_log(300, users=20, items=24)
 MIXED = LOG.append_column("price", [[row % 17 / 4 for row in range(300)]]).append_column(
@@ -28,9 +28,13 @@ STEPPED = MIXED.append_column("x", [[row * 37 % 100 / 7 for row in range(300)]])
 ORDERS, CATALOGUE, CUSTOMERS = shop_log()
 SHOP = ORDERS.filter((pc.field("user") < 200) & (pc.bit_wise_and(pc.field("user"), 1) == 0))
 SHOP = SHOP.append_column("plays", [[1] * len(SHOP)])
+VISITS = visit_log(300, items=60)[5:].append_column("plays", [[1] * 1495])
+FUNNEL = funnel_log(3000).append_column("plays", [[1] * 3000])
 KINDS = MIXED.set_column(3, "click", [[(row % 17 // 6 + (row % 5 == 0)) % 3 for row in range(300)]])
 OPTIONS = {
     "ranker": {"time": "day", "item_features": CATALOGUE, "user_features": CUSTOMERS[:200]},
+    "ranker-next": {"time": "second", "session": "visit"},
+    "ranker-kinds": {"time": "day", "kind": "event", "wanted": "buy", "unwanted": "return"},
     "als-faded": {"time": "day"},
 }
 MODELS = {
@@ -64,6 +68,8 @@ MODELS = {
     "popularity": (mh.Popularity(), PLAYS),
     "neighbors": (mh.Neighbors(5), PLAYS),
     "ranker": (mh.Ranker(), SHOP),
+    "ranker-next": (mh.Ranker(), VISITS),
+    "ranker-kinds": (mh.Ranker(horizon=7), FUNNEL),
     "als-faded": (mh.ALS(2, half_life=20), SHOP[:300]),
     "blend": (mh.Blend([mh.HPF(2), mh.ALS(2)]), PLAYS),
 }
@@ -73,7 +79,8 @@ def save_pickles(folder):
     """Pickles hold a model file and the attributes beside it, so the large kinds are fitted on little."""
     models = {name: pair for name, pair in MODELS.items() if "compact" not in name}
     models |= {"boosted": (mh.BoostedEffects(), LOG[:40]), "ranker": (mh.Ranker(), PLAYS[:40])}
-    fitted = {name: (fit(model, data), data) for name, (model, data) in models.items() if name != "als-faded"}
+    plain = models.keys() - OPTIONS.keys() | {"ranker"}
+    fitted = {name: (fit(model, data), data) for name, (model, data) in models.items() if name in plain}
     fitted["tuned"] = mh.tune(mh.FTRL(bits=12), LOG, "click", space={"l1": [0.1, 1.0]}, trials=2), LOG
     fitted["average-of-fitted"] = mh.Average([fitted["ftrl-sampled"][0], fit(mh.FM(2), LOG)]), LOG
     fitted["blend-of-fitted"] = mh.Blend([fitted["als"][0], fitted["nmf"][0]]), PLAYS

@@ -16,6 +16,8 @@ from manyhot._base.estimator import KINDS
 from manyhot._base.writing import write_atomically
 from manyhot._cli.models import load
 from manyhot._cli.options import (
+    aim_options,
+    event_options,
     feature_options,
     given,
     list_option,
@@ -30,7 +32,7 @@ from manyhot._cli.summary import shown
 from manyhot._io.files import Files
 from manyhot._predict.base import SinglePredictor
 from manyhot._recommend.base import Recommender
-from manyhot._recommend.interactions import Roles
+from manyhot._recommend.interactions import PAIR_ROLES, Roles
 from manyhot._selection.backtest import weight_column
 from manyhot._selection.parts import FittablePredictor
 
@@ -129,6 +131,8 @@ def _in_one_line(periods: pa.Table) -> str:
 @click.option("--user", help="For a recommender, the column of users.")
 @click.option("--item", help="Likewise, of items.")
 @click.option("--value", help="Likewise, of counts.")
+@event_options
+@aim_options
 @feature_options
 @option_of(mh.backtest, "n", "For a recommender, the length of each ranking.")
 @click.option("--include-seen", is_flag=True, help="For a recommender, rank seen items too.")
@@ -143,6 +147,8 @@ def backtest(
     delay: str | float,
     drop: list[str],
     watch: dict[str, list[str]] | None,
+    wanted: list[str],
+    unwanted: list[str],
     item_features: str | None,
     user_features: str | None,
     n: int,
@@ -174,10 +180,16 @@ def backtest(
         checks.extra("matplotlib", "plot")
 
     roles = _columns_of_training(model) | given(**columns)
+    aims = given(wanted=wanted or None, unwanted=unwanted or None)
+    # A saved model knows its kinds only by their keys.
+    if "kind" in roles and columns["kind"] is None and not aims:
+        raise click.UsageError(
+            "the model tells kinds apart; pass its --wanted and --unwanted again, or --kind"
+        )
     roles |= given(item_features=item_features, user_features=user_features)
-    features = ("item_features", "user_features") if isinstance(model, mh.Ranker) else ()
-    own = (*Roles._fields, *features) if isinstance(model, Recommender) else ("time", *_TARGETS)
-    for role in roles.keys() - own:
+    more = (*Roles._fields, *aims, "item_features", "user_features") if isinstance(model, mh.Ranker) else ()
+    own = (*PAIR_ROLES, *more) if isinstance(model, Recommender) else ("time", *_TARGETS)
+    for role in (roles.keys() | aims.keys()) - set(own):
         raise ValueError(f"{type(model).__name__} makes no use of --{role.replace('_', '-')}; leave it out")
     if not isinstance(model, Recommender) and "label" not in roles and files.default_label is None:
         raise click.UsageError("Missing option '--label'.")
@@ -191,6 +203,7 @@ def backtest(
         n=n,
         include_seen=include_seen,
         **{_TARGETS.get(role, role): name for role, name in roles.items()},
+        **aims,
     )
     periods = pa.table(found)
     write_tables([periods], out)

@@ -33,7 +33,7 @@ from manyhot._cli.options import (
 from manyhot._cli.output import Output, beside, check_target, write_tables, writes_table
 from manyhot._cli.predicting import explain, predict
 from manyhot._cli.reading import Reading, reads_files
-from manyhot._cli.recommending import recommend, similar
+from manyhot._cli.recommending import forget, recommend, similar
 from manyhot._cli.summary import as_lines, describe
 from manyhot._cli.train import train
 from manyhot._io.files import Files
@@ -59,7 +59,7 @@ def cli() -> None:
     """
 
 
-for _command in (train, predict, explain, backtest, recommend, similar):
+for _command in (train, predict, explain, backtest, recommend, similar, forget):
     cli.add_command(_command)
 
 

@@ -8,7 +8,14 @@ import click
 
 import manyhot as mh
 from manyhot._cli.models import Model, later_exposure, load
-from manyhot._cli.options import feature_options, given, list_option, running_options, unless_none
+from manyhot._cli.options import (
+    event_options,
+    feature_options,
+    given,
+    list_option,
+    running_options,
+    unless_none,
+)
 from manyhot._cli.output import check_target
 from manyhot._cli.reading import Reading, reads_files
 from manyhot._cli.summary import as_lines, describe
@@ -16,7 +23,7 @@ from manyhot._encode.base import Encoder
 from manyhot._io.files import Files
 from manyhot._predict.predictor import Predictor
 from manyhot._recommend.base import Recommender
-from manyhot._recommend.interactions import Roles
+from manyhot._recommend.interactions import PAIR_ROLES, Roles
 from manyhot._selection.parts import time_column
 
 _TARGETS = ("label", "weight", "exposure")
@@ -24,7 +31,7 @@ _TARGETS = ("label", "weight", "exposure")
 
 def _roles_of(model: Model) -> tuple[str, ...]:
     if isinstance(model, Recommender):
-        return Roles._fields
+        return Roles._fields if isinstance(model, mh.Ranker) else PAIR_ROLES
     return ("label", "weight") if isinstance(model, Encoder) else _TARGETS
 
 
@@ -77,7 +84,7 @@ def _learn(model: Model, learn: Callable[..., object], files: Files, roles: dict
 @click.command()
 @reads_files
 @click.option("--from", "old", required=True, metavar="MODEL", help="The saved model to go on from.")
-@click.option("--kind", hidden=True)
+@click.option("--model-kind", hidden=True)
 @click.option("--label", help="For a classifier, a regressor or an encoder, the label's column.")
 @click.option("--weight", metavar="COLUMN|none", help="Likewise, the column of row weights.")
 @click.option("--exposure", help="Under Poisson loss, the column of exposures.")
@@ -85,6 +92,7 @@ def _learn(model: Model, learn: Callable[..., object], files: Files, roles: dict
 @click.option("--item", help="Likewise, of items.")
 @click.option("--value", help="Likewise, of counts.")
 @click.option("--time", help="Likewise, of times. A model that has its own needs none.")
+@event_options
 @list_option("--drop", "Columns to leave out.")
 @feature_options
 @click.option("--out", required=True, metavar="FILE", help="Where to save the model; it may be MODEL.")
@@ -92,7 +100,7 @@ def _learn(model: Model, learn: Callable[..., object], files: Files, roles: dict
 def more(
     reading: Reading,
     old: str,
-    kind: str | None,
+    model_kind: str | None,
     drop: list[str],
     item_features: str | None,
     user_features: str | None,
@@ -111,8 +119,8 @@ def more(
     """
     model = load(old)
     features = given(item_features=item_features, user_features=user_features)
-    if kind not in (None, model._kind.lower()):
-        raise ValueError(f"'{old}' holds {model!r}, which is no {kind}")
+    if model_kind not in (None, model._kind.lower()):
+        raise ValueError(f"'{old}' holds {model!r}, which is no {model_kind}")
     if not hasattr(model, "partial_fit"):
         raise ValueError(f"{type(model).__name__} cannot learn more; train it afresh on all the rows")
     if features and not isinstance(model, mh.Ranker):

@@ -20,7 +20,7 @@ READ_OPTIONS = dataclasses.asdict(Options())
 _TYPES = {"threads": int, "iterations": int, "format": click.Choice(list(FORMATS))}
 _NAME_LISTS = ("numeric", "binned", "categorical", "text", "names", "unique", "stats")
 # The other flags that a message may name as arguments.
-_IN_MESSAGES = ("drop", "user", "item", "time", "weight", "exposure", "loss", "monotone")
+_IN_MESSAGES = ("drop", "user", "item", "time", "session", "kind", "weight", "exposure", "loss", "monotone")
 _CROSS_WORDS = {"interactions": ["pairs"], "crosses": ["auto", "none"]}
 
 
@@ -83,6 +83,8 @@ def flag(name: str, default: object, description: str) -> Decorator:
         return option(multiple=True, metavar="COLUMN=1|-1", callback=lambda _, __, values: _signs(values))
     if name == "half_life":
         return option(type=number_or_word, metavar="30d|NUMBER")
+    if name == "horizon":
+        return option(default=default, type=number_or_word, metavar="auto|next|28d|NUMBER")
     if name == "smoothing" or (name in ("l2", "alpha", "learning_rate") and default == "auto"):
         return option(default=default, type=number_or_word, metavar="FLOAT|auto")
     return option(default=default, type=_TYPES.get(name, str if default is None else type(default)))
@@ -152,6 +154,14 @@ running_options = flags({"threads": None, "progress": None}, descriptions(FTRL))
 feature_options = stacked(
     click.option("--item-features", metavar="FILE", help="For a Ranker, a file with a row for each item."),
     click.option("--user-features", metavar="FILE", help="Likewise, for each user."),
+)
+event_options = stacked(
+    click.option("--session", help="For a Ranker, the column of sessions."),
+    click.option("--kind", help="For a Ranker, the column that tells views, purchases and the like apart."),
+)
+aim_options = stacked(
+    list_option("--wanted", "The kinds to aim for; by default all that are not unwanted."),
+    list_option("--unwanted", "The kinds that count against an item."),
 )
 
 

@@ -1,5 +1,6 @@
 """The commands that only a recommender answers."""
 
+import os
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -10,8 +11,17 @@ from manyhot._base.running import advance, quiet, running
 from manyhot._base.types import Column
 from manyhot._cli.cells import unescaped
 from manyhot._cli.models import load
-from manyhot._cli.options import list_option, model_argument, option_of, running_options, stacked
+from manyhot._cli.options import (
+    given,
+    list_option,
+    model_argument,
+    number_or_word,
+    option_of,
+    running_options,
+    stacked,
+)
 from manyhot._cli.output import Output, check_target, write_tables, writes_table
+from manyhot._cli.summary import as_lines, describe
 from manyhot._io.files import Files
 from manyhot._recommend.base import Recommender
 from manyhot._recommend.ids import as_ids
@@ -65,6 +75,7 @@ def _write_by_parts(
 @model_argument
 @list_option("--users", "By default all.")
 @list_option("--basket", "Rank for someone new, who has these items.")
+@list_option("--recent", "Items that one user has had since the training, oldest first; or a file of events.")
 @option_of(Recommender.recommend, "n", "Items for each user.")
 @click.option("--include-seen", is_flag=True, help="Rank the items that a user has had, too.")
 @_rules
@@ -75,6 +86,7 @@ def recommend(
     model_path: str,
     users: list[str],
     basket: list[str],
+    recent: list[str],
     allow: str | None,
     deny: str | None,
     out: Output,
@@ -88,18 +100,57 @@ def recommend(
     manyhot recommend model.mh --users ann,bo --n 5
     manyhot recommend model.mh --allow stock.csv --out top.parquet
     manyhot recommend model.mh --basket tea,milk
+    manyhot recommend model.mh --users ann --recent tea,milk
+    manyhot recommend model.mh --recent today.csv --out top.parquet
     """
-    check_target(out.path, [model_path, allow, deny])
+    check_target(out.path, [model_path, allow, deny, *filter(os.path.isfile, recent)])
     model = _load(model_path, threads)
     request |= {"allow": _rule(model, allow), "deny": _rule(model, deny)}
-    if basket and users:
-        raise click.UsageError("give --users or --basket, not both")
+    if basket and (users or recent):
+        raise click.UsageError(f"give {'--users' if users else '--recent'} or --basket, not both")
+    if recent:
+        ranked = model.recommend(users or None, recent=recent, **request)
+        write_tables([ranked.drop_columns(["user"]) if ranked["user"].null_count else ranked], out)
+        return
     if basket:
         model._fitted.data.items.find_all(quiet(threads), as_ids("--basket", basket))
         write_tables([model.recommend_for(basket, **request).drop_columns(["user"])], out)
         return
     wanted = users or model._fitted.data.users.values()
     _write_by_parts(wanted, lambda part: model.recommend(part, **request), out, threads, progress)
+
+
+@click.command()
+@model_argument
+@list_option("--users", "The users to forget, with their events and features.")
+@list_option("--items", "Likewise, the items.")
+@click.option("--before", type=number_or_word, metavar="TIME", help="Forget all earlier events.")
+@click.option("--out", required=True, metavar="FILE", help="Where to save the model; it may be MODEL.")
+@running_options
+def forget(
+    model_path: str,
+    users: list[str],
+    items: list[str],
+    before: str | float | None,
+    out: str,
+    threads: int | None,
+    progress: bool | None,
+) -> None:
+    """Take users, items or early events out of a recommender.
+
+    \b
+    manyhot forget model.mh --users ann,bo --out model.mh
+    manyhot forget model.mh --before 2026-01-01 --out model.mh
+    """
+    if not users and not items and before is None:
+        raise click.UsageError("give --users, --items or --before")
+    model = load(model_path)
+    if not isinstance(model, Recommender):
+        raise ValueError(f"'{model_path}' holds {model!r}, which is no recommender")
+    saved = {"threads": model.threads, "progress": model.progress}
+    model.set_params(**given(threads=threads, progress=progress)).forget(users or None, items or None, before)
+    model.set_params(**saved).save(out)
+    click.echo(as_lines(describe(model) | {"saved": out}))
 
 
 @click.command()

@@ -12,8 +12,10 @@ from manyhot._cli.continuing import more
 from manyhot._cli.options import (
     Command,
     Decorator,
+    aim_options,
     default_of,
     descriptions,
+    event_options,
     feature_options,
     flags,
     given,
@@ -29,6 +31,10 @@ from manyhot._predict.base import SinglePredictor
 from manyhot._predict.effects import BlockModel
 from manyhot._predict.regressors import Regressor
 from manyhot._recommend.base import Recommender
+from manyhot._recommend.interactions import PAIR_ROLES
+
+# What only a Ranker's `fit` takes.
+_EVENT_ROLES = ("session", "kind", "wanted", "unwanted")
 
 
 def _is_word(argument: str) -> bool:
@@ -41,7 +47,7 @@ class Training(click.Group):
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         if any(word.partition("=")[0] == "--from" for word in args):
-            kind = ["--kind", args.pop(0)] if args[0] in self.commands.keys() - {"more"} else []
+            kind = ["--model-kind", args.pop(0)] if args[0] in self.commands.keys() - {"more"} else []
             args = ["more", *kind, *args[args[:1] == ["more"] :]]
         elif args and args[0] not in (*self.commands, *ctx.help_option_names) and not _is_word(args[0]):
             args = ["auto", *args]
@@ -209,11 +215,12 @@ def _recommender_command(kind: type[Recommender]) -> None:
     @click.option("--time", help="The column of times, for a Ranker or for --half-life.")
     @_finishing
     def command(reading: Reading, **arguments: Any) -> None:
-        roles = {name: arguments.pop(name) for name in ("user", "item", "value", "time")}
+        roles = {name: arguments.pop(name) for name in PAIR_ROLES}
+        roles |= {name: value for name in _EVENT_ROLES if (value := arguments.pop(name, None))}
         _fit(kind, reading, reading.files(), roles, **arguments)
 
     if kind is mh.Ranker:
-        command = feature_options(command)
+        command = stacked(event_options, aim_options, feature_options)(command)
     _register(kind, command, "plays.tsv --user listener --item artist --value plays", [mh.HPF])
 
 

@@ -2,7 +2,7 @@
 
 import datetime
 import warnings
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
@@ -10,16 +10,24 @@ import pyarrow as pa
 from manyhot import _core
 from manyhot._base import checks
 from manyhot._base.estimator import Estimator
-from manyhot._base.running import Run, quiet, silenced
+from manyhot._base.running import Run, quiet
 from manyhot._base.types import Array, Duration, Floats, Ids, Integers, Name, TableLike
 from manyhot._io.frames import open_source
 from manyhot._io.source import Source, alone
+from manyhot._io.values import to_column
 from manyhot._recommend.files import column_of, names_files
-from manyhot._recommend.histories import History, as_events
+from manyhot._recommend.histories import History, read_history
 from manyhot._recommend.ids import UNSEEN, as_ids, ids_at, restored
 from manyhot._recommend.interactions import Features, Roles, open_events, read_interactions, roles_of
 from manyhot._recommend.ranking import length, ranked_table, request
 from manyhot._recommend.rules import ItemRule
+
+
+class RecentEvents(NamedTuple):
+    """Events that a model has not learned, and the position among their users of each user asked about."""
+
+    events: _core.Interactions
+    users: Integers
 
 
 class Recommender(Estimator[_core.Recommender]):
@@ -27,9 +35,19 @@ class Recommender(Estimator[_core.Recommender]):
 
     half_life: Duration | None
 
-    def _read(self, X: TableLike | Source, roles: Roles) -> _core.Interactions:
+    def _needs_order(self) -> bool:
+        return False
+
+    def _builder(self) -> _core.InteractionsBuilder:
+        """What gathers the events of a first fit."""
+        builder = _core.InteractionsBuilder
+        return builder.aiming_for(None, None, True) if self._needs_order() else builder()
+
+    def _read(
+        self, X: TableLike | Source, roles: Roles, events: _core.InteractionsBuilder | None = None
+    ) -> _core.Interactions:
         with self._running("read") as run:
-            return read_interactions(X, roles, run)
+            return read_interactions(X, roles, run, events)
 
     def _fit_to(self, data: _core.Interactions, roles: Roles) -> Self:
         settings = self._settings()
@@ -45,22 +63,31 @@ class Recommender(Estimator[_core.Recommender]):
             *(None if name is None else checks.names("a column", [name])[0] for name in names)
         )
 
-    def _fit(self, X: TableLike, roles: Roles, features: Features) -> Self:
+    def _fit(self, X: TableLike, roles: Roles) -> Self:
         self._settings()
-        return self._fit_to(features.added_to(self._read(X, roles), roles, quiet(self.threads)), roles)
+        return self._fit_to(self._read(X, roles, self._builder()), roles)
 
-    def _learn_on(self, X: TableLike, names: list[Name | None], features: Features) -> Self:
-        with self._turn_to_learn():
-            if not self.__sklearn_is_fitted__():
-                return self._fit(X, self._roles(*names), features)
-            state = self._fitted
-            settings = self._settings()
-            _core.check_settings(state, settings)
-            roles = roles_of(state).changed(*names)
-            new = features.added_to(self._read(X, roles), roles, quiet(self.threads), earlier=state.data)
-            if new.rows or any(table is not None for table in features):
-                with self._running("fit", settings.iterations(is_update=True), "iterations") as run:
-                    self._go_on_from(state.extended(run, new))
+    def _learn_on(
+        self,
+        X: TableLike,
+        names: list[Name | None],
+        features: Features,
+        events: _core.InteractionsBuilder | None = None,
+    ) -> Self:
+        """`events` gathers the new ones; by default as in the first fit."""
+        state = self._fitted
+        settings = self._settings()
+        _core.check_settings(state, settings)
+        roles = roles_of(state).changed(*names)
+        if events is None:
+            has_order = state.data.has_order or roles.session is not None or roles.kind is not None
+            events = (
+                _core.InteractionsBuilder.following(state.data) if has_order else _core.InteractionsBuilder()
+            )
+        new = features.added_to(self._read(X, roles, events), roles, quiet(self.threads), earlier=state.data)
+        if new.rows or any(table is not None for table in features):
+            with self._running("fit", settings.iterations(is_update=True), "iterations") as run:
+                self._go_on_from(state.extended(run, new))
         return self
 
     def fit(
@@ -84,7 +111,7 @@ class Recommender(Estimator[_core.Recommender]):
             time: The column of dates, timestamps or numbers by which events fade: under `half_life`, or
                 else by one that suits the log.
         """
-        return self._fit(X, self._roles(user, item, value, time), Features())
+        return self._fit(X, self._roles(user, item, value, time))
 
     def partial_fit(
         self,
@@ -99,7 +126,38 @@ class Recommender(Estimator[_core.Recommender]):
 
         Each time the pairs have doubled it starts afresh instead. The columns are by default those of `fit`.
         """
-        return self._learn_on(X, [user, item, value, time], Features())
+        with self._turn_to_learn():
+            if not self.__sklearn_is_fitted__():
+                return self.fit(X, user, item, value, time=time)
+            return self._learn_on(X, [user, item, value, time], Features())
+
+    def forget(
+        self,
+        users: Ids | None = None,
+        items: Ids | None = None,
+        before: str | datetime.date | np.datetime64 | float | None = None,
+    ) -> Self:
+        """Takes users, items or early events out of the model, and fits it afresh on the rest.
+
+        Nothing of them stays in it, so it takes as long as `fit`: forget many in one call. Unknown ids are
+        ignored. Users and items that are left with no events and no features go too.
+
+        Args:
+            users: One id or several. Their events and features go with them.
+            items: Likewise.
+            before: For a model with times, a date, a timestamp or a number: all earlier events go.
+        """
+        if users is None and items is None and before is None:
+            raise TypeError("forget needs users=, items= or before=")
+        with self._turn_to_learn():
+            state = self._fitted
+            of_users = None if users is None else as_ids("users", users)
+            of_items = None if items is None else as_ids("items", items)
+            start = None if before is None else alone("before", to_column("before", [before]))
+            with self._running("forget", unit="iterations") as run:
+                if (rest := state.forgetting(run, of_users, of_items, start)) is not None:
+                    self._go_on_from(rest)
+        return self
 
     def _owners(self, state: _core.Recommender, users: object, run: Run) -> tuple[Integers, pa.Array]:
         """The positions of the users asked for, and their ids to give back."""
@@ -113,6 +171,25 @@ class Recommender(Estimator[_core.Recommender]):
         rows = known.find(run, given)
         return rows, restored(known, given.table.column(0)) if (rows == UNSEEN).any() else ids_at(known, rows)
 
+    def _after(
+        self, state: _core.Recommender, users: object, recent: History, run: Run
+    ) -> tuple[Integers, pa.Array, RecentEvents]:
+        """As `_owners`, and their recent events. By default the users are those of the events."""
+        rows: Integers
+        events, anonymous = read_history("recent", recent, state, run)
+        if anonymous and users is None:
+            rows, owners = np.full(1, UNSEEN, np.uint32), pa.nulls(1, state.data.users.values().type)
+        else:
+            rows, owners = self._owners(state, events.users.values() if users is None else users, run)
+        if not anonymous:
+            return rows, owners, RecentEvents(events, events.users.find(run, alone("users", owners)))
+        if len(rows) != 1:
+            raise ValueError(
+                f"recent names no user, and {len(rows):,} are asked for; "
+                f"pass a table with the column {roles_of(state).user!r}"
+            )
+        return rows, owners, RecentEvents(events, np.full(1, 0 if len(events.users) else UNSEEN, np.uint32))
+
     def recommend(
         self,
         users: Ids | TableLike | None = None,
@@ -122,6 +199,7 @@ class Recommender(Estimator[_core.Recommender]):
         deny: ItemRule | None = None,
         *,
         at_most: tuple[str, int] | None = None,
+        recent: History | None = None,
     ) -> pa.Table:
         """The best `n` items for each user, as a table of `user`, `item`, `score` and `rank` (from 1).
 
@@ -134,12 +212,19 @@ class Recommender(Estimator[_core.Recommender]):
                 from user to items, gives each user their own; a user who is not in it gets none.
             deny: Never rank these items; it may be by user too.
             at_most: For a `Ranker`, a column of `item_features` and the most items of each of its values.
+            recent: Events that the model has not learned, oldest first: a list of items for one user, or a
+                table or file with the columns of `fit`. The users may be unknown, and are by default those
+                of the table. The model does not change.
         """
         state = self._fitted
         with self._running("recommend", unit="users") as run:
-            rows, owners = self._owners(state, users, run)
+            if recent is None:
+                rows, owners = self._owners(state, users, run)
+                asked = request(state, n, include_seen, allow, deny, at_most, owners)
+                return ranked_table(state, state.recommend(run, rows, asked), owners)
+            rows, owners, events = self._after(state, users, recent, run)
             asked = request(state, n, include_seen, allow, deny, at_most, owners)
-            return ranked_table(state, state.recommend(run, rows, asked), owners)
+            return ranked_table(state, state.recommend_after(run, rows, events, asked), owners)
 
     def recommend_for(
         self,
@@ -154,14 +239,12 @@ class Recommender(Estimator[_core.Recommender]):
         """Like `recommend`, for users who were not in training. Unknown items are ignored.
 
         Args:
-            history: For one user, a list of items or a dict from item to value; `user` is then null
-                in the result. For several, a table or file with the columns of `fit`.
+            history: For one user, a list of items, oldest first, or a dict from item to value; `user`
+                is then null in the result. For several, a table or file with the columns of `fit`.
         """
         state = self._fitted
-        given = open_source(history, self.threads) if names_files(history, state.data.items) else history
         with self._running("recommend", unit="users") as run:
-            events, roles, anonymous = as_events(given, roles_of(state))
-            data = read_interactions(events, roles, silenced(run))
+            data, anonymous = read_history("history", history, state, run)
             owners = None if anonymous else ids_at(data.users, _every(data.users))
             asked = request(state, n, include_seen, allow, deny, at_most, owners)
             ranked = state.recommend_for(run, data, anonymous, asked)
@@ -223,7 +306,7 @@ class Recommender(Estimator[_core.Recommender]):
     def predict(self, X: TableLike) -> Floats:
         """The score of each row's user and item; 0, with a warning, where either is unknown."""
         state = self._fitted
-        source, roles = open_events(X, roles_of(state)._replace(time=None), self.threads)
+        source, roles = open_events(X, roles_of(state).of_pairs(), self.threads)
         names = roles._replace(value=None).in_source(source)
         parts = []
         unknown = 0

@@ -49,6 +49,9 @@ class Blend(Ensemble[_core.Recommender, Recommender], Recommender, kind="Blend")
         super().__init__(models, weights, seed=seed, threads=threads, progress=progress)
         self.half_life = half_life
 
+    def _needs_order(self) -> bool:
+        return any(model._needs_order() for model in self._fresh_members())
+
     def _fresh_members(self) -> list[Recommender]:
         members = super()._fresh_members()
         return [model.set_params(half_life=model.half_life or self.half_life) for model in members]

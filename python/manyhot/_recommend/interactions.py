@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from manyhot import _core
 from manyhot._base.running import Run
@@ -10,20 +11,39 @@ from manyhot._base.types import Name, TableLike
 from manyhot._io.frames import is_scipy, open_source
 from manyhot._io.source import Source, Window, shortened
 
+# Those that every recommender takes. The rest are a Ranker's.
+PAIR_ROLES = ("user", "item", "value", "time")
+
 
 class Roles(NamedTuple):
-    """The columns of the users, the items, the values and the times."""
+    """The columns of the users, the items, the values, the times, the sessions and the kinds of event."""
 
     user: Name = "user"
     item: Name = "item"
     value: Name | None = None
     time: Name | None = None
+    session: Name | None = None
+    kind: Name | None = None
 
     def changed(self, *names: Name | None) -> "Roles":
         """With any of the names that are given, in the order of the fields."""
         return self._replace(
             **{role: name for role, name in zip(self._fields, names, strict=False) if name is not None}
         )
+
+    def given(self) -> dict[str, Name]:
+        """As arguments of `fit`."""
+        return {role: name for role, name in self._asdict().items() if name is not None}
+
+    def without_absent(self, source: Source, *roles: str) -> "Roles":
+        """Without those of some roles whose columns `source` lacks."""
+        return Roles(
+            **{role: name for role, name in self.given().items() if role not in roles or source.find(name)}
+        )
+
+    def of_pairs(self) -> "Roles":
+        """Just the users, the items and the values, which is all that a matrix has."""
+        return Roles(self.user, self.item, self.value)
 
     def in_source(self, source: Source) -> list[str]:
         """The columns of the users, the items and any values."""
@@ -79,16 +99,33 @@ def open_events(data: TableLike | Source, roles: Roles, threads: int | None) -> 
         return open_source(data, threads), roles
     if roles.time is not None:
         raise ValueError("a matrix has no times; pass a table of events, or leave out time=")
+    if roles.session is not None or roles.kind is not None:
+        raise ValueError("a matrix has no sessions or kinds; pass a table of events")
     return _entries(data), Roles(value="value")
 
 
-def read_interactions(data: TableLike | Source, roles: Roles, run: Run) -> _core.Interactions:
+def read_interactions(
+    data: TableLike | Source, roles: Roles, run: Run, events: _core.InteractionsBuilder | None = None
+) -> _core.Interactions:
+    """`events` gathers them. By default their order is not kept."""
     source, roles = open_events(data, roles, run.threads)
-    events = _core.InteractionsBuilder()
-    names = roles.in_source(source)
-    times = [] if roles.time is None else [source.resolve(roles.time)]
-    for table, first in source.windows(list(dict.fromkeys(names + times))):
-        events.add(
-            run, Window(table.select(names), first), Window(table.select(times), first) if times else None
-        )
+    events = events or _core.InteractionsBuilder()
+    details = [
+        None if name is None else source.resolve(name) for name in (roles.time, roles.session, roles.kind)
+    ]
+    is_anonymous = roles.session is not None and not source.find(roles.user)
+    names = (roles.changed(roles.session) if is_anonymous else roles).in_source(source)
+    for table, first in source.windows(list(dict.fromkeys([*names, *filter(None, details)]))):
+        pairs = table.select(names)
+        if is_anonymous:
+            pairs = pairs.set_column(0, str(roles.user), pa.nulls(len(pairs), pa.int64()))
+        columns = [None if name is None else Window(table.select([name]), first) for name in details]
+        events.add(run, Window(pairs, first), columns)
     return events.finish(run, source.textual, getattr(data, "shape", None) if is_scipy(data) else None)
+
+
+def read_in_order(
+    data: TableLike | Source, roles: Roles, run: Run, state: _core.Recommender
+) -> _core.Interactions:
+    """Events to put to a fitted model: a history, or a test set."""
+    return read_interactions(data, roles, run, _core.InteractionsBuilder.following(state.data))

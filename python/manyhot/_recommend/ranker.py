@@ -5,36 +5,49 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 
+from manyhot import _core
+from manyhot._base.running import quiet
 from manyhot._base.types import Duration, Ids, Name, TableLike
+from manyhot._io.frames import is_scipy, open_source
+from manyhot._io.source import Source, Stream, Window
+from manyhot._io.values import take
 from manyhot._recommend.base import Recommender
+from manyhot._recommend.histories import History
 from manyhot._recommend.ids import as_ids, ids_at
-from manyhot._recommend.interactions import Features
+from manyhot._recommend.interactions import Features, Roles
 
 
 class ExplainableRecommender(Recommender):
     """A recommender that can say which items of a history speak for an item."""
 
-    def explain(self, users: Ids, items: Ids) -> pa.Table:
+    def explain(self, users: Ids | None, items: Ids, *, recent: History | None = None) -> pa.Table:
         """Why each user gets each item: `user`, `item`, `because` and `weight`, strongest first.
 
         `because` is an item that the user has had. For `Neighbors` the weights sum to the score. A `Ranker`
-        gives those of its `Neighbors`, or else how alike the two items' features are.
+        gives those of its `Neighbors`, or else how alike the two items' features are. For the next event, it
+        gives each earlier item's part in the score for what follows it.
 
         Args:
             users: As many users as there are items, or one for them all.
             items: As many items as there are users, or one for them all.
+            recent: As in `recommend`.
         """
         state = self._fitted
         with self._running("explain") as run:
-            rows = state.data.users.find_all(run, as_ids("users", users))
+            if recent is None:
+                rows, events = state.data.users.find_all(run, as_ids("users", users)), None
+                owners = ids_at(state.data.users, rows)
+            else:
+                rows, owners, events = self._after(state, users, recent, run)
             columns = state.data.items.find_all(run, as_ids("items", items))
             if len(rows) != len(columns) and 1 not in (len(rows), len(columns)):
                 raise ValueError(f"there are {len(rows)} users and {len(columns)} items; pass them in pairs")
-            rows, columns = (each.copy() for each in np.broadcast_arrays(rows, columns))
-            lengths, because, weights = state.explain(run, rows, columns)
+            places, columns = (each.copy() for each in np.broadcast_arrays(np.arange(len(rows)), columns))
+            events = events and events._replace(users=events.users[places])
+            lengths, because, weights = state.explain(run, rows[places], columns, events)
         return pa.table(
             {
-                "user": ids_at(state.data.users, np.repeat(rows, lengths)),
+                "user": take(owners, np.repeat(places, lengths)),
                 "item": ids_at(state.data.items, np.repeat(columns, lengths)),
                 "because": ids_at(state.data.items, because),
                 "weight": weights,
@@ -77,11 +90,31 @@ class Neighbors(ExplainableRecommender, kind="Neighbors"):
         self.progress = progress
 
 
+def _kinds(name: str, given: Ids | None) -> Window | None:
+    if given is None:
+        return None
+    kinds = as_ids(name, given)
+    if not len(kinds.table) and name == "wanted":
+        raise ValueError("wanted is empty; name a kind, or leave it out")
+    return kinds
+
+
+def _aiming_for(wanted: Ids | None, unwanted: Ids | None, is_first: bool = True) -> _core.InteractionsBuilder:
+    return _core.InteractionsBuilder.aiming_for(
+        _kinds("wanted", wanted), _kinds("unwanted", unwanted), is_first
+    )
+
+
 class Ranker(ExplainableRecommender, kind="Ranker"):
     """The most accurate recommender, with nothing to tune: several models propose items, and trees choose.
 
     The trees learn by finding events that were hidden from the models: the latest ones, if `fit` is given
-    `time`. Each score is roughly the chance of an event. The arguments are as in `HPF`.
+    `time`. Each score is roughly the chance of an event. The arguments after `horizon` are as in `HPF`.
+
+    Args:
+        horizon: What to rank for: "next" for the very next event, or a span such as "28d" for all events
+            within it, which needs `time`. With "next" and no `time`, each user's rows are in order. "auto" is
+            "next" if there are sessions, and else the time that an eighth of the events take.
 
     Example:
         >>> import manyhot as mh
@@ -94,16 +127,32 @@ class Ranker(ExplainableRecommender, kind="Ranker"):
 
     def __init__(
         self,
+        horizon: Duration = "auto",
         *,
         half_life: Duration | None = None,
         seed: int = 0,
         threads: int | None = None,
         progress: bool | None = None,
     ) -> None:
+        self.horizon = horizon
         self.half_life = half_life
         self.seed = seed
         self.threads = threads
         self.progress = progress
+
+    def _needs_order(self) -> bool:
+        return isinstance(self.horizon, str) and self.horizon == "next"
+
+    def _read_sessions(
+        self, source: Source, roles: Roles, wanted: Ids | None, unwanted: Ids | None
+    ) -> tuple[_core.Interactions, Roles]:
+        """Where no row has a user, the sessions stand for the users."""
+        if roles.session is None or roles.user != "user" or source.find(roles.user):
+            data = self._read(source, roles, _aiming_for(wanted, unwanted))
+            if roles.session is None or len(data.users) or isinstance(source, Stream):
+                return data, roles
+        roles = roles._replace(user=roles.session)
+        return self._read(source, roles, _aiming_for(wanted, unwanted)), roles
 
     def fit(
         self,
@@ -113,6 +162,10 @@ class Ranker(ExplainableRecommender, kind="Ranker"):
         value: Name | None = None,
         *,
         time: Name | None = None,
+        session: Name | None = None,
+        kind: Name | None = None,
+        wanted: Ids | None = None,
+        unwanted: Ids | None = None,
         item_features: TableLike | None = None,
         user_features: TableLike | None = None,
     ) -> Self:
@@ -120,11 +173,29 @@ class Ranker(ExplainableRecommender, kind="Ranker"):
 
         Args:
             time: The column of times. With it, the model learns recency, trends and re-buying.
+            session: The column of sessions or visits. A row that has one needs no user. If no row has a user,
+                the sessions stand for the users. Without `time`, the rows are in order.
+            kind: The column that tells views, purchases, returns and the like apart.
+            wanted: The kind to aim for, or several; by default all that are not unwanted. The others are
+                evidence, and their items may still be recommended.
+            unwanted: The kind that counts against an item, or several. The user does not get that item again,
+                unless a wanted event follows.
             item_features: A table or file with a row for each item: its id, under the name that it has
                 in `X`, and any ids, quantities, lists and short texts. Items with no events are ranked too.
             user_features: Likewise for the users, who need no events to get a ranking of their own.
         """
-        return self._fit(X, self._roles(user, item, value, time), Features(user_features, item_features))
+        self._settings()
+        roles = self._roles(user, item, value, time, session, kind)
+        if kind is None and (wanted is not None or unwanted is not None):
+            raise ValueError("wanted and unwanted need the column of kinds; name it in kind=")
+        if is_scipy(X) and self._needs_order():
+            raise ValueError("a matrix has no order, which horizon='next' needs; pass a table of events")
+        if (session is None and kind is None) or is_scipy(X):
+            data = self._read(X, roles, self._builder())
+        else:
+            data, roles = self._read_sessions(open_source(X, self.threads), roles, wanted, unwanted)
+        features = Features(user_features, item_features)
+        return self._fit_to(features.added_to(data, roles, quiet(self.threads)), roles)
 
     def partial_fit(
         self,
@@ -134,6 +205,10 @@ class Ranker(ExplainableRecommender, kind="Ranker"):
         value: Name | None = None,
         *,
         time: Name | None = None,
+        session: Name | None = None,
+        kind: Name | None = None,
+        wanted: Ids | None = None,
+        unwanted: Ids | None = None,
         item_features: TableLike | None = None,
         user_features: TableLike | None = None,
     ) -> Self:
@@ -141,5 +216,25 @@ class Ranker(ExplainableRecommender, kind="Ranker"):
 
         The rows and columns of a table of features are added to the earlier ones, and replace those of the
         same id and name. The trees are kept until the pairs have grown by half, or there are new columns.
+        The columns, `wanted` and `unwanted` are by default those of `fit`.
         """
-        return self._learn_on(X, [user, item, value, time], Features(user_features, item_features))
+        with self._turn_to_learn():
+            if not self.__sklearn_is_fitted__():
+                return self.fit(
+                    X,
+                    user,
+                    item,
+                    value,
+                    time=time,
+                    session=session,
+                    kind=kind,
+                    wanted=wanted,
+                    unwanted=unwanted,
+                    item_features=item_features,
+                    user_features=user_features,
+                )
+            events = (
+                None if wanted is None and unwanted is None else _aiming_for(wanted, unwanted, is_first=False)
+            )
+            features = Features(user_features, item_features)
+            return self._learn_on(X, [user, item, value, time, session, kind], features, events)

@@ -4,15 +4,12 @@ from typing import Any
 
 import pyarrow as pa
 
-from manyhot._base import checks
-from manyhot._base.running import quiet
 from manyhot._base.types import Exposure, Labels, Names, TableLike, Values, Weights
-from manyhot._io.frames import is_scipy, open_source
 from manyhot._predict.predictor import Predictor
 from manyhot._recommend.base import Recommender
-from manyhot._recommend.interactions import roles_of
 from manyhot._selection.metrics import Metrics, evaluate_predictor
 from manyhot._selection.predictions import Predictions, are_predictions
+from manyhot._selection.rankings import evaluate_recommender
 
 
 def _rows_and_labels(test: Any) -> tuple[TableLike, Labels]:
@@ -28,7 +25,7 @@ def evaluate(
     sample_weight: Weights = None,
     exposure: Exposure = None,
     by: Names | None = None,
-    against: Predictor | Predictions | None = None,
+    against: Predictor | Recommender | Predictions | None = None,
     loss: str | None = None,
     classes: Values | None = None,
     negative_rate: float = 1.0,
@@ -49,17 +46,20 @@ def evaluate(
     For a regressor: `rmse`, `mae`, `r2`, `calibration`, the labels' `mean` and `rows`; and under that loss,
     `poisson_deviance`.
 
-    For a recommender, over its top `n` unseen items and averaged over the users who have both
-    training and test pairs: `normalized_precision` (hits over the most that were possible),
-    `precision`, `recall`, `ndcg` and `map`; then `coverage` (the share of the items ever
-    recommended), `n`, `users`, and `by_activity`, which splits the users by their training pairs.
+    For a recommender, the means over its rankings of `n` unseen items: `normalized_precision` (hits over the
+    most that were possible), `precision`, `recall`, `ndcg`, `map`, `hit_rate` and `mrr` (the reciprocal rank
+    of the first hit). Each user of the test set has one ranking, for all their wanted events. If the model
+    ranks for the next event, each wanted event has one instead, which is told the user's earlier test rows.
+    Then come `coverage` (the share of the items ever recommended), `n`, `users`, `unknown_users` (those of
+    them who were not in training), `rankings`, and `by_activity`, which splits the rankings by the length of
+    their histories. Test rows that the model has learned are refused.
 
     Args:
         model: Any model but an encoder. Or any library's predictions for the test rows: numbers, the positive
             class's probabilities, or a column of probabilities for each class.
         test: A table or files with the columns of `fit`. With predictions, it may be just the labels.
         y: The labels or their column; by default the column of `fit`. Not for a recommender; nor are the
-            arguments from here to `negative_rate`.
+            weights, the exposure, `loss`, `classes` and `negative_rate`.
         sample_weight: Each row's weight, or their column.
         exposure: For the Poisson loss: each row's exposure, or their column; by default the column of `fit`.
             Where there is one, predictions are rates for an exposure of 1, as `predict` gives them.
@@ -67,7 +67,8 @@ def evaluate(
         against: Another model, or its predictions. Adds this model's loss less that one's, with a 95%
             bootstrap interval: `log_loss_difference`, `log_loss_difference_low` and
             `log_loss_difference_high`; likewise for `auc` and `accuracy`. For a regressor they are
-            `mse` or `poisson_deviance`, `rmse` and `mae`.
+            `mse` or `poisson_deviance`, `rmse` and `mae`. Another recommender is asked for the same rankings,
+            and each mean gets its difference, with an interval from the spread among the users.
         loss: "squared" or "poisson" for numbers, and "logistic" for classes. By default it is that of
             `model`, or else of `against`. For predictions alone it is "poisson" with an exposure, "squared"
             where one column meets labels of more than two numbers, and otherwise "logistic".
@@ -81,6 +82,8 @@ def evaluate(
     if isinstance(model, Predictor) and y is None:
         test, y = _rows_and_labels(test)
     if isinstance(model, Predictor) or are_predictions(model):
+        if isinstance(against, Recommender):
+            raise TypeError(f"against must be a model of rows or its predictions, not {against!r}")
         return evaluate_predictor(
             model,
             test,
@@ -102,17 +105,6 @@ def evaluate(
         raise TypeError(
             "y, sample_weight, exposure, loss and classes are for models of rows; a recommender takes n="
         )
-    if by is not None or against is not None or negative_rate != 1:
-        raise TypeError(
-            "by, against and negative_rate are for models of rows; a recommender's figures have by_activity"
-        )
-    n, include_seen = checks.whole("n", n, 1), checks.flag("include_seen", include_seen)
-    state = model._fitted
-    roles = roles_of(state)._replace(time=None)
-    source = None if is_scipy(test) else open_source(test, model.threads)
-    if source is not None and roles.value is not None and not source.find(roles.value):
-        roles = roles._replace(value=None)
-    data = model._read(test if source is None else source, roles)
-    state.check_test_set(quiet(model.threads), data, include_seen)
-    with model._running("evaluate", unit="users") as run:
-        return state.evaluate(run, data, n, include_seen)
+    if negative_rate != 1:
+        raise TypeError("negative_rate is for models of rows; a recommender takes n=")
+    return evaluate_recommender(model, test, n, include_seen, by, against)

@@ -13,16 +13,13 @@ from manyhot._base.running import Run, quiet
 from manyhot._base.types import Exposure, Integers, Labels, Names, TableLike, Values, Weights
 from manyhot._io.frames import in_memory, is_paths, open_source
 from manyhot._io.inputs import Targets, exposure_as_in_fit
-from manyhot._io.source import Source, Stream, Window
-from manyhot._io.values import take_rows
+from manyhot._io.source import Source, Stream
 from manyhot._predict.predictor import Predictor, Scored
 from manyhot._selection.predictions import Judged, Predictions, are_predictions, judge_predictions
+from manyhot._selection.segments import Segments
 
 # Metrics by name. Most are floats; some are counts, None, or a list of more metrics.
 Metrics: TypeAlias = dict[str, Any]
-
-# Each segment becomes a dict of Python objects, so more would take gigabytes.
-_MAX_SEGMENTS = 1_000_000
 
 
 def _are_labels(test: object) -> TypeGuard[Values]:
@@ -102,21 +99,6 @@ def summarise(
     ]
 
 
-def _by_segment(run: Run, scored: Scored, baseline: Scored | None, keys: pa.Table) -> pa.Table:
-    segments, sizes = _core.partition(run, Window(keys))
-    if len(sizes) > _MAX_SEGMENTS:
-        raise ValueError(
-            f"by={keys.column_names} makes {len(sizes):,} segments, and the most is {_MAX_SEGMENTS:,}"
-        )
-    metrics = pa.Table.from_pylist(summarise(run, scored, baseline, segments))
-    keys = take_rows(keys, np.unique(segments, return_index=True)[1])
-    numeric = [
-        column.cast(pa.float64()) if pa.types.is_null(column.type) else column for column in metrics.columns
-    ]
-    table = pa.table([*keys.columns, *numeric], keys.column_names + metrics.column_names)
-    return take_rows(table, np.argsort(-sizes, kind="stable"))
-
-
 def by_class(run: Run, scored: Scored, classes: pa.Array) -> list[Metrics]:
     """The metrics of each of more than two classes, against all the rest."""
     figures = _core.by_class(run, scored)
@@ -162,8 +144,8 @@ def evaluate_predictor(
     scored = judged.scored if negative_rate == 1 else _with_negatives_upweighted(judged, negative_rate)
 
     if by is not None:
-        keys = source.whole([source.resolve(name) for name in checks.names("by", by)])
-        return _by_segment(run, scored, baseline, keys)
+        segments = Segments.of(source, by, run)
+        return segments.table(summarise(run, scored, baseline, segments.of_rows), range(len(segments.sizes)))
     [metrics] = summarise(run, scored, baseline)
     if judged.classes is not None and len(judged.classes) > 2:
         metrics["by_class"] = by_class(run, scored, judged.classes)

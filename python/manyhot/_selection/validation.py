@@ -108,13 +108,17 @@ class InteractionSplit:
         else:
             # Events must keep their own times, so repeats are not summed.
             parts = split_rows(self._all, share, roles.time)
-        self._train, self._held = (read_interactions(part, roles, self._run) for part in parts)
+        self._train = read_interactions(parts[0], roles, self._run, model._builder())
+        self._held = read_interactions(
+            parts[1], roles, self._run, _core.InteractionsBuilder.following(self._train)
+        )
 
     def fit(self, model: Recommender) -> None:
         model._fit_to(self._train, self._roles)
 
     def measure(self, model: Recommender) -> float:
-        return model._fitted.evaluate(self._run, self._held, _RANKING_LENGTH, include_seen=False)[self.metric]
+        [figures] = model._fitted.evaluate(self._run, self._held, _RANKING_LENGTH, False, None, None)
+        return figures["summary"][self.metric]
 
     def refit(self, model: Recommender) -> None:
-        model.fit(self._all, **self._roles._asdict())
+        model.fit(self._all, **self._roles.given())

@@ -105,6 +105,12 @@ impl Recommender {
         wanted.sort_unstable();
         let tastes = posterior.users.draw(|user| wanted.binary_search(&user).is_ok(), seeds[0], job)?;
         let draw = Factors::new(tastes, posterior.items.draw(|_| true, seeds[1], job)?);
-        self.rank(|only| draw.scores(Cow::Borrowed(&draw.users), only), users, &self.data.pairs, request, job)
+        self.rank(
+            |only| draw.scores(Cow::Borrowed(&draw.users), only),
+            users,
+            self.data.queries(),
+            request,
+            job,
+        )
     }
 }

@@ -7,7 +7,9 @@ use super::timeline::Timeline;
 /// The share of the events in one horizon. More gives a `Ranker` more examples, and its members less to learn from.
 const HORIZON_EVENTS: f64 = 0.12;
 /// Each costs a `Ranker` one more fit of its members.
-const MOST_HORIZONS: usize = 3;
+pub const MOST_HORIZONS: usize = 3;
+/// Of a length that is given. A short one has few events, so it may take many to teach the trees.
+const MOST_GIVEN_HORIZONS: usize = 16;
 /// The half-life unless one is given, in horizons: about the time that the later half of the events took.
 const HALF_LIFE: f64 = 4.0;
 /// A horizon that is so many times as long as the median one holds a gap in the log.
@@ -34,10 +36,14 @@ impl Horizon {
 
 impl Horizons {
     pub fn of(timeline: &Timeline) -> Self {
-        let times = timeline.events().iter().map(|event| event.time);
-        let mut times = Vec::from_iter(times.filter(|&time| time <= timeline.end));
+        Self::by_share(timeline.events().iter().map(|event| event.time), timeline.end, HORIZON_EVENTS)
+    }
+
+    /// Each holds a `share` of the events, which are at these `times`, and up to `end`.
+    pub fn by_share(times: impl Iterator<Item = f64>, end: f64, share: f64) -> Self {
+        let mut times = Vec::from_iter(times.filter(|&time| time <= end));
         times.par_sort_unstable_by(f64::total_cmp);
-        let step = (HORIZON_EVENTS * times.len() as f64).ceil() as usize;
+        let step = (share * times.len() as f64).ceil() as usize;
         let mut cuts = Vec::new();
         let mut before = times.len();
         while before > 0 && cuts.len() <= MOST_HORIZONS {
@@ -46,6 +52,17 @@ impl Horizons {
             before = times.partition_point(|&time| time < first_hidden);
         }
         Self { cuts }
+    }
+
+    /// Each has this `length`. All but the latest leave half of the events before them.
+    pub fn by_length(timeline: &Timeline, length: f64) -> Self {
+        let events = timeline.events();
+        let leaves_enough = |&(nth, cut): &(usize, f64)| {
+            let before = events.iter().filter(|event| event.time <= cut).count();
+            if nth <= 1 { before > 0 } else { 2 * before >= events.len() }
+        };
+        let cuts = (0..=MOST_GIVEN_HORIZONS).map(|nth| (nth, timeline.end - nth as f64 * length));
+        Self { cuts: cuts.take_while(leaves_enough).map(|(_, cut)| cut).collect() }
     }
 
     /// The latest first.

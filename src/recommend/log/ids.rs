@@ -85,6 +85,16 @@ impl Ids {
         arrays::take(&self.values, &Vec::from_iter((0..self.count() as u32).filter(|&id| keeps(id))))
     }
 
+    /// Those that `keeps` picks, and the position of each among them. Nothing is left of the others' features.
+    pub(super) fn subset(&self, keeps: impl Fn(u32) -> bool) -> Result<(Self, Vec<u32>)> {
+        let kept = Vec::from_iter((0..self.count() as u32).filter(|&id| keeps(id)));
+        let mut positions = vec![UNSEEN; self.count()];
+        (0..).zip(&kept).for_each(|(position, &id)| positions[id as usize] = position);
+        let mut ids = Self::of_sorted(arrays::take(&self.values, &kept)?, self.given_type.clone());
+        ids.features = self.features.as_ref().map(|features| features.subset(&kept));
+        Ok((ids, positions))
+    }
+
     pub fn keys(&self) -> Result<&[Key]> {
         self.keys.get(|| arrays::keys(&self.values)).map(Vec::as_slice)
     }

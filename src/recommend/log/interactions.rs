@@ -5,10 +5,11 @@ use serde::{Deserialize, Serialize};
 use super::ids::{Ids, Renumbering, Side};
 use super::matching::check_spelling;
 use super::query::Queries;
-use super::timeline::Timeline;
+use super::sequences::{Sequences, Step, StepLayout, UserStep};
+use super::timeline::{Event, Timeline};
 use crate::archive::{Archive, Parts};
 use crate::data::{Pairs, Shape};
-use crate::error::{Result, ensure};
+use crate::error::{Result, ensure, invalid};
 use crate::runtime::Job;
 use crate::settings::Name;
 
@@ -19,11 +20,14 @@ pub struct EventColumns {
     pub item: Name,
     pub value: Option<Name>,
     pub time: Option<Name>,
+    pub session: Option<Name>,
+    pub kind: Option<Name>,
 }
 
 impl Default for EventColumns {
     fn default() -> Self {
-        Self { user: Name::Text("user".into()), item: Name::Text("item".into()), value: None, time: None }
+        let [user, item] = ["user", "item"].map(|name| Name::Text(name.into()));
+        Self { user, item, value: None, time: None, session: None, kind: None }
     }
 }
 
@@ -34,6 +38,9 @@ pub struct Interactions {
     pub pairs: Pairs,
     /// The events behind them, if they have times.
     pub timeline: Option<Timeline>,
+    /// The events in their order, if it was kept. The pairs and the timeline are then made of these, without the
+    /// unwanted events and the anonymous sessions.
+    pub sequences: Option<Sequences>,
     /// The rows that were read.
     pub rows: usize,
     /// Whether they were read with a column of values. It is not saved, since only a new user's events need it.
@@ -41,6 +48,43 @@ pub struct Interactions {
 }
 
 impl Interactions {
+    pub(super) fn of_sequences(users: Ids, items: Ids, of: Sequences, rows: usize, has_values: bool) -> Self {
+        let (pairs, timeline) = (of.sums(items.count()), of.timeline());
+        Self { users, items, pairs, timeline, sequences: Some(of), rows, has_values }
+    }
+
+    pub fn require_sequences(&self) -> Result<&Sequences> {
+        self.sequences.as_ref().ok_or_else(|| invalid!("the events were read without their order"))
+    }
+
+    pub fn layout(&self) -> StepLayout {
+        let clock = self.timeline.as_ref().map(|timeline| timeline.clock);
+        let plain = || StepLayout { clock, ..StepLayout::default() };
+        self.sequences.as_ref().map_or_else(plain, |sequences| sequences.layout.clone())
+    }
+
+    pub fn has_kinds(&self) -> bool {
+        self.sequences.as_ref().is_some_and(|sequences| sequences.layout.has_kinds)
+    }
+
+    /// The time of its last step that can be trusted.
+    pub fn end(&self) -> f64 {
+        self.sequences.as_ref().map_or(self.queries().time, |sequences| sequences.end)
+    }
+
+    /// All that it has of a user's events. They are in their order only if that was kept.
+    pub fn steps_of(&self, user: u32) -> Vec<Step> {
+        let step = |Event { time, item, value }| Step { time, item, value, ..Step::default() };
+        match (&self.sequences, &self.timeline) {
+            (Some(sequences), _) => sequences.of_user(user as usize).to_vec(),
+            (None, Some(timeline)) => timeline.of_user(user as usize).iter().copied().map(step).collect(),
+            (None, None) => {
+                let pairs = self.pairs.entries_of(user);
+                pairs.map(|(item, value)| step(Event { time: 0.0, item, value })).collect()
+            }
+        }
+    }
+
     pub fn ids(&self, side: Side) -> &Ids {
         side.pick(&self.users, &self.items)
     }
@@ -54,12 +98,24 @@ impl Interactions {
     pub fn queries(&self) -> Queries<'_> {
         let timeline = self.timeline.as_ref();
         let time = timeline.map_or(0.0, |timeline| timeline.end);
-        Queries { pairs: &self.pairs, timeline, time, are_known: true }
+        let sequences = self.sequences.as_ref();
+        Queries { pairs: &self.pairs, timeline, sequences, users: &[], time, are_known: true }
     }
 
     /// The same users and items, with other events.
     pub fn with_events(&self, pairs: Pairs, timeline: Option<Timeline>) -> Self {
-        Self { users: self.users.clone(), items: self.items.clone(), pairs, timeline, ..*self }
+        Self {
+            users: self.users.clone(),
+            items: self.items.clone(),
+            pairs,
+            timeline,
+            sequences: None,
+            ..*self
+        }
+    }
+
+    pub fn with_sequences(&self, sequences: Sequences) -> Self {
+        Self::of_sequences(self.users.clone(), self.items.clone(), sequences, self.rows, self.has_values)
     }
 
     /// Refuses a log with no pairs, and side features whose ids do not match those of the events.
@@ -97,6 +153,24 @@ impl Interactions {
         let old = Renumbering { users: users.old, items: items.old };
         let new = Renumbering { users: users.new, items: items.new };
         let shape = Shape { rows: users.ids.count(), columns: items.ids.count() };
+        let rows = self.rows + other.rows;
+        let has_values = self.has_values || other.has_values;
+        let has_events = other.pairs.count() > 0 || other.sequences.iter().any(|all| !all.steps().is_empty());
+        if has_events && (self.sequences.is_some() || other.layout().has_sessions_or_kinds()) {
+            self.layout().check_same(&other.layout())?;
+        }
+        if let Some(ours) = &self.sequences {
+            let theirs = has_events.then(|| other.require_sequences()).transpose()?;
+            let earlier_rows = if ours.layout.clock.is_some() { 0.0 } else { self.rows as f64 };
+            let later = |UserStep { user, step }| UserStep {
+                user,
+                step: Step { time: step.time + earlier_rows, ..step },
+            };
+            let theirs = theirs.iter().flat_map(|theirs| theirs.renumbered(&new)).map(later);
+            let all =
+                Sequences::collect(shape.rows, ours.renumbered(&old).chain(theirs), ours.layout.clone());
+            return Ok((Self::of_sequences(users.ids, items.ids, all, rows, has_values), old));
+        }
         let pairs = Pairs::merged(&[old.of(&self.pairs), new.of(&other.pairs)], shape, job)?;
         let mut timeline = None;
         if let Some(first) = self.timeline.as_ref().or(other.timeline.as_ref()) {
@@ -104,19 +178,27 @@ impl Interactions {
                 [self, other].iter().all(|log| log.timeline.is_some() || log.pairs.count() == 0),
                 "some of the events have times, and some have none; pass time= from the first fit on"
             );
-            other.timeline.iter().try_for_each(|theirs| first.check_same_clock(theirs))?;
+            other
+                .timeline
+                .iter()
+                .try_for_each(|theirs| Timeline::check_same_clock(first.clock, theirs.clock))?;
             let ours = self.timeline.iter().flat_map(|timeline| timeline.renumbered(&old));
             let theirs = other.timeline.iter().flat_map(|timeline| timeline.renumbered(&new));
             timeline = Some(Timeline::collect(shape.rows, ours.chain(theirs), first.clock));
         }
-        let rows = self.rows + other.rows;
-        let has_values = self.has_values || other.has_values;
-        Ok((Self { users: users.ids, items: items.ids, pairs, timeline, rows, has_values }, old))
+        Ok((
+            Self { users: users.ids, items: items.ids, pairs, timeline, sequences: None, rows, has_values },
+            old,
+        ))
     }
 
     pub fn save<'a>(&'a self, parts: &mut Parts<'a>) -> Result<()> {
-        self.pairs.save(parts, "pairs");
-        self.timeline.iter().for_each(|timeline| timeline.save(parts));
+        if let Some(sequences) = &self.sequences {
+            sequences.save(parts);
+        } else {
+            self.pairs.save(parts, "pairs");
+            self.timeline.iter().for_each(|timeline| timeline.save(parts));
+        }
         self.users.save(parts, "user")?;
         self.items.save(parts, "item")
     }
@@ -125,8 +207,12 @@ impl Interactions {
         let users = Ids::load(archive, "user")?;
         let items = Ids::load(archive, "item")?;
         let shape = Shape { rows: users.count(), columns: items.count() };
+        if let Some(sequences) = Sequences::load(archive, shape)? {
+            return Ok(Self::of_sequences(users, items, sequences, rows, true));
+        }
         let pairs = Pairs::load(archive, "pairs", shape, Pairs::is_count)?;
-        Ok(Self { timeline: Timeline::load(archive, &pairs)?, users, items, pairs, rows, has_values: true })
+        let timeline = Timeline::load(archive, &pairs)?;
+        Ok(Self { users, items, pairs, timeline, sequences: None, rows, has_values: true })
     }
 
     /// For a cluster to move.

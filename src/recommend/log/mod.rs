@@ -1,26 +1,35 @@
 //! A log of events, as the recommenders hold it and read it.
 //!
-//! Start at `interactions`: the log. It is made of `ids`, their `side_features`, and a `timeline`. `builder` and
-//! `side_columns` read it from tables, and `matching` refuses ids that are spelt differently in two of them.
-//! Models see it as a `query` for each user, with the values that `scaling` gives. `horizons` measures its times.
+//! Start at `interactions`: the log. It is made of `ids`, their `side_features`, a `timeline`, and `sequences` with
+//! their `kinds`. `builder` and `side_columns` read it from tables, and `matching` refuses ids that are spelt
+//! differently in two of them. Models see it as a `query` for each user, or for each of some `histories`, with the
+//! values that `scaling` gives. `horizons` measures its times, and `forgetting` takes events out of it.
 
 mod builder;
+mod forgetting;
+mod histories;
 mod horizons;
 mod ids;
 mod interactions;
+mod kinds;
 mod matching;
 mod query;
 mod scaling;
+mod sequences;
 mod side_columns;
 mod side_features;
 mod timeline;
 
-pub use builder::InteractionsBuilder;
-pub use horizons::{Horizon, Horizons};
+pub use builder::{EventDetails, InteractionsBuilder};
+pub use forgetting::Forgetting;
+pub use histories::{Histories, RecentEvents, UserHistory};
+pub use horizons::{Horizon, Horizons, MOST_HORIZONS};
 pub use ids::{Ids, Renumbering, Side};
 pub use interactions::{EventColumns, Interactions};
+pub use kinds::{Aims, Kind};
 pub use matching::check_spelling;
 pub use query::{Queries, Query};
 pub use scaling::{CountTransform, Scaling};
+pub use sequences::{Sequences, Step, UserStep, by_session};
 pub use side_features::SideFeatures;
 pub use timeline::{Event, Timeline, decay};

@@ -1,7 +1,9 @@
 //! What every recommender, and every member of a `Ranker`, is asked to score items for.
 
+use super::sequences::{Sequences, Step};
 use super::timeline::{Event, Timeline, decay};
 use crate::data::Pairs;
+use crate::error::Result;
 
 /// Keeps an old item in a query, so that its neighbours still come before unrelated items.
 const LEAST_RECENCY: f64 = 1e-9;
@@ -11,12 +13,16 @@ const LEAST_RECENCY: f64 = 1e-9;
 pub struct Query<'a> {
     /// The user's position in the training log; none for a new user.
     pub user: Option<u32>,
+    /// Whether its events are just those that the log has for that user.
+    pub is_learned: bool,
     /// The history: the distinct items of the events, sorted.
     pub items: &'a [u32],
     /// The summed value of each.
     pub values: &'a [f32],
     /// By item, and then by time. Empty if the log has no times.
     pub events: &'a [Event],
+    /// In their order, the unwanted ones too. It may be empty if the log keeps no order.
+    pub steps: &'a [Step],
     /// The present, from which ages are measured. A later event has the age 0.
     pub time: f64,
 }
@@ -26,6 +32,9 @@ pub struct Query<'a> {
 pub struct Queries<'a> {
     pub pairs: &'a Pairs,
     pub timeline: Option<&'a Timeline>,
+    pub sequences: Option<&'a Sequences>,
+    /// Each one's position in the training log, unless they `are_known`.
+    pub users: &'a [Option<u32>],
     pub time: f64,
     /// Whether they are the users of the training log, for whom a model may have stored its results.
     pub are_known: bool,
@@ -53,11 +62,21 @@ impl<'a> Query<'a> {
 impl<'a> Queries<'a> {
     pub fn get(&self, row: u32) -> Query<'a> {
         Query {
-            user: self.are_known.then_some(row),
+            user: if self.are_known { Some(row) } else { self.users[row as usize] },
+            is_learned: self.are_known,
             items: self.pairs.row(row as usize),
             values: self.pairs.values_of(row as usize),
             events: self.timeline.map_or(&[], |timeline| timeline.of_user(row as usize)),
+            steps: self.sequences.map_or(&[], |sequences| sequences.of_user(row as usize)),
             time: self.time,
+        }
+    }
+
+    /// The items that each must not get, if there are any.
+    pub fn excluded(&self, include_seen: bool) -> Result<Option<&'a Pairs>> {
+        match self.sequences.filter(|sequences| sequences.layout.has_kinds) {
+            Some(sequences) => sequences.excluded(self.pairs.columns, include_seen).map(Some),
+            None => Ok((!include_seen).then_some(self.pairs)),
         }
     }
 }

@@ -124,6 +124,13 @@ impl SideFeatures {
         Self { table: self.table.clone(), rows }
     }
 
+    /// For just these ids, in a table that has no other rows.
+    pub(super) fn subset(&self, ids: &[u32]) -> Self {
+        let rows = ids.iter().map(|&id| self.rows[id as usize]).collect();
+        let some = Self { table: self.table.clone(), rows };
+        some.updated(&some)
+    }
+
     /// The users or items, with a row or not.
     pub fn count(&self) -> usize {
         self.rows.len()

@@ -52,13 +52,6 @@ impl Timeline {
         Self::new(starts, events, clock)
     }
 
-    /// One event for each pair, all at the same time.
-    pub fn at(pairs: &Pairs, time: f64, clock: Clock) -> Self {
-        let event = |(&item, &value)| Event { time, item, value };
-        let events = pairs.indices.iter().zip(&pairs.values).map(event).collect();
-        Self::new(pairs.starts.clone(), events, clock)
-    }
-
     pub fn users(&self) -> usize {
         self.starts.len() - 1
     }
@@ -95,21 +88,6 @@ impl Timeline {
         Self::collect(self.users(), self.all().filter(keeps), self.clock)
     }
 
-    pub fn multiply_values(&mut self, factor: f32) {
-        self.events.iter_mut().for_each(|event| event.value *= factor);
-    }
-
-    /// Moves the events of each user who has any after `now` back together, so that they keep their distances.
-    pub fn ending_by(mut self, now: f64) -> Self {
-        for ends in self.starts.windows(2) {
-            let events = &mut self.events[ends[0]..ends[1]];
-            let latest = events.iter().map(|event| event.time).fold(f64::NEG_INFINITY, f64::max);
-            let lead = (latest.min(self.end) - now).max(0.0);
-            events.iter_mut().for_each(|event| event.time = event.time.min(self.end) - lead);
-        }
-        Self { end: self.end.min(now), ..self }
-    }
-
     /// The summed value of each pair.
     pub fn sums(&self, items: usize) -> Pairs {
         let sum = |events: &[Event]| events.iter().map(|event| f64::from(event.value)).sum::<f64>() as f32;
@@ -118,9 +96,9 @@ impl Timeline {
         })
     }
 
-    pub fn check_same_clock(&self, other: &Self) -> Result<()> {
+    pub fn check_same_clock(ours: Clock, theirs: Clock) -> Result<()> {
         ensure!(
-            self.clock == other.clock,
+            ours == theirs,
             "the times are dates in one table and plain numbers in the other; pass them as in fit"
         );
         Ok(())

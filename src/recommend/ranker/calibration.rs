@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::examples::{NEGATIVE_RATE, RankingExamples};
+use super::examples::RankingExamples;
 use crate::math::sigmoid;
 
 /// The prior means of the bias and the slope, each with variance 1. By them about one in ten of the best candidates is had.
@@ -26,14 +26,15 @@ impl Calibration {
     /// For the fused score under `weights`. Its inverse hyperbolic sine keeps outliers from deciding the slope.
     pub fn fit(examples: &RankingExamples, weights: &[f32]) -> Self {
         let rows = examples.queries.iter().flat_map(|query| query.labelled(query.candidates.fused(weights)));
-        let rows = Vec::from_iter(rows.map(|(fused, is_positive)| (f64::from(fused.asinh()), is_positive)));
+        let rows =
+            Vec::from_iter(rows.map(|row| (f64::from(row.score.asinh()), row.is_positive, row.rate.ln())));
         let [mut bias, mut slope] = PRIOR;
         for _ in 0..ITERATIONS {
             let [mut by_bias, mut by_slope] = [PRIOR[0] - bias, PRIOR[1] - slope];
             let [mut bias_curvature, mut cross, mut slope_curvature] = [1.0, 0.0, 1.0];
-            for &(score, is_positive) in &rows {
+            for &(score, is_positive, log_rate) in &rows {
                 // The examples hold only some of the negatives.
-                let chance = sigmoid(bias + slope * score - f64::from(NEGATIVE_RATE.ln()));
+                let chance = sigmoid(bias + slope * score - f64::from(log_rate));
                 let error = f64::from(is_positive) - chance;
                 let curvature = chance * (1.0 - chance);
                 by_bias += error;

@@ -4,8 +4,9 @@ use rayon::prelude::*;
 
 use super::candidates::{CandidateGenerator, Candidates, Retrieval};
 use super::member::*;
+use crate::data::UNSEEN;
 use crate::hash::{Purpose, combine, unit};
-use crate::recommend::log::{Horizon, Horizons, Interactions, Timeline};
+use crate::recommend::log::{Horizon, Horizons, Interactions, MOST_HORIZONS, Sequences, Timeline, UserStep};
 use crate::runtime::in_order;
 
 /// The share of the pairs that a random split holds out. More give more positives, and weaker members than
@@ -19,6 +20,8 @@ const MOST_RANDOM_SPLITS: u64 = 3;
 const MOST_QUERIES: usize = 12_000;
 /// The share of the negatives that is kept. They far outnumber the positives, so this saves time and loses little.
 pub const NEGATIVE_RATE: f32 = 0.25;
+/// Beyond the usual few horizons, more are held out only until there are so many positives.
+const ENOUGH_POSITIVES: usize = 3000;
 const QUERIES_A_TASK: usize = 96;
 
 /// A row for each of one query's candidates that was kept.
@@ -28,8 +31,10 @@ pub struct QueryExamples {
     /// The user's held-out items, whether they became candidates or not.
     pub held_out: usize,
     pub candidates: Candidates,
-    /// The first so many are items that the query has not had.
-    pub new_items: usize,
+    /// The rows by which a ranking is judged are the first so many: for a period, the items that the query has not had.
+    pub judged: usize,
+    /// The chance that each had of being kept, were it negative.
+    pub rates: Vec<f32>,
     /// Whether each was held out.
     pub is_positive: Vec<bool>,
     /// Column after column.
@@ -40,8 +45,18 @@ pub struct QueryExamples {
 pub struct RankingExamples {
     pub feature_names: Vec<String>,
     pub queries: Vec<QueryExamples>,
-    /// Whether a query's own items are candidates too. Only a split in time can hold out a pair that it also keeps.
+    /// Whether a query's own items are candidates too. Only a split in time, or by kind, can hold out a pair that it
+    /// also keeps.
     pub has_repeats: bool,
+    /// For the next event, how many were hidden. Each whose item was a candidate has a query, with that one positive.
+    pub hidden_events: Option<usize>,
+}
+
+#[derive(Clone, Copy)]
+pub struct LabelledRow {
+    pub score: f32,
+    pub is_positive: bool,
+    pub rate: f32,
 }
 
 /// The events that the members may see, and the pairs that they should find.
@@ -51,13 +66,33 @@ struct EventSplit {
 }
 
 impl EventSplit {
-    fn at_random(data: &Interactions, seed: u64) -> Self {
+    /// Of the held-out events, only the wanted ones are to be found.
+    fn of_steps(
+        (data, all): (&Interactions, &Sequences),
+        is_kept: impl Fn(&UserStep) -> bool + Clone,
+        is_held: impl Fn(&UserStep) -> bool + Clone,
+    ) -> Self {
+        let held_out = all.filter(move |each| is_held(each) && all.layout.aims.is_wanted(each.step.kind));
+        Self { train: data.with_sequences(all.filter(is_kept)), held_out: held_out.sums(data.items.count()) }
+    }
+
+    fn at_random(log: &MemberLog, seed: u64) -> Self {
+        let data = &*log.data;
         let draw = |stream: u64, position: u64| unit(combine(combine(seed, stream), position));
         let is_held = |user: u32, item: u32| {
             draw(0, u64::from(user) << 32 | u64::from(item)) < HELD_PAIRS
                 || (data.users.features.is_some() && draw(1, user.into()) < HELD_IDS)
                 || (data.items.features.is_some() && draw(2, item.into()) < HELD_IDS)
         };
+        if let Some((_, all)) = log.sequences() {
+            let is_held = |each: &UserStep| each.user != UNSEEN && is_held(each.user, each.step.item);
+            // Half of the held-out pairs keep their other events, as a purchase that is still to come has its views.
+            let is_evidence = |UserStep { user, step }: &UserStep| {
+                !all.layout.aims.is_wanted(step.kind)
+                    && draw(3, u64::from(*user) << 32 | u64::from(step.item)) < 0.5
+            };
+            return Self::of_steps((data, all), |each| !is_held(each) || is_evidence(each), is_held);
+        }
         let kept = data.pairs.filter_map(|pair| (!is_held(pair.row, pair.column)).then_some(pair.value));
         let held_out = data.pairs.filter_map(|pair| is_held(pair.row, pair.column).then_some(pair.value));
         let timeline =
@@ -66,7 +101,12 @@ impl EventSplit {
     }
 
     /// Holds out the events of a horizon, and drops those after it.
-    fn in_time(data: &Interactions, timeline: &Timeline, horizon: Horizon) -> Self {
+    fn in_time(log: &MemberLog, timeline: &Timeline, horizon: Horizon) -> Self {
+        let data = &*log.data;
+        if let Some((_, all)) = log.sequences() {
+            let is_past = |each: &UserStep| each.step.time <= horizon.start;
+            return Self::of_steps((data, all), is_past, |each| horizon.holds(each.step.time));
+        }
         let items = data.items.count();
         let past = timeline.filter(|each| each.event.time <= horizon.start);
         let held_out = timeline.filter(|each| horizon.holds(each.event.time)).sums(items);
@@ -75,16 +115,21 @@ impl EventSplit {
 }
 
 impl QueryExamples {
-    fn new(retrieval: &Retrieval, mut items: Vec<u32>, held_out: &[u32], user_hash: u64) -> Self {
-        let is_positive = |item: u32| held_out.binary_search(&item).is_ok();
-        let seed = combine(user_hash, retrieval.query.items.len() as u64);
-        items.retain(|&item| is_positive(item) || unit(combine(seed, item.into())) < NEGATIVE_RATE);
+    /// `rows` has each item that was kept, with its rate.
+    pub fn new(
+        retrieval: &Retrieval,
+        rows: impl Iterator<Item = (u32, f32)>,
+        held_out: &[u32],
+        user_hash: u64,
+    ) -> Self {
+        let (items, rates) = rows.unzip();
         let kept = retrieval.score(items);
         Self {
             user_hash,
             held_out: held_out.len(),
-            new_items: kept.items.partition_point(|&item| !retrieval.query.has(item)),
-            is_positive: kept.items.iter().copied().map(is_positive).collect(),
+            judged: kept.items.partition_point(|&item| !retrieval.query.has(item)),
+            rates,
+            is_positive: kept.items.iter().map(|item| held_out.binary_search(item).is_ok()).collect(),
             features: retrieval.features(&kept).values.as_slice().into(),
             candidates: kept,
         }
@@ -94,20 +139,34 @@ impl QueryExamples {
         self.is_positive.len()
     }
 
-    /// The score of each new item, from those of all the rows, and whether it was held out.
-    pub fn labelled(&self, scores: Vec<f32>) -> impl Iterator<Item = (f32, bool)> {
-        scores.into_iter().zip(self.is_positive.iter().copied()).take(self.new_items)
+    /// With the positives among `items`, and a sample of the rest.
+    fn sampled(retrieval: &Retrieval, items: Vec<u32>, held_out: &[u32], user_hash: u64) -> Self {
+        let seed = combine(user_hash, retrieval.query.items.len() as u64);
+        let is_kept = |item: &u32| {
+            held_out.binary_search(item).is_ok() || unit(combine(seed, (*item).into())) < NEGATIVE_RATE
+        };
+        Self::new(
+            retrieval,
+            items.into_iter().filter(is_kept).map(|item| (item, NEGATIVE_RATE)),
+            held_out,
+            user_hash,
+        )
+    }
+
+    /// The rows that are judged, from the scores of all.
+    pub fn labelled(&self, scores: Vec<f32>) -> impl Iterator<Item = LabelledRow> {
+        let rows = scores.into_iter().zip(&self.is_positive).zip(&self.rates).take(self.judged);
+        rows.map(|((score, &is_positive), &rate)| LabelledRow { score, is_positive, rate })
     }
 }
 
 impl RankingExamples {
     /// With pairs held out at random; on a small log, several times over.
     pub fn at_random(log: &MemberLog, job: &Job) -> Result<Self> {
-        let mut examples = Self::default();
+        let mut examples = Self { has_repeats: log.data.has_kinds(), ..Self::default() };
         for number in 0..MOST_RANDOM_SPLITS {
             if examples.queries.len() < MOST_QUERIES / 2 {
-                let split =
-                    EventSplit::at_random(&log.data, combine(Purpose::HeldPairs.seed(log.seed), number));
+                let split = EventSplit::at_random(log, combine(Purpose::HeldPairs.seed(log.seed), number));
                 examples.add_split(log, split, MOST_QUERIES - examples.queries.len(), job)?;
             }
         }
@@ -115,12 +174,15 @@ impl RankingExamples {
     }
 
     /// With each of the last few horizons held out in turn, until there are enough. Without times there are none.
-    pub fn in_time(log: &MemberLog, job: &Job) -> Result<Self> {
+    pub fn in_time(log: &MemberLog, horizons: Option<Horizons>, job: &Job) -> Result<Self> {
         let mut examples = Self { has_repeats: true, ..Self::default() };
-        let Some(timeline) = &log.data.timeline else { return Ok(examples) };
-        for horizon in Horizons::of(timeline).each() {
-            if examples.queries.len() < MOST_QUERIES {
-                let split = EventSplit::in_time(&log.data, timeline, horizon);
+        let Some((timeline, horizons)) = log.data.timeline.as_ref().zip(horizons) else {
+            return Ok(examples);
+        };
+        for (nth, horizon) in horizons.each().enumerate() {
+            let needs_more = nth < MOST_HORIZONS || examples.positives() < ENOUGH_POSITIVES;
+            if examples.queries.len() < MOST_QUERIES && needs_more {
+                let split = EventSplit::in_time(log, timeline, horizon);
                 examples.add_split(log, split, MOST_QUERIES / 2, job)?;
             }
         }
@@ -143,7 +205,7 @@ impl RankingExamples {
         if users.is_empty() || train.pairs.count() == 0 {
             return Ok(());
         }
-        let train = MemberLog::new(Arc::new(train), log.times, log.unit, log.seed);
+        let train = log.with_data(train);
         let generator = CandidateGenerator::fit(train.clone(), job)?;
         self.feature_names = generator.feature_names(job)?;
         let parts = in_order(users.par_chunks(QUERIES_A_TASK).with_max_len(1).map(|users| {
@@ -154,7 +216,7 @@ impl RankingExamples {
                 } else {
                     retrieval.candidates.items.clone()
                 };
-                QueryExamples::new(retrieval, items, held_out.row(user as usize), user_hash(user))
+                QueryExamples::sampled(retrieval, items, held_out.row(user as usize), user_hash(user))
             })
         }))?;
         self.queries.extend(parts.into_iter().flatten());
@@ -168,7 +230,7 @@ mod tests {
 
     use super::*;
     use crate::data::{Column, Table};
-    use crate::recommend::log::InteractionsBuilder;
+    use crate::recommend::log::{EventDetails, InteractionsBuilder};
 
     /// The examples of the days 30 to 39 of 50, where the items from `day` on are others.
     fn examples_with_other_items_from(day: i64) -> RankingExamples {
@@ -180,11 +242,17 @@ mod tests {
         let rows =
             RecordBatch::try_from_iter([("user", column(&|row| row % 40)), ("item", column(&item))]).unwrap();
         let mut builder = InteractionsBuilder::default();
-        builder.add(&Table::from(&rows), Some(&Column::of("day", column(&|row| row / 40))), job).unwrap();
+        let days = Column::of("day", column(&|row| row / 40));
+        builder
+            .add(&Table::from(&rows), EventDetails { times: Some(&days), ..Default::default() }, job)
+            .unwrap();
         let data = Arc::new(builder.finish(false, None, job).unwrap());
-        let split =
-            EventSplit::in_time(&data, data.timeline.as_ref().unwrap(), Horizon { start: 29.0, end: 39.0 });
-        let log = MemberLog::new(data, Some(TimeScales { horizon: 10.0, half_life: 40.0 }), 1.0, 0);
+        let log = MemberLog::new(data, Some(TimeScales { horizon: 10.0, half_life: 40.0 }), None, 1.0, 0);
+        let split = EventSplit::in_time(
+            &log,
+            log.data.timeline.as_ref().unwrap(),
+            Horizon { start: 29.0, end: 39.0 },
+        );
         let mut examples = RankingExamples { has_repeats: true, ..Default::default() };
         examples.add_split(&log, split, usize::MAX, job).unwrap();
         examples

@@ -7,12 +7,13 @@ use dyn_clone::DynClone;
 use serde::{Deserialize, Serialize};
 
 pub use super::features::FeatureMatrix;
+use super::plan::SequencePlan;
 use crate::archive::Archive;
 pub use crate::archive::Parts;
 pub use crate::data::Pairs;
 pub use crate::error::Result;
 pub use crate::rank::Accumulator;
-use crate::recommend::log::{CountTransform, Interactions, Renumbering, Scaling, decay};
+use crate::recommend::log::{CountTransform, Interactions, Renumbering, Scaling, Sequences, decay};
 pub use crate::recommend::log::{Event, Query};
 pub use crate::runtime::Job;
 
@@ -22,6 +23,8 @@ pub const PROPOSALS: usize = 60;
 pub const FEW_PROPOSALS: usize = 25;
 /// The half-life, in horizons, of [`MemberLog::repeat_counts`]. It is long, since a habit outlasts a trend.
 pub const REPEAT_HALF_LIFE: f64 = 8.0;
+/// Likewise for the next event: what is left of an event's count after each later one.
+const REPEAT_DECAY: f32 = 0.95;
 
 /// A model that proposes and scores items, one query at a time.
 ///
@@ -106,8 +109,10 @@ pub struct TimeScales {
 /// The log that members learn from, with what several of them need of it.
 pub struct MemberLog {
     pub data: Arc<Interactions>,
-    /// None unless the events have two times or more.
+    /// None unless the events have two times or more, and it ranks for a period.
     pub times: Option<TimeScales>,
+    /// None unless it ranks for the next event, or the events have sessions or kinds.
+    pub plan: Option<SequencePlan>,
     /// The value that stands for one event.
     pub unit: f32,
     pub seed: u64,
@@ -149,8 +154,32 @@ impl TimeScales {
 }
 
 impl MemberLog {
-    pub fn new(data: Arc<Interactions>, times: Option<TimeScales>, unit: f32, seed: u64) -> Arc<Self> {
-        Arc::new(Self { item_users: data.pairs.column_sizes(), data, times, unit, seed })
+    pub fn new(
+        data: Arc<Interactions>,
+        times: Option<TimeScales>,
+        plan: Option<SequencePlan>,
+        unit: f32,
+        seed: u64,
+    ) -> Arc<Self> {
+        Arc::new(Self { item_users: data.pairs.column_sizes(), data, times, plan, unit, seed })
+    }
+
+    /// The same choices, for other events.
+    pub fn with_data(&self, data: Interactions) -> Arc<Self> {
+        Self::new(Arc::new(data), self.times, self.plan.clone(), self.unit, self.seed)
+    }
+
+    pub fn is_next(&self) -> bool {
+        self.plan.as_ref().is_some_and(|plan| plan.is_next)
+    }
+
+    pub fn sequences(&self) -> Option<(&SequencePlan, &Sequences)> {
+        self.plan.as_ref().zip(self.data.sequences.as_ref())
+    }
+
+    /// Those, if their order tells something.
+    pub fn order(&self) -> Option<(&SequencePlan, &Sequences)> {
+        self.sequences().filter(|(plan, sequences)| plan.is_next || sequences.layout.has_sessions)
     }
 
     pub fn items(&self) -> usize {
@@ -167,8 +196,17 @@ impl MemberLog {
         Scaling::new(CountTransform::Binary, 1.0).decaying(queries, half_life).apply(queries)
     }
 
-    /// How often a query has had each of its items: of late, if there are times.
+    /// How often a query has had each of its items: of late, if there are times or an order.
     pub fn repeat_counts(&self, query: &Query) -> Vec<f32> {
+        if self.is_next() {
+            let mut counts = vec![0.0; query.items.len()];
+            let mut weight = 1.0;
+            for step in query.steps.iter().rev() {
+                query.items.binary_search(&step.item).into_iter().for_each(|place| counts[place] += weight);
+                weight = (REPEAT_DECAY * weight).max(1e-3);
+            }
+            return counts;
+        }
         let Some(times) = self.times else { return query.values.to_vec() };
         query.events_by_item().map(|events| times.count(events, REPEAT_HALF_LIFE, query.time)).collect()
     }
@@ -189,4 +227,22 @@ pub fn find_member<T: Member>(members: &[NamedMember]) -> Option<&T> {
 /// The `n` items with the highest sums that a query has not had.
 pub fn best_new(sums: &Accumulator, n: usize, query: &Query) -> Vec<u32> {
     sums.best(n, |_, sum| sum, |item| !query.has(item))
+}
+
+/// Likewise of some items with their scores, of which those above 0 count.
+pub fn best_new_of(scores: impl Iterator<Item = (u32, f32)>, n: usize, query: &Query) -> Vec<u32> {
+    let mut best = best_of(scores, n + query.items.len());
+    best.retain(|&(item, _)| !query.has(item));
+    best_of(best.into_iter(), n).into_iter().map(|(item, _)| item).collect()
+}
+
+/// The `n` items with the highest scores above 0, in no order.
+pub fn best_of(scores: impl Iterator<Item = (u32, f32)>, n: usize) -> Vec<(u32, f32)> {
+    // The bits of floats above 0 are in their order.
+    let packed = |(item, score): (u32, f32)| u64::from(!score.to_bits()) << 32 | u64::from(item);
+    let mut all = Vec::from_iter(scores.filter(|&(_, score)| score > 0.0).map(packed));
+    if all.len() > n {
+        all.select_nth_unstable(n);
+    }
+    all.iter().take(n).map(|&bits| (bits as u32, f32::from_bits(!(bits >> 32) as u32))).collect()
 }

@@ -9,10 +9,11 @@
 //!
 //! | Read | For |
 //! | --- | --- |
-//! | `member`, then `members/` | What a member does, and each of them. `tfidf` serves two |
+//! | `member`, then `members/` | What a member does, and each of them. `tfidf`, `subspace` and `links` each serve two or more |
+//! | `plan` | What a fit makes of order, sessions and kinds |
 //! | `features` | How a feature is named, and finds its column |
 //! | `candidates` | Stage 1 |
-//! | `examples`, `reranker` | Holding events out, and fitting stage 2 |
+//! | `examples`, `next_examples`, `reranker` | Holding events out, for a period or for the next event, and fitting stage 2 |
 //! | `calibration`, `seasonality` | What stands in where there are too few examples for trees |
 //! | `scoring` | The fitted model, and its score for every item, candidate or not |
 //! | `model` | Fitting, updating and loading the whole |
@@ -21,12 +22,16 @@ mod calibration;
 mod candidates;
 mod examples;
 mod features;
+mod links;
 mod member;
 mod members;
 mod model;
+mod next_examples;
+mod plan;
 mod reranker;
 mod scoring;
 mod seasonality;
+mod subspace;
 mod tfidf;
 
 pub use model::settings;

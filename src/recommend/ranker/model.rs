@@ -4,40 +4,111 @@ use super::calibration::Calibration;
 use super::candidates::{CandidateGenerator, MemberWeight, is_weight};
 use super::examples::RankingExamples;
 use super::member::{MemberLog, MemberSource, NamedMember, TimeScales};
+use super::plan::SequencePlan;
 use super::reranker::{LEAST_POSITIVES, Reranker};
 use super::scoring::{RankerRecord, RankerScorer};
 use super::seasonality::Seasonality;
 use crate::archive::sound;
+use crate::error::{ensure, invalid};
 use crate::recommend::algorithm::*;
 use crate::recommend::log::{Horizons, Interactions};
+use crate::settings::{Argument, NamedArgument, Span};
 use crate::trees::Forest;
+
+/// What it ranks for.
+#[derive(Clone, Serialize)]
+#[serde(rename_all = "lowercase")]
+enum Aim {
+    /// The next event if there are sessions, and else a period that suits the log.
+    Auto,
+    Next,
+    #[serde(untagged)]
+    Period(Span),
+}
 
 #[derive(Serialize)]
 struct Ranker {
+    horizon: Aim,
     seed: u64,
 }
 
-pub fn settings(arguments: &Arguments) -> Result<RecommenderSettings> {
-    RecommenderSettings::read("Ranker", arguments, |given| Ok(Ranker { seed: given.seed()? }))
+/// What a fit chooses before it learns anything.
+struct Choices {
+    /// Those that are held out in turn, if it ranks for a period and there are times.
+    horizons: Option<Horizons>,
+    times: Option<TimeScales>,
+    plan: Option<SequencePlan>,
 }
 
-fn horizon_of(data: &Interactions) -> Option<f64> {
-    Horizons::of(data.timeline.as_ref()?).length()
+pub fn settings(arguments: &Arguments) -> Result<RecommenderSettings> {
+    RecommenderSettings::read("Ranker", arguments, |given| {
+        Ok(Ranker { horizon: Aim::read(&given.or("horizon", "auto"))?, seed: given.seed()? })
+    })
+}
+
+impl Aim {
+    fn read(given: &NamedArgument) -> Result<Self> {
+        match &*given.value {
+            Argument::Text(word) if word == "auto" => Ok(Self::Auto),
+            Argument::Text(word) if word == "next" => Ok(Self::Next),
+            other => given.positive_span().map(Self::Period).map_err(|_| {
+                invalid!(
+                    "horizon must be 'auto', 'next', or a length of time above 0 like '28d', not {other}"
+                )
+            }),
+        }
+    }
 }
 
 impl Ranker {
-    fn log(&self, train: &ScaledLog, times: Option<TimeScales>) -> Arc<MemberLog> {
-        MemberLog::new(train.data.clone(), times, train.scaling.unit, self.seed)
+    fn log(
+        &self,
+        train: &ScaledLog,
+        times: Option<TimeScales>,
+        plan: Option<SequencePlan>,
+    ) -> Arc<MemberLog> {
+        MemberLog::new(train.data.clone(), times, plan, train.scaling.unit, self.seed)
     }
 
-    fn fit_both_stages(&self, train: &ScaledLog, job: &Job) -> Result<DynScorer> {
-        let times = horizon_of(&train.data).zip(train.scaling.half_life());
-        let times = times.map(|(horizon, half_life)| TimeScales { horizon, half_life });
-        let log = self.log(train, times);
-        let mut examples = RankingExamples::in_time(&log, job)?;
+    fn horizons(&self, data: &Interactions) -> Result<Option<Horizons>> {
+        let Aim::Period(span) = &self.horizon else { return Ok(data.timeline.as_ref().map(Horizons::of)) };
+        let lacks_times = || invalid!("horizon={span} needs the column of times; name it in time=");
+        let timeline = data.timeline.as_ref().ok_or_else(lacks_times)?;
+        let horizons = Horizons::by_length(timeline, span.on(timeline.clock)?);
+        let is_held = horizons.length().is_some_and(|length| length > 0.0);
+        ensure!(
+            is_held,
+            "the events must take longer than horizon={span}; pass more of them, or a shorter horizon"
+        );
+        Ok(Some(horizons))
+    }
+
+    fn choose(&self, train: &ScaledLog) -> Result<Choices> {
+        let data = &train.data;
+        let layout = data.layout();
+        let half_life = train.scaling.half_life();
+        let is_next = matches!((&self.horizon, layout.has_sessions), (Aim::Next, _) | (Aim::Auto, true));
+        let sequences = (is_next || layout.has_sessions_or_kinds()).then(|| data.require_sequences());
+        let plan = sequences.transpose()?.map(|sequences| SequencePlan::new(sequences, is_next, half_life));
+        let horizons = if is_next { None } else { self.horizons(data)? };
+        let times = horizons.as_ref().and_then(Horizons::length).zip(half_life);
+        Ok(Choices {
+            horizons,
+            times: times.map(|(horizon, half_life)| TimeScales { horizon, half_life }),
+            plan,
+        })
+    }
+
+    fn fit_both_stages(&self, train: &ScaledLog, choices: Choices, job: &Job) -> Result<DynScorer> {
+        let Choices { horizons, times, plan } = choices;
+        let log = self.log(train, times, plan.clone());
+        let mut examples = match plan.as_ref().filter(|plan| plan.is_next) {
+            Some(plan) => RankingExamples::of_next_events(&log, plan, job)?,
+            None => RankingExamples::in_time(&log, horizons, job)?,
+        };
         let mut seasonality = None;
         // There may be no times, or too few users may come back for the last horizons to teach anything.
-        if examples.positives() < LEAST_POSITIVES {
+        if examples.positives() < LEAST_POSITIVES && !log.is_next() {
             examples = RankingExamples::at_random(&log, job)?;
             seasonality = Seasonality::fit(&log, job)?;
         }
@@ -45,22 +116,24 @@ impl Ranker {
         let reranker = Reranker::fit(&examples, &generator.members, self.seed, job)?;
         let listed = |member: &NamedMember| MemberWeight { name: member.name.into(), weight: member.weight };
         let members = generator.members.iter().map(listed).collect();
-        let record = RankerRecord { members, times, reranker, seasonality, pairs: train.data.pairs.count() };
+        let pairs = train.data.pairs.count();
+        let record = RankerRecord { members, times, plan, reranker, seasonality, pairs };
         RankerScorer::boxed(generator, record, job)
     }
 }
 
 /// The re-ranker serves until the log has grown by half, its horizon has doubled or halved, or its side
 /// features have new columns. Renewing it sooner would follow the log more closely, at several times the cost.
-fn can_keep_reranker(old: &RankerScorer, data: &Interactions) -> bool {
+fn can_keep_reranker(old: &RankerScorer, data: &Interactions, choices: &Choices) -> bool {
     let schemas = |data: &Interactions| {
         [&data.users, &data.items].map(|ids| ids.features.as_ref().map(|features| features.table.schema()))
     };
-    let is_horizon_alike = match (old.record.times, horizon_of(data)) {
+    let is_horizon_alike = match (old.record.times, choices.times.map(|times| times.horizon)) {
         (Some(times), Some(horizon)) => (0.5..=2.0).contains(&(horizon / times.horizon)),
         (times, horizon) => times.is_none() && horizon.is_none(),
     };
     is_horizon_alike
+        && old.record.plan.iter().zip(&choices.plan).all(|(old, new)| old.is_like(new))
         && schemas(&old.generator.log.data) == schemas(data)
         && old.is_calibrated()
         && (data.pairs.count() as f64) < 1.5 * old.record.pairs as f64
@@ -72,24 +145,30 @@ impl RecommenderAlgorithm for Ranker {
     }
 
     fn fit(&self, train: &ScaledLog, warm: Option<WarmStart>, job: &Job) -> Result<DynScorer> {
+        let choices = self.choose(train)?;
         if let Some(warm) = warm
             && let old = warm.scorer_as::<RankerScorer>()?
-            && can_keep_reranker(old, &train.data)
+            && can_keep_reranker(old, &train.data, &choices)
         {
             let source = MemberSource::Update { members: &old.generator.members, positions: warm.positions };
-            let log = self.log(train, old.record.times);
+            let log = self.log(train, old.record.times, old.record.plan.clone());
             let generator = CandidateGenerator::rebuild(log, &old.record.members, source, job)?;
             return RankerScorer::boxed(generator, old.record.clone(), job);
         }
-        self.fit_both_stages(train, job)
+        self.fit_both_stages(train, choices, job)
     }
 
     fn load(&self, train: &ScaledLog, record: Value, archive: &Archive, job: &Job) -> Result<DynScorer> {
         let mut record: RankerRecord = read_record(record)?;
-        let Reranker { trees, weights, calibration, ranks_repeats } = &mut record.reranker;
+        let Reranker { trees, weights, calibration, ranks_repeats, recall } = &mut record.reranker;
         let is_sound =
             |times: TimeScales| train.data.timeline.is_some() && times.horizon > 0.0 && times.half_life > 0.0;
-        sound("times", record.times.map_or(!*ranks_repeats, is_sound))?;
+        sound("times", record.times.map_or(!*ranks_repeats || record.plan.is_some(), is_sound))?;
+        sound(
+            "plan",
+            record.plan.as_ref().is_none_or(|plan| plan.is_sound() && train.data.sequences.is_some()),
+        )?;
+        sound("recall", recall.is_none_or(|recall| recall > 0.0 && recall <= 1.0))?;
         sound("weights", weights.len() == record.members.len() && weights.iter().copied().all(is_weight))?;
         sound("calibration", calibration.is_none_or(Calibration::is_sound))?;
         sound("seasonality", record.seasonality.is_none_or(Seasonality::is_sound))?;
@@ -97,7 +176,7 @@ impl RecommenderAlgorithm for Ranker {
             sound("bias", trees.bias.is_finite())?;
             trees.forest = Forest::load(archive, "trees", trees.features.len())?;
         }
-        let log = self.log(train, record.times);
+        let log = self.log(train, record.times, record.plan.clone());
         let generator =
             CandidateGenerator::rebuild(log, &record.members, MemberSource::Load(archive), &job.silent())?;
         RankerScorer::boxed(generator, record, job)

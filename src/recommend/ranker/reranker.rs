@@ -8,11 +8,13 @@ use serde::{Deserialize, Serialize};
 
 use super::calibration::Calibration;
 use super::candidates::weights_of;
-use super::examples::{NEGATIVE_RATE, QueryExamples, RankingExamples};
+use super::examples::{LabelledRow, NEGATIVE_RATE, QueryExamples, RankingExamples};
 use super::member::*;
 use crate::hash::combine;
 use crate::loss::Loss;
+use crate::math::{MAX_LOGIT, exp};
 use crate::runtime::{Tasks, in_order};
+use crate::simd::*;
 use crate::trees::{BinnedFeature, BoostingParams, Forest, TrainingSet, TreeParams};
 
 /// With fewer positive examples than this, trees would learn noise.
@@ -32,6 +34,15 @@ const BOOSTING: BoostingParams = BoostingParams {
     rival: f64::INFINITY,
     seed: 0,
 };
+/// For the next event, each query has one positive, whose Hessian is small.
+const NEXT_BOOSTING: BoostingParams = BoostingParams {
+    tree: TreeParams { leaves: 16, depth: 8, l2: 30.0, least_hessian: 5.0, rate: 0.14 },
+    feature_share: 0.25,
+    most_trees: 130,
+    ..BOOSTING
+};
+/// With so many queries for the next event, one bag is about as steady as two.
+const QUERIES_FOR_ONE_BAG: usize = 10_000;
 /// The standard errors by which a fusion must win. Less would let chance pick one.
 const CLEAR_LEAD: f64 = 2.0;
 /// The weight of popularity beside one member alone: just enough to order the items that it leaves tied.
@@ -47,6 +58,8 @@ pub struct Reranker {
     pub calibration: Option<Calibration>,
     /// Whether the trees have learned which of a query's own items come again.
     pub ranks_repeats: bool,
+    /// For the next event, the chance that its item is a candidate. The candidates share that by a softmax.
+    pub recall: Option<f32>,
 }
 
 #[derive(Clone, Deserialize, Serialize)]
@@ -59,7 +72,7 @@ pub struct RankingTrees {
     pub bias: f32,
 }
 
-/// The discounted cumulative gain of a query's new items under some scores, over its held-out items.
+/// The discounted cumulative gain of a query's judged rows under some scores, over its held-out items.
 struct QueryGain<'a> {
     query: &'a QueryExamples,
     gain: f64,
@@ -68,10 +81,10 @@ struct QueryGain<'a> {
 impl<'a> QueryGain<'a> {
     fn of(query: &'a QueryExamples, scores: Vec<f32>) -> Self {
         let (positives, negatives): (Vec<_>, Vec<_>) =
-            query.labelled(scores).partition(|&(_, is_positive)| is_positive);
-        let discount = |(score, _): (f32, bool)| {
-            let ahead = negatives.iter().filter(|(negative, _)| *negative >= score).count();
-            (2.0 + ahead as f64 / f64::from(NEGATIVE_RATE)).log2().recip()
+            query.labelled(scores).partition(|row| row.is_positive);
+        let discount = |positive: LabelledRow| {
+            let ahead = negatives.iter().filter(|negative| negative.score >= positive.score);
+            (2.0 + ahead.map(|negative| f64::from(negative.rate).recip()).sum::<f64>()).log2().recip()
         };
         Self { query, gain: positives.into_iter().map(discount).sum::<f64>() / query.held_out as f64 }
     }
@@ -111,9 +124,25 @@ fn by_row<'a, T, R: IntoIterator<Item = T>>(
     examples.queries.iter().flat_map(rows).collect()
 }
 
-/// The trees, and their gains on the queries that each bag did not learn from.
+/// Takes from each score the logarithm of the sum of all their exponentials.
+#[inline(always)]
+fn log_softmax<S: Simd>(simd: S, scores: &mut [f32]) {
+    let highest = scores.iter().copied().fold(f32::NEG_INFINITY, f32::max);
+    let mut sum = 0.0;
+    for chunk in scores.chunks(LANES) {
+        let mut line = Line::default();
+        line.store(exp((padded(simd, chunk) - highest).max(-MAX_LOGIT).min(0.0)));
+        sum += line.0[..chunk.len()].iter().sum::<f32>();
+    }
+    let total = highest + sum.ln();
+    scores.iter_mut().for_each(|score| *score -= total);
+}
+
+/// The trees, and their gains on the queries that each bag did not learn from. For the next event they correct the
+/// log-odds that `start` gives to a fusion, under a softmax over each query's candidates.
 fn fit_trees<'a>(
     examples: &'a RankingExamples,
+    start: Option<(Calibration, &[f32])>,
     seed: u64,
     job: &Job,
 ) -> Result<(RankingTrees, Vec<QueryGain<'a>>)> {
@@ -128,25 +157,46 @@ fn fit_trees<'a>(
     // Rankings are measured user by user, so a user with many events must not outweigh the others.
     let weights = &by_row(examples, |query| repeat_n((query.held_out as f32).sqrt().recip(), query.rows()));
     let log_odds = (examples.positives() as f32 / (labels.len() - examples.positives()) as f32).ln();
-    let bags = in_order((0..BAGS as usize).into_par_iter().map(|bag| {
-        let boosting = BoostingParams { seed: combine(seed, bag as u64), ..BOOSTING };
+    // A row that was kept at a low rate stands for many.
+    let sampling = |query: &QueryExamples| Vec::from_iter(query.rates.iter().map(|rate| -rate.ln()));
+    let first_scores = match start {
+        Some((calibration, weights)) => by_row(examples, |query| {
+            let fused = query.candidates.fused(weights).into_iter().zip(sampling(query));
+            fused.map(move |(fused, offset)| calibration.log_odds(fused) as f32 + offset)
+        }),
+        None => vec![log_odds; labels.len()],
+    };
+    let normalise = |mut scores: &mut [f32]| {
+        vectorised!(simd => for query in examples.queries.iter().filter(|_| start.is_some()) {
+            log_softmax(simd, scores.split_off_mut(..query.rows()).expect("each row has a score"));
+        });
+    };
+    let (loss, boosting) =
+        if start.is_some() { (Loss::Poisson, NEXT_BOOSTING) } else { (Loss::Logistic, BOOSTING) };
+    let count = if start.is_some() && examples.queries.len() >= QUERIES_FOR_ONE_BAG { 1 } else { BAGS };
+    let bags = in_order((0..count as usize).into_par_iter().map(|bag| {
+        let boosting = BoostingParams { seed: combine(seed, bag as u64), ..boosting };
         let is_held =
             &by_row(examples, |query| repeat_n(query.user_hash % FOLDS == bag as u64, query.rows()));
-        let rows = TrainingSet { loss: Loss::Logistic, features, labels, weights, is_held };
-        boosting.run(&rows, (0..width).collect(), vec![log_odds; labels.len()], job)
+        let rows = TrainingSet { loss, features, labels, weights, is_held };
+        boosting.run_normalised(&rows, (0..width).collect(), first_scores.clone(), &normalise, job)
     }))?;
 
     let mut forest = Forest::default();
     let mut held = Vec::new();
     for (fold, bag) in (0..).zip(bags) {
-        forest.absorb(&bag.forest, (BAGS as f32).recip());
+        forest.absorb(&bag.forest, (count as f32).recip());
         let mut scores = bag.held_scores.into_iter();
         for query in examples.queries.iter().filter(|query| query.user_hash % FOLDS == fold) {
-            held.push(QueryGain::of(query, scores.by_ref().take(query.rows()).collect()));
+            let mut scores = Vec::from_iter(scores.by_ref().take(query.rows()));
+            if start.is_some() {
+                scores.iter_mut().zip(sampling(query)).for_each(|(score, offset)| *score -= offset);
+            }
+            held.push(QueryGain::of(query, scores));
         }
     }
     // The bias also makes up for the negatives that were dropped.
-    let bias = log_odds + NEGATIVE_RATE.ln();
+    let bias = if start.is_some() { 0.0 } else { log_odds + NEGATIVE_RATE.ln() };
     Ok((RankingTrees { forest, features: examples.feature_names.clone(), bias }, held))
 }
 
@@ -154,8 +204,9 @@ impl Reranker {
     pub fn fit(examples: &RankingExamples, members: &[NamedMember], seed: u64, job: &Job) -> Result<Self> {
         let usual = weights_of(members);
         let rows = examples.queries.iter().map(QueryExamples::rows).sum();
+        let start = examples.hidden_events.map(|_| Calibration::fit(examples, &usual));
         let (trees, to_beat) = if (LEAST_POSITIVES..rows).contains(&examples.positives()) {
-            let (trees, gains) = fit_trees(examples, seed, job)?;
+            let (trees, gains) = fit_trees(examples, start.map(|start| (start, &usual[..])), seed, job)?;
             (Some(trees).filter(|trees| trees.forest.count() > 0), gains)
         } else {
             (None, examples.queries.iter().map(|query| QueryGain::of_fusion(query, &usual)).collect())
@@ -166,10 +217,15 @@ impl Reranker {
         let better = leads.max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, weights)| weights);
         let trees = trees.filter(|_| better.is_none());
         let weights = better.unwrap_or(usual);
-        let calibration =
-            if trees.is_some() { Calibration::TIE_BREAKING } else { Calibration::fit(examples, &weights) };
+        let calibration = match trees {
+            Some(_) => start.unwrap_or(Calibration::TIE_BREAKING),
+            None => Calibration::fit(examples, &weights),
+        };
         let ranks_repeats = examples.has_repeats && trees.is_some();
-        Ok(Self { trees, weights, calibration: Some(calibration), ranks_repeats })
+        // By Laplace's rule of succession.
+        let recall =
+            examples.hidden_events.map(|events| (examples.queries.len() + 1) as f32 / (events + 2) as f32);
+        Ok(Self { trees, weights, calibration: Some(calibration), ranks_repeats, recall })
     }
 }
 
@@ -195,13 +251,15 @@ mod tests {
                 user_hash: user,
                 held_out: 2,
                 candidates: Candidates { items: vec![0; 10], scores },
-                new_items: 10,
+                judged: 10,
+                rates: vec![NEGATIVE_RATE; 10],
                 is_positive: labels.iter().map(|&label| label > 0.0).collect(),
                 features: labels.iter().zip(noise(99)).map(|(&label, noise)| feature(label, noise)).collect(),
             }
         };
         let queries = (0..queries).map(query).collect();
-        let examples = RankingExamples { feature_names: vec!["feature".into()], queries, has_repeats: false };
+        let examples =
+            RankingExamples { feature_names: vec!["feature".into()], queries, ..Default::default() };
         let member =
             |name| NamedMember { name, kind: MemberKind::Latent, weight: 1.0, model: Box::new(Idle) };
         Reranker::fit(&examples, &["a", "b", "c", "d", "e"].map(member), 0, &Job::default()).unwrap()

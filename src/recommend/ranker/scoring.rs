@@ -14,9 +14,10 @@ use super::candidates::{CandidateGenerator, Candidates, MemberWeight, Retrieval}
 use super::examples::HELD_PAIRS;
 use super::features::find_columns;
 use super::member::*;
+use super::plan::SequencePlan;
 use super::reranker::Reranker;
 use super::seasonality::Seasonality;
-use crate::math::probability;
+use crate::math::{MAX_LOGIT, probability};
 use crate::rank::{Scores, Shortlist, scores_by};
 use crate::recommend::log::Queries;
 use crate::recommend::scorer::{DynScorer, ItemScorer};
@@ -33,6 +34,7 @@ const MAX_SHARE: f32 = 0.999_999;
 pub struct RankerRecord {
     pub members: Vec<MemberWeight>,
     pub times: Option<TimeScales>,
+    pub plan: Option<SequencePlan>,
     pub reranker: Reranker,
     /// Only where there are times, and yet the examples were held out at random.
     pub seasonality: Option<Seasonality>,
@@ -60,6 +62,15 @@ fn chance_after(events: f32) -> f32 {
     expected / (1.0 + expected)
 }
 
+/// Shares of `total`, in proportion to the exponentials of the scores. None is 0.
+fn softmax(scores: Vec<f64>, total: f32) -> Vec<f32> {
+    let highest = scores.iter().copied().fold(f64::NEG_INFINITY, f64::max);
+    let weights =
+        Vec::from_iter(scores.iter().map(|score| (score - highest).max(f64::from(-MAX_LOGIT)).exp()));
+    let each = f64::from(total) / weights.iter().sum::<f64>();
+    weights.into_iter().map(|weight| (each * weight) as f32).collect()
+}
+
 impl RankerScorer {
     pub fn boxed(generator: CandidateGenerator, record: RankerRecord, job: &Job) -> Result<DynScorer> {
         let wanted = record.reranker.trees.as_ref().map_or(&[][..], |trees| &trees.features);
@@ -85,7 +96,7 @@ impl RankerScorer {
     }
 
     fn rerank(&self, retrieval: &Retrieval, candidates: &Candidates) -> Vec<f32> {
-        let Reranker { trees, calibration, .. } = &self.record.reranker;
+        let Reranker { trees, calibration, recall, .. } = &self.record.reranker;
         let fused = self.fused(retrieval, candidates);
         let from_trees = match trees {
             Some(trees) => {
@@ -97,11 +108,15 @@ impl RankerScorer {
             None if self.is_calibrated() => vec![0.0; fused.len()],
             None => return fused.into_iter().map(squashed).collect(),
         };
-        let chance = |((&item, from_trees), fused): ((&u32, f32), f32)| {
+        let log_odds = |((&item, from_trees), fused): ((&u32, f32), f32)| {
             let from_fusion = calibration.map_or(0.0, |calibration| calibration.log_odds(fused));
-            probability(f64::from(from_trees + self.offset(item)) + from_fusion) as f32
+            f64::from(from_trees + self.offset(item)) + from_fusion
         };
-        candidates.items.iter().zip(from_trees).zip(fused).map(chance).collect()
+        let log_odds = candidates.items.iter().zip(from_trees).zip(fused).map(log_odds);
+        match *recall {
+            Some(recall) => softmax(log_odds.collect(), recall),
+            None => log_odds.map(|log_odds| probability(log_odds) as f32).collect(),
+        }
     }
 
     /// With nothing learned of repeats, a query's own items come above the `best` new one, the most frequent on top.
@@ -128,10 +143,11 @@ impl RankerScorer {
     }
 
     fn offer(&self, retrieval: &Retrieval, shortlist: &mut Shortlist) {
-        // A request that leaves out the query's own items lists them as seen.
-        let wants_repeats = shortlist.filter.seen.is_empty();
+        // A request that leaves out the query's own items lists them as seen; with kinds, only the wanted ones.
+        let wants_repeats = shortlist.filter.seen.is_empty() || self.generator.log.data.has_kinds();
         let ranks_repeats = self.record.reranker.ranks_repeats;
-        let candidates = if wants_repeats && ranks_repeats {
+        // A softmax is over the same candidates under any filter.
+        let candidates = if ranks_repeats && (wants_repeats || self.ranks_next()) {
             &retrieval.score(retrieval.with_repeats())
         } else {
             &retrieval.candidates
@@ -173,11 +189,15 @@ impl ItemScorer for RankerScorer {
         Ok(lists.find(|reasons| !reasons.is_empty()).unwrap_or_default())
     }
 
-    /// Each item's chance, if an average user's pairs were drawn by popularity.
+    /// Each item's chance, if an average user's pairs, or the next event, were drawn by popularity.
     fn popularity(&self) -> Option<Vec<f32>> {
         let log = &self.generator.log;
         let popular = self.generator.members.iter().find(|member| member.kind == MemberKind::Popularity)?;
         let popularity = popular.model.scores(&Vec::from_iter(0..log.items() as u32));
+        if self.ranks_next() {
+            let total = popularity.iter().map(|&share| f64::from(share)).sum::<f64>().max(f64::MIN_POSITIVE);
+            return Some(popularity.into_iter().map(|share| (f64::from(share) / total) as f32).collect());
+        }
         let in_season = |(&users, offset): (&u32, &f32)| users as f32 * offset.exp();
         let demand = match &self.offsets {
             _ if !self.is_calibrated() => return Some(popularity),
@@ -187,6 +207,10 @@ impl ItemScorer for RankerScorer {
         let pairs_a_user = log.data.pairs.count() as f64 / log.data.pairs.rows() as f64;
         let each = (pairs_a_user / demand.iter().map(|&demand| f64::from(demand)).sum::<f64>()) as f32;
         Some(demand.into_iter().map(|demand| chance_after(each * demand)).collect())
+    }
+
+    fn ranks_next(&self) -> bool {
+        self.generator.log.is_next()
     }
 
     fn save<'a>(&'a self, parts: &mut Parts<'a>) {

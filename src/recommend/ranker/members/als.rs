@@ -32,6 +32,9 @@ struct AlsMember {
 
 pub fn build(inputs: MemberInputs) -> Result<Option<NamedMember>> {
     let log = inputs.log;
+    if log.plan.as_ref().is_some_and(|plan| plan.is_next && !plan.has_long_histories) {
+        return Ok(None);
+    }
     let job = &inputs.job.silent();
     let arguments =
         Arguments::default().with("seed", log.seed).with("iterations", ITERATIONS).with("factors", FACTORS);
@@ -58,7 +61,7 @@ impl Member for AlsMember {
     /// One scan of the items serves the whole batch.
     fn start_batch(&mut self, queries: &[Query], job: &Job) -> Result<()> {
         let AlsScorer { factors, scaling, .. } = &*self.als;
-        let (users, rows) = match queries.iter().map(|query| query.user).collect::<Option<Vec<u32>>>() {
+        let (users, rows) = match queries.iter().map(|query| query.user.filter(|_| query.is_learned)).collect::<Option<Vec<u32>>>() {
             Some(known) => (Cow::Borrowed(&factors.users), known),
             None => {
                 let pairs = Pairs::from_rows(queries.len(), factors.items.rows(), |row| {

@@ -1,7 +1,7 @@
 //! The members. Start at `peers`, which is short; `neighbors` shows how one saves what it has learned.
 //!
-//! Each has a file with a function `build`, which fits or loads it, or returns `None` if the log lacks the times or
-//! the side features that it needs. Its name below is its name in saved models and in its features. A name after
+//! Each has a file with a function `build`, which fits or loads it, or returns `None` if the log lacks the order, the
+//! times, the kinds or the side features that it needs. Its name below is its name in saved models and in its features. A name after
 //! a `+` is a variant, which the function of that name in the same file builds.
 
 use super::member::{MemberInputs, NamedMember};
@@ -19,7 +19,12 @@ macro_rules! members {
 }
 
 members! {
+    transitions,
+    vectors,
+    order,
     neighbors + recent + latest,
+    kinds,
+    trending + current,
     walk,
     spectral,
     als,

@@ -19,9 +19,9 @@ enum History {
 }
 
 #[derive(Clone)]
-struct NeighborsMember {
+pub struct NeighborsMember {
     history: History,
-    weights: Arc<ItemWeights>,
+    pub weights: Arc<ItemWeights>,
     /// Their name in a file.
     saved_as: &'static str,
     sums: Accumulator,

@@ -1,15 +1,11 @@
 //! The smoothest part of the graph of users and items: its top singular vectors, by subspace iteration. It is the
 //! ideal low-pass filter of GF-CF: Shen et al., "How Powerful is Graph Convolution for Recommendation?" (2021).
 
-use ndarray::{Axis, s};
-use rayon::prelude::*;
-
-use crate::linalg::{Cholesky, Matrix, length};
+use crate::linalg::{Matrix, length};
 use crate::math::add_scaled;
 use crate::recommend::factors::noise;
-use crate::recommend::pass::for_each_run;
 use crate::recommend::ranker::member::*;
-use crate::runtime::Tasks;
+use crate::recommend::ranker::subspace::{multiply, orthonormalise};
 use crate::simd::*;
 
 /// More would see finer clusters. The fit's time grows with their square.
@@ -18,7 +14,6 @@ const MOST_FACTORS: usize = 256;
 const ROWS_A_FACTOR: usize = 30;
 /// Each is two passes over the pairs. Only the space that the vectors span matters, so it need not converge.
 const ITERATIONS: usize = 5;
-const BLOCK_ROWS: usize = 512;
 
 #[derive(Clone)]
 struct SpectralMember {
@@ -32,6 +27,10 @@ struct SpectralMember {
 
 pub fn build(inputs: MemberInputs) -> Result<Option<NamedMember>> {
     let log = inputs.log.clone();
+    // `vectors` does its job for the next event.
+    if log.is_next() {
+        return Ok(None);
+    }
     let basis = Arc::new(match inputs.source {
         MemberSource::Load(archive) => {
             let [factors] = archive.take_array("spectral.factors", |factors: u32| factors > 0)?;
@@ -74,39 +73,6 @@ impl Member for SpectralMember {
         parts.put("spectral.factors", vec![self.basis.factors as u32]);
         self.basis.save(parts, "spectral");
     }
-}
-
-/// Sets `out` to a sparse matrix times a dense one.
-fn multiply(sparse: &Pairs, dense: &Matrix, out: &mut Matrix, job: &Job) -> Result<()> {
-    const AHEAD: usize = 12;
-    let stride = dense.stride();
-    for_each_run(out, dense, sparse, |lines, rows| {
-        lines.fill(Line::default());
-        vectorised!(simd => for (sums, row) in lines.chunks_mut(stride).zip(rows) {
-            for at in sparse.span(row) {
-                dense.prefetch_row(*sparse.indices.get(at + AHEAD).unwrap_or(&0) as usize);
-                add_scaled(simd, sums, sparse.values[at], dense.row(sparse.indices[at] as usize));
-            }
-        });
-        job.check()
-    })
-}
-
-/// Makes the columns orthonormal, and keeps the space that they span.
-fn orthonormalise(basis: &mut Matrix) {
-    let factors = basis.factors;
-    let gram = basis.sum_blocks(factors * factors, |rows, sums| {
-        let block = basis.view().slice_move(s![rows, ..]);
-        sums.iter_mut().zip(block.t().dot(&block)).for_each(|(sum, entry)| *sum = entry.into());
-    });
-    let mut system = Cholesky::default();
-    system.factor(factors, |row, entries| {
-        entries.iter_mut().zip(&gram[row * factors..]).for_each(|(entry, &sum)| *entry = sum as f32);
-    });
-    let whitening = system.whitening();
-    let mut view = basis.view_mut();
-    let blocks = Vec::from_iter(view.axis_chunks_iter_mut(Axis(0), BLOCK_ROWS));
-    blocks.into_par_iter().run_each(|block| block.dot(&whitening).move_into(block));
 }
 
 /// The top right singular vectors of the normalised graph, each item's row over the root of its number of users.
