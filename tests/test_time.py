@@ -79,7 +79,7 @@ def test_where_nothing_drifts_nothing_is_lost(make, rare):
     log, scores = wandering(100, 300, 0, drift=0)
     if rare:
         log = log.drop("y").append_column("y", [np.random.default_rng(0).normal(scores - 2) > 0])
-    timed, plain = make(time="at").fit(log[:20_000], "y"), make().fit(log[:20_000].drop("at"), "y")
+    timed, plain = make(time="at").fit(log[:20_000], "y"), make().fit(log[:20_000], "y")
     assert loss(timed, log[20_000:]) < 1.003 * loss(plain, log[20_000:])
 
 

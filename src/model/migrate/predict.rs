@@ -56,7 +56,7 @@ fn complete_trees(archive: &mut Archive) {
     let layout = json!({ "mean_labels": [stack["rate"]], "amounts": stack["amounts"], "averaged": [0], "texts": [], "fading": 0 });
     supply_json(archive, "tree_features", layout);
     archive.supply("effects_shares", &Vec::from_iter(stack["slope"].as_f64().map(|share| share as f32)));
-    supply_json(archive, "tree_limits", json!([true, []]));
+    supply_json(archive, "tree_limits", json!([true, 1, []]));
     archive.supply::<f32>("spread.residuals", &[]);
     for part in ["nodes", "ends"] {
         if let Ok(words) = archive.take::<u32>(&format!("trees.{part}")) {

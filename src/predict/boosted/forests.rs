@@ -104,7 +104,7 @@ impl TreeRows<'_> {
             }
             TreeFeature::Score { .. } if config.has_monotone_columns() => (OTHER_BINS, Direction::Rising),
             TreeFeature::Score { .. } => (OTHER_BINS, Direction::Any),
-            _ if self.are_in_time => (knob("FBINS", BINS_IN_TIME as f32) as usize, Direction::Any),
+            _ if self.are_in_time => (BINS_IN_TIME, Direction::Any),
             _ => (OTHER_BINS, Direction::Any),
         };
         BinnedFeature::new(values, bins).with_direction(direction)
@@ -126,22 +126,16 @@ impl TreeRows<'_> {
     }
 
     /// All that is an output's own, and what the effects say of the commonest others. The drift of the bias alone
-    /// would only name the day.
+    /// would only name the day, and so would counts that grow with the time.
     fn correcting_features(&self, own: usize) -> Vec<usize> {
         let layout = &self.features.layout;
         self.places_where(|feature| match feature {
             TreeFeature::Score { output } | TreeFeature::Words { output, .. } => {
                 output == own || layout.averaged.contains(&output)
             }
-            TreeFeature::Mean { averaged, .. } => {
-                layout.averaged[averaged] == own && knob("TMEAN", 1.0) > 0.0
-            }
-            TreeFeature::Fading { averaged, part } => {
-                layout.averaged[averaged] == own
-                    && part != LIFETIMES
-                    && (part < LIFETIMES || knob("TBLOCK", 1.0) > 0.0)
-            }
-            TreeFeature::Count { .. } => knob("TCOUNT", 1.0) > 0.0,
+            TreeFeature::Mean { averaged, .. } => layout.averaged[averaged] == own,
+            TreeFeature::Fading { averaged, part } => layout.averaged[averaged] == own && part != LIFETIMES,
+            TreeFeature::Count { .. } => !self.are_in_time,
             TreeFeature::Variance | TreeFeature::Amount { .. } | TreeFeature::Staleness => true,
         })
     }

@@ -33,7 +33,7 @@ pub struct FreshRows {
 
 impl FreshRows {
     pub fn capacity(features: &TreeFeatures) -> usize {
-        MOST_ROWS.min(crate::knob("VALUES", MOST_VALUES as f32) as usize / features.width()).max(LEAST_ROWS)
+        MOST_ROWS.min(MOST_VALUES / features.width()).max(LEAST_ROWS)
     }
 
     pub fn count(&self) -> usize {
@@ -96,12 +96,9 @@ impl FreshRows {
         let binned = &Vec::from_iter(&binned);
         let scores = &Vec::from_iter((0..outputs).map(values_of));
         let variances = &values_of(features.variance_place());
-        let (bag_count, parts) =
-            (crate::knob("TBAGS", BAGS as f32) as usize, crate::knob("TPARTS", PARTS as f32) as usize);
-        let bags = in_order((0..bag_count).into_par_iter().with_max_len(1).map(|bag| {
-            let is_held = &Vec::from_iter(
-                (0..self.count()).rev().map(|to_come| to_come * parts / self.count() % PARTS == bag),
-            );
+        let bags = in_order((0..BAGS).into_par_iter().with_max_len(1).map(|bag| {
+            let is_held =
+                &Vec::from_iter((0..self.count()).rev().map(|to_come| to_come * PARTS / self.count() == bag));
             rows.fit_bag(bag, &BagRows { features: binned, is_held, scores, variances }, job)
         }))?;
         StackedTrees::of(&rows, &bags, binned, job)

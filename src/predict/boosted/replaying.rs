@@ -21,19 +21,14 @@ const WARM_UP: usize = 10;
 /// The noted rows may be one in so many. The luck of one day says little, so many days matter more than many rows.
 const MOST_THINNING: usize = 8;
 
-/// Cuts rows with these times into periods. Each ends at the longest lull near its length, as a day's update comes
-/// at night. Rows of one time stay together.
+/// Cuts rows with these times into periods. Rows of one time stay together.
 fn periods(times: &[f64], rows: Range<usize>, stretch: usize, first_stretch: usize) -> Vec<Range<usize>> {
     let mut periods = Vec::new();
     let mut start = rows.start;
     while start < rows.end {
         let turn = (first_stretch + (start - rows.start) / stretch) % PERIODS_OF_A_STRETCH.len();
-        let length = stretch.div_ceil(PERIODS_OF_A_STRETCH[turn]);
-        let reach = (length as f32 * crate::knob("REACH", 0.5)) as usize;
-        let lull_after = |row: usize| times.get(row + 1).map_or(f64::INFINITY, |next| next - times[row]);
-        let near = (start + length - reach - 1).min(rows.end - 1)..(start + length + reach).min(rows.end);
-        let last = near.max_by(|&a, &b| lull_after(a).total_cmp(&lull_after(b))).unwrap_or(start);
-        let end = times.partition_point(|&time| time <= times[last]).max(start + 1);
+        let last = times[(start + stretch.div_ceil(PERIODS_OF_A_STRETCH[turn])).min(rows.end) - 1];
+        let end = times.partition_point(|&time| time <= last).max(start + 1);
         periods.push(start..end);
         start = end;
     }
@@ -57,7 +52,7 @@ impl BoostedModel {
             }
             let part = |rows: Range<usize>| step.select(&Vec::from_iter(rows.start as u32..rows.end as u32));
             let mut loss = self.learn_step(&part(0..first_noted), job)?.loss;
-            let stretch = noted.div_ceil(crate::knob("STRETCHES", STRETCHES as f32) as usize).max(1);
+            let stretch = noted.div_ceil(STRETCHES).max(1);
             for period in periods(
                 &step.training.times(time_field),
                 first_noted..count,

@@ -174,10 +174,6 @@ impl EffectsModel for BoostedEffects {
         let renewal = self.renewal.as_mut().ok_or_else(cannot_learn)?;
         let rows = self.model.posterior.next_batch(batch, job)?;
         let loss = self.model.learn_noting(&rows, 1, renewal, job)?;
-        if renewal.are_trees_stale() {
-            self.model.trees = StackedTrees::none(&self.model.posterior);
-            renewal.forget_gains();
-        }
         // A model that keeps its rows is fitted afresh instead.
         if self.kept.is_none() && renewal.is_due(self.model.posterior.learned) {
             self.model.renew_trees(renewal, job)?;

@@ -26,6 +26,8 @@ pub struct StackedTrees {
     /// Whether they were fitted while nothing drifted. They are then shown the score without its drift, which is
     /// added to theirs.
     pub predate_drift: bool,
+    /// The share of what they change that the rows since their fit have borne out, from 0 to 1.
+    pub trust: f32,
     /// The places of some counts. Where one is 0, the row is unlike any that the trees saw, and the effects stand alone.
     pub needed_counts: Vec<usize>,
     /// The log-likelihood by which they beat the effects on held-out rows, for each unit of those rows' weight.
@@ -42,6 +44,7 @@ impl StackedTrees {
             spread: Forest::default(),
             residuals: posterior.residuals.clone(),
             predate_drift: false,
+            trust: 1.0,
             needed_counts: Vec::new(),
             held_gain: 0.0,
         }
@@ -80,6 +83,20 @@ impl StackedTrees {
         features: &TreeFeatures,
         values: &[f32],
     ) -> Vec<f32> {
+        let mut scores = self.whole_scores(posterior, features, values);
+        if self.trust < 1.0 {
+            for (scores, values) in scores.chunks_mut(self.forests.len()).zip(values.chunks(features.width()))
+            {
+                scores.iter_mut().zip(values).for_each(|(score, of_effects)| {
+                    *score = self.trust * *score + (1.0 - self.trust) * of_effects
+                });
+            }
+        }
+        scores
+    }
+
+    /// Likewise, if they were wholly trusted.
+    pub fn whole_scores(&self, posterior: &Posterior, features: &TreeFeatures, values: &[f32]) -> Vec<f32> {
         let width = features.width();
         let scales = posterior.score_scales();
         let base = |output: usize| {
@@ -138,15 +155,19 @@ impl StackedTrees {
         for (output, forest) in self.forests.iter().enumerate() {
             forest.save(parts, &format!("trees.{output}"));
         }
-        parts.put_json("tree_limits", &(self.predate_drift, &self.needed_counts));
+        parts.put_json("tree_limits", &(self.predate_drift, self.trust, &self.needed_counts));
         self.spread.save(parts, "spread");
         self.residuals.save(parts, "spread.residuals");
     }
 
     pub fn load(archive: &Archive, outputs: usize, width: usize) -> Result<Self> {
         let forest = |name: &str| Forest::load(archive, name, width);
-        let (predate_drift, needed_counts): (bool, Vec<usize>) = archive.take_json("tree_limits")?;
-        sound("tree_limits", needed_counts.iter().all(|&place| place < width))?;
+        let (predate_drift, trust, needed_counts): (bool, f32, Vec<usize>) =
+            archive.take_json("tree_limits")?;
+        sound(
+            "tree_limits",
+            (0.0..=1.0).contains(&trust) && needed_counts.iter().all(|&place| place < width),
+        )?;
         let mut residuals = ResidualSample::default();
         residuals.extend_from(archive, "spread.residuals")?;
         Ok(Self {
@@ -155,6 +176,7 @@ impl StackedTrees {
             spread: forest("spread")?,
             residuals,
             predate_drift,
+            trust,
             needed_counts,
             held_gain: 0.0,
         })

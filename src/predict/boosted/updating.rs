@@ -1,22 +1,24 @@
 //! Learning more rows, and renewing the trees when that pays.
 //!
-//! A batch changes the effects and the groups' sums at once. New trees are tried when the rows have grown by a
-//! quarter, and taken if they gain more than the old ones did. Trees that fall behind the effects alone are dropped.
+//! A batch changes the effects and the groups' sums at once. It also tells how far the trees are still right: their
+//! change to the score is multiplied by its regression slope in the latest rows. New trees are tried when the rows
+//! have grown by a quarter, and taken if they gain more than the old ones did.
 
 use super::fresh_rows::FreshRows;
 use super::groups::OutputLabels;
 use super::model::BoostedModel;
 use crate::archive::{Archive, Parts};
 use crate::error::Result;
-use crate::loss::MeanLoss;
+use crate::loss::{Loss, MeanLoss};
 use crate::predict::effects::{EncodedRows, GivenNumber, HeldResidual, LearnedRows, PreparedRows};
 use crate::runtime::Job;
 
 /// All renewals then cost a few times the last.
 const GROWTH_BETWEEN_RENEWALS: f64 = 1.25;
-/// Trees have fallen behind once they have lost all their gain, and so much log-likelihood since they were furthest
-/// ahead. Rows of one hour are not independent, so a bad hour alone may cost tens.
-const LOST_BY_STALE_TREES: f64 = 100.0;
+/// The evidence for trusting new trees wholly, and the most that is remembered, as curvatures of the log-likelihood.
+/// With the first, the slope's standard deviation is a fifth; with the second, a twentieth.
+const FIRST_EVIDENCE: f64 = 25.0;
+const MOST_EVIDENCE: f64 = 400.0;
 
 /// What the rows since the trees were last tried say of them.
 #[derive(Clone, Default)]
@@ -24,10 +26,12 @@ pub struct Renewal {
     pub fresh: FreshRows,
     /// The observations that the model had learned at that time.
     learned_before: f64,
-    /// The log-likelihood by which the trees have beaten the effects, its greatest so far, and those rows' weight.
+    /// The log-likelihood by which the trees have beaten the effects, and those rows' weight.
     gain: f64,
-    greatest_gain: f64,
     weight: f64,
+    /// The curvature in the trust of the latest rows' log-likelihood, and its slope where the trust is 1.
+    curvature: f64,
+    slope: f64,
 }
 
 impl Renewal {
@@ -35,28 +39,51 @@ impl Renewal {
         Self { learned_before: learned as f64, ..Self::default() }
     }
 
-    pub fn are_trees_stale(&self) -> bool {
-        self.gain < (self.greatest_gain - LOST_BY_STALE_TREES).min(0.0)
-    }
-
-    /// For trees that have been dropped.
-    pub fn forget_gains(&mut self) {
-        (self.gain, self.greatest_gain, self.weight) = (0.0, 0.0, 0.0);
-    }
-
     pub fn is_due(&self, learned: u64) -> bool {
         learned as f64 >= GROWTH_BETWEEN_RENEWALS * self.learned_before
     }
 
+    /// Takes in rows, given each one's score by the effects alone and with wholly trusted trees. The log-likelihood
+    /// between the two is taken to be the parabola through its slopes at both.
+    fn judge(
+        &mut self,
+        loss: Loss,
+        scores: impl Iterator<Item = [f32; 2]>,
+        rows: &OutputLabels,
+        dispersion: f32,
+        trust: f64,
+    ) {
+        for ((both, &label), &weight) in scores.zip(&rows.labels).zip(rows.weights) {
+            let change = f64::from(weight / dispersion * (both[1] - both[0]));
+            let [at_none, at_whole] =
+                both.map(|score| -change * f64::from(loss.derivatives(score, label).gradient));
+            self.gain += trust * (at_none - trust * (at_none - at_whole) / 2.0);
+            self.curvature += at_none - at_whole;
+            self.slope += at_whole;
+        }
+    }
+
+    fn trust(&mut self) -> f32 {
+        let kept =
+            (f64::from(crate::knob("MOSTEV", MOST_EVIDENCE as f32)) / self.curvature.max(1.0)).min(1.0);
+        self.curvature *= kept;
+        self.slope *= kept;
+        ((1.0 + self.slope / (f64::from(crate::knob("FIRSTEV", FIRST_EVIDENCE as f32)) + self.curvature))
+            as f32)
+            .max(0.0)
+            .min(1.0)
+    }
+
     pub fn save<'a>(&'a self, parts: &mut Parts<'a>) {
         self.fresh.save(parts);
-        parts.put("renewal", vec![self.learned_before, self.gain, self.greatest_gain, self.weight]);
+        parts.put("renewal", vec![self.learned_before, self.gain, self.weight, self.curvature, self.slope]);
     }
 
     pub fn load(archive: &Archive, model: &BoostedModel) -> Result<Self> {
-        let [learned_before, gain, greatest_gain, weight] = archive.take_array("renewal", f64::is_finite)?;
+        let [learned_before, gain, weight, curvature, slope] =
+            archive.take_array("renewal", f64::is_finite)?;
         let fresh = FreshRows::load(archive, &model.posterior, &model.features)?;
-        Ok(Self { fresh, learned_before, gain, greatest_gain, weight })
+        Ok(Self { fresh, learned_before, gain, weight, curvature, slope })
     }
 }
 
@@ -97,23 +124,16 @@ impl BoostedModel {
         let numbers = &observations.labels.numbers;
         renewal.fresh.push(features, &values, &labels, numbers);
 
-        let scores = trees.standard_scores(posterior, features, &values);
-        let dispersion = f64::from(posterior.scales.labels.dispersion);
-        for ((output, OutputLabels { labels, weights }), scale) in
-            labels.iter().enumerate().zip(posterior.score_scales())
-        {
-            let [of_effects, of_trees] =
-                [(&values, features.width()), (&scores, outputs)].map(|(all, width)| {
-                    let scores =
-                        all.iter().skip(output).step_by(width).map(|score| score - scale.sampling_offset);
-                    let mut mean = MeanLoss::default();
-                    posterior.config.loss.add_rows(&mut mean, &Vec::from_iter(scores), labels, weights);
-                    mean.times(dispersion.recip())
-                });
-            renewal.gain += (of_effects.sum - of_trees.sum) * posterior.config.loss.log_likelihood_share();
-            renewal.weight += of_trees.weight / outputs as f64;
+        let scores = trees.whole_scores(posterior, features, &values);
+        let dispersion = posterior.scales.labels.dispersion;
+        for ((output, labels), scale) in labels.iter().enumerate().zip(posterior.score_scales()) {
+            let both = values.chunks(features.width()).zip(scores.chunks(outputs));
+            let both = both.map(|(values, scores)| {
+                [values[output], scores[output]].map(|score| score - scale.sampling_offset)
+            });
+            renewal.judge(posterior.config.loss, both, labels, dispersion, trees.trust.into());
         }
-        renewal.greatest_gain = renewal.greatest_gain.max(renewal.gain);
+        renewal.weight += f64::from(observations.labels.weights.iter().sum::<f32>() / dispersion);
 
         if !numbers.is_empty() {
             let exposures = Vec::from_iter(numbers.iter().map(|number| number.exposure));
@@ -123,6 +143,7 @@ impl BoostedModel {
                 HeldResidual { forecast, label, weight }
             }));
         }
+        trees.trust = renewal.trust();
         Ok(loss)
     }
 
@@ -131,8 +152,13 @@ impl BoostedModel {
             renewal.fresh.trees(&self.posterior, &self.features, self.posterior.drift.is_some(), job)?;
         if trees.held_gain * renewal.weight >= renewal.gain {
             self.trees = trees;
+            (renewal.curvature, renewal.slope) = (0.0, 0.0);
         }
-        *renewal = Renewal::after(self.posterior.learned);
+        *renewal = Renewal {
+            curvature: renewal.curvature,
+            slope: renewal.slope,
+            ..Renewal::after(self.posterior.learned)
+        };
         Ok(())
     }
 }

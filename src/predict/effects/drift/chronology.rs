@@ -14,6 +14,25 @@ const STEPS_OF_A_SPAN: f64 = 1000.0;
 /// A small batch is judged beside so many of the times before it.
 const RECENT_TIMES: usize = 600;
 
+/// The log has gone on only as far as so many rows in a run come at least at this share of its usual rate.
+const RUN: usize = 8;
+const LEAST_RATE: f64 = 1.0 / 30.0;
+/// At most one row in so many can be too sparse.
+const SPARSE_PART: usize = 20;
+
+/// The last of some times in order that a right clock gave. Wrong ones lie beyond a long gap, or thinly spread.
+fn last_trusted(times: &[f64]) -> f64 {
+    let before_gap = latest_trusted(times.iter().copied());
+    let times = &times[..times.partition_point(|&time| time <= before_gap)];
+    let sure = times.len() - times.len().div_ceil(SPARSE_PART);
+    if sure < 2 * RUN {
+        return before_gap;
+    }
+    let usual_step = (times[sure] - times[sure / 2]) / (sure - sure / 2) as f64;
+    let is_dense = |&row: &usize| LEAST_RATE * (times[row] - times[row - RUN]) <= usual_step * RUN as f64;
+    times[(sure..times.len()).rfind(is_dense).unwrap_or(sure)]
+}
+
 #[derive(Clone, Deserialize, Serialize)]
 pub struct Chronology {
     start: f64,
@@ -31,8 +50,8 @@ pub struct Chronology {
 impl Chronology {
     /// From the times of a log, in order. If they are a sample, its end lies a few of their steps later.
     pub fn of(times: &[f64], is_sample: bool) -> Self {
-        let start = -latest_trusted(times.iter().map(|time| -time));
-        let last = latest_trusted(times.iter().copied());
+        let start = -last_trusted(&Vec::from_iter(times.iter().rev().map(|time| -time)));
+        let last = last_trusted(times);
         let first_span = (last - start).max(0.0);
         let end = last + if is_sample { 20.0 * first_span / times.len() as f64 } else { 0.0 };
         let trusted = &times[..times.partition_point(|&time| time <= last)];
@@ -47,7 +66,9 @@ impl Chronology {
 
     /// Moves the end for a batch of times, in order.
     pub fn extend(&mut self, times: &[f64]) {
-        let trusted = latest_trusted(self.recent.iter().chain(times).copied());
+        let mut all = [&self.recent, times].concat();
+        all.sort_by(f64::total_cmp);
+        let trusted = last_trusted(&all);
         self.recent.extend(times.iter().step_by(times.len().div_ceil(RECENT_TIMES).max(1)));
         self.recent.drain(..self.recent.len().saturating_sub(RECENT_TIMES));
         if self.first_span == 0.0 && trusted > self.end {
@@ -65,8 +86,8 @@ impl Chronology {
     /// The longest first.
     pub fn lifetimes(&self) -> [f64; LIFETIMES] {
         let first_span = if self.first_span > 0.0 { self.first_span } else { 1.0 };
-        let longest = LONGEST_SHARE * first_span.max(self.end - self.start);
-        let ratio = SHORTEST_SHARE * first_span / longest;
+        let longest = f64::from(crate::knob("LONG", 0.1)) * first_span.max(self.end - self.start);
+        let ratio = f64::from(crate::knob("SHORT", 0.001)) * first_span / longest;
         std::array::from_fn(|place| longest * ratio.powf(place as f64 / (LIFETIMES - 1) as f64))
     }
 
@@ -91,6 +112,8 @@ mod tests {
         assert_eq!((chronology.start, chronology.end), (0.0, 9999.0));
         chronology.extend(&[13_000.0]);
         assert_eq!(chronology.end, 9999.0);
+        chronology.extend(&[10_000.0, 10_100.0, 10_200.0, 10_300.0, 10_400.0, 10_500.0]);
+        assert!(chronology.end < 10_300.0);
         chronology.extend(&[1e9; 100]);
         assert_eq!(chronology.end, 1e9);
         chronology.extend(&steady(10_000..10_600));

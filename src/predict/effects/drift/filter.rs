@@ -54,6 +54,7 @@ pub struct OutputFilter {
     pub blocks: Vec<FadingBlock>,
     resolution: f32,
     rate: f32,
+    k: [f32; 3],
     /// For the row at hand, in each block: its group, and the share of each effect that bears on the row.
     groups: Vec<Option<usize>>,
     loadings: Vec<Line>,
@@ -146,18 +147,30 @@ impl OutputFilter {
     /// With nothing learned. See [`crate::predict::effects::resolution`].
     pub fn new(blocks: usize, resolution: f32) -> Self {
         let variances = [FIRST_VARIANCE * resolution; LIFETIMES];
-        let block =
-            FadingBlock { variances, squares: [1.0; LIFETIMES], effects: Vec::new(), seen: Vec::new() };
+        let block = FadingBlock {
+            variances,
+            squares: [crate::knob("SQ", 1.0); LIFETIMES],
+            effects: Vec::new(),
+            seen: Vec::new(),
+        };
         Self::of(vec![block; blocks], resolution)
     }
 
     pub fn of(blocks: Vec<FadingBlock>, resolution: f32) -> Self {
         let loadings = vec![Line::default(); (blocks.len() * LIFETIMES).div_ceil(LANES)];
-        Self { groups: vec![None; blocks.len()], loadings, blocks, resolution, rate: RATE }
+        Self {
+            groups: vec![None; blocks.len()],
+            loadings,
+            blocks,
+            resolution,
+            k: [crate::knob("SQ", 1.0), crate::knob("FORGET", FORGETTING), crate::knob("BRATE", 1.0)],
+            rate: crate::knob("ADA", RATE),
+        }
     }
 
     fn least_variance(&self, block: usize) -> f32 {
-        self.resolution * if block == 0 { LEAST_VARIANCE_OF_BIAS } else { LEAST_VARIANCE }
+        self.resolution
+            * if block == 0 { crate::knob("LEASTB", LEAST_VARIANCE_OF_BIAS) } else { LEAST_VARIANCE }
     }
 
     /// For a log in which nothing has drifted so far.
@@ -242,15 +255,16 @@ impl FilterPass<'_> {
 
     #[inline(always)]
     pub fn learn(&mut self, slope: f32, curvature: f32) {
-        let OutputFilter { blocks, groups, loadings, rate, .. } = &mut *self.filter;
+        let OutputFilter { blocks, groups, loadings, rate, k, .. } = &mut *self.filter;
         let rows = groups.iter().zip(floats(loadings).as_chunks().0).zip(&self.least_variances);
-        for (block, ((group, &loadings), &least)) in blocks.iter_mut().zip(rows) {
+        for (place, (block, ((group, &loadings), &least))) in blocks.iter_mut().zip(rows).enumerate() {
+            let first = place == 0;
             let Some(group) = *group else { continue };
             let slopes = block.effects[group].learn(block.variances, loadings, slope, curvature);
             for life in 0..LIFETIMES {
                 let slope = slopes[life].clamp(-1e15, 1e15);
-                block.squares[life] = ((1.0 - FORGETTING) * block.squares[life] + slope * slope).max(1.0);
-                let step = *rate * slope / block.squares[life].sqrt();
+                block.squares[life] = ((1.0 - k[1]) * block.squares[life] + slope * slope).max(k[0]);
+                let step = *rate * if first { k[2] } else { 1.0 } * slope / block.squares[life].sqrt();
                 // A step is short, so two terms of the exponential's series do.
                 let variance = block.variances[life] * (1.0 + step + step * step / 2.0);
                 block.variances[life] = variance.max(least).min(MOST_VARIANCE);

@@ -257,9 +257,13 @@ impl EventCounter {
     /// Over the patterns of two to `most` events.
     fn disagreements(&self, outcomes: PatternOutcomes, most: f64) -> Disagreements {
         let [mut patterns, mut found] = [0.0; 2];
-        let mut shares = ByLabel::new();
+        let [mut shares, mut of_all] = [ByLabel::new(), ByLabel::new()];
         for pattern in outcomes.patterns() {
             let events = self.pattern_events(pattern);
+            for outcome in pattern.iter().filter(|_| outcomes.classes == 1) {
+                *of_all.entry(outcome.label.to_bits()).or_default() +=
+                    self.events(outcome) / events / outcomes.count() as f64;
+            }
             if (2.0..=most).contains(&events) {
                 patterns += 1.0;
                 for outcome in pattern {
@@ -269,7 +273,12 @@ impl EventCounter {
                 }
             }
         }
-        Disagreements { expected: shares.values().map(|share| share * (1.0 - share / patterns)).sum(), found }
+        // Numbers share one unit, so that copies of only some of them show only beside all the patterns.
+        let chance = |label: &u32, share: f64| of_all.get(label).copied().unwrap_or(share / patterns);
+        Disagreements {
+            expected: shares.iter().map(|(label, &share)| share * (1.0 - chance(label, share))).sum(),
+            found,
+        }
     }
 
     pub fn all_events(&self, outcomes: PatternOutcomes) -> f64 {
