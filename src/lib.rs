@@ -40,7 +40,3 @@ pub mod server;
 
 #[cfg(feature = "python")]
 mod bindings;
-
-pub(crate) fn knob(name: &str, default: f32) -> f32 {
-    std::env::var(name).ok().and_then(|v| v.parse().ok()).unwrap_or(default)
-}

@@ -1,6 +1,7 @@
 """The effects models on numbers, counts and several classes: their formulas, and logs of any shape."""
 
 import pickle
+from functools import partial
 
 import manyhot as mh
 import numpy as np
@@ -100,7 +101,7 @@ def test_the_rates_of_counts_are_those_of_plain_expectation_propagation():
 
 
 def test_each_class_is_a_probit_against_the_rest():
-    """With classes that are alike but for their names, all have about the one variance that `blocks_` gives."""
+    """Classes that are alike but for their names all have about the one variance that `blocks_` gives."""
     rng = np.random.default_rng(0)
     effects = rng.normal(0, 1, (10, 3))
     shop = rng.integers(0, 10, 300)
@@ -224,6 +225,27 @@ def test_a_few_huge_labels_do_not_drown_the_rest(boosted, label):
     found = make(label, boosted).fit(log.drop("y"), y).predict(later)
     assert np.corrcoef(found, truth)[0, 1] > 0.9
     assert found.mean() == pytest.approx(truth.mean() + 3000 / 8000, abs=0.1)
+
+
+@both
+@pytest.mark.parametrize("label", ["number", "count"])
+def test_one_mistyped_label_hardly_moves_the_predictions(boosted, label):
+    (log, _), later = shown(label, 8000, 0), shown(label, 4000, 1)
+    y = log["y"].to_numpy().astype(float)
+    y[5] = 10_000
+    assert error(make(label, boosted).fit(log.drop("y"), y), later) < 0.2
+
+
+@pytest.mark.parametrize("chained", [False, True])
+def test_exposures_that_fit_had_as_an_array_cannot_be_forgotten(chained):
+    log, _ = shown("count", 500, 0)
+    model = mh.Chain([mh.TargetEncoder(["user"])], make("count")) if chained else make("count")
+    model = pickle.loads(pickle.dumps(model.fit(log, "y", exposure=np.full(500, 365))))
+    before = model.predict(log)
+    for call in model.partial_fit, model.score, partial(mh.evaluate, model), partial(mh.importance, model):
+        with pytest.raises(ValueError, match=r"fitted with exposures.*pass exposure="):
+            call(log, "y")
+    same(model.predict(log), before)
 
 
 @both

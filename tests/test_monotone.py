@@ -19,7 +19,7 @@ every_model = pytest.mark.parametrize("make", MODELS.values(), ids=MODELS)
 
 
 def wavy(rows, rng):
-    """The label goes up and down with a whole number and with a fraction, in a way of its own in each shop."""
+    """The label goes up and down with a whole number and with a fraction, in its own way in each shop."""
     shop, level, price = rng.integers(0, 4, rows), rng.geometric(0.2, rows), rng.lognormal(0, 1, rows)
     phases = rng.uniform(0, 6, (2, 4))
     score = np.sin(level + phases[0, shop]) + np.cos(2 * price + phases[1, shop]) + 0.15 * level - 0.4 * price

@@ -68,6 +68,18 @@ def test_those_of_counts_are_whole_and_follow_the_exposure(make):
 
 
 @both
+@pytest.mark.parametrize("years", [10, 30, 100])
+def test_those_of_a_far_longer_exposure_are_near_poissons(make, years):
+    rng = np.random.default_rng(0)
+    shop, exposure = rng.integers(0, 10, 20_000), rng.uniform(0.1, 1, 20_000)
+    claims = rng.poisson((0.1 + shop / 50) * exposure)
+    model = make(loss="poisson").fit({"shop": shop.astype(str)}, claims, exposure=exposure)
+    [found] = model.predict_quantiles({"shop": ["7"]}, LEVELS, exposure=[years])
+    wanted = poisson.ppf(LEVELS, model.predict({"shop": ["7"]}, exposure=[years]))
+    np.testing.assert_allclose(found, wanted, atol=1, rtol=0.1)
+
+
+@both
 @pytest.mark.parametrize("loss", ["squared", "poisson"])
 def test_those_of_amounts_that_are_mostly_zero_start_at_zero(make, loss):
     rng = np.random.default_rng(0)

@@ -16,7 +16,7 @@ both = pytest.mark.parametrize("make", [mh.Effects, mh.BoostedEffects])
 
 
 def wandering(days, rows_a_day, seed, drift=1.0):
-    """Each shop's score wanders for about five days at a time, and the whole log's jumps. Also the true scores."""
+    """Each shop's score wanders, over about five days, and the whole log's jumps. Also the true scores."""
     rng = np.random.default_rng(seed)
     levels = np.zeros((days, 8))
     for day in range(days):
@@ -33,7 +33,14 @@ def loss(model, rows):
     return mh.evaluate(model, rows)["log_loss"]
 
 
-def nightly(model, log, first, rows_a_day, answer=lambda model, rows: model.predict_proba(rows)[:, 1], shaped=lambda rows: rows):
+def nightly(
+    model,
+    log,
+    first,
+    rows_a_day,
+    answer=lambda model, rows: model.predict_proba(rows)[:, 1],
+    shaped=lambda rows: rows,
+):
     """Each later day's answers, from the days before it."""
     model.fit(shaped(log[:first]), "y")
     answers = []
@@ -51,7 +58,13 @@ def error(chances, scores):
 def test_a_month_at_a_new_rate_is_followed_and_a_stale_model_falls_back(make):
     rng = np.random.default_rng(0)
     day = np.arange(60_000) / 200
-    log = pa.table({"day": day, "shop": rng.integers(0, 5, 60_000).astype(str), "y": rng.random(60_000) < np.where(day < 270, 0.1, 0.3)})
+    log = pa.table(
+        {
+            "day": day,
+            "shop": rng.integers(0, 5, 60_000).astype(str),
+            "y": rng.random(60_000) < np.where(day < 270, 0.1, 0.3),
+        }
+    )
     model = make(time="day").fit(log, "y")
     tomorrow, years_on = model.predict_proba({"day": [301, 3000], "shop": ["1", "1"]})[:, 1]
     assert tomorrow == pytest.approx(0.3, abs=0.04)
@@ -62,8 +75,21 @@ def test_a_month_at_a_new_rate_is_followed_and_a_stale_model_falls_back(make):
 def test_a_drift_that_starts_after_the_fit_is_followed(make):
     rng = np.random.default_rng(0)
     day = np.arange(44_000) / 200
-    log = pa.table({"day": day, "x": rng.random(44_000), "y": rng.random(44_000) < np.where(day < 200, 0.1, 0.3)})
+    log = pa.table(
+        {"day": day, "x": rng.random(44_000), "y": rng.random(44_000) < np.where(day < 200, 0.1, 0.3)}
+    )
     assert nightly(make(time="day"), log, 40_000, 200)[-1000:].mean() == pytest.approx(0.3, abs=0.04)
+
+
+@both
+def test_one_values_late_jump_is_found_among_many_columns(make):
+    log = mh.datasets.clicks(52_000).drop_columns(["hour"])
+    is_hit = log["site_category"].to_numpy() == log["site_category"][0].as_py()
+    has_jumped = is_hit & (np.arange(52_000) > 41_000)
+    y = log["click"].to_numpy() | (has_jumped & (np.random.default_rng(1).random(52_000) < 0.3))
+    log = log.drop("click").append_column("second", [np.arange(52_000)])
+    chances = make(time="second").fit(log[:50_000], y[:50_000]).predict_proba(log[50_000:])[:, 1]
+    assert chances[is_hit[50_000:]].mean() == pytest.approx(y[has_jumped].mean(), abs=0.1)
 
 
 @both
@@ -103,7 +129,11 @@ def test_every_label_follows_its_drift(label, boosted):
     log, scores = wandering(80, 200, 0)
     rng = np.random.default_rng(0)
     noisy = rng.normal(scores)
-    y = {"number": 50 + 9 * noisy, "count": rng.poisson(np.exp(scores)), "class": np.digitize(noisy, [-1, 0])}[label]
+    y = {
+        "number": 50 + 9 * noisy,
+        "count": rng.poisson(np.exp(scores)),
+        "class": np.digitize(noisy, [-1, 0]),
+    }[label]
     log = log.drop("y").append_column("y", [y])
     if label == "class":
         make, settings = mh.BoostedEffects if boosted else mh.Effects, {}
@@ -122,7 +152,9 @@ def test_the_order_of_the_rows_and_their_copies_change_nothing(make):
     log, _ = wandering(60, 200, 0)
     shuffled = log.take(np.random.default_rng(0).permutation(3 * len(log)) // 3)
     wanted = make(time="at").fit(log, "y").predict_proba(log[-300:])
-    np.testing.assert_allclose(make(time="at").fit(shuffled, "y").predict_proba(log[-300:]), wanted, atol=1e-3)
+    np.testing.assert_allclose(
+        make(time="at").fit(shuffled, "y").predict_proba(log[-300:]), wanted, atol=1e-3
+    )
 
 
 @both
@@ -132,7 +164,11 @@ def test_late_rows_ties_and_wrong_clocks_cost_little(make):
 
     def untidy(rows):
         times = rows["at"].to_numpy().astype("datetime64[h]").astype("datetime64[s]")
-        off = rng.choice([0, -3 * DAY, 40 * DAY, 30_000 * DAY, -20_000 * DAY], len(rows), p=[0.974, 0.02, 0.002, 0.002, 0.002])
+        off = rng.choice(
+            [0, -3 * DAY, 40 * DAY, 30_000 * DAY, -20_000 * DAY],
+            len(rows),
+            p=[0.974, 0.02, 0.002, 0.002, 0.002],
+        )
         return rows.set_column(0, "at", [times + off]).take(rng.permutation(len(rows)))
 
     tidy = error(nightly(make(time="at"), log, 24_000, 300), scores)
@@ -146,11 +182,15 @@ def test_a_model_that_starts_from_one_row_ends_as_good_as_a_fit(make):
     for start, end in zip([0, 1, *range(200, 10_000, 200)], [1, *range(200, 10_001, 200)], strict=True):
         model.partial_fit(log[start:end], "y")
     fitted = make(time="at").fit(log[:10_000], "y")
-    grown, whole = (error(each.predict_proba(log[10_000:10_600])[:, 1], scores[:10_600]) for each in (model, fitted))
+    grown, whole = (
+        error(each.predict_proba(log[10_000:10_600])[:, 1], scores[:10_600]) for each in (model, fitted)
+    )
     assert grown < 1.2 * whole
 
 
-@pytest.mark.parametrize(("make", "time"), [(mh.Effects, "at"), (mh.BoostedEffects, "at"), (mh.BoostedEffects, None)])
+@pytest.mark.parametrize(
+    ("make", "time"), [(mh.Effects, "at"), (mh.BoostedEffects, "at"), (mh.BoostedEffects, None)]
+)
 def test_saving_between_updates_and_the_thread_count_change_no_bit(make, time):
     log, _ = wandering(40, 200, 0)
     kept, saved = (make(time=time, threads=threads).fit(log[:5000], "y") for threads in (1, 3))
@@ -166,7 +206,11 @@ def test_a_row_with_no_time_is_refused_and_changes_nothing(make):
     model = make(time="at").fit(log, "y")
     before = model.predict_proba(log)
     broken = log.set_column(0, "at", [pa.array(log["at"].to_numpy(), mask=np.arange(1000) == 700)])
-    for call in (lambda: model.fit(broken, "y"), lambda: model.partial_fit(broken, "y"), lambda: model.predict(broken)):
+    for call in (
+        lambda: model.fit(broken, "y"),
+        lambda: model.partial_fit(broken, "y"),
+        lambda: model.predict(broken),
+    ):
         with pytest.raises(ValueError, match=r"'at'.*700.*the time is missing"):
             call()
     same(model.predict_proba(log), before)
@@ -178,7 +222,9 @@ def test_a_row_with_no_time_is_refused_and_changes_nothing(make):
 def test_blocks_and_explanations_show_what_moves(make):
     log, _ = wandering(100, 300, 0)
     model = make(time="at").fit(log, "y")
-    fading = {row["block"]: sum(life["variance"] for life in row["lifetimes"]) for row in model.blocks_.to_pylist()}
+    fading = {
+        row["block"]: sum(life["variance"] for life in row["lifetimes"]) for row in model.blocks_.to_pylist()
+    }
     assert fading["shop"] > 0.08 > 4 * fading["offer"]
     parts = model.explain(log[-50:])
     np.testing.assert_allclose(np.sum(parts.columns, axis=0), model.decision_function(log[-50:]), atol=1e-4)
@@ -187,7 +233,9 @@ def test_blocks_and_explanations_show_what_moves(make):
 def thresholds(rows, seed, flipped=False):
     rng = np.random.default_rng(seed)
     x, z, user = rng.random(rows), rng.random(rows), rng.integers(0, 3000, rows)
-    scores = -1 + 2 * (((x > 0.37) & (z < 0.81)) != flipped) + np.random.default_rng(7).normal(0, 0.5, 3000)[user]
+    scores = (
+        -1 + 2 * (((x > 0.37) & (z < 0.81)) != flipped) + np.random.default_rng(7).normal(0, 0.5, 3000)[user]
+    )
     return pa.table({"x": x, "z": z, "user": user.astype(str), "y": rng.normal(scores) > 0})
 
 
@@ -213,10 +261,16 @@ def test_trees_are_renewed_once_the_rows_are_too_many_to_keep():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("make", "time"), [(mh.Effects, "at"), (mh.BoostedEffects, "at"), (mh.BoostedEffects, None)])
+@pytest.mark.parametrize(
+    ("make", "time"), [(mh.Effects, "at"), (mh.BoostedEffects, "at"), (mh.BoostedEffects, None)]
+)
 def test_a_long_unsorted_file_gives_as_good_a_model_as_its_table(make, time, tmp_path):
     log = wandering(200, 3500, 0)[0] if time else thresholds(700_000, 0)
     past, later = log[:-7000], log[-7000:]
-    pyarrow.parquet.write_table(past.take(np.random.default_rng(0).permutation(len(past))), tmp_path / "log.parquet")
-    streamed, held = (loss(make(time=time).fit(rows, "y"), later) for rows in (tmp_path / "log.parquet", past))
+    pyarrow.parquet.write_table(
+        past.take(np.random.default_rng(0).permutation(len(past))), tmp_path / "log.parquet"
+    )
+    streamed, held = (
+        loss(make(time=time).fit(rows, "y"), later) for rows in (tmp_path / "log.parquet", past)
+    )
     assert streamed < 1.005 * held

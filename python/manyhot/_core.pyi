@@ -164,6 +164,7 @@ class Inputs:
     label: str | None
     weight: str | None
     exposure: str | None
+    is_exposed: bool
     width: int | None
 
 class Saved:

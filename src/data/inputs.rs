@@ -17,6 +17,8 @@ pub struct Header {
     pub label: Option<String>,
     pub weight: Option<String>,
     pub exposure: Option<String>,
+    /// Whether the rows have exposures, in that column or as an array.
+    pub is_exposed: bool,
     /// Whether the columns have only positions, as in an array.
     pub unnamed: bool,
     /// Whether the cells were text in a file, so that numbers among them have yet to be cast.
@@ -58,6 +60,7 @@ impl Header {
             label: self.label.clone(),
             weight: self.weight.clone(),
             exposure: self.exposure.clone(),
+            is_exposed: self.is_exposed,
             width: self.width,
         }
     }
@@ -75,6 +78,8 @@ pub struct Inputs {
     pub weight: Option<String>,
     /// The column of exposures, if they were given by name.
     pub exposure: Option<String>,
+    /// Whether there were any. Later labelled rows must then have theirs.
+    pub is_exposed: bool,
     /// That of the sparse matrix that it was fitted on.
     pub width: Option<usize>,
 }

@@ -34,7 +34,7 @@ def poisson(counts, exposures):
 
 
 def ridge(log, precisions, variances, later):
-    """The predictions for the `later` table from the column `y`, with a prior variance for each other column."""
+    """Predictions for the `later` table from the column `y`, with a prior variance for each other column."""
     values = {name: np.unique(log[name]) for name in variances}
 
     def one_hot(table):

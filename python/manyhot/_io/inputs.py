@@ -60,7 +60,7 @@ class Targets:
         self._names = {role: source.resolve(name) for role, name in given.items() if isinstance(name, str)}
         arrays = {role: values for role, values in given.items() if not isinstance(values, str | None)}
         self._arrays = {role: _as_column(role, values) for role, values in arrays.items()}
-        self.has_labels = y is not None
+        self.has_labels, self.is_exposed = y is not None, exposure is not None
         self.columns = list(self._names.values())
         self.label = self._names.get("y")
         self.weight = self._names.get("sample_weight")
@@ -153,6 +153,7 @@ class Header:
                 "while a minimum of 1 is required."
             )
         self.label, self.weight, self.exposure = targets.label, targets.weight, targets.exposure
+        self.is_exposed = targets.is_exposed
         self.unnamed, self.textual, self.width = not source.named, source.textual, source.width
         # Whether the first batch may be all that is known of the rows to come.
         self.is_open_ended = is_open_ended
@@ -183,8 +184,10 @@ def weights_as_in_fit(state: Core | None, source: Source, given: Weights) -> Wei
 
 def exposure_as_in_fit(inputs: "_core.Inputs", source: Source, given: Exposure) -> Exposure:
     """Unless another is given, labelled rows must have the column of `fit`: their counts depend on it."""
-    if given is not None or inputs.exposure is None:
+    if given is not None or not inputs.is_exposed:
         return given
+    if inputs.exposure is None:
+        raise ValueError("the model was fitted with exposures, so these rows need theirs; pass exposure=")
     if (found := source.find(inputs.exposure)) is None:
         raise ValueError(
             f"the model was fitted with the exposure '{inputs.exposure}', and {source.title} has no such "

@@ -62,11 +62,11 @@ def held_batches(
         raise ValueError("y is an array, so validation must be a pair (X, y), or a share of the rows")
     weight_column = weights if isinstance(weights, str) and source.find(weights) else None
     labels = inputs.label if held.y is None else held.y
-    held_exposure = exposure_as_in_fit(inputs, source, held.exposure)
-    if exposure is not None and held_exposure is None:
+    if not isinstance(exposure, str | None) and held.exposure is None:
         raise ValueError(
             "exposure is an array, so validation must be (X, y, sample_weight, exposure), or a share"
         )
+    held_exposure = exposure_as_in_fit(inputs, source, held.exposure)
     targets = Targets(source, labels, weight_column if held.weights is None else held.weights, held_exposure)
     batches = targets.batches(locate(inputs, source, model), whole)
     first = next(batches)

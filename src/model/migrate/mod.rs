@@ -24,6 +24,7 @@ pub(super) fn migrate(fitted: &mut Value, archive: &mut Archive, settings: &Mode
         fitted.get_mut("inputs").and_then(Value::as_object_mut).filter(|_| archive.version < 3)
     {
         inputs.insert("exposure".into(), Value::Null);
+        inputs.insert("is_exposed".into(), false.into());
     }
     Ok(())
 }

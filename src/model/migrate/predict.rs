@@ -44,7 +44,7 @@ fn complete_effects(archive: &mut Archive) {
     let prior = |old: &Value| json!({ "block": old["block"], "variances": [old["variance"]], "direction": "any", "gain": old["gain"] });
     supply_json(archive, "priors", blocks.iter().map(prior).collect());
     let weights = json!({ "odds": [1, 1], "weight": 0, "weighted_units": 0 });
-    let excess = json!({ "weight": 0, "learned": 0, "cut": 0 });
+    let excess = json!({ "weight": 0, "learned": 0, "squares": 0, "cut": 0, "largest_cut": 0 });
     let labels = json!({ "centre": 0, "unit": 1, "exposure": 1, "dispersion": 1, "first_dispersion": 1, "excess": excess });
     supply_json(archive, "scales", json!({ "weights": weights, "labels": labels }));
     archive.supply::<f32>("residuals", &[]);

@@ -54,8 +54,6 @@ pub fn cross_fitted_trees(
         10_000..150_000 => (4, 5),
         _ => (2, 8),
     };
-    let (bags, held_one_in) =
-        (crate::knob("BAGS", bags as f32) as usize, crate::knob("HELD", held_one_in as f32) as usize);
     // Where the user gave validation rows, those are every bag's holdout.
     let holds_out = validation.is_empty();
     let fitted = in_order((0..bags).into_par_iter().with_max_len(1).map(|bag| {

@@ -9,7 +9,6 @@ use super::features::{TreeFeature, TreeFeatures};
 use super::inputs::has_quantities;
 use crate::error::Result;
 use crate::hash::combine;
-use crate::knob;
 use crate::math::Direction;
 use crate::predict::effects::{GivenNumber, LIFETIMES, Posterior, resolution};
 use crate::runtime::{Job, in_order};
@@ -158,26 +157,18 @@ impl TreeRows<'_> {
         if self.has_independent() { self.places_where(is_independent) } else { Vec::new() }
     }
 
-    fn params(&self, base: BoostingParams, bag: usize, output: usize, tag: &str) -> BoostingParams {
+    fn params(&self, base: BoostingParams, bag: usize, output: usize) -> BoostingParams {
         let Posterior { config, scales, .. } = self.posterior;
         let factor = (self.weights.len() as f32 / ROWS_AT_BASE_RATE).cbrt().clamp(1.0, MOST_RATE_FACTOR);
         // The trees count these in rows. Where a row holds little evidence, as of rare counts, they need more.
         let rows = scales.labels.dispersion.max(1.0);
-        let k = |name: &str, default: f32| knob(&format!("{tag}{name}"), default);
         let tree = TreeParams {
-            rate: k("RATE", base.tree.rate) * factor,
-            l2: k("L2", base.tree.l2) * rows,
-            least_hessian: k("MIN", base.tree.least_hessian) * rows,
-            leaves: k("LEAVES", base.tree.leaves as f32) as usize,
-            depth: k("DEPTH", base.tree.depth as f32) as usize,
+            rate: base.tree.rate * factor,
+            l2: base.tree.l2 * rows,
+            least_hessian: base.tree.least_hessian * rows,
+            ..base.tree
         };
-        BoostingParams {
-            tree,
-            seed: combine(config.seed, (bag * config.outputs() + output) as u64),
-            feature_share: k("SHARE", base.feature_share),
-            patience: k("PAT", base.patience as f32) as usize,
-            ..base
-        }
+        BoostingParams { tree, seed: combine(config.seed, (bag * config.outputs() + output) as u64), ..base }
     }
 
     pub fn fit_bag(&self, bag: usize, rows: &BagRows, job: &Job) -> Result<Bag> {
@@ -203,11 +194,9 @@ impl TreeRows<'_> {
 
         let share = self.head_start();
         let head_start = scores.iter().map(|score| base + share * (score - base)).collect();
-        let params =
-            self.params(if self.are_in_time { CORRECTING_IN_TIME } else { CORRECTING }, bag, output, "C");
+        let params = self.params(if self.are_in_time { CORRECTING_IN_TIME } else { CORRECTING }, bag, output);
         let correcting = params.run(&set, self.correcting_features(output), head_start, job)?;
-        let params =
-            BoostingParams { rival: correcting.held_loss, ..self.params(INDEPENDENT, bag, output, "I") };
+        let params = BoostingParams { rival: correcting.held_loss, ..self.params(INDEPENDENT, bag, output) };
         let independent =
             params.run(&set, self.independent_features(output), vec![base; scores.len()], job)?;
 

@@ -64,14 +64,10 @@ impl Renewal {
     }
 
     fn trust(&mut self) -> f32 {
-        let kept =
-            (f64::from(crate::knob("MOSTEV", MOST_EVIDENCE as f32)) / self.curvature.max(1.0)).min(1.0);
+        let kept = (MOST_EVIDENCE / self.curvature.max(1.0)).min(1.0);
         self.curvature *= kept;
         self.slope *= kept;
-        ((1.0 + self.slope / (f64::from(crate::knob("FIRSTEV", FIRST_EVIDENCE as f32)) + self.curvature))
-            as f32)
-            .max(0.0)
-            .min(1.0)
+        (1.0 + self.slope / (FIRST_EVIDENCE + self.curvature)).clamp(0.0, 1.0) as f32
     }
 
     pub fn save<'a>(&'a self, parts: &mut Parts<'a>) {

@@ -64,7 +64,7 @@ impl Posterior {
         let labels = &rows.training.labels;
         if !self.config.loss.has_classes() {
             self.scales.labels.excess =
-                excess + labels.excess(outliers.iter().map(|outlier| (outlier.row, outlier.label)));
+                labels.excess(excess, outliers.iter().map(|outlier| (outlier.row, outlier.label)));
         }
         let scales = self.score_scales();
         let cavity = |row: usize, output: usize| fit.outputs[output].cavities.score(row);

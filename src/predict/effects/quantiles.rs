@@ -2,12 +2,16 @@
 //!
 //! A residual is divided by its row's *spread*, which leaves about one distribution. What remains of its shape's
 //! change with the prediction is met by keeping the residuals of low and of high predictions apart.
+//!
+//! A row may expect far more beside its spread than any that was seen, as ten years of a policy do. It is then like
+//! a sum of such rows, whose distribution is nearer the normal one.
 
 use std::collections::VecDeque;
 use std::sync::OnceLock;
 
 use crate::archive::{Archive, Parts, sound};
 use crate::error::Result;
+use crate::normal;
 
 /// The latest so many residuals are kept. A quantile of them errs by about a quarter of a point.
 pub const MOST_RESIDUALS: usize = 1 << 15;
@@ -54,6 +58,9 @@ struct ResidualRange {
     residuals: Vec<f32>,
     levels: Vec<f64>,
     zero_share: f64,
+    /// The root of the residuals' mean square, and the most spreads by which a row's mean lay above 0.
+    deviation: f32,
+    steadiest: f32,
 }
 
 impl ResidualRange {
@@ -67,11 +74,14 @@ impl ResidualRange {
             *sum += share(row);
             Some(*sum)
         };
+        let squares = rows.iter().map(|row| share(row) * f64::from(row.in_spreads()).powi(2));
         Self {
             highest_mean,
             residuals: rows.iter().map(HeldResidual::in_spreads).collect(),
             levels: rows.iter().scan(0.0, running).collect(),
             zero_share: rows.iter().filter(|row| row.label == 0.0).map(share).sum(),
+            deviation: squares.sum::<f64>().sqrt() as f32,
+            steadiest: rows.iter().map(|row| row.forecast.mean / row.forecast.spread).fold(0.0, f32::max),
         }
     }
 }
@@ -102,7 +112,14 @@ impl QuantileTable {
         let place = range.levels[..range.levels.len() - 1].partition_point(|&reached| reached < level);
         let mut quantile = mean + spread * range.residuals[place];
         if self.has_no_negatives {
-            let is_zero = level <= range.zero_share && mean <= REACH_OF_ZERO * spread;
+            // The share of the skew that a sum keeps: one over the root of the number of its terms.
+            let skew = if mean > 0.0 { (range.steadiest * spread / mean).min(1.0) } else { 1.0 };
+            if skew < 1.0 {
+                let normal = mean + spread * range.deviation * normal::quantile(level) as f32;
+                quantile = skew * quantile + (1.0 - skew) * normal;
+            }
+            let zero_share = range.zero_share.powf(f64::from(skew).powi(-2));
+            let is_zero = level <= zero_share && mean <= REACH_OF_ZERO * spread;
             quantile = if is_zero { 0.0 } else { quantile.max(0.0) };
         }
         if self.are_whole { quantile.round() + 0.0 } else { quantile }

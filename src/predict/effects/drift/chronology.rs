@@ -4,11 +4,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::data::time::latest_trusted;
 
-/// They fill a SIMD register, and lie a factor of about five apart, which is close enough for any between them.
+/// They fill a SIMD register, and lie a factor of about seven apart, which is close enough for any between them.
 pub const LIFETIMES: usize = 4;
 /// As shares of the span. A longer lifetime could not be told from lasting, and a shorter one holds too few rows.
-const LONGEST_SHARE: f64 = 1.0 / 10.0;
-const SHORTEST_SHARE: f64 = 1.0 / 1000.0;
+const LONGEST_SHARE: f64 = 0.3;
+const SHORTEST_SHARE: f64 = 0.001;
 /// Where the first rows all have one time, the span is taken to be so many of the first step after it.
 const STEPS_OF_A_SPAN: f64 = 1000.0;
 /// A small batch is judged beside so many of the times before it.
@@ -86,8 +86,8 @@ impl Chronology {
     /// The longest first.
     pub fn lifetimes(&self) -> [f64; LIFETIMES] {
         let first_span = if self.first_span > 0.0 { self.first_span } else { 1.0 };
-        let longest = f64::from(crate::knob("LONG", 0.1)) * first_span.max(self.end - self.start);
-        let ratio = f64::from(crate::knob("SHORT", 0.001)) * first_span / longest;
+        let longest = LONGEST_SHARE * first_span.max(self.end - self.start);
+        let ratio = SHORTEST_SHARE * first_span / longest;
         std::array::from_fn(|place| longest * ratio.powf(place as f64 / (LIFETIMES - 1) as f64))
     }
 

@@ -19,9 +19,11 @@ const LEAST_VARIANCE: f32 = 1e-5;
 const LEAST_VARIANCE_OF_BIAS: f32 = 3e-4;
 const MOST_VARIANCE: f32 = 3.0;
 /// AdaGrad's rate on the logarithm of a variance. A higher one lets a single bad day change it.
-const RATE: f32 = 0.1;
+const RATE: f32 = 0.2;
 /// Its sums of squares forget at this rate a row, so that it never stops adapting.
-const FORGETTING: f32 = 1e-5;
+const FORGETTING: f32 = 1e-4;
+/// The slopes of a small variance are small too. With a higher floor on their squares it would hardly move.
+const LEAST_SQUARES: f32 = 0.01;
 /// Beyond so many lifetimes nothing is left, and products stay clear of the slow subnormal floats.
 const FADED: f32 = 20.0;
 
@@ -54,7 +56,6 @@ pub struct OutputFilter {
     pub blocks: Vec<FadingBlock>,
     resolution: f32,
     rate: f32,
-    k: [f32; 3],
     /// For the row at hand, in each block: its group, and the share of each effect that bears on the row.
     groups: Vec<Option<usize>>,
     loadings: Vec<Line>,
@@ -149,7 +150,7 @@ impl OutputFilter {
         let variances = [FIRST_VARIANCE * resolution; LIFETIMES];
         let block = FadingBlock {
             variances,
-            squares: [crate::knob("SQ", 1.0); LIFETIMES],
+            squares: [LEAST_SQUARES; LIFETIMES],
             effects: Vec::new(),
             seen: Vec::new(),
         };
@@ -158,19 +159,11 @@ impl OutputFilter {
 
     pub fn of(blocks: Vec<FadingBlock>, resolution: f32) -> Self {
         let loadings = vec![Line::default(); (blocks.len() * LIFETIMES).div_ceil(LANES)];
-        Self {
-            groups: vec![None; blocks.len()],
-            loadings,
-            blocks,
-            resolution,
-            k: [crate::knob("SQ", 1.0), crate::knob("FORGET", FORGETTING), crate::knob("BRATE", 1.0)],
-            rate: crate::knob("ADA", RATE),
-        }
+        Self { groups: vec![None; blocks.len()], loadings, blocks, resolution, rate: RATE }
     }
 
     fn least_variance(&self, block: usize) -> f32 {
-        self.resolution
-            * if block == 0 { crate::knob("LEASTB", LEAST_VARIANCE_OF_BIAS) } else { LEAST_VARIANCE }
+        self.resolution * if block == 0 { LEAST_VARIANCE_OF_BIAS } else { LEAST_VARIANCE }
     }
 
     /// For a log in which nothing has drifted so far.
@@ -255,16 +248,16 @@ impl FilterPass<'_> {
 
     #[inline(always)]
     pub fn learn(&mut self, slope: f32, curvature: f32) {
-        let OutputFilter { blocks, groups, loadings, rate, k, .. } = &mut *self.filter;
+        let OutputFilter { blocks, groups, loadings, rate, .. } = &mut *self.filter;
         let rows = groups.iter().zip(floats(loadings).as_chunks().0).zip(&self.least_variances);
-        for (place, (block, ((group, &loadings), &least))) in blocks.iter_mut().zip(rows).enumerate() {
-            let first = place == 0;
+        for (block, ((group, &loadings), &least)) in blocks.iter_mut().zip(rows) {
             let Some(group) = *group else { continue };
             let slopes = block.effects[group].learn(block.variances, loadings, slope, curvature);
             for life in 0..LIFETIMES {
                 let slope = slopes[life].clamp(-1e15, 1e15);
-                block.squares[life] = ((1.0 - k[1]) * block.squares[life] + slope * slope).max(k[0]);
-                let step = *rate * if first { k[2] } else { 1.0 } * slope / block.squares[life].sqrt();
+                block.squares[life] =
+                    ((1.0 - FORGETTING) * block.squares[life] + slope * slope).max(LEAST_SQUARES);
+                let step = *rate * slope / block.squares[life].sqrt();
                 // A step is short, so two terms of the exponential's series do.
                 let variance = block.variances[life] * (1.0 + step + step * step / 2.0);
                 block.variances[life] = variance.max(least).min(MOST_VARIANCE);

@@ -121,12 +121,11 @@ impl ObservedLabels {
         labels
     }
 
-    /// For numbers, given the rows that were learned with other labels.
-    pub fn excess(&self, outliers: impl Iterator<Item = (usize, f32)>) -> Excess {
-        let weighted = |row: usize, label: f32| f64::from(self.weights[row]) * f64::from(label);
-        let cut: f64 = outliers.map(|(row, label)| weighted(row, self.means[row] - label)).sum();
-        let given: f64 = self.means.iter().enumerate().map(|(row, &label)| weighted(row, label)).sum();
-        Excess { weight: self.weights.iter().copied().map(f64::from).sum(), learned: given - cut, cut }
+    /// For numbers, given that of the earlier rows, and those of these that were learned with other labels.
+    pub fn excess(&self, before: Excess, outliers: impl Iterator<Item = (usize, f32)>) -> Excess {
+        let mut learned = self.means.clone();
+        outliers.for_each(|(row, label)| learned[row] = label);
+        before.with(&self.means, &learned, &self.weights)
     }
 
     /// The outputs by the falling weight of their classes.

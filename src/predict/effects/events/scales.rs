@@ -46,29 +46,46 @@ pub struct LabelScale {
     pub excess: Excess,
 }
 
-/// Weighted sums over all the standard labels so far: of 1, of the labels as they were learned, and of what was cut
-/// from outliers.
+/// The largest outlier counts as much as the next, or else for so many standard errors of the mean label. A heavy tail
+/// has many outliers; a lone one may well be a typing error.
+const REACH_OF_AN_OUTLIER: f64 = 4.0;
+
+/// Weighted sums over all the standard labels so far: of 1, of the labels as they were learned and their squares, and
+/// of what was cut from outliers.
 #[derive(Clone, Copy, Deserialize, Serialize)]
 pub struct Excess {
-    pub weight: f64,
-    pub learned: f64,
-    pub cut: f64,
-}
-
-impl std::ops::Add for Excess {
-    type Output = Self;
-
-    fn add(self, other: Self) -> Self {
-        Self {
-            weight: self.weight + other.weight,
-            learned: self.learned + other.learned,
-            cut: self.cut + other.cut,
-        }
-    }
+    weight: f64,
+    learned: f64,
+    squares: f64,
+    cut: f64,
+    /// The most that was cut from one row.
+    largest_cut: f64,
 }
 
 impl Excess {
-    pub const NONE: Self = Self { weight: 0.0, learned: 0.0, cut: 0.0 };
+    pub const NONE: Self = Self { weight: 0.0, learned: 0.0, squares: 0.0, cut: 0.0, largest_cut: 0.0 };
+
+    /// With more rows, given the labels with which they were learned.
+    pub(super) fn with(mut self, given: &[f32], learned: &[f32], weights: &[f32]) -> Self {
+        let rows = || given.iter().zip(learned).zip(weights).map(|((&a, &b), &c)| [a, b, c].map(f64::from));
+        for [_, learned, weight] in rows() {
+            self.weight += weight;
+            self.learned += weight * learned;
+            self.squares += weight * learned * learned;
+        }
+        let cuts = Vec::from_iter(
+            rows().map(|[given, learned, weight]| weight * (given - learned)).filter(|&cut| cut != 0.0),
+        );
+        let mut next_largest = self.largest_cut;
+        for size in cuts.iter().map(|cut| cut.abs()) {
+            next_largest = next_largest.max(size.min(self.largest_cut));
+            self.largest_cut = self.largest_cut.max(size);
+        }
+        let standard_error = (self.squares - self.learned.powi(2) / self.weight).max(0.0).sqrt();
+        let reach = next_largest.max(REACH_OF_AN_OUTLIER * standard_error);
+        self.cut += cuts.iter().map(|cut| cut.clamp(-reach, reach)).sum::<f64>();
+        self
+    }
 
     /// What gives the cut back, as a term.
     pub fn mean(self) -> f64 {
