@@ -42,7 +42,7 @@ class TargetColumns(NamedTuple):
 
     label: str | None
     weight: str | None
-    exposure: str | None = None
+    exposure: str | None
 
 
 def _table(title: str, header: Iterable[str], rows: Iterable[Iterable[object]]) -> str:
