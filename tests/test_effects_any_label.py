@@ -79,7 +79,8 @@ def test_the_means_of_numbers_are_those_of_ridge_regression():
 
     best = minimize_scalar(distance, bounds=(0.2, 5))
     assert best.fun < 0.005
-    assert best.x == pytest.approx(1, abs=0.15)
+    # The price is left out, which adds 0.11 to the noise.
+    assert best.x == pytest.approx(1.11 * np.sum(weights**2) / np.sum(weights), rel=0.1)
 
 
 def test_the_rates_of_counts_are_those_of_plain_expectation_propagation():
@@ -210,10 +211,11 @@ def test_the_unit_of_the_labels_changes_nothing(boosted, label, shift, factor):
 @both
 @pytest.mark.parametrize("loss", ["squared", "poisson"])
 def test_amounts_that_are_mostly_zero_keep_their_mean(boosted, loss):
-    (log, _), later = shown("amount", 20_000, 0), shown("amount", 4000, 1)
+    (log, _), later = shown("amount", 20_000, 0), shown("amount", 20_000, 1)
     model = make("amount", boosted).set_params(loss=loss).fit(log, "y")
-    assert model.predict(log).mean() == pytest.approx(np.mean(log["y"]), rel=0.03)
-    assert error(model, later) < 0.2
+    assert model.predict(later[0]).mean() == pytest.approx(np.mean(log["y"]), rel=0.03)
+    # The effects multiply, so the best ridge regression leaves 0.23.
+    assert error(model, later) < {"squared": 0.27, "poisson": 0.2}[loss]
 
 
 @both

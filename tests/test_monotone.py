@@ -72,7 +72,7 @@ def test_without_it_the_same_steps_go_both_ways(make):
 
 
 @every_model
-def test_a_true_sign_costs_nothing(make):
+def test_a_true_sign_costs_under_a_thousandth_of_the_loss(make):
     rng = np.random.default_rng(0)
     level, shop = rng.integers(0, 20, 8000), rng.integers(0, 10, 8000)
     truth = 0.1 + 0.025 * level + 0.03 * shop
@@ -81,7 +81,7 @@ def test_a_true_sign_costs_nothing(make):
         np.mean((means(make(monotone=signs).fit(log, "y"), log) - truth) ** 2)
         for signs in (None, {"level": 1})
     )
-    assert bound < 1.25 * free
+    assert bound - free < 0.001 * np.mean(truth * (1 - truth))
 
 
 @pytest.mark.parametrize(

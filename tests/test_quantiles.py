@@ -36,8 +36,8 @@ def test_each_quantile_covers_its_share_of_fresh_rows(make):
 def test_the_trees_find_the_rows_that_spread_more():
     model, later = mh.BoostedEffectsRegressor().fit(skewed(10_000, 0), "y"), skewed(20_000, 1)
     is_web = later["channel"].to_numpy() == "web"
-    for rows in later.filter(is_web), later.filter(~is_web):
-        np.testing.assert_allclose(coverage(model, rows), LEVELS, atol=0.04)
+    low, _, high = model.predict_quantiles(later, LEVELS).T
+    assert np.mean((high - low)[is_web]) / np.mean((high - low)[~is_web]) == pytest.approx(3, rel=0.15)
 
 
 @both

@@ -11,6 +11,7 @@ use std::sync::OnceLock;
 
 use crate::archive::{Archive, Parts, sound};
 use crate::error::Result;
+use crate::hash::{mix, unit};
 use crate::normal;
 
 /// The latest so many residuals are kept. A quantile of them errs by about a quarter of a point.
@@ -64,9 +65,10 @@ struct ResidualRange {
 }
 
 impl ResidualRange {
-    /// The rows are by rising prediction.
-    fn of(rows: &mut [HeldResidual]) -> Self {
-        let highest_mean = rows[rows.len() - 1].forecast.mean;
+    /// The rows are by rising prediction, which they come with.
+    fn of(ranked: &[(f32, HeldResidual)]) -> Self {
+        let highest_mean = ranked[ranked.len() - 1].0;
+        let mut rows = Vec::from_iter(ranked.iter().map(|&(_, row)| row));
         rows.sort_by(|a, b| a.in_spreads().total_cmp(&b.in_spreads()));
         let total: f64 = rows.iter().map(|row| f64::from(row.weight)).sum();
         let share = |row: &HeldResidual| f64::from(row.weight) / total;
@@ -95,13 +97,20 @@ pub struct QuantileTable {
 }
 
 impl QuantileTable {
-    fn of(mut rows: Vec<HeldResidual>) -> Self {
-        rows.sort_by(|a, b| a.forecast.mean.total_cmp(&b.forecast.mean));
+    fn of(rows: Vec<HeldResidual>) -> Self {
+        // Among like rows, a prediction that leaves out a higher label is a hair lower. A little noise keeps the
+        // ranges from sorting such rows by their labels.
+        let noise = |place: u64| (2.0 * unit(mix(place)) - 1.0) / (RESIDUALS_OF_A_RANGE as f32).sqrt();
+        let rank = |(&row, place): (&HeldResidual, u64)| {
+            (row.forecast.mean + noise(place) * row.forecast.spread, row)
+        };
+        let mut ranked = Vec::from_iter(rows.iter().zip(1..).map(rank));
+        ranked.sort_by(|a, b| a.0.total_cmp(&b.0));
         let size = rows.len().div_ceil((rows.len() / RESIDUALS_OF_A_RANGE).max(1));
         Self {
             has_no_negatives: rows.iter().all(|row| row.label >= 0.0),
             are_whole: rows.iter().all(|row| row.label.fract() == 0.0),
-            ranges: rows.chunks_mut(size).map(ResidualRange::of).collect(),
+            ranges: ranked.chunks(size).map(ResidualRange::of).collect(),
         }
     }
 
