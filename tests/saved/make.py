@@ -10,6 +10,7 @@ import pickle
 import sys
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -30,7 +31,10 @@ SHOP = ORDERS.filter((pc.field("user") < 200) & (pc.bit_wise_and(pc.field("user"
 SHOP = SHOP.append_column("plays", [[1] * len(SHOP)])
 VISITS = visit_log(300, items=60)[5:].append_column("plays", [[1] * 1495])
 FUNNEL = funnel_log(3000).append_column("plays", [[1] * 3000])
-KINDS = MIXED.set_column(3, "click", [[(row % 17 // 6 + (row % 5 == 0)) % 3 for row in range(300)]])
+# With noise the trees stop early, and the files stay small.
+NOISE = np.random.default_rng(0).random(300)
+KINDS = MIXED.set_column(3, "click", [(np.arange(300) % 17 // 6 + (NOISE < 0.25)) % 3])
+AMOUNTS = STEPPED.set_column(3, "click", [STEPPED["click"].to_numpy() + NOISE])
 OPTIONS = {
     "ranker": {"time": "day", "item_features": CATALOGUE, "user_features": CUSTOMERS[:200]},
     "ranker-next": {"time": "second", "session": "visit"},
@@ -61,7 +65,7 @@ MODELS = {
     "effects-classes": (mh.Effects(), KINDS),
     "boosted-classes": (mh.BoostedEffects(), KINDS),
     "effects-regressor": (mh.EffectsRegressor(loss="poisson", monotone={"price": 1}), MIXED),
-    "boosted-regressor": (mh.BoostedEffectsRegressor(), STEPPED),
+    "boosted-regressor": (mh.BoostedEffectsRegressor(), AMOUNTS),
     "hpf": (mh.HPF(3), PLAYS),
     "als": (mh.ALS(3), PLAYS),
     "nmf": (mh.NMF(3), PLAYS),
