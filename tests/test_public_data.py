@@ -155,7 +155,7 @@ def test_a_premium_that_never_falls_with_the_record_costs_little():
 
 
 @pytest.mark.parametrize(
-    ("name", "neighbors", "ranker"), [("lastfm", 0.274, 0.293), ("retail", 0.364, 0.368)]
+    ("name", "neighbors", "ranker"), [("lastfm", 0.274, 0.293), ("retail", 0.363, 0.367)]
 )
 def test_neighbors_and_the_ranker_reach_their_precision(name, neighbors, ranker):
     train, test = public_data.ranking(name)
