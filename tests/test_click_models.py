@@ -276,6 +276,7 @@ def test_metrics_equal_scikit_learns():
             "average_precision": metrics.average_precision_score(Y, scores, sample_weight=weights),
             "normalized_entropy": loss / metrics.log_loss(Y, np.full(1000, rate), sample_weight=weights),
             "calibration": np.average(scores, weights=weights) / rate,
+            "accuracy": metrics.accuracy_score(Y, scores > 0.5, sample_weight=weights),
             "positive_rate": rate,
             "rows": 1000,
         }

@@ -251,6 +251,15 @@ def test_exposures_that_fit_had_as_an_array_cannot_be_forgotten(chained):
 
 
 @both
+def test_a_price_that_its_product_decides_is_learned(boosted):
+    rng = np.random.default_rng(0)
+    product, prices = rng.zipf(1.3, 20_000) % 300, rng.uniform(1, 100, 300)
+    model = make("number", boosted).fit({"product": product.astype(str)}, prices[product])
+    errors = model.predict({"product": product.astype(str)}) - prices[product]
+    assert np.mean(errors**2) < 0.02 * prices.var()
+
+
+@both
 def test_numbers_with_little_noise_are_fitted_closely(boosted):
     (log, truth), later = shown("number", 8000, 0), shown("number", 2000, 1)
     y = truth + np.random.default_rng(0).normal(0, 0.01, 8000)

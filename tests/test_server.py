@@ -75,7 +75,7 @@ def check_rows(server, model, rows):
     same(answer(streamed(own, rows[3]), content_type=ARROW), wanted(shared))
 
 
-def check_rankings(server, model, rows):
+def check_rankings(server, model, rows, has_shelves):
     def same_ranking(found, table, column="item"):
         assert (found["items"], found["scores"]) == (table[column].to_pylist(), table["score"].to_pylist())
 
@@ -100,7 +100,7 @@ def check_rankings(server, model, rows):
         model.similar_items([item], min_users=2),
         "similar",
     )
-    if isinstance(model, mh.Ranker):
+    if has_shelves:
         capped = server.ask("/recommend", {"user": user, "at_most": {"column": "shelf", "most": 1}})
         same_ranking(capped, model.recommend([user], at_most=("shelf", 1)))
 
@@ -109,7 +109,10 @@ def check_rankings(server, model, rows):
 def test_the_answers_are_pythons_for_every_kind_of_model(server, path):
     model = server.swap_in(mh.load(path))
     rows = pa.table(json.loads(path.with_suffix(".json").read_text())["rows"]).to_pylist()
-    (check_rankings if is_recommender(model) else check_rows)(server, model, rows)
+    if is_recommender(model):
+        check_rankings(server, model, rows, has_shelves=path.stem == "ranker")
+    else:
+        check_rows(server, model, rows)
     facts = server.ask("/model")
     assert facts["kind"] == type(model).__name__
     assert facts["checksum"] == server.path.read_bytes()[:-9:-1].hex()

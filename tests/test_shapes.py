@@ -69,6 +69,7 @@ every_case = pytest.mark.parametrize(
         for name in PREDICTORS
         for shape in SHAPES
         for is_wide in (False, True)
+        if shape != "in batches" or hasattr(PREDICTORS[name](), "partial_fit")
     ],
 )
 

@@ -174,15 +174,17 @@ fn may_be_copies(units: &[f64], row_weights: &[f64], patterns: usize) -> bool {
     copies <= (patterns as f64 / PATTERNS_A_COPY).clamp(1.0 + ROUNDING, MOST_COPIES)
 }
 
-/// The outcomes whose number no other pattern has. Two independent events hardly ever share such a number.
+/// The outcomes whose number no other pattern has. Two independent events hardly ever share such a number, unless
+/// their features decide it, as a product does its price. Those that have far more rows than is usual are left out.
 fn lone_numbers(outcomes: PatternOutcomes) -> Vec<Outcome> {
     let mut sorted = outcomes.all.to_vec();
     sorted.sort_unstable_by(|a, b| a.label.total_cmp(&b.label));
-    sorted
-        .chunk_by(|a, b| a.label == b.label)
-        .filter(|alike| alike.len() == 1)
-        .map(|alike| alike[0])
-        .collect()
+    let runs = sorted.chunk_by(|a, b| a.label == b.label);
+    let mut lone = Vec::from_iter(runs.filter(|alike| alike.len() == 1).map(|alike| alike[0]));
+    lone.sort_by(|a, b| a.rows.total_cmp(&b.rows));
+    let usual_rows = lone.get(lone.len() / 2).map_or(1.0, |outcome| outcome.rows);
+    lone.retain(|outcome| f64::from(outcome.rows / usual_rows) <= MOST_COPIES);
+    lone
 }
 
 impl EventCounter {
