@@ -43,10 +43,12 @@ def ours(train: pa.Table, test: pa.Table, task: Task, clock=UNTIMED, **options) 
 
 
 def _features(train: pa.Table, test: pa.Table, task: Task) -> tuple[pd.DataFrame, pd.DataFrame, list[str]]:
-    """With times as numbers, and ids and words as text; and the columns of ids."""
+    """With times as numbers, hours and weekdays, and ids and words as text; and the columns of ids."""
     frame = pa.concat_tables([train, test]).to_pandas()
     frame = frame.drop(columns=[name for name in (task.label, task.exposure) if name])
     times = frame.select_dtypes("datetime").columns
+    for name in times:
+        frame[f"{name} hour"], frame[f"{name} weekday"] = frame[name].dt.hour, frame[name].dt.weekday
     frame = frame.astype(dict.fromkeys(times, "int64"))
     textual = [name for name in frame if name in task.ids or not pd.api.types.is_numeric_dtype(frame[name])]
     frame[textual] = frame[textual].astype(str).fillna("")
