@@ -61,7 +61,11 @@ impl Member for AlsMember {
     /// One scan of the items serves the whole batch.
     fn start_batch(&mut self, queries: &[Query], job: &Job) -> Result<()> {
         let AlsScorer { factors, scaling, .. } = &*self.als;
-        let (users, rows) = match queries.iter().map(|query| query.user.filter(|_| query.is_learned)).collect::<Option<Vec<u32>>>() {
+        let (users, rows) = match queries
+            .iter()
+            .map(|query| query.user.filter(|_| query.is_learned))
+            .collect::<Option<Vec<u32>>>()
+        {
             Some(known) => (Cow::Borrowed(&factors.users), known),
             None => {
                 let pairs = Pairs::from_rows(queries.len(), factors.items.rows(), |row| {

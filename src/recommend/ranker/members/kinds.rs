@@ -42,7 +42,8 @@ pub fn build(inputs: MemberInputs) -> Result<Option<NamedMember>> {
     };
     let Some(neighbors) = find_member::<NeighborsMember>(inputs.earlier) else { return Ok(None) };
     let unit = log.times.map(|times| times.horizon).or(plan.window).unwrap_or(f64::INFINITY);
-    let faded = |step: &Step| HALF_LIVES.map(|half_life| decay(step.time, sequences.end, half_life * unit) as f32);
+    let faded =
+        |step: &Step| HALF_LIVES.map(|half_life| decay(step.time, sequences.end, half_life * unit) as f32);
     let mut events = vec![0.0; log.items()];
     let mut wanted = vec![0.0; log.items()];
     for step in sequences.steps() {
@@ -50,7 +51,8 @@ pub fn build(inputs: MemberInputs) -> Result<Option<NamedMember>> {
         wanted[step.item as usize] += f32::from(sequences.layout.aims.is_wanted(step.kind)) * faded(step)[0];
     }
     let count = |&kind: &Kind| {
-        let mut counts = KindCounts { kind, faded: vec![[0.0; 2]; log.items()], shares: vec![0.0; log.items()] };
+        let mut counts =
+            KindCounts { kind, faded: vec![[0.0; 2]; log.items()], shares: vec![0.0; log.items()] };
         let steps = sequences.steps().iter().filter(|step| step.kind == kind);
         let total = |nth: usize| steps.clone().map(|step| f64::from(faded(step)[nth])).sum::<f64>();
         let means = [0, 1].map(|nth| ((total(nth) + 1.0) / log.items() as f64) as f32);
@@ -107,7 +109,10 @@ impl Member for KindsMember {
             let steps_since = |item: u32| of_item(item).first().map_or(f32::NAN, |&(_, back)| back as f32);
             features.add(format_args!("{kind:x}.own_events"), |item| of_item(item).len() as f32);
             features.add(format_args!("{kind:x}.steps_since"), steps_since);
-            features.add_constant(format_args!("{kind:x}.query_share"), own.len() as f32 / query.steps.len() as f32);
+            features.add_constant(
+                format_args!("{kind:x}.query_share"),
+                own.len() as f32 / query.steps.len() as f32,
+            );
         }
     }
 }

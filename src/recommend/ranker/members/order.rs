@@ -62,18 +62,24 @@ impl Member for OrderMember {
         let sizes = Vec::from_iter(features.items.iter().copied().map(size));
         for reading in [LAST, FAR] {
             let usual: f32 = last_items.iter().map(|read| read.weights[reading] * size(read.item)).sum();
-            features.add_values(format_args!("events_over.{}", READINGS[reading]), sizes.iter().map(|size| size - usual));
+            features.add_values(
+                format_args!("events_over.{}", READINGS[reading]),
+                sizes.iter().map(|size| size - usual),
+            );
         }
         let steps = query.steps.len() as f32;
         features.add_constant("query_steps", steps);
         features.add_constant("query_distinct_share", query.items.len() as f32 / steps);
-        features.add_constant("session_steps", by_session(query.steps).next_back().map_or(0, <[_]>::len) as f32);
+        features
+            .add_constant("session_steps", by_session(query.steps).next_back().map_or(0, <[_]>::len) as f32);
 
         let place = |&item: &u32| last_items.iter().position(|read| read.item == item);
         let places = Vec::from_iter(features.items.iter().map(place));
-        features.add_values("own_place", places.iter().map(|place| place.map_or(f32::NAN, |place| place as f32)));
+        features
+            .add_values("own_place", places.iter().map(|place| place.map_or(f32::NAN, |place| place as f32)));
         for (reading, way) in READINGS.iter().enumerate() {
-            let weights = places.iter().map(|place| place.map_or(0.0, |place| last_items[place].weights[reading]));
+            let weights =
+                places.iter().map(|place| place.map_or(0.0, |place| last_items[place].weights[reading]));
             features.add_values(format_args!("own.{way}"), weights);
         }
         let own = self.own_counts(query);

@@ -89,7 +89,8 @@ impl Counter {
         let weight = |&time: &f64| half_life.map_or(1.0, |half_life| decay(time, now, half_life) as f32);
         let weights = Vec::from_iter(occurrences.times.iter().map(weight));
         let scales = Vec::from_iter((0..items as u32).map(|item| {
-            let count = PRIOR_EVENTS + occurrences.places(item).iter().map(|&place| weights[place]).sum::<f32>();
+            let count =
+                PRIOR_EVENTS + occurrences.places(item).iter().map(|&place| weights[place]).sum::<f32>();
             [FROM_POWER, TO_POWER, -0.5].map(|power| count.powf(power))
         }));
         Self { occurrences, weights, scales }
@@ -147,7 +148,8 @@ impl Counter {
             walk(cells, &paths[item as usize][both], both, TWO_LINKS);
             let ends = best(cells, TWO_LINKS);
             walk(cells, &ends, window, THREE_LINKS);
-            let add_squares = |sums: Cell, (_, cell): (u32, &Cell)| from_fn(|nth| sums[nth] + cell[nth] * cell[nth]);
+            let add_squares =
+                |sums: Cell, (_, cell): (u32, &Cell)| from_fn(|nth| sums[nth] + cell[nth] * cell[nth]);
             let weights = inverse_lengths(cells.iter().fold(Cell::default(), add_squares));
             strongest(cells, kept, |cell| dot(cell, &weights))
         })?;
@@ -190,7 +192,8 @@ impl Member for TransitionsMember {
         let sums = self.sums.of(features.items);
         for (table, name) in NAMES.iter().enumerate().filter(|&(table, _)| table != BOTH) {
             for (reading, way) in READINGS.iter().enumerate() {
-                features.add_values(format_args!("{name}.{way}"), sums.iter().map(|sums| sums[reading][table]));
+                features
+                    .add_values(format_args!("{name}.{way}"), sums.iter().map(|sums| sums[reading][table]));
             }
             for reading in [LAST, NEAR] {
                 let shares = sums.iter().map(|sums| sums[reading][table] / self.highest[reading][table]);
@@ -203,7 +206,9 @@ impl Member for TransitionsMember {
     fn reasons(&self, query: &Query, item: u32) -> Vec<(u32, f32)> {
         let mut asked = self.clone();
         asked.propose(query);
-        let part = |read: &ReadItem, cell: &Cell| asked.score(&read.weights.map(|weight| cell.map(|value| weight * value)));
+        let part = |read: &ReadItem, cell: &Cell| {
+            asked.score(&read.weights.map(|weight| cell.map(|value| weight * value)))
+        };
         self.links.reasons(&read(query.steps, &self.aims), item, part)
     }
 }

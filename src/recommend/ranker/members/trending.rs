@@ -122,7 +122,8 @@ fn links(occurrences: &Occurrences, weights: &[Faded], items: usize, job: &Job) 
                 add(&mut cells.entry(other)[NEARBY..], &weights[place], NEAR_DECAY.powi(steps as i32 - 1));
             }
         }
-        let totals = cells.iter().fold([PRIOR_EVENTS; TABLES], |sums, (_, cell)| from_fn(|nth| sums[nth] + cell[nth]));
+        let totals =
+            cells.iter().fold([PRIOR_EVENTS; TABLES], |sums, (_, cell)| from_fn(|nth| sums[nth] + cell[nth]));
         cells.iter_mut().for_each(|(_, cell)| *cell = from_fn(|nth| cell[nth] / totals[nth]));
         strongest(cells, LINKS, |cell| cell.iter().sum())
     })?;
@@ -132,8 +133,10 @@ fn links(occurrences: &Occurrences, weights: &[Faded], items: usize, job: &Job) 
 impl TrendingMember {
     /// A root, so that the first few items do not dwarf the rest in the fused score.
     fn score(&self, item: u32) -> f32 {
-        let linked = |sums: &[Cell; READINGS.len()]| sums[LAST].iter().chain(&sums[NEAR]).sum::<f32>() / TABLES as f32;
-        (self.sums.0.get(item).map_or(0.0, linked) + self.trends[item as usize].shares[POPULARITY] / 2.0).sqrt()
+        let linked =
+            |sums: &[Cell; READINGS.len()]| sums[LAST].iter().chain(&sums[NEAR]).sum::<f32>() / TABLES as f32;
+        (self.sums.0.get(item).map_or(0.0, linked) + self.trends[item as usize].shares[POPULARITY] / 2.0)
+            .sqrt()
     }
 }
 
@@ -158,7 +161,9 @@ impl Member for TrendingMember {
         }
         // The shortest half-life leaves too few links to tell much.
         for (nth, half_life) in HALF_LIVES.iter().enumerate().skip(1) {
-            for (name, table, reading) in [("step", nth, LAST), ("step", nth, NEAR), ("near", NEARBY + nth, FAR)] {
+            for (name, table, reading) in
+                [("step", nth, LAST), ("step", nth, NEAR), ("near", NEARBY + nth, FAR)]
+            {
                 let values = sums.iter().map(|sums| sums[reading][table]);
                 features.add_values(format_args!("{name}.{}.{half_life}", READINGS[reading]), values);
             }
@@ -169,7 +174,8 @@ impl Member for TrendingMember {
         }
         features.add("age", |item| trend(item).age);
         let last = query.steps.last();
-        features.add_constant("last_share", last.map_or(f32::NAN, |step| trend(step.item).shares[POPULARITY]));
+        features
+            .add_constant("last_share", last.map_or(f32::NAN, |step| trend(step.item).shares[POPULARITY]));
         features.add_constant("last_age", last.map_or(f32::NAN, |step| trend(step.item).age));
         // How stale the counts are for this query; or, below 0, how long it has been idle.
         if let Some((now, window)) = self.clock {

@@ -64,14 +64,18 @@ pub fn build(inputs: MemberInputs) -> Result<Option<NamedMember>> {
     let sizes = Vec::from_iter(log.item_users.iter().map(|&users| (1.0 + users as f32).ln_1p().sqrt()));
     let scanned = || {
         let sized = Matrix::build(log.items(), sets[WIDE].factors, |item, values| {
-            values.iter_mut().zip(sets[WIDE].values(item)).for_each(|(out, value)| *out = sizes[item] * value);
+            values
+                .iter_mut()
+                .zip(sets[WIDE].values(item))
+                .for_each(|(out, value)| *out = sizes[item] * value);
         })?;
         Catalogue::new(&sized, None)
     };
     let catalogue = (log.items() <= MOST_SCANNED).then(scanned).transpose()?;
     let query = from_fn(|set| readings(&sets[set], &[]));
     let items = Arc::new(ItemVectors { sets, sizes, catalogue });
-    let member = VectorsMember { items, aims: sequences.layout.aims.clone(), pending: VecDeque::new(), query };
+    let member =
+        VectorsMember { items, aims: sequences.layout.aims.clone(), pending: VecDeque::new(), query };
     inputs.member(MemberKind::Latent, 2.0, member)
 }
 
@@ -89,7 +93,10 @@ fn fit(table: &Pairs, log: &MemberLog, job: &Job) -> Result<Matrix> {
     }
     for item in 0..vectors.rows() {
         let scale = length(vectors.row(item)).recip();
-        vectors.values_mut(item).iter_mut().for_each(|value| *value *= if scale.is_finite() { scale } else { 0.0 });
+        vectors
+            .values_mut(item)
+            .iter_mut()
+            .for_each(|value| *value *= if scale.is_finite() { scale } else { 0.0 });
     }
     Ok(vectors)
 }
@@ -123,8 +130,9 @@ impl Member for VectorsMember {
         let mut best = Vec::from_iter(unseen.map(|filter| Shortlist::new(FEW_PROPOSALS, filter)));
         let rows = Vec::from_iter(0..queries.len() as u32);
         (dot_products(Cow::Owned(vectors), Cow::Borrowed(catalogue))?.offer)(&rows, &mut best, job)?;
-        let proposals =
-            |best: Shortlist| best.into_unordered().filter(|&(_, score)| score > 0.0).map(|(item, _)| item).collect();
+        let proposals = |best: Shortlist| {
+            best.into_unordered().filter(|&(_, score)| score > 0.0).map(|(item, _)| item).collect()
+        };
         self.pending = best.into_iter().map(proposals).collect();
         Ok(())
     }
@@ -137,7 +145,10 @@ impl Member for VectorsMember {
 
     fn scores(&self, items: &[u32]) -> Vec<f32> {
         let mut query = self.query[WIDE][NEAR].clone();
-        floats_mut(&mut query).iter_mut().zip(blended(&self.query[WIDE])).for_each(|(out, value)| *out = value);
+        floats_mut(&mut query)
+            .iter_mut()
+            .zip(blended(&self.query[WIDE]))
+            .for_each(|(out, value)| *out = value);
         let score = |(&item, dot): (&u32, f32)| (self.items.sizes[item as usize] * dot.max(0.0)).powi(2);
         items.iter().zip(self.items.sets[WIDE].dots(&query, items)).map(score).collect()
     }
@@ -145,7 +156,10 @@ impl Member for VectorsMember {
     fn add_features(&self, _: &Query, _: MemberScores, features: &mut FeatureMatrix) {
         for (((name, _), vectors), readings) in TABLES.iter().zip(&self.items.sets).zip(&self.query) {
             for (way, reading) in READINGS.iter().zip(readings) {
-                features.add_values(format_args!("{name}.{way}"), vectors.dots(reading, features.items).into_iter());
+                features.add_values(
+                    format_args!("{name}.{way}"),
+                    vectors.dots(reading, features.items).into_iter(),
+                );
             }
         }
         // Whether the last item goes on with what came before it.
