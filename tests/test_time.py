@@ -251,13 +251,12 @@ def test_boosted_batches_give_about_the_model_of_one_fit():
 @pytest.mark.slow
 def test_trees_are_renewed_once_the_rows_are_too_many_to_keep():
     model, later = mh.BoostedEffects().fit(thresholds(140_000, 0), "y"), thresholds(20_000, 99, True)
-    effects = mh.Effects().fit(thresholds(140_000, 0), "y")
     for day in range(16):
-        for each in model, effects:
-            each.partial_fit(thresholds(5000, 1 + day, True), "y")
-        if day == 7:
+        model.partial_fit(thresholds(5000, 1 + day, True), "y")
+        if day == 3:
             model = pickle.loads(pickle.dumps(model))
-    assert loss(model, later) < 0.8 * loss(effects, later)
+    # Most of its rows followed the opposite rule, which the effects' sums still hold.
+    assert loss(model, later) < 1.02 * loss(mh.BoostedEffects().fit(thresholds(40_000, 1, True), "y"), later)
 
 
 @pytest.mark.slow

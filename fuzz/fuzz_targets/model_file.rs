@@ -17,6 +17,7 @@ fn batch(columns: usize) -> Option<Batch> {
         table: Table::from(&rows),
         labels: Some(Column::of("y", integers([0, 1, 1]))),
         weights: None,
+        exposures: None,
     })
 }
 
