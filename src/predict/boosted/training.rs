@@ -84,12 +84,7 @@ impl Trainer for BoostedEffects {
         loss: &mut MeanLoss,
         job: &Job,
     ) -> Result<()> {
-        let batch = PatternRows::of(&self.model.posterior.config, rows, &|_| true, job)?;
-        if batch.weight() > 0.0 {
-            *loss += learn_or_refit(self, batch, job)?;
-        }
-        job.advance(rows.count());
-        Ok(())
+        self.learn_rows(rows, learn_or_refit, loss, job)
     }
 }
 

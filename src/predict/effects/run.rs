@@ -37,6 +37,22 @@ pub trait EffectsModel: Trainer + Sized {
 
     /// The final scores. `beliefs` are the posterior's for these rows.
     fn scores(&self, rows: &impl EncodedRows, beliefs: &[Belief]) -> Result<Vec<f32>>;
+
+    /// An update: `learn_batch` is given the rows' patterns, unless they weigh nothing.
+    fn learn_rows(
+        &mut self,
+        rows: &TrainingRows,
+        learn_batch: fn(&mut Self, PatternRows, &Job) -> Result<MeanLoss>,
+        loss: &mut MeanLoss,
+        job: &Job,
+    ) -> Result<()> {
+        let batch = PatternRows::of(&self.posterior().config, rows, &|_| true, job)?;
+        if batch.weight() > 0.0 {
+            *loss += learn_batch(self, batch, job)?;
+        }
+        job.advance(rows.count());
+        Ok(())
+    }
 }
 
 /// What a fit validates on.

@@ -192,12 +192,7 @@ impl Trainer for Effects {
         loss: &mut MeanLoss,
         job: &Job,
     ) -> Result<()> {
-        let batch = PatternRows::of(&self.posterior.config, rows, &|_| true, job)?;
-        if batch.weight() > 0.0 {
-            *loss += self.learn_batch(batch, job)?;
-        }
-        job.advance(rows.count());
-        Ok(())
+        self.learn_rows(rows, Self::learn_batch, loss, job)
     }
 
     fn merge(&mut self, changes: &[Archive], rows: usize, job: &Job) -> Result<()> {
