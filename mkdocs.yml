@@ -8,8 +8,10 @@ nav:
       - clicks.md
       - labels.md
       - week.md
+      - choosing.md
       - recommending.md
       - serving.md
+      - live.md
       - command-line.md
       - cluster.md
       - migrating.md

@@ -14,6 +14,7 @@ import any_label
 import future
 import inputs
 import manyhot as mh
+import next_item
 import numpy as np
 import pandas  # noqa: F401  pyarrow would import it on first use, inside a timer.
 import public_data
@@ -386,6 +387,23 @@ CONTESTS = {
         "our ALS",
         partial(our_one_user, kind=mh.ALS),
     ),
+    "next": Contest(
+        "Ranker for the next item, Beauty",
+        0,
+        partial(next_item.beauty_fit, horizon="next"),
+        "an epoch of RecTools' SASRec",
+        next_item.sasrec_epoch,
+    ),
+    "next-list": Contest(
+        "Ranker, one next-item list",
+        0,
+        partial(next_item.beauty_list, horizon="next"),
+        "our list for a period",
+        next_item.beauty_list,
+    ),
+    "one-event": Contest(
+        "Ranker.partial_fit of one event, news", 0, next_item.news_event, "its fit", next_item.news_fit
+    ),
     "candidates": Contest(
         "predict_candidates, FFM",
         1_000_000,
@@ -408,4 +426,4 @@ TABLE_CONTESTS = {
 }
 CONTESTS |= TABLE_CONTESTS
 # These time single calls, which use one thread.
-SINGLE_CALLS = ("one-user", "candidates", "one")
+SINGLE_CALLS = ("one-user", "next-list", "one-event", "candidates", "one")

@@ -14,6 +14,8 @@ SPANS = (1 / 1000, 1 / 300, 1 / 43, 1 / 10)
 REFITS = 8
 # How many rows' worth of the overall recent rate each id's rate is given.
 SMOOTHING = 10
+# An id with more values is shown only by its rates, since the trees would learn it by heart.
+MOST_CATEGORIES = 64
 
 
 def ours(replay: Replay, clock=UNTIMED, kind=mh.BoostedEffects, timed: bool = True) -> float:
@@ -60,7 +62,10 @@ def lightgbm(replay: Replay, clock=UNTIMED) -> float:
         cuts = replay.start + (times - replay.start) // replay.every * replay.every - replay.delay
         known = np.searchsorted(times, cuts)
         firsts = [np.searchsorted(times, cuts - share * (replay.start - times[0])) for share in SPANS]
-        features = X.assign(**_recent_rates(X[ids], labels, firsts, known))
+        rates = _recent_rates(X[ids], labels, firsts, known)
+        features = X.drop(columns=[name for name in ids if X[name].nunique() > MOST_CATEGORIES]).assign(
+            **rates
+        )
         # Each refit is at the start of a period, and serves about as many rows as the others.
         tested = np.searchsorted(times, replay.start)
         refits = np.searchsorted(

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import any_label
+import choosing
 import future
 import manyhot as mh
 import numpy as np
@@ -234,6 +235,19 @@ def monotone() -> None:
     print_table(signs, rows, cell)
 
 
+def choices() -> None:
+    """The share of right guesses when only each guess's outcome is told: the mean of three seeds."""
+
+    def cell(contestant, name):
+        game = choosing.game(name)
+        return f"{np.mean([contestant(game, seed) for seed in range(3)]):.3f}"
+
+    rows = {"`Effects().choose`": choosing.ours}
+    for explorer in choosing.EXPLORERS:
+        rows[f"Vowpal Wabbit, `{explorer}`"] = partial(choosing.vowpal_wabbit, explorer=explorer)
+    print_table(choosing.TABLES, rows, cell)
+
+
 def precision(model, test: pa.Table) -> float:
     return 100 * mh.evaluate(model, test)["normalized_precision"]
 
@@ -376,6 +390,7 @@ if __name__ == "__main__":
         label_peers,
         quantiles,
         monotone,
+        choices,
         regression,
         smoothing,
     )

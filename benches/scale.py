@@ -90,7 +90,7 @@ def in_memory(model, rows: int) -> tuple[float, float]:
     return clock.seconds, clock.memory
 
 
-def million_items() -> tuple[float, float]:
+def million_items(model) -> tuple[float, float]:
     """Twenty logs of half a million events, each with its own users and 50,000 items."""
     rng = np.random.default_rng(0)
     user = rng.integers(0, 500_000, 10_000_000)
@@ -98,7 +98,7 @@ def million_items() -> tuple[float, float]:
         {"user": user, "item": user % 20 * 50_000 + (50_000 * rng.random(len(user)) ** 2).astype(int)}
     )
     with (clock := Clock()):
-        mh.Neighbors().fit(table)
+        model.fit(table)
     return clock.seconds, clock.memory
 
 
@@ -185,14 +185,12 @@ def large_jobs() -> None:
     for model, times in jobs:
         seconds, memory = apart(from_file, model, apart(repeated_csv, times))
         print(f"| `{model!r}` from a CSV of {2 * times}M rows | {seconds:.1f} s | {memory:,.0f} MB |")
-    for model in (mh.BoostedEffects(), mh.Neighbors(), mh.Ranker()):
+    for model in (mh.BoostedEffects(), mh.Neighbors(), mh.Ranker(), mh.Ranker("next")):
         seconds, memory = apart(in_memory, model, 10_000_000)
         print(f"| `{model!r}` on 10M events | {seconds:.1f} s | {memory:,.0f} MB |")
-    print(
-        "| `Neighbors()` on 10M pairs of a million items | {:.1f} s | {:,.0f} MB |".format(
-            *apart(million_items)
-        )
-    )
+    for model in (mh.Neighbors(), mh.Ranker("next")):
+        seconds, memory = apart(million_items, model)
+        print(f"| `{model!r}` on 10M pairs of a million items | {seconds:.1f} s | {memory:,.0f} MB |")
     seconds, memory, pairs = apart(hpf, apart(many_pairs))
     print(f"| `HPF(iterations=10)` on {pairs / 1e6:.0f}M pairs | {seconds:.1f} s | {memory:,.0f} MB |")
     for model in (mh.FFM(min_count=2, epochs=1), mh.ALS(256, iterations=1)):

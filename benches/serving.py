@@ -1,6 +1,6 @@
-"""Prints the server's table of docs/performance.md. It needs the load generator wrk, and Linux.
+"""Prints the server's tables of docs/performance.md. It needs the load generator wrk, and Linux.
 
-python benches/serving.py
+python benches/serving.py [speed] [swaps] [events] [latency] [memory]
 """
 
 import json
@@ -8,6 +8,7 @@ import os
 import re
 import shutil
 import socket
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -40,6 +41,27 @@ function done(summary, latency)
     latency:percentile(99), failed, threads[1]:get("wrong"))
 end
 """
+# Gives each body an id of its own in place of its @, and pauses for so many milliseconds on average.
+PACED_SCRIPT = (
+    SCRIPT
+    + """
+local bodies, pause, start = {}, 0, os.time()
+function init(args)
+  wrong, response, pause = 0, nil, tonumber(args[2])
+  for body in io.lines(args[1]) do table.insert(bodies, {body:match("^([^@]*)(@?)(.*)$")}) end
+  if pause == 0 then delay = nil end
+end
+function request()
+  turn = turn + 1
+  local before, mark, after = unpack(bodies[turn % #bodies + 1])
+  local id = mark == "" and "" or start .. "-" .. turn
+  return wrk.format("POST", nil, nil, before .. id .. after)
+end
+function delay() return math.floor(2 * pause * math.random() + 0.5) end
+"""
+)
+# The events a second beside which `/predict` is timed, and under which the memory is watched.
+STEADY_EVENTS = 1000
 
 
 class Load(NamedTuple):
@@ -58,7 +80,9 @@ class Load(NamedTuple):
 
 @contextmanager
 def running(command: list[str], model: Path) -> Iterator[tuple[str, int]]:
-    """The address to post to, and the process."""
+    """The address of /predict, and the process. It has an empty `state` beside the model."""
+    shutil.rmtree(model.with_name("state"), ignore_errors=True)
+    model.with_name("state").mkdir()
     with socket.create_server(("127.0.0.1", 0)) as spare:
         port = spare.getsockname()[1]
     options = {
@@ -83,6 +107,20 @@ def start_load(url: str, seconds: int, folder: Path, *files: str) -> subprocess.
     return subprocess.Popen(
         [*command, *(str(folder / name) for name in files)], stdout=subprocess.PIPE, text=True
     )
+
+
+def start_paced_load(
+    url: str, seconds: int, bodies: Path, rate: float | None, clients: int = 64
+) -> subprocess.Popen:
+    """At most `rate` requests a second; with none, as many as are answered."""
+    command = ["wrk", "-t1", f"-c{clients}", f"-d{seconds}s", "--timeout", "30s", url]
+    command += ["-s", str(bodies.with_name("paced.lua"))]
+    pause = 1000 * clients / rate if rate else 0
+    return subprocess.Popen([*command, "--", str(bodies), str(pause)], stdout=subprocess.PIPE, text=True)
+
+
+def megabytes(process: int) -> int:
+    return int(re.search(r"VmRSS:\s+(\d+)", Path(f"/proc/{process}/status").read_text())[1]) >> 10
 
 
 def finished(wrk: subprocess.Popen) -> Load:
@@ -129,9 +167,7 @@ def swaps(folder: Path) -> None:
         sizes = []
         for turn in range(21):
             put(f"{turn % 2}.mh", cut=100 * (turn == 10))
-            sizes.append(
-                int(re.search(r"VmRSS:\s+(\d+)", Path(f"/proc/{process}/status").read_text())[1]) >> 10
-            )
+            sizes.append(megabytes(process))
         load = finished(wrk)
         counts = urllib.request.urlopen(url.replace("predict", "metrics")).read().decode()
     print(f"\n{load.requests:,.0f} requests, {load.failed:.0f} failed, {load.wrong:.0f} of neither model.")
@@ -139,12 +175,67 @@ def swaps(folder: Path) -> None:
     print(*re.findall(r"^manyhot_\w*reloads_total.*", counts, re.MULTILINE))
 
 
-def main(folder: Path) -> None:
+def learning_server(folder: Path) -> list[str]:
+    return ["manyhot", "serve", str(folder / "full.mh"), "--learn", str(folder / "state")]
+
+
+def events(folder: Path) -> None:
+    """Acknowledged events, one in each request. Those that are not learned a second later do not count."""
+    peer = ["uvicorn", "--log-level", "error"]
+    servers = {
+        "manyhot": learning_server(folder),
+        "FastAPI, a commit for each": [*peer, "peer_learner:app"],
+        "FastAPI, shared commits": [*peer, "peer_learner:sharing_app"],
+    }
+    runs = {name: [] for name in servers}
+    for name, command in [*servers.items()] * 3:
+        with running(command, folder / "full.mh") as (url, _):
+            load = finished(start_paced_load(url.replace("predict", "events"), 5, folder / "Events", None))
+            time.sleep(1)
+            learned = json.load(urllib.request.urlopen(url.replace("predict", "model")))["learned"]
+        runs[name].append(load._replace(per_second=load.per_second * min(1, learned / load.requests)))
+    print("\n| Server | Events a second | Median | 99th percentile |\n" + "| --- " * 4 + "|")
+    for name, loads in runs.items():
+        print(f"| {name} | {sorted(loads, key=lambda load: load.per_second)[1]} |", flush=True)
+
+
+def latency(folder: Path) -> None:
+    """/predict at half of what it can take, with and without events to learn."""
+    print("\n| Request | Events a second | A second | Median | 99th percentile |\n" + "| --- " * 5 + "|")
+    with running(learning_server(folder), folder / "full.mh") as (url, _):
+        for title in ("One row", "200 candidates"):
+            half = finished(start_paced_load(url, 3, folder / title, None)).per_second / 2
+            runs = {False: [], True: []}
+            for learns in [False, True] * 3:
+                address = url.replace("predict", "events")
+                writer = learns and start_paced_load(address, 5, folder / "Events", STEADY_EVENTS, 16)
+                load = finished(start_paced_load(url, 5, folder / title, half))
+                assert not load.failed
+                runs[learns].append((load, finished(writer).per_second if writer else 0))
+            for loads in runs.values():
+                load, rate = sorted(loads, key=lambda run: run[0].slow_micros)[1]
+                print(f"| {title} | {rate:,.0f} | {load} |", flush=True)
+
+
+def memory(folder: Path) -> None:
+    """Ten minutes of events, whose values come from a fixed set."""
+    with running(learning_server(folder), folder / "full.mh") as (url, process):
+        wrk = start_paced_load(url.replace("predict", "events"), 600, folder / "Events", STEADY_EVENTS)
+        minutes = [[time.sleep(1) or megabytes(process) for _ in range(60)] for _ in range(10)]
+        load = finished(wrk)
+    print(f"\n{load.requests:,.0f} events, {load.failed:.0f} failed. Each minute's median memory, in MB:")
+    print(*(round(statistics.median(sizes)) for sizes in minutes), f"; at most {max(map(max, minutes))}")
+
+
+PARTS = {part.__name__: part for part in (speed, swaps, events, latency, memory)}
+
+
+def main(folder: Path, parts: list[str]) -> None:
     train, test = inputs.split_clicks(1_000_000)
     for seed in (0, 1):
-        mh.FFM(min_count=10, epochs=1, seed=seed).fit(train, "click").save(
-            folder / f"{seed}.mh", compact=True
-        )
+        model = mh.FFM(min_count=10, epochs=1, seed=seed).fit(train, "click")
+        model.save(folder / f"{seed}.mh", compact=True)
+    model.save(folder / "full.mh")
     shutil.copy(folder / "0.mh", folder / "model.mh")
     requests = [inputs.request(test, number) for number in range(200)]
     bodies = {
@@ -152,16 +243,18 @@ def main(folder: Path) -> None:
         "200 candidates": [
             {"context": request.context, "rows": request.candidates.to_pylist()} for request in requests
         ],
+        "Events": [{"rows": [row | {"id": "@"}]} for row in test[:2000].to_pylist()],
     }
     for title, listed in bodies.items():
         (folder / title).write_text("\n".join(json.dumps(body, separators=(",", ":")) for body in listed))
     (folder / "post.lua").write_text(SCRIPT)
-    speed(folder)
-    swaps(folder)
+    (folder / "paced.lua").write_text(PACED_SCRIPT)
+    for part in parts:
+        PARTS[part](folder)
 
 
 if __name__ == "__main__":
     if not shutil.which("wrk"):
         sys.exit("The server's rows were not run: install wrk.")
     with tempfile.TemporaryDirectory() as scratch:
-        main(Path(scratch))
+        main(Path(scratch), sys.argv[1:] or list(PARTS))

@@ -16,6 +16,13 @@ pub enum Error {
     Cancelled,
 }
 
+impl Error {
+    /// Whether the same input would fail again.
+    pub fn is_lasting(&self) -> bool {
+        matches!(self, Self::Invalid(_) | Self::Unsupported(_))
+    }
+}
+
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// An [`Error::Invalid`] with a formatted message.

@@ -47,6 +47,7 @@ pub enum Purpose {
     Replicate,
     TreeFeatures,
     Examples,
+    Choice,
 }
 
 impl Purpose {

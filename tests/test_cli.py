@@ -361,7 +361,8 @@ def test_every_command_shows_an_example(manyhot):
 
 @pytest.mark.slow
 def test_the_demo_beats_its_baselines(manyhot):
-    lines = {line.split()[0]: line.split() for line in reversed(manyhot("demo").splitlines()) if line}
+    text = manyhot("demo")
+    lines = {line.split()[0]: line.split() for line in reversed(text.splitlines()) if line}
     assert max(float(lines[name][3]) for name in ("FTRL", "FFM", "Effects", "BoostedEffects")) < float(
         lines["base"][4]
     )
@@ -369,6 +370,8 @@ def test_the_demo_beats_its_baselines(manyhot):
         float(lines[name][5].rstrip("%")) for name in ("Popularity", "HPF", "ALS", "Neighbors", "Ranker")
     )
     assert min(personal) > popular
+    before, after = (line.partition("[")[2] for line in text.splitlines() if "/recommend" in line)
+    assert before != after
 
 
 def write_night(name, table, **options):

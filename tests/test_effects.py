@@ -205,3 +205,12 @@ def test_a_search_for_crosses_gives_the_same_bits_on_any_thread_count(make):
     first, *others = (output(fit(make(threads=threads), table), table) for threads in (1, 2, 8))
     for other in others:
         same(other, first)
+
+
+def test_the_trees_of_a_wide_table_see_the_columns_that_matter():
+    rng = np.random.default_rng(0)
+    numbers = rng.normal(size=(1200, 400))
+    table = pa.table({f"c{place}": column for place, column in enumerate(numbers.T)})
+    labels = numbers[:, -1] > 0.123
+    model = mh.BoostedEffects().fit(table[:600], labels[:600])
+    assert np.mean(model.predict(table[600:]) == labels[600:]) > 0.97

@@ -132,6 +132,25 @@ def test_kinds_find_the_purchases_among_the_views(shop):
     assert np.mean(top["item"].to_numpy() % 4 == top["user"].to_numpy() % 4) > 0.7
 
 
+def test_a_misnamed_column_of_kinds_in_recent_is_refused(shop):
+    with pytest.raises(ValueError, match=r"lacks .*event.* among .*Event"):
+        shop.recommend(0, recent={"user": [0], "item": [1], "Event": ["return"]})
+
+
+def test_views_teach_what_too_few_likes_cannot():
+    """Each week has ten items, of which there are a few previews in the week before."""
+    rng = np.random.default_rng(0)
+    week, is_preview = rng.integers(0, 8, 6000), rng.random(6000) < 0.1
+    log = {
+        "user": rng.integers(0, 300, 6000),
+        "item": 10 * (week + is_preview) + rng.integers(0, 10, 6000),
+        "week": week,
+        "event": np.where(rng.random(6000) < 0.02, "like", "view"),
+    }
+    model = mh.Ranker(horizon=1).fit(log, time="week", kind="event", wanted="like")
+    assert np.mean(model.recommend(n=3)["item"].to_numpy() // 10 == 8) > 0.9
+
+
 @pytest.mark.parametrize("horizon", ["auto", "next"])
 def test_kinds_need_no_times(horizon):
     top = mh.Ranker(horizon).fit(FUNNEL, **KINDS).recommend(n=3)
@@ -159,7 +178,8 @@ def test_a_rejected_item_does_not_come_back_and_a_viewed_one_may():
 def test_a_span_sets_how_far_ahead_the_scores_look():
     past = FUNNEL.filter(pc.field("day") < 63)
     short, long = (mh.Ranker(days).fit(past, time="day").recommend(n=20)["score"] for days in (3, 15))
-    assert 2 < np.mean(long) / np.mean(short) < 7
+    # A score is for a user who comes at all: nearly all do in 15 days, and 64% in 3.
+    assert np.mean(long) / np.mean(short) == pytest.approx(15 / 3 * 0.64, rel=0.2)
 
 
 @pytest.mark.parametrize(

@@ -213,7 +213,8 @@ def test_bad_requests_get_a_refusal_that_names_the_field(server):
     for body, status, message in REFUSALS.values():
         found, answer = server.send("/predict", body)
         assert (found, message in json.loads(answer)["error"]) == (status, True), answer
-    assert server.send("/recommend", {"user": 1}) == (404, b'{"error":"FTRL answers only at /predict"}')
+    elsewhere = b'{"error":"FTRL answers only at /predict, /explain"}'
+    assert server.send("/recommend", {"user": 1}) == (404, elsewhere)
     whole = streamed(LOG[:9])
     rng = np.random.default_rng(0)
     for place in rng.integers(0, len(whole), 300):
@@ -312,21 +313,17 @@ def test_a_model_that_cannot_be_loaded_stops_the_start(tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["ffm", "history", "ranker", "counts"])
-def test_schemathesis_finds_no_server_error_and_no_answer_off_the_description(server, name, tmp_path):
+def test_schemathesis_finds_no_server_error_and_no_answer_off_the_description(name, tmp_path):
+    path = Path(__file__).parent / "saved" / "2" / f"{name}.mh"
     if name == "counts":
-        server.swap_in(
-            mh.EffectsRegressor(loss="poisson").fit(policies_for("claims"), "claims", exposure="years")
-        )
-    else:
-        server.swap_in(mh.load(Path(__file__).parent / "saved" / "2" / f"{name}.mh"))
+        model = mh.EffectsRegressor(loss="poisson").fit(policies_for("claims"), "claims", exposure="years")
+        model.save(path := tmp_path / "counts.mh")
     checks = "not_a_server_error,content_type_conformance,response_schema_conformance"
-    command = [
-        Path(sys.executable).with_name("schemathesis"),
-        "run",
-        f"http://127.0.0.1:{server.port}/openapi.json",
-    ]
+    command = [Path(sys.executable).with_name("schemathesis"), "run"]
     flags = ["--checks", checks, "--max-examples", "30", "--seed", "0", "--phases", "coverage,fuzzing"]
-    done = subprocess.run([*command, *flags], cwd=tmp_path, capture_output=True, text=True)
+    with serving(path, "--learn", tmp_path / "state") as server:
+        address = f"http://127.0.0.1:{server.port}/openapi.json"
+        done = subprocess.run([*command, address, *flags], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout[-3000:]
 
 

@@ -239,6 +239,34 @@ def thresholds(rows, seed, flipped=False):
     return pa.table({"x": x, "z": z, "user": user.astype(str), "y": rng.normal(scores) > 0})
 
 
+def test_a_rare_value_that_begins_to_matter_is_learned_from_few_rows():
+    rng = np.random.default_rng(0)
+    at = np.arange(2200)
+    is_warm = rng.random(len(at)) < np.where(at < 2000, 0.002, 0.3)
+    columns = {"at": at, "lead": np.where(is_warm, "warm", "cold"), "city": rng.integers(0, 5, len(at))}
+    log = pa.table(columns | {"y": rng.random(len(at)) < np.where(is_warm & (at >= 2000), 0.8, 0.1)})
+    model = mh.Effects(time="at").fit(log[:2000], "y")
+    for first in range(2000, 2200, 20):
+        model.partial_fit(log[first : first + 20], "y")
+    warm, cold = model.predict_proba({"at": [2200] * 2, "lead": ["warm", "cold"], "city": [0, 0]})[:, 1]
+    assert warm > 0.65
+    assert cold < 0.17
+
+
+def test_trees_learn_nothing_from_the_rest_of_a_visit():
+    # Visits of three rows often buy, and those of two seldom do. Folds would show a row its visit's length.
+    rng = np.random.default_rng(0)
+    lengths = rng.integers(2, 4, 4000)
+    visit = np.repeat(np.arange(len(lengths)), lengths)
+    step = np.arange(len(visit)) - np.repeat(np.cumsum(lengths) - lengths, lengths)
+    bought = np.where(lengths[visit] == 3, rng.random(len(visit)) < 0.5, rng.random(len(visit)) < 0.02)
+    log = pa.table({"at": np.arange(len(visit)), "visit": visit.astype(str), "page": step % 2, "y": bought})
+    losses = [
+        loss(make(time="at").fit(log[:8000], "y"), log[8000:]) for make in (mh.Effects, mh.BoostedEffects)
+    ]
+    assert losses[1] < 1.01 * losses[0]
+
+
 def test_boosted_batches_give_about_the_model_of_one_fit():
     log, later = thresholds(12_000, 0), thresholds(12_000, 1)
     model = mh.BoostedEffects()

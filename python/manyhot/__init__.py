@@ -28,6 +28,7 @@ from manyhot._recommend.blend import Blend
 from manyhot._recommend.hpf import HPF
 from manyhot._recommend.ranker import Neighbors, Ranker
 from manyhot._selection.backtest import backtest
+from manyhot._selection.choices import evaluate_choices
 from manyhot._selection.drift import drift
 from manyhot._selection.evaluate import evaluate
 from manyhot._selection.importance import importance
@@ -66,6 +67,7 @@ __all__ = [
     "datasets",
     "drift",
     "evaluate",
+    "evaluate_choices",
     "importance",
     "load",
     "partition",

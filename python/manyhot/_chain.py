@@ -19,6 +19,7 @@ from manyhot._io.inputs import Targets, exposure_as_in_fit, given_classes, locat
 from manyhot._io.source import Source
 from manyhot._predict.average import Average
 from manyhot._predict.base import SinglePredictor
+from manyhot._predict.choosing import Chooser
 from manyhot._predict.classifier import Classifier
 from manyhot._predict.validation import choice_of, held_batches, held_of
 
@@ -35,7 +36,7 @@ def _outputs(encoders: Sequence[Encoder]) -> set[str]:
     return {name for encoder in encoders for name in encoder.get_feature_names_out().tolist()}
 
 
-class Chain(Composite[_core.Predictor, Any], Classifier, kind="Chain"):
+class Chain(Composite[_core.Predictor, Any], Classifier, Chooser, kind="Chain"):
     """Encoders whose outputs join the columns of a model: one `fit`, one file, and one thing to serve.
 
     In training each encoder holds labels out as in its `fit_transform`. The model bins their outputs, unless
@@ -142,6 +143,7 @@ class Chain(Composite[_core.Predictor, Any], Classifier, kind="Chain"):
         self._named_outputs = {
             key: sorted(outputs.intersection(names)) for key, names in _binned(self.model).items()
         }
+        vars(self).pop("_position", None)
         return self._made_of(members, tree)
 
     @property

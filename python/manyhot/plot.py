@@ -26,7 +26,7 @@ from manyhot._predict.predictor import Predictor, likeliest
 from manyhot._predict.regressors import FFMRegressor
 from manyhot._recommend.base import Recommender
 from manyhot._recommend.hpf import HPF
-from manyhot._selection.backtest import weight_column
+from manyhot._selection.backtest import main_figure, weight_column
 from manyhot._selection.drift import drift as measure_drift
 from manyhot._selection.evaluate import evaluate
 from manyhot._selection.importance import importance as measure_importance
@@ -365,7 +365,7 @@ def _moving_mean(values: Floats, weights: Floats, width: int) -> Floats:
 def backtest(
     found: TableLike | Mapping[str, TableLike], figure: str | None = None, ax: Axes | None = None
 ) -> Axes:
-    """A figure by period of `manyhot.backtest`, by default its first; with a moving mean if they are many.
+    """A figure by period of `manyhot.backtest`, by default its loss; with a moving mean if they are many.
 
     Args:
         found: What `backtest` returned; or several of those, in a dict by the models' names.
@@ -375,7 +375,7 @@ def backtest(
     tables = {str(name): _periods(each) for name, each in named.items()}
     for table in tables.values():
         figures = [name for name in table.column_names if name not in ("start", "rows")]
-        figure = checks.choice("figure", figures[0] if figure is None else figure, [*figures, "rows"])
+        figure = checks.choice("figure", main_figure(table) if figure is None else figure, [*figures, "rows"])
     ax = _axes(ax, "Backtest", "start of the period", str(figure).replace("_", " "))
     for name, table in tables.items():
         starts = _over_time(ax, table)

@@ -11,7 +11,7 @@ use super::run::Run;
 use crate::data::{Classes, Column};
 use crate::error::{Result, ensure};
 use crate::loss::Loss;
-use crate::metrics::{Scored, scores_of_means, scores_of_probabilities};
+use crate::metrics::{self, LoggedChoice, Scored, scores_of_means, scores_of_probabilities};
 use crate::partition::rows_by_group;
 use crate::predict::scored_rows;
 use crate::runtime::in_order;
@@ -141,4 +141,22 @@ pub fn summarise(
         }))
     })?;
     to_python(run.py(), &summaries)
+}
+
+/// The first two have a number for each candidate, and the next three for each decision.
+#[pyfunction]
+pub fn choice_summary(
+    run: Run,
+    decisions: PyReadonlyArray1<u32>,
+    predictions: PyReadonlyArray1<f64>,
+    chosen_rows: PyReadonlyArray1<usize>,
+    propensities: PyReadonlyArray1<f64>,
+    rewards: PyReadonlyArray1<f64>,
+    are_classes: bool,
+) -> PyResult<Py<PyAny>> {
+    let (decisions, predictions) = (decisions.as_slice()?, predictions.as_slice()?);
+    let logged = chosen_rows.as_slice()?.iter().zip(propensities.as_slice()?).zip(rewards.as_slice()?);
+    let choices =
+        Vec::from_iter(logged.map(|((&row, &propensity), &reward)| LoggedChoice { row, propensity, reward }));
+    to_python(run.py(), &run.go(|_| metrics::choice_summary(decisions, predictions, &choices, are_classes))?)
 }

@@ -43,7 +43,10 @@ mod _core {
         },
         encode::{PyEncoder, PyFoldCounts, distinct_times, finest_folds},
         formats::{PyCsvReader, parse_sparse, parse_vowpal, sniff_csv, survey_vowpal},
-        metrics::{by_class, loss, losses, means, metric_of, probabilities, scores_of, summarise, unscored},
+        metrics::{
+            by_class, choice_summary, loss, losses, means, metric_of, probabilities, scores_of, summarise,
+            unscored,
+        },
         predict::{PyFit, PyPredictor, are_sorted, refuses_negative_labels},
         recommend::{PyIds, PyInteractions, PyInteractionsBuilder, PyRecommender},
         replay::replay_plan,

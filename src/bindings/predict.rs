@@ -20,7 +20,7 @@ use crate::loss::{LabelDomain, Loss};
 use crate::metrics::Scored;
 use crate::model::Model;
 use crate::predict::{
-    Fit, LabelOrder, Origin, Predictor, Setup, SinglePredictor, Validation, ftrl, read_exposures,
+    Choice, Fit, LabelOrder, Origin, Predictor, Setup, SinglePredictor, Validation, ftrl, read_exposures,
 };
 use crate::runtime::Job;
 
@@ -60,6 +60,36 @@ impl PyPredictor {
             PredictorState::Single(shared) => shared.read(py, |model| answer(&**model)),
             PredictorState::Composite(model) => answer(model.predictor().expect("it was checked")),
         }
+    }
+
+    /// `context` has the columns that `table` lacks. With no `run`, this answers only where that is quick: for a
+    /// single model, and a few rows of the commonest types.
+    fn on_candidates<R: Send>(
+        &self,
+        run: Option<Run>,
+        context: &Bound<PyDict>,
+        simplify: &Bound<PyAny>,
+        table: &Arrow,
+        answer: impl Fn(&dyn Predictor, &TableView, &Job) -> Result<R, Error> + Sync,
+    ) -> PyResult<Option<R>> {
+        let py = context.py();
+        let is_light = matches!(self.state, PredictorState::Single(_)) && table.is_plain_and_within(BLOCK);
+        if run.is_none() && !is_light {
+            return Ok(None);
+        }
+        let table = table.table()?;
+        self.with(py, |model| {
+            let used = &model.inputs().used;
+            if !table.columns.iter().any(|column| used.contains(&column.name)) {
+                return Ok(None);
+            }
+            let answered = self.row.read(context, simplify, Some(table), |candidates| match run {
+                Some(run) if !is_light => run.go(|job| answer(model, candidates, job)),
+                // Handing a few rows to the pool would take longer than scoring them.
+                _ => Ok(py.detach(|| answer(model, candidates, &Job::default()))?),
+            });
+            Ok(Some(answered??))
+        })
     }
 
     pub fn shared(&self) -> PyResult<&SharedModel<SinglePredictor>> {
@@ -165,8 +195,7 @@ impl PyPredictor {
         }
     }
 
-    /// `context` has the columns that `table` lacks. With no `run`, this answers only where that is quick: for a
-    /// single model, and a few rows of the commonest types.
+    /// See [`Self::on_candidates`].
     fn predict_candidates<'py>(
         &self,
         run: Option<Run>,
@@ -174,27 +203,34 @@ impl PyPredictor {
         simplify: &Bound<PyAny>,
         table: Arrow,
     ) -> PyResult<Option<Numpy<'py, f64>>> {
-        let py = context.py();
-        let is_light = matches!(self.state, PredictorState::Single(_)) && table.is_plain_and_within(BLOCK);
-        if run.is_none() && !is_light {
-            return Ok(None);
-        }
-        let table = table.table()?;
-        self.with(py, |model| {
-            let used = &model.inputs().used;
-            if !table.columns.iter().any(|column| used.contains(&column.name)) {
-                return Ok(None);
-            }
-            let means = self.row.read(context, simplify, Some(table), |candidates| {
-                let predict = |job: &Job| candidate_means(model, candidates, job);
-                match run {
-                    Some(run) if !is_light => run.go(predict),
-                    // Handing a few rows to the pool would take longer than scoring them.
-                    _ => Ok(py.detach(|| predict(&Job::default()))?),
-                }
-            });
-            Ok(Some(means??.into_pyarray(py)))
-        })
+        let means = self.on_candidates(run, context, simplify, &table, candidate_means)?;
+        Ok(means.map(|means| means.into_pyarray(context.py())))
+    }
+
+    /// Likewise: the index and the propensity.
+    fn choose(
+        &self,
+        run: Option<Run>,
+        context: &Bound<PyDict>,
+        simplify: &Bound<PyAny>,
+        table: Arrow,
+        floor: f64,
+        seed: u64,
+    ) -> PyResult<Option<(usize, f64)>> {
+        let choice = self.on_candidates(run, context, simplify, &table, |model, candidates, job| {
+            model.choose(candidates, floor, seed, job)
+        })?;
+        Ok(choice.map(|choice| (choice.index, choice.propensity)))
+    }
+
+    fn check_has_best(&self, py: Python) -> PyResult<()> {
+        Ok(self.with(py, |model| model.check_has_best())?)
+    }
+
+    #[staticmethod]
+    fn choose_evenly(candidates: usize, floor: f64, seed: u64) -> PyResult<(usize, f64)> {
+        let Choice { index, propensity } = Choice::even(candidates, floor, seed)?;
+        Ok((index, propensity))
     }
 
     /// The scores, the labels and the weights.

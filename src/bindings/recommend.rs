@@ -12,7 +12,8 @@ use super::arrow::{Arrow, optional_column, to_pyarrow};
 use super::convert::{Numpy, from_python, to_python};
 use super::run::Run;
 use super::settings::PySettings;
-use crate::data::Shape;
+use crate::data::{Shape, arrays};
+use crate::error::ensure;
 use crate::rank::Ranked;
 use crate::recommend::{
     Aims, Cap, EventColumns, EventDetails, Forgetting, Interactions, InteractionsBuilder, Recent,
@@ -120,6 +121,16 @@ impl PyIds {
         to_pyarrow(py, &self.data.ids(self.side).values)
     }
 
+    /// The values at some positions.
+    fn at<'py>(&self, py: Python<'py>, positions: Positions) -> PyResult<Bound<'py, PyAny>> {
+        let (ids, positions) = (self.data.ids(self.side), positions.as_slice()?);
+        let take = || {
+            ensure!(positions.iter().all(|&id| (id as usize) < ids.count()), "an id is out of range");
+            arrays::take(&ids.values, positions)
+        };
+        to_pyarrow(py, &py.detach(take)?)
+    }
+
     /// None if that is the type of the values.
     fn given_type<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyAny>>> {
         let ids = self.data.ids(self.side);
@@ -136,8 +147,17 @@ impl PyIds {
         run.array(|job| self.data.ids(self.side).find_all(what, column.column()?, job))
     }
 
-    fn degrees<'py>(&self, py: Python<'py>) -> Numpy<'py, u32> {
-        py.detach(|| self.data.degrees(self.side)).into_pyarray(py)
+    /// All the positions, by ascending id.
+    fn order<'py>(&self, py: Python<'py>) -> PyResult<Numpy<'py, u32>> {
+        Ok(py.detach(|| self.data.ids(self.side).order())?.into_pyarray(py))
+    }
+
+    /// The number of pairs of each, by ascending id.
+    fn degrees<'py>(&self, run: Run<'py>) -> PyResult<Numpy<'py, u32>> {
+        run.array(|job| {
+            let degrees = self.data.whole(job)?.degrees(self.side);
+            Ok(self.data.ids(self.side).order()?.into_iter().map(|id| degrees[id as usize]).collect())
+        })
     }
 
     /// The log, with side features for these ids.
@@ -182,14 +202,8 @@ impl PyInteractions {
         PyIds { data: self.0.clone(), side: Side::Items }
     }
 
-    #[getter]
-    fn pairs(&self) -> usize {
-        self.0.pairs.count()
-    }
-
-    #[getter]
-    fn has_order(&self) -> bool {
-        self.0.sequences.is_some()
+    fn pairs(&self, run: Run) -> PyResult<usize> {
+        run.go(|job| Ok(self.0.whole(job)?.pairs.count()))
     }
 
     #[getter]
@@ -207,6 +221,10 @@ impl PyRecommender {
     fn fit(run: Run, settings: &PySettings, columns: EventColumns, data: &PyInteractions) -> PyResult<Self> {
         let model = run.go(|job| Recommender::fit(settings.recommender()?, columns, data.0.clone(), job))?;
         Ok(Self(Arc::new(model)))
+    }
+
+    fn builder(&self) -> PyInteractionsBuilder {
+        PyInteractionsBuilder(self.0.builder())
     }
 
     fn extended(&self, run: Run, new: &PyInteractions) -> PyResult<Self> {

@@ -183,6 +183,18 @@ fn check_arrivals(labels: &Column, all: &ArrayRef, new_rows: &[u32], limit: Clas
 }
 
 impl Classes {
+    /// Whether they are two, of which the second surely is the wanted one. Of "click" and "skip" it only sorts second.
+    pub fn are_no_and_yes(&self) -> bool {
+        let are_numbers = || Column::of("classes", self.values.clone()).numbers(0..2).is_ok();
+        let is_usual = |pair: &[&str; 2]| {
+            (0..2).all(|class| {
+                arrays::shown(&self.values, class) == arrays::shown(&StringArray::from(pair.to_vec()), class)
+            })
+        };
+        self.count() == 2
+            && (!self.values.data_type().is_string() || USUAL_CLASSES.iter().any(is_usual) || are_numbers())
+    }
+
     /// From the labels in the order of their codes.
     fn new(by_code: ArrayRef) -> Result<Self> {
         let order = match by_code.len() {

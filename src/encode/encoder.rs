@@ -18,6 +18,7 @@ use crate::data::{
 };
 use crate::error::{Error, Result, ensure, invalid};
 use crate::runtime::Job;
+use crate::settings::Clock;
 
 /// The sums of squares of such labels are still finite.
 const MAX_LABEL: f64 = 1e100;
@@ -161,6 +162,19 @@ impl Encoder {
     /// Whether a row's features depend on the rows just before it.
     pub fn is_history(&self) -> bool {
         self.blocks().is_none()
+    }
+
+    /// For a history: its column of times, their clock, and the latest that it has learned.
+    pub fn time_column(&self) -> Option<(String, Clock, f64)> {
+        let Aggregator::History(history) = &self.aggregator else { return None };
+        Some((history.spec.time.clone(), history.spec.clock, history.end()))
+    }
+
+    /// A history counts these rows, whose labels are yet to come, in place of any such rows before. They are in
+    /// no mean, and are not saved.
+    pub fn await_labels(&mut self, table: &Table, job: &Job) -> Result<()> {
+        let Aggregator::History(history) = &mut self.aggregator else { return Ok(()) };
+        history.await_labels(&table.select_named(&self.inputs.used)?, job)
     }
 
     /// None if it would change no output.

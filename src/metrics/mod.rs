@@ -1,8 +1,9 @@
 //! How good predictions and rankings are.
 //!
 //! [`Scored`] holds test rows; `summary` and `classes` give their figures, and `comparison` those beside
-//! another model's. `ranking` stands alone.
+//! another model's. `ranking` and `choices` each stand alone.
 
+mod choices;
 mod classes;
 mod comparison;
 mod predictions;
@@ -11,6 +12,7 @@ mod roc;
 mod scored;
 mod summary;
 
+pub use choices::{ChoiceSummary, LoggedChoice, choice_summary};
 pub use classes::ClassSummary;
 pub use predictions::{scores_of_means, scores_of_probabilities};
 pub use ranking::{RankingSummary, UserScores, ranking_differences};

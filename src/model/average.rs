@@ -80,4 +80,10 @@ impl<M: AsPredictor> Predictor for Average<M> {
         self.inputs.expect(candidates.columns.len())?;
         self.mean(candidates.rows, |model, places| model.score_candidates(&candidates.select(places), job))
     }
+
+    /// The members have learned the same rows, so their errors are taken to go together.
+    fn deviations(&self, candidates: &TableView, against: Option<usize>, job: &Job) -> Result<Vec<f64>> {
+        self.inputs.expect(candidates.columns.len())?;
+        self.mean(candidates.rows, |model, places| model.deviations(&candidates.select(places), against, job))
+    }
 }

@@ -33,6 +33,17 @@ pub struct Trial {
     pub score: BTreeMap<String, f64>,
 }
 
+/// How far a server that learns has taught a model.
+#[derive(Clone, Deserialize, Serialize)]
+pub struct LogPosition {
+    /// The id of the server's log.
+    pub log: String,
+    /// The checksum of the file that the server began with.
+    pub base: String,
+    /// The number of the last event that it has learned.
+    pub event: i64,
+}
+
 /// What is saved with a model, and changes none of its answers.
 #[derive(Clone, Default, Deserialize, Serialize)]
 pub struct Metadata {
@@ -43,6 +54,8 @@ pub struct Metadata {
     pub flags: Option<BTreeMap<String, Value>>,
     /// A chain's outputs that its model was given in `binned`, by that parameter's nested name. Its fit adds others.
     pub named_outputs: Option<BTreeMap<String, Vec<String>>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub position: Option<LogPosition>,
     /// Those of the models that it is made of, which are saved with each of them.
     #[serde(skip)]
     pub members: Vec<Metadata>,

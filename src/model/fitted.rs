@@ -6,10 +6,12 @@ use super::ModelSettings;
 use super::average::Average;
 use super::chain::Chain;
 use super::members::AsPredictor;
+use crate::data::Table;
 use crate::encode::Encoder;
-use crate::error::{Result, invalid};
+use crate::error::{Error, Result, invalid};
 use crate::predict::{Predictor, SinglePredictor};
 use crate::recommend::Recommender;
+use crate::runtime::Job;
 use crate::settings::Description;
 
 /// Clones share the model.
@@ -68,6 +70,43 @@ impl Model {
             Self::Average(model) => Ok(&**model),
             Self::Chain(model) => Ok(&**model),
             _ => Err(self.description().is_no("click model or regressor")),
+        }
+    }
+
+    pub(super) fn cannot_learn(&self) -> Error {
+        self.description().is_no("model that can learn more rows")
+    }
+
+    /// The model that makes its scores, if that is a single one.
+    fn single(&self) -> Option<&SinglePredictor> {
+        match self {
+            Self::Predictor(model) => Some(model),
+            Self::Chain(chain) => chain.model.single(),
+            _ => None,
+        }
+    }
+
+    /// Whether [`Predictor::choose`] works.
+    pub fn chooses(&self) -> bool {
+        self.single().is_some_and(|model| model.outputs() == 1 && model.blocks().is_ok())
+    }
+
+    /// Whether it gives the parts of a score, or the reasons for an item.
+    pub fn explains(&self) -> bool {
+        self.single().is_some() || ["Neighbors", "Ranker"].contains(&self.description().kind)
+    }
+
+    /// The names of the terms of a score, after the bias.
+    pub fn term_names(&self) -> Vec<String> {
+        self.single().map_or_else(Vec::new, SinglePredictor::term_names)
+    }
+
+    /// For each output of each row, its bias and then its terms.
+    pub fn explain(&self, table: &Table, job: &Job) -> Result<Vec<f64>> {
+        match self {
+            Self::Predictor(model) => model.explain(table, None, job),
+            Self::Chain(chain) => chain.model.explain(&chain.model_columns(table, job)?, job),
+            _ => Err(self.description().is_no("model that explains the scores of rows")),
         }
     }
 

@@ -1,7 +1,7 @@
 //! A fitted model of any kind, and its file. Only this module knows all the kinds.
 //!
 //! `settings` lists the kinds, `fitted` has [`Model`], and `file` saves and loads one, through `migrate` if it is old.
-//! `average` and `chain` are the predictors that have `members`.
+//! `average` and `chain` are the predictors that have `members`. `update` teaches any kind more rows.
 //!
 //! ```no_run
 //! use manyhot::data::Value;
@@ -21,9 +21,11 @@ mod fitted;
 mod members;
 mod migrate;
 mod settings;
+mod update;
 
 pub use average::Average;
 pub use chain::{Chain, ChainFit, ChainOptions};
-pub use file::{Metadata, Saved, Trial};
+pub use file::{LogPosition, Metadata, Saved, Trial};
 pub use fitted::Model;
 pub use settings::{ModelSettings, SettingsTree};
+pub use update::{TimeColumn, UpdateColumns};

@@ -10,9 +10,10 @@ use super::model::SinglePredictor;
 use super::predictor::Predictor;
 use crate::data::{Table, TableView};
 use crate::error::{Error, Result, ensure, invalid};
-use crate::features::BLOCK;
+use crate::features::{BLOCK, ColumnKind};
 use crate::memory::{ensure_room, zeroed};
 use crate::runtime::{Job, Tasks, spans};
+use crate::settings::Clock;
 
 impl SinglePredictor {
     fn scorer_as<T: Any>(&self) -> Result<&T> {
@@ -21,8 +22,17 @@ impl SinglePredictor {
         (self.trainer.scorer() as &dyn Any).downcast_ref().ok_or_else(no_posterior)
     }
 
-    fn posterior(&self) -> Result<&Posterior> {
+    pub(super) fn posterior(&self) -> Result<&Posterior> {
         self.scorer_as::<Posterior>().or(self.scorer_as::<BoostedModel>().map(|boosted| &boosted.posterior))
+    }
+
+    /// For a model with `time`: that column, its clock, and the latest time that it has learned.
+    pub fn time_column(&self) -> Option<(String, Clock, f64)> {
+        let latest = self.posterior().ok()?.drift.as_ref()?.chronology.latest;
+        self.setup.schema.columns.iter().find_map(|column| match column.kind {
+            ColumnKind::Clock(clock) => Some((column.name.clone(), clock, latest)),
+            _ => None,
+        })
     }
 
     /// The blocks of any effects model, by falling gain.

@@ -3,7 +3,7 @@
 //! Read in this order:
 //!
 //! 1. `predictor`: what callers and the server see. `model` is the [`SinglePredictor`], the same type for every kind,
-//!    and `scoring` and `bayesian` are its answers.
+//!    and `scoring` and `bayesian` are its answers. `choosing` draws one of some candidates.
 //! 2. What each kind implements: an [`Algorithm`] (`settings`) starts a [`Trainer`] (`trainer`), which makes and
 //!    updates a [`Scorer`] (`scorer`).
 //! 3. `fit`: one fit from the first batch to the last epoch. `cluster` is the same in rounds, on many machines.
@@ -12,6 +12,7 @@
 
 mod bayesian;
 pub mod boosted;
+mod choosing;
 mod class_weights;
 pub mod cluster;
 mod crosses;
@@ -32,6 +33,7 @@ mod settings;
 mod stopping;
 mod trainer;
 
+pub use choosing::Choice;
 pub(crate) use class_weights::ClassWeight;
 pub use fit::Fit;
 pub use labels::read_exposures;

@@ -77,6 +77,12 @@ impl SinglePredictor {
         Ok(all)
     }
 
+    /// Refuses to go on, if it was saved without what learning takes.
+    pub fn check_learns(&self) -> Result<()> {
+        ensure!(!self.is_compact, "a model saved with compact=True cannot learn; load a full save of it");
+        self.trainer.check_learns()
+    }
+
     /// The names of the terms of a score, after the bias.
     pub fn term_names(&self) -> Vec<String> {
         self.trainer.scorer().term_names(&self.setup.schema)
@@ -121,8 +127,7 @@ impl Incremental for SinglePredictor {
     fn checked(&self, batch: &Batch, job: &Job) -> Result<Labelled<f32>> {
         let more = self.setup.more_classes(batch)?;
         let rows = self.setup.labelled_by(more.as_ref().or(self.classes()), batch, false)?;
-        ensure!(!self.is_compact, "a model saved with compact=True cannot learn; load a full save of it");
-        self.trainer.check_learns()?;
+        self.check_learns()?;
         self.setup.check_values(&*self.trainer, &rows.table, job).map(|()| rows)
     }
 

@@ -1,5 +1,6 @@
 //! Anything that gives each row a score: a click model, a regressor, or one made of others.
 
+use super::choosing::{Choice, check_request, incumbent, odds};
 use super::labels::{read_exposures, read_numbers};
 use crate::data::{Batch, Classes, Inputs, Labelled, Table, TableView, Value};
 use crate::error::{Error, Result, ensure};
@@ -40,6 +41,37 @@ pub trait Predictor: Send + Sync {
     fn score_one(&self, row: &[Value]) -> Result<f64> {
         ensure!(self.outputs() == 1, "a row has a score for each class; call score_candidates");
         Ok(self.score_candidates(&TableView::of_row(row.iter().cloned()), &Job::default())?[0])
+    }
+
+    /// For each candidate, the standard deviation of its true score: less that of the candidate `against`, or else less
+    /// the context's part. Only the effects models know it, and only where a row has one score.
+    fn deviations(&self, candidates: &TableView, against: Option<usize>, job: &Job) -> Result<Vec<f64>>;
+
+    /// Refuses a model whose highest score is not known to be the best.
+    fn check_has_best(&self) -> Result<()> {
+        let Some(classes) = self.classes() else { return Ok(()) };
+        let count = classes.count();
+        ensure!(
+            count == 2,
+            "a model of {count} classes cannot choose, since none is the best; fit it on a yes or no, or on a number"
+        );
+        ensure!(
+            classes.are_no_and_yes(),
+            "the model's two classes are words that do not say which is the best; fit it on true and false, or on 1 and 0"
+        );
+        Ok(())
+    }
+
+    /// Draws one candidate: mostly that of the highest score, and others as far as they may truly be better.
+    /// The share `floor` of the choices is made evenly. The chances do not depend on the seed. It needs no thread pool.
+    fn choose(&self, candidates: &TableView, floor: f64, seed: u64, job: &Job) -> Result<Choice> {
+        check_request(candidates.rows, floor)?;
+        self.check_has_best()?;
+        let scores = self.score_candidates(candidates, job)?;
+        let incumbent = incumbent(&scores, &self.deviations(candidates, None, job)?);
+        let deviations = self.deviations(candidates, Some(incumbent), job)?;
+        let weight = |(score, deviation): (&f64, f64)| odds(score - scores[incumbent], deviation);
+        Ok(Choice::draw(&Vec::from_iter(scores.iter().zip(deviations).map(weight)), floor, seed))
     }
 
     /// Each row's expected label in its exposure, or the probabilities that its scores stand for.

@@ -1,9 +1,10 @@
 //! How a [`SinglePredictor`] answers as a [`Predictor`].
 
+use super::choosing::cannot_choose;
 use super::model::{OVERFLOW, SinglePredictor};
 use super::predictor::{Predictor, no_quantiles};
 use crate::data::{Classes, Inputs, Table, TableView};
-use crate::error::{Result, invalid};
+use crate::error::{Result, ensure, invalid};
 use crate::features::BLOCK;
 use crate::loss::Loss;
 use crate::runtime::Job;
@@ -51,5 +52,24 @@ impl Predictor for SinglePredictor {
             Some(place) => Err(invalid!("row {}: {OVERFLOW}", place / self.outputs())),
             None => Ok(self.presented(scores, 1)),
         }
+    }
+
+    fn deviations(&self, candidates: &TableView, against: Option<usize>, job: &Job) -> Result<Vec<f64>> {
+        let posterior = self.posterior().map_err(|_| cannot_choose(self.setup.settings.description.kind))?;
+        let place = against.unwrap_or(0);
+        ensure!(
+            self.outputs() == 1 && place < candidates.rows,
+            "expected one score a row, and a candidate {place}"
+        );
+        let encoded = |rows: &TableView| self.setup.schema.encode_view(rows, &posterior.config);
+        let one = encoded(&candidates.slice(place..place + 1))?;
+        let mut variances = Vec::with_capacity(candidates.rows);
+        for block in candidates.blocks(BLOCK) {
+            let rows = encoded(&block)?;
+            variances.extend(
+                posterior.gap_variances(&rows, against.and(Some(&one)), &|field| rows.varies(field))?,
+            );
+        }
+        posterior.score_deviations(&one, variances, job)
     }
 }

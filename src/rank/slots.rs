@@ -46,4 +46,10 @@ impl<T: Copy + Default> Slots<T> {
         self.places.drain(..).for_each(|place| self.slots[place as usize] = UNSEEN);
         self.values.clear();
     }
+
+    /// Becomes empty, with so many places.
+    pub fn reset(&mut self, length: usize) {
+        self.clear();
+        self.slots.resize(length, UNSEEN);
+    }
 }

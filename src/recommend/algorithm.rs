@@ -44,6 +44,11 @@ pub trait RecommenderAlgorithm: Any + Send + Sync {
 
     fn fit(&self, train: &ScaledLog, warm: Option<WarmStart>, job: &Job) -> Result<DynScorer>;
 
+    /// A fit on what is left of the log of `old`. No sum or factor may keep anything of the rest.
+    fn fit_to_rest(&self, train: &ScaledLog, _old: &dyn ItemScorer, job: &Job) -> Result<DynScorer> {
+        self.fit(train, None, job)
+    }
+
     /// From the scorer's `record` and the arrays that it saved.
     fn load(&self, train: &ScaledLog, record: Value, archive: &Archive, job: &Job) -> Result<DynScorer>;
 }
@@ -63,9 +68,12 @@ impl ScaledLog {
 
 impl<'a> WarmStart<'a> {
     pub fn scorer_as<T: ItemScorer>(self) -> Result<&'a T> {
-        let scorer: &dyn Any = self.scorer;
-        scorer.downcast_ref().ok_or_else(|| invalid!("the last fit was of another kind of model"))
+        scorer_as(self.scorer)
     }
+}
+
+pub fn scorer_as<T: ItemScorer>(scorer: &dyn ItemScorer) -> Result<&T> {
+    (scorer as &dyn Any).downcast_ref().ok_or_else(|| invalid!("the last fit was of another kind of model"))
 }
 
 pub fn read_record<T: DeserializeOwned>(record: Value) -> Result<T> {

@@ -54,6 +54,8 @@ struct RankingTrial<'a> {
 /// A model, and where it has the users and items of a test set.
 struct Contestant<'a> {
     model: &'a Recommender,
+    /// Its whole log.
+    data: &'a Interactions,
     events: RecentEvents<'a>,
     users: Vec<u32>,
 }
@@ -61,7 +63,8 @@ struct Contestant<'a> {
 impl<'a> Contestant<'a> {
     fn new(model: &'a Recommender, test: &'a Interactions, job: &Job) -> Result<Self> {
         let events = RecentEvents::new(&model.data, test, model.scaling.unit, job)?;
-        Ok(Self { model, events, users: model.data.users.find(&test.users.column(), job)? })
+        let data = model.data.whole(job)?;
+        Ok(Self { model, data, events, users: data.users.find(&test.users.column(), job)? })
     }
 
     fn user(&self, in_test: u32) -> u32 {
@@ -70,11 +73,11 @@ impl<'a> Contestant<'a> {
 
     /// The test events that it has learned, with the same user, item and time.
     fn learned_events(&self) -> usize {
-        let Some(timeline) = self.model.data.timeline.as_ref().filter(|_| self.events.have_times()) else {
+        let Some(timeline) = self.data.timeline.as_ref().filter(|_| self.events.have_times()) else {
             return 0;
         };
         let identity = |time: f64, item: u32| (time.to_bits(), item);
-        let anonymous = self.model.data.sequences.iter().flat_map(|all| all.of_user(all.users()));
+        let anonymous = self.data.sequences.iter().flat_map(|all| all.of_user(all.users()));
         let anonymous: HashSet<_> =
             anonymous.map(|step| (step.session, identity(step.time, step.item))).collect();
         let learned = self.events.events.all().filter(|each| {
@@ -95,7 +98,7 @@ impl<'a> Contestant<'a> {
 
     /// Events whose items could never be recommended are no targets.
     fn trials(&self, include_seen: bool) -> Result<Vec<RankingTrial<'a>>> {
-        let data = &self.model.data;
+        let data = self.data;
         let aims = &self.events.events.layout.aims;
         let excluded = data.queries().excluded(include_seen)?;
         let mut trials = Vec::new();
@@ -153,7 +156,7 @@ impl<'a> Contestant<'a> {
     fn scores(&self, trial: &RankingTrial, ranking: &[u32], targets: &[Step], n: usize) -> UserScores {
         // Items that the model never saw go past its own, where they can only be missed.
         let position = |step: &Step| match self.events.items[step.item as usize] {
-            UNSEEN => self.model.data.items.count() as u32 + step.item,
+            UNSEEN => self.data.items.count() as u32 + step.item,
             item => item,
         };
         let mut relevant = Vec::from_iter(targets.iter().map(position));
@@ -200,7 +203,7 @@ impl Recommender {
         let was_seen = |pair: &Pair| {
             let user = contestant.user(pair.row);
             user != UNSEEN
-                && self.data.pairs.get(user, contestant.events.items[pair.column as usize]).is_some()
+                && contestant.data.pairs.get(user, contestant.events.items[pair.column as usize]).is_some()
         };
         let seen = test.pairs.entries(0..test.pairs.rows()).filter(was_seen).count();
         // With kinds, a pair's views may be in training and its purchase in the test set.

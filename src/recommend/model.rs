@@ -1,10 +1,14 @@
 //! A recommender of any kind. It never changes: learning more events builds the next one.
+//!
+//! A few events stay *fresh* if the scorer can follow them, and the next model then shares all that was fitted.
 
 use serde::Deserialize;
 
 use super::algorithm::*;
 use super::blend::{BlendMember, blend};
-use super::log::{EventColumns, Forgetting, Interactions, Renumbering};
+use super::log::{
+    Appended, EventColumns, Forgetting, Interactions, InteractionsBuilder, Renumbering, SmallBatch,
+};
 use crate::archive::sound;
 use crate::settings::{Description, EnsembleSettings};
 
@@ -22,6 +26,7 @@ pub struct Recommender {
     pub(super) users_by_item: Cached<Pairs>,
 }
 
+#[derive(Clone)]
 pub(super) enum Composition {
     Single(RecommenderSettings),
     Blend { settings: EnsembleSettings, members: Vec<Arc<Recommender>> },
@@ -63,6 +68,12 @@ impl Recommender {
 
     /// The blend of models that were fitted on the same users and items.
     pub fn blend(settings: &EnsembleSettings, members: Vec<Arc<Self>>) -> Result<Self> {
+        // Fresh events give users and items other positions than the other members have.
+        let settled = |member: Arc<Self>| match member.data.has_fresh_events() {
+            true => member.settled(&Interactions::empty(), &Job::default()).map(Arc::new),
+            false => Ok(member),
+        };
+        let members = members.into_iter().map(settled).collect::<Result<Vec<_>>>()?;
         let part = |(member, share): (&Arc<Self>, f64)| BlendMember {
             scorer: member.scorer.clone(),
             data: member.data.clone(),
@@ -80,8 +91,42 @@ impl Recommender {
         Ok(Self::new(composition, first.columns.clone(), train, scorer))
     }
 
-    /// The model after more events, from a few iterations that start at this one unless the log has outgrown it.
+    /// What gathers events for [`Self::extended`]. It keeps their order if the model has a use for that.
+    pub fn builder(&self) -> InteractionsBuilder {
+        match self.data.sequences.is_some() || self.scorer.reach().is_some() {
+            true => InteractionsBuilder::in_order(self.data.layout().aims),
+            false => InteractionsBuilder::default(),
+        }
+    }
+
+    /// The model after more events. Small batches give the same one however the events are cut into them.
     pub fn extended(&self, new: &Interactions, job: &Job) -> Result<Self> {
+        let batch = self.scorer.reach().map(|_| SmallBatch::of(new, &self.data)).transpose()?;
+        let Some(mut batch) = batch.flatten() else { return self.settled(new, job) };
+        let mut model = self.taking_from(&mut batch, job)?;
+        while !batch.is_done() {
+            model = model.taking_from(&mut batch, job)?;
+        }
+        Ok(model)
+    }
+
+    /// The model after as many events of `batch` as may be fresh. If no more may be, they are settled.
+    fn taking_from(&self, batch: &mut SmallBatch, job: &Job) -> Result<Self> {
+        let reach = self.scorer.reach().unwrap_or_default();
+        let next = self.following(batch.append_to(&self.data, reach, job)?)?;
+        if next.data.is_full() { next.settled(&Interactions::empty(), job) } else { Ok(next) }
+    }
+
+    fn following(&self, appended: Appended) -> Result<Self> {
+        let scorer = self.scorer.following(&appended)?;
+        let train = ScaledLog { data: Arc::new(appended.log), scaling: self.scaling };
+        let next = Self::new(self.composition.clone(), self.columns.clone(), train, scorer);
+        Ok(Self { first_pairs: self.first_pairs, ..next })
+    }
+
+    /// The model of all its events and the `new` ones, from a few iterations that start at this one unless the log has
+    /// outgrown it.
+    fn settled(&self, new: &Interactions, job: &Job) -> Result<Self> {
         let (all, positions) = self.data.plus(new, job)?;
         if new.users.features.is_some() || new.items.features.is_some() {
             all.check_trainable()?;
@@ -89,14 +134,15 @@ impl Recommender {
         self.refitted(&Arc::new(all), Some(&positions), job)
     }
 
-    /// The model that a fit gives on what is left of the log, so that nothing of the rest stays in its parameters.
+    /// The model of what is left of the log, whose sums and factors keep nothing of the rest.
     /// None if the log has nothing to forget.
     pub fn forgetting(&self, forgetting: Forgetting, job: &Job) -> Result<Option<Self>> {
         let rest = self.data.without(forgetting, job)?;
         rest.map(|rest| self.refitted(&Arc::new(rest), None, job)).transpose()
     }
 
-    /// Given the `positions` of its users and items in `data`, it may start from its own state.
+    /// Given the `positions` of its users and items in `data`, it may start from its own state. Without them,
+    /// `data` is what is left of its log.
     fn refitted(&self, data: &Arc<Interactions>, positions: Option<&Renumbering>, job: &Job) -> Result<Self> {
         let settings = match &self.composition {
             Composition::Single(settings) => settings,
@@ -111,7 +157,10 @@ impl Recommender {
         let is_warm = train.scaling.is_like(self.scaling) && data.pairs.count() / 2 < self.first_pairs;
         let warm =
             positions.filter(|_| is_warm).map(|positions| WarmStart { scorer: &*self.scorer, positions });
-        let scorer = settings.algorithm.fit(&train, warm, job)?;
+        let scorer = match positions {
+            Some(_) => settings.algorithm.fit(&train, warm, job)?,
+            None => settings.algorithm.fit_to_rest(&train, &*self.scorer, job)?,
+        };
         let next = Self::new(Composition::Single(settings.clone()), self.columns.clone(), train, scorer);
         Ok(if warm.is_some() { Self { first_pairs: self.first_pairs, ..next } } else { next })
     }
@@ -136,7 +185,7 @@ impl Recommender {
     /// A blend saves nothing of its own.
     pub fn save<'a>(&'a self, parts: &mut Parts<'a>) -> Result<Option<RecommenderRecord>> {
         let Composition::Single(_) = self.composition else { return Ok(None) };
-        self.data.save(parts)?;
+        self.data.save_with_fresh(parts)?;
         self.scorer.save(parts);
         Ok(Some(RecommenderRecord {
             columns: self.columns.clone(),
@@ -161,7 +210,7 @@ impl Recommender {
         sound("pairs", data.pairs.count() > 0 && rows < 1 << 62)?;
         sound("unit", Pairs::is_count(unit))?;
         sound("half_life", half_life.is_none_or(|half_life| half_life > 0.0))?;
-        if let Some(timeline) = &mut data.timeline {
+        if let Some(timeline) = data.timeline.as_mut().map(Arc::make_mut) {
             timeline.end = end.unwrap_or(f64::NAN);
             sound("end", timeline.events().iter().any(|event| event.time == timeline.end))?;
         }
@@ -169,6 +218,11 @@ impl Recommender {
         let scaling = scaling.decaying(data.queries(), settings.fixed_half_life(&data)?.or(half_life));
         let train = ScaledLog { data: Arc::new(data), scaling };
         let scorer = settings.algorithm.load(&train, scorer, archive, job)?;
-        Ok(Self { first_pairs, ..Self::new(Composition::Single(settings), columns, train, scorer) })
+        let settled =
+            Self { first_pairs, ..Self::new(Composition::Single(settings), columns, train, scorer) };
+        match settled.data.load_fresh(archive, settled.scorer.reach(), job)? {
+            Some(appended) => settled.following(appended),
+            None => Ok(settled),
+        }
     }
 }

@@ -71,6 +71,10 @@ impl Recommender {
 
     /// The best items for users, given by their positions in `data.users`.
     pub fn recommend(&self, users: &[u32], request: &Request, job: &Job) -> Result<Ranked> {
+        if self.data.has_fresh_events() {
+            let (histories, joined) = self.histories_of(users)?;
+            return self.rank_histories(&histories, &joined, request, job);
+        }
         let queries = self.data.queries();
         self.rank(|only| self.scorer.scores(queries, only, &job.silent()), users, queries, request, job)
     }
@@ -88,6 +92,15 @@ impl Recommender {
     pub(super) fn pair_scores(&self, users: &[u32], items: &[u32], job: &Job) -> Result<Vec<f32>> {
         match self.scorer.factors()? {
             Some(factors) => pair_scores(&factors.users, &factors.items, users, items, job),
+            None if self.data.has_fresh_events() => {
+                let mut distinct = Vec::from_iter(users.iter().copied().filter(|&user| user != UNSEEN));
+                distinct.sort_unstable();
+                distinct.dedup();
+                let (histories, joined) = self.histories_of(&distinct)?;
+                let row = |user| distinct.binary_search(user).map_or(UNSEEN, |row| row as u32);
+                let scores = self.scores_after(&histories, joined.queries(), None, job)?;
+                scores_of_pairs(&scores, &Vec::from_iter(users.iter().map(row)), items, job)
+            }
             None => scores_of_pairs(&self.scorer.scores(self.data.queries(), None, job)?, users, items, job),
         }
     }

@@ -1,4 +1,4 @@
-//! Answers for users after events that the model has not learned.
+//! Answers for users after events that the model has not learned, or not settled.
 
 use super::algorithm::*;
 use super::log::{Histories, Interactions, RecentEvents, UserHistory};
@@ -16,9 +16,13 @@ pub struct Recent<'a> {
     pub users: &'a [u32],
 }
 
+fn are_within(users: &[u32], log: &Interactions) -> bool {
+    users.iter().all(|&user| user == UNSEEN || (user as usize) < log.users.count())
+}
+
 impl Recommender {
-    /// Scores for `queries`, which are those of `histories`. One with no recent event scores as its user does.
-    fn scores_after<'a>(
+    /// Scores for `queries`, which are those of `histories`. One with no recent or fresh event scores as its user does.
+    pub(super) fn scores_after<'a>(
         &'a self,
         histories: &'a [UserHistory],
         queries: Queries<'a>,
@@ -27,7 +31,7 @@ impl Recommender {
     ) -> Result<Scores<'a>> {
         let learned_as = |row: u32| {
             let history = &histories[row as usize];
-            history.user.filter(|_| history.recent == 0)
+            history.user.filter(|&user| history.recent == 0 && self.data.is_settled(user))
         };
         let changed = self.scorer.scores(queries, only, job)?;
         if (0..histories.len() as u32).all(|row| learned_as(row).is_none()) {
@@ -68,15 +72,24 @@ impl Recommender {
         )
     }
 
+    /// Those that the log has of some users, of whom any may be [`UNSEEN`].
+    pub(super) fn histories_of(&self, users: &[u32]) -> Result<(Vec<UserHistory>, Histories)> {
+        ensure!(are_within(users, &self.data), "a user is out of range");
+        let history = |&user: &u32| match user {
+            UNSEEN => UserHistory::default(),
+            _ => UserHistory { user: Some(user), steps: self.data.steps_of(user), recent: 0 },
+        };
+        let histories = Vec::from_iter(users.iter().map(history));
+        let joined = Histories::new(&self.data, &histories, f64::INFINITY);
+        Ok((histories, joined))
+    }
+
     fn histories_after(
         &self,
         users: &[u32],
         recent: Recent,
         job: &Job,
     ) -> Result<(Vec<UserHistory>, Histories)> {
-        let are_within = |users: &[u32], log: &Interactions| {
-            users.iter().all(|&user| user == UNSEEN || (user as usize) < log.users.count())
-        };
         ensure!(users.len() == recent.users.len(), "expected the recent events of each user");
         ensure!(
             are_within(users, &self.data) && are_within(recent.users, recent.events),
@@ -124,7 +137,10 @@ impl Recommender {
 
     /// For each user and item, the items of the history that speak for it or against it, strongest first.
     pub fn explain(&self, users: &[u32], items: &[u32], recent: Option<Recent>, job: &Job) -> Result<Ranked> {
-        let after = recent.map(|recent| self.histories_after(users, recent, job)).transpose()?;
+        let after = match recent {
+            Some(recent) => Some(self.histories_after(users, recent, job)?),
+            None => self.data.has_fresh_events().then(|| self.histories_of(users)).transpose()?,
+        };
         let queries = after.as_ref().map_or_else(|| self.data.queries(), |(_, joined)| joined.queries());
         let reasons = |(place, (&user, &item)): (u32, (&u32, &u32))| {
             job.check()?;

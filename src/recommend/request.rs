@@ -104,6 +104,22 @@ impl Cap {
             ranking.scored_items().filter(fits).take(n).collect()
         })
     }
+
+    /// Rankings under the cap. `top` gives so many of the best items of each, with no cap.
+    pub fn apply(&self, items: &Ids, n: usize, top: impl Fn(usize) -> Result<Ranked>) -> Result<Ranked> {
+        let capped = self.resolve(items, n)?;
+        let mut depth = n;
+        loop {
+            depth = depth.saturating_mul(DEEPENING);
+            let deep = top(depth)?;
+            let ranked: Ranked = deep.rankings().map(&capped).collect();
+            let is_final =
+                |(capped, deep): (Ranking, Ranking)| capped.items.len() == n || deep.items.len() < depth;
+            if ranked.rankings().zip(deep.rankings()).all(is_final) {
+                return Ok(ranked);
+            }
+        }
+    }
 }
 
 /// A request, resolved for some rows of scores. A *place* is a position among those rows.

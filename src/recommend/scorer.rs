@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::log::{Interactions, Queries, Query, Side};
+use super::log::{Appended, Interactions, Queries, Query, Side};
 use crate::archive::{Archive, Parts};
 use crate::error::{Error, Result};
 use crate::linalg::Matrix;
@@ -63,6 +63,16 @@ pub trait ItemScorer: Any + Send + Sync {
     /// Whether it ranks for the very next event, and not for all those of a period.
     fn ranks_next(&self) -> bool {
         false
+    }
+
+    /// If it can follow fresh events, how far past the end of the settled ones they may lie.
+    fn reach(&self) -> Option<f64> {
+        None
+    }
+
+    /// The scorer for a log with more fresh events, if it has a `reach`. It shares all that was fitted with this one.
+    fn following(&self, _: &Appended) -> Result<DynScorer> {
+        Err(Error::Unsupported("only a Ranker follows fresh events".into()))
     }
 
     /// Lends its arrays to a file.

@@ -26,7 +26,7 @@ fn without_zeros(ranked: Ranked) -> Ranked {
 
 impl Recommender {
     fn users_by_item(&self, job: &Job) -> Result<&Pairs> {
-        self.users_by_item.get(|| at_unit_length(&self.data.pairs).transposed(job))
+        self.users_by_item.get(|| at_unit_length(&self.data.whole(job)?.pairs).transposed(job))
     }
 
     /// The other items that are most like each of `items`, of those that have at least `min_users`.
@@ -37,11 +37,16 @@ impl Recommender {
         min_users: u32,
         job: &Job,
     ) -> Result<Ranked> {
+        if let Some(cap) = &request.at_most {
+            let uncapped = |n| Request { n, at_most: None, ..request.clone() };
+            let top = |n| self.similar_items(items, &uncapped(n), min_users, job);
+            return cap.apply(&self.data.items, request.n, top);
+        }
         let filters = RequestFilters::new(request, &self.data.items, &[0], None, job)?;
         let Filter { allowed, denied, .. } = filters.at(0);
         let mut denied = denied.to_vec();
         if min_users > 0 {
-            let users = (0..).zip(self.data.pairs.column_sizes());
+            let users = (0..).zip(self.data.whole(job)?.pairs.column_sizes());
             denied.extend(users.filter(|&(_, users)| users < min_users).map(|(item, _)| item));
             denied.sort_unstable();
         }
@@ -62,7 +67,7 @@ impl Recommender {
         if let Some(factors) = self.scorer.factors()?.filter(|factors| factors.items.factors > 1) {
             return top_n(&factors.cosines(Side::Users)?, users, n, filter, job).map(without_zeros);
         }
-        let rows = Cow::Owned(at_unit_length(&self.data.pairs));
+        let rows = Cow::Owned(at_unit_length(&self.data.whole(job)?.pairs));
         let spare = ObjectPool::default();
         top_n(&sparse_product(rows, self.users_by_item(job)?, None, &spare), users, n, filter, job)
     }
@@ -71,7 +76,7 @@ impl Recommender {
     pub fn audience(&self, items: &[u32], n: usize, include_seen: bool, job: &Job) -> Result<Ranked> {
         let by_item = self.users_by_item(job)?;
         ensure!(items.iter().all(|&item| (item as usize) < by_item.rows()), "an item is out of range");
-        let excluded = match self.data.queries().excluded(include_seen)? {
+        let excluded = match self.data.whole(job)?.queries().excluded(include_seen)? {
             Some(by_user) if self.data.has_kinds() => Some(Cow::Owned(by_user.transposed(job)?)),
             by_user => by_user.map(|_| Cow::Borrowed(by_item)),
         };

@@ -50,6 +50,13 @@ pub fn unpacked_size(mut body: &[u8]) -> Option<usize> {
     Some(total)
 }
 
+/// A value in the metadata of the schema, which is the first message.
+pub fn schema_metadata<'a>(body: &'a [u8], key: &str) -> Option<&'a str> {
+    let (length, rest) = body.strip_prefix(&CONTINUATION).unwrap_or(body).split_first_chunk()?;
+    let message = arrow_ipc::root_as_message(rest.get(..u32::from_le_bytes(*length) as usize)?).ok()?;
+    message.header_as_schema()?.custom_metadata()?.iter().find(|pair| pair.key() == Some(key))?.value()
+}
+
 /// The schema and the batches of a body, validated. The caller has checked its [`unpacked_size`].
 pub fn decode(body: &[u8]) -> Result<(SchemaRef, Vec<RecordBatch>)> {
     let decode = || -> Result<_> {

@@ -9,8 +9,8 @@ use serde_json::value::{RawValue, to_raw_value};
 use uuid::Uuid;
 
 use super::json;
-use crate::data::{Value, arrays};
-use crate::error::{Result, ensure};
+use crate::data::{Classes, Column, Value, arrays};
+use crate::error::{Result, ensure, invalid};
 
 /// How all the users, or all the items, of a model are written.
 #[derive(Clone, Copy, PartialEq)]
@@ -43,6 +43,21 @@ fn text_at(ids: &ArrayRef, place: usize) -> Result<String> {
         id = arrays::cast(&id, &DataType::Timestamp(*unit, Some("+00:00".into())))?;
     }
     Ok(array_value_to_string(&id, 0)?)
+}
+
+pub fn column<'a>(field: &str, values: impl Iterator<Item = Result<Value<'a>>>) -> Result<Column> {
+    let values = values.collect::<Result<Vec<_>>>().map_err(|problem| invalid!("{field}: {problem}"))?;
+    Column::of_values(field, &Vec::from_iter(&values))
+}
+
+/// The ids in a request's field.
+pub fn ids(field: &str, ids: &[&RawValue], notation: Notation) -> Result<Column> {
+    column(field, ids.iter().map(|raw| notation.read(raw)))
+}
+
+pub fn written_classes(classes: &Classes) -> Result<Vec<Box<RawValue>>> {
+    let notation = Notation::of(classes.values());
+    (0..classes.count()).map(|place| notation.write(classes.values(), place)).collect()
 }
 
 impl Notation {

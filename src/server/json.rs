@@ -8,7 +8,8 @@ use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
 use super::options::MAX_NESTING;
-use crate::data::Value;
+use crate::data::key::MISSING;
+use crate::data::{Key, Keys, TextRules, Value};
 use crate::error::{Result, ensure, invalid};
 
 /// A member of an object, with its value unread.
@@ -20,6 +21,38 @@ pub struct JsonMember<'a> {
 /// An object's members in order.
 #[derive(Default)]
 pub struct Object<'a>(pub Vec<JsonMember<'a>>);
+
+impl<'a> Object<'a> {
+    /// Of two members with one name, the later counts.
+    pub fn get(&self, name: &str) -> Option<&'a RawValue> {
+        self.0.iter().rfind(|member| member.name == name).map(|member| member.raw)
+    }
+
+    /// A member that is not null.
+    pub fn given(&self, name: &str) -> Option<&'a RawValue> {
+        self.get(name).filter(|raw| raw.get() != "null")
+    }
+
+    /// As text, with some members, whose values are JSON, in place of any of their names.
+    pub fn written_with(&self, others: &[(&str, &str)]) -> String {
+        let own = self.0.iter().map(|member| (&*member.name, member.raw.get()));
+        let kept = own.filter(|(name, _)| others.iter().all(|(other, _)| other != name));
+        written_object(kept.chain(others.iter().copied()))
+    }
+}
+
+/// From names, and values that are JSON.
+pub fn written_object<'a>(members: impl Iterator<Item = (&'a str, &'a str)>) -> String {
+    let mut text = Vec::with_capacity(256);
+    for (name, value) in members {
+        text.push(if text.is_empty() { b'{' } else { b',' });
+        serde_json::to_writer(&mut text, name).expect("any text is JSON");
+        text.push(b':');
+        text.extend_from_slice(value.as_bytes());
+    }
+    text.extend(if text.is_empty() { &b"{}"[..] } else { b"}" });
+    String::from_utf8(text).expect("its parts are text")
+}
 
 /// Borrowed unless it has escapes.
 #[derive(Deserialize)]
@@ -68,6 +101,15 @@ fn inner<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T> {
 
 pub fn as_object(raw: &RawValue) -> Option<Object<'_>> {
     raw.get().starts_with('{').then(|| inner(raw.get()).ok()).flatten()
+}
+
+/// The key of an id; None if it is missing, or is no id.
+pub fn key(value: &Value) -> Option<Key> {
+    Keys::under(TextRules::Current).key_of(value.scalar()?).ok().filter(|&key| key != MISSING)
+}
+
+pub fn raw_key(raw: Option<&RawValue>) -> Option<Key> {
+    key(&value(raw?).ok()?)
 }
 
 fn bytes(text: Cow<str>) -> Value {

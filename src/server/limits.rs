@@ -18,7 +18,7 @@ const LARGE_BODIES: usize = 1 << 29;
 /// one does not hold up those behind it.
 const SMALL_REQUESTS: usize = 8;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Size {
     Small,
     Large,

@@ -3,19 +3,17 @@
 use std::ffi::OsString;
 use std::time::Duration;
 
-use arc_swap::ArcSwap;
 use clap::Parser;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::runtime::{Builder, Runtime};
 
 use super::connection::answer_requests;
-use super::limits::Limits;
-use super::metrics::Metrics;
-use super::model::ServedModel;
+use super::learning::save_last;
 use super::options::{Options, TOKEN_VARIABLE};
 use super::routes;
-use super::state::{FileStamp, Server, log};
-use crate::error::{Result, ensure, invalid};
+use super::setup::start;
+use super::state::{Server, log};
+use crate::error::{Result, invalid};
 use crate::runtime::default_threads;
 
 /// Resolves at SIGTERM or Ctrl-C, which are caught from this call on.
@@ -37,13 +35,21 @@ fn stop_signal() -> Result<impl Future<Output = ()>> {
     Ok(async { _ = tokio::signal::ctrl_c().await })
 }
 
-async fn listen(server: &'static Server, options: &Options, workers: &[Runtime]) -> Result<()> {
+/// `notes` are logged after the address.
+async fn listen(
+    server: &'static Server,
+    options: &Options,
+    notes: &[String],
+    workers: &[Runtime],
+) -> Result<()> {
     let Options { host, port, .. } = options;
     let refusal = |error| invalid!("cannot listen on {host}:{port}: {error}; pass another --host or --port");
     let listener = TcpListener::bind((&**host, *port)).await.map_err(refusal)?;
     let address = listener.local_addr()?;
     let mut stop = std::pin::pin!(stop_signal()?);
-    log(format_args!("serving {} on http://{address}", server.model.load().title));
+    let titles = Vec::from_iter(server.variants.iter().map(|variant| variant.model.load().title()));
+    log(format_args!("serving {} on http://{address}", titles.join(" and ")));
+    notes.iter().for_each(|note| log(format_args!("{note}")));
     if !address.ip().is_loopback() && server.token.is_none() {
         log(format_args!("anyone who reaches this port can use the model; set {TOKEN_VARIABLE} to guard it"));
     }
@@ -74,27 +80,16 @@ async fn listen(server: &'static Server, options: &Options, workers: &[Runtime])
 }
 
 fn serve(options: Options) -> Result<()> {
-    let token = std::env::var_os(TOKEN_VARIABLE).map(|token| token.to_string_lossy().trim().to_owned());
-    ensure!(
-        token.as_ref().is_none_or(|token| !token.is_empty() && token.is_ascii()),
-        "{TOKEN_VARIABLE} is empty or not ASCII; give it a token, or unset it"
-    );
     let threads = options.threads.map_or_else(default_threads, usize::from);
-    let path = options.model.clone();
-    let stamp = FileStamp::of(&path);
-    let model =
-        ServedModel::open(&path).map_err(|error| invalid!("cannot load '{}': {error}", path.display()))?;
-    let (model, limits) = (ArcSwap::from_pointee(model), Limits::of(&options, threads));
-    // It lasts as long as the process, so that tasks and threads can borrow it.
-    let server: &Server = Box::leak(Box::new(Server { model, limits, metrics: Metrics::new(), token }));
+    let (server, notes) = start(&options, threads)?;
     // A connection stays on one thread: waking another to share the work takes longer than a small request.
     let workers = (0..threads).map(|_| Builder::new_multi_thread().worker_threads(1).enable_all().build());
     let workers = workers.collect::<std::io::Result<Vec<_>>>()?;
     let runtime = Builder::new_current_thread().enable_all().build()?;
-    std::thread::Builder::new().spawn(move || server.watch(&path, stamp))?;
-    let outcome = runtime.block_on(listen(server, &options, &workers));
+    let outcome = runtime.block_on(listen(server, &options, &notes, &workers));
     workers.into_iter().for_each(Runtime::shutdown_background);
-    outcome
+    outcome?;
+    server.store.iter().try_for_each(|store| save_last(server, store))
 }
 
 /// Runs the server with a command line, the program's name first, until SIGTERM or Ctrl-C. Returns the exit status,

@@ -1,75 +1,115 @@
-//! The model that is being served.
+//! A model that is being served.
 
 use std::path::Path;
+use std::sync::Arc;
 
-use axum::http::HeaderValue;
 use serde_json::json;
 use serde_json::value::RawValue;
 
-use super::ids::Notation;
+use super::ids::written_classes;
+use super::learning::EventFormat;
 use super::ranking::ServedRecommender;
 use super::rows::ColumnNames;
 use crate::archive::SharedFile;
-use crate::data::Classes;
-use crate::error::Result;
-use crate::model::{Model, Saved};
+use crate::error::{Result, invalid};
+use crate::model::{Metadata, Model, Saved};
 use crate::predict::Predictor;
 use crate::runtime::{self, Job};
 
 /// The paths at which some kind of model answers.
-pub const ENDPOINTS: [&str; 4] = ["/predict", "/transform", "/recommend", "/similar"];
+pub const ENDPOINTS: [&str; 8] =
+    ["/predict", "/choose", "/transform", "/recommend", "/similar", "/explain", "/events", "/forget"];
 
+#[derive(Clone)]
 pub struct ServedModel {
     pub model: Model,
-    /// Those of [`ENDPOINTS`] at which this one answers.
-    pub endpoints: &'static [&'static str],
-    pub columns: ColumnNames,
+    pub metadata: Arc<Metadata>,
+    /// Those of [`ENDPOINTS`] at which this one answers, the main one first.
+    pub endpoints: Vec<&'static str>,
+    pub columns: Arc<ColumnNames>,
     /// A classifier's, as JSON.
     pub classes: Vec<Box<RawValue>>,
     /// The scores of a row.
     pub outputs: usize,
     pub recommender: Option<ServedRecommender>,
-    pub checksum: HeaderValue,
-    /// Its kind and checksum, for the log.
-    pub title: String,
+    /// That of the user's file, in hexadecimal.
+    pub checksum: String,
+    /// Only in a server that learns.
+    events: Option<Arc<EventFormat>>,
+    /// The number of the last event that it has learned.
+    pub learned: i64,
 }
 
-fn written(classes: &Classes) -> Result<Vec<Box<RawValue>>> {
-    let notation = Notation::of(classes.values());
-    (0..classes.count()).map(|place| notation.write(classes.values(), place)).collect()
+fn endpoints_of(model: &Model, learns: bool) -> Vec<&'static str> {
+    let is_recommender = model.recommender().is_ok();
+    let is_served = |path: &&str| match *path {
+        "/predict" => model.predictor().is_ok(),
+        "/choose" => model.chooses(),
+        "/transform" => model.encoder().is_ok(),
+        "/explain" => model.explains(),
+        "/events" => learns,
+        "/forget" => learns && is_recommender,
+        _ => is_recommender,
+    };
+    ENDPOINTS.into_iter().filter(is_served).collect()
+}
+
+fn served_recommender(model: &Model, job: &Job) -> Result<Option<ServedRecommender>> {
+    model.recommender().ok().map(|model| ServedRecommender::new(model.clone(), job)).transpose()
 }
 
 impl ServedModel {
-    fn load(path: &Path, job: &Job) -> Result<Self> {
-        let (Saved { model, .. }, checksum) = Saved::read_with_checksum(&SharedFile::open(path)?, job)?;
-        let (endpoints, names): (&[_], _) = match &model {
-            Model::Encoder(encoder) => (&["/transform"], encoder.inputs.used.clone()),
-            Model::Recommender(_) => (&["/recommend", "/similar"], Vec::new()),
-            _ => (&["/predict"], model.predictor()?.inputs().used.clone()),
+    pub fn load(path: &Path, learns: bool, job: &Job) -> Result<Self> {
+        let (Saved { model, metadata }, checksum) = Saved::read_with_checksum(&SharedFile::open(path)?, job)?;
+        let names = match &model {
+            Model::Encoder(encoder) => encoder.inputs.used.clone(),
+            Model::Recommender(_) => Vec::new(),
+            _ => model.predictor()?.inputs().used.clone(),
         };
-        let recommender = model.recommender().ok().map(|model| ServedRecommender::new(model.clone(), job));
         let predictor = model.predictor().ok();
         Ok(Self {
-            classes: predictor.and_then(Predictor::classes).map_or(Ok(Vec::new()), written)?,
+            metadata: metadata.into(),
+            endpoints: endpoints_of(&model, learns),
+            columns: ColumnNames::new(names).into(),
+            classes: predictor.and_then(Predictor::classes).map_or(Ok(Vec::new()), written_classes)?,
             outputs: predictor.map_or(1, Predictor::outputs),
-            endpoints,
-            columns: ColumnNames::new(names),
-            recommender: recommender.transpose()?,
-            checksum: HeaderValue::try_from(format!("{checksum:016x}")).expect("hex digits fit a header"),
-            title: format!("{} {checksum:016x}", model.description().kind),
+            recommender: served_recommender(&model, job)?,
+            checksum: format!("{checksum:016x}"),
+            events: learns.then(|| EventFormat::of(&model)).transpose()?.map(Arc::new),
+            learned: 0,
             model,
         })
     }
 
     /// Loads on one thread, so that the others go on serving.
-    pub fn open(path: &Path) -> Result<Self> {
-        runtime::run(1, &Job::default(), || true, |job| Self::load(path, job))
+    pub fn open(path: &Path, learns: bool) -> Result<Self> {
+        runtime::run(1, &Job::default(), || true, |job| Self::load(path, learns, job))
+    }
+
+    /// The same, after it has learned the events up to a number.
+    pub fn followed_by(&self, model: Model, learned: i64, job: &Job) -> Result<Self> {
+        Ok(Self { recommender: served_recommender(&model, job)?, model, learned, ..self.clone() })
+    }
+
+    pub fn event_format(&self) -> Result<&EventFormat> {
+        self.events.as_deref().ok_or_else(|| invalid!("the server does not learn; start it with --learn"))
+    }
+
+    /// The names of the columns that mean the same to all the models that learn from one log.
+    pub fn event_roles(&self) -> Vec<&str> {
+        let ids = self.events.iter().flat_map(|format| format.ids.iter().flatten()).map(|ids| &*ids.name);
+        self.events.iter().filter_map(|format| format.label()).chain(ids).collect()
+    }
+
+    /// Its kind and checksum, for the log.
+    pub fn title(&self) -> String {
+        format!("{} {}", self.model.description().kind, self.checksum)
     }
 
     pub fn info(&self) -> serde_json::Value {
         let mut info = json!({
             "kind": self.model.description().kind,
-            "checksum": self.checksum.to_str().ok(),
+            "checksum": self.checksum,
             "settings": self.model.description().values,
             "endpoints": self.endpoints,
             "columns": self.columns.names,
@@ -83,6 +123,11 @@ impl ServedModel {
         if let Some(exposure) = self.model.predictor().ok().and_then(|model| model.inputs().exposure.as_ref())
         {
             info["exposure"] = json!(exposure);
+        }
+        if let Some(format) = &self.events {
+            info["events"] =
+                json!({ "columns": format.columns().names, "label": format.label(), "id": format.id });
+            info["learned"] = self.learned.into();
         }
         info
     }

@@ -7,10 +7,11 @@ use axum::response::Response;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::ids::Notation;
+use super::allowed::AllowedItems;
+use super::ids::{Notation, column, ids};
 use super::options::MAX_ROWS;
 use super::{json, reply};
-use crate::data::{Column, Table, UNSEEN, Value};
+use crate::data::{Column, Table, UNSEEN};
 use crate::error::{Result, ensure, invalid};
 use crate::rank::Ranked;
 use crate::recommend::{
@@ -37,10 +38,14 @@ struct RecommendBody<'a> {
     recent: IdList<'a>,
     n: Option<usize>,
     #[serde(default)]
+    offset: usize,
+    #[serde(default)]
     include_seen: bool,
     allow: IdList<'a>,
     deny: IdList<'a>,
     at_most: Option<Cap>,
+    #[serde(rename = "unit")]
+    _unit: Option<&'a RawValue>,
 }
 
 #[derive(Deserialize)]
@@ -53,6 +58,47 @@ struct SimilarBody<'a> {
     deny: IdList<'a>,
     #[serde(default)]
     min_users: u32,
+    #[serde(default)]
+    offset: usize,
+    at_most: Option<Cap>,
+    #[serde(rename = "unit")]
+    _unit: Option<&'a RawValue>,
+    #[serde(rename = "user")]
+    _user: Option<&'a RawValue>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct ReasonsBody<'a> {
+    #[serde(borrow)]
+    user: Option<&'a RawValue>,
+    recent: IdList<'a>,
+    item: &'a RawValue,
+    #[serde(rename = "unit")]
+    _unit: Option<&'a RawValue>,
+}
+
+/// The fields that every ranking takes.
+struct PageRules<'a> {
+    n: Option<usize>,
+    offset: usize,
+    allow: IdList<'a>,
+    deny: IdList<'a>,
+    at_most: Option<Cap>,
+}
+
+/// What the server adds to a request.
+#[derive(Clone, Copy)]
+pub struct RankingExtras<'a> {
+    /// The user's events that the model has not learned, oldest first, as JSON.
+    pub unlearned: &'a [String],
+    pub allowed: Option<&'a AllowedItems>,
+}
+
+#[derive(Serialize)]
+struct ReasonsReply {
+    because: Vec<Box<RawValue>>,
+    weights: Vec<f64>,
 }
 
 #[derive(Serialize)]
@@ -63,17 +109,12 @@ struct RankedItems {
     personal: bool,
 }
 
-fn column<'a>(field: &str, values: impl Iterator<Item = Result<Value<'a>>>) -> Result<Column> {
-    let values = values.collect::<Result<Vec<_>>>().map_err(|problem| invalid!("{field}: {problem}"))?;
-    Column::of_values(field, &Vec::from_iter(&values))
-}
-
-fn ids(field: &str, ids: &[&RawValue], notation: Notation) -> Result<Column> {
-    column(field, ids.iter().map(|raw| notation.read(raw)))
-}
-
 fn one_user(rows: usize) -> Column {
     Column::of("user", Arc::new(Int64Array::from_value(0, rows)))
+}
+
+fn of_one_user(events: &Interactions) -> Recent<'_> {
+    Recent { events, users: if events.users.count() > 0 { &[0] } else { &[UNSEEN] } }
 }
 
 fn history(basket: &RawValue, notation: Notation, job: &Job) -> Result<Interactions> {
@@ -92,6 +133,7 @@ fn history(basket: &RawValue, notation: Notation, job: &Job) -> Result<Interacti
 }
 
 /// A recommender, and how its ids are written.
+#[derive(Clone)]
 pub struct ServedRecommender {
     model: Arc<Recommender>,
     users: Notation,
@@ -108,13 +150,21 @@ impl ServedRecommender {
         Ok(Self { users: Notation::of(&users.values), items: Notation::of(&items.values), model })
     }
 
-    fn request(&self, n: Option<usize>, allow: IdList, deny: IdList) -> Result<Request> {
+    /// It ranks the items before the page too.
+    fn request(&self, page: PageRules, extras: RankingExtras) -> Result<Request> {
+        let PageRules { n, offset, allow, deny, at_most } = page;
         let n = n.unwrap_or(DEFAULT_LENGTH);
         ensure!((1..=MAX_ROWS).contains(&n), "n must be from 1 to {MAX_ROWS}, not {n}");
-        let rule = |field, items: IdList| -> Result<_> {
-            items.map(|items| Ok(Rule { items: ids(field, &items, self.items)?, users: None })).transpose()
+        ensure!(offset <= MAX_ROWS - n, "offset and n may add up to at most {MAX_ROWS}");
+        ensure!(at_most.as_ref().is_none_or(|cap| cap.most > 0), "at_most.most must be 1 or more");
+        let listed = |field, items: IdList| items.map(|items| ids(field, &items, self.items)).transpose();
+        let allow = match extras.allowed {
+            Some(allowed) => Some(allowed.among(listed("allow", allow)?)?),
+            None => listed("allow", allow)?,
         };
-        Ok(Request { n, allow: rule("allow", allow)?, deny: rule("deny", deny)?, ..Request::default() })
+        let [allow, deny] =
+            [allow, listed("deny", deny)?].map(|items| items.map(|items| Rule { items, users: None }));
+        Ok(Request { n: offset + n, allow, deny, at_most, ..Request::default() })
     }
 
     fn recent_events(&self, recent: &[&RawValue], job: &Job) -> Result<Interactions> {
@@ -122,8 +172,7 @@ impl ServedRecommender {
         let events = Vec::from_iter(recent.iter().filter_map(|raw| json::as_object(raw)));
         let field = |name: &Name, notation: Option<Notation>| {
             let name = name.to_string();
-            let cells = events.iter().filter_map(|event| event.0.iter().find(|member| member.name == name));
-            let cells = Vec::from_iter(cells.map(|member| member.raw));
+            let cells = Vec::from_iter(events.iter().filter_map(|event| event.get(&name)));
             ensure!(
                 cells.is_empty() || cells.len() == recent.len(),
                 "recent: some events have the field {name}, and some lack it"
@@ -155,47 +204,75 @@ impl ServedRecommender {
         Ok(!self.model.data.items.known(&events.items.column(), job)?.is_empty())
     }
 
-    fn answer(&self, ranked: Ranked, is_known: bool) -> Result<Response> {
+    fn written(&self, items: &[u32]) -> Result<Vec<Box<RawValue>>> {
+        items.iter().map(|&place| self.items.write(&self.model.data.items.values, place as usize)).collect()
+    }
+
+    fn answer(&self, ranked: Ranked, offset: usize, is_known: bool) -> Result<Response> {
         // Where a model has no reason to prefer any item, the most popular come with scores of about 0.
         let is_blank = !ranked.scores.is_empty() && ranked.scores.iter().all(|score| score.abs() < NO_REASON);
-        let item = |&place: &u32| self.items.write(&self.model.data.items.values, place as usize);
-        let items = ranked.items.iter().map(item).collect::<Result<_>>()?;
-        let scores = ranked.scores.into_iter().map(f64::from).collect();
+        let items = self.written(ranked.items.get(offset..).unwrap_or_default())?;
+        let scores = ranked.scores.into_iter().skip(offset).map(f64::from).collect();
         Ok(reply::json(&RankedItems { items, scores, personal: is_known && !is_blank }))
     }
 
-    pub fn recommend(&self, body: &[u8], job: &Job) -> Result<Response> {
-        let RecommendBody { user, basket, recent, n, include_seen, allow, deny, at_most } =
-            json::parse(body)?;
-        ensure!(at_most.as_ref().is_none_or(|cap| cap.most > 0), "at_most.most must be 1 or more");
-        let request = Request { include_seen, at_most, ..self.request(n, allow, deny)? };
-        let find = |user| self.model.data.users.find(&ids("user", &[user], self.users)?, job);
-        match (user, basket, recent) {
-            (Some(user), None, None) => {
-                let users = find(user)?;
-                self.answer(self.model.recommend(&users, &request, job)?, users[0] != UNSEEN)
-            }
-            (None, Some(basket), None) => {
-                let history = history(basket, self.items, job)?;
-                let ranked = self.model.recommend_for(&history, true, &request, job)?;
-                self.answer(ranked, self.knows_any(&history, job)?)
-            }
-            (user, None, Some(recent)) => {
-                let users = user.map_or(Ok(vec![UNSEEN]), find)?;
-                let events = &self.recent_events(&recent, job)?;
-                let recent = Recent { events, users: &[if events.users.count() > 0 { 0 } else { UNSEEN }] };
-                let ranked = self.model.recommend_after(&users, recent, &request, job)?;
-                self.answer(ranked, users[0] != UNSEEN || self.knows_any(events, job)?)
-            }
-            _ => Err(invalid!("pass one of the fields user and basket; recent goes with user, or alone")),
-        }
+    fn find_user(&self, user: Option<&RawValue>, job: &Job) -> Result<Vec<u32>> {
+        user.map_or(Ok(vec![UNSEEN]), |user| {
+            self.model.data.users.find(&ids("user", &[user], self.users)?, job)
+        })
     }
 
-    pub fn similar(&self, body: &[u8], job: &Job) -> Result<Response> {
-        let SimilarBody { item, n, allow, deny, min_users } = json::parse(body)?;
-        let request = self.request(n, allow, deny)?;
+    fn find_item(&self, item: &RawValue, job: &Job) -> Result<Vec<u32>> {
         let items = self.model.data.items.find(&ids("item", &[item], self.items)?, job)?;
         ensure!(items[0] != UNSEEN, "item: {item} was not in training");
-        self.answer(self.model.similar_items(&items, &request, min_users, job)?, true)
+        Ok(items)
+    }
+
+    /// The events that the model has not learned: those that the request names, or else those in the log.
+    fn unlearned(&self, recent: IdList, extras: RankingExtras, job: &Job) -> Result<Option<Interactions>> {
+        let logged = Vec::from_iter(extras.unlearned.iter().filter_map(|row| serde_json::from_str(row).ok()));
+        let events = recent.or((!logged.is_empty()).then_some(logged));
+        events.map(|events| self.recent_events(&events, job)).transpose()
+    }
+
+    pub fn recommend(&self, body: &[u8], extras: RankingExtras, job: &Job) -> Result<Response> {
+        let RecommendBody { user, basket, recent, n, offset, include_seen, allow, deny, at_most, .. } =
+            json::parse(body)?;
+        let request =
+            Request { include_seen, ..self.request(PageRules { n, offset, allow, deny, at_most }, extras)? };
+        ensure!(
+            basket.is_some() != (user.is_some() || recent.is_some()),
+            "pass one of the fields user and basket; recent goes with user, or alone"
+        );
+        if let Some(basket) = basket {
+            let history = history(basket, self.items, job)?;
+            let ranked = self.model.recommend_for(&history, true, &request, job)?;
+            return self.answer(ranked, offset, self.knows_any(&history, job)?);
+        }
+        let users = self.find_user(user, job)?;
+        let Some(events) = &self.unlearned(recent, extras, job)? else {
+            return self.answer(self.model.recommend(&users, &request, job)?, offset, users[0] != UNSEEN);
+        };
+        let ranked = self.model.recommend_after(&users, of_one_user(events), &request, job)?;
+        self.answer(ranked, offset, users[0] != UNSEEN || self.knows_any(events, job)?)
+    }
+
+    pub fn similar(&self, body: &[u8], extras: RankingExtras, job: &Job) -> Result<Response> {
+        let SimilarBody { item, n, offset, allow, deny, at_most, min_users, .. } = json::parse(body)?;
+        let request = self.request(PageRules { n, offset, allow, deny, at_most }, extras)?;
+        let items = self.find_item(item, job)?;
+        self.answer(self.model.similar_items(&items, &request, min_users, job)?, offset, true)
+    }
+
+    pub fn explain(&self, body: &[u8], extras: RankingExtras, job: &Job) -> Result<Response> {
+        let ReasonsBody { user, recent, item, .. } = json::parse(body)?;
+        ensure!(user.is_some() || recent.is_some(), "pass the field user, or recent");
+        let (users, items) = (self.find_user(user, job)?, self.find_item(item, job)?);
+        let reasons = match self.unlearned(recent, extras, job)? {
+            None if users[0] == UNSEEN => Ranked::default(),
+            events => self.model.explain(&users, &items, events.as_ref().map(of_one_user), job)?,
+        };
+        let weights = reasons.scores.into_iter().map(f64::from).collect();
+        Ok(reply::json(&ReasonsReply { because: self.written(&reasons.items)?, weights }))
     }
 }

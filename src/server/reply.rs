@@ -46,7 +46,7 @@ impl IntoResponse for Refusal {
         // A message may quote a value of any length.
         let message: String = self.message.chars().take(1000).collect();
         let header = match self.status {
-            StatusCode::TOO_MANY_REQUESTS => Some([(RETRY_AFTER, "1")]),
+            StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => Some([(RETRY_AFTER, "1")]),
             StatusCode::UNAUTHORIZED => Some([(WWW_AUTHENTICATE, "Bearer")]),
             _ => None,
         };

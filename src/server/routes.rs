@@ -13,8 +13,9 @@ use serde_json::{Map, Value, json};
 use super::metrics::MEDIA_TYPE;
 use super::model::ENDPOINTS;
 use super::reply::{self, Refusal, refusal};
-use super::state::Server;
-use super::work::PendingRequest;
+use super::state::{Server, Variant};
+use super::work::{PendingRequest, asks_model};
+use crate::runtime::lock;
 
 /// For a request whose body is left unread, so that the client does not send another after it.
 fn closing(refusal: Refusal) -> Response {
@@ -23,17 +24,18 @@ fn closing(refusal: Refusal) -> Response {
 
 async fn answer(server: &'static Server, endpoint: &'static str, request: Request) -> Response {
     let start = Instant::now();
-    let response = match PendingRequest::receive(server, endpoint, request).await {
-        Ok(request) => request.respond().await.into_response(),
-        Err(refusal) => closing(refusal),
+    let (model, response) = match PendingRequest::receive(server, endpoint, request).await {
+        Ok(request) => (&*request.variant.name, request.respond().await.into_response()),
+        Err(refusal) => ("", closing(refusal)),
     };
-    server.metrics.note(endpoint, response.status().as_u16(), start.elapsed());
+    let model = if asks_model(endpoint) { model } else { "" };
+    server.metrics.note(endpoint, response.status().as_u16(), model, start.elapsed());
     response
 }
 
 /// The description, with just this model's paths and with its columns.
 fn openapi(server: &Server) -> Response {
-    let served = server.model.load();
+    let served = server.variants[0].model.load();
     let mut document: Value = serde_json::from_str(include_str!("openapi.json")).expect("it is JSON");
     document["info"]["version"] = env!("CARGO_PKG_VERSION").into();
     let is_served = |path: &str| served.endpoints.contains(&path) || !ENDPOINTS.contains(&path);
@@ -41,21 +43,59 @@ fn openapi(server: &Server) -> Response {
     let column = |name: &String| (name.clone(), json!({ "$ref": "#/components/schemas/Value" }));
     let columns = Map::from_iter(served.columns.names.iter().map(column));
     document["components"]["schemas"]["Row"]["properties"] = columns.into();
+    let to_explain = if served.recommender.is_some() { "ForReasons" } else { "Rows" };
+    if let Some(schema) =
+        document.pointer_mut("/paths/~1explain/post/requestBody/content/application~1json/schema")
+    {
+        *schema = json!({ "$ref": format!("#/components/schemas/{to_explain}") });
+    }
+    if let Ok(format) = served.event_format() {
+        let columns = Map::from_iter(format.columns().names.iter().map(column));
+        document["components"]["schemas"]["Event"]["properties"] = columns.into();
+    }
     if server.token.is_some() {
         document["security"] = json!([{ "token": [] }]);
     }
     reply::json(&document)
 }
 
+/// That of the first model, with those of all if there are several.
+fn description(server: &Server) -> Response {
+    let describe = |variant: &Variant| {
+        let mut info = variant.model.load().info();
+        info["name"] = json!(variant.name);
+        if let Some(store) = &server.store {
+            info["logged"] = store.last().into();
+            info["saved"] = lock(&variant.checkpoint).event.into();
+            info["forgotten"] = (*store.forgotten.borrow()).into();
+        }
+        info["share"] = variant.share.into();
+        info
+    };
+    let all = Vec::from_iter(server.variants.iter().map(describe));
+    let mut info = all[0].clone();
+    if all.len() > 1 {
+        info["models"] = all.into();
+    }
+    reply::json(&info)
+}
+
+fn metrics(server: &Server) -> Response {
+    for Variant { model, counts, .. } in &server.variants {
+        let learned = model.load().learned;
+        counts.unlearned.set(server.store.as_ref().map_or(0, |store| store.last() - learned));
+    }
+    ([(CONTENT_TYPE, MEDIA_TYPE)], server.metrics.text()).into_response()
+}
+
 pub fn router(server: &'static Server) -> Router {
     let with_token = |page: fn(&Server) -> Response| {
         get(move |headers: HeaderMap| async move { server.authorize(&headers).map(|()| page(server)) })
     };
-    let metrics = |server: &Server| ([(CONTENT_TYPE, MEDIA_TYPE)], server.metrics.text()).into_response();
     let mut router = Router::new()
         .route("/health", get(async || reply::json(&json!({ "status": "ok" }))))
         .route("/ready", get(async || reply::json(&json!({ "status": "ready" }))))
-        .route("/model", with_token(|server| reply::json(&server.model.load().info())))
+        .route("/model", with_token(description))
         .route("/metrics", with_token(metrics))
         .route("/openapi.json", with_token(openapi));
     for endpoint in ENDPOINTS {

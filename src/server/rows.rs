@@ -1,10 +1,11 @@
 //! The rows of a request, from JSON or from Arrow, as the columns that a model reads.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use arrow_array::{Array, ArrayRef, RecordBatch};
 use arrow_schema::SchemaRef;
 use serde::Deserialize;
+use serde_json::value::RawValue;
 
 use super::arrow::{check_type, column_of, decode, values_in};
 use super::json::{self, JsonMember, Object};
@@ -63,7 +64,29 @@ impl ColumnNames {
         Ok(())
     }
 
-    fn values<'a>(&self, object: &Object<'a>) -> Result<Vec<Option<Value<'a>>>> {
+    pub fn place(&self, name: &str) -> Option<usize> {
+        self.places.get(name).copied()
+    }
+
+    /// A row with its context, as JSON. The fields of a struct, whose name is `prefix`, may come from both.
+    pub fn joined(&self, context: &Object, row: &Object, prefix: &str) -> String {
+        let shared: HashMap<&str, _> = context.0.iter().map(|member| (&*member.name, member.raw)).collect();
+        let value = |JsonMember { name, raw }: &JsonMember| {
+            let dotted = format!("{prefix}{name}");
+            let parts = shared.get(&**name).filter(|_| self.within.contains_key(&dotted));
+            match parts.and_then(|shared| json::as_object(shared).zip(json::as_object(raw))) {
+                Some((shared, own)) => self.joined(&shared, &own, &(dotted + ".")),
+                None => raw.get().to_owned(),
+            }
+        };
+        let own = Vec::from_iter(row.0.iter().map(|member| (&*member.name, value(member))));
+        let names = HashSet::<&str>::from_iter(own.iter().map(|(name, _)| *name));
+        let rest = context.0.iter().map(|member| (&*member.name, member.raw.get()));
+        let rest = rest.filter(|(name, _)| !names.contains(name));
+        json::written_object(rest.chain(own.iter().map(|(name, value)| (*name, &**value))))
+    }
+
+    pub fn values<'a>(&self, object: &Object<'a>) -> Result<Vec<Option<Value<'a>>>> {
         let mut values = vec![None; self.names.len()];
         let mut set = |place: usize, value: Option<Value<'a>>| {
             values[place] = value.or(values[place].take()).or(Some(Value::Missing));
@@ -94,6 +117,10 @@ struct RowsBody<'a> {
     context: Option<Object<'a>>,
     exposure: Option<Exposure>,
     quantiles: Option<Vec<f64>>,
+    #[serde(rename = "unit")]
+    _unit: Option<&'a RawValue>,
+    #[serde(rename = "user")]
+    _user: Option<&'a RawValue>,
 }
 
 /// The values of some rows, with a row's own cell counted as one.
@@ -117,7 +144,7 @@ fn is_list(value: &Value) -> bool {
 
 impl<'a> RequestRows<'a> {
     pub fn from_json(body: &'a [u8], columns: &ColumnNames) -> Result<Self, Refusal> {
-        let RowsBody { rows, context, exposure, quantiles } = json::parse(body)?;
+        let RowsBody { rows, context, exposure, quantiles, .. } = json::parse(body)?;
         let context = context.unwrap_or_default();
         Self::wishing(exposure, quantiles, columns, |columns| Self::of_objects(&rows, &context, columns))
     }
@@ -153,7 +180,11 @@ impl<'a> RequestRows<'a> {
         RequestRows { view: view.into_owned(), values, may_have_lists, wishes }
     }
 
-    fn of_objects(rows: &[Object<'a>], context: &Object<'a>, columns: &ColumnNames) -> Result<Self, Refusal> {
+    pub fn of_objects(
+        rows: &[Object<'a>],
+        context: &Object<'a>,
+        columns: &ColumnNames,
+    ) -> Result<Self, Refusal> {
         let mut context = columns.values(context).map_err(|problem| invalid!("context: {problem}"))?;
         let count = rows.len();
         let values = checked_size(count, &context)?;

@@ -10,6 +10,7 @@ use serde::Serialize;
 use serde_json::value::RawValue;
 
 use super::media::MediaFormat;
+use super::options::MAX_VALUES;
 use super::reply::{self, ARROW};
 use super::rows::RequestRows;
 use super::wishes::Wishes;
@@ -17,6 +18,7 @@ use crate::data::{Batch, Table, Value};
 use crate::encode::{Encoder, Feature};
 use crate::error::{Result, ensure};
 use crate::loss::Loss;
+use crate::model::Model;
 use crate::predict::{Predictor, read_exposures};
 use crate::runtime::Job;
 
@@ -122,6 +124,36 @@ pub fn predict(
     let are_rates = model.inputs().exposure.as_ref().map(|_| given.is_none());
     let predictions = Predictions { means, classes, levels, quantiles, are_rates };
     if format == MediaFormat::Arrow { predictions.arrow() } else { Ok(predictions.json()) }
+}
+
+pub fn explain(model: &Model, classes: &[Box<RawValue>], rows: &RequestRows, job: &Job) -> Result<Response> {
+    #[derive(Serialize)]
+    #[serde(untagged)]
+    enum RowParts<'a> {
+        One(&'a [f64]),
+        ForEachClass(Vec<&'a [f64]>),
+    }
+    #[derive(Serialize)]
+    struct ExplainReply<'a> {
+        terms: Vec<String>,
+        parts: Vec<RowParts<'a>>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        classes: Option<&'a [Box<RawValue>]>,
+    }
+    ensure!(rows.wishes.are_none(), "an explanation takes no exposure and no quantiles; leave them out");
+    let (predictor, mut terms) = (model.predictor()?, model.term_names());
+    terms.insert(0, "(bias)".to_owned());
+    let width = terms.len() * predictor.outputs();
+    let count = rows.view.rows;
+    ensure!(count * width <= MAX_VALUES, "rows: they would have over {MAX_VALUES} parts; send fewer");
+    let table = || rows.view.table(&predictor.inputs().used);
+    let numbers = if count == 0 { Vec::new() } else { model.explain(&table()?, job)? };
+    let classes = (predictor.outputs() > 1).then_some(classes);
+    let parts = numbers.chunks(width).map(|row| match classes {
+        Some(_) => RowParts::ForEachClass(row.chunks(terms.len()).collect()),
+        None => RowParts::One(row),
+    });
+    Ok(reply::json(&ExplainReply { parts: parts.collect(), terms, classes }))
 }
 
 pub fn transform(encoder: &Encoder, rows: &RequestRows, format: MediaFormat, job: &Job) -> Result<Response> {

@@ -6,47 +6,70 @@
 use std::sync::Arc;
 
 use axum::extract::Request;
-use axum::http::HeaderName;
-use axum::response::{IntoResponse, Response};
-use rayon::{ThreadPool, ThreadPoolBuilder};
+use axum::http::{HeaderName, HeaderValue};
+use axum::response::Response;
 use tokio::time::timeout;
 
 use super::arrow::{no_stream, unpacked_size};
+use super::choosing::choose;
+use super::learning::{read_events, read_forgetting};
 use super::limits::{ReceivedBody, SMALL_BODY, Size};
 use super::media::MediaFormat;
 use super::model::ServedModel;
-use super::reply::{Refusal, overloaded, refusal};
+use super::random::random_number;
+use super::ranking::RankingExtras;
+use super::reply::{self, Refusal, refusal};
 use super::rows::RequestRows;
 use super::scoring;
-use super::state::Server;
+use super::state::{Server, Variant};
+use super::threads::{on_thread, work_alone};
+use super::units::Requester;
+use super::writing::{self, WRITING_PATHS};
 use crate::model::Model;
 use crate::runtime::Job;
 
 /// The values in the rows of a small request. With more, a request on the reading thread would delay others longer.
 const SMALL_VALUES: usize = 1 << 15;
+/// Likewise the bytes of the events that are checked on that thread.
+const FEW_EVENTS: usize = 1 << 12;
 const CHECKSUM: HeaderName = HeaderName::from_static("x-model-checksum");
-
-thread_local! {
-    /// The core's parallel loops run on a pool of one thread, which belongs to the calling one.
-    static POOL: Option<ThreadPool> = ThreadPoolBuilder::new().num_threads(1).build().ok();
-}
-
-/// Stops the work when its time is up, or its connection has failed.
-struct CancelOnDrop(Job);
-
-impl Drop for CancelOnDrop {
-    fn drop(&mut self) {
-        self.0.cancel();
-    }
-}
+const NAME: HeaderName = HeaderName::from_static("x-model-name");
+const LEARNED: HeaderName = HeaderName::from_static("x-model-learned");
 
 pub struct PendingRequest {
     server: &'static Server,
+    pub variant: &'static Variant,
     served: Arc<ServedModel>,
+    /// The user's events that the model has not learned, oldest first.
+    unlearned: Vec<String>,
     endpoint: &'static str,
     body: ReceivedBody,
     body_format: MediaFormat,
     answer_format: MediaFormat,
+}
+
+/// Whether its answers come from one model, and not from the log that all share.
+pub fn asks_model(endpoint: &str) -> bool {
+    !["/events", "/forget"].contains(&endpoint)
+}
+
+/// Reading it takes a pass over the body, which most servers are spared.
+async fn requester(
+    server: &'static Server,
+    endpoint: &str,
+    body: ReceivedBody,
+    format: MediaFormat,
+) -> Result<(Requester, ReceivedBody), Refusal> {
+    let has_own_events = server.store.is_some() && ["/recommend", "/explain"].contains(&endpoint);
+    let is_needed = has_own_events || server.variants.len() > 1 && asks_model(endpoint);
+    match is_needed {
+        false => Ok((Requester::default(), body)),
+        true if body.bytes.len() <= SMALL_BODY => Ok((Requester::of(&body.bytes, format), body)),
+        true => {
+            on_thread(&server.limits, Size::Large, move |_| Ok((Requester::of(&body.bytes, format), body)))
+                .await
+        }
+    }
 }
 
 impl PendingRequest {
@@ -56,24 +79,52 @@ impl PendingRequest {
         request: Request,
     ) -> Result<Self, Refusal> {
         server.authorize(request.headers())?;
+        if server.store.is_some() && WRITING_PATHS.contains(&endpoint) {
+            writing::refuse_browsers(request.headers())?;
+        }
         let body_format = MediaFormat::of_body(request.headers())?;
         let answer_format = MediaFormat::of_answer(request.headers());
         let time = server.limits.time;
         let late = |_| refusal!(REQUEST_TIMEOUT, "the body took over {time:?} to arrive; send less");
         let body = timeout(time, server.limits.receive(request.into_body())).await.map_err(late)??;
-        Ok(Self { server, served: server.model.load_full(), endpoint, body, body_format, answer_format })
+
+        let (Requester { user, unit }, body) = requester(server, endpoint, body, body_format).await?;
+        let variant = match &server.variants[..] {
+            [only] => only,
+            _ => server.variant_for(unit.unwrap_or_else(random_number)),
+        };
+        // The events are taken first: those that leave them meanwhile are in the model by then.
+        let events = server.store.as_ref().zip(user).map(|(store, user)| store.unlearned.of_user(user));
+        let served = variant.model.load_full();
+        let unlearned = events.into_iter().flatten().filter(|(number, _)| *number > served.learned);
+        let unlearned = unlearned.map(|(_, row)| row).collect();
+        Ok(Self { server, variant, served, unlearned, endpoint, body, body_format, answer_format })
     }
 
-    /// The bytes of the body, once it is unpacked.
-    fn checked_size(&self) -> Result<usize, Refusal> {
-        let body = &self.body.bytes;
-        if self.body_format == MediaFormat::Json {
-            return Ok(body.len());
-        } else if self.served.recommender.is_some() {
-            return Err(refusal!(UNSUPPORTED_MEDIA_TYPE, "a recommender takes JSON, not Arrow"));
+    fn check_endpoint(&self) -> Result<(), Refusal> {
+        let ServedModel { model, endpoints, .. } = &*self.served;
+        if endpoints.contains(&self.endpoint) {
+            Ok(())
+        } else if !asks_model(self.endpoint) && self.server.store.is_none() {
+            Err(refusal!(NOT_FOUND, "{} needs a server that learns; start it with --learn", self.endpoint))
+        } else {
+            Err(refusal!(NOT_FOUND, "{} answers only at {}", model.description().kind, endpoints.join(", ")))
         }
-        let size = unpacked_size(body).ok_or_else(no_stream)?.max(body.len());
-        self.server.limits.check_body("the unpacked body", size).map(|()| size)
+    }
+
+    /// By the bytes of the body, once it is unpacked.
+    fn checked_size(&self) -> Result<Size, Refusal> {
+        let mut size = self.body.bytes.len();
+        if self.body_format == MediaFormat::Arrow {
+            if self.served.recommender.is_some() {
+                return Err(refusal!(UNSUPPORTED_MEDIA_TYPE, "a recommender takes JSON, not Arrow"));
+            } else if WRITING_PATHS.contains(&self.endpoint) {
+                return Err(refusal!(UNSUPPORTED_MEDIA_TYPE, "{} takes JSON, not Arrow", self.endpoint));
+            }
+            size = unpacked_size(&self.body.bytes).ok_or_else(no_stream)?.max(size);
+            self.server.limits.check_body("the unpacked body", size)?;
+        }
+        Ok(if size > SMALL_BODY { Size::Large } else { Size::Small })
     }
 
     fn rows(&self) -> Result<RequestRows<'_>, Refusal> {
@@ -84,65 +135,97 @@ impl PendingRequest {
     }
 
     fn score(&self, rows: &RequestRows, job: &Job) -> Result<Response, Refusal> {
-        let response = match &self.served.model {
+        let ServedModel { model, classes, .. } = &*self.served;
+        let response = match model {
             Model::Encoder(encoder) => scoring::transform(encoder, rows, self.answer_format, job)?,
-            model => {
-                scoring::predict(model.predictor()?, &self.served.classes, rows, self.answer_format, job)?
-            }
+            _ if self.endpoint == "/explain" => scoring::explain(model, classes, rows, job)?,
+            _ => scoring::predict(model.predictor()?, classes, rows, self.answer_format, job)?,
         };
-        self.server.metrics.rows.inc_by(rows.view.rows as u64);
+        self.variant.counts.rows.inc_by(rows.view.rows as u64);
         Ok(response)
     }
 
-    /// `rows` are those of the body, if they have been read.
-    fn answer(&self, rows: Option<RequestRows>, job: &Job) -> Result<Response, Refusal> {
-        match (&self.served.recommender, rows) {
-            (Some(model), _) if self.endpoint == "/similar" => Ok(model.similar(&self.body.bytes, job)?),
-            (Some(model), _) => Ok(model.recommend(&self.body.bytes, job)?),
-            (None, Some(rows)) => self.score(&rows, job),
-            (None, None) => self.score(&self.rows()?, job),
-        }
+    fn answer(&self, job: &Job) -> Result<Response, Refusal> {
+        let Some(model) = &self.served.recommender else { return self.score(&self.rows()?, job) };
+        let allowed = self.server.allowed.as_ref().map(|allowed| allowed.load_full());
+        let extras = RankingExtras { unlearned: &self.unlearned, allowed: allowed.as_deref() };
+        Ok(match self.endpoint {
+            "/similar" => model.similar(&self.body.bytes, extras, job)?,
+            "/explain" => model.explain(&self.body.bytes, extras, job)?,
+            _ => model.recommend(&self.body.bytes, extras, job)?,
+        })
     }
 
-    async fn answer_on_thread(
+    async fn in_time<T: Send + 'static>(
         self,
         size: Size,
-        rows: Option<RequestRows<'static>>,
-    ) -> Result<Response, Refusal> {
-        let turn = self.server.limits.turn(size).await?;
-        let cancelling = CancelOnDrop(Job::watched());
-        let job = cancelling.0.clone();
-        let task = tokio::task::spawn_blocking(move || {
-            let _turn = turn;
-            POOL.with(|pool| pool.as_ref().ok_or_else(overloaded)?.install(|| self.answer(rows, &job)))
-        });
-        task.await.map_err(|_| refusal!(INTERNAL_SERVER_ERROR, "the request failed; see the server's log"))?
+        work: impl FnOnce(&Self, &Job) -> Result<T, Refusal> + Send + 'static,
+    ) -> Result<T, Refusal> {
+        let limits = &self.server.limits;
+        let late =
+            |_| refusal!(SERVICE_UNAVAILABLE, "no answer within {:?}; try again, or ask less", limits.time);
+        timeout(limits.time, on_thread(limits, size, move |job| work(&self, job))).await.map_err(late)?
     }
 
-    pub async fn respond(self) -> Result<impl IntoResponse, Refusal> {
-        let ServedModel { model, endpoints, checksum, .. } = &*self.served;
-        if !endpoints.contains(&self.endpoint) {
-            let kind = model.description().kind;
-            return Err(refusal!(NOT_FOUND, "{kind} answers only at {}", endpoints.join(" and ")));
+    async fn answer_rows(self) -> Result<Response, Refusal> {
+        let rows = self.rows()?;
+        let levels = rows.wishes.levels.len();
+        // Each class of many has its own work, and each quantile its own number to write.
+        let values = rows.values * self.served.outputs + rows.view.rows * levels;
+        let is_single = matches!(self.served.model, Model::Predictor(_));
+        let needs_no_pool = levels == 0 && self.endpoint != "/explain" && (rows.view.rows <= 1 || is_single);
+        if values <= SMALL_VALUES && needs_no_pool && !rows.may_have_lists {
+            return self.score(&rows, &Job::default());
         }
-        let headers = [(CHECKSUM, checksum.clone())];
-        let (size, rows) = if self.checked_size()? > SMALL_BODY {
-            (Size::Large, None)
-        } else if matches!(model, Model::Recommender(_)) {
-            (Size::Small, None)
-        } else {
-            let rows = self.rows()?;
-            let levels = rows.wishes.levels.len();
-            // Each class of many has its own work, and each quantile its own number to write.
-            let values = rows.values * self.served.outputs + rows.view.rows * levels;
-            let needs_no_pool = levels == 0 && (rows.view.rows <= 1 || matches!(model, Model::Predictor(_)));
-            if values <= SMALL_VALUES && needs_no_pool && !rows.may_have_lists {
-                return Ok((headers, self.score(&rows, &Job::default())?));
+        let (size, rows) = (if values > SMALL_VALUES { Size::Large } else { Size::Small }, rows.into_owned());
+        self.in_time(size, move |request, job| request.score(&rows, job)).await
+    }
+
+    async fn answer_by_endpoint(self) -> Result<Response, Refusal> {
+        self.check_endpoint()?;
+        let (server, size) = (self.server, self.checked_size()?);
+        match (self.endpoint, &server.store) {
+            ("/events", Some(store)) => {
+                writing::check_backlog(server, store)?;
+                let read = move |request: &Self, job: &Job| read_events(server, &request.body.bytes, job);
+                let change = if self.body.bytes.len() <= FEW_EVENTS {
+                    work_alone();
+                    // The model is not held through the commit, which would make its learner copy it.
+                    read(&{ self }, &Job::default())?
+                } else {
+                    self.in_time(size, read).await?
+                };
+                Ok(reply::json(&writing::write(server, store, change).await?))
             }
-            (if values > SMALL_VALUES { Size::Large } else { Size::Small }, Some(rows.into_owned()))
-        };
-        let time = self.server.limits.time;
-        let late = |_| refusal!(SERVICE_UNAVAILABLE, "no answer within {time:?}; try again, or ask less");
-        Ok((headers, timeout(time, self.answer_on_thread(size, rows)).await.map_err(late)??))
+            ("/forget", Some(store)) => {
+                let read =
+                    move |request: &Self, job: &Job| Ok(read_forgetting(server, &request.body.bytes, job)?);
+                writing::forget(server, store, self.in_time(size, read).await?).await
+            }
+            ("/choose", store) => {
+                let draw =
+                    move |it: &Self, job: &Job| choose(server, it.variant, &it.served, &it.body.bytes, job);
+                let (choice, change) = self.in_time(size, draw).await?;
+                if let Some((store, change)) = store.as_ref().zip(change) {
+                    writing::write(server, store, change).await?;
+                }
+                Ok(reply::json(&choice))
+            }
+            _ if size == Size::Small && self.served.recommender.is_none() => self.answer_rows().await,
+            _ => self.in_time(size, Self::answer).await,
+        }
+    }
+
+    pub async fn respond(self) -> Result<Response, Refusal> {
+        let checksum = HeaderValue::try_from(&self.served.checksum).expect("hex digits fit a header");
+        let learned = self.server.store.as_ref().map(|_| (LEARNED, self.served.learned.into()));
+        let headers = [(CHECKSUM, checksum), (NAME, self.variant.header.clone())].into_iter().chain(learned);
+        let headers = asks_model(self.endpoint).then_some(headers);
+        let mut response = self.answer_by_endpoint().await?;
+        headers
+            .into_iter()
+            .flatten()
+            .for_each(|(name, value)| _ = response.headers_mut().insert(name, value));
+        Ok(response)
     }
 }

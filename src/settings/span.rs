@@ -38,7 +38,7 @@ impl Span {
     }
 
     /// From text such as `7d`.
-    pub(super) fn parse(text: &str) -> Option<Self> {
+    pub fn parse(text: &str) -> Option<Self> {
         let in_unit = |&(unit, seconds): &(&str, f64)| {
             Some(text.strip_suffix(unit)?.trim().parse::<f64>().ok()? * seconds)
         };

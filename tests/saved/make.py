@@ -66,6 +66,8 @@ MODELS = {
     "boosted-classes": (mh.BoostedEffects(), KINDS),
     "effects-regressor": (mh.EffectsRegressor(loss="poisson", monotone={"price": 1}), MIXED),
     "boosted-regressor": (mh.BoostedEffectsRegressor(), AMOUNTS),
+    "effects-timed": (mh.Effects(time="hour"), LOG),
+    "boosted-timed": (mh.BoostedEffects(time="hour"), LOG),
     "hpf": (mh.HPF(3), PLAYS),
     "als": (mh.ALS(3), PLAYS),
     "nmf": (mh.NMF(3), PLAYS),

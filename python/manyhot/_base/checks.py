@@ -2,6 +2,7 @@
 
 import importlib
 import numbers
+import secrets
 from collections.abc import Iterable
 from types import ModuleType
 from typing import TypeGuard
@@ -21,16 +22,24 @@ def whole(name: str, value: object, low: int, high: int = 2**31 - 1) -> int:
     return int(value)
 
 
-def share(name: str, value: object) -> float:
+def number(name: str, value: object) -> float:
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
         raise TypeError(f"{name} must be a number, not {value!r}")
-    if not 0 < float(value) < 1:
-        raise ValueError(f"{name} must be a share between 0 and 1, such as 0.2, not {value}")
     return float(value)
+
+
+def share(name: str, value: object) -> float:
+    if not 0 < (checked := number(name, value)) < 1:
+        raise ValueError(f"{name} must be a share between 0 and 1, such as 0.2, not {value}")
+    return checked
 
 
 def seed(value: object) -> int:
     return whole("seed", value, 0, 2**64 - 1)
+
+
+def seed_or_fresh(value: object) -> int:
+    return secrets.randbits(64) if value is None else seed(value)
 
 
 def flag(name: str, value: object) -> bool:

@@ -45,6 +45,8 @@ class Estimator(Routed, Generic[Core]):
     _flags: dict[str, object] | None = None
     # For a chain: the outputs that its model was given in `binned`, by that parameter's nested name.
     _named_outputs: dict[str, list[str]] | None = None
+    # How far a server has taught it. A server that is given it again goes on from there.
+    _position: dict[str, object] | None = None
     _kind: ClassVar[str]
 
     def __init_subclass__(cls, kind: str | None = None) -> None:
@@ -124,6 +126,7 @@ class Estimator(Routed, Generic[Core]):
     def _swap_in(self, state: Core) -> Self:
         self._state = state
         vars(self).pop("_trials", None)
+        vars(self).pop("_position", None)
         return self
 
     def _turn_to_learn(self) -> threading.RLock:
@@ -167,6 +170,7 @@ class Estimator(Routed, Generic[Core]):
             "trials": self._trials,
             "flags": self._flags,
             "named_outputs": self._named_outputs,
+            "position": self._position,
         }
         return _core.Saved(self._fitted, metadata, [member._saved() for member in self._members()])
 
@@ -214,6 +218,8 @@ def opened(saved: _core.Saved) -> Any:
         model._trials = metadata["trials"]
     if metadata["flags"] is not None:
         model._flags = metadata["flags"]
+    if "position" in metadata:
+        model._position = metadata["position"]
     return model
 
 

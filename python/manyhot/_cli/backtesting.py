@@ -33,7 +33,7 @@ from manyhot._io.files import Files
 from manyhot._predict.base import SinglePredictor
 from manyhot._recommend.base import Recommender
 from manyhot._recommend.interactions import PAIR_ROLES, Roles
-from manyhot._selection.backtest import weight_column
+from manyhot._selection.backtest import main_figure, weight_column
 from manyhot._selection.parts import FittablePredictor
 
 # The flags that name a column, with their names in `backtest`.
@@ -103,7 +103,7 @@ def _draw(periods: pa.Table, has_effects: bool, path: str) -> None:
 
 
 def _in_one_line(periods: pa.Table) -> str:
-    name = periods.column_names[2]
+    name = main_figure(periods)
     figures, weights = (periods[each].to_numpy().astype(float) for each in (name, weight_column(periods)))
     counted = ~np.isnan(figures) & (weights > 0)
     mean = np.average(figures[counted], weights=weights[counted]) if counted.any() else None

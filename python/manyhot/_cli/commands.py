@@ -17,6 +17,7 @@ from manyhot._base.writing import write_atomically
 from manyhot._cli import demo as tour
 from manyhot._cli import report as html
 from manyhot._cli.backtesting import backtest
+from manyhot._cli.exporting import export
 from manyhot._cli.models import later_exposure, load
 from manyhot._cli.options import (
     default_of,
@@ -59,7 +60,7 @@ def cli() -> None:
     """
 
 
-for _command in (train, predict, explain, backtest, recommend, similar, forget):
+for _command in (train, predict, explain, backtest, recommend, similar, forget, export):
     cli.add_command(_command)
 
 
@@ -215,7 +216,7 @@ def inspect(model_path: str) -> None:
 @cli.command(context_settings={"ignore_unknown_options": True, "help_option_names": []})
 @click.argument("arguments", nargs=-1, type=click.UNPROCESSED)
 def serve(arguments: tuple[str, ...]) -> None:
-    """Serve a saved model over HTTP."""
+    """Serve saved models over HTTP, and let them learn from live events."""
     # The server reads its own flags, and handles these signals itself.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_DFL)

@@ -1,9 +1,16 @@
-"""A tour of the three jobs on generated data."""
+"""A tour of the three jobs on generated data, and of a server that learns."""
 
+import contextlib
+import http.client
+import json
 import math
+import os
+import subprocess
+import sys
+import tempfile
 import time
-from collections.abc import Callable
-from typing import ParamSpec, TypeVar
+from collections.abc import Callable, Iterator
+from typing import Any, ParamSpec, TypeVar
 
 import click
 import numpy as np
@@ -42,10 +49,11 @@ def _clicks(rows: int) -> None:
         click.echo(f"  {name:28} {value:.6g}")
 
 
-def _plays(events: int) -> None:
+def _plays(events: int) -> mh.Ranker:
     train, test = mh.split_interactions(mh.datasets.plays(events), value="count")
     click.echo(f"\nRecommending: {len(train):,} generated (user, item) pairs; tested on {len(test):,} more")
-    for model in (mh.Popularity(counts="binary"), mh.HPF(factors=50), mh.ALS(), mh.Neighbors(), mh.Ranker()):
+    ranker = mh.Ranker()
+    for model in (mh.Popularity(counts="binary"), mh.HPF(factors=50), mh.ALS(), mh.Neighbors(), ranker):
         _, seconds = _timed(model.fit, train, value="count")
         precision = mh.evaluate(model, test)["normalized_precision"]
         click.echo(
@@ -55,8 +63,44 @@ def _plays(events: int) -> None:
         click.echo(
             f"  Ranker recommends to user {user} the items {model.recommend(user, n=5)['item'].to_pylist()}"
         )
+    return ranker
+
+
+@contextlib.contextmanager
+def _served(model: mh.Ranker) -> Iterator[http.client.HTTPConnection]:
+    """A connection to a server that learns, on a free port of this machine."""
+    with tempfile.TemporaryDirectory() as folder:
+        model.save(os.path.join(folder, "shop.mh"))
+        command = [sys.executable, "-m", "manyhot", "serve", os.path.join(folder, "shop.mh")]
+        command += ["--learn", os.path.join(folder, "state"), "--port", "0"]
+        environment = {name: value for name, value in os.environ.items() if name != "MANYHOT_TOKEN"}
+        with subprocess.Popen(command, env=environment, stderr=subprocess.PIPE, text=True) as server:
+            try:
+                line = server.stderr.readline() if server.stderr else ""
+                if not line.startswith("serving"):
+                    raise OSError(f"the server did not start: {line}")
+                yield http.client.HTTPConnection("127.0.0.1", int(line.rpartition(":")[2]))
+            finally:
+                server.kill()
+
+
+def _live(model: mh.Ranker) -> None:
+    click.echo("\nLive: that Ranker under `manyhot serve shop.mh --learn state/`, and a new visitor")
+    with _served(model) as connection, contextlib.closing(connection):
+
+        def post(path: str, body: object) -> Any:
+            connection.request("POST", path, json.dumps(body))
+            return json.load(connection.getresponse())
+
+        visitor = int(max(model.users_)) + 1
+        request = {"user": visitor, "n": 5}
+        click.echo(f"  /recommend gives the popular items {post('/recommend', request)['items']}")
+        [item] = post("/recommend", request | {"offset": 100, "n": 1})["items"]
+        _, seconds = _timed(post, "/events", {"rows": [{"user": visitor, "item": item, "count": 1}]})
+        click.echo(f"  /events takes a click on item {item}, which is on the disk in {1000 * seconds:.0f} ms")
+        click.echo(f"  /recommend now gives the items     {post('/recommend', request)['items']}")
 
 
 def run() -> None:
     _clicks(rows=250_000)
-    _plays(events=500_000)
+    _live(_plays(events=500_000))

@@ -24,7 +24,7 @@ from manyhot._cli.output import Output, check_target, write_tables, writes_table
 from manyhot._cli.summary import as_lines, describe
 from manyhot._io.files import Files
 from manyhot._recommend.base import Recommender
-from manyhot._recommend.ids import as_ids
+from manyhot._recommend.ids import as_ids, sorted_ids
 from manyhot._recommend.interactions import roles_of
 from manyhot._recommend.rules import check_spelling, table_in
 
@@ -116,7 +116,7 @@ def recommend(
         model._fitted.data.items.find_all(quiet(threads), as_ids("--basket", basket))
         write_tables([model.recommend_for(basket, **request).drop_columns(["user"])], out)
         return
-    wanted = users or model._fitted.data.users.values()
+    wanted = users or sorted_ids(model._fitted.data.users)
     _write_by_parts(wanted, lambda part: model.recommend(part, **request), out, threads, progress)
 
 
@@ -179,5 +179,5 @@ def similar(
     check_target(out.path, [model_path, allow, deny])
     model = _load(model_path, threads)
     request |= {"allow": _rule(model, allow), "deny": _rule(model, deny)}
-    wanted = items or model._fitted.data.items.values()
+    wanted = items or sorted_ids(model._fitted.data.items)
     _write_by_parts(wanted, lambda part: model.similar_items(part, **request), out, threads, progress)

@@ -96,7 +96,9 @@ def _strongest(model: Predictor | Recommender, test: Source) -> str:
         )
         return _table("The largest factors", ["factor", "top items"], rows)
     if isinstance(model, Recommender):
-        popular = model.items_[np.argsort(-model._fitted.data.items.degrees().astype(int))[:_TOP]].tolist()
+        popular = model.items_[
+            np.argsort(-model._fitted.data.items.degrees(quiet()).astype(int))[:_TOP]
+        ].tolist()
         alike = ((item, model.similar_items([item], 5)["similar"].to_pylist()) for item in popular)
         return _table("The most popular items", ["item", "similar items"], alike)
     if not isinstance(model, SinglePredictor):

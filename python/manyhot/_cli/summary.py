@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from manyhot import _core
+from manyhot._base.running import quiet
 from manyhot._cli.models import Model
 from manyhot._encode.base import Encoder
 from manyhot._predict.base import SinglePredictor
@@ -11,7 +12,7 @@ from manyhot._recommend.base import Recommender
 
 Facts = dict[str, object]
 # Of the largest variance. A block with no drift keeps a trace of fading, in case it begins to.
-_NOTABLE_SHARE = 0.05
+_NOTABLE_SHARE = 0.1
 
 
 def _column(column: "_core.ColumnSpec") -> str:
@@ -41,7 +42,7 @@ def describe(model: Model) -> Facts:
         facts |= {
             "users": len(data.users),
             "items": len(data.items),
-            "pairs": data.pairs,
+            "pairs": data.pairs(quiet()),
             "counts": model.counts_,
         }
     elif isinstance(model, Encoder):

@@ -8,11 +8,12 @@ from manyhot._base.ensemble import Ensemble
 from manyhot._base.types import Exposure, Labels, TableLike, Weights
 from manyhot._io.frames import reusable
 from manyhot._io.source import Source
+from manyhot._predict.choosing import Chooser
 from manyhot._predict.classifier import Classifier
 from manyhot._predict.validation import ValidationData, choice_of, held_of
 
 
-class Average(Ensemble[_core.Predictor, Any], Classifier, kind="Average"):
+class Average(Ensemble[_core.Predictor, Any], Classifier, Chooser, kind="Average"):
     """The weighted mean of several click models' logits, or with more than two classes of their scores.
 
     Models that are already fitted can be used at once; `fit` trains a copy of each.

@@ -1,6 +1,5 @@
 """The models with nothing to tune, for classes and for numbers."""
 
-import secrets
 from collections.abc import Mapping, Sequence
 from typing import Self, TypeAlias
 
@@ -12,6 +11,7 @@ from manyhot._base import checks
 from manyhot._base.types import Array, Exposure, Name, TableLike
 from manyhot._io.frames import open_source
 from manyhot._predict.base import ClickModel, SinglePredictor
+from manyhot._predict.choosing import Chooser
 from manyhot._predict.classes import ClassWeight, as_pairs, from_pairs
 from manyhot._predict.regressors import Regressor
 
@@ -23,7 +23,7 @@ _BLOCKS = pa.schema(
 )
 
 
-class BlockModel(SinglePredictor):
+class BlockModel(SinglePredictor, Chooser):
     """What the four effects models share."""
 
     time: Name | None
@@ -147,11 +147,12 @@ class PosteriorModel(BlockModel):
     def explore(self, X: TableLike, *, seed: int | None = None) -> Array:
         """What `predict_candidates` would give under one draw from the posterior (Thompson sampling).
 
-        Rank candidates by it, and those that the model knows little about get their chance. Each call
-        draws afresh, unless it is given a `seed`.
+        Rank one request's candidates by it, and those that the model knows little about get their chance.
+        All the rows of a call share its draw, so call it for each request; without a `seed` it draws afresh.
+        To pick one candidate and log its propensity, use `choose`.
         """
         state = self._fitted
-        seed = secrets.randbits(64) if seed is None else checks.seed(seed)
+        seed = checks.seed_or_fresh(seed)
         source = open_source(X, self.threads)
         with self._running("explore", source.rows) as run:
             return self._by_row(state, [state.explore(run, window, seed) for window in self._windows(source)])

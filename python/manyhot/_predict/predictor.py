@@ -1,6 +1,6 @@
 """Anything that gives each row a score: a click model, a regressor, or one made of others."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -85,17 +85,21 @@ class Predictor(ColumnEstimator[_core.Predictor]):
             quick = state.predict_candidates(None, context, simplify, Window(candidates))
             if quick is not None:
                 return self._by_row(state, [quick])
+        run = quiet(self.threads)
+        parts = [
+            state.predict_candidates(run, context, simplify, Window(table))
+            for table in self._candidate_tables(state, candidates)
+        ]
+        return self._by_row(state, parts)
+
+    def _candidate_tables(self, state: _core.Predictor, candidates: TableLike) -> Iterator[pa.Table]:
+        """Those of the model's columns that the candidates have, a window at a time."""
         source = open_source(candidates, self.threads)
         used = state.inputs.used
         own = {name: found for name in used if (found := source.find(name))}
         if not own:
             raise ValueError(f"the candidates have none of the model's columns, which are {shortened(used)}")
-        run = quiet(self.threads)
-        parts = [
-            state.predict_candidates(run, context, simplify, Window(table.rename_columns(list(own))))
-            for table, _ in source.windows(list(own.values()))
-        ]
-        return self._by_row(state, parts)
+        return (table.rename_columns(list(own)) for table, _ in source.windows(list(own.values())))
 
     def _state_after(self, source: Source, y: Labels, weights: Weights) -> _core.Predictor:
         """The model, with copies of any histories that have gone through some rows."""

@@ -17,7 +17,7 @@ from manyhot._io.source import Source, alone
 from manyhot._io.values import to_column
 from manyhot._recommend.files import column_of, names_files
 from manyhot._recommend.histories import History, read_history
-from manyhot._recommend.ids import UNSEEN, as_ids, ids_at, restored
+from manyhot._recommend.ids import UNSEEN, as_ids, ids_at, restored, sorted_ids
 from manyhot._recommend.interactions import Features, Roles, open_events, read_interactions, roles_of
 from manyhot._recommend.ranking import length, ranked_table, request
 from manyhot._recommend.rules import ItemRule
@@ -79,11 +79,7 @@ class Recommender(Estimator[_core.Recommender]):
         settings = self._settings()
         _core.check_settings(state, settings)
         roles = roles_of(state).changed(*names)
-        if events is None:
-            has_order = state.data.has_order or roles.session is not None or roles.kind is not None
-            events = (
-                _core.InteractionsBuilder.following(state.data) if has_order else _core.InteractionsBuilder()
-            )
+        events = events or state.builder()
         new = features.added_to(self._read(X, roles, events), roles, quiet(self.threads), earlier=state.data)
         if new.rows or any(table is not None for table in features):
             with self._running("fit", settings.iterations(is_update=True), "iterations") as run:
@@ -139,8 +135,8 @@ class Recommender(Estimator[_core.Recommender]):
     ) -> Self:
         """Takes users, items or early events out of the model, and fits it afresh on the rest.
 
-        Nothing of them stays in it, so it takes as long as `fit`: forget many in one call. Unknown ids are
-        ignored. Users and items that are left with no events and no features go too.
+        A `Ranker` keeps its trees. The time is that of the whole log, so forget many in one call.
+        Unknown ids are ignored. Users and items that are left with no events and no features go too.
 
         Args:
             users: One id or several. Their events and features go with them.
@@ -163,7 +159,8 @@ class Recommender(Estimator[_core.Recommender]):
         """The positions of the users asked for, and their ids to give back."""
         known = state.data.users
         if users is None:
-            return _every(known), ids_at(known, _every(known))
+            every = known.order()
+            return every, ids_at(known, every)
         if names_files(users, known):
             files = open_source(users, self.threads)
             users = files.whole([column_of(files, "user", roles_of(state).user)]).column(0)
@@ -245,7 +242,7 @@ class Recommender(Estimator[_core.Recommender]):
         state = self._fitted
         with self._running("recommend", unit="users") as run:
             data, anonymous = read_history("history", history, state, run)
-            owners = None if anonymous else ids_at(data.users, _every(data.users))
+            owners = None if anonymous else ids_at(data.users, data.users.order())
             asked = request(state, n, include_seen, allow, deny, at_most, owners)
             ranked = state.recommend_for(run, data, anonymous, asked)
         return ranked_table(
@@ -275,7 +272,7 @@ class Recommender(Estimator[_core.Recommender]):
         known = state.data.items
         asked = request(state, n, False, allow, deny)
         with self._running("similar_items", unit="items") as run:
-            rows = _every(known) if items is None else known.find_all(run, as_ids("items", items))
+            rows = known.order() if items is None else known.find_all(run, as_ids("items", items))
             ranked = state.similar_items(run, rows, asked, checks.whole("min_users", min_users, 0))
         return ranked_table(state, ranked, ids_at(known, rows), owner="item", item="similar")
 
@@ -287,7 +284,7 @@ class Recommender(Estimator[_core.Recommender]):
         state = self._fitted
         known = state.data.users
         with self._running("similar_users", unit="users") as run:
-            rows = _every(known) if users is None else known.find_all(run, as_ids("users", users))
+            rows = known.order() if users is None else known.find_all(run, as_ids("users", users))
             ranked = state.similar_users(run, rows, length(n))
         return ranked_table(state, ranked, ids_at(known, rows), item="similar", among=known)
 
@@ -322,12 +319,12 @@ class Recommender(Estimator[_core.Recommender]):
     @property
     def users_(self) -> Array:
         """The users, sorted."""
-        return self._fitted.data.users.values().to_numpy(zero_copy_only=False, writable=True)
+        return sorted_ids(self._fitted.data.users).to_numpy(zero_copy_only=False, writable=True)
 
     @property
     def items_(self) -> Array:
         """The items, sorted."""
-        return self._fitted.data.items.values().to_numpy(zero_copy_only=False, writable=True)
+        return sorted_ids(self._fitted.data.items).to_numpy(zero_copy_only=False, writable=True)
 
     def _factored(self) -> _core.Recommender:
         if not self._fitted.has_factors(quiet(self.threads)):
@@ -365,7 +362,3 @@ class Recommender(Estimator[_core.Recommender]):
     def rows_seen_(self) -> int:
         """The rows given to `fit` and every `partial_fit` since."""
         return self._fitted.data.rows
-
-
-def _every(ids: _core.Ids) -> Integers:
-    return np.arange(len(ids), dtype=np.uint32)

@@ -32,7 +32,8 @@ def _of_one_user(columns: dict[str, Values], rows: int) -> HistoryEvents:
 
 
 def _of_table(source: Source, roles: Roles) -> HistoryEvents:
-    roles = roles.without_absent(source, "time", "session", "kind")
+    # A misnamed column of kinds must not make every event a wanted one.
+    roles = roles.without_absent(source, "time", "session")
     named = [name for name in roles if name is not None]
     absent = [name for name in named if not source.find(name)]
     if absent and len(source.names) > len(named) - len(absent):
@@ -40,8 +41,7 @@ def _of_table(source: Source, roles: Roles) -> HistoryEvents:
             f"the history lacks {shortened(absent)} among {shortened(source.names)}; "
             "name its columns as in fit. For one user, or to count each row 1, drop the other columns"
         )
-    if roles.value in absent:
-        roles = roles._replace(value=None)
+    roles = roles.without_absent(source, "value", "kind")
     if roles.user not in absent:
         return HistoryEvents(source, roles, anonymous=False)
     names = {role: name for role, name in roles._asdict().items() if role != "user" and name is not None}

@@ -40,8 +40,13 @@ def as_ids(name: str, given: object) -> Window:
     return alone(name, column)
 
 
+def sorted_ids(ids: _core.Ids) -> pa.Array:
+    return ids.at(ids.order())
+
+
 def ids_at(ids: _core.Ids, positions: Integers) -> pa.Array:
-    return restored(ids, ids.values().take(positions))
+    values = ids.at(positions)
+    return values if ids.given_type() is None else restored(ids, values)
 
 
 def restored(ids: _core.Ids, values: pa.Array) -> pa.Array:

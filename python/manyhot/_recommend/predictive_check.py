@@ -35,6 +35,6 @@ def check(state: _core.Recommender, replicates: int, bar: Run) -> dict[str, pa.T
         popularities.append(popularity)
         advance(bar)
     return {
-        "user_activity": _table(state.data.users.degrees(), activities),
-        "item_popularity": _table(state.data.items.degrees(), popularities),
+        "user_activity": _table(state.data.users.degrees(silenced(bar)), activities),
+        "item_popularity": _table(state.data.items.degrees(silenced(bar)), popularities),
     }

@@ -212,10 +212,12 @@ class Ranker(ExplainableRecommender, kind="Ranker"):
         item_features: TableLike | None = None,
         user_features: TableLike | None = None,
     ) -> Self:
-        """Adds events, and refits the members.
+        """Adds events, in time in proportion to their number.
 
-        The rows and columns of a table of features are added to the earlier ones, and replace those of the
-        same id and name. The trees are kept until the pairs have grown by half, or there are new columns.
+        They change the histories and the counts at once. The costly members are fitted again whenever the
+        log has grown by a 64th, and the trees when it has changed by a quarter. A table of features has the
+        members fitted at once. Its rows and columns are added to the earlier ones, and replace those of the
+        same id and name.
         The columns, `wanted` and `unwanted` are by default those of `fit`.
         """
         with self._turn_to_learn():
@@ -233,8 +235,7 @@ class Ranker(ExplainableRecommender, kind="Ranker"):
                     item_features=item_features,
                     user_features=user_features,
                 )
-            events = (
-                None if wanted is None and unwanted is None else _aiming_for(wanted, unwanted, is_first=False)
-            )
+            has_aims = wanted is not None or unwanted is not None
+            events = _aiming_for(wanted, unwanted, is_first=False) if has_aims else None
             features = Features(user_features, item_features)
             return self._learn_on(X, [user, item, value, time, session, kind], features, events)

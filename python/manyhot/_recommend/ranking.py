@@ -73,15 +73,15 @@ def ranked_table(
 ) -> pa.Table:
     """A row for each ranked id, which is an item unless they are `among` others."""
     lengths, items, scores = ranked
-    starts = np.cumsum(lengths, dtype=np.int64) - lengths
-    return pa.table(
-        {
-            owner: take(owners, np.repeat(np.arange(len(lengths)), lengths)),
-            item: ids_at(state.data.items if among is None else among, items),
-            "score": scores,
-            "rank": np.arange(1, len(items) + 1) - np.repeat(starts, lengths),
-        }
-    )
+    places = np.arange(len(lengths)).repeat(lengths)
+    starts = lengths.cumsum(dtype=np.int64) - lengths
+    columns = [
+        take(owners, places),
+        ids_at(state.data.items if among is None else among, items),
+        pa.array(scores),
+        pa.array(np.arange(1, len(items) + 1) - starts[places]),
+    ]
+    return pa.Table.from_arrays(columns, [owner, item, "score", "rank"])
 
 
 def top_by_factor(state: _core.Recommender, n: int, run: Run) -> pa.Table:

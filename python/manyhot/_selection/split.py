@@ -96,8 +96,8 @@ class PairedEvents(NamedTuple):
 def _paired_events(source: Source, roles: Roles, time: Name | None) -> PairedEvents:
     run = quiet()
     data = read_interactions(source, roles, run)
-    if data.pairs < 2:
-        raise ValueError(f"{source.title} has {data.pairs} pair(s), too few to split")
+    if (count := data.pairs(run)) < 2:
+        raise ValueError(f"{source.title} has {count} pair(s), too few to split")
     names = roles.in_source(source)
     table = source.whole(names)
     users = data.users.find(run, Window(table.select([0])))

@@ -51,7 +51,7 @@ impl<'a> TableView<'a> {
         Self { columns: places.iter().map(|&place| self.columns[place].clone()).collect(), rows: self.rows }
     }
 
-    fn slice(&self, rows: Range<usize>) -> Self {
+    pub fn slice(&self, rows: Range<usize>) -> Self {
         let part = |column: &ColumnView<'a>| match column {
             ColumnView::Shared(_) => column.clone(),
             ColumnView::PerRow(column) => column.slice(rows.clone()).into(),

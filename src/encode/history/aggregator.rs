@@ -12,6 +12,7 @@ use super::spec::{HistorySpec, Interval};
 use super::store::HistoryStore;
 use super::sweep::WindowSweep;
 use crate::archive::Parts;
+use crate::data::time::{in_units, latest_trusted};
 use crate::data::{ColumnFormats, Key, Keys, Labelled, Table, Value};
 use crate::encode::{Feature, OutputName, Statistic, scalar};
 use crate::error::{Result, ensure, invalid};
@@ -89,9 +90,24 @@ impl HistoryStore {
         if !times.iter().any(|&time| end < time && time < last) {
             return Ok(None);
         }
+        SortedRun::joined(&[&self.unlabelled_run(table, times.to_vec(), job)?], end + 1, job).map(Some)
+    }
+
+    fn unlabelled_run(&self, table: &Table, times: Vec<i128>, job: &Job) -> Result<SortedRun> {
         let rows =
             Labelled { table: table.clone(), labels: Vec::new(), weights: Vec::new(), exposures: Vec::new() };
-        SortedRun::joined(&[&self.run_of(&rows, times.to_vec(), job)?.0], end + 1, job).map(Some)
+        Ok(self.run_of(&rows, times, job)?.0)
+    }
+
+    pub fn await_labels(&mut self, table: &Table, job: &Job) -> Result<()> {
+        let run = (table.rows > 0).then(|| self.unlabelled_run(table, self.times(table)?, job));
+        self.awaited = run.transpose()?.map(Arc::new);
+        Ok(())
+    }
+
+    /// The latest time that it has learned and can trust, in its clock's unit.
+    pub fn end(&self) -> f64 {
+        latest_trusted(self.runs.iter().flat_map(|run| &run.times).map(|&time| in_units(time)))
     }
 
     fn served_times(&self, table: &Table) -> Result<Vec<i128>> {

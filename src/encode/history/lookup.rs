@@ -11,7 +11,7 @@ use crate::error::Result;
 /// Keeps its memory from row to row.
 pub struct WindowLookup<'a> {
     history: &'a HistoryStore,
-    /// The history's, and then perhaps one of rows that were not learned, and so have no labels.
+    /// The history's, and then perhaps some of rows that were not learned, and so have no labels.
     runs: Vec<&'a SortedRun>,
     /// For each run and each lag, the rows before it.
     bounds: Vec<usize>,
@@ -23,7 +23,8 @@ pub struct WindowLookup<'a> {
 
 impl<'a> WindowLookup<'a> {
     pub fn new(history: &'a HistoryStore, unlabelled: Option<&'a SortedRun>) -> Self {
-        let runs = Vec::from_iter(history.runs.iter().map(|run| &**run).chain(unlabelled));
+        let runs =
+            Vec::from_iter(history.runs.iter().chain(&history.awaited).map(|run| &**run).chain(unlabelled));
         Self { history, runs, bounds: Vec::new(), before: Vec::new(), sums: Vec::new() }
     }
 

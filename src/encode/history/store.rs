@@ -31,6 +31,8 @@ pub struct HistoryStore {
     pub block_places: Vec<Vec<usize>>,
     /// The oldest and largest first.
     pub runs: Vec<Arc<SortedRun>>,
+    /// Rows whose labels are yet to come. They count for later rows, and are not saved.
+    pub awaited: Option<Arc<SortedRun>>,
     pub totals: ExpiredTotals,
     pub retention: Retention,
     /// One for each of the latest calls, by which a batch is known again once its rows are forgotten.
@@ -50,6 +52,7 @@ impl HistoryStore {
             labels: DistinctLabels::new(spec.two_values),
             intervals: Intervals::default(),
             runs: Vec::new(),
+            awaited: None,
             totals: ExpiredTotals { blocks: vec![Default::default(); blocks], ..ExpiredTotals::default() },
             retention: Retention::since(-MAX_TICKS, -MAX_TICKS),
             digests: Vec::new(),

@@ -5,5 +5,6 @@ mod dialect;
 mod reader;
 mod sniffer;
 
+pub use dialect::{CsvRecord, Dialect};
 pub use reader::CsvReader;
 pub use sniffer::{CsvLayout, CsvOptions, sniff};

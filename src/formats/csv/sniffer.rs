@@ -24,7 +24,7 @@ pub struct CsvOptions {
 
 #[derive(Default, Deserialize, Serialize)]
 pub struct CsvLayout {
-    pub(super) dialect: Dialect,
+    pub dialect: Dialect,
     /// The header, or else the first row; and its line.
     pub first_cells: Vec<String>,
     pub first_line: usize,

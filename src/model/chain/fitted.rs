@@ -95,12 +95,28 @@ impl<M: AsPredictor> Chain<M> {
     }
 
     /// The rows as the model gets them.
-    fn model_columns(&self, table: &Table, job: &Job) -> Result<Table> {
+    pub(in crate::model) fn model_columns(&self, table: &Table, job: &Job) -> Result<Table> {
         self.inputs.expect(table.columns.len())?;
         let mut widened = table.clone();
         for step in &self.steps {
             let features = step.encoder.transform(&table.select(&step.places), &job.silent())?;
             widened.columns.extend(step.encoder.columns_of(features));
+        }
+        Ok(widened.select(&self.places))
+    }
+
+    /// Likewise for candidates.
+    fn model_candidates<'a>(&self, candidates: &TableView<'a>, job: &Job) -> Result<TableView<'a>> {
+        self.inputs.expect(candidates.columns.len())?;
+        let mut widened = candidates.clone();
+        for ChainStep { encoder, places, outputs } in &self.steps {
+            let own = candidates.select(places);
+            for (name, feature) in outputs.iter().zip(encoder.transform_candidates(&own, job)?) {
+                widened.columns.push(match own.shares_all() {
+                    true => ColumnView::Shared(feature.value(0)),
+                    false => Column::of(name, feature.into_array()).into(),
+                });
+            }
         }
         Ok(widened.select(&self.places))
     }
@@ -134,17 +150,10 @@ impl<M: AsPredictor> Predictor for Chain<M> {
     }
 
     fn score_candidates(&self, candidates: &TableView, job: &Job) -> Result<Vec<f64>> {
-        self.inputs.expect(candidates.columns.len())?;
-        let mut widened = candidates.clone();
-        for ChainStep { encoder, places, outputs } in &self.steps {
-            let own = candidates.select(places);
-            for (name, feature) in outputs.iter().zip(encoder.transform_candidates(&own, job)?) {
-                widened.columns.push(match own.shares_all() {
-                    true => ColumnView::Shared(feature.value(0)),
-                    false => Column::of(name, feature.into_array()).into(),
-                });
-            }
-        }
-        self.model.as_predictor()?.score_candidates(&widened.select(&self.places), job)
+        self.model.as_predictor()?.score_candidates(&self.model_candidates(candidates, job)?, job)
+    }
+
+    fn deviations(&self, candidates: &TableView, against: Option<usize>, job: &Job) -> Result<Vec<f64>> {
+        self.model.as_predictor()?.deviations(&self.model_candidates(candidates, job)?, against, job)
     }
 }

@@ -3,8 +3,10 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use arrow_array::NullArray;
+
 use super::fitted::{Chain, ChainStep};
-use crate::data::{Batch, ClassLimit, Incremental};
+use crate::data::{Batch, ClassLimit, Column, Incremental, Table};
 use crate::encode::{Encoder, Feature, Holdout, RowStatus, Statistic};
 use crate::error::{Result, invalid};
 use crate::model::Model;
@@ -49,6 +51,25 @@ impl Chain<Model> {
         Ok(())
     }
 
+    /// Refuses a batch that [`Self::update`] would, without the work of encoding it.
+    pub fn check_update(&self, batch: &Batch, job: &Job) -> Result<()> {
+        self.check_classes(batch)?;
+        let mut table = batch.table.select_named(&self.inputs().used)?;
+        for ChainStep { encoder, outputs, .. } in &self.steps {
+            encoder.checked(&batch.select_named(&encoder.inputs.used)?, job)?;
+            let unknown = |name: &String| Column::of(name, Arc::new(NullArray::new(batch.table.rows)));
+            table.columns.extend(outputs.iter().map(unknown));
+        }
+        let Model::Predictor(model) = &self.model else { return Err(self.model.cannot_learn()) };
+        model.checked(&Batch { table: table.select(&self.places), ..batch.clone() }, job).map(drop)
+    }
+
+    /// As [`Encoder::await_labels`], for each history.
+    pub fn await_labels(&mut self, table: &Table, job: &Job) -> Result<()> {
+        let mut histories = self.steps.iter_mut().filter(|step| step.encoder.is_history());
+        histories.try_for_each(|step| Arc::make_mut(&mut step.encoder).await_labels(table, job))
+    }
+
     /// Copies of the encoders that have learned a batch, and the rows that the model should learn.
     pub fn prepare_update(&self, batch: &Batch, job: &Job) -> Result<(Vec<Arc<Encoder>>, Batch)> {
         self.check_classes(batch)?;
@@ -82,9 +103,7 @@ impl Chain<Model> {
     /// the encoders. If any part refuses the batch, none learns it.
     pub fn update(&mut self, batch: &Batch, job: &Job) -> Result<()> {
         let (encoders, rows) = self.prepare_update(batch, &job.silent())?;
-        let Model::Predictor(model) = &mut self.model else {
-            return Err(self.model.description().is_no("model that can learn more rows"));
-        };
+        let Model::Predictor(model) = &mut self.model else { return Err(self.model.cannot_learn()) };
         Arc::make_mut(model).update(&rows, job)?;
         // A new class changes what a chain keeps of its parts.
         *self = Self::new(self.settings.clone(), encoders, self.model.clone())?;

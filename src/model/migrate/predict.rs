@@ -53,7 +53,7 @@ fn complete_effects(archive: &mut Archive) {
 /// `BoostedEffects` had one forest, and no text.
 fn complete_trees(archive: &mut Archive) {
     let Ok(stack) = archive.take_json::<Value>("stack") else { return };
-    let layout = json!({ "mean_labels": [stack["rate"]], "amounts": stack["amounts"], "averaged": [0], "texts": [], "fading": 0 });
+    let layout = json!({ "mean_labels": [stack["rate"]], "amounts": stack["amounts"], "averaged": [0], "texts": [], "has_drift": false });
     supply_json(archive, "tree_features", layout);
     archive.supply("effects_shares", &Vec::from_iter(stack["slope"].as_f64().map(|share| share as f32)));
     supply_json(archive, "tree_limits", json!([true, 1, []]));

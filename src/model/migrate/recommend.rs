@@ -85,7 +85,7 @@ fn second_format_ranker(archive: &Archive) -> Result<Value> {
     );
     let trees = old["weights"].is_null().then(|| json!({ "features": features, "bias": old["bias"] }));
     Ok(json!({
-        "members": listed, "times": old["pace"], "pairs": old["pairs"],
+        "members": listed, "times": old["pace"],
         "reranker": { "trees": trees, "weights": weights, "ranks_repeats": old["knows_repeats"] },
     }))
 }

@@ -7,24 +7,29 @@ use rayon::prelude::*;
 use super::cross_fitting::{FoldedEffects, TileFolds};
 use super::features::{TreeFeature, TreeFeatures, amount};
 use super::forests::{Bag, BagRows, TreeRows};
+use super::fresh_rows::LEAST_ROWS;
 use super::groups::OutputLabels;
 use super::inputs::counts_of_dates;
+use super::model::BoostedModel;
 use super::trees::StackedTrees;
 use crate::error::Result;
 use crate::hash::{Purpose, combine};
-use crate::predict::effects::{EncodedRows, FittedBlocks, Grouping, Observations, Posterior, ScoreScale};
+use crate::loss::MeanLoss;
+use crate::predict::effects::{
+    EncodedRows, FitRows, FittedBlocks, Grouping, HeldEvents, Observations, Posterior, ScoreScale,
+};
 use crate::runtime::{Job, Tasks, in_order};
 use crate::trees::BinnedFeature;
 
 /// The fitted effects, and the rows that they were first fitted on.
 #[derive(Clone, Copy)]
-pub struct BaggingInput<'a> {
-    pub posterior: &'a Posterior,
-    pub fitted: &'a FittedBlocks,
-    pub observations: &'a Observations,
-    pub features: &'a TreeFeatures,
+struct BaggingInput<'a> {
+    posterior: &'a Posterior,
+    fitted: &'a FittedBlocks,
+    observations: &'a Observations,
+    features: &'a TreeFeatures,
     /// The rows' groups in each table of `features`.
-    pub groupings: &'a [Arc<Grouping>],
+    groupings: &'a [Arc<Grouping>],
 }
 
 /// A place for each feature.
@@ -41,11 +46,38 @@ struct Bagger<'a> {
     label_free: SomeFeatures,
 }
 
-pub fn cross_fitted_trees(
-    input: BaggingInput,
-    validation: &[Observations],
-    job: &Job,
-) -> Result<StackedTrees> {
+impl BoostedModel {
+    /// For a model that has fitted its effects to the first rows, and chosen its features. Returns the loss of the
+    /// other rows, which it also learns.
+    pub fn fit_in_folds(
+        &mut self,
+        mut fitted: FittedBlocks,
+        groupings: &[Arc<Grouping>],
+        rows: &mut FitRows,
+        holdout: &mut HeldEvents,
+        job: &Job,
+    ) -> Result<MeanLoss> {
+        self.features.layout.has_drift = self.posterior.drift.is_some();
+        self.features.add(&self.posterior, &rows.first.training, &fitted.outliers, groupings, job)?;
+        let mut loss = MeanLoss::default();
+        if rows.is_stream() {
+            let all_fields = vec![true; self.posterior.config.fields.len()];
+            loss = rows.each_step(&all_fields, &mut |step, _| Ok(self.learn_step(step, job)?.loss), job)?;
+            self.posterior.refresh(&mut fitted.fit);
+        }
+        holdout.take_from(rows);
+        let Self { posterior, features, trees } = self;
+        let observations = &rows.first.training;
+        let input = BaggingInput { posterior, fitted: &fitted, observations, features, groupings };
+        *trees = match observations.rows() {
+            ..LEAST_ROWS => StackedTrees::none(posterior),
+            _ => cross_fitted_trees(input, holdout.observations(posterior, job)?, job)?,
+        };
+        Ok(loss)
+    }
+}
+
+fn cross_fitted_trees(input: BaggingInput, validation: &[Observations], job: &Job) -> Result<StackedTrees> {
     let bagger = Bagger::new(input, validation, job)?;
     // Each bag holds out one tile in so many, and no two the same. With few rows a bag is noisy and cheap, so
     // there are more. Together the holdouts must be enough to weigh the forests by: all of a small table.
@@ -124,7 +156,7 @@ impl<'a> Bagger<'a> {
                 )
             }
             // Nothing has drifted.
-            TreeFeature::Staleness | TreeFeature::Fading { .. } => Some(vec![0.0; self.count]),
+            TreeFeature::Drift { .. } => Some(vec![0.0; self.count]),
             _ => None,
         }
     }

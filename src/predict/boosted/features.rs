@@ -10,7 +10,7 @@ use crate::data::key::MISSING;
 use crate::error::Result;
 use crate::features::{FieldKind, Numbering, amount_of};
 use crate::predict::effects::{
-    Belief, EffectsConfig, EncodedRows, Grouping, LIFETIMES, Observations, Outlier, Posterior, SHARED_ROWS,
+    Belief, EffectsConfig, EncodedRows, Grouping, Observations, Outlier, Posterior, SHARED_ROWS,
 };
 use crate::runtime::{Job, Tasks};
 
@@ -38,13 +38,10 @@ pub enum TreeFeature {
         text: usize,
         output: usize,
     },
-    /// The fading effects of one lifetime, or of one block.
-    Fading {
-        averaged: usize,
-        part: usize,
+    /// What the fading effects add to the latent score.
+    Drift {
+        output: usize,
     },
-    /// The time since the latest row that was learned.
-    Staleness,
 }
 
 /// What the features are made of.
@@ -58,8 +55,8 @@ pub struct FeatureLayout {
     pub averaged: Vec<usize>,
     /// For each column of text, the places of its words' blocks.
     pub texts: Vec<Vec<usize>>,
-    /// How many blocks fade.
-    pub fading: usize,
+    /// Whether the fading effects are among them, for trees that predate those.
+    pub has_drift: bool,
 }
 
 #[derive(Clone)]
@@ -84,8 +81,6 @@ impl FeatureLayout {
         self.mean_labels.len() == outputs
             && self.amounts.iter().all(|&field| field < posterior.config.fields.len())
             && self.averaged.iter().all(|&output| output < outputs)
-            && (self.fading == 0
-                || posterior.drift.as_ref().is_some_and(|drift| drift.places.len() == self.fading))
             && self.texts.iter().flatten().all(|&place| place < posterior.tables.len())
     }
 
@@ -97,11 +92,6 @@ impl FeatureLayout {
         }
         let rarest = self.mean_labels.iter().copied().fold(1.0, f32::min);
         self.mean_labels.resize(classes, rarest);
-    }
-
-    /// For each averaged output: one for each lifetime, and one for each block that fades.
-    fn fading_width(&self) -> usize {
-        if self.fading == 0 { 0 } else { LIFETIMES + self.fading }
     }
 
     /// One for each averaged output.
@@ -125,7 +115,7 @@ impl TreeFeatures {
                 amounts,
                 averaged,
                 texts: Vec::new(),
-                fading: 0,
+                has_drift: false,
             },
             groups: Vec::new(),
         }
@@ -134,7 +124,7 @@ impl TreeFeatures {
     /// The order is part of the saved format.
     pub fn list(&self) -> Vec<TreeFeature> {
         use TreeFeature::*;
-        let FeatureLayout { mean_labels, amounts, averaged, texts, fading } = &self.layout;
+        let FeatureLayout { mean_labels, amounts, averaged, texts, has_drift } = &self.layout;
         let outputs = 0..mean_labels.len();
         let mut all = Vec::from_iter(outputs.clone().map(|output| Score { output }));
         all.push(Variance);
@@ -146,33 +136,17 @@ impl TreeFeatures {
         all.extend(
             (0..texts.len()).flat_map(|text| outputs.clone().map(move |output| Words { text, output })),
         );
-        all.extend(
-            (0..averaged.len()).flat_map(|averaged| {
-                (0..self.layout.fading_width()).map(move |part| Fading { averaged, part })
-            }),
-        );
-        all.extend((*fading > 0).then_some(Staleness));
+        all.extend(outputs.filter(|_| *has_drift).map(|output| Drift { output }));
         all
     }
 
     /// About what the fading effects add to each standard score of rows with these values; nothing if none fade.
     /// It depends on no lasting effect, and so on no monotone column.
     pub fn drifts(&self, posterior: &Posterior, values: &[f32]) -> Vec<f32> {
-        if self.layout.fading == 0 {
-            return Vec::new();
-        }
-        let (width, outputs) = (self.width(), self.layout.mean_labels.len());
-        let first = width - 1 - self.layout.averaged.len() * self.layout.fading_width();
+        let outputs = if self.layout.has_drift { self.layout.mean_labels.len() } else { 0 };
         let per_latent = posterior.config.loss.link().score_of_latent(1.0);
-        let mut drifts = vec![0.0; values.len() / width * outputs];
-        for (drifts, values) in drifts.chunks_mut(outputs).zip(values.chunks(width)) {
-            for (&output, fading) in
-                self.layout.averaged.iter().zip(values[first..].chunks(self.layout.fading_width()))
-            {
-                drifts[output] = per_latent * fading[..LIFETIMES].iter().sum::<f32>();
-            }
-        }
-        drifts
+        let latents = values.chunks(self.width()).flat_map(|values| &values[values.len() - outputs..]);
+        latents.map(|latent| per_latent * latent).collect()
     }
 
     pub fn variance_place(&self) -> usize {
@@ -203,13 +177,11 @@ impl TreeFeatures {
     }
 
     pub fn width(&self) -> usize {
-        let FeatureLayout { mean_labels, amounts, averaged, texts, fading } = &self.layout;
-        let of_drift = averaged.len() * self.layout.fading_width() + usize::from(*fading > 0);
-        mean_labels.len() * (1 + texts.len())
+        let FeatureLayout { mean_labels, amounts, averaged, texts, has_drift } = &self.layout;
+        mean_labels.len() * (1 + texts.len() + usize::from(*has_drift))
             + 1
             + amounts.len()
             + self.groups.len() * (1 + averaged.len())
-            + of_drift
     }
 
     /// Row after row, in the order of [`Self::list`]. `beliefs` are the posterior's for these rows.
@@ -251,19 +223,10 @@ impl TreeFeatures {
             }
             first += outputs;
         }
-        if let Some(drift) = posterior.drift.as_ref().filter(|_| self.layout.fading > 0) {
+        if let Some(drift) = posterior.drift.as_ref().filter(|_| self.layout.has_drift) {
             drift.each_row(&posterior.tables, rows, |found| {
-                let Some(averaged) = self.layout.averaged.iter().position(|&output| output == found.output)
-                else {
-                    return;
-                };
-                let features = &mut all[found.row * width + first + averaged * self.layout.fading_width()..];
-                features.iter_mut().zip(found.effects).for_each(|(feature, effect)| *feature += effect.mean);
-                features[LIFETIMES + found.block] = found.sum().mean;
-            });
-            for (row, features) in all.chunks_mut(width).enumerate() {
-                features[width - 1] = (rows.time(row, drift.field) - drift.chronology.latest) as f32;
-            }
+                all[found.lasting.row * width + first + found.lasting.output] += found.bearing.fading.mean;
+            })?;
         }
         Ok(all)
     }

@@ -10,7 +10,7 @@ use super::inputs::has_quantities;
 use crate::error::Result;
 use crate::hash::combine;
 use crate::math::Direction;
-use crate::predict::effects::{GivenNumber, LIFETIMES, Posterior, resolution};
+use crate::predict::effects::{GivenNumber, Posterior, resolution};
 use crate::runtime::{Job, in_order};
 use crate::trees::{BinnedFeature, BoostingParams, BoostingResult, TrainingSet, TreeParams};
 
@@ -47,8 +47,8 @@ const INDEPENDENT: BoostingParams = BoostingParams {
 };
 /// In time, neighbouring rows share their luck, and so hold less evidence than they seem to.
 const CORRECTING_IN_TIME: BoostingParams = BoostingParams {
-    tree: TreeParams { leaves: 16, depth: 6, l2: 100.0, least_hessian: 20.0, rate: 0.08 },
-    feature_share: 0.15,
+    tree: TreeParams { leaves: 6, depth: 6, l2: 100.0, least_hessian: 20.0, rate: 0.08 },
+    feature_share: 0.5,
     patience: 20,
     ..CORRECTING
 };
@@ -124,8 +124,8 @@ impl TreeRows<'_> {
         (0..self.list.len()).filter(|&place| is_used(self.list[place])).collect()
     }
 
-    /// All that is an output's own, and what the effects say of the commonest others. The drift of the bias alone
-    /// would only name the day, and so would counts that grow with the time.
+    /// All that is an output's own, and what the effects say of the commonest others. In time, counts, variances and
+    /// the drift would only name the day.
     fn correcting_features(&self, own: usize) -> Vec<usize> {
         let layout = &self.features.layout;
         self.places_where(|feature| match feature {
@@ -133,9 +133,9 @@ impl TreeRows<'_> {
                 output == own || layout.averaged.contains(&output)
             }
             TreeFeature::Mean { averaged, .. } => layout.averaged[averaged] == own,
-            TreeFeature::Fading { averaged, part } => layout.averaged[averaged] == own && part != LIFETIMES,
-            TreeFeature::Count { .. } => !self.are_in_time,
-            TreeFeature::Variance | TreeFeature::Amount { .. } | TreeFeature::Staleness => true,
+            TreeFeature::Count { .. } | TreeFeature::Variance => !self.are_in_time,
+            TreeFeature::Amount { .. } => true,
+            TreeFeature::Drift { .. } => false,
         })
     }
 
@@ -149,10 +149,7 @@ impl TreeRows<'_> {
             TreeFeature::Mean { table, averaged } => {
                 layout.averaged[averaged] == own && !groups[table].block.is_cross()
             }
-            TreeFeature::Score { .. }
-            | TreeFeature::Variance
-            | TreeFeature::Staleness
-            | TreeFeature::Fading { .. } => false,
+            TreeFeature::Score { .. } | TreeFeature::Variance | TreeFeature::Drift { .. } => false,
         };
         if self.has_independent() { self.places_where(is_independent) } else { Vec::new() }
     }

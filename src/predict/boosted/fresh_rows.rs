@@ -18,9 +18,10 @@ pub const LEAST_ROWS: usize = 200;
 /// More rows, or values of features, would help the trees little. They are saved with the model.
 const MOST_ROWS: usize = 1 << 17;
 const MOST_VALUES: usize = 1 << 23;
-/// Each bag holds out one of the last of so many parts, since the trees are for later rows.
-const PARTS: usize = 5;
-const BAGS: usize = 2;
+/// The rows are cut by time into so many parts, each too long to share its luck with the next. The bags hold out every
+/// third in turn, so that no one season judges the trees.
+const PARTS: usize = 24;
+const BAGS: usize = 3;
 
 #[derive(Clone, Default)]
 pub struct FreshRows {
@@ -97,8 +98,9 @@ impl FreshRows {
         let scores = &Vec::from_iter((0..outputs).map(values_of));
         let variances = &values_of(features.variance_place());
         let bags = in_order((0..BAGS).into_par_iter().with_max_len(1).map(|bag| {
-            let is_held =
-                &Vec::from_iter((0..self.count()).rev().map(|to_come| to_come * PARTS / self.count() == bag));
+            let is_held = &Vec::from_iter(
+                (0..self.count()).rev().map(|to_come| to_come * PARTS / self.count() % BAGS == bag),
+            );
             rows.fit_bag(bag, &BagRows { features: binned, is_held, scores, variances }, job)
         }))?;
         StackedTrees::of(&rows, &bags, binned, job)

@@ -11,7 +11,8 @@ use super::groups::{GroupTable, OutputLabels};
 use crate::error::Result;
 use crate::features::FieldKind;
 use crate::predict::effects::{
-    Block, EffectsConfig, EncodedRows, FittedBlocks, Grouping, Observations, Posterior, Reading, Variable,
+    Block, EffectsConfig, EncodedRows, FitRows, FittedBlocks, Grouping, Observations, Posterior, Reading,
+    Variable,
 };
 use crate::runtime::{Job, Tasks, in_order};
 
@@ -27,20 +28,41 @@ const ROWS_OF_A_DATE: u64 = 20;
 /// So many of the commonest classes have their groups' means, and show their scores to the others' trees.
 const MOST_AVERAGED: usize = 12;
 
+/// Of a long stream the trees get a cross only if its groups have so many of the first rows each. The tables of the
+/// others would grow with the rows, and be most of the model's memory.
+const ROWS_OF_A_STREAMS_GROUP: usize = 4;
+
+/// The trees see only so many fields, those with most evidence. Among more they would mostly fit noise, and slowly.
+const MOST_FIELDS: usize = 256;
+
+/// For each field, whether it is among those.
+fn strongest_fields(posterior: &Posterior) -> Vec<bool> {
+    let mut gains = vec![f32::MIN; posterior.config.fields.len()];
+    for prior in posterior.tables.iter().map(|table| &table.prior) {
+        prior.block.fields().for_each(|field| gains[field] = gains[field].max(prior.gain));
+    }
+    let mut falling = Vec::from_iter(0..gains.len());
+    falling.sort_by(|&a, &b| gains[b].total_cmp(&gains[a]));
+    let mut is_strong = vec![false; gains.len()];
+    falling.into_iter().take(MOST_FIELDS).for_each(|field| is_strong[field] = true);
+    is_strong
+}
+
 /// The features, with nothing in their tables; and the observations' groups in each of those.
 pub fn choose_features(
     posterior: &Posterior,
     fitted: &FittedBlocks,
-    observations: &Observations,
+    rows: &FitRows,
     job: &Job,
 ) -> Result<(TreeFeatures, Vec<Arc<Grouping>>)> {
-    let config = &posterior.config;
+    let (config, observations) = (&posterior.config, &rows.first.training);
     let mean_label = |output| {
         OutputLabels::of(observations, &fitted.outliers, output, observations.rows()).mean(config.loss.link())
     };
+    let is_strong = &strongest_fields(posterior);
     let layout = FeatureLayout {
         mean_labels: (0..config.outputs()).into_par_iter().map(mean_label).collect_vec(),
-        amounts: amount_fields(posterior, observations),
+        amounts: amount_fields(posterior, observations, is_strong),
         averaged: observations
             .labels
             .commonest_outputs(config.outputs())
@@ -48,17 +70,17 @@ pub fn choose_features(
             .take(MOST_AVERAGED)
             .collect(),
         texts: text_blocks(posterior),
-        fading: posterior.drift.as_ref().map_or(0, |drift| drift.places.len()),
+        has_drift: false,
     };
     let (blocks, groupings): (Vec<_>, _) =
-        grouped_blocks(config, observations, fitted, job)?.into_iter().unzip();
+        grouped_blocks(config, rows, fitted, is_strong, job)?.into_iter().unzip();
     let groups = blocks.into_iter().map(|block| GroupTable::new(block, layout.averaged.len())).collect();
     Ok((TreeFeatures { layout, groups }, groupings))
 }
 
 /// The fields whose numbers the trees see as they are.
 /// With a time, those that have no block may only tell the period.
-fn amount_fields(posterior: &Posterior, observations: &Observations) -> Vec<usize> {
+fn amount_fields(posterior: &Posterior, observations: &Observations, is_strong: &[bool]) -> Vec<usize> {
     let config = &posterior.config;
     let has_block = |field: &usize| {
         posterior.blocks().any(|block| {
@@ -70,6 +92,7 @@ fn amount_fields(posterior: &Posterior, observations: &Observations) -> Vec<usiz
         kind == FieldKind::Linear || (kind.is_amount() && observations.is_plain(field))
     };
     (0..config.fields.len())
+        .filter(|&field| is_strong[field])
         .filter(is_used)
         .filter(|field| posterior.drift.is_none() || has_block(field))
         .collect()
@@ -111,16 +134,18 @@ fn near_duplicate_blocks(
 /// The effects' own plain blocks, the crosses whose rows disagree, and those of near duplicates.
 fn grouped_blocks(
     config: &EffectsConfig,
-    observations: &Observations,
+    rows: &FitRows,
     fitted: &FittedBlocks,
+    is_strong: &[bool],
     job: &Job,
 ) -> Result<Vec<(Block, Arc<Grouping>)>> {
+    let observations = &rows.first.training;
     // The bias has one group, and the trees can bin an amount themselves.
     let is_useful = |block: &Block| {
         !block.variables.is_empty()
             && !block.only_variable().is_some_and(Variable::is_binned)
             && block.is_plain(observations)
-            && block.fields().all(|field| config.fields[field].kind != FieldKind::Words)
+            && block.fields().all(|field| is_strong[field] && config.fields[field].kind != FieldKind::Words)
     };
     let own = fitted.blocks.iter().enumerate().filter(|(_, block)| is_useful(block));
     let mut blocks =
@@ -128,13 +153,17 @@ fn grouped_blocks(
     let others =
         [fitted.disagreeing.clone(), near_duplicate_blocks(config, observations, &fitted.blocks)].concat();
     blocks.extend(others.into_iter().map(|block| (block, None)));
-    in_order(blocks.into_par_iter().map(|(block, grouping)| {
+    let blocks = in_order(blocks.into_par_iter().map(|(block, grouping)| {
         let grouping = match grouping {
             Some(known) => known,
             None => Arc::new(observations.grouping(&block, observations.rows(), job)?),
         };
         Ok((block, grouping))
-    }))
+    }))?;
+    let is_small = |(block, grouping): &(Block, Arc<Grouping>)| {
+        !block.is_cross() || grouping.groups() * ROWS_OF_A_STREAMS_GROUP <= observations.rows()
+    };
+    Ok(blocks.into_iter().filter(|grouped| !rows.is_stream() || is_small(grouped)).collect())
 }
 
 /// The places among the features of the counts of the dates that matter, and that every training row shared with

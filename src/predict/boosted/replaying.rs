@@ -1,16 +1,17 @@
 //! The trees of a log that drifts, from a replay of it.
 //!
 //! The model learns the rows in order of time, and notes each one's features just before. In use those will be stale,
-//! and nobody tells by how much. So the last rows come in periods of many lengths, and the staleness is a feature.
+//! and nobody tells by how much. So the last rows come in periods of many lengths.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use super::fresh_rows::FreshRows;
 use super::model::BoostedModel;
 use super::updating::Renewal;
 use crate::error::Result;
 use crate::loss::MeanLoss;
-use crate::predict::effects::{EncodedRows, FitRows, PreparedRows};
+use crate::predict::effects::{EncodedRows, FitRows, Grouping, PreparedRows};
 use crate::runtime::Job;
 
 /// The noted rows are cut into so many stretches. Each is cut into periods, of one length in turn.
@@ -20,6 +21,34 @@ const PERIODS_OF_A_STRETCH: [usize; 4] = [64, 16, 4, 1];
 const WARM_UP: usize = 10;
 /// The noted rows may be one in so many. The luck of one day says little, so many days matter more than many rows.
 const MOST_THINNING: usize = 8;
+
+/// The latest rows, one in so many, are compared with as many random ones.
+const LATEST_PART: usize = 10;
+/// They differ if the shares of them whose group is new do so by this much, and by so many standard errors.
+const LEAST_DIFFERENCE: f64 = 0.05;
+const LEAST_ERRORS: f64 = 4.0;
+
+/// Among the last of some rows, the share whose group no earlier one has.
+fn share_of_new_groups(grouping: &Grouping, rows: &[u32], last: usize) -> f64 {
+    let mut is_known = vec![false; grouping.groups()];
+    let groups =
+        |rows: &[u32]| Vec::from_iter(rows.iter().filter_map(|&row| grouping.first_group(row as usize)));
+    let (earlier, later) = rows.split_at(rows.len() - last);
+    groups(earlier).into_iter().for_each(|group| is_known[group] = true);
+    groups(later).into_iter().filter(|&group| !is_known[group]).count() as f64 / last as f64
+}
+
+/// Whether the rows of some block's groups lie together in time, as those of a session do. In folds a row would then
+/// see the rest of its session, which no new row can. `in_time` orders the first rows, whose own order is random.
+pub fn groups_come_and_go(groupings: &[Arc<Grouping>], in_time: &[u32]) -> bool {
+    let at_random = Vec::from_iter(0..in_time.len() as u32);
+    let last = in_time.len().div_ceil(LATEST_PART);
+    groupings.iter().any(|grouping| {
+        let [latest, random] = [in_time, &at_random].map(|rows| share_of_new_groups(grouping, rows, last));
+        let error = ((latest * (1.0 - latest) + random * (1.0 - random)) / last as f64).sqrt();
+        latest - random > LEAST_DIFFERENCE.max(LEAST_ERRORS * error)
+    })
+}
 
 /// Cuts rows with these times into periods. Rows of one time stay together.
 fn periods(times: &[f64], rows: Range<usize>, stretch: usize, first_stretch: usize) -> Vec<Range<usize>> {
@@ -37,7 +66,8 @@ fn periods(times: &[f64], rows: Range<usize>, stretch: usize, first_stretch: usi
 
 impl BoostedModel {
     /// For a model that has its blocks and features, and has learned nothing.
-    pub fn replay(&mut self, rows: &mut FitRows, time_field: usize, job: &Job) -> Result<MeanLoss> {
+    pub fn replay(&mut self, rows: &mut FitRows, job: &Job) -> Result<MeanLoss> {
+        let time_field = self.posterior.config.time_field().expect("a model that drifts has a time");
         let capacity = FreshRows::capacity(&self.features);
         let all_fields = vec![true; self.posterior.config.fields.len()];
         let mut renewal = Renewal::default();

@@ -1,10 +1,9 @@
 //! The trainer of the boosted models.
 
-use super::bagging::{BaggingInput, cross_fitted_trees};
 use super::features::TreeFeatures;
-use super::fresh_rows::LEAST_ROWS;
 use super::inputs::choose_features;
 use super::model::BoostedModel;
+use super::replaying::groups_come_and_go;
 use super::trees::StackedTrees;
 use super::updating::Renewal;
 use crate::archive::{Archive, Parts};
@@ -109,55 +108,24 @@ impl EffectsModel for BoostedEffects {
     /// The loss is that of the effects.
     fn learn(&mut self, rows: &mut FitRows, holdout: &mut HeldEvents, job: &Job) -> Result<MeanLoss> {
         let model = &mut self.model;
-        let (mut fitted, mut loss) = model.posterior.fit(&rows.first, FitUse::Trees, job)?;
+        let (fitted, mut loss) = model.posterior.fit(&rows.first, FitUse::Trees, job)?;
         let drift = model.posterior.find_drift(rows, job)?;
-        let (features, groupings) = choose_features(&model.posterior, &fitted, &rows.first.training, job)?;
+        let (features, groupings) = choose_features(&model.posterior, &fitted, rows, job)?;
         model.features = features;
-        let all_fields = vec![true; model.posterior.config.fields.len()];
-
-        match drift.zip(model.posterior.config.time_field()) {
-            Some((FoundDrift { rewound, gain }, field)) if gain >= STRONG_DRIFT || rows.is_stream() => {
+        let needs_replay = |found: &FoundDrift| {
+            found.gain >= STRONG_DRIFT || rows.is_stream() || groups_come_and_go(&groupings, &found.order)
+        };
+        match drift {
+            Some(found) if needs_replay(&found) => {
                 drop((fitted, groupings));
-                model.posterior = rewound;
-                loss = model.replay(rows, field, job)?;
+                model.posterior = found.rewound;
+                loss = model.replay(rows, job)?;
             }
             drift => {
-                model.features.add(
-                    &model.posterior,
-                    &rows.first.training,
-                    &fitted.outliers,
-                    &groupings,
-                    job,
-                )?;
-                if rows.is_stream() {
-                    loss += rows.each_step(
-                        &all_fields,
-                        &mut |step, _| Ok(model.learn_step(step, job)?.loss),
-                        job,
-                    )?;
-                    model.posterior.refresh(&mut fitted.fit);
-                }
-                holdout.take_from(rows);
-                let BoostedModel { posterior, features, trees } = model;
-                let observations = &rows.first.training;
-                let input = BaggingInput {
-                    posterior,
-                    fitted: &fitted,
-                    observations,
-                    features,
-                    groupings: &groupings,
-                };
-                *trees = match observations.rows() {
-                    ..LEAST_ROWS => StackedTrees::none(posterior),
-                    _ => cross_fitted_trees(input, holdout.observations(posterior, job)?, job)?,
-                };
-                if let Some((FoundDrift { rewound, .. }, _)) = drift.filter(|(found, _)| found.gain > 0.0) {
-                    *posterior = rewound;
-                    loss = rows.each_step(
-                        &all_fields,
-                        &mut |step, _| Ok(posterior.learn_more(step, job)?.loss),
-                        job,
-                    )?;
+                loss += model.fit_in_folds(fitted, &groupings, rows, holdout, job)?;
+                if let Some(found) = drift.filter(|found| found.gain > 0.0) {
+                    model.posterior = found.rewound;
+                    loss = model.posterior.learn_steps(rows, job)?;
                 }
             }
         }

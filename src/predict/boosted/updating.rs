@@ -16,8 +16,8 @@ use crate::runtime::Job;
 /// All renewals then cost a few times the last.
 const GROWTH_BETWEEN_RENEWALS: f64 = 1.25;
 /// The evidence for trusting new trees wholly, and the most that is remembered, as curvatures of the log-likelihood.
-/// With the first, the slope's standard deviation is a fifth; with the second, a twentieth.
-const FIRST_EVIDENCE: f64 = 25.0;
+/// With the first, the slope's standard deviation is a half, since later rows may differ; with the second, a twentieth.
+const FIRST_EVIDENCE: f64 = 4.0;
 const MOST_EVIDENCE: f64 = 400.0;
 
 /// What the rows since the trees were last tried say of them.

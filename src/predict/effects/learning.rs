@@ -7,10 +7,10 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
-use super::drift::{Drift, FilteredRows};
+use super::drift::{Drift, FilteredBlock, FilteredRows};
 use super::encoded::EncodedRows;
-use super::events::{GivenNumber, LabelScale, PatternRows, PreparedRows, SHARED_ROWS, prepare};
-use super::inference::{EffectSquares, JointFit, Outlier, Propagation, next_variances};
+use super::events::{FitRows, GivenNumber, LabelScale, PatternRows, PreparedRows, SHARED_ROWS, prepare};
+use super::inference::{JointFit, Outlier, Propagation};
 use super::posterior::Posterior;
 use super::quantiles::{HeldResidual, MOST_RESIDUALS};
 use super::selection::{FitUse, FittedBlocks, select_and_fit};
@@ -22,8 +22,10 @@ use crate::loss::MeanLoss;
 use crate::memory::zeroed;
 use crate::runtime::{Job, Tasks, in_order};
 
-/// When online passes have doubled the observations, the variances take so many steps. Each gets about half of the way.
-const VARIANCE_STEPS: usize = 3;
+/// A block with no more groups learns its variance about as quickly as one row.
+const FEW_GROUPS: usize = 32;
+/// So few groups tell it only roughly, so a smaller rise is noise.
+const CLEAR_RISE: f32 = 3.0;
 
 /// A block costs about as much a row as this many of a factorization machine's weights.
 const BLOCK_WORK: usize = 64;
@@ -134,6 +136,14 @@ impl Posterior {
         Ok((fitted, loss))
     }
 
+    /// Learns the steps of a fit, each in one pass.
+    pub fn learn_steps(&mut self, rows: &mut FitRows, job: &Job) -> Result<MeanLoss> {
+        let mut is_needed = vec![false; self.config.fields.len()];
+        let fields = self.blocks().flat_map(|block| block.fields()).chain(self.config.time_field());
+        fields.for_each(|field| is_needed[field] = true);
+        rows.each_step(&is_needed, &mut |step, _| Ok(self.learn_more(step, job)?.loss), job)
+    }
+
     /// A batch that follows all earlier rows, ready for [`Self::learn_more`].
     pub fn next_batch(&mut self, patterns: PatternRows, job: &Job) -> Result<PreparedRows> {
         let rows = self.prepare(patterns, 0.0, job)?.in_time(&self.config);
@@ -170,8 +180,12 @@ impl Posterior {
         if let Some(Drift { chronology, places, outputs, .. }) = drift {
             let trusted = times.iter().copied().filter(|&time| time <= chronology.end);
             chronology.latest = trusted.fold(chronology.latest, f64::max);
-            let groups = places.iter().map(|&place| (&*grouped[place].1, &grouped[place].0[..])).collect();
-            in_time = Some(FilteredRows { times, chronology, groups });
+            let block = |&place: &usize| FilteredBlock {
+                place,
+                grouping: &grouped[place].1,
+                groups: &grouped[place].0,
+            };
+            in_time = Some(FilteredRows { times, chronology, blocks: places.iter().map(block).collect() });
             filters = outputs.iter_mut().map(Some).collect();
         }
         let by_output =
@@ -213,21 +227,29 @@ impl Posterior {
         }
     }
 
-    /// The variances are learned again whenever the observations have doubled.
+    /// The variances are learned again whenever the observations have doubled. In time a column may begin to matter at
+    /// any moment, so blocks of few groups, for which it costs nothing, may raise theirs after each new batch.
     pub fn count_learned(&mut self, observations: usize) {
         if self.learned_at_variances == 0 {
             self.learned_at_variances = observations as u64;
         }
         self.learned += observations as u64;
+        let dispersion = self.scales.labels.dispersion;
         if self.learned >= 2 * self.learned_at_variances {
             self.learned_at_variances = self.learned;
-            self.tables.par_iter_mut().skip(1).run_each(|table| {
-                for _ in 0..VARIANCE_STEPS {
-                    let of_output = |(output, &variance)| EffectSquares::of(table.sites_of(output), variance);
-                    let squares = Vec::from_iter(table.prior.variances.iter().enumerate().map(of_output));
-                    table.prior.variances = next_variances(&squares, self.scales.labels.dispersion);
+            self.tables
+                .par_iter_mut()
+                .skip(1)
+                .run_each(|table| table.prior.variances = table.learned_variances(dispersion));
+        } else if self.drift.is_some() && self.learned > self.learned_at_variances {
+            for table in self.tables.iter_mut().skip(1).filter(|table| table.group_count() <= FEW_GROUPS) {
+                let learned = table.learned_variances(dispersion);
+                for (variance, learned) in table.prior.variances.iter_mut().zip(learned) {
+                    if learned > CLEAR_RISE * *variance {
+                        *variance = learned;
+                    }
                 }
-            });
+            }
         }
     }
 }

@@ -49,7 +49,7 @@ mod uncertainty;
 
 pub(super) use block::{Block, Reading, Trend, Variable};
 pub(super) use config::EffectsConfig;
-pub(super) use drift::{FoundDrift, LIFETIMES};
+pub(super) use drift::FoundDrift;
 pub(super) use encoded::EncodedRows;
 pub(super) use events::{FitRows, GivenNumber, Observations, PatternRows, PreparedRows, SHARED_ROWS};
 pub(super) use grouping::Grouping;

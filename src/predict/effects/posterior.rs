@@ -12,7 +12,7 @@ use super::inference::{
 };
 use super::quantiles::ResidualSample;
 use super::score_scale::ScoreScale;
-use super::table::{BlockPrior, EffectTable};
+use super::table::{BlockPrior, EffectTable, RowEffect};
 use crate::archive::{Archive, Parts, sound};
 use crate::error::Result;
 use crate::normal::quantile;
@@ -79,6 +79,12 @@ impl Posterior {
         self.tables.iter().map(|table| &table.prior.block)
     }
 
+    /// Those of the blocks that do not fade, with their places. The drift visits the others.
+    pub fn lasting_tables(&self) -> impl Iterator<Item = (usize, &EffectTable)> {
+        let fading = self.drift.as_ref().map_or(&[][..], |drift| &drift.places);
+        self.tables.iter().enumerate().filter(|(place, _)| !fading.contains(place))
+    }
+
     /// For so many rows more.
     pub fn likelihood(&self, dispersion: f32, rows: usize) -> Likelihood {
         Likelihood {
@@ -108,7 +114,7 @@ impl Posterior {
         let count = rows.rows();
         let outputs = self.config.outputs();
         let mut beliefs = vec![Belief::default(); count * outputs];
-        for table in self.tables.iter().filter(|_| count > 0) {
+        for (_, table) in self.lasting_tables().filter(|_| count > 0) {
             job.check()?;
             if table.prior.block.fields().any(varies) {
                 table.each_effect(rows, 0..count, |found| {
@@ -124,8 +130,9 @@ impl Posterior {
         }
         if let Some(drift) = &self.drift {
             drift.each_row(&self.tables, rows, |found| {
-                beliefs[found.row * outputs + found.output].add(found.sum(), 1.0)
-            });
+                let RowEffect { row, output, effect, .. } = found.whole();
+                beliefs[row * outputs + output].add(effect, 1.0)
+            })?;
         }
         Ok(beliefs)
     }

@@ -140,11 +140,10 @@ impl Scorer for Posterior {
         if let Some(drift) = &self.drift {
             drift.each_row(&self.tables, rows, |found| {
                 // The drift of the bias is the part of the time.
-                let field =
-                    self.tables[drift.places[found.block]].prior.block.fields().next().unwrap_or(drift.field);
-                let place = 1 + self.config.fields[field].column;
-                by_term[(found.row * outputs + found.output) * width + place].add(found.sum(), 1.0)
-            });
+                let field = self.tables[found.place].prior.block.fields().next().unwrap_or(drift.field);
+                let first = (found.lasting.row * outputs + found.lasting.output) * width;
+                by_term[first + 1 + self.config.fields[field].column].add(found.bearing.added(), 1.0)
+            })?;
         }
         let scales = self.score_scales();
         let mut contributions = Vec::with_capacity(by_term.len());

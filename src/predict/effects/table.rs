@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::block::{Block, Reading, bin_of_key, extended_key};
 use super::encoded::EncodedRows;
 use super::grouping::Grouping;
-use super::inference::{Belief, BlockFit, Site, monotone_beliefs};
+use super::inference::{Belief, BlockFit, EffectSquares, Site, monotone_beliefs, next_variances};
 use crate::archive::{Archive, Parts};
 use crate::data::{Interner, Key};
 use crate::error::Result;
@@ -16,6 +16,9 @@ use crate::math::Direction;
 use crate::memory::{reserve, zeroed};
 use crate::predict::scorer::Detail;
 use crate::runtime::Job;
+
+/// After online passes the variances take so many steps. Each gets about half of the way.
+const VARIANCE_STEPS: usize = 3;
 
 #[derive(Clone, Deserialize, Serialize)]
 pub struct BlockPrior {
@@ -47,6 +50,8 @@ pub struct RowEffect {
     pub row: usize,
     pub output: usize,
     pub key: Key,
+    /// Its place in the table, or one beyond it.
+    pub group: u32,
     /// What the effect is multiplied by.
     pub value: f32,
     pub effect: Belief,
@@ -104,15 +109,16 @@ impl EffectTable {
         let find = self.groups.finder();
         let monotone = self.monotone_effects();
         let mut visit_group = |row, key, value| {
-            if let Some(&effect) = monotone.as_ref().and_then(|effects| effects.get(bin_of_key(key)?)) {
-                return visit(RowEffect { row, output: 0, key, value, effect });
-            }
             let group = find(key);
+            if let Some(&effect) = monotone.as_ref().and_then(|effects| effects.get(bin_of_key(key)?)) {
+                return visit(RowEffect { row, output: 0, key, group, value, effect });
+            }
             for (output, &variance) in variances.iter().enumerate() {
                 visit(RowEffect {
                     row,
                     output,
                     key,
+                    group,
                     value,
                     effect: self.site(group, output).belief(variance),
                 });
@@ -148,6 +154,14 @@ impl EffectTable {
                 self.sites[at] = site;
             }
         }
+    }
+
+    /// The prior variances that the sites speak for.
+    pub fn learned_variances(&self, dispersion: f32) -> Vec<f32> {
+        (0..VARIANCE_STEPS).fold(self.prior.variances.clone(), |variances, _| {
+            let of_output = |(output, variance)| EffectSquares::of(self.sites_of(output), variance);
+            next_variances(&Vec::from_iter(variances.into_iter().enumerate().map(of_output)), dispersion)
+        })
     }
 
     /// One output's fit of more rows, whose groups are at these `places`. It starts from these effects.

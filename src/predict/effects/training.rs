@@ -124,10 +124,7 @@ impl EffectsModel for Effects {
             }
             (*posterior, loss) = (found.rewound, MeanLoss::default());
         }
-        let mut is_needed = vec![false; posterior.config.fields.len()];
-        let fields = posterior.blocks().flat_map(|block| block.fields()).chain(posterior.config.time_field());
-        fields.for_each(|field| is_needed[field] = true);
-        loss += rows.each_step(&is_needed, &mut |step, _| Ok(posterior.learn_more(step, job)?.loss), job)?;
+        loss += posterior.learn_steps(rows, job)?;
         Ok(loss)
     }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow_array::{Array, ArrayRef, Int64Array, new_empty_array};
+use arrow_array::{Array, ArrayRef, Int64Array};
 use arrow_schema::DataType;
 use rayon::prelude::*;
 
@@ -287,15 +287,7 @@ impl InteractionsBuilder {
         let timeline = self.layout.clock.map(|clock| Timeline::collect(shape.rows, events, clock));
         drop(self);
         release(size_of::<Pair>() * pairs.count());
-        Ok(Interactions {
-            users: users.ids,
-            items: items.ids,
-            pairs,
-            timeline,
-            sequences: None,
-            rows,
-            has_values,
-        })
+        Ok(Interactions { rows, has_values, ..Interactions::of_pairs(users.ids, items.ids, pairs, timeline) })
     }
 }
 
@@ -328,14 +320,10 @@ impl Interactions {
         let earlier = earlier.and_then(|earlier| Some(earlier.ids(side).features.as_ref()?.table.clone()));
         let table = SideTable::read(columns, table.rows, &earlier.unwrap_or_default(), job)?;
         ids.features = Some(SideFeatures::new(table, &positions, ids.count()));
-        let no_ids = Ids::of_sorted(new_empty_array(&DataType::Int64), DataType::Int64);
-        let (users, items) = match side {
-            Side::Users => (ids, no_ids),
-            Side::Items => (no_ids, ids),
+        let no_events = match side {
+            Side::Users => Self::without_events(ids, Ids::none()),
+            Side::Items => Self::without_events(Ids::none(), ids),
         };
-        let pairs = Pairs::from_rows(users.count(), items.count(), |_| Vec::new());
-        let no_events =
-            Self { users, items, pairs, timeline: None, sequences: None, rows: 0, has_values: true };
         Ok(self.plus(&no_events, job)?.0)
     }
 }

@@ -2,7 +2,7 @@
 
 use super::ids::{Ids, Renumbering, Side};
 use super::interactions::Interactions;
-use super::sequences::Sequences;
+use super::sequences::{Sequences, UserStep};
 use super::timeline::Timeline;
 use crate::data::{Column, Pairs, Shape, UNSEEN};
 use crate::error::{Result, ensure, invalid};
@@ -21,23 +21,36 @@ impl Interactions {
     /// The log without what is to be forgotten, and without the ids that it then tells nothing of.
     /// None if it has none of that.
     pub fn without(&self, forgetting: Forgetting, job: &Job) -> Result<Option<Self>> {
+        if self.has_fresh_events() {
+            return self.plus(&Self::empty(), job)?.0.without(forgetting, job);
+        }
         let named = |ids: &Ids, named: Option<&Column>| named.map_or(Ok(Vec::new()), |it| ids.known(it, job));
-        let users = named(&self.users, forgetting.users)?;
-        let items = named(&self.items, forgetting.items)?;
+        let named = [named(&self.users, forgetting.users)?, named(&self.items, forgetting.items)?];
+        let is_named = |side: Side, id: u32| named[side as usize].binary_search(&id).is_ok();
         let start = forgetting.before.map(|before| self.time_of(before)).transpose()?;
         let start = start.unwrap_or(f64::NEG_INFINITY);
-        let rest =
-            self.keeping(|side, id| side.pick(&users, &items).binary_search(&id).is_err(), start, job)?;
-        if users.is_empty() && items.is_empty() && rest.events() == self.events() {
+        let mut is_active = [&self.users, &self.items].map(|ids| vec![false; ids.count()]);
+        let mut loses_any = named.iter().any(|ids| !ids.is_empty());
+        for UserStep { user, step } in self.all_steps() {
+            if step.time < start || is_named(Side::Users, user) || is_named(Side::Items, step.item) {
+                loses_any = true;
+                continue;
+            }
+            is_active[Side::Items as usize][step.item as usize] = true;
+            if user != UNSEEN {
+                is_active[Side::Users as usize][user as usize] = true;
+            }
+        }
+        if !loses_any {
             return Ok(None);
         }
-        ensure!(rest.pairs.count() > 0, "no user's events would be left; forget less, or drop the model");
-        let active = [Side::Users, Side::Items].map(|side| rest.have_events(side));
         let is_told_of = |side: Side, id: u32| {
-            let features = rest.ids(side).features.as_ref();
-            active[side as usize][id as usize] || features.is_some_and(|features| features.has(id))
+            let has_features = self.ids(side).features.as_ref().is_some_and(|features| features.has(id));
+            is_active[side as usize][id as usize] || (has_features && !is_named(side, id))
         };
-        rest.keeping(is_told_of, start, job).map(Some)
+        let rest = self.keeping(is_told_of, start, job)?;
+        ensure!(rest.pairs.count() > 0, "no user's events would be left; forget less, or drop the model");
+        Ok(Some(rest))
     }
 
     fn time_of(&self, before: &Column) -> Result<f64> {
@@ -46,23 +59,6 @@ impl Interactions {
         ensure!(before.rows() == 1, "before must be one time");
         Timeline::check_same_clock(clock, before.clock())?;
         Ok(before.moments()?[0])
-    }
-
-    /// How many it holds apart.
-    fn events(&self) -> usize {
-        match (&self.sequences, &self.timeline) {
-            (Some(sequences), _) => sequences.steps().len(),
-            (None, Some(timeline)) => timeline.events().len(),
-            (None, None) => self.pairs.count(),
-        }
-    }
-
-    fn have_events(&self, side: Side) -> Vec<bool> {
-        let mut have = Vec::from_iter(self.degrees(side).into_iter().map(|pairs| pairs > 0));
-        let steps = self.sequences.iter().flat_map(Sequences::all);
-        let ids = steps.map(|each| side.pick(each.user, each.step.item));
-        ids.filter(|&id| id != UNSEEN).for_each(|id| have[id as usize] = true);
-        have
     }
 
     /// With the ids that `keeps` picks, and their events from `start` on.
@@ -84,6 +80,6 @@ impl Interactions {
             Some(timeline) => timeline.sums(shape.columns),
             None => Pairs::merged(&[to.of(&self.pairs)], shape, job)?,
         };
-        Ok(Self { users, items, pairs, timeline, sequences: None, ..*self })
+        Ok(Self { users, items, ..self.with_events(pairs, timeline) })
     }
 }

@@ -1,6 +1,8 @@
 //! The users or the items of a model.
 
-use arrow_array::{Array, ArrayRef};
+use std::sync::Arc;
+
+use arrow_array::{Array, ArrayRef, new_empty_array};
 use arrow_schema::DataType;
 
 use super::side_features::SideFeatures;
@@ -42,7 +44,8 @@ impl Renumbering {
     }
 }
 
-/// Sorted, distinct ids. A user or an item is known inside by its position among them.
+/// Distinct ids. A user or an item is known inside by its position among them. They are sorted, but for any that
+/// came with fresh events, which follow the rest. To clone them copies no id.
 #[derive(Clone)]
 pub struct Ids {
     /// With no dictionary and no views.
@@ -50,8 +53,11 @@ pub struct Ids {
     /// The type that they came in, and are given back in.
     pub given_type: DataType,
     pub features: Option<SideFeatures>,
-    index: Cached<Vocabulary>,
-    keys: Cached<Vec<Key>>,
+    /// How many are sorted. The `index` has those, and `later` the others.
+    sorted: usize,
+    index: Arc<Cached<Vocabulary>>,
+    later: Arc<Vocabulary>,
+    keys: Arc<Cached<Vec<Key>>>,
 }
 
 /// Two sets of ids together, and where each went.
@@ -63,7 +69,12 @@ pub(super) struct IdUnion {
 
 impl Ids {
     pub(super) fn of_sorted(values: ArrayRef, given_type: DataType) -> Self {
-        Self { values, given_type, features: None, index: Cached::default(), keys: Cached::default() }
+        let (index, later, keys) = Default::default();
+        Self { sorted: values.len(), values, given_type, features: None, index, later, keys }
+    }
+
+    pub(super) fn none() -> Self {
+        Self::of_sorted(new_empty_array(&DataType::Int64), DataType::Int64)
     }
 
     /// The ids of distinct values, and where each value went.
@@ -74,6 +85,14 @@ impl Ids {
 
     pub fn count(&self) -> usize {
         self.values.len()
+    }
+
+    /// All the positions, by ascending id.
+    pub fn order(&self) -> Result<Vec<u32>> {
+        match self.sorted == self.count() {
+            true => Ok((0..self.count() as u32).collect()),
+            false => arrays::ascending_order(&self.values),
+        }
     }
 
     pub fn column(&self) -> Column {
@@ -104,18 +123,27 @@ impl Ids {
         let index = self.index.get(|| {
             let under = |rules| {
                 let mut index = Vocabulary::under(rules);
-                index.intern(&self.column(), 0..self.count(), job).map(|_| index)
+                index.intern(&self.column(), 0..self.sorted, job).map(|_| index)
             };
             // A model of an older format may hold two spellings of what is now one id.
             for rules in [TextRules::Current, TextRules::SecondFormat] {
                 let index = under(rules)?;
-                if index.keys().len() == self.count() {
+                if index.keys().len() == self.sorted {
                     return Ok(index);
                 }
             }
             under(TextRules::FirstFormat)
         })?;
-        index.find_all(column, job)
+        let mut found = index.find_all(column, job)?;
+        if self.sorted < self.count() && found.contains(&UNSEEN) {
+            let later = found.iter_mut().zip(self.later.find_all(column, job)?);
+            for (position, later) in
+                later.filter(|(position, later)| **position == UNSEEN && *later != UNSEEN)
+            {
+                *position = self.sorted as u32 + later;
+            }
+        }
+        Ok(found)
     }
 
     /// The position of each value, all of which must be here. `what` is "users" or "items".
@@ -141,18 +169,25 @@ impl Ids {
         Ok(found)
     }
 
-    /// These values and then `new`, in this type if it holds them exactly, and else in a wider one.
-    fn followed_by(&self, new: &ArrayRef) -> Result<ArrayRef> {
+    /// These values and then `new`, in this type if it holds them exactly, and else in a wider one; and the type
+    /// to give them back in.
+    fn followed_by(&self, new: &ArrayRef) -> Result<(ArrayRef, DataType)> {
+        if new.is_empty() {
+            return Ok((self.values.clone(), self.given_type.clone()));
+        }
         let ours = self.values.data_type();
         let are_integers = ours.is_signed_integer() && new.data_type().is_signed_integer();
         let wider = if are_integers { DataType::Int64 } else { DataType::LargeUtf8 };
-        let wanted = [self.keys()?, &arrays::keys(new)?].concat();
-        let joined = |kind: &DataType| {
-            let parts = [arrays::cast(&self.values, kind).ok()?, arrays::cast(new, kind).ok()?];
-            let all = arrays::concat(&parts).ok()?;
-            (arrays::keys(&all).ok()? == wanted).then_some(all)
+        let exactly = |values: &ArrayRef, kind: &DataType| {
+            if values.data_type() == kind {
+                return Some(values.clone());
+            }
+            let cast = arrays::cast(values, kind).ok()?;
+            (arrays::keys(&cast).ok()? == arrays::keys(values).ok()?).then_some(cast)
         };
-        joined(ours).or_else(|| joined(&wider)).ok_or_else(|| {
+        let joined = |kind| arrays::concat(&[exactly(&self.values, kind)?, exactly(new, kind)?]).ok();
+        let widened = || Some((joined(&wider)?, wider.clone()));
+        joined(ours).map(|all| (all, self.given_type.clone())).or_else(widened).ok_or_else(|| {
             let theirs = new.data_type();
             Error::Unsupported(format!(
                 "the new ids are {theirs}, and the model's are {ours}; cast them alike"
@@ -160,12 +195,39 @@ impl Ids {
         })
     }
 
+    /// With some `new` ones after these, which keep their positions.
+    pub(super) fn appended(&self, new: &ArrayRef, job: &Job) -> Result<Self> {
+        if new.is_empty() {
+            return Ok(self.clone());
+        }
+        let (values, given_type) = self.followed_by(new)?;
+        let mut later = (*self.later).clone();
+        later.intern(&Column::of("id", values.clone()), self.count()..values.len(), job)?;
+        Ok(Self { values, given_type, later: Arc::new(later), keys: Arc::default(), ..self.clone() })
+    }
+
+    /// Likewise with those that it lacks of some positions in `other`, in their order; and where `other`'s are.
+    pub(super) fn including(
+        &self,
+        other: &Self,
+        some: impl Iterator<Item = u32>,
+        job: &Job,
+    ) -> Result<(Self, Vec<u32>)> {
+        let mut positions = self.find(&other.column(), job)?;
+        let mut new = Vec::new();
+        for id in some {
+            if positions[id as usize] == UNSEEN {
+                positions[id as usize] = (self.count() + new.len()) as u32;
+                new.push(id);
+            }
+        }
+        Ok((self.appended(&arrays::take(&other.values, &new)?, job)?, positions))
+    }
+
     pub(super) fn union(&self, other: &Self, job: &Job) -> Result<IdUnion> {
         let found = self.find(&other.column(), job)?;
         let unseen = other.filter(|id| found[id as usize] == UNSEEN)?;
-        let all = if unseen.is_empty() { self.values.clone() } else { self.followed_by(&unseen)? };
-        let is_widened = all.data_type() != self.values.data_type();
-        let given_type = if is_widened { all.data_type() } else { &self.given_type }.clone();
+        let (all, given_type) = self.followed_by(&unseen)?;
         let (mut ids, mut old) = Self::sorting(all, given_type)?;
         old.truncate(self.count());
         let new = ids.find(&other.column(), job)?;

@@ -4,9 +4,12 @@
 //! their `kinds`. `builder` and `side_columns` read it from tables, and `matching` refuses ids that are spelt
 //! differently in two of them. Models see it as a `query` for each user, or for each of some `histories`, with the
 //! values that `scaling` gives. `horizons` measures its times, and `forgetting` takes events out of it.
+//! `appending` adds a few events at little cost, by keeping them `fresh`.
 
+mod appending;
 mod builder;
 mod forgetting;
+mod fresh;
 mod histories;
 mod horizons;
 mod ids;
@@ -20,8 +23,10 @@ mod side_columns;
 mod side_features;
 mod timeline;
 
+pub use appending::{Appended, FreshEvent, STEPS_BEFORE, SmallBatch};
 pub use builder::{EventDetails, InteractionsBuilder};
 pub use forgetting::Forgetting;
+pub use fresh::SMALL_LOG;
 pub use histories::{Histories, RecentEvents, UserHistory};
 pub use horizons::{Horizon, Horizons, MOST_HORIZONS};
 pub use ids::{Ids, Renumbering, Side};

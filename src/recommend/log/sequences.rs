@@ -75,11 +75,25 @@ pub fn by_session(steps: &[Step]) -> impl DoubleEndedIterator<Item = &[Step]> {
     steps.chunk_by(|a, b| a.session == b.session)
 }
 
-fn put_in_order(steps: &mut [Step]) {
+pub(super) fn put_in_order(steps: &mut [Step]) {
     steps.sort_by(|a, b| a.time.total_cmp(&b.time));
     if by_session(steps).nth(1).is_some() {
         let ends: HashMap<Key, usize> = steps.iter().map(|step| step.session).zip(0..).collect();
         steps.sort_by_cached_key(|step| ends[&step.session]);
+    }
+}
+
+impl Step {
+    /// Some steps of a file, among so many items.
+    pub(super) fn load(archive: &Archive, name: &str, items: usize) -> Result<Vec<Self>> {
+        let words: Vec<u64> = archive.take(name)?;
+        let steps: Vec<Self> = bytemuck::try_cast_slice(&words).unwrap_or_default().to_vec();
+        let is_sound = |step: &Self| {
+            let has_value = step.value > 0.0 && step.value <= MAX_VALUE as f32;
+            step.time.abs() <= 1e30 && (step.item as usize) < items && has_value
+        };
+        sound(name, steps.iter().all(is_sound))?;
+        Ok(steps)
     }
 }
 
@@ -231,14 +245,8 @@ impl Sequences {
         }
         let starts = archive.take_checked("steps.starts", rows + 2, |_: u64| true)?;
         let starts = Vec::from_iter(starts.into_iter().map(|start| start as usize));
-        let words: Vec<u64> = archive.take("steps")?;
-        let steps: Vec<Step> = bytemuck::try_cast_slice(&words).unwrap_or_default().to_vec();
+        let steps = Step::load(archive, "steps", columns)?;
         sound("steps.starts", starts[0] == 0 && starts.is_sorted() && starts[rows + 1] == steps.len())?;
-        let is_sound = |step: &Step| {
-            let has_value = step.value > 0.0 && step.value <= MAX_VALUE as f32;
-            step.time.abs() <= 1e30 && (step.item as usize) < columns && has_value
-        };
-        sound("steps", steps.iter().all(is_sound))?;
         Ok(Some(Self::new(starts, steps, archive.take_json("steps.layout")?)))
     }
 }

@@ -52,7 +52,7 @@ pub struct SideSchema {
 pub struct SideFeatures {
     pub table: Arc<SideTable>,
     /// The row in the table of each user or item; [`UNSEEN`] for none.
-    rows: Vec<u32>,
+    rows: Arc<[u32]>,
 }
 
 impl SideTable {
@@ -120,8 +120,8 @@ impl SideFeatures {
     /// For `count` ids, among which the old ones are at `positions`.
     pub(super) fn renumbered(&self, positions: &[u32], count: usize) -> Self {
         let mut rows = vec![UNSEEN; count];
-        positions.iter().zip(&self.rows).for_each(|(&position, &row)| rows[position as usize] = row);
-        Self { table: self.table.clone(), rows }
+        positions.iter().zip(&*self.rows).for_each(|(&position, &row)| rows[position as usize] = row);
+        Self { table: self.table.clone(), rows: rows.into() }
     }
 
     /// For just these ids, in a table that has no other rows.
@@ -184,7 +184,7 @@ impl SideFeatures {
         let mut parts = Parts::default();
         parts.put_json("layout", &self.table.schema());
         parts.put("count", vec![self.table.rows as u64]);
-        parts.put("rows", &self.rows);
+        parts.put("rows", &*self.rows);
         for (place, column) in self.table.columns.iter().enumerate() {
             parts.put(&format!("labels.{place}.starts"), &column.starts);
             parts.put(&format!("labels.{place}.keys"), &column.keys);
@@ -214,6 +214,6 @@ impl SideFeatures {
         }
         let rows =
             archive.take_checked("rows", count, |row: u32| row == UNSEEN || u64::from(row) < length)?;
-        Ok(Self { table: Arc::new(table), rows })
+        Ok(Self { table: Arc::new(table), rows: rows.into() })
     }
 }

@@ -25,7 +25,7 @@ impl Calibration {
 
     /// For the fused score under `weights`. Its inverse hyperbolic sine keeps outliers from deciding the slope.
     pub fn fit(examples: &RankingExamples, weights: &[f32]) -> Self {
-        let rows = examples.queries.iter().flat_map(|query| query.labelled(query.candidates.fused(weights)));
+        let rows = examples.wanted().flat_map(|query| query.labelled(query.candidates.fused(weights)));
         let rows =
             Vec::from_iter(rows.map(|row| (f64::from(row.score.asinh()), row.is_positive, row.rate.ln())));
         let [mut bias, mut slope] = PRIOR;

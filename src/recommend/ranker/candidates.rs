@@ -1,5 +1,8 @@
 //! Candidate generation: the members propose items for a query, all score them, and the best are kept.
 
+use std::borrow::Cow;
+use std::sync::Weak;
+
 use serde::{Deserialize, Serialize};
 
 use super::member::*;
@@ -7,7 +10,7 @@ use super::members::MEMBERS;
 use crate::archive::{damaged, sound};
 use crate::error::invalid;
 use crate::rank::by_falling;
-use crate::recommend::log::Queries;
+use crate::recommend::log::{Appended, Queries, Step};
 use crate::runtime::ObjectPool;
 
 /// The most items that the trees rank for a query: new ones, and those that it has had. More raise the recall of
@@ -22,11 +25,34 @@ const SCALE_ITEMS: usize = 20;
 const LEAST_SCALE: f32 = 1e-30;
 const MAX_SCORE: f32 = 1e6;
 
+/// Its clones share the members.
+#[derive(Clone)]
 pub struct CandidateGenerator {
     pub log: Arc<MemberLog>,
-    pub members: Vec<NamedMember>,
-    /// Those that threads work with.
-    clones: ObjectPool<Vec<NamedMember>>,
+    pub members: Arc<[NamedMember]>,
+    fresh: Arc<FreshState>,
+    workers: Arc<ObjectPool<Worker>>,
+}
+
+/// What the fresh events have added to the members' log.
+struct FreshState {
+    /// Each member's.
+    counts: Vec<FreshCounts>,
+    items: usize,
+    now: f64,
+}
+
+/// The clones of the members that one thread works with, and the counts that they follow.
+struct Worker {
+    members: Vec<NamedMember>,
+    fresh: Weak<FreshState>,
+}
+
+/// The events of a query whose items the members were fitted on.
+struct SettledEvents {
+    items: usize,
+    events: usize,
+    steps: Vec<Step>,
 }
 
 /// A member as a file lists it.
@@ -46,6 +72,8 @@ pub struct Candidates {
 /// The outcome of candidate generation for one query, whose members can still score other items.
 pub struct Retrieval<'a> {
     pub query: &'a Query<'a>,
+    /// The same, for the members that are not live.
+    settled: &'a Query<'a>,
     /// Items that the query has not had, best first.
     pub candidates: Candidates,
     /// Whether no other user links the query's items to a new one.
@@ -55,7 +83,66 @@ pub struct Retrieval<'a> {
     scales: Vec<f32>,
 }
 
+impl SettledEvents {
+    /// None if that is all of them. New items follow the others, so theirs come last in the lists by item.
+    fn of(query: &Query, log: &MemberLog) -> Option<Self> {
+        let is_settled = |item: u32| (item as usize) < log.items();
+        let steps = query.steps.iter().copied().filter(|step| is_settled(step.item));
+        (steps.clone().count() < query.steps.len()).then(|| Self {
+            items: query.items.partition_point(|&item| is_settled(item)),
+            events: query.events.partition_point(|event| is_settled(event.item)),
+            steps: steps.collect(),
+        })
+    }
+
+    /// `query` as the members that are not live see it.
+    fn query<'a>(of: &'a Option<Self>, query: &Query<'a>, log: &MemberLog) -> Query<'a> {
+        let query =
+            Query { user: query.user.filter(|&user| (user as usize) < log.data.users.count()), ..*query };
+        let Some(Self { items, events, steps }) = of else { return query };
+        let (items, values) = (&query.items[..*items], &query.values[..*items]);
+        Query { items, values, events: &query.events[..*events], steps, ..query }
+    }
+}
+
+impl NamedMember {
+    /// The one of two forms of a query that it may see.
+    fn pick<T>(&self, whole: T, settled: T) -> T {
+        if self.model.is_live() { whole } else { settled }
+    }
+
+    /// The places of the items that it does not know.
+    fn unknown(&self, items: &[u32], log: &MemberLog) -> Vec<usize> {
+        let known = self.pick(u32::MAX, log.items() as u32);
+        if items.iter().fold(0, |a, &b| a.max(b)) < known {
+            return Vec::new();
+        }
+        (0..items.len()).filter(|&place| items[place] >= known).collect()
+    }
+
+    /// Those of any items, for the current query.
+    pub fn scores(&self, items: &[u32], log: &MemberLog) -> Vec<f32> {
+        let unknown = self.unknown(items, log);
+        let mut scores = self.model.scores(&with_stand_ins(items, &unknown));
+        unknown.into_iter().for_each(|place| scores[place] = 0.0);
+        scores
+    }
+}
+
+/// With the first item, which every member knows, at some places.
+fn with_stand_ins<'a>(items: &'a [u32], places: &[usize]) -> Cow<'a, [u32]> {
+    let mut items = Cow::Borrowed(items);
+    places.iter().for_each(|&place| items.to_mut()[place] = 0);
+    items
+}
+
 impl CandidateGenerator {
+    fn new(log: Arc<MemberLog>, members: Vec<NamedMember>) -> Self {
+        let counts = vec![FreshCounts::default(); members.len()];
+        let fresh = Arc::new(FreshState { counts, items: log.items(), now: log.data.end() });
+        Self { log, members: members.into(), fresh, workers: Arc::default() }
+    }
+
     /// With all the members that suit the log.
     pub fn fit(log: Arc<MemberLog>, job: &Job) -> Result<Self> {
         let mut members = Vec::new();
@@ -64,7 +151,7 @@ impl CandidateGenerator {
             members.extend(build(inputs)?);
         }
         job.advance(1);
-        Ok(Self { log, members, clones: ObjectPool::default() })
+        Ok(Self::new(log, members))
     }
 
     /// With the members and the weights that an earlier fit `listed`, since its trees read their features.
@@ -84,7 +171,53 @@ impl CandidateGenerator {
             members.push(NamedMember { weight, ..member.ok_or_else(|| damaged(name))? });
         }
         job.advance(1);
-        Ok(Self { log, members, clones: ObjectPool::default() })
+        Ok(Self::new(log, members))
+    }
+
+    /// The same members, with more fresh events in their counts.
+    pub fn following(&self, Appended { log, events }: &Appended) -> Self {
+        let mut counts = self.fresh.counts.clone();
+        for (member, counts) in self.members.iter().zip(&mut counts) {
+            events.iter().for_each(|event| member.model.count(event, counts));
+        }
+        Self {
+            fresh: Arc::new(FreshState { counts, items: log.items.count(), now: log.end() }),
+            ..self.clone()
+        }
+    }
+
+    /// How many there are, with those of the fresh events.
+    pub fn items(&self) -> usize {
+        self.fresh.items
+    }
+
+    /// Lends `work` clones of the members that follow the fresh events.
+    pub fn with_members<T>(&self, work: impl FnOnce(&mut [NamedMember]) -> T) -> T {
+        let FreshState { ref counts, items, now } = *self.fresh;
+        let new = || Worker { members: self.members.to_vec(), fresh: Weak::new() };
+        self.workers.lend(new, |Worker { members, fresh }| {
+            if fresh.as_ptr() != Arc::as_ptr(&self.fresh) {
+                for (member, counts) in members.iter_mut().zip(counts) {
+                    member.model.follow(Fresh { counts, items, now });
+                }
+                *fresh = Arc::downgrade(&self.fresh);
+            }
+            work(members)
+        })
+    }
+
+    /// Those of the first member that has any.
+    pub fn reasons(&self, query: &Query, item: u32) -> Vec<(u32, f32)> {
+        let events = SettledEvents::of(query, &self.log);
+        let settled = &SettledEvents::query(&events, query, &self.log);
+        self.with_members(|members| {
+            let knowing = members.iter_mut().filter(|member| member.unknown(&[item], &self.log).is_empty());
+            let mut lists = knowing.map(|member| {
+                let query = member.pick(query, settled);
+                member.model.reasons(query, item)
+            });
+            lists.find(|reasons| !reasons.is_empty()).unwrap_or_default()
+        })
     }
 
     /// What `work` makes of the retrieval for each of some `rows` of `queries`, and of its place among them.
@@ -96,14 +229,20 @@ impl CandidateGenerator {
         mut work: impl FnMut(usize, &Retrieval) -> T,
     ) -> Result<Vec<T>> {
         let batch = Vec::from_iter(rows.iter().map(|&row| queries.get(row)));
-        let retrieve_each = |members: &mut Vec<NamedMember>| {
-            members.iter_mut().try_for_each(|member| member.model.start_batch(&batch, job))?;
-            let each = |(place, query)| {
-                job.check().map(|()| work(place, &Retrieval::new(&self.log, members, query)))
+        let events = Vec::from_iter(batch.iter().map(|query| SettledEvents::of(query, &self.log)));
+        let settled =
+            events.iter().zip(&batch).map(|(events, query)| SettledEvents::query(events, query, &self.log));
+        let settled = Vec::from_iter(settled);
+        self.with_members(|members| {
+            for member in members.iter_mut() {
+                let batch = member.pick(&batch, &settled);
+                member.model.start_batch(batch, job)?;
+            }
+            let each = |(place, (query, settled))| {
+                job.check().map(|()| work(place, &Retrieval::new(&self.log, members, query, settled)))
             };
-            batch.iter().enumerate().map(each).collect()
-        };
-        self.clones.lend(|| self.members.clone(), retrieve_each)
+            batch.iter().zip(&settled).enumerate().map(each).collect()
+        })
     }
 
     /// The names of all the features, in the order that they are added. Any query tells them.
@@ -149,11 +288,17 @@ fn mean_of_best(mut scores: Vec<f32>) -> f32 {
 }
 
 impl<'a> Retrieval<'a> {
-    fn new(log: &'a MemberLog, members: &'a mut [NamedMember], query: &'a Query<'a>) -> Self {
+    fn new(
+        log: &'a MemberLog,
+        members: &'a mut [NamedMember],
+        query: &'a Query<'a>,
+        settled: &'a Query<'a>,
+    ) -> Self {
         let mut proposed = Vec::new();
         let mut cold_items: Vec<u32> = Vec::new();
         let mut is_isolated = true;
         for member in members.iter_mut() {
+            let query = member.pick(query, settled);
             let items = member.model.propose(query);
             is_isolated &= member.kind != MemberKind::CoOccurrence || items.is_empty();
             if member.kind == MemberKind::SideFeatures {
@@ -163,7 +308,7 @@ impl<'a> Retrieval<'a> {
         }
         proposed.sort_unstable();
         proposed.dedup();
-        let raw = Vec::from_iter(members.iter().map(|member| member.model.scores(&proposed)));
+        let raw = Vec::from_iter(members.iter().map(|member| member.scores(&proposed, log)));
         let scales = Vec::from_iter(raw.iter().cloned().map(mean_of_best));
         let scores = raw.into_iter().zip(&scales).map(|(raw, &scale)| normalised(raw, scale)).collect();
         let proposed = Candidates { items: proposed, scores };
@@ -173,11 +318,11 @@ impl<'a> Retrieval<'a> {
         let select = |scores: &Vec<f32>| best.iter().map(|&place| scores[place as usize]).collect();
         let items = best.iter().map(|&place| proposed.items[place as usize]).collect();
         let candidates = Candidates { items, scores: proposed.scores.iter().map(select).collect() };
-        Self { query, candidates, is_isolated, log, members, scales }
+        Self { query, settled, candidates, is_isolated, log, members, scales }
     }
 
     pub fn score(&self, items: Vec<u32>) -> Candidates {
-        let scores = |(member, &scale): (&NamedMember, _)| normalised(member.model.scores(&items), scale);
+        let scores = |(member, &scale): (&NamedMember, _)| normalised(member.scores(&items, self.log), scale);
         Candidates { scores: self.members.iter().zip(&self.scales).map(scores).collect(), items }
     }
 
@@ -190,9 +335,13 @@ impl<'a> Retrieval<'a> {
         self.candidates.items.iter().copied().chain(best.map(|place| own.items[place as usize])).collect()
     }
 
-    /// The features of any items. Ranks are always among `self.candidates`.
+    /// The features of any items. Ranks are always among `self.candidates`. With kinds, the first says that the
+    /// query is for a wanted event; some examples are not.
     pub fn features<'b>(&self, rows: &'b Candidates) -> FeatureMatrix<'b> {
         let mut features = FeatureMatrix { items: &rows.items, member: "fused", ..Default::default() };
+        if self.log.data.has_kinds() {
+            features.add_constant("is_for_evidence", 0.0);
+        }
         let weights = weights_of(self.members);
         features.add_score_and_rank(&rows.fused(&weights), &self.candidates.fused(&weights));
         for (place, (member, &scale)) in self.members.iter().zip(&self.scales).enumerate() {
@@ -205,7 +354,15 @@ impl<'a> Retrieval<'a> {
             if !matches!(member.kind, MemberKind::FeaturesOnly | MemberKind::Popularity) {
                 features.add_values("raw_score", raw.iter().copied());
             }
-            member.model.add_features(self.query, MemberScores { raw, scale }, &mut features);
+            let unknown = &member.unknown(&rows.items, self.log);
+            let items = &with_stand_ins(&rows.items, unknown);
+            let mut own = FeatureMatrix { items, unknown, ..features };
+            member.model.add_features(
+                member.pick(self.query, self.settled),
+                MemberScores { raw, scale },
+                &mut own,
+            );
+            features = FeatureMatrix { items: &rows.items, unknown: &[], ..own };
         }
         features
     }

@@ -22,6 +22,8 @@ const MOST_QUERIES: usize = 12_000;
 pub const NEGATIVE_RATE: f32 = 0.25;
 /// Beyond the usual few horizons, more are held out only until there are so many positives.
 const ENOUGH_POSITIVES: usize = 3000;
+/// Of one split, so that the queries for wanted events in later ones keep their room.
+const MOST_EVIDENCE_QUERIES: usize = 1500;
 const QUERIES_A_TASK: usize = 96;
 
 /// A row for each of one query's candidates that was kept.
@@ -30,6 +32,8 @@ pub struct QueryExamples {
     pub user_hash: u64,
     /// The user's held-out items, whether they became candidates or not.
     pub held_out: usize,
+    /// Whether those are the items of events that are only evidence.
+    pub is_for_evidence: bool,
     pub candidates: Candidates,
     /// The rows by which a ranking is judged are the first so many: for a period, the items that the query has not had.
     pub judged: usize,
@@ -63,17 +67,24 @@ pub struct LabelledRow {
 struct EventSplit {
     train: Interactions,
     held_out: Pairs,
+    /// Those of the held-out events that are only evidence, if the wanted ones are few.
+    evidence: Option<Pairs>,
 }
 
 impl EventSplit {
-    /// Of the held-out events, only the wanted ones are to be found.
     fn of_steps(
         (data, all): (&Interactions, &Sequences),
         is_kept: impl Fn(&UserStep) -> bool + Clone,
         is_held: impl Fn(&UserStep) -> bool + Clone,
     ) -> Self {
-        let held_out = all.filter(move |each| is_held(each) && all.layout.aims.is_wanted(each.step.kind));
-        Self { train: data.with_sequences(all.filter(is_kept)), held_out: held_out.sums(data.items.count()) }
+        let aims = &all.layout.aims;
+        let held = |is_wanted: bool| {
+            all.filter(|each| is_held(each) && aims.is_wanted(each.step.kind) == is_wanted)
+                .sums(data.items.count())
+        };
+        let held_out = held(true);
+        let evidence = (all.layout.has_kinds && held_out.count() < ENOUGH_POSITIVES).then(|| held(false));
+        Self { train: data.with_sequences(all.filter(is_kept)), held_out, evidence }
     }
 
     fn at_random(log: &MemberLog, seed: u64) -> Self {
@@ -97,7 +108,7 @@ impl EventSplit {
         let held_out = data.pairs.filter_map(|pair| is_held(pair.row, pair.column).then_some(pair.value));
         let timeline =
             data.timeline.as_ref().map(|all| all.filter(|each| !is_held(each.user, each.event.item)));
-        Self { train: data.with_events(kept, timeline), held_out }
+        Self { train: data.with_events(kept, timeline), held_out, evidence: None }
     }
 
     /// Holds out the events of a horizon, and drops those after it.
@@ -110,7 +121,7 @@ impl EventSplit {
         let items = data.items.count();
         let past = timeline.filter(|each| each.event.time <= horizon.start);
         let held_out = timeline.filter(|each| horizon.holds(each.event.time)).sums(items);
-        Self { train: data.with_events(past.sums(items), Some(past)), held_out }
+        Self { train: data.with_events(past.sums(items), Some(past)), held_out, evidence: None }
     }
 }
 
@@ -127,6 +138,7 @@ impl QueryExamples {
         Self {
             user_hash,
             held_out: held_out.len(),
+            is_for_evidence: false,
             judged: kept.items.partition_point(|&item| !retrieval.query.has(item)),
             rates,
             is_positive: kept.items.iter().map(|item| held_out.binary_search(item).is_ok()).collect(),
@@ -151,6 +163,12 @@ impl QueryExamples {
             held_out,
             user_hash,
         )
+    }
+
+    fn for_evidence(mut self) -> Self {
+        let rows = self.rows();
+        self.features[..rows].fill(1.0);
+        Self { is_for_evidence: true, ..self }
     }
 
     /// The rows that are judged, from the scores of all.
@@ -180,7 +198,7 @@ impl RankingExamples {
             return Ok(examples);
         };
         for (nth, horizon) in horizons.each().enumerate() {
-            let needs_more = nth < MOST_HORIZONS || examples.positives() < ENOUGH_POSITIVES;
+            let needs_more = nth < MOST_HORIZONS || positives(examples.wanted()) < ENOUGH_POSITIVES;
             if examples.queries.len() < MOST_QUERIES && needs_more {
                 let split = EventSplit::in_time(log, timeline, horizon);
                 examples.add_split(log, split, MOST_QUERIES / 2, job)?;
@@ -190,38 +208,64 @@ impl RankingExamples {
     }
 
     pub fn positives(&self) -> usize {
-        self.queries.iter().flat_map(|query| &query.is_positive).filter(|&&is_positive| is_positive).count()
+        positives(self.queries.iter())
+    }
+
+    /// The queries for wanted events, by which a ranking is judged.
+    pub fn wanted(&self) -> impl Iterator<Item = &QueryExamples> {
+        self.queries.iter().filter(|query| !query.is_for_evidence)
     }
 
     /// Adds a query for each of a sample of the users who have held-out items.
+    ///
+    /// Where wanted events are few, the trees also learn to find the others. They are told which they look for, so
+    /// they learn from all what the two have in common, such as how fast an item ages.
     fn add_split(&mut self, log: &MemberLog, split: EventSplit, queries: usize, job: &Job) -> Result<()> {
-        let EventSplit { train, held_out } = split;
+        let EventSplit { train, held_out, evidence } = split;
         let user_hash = |user: u32| combine(Purpose::Examples.seed(log.seed), user.into());
         let is_known = |user: usize| !train.pairs.row(user).is_empty() || train.users.features.is_some();
-        let users = (0..held_out.rows()).filter(|&user| is_known(user) && !held_out.row(user).is_empty());
-        let mut users = Vec::from_iter(users.map(|user| user as u32));
-        users.sort_by_cached_key(|&user| combine(user_hash(user), self.queries.len() as u64));
-        users.truncate(queries);
+        let sample = |held_out: &Pairs, most: usize| {
+            let users = (0..held_out.rows()).filter(|&user| is_known(user) && !held_out.row(user).is_empty());
+            let mut users = Vec::from_iter(users.map(|user| user as u32));
+            users.sort_by_cached_key(|&user| combine(user_hash(user), self.queries.len() as u64));
+            users.truncate(most);
+            users
+        };
+        let users = sample(&held_out, queries);
+        let evidence = evidence.map(|evidence| {
+            (sample(&evidence, (queries - users.len()).min(MOST_EVIDENCE_QUERIES)), evidence)
+        });
         if users.is_empty() || train.pairs.count() == 0 {
             return Ok(());
         }
         let train = log.with_data(train);
         let generator = CandidateGenerator::fit(train.clone(), job)?;
         self.feature_names = generator.feature_names(job)?;
-        let parts = in_order(users.par_chunks(QUERIES_A_TASK).with_max_len(1).map(|users| {
-            generator.retrieve(train.data.queries(), users, job, |place, retrieval| {
-                let user = users[place];
-                let items = if self.has_repeats {
-                    retrieval.with_repeats()
-                } else {
-                    retrieval.candidates.items.clone()
-                };
-                QueryExamples::sampled(retrieval, items, held_out.row(user as usize), user_hash(user))
-            })
-        }))?;
-        self.queries.extend(parts.into_iter().flatten());
+        let ask = |users: &[u32], held_out: &Pairs, has_repeats: bool| {
+            let parts = in_order(users.par_chunks(QUERIES_A_TASK).with_max_len(1).map(|users| {
+                generator.retrieve(train.data.queries(), users, job, |place, retrieval| {
+                    let user = users[place];
+                    let items = if has_repeats {
+                        retrieval.with_repeats()
+                    } else {
+                        retrieval.candidates.items.clone()
+                    };
+                    QueryExamples::sampled(retrieval, items, held_out.row(user as usize), user_hash(user))
+                })
+            }));
+            parts.map(|parts| parts.into_iter().flatten())
+        };
+        self.queries.extend(ask(&users, &held_out, self.has_repeats)?);
+        // A second view of an item says little of whether a first leads to a purchase.
+        if let Some((users, evidence)) = evidence {
+            self.queries.extend(ask(&users, &evidence, false)?.map(QueryExamples::for_evidence));
+        }
         Ok(())
     }
+}
+
+fn positives<'a>(queries: impl Iterator<Item = &'a QueryExamples>) -> usize {
+    queries.flat_map(|query| &query.is_positive).filter(|&&is_positive| is_positive).count()
 }
 
 #[cfg(test)]

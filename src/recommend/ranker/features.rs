@@ -13,6 +13,8 @@ use crate::simd::*;
 pub struct FeatureMatrix<'a> {
     /// The candidates.
     pub items: &'a [u32],
+    /// The rows of those that the member does not know. Others stand in for them, and their features are missing.
+    pub unknown: &'a [usize],
     /// The name of the member that is adding its features.
     pub member: &'static str,
     /// Column after column.
@@ -40,13 +42,19 @@ impl FeatureMatrix<'_> {
         chunks.map(|chunk| Line(padded_chunk(chunk))).collect()
     }
 
-    /// Adds a feature from its value for each candidate.
-    pub fn add_values(&mut self, name: impl Display, values: impl ExactSizeIterator<Item = f32>) {
+    fn push(&mut self, name: impl Display, values: impl ExactSizeIterator<Item = f32>) {
         assert_eq!(values.len(), self.items.len(), "a feature has a value for each candidate");
         self.values.extend(values);
         if self.items.is_empty() {
             self.names.push(format!("{}.{name}", self.member));
         }
+    }
+
+    /// Adds a feature from its value for each candidate.
+    pub fn add_values(&mut self, name: impl Display, values: impl ExactSizeIterator<Item = f32>) {
+        let start = self.values.len();
+        self.push(name, values);
+        self.unknown.iter().for_each(|row| self.values[start + row] = f32::NAN);
     }
 
     /// Adds a feature that is a function of the item.
@@ -56,7 +64,7 @@ impl FeatureMatrix<'_> {
 
     /// Adds a feature of the query alone.
     pub fn add_constant(&mut self, name: impl Display, value: f32) {
-        self.add(name, |_| value);
+        self.push(name, std::iter::repeat_n(value, self.items.len()));
     }
 
     /// Adds `score`, and `rank`: how many of the `rivals` are higher.

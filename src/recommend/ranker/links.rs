@@ -6,16 +6,13 @@ use std::array::from_fn;
 
 use rayon::prelude::*;
 
+pub use super::counts::{Cell, ItemLink, TABLES};
 use super::member::*;
 use crate::data::{UNSEEN, distribute};
 use crate::rank::Slots;
 use crate::recommend::log::{Aims, Sequences, Step, by_session};
 use crate::runtime::{ObjectPool, in_order, spans};
 use crate::simd::vectorised;
-
-/// The value of one link in each table.
-pub type Cell = [f32; TABLES];
-pub const TABLES: usize = 8;
 
 /// The ways in which a query is read: its last item; the one before that in the same session; that session, with
 /// weights that fall quickly; and all its last items, with weights that fall slowly.
@@ -30,12 +27,6 @@ pub const FAR_DECAY: f32 = 0.93;
 /// A query's earlier steps would weigh under a tenth, and each costs a row of links.
 const STEPS_READ: usize = 32;
 const ITEMS_A_TASK: usize = 64;
-
-#[derive(Clone, Copy)]
-pub struct ItemLink {
-    pub item: u32,
-    pub cell: Cell,
-}
 
 /// A row of links for each item.
 pub struct Links(pub Vec<Box<[ItemLink]>>);
@@ -157,8 +148,9 @@ pub fn read(steps: &[Step], aims: &Aims) -> Vec<ReadItem> {
 }
 
 impl Links {
+    /// A later item has none.
     pub fn row(&self, item: u32) -> &[ItemLink] {
-        &self.0[item as usize]
+        self.0.get(item as usize).map_or(&[], |row| row)
     }
 
     /// One of the tables as a matrix.
@@ -168,20 +160,6 @@ impl Links {
             entries.filter(|&(_, value)| value > 0.0).collect()
         })
     }
-
-    /// Those of a query's items that link to `item`, each with what `weight` makes of it and the link.
-    pub fn reasons(
-        &self,
-        query: &[ReadItem],
-        item: u32,
-        weight: impl Fn(&ReadItem, &Cell) -> f32,
-    ) -> Vec<(u32, f32)> {
-        let reason = |read: &ReadItem| {
-            let link = self.row(read.item).iter().find(|link| link.item == item && read.item != item)?;
-            Some((read.item, weight(read, &link.cell))).filter(|&(_, weight)| weight > 0.0)
-        };
-        query.iter().filter_map(reason).collect()
-    }
 }
 
 impl LinkSums {
@@ -189,13 +167,15 @@ impl LinkSums {
         Self(Slots::new(items))
     }
 
-    pub fn set_to(&mut self, links: &Links, query: &[ReadItem]) {
-        self.0.clear();
-        vectorised!(_ => for read in query {
-            for link in links.row(read.item) {
-                for (sums, weight) in self.0.entry(link.item).iter_mut().zip(read.weights) {
-                    sums.iter_mut().zip(link.cell).for_each(|(sum, value)| *sum += weight * value);
-                }
+    /// Adds the links of one of the query's items, with each table's times its scale.
+    pub fn add(&mut self, links: &[ItemLink], read: &ReadItem, scales: Cell) {
+        if links.is_empty() {
+            return;
+        }
+        let weights = read.weights.map(|weight| scales.map(|scale| weight * scale));
+        vectorised!(_ => for link in links {
+            for (sums, weights) in self.0.entry(link.item).iter_mut().zip(&weights) {
+                *sums = from_fn(|table| sums[table] + weights[table] * link.cell[table]);
             }
         });
     }

@@ -6,6 +6,7 @@ pub use std::sync::Arc;
 use dyn_clone::DynClone;
 use serde::{Deserialize, Serialize};
 
+pub use super::counts::{Fresh, FreshCounts};
 pub use super::features::FeatureMatrix;
 use super::plan::SequencePlan;
 use crate::archive::Archive;
@@ -14,7 +15,7 @@ pub use crate::data::Pairs;
 pub use crate::error::Result;
 pub use crate::rank::Accumulator;
 use crate::recommend::log::{CountTransform, Interactions, Renumbering, Scaling, Sequences, decay};
-pub use crate::recommend::log::{Event, Query};
+pub use crate::recommend::log::{Event, FreshEvent, Query};
 pub use crate::runtime::Job;
 
 /// How many items a member proposes: usually, and if its best are rarely the best of all. More miss fewer good
@@ -50,7 +51,7 @@ pub trait Member: Any + DynClone + Send + Sync {
     fn add_features(&self, _query: &Query, _scores: MemberScores, _features: &mut FeatureMatrix) {}
 
     /// The items of a query that speak for `item`, with their weights. The first member that has any explains.
-    fn reasons(&self, _query: &Query, _item: u32) -> Vec<(u32, f32)> {
+    fn reasons(&mut self, _query: &Query, _item: u32) -> Vec<(u32, f32)> {
         Vec::new()
     }
 
@@ -58,6 +59,18 @@ pub trait Member: Any + DynClone + Send + Sync {
     fn similar_items(&self, _item: u32, _job: &Job) -> Result<Vec<(u32, f32)>> {
         Ok(Vec::new())
     }
+
+    /// Whether it has `count` and `follow`. Any other member never meets an item or a user that came with the fresh
+    /// events: a query is without them, such an item's score is 0, and its features are missing.
+    fn is_live(&self) -> bool {
+        false
+    }
+
+    /// Adds a fresh event to its counts of them.
+    fn count(&self, _event: &FreshEvent, _counts: &mut FreshCounts) {}
+
+    /// Answers with these counts from now on, in place of any earlier ones.
+    fn follow(&mut self, _fresh: Fresh) {}
 
     /// Saves what takes long to learn, under names of its own. The rest is built again from the log.
     fn save<'a>(&'a self, _parts: &mut Parts<'a>) {}
@@ -174,7 +187,7 @@ impl MemberLog {
     }
 
     pub fn sequences(&self) -> Option<(&SequencePlan, &Sequences)> {
-        self.plan.as_ref().zip(self.data.sequences.as_ref())
+        self.plan.as_ref().zip(self.data.sequences.as_deref())
     }
 
     /// Those, if their order tells something.
@@ -184,6 +197,11 @@ impl MemberLog {
 
     pub fn items(&self) -> usize {
         self.item_users.len()
+    }
+
+    /// The horizon or the window, in which trends are measured.
+    pub fn time_unit(&self) -> Option<f64> {
+        self.times.map(|times| times.horizon).or(self.plan.as_ref().and_then(|plan| plan.window))
     }
 
     pub fn half_life(&self) -> Option<f64> {

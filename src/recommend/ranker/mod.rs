@@ -10,6 +10,7 @@
 //! | Read | For |
 //! | --- | --- |
 //! | `member`, then `members/` | What a member does, and each of them. `tfidf`, `subspace` and `links` each serve two or more |
+//! | `counts` | What a member counts of the fresh events, which it was not fitted on |
 //! | `plan` | What a fit makes of order, sessions and kinds |
 //! | `features` | How a feature is named, and finds its column |
 //! | `candidates` | Stage 1 |
@@ -20,6 +21,7 @@
 
 mod calibration;
 mod candidates;
+mod counts;
 mod examples;
 mod features;
 mod links;

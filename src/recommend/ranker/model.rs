@@ -11,9 +11,13 @@ use super::seasonality::Seasonality;
 use crate::archive::sound;
 use crate::error::{ensure, invalid};
 use crate::recommend::algorithm::*;
-use crate::recommend::log::{Horizons, Interactions};
+use crate::recommend::log::{Horizons, Interactions, SMALL_LOG};
 use crate::settings::{Argument, NamedArgument, Span};
 use crate::trees::Forest;
+
+/// Up to so many events, the members that answer are fitted beside those of the examples, so that neither's serial
+/// steps leave threads idle. For a larger log that would take too much memory.
+const MOST_EVENTS_SIDE_BY_SIDE: usize = 700_000;
 
 /// What it ranks for.
 #[derive(Clone, Serialize)]
@@ -71,7 +75,7 @@ impl Ranker {
     }
 
     fn horizons(&self, data: &Interactions) -> Result<Option<Horizons>> {
-        let Aim::Period(span) = &self.horizon else { return Ok(data.timeline.as_ref().map(Horizons::of)) };
+        let Aim::Period(span) = &self.horizon else { return Ok(data.timeline.as_deref().map(Horizons::of)) };
         let lacks_times = || invalid!("horizon={span} needs the column of times; name it in time=");
         let timeline = data.timeline.as_ref().ok_or_else(lacks_times)?;
         let horizons = Horizons::by_length(timeline, span.on(timeline.clock)?);
@@ -102,27 +106,59 @@ impl Ranker {
     fn fit_both_stages(&self, train: &ScaledLog, choices: Choices, job: &Job) -> Result<DynScorer> {
         let Choices { horizons, times, plan } = choices;
         let log = self.log(train, times, plan.clone());
-        let mut examples = match plan.as_ref().filter(|plan| plan.is_next) {
-            Some(plan) => RankingExamples::of_next_events(&log, plan, job)?,
-            None => RankingExamples::in_time(&log, horizons, job)?,
+        let hold_out = || examples(&log, horizons, job);
+        let fit_members = || CandidateGenerator::fit(log.clone(), job);
+        let ((examples, seasonality), generator) = if train.data.events() <= MOST_EVENTS_SIDE_BY_SIDE {
+            let (examples, generator) = rayon::join(hold_out, fit_members);
+            (examples?, generator?)
+        } else {
+            (hold_out()?, fit_members()?)
         };
-        let mut seasonality = None;
-        // There may be no times, or too few users may come back for the last horizons to teach anything.
-        if examples.positives() < LEAST_POSITIVES && !log.is_next() {
-            examples = RankingExamples::at_random(&log, job)?;
-            seasonality = Seasonality::fit(&log, job)?;
-        }
-        let generator = CandidateGenerator::fit(log, job)?;
         let reranker = Reranker::fit(&examples, &generator.members, self.seed, job)?;
         let listed = |member: &NamedMember| MemberWeight { name: member.name.into(), weight: member.weight };
         let members = generator.members.iter().map(listed).collect();
-        let pairs = train.data.pairs.count();
-        let record = RankerRecord { members, times, plan, reranker, seasonality, pairs };
+        let record = RankerRecord { members, times, plan, reranker, seasonality, turnover: 0.0 };
+        RankerScorer::boxed(generator, record, job)
+    }
+
+    /// Fits the members of `old` again, under its trees.
+    fn fit_members(
+        &self,
+        train: &ScaledLog,
+        old: &RankerScorer,
+        source: MemberSource,
+        job: &Job,
+    ) -> Result<DynScorer> {
+        let log = self.log(train, old.record.times, old.record.plan.clone());
+        let generator = CandidateGenerator::rebuild(log, &old.record.members, source, job)?;
+        let record = RankerRecord { turnover: turnover(old, &train.data), ..(*old.record).clone() };
         RankerScorer::boxed(generator, record, job)
     }
 }
 
-/// The re-ranker serves until the log has grown by half, its horizon has doubled or halved, or its side
+/// Those that suit the log, with the seasonality that makes up for any that are held out at random.
+fn examples(
+    log: &MemberLog,
+    horizons: Option<Horizons>,
+    job: &Job,
+) -> Result<(RankingExamples, Option<Seasonality>)> {
+    if let Some(plan) = log.plan.as_ref().filter(|plan| plan.is_next) {
+        return Ok((RankingExamples::of_next_events(log, plan, job)?, None));
+    }
+    let in_time = RankingExamples::in_time(log, horizons, job)?;
+    if in_time.positives() >= LEAST_POSITIVES {
+        return Ok((in_time, None));
+    }
+    // There may be no times, or too few users may come back for the last horizons to teach anything.
+    Ok((RankingExamples::at_random(log, job)?, Seasonality::fit(log, job)?))
+}
+
+/// As in [`RankerRecord`], once the log is `data`.
+fn turnover(old: &RankerScorer, data: &Interactions) -> f64 {
+    old.record.turnover + (data.events() as f64 / old.generator.log.data.events() as f64).ln().abs()
+}
+
+/// The re-ranker serves until the log has changed by a quarter, its horizon has doubled or halved, or its side
 /// features have new columns. Renewing it sooner would follow the log more closely, at several times the cost.
 fn can_keep_reranker(old: &RankerScorer, data: &Interactions, choices: &Choices) -> bool {
     let schemas = |data: &Interactions| {
@@ -136,7 +172,7 @@ fn can_keep_reranker(old: &RankerScorer, data: &Interactions, choices: &Choices)
         && old.record.plan.iter().zip(&choices.plan).all(|(old, new)| old.is_like(new))
         && schemas(&old.generator.log.data) == schemas(data)
         && old.is_calibrated()
-        && (data.pairs.count() as f64) < 1.5 * old.record.pairs as f64
+        && turnover(old, data) < 1.25f64.ln()
 }
 
 impl RecommenderAlgorithm for Ranker {
@@ -151,9 +187,20 @@ impl RecommenderAlgorithm for Ranker {
             && can_keep_reranker(old, &train.data, &choices)
         {
             let source = MemberSource::Update { members: &old.generator.members, positions: warm.positions };
-            let log = self.log(train, old.record.times, old.record.plan.clone());
-            let generator = CandidateGenerator::rebuild(log, &old.record.members, source, job)?;
-            return RankerScorer::boxed(generator, old.record.clone(), job);
+            return self.fit_members(train, old, source, job);
+        }
+        self.fit_both_stages(train, choices, job)
+    }
+
+    /// The trees stay, since they name no user or item; but not where one may split at a user's own feature.
+    fn fit_to_rest(&self, train: &ScaledLog, old: &dyn ItemScorer, job: &Job) -> Result<DynScorer> {
+        let (data, old) = (&train.data, scorer_as::<RankerScorer>(old)?);
+        let choices = self.choose(train)?;
+        if data.events() >= SMALL_LOG
+            && data.users.features.is_none()
+            && can_keep_reranker(old, data, &choices)
+        {
+            return self.fit_members(train, old, MemberSource::Fit, job);
         }
         self.fit_both_stages(train, choices, job)
     }
@@ -168,6 +215,7 @@ impl RecommenderAlgorithm for Ranker {
             "plan",
             record.plan.as_ref().is_none_or(|plan| plan.is_sound() && train.data.sequences.is_some()),
         )?;
+        sound("turnover", record.turnover >= 0.0)?;
         sound("recall", recall.is_none_or(|recall| recall > 0.0 && recall <= 1.0))?;
         sound("weights", weights.len() == record.members.len() && weights.iter().copied().all(is_weight))?;
         sound("calibration", calibration.is_none_or(Calibration::is_sound))?;

@@ -9,7 +9,7 @@ use super::member::*;
 use super::plan::{MOST_HIDDEN_EVENTS, SequencePlan, examples_a_window, windows};
 use crate::data::UNSEEN;
 use crate::hash::{Purpose, combine, unit};
-use crate::recommend::log::{Histories, Horizon, Interactions, Sequences, Step, UserHistory, UserStep};
+use crate::recommend::log::{Histories, Horizon, Sequences, Step, UserHistory, UserStep};
 use crate::runtime::in_order;
 
 /// Where the users' events have no common order, they are dealt into so many folds, whose last events are hidden in
@@ -119,30 +119,18 @@ impl RankingExamples {
     pub fn of_next_events(log: &MemberLog, plan: &SequencePlan, job: &Job) -> Result<Self> {
         let all = log.data.require_sequences()?;
         let mut examples = Self { has_repeats: true, hidden_events: Some(0), ..Self::default() };
-        let lacking =
-            |examples: &Self| MOST_HIDDEN_EVENTS.saturating_sub(examples.hidden_events.unwrap_or(0));
-        // A last split for a few more examples is not worth a fit of the members.
-        let needs_more = |examples: &Self| 4 * lacking(examples) > MOST_HIDDEN_EVENTS;
-        if plan.window.is_some() {
-            for window in windows(all, plan.has_clock).each() {
-                if needs_more(&examples) {
-                    let most = lacking(&examples).min(examples_a_window(plan.has_clock));
-                    examples.add_hidden(log, plan, NextSplit::in_time(all, window, log.seed), most, job)?;
-                }
+        let windows = plan.window.map(|_| Vec::from_iter(windows(all, plan.has_clock).each()));
+        for nth in 0..windows.as_ref().map_or(FOLDS as usize, Vec::len) {
+            let lacking = MOST_HIDDEN_EVENTS.saturating_sub(examples.hidden_events.unwrap_or(0));
+            // A last split for a few more examples is not worth a fit of the members.
+            if 4 * lacking <= MOST_HIDDEN_EVENTS {
+                break;
             }
-        } else {
-            for fold in 0..FOLDS {
-                if needs_more(&examples) {
-                    let most = lacking(&examples);
-                    examples.add_hidden(
-                        log,
-                        plan,
-                        NextSplit::last_of_users(all, fold, most, log.seed),
-                        most,
-                        job,
-                    )?;
-                }
-            }
+            let split = match &windows {
+                Some(windows) => NextSplit::in_time(all, windows[nth], log.seed),
+                None => NextSplit::last_of_users(all, nth as u64, lacking, log.seed),
+            };
+            examples.add_hidden(log, plan, split, lacking.min(examples_a_window(plan.has_clock)), job)?;
         }
         Ok(examples)
     }
@@ -164,7 +152,7 @@ impl RankingExamples {
         let mut is_known = Vec::from_iter((0..log.items() as u32).map(has_features));
         train.steps().iter().for_each(|step| is_known[step.item as usize] = true);
         // No member of this ranker reads the timeline.
-        let train = Interactions { timeline: None, ..log.data.with_sequences(train) };
+        let train = log.data.with_untimed_sequences(train);
         if hidden.is_empty() || train.pairs.count() == 0 {
             return Ok(());
         }

@@ -15,6 +15,8 @@ const EVENTS_AN_EXAMPLE: f64 = 1.3;
 /// The share of the log in one window. A longer one has more examples, whose members are staler and weaker.
 const LEAST_WINDOW: f64 = 0.01;
 const MOST_WINDOW: f64 = 0.1;
+/// Trends are measured in windows, so trees suit a log only while its pace is near that which they learned at.
+const MOST_WINDOW_RATIO: f64 = 1.5;
 /// With so many events a user, ALS's factors tell enough to be worth their time for the next event.
 const LONG_HISTORY: usize = 20;
 /// Each kind adds several features.
@@ -80,7 +82,7 @@ impl SequencePlan {
     /// Whether trees that learned under this plan suit a log that has the `other`.
     pub fn is_like(&self, other: &Self) -> bool {
         let is_window_alike = match (self.window, other.window) {
-            (Some(ours), Some(theirs)) => (0.5..=2.0).contains(&(ours / theirs)),
+            (Some(ours), Some(theirs)) => ours.max(theirs) <= MOST_WINDOW_RATIO * ours.min(theirs),
             (ours, theirs) => ours.is_none() && theirs.is_none(),
         };
         is_window_alike && self.has_clock == other.has_clock && self.kinds == other.kinds

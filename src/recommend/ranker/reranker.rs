@@ -43,6 +43,8 @@ const NEXT_BOOSTING: BoostingParams = BoostingParams {
 };
 /// With so many queries for the next event, one bag is about as steady as two.
 const QUERIES_FOR_ONE_BAG: usize = 10_000;
+/// Of a query for events that are only evidence, beside one for wanted events.
+const EVIDENCE_WEIGHT: f32 = 0.5;
 /// The standard errors by which a fusion must win. Less would let chance pick one.
 const CLEAR_LEAD: f64 = 2.0;
 /// The weight of popularity beside one member alone: just enough to order the items that it leaves tied.
@@ -155,7 +157,10 @@ fn fit_trees<'a>(
     let features = &Vec::from_iter(&binned);
     let labels = &by_row(examples, |query| query.is_positive.iter().copied().map(f32::from));
     // Rankings are measured user by user, so a user with many events must not outweigh the others.
-    let weights = &by_row(examples, |query| repeat_n((query.held_out as f32).sqrt().recip(), query.rows()));
+    let weight = |query: &QueryExamples| {
+        (query.held_out as f32).sqrt().recip() * if query.is_for_evidence { EVIDENCE_WEIGHT } else { 1.0 }
+    };
+    let weights = &by_row(examples, |query| repeat_n(weight(query), query.rows()));
     let log_odds = (examples.positives() as f32 / (labels.len() - examples.positives()) as f32).ln();
     // A row that was kept at a low rate stands for many.
     let sampling = |query: &QueryExamples| Vec::from_iter(query.rates.iter().map(|rate| -rate.ln()));
@@ -192,7 +197,7 @@ fn fit_trees<'a>(
             if start.is_some() {
                 scores.iter_mut().zip(sampling(query)).for_each(|(score, offset)| *score -= offset);
             }
-            held.push(QueryGain::of(query, scores));
+            held.extend((!query.is_for_evidence).then(|| QueryGain::of(query, scores)));
         }
     }
     // The bias also makes up for the negatives that were dropped.
@@ -209,7 +214,7 @@ impl Reranker {
             let (trees, gains) = fit_trees(examples, start.map(|start| (start, &usual[..])), seed, job)?;
             (Some(trees).filter(|trees| trees.forest.count() > 0), gains)
         } else {
-            (None, examples.queries.iter().map(|query| QueryGain::of_fusion(query, &usual)).collect())
+            (None, examples.wanted().map(|query| QueryGain::of_fusion(query, &usual)).collect())
         };
         let leads = fusions(members)
             .into_iter()
@@ -250,6 +255,7 @@ mod tests {
             QueryExamples {
                 user_hash: user,
                 held_out: 2,
+                is_for_evidence: false,
                 candidates: Candidates { items: vec![0; 10], scores },
                 judged: 10,
                 rates: vec![NEGATIVE_RATE; 10],

@@ -14,12 +14,14 @@ use super::candidates::{CandidateGenerator, Candidates, MemberWeight, Retrieval}
 use super::examples::HELD_PAIRS;
 use super::features::find_columns;
 use super::member::*;
+use super::members::PopularMember;
 use super::plan::SequencePlan;
 use super::reranker::Reranker;
 use super::seasonality::Seasonality;
+use crate::data::Shape;
 use crate::math::{MAX_LOGIT, probability};
 use crate::rank::{Scores, Shortlist, scores_by};
-use crate::recommend::log::Queries;
+use crate::recommend::log::{Appended, Queries};
 use crate::recommend::scorer::{DynScorer, ItemScorer};
 use crate::recommend::sparse::listed_similarities;
 use crate::simd::{LANES, Line, floats};
@@ -28,6 +30,8 @@ use crate::simd::{LANES, Line, floats};
 const ITEMS_AT_ONCE: usize = 1024;
 /// Keeps them strictly below the worst candidate.
 const MAX_SHARE: f32 = 0.999_999;
+/// How far fresh events may lie past the settled ones, in horizons or windows. Their weights grow with that distance.
+const REACH: f64 = 2.0;
 
 /// All that a full fit chose. An update keeps it, and fits only the members again.
 #[derive(Clone, Deserialize, Serialize)]
@@ -38,17 +42,19 @@ pub struct RankerRecord {
     pub reranker: Reranker,
     /// Only where there are times, and yet the examples were held out at random.
     pub seasonality: Option<Seasonality>,
-    /// The pairs that there were.
-    pub pairs: usize,
+    /// How much the log has changed since: the sum of the logarithms of each ratio by which it grew or shrank.
+    #[serde(default)]
+    pub turnover: f64,
 }
 
+#[derive(Clone)]
 pub struct RankerScorer {
     pub generator: CandidateGenerator,
-    pub record: RankerRecord,
+    pub record: Arc<RankerRecord>,
     /// Those of the members' features that the trees read.
-    columns: Vec<usize>,
+    columns: Arc<[usize]>,
     /// What seasonality adds to each item's log-odds, if it was fitted.
-    offsets: Option<Vec<f32>>,
+    offsets: Option<Arc<[f32]>>,
 }
 
 /// From any number to one between 0 and 1, in the same order.
@@ -76,7 +82,12 @@ impl RankerScorer {
         let wanted = record.reranker.trees.as_ref().map_or(&[][..], |trees| &trees.features);
         let columns = find_columns(&generator.feature_names(job)?, wanted)?;
         let offsets = record.seasonality.and_then(|seasonality| seasonality.offsets(&generator.log));
-        Ok(Arc::new(Self { generator, record, columns, offsets }))
+        Ok(Arc::new(Self {
+            generator,
+            record: record.into(),
+            columns: columns.into(),
+            offsets: offsets.map(Arc::from),
+        }))
     }
 
     pub fn is_calibrated(&self) -> bool {
@@ -84,7 +95,7 @@ impl RankerScorer {
     }
 
     fn offset(&self, item: u32) -> f32 {
-        self.offsets.as_ref().map_or(0.0, |offsets| offsets[item as usize])
+        self.offsets.as_ref().and_then(|offsets| offsets.get(item as usize).copied()).unwrap_or(0.0)
     }
 
     fn fused(&self, retrieval: &Retrieval, candidates: &Candidates) -> Vec<f32> {
@@ -131,7 +142,7 @@ impl RankerScorer {
 
     /// Offers the items that were not among the sorted `offered`, each at a share of the `worst` candidate's score.
     fn offer_rest(&self, retrieval: &Retrieval, offered: &[u32], worst: f32, shortlist: &mut Shortlist) {
-        let admitted = shortlist.filter.admitted(self.generator.log.items());
+        let admitted = shortlist.filter.admitted(self.generator.items());
         let mut rest = admitted.filter(|item| offered.binary_search(item).is_err()).peekable();
         while rest.peek().is_some() {
             let some = retrieval.score(rest.by_ref().take(ITEMS_AT_ONCE).collect());
@@ -170,7 +181,8 @@ impl RankerScorer {
 
 impl ItemScorer for RankerScorer {
     fn scores<'a>(&'a self, queries: Queries<'a>, _: Option<&[u32]>, _: &Job) -> Result<Scores<'a>> {
-        Ok(scores_by(queries.pairs.shape(), move |rows, shortlists, job| {
+        let shape = Shape { rows: queries.pairs.rows(), columns: self.generator.items() };
+        Ok(scores_by(shape, move |rows, shortlists, job| {
             let offer = |place: usize, retrieval: &Retrieval| self.offer(retrieval, &mut shortlists[place]);
             self.generator.retrieve(queries, rows, job, offer).map(drop)
         }))
@@ -178,32 +190,37 @@ impl ItemScorer for RankerScorer {
 
     fn similarities(&self, job: &Job) -> Result<Scores<'_>> {
         let similar = |item: u32, job: &Job| {
-            let mut lists = self.generator.members.iter().map(|member| member.model.similar_items(item, job));
+            let members =
+                self.generator.members.iter().filter(|_| (item as usize) < self.generator.log.items());
+            let mut lists = members.map(|member| member.model.similar_items(item, job));
             lists.find(|list| !list.as_ref().is_ok_and(Vec::is_empty)).unwrap_or(Ok(Vec::new()))
         };
-        listed_similarities(self.generator.log.items(), similar, job)
+        listed_similarities(self.generator.items(), similar, job)
     }
 
     fn reasons(&self, query: &Query, item: u32) -> Result<Vec<(u32, f32)>> {
-        let mut lists = self.generator.members.iter().map(|member| member.model.reasons(query, item));
-        Ok(lists.find(|reasons| !reasons.is_empty()).unwrap_or_default())
+        Ok(self.generator.reasons(query, item))
     }
 
     /// Each item's chance, if an average user's pairs, or the next event, were drawn by popularity.
     fn popularity(&self) -> Option<Vec<f32>> {
         let log = &self.generator.log;
-        let popular = self.generator.members.iter().find(|member| member.kind == MemberKind::Popularity)?;
-        let popularity = popular.model.scores(&Vec::from_iter(0..log.items() as u32));
+        let items = Vec::from_iter(0..self.generator.items() as u32);
+        let demand = self.generator.with_members(|members| match find_member::<PopularMember>(members) {
+            Some(popular) if self.offsets.is_some() && self.is_calibrated() => {
+                Some(items.iter().map(|&item| popular.users(item) * self.offset(item).exp()).collect())
+            }
+            _ => {
+                Some(members.iter().find(|member| member.kind == MemberKind::Popularity)?.scores(&items, log))
+            }
+        })?;
         if self.ranks_next() {
-            let total = popularity.iter().map(|&share| f64::from(share)).sum::<f64>().max(f64::MIN_POSITIVE);
-            return Some(popularity.into_iter().map(|share| (f64::from(share) / total) as f32).collect());
+            let total = demand.iter().map(|&share| f64::from(share)).sum::<f64>().max(f64::MIN_POSITIVE);
+            return Some(demand.into_iter().map(|share| (f64::from(share) / total) as f32).collect());
         }
-        let in_season = |(&users, offset): (&u32, &f32)| users as f32 * offset.exp();
-        let demand = match &self.offsets {
-            _ if !self.is_calibrated() => return Some(popularity),
-            Some(offsets) => log.item_users.iter().zip(offsets).map(in_season).collect(),
-            None => popularity,
-        };
+        if !self.is_calibrated() {
+            return Some(demand);
+        }
         let pairs_a_user = log.data.pairs.count() as f64 / log.data.pairs.rows() as f64;
         let each = (pairs_a_user / demand.iter().map(|&demand| f64::from(demand)).sum::<f64>()) as f32;
         Some(demand.into_iter().map(|demand| chance_after(each * demand)).collect())
@@ -213,12 +230,21 @@ impl ItemScorer for RankerScorer {
         self.generator.log.is_next()
     }
 
+    fn reach(&self) -> Option<f64> {
+        let unit = self.generator.log.time_unit().unwrap_or(f64::INFINITY);
+        self.is_calibrated().then_some(REACH * unit)
+    }
+
+    fn following(&self, appended: &Appended) -> Result<DynScorer> {
+        Ok(Arc::new(Self { generator: self.generator.following(appended), ..self.clone() }))
+    }
+
     fn save<'a>(&'a self, parts: &mut Parts<'a>) {
         self.record.reranker.trees.iter().for_each(|trees| trees.forest.save(parts, "trees"));
         self.generator.members.iter().for_each(|member| member.model.save(parts));
     }
 
     fn record(&self) -> Value {
-        json!(self.record)
+        json!(*self.record)
     }
 }

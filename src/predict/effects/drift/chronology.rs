@@ -20,6 +20,11 @@ const LEAST_RATE: f64 = 1.0 / 30.0;
 /// At most one row in so many can be too sparse.
 const SPARSE_PART: usize = 20;
 
+/// After a night or a pause the first rows are sparse too. They are trusted if they are most of their batch, at least so
+/// many, and ahead by no more than this share of the span.
+const ROWS_AFTER_A_PAUSE: usize = 3;
+const LONGEST_PAUSE: f64 = 0.02;
+
 /// The last of some times in order that a right clock gave. Wrong ones lie beyond a long gap, or thinly spread.
 fn last_trusted(times: &[f64]) -> f64 {
     let before_gap = latest_trusted(times.iter().copied());
@@ -64,11 +69,18 @@ impl Chronology {
         self.latest = self.start;
     }
 
+    fn end_after_pause(&self, times: &[f64]) -> Option<f64> {
+        let up_to = |limit: f64| times.partition_point(|&time| time <= limit);
+        let ahead =
+            &times[up_to(self.end)..up_to(self.end + LONGEST_PAUSE * (self.end - self.start).max(0.0))];
+        (ahead.len() >= ROWS_AFTER_A_PAUSE && 2 * ahead.len() > times.len()).then(|| last_trusted(ahead))
+    }
+
     /// Moves the end for a batch of times, in order.
     pub fn extend(&mut self, times: &[f64]) {
         let mut all = [&self.recent, times].concat();
         all.sort_by(f64::total_cmp);
-        let trusted = last_trusted(&all);
+        let trusted = last_trusted(&all).max(self.end_after_pause(times).unwrap_or(f64::MIN));
         self.recent.extend(times.iter().step_by(times.len().div_ceil(RECENT_TIMES).max(1)));
         self.recent.drain(..self.recent.len().saturating_sub(RECENT_TIMES));
         if self.first_span == 0.0 && trusted > self.end {
@@ -104,6 +116,15 @@ mod tests {
 
     fn steady(rows: std::ops::Range<u32>) -> Vec<f64> {
         rows.map(f64::from).collect()
+    }
+
+    #[test]
+    fn a_few_rows_after_a_pause_move_the_end_and_one_does_not() {
+        let mut chronology = Chronology::of(&steady(0..100_000), false);
+        chronology.extend(&[101_500.0]);
+        assert_eq!(chronology.end, 99_999.0);
+        chronology.extend(&[101_100.0, 101_140.0, 101_190.0]);
+        assert_eq!(chronology.end, 101_190.0);
     }
 
     #[test]

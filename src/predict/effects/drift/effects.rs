@@ -2,16 +2,16 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::chronology::{Chronology, LIFETIMES};
-use super::filter::{ByLifetime, FadingBlock, FadingEffects, OutputFilter};
+use super::chronology::Chronology;
+use super::filter::{FadingBlock, FadingRates, OutputFilter};
+use super::group::{Bearing, ByLifetime, FadingEffects};
 use crate::archive::{Archive, Parts, sound};
-use crate::data::Key;
 use crate::error::Result;
 use crate::features::FieldKind;
 use crate::math::Direction;
 use crate::memory::zeroed;
 use crate::predict::effects::inference::{Belief, is_sound_variance};
-use crate::predict::effects::table::EffectTable;
+use crate::predict::effects::table::{EffectTable, RowEffect};
 use crate::predict::effects::{Block, EffectsConfig, EncodedRows};
 
 /// Each costs about three lasting blocks. Those with most evidence come first.
@@ -29,14 +29,21 @@ pub struct Drift {
     pub outputs: Vec<OutputFilter>,
 }
 
-/// One row's fading effects in one block and one output.
+/// One row's effects in one block that fades, and one output.
 pub struct FadingRow {
-    pub row: usize,
-    pub output: usize,
-    /// Among the blocks that fade.
-    pub block: usize,
-    pub key: Key,
-    pub effects: [Belief; LIFETIMES],
+    /// Among the lasting blocks.
+    pub place: usize,
+    /// The row's first group, with the sum of all its lasting effects.
+    pub lasting: RowEffect,
+    pub bearing: Bearing,
+}
+
+impl FadingRow {
+    pub fn whole(&self) -> RowEffect {
+        let mut effect = self.lasting.effect;
+        effect.add(self.bearing.added(), 1.0);
+        RowEffect { effect: Belief { variance: effect.variance.max(0.0), ..effect }, ..self.lasting }
+    }
 }
 
 #[derive(Serialize)]
@@ -50,16 +57,8 @@ pub struct FadingSummary {
 struct SavedDrift {
     chronology: Chronology,
     places: Vec<usize>,
-    /// For each output and block: its variances, and AdaGrad's sums.
+    /// For each output and block: its standard deviations, and AdaGrad's sums.
     variances: Vec<Vec<[ByLifetime; 2]>>,
-}
-
-impl FadingRow {
-    pub fn sum(&self) -> Belief {
-        let mut sum = Belief::default();
-        self.effects.iter().for_each(|&effect| sum.add(effect, 1.0));
-        sum
-    }
 }
 
 fn may_fade(config: &EffectsConfig, block: &Block) -> bool {
@@ -95,27 +94,40 @@ impl Drift {
         tables: &[EffectTable],
         rows: &impl EncodedRows,
         mut visit: impl FnMut(FadingRow),
-    ) {
-        let rates = self.chronology.lifetimes().map(f64::recip);
-        for (block, table) in self.places.iter().map(|&place| &tables[place]).enumerate() {
-            let find = table.groups.finder();
-            for row in (0..rows.rows()).filter(|&row| table.prior.block.has_group(rows, row)) {
-                let key = table.prior.block.key(rows, row);
-                let (group, time) = (find(key) as usize, rows.time(row, self.field));
-                for (output, filter) in self.outputs.iter().enumerate() {
-                    let effects = filter.blocks[block].beliefs_at(group, time, self.chronology.end, rates);
-                    visit(FadingRow { row, output, block, key, effects });
-                }
+    ) -> Result<()> {
+        let (fading_rates, outputs) = (FadingRates::of(&self.chronology), self.outputs.len());
+        let times = Vec::from_iter((0..rows.rows()).map(|row| rows.time(row, self.field)));
+        let mut firsts: Vec<Option<RowEffect>> = Vec::new();
+        for (block, &place) in self.places.iter().enumerate() {
+            firsts.clear();
+            firsts.resize(rows.rows() * outputs, None);
+            tables[place].each_effect(rows, 0..rows.rows(), |found| {
+                let first = firsts[found.row * outputs + found.output].get_or_insert(RowEffect {
+                    effect: Belief::default(),
+                    value: 1.0,
+                    ..found
+                });
+                first.effect.add(found.effect, found.value);
+            })?;
+            for &lasting in firsts.iter().flatten() {
+                let RowEffect { row, output, group, effect, .. } = lasting;
+                let fading = &self.outputs[output].blocks[block];
+                let bearing = fading.bearing_at(group as usize, times[row], fading_rates, effect.variance);
+                visit(FadingRow { place, lasting, bearing });
             }
         }
+        Ok(())
     }
 
     /// Those of the lasting block at a place, averaged over the outputs and multiplied by `factor`.
     pub fn summaries(&self, place: usize, factor: f64) -> Vec<FadingSummary> {
         let Some(block) = self.places.iter().position(|&fading| fading == place) else { return Vec::new() };
         let summary = |(life, lifetime): (usize, f64)| {
-            let sum: f64 =
-                self.outputs.iter().map(|filter| f64::from(filter.blocks[block].variances[life])).sum();
+            let sum: f64 = self
+                .outputs
+                .iter()
+                .map(|filter| f64::from(filter.blocks[block].deviations[life]).powi(2))
+                .sum();
             FadingSummary { lifetime, variance: factor * sum / self.outputs.len() as f64 }
         };
         self.chronology.lifetimes().into_iter().enumerate().map(summary).collect()
@@ -136,7 +148,7 @@ impl Drift {
     pub fn saved(&self) -> Parts<'_> {
         let mut parts = Parts::default();
         let of_output = |filter: &OutputFilter| {
-            filter.blocks.iter().map(|block| [block.variances, block.squares]).collect()
+            filter.blocks.iter().map(|block| [block.deviations, block.squares]).collect()
         };
         let variances = self.outputs.iter().map(of_output).collect();
         parts.put_json(
@@ -163,7 +175,7 @@ impl Drift {
         let is_whole = variances.len() == config.outputs()
             && variances.iter().all(|blocks| blocks.len() == places.len());
         sound("state", is_whole && chronology.is_sound() && places.iter().all(|&place| place < tables))?;
-        let block = |name: String, [variances, squares]: [ByLifetime; 2]| {
+        let block = |name: String, [deviations, squares]: [ByLifetime; 2]| {
             let seen: Vec<f64> = archive.take(&format!("{name}.seen"))?;
             let mut effects: Vec<FadingEffects> = zeroed(seen.len())?;
             archive.read_into::<f32>(
@@ -171,15 +183,15 @@ impl Drift {
                 0,
                 bytemuck::cast_slice_mut(&mut effects),
             )?;
-            let are_sound = variances.into_iter().all(is_sound_variance)
+            let are_sound = deviations.iter().all(|deviation| is_sound_variance(deviation * deviation))
                 && squares.iter().all(|sum| (0.0..1e37).contains(sum));
             sound(
                 &name,
                 are_sound
                     && seen.iter().all(|time| time.is_finite())
-                    && effects.iter().all(|effects| effects.is_sound()),
+                    && effects.iter().all(FadingEffects::is_sound),
             )?;
-            Ok(FadingBlock { variances, squares, effects, seen })
+            Ok(FadingBlock { deviations, squares, effects, seen })
         };
         let filter = |(output, blocks): (usize, Vec<_>)| {
             let blocks = blocks

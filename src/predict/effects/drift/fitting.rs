@@ -28,6 +28,8 @@ pub struct FoundDrift {
     pub rewound: Posterior,
     /// The share of the loss that fading effects save. It is 0 if they may do so by chance.
     pub gain: f64,
+    /// The rows of the sample, which are the first, by rising time.
+    pub order: Vec<u32>,
 }
 
 impl Posterior {
@@ -53,7 +55,8 @@ impl Posterior {
     pub fn find_drift(&mut self, rows: &FitRows, job: &Job) -> Result<Option<FoundDrift>> {
         let Some(field) = self.config.time_field() else { return Ok(None) };
         let count = rows.first.training.rows();
-        let sample = &rows.first.first_in_time(count.min(SAMPLED_ROWS), field);
+        let order = rows.first.training.order_in_time(count.min(SAMPLED_ROWS), field);
+        let sample = &rows.first.select(&order);
         let chronology =
             Chronology::of(&sample.training.times(field), rows.is_stream() || count > SAMPLED_ROWS);
         let mut dispersion = self.scales.labels.dispersion;
@@ -77,7 +80,10 @@ impl Posterior {
         let of_a_row = if self.config.loss.has_classes() { lasting.sum / lasting.weight } else { 0.5 };
         let is_real = gain_of(fading) * of_a_row * sample.training.rows() as f64 > LEAST_GAIN;
         drift.outputs.iter_mut().for_each(|filter| filter.rest());
+        if !is_real {
+            rewound = self.rewound(Some(drift.clone()));
+        }
         self.drift = Some(drift);
-        Ok(Some(FoundDrift { rewound, gain: if is_real { gain_of(fading) } else { 0.0 } }))
+        Ok(Some(FoundDrift { rewound, gain: if is_real { gain_of(fading) } else { 0.0 }, order }))
     }
 }

@@ -4,15 +4,15 @@
 //! *lifetimes*: an Ornstein–Uhlenbeck process, which a Kalman filter follows. So a value can be bad this morning and
 //! good in general, and a model that is not updated falls back on what lasts, and grows less sure.
 //!
-//! `chronology` has the span of the log, which sets the lifetimes, and tells wrong clocks. `filter` learns rows in
-//! order of time. `effects` holds what it has learned, and scores rows. `fitting` is a first fit.
+//! `chronology` has the span of the log, which sets the lifetimes, and tells wrong clocks. `group` has one value's
+//! effects, and `filter` teaches them rows in order of time. `effects` holds what it has learned, and scores rows. `fitting` is a first fit.
 
 mod chronology;
 mod effects;
 pub(super) mod filter;
 mod fitting;
+mod group;
 
-pub use chronology::LIFETIMES;
 pub use effects::{Drift, FadingSummary};
-pub use filter::FilteredRows;
+pub use filter::{FilteredBlock, FilteredRows};
 pub use fitting::FoundDrift;

@@ -31,15 +31,10 @@ impl PreparedRows {
         Self { training: self.training.select(rows), held: Vec::new(), scales: self.scales.clone() }
     }
 
-    /// The first `rows`, by rising time.
-    pub fn first_in_time(&self, rows: usize, field: usize) -> Self {
-        self.select(&self.training.order_in_time(rows, field))
-    }
-
     /// If they have a time, with the training rows in its order.
     pub fn in_time(self, config: &EffectsConfig) -> Self {
         let Some(field) = config.time_field() else { return self };
-        let ordered = self.first_in_time(self.training.rows(), field);
+        let ordered = self.select(&self.training.order_in_time(self.training.rows(), field));
         Self { held: self.held, ..ordered }
     }
 }

@@ -228,16 +228,19 @@ impl Propagation {
     /// Sends new messages from all the rows, one by one in their order. A `filter` adds its effects to theirs.
     pub fn sweep_in_time(&mut self, mut filter: FilterPass, job: &Job) -> Result<()> {
         let mut by_block = vec![Belief::default(); self.fits.len()];
+        let mut loadings = vec![1.0; self.fits.len()];
         vectorised!(simd => {
             for row in 0..filter.rows() {
                 if row % LANES == 0 {
                     job.check()?;
                 }
-                let mut sum = filter.belief(simd, row);
+                let mut sum = Belief::default();
                 for (cavity, fit) in by_block.iter_mut().zip(&self.fits) {
                     *cavity = fit.row_cavity(row);
                     sum.add(*cavity, 1.0);
                 }
+                sum.add(filter.belief(simd, row, &by_block, &mut loadings), 1.0);
+                sum.variance = sum.variance.max(0.0);
                 let found = self.likelihood.loss.marginal_derivatives(self.likelihood.learned(UncertainRows {
                     mean: f32x16::splat(simd, sum.mean),
                     variance: f32x16::splat(simd, sum.variance),
@@ -246,8 +249,8 @@ impl Propagation {
                 }));
                 let (slope, curvature) = (-found.gradient[0], found.hessian[0]);
                 filter.learn(slope, curvature);
-                for (&cavity, fit) in by_block.iter().zip(&mut self.fits) {
-                    fit.send_row(row, cavity, slope, curvature);
+                for ((&cavity, &loading), fit) in by_block.iter().zip(&loadings).zip(&mut self.fits) {
+                    fit.send_row(row, cavity, slope * loading, curvature * loading * loading);
                 }
                 self.cavities.means[row] = sum.mean;
                 self.cavities.variances[row] = sum.variance;

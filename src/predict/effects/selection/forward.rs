@@ -7,6 +7,7 @@ use rayon::prelude::*;
 
 use super::crosses::CrossSearch;
 use super::evidence::{Evidence, LEAST_GAIN, Residual, block_evidence, evidence, gains, group_sums};
+use super::moderator::{Replacement, replacements};
 use super::periods::tells_the_period;
 use super::trends::is_clear;
 use super::variables::{CandidateVariable, SearchSample};
@@ -425,6 +426,26 @@ impl ForwardSelection<'_> {
             .collect()
     }
 
+    /// Has the crosses of any moderator take over from the main effects of `variables`, which are strongest first.
+    fn add_moderator(&self, fitted: &mut FittedBlocks, variables: &[CandidateVariable]) -> Result<()> {
+        let place_of = |scored: &CandidateVariable| {
+            fitted.blocks.iter().position(|block| block.only_variable() == Some(&scored.variable))
+        };
+        let main_effects =
+            Vec::from_iter(variables.iter().filter_map(|scored| Some((place_of(scored)?, scored))));
+        let found = replacements(&main_effects, &fitted.fit.outputs[0], self.sample.rows);
+        let passes = if found.is_empty() { 0 } else { PASSES_A_ROUND };
+        let dispersion = fitted.fit.dispersion();
+        for Replacement { cross, place, evidence, .. } in found {
+            fitted.fit.block_mut(place).for_each(|fit| fit.restart_beside(fit.variance, dispersion));
+            if !fitted.blocks.contains(&cross) {
+                let grouping = self.sample.grouping(&cross)?;
+                self.add(fitted, cross, &grouping, evidence.variance * resolution(dispersion))?;
+            }
+        }
+        fitted.fit.run(passes, self.sample.job)
+    }
+
     /// Adds the crosses that the user named, and those that the search finds.
     fn add_crosses(&self, fitted: &mut FittedBlocks, mut variables: Vec<CandidateVariable>) -> Result<()> {
         let SearchSample { config, rows, job, .. } = self.sample;
@@ -443,6 +464,9 @@ impl ForwardSelection<'_> {
         });
         variables.sort_by(|a, b| b.gain.total_cmp(&a.gain));
         variables.truncate(MOST_CROSSED_VARIABLES);
+        if self.purpose == FitUse::Update && self.prior.is_blank() && config.outputs() == 1 {
+            self.add_moderator(fitted, &variables)?;
+        }
         variables.sort_by_key(|scored| scored.variable.field);
         let mut search = CrossSearch::new(self.sample, variables);
         for (place, block) in fitted.blocks.iter().enumerate() {

@@ -108,7 +108,7 @@ impl Member for ContentMember {
         }
     }
 
-    fn reasons(&self, query: &Query, item: u32) -> Vec<(u32, f32)> {
+    fn reasons(&mut self, query: &Query, item: u32) -> Vec<(u32, f32)> {
         self.cosines(item, query.items).into_iter().filter(|&(_, cosine)| cosine > 0.0).collect()
     }
 

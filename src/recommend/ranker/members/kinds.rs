@@ -41,7 +41,7 @@ pub fn build(inputs: MemberInputs) -> Result<Option<NamedMember>> {
         return Ok(None);
     };
     let Some(neighbors) = find_member::<NeighborsMember>(inputs.earlier) else { return Ok(None) };
-    let unit = log.times.map(|times| times.horizon).or(plan.window).unwrap_or(f64::INFINITY);
+    let unit = log.time_unit().unwrap_or(f64::INFINITY);
     let faded =
         |step: &Step| HALF_LIVES.map(|half_life| decay(step.time, sequences.end, half_life * unit) as f32);
     let mut events = vec![0.0; log.items()];

@@ -4,6 +4,7 @@
 //! times, the kinds or the side features that it needs. Its name below is its name in saved models and in its features. A name after
 //! a `+` is a variant, which the function of that name in the same file builds.
 
+pub use self::popular::PopularMember;
 use super::member::{MemberInputs, NamedMember};
 use crate::error::Result;
 

@@ -81,7 +81,7 @@ impl Member for NeighborsMember {
         self.sums.get_all(items)
     }
 
-    fn reasons(&self, query: &Query, item: u32) -> Vec<(u32, f32)> {
+    fn reasons(&mut self, query: &Query, item: u32) -> Vec<(u32, f32)> {
         let sources = query.items.iter().filter(|_| self.history == History::Whole);
         self.weights.terms(sources.map(|&source| (source, 1.0)), item)
     }

@@ -3,7 +3,7 @@
 use std::array::from_fn;
 
 use crate::rank::Slots;
-use crate::recommend::log::{Aims, decay};
+use crate::recommend::log::{Aims, STEPS_BEFORE, decay};
 use crate::recommend::ranker::links::*;
 use crate::recommend::ranker::member::*;
 use crate::simd::vectorised;
@@ -22,7 +22,7 @@ const TWO_LINKS: usize = 6;
 const THREE_LINKS: usize = 7;
 
 /// In steps. Beyond them a near link would count under a twentieth, and a far one under a quarter.
-const NEAR_REACH: usize = 6;
+const NEAR_REACH: usize = STEPS_BEFORE;
 const WINDOW_REACH: usize = 20;
 /// A directed link is divided by these powers of its two items' counts, and any other by the roots of both.
 /// Nearer 0, the popular items would lead every list.
@@ -38,9 +38,17 @@ const LEAST_LINKS: usize = 40;
 const LINKS_A_WALKED: usize = 6;
 const MOST_PROPOSALS: usize = 100;
 
+/// An item's factors: as the start of a directed link, as its end, and in any other.
+type LinkScales = [f32; 3];
+
 #[derive(Clone)]
 pub struct TransitionsMember {
     pub links: Arc<Links>,
+    /// Each item's settled events.
+    events: Arc<[f32]>,
+    /// The fresh links, which no walk takes, and the factors of their items.
+    fresh: FreshCounts,
+    fresh_scales: Slots<LinkScales>,
     aims: Aims,
     sums: LinkSums,
     /// For the current query, the weight of each sum in the score, and the highest of each.
@@ -53,8 +61,9 @@ struct Counter {
     occurrences: Occurrences,
     /// That of the event at each place.
     weights: Vec<f32>,
-    /// Each item's factors: as the start of a directed link, as its end, and in any other.
-    scales: Vec<[f32; 3]>,
+    /// Each item's.
+    events: Vec<f32>,
+    scales: Vec<LinkScales>,
 }
 
 pub fn build(inputs: MemberInputs) -> Result<Option<NamedMember>> {
@@ -64,6 +73,9 @@ pub fn build(inputs: MemberInputs) -> Result<Option<NamedMember>> {
     let counter = Counter::new(occurrences, log.items(), sequences.end, plan.half_life);
     let member = TransitionsMember {
         links: Arc::new(counter.links(inputs.job)?),
+        events: counter.events.into(),
+        fresh: FreshCounts::default(),
+        fresh_scales: Slots::new(0),
         aims: sequences.layout.aims.clone(),
         sums: LinkSums::new(log.items()),
         weights: Default::default(),
@@ -84,16 +96,25 @@ fn dot(cell: &Cell, weights: &Cell) -> f32 {
     (a + c) + (b + d)
 }
 
+fn scales_of(events: f32) -> LinkScales {
+    [FROM_POWER, TO_POWER, -0.5].map(|power| (PRIOR_EVENTS + events).powf(power))
+}
+
+/// From the counts of a link to its values.
+#[inline]
+fn scale(cell: &mut Cell, [from, _, own_root]: LinkScales, [_, to, root]: LinkScales) {
+    cell[BOTH] = cell[AHEAD] + cell[BEHIND];
+    cell[STEP..=BEHIND].iter_mut().for_each(|value| *value *= from * to);
+    cell[BOTH..=WINDOW].iter_mut().for_each(|value| *value *= own_root * root);
+}
+
 impl Counter {
     fn new(occurrences: Occurrences, items: usize, now: f64, half_life: Option<f64>) -> Self {
         let weight = |&time: &f64| half_life.map_or(1.0, |half_life| decay(time, now, half_life) as f32);
         let weights = Vec::from_iter(occurrences.times.iter().map(weight));
-        let scales = Vec::from_iter((0..items as u32).map(|item| {
-            let count =
-                PRIOR_EVENTS + occurrences.places(item).iter().map(|&place| weights[place]).sum::<f32>();
-            [FROM_POWER, TO_POWER, -0.5].map(|power| count.powf(power))
-        }));
-        Self { occurrences, weights, scales }
+        let events = |item: u32| occurrences.places(item).iter().map(|&place| weights[place]).sum::<f32>();
+        let events = Vec::from_iter((0..items as u32).map(events));
+        Self { scales: events.iter().copied().map(scales_of).collect(), occurrences, weights, events }
     }
 
     fn count(&self, item: u32, cells: &mut Slots<Cell>) {
@@ -114,12 +135,8 @@ impl Counter {
                 cell[WINDOW] += weight * far[steps - 1];
             }
         }
-        let [from, _, own_root] = self.scales[item as usize];
         for (other, cell) in cells.iter_mut() {
-            let [_, to, root] = self.scales[other as usize];
-            cell[BOTH] = cell[AHEAD] + cell[BEHIND];
-            cell[STEP..=BEHIND].iter_mut().for_each(|value| *value *= from * to);
-            cell[BOTH..=WINDOW].iter_mut().for_each(|value| *value *= own_root * root);
+            scale(cell, self.scales[item as usize], self.scales[other as usize]);
         }
     }
 
@@ -158,6 +175,13 @@ impl Counter {
 }
 
 impl TransitionsMember {
+    fn fresh_links(&self, item: u32) -> Vec<ItemLink> {
+        let scales = |item: u32| self.fresh_scales.get(item).copied().unwrap_or_default();
+        let mut links = self.fresh.links(item).to_vec();
+        links.iter_mut().for_each(|link| scale(&mut link.cell, scales(item), scales(link.item)));
+        links
+    }
+
     /// Every table counts alike, under every reading but that of the previous item.
     #[inline(always)]
     fn score(&self, sums: &[Cell; READINGS.len()]) -> f32 {
@@ -168,7 +192,11 @@ impl TransitionsMember {
 
 impl Member for TransitionsMember {
     fn propose(&mut self, query: &Query) -> Vec<u32> {
-        self.sums.set_to(&self.links, &read(query.steps, &self.aims));
+        self.sums.0.clear();
+        for read in &read(query.steps, &self.aims) {
+            self.sums.add(self.links.row(read.item), read, [1.0; TABLES]);
+            self.sums.add(&self.fresh_links(read.item), read, [1.0; TABLES]);
+        }
         let mut squares = [Cell::default(); READINGS.len()];
         let mut highest = squares;
         vectorised!(_ => for (_, sums) in self.sums.0.iter() {
@@ -203,12 +231,48 @@ impl Member for TransitionsMember {
     }
 
     /// Each earlier item's part of the score.
-    fn reasons(&self, query: &Query, item: u32) -> Vec<(u32, f32)> {
-        let mut asked = self.clone();
-        asked.propose(query);
-        let part = |read: &ReadItem, cell: &Cell| {
-            asked.score(&read.weights.map(|weight| cell.map(|value| weight * value)))
+    fn reasons(&mut self, query: &Query, item: u32) -> Vec<(u32, f32)> {
+        self.propose(query);
+        let reason = |read: &ReadItem| {
+            let fresh = self.fresh_links(read.item);
+            let links = self.links.row(read.item).iter().chain(&fresh).filter(|link| link.item == item);
+            let part = |link: &ItemLink| {
+                self.score(&read.weights.map(|weight| link.cell.map(|value| weight * value)))
+            };
+            (read.item, links.map(part).sum::<f32>())
         };
-        self.links.reasons(&read(query.steps, &self.aims), item, part)
+        read(query.steps, &self.aims)
+            .iter()
+            .map(reason)
+            .filter(|&(from, part)| from != item && part > 0.0)
+            .collect()
+    }
+
+    fn is_live(&self) -> bool {
+        true
+    }
+
+    /// An item's first sum is its events.
+    fn count(&self, event: &FreshEvent, counts: &mut FreshCounts) {
+        counts.add(event.item, from_fn(|nth| f32::from(nth == 0)));
+        for (&earlier, gap) in event.before.iter().zip(0..).filter(|&(&earlier, _)| earlier != event.item) {
+            let mut cell = Cell::default();
+            cell[WINDOW] = FAR_DECAY.powi(gap);
+            let (mut ahead, mut behind) = (cell, cell);
+            ahead[STEP] = f32::from(gap == 0);
+            ahead[AHEAD] = NEAR_DECAY.powi(gap);
+            behind[BEHIND] = ahead[AHEAD];
+            counts.link(earlier, event.item, ahead);
+            counts.link(event.item, earlier, behind);
+            // So that it has factors.
+            counts.add(earlier, Cell::default());
+        }
+    }
+
+    fn follow(&mut self, fresh: Fresh) {
+        let settled = |item: u32| self.events.get(item as usize).copied().unwrap_or(0.0);
+        fresh.fill(&mut self.fresh_scales, |item, sums| scales_of(settled(item) + sums[0]));
+        self.fresh = fresh.counts.clone();
+        self.sums.0.reset(fresh.items);
     }
 }
