@@ -1,5 +1,7 @@
 //! Allocations that return an error where those of `std` would abort.
 
+use std::fmt::Display;
+
 use bytemuck::Zeroable;
 use rayon::prelude::*;
 
@@ -13,7 +15,7 @@ const MAX_BYTES: f64 = (256u64 << 30) as f64;
 const MIN_TRIED_BYTES: f64 = 1e7;
 
 /// Refuses a request that is past the size limit, or that the system would not grant.
-pub fn ensure_room(bytes: f64, what: &str, cure: &str) -> Result<()> {
+pub fn ensure_room(bytes: f64, what: impl Display, cure: &str) -> Result<()> {
     check()?;
     let is_granted = || {
         let mut trial = Vec::<u8>::new();
@@ -23,7 +25,7 @@ pub fn ensure_room(bytes: f64, what: &str, cure: &str) -> Result<()> {
         reserved.is_ok()
     };
     let has_room = bytes < MIN_TRIED_BYTES || (bytes <= MAX_BYTES && fallibly(is_granted));
-    if has_room { Ok(()) } else { Err(out_of_memory(bytes, what, cure)) }
+    if has_room { Ok(()) } else { Err(out_of_memory(bytes, &what.to_string(), cure)) }
 }
 
 /// Calls `allocate`, which asks for `length` items of `T`, and gives `None` if there is no room.

@@ -33,9 +33,14 @@ struct Home {
 impl HashIndex {
     /// An index of `keys`, with room for one more at least. Of equal keys it holds the first.
     pub fn of(keys: &[Key]) -> Self {
+        Self::with_room(keys, 0)
+    }
+
+    /// Likewise, with room for so many `more`.
+    pub fn with_room(keys: &[Key], more: usize) -> Self {
         // The share of the entries that may be in use.
         let eighths = if keys.len() < FEW_KEYS { 1 } else { 5 };
-        let size = (8 * keys.len() / eighths + 8).next_power_of_two();
+        let size = (8 * (keys.len() + more) / eighths + 8).next_power_of_two();
         let mut index = Self { entries: vec![EMPTY; size], room: size / 8 * eighths };
         for (place, &key) in keys.iter().enumerate() {
             index.prefetch(*keys.get(place + AHEAD).unwrap_or(&key));
@@ -86,6 +91,7 @@ impl HashIndex {
     /// Appends those of `keys` that are new to `known`, the indexed list. Visits each one's place in both.
     #[inline(always)]
     pub fn insert(&mut self, known: &mut Vec<Key>, keys: &[Key], mut visit: impl FnMut(usize, u32)) {
+        keys.iter().take(AHEAD).for_each(|&key| self.prefetch(key));
         for (place, &key) in keys.iter().enumerate() {
             self.prefetch(*keys.get(place + AHEAD).unwrap_or(&key));
             let count = known.len();

@@ -30,6 +30,8 @@ const WINDOW: usize = 1 << 16;
 /// The rest go in bulk once one row in `OFTEN` has a new key, if they are `BULK` times as many as the keys.
 const OFTEN: usize = 16;
 const BULK: usize = 4;
+/// Up to so many keys of a call are expected to be new, which spares a new index its first doublings.
+const FIRST_ROOM: usize = 64;
 
 #[derive(Clone, Default)]
 pub struct Interner {
@@ -77,6 +79,17 @@ impl Interner {
         move |key| index.find(keys, key).unwrap_or(UNSEEN)
     }
 
+    /// Sets the id of each of a few keys, or [`UNSEEN`].
+    pub fn find_few(&self, keys: &[Key], ids: &mut [u32]) {
+        let index = self.index();
+        if keys.len() > 1 && !index.is_small() {
+            keys.iter().for_each(|&key| index.prefetch(key));
+            keys.iter()
+                .for_each(|&key| prefetch_far(&self.keys, self.keys.len().min(index.guess(key) as usize)));
+        }
+        ids.iter_mut().zip(keys).for_each(|(id, &key)| *id = index.find(&self.keys, key).unwrap_or(UNSEEN));
+    }
+
     /// Sets the ids of most of the keys that are known, and the others to [`UNSEEN`].
     fn probe(&self, keys: &[Key], ids: &mut [u32]) -> Unresolved {
         let index = self.index();
@@ -116,7 +129,9 @@ impl Interner {
     /// Visits the id of each key, with its place among them. New keys get new ids.
     #[inline(always)]
     fn insert_with(&mut self, keys: &[Key], visit: impl FnMut(usize, u32)) {
-        let mut index = self.index.take().unwrap_or_else(|| HashIndex::of(&self.keys));
+        let room = keys.len().min(FIRST_ROOM);
+        self.keys.reserve(room);
+        let mut index = self.index.take().unwrap_or_else(|| HashIndex::with_room(&self.keys, room));
         index.insert(&mut self.keys, keys, visit);
         self.index = index.into();
     }
@@ -151,8 +166,11 @@ impl Interner {
             self.keys.len() + rows <= MAX_VALUES,
             "a column may have {MAX_VALUES} distinct values and rows in one call; pass fewer rows at a time"
         );
-        let what = format!("numbering {rows} more values");
-        ensure_room(48.0 * rows as f64, &what, "pass fewer rows, columns or blocks")?;
+        ensure_room(
+            48.0 * rows as f64,
+            format_args!("numbering {rows} more values"),
+            "pass fewer rows, columns or blocks",
+        )?;
         let mut ids = vec![0; rows];
         // The first rows put the common keys in the index, and a few rows need no thread pool.
         self.insert_each(&keys_of(0..rows.min(CHUNK))?, &mut ids);
@@ -182,6 +200,14 @@ impl Interner {
     /// Like [`Self::intern_slice`], on the calling thread.
     pub fn insert_each(&mut self, keys: &[Key], ids: &mut [u32]) {
         self.insert_with(keys, |place, id| ids[place] = id);
+    }
+
+    /// Likewise, and quicker where few are new.
+    pub fn insert_mostly_known(&mut self, keys: &[Key], ids: &mut [u32]) {
+        for (keys, ids) in keys.chunks(STEP).zip(ids.chunks_mut(STEP)) {
+            let open = self.probe(keys, ids);
+            self.insert_with(&open.keys, |place, id| ids[open.rows[place] as usize] = id);
+        }
     }
 
     pub fn insert(&mut self, key: Key) -> u32 {

@@ -60,9 +60,10 @@ impl BoostedModel {
         self.features.layout.has_drift = self.posterior.drift.is_some();
         self.features.add(&self.posterior, &rows.first.training, &fitted.outliers, groupings, job)?;
         let mut loss = MeanLoss::default();
-        if rows.is_stream() {
+        if rows.has_later_rows() {
             let all_fields = vec![true; self.posterior.config.fields.len()];
             loss = rows.each_step(&all_fields, &mut |step, _| Ok(self.learn_step(step, job)?.loss), job)?;
+            self.posterior.learn_variances();
             self.posterior.refresh(&mut fitted.fit);
         }
         holdout.take_from(rows);

@@ -11,7 +11,7 @@ use crate::error::Result;
 use crate::hash::combine;
 use crate::predict::effects::{Belief, Propagation};
 use crate::runtime::Job;
-use crate::simd::{LANES, Line};
+use crate::simd::LANES;
 
 /// More folds would make the features more like a new row's, and each costs its own passes.
 const FOLDS: usize = 5;
@@ -60,21 +60,22 @@ impl TileFolds {
     pub fn effects(&self, whole_fit: &Propagation, texts: &[Vec<usize>], job: &Job) -> Result<FoldedEffects> {
         let folds = &self.by_tile;
         let mut beliefs = vec![Belief::default(); self.rows];
-        let mut words = vec![vec![0.0; folds.len() * LANES]; texts.len()];
+        let mut words = vec![vec![0.0; self.rows]; texts.len()];
+        let all_blocks = Vec::from_iter(0..whole_fit.fits.len());
         let mut take_out = |fit: &mut Propagation, fold: FoldNumber, rows: &[usize]| -> Result<()> {
-            fit.retract(|tile| folds[tile] == fold);
+            let is_in_fold = &|tile: usize| folds[tile] == fold;
+            fit.retract(is_in_fold);
             for _ in 0..REFITTING_PASSES {
-                fit.sweep(|tile| folds[tile].is_some() && folds[tile] != fold, job)?;
+                fit.sweep(|tile| folds[tile].is_some() && !is_in_fold(tile), job)?;
             }
-            let mut add_words = |tile: usize, of_block: &dyn Fn(usize) -> Line| {
-                for (sums, places) in words.iter_mut().zip(texts) {
-                    for means in places.iter().map(|&place| of_block(place)) {
-                        sums[tile * LANES..].iter_mut().zip(means.0).for_each(|(sum, mean)| *sum += mean);
-                    }
-                }
-            };
-            fit.predict(&|tile| folds[tile] == fold, &mut add_words);
-            rows.iter().for_each(|&row| beliefs[row] = fit.cavities.score(row));
+            rows.iter()
+                .zip(fit.predict(is_in_fold, &all_blocks))
+                .for_each(|(&row, belief)| beliefs[row] = belief);
+            for (sums, places) in words.iter_mut().zip(texts) {
+                rows.iter()
+                    .zip(fit.predict(is_in_fold, places))
+                    .for_each(|(&row, belief)| sums[row] = belief.mean);
+            }
             Ok(())
         };
         let mut without_held = whole_fit.first_tiles(folds.len())?;
@@ -86,7 +87,6 @@ impl TileFolds {
             }
             take_out(&mut fit, Some(fold), rows)?;
         }
-        words.iter_mut().for_each(|sums| sums.truncate(self.rows));
         Ok(FoldedEffects { beliefs, words })
     }
 

@@ -225,7 +225,7 @@ impl TreeFeatures {
         }
         if let Some(drift) = posterior.drift.as_ref().filter(|_| self.layout.has_drift) {
             drift.each_row(&posterior.tables, rows, |found| {
-                all[found.lasting.row * width + first + found.lasting.output] += found.bearing.fading.mean;
+                all[found.lasting.row * width + first + found.lasting.output] += found.added.mean;
             })?;
         }
         Ok(all)

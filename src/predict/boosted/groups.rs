@@ -1,13 +1,14 @@
 //! The count and the mean labels of each group of a block, as features for trees.
 
 use crate::archive::{Archive, Parts};
-use crate::data::Interner;
+use crate::data::{Interner, UNSEEN};
 use crate::error::Result;
 use crate::loss::Link;
 use crate::memory::reserve;
 use crate::predict::Detail;
 use crate::predict::effects::{Block, EncodedRows, Grouping, Observations, Outlier, Posterior, resolution};
 use crate::runtime::Job;
+use crate::simd::prefetch;
 
 /// A group's mean label is rounded to about so many levels. Unrounded, it would differ between the folds by
 /// just their own labels, and trees could recover those.
@@ -197,14 +198,21 @@ impl GroupTable {
         mut visit: impl FnMut(usize, &[f32]),
     ) {
         let width = of_new_group.len();
-        let is_plain = self.block.is_plain(rows);
+        let mut visit_group = |row, group: u32| {
+            let first = group as usize * width;
+            visit(row, self.features.get(first..first + width).unwrap_or(of_new_group));
+        };
+        if self.block.is_plain(rows) {
+            let fetch = |group| prefetch(&self.features, group as usize * width);
+            return self.block.each_group(&self.groups, rows, 0..rows.rows(), fetch, |row, _, group| {
+                visit_group(row, group)
+            });
+        }
         let find = self.groups.finder();
         for row in 0..rows.rows() {
-            let has_group = is_plain || self.block.has_group(rows, row);
-            let first = has_group.then(|| find(self.block.key(rows, row)) as usize * width);
-            visit(
+            visit_group(
                 row,
-                first.and_then(|first| self.features.get(first..first + width)).unwrap_or(of_new_group),
+                if self.block.has_group(rows, row) { find(self.block.key(rows, row)) } else { UNSEEN },
             );
         }
     }

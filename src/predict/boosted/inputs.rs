@@ -19,6 +19,12 @@ use crate::runtime::{Job, Tasks, in_order};
 /// The numbers of id columns for which near duplicates are looked for. With fewer, all but one is a single
 /// column; with more, hardly two rows agree in so many.
 const NEAR_DUPLICATE_COLUMNS: RangeInclusive<usize> = 3..=12;
+/// Those crosses are judged on one row in so many, and at least on so many.
+const JUDGED_PART: usize = 8;
+const LEAST_JUDGED_ROWS: usize = 1 << 15;
+/// This share of those rows must repeat an earlier one's group, beyond so many times the share that do in all columns.
+const LEAST_REPEATED_SHARE: f32 = 0.002;
+const LEAST_RISE_OF_REPEATS: f32 = 1.25;
 /// Whole numbers may be ids. They count as quantities once blocks of their bins hold this share of the evidence.
 const QUANTITY_SHARE: f32 = 0.1;
 
@@ -28,9 +34,11 @@ const ROWS_OF_A_DATE: u64 = 20;
 /// So many of the commonest classes have their groups' means, and show their scores to the others' trees.
 const MOST_AVERAGED: usize = 12;
 
-/// Of a long stream the trees get a cross only if its groups have so many of the first rows each. The tables of the
+/// A log is long if it has so many later rows for each of the first.
+const LONG_LOG: usize = 3;
+/// Of a long log the trees get a cross only if its groups have so many of the first rows each. The tables of the
 /// others would grow with the rows, and be most of the model's memory.
-const ROWS_OF_A_STREAMS_GROUP: usize = 4;
+const ROWS_OF_A_LONG_LOGS_GROUP: usize = 4;
 
 /// The trees see only so many fields, those with most evidence. Among more they would mostly fit noise, and slowly.
 const MOST_FIELDS: usize = 256;
@@ -111,24 +119,36 @@ fn text_blocks(posterior: &Posterior) -> Vec<Vec<usize>> {
 }
 
 /// The cross of all the id columns, and those of all but one: rows that agree in so much are near duplicates.
+/// One that joins hardly any rows, or the same as the whole cross, would only cost a large table.
 fn near_duplicate_blocks(
     config: &EffectsConfig,
     observations: &Observations,
     blocks: &[Block],
-) -> Vec<Block> {
+    job: &Job,
+) -> Result<Vec<Block>> {
     let is_id = |variable: &&Variable| {
         config.fields[variable.field].kind == FieldKind::Id || matches!(variable.reading, Reading::Nearest(_))
     };
     let plain = blocks.iter().filter(|block| block.is_plain(observations));
     let ids = Vec::from_iter(plain.filter_map(Block::only_variable).filter(is_id));
     if !NEAR_DUPLICATE_COLUMNS.contains(&ids.len()) {
-        return Vec::new();
+        return Ok(Vec::new());
     }
     // The last of these leaves none out.
     let without = |left_out: usize| {
         (0..ids.len()).filter(|&place| place != left_out).map(|place| ids[place].clone()).collect()
     };
-    (0..=ids.len()).map(without).collect()
+    let blocks: Vec<Block> = (0..=ids.len()).map(without).collect();
+    let rows = observations.rows().min(LEAST_JUDGED_ROWS.max(observations.rows() / JUDGED_PART));
+    let repeated_share =
+        |block| Ok(1.0 - observations.grouping(block, rows, job)?.groups() as f32 / rows as f32);
+    let shares = in_order(blocks.par_iter().map(repeated_share))?;
+    let of_whole = shares[ids.len()];
+    let is_telling = |place: usize| {
+        let expected = if place == ids.len() { 0.0 } else { LEAST_RISE_OF_REPEATS * of_whole };
+        shares[place] >= expected + LEAST_REPEATED_SHARE
+    };
+    Ok((0..blocks.len()).filter(|&place| is_telling(place)).map(|place| blocks[place].clone()).collect())
 }
 
 /// The effects' own plain blocks, the crosses whose rows disagree, and those of near duplicates.
@@ -151,7 +171,8 @@ fn grouped_blocks(
     let mut blocks =
         Vec::from_iter(own.map(|(place, block)| (block.clone(), Some(fitted.fit.grouping(place).clone()))));
     let others =
-        [fitted.disagreeing.clone(), near_duplicate_blocks(config, observations, &fitted.blocks)].concat();
+        [fitted.disagreeing.clone(), near_duplicate_blocks(config, observations, &fitted.blocks, job)?]
+            .concat();
     blocks.extend(others.into_iter().map(|block| (block, None)));
     let blocks = in_order(blocks.into_par_iter().map(|(block, grouping)| {
         let grouping = match grouping {
@@ -160,10 +181,11 @@ fn grouped_blocks(
         };
         Ok((block, grouping))
     }))?;
+    let is_long = rows.later_rows() > LONG_LOG * observations.rows();
     let is_small = |(block, grouping): &(Block, Arc<Grouping>)| {
-        !block.is_cross() || grouping.groups() * ROWS_OF_A_STREAMS_GROUP <= observations.rows()
+        !block.is_cross() || grouping.groups() * ROWS_OF_A_LONG_LOGS_GROUP <= observations.rows()
     };
-    Ok(blocks.into_iter().filter(|grouped| !rows.is_stream() || is_small(grouped)).collect())
+    Ok(blocks.into_iter().filter(|grouped| !is_long || is_small(grouped)).collect())
 }
 
 /// The places among the features of the counts of the dates that matter, and that every training row shared with

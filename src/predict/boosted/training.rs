@@ -101,6 +101,10 @@ impl EffectsModel for BoostedEffects {
         Ok(Self { kept: KeptRows::load(archive, &model.posterior.config)?, renewal, model })
     }
 
+    fn most_first_rows(config: &EffectsConfig) -> usize {
+        config.most_kept_rows()
+    }
+
     fn posterior(&self) -> &Posterior {
         &self.model.posterior
     }
@@ -113,7 +117,9 @@ impl EffectsModel for BoostedEffects {
         let (features, groupings) = choose_features(&model.posterior, &fitted, rows, job)?;
         model.features = features;
         let needs_replay = |found: &FoundDrift| {
-            found.gain >= STRONG_DRIFT || rows.is_stream() || groups_come_and_go(&groupings, &found.order)
+            found.gain >= STRONG_DRIFT
+                || rows.has_later_rows()
+                || groups_come_and_go(&groupings, &found.order)
         };
         match drift {
             Some(found) if needs_replay(&found) => {

@@ -1,10 +1,12 @@
 //! Blocks, the terms of the model, and the key of each row's group in one.
 
+use std::ops::Range;
+
 use serde::{Deserialize, Serialize};
 
 use super::config::{EffectsConfig, FeatureId};
 use super::encoded::EncodedRows;
-use crate::data::Key;
+use crate::data::{Interner, Key};
 use crate::error::{Result, ensure};
 use crate::features::{MAX_QUANTITY, amount_of};
 use crate::hash::mix;
@@ -12,6 +14,9 @@ use crate::math::Direction;
 
 /// Crossed lists multiply, so one row could otherwise take all the memory.
 const MAX_GROUPS_OF_A_ROW: usize = 1 << 20;
+
+/// More lookups together would hide no more of the wait for memory.
+const ROWS_AT_ONCE: usize = 32;
 
 /// That of a missing amount.
 const MISSING_LEVEL: FeatureId = u32::MAX as FeatureId;
@@ -199,6 +204,31 @@ impl Block {
             let entry = rows.entries(row, variable.field).start;
             extended_key(key, variable.level(rows.id(variable.field, entry)))
         })
+    }
+
+    /// For a plain block: visits each row with its key, and with that key's place among some `groups`. Several rows are
+    /// looked up together, so that their cache misses overlap. `fetch` is told of a place some time before it is visited.
+    #[inline(always)]
+    pub fn each_group(
+        &self,
+        groups: &Interner,
+        rows: &impl EncodedRows,
+        range: Range<usize>,
+        fetch: impl Fn(u32),
+        mut visit: impl FnMut(usize, Key, u32),
+    ) {
+        for first in range.clone().step_by(ROWS_AT_ONCE) {
+            let count = ROWS_AT_ONCE.min(range.end - first);
+            let (keys, places) = (&mut [0; ROWS_AT_ONCE][..count], &mut [0; ROWS_AT_ONCE][..count]);
+            for variable in &self.variables {
+                for (row, key) in (first..).zip(&mut *keys) {
+                    *key = extended_key(*key, variable.level(rows.only_id(row, variable.field)));
+                }
+            }
+            groups.find_few(keys, places);
+            places.iter().for_each(|&place| fetch(place));
+            (0..count).for_each(|nth| visit(first + nth, keys[nth], places[nth]));
+        }
     }
 
     /// Visits the key and the value of each of a row's groups.

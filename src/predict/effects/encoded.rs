@@ -18,6 +18,9 @@ pub trait EncodedRows: Sync {
 
     fn value(&self, field: usize, entry: usize) -> f32;
 
+    /// In a plain field.
+    fn only_id(&self, row: usize, field: usize) -> FeatureId;
+
     /// Every row has one, in the field of times.
     #[inline(always)]
     fn time(&self, row: usize, field: usize) -> f64 {
@@ -42,6 +45,11 @@ impl EncodedRows for Rows<FeatureId> {
     #[inline(always)]
     fn id(&self, _: usize, entry: usize) -> FeatureId {
         self.ids[entry]
+    }
+
+    #[inline(always)]
+    fn only_id(&self, row: usize, field: usize) -> FeatureId {
+        self.ids[row * self.fields + field]
     }
 
     #[inline(always)]

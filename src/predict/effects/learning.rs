@@ -141,7 +141,12 @@ impl Posterior {
         let mut is_needed = vec![false; self.config.fields.len()];
         let fields = self.blocks().flat_map(|block| block.fields()).chain(self.config.time_field());
         fields.for_each(|field| is_needed[field] = true);
-        rows.each_step(&is_needed, &mut |step, _| Ok(self.learn_more(step, job)?.loss), job)
+        let has_later_rows = rows.has_later_rows();
+        let loss = rows.each_step(&is_needed, &mut |step, _| Ok(self.learn_more(step, job)?.loss), job)?;
+        if has_later_rows {
+            self.learn_variances();
+        }
+        Ok(loss)
     }
 
     /// A batch that follows all earlier rows, ready for [`Self::learn_more`].
@@ -191,10 +196,9 @@ impl Posterior {
         let by_output =
             in_order(filters.into_par_iter().with_max_len(1).enumerate().map(|(output, filter)| {
                 let starts = tables.par_iter().zip(&grouped).with_min_len(blocks_a_task);
-                let fits =
-                    in_order(starts.map(|(table, (places, grouping))| {
-                        table.fit_from(grouping.clone(), places, output)
-                    }))?;
+                let fits = in_order(starts.map(|(table, (places, grouping))| {
+                    table.for_one_pass(grouping.clone(), places, output)
+                }))?;
                 let mut fit = Propagation::new(likelihood, fits, observations, output, count)?;
                 match filter.zip(in_time.as_ref()) {
                     Some((filter, rows)) => fit.sweep_in_time(filter.start(rows)?, job)?,
@@ -227,6 +231,16 @@ impl Posterior {
         }
     }
 
+    /// Those of all blocks but the bias, from their sites.
+    pub fn learn_variances(&mut self) {
+        let dispersion = self.scales.labels.dispersion;
+        self.learned_at_variances = self.learned;
+        self.tables
+            .par_iter_mut()
+            .skip(1)
+            .run_each(|table| table.prior.variances = table.learned_variances(dispersion));
+    }
+
     /// The variances are learned again whenever the observations have doubled. In time a column may begin to matter at
     /// any moment, so blocks of few groups, for which it costs nothing, may raise theirs after each new batch.
     pub fn count_learned(&mut self, observations: usize) {
@@ -236,11 +250,7 @@ impl Posterior {
         self.learned += observations as u64;
         let dispersion = self.scales.labels.dispersion;
         if self.learned >= 2 * self.learned_at_variances {
-            self.learned_at_variances = self.learned;
-            self.tables
-                .par_iter_mut()
-                .skip(1)
-                .run_each(|table| table.prior.variances = table.learned_variances(dispersion));
+            self.learn_variances();
         } else if self.drift.is_some() && self.learned > self.learned_at_variances {
             for table in self.tables.iter_mut().skip(1).filter(|table| table.group_count() <= FEW_GROUPS) {
                 let learned = table.learned_variances(dispersion);

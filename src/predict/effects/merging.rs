@@ -27,9 +27,9 @@ impl Posterior {
                     |output: usize| old.get(table.span(group).start + output).copied().unwrap_or_default();
                 if sites.iter().enumerate().any(|(output, site)| *site != old(output)) {
                     keys.push(key);
-                    for (output, site) in sites.iter().enumerate() {
-                        messages
-                            .extend([site.precision - old(output).precision, site.shift - old(output).shift]);
+                    for (output, &site) in sites.iter().enumerate() {
+                        let Site { precision, shift } = site - old(output);
+                        messages.extend([precision, shift]);
                     }
                 }
             }

@@ -204,7 +204,7 @@ impl Posterior {
             let Self { config, tables, scales, .. } = &posterior;
             let resolution = resolution(scales.labels.dispersion);
             posterior.drift =
-                Some(Drift::load(&archive.member("drift")?, config, tables.len(), field, resolution)?);
+                Some(Drift::load(&archive.member("drift")?, config, tables, field, resolution)?);
         }
         Ok(posterior)
     }

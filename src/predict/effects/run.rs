@@ -24,6 +24,9 @@ pub trait EffectsModel: Trainer + Sized {
 
     fn load(config: EffectsConfig, archive: &Archive, detail: Detail) -> Result<Self>;
 
+    /// How many rows in memory it fits in several passes. Any others get one.
+    fn most_first_rows(config: &EffectsConfig) -> usize;
+
     fn posterior(&self) -> &Posterior;
 
     /// Learns the training observations, of which there are some. It may stop early by the `holdout`.
@@ -142,8 +145,9 @@ impl<M: EffectsModel> TrainingRun for EffectsRun<M> {
             kept.take().filter(|_| !collected.is_spooled()).and_then(|_| KeptRows::of(&collected.in_memory));
         let posterior = self.model.posterior();
         let prepare_first = |patterns, held_share| posterior.prepare(patterns, held_share, job);
-        let mut rows =
+        let rows =
             collected.into_fit(&posterior.config, FIRST_PATTERNS, self.held_share, prepare_first, job)?;
+        let mut rows = rows.with_first_at_most(M::most_first_rows(&posterior.config));
         let loss = match rows.first.training.rows() {
             0 => MeanLoss::default(),
             _ => self.model.learn(&mut rows, &mut self.holdout, job)?,

@@ -142,7 +142,7 @@ impl Scorer for Posterior {
                 // The drift of the bias is the part of the time.
                 let field = self.tables[found.place].prior.block.fields().next().unwrap_or(drift.field);
                 let first = (found.lasting.row * outputs + found.lasting.output) * width;
-                by_term[first + 1 + self.config.fields[field].column].add(found.bearing.added(), 1.0)
+                by_term[first + 1 + self.config.fields[field].column].add(found.added, 1.0)
             })?;
         }
         let scales = self.score_scales();

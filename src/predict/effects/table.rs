@@ -13,9 +13,10 @@ use crate::archive::{Archive, Parts};
 use crate::data::{Interner, Key};
 use crate::error::Result;
 use crate::math::Direction;
-use crate::memory::{reserve, zeroed};
+use crate::memory::{reserve, with_capacity, zeroed};
 use crate::predict::scorer::Detail;
 use crate::runtime::Job;
+use crate::simd::prefetch;
 
 /// After online passes the variances take so many steps. Each gets about half of the way.
 const VARIANCE_STEPS: usize = 3;
@@ -106,10 +107,8 @@ impl EffectTable {
         mut visit: impl FnMut(RowEffect),
     ) -> Result<()> {
         let BlockPrior { block, variances, .. } = &self.prior;
-        let find = self.groups.finder();
         let monotone = self.monotone_effects();
-        let mut visit_group = |row, key, value| {
-            let group = find(key);
+        let mut visit_group = |row, key, group, value| {
             if let Some(&effect) = monotone.as_ref().and_then(|effects| effects.get(bin_of_key(key)?)) {
                 return visit(RowEffect { row, output: 0, key, group, value, effect });
             }
@@ -125,10 +124,16 @@ impl EffectTable {
             }
         };
         if block.is_plain(rows) {
-            range.for_each(|row| visit_group(row, block.key(rows, row), 1.0));
+            let fetch = |group| prefetch(&self.sites, self.span(group).start);
+            block.each_group(&self.groups, rows, range, fetch, |row, key, group| {
+                visit_group(row, key, group, 1.0)
+            });
         } else {
             block.check(rows, range.end)?;
-            range.for_each(|row| block.each_key(rows, row, |key, value| visit_group(row, key, value)));
+            let find = self.groups.finder();
+            range.for_each(|row| {
+                block.each_key(rows, row, |key, value| visit_group(row, key, find(key), value))
+            });
         }
         Ok(())
     }
@@ -164,17 +169,23 @@ impl EffectTable {
         })
     }
 
-    /// One output's fit of more rows, whose groups are at these `places`. It starts from these effects.
-    pub fn fit_from(&self, grouping: Arc<Grouping>, places: &[u32], output: usize) -> Result<BlockFit> {
-        let mut fit = BlockFit::new(grouping, self.prior.variances[output], self.prior.direction)?;
-        fit.sites.iter_mut().zip(places).for_each(|(site, &place)| *site = self.site(place, output));
-        Ok(fit)
+    fn sites_at(&self, places: &[u32], output: usize) -> impl Iterator<Item = Site> {
+        places.iter().map(move |&place| self.site(place, output))
     }
 
-    /// Likewise. The groups that those rows lack are appended to their sites, since they too bear on the block's variance.
+    /// One output's fit of more rows in one pass. Their groups are at these `places`, and start from these effects.
+    pub fn for_one_pass(&self, grouping: Arc<Grouping>, places: &[u32], output: usize) -> Result<BlockFit> {
+        let mut sites = with_capacity(places.len() + 1)?;
+        sites.extend(self.sites_at(places, output));
+        sites.resize(places.len().max(1), Site::default());
+        Ok(BlockFit::for_one_pass(grouping, sites, self.prior.variances[output], self.prior.direction))
+    }
+
+    /// Likewise in several. The groups that those rows lack are appended, since they too bear on the block's variance.
     pub fn as_prior_for(&self, grouping: Arc<Grouping>, output: usize) -> Result<BlockFit> {
         let places = self.groups.find_each(&grouping.keys);
-        let mut fit = self.fit_from(grouping, &places, output)?;
+        let mut fit = BlockFit::new(grouping, self.prior.variances[output], self.prior.direction)?;
+        fit.sites.iter_mut().zip(self.sites_at(&places, output)).for_each(|(own, site)| *own = site);
         let mut is_lacking = vec![true; self.group_count()];
         for &place in places.iter().filter(|&&place| (place as usize) < self.group_count()) {
             is_lacking[place as usize] = false;

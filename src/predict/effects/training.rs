@@ -12,7 +12,7 @@ use super::posterior::Posterior;
 use super::refitting::learn_or_refit;
 use super::replay::ReplayBuffer;
 use super::run::{EffectsModel, EffectsRun, HeldEvents};
-use super::selection::{FitUse, ROW_ID_VALUES_OF_UPDATES};
+use super::selection::{FitUse, ROW_ID_VALUES_OF_UPDATES, most_searched_rows};
 use crate::archive::{Archive, Parts};
 use crate::data::TableView;
 use crate::error::{Result, ensure};
@@ -107,6 +107,10 @@ impl EffectsModel for Effects {
         Ok(model)
     }
 
+    fn most_first_rows(config: &EffectsConfig) -> usize {
+        most_searched_rows(config)
+    }
+
     fn posterior(&self) -> &Posterior {
         &self.posterior
     }
@@ -115,11 +119,13 @@ impl EffectsModel for Effects {
     fn learn(&mut self, rows: &mut FitRows, _: &mut HeldEvents, job: &Job) -> Result<MeanLoss> {
         let posterior = &mut self.posterior;
         if !posterior.is_blank() {
-            return Ok(posterior.learn_more(&rows.first, job)?.loss);
+            let mut loss = posterior.learn_more(&rows.first, job)?.loss;
+            loss += posterior.learn_steps(rows, job)?;
+            return Ok(loss);
         }
         let mut loss = posterior.fit(&rows.first, FitUse::Final, job)?.1;
         if let Some(found) = posterior.find_drift(rows, job)? {
-            if found.gain == 0.0 && !rows.is_stream() {
+            if found.gain == 0.0 && !rows.has_later_rows() {
                 return Ok(loss);
             }
             (*posterior, loss) = (found.rewound, MeanLoss::default());

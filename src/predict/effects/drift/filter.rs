@@ -4,7 +4,9 @@
 //! help shrinks to nothing.
 
 use super::chronology::{Chronology, LIFETIMES};
-use super::group::{Bearing, ByLifetime, FadingEffects, by_lifetime};
+use super::group::{
+    ByLifetime, FadingEffects, FourBearings, FourGroups, QUARTERS, filled_quarters, quarters,
+};
 use crate::error::Result;
 use crate::math::exp;
 use crate::memory::reserve;
@@ -30,20 +32,19 @@ const FADED: f32 = 20.0;
 /// A group is asked for from memory so many rows before its turn.
 const ROWS_AHEAD: usize = 4;
 
-#[derive(Clone)]
-pub struct FadingBlock {
-    /// The prior's standard deviations, and AdaGrad's sums.
-    pub deviations: ByLifetime,
-    pub squares: ByLifetime,
-    /// For each group of the lasting block, or for the first so many.
-    pub effects: Vec<FadingEffects>,
-    pub seen: Vec<f64>,
+/// The prior of the fading effects of four blocks: its standard deviations, and AdaGrad's sums.
+#[derive(Clone, Copy)]
+struct FourPriors {
+    deviations: [ByLifetime; QUARTERS],
+    squares: [ByLifetime; QUARTERS],
 }
 
-/// A block for each that fades, the bias first.
+/// For the blocks that fade, the bias first.
 #[derive(Clone)]
 pub struct OutputFilter {
-    pub blocks: Vec<FadingBlock>,
+    priors: Vec<FourPriors>,
+    /// For each block, those of each group of the lasting block, or of the first so many.
+    pub effects: Vec<Vec<FadingEffects>>,
     resolution: f32,
     rate: f32,
 }
@@ -71,95 +72,94 @@ impl FilteredBlock<'_> {
     }
 }
 
-impl FadingBlock {
-    /// A group's effects at a time. One that is unknown has the prior's.
-    #[inline]
-    pub fn bearing_at(
-        &self,
-        group: usize,
-        time: f64,
-        fading_rates: FadingRates,
-        lasting_variance: f32,
-    ) -> Bearing {
-        let (effects, seen) =
-            self.effects.get(group).zip(self.seen.get(group)).unwrap_or((&FadingEffects::PRIOR, &time));
-        let exponents = fading_rates.exponents(*seen, time);
-        effects.bearing(self.deviations, by_lifetime(|life| exponents[life].exp()), lasting_variance)
-    }
-}
-
 /// What a chronology says of the time between rows.
 #[derive(Clone, Copy)]
 pub struct FadingRates {
-    rates: [f64; LIFETIMES],
+    /// One over the longest lifetime, and that over each.
+    slowest: f64,
+    ratios: ByLifetime,
     end: f64,
 }
 
 impl FadingRates {
     pub fn of(chronology: &Chronology) -> Self {
-        Self { rates: chronology.lifetimes().map(f64::recip), end: chronology.end }
+        let lifetimes = chronology.lifetimes();
+        let ratios = lifetimes.map(|lifetime| (lifetimes[0] / lifetime).min(1e30) as f32);
+        Self { slowest: lifetimes[0].recip(), ratios, end: chronology.end }
     }
 
-    /// The logarithms of the shares that are left, at a time, of effects that were last seen at another.
+    /// How far a time is from that of some effects, in longest lifetimes.
     #[inline(always)]
-    fn exponents(self, seen: f64, time: f64) -> ByLifetime {
-        let gap = (time - seen.min(self.end)).abs();
-        by_lifetime(|life| -((gap * self.rates[life]) as f32).min(FADED))
+    pub fn gap(self, effects: &FadingEffects, time: f64) -> f32 {
+        let seen = if effects.seen < self.end { effects.seen } else { self.end };
+        ((time - seen).abs() * self.slowest) as f32
+    }
+
+    /// The shares that are left after four such gaps.
+    #[inline(always)]
+    pub fn kept<S: Simd>(self, simd: S, gaps: [f32; QUARTERS]) -> f32x16<S> {
+        let lifetimes = filled_quarters(simd, gaps) * quarters(simd, [self.ratios; QUARTERS]);
+        exp(-lifetimes.min_precise(FADED))
+    }
+
+    #[inline(always)]
+    fn is_on_time(self, effects: &FadingEffects, time: f64) -> bool {
+        (time <= self.end) & ((effects.seen <= time) | (self.end <= time))
     }
 }
 
 impl OutputFilter {
     /// With nothing learned. See [`crate::predict::effects::resolution`].
     pub fn new(blocks: usize, resolution: f32) -> Self {
-        let block = FadingBlock {
-            deviations: [(FIRST_VARIANCE * resolution).sqrt(); LIFETIMES],
-            squares: [LEAST_SQUARES; LIFETIMES],
-            effects: Vec::new(),
-            seen: Vec::new(),
+        let priors = FourPriors {
+            deviations: [[(FIRST_VARIANCE * resolution).sqrt(); LIFETIMES]; QUARTERS],
+            squares: [[LEAST_SQUARES; LIFETIMES]; QUARTERS],
         };
-        Self::of(vec![block; blocks], resolution)
+        Self {
+            priors: vec![priors; blocks.div_ceil(QUARTERS)],
+            effects: vec![Vec::new(); blocks],
+            resolution,
+            rate: RATE,
+        }
     }
 
-    pub fn of(blocks: Vec<FadingBlock>, resolution: f32) -> Self {
-        Self { blocks, resolution, rate: RATE }
+    /// A block's standard deviations, and AdaGrad's sums.
+    pub fn prior(&self, block: usize) -> [ByLifetime; 2] {
+        let FourPriors { deviations, squares } = &self.priors[block / QUARTERS];
+        [deviations[block % QUARTERS], squares[block % QUARTERS]]
     }
 
-    fn least_deviations(&self, block: usize) -> ByLifetime {
-        let variances = if block == 0 { LEAST_VARIANCES_OF_BIAS } else { [LEAST_VARIANCE; LIFETIMES] };
-        variances.map(|variance| (self.resolution * variance).sqrt())
+    pub fn set_prior(&mut self, block: usize, prior: [ByLifetime; 2]) {
+        let FourPriors { deviations, squares } = &mut self.priors[block / QUARTERS];
+        [deviations[block % QUARTERS], squares[block % QUARTERS]] = prior;
     }
 
     /// For a log in which nothing has drifted so far.
     pub fn rest(&mut self) {
-        let deviations = [(self.resolution * LEAST_VARIANCE).sqrt(); LIFETIMES];
-        self.blocks.iter_mut().for_each(|block| block.deviations = deviations);
+        let deviations = [[(self.resolution * LEAST_VARIANCE).sqrt(); LIFETIMES]; QUARTERS];
+        self.priors.iter_mut().for_each(|priors| priors.deviations = deviations);
     }
 
     /// Keeps only the variances.
     pub fn forget(&mut self) {
-        for block in &mut self.blocks {
-            block.effects.clear();
-            block.seen.clear();
-        }
+        self.effects.iter_mut().for_each(Vec::clear);
     }
 
     /// Makes room for the groups of some rows.
     pub fn start<'a>(&'a mut self, rows: &'a FilteredRows<'a>) -> Result<FilterPass<'a>> {
-        for (block, grouped) in self.blocks.iter_mut().zip(&rows.blocks) {
+        for (effects, grouped) in self.effects.iter_mut().zip(&rows.blocks) {
             let groups =
-                grouped.groups.iter().map(|&place| place as usize + 1).fold(block.seen.len(), usize::max);
-            reserve(&mut block.effects, groups)?;
-            reserve(&mut block.seen, groups)?;
-            block.effects.resize(groups, FadingEffects::PRIOR);
-            block.seen.resize(groups, f64::MIN);
+                grouped.groups.iter().map(|&place| place as usize + 1).fold(effects.len(), usize::max);
+            reserve(effects, groups)?;
+            effects.resize(groups, FadingEffects::PRIOR);
         }
-        let blocks = self.blocks.len();
+        let deviation = |variance: f32| (self.resolution * variance).sqrt();
+        let mut least_deviations =
+            vec![[[deviation(LEAST_VARIANCE); LIFETIMES]; QUARTERS]; self.priors.len()];
+        least_deviations[0][0] = LEAST_VARIANCES_OF_BIAS.map(deviation);
         Ok(FilterPass {
             fading_rates: FadingRates::of(rows.chronology),
-            least_deviations: (0..blocks).map(|block| self.least_deviations(block)).collect(),
-            groups: vec![None; blocks],
-            kept: vec![Line::default(); (blocks * LIFETIMES).div_ceil(LANES)],
-            bearings: vec![Bearing::default(); blocks],
+            least_deviations,
             filter: self,
             rows,
         })
@@ -171,20 +171,21 @@ pub struct FilterPass<'a> {
     filter: &'a mut OutputFilter,
     rows: &'a FilteredRows<'a>,
     fading_rates: FadingRates,
-    least_deviations: Vec<ByLifetime>,
-    /// For the row at hand, in each block: its group, the share that is left of each effect, and how they bear on it.
-    groups: Vec<Option<usize>>,
-    kept: Vec<Line>,
-    bearings: Vec<Bearing>,
+    least_deviations: Vec<[ByLifetime; QUARTERS]>,
+}
+
+/// The row at hand, in four blocks.
+pub struct FourBlocks<S: Simd> {
+    places: [Option<usize>; QUARTERS],
+    /// 1 where it has a group, and else 0.
+    has_group: f32x16<S>,
+    groups: FourGroups<S>,
+    bearings: FourBearings<S>,
 }
 
 impl FilterPass<'_> {
-    pub fn rows(&self) -> usize {
-        self.rows.times.len()
-    }
-
     /// What the fading effects add to a row's score. `lasting` has what each lasting block adds. The `loadings` of
-    /// those that fade are set to how far the score moves with that.
+    /// those that fade are set to how far the score moves with that, and `at_hand` to what [`Self::learn`] needs.
     ///
     /// It brings the row's groups to its time. A row that is late, or has a wrong clock, leaves them at theirs, and is
     /// tied to them only by what would be left after the time between.
@@ -195,57 +196,80 @@ impl FilterPass<'_> {
         row: usize,
         lasting: &[Belief],
         loadings: &mut [f32],
+        at_hand: &mut Vec<FourBlocks<S>>,
     ) -> Belief {
-        let Self { filter, rows, fading_rates, groups, kept, bearings, .. } = self;
-        let time = rows.times[row];
-        let exponents = floats_mut(kept).as_chunks_mut::<LIFETIMES>().0;
-        for (place, (block, grouped)) in filter.blocks.iter().zip(&rows.blocks).enumerate() {
-            groups[place] = grouped.group(row);
-            exponents[place] =
-                fading_rates.exponents(groups[place].map_or(time, |group| block.seen[group]), time);
-            if let Some(next) = grouped.group((row + ROWS_AHEAD).min(rows.times.len() - 1)) {
-                prefetch(&block.seen, next);
-                prefetch_all(&block.effects[next..=next]);
+        let Self { filter, rows, fading_rates, .. } = self;
+        let (time, coming) = (rows.times[row], (row + ROWS_AHEAD).min(rows.times.len() - 1));
+        let one = f32x16::splat(simd, 1.0);
+        let mut sums = [f32x16::splat(simd, 0.0); 2];
+        at_hand.clear();
+        let blocks = rows.blocks.chunks(QUARTERS).zip(filter.effects.chunks_mut(QUARTERS));
+        for ((blocks, effects), priors) in blocks.zip(&filter.priors) {
+            let mut places = [None; QUARTERS];
+            let mut found = [&FadingEffects::PRIOR; QUARTERS];
+            let [mut has_group, mut is_on_time, mut gaps, mut lasting_variances] = [[0.0; QUARTERS]; 4];
+            for (nth, (block, effects)) in (0..QUARTERS).zip(blocks.iter().zip(effects)) {
+                if let Some(group) = block.group(coming) {
+                    prefetch(bytemuck::cast_slice::<_, Line>(effects), 2 * group);
+                    prefetch(bytemuck::cast_slice::<_, Line>(effects), 2 * group + 1);
+                }
+                places[nth] = block.group(row);
+                let Some(group) = places[nth] else { continue };
+                let effects = &mut effects[group];
+                let moves = fading_rates.is_on_time(effects, time);
+                gaps[nth] = fading_rates.gap(effects, time);
+                effects.seen = if moves { time } else { effects.seen };
+                (has_group[nth], is_on_time[nth]) = (1.0, f32::from(moves));
+                lasting_variances[nth] = lasting[block.place].variance;
+                found[nth] = effects;
             }
-        }
-        for line in kept.iter_mut() {
-            line.store(exp(line.load(simd).max(-FADED).min(0.0)));
-        }
-        let mut sum = Belief::default();
-        for (place, (block, &kept)) in filter.blocks.iter_mut().zip(floats(kept).as_chunks().0).enumerate() {
-            let lasting_place = rows.blocks[place].place;
-            loadings[lasting_place] = 1.0;
-            let Some(group) = groups[place] else { continue };
-            let (effects, seen, mut kept) = (&mut block.effects[group], &mut block.seen[group], kept);
-            if (seen.min(fading_rates.end)..=fading_rates.end).contains(&time) {
-                effects.fade(kept);
-                *seen = time;
-                kept = [1.0; LIFETIMES];
+            let (has_group, kept) = (filled_quarters(simd, has_group), fading_rates.kept(simd, gaps));
+            let is_on_time = filled_quarters(simd, is_on_time).simd_gt(0.0);
+            let mut groups = FourGroups::of(simd, found);
+            groups.fade(is_on_time.select(kept, one));
+            let deviations = quarters(simd, priors.deviations) * has_group;
+            let bearings = groups.bearings(
+                deviations,
+                is_on_time.select(one, kept),
+                filled_quarters(simd, lasting_variances),
+            );
+            let [means, variances] = bearings.added();
+            sums = [sums[0] + means, sums[1] + variances];
+            for (block, loading) in
+                blocks.iter().zip(bearings.lasting_loading.to_array().as_chunks::<LIFETIMES>().0)
+            {
+                loadings[block.place] = loading[0];
             }
-            bearings[place] = effects.bearing(block.deviations, kept, lasting[lasting_place].variance);
-            loadings[lasting_place] = bearings[place].lasting_loading;
-            sum.add(bearings[place].added(), 1.0);
+            at_hand.push(FourBlocks { places, has_group, groups, bearings });
         }
-        sum
+        // Each block fills its quarter.
+        Belief {
+            mean: sums[0].reduce_sum() / LIFETIMES as f32,
+            variance: sums[1].reduce_sum() / LIFETIMES as f32,
+        }
     }
 
     #[inline(always)]
-    pub fn learn(&mut self, slope: f32, curvature: f32) {
-        let rate = self.filter.rate;
-        for (place, block) in self.filter.blocks.iter_mut().enumerate() {
-            let Some(group) = self.groups[place] else { continue };
-            let slopes =
-                block.effects[group].learn(block.deviations, &self.bearings[place], slope, curvature);
-            let least = self.least_deviations[place];
-            for life in 0..LIFETIMES {
-                let slope = slopes[life].clamp(-1e15, 1e15);
-                block.squares[life] =
-                    ((1.0 - FORGETTING) * block.squares[life] + slope * slope).max(LEAST_SQUARES);
-                let step = rate / 2.0 * slope / block.squares[life].sqrt();
-                // A step is short, so two terms of the exponential's series do.
-                let deviation = block.deviations[life] * (1.0 + step + step * step / 2.0);
-                block.deviations[life] = deviation.max(least[life]).min(MOST_DEVIATION);
+    pub fn learn<S: Simd>(&mut self, simd: S, at_hand: &[FourBlocks<S>], slope: f32, curvature: f32) {
+        let OutputFilter { priors, effects, rate, .. } = &mut *self.filter;
+        let blocks = priors.iter_mut().zip(&self.least_deviations).zip(effects.chunks_mut(QUARTERS));
+        for (((priors, &least), effects), row) in blocks.zip(at_hand) {
+            let (deviations, squares) = (quarters(simd, priors.deviations), quarters(simd, priors.squares));
+            let mut groups = row.groups;
+            let slopes = groups.learn(deviations, &row.bearings, slope, curvature).max(-1e15).min(1e15);
+            for nth in 0..QUARTERS {
+                if let Some(group) = row.places[nth] {
+                    groups.store(nth, &mut effects[nth][group]);
+                }
             }
+            let has_group = row.has_group.simd_gt(0.0);
+            let new_squares = (squares * (1.0 - FORGETTING) + slopes * slopes).max(LEAST_SQUARES);
+            let step = slopes * (*rate / 2.0) / new_squares.sqrt();
+            // A step is short, so two terms of the exponential's series do.
+            let moved = deviations * (step + step * step * 0.5 + 1.0);
+            let moved = moved.max(quarters(simd, least)).min(MOST_DEVIATION);
+            priors.squares = bytemuck::cast(has_group.select(new_squares, squares).to_array());
+            priors.deviations = bytemuck::cast(has_group.select(moved, deviations).to_array());
         }
     }
 }
@@ -314,22 +338,22 @@ mod tests {
         });
 
         let mut filter = OutputFilter { rate: 0.0, ..OutputFilter::new(1, 0.0) };
-        filter.blocks[0].deviations = std::array::from_fn(|life| PRIORS[1 + life].sqrt() as f32);
+        filter.priors[0].deviations[0] = std::array::from_fn(|life| PRIORS[1 + life].sqrt() as f32);
         let mut pass = filter.start(&filtered).unwrap();
         let mut lasting = [Belief { mean: 0.0, variance: PRIORS[0] as f32 }; 2];
-        for (place, row) in rows.iter().enumerate() {
-            let (lasting, mut loading) = (&mut lasting[row.group], [0.0]);
-            let mut found = vectorised!(simd => pass.belief(simd, place, &[*lasting], &mut loading));
+        vectorised!(simd => for (place, row) in rows.iter().enumerate() {
+            let (lasting, mut loading, mut at_hand) = (&mut lasting[row.group], [0.0], Vec::new());
+            let mut found = pass.belief(simd, place, &[*lasting], &mut loading, &mut at_hand);
             found.add(*lasting, 1.0);
             let [mean, variance] = wanted[row.group].next().unwrap();
             assert!((f64::from(found.mean) - mean).abs() < 1e-3, "row {place}");
             assert!((f64::from(found.variance) - variance).abs() < 1e-3, "row {place}");
             let curvature = (found.variance + NOISE as f32).recip();
             let slope = (row.label as f32 - found.mean) * curvature;
-            pass.learn(slope, curvature);
+            pass.learn(simd, &at_hand, slope, curvature);
             let covariance = lasting.variance * loading[0];
             lasting.mean += covariance * slope;
             lasting.variance -= covariance * covariance * curvature;
-        }
+        });
     }
 }

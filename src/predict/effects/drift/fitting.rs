@@ -58,7 +58,7 @@ impl Posterior {
         let order = rows.first.training.order_in_time(count.min(SAMPLED_ROWS), field);
         let sample = &rows.first.select(&order);
         let chronology =
-            Chronology::of(&sample.training.times(field), rows.is_stream() || count > SAMPLED_ROWS);
+            Chronology::of(&sample.training.times(field), rows.has_later_rows() || count > SAMPLED_ROWS);
         let mut dispersion = self.scales.labels.dispersion;
         let mut drift = Drift::new(&self.config, &self.tables, field, chronology, resolution(dispersion));
 

@@ -4,13 +4,13 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
+use super::chunk::FieldChunk;
 use crate::error::{Result, ensure};
 use crate::features::FieldFeatures;
 use crate::memory::with_capacity;
 use crate::partition::rows_by_group;
 use crate::predict::effects::config::FeatureId;
 use crate::runtime::Tasks;
-use crate::simd::prefetch_all;
 
 /// A plan to fetch the same rows from many fields, which all lie in chunks of the same lengths.
 ///
@@ -48,14 +48,10 @@ impl Gather {
     }
 
     /// What `read` makes of each wanted id of a plain field, chunk by chunk.
-    pub fn by_chunk<T>(&self, chunks: &[FieldFeatures], read: impl Fn(FeatureId) -> T) -> Result<Vec<T>> {
+    pub fn by_chunk<T>(&self, chunks: &[FieldChunk], read: impl Fn(FeatureId) -> T) -> Result<Vec<T>> {
         let mut all = with_capacity(self.rows.len())?;
         for (chunk, ends) in chunks.iter().zip(self.starts.windows(2)) {
-            // With a row for each cache line, it pays to prefetch the whole chunk: they are read in no order.
-            if 8 * (ends[1] - ends[0]) >= chunk.keys.len() {
-                prefetch_all(&chunk.keys);
-            }
-            all.extend(self.rows[ends[0]..ends[1]].iter().map(|&row| read(chunk.keys[row as usize])));
+            chunk.append_rows(&self.rows[ends[0]..ends[1]], &read, &mut all);
         }
         Ok(all)
     }
@@ -66,10 +62,11 @@ impl Gather {
     }
 
     /// Unless the result is plain, it has all its values and ends.
-    pub fn of(&self, chunks: &[FieldFeatures]) -> Result<FieldFeatures> {
-        if chunks.iter().all(FieldFeatures::is_plain) {
+    pub fn of(&self, chunks: &[FieldChunk]) -> Result<FieldFeatures> {
+        if chunks.iter().all(FieldChunk::is_plain) {
             return Ok(FieldFeatures::of(self.in_order(&self.by_chunk(chunks, |id| id)?, 0..self.rows())));
         }
+        let chunks = Vec::from_iter(chunks.iter().map(FieldChunk::unpacked));
         let mut gathered = FieldFeatures::default();
         for place in self.places.iter().map(|&place| place as usize) {
             let row = self.rows[place] as usize;

@@ -1,7 +1,7 @@
 //! From the rows of a log to independent events, so that a model need not depend on how they were weighted,
 //! copied, summed or sorted. Which of those a log holds is inferred from its counts.
 //!
-//! 1. `patterns` merges the rows that have the same features, with an `outcome` for each label.
+//! 1. `patterns` merges the rows that have the same features, with an `outcome` for each label, and their fields in each `chunk`.
 //!    `spool` keeps the patterns of a long stream on disk.
 //! 2. `counting` decides how much weight is one event, and `scales` remembers that for later batches.
 //! 3. `splitting` cuts each pattern back into events, and shuffles them.
@@ -9,6 +9,7 @@
 //!
 //! `preparing` takes patterns through the last three steps, and `steps` hands the rows of a fit to its model.
 
+mod chunk;
 mod counting;
 mod gather;
 mod labels;

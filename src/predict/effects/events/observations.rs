@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
+use super::chunk::FieldChunk;
 use super::gather::Gather;
 use super::labels::{LabelReader, ObservedLabels};
 use super::patterns::PatternRows;
@@ -40,12 +41,12 @@ struct CodedField {
 }
 
 impl CodedField {
-    fn gather(chunks: &[FieldFeatures], gather: &Gather, is_amount: bool, job: &Job) -> Result<Self> {
+    fn gather(chunks: &[FieldChunk], gather: &Gather, is_amount: bool, job: &Job) -> Result<Self> {
         job.check()?;
         let rows = gather.rows();
         let mut interner = Interner::default();
         let mut field = Self::default();
-        if !chunks.iter().all(FieldFeatures::is_plain) {
+        if !chunks.iter().all(FieldChunk::is_plain) {
             let FieldFeatures { keys: ids, values, ends } = gather.of(chunks)?;
             let amounts = || Ok(ids.iter().map(|&id| id as u32).collect());
             let codes = if is_amount { amounts() } else { interner.intern_slice(&ids, job) }?;
@@ -116,6 +117,11 @@ impl EncodedRows for Observations {
     }
 
     #[inline(always)]
+    fn only_id(&self, row: usize, field: usize) -> FeatureId {
+        self.id(field, row)
+    }
+
+    #[inline(always)]
     fn value(&self, field: usize, entry: usize) -> f32 {
         *self.fields[field].layout.values.get(entry).unwrap_or(&1.0)
     }
@@ -157,6 +163,27 @@ impl Observations {
         let fields =
             self.fields.par_iter().with_min_len(fields_a_task).map(|field| field.select(rows)).collect_vec();
         Self { fields, labels: self.labels.select(rows) }
+    }
+
+    /// The first so many.
+    pub fn first(&self, rows: usize) -> Self {
+        let mut first = self.select(&Vec::from_iter(0..rows as u32));
+        first
+            .fields
+            .iter_mut()
+            .zip(&self.fields)
+            .for_each(|(own, whole)| own.numbers_groups = whole.numbers_groups);
+        first
+    }
+
+    /// Frees the plain fields of all but the first `rows`, and all of those that are not `needed`.
+    pub fn free_fields(&mut self, rows: usize, needed: &[bool]) {
+        for (field, &is_needed) in
+            self.fields.iter_mut().zip(needed).filter(|(field, _)| field.layout.is_plain())
+        {
+            field.codes.truncate(if is_needed { rows } else { 0 });
+            field.codes.shrink_to_fit();
+        }
     }
 
     pub fn times(&self, field: usize) -> Vec<f64> {

@@ -4,11 +4,12 @@
 
 use rayon::prelude::*;
 
+use super::chunk::FieldChunk;
 use super::gather::Gather;
 use super::outcome::{Outcome, PatternOutcomes};
 use super::scales::LabelScale;
 use crate::archive::{Archive, Parts, sound};
-use crate::data::Interner;
+use crate::data::{Interner, WINDOW};
 use crate::error::Result;
 use crate::features::{BLOCK, FieldFeatures, FieldKind, MAX_QUANTITY};
 use crate::hash::{combine, mix};
@@ -51,7 +52,7 @@ fn add_exposures_to_hashes(outcomes: &[Outcome], hashes: &mut [u64]) {
 #[derive(Clone, Default)]
 pub struct PatternRows {
     /// Each field in the chunks that it came in; in none, if it is left out.
-    fields: Vec<Vec<FieldFeatures>>,
+    fields: Vec<Vec<FieldChunk>>,
     /// The rows of each chunk.
     lengths: Vec<usize>,
     /// Of each row's features.
@@ -90,7 +91,7 @@ impl DistinctPatterns {
 impl PatternRows {
     pub fn new(fields: Vec<Option<FieldFeatures>>, hashes: Vec<u64>, outcomes: Vec<Outcome>) -> Self {
         Self {
-            fields: fields.into_iter().map(Vec::from_iter).collect(),
+            fields: fields.into_iter().map(|field| Vec::from_iter(field.map(FieldChunk::from))).collect(),
             lengths: vec![hashes.len()],
             hashes,
             outcomes,
@@ -108,6 +109,8 @@ impl PatternRows {
         let bytes =
             rows as f64 * (size_of::<FeatureId>() * config.fields.len() + 4 * size_of::<Outcome>()) as f64;
         ensure_room(bytes, &format!("{rows} rows"), "pass fewer, or files")?;
+        // A stream's windows soon go to disk, and so are not worth packing.
+        let is_large = rows > WINDOW;
         let mut all = Self { hashes: zeroed(rows)?, outcomes: zeroed(rows)?, ..Self::default() };
         let blocks =
             (spans(0..rows, BLOCK), all.hashes.par_chunks_mut(BLOCK), all.outcomes.par_chunks_mut(BLOCK));
@@ -125,7 +128,7 @@ impl PatternRows {
                 field.simplify();
                 config.hash_in_place(place, &mut field.keys);
                 add_to_hashes(config, place, &field, hashes);
-                fields.push(field);
+                fields.push(if is_large { FieldChunk::packed(field) } else { field.into() });
             }
             Ok((rows.len(), fields))
         }))?;
@@ -161,7 +164,7 @@ impl PatternRows {
 
     /// How many ids all the fields and rows have.
     pub fn entries(&self) -> usize {
-        self.fields.iter().flatten().map(|chunk| chunk.keys.len()).sum()
+        self.fields.iter().flatten().map(FieldChunk::entries).sum()
     }
 
     pub fn append(&mut self, other: Self) {
@@ -205,7 +208,7 @@ impl PatternRows {
     /// What `work` makes of the chunks of each field, which are then freed.
     pub fn map_fields<T: Default + Send>(
         self,
-        work: impl Fn(usize, &[FieldFeatures]) -> Result<T> + Sync,
+        work: impl Fn(usize, &[FieldChunk]) -> Result<T> + Sync,
     ) -> Result<Vec<T>> {
         drop((self.hashes, self.outcomes));
         let fields = self.fields.into_par_iter().with_max_len(1).enumerate();
@@ -243,12 +246,12 @@ impl PatternRows {
     ) -> Result<Option<DistinctPatterns>> {
         let is_row_id = |field: &usize| {
             let chunks = &self.fields[*field];
-            let mut ids = chunks.iter().flat_map(|chunk| &chunk.keys).zip(0..);
+            let mut ids = chunks.iter().flat_map(|chunk| chunk.unpacked().into_owned().keys).zip(0..);
             let mut seen = Interner::default();
-            let is_plain = !chunks.is_empty() && chunks.iter().all(FieldFeatures::is_plain);
+            let is_plain = !chunks.is_empty() && chunks.iter().all(FieldChunk::is_plain);
             config.fields[*field].kind == FieldKind::Id
                 && is_plain
-                && ids.all(|(&id, row)| seen.insert(id) == row)
+                && ids.all(|(id, row)| seen.insert(id) == row)
         };
         let columns =
             Vec::from_iter((0..self.fields.len()).filter(is_row_id).map(|field| config.fields[field].column));
@@ -263,7 +266,7 @@ impl PatternRows {
         let chunks = split_mut(&mut hashes, self.lengths.iter().copied());
         chunks.into_par_iter().enumerate().run_each(|(chunk, hashes)| {
             for field in (0..self.fields.len()).filter(is_kept) {
-                add_to_hashes(config, field, &self.fields[field][chunk], hashes);
+                add_to_hashes(config, field, &self.fields[field][chunk].unpacked(), hashes);
             }
         });
         add_exposures_to_hashes(&self.outcomes, &mut hashes);

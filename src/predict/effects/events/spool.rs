@@ -9,6 +9,7 @@ use std::sync::Mutex;
 
 use rayon::prelude::*;
 
+use super::chunk::FieldChunk;
 use super::gather::Gather;
 use super::patterns::PatternRows;
 use crate::archive::SharedFile;
@@ -110,12 +111,12 @@ impl Spool {
 
     fn write_field(
         &self,
-        chunks: &[FieldFeatures],
+        chunks: &[FieldChunk],
         gather: &Gather,
         vocabulary: &mut Interner,
         job: &Job,
     ) -> Result<FieldOffsets> {
-        if !chunks.iter().all(FieldFeatures::is_plain) {
+        if !chunks.iter().all(FieldChunk::is_plain) {
             let FieldFeatures { keys: ids, values, ends } = gather.of(chunks)?;
             return Ok(FieldOffsets::Lists {
                 ids: self.file.write(&ids, None)?,

@@ -1,5 +1,6 @@
 //! The rows of one fit: those that choose the model's form, and then the steps in which any others are learned.
 
+use super::observations::Observations;
 use super::patterns::PatternRows;
 use super::preparing::{PreparedRows, prepare};
 use super::spool::{Spool, SpoolOrder};
@@ -7,7 +8,7 @@ use crate::data::WINDOW;
 use crate::error::Result;
 use crate::loss::MeanLoss;
 use crate::predict::effects::{EffectsConfig, EncodedRows};
-use crate::runtime::Job;
+use crate::runtime::{Job, spans};
 
 /// A stream with no more patterns than this is fitted just as its table would be. More would take more memory.
 const PATTERNS_IN_MEMORY: usize = 2 * WINDOW;
@@ -25,12 +26,20 @@ pub struct CollectedRows {
     spools: Vec<Spool>,
 }
 
+/// Where the rows after the first are.
+enum LaterRows {
+    None,
+    /// All the observations, the first included.
+    InMemory(Observations),
+    Spooled(Spool),
+}
+
 pub struct FitRows {
-    /// All the rows; or of a long stream, a random sample.
+    /// All the rows; or where they are many, a random sample.
     pub first: PreparedRows,
     config: EffectsConfig,
     held_share: f32,
-    rest: Option<Spool>,
+    later: LaterRows,
 }
 
 impl CollectedRows {
@@ -64,7 +73,7 @@ impl CollectedRows {
         job: &Job,
     ) -> Result<FitRows> {
         let mut first = self.in_memory;
-        let mut rest = None;
+        let mut later = LaterRows::None;
         if let Some(spool) = self.spools.first_mut() {
             let all_fields = vec![true; config.fields.len()];
             first = spool.read_next(wanted, &all_fields, job)?;
@@ -73,42 +82,96 @@ impl CollectedRows {
             while fits_in_memory && spool.rows_left() > 0 {
                 first.append(spool.read_next(WINDOW, &all_fields, job)?);
             }
-            rest = (spool.rows_left() > 0).then(|| self.spools.pop()).flatten();
+            if spool.rows_left() > 0 {
+                later = self.spools.pop().map_or(later, LaterRows::Spooled);
+            }
         }
         // In time the first rows come again, and could then be learned.
-        let held_of_first = if rest.is_some() && config.time_field().is_some() { 0.0 } else { held_share };
-        Ok(FitRows { first: prepare_first(first, held_of_first)?, config: config.clone(), held_share, rest })
+        let held_of_first = if matches!(later, LaterRows::Spooled(_)) && config.time_field().is_some() {
+            0.0
+        } else {
+            held_share
+        };
+        Ok(FitRows { first: prepare_first(first, held_of_first)?, config: config.clone(), held_share, later })
     }
 }
 
 impl FitRows {
     pub fn of(config: &EffectsConfig, first: PreparedRows) -> Self {
-        Self { first, config: config.clone(), held_share: 0.0, rest: None }
+        Self { first, config: config.clone(), held_share: 0.0, later: LaterRows::None }
     }
 
-    pub fn is_stream(&self) -> bool {
-        self.rest.is_some()
+    /// Without a time, leaves all but so many rows in memory to the steps. Those keep no messages.
+    pub fn with_first_at_most(mut self, rows: usize) -> Self {
+        if self.config.time_field().is_none() && !self.has_later_rows() && self.first.training.rows() > rows {
+            let first = self.first.training.first(rows);
+            self.later = LaterRows::InMemory(std::mem::replace(&mut self.first.training, first));
+        }
+        self
+    }
+
+    pub fn has_later_rows(&self) -> bool {
+        !matches!(self.later, LaterRows::None)
+    }
+
+    /// About how many there are, before any step.
+    pub fn later_rows(&self) -> usize {
+        match &self.later {
+            LaterRows::None => 0,
+            LaterRows::InMemory(all) => all.rows() - self.first.training.rows(),
+            LaterRows::Spooled(spool) => spool.rows_left(),
+        }
     }
 
     /// Without a time, the rows after the first. With one, all the rows in its order. They may lack the fields that
     /// are not `needed`.
     pub fn each_step(&mut self, needed: &[bool], learn: StepLearner, job: &Job) -> Result<MeanLoss> {
+        match std::mem::replace(&mut self.later, LaterRows::None) {
+            LaterRows::None => self.each_step_in_time(learn),
+            LaterRows::InMemory(all) => self.each_step_in_memory(all, needed, learn),
+            LaterRows::Spooled(spool) => self.each_spooled_step(spool, needed, learn, job),
+        }
+    }
+
+    fn each_step_in_time(&self, learn: StepLearner) -> Result<MeanLoss> {
+        let (mut loss, all) = (MeanLoss::default(), &self.first.training);
+        let Some(field) = self.config.time_field() else { return Ok(loss) };
+        let mut left = all.rows();
+        let steps = left.div_ceil(4 * STEP_PATTERNS).max(1);
+        for rows in all.order_in_time(left, field).chunks(left.div_ceil(steps).max(1)) {
+            left -= rows.len();
+            loss += learn(&self.first.select(rows), left)?;
+        }
+        Ok(loss)
+    }
+
+    /// From the last row back, so that the rows' memory is freed while the model's grows.
+    fn each_step_in_memory(
+        &self,
+        mut all: Observations,
+        needed: &[bool],
+        learn: StepLearner,
+    ) -> Result<MeanLoss> {
         let mut loss = MeanLoss::default();
-        let Self { first, config, held_share, rest } = self;
-        let Some(spool) = rest else {
-            let order = config
-                .time_field()
-                .map(|field| first.training.order_in_time(first.training.rows(), field))
-                .unwrap_or_default();
-            let mut left = order.len();
-            for rows in
-                order.chunks(order.len().div_ceil(order.len().div_ceil(4 * STEP_PATTERNS).max(1)).max(1))
-            {
-                left -= rows.len();
-                loss += learn(&first.select(rows), left)?;
-            }
-            return Ok(loss);
-        };
+        let first = self.first.training.rows();
+        for rows in spans(first..all.rows(), 2 * STEP_PATTERNS).into_iter().rev() {
+            all.free_fields(rows.end, needed);
+            let training = all.select(&Vec::from_iter(rows.start as u32..rows.end as u32));
+            let step = PreparedRows { training, held: Vec::new(), scales: self.first.scales.clone() };
+            loss += learn(&step, rows.start - first)?;
+        }
+        Ok(loss)
+    }
+
+    fn each_spooled_step(
+        &mut self,
+        mut spool: Spool,
+        needed: &[bool],
+        learn: StepLearner,
+        job: &Job,
+    ) -> Result<MeanLoss> {
+        let mut loss = MeanLoss::default();
+        let Self { first, config, held_share, .. } = self;
         let mut read = |scales, step| -> Result<Option<(PreparedRows, usize)>> {
             let patterns = spool.read_next(STEP_PATTERNS, needed, job)?;
             let prepared = (!patterns.is_empty())
@@ -119,7 +182,7 @@ impl FitRows {
         for step in 2.. {
             let Some((mut rows, left)) = next else { break };
             first.held.append(&mut rows.held);
-            // A pass may take one thread, so the others meanwhile prepare the next rows.
+            // A pass in time takes one thread, so the others meanwhile prepare the next rows.
             let (learned, prepared) = rayon::join(|| learn(&rows, left), || read(rows.scales.clone(), step));
             loss += learned?;
             next = prepared?;

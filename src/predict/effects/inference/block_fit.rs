@@ -2,7 +2,10 @@
 //!
 //! An entry's *cavity* is the belief about its group's effect without that entry's own message.
 
-use std::ops::Range;
+use std::hint::select_unpredictable;
+use std::mem::replace;
+use std::ops::Add;
+use std::slice::Iter;
 use std::sync::Arc;
 
 use super::gaussian::{Belief, Site, least_variance};
@@ -14,8 +17,8 @@ use crate::predict::effects::block::bin_of_key;
 use crate::predict::effects::grouping::Grouping;
 use crate::simd::*;
 
-/// The sites of more groups than this, 32 KB, do not stay in the first cache.
-const CACHED_GROUPS: usize = 1 << 11;
+/// A tile's codes are asked for so far ahead, since a batch is too short for the CPU to notice the stream.
+const TILES_AHEAD: usize = 6;
 /// Keeps a message finite where one effect holds all of a score's variance.
 const LEAST_DIVISOR: f32 = 1e-4;
 /// A block that hands its variance to coarser groups keeps this share, so that it can win the rest back.
@@ -28,13 +31,22 @@ pub struct BlockFit {
     pub variance: f32,
     pub direction: Direction,
     pub sites: Vec<Site>,
-    /// Each entry's last message, in the natural parameters of a [`Site`].
+    /// Each entry's last message, in the natural parameters of a [`Site`]. A fit of one pass keeps none.
     pub precisions: Vec<f32>,
     pub shifts: Vec<f32>,
+    /// How many rows have sent messages, up to all of them.
+    pub(super) rows_sent: usize,
 }
 
-/// Working memory for one block and one tile: sixteen sites, and then their rows' cavities as means and variances.
-pub(super) type TileScratch = [Line; 2];
+/// Two numbers for each row of a tile: a mean and a variance, or a slope and a curvature.
+pub type TilePairs = [Line; 2];
+
+/// The cavities of the entries that are about to send, in their order.
+#[derive(Default)]
+pub(super) struct EntryCavities {
+    plain: Vec<TilePairs>,
+    ragged: Vec<Belief>,
+}
 
 #[inline(always)]
 pub(super) fn load_tile<S: Simd>(simd: S, values: &[f32], tile: usize) -> f32x16<S> {
@@ -42,8 +54,18 @@ pub(super) fn load_tile<S: Simd>(simd: S, values: &[f32], tile: usize) -> f32x16
 }
 
 #[inline(always)]
-pub(super) fn store_tile<S: Simd>(values: &mut [f32], tile: usize, vector: f32x16<S>) {
-    vector.store_array(&mut values.as_chunks_mut::<LANES>().0[tile]);
+fn last_messages<S: Simd>(simd: S, messages: &[f32], tile: usize) -> f32x16<S> {
+    f32x16::load_array_ref(simd, messages.as_chunks::<LANES>().0.get(tile).unwrap_or(&[0.0; LANES]))
+}
+
+/// Keeps a tile's new messages, if any are kept, and returns how far they have changed.
+#[inline(always)]
+fn replace_messages<S: Simd>(messages: &mut [f32], tile: usize, new: f32x16<S>) -> f32x16<S> {
+    let change = new - last_messages(new.simd, messages, tile);
+    if let Some(kept) = messages.as_chunks_mut::<LANES>().0.get_mut(tile) {
+        new.store_array(kept);
+    }
+    change
 }
 
 fn copied<T: Copy>(items: &[T]) -> Result<Vec<T>> {
@@ -55,14 +77,27 @@ fn copied<T: Copy>(items: &[T]) -> Result<Vec<T>> {
 impl BlockFit {
     pub fn new(grouping: Arc<Grouping>, variance: f32, direction: Direction) -> Result<Self> {
         let entries = grouping.codes.len();
-        Ok(Self {
-            sites: prefaulted(grouping.groups().max(1))?,
-            precisions: prefaulted(entries)?,
-            shifts: prefaulted(entries)?,
+        let sites = prefaulted(grouping.groups().max(1))?;
+        let fit = Self::for_one_pass(grouping, sites, variance, direction);
+        Ok(Self { precisions: prefaulted(entries)?, shifts: prefaulted(entries)?, ..fit })
+    }
+
+    /// There must be a site for each group, and at least one.
+    pub fn for_one_pass(
+        grouping: Arc<Grouping>,
+        sites: Vec<Site>,
+        variance: f32,
+        direction: Direction,
+    ) -> Self {
+        Self {
             grouping,
             variance,
             direction,
-        })
+            sites,
+            precisions: Vec::new(),
+            shifts: Vec::new(),
+            rows_sent: 0,
+        }
     }
 
     /// Starts again, beside a new block of coarser groups that has this prior variance. If it kept what it
@@ -71,6 +106,7 @@ impl BlockFit {
         self.sites.fill(Site::default());
         self.precisions.fill(0.0);
         self.shifts.fill(0.0);
+        self.rows_sent = 0;
         let least = (KEPT_VARIANCE * self.variance).max(least_variance(dispersion));
         self.variance = (self.variance - coarser_variance).max(least);
     }
@@ -80,11 +116,10 @@ impl BlockFit {
         let entries = self.grouping.entries_before(tiles * LANES);
         Ok(Self {
             grouping: self.grouping.clone(),
-            variance: self.variance,
-            direction: self.direction,
             sites: copied(&self.sites)?,
             precisions: copied(&self.precisions[..entries])?,
             shifts: copied(&self.shifts[..entries])?,
+            ..*self
         })
     }
 
@@ -122,42 +157,60 @@ impl BlockFit {
 
     #[inline(always)]
     fn cavity(&self, entry: usize) -> Belief {
-        let site = self.sites[self.grouping.codes[entry] as usize];
-        let precision = site.precision - f64::from(self.precisions[entry]);
-        Site { precision, shift: site.shift - f64::from(self.shifts[entry]) }.belief(self.variance)
-    }
-
-    #[inline(always)]
-    fn replace_message(&mut self, entry: usize, precision: f32, shift: f32) {
-        let site = &mut self.sites[self.grouping.codes[entry] as usize];
-        site.precision += f64::from(precision) - f64::from(self.precisions[entry]);
-        site.shift += f64::from(shift) - f64::from(self.shifts[entry]);
-        self.precisions[entry] = precision;
-        self.shifts[entry] = shift;
-    }
-
-    /// What this block adds to one row's score, without that row's messages.
-    #[inline(always)]
-    pub(super) fn row_cavity(&self, row: usize) -> Belief {
-        let Some(ragged) = &self.grouping.ragged else { return self.cavity(row) };
-        let mut sum = Belief::default();
-        ragged.entries(row).for_each(|entry| sum.add(self.cavity(entry), ragged.values[entry]));
-        sum
-    }
-
-    /// Replaces the messages of one row, given its [`Self::row_cavity`].
-    #[inline(always)]
-    pub(super) fn send_row(&mut self, row: usize, cavity: Belief, slope: f32, curvature: f32) {
-        match self.grouping.is_plain() {
-            true => self.send_entry(row, cavity, slope, curvature),
-            false => self.send_ragged(row, slope, curvature),
+        let mut site = self.sites[self.grouping.codes[entry] as usize];
+        if let (Some(&precision), Some(&shift)) = (self.precisions.get(entry), self.shifts.get(entry)) {
+            site = site - Site::of_message(precision, shift);
         }
+        site.belief(self.variance)
     }
 
+    /// Replaces an entry's message. For a cavity of mean m and variance v, and a row of slope g and curvature h, the
+    /// message has the precision h / (1 − h·v) and the shift (g + h·m) / (1 − h·v).
     #[inline(always)]
     fn send_entry(&mut self, entry: usize, Belief { mean, variance }: Belief, slope: f32, curvature: f32) {
         let factor = (1.0 - curvature * variance).max(LEAST_DIVISOR).recip();
-        self.replace_message(entry, curvature * factor, (slope + curvature * mean) * factor);
+        let (precision, shift) = (curvature * factor, (slope + curvature * mean) * factor);
+        let mut change = Site::of_message(precision, shift);
+        if let (Some(last_precision), Some(last_shift)) =
+            (self.precisions.get_mut(entry), self.shifts.get_mut(entry))
+        {
+            change =
+                change - Site::of_message(replace(last_precision, precision), replace(last_shift, shift));
+        }
+        let site = &mut self.sites[self.grouping.codes[entry] as usize];
+        *site = *site + change;
+    }
+
+    /// What this block adds to one row's score, without that row's messages. A ragged block appends its entries' cavities.
+    #[inline(always)]
+    pub(super) fn row_cavity(&self, row: usize, entries: &mut Vec<Belief>) -> Belief {
+        let Some(ragged) = &self.grouping.ragged else { return self.cavity(row) };
+        let mut sum = Belief::default();
+        for entry in ragged.entries(row) {
+            let cavity = self.cavity(entry);
+            entries.push(cavity);
+            sum.add(cavity, ragged.values[entry]);
+        }
+        sum
+    }
+
+    /// Replaces the messages of one row, given what [`Self::row_cavity`] returned and appended.
+    #[inline(always)]
+    pub(super) fn send_row(
+        &mut self,
+        row: usize,
+        cavity: Belief,
+        entries: &mut Iter<Belief>,
+        slope: f32,
+        curvature: f32,
+    ) {
+        let Some(ragged) = &self.grouping.ragged else {
+            return self.send_entry(row, cavity, slope, curvature);
+        };
+        for (entry, &cavity) in ragged.entries(row).zip(entries) {
+            let value = self.grouping.ragged.as_ref().map_or(1.0, |ragged| ragged.values[entry]);
+            self.send_entry(entry, cavity, slope * value, curvature * value * value);
+        }
     }
 
     /// Takes back the messages of a tile.
@@ -173,95 +226,104 @@ impl BlockFit {
         }
     }
 
-    /// Copies a tile's sites, and prefetches for the next tiles. All blocks do this before any computes, so
-    /// that their cache misses overlap.
+    /// Adds what this block gives the rows of some tiles, without their messages, to their means and variances.
     #[inline(always)]
-    pub(super) fn fetch_sites(&self, tile: usize, scratch: &mut TileScratch) {
+    pub(super) fn add_cavities<S: Simd>(
+        &self,
+        simd: S,
+        tiles: &[usize],
+        cavities: &mut EntryCavities,
+        sums: &mut [TilePairs],
+    ) {
         if !self.grouping.is_plain() {
-            return;
-        }
-        let (tiles, _) = self.grouping.codes.as_chunks::<LANES>();
-        let sites = &self.sites[..];
-        for (pair, code) in floats_mut(scratch).as_chunks_mut::<2>().0.iter_mut().zip(tiles[tile]) {
-            let site = sites[code as usize];
-            *pair = [site.precision as f32, site.shift as f32];
-        }
-        prefetch(tiles, tile + 4);
-        prefetch(&self.precisions, (tile + 2) * LANES);
-        prefetch(&self.shifts, (tile + 2) * LANES);
-        if let Some(next) = tiles.get(tile + 1).filter(|_| self.sites.len() > CACHED_GROUPS) {
-            next.iter().for_each(|&code| prefetch(&self.sites, code as usize));
-        }
-    }
-
-    /// Turns the fetched sites into what this block adds to each row's score, without that row's messages.
-    #[inline(always)]
-    pub(super) fn compute_cavities<S: Simd>(&self, simd: S, tile: usize, scratch: &mut TileScratch) {
-        let [means, variances] = scratch;
-        if !self.grouping.is_plain() {
-            for lane in 0..LANES {
-                let sum = self.row_cavity(tile * LANES + lane);
-                means.0[lane] = sum.mean;
-                variances.0[lane] = sum.variance;
+            cavities.ragged.clear();
+            for (&tile, [means, variances]) in tiles.iter().zip(sums) {
+                for lane in 0..LANES {
+                    let sum = self.row_cavity(tile * LANES + lane, &mut cavities.ragged);
+                    means.0[lane] += sum.mean;
+                    variances.0[lane] += sum.variance;
+                }
             }
             return;
         }
-        let (precision, shift) = means.load(simd).deinterleave(variances.load(simd));
-        let others = (precision - load_tile(simd, &self.precisions, tile)).max(0.0);
-        let variance = f32x16::splat(simd, 1.0) / (others + self.variance.recip());
-        means.store((shift - load_tile(simd, &self.shifts, tile)) * variance);
-        variances.store(variance);
+        let (codes, sites) = (self.grouping.codes.as_chunks::<LANES>().0, &self.sites[..]);
+        cavities.plain.resize(tiles.len(), TilePairs::default());
+        // All the sites are fetched before any is used, so that their cache misses overlap.
+        for (&tile, fetched) in tiles.iter().zip(&mut cavities.plain) {
+            prefetch(codes, tile + TILES_AHEAD);
+            prefetch(&self.precisions, tile * LANES);
+            prefetch(&self.shifts, tile * LANES);
+            for (pair, &code) in floats_mut(fetched).as_chunks_mut::<2>().0.iter_mut().zip(&codes[tile]) {
+                let site = sites[code as usize];
+                *pair = [site.precision as f32, site.shift as f32];
+            }
+        }
+        let prior_precision = self.variance.recip();
+        for ((&tile, own), sums) in tiles.iter().zip(&mut cavities.plain).zip(sums) {
+            let (precision, shift) = own[0].load(simd).deinterleave(own[1].load(simd));
+            let others = (precision - last_messages(simd, &self.precisions, tile)).max(0.0);
+            let variance = f32x16::splat(simd, 1.0) / (others + prior_precision);
+            let mean = (shift - last_messages(simd, &self.shifts, tile)) * variance;
+            own[0].store(mean);
+            own[1].store(variance);
+            sums[0].store(sums[0].load(simd) + mean);
+            sums[1].store(sums[1].load(simd) + variance);
+        }
     }
 
-    /// Replaces the messages of some of a tile's rows. For a cavity of mean m and variance v, and a row of slope
-    /// g and curvature h, the message has the precision h / (1 − h·v) and the shift (g + h·m) / (1 − h·v).
+    /// Replaces the messages of those tiles, given their `cavities`, and each row's slope and curvature.
     #[inline(always)]
     pub(super) fn send<S: Simd>(
         &mut self,
-        tile: usize,
-        lanes: Range<usize>,
-        slopes: f32x16<S>,
-        curvatures: f32x16<S>,
-        [means, variances]: &TileScratch,
+        simd: S,
+        tiles: &[usize],
+        cavities: &mut EntryCavities,
+        rows: &[TilePairs],
     ) {
         if !self.grouping.is_plain() {
-            return lanes
-                .for_each(|lane| self.send_ragged(tile * LANES + lane, slopes[lane], curvatures[lane]));
+            let entries = &mut cavities.ragged.iter();
+            for (&tile, [slopes, curvatures]) in tiles.iter().zip(rows) {
+                for lane in 0..LANES {
+                    self.send_row(
+                        tile * LANES + lane,
+                        Belief::default(),
+                        entries,
+                        slopes.0[lane],
+                        curvatures.0[lane],
+                    );
+                }
+            }
+            return;
         }
-        let simd = slopes.simd;
-        let factor =
-            f32x16::splat(simd, 1.0) / (-curvatures).mul_add(variances.load(simd), 1.0).max(LEAST_DIVISOR);
-        let precisions = curvatures * factor;
-        let shifts = curvatures.mul_add(means.load(simd), slopes) * factor;
-        if lanes.len() < LANES {
-            return lanes
-                .for_each(|lane| self.replace_message(tile * LANES + lane, precisions[lane], shifts[lane]));
+        for ((&tile, own), [slopes, curvatures]) in tiles.iter().zip(&mut cavities.plain).zip(rows) {
+            let curvatures = curvatures.load(simd);
+            let divisor = (-curvatures).mul_add(own[1].load(simd), 1.0).max(LEAST_DIVISOR);
+            let factor = f32x16::splat(simd, 1.0) / divisor;
+            let shifts = curvatures.mul_add(own[0].load(simd), slopes.load(simd)) * factor;
+            let more_precision = replace_messages(&mut self.precisions, tile, curvatures * factor);
+            let (low, high) = more_precision.interleave(replace_messages(&mut self.shifts, tile, shifts));
+            own[0].store(low);
+            own[1].store(high);
         }
-        let more_precision = precisions - load_tile(simd, &self.precisions, tile);
-        let (low, high) = more_precision.interleave(shifts - load_tile(simd, &self.shifts, tile));
-        let mut changes = [Line::default(); 2];
-        changes[0].store(low);
-        changes[1].store(high);
-        store_tile(&mut self.precisions, tile, precisions);
-        store_tile(&mut self.shifts, tile, shifts);
-        let sites = &mut self.sites[..];
-        let codes = &self.grouping.codes.as_chunks::<LANES>().0[tile];
-        for (&code, &[precision, shift]) in codes.iter().zip(floats(&changes).as_chunks::<2>().0) {
-            let site = &mut sites[code as usize];
-            *site = Site {
-                precision: site.precision + f64::from(precision),
-                shift: site.shift + f64::from(shift),
-            };
-        }
+        self.add_to_sites(tiles, &cavities.plain);
     }
 
-    /// The same for one row of a ragged block, where an entry's value scales the slope and the curvature.
+    /// `changes` has the precision and the shift of each row in turn.
     #[inline(always)]
-    fn send_ragged(&mut self, row: usize, slope: f32, curvature: f32) {
-        let entries = self.grouping.ragged.as_ref().map_or(0..0, |ragged| ragged.entries(row));
-        for entry in entries {
-            let value = self.grouping.ragged.as_ref().map_or(1.0, |ragged| ragged.values[entry]);
-            self.send_entry(entry, self.cavity(entry), slope * value, curvature * value * value);
+    fn add_to_sites(&mut self, tiles: &[usize], changes: &[TilePairs]) {
+        let (codes, sites) = (self.grouping.codes.as_chunks::<LANES>().0, &mut self.sites[..]);
+        // Neighbouring rows of one group would each wait for the last one's sum. The first row's group is as a rule
+        // among the commonest, so its changes are spread over several sums.
+        let mut of_first = [Site::default(); LANES / 2];
+        for (&tile, changes) in tiles.iter().zip(changes) {
+            let changes = floats(changes).as_chunks::<2>().0;
+            for lane in 0..LANES {
+                let code = codes[tile][lane] as usize;
+                let site =
+                    select_unpredictable(code == 0, &mut of_first[lane % (LANES / 2)], &mut sites[code]);
+                *site = *site + Site::of_message(changes[lane][0], changes[lane][1]);
+            }
         }
+        sites[0] = of_first.into_iter().fold(sites[0], Site::add);
     }
 }

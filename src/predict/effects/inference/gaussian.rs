@@ -39,7 +39,20 @@ impl std::ops::Add for Site {
     }
 }
 
+impl std::ops::Sub for Site {
+    type Output = Self;
+
+    fn sub(self, other: Self) -> Self {
+        Self { precision: self.precision - other.precision, shift: self.shift - other.shift }
+    }
+}
+
 impl Site {
+    #[inline(always)]
+    pub fn of_message(precision: f32, shift: f32) -> Self {
+        Self { precision: precision.into(), shift: shift.into() }
+    }
+
     /// The site that gives a belief under this prior.
     pub fn giving(belief: Belief, prior_variance: f32) -> Self {
         let precision = f64::from(belief.variance).recip();
@@ -63,6 +76,11 @@ impl Site {
 }
 
 impl Belief {
+    #[inline(always)]
+    pub fn times(self, value: f32) -> Self {
+        Self { mean: value * self.mean, variance: value * value * self.variance }
+    }
+
     /// Adds an independent effect, times a value.
     #[inline(always)]
     pub fn add(&mut self, effect: Self, value: f32) {

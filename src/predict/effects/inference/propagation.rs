@@ -2,12 +2,17 @@
 //!
 //! Each row sends a Gaussian message to each of its groups. It works out new ones from its *cavity*: its score
 //! without its own last messages. That score has not learned from the row's label, so it also serves as a
-//! leave-one-out prediction. Rows go a *tile* of sixteen at a time.
+//! leave-one-out prediction. Rows lie in *tiles* of sixteen.
+//!
+//! Rows that send together do not see each other's messages, and every block that they share makes the same
+//! correction. So a sweep takes them one by one at first, and in ever larger `batches` as the common groups settle.
 
-use std::ops::Range;
 use std::sync::Arc;
 
-use super::block_fit::{BlockFit, TileScratch, load_tile, store_tile};
+use rayon::prelude::*;
+
+use super::batches::{self, MOST_TILES};
+use super::block_fit::{BlockFit, EntryCavities, TilePairs, load_tile};
 use super::gaussian::Belief;
 use super::outliers::{Outlier, limited_labels};
 use crate::error::Result;
@@ -15,11 +20,11 @@ use crate::loss::{Loss, UncertainRows};
 use crate::memory::zeroed;
 use crate::predict::effects::drift::filter::FilterPass;
 use crate::predict::effects::events::{LEAST_DISPERSION, Observations};
-use crate::runtime::Job;
+use crate::runtime::{Job, Tasks};
 use crate::simd::*;
 
-/// Is shown a tile, and what the block at each place adds to its rows' means.
-type TileVisitor<'a> = &'a mut dyn FnMut(usize, &dyn Fn(usize) -> Line);
+/// All of a batch's blocks together may correct this share of its rows' common error. Beyond 1 they would overshoot.
+const MOST_MOVEMENT: f32 = 0.5;
 
 /// For each row, what it last sent its messages from.
 pub struct RowCavities {
@@ -44,13 +49,37 @@ impl RowCavities {
     pub fn score(&self, row: usize) -> Belief {
         Belief { mean: self.means[row], variance: self.variances[row] }
     }
+
+    #[inline(always)]
+    pub(super) fn set_tile(
+        &mut self,
+        tile: usize,
+        [means, variances]: &TilePairs,
+        [slopes, curvatures]: &TilePairs,
+    ) {
+        let all = [&mut self.means, &mut self.variances, &mut self.slopes, &mut self.curvatures];
+        for (all, line) in all.into_iter().zip([means, variances, slopes, curvatures]) {
+            all.as_chunks_mut().0[tile] = line.0;
+        }
+    }
 }
 
 /// Padded to whole tiles with rows of no weight.
 #[derive(Clone)]
-struct PaddedLabels {
+pub(super) struct PaddedLabels {
     labels: Vec<f32>,
     weights: Vec<f32>,
+    /// Without the padding.
+    rows: usize,
+}
+
+impl PaddedLabels {
+    /// A tile's rows, with these cavities.
+    #[inline(always)]
+    pub fn of_tile<S: Simd>(&self, tile: usize, mean: f32x16<S>, variance: f32x16<S>) -> UncertainRows<S> {
+        let label = load_tile(mean.simd, &self.labels, tile);
+        UncertainRows { mean, variance, label, weight: load_tile(mean.simd, &self.weights, tile) }
+    }
 }
 
 /// How labels bear on their scores.
@@ -80,11 +109,8 @@ pub struct Propagation {
     pub likelihood: Likelihood,
     /// One for each block, the bias first.
     pub fits: Vec<BlockFit>,
-    padded: Arc<PaddedLabels>,
+    pub(super) padded: Arc<PaddedLabels>,
     pub cavities: RowCavities,
-    /// How many rows have sent messages, up to all of them.
-    rows_sent: usize,
-    scratch: Vec<TileScratch>,
 }
 
 impl Propagation {
@@ -97,11 +123,11 @@ impl Propagation {
         count: usize,
     ) -> Result<Self> {
         let length = count.next_multiple_of(LANES);
-        let mut rows = PaddedLabels { labels: zeroed(length)?, weights: zeroed(length)? };
+        let mut rows = PaddedLabels { labels: zeroed(length)?, weights: zeroed(length)?, rows: count };
         rows.labels[..count].copy_from_slice(&observations.labels.of_output(output, count));
         rows.weights[..count].copy_from_slice(&observations.labels.weights[..count]);
         let cavities = RowCavities::new(length)?;
-        Ok(Self { likelihood, fits, padded: rows.into(), cavities, rows_sent: 0, scratch: Vec::new() })
+        Ok(Self { likelihood, fits, padded: rows.into(), cavities })
     }
 
     fn tiles(&self) -> usize {
@@ -114,7 +140,6 @@ impl Propagation {
             fits: self.fits.iter().map(|fit| fit.first_tiles(tiles)).collect::<Result<_>>()?,
             padded: self.padded.clone(),
             cavities: RowCavities::new(tiles * LANES)?,
-            scratch: Vec::new(),
             ..*self
         })
     }
@@ -124,7 +149,7 @@ impl Propagation {
         let tiles = rows.div_ceil(LANES).min(self.tiles());
         self.fits.iter_mut().for_each(|fit| fit.keep_first(tiles));
         let RowCavities { means, variances, slopes, curvatures } = &mut self.cavities;
-        let PaddedLabels { labels, weights } = Arc::make_mut(&mut self.padded);
+        let PaddedLabels { labels, weights, .. } = Arc::make_mut(&mut self.padded);
         for values in [means, variances, slopes, curvatures, labels, weights] {
             values.truncate(tiles * LANES);
             values.shrink_to_fit();
@@ -134,35 +159,6 @@ impl Propagation {
     /// Goes back to a fit that this one is a whole copy of, in the same memory. `cavities` stays as it is.
     pub fn reset_to(&mut self, original: &Self) {
         self.fits.iter_mut().zip(&original.fits).for_each(|(own, original)| own.copy_from(original));
-        self.rows_sent = original.rows_sent;
-    }
-
-    /// Sums the blocks' cavities into those of a tile's rows, and leaves each block's in `scratch`.
-    #[inline(always)]
-    fn compute_cavities<S: Simd>(&mut self, simd: S, tile: usize) {
-        for (fit, scratch) in self.fits.iter().zip(&mut self.scratch) {
-            fit.fetch_sites(tile, scratch);
-        }
-        let mut means = f32x16::splat(simd, 0.0);
-        let mut variances = means;
-        for (fit, scratch) in self.fits.iter().zip(&mut self.scratch) {
-            fit.compute_cavities(simd, tile, scratch);
-            means += scratch[0].load(simd);
-            variances += scratch[1].load(simd);
-        }
-        store_tile(&mut self.cavities.means, tile, means);
-        store_tile(&mut self.cavities.variances, tile, variances);
-    }
-
-    /// A tile's rows with their last cavities.
-    #[inline(always)]
-    fn rows<S: Simd>(&self, simd: S, tile: usize) -> UncertainRows<S> {
-        self.likelihood.learned(UncertainRows {
-            mean: load_tile(simd, &self.cavities.means, tile),
-            variance: load_tile(simd, &self.cavities.variances, tile),
-            label: load_tile(simd, &self.padded.labels, tile),
-            weight: load_tile(simd, &self.padded.weights, tile),
-        })
     }
 
     /// The rows whose labels their last messages limited.
@@ -170,7 +166,9 @@ impl Propagation {
         let mut outliers = Vec::new();
         let tiles = if self.likelihood.loss.has_classes() { 0 } else { self.tiles() };
         vectorised!(simd => for tile in 0..tiles {
-            for (row, label) in (tile * LANES..).zip(self.rows(simd, tile).label.to_array()) {
+            let mean = load_tile(simd, &self.cavities.means, tile);
+            let rows = self.padded.of_tile(tile, mean, load_tile(simd, &self.cavities.variances, tile));
+            for (row, label) in (tile * LANES..).zip(self.likelihood.learned(rows).label.to_array()) {
                 if label != self.padded.labels[row] && self.padded.weights[row] > 0.0 {
                     outliers.push(Outlier { row, label });
                 }
@@ -179,110 +177,110 @@ impl Propagation {
         outliers
     }
 
-    /// Updates the messages of the `lanes` of a tile.
-    #[inline(always)]
-    fn update<S: Simd>(&mut self, simd: S, tile: usize, lanes: Range<usize>) {
-        self.compute_cavities(simd, tile);
-        let RowCavities { means, variances, slopes, curvatures } = &self.cavities;
-        let PaddedLabels { labels, weights } = &*self.padded;
-        // The blocks are more streams than the CPU's prefetcher follows, so it loses these too.
-        for stream in [labels, weights, means, variances, slopes, curvatures] {
-            prefetch(stream, (tile + 2) * LANES);
-        }
-        let found = self.likelihood.loss.marginal_derivatives(self.rows(simd, tile));
-        let slopes = -found.gradient;
-        store_tile(&mut self.cavities.slopes, tile, slopes);
-        store_tile(&mut self.cavities.curvatures, tile, found.hessian);
-        for (fit, scratch) in self.fits.iter_mut().zip(&self.scratch) {
-            fit.send(tile, lanes.clone(), slopes, found.hessian, scratch);
-        }
+    fn chosen_tiles(&self, chosen: impl Fn(usize) -> bool) -> Vec<usize> {
+        (0..self.tiles()).filter(|&tile| chosen(tile)).collect()
     }
 
-    /// Rows that send together do not see each other's messages, and every block that they share makes the
-    /// same correction. So they go one by one at first, and more at a time as the common groups settle.
-    fn rows_at_once(&self) -> usize {
-        (1 + self.rows_sent / (2 * self.fits.len())).min(LANES)
+    /// How many tiles may send together, once so many `more` rows have sent.
+    fn tiles_at_once(&self, more: usize) -> usize {
+        let rows = self.padded.rows;
+        // A row moves each of its groups by about its share of all the rows that the group has heard from.
+        let movement = |fit: &BlockFit| {
+            let entries_a_row = fit.grouping.entries_before(rows) as f32 / rows as f32;
+            entries_a_row.max(1.0) / (fit.rows_sent + more).min(rows) as f32
+        };
+        let rows_at_once = MOST_MOVEMENT / self.fits.iter().map(movement).sum::<f32>();
+        (rows_at_once as usize / LANES).min(MOST_TILES)
     }
 
     /// Sends new messages from the tiles that are `chosen`.
     pub fn sweep(&mut self, chosen: impl Fn(usize) -> bool, job: &Job) -> Result<()> {
-        self.sweep_tiles(&Vec::from_iter((0..self.tiles()).filter(|&tile| chosen(tile))), job)
+        let tiles = self.chosen_tiles(chosen);
+        let one_by_one = (0..tiles.len()).take_while(|sent| self.tiles_at_once(sent * LANES) == 0).count();
+        self.send_one_by_one(&tiles[..one_by_one], None, job)?;
+        let mut batches = Vec::new();
+        let mut rest = &tiles[one_by_one..];
+        while !rest.is_empty() {
+            let size = self.tiles_at_once((tiles.len() - rest.len()) * LANES);
+            batches.extend(rest.split_off(..size.clamp(1, rest.len())));
+        }
+        batches::send(self, &batches, job)?;
+        let rows = self.padded.rows;
+        self.fits.iter_mut().for_each(|fit| fit.rows_sent = rows.min(fit.rows_sent + tiles.len() * LANES));
+        Ok(())
     }
 
-    /// Apart from [`Self::sweep`], so that the kernel is compiled once.
-    fn sweep_tiles(&mut self, tiles: &[usize], job: &Job) -> Result<()> {
-        self.scratch.resize(self.fits.len(), TileScratch::default());
+    /// Sends new messages from all the rows, in their order. A `filter` adds its effects to theirs.
+    pub fn sweep_in_time(&mut self, filter: FilterPass, job: &Job) -> Result<()> {
+        self.send_one_by_one(&self.chosen_tiles(|_| true), Some(filter), job)
+    }
+
+    fn send_one_by_one(&mut self, tiles: &[usize], mut filter: Option<FilterPass>, job: &Job) -> Result<()> {
+        let Self { likelihood, fits, padded, cavities } = self;
+        let mut by_block = vec![Belief::default(); fits.len()];
+        let mut by_entry = Vec::new();
+        let mut loadings = vec![1.0; fits.len()];
         vectorised!(simd => {
+            let mut fading = Vec::new();
             for &tile in tiles {
                 job.check()?;
-                let at_once = self.rows_at_once();
-                for first in (0..LANES).step_by(at_once) {
-                    self.update(simd, tile, first..LANES.min(first + at_once));
+                for row in tile * LANES..padded.rows.min((tile + 1) * LANES) {
+                    let mut sum = Belief::default();
+                    by_entry.clear();
+                    for (cavity, fit) in by_block.iter_mut().zip(&*fits) {
+                        *cavity = fit.row_cavity(row, &mut by_entry);
+                        sum.add(*cavity, 1.0);
+                    }
+                    if let Some(filter) = &mut filter {
+                        sum.add(filter.belief(simd, row, &by_block, &mut loadings, &mut fading), 1.0);
+                        sum.variance = sum.variance.max(0.0);
+                    }
+                    let found = likelihood.loss.marginal_derivatives(likelihood.learned(UncertainRows {
+                        mean: f32x16::splat(simd, sum.mean),
+                        variance: f32x16::splat(simd, sum.variance),
+                        label: f32x16::splat(simd, padded.labels[row]),
+                        weight: f32x16::splat(simd, padded.weights[row]),
+                    }));
+                    let (slope, curvature) = (-found.gradient[0], found.hessian[0]);
+                    if let Some(filter) = &mut filter {
+                        filter.learn(simd, &fading, slope, curvature);
+                    }
+                    let entries = &mut by_entry.iter();
+                    for ((&cavity, &loading), fit) in by_block.iter().zip(&loadings).zip(&mut *fits) {
+                        fit.send_row(row, cavity, entries, slope * loading, curvature * loading * loading);
+                    }
+                    cavities.means[row] = sum.mean;
+                    cavities.variances[row] = sum.variance;
+                    cavities.slopes[row] = slope;
+                    cavities.curvatures[row] = curvature;
                 }
-                self.rows_sent = self.padded.labels.len().min(self.rows_sent + LANES);
             }
             Ok(())
         })
     }
 
-    /// Sends new messages from all the rows, one by one in their order. A `filter` adds its effects to theirs.
-    pub fn sweep_in_time(&mut self, mut filter: FilterPass, job: &Job) -> Result<()> {
-        let mut by_block = vec![Belief::default(); self.fits.len()];
-        let mut loadings = vec![1.0; self.fits.len()];
-        vectorised!(simd => {
-            for row in 0..filter.rows() {
-                if row % LANES == 0 {
-                    job.check()?;
-                }
-                let mut sum = Belief::default();
-                for (cavity, fit) in by_block.iter_mut().zip(&self.fits) {
-                    *cavity = fit.row_cavity(row);
-                    sum.add(*cavity, 1.0);
-                }
-                sum.add(filter.belief(simd, row, &by_block, &mut loadings), 1.0);
-                sum.variance = sum.variance.max(0.0);
-                let found = self.likelihood.loss.marginal_derivatives(self.likelihood.learned(UncertainRows {
-                    mean: f32x16::splat(simd, sum.mean),
-                    variance: f32x16::splat(simd, sum.variance),
-                    label: f32x16::splat(simd, self.padded.labels[row]),
-                    weight: f32x16::splat(simd, self.padded.weights[row]),
-                }));
-                let (slope, curvature) = (-found.gradient[0], found.hessian[0]);
-                filter.learn(slope, curvature);
-                for ((&cavity, &loading), fit) in by_block.iter().zip(&loadings).zip(&mut self.fits) {
-                    fit.send_row(row, cavity, slope * loading, curvature * loading * loading);
-                }
-                self.cavities.means[row] = sum.mean;
-                self.cavities.variances[row] = sum.variance;
-                self.cavities.slopes[row] = slope;
-                self.cavities.curvatures[row] = curvature;
-            }
-            Ok(())
-        })
-    }
-
-    /// Updates the `cavities` of the tiles that are `chosen`, which have taken back their messages, as if they were
-    /// new rows.
-    pub fn predict(&mut self, chosen: &dyn Fn(usize) -> bool, visit: TileVisitor) {
-        self.scratch.resize(self.fits.len(), TileScratch::default());
-        let replace =
-            |fit: &mut BlockFit| fit.monotone_sites().map(|sites| std::mem::replace(&mut fit.sites, sites));
-        let replaced = Vec::from_iter(self.fits.iter_mut().map(replace));
-        vectorised!(simd => for tile in (0..self.tiles()).filter(|&tile| chosen(tile)) {
-            self.compute_cavities(simd, tile);
-            visit(tile, &|place| self.scratch[place][0]);
-        });
-        for (fit, sites) in self.fits.iter_mut().zip(replaced) {
-            fit.sites = sites.unwrap_or_else(|| std::mem::take(&mut fit.sites));
+    /// For each row of the tiles that are `chosen`, what the blocks at some `places` add to its score. Those tiles have
+    /// taken back their messages, and so are like new rows.
+    pub fn predict(&mut self, chosen: &dyn Fn(usize) -> bool, places: &[usize]) -> Vec<Belief> {
+        let tiles = self.chosen_tiles(chosen);
+        let mut sums = vec![TilePairs::default(); tiles.len()];
+        let cavities = &mut EntryCavities::default();
+        for &place in places {
+            let fit = &mut self.fits[place];
+            let free_sites = fit.monotone_sites().map(|sites| std::mem::replace(&mut fit.sites, sites));
+            vectorised!(simd => for (tiles, sums) in tiles.chunks(MOST_TILES).zip(sums.chunks_mut(MOST_TILES)) {
+                fit.add_cavities(simd, tiles, cavities, sums);
+            });
+            fit.sites = free_sites.unwrap_or_else(|| std::mem::take(&mut fit.sites));
         }
+        let rows = sums.into_iter().flat_map(|[means, variances]| means.0.into_iter().zip(variances.0));
+        rows.map(|(mean, variance)| Belief { mean, variance }).collect()
     }
 
     /// Takes back the messages of the tiles that are `chosen`.
     pub fn retract(&mut self, chosen: impl Fn(usize) -> bool) {
-        let tiles = Vec::from_iter((0..self.tiles()).filter(|&tile| chosen(tile)));
-        for fit in &mut self.fits {
-            tiles.iter().for_each(|&tile| fit.retract(tile));
-        }
+        let tiles = self.chosen_tiles(chosen);
+        self.fits.par_iter_mut().run_each(|fit| tiles.iter().for_each(|&tile| fit.retract(tile)));
     }
 
     /// After a sweep over all the rows. If the dispersion is right, a slope's expected square is its curvature.

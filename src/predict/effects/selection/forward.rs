@@ -18,7 +18,7 @@ use crate::predict::effects::inference::{
     BIAS_VARIANCE, BlockFit, FIRST_VARIANCE, JointFit, Likelihood, Outlier, Propagation, learn_variances,
     resolution,
 };
-use crate::predict::effects::{Block, EncodedRows, Grouping, Posterior, PreparedRows};
+use crate::predict::effects::{Block, EffectsConfig, EncodedRows, Grouping, Posterior, PreparedRows};
 use crate::runtime::{Job, Tasks, in_order};
 use crate::simd::LANES;
 
@@ -89,6 +89,10 @@ struct ForwardSelection<'a> {
     purpose: FitUse,
 }
 
+pub fn most_searched_rows(config: &EffectsConfig) -> usize {
+    SEARCHED_ROWS.min(SEARCHED_ROW_OUTPUTS / config.outputs())
+}
+
 /// Chooses the blocks on a sample of the training observations, which are in random order, and then fits them all.
 pub fn select_and_fit(
     prior: &Posterior,
@@ -99,7 +103,7 @@ pub fn select_and_fit(
     let (config, observations) = (&prior.config, &rows.training);
     let mut outputs = observations.labels.commonest_outputs(config.outputs());
     outputs.truncate(SEARCHED_OUTPUTS);
-    let searched = observations.rows().min(SEARCHED_ROWS).min(SEARCHED_ROW_OUTPUTS / config.outputs());
+    let searched = observations.rows().min(most_searched_rows(config));
     let sample = SearchSample { config, observations, rows: searched, outputs: &outputs, job };
     ForwardSelection { prior, sample, purpose }.run(rows.scales.labels.dispersion)
 }
@@ -110,23 +114,18 @@ impl ForwardSelection<'_> {
         let mut fitted = self.start(dispersion)?;
         self.add_trends(&mut fitted)?;
         let variables = self.add_variables(&mut fitted)?;
+        self.add_crosses(&mut fitted, variables)?;
         let rows = observations.rows();
         if rows == self.sample.rows {
-            self.add_crosses(&mut fitted, variables)?;
             fitted.fit.run(LAST_PASSES - 1, job)?;
             fitted.fit.run_until_settled(job)?;
             let outliers = fitted.fit.outputs[0].outliers();
             return Ok(FittedBlocks { gains: self.gains(&fitted.fit), outliers, ..fitted });
         }
-        // The search's passes may take one thread, so the others meanwhile group all the rows by the blocks so far.
-        let uncrossed = fitted.blocks.clone();
-        let (crossed, groupings) =
-            rayon::join(|| self.add_crosses(&mut fitted, variables), || self.groupings(&uncrossed, rows));
-        let mut groupings = crossed.and(groupings)?;
         let dispersion = fitted.fit.dispersion();
         let variances_of = |output: Propagation| Vec::from_iter(output.fits.iter().map(|fit| fit.variance));
         let variances = Vec::from_iter(fitted.fit.outputs.drain(..).map(variances_of));
-        groupings.extend(self.groupings(&fitted.blocks[uncrossed.len()..], rows)?);
+        let groupings = self.groupings(&fitted.blocks, rows)?;
 
         let of_output = |(output, variances): (usize, Vec<f32>)| {
             let mut fits = self.fits(&fitted.blocks, &groupings, output)?;

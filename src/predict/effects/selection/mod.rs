@@ -11,4 +11,6 @@ mod periods;
 mod trends;
 mod variables;
 
-pub use forward::{FitUse, FittedBlocks, ROW_ID_VALUES_OF_UPDATES, SEARCHED_ROWS, select_and_fit};
+pub use forward::{
+    FitUse, FittedBlocks, ROW_ID_VALUES_OF_UPDATES, SEARCHED_ROWS, most_searched_rows, select_and_fit,
+};
