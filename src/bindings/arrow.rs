@@ -38,6 +38,10 @@ impl Arrow {
         self.0.rows <= rows && columns.len() <= 256 && columns.iter().enumerate().all(is_plain)
     }
 
+    pub fn rows(&self) -> usize {
+        self.0.rows
+    }
+
     pub fn table(&self) -> Result<&Table> {
         self.0.validate().map(|()| &self.0)
     }
@@ -61,6 +65,10 @@ pub struct ArrowBatch {
 }
 
 impl ArrowBatch {
+    pub fn rows(&self) -> usize {
+        self.window.rows()
+    }
+
     pub fn checked(&self) -> Result<Batch> {
         Ok(Batch {
             table: self.window.table()?.clone(),

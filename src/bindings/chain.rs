@@ -77,7 +77,7 @@ pub fn update_chain(
         run.go(|job| chain.prepare_update(&renamed(&batch, chain.inputs())?, &job.silent()))?;
     // While it shares the model, that would be copied to learn.
     drop(chain);
-    model.shared()?.update(&run, || Ok(rows))?;
+    model.shared()?.update(&run, rows.table.rows, || Ok(rows))?;
     Ok(encoders.into_iter().map(|encoder| PyEncoder::of(run.py(), encoder)).collect())
 }
 

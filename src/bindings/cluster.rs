@@ -46,12 +46,12 @@ impl PyPredictorWorker {
         run.go(|_| PredictorWorker::new(setup, weights, held_share)).map(Self)
     }
 
-    fn count_values(&mut self, run: Run, batch: ArrowBatch) -> PyResult<()> {
-        run.go(|job| self.0.count_values(&batch.checked()?, job))
+    fn scan(&mut self, run: Run, batch: ArrowBatch) -> PyResult<()> {
+        run.go(|job| self.0.scan(&batch.checked()?, job))
     }
 
-    fn counts(&self, py: Python) -> PyResult<Vec<u8>> {
-        Ok(py.detach(|| self.0.counts())?)
+    fn scanned(&mut self, run: Run) -> PyResult<Vec<u8>> {
+        run.go(|_| self.0.scanned())
     }
 
     fn add(&mut self, run: Run, batch: ArrowBatch) -> PyResult<()> {
@@ -77,7 +77,7 @@ pub struct PyPredictorDriver {
 impl PyPredictorDriver {
     #[new]
     fn new(blank: PyRef<PyPredictor>, rows: usize, validation: Validation, workers: usize) -> PyResult<Self> {
-        let driver = PredictorDriver::new(blank.setup(blank.py())?, rows, validation)?;
+        let driver = PredictorDriver::new(blank.setup(blank.py())?, rows, validation, workers)?;
         Ok(Self { identity: format!("{} on {workers}", driver.identity()), driver })
     }
 
@@ -85,8 +85,8 @@ impl PyPredictorDriver {
     fn status(&self, py: Python) -> PyResult<Py<PyAny>> {
         let status = json!({
             "held_share": self.driver.held_share,
-            "needs_counts": self.driver.needs_counts(),
-            "starts_alone": self.driver.starts_alone(),
+            "needs_scan": self.driver.needs_scan(),
+            "keeps_scans": self.driver.keeps_scans(),
             "epochs_done": self.driver.progress.history.epochs.len(),
             "rounds_done": self.driver.progress.round,
             "is_done": self.driver.is_done(),
@@ -94,8 +94,12 @@ impl PyPredictorDriver {
         to_namespace(py, &status)
     }
 
-    fn merge_counts(&mut self, run: Run, messages: Vec<PyBackedBytes>) -> PyResult<()> {
-        run.go(|job| self.driver.merge_counts(&slices(&messages), job))
+    fn merge_scans(&mut self, run: Run, messages: Vec<PyBackedBytes>) -> PyResult<()> {
+        run.go(|job| self.driver.merge_scans(&slices(&messages), job))
+    }
+
+    fn finish_rounds(&mut self, run: Run, scans: Vec<PyBackedBytes>) -> PyResult<()> {
+        run.go(|job| self.driver.finish_rounds(&slices(&scans), job))
     }
 
     fn weights(&self, run: Run) -> PyResult<Vec<u8>> {

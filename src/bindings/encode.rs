@@ -129,7 +129,7 @@ impl PyEncoder {
     }
 
     fn update(&self, run: Run, batch: ArrowBatch) -> PyResult<()> {
-        self.shared.update(&run, || batch.checked())
+        self.shared.update(&run, batch.rows(), || batch.checked())
     }
 
     fn merge(&self, run: Run, other: &Self) -> PyResult<()> {

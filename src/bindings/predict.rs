@@ -164,11 +164,11 @@ impl PyPredictor {
     }
 
     fn scores<'py>(&self, run: Run<'py>, table: Arrow) -> PyResult<Numpy<'py, f64>> {
-        self.with(run.py(), |model| run.array(|job| model.scores(table.table()?, job)))
+        self.with(run.py(), |model| run.array_on_rows(table.rows(), |job| model.scores(table.table()?, job)))
     }
 
     fn predictions<'py>(&self, run: Run<'py>, batch: ArrowBatch) -> PyResult<Numpy<'py, f64>> {
-        self.with(run.py(), |model| run.array(|job| model.predictions(&batch.checked()?, job)))
+        self.with(run.py(), |model| run.array_on_rows(batch.rows(), |job| model.predictions(&batch.checked()?, job)))
     }
 
     fn quantiles<'py>(
@@ -237,7 +237,7 @@ impl PyPredictor {
     fn scored(&self, run: Run, batch: ArrowBatch) -> PyResult<Py<PyAny>> {
         let py = run.py();
         let Scored { scores, labels, weights, .. } =
-            self.with(py, |model| run.go(|job| model.scored(&batch.checked()?, job)))?;
+            self.with(py, |model| run.go_on_rows(batch.rows(), |job| model.scored(&batch.checked()?, job)))?;
         (scores.into_pyarray(py), labels.into_pyarray(py), weights.into_pyarray(py)).into_py_any(py)
     }
 
@@ -257,7 +257,7 @@ impl PyPredictor {
     }
 
     fn update(&self, run: Run, batch: ArrowBatch) -> PyResult<()> {
-        self.shared()?.update(&run, || batch.checked())
+        self.shared()?.update(&run, batch.rows(), || batch.checked())
     }
 
     fn explain<'py>(&self, run: Run<'py>, table: Arrow, only: Option<usize>) -> PyResult<Numpy<'py, f64>> {

@@ -21,6 +21,9 @@ use crate::recommend::{
 };
 use crate::settings::Clock;
 
+/// To rank for one user is about as much work as to score so many rows.
+const ROWS_A_LIST: usize = 64;
+
 type Positions<'py> = PyReadonlyArray1<'py, u32>;
 /// Some events, and each user's position among theirs.
 type PyRecent<'py> = (Bound<'py, PyInteractions>, Positions<'py>);
@@ -85,7 +88,7 @@ impl PyInteractionsBuilder {
 
     /// `details` are the times, the sessions and the kinds.
     fn add(&mut self, run: Run, table: Arrow, details: [Option<Arrow>; 3]) -> PyResult<()> {
-        run.go(|job| {
+        run.go_on_rows(table.rows(), |job| {
             let [times, sessions, kinds] = details.each_ref().map(optional_column);
             self.0.add(
                 table.table()?,
@@ -139,12 +142,12 @@ impl PyIds {
     }
 
     fn find<'py>(&self, run: Run<'py>, column: Arrow) -> PyResult<Numpy<'py, u32>> {
-        run.array(|job| self.data.ids(self.side).find(column.column()?, job))
+        run.array_on_rows(column.rows(), |job| self.data.ids(self.side).find(column.column()?, job))
     }
 
     fn find_all<'py>(&self, run: Run<'py>, column: Arrow) -> PyResult<Numpy<'py, u32>> {
         let what = self.side.pick("users", "items");
-        run.array(|job| self.data.ids(self.side).find_all(what, column.column()?, job))
+        run.array_on_rows(column.rows(), |job| self.data.ids(self.side).find_all(what, column.column()?, job))
     }
 
     /// All the positions, by ascending id.
@@ -278,7 +281,7 @@ impl PyRecommender {
 
     fn recommend(&self, run: Run, users: Positions, request: Request) -> PyResult<Ranked> {
         let users = users.as_slice()?;
-        run.go(|job| self.0.recommend(users, &request, job))
+        run.go_on_rows(ROWS_A_LIST * users.len(), |job| self.0.recommend(users, &request, job))
     }
 
     fn recommend_after(
@@ -289,7 +292,7 @@ impl PyRecommender {
         request: Request,
     ) -> PyResult<Ranked> {
         let (users, recent) = (users.as_slice()?, as_recent(&recent)?);
-        run.go(|job| self.0.recommend_after(users, recent, &request, job))
+        run.go_on_rows(ROWS_A_LIST * users.len() + recent.events.rows, |job| self.0.recommend_after(users, recent, &request, job))
     }
 
     fn recommend_for(

@@ -8,6 +8,9 @@ use super::convert::Numpy;
 use crate::error::Result;
 use crate::runtime::{self, Job};
 
+/// Up to so many rows, or ids, are brief work for any model.
+pub const BRIEF_ROWS: usize = 256;
+
 #[derive(FromPyObject)]
 pub struct Run<'py> {
     pub threads: usize,
@@ -47,7 +50,19 @@ impl<'py> Run<'py> {
         };
         let outcome = self.py().detach(|| runtime::run(threads, &job, go_on, work));
         interruption?;
-        let result = outcome?;
+        self.finish(&job, outcome?)
+    }
+
+    /// Likewise, for work on so many rows. A few stay on this thread.
+    pub fn go_on_rows<T: Send>(&self, rows: usize, work: impl FnOnce(&Job) -> Result<T> + Send) -> PyResult<T> {
+        if rows > BRIEF_ROWS {
+            return self.go(work);
+        }
+        let (threads, job) = (self.threads, Job::watched());
+        self.finish(&job, self.py().detach(|| runtime::run_briefly(threads, &job, work))?)
+    }
+
+    fn finish<T>(&self, job: &Job, result: T) -> PyResult<T> {
         self.advance(job.take_progress())?;
         job.take_warnings().iter().try_for_each(|message| warn(self.py(), message))?;
         Ok(result)
@@ -58,5 +73,13 @@ impl<'py> Run<'py> {
         work: impl FnOnce(&Job) -> Result<Vec<T>> + Send,
     ) -> PyResult<Numpy<'py, T>> {
         Ok(self.go(work)?.into_pyarray(self.py()))
+    }
+
+    pub fn array_on_rows<T: Element>(
+        &self,
+        rows: usize,
+        work: impl FnOnce(&Job) -> Result<Vec<T>> + Send,
+    ) -> PyResult<Numpy<'py, T>> {
+        Ok(self.go_on_rows(rows, work)?.into_pyarray(self.py()))
     }
 }

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, PoisonError, RwLock};
 use pyo3::prelude::*;
 use pyo3::sync::{MutexExt, RwLockExt};
 
-use super::run::Run;
+use super::run::{BRIEF_ROWS, Run};
 use crate::data::{Batch, Incremental};
 use crate::error::Result;
 use crate::runtime::{self, Job, lock};
@@ -63,10 +63,17 @@ impl<T: Clone + Send + Sync> SharedModel<T> {
 
     /// Makes a change that cannot be interrupted: no Python runs on this thread until it is done.
     pub fn change(&self, run: &Run, change: impl FnOnce(&mut T) -> Result<()> + Send) -> PyResult<()> {
+        self.change_by_rows(run, usize::MAX, change)
+    }
+
+    fn change_by_rows(&self, run: &Run, rows: usize, change: impl FnOnce(&mut T) -> Result<()> + Send) -> PyResult<()> {
         let _guard = ReentrantGuard::new(&self.gate, || self.gate.write_py_attached(run.py()));
-        let threads = run.threads;
+        let (threads, job) = (run.threads, &Job::default());
         let work = |_: &Job| change(Arc::make_mut(&mut lock(&self.model)));
-        Ok(run.py().detach(|| runtime::run(threads, &Job::default(), || true, work))?)
+        Ok(run.py().detach(|| match rows {
+            ..=BRIEF_ROWS => runtime::run_briefly(threads, job, work),
+            _ => runtime::run(threads, job, || true, work),
+        })?)
     }
 
     /// For a model that no other thread or handler has yet, and that is dropped if this fails.
@@ -80,16 +87,16 @@ impl<T: Clone + Send + Sync> SharedModel<T> {
 }
 
 impl<T: Incremental + Clone + Send + Sync> SharedModel<T> {
-    /// [`Incremental::update`], with signal handlers run only between its steps.
-    pub fn update(&self, run: &Run, batch: impl FnOnce() -> Result<Batch> + Send) -> PyResult<()> {
+    /// [`Incremental::update`], with signal handlers run only between its steps. The batch has so many `rows`.
+    pub fn update(&self, run: &Run, rows: usize, batch: impl FnOnce() -> Result<Batch> + Send) -> PyResult<()> {
         let _guard = ReentrantGuard::new(&self.gate, || self.gate.write_py_attached(run.py()));
         let before = self.current(run.py());
         let (input, batch) =
-            run.go(|job| batch().and_then(|batch| Ok((before.checked(&batch, job)?, batch))))?;
+            run.go_on_rows(rows, |job| batch().and_then(|batch| Ok((before.checked(&batch, job)?, batch))))?;
         let steps = input.table.steps(before.step_rows());
         drop(before);
         for rows in steps {
-            self.change(run, |model| model.take_step(&batch, &input, rows.clone()))?;
+            self.change_by_rows(run, rows.len(), |model| model.take_step(&batch, &input, rows.clone()))?;
             run.advance(rows.len() as u64)?;
         }
         Ok(())

@@ -1,6 +1,7 @@
 //! The features of one value. The keys that these rules give are part of the saved format.
 
 use super::bins::bin_of;
+use super::words::outer_words;
 use super::{ColumnKind, ColumnSpec};
 use crate::data::key::{self, MISSING, whole};
 use crate::data::time::DAY;
@@ -116,6 +117,12 @@ impl ColumnSpec {
         };
         match &self.kind {
             Categorical | IdsAndText => push(RowFeature::of(keys.key_of(value)?)),
+            Compound => {
+                let id = keys.key_of(value)?;
+                let words = if let Scalar::Text(text) = value { outer_words(text) } else { None };
+                let [first, last] = words.map_or([id; 2], |words| words.map(|word| any_id(Scalar::Text(word), keys)));
+                push_fields(&[id, first, last]);
+            }
             Text => {}
             Numeric | Binned(_) | Amount => push(self.quantity(value.number()?)?),
             Whole => {

@@ -62,6 +62,8 @@ impl Schema {
                 (FieldKind::Hour, _) => format!("{name}:hour"),
                 (FieldKind::Weekday, _) => format!("{name}:weekday"),
                 (FieldKind::Date, _) => format!("{name}:date"),
+                (FieldKind::FirstWord, _) => format!("{name}:first"),
+                (FieldKind::LastWord, _) => format!("{name}:last"),
                 (FieldKind::Words, _) => {
                     let is_last = infos.get(field + 1).is_none_or(|next| next.column != column);
                     format!("{name}:{}", if is_last { "pairs" } else { "words" })

@@ -22,6 +22,9 @@ pub enum FieldKind {
     Date,
     /// A row's distinct words, or pairs of neighbouring words, each of the value 1 / √(their number).
     Words,
+    /// Of a label of several words, which it shares with other labels.
+    FirstWord,
+    LastWord,
     /// The time that orders the rows. Its key holds the bits of a 64-bit float.
     Moment,
 }
@@ -30,6 +33,11 @@ impl FieldKind {
     /// Whether the field's keys hold numbers, and so must not be hashed.
     pub fn holds_numbers(self) -> bool {
         self.is_amount() || self == Self::Moment
+    }
+
+    /// Whether it tells only a part of what its column's id does.
+    pub fn is_part(self) -> bool {
+        matches!(self, Self::FirstWord | Self::LastWord | Self::Words)
     }
 
     pub fn is_amount(self) -> bool {
@@ -69,6 +77,8 @@ pub enum ColumnKind {
     Text,
     /// Text whose values come again: their ids, and then those two fields.
     IdsAndText,
+    /// Labels such as `2 years` or `Chrome 120`: their ids, their first words and their last.
+    Compound,
 }
 
 #[derive(Clone, Default, Deserialize, Serialize)]
@@ -130,6 +140,7 @@ impl ColumnKind {
             Self::Open => "open",
             Self::Text => "text",
             Self::IdsAndText => "ids and text",
+            Self::Compound => "compound labels",
         }
     }
 
@@ -150,13 +161,14 @@ impl ColumnKind {
             Self::Open => &[Id, Magnitude, Hour, Weekday, Date],
             Self::Text => &[Words, Words],
             Self::IdsAndText => &[Id, Words, Words],
+            Self::Compound => &[Id, FirstWord, LastWord],
             _ => &[Id],
         }
     }
 
     /// Whether its first field takes any id, and so the items of maps too.
     pub(super) fn takes_ids(&self) -> bool {
-        matches!(self, Self::Categorical | Self::Whole | Self::Open | Self::IdsAndBins(_))
+        matches!(self, Self::Categorical | Self::Compound | Self::Whole | Self::Open | Self::IdsAndBins(_))
     }
 
     /// The place among its fields of that of the words, which that of their pairs follows.

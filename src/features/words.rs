@@ -12,6 +12,13 @@ pub(super) fn words_of(text: &[u8]) -> impl Iterator<Item = &str> {
     pieces.flat_map(str::unicode_words)
 }
 
+/// The first and the last word of a label that spaces cut into several.
+#[inline]
+pub(super) fn outer_words(label: &[u8]) -> Option<[&[u8]; 2]> {
+    let mut words = label.trim_ascii().split(|&byte| byte == b' ');
+    Some([words.next()?, words.next_back()?])
+}
+
 /// Writes a word in lower case over `buffer`.
 #[inline]
 pub(super) fn lower_cased<'a>(word: &str, buffer: &'a mut String) -> &'a str {

@@ -57,17 +57,23 @@ pub fn zeroed<T: Zeroable>(length: usize) -> Result<Vec<T>> {
 /// Zeros whose page faults all threads have taken already, for a step that runs on one.
 pub fn prefaulted<T: Zeroable + Send>(length: usize) -> Result<Vec<T>> {
     let mut items = zeroed(length)?;
+    if rayon::current_thread_index().is_none() {
+        return Ok(items);
+    }
     let pages = items.par_chunks_mut(PAGE.div_ceil(size_of::<T>())).with_min_len(HUGE_PAGE / PAGE);
     #[allow(clippy::disallowed_methods, reason = "the runtime is a later layer")]
     pages.for_each(|page| page[0] = std::hint::black_box(T::zeroed()));
     Ok(items)
 }
 
-/// Copies of a value, written by all threads, since most of the time goes on page faults.
+/// Copies of a value, written by all threads of the pool that it is on, since most of the time goes on page faults.
 pub fn filled<T: Clone + Send>(value: T, length: usize) -> Result<Vec<T>> {
     /// Fewer are written in less time than another thread takes to wake.
     const MIN_ITEMS_A_TASK: usize = 1 << 10;
     let mut items = with_capacity(length)?;
-    rayon::iter::repeat_n(value, length).with_min_len(MIN_ITEMS_A_TASK).collect_into_vec(&mut items);
+    match rayon::current_thread_index() {
+        None => items.resize(length, value),
+        Some(_) => rayon::iter::repeat_n(value, length).with_min_len(MIN_ITEMS_A_TASK).collect_into_vec(&mut items),
+    }
     Ok(items)
 }

@@ -2,7 +2,7 @@
 
 use rayon::prelude::*;
 
-use crate::runtime::Tasks;
+use crate::runtime::{Tasks, SharedSorts};
 
 struct ScoredRow {
     score: f64,
@@ -29,7 +29,7 @@ impl RocCurve {
             is_positive: is_positive(number),
         };
         let mut rows: Vec<ScoredRow> = scores.par_iter().enumerate().map(row).collect_vec();
-        rows.par_sort_unstable_by(|a, b| b.score.total_cmp(&a.score).then(a.number.cmp(&b.number)));
+        rows.shared_sort_by(|a, b| b.score.total_cmp(&a.score).then(a.number.cmp(&b.number)));
         Self(rows)
     }
 

@@ -6,7 +6,7 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Detail, Metric, RunOptions, Setup, SinglePredictor, Trainer, TrainingHistory, TrainingRun, Validation,
+    ClusterPlace, Detail, Metric, RunOptions, Setup, SinglePredictor, Trainer, TrainingHistory, TrainingRun, Validation,
     ValidationMetrics,
 };
 use crate::archive::{Archive, Parts, sound};
@@ -24,7 +24,7 @@ fn opened<'a>(messages: &'a [&[u8]]) -> Result<Vec<Archive<'a>>> {
     in_order(messages.par_iter().map(|message| Archive::open(message)))
 }
 
-/// One task on one shard: counting its values, learning it, or validating on it.
+/// One task on one shard: scanning it, learning it, or validating on it.
 pub struct PredictorWorker {
     setup: Setup,
     run: Box<dyn TrainingRun>,
@@ -34,23 +34,25 @@ pub struct PredictorWorker {
 impl PredictorWorker {
     /// `weights` are from [`PredictorDriver::weights`].
     pub fn new(setup: Setup, weights: &[u8], held_share: f32) -> Result<Self> {
-        let trainer = setup.load(&Archive::open(&weights)?, Detail::Full)?;
+        let weights = Archive::open(&weights)?;
+        let trainer = setup.load(&weights, Detail::Full)?;
         let options = RunOptions {
             on_disk: false,
             is_single_pass: false,
             mixing_seed: None,
             loss: setup.objective.loss,
             metric: Metric::Loss,
+            place: weights.take_json("place")?,
         };
         Ok(Self { run: trainer.into_run(options)?, setup, held_share })
     }
 
-    pub fn count_values(&mut self, batch: &Batch, job: &Job) -> Result<()> {
-        self.setup.with_known_rows(batch, self.held_share, |rows| self.run.count_values(rows, job))
+    pub fn scan(&mut self, batch: &Batch, job: &Job) -> Result<()> {
+        self.setup.with_known_rows(batch, self.held_share, |rows| self.run.scan(rows, job))
     }
 
-    pub fn counts(&self) -> Result<Vec<u8>> {
-        saved(self.run.trainer(), Detail::Full)?.to_bytes()
+    pub fn scanned(&mut self) -> Result<Vec<u8>> {
+        self.run.scanned()?.to_bytes()
     }
 
     pub fn add(&mut self, batch: &Batch, job: &Job) -> Result<()> {
@@ -80,6 +82,7 @@ pub struct RoundCounter {
     pub round: usize,
     loss: MeanLoss,
     first_epoch_loss: MeanLoss,
+    place: ClusterPlace,
 }
 
 pub struct PredictorDriver {
@@ -93,33 +96,43 @@ pub struct PredictorDriver {
 }
 
 impl PredictorDriver {
-    pub fn new(setup: Setup, rows: usize, validation: Validation) -> Result<Self> {
+    pub fn new(setup: Setup, rows: usize, validation: Validation, workers: usize) -> Result<Self> {
         let schedule = setup.settings.schedule();
         let watches_loss = schedule.metric == Metric::Loss;
         ensure!(watches_loss, "on a cluster, early stopping watches the log loss; set metric='log_loss'");
         let held_share = schedule.held_share(validation, rows);
-        let progress = RoundCounter::default();
+        let progress = RoundCounter { place: ClusterPlace { workers, last_sampled: None }, ..Default::default() };
         Ok(Self { trainer: setup.start()?, setup, best: None, rows, progress, held_share })
     }
 
-    /// Whether the workers count their values first, to agree on a vocabulary.
-    pub fn needs_counts(&self) -> bool {
-        self.setup.settings.algorithm.needs_counts()
+    /// Whether the workers scan their rows before the rounds.
+    pub fn needs_scan(&self) -> bool {
+        self.setup.settings.algorithm.needs_scan()
     }
 
-    /// Whether one worker learns the first window of rows alone, since those decide the model's form.
-    pub fn starts_alone(&self) -> bool {
+    /// Whether [`Self::finish_rounds`] has a use for those scans.
+    pub fn keeps_scans(&self) -> bool {
         !self.setup.settings.is_gradient_method()
     }
 
-    /// Takes each worker's [`PredictorWorker::counts`].
-    pub fn merge_counts(&mut self, messages: &[&[u8]], job: &Job) -> Result<()> {
-        self.trainer.merge_counts(&opened(messages)?, job)
+    /// Takes each worker's [`PredictorWorker::scanned`].
+    pub fn merge_scans(&mut self, messages: &[&[u8]], job: &Job) -> Result<()> {
+        let merged = self.trainer.merge_scans(&opened(messages)?, job)?;
+        self.progress.loss += merged.loss;
+        self.progress.place.last_sampled = merged.last_sampled;
+        Ok(())
+    }
+
+    /// Comes before an epoch's validation.
+    pub fn finish_rounds(&mut self, scans: &[&[u8]], job: &Job) -> Result<()> {
+        self.trainer.finish_rounds(&opened(scans)?, job)
     }
 
     /// What the workers start a round from.
     pub fn weights(&self) -> Result<Vec<u8>> {
-        saved(&*self.trainer, Detail::Weights)?.to_bytes()
+        let mut parts = saved(&*self.trainer, Detail::Weights)?;
+        parts.put_json("place", &self.progress.place);
+        parts.to_bytes()
     }
 
     pub fn is_done(&self) -> bool {

@@ -31,6 +31,7 @@ fn start_run(inspection: &Inspection, validation: Validation) -> Result<Box<dyn 
         mixing_seed: inspection.is_sorted.then_some(setup.settings.common.seed),
         loss: setup.objective.loss,
         metric: schedule.metric,
+        place: Default::default(),
     })
 }
 

@@ -49,4 +49,4 @@ pub use settings::{Algorithm, PredictorSettings, Task};
 pub use stopping::{Epoch, TrainingHistory, Validation};
 pub(crate) use stopping::{Metric, Schedule, ValidationMetrics};
 pub use trainer::Trainer;
-pub(crate) use trainer::{RunOptions, TrainingRun};
+pub(crate) use trainer::{ClusterPlace, MergedScans, RunOptions, TrainingRun};

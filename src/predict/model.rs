@@ -13,7 +13,7 @@ use crate::error::{Result, ensure, invalid};
 use crate::features::{BLOCK, Schema};
 use crate::loss::{Link, MeanLoss};
 use crate::memory::ensure_room;
-use crate::runtime::{Job, in_order, spans};
+use crate::runtime::{Job, in_order, spans, thread_count};
 
 pub(super) const OVERFLOW: &str =
     "its score overflows; scale or bin the numeric columns, or train with a lower learning rate";
@@ -102,7 +102,7 @@ impl SinglePredictor {
     pub fn explain(&self, table: &Table, only: Option<usize>, job: &Job) -> Result<Vec<f64>> {
         let (terms, outputs) = (1 + self.term_names().len(), self.outputs());
         let width = if only.is_some() { 1 } else { terms };
-        let at_once = table.rows.min(BLOCK * rayon::current_num_threads());
+        let at_once = table.rows.min(BLOCK * thread_count());
         let bytes =
             (24.0 * table.rows as f64 * width as f64 + 4.0 * at_once as f64 * terms as f64) * outputs as f64;
         ensure_room(bytes, &format!("explaining {} rows by {terms} terms", table.rows), "pass fewer rows")?;

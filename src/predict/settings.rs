@@ -34,8 +34,8 @@ pub trait Algorithm: Any + Send + Sync {
         false
     }
 
-    /// Whether the workers of a cluster must count their values first, to agree on a vocabulary.
-    fn needs_counts(&self) -> bool {
+    /// Whether the workers of a cluster must scan their rows first: to agree on a vocabulary, or for a sample.
+    fn needs_scan(&self) -> bool {
         false
     }
 }

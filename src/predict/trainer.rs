@@ -1,6 +1,7 @@
 //! [`Trainer`], which makes and updates a [`Scorer`]; and [`TrainingRun`], which is a trainer with the rows of one fit.
 
 use dyn_clone::DynClone;
+use serde::{Deserialize, Serialize};
 
 use super::{Detail, Metric, Objective, Scorer, TrainingRows, ValidationMetrics};
 use crate::archive::{Archive, Parts};
@@ -60,13 +61,33 @@ pub trait Trainer: DynClone + Send + Sync + 'static {
         Err(needs_one_machine())
     }
 
-    /// On a cluster: builds the vocabulary from the workers' trainers, saved after [`TrainingRun::count_values`].
-    fn merge_counts(&mut self, _counts: &[Archive], _job: &Job) -> Result<()> {
+    /// On a cluster, before the rounds: takes each worker's [`TrainingRun::scanned`].
+    fn merge_scans(&mut self, _scans: &[Archive], _job: &Job) -> Result<MergedScans> {
+        Ok(MergedScans::default())
+    }
+
+    /// On a cluster, after the rounds of an epoch: is shown those again.
+    fn finish_rounds(&mut self, _scans: &[Archive], _job: &Job) -> Result<()> {
         Ok(())
     }
 }
 
 dyn_clone::clone_trait_object!(Trainer);
+
+/// The rows that a driver has learned from its workers' scans, if any.
+#[derive(Default)]
+pub struct MergedScans {
+    pub loss: MeanLoss,
+    pub last_sampled: Option<u64>,
+}
+
+/// What a worker must know of its cluster. The default suits one machine.
+#[derive(Clone, Copy, Default, Deserialize, Serialize)]
+pub struct ClusterPlace {
+    pub workers: usize,
+    /// The driver has learned the rows whose features hash to at most this.
+    pub last_sampled: Option<u64>,
+}
 
 /// What is known of a fit before its rows come.
 #[derive(Clone, Copy)]
@@ -80,6 +101,7 @@ pub struct RunOptions {
     /// What it is validated by.
     pub loss: Loss,
     pub metric: Metric,
+    pub place: ClusterPlace,
 }
 
 /// It takes the rows, and then runs the epochs.
@@ -115,8 +137,14 @@ pub trait TrainingRun: Send + Sync {
         Err(needs_one_machine())
     }
 
-    /// On a cluster: counts the values of rows, and neither keeps the rows nor gives any value weights.
-    fn count_values(&mut self, _rows: &TrainingRows, _job: &Job) -> Result<()> {
+    /// On a cluster, before the rounds: counts the values of rows, or samples them. It learns nothing.
+    fn scan(&mut self, _rows: &TrainingRows, _job: &Job) -> Result<()> {
         Ok(())
+    }
+
+    /// What that has found.
+    fn scanned(&mut self) -> Result<Parts<'_>> {
+        let mut parts = Parts::default();
+        self.trainer().save(&mut parts, Detail::Full).map(|()| parts)
     }
 }

@@ -7,7 +7,7 @@ use crate::data::UNSEEN;
 use crate::error::{Result, ensure};
 use crate::linalg::Matrix;
 use crate::memory::filled;
-use crate::runtime::Tasks;
+use crate::runtime::{Tasks, SharedSorts};
 use crate::simd::{LANES, Line};
 
 #[derive(Clone)]
@@ -33,7 +33,7 @@ impl Catalogue {
         ensure!(items.iter().all(|&item| (item as usize) < matrix.rows()), "an item is out of range");
         let mut sorted: Vec<_> =
             items.into_par_iter().map(|item| (norm(matrix.values(item as usize)), item)).collect_vec();
-        sorted.par_sort_unstable_by(|a, b| b.0.total_cmp(&a.0).then(a.1.cmp(&b.1)));
+        sorted.shared_sort_by(|a, b| b.0.total_cmp(&a.0).then(a.1.cmp(&b.1)));
         let (norms, items): (Vec<f32>, Vec<u32>) = sorted.into_iter().unzip();
         let factors = matrix.factors;
         let mut panels = filled(Line::default(), items.len().div_ceil(STEP * LANES) * STEP * factors)?;

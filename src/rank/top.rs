@@ -6,7 +6,7 @@ use super::shortlist::{Filter, Shortlist};
 use crate::data::{Pair, Pairs, Shape};
 use crate::error::{Result, ensure};
 use crate::memory::ensure_room;
-use crate::runtime::{Job, Tasks, in_order, spans};
+use crate::runtime::{Job, Tasks, in_order, spans, SharedSorts, thread_count};
 
 /// The most queries that are ranked together, and so share what is in the cache. It changes no ranking.
 const TILE: usize = 512;
@@ -94,7 +94,7 @@ pub fn top_n<'a>(
     let most = |place| filter(place).allowed.map_or(n, |allowed| allowed.len().min(n)) as f64;
     let what = format!("{n} items for each of {} users", queries.len());
     ensure_room(48.0 * (0..queries.len()).map(most).sum::<f64>(), &what, "lower n")?;
-    let tile = (queries.len() / (TILES_A_THREAD * rayon::current_num_threads())).clamp(TILE / 8, TILE);
+    let tile = (queries.len() / (TILES_A_THREAD * thread_count())).clamp(TILE / 8, TILE);
     let parts = in_order(spans(0..queries.len(), tile).into_par_iter().with_max_len(1).map(|places| {
         job.check()?;
         let mut shortlists = Vec::from_iter(places.clone().map(|place| Shortlist::new(n, filter(place))));
@@ -111,7 +111,7 @@ pub fn top_n<'a>(
 pub fn scores_of_pairs(scores: &Scores, queries: &[u32], items: &[u32], job: &Job) -> Result<Vec<f32>> {
     let mut distinct =
         Vec::from_iter(queries.iter().copied().filter(|&query| (query as usize) < scores.queries));
-    distinct.par_sort_unstable();
+    distinct.shared_sort();
     distinct.dedup();
     let pair = |place: usize| {
         let row = distinct.binary_search(&queries[place]).ok()? as u32;

@@ -9,6 +9,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Condvar, Mutex};
 use std::time::{Duration, Instant};
 
+use super::brief::{is_alone, on_pool};
 use super::sync::lock;
 use crate::error::{Error, Result};
 
@@ -116,8 +117,8 @@ pub fn in_lockstep<S: Send>(
     rounds: usize,
     step: impl Fn(&mut S, usize) -> Result<()> + Sync,
 ) -> Result<()> {
-    if let [only] = states {
-        return (0..rounds).try_for_each(|round| step(only, round));
+    if states.len() == 1 || is_alone() {
+        return (0..rounds).try_for_each(|round| states.iter_mut().try_for_each(|state| step(state, round)));
     }
     let slots = states.iter_mut().map(|state| StateSlot { next_round: 0.into(), state: Mutex::new(state) });
     let lockstep = &Lockstep {
@@ -129,12 +130,12 @@ pub fn in_lockstep<S: Send>(
         failure: Mutex::new(None),
         ended: Condvar::new(),
     };
-    rayon::scope(|scope| {
+    on_pool(|| rayon::scope(|scope| {
         for own in 1..lockstep.slots.len() {
             scope.spawn(move |_| lockstep.work(own));
         }
         lockstep.work(0);
-    });
+    }));
     lock(&lockstep.failure).take().map_or(Ok(()), Err)
 }
 

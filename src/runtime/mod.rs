@@ -1,16 +1,20 @@
 //! Threads, progress and cancelling.
 //!
-//! A call gets a `job` and runs on a `pool`. There it splits its work into `tasks`, or if those would be very
-//! short, runs in `lockstep`. `sync` has the values that the threads share.
+//! A call gets a `job` and runs on a `pool`, unless it is `brief`. It splits its work into `tasks`, or if those would be
+//! very short, runs in `lockstep`. `sorting` has the sorts, and `sync` the values that the threads share.
 
+mod brief;
 mod job;
 mod lockstep;
 mod pool;
+mod sorting;
 mod sync;
 mod tasks;
 
+pub use brief::{on_pool, run_briefly, thread_count};
+pub use sorting::SharedSorts;
 pub use job::Job;
 pub use lockstep::in_lockstep;
 pub use pool::{default_threads, run};
 pub use sync::{Cached, ObjectPool, lock};
-pub use tasks::{Tasks, in_order, spans, split_mut};
+pub use tasks::{Tasks, in_order, join, spans, split_mut};

@@ -27,7 +27,7 @@ pub fn default_threads() -> usize {
     std::thread::available_parallelism().map_or(1, usize::from)
 }
 
-fn pool(threads: usize) -> Result<Arc<ThreadPool>> {
+pub(super) fn pool(threads: usize) -> Result<Arc<ThreadPool>> {
     static POOLS: Mutex<Pools> = Mutex::new(Pools { process: 0, newest_first: Vec::new() });
     let Pools { process, newest_first } = &mut *lock(&POOLS);
     if *process != std::process::id() {
@@ -105,6 +105,6 @@ mod tests {
 
     #[test]
     fn work_runs_on_the_threads_asked_for() {
-        assert_eq!(run(3, &Job::default(), || true, |_| Ok(rayon::current_num_threads())).unwrap(), 3);
+        assert_eq!(run(3, &Job::default(), || true, |_| Ok(crate::runtime::thread_count())).unwrap(), 3);
     }
 }

@@ -5,6 +5,8 @@ use std::ops::Range;
 use rayon::iter::plumbing::{Producer, ProducerCallback};
 use rayon::prelude::*;
 
+use super::brief::{is_alone, on_pool, thread_count};
+use super::sync::ObjectPool;
 use crate::error::Result;
 
 /// More even out tasks of unequal length, and each costs two allocations.
@@ -30,12 +32,22 @@ pub fn in_order<T: Send>(results: impl IndexedParallelIterator<Item = Result<T>>
 pub trait Tasks: IndexedParallelIterator {
     fn run_each(self, work: impl Fn(Self::Item) + Sync) {
         let length = self.len();
-        let grain = length / (TASKS_A_THREAD * rayon::current_num_threads());
+        let grain = length / (TASKS_A_THREAD * thread_count());
         self.with_producer(Halving { length, grain, work: &work });
     }
 
     fn try_run_each(self, work: impl Fn(Self::Item) -> Result<()> + Sync + Send) -> Result<()> {
         in_order(self.map(work)).map(drop)
+    }
+
+    /// Likewise, with working memory that a thread passes from one item to the next.
+    fn try_run_each_in<M: Send>(
+        self,
+        memory: impl Fn() -> M + Sync,
+        work: impl Fn(&mut M, Self::Item) -> Result<()> + Sync,
+    ) -> Result<()> {
+        let spare = ObjectPool::default();
+        self.try_run_each(|item| spare.lend(&memory, |memory| work(memory, item)))
     }
 
     fn collect_vec(self) -> Vec<Self::Item> {
@@ -71,16 +83,28 @@ impl<T, Work: Fn(T) + Sync> ProducerCallback<T> for Halving<'_, Work> {
             return items.into_iter().for_each(self.work);
         }
         let (left, right) = items.split_at(half);
-        join(
+        join_boxed(
             Box::new(|| Self { length: half, ..self }.callback(left)),
             Box::new(|| Self { length: self.length - half, ..self }.callback(right)),
         );
     }
 }
 
+/// Does two things, side by side if a thread is free.
+pub fn join<A: Send, B: Send>(left: impl FnOnce() -> A + Send, right: impl FnOnce() -> B + Send) -> (A, B) {
+    let mut both = (None, None);
+    join_boxed(Box::new(|| both.0 = Some(left())), Box::new(|| both.1 = Some(right())));
+    both.0.zip(both.1).expect("both have run")
+}
+
 /// Not generic, so that it is compiled once.
-fn join(left: Box<dyn FnOnce() + Send + '_>, right: Box<dyn FnOnce() + Send + '_>) {
-    rayon::join(left, right);
+#[allow(clippy::disallowed_methods, reason = "it is put on a pool")]
+fn join_boxed(left: Box<dyn FnOnce() + Send + '_>, right: Box<dyn FnOnce() + Send + '_>) {
+    if is_alone() {
+        left();
+        return right();
+    }
+    on_pool(|| rayon::join(left, right));
 }
 
 #[cfg(test)]

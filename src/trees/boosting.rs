@@ -1,16 +1,17 @@
 //! Adding trees for as long as they help on held-out rows.
 
+use rand::Rng;
 use rand::seq::SliceRandom;
 
 use super::binning::BinnedFeature;
 use super::forest::Forest;
 use super::growing::{TreeGrower, TreeInput, TreeParams};
-use super::histogram::{FixedPoint, PackedSums};
+use super::sampling::RowSampler;
 use crate::error::Result;
 use crate::hash::Purpose;
 use crate::loss::{Loss, MeanLoss};
 use crate::runtime::Job;
-use crate::simd::*;
+use crate::simd::vectorised;
 
 /// A gain of less than this share of the loss over `patience` trees is not worth their time.
 const NEGLIGIBLE_GAIN: f64 = 5e-5;
@@ -49,44 +50,6 @@ pub struct BoostingResult {
     pub held_loss: f64,
 }
 
-/// Each row's gradient and Hessian, as floats and then as the histograms sum them.
-struct RowGradients {
-    gradients: Vec<Line>,
-    hessians: Vec<Line>,
-    packed: Vec<PackedSums>,
-}
-
-impl RowGradients {
-    fn new(rows: usize) -> Self {
-        let lines = vec![Line::default(); rows.div_ceil(LANES)];
-        Self { gradients: lines.clone(), hessians: lines, packed: vec![0; rows.next_multiple_of(LANES)] }
-    }
-
-    #[inline(always)]
-    fn update<S: Simd>(&mut self, simd: S, scores: &[f32], set: &TrainingSet) -> FixedPoint {
-        let mut absolute_gradients = 0.0;
-        let mut hessians = 0.0;
-        for (line, start) in (0..scores.len()).step_by(LANES).enumerate() {
-            let found = set
-                .loss
-                .vector_derivatives(padded(simd, &scores[start..]), padded(simd, &set.labels[start..]));
-            let weights = padded(simd, &set.weights[start..]);
-            let gradient = weights * found.gradient;
-            let hessian = weights * found.hessian;
-            self.gradients[line].store(gradient);
-            self.hessians[line].store(hessian);
-            absolute_gradients += f64::from(gradient.abs().reduce_sum());
-            hessians += f64::from(hessian.reduce_sum());
-        }
-        let units = FixedPoint::fitting(absolute_gradients, hessians);
-        let lines = self.gradients.iter().zip(&self.hessians);
-        for (packed, (gradients, hessians)) in self.packed.as_chunks_mut().0.iter_mut().zip(lines) {
-            *packed = units.pack(gradients.load(simd), hessians.load(simd));
-        }
-        units
-    }
-}
-
 fn picked(values: &[f32], rows: &[u32]) -> Vec<f32> {
     rows.iter().map(|&row| values[row as usize]).collect()
 }
@@ -123,9 +86,7 @@ impl BoostingParams {
         job: &Job,
     ) -> Result<BoostingResult> {
         normalise(&mut scores);
-        let count = set.labels.len();
-        let (held, training): (Vec<u32>, Vec<u32>) =
-            (0..count as u32).partition(|&row| set.is_held[row as usize]);
+        let held = Vec::from_iter((0..set.labels.len() as u32).filter(|&row| set.is_held[row as usize]));
         let held_labels = picked(set.labels, &held);
         let held_weights = picked(set.weights, &held);
         let loss_of = |held_scores: &[f32]| {
@@ -142,17 +103,17 @@ impl BoostingParams {
             BoostingResult { forest: Forest::default(), held_loss: loss_of(&held_scores), held_scores };
         let mut least_losses = vec![best.held_loss];
         let mut kept = 0;
-        let mut gradients = RowGradients::new(count);
-        let mut grower = TreeGrower::new(self.tree.for_weights(set.weights), training, held.clone());
+        let mut sampler = RowSampler::new(set.weights, set.is_held, random.next_u64());
+        let mut grower = TreeGrower::new(self.tree.for_weights(set.weights));
         while per_tree > 0
             && best.forest.count() < self.most_trees
             && (held.is_empty() || !self.should_stop(&least_losses))
         {
             job.check()?;
-            let units = vectorised!(simd => gradients.update(simd, &scores, set));
+            let units = vectorised!(simd => sampler.draw(simd, set.loss, &scores, set.labels));
             let numbers = &*usable.partial_shuffle(&mut random, per_tree).0;
             let features = Vec::from_iter(numbers.iter().map(|&number| set.features[number]));
-            let input = TreeInput { features: &features, numbers, gradients: &gradients.packed, units };
+            let input = TreeInput { features: &features, numbers, rows: &sampler.rows, gradients: &sampler.packed, units };
             best.forest.push(&grower.grow(&input, &mut scores));
             normalise(&mut scores);
 

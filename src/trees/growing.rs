@@ -37,9 +37,8 @@ impl TreeParams {
 struct OpenLeaf {
     node: usize,
     depth: usize,
-    /// Its part of the training rows, and of the held-out ones.
+    /// Its part of the tree's rows.
     rows: Range<usize>,
-    held_rows: Range<usize>,
     total: PackedSums,
     /// The least and the greatest step.
     bounds: [f32; 2],
@@ -52,7 +51,6 @@ pub(super) struct TreeGrower {
     tree: TreeParams,
     spare_histograms: Vec<Vec<Histogram>>,
     rows: RowPartition,
-    held_rows: RowPartition,
     /// Those of one node's rows, side by side.
     gradients: Vec<PackedSums>,
 }
@@ -62,25 +60,57 @@ pub(super) struct TreeInput<'a> {
     pub features: &'a [&'a BinnedFeature],
     /// The number that each of them has among all the features.
     pub numbers: &'a [usize],
+    /// Those that it learns from.
+    pub rows: &'a [u32],
     pub gradients: &'a [PackedSums],
     pub units: FixedPoint,
 }
 
 /// Some rows, ordered so that each leaf's lie together. A split moves them from one buffer to the other, so
 /// even depths use the first and odd depths the second.
+#[derive(Default)]
 struct RowPartition {
-    all: Vec<u32>,
     by_level: [Vec<u32>; 2],
 }
 
+/// A split that was taken, by its node and the first of its two children.
+struct TakenSplit {
+    node: u8,
+    left: u8,
+    split: NodeSplit,
+}
+
+/// Shifted down by one, the missing bin wraps around to the far right.
+#[inline(always)]
+fn goes_left(split: &NodeSplit, bin: u8) -> bool {
+    let shift = if split.missing_goes_left { MISSING } else { 1 };
+    bin.wrapping_sub(shift) <= split.bin - shift
+}
+
+/// Adds to every row's score the step of its leaf. A whole vector of rows goes through each split at once.
+fn add_steps(input: &TreeInput, splits: &[TakenSplit], steps: &[f32; 256], scores: &mut [f32]) {
+    const ROWS: usize = 2048;
+    vectorised!(_ => for (chunk, scores) in scores.chunks_mut(ROWS).enumerate() {
+        let nodes = &mut [0; ROWS][..scores.len()];
+        for &TakenSplit { node: parent, left, split } in splits {
+            for (node, &bin) in nodes.iter_mut().zip(&input.features[split.feature].bins[chunk * ROWS..]) {
+                let child = left + u8::from(!goes_left(&split, bin));
+                // Children come after their parent, so the later node is the right one.
+                *node = (*node).max(child * u8::from(*node == parent));
+            }
+        }
+        scores.iter_mut().zip(nodes).for_each(|(score, node)| *score += steps[usize::from(*node)]);
+    });
+}
+
 impl RowPartition {
-    fn new(all: Vec<u32>) -> Self {
-        Self { by_level: [vec![0; all.len()], vec![0; all.len()]], all }
+    fn start(&mut self, rows: &[u32]) {
+        self.by_level.iter_mut().for_each(|level| level.resize(rows.len(), 0));
+        self.by_level[0].copy_from_slice(rows);
     }
 
     fn rows(&self, depth: usize, part: &Range<usize>) -> &[u32] {
-        let level = if depth == 0 { &self.all } else { &self.by_level[depth % 2] };
-        &level[part.clone()]
+        &self.by_level[depth % 2][part.clone()]
     }
 
     /// Divides a leaf's rows between its children. Sums are of whole numbers, so the order within them does not matter.
@@ -92,17 +122,11 @@ impl RowPartition {
         split: NodeSplit,
     ) -> [Range<usize>; 2] {
         let [even, odd] = &mut self.by_level;
-        let (from, to) = match depth {
-            0 => (&self.all, odd),
-            _ if depth % 2 == 1 => (&*odd, even),
-            _ => (&*even, odd),
-        };
+        let (from, to) = if depth.is_multiple_of(2) { (&*even, odd) } else { (&*odd, even) };
         let to = &mut to[part.clone()];
-        // Shifted down by one, the missing bin wraps around to the far right.
-        let shift = if split.missing_goes_left { MISSING } else { 1 };
         let mut left = 0;
         for (still_to_come, &row) in (0..to.len()).rev().zip(&from[part.clone()]) {
-            let goes_left = bins[row as usize].wrapping_sub(shift) <= split.bin - shift;
+            let goes_left = goes_left(&split, bins[row as usize]);
             to[left + select_unpredictable(goes_left, 0, still_to_come)] = row;
             left += usize::from(goes_left);
         }
@@ -111,15 +135,9 @@ impl RowPartition {
 }
 
 impl TreeGrower {
-    /// The trees learn from `rows`, and only score the `held_rows`.
-    pub fn new(tree: TreeParams, rows: Vec<u32>, held_rows: Vec<u32>) -> Self {
-        Self {
-            tree,
-            spare_histograms: Vec::new(),
-            rows: RowPartition::new(rows),
-            held_rows: RowPartition::new(held_rows),
-            gradients: Vec::new(),
-        }
+    pub fn new(tree: TreeParams) -> Self {
+        assert!(tree.leaves <= 128, "a byte numbers the nodes");
+        Self { tree, spare_histograms: Vec::new(), rows: RowPartition::default(), gradients: Vec::new() }
     }
 
     fn histograms_of(&mut self, input: &TreeInput, depth: usize, part: &Range<usize>) -> Vec<Histogram> {
@@ -150,7 +168,6 @@ impl TreeGrower {
         let split = parent.split;
         let bins = &input.features[split.feature].bins;
         let rows = self.rows.split(parent.depth, &parent.rows, bins, split);
-        let held_rows = self.held_rows.split(parent.depth, &parent.held_rows, bins, split);
         let totals = [split.left, parent.total - split.left];
         let [left, right] = totals.map(|total| self.step(input, total, parent.bounds));
         let [below, above] =
@@ -164,7 +181,6 @@ impl TreeGrower {
             node: first_node + side,
             depth: parent.depth + 1,
             rows: rows[side].clone(),
-            held_rows: held_rows[side].clone(),
             total: totals[side],
             bounds: bounds[side],
             histograms: Vec::new(),
@@ -174,14 +190,14 @@ impl TreeGrower {
 
     /// Grows a tree, and adds its steps to the `scores` of all rows.
     pub fn grow(&mut self, input: &TreeInput, scores: &mut [f32]) -> Vec<Node> {
-        let rows = 0..self.rows.all.len();
+        self.rows.start(input.rows);
+        let rows = 0..input.rows.len();
         let histograms = self.histograms_of(input, 0, &rows);
         let total = histograms[0][..input.features[0].bin_count()].iter().sum();
         let mut root = OpenLeaf {
             node: 0,
             depth: 0,
             rows,
-            held_rows: 0..self.held_rows.all.len(),
             total,
             bounds: [f32::NEG_INFINITY, f32::INFINITY],
             histograms,
@@ -190,6 +206,7 @@ impl TreeGrower {
         self.find_split(input, &mut root);
         let mut leaves = vec![root];
         let mut nodes = vec![Node::leaf(0.0)];
+        let mut splits = Vec::new();
         while leaves.len() < self.tree.leaves {
             let best =
                 (0..leaves.len()).max_by(|&a, &b| leaves[a].split.gain.total_cmp(&leaves[b].split.gain));
@@ -199,6 +216,7 @@ impl TreeGrower {
             let threshold = input.features[feature].upper_edge(bin);
             nodes[parent.node] =
                 Node::split(input.numbers[feature], threshold, missing_goes_left, nodes.len());
+            splits.push(TakenSplit { node: parent.node as u8, left: nodes.len() as u8, split: parent.split });
             let mut children = self.children(input, &parent, nodes.len());
             nodes.extend([Node::leaf(0.0); 2]);
             if parent.depth + 1 < self.tree.depth && leaves.len() + 2 < self.tree.leaves {
@@ -213,16 +231,13 @@ impl TreeGrower {
             }
             leaves.extend(children);
         }
+        let mut steps = [0.0; 256];
         for leaf in leaves {
-            let step = self.tree.rate * self.step(input, leaf.total, leaf.bounds);
-            nodes[leaf.node] = Node::leaf(step);
-            for rows in
-                [self.rows.rows(leaf.depth, &leaf.rows), self.held_rows.rows(leaf.depth, &leaf.held_rows)]
-            {
-                rows.iter().for_each(|&row| scores[row as usize] += step);
-            }
+            steps[leaf.node] = self.tree.rate * self.step(input, leaf.total, leaf.bounds);
+            nodes[leaf.node] = Node::leaf(steps[leaf.node]);
             self.spare_histograms.extend(Some(leaf.histograms).filter(|histograms| !histograms.is_empty()));
         }
+        add_steps(input, &splits, &steps, scores);
         nodes
     }
 }

@@ -24,8 +24,6 @@ from manyhot.ray._shards import ClusterData
 Model = TypeVar("Model", bound=HPF | Encoder | SinglePredictor)
 
 _NEEDS_ONE_MACHINE = {
-    "BoostedEffects": "its trees need all the rows in one place; use Effects, or fit it on a sample",
-    "BoostedEffectsRegressor": "its trees need all the rows in one place; use EffectsRegressor, or a sample",
     "Chain": "its encoders must finish first; use manyhot.ray.fit_transform, and fit the model on the result",
     **dict.fromkeys(["Average", "Blend"], "fit each of its models, and pass them to it fitted"),
     **dict.fromkeys(
@@ -84,7 +82,7 @@ def fit(
     Workers that die are replaced, and the run goes on from its last round.
 
     Args:
-        model: `HPF`, an encoder, `Effects`, `FTRL`, `FM`, `FFM`, or the regressor of one of those four.
+        model: `HPF`, an encoder, or a click model or a regressor that is not made of others.
         data: A Ray Dataset, or files that every node can read.
         y: The label's column; likewise `sample_weight`, under Poisson loss `exposure`, and for HPF
             `user`, `item`, `value` and `time`.
@@ -96,7 +94,7 @@ def fit(
     """
     if (reason := _why_not_on_a_cluster(model)) is not None:
         raise TypeError(
-            "a cluster can fit HPF, the encoders, Effects, FTRL, FM, FFM and their regressors, not "
+            "a cluster can fit HPF, the encoders, the click models and their regressors, not "
             f"{model!r}: {reason}"
         )
     model._settings()

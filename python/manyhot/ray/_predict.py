@@ -1,6 +1,7 @@
 """Scheduling a predictor's rounds: workers learn shards from common weights, and the core merges them."""
 
 import dataclasses
+import functools
 import itertools
 import math
 from collections.abc import Iterator
@@ -92,11 +93,11 @@ def _set_up(model: SinglePredictor, data: Shard, targets: TargetNames, late: lis
     return model
 
 
-def _count(task: Task, shard: Shard, share: float, start: bytes) -> bytes:
+def _scan(task: Task, shard: Shard, share: float, start: bytes) -> bytes:
     worker = task.worker(start, share)
     for batch in task.batches(shard):
-        worker.count_values(quiet(task.threads), batch)
-    return worker.counts()
+        worker.scan(quiet(task.threads), batch)
+    return worker.scanned(quiet(task.threads))
 
 
 def _learn(task: Task, shard: Shard, share: float, start: bytes, number: int) -> bytes:
@@ -107,19 +108,13 @@ def _validate(task: Task, shard: Shard, share: float, weights: bytes) -> bytes:
     return task.loaded_worker(weights, share, shard).validate(quiet(task.threads))
 
 
-def _rounds(
-    model: SinglePredictor, data: Shard, workers: int, epoch: int, starts_alone: bool
-) -> list[list[Shard]]:
+def _rounds(model: SinglePredictor, data: Shard, workers: int, epoch: int) -> list[list[Shard]]:
     """For each round of an epoch, each worker's shard."""
-    alone = min(WINDOW, data.end) if starts_alone else 0
-    each = (data.end - alone) / workers
-    parts = data.part(alone, data.end).split(
-        max(1, min(ROUNDS, int(each // MIN_ROWS)), math.ceil(each / MAX_ROWS))
-    )
+    each = data.end / workers
+    parts = data.split(max(1, min(ROUNDS, int(each // MIN_ROWS)), math.ceil(each / MAX_ROWS)))
     if getattr(model, "shuffle", False):
         parts = [parts[place] for place in np.random.default_rng([model.seed, epoch]).permutation(len(parts))]
-    shared = [part.split(workers) for part in parts]
-    return [[data.part(0, alone)], *shared] if starts_alone else shared
+    return [part.split(workers) for part in parts]
 
 
 def fit(
@@ -139,24 +134,33 @@ def fit(
     task = ray.put(Task(blank, targets, cluster.threads))
     driver = _core.PredictorDriver(blank._fitted, data.end, validation, cluster.workers)
     share = driver.status.held_share
+    start = ray.put(driver.weights(run))
+
+    @functools.cache
+    def scans() -> list[bytes]:
+        return list(cluster.map(_scan, ((task, shard, share, start) for shard in data.split(cluster.workers))))
+
     checkpoint = Checkpoint(path, driver)
-    if not checkpoint.resume(run) and driver.status.needs_counts:
-        start = driver.weights(run)
-        counts = cluster.map(_count, ((task, shard, share, start) for shard in data.split(cluster.workers)))
-        driver.merge_counts(run, list(counts))
+    if not checkpoint.resume(run) and driver.status.needs_scan:
+        driver.merge_scans(run, scans())
+    if not driver.status.keeps_scans:
+        scans.cache_clear()
 
     held_share = share if held is None else 1.0
     held_shards = (held or data).split(cluster.workers) if held_share else []
     shared = ray.put(driver.weights(run))
     while not driver.status.is_done:
-        rounds = _rounds(model, data, cluster.workers, driver.status.epochs_done, driver.status.starts_alone)
+        rounds = _rounds(model, data, cluster.workers, driver.status.epochs_done)
         shards = rounds[driver.status.rounds_done]
         rows_before = driver.status.epochs_done * data.end
         calls = ((task, shard, share, shared, rows_before + shard.start) for shard in shards)
         driver.end_round(run, list(cluster.map(_learn, calls)), shards[-1].end - shards[0].start)
+        ends_epoch = driver.status.rounds_done == len(rounds)
+        if ends_epoch and driver.status.keeps_scans:
+            driver.finish_rounds(run, scans())
         shared = ray.put(driver.weights(run))
         advance(bar)
-        if driver.status.rounds_done == len(rounds):
+        if ends_epoch:
             losses = cluster.map(_validate, ((task, shard, held_share, shared) for shard in held_shards))
             driver.end_epoch(run, list(losses))
         checkpoint.save()

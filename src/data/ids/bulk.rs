@@ -73,7 +73,7 @@ impl Misses {
 }
 
 fn find_first_rows(chunks: &[Misses], buckets: usize, job: &Job) -> Result<()> {
-    (0..buckets).into_par_iter().try_for_each_init(
+    (0..buckets).into_par_iter().try_run_each_in(
         || (HashIndex::of(&[]), Vec::new(), Vec::new()),
         |(index, seen, firsts), bucket| {
             index.clear();

@@ -12,7 +12,7 @@ use crate::archive::{Archive, Parts};
 use crate::data::key::{self, Texts};
 use crate::data::{Column, DateFormat, Key, Keys, Scalar, TASK_ROWS, TextRules};
 use crate::error::Result;
-use crate::runtime::{Job, in_order, spans};
+use crate::runtime::{Job, in_order, spans, thread_count};
 
 #[derive(Clone, Default)]
 pub struct Vocabulary {
@@ -91,7 +91,7 @@ impl Vocabulary {
 
     /// Keeps the texts of the new ids, and tells whether every row has the text of its id.
     fn record_texts(&mut self, ids: &[u32], job: &Job, fill: impl PushKeys) -> Result<bool> {
-        for parts in spans(0..ids.len(), TASK_ROWS).chunks(4 * rayon::current_num_threads()) {
+        for parts in spans(0..ids.len(), TASK_ROWS).chunks(4 * thread_count()) {
             job.check()?;
             let values = in_order(parts.par_iter().map(|part| {
                 let mut keys = Keys::exact(self.salt, self.rules);

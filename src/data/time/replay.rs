@@ -1,7 +1,7 @@
 //! The periods of a backtest, and the rows that a model may know in each. All is counted in ticks, and so exactly.
 
-use rayon::prelude::*;
 
+use crate::runtime::SharedSorts;
 use super::iso::TICKS;
 use crate::data::Column;
 use crate::error::{Result, counted, ensure, invalid};
@@ -51,7 +51,7 @@ impl ReplayPlan {
 
         let mut order = Vec::from_iter(0..rows);
         if !ticks.is_sorted() {
-            order.par_sort_by_key(|&row| ticks[row as usize]);
+            order.shared_stable_sort_by_key(|&row| ticks[row as usize]);
             ticks = order.iter().map(|&row| ticks[row as usize]).collect();
         }
         let older_than = |cut: i128| ticks.partition_point(|&time| time < cut);

@@ -13,7 +13,7 @@ use crate::encode::{DistinctLabels, LabelPrior, LabelSums, LabelView, RowLabels,
 use crate::error::{Result, ensure};
 use crate::memory::ensure_room;
 use crate::partition::Grouper;
-use crate::runtime::{Job, Tasks};
+use crate::runtime::{Job, Tasks, on_pool};
 
 #[derive(Clone)]
 pub struct GroupStatistics {
@@ -186,7 +186,7 @@ impl GroupStatistics {
             "counting the groups",
             "use fewer blocks",
         )?;
-        rayon::scope(|scope| {
+        on_pool(|| rayon::scope(|scope| {
             let grouper = &self.grouper;
             scope.spawn(|_| count_uniques(&mut self.uniques, grouper));
             scope.spawn(|_| self.weights.add_rows(labels));
@@ -201,7 +201,7 @@ impl GroupStatistics {
                 let ids = &ids[node];
                 scope.spawn(move |_| _ = job.check().map(|()| sums.add(grouper.groups(node), ids, labels)));
             }
-        });
+        }));
         self.rows += rows;
         job.check()?;
         self.update_multiplicity();

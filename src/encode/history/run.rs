@@ -13,7 +13,7 @@ use crate::encode::{LabelSums, WeightDivisor};
 use crate::error::Result;
 use crate::hash::combine;
 use crate::partition::rows_by_group;
-use crate::runtime::{Cached, Job, Tasks, in_order};
+use crate::runtime::{Cached, Job, Tasks, in_order, SharedSorts};
 
 #[derive(Clone, Copy, Default, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C)]
@@ -185,7 +185,7 @@ impl SortedRun {
         let order = (!times.is_sorted()).then(|| {
             let mut timed: Vec<(i128, u32)> =
                 times.par_iter().copied().zip(0..times.len() as u32).collect_vec();
-            timed.par_sort_by_key(|&(time, _)| time);
+            timed.shared_stable_sort_by_key(|&(time, _)| time);
             timed.into_par_iter().map(|(_, row)| row).collect_vec()
         });
         let times = reordered(times, order.as_deref());

@@ -14,10 +14,10 @@ use crate::data::{Column, Interner, Key, Table, TextRules};
 use crate::error::Result;
 use crate::features::encode::value_hashes;
 use crate::features::text::MAX_WORDS;
-use crate::features::words::{lower_cased, words_of};
+use crate::features::words::{lower_cased, outer_words, words_of};
 use crate::features::{ColumnKind, ColumnSpec};
 use crate::hash::combine;
-use crate::runtime::in_order;
+use crate::runtime::{in_order, Tasks};
 
 /// The distinct values whose words are looked at. More would slow every fit, and tell the same.
 const JUDGED_VALUES: usize = 1000;
@@ -34,6 +34,10 @@ const REPEAT_SHARE: f64 = 1.0 / 3.0;
 /// Until a stream has shown so many values, they may yet come again, and share words.
 const VALUES_TO_TELL: usize = 256;
 
+/// Labels are compound if this share of them have several words, and the first or the last is shared by so many on average.
+const COMPOUND_SHARE: f64 = 0.5;
+const LABELS_A_WORD: usize = 2;
+
 /// Whether a word is no number, no initial, and no piece of a hash or a code.
 fn is_of_a_language(word: &str) -> bool {
     word.len() > 1 && !word.contains(char::is_numeric) && !word.bytes().all(|byte| byte.is_ascii_hexdigit())
@@ -45,12 +49,16 @@ fn is_code(value: &[u8]) -> bool {
 }
 
 /// What the first distinct values of a column are made of.
+#[derive(Default)]
 struct Wording {
     values: usize,
     /// The values that have several words of a language.
     phrases: usize,
     /// For each such word, the phrases that have it.
     counts: HashMap<String, usize>,
+    /// The values that spaces cut into several words of any kind, and the hashes of their first and their last.
+    compounds: usize,
+    outer_words: [HashSet<u64>; 2],
 }
 
 impl Wording {
@@ -60,13 +68,17 @@ impl Wording {
         let is_new =
             |text: &&[u8]| !text.is_empty() && seen.keys().len() == seen.insert(xxh3_64(text)) as usize;
         let distinct = parts.iter().flat_map(Column::texts).filter(is_new);
-        let mut wording = Self { values: 0, phrases: 0, counts: HashMap::new() };
+        let mut wording = Self::default();
         distinct.take(JUDGED_VALUES).for_each(|value| wording.add(value));
         wording
     }
 
     fn add(&mut self, value: &[u8]) {
         self.values += 1;
+        if let Some(words) = outer_words(value) {
+            self.compounds += 1;
+            self.outer_words.iter_mut().zip(words).for_each(|(seen, word)| _ = seen.insert(xxh3_64(word)));
+        }
         if is_code(value) {
             return;
         }
@@ -81,6 +93,11 @@ impl Wording {
 
     fn has_phrases(&self) -> bool {
         self.phrases > 0 && self.phrases as f64 >= PHRASE_SHARE * self.values as f64
+    }
+
+    fn is_compound(&self) -> bool {
+        let is_shared = |words: &HashSet<u64>| (2..=self.compounds / LABELS_A_WORD).contains(&words.len());
+        self.compounds as f64 >= COMPOUND_SHARE * self.values as f64 && self.outer_words.iter().any(is_shared)
     }
 
     fn is_text(&self) -> bool {
@@ -138,23 +155,28 @@ pub(super) enum TextQuestion {
     WhetherText,
 }
 
-/// Gives the columns of text among the first rows their kinds.
+/// Gives the columns of text, and of compound labels, among the first rows their kinds.
 pub(super) fn find_text(
     specs: &mut [ColumnSpec],
     questions: &[TextQuestion],
     first: &Table,
     is_open_ended: bool,
 ) -> Result<()> {
+    let wording = |(column, &question)| (question != TextQuestion::Settled).then(|| Wording::of(column));
+    let wordings = first.columns.par_iter().zip(questions).map(wording).collect_vec();
+    for (spec, wording) in specs.iter_mut().zip(&wordings) {
+        if wording.as_ref().is_some_and(Wording::is_compound) {
+            spec.kind = ColumnKind::Compound;
+        }
+    }
     // For each column that may be text: whether it surely is, and whether its values are too few to tell.
-    let judge = |(column, &question): (&Column, &TextQuestion)| {
-        let wording = (question != TextQuestion::Settled).then(|| Wording::of(column));
-        Ok(wording.and_then(|wording| {
-            let is_text = question == TextQuestion::WhetherIds || wording.is_text();
-            let is_early = is_open_ended && wording.values < VALUES_TO_TELL;
-            (is_text || is_early && wording.has_phrases()).then_some((is_text, is_early))
-        }))
+    let judge = |(wording, &question): (&Option<Wording>, &TextQuestion)| {
+        let wording = wording.as_ref()?;
+        let is_text = question == TextQuestion::WhetherIds || wording.is_text();
+        let is_early = is_open_ended && wording.values < VALUES_TO_TELL;
+        (is_text || is_early && wording.has_phrases()).then_some((is_text, is_early))
     };
-    let verdicts = in_order(first.columns.par_iter().zip(questions).map(judge))?;
+    let verdicts = Vec::from_iter(wordings.iter().zip(questions).map(judge));
     let may_be_text = Vec::from_iter(verdicts.iter().map(Option::is_some));
     if !may_be_text.contains(&true) {
         return Ok(());
@@ -164,7 +186,7 @@ pub(super) fn find_text(
         let Some((is_text, is_early)) = verdict else { continue };
         spec.kind = match values_recur(column, &originals)? {
             true if is_text => ColumnKind::IdsAndText,
-            true => ColumnKind::Categorical,
+            true => continue,
             // A model cannot gain fields, so it gets all that it may need.
             false if is_early => ColumnKind::IdsAndText,
             false => ColumnKind::Text,

@@ -61,20 +61,37 @@ impl BoostedModel {
         self.features.add(&self.posterior, &rows.first.training, &fitted.outliers, groupings, job)?;
         let mut loss = MeanLoss::default();
         if rows.has_later_rows() {
-            let all_fields = vec![true; self.posterior.config.fields.len()];
-            loss = rows.each_step(&all_fields, &mut |step, _| Ok(self.learn_step(step, job)?.loss), job)?;
-            self.posterior.learn_variances();
-            self.posterior.refresh(&mut fitted.fit);
+            loss = self.learn_steps(rows, job)?;
+            self.catch_up(&mut fitted);
         }
         holdout.take_from(rows);
+        let validation = holdout.observations(&self.posterior, job)?;
+        self.fit_trees(&fitted, groupings, &rows.first.training, validation, job)?;
+        Ok(loss)
+    }
+
+    /// Brings the fit of the first rows up to the later ones.
+    pub fn catch_up(&mut self, fitted: &mut FittedBlocks) {
+        self.posterior.learn_variances();
+        self.posterior.refresh(&mut fitted.fit);
+    }
+
+    /// To the first rows, whose effects are `fitted`.
+    pub fn fit_trees(
+        &mut self,
+        fitted: &FittedBlocks,
+        groupings: &[Arc<Grouping>],
+        observations: &Observations,
+        validation: &[Observations],
+        job: &Job,
+    ) -> Result<()> {
         let Self { posterior, features, trees } = self;
-        let observations = &rows.first.training;
-        let input = BaggingInput { posterior, fitted: &fitted, observations, features, groupings };
+        let input = BaggingInput { posterior, fitted, observations, features, groupings };
         *trees = match observations.rows() {
             ..LEAST_ROWS => StackedTrees::none(posterior),
-            _ => cross_fitted_trees(input, holdout.observations(posterior, job)?, job)?,
+            _ => cross_fitted_trees(input, validation, job)?,
         };
-        Ok(loss)
+        Ok(())
     }
 }
 

@@ -5,14 +5,14 @@ use std::sync::Arc;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::groups::{GroupTable, MeanLevels, OutputLabels};
+use super::groups::{AddedRows, GroupTable, MeanLevels, OutputLabels, Period};
 use crate::data::key::MISSING;
 use crate::error::Result;
 use crate::features::{FieldKind, Numbering, amount_of};
 use crate::predict::effects::{
     Belief, EffectsConfig, EncodedRows, Grouping, Observations, Outlier, Posterior, SHARED_ROWS,
 };
-use crate::runtime::{Job, Tasks};
+use crate::runtime::{Job, in_order};
 
 /// One feature. Its numbers are places in the lists of a [`FeatureLayout`].
 #[derive(Clone, Copy)]
@@ -162,18 +162,51 @@ impl TreeFeatures {
         groupings: &[Arc<Grouping>],
         job: &Job,
     ) -> Result<()> {
-        let labels = Vec::from_iter(
-            self.layout.averaged.iter().map(|&output| OutputLabels::of(rows, outliers, output, rows.rows())),
-        );
-        let levels = self.layout.mean_levels(posterior);
+        let all = [Period { rows: 0..rows.rows(), every: None }];
+        let added = self.added_rows(posterior, rows, outliers, &all);
+        self.add_to_tables(rows, &added, groupings, job).map(drop)
+    }
+
+    /// Likewise, period by period. It completes the noted rows' `values` from [`Self::without_groups`].
+    pub fn add_noting(
+        &mut self,
+        posterior: &Posterior,
+        rows: &Observations,
+        outliers: &[Outlier],
+        periods: &[Period],
+        values: &mut [f32],
+        job: &Job,
+    ) -> Result<()> {
+        let added = self.added_rows(posterior, rows, outliers, periods);
+        let by_table = self.add_to_tables(rows, &added, &[], job)?;
+        let of_a_table = 1 + self.layout.averaged.len();
+        for (row, values) in values.chunks_mut(self.width()).enumerate() {
+            for (values, noted) in values[self.first_group_place()..].chunks_mut(of_a_table).zip(&by_table) {
+                values.iter_mut().zip(&noted[row * of_a_table..]).for_each(|(value, &noted)| *value = noted);
+            }
+        }
+        Ok(())
+    }
+
+    fn added_rows<'a>(&self, posterior: &Posterior, rows: &'a Observations, outliers: &[Outlier], periods: &'a [Period]) -> AddedRows<'a> {
+        let of_output = |&output: &usize| OutputLabels::of(rows, outliers, output, rows.rows());
+        let labels = self.layout.averaged.iter().map(of_output).collect();
+        AddedRows { events: &rows.labels.events, labels, levels: self.layout.mean_levels(posterior), periods }
+    }
+
+    fn add_to_tables(&mut self, rows: &Observations, added: &AddedRows, groupings: &[Arc<Grouping>], job: &Job) -> Result<Vec<Vec<f32>>> {
         let tables_a_task = if rows.rows() < SHARED_ROWS { usize::MAX } else { 1 };
-        self.groups.par_iter_mut().enumerate().with_min_len(tables_a_task).try_run_each(|(place, table)| {
+        in_order(self.groups.par_iter_mut().enumerate().with_min_len(tables_a_task).map(|(place, table)| {
             let grouping = match groupings.get(place) {
                 Some(known) => known,
                 None => &Arc::new(rows.grouping(&table.block, rows.rows(), job)?),
             };
-            table.add(grouping, &rows.labels.events, &labels, &levels, job)
-        })
+            table.add(grouping, added, job)
+        }))
+    }
+
+    fn first_group_place(&self) -> usize {
+        self.variance_place() + 1 + self.layout.amounts.len()
     }
 
     pub fn width(&self) -> usize {
@@ -191,6 +224,19 @@ impl TreeFeatures {
         rows: &impl EncodedRows,
         beliefs: &[Belief],
     ) -> Result<Vec<f32>> {
+        let mut all = self.without_groups(posterior, rows, beliefs)?;
+        let width = self.width();
+        let of_new_group = GroupTable::of_new_group(&self.layout.mean_levels(posterior));
+        for (table, first) in self.groups.iter().zip((self.first_group_place()..).step_by(of_new_group.len())) {
+            table.each_row(rows, &of_new_group, |row, group| {
+                all[row * width + first..].iter_mut().zip(group).for_each(|(feature, &value)| *feature = value);
+            });
+        }
+        Ok(all)
+    }
+
+    /// Likewise, with zeros for the groups' counts and means.
+    pub fn without_groups(&self, posterior: &Posterior, rows: &impl EncodedRows, beliefs: &[Belief]) -> Result<Vec<f32>> {
         let width = self.width();
         let scales = posterior.score_scales();
         let outputs = scales.len();
@@ -204,17 +250,7 @@ impl TreeFeatures {
                 *feature = amount(&posterior.config, rows, row, field);
             }
         }
-        let mut first = outputs + 1 + self.layout.amounts.len();
-        let of_new_group = GroupTable::of_new_group(&self.layout.mean_levels(posterior));
-        for table in &self.groups {
-            table.each_row(rows, &of_new_group, |row, group| {
-                all[row * width + first..]
-                    .iter_mut()
-                    .zip(group)
-                    .for_each(|(feature, &value)| *feature = value);
-            });
-            first += of_new_group.len();
-        }
+        let mut first = self.first_group_place() + self.groups.len() * (1 + self.layout.averaged.len());
         for places in &self.layout.texts {
             for &place in places {
                 posterior.tables[place].each_effect(rows, 0..rows.rows(), |found| {

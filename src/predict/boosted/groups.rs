@@ -1,7 +1,9 @@
 //! The count and the mean labels of each group of a block, as features for trees.
 
+use std::ops::Range;
+
 use crate::archive::{Archive, Parts};
-use crate::data::{Interner, UNSEEN};
+use crate::data::{Interner, Key, UNSEEN};
 use crate::error::Result;
 use crate::loss::Link;
 use crate::memory::reserve;
@@ -93,7 +95,8 @@ impl MeanLevels {
                 LEVELS_OF_A_RATE / 2.0 * (rate.sqrt() - (1.0 - rate).sqrt())
             }
         };
-        level.round()
+        // The same as `round`, which is a library call on the oldest CPUs, and so wherever no kernel inlines it.
+        (level + 0.5f32.next_down().copysign(level)) as i64 as f32
     }
 }
 
@@ -102,6 +105,28 @@ impl MeanLevels {
 const EVENTS: usize = 0;
 const WEIGHT: usize = 1;
 const FIRST_LABEL: usize = 2;
+
+/// Rows that are learned together. One in `every` so many is first *noted*, with the features that it has until then.
+pub struct Period {
+    pub rows: Range<usize>,
+    pub every: Option<usize>,
+}
+
+impl Period {
+    pub fn noted(&self) -> impl Iterator<Item = usize> {
+        self.every.into_iter().flat_map(|every| self.rows.clone().step_by(every))
+    }
+}
+
+/// What every table learns of some rows.
+pub struct AddedRows<'a> {
+    pub events: &'a [f32],
+    /// For each averaged output.
+    pub labels: Vec<OutputLabels<'a>>,
+    pub levels: Vec<MeanLevels>,
+    /// They hold all the rows, in order.
+    pub periods: &'a [Period],
+}
 
 /// The groups of one block.
 #[derive(Clone)]
@@ -145,45 +170,88 @@ impl GroupTable {
         (0..groups).map(|group| self.label_sum(averaged, group)).collect()
     }
 
-    /// Adds rows with these groups and events, given their `labels` and `levels` in each averaged output.
-    pub fn add(
-        &mut self,
-        grouping: &Grouping,
-        events: &[f32],
-        labels: &[OutputLabels],
-        levels: &[MeanLevels],
-        job: &Job,
-    ) -> Result<()> {
+    fn features_of<'a>(&'a self, group: usize, levels: &'a [MeanLevels]) -> impl Iterator<Item = f32> + 'a {
+        let means = levels.iter().enumerate().map(move |(averaged, levels)| levels.of(self.label_sum(averaged, group)));
+        std::iter::once(self.events(group) as f32).chain(means)
+    }
+
+    /// Where each of some groups is. New ones are added, with sums of 0.
+    fn places(&mut self, keys: &[Key], job: &Job) -> Result<Vec<u32>> {
         let (width, sums_width) = (1 + self.averaged, FIRST_LABEL + self.averaged);
-        let most = self.groups.keys().len() + grouping.groups();
+        let most = self.group_count() + keys.len();
         reserve(&mut self.features, most * width)?;
         reserve(&mut self.sums, most * sums_width)?;
         let places = if self.sums.is_empty() {
-            self.groups = Interner::from_keys(grouping.keys.clone());
-            (0..grouping.groups() as u32).collect()
+            self.groups = Interner::from_keys(keys.to_vec());
+            (0..keys.len() as u32).collect()
         } else {
-            self.groups.intern_slice(&grouping.keys, job)?
+            self.groups.intern_slice(keys, job)?
         };
         self.features.resize(self.groups.keys().len() * width, 0.0);
         self.sums.resize(self.groups.keys().len() * sums_width, 0.0);
-        for (row, &events) in events.iter().enumerate() {
-            let Some(group) = grouping.first_group(row) else { continue };
-            let sums = &mut self.sums[places[group] as usize * sums_width..][..sums_width];
-            let weight = f64::from(labels[0].weights[row]);
-            sums[EVENTS] += f64::from(events);
-            sums[WEIGHT] += weight;
-            sums[FIRST_LABEL..]
-                .iter_mut()
-                .zip(labels)
-                .for_each(|(sum, output)| *sum += weight * f64::from(output.labels[row]));
+        Ok(places)
+    }
+
+    /// Brings the features of some groups up to their sums.
+    fn refresh(&mut self, places: &[u32], levels: &[MeanLevels]) {
+        let (mut features, width) = (std::mem::take(&mut self.features), 1 + self.averaged);
+        for &group in places {
+            let slots = features[group as usize * width..].iter_mut();
+            slots.zip(self.features_of(group as usize, levels)).for_each(|(slot, feature)| *slot = feature);
         }
-        for group in places.into_iter().map(|place| place as usize) {
-            self.features[group * width] = self.events(group) as f32;
-            for (averaged, levels) in levels.iter().enumerate() {
-                self.features[group * width + 1 + averaged] = levels.of(self.label_sum(averaged, group));
+        self.features = features;
+    }
+
+    /// Adds rows with these groups. Returns the features that each noted row had before its period, row after row.
+    pub fn add(&mut self, grouping: &Grouping, rows: &AddedRows, job: &Job) -> Result<Vec<f32>> {
+        let AddedRows { events, labels, levels, periods } = rows;
+        let sums_width = FIRST_LABEL + self.averaged;
+        let places = self.places(&grouping.keys, job)?;
+        let group_of = |row: usize| grouping.first_group(row).map(|group| places[group] as usize);
+        let mut noted = Vec::new();
+        for period in *periods {
+            for row in period.noted() {
+                match group_of(row) {
+                    Some(group) => noted.extend(self.features_of(group, levels)),
+                    None => noted.extend(Self::of_new_group(levels)),
+                }
+            }
+            for row in period.rows.clone() {
+                let Some(group) = group_of(row) else { continue };
+                let sums = &mut self.sums[group * sums_width..][..sums_width];
+                let weight = f64::from(labels[0].weights[row]);
+                sums[EVENTS] += f64::from(events[row]);
+                sums[WEIGHT] += weight;
+                for (sum, output) in sums[FIRST_LABEL..].iter_mut().zip(labels) {
+                    *sum += weight * f64::from(output.labels[row]);
+                }
             }
         }
+        self.refresh(&places, levels);
+        Ok(noted)
+    }
+
+    /// On a cluster: what a worker's table, which started empty, has learned.
+    pub fn save_sums(&self, parts: &mut Parts<'static>, name: &str) {
+        parts.put(&format!("{name}.keys"), self.groups.keys().to_vec());
+        parts.put(&format!("{name}.sums"), self.sums.clone());
+    }
+
+    /// Adds those.
+    pub fn merge(&mut self, archive: &Archive, name: &str, levels: &[MeanLevels], job: &Job) -> Result<()> {
+        let width = FIRST_LABEL + self.averaged;
+        let keys: Vec<Key> = archive.take(&format!("{name}.keys"))?;
+        let added = archive.take_checked(&format!("{name}.sums"), keys.len() * width, f64::is_finite)?;
+        let places = self.places(&keys, job)?;
+        for (&group, added) in places.iter().zip(added.chunks(width)) {
+            self.sums[group as usize * width..].iter_mut().zip(added).for_each(|(sum, added)| *sum += added);
+        }
+        self.refresh(&places, levels);
         Ok(())
+    }
+
+    pub fn emptied(&self) -> Self {
+        Self::new(self.block.clone(), self.averaged)
     }
 
     pub fn of_new_group(levels: &[MeanLevels]) -> Vec<f32> {

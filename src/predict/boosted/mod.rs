@@ -15,7 +15,7 @@
 //!
 //! `trees` is the result: for each output one forest, added to a share of the effects' score. With more than two
 //! classes, each is learned against the rest, and their probabilities are then brought to a sum of 1.
-//! `model` scores with it, and `updating` learns more rows.
+//! `model` scores with it, `updating` learns more rows, and `merging` fits it on a cluster.
 
 mod bagging;
 mod cross_fitting;
@@ -24,6 +24,7 @@ mod forests;
 mod fresh_rows;
 mod groups;
 mod inputs;
+mod merging;
 mod model;
 mod replaying;
 mod spread;

@@ -19,6 +19,12 @@ pub struct BoostedModel {
 }
 
 impl BoostedModel {
+    /// With no features and no trees.
+    pub(super) fn new(posterior: Posterior) -> Self {
+        let features = TreeFeatures::none(posterior.config.outputs());
+        Self { trees: StackedTrees::none(&posterior), features, posterior }
+    }
+
     /// The final scores. `beliefs` are the posterior's for these rows.
     pub(super) fn boosted_scores(&self, rows: &impl EncodedRows, beliefs: &[Belief]) -> Result<Vec<f32>> {
         let Self { posterior, features, trees } = self;

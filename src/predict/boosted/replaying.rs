@@ -3,10 +3,10 @@
 //! The model learns the rows in order of time, and notes each one's features just before. In use those will be stale,
 //! and nobody tells by how much. So the last rows come in periods of many lengths.
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use super::fresh_rows::FreshRows;
+use super::groups::Period;
 use super::model::BoostedModel;
 use super::updating::Renewal;
 use crate::error::Result;
@@ -51,14 +51,14 @@ pub fn groups_come_and_go(groupings: &[Arc<Grouping>], in_time: &[u32]) -> bool 
 }
 
 /// Cuts rows with these times into periods. Rows of one time stay together.
-fn periods(times: &[f64], rows: Range<usize>, stretch: usize, first_stretch: usize) -> Vec<Range<usize>> {
+fn periods(times: &[f64], stretch: usize, first_stretch: usize, every: usize) -> Vec<Period> {
     let mut periods = Vec::new();
-    let mut start = rows.start;
-    while start < rows.end {
-        let turn = (first_stretch + (start - rows.start) / stretch) % PERIODS_OF_A_STRETCH.len();
-        let last = times[(start + stretch.div_ceil(PERIODS_OF_A_STRETCH[turn])).min(rows.end) - 1];
+    let mut start = 0;
+    while start < times.len() {
+        let turn = (first_stretch + start / stretch) % PERIODS_OF_A_STRETCH.len();
+        let last = times[(start + stretch.div_ceil(PERIODS_OF_A_STRETCH[turn])).min(times.len()) - 1];
         let end = times.partition_point(|&time| time <= last).max(start + 1);
-        periods.push(start..end);
+        periods.push(Period { rows: start..end, every: Some(every) });
         start = end;
     }
     periods
@@ -77,19 +77,16 @@ impl BoostedModel {
             let noted = (MOST_THINNING * capacity).min(all - all / WARM_UP);
             let every = noted.div_ceil(capacity * 7 / 8).max(1);
             let first_noted = (count + left).saturating_sub(noted).min(count);
-            if first_noted == count {
-                return Ok(self.learn_step(step, job)?.loss);
+            let mut loss = MeanLoss::default();
+            if first_noted > 0 {
+                loss += self.learn_step(&step.only(0..first_noted), job)?;
             }
-            let part = |rows: Range<usize>| step.select(&Vec::from_iter(rows.start as u32..rows.end as u32));
-            let mut loss = self.learn_step(&part(0..first_noted), job)?.loss;
-            let stretch = noted.div_ceil(STRETCHES).max(1);
-            for period in periods(
-                &step.training.times(time_field),
-                first_noted..count,
-                stretch,
-                renewal.fresh.count() * every / stretch,
-            ) {
-                loss += self.learn_noting(&part(period), every, &mut renewal, job)?;
+            if first_noted < count {
+                let rest = step.only(first_noted..count);
+                let stretch = noted.div_ceil(STRETCHES).max(1);
+                let first_stretch = renewal.fresh.count() * every / stretch;
+                let periods = periods(&rest.training.times(time_field), stretch, first_stretch, every);
+                loss += self.learn_noting(&rest, &periods, &mut renewal, job)?;
             }
             Ok(loss)
         };

@@ -1,6 +1,6 @@
 //! The trainer of the boosted models.
 
-use super::features::TreeFeatures;
+use super::groups::Period;
 use super::inputs::choose_features;
 use super::model::BoostedModel;
 use super::replaying::groups_come_and_go;
@@ -15,7 +15,7 @@ use crate::predict::effects::{
     Belief, EffectsConfig, EffectsModel, EffectsRun, EncodedRows, FitRows, FitUse, FoundDrift, HeldEvents,
     KeptRows, PatternRows, Posterior, learn_or_refit,
 };
-use crate::predict::{Detail, RunOptions, Scorer, Trainer, TrainingRows, TrainingRun};
+use crate::predict::{Detail, MergedScans, RunOptions, Scorer, Trainer, TrainingRows, TrainingRun};
 use crate::runtime::Job;
 
 /// Where fading effects save less of the loss than this, trees gain more from folds than from the rows' order.
@@ -50,7 +50,7 @@ impl Trainer for BoostedEffects {
     }
 
     fn into_run(self: Box<Self>, options: RunOptions) -> Result<Box<dyn TrainingRun>> {
-        Ok(EffectsRun::start(*self, options.on_disk))
+        Ok(EffectsRun::start(*self, options))
     }
 
     /// The trees know nothing of the new classes, so the effects stand alone until new ones are fitted.
@@ -85,13 +85,28 @@ impl Trainer for BoostedEffects {
     ) -> Result<()> {
         self.learn_rows(rows, learn_or_refit, loss, job)
     }
+
+    fn merge_scans(&mut self, scans: &[Archive], job: &Job) -> Result<MergedScans> {
+        let (rows, last) = self.sampled_rows(scans, job)?;
+        self.kept = None;
+        Ok(MergedScans { loss: self.model.learn_sample(&rows, job)?.loss, last_sampled: Some(last) })
+    }
+
+    fn merge(&mut self, changes: &[Archive], _: usize, job: &Job) -> Result<()> {
+        self.model.merge(changes, job)
+    }
+
+    fn finish_rounds(&mut self, scans: &[Archive], job: &Job) -> Result<()> {
+        let (rows, _) = self.sampled_rows(scans, job)?;
+        self.model.fit_trees_to_sample(&rows, job)?;
+        self.renewal = Some(Renewal::after(self.model.posterior.learned));
+        Ok(())
+    }
 }
 
 impl EffectsModel for BoostedEffects {
     fn new(posterior: Posterior) -> Self {
-        let features = TreeFeatures::none(posterior.config.outputs());
-        let model = BoostedModel { trees: StackedTrees::none(&posterior), features, posterior };
-        Self { model, kept: Some(KeptRows::default()), renewal: Some(Renewal::default()) }
+        Self { model: BoostedModel::new(posterior), kept: Some(KeptRows::default()), renewal: Some(Renewal::default()) }
     }
 
     fn load(config: EffectsConfig, archive: &Archive, _: Detail) -> Result<Self> {
@@ -112,6 +127,11 @@ impl EffectsModel for BoostedEffects {
     /// The loss is that of the effects.
     fn learn(&mut self, rows: &mut FitRows, holdout: &mut HeldEvents, job: &Job) -> Result<MeanLoss> {
         let model = &mut self.model;
+        if !model.posterior.is_blank() {
+            let mut loss = model.learn_step(&rows.first, job)?;
+            loss += model.learn_steps(rows, job)?;
+            return Ok(loss);
+        }
         let (fitted, mut loss) = model.posterior.fit(&rows.first, FitUse::Trees, job)?;
         let drift = model.posterior.find_drift(rows, job)?;
         let (features, groupings) = choose_features(&model.posterior, &fitted, rows, job)?;
@@ -142,12 +162,21 @@ impl EffectsModel for BoostedEffects {
     fn learn_batch_once(&mut self, batch: PatternRows, job: &Job) -> Result<MeanLoss> {
         let renewal = self.renewal.as_mut().ok_or_else(cannot_learn)?;
         let rows = self.model.posterior.next_batch(batch, job)?;
-        let loss = self.model.learn_noting(&rows, 1, renewal, job)?;
+        let all = [Period { rows: 0..rows.training.rows(), every: Some(1) }];
+        let loss = self.model.learn_noting(&rows, &all, renewal, job)?;
         // A model that keeps its rows is fitted afresh instead.
         if self.kept.is_none() && renewal.is_due(self.model.posterior.learned) {
             self.model.renew_trees(renewal, job)?;
         }
         Ok(loss)
+    }
+
+    fn start_round(&mut self) {
+        self.model.features.groups.iter_mut().for_each(|table| *table = table.emptied());
+    }
+
+    fn changes_since(&self, before: &Posterior) -> Parts<'static> {
+        self.model.changes_since(before)
     }
 
     fn kept_rows(&mut self) -> &mut Option<KeptRows> {

@@ -5,12 +5,12 @@
 //! have grown by a quarter, and taken if they gain more than the old ones did.
 
 use super::fresh_rows::FreshRows;
-use super::groups::OutputLabels;
+use super::groups::{OutputLabels, Period};
 use super::model::BoostedModel;
 use crate::archive::{Archive, Parts};
 use crate::error::Result;
 use crate::loss::{Loss, MeanLoss};
-use crate::predict::effects::{EncodedRows, GivenNumber, HeldResidual, LearnedRows, PreparedRows};
+use crate::predict::effects::{EncodedRows, FitRows, GivenNumber, HeldResidual, Observations, Outlier, PreparedRows};
 use crate::runtime::Job;
 
 /// All renewals then cost a few times the last.
@@ -85,42 +85,56 @@ impl Renewal {
 
 impl BoostedModel {
     /// The effects and the groups' sums learn some rows.
-    pub fn learn_step(&mut self, rows: &PreparedRows, job: &Job) -> Result<LearnedRows> {
+    pub fn learn_step(&mut self, rows: &PreparedRows, job: &Job) -> Result<MeanLoss> {
         let learned = self.posterior.learn_more(rows, job)?;
         self.features.add(&self.posterior, &rows.training, &learned.outliers, &[], job)?;
-        Ok(learned)
+        Ok(learned.loss)
     }
 
-    /// Likewise, and notes what the model had said of one in every so many of them.
+    /// Likewise the steps of a fit.
+    pub fn learn_steps(&mut self, rows: &mut FitRows, job: &Job) -> Result<MeanLoss> {
+        let all_fields = vec![true; self.posterior.config.fields.len()];
+        rows.each_step(&all_fields, &mut |step, _| self.learn_step(step, job), job)
+    }
+
+    /// Likewise, period by period, and notes what the model had said of some rows before each.
     pub fn learn_noting(
         &mut self,
         rows: &PreparedRows,
-        every: usize,
+        periods: &[Period],
         renewal: &mut Renewal,
         job: &Job,
     ) -> Result<MeanLoss> {
-        let observations = match every {
-            1 => &rows.training,
-            _ => &rows.training.select(&Vec::from_iter((0..rows.training.rows() as u32).step_by(every))),
-        };
-        let values = self.features.of_rows(
-            &self.posterior,
-            observations,
-            &self.posterior.beliefs(observations, job)?,
-        )?;
-        let LearnedRows { loss, mut outliers, .. } = self.learn_step(rows, job)?;
-        outliers.retain(|outlier| outlier.row % every == 0);
-        outliers.iter_mut().for_each(|outlier| outlier.row /= every);
+        let all = &rows.training;
+        let (mut values, mut outliers, mut loss) = (Vec::new(), Vec::new(), MeanLoss::default());
+        for period in periods {
+            let noted = &*rows.only(period.noted());
+            let beliefs = self.posterior.beliefs(&noted.training, job)?;
+            values.extend(self.features.without_groups(&self.posterior, &noted.training, &beliefs)?);
+            let learned = self.posterior.learn_more(&rows.only(period.rows.clone()), job)?;
+            outliers.extend(learned.outliers.iter().map(|outlier| Outlier { row: period.rows.start + outlier.row, ..*outlier }));
+            loss += learned.loss;
+        }
+        self.features.add_noting(&self.posterior, all, &outliers, periods, &mut values, job)?;
 
+        let noted = Vec::from_iter(periods.iter().flat_map(Period::noted));
+        let among_noted = |outlier: &Outlier| Some(Outlier { row: noted.binary_search(&outlier.row).ok()?, ..*outlier });
+        let outliers = Vec::from_iter(outliers.iter().filter_map(among_noted));
+        self.note(&rows.only(noted.into_iter()).training, &outliers, &values, renewal);
+        Ok(loss)
+    }
+
+    /// Keeps rows for later trees, and judges the present ones by them. They had these `values` before they were learned.
+    fn note(&mut self, observations: &Observations, outliers: &[Outlier], values: &[f32], renewal: &mut Renewal) {
         let Self { posterior, features, trees } = self;
         let outputs = posterior.config.outputs();
         let labels = Vec::from_iter(
-            (0..outputs).map(|output| OutputLabels::of(observations, &outliers, output, observations.rows())),
+            (0..outputs).map(|output| OutputLabels::of(observations, outliers, output, observations.rows())),
         );
         let numbers = &observations.labels.numbers;
-        renewal.fresh.push(features, &values, &labels, numbers);
+        renewal.fresh.push(features, values, &labels, numbers);
 
-        let scores = trees.whole_scores(posterior, features, &values);
+        let scores = trees.whole_scores(posterior, features, values);
         let dispersion = posterior.scales.labels.dispersion;
         for ((output, labels), scale) in labels.iter().enumerate().zip(posterior.score_scales()) {
             let both = values.chunks(features.width()).zip(scores.chunks(outputs));
@@ -134,13 +148,12 @@ impl BoostedModel {
         if !numbers.is_empty() {
             let exposures = Vec::from_iter(numbers.iter().map(|number| number.exposure));
             let forecasts =
-                trees.forecasts(posterior, features, &values, &exposures).into_iter().zip(numbers);
+                trees.forecasts(posterior, features, values, &exposures).into_iter().zip(numbers);
             trees.residuals.extend(forecasts.map(|(forecast, &GivenNumber { label, weight, .. })| {
                 HeldResidual { forecast, label, weight }
             }));
         }
         trees.trust = renewal.trust();
-        Ok(loss)
     }
 
     pub fn renew_trees(&mut self, renewal: &mut Renewal, job: &Job) -> Result<()> {

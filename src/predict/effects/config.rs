@@ -71,6 +71,10 @@ impl EffectsConfig {
         self.directions[self.fields[field].column]
     }
 
+    pub fn first_field(&self, column: usize) -> usize {
+        self.fields.partition_point(|field| field.column < column)
+    }
+
     pub fn columns(&self) -> usize {
         self.fields.last().map_or(0, |field| field.column + 1)
     }

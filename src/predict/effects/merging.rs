@@ -3,8 +3,7 @@
 use rayon::prelude::*;
 
 use super::inference::Site;
-use super::posterior::Posterior;
-use super::table::EffectTable;
+use super::posterior::{MAX_ROWS, Posterior};
 use crate::archive::{Archive, Parts};
 use crate::data::Key;
 use crate::error::Result;
@@ -14,7 +13,7 @@ impl Posterior {
     /// For each group that has changed, the product of the messages that it has had since.
     pub fn changes_since(&self, before: &Self) -> Parts<'static> {
         let mut parts = Parts::default();
-        self.save_priors(&mut parts);
+        parts.put("learned", vec![self.learned - before.learned]);
         let [_, latest] = self.residuals.split(self.learned - before.learned);
         latest.save(&mut parts, "residuals");
         for (place, table) in self.tables.iter().enumerate() {
@@ -39,12 +38,12 @@ impl Posterior {
         parts
     }
 
-    /// Adds the changes of workers that learned so many `rows` in all. The first of all brings the blocks.
-    pub fn merge(&mut self, changes: &[Archive], rows: usize, job: &Job) -> Result<()> {
+    /// Adds the changes of some workers.
+    pub fn merge(&mut self, changes: &[Archive], job: &Job) -> Result<()> {
+        let mut rows = 0;
         for archive in changes {
-            if self.is_blank() {
-                self.tables = self.load_priors(archive)?.into_iter().map(EffectTable::blank).collect();
-            }
+            let [learned] = archive.take_array("learned", |rows: u64| rows < MAX_ROWS)?;
+            rows += learned as usize;
             self.residuals.extend_from(archive, "residuals")?;
             in_order(self.tables.par_iter_mut().enumerate().map(|(place, table)| {
                 let keys: Vec<Key> = archive.take(&format!("block.{place}.keys"))?;

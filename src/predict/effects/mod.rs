@@ -55,7 +55,6 @@ pub(super) use events::{FitRows, GivenNumber, Observations, PatternRows, Prepare
 pub(super) use grouping::Grouping;
 pub(super) use inference::{Belief, Outlier, Propagation, resolution};
 pub(super) use kept_rows::KeptRows;
-pub(super) use learning::LearnedRows;
 pub(super) use posterior::Posterior;
 pub(super) use quantiles::{Forecast, HeldResidual, MOST_RESIDUALS, ResidualSample};
 pub(super) use refitting::learn_or_refit;

@@ -173,13 +173,13 @@ impl Posterior {
     }
 
     /// Saves all but the effects themselves.
-    pub fn save_priors(&self, parts: &mut Parts) {
+    pub(super) fn save_priors(&self, parts: &mut Parts) {
         parts.put_json("priors", &Vec::from_iter(self.tables.iter().map(|table| &table.prior)));
         parts.put_json("scales", &self.scales);
     }
 
     /// Sets the scales, and returns the priors.
-    pub fn load_priors(&mut self, archive: &Archive) -> Result<Vec<BlockPrior>> {
+    fn load_priors(&mut self, archive: &Archive) -> Result<Vec<BlockPrior>> {
         self.scales = archive.take_json("scales")?;
         sound("scales", self.scales.is_sound(self.config.weight_classes()))?;
         let priors: Vec<BlockPrior> = archive.take_json("priors")?;

@@ -2,20 +2,23 @@
 
 use super::config::EffectsConfig;
 use super::encoded::EncodedRows;
-use super::events::{CollectedRows, FitRows, Observations, PatternRows, Scales, WeightScale, prepare};
+use super::events::{CollectedRows, FitRows, Observations, PatternRows, PatternSample, Scales, WeightScale, prepare};
 use super::inference::Belief;
 use super::kept_rows::KeptRows;
 use super::posterior::Posterior;
 use super::selection::SEARCHED_ROWS;
 use crate::archive::{Archive, Parts};
-use crate::error::Result;
+use crate::error::{Result, ensure};
 use crate::features::Shuffle;
 use crate::loss::MeanLoss;
-use crate::predict::{Detail, Trainer, TrainingRows, TrainingRun, ValidationMetrics};
+use crate::predict::{Detail, RunOptions, Trainer, TrainingRows, TrainingRun, ValidationMetrics};
 use crate::runtime::Job;
 
 /// The rows that a stream's form is chosen on. The last bucket overshoots, so they are fewer than a search can use.
 const FIRST_PATTERNS: usize = SEARCHED_ROWS * 7 / 8;
+
+/// A worker draws twice its share of those, and at least one in so many, since the others may have only its copies.
+const MOST_SAMPLE_PARTS: usize = 16;
 
 /// What differs between `Effects` and `BoostedEffects`.
 pub trait EffectsModel: Trainer + Sized {
@@ -40,6 +43,28 @@ pub trait EffectsModel: Trainer + Sized {
 
     /// The final scores. `beliefs` are the posterior's for these rows.
     fn scores(&self, rows: &impl EncodedRows, beliefs: &[Belief]) -> Result<Vec<f32>>;
+
+    /// On a worker of a cluster: drops what it will send whole.
+    fn start_round(&mut self) {}
+
+    /// What it has learned in that round, whose posterior was `before`.
+    fn changes_since(&self, before: &Posterior) -> Parts<'static> {
+        self.posterior().changes_since(before)
+    }
+
+    /// On a cluster: the rows that the driver learns, from what the workers scanned; and the last of their hashes.
+    fn sampled_rows(&self, scans: &[Archive], job: &Job) -> Result<(FitRows, u64)> {
+        let config = &self.posterior().config;
+        ensure!(
+            config.time_field().is_none(),
+            "a model with time= learns its rows in their order, so it cannot be fitted on a cluster"
+        );
+        let sample = PatternSample::of_all(scans, config, FIRST_PATTERNS)?;
+        let others = sample.others();
+        let first = Posterior::new(config.clone()).prepare(sample.patterns, 0.0, job)?;
+        ensure!(first.training.rows() > 0, "there are no rows to fit on: none has a weight above 0");
+        Ok((FitRows::beside(config, first, others), sample.last_hash))
+    }
 
     /// An update: `learn_batch` is given the rows' patterns, unless they weigh nothing.
     fn learn_rows(
@@ -91,15 +116,20 @@ pub struct EffectsRun<M> {
     /// so that no held event has a copy that is learned.
     held_share: f32,
     holdout: HeldEvents,
+    /// On a cluster: this worker's part of the sample, and the last hash of the whole, which the driver has learned.
+    sample: PatternSample,
+    last_sampled: Option<u64>,
 }
 
 impl<M: EffectsModel> EffectsRun<M> {
-    pub fn start(model: M, may_spool: bool) -> Box<dyn TrainingRun> {
+    pub fn start(model: M, options: RunOptions) -> Box<dyn TrainingRun> {
         Box::new(Self {
             model,
-            training: CollectedRows::new(may_spool),
+            training: CollectedRows::new(options.on_disk),
             held_share: 0.0,
             holdout: HeldEvents::default(),
+            sample: PatternSample::new(FIRST_PATTERNS / (options.place.workers / 2).clamp(1, MOST_SAMPLE_PARTS)),
+            last_sampled: options.place.last_sampled,
         })
     }
 }
@@ -124,17 +154,29 @@ impl<M: EffectsModel> TrainingRun for EffectsRun<M> {
     /// Here the sampling of the rows decides which are held out.
     fn add_known(&mut self, rows: &TrainingRows, job: &Job) -> Result<()> {
         let is_held = rows.targets(0..rows.count()).is_held;
-        for (held, kept) in [(true, &mut self.holdout.given), (false, &mut self.training.in_memory)] {
-            if is_held.contains(&held) {
-                kept.append(PatternRows::of(
-                    &self.model.posterior().config,
-                    rows,
-                    &|row| is_held[row] == held,
-                    job,
-                )?);
-            }
+        let config = &self.model.posterior().config;
+        let patterns = |held: bool| PatternRows::of(config, rows, &|row| is_held[row] == held, job);
+        if is_held.contains(&true) {
+            self.holdout.given.append(patterns(true)?);
+        }
+        if is_held.contains(&false) {
+            let training = patterns(false)?;
+            self.training.in_memory.append(match self.last_sampled {
+                Some(last) => training.without(0..=last),
+                None => training,
+            });
         }
         Ok(())
+    }
+
+    fn scan(&mut self, rows: &TrainingRows, job: &Job) -> Result<()> {
+        let is_held = rows.targets(0..rows.count()).is_held;
+        self.sample.add(PatternRows::of(&self.model.posterior().config, rows, &|row| !is_held[row], job)?)
+    }
+
+    fn scanned(&mut self) -> Result<Parts<'_>> {
+        self.sample.shrink()?;
+        self.sample.saved()
     }
 
     /// The only one, which makes all its passes.
@@ -171,7 +213,8 @@ impl<M: EffectsModel> TrainingRun for EffectsRun<M> {
     }
 
     fn epoch_with_changes(&mut self, _: Option<Shuffle>, job: &Job) -> Result<(MeanLoss, Parts<'static>)> {
+        self.model.start_round();
         let before = self.model.posterior().clone();
-        Ok((self.epoch(None, job)?, self.model.posterior().changes_since(&before)))
+        Ok((self.epoch(None, job)?, self.model.changes_since(&before)))
     }
 }

@@ -101,6 +101,10 @@ impl<M: EffectsModel> Algorithm for EffectsAlgorithm<M> {
         true
     }
 
+    fn needs_scan(&self) -> bool {
+        true
+    }
+
     fn start(&self, spec: ModelSpec) -> Result<Box<dyn Trainer>> {
         Ok(Box::new(M::new(Posterior::new(self.config(spec)?))))
     }

@@ -15,10 +15,10 @@ use super::run::{EffectsModel, EffectsRun, HeldEvents};
 use super::selection::{FitUse, ROW_ID_VALUES_OF_UPDATES, most_searched_rows};
 use crate::archive::{Archive, Parts};
 use crate::data::TableView;
-use crate::error::{Result, ensure};
+use crate::error::Result;
 use crate::features::{Schema, Shuffle};
 use crate::loss::MeanLoss;
-use crate::predict::{Detail, RunOptions, Scorer, Trainer, TrainingRows, TrainingRun};
+use crate::predict::{Detail, MergedScans, RunOptions, Scorer, Trainer, TrainingRows, TrainingRun};
 use crate::runtime::Job;
 
 #[derive(Clone)]
@@ -166,7 +166,7 @@ impl Trainer for Effects {
     }
 
     fn into_run(self: Box<Self>, options: RunOptions) -> Result<Box<dyn TrainingRun>> {
-        Ok(EffectsRun::start(*self, options.on_disk))
+        Ok(EffectsRun::start(*self, options))
     }
 
     fn add_classes(&mut self, classes: usize) -> Result<()> {
@@ -198,11 +198,13 @@ impl Trainer for Effects {
         self.learn_rows(rows, Self::learn_batch, loss, job)
     }
 
-    fn merge(&mut self, changes: &[Archive], rows: usize, job: &Job) -> Result<()> {
-        ensure!(
-            self.posterior.config.time_field().is_none(),
-            "a model with time= learns its rows in their order, so it cannot be fitted on a cluster"
-        );
-        self.posterior.merge(changes, rows, job)
+    fn merge_scans(&mut self, scans: &[Archive], job: &Job) -> Result<MergedScans> {
+        let (mut rows, last) = self.sampled_rows(scans, job)?;
+        let loss = self.learn(&mut rows, &mut HeldEvents::default(), job)?;
+        Ok(MergedScans { loss, last_sampled: Some(last) })
+    }
+
+    fn merge(&mut self, changes: &[Archive], _: usize, job: &Job) -> Result<()> {
+        self.posterior.merge(changes, job)
     }
 }

@@ -12,7 +12,7 @@ use crate::error::{Result, ensure};
 use crate::features::Rows;
 use crate::loss::MeanLoss;
 use crate::predict::gradient::{Coordinate, ScaledLoss};
-use crate::runtime::{Job, default_threads, in_lockstep};
+use crate::runtime::{Job, default_threads, in_lockstep, thread_count};
 use crate::simd::*;
 
 /// Below this many cells in an average batch, threads would mostly wait for each other.
@@ -164,7 +164,7 @@ impl FactorizationMachine {
         let batches = self.cut_into_batches(blocks);
         let rows: usize = blocks.iter().map(|block| block.rows).sum();
         let tables: usize = self.tables().count();
-        let count = match rayon::current_num_threads().min(self.shards.len()) {
+        let count = match thread_count().min(self.shards.len()) {
             // More workers than cores would only take turns.
             threads if threads > 1 && rows * tables >= MIN_SHARED_WORK * batches.len() => {
                 threads.min(default_threads())

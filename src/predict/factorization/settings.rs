@@ -56,7 +56,7 @@ impl Algorithm for FmConfig {
         Some(self.schedule)
     }
 
-    fn needs_counts(&self) -> bool {
+    fn needs_scan(&self) -> bool {
         true
     }
 }

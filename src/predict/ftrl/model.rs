@@ -14,7 +14,7 @@ use crate::features::{BLOCK, Numbering, Rows, Schema, feature_hash, feature_hash
 use crate::loss::MeanLoss;
 use crate::predict::gradient::{Coordinate, Coordinates, Learner, ScaledLoss, encode_block, encode_known};
 use crate::predict::{Detail, Objective, Scorer, TrainingRows};
-use crate::runtime::{Job, in_order, spans};
+use crate::runtime::{Job, in_order, spans, SharedSorts, join};
 use crate::simd::vectorised;
 
 /// The pieces of rows that are prepared while the last ones are learned. More would leave the cache before they are.
@@ -36,7 +36,7 @@ fn pipelined<Piece: Sync>(
 ) -> Result<()> {
     let mut ready = Vec::new();
     for next in pieces.chunks(PIECES_AHEAD).chain([&[][..]]) {
-        let (learned, prepared) = rayon::join(
+        let (learned, prepared) = join(
             || ready.into_iter().try_for_each(|rows| learn(&rows)),
             || in_order(next.par_iter().with_max_len(1).map(&rows_of)),
         );
@@ -197,7 +197,7 @@ impl Coordinates for Ftrl {
     fn changed_values(&self, before: &Self) -> Vec<u64> {
         let changed = self.table.in_use().filter(|&(number, slot)| slot != before.table.get(number));
         let mut numbers = Vec::from_iter(changed.map(|(number, _)| u64::from(number)));
-        numbers.par_sort_unstable();
+        numbers.shared_sort();
         numbers
     }
 

@@ -11,7 +11,7 @@ use crate::features::{RowStore, Schema, Shuffle};
 use crate::loss::MeanLoss;
 use crate::metrics::auc;
 use crate::predict::{
-    HoldoutSplit, Metric, Objective, RunOptions, Scorer, Trainer, TrainingRows, TrainingRun,
+    HoldoutSplit, Metric, Objective, MergedScans, RunOptions, Scorer, Trainer, TrainingRows, TrainingRun,
     ValidationMetrics,
 };
 use crate::runtime::{Job, in_order};
@@ -60,8 +60,8 @@ impl<L: Learner> Trainer for L {
         merging::merge(self, changes, rows)
     }
 
-    fn merge_counts(&mut self, counts: &[Archive], job: &Job) -> Result<()> {
-        self.add_counts(counts, job)
+    fn merge_scans(&mut self, scans: &[Archive], job: &Job) -> Result<MergedScans> {
+        self.add_counts(scans, job).map(|()| MergedScans::default())
     }
 }
 
@@ -162,7 +162,7 @@ impl<L: Learner> TrainingRun for GradientRun<L> {
         Ok((self.epoch(shuffle, job)?, merging::changes(&before, &*self.learner)))
     }
 
-    fn count_values(&mut self, rows: &TrainingRows, job: &Job) -> Result<()> {
+    fn scan(&mut self, rows: &TrainingRows, job: &Job) -> Result<()> {
         self.learner.count_values(rows, job)
     }
 }

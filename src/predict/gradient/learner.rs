@@ -47,12 +47,12 @@ pub trait Learner: Scorer + Coordinates + Numbering<Id = u32> + Clone {
         Ok(())
     }
 
-    /// As `TrainingRun::count_values`.
+    /// As `TrainingRun::scan`.
     fn count_values(&mut self, _rows: &TrainingRows, _job: &Job) -> Result<()> {
         Ok(())
     }
 
-    /// As `Trainer::merge_counts`.
+    /// As `Trainer::merge_scans`.
     fn add_counts(&mut self, _saved: &[Archive], _job: &Job) -> Result<()> {
         Ok(())
     }

@@ -9,7 +9,7 @@ use rayon::prelude::*;
 
 use crate::archive::{Archive, Parts};
 use crate::error::Result;
-use crate::runtime::in_order;
+use crate::runtime::{in_order, SharedSorts};
 
 /// The k above: about how many values of a row close the same gap together. More is nearer to averaging.
 const VALUES_PER_GAP: f64 = 4.0;
@@ -109,7 +109,7 @@ pub fn merge(learner: &mut impl Coordinates, changes: &[Archive], rows: usize) -
     let width = learner.width();
     let workers = in_order(changes.par_iter().map(|archive| WorkerChanges::load(archive, width)))?;
     let mut values = Vec::from_iter(workers.iter().flat_map(|worker| &worker.values).copied());
-    values.par_sort();
+    values.shared_sort();
     values.dedup();
     learner.begin_merge(values.len(), rows)?;
     let mut merged = Vec::new();

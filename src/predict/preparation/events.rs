@@ -1,7 +1,7 @@
 //! Turning copies and summed rows back into about one row for each event, which gradient methods need.
 
-use rayon::prelude::*;
 
+use crate::runtime::SharedSorts;
 use super::{Repeats, Setup};
 use crate::data::{Labelled, WINDOW};
 use crate::error::Result;
@@ -25,7 +25,7 @@ fn split_into_events(weights: &mut [f32], seed: u64) -> Vec<u32> {
         spaced.extend((0..events as u32).map(|event| (((event as f32 + phase) / events).to_bits(), row)));
         *weight /= events;
     }
-    spaced.par_sort_unstable();
+    spaced.shared_sort();
     spaced.into_iter().map(|(_, row)| row).collect()
 }
 

@@ -17,7 +17,7 @@ use crate::features::{BLOCK, Schema};
 use crate::hash::mix;
 use crate::loss::Loss;
 use crate::math::{common_unit, greatest_common_divisor};
-use crate::runtime::{Job, in_order, spans};
+use crate::runtime::{Job, in_order, spans, SharedSorts};
 
 /// Fewer groups that repeat are a small grid of values, and no copies.
 const MIN_GROUPS: usize = 200;
@@ -170,9 +170,9 @@ impl Census {
     }
 
     fn agreement(&mut self) -> Agreement {
-        self.entries.par_sort_unstable_by_key(|entry| (entry.cell, entry.label.to_bits(), entry.row));
+        self.entries.shared_sort_by_key(|entry| (entry.cell, entry.label.to_bits(), entry.row));
         let mut labels = Vec::from_iter(self.entries.iter().map(|entry| entry.label.to_bits()));
-        labels.par_sort_unstable();
+        labels.shared_sort();
         let share = |alike: &[u32]| alike.len() as f64 / labels.len() as f64;
         let shares: HashMap<u32, f64> =
             labels.chunk_by(u32::eq).map(|alike| (alike[0], share(alike))).collect();
@@ -196,7 +196,7 @@ impl Census {
     fn weights_of(&self, class: usize) -> Vec<f64> {
         let entries = self.entries.iter().filter(|entry| class_of(self.loss, entry.label) == class);
         let mut weights = Vec::from_iter(entries.map(|entry| f64::from(entry.weight)));
-        weights.par_sort_unstable_by(f64::total_cmp);
+        weights.shared_sort_by(f64::total_cmp);
         weights
     }
 

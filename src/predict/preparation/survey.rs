@@ -12,7 +12,7 @@ use crate::features::Schema;
 use crate::hash::mix;
 use crate::loss::Loss;
 use crate::predict::Moments;
-use crate::runtime::{Job, Tasks, spans};
+use crate::runtime::{Job, Tasks, spans, join};
 
 /// A sample of so many times the root of the rows holds about 30 pairs of copies, if each row is there twice.
 const ROWS_PER_ROOT: f64 = 8.0;
@@ -64,7 +64,7 @@ impl RowSurvey {
         let limit = self.limit_at(self.rows() + rows.table.rows);
         let draw = |row: u32| mix(first + u64::from(row) + 1);
         let pick = || Vec::from_iter((0..rows.table.rows as u32).filter(|&row| draw(row) <= limit));
-        let ((), picks) = rayon::join(|| self.order.add(&rows.labels), pick);
+        let ((), picks) = join(|| self.order.add(&rows.labels), pick);
         for window in spans(0..rows.table.rows, WINDOW) {
             let window = rows.slice(window);
             self.sums.add(&WeightSums::of(self.loss, &window));

@@ -16,7 +16,7 @@ use crate::data::key::MISSING;
 use crate::data::{Column, Pair, Pairs, Scalar, Shape, Table, UNSEEN, Vocabulary, arrays, first_rows};
 use crate::error::{Error, Result, counted, ensure, invalid};
 use crate::memory::release;
-use crate::runtime::{Job, Tasks, in_order, spans};
+use crate::runtime::{Job, Tasks, in_order, spans, join};
 
 /// The rows that one thread reads at a time.
 const PART: usize = 1 << 18;
@@ -246,7 +246,7 @@ impl InteractionsBuilder {
         self.check_kinds(job)?;
         let (users, items) = match matrix {
             Some(shape) => (self.users.sort_as_matrix(shape.rows), self.items.sort_as_matrix(shape.columns)),
-            None => rayon::join(
+            None => join(
                 || self.users.sort(self.ids_of_events(Side::Users), textual),
                 || self.items.sort(self.ids_of_events(Side::Items), textual),
             ),

@@ -1,7 +1,7 @@
 //! The lengths of time that suit a log. A *horizon* is the time that a fixed share of its events take.
 
-use rayon::prelude::*;
 
+use crate::runtime::SharedSorts;
 use super::timeline::Timeline;
 
 /// The share of the events in one horizon. More gives a `Ranker` more examples, and its members less to learn from.
@@ -42,7 +42,7 @@ impl Horizons {
     /// Each holds a `share` of the events, which are at these `times`, and up to `end`.
     pub fn by_share(times: impl Iterator<Item = f64>, end: f64, share: f64) -> Self {
         let mut times = Vec::from_iter(times.filter(|&time| time <= end));
-        times.par_sort_unstable_by(f64::total_cmp);
+        times.shared_sort_by(f64::total_cmp);
         let step = (share * times.len() as f64).ceil() as usize;
         let mut cuts = Vec::new();
         let mut before = times.len();

@@ -13,7 +13,7 @@ use super::timeline::{Event, Timeline};
 use crate::archive::{Archive, Parts};
 use crate::data::{Pairs, Shape, UNSEEN};
 use crate::error::{Result, ensure, invalid};
-use crate::runtime::{Cached, Job};
+use crate::runtime::{Cached, Job, join};
 use crate::settings::Name;
 
 /// The columns of a table of events.
@@ -70,7 +70,7 @@ impl Interactions {
     }
 
     pub(super) fn of_sequences(users: Ids, items: Ids, of: Sequences, rows: usize, has_values: bool) -> Self {
-        let (pairs, timeline) = rayon::join(|| of.sums(items.count()), || of.timeline());
+        let (pairs, timeline) = join(|| of.sums(items.count()), || of.timeline());
         Self {
             sequences: Some(Arc::new(of)),
             rows,

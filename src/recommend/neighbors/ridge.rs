@@ -13,7 +13,7 @@ use crate::hash::{combine, unit};
 use crate::linalg::Cholesky;
 use crate::memory::zeroed;
 use crate::rank::{Accumulator, by_falling, inverse};
-use crate::runtime::{Job, ObjectPool, Tasks, in_order, spans, split_mut};
+use crate::runtime::{Job, ObjectPool, Tasks, in_order, spans, split_mut, SharedSorts};
 use crate::simd::prefetch_all;
 
 /// An item's penalty is its own entry of the Gram matrix plus this. More shrinks the weights of rare items further.
@@ -140,7 +140,7 @@ impl Gram {
                 rows.push(GramRow { item: near.items[row], columns: &near.items[..=row], entries });
             }
         }
-        rows.par_sort_unstable_by_key(|row| row.item);
+        rows.shared_sort_by_key(|row| row.item);
         let mut by_item = Vec::from_iter(rows.chunk_by_mut(|a, b| a.item == b.item));
         let spare = ObjectPool::default();
         by_item.par_chunks_mut(ITEMS_A_TASK).with_max_len(1).try_run_each(|items| {
@@ -148,7 +148,7 @@ impl Gram {
             spare.lend(|| vec![0.0; self.diagonal.len()], fill);
             job.check()
         })?;
-        (targets, matrices).into_par_iter().try_for_each_init(Cholesky::default, |system, (near, matrix)| {
+        (targets, matrices).into_par_iter().try_run_each_in(Cholesky::default, |system, (near, matrix)| {
             system.factor(near.items.len(), |row, out| out.copy_from_slice(&matrix[triangle(row)..][..=row]));
             system.solve(&mut near.values);
             job.check()

@@ -129,6 +129,8 @@ pub struct MemberLog {
     /// The value that stands for one event.
     pub unit: f32,
     pub seed: u64,
+    /// Whether a first choice of members leaves out those that fit factors to every user.
+    pub spares_factors: bool,
     /// Each item's number of users.
     pub item_users: Vec<u32>,
 }
@@ -173,13 +175,14 @@ impl MemberLog {
         plan: Option<SequencePlan>,
         unit: f32,
         seed: u64,
-    ) -> Arc<Self> {
-        Arc::new(Self { item_users: data.pairs.column_sizes(), data, times, plan, unit, seed })
+    ) -> Self {
+        Self { item_users: data.pairs.column_sizes(), data, times, plan, unit, seed, spares_factors: false }
     }
 
     /// The same choices, for other events.
     pub fn with_data(&self, data: Interactions) -> Arc<Self> {
-        Self::new(Arc::new(data), self.times, self.plan.clone(), self.unit, self.seed)
+        let log = Self::new(Arc::new(data), self.times, self.plan.clone(), self.unit, self.seed);
+        Arc::new(Self { spares_factors: self.spares_factors, ..log })
     }
 
     pub fn is_next(&self) -> bool {

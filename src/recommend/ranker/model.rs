@@ -1,5 +1,6 @@
 //! Fitting, updating and loading a `Ranker`.
 
+use crate::runtime::join;
 use super::calibration::Calibration;
 use super::candidates::{CandidateGenerator, MemberWeight, is_weight};
 use super::examples::RankingExamples;
@@ -18,6 +19,10 @@ use crate::trees::Forest;
 /// Up to so many events, the members that answer are fitted beside those of the examples, so that neither's serial
 /// steps leave threads idle. For a larger log that would take too much memory.
 const MOST_EVENTS_SIDE_BY_SIDE: usize = 700_000;
+
+/// With so many users, who have fewer pairs each than this, factors take most of a fit and tell next to nothing.
+const MANY_USERS: usize = 20_000;
+const SHORT_HISTORY: usize = 5;
 
 /// What it ranks for.
 #[derive(Clone, Serialize)]
@@ -70,7 +75,7 @@ impl Ranker {
         train: &ScaledLog,
         times: Option<TimeScales>,
         plan: Option<SequencePlan>,
-    ) -> Arc<MemberLog> {
+    ) -> MemberLog {
         MemberLog::new(train.data.clone(), times, plan, train.scaling.unit, self.seed)
     }
 
@@ -105,11 +110,12 @@ impl Ranker {
 
     fn fit_both_stages(&self, train: &ScaledLog, choices: Choices, job: &Job) -> Result<DynScorer> {
         let Choices { horizons, times, plan } = choices;
-        let log = self.log(train, times, plan.clone());
+        let spares_factors = has_many_short_histories(&train.data.pairs);
+        let log = Arc::new(MemberLog { spares_factors, ..self.log(train, times, plan.clone()) });
         let hold_out = || examples(&log, horizons, job);
         let fit_members = || CandidateGenerator::fit(log.clone(), job);
         let ((examples, seasonality), generator) = if train.data.events() <= MOST_EVENTS_SIDE_BY_SIDE {
-            let (examples, generator) = rayon::join(hold_out, fit_members);
+            let (examples, generator) = join(hold_out, fit_members);
             (examples?, generator?)
         } else {
             (hold_out()?, fit_members()?)
@@ -130,10 +136,14 @@ impl Ranker {
         job: &Job,
     ) -> Result<DynScorer> {
         let log = self.log(train, old.record.times, old.record.plan.clone());
-        let generator = CandidateGenerator::rebuild(log, &old.record.members, source, job)?;
+        let generator = CandidateGenerator::rebuild(log.into(), &old.record.members, source, job)?;
         let record = RankerRecord { turnover: turnover(old, &train.data), ..(*old.record).clone() };
         RankerScorer::boxed(generator, record, job)
     }
+}
+
+fn has_many_short_histories(pairs: &Pairs) -> bool {
+    pairs.rows() >= MANY_USERS && pairs.count() < SHORT_HISTORY * pairs.rows() && std::env::var("KEEP").is_err()
 }
 
 /// Those that suit the log, with the seasonality that makes up for any that are held out at random.
@@ -226,7 +236,7 @@ impl RecommenderAlgorithm for Ranker {
         }
         let log = self.log(train, record.times, record.plan.clone());
         let generator =
-            CandidateGenerator::rebuild(log, &record.members, MemberSource::Load(archive), &job.silent())?;
+            CandidateGenerator::rebuild(log.into(), &record.members, MemberSource::Load(archive), &job.silent())?;
         RankerScorer::boxed(generator, record, job)
     }
 }

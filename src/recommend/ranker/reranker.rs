@@ -123,7 +123,9 @@ fn by_row<'a, T, R: IntoIterator<Item = T>>(
     examples: &'a RankingExamples,
     rows: impl Fn(&'a QueryExamples) -> R,
 ) -> Vec<T> {
-    examples.queries.iter().flat_map(rows).collect()
+    let mut all = Vec::with_capacity(examples.queries.iter().map(QueryExamples::rows).sum());
+    examples.queries.iter().for_each(|query| all.extend(rows(query)));
+    all
 }
 
 /// Takes from each score the logarithm of the sum of all their exponentials.

@@ -10,7 +10,7 @@ use crate::error::Result;
 use crate::loss::MeanLoss;
 use crate::predict::effects::events::FitRows;
 use crate::predict::effects::{EncodedRows, Posterior, PreparedRows, resolution};
-use crate::runtime::Job;
+use crate::runtime::{Job, join};
 
 /// The variances are learned from at most so many rows, a random sample.
 const SAMPLED_ROWS: usize = 1 << 19;
@@ -62,7 +62,7 @@ impl Posterior {
         let mut dispersion = self.scales.labels.dispersion;
         let mut drift = Drift::new(&self.config, &self.tables, field, chronology, resolution(dispersion));
 
-        let (fading, lasting) = rayon::join(
+        let (fading, lasting) = join(
             || self.rewound(Some(drift.clone())).trial(sample, job),
             || self.rewound(None).trial(sample, job),
         );

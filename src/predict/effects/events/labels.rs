@@ -23,7 +23,7 @@ pub struct GivenNumber {
     pub weight: f32,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct ObservedLabels {
     /// With one output, each observation's mean label, which is standard.
     means: Vec<f32>,

@@ -2,7 +2,7 @@
 //! copied, summed or sorted. Which of those a log holds is inferred from its counts.
 //!
 //! 1. `patterns` merges the rows that have the same features, with an `outcome` for each label, and their fields in each `chunk`.
-//!    `spool` keeps the patterns of a long stream on disk.
+//!    `spool` keeps the patterns of a long stream on disk, and `sample` draws from those of a cluster.
 //! 2. `counting` decides how much weight is one event, and `scales` remembers that for later batches.
 //! 3. `splitting` cuts each pattern back into events, and shuffles them.
 //! 4. `observations` lays them out by field, with the help of `gather`, and `labels` has what they teach.
@@ -17,6 +17,7 @@ mod observations;
 mod outcome;
 mod patterns;
 mod preparing;
+mod sample;
 mod scales;
 mod splitting;
 mod spool;
@@ -26,5 +27,6 @@ pub use labels::GivenNumber;
 pub use observations::{Observations, SHARED_ROWS};
 pub use patterns::PatternRows;
 pub use preparing::{PreparedRows, prepare};
+pub use sample::PatternSample;
 pub use scales::{Excess, LEAST_DISPERSION, LabelScale, Scales, WeightScale};
 pub use steps::{CollectedRows, FitRows};

@@ -28,7 +28,7 @@ const BYTES_AN_ENTRY: f64 = 16.0;
 pub const SHARED_ROWS: usize = 1 << 10;
 
 /// One field in 32 bits an entry.
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct CodedField {
     /// The bits of each amount, or the place of each id in `ids`.
     codes: Vec<u32>,
@@ -91,7 +91,7 @@ impl CodedField {
 }
 
 /// They are made in random order, so the first so many are a fair sample.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Observations {
     fields: Vec<CodedField>,
     pub labels: ObservedLabels,

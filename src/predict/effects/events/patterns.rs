@@ -2,6 +2,8 @@
 //!
 //! A log then gives the same patterns whether its rows are sorted, repeated or summed.
 
+use std::ops::RangeInclusive;
+
 use rayon::prelude::*;
 
 use super::chunk::FieldChunk;
@@ -17,7 +19,7 @@ use crate::loss::Loss;
 use crate::memory::{ensure_room, with_capacity, zeroed};
 use crate::predict::effects::config::{EffectsConfig, FeatureId};
 use crate::predict::sampling::TrainingRows;
-use crate::runtime::{Job, Tasks, in_order, spans, split_mut};
+use crate::runtime::{Job, Tasks, in_order, spans, split_mut, SharedSorts};
 use crate::simd::vectorised;
 
 /// The most patterns, and entries of them, that a model keeps to fit again. They are saved with it, and a fit of
@@ -283,7 +285,7 @@ impl PatternRows {
         hashes.par_iter().zip(&self.outcomes).enumerate().map(entry).append_to(&mut entries);
         let are_plain = self.outcomes.iter().all(|outcome| outcome.is_plain());
         entries.retain(|entry| are_plain || self.outcomes[entry.row as usize].weight > 0.0);
-        entries.par_sort_unstable_by_key(SortedRow::outcome_key);
+        entries.shared_sort_by_key(SortedRow::outcome_key);
 
         // Where each outcome's entries start, and each pattern's outcomes.
         let mut firsts: Vec<u32> = with_capacity(entries.len() + 1)?;
@@ -322,10 +324,24 @@ impl PatternRows {
 
     /// One row for each distinct pattern and label, by rising hash.
     pub fn merged(self) -> Result<Self> {
-        let (outcomes, rows) = self.outcomes_by_hash()?;
+        self.merged_up_to(u64::MAX)
+    }
+
+    /// Likewise, of those whose hash is at most `last`.
+    pub fn merged_up_to(self, last: u64) -> Result<Self> {
+        let (mut outcomes, mut rows) = self.outcomes_by_hash()?;
+        rows.truncate(rows.partition_point(|&row| self.hashes[row as usize] <= last));
+        outcomes.truncate(rows.len());
         let hashes = self.hashes_of(&rows);
         let gather = self.gather(&rows);
         Ok(Self::new(self.map_fields(|_, chunks| gather.of(chunks).map(Some))?, hashes, outcomes))
+    }
+
+    /// Takes their weight from the rows of some hashes.
+    pub fn without(mut self, hashes: RangeInclusive<u64>) -> Self {
+        let rows = self.outcomes.iter_mut().zip(&self.hashes).filter(|(_, hash)| hashes.contains(hash));
+        rows.for_each(|(outcome, _)| *outcome = Outcome::of_row(outcome.label, outcome.exposure, 0.0));
+        self
     }
 
     pub fn saved(&self) -> Result<Parts<'_>> {

@@ -1,5 +1,7 @@
 //! From patterns to observations.
 
+use std::borrow::Cow;
+
 use rand::Rng;
 
 use super::counting::{CountingRule, EventCounter};
@@ -17,6 +19,7 @@ use crate::runtime::Job;
 /// A few copies do little harm, and may be chance.
 const SHARE_LEFT_BY_COPIES: f64 = 0.8;
 
+#[derive(Clone)]
 pub struct PreparedRows {
     pub training: Observations,
     /// In any number of parts.
@@ -29,6 +32,12 @@ impl PreparedRows {
     /// Some of the training rows.
     pub fn select(&self, rows: &[u32]) -> Self {
         Self { training: self.training.select(rows), held: Vec::new(), scales: self.scales.clone() }
+    }
+
+    /// Likewise for rising places, with no copy if those are all.
+    pub fn only(&self, rows: impl Iterator<Item = usize>) -> Cow<'_, Self> {
+        let rows = Vec::from_iter(rows.map(|row| row as u32));
+        if rows.len() == self.training.rows() { Cow::Borrowed(self) } else { Cow::Owned(self.select(&rows)) }
     }
 
     /// If they have a time, with the training rows in its order.

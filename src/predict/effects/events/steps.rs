@@ -8,7 +8,7 @@ use crate::data::WINDOW;
 use crate::error::Result;
 use crate::loss::MeanLoss;
 use crate::predict::effects::{EffectsConfig, EncodedRows};
-use crate::runtime::{Job, spans};
+use crate::runtime::{Job, spans, join};
 
 /// A stream with no more patterns than this is fitted just as its table would be. More would take more memory.
 const PATTERNS_IN_MEMORY: usize = 2 * WINDOW;
@@ -32,6 +32,8 @@ enum LaterRows {
     /// All the observations, the first included.
     InMemory(Observations),
     Spooled(Spool),
+    /// So many, which the workers of a cluster learn.
+    Elsewhere(usize),
 }
 
 pub struct FitRows {
@@ -101,6 +103,12 @@ impl FitRows {
         Self { first, config: config.clone(), held_share: 0.0, later: LaterRows::None }
     }
 
+    /// On a cluster, of which the `first` are a sample.
+    pub fn beside(config: &EffectsConfig, first: PreparedRows, others: usize) -> Self {
+        let later = if others > 0 { LaterRows::Elsewhere(others) } else { LaterRows::None };
+        Self { later, ..Self::of(config, first) }
+    }
+
     /// Without a time, leaves all but so many rows in memory to the steps. Those keep no messages.
     pub fn with_first_at_most(mut self, rows: usize) -> Self {
         if self.config.time_field().is_none() && !self.has_later_rows() && self.first.training.rows() > rows {
@@ -120,6 +128,7 @@ impl FitRows {
             LaterRows::None => 0,
             LaterRows::InMemory(all) => all.rows() - self.first.training.rows(),
             LaterRows::Spooled(spool) => spool.rows_left(),
+            LaterRows::Elsewhere(rows) => *rows,
         }
     }
 
@@ -127,7 +136,7 @@ impl FitRows {
     /// are not `needed`.
     pub fn each_step(&mut self, needed: &[bool], learn: StepLearner, job: &Job) -> Result<MeanLoss> {
         match std::mem::replace(&mut self.later, LaterRows::None) {
-            LaterRows::None => self.each_step_in_time(learn),
+            LaterRows::None | LaterRows::Elsewhere(_) => self.each_step_in_time(learn),
             LaterRows::InMemory(all) => self.each_step_in_memory(all, needed, learn),
             LaterRows::Spooled(spool) => self.each_spooled_step(spool, needed, learn, job),
         }
@@ -183,7 +192,7 @@ impl FitRows {
             let Some((mut rows, left)) = next else { break };
             first.held.append(&mut rows.held);
             // A pass in time takes one thread, so the others meanwhile prepare the next rows.
-            let (learned, prepared) = rayon::join(|| learn(&rows, left), || read(rows.scales.clone(), step));
+            let (learned, prepared) = join(|| learn(&rows, left), || read(rows.scales.clone(), step));
             loss += learned?;
             next = prepared?;
         }

@@ -9,7 +9,7 @@ use std::sync::{PoisonError, RwLock};
 use super::block_fit::{BlockFit, EntryCavities, TilePairs};
 use super::propagation::{Likelihood, PaddedLabels, Propagation, RowCavities};
 use crate::error::Result;
-use crate::runtime::{Job, default_threads, in_lockstep};
+use crate::runtime::{Job, default_threads, in_lockstep, thread_count};
 use crate::simd::*;
 
 /// A larger batch's sites would leave the cache before it sends.
@@ -148,7 +148,7 @@ pub fn send(fit: &mut Propagation, batches: &[&[usize]], job: &Job) -> Result<()
     };
     let Propagation { likelihood, fits, padded, cavities } = fit;
     let shards = fits.len().min(MOST_SHARDS);
-    let count = match rayon::current_num_threads().min(shards).min(tiles * fits.len() / LEAST_WORK) {
+    let count = match thread_count().min(shards).min(tiles * fits.len() / LEAST_WORK) {
         0 | 1 => 1,
         // More workers than cores would only take turns.
         threads => threads.min(default_threads()),

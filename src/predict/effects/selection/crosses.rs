@@ -5,20 +5,21 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
-use super::evidence::{CrossScorer, Evidence, EvidenceSums, LEAST_GAIN, Residual, evidence, group_sums};
+use super::evidence::{CrossScorer, Evidence, EvidenceSums, LEAST_GAIN, Residual, group_sums};
 use super::variables::{CandidateVariable, SearchSample};
 use crate::error::Result;
 use crate::math::Direction;
 use crate::predict::effects::inference::{JointFit, resolution};
 use crate::predict::effects::{Block, Grouping, Variable};
-use crate::runtime::in_order;
+use crate::runtime::{in_order, Tasks};
 
 /// A wider cross leaves few groups with more than one row.
 const MOST_VARIABLES: usize = 4;
 /// More would need fewer refits, and be chosen on residuals that are further out of date.
 const CROSSES_A_ROUND: usize = 6;
-/// The candidates that a round chooses among. Each costs a grouping of all the sample's rows.
+/// The candidates that a round chooses among. After each choice the best are scored again, so many side by side.
 const FINALISTS: usize = 30;
+const FINALISTS_AT_ONCE: usize = 4;
 /// Gains change little between rounds, so only this many of the best old candidates are scored again.
 const RESCORED: usize = 2 * FINALISTS;
 /// The new candidates times the rows that one round may score. Beyond it they are screened on fewer rows,
@@ -53,9 +54,7 @@ struct CandidateCross {
 
 /// One of a round's best candidates.
 struct Finalist {
-    key: CrossKey,
-    grouping: Arc<Grouping>,
-    evidence: Evidence,
+    cross: CandidateCross,
     /// Whether its evidence is from the residuals as they are now.
     is_current: bool,
 }
@@ -73,6 +72,15 @@ pub struct CrossSearch<'a> {
     known: BTreeSet<CrossKey>,
     /// How many more groups the crosses may have.
     room: usize,
+}
+
+/// Takes out of the residuals what a block of this prior variance would explain.
+fn take_out(grouping: &Grouping, variance: f32, residuals: &mut [Residual]) {
+    let sums = group_sums(grouping, residuals.iter().copied());
+    let effects = Vec::from_iter(sums.into_iter().map(|sums| sums.effect(variance)));
+    for (residual, &code) in residuals.iter_mut().zip(&grouping.codes) {
+        *residual = Residual::new(residual.slope - residual.curvature * effects[code as usize], residual.curvature);
+    }
 }
 
 impl<'a> CrossSearch<'a> {
@@ -128,13 +136,13 @@ impl<'a> CrossSearch<'a> {
         proposed
     }
 
-    /// Scores candidates on the first `rows` of each output's residuals, and keeps them.
-    fn score(
-        &mut self,
+    /// Some candidates, with their evidence in the first `rows` of each output's residuals.
+    fn scored(
+        &self,
         mut candidates: Vec<CandidateCross>,
         residuals: &[Vec<Residual>],
         rows: usize,
-    ) -> Result<()> {
+    ) -> Result<Vec<CandidateCross>> {
         candidates.sort_by_key(|candidate| candidate.parent);
         let by_parent = Vec::from_iter(candidates.chunk_by_mut(|a, b| a.parent == b.parent));
         in_order(by_parent.into_par_iter().with_max_len(1).map(|siblings| {
@@ -153,7 +161,13 @@ impl<'a> CrossSearch<'a> {
                 .for_each(|(candidate, sums)| candidate.evidence = Evidence::from_iter([sums]));
             Ok(())
         }))?;
-        self.candidates.extend(candidates.into_iter().map(|candidate| (candidate.key.clone(), candidate)));
+        Ok(candidates)
+    }
+
+    /// Likewise, and keeps them.
+    fn score(&mut self, candidates: Vec<CandidateCross>, residuals: &[Vec<Residual>], rows: usize) -> Result<()> {
+        let scored = self.scored(candidates, residuals, rows)?;
+        self.candidates.extend(scored.into_iter().map(|candidate| (candidate.key.clone(), candidate)));
         Ok(())
     }
 
@@ -184,54 +198,39 @@ impl<'a> CrossSearch<'a> {
     pub fn round(&mut self, fit: &mut JointFit) -> Result<Vec<Block>> {
         let mut residuals = self.sample.residuals(fit);
         self.rescore(&residuals)?;
-        let mut best = self.best(FINALISTS, |evidence| evidence.gain);
-        best.retain(|candidate| candidate.evidence.gain >= LEAST_GAIN);
-        let mut finalists =
-            in_order(best.into_par_iter().map(|CandidateCross { key, evidence, .. }| {
-                Ok(Finalist {
-                    grouping: self.sample.grouping(&self.block(&key))?,
-                    key,
-                    evidence,
-                    is_current: false,
-                })
-            }))?;
+        let best = self.best(FINALISTS, |evidence| evidence.gain);
+        let mut finalists = Vec::from_iter(best.into_iter().map(|cross| Finalist { cross, is_current: false }));
         let mut chosen = Vec::new();
-        while chosen.len() < CROSSES_A_ROUND {
-            finalists.retain(|finalist| finalist.grouping.groups() <= self.room);
-            // Lazy greedy choice: gains mostly fall as others are chosen, so only the leader is scored again.
-            finalists.sort_by(|a, b| a.evidence.gain.total_cmp(&b.evidence.gain));
-            let Some(leader) = finalists.pop().filter(|leader| leader.evidence.gain >= LEAST_GAIN) else {
-                break;
-            };
-            let sums = Vec::from_iter(
-                residuals.iter().map(|of_output| group_sums(&leader.grouping, of_output.iter().copied())),
-            );
-            if !leader.is_current {
-                finalists.push(Finalist {
-                    evidence: sums.iter().map(|sums| evidence(sums)).collect(),
-                    is_current: true,
-                    ..leader
-                });
-                continue;
-            }
-            for (of_output, sums) in residuals.iter_mut().zip(&sums) {
-                for (residual, &code) in of_output.iter_mut().zip(&leader.grouping.codes) {
-                    let explained = residual.curvature * sums[code as usize].effect(leader.evidence.variance);
-                    *residual = Residual::new(residual.slope - explained, residual.curvature);
-                }
-            }
+        while chosen.len() < CROSSES_A_ROUND
+            && let Some(CandidateCross { key, evidence, .. }) = self.take_leader(&mut finalists, &residuals)?
+        {
+            let grouping = self.sample.grouping(&self.block(&key))?;
+            let Some(room) = self.room.checked_sub(grouping.groups()) else { continue };
+            residuals.par_iter_mut().run_each(|of_output| take_out(&grouping, evidence.variance, of_output));
             finalists.iter_mut().for_each(|finalist| finalist.is_current = false);
-            fit.add_block(
-                &leader.grouping,
-                leader.evidence.variance * resolution(fit.dispersion()),
-                Direction::Any,
-            )?;
-            self.room -= leader.grouping.groups();
-            chosen.push(self.block(&leader.key));
-            self.candidates.remove(&leader.key);
-            self.parents.push(ParentBlock { key: leader.key, grouping: leader.grouping });
+            fit.add_block(&grouping, evidence.variance * resolution(fit.dispersion()), Direction::Any)?;
+            self.room = room;
+            chosen.push(self.block(&key));
+            self.candidates.remove(&key);
+            self.parents.push(ParentBlock { key, grouping });
         }
         Ok(chosen)
+    }
+
+    /// The finalist with most evidence, if it has enough. Gains mostly fall as others are chosen, so only the leaders
+    /// are scored again.
+    fn take_leader(&self, finalists: &mut Vec<Finalist>, residuals: &[Vec<Residual>]) -> Result<Option<CandidateCross>> {
+        loop {
+            finalists.retain(|finalist| finalist.cross.evidence.gain >= LEAST_GAIN);
+            finalists.sort_by(|a, b| a.cross.evidence.gain.total_cmp(&b.cross.evidence.gain));
+            let stale = finalists.iter().rev().take(FINALISTS_AT_ONCE).take_while(|each| !each.is_current).count();
+            if stale == 0 {
+                return Ok(finalists.pop().map(|leader| leader.cross));
+            }
+            let stale = finalists.drain(finalists.len() - stale..).map(|finalist| finalist.cross).collect();
+            let scored = self.scored(stale, residuals, self.sample.rows)?;
+            finalists.extend(scored.into_iter().map(|cross| Finalist { cross, is_current: true }));
+        }
     }
 
     /// Crosses in whose groups the residuals are negatively correlated, as where only one of a session's ads

@@ -201,9 +201,35 @@ pub fn evidence(sums: &[Residual]) -> EvidenceSums {
     vectorised!(simd => groups.evidence(simd))
 }
 
-/// Scores the crosses of one block with many variables. With the rows sorted by the block's group, the groups of
-/// a cross are the variable's groups within each run, and need no hashing.
-pub struct CrossScorer {
+/// Scores the crosses of one block with many variables, with no hashing.
+pub struct CrossScorer<'a> {
+    grouping: &'a Grouping,
+    residuals: &'a [Residual],
+    /// For the crosses that may have many groups.
+    sorted: Option<SortedResiduals>,
+}
+
+impl<'a> CrossScorer<'a> {
+    pub fn new(grouping: &'a Grouping, residuals: &'a [Residual]) -> Self {
+        Self { grouping, residuals, sorted: None }
+    }
+
+    pub fn crossed_with(&mut self, other: &Grouping) -> EvidenceSums {
+        let Self { grouping, residuals, sorted } = self;
+        let cells = grouping.groups().saturating_mul(other.groups());
+        if cells > residuals.len() / 2 {
+            return sorted.get_or_insert_with(|| SortedResiduals::new(grouping, residuals)).crossed_with(other);
+        }
+        let mut sums = vec![Residual::default(); cells];
+        for ((&own, &code), &residual) in grouping.codes.iter().zip(&other.codes).zip(*residuals) {
+            sums[own as usize * other.groups() + code as usize].add(residual);
+        }
+        evidence(&sums)
+    }
+}
+
+/// With the rows sorted by a block's group, the groups of a cross are the variable's groups within each run.
+struct SortedResiduals {
     /// The rows that share their group with another, group after group; their residuals; and each group's size.
     rows: Vec<u32>,
     residuals: Vec<Residual>,
@@ -216,12 +242,13 @@ pub struct CrossScorer {
     groups: SharedGroups,
 }
 
-impl CrossScorer {
-    pub fn new(grouping: &Grouping, residuals: &[Residual]) -> Self {
+impl SortedResiduals {
+    fn new(grouping: &Grouping, residuals: &[Residual]) -> Self {
         let (by_group, starts) =
             crate::partition::rows_by_group(&grouping.codes[..residuals.len()], grouping.groups());
         let shared = starts.windows(2).map(|ends| &by_group[ends[0]..ends[1]]).filter(|rows| rows.len() > 1);
-        let rows = Vec::from_iter(shared.clone().flatten().copied());
+        let mut rows = Vec::with_capacity(by_group.len());
+        shared.clone().for_each(|of_group| rows.extend_from_slice(of_group));
         Self {
             residuals: rows.iter().map(|&row| residuals[row as usize]).collect(),
             sizes: shared.map(<[u32]>::len).collect(),
@@ -233,7 +260,7 @@ impl CrossScorer {
         }
     }
 
-    pub fn crossed_with(&mut self, other: &Grouping) -> EvidenceSums {
+    fn crossed_with(&mut self, other: &Grouping) -> EvidenceSums {
         self.sums.resize(self.sums.len().max(other.groups()), Residual::default());
         self.groups.start(self.rows.len());
         let sums = &mut self.sums[..other.groups()];

@@ -414,7 +414,7 @@ impl ForwardSelection<'_> {
         };
         let coarsest = |&column: &usize| {
             let own = || variables.iter().filter(|scored| scored.column == column && !is_doubtful(scored));
-            let found = own().rfind(|scored| self.kind_of(scored) != FieldKind::Words).or(own().next())?;
+            let found = own().rfind(|scored| !self.kind_of(scored).is_part()).or(own().next())?;
             Some(found.variable.clone())
         };
         config

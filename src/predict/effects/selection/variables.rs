@@ -158,6 +158,12 @@ impl SearchSample<'_> {
         if is_derived && (0..self.entries(field)).all(|entry| self.observations.id(field, entry) == missing) {
             return Ok(Vec::new());
         }
+        if matches!(kind, FieldKind::FirstWord | FieldKind::LastWord) {
+            let words = candidate(Reading::Ids(1.0), true)?;
+            let labels = Variable { field: self.config.first_field(words.column), reading: Reading::Ids(1.0) };
+            let joins_labels = (2..self.grouping(&Block::of(labels))?.groups()).contains(&words.grouping.groups());
+            return Ok(Vec::from_iter(joins_labels.then_some(words)));
+        }
         if !kind.is_amount() {
             // A row's words together have the square 1 already.
             let scale = if kind == FieldKind::Words { 1.0 } else { self.scale(field) };

@@ -32,7 +32,7 @@ struct AlsMember {
 
 pub fn build(inputs: MemberInputs) -> Result<Option<NamedMember>> {
     let log = inputs.log;
-    if log.plan.as_ref().is_some_and(|plan| plan.is_next && !plan.has_long_histories) {
+    if log.spares_factors || log.plan.as_ref().is_some_and(|plan| plan.is_next && !plan.has_long_histories) {
         return Ok(None);
     }
     let job = &inputs.job.silent();

@@ -28,7 +28,7 @@ struct SpectralMember {
 pub fn build(inputs: MemberInputs) -> Result<Option<NamedMember>> {
     let log = inputs.log.clone();
     // `vectors` does its job for the next event.
-    if log.is_next() {
+    if log.is_next() || log.spares_factors {
         return Ok(None);
     }
     let basis = Arc::new(match inputs.source {
