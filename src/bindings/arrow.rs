@@ -1,5 +1,7 @@
 //! Arrow data, to and from Python, with no copy.
 
+use std::sync::Arc;
+
 use arrow_array::ffi_stream::{FFI_ArrowArrayStream, RecordBatchStreamReader};
 use arrow_array::{ArrayRef, RecordBatch, RecordBatchIterator, RecordBatchReader};
 use arrow_schema::DataType;
@@ -8,7 +10,7 @@ use pyo3::types::PyCapsule;
 
 use super::convert::from_python;
 use crate::data::{Batch, Column, Table};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, invalid};
 
 const STREAM: &std::ffi::CStr = c"arrow_array_stream";
 
@@ -56,26 +58,61 @@ pub fn optional_column(column: &Option<Arrow>) -> Result<Option<&Column>> {
     column.as_ref().map(Arrow::column).transpose()
 }
 
-#[derive(FromPyObject)]
-pub struct ArrowBatch {
-    window: Arrow,
-    labels: Option<Arrow>,
-    weights: Option<Arrow>,
-    exposures: Option<Arrow>,
+pub enum ArrowBatch {
+    Given { window: Arrow, labels: Option<Arrow>, weights: Option<Arrow>, exposures: Option<Arrow> },
+    Checked(Arc<Batch>),
 }
+
+from_python!(ArrowBatch, |batch| {
+    if let Ok(checked) = batch.cast::<CheckedBatch>() {
+        return Ok(Self::Checked(checked.get().0.clone()));
+    }
+    let (window, labels, weights, exposures) = batch.extract()?;
+    Ok(Self::Given { window, labels, weights, exposures })
+});
 
 impl ArrowBatch {
     pub fn rows(&self) -> usize {
-        self.window.rows()
+        match self {
+            Self::Given { window, .. } => window.rows(),
+            Self::Checked(batch) => batch.table.rows,
+        }
     }
 
     pub fn checked(&self) -> Result<Batch> {
-        Ok(Batch {
-            table: self.window.table()?.clone(),
-            labels: optional_column(&self.labels)?.cloned(),
-            weights: optional_column(&self.weights)?.cloned(),
-            exposures: optional_column(&self.exposures)?.cloned(),
-        })
+        match self {
+            Self::Given { window, labels, weights, exposures } => Ok(Batch {
+                table: window.table()?.clone(),
+                labels: optional_column(labels)?.cloned(),
+                weights: optional_column(weights)?.cloned(),
+                exposures: optional_column(exposures)?.cloned(),
+            }),
+            Self::Checked(batch) => Ok(Batch::clone(batch)),
+        }
+    }
+}
+
+/// Rows that cross and are validated once, to be passed in many small parts.
+#[pyclass(frozen)]
+pub struct CheckedBatch(Arc<Batch>);
+
+#[pymethods]
+impl CheckedBatch {
+    #[new]
+    fn new(py: Python, batch: ArrowBatch) -> PyResult<Self> {
+        Ok(Self(py.detach(|| batch.checked())?.into()))
+    }
+
+    fn part(&self, first: usize, end: usize) -> PyResult<Self> {
+        let Batch { table, labels, weights, exposures } = &*self.0;
+        let all = [labels, weights, exposures];
+        let rows = all.into_iter().flatten().map(Column::rows).fold(table.rows, usize::min);
+        if first > end || end > rows {
+            return Err(invalid!("the batch has no rows from {first} to {end}").into());
+        }
+        let [labels, weights, exposures] =
+            all.map(|column| column.as_ref().map(|column| column.slice(first..end)));
+        Ok(Self(Batch { table: table.slice(first..end), labels, weights, exposures }.into()))
     }
 }
 

@@ -35,6 +35,7 @@ mod _core {
     const MISSING_WORDS: &[&str] = &crate::data::numbers::MISSING_WORDS;
     #[pymodule_export]
     use super::{
+        arrow::CheckedBatch,
         chain::{chain_columns, chain_looking_ahead, fit_chain, update_chain},
         cluster::{PyHpfRounds, PyHpfShard, PyPredictorDriver, PyPredictorWorker},
         columns::{

@@ -168,7 +168,9 @@ impl PyPredictor {
     }
 
     fn predictions<'py>(&self, run: Run<'py>, batch: ArrowBatch) -> PyResult<Numpy<'py, f64>> {
-        self.with(run.py(), |model| run.array_on_rows(batch.rows(), |job| model.predictions(&batch.checked()?, job)))
+        self.with(run.py(), |model| {
+            run.array_on_rows(batch.rows(), |job| model.predictions(&batch.checked()?, job))
+        })
     }
 
     fn quantiles<'py>(

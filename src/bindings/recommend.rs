@@ -292,7 +292,9 @@ impl PyRecommender {
         request: Request,
     ) -> PyResult<Ranked> {
         let (users, recent) = (users.as_slice()?, as_recent(&recent)?);
-        run.go_on_rows(ROWS_A_LIST * users.len() + recent.events.rows, |job| self.0.recommend_after(users, recent, &request, job))
+        run.go_on_rows(ROWS_A_LIST * users.len() + recent.events.rows, |job| {
+            self.0.recommend_after(users, recent, &request, job)
+        })
     }
 
     fn recommend_for(

@@ -54,7 +54,11 @@ impl<'py> Run<'py> {
     }
 
     /// Likewise, for work on so many rows. A few stay on this thread.
-    pub fn go_on_rows<T: Send>(&self, rows: usize, work: impl FnOnce(&Job) -> Result<T> + Send) -> PyResult<T> {
+    pub fn go_on_rows<T: Send>(
+        &self,
+        rows: usize,
+        work: impl FnOnce(&Job) -> Result<T> + Send,
+    ) -> PyResult<T> {
         if rows > BRIEF_ROWS {
             return self.go(work);
         }

@@ -66,7 +66,12 @@ impl<T: Clone + Send + Sync> SharedModel<T> {
         self.change_by_rows(run, usize::MAX, change)
     }
 
-    fn change_by_rows(&self, run: &Run, rows: usize, change: impl FnOnce(&mut T) -> Result<()> + Send) -> PyResult<()> {
+    fn change_by_rows(
+        &self,
+        run: &Run,
+        rows: usize,
+        change: impl FnOnce(&mut T) -> Result<()> + Send,
+    ) -> PyResult<()> {
         let _guard = ReentrantGuard::new(&self.gate, || self.gate.write_py_attached(run.py()));
         let (threads, job) = (run.threads, &Job::default());
         let work = |_: &Job| change(Arc::make_mut(&mut lock(&self.model)));
@@ -88,7 +93,12 @@ impl<T: Clone + Send + Sync> SharedModel<T> {
 
 impl<T: Incremental + Clone + Send + Sync> SharedModel<T> {
     /// [`Incremental::update`], with signal handlers run only between its steps. The batch has so many `rows`.
-    pub fn update(&self, run: &Run, rows: usize, batch: impl FnOnce() -> Result<Batch> + Send) -> PyResult<()> {
+    pub fn update(
+        &self,
+        run: &Run,
+        rows: usize,
+        batch: impl FnOnce() -> Result<Batch> + Send,
+    ) -> PyResult<()> {
         let _guard = ReentrantGuard::new(&self.gate, || self.gate.write_py_attached(run.py()));
         let before = self.current(run.py());
         let (input, batch) =

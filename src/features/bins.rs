@@ -1,5 +1,7 @@
 //! Cutting numbers into bins, and keeping their order in 32-bit floats.
 
+use crate::simd::*;
+
 /// The quantiles of fewer rows may miss most of the range that later ones have.
 const MIN_ROWS_TO_BIN: usize = 100;
 /// So many distinct floats are finer than any bins.
@@ -11,6 +13,26 @@ const LARGE: f64 = 16_384.0;
 #[inline]
 pub fn bin_of(edges: &[f64], number: f64) -> usize {
     edges.partition_point(|&edge| (edge as f32) < number as f32)
+}
+
+/// Gives `set` each of `slots`, with the bin of its value: 0 for NaN, and else one more than the edges below it.
+/// To count those for a vector of values is quicker than to search them for each.
+#[inline(always)]
+pub fn each_bin<T>(edges: &[f32], values: &[f32], slots: &mut [T], set: impl Fn(&mut T, u32)) {
+    vectorised!(simd => for (values, slots) in values.chunks(2 * LANES).zip(slots.chunks_mut(2 * LANES)) {
+        let both = [padded(simd, values), padded(simd, &values[values.len().min(LANES)..])];
+        let mut counts = [u32x16::splat(simd, 1); 2];
+        for &edge in edges {
+            for half in 0..2 {
+                counts[half] = both[half].simd_gt(edge).select(counts[half] + 1, counts[half]);
+            }
+        }
+        let mut bins = [[0; LANES]; 2];
+        for half in 0..2 {
+            bins[half] = both[half].simd_ge(f32::NEG_INFINITY).select(counts[half], u32x16::splat(simd, 0)).to_array();
+        }
+        slots.iter_mut().zip(bins.as_flattened()).for_each(|(slot, &bin)| set(slot, bin));
+    });
 }
 
 /// Where to cut ascending values into at most `bins` bins of about equal size: the place of the first value of each

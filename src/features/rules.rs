@@ -120,7 +120,8 @@ impl ColumnSpec {
             Compound => {
                 let id = keys.key_of(value)?;
                 let words = if let Scalar::Text(text) = value { outer_words(text) } else { None };
-                let [first, last] = words.map_or([id; 2], |words| words.map(|word| any_id(Scalar::Text(word), keys)));
+                let [first, last] =
+                    words.map_or([id; 2], |words| words.map(|word| any_id(Scalar::Text(word), keys)));
                 push_fields(&[id, first, last]);
             }
             Text => {}

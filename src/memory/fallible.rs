@@ -73,7 +73,9 @@ pub fn filled<T: Clone + Send>(value: T, length: usize) -> Result<Vec<T>> {
     let mut items = with_capacity(length)?;
     match rayon::current_thread_index() {
         None => items.resize(length, value),
-        Some(_) => rayon::iter::repeat_n(value, length).with_min_len(MIN_ITEMS_A_TASK).collect_into_vec(&mut items),
+        Some(_) => {
+            rayon::iter::repeat_n(value, length).with_min_len(MIN_ITEMS_A_TASK).collect_into_vec(&mut items)
+        }
     }
     Ok(items)
 }

@@ -2,7 +2,7 @@
 
 use rayon::prelude::*;
 
-use crate::runtime::{Tasks, SharedSorts};
+use crate::runtime::{SharedSorts, Tasks};
 
 struct ScoredRow {
     score: f64,

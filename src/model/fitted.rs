@@ -88,7 +88,7 @@ impl Model {
 
     /// Whether [`Predictor::choose`] works.
     pub fn chooses(&self) -> bool {
-        self.single().is_some_and(|model| model.outputs() == 1 && model.blocks().is_ok())
+        self.single().is_some_and(|model| model.check_has_best().is_ok() && model.blocks().is_ok())
     }
 
     /// Whether it gives the parts of a score, or the reasons for an item.

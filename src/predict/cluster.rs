@@ -6,8 +6,8 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    ClusterPlace, Detail, Metric, RunOptions, Setup, SinglePredictor, Trainer, TrainingHistory, TrainingRun, Validation,
-    ValidationMetrics,
+    ClusterPlace, Detail, Metric, RunOptions, Setup, SinglePredictor, Trainer, TrainingHistory, TrainingRun,
+    Validation, ValidationMetrics,
 };
 use crate::archive::{Archive, Parts, sound};
 use crate::data::Batch;
@@ -101,7 +101,8 @@ impl PredictorDriver {
         let watches_loss = schedule.metric == Metric::Loss;
         ensure!(watches_loss, "on a cluster, early stopping watches the log loss; set metric='log_loss'");
         let held_share = schedule.held_share(validation, rows);
-        let progress = RoundCounter { place: ClusterPlace { workers, last_sampled: None }, ..Default::default() };
+        let progress =
+            RoundCounter { place: ClusterPlace { workers, last_sampled: None }, ..Default::default() };
         Ok(Self { trainer: setup.start()?, setup, best: None, rows, progress, held_share })
     }
 

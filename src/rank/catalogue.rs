@@ -7,7 +7,7 @@ use crate::data::UNSEEN;
 use crate::error::{Result, ensure};
 use crate::linalg::Matrix;
 use crate::memory::filled;
-use crate::runtime::{Tasks, SharedSorts};
+use crate::runtime::{SharedSorts, Tasks};
 use crate::simd::{LANES, Line};
 
 #[derive(Clone)]

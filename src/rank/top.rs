@@ -6,7 +6,7 @@ use super::shortlist::{Filter, Shortlist};
 use crate::data::{Pair, Pairs, Shape};
 use crate::error::{Result, ensure};
 use crate::memory::ensure_room;
-use crate::runtime::{Job, Tasks, in_order, spans, SharedSorts, thread_count};
+use crate::runtime::{Job, SharedSorts, Tasks, in_order, spans, thread_count};
 
 /// The most queries that are ranked together, and so share what is in the cache. It changes no ranking.
 const TILE: usize = 512;

@@ -130,12 +130,14 @@ pub fn in_lockstep<S: Send>(
         failure: Mutex::new(None),
         ended: Condvar::new(),
     };
-    on_pool(|| rayon::scope(|scope| {
-        for own in 1..lockstep.slots.len() {
-            scope.spawn(move |_| lockstep.work(own));
-        }
-        lockstep.work(0);
-    }));
+    on_pool(|| {
+        rayon::scope(|scope| {
+            for own in 1..lockstep.slots.len() {
+                scope.spawn(move |_| lockstep.work(own));
+            }
+            lockstep.work(0);
+        })
+    });
     lock(&lockstep.failure).take().map_or(Ok(()), Err)
 }
 

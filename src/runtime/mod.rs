@@ -12,9 +12,9 @@ mod sync;
 mod tasks;
 
 pub use brief::{on_pool, run_briefly, thread_count};
-pub use sorting::SharedSorts;
 pub use job::Job;
 pub use lockstep::in_lockstep;
 pub use pool::{default_threads, run};
+pub use sorting::SharedSorts;
 pub use sync::{Cached, ObjectPool, lock};
-pub use tasks::{Tasks, in_order, join, spans, split_mut};
+pub use tasks::{Tasks, in_order, join, pipelined, spans, split_mut};

@@ -90,6 +90,23 @@ impl<T, Work: Fn(T) + Sync> ProducerCallback<T> for Halving<'_, Work> {
     }
 }
 
+/// One thread uses what `prepare` makes of each item, in order, while the others prepare the next so many.
+pub fn pipelined<T: Sync, Prepared: Send>(
+    items: &[T],
+    ahead: usize,
+    prepare: impl Fn(&T) -> Result<Prepared> + Sync,
+    mut use_it: impl FnMut(Prepared) -> Result<()> + Send,
+) -> Result<()> {
+    let prepare_all = |items: &[T]| in_order(items.par_iter().with_max_len(1).map(&prepare));
+    let mut chunks = items.chunks(ahead);
+    let mut ready = prepare_all(chunks.next().unwrap_or_default())?;
+    for next in chunks {
+        let (used, prepared) = join(|| ready.into_iter().try_for_each(&mut use_it), || prepare_all(next));
+        ready = used.and(prepared)?;
+    }
+    ready.into_iter().try_for_each(use_it)
+}
+
 /// Does two things, side by side if a thread is free.
 pub fn join<A: Send, B: Send>(left: impl FnOnce() -> A + Send, right: impl FnOnce() -> B + Send) -> (A, B) {
     let mut both = (None, None);

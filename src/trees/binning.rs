@@ -1,8 +1,7 @@
 //! A feature as one byte a row.
 
-use crate::features::bins::quantile_cuts;
+use crate::features::bins::{each_bin, quantile_cuts};
 use crate::math::Direction;
-use crate::simd::*;
 
 /// The bin of a missing value.
 pub(super) const MISSING: u8 = 0;
@@ -26,28 +25,6 @@ fn edges(sorted: &[f32], most_bins: usize) -> Vec<f32> {
     quantile_cuts(sorted, most_bins).into_iter().map(halfway).collect()
 }
 
-/// To count the edges below a vector of values is quicker than to search them for each.
-#[inline(always)]
-fn bins_of<S: Simd>(simd: S, values: &[f32], edges: &[f32]) -> Vec<u8> {
-    let mut bins = Vec::with_capacity(values.len().next_multiple_of(2 * LANES));
-    for chunk in values.chunks(2 * LANES) {
-        let both = [padded(simd, chunk), padded(simd, &chunk[chunk.len().min(LANES)..])];
-        let mut counts = [i32x16::splat(simd, 1); 2];
-        for &edge in edges {
-            for half in 0..2 {
-                counts[half] = both[half].simd_gt(edge).select(counts[half] + 1, counts[half]);
-            }
-        }
-        for half in 0..2 {
-            let is_number = both[half].simd_ge(f32::NEG_INFINITY);
-            let found = is_number.select(counts[half], i32x16::splat(simd, MISSING.into()));
-            bins.extend(found.to_array().map(|bin| bin as u8));
-        }
-    }
-    bins.truncate(values.len());
-    bins
-}
-
 impl BinnedFeature {
     /// NaN is missing. There are up to 255 other bins.
     pub fn new(values: &[f32], most_bins: usize) -> Self {
@@ -57,7 +34,9 @@ impl BinnedFeature {
             Vec::from_iter(values.iter().step_by(stride).copied().filter(|value| !value.is_nan()));
         sample.sort_unstable_by(f32::total_cmp);
         let edges = edges(&sample, most_bins);
-        Self { bins: vectorised!(simd => bins_of(simd, values, &edges)), edges, direction: Direction::Any }
+        let mut bins = vec![MISSING; values.len()];
+        each_bin(&edges, values, &mut bins, |bin, found| *bin = found as u8);
+        Self { bins, edges, direction: Direction::Any }
     }
 
     pub fn with_direction(self, direction: Direction) -> Self {

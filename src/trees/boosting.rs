@@ -110,10 +110,10 @@ impl BoostingParams {
             && (held.is_empty() || !self.should_stop(&least_losses))
         {
             job.check()?;
-            let units = vectorised!(simd => sampler.draw(simd, set.loss, &scores, set.labels));
+            vectorised!(simd => sampler.draw(simd, set.loss, &scores, set.labels));
             let numbers = &*usable.partial_shuffle(&mut random, per_tree).0;
             let features = Vec::from_iter(numbers.iter().map(|&number| set.features[number]));
-            let input = TreeInput { features: &features, numbers, rows: &sampler.rows, gradients: &sampler.packed, units };
+            let input = TreeInput { features: &features, numbers, sample: &sampler };
             best.forest.push(&grower.grow(&input, &mut scores));
             normalise(&mut scores);
 

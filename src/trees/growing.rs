@@ -6,8 +6,9 @@ use std::hint::select_unpredictable;
 use std::ops::Range;
 
 use super::binning::{BinnedFeature, MISSING};
-use super::histogram::{FixedPoint, Histogram, NodeSplit, PackedSums, Splitter, build, subtract};
+use super::histogram::{Histogram, NodeSplit, PackedSums, Splitter, build, subtract};
 use super::node::Node;
+use super::sampling::RowSampler;
 use crate::math::Direction;
 use crate::simd::vectorised;
 
@@ -53,6 +54,8 @@ pub(super) struct TreeGrower {
     rows: RowPartition,
     /// Those of one node's rows, side by side.
     gradients: Vec<PackedSums>,
+    /// Each row's.
+    leaves: Vec<u8>,
 }
 
 /// What a tree is grown from.
@@ -60,10 +63,7 @@ pub(super) struct TreeInput<'a> {
     pub features: &'a [&'a BinnedFeature],
     /// The number that each of them has among all the features.
     pub numbers: &'a [usize],
-    /// Those that it learns from.
-    pub rows: &'a [u32],
-    pub gradients: &'a [PackedSums],
-    pub units: FixedPoint,
+    pub sample: &'a RowSampler,
 }
 
 /// Some rows, ordered so that each leaf's lie together. A split moves them from one buffer to the other, so
@@ -87,20 +87,31 @@ fn goes_left(split: &NodeSplit, bin: u8) -> bool {
     bin.wrapping_sub(shift) <= split.bin - shift
 }
 
-/// Adds to every row's score the step of its leaf. A whole vector of rows goes through each split at once.
-fn add_steps(input: &TreeInput, splits: &[TakenSplit], steps: &[f32; 256], scores: &mut [f32]) {
+/// Sets each row's leaf. A whole vector of rows goes through each split at once.
+fn find_leaves(features: &[&BinnedFeature], splits: &[TakenSplit], leaves: &mut [u8]) {
     const ROWS: usize = 2048;
-    vectorised!(_ => for (chunk, scores) in scores.chunks_mut(ROWS).enumerate() {
-        let nodes = &mut [0; ROWS][..scores.len()];
+    vectorised!(_ => for (chunk, nodes) in leaves.chunks_mut(ROWS).enumerate() {
+        nodes.fill(0);
         for &TakenSplit { node: parent, left, split } in splits {
-            for (node, &bin) in nodes.iter_mut().zip(&input.features[split.feature].bins[chunk * ROWS..]) {
+            for (node, &bin) in nodes.iter_mut().zip(&features[split.feature].bins[chunk * ROWS..]) {
                 let child = left + u8::from(!goes_left(&split, bin));
                 // Children come after their parent, so the later node is the right one.
                 *node = (*node).max(child * u8::from(*node == parent));
             }
         }
-        scores.iter_mut().zip(nodes).for_each(|(score, node)| *score += steps[usize::from(*node)]);
     });
+}
+
+/// The total of each leaf. Neighbouring rows add to different sums, so that none waits for the last.
+fn totals_by_leaf(leaves: &[u8], rows: &[PackedSums]) -> [PackedSums; 256] {
+    const WAYS: usize = 4;
+    let mut totals = [[0; WAYS]; 256];
+    let (whole, rest) = leaves.as_chunks::<WAYS>();
+    for (leaves, rows) in whole.iter().zip(rows.as_chunks::<WAYS>().0) {
+        (0..WAYS).for_each(|way| totals[usize::from(leaves[way])][way] += rows[way]);
+    }
+    rest.iter().zip(&rows[WAYS * whole.len()..]).for_each(|(&leaf, row)| totals[usize::from(leaf)][0] += row);
+    totals.map(|ways| ways.iter().sum())
 }
 
 impl RowPartition {
@@ -137,7 +148,13 @@ impl RowPartition {
 impl TreeGrower {
     pub fn new(tree: TreeParams) -> Self {
         assert!(tree.leaves <= 128, "a byte numbers the nodes");
-        Self { tree, spare_histograms: Vec::new(), rows: RowPartition::default(), gradients: Vec::new() }
+        Self {
+            tree,
+            spare_histograms: Vec::new(),
+            rows: RowPartition::default(),
+            gradients: Vec::new(),
+            leaves: Vec::new(),
+        }
     }
 
     fn histograms_of(&mut self, input: &TreeInput, depth: usize, part: &Range<usize>) -> Vec<Histogram> {
@@ -145,13 +162,13 @@ impl TreeGrower {
         let mut histograms = self.spare_histograms.pop().unwrap_or_default();
         histograms.resize(input.features.len(), [0; 256]);
         self.gradients.clear();
-        self.gradients.extend(rows.iter().map(|&row| input.gradients[row as usize]));
+        self.gradients.extend(rows.iter().map(|&row| input.sample.drawn.sums[row as usize]));
         build(&mut histograms, input.features, rows, &self.gradients);
         histograms
     }
 
     fn splitter(&self, input: &TreeInput) -> Splitter {
-        Splitter { units: input.units, l2: self.tree.l2, least_hessian: self.tree.least_hessian }
+        Splitter { units: input.sample.drawn.units, l2: self.tree.l2, least_hessian: self.tree.least_hessian }
     }
 
     fn step(&self, input: &TreeInput, total: PackedSums, [least, greatest]: [f32; 2]) -> f32 {
@@ -190,8 +207,8 @@ impl TreeGrower {
 
     /// Grows a tree, and adds its steps to the `scores` of all rows.
     pub fn grow(&mut self, input: &TreeInput, scores: &mut [f32]) -> Vec<Node> {
-        self.rows.start(input.rows);
-        let rows = 0..input.rows.len();
+        self.rows.start(&input.sample.rows);
+        let rows = 0..input.sample.rows.len();
         let histograms = self.histograms_of(input, 0, &rows);
         let total = histograms[0][..input.features[0].bin_count()].iter().sum();
         let mut root = OpenLeaf {
@@ -231,13 +248,18 @@ impl TreeGrower {
             }
             leaves.extend(children);
         }
+        self.leaves.resize(scores.len(), 0);
+        find_leaves(input.features, &splits, &mut self.leaves);
+        let totals = totals_by_leaf(&self.leaves, &input.sample.whole.sums);
+        let of_all_rows = Splitter { units: input.sample.whole.units, ..self.splitter(input) };
         let mut steps = [0.0; 256];
         for leaf in leaves {
-            steps[leaf.node] = self.tree.rate * self.step(input, leaf.total, leaf.bounds);
+            let [least, greatest] = leaf.bounds;
+            steps[leaf.node] = self.tree.rate * of_all_rows.step(totals[leaf.node]).max(least).min(greatest);
             nodes[leaf.node] = Node::leaf(steps[leaf.node]);
             self.spare_histograms.extend(Some(leaf.histograms).filter(|histograms| !histograms.is_empty()));
         }
-        add_steps(input, &splits, &steps, scores);
+        scores.iter_mut().zip(&self.leaves).for_each(|(score, &leaf)| *score += steps[usize::from(leaf)]);
         nodes
     }
 }

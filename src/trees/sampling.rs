@@ -2,7 +2,8 @@
 //! in Stochastic Gradient Boosting").
 //!
 //! A row is drawn with a chance in proportion to its gradient, and weighs one over that chance. So every sum is right on
-//! average, and the many rows that are predicted well cost little.
+//! average, and the many rows that are predicted well cost little. The sample only chooses the splits: the leaves'
+//! steps come from all the rows.
 
 use super::histogram::{FixedPoint, PackedSums};
 use crate::hash::{combine, unit};
@@ -38,9 +39,33 @@ pub(super) struct RowSampler {
     training_rows: f32,
     /// Each row's gradient and Hessian.
     derivatives: Vec<[Line; 2]>,
-    /// The rows that were drawn, and every row's derivatives as the histograms sum them.
+    /// The rows that were drawn.
     pub rows: Vec<u32>,
-    pub packed: Vec<PackedSums>,
+    /// Every row's derivatives: as they are, and with its weight in the sample.
+    pub whole: PackedRows,
+    pub drawn: PackedRows,
+}
+
+/// Derivatives as the histograms sum them.
+pub(super) struct PackedRows {
+    pub sums: Vec<PackedSums>,
+    pub units: FixedPoint,
+}
+
+impl PackedRows {
+    fn new(lines: usize) -> Self {
+        Self { sums: vec![0; lines * LANES], units: FixedPoint::fitting(0.0, 0.0) }
+    }
+
+    /// The absolute gradients and the Hessians have these totals.
+    #[inline(always)]
+    fn set<S: Simd>(&mut self, simd: S, derivatives: &[[Line; 2]], absolute: f32, hessians: f32) {
+        let units = FixedPoint::fitting(absolute.into(), hessians.into());
+        for (packed, [gradients, hessians]) in self.sums.as_chunks_mut().0.iter_mut().zip(derivatives) {
+            *packed = units.pack(gradients.load(simd), hessians.load(simd));
+        }
+        self.units = units;
+    }
 }
 
 fn lines_of(values: impl ExactSizeIterator<Item = f32>) -> Vec<Line> {
@@ -53,29 +78,46 @@ impl RowSampler {
     pub fn new(weights: &[f32], is_held: &[bool], seed: u64) -> Self {
         let lines = weights.len().div_ceil(LANES);
         Self {
-            weights: lines_of(weights.iter().zip(is_held).map(|(&weight, &is_held)| if is_held { 0.0 } else { weight })),
+            weights: lines_of(
+                weights.iter().zip(is_held).map(|(&weight, &is_held)| if is_held { 0.0 } else { weight }),
+            ),
             draws: lines_of((0..weights.len()).map(|row| unit(combine(seed, row as u64)))),
             shift: 0.0,
             training_rows: is_held.iter().filter(|&&is_held| !is_held).count() as f32,
             derivatives: vec![Default::default(); lines],
             rows: Vec::new(),
-            packed: vec![0; lines * LANES],
+            whole: PackedRows::new(lines),
+            drawn: PackedRows::new(lines),
         }
     }
 
     #[inline(always)]
-    fn find_derivatives<S: Simd>(&mut self, simd: S, loss: Loss, scores: &[f32], labels: &[f32]) -> GradientTotals {
+    fn find_derivatives<S: Simd>(
+        &mut self,
+        simd: S,
+        loss: Loss,
+        scores: &[f32],
+        labels: &[f32],
+    ) -> GradientTotals {
         let [mut absolute, mut squares, mut hessians] = [f32x16::splat(simd, 0.0); 3];
         for (line, (own, weights)) in self.derivatives.iter_mut().zip(&self.weights).enumerate() {
-            let found = loss.vector_derivatives(padded(simd, &scores[line * LANES..]), padded(simd, &labels[line * LANES..]));
-            let (gradient, hessian) = (weights.load(simd) * found.gradient, weights.load(simd) * found.hessian);
+            let found = loss.vector_derivatives(
+                padded(simd, &scores[line * LANES..]),
+                padded(simd, &labels[line * LANES..]),
+            );
+            let (gradient, hessian) =
+                (weights.load(simd) * found.gradient, weights.load(simd) * found.hessian);
             own[0].store(gradient);
             own[1].store(hessian);
             absolute += gradient.abs();
             squares += gradient * gradient;
             hessians += hessian;
         }
-        GradientTotals { absolute: absolute.reduce_sum(), squares: squares.reduce_sum(), hessians: hessians.reduce_sum() }
+        GradientTotals {
+            absolute: absolute.reduce_sum(),
+            squares: squares.reduce_sum(),
+            hessians: hessians.reduce_sum(),
+        }
     }
 
     /// The size from which a row is sure to be drawn.
@@ -86,10 +128,11 @@ impl RowSampler {
         size * (1.0 - UNSAMPLED_ROWS / rows).max(0.0)
     }
 
-    /// Draws the rows of the next tree, and returns the units of their sums.
+    /// Draws the rows of the next tree.
     #[inline(always)]
-    pub fn draw<S: Simd>(&mut self, simd: S, loss: Loss, scores: &[f32], labels: &[f32]) -> FixedPoint {
+    pub fn draw<S: Simd>(&mut self, simd: S, loss: Loss, scores: &[f32], labels: &[f32]) {
         let totals = self.find_derivatives(simd, loss, scores, labels);
+        self.whole.set(simd, &self.derivatives, totals.absolute, totals.hessians);
         let sure = f32x16::splat(simd, self.sure_size(&totals));
         let per_hessian = (HESSIAN_SHARE * totals.absolute / totals.hessians).min(f32::MAX);
         let zero = f32x16::splat(simd, 0.0);
@@ -112,11 +155,7 @@ impl RowSampler {
             }
             push_marked(&mut self.rows, (4 * LANES * word) as u32, marks);
         }
-        let units = FixedPoint::fitting(absolute.reduce_sum().into(), hessians.reduce_sum().into());
-        for (packed, [gradients, hessians]) in self.packed.as_chunks_mut().0.iter_mut().zip(&self.derivatives) {
-            *packed = units.pack(gradients.load(simd), hessians.load(simd));
-        }
-        units
+        self.drawn.set(simd, &self.derivatives, absolute.reduce_sum(), hessians.reduce_sum());
     }
 }
 
@@ -142,11 +181,17 @@ mod tests {
         let mut sampler = RowSampler::new(&weights, &is_held, 0);
         let mut means = [0.0; 2];
         for _ in 0..TREES {
-            let units = vectorised!(simd => sampler.draw(simd, Loss::Logistic, &scores, &labels));
+            vectorised!(simd => sampler.draw(simd, Loss::Logistic, &scores, &labels));
             assert!(sampler.rows.len() < ROWS / 3 && sampler.rows.iter().all(|&row| !is_held[row as usize]));
-            let sums = units.unpack(sampler.rows.iter().map(|&row| sampler.packed[row as usize]).sum());
+            let sums = sampler
+                .drawn
+                .units
+                .unpack(sampler.rows.iter().map(|&row| sampler.drawn.sums[row as usize]).sum());
             means = [means[0] + sums.gradient / TREES as f32, means[1] + sums.hessian / TREES as f32];
         }
-        assert!(means.iter().zip(wanted).all(|(mean, wanted)| (mean / wanted - 1.0).abs() < 0.005), "{means:?}");
+        assert!(
+            means.iter().zip(wanted).all(|(mean, wanted)| (mean / wanted - 1.0).abs() < 0.005),
+            "{means:?}"
+        );
     }
 }

@@ -44,6 +44,7 @@ class PredictorPlayer:
     # The rows after the first fit, as the core takes them. Handing over a few by the public calls, which
     # check the settings and find the columns each time, would take longer than learning them.
     _later: Batch
+    _checked: _core.CheckedBatch
 
     def __init__(self, model: FittablePredictor, log: Part, arguments: Mapping[str, object]) -> None:
         self._model, self._arguments = model, arguments
@@ -65,21 +66,21 @@ class PredictorPlayer:
         fit(rows.X, rows.y, rows.weights, exposure=rows.exposure, **self._arguments)
         columns = locate(self._model._fitted.inputs, log.later.X, self._model)
         self._later = next(Targets(*log.later).batches(columns))
-
-    def _batch(self, log: SortedLog, first: int, end: int) -> Batch:
-        return _cut(self._later, lambda table: table.slice(first - log.fitted, end - first))
+        self._checked = _core.CheckedBatch(self._later)
 
     def learn(self, log: SortedLog, first: int, end: int) -> None:
         if isinstance(self._model, Chain):
             rows = log.between(first, end)
             self._model.partial_fit(rows.X, rows.y, rows.weights, exposure=rows.exposure)
         else:
-            self._model._fitted.update(self._run, self._batch(log, first, end))
+            self._model._fitted.update(self._run, self._checked.part(first - log.fitted, end - log.fitted))
 
-    def _of_known_classes(self, state: _core.Predictor, batch: Batch) -> Batch:
+    def _of_known_classes(self, state: _core.Predictor, first: int, end: int) -> Batch | _core.CheckedBatch:
         """A model has no probability for a class that it has yet to meet."""
-        if max(state.outputs, 2) >= self._classes_in_log or batch.labels is None:
-            return batch
+        if max(state.outputs, 2) >= self._classes_in_log:
+            return self._checked.part(first, end)
+        batch = _cut(self._later, lambda table: table.slice(first, end - first))
+        assert batch.labels is not None
         is_known = np.isin(_core.keys(batch.labels), _core.keys(alone("classes", state.classes())))
         self._left_out += int(np.count_nonzero(~is_known))
         return _cut(batch, lambda table: take_rows(table, np.flatnonzero(is_known)))
@@ -87,7 +88,7 @@ class PredictorPlayer:
     def test(self, log: SortedLog, first: int, end: int) -> None:
         # Not as `evaluate` does it, where a history goes through the labels of the test rows.
         state = self._model._fitted
-        batch = self._of_known_classes(state, self._batch(log, first, end))
+        batch = self._of_known_classes(state, first - log.fitted, end - log.fitted)
         self._periods.append(Scored(*state.scored(self._run, batch), state.loss))
         self._outputs.append(state.outputs)
 

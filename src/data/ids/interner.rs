@@ -31,7 +31,7 @@ const WINDOW: usize = 1 << 16;
 const OFTEN: usize = 16;
 const BULK: usize = 4;
 /// Up to so many keys of a call are expected to be new, which spares a new index its first doublings.
-const FIRST_ROOM: usize = 64;
+const FIRST_ROOM: usize = 256;
 
 #[derive(Clone, Default)]
 pub struct Interner {
@@ -173,7 +173,12 @@ impl Interner {
         )?;
         let mut ids = vec![0; rows];
         // The first rows put the common keys in the index, and a few rows need no thread pool.
-        self.insert_each(&keys_of(0..rows.min(CHUNK))?, &mut ids);
+        let keys = keys_of(0..rows.min(CHUNK))?;
+        if self.keys.is_empty() {
+            self.insert_each(&keys, &mut ids)
+        } else {
+            self.insert_mostly_known(&keys, &mut ids)
+        }
         let mut first = CHUNK;
         let mut are_often_new = false;
         while first < rows {

@@ -12,7 +12,7 @@ use crate::archive::{Archive, Parts};
 use crate::data::key::{self, Texts};
 use crate::data::{Column, DateFormat, Key, Keys, Scalar, TASK_ROWS, TextRules};
 use crate::error::Result;
-use crate::runtime::{Job, in_order, spans, thread_count};
+use crate::runtime::{Job, Tasks, in_order, spans, thread_count};
 
 #[derive(Clone, Default)]
 pub struct Vocabulary {
@@ -103,7 +103,7 @@ impl Vocabulary {
             let agree = |(ids, keys): &(&[u32], Keys)| {
                 hashed_values(keys).all(|(row, text)| self.texts.get(ids[row] as usize) == text)
             };
-            if !values.par_iter().all(agree) {
+            if values.par_iter().map(agree).collect_vec().contains(&false) {
                 return Ok(false);
             }
         }

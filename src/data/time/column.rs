@@ -14,7 +14,7 @@ use crate::archive::damaged;
 use crate::data::{Column, Scalar, TASK_ROWS};
 use crate::error::Result;
 use crate::memory::zeroed;
-use crate::runtime::{in_order, spans, SharedSorts};
+use crate::runtime::{SharedSorts, in_order, spans};
 use crate::settings::Clock;
 
 /// The first rows, which tell whether text is times. More would catch a rarer word among them, and take longer.

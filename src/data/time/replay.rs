@@ -1,10 +1,9 @@
 //! The periods of a backtest, and the rows that a model may know in each. All is counted in ticks, and so exactly.
 
-
-use crate::runtime::SharedSorts;
 use super::iso::TICKS;
 use crate::data::Column;
 use crate::error::{Result, counted, ensure, invalid};
+use crate::runtime::SharedSorts;
 use crate::settings::{Clock, Span};
 
 /// Over ten years of hours. More are surely a wrong unit, and each costs an update.

@@ -186,22 +186,26 @@ impl GroupStatistics {
             "counting the groups",
             "use fewer blocks",
         )?;
-        on_pool(|| rayon::scope(|scope| {
-            let grouper = &self.grouper;
-            scope.spawn(|_| count_uniques(&mut self.uniques, grouper));
-            scope.spawn(|_| self.weights.add_rows(labels));
-            scope.spawn(|_| {
-                self.labels.note(labels.values);
-                (0..labels.values.len()).for_each(|row| self.total += labels.sums(row));
-                for (row, &class) in labels.values.iter().enumerate().filter(|_| self.spec.classes > 0) {
-                    self.class_totals[class as usize] += labels.sums(row).weight;
+        on_pool(|| {
+            rayon::scope(|scope| {
+                let grouper = &self.grouper;
+                scope.spawn(|_| count_uniques(&mut self.uniques, grouper));
+                scope.spawn(|_| self.weights.add_rows(labels));
+                scope.spawn(|_| {
+                    self.labels.note(labels.values);
+                    (0..labels.values.len()).for_each(|row| self.total += labels.sums(row));
+                    for (row, &class) in labels.values.iter().enumerate().filter(|_| self.spec.classes > 0) {
+                        self.class_totals[class as usize] += labels.sums(row).weight;
+                    }
+                });
+                for (&node, sums) in &mut self.sums {
+                    let ids = &ids[node];
+                    scope.spawn(move |_| {
+                        _ = job.check().map(|()| sums.add(grouper.groups(node), ids, labels))
+                    });
                 }
-            });
-            for (&node, sums) in &mut self.sums {
-                let ids = &ids[node];
-                scope.spawn(move |_| _ = job.check().map(|()| sums.add(grouper.groups(node), ids, labels)));
-            }
-        }));
+            })
+        });
         self.rows += rows;
         job.check()?;
         self.update_multiplicity();

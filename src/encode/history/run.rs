@@ -13,7 +13,7 @@ use crate::encode::{LabelSums, WeightDivisor};
 use crate::error::Result;
 use crate::hash::combine;
 use crate::partition::rows_by_group;
-use crate::runtime::{Cached, Job, Tasks, in_order, SharedSorts};
+use crate::runtime::{Cached, Job, SharedSorts, Tasks, in_order};
 
 #[derive(Clone, Copy, Default, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C)]

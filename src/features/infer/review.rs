@@ -187,7 +187,9 @@ impl ColumnSpec {
             (Calendar(period), Calendar(coarser), _) => *period == 1 || period >= coarser,
             (Fields(count), Fields(needed), _) => count >= needed,
             (Categorical, other, _) => matches!(other, Categorical | Numeric | Amount | Sparse | Fields(_)),
-            (Whole, Amount | Compound, _) | (Whole | Compound, Text, _) | (Whole | Compound | Text, IdsAndText, _) => false,
+            (Whole, Amount | Compound, _)
+            | (Whole | Compound, Text, _)
+            | (Whole | Compound | Text, IdsAndText, _) => false,
             _ => true,
         })
     }

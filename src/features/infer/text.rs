@@ -17,7 +17,7 @@ use crate::features::text::MAX_WORDS;
 use crate::features::words::{lower_cased, outer_words, words_of};
 use crate::features::{ColumnKind, ColumnSpec};
 use crate::hash::combine;
-use crate::runtime::{in_order, Tasks};
+use crate::runtime::{Tasks, in_order};
 
 /// The distinct values whose words are looked at. More would slow every fit, and tell the same.
 const JUDGED_VALUES: usize = 1000;

@@ -188,13 +188,25 @@ impl TreeFeatures {
         Ok(())
     }
 
-    fn added_rows<'a>(&self, posterior: &Posterior, rows: &'a Observations, outliers: &[Outlier], periods: &'a [Period]) -> AddedRows<'a> {
+    fn added_rows<'a>(
+        &self,
+        posterior: &Posterior,
+        rows: &'a Observations,
+        outliers: &[Outlier],
+        periods: &'a [Period],
+    ) -> AddedRows<'a> {
         let of_output = |&output: &usize| OutputLabels::of(rows, outliers, output, rows.rows());
         let labels = self.layout.averaged.iter().map(of_output).collect();
         AddedRows { events: &rows.labels.events, labels, levels: self.layout.mean_levels(posterior), periods }
     }
 
-    fn add_to_tables(&mut self, rows: &Observations, added: &AddedRows, groupings: &[Arc<Grouping>], job: &Job) -> Result<Vec<Vec<f32>>> {
+    fn add_to_tables(
+        &mut self,
+        rows: &Observations,
+        added: &AddedRows,
+        groupings: &[Arc<Grouping>],
+        job: &Job,
+    ) -> Result<Vec<Vec<f32>>> {
         let tables_a_task = if rows.rows() < SHARED_ROWS { usize::MAX } else { 1 };
         in_order(self.groups.par_iter_mut().enumerate().with_min_len(tables_a_task).map(|(place, table)| {
             let grouping = match groupings.get(place) {
@@ -227,16 +239,25 @@ impl TreeFeatures {
         let mut all = self.without_groups(posterior, rows, beliefs)?;
         let width = self.width();
         let of_new_group = GroupTable::of_new_group(&self.layout.mean_levels(posterior));
-        for (table, first) in self.groups.iter().zip((self.first_group_place()..).step_by(of_new_group.len())) {
+        for (table, first) in self.groups.iter().zip((self.first_group_place()..).step_by(of_new_group.len()))
+        {
             table.each_row(rows, &of_new_group, |row, group| {
-                all[row * width + first..].iter_mut().zip(group).for_each(|(feature, &value)| *feature = value);
+                all[row * width + first..]
+                    .iter_mut()
+                    .zip(group)
+                    .for_each(|(feature, &value)| *feature = value);
             });
         }
         Ok(all)
     }
 
     /// Likewise, with zeros for the groups' counts and means.
-    pub fn without_groups(&self, posterior: &Posterior, rows: &impl EncodedRows, beliefs: &[Belief]) -> Result<Vec<f32>> {
+    pub fn without_groups(
+        &self,
+        posterior: &Posterior,
+        rows: &impl EncodedRows,
+        beliefs: &[Belief],
+    ) -> Result<Vec<f32>> {
         let width = self.width();
         let scales = posterior.score_scales();
         let outputs = scales.len();

@@ -171,7 +171,10 @@ impl GroupTable {
     }
 
     fn features_of<'a>(&'a self, group: usize, levels: &'a [MeanLevels]) -> impl Iterator<Item = f32> + 'a {
-        let means = levels.iter().enumerate().map(move |(averaged, levels)| levels.of(self.label_sum(averaged, group)));
+        let means = levels
+            .iter()
+            .enumerate()
+            .map(move |(averaged, levels)| levels.of(self.label_sum(averaged, group)));
         std::iter::once(self.events(group) as f32).chain(means)
     }
 

@@ -57,10 +57,12 @@ fn strongest_fields(posterior: &Posterior) -> Vec<bool> {
 }
 
 /// The features, with nothing in their tables; and the observations' groups in each of those.
+/// Where the rows drift strongly, the mean of a cross over all time tells the trees nothing that its effect does not.
 pub fn choose_features(
     posterior: &Posterior,
     fitted: &FittedBlocks,
     rows: &FitRows,
+    drifts_strongly: bool,
     job: &Job,
 ) -> Result<(TreeFeatures, Vec<Arc<Grouping>>)> {
     let (config, observations) = (&posterior.config, &rows.first.training);
@@ -81,7 +83,7 @@ pub fn choose_features(
         has_drift: false,
     };
     let (blocks, groupings): (Vec<_>, _) =
-        grouped_blocks(config, rows, fitted, is_strong, job)?.into_iter().unzip();
+        grouped_blocks(config, rows, fitted, is_strong, !drifts_strongly, job)?.into_iter().unzip();
     let groups = blocks.into_iter().map(|block| GroupTable::new(block, layout.averaged.len())).collect();
     Ok((TreeFeatures { layout, groups }, groupings))
 }
@@ -157,12 +159,14 @@ fn grouped_blocks(
     rows: &FitRows,
     fitted: &FittedBlocks,
     is_strong: &[bool],
+    takes_crosses: bool,
     job: &Job,
 ) -> Result<Vec<(Block, Arc<Grouping>)>> {
     let observations = &rows.first.training;
     // The bias has one group, and the trees can bin an amount themselves.
     let is_useful = |block: &Block| {
         !block.variables.is_empty()
+            && (takes_crosses || !block.is_cross())
             && !block.only_variable().is_some_and(Variable::is_binned)
             && block.is_plain(observations)
             && block.fields().all(|field| is_strong[field] && config.fields[field].kind != FieldKind::Words)
@@ -170,9 +174,12 @@ fn grouped_blocks(
     let own = fitted.blocks.iter().enumerate().filter(|(_, block)| is_useful(block));
     let mut blocks =
         Vec::from_iter(own.map(|(place, block)| (block.clone(), Some(fitted.fit.grouping(place).clone()))));
-    let others =
-        [fitted.disagreeing.clone(), near_duplicate_blocks(config, observations, &fitted.blocks, job)?]
-            .concat();
+    let near_duplicates = if takes_crosses {
+        near_duplicate_blocks(config, observations, &fitted.blocks, job)?
+    } else {
+        Vec::new()
+    };
+    let others = [fitted.disagreeing.clone(), near_duplicates].concat();
     blocks.extend(others.into_iter().map(|block| (block, None)));
     let blocks = in_order(blocks.into_par_iter().map(|(block, grouping)| {
         let grouping = match grouping {

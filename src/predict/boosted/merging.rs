@@ -32,7 +32,7 @@ impl BoostedModel {
     pub fn learn_sample(&mut self, rows: &FitRows, job: &Job) -> Result<LearnedSample> {
         let (fitted, loss) = self.posterior.fit(&rows.first, FitUse::Trees, job)?;
         let groupings;
-        (self.features, groupings) = choose_features(&self.posterior, &fitted, rows, job)?;
+        (self.features, groupings) = choose_features(&self.posterior, &fitted, rows, false, job)?;
         self.features.add(&self.posterior, &rows.first.training, &fitted.outliers, &groupings, job)?;
         Ok(LearnedSample { loss, fitted, groupings })
     }
@@ -62,7 +62,9 @@ impl BoostedModel {
         let tables = again.features.groups.iter().zip(&self.features.groups);
         let is_same = again.posterior.blocks().eq(self.posterior.blocks())
             && again.features.groups.len() == self.features.groups.len()
-            && tables.into_iter().all(|(first, all)| first.block == all.block && first.group_count() <= all.group_count());
+            && tables
+                .into_iter()
+                .all(|(first, all)| first.block == all.block && first.group_count() <= all.group_count());
         sound("sample", is_same)?;
         if rows.has_later_rows() {
             self.catch_up(&mut fitted);

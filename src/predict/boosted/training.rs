@@ -106,7 +106,11 @@ impl Trainer for BoostedEffects {
 
 impl EffectsModel for BoostedEffects {
     fn new(posterior: Posterior) -> Self {
-        Self { model: BoostedModel::new(posterior), kept: Some(KeptRows::default()), renewal: Some(Renewal::default()) }
+        Self {
+            model: BoostedModel::new(posterior),
+            kept: Some(KeptRows::default()),
+            renewal: Some(Renewal::default()),
+        }
     }
 
     fn load(config: EffectsConfig, archive: &Archive, _: Detail) -> Result<Self> {
@@ -134,12 +138,11 @@ impl EffectsModel for BoostedEffects {
         }
         let (fitted, mut loss) = model.posterior.fit(&rows.first, FitUse::Trees, job)?;
         let drift = model.posterior.find_drift(rows, job)?;
-        let (features, groupings) = choose_features(&model.posterior, &fitted, rows, job)?;
+        let drifts_strongly = drift.as_ref().is_some_and(|found| found.gain >= STRONG_DRIFT);
+        let (features, groupings) = choose_features(&model.posterior, &fitted, rows, drifts_strongly, job)?;
         model.features = features;
         let needs_replay = |found: &FoundDrift| {
-            found.gain >= STRONG_DRIFT
-                || rows.has_later_rows()
-                || groups_come_and_go(&groupings, &found.order)
+            drifts_strongly || rows.has_later_rows() || groups_come_and_go(&groupings, &found.order)
         };
         match drift {
             Some(found) if needs_replay(&found) => {

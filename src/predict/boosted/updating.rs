@@ -10,8 +10,10 @@ use super::model::BoostedModel;
 use crate::archive::{Archive, Parts};
 use crate::error::Result;
 use crate::loss::{Loss, MeanLoss};
-use crate::predict::effects::{EncodedRows, FitRows, GivenNumber, HeldResidual, Observations, Outlier, PreparedRows};
-use crate::runtime::Job;
+use crate::predict::effects::{
+    EncodedRows, FitRows, GivenNumber, HeldResidual, Observations, Outlier, PreparedRows,
+};
+use crate::runtime::{Job, pipelined};
 
 /// All renewals then cost a few times the last.
 const GROWTH_BETWEEN_RENEWALS: f64 = 1.25;
@@ -19,6 +21,9 @@ const GROWTH_BETWEEN_RENEWALS: f64 = 1.25;
 /// With the first, the slope's standard deviation is a half, since later rows may differ; with the second, a twentieth.
 const FIRST_EVIDENCE: f64 = 4.0;
 const MOST_EVIDENCE: f64 = 400.0;
+
+/// The periods whose rows are grouped while the last ones are learned: a round of all their lengths.
+const PERIODS_AHEAD: usize = 85;
 
 /// What the rows since the trees were last tried say of them.
 #[derive(Clone, Default)]
@@ -107,25 +112,45 @@ impl BoostedModel {
     ) -> Result<MeanLoss> {
         let all = &rows.training;
         let (mut values, mut outliers, mut loss) = (Vec::new(), Vec::new(), MeanLoss::default());
-        for period in periods {
-            let noted = &*rows.only(period.noted());
+        let blocks = Vec::from_iter(self.posterior.blocks().cloned());
+        let prepare = |period: &Period| {
+            let learned = rows.only(period.rows.clone());
+            Ok((
+                learned.training.groupings(&Vec::from_iter(&blocks), job)?,
+                learned,
+                rows.only(period.noted()),
+            ))
+        };
+        let mut periods_left = periods.iter();
+        pipelined(periods, PERIODS_AHEAD, prepare, |(groupings, learned, noted)| {
+            let first = periods_left.next().map_or(0, |period| period.rows.start);
             let beliefs = self.posterior.beliefs(&noted.training, job)?;
             values.extend(self.features.without_groups(&self.posterior, &noted.training, &beliefs)?);
-            let learned = self.posterior.learn_more(&rows.only(period.rows.clone()), job)?;
-            outliers.extend(learned.outliers.iter().map(|outlier| Outlier { row: period.rows.start + outlier.row, ..*outlier }));
-            loss += learned.loss;
-        }
+            let found = self.posterior.learn_grouped(&learned, &groupings, &mut |_, _, _| (), job)?;
+            outliers.extend(
+                found.outliers.iter().map(|outlier| Outlier { row: first + outlier.row, ..*outlier }),
+            );
+            loss += found.loss;
+            Ok(())
+        })?;
         self.features.add_noting(&self.posterior, all, &outliers, periods, &mut values, job)?;
 
         let noted = Vec::from_iter(periods.iter().flat_map(Period::noted));
-        let among_noted = |outlier: &Outlier| Some(Outlier { row: noted.binary_search(&outlier.row).ok()?, ..*outlier });
+        let among_noted =
+            |outlier: &Outlier| Some(Outlier { row: noted.binary_search(&outlier.row).ok()?, ..*outlier });
         let outliers = Vec::from_iter(outliers.iter().filter_map(among_noted));
         self.note(&rows.only(noted.into_iter()).training, &outliers, &values, renewal);
         Ok(loss)
     }
 
     /// Keeps rows for later trees, and judges the present ones by them. They had these `values` before they were learned.
-    fn note(&mut self, observations: &Observations, outliers: &[Outlier], values: &[f32], renewal: &mut Renewal) {
+    fn note(
+        &mut self,
+        observations: &Observations,
+        outliers: &[Outlier],
+        values: &[f32],
+        renewal: &mut Renewal,
+    ) {
         let Self { posterior, features, trees } = self;
         let outputs = posterior.config.outputs();
         let labels = Vec::from_iter(
@@ -147,8 +172,7 @@ impl BoostedModel {
 
         if !numbers.is_empty() {
             let exposures = Vec::from_iter(numbers.iter().map(|number| number.exposure));
-            let forecasts =
-                trees.forecasts(posterior, features, values, &exposures).into_iter().zip(numbers);
+            let forecasts = trees.forecasts(posterior, features, values, &exposures).into_iter().zip(numbers);
             trees.residuals.extend(forecasts.map(|(forecast, &GivenNumber { label, weight, .. })| {
                 HeldResidual { forecast, label, weight }
             }));

@@ -81,7 +81,18 @@ pub fn bin_of_key(key: Key) -> Option<usize> {
     Some(key ^ extended_key(0, 0)).filter(|&level| level < MISSING_LEVEL).map(|level| level as usize)
 }
 
+/// The level of a bin that `each_bin` gives.
+#[inline(always)]
+pub fn level_of_bin(bin: u32) -> FeatureId {
+    bin.checked_sub(1).map_or(MISSING_LEVEL, FeatureId::from)
+}
+
 impl Variable {
+    /// Those of its bins, if it has any.
+    pub fn edges(&self) -> &[f32] {
+        if let Reading::Bins(edges) | Reading::Nearest(edges) = &self.reading { edges } else { &[] }
+    }
+
     /// An entry's id, or the number of its bin.
     #[inline(always)]
     pub fn level(&self, id: FeatureId) -> FeatureId {

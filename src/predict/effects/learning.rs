@@ -10,6 +10,7 @@ use rayon::prelude::*;
 use super::drift::{Drift, FilteredBlock, FilteredRows};
 use super::encoded::EncodedRows;
 use super::events::{FitRows, GivenNumber, LabelScale, PatternRows, PreparedRows, SHARED_ROWS, prepare};
+use super::grouping::Grouping;
 use super::inference::{JointFit, Outlier, Propagation};
 use super::posterior::Posterior;
 use super::quantiles::{HeldResidual, MOST_RESIDUALS};
@@ -170,13 +171,25 @@ impl Posterior {
         listener: ChangeListener,
         job: &Job,
     ) -> Result<LearnedRows> {
+        let groupings = rows.training.groupings(&Vec::from_iter(self.blocks()), job)?;
+        self.learn_grouped(rows, &groupings, listener, job)
+    }
+
+    /// Likewise, given their groups in each block.
+    pub fn learn_grouped(
+        &mut self,
+        rows: &PreparedRows,
+        groupings: &[Arc<Grouping>],
+        listener: ChangeListener,
+        job: &Job,
+    ) -> Result<LearnedRows> {
         let observations = &rows.training;
         let count = observations.rows();
         let blocks_a_task = if count < SHARED_ROWS { usize::MAX } else { 1 };
-        let grouped = in_order(self.tables.par_iter_mut().with_min_len(blocks_a_task).map(|table| {
-            let grouping = observations.grouping(&table.prior.block, count, job)?;
-            Ok((table.places(&grouping.keys, job)?, Arc::new(grouping)))
-        }))?;
+        let tables = self.tables.par_iter_mut().zip(groupings).with_min_len(blocks_a_task);
+        let grouped = in_order(
+            tables.map(|(table, grouping)| Ok((table.places(&grouping.keys, job)?, grouping.clone()))),
+        )?;
         let likelihood = self.likelihood(self.scales.labels.dispersion, count);
         let Self { config, tables, drift, .. } = self;
         let times = &drift.as_ref().map(|drift| observations.times(drift.field)).unwrap_or_default();

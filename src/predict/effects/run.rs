@@ -2,7 +2,9 @@
 
 use super::config::EffectsConfig;
 use super::encoded::EncodedRows;
-use super::events::{CollectedRows, FitRows, Observations, PatternRows, PatternSample, Scales, WeightScale, prepare};
+use super::events::{
+    CollectedRows, FitRows, Observations, PatternRows, PatternSample, Scales, WeightScale, prepare,
+};
 use super::inference::Belief;
 use super::kept_rows::KeptRows;
 use super::posterior::Posterior;
@@ -128,7 +130,9 @@ impl<M: EffectsModel> EffectsRun<M> {
             training: CollectedRows::new(options.on_disk),
             held_share: 0.0,
             holdout: HeldEvents::default(),
-            sample: PatternSample::new(FIRST_PATTERNS / (options.place.workers / 2).clamp(1, MOST_SAMPLE_PARTS)),
+            sample: PatternSample::new(
+                FIRST_PATTERNS / (options.place.workers / 2).clamp(1, MOST_SAMPLE_PARTS),
+            ),
             last_sampled: options.place.last_sampled,
         })
     }

@@ -2,8 +2,6 @@
 
 use std::ops::Range;
 
-use rayon::prelude::*;
-
 use super::crosses::Crosses;
 use super::kernel::{self, FtrlRates};
 use super::table::{Slot, SlotTable};
@@ -14,7 +12,7 @@ use crate::features::{BLOCK, Numbering, Rows, Schema, feature_hash, feature_hash
 use crate::loss::MeanLoss;
 use crate::predict::gradient::{Coordinate, Coordinates, Learner, ScaledLoss, encode_block, encode_known};
 use crate::predict::{Detail, Objective, Scorer, TrainingRows};
-use crate::runtime::{Job, in_order, spans, SharedSorts, join};
+use crate::runtime::{Job, SharedSorts, pipelined, spans};
 use crate::simd::vectorised;
 
 /// The pieces of rows that are prepared while the last ones are learned. More would leave the cache before they are.
@@ -26,23 +24,6 @@ pub struct Ftrl {
     pub loss: ScaledLoss,
     pub crosses: Crosses,
     pub table: SlotTable,
-}
-
-/// One thread learns the rows of each piece in order, while the others make those of the next pieces.
-fn pipelined<Piece: Sync>(
-    pieces: &[Piece],
-    rows_of: impl Fn(&Piece) -> Result<Rows> + Sync,
-    mut learn: impl FnMut(&Rows) -> Result<()> + Send,
-) -> Result<()> {
-    let mut ready = Vec::new();
-    for next in pieces.chunks(PIECES_AHEAD).chain([&[][..]]) {
-        let (learned, prepared) = join(
-            || ready.into_iter().try_for_each(|rows| learn(&rows)),
-            || in_order(next.par_iter().with_max_len(1).map(&rows_of)),
-        );
-        ready = learned.and(prepared)?;
-    }
-    Ok(())
 }
 
 impl Ftrl {
@@ -85,7 +66,7 @@ impl Ftrl {
             pieces.extend(crosses.pieces(block)?.into_iter().map(|piece| (block, piece)));
         }
         let expand = |(block, piece): &(&Rows, Range<usize>)| Ok(crosses.expand(block, piece.clone()));
-        pipelined(&pieces, expand, learn).map(|()| all)
+        pipelined(&pieces, PIECES_AHEAD, expand, |rows| learn(&rows)).map(|()| all)
     }
 }
 
@@ -178,8 +159,8 @@ impl Learner for Ftrl {
             });
         }
         let encode = |block: &Range<usize>| Ok(encode_block(rows, block.clone(), feature_hashes)?.training);
-        pipelined(&spans(0..rows.count(), BLOCK), encode, |rows| {
-            self.learn_expanded(rows, loss, job).map(drop)
+        pipelined(&spans(0..rows.count(), BLOCK), PIECES_AHEAD, encode, |rows| {
+            self.learn_expanded(&rows, loss, job).map(drop)
         })
     }
 }

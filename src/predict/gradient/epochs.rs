@@ -11,7 +11,7 @@ use crate::features::{RowStore, Schema, Shuffle};
 use crate::loss::MeanLoss;
 use crate::metrics::auc;
 use crate::predict::{
-    HoldoutSplit, Metric, Objective, MergedScans, RunOptions, Scorer, Trainer, TrainingRows, TrainingRun,
+    HoldoutSplit, MergedScans, Metric, Objective, RunOptions, Scorer, Trainer, TrainingRows, TrainingRun,
     ValidationMetrics,
 };
 use crate::runtime::{Job, in_order};

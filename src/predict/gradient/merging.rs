@@ -9,7 +9,7 @@ use rayon::prelude::*;
 
 use crate::archive::{Archive, Parts};
 use crate::error::Result;
-use crate::runtime::{in_order, SharedSorts};
+use crate::runtime::{SharedSorts, in_order};
 
 /// The k above: about how many values of a row close the same gap together. More is nearer to averaging.
 const VALUES_PER_GAP: f64 = 4.0;

@@ -1,12 +1,11 @@
 //! Turning copies and summed rows back into about one row for each event, which gradient methods need.
 
-
-use crate::runtime::SharedSorts;
 use super::{Repeats, Setup};
 use crate::data::{Labelled, WINDOW};
 use crate::error::Result;
 use crate::hash::{Purpose, combine, unit};
 use crate::predict::{Sampling, TrainingRows};
+use crate::runtime::SharedSorts;
 
 /// Summed rows become at most this many times as many, which bounds the time. Beyond that, each stands for several events.
 const MAX_GROWTH: usize = 4;

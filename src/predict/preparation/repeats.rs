@@ -17,7 +17,7 @@ use crate::features::{BLOCK, Schema};
 use crate::hash::mix;
 use crate::loss::Loss;
 use crate::math::{common_unit, greatest_common_divisor};
-use crate::runtime::{Job, in_order, spans, SharedSorts};
+use crate::runtime::{Job, SharedSorts, in_order, spans};
 
 /// Fewer groups that repeat are a small grid of values, and no copies.
 const MIN_GROUPS: usize = 200;

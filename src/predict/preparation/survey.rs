@@ -12,7 +12,7 @@ use crate::features::Schema;
 use crate::hash::mix;
 use crate::loss::Loss;
 use crate::predict::Moments;
-use crate::runtime::{Job, Tasks, spans, join};
+use crate::runtime::{Job, Tasks, join, spans};
 
 /// A sample of so many times the root of the rows holds about 30 pairs of copies, if each row is there twice.
 const ROWS_PER_ROOT: f64 = 8.0;

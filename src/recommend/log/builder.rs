@@ -16,7 +16,7 @@ use crate::data::key::MISSING;
 use crate::data::{Column, Pair, Pairs, Scalar, Shape, Table, UNSEEN, Vocabulary, arrays, first_rows};
 use crate::error::{Error, Result, counted, ensure, invalid};
 use crate::memory::release;
-use crate::runtime::{Job, Tasks, in_order, spans, join};
+use crate::runtime::{Job, Tasks, in_order, join, spans};
 
 /// The rows that one thread reads at a time.
 const PART: usize = 1 << 18;

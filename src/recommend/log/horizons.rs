@@ -1,8 +1,7 @@
 //! The lengths of time that suit a log. A *horizon* is the time that a fixed share of its events take.
 
-
-use crate::runtime::SharedSorts;
 use super::timeline::Timeline;
+use crate::runtime::SharedSorts;
 
 /// The share of the events in one horizon. More gives a `Ranker` more examples, and its members less to learn from.
 const HORIZON_EVENTS: f64 = 0.12;

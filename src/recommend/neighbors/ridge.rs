@@ -13,7 +13,7 @@ use crate::hash::{combine, unit};
 use crate::linalg::Cholesky;
 use crate::memory::zeroed;
 use crate::rank::{Accumulator, by_falling, inverse};
-use crate::runtime::{Job, ObjectPool, Tasks, in_order, spans, split_mut, SharedSorts};
+use crate::runtime::{Job, ObjectPool, SharedSorts, Tasks, in_order, spans, split_mut};
 use crate::simd::prefetch_all;
 
 /// An item's penalty is its own entry of the Gram matrix plus this. More shrinks the weights of rare items further.

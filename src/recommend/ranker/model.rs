@@ -1,6 +1,5 @@
 //! Fitting, updating and loading a `Ranker`.
 
-use crate::runtime::join;
 use super::calibration::Calibration;
 use super::candidates::{CandidateGenerator, MemberWeight, is_weight};
 use super::examples::RankingExamples;
@@ -13,6 +12,7 @@ use crate::archive::sound;
 use crate::error::{ensure, invalid};
 use crate::recommend::algorithm::*;
 use crate::recommend::log::{Horizons, Interactions, SMALL_LOG};
+use crate::runtime::join;
 use crate::settings::{Argument, NamedArgument, Span};
 use crate::trees::Forest;
 
@@ -70,12 +70,7 @@ impl Aim {
 }
 
 impl Ranker {
-    fn log(
-        &self,
-        train: &ScaledLog,
-        times: Option<TimeScales>,
-        plan: Option<SequencePlan>,
-    ) -> MemberLog {
+    fn log(&self, train: &ScaledLog, times: Option<TimeScales>, plan: Option<SequencePlan>) -> MemberLog {
         MemberLog::new(train.data.clone(), times, plan, train.scaling.unit, self.seed)
     }
 
@@ -143,7 +138,7 @@ impl Ranker {
 }
 
 fn has_many_short_histories(pairs: &Pairs) -> bool {
-    pairs.rows() >= MANY_USERS && pairs.count() < SHORT_HISTORY * pairs.rows() && std::env::var("KEEP").is_err()
+    pairs.rows() >= MANY_USERS && pairs.count() < SHORT_HISTORY * pairs.rows()
 }
 
 /// Those that suit the log, with the seasonality that makes up for any that are held out at random.
@@ -235,8 +230,12 @@ impl RecommenderAlgorithm for Ranker {
             trees.forest = Forest::load(archive, "trees", trees.features.len())?;
         }
         let log = self.log(train, record.times, record.plan.clone());
-        let generator =
-            CandidateGenerator::rebuild(log.into(), &record.members, MemberSource::Load(archive), &job.silent())?;
+        let generator = CandidateGenerator::rebuild(
+            log.into(),
+            &record.members,
+            MemberSource::Load(archive),
+            &job.silent(),
+        )?;
         RankerScorer::boxed(generator, record, job)
     }
 }

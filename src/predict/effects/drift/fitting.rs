@@ -14,6 +14,8 @@ use crate::runtime::{Job, join};
 
 /// The variances are learned from at most so many rows, a random sample.
 const SAMPLED_ROWS: usize = 1 << 19;
+/// Where the earliest so many of them show a clear gain, they are enough.
+const FEW_ROWS: usize = 1 << 16;
 /// The log-likelihood that a drift must gain. The variances were chosen on the same rows, and win about so much by chance.
 const LEAST_GAIN: f64 = 6.0;
 /// The first trial pays for starting from wrong variances. If it saves this share of the loss even so, it is the last.
@@ -30,6 +32,13 @@ pub struct FoundDrift {
     pub gain: f64,
     /// The rows of the sample, which are the first, by rising time.
     pub order: Vec<u32>,
+}
+
+/// The losses of a pass with fading effects and of one without, and what the first has learned.
+struct FirstTrials {
+    fading: MeanLoss,
+    lasting: MeanLoss,
+    rewound: Posterior,
 }
 
 impl Posterior {
@@ -50,23 +59,34 @@ impl Posterior {
         Ok((learned.loss, self.rewound(drift)))
     }
 
+    fn first_trials(&self, drift: &Drift, rows: &PreparedRows, job: &Job) -> Result<FirstTrials> {
+        let (fading, lasting) = join(
+            || self.rewound(Some(drift.clone())).trial(rows, job),
+            || self.rewound(None).trial(rows, job),
+        );
+        let (fading, rewound) = fading?;
+        Ok(FirstTrials { fading, lasting: lasting?.0, rewound })
+    }
+
     /// For a posterior that has been fitted to the first rows without their time. It gains fading effects at rest.
     /// None if it has no time.
     pub fn find_drift(&mut self, rows: &FitRows, job: &Job) -> Result<Option<FoundDrift>> {
         let Some(field) = self.config.time_field() else { return Ok(None) };
         let count = rows.first.training.rows();
         let order = rows.first.training.order_in_time(count.min(SAMPLED_ROWS), field);
-        let sample = &rows.first.select(&order);
-        let chronology =
-            Chronology::of(&sample.training.times(field), rows.has_later_rows() || count > SAMPLED_ROWS);
+        let times = Vec::from_iter(order.iter().map(|&row| rows.first.training.time(row as usize, field)));
+        let chronology = Chronology::of(&times, rows.has_later_rows() || count > SAMPLED_ROWS);
         let mut dispersion = self.scales.labels.dispersion;
         let mut drift = Drift::new(&self.config, &self.tables, field, chronology, resolution(dispersion));
 
-        let (fading, lasting) = join(
-            || self.rewound(Some(drift.clone())).trial(sample, job),
-            || self.rewound(None).trial(sample, job),
-        );
-        let ((mut fading, mut rewound), lasting) = (fading?, lasting?.0);
+        let mut sample =
+            rows.first.select(if order.len() > 2 * FEW_ROWS { &order[..FEW_ROWS] } else { &order });
+        let mut first = self.first_trials(&drift, &sample, job)?;
+        if sample.training.rows() < order.len() && 1.0 - first.fading.sum / first.lasting.sum < CLEAR_GAIN {
+            sample = rows.first.select(&order);
+            first = self.first_trials(&drift, &sample, job)?;
+        }
+        let (FirstTrials { mut fading, lasting, mut rewound }, sample) = (first, &sample);
         let gain_of = |fading: MeanLoss| 1.0 - fading.sum / lasting.sum;
         for trials in 1..MOST_TRIALS {
             let before = std::mem::replace(&mut dispersion, rewound.scales.labels.dispersion);

@@ -53,17 +53,21 @@ impl FieldChunk {
         }
     }
 
-    /// For a plain one: appends what `read` makes of the ids of some rows.
-    pub fn append_rows<T>(&self, rows: &[u32], read: impl Fn(FeatureId) -> T, out: &mut Vec<T>) {
-        let ids = &self.features.keys;
+    /// For a plain one: its ids, of which each row has one. They may repeat.
+    pub fn ids(&self) -> &[FeatureId] {
+        &self.features.keys
+    }
+
+    /// Appends what some rows have of `by_id`, which has an item for each of those.
+    pub fn append_rows<T: Copy>(&self, rows: &[u32], by_id: &[T], out: &mut Vec<T>) {
         // With a row for each cache line, it pays to prefetch the whole chunk: they are read in no order.
         if 8 * rows.len() >= self.entries() {
-            prefetch_all(ids);
+            prefetch_all(by_id);
             prefetch_all(&self.places);
         }
         match self.places.is_empty() {
-            true => out.extend(rows.iter().map(|&row| read(ids[row as usize]))),
-            false => out.extend(rows.iter().map(|&row| read(ids[usize::from(self.places[row as usize])]))),
+            true => out.extend(rows.iter().map(|&row| by_id[row as usize])),
+            false => out.extend(rows.iter().map(|&row| by_id[usize::from(self.places[row as usize])])),
         }
     }
 }

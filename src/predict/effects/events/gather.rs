@@ -1,16 +1,15 @@
 //! Copying some rows of a field, in a new order.
 
-use std::ops::Range;
-
 use rayon::prelude::*;
 
 use super::chunk::FieldChunk;
+use crate::data::{Interner, UNSEEN};
 use crate::error::{Result, ensure};
 use crate::features::FieldFeatures;
 use crate::memory::with_capacity;
 use crate::partition::rows_by_group;
 use crate::predict::effects::config::FeatureId;
-use crate::runtime::Tasks;
+use crate::runtime::{Job, Tasks};
 
 /// A plan to fetch the same rows from many fields, which all lie in chunks of the same lengths.
 ///
@@ -47,24 +46,44 @@ impl Gather {
         self.places.len()
     }
 
-    /// What `read` makes of each wanted id of a plain field, chunk by chunk.
-    pub fn by_chunk<T>(&self, chunks: &[FieldChunk], read: impl Fn(FeatureId) -> T) -> Result<Vec<T>> {
-        let mut all = with_capacity(self.rows.len())?;
-        for (chunk, ends) in chunks.iter().zip(self.starts.windows(2)) {
-            chunk.append_rows(&self.rows[ends[0]..ends[1]], &read, &mut all);
+    /// For a plain field: what the wanted rows have of `by_id`, which gives an item for each id of a chunk in turn.
+    pub fn plain<T: Copy, Items: AsRef<[T]>>(
+        &self,
+        chunks: &[FieldChunk],
+        by_id: impl Iterator<Item = Items>,
+    ) -> Result<Vec<T>> {
+        let mut by_chunk = with_capacity(self.rows())?;
+        for ((chunk, by_id), ends) in chunks.iter().zip(by_id).zip(self.starts.windows(2)) {
+            chunk.append_rows(&self.rows[ends[0]..ends[1]], by_id.as_ref(), &mut by_chunk);
         }
-        Ok(all)
+        Ok(self.places.iter().map(|&place| by_chunk[place as usize]).collect())
     }
 
-    /// Some of the wanted rows in their order, from what [`Self::by_chunk`] gave.
-    pub fn in_order<T: Copy>(&self, by_chunk: &[T], rows: Range<usize>) -> Vec<T> {
-        self.places[rows].iter().map(|&place| by_chunk[place as usize]).collect()
+    /// For a plain field: a number for each wanted row's id, in order of first appearance; and those ids.
+    /// Only each chunk's distinct ids are hashed.
+    pub fn numbered(&self, chunks: &[FieldChunk], job: &Job) -> Result<(Vec<u32>, Vec<FeatureId>)> {
+        let chunks = if self.rows() == 0 { &[] } else { chunks };
+        let mut all = Interner::default();
+        let numbers = all.intern_slice(&Vec::from_iter(chunks.iter().map(FieldChunk::ids)).concat(), job)?;
+        let mut rest = &numbers[..];
+        let by_id = chunks.iter().map(|chunk| rest.split_off(..chunk.ids().len()).unwrap_or_default());
+        let mut codes = self.plain(chunks, by_id)?;
+        let all = all.into_keys();
+        let (mut new_codes, mut firsts, mut count) = (vec![UNSEEN; all.len()], vec![0; all.len() + 1], 0);
+        for code in &mut codes {
+            let new = &mut new_codes[*code as usize];
+            firsts[count as usize] = *code;
+            *new = count.min(*new);
+            count += u32::from(*new == count);
+            *code = *new;
+        }
+        Ok((codes, firsts[..count as usize].iter().map(|&number| all[number as usize]).collect()))
     }
 
     /// Unless the result is plain, it has all its values and ends.
     pub fn of(&self, chunks: &[FieldChunk]) -> Result<FieldFeatures> {
         if chunks.iter().all(FieldChunk::is_plain) {
-            return Ok(FieldFeatures::of(self.in_order(&self.by_chunk(chunks, |id| id)?, 0..self.rows())));
+            return Ok(FieldFeatures::of(self.plain(chunks, chunks.iter().map(FieldChunk::ids))?));
         }
         let chunks = Vec::from_iter(chunks.iter().map(FieldChunk::unpacked));
         let mut gathered = FieldFeatures::default();

@@ -10,15 +10,16 @@ use super::gather::Gather;
 use super::labels::{LabelReader, ObservedLabels};
 use super::patterns::PatternRows;
 use super::splitting::Observation;
-use crate::data::{Interner, Key};
+use crate::data::{Interner, Key, UNSEEN};
 use crate::error::Result;
-use crate::features::FieldFeatures;
+use crate::features::bins::each_bin;
+use crate::features::{FieldFeatures, amount_of};
 use crate::memory::{ensure_room, release, with_capacity};
-use crate::predict::effects::block::{Block, Reading, Variable, extended_key};
+use crate::predict::effects::block::{Block, Reading, Variable, extended_key, level_of_bin};
 use crate::predict::effects::config::FeatureId;
 use crate::predict::effects::encoded::EncodedRows;
 use crate::predict::effects::grouping::{Grouping, RaggedRows};
-use crate::runtime::{Job, Tasks};
+use crate::runtime::{Job, Tasks, in_order, spans};
 use crate::simd::{LANES, vectorised};
 
 /// About what a fit holds for each field of each observation: its code, its group's, and its message.
@@ -26,6 +27,12 @@ const BYTES_AN_ENTRY: f64 = 16.0;
 
 /// With fewer rows than this, handing their fields or their blocks to other threads costs more than it saves.
 pub const SHARED_ROWS: usize = 1 << 10;
+
+/// With more cells than these, to clear and to reach them would cost more than hashing does.
+const CELLS_A_ROW: usize = 16;
+const MOST_CELLS: usize = 1 << 20;
+/// The cells of so many rows stay in the first cache.
+const CELL_ROWS: usize = 1 << 11;
 
 /// One field in 32 bits an entry.
 #[derive(Clone, Default)]
@@ -43,21 +50,18 @@ struct CodedField {
 impl CodedField {
     fn gather(chunks: &[FieldChunk], gather: &Gather, is_amount: bool, job: &Job) -> Result<Self> {
         job.check()?;
-        let rows = gather.rows();
-        let mut interner = Interner::default();
-        let mut field = Self::default();
-        if !chunks.iter().all(FieldChunk::is_plain) {
-            let FieldFeatures { keys: ids, values, ends } = gather.of(chunks)?;
-            let amounts = || Ok(ids.iter().map(|&id| id as u32).collect());
-            let codes = if is_amount { amounts() } else { interner.intern_slice(&ids, job) }?;
-            field = Self { codes, layout: FieldFeatures { keys: Vec::new(), values, ends }, ..field };
+        let amounts = |ids: &[FeatureId]| Vec::from_iter(ids.iter().map(|&id| id as u32));
+        let mut layout = FieldFeatures::default();
+        let (codes, ids) = if !chunks.iter().all(FieldChunk::is_plain) {
+            layout = gather.of(chunks)?;
+            let (ids, mut interner) = (std::mem::take(&mut layout.keys), Interner::default());
+            (if is_amount { amounts(&ids) } else { interner.intern_slice(&ids, job)? }, interner.into_keys())
         } else if is_amount {
-            field.codes = gather.in_order(&gather.by_chunk(chunks, |id| id as u32)?, 0..rows);
+            (gather.plain(chunks, chunks.iter().map(|chunk| amounts(chunk.ids())))?, Vec::new())
         } else {
-            let by_chunk = gather.by_chunk(chunks, |id| id)?;
-            field.codes = interner.intern(rows, job, |rows| Ok(gather.in_order(&by_chunk, rows)))?;
-        }
-        Ok(Self { ids: interner.into_keys().into(), numbers_groups: !is_amount, ..field })
+            gather.numbered(chunks, job)?
+        };
+        Ok(Self { codes, ids: ids.into(), numbers_groups: !is_amount, layout })
     }
 
     fn select(&self, rows: &[u32]) -> Self {
@@ -202,16 +206,79 @@ impl Observations {
         let mut keys = vec![0; rows.len()];
         for variable in &block.variables {
             let field = &self.fields[variable.field];
-            let pairs = keys.iter_mut().zip(&field.codes[rows.clone()]);
             if let Reading::Ids(_) = variable.reading {
+                let pairs = keys.iter_mut().zip(&field.codes[rows.clone()]);
                 vectorised!(_ => for (key, &code) in pairs {
                     *key = extended_key(*key, field.id_of(code));
                 });
             } else {
-                pairs.for_each(|(key, &code)| *key = extended_key(*key, variable.level(code.into())));
+                let amounts = Vec::from_iter(field.codes[rows.clone()].iter().copied().map(amount_of));
+                each_bin(variable.edges(), &amounts, &mut keys, |key, bin| {
+                    *key = extended_key(*key, level_of_bin(bin))
+                });
             }
         }
         keys
+    }
+
+    /// How many levels a variable can have, unless it reads amounts as ids.
+    fn level_count(&self, variable: &Variable) -> Option<usize> {
+        match variable.reading {
+            Reading::Ids(_) => Some(self.fields[variable.field].ids.len()).filter(|&ids| ids > 0),
+            _ => Some(variable.edges().len() + 2),
+        }
+    }
+
+    /// Where a plain block can have few groups, each has a cell in an array, and only a group's first row needs a key.
+    fn grouping_by_cells(&self, block: &Block, rows: usize) -> Result<Option<Grouping>> {
+        let counts: Option<Vec<usize>> =
+            block.variables.iter().map(|variable| self.level_count(variable)).collect();
+        let Some(counts) = counts else { return Ok(None) };
+        let cells = counts.iter().fold(1, |cells: usize, &count| cells.saturating_mul(count));
+        if cells > (CELLS_A_ROW * rows).min(MOST_CELLS) {
+            return Ok(None);
+        }
+        let mut codes: Vec<u32> = with_capacity(rows.next_multiple_of(LANES))?;
+        let mut groups = vec![UNSEEN; cells];
+        let mut keys = Vec::new();
+        for part in spans(0..rows, CELL_ROWS) {
+            codes.resize(part.end, 0);
+            let codes = &mut codes[part.clone()];
+            for (variable, &count) in block.variables.iter().zip(&counts) {
+                let levels = &self.fields[variable.field].codes[part.clone()];
+                let extend = |cell: &mut u32, level: u32| *cell = *cell * count as u32 + level;
+                if let Reading::Ids(_) = variable.reading {
+                    vectorised!(_ => codes.iter_mut().zip(levels).for_each(|(cell, &level)| extend(cell, level)));
+                } else {
+                    each_bin(
+                        variable.edges(),
+                        &Vec::from_iter(levels.iter().copied().map(amount_of)),
+                        codes,
+                        extend,
+                    );
+                }
+            }
+            for (row, code) in part.zip(codes) {
+                let group = &mut groups[*code as usize];
+                if *group == UNSEEN {
+                    *group = keys.len() as u32;
+                    keys.push(block.key(self, row));
+                }
+                *code = *group;
+            }
+        }
+        Ok(Some(Grouping::plain(codes, keys)))
+    }
+
+    /// The groups of all the rows in each of some blocks.
+    pub fn groupings(&self, blocks: &[&Block], job: &Job) -> Result<Vec<Arc<Grouping>>> {
+        let blocks_a_task = if self.rows() < SHARED_ROWS { usize::MAX } else { 1 };
+        in_order(
+            blocks
+                .par_iter()
+                .with_min_len(blocks_a_task)
+                .map(|block| self.grouping(block, self.rows(), job).map(Arc::new)),
+        )
     }
 
     /// Numbers a block's groups in the first `rows`.
@@ -222,6 +289,9 @@ impl Observations {
                 && self.fields[field].numbers_groups
             {
                 return self.fields[field].grouping(rows);
+            }
+            if let Some(grouping) = self.grouping_by_cells(block, rows)? {
+                return Ok(grouping);
             }
             let codes = interner.intern(rows, job, |rows| Ok(self.plain_keys(block, rows)))?;
             return Ok(Grouping::plain(codes, interner.into_keys()));

@@ -19,7 +19,7 @@ use crate::loss::Loss;
 use crate::memory::{ensure_room, with_capacity, zeroed};
 use crate::predict::effects::config::{EffectsConfig, FeatureId};
 use crate::predict::sampling::TrainingRows;
-use crate::runtime::{Job, Tasks, in_order, spans, split_mut, SharedSorts};
+use crate::runtime::{Job, SharedSorts, Tasks, in_order, spans, split_mut};
 use crate::simd::vectorised;
 
 /// The most patterns, and entries of them, that a model keeps to fit again. They are saved with it, and a fit of

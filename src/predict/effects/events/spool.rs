@@ -124,16 +124,15 @@ impl Spool {
                 starts: self.file.write(&[&[0], &ends[..]].concat(), None)?,
             });
         }
-        let ids = gather.by_chunk(chunks, |id| id)?;
-        let all = 0..ids.len();
+        let ids = gather.of(chunks)?.keys;
         if vocabulary.keys().len() <= VOCABULARY {
             let codes = vocabulary.intern_slice(&ids, job)?;
             if vocabulary.keys().len() <= VOCABULARY {
                 let codes = Vec::from_iter(codes.into_iter().map(|code| code as u16));
-                return Ok(FieldOffsets::Codes(self.file.write(&gather.in_order(&codes, all), None)?));
+                return Ok(FieldOffsets::Codes(self.file.write(&codes, None)?));
             }
         }
-        Ok(FieldOffsets::Ids(self.file.write(&gather.in_order(&ids, all), None)?))
+        Ok(FieldOffsets::Ids(self.file.write(&ids, None)?))
     }
 
     fn read_field(&self, field: usize, place: FieldOffsets, rows: Range<usize>) -> Result<FieldFeatures> {

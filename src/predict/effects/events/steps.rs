@@ -8,7 +8,7 @@ use crate::data::WINDOW;
 use crate::error::Result;
 use crate::loss::MeanLoss;
 use crate::predict::effects::{EffectsConfig, EncodedRows};
-use crate::runtime::{Job, spans, join};
+use crate::runtime::{Job, join, spans};
 
 /// A stream with no more patterns than this is fitted just as its table would be. More would take more memory.
 const PATTERNS_IN_MEMORY: usize = 2 * WINDOW;

@@ -19,6 +19,8 @@ use crate::simd::*;
 
 /// A tile's codes are asked for so far ahead, since a batch is too short for the CPU to notice the stream.
 const TILES_AHEAD: usize = 6;
+/// So few sites of a block stay in the cache.
+const CACHED_SITES: usize = 256;
 /// Keeps a message finite where one effect holds all of a score's variance.
 const LEAST_DIVISOR: f32 = 1e-4;
 /// A block that hands its variance to coarser groups keeps this share, so that it can win the rest back.
@@ -179,6 +181,16 @@ impl BlockFit {
         }
         let site = &mut self.sites[self.grouping.codes[entry] as usize];
         *site = *site + change;
+    }
+
+    /// Asks for the sites of a tile, and for the codes of the next. A CPU follows too few streams to foresee those.
+    #[inline(always)]
+    pub(super) fn prefetch_tile(&self, tile: usize) {
+        let codes = self.grouping.codes.as_chunks::<LANES>().0;
+        prefetch(codes, tile + 2);
+        if let Some(codes) = codes.get(tile).filter(|_| self.sites.len() > CACHED_SITES) {
+            codes.iter().for_each(|&code| prefetch(&self.sites, code as usize));
+        }
     }
 
     /// What this block adds to one row's score, without that row's messages. A ragged block appends its entries' cavities.

@@ -224,6 +224,7 @@ impl Propagation {
             let mut fading = Vec::new();
             for &tile in tiles {
                 job.check()?;
+                fits.iter().for_each(|fit| fit.prefetch_tile(tile + 1));
                 for row in tile * LANES..padded.rows.min((tile + 1) * LANES) {
                     let mut sum = Belief::default();
                     by_entry.clear();

@@ -11,7 +11,7 @@ use crate::error::Result;
 use crate::math::Direction;
 use crate::predict::effects::inference::{JointFit, resolution};
 use crate::predict::effects::{Block, Grouping, Variable};
-use crate::runtime::{in_order, Tasks};
+use crate::runtime::{Tasks, in_order};
 
 /// A wider cross leaves few groups with more than one row.
 const MOST_VARIABLES: usize = 4;
@@ -79,7 +79,8 @@ fn take_out(grouping: &Grouping, variance: f32, residuals: &mut [Residual]) {
     let sums = group_sums(grouping, residuals.iter().copied());
     let effects = Vec::from_iter(sums.into_iter().map(|sums| sums.effect(variance)));
     for (residual, &code) in residuals.iter_mut().zip(&grouping.codes) {
-        *residual = Residual::new(residual.slope - residual.curvature * effects[code as usize], residual.curvature);
+        *residual =
+            Residual::new(residual.slope - residual.curvature * effects[code as usize], residual.curvature);
     }
 }
 
@@ -165,7 +166,12 @@ impl<'a> CrossSearch<'a> {
     }
 
     /// Likewise, and keeps them.
-    fn score(&mut self, candidates: Vec<CandidateCross>, residuals: &[Vec<Residual>], rows: usize) -> Result<()> {
+    fn score(
+        &mut self,
+        candidates: Vec<CandidateCross>,
+        residuals: &[Vec<Residual>],
+        rows: usize,
+    ) -> Result<()> {
         let scored = self.scored(candidates, residuals, rows)?;
         self.candidates.extend(scored.into_iter().map(|candidate| (candidate.key.clone(), candidate)));
         Ok(())
@@ -199,10 +205,12 @@ impl<'a> CrossSearch<'a> {
         let mut residuals = self.sample.residuals(fit);
         self.rescore(&residuals)?;
         let best = self.best(FINALISTS, |evidence| evidence.gain);
-        let mut finalists = Vec::from_iter(best.into_iter().map(|cross| Finalist { cross, is_current: false }));
+        let mut finalists =
+            Vec::from_iter(best.into_iter().map(|cross| Finalist { cross, is_current: false }));
         let mut chosen = Vec::new();
         while chosen.len() < CROSSES_A_ROUND
-            && let Some(CandidateCross { key, evidence, .. }) = self.take_leader(&mut finalists, &residuals)?
+            && let Some(CandidateCross { key, evidence, .. }) =
+                self.take_leader(&mut finalists, &residuals)?
         {
             let grouping = self.sample.grouping(&self.block(&key))?;
             let Some(room) = self.room.checked_sub(grouping.groups()) else { continue };
@@ -219,11 +227,16 @@ impl<'a> CrossSearch<'a> {
 
     /// The finalist with most evidence, if it has enough. Gains mostly fall as others are chosen, so only the leaders
     /// are scored again.
-    fn take_leader(&self, finalists: &mut Vec<Finalist>, residuals: &[Vec<Residual>]) -> Result<Option<CandidateCross>> {
+    fn take_leader(
+        &self,
+        finalists: &mut Vec<Finalist>,
+        residuals: &[Vec<Residual>],
+    ) -> Result<Option<CandidateCross>> {
         loop {
             finalists.retain(|finalist| finalist.cross.evidence.gain >= LEAST_GAIN);
             finalists.sort_by(|a, b| a.cross.evidence.gain.total_cmp(&b.cross.evidence.gain));
-            let stale = finalists.iter().rev().take(FINALISTS_AT_ONCE).take_while(|each| !each.is_current).count();
+            let stale =
+                finalists.iter().rev().take(FINALISTS_AT_ONCE).take_while(|each| !each.is_current).count();
             if stale == 0 {
                 return Ok(finalists.pop().map(|leader| leader.cross));
             }

@@ -218,7 +218,9 @@ impl<'a> CrossScorer<'a> {
         let Self { grouping, residuals, sorted } = self;
         let cells = grouping.groups().saturating_mul(other.groups());
         if cells > residuals.len() / 2 {
-            return sorted.get_or_insert_with(|| SortedResiduals::new(grouping, residuals)).crossed_with(other);
+            return sorted
+                .get_or_insert_with(|| SortedResiduals::new(grouping, residuals))
+                .crossed_with(other);
         }
         let mut sums = vec![Residual::default(); cells];
         for ((&own, &code), &residual) in grouping.codes.iter().zip(&other.codes).zip(*residuals) {

@@ -160,8 +160,10 @@ impl SearchSample<'_> {
         }
         if matches!(kind, FieldKind::FirstWord | FieldKind::LastWord) {
             let words = candidate(Reading::Ids(1.0), true)?;
-            let labels = Variable { field: self.config.first_field(words.column), reading: Reading::Ids(1.0) };
-            let joins_labels = (2..self.grouping(&Block::of(labels))?.groups()).contains(&words.grouping.groups());
+            let labels =
+                Variable { field: self.config.first_field(words.column), reading: Reading::Ids(1.0) };
+            let joins_labels =
+                (2..self.grouping(&Block::of(labels))?.groups()).contains(&words.grouping.groups());
             return Ok(Vec::from_iter(joins_labels.then_some(words)));
         }
         if !kind.is_amount() {
