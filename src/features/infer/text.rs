@@ -34,8 +34,10 @@ const REPEAT_SHARE: f64 = 1.0 / 3.0;
 /// Until a stream has shown so many values, they may yet come again, and share words.
 const VALUES_TO_TELL: usize = 256;
 
-/// Labels are compound if this share of them have several words, and the first or the last is shared by so many on average.
+/// Labels are compound if this share of them have from two to so many words, and the first or the last is shared by
+/// so many labels on average.
 const COMPOUND_SHARE: f64 = 0.5;
+const WORDS_OF_A_LABEL: usize = 4;
 const LABELS_A_WORD: usize = 2;
 
 /// Whether a word is no number, no initial, and no piece of a hash or a code.
@@ -75,7 +77,9 @@ impl Wording {
 
     fn add(&mut self, value: &[u8]) {
         self.values += 1;
-        if let Some(words) = outer_words(value) {
+        if let Some(words) =
+            outer_words(value).filter(|_| value.split(|&byte| byte == b' ').count() <= WORDS_OF_A_LABEL)
+        {
             self.compounds += 1;
             self.outer_words.iter_mut().zip(words).for_each(|(seen, word)| _ = seen.insert(xxh3_64(word)));
         }

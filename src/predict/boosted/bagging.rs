@@ -211,14 +211,16 @@ impl<'a> Bagger<'a> {
         };
         let mut scores: Vec<Vec<f32>> =
             effects.par_iter().zip(posterior.score_scales()).map(scores_of).collect_vec();
-        let variance = |row: usize| {
-            effects.iter().map(|output| output.beliefs[row].variance).sum::<f32>() / effects.len() as f32
+        let over_outputs = |variance: fn(&FoldedEffects, usize) -> f32| {
+            let mean =
+                |row| effects.iter().map(|output| variance(output, row)).sum::<f32>() / effects.len() as f32;
+            Vec::from_iter((0..self.count).map(mean))
         };
-        let mut variances = Vec::from_iter((0..self.count).map(variance));
+        let mut variances = over_outputs(|output, row| output.beliefs[row].variance);
         let levels = features.layout.mean_levels(posterior);
         let values_of = |feature| match feature {
             TreeFeature::Score { output } => Some(scores[output].clone()),
-            TreeFeature::Variance => Some(variances.clone()),
+            TreeFeature::Variance => Some(over_outputs(|output, row| output.variances[row])),
             TreeFeature::Mean { table, averaged } => {
                 let sums = features.groups[table].label_sums(averaged, groupings[table].groups());
                 let labels = &self.rows.labels[features.layout.averaged[averaged]];

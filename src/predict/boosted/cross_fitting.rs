@@ -18,12 +18,18 @@ const FOLDS: usize = 5;
 /// Passes over the other rows after a fold is taken out, since their messages had adapted to its labels.
 const REFITTING_PASSES: usize = 2;
 
+/// The first so many tiles tell the mean variance of all.
+const TYPICAL_TILES: usize = 1024;
+
 /// A fold's number, or None for the held-out rows.
 type FoldNumber = Option<usize>;
 
 /// What one output's effects say of each row.
 pub struct FoldedEffects {
     pub beliefs: Vec<Belief>,
+    /// Their variances, shrunk to the mean that they have under all the rows. As they are, every new row's would lie
+    /// below any that the trees saw.
+    pub variances: Vec<f32>,
     /// For each column of text, what its words add to their means.
     pub words: Vec<Vec<f32>>,
 }
@@ -34,6 +40,11 @@ pub struct TileFolds {
     held_rows: Vec<usize>,
     fold_rows: [Vec<usize>; FOLDS],
     rows: usize,
+}
+
+fn mean_variance<'a>(beliefs: impl ExactSizeIterator<Item = &'a Belief>) -> f32 {
+    let count = beliefs.len() as f64;
+    (beliefs.map(|belief| f64::from(belief.variance)).sum::<f64>() / count) as f32
 }
 
 impl TileFolds {
@@ -62,6 +73,10 @@ impl TileFolds {
         let mut beliefs = vec![Belief::default(); self.rows];
         let mut words = vec![vec![0.0; self.rows]; texts.len()];
         let all_blocks = Vec::from_iter(0..whole_fit.fits.len());
+        let mut without_held = whole_fit.first_tiles(folds.len())?;
+        let typical = without_held.predict(&|tile| tile < TYPICAL_TILES, &all_blocks);
+        let usual_variance = mean_variance(typical.iter().take(self.rows));
+        let mut variances = vec![0.0; self.rows];
         let mut take_out = |fit: &mut Propagation, fold: FoldNumber, rows: &[usize]| -> Result<()> {
             let is_in_fold = &|tile: usize| folds[tile] == fold;
             fit.retract(is_in_fold);
@@ -71,6 +86,8 @@ impl TileFolds {
             rows.iter()
                 .zip(fit.predict(is_in_fold, &all_blocks))
                 .for_each(|(&row, belief)| beliefs[row] = belief);
+            let shrinkage = (usual_variance / mean_variance(rows.iter().map(|&row| &beliefs[row]))).min(1.0);
+            rows.iter().for_each(|&row| variances[row] = shrinkage * beliefs[row].variance);
             for (sums, places) in words.iter_mut().zip(texts) {
                 rows.iter()
                     .zip(fit.predict(is_in_fold, places))
@@ -78,7 +95,6 @@ impl TileFolds {
             }
             Ok(())
         };
-        let mut without_held = whole_fit.first_tiles(folds.len())?;
         take_out(&mut without_held, None, &self.held_rows)?;
         let mut fit = without_held.first_tiles(folds.len())?;
         for (fold, rows) in self.fold_rows.iter().enumerate() {
@@ -87,7 +103,7 @@ impl TileFolds {
             }
             take_out(&mut fit, Some(fold), rows)?;
         }
-        Ok(FoldedEffects { beliefs, words })
+        Ok(FoldedEffects { beliefs, variances, words })
     }
 
     /// Each row's group mean, likewise, given the `sums` of all rows and each one's group.

@@ -10,6 +10,7 @@ use rayon::prelude::*;
 
 use super::outcome::{Outcome, PatternOutcomes, class_of};
 use crate::math::{MOST_MULTIPLES, common_unit};
+use crate::runtime::Tasks;
 
 /// Rows that agree in features and label may be copies, or independent events whose features decide the label.
 /// They are taken for copies up to this many, since a join seldom makes more.
@@ -124,12 +125,13 @@ fn units_of_sums(outcomes: PatternOutcomes) -> Vec<f64> {
 
 /// Whether all the rows of each class weigh the same.
 fn are_even(outcomes: PatternOutcomes, row_weights: &[f64]) -> bool {
-    outcomes.all.par_iter().with_min_len(1 << 14).all(|outcome| {
+    let is_even = |outcome: &Outcome| {
         let usual = row_weights[outcomes.class(outcome)] as f32 * outcome.rows;
         // Both hold only if the mean weight and the mean square are the usual ones.
         let is_near = |sum: f32| (sum - usual).abs() <= 1e-4 * usual;
         is_near(outcome.weight) & is_near(outcome.row_weight * outcome.rows)
-    })
+    };
+    !outcomes.all.par_chunks(1 << 14).map(|some| some.iter().all(is_even)).collect_vec().contains(&false)
 }
 
 /// For rows of even weight: a row's weight, times the number of copies that all outcomes of its class share.

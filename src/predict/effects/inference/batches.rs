@@ -7,7 +7,7 @@
 use std::sync::{PoisonError, RwLock};
 
 use super::block_fit::{BlockFit, EntryCavities, TilePairs};
-use super::propagation::{Likelihood, PaddedLabels, Propagation, RowCavities};
+use super::rows::{Likelihood, PaddedLabels, RowCavities};
 use crate::error::Result;
 use crate::runtime::{Job, default_threads, in_lockstep, thread_count};
 use crate::simd::*;
@@ -21,7 +21,7 @@ const LEAST_WORK: usize = 96;
 
 type Shard<'a> = Vec<(&'a mut BlockFit, EntryCavities)>;
 
-struct Worker<'a> {
+struct SweepWorker<'a> {
     number: usize,
     shards: Vec<Shard<'a>>,
     /// The slopes and curvatures of a whole batch.
@@ -68,7 +68,7 @@ fn dealt<T>(items: impl IntoIterator<Item = T>, holders: usize) -> Vec<Vec<T>> {
 
 impl BatchedSweep<'_> {
     #[inline(always)]
-    fn sum_cavities<S: Simd>(&self, simd: S, worker: &mut Worker, tiles: &[usize]) {
+    fn sum_cavities<S: Simd>(&self, simd: S, worker: &mut SweepWorker, tiles: &[usize]) {
         let mut sums = self.results[worker.number].sums.write().unwrap_or_else(PoisonError::into_inner);
         sums.clear();
         sums.resize(worker.shards.len() * tiles.len(), TilePairs::default());
@@ -108,7 +108,7 @@ impl BatchedSweep<'_> {
     }
 
     #[inline(always)]
-    fn send<S: Simd>(&self, simd: S, worker: &mut Worker, tiles: &[usize]) {
+    fn send<S: Simd>(&self, simd: S, worker: &mut SweepWorker, tiles: &[usize]) {
         worker.derivatives.clear();
         for results in &self.results {
             let found = results.rows.read().unwrap_or_else(PoisonError::into_inner);
@@ -126,7 +126,7 @@ impl BatchedSweep<'_> {
     }
 
     /// A batch takes two rounds, and sends at the start of the next one's first.
-    fn run_round(&self, worker: &mut Worker, round: usize) {
+    fn run_round(&self, worker: &mut SweepWorker, round: usize) {
         let batch = round / 2;
         if round % 2 == 1 {
             return vectorised!(simd => self.find_derivatives(simd, worker.number, self.batches[batch]));
@@ -141,12 +141,18 @@ impl BatchedSweep<'_> {
 }
 
 /// Replaces the messages of each batch of tiles in turn.
-pub fn send(fit: &mut Propagation, batches: &[&[usize]], job: &Job) -> Result<()> {
+pub fn send(
+    fits: &mut [BlockFit],
+    likelihood: Likelihood,
+    labels: &PaddedLabels,
+    cavities: &mut RowCavities,
+    batches: &[&[usize]],
+    job: &Job,
+) -> Result<()> {
     let Some(tiles) = batches.iter().map(|batch| batch.len()).sum::<usize>().checked_div(batches.len())
     else {
         return Ok(());
     };
-    let Propagation { likelihood, fits, padded, cavities } = fit;
     let shards = fits.len().min(MOST_SHARDS);
     let count = match thread_count().min(shards).min(tiles * fits.len() / LEAST_WORK) {
         0 | 1 => 1,
@@ -155,12 +161,12 @@ pub fn send(fit: &mut Propagation, batches: &[&[usize]], job: &Job) -> Result<()
     };
     let mut by_cost = Vec::from_iter(fits.iter_mut().map(|fit| (fit, EntryCavities::default())));
     by_cost.sort_by_key(|(fit, _)| (fit.grouping.is_plain(), std::cmp::Reverse(fit.sites.len())));
-    let worker = |(number, shards)| Worker { number, shards, derivatives: Vec::new(), cavities: None };
+    let worker = |(number, shards)| SweepWorker { number, shards, derivatives: Vec::new(), cavities: None };
     let mut workers =
         Vec::from_iter(dealt(dealt(by_cost, shards), count).into_iter().enumerate().map(worker));
     workers[count - 1].cavities = Some(cavities);
     let results = (0..count).map(|_| SharedResults::default()).collect();
-    let sweep = BatchedSweep { batches, likelihood: *likelihood, labels: padded, shards, results };
+    let sweep = BatchedSweep { batches, likelihood, labels, shards, results };
     in_lockstep(&mut workers, 2 * batches.len() + 1, |worker, round| {
         job.check().map(|()| sweep.run_round(worker, round))
     })

@@ -11,6 +11,7 @@ mod joint;
 mod monotone;
 mod outliers;
 mod propagation;
+mod rows;
 
 pub use block_fit::BlockFit;
 pub use gaussian::{
@@ -19,4 +20,5 @@ pub use gaussian::{
 pub use joint::{JointFit, learn_variances};
 pub use monotone::monotone_beliefs;
 pub use outliers::{Outlier, outlier_limit};
-pub use propagation::{Likelihood, Propagation};
+pub use propagation::Propagation;
+pub use rows::Likelihood;

@@ -14,9 +14,10 @@ use rayon::prelude::*;
 use super::batches::{self, MOST_TILES};
 use super::block_fit::{BlockFit, EntryCavities, TilePairs, load_tile};
 use super::gaussian::Belief;
-use super::outliers::{Outlier, limited_labels};
+use super::outliers::Outlier;
+use super::rows::{Likelihood, PaddedLabels, RowCavities};
 use crate::error::Result;
-use crate::loss::{Loss, UncertainRows};
+use crate::loss::UncertainRows;
 use crate::memory::zeroed;
 use crate::predict::effects::drift::filter::FilterPass;
 use crate::predict::effects::events::{LEAST_DISPERSION, Observations};
@@ -25,84 +26,6 @@ use crate::simd::*;
 
 /// All of a batch's blocks together may correct this share of its rows' common error. Beyond 1 they would overshoot.
 const MOST_MOVEMENT: f32 = 0.5;
-
-/// For each row, what it last sent its messages from.
-pub struct RowCavities {
-    means: Vec<f32>,
-    variances: Vec<f32>,
-    /// The slope in that mean of its log marginal likelihood, and the negated curvature. They act as its
-    /// residual and its weight.
-    pub slopes: Vec<f32>,
-    pub curvatures: Vec<f32>,
-}
-
-impl RowCavities {
-    fn new(rows: usize) -> Result<Self> {
-        Ok(Self {
-            means: zeroed(rows)?,
-            variances: zeroed(rows)?,
-            slopes: zeroed(rows)?,
-            curvatures: zeroed(rows)?,
-        })
-    }
-
-    pub fn score(&self, row: usize) -> Belief {
-        Belief { mean: self.means[row], variance: self.variances[row] }
-    }
-
-    #[inline(always)]
-    pub(super) fn set_tile(
-        &mut self,
-        tile: usize,
-        [means, variances]: &TilePairs,
-        [slopes, curvatures]: &TilePairs,
-    ) {
-        let all = [&mut self.means, &mut self.variances, &mut self.slopes, &mut self.curvatures];
-        for (all, line) in all.into_iter().zip([means, variances, slopes, curvatures]) {
-            all.as_chunks_mut().0[tile] = line.0;
-        }
-    }
-}
-
-/// Padded to whole tiles with rows of no weight.
-#[derive(Clone)]
-pub(super) struct PaddedLabels {
-    labels: Vec<f32>,
-    weights: Vec<f32>,
-    /// Without the padding.
-    rows: usize,
-}
-
-impl PaddedLabels {
-    /// A tile's rows, with these cavities.
-    #[inline(always)]
-    pub fn of_tile<S: Simd>(&self, tile: usize, mean: f32x16<S>, variance: f32x16<S>) -> UncertainRows<S> {
-        let label = load_tile(mean.simd, &self.labels, tile);
-        UncertainRows { mean, variance, label, weight: load_tile(mean.simd, &self.weights, tile) }
-    }
-}
-
-/// How labels bear on their scores.
-#[derive(Clone, Copy)]
-pub struct Likelihood {
-    pub loss: Loss,
-    /// It divides every weight.
-    pub dispersion: f32,
-    /// For numbers: see [`super::outlier_limit`].
-    pub outlier_limit: f32,
-}
-
-impl Likelihood {
-    /// Rows as they are learned.
-    #[inline(always)]
-    pub fn learned<S: Simd>(self, given: UncertainRows<S>) -> UncertainRows<S> {
-        if self.loss.has_classes() {
-            return given;
-        }
-        let rows = UncertainRows { weight: given.weight * self.dispersion.recip(), ..given };
-        UncertainRows { label: limited_labels(self.loss, rows, self.outlier_limit), ..rows }
-    }
-}
 
 /// The fit of one output.
 pub struct Propagation {
@@ -204,7 +127,7 @@ impl Propagation {
             let size = self.tiles_at_once((tiles.len() - rest.len()) * LANES);
             batches.extend(rest.split_off(..size.clamp(1, rest.len())));
         }
-        batches::send(self, &batches, job)?;
+        batches::send(&mut self.fits, self.likelihood, &self.padded, &mut self.cavities, &batches, job)?;
         let rows = self.padded.rows;
         self.fits.iter_mut().for_each(|fit| fit.rows_sent = rows.min(fit.rows_sent + tiles.len() * LANES));
         Ok(())
@@ -260,8 +183,8 @@ impl Propagation {
         })
     }
 
-    /// For each row of the tiles that are `chosen`, what the blocks at some `places` add to its score. Those tiles have
-    /// taken back their messages, and so are like new rows.
+    /// For each row of the tiles that are `chosen`, what the blocks at some `places` add to its score. That is without
+    /// its own messages, and once its tile has taken all back, it is like a new row's.
     pub fn predict(&mut self, chosen: &dyn Fn(usize) -> bool, places: &[usize]) -> Vec<Belief> {
         let tiles = self.chosen_tiles(chosen);
         let mut sums = vec![TilePairs::default(); tiles.len()];
@@ -296,5 +219,51 @@ impl Propagation {
         if learned.is_finite() {
             *dispersion = learned.max(LEAST_DISPERSION);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::hash::{combine, unit};
+    use crate::loss::Loss;
+    use crate::math::Direction;
+    use crate::predict::effects::Grouping;
+    use crate::runtime::run;
+
+    const ROWS: usize = 20_000;
+
+    fn blank_fit() -> Propagation {
+        let code = |block: u64, row: usize| combine(block, row as u64) % (1 + 7 * block * block);
+        let block = |block: u64| {
+            let codes = (0..ROWS).map(|row| code(block, row) as u32).collect();
+            let grouping = Grouping::plain(codes, (0..=7 * block * block).collect());
+            BlockFit::new(grouping.into(), 0.1, Direction::Any).unwrap()
+        };
+        let chance =
+            |row| 0.1 + 0.3 * unit(combine(98, code(1, row))) + 0.3 * unit(combine(97, code(9, row)));
+        let labels = (0..ROWS).map(|row| f32::from(unit(combine(99, row as u64)) < chance(row))).collect();
+        Propagation {
+            likelihood: Likelihood { loss: Loss::Logistic, dispersion: 1.0, outlier_limit: f32::MAX },
+            fits: (0..20).map(block).collect(),
+            padded: PaddedLabels { labels, weights: vec![1.0; ROWS], rows: ROWS }.into(),
+            cavities: RowCavities::new(ROWS).unwrap(),
+        }
+    }
+
+    /// Each row's cavity mean after some sweeps.
+    fn means_after(threads: usize, sweep: fn(&mut Propagation, &Job) -> Result<()>) -> Vec<f32> {
+        let mut fit = blank_fit();
+        run(threads, &Job::default(), || true, |job| (0..12).try_for_each(|_| sweep(&mut fit, job))).unwrap();
+        fit.cavities.means
+    }
+
+    #[test]
+    fn batches_reach_what_rows_one_by_one_do_with_the_same_bits_on_any_threads() {
+        let plain = means_after(1, |fit, job| fit.send_one_by_one(&fit.chosen_tiles(|_| true), None, job));
+        let [alone, shared] = [1, 3].map(|threads| means_after(threads, |fit, job| fit.sweep(|_| true, job)));
+        assert_eq!(alone, shared);
+        assert_ne!(alone, plain);
+        assert!(alone.iter().zip(plain).all(|(batched, plain)| (batched - plain).abs() < 0.02));
     }
 }
