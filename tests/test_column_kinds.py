@@ -207,3 +207,24 @@ def test_a_date_gives_its_weekday(make):
     model = make().fit({"date": dates[:4500]}, y[:4500])
     assert auc(model, {"date": dates[4500:]}, y[4500:]) > 0.75
     agrees_row_by_row(model, {"date": dates[:3]})
+
+
+def pets(rows, seed):
+    """The rate follows from the first word and from the last."""
+    rng = np.random.default_rng(seed)
+    colours, coats = ["black", "white", "tan", "grey"], ["smooth", "rough", "curly", "wiry", "long"]
+    colour, coat = rng.integers(0, 4, rows), rng.integers(0, 5, rows)
+    looks = [f"{colours[first]} {coats[last]}" for first, last in zip(colour, coat, strict=True)]
+    return pd.DataFrame({"look": looks, "y": coins(0.1 + 0.5 * (colour < 2) + 0.3 * (coat < 2), seed + 9)})
+
+
+@pytest.mark.parametrize("make", [mh.Effects, mh.BoostedEffects])
+def test_a_new_compound_label_is_known_by_its_words(make):
+    log, new = pets(6000, 0), ["black smooth", "grey long"]
+    known, asked = log[~log["look"].isin(new)], {"look": new}
+    model = make().fit(known, "y")
+    high, low = chances(model, asked)
+    assert high - low > 0.3
+    agrees_row_by_row(model, {"look": [*new, "tan", None, "white rough", "no such look"]})
+    high, low = chances(make(categorical=["look"]).fit(known, "y"), asked)
+    assert abs(high - low) < 0.05

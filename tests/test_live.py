@@ -25,6 +25,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
+from pyarrow import parquet
 from serving import command_for, exported, refusal_to_start, serving
 from zoo import (
     EVERY,
@@ -238,6 +239,35 @@ def test_an_id_counts_once_and_a_label_may_follow_its_row(live, state):
     assert mh.load(state / "model.mh").rows_seen_ == 1500 + 5
 
 
+def test_a_row_that_comes_again_with_its_label_is_its_own_outcome(live, state):
+    with live(fit(mh.FTRL(bits=12))) as server:
+        server.ask("/events", {"rows": [UNLABELLED | {"id": "a"}]})
+        receipts = [server.ask("/events", {"rows": [ROW | {"id": "a"}]}) for _ in range(2)]
+        assert [(each["accepted"], each["repeated"]) for each in receipts] == [(1, 0), (0, 1)]
+        assert exported(state)["click"].to_pylist() == [1]
+
+
+def test_dates_of_any_spelling_are_exported_fit_for_a_refit(live, state, tmp_path):
+    days = [datetime.datetime(2010, 10, 1 + row % 30) for row in range(1500)]
+    log = play_log().drop_columns("plays").append_column("at", [days])
+    parquet.write_table(log, tmp_path / "log.parquet")
+    with live(mh.Neighbors().fit(log, time="at")) as server:
+        for at in ("21/11/2010", "11/21/2010", "2010-11-21"):
+            server.ask("/events", {"rows": [{"user": "u001", "item": 3, "at": at}]})
+        assert {at[:10] for at in exported(state, "--for-refit")["at"].to_pylist()} == {"2010-11-21"}
+    files = [tmp_path / "log.parquet", tmp_path / "exported.parquet"]
+    assert mh.Neighbors().fit(files, time="at").rows_seen_ == 1503
+
+
+def test_a_model_of_another_job_is_refused_though_it_has_no_event_to_learn(live, state, tmp_path):
+    with live(plays()) as server:
+        server.ask("/events", {"rows": [{"user": "u001", "item": 3}]})
+        exported(state, "--for-refit")
+        fit(mh.FTRL(bits=12)).save(tmp_path / "model.mh")
+        server.wait_for("failed_reloads", 1)
+        assert server.ask("/recommend", {"user": "u001"})["personal"]
+
+
 def test_a_column_named_id_is_no_event_id(live):
     log = play_log().drop_columns("plays").rename_columns(["user", "id"])
     with live(mh.Neighbors().fit(log, item="id")) as server:
@@ -296,6 +326,8 @@ def test_a_bad_event_is_named_and_nothing_of_its_request_is_stored(live):
             ({"rows": [ROW, ROW | {"hour": None}]}, "rows[1]: column 'hour'"),
             ({"rows": [ROW, ROW | {"hour": 1.8e9}]}, "rows[1]: column 'hour'"),
             ({"rows": [ROW, ROW | {"id": [1]}]}, "rows[1]: id"),
+            ({"rows": [ROW, ROW | {"id": True}]}, "rows[1]: id"),
+            ({"rows": [UNLABELLED | {"id": "a", "label": 1}]}, "rows[0]: it has a field label"),
             ({"rows": [ROW], "outcomes": [good, {"id": "other", "label": 1}]}, "outcomes[1].id"),
             ({"rows": [ROW], "outcomes": [good | {"label": 2}]}, "outcomes[0]: column 'click'"),
             ({"outcomes": [good | {"label": None}]}, "outcomes[0].label"),

@@ -33,6 +33,13 @@ def test_each_quantile_covers_its_share_of_fresh_rows(make):
     )
 
 
+@pytest.mark.parametrize("seed", range(1, 6))
+def test_the_trees_keep_the_mean_and_the_coverage_of_any_draw(seed):
+    model, fresh = mh.BoostedEffectsRegressor().fit(skewed(10_000, seed), "y"), skewed(20_000, 0)
+    np.testing.assert_allclose(coverage(model, fresh), LEVELS, atol=0.025)
+    assert model.predict(fresh).mean() == pytest.approx(np.mean(fresh["y"]), abs=0.08)
+
+
 def test_the_trees_find_the_rows_that_spread_more():
     model, later = mh.BoostedEffectsRegressor().fit(skewed(10_000, 0), "y"), skewed(20_000, 1)
     is_web = later["channel"].to_numpy() == "web"

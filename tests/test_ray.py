@@ -108,13 +108,48 @@ def test_effects_add_up_across_shards(tmp_path):
     train, test = mh.split_rows(mh.datasets.clicks(600_000), time="hour")
     files = as_files(train, tmp_path)
     alone, together = mh.Effects().fit(files, "click"), mh.ray.fit(mh.Effects(), files, "click", workers=4)
-    # One machine searches a sample of all the rows, and a cluster their first.
     strongest, found = (model.blocks_["block"].to_pylist() for model in (alone, together))
     assert set(strongest[:8]) <= set(found)
     assert together.rows_seen_ == len(train)
     assert abs(mh.evaluate(together, test, against=alone)["log_loss_difference"]) < 5e-4
     few = mh.ray.fit(mh.Effects(), as_files(LOG, tmp_path), "click", workers=2)
     np.testing.assert_allclose(output(few), output(fit(mh.Effects(), LOG)), atol=1e-6)
+
+
+def test_the_boosted_model_comes_close_to_one_machine_and_learns_on(tmp_path):
+    train, test = mh.split_rows(mh.datasets.clicks(600_000), time="hour")
+    files = as_files(train, tmp_path)
+    alone = mh.evaluate(mh.BoostedEffects().fit(files, "click"), test)["log_loss"]
+    together = mh.ray.fit(mh.BoostedEffects(), files, "click", workers=3)
+    assert together.rows_seen_ == len(train)
+    assert mh.evaluate(together, test)["log_loss"] == pytest.approx(alone, rel=0.005)
+    together.save(tmp_path / "model.mh")
+    later = mh.load(tmp_path / "model.mh").partial_fit(test[:1000], "click")
+    assert mh.evaluate(later, test[1000:])["log_loss"] == pytest.approx(alone, rel=0.01)
+
+
+@pytest.mark.parametrize(("label", "loss"), [("cost", "squared"), ("claims", "poisson")])
+def test_the_boosted_regressor_comes_close_to_one_machine(label, loss, tmp_path):
+    files, test = as_files(policies_for(label, 300_000), tmp_path), policies_for(label, 5000, seed=1)
+    exposure = "years" if loss == "poisson" else None
+    alone = mh.BoostedEffectsRegressor(loss=loss).fit(files, label, exposure=exposure)
+    together = mh.ray.fit(mh.BoostedEffectsRegressor(loss=loss), files, label, exposure=exposure, workers=3)
+    assert together.score(test) > alone.score(test) - 0.005
+    ours, theirs = (model.predict_quantiles(test, [0.9], exposure=exposure) for model in (together, alone))
+    assert np.mean(test[label] <= ours[:, 0]) == pytest.approx(np.mean(test[label] <= theirs[:, 0]), abs=0.02)
+
+
+@pytest.mark.parametrize("make", [mh.Effects, mh.BoostedEffects])
+@pytest.mark.parametrize("rows", [10_000, 300_000])
+def test_copies_in_different_shards_give_no_skill_and_no_harm(make, rows, tmp_path):
+    def noise(seed):
+        rng = np.random.default_rng(seed)
+        ids = {"user": rng.integers(0, rows // 2, rows).astype(str), "ad": rng.integers(0, 50, rows)}
+        return pa.table(ids | {"click": 1 * (rng.random(rows) < 0.2)})
+
+    model = mh.ray.fit(make(), as_files(pa.concat_tables([noise(0)] * 3), tmp_path), "click", workers=3)
+    constant = mh.evaluate(np.full(rows, 0.2), noise(1), "click")["log_loss"]
+    assert mh.evaluate(model, noise(1))["log_loss"] < 1.005 * constant
 
 
 @pytest.mark.parametrize(
@@ -175,8 +210,6 @@ def test_counts_are_scored_in_their_exposures(tmp_path):
 def test_what_needs_one_machine_is_refused_with_the_reason(tmp_path):
     chain = mh.Chain([mh.CountEncoder()], mh.BoostedEffects())
     for model, reason in (
-        (mh.BoostedEffects(), "trees"),
-        (mh.BoostedEffectsRegressor(), "trees"),
         (mh.Effects(time="hour"), "one after another"),
         (mh.Ranker(), "all the pairs"),
         (chain, "encoders must"),
@@ -216,6 +249,11 @@ def run_ffm(folder, **options):
     return output(mh.ray.fit(mh.FFM(epochs=3), as_files(LOG, folder), "click", workers=2, **options))
 
 
+def run_boosted(folder, **options):
+    files = as_files(click_log(20_000), folder)
+    return output(mh.ray.fit(mh.BoostedEffects(), files, "click", workers=2, **options))
+
+
 def test_hpf_survives_a_killed_worker(tmp_path, monkeypatch):
     wanted, teams, start = run_hpf(tmp_path), [], _hpf.HpfWorkers._start
     monkeypatch.setattr(_hpf.HpfWorkers, "_start", lambda team: (teams.append(team), start(team)))
@@ -230,8 +268,9 @@ def test_hpf_survives_a_killed_worker(tmp_path, monkeypatch):
     assert len(teams) == 2
 
 
-def test_a_click_model_survives_a_killed_worker(tmp_path, monkeypatch):
-    wanted, mark = run_ffm(tmp_path), tmp_path / "killed"
+@pytest.mark.parametrize("run", [run_ffm, run_boosted])
+def test_a_click_model_survives_a_killed_worker(run, tmp_path, monkeypatch):
+    wanted, mark = run(tmp_path), tmp_path / "killed"
 
     def learn_or_die(task, shard, share, start, number):
         from manyhot.ray._predict import _learn
@@ -242,12 +281,12 @@ def test_a_click_model_survives_a_killed_worker(tmp_path, monkeypatch):
         return _learn(task, shard, share, start, number)
 
     monkeypatch.setattr(_predict, "_learn", learn_or_die)
-    same(run_ffm(tmp_path), wanted)
+    same(run(tmp_path), wanted)
     assert mark.exists()
 
 
-@pytest.mark.parametrize("run", [run_hpf, run_ffm])
-def test_a_run_resumes_from_its_checkpoint(run, tmp_path, monkeypatch):
+@pytest.mark.parametrize(("run", "rounds"), [(run_hpf, 3), (run_ffm, 3), (run_boosted, 5)])
+def test_a_run_resumes_from_its_checkpoint(run, rounds, tmp_path, monkeypatch):
     wanted, path, save, saves = run(tmp_path), tmp_path / "checkpoint", _checkpoint.Checkpoint.save, []
 
     def stop_after_the_second_round(*arguments):
@@ -261,7 +300,7 @@ def test_a_run_resumes_from_its_checkpoint(run, tmp_path, monkeypatch):
     with pytest.raises(ValueError, match="no checkpoint of these settings"):
         mh.ray.fit(mh.HPF(3), as_files(PLAYS, tmp_path), checkpoint=path)
     same(run(tmp_path, checkpoint=path), wanted)
-    assert (len(saves), path.exists()) == (3, False)
+    assert (len(saves), path.exists()) == (rounds, False)
 
 
 def test_an_error_in_a_worker_keeps_its_own_message(tmp_path):

@@ -153,7 +153,7 @@ def _type_of(values: list[object], so_far: pa.DataType) -> pa.DataType:
         return pa.string()
 
 
-def _tables(read: Callable[[], Iterator[list[tuple[Row, Row]]]]) -> Iterator[pa.Table]:
+def _tables(read: Callable[[], Iterator[list[tuple[Row, Row]]]], if_empty: str) -> Iterator[pa.Table]:
     """It reads the log twice: for the columns and their types, and then for the rows."""
     # Those that were sent, and those that the server adds.
     types: tuple[dict[str, pa.DataType], ...] = ({}, {})
@@ -163,9 +163,11 @@ def _tables(read: Callable[[], Iterator[list[tuple[Row, Row]]]]) -> Iterator[pa.
                 known[name] = _type_of([row.get(name) for row in rows], known.get(name, pa.null()))
     sent, added = types
     if not sent:
-        raise ValueError("the log has nothing to export yet; a choice is there once it has its outcome")
+        raise ValueError(f"the log has nothing to export; {if_empty}")
     added |= {name: _ADDED[kind] for name in added if (kind := name.partition(":")[0]) in _ADDED}
     names = [*sent, *(f"_{name}" if name in sent else name for name in added)]
+    # By the second reading, the server may have dropped every row.
+    yield pa.schema(zip(names, [*sent.values(), *added.values()], strict=True)).empty_table()
     for page in read():
         columns = [
             pa.array([_converted(row.get(name), kind) for row in rows], kind)
@@ -215,10 +217,13 @@ def export(folder: str, decisions: bool | None, for_refit: bool, out: Output) ->
         raise ValueError("--for-refit writes events; leave out --decisions")
     check_target(out.path, [str(Path(folder, "log.sqlite"))])
     with _opened(folder) as log:
-        if decisions is None:
+        if decisions is None and not for_refit:
             decisions = bool(log.one("SELECT EXISTS (SELECT * FROM decisions)"))
-        write_tables(
-            _tables(log.training_rows if for_refit else log.decisions if decisions else log.events), out
-        )
+        if decisions:
+            tables = _tables(log.decisions, "a choice is there once it has its outcome")
+        else:
+            events = log.training_rows if for_refit else log.events
+            tables = _tables(events, "an event is there once it has any label that it needs, until --keep ends")
+        write_tables(tables, out)
         if for_refit:
             log.database.execute("REPLACE INTO facts VALUES ('refit', ?)", [log.last])

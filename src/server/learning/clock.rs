@@ -5,7 +5,8 @@ use std::sync::Mutex;
 use jiff::Timestamp;
 
 use super::log::seconds_since_1970;
-use crate::data::Scalar;
+use crate::data::{DateFormat, Scalar};
+
 use crate::model::TimeColumn;
 use crate::runtime::lock;
 use crate::server::json::{self, Object};
@@ -54,6 +55,15 @@ impl EventClock {
             Clock::Seconds => format!("\"{:.6}\"", Timestamp::now()),
             Clock::Numbers => format!("{:.0}", (seconds_since_1970() * unit).floor()),
         })
+    }
+
+    /// A row's time in ISO 8601, as JSON, if it is a date that is written otherwise. A refit could not read a log
+    /// whose clients put day and month in different orders.
+    pub fn respelled(&self, row: &Object) -> Option<String> {
+        let value = json::value(row.get(&self.column.name)?).ok()?;
+        let time = value.scalar()?;
+        let iso = DateFormat::default().in_iso(time, || time.date_order()).ok()??;
+        Some(format!("\"{iso}\""))
     }
 
     pub fn moment_of(&self, row: &Object) -> Option<f64> {

@@ -76,13 +76,15 @@ impl StateFolder {
         Ok(file.commit()?)
     }
 
-    /// Removes the saved models but those of these names.
-    pub fn keep_only(&self, models: &[&str]) -> Result<()> {
+    /// Removes the saved models but those of these names, and gives the files' names.
+    pub fn keep_only(&self, models: &[&str]) -> Result<Vec<String>> {
         self.remove(|name| name.strip_suffix(".mh").is_some_and(|name| !models.contains(&name)))
     }
 
-    fn remove(&self, is_removed: impl Fn(&str) -> bool) -> Result<()> {
-        let mut names = names_in(&self.path)?.into_iter().filter(|name| is_removed(name));
-        Ok(names.try_for_each(|name| fs::remove_file(self.path.join(name)))?)
+    fn remove(&self, is_removed: impl Fn(&str) -> bool) -> Result<Vec<String>> {
+        let mut names = names_in(&self.path)?;
+        names.retain(|name| is_removed(name));
+        names.iter().try_for_each(|name| fs::remove_file(self.path.join(name)))?;
+        Ok(names)
     }
 }

@@ -19,7 +19,7 @@ use crate::recommend::Forgetting;
 use crate::runtime::Job;
 use crate::server::ids::ids;
 use crate::server::json::{self, Object};
-use crate::server::state::Server;
+use crate::server::state::{Server, log};
 
 /// The events that are searched between two commits.
 const PAGE: i64 = 10_000;
@@ -48,7 +48,10 @@ impl Erasure {
             let listed = raw.map(|raw| serde_json::from_str(raw.get()).unwrap_or(vec![raw]));
             listed.map(|listed| ids(field, &listed, notation)).transpose()
         };
-        let time = |raw| Column::of_values("before", &[&json::value(raw)?]);
+        let time = |raw| {
+            let time = Column::of_values("before", &[&json::value(raw)?])?;
+            time.moments().map(|_| time)
+        };
         Ok(Self {
             users: one_or_many("users", users, user.notation)?,
             items: one_or_many("items", items, item.notation)?,
@@ -116,7 +119,10 @@ pub fn finish_forgetting(server: &Server, store: &Store, reader: &EventLog) -> R
     requests.retain(|request| request.number <= server.saved());
     let Some(last) = requests.last() else { return Ok(()) };
     requests.iter().try_for_each(|request| delete_events(server, store, reader, request))?;
-    store.folder.keep_only(&Vec::from_iter(server.variants.iter().map(|variant| &*variant.name)))?;
+    let served = Vec::from_iter(server.variants.iter().map(|variant| &*variant.name));
+    for file in store.folder.keep_only(&served)? {
+        log(format_args!("removed {file} from the state: it is not served, and so could not forget"));
+    }
     let log = store.log();
     // A newer model may have come meanwhile, which has yet to forget.
     if last.number <= server.saved() {

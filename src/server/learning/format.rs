@@ -113,14 +113,16 @@ impl EventFormat {
         }
     }
 
-    /// The columns that a row has left out and may, each with the JSON that stands in.
-    pub fn defaults(&self, row: &Object) -> Vec<(&str, String)> {
+    /// The columns that a row has left out and may, or that are logged in another spelling, each with its JSON.
+    pub fn stand_ins(&self, row: &Object) -> Vec<(&str, String)> {
         // A dotted name may be that of a struct's field.
         let is_absent = |name: &str| {
             row.get(name).is_none() && name.split_once('.').is_none_or(|(outer, _)| row.get(outer).is_none())
         };
-        let clock = self.clock.iter().filter(|clock| is_absent(&clock.column.name));
-        let time = clock.filter_map(|clock| Some((&*clock.column.name, clock.now()?)));
+        let time = self.clock.iter().filter_map(|clock| {
+            let name = &*clock.column.name;
+            Some((name, if is_absent(name) { clock.now()? } else { clock.respelled(row)? }))
+        });
         let weight = self.roles.weight.iter().map(|name| (&**name, "1"));
         let user = self.ids.iter().filter(|_| self.session.is_some()).map(|[user, _]| (&*user.name, "null"));
         let fixed = weight.chain(user).filter(|(name, _)| is_absent(name));
@@ -158,9 +160,8 @@ impl EventFormat {
     fn check_row(&self, values: &[Option<Value>]) -> Result<()> {
         if let Some(place) = values.iter().position(Option::is_none) {
             let name = &self.columns.names[place];
-            return Err(invalid!(
-                "it has no column '{name}'; /model lists those of an event, and a missing feature is null"
-            ));
+            let of_features = if self.ids.is_none() { ", and a missing feature is null" } else { "" };
+            return Err(invalid!("it has no column '{name}'; /model lists those of an event{of_features}"));
         }
         let value = |name: &str| values[self.columns.place(name)?].as_ref();
         let key = |name: &str| json::key(value(name)?);

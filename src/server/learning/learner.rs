@@ -235,7 +235,7 @@ impl ModelLearner {
         let position = base.metadata.position.as_ref().filter(|position| position.log == self.store.id);
         let seen = position.map_or_else(|| self.reader.seen_by(name, &base.checksum), |at| Ok(at.event))?;
         let seen = seen.clamp(0, self.store.last());
-        if let Some(latest) = self.reader.latest_row()?.filter(|latest| latest.number > seen) {
+        if let Some(latest) = self.reader.latest_row()? {
             let checked = base.model.check_update(&format.table(latest.row())?, job);
             let cure = "fit it on the same columns, or give --learn a new folder";
             checked.map_err(|error| invalid!("it cannot learn the log's events: {error}; {cure}"))?;

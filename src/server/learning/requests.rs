@@ -36,7 +36,7 @@ struct OutcomeBody<'a> {
 
 fn event_id(raw: &RawValue) -> Result<String> {
     let id = match json::value(raw)? {
-        Value::Whole(number) => number.to_string(),
+        Value::Whole(number) if raw.get().parse::<bool>().is_err() => number.to_string(),
         Value::Text(text) => String::from_utf8_lossy(&text).into_owned(),
         _ => return Err(invalid!("an id is text or a whole number")),
     };
@@ -63,8 +63,8 @@ struct CompletedRow {
 fn completed(server: &Server, row: &Object) -> Result<CompletedRow> {
     let models = Vec::from_iter(server.variants.iter().map(|variant| variant.model.load()));
     let formats = models.iter().map(|served| served.event_format()).collect::<Result<Vec<_>>>()?;
-    let defaults = Vec::from_iter(formats.iter().flat_map(|format| format.defaults(row)));
-    let mut added = Vec::from_iter(defaults.iter().map(|(name, value)| (*name, &**value)));
+    let stand_ins = Vec::from_iter(formats.iter().flat_map(|format| format.stand_ins(row)));
+    let mut added = Vec::from_iter(stand_ins.iter().map(|(name, value)| (*name, &**value)));
     added.sort_by_key(|(name, _)| *name);
     added.dedup_by_key(|(name, _)| *name);
     let logged = row.written_with(&added);
@@ -90,6 +90,12 @@ fn read_row(
         "it has no label in column '{}'; give it one, or else an {} by which its outcome can come later",
         format.label().unwrap_or_default(),
         format.id
+    );
+    // It would wait, and then count as a no.
+    ensure!(
+        has_label || row.given("label").is_none() || format.columns().place("label").is_some(),
+        "it has a field label, but a row's label is in column '{}'; name it so, or send it in outcomes",
+        format.label().unwrap_or_default()
     );
     let user = row.given(format.ids.as_ref().map_or("user", |[user, _]| &user.name));
     let unit = row.given("unit").filter(|_| format.columns().place("unit").is_none()).or(unit).or(user);

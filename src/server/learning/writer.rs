@@ -38,6 +38,13 @@ pub fn settling(
     Ok(NewEntry { reward, ..entry.into() })
 }
 
+/// As JSON.
+fn label_of(server: &Server, entry: &LogEntry) -> Result<Option<String>> {
+    let served = server.variants[0].model.load();
+    let Some((name, row)) = served.event_format()?.label().zip(entry.row()) else { return Ok(None) };
+    Ok(json::parse::<json::Object>(row.as_bytes())?.given(name).map(|label| label.get().to_owned()))
+}
+
 /// Makes committed entries known to readers and learners.
 pub fn announce(server: &Server, store: &Store, entries: Vec<NewEntry>) {
     for NewEntry { entry, user, reward, decision } in entries {
@@ -55,9 +62,13 @@ pub fn announce(server: &Server, store: &Store, entries: Vec<NewEntry>) {
 }
 
 impl AddedEntries {
-    fn add_entry(&mut self, log: &EventLog, mut new: NewEntry, now: f64) -> Result<()> {
-        if new.entry.id.as_ref().map(|id| log.latest_of(id)).transpose()?.flatten().is_some() {
-            self.receipt.repeated += 1;
+    fn add_entry(&mut self, server: &Server, log: &EventLog, mut new: NewEntry, now: f64) -> Result<()> {
+        if let Some(latest) = new.entry.id.as_ref().map(|id| log.latest_of(id)).transpose()?.flatten() {
+            // The same event, now with its label, is its own outcome.
+            match label_of(server, &new.entry)? {
+                Some(label) => _ = self.add_label(server, log, &latest, &label, now)?,
+                None => self.receipt.repeated += 1,
+            }
             return Ok(());
         }
         log.append(&mut new.entry, now)?;
@@ -65,6 +76,29 @@ impl AddedEntries {
         self.receipt.waiting += usize::from(new.entry.kind == EntryKind::Waiting);
         self.entries.push(new);
         Ok(())
+    }
+
+    /// Gives a label to the `latest` entry of an id. If that waited for one, it returns the row to learn.
+    fn add_label(
+        &mut self,
+        server: &Server,
+        log: &EventLog,
+        latest: &LogEntry,
+        label: &str,
+        now: f64,
+    ) -> Result<Option<String>> {
+        match latest.kind {
+            EntryKind::Waiting => {
+                let mut new = settling(server, latest, EntryKind::Row, Some(label))?;
+                log.settle(latest.number, &mut new.entry, now)?;
+                let row = new.entry.fields.clone();
+                self.entries.push(new);
+                return Ok(row);
+            }
+            EntryKind::Expired => self.receipt.late += 1,
+            _ => self.receipt.repeated += 1,
+        }
+        Ok(None)
     }
 
     fn add_outcomes(
@@ -79,16 +113,8 @@ impl AddedEntries {
             let unknown =
                 || invalid!("outcomes[{place}].id: the log has no row or decision with the id '{id}'");
             let latest = log.latest_of(id)?.ok_or_else(unknown)?;
-            match latest.kind {
-                EntryKind::Waiting => {
-                    let mut new = settling(server, &latest, EntryKind::Row, Some(label))?;
-                    log.settle(latest.number, &mut new.entry, now)?;
-                    rows.extend(new.entry.fields.clone().map(|row| (place, row)));
-                    self.entries.push(new);
-                }
-                EntryKind::Expired => self.receipt.late += 1,
-                _ => self.receipt.repeated += 1,
-            }
+            let row = self.add_label(server, log, &latest, label, now)?;
+            rows.extend(row.map(|row| (place, row)));
         }
         check_rows(server, "outcomes", &rows, &Job::default())
     }
@@ -97,7 +123,7 @@ impl AddedEntries {
         let Change { entries, outcomes } = change;
         let append = || {
             let mut appended = Self::default();
-            entries.into_iter().try_for_each(|new| appended.add_entry(log, new, now))?;
+            entries.into_iter().try_for_each(|new| appended.add_entry(server, log, new, now))?;
             appended.add_outcomes(server, log, &outcomes, now).map(|()| appended)
         };
         // Only an outcome can be refused by now.

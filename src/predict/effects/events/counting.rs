@@ -169,6 +169,14 @@ fn are_sums(outcomes: PatternOutcomes) -> bool {
     outcomes.patterns().map(pearson).sum::<f64>() < 0.5 * outcomes.count() as f64 * (totals.len() - 1) as f64
 }
 
+/// If the lightest rows come only in sets that weigh as much as a whole row, as when they were oversampled and then
+/// weighted back: the weight of such a set.
+fn unit_of_light_copies(outcomes: PatternOutcomes) -> Option<f64> {
+    let weights = Vec::from_iter(outcomes.all.iter().map(|outcome| f64::from(outcome.weight)));
+    let lightest = outcomes.all.iter().map(|outcome| f64::from(outcome.row_weight)).reduce(f64::min)?;
+    common_factor(&weights).filter(|unit| (1.0 + ROUNDING..=MOST_COPIES).contains(&(unit / lightest)))
+}
+
 /// Whether each event may well be there this many times, in the class that has fewest copies. The others may
 /// have been oversampled any number of times.
 fn may_be_copies(units: &[f64], row_weights: &[f64], patterns: usize) -> bool {
@@ -220,6 +228,8 @@ impl EventCounter {
         } else if are_sums(outcomes) {
             // A table of clicks and views for each ad.
             counted(units_of_sums(outcomes))
+        } else if let Some(unit) = unit_of_light_copies(sample(outcomes)) {
+            counted(vec![unit; outcomes.classes])
         } else {
             // A log whose rows have weights of importance, such as a decay with age.
             Self { rule: CountingRule::Rows, units: row_weights.to_vec() }
