@@ -66,7 +66,7 @@ def traffic() -> None:
 def cost() -> None:
     print("\n| Model | One machine | Four workers |\n| --- | --- | --- |")
     train, test = mh.split_rows(mh.datasets.clicks(1_000_000), time="hour")
-    for model in (mh.Effects(), mh.FTRL(), mh.FM(min_count=10), mh.FFM(min_count=10)):
+    for model in (mh.BoostedEffects(), mh.Effects(), mh.FTRL(), mh.FM(min_count=10), mh.FFM(min_count=10)):
         alone = mh.evaluate(model.fit(train, "click"), test)["log_loss"]
         together = mh.evaluate(mh.ray.fit(model, ray.data.from_arrow(train), "click", workers=4), test)
         print(f"| `{model!r}` | {alone:.4f} | {together['log_loss']:.4f} |", flush=True)

@@ -223,7 +223,9 @@ def export(folder: str, decisions: bool | None, for_refit: bool, out: Output) ->
             tables = _tables(log.decisions, "a choice is there once it has its outcome")
         else:
             events = log.training_rows if for_refit else log.events
-            tables = _tables(events, "an event is there once it has any label that it needs, until --keep ends")
+            tables = _tables(
+                events, "an event is there once it has any label that it needs, until --keep ends"
+            )
         write_tables(tables, out)
         if for_refit:
             log.database.execute("REPLACE INTO facts VALUES ('refit', ?)", [log.last])

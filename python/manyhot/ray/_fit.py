@@ -82,7 +82,7 @@ def fit(
     Workers that die are replaced, and the run goes on from its last round.
 
     Args:
-        model: `HPF`, an encoder, or a click model or a regressor that is not made of others.
+        model: `HPF`, an encoder, or a single click model or regressor with no `time`.
         data: A Ray Dataset, or files that every node can read.
         y: The label's column; likewise `sample_weight`, under Poisson loss `exposure`, and for HPF
             `user`, `item`, `value` and `time`.

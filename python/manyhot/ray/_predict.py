@@ -138,7 +138,9 @@ def fit(
 
     @functools.cache
     def scans() -> list[bytes]:
-        return list(cluster.map(_scan, ((task, shard, share, start) for shard in data.split(cluster.workers))))
+        return list(
+            cluster.map(_scan, ((task, shard, share, start) for shard in data.split(cluster.workers)))
+        )
 
     checkpoint = Checkpoint(path, driver)
     if not checkpoint.resume(run) and driver.status.needs_scan:
