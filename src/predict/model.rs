@@ -105,7 +105,7 @@ impl SinglePredictor {
         let at_once = table.rows.min(BLOCK * thread_count());
         let bytes =
             (24.0 * table.rows as f64 * width as f64 + 4.0 * at_once as f64 * terms as f64) * outputs as f64;
-        ensure_room(bytes, &format!("explaining {} rows by {terms} terms", table.rows), "pass fewer rows")?;
+        ensure_room(bytes, format!("explaining {} rows by {terms} terms", table.rows), "pass fewer rows")?;
         let mut shares: Vec<f64> = self.each_block(table, outputs * width, job, |input| {
             let shares = self.trainer.scorer().explain(&self.setup.schema, input, job)?;
             Ok(match only {

@@ -38,7 +38,7 @@ pub(super) fn pool(threads: usize) -> Result<Arc<ThreadPool>> {
     if let Some(pool) = newest_first.iter().find(|pool| pool.current_num_threads() == threads) {
         return Ok(pool.clone());
     }
-    memory::ensure_room(THREAD_BYTES * (threads + 2) as f64, &format!("{threads} threads"), "lower threads")?;
+    memory::ensure_room(THREAD_BYTES * (threads + 2) as f64, format!("{threads} threads"), "lower threads")?;
     let pool = ThreadPoolBuilder::new()
         .num_threads(threads)
         .thread_name(|index| format!("manyhot-{index}"))

@@ -52,7 +52,7 @@ impl SlotTable {
     /// A table that so many slots are about to be set in.
     pub fn new(bits: u32, in_use: usize) -> Result<Self> {
         let bytes = f64::from(bits).exp2() * size_of::<Slot>() as f64;
-        ensure_room(bytes, &format!("bits={bits}"), "lower bits")?;
+        ensure_room(bytes, format!("bits={bits}"), "lower bits")?;
         let gibibytes = bytes / f64::from(1 << 30);
         ensure!(bits <= MAX_BITS, "bits={bits} would need {gibibytes} GiB of memory; the most is {MAX_BITS}");
         let mut table = Self { bits, mask: u32::MAX, ..Self::default() };

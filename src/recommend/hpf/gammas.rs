@@ -14,7 +14,7 @@ use crate::linalg::{Matrix, sum_in_order};
 use crate::math::exp_digamma;
 use crate::recommend::pass::{AHEAD, add_paired_rows, by_run, padded_row, poisson_ratio, runs, with_width};
 use crate::recommend::{Side, noise};
-use crate::runtime::{Job, in_order, spans};
+use crate::runtime::{Job, Tasks, in_order, spans};
 use crate::simd::*;
 
 /// The rate of every factor's prior in the flat variant, and where rates start.
@@ -176,10 +176,10 @@ impl Gammas {
         factor_rates: Vec<f64>,
         job: &Job,
     ) -> Result<Self> {
-        let positive =
-            (0..shapes.rows()).into_par_iter().all(|row| shapes.values(row).iter().all(|&shape| shape > 0.0))
-                && row_rates.iter().all(|rate| rate.is_normal() && *rate > 0.0)
-                && factor_rates.iter().all(|rate| (0.0..1e38).contains(rate));
+        let is_positive = |row| shapes.values(row).iter().all(|&shape| shape > 0.0);
+        let positive = !(0..shapes.rows()).into_par_iter().map(is_positive).collect_vec().contains(&false)
+            && row_rates.iter().all(|rate| rate.is_normal() && *rate > 0.0)
+            && factor_rates.iter().all(|rate| (0.0..1e38).contains(rate));
         ensure!(positive, "it is damaged: its shapes and rates are not all positive");
         Self::new(prior, shapes, row_rates, factor_rates, RateUpdate::AsStored, job)
     }

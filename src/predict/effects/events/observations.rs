@@ -142,7 +142,7 @@ impl Observations {
         let config = reader.config;
         let count: usize = lists.iter().map(|list| list.len()).sum();
         let bytes = BYTES_AN_ENTRY * count as f64 * config.fields.len() as f64;
-        ensure_room(bytes, &format!("{count} rows"), "pass fewer, or files")?;
+        ensure_room(bytes, format!("{count} rows"), "pass fewer, or files")?;
         let gathers = lists
             .map(|list| patterns.gather(&Vec::from_iter(list.iter().map(|observation| observation.row))));
         let labels = lists.map(|list| reader.read(list, |row| patterns.exposure(row)));

@@ -110,7 +110,7 @@ impl PatternRows {
         let rows = input.table.rows;
         let bytes =
             rows as f64 * (size_of::<FeatureId>() * config.fields.len() + 4 * size_of::<Outcome>()) as f64;
-        ensure_room(bytes, &format!("{rows} rows"), "pass fewer, or files")?;
+        ensure_room(bytes, format!("{rows} rows"), "pass fewer, or files")?;
         // A stream's windows soon go to disk, and so are not worth packing.
         let is_large = rows > WINDOW;
         let mut all = Self { hashes: zeroed(rows)?, outcomes: zeroed(rows)?, ..Self::default() };
