@@ -236,11 +236,11 @@ def monotone() -> None:
 
 
 def choices() -> None:
-    """The share of right guesses when only each guess's outcome is told: the mean of ten seeds."""
+    """The share of right guesses when only each guess's outcome is told: the mean of three seeds."""
 
     def cell(contestant, name):
         game = choosing.game(name)
-        return f"{np.mean([contestant(game, seed) for seed in range(10)]):.3f}"
+        return f"{np.mean([contestant(game, seed) for seed in range(3)]):.3f}"
 
     rows = {"`Effects().choose`": choosing.ours}
     for explorer in choosing.EXPLORERS:
