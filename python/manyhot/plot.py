@@ -26,7 +26,7 @@ from manyhot._predict.predictor import Predictor, likeliest
 from manyhot._predict.regressors import FFMRegressor
 from manyhot._recommend.base import Recommender
 from manyhot._recommend.hpf import HPF
-from manyhot._selection.backtest import main_figure, weight_column
+from manyhot._selection.backtest import figures_of, main_figure, weight_column
 from manyhot._selection.drift import drift as measure_drift
 from manyhot._selection.evaluate import evaluate
 from manyhot._selection.importance import importance as measure_importance
@@ -374,8 +374,8 @@ def backtest(
     named = found if isinstance(found, Mapping) and "start" not in found else {"model": found}
     tables = {str(name): _periods(each) for name, each in named.items()}
     for table in tables.values():
-        figures = [name for name in table.column_names if name not in ("start", "rows")]
-        figure = checks.choice("figure", main_figure(table) if figure is None else figure, [*figures, "rows"])
+        choices = [*figures_of(table), "rows"]
+        figure = checks.choice("figure", main_figure(table) if figure is None else figure, choices)
     ax = _axes(ax, "Backtest", "start of the period", str(figure).replace("_", " "))
     for name, table in tables.items():
         starts = _over_time(ax, table)

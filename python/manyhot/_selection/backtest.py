@@ -146,9 +146,13 @@ def weight_column(periods: pa.Table) -> str:
     return next(name for name in ("weight", "users", "rows") if name in periods.column_names)
 
 
+def figures_of(periods: pa.Table) -> list[str]:
+    return [name for name in periods.column_names if name not in ("start", "rows")]
+
+
 def main_figure(periods: pa.Table) -> str:
     """The deviance of counts, or else the first figure."""
-    figures = [name for name in periods.column_names if name not in ("start", "rows")]
+    figures = figures_of(periods)
     return "poisson_deviance" if "poisson_deviance" in figures else figures[0]
 
 
