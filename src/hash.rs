@@ -48,6 +48,8 @@ pub enum Purpose {
     TreeFeatures,
     Examples,
     Choice,
+    Shards,
+    SampledUsers,
 }
 
 impl Purpose {

@@ -15,6 +15,7 @@ pub mod settings;
 
 pub mod archive;
 
+pub mod cluster;
 pub mod linalg;
 pub mod loss;
 

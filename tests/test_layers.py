@@ -12,7 +12,7 @@ RUST = [
     ["math", "memory", "settings"],
     ["normal", "runtime"],
     ["archive"],
-    ["linalg", "loss"],
+    ["cluster", "linalg", "loss"],
     ["data"],
     ["formats"],
     ["features", "metrics", "partition", "rank"],

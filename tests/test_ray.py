@@ -1,5 +1,6 @@
 """Real Ray processes, on a local cluster of two nodes."""
 
+import itertools
 import os
 import signal
 import subprocess
@@ -13,7 +14,7 @@ import pyarrow as pa
 import pyarrow.parquet
 import pytest
 import ray
-from manyhot.ray import _checkpoint, _hpf, _predict
+from manyhot.ray import _workers
 from ray.cluster_utils import Cluster
 from zoo import click_log, fit, output, policies_for, same
 
@@ -50,6 +51,84 @@ def test_hpf_matches_one_machine(workers, tmp_path):
         np.testing.assert_allclose(model.posterior()[name], wanted, rtol=1e-3)
     model.save(tmp_path / "model.mh")
     assert mh.load(tmp_path / "model.mh").recommend() == model.recommend()
+
+
+@pytest.mark.parametrize("workers", [1, 3])
+@pytest.mark.parametrize(
+    "model", [mh.ALS(8, iterations=3), mh.Neighbors(), mh.Neighbors(counts="log")], ids=repr
+)
+def test_als_and_neighbors_match_one_machine(model, workers, tmp_path):
+    log = PLAYS[:12_000].append_column("day", [np.arange(12_000) // 100])
+    wanted = model.fit(log, value="plays", time="day").recommend(n=3)
+    mh.ray.fit(model, as_files(log, tmp_path), value="plays", time="day", workers=workers)
+    close = np.isclose(model.predict(wanted), wanted["score"], rtol=0.01)
+    # Near ties may go either way when neighbours are chosen.
+    assert close.mean() > 0.95
+
+
+def visits(count, seed):
+    """Each walks through neighbouring pages, and buys at every fifth step."""
+    rng = np.random.default_rng(seed)
+    pages = (rng.integers(0, 900, (count, 1)) + rng.integers(1, 4, (count, 6)).cumsum(axis=1)) % 900
+    kinds = np.where(np.arange(pages.size) % 5, "view", "buy")
+    return pa.table({"visit": np.arange(pages.size) // 6, "item": pages.ravel(), "kind": kinds})
+
+
+@pytest.mark.parametrize("has_users", [False, True])
+def test_the_next_item_keeps_the_order_of_rows_across_shards(has_users, tmp_path):
+    log = visits(2000, 0)
+    if has_users:
+        log = log.append_column(
+            "user", [pa.array(np.arange(len(log)) // 12, mask=np.arange(len(log)) % 24 > 11)]
+        )
+    roles = {"session": "visit", "kind": "kind", "unwanted": []}
+    alone = mh.Ranker().fit(log, **roles)
+    together = mh.ray.fit(mh.Ranker(), as_files(log, tmp_path), **roles, workers=3)
+    same(together.users_, alone.users_)
+    for page in (5, 400, 800):
+        recent = {"item": [page - 2, page], "visit": [-1, -1], "user": [-1, -1]}
+        assert set(together.recommend(recent=recent, n=3)["item"].to_pylist()) == {
+            page + 1,
+            page + 2,
+            page + 3,
+        }
+    ours, theirs = (model.recommend(n=3)["item"].to_numpy().reshape(-1, 3) for model in (together, alone))
+    assert np.mean(np.sort(ours) == np.sort(theirs)) > 0.95
+
+
+def test_a_ranker_learns_its_trees_on_a_sample_and_its_members_on_all(tmp_path):
+    train, test = mh.split_interactions(mh.datasets.plays(800_000))
+    alone = mh.evaluate(mh.Ranker().fit(train), test)["precision"]
+    together = mh.ray.fit(mh.Ranker(), as_files(train, tmp_path), workers=3)
+    assert mh.evaluate(together, test)["precision"] > 0.98 * alone
+    together.save(tmp_path / "model.mh")
+    users = together.users_[:50]
+    assert mh.load(tmp_path / "model.mh").recommend(users) == together.recommend(users)
+    assert together.partial_fit({"user": [-5], "item": train["item"][:1]}).recommend(-5).num_rows
+
+
+def test_a_ranker_takes_features_and_checks_kinds_in_all_the_rows(tmp_path):
+    log = PLAYS[:4000].append_column("kind", [["view"] * 3000 + ["buy"] * 1000])
+    items = log["item"].unique().to_pylist()
+    features = {"item": [*items, max(items) + 1], "shelf": [f"s{item % 7}" for item in [*items, 0]]}
+    files = as_files(log, tmp_path)
+    model = mh.ray.fit(mh.Ranker(), files, kind="kind", wanted="buy", item_features=features, workers=3)
+    same(model.items_, mh.Ranker().fit(log, kind="kind", wanted="buy", item_features=features).items_)
+    assert model.similar_items(max(items) + 1).num_rows
+    with pytest.raises(ValueError, match=r"wanted names .*by.*, which column 'kind' never has"):
+        mh.ray.fit(mh.Ranker(), files, kind="kind", wanted="by", workers=2)
+
+
+@pytest.mark.parametrize(
+    "model", [mh.Ranker(), mh.Ranker("next"), mh.HPF(2, iterations=3), mh.ALS(2)], ids=repr
+)
+def test_a_worker_may_have_no_users_and_dropped_rows_are_told_of(model):
+    log = pa.table({"user": ["a", "a", None, "a"], "item": [1, 2, 2, 3], "day": [1, 2, 3, 4]})
+    with pytest.warns(UserWarning, match="1 rows with no 'user'"):
+        wanted = model.fit(log, time="day").recommend(include_seen=True)
+    with pytest.warns(UserWarning, match="1 rows with no 'user'"):
+        mh.ray.fit(model, ray.data.from_arrow(log), time="day", workers=3)
+    np.testing.assert_allclose(model.predict(wanted), wanted["score"], atol=1e-3)
 
 
 def test_hpf_stops_where_one_machine_does():
@@ -211,7 +290,7 @@ def test_what_needs_one_machine_is_refused_with_the_reason(tmp_path):
     chain = mh.Chain([mh.CountEncoder()], mh.BoostedEffects())
     for model, reason in (
         (mh.Effects(time="hour"), "one after another"),
-        (mh.Ranker(), "all the pairs"),
+        (mh.NMF(), "all the pairs"),
         (chain, "encoders must"),
     ):
         with pytest.raises(TypeError, match=reason):
@@ -254,53 +333,63 @@ def run_boosted(folder, **options):
     return output(mh.ray.fit(mh.BoostedEffects(), files, "click", workers=2, **options))
 
 
-def test_hpf_survives_a_killed_worker(tmp_path, monkeypatch):
-    wanted, teams, start = run_hpf(tmp_path), [], _hpf.HpfWorkers._start
-    monkeypatch.setattr(_hpf.HpfWorkers, "_start", lambda team: (teams.append(team), start(team)))
-    steps = iter(range(100))
-
-    def kill_in_the_second_round(bar):
-        if next(steps) == 14:
-            os.kill(ray.get(teams[0]._workers[1].__ray_call__.remote(lambda _: os.getpid())), signal.SIGKILL)
-
-    monkeypatch.setattr(_hpf, "advance", kill_in_the_second_round)
-    same(run_hpf(tmp_path), wanted)
-    assert len(teams) == 2
+def run_ranker(folder, **options):
+    model = mh.ray.fit(mh.Ranker(), as_files(PLAYS[:8000], folder), workers=2, **options)
+    return model.recommend()["score"].to_numpy()
 
 
-@pytest.mark.parametrize("run", [run_ffm, run_boosted])
-def test_a_click_model_survives_a_killed_worker(run, tmp_path, monkeypatch):
-    wanted, mark = run(tmp_path), tmp_path / "killed"
+def before_each_request(monkeypatch, act):
+    send = _workers.Workers.send
+    monkeypatch.setattr(_workers.Workers, "send", lambda workers, *both: (act(workers), send(workers, *both)))
 
-    def learn_or_die(task, shard, share, start, number):
-        from manyhot.ray._predict import _learn
 
-        if number > 5000 and not mark.exists():
-            mark.touch()
-            os.kill(os.getpid(), signal.SIGKILL)
-        return _learn(task, shard, share, start, number)
+@pytest.mark.parametrize(
+    ("run", "requests"), [(run_hpf, [20]), (run_ffm, [3]), (run_boosted, [3]), (run_ranker, [9, 45])]
+)
+def test_a_fit_survives_a_killed_worker(run, requests, tmp_path, monkeypatch):
+    wanted, counter, killed = run(tmp_path), itertools.count(), []
 
-    monkeypatch.setattr(_predict, "_learn", learn_or_die)
+    def kill(workers):
+        if next(counter) in requests:
+            killed.append(ray.get(workers._actors[1].__ray_call__.remote(lambda _: os.getpid())))
+            os.kill(killed[-1], signal.SIGKILL)
+
+    before_each_request(monkeypatch, kill)
     same(run(tmp_path), wanted)
-    assert mark.exists()
+    assert len(killed) == len(requests)
 
 
-@pytest.mark.parametrize(("run", "rounds"), [(run_hpf, 3), (run_ffm, 3), (run_boosted, 5)])
-def test_a_run_resumes_from_its_checkpoint(run, rounds, tmp_path, monkeypatch):
-    wanted, path, save, saves = run(tmp_path), tmp_path / "checkpoint", _checkpoint.Checkpoint.save, []
+def test_a_fit_survives_the_loss_of_a_node_with_its_rows(cluster, tmp_path, monkeypatch):
+    def lists():
+        return mh.ray.fit(mh.Neighbors(), as_files(PLAYS, tmp_path), workers=3).recommend()
 
-    def stop_after_the_second_round(*arguments):
-        saves.append(save(*arguments))
-        if len(saves) == 2:
+    node, counter = cluster.add_node(num_cpus=2, object_store_memory=200 << 20), itertools.count()
+    wanted = lists()
+    before_each_request(monkeypatch, lambda _: next(counter) == 6 and cluster.remove_node(node))
+    assert lists() == wanted
+    assert not node.any_processes_alive()
+
+
+@pytest.mark.parametrize("run", [run_hpf, run_ffm, run_boosted])
+def test_a_run_resumes_from_its_checkpoint(run, tmp_path, monkeypatch):
+    path, requests = tmp_path / "checkpoint", []
+
+    def interrupt(_):
+        if path.exists():
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(_checkpoint.Checkpoint, "save", stop_after_the_second_round)
-    with pytest.raises(KeyboardInterrupt):
-        run(tmp_path, checkpoint=path)
-    with pytest.raises(ValueError, match="no checkpoint of these settings"):
+    before_each_request(monkeypatch, requests.append)
+    wanted, in_full = run(tmp_path), len(requests)
+    with monkeypatch.context() as patch:
+        before_each_request(patch, interrupt)
+        with pytest.raises(KeyboardInterrupt):
+            run(tmp_path, checkpoint=path)
+    with pytest.raises(ValueError, match=r"cannot resume from .* no checkpoint of these settings"):
         mh.ray.fit(mh.HPF(3), as_files(PLAYS, tmp_path), checkpoint=path)
+    requests.clear()
     same(run(tmp_path, checkpoint=path), wanted)
-    assert (len(saves), path.exists()) == (rounds, False)
+    assert len(requests) < in_full
+    assert not path.exists()
 
 
 def test_an_error_in_a_worker_keeps_its_own_message(tmp_path):
@@ -346,6 +435,7 @@ def test_a_validation_file_may_lack_a_namespace(tmp_path):
     [
         (mh.HPF(), {"sample_weight": "plays"}, "sample_weight; name the weight of each event in value="),
         (mh.FTRL(), {"y": "click", "time": "hour"}, "no use of time"),
+        (mh.Neighbors(), {"session": "visit", "checkpoint": "run.tmp"}, "no use of session, checkpoint"),
         (mh.CountEncoder(), {"checkpoint": "run.tmp"}, "no use of checkpoint"),
     ],
 )

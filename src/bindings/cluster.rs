@@ -1,38 +1,67 @@
-//! The workers' and the driver's sides of a fit on a cluster. Python only moves their bytes.
+//! The driver's and the workers' sides of a fit on a cluster. Python only moves their bytes.
+
+use std::io;
+use std::path::PathBuf;
 
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
-use serde_json::json;
+use pyo3::types::PyBytes;
 
 use super::arrow::ArrowBatch;
-use super::convert::to_namespace;
+use super::convert::from_python;
 use super::predict::PyPredictor;
 use super::recommend::{PyInteractions, PyRecommender};
 use super::run::Run;
-use super::saved::PythonFile;
 use super::settings::PySettings;
-use crate::archive::{Archive, Parts};
-use crate::error::{Result, ensure};
+use crate::archive::Archive;
+use crate::cluster::{Cluster, OwnMessage, Transport};
+use crate::error::Result;
 use crate::model::Model;
-use crate::predict::Validation;
-use crate::predict::cluster::{PredictorDriver, PredictorWorker};
-use crate::recommend::EventColumns;
-use crate::recommend::hpf::{HpfRounds, HpfShard};
+use crate::predict::cluster::{PredictorWorker, TableSizes};
+use crate::predict::{self, Validation};
+use crate::recommend::cluster::RecommenderWorker;
+use crate::recommend::{self, EventColumns, Interactions};
 
-fn slices(messages: &[PyBackedBytes]) -> Vec<&[u8]> {
-    messages.iter().map(AsRef::as_ref).collect()
+/// Its exceptions travel in an `io::Error` of their kind, so that Python gets them back as they were.
+struct PythonTransport(Py<PyAny>);
+
+impl Transport for PythonTransport {
+    fn send(&self, shared: &[u8], own: &[OwnMessage]) -> Result<()> {
+        let own = Vec::from_iter(own.iter().map(|message| (message.worker, &message.bytes[..])));
+        let sent = Python::attach(|py| self.0.call_method1(py, "send", (shared, own)).map(drop));
+        Ok(sent.map_err(io::Error::from)?)
+    }
+
+    fn reply(&self, worker: usize) -> Result<Option<Vec<u8>>> {
+        let reply = Python::attach(|py| -> PyResult<_> {
+            let reply = self.0.bind(py).call_method1("reply", (worker,))?;
+            Ok(reply.cast::<PyBytes>().ok().map(|bytes| bytes.as_bytes().to_vec()))
+        });
+        Ok(reply.map_err(io::Error::from)?)
+    }
 }
 
-fn write_checkpoint(mut parts: Parts, identity: String, file: Py<PyAny>) -> Result<()> {
-    parts.put("run", identity.into_bytes());
-    Ok(parts.write(&mut PythonFile(file))?)
-}
+from_python!(Cluster, |workers| {
+    Ok(Self {
+        transport: Box::new(PythonTransport(workers.clone().unbind())),
+        workers: workers.getattr("count")?.extract()?,
+        checkpoint: workers.getattr("checkpoint")?.extract::<Option<PathBuf>>()?,
+    })
+});
 
-fn open_checkpoint<'a>(bytes: &'a &[u8], identity: String) -> Result<Archive<'a>> {
-    let archive = Archive::open(bytes)?;
-    let is_ours = archive.take::<u8>("run").is_ok_and(|run| run == identity.as_bytes());
-    ensure!(is_ours, "it is no checkpoint of these settings, data and workers; remove it or name another");
-    Ok(archive)
+/// `rows` are those of the training table, and of any for validation.
+#[pyfunction]
+pub fn fit_predictor_on(
+    cluster: Cluster,
+    run: Run,
+    blank: &PyPredictor,
+    rows: (usize, Option<usize>),
+    validation: Validation,
+) -> PyResult<PyPredictor> {
+    let setup = blank.setup(run.py())?;
+    let sizes = TableSizes { train: rows.0, held: rows.1 };
+    let model = run.go(|job| predict::cluster::fit(&setup, sizes, validation, &cluster, job))?;
+    PyPredictor::of(run.py(), Model::Predictor(model.into()))
 }
 
 #[pyclass(name = "PredictorWorker")]
@@ -41,154 +70,70 @@ pub struct PyPredictorWorker(PredictorWorker);
 #[pymethods]
 impl PyPredictorWorker {
     #[new]
-    fn new(run: Run, blank: &PyPredictor, weights: &[u8], held_share: f32) -> PyResult<Self> {
+    fn new(run: Run, blank: &PyPredictor, shared: &[u8], own: &[u8]) -> PyResult<Self> {
         let setup = blank.setup(run.py())?;
-        run.go(|_| PredictorWorker::new(setup, weights, held_share)).map(Self)
+        run.go(|_| PredictorWorker::new(setup, shared, own)).map(Self)
     }
 
-    fn scan(&mut self, run: Run, batch: ArrowBatch) -> PyResult<()> {
-        run.go(|job| self.0.scan(&batch.checked()?, job))
-    }
-
-    fn scanned(&mut self, run: Run) -> PyResult<Vec<u8>> {
-        run.go(|_| self.0.scanned())
+    /// Whether it is asked for rows of the table for validation, and their start and end.
+    fn rows(&self) -> (bool, usize, usize) {
+        let request = &self.0.request;
+        (request.is_held, request.rows.start, request.rows.end)
     }
 
     fn add(&mut self, run: Run, batch: ArrowBatch) -> PyResult<()> {
         run.go(|job| self.0.add(&batch.checked()?, job))
     }
 
-    fn learn(&mut self, run: Run, number: u64) -> PyResult<Vec<u8>> {
-        run.go(|job| self.0.learn(number, job))
-    }
-
-    fn validate(&mut self, run: Run) -> PyResult<Vec<u8>> {
-        run.go(|job| self.0.validate(job))
+    fn reply(&mut self, run: Run) -> PyResult<Vec<u8>> {
+        run.go(|job| self.0.reply(job))
     }
 }
 
-#[pyclass(name = "PredictorDriver")]
-pub struct PyPredictorDriver {
-    driver: PredictorDriver,
-    identity: String,
+fn log_of(message: &PyBackedBytes) -> Result<Interactions> {
+    Interactions::of_message(&Archive::open(message)?)
 }
+
+/// As messages: a log's ids, and then its piece of each of so many shards.
+#[pyfunction]
+pub fn pieces_of(run: Run, log: &PyInteractions, shards: usize) -> PyResult<Vec<Vec<u8>>> {
+    run.go(|job| {
+        let pieces = (0..shards).map(|shard| log.0.piece(shard, shards, job)?.to_bytes());
+        [log.0.only_ids().to_bytes()].into_iter().chain(pieces).collect()
+    })
+}
+
+#[pyfunction]
+pub fn united(run: Run, logs: Vec<PyBackedBytes>) -> PyResult<PyInteractions> {
+    let all = run.go(|job| Interactions::united(logs.iter().map(log_of).collect::<Result<_>>()?, job))?;
+    Ok(PyInteractions(all.into()))
+}
+
+#[pyfunction]
+pub fn fit_recommender_on(
+    cluster: Cluster,
+    run: Run,
+    settings: &PySettings,
+    columns: EventColumns,
+    ids: &PyInteractions,
+) -> PyResult<PyRecommender> {
+    let model =
+        run.go(|job| recommend::cluster::fit(settings.recommender()?, columns, &ids.0, &cluster, job))?;
+    Ok(PyRecommender(model.into()))
+}
+
+#[pyclass(name = "RecommenderWorker")]
+pub struct PyRecommenderWorker(RecommenderWorker);
 
 #[pymethods]
-impl PyPredictorDriver {
+impl PyRecommenderWorker {
     #[new]
-    fn new(blank: PyRef<PyPredictor>, rows: usize, validation: Validation, workers: usize) -> PyResult<Self> {
-        let driver = PredictorDriver::new(blank.setup(blank.py())?, rows, validation, workers)?;
-        Ok(Self { identity: format!("{} on {workers}", driver.identity()), driver })
+    fn new(run: Run, pieces: Vec<PyBackedBytes>, catalogue: PyBackedBytes) -> PyResult<Self> {
+        let pieces = || pieces.iter().map(log_of).collect::<Result<_>>();
+        run.go(|job| RecommenderWorker::new(pieces()?, log_of(&catalogue)?, job)).map(Self)
     }
 
-    #[getter]
-    fn status(&self, py: Python) -> PyResult<Py<PyAny>> {
-        let status = json!({
-            "held_share": self.driver.held_share,
-            "needs_scan": self.driver.needs_scan(),
-            "keeps_scans": self.driver.keeps_scans(),
-            "epochs_done": self.driver.progress.history.epochs.len(),
-            "rounds_done": self.driver.progress.round,
-            "is_done": self.driver.is_done(),
-        });
-        to_namespace(py, &status)
-    }
-
-    fn merge_scans(&mut self, run: Run, messages: Vec<PyBackedBytes>) -> PyResult<()> {
-        run.go(|job| self.driver.merge_scans(&slices(&messages), job))
-    }
-
-    fn finish_rounds(&mut self, run: Run, scans: Vec<PyBackedBytes>) -> PyResult<()> {
-        run.go(|job| self.driver.finish_rounds(&slices(&scans), job))
-    }
-
-    fn weights(&self, run: Run) -> PyResult<Vec<u8>> {
-        run.go(|_| self.driver.weights())
-    }
-
-    fn end_round(&mut self, run: Run, messages: Vec<PyBackedBytes>, rows: usize) -> PyResult<()> {
-        run.go(|job| self.driver.end_round(&slices(&messages), rows, job))
-    }
-
-    fn end_epoch(&mut self, run: Run, messages: Vec<PyBackedBytes>) -> PyResult<()> {
-        run.go(|_| self.driver.end_epoch(&slices(&messages)))
-    }
-
-    fn write_checkpoint(&self, py: Python, file: Py<PyAny>) -> PyResult<()> {
-        Ok(py.detach(|| write_checkpoint(self.driver.checkpoint()?, self.identity.clone(), file))?)
-    }
-
-    fn resume(&mut self, run: Run, checkpoint: &[u8]) -> PyResult<()> {
-        run.go(|_| self.driver.resume(&open_checkpoint(&checkpoint, self.identity.clone())?))
-    }
-
-    fn model(&self, py: Python) -> PyResult<PyPredictor> {
-        PyPredictor::of(py, Model::Predictor(py.detach(|| self.driver.model()).into()))
-    }
-}
-
-#[pyclass(name = "HpfShard")]
-pub struct PyHpfShard(HpfShard);
-
-#[pymethods]
-impl PyHpfShard {
-    #[new]
-    fn new(run: Run, settings: &PySettings, message: &[u8]) -> PyResult<Self> {
-        run.go(|job| HpfShard::new(&settings.recommender()?, message, job)).map(Self)
-    }
-
-    fn iterate(&mut self, run: Run, items: &[u8]) -> PyResult<Vec<u8>> {
-        run.go(|job| self.0.iterate(items, job))
-    }
-
-    fn finish_round(&self, run: Run, items: &[u8]) -> PyResult<Vec<u8>> {
-        run.go(|job| self.0.finish_round(items, job))
-    }
-}
-
-#[pyclass(name = "HpfRounds")]
-pub struct PyHpfRounds(HpfRounds);
-
-#[pymethods]
-impl PyHpfRounds {
-    #[new]
-    fn new(run: Run, settings: &PySettings, data: &PyInteractions, workers: usize) -> PyResult<Self> {
-        run.go(|_| HpfRounds::new(settings.recommender()?, data.0.clone(), workers)).map(Self)
-    }
-
-    fn workers(&self) -> usize {
-        self.0.workers()
-    }
-
-    fn shard(&self, py: Python, worker: usize) -> PyResult<Vec<u8>> {
-        Ok(py.detach(|| self.0.shard(worker))?)
-    }
-
-    fn start_round(&mut self) -> usize {
-        self.0.start_round()
-    }
-
-    fn items(&self, py: Python) -> PyResult<Vec<u8>> {
-        Ok(py.detach(|| self.0.items())?)
-    }
-
-    fn end_iteration(&mut self, run: Run, messages: Vec<PyBackedBytes>) -> PyResult<()> {
-        run.go(|job| self.0.end_iteration(&slices(&messages), job))
-    }
-
-    fn end_round(&mut self, run: Run, messages: Vec<PyBackedBytes>) -> PyResult<()> {
-        run.go(|job| self.0.end_round(&slices(&messages), job))
-    }
-
-    fn write_checkpoint(&self, py: Python, file: Py<PyAny>) -> PyResult<()> {
-        Ok(py.detach(|| write_checkpoint(self.0.checkpoint()?, self.0.identity(), file))?)
-    }
-
-    fn resume(&mut self, run: Run, checkpoint: &[u8]) -> PyResult<()> {
-        run.go(|job| self.0.resume(&open_checkpoint(&checkpoint, self.0.identity())?, job))
-    }
-
-    fn finish(&mut self, columns: EventColumns) -> PyResult<PyRecommender> {
-        Ok(PyRecommender(self.0.finish(columns)?.into()))
+    fn answer(&mut self, run: Run, shared: &[u8], own: &[u8]) -> PyResult<Vec<u8>> {
+        run.go(|job| self.0.answer(shared, own, job))
     }
 }

@@ -37,7 +37,9 @@ mod _core {
     use super::{
         arrow::CheckedBatch,
         chain::{chain_columns, chain_looking_ahead, fit_chain, update_chain},
-        cluster::{PyHpfRounds, PyHpfShard, PyPredictorDriver, PyPredictorWorker},
+        cluster::{
+            PyPredictorWorker, PyRecommenderWorker, fit_predictor_on, fit_recommender_on, pieces_of, united,
+        },
         columns::{
             TextTypes, bins, date_order, dates_in_iso, instants, keys, moments, numbers, partition, periods,
             rows_by_group,

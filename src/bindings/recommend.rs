@@ -98,6 +98,11 @@ impl PyInteractionsBuilder {
         })
     }
 
+    /// Checks that events which were read elsewhere have the kinds that are named. It is of no use after that.
+    fn check_kinds_among(&mut self, run: Run, kinds: Arrow) -> PyResult<()> {
+        run.go(|job| std::mem::take(&mut self.0).check_kinds_among(kinds.column()?, job))
+    }
+
     /// Hands over the events, which leaves none here. `shape` is that of their matrix, if they are its entries.
     fn finish(&mut self, run: Run, textual: bool, shape: Option<[usize; 2]>) -> PyResult<PyInteractions> {
         let builder = std::mem::take(&mut self.0);
@@ -182,17 +187,9 @@ pub struct PyInteractions(pub Arc<Interactions>);
 
 #[pymethods]
 impl PyInteractions {
-    #[new]
-    fn new(py: Python, bytes: &[u8]) -> PyResult<Self> {
-        Ok(Self(Arc::new(py.detach(|| Interactions::from_bytes(bytes))?)))
-    }
-
-    fn to_bytes(&self, py: Python) -> PyResult<Vec<u8>> {
-        Ok(py.detach(|| self.0.to_bytes())?)
-    }
-
-    fn plus(&self, run: Run, other: &Self) -> PyResult<Self> {
-        Ok(Self(Arc::new(run.go(|job| self.0.plus(&other.0, job))?.0)))
+    /// Its items, as a message.
+    fn catalogue(&self) -> PyResult<Vec<u8>> {
+        Ok(self.0.catalogue()?)
     }
 
     #[getter]

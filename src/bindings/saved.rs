@@ -19,7 +19,7 @@ use crate::model::{Metadata, Model, Saved};
 use crate::predict::Detail;
 
 /// A Python file, written to while the GIL is released.
-pub struct PythonFile(pub Py<PyAny>);
+struct PythonFile(Py<PyAny>);
 
 impl Write for PythonFile {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {

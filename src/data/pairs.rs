@@ -58,17 +58,6 @@ impl Pairs {
         self.values.iter().fold(0.0, |sum, &value| sum + term(value.into()))
     }
 
-    /// Some consecutive rows.
-    pub fn slice(&self, rows: Range<usize>) -> Self {
-        let span = self.starts[rows.start]..self.starts[rows.end];
-        Self {
-            starts: self.starts[rows.start..=rows.end].iter().map(|start| start - span.start).collect(),
-            indices: self.indices[span.clone()].to_vec(),
-            values: self.values[span].to_vec(),
-            columns: self.columns,
-        }
-    }
-
     #[inline(always)]
     pub fn span(&self, row: usize) -> Range<usize> {
         self.starts[row]..self.starts[row + 1]

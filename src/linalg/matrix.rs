@@ -157,13 +157,19 @@ impl Matrix {
     }
 
     pub fn save<'a>(&'a self, parts: &mut Parts<'a>, name: &str) {
-        self.save_rows(parts, name, 0..self.rows());
+        parts.put_with::<f32>(name, self.rows() * self.factors, |out| {
+            (0..self.rows()).try_for_each(|row| out.write_all(bytemuck::cast_slice(self.values(row))))
+        });
     }
 
-    pub fn save_rows<'a>(&'a self, parts: &mut Parts<'a>, name: &str, rows: Range<usize>) {
-        parts.put_with::<f32>(name, rows.len() * self.factors, move |out| {
-            rows.clone().try_for_each(|row| out.write_all(bytemuck::cast_slice(self.values(row))))
-        });
+    /// Adds a saved matrix of the same shape.
+    pub fn add_saved(&mut self, archive: &Archive, name: &str) -> Result<()> {
+        let factors = self.factors;
+        archive.each_chunk(name, [self.rows(), factors], f32::is_finite, |first, chunk| {
+            for (row, values) in (first..).zip(chunk.chunks(factors)) {
+                self.values_mut(row).iter_mut().zip(values).for_each(|(sum, value)| *sum += value);
+            }
+        })
     }
 
     pub fn load(archive: &Archive, name: &str, rows: usize, factors: usize) -> Result<Self> {

@@ -34,6 +34,12 @@ impl Accumulator {
         self.count = count;
     }
 
+    pub fn add(&mut self, place: u32, value: f32) {
+        self.touched[self.count] = place;
+        self.count += usize::from(!self.has(place));
+        self.values[place as usize] += value + 0.0;
+    }
+
     /// Becomes the sum of some rows of `matrix`, each times its weight.
     pub fn set_to_rows(&mut self, matrix: &Pairs, rows: &[u32], weights: &[f32]) {
         self.clear();

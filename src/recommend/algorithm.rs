@@ -7,13 +7,13 @@ pub use serde::Serialize;
 use serde::de::DeserializeOwned;
 pub use serde_json::{Value, json};
 
-pub use super::log::{CountTransform, Queries, Scaling};
+pub use super::log::{CountTransform, Queries, Scaling, ShardedLog};
 use super::log::{Horizons, Interactions, Renumbering};
 pub use super::scorer::{DynScorer, Factors, ItemScorer};
 pub use crate::archive::{Archive, Parts};
 pub use crate::data::Pairs;
 pub use crate::error::Result;
-use crate::error::invalid;
+use crate::error::{Error, invalid};
 pub use crate::linalg::Matrix;
 pub use crate::runtime::{Cached, Job};
 pub use crate::settings::{Arguments, Auto, Reader};
@@ -33,6 +33,12 @@ pub struct WarmStart<'a> {
     pub positions: &'a Renumbering,
 }
 
+/// What a file holds of a scorer.
+pub struct SavedScorer {
+    pub record: Value,
+    pub arrays: Vec<u8>,
+}
+
 pub trait RecommenderAlgorithm: Any + Send + Sync {
     /// What is done to these summed values. `has_values` says that a column of them was named.
     fn scaling(&self, pairs: &Pairs, has_values: bool) -> Scaling;
@@ -49,6 +55,11 @@ pub trait RecommenderAlgorithm: Any + Send + Sync {
         self.fit(train, None, job)
     }
 
+    /// A fit on a log that no node holds. What it chooses before it learns, it takes from a `sample` of the users.
+    fn fit_on_cluster(&self, _log: &ShardedLog, _sample: &ScaledLog, _job: &Job) -> Result<SavedScorer> {
+        Err(Error::Unsupported("this model needs all the pairs in one place; call its own fit".into()))
+    }
+
     /// From the scorer's `record` and the arrays that it saved.
     fn load(&self, train: &ScaledLog, record: Value, archive: &Archive, job: &Job) -> Result<DynScorer>;
 }
@@ -58,6 +69,14 @@ pub struct RecommenderSettings {
     pub description: Description,
     pub algorithm: Arc<dyn RecommenderAlgorithm>,
     half_life: Option<Span>,
+}
+
+impl SavedScorer {
+    pub fn of(scorer: &dyn ItemScorer) -> Result<Self> {
+        let mut parts = Parts::default();
+        scorer.save(&mut parts);
+        Ok(Self { record: scorer.record(), arrays: parts.to_bytes()? })
+    }
 }
 
 impl ScaledLog {
@@ -91,6 +110,10 @@ impl RecommenderSettings {
         let half_life = reader.half_life()?;
         let description = reader.describe_both(&json!({ "half_life": half_life }), &algorithm)?;
         Ok(Self { description, algorithm: Arc::new(algorithm), half_life })
+    }
+
+    pub(super) fn algorithm_as<A: RecommenderAlgorithm>(&self) -> Result<&A> {
+        (&*self.algorithm as &dyn Any).downcast_ref().ok_or_else(|| invalid!("the model is of another kind"))
     }
 
     /// The half-life that the settings give, on the clock of `data`.

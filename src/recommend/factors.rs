@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use serde::Deserialize;
+
 use super::algorithm::*;
 use super::log::{Interactions, Side};
 use crate::data::Key;
@@ -14,7 +16,7 @@ const MAX_FACTORS: usize = 1024;
 const UPDATE_SPEEDUP: usize = 4;
 
 /// The settings that HPF, ALS and NMF share.
-#[derive(Clone, Copy, Serialize)]
+#[derive(Clone, Copy, Deserialize, Serialize)]
 pub struct FactorSettings {
     pub factors: usize,
     counts: Auto<CountTransform>,

@@ -9,11 +9,13 @@
 //!    with `sparse`; `ranker`; `blend`.
 //! 4. `model`: a [`Recommender`] is a log and a scorer of any kind. Its answers are in `ranking`, `recent` and
 //!    `similar`, under the rules in `request`; `evaluation` measures them.
-//! 5. `hpf`: one more kind, which has answers of its own and can be fitted on a cluster.
+//! 5. `hpf`: one more kind, which has answers of its own.
+//! 6. `cluster`: a fit on many machines. A kind that has one keeps its part in a file of that name.
 
 mod algorithm;
 pub mod als;
 mod blend;
+pub mod cluster;
 mod evaluation;
 mod factors;
 pub mod hpf;

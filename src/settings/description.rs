@@ -25,7 +25,7 @@ impl std::fmt::Display for Name {
 }
 
 /// A setting that is given, or else worked out from the data.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Auto<T> {
     Auto,

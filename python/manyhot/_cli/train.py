@@ -96,12 +96,13 @@ def _fit(
     validation_paths = validation.paths if isinstance(validation, Files) else []
     check_target(out, [*files.paths, *validation_paths, item_features, user_features])
     model = kind().set_params(**params)
+    roles = {**roles, **given(item_features=item_features, user_features=user_features)}
     if ray is not None:
         mh.ray.fit(model, files, **roles, address=ray or None, workers=workers, checkpoint=checkpoint)
     elif workers is not None or checkpoint is not None:
         raise click.UsageError("--workers and --checkpoint need --ray")
     else:
-        model.fit(files, **roles, **given(item_features=item_features, user_features=user_features))
+        model.fit(files, **roles)
     model._flags = reading.options or None
     if isinstance(model, SinglePredictor):
         model.save(out, compact=compact)

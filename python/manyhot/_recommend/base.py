@@ -18,7 +18,7 @@ from manyhot._io.values import to_column
 from manyhot._recommend.files import column_of, names_files
 from manyhot._recommend.histories import History, read_history
 from manyhot._recommend.ids import UNSEEN, as_ids, ids_at, restored, sorted_ids
-from manyhot._recommend.interactions import Features, Roles, open_events, read_interactions, roles_of
+from manyhot._recommend.interactions import Aims, Features, Roles, open_events, read_interactions, roles_of
 from manyhot._recommend.ranking import length, ranked_table, request
 from manyhot._recommend.rules import ItemRule
 
@@ -40,8 +40,7 @@ class Recommender(Estimator[_core.Recommender]):
 
     def _builder(self) -> _core.InteractionsBuilder:
         """What gathers the events of a first fit."""
-        builder = _core.InteractionsBuilder
-        return builder.aiming_for(None, None, True) if self._needs_order() else builder()
+        return Aims().builder() if self._needs_order() else _core.InteractionsBuilder()
 
     def _read(
         self, X: TableLike | Source, roles: Roles, events: _core.InteractionsBuilder | None = None

@@ -7,9 +7,10 @@ import pyarrow as pa
 
 from manyhot import _core
 from manyhot._base.running import Run
-from manyhot._base.types import Name, TableLike
+from manyhot._base.types import Ids, Name, TableLike
 from manyhot._io.frames import is_scipy, open_source
 from manyhot._io.source import Source, Window, shortened
+from manyhot._recommend.ids import as_ids
 
 # Those that every recommender takes. The rest are a Ranker's.
 PAIR_ROLES = ("user", "item", "value", "time")
@@ -41,6 +42,12 @@ class Roles(NamedTuple):
             **{role: name for role, name in self.given().items() if role not in roles or source.find(name)}
         )
 
+    def with_users_of(self, source: Source) -> "Roles":
+        """The sessions stand for the users if none were named, and `source` has no such column."""
+        if self.session is None or self.user != "user" or source.find(self.user):
+            return self
+        return self._replace(user=self.session)
+
     def of_pairs(self) -> "Roles":
         """Just the users, the items and the values, which is all that a matrix has."""
         return Roles(self.user, self.item, self.value)
@@ -56,6 +63,27 @@ class Roles(NamedTuple):
         if len(set(names)) < len(names):
             raise ValueError(f"user, item and value must be different columns, not {names}")
         return names
+
+
+class Aims(NamedTuple):
+    """The kinds of event to aim for, and to avoid."""
+
+    wanted: Ids | None = None
+    unwanted: Ids | None = None
+
+    def checked(self, roles: Roles) -> "Aims":
+        if roles.kind is None and any(kinds is not None for kinds in self):
+            raise ValueError("wanted and unwanted need the column of kinds; name it in kind=")
+        return self
+
+    def builder(self, is_first: bool = True) -> _core.InteractionsBuilder:
+        """It keeps the events' order. Those of a first fit should have the kinds that are named."""
+        wanted, unwanted = (
+            None if kinds is None else as_ids(name, kinds) for name, kinds in self._asdict().items()
+        )
+        if wanted is not None and not len(wanted.table):
+            raise ValueError("wanted is empty; name a kind, or leave it out")
+        return _core.InteractionsBuilder.aiming_for(wanted, unwanted, is_first)
 
 
 class Features(NamedTuple):

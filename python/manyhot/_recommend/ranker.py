@@ -9,12 +9,12 @@ from manyhot import _core
 from manyhot._base.running import quiet
 from manyhot._base.types import Duration, Ids, Name, TableLike
 from manyhot._io.frames import is_scipy, open_source
-from manyhot._io.source import Source, Stream, Window
+from manyhot._io.source import Source, Stream
 from manyhot._io.values import take
 from manyhot._recommend.base import Recommender
 from manyhot._recommend.histories import History
 from manyhot._recommend.ids import as_ids, ids_at
-from manyhot._recommend.interactions import Features, Roles
+from manyhot._recommend.interactions import Aims, Features, Roles
 
 
 class ExplainableRecommender(Recommender):
@@ -90,21 +90,6 @@ class Neighbors(ExplainableRecommender, kind="Neighbors"):
         self.progress = progress
 
 
-def _kinds(name: str, given: Ids | None) -> Window | None:
-    if given is None:
-        return None
-    kinds = as_ids(name, given)
-    if not len(kinds.table) and name == "wanted":
-        raise ValueError("wanted is empty; name a kind, or leave it out")
-    return kinds
-
-
-def _aiming_for(wanted: Ids | None, unwanted: Ids | None, is_first: bool = True) -> _core.InteractionsBuilder:
-    return _core.InteractionsBuilder.aiming_for(
-        _kinds("wanted", wanted), _kinds("unwanted", unwanted), is_first
-    )
-
-
 class Ranker(ExplainableRecommender, kind="Ranker"):
     """The most accurate recommender, with nothing to tune: several models propose items, and trees choose.
 
@@ -143,16 +128,14 @@ class Ranker(ExplainableRecommender, kind="Ranker"):
     def _needs_order(self) -> bool:
         return isinstance(self.horizon, str) and self.horizon == "next"
 
-    def _read_sessions(
-        self, source: Source, roles: Roles, wanted: Ids | None, unwanted: Ids | None
-    ) -> tuple[_core.Interactions, Roles]:
+    def _read_sessions(self, source: Source, roles: Roles, aims: Aims) -> tuple[_core.Interactions, Roles]:
         """Where no row has a user, the sessions stand for the users."""
-        if roles.session is None or roles.user != "user" or source.find(roles.user):
-            data = self._read(source, roles, _aiming_for(wanted, unwanted))
-            if roles.session is None or len(data.users) or isinstance(source, Stream):
-                return data, roles
+        roles = roles.with_users_of(source)
+        data = self._read(source, roles, aims.builder())
+        if roles.session is None or len(data.users) or isinstance(source, Stream):
+            return data, roles
         roles = roles._replace(user=roles.session)
-        return self._read(source, roles, _aiming_for(wanted, unwanted)), roles
+        return self._read(source, roles, aims.builder()), roles
 
     def fit(
         self,
@@ -186,14 +169,13 @@ class Ranker(ExplainableRecommender, kind="Ranker"):
         """
         self._settings()
         roles = self._roles(user, item, value, time, session, kind)
-        if kind is None and (wanted is not None or unwanted is not None):
-            raise ValueError("wanted and unwanted need the column of kinds; name it in kind=")
+        aims = Aims(wanted, unwanted).checked(roles)
         if is_scipy(X) and self._needs_order():
             raise ValueError("a matrix has no order, which horizon='next' needs; pass a table of events")
         if (session is None and kind is None) or is_scipy(X):
             data = self._read(X, roles, self._builder())
         else:
-            data, roles = self._read_sessions(open_source(X, self.threads), roles, wanted, unwanted)
+            data, roles = self._read_sessions(open_source(X, self.threads), roles, aims)
         features = Features(user_features, item_features)
         return self._fit_to(features.added_to(data, roles, quiet(self.threads)), roles)
 
@@ -236,6 +218,6 @@ class Ranker(ExplainableRecommender, kind="Ranker"):
                     user_features=user_features,
                 )
             has_aims = wanted is not None or unwanted is not None
-            events = _aiming_for(wanted, unwanted, is_first=False) if has_aims else None
+            events = Aims(wanted, unwanted).builder(is_first=False) if has_aims else None
             features = Features(user_features, item_features)
             return self._learn_on(X, [user, item, value, time, session, kind], features, events)

@@ -10,7 +10,7 @@ import ray
 from manyhot._base import checks
 from manyhot._base.running import MAX_THREADS
 
-# How often a task or a round is tried again after its process or node dies. More only delays a lasting fault.
+# How often a task is tried again after its process or node dies. More only delays a lasting fault.
 RETRIES = 5
 Result = TypeVar("Result")
 
@@ -29,20 +29,23 @@ def connect(address: str | None = None) -> None:
         ray.init(address, logging_level=logging.WARNING, **({} if address else {"include_dashboard": False}))
 
 
+def worker_nodes() -> list[str]:
+    return [node["NodeID"] for node in ray.nodes() if node["Alive"] and "CPU" in node["Resources"]]
+
+
 class Cluster:
+    """Runs tasks that keep no state."""
+
     def __init__(self, workers: int | None, threads: int | None, address: str | None) -> None:
         workers = None if workers is None else checks.whole("workers", workers, 1, 10_000)
         connect(address)
         cpus = int(ray.cluster_resources().get("CPU", 0))
-        self.workers = workers or max(
-            1, sum(node["Alive"] and "CPU" in node["Resources"] for node in ray.nodes())
-        )
+        self.workers = workers or max(1, len(worker_nodes()))
         self.threads = threads or min(max(1, cpus // self.workers), MAX_THREADS)
-        # Workers run side by side, so they reserve a CPU only where there is one for each.
-        self.placement = {"num_cpus": int(self.workers <= cpus), "scheduling_strategy": "SPREAD"}
+        self._placement = {"num_cpus": min(cpus, 1), "scheduling_strategy": "SPREAD"}
 
     def start(self, task: Callable[..., object], calls: Iterable[tuple[object, ...]]) -> list[ray.ObjectRef]:
-        remote = ray.remote(task).options(max_retries=RETRIES, **self.placement)
+        remote = ray.remote(task).options(max_retries=RETRIES, **self._placement)
         return [remote.remote(*arguments) for arguments in calls]
 
     def map(self, task: Callable[..., Result], calls: Iterable[tuple[object, ...]]) -> Iterator[Result]:

@@ -118,12 +118,22 @@ def in_order(dataset: ray.data.Dataset) -> ray.data.Dataset:
     return ordered
 
 
+class OpenedData(NamedTuple):
+    data: ray.data.Dataset | Files
+    header: Source
+
+
+def opened(data: ClusterData) -> OpenedData:
+    files = as_files(data)
+    return OpenedData(data, header_of(data)) if files is None else OpenedData(files, files)
+
+
 def load(
-    data: ClusterData, cluster: Cluster, wanted: Sequence[Name] | None = None, beside: Shard | None = None
+    given: OpenedData, cluster: Cluster, wanted: Sequence[Name] | None = None, beside: Shard | None = None
 ) -> Shard:
     """Reads the `wanted` columns on the cluster; or all, with those of `beside` that a format leaves out."""
+    data, header = given
     files = as_files(data)
-    header = files or header_of(data)
     names = header.flat_names() if wanted is None else list(dict.fromkeys(map(header.resolve, wanted)))
     if beside is not None and header.may_lack(beside.names):
         names = list(dict.fromkeys(names + beside.names))

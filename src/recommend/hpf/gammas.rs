@@ -265,12 +265,8 @@ impl Gammas {
     }
 
     pub(super) fn save<'a>(&'a self, parts: &mut Parts<'a>, side: Side) {
-        self.save_rows(parts, side, 0..self.shapes.rows());
-    }
-
-    pub(super) fn save_rows<'a>(&'a self, parts: &mut Parts<'a>, side: Side, rows: Range<usize>) {
-        self.shapes.save_rows(parts, &array_name(side, "shapes"), rows.clone());
-        parts.put(&array_name(side, "row_rates"), &self.row_rates[rows]);
+        self.shapes.save(parts, &array_name(side, "shapes"));
+        parts.put(&array_name(side, "row_rates"), &self.row_rates);
         parts.put(&array_name(side, "factor_rates"), &self.factor_rates);
     }
 }

@@ -1,6 +1,7 @@
 //! HPF's fit, by coordinate ascent, and the scorer that the posterior's means are.
 
 use super::bound::log_likelihood;
+use super::cluster;
 use super::gammas::Gammas;
 use super::posterior::{Hpf, HpfPosterior};
 use super::stopping::{HpfProgress, LAST_ITERATIONS, LikelihoodCheck, PairHoldout, PairSplit};
@@ -41,7 +42,7 @@ impl RecommenderAlgorithm for Hpf {
         let [users, items] = [train.data.users.keys()?, train.data.items.keys()?];
         let pairs = train.pairs();
         let holdout = PairHoldout { users, items, seed: self.shared.seed };
-        let is_holding = iterations.is_none() && holdout.count(&pairs).is_some();
+        let is_holding = iterations.is_none() && PairHoldout::is_of_use(holdout.count(&pairs), pairs.count());
         // Pairs are transposed before a posterior is made, so that their peaks of memory do not add up.
         let mut pairs = PairSplit::new(pairs, is_holding.then_some(holdout), job)?;
         let mut posterior = HpfPosterior::of(|side| {
@@ -65,6 +66,11 @@ impl RecommenderAlgorithm for Hpf {
         Ok(HpfScorer::shared(posterior, train.scaling, progress.checks))
     }
 
+    fn fit_on_cluster(&self, log: &ShardedLog, sample: &ScaledLog, job: &Job) -> Result<SavedScorer> {
+        let (posterior, checks) = cluster::fit(self, log, sample.scaling, job)?;
+        SavedScorer::of(&*HpfScorer::shared(posterior, sample.scaling, checks))
+    }
+
     fn load(&self, train: &ScaledLog, record: Value, archive: &Archive, job: &Job) -> Result<DynScorer> {
         let posterior = self.load_posterior(archive, &train.data, job)?;
         Ok(HpfScorer::shared(posterior, train.scaling, read_record(record["checks"].clone())?))
@@ -79,7 +85,7 @@ pub struct HpfScorer {
 }
 
 impl HpfScorer {
-    pub fn shared(posterior: HpfPosterior, scaling: Scaling, checks: Vec<LikelihoodCheck>) -> DynScorer {
+    fn shared(posterior: HpfPosterior, scaling: Scaling, checks: Vec<LikelihoodCheck>) -> DynScorer {
         Arc::new(Self { posterior, scaling, checks, means: Cached::default() })
     }
 }

@@ -13,6 +13,6 @@ mod inference;
 mod posterior;
 mod stopping;
 
-pub use cluster::{HpfRounds, HpfShard};
+pub(super) use cluster::HpfStage;
 pub use gammas::{GammaPrior, Gammas};
 pub use inference::settings;

@@ -1,5 +1,7 @@
 //! HPF's priors, and its posterior: where a fit starts it, and how it is saved.
 
+use serde::Deserialize;
+
 use super::gammas::{GammaPrior, Gammas, START_NOISE, array_name};
 use crate::data::Key;
 use crate::recommend::algorithm::*;
@@ -10,7 +12,7 @@ use crate::recommend::log::{Interactions, Side};
 const LEAST_SHAPE: f64 = 0.03;
 
 /// The priors have the names of the paper: a for users, c for items.
-#[derive(Clone, Copy, Serialize)]
+#[derive(Clone, Copy, Deserialize, Serialize)]
 pub struct Hpf {
     #[serde(flatten)]
     pub shared: FactorSettings,

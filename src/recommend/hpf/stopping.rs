@@ -25,7 +25,7 @@ pub struct LikelihoodCheck {
 }
 
 /// How far a fit has come. It runs in *rounds*, with a check of the likelihood after each.
-#[derive(Deserialize, Serialize)]
+#[derive(Clone, Deserialize, Serialize)]
 pub struct HpfProgress {
     pub done: usize,
     /// The final iteration, once that is known.
@@ -69,10 +69,14 @@ impl PairHoldout<'_> {
         unit(combine(seed, self.items[pair.column as usize])) < HELD_SHARE
     }
 
-    /// How many pairs it holds. If that is none or all, it is of no use, and all are both learned and watched.
-    pub fn count(self, pairs: &Pairs) -> Option<usize> {
-        let count = pairs.entries(0..pairs.rows()).filter(|&pair| self.holds(pair)).count();
-        (1..pairs.count()).contains(&count).then_some(count)
+    /// How many pairs it holds.
+    pub fn count(self, pairs: &Pairs) -> usize {
+        pairs.entries(0..pairs.rows()).filter(|&pair| self.holds(pair)).count()
+    }
+
+    /// Where it holds none or all, all are both learned and watched.
+    pub fn is_of_use(held: usize, pairs: usize) -> bool {
+        (1..pairs).contains(&held)
     }
 }
 

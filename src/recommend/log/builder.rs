@@ -232,6 +232,14 @@ impl InteractionsBuilder {
         Ok(())
     }
 
+    /// The same check, for events that were read elsewhere and have these `kinds`.
+    pub fn check_kinds_among(mut self, kinds: &Column, job: &Job) -> Result<()> {
+        self.kinds.add(kinds, job)?;
+        self.layout.has_kinds = true;
+        self.rows = kinds.rows();
+        self.check_kinds(job)
+    }
+
     /// The user, or the item, of each event that has one.
     fn ids_of_events(&self, side: Side) -> impl Iterator<Item = u32> {
         let pairs = self.parts.iter().flat_map(|part| &part.pairs);

@@ -4,7 +4,7 @@ use super::ids::{Ids, Renumbering, Side};
 use super::interactions::Interactions;
 use super::sequences::{Sequences, UserStep};
 use super::timeline::Timeline;
-use crate::data::{Column, Pairs, Shape, UNSEEN};
+use crate::data::{Column, Key, Pairs, Shape, UNSEEN};
 use crate::error::{Result, ensure, invalid};
 use crate::runtime::Job;
 
@@ -48,7 +48,7 @@ impl Interactions {
             let has_features = self.ids(side).features.as_ref().is_some_and(|features| features.has(id));
             is_active[side as usize][id as usize] || (has_features && !is_named(side, id))
         };
-        let rest = self.keeping(is_told_of, start, job)?;
+        let rest = self.keeping(is_told_of, |_| true, start, job)?;
         ensure!(rest.pairs.count() > 0, "no user's events would be left; forget less, or drop the model");
         Ok(Some(rest))
     }
@@ -61,14 +61,23 @@ impl Interactions {
         Ok(before.moments()?[0])
     }
 
-    /// With the ids that `keeps` picks, and their events from `start` on.
-    fn keeping(&self, keeps: impl Fn(Side, u32) -> bool, start: f64, job: &Job) -> Result<Self> {
+    /// With the ids that `keeps` picks and the anonymous sessions that `keeps_session` does, from `start` on.
+    pub(super) fn keeping(
+        &self,
+        keeps: impl Fn(Side, u32) -> bool,
+        keeps_session: impl Fn(Key) -> bool,
+        start: f64,
+        job: &Job,
+    ) -> Result<Self> {
         let (users, user_positions) = self.users.subset(|id| keeps(Side::Users, id))?;
         let (items, item_positions) = self.items.subset(|id| keeps(Side::Items, id))?;
         let to = Renumbering { users: user_positions, items: item_positions };
         let shape = Shape { rows: users.count(), columns: items.count() };
         if let Some(sequences) = &self.sequences {
-            let steps = sequences.renumbered(&to).filter(|each| each.step.time >= start);
+            let is_kept = |UserStep { user, step }: &UserStep| {
+                step.time >= start && (*user != UNSEEN || keeps_session(step.session))
+            };
+            let steps = sequences.renumbered(&to).filter(is_kept);
             let sequences = Sequences::collect(shape.rows, steps, sequences.layout.clone());
             return Ok(Self::of_sequences(users, items, sequences, self.rows, self.has_values));
         }

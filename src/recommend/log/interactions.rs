@@ -204,14 +204,20 @@ impl Interactions {
 
     /// Refuses a log with no pairs, and side features whose ids do not match those of the events.
     pub fn check_trainable(&self) -> Result<()> {
-        ensure!(
-            self.pairs.count() > 0,
-            "there are no rows to fit on: none has a user, an item and a value above 0"
-        );
+        self.check_trainable_with(self.pairs.count(), |side| self.degrees(side))
+    }
+
+    /// Likewise for these ids, whose `pairs` and `degrees` are elsewhere.
+    pub(super) fn check_trainable_with(
+        &self,
+        pairs: usize,
+        degrees: impl Fn(Side) -> Vec<u32>,
+    ) -> Result<()> {
+        ensure!(pairs > 0, "there are no rows to fit on: none has a user, an item and a value above 0");
         for side in [Side::Users, Side::Items] {
             let ids = self.ids(side);
             let Some(features) = &ids.features else { continue };
-            let degrees = self.degrees(side);
+            let degrees = degrees(side);
             let has_events = |id: u32| degrees[id as usize] > 0;
             check_spelling(
                 side,
@@ -253,7 +259,7 @@ impl Interactions {
     }
 
     /// The settled events of both logs among these ids, at the positions `to`. The steps of `other` come `later`.
-    fn merged(
+    pub(super) fn merged(
         &self,
         other: &Self,
         [users, items]: [Ids; 2],
@@ -333,18 +339,5 @@ impl Interactions {
         let pairs = Pairs::load(archive, "pairs", shape, Pairs::is_count)?;
         let timeline = Timeline::load(archive, &pairs)?;
         Ok(Self { rows, ..Self::of_pairs(users, items, pairs, timeline) })
-    }
-
-    /// For a cluster to move.
-    pub fn to_bytes(&self) -> Result<Vec<u8>> {
-        let mut parts = Parts::default();
-        self.save(&mut parts)?;
-        parts.put_json("rows", &self.rows);
-        parts.to_bytes()
-    }
-
-    pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
-        let archive = Archive::open(&bytes)?;
-        Self::load(&archive, archive.take_json("rows")?)
     }
 }

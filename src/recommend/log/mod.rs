@@ -4,7 +4,8 @@
 //! their `kinds`. `builder` and `side_columns` read it from tables, and `matching` refuses ids that are spelt
 //! differently in two of them. Models see it as a `query` for each user, or for each of some `histories`, with the
 //! values that `scaling` gives. `horizons` measures its times, and `forgetting` takes events out of it.
-//! `appending` adds a few events at little cost, by keeping them `fresh`.
+//! `appending` adds a few events at little cost, by keeping them `fresh`. On a cluster, a log is cut into `shards`,
+//! and its driver sees it as `sharded`.
 
 mod appending;
 mod builder;
@@ -19,6 +20,8 @@ mod matching;
 mod query;
 mod scaling;
 mod sequences;
+mod sharded;
+mod shards;
 mod side_columns;
 mod side_features;
 mod timeline;
@@ -36,5 +39,6 @@ pub use matching::check_spelling;
 pub use query::{Queries, Query};
 pub use scaling::{CountTransform, Scaling};
 pub use sequences::{Sequences, Step, UserStep, by_session};
+pub use sharded::{Shard, ShardRequest, ShardedLog, Stage, StageInputs, StageKind, summand};
 pub use side_features::SideFeatures;
 pub use timeline::{Event, Timeline, decay};

@@ -64,7 +64,7 @@ fn unit_of(pairs: &Pairs) -> f32 {
     }
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Deserialize, Serialize)]
 pub struct Decay {
     half_life: f64,
     /// Brings the total back to what it is with no decay, so that priors and penalties keep their weight.
@@ -72,7 +72,7 @@ pub struct Decay {
 }
 
 /// Values are divided by `unit`, put on the scale of `counts`, decayed, and multiplied by `scale`.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Deserialize, Serialize)]
 pub struct Scaling {
     pub counts: CountTransform,
     pub unit: f32,

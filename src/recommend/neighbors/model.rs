@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use serde::Deserialize;
 
-use super::ridge;
+use super::{cluster, ridge};
 use crate::data::{Reindexed, Shape};
 use crate::rank::{Accumulator, Scores};
 use crate::recommend::algorithm::*;
@@ -24,6 +24,11 @@ pub struct ItemWeights {
 impl ItemWeights {
     pub fn fit(pairs: &Pairs, neighbors: usize, job: &Job) -> Result<Self> {
         Ok(Self { matrix: ridge::weights(pairs, neighbors, job)?, symmetric: Cached::default() })
+    }
+
+    pub fn fit_on_cluster(log: &ShardedLog, scaling: Scaling, neighbors: usize, job: &Job) -> Result<Self> {
+        let matrix = log.cluster.retrying(|| cluster::weights(log, scaling, neighbors, job))?;
+        Ok(Self { matrix, symmetric: Cached::default() })
     }
 
     pub fn load(archive: &Archive, name: &str, items: usize) -> Result<Self> {
@@ -98,6 +103,12 @@ impl RecommenderAlgorithm for Neighbors {
         let pairs = train.pairs();
         let weights = ItemWeights::fit(&pairs, self.neighbors, job)?;
         Ok(scorer(weights, train.scaling, pairs, NeighborsRecord { fills_by_popularity: true }))
+    }
+
+    fn fit_on_cluster(&self, log: &ShardedLog, sample: &ScaledLog, job: &Job) -> Result<SavedScorer> {
+        let weights = ItemWeights::fit_on_cluster(log, sample.scaling, self.neighbors, job)?;
+        let record = NeighborsRecord { fills_by_popularity: true };
+        SavedScorer::of(&*scorer(weights, sample.scaling, sample.pairs(), record))
     }
 
     fn load(&self, train: &ScaledLog, record: Value, archive: &Archive, _: &Job) -> Result<DynScorer> {

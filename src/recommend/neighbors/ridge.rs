@@ -13,7 +13,7 @@ use crate::hash::{combine, unit};
 use crate::linalg::Cholesky;
 use crate::memory::zeroed;
 use crate::rank::{Accumulator, by_falling, inverse};
-use crate::runtime::{Job, ObjectPool, SharedSorts, Tasks, in_order, spans, split_mut};
+use crate::runtime::{Job, ObjectPool, SharedSorts, Tasks, spans, split_mut};
 use crate::simd::prefetch_all;
 
 /// An item's penalty is its own entry of the Gram matrix plus this. More shrinks the weights of rare items further.
@@ -24,7 +24,7 @@ const POPULARITY_POWER: f32 = 0.2;
 const LONGEST_HISTORY: usize = 2000;
 /// The entries of the small Gram matrices that are held at a time. Each batch goes over the pairs again, so
 /// with more pairs it is larger.
-const BATCH_ENTRIES: Range<usize> = 1 << 24..1 << 27;
+pub const BATCH_ENTRIES: Range<usize> = 1 << 24..1 << 27;
 const ENTRIES_A_PAIR: usize = 12;
 /// Few, since a popular item is far more work than a rare one.
 const ITEMS_A_TASK: usize = 32;
@@ -32,12 +32,12 @@ const ITEMS_A_TASK: usize = 32;
 const AHEAD: usize = 4;
 
 /// The regression of one item, the *target*. Its *small matrix* is the Gram matrix of its neighbours.
-struct Neighborhood {
-    target: u32,
+pub struct Neighborhood {
+    pub target: u32,
     /// The neighbours, in order.
-    items: Vec<u32>,
+    pub items: Vec<u32>,
     /// The target's entry of the Gram matrix with each. Solving replaces them with their weights.
-    values: Vec<f32>,
+    pub values: Vec<f32>,
 }
 
 /// The row that a neighbour has in a target's small matrix, up to its diagonal.
@@ -49,19 +49,46 @@ struct GramRow<'a> {
 }
 
 /// The entries in the first rows of a lower triangle.
-fn triangle(rows: usize) -> usize {
+pub fn triangle(rows: usize) -> usize {
     rows * (rows + 1) / 2
 }
 
-struct Gram {
+/// The items by falling popularity, and each one's number in that order.
+pub struct ItemNumbers {
+    by_popularity: Vec<u32>,
+    numbers: Vec<u32>,
+}
+
+/// The Gram matrix of some users, by the items' numbers. Those of several sets of users add up.
+pub struct Gram {
     by_user: Pairs,
     /// Each value is times its user's weight.
     by_item: Pairs,
-    diagonal: Vec<f32>,
+    pub diagonal: Vec<f32>,
+}
+
+/// What a [`Gram`] does to the small matrices.
+#[derive(Clone, Copy)]
+pub enum Filling<'a> {
+    /// It writes over them. The diagonal is that of all the users, with the penalties.
+    First { diagonal: &'a [f32] },
+    /// It adds to all but their diagonals.
+    Later,
+}
+
+impl Neighborhood {
+    pub fn empty(target: u32) -> Self {
+        Self { target, items: Vec::new(), values: Vec::new() }
+    }
+}
+
+pub fn with_penalties(diagonal: &[f32]) -> Vec<f32> {
+    diagonal.iter().map(|entry| 2.0 * entry + LEAST_PENALTY).collect()
 }
 
 impl Gram {
-    fn new(by_user: Pairs, job: &Job) -> Result<Self> {
+    /// From [`ItemNumbers::numbered`].
+    pub fn new(by_user: Pairs, job: &Job) -> Result<Self> {
         let weights = Vec::from_iter(by_user.row_sums().into_iter().map(|sum| sum.max(1.0).sqrt().recip()));
         let weighted = by_user.filter_map(|pair| Some(pair.value * weights[pair.row as usize]));
         let mut diagonal = vec![0.0; by_user.columns];
@@ -71,35 +98,39 @@ impl Gram {
         Ok(Self { by_item: weighted.transposed(job)?, by_user, diagonal })
     }
 
-    fn with_penalty(&self, item: u32) -> f32 {
-        2.0 * self.diagonal[item as usize] + LEAST_PENALTY
-    }
-
-    fn neighborhoods(&self, size: usize, job: &Job) -> Result<Vec<Neighborhood>> {
-        let count = self.diagonal.len() as u32;
-        let scales = Vec::from_iter((0..count).map(|item| self.with_penalty(item).sqrt().recip()));
-        let nearest = |item: u32, sums: &mut Accumulator| {
-            let row = item as usize;
+    /// Adds each target's row to the entries that it has, and keeps those of the nearest `size` items.
+    /// `diagonal` has the penalties.
+    pub fn find_nearest(
+        &self,
+        targets: &mut [Neighborhood],
+        size: usize,
+        diagonal: &[f32],
+        job: &Job,
+    ) -> Result<()> {
+        let count = diagonal.len();
+        let scales = Vec::from_iter(diagonal.iter().map(|entry| entry.sqrt().recip()));
+        let find = |sums: &mut Accumulator, near: &mut Neighborhood| {
+            let target = near.target;
+            let row = target as usize;
             sums.set_to_rows(&self.by_user, self.by_item.row(row), self.by_item.values_of(row));
-            let mut items = match size + 1 >= count as usize {
-                true => (0..count).filter(|&other| other != item).collect(),
+            let earlier = near.items.iter().zip(&near.values).filter(|(_, entry)| **entry > 0.0);
+            earlier.for_each(|(&item, &entry)| sums.add(item, entry));
+            near.items = match size + 1 >= count {
+                true => (0..count as u32).filter(|&other| other != target).collect(),
                 false => {
-                    sums.best(size, |other, entry| entry * scales[other as usize], |other| other != item)
+                    sums.best(size, |other, entry| entry * scales[other as usize], |other| other != target)
                 }
             };
-            items.sort_unstable();
-            Neighborhood { target: item, values: sums.get_all(&items), items }
+            near.items.sort_unstable();
+            near.values = sums.get_all(&near.items);
+            job.check()
         };
-        let spare = ObjectPool::default();
-        in_order((0..count).into_par_iter().with_max_len(ITEMS_A_TASK).map(|item| {
-            job.check()?;
-            Ok(spare.lend(|| Accumulator::new(count as usize), |sums| nearest(item, sums)))
-        }))
+        targets.par_iter_mut().with_max_len(ITEMS_A_TASK).try_run_each_in(|| Accumulator::new(count), find)
     }
 
     /// Fills all the `rows` of one item from its row of the Gram matrix. That is summed in `dense`, which is all
     /// zeros before and after.
-    fn fill_rows(&self, rows: &mut [GramRow], dense: &mut [f32]) {
+    fn fill_rows(&self, rows: &mut [GramRow], filling: Filling, dense: &mut [f32]) {
         let item = rows[0].item as usize;
         let more_popular =
             |user: u32| self.by_user.entries_of(user).take_while(move |&(other, _)| (other as usize) < item);
@@ -112,14 +143,20 @@ impl Gram {
                 added += 1;
             }
         }
-        dense[item] = self.with_penalty(item as u32);
+        if let Filling::First { diagonal } = filling {
+            dense[item] = diagonal[item];
+        }
         for nth in 0..rows.len() {
             if let Some(coming) = rows.get(nth + AHEAD) {
                 prefetch_all(coming.columns);
                 prefetch_all(coming.entries);
             }
             let GramRow { columns, entries, .. } = &mut rows[nth];
-            entries.iter_mut().zip(*columns).for_each(|(entry, &other)| *entry = dense[other as usize]);
+            let entries = entries.iter_mut().zip(columns.iter().map(|&other| dense[other as usize]));
+            match filling {
+                Filling::First { .. } => entries.for_each(|(entry, part)| *entry = part),
+                Filling::Later => entries.for_each(|(entry, part)| *entry += part),
+            }
         }
         dense[item] = 0.0;
         // Clearing all is quicker than going over many entries again.
@@ -131,11 +168,16 @@ impl Gram {
         }
     }
 
-    /// Solves the regressions of a batch of targets. `room` is for their small matrices.
-    fn solve(&self, targets: &mut [Neighborhood], room: &mut [f32], job: &Job) -> Result<()> {
-        let mut matrices = split_mut(room, targets.iter().map(|near| triangle(near.items.len())));
+    /// Fills the small matrices of a batch of targets, which lie in `room`.
+    pub fn fill(
+        &self,
+        targets: &[Neighborhood],
+        room: &mut [f32],
+        filling: Filling,
+        job: &Job,
+    ) -> Result<()> {
         let mut rows = Vec::with_capacity(targets.iter().map(|near| near.items.len()).sum());
-        for (near, matrix) in targets.iter().zip(&mut matrices) {
+        for (near, matrix) in targets.iter().zip(small_matrices(targets, room)) {
             for (row, entries) in split_mut(matrix, 1..=near.items.len()).into_iter().enumerate() {
                 rows.push(GramRow { item: near.items[row], columns: &near.items[..=row], entries });
             }
@@ -144,16 +186,26 @@ impl Gram {
         let mut by_item = Vec::from_iter(rows.chunk_by_mut(|a, b| a.item == b.item));
         let spare = ObjectPool::default();
         by_item.par_chunks_mut(ITEMS_A_TASK).with_max_len(1).try_run_each(|items| {
-            let fill = |dense: &mut Vec<f32>| items.iter_mut().for_each(|rows| self.fill_rows(rows, dense));
+            let fill =
+                |dense: &mut Vec<f32>| items.iter_mut().for_each(|rows| self.fill_rows(rows, filling, dense));
             spare.lend(|| vec![0.0; self.diagonal.len()], fill);
-            job.check()
-        })?;
-        (targets, matrices).into_par_iter().try_run_each_in(Cholesky::default, |system, (near, matrix)| {
-            system.factor(near.items.len(), |row, out| out.copy_from_slice(&matrix[triangle(row)..][..=row]));
-            system.solve(&mut near.values);
             job.check()
         })
     }
+}
+
+fn small_matrices<'a>(targets: &[Neighborhood], room: &'a mut [f32]) -> Vec<&'a mut [f32]> {
+    split_mut(room, targets.iter().map(|near| triangle(near.items.len())))
+}
+
+/// Solves the regressions of a batch whose small matrices are filled.
+pub fn solve(targets: &mut [Neighborhood], room: &mut [f32], job: &Job) -> Result<()> {
+    let matrices = small_matrices(targets, room);
+    (targets, matrices).into_par_iter().try_run_each_in(Cholesky::default, |system, (near, matrix)| {
+        system.factor(near.items.len(), |row, out| out.copy_from_slice(&matrix[triangle(row)..][..=row]));
+        system.solve(&mut near.values);
+        job.check()
+    })
 }
 
 /// Brings targets with neighbours in common together, so that a batch needs few rows of the Gram matrix.
@@ -177,35 +229,55 @@ fn with_short_histories(pairs: &Pairs) -> Pairs {
     })
 }
 
-/// For each item, what having it adds to the score of each other one.
-pub fn weights(pairs: &Pairs, neighbors: usize, job: &Job) -> Result<Pairs> {
-    let by_popularity = by_falling(&pairs.column_sizes());
-    let numbers = inverse(&by_popularity);
-    let same_users = Vec::from_iter(0..pairs.rows() as u32);
-    let moved = Reindexed { pairs: &with_short_histories(pairs), rows: &same_users, columns: &numbers };
-    let gram = Gram::new(Pairs::merged(&[moved], pairs.shape(), job)?, job)?;
+impl ItemNumbers {
+    pub fn new(item_users: &[u32]) -> Self {
+        let by_popularity = by_falling(item_users);
+        Self { numbers: inverse(&by_popularity), by_popularity }
+    }
 
-    let mut targets = gram.neighborhoods(neighbors, job)?;
+    /// The pairs as the regressions see them.
+    pub fn numbered(&self, pairs: &Pairs, job: &Job) -> Result<Pairs> {
+        let same_users = Vec::from_iter(0..pairs.rows() as u32);
+        let moved =
+            Reindexed { pairs: &with_short_histories(pairs), rows: &same_users, columns: &self.numbers };
+        Pairs::merged(&[moved], pairs.shape(), job)
+    }
+
+    /// For each item, what having it adds to the score of each other one. `item_sums` are those of their values.
+    pub fn links(&self, solved: &[Neighborhood], item_sums: &[f32], job: &Job) -> Result<Pairs> {
+        let tilts = Vec::from_iter(item_sums.iter().map(|sum| sum.max(1.0).powf(POPULARITY_POWER)));
+        let link = |source: u32, target: u32, weight: f32| {
+            let [row, column] = [source, target].map(|number| self.by_popularity[number as usize]);
+            Pair { row, column, value: weight * tilts[row as usize] / tilts[column as usize] }
+        };
+        let links = |span: &Range<usize>| {
+            solved[span.clone()].iter().flat_map(|near| {
+                let weights = near.items.iter().zip(&near.values).filter(|(_, weight)| **weight != 0.0);
+                weights.map(|(&source, &weight)| link(source, near.target, weight))
+            })
+        };
+        let shape = Shape { rows: tilts.len(), columns: tilts.len() };
+        Pairs::collect(shape, &spans(0..solved.len(), 4096), links, job)
+    }
+}
+
+/// As [`ItemNumbers::links`].
+pub fn weights(pairs: &Pairs, neighbors: usize, job: &Job) -> Result<Pairs> {
+    let numbers = ItemNumbers::new(&pairs.column_sizes());
+    let gram = Gram::new(numbers.numbered(pairs, job)?, job)?;
+    let diagonal = &with_penalties(&gram.diagonal);
+    let mut targets = Vec::from_iter((0..pairs.columns as u32).map(Neighborhood::empty));
+    gram.find_nearest(&mut targets, neighbors, diagonal, job)?;
     sort_by_hubs(&mut targets);
+
     let each = targets.iter().map(|near| triangle(near.items.len())).max().unwrap_or(0).max(1);
     let held = (ENTRIES_A_PAIR * pairs.count()).clamp(BATCH_ENTRIES.start, BATCH_ENTRIES.end);
     let batch = (held / each).min(targets.len()).max(1);
     let mut room = zeroed(batch * each)?;
-    targets.chunks_mut(batch).try_for_each(|targets| gram.solve(targets, &mut room, job))?;
+    for targets in targets.chunks_mut(batch) {
+        gram.fill(targets, &mut room, Filling::First { diagonal }, job)?;
+        solve(targets, &mut room, job)?;
+    }
     drop((room, gram));
-
-    let tilts =
-        Vec::from_iter(pairs.column_sums().into_iter().map(|sum| sum.max(1.0).powf(POPULARITY_POWER)));
-    let link = |source: u32, target: u32, weight: f32| {
-        let [row, column] = [source, target].map(|number| by_popularity[number as usize]);
-        Pair { row, column, value: weight * tilts[row as usize] / tilts[column as usize] }
-    };
-    let shape = Shape { rows: pairs.columns, columns: pairs.columns };
-    let links = |span: &Range<usize>| {
-        targets[span.clone()].iter().flat_map(|near| {
-            let weights = near.items.iter().zip(&near.values).filter(|(_, weight)| **weight != 0.0);
-            weights.map(|(&source, &weight)| link(source, near.target, weight))
-        })
-    };
-    Pairs::collect(shape, &spans(0..targets.len(), 4096), links, job)
+    numbers.links(&targets, &pairs.column_sums(), job)
 }

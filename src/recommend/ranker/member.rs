@@ -15,7 +15,7 @@ pub use crate::data::Pairs;
 pub use crate::error::Result;
 pub use crate::rank::Accumulator;
 use crate::recommend::log::{CountTransform, Interactions, Renumbering, Scaling, Sequences, decay};
-pub use crate::recommend::log::{Event, FreshEvent, Query};
+pub use crate::recommend::log::{Event, FreshEvent, Query, ShardedLog};
 pub use crate::runtime::Job;
 
 /// How many items a member proposes: usually, and if its best are rarely the best of all. More miss fewer good
@@ -71,6 +71,11 @@ pub trait Member: Any + DynClone + Send + Sync {
 
     /// Answers with these counts from now on, in place of any earlier ones.
     fn follow(&mut self, _fresh: Fresh) {}
+
+    /// Replaces what `save` writes with the same for all of a `log`, of which it was fitted on a `sample`.
+    fn fit_on_cluster(&mut self, _log: &ShardedLog, _sample: &MemberLog, _job: &Job) -> Result<()> {
+        Ok(())
+    }
 
     /// Saves what takes long to learn, under names of its own. The rest is built again from the log.
     fn save<'a>(&'a self, _parts: &mut Parts<'a>) {}
@@ -212,9 +217,12 @@ impl MemberLog {
     }
 
     /// Each pair counted once, and decayed if there is a half-life.
+    pub fn binary_scaling(&self, half_life: Option<f64>) -> Scaling {
+        Scaling::new(CountTransform::Binary, 1.0).decaying(self.data.queries(), half_life)
+    }
+
     pub fn binary_pairs(&self, half_life: Option<f64>) -> Pairs {
-        let queries = self.data.queries();
-        Scaling::new(CountTransform::Binary, 1.0).decaying(queries, half_life).apply(queries)
+        self.binary_scaling(half_life).apply(self.data.queries())
     }
 
     /// How often a query has had each of its items: of late, if there are times or an order.

@@ -36,4 +36,5 @@ mod seasonality;
 mod subspace;
 mod tfidf;
 
+pub(super) use members::{TransitionCounter, UserItemGraph};
 pub use model::settings;

@@ -210,6 +210,16 @@ impl RecommenderAlgorithm for Ranker {
         self.fit_both_stages(train, choices, job)
     }
 
+    /// The trees learn from the sample. The members then learn again, from all the events.
+    fn fit_on_cluster(&self, log: &ShardedLog, sample: &ScaledLog, job: &Job) -> Result<SavedScorer> {
+        let mut scorer = scorer_as::<RankerScorer>(&*self.fit(sample, None, job)?)?.clone();
+        let CandidateGenerator { members, log: sample, .. } = &mut scorer.generator;
+        for member in Arc::make_mut(members) {
+            member.model.fit_on_cluster(log, sample, job)?;
+        }
+        SavedScorer::of(&scorer)
+    }
+
     fn load(&self, train: &ScaledLog, record: Value, archive: &Archive, job: &Job) -> Result<DynScorer> {
         let mut record: RankerRecord = read_record(record)?;
         let Reranker { trees, weights, calibration, ranks_repeats, recall } = &mut record.reranker;

@@ -6,8 +6,8 @@ use std::collections::VecDeque;
 
 use crate::linalg::length;
 use crate::rank::{Filter, Shortlist};
-use crate::recommend::algorithm::{ScaledLog, WarmStart};
-use crate::recommend::als::{self, AlsScorer};
+use crate::recommend::algorithm::{RecommenderSettings, ScaledLog, WarmStart};
+use crate::recommend::als::{self, Als, AlsScorer};
 use crate::recommend::log::{CountTransform, Scaling};
 use crate::recommend::ranker::member::*;
 use crate::recommend::scorer::ItemScorer;
@@ -30,15 +30,19 @@ struct AlsMember {
     user: Vec<Line>,
 }
 
+fn settings(seed: u64) -> Result<RecommenderSettings> {
+    als::settings(
+        &Arguments::default().with("seed", seed).with("iterations", ITERATIONS).with("factors", FACTORS),
+    )
+}
+
 pub fn build(inputs: MemberInputs) -> Result<Option<NamedMember>> {
     let log = inputs.log;
     if log.spares_factors || log.plan.as_ref().is_some_and(|plan| plan.is_next && !plan.has_long_histories) {
         return Ok(None);
     }
     let job = &inputs.job.silent();
-    let arguments =
-        Arguments::default().with("seed", log.seed).with("iterations", ITERATIONS).with("factors", FACTORS);
-    let algorithm = als::settings(&arguments)?.algorithm;
+    let algorithm = settings(log.seed)?.algorithm;
     // Its events decay twice as fast as the other members', so it follows what is current.
     let half_life = log.half_life().map(|half_life| half_life / 2.0);
     let scaling = Scaling::new(CountTransform::Log, log.unit).decaying(log.data.queries(), half_life);
@@ -100,6 +104,12 @@ impl Member for AlsMember {
         let user_length = length(&self.user);
         let cosine = |(&item, score): (&u32, &f32)| score / (user_length * self.item_lengths[item as usize]);
         features.add_values("cosine", features.items.iter().zip(scores.raw).map(cosine));
+    }
+
+    fn fit_on_cluster(&mut self, log: &ShardedLog, sample: &MemberLog, job: &Job) -> Result<()> {
+        let settings = settings(sample.seed)?;
+        self.als = settings.algorithm_as::<Als>()?.scorer_on_cluster(log, self.als.scaling, &job.silent())?;
+        Ok(())
     }
 
     fn save<'a>(&'a self, parts: &mut Parts<'a>) {

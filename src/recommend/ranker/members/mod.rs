@@ -5,6 +5,8 @@
 //! a `+` is a variant, which the function of that name in the same file builds.
 
 pub use self::popular::PopularMember;
+pub use self::spectral::UserItemGraph;
+pub use self::transitions::TransitionCounter;
 use super::member::{MemberInputs, NamedMember};
 use crate::error::Result;
 

@@ -90,6 +90,17 @@ impl Member for NeighborsMember {
         if self.history == History::Whole { self.weights.similar(item, job) } else { Ok(Vec::new()) }
     }
 
+    fn fit_on_cluster(&mut self, log: &ShardedLog, sample: &MemberLog, job: &Job) -> Result<()> {
+        let half_life = match self.history {
+            History::Whole => None,
+            History::Recent(half_life) => Some(half_life),
+            History::Latest => return Ok(()),
+        };
+        self.weights =
+            ItemWeights::fit_on_cluster(log, sample.binary_scaling(half_life), NEIGHBORS, job)?.into();
+        Ok(())
+    }
+
     fn save<'a>(&'a self, parts: &mut Parts<'a>) {
         if self.history != History::Latest {
             self.weights.matrix.save(parts, self.saved_as);

@@ -1,9 +1,12 @@
 //! The smoothest part of the graph of users and items: its top singular vectors, by subspace iteration. It is the
 //! ideal low-pass filter of GF-CF: Shen et al., "How Powerful is Graph Convolution for Recommendation?" (2021).
 
+use crate::archive::Archive;
+use crate::cluster::{REQUEST, request};
 use crate::linalg::{Matrix, length};
 use crate::math::add_scaled;
 use crate::recommend::factors::noise;
+use crate::recommend::log::{Interactions, Stage, StageInputs, StageKind, summand};
 use crate::recommend::ranker::member::*;
 use crate::recommend::ranker::subspace::{multiply, orthonormalise};
 use crate::simd::*;
@@ -36,7 +39,10 @@ pub fn build(inputs: MemberInputs) -> Result<Option<NamedMember>> {
             let [factors] = archive.take_array("spectral.factors", |factors: u32| factors > 0)?;
             Matrix::load(archive, "spectral", log.items(), factors as usize)?
         }
-        _ => fit(&log, inputs.job)?,
+        _ => {
+            let mut graph = UserItemGraph::new(&log.data.pairs, &log.item_users, inputs.job)?;
+            top_vectors(&log.data, &log.item_users, log.seed, |items| graph.smooth(items, inputs.job))?
+        }
     });
     let weight = if log.times.is_some() { 0.25 } else { 1.0 };
     let user = vec![Line::default(); basis.stride()];
@@ -69,31 +75,86 @@ impl Member for SpectralMember {
         features.add_values("cosine", features.items.iter().zip(scores.raw).map(cosine));
     }
 
+    fn fit_on_cluster(&mut self, log: &ShardedLog, sample: &MemberLog, job: &Job) -> Result<()> {
+        let smooth = |items: &mut Matrix| {
+            let mut request = request(&items.factors);
+            items.save(&mut request, "items");
+            let product = log.sum_of_replies(&request, items.factors, job)?;
+            drop(request);
+            *items = product;
+            Ok(())
+        };
+        let fit = || {
+            log.start(StageKind::Graph, &(), job)?;
+            top_vectors(&log.ids, &log.item_users, sample.seed, smooth)
+        };
+        self.basis = log.cluster.retrying(fit)?.into();
+        Ok(())
+    }
+
     fn save<'a>(&'a self, parts: &mut Parts<'a>) {
         parts.put("spectral.factors", vec![self.basis.factors as u32]);
         self.basis.save(parts, "spectral");
     }
 }
 
-/// The top right singular vectors of the normalised graph, each item's row over the root of its number of users.
-fn fit(log: &MemberLog, job: &Job) -> Result<Matrix> {
-    let pairs = &log.data.pairs;
-    let inverse_roots =
-        |sizes: Vec<u32>| Vec::from_iter(sizes.into_iter().map(|size| (size.max(1) as f32).sqrt().recip()));
-    let user_scales = inverse_roots(pairs.row_sizes());
-    let item_scales = inverse_roots(pairs.column_sizes());
-    let by_user =
-        pairs.filter_map(|pair| Some(user_scales[pair.row as usize] * item_scales[pair.column as usize]));
-    let by_item = by_user.transposed(job)?;
-    let factors = (pairs.rows().min(pairs.columns) / ROWS_A_FACTOR).clamp(1, MOST_FACTORS);
-    let mut items = noise(log.data.items.keys()?, factors, -1.0..1.0, log.seed)?;
-    let mut users = Matrix::zeros(pairs.rows(), items.factors)?;
+/// The pairs of some users, each over the roots of its user's and its item's numbers of pairs.
+pub struct UserItemGraph {
+    by_user: Pairs,
+    by_item: Pairs,
+    /// Working memory.
+    users: Option<Matrix>,
+}
+
+fn inverse_roots(sizes: &[u32]) -> Vec<f32> {
+    sizes.iter().map(|&size| (size.max(1) as f32).sqrt().recip()).collect()
+}
+
+impl UserItemGraph {
+    fn new(pairs: &Pairs, item_users: &[u32], job: &Job) -> Result<Self> {
+        let user_scales = inverse_roots(&pairs.row_sizes());
+        let item_scales = inverse_roots(item_users);
+        let by_user =
+            pairs.filter_map(|pair| Some(user_scales[pair.row as usize] * item_scales[pair.column as usize]));
+        Ok(Self { by_item: by_user.transposed(job)?, by_user, users: None })
+    }
+
+    /// Takes the items' rows to the users, and back.
+    fn smooth(&mut self, items: &mut Matrix, job: &Job) -> Result<()> {
+        let users =
+            self.users.take().map_or_else(|| Matrix::zeros(self.by_user.rows(), items.factors), Ok)?;
+        let users = self.users.insert(users);
+        multiply(&self.by_user, items, users, job)?;
+        multiply(&self.by_item, users, items, job)
+    }
+}
+
+impl Stage for UserItemGraph {
+    fn start(inputs: StageInputs, job: &Job) -> Result<Self> {
+        Self::new(&inputs.data.pairs, &inputs.item_users()?, job)
+    }
+
+    fn answer(&mut self, request: &Archive, job: &Job) -> Result<Vec<u8>> {
+        let mut items = Matrix::load(request, "items", self.by_user.columns, request.take_json(REQUEST)?)?;
+        self.smooth(&mut items, job)?;
+        summand(&items).to_bytes()
+    }
+}
+
+/// The graph's top right singular vectors, each item's row over the root of its number of users.
+fn top_vectors(
+    ids: &Interactions,
+    item_users: &[u32],
+    seed: u64,
+    mut smooth: impl FnMut(&mut Matrix) -> Result<()>,
+) -> Result<Matrix> {
+    let factors = (ids.users.count().min(ids.items.count()) / ROWS_A_FACTOR).clamp(1, MOST_FACTORS);
+    let mut items = noise(ids.items.keys()?, factors, -1.0..1.0, seed)?;
     for _ in 0..ITERATIONS {
-        multiply(&by_user, &items, &mut users, job)?;
-        multiply(&by_item, &users, &mut items, job)?;
+        smooth(&mut items)?;
         orthonormalise(&mut items);
     }
-    for (item, scale) in item_scales.into_iter().enumerate() {
+    for (item, scale) in inverse_roots(item_users).into_iter().enumerate() {
         items.values_mut(item).iter_mut().for_each(|value| *value *= scale);
     }
     Ok(items)

@@ -2,8 +2,14 @@
 
 use std::array::from_fn;
 
+use serde::{Deserialize, Serialize};
+
+use crate::archive::Archive;
+use crate::cluster::{REQUEST, request};
+use crate::data::{Reindexed, Shape};
+use crate::linalg::Matrix;
 use crate::rank::Slots;
-use crate::recommend::log::{Aims, STEPS_BEFORE, decay};
+use crate::recommend::log::{Aims, STEPS_BEFORE, Stage, StageInputs, StageKind, decay, summand};
 use crate::recommend::ranker::links::*;
 use crate::recommend::ranker::member::*;
 use crate::simd::vectorised;
@@ -57,7 +63,7 @@ pub struct TransitionsMember {
 }
 
 /// Works out the tables that come straight from the counts.
-struct Counter {
+pub struct TransitionCounter {
     occurrences: Occurrences,
     /// That of the event at each place.
     weights: Vec<f32>,
@@ -70,7 +76,7 @@ pub fn build(inputs: MemberInputs) -> Result<Option<NamedMember>> {
     let log = inputs.log;
     let Some((plan, sequences)) = log.order() else { return Ok(None) };
     let occurrences = Occurrences::of(sequences, log.items());
-    let counter = Counter::new(occurrences, log.items(), sequences.end, plan.half_life);
+    let counter = TransitionCounter::new(occurrences, log.items(), sequences.end, plan.half_life);
     let member = TransitionsMember {
         links: Arc::new(counter.links(inputs.job)?),
         events: counter.events.into(),
@@ -108,7 +114,12 @@ fn scale(cell: &mut Cell, [from, _, own_root]: LinkScales, [_, to, root]: LinkSc
     cell[BOTH..=WINDOW].iter_mut().for_each(|value| *value *= own_root * root);
 }
 
-impl Counter {
+/// How many links an item keeps, among so many.
+fn links_kept(items: usize) -> usize {
+    (ALL_LINKS / items).clamp(LEAST_LINKS, MOST_LINKS)
+}
+
+impl TransitionCounter {
     fn new(occurrences: Occurrences, items: usize, now: f64, half_life: Option<f64>) -> Self {
         let weight = |&time: &f64| half_life.map_or(1.0, |half_life| decay(time, now, half_life) as f32);
         let weights = Vec::from_iter(occurrences.times.iter().map(weight));
@@ -142,7 +153,7 @@ impl Counter {
 
     fn links(&self, job: &Job) -> Result<Links> {
         let items = self.scales.len();
-        let kept = (ALL_LINKS / items).clamp(LEAST_LINKS, MOST_LINKS);
+        let kept = links_kept(items);
         let walked = kept.div_ceil(LINKS_A_WALKED).max(LEAST_LINKS / 2);
         let best = |cells: &Slots<Cell>, table: usize| {
             best_of(cells.iter().map(|(item, cell)| (item, cell[table])), walked)
@@ -172,6 +183,58 @@ impl Counter {
         })?;
         Ok(Links(rows))
     }
+}
+
+#[derive(Deserialize, Serialize)]
+enum CountRequest {
+    Events,
+    /// The strongest links of a table, scaled by the events of all the shards.
+    Table(usize),
+}
+
+impl Stage for TransitionCounter {
+    fn start(inputs: StageInputs, _: &Job) -> Result<Self> {
+        let items = inputs.data.items.count();
+        let occurrences = Occurrences::of(inputs.data.require_sequences()?, items);
+        Ok(Self::new(occurrences, items, inputs.now, inputs.settings()?))
+    }
+
+    fn answer(&mut self, request: &Archive, job: &Job) -> Result<Vec<u8>> {
+        let CountRequest::Table(table) = request.take_json(REQUEST)? else {
+            return summand(&Matrix::of_column(&self.events)?).to_bytes();
+        };
+        let items = self.events.len();
+        self.scales =
+            request.take_checked("events", items, f32::is_finite)?.into_iter().map(scales_of).collect();
+        let rows = by_item(items, job, |item, cells| {
+            self.count(item, cells);
+            strongest(cells, links_kept(items), |cell| cell[table])
+        })?;
+        let table = Links(rows).table(table);
+        let mut reply = Parts::default();
+        table.save(&mut reply, "table");
+        reply.to_bytes()
+    }
+}
+
+/// One of the tables that come straight from the counts, from the sum of each shard's strongest links.
+pub fn table_on_cluster(log: &ShardedLog, table: usize, half_life: Option<f64>, job: &Job) -> Result<Pairs> {
+    log.start(StageKind::Transitions, &half_life, job)?;
+    let events = log.sum_of_replies(&request(&CountRequest::Events), 1, job)?;
+    let items = events.rows();
+    let mut asked = request(&CountRequest::Table(table));
+    asked.put("events", Vec::from_iter(events.view().iter().copied()));
+    let shape = Shape { rows: items, columns: items };
+    let same = Vec::from_iter(0..items as u32);
+    let mut sums = Pairs::from_rows(items, items, |_| Vec::new());
+    log.cluster.ask_all(&asked, job, |reply| {
+        let theirs = Pairs::load(reply, "table", shape, f32::is_finite)?;
+        let parts = [&sums, &theirs].map(|pairs| Reindexed { pairs, rows: &same, columns: &same });
+        let all = Pairs::merged(&parts, shape, job)?;
+        sums = Pairs::from_rows(items, items, |item| best_of(all.entries_of(item as u32), links_kept(items)));
+        Ok(())
+    })?;
+    Ok(sums)
 }
 
 impl TransitionsMember {

@@ -5,7 +5,7 @@ use std::array::from_fn;
 use std::borrow::Cow;
 use std::collections::VecDeque;
 
-use super::transitions::{BOTH, TransitionsMember, WINDOW};
+use super::transitions::{BOTH, TransitionsMember, WINDOW, table_on_cluster};
 use crate::linalg::{Matrix, length};
 use crate::math::add_scaled;
 use crate::rank::{Catalogue, Filter, Shortlist, dot_products};
@@ -31,6 +31,7 @@ const MOST_SCANNED: usize = 200_000;
 /// A query's vector under each reading.
 type Readings = [Vec<Line>; READINGS.len()];
 
+#[derive(Clone)]
 struct ItemVectors {
     /// For each table, a row for each item, of length 1 or 0.
     sets: [Matrix; TABLES.len()],
@@ -168,6 +169,15 @@ impl Member for VectorsMember {
             let terms = floats(&wide[LAST]).iter().zip(floats(&wide[reading])).map(|(a, b)| a * b);
             features.add_constant(format_args!("last_like.{}", READINGS[reading]), terms.sum());
         }
+    }
+
+    fn fit_on_cluster(&mut self, log: &ShardedLog, sample: &MemberLog, job: &Job) -> Result<()> {
+        let half_life = sample.plan.as_ref().and_then(|plan| plan.half_life);
+        for (vectors, (_, table)) in Arc::make_mut(&mut self.items).sets.iter_mut().zip(TABLES) {
+            *vectors =
+                fit(&log.cluster.retrying(|| table_on_cluster(log, table, half_life, job))?, sample, job)?;
+        }
+        Ok(())
     }
 
     fn save<'a>(&'a self, parts: &mut Parts<'a>) {
