@@ -4,7 +4,6 @@
 //! the pairs of two earlier nodes' ids. So a column or a shared prefix is encoded only once.
 
 use std::collections::HashMap;
-use std::convert::identity;
 use std::ops::Range;
 
 use rayon::prelude::*;
@@ -181,15 +180,7 @@ impl Grouper {
                 [self.pairs[index].left, self.pairs[index].right].map(|node| self.groups(node));
             let is_known = |(left, right): (usize, usize)| left < lefts && right < rights;
             let within = |part: Range<usize>| interner.keys()[part].iter().map(halves).all(is_known);
-            sound(
-                &name,
-                spans(0..interner.keys().len(), CHUNK)
-                    .into_par_iter()
-                    .map(within)
-                    .collect_vec()
-                    .into_iter()
-                    .all(identity),
-            )?;
+            sound(&name, spans(0..interner.keys().len(), CHUNK).into_par_iter().all_hold(within))?;
             self.pairs[index].interner = interner;
         }
         Ok(())

@@ -67,7 +67,7 @@ pub fn cells(table: &Table, job: &Job) -> Result<Vec<u64>> {
     let parts = spans(0..table.rows, CHUNK);
     let is_keyed = |(_, column): &(usize, &Column)| {
         let has_keys = |rows: &Range<usize>| job.check().is_ok() && keys_of(column, rows.clone()).is_ok();
-        column.always_has_keys() || !parts.par_iter().map(has_keys).collect_vec().contains(&false)
+        column.always_has_keys() || parts.par_iter().all_hold(has_keys)
     };
     let columns = Vec::from_iter(table.columns.iter().enumerate().filter(is_keyed));
     let mut cells: Vec<u64> = zeroed(table.rows)?;

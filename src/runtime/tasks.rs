@@ -50,6 +50,10 @@ pub trait Tasks: IndexedParallelIterator {
         self.try_run_each(|item| spare.lend(&memory, |memory| work(memory, item)))
     }
 
+    fn all_hold(self, test: impl Fn(Self::Item) -> bool + Sync + Send) -> bool {
+        !self.map(test).collect_vec().contains(&false)
+    }
+
     fn collect_vec(self) -> Vec<Self::Item> {
         let mut items = Vec::new();
         self.append_to(&mut items);

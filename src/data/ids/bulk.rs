@@ -9,10 +9,10 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use rayon::prelude::*;
 
 use super::index::HashIndex;
-use crate::data::{Key, distribute};
+use crate::data::Key;
 use crate::error::Result;
 use crate::hash::scatter;
-use crate::memory::release;
+use crate::memory::zeroed;
 use crate::runtime::{Job, Tasks, split_mut};
 use crate::simd::{prefetch_all, vectorised};
 
@@ -20,16 +20,25 @@ use crate::simd::{prefetch_all, vectorised};
 pub const CHUNK: usize = 1 << 16;
 /// The index of so many keys fits the second cache. Smaller buckets would mean more, shorter runs to gather.
 const BUCKET_ROWS: usize = 1 << 14;
-const MISS_BYTES: usize = size_of::<Key>() + size_of::<u16>() + size_of::<u32>();
+
+/// Room for every row to be missed. A few large blocks take far fewer page faults than some for each chunk.
+pub struct MissRoom {
+    keys: Vec<Key>,
+    rows: Vec<u16>,
+    first_rows: Vec<AtomicU32>,
+}
+
+/// One chunk's part of that.
+pub type ChunkRoom<'a> = (&'a mut [Key], &'a mut [u16], &'a [AtomicU32]);
 
 /// One chunk's unknown keys, by bucket and then by row.
-pub struct Misses {
+pub struct Misses<'a> {
     first_row: u32,
-    keys: Vec<Key>,
+    keys: &'a [Key],
     /// Within the chunk.
-    rows: Vec<u16>,
+    rows: &'a [u16],
     /// Where each key first appears. Atomic only so that buckets can fill in their own parts.
-    first_rows: Vec<AtomicU32>,
+    first_rows: &'a [AtomicU32],
     starts: Vec<u32>,
 }
 
@@ -37,22 +46,44 @@ pub fn buckets_for(rows: usize) -> usize {
     (rows / BUCKET_ROWS).next_power_of_two().min(1024)
 }
 
-impl Misses {
+impl MissRoom {
+    pub fn new(rows: usize) -> Result<Self> {
+        Ok(Self { keys: zeroed(rows)?, rows: zeroed(rows)?, first_rows: zeroed(rows)? })
+    }
+
+    pub fn chunks(&mut self) -> impl IndexedParallelIterator<Item = ChunkRoom<'_>> {
+        (self.keys.par_chunks_mut(CHUNK), self.rows.par_chunks_mut(CHUNK), self.first_rows.par_chunks(CHUNK))
+            .into_par_iter()
+    }
+}
+
+impl<'a> Misses<'a> {
     /// The keys at some rows of a chunk.
-    pub fn new(keys: &[Key], rows: &[u32], first_row: usize, buckets: usize) -> Self {
+    pub fn new(keys: &[Key], rows: &[u32], first_row: usize, buckets: usize, room: ChunkRoom<'a>) -> Self {
         // The middle bits, which the tables inside the buckets do not use.
         let bucket_of = |&row: &u32| (scatter(keys[row as usize]) >> 32) as u16 & (buckets - 1) as u16;
         let row_buckets = Vec::from_iter(rows.iter().map(bucket_of));
-        let mut sizes = vec![0; buckets];
-        row_buckets.iter().for_each(|&bucket| sizes[usize::from(bucket)] += 1);
-        let each = row_buckets.iter().zip(rows).map(|(&bucket, &row)| (bucket.into(), row as u16));
-        let (rows, starts) = distribute(&sizes, each);
+        let mut starts = vec![0; buckets + 1];
+        row_buckets.iter().for_each(|&bucket| starts[usize::from(bucket) + 1] += 1);
+        (0..buckets).for_each(|bucket| starts[bucket + 1] += starts[bucket]);
+        let count = rows.len();
+        let (sorted_keys, sorted_rows, first_rows) = room;
+        let mut next = starts.clone();
+        for (&bucket, &row) in row_buckets.iter().zip(rows) {
+            let place = &mut next[usize::from(bucket)];
+            sorted_rows[*place as usize] = row as u16;
+            *place += 1;
+        }
+        sorted_keys
+            .iter_mut()
+            .zip(&sorted_rows[..count])
+            .for_each(|(key, &row)| *key = keys[usize::from(row)]);
         Self {
             first_row: first_row as u32,
-            keys: rows.iter().map(|&row| keys[usize::from(row)]).collect(),
-            first_rows: rows.iter().map(|_| 0.into()).collect(),
-            starts: starts.into_iter().map(|start| start as u32).collect(),
-            rows,
+            keys: &sorted_keys[..count],
+            rows: &sorted_rows[..count],
+            first_rows: &first_rows[..count],
+            starts,
         }
     }
 
@@ -68,7 +99,7 @@ impl Misses {
 
     /// Each key's row within the chunk, and its first row among all.
     fn appearances(&self) -> impl Iterator<Item = (usize, u32)> {
-        self.rows.iter().zip(&self.first_rows).map(|(&row, first)| (row.into(), first.load(Relaxed)))
+        self.rows.iter().zip(self.first_rows).map(|(&row, first)| (row.into(), first.load(Relaxed)))
     }
 }
 
@@ -101,7 +132,6 @@ pub fn number(chunks: Vec<Misses>, ids: &mut [u32], keys: &mut Vec<Key>, job: &J
     if chunks.iter().all(|chunk| chunk.keys.is_empty()) {
         return Ok(());
     }
-    let bytes = chunks.iter().map(|chunk| chunk.keys.len()).sum::<usize>() * MISS_BYTES;
     find_first_rows(&chunks, buckets_for(ids.len()), job)?;
 
     // For every 32 rows: which are first rows, and the id of the earliest of those.
@@ -127,13 +157,12 @@ pub fn number(chunks: Vec<Misses>, ids: &mut [u32], keys: &mut Vec<Key>, job: &J
         prefetch_all(ids);
         prefetch_all(new_keys);
         let mut unused = 0;
-        vectorised!(_ => for ((row, first_row), &key) in chunk.appearances().zip(&chunk.keys) {
+        vectorised!(_ => for ((row, first_row), &key) in chunk.appearances().zip(chunk.keys) {
             let [bits, earliest] = firsts[first_row as usize / 32];
             let id = earliest + (bits & !(u32::MAX << (first_row % 32))).count_ones();
             ids[row] = id;
             *new_keys.get_mut(id.wrapping_sub(base) as usize).unwrap_or(&mut unused) = key;
         });
     });
-    release(bytes);
     Ok(())
 }

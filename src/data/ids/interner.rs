@@ -9,7 +9,7 @@ use std::sync::OnceLock;
 
 use rayon::prelude::*;
 
-use super::bulk::{self, Misses};
+use super::bulk::{self, MissRoom, Misses};
 use super::index::HashIndex;
 use crate::archive::{Archive, Parts};
 use crate::data::Key;
@@ -149,12 +149,19 @@ impl Interner {
 
     fn intern_in_bulk(&mut self, ids: &mut [u32], job: &Job, keys_of: impl KeysOf) -> Result<()> {
         let buckets = bulk::buckets_for(ids.len());
-        let misses = in_order(ids.par_chunks_mut(bulk::CHUNK).enumerate().map(|(chunk, ids)| {
+        let mut room = MissRoom::new(ids.len())?;
+        let chunks = ids.par_chunks_mut(bulk::CHUNK).zip(room.chunks()).enumerate();
+        let misses = in_order(chunks.map(|(chunk, (ids, room))| {
             job.check()?;
             let first = chunk * bulk::CHUNK;
             let keys = keys_of(first..first + ids.len())?;
-            ids.copy_from_slice(&self.find_each(&keys));
-            Ok(Misses::new(&keys, &positions_in(UNSEEN..=UNSEEN, ids), first, buckets))
+            let missed = if self.keys.is_empty() {
+                (0..keys.len() as u32).collect()
+            } else {
+                ids.copy_from_slice(&self.find_each(&keys));
+                positions_in(UNSEEN..=UNSEEN, ids)
+            };
+            Ok(Misses::new(&keys, &missed, first, buckets, room))
         }))?;
         self.index = OnceLock::new();
         bulk::number(misses, ids, &mut self.keys, job)
@@ -174,7 +181,8 @@ impl Interner {
         let mut ids = vec![0; rows];
         // The first rows put the common keys in the index, and a few rows need no thread pool.
         let keys = keys_of(0..rows.min(CHUNK))?;
-        if self.keys.is_empty() {
+        let was_empty = self.keys.is_empty();
+        if was_empty {
             self.insert_each(&keys, &mut ids)
         } else {
             self.insert_mostly_known(&keys, &mut ids)
@@ -183,9 +191,15 @@ impl Interner {
         let mut are_often_new = false;
         while first < rows {
             job.check()?;
-            let keys_of = |part: Range<usize>| keys_of(first + part.start..first + part.end);
             let known = self.keys.len();
-            if are_often_new && known >= CHUNK && rows - first >= BULK * known {
+            let goes_in_bulk = are_often_new && known >= CHUNK && rows - first >= BULK * known;
+            if goes_in_bulk && was_empty && 4 * known > 3 * first {
+                // The keys so far would spare the rest little, and cost each a probe.
+                *self = Self::default();
+                first = 0;
+            }
+            let keys_of = |part: Range<usize>| keys_of(first + part.start..first + part.end);
+            if goes_in_bulk {
                 self.intern_in_bulk(&mut ids[first..], job, keys_of)?;
                 break;
             }

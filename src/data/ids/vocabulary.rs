@@ -103,7 +103,7 @@ impl Vocabulary {
             let agree = |(ids, keys): &(&[u32], Keys)| {
                 hashed_values(keys).all(|(row, text)| self.texts.get(ids[row] as usize) == text)
             };
-            if values.par_iter().map(agree).collect_vec().contains(&false) {
+            if !values.par_iter().all_hold(agree) {
                 return Ok(false);
             }
         }

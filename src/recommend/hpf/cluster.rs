@@ -156,7 +156,8 @@ impl HpfDriver<'_> {
         let is_holding = last.progress.last.is_none() && held.is_some();
         let iterate = HpfRequest::Iterate { is_holding };
         // A cold start cannot be saved exactly, so each worker makes its own.
-        let first = if last.progress.done == 0 { request(&iterate) } else { with_items(iterate, &last.items) };
+        let first =
+            if last.progress.done == 0 { request(&iterate) } else { with_items(iterate, &last.items) };
         let mut items = self.iterate(&last.items, first, job)?;
         for _ in 1..last.progress.round() {
             items = self.iterate(&items, with_items(iterate, &items), job)?;

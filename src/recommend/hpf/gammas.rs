@@ -177,7 +177,7 @@ impl Gammas {
         job: &Job,
     ) -> Result<Self> {
         let is_positive = |row| shapes.values(row).iter().all(|&shape| shape > 0.0);
-        let positive = !(0..shapes.rows()).into_par_iter().map(is_positive).collect_vec().contains(&false)
+        let positive = (0..shapes.rows()).into_par_iter().all_hold(is_positive)
             && row_rates.iter().all(|rate| rate.is_normal() && *rate > 0.0)
             && factor_rates.iter().all(|rate| (0.0..1e38).contains(rate));
         ensure!(positive, "it is damaged: its shapes and rates are not all positive");

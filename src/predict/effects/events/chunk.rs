@@ -4,8 +4,9 @@ use std::borrow::Cow;
 
 use crate::data::Interner;
 use crate::features::FieldFeatures;
+use crate::hash::combine;
 use crate::predict::effects::config::FeatureId;
-use crate::simd::prefetch_all;
+use crate::simd::{prefetch_all, vectorised};
 
 #[derive(Clone)]
 pub struct FieldChunk {
@@ -56,6 +57,32 @@ impl FieldChunk {
     /// For a plain one: its ids, of which each row has one. They may repeat.
     pub fn ids(&self) -> &[FeatureId] {
         &self.features.keys
+    }
+
+    /// All its keys, which may repeat.
+    pub fn keys_mut(&mut self) -> &mut [FeatureId] {
+        &mut self.features.keys
+    }
+
+    /// Adds each row's features to its hash. They are summed, so that their order does not matter.
+    pub fn add_to_hashes(&self, hash_of: impl Fn(FeatureId) -> u64, hashes: &mut [u64]) {
+        let rows = &self.features;
+        let add = |(hash, term): (&mut u64, u64)| *hash = hash.wrapping_add(term);
+        if !self.places.is_empty() {
+            let terms = Vec::from_iter(rows.keys.iter().copied().map(hash_of));
+            let by_row = self.places.iter().map(|&place| terms[usize::from(place)]);
+            return hashes.iter_mut().zip(by_row).for_each(add);
+        } else if rows.is_plain() {
+            return vectorised!(_ => for (hash, &id) in hashes.iter_mut().zip(&rows.keys) {
+                add((hash, hash_of(id)));
+            });
+        }
+        for (row, hash) in hashes.iter_mut().enumerate() {
+            for entry in rows.span(row) {
+                let (id, value) = (hash_of(rows.keys[entry]), *rows.values.get(entry).unwrap_or(&1.0));
+                add((hash, if value == 1.0 { id } else { combine(id, value.to_bits().into()) }));
+            }
+        }
     }
 
     /// Appends what some rows have of `by_id`, which has an item for each of those.

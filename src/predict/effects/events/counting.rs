@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 
 use rayon::prelude::*;
 
-use super::outcome::{Outcome, PatternOutcomes, class_of};
+use super::outcome::{OUTCOMES_A_TASK, Outcome, PatternOutcomes, class_of};
 use crate::math::{MOST_MULTIPLES, common_unit};
 use crate::runtime::Tasks;
 
@@ -131,7 +131,7 @@ fn are_even(outcomes: PatternOutcomes, row_weights: &[f64]) -> bool {
         let is_near = |sum: f32| (sum - usual).abs() <= 1e-4 * usual;
         is_near(outcome.weight) & is_near(outcome.row_weight * outcome.rows)
     };
-    !outcomes.all.par_chunks(1 << 14).map(|some| some.iter().all(is_even)).collect_vec().contains(&false)
+    outcomes.all.par_chunks(OUTCOMES_A_TASK).all_hold(|some| some.iter().all(is_even))
 }
 
 /// For rows of even weight: a row's weight, times the number of copies that all outcomes of its class share.

@@ -7,7 +7,6 @@ use crate::data::{Interner, UNSEEN};
 use crate::error::{Result, ensure};
 use crate::features::FieldFeatures;
 use crate::memory::with_capacity;
-use crate::partition::rows_by_group;
 use crate::predict::effects::config::FeatureId;
 use crate::runtime::{Job, Tasks};
 
@@ -26,20 +25,23 @@ pub struct Gather {
 impl Gather {
     pub fn new(lengths: &[usize], rows: &[u32]) -> Self {
         let mut firsts = vec![0];
-        let mut chunk_of = Vec::new();
-        for (chunk, &length) in lengths.iter().enumerate() {
-            chunk_of.resize(chunk_of.len() + length, chunk as u32);
-            firsts.push(chunk_of.len() as u32);
+        lengths.iter().for_each(|&length| firsts.push(firsts[firsts.len() - 1] + length as u32));
+        // Each is its row's chunk at first.
+        let chunk_of = |&row: &u32| firsts.partition_point(|&first| first <= row) as u32 - 1;
+        let mut places = rows.par_iter().with_min_len(1 << 14).map(chunk_of).collect_vec();
+        let mut sizes = vec![0; lengths.len()];
+        places.iter().for_each(|&chunk| sizes[chunk as usize] += 1);
+        let mut starts = vec![0];
+        sizes.into_iter().for_each(|size: usize| starts.push(starts[starts.len() - 1] + size));
+        let mut next = starts.clone();
+        let mut by_chunk = vec![0; rows.len()];
+        for (place, &row) in places.iter_mut().zip(rows) {
+            let chunk = *place as usize;
+            by_chunk[next[chunk]] = row - firsts[chunk];
+            *place = next[chunk] as u32;
+            next[chunk] += 1;
         }
-        let chunks: Vec<u32> =
-            rows.par_iter().with_min_len(1 << 14).map(|&row| chunk_of[row as usize]).collect_vec();
-        let (by_chunk, starts) = rows_by_group(&chunks, lengths.len());
-        let mut gather = Self { rows: vec![0; rows.len()], starts, places: vec![0; rows.len()] };
-        for (place, pick) in by_chunk.into_iter().map(|pick| pick as usize).enumerate() {
-            gather.rows[place] = rows[pick] - firsts[chunks[pick] as usize];
-            gather.places[pick] = place as u32;
-        }
-        gather
+        Self { rows: by_chunk, starts, places }
     }
 
     pub fn rows(&self) -> usize {

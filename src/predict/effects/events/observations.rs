@@ -19,7 +19,7 @@ use crate::predict::effects::block::{Block, Reading, Variable, extended_key, lev
 use crate::predict::effects::config::FeatureId;
 use crate::predict::effects::encoded::EncodedRows;
 use crate::predict::effects::grouping::{Grouping, RaggedRows};
-use crate::runtime::{Job, Tasks, in_order, spans};
+use crate::runtime::{Job, Tasks, in_order, join, spans};
 use crate::simd::{LANES, vectorised};
 
 /// About what a fit holds for each field of each observation: its code, its group's, and its message.
@@ -143,9 +143,10 @@ impl Observations {
         let count: usize = lists.iter().map(|list| list.len()).sum();
         let bytes = BYTES_AN_ENTRY * count as f64 * config.fields.len() as f64;
         ensure_room(bytes, format!("{count} rows"), "pass fewer, or files")?;
-        let gathers = lists
-            .map(|list| patterns.gather(&Vec::from_iter(list.iter().map(|observation| observation.row))));
-        let labels = lists.map(|list| reader.read(list, |row| patterns.exposure(row)));
+        let plan =
+            |list: &[Observation]| patterns.gather(&list.par_iter().map(|each| each.row).collect_vec());
+        let read = |list| reader.read(list, |row| patterns.exposure(row));
+        let (gathers, labels) = join(|| lists.map(plan), || lists.map(read));
         let freed = patterns.entries() * size_of::<FeatureId>();
         let by_field = patterns.map_fields(|field, chunks| {
             let is_amount = config.fields[field].kind.is_amount();

@@ -1,5 +1,13 @@
 //! The labels and weights of the rows that share a pattern.
 
+use rayon::prelude::*;
+
+use crate::linalg::sum_in_order;
+use crate::runtime::Tasks;
+
+/// Sums are cut after so many, so that they are the same on any thread count.
+pub const OUTCOMES_A_TASK: usize = 1 << 14;
+
 /// The rows of one pattern that have one label.
 #[derive(Clone, Copy, Default, PartialEq, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C)]
@@ -89,9 +97,12 @@ impl<'a> PatternOutcomes<'a> {
     }
 
     /// The sum of a figure over each class's outcomes.
-    pub fn sums_by_class(self, figure: impl Fn(&Outcome) -> f64) -> Vec<f64> {
-        let mut sums = vec![0.0; self.classes];
-        self.all.iter().for_each(|outcome| sums[self.class(outcome)] += figure(outcome));
-        sums
+    pub fn sums_by_class(self, figure: impl Fn(&Outcome) -> f64 + Sync) -> Vec<f64> {
+        let of_some = |some: &[Outcome]| {
+            let mut sums = vec![0.0; self.classes];
+            some.iter().for_each(|outcome| sums[self.class(outcome)] += figure(outcome));
+            sums
+        };
+        sum_in_order(self.classes, &self.all.par_chunks(OUTCOMES_A_TASK).map(of_some).collect_vec())
     }
 }

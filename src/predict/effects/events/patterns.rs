@@ -2,13 +2,13 @@
 //!
 //! A log then gives the same patterns whether its rows are sorted, repeated or summed.
 
-use std::ops::RangeInclusive;
+use std::ops::{Range, RangeInclusive};
 
 use rayon::prelude::*;
 
 use super::chunk::FieldChunk;
 use super::gather::Gather;
-use super::outcome::{Outcome, PatternOutcomes};
+use super::outcome::{OUTCOMES_A_TASK, Outcome, PatternOutcomes};
 use super::scales::LabelScale;
 use crate::archive::{Archive, Parts, sound};
 use crate::data::{Interner, WINDOW};
@@ -20,27 +20,16 @@ use crate::memory::{ensure_room, with_capacity, zeroed};
 use crate::predict::effects::config::{EffectsConfig, FeatureId};
 use crate::predict::sampling::TrainingRows;
 use crate::runtime::{Job, SharedSorts, Tasks, in_order, spans, split_mut};
-use crate::simd::vectorised;
 
 /// The most patterns, and entries of them, that a model keeps to fit again. They are saved with it, and a fit of
 /// them takes a second or a few.
 const MOST_KEPT_PATTERNS: usize = 1 << 17;
 const MOST_KEPT_ENTRIES: usize = 1 << 22;
 
-/// Adds a field's share to each row's hash. It is a sum, so the order of a list does not matter.
-fn add_to_hashes(config: &EffectsConfig, field: usize, rows: &FieldFeatures, hashes: &mut [u64]) {
-    let are_hashes = config.has_full_hashes(field);
-    let of_id = |id| if are_hashes { id } else { combine(field as u64, id) };
-    if rows.is_plain() {
-        return vectorised!(_ => for (hash, &id) in hashes.iter_mut().zip(&rows.keys) {
-            *hash = hash.wrapping_add(of_id(id));
-        });
-    }
-    for (row, hash) in hashes.iter_mut().enumerate() {
-        for entry in rows.span(row) {
-            let (id, value) = (of_id(rows.keys[entry]), *rows.values.get(entry).unwrap_or(&1.0));
-            *hash = hash.wrapping_add(if value == 1.0 { id } else { combine(id, value.to_bits().into()) });
-        }
+fn add_to_hashes(config: &EffectsConfig, field: usize, chunk: &FieldChunk, hashes: &mut [u64]) {
+    match config.has_full_hashes(field) {
+        true => chunk.add_to_hashes(|id| id, hashes),
+        false => chunk.add_to_hashes(|id| combine(field as u64, id), hashes),
     }
 }
 
@@ -73,6 +62,21 @@ impl SortedRow {
     fn outcome_key(&self) -> u128 {
         u128::from(self.key) << u32::BITS | u128::from(self.label.to_bits())
     }
+}
+
+/// Where each run of equal keys starts among so many, and where the last ends.
+fn run_starts<K: PartialEq>(count: usize, key: impl Fn(usize) -> K + Sync) -> Result<Vec<u32>> {
+    let starts_in =
+        |span: &Range<usize>| span.clone().filter(|&place| place == 0 || key(place) != key(place - 1));
+    let spans = spans(0..count, OUTCOMES_A_TASK);
+    let sizes = spans.par_iter().map(|span| starts_in(span).count()).collect_vec();
+    let runs: usize = sizes.iter().sum();
+    let mut starts = zeroed(runs + 1)?;
+    starts[runs] = count as u32;
+    (split_mut(&mut starts, sizes), &spans).into_par_iter().run_each(|(starts, span)| {
+        starts.iter_mut().zip(starts_in(span)).for_each(|(start, place)| *start = place as u32);
+    });
+    Ok(starts)
 }
 
 /// The distinct patterns that have any weight.
@@ -128,9 +132,10 @@ impl PatternRows {
             let mut fields = Vec::new();
             for (place, mut field) in schema.extract(&input.table, rows.clone())?.into_iter().enumerate() {
                 field.simplify();
-                config.hash_in_place(place, &mut field.keys);
-                add_to_hashes(config, place, &field, hashes);
-                fields.push(if is_large { FieldChunk::packed(field) } else { field.into() });
+                let mut chunk = if is_large { FieldChunk::packed(field) } else { field.into() };
+                config.hash_in_place(place, chunk.keys_mut());
+                add_to_hashes(config, place, &chunk, hashes);
+                fields.push(chunk);
             }
             Ok((rows.len(), fields))
         }))?;
@@ -268,7 +273,7 @@ impl PatternRows {
         let chunks = split_mut(&mut hashes, self.lengths.iter().copied());
         chunks.into_par_iter().enumerate().run_each(|(chunk, hashes)| {
             for field in (0..self.fields.len()).filter(is_kept) {
-                add_to_hashes(config, field, &self.fields[field][chunk].unpacked(), hashes);
+                add_to_hashes(config, field, &self.fields[field][chunk], hashes);
             }
         });
         add_exposures_to_hashes(&self.outcomes, &mut hashes);
@@ -283,25 +288,18 @@ impl PatternRows {
         };
         let mut entries: Vec<SortedRow> = with_capacity(self.len())?;
         hashes.par_iter().zip(&self.outcomes).enumerate().map(entry).append_to(&mut entries);
-        let are_plain = self.outcomes.iter().all(|outcome| outcome.is_plain());
-        entries.retain(|entry| are_plain || self.outcomes[entry.row as usize].weight > 0.0);
+        let is_plain = |some: &[Outcome]| some.iter().all(|outcome| outcome.is_plain());
+        let are_plain = self.outcomes.par_chunks(OUTCOMES_A_TASK).all_hold(is_plain);
+        if !are_plain {
+            entries.retain(|entry| self.outcomes[entry.row as usize].weight > 0.0);
+        }
         entries.shared_sort_by_key(SortedRow::outcome_key);
 
         // Where each outcome's entries start, and each pattern's outcomes.
-        let mut firsts: Vec<u32> = with_capacity(entries.len() + 1)?;
-        let mut starts: Vec<u32> = with_capacity(entries.len() + 1)?;
-        for (place, entry) in entries.iter().enumerate() {
-            let before = entries[..place].last();
-            if before.is_none_or(|before| before.key != entry.key) {
-                starts.push(firsts.len() as u32);
-            }
-            if before.is_none_or(|before| before.outcome_key() != entry.outcome_key()) {
-                firsts.push(place as u32);
-            }
-        }
-        let count = firsts.len();
-        starts.push(count as u32);
-        firsts.push(entries.len() as u32);
+        let firsts = run_starts(entries.len(), |place| entries[place].outcome_key())?;
+        let count = firsts.len() - 1;
+        let first_entry = |outcome: usize| &entries[firsts[outcome] as usize];
+        let starts = run_starts(count, |outcome| first_entry(outcome).key)?;
 
         let of_entry = |entry: &SortedRow| match are_plain {
             true => Outcome::of_row(entry.label, 1.0, 1.0),
@@ -317,7 +315,7 @@ impl PatternRows {
             starts,
             classes,
         };
-        distinct.rows.extend(firsts[..count].iter().map(|&first| entries[first as usize].row));
+        (0..count).into_par_iter().map(|outcome| first_entry(outcome).row).append_to(&mut distinct.rows);
         firsts.par_windows(2).map(outcome).append_to(&mut distinct.outcomes);
         Ok(distinct)
     }

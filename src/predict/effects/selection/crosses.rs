@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
-use super::evidence::{CrossScorer, Evidence, EvidenceSums, LEAST_GAIN, Residual, group_sums};
+use super::evidence::{CrossMemory, CrossScorer, Evidence, EvidenceSums, LEAST_GAIN, Residual, group_sums};
 use super::variables::{CandidateVariable, SearchSample};
 use crate::error::Result;
 use crate::math::Direction;
 use crate::predict::effects::inference::{JointFit, resolution};
 use crate::predict::effects::{Block, Grouping, Variable};
-use crate::runtime::{Tasks, in_order};
+use crate::runtime::{ObjectPool, Tasks, in_order};
 
 /// A wider cross leaves few groups with more than one row.
 const MOST_VARIABLES: usize = 4;
@@ -72,6 +72,7 @@ pub struct CrossSearch<'a> {
     known: BTreeSet<CrossKey>,
     /// How many more groups the crosses may have.
     room: usize,
+    memory: ObjectPool<CrossMemory>,
 }
 
 /// Takes out of the residuals what a block of this prior variance would explain.
@@ -98,6 +99,7 @@ impl<'a> CrossSearch<'a> {
             candidates: BTreeMap::new(),
             known: BTreeSet::new(),
             room,
+            memory: ObjectPool::default(),
         }
     }
 
@@ -149,12 +151,13 @@ impl<'a> CrossSearch<'a> {
         in_order(by_parent.into_par_iter().with_max_len(1).map(|siblings| {
             let mut sums = vec![EvidenceSums::default(); siblings.len()];
             for of_output in residuals {
-                let mut scorer =
-                    CrossScorer::new(&self.parents[siblings[0].parent].grouping, &of_output[..rows]);
-                for (sums, candidate) in sums.iter_mut().zip(&*siblings) {
-                    *sums = *sums + scorer.crossed_with(&self.variables[candidate.added].grouping);
-                    self.sample.job.check()?;
-                }
+                let scorer = CrossScorer::new(&self.parents[siblings[0].parent].grouping, &of_output[..rows]);
+                sums.par_iter_mut().zip(&*siblings).with_max_len(1).try_run_each(|(sums, candidate)| {
+                    let added = &self.variables[candidate.added].grouping;
+                    *sums = *sums
+                        + self.memory.lend(Default::default, |memory| scorer.crossed_with(added, memory));
+                    self.sample.job.check()
+                })?;
             }
             siblings
                 .iter_mut()

@@ -5,6 +5,8 @@
 //! its expected value, the row's curvature, so that only agreement between different rows counts.
 //! Gains are summed over the outputs. Residuals are rescaled so that variances are in units of the fit's resolution.
 
+use std::sync::OnceLock;
+
 use rayon::prelude::*;
 
 use crate::math::ln;
@@ -206,28 +208,47 @@ pub struct CrossScorer<'a> {
     grouping: &'a Grouping,
     residuals: &'a [Residual],
     /// For the crosses that may have many groups.
-    sorted: Option<SortedResiduals>,
+    sorted: OnceLock<SortedResiduals>,
+}
+
+/// The working memory of one thread.
+#[derive(Default)]
+pub struct CrossMemory {
+    /// All 0 between two calls.
+    sums: Vec<Residual>,
+    /// The variable's group for each sorted row, and within one run, a list of the groups that have any sums.
+    codes: Vec<u32>,
+    touched: Vec<u32>,
+    groups: SharedGroups,
 }
 
 impl<'a> CrossScorer<'a> {
     pub fn new(grouping: &'a Grouping, residuals: &'a [Residual]) -> Self {
-        Self { grouping, residuals, sorted: None }
+        Self { grouping, residuals, sorted: OnceLock::new() }
     }
 
-    pub fn crossed_with(&mut self, other: &Grouping) -> EvidenceSums {
+    pub fn crossed_with(&self, other: &Grouping, memory: &mut CrossMemory) -> EvidenceSums {
         let Self { grouping, residuals, sorted } = self;
         let cells = grouping.groups().saturating_mul(other.groups());
         if cells > residuals.len() / 2 {
-            return sorted
-                .get_or_insert_with(|| SortedResiduals::new(grouping, residuals))
-                .crossed_with(other);
+            sorted.get_or_init(|| SortedResiduals::new(grouping, residuals)).find_groups(other, memory);
+        } else {
+            let CrossMemory { sums, groups, .. } = memory;
+            let sums = zeros(sums, cells);
+            for ((&own, &code), &residual) in grouping.codes.iter().zip(&other.codes).zip(*residuals) {
+                sums[own as usize * other.groups() + code as usize].add(residual);
+            }
+            groups.start(cells);
+            sums.iter_mut().for_each(|sums| groups.push(std::mem::take(sums)));
         }
-        let mut sums = vec![Residual::default(); cells];
-        for ((&own, &code), &residual) in grouping.codes.iter().zip(&other.codes).zip(*residuals) {
-            sums[own as usize * other.groups() + code as usize].add(residual);
-        }
-        evidence(&sums)
+        vectorised!(simd => memory.groups.evidence(simd))
     }
+}
+
+/// The first so many of a list of zeros, which grows if it must.
+fn zeros<T: Clone + Default>(all: &mut Vec<T>, count: usize) -> &mut [T] {
+    all.resize(all.len().max(count), T::default());
+    &mut all[..count]
 }
 
 /// With the rows sorted by a block's group, the groups of a cross are the variable's groups within each run.
@@ -236,12 +257,6 @@ struct SortedResiduals {
     rows: Vec<u32>,
     residuals: Vec<Residual>,
     sizes: Vec<usize>,
-    /// Working memory: the variable's group for each of those rows, and within one run, each such group's sums
-    /// and a list of the groups that have any.
-    codes: Vec<u32>,
-    sums: Vec<Residual>,
-    touched: Vec<u32>,
-    groups: SharedGroups,
 }
 
 impl SortedResiduals {
@@ -254,41 +269,35 @@ impl SortedResiduals {
         Self {
             residuals: rows.iter().map(|&row| residuals[row as usize]).collect(),
             sizes: shared.map(<[u32]>::len).collect(),
-            sums: Vec::new(),
-            codes: Vec::new(),
-            touched: vec![0; rows.len() + 1],
-            groups: SharedGroups::default(),
             rows,
         }
     }
 
-    fn crossed_with(&mut self, other: &Grouping) -> EvidenceSums {
-        self.sums.resize(self.sums.len().max(other.groups()), Residual::default());
-        self.groups.start(self.rows.len());
-        let sums = &mut self.sums[..other.groups()];
+    fn find_groups(&self, other: &Grouping, memory: &mut CrossMemory) {
+        let CrossMemory { sums, codes, touched, groups } = memory;
+        let sums = zeros(sums, other.groups());
+        touched.resize(touched.len().max(self.rows.len() + 1), 0);
+        groups.start(self.rows.len());
         // Fetched first, so that no sum waits for its code.
-        self.codes.clear();
-        self.codes.extend(self.rows.iter().map(|&row| other.codes[row as usize]));
+        codes.clear();
+        codes.extend(self.rows.iter().map(|&row| other.codes[row as usize]));
         let mut start = 0;
         for &size in &self.sizes {
-            let rows = self.codes[start..start + size].iter().zip(&self.residuals[start..]);
+            let rows = codes[start..start + size].iter().zip(&self.residuals[start..]);
             start += size;
             if size >= sums.len() {
                 rows.for_each(|(&code, &residual)| sums[code as usize].add(residual));
-                sums.iter_mut().for_each(|sums| self.groups.push(std::mem::take(sums)));
+                sums.iter_mut().for_each(|sums| groups.push(std::mem::take(sums)));
                 continue;
             }
-            let mut touched = 0;
+            let mut count = 0;
             for (&code, &residual) in rows {
-                self.touched[touched] = code;
-                touched += usize::from(sums[code as usize].rows == 0.0);
+                touched[count] = code;
+                count += usize::from(sums[code as usize].rows == 0.0);
                 sums[code as usize].add(residual);
             }
-            self.touched[..touched]
-                .iter()
-                .for_each(|&code| self.groups.push(std::mem::take(&mut sums[code as usize])));
+            touched[..count].iter().for_each(|&code| groups.push(std::mem::take(&mut sums[code as usize])));
         }
-        vectorised!(simd => self.groups.evidence(simd))
     }
 }
 
@@ -306,6 +315,7 @@ mod tests {
 
     #[test]
     fn the_gain_of_a_cross_is_its_formula() {
+        let memory = &mut CrossMemory::default();
         for (rows, left, right) in [(3000, 5, 7), (3000, 900, 3), (3000, 4, 2000), (20, 50, 50)] {
             let [left, right] = [grouping(0, rows, left), grouping(1, rows, right)];
             let pair = |row: usize| u64::from(left.codes[row]) << 32 | u64::from(right.codes[row]);
@@ -325,7 +335,8 @@ mod tests {
                 groups.values().filter(|slopes| slopes.len() > 1).map(term).sum::<f64>() / 2.0
             };
             let wanted = TRIED_VARIANCES.map(gain).into_iter().fold(f64::NEG_INFINITY, f64::max);
-            let found = Evidence::from_iter([CrossScorer::new(&left, &residuals).crossed_with(&right)]).gain;
+            let found =
+                Evidence::from_iter([CrossScorer::new(&left, &residuals).crossed_with(&right, memory)]).gain;
             assert!((f64::from(found) - wanted).abs() < 1e-3 * (1.0 + wanted.abs()), "{found} for {wanted}");
         }
     }

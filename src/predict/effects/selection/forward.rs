@@ -76,6 +76,7 @@ pub struct FittedBlocks {
     pub disagreeing: Vec<Block>,
 }
 
+#[derive(Default)]
 struct BinEvidence {
     found: Evidence,
     /// The finer block whose effects it comes from, if any.
@@ -323,20 +324,25 @@ impl ForwardSelection<'_> {
         let dispersion = fitted.fit.dispersion();
         let residuals = self.sample.residuals(&fitted.fit);
         let finest = self.finest_blocks(&candidates);
+        let score_bins = |candidate: &CandidateVariable| match candidate.place {
+            Some(_) => BinEvidence::default(),
+            None => {
+                let finer = finest[candidate.column].filter(|&place| !self.is_in_prior(place));
+                self.score_bins(candidate, finer, fitted, &residuals)
+            }
+        };
+        let evidence = candidates.par_iter().with_max_len(1).map(score_bins).collect_vec();
         let mut scored = Vec::new();
         let mut to_restart = Vec::new();
-        for mut candidate in candidates {
+        for (mut candidate, BinEvidence { found, over }) in candidates.into_iter().zip(evidence) {
             if let Some(place) = candidate.place {
                 self.read_as_quantity(&mut candidate, place, fitted)?;
                 scored.push(CandidateVariable { gain: gains[place], ..candidate });
                 continue;
             }
-            let finest = finest[candidate.column];
             // A column that earlier rows have read one way needs as good a reason for another as a cross does.
-            let is_in_prior = finest.is_some_and(|place| self.is_in_prior(place));
+            let is_in_prior = finest[candidate.column].is_some_and(|place| self.is_in_prior(place));
             let least_gain = if is_in_prior { LEAST_GAIN } else { LEAST_GAIN_OF_BINS };
-            let BinEvidence { found, over } =
-                self.score_bins(&candidate, finest.filter(|_| !is_in_prior), fitted, &residuals);
             if found.gain >= least_gain {
                 let variance = found.variance * resolution(dispersion);
                 self.add(fitted, candidate.block(), &candidate.grouping, variance)?;

@@ -6,7 +6,7 @@
 
 use rayon::prelude::*;
 
-use super::evidence::{CrossScorer, Evidence, LEAST_GAIN, Residual, evidence, group_sums};
+use super::evidence::{CrossMemory, CrossScorer, Evidence, LEAST_GAIN, Residual, evidence, group_sums};
 use super::variables::CandidateVariable;
 use crate::predict::effects::Block;
 use crate::predict::effects::inference::{BlockFit, Propagation};
@@ -40,9 +40,10 @@ fn crosses_of(
     let residual = |row: usize| Residual::rescaled(shifts[row], precisions[row], fit.likelihood.dispersion);
     let residuals = Vec::from_iter((0..rows).map(residual));
     let alone = Evidence::from_iter([evidence(&group_sums(&own.grouping, residuals.iter().copied()))]);
-    let mut scorer = CrossScorer::new(&own.grouping, &residuals);
+    let scorer = CrossScorer::new(&own.grouping, &residuals);
+    let memory = &mut CrossMemory::default();
     let mut with = |other: &CandidateVariable| {
-        let evidence = Evidence::from_iter([scorer.crossed_with(&other.grouping)]);
+        let evidence = Evidence::from_iter([scorer.crossed_with(&other.grouping, memory)]);
         let mut variables = vec![own.variable.clone(), other.variable.clone()];
         variables.sort_by_key(|variable| variable.field);
         Replacement { cross: Block { variables }, place, evidence, advantage: evidence.gain - alone.gain }
