@@ -11,7 +11,7 @@ RUN := $(VENV)/bin/python
 
 PYTEST := $(RUN) -m pytest -q -n 2
 
-.PHONY: demo test test-all lint docs bench quality kernels build tools
+.PHONY: demo test test-all lint docs figures bench quality kernels build tools
 
 demo: build
 	$(RUN) -m manyhot demo
@@ -40,14 +40,20 @@ docs: tools
 	$(INSTALL) --group docs
 	$(RUN) -m mkdocs build --strict --quiet
 
+# Every figure of the manual, in about three hours. The server's need wrk.
+figures: build $(VENV)/peers
+	$(INSTALL) -r pyproject.toml --extra ray
+	$(RUN) benches/speed.py --chart docs/speed.png
+	$(RUN) benches/speed.py --scaling
+	$(RUN) benches/scale.py
+	-$(RUN) benches/serving.py
+	$(RUN) benches/quality.py
+	$(RUN) benches/next_item.py
+	$(RUN) benches/cluster.py
+
 # As in: make bench ARGS="ffm top --size 0.1"
 bench: build $(VENV)/peers
 	$(RUN) benches/speed.py $(ARGS)
-ifndef ARGS
-	$(RUN) benches/speed.py --scaling
-	-$(RUN) benches/serving.py
-	$(RUN) benches/scale.py
-endif
 
 quality: build $(VENV)/peers
 	$(RUN) benches/quality.py $(ARGS)

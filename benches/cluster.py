@@ -1,13 +1,17 @@
-"""Prints the tables of docs/cluster.md, from a local cluster of three nodes. Linux only.
+"""Prints the tables of docs/cluster.md, from a local cluster of three nodes and a driver. Linux only.
 
-python benches/cluster.py [traffic] [cost] [speed]
+python benches/cluster.py [traffic] [losses] [rankings]
 """
 
+import itertools
 import os
 import sys
 import tempfile
-import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
+from unittest.mock import patch
 
 # Ray keeps to the loopback interface, and neither reports nor asks about TPUs. It reads these on import.
 os.environ.update(
@@ -18,70 +22,133 @@ os.environ.update(
 )
 
 import manyhot as mh
+import next_item
 import numpy as np
+import public_data
 import pyarrow as pa
+import pyarrow.parquet
 import ray
+from manyhot.ray._workers import Workers
 from ray.cluster_utils import Cluster
+from timing import print_header, print_row
 
-WORKERS = 2
+WORKERS = 3
+NODE = {"object_store_memory": 2 << 30}
 
 
 def loopback_bytes() -> int:
     return int(Path("/sys/class/net/lo/statistics/tx_bytes").read_text())
 
 
-def extra_bytes(short, long, table: pa.Table, **options) -> int:
-    """The difference of two fits leaves out the bytes of the data and of setting up."""
-    sent = []
-    for model in (short, long):
-        before = loopback_bytes()
-        mh.ray.fit(model, ray.data.from_arrow(table), workers=WORKERS, **options)
-        sent.append(loopback_bytes() - before)
-    return sent[1] - sent[0]
+def on_cluster(model, table, **options):
+    """From a file for each worker, so that a lost node's rows can be read again."""
+    table = pa.table(table)
+    with tempfile.TemporaryDirectory() as folder:
+        for part, rows in enumerate(np.array_split(np.arange(len(table)), WORKERS)):
+            pa.parquet.write_table(table.take(rows), f"{folder}/{part}.parquet")
+        return mh.ray.fit(model, f"{folder}/*.parquet", workers=WORKERS, **options)
 
 
-def traffic() -> None:
+@contextmanager
+def before_each_request(act: Callable[[], object]) -> Iterator[None]:
+    send = Workers.send
+    with patch.object(Workers, "send", lambda *arguments: (act(), send(*arguments))):
+        yield
+
+
+def fit_bytes(model, table: pa.Table, **options) -> int:
+    """Those from the second request on. The rows have reached their workers by then."""
+    marks = []
+    with before_each_request(lambda: marks.append(loopback_bytes())):
+        on_cluster(model, table, **options)
+    return loopback_bytes() - marks[1]
+
+
+def traffic(_: Cluster) -> None:
     def row(name: str, formula: float, measured: float) -> None:
-        print(f"| {name} | {formula / 1e6:.0f} MB | {measured / 1e6:.0f} MB |", flush=True)
+        print_row(name, f"{formula / 1e6:.0f} MB", f"{measured / 1e6:.0f} MB")
 
-    # The first fit on a cluster also starts its processes.
-    mh.ray.fit(mh.HPF(iterations=1), ray.data.from_arrow(mh.datasets.plays(1000)), workers=WORKERS)
-    print("| A round of | Formula | Measured |\n| --- | --- | --- |")
+    def extra(short, long, table: pa.Table, **options) -> int:
+        """The difference of two fits leaves out all but some rounds."""
+        return fit_bytes(long, table, **options) - fit_bytes(short, table, **options)
+
+    print_header("Work", "Formula", "Measured")
     plays = mh.datasets.plays(1_000_000)
     users, items = (len(plays[name].unique()) for name in ("user", "item"))
-    measured = extra_bytes(mh.HPF(iterations=10), mh.HPF(iterations=30), plays) / 2
-    row(f"HPF, U = {users:,}, I = {items:,}, K = 100", 4 * 100 * (21 * WORKERS * items + users), measured)
+    print(f"<!-- U = {users:,}, I = {items:,}, P = {len(plays):,} -->")
+    measured = extra(mh.HPF(iterations=10), mh.HPF(iterations=30), plays) / 2
+    row("A round of HPF, K = 100", 4 * 100 * (21 * WORKERS * items + users), measured)
+    measured = extra(mh.ALS(iterations=1), mh.ALS(iterations=11), plays) / 10
+    row("An iteration of ALS, K = 64", 32 * 64 * WORKERS * items, measured)
+    log = 8 * len(plays) * (1 + 1 / WORKERS)
+    ridge = 16 * (WORKERS + 1) * len(plays) + 8 * 100 * items
+    row("Neighbors", log + ridge, fit_bytes(mh.Neighbors(), plays))
+    factors = 8 * WORKERS * items * (40 * 64 + 5 * min(items // 30, 256)) + 4 * 64 * users
+    row("Ranker", log + ridge + factors, fit_bytes(mh.Ranker(), plays))
 
     # Each worker meets nearly every value in every round, and an epoch has eight rounds.
     random, values, rows = np.random.default_rng(0), 50_000, 4_000_000
     log = pa.table({name: random.integers(0, values, rows) for name in "abcd"})
     log = log.append_column("click", [random.integers(0, 2, rows)])
     options = {"y": "click", "validation": None}
-    measured = extra_bytes(mh.FTRL(epochs=3), mh.FTRL(epochs=23), log, **options) / 160
-    row(f"FTRL, S = T = {4 * values:,}", WORKERS * 28 * 4 * values, measured)
-    measured = extra_bytes(mh.FM(epochs=1), mh.FM(epochs=5), log, **options) / 32
-    row(f"FM, V = T = {4 * values:,}, D = 9", WORKERS * (8 + 8 * 9) * 2 * 4 * values, measured)
+    # Each fit also fetches its rows, but only in its first epoch.
+    measured = extra(mh.FTRL(epochs=1), mh.FTRL(epochs=4), log, **options) / 24
+    row(f"A round of FTRL, S = T = {4 * values:,}", WORKERS * 28 * 4 * values, measured)
+    measured = extra(mh.FM(epochs=1), mh.FM(epochs=3), log, **options) / 16
+    row(f"A round of FM, V = T = {4 * values:,}, D = 9", WORKERS * (8 + 8 * 9) * 2 * 4 * values, measured)
+    marks = []
+    with before_each_request(lambda: marks.append(loopback_bytes())):
+        on_cluster(mh.Effects(crosses=None), log, **options)
+    # Its rows are fetched meanwhile: 40 bytes each, of which a third lie on their worker's node.
+    measured = (marks[-1] - marks[-2]) - 40 * rows / 8 * (1 - 1 / WORKERS)
+    row(f"A round of Effects, V = T = {4 * values:,}", WORKERS * 24 * 2 * 4 * values, measured)
 
 
-def cost() -> None:
-    print("\n| Model | One machine | Four workers |\n| --- | --- | --- |")
+def losing_a_node(nodes: Cluster, model, table, **options):
+    """A worker's node is killed before the fifth request, and replaced after the fit."""
+    requests, doomed = itertools.count(1), next(iter(nodes.worker_nodes))
+    with before_each_request(lambda: next(requests) == 5 and nodes.remove_node(doomed)):
+        fitted = on_cluster(model, table, **options)
+    assert not doomed.any_processes_alive()
+    nodes.add_node(num_cpus=1, **NODE)
+    return fitted
+
+
+def alone(model, table, **options):
+    return model.fit(table, **options)
+
+
+def losses(nodes: Cluster) -> None:
+    print_header("Model", "One machine", "Three nodes, one killed")
     train, test = mh.split_rows(mh.datasets.clicks(1_000_000), time="hour")
     for model in (mh.BoostedEffects(), mh.Effects(), mh.FTRL(), mh.FM(min_count=10), mh.FFM(min_count=10)):
-        alone = mh.evaluate(model.fit(train, "click"), test)["log_loss"]
-        together = mh.evaluate(mh.ray.fit(model, ray.data.from_arrow(train), "click", workers=4), test)
-        print(f"| `{model!r}` | {alone:.4f} | {together['log_loss']:.4f} |", flush=True)
+        fits = (fit(model, train, y="click") for fit in (alone, partial(losing_a_node, nodes)))
+        print_row(f"`{model!r}`", *(f"{mh.evaluate(each, test)['log_loss']:.4f}" for each in fits))
 
 
-def speed() -> None:
-    log = ray.data.from_arrow(mh.datasets.clicks(2_000_000)).materialize()
+def gowalla(fit: Callable, kind: type) -> float:
+    train, test = public_data.published_gowalla()
+    return mh.evaluate(fit(kind(), train), test)["precision"]
 
-    def seconds(workers: int) -> float:
-        start = time.perf_counter()
-        mh.ray.fit(mh.FFM(min_count=10, epochs=3, threads=1), log, "click", validation=None, workers=workers)
-        return time.perf_counter() - start
 
-    one, two = np.median([[seconds(1), seconds(2)] for _ in range(3)], axis=0)
-    print(f"\nThree epochs of FFM on 2M rows: {one:.1f} s on one worker, and {two:.1f} s on two.")
+def shop(fit: Callable) -> float:
+    past, later = public_data.shop()
+    later = later.filter(pa.compute.is_in(later["user"], past["user"].unique()))
+    return mh.evaluate(fit(mh.Ranker(), past, time="time"), later, n=10, include_seen=True)["precision"]
+
+
+def rankings(nodes: Cluster) -> None:
+    print_header("Model and figure", "One machine", "Three nodes, one killed")
+    rows = {
+        "`Neighbors`, precision at 20 on Gowalla": partial(gowalla, kind=mh.Neighbors),
+        "`Ranker`, the same": partial(gowalla, kind=mh.Ranker),
+        "`Ranker` with times, precision at 10 in the shop": shop,
+        "`Ranker` with sessions, hit rate at 20 on Diginetica": lambda fit: next_item.diginetica(fit)[
+            "hit_rate"
+        ],
+    }
+    for title, figure in rows.items():
+        print_row(title, *(f"{figure(fit):.4f}" for fit in (alone, partial(losing_a_node, nodes))))
 
 
 if __name__ == "__main__":
@@ -90,15 +157,14 @@ if __name__ == "__main__":
     Path(home.name, "ray_bootstrap_config.yaml").write_text("{}")
     os.environ["HOME"] = home.name
     # The driver's node runs no worker, so that all their traffic crosses the network.
-    node = {"object_store_memory": 2 << 30}
-    nodes = Cluster(initialize_head=True, head_node_args=node | {"num_cpus": 0, "include_dashboard": False})
+    nodes = Cluster(initialize_head=True, head_node_args=NODE | {"num_cpus": 0, "include_dashboard": False})
     for _ in range(WORKERS):
-        nodes.add_node(num_cpus=1, **node)
+        nodes.add_node(num_cpus=1, **NODE)
     ray.init(nodes.address, log_to_driver=False)
     try:
-        for table in (traffic, cost, speed):
+        for table in (traffic, losses, rankings):
             if table.__name__ in sys.argv or not sys.argv[1:]:
-                table()
+                table(nodes)
     finally:
         ray.shutdown()
         nodes.shutdown()

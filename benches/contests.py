@@ -41,13 +41,6 @@ def our_ftrl(clock, rows, from_text=False):
     return mh.evaluate(model, test)["log_loss"]
 
 
-def our_ftrl_on_vw(clock, rows):
-    train, test = _vw_files(rows)
-    with clock:
-        model = mh.FTRL(threads=THREADS).fit(train)
-    return mh.evaluate(model, test)["log_loss"]
-
-
 def datatable_ftrl(clock, rows):
     import datatable
     from datatable.models import Ftrl
@@ -115,17 +108,28 @@ def xlearn_machine(clock, rows, field_aware, from_text=False):
         return log_loss(peers.xlearn_predictions(model, folder, test), inputs.split_clicks(rows)[1])
 
 
-def our_effects(clock, rows, kind=mh.Effects, from_text=False):
+def our_effects(clock, rows, kind=mh.Effects, from_text=False, time=None):
     train, test = inputs.split_clicks(rows)
     source = inputs.csv(f"train-{rows}", train) if from_text else train
     with clock:
-        model = kind(crosses=None if from_text else "auto", threads=THREADS).fit(source, "click")
+        model = kind(crosses=None if from_text else "auto", time=time, threads=THREADS).fit(source, "click")
     return mh.evaluate(model, test)["log_loss"]
 
 
 def on_table(clock, rows, name, contestant):
     train, test, task = public_data.labelled(name, rows)
     return any_label.loss(contestant(train, test, task, clock), train, test, task)
+
+
+def on_clicks(clock, _, name, contestant):
+    train, test, label = public_data.clicks(name)
+    with clock:
+        chances = contestant(train, test, label)
+    return mh.evaluate(chances, {"click": peers.labels(test, label)}, "click")["log_loss"]
+
+
+def our_boosted(train, test, label):
+    return mh.BoostedEffects(threads=THREADS).fit(train, label).predict_proba(test)[:, 1]
 
 
 def on_replay(clock, rows, contestant):
@@ -212,19 +216,15 @@ def sklearn_target_encoder(clock, rows):
     return float(features.mean())
 
 
-def _events(size):
-    return inputs.plays(size) if size else public_data.pairs("gowalla")
-
-
-def our_hpf(clock, size):
-    events = _events(size)
+def our_hpf(clock, _):
+    events = public_data.pairs("gowalla")
     with clock:
         mh.HPF(counts="raw", iterations=HPF_ITERATIONS, threads=THREADS).fit(events, value="value")
     clock.seconds /= HPF_ITERATIONS
 
 
-def hpfrec_hpf(clock, size):
-    entries, seconds = matrix(_events(size))[0].tocoo(), []
+def hpfrec_hpf(clock, _):
+    entries, seconds = matrix(public_data.pairs("gowalla"))[0].tocoo(), []
     # The difference of two fits leaves out its setting up, while ours stays in.
     for iterations in (1, 1 + PEER_HPF_ITERATIONS):
         with clock:
@@ -320,7 +320,7 @@ def vw_predict_one(clock, rows):
 
 class Contest(NamedTuple):
     work: str
-    # Rows or events; 0 for Gowalla.
+    # Rows or events; 0 for a public set that is always whole.
     size: int
     ours: Callable
     peer_name: str
@@ -346,18 +346,16 @@ CONTESTS = {
         partial(on_replay, contestant=future.lightgbm),
     ),
     "boosted": Contest(
-        "BoostedEffects",
-        CLICKS // 2,
-        partial(our_effects, kind=mh.BoostedEffects),
-        "our Effects",
-        our_effects,
+        "BoostedEffects", CLICKS, partial(our_effects, kind=mh.BoostedEffects), "our Effects", our_effects
+    ),
+    "timed": Contest(
+        "Effects, in time", CLICKS, partial(our_effects, time="hour"), "our Effects", our_effects
     ),
     "effects-text": Contest(
         "Effects from CSV, no crosses", CLICKS, partial(our_effects, from_text=True), VW, vw_ftrl
     ),
     "ftrl": Contest("FTRL, one pass", CLICKS, our_ftrl, "datatable", datatable_ftrl),
     "ftrl-text": Contest("FTRL from CSV", CLICKS, partial(our_ftrl, from_text=True), VW, vw_ftrl),
-    "ftrl-vw": Contest("FTRL from the peer's text", CLICKS, our_ftrl_on_vw, VW, vw_ftrl),
     "ffm": _both("FFM, four epochs", CLICKS, our_machine, "xLearn", xlearn_machine, field_aware=True),
     "ffm-text": _both(
         "FFM from text", CLICKS, our_machine, "xLearn", xlearn_machine, field_aware=True, from_text=True
@@ -366,8 +364,7 @@ CONTESTS = {
     "blocks": Contest("Block statistics", 10_000_000, our_blocks, "polars", polars_blocks),
     "history": Contest("HistoryEncoder", 10_000_000, our_history, "polars", polars_history),
     "target": Contest("TargetEncoder", CLICKS, our_target_encoder, "scikit-learn", sklearn_target_encoder),
-    "hpf-gowalla": Contest("HPF iteration, Gowalla", 0, our_hpf, "hpfrec", hpfrec_hpf),
-    "hpf-plays": Contest("HPF iteration, plays", 10_000_000, our_hpf, "hpfrec", hpfrec_hpf),
+    "hpf": Contest("HPF iteration, Gowalla", 0, our_hpf, "hpfrec", hpfrec_hpf),
     "top": _both("Top 20, Gowalla", 0, our_als, "implicit", implicit_als, ranking=True),
     "als": Contest("ALS, Gowalla", 0, our_als, "implicit", implicit_als),
     "neighbors": Contest(
@@ -402,7 +399,7 @@ CONTESTS = {
         next_item.beauty_list,
     ),
     "one-event": Contest(
-        "Ranker.partial_fit of one event, news", 0, next_item.news_event, "its fit", next_item.news_fit
+        "Ranker.partial_fit of one event, news", 0, next_item.news_event, "our fit", next_item.news_fit
     ),
     "candidates": Contest(
         "predict_candidates, FFM",
@@ -412,6 +409,16 @@ CONTESTS = {
         partial(our_candidates, shared=False),
     ),
     "one": Contest("predict_one", 200_000, our_predict_one, VW, vw_predict_one),
+}
+CLICK_CONTESTS = {
+    name: Contest(
+        f"BoostedEffects, {name}",
+        0,
+        partial(on_clicks, name=name, contestant=our_boosted),
+        "CatBoost",
+        partial(on_clicks, name=name, contestant=peers.catboost),
+    )
+    for name in public_data.CLICK_SETS | public_data.LARGE_CLICK_SETS
 }
 TABLE_CONTESTS = {
     name: Contest(
@@ -424,6 +431,20 @@ TABLE_CONTESTS = {
     for name, task in public_data.TASKS.items()
     if name not in any_label.TOO_SLOW_FOR_CATBOOST
 }
-CONTESTS |= TABLE_CONTESTS
-# These time single calls, which use one thread.
-SINGLE_CALLS = ("one-user", "next-list", "one-event", "candidates", "one")
+CONTESTS = CLICK_CONTESTS | TABLE_CONTESTS | CONTESTS
+GROUPS = {"clicks": list(CLICK_CONTESTS), "tables": list(TABLE_CONTESTS)}
+# The rows of the table on more threads and more rows.
+SCALED = [
+    "effects",
+    "boosted",
+    "timed",
+    "ftrl",
+    "ffm",
+    "blocks",
+    "target",
+    "hpf",
+    "als",
+    "neighbors",
+    "ranker",
+    "next",
+]

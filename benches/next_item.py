@@ -6,7 +6,6 @@ python benches/next_item.py beauty news
 
 import argparse
 import copy
-import time
 import warnings
 from collections.abc import Callable
 from functools import partial
@@ -55,10 +54,10 @@ def last_of_each_user(name: str) -> dict[str, float]:
     return figures(ranks_of(log[back == 0].set_index("user")["item"], lists))
 
 
-def diginetica() -> dict[str, float]:
+def diginetica(fit: Callable = mh.Ranker.fit) -> dict[str, float]:
     """Every prefix of the last days' sessions is a query."""
     log = events("diginetica")
-    model = mh.Ranker().fit(log, session="session")
+    model = fit(mh.Ranker(), log, session="session")
     test = pd.read_parquet(public_data.path("diginetica/test.parquet"))
     test.index += log["session"].max() + 1
     prefixes = test["prefix"].explode().astype(int)
@@ -214,6 +213,5 @@ if __name__ == "__main__":
         parser.error(f"no such table: {', '.join(unknown)}")
     warnings.filterwarnings("ignore", ".*unknown user")
     for name in wanted:
-        start = time.process_time()
         cells = ", ".join(f"{figure} {value:.4f}" for figure, value in TABLES[name]().items())
-        print(f"{name}: {cells} ({time.process_time() - start:.0f} s of CPU)", flush=True)
+        print(f"{name}: {cells}", flush=True)

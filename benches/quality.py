@@ -23,18 +23,18 @@ import pyarrow.compute as pc
 import quality_peers as peers
 import ranking_peers
 from sklearn.metrics import log_loss, roc_auc_score
-from speed import Clock
+from timing import Clock, print_header, print_row
 
 
 def print_table(sets: Iterable[str], rows: dict[str, Callable], cell: Callable[[Callable, str], str]) -> None:
     sets = list(sets)
-    print(f"\n| Model | {' | '.join(sets)} |\n{'| --- ' * (len(sets) + 1)}|")
+    print_header("Model", *sets)
     for title, contestant in rows.items():
         try:
             cells = " | ".join(cell(contestant, name) for name in sets)
         except ImportError as error:
             cells = f"not run: {error}"
-        print(f"| {title} | {cells} |", flush=True)
+        print_row(title, cells)
 
 
 def our_clicks(model, train, test, label, all_ids=False):
@@ -49,7 +49,7 @@ class Result(NamedTuple):
     seconds: float
 
     def __str__(self) -> str:
-        return f"{self.loss:.4f} / {self.auc:.3f} ({self.seconds:.3g} s)"
+        return f"{self.loss:.4f} / {self.auc:.3f}"
 
 
 def measured(contestant: Callable, name: str) -> Result:
@@ -59,10 +59,6 @@ def measured(contestant: Callable, name: str) -> Result:
     seconds = time.perf_counter() - start
     clicked = peers.labels(test, label)
     return Result(log_loss(clicked, chances), roc_auc_score(clicked, chances), seconds)
-
-
-def median(runs: list[Result]) -> Result:
-    return sorted(runs, key=lambda run: run.seconds)[len(runs) // 2]
 
 
 def chart(results: dict[str, dict[str, Result]], path: Path) -> None:
@@ -82,28 +78,24 @@ def chart(results: dict[str, dict[str, Result]], path: Path) -> None:
 
 
 def best() -> None:
-    """Log loss / AUC, and the seconds taken. It also draws docs/clicks.png."""
+    """Log loss / AUC. It also draws docs/clicks.png."""
     rows = {
         f"`{model!r}`": partial(our_clicks, model) for model in (mh.BoostedEffects(), mh.Effects(), mh.FFM())
     }
     rows |= {"CatBoost": peers.catboost, "LightGBM": peers.lightgbm}
     results = {}
     for name in public_data.CLICK_SETS | public_data.LARGE_CLICK_SETS:
-        runs = {title: [] for title in rows}
-        for title, contestant in [*rows.items()] * 3:
-            # On a large set CatBoost takes minutes, so noise matters less to it.
-            if not (title == "CatBoost" and name in public_data.LARGE_CLICK_SETS and runs[title]):
-                with suppress(ImportError):
-                    runs[title].append(measured(contestant, name))
-        results[name] = {title: median(taken) for title, taken in runs.items() if taken}
+        results[name] = {}
+        for title, contestant in rows.items():
+            with suppress(ImportError):
+                results[name][title] = measured(contestant, name)
     titles = {title: title for title in rows}
     print_table(results, titles, lambda title, name: str(results[name].get(title, "not installed")))
     chart(results, Path(__file__).parent.parent / "docs" / "clicks.png")
 
 
 def clicks() -> None:
-    """Log loss / AUC, and the seconds taken."""
-
+    """Log loss / AUC."""
     rows = {
         "The base rate": lambda train, test, label: np.full(len(test), peers.labels(train, label).mean()),
         "`FTRL()`": partial(our_clicks, mh.FTRL(), all_ids=True),
@@ -143,11 +135,10 @@ def history() -> None:
 
 
 def replays() -> None:
-    """Log loss in a backtest, and the seconds taken."""
+    """Log loss in a backtest."""
 
     def cell(contestant, name):
-        clock = Clock()
-        return f"{contestant(public_data.replay(name), clock):.4f} ({clock.seconds:.3g} s)"
+        return f"{contestant(public_data.replay(name), Clock()):.4f}"
 
     rows = {
         f'`{kind.__name__}(time="time")`': partial(future.ours, kind=kind)
@@ -187,14 +178,13 @@ def _print_labels(rows: dict[str, Callable]) -> None:
         if contestant is any_label.catboost and name in any_label.TOO_SLOW_FOR_CATBOOST:
             return "too slow"
         train, test, task = public_data.labelled(name)
-        predicted = contestant(train, test, task, clock := Clock())
-        return f"{any_label.loss(predicted, train, test, task):,.5g} ({clock.seconds:.3g} s)"
+        return f"{any_label.loss(contestant(train, test, task), train, test, task):,.5g}"
 
     print_table(public_data.TASKS, rows, cell)
 
 
 def labels() -> None:
-    """RMSE; Poisson deviance for motor claims; log loss for the last three. And the seconds taken."""
+    """RMSE; Poisson deviance for motor claims; log loss for the last three."""
     _print_labels(
         {"Boosted effects": any_label.ours, "Effects alone": partial(any_label.ours, boosted=False)}
     )
@@ -329,13 +319,12 @@ def new_products() -> tuple[float, float]:
 
 
 def tuned() -> None:
-    """Normalised precision at 20 after `mh.tune` on the training pairs, and the seconds taken."""
+    """Normalised precision at 20 after `mh.tune` on the training pairs."""
 
     def cell(make, name):
         train, test = public_data.ranking(name)
-        start = time.perf_counter()
         model = mh.tune(make(), train, value="value", trials=30)
-        return f"{precision(model, test):.1f} ({time.perf_counter() - start:.0f} s)"
+        return f"{precision(model, test):.1f}"
 
     rows = {
         "`HPF`": mh.HPF,

@@ -1,11 +1,10 @@
 """Prints the time and peak memory of large jobs, each in a fresh process. Needs 16 GB of memory and of disk.
 
 python benches/scale.py                  # every table
-python benches/scale.py classes rows --size 0.1
+python benches/scale.py growth --size 0.1
 """
 
 import argparse
-import itertools
 import multiprocessing
 import os
 import subprocess
@@ -20,7 +19,7 @@ import inputs
 import manyhot as mh
 import numpy as np
 import pyarrow as pa
-from speed import Clock, megabytes
+from timing import Clock, megabytes, print_header, print_row, spread
 
 DAY = 2_000_000
 
@@ -28,16 +27,6 @@ DAY = 2_000_000
 def apart(work: Callable, *arguments):
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
         return process.submit(work, *arguments).result()
-
-
-def repeated_csv(times: int) -> str:
-    """The same rows again and again, so that the vocabulary is fixed."""
-
-    def write(path: Path) -> None:
-        table = inputs.split_clicks(DAY)[0]
-        inputs.write_csv(path, pa.concat_tables([table] * times))
-
-    return inputs.cached(f"repeated-{times}.csv", write)
 
 
 def timed_csv(days: int, rows: int) -> str:
@@ -75,11 +64,11 @@ def many_pairs() -> str:
     return inputs.cached("pairs.arrow", write)
 
 
-def hpf(path: str) -> tuple[float, float, int]:
+def hpf(path: str) -> tuple[float, float]:
     table = pa.feather.read_table(path, memory_map=False)
     with (clock := Clock()):
         mh.HPF(iterations=10).fit(table, value="value")
-    return clock.seconds, clock.memory, len(table)
+    return clock.seconds, clock.memory
 
 
 def in_memory(model, rows: int) -> tuple[float, float]:
@@ -117,16 +106,6 @@ def loading(path: Path) -> tuple[float, float, float]:
     return clock.seconds, clock.memory, megabytes("VmRSS") - before
 
 
-def print_file_rows(model) -> None:
-    path = inputs.FOLDER / "saved.mh"
-    seconds, memory = apart(saving, model, path)
-    size = path.stat().st_size / 2**20
-    print(f"| Saving `{model!r}`, to {size:,.0f} MB | {seconds:.1f} s | {memory:,.0f} MB |")
-    seconds, memory, kept = apart(loading, path)
-    print(f"| Loading it, which keeps {kept:,.0f} MB | {seconds:.1f} s | {memory:,.0f} MB |")
-    path.unlink()
-
-
 def import_seconds(modules: str) -> float:
     # With compiled modules, as after an install.
     caching = {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(inputs.FOLDER / "compiled")}
@@ -135,88 +114,85 @@ def import_seconds(modules: str) -> float:
     return time.perf_counter() - start
 
 
-def fitting_seconds(model, rows: int, classes: int | None = None) -> float:
-    table = inputs.relabelled_clicks(rows, classes)
+def wide_table(rows: int, columns: int) -> pa.Table:
+    """Ids and quantities in turn, of which the first four decide the label."""
+    rng = np.random.default_rng(0)
+    cells = [rng.normal(size=rows) if place % 2 else rng.integers(0, 10, rows) for place in range(columns)]
+    scores = cells[0] % 2 - cells[2] % 2 + cells[1] * cells[3] + rng.logistic(size=rows)
+    return pa.table({f"c{place}": column for place, column in enumerate(cells)} | {"label": scores > 0})
+
+
+def fitting_seconds(model, make: Callable[[], pa.Table]) -> float:
+    table = make()
     with (clock := Clock()):
         model.fit(table, "label")
     return clock.seconds
 
 
-def print_growth(models: list, jobs: dict[str, tuple[int, ...]]) -> None:
-    """For a job and one ten times its size: the median of three alternating runs."""
-    print(f"| Model | {' | '.join(jobs)} | Ratio |\n| --- | --- | --- | --- |")
-    for model in models:
-        runs = [[apart(fitting_seconds, model, *job) for job in jobs.values()] for _ in range(3)]
-        small, large = np.median(runs, axis=0)
-        print(f"| `{model!r}` | {small:.3g} s | {large:.3g} s | {large / small:.1f}× |", flush=True)
-
-
-def more_classes(size: float) -> None:
-    rows = int(100_000 * size)
-    jobs = {f"{classes} classes, {rows:,} rows": (rows, classes) for classes in (10, 100)}
-    print_growth([mh.Effects(), mh.BoostedEffects()], jobs)
-
-
-def more_rows(size: float) -> None:
-    jobs = {f"{rows:,} rows": (rows,) for rows in (int(100_000 * size), int(1_000_000 * size))}
-    print_growth([mh.EffectsRegressor(), mh.BoostedEffectsRegressor()], jobs)
-
-
-def long_files(size: float) -> None:
-    """The keys are the same in both files, so the memory should be."""
-    rows, lengths = int(DAY * size), (5, 20)
-    titles = (f"A CSV of {days * rows:,} rows" for days in lengths)
-    print(f"| Model | {' | '.join(titles)} |\n| --- | --- | --- |")
-    paths = [apart(timed_csv, days, rows) for days in lengths]
-    for kind, column in itertools.product((mh.Effects, mh.BoostedEffects), (None, "time")):
-        model = kind(time=column)
-        cells = ("{:.1f} s, {:,.0f} MB".format(*apart(from_file, model, path)) for path in paths)
-        print(f"| `{model!r}` | {' | '.join(cells)} |", flush=True)
+def growth(size: float) -> None:
+    """Three alternating runs of a job, and of one ten times its size."""
+    rows, few = int(30_000 * size), int(400 * size)
+    classifiers = [mh.Effects(), mh.BoostedEffects()]
+    jobs = {
+        f"The classes, from 10, on {rows:,} rows": (
+            classifiers,
+            [partial(inputs.relabelled_clicks, rows, classes) for classes in (10, 100)],
+        ),
+        f"The rows of a number, from {rows:,}": (
+            [mh.EffectsRegressor(), mh.BoostedEffectsRegressor()],
+            [partial(inputs.relabelled_clicks, count) for count in (rows, 10 * rows)],
+        ),
+        f"The columns, from 500, on {few:,} rows": (
+            classifiers,
+            [partial(wide_table, few, columns) for columns in (500, 5000)],
+        ),
+    }
+    print_header("Ten times", "Effects alone", "Boosted")
+    for title, (models, tables) in jobs.items():
+        cells = []
+        for model in models:
+            runs = np.array([[apart(fitting_seconds, model, make) for make in tables] for _ in range(3)])
+            cells.append(f"{spread(runs[:, 1] / runs[:, 0], '×')}, to {np.median(runs[:, 1]):.2g} s")
+        print_row(title, *cells)
 
 
 def large_jobs() -> None:
-    print("| Job | Time | Peak memory |\n| --- | --- | --- |")
-    # A count of ten times the repeats gives the same values their own weights.
-    jobs = [
-        (mh.FTRL(), 20),
-        (mh.Effects(), 20),
-        *((mh.FFM(min_count=10 * times, epochs=2), times) for times in (1, 5, 20)),
-    ]
-    for model, times in jobs:
-        seconds, memory = apart(from_file, model, apart(repeated_csv, times))
-        print(f"| `{model!r}` from a CSV of {2 * times}M rows | {seconds:.1f} s | {memory:,.0f} MB |")
+    def row(title: str, seconds: float, memory: float) -> None:
+        print_row(title, f"{seconds:.3g} s", f"{memory:,.0f} MB")
+
+    print_header("Job", "Time", "Peak memory")
+    path = apart(timed_csv, 20, DAY)
+    timed = (kind(time=name) for kind in (mh.Effects, mh.BoostedEffects) for name in (None, "time"))
+    for model in (mh.FTRL(), mh.FFM(min_count=200, epochs=1), *timed):
+        row(f"`{model!r}` from a CSV of 40M rows", *apart(from_file, model, path))
     for model in (mh.BoostedEffects(), mh.Neighbors(), mh.Ranker(), mh.Ranker("next")):
-        seconds, memory = apart(in_memory, model, 10_000_000)
-        print(f"| `{model!r}` on 10M events | {seconds:.1f} s | {memory:,.0f} MB |")
-    for model in (mh.Neighbors(), mh.Ranker("next")):
-        seconds, memory = apart(million_items, model)
-        print(f"| `{model!r}` on 10M pairs of a million items | {seconds:.1f} s | {memory:,.0f} MB |")
-    seconds, memory, pairs = apart(hpf, apart(many_pairs))
-    print(f"| `HPF(iterations=10)` on {pairs / 1e6:.0f}M pairs | {seconds:.1f} s | {memory:,.0f} MB |")
+        row(f"`{model!r}` on 10M events", *apart(in_memory, model, 10_000_000))
+    row('`Ranker("next")` on 10M pairs of a million items', *apart(million_items, mh.Ranker("next")))
+    row("`HPF(iterations=10)` on 99M pairs", *apart(hpf, apart(many_pairs)))
+    saved = inputs.FOLDER / "saved.mh"
     for model in (mh.FFM(min_count=2, epochs=1), mh.ALS(256, iterations=1)):
-        print_file_rows(model)
-    ours, base = np.median(
-        [[import_seconds("manyhot"), import_seconds("pyarrow, numpy")] for _ in range(15)], 0
-    )
-    print(f"| `import manyhot` | {ours:.2f} s, {ours / base:.2f} times `import pyarrow, numpy` | |")
+        figures = apart(saving, model, saved)
+        row(f"Saving `{model!r}`, to {saved.stat().st_size / 2**20:,.0f} MB", *figures)
+        *figures, kept = apart(loading, saved)
+        row(f"Loading it, which keeps {kept:,.0f} MB", *figures)
+    saved.unlink()
+
+
+def importing() -> None:
+    ratios = (import_seconds("manyhot") / import_seconds("pyarrow, numpy") for _ in range(15))
+    print(f"\n`import manyhot` takes {spread(ratios, ' times')} as long as `import pyarrow, numpy`.")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("tables", nargs="*", help="large, files, classes, rows")
-    parser.add_argument("--size", type=float, default=1.0, help="multiplies the rows of all but the first")
+    parser.add_argument("tables", nargs="*", help="growth, large, import")
+    parser.add_argument("--size", type=float, default=1.0, help="multiplies the rows of the first")
     options = parser.parse_args()
-    tables = {
-        "large": large_jobs,
-        "files": partial(long_files, options.size),
-        "classes": partial(more_classes, options.size),
-        "rows": partial(more_rows, options.size),
-    }
+    tables = {"growth": partial(growth, options.size), "large": large_jobs, "import": importing}
     if unknown := set(options.tables) - set(tables):
         parser.error(f"no such table: {', '.join(unknown)}")
     for name in options.tables or tables:
         tables[name]()
-        print()
 
 
 if __name__ == "__main__":

@@ -1,121 +1,136 @@
-"""Times manyhot and its peers in alternating runs, each in a fresh process.
+"""Times manyhot at each SIMD level, and its peers, in alternating runs, each in a fresh process.
 
 python benches/speed.py                  # every row
 python benches/speed.py ffm top --size 0.1
-python benches/speed.py tables           # the rows against CatBoost, and their geometric mean
-python benches/speed.py --scaling        # one thread against two, and a tenth of the size
+python benches/speed.py clicks tables    # the rows against CatBoost, and their geometric means
+python benches/speed.py --scaling        # the serial share, and a tenth of the size
 """
 
 import argparse
-import ctypes
-import gc
 import json
 import os
-import re
 import statistics
 import subprocess
 import sys
-import time
-from pathlib import Path
+from typing import NamedTuple
 
-from contests import CONTESTS, SINGLE_CALLS, TABLE_CONTESTS
+from contests import CONTESTS, GROUPS, SCALED
+from manyhot import _core
+from timing import Clock, duration, print_header, print_row, spread
+
+LEVELS = [level for level in _core.simd_levels()[1] if level.startswith("avx")] or [_core.simd_levels()[0]]
+# A peer that takes more seconds than this is run only once.
+SLOW_PEER = 60
+MANY_CORES = 16
 
 
-def megabytes(field: str) -> float:
-    return int(re.search(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
+class Run(NamedTuple):
+    seconds: float
+    cores: float
+    memory: float
+    quality: float | None
 
 
-class Clock:
-    """The time of a block, and the memory that it takes beyond what the process held before. Linux only."""
-
-    seconds = memory = 0.0
-
-    def __enter__(self) -> None:
-        gc.collect()
-        # Else a contestant reuses, unmeasured, the pages that preparing its input has freed.
-        ctypes.CDLL(None).malloc_trim(0)
-        Path("/proc/self/clear_refs").write_text("5")
-        self._before = megabytes("VmRSS")
-        self._start = time.perf_counter()
-
-    def __exit__(self, *_) -> None:
-        self.seconds = time.perf_counter() - self._start
-        self.memory = megabytes("VmHWM") - self._before
+class NotRunError(Exception):
+    """A peer is not installed, or the data is missing."""
 
 
 def run_here(row: str, side: str, size: str) -> None:
     clock, contest = Clock(), CONTESTS[row]
     try:
         quality = getattr(contest, side)(clock, int(contest.size * float(size)))
-        result = {
-            "seconds": clock.seconds,
-            "memory": clock.memory,
-            "quality": quality,
-        }
+        result = {"run": Run(clock.seconds, clock.cores, clock.memory, quality)}
     except (ImportError, FileNotFoundError) as error:
         result = {"not_run": str(error)}
     print("\n" + json.dumps(result))
 
 
-def run_apart(row: str, side: str, size: float, threads: int = 2) -> dict:
+def run_apart(row: str, side: str, size: float, level: str = LEVELS[-1]) -> Run:
     # These two, where set, slow the peers that use BLAS.
     environment = {
         name: value
         for name, value in os.environ.items()
         if name not in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
     }
-    environment |= dict.fromkeys(["MANYHOT_THREADS", "POLARS_MAX_THREADS", "OMP_NUM_THREADS"], str(threads))
+    environment |= dict.fromkeys(["MANYHOT_THREADS", "POLARS_MAX_THREADS", "OMP_NUM_THREADS"], "2")
+    environment["MANYHOT_SIMD"] = level
     command = [sys.executable, __file__, "--child", row, side, str(size)]
     output = subprocess.run(command, env=environment, stdout=subprocess.PIPE, text=True, check=True).stdout
-    return json.loads(output.splitlines()[-1])
+    result = json.loads(output.splitlines()[-1])
+    if "not_run" in result:
+        raise NotRunError(result["not_run"])
+    return Run(*result["run"])
 
 
-def medians(calls: list[tuple], repeats: int) -> list[dict]:
-    """Each call's median time, with the calls taking turns."""
-    rounds = [[run_apart(*call) for call in calls] for _ in range(repeats)]
-    return [
-        sorted(runs, key=lambda run: run.get("seconds", 0))[repeats // 2]
-        for runs in zip(*rounds, strict=True)
-    ]
+def median_run(runs: list[Run]) -> Run:
+    return sorted(runs)[len(runs) // 2]
 
 
-def duration(seconds: float) -> str:
-    return f"{seconds * 1e6:.1f} µs" if seconds < 1e-3 else f"{seconds:.3g} s"
-
-
-def compare(rows: list[str], size: float, repeats: int) -> dict[str, float]:
-    print(
-        "| Work | Peer | Ours | Theirs | Ratio | MB, ours / theirs | Quality, ours / theirs |\n"
-        + "| --- " * 7
-        + "|"
+def compare_row(row: str, size: float, repeats: int, levels: list[str]) -> dict[str, list[float]]:
+    """Prints it, and returns each round's ratio at each level."""
+    contest = CONTESTS[row]
+    ours, theirs = ({level: [] for level in levels} for _ in range(2))
+    peer = None
+    for _ in range(repeats):
+        for nth, level in enumerate(levels):
+            ours[level].append(run_apart(row, "ours", size, level))
+            if contest.peer_name.startswith("our") or peer is None or (nth == 0 and peer.seconds < SLOW_PEER):
+                peer = run_apart(row, "peer", size, level)
+            theirs[level].append(peer)
+    ratios = {
+        level: [peer.seconds / own.seconds for own, peer in zip(ours[level], theirs[level], strict=True)]
+        for level in levels
+    }
+    own, peer = (median_run(runs[levels[0]]) for runs in (ours, theirs))
+    print_row(
+        contest.work,
+        contest.peer_name,
+        f"{duration(own.seconds)} / {duration(peer.seconds)}",
+        *(spread(ratios[level], "×") for level in levels),
+        f"{own.memory:.0f} / {peer.memory:.0f}",
+        "" if own.quality is None else f"{own.quality:,.4g} / {peer.quality:,.4g}",
     )
+    return ratios
+
+
+def compare(rows: list[str], size: float, repeats: int, levels: list[str]) -> dict[str, float]:
+    """Returns the median ratios at the first level."""
+    print_header("Work", "Peer", "Time", *(level.upper() for level in levels), "MB", "Quality")
     ratios = {}
     for row in rows:
-        contest, (ours, peer) = CONTESTS[row], medians([(row, "ours", size), (row, "peer", size)], repeats)
-        if reason := ours.get("not_run") or peer.get("not_run"):
-            print(f"| {contest.work} | {contest.peer_name} | not run: {reason} |", flush=True)
-            continue
-        ratios[row] = ratio = peer["seconds"] / ours["seconds"]
-        quality = "" if ours["quality"] is None else f"{ours['quality']:.4f} / {peer['quality']:.4f}"
-        times = f"{duration(ours['seconds'])} | {duration(peer['seconds'])} | {ratio:.1f}×"
-        print(
-            f"| {contest.work} | {contest.peer_name} | {times} | {ours['memory']:.0f} / "
-            f"{peer['memory']:.0f} | {quality} |",
-            flush=True,
-        )
-    if ratios.keys() >= TABLE_CONTESTS.keys():
-        mean = statistics.geometric_mean(ratios[row] for row in TABLE_CONTESTS)
-        print(f"| The tables' geometric mean | CatBoost | | | {mean:.1f}× | | |")
-    return {f"{CONTESTS[row].work} ({CONTESTS[row].peer_name})": ratio for row, ratio in ratios.items()}
+        try:
+            ratios[row] = compare_row(row, size, repeats, levels)
+        except NotRunError as reason:
+            print_row(CONTESTS[row].work, CONTESTS[row].peer_name, f"not run: {reason}")
+        for name, group in GROUPS.items():
+            if row == group[-1] and ratios.keys() >= set(group):
+                rounds = (zip(*(ratios[each][level] for each in group), strict=True) for level in levels)
+                means = (spread(map(statistics.geometric_mean, of_level), "×") for of_level in rounds)
+                print_row(f"The geometric mean of the {name}", "CatBoost", "", *means, "", "")
+    return {
+        f"{CONTESTS[row].work} ({CONTESTS[row].peer_name})": statistics.median(found[levels[0]])
+        for row, found in ratios.items()
+    }
 
 
-def scaling(rows: list[str], size: float, repeats: int) -> None:
-    print("| Work | Two threads over one | Ten times the size |\n| --- | --- | --- |")
+def scaling(rows: list[str], size: float, repeats: int, level: str) -> None:
+    print_header("Work", "Serial share", f"Gain on {MANY_CORES} cores", "Ten times the size")
     for row in rows:
-        smaller = [(row, "ours", size / 10)] if CONTESTS[row].size else []
-        one, two, *tenth = medians([(row, "ours", size, 1), (row, "ours", size), *smaller], repeats)
-        growth = f"{two['seconds'] / tenth[0]['seconds']:.1f}×" if tenth else ""
-        print(f"| {CONTESTS[row].work} | {one['seconds'] / two['seconds']:.2f}× | {growth} |", flush=True)
+        sizes = [size, size / 10] if CONTESTS[row].size else [size]
+        try:
+            rounds = [[run_apart(row, "ours", each, level) for each in sizes] for _ in range(repeats)]
+        except NotRunError as reason:
+            print_row(CONTESTS[row].work, f"not run: {reason}")
+            continue
+        # Of two cores, one idles for as long as the serial part takes.
+        shares = [max(0, 2 / runs[0].cores - 1) for runs in rounds]
+        share = statistics.median(shares)
+        print_row(
+            CONTESTS[row].work,
+            spread((100 * share for share in shares), "%"),
+            f"{1 / (share + (1 - share) / MANY_CORES):.0f}×",
+            spread((runs[0].seconds / runs[1].seconds for runs in rounds), "×") if sizes[1:] else "",
+        )
 
 
 def chart(ratios: dict[str, float], path: str) -> None:
@@ -136,26 +151,25 @@ def chart(ratios: dict[str, float], path: str) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("rows", nargs="*", help=", ".join([*CONTESTS, "tables"]))
-    parser.add_argument("--size", type=float, default=1.0, help="multiplies the rows, but for Gowalla's")
+    parser.add_argument("rows", nargs="*", help=", ".join([*CONTESTS, *GROUPS]))
+    parser.add_argument(
+        "--size", type=float, default=1.0, help="multiplies the rows, but for some public sets'"
+    )
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--levels", nargs="+", default=LEVELS, help="of SIMD")
     parser.add_argument("--scaling", action="store_true")
     parser.add_argument("--chart", help="a picture to write")
     parser.add_argument("--child", nargs=3, help=argparse.SUPPRESS)
     options = parser.parse_args()
-    options.rows = [row for name in options.rows for row in (TABLE_CONTESTS if name == "tables" else [name])]
+    options.rows = [row for name in options.rows for row in GROUPS.get(name, [name])]
     if unknown := set(options.rows) - set(CONTESTS):
         parser.error(f"no such row: {', '.join(unknown)}")
     if options.child:
         run_here(*options.child)
     elif options.scaling:
-        scaling(
-            options.rows or [row for row in CONTESTS if row not in SINGLE_CALLS],
-            options.size,
-            options.repeats,
-        )
+        scaling(options.rows or SCALED, options.size, options.repeats, options.levels[0])
     else:
-        ratios = compare(options.rows or list(CONTESTS), options.size, options.repeats)
+        ratios = compare(options.rows or list(CONTESTS), options.size, options.repeats, options.levels)
         if options.chart:
             chart(ratios, options.chart)
 
