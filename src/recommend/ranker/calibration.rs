@@ -12,6 +12,7 @@ const LEAST_SLOPE: f64 = 0.05;
 /// Of Newton's method. A longer step can overshoot.
 const ITERATIONS: usize = 25;
 const LONGEST_STEP: f64 = 1.0;
+const SETTLED_STEP: f64 = 1e-8;
 
 #[derive(Clone, Copy, Deserialize, Serialize)]
 pub struct Calibration {
@@ -50,6 +51,9 @@ impl Calibration {
             let share = (LONGEST_STEP / bias_step.hypot(slope_step)).min(1.0);
             slope += share * slope_step;
             bias += share * bias_step;
+            if bias_step.hypot(slope_step) < SETTLED_STEP {
+                break;
+            }
         }
         Self { bias: bias as f32, slope: slope as f32 }
     }

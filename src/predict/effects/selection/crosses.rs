@@ -1,6 +1,7 @@
 //! A greedy search for crosses. Each candidate is a *parent*, a variable or a chosen cross, with one more variable.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 use std::sync::Arc;
 
 use rayon::prelude::*;
@@ -22,11 +23,15 @@ const FINALISTS: usize = 30;
 const FINALISTS_AT_ONCE: usize = 4;
 /// Gains change little between rounds, so only this many of the best old candidates are scored again.
 const RESCORED: usize = 2 * FINALISTS;
-/// The new candidates times the rows that one round may score. Beyond it they are screened on fewer rows,
-/// though never on too few to tell, and those that pass are scored on all.
-const SCREENING_WORK: usize = 200_000_000;
+/// New candidates are screened on one row in so many, and as large a share of them is then scored on all the rows.
+/// A cross that fails there explains next to nothing of the whole.
+const SCREENED_ONE_IN: usize = 4;
+const PASSING_THE_SCREEN: Range<usize> = FINALISTS..4 * FINALISTS;
+/// That is so where it leaves the screen this many rows.
+const TELLING_ROWS: usize = 50_000;
+/// With more candidates times rows than this work, a screen has fewer rows, though never too few to tell.
 const LEAST_SCREENING_ROWS: usize = 4000;
-const PASSING_THE_SCREEN: usize = 4 * FINALISTS;
+const SCREENING_WORK: usize = 200_000_000;
 /// Each disagreeing cross gives the trees two more features.
 const MOST_DISAGREEING: usize = 6;
 /// In standard deviations: about one candidate in 700 gets there by chance.
@@ -191,12 +196,14 @@ impl<'a> CrossSearch<'a> {
     fn rescore(&mut self, residuals: &[Vec<Residual>]) -> Result<()> {
         let old = self.best(RESCORED, |evidence| evidence.gain);
         let mut new = self.propose();
-        let screening_rows =
-            (SCREENING_WORK / (new.len() * residuals.len()).max(1)).max(LEAST_SCREENING_ROWS);
-        if screening_rows < self.sample.rows {
+        let affordable = (SCREENING_WORK / (new.len() * residuals.len()).max(1)).max(LEAST_SCREENING_ROWS);
+        let saving = self.sample.rows / SCREENED_ONE_IN;
+        let screening_rows = affordable.min(if saving >= TELLING_ROWS { saving } else { self.sample.rows });
+        let passing = (new.len() / SCREENED_ONE_IN).clamp(PASSING_THE_SCREEN.start, PASSING_THE_SCREEN.end);
+        if screening_rows < self.sample.rows && passing < new.len() {
             let earlier = std::mem::take(&mut self.candidates);
             self.score(new, residuals, screening_rows)?;
-            new = self.best(PASSING_THE_SCREEN, |evidence| evidence.gain);
+            new = self.best(passing, |evidence| evidence.gain);
             self.candidates.extend(earlier);
         }
         self.score([new, old].concat(), residuals, self.sample.rows)
