@@ -126,7 +126,7 @@ def test_a_worker_may_have_no_users_and_dropped_rows_are_told_of(model):
     log = pa.table({"user": ["a", "a", None, "a"], "item": [1, 2, 2, 3], "day": [1, 2, 3, 4]})
     with pytest.warns(UserWarning, match="1 rows with no 'user'"):
         wanted = model.fit(log, time="day").recommend(include_seen=True)
-    with pytest.warns(UserWarning, match="1 rows with no 'user'"):
+    with pytest.warns(UserWarning, match="1 rows with no 'user'.* among rows 2 to 3"):
         mh.ray.fit(model, ray.data.from_arrow(log), time="day", workers=3)
     np.testing.assert_allclose(model.predict(wanted), wanted["score"], atol=1e-3)
 
@@ -403,6 +403,24 @@ def test_the_command_line_trains_on_a_cluster(cluster, tmp_path):
     command = [sys.executable, "-m", "manyhot", *line.split(), "--ray", cluster.address, "--workers", "2"]
     subprocess.run(command, cwd=tmp_path, check=True)
     same(mh.load(tmp_path / "model.mh").user_factors_, run_hpf(tmp_path))
+
+
+def test_bad_values_in_several_parts_give_one_error(cluster, tmp_path):
+    files = as_files(pa.table({"user": range(9), "item": range(9), "plays": [-1] * 9}), tmp_path)
+    line = f"train hpf {files} --value plays --out model.mh --ray {cluster.address} --workers 3"
+    ended = subprocess.run(
+        [sys.executable, "-m", "manyhot", *line.split()], cwd=tmp_path, capture_output=True
+    )
+    assert ended.stderr.count(b"column 'plays'") == 1
+
+
+def test_a_file_after_the_flag_is_not_taken_for_an_address(tmp_path):
+    files = as_files(PLAYS, tmp_path)
+    line = f"train hpf {files} --out model.mh --ray {files}"
+    ended = subprocess.run(
+        [sys.executable, "-m", "manyhot", *line.split()], cwd=tmp_path, capture_output=True
+    )
+    assert b"name the files before --ray" in ended.stderr
 
 
 def test_all_the_files_decide_whether_a_column_is_numbers(tmp_path):

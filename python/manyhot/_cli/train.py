@@ -1,5 +1,6 @@
 """`manyhot train`: a command for each model, with a flag for each of its parameters."""
 
+import glob
 import os
 from collections.abc import Mapping
 from typing import Any
@@ -68,11 +69,29 @@ def train() -> None:
 
 train.add_command(more)
 
+
+def _address(_: click.Context, __: click.Parameter, word: str | None) -> str | None:
+    if word and word not in ("auto", "local") and glob.glob(word):
+        raise click.BadParameter(f"'{word}' is a file, not a cluster's address; name the files before --ray")
+    return word
+
+
 _finishing = stacked(
     click.option("--out", required=True, metavar="FILE", help="Where to save the model."),
-    click.option("--ray", is_flag=False, flag_value="", metavar="[ADDRESS]", help="Train on a Ray cluster."),
+    click.option(
+        "--ray",
+        is_flag=False,
+        flag_value="",
+        callback=_address,
+        metavar="[ADDRESS]",
+        help="Train on a Ray cluster.",
+    ),
     click.option("--workers", type=int, help="With --ray: the number of workers; by default one a node."),
-    click.option("--checkpoint", metavar="FILE", help="With --ray: write this each round, to resume from."),
+    click.option(
+        "--checkpoint",
+        metavar="FILE",
+        help="With --ray, for HPF or a predictor: write this each round, to resume from.",
+    ),
 )
 
 

@@ -2,8 +2,8 @@
 
 import logging
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
-from typing import TypeVar
+from contextlib import contextmanager, suppress
+from typing import Any, TypeVar
 
 import ray
 
@@ -22,6 +22,18 @@ def own_errors() -> Iterator[None]:
         yield
     except ray.exceptions.RayTaskError as error:
         raise error.cause from error
+
+
+def in_turn(waiting: list[ray.ObjectRef]) -> Iterator[Any]:
+    """The results in order, fetched one at a time."""
+    try:
+        while waiting:
+            yield ray.get(waiting.pop(0))
+    except ray.exceptions.RayTaskError:
+        # Ray would print each later failure as one that nobody handled.
+        with suppress(ray.exceptions.RayError):
+            ray.get(waiting)
+        raise
 
 
 def connect(address: str | None = None) -> None:
@@ -49,7 +61,4 @@ class Cluster:
         return [remote.remote(*arguments) for arguments in calls]
 
     def map(self, task: Callable[..., Result], calls: Iterable[tuple[object, ...]]) -> Iterator[Result]:
-        """The results in order, fetched one at a time."""
-        waiting = self.start(task, calls)
-        while waiting:
-            yield ray.get(waiting.pop(0))
+        return in_turn(self.start(task, calls))

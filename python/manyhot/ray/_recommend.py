@@ -16,7 +16,7 @@ from manyhot._io.source import Window
 from manyhot._recommend.base import Recommender
 from manyhot._recommend.interactions import Aims, Features, Roles, read_interactions
 from manyhot.ray import _shards
-from manyhot.ray._cluster import Cluster
+from manyhot.ray._cluster import Cluster, in_turn
 from manyhot.ray._shards import ClusterData, Shard
 from manyhot.ray._workers import Workers
 
@@ -61,7 +61,8 @@ def _deal_part(
     ids, *pieces = _core.pieces_of(run, log, workers)
     kinds = [] if roles.kind is None else rows.windows([rows.resolve(roles.kind)])
     distinct = [table.group_by(table.column_names, use_threads=False).aggregate([]) for table, _ in kinds]
-    yield PartSummary(ids, distinct, [str(warning.message) for warning in caught])
+    told = [f"{warning.message}, among rows {rows.start:,} to {rows.end - 1:,}" for warning in caught]
+    yield PartSummary(ids, distinct, told)
     # Ray sends values into a task's generator, which a list would not take.
     yield from (piece for piece in pieces)
 
@@ -71,7 +72,7 @@ def _deal(table: Shard, roles: Roles, aims: Aims | None, cluster: Cluster, run: 
         (rows, roles, aims, cluster.workers, quiet(cluster.threads)) for rows in table.split(cluster.workers)
     )
     streams = cluster.start(_deal_part, calls)
-    summaries = [ray.get(next(stream)) for stream in streams]
+    summaries = list(in_turn([next(stream) for stream in streams]))
     ids = _core.united(run, [summary.ids for summary in summaries])
     return DealtLog(ids, summaries, list(zip(*streams, strict=True)))
 

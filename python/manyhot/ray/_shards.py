@@ -84,7 +84,7 @@ def as_files(data: ClusterData) -> Files | None:
     if not is_paths(data) and not isinstance(data, Files):
         raise TypeError(
             f"expected the paths of files or a Ray Dataset, not {type(data).__name__}; "
-            "see ray.data.from_arrow"
+            "see ray.data.from_arrow and ray.data.from_pandas"
         )
     return data if isinstance(data, Files) else Files(data)
 
