@@ -21,6 +21,7 @@ from typing import NamedTuple
 
 import inputs
 import manyhot as mh
+from timing import print_header, print_row, spread
 
 # Posts the bodies in turn, and counts the answers that are none of those allowed, if any are listed.
 SCRIPT = """
@@ -37,8 +38,8 @@ function response(status, headers, body) if not allowed[body] then wrong = wrong
 function done(summary, latency)
   local errors = summary.errors
   local failed = errors.connect + errors.read + errors.write + errors.status + errors.timeout
-  print(summary.requests, summary.requests / summary.duration * 1e6, latency:percentile(50),
-    latency:percentile(99), failed, threads[1]:get("wrong"))
+  print(summary.requests, summary.requests / summary.duration * 1e6, latency:percentile(99),
+    failed, threads[1]:get("wrong"))
 end
 """
 # Gives each body an id of its own in place of its @, and pauses for so many milliseconds on average.
@@ -67,15 +68,22 @@ STEADY_EVENTS = 1000
 class Load(NamedTuple):
     requests: float
     per_second: float
-    median_micros: float
     slow_micros: float
     failed: float
     wrong: float
 
-    def __str__(self) -> str:
-        return (
-            f"{self.per_second:,.0f} | {self.median_micros / 1000:.2f} ms | {self.slow_micros / 1000:.2f} ms"
-        )
+
+def rates(loads: list[Load]) -> list[float]:
+    return [load.per_second for load in loads]
+
+
+def slow_millis(loads: list[Load]) -> list[float]:
+    """The 99th percentiles."""
+    return [load.slow_micros / 1000 for load in loads]
+
+
+def ratios(above: list[float], below: list[float]) -> str:
+    return spread((first / second for first, second in zip(above, below, strict=True)), "×")
 
 
 @contextmanager
@@ -133,15 +141,16 @@ def speed(folder: Path) -> None:
         "manyhot": ["manyhot", "serve", str(model)],
         "FastAPI": ["uvicorn", "peer_server:app", "--workers", "2", "--log-level", "error"],
     }
-    print("| Request | Server | A second | Median | 99th percentile |\n" + "| --- " * 5 + "|")
+    print_header("Request", "A second", "Over FastAPI's", "99th percentile", "FastAPI's")
     for title in ("One row", "200 candidates"):
         runs = {name: [] for name in servers}
         for name, command in [*servers.items()] * 3:
             with running(command, model) as (url, _):
                 runs[name].append(finished(start_load(url, 5, folder, title)))
-        for name, loads in runs.items():
-            assert not any(load.failed for load in loads)
-            print(f"| {title} | {name} | {sorted(loads)[1]} |", flush=True)
+        ours, theirs = runs.values()
+        assert not any(load.failed for load in ours + theirs)
+        slow = (spread(slow_millis(loads), " ms") for loads in (ours, theirs))
+        print_row(title, spread(rates(ours)), ratios(rates(ours), rates(theirs)), *slow)
 
 
 def swaps(folder: Path) -> None:
@@ -194,27 +203,27 @@ def events(folder: Path) -> None:
             time.sleep(1)
             learned = json.load(urllib.request.urlopen(url.replace("predict", "model")))["learned"]
         runs[name].append(load._replace(per_second=load.per_second * min(1, learned / load.requests)))
-    print("\n| Server | Events a second | Median | 99th percentile |\n" + "| --- " * 4 + "|")
+    print_header("Server", "Events a second", "Ours over it")
     for name, loads in runs.items():
-        print(f"| {name} | {sorted(loads, key=lambda load: load.per_second)[1]} |", flush=True)
+        print_row(name, spread(rates(loads)), ratios(rates(runs["manyhot"]), rates(loads)))
 
 
 def latency(folder: Path) -> None:
     """/predict at half of what it can take, with and without events to learn."""
-    print("\n| Request | Events a second | A second | Median | 99th percentile |\n" + "| --- " * 5 + "|")
+    print_header("Request", "Events a second", "99th percentile", "That with no events, over it")
     with running(learning_server(folder), folder / "full.mh") as (url, _):
         for title in ("One row", "200 candidates"):
             half = finished(start_paced_load(url, 3, folder / title, None)).per_second / 2
-            runs = {False: [], True: []}
+            runs, written = {False: [], True: []}, []
             for learns in [False, True] * 3:
                 address = url.replace("predict", "events")
                 writer = learns and start_paced_load(address, 5, folder / "Events", STEADY_EVENTS, 16)
                 load = finished(start_paced_load(url, 5, folder / title, half))
                 assert not load.failed
-                runs[learns].append((load, finished(writer).per_second if writer else 0))
-            for loads in runs.values():
-                load, rate = sorted(loads, key=lambda run: run[0].slow_micros)[1]
-                print(f"| {title} | {rate:,.0f} | {load} |", flush=True)
+                runs[learns].append(load)
+                written += [finished(writer)] if writer else []
+            idle, learning = map(slow_millis, runs.values())
+            print_row(title, spread(rates(written)), spread(learning, " ms"), ratios(idle, learning))
 
 
 def memory(folder: Path) -> None:
