@@ -14,12 +14,15 @@ use crate::error::Result;
 use crate::hash::scatter;
 use crate::memory::zeroed;
 use crate::runtime::{Job, Tasks, split_mut};
-use crate::simd::{prefetch_all, vectorised};
+use crate::simd::{prefetch, prefetch_all, vectorised};
 
 /// As many rows as 16 bits can number.
 pub const CHUNK: usize = 1 << 16;
 /// The index of so many keys fits the second cache. Smaller buckets would mean more, shorter runs to gather.
 const BUCKET_ROWS: usize = 1 << 14;
+
+/// How many rows ahead the rank of a first row is fetched.
+const AHEAD: usize = 32;
 
 /// Room for every row to be missed. A few large blocks take far fewer page faults than some for each chunk.
 pub struct MissRoom {
@@ -154,15 +157,19 @@ pub fn number(chunks: Vec<Misses>, ids: &mut [u32], keys: &mut Vec<Key>, job: &J
     let new_keys = split_mut(&mut keys[known..], bases.windows(2).map(|ends| (ends[1] - ends[0]) as usize));
     let parts = ids.par_chunks_mut(CHUNK).zip(chunks).zip(new_keys).zip(&bases);
     parts.run_each(|(((ids, chunk), new_keys), &base)| {
+        // Two passes, since the ids and the keys together outgrow the second cache.
         prefetch_all(ids);
+        vectorised!(_ => for (place, (row, first_row)) in chunk.appearances().enumerate() {
+            let later = chunk.first_rows.get(place + AHEAD).map_or(0, |first| first.load(Relaxed));
+            prefetch(&firsts, later as usize / 32);
+            let [bits, earliest] = firsts[first_row as usize / 32];
+            ids[row] = earliest + (bits & !(u32::MAX << (first_row % 32))).count_ones();
+        });
         prefetch_all(new_keys);
         let mut unused = 0;
-        vectorised!(_ => for ((row, first_row), &key) in chunk.appearances().zip(chunk.keys) {
-            let [bits, earliest] = firsts[first_row as usize / 32];
-            let id = earliest + (bits & !(u32::MAX << (first_row % 32))).count_ones();
-            ids[row] = id;
-            *new_keys.get_mut(id.wrapping_sub(base) as usize).unwrap_or(&mut unused) = key;
-        });
+        for (&row, &key) in chunk.rows.iter().zip(chunk.keys) {
+            *new_keys.get_mut(ids[usize::from(row)].wrapping_sub(base) as usize).unwrap_or(&mut unused) = key;
+        }
     });
     Ok(())
 }

@@ -1,5 +1,7 @@
 //! The FTRL-Proximal update, on sixteen features of a row at a time.
 
+use std::ops::Range;
+
 use super::table::{Slot, SlotTable};
 use crate::features::Rows;
 use crate::predict::gradient::ScaledLoss;
@@ -51,6 +53,14 @@ struct FeatureLanes<S: Simd> {
     values: f32x16<S>,
 }
 
+/// Asks for the slots of a later row, as many as this one has.
+#[inline(always)]
+fn prefetch_after(span: Range<usize>, slots: &SlotTable, places: &[u32]) {
+    for &id in places.get(span.start + AHEAD..span.end + AHEAD).unwrap_or(&[]) {
+        prefetch_far(&slots.features, (id & slots.mask) as usize);
+    }
+}
+
 #[inline(always)]
 fn fetch<S: Simd>(
     simd: S,
@@ -65,9 +75,6 @@ fn fetch<S: Simd>(
     let table = &slots.features[..];
     let last = table.len().checked_sub(1).expect("there is a slot");
     let mask = slots.mask;
-    for &id in places.get(start + AHEAD..start + AHEAD + count).unwrap_or(&[]) {
-        prefetch_far(table, (id & mask) as usize);
-    }
     // Always sixteen loads, with no branch on the count or the bounds; the spare lanes get the value 0.
     let ids = padded_chunk::<_, LANES>(&places[start..]);
     let mut slots = [0u64; LANES];
@@ -101,6 +108,7 @@ pub fn score<S: Simd>(
             let features = fetch(simd, slots, rates, rows, places, start, LANES.min(span.end - start));
             sum = features.weights.mul_add(features.values, sum);
         }
+        prefetch_after(span, slots, places);
         scores.push(sum.reduce_sum() + bias);
     }
 }
@@ -125,6 +133,8 @@ fn learn_row<S: Simd>(
         sum = features.weights.mul_add(features.values, sum);
     }
     let score = sum.reduce_sum() + bias_weight;
+    // Here the requests fill the wait for the score, and hold up no load that it needs.
+    prefetch_after(span.clone(), slots, places);
     if rows.weights[row] == 0.0 || score.is_nan() {
         return score;
     }
