@@ -302,7 +302,7 @@ impl Encoding {
             })
         };
         let named = named.of_features(header)?;
-        let mut specs = in_order(first.columns.par_iter().zip(&named).map(spec))?;
+        let mut specs = in_order(first.columns.par_iter().zip(&named).with_max_len(1).map(spec))?;
         let question = |(spec, named): (&ColumnSpec, Option<NamedKind>)| match (&spec.kind, named, self) {
             (ColumnKind::Text, ..) => TextQuestion::WhetherIds,
             (ColumnKind::Categorical, None, Self::Continuous) => TextQuestion::WhetherText,

@@ -41,6 +41,7 @@ pub struct Neighborhood {
 }
 
 /// The row that a neighbour has in a target's small matrix, up to its diagonal.
+#[derive(Default)]
 struct GramRow<'a> {
     item: u32,
     /// The neighbours up to this one.
@@ -176,12 +177,15 @@ impl Gram {
         filling: Filling,
         job: &Job,
     ) -> Result<()> {
-        let mut rows = Vec::with_capacity(targets.iter().map(|near| near.items.len()).sum());
-        for (near, matrix) in targets.iter().zip(small_matrices(targets, room)) {
+        let sizes = targets.iter().map(|near| near.items.len());
+        let mut rows =
+            (0..sizes.clone().sum()).into_par_iter().map(|_: usize| GramRow::default()).collect_vec();
+        let parts = (targets, small_matrices(targets, room), split_mut(&mut rows, sizes));
+        parts.into_par_iter().run_each(|(near, matrix, rows)| {
             for (row, entries) in split_mut(matrix, 1..=near.items.len()).into_iter().enumerate() {
-                rows.push(GramRow { item: near.items[row], columns: &near.items[..=row], entries });
+                rows[row] = GramRow { item: near.items[row], columns: &near.items[..=row], entries };
             }
-        }
+        });
         rows.shared_sort_by_key(|row| row.item);
         let mut by_item = Vec::from_iter(rows.chunk_by_mut(|a, b| a.item == b.item));
         let spare = ObjectPool::default();

@@ -86,11 +86,13 @@ impl LabelReader<'_> {
     }
 }
 
+/// The items at some rows, of a list that is empty if no row has any.
+pub(super) fn picked<T: Copy>(all: &[T], rows: &[u32]) -> Vec<T> {
+    if all.is_empty() { Vec::new() } else { rows.iter().map(|&row| all[row as usize]).collect() }
+}
+
 impl ObservedLabels {
     pub fn select(&self, rows: &[u32]) -> Self {
-        fn picked<T: Copy>(all: &[T], rows: &[u32]) -> Vec<T> {
-            rows.iter().filter_map(|&row| all.get(row as usize).copied()).collect()
-        }
         let shares_of = |(place, &row): (u32, &u32)| {
             let own = &self.shares_of_first(row as usize + 1)[self.shares_of_first(row as usize).len()..];
             own.iter().map(move |&share| ClassShare { row: place, ..share })

@@ -7,7 +7,7 @@ use rayon::prelude::*;
 
 use super::chunk::FieldChunk;
 use super::gather::Gather;
-use super::labels::{LabelReader, ObservedLabels};
+use super::labels::{LabelReader, ObservedLabels, picked};
 use super::patterns::PatternRows;
 use super::splitting::Observation;
 use crate::data::{Interner, Key, UNSEEN};
@@ -66,13 +66,12 @@ impl CodedField {
 
     fn select(&self, rows: &[u32]) -> Self {
         let mut selected = Self { ids: self.ids.clone(), ..Self::default() };
-        let rows = rows.iter().map(|&row| row as usize);
         if self.layout.is_plain() {
             // A field that was left out has no codes.
-            selected.codes.extend(rows.filter_map(|row| self.codes.get(row)));
+            selected.codes = picked(&self.codes, rows);
             return selected;
         }
-        for entries in rows.map(|row| self.layout.span(row)) {
+        for entries in rows.iter().map(|&row| self.layout.span(row as usize)) {
             selected.codes.extend(&self.codes[entries.clone()]);
             selected.layout.values.extend(&self.layout.values[entries]);
             selected.layout.ends.push(selected.codes.len() as u32);
@@ -165,9 +164,9 @@ impl Observations {
     /// Those at some places, in that order.
     pub fn select(&self, rows: &[u32]) -> Self {
         let fields_a_task = if rows.len() < SHARED_ROWS { usize::MAX } else { 1 };
-        let fields =
-            self.fields.par_iter().with_min_len(fields_a_task).map(|field| field.select(rows)).collect_vec();
-        Self { fields, labels: self.labels.select(rows) }
+        let fields = self.fields.par_iter().with_min_len(fields_a_task).map(|field| field.select(rows));
+        let (labels, fields) = join(|| self.labels.select(rows), || fields.collect_vec());
+        Self { fields, labels }
     }
 
     /// The first so many.

@@ -15,6 +15,7 @@ use crate::math::Direction;
 use crate::memory::{prefaulted, with_capacity};
 use crate::predict::effects::block::bin_of_key;
 use crate::predict::effects::grouping::Grouping;
+use crate::runtime::join;
 use crate::simd::*;
 
 /// A tile's codes are asked for so far ahead, since a batch is too short for the CPU to notice the stream.
@@ -81,7 +82,8 @@ impl BlockFit {
         let entries = grouping.codes.len();
         let sites = prefaulted(grouping.groups().max(1))?;
         let fit = Self::for_one_pass(grouping, sites, variance, direction);
-        Ok(Self { precisions: prefaulted(entries)?, shifts: prefaulted(entries)?, ..fit })
+        let (precisions, shifts) = join(|| prefaulted(entries), || prefaulted(entries));
+        Ok(Self { precisions: precisions?, shifts: shifts?, ..fit })
     }
 
     /// There must be a site for each group, and at least one.

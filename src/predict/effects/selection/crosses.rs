@@ -12,7 +12,7 @@ use crate::error::Result;
 use crate::math::Direction;
 use crate::predict::effects::inference::{JointFit, resolution};
 use crate::predict::effects::{Block, Grouping, Variable};
-use crate::runtime::{ObjectPool, Tasks, in_order};
+use crate::runtime::{ObjectPool, Tasks, in_order, join};
 
 /// A wider cross leaves few groups with more than one row.
 const MOST_VARIABLES: usize = 4;
@@ -224,9 +224,11 @@ impl<'a> CrossSearch<'a> {
         {
             let grouping = self.sample.grouping(&self.block(&key))?;
             let Some(room) = self.room.checked_sub(grouping.groups()) else { continue };
-            residuals.par_iter_mut().run_each(|of_output| take_out(&grouping, evidence.variance, of_output));
+            let explain = |of_output: &mut Vec<Residual>| take_out(&grouping, evidence.variance, of_output);
+            let variance = evidence.variance * resolution(fit.dispersion());
+            let add = || fit.add_block(&grouping, variance, Direction::Any);
+            join(add, || residuals.par_iter_mut().run_each(explain)).0?;
             finalists.iter_mut().for_each(|finalist| finalist.is_current = false);
-            fit.add_block(&grouping, evidence.variance * resolution(fit.dispersion()), Direction::Any)?;
             self.room = room;
             chosen.push(self.block(&key));
             self.candidates.remove(&key);

@@ -159,10 +159,13 @@ impl SharedGroups {
 
 /// The residuals of the first `rows` of one output's fit.
 pub fn residuals(propagation: &Propagation, rows: usize) -> Vec<Residual> {
-    let cavities = propagation.cavities.slopes[..rows].iter().zip(&propagation.cavities.curvatures);
+    /// Fewer are not worth a task.
+    const TASK_ROWS: usize = 1 << 15;
+    let cavities = propagation.cavities.slopes[..rows].par_iter().zip(&propagation.cavities.curvatures);
     cavities
+        .with_min_len(TASK_ROWS)
         .map(|(&slope, &curvature)| Residual::rescaled(slope, curvature, propagation.likelihood.dispersion))
-        .collect()
+        .collect_vec()
 }
 
 /// The evidence for each block of one output's fit in the first `rows`, beside all the others. A row's message to a

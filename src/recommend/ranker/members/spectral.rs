@@ -86,7 +86,7 @@ impl Member for SpectralMember {
         };
         let fit = || {
             log.start(StageKind::Graph, &(), job)?;
-            top_vectors(&log.ids, &log.item_users, sample.seed, smooth)
+            top_vectors(log.ids, &log.item_users, sample.seed, smooth)
         };
         self.basis = log.cluster.retrying(fit)?.into();
         Ok(())
