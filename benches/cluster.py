@@ -56,52 +56,44 @@ def before_each_request(act: Callable[[], object]) -> Iterator[None]:
         yield
 
 
-def fit_bytes(model, table: pa.Table, **options) -> int:
-    """Those from the second request on. The rows have reached their workers by then."""
+def request_bytes(model, table: pa.Table, **options) -> np.ndarray:
+    """Those of each request and its replies, but for the first, which brings the workers their rows."""
     marks = []
     with before_each_request(lambda: marks.append(loopback_bytes())):
         on_cluster(model, table, **options)
-    return loopback_bytes() - marks[1]
+    return np.diff([*marks[1:], loopback_bytes()])
 
 
 def traffic(_: Cluster) -> None:
     def row(name: str, formula: float, measured: float) -> None:
         print_row(name, f"{formula / 1e6:.0f} MB", f"{measured / 1e6:.0f} MB")
 
-    def extra(short, long, table: pa.Table, **options) -> int:
-        """The difference of two fits leaves out all but some rounds."""
-        return fit_bytes(long, table, **options) - fit_bytes(short, table, **options)
+    def a_round(model, table: pa.Table, **options) -> float:
+        return np.median(request_bytes(model, table, **options))
 
     print_header("Work", "Formula", "Measured")
     plays = mh.datasets.plays(1_000_000)
     users, items = (len(plays[name].unique()) for name in ("user", "item"))
     print(f"<!-- U = {users:,}, I = {items:,}, P = {len(plays):,} -->")
-    measured = extra(mh.HPF(iterations=10), mh.HPF(iterations=30), plays) / 2
-    row("A round of HPF, K = 100", 4 * 100 * (21 * WORKERS * items + users), measured)
-    measured = extra(mh.ALS(iterations=1), mh.ALS(iterations=11), plays) / 10
-    row("An iteration of ALS, K = 64", 32 * 64 * WORKERS * items, measured)
-    log = 8 * len(plays) * (1 + 1 / WORKERS)
-    ridge = 16 * (WORKERS + 1) * len(plays) + 8 * 100 * items
-    row("Neighbors", log + ridge, fit_bytes(mh.Neighbors(), plays))
+    row("An iteration of HPF", 8 * 100 * WORKERS * items, a_round(mh.HPF(iterations=20), plays))
+    row("An iteration of ALS", 32 * 64 * WORKERS * items, 4 * a_round(mh.ALS(iterations=5), plays))
+    neighbors = 8 * len(plays) * (3 + 2 * WORKERS + 1 / WORKERS) + 8 * 100 * items
+    row("Neighbors", neighbors, request_bytes(mh.Neighbors(), plays).sum())
     factors = 8 * WORKERS * items * (40 * 64 + 5 * min(items // 30, 256)) + 4 * 64 * users
-    row("Ranker", log + ridge + factors, fit_bytes(mh.Ranker(), plays))
+    row("Ranker", neighbors + factors, request_bytes(mh.Ranker(), plays).sum())
 
-    # Each worker meets nearly every value in every round, and an epoch has eight rounds.
-    random, values, rows = np.random.default_rng(0), 50_000, 4_000_000
-    log = pa.table({name: random.integers(0, values, rows) for name in "abcd"})
+    # Each worker meets nearly every value in every round.
+    random, values, rows = np.random.default_rng(0), 200_000, 4_000_000
+    log = pa.table({name: random.integers(0, values // 4, rows) for name in "abcd"})
     log = log.append_column("click", [random.integers(0, 2, rows)])
-    options = {"y": "click", "validation": None}
-    # Each fit also fetches its rows, but only in its first epoch.
-    measured = extra(mh.FTRL(epochs=1), mh.FTRL(epochs=4), log, **options) / 24
-    row(f"A round of FTRL, S = T = {4 * values:,}", WORKERS * 28 * 4 * values, measured)
-    measured = extra(mh.FM(epochs=1), mh.FM(epochs=3), log, **options) / 16
-    row(f"A round of FM, V = T = {4 * values:,}, D = 9", WORKERS * (8 + 8 * 9) * 2 * 4 * values, measured)
-    marks = []
-    with before_each_request(lambda: marks.append(loopback_bytes())):
-        on_cluster(mh.Effects(crosses=None), log, **options)
-    # Its rows are fetched meanwhile: 40 bytes each, of which a third lie on their worker's node.
-    measured = (marks[-1] - marks[-2]) - 40 * rows / 8 * (1 - 1 / WORKERS)
-    row(f"A round of Effects, V = T = {4 * values:,}", WORKERS * 24 * 2 * 4 * values, measured)
+    bytes_a_value = {
+        mh.FTRL(epochs=3): 12 + 16,
+        mh.FM(epochs=3): 2 * (8 + 8 * 9),
+        mh.Effects(crosses=None): 48,
+    }
+    for model, each in bytes_a_value.items():
+        measured = a_round(model, log, y="click", validation=None)
+        row(f"A round of {type(model).__name__}", WORKERS * each * values, measured)
 
 
 def losing_a_node(nodes: Cluster, model, table, **options):

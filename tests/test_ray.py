@@ -44,6 +44,18 @@ def collected(dataset):
     return pa.concat_tables(ray.get(dataset.to_arrow_refs())).combine_chunks()
 
 
+def test_workers_are_dealt_to_the_nodes_in_turn():
+    class NodeTeller:
+        def answer(self, *_):
+            return ray.get_runtime_context().get_node_id()
+
+    with _workers.Workers(6, lambda _: NodeTeller(), None) as workers:
+        workers.send(b"", [(number, b"") for number in range(6)])
+        nodes = [next(filter(None, map(workers.reply, itertools.repeat(number)))) for number in range(6)]
+    assert nodes[0] != nodes[1]
+    assert nodes == nodes[:2] * 3
+
+
 @pytest.mark.parametrize("workers", [1, 2, 3])
 def test_hpf_matches_one_machine(workers, tmp_path):
     model = mh.ray.fit(mh.HPF(20, iterations=10), as_files(PLAYS, tmp_path), value="plays", workers=workers)

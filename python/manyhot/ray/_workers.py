@@ -47,12 +47,11 @@ class Workers:
 
     def _start(self) -> None:
         # They reserve no CPU, since they may wait for tasks that read a lost node's rows again.
-        actor = ray.remote(_Actor)
+        # But Ray puts an actor that reserves nothing at all on a random node, so they ask for a byte.
+        actor = ray.remote(num_cpus=0, memory=1)(_Actor)
         for number, node in zip(range(self.count), itertools.cycle(worker_nodes() or [None])):
             place = None if node is None else NodeAffinitySchedulingStrategy(node, soft=True)
-            self._actors.append(
-                actor.options(num_cpus=0, scheduling_strategy=place).remote(self._make(number))
-            )
+            self._actors.append(actor.options(scheduling_strategy=place).remote(self._make(number)))
 
     def _stop(self) -> None:
         self._replies.clear()
