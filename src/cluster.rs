@@ -40,7 +40,7 @@ pub struct Cluster {
 }
 
 /// The driver's state after its last round, in a file if one was named.
-pub struct Checkpoint {
+pub struct CheckpointFile {
     path: Option<PathBuf>,
     identity: String,
 }
@@ -108,14 +108,17 @@ impl Cluster {
     }
 
     /// `identity` is all that must be the same for a run to be resumed, beside the number of workers.
-    pub fn checkpoint(&self, identity: serde_json::Value) -> Result<Checkpoint> {
+    pub fn checkpoint(&self, identity: serde_json::Value) -> Result<CheckpointFile> {
         // A path that cannot be written is refused before the first round.
         self.checkpoint.as_deref().map(AtomicFile::create).transpose()?;
-        Ok(Checkpoint { path: self.checkpoint.clone(), identity: format!("{identity} on {}", self.workers) })
+        Ok(CheckpointFile {
+            path: self.checkpoint.clone(),
+            identity: format!("{identity} on {}", self.workers),
+        })
     }
 }
 
-impl Checkpoint {
+impl CheckpointFile {
     /// What `load` makes of the file, if there is one.
     pub fn resume<T>(&self, load: impl FnOnce(&Archive) -> Result<T>) -> Result<Option<T>> {
         let Some(path) = self.path.as_ref().filter(|path| path.exists()) else { return Ok(None) };

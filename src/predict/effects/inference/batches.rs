@@ -19,11 +19,11 @@ const MOST_SHARDS: usize = 16;
 /// With fewer tiles times blocks than this in a batch, a worker would mostly wait for the others.
 const LEAST_WORK: usize = 96;
 
-type Shard<'a> = Vec<(&'a mut BlockFit, EntryCavities)>;
+type BlockShard<'a> = Vec<(&'a mut BlockFit, EntryCavities)>;
 
 struct SweepWorker<'a> {
     number: usize,
-    shards: Vec<Shard<'a>>,
+    shards: Vec<BlockShard<'a>>,
     /// The slopes and curvatures of a whole batch.
     derivatives: Vec<TilePairs>,
     /// The last worker keeps them up to date.
