@@ -8,7 +8,7 @@ use std::sync::OnceLock;
 
 use bytemuck::{Pod, Zeroable};
 use fearless_simd::Level;
-pub use fearless_simd::{Simd, f32x4, f32x16, i32x16, prelude::*, u8x16, u8x64, u32x16};
+pub use fearless_simd::{Simd, f32x4, f32x8, f32x16, f64x4, i32x8, i32x16, prelude::*, u8x16, u8x64, u32x16};
 
 pub const LANES: usize = 16;
 

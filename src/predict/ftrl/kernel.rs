@@ -1,8 +1,8 @@
-//! The FTRL-Proximal update, on sixteen features of a row at a time.
+//! The FTRL-Proximal update, on eight features of a row at a time.
 
 use std::ops::Range;
 
-use super::table::{Slot, SlotTable};
+use super::table::{Slot, SlotTable, slot_at, slot_at_mut};
 use crate::features::Rows;
 use crate::predict::gradient::ScaledLoss;
 use crate::simd::*;
@@ -13,6 +13,11 @@ const MAX_GRADIENT: f32 = 1e12;
 const MIN_DIVISOR: f32 = 1e-12;
 /// How many features ahead slots are fetched: about ten rows, whose work covers the wait for memory.
 const AHEAD: usize = 256;
+/// The features of a chunk. Each row waits for the last, and with wider vectors it would wait for more spare lanes.
+const WIDTH: usize = 8;
+
+/// The places of some features of a row, and after its last those of any others.
+type PlaceChunk = [u32; WIDTH];
 
 #[derive(Clone, Copy)]
 pub struct FtrlRates {
@@ -27,9 +32,15 @@ impl FtrlRates {
     /// Under these a slot with n = 0 has the weight −z, which is how a compact model is kept.
     pub const COMPACT: Self = Self { alpha: 1.0, beta: 1.0, l1: 0.0, l2: 0.0 };
 
+    /// That of a slot which has learned nothing.
+    #[inline(always)]
+    fn least_divisor(&self) -> f32 {
+        (self.beta * self.alpha.recip() + self.l2).max(MIN_DIVISOR)
+    }
+
     #[inline(always)]
     pub fn divisor(&self, n: f32) -> f32 {
-        ((n.sqrt() + self.beta) * self.alpha.recip() + self.l2).max(MIN_DIVISOR)
+        n.sqrt() * self.alpha.recip() + self.least_divisor()
     }
 
     #[inline(always)]
@@ -38,155 +49,151 @@ impl FtrlRates {
     }
 
     #[inline(always)]
-    fn weights<S: Simd>(&self, z: f32x16<S>, root: f32x16<S>) -> f32x16<S> {
-        let divisor = (root + self.beta) * self.alpha.recip() + self.l2;
-        (z.min(self.l1).max(-self.l1) - z) / divisor.max(MIN_DIVISOR)
+    fn weights<S: Simd>(&self, z: f32x8<S>, root: f32x8<S>) -> f32x8<S> {
+        (z.min(self.l1).max(-self.l1) - z) / (root * self.alpha.recip() + self.least_divisor())
     }
 }
 
-/// Up to sixteen features, as they were before the row.
+/// A chunk of features, as they were before the row. Spare lanes have the value 0, and so change nothing.
 #[derive(Clone, Copy)]
 struct FeatureLanes<S: Simd> {
-    n: f32x16<S>,
-    root: f32x16<S>,
-    weights: f32x16<S>,
-    values: f32x16<S>,
+    n: f32x8<S>,
+    root: f32x8<S>,
+    weights: f32x8<S>,
+    values: f32x8<S>,
 }
 
-/// Asks for the slots of a later row, as many as this one has.
+/// The chunks that cover a `span`. Where the places end too soon, they are a padded copy in `spare`.
 #[inline(always)]
-fn prefetch_after(span: Range<usize>, slots: &SlotTable, places: &[u32]) {
-    for &id in places.get(span.start + AHEAD..span.end + AHEAD).unwrap_or(&[]) {
-        prefetch_far(&slots.features, (id & slots.mask) as usize);
+fn chunks_of<'a>(places: &'a [u32], span: Range<usize>, spare: &'a mut Vec<u32>) -> &'a [PlaceChunk] {
+    #[cold]
+    fn padded<'a>(rest: &[u32], length: usize, spare: &'a mut Vec<u32>) -> &'a [u32] {
+        rest.clone_into(spare);
+        spare.resize(length, 0);
+        spare
     }
+    let (rest, length) = (&places[span.start..], span.len().next_multiple_of(WIDTH));
+    rest.get(..length).unwrap_or_else(|| padded(rest, length, spare)).as_chunks().0
+}
+
+/// Asks for the slots of a later row, as many chunks as this one has.
+#[inline(always)]
+fn prefetch_after(start: usize, chunks: usize, slots: &[Slot], places: &[u32]) {
+    for chunk in places.get(start + AHEAD..).unwrap_or(&[]).as_chunks::<WIDTH>().0.iter().take(chunks) {
+        chunk.iter().for_each(|&place| prefetch_into(slot_at(slots, place), false));
+    }
+}
+
+/// The values of the first features of a `span`.
+#[inline(always)]
+fn values_of<S: Simd>(simd: S, rows: &Rows, span: Range<usize>) -> f32x8<S> {
+    const LANE_NUMBERS: [i32; WIDTH] = [0, 1, 2, 3, 4, 5, 6, 7];
+    let values = if rows.values.is_empty() { [1.0; WIDTH] } else { padded_chunk(&rows.values[span.start..]) };
+    let in_row = i32x8::load_array(simd, LANE_NUMBERS).simd_lt((span.end - span.start) as i32);
+    in_row.select(f32x8::load_array(simd, values), f32x8::splat(simd, 0.0))
 }
 
 #[inline(always)]
 fn fetch<S: Simd>(
-    simd: S,
-    slots: &SlotTable,
+    slots: &[Slot],
     rates: FtrlRates,
-    rows: &Rows,
-    places: &[u32],
-    start: usize,
-    count: usize,
+    places: &PlaceChunk,
+    values: f32x8<S>,
 ) -> FeatureLanes<S> {
-    const LANE_NUMBERS: [f32; LANES] = [0., 1., 2., 3., 4., 5., 6., 7., 8., 9., 10., 11., 12., 13., 14., 15.];
-    let table = &slots.features[..];
-    let last = table.len().checked_sub(1).expect("there is a slot");
-    let mask = slots.mask;
-    // Always sixteen loads, with no branch on the count or the bounds; the spare lanes get the value 0.
-    let ids = padded_chunk::<_, LANES>(&places[start..]);
-    let mut slots = [0u64; LANES];
-    for lane in 0..LANES {
-        slots[lane] = bytemuck::cast(table[last.min((ids[lane] & mask) as usize)]);
-    }
-    let [low, high]: [Line; 2] = bytemuck::cast(slots);
-    let (z, n) = low.load(simd).deinterleave(high.load(simd));
-    let values = if rows.values.is_empty() { [1.0; LANES] } else { padded_chunk(&rows.values[start..]) };
-    let in_row = Line(LANE_NUMBERS).load(simd).simd_lt(count as f32);
-    let values = in_row.select(Line(values).load(simd), f32x16::splat(simd, 0.0));
+    // As one number, a slot is loaded straight into its lanes.
+    let slot = |lane: usize| -> f64 { bytemuck::cast(*slot_at(slots, places[lane])) };
+    let low: f32x8<S> = f64x4::load_array(values.simd, [slot(0), slot(1), slot(2), slot(3)]).bitcast();
+    let high: f32x8<S> = f64x4::load_array(values.simd, [slot(4), slot(5), slot(6), slot(7)]).bitcast();
+    let (z, n) = low.deinterleave(high);
     let root = n.sqrt();
     FeatureLanes { n, root, weights: rates.weights(z, root), values }
+}
+
+/// Takes a step for a chunk of features, in a row whose loss has the gradient `error`.
+#[inline(always)]
+fn update<S: Simd>(
+    slots: &mut [Slot],
+    rates: FtrlRates,
+    places: &PlaceChunk,
+    features: &FeatureLanes<S>,
+    error: f32,
+) {
+    let gradient = (features.values * error).min(MAX_GRADIENT).max(-MAX_GRADIENT);
+    let square = gradient * gradient;
+    let root_growth = (features.n + square).sqrt() - features.root;
+    let (low, high) = (gradient - features.weights * rates.alpha.recip() * root_growth).interleave(square);
+    let steps: [Slot; WIDTH] = bytemuck::cast([low.to_array(), high.to_array()]);
+    // Adding, not storing, keeps both steps when two features of a row share a slot.
+    for lane in 0..WIDTH {
+        let slot = slot_at_mut(slots, places[lane]);
+        *slot = [slot[0] + steps[lane][0], slot[1] + steps[lane][1]];
+    }
 }
 
 /// `places` stand for the rows' ids.
 #[inline(always)]
 pub fn score<S: Simd>(
     simd: S,
-    slots: &SlotTable,
+    table: &SlotTable,
     rates: FtrlRates,
     rows: &Rows,
     places: &[u32],
     scores: &mut Vec<f32>,
 ) {
-    let bias = rates.weight(slots.bias);
+    let bias = rates.weight(table.bias);
     for row in 0..rows.rows {
         let span = rows.span(row, 0..rows.fields);
-        let mut sum = f32x16::splat(simd, 0.0);
-        for start in span.clone().step_by(LANES) {
-            let features = fetch(simd, slots, rates, rows, places, start, LANES.min(span.end - start));
-            sum = features.weights.mul_add(features.values, sum);
+        let mut sum = f32x8::splat(simd, 0.0);
+        for start in span.clone().step_by(WIDTH) {
+            let values = values_of(simd, rows, start..span.end);
+            sum = fetch(&table.features, rates, &padded_chunk(&places[start..]), values)
+                .weights
+                .mul_add(values, sum);
         }
-        prefetch_after(span, slots, places);
+        prefetch_after(span.start, span.len().div_ceil(WIDTH), &table.features, places);
         scores.push(sum.reduce_sum() + bias);
     }
-}
-
-/// Learns one row, whose features fill `fetched`. Returns its score before the update.
-#[inline(always)]
-fn learn_row<S: Simd>(
-    simd: S,
-    slots: &mut SlotTable,
-    rates: FtrlRates,
-    loss: ScaledLoss,
-    (rows, places): (&Rows, &[u32]),
-    row: usize,
-    fetched: &mut [FeatureLanes<S>],
-) -> f32 {
-    let span = rows.span(row, 0..rows.fields);
-    let bias_weight = rates.weight(slots.bias);
-    let mut sum = f32x16::splat(simd, 0.0);
-    for (chunk, features) in fetched.iter_mut().enumerate() {
-        let start = span.start + chunk * LANES;
-        *features = fetch(simd, slots, rates, rows, places, start, LANES.min(span.end - start));
-        sum = features.weights.mul_add(features.values, sum);
-    }
-    let score = sum.reduce_sum() + bias_weight;
-    // Here the requests fill the wait for the score, and hold up no load that it needs.
-    prefetch_after(span.clone(), slots, places);
-    if rows.weights[row] == 0.0 || score.is_nan() {
-        return score;
-    }
-    let error = loss.gradient(score, rows.labels[row], rows.weights[row]).clamp(-MAX_GRADIENT, MAX_GRADIENT);
-
-    let per_alpha = rates.alpha.recip();
-    let mask = slots.mask;
-    let table = &mut slots.features[..];
-    for (features, ids) in fetched.iter().zip(places[span].chunks(LANES)) {
-        let gradient = (features.values * error).min(MAX_GRADIENT).max(-MAX_GRADIENT);
-        let square = gradient * gradient;
-        let sigma = ((features.n + square).sqrt() - features.root) * per_alpha;
-        let (low, high) = (gradient - features.weights * sigma).interleave(square);
-        let mut steps = [Line::default(); 2];
-        steps[0].store(low);
-        steps[1].store(high);
-        // Adding, not storing, keeps both steps when two features of a row share a slot.
-        for (&id, step) in ids.iter().zip(floats(&steps).as_chunks::<2>().0) {
-            let slot = &mut table[(id & mask) as usize];
-            *slot = [slot[0] + step[0], slot[1] + step[1]];
-        }
-    }
-    let [z, n] = slots.bias;
-    let grown = n + error * error;
-    slots.bias = [z + error - bias_weight * (grown.sqrt() - n.sqrt()) * per_alpha, grown];
-    score
 }
 
 /// Learns the rows in order, and returns the score of each before its update.
 #[inline(always)]
 pub fn learn<S: Simd>(
     simd: S,
-    slots: &mut SlotTable,
+    table: &mut SlotTable,
     rates: FtrlRates,
     loss: ScaledLoss,
     rows: &Rows,
     places: &[u32],
 ) -> Vec<f32> {
-    let zero = f32x16::splat(simd, 0.0);
-    let blank = FeatureLanes { n: zero, root: zero, weights: zero, values: zero };
+    let zero = f32x8::splat(simd, 0.0);
+    let (slots, mut bias) = (&mut table.features[..], table.bias);
     let mut scores = vec![0.0; rows.rows];
-    let mut many = Vec::new();
+    let (mut fetched, mut spare) = (Vec::new(), Vec::new());
     for (row, score) in scores.iter_mut().enumerate() {
-        // Each row waits for the last, so it pays to keep a short one in registers.
-        *score = match rows.span(row, 0..rows.fields).len().div_ceil(LANES) {
-            1 => learn_row(simd, slots, rates, loss, (rows, places), row, &mut [blank; 1]),
-            2 => learn_row(simd, slots, rates, loss, (rows, places), row, &mut [blank; 2]),
-            chunks => {
-                many.resize(chunks, blank);
-                learn_row(simd, slots, rates, loss, (rows, places), row, &mut many)
-            }
-        };
+        let span = rows.span(row, 0..rows.fields);
+        let chunks = chunks_of(places, span.clone(), &mut spare);
+        fetched.resize(chunks.len(), FeatureLanes { n: zero, root: zero, weights: zero, values: zero });
+        let bias_weight = rates.weight(bias);
+        let mut sum = zero;
+        for (nth, (chunk, features)) in chunks.iter().zip(&mut fetched).enumerate() {
+            *features = fetch(slots, rates, chunk, values_of(simd, rows, span.start + nth * WIDTH..span.end));
+            sum = features.weights.mul_add(features.values, sum);
+        }
+        *score = sum.reduce_sum() + bias_weight;
+        // Here the requests fill the wait for the score, and hold up no load that it needs.
+        prefetch_after(span.start, chunks.len(), slots, places);
+        if rows.weights[row] == 0.0 || score.is_nan() {
+            continue;
+        }
+        let error =
+            loss.gradient(*score, rows.labels[row], rows.weights[row]).clamp(-MAX_GRADIENT, MAX_GRADIENT);
+        for (chunk, features) in chunks.iter().zip(&fetched) {
+            update(slots, rates, chunk, features, error);
+        }
+        let [z, n] = bias;
+        let grown = n + error * error;
+        bias = [z + error - bias_weight * (grown.sqrt() - n.sqrt()) * rates.alpha.recip(), grown];
     }
+    table.bias = bias;
     scores
 }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::crosses::Crosses;
 use super::kernel::{self, FtrlRates};
-use super::table::{Slot, SlotTable};
+use super::table::{Slot, SlotTable, slot_at};
 use crate::archive::Parts;
 use crate::data::{Key, TableView, WINDOW};
 use crate::error::Result;
@@ -100,9 +100,7 @@ impl Scorer for Ftrl {
         let mut terms = Vec::new();
         self.each_expanded(rows, job, |rows| {
             let places = table.find(&rows.ids);
-            let share = |at: usize| {
-                self.rates.weight(table.features[(places[at] & table.mask) as usize]) * rows.value(at)
-            };
+            let share = |at: usize| self.rates.weight(*slot_at(&table.features, places[at])) * rows.value(at);
             for row in 0..rows.rows {
                 terms.push(self.rates.weight(table.bias));
                 terms.extend(

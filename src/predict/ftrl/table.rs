@@ -10,7 +10,7 @@ use std::rc::Rc;
 use super::index::SlotIndex;
 use crate::archive::{Archive, Parts, sound};
 use crate::error::{Result, ensure};
-use crate::memory::{ensure_room, prefaulted, with_capacity, zeroed};
+use crate::memory::{ensure_room, prefaulted, zeroed};
 
 /// The paper's z and n, side by side so that a feature costs one cache miss.
 pub type Slot = [f32; 2];
@@ -25,15 +25,28 @@ const SMALL_BITS: u32 = 16;
 #[derive(Clone, Default)]
 pub struct SlotTable {
     pub bits: u32,
-    /// The slots by place.
+    /// A power of two of slots, for [`slot_at`].
     pub features: Vec<Slot>,
-    /// Takes what [`Self::find`] gives to a place.
-    pub mask: u32,
     pub bias: Slot,
     /// None unless the slots are packed.
     index: Option<SlotIndex>,
     /// The features that went through the index, each as often as it came.
     features_seen: usize,
+}
+
+/// The slot at a place that [`SlotTable::find`] gave, of which only the low bits count.
+#[inline(always)]
+pub fn slot_at(slots: &[Slot], place: u32) -> &Slot {
+    let last = slots.len().checked_sub(1).expect("there is a slot");
+    // SAFETY: the index has no bit that `last` lacks. A check costs the kernel a tenth of its time.
+    unsafe { slots.get_unchecked(place as usize & last) }
+}
+
+#[inline(always)]
+pub fn slot_at_mut(slots: &mut [Slot], place: u32) -> &mut Slot {
+    let last = slots.len().checked_sub(1).expect("there is a slot");
+    // SAFETY: the index has no bit that `last` lacks.
+    unsafe { slots.get_unchecked_mut(place as usize & last) }
 }
 
 fn is_crowded(bits: u32, features: usize) -> bool {
@@ -55,14 +68,12 @@ impl SlotTable {
         ensure_room(bytes, format!("bits={bits}"), "lower bits")?;
         let gibibytes = bytes / f64::from(1 << 30);
         ensure!(bits <= MAX_BITS, "bits={bits} would need {gibibytes} GiB of memory; the most is {MAX_BITS}");
-        let mut table = Self { bits, mask: u32::MAX, ..Self::default() };
+        let mut table = Self { bits, ..Self::default() };
         if bits > SMALL_BITS && !is_crowded(bits, in_use) {
-            table.features = with_capacity(1 + in_use)?;
-            table.features.push([0.0; 2]);
+            table.features = zeroed((1 + in_use).next_power_of_two())?;
             table.index = Some(SlotIndex::with_capacity(in_use)?);
         } else {
             table.features = zeroed(1 << bits)?;
-            table.mask = (1 << bits) - 1;
         }
         Ok(table)
     }
@@ -73,7 +84,6 @@ impl SlotTable {
             let mut unpacked = prefaulted(1 << self.bits)?;
             self.each_feature().for_each(|(number, slot)| unpacked[number as usize] = slot);
             self.features = unpacked;
-            self.mask = (1 << self.bits) - 1;
             self.index = None;
         }
         Ok(())
@@ -91,8 +101,8 @@ impl SlotTable {
         let number = hash & ((1 << self.bits) - 1);
         let Some(index) = &mut self.index else { return number };
         if index.find(number) == 0 {
-            index.insert(number, self.features.len() as u32);
-            self.features.push([0.0; 2]);
+            let place = index.insert(number);
+            self.features.resize(self.features.len().max((place as usize + 1).next_power_of_two()), [0.0; 2]);
         }
         index.find(number)
     }
@@ -226,7 +236,7 @@ mod tests {
             assert_eq!(BTreeMap::from_iter(table.in_use()), plain);
             for (hash, place) in asked.iter().zip(&*table.find(&asked)) {
                 let wanted = plain.get(&(hash % (1 << BITS))).copied().unwrap_or_default();
-                assert_eq!(table.features[(place & table.mask) as usize], wanted);
+                assert_eq!(*slot_at(&table.features, *place), wanted);
                 assert_eq!(table.get(hash % (1 << BITS)), wanted);
             }
             table.make_room_for(1 << BITS).unwrap();
