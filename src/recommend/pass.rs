@@ -11,8 +11,8 @@ use crate::math::{add_scaled, dot};
 use crate::runtime::{Tasks, split_mut};
 use crate::simd::*;
 
-/// How many pairs ahead rows are fetched: enough to hide a read from memory, and few enough to stay in the cache.
-pub const AHEAD: usize = 40;
+/// How many lines of rows are fetched ahead: enough to hide a read from memory, and a quarter of the first cache.
+pub const AHEAD: usize = 128;
 
 /// The weight of the Poisson models, which split each count over the factors.
 #[inline(always)]
@@ -35,7 +35,7 @@ macro_rules! with_width {
 pub(super) use with_width;
 
 /// Adds to `sums` each row of `others` that `row` has a pair with, times the `weight` of the pair's value and
-/// the two rows' dot product. Rows are fetched so many pairs `ahead`; 0 is for rows that have just been read.
+/// the two rows' dot product. Rows are fetched so many lines `ahead`; 0 is for rows that have just been read.
 #[inline(always)]
 pub fn add_paired_rows<S: Simd, const WIDTH: usize>(
     simd: S,
@@ -46,6 +46,7 @@ pub fn add_paired_rows<S: Simd, const WIDTH: usize>(
     sums: &mut [Line],
 ) {
     let stride = if WIDTH > 0 { WIDTH } else { others.stride() };
+    let ahead = ahead.div_ceil(stride);
     let own = &own[..stride];
     let sums = &mut sums[..stride];
     let others = others.lines();
