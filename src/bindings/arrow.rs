@@ -9,6 +9,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 
 use super::convert::from_python;
+use super::run::Run;
 use crate::data::{Batch, Column, Table};
 use crate::error::{Error, Result, invalid};
 
@@ -92,15 +93,15 @@ impl ArrowBatch {
     }
 }
 
-/// Rows that cross and are validated once, to be passed in many small parts.
+/// Rows that cross and are validated once, to be passed again, whole or in parts.
 #[pyclass(frozen)]
 pub struct CheckedBatch(Arc<Batch>);
 
 #[pymethods]
 impl CheckedBatch {
     #[new]
-    fn new(py: Python, batch: ArrowBatch) -> PyResult<Self> {
-        Ok(Self(py.detach(|| batch.checked())?.into()))
+    fn new(run: Run, batch: ArrowBatch) -> PyResult<Self> {
+        Ok(Self(run.go_on_rows(batch.rows(), |_| batch.checked())?.into()))
     }
 
     fn part(&self, first: usize, end: usize) -> PyResult<Self> {

@@ -4,6 +4,7 @@
 //! are given in the order of arrival, so a later class changes none. Those of a first batch come sorted.
 
 use std::collections::HashSet;
+use std::hint::select_unpredictable;
 use std::ops::Range;
 
 use arrow_array::{Array, ArrayRef, StringArray, UInt32Array};
@@ -14,6 +15,7 @@ use super::{Column, Key, TASK_ROWS, arrays};
 use crate::archive::{Archive, Parts};
 use crate::error::{Error, Result, ensure, invalid};
 use crate::runtime::{Job, in_order, spans};
+use crate::simd::vectorised;
 
 /// A model's time and memory grow with its classes, and so many labels are more often ids or amounts.
 pub const MAX_CLASSES: usize = 256;
@@ -116,11 +118,11 @@ fn completed(name: &str, only: &ArrayRef) -> Result<ArrayRef> {
 /// Writes where each key is among the `known`, or NaN. It has no branch, since labels cannot be foreseen.
 fn find_each(keys: &[Key], known: &[Key], found: &mut [f32]) {
     found.fill(f32::NAN);
-    for (place, &class) in known.iter().enumerate() {
+    vectorised!(_ => for (place, &class) in known.iter().enumerate() {
         for (found, &key) in found.iter_mut().zip(keys) {
-            *found = if key == class { place as f32 } else { *found };
+            *found = select_unpredictable(key == class, place as f32, *found);
         }
-    }
+    });
 }
 
 /// Those that [`find_each`] did not find.

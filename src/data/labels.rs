@@ -55,6 +55,11 @@ pub struct Labelled<T> {
     pub exposures: Vec<T>,
 }
 
+/// The items at some rows, of a list that is empty if no row has any.
+pub fn picked<T: Copy>(all: &[T], rows: &[u32]) -> Vec<T> {
+    if all.is_empty() { Vec::new() } else { rows.iter().map(|&row| all[row as usize]).collect() }
+}
+
 impl<T: Copy> Labelled<T> {
     /// Other rows, whose numbers `pick` takes from those of these.
     pub fn with_rows(&self, table: Table, pick: impl Fn(&[T]) -> Vec<T>) -> Self {
@@ -68,8 +73,7 @@ impl<T: Copy> Labelled<T> {
 
     /// The rows at some places, in that order.
     pub fn take(&self, rows: &[u32]) -> Result<Self> {
-        let pick = |all: &[T]| rows.iter().filter_map(|&row| all.get(row as usize).copied()).collect();
-        Ok(self.with_rows(self.table.take(rows)?, pick))
+        Ok(self.with_rows(self.table.take(rows)?, |all| picked(all, rows)))
     }
 
     pub fn slice(&self, rows: Range<usize>) -> Self {

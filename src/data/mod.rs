@@ -27,7 +27,7 @@ pub use ids::{Interner, UNSEEN, Vocabulary, first_rows};
 pub use incremental::Incremental;
 pub use inputs::{Header, Inputs};
 pub use key::{Key, Keys, TextRules};
-pub use labels::{Batch, Labelled};
+pub use labels::{Batch, Labelled, picked};
 pub use numbers::{TextType, TypeInference};
 pub use pairs::{Pair, Pairs, Reindexed, Shape};
 pub use time::{ColumnFormats, DateFormat, DateOrder, Periods, ReplayPlan, TestPeriod};

@@ -6,7 +6,7 @@ use arrow_array::{ArrayRef, Float64Array, Int32Array, Int64Array};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use crate::data::{Scalar, Value};
+use crate::data::{Scalar, Value, picked};
 use crate::error::{Error, Result};
 use crate::runtime::Tasks;
 
@@ -53,13 +53,10 @@ impl Feature {
     }
 
     pub fn take(&self, rows: &[u32]) -> Self {
-        fn taken<T: Copy>(values: &[T], rows: &[u32]) -> Vec<T> {
-            rows.iter().map(|&row| values[row as usize]).collect()
-        }
         match self {
-            Self::Small(values) => Self::Small(taken(values, rows)),
-            Self::Counts(values) => Self::Counts(taken(values, rows)),
-            Self::Means(values) => Self::Means(taken(values, rows)),
+            Self::Small(values) => Self::Small(picked(values, rows)),
+            Self::Counts(values) => Self::Counts(picked(values, rows)),
+            Self::Means(values) => Self::Means(picked(values, rows)),
         }
     }
 

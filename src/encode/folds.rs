@@ -104,13 +104,14 @@ impl Folds {
     }
 
     fn by_table<T: Summand>(&self, groups: usize, ids: &[u32], sums_of: impl Fn(usize) -> T) -> Vec<T> {
-        let cell = |item: usize, fold: u32| ids[item] as usize * self.count + fold as usize;
-        let mut table = vec![T::default(); groups * self.count];
-        for (item, &fold) in self.of.iter().enumerate() {
-            if let Some(&fold) = self.of.get(item + AHEAD).filter(|_| groups > CACHED_GROUPS) {
-                prefetch_far(&table, cell(item + AHEAD, fold));
+        let folds = self.count;
+        let mut table = vec![T::default(); groups * folds];
+        for (first, (ids, of)) in (0..).step_by(AHEAD).zip(ids.chunks(AHEAD).zip(self.of.chunks(AHEAD))) {
+            let cells = ids.iter().zip(of).map(|(&id, &fold)| id as usize * folds + fold as usize);
+            if groups > CACHED_GROUPS {
+                cells.clone().for_each(|cell| prefetch_far(&table, cell));
             }
-            table[cell(item, fold)] += sums_of(item);
+            cells.zip(first..).for_each(|(cell, item)| table[cell] += sums_of(item));
         }
         let mut own = vec![T::default(); self.count];
         for cells in table.chunks_mut(self.count) {

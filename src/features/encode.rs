@@ -133,13 +133,26 @@ impl Schema {
 
     /// The features of some rows by field, for a learner that takes in new keys.
     pub fn extract(&self, table: &Table, rows: Range<usize>) -> Result<Vec<FieldFeatures>> {
+        self.extract_as(table, rows, |_, field| field)
+    }
+
+    /// What `convert` makes of each of those fields, with its place, while it is still in the cache.
+    pub fn extract_as<T>(
+        &self,
+        table: &Table,
+        rows: Range<usize>,
+        mut convert: impl FnMut(usize, FieldFeatures) -> T,
+    ) -> Result<Vec<T>> {
         table.expect_columns(self.columns.len())?;
         let mut fields = Vec::with_capacity(self.columns.len());
+        let mut features = 0;
         for (spec, column) in self.columns.iter().zip(&table.columns) {
-            fields.extend(spec.extract(&column.slice(rows.clone()), self.text_rules)?);
+            for field in spec.extract(&column.slice(rows.clone()), self.text_rules)? {
+                features += field.keys.len();
+                fields.push(convert(fields.len(), field));
+            }
         }
-        check_size(rows.len(), fields.iter().map(|field| field.keys.len()).sum())?;
-        Ok(fields)
+        check_size(rows.len(), features).map(|()| fields)
     }
 
     /// Some rows, with the ids that `ids_of` gives to the keys of each field.

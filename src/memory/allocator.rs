@@ -2,13 +2,14 @@
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::reserve;
 
 pub(super) const PAGE: usize = 4096;
 pub(super) const HUGE_PAGE: usize = 2 << 20;
-/// Trimming walks the whole heap, which is worth it only after so much was freed.
-const MIN_RELEASED_BYTES: usize = 64 << 20;
+/// Trimming walks the whole heap, which is worth it only once so much was freed.
+const MIN_RELEASED_BYTES: usize = 32 << 20;
 /// The reserve is this many times the largest block: about what a step allocates between two checks.
 const BLOCKS_A_STEP: usize = 8;
 
@@ -60,7 +61,9 @@ fn ask_for_huge_pages(_block: *mut u8, _size: usize) {
 /// Gives freed memory back to the system, after a step that freed `bytes` in small blocks. glibc would
 /// keep those for other small blocks, and so add them to the peak of the next large one.
 pub fn release(bytes: usize) {
-    if bytes >= MIN_RELEASED_BYTES {
+    static UNRELEASED: AtomicUsize = AtomicUsize::new(0);
+    if bytes.saturating_add(UNRELEASED.fetch_add(bytes, Relaxed)) >= MIN_RELEASED_BYTES {
+        UNRELEASED.store(0, Relaxed);
         #[cfg(all(target_os = "linux", target_env = "gnu"))]
         // SAFETY: it takes the allocator's own locks, and touches only free blocks.
         unsafe {

@@ -69,12 +69,13 @@ pub fn prefaulted<T: Zeroable + Send>(length: usize) -> Result<Vec<T>> {
 /// Copies of a value, written by all threads of the pool that it is on, since most of the time goes on page faults.
 pub fn filled<T: Clone + Send>(value: T, length: usize) -> Result<Vec<T>> {
     /// Fewer are written in less time than another thread takes to wake.
-    const MIN_ITEMS_A_TASK: usize = 1 << 10;
+    const MIN_BYTES_A_TASK: usize = 1 << 17;
     let mut items = with_capacity(length)?;
     match rayon::current_thread_index() {
         None => items.resize(length, value),
         Some(_) => {
-            rayon::iter::repeat_n(value, length).with_min_len(MIN_ITEMS_A_TASK).collect_into_vec(&mut items)
+            let least = MIN_BYTES_A_TASK.div_ceil(size_of::<T>().max(1));
+            rayon::iter::repeat_n(value, length).with_min_len(least).collect_into_vec(&mut items)
         }
     }
     Ok(items)

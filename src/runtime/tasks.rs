@@ -1,12 +1,13 @@
 //! Splitting work into parallel tasks whose results do not depend on the thread count.
 
 use std::ops::Range;
+use std::sync::Mutex;
 
 use rayon::iter::plumbing::{Producer, ProducerCallback};
 use rayon::prelude::*;
 
 use super::brief::{is_alone, on_pool, thread_count};
-use super::sync::ObjectPool;
+use super::sync::{ObjectPool, lock};
 use crate::error::Result;
 
 /// More even out tasks of unequal length, and each costs two allocations.
@@ -71,6 +72,26 @@ pub trait Tasks: IndexedParallelIterator {
 
 impl<I: IndexedParallelIterator> Tasks for I {}
 
+/// What `work` makes of each item, in their order. The costliest are started first, so that none is left to the end,
+/// when the other threads would idle.
+pub fn costliest_first<T: Send, Made: Send>(
+    items: impl IntoIterator<Item = T>,
+    cost: impl Fn(&T) -> usize,
+    work: impl Fn(T) -> Made + Sync,
+) -> Vec<Made> {
+    let mut waiting = Vec::from_iter(items.into_iter().enumerate());
+    waiting.sort_by_cached_key(|(_, item)| cost(item));
+    let tasks = (0..waiting.len()).into_par_iter().with_max_len(1);
+    let waiting = Mutex::new(waiting);
+    let do_next = |_| {
+        let (place, item) = lock(&waiting).pop().expect("there is an item for each task");
+        (place, work(item))
+    };
+    let mut made = tasks.map(do_next).collect_vec();
+    made.sort_unstable_by_key(|(place, _)| *place);
+    made.into_iter().map(|(_, made)| made).collect()
+}
+
 /// Halves some items until at most `grain` are left, or what their `with_min_len` or `with_max_len` asks for.
 struct Halving<'a, Work> {
     length: usize,
@@ -132,6 +153,7 @@ fn join_boxed(left: Box<dyn FnOnce() + Send + '_>, right: Box<dyn FnOnce() + Sen
 mod tests {
     use super::*;
     use crate::error::invalid;
+    use crate::runtime::{Job, run};
 
     #[test]
     fn results_keep_their_order_and_the_earliest_error_wins() {
@@ -141,6 +163,18 @@ mod tests {
             assert_eq!(collected(count).unwrap(), Vec::from_iter(0..count));
         }
         assert_eq!(collected(99).unwrap_err().to_string(), "50");
+    }
+
+    #[test]
+    fn the_costliest_start_first_and_the_results_keep_their_order() {
+        let started = Mutex::new(Vec::new());
+        let double = |item: usize| {
+            lock(&started).push(item);
+            2 * item
+        };
+        let work = |_: &Job| Ok(costliest_first([3, 9, 1, 5], |&item| item, double));
+        assert_eq!(run(1, &Job::default(), || true, work).unwrap(), [6, 18, 2, 10]);
+        assert_eq!(*lock(&started), [9, 5, 3, 1]);
     }
 
     #[test]

@@ -7,6 +7,7 @@ use super::binning::BinnedFeature;
 use super::forest::Forest;
 use super::growing::{TreeGrower, TreeInput, TreeParams};
 use super::sampling::RowSampler;
+use crate::data::picked;
 use crate::error::Result;
 use crate::hash::Purpose;
 use crate::loss::{Loss, MeanLoss};
@@ -48,10 +49,6 @@ pub struct BoostingResult {
     /// Of the held rows, in order.
     pub held_scores: Vec<f32>,
     pub held_loss: f64,
-}
-
-fn picked(values: &[f32], rows: &[u32]) -> Vec<f32> {
-    rows.iter().map(|&row| values[row as usize]).collect()
 }
 
 impl BoostingParams {

@@ -82,7 +82,8 @@ class SinglePredictor(Predictor):
         with self._running("fit") as run:
             first, batches = targets.training_batches(header.features)
             classes = self._later_classes(source, targets, first, header)
-            fit = _core.Fit(silenced(run), settings, header, first, classes, choice, _origin_of(source))
+            checked = _core.CheckedBatch(run, next(batches))
+            fit = _core.Fit(silenced(run), settings, header, checked, classes, choice, _origin_of(source))
             held = (
                 held_batches(self, fit.inputs, held_of(validation), sample_weight, exposure)
                 if choice == "given"
@@ -91,7 +92,8 @@ class SinglePredictor(Predictor):
             # Faults in these rows are named early, unless X is a stream, which may share their connection.
             if not isinstance(source, Stream):
                 held = itertools.chain(list(itertools.islice(held, 1)), held)
-            del first
+            fit.add(run, checked)
+            del first, checked
             for batch in batches:
                 fit.add(run, batch)
             while fit.needs_another_pass(silenced(run)):

@@ -66,7 +66,7 @@ class PredictorPlayer:
         fit(rows.X, rows.y, rows.weights, exposure=rows.exposure, **self._arguments)
         columns = locate(self._model._fitted.inputs, log.later.X, self._model)
         self._later = next(Targets(*log.later).batches(columns))
-        self._checked = _core.CheckedBatch(self._later)
+        self._checked = _core.CheckedBatch(self._run, self._later)
 
     def learn(self, log: SortedLog, first: int, end: int) -> None:
         if isinstance(self._model, Chain):

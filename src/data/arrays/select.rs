@@ -8,10 +8,12 @@ use std::sync::Arc;
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Float64Type, Int32Type, Int64Type};
 use arrow_array::*;
+use arrow_buffer::{NullBuffer, OffsetBuffer};
 use arrow_data::transform::MutableArrayData;
-use arrow_schema::DataType;
+use arrow_schema::{ArrowError, DataType};
 
 use crate::error::Result;
+use crate::simd::prefetch;
 
 pub fn take(values: &dyn Array, positions: &[u32]) -> Result<ArrayRef> {
     take_or_null(values, &UInt32Array::from(positions.to_vec()))
@@ -19,28 +21,47 @@ pub fn take(values: &dyn Array, positions: &[u32]) -> Result<ArrayRef> {
 
 /// A null position gives a null.
 pub fn take_or_null(values: &dyn Array, positions: &UInt32Array) -> Result<ArrayRef> {
-    fn gather<'a, A>(values: &'a A, positions: &UInt32Array) -> ArrayRef
-    where
-        &'a A: ArrayAccessor,
-        A: Array + FromIterator<Option<<&'a A as ArrayAccessor>::Item>> + 'static,
-    {
-        let value = |at: usize| values.is_valid(at).then(|| ArrayAccessor::value(&values, at));
-        Arc::new(A::from_iter(positions.iter().map(|position| value(position? as usize))))
-    }
-    let fits_32_bit_offsets = |texts: &StringArray| {
-        let lengths = positions.iter().flatten().map(|at| i64::from(texts.value_length(at as usize)));
-        lengths.sum::<i64>() <= i32::MAX.into()
-    };
     Ok(match values.data_type() {
-        DataType::Int32 => gather(values.as_primitive::<Int32Type>(), positions),
-        DataType::Int64 => gather(values.as_primitive::<Int64Type>(), positions),
-        DataType::Float64 => gather(values.as_primitive::<Float64Type>(), positions),
-        DataType::Utf8 if fits_32_bit_offsets(values.as_string()) => {
-            gather(values.as_string::<i32>(), positions)
-        }
-        DataType::LargeUtf8 => gather(values.as_string::<i64>(), positions),
+        _ if values.is_empty() => new_null_array(values.data_type(), positions.len()),
+        DataType::Int32 => take_numbers(values.as_primitive::<Int32Type>(), positions),
+        DataType::Int64 => take_numbers(values.as_primitive::<Int64Type>(), positions),
+        DataType::Float64 => take_numbers(values.as_primitive::<Float64Type>(), positions),
+        DataType::Utf8 => take_texts(values.as_string::<i32>(), positions)?,
+        DataType::LargeUtf8 => take_texts(values.as_string::<i64>(), positions)?,
         _ => arrow_select::take::take(values, positions, None)?,
     })
+}
+
+fn taken_nulls(values: &dyn Array, positions: &UInt32Array) -> Option<NullBuffer> {
+    let Some(nulls) = values.nulls() else { return positions.nulls().cloned() };
+    Some(positions.iter().map(|position| position.is_some_and(|at| nulls.is_valid(at as usize))).collect())
+}
+
+/// The cache misses of a loop this short overlap.
+fn take_numbers<T: ArrowPrimitiveType>(values: &PrimitiveArray<T>, positions: &UInt32Array) -> ArrayRef {
+    let numbers = &values.values()[..];
+    let taken =
+        positions.iter().map(|position| position.map_or(Default::default(), |at| numbers[at as usize]));
+    Arc::new(PrimitiveArray::<T>::new(Vec::from_iter(taken).into(), taken_nulls(values, positions)))
+}
+
+fn take_texts<O: OffsetSizeTrait>(
+    values: &GenericStringArray<O>,
+    positions: &UInt32Array,
+) -> Result<ArrayRef> {
+    /// How many texts ahead their bytes are fetched.
+    const AHEAD: usize = 16;
+    let texts =
+        Vec::from_iter(positions.iter().map(|position| position.map_or("", |at| values.value(at as usize))));
+    let size: usize = texts.iter().map(|text| text.len()).sum();
+    O::from_usize(size).ok_or(ArrowError::OffsetOverflowError(size))?;
+    let mut bytes = Vec::with_capacity(size);
+    for (place, text) in texts.iter().enumerate() {
+        prefetch(texts.get(place + AHEAD).unwrap_or(text).as_bytes(), 0);
+        bytes.extend_from_slice(text.as_bytes());
+    }
+    let offsets = OffsetBuffer::<O>::from_lengths(texts.iter().map(|text| text.len()));
+    Ok(Arc::new(GenericStringArray::try_new(offsets, bytes.into(), taken_nulls(values, positions))?))
 }
 
 /// One or more arrays of the same type, one after another.

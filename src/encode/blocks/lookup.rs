@@ -8,14 +8,14 @@ use rayon::prelude::*;
 use super::spec::BlockOutput;
 use super::statistics::GroupStatistics;
 use super::sums::AHEAD;
-use crate::data::{Table, Value};
+use crate::data::{TASK_ROWS, Table, Value};
 use crate::encode::{
     BinarySums, Feature, Folds, LabelPrior, LabelSums, LabelView, OutOfFold, RowLabels, Statistic, Summand,
     WeightSummary, each_row, scalar,
 };
 use crate::error::{Result, invalid};
 use crate::memory::ensure_room;
-use crate::runtime::{Job, in_order};
+use crate::runtime::{Job, Tasks, costliest_first};
 use crate::simd::prefetch_far;
 
 /// Like [`each_row`], for values that depend on the row's group alone, which is fetched ahead.
@@ -105,11 +105,15 @@ impl GroupStatistics {
         };
         let shares: Vec<Vec<_>> = features.iter().map(needed).collect();
         drop(ids);
-        in_order(features.into_par_iter().zip(shares).with_max_len(1).map(|((output, view), ids)| {
+        let groups = |((output, _), _): &((&BlockOutput<usize>, _), _)| {
+            output.levels.iter().map(|&node| self.grouper.groups(node)).sum()
+        };
+        let made = costliest_first(features.into_iter().zip(shares), groups, |((output, view), ids)| {
             job.check()?;
             let levels: Vec<&[u32]> = ids.iter().map(|ids| &ids[..]).collect();
             Ok(held_out(output, view, &levels).unwrap_or_else(|| self.feature(output, view, &levels)))
-        }))
+        });
+        made.into_iter().collect()
     }
 
     pub fn transform(&self, table: &Table, job: &Job) -> Result<Vec<Feature>> {
@@ -196,8 +200,11 @@ impl GroupStatistics {
                 // There are fewer cells than rows, and a mean takes three divisions.
                 let mean = |cell: usize| priors[cell % count].mean(cells[cell].into(), self.spec.smoothing);
                 let means = each_row(cells.len(), mean);
-                let mean_of_row = |row: usize| means[ids[row] as usize * count + of[row] as usize];
-                return Some(Feature::Means(each_row(rows, mean_of_row)));
+                let (means, count) = (&means[..], *count);
+                let mean_of_row =
+                    move |(&id, &fold): (&u32, &u32)| means[id as usize * count + fold as usize];
+                let by_row = ids.par_iter().zip(of).with_min_len(TASK_ROWS).map(mean_of_row);
+                return Some(Feature::Means(by_row.collect_vec()));
             }
             let sums =
                 others.iter().zip(levels).map(|(others, ids)| move |row| others.get(row, ids[row], of[row]));

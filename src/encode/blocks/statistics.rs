@@ -13,7 +13,7 @@ use crate::encode::{DistinctLabels, LabelPrior, LabelSums, LabelView, RowLabels,
 use crate::error::{Result, ensure};
 use crate::memory::ensure_room;
 use crate::partition::Grouper;
-use crate::runtime::{Job, Tasks, on_pool};
+use crate::runtime::{Job, Tasks, costliest_first, on_pool};
 
 #[derive(Clone)]
 pub struct GroupStatistics {
@@ -171,6 +171,8 @@ impl GroupStatistics {
 
     /// Counts a table in, and returns by node the ids of its rows.
     pub fn learn(&mut self, table: &Table, labels: RowLabels, job: &Job) -> Result<Vec<Vec<u32>>> {
+        /// With fewer rows for each group, a table of counts costs more than it saves.
+        const ROWS_A_COUNTED_GROUP: usize = 64;
         let rows = table.rows;
         let fit = [labels.values, labels.weights].iter().all(|values| [0, rows].contains(&values.len()));
         ensure!(fit, "expected a label for each row");
@@ -186,6 +188,11 @@ impl GroupStatistics {
             "counting the groups",
             "use fewer blocks",
         )?;
+        let flags = labels.as_flags().filter(|_| self.spec.classes == 0);
+        let add = |sums: &mut SumsByGroup, groups: usize, ids: &[u32]| match &flags {
+            Some(flags) if groups * ROWS_A_COUNTED_GROUP <= rows => sums.add_flags(groups, ids, flags),
+            _ => sums.add(groups, ids, labels),
+        };
         on_pool(|| {
             rayon::scope(|scope| {
                 let grouper = &self.grouper;
@@ -198,12 +205,11 @@ impl GroupStatistics {
                         self.class_totals[class as usize] += labels.sums(row).weight;
                     }
                 });
-                for (&node, sums) in &mut self.sums {
-                    let ids = &ids[node];
-                    scope.spawn(move |_| {
-                        _ = job.check().map(|()| sums.add(grouper.groups(node), ids, labels))
-                    });
-                }
+                costliest_first(
+                    &mut self.sums,
+                    |(node, _)| grouper.groups(**node),
+                    |(&node, sums)| job.check().map(|()| add(sums, grouper.groups(node), &ids[node])),
+                );
             })
         });
         self.rows += rows;

@@ -8,6 +8,9 @@ use crate::simd::prefetch_far;
 /// How many rows ahead a group is fetched. Fewer would not cover a wait for memory, and many more could be evicted.
 pub const AHEAD: usize = 64;
 
+/// How many counts of each label a group has, which the rows take in turn.
+const STRIPES: usize = 4;
+
 // The widths that the statistics need.
 pub const COUNTS: usize = 1;
 pub const MEANS: usize = 2;
@@ -116,6 +119,21 @@ impl SumsByGroup {
         }
     }
 
+    /// Likewise for rows with no weights, whose labels are 0 or 1. Whole numbers add up alike in any order.
+    pub fn add_flags(&mut self, groups: usize, ids: &[u32], flags: &[bool]) {
+        self.grow(groups, false);
+        // Neighbouring rows of one group would each wait for the last one's count.
+        let mut counts = vec![[[0u32; 2]; STRIPES]; groups];
+        for (row, (&id, &flag)) in ids.iter().zip(flags).enumerate() {
+            counts[id as usize][row % STRIPES][usize::from(flag)] += 1;
+        }
+        for (cell, stripes) in self.cells.chunks_mut(self.width).zip(counts) {
+            let [zeros, ones] =
+                [0, 1].map(|flag| stripes.iter().map(|counts| f64::from(counts[flag])).sum::<f64>());
+            add_to(cell, zeros + ones, LabelSums::of_flags(zeros + ones, ones));
+        }
+    }
+
     fn add_rows<const WIDTH: usize>(&mut self, ids: &[u32], labels: RowLabels) {
         let cells = self.cells.as_chunks_mut::<WIDTH>().0;
         for (row, &id) in ids.iter().enumerate() {
@@ -153,5 +171,26 @@ impl SumsByGroup {
             self.width = WEIGHTED;
         }
         sound(name, self.cells.len() == groups * self.width && self.cells.iter().all(|sum| sum.is_finite()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::hash::combine;
+
+    #[test]
+    fn flags_add_up_as_their_labels_do() {
+        let ids = Vec::from_iter((0..1001).map(|row| (combine(0, row) % 7) as u32));
+        let flags = Vec::from_iter((0..1001).map(|row| combine(1, row).is_multiple_of(3)));
+        let values = Vec::from_iter(flags.iter().copied().map(f64::from));
+        for width in [COUNTS, MEANS, VARIANCES, WEIGHTED] {
+            let [mut by_flags, mut by_rows] = [(); 2].map(|()| SumsByGroup::new(width, 0));
+            for groups in [7, 9] {
+                by_flags.add_flags(groups, &ids, &flags);
+                by_rows.add(groups, &ids, RowLabels { values: &values, weights: &[] });
+            }
+            assert_eq!(by_flags.cells, by_rows.cells);
+        }
     }
 }

@@ -21,7 +21,7 @@ use crate::error::Result;
 use crate::features::Schema;
 use crate::loss::MeanLoss;
 use crate::memory::zeroed;
-use crate::runtime::{Job, Tasks, in_order};
+use crate::runtime::{Job, Tasks, costliest_first, in_order};
 
 /// A block with no more groups learns its variance about as quickly as one row.
 const FEW_GROUPS: usize = 32;
@@ -248,10 +248,8 @@ impl Posterior {
     pub fn learn_variances(&mut self) {
         let dispersion = self.scales.labels.dispersion;
         self.learned_at_variances = self.learned;
-        self.tables
-            .par_iter_mut()
-            .skip(1)
-            .run_each(|table| table.prior.variances = table.learned_variances(dispersion));
+        let learn = |table: &mut EffectTable| table.prior.variances = table.learned_variances(dispersion);
+        costliest_first(self.tables.iter_mut().skip(1), |table| table.group_count(), learn);
     }
 
     /// The variances are learned again whenever the observations have doubled. In time a column may begin to matter at

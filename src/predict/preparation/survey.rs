@@ -65,12 +65,13 @@ impl RowSurvey {
         let draw = |row: u32| mix(first + u64::from(row) + 1);
         let pick = || Vec::from_iter((0..rows.table.rows as u32).filter(|&row| draw(row) <= limit));
         let ((), picks) = join(|| self.order.add(&rows.labels), pick);
-        for window in spans(0..rows.table.rows, WINDOW) {
+        let sum_up = |window| {
             let window = rows.slice(window);
-            self.sums.add(&WeightSums::of(self.loss, &window));
-            if !self.loss.has_classes() {
-                self.moments.add(Moments::of(&window));
-            }
+            (WeightSums::of(self.loss, &window), (!self.loss.has_classes()).then(|| Moments::of(&window)))
+        };
+        for (sums, moments) in spans(0..rows.table.rows, WINDOW).into_par_iter().map(sum_up).collect_vec() {
+            self.sums.add(&sums);
+            moments.into_iter().for_each(|moments| self.moments.add(moments));
         }
         self.draws.extend(picks.iter().map(|&row| draw(row)));
         self.candidates.push(rows.take(&picks)?);

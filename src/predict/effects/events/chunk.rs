@@ -45,6 +45,11 @@ impl FieldChunk {
         self.features.keys.len().max(self.places.len())
     }
 
+    /// About how much memory it holds.
+    pub fn bytes(&self) -> usize {
+        size_of_val(self.ids()) + size_of_val(&self.places[..])
+    }
+
     pub fn unpacked(&self) -> Cow<'_, FieldFeatures> {
         match self.places.is_empty() {
             true => Cow::Borrowed(&self.features),

@@ -3,7 +3,7 @@
 use rayon::prelude::*;
 
 use super::chunk::FieldChunk;
-use crate::data::{Interner, UNSEEN};
+use crate::data::{Interner, TASK_ROWS, UNSEEN, picked};
 use crate::error::{Result, ensure};
 use crate::features::FieldFeatures;
 use crate::memory::with_capacity;
@@ -28,7 +28,7 @@ impl Gather {
         lengths.iter().for_each(|&length| firsts.push(firsts[firsts.len() - 1] + length as u32));
         // Each is its row's chunk at first.
         let chunk_of = |&row: &u32| firsts.partition_point(|&first| first <= row) as u32 - 1;
-        let mut places = rows.par_iter().with_min_len(1 << 14).map(chunk_of).collect_vec();
+        let mut places = rows.par_iter().with_min_len(TASK_ROWS).map(chunk_of).collect_vec();
         let mut sizes = vec![0; lengths.len()];
         places.iter().for_each(|&chunk| sizes[chunk as usize] += 1);
         let mut starts = vec![0];
@@ -49,7 +49,7 @@ impl Gather {
     }
 
     /// For a plain field: what the wanted rows have of `by_id`, which gives an item for each id of a chunk in turn.
-    pub fn plain<T: Copy, Items: AsRef<[T]>>(
+    pub fn plain<T: Copy + Send + Sync, Items: AsRef<[T]>>(
         &self,
         chunks: &[FieldChunk],
         by_id: impl Iterator<Item = Items>,
@@ -58,7 +58,13 @@ impl Gather {
         for ((chunk, by_id), ends) in chunks.iter().zip(by_id).zip(self.starts.windows(2)) {
             chunk.append_rows(&self.rows[ends[0]..ends[1]], by_id.as_ref(), &mut by_chunk);
         }
-        Ok(self.places.iter().map(|&place| by_chunk[place as usize]).collect())
+        let by_chunk = &by_chunk[..];
+        Ok(self
+            .places
+            .par_iter()
+            .with_min_len(TASK_ROWS)
+            .map(move |&place| by_chunk[place as usize])
+            .collect_vec())
     }
 
     /// For a plain field: a number for each wanted row's id, in order of first appearance; and those ids.
@@ -71,15 +77,16 @@ impl Gather {
         let by_id = chunks.iter().map(|chunk| rest.split_off(..chunk.ids().len()).unwrap_or_default());
         let mut codes = self.plain(chunks, by_id)?;
         let all = all.into_keys();
-        let (mut new_codes, mut firsts, mut count) = (vec![UNSEEN; all.len()], vec![0; all.len() + 1], 0);
+        let (mut new_codes, mut firsts) = (vec![UNSEEN; all.len()], Vec::with_capacity(all.len()));
         for code in &mut codes {
             let new = &mut new_codes[*code as usize];
-            firsts[count as usize] = *code;
-            *new = count.min(*new);
-            count += u32::from(*new == count);
+            if *new == UNSEEN {
+                *new = firsts.len() as u32;
+                firsts.push(*code);
+            }
             *code = *new;
         }
-        Ok((codes, firsts[..count as usize].iter().map(|&number| all[number as usize]).collect()))
+        Ok((codes, picked(&all, &firsts)))
     }
 
     /// Unless the result is plain, it has all its values and ends.

@@ -1,10 +1,14 @@
 //! The labels and weights of observations, as the effects and the trees learn them.
 
+use rayon::prelude::*;
+
 use super::outcome::class_of;
 use super::scales::{Excess, LabelScale};
 use super::splitting::{Mixtures, Observation};
+use crate::data::{TASK_ROWS, picked};
 use crate::loss::{Link, Loss, MeanLoss, softmax_loss};
 use crate::predict::effects::config::EffectsConfig;
+use crate::runtime::Tasks;
 
 /// The share of an observation's weight that is in a class.
 #[derive(Clone, Copy)]
@@ -51,9 +55,10 @@ pub struct LabelReader<'a> {
 impl LabelReader<'_> {
     /// `exposure_of` takes an observation's row.
     pub fn read(&self, list: &[Observation], exposure_of: impl Fn(u32) -> f32) -> ObservedLabels {
+        let each = || list.par_iter().with_min_len(TASK_ROWS);
         let mut all = ObservedLabels {
-            weights: list.iter().map(|observation| observation.drawn.weight).collect(),
-            events: list.iter().map(|observation| observation.events).collect(),
+            weights: each().map(|observation| observation.drawn.weight).collect_vec(),
+            events: each().map(|observation| observation.events).collect_vec(),
             users_units: self.units.to_vec(),
             ..ObservedLabels::default()
         };
@@ -73,7 +78,7 @@ impl LabelReader<'_> {
                 }));
             }
         } else if self.config.loss.has_classes() {
-            all.means.extend(list.iter().map(|observation| mean(observation).min(1.0) as f32));
+            all.means = each().map(|observation| mean(observation).min(1.0) as f32).collect_vec();
         } else {
             for (observation, weight) in list.iter().zip(&mut all.weights) {
                 let exposure = exposure_of(observation.row);
@@ -84,11 +89,6 @@ impl LabelReader<'_> {
         }
         all
     }
-}
-
-/// The items at some rows, of a list that is empty if no row has any.
-pub(super) fn picked<T: Copy>(all: &[T], rows: &[u32]) -> Vec<T> {
-    if all.is_empty() { Vec::new() } else { rows.iter().map(|&row| all[row as usize]).collect() }
 }
 
 impl ObservedLabels {

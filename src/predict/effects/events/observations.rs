@@ -7,14 +7,14 @@ use rayon::prelude::*;
 
 use super::chunk::FieldChunk;
 use super::gather::Gather;
-use super::labels::{LabelReader, ObservedLabels, picked};
+use super::labels::{LabelReader, ObservedLabels};
 use super::patterns::PatternRows;
 use super::splitting::Observation;
-use crate::data::{Interner, Key, UNSEEN};
+use crate::data::{Interner, Key, UNSEEN, picked};
 use crate::error::Result;
 use crate::features::bins::each_bin;
 use crate::features::{FieldFeatures, amount_of};
-use crate::memory::{ensure_room, release, with_capacity};
+use crate::memory::{ensure_room, with_capacity};
 use crate::predict::effects::block::{Block, Reading, Variable, extended_key, level_of_bin};
 use crate::predict::effects::config::FeatureId;
 use crate::predict::effects::encoded::EncodedRows;
@@ -146,14 +146,12 @@ impl Observations {
             |list: &[Observation]| patterns.gather(&list.par_iter().map(|each| each.row).collect_vec());
         let read = |list| reader.read(list, |row| patterns.exposure(row));
         let (gathers, labels) = join(|| lists.map(plan), || lists.map(read));
-        let freed = patterns.entries() * size_of::<FeatureId>();
         let by_field = patterns.map_fields(|field, chunks| {
             let is_amount = config.fields[field].kind.is_amount();
             let [first, second] =
                 gathers.each_ref().map(|gather| CodedField::gather(chunks, gather, is_amount, job));
             Ok([first?, second?])
         })?;
-        release(freed);
         let mut both = labels.map(|labels| Self { fields: Vec::new(), labels });
         for pair in by_field {
             both.iter_mut().zip(pair).for_each(|(observations, field)| observations.fields.push(field));

@@ -16,15 +16,17 @@ use crate::error::Result;
 use crate::features::{BLOCK, FieldFeatures, FieldKind, MAX_QUANTITY};
 use crate::hash::{combine, mix};
 use crate::loss::Loss;
-use crate::memory::{ensure_room, with_capacity, zeroed};
+use crate::memory::{ensure_room, release, with_capacity, zeroed};
 use crate::predict::effects::config::{EffectsConfig, FeatureId};
 use crate::predict::sampling::TrainingRows;
-use crate::runtime::{Job, SharedSorts, Tasks, in_order, spans, split_mut};
+use crate::runtime::{Job, SharedSorts, Tasks, costliest_first, in_order, spans, split_mut};
 
 /// The most patterns, and entries of them, that a model keeps to fit again. They are saved with it, and a fit of
 /// them takes a second or a few.
 const MOST_KEPT_PATTERNS: usize = 1 << 17;
 const MOST_KEPT_ENTRIES: usize = 1 << 22;
+/// The rows of a packed chunk. With fewer, each id is numbered in more chunks; with more, a column leaves the cache.
+const PACKED_ROWS: usize = 1 << 14;
 
 fn add_to_hashes(config: &EffectsConfig, field: usize, chunk: &FieldChunk, hashes: &mut [u64]) {
     match config.has_full_hashes(field) {
@@ -118,8 +120,9 @@ impl PatternRows {
         // A stream's windows soon go to disk, and so are not worth packing.
         let is_large = rows > WINDOW;
         let mut all = Self { hashes: zeroed(rows)?, outcomes: zeroed(rows)?, ..Self::default() };
+        let size = if is_large { PACKED_ROWS } else { BLOCK };
         let blocks =
-            (spans(0..rows, BLOCK), all.hashes.par_chunks_mut(BLOCK), all.outcomes.par_chunks_mut(BLOCK));
+            (spans(0..rows, size), all.hashes.par_chunks_mut(size), all.outcomes.par_chunks_mut(size));
         let blocks = in_order(blocks.into_par_iter().map(|(rows, hashes, outcomes)| {
             job.check()?;
             for (row, outcome) in rows.clone().zip(&mut *outcomes) {
@@ -129,14 +132,13 @@ impl PatternRows {
                 *outcome = Outcome::of_row(input.labels[row], exposure, weight);
             }
             add_exposures_to_hashes(outcomes, hashes);
-            let mut fields = Vec::new();
-            for (place, mut field) in schema.extract(&input.table, rows.clone())?.into_iter().enumerate() {
+            let fields = schema.extract_as(&input.table, rows.clone(), |place, mut field| {
                 field.simplify();
                 let mut chunk = if is_large { FieldChunk::packed(field) } else { field.into() };
                 config.hash_in_place(place, chunk.keys_mut());
                 add_to_hashes(config, place, &chunk, hashes);
-                fields.push(chunk);
-            }
+                chunk
+            })?;
             Ok((rows.len(), fields))
         }))?;
         all.fields.resize_with(config.fields.len(), Vec::new);
@@ -218,12 +220,19 @@ impl PatternRows {
         work: impl Fn(usize, &[FieldChunk]) -> Result<T> + Sync,
     ) -> Result<Vec<T>> {
         drop((self.hashes, self.outcomes));
-        let fields = self.fields.into_par_iter().with_max_len(1).enumerate();
-        in_order(
-            fields.map(
-                |(field, chunks)| if chunks.is_empty() { Ok(T::default()) } else { work(field, &chunks) },
-            ),
-        )
+        let bytes = |chunks: &[FieldChunk]| chunks.iter().map(FieldChunk::bytes).sum();
+        let made = costliest_first(
+            self.fields.into_iter().enumerate(),
+            |(_, chunks)| bytes(chunks),
+            |(field, chunks)| {
+                let made = if chunks.is_empty() { Ok(T::default()) } else { work(field, &chunks) };
+                let freed = bytes(&chunks);
+                drop(chunks);
+                release(freed);
+                made
+            },
+        );
+        made.into_iter().collect()
     }
 
     /// Whether merging would halve the rows. A sixteenth of the patterns, chosen by hash, is enough to tell.

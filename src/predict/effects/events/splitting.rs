@@ -7,11 +7,11 @@ use rand_distr::{Binomial, Distribution};
 use rayon::prelude::*;
 
 use super::counting::EventCounter;
-use super::outcome::{Outcome, class_of};
+use super::outcome::{OUTCOMES_A_TASK, Outcome, class_of};
 use super::patterns::DistinctPatterns;
 use crate::error::Result;
 use crate::memory::{reserve, with_capacity};
-use crate::runtime::Tasks;
+use crate::runtime::{Tasks, spans};
 
 /// So many observations take under a second, so up to here merging events is not worth its error.
 const CHEAP_OBSERVATIONS: usize = 1 << 19;
@@ -135,7 +135,8 @@ impl PatternSplitter<'_> {
         };
         let mut observations = with_capacity(patterns + patterns / 8)?;
         (0..patterns).into_par_iter().map(of_first_label).append_to(&mut observations);
-        let events: f64 = observations.iter().map(|observation| f64::from(observation.events)).sum();
+        let events_of = |some: &[Observation]| some.iter().map(|each| f64::from(each.events)).sum::<f64>();
+        let events: f64 = observations.par_chunks(OUTCOMES_A_TASK).map(events_of).collect_vec().iter().sum();
         let most = CHEAP_OBSERVATIONS.min(MOST_OF_A_PATTERN * patterns).max(FEW_OF_A_PATTERN * patterns);
         let size = if events <= most as f64 {
             1.0
@@ -144,13 +145,17 @@ impl PatternSplitter<'_> {
         };
         reserve(&mut observations, (events as usize).min(most))?;
         let mut mixtures = Mixtures::default();
-        for (place, pattern) in outcomes.patterns().enumerate() {
-            let Observation { row, events, .. } = observations[place];
+        let is_open = |&place: &usize| observations[place].events > 1.0 || outcomes.pattern(place).len() > 1;
+        let open = spans(0..patterns, OUTCOMES_A_TASK)
+            .into_par_iter()
+            .map(|some| Vec::from_iter(some.filter(is_open)));
+        for place in open.collect_vec().into_iter().flatten() {
+            let (Observation { row, events, .. }, pattern) = (observations[place], outcomes.pattern(place));
             if events > 1.0 {
                 self.split(row, pattern, size, random, &mut observations, &mut mixtures);
                 // `split` appended its parts, and the last of them now takes the whole pattern's place.
                 observations.swap_remove(place);
-            } else if pattern.len() > 1 {
+            } else {
                 let labels =
                     Vec::from_iter(pattern.iter().map(|outcome| self.sampled(self.share_of(outcome, 1.0))));
                 observations[place] = mixtures.observation(row, 1.0, &labels, random);
@@ -163,7 +168,10 @@ impl PatternSplitter<'_> {
         if self.negative_rate < 1.0 {
             observations.retain(|observation| self.is_kept(observation, random));
         }
-        observations.retain(|observation| observation.drawn.weight > 0.0);
+        let has_weight = |observation: &Observation| observation.drawn.weight > 0.0;
+        if !observations.par_chunks(OUTCOMES_A_TASK).all_hold(|some| some.iter().all(has_weight)) {
+            observations.retain(has_weight);
+        }
         Ok((observations, mixtures))
     }
 

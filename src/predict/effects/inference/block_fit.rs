@@ -12,10 +12,9 @@ use super::gaussian::{Belief, Site, least_variance};
 use super::monotone::monotone_beliefs;
 use crate::error::Result;
 use crate::math::Direction;
-use crate::memory::{prefaulted, with_capacity};
+use crate::memory::{filled, with_capacity};
 use crate::predict::effects::block::bin_of_key;
 use crate::predict::effects::grouping::Grouping;
-use crate::runtime::join;
 use crate::simd::*;
 
 /// A tile's codes are asked for so far ahead, since a batch is too short for the CPU to notice the stream.
@@ -80,10 +79,9 @@ fn copied<T: Copy>(items: &[T]) -> Result<Vec<T>> {
 impl BlockFit {
     pub fn new(grouping: Arc<Grouping>, variance: f32, direction: Direction) -> Result<Self> {
         let entries = grouping.codes.len();
-        let sites = prefaulted(grouping.groups().max(1))?;
+        let sites = filled(Site::default(), grouping.groups().max(1))?;
         let fit = Self::for_one_pass(grouping, sites, variance, direction);
-        let (precisions, shifts) = join(|| prefaulted(entries), || prefaulted(entries));
-        Ok(Self { precisions: precisions?, shifts: shifts?, ..fit })
+        Ok(Self { precisions: filled(0.0, entries)?, shifts: filled(0.0, entries)?, ..fit })
     }
 
     /// There must be a site for each group, and at least one.

@@ -5,7 +5,7 @@ use super::gaussian::Belief;
 use super::outliers::limited_labels;
 use crate::error::Result;
 use crate::loss::{Loss, UncertainRows};
-use crate::memory::zeroed;
+use crate::memory::filled;
 use crate::simd::*;
 
 /// For each row, what it last sent its messages from.
@@ -20,12 +20,9 @@ pub struct RowCavities {
 
 impl RowCavities {
     pub(super) fn new(rows: usize) -> Result<Self> {
-        Ok(Self {
-            means: zeroed(rows)?,
-            variances: zeroed(rows)?,
-            slopes: zeroed(rows)?,
-            curvatures: zeroed(rows)?,
-        })
+        // A page fault within a sweep would hold up all its threads.
+        let zeros = || filled(0.0, rows);
+        Ok(Self { means: zeros()?, variances: zeros()?, slopes: zeros()?, curvatures: zeros()? })
     }
 
     pub fn score(&self, row: usize) -> Belief {

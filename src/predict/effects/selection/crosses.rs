@@ -2,11 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use rayon::prelude::*;
 
-use super::evidence::{CrossMemory, CrossScorer, Evidence, EvidenceSums, LEAST_GAIN, Residual, group_sums};
+use super::evidence::{
+    CrossMemory, CrossScorer, Evidence, EvidenceSums, LEAST_GAIN, Residual, SharedRows, group_sums,
+};
 use super::variables::{CandidateVariable, SearchSample};
 use crate::error::Result;
 use crate::math::Direction;
@@ -46,6 +48,14 @@ type CrossKey = Vec<usize>;
 struct ParentBlock {
     key: CrossKey,
     grouping: Arc<Grouping>,
+    /// Among all the searched rows.
+    shared: OnceLock<SharedRows>,
+}
+
+impl ParentBlock {
+    fn new(key: CrossKey, grouping: Arc<Grouping>) -> Self {
+        Self { key, grouping, shared: OnceLock::new() }
+    }
 }
 
 #[derive(Clone)]
@@ -92,8 +102,7 @@ fn take_out(grouping: &Grouping, variance: f32, residuals: &mut [Residual]) {
 
 impl<'a> CrossSearch<'a> {
     pub fn new(sample: SearchSample<'a>, variables: Vec<CandidateVariable>) -> Self {
-        let parent =
-            |place: usize| ParentBlock { key: vec![place], grouping: variables[place].grouping.clone() };
+        let parent = |place: usize| ParentBlock::new(vec![place], variables[place].grouping.clone());
         let parents = (0..variables.len()).map(parent).collect();
         let room = MOST_SITES_A_ROW * sample.rows / sample.config.outputs();
         Self {
@@ -116,7 +125,7 @@ impl<'a> CrossSearch<'a> {
         {
             key.sort_unstable();
             self.known.insert(key.clone());
-            self.parents.push(ParentBlock { key, grouping: grouping.clone() });
+            self.parents.push(ParentBlock::new(key, grouping.clone()));
         }
     }
 
@@ -155,10 +164,14 @@ impl<'a> CrossSearch<'a> {
         let by_parent = Vec::from_iter(candidates.chunk_by_mut(|a, b| a.parent == b.parent));
         in_order(by_parent.into_par_iter().with_max_len(1).map(|siblings| {
             let mut sums = vec![EvidenceSums::default(); siblings.len()];
+            let parent = &self.parents[siblings[0].parent];
+            let shared = if rows == self.sample.rows { &parent.shared } else { &OnceLock::new() };
+            let added =
+                Vec::from_iter(siblings.iter().map(|candidate| &*self.variables[candidate.added].grouping));
             for of_output in residuals {
-                let scorer = CrossScorer::new(&self.parents[siblings[0].parent].grouping, &of_output[..rows]);
-                sums.par_iter_mut().zip(&*siblings).with_max_len(1).try_run_each(|(sums, candidate)| {
-                    let added = &self.variables[candidate.added].grouping;
+                let scorer =
+                    CrossScorer::new(&parent.grouping, shared, &of_output[..rows], added.iter().copied());
+                sums.par_iter_mut().zip(&added).with_max_len(1).try_run_each(|(sums, added)| {
                     *sums = *sums
                         + self.memory.lend(Default::default, |memory| scorer.crossed_with(added, memory));
                     self.sample.job.check()
@@ -232,7 +245,7 @@ impl<'a> CrossSearch<'a> {
             self.room = room;
             chosen.push(self.block(&key));
             self.candidates.remove(&key);
-            self.parents.push(ParentBlock { key, grouping });
+            self.parents.push(ParentBlock::new(key, grouping));
         }
         Ok(chosen)
     }

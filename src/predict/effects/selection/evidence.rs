@@ -9,6 +9,7 @@ use std::sync::OnceLock;
 
 use rayon::prelude::*;
 
+use crate::data::TASK_ROWS;
 use crate::math::ln;
 use crate::predict::effects::grouping::Grouping;
 use crate::predict::effects::inference::{BlockFit, Propagation, resolution};
@@ -159,8 +160,6 @@ impl SharedGroups {
 
 /// The residuals of the first `rows` of one output's fit.
 pub fn residuals(propagation: &Propagation, rows: usize) -> Vec<Residual> {
-    /// Fewer are not worth a task.
-    const TASK_ROWS: usize = 1 << 15;
     let cavities = propagation.cavities.slopes[..rows].par_iter().zip(&propagation.cavities.curvatures);
     cavities
         .with_min_len(TASK_ROWS)
@@ -210,8 +209,8 @@ pub fn evidence(sums: &[Residual]) -> EvidenceSums {
 pub struct CrossScorer<'a> {
     grouping: &'a Grouping,
     residuals: &'a [Residual],
-    /// For the crosses that may have many groups.
-    sorted: OnceLock<SortedResiduals>,
+    /// For the crosses that may have many groups: the shared rows, and their residuals.
+    sorted: Option<(&'a SharedRows, Vec<Residual>)>,
 }
 
 /// The working memory of one thread.
@@ -226,17 +225,34 @@ pub struct CrossMemory {
 }
 
 impl<'a> CrossScorer<'a> {
-    pub fn new(grouping: &'a Grouping, residuals: &'a [Residual]) -> Self {
-        Self { grouping, residuals, sorted: OnceLock::new() }
+    /// For crosses with some `others`. `shared` keeps what it finds for other residuals of the same rows.
+    pub fn new<'b>(
+        grouping: &'a Grouping,
+        shared: &'a OnceLock<SharedRows>,
+        residuals: &'a [Residual],
+        others: impl IntoIterator<Item = &'b Grouping>,
+    ) -> Self {
+        let mut scorer = Self { grouping, residuals, sorted: None };
+        if others.into_iter().any(|other| scorer.has_many_groups(other)) {
+            let shared = shared.get_or_init(|| SharedRows::new(grouping, residuals.len()));
+            let sorted = shared.rows.par_iter().with_min_len(TASK_ROWS).map(|&row| residuals[row as usize]);
+            scorer.sorted = Some((shared, sorted.collect_vec()));
+        }
+        scorer
+    }
+
+    fn has_many_groups(&self, other: &Grouping) -> bool {
+        self.grouping.groups().saturating_mul(other.groups()) > self.residuals.len() / 2
     }
 
     pub fn crossed_with(&self, other: &Grouping, memory: &mut CrossMemory) -> EvidenceSums {
         let Self { grouping, residuals, sorted } = self;
-        let cells = grouping.groups().saturating_mul(other.groups());
-        if cells > residuals.len() / 2 {
-            sorted.get_or_init(|| SortedResiduals::new(grouping, residuals)).find_groups(other, memory);
+        if self.has_many_groups(other) {
+            let (shared, sorted) = sorted.as_ref().expect("it is among the others");
+            shared.find_groups(sorted, other, memory);
         } else {
             let CrossMemory { sums, groups, .. } = memory;
+            let cells = grouping.groups() * other.groups();
             let sums = zeros(sums, cells);
             for ((&own, &code), &residual) in grouping.codes.iter().zip(&other.codes).zip(*residuals) {
                 sums[own as usize * other.groups() + code as usize].add(residual);
@@ -255,28 +271,24 @@ fn zeros<T: Clone + Default>(all: &mut Vec<T>, count: usize) -> &mut [T] {
 }
 
 /// With the rows sorted by a block's group, the groups of a cross are the variable's groups within each run.
-struct SortedResiduals {
-    /// The rows that share their group with another, group after group; their residuals; and each group's size.
+pub struct SharedRows {
+    /// The rows that share their group with another, group after group; and each group's size.
     rows: Vec<u32>,
-    residuals: Vec<Residual>,
-    sizes: Vec<usize>,
+    sizes: Vec<u32>,
 }
 
-impl SortedResiduals {
-    fn new(grouping: &Grouping, residuals: &[Residual]) -> Self {
-        let (by_group, starts) =
-            crate::partition::rows_by_group(&grouping.codes[..residuals.len()], grouping.groups());
+impl SharedRows {
+    /// Among the first `count`.
+    fn new(grouping: &Grouping, count: usize) -> Self {
+        let (by_group, starts) = crate::partition::rows_by_group(&grouping.codes[..count], grouping.groups());
         let shared = starts.windows(2).map(|ends| &by_group[ends[0]..ends[1]]).filter(|rows| rows.len() > 1);
         let mut rows = Vec::with_capacity(by_group.len());
         shared.clone().for_each(|of_group| rows.extend_from_slice(of_group));
-        Self {
-            residuals: rows.iter().map(|&row| residuals[row as usize]).collect(),
-            sizes: shared.map(<[u32]>::len).collect(),
-            rows,
-        }
+        Self { rows, sizes: shared.map(|of_group| of_group.len() as u32).collect() }
     }
 
-    fn find_groups(&self, other: &Grouping, memory: &mut CrossMemory) {
+    /// `residuals` are those of its rows.
+    fn find_groups(&self, residuals: &[Residual], other: &Grouping, memory: &mut CrossMemory) {
         let CrossMemory { sums, codes, touched, groups } = memory;
         let sums = zeros(sums, other.groups());
         touched.resize(touched.len().max(self.rows.len() + 1), 0);
@@ -285,8 +297,8 @@ impl SortedResiduals {
         codes.clear();
         codes.extend(self.rows.iter().map(|&row| other.codes[row as usize]));
         let mut start = 0;
-        for &size in &self.sizes {
-            let rows = codes[start..start + size].iter().zip(&self.residuals[start..]);
+        for size in self.sizes.iter().map(|&size| size as usize) {
+            let rows = codes[start..start + size].iter().zip(&residuals[start..]);
             start += size;
             if size >= sums.len() {
                 rows.for_each(|(&code, &residual)| sums[code as usize].add(residual));
@@ -338,8 +350,9 @@ mod tests {
                 groups.values().filter(|slopes| slopes.len() > 1).map(term).sum::<f64>() / 2.0
             };
             let wanted = TRIED_VARIANCES.map(gain).into_iter().fold(f64::NEG_INFINITY, f64::max);
-            let found =
-                Evidence::from_iter([CrossScorer::new(&left, &residuals).crossed_with(&right, memory)]).gain;
+            let shared = OnceLock::new();
+            let scorer = CrossScorer::new(&left, &shared, &residuals, [&right]);
+            let found = Evidence::from_iter([scorer.crossed_with(&right, memory)]).gain;
             assert!((f64::from(found) - wanted).abs() < 1e-3 * (1.0 + wanted.abs()), "{found} for {wanted}");
         }
     }

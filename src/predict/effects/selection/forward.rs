@@ -18,7 +18,9 @@ use crate::predict::effects::inference::{
     BIAS_VARIANCE, BlockFit, FIRST_VARIANCE, JointFit, Likelihood, Outlier, Propagation, learn_variances,
     resolution,
 };
-use crate::predict::effects::{Block, EffectsConfig, EncodedRows, Grouping, Posterior, PreparedRows};
+use crate::predict::effects::{
+    Block, EffectsConfig, EncodedRows, Grouping, Posterior, PreparedRows, Variable,
+};
 use crate::runtime::{Job, Tasks, in_order};
 use crate::simd::LANES;
 
@@ -332,11 +334,21 @@ impl ForwardSelection<'_> {
             }
         };
         let evidence = candidates.par_iter().with_max_len(1).map(score_bins).collect_vec();
+        let as_quantity = |candidate: &CandidateVariable| {
+            let place = candidate.place.filter(|&place| !self.is_in_prior(place))?;
+            self.sample.as_quantity(&candidate.variable, &fitted.fit, place)
+        };
+        let quantities = candidates.par_iter().map(as_quantity).collect_vec();
         let mut scored = Vec::new();
         let mut to_restart = Vec::new();
-        for (mut candidate, BinEvidence { found, over }) in candidates.into_iter().zip(evidence) {
+        for ((mut candidate, BinEvidence { found, over }), quantity) in
+            candidates.into_iter().zip(evidence).zip(quantities)
+        {
             if let Some(place) = candidate.place {
-                self.read_as_quantity(&mut candidate, place, fitted)?;
+                if let Some(variable) = quantity {
+                    candidate.grouping = self.read_as_quantity(&variable, place, fitted)?;
+                    candidate.variable = variable;
+                }
                 scored.push(CandidateVariable { gain: gains[place], ..candidate });
                 continue;
             }
@@ -389,19 +401,14 @@ impl ForwardSelection<'_> {
     /// Changes the reading of new ids that turn out to be a whole quantity. Their groups stay as they are.
     fn read_as_quantity(
         &self,
-        candidate: &mut CandidateVariable,
+        variable: &Variable,
         place: usize,
         fitted: &mut FittedBlocks,
-    ) -> Result<()> {
-        if !self.is_in_prior(place)
-            && let Some(variable) = self.sample.as_quantity(&candidate.variable, &fitted.fit, place)
-        {
-            fitted.blocks[place] = Block::of(variable.clone());
-            candidate.grouping = self.sample.grouping(&fitted.blocks[place])?;
-            fitted.fit.block_mut(place).for_each(|fit| fit.grouping = candidate.grouping.clone());
-            candidate.variable = variable;
-        }
-        Ok(())
+    ) -> Result<Arc<Grouping>> {
+        fitted.blocks[place] = Block::of(variable.clone());
+        let grouping = self.sample.grouping(&fitted.blocks[place])?;
+        fitted.fit.block_mut(place).for_each(|fit| fit.grouping = grouping.clone());
+        Ok(grouping)
     }
 
     /// The crosses that the user named, unless the prior has them or they hold a row id. A column that has bins is

@@ -4,6 +4,8 @@
 //! effect explains nearly all that their cross would, and leaves no residuals for `crosses` to find. Yet only the cross
 //! can tell the policy to act otherwise. So here a cross is scored in place of the main effect, and not beside it.
 
+use std::sync::OnceLock;
+
 use rayon::prelude::*;
 
 use super::evidence::{CrossMemory, CrossScorer, Evidence, LEAST_GAIN, Residual, evidence, group_sums};
@@ -40,7 +42,8 @@ fn crosses_of(
     let residual = |row: usize| Residual::rescaled(shifts[row], precisions[row], fit.likelihood.dispersion);
     let residuals = Vec::from_iter((0..rows).map(residual));
     let alone = Evidence::from_iter([evidence(&group_sums(&own.grouping, residuals.iter().copied()))]);
-    let scorer = CrossScorer::new(&own.grouping, &residuals);
+    let (shared, groupings) = (OnceLock::new(), others.iter().map(|(_, other)| &*other.grouping));
+    let scorer = CrossScorer::new(&own.grouping, &shared, &residuals, groupings);
     let memory = &mut CrossMemory::default();
     let mut with = |other: &CandidateVariable| {
         let evidence = Evidence::from_iter([scorer.crossed_with(&other.grouping, memory)]);
