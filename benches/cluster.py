@@ -79,8 +79,15 @@ def traffic(_: Cluster) -> None:
     row("An iteration of ALS", 32 * 64 * WORKERS * items, 4 * a_round(mh.ALS(iterations=5), plays))
     neighbors = 8 * len(plays) * (3 + 2 * WORKERS + 1 / WORKERS) + 8 * 100 * items
     row("Neighbors", neighbors, request_bytes(mh.Neighbors(), plays).sum())
-    factors = 8 * WORKERS * items * (40 * 64 + 5 * min(items // 30, 256)) + 4 * 64 * users
-    row("Ranker", neighbors + factors, request_bytes(mh.Ranker(), plays).sum())
+    als = 8 * WORKERS * items * 40 * 64 + 4 * 64 * users
+    spectral = 8 * WORKERS * items * 5 * min(items // 30, 256)
+    row("Ranker", neighbors + als + spectral, request_bytes(mh.Ranker(), plays).sum())
+    links = 16 * WORKERS * items * np.clip(10_000_000 // items, 40, 200)
+    # The driver gathers steps of 32 bytes, in place of pairs of 8.
+    steps = 24 * len(plays)
+    in_order = plays.append_column("time", [np.arange(len(plays))])
+    measured = request_bytes(mh.Ranker(horizon="next"), in_order, time="time").sum()
+    row("Ranker for the next item", neighbors + als + links + steps, measured)
 
     # Each worker meets nearly every value in every round.
     random, values, rows = np.random.default_rng(0), 200_000, 4_000_000
@@ -90,6 +97,7 @@ def traffic(_: Cluster) -> None:
         mh.FTRL(epochs=3): 12 + 16,
         mh.FM(epochs=3): 2 * (8 + 8 * 9),
         mh.Effects(crosses=None): 48,
+        mh.BoostedEffects(crosses=None): 40 + 56,
     }
     for model, each in bytes_a_value.items():
         measured = a_round(model, log, y="click", validation=None)

@@ -8,8 +8,8 @@ use super::reserve;
 
 pub(super) const PAGE: usize = 4096;
 pub(super) const HUGE_PAGE: usize = 2 << 20;
-/// Trimming walks the whole heap, which is worth it only once so much was freed.
-const MIN_RELEASED_BYTES: usize = 32 << 20;
+/// Trimming walks the whole heap, which is worth it only after so much was freed.
+const MIN_RELEASED_BYTES: usize = 64 << 20;
 /// The reserve is this many times the largest block: about what a step allocates between two checks.
 const BLOCKS_A_STEP: usize = 8;
 
@@ -61,14 +61,38 @@ fn ask_for_huge_pages(_block: *mut u8, _size: usize) {
 /// Gives freed memory back to the system, after a step that freed `bytes` in small blocks. glibc would
 /// keep those for other small blocks, and so add them to the peak of the next large one.
 pub fn release(bytes: usize) {
-    static UNRELEASED: AtomicUsize = AtomicUsize::new(0);
-    if bytes.saturating_add(UNRELEASED.fetch_add(bytes, Relaxed)) >= MIN_RELEASED_BYTES {
-        UNRELEASED.store(0, Relaxed);
+    if bytes >= MIN_RELEASED_BYTES {
         #[cfg(all(target_os = "linux", target_env = "gnu"))]
         // SAFETY: it takes the allocator's own locks, and touches only free blocks.
         unsafe {
             libc::malloc_trim(0)
         };
+    }
+}
+
+/// A [`release`] in a few parts, by the tasks that free the memory. One at their end would leave the other threads idle.
+pub struct GradualRelease {
+    total: usize,
+    freed: AtomicUsize,
+}
+
+impl GradualRelease {
+    /// Each also gives back what the next tasks would have used again.
+    const PARTS: usize = 4;
+
+    /// For tasks that free so many bytes in all.
+    pub fn of(total: usize) -> Self {
+        Self { total, freed: 0.into() }
+    }
+
+    /// Drops a value that holds so many of them.
+    pub fn free<T>(&self, bytes: usize, value: T) {
+        drop(value);
+        let parts_in = |freed: usize| Self::PARTS * freed / self.total.max(1);
+        let before = self.freed.fetch_add(bytes, Relaxed);
+        if parts_in(before + bytes) > parts_in(before) {
+            release(self.total);
+        }
     }
 }
 

@@ -6,6 +6,6 @@ mod allocator;
 mod fallible;
 mod reserve;
 
-pub use allocator::{Allocator, release};
+pub use allocator::{Allocator, GradualRelease, release};
 pub use fallible::{ensure_room, filled, prefaulted, reserve, with_capacity, zeroed};
 pub use reserve::{check, hold, recover};

@@ -15,6 +15,11 @@ pub struct FieldChunk {
     places: Vec<u16>,
 }
 
+/// About how much memory they hold.
+pub fn bytes_of(chunks: &[FieldChunk]) -> usize {
+    chunks.iter().map(|chunk| size_of_val(chunk.ids()) + size_of_val(&chunk.places[..])).sum()
+}
+
 impl From<FieldFeatures> for FieldChunk {
     fn from(features: FieldFeatures) -> Self {
         Self { features, places: Vec::new() }
@@ -43,11 +48,6 @@ impl FieldChunk {
 
     pub fn entries(&self) -> usize {
         self.features.keys.len().max(self.places.len())
-    }
-
-    /// About how much memory it holds.
-    pub fn bytes(&self) -> usize {
-        size_of_val(self.ids()) + size_of_val(&self.places[..])
     }
 
     pub fn unpacked(&self) -> Cow<'_, FieldFeatures> {

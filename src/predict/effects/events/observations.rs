@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
-use super::chunk::FieldChunk;
+use super::chunk::{FieldChunk, bytes_of};
 use super::gather::Gather;
 use super::labels::{LabelReader, ObservedLabels};
 use super::patterns::PatternRows;
@@ -14,7 +14,7 @@ use crate::data::{Interner, Key, UNSEEN, picked};
 use crate::error::Result;
 use crate::features::bins::each_bin;
 use crate::features::{FieldFeatures, amount_of};
-use crate::memory::{ensure_room, with_capacity};
+use crate::memory::{GradualRelease, ensure_room, with_capacity};
 use crate::predict::effects::block::{Block, Reading, Variable, extended_key, level_of_bin};
 use crate::predict::effects::config::FeatureId;
 use crate::predict::effects::encoded::EncodedRows;
@@ -146,10 +146,12 @@ impl Observations {
             |list: &[Observation]| patterns.gather(&list.par_iter().map(|each| each.row).collect_vec());
         let read = |list| reader.read(list, |row| patterns.exposure(row));
         let (gathers, labels) = join(|| lists.map(plan), || lists.map(read));
+        let release = GradualRelease::of(patterns.bytes());
         let by_field = patterns.map_fields(|field, chunks| {
             let is_amount = config.fields[field].kind.is_amount();
             let [first, second] =
-                gathers.each_ref().map(|gather| CodedField::gather(chunks, gather, is_amount, job));
+                gathers.each_ref().map(|gather| CodedField::gather(&chunks, gather, is_amount, job));
+            release.free(bytes_of(&chunks), chunks);
             Ok([first?, second?])
         })?;
         let mut both = labels.map(|labels| Self { fields: Vec::new(), labels });

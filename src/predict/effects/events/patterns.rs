@@ -6,7 +6,7 @@ use std::ops::{Range, RangeInclusive};
 
 use rayon::prelude::*;
 
-use super::chunk::FieldChunk;
+use super::chunk::{FieldChunk, bytes_of};
 use super::gather::Gather;
 use super::outcome::{OUTCOMES_A_TASK, Outcome, PatternOutcomes};
 use super::scales::LabelScale;
@@ -16,7 +16,7 @@ use crate::error::Result;
 use crate::features::{BLOCK, FieldFeatures, FieldKind, MAX_QUANTITY};
 use crate::hash::{combine, mix};
 use crate::loss::Loss;
-use crate::memory::{ensure_room, release, with_capacity, zeroed};
+use crate::memory::{ensure_room, with_capacity, zeroed};
 use crate::predict::effects::config::{EffectsConfig, FeatureId};
 use crate::predict::sampling::TrainingRows;
 use crate::runtime::{Job, SharedSorts, Tasks, costliest_first, in_order, spans, split_mut};
@@ -176,6 +176,11 @@ impl PatternRows {
         self.fields.iter().flatten().map(FieldChunk::entries).sum()
     }
 
+    /// About how much memory all the fields hold.
+    pub fn bytes(&self) -> usize {
+        self.fields.iter().map(|chunks| bytes_of(chunks)).sum()
+    }
+
     pub fn append(&mut self, other: Self) {
         if self.is_empty() {
             *self = other;
@@ -214,25 +219,17 @@ impl PatternRows {
         rows.iter().map(|&row| self.hashes[row as usize]).collect()
     }
 
-    /// What `work` makes of the chunks of each field, which are then freed.
+    /// What `work` makes of the chunks of each field.
     pub fn map_fields<T: Default + Send>(
         self,
-        work: impl Fn(usize, &[FieldChunk]) -> Result<T> + Sync,
+        work: impl Fn(usize, Vec<FieldChunk>) -> Result<T> + Sync,
     ) -> Result<Vec<T>> {
         drop((self.hashes, self.outcomes));
-        let bytes = |chunks: &[FieldChunk]| chunks.iter().map(FieldChunk::bytes).sum();
-        let made = costliest_first(
-            self.fields.into_iter().enumerate(),
-            |(_, chunks)| bytes(chunks),
-            |(field, chunks)| {
-                let made = if chunks.is_empty() { Ok(T::default()) } else { work(field, &chunks) };
-                let freed = bytes(&chunks);
-                drop(chunks);
-                release(freed);
-                made
-            },
-        );
-        made.into_iter().collect()
+        let of_field = |(field, chunks): (usize, Vec<FieldChunk>)| {
+            if chunks.is_empty() { Ok(T::default()) } else { work(field, chunks) }
+        };
+        let fields = self.fields.into_iter().enumerate();
+        costliest_first(fields, |(_, chunks)| bytes_of(chunks), of_field).into_iter().collect()
     }
 
     /// Whether merging would halve the rows. A sixteenth of the patterns, chosen by hash, is enough to tell.
@@ -341,7 +338,7 @@ impl PatternRows {
         outcomes.truncate(rows.len());
         let hashes = self.hashes_of(&rows);
         let gather = self.gather(&rows);
-        Ok(Self::new(self.map_fields(|_, chunks| gather.of(chunks).map(Some))?, hashes, outcomes))
+        Ok(Self::new(self.map_fields(|_, chunks| gather.of(&chunks).map(Some))?, hashes, outcomes))
     }
 
     /// Takes their weight from the rows of some hashes.

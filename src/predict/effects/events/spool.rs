@@ -82,7 +82,7 @@ impl Spool {
         let gather = patterns.gather(&rows);
         let fields = patterns.map_fields(|field, chunks| {
             job.check()?;
-            self.write_field(chunks, &gather, &mut lock(&self.vocabularies[field]), job).map(Some)
+            self.write_field(&chunks, &gather, &mut lock(&self.vocabularies[field]), job).map(Some)
         })?;
         let fields = fields.into_iter().flatten().collect();
         let (ranks, mut buckets): (Vec<f64>, Vec<usize>) = match self.order {
