@@ -22,6 +22,9 @@ LEVELS = [level for level in _core.simd_levels()[1] if level.startswith("avx")] 
 # A peer that takes more seconds than this is run only once.
 SLOW_PEER = 60
 MANY_CORES = 16
+REPEATS = 3
+# The rows whose times vary most get more.
+MORE_REPEATS = dict.fromkeys(["effects", "ftrl", "blocks", "target", "hpf"], 7)
 
 
 class Run(NamedTuple):
@@ -62,16 +65,20 @@ def run_apart(row: str, side: str, size: float, level: str = LEVELS[-1]) -> Run:
     return Run(*result["run"])
 
 
+def rounds_of(row: str, repeats: int | None) -> range:
+    return range(repeats or MORE_REPEATS.get(row, REPEATS))
+
+
 def median_run(runs: list[Run]) -> Run:
     return sorted(runs)[len(runs) // 2]
 
 
-def compare_row(row: str, size: float, repeats: int, levels: list[str]) -> dict[str, list[float]]:
+def compare_row(row: str, size: float, repeats: int | None, levels: list[str]) -> dict[str, list[float]]:
     """Prints it, and returns each round's ratio at each level."""
     contest = CONTESTS[row]
     ours, theirs = ({level: [] for level in levels} for _ in range(2))
     peer = None
-    for _ in range(repeats):
+    for _ in rounds_of(row, repeats):
         for nth, level in enumerate(levels):
             ours[level].append(run_apart(row, "ours", size, level))
             if contest.peer_name.startswith("our") or peer is None or (nth == 0 and peer.seconds < SLOW_PEER):
@@ -93,7 +100,7 @@ def compare_row(row: str, size: float, repeats: int, levels: list[str]) -> dict[
     return ratios
 
 
-def compare(rows: list[str], size: float, repeats: int, levels: list[str]) -> dict[str, float]:
+def compare(rows: list[str], size: float, repeats: int | None, levels: list[str]) -> dict[str, float]:
     """Returns the median ratios at the first level."""
     print_header("Work", "Peer", "Time", *(level.upper() for level in levels), "MB", "Quality")
     ratios = {}
@@ -113,12 +120,14 @@ def compare(rows: list[str], size: float, repeats: int, levels: list[str]) -> di
     }
 
 
-def scaling(rows: list[str], size: float, repeats: int, level: str) -> None:
+def scaling(rows: list[str], size: float, repeats: int | None, level: str) -> None:
     print_header("Work", "Serial share", f"Gain on {MANY_CORES} cores", "Ten times the size")
     for row in rows:
         sizes = [size, size / 10] if CONTESTS[row].size else [size]
         try:
-            rounds = [[run_apart(row, "ours", each, level) for each in sizes] for _ in range(repeats)]
+            rounds = [
+                [run_apart(row, "ours", each, level) for each in sizes] for _ in rounds_of(row, repeats)
+            ]
         except NotRunError as reason:
             print_row(CONTESTS[row].work, f"not run: {reason}")
             continue
@@ -155,7 +164,7 @@ def main() -> None:
     parser.add_argument(
         "--size", type=float, default=1.0, help="multiplies the rows, but for some public sets'"
     )
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--repeats", type=int)
     parser.add_argument("--levels", nargs="+", default=LEVELS, help="of SIMD")
     parser.add_argument("--scaling", action="store_true")
     parser.add_argument("--chart", help="a picture to write")
