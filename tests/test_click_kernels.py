@@ -31,7 +31,8 @@ def random_rows(seed, fields, rows=200, mixed=False):
 
 @pytest.mark.parametrize("mixed", [False, True])
 @pytest.mark.parametrize(
-    ("fields", "crosses"), [(3, []), (16, []), (35, []), (5, [(0, 1), (1, 2, 4)]), (6, "pairs")]
+    ("fields", "crosses"),
+    [(3, []), (16, []), (17, []), (30, []), (35, []), (5, [(0, 1), (1, 2, 4)]), (6, "pairs")],
 )
 def test_ftrl_equals_its_formula_row_by_row(fields, crosses, mixed):
     table, rows, labels, weights = random_rows(fields, fields, mixed=mixed)

@@ -162,8 +162,10 @@ impl Schema {
         rows: Range<usize>,
         ids_of: impl Fn(usize, &[Key]) -> Vec<Id>,
     ) -> Result<Rows<Id>> {
-        let fields = self.extract(table, rows.clone())?;
-        let ids = Vec::from_iter(fields.iter().enumerate().map(|(place, field)| ids_of(place, &field.keys)));
+        let number =
+            |place, mut field: FieldFeatures| (ids_of(place, &std::mem::take(&mut field.keys)), field);
+        let (ids, fields): (Vec<_>, Vec<_>) =
+            self.extract_as(table, rows.clone(), number)?.into_iter().unzip();
         Ok(Rows::assemble(rows.len(), &fields, &ids))
     }
 

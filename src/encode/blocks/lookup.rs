@@ -14,7 +14,7 @@ use crate::encode::{
     WeightSummary, each_row, scalar,
 };
 use crate::error::{Result, invalid};
-use crate::memory::ensure_room;
+use crate::memory::{GradualRelease, ensure_room};
 use crate::runtime::{Job, Tasks, costliest_first};
 use crate::simd::prefetch_far;
 
@@ -99,6 +99,7 @@ impl GroupStatistics {
         let what = format!("{count} features of {rows} rows");
         ensure_room(8.0 * rows as f64 * count as f64, &what, "ask for fewer blocks, or pass fewer rows")?;
         // A node's ids are freed with the last output that needs them, and their memory serves the next.
+        let release = GradualRelease::of(ids.iter().map(|ids| size_of_val(&ids[..])).sum());
         let ids: Vec<_> = ids.into_iter().map(Arc::new).collect();
         let needed = |(output, _): &(&BlockOutput<usize>, _)| {
             output.levels.iter().map(|&node| ids[node].clone()).collect()
@@ -111,7 +112,12 @@ impl GroupStatistics {
         let made = costliest_first(features.into_iter().zip(shares), groups, |((output, view), ids)| {
             job.check()?;
             let levels: Vec<&[u32]> = ids.iter().map(|ids| &ids[..]).collect();
-            Ok(held_out(output, view, &levels).unwrap_or_else(|| self.feature(output, view, &levels)))
+            let feature =
+                held_out(output, view, &levels).unwrap_or_else(|| self.feature(output, view, &levels));
+            for ids in ids.into_iter().filter_map(Arc::into_inner) {
+                release.free(size_of_val(&ids[..]), ids);
+            }
+            Ok(feature)
         });
         made.into_iter().collect()
     }

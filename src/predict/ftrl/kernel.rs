@@ -63,32 +63,41 @@ struct FeatureLanes<S: Simd> {
     values: f32x8<S>,
 }
 
-/// The chunks that cover a `span`. Where the places end too soon, they are a padded copy in `spare`.
+/// So many chunks from `start` on. Where the places end too soon, they are a padded copy in `spare`.
 #[inline(always)]
-fn chunks_of<'a>(places: &'a [u32], span: Range<usize>, spare: &'a mut Vec<u32>) -> &'a [PlaceChunk] {
+fn chunks_at<'a>(
+    places: &'a [u32],
+    start: usize,
+    chunks: usize,
+    spare: &'a mut Vec<u32>,
+) -> &'a [PlaceChunk] {
     #[cold]
     fn padded<'a>(rest: &[u32], length: usize, spare: &'a mut Vec<u32>) -> &'a [u32] {
         rest.clone_into(spare);
         spare.resize(length, 0);
         spare
     }
-    let (rest, length) = (&places[span.start..], span.len().next_multiple_of(WIDTH));
-    rest.get(..length).unwrap_or_else(|| padded(rest, length, spare)).as_chunks().0
+    let (rest, length) = (&places[start..], chunks * WIDTH);
+    &rest.get(..length).unwrap_or_else(|| padded(rest, length, spare)).as_chunks().0[..chunks]
 }
 
 /// Asks for the slots of a later row, as many chunks as this one has.
 #[inline(always)]
 fn prefetch_after(start: usize, chunks: usize, slots: &[Slot], places: &[u32]) {
-    for chunk in places.get(start + AHEAD..).unwrap_or(&[]).as_chunks::<WIDTH>().0.iter().take(chunks) {
-        chunk.iter().for_each(|&place| prefetch_into(slot_at(slots, place), false));
+    if let Some(later) =
+        places.get(start + AHEAD..).and_then(|later| later.as_chunks::<WIDTH>().0.get(..chunks))
+    {
+        for chunk in later {
+            chunk.iter().for_each(|&place| prefetch_into(slot_at(slots, place), false));
+        }
     }
 }
 
-/// The values of the first features of a `span`.
+/// The values of the first features of a `span`. Without any `values` they are 1.
 #[inline(always)]
-fn values_of<S: Simd>(simd: S, rows: &Rows, span: Range<usize>) -> f32x8<S> {
+fn values_of<S: Simd>(simd: S, values: &[f32], span: Range<usize>) -> f32x8<S> {
     const LANE_NUMBERS: [i32; WIDTH] = [0, 1, 2, 3, 4, 5, 6, 7];
-    let values = if rows.values.is_empty() { [1.0; WIDTH] } else { padded_chunk(&rows.values[span.start..]) };
+    let values = if values.is_empty() { [1.0; WIDTH] } else { padded_chunk(&values[span.start..]) };
     let in_row = i32x8::load_array(simd, LANE_NUMBERS).simd_lt((span.end - span.start) as i32);
     in_row.select(f32x8::load_array(simd, values), f32x8::splat(simd, 0.0))
 }
@@ -145,7 +154,7 @@ pub fn score<S: Simd>(
         let span = rows.span(row, 0..rows.fields);
         let mut sum = f32x8::splat(simd, 0.0);
         for start in span.clone().step_by(WIDTH) {
-            let values = values_of(simd, rows, start..span.end);
+            let values = values_of(simd, &rows.values, start..span.end);
             sum = fetch(&table.features, rates, &padded_chunk(&places[start..]), values)
                 .weights
                 .mul_add(values, sum);
@@ -156,8 +165,30 @@ pub fn score<S: Simd>(
 }
 
 /// Learns the rows in order, and returns the score of each before its update.
+pub fn learn(
+    table: &mut SlotTable,
+    rates: FtrlRates,
+    loss: ScaledLoss,
+    rows: &Rows,
+    places: &[u32],
+) -> Vec<f32> {
+    macro_rules! with_chunks {
+        ($chunks:literal) => {
+            vectorised!(simd => learn_rows::<_, $chunks>(simd, table, rates, loss, rows, places))
+        };
+    }
+    match rows.is_plain().then(|| rows.fields.div_ceil(WIDTH)) {
+        Some(1) => with_chunks!(1),
+        Some(2) => with_chunks!(2),
+        Some(3) => with_chunks!(3),
+        Some(4) => with_chunks!(4),
+        _ => with_chunks!(0),
+    }
+}
+
+/// `CHUNKS` is how many each row has, where the rows are plain; or 0, for any rows.
 #[inline(always)]
-pub fn learn<S: Simd>(
+fn learn_rows<S: Simd, const CHUNKS: usize>(
     simd: S,
     table: &mut SlotTable,
     rates: FtrlRates,
@@ -168,16 +199,25 @@ pub fn learn<S: Simd>(
     let zero = f32x8::splat(simd, 0.0);
     let (slots, mut bias) = (&mut table.features[..], table.bias);
     let mut scores = vec![0.0; rows.rows];
-    let (mut fetched, mut spare) = (Vec::new(), Vec::new());
+    let (mut many, mut spare) = (Vec::new(), Vec::new());
+    let blank = FeatureLanes { n: zero, root: zero, weights: zero, values: zero };
+    let values = if CHUNKS > 0 { &[] } else { &rows.values[..] };
     for (row, score) in scores.iter_mut().enumerate() {
         let span = rows.span(row, 0..rows.fields);
-        let chunks = chunks_of(places, span.clone(), &mut spare);
-        fetched.resize(chunks.len(), FeatureLanes { n: zero, root: zero, weights: zero, values: zero });
+        // An array of fixed size stays in registers.
+        let fetched = if CHUNKS > 0 {
+            &mut [blank; CHUNKS][..]
+        } else {
+            many.resize(span.len().div_ceil(WIDTH), blank);
+            &mut many[..]
+        };
+        let chunks = chunks_at(places, span.start, fetched.len(), &mut spare);
         let bias_weight = rates.weight(bias);
         let mut sum = zero;
-        for (nth, (chunk, features)) in chunks.iter().zip(&mut fetched).enumerate() {
-            *features = fetch(slots, rates, chunk, values_of(simd, rows, span.start + nth * WIDTH..span.end));
-            sum = features.weights.mul_add(features.values, sum);
+        for nth in 0..fetched.len() {
+            let values = values_of(simd, values, span.start + nth * WIDTH..span.end);
+            fetched[nth] = fetch(slots, rates, &chunks[nth], values);
+            sum = fetched[nth].weights.mul_add(values, sum);
         }
         *score = sum.reduce_sum() + bias_weight;
         // Here the requests fill the wait for the score, and hold up no load that it needs.
@@ -187,8 +227,8 @@ pub fn learn<S: Simd>(
         }
         let error =
             loss.gradient(*score, rows.labels[row], rows.weights[row]).clamp(-MAX_GRADIENT, MAX_GRADIENT);
-        for (chunk, features) in chunks.iter().zip(&fetched) {
-            update(slots, rates, chunk, features, error);
+        for nth in 0..fetched.len() {
+            update(slots, rates, &chunks[nth], &fetched[nth], error);
         }
         let [z, n] = bias;
         let grown = n + error * error;

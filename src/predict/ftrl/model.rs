@@ -44,8 +44,7 @@ impl Ftrl {
     /// Returns the raw score of each row just before it was learned.
     fn learn_expanded(&mut self, rows: &Rows, loss: &mut MeanLoss, job: &Job) -> Result<Vec<f32>> {
         let places = self.table.insert(&rows.ids);
-        let raw =
-            vectorised!(simd => kernel::learn(simd, &mut self.table, self.rates, self.loss, rows, &places));
+        let raw = kernel::learn(&mut self.table, self.rates, self.loss, rows, &places);
         self.loss.add_rows(loss, &raw, &rows.labels, &rows.weights);
         job.advance(rows.rows);
         job.check().map(|()| raw)

@@ -38,7 +38,7 @@ pub struct SlotTable {
 #[inline(always)]
 pub fn slot_at(slots: &[Slot], place: u32) -> &Slot {
     let last = slots.len().checked_sub(1).expect("there is a slot");
-    // SAFETY: the index has no bit that `last` lacks. A check costs the kernel a tenth of its time.
+    // SAFETY: the index has no bit that `last` lacks. The kernel is faster with no check.
     unsafe { slots.get_unchecked(place as usize & last) }
 }
 
