@@ -151,7 +151,7 @@ def chart(ratios: dict[str, float], path: str) -> None:
     ax.axvline(1, color="black", linewidth=1)
     ax.set(
         xscale="log",
-        xlim=(0.05, 2 * max(ratios.values())),
+        xlim=(0.05, 4 * max(ratios.values())),
         xlabel="the peer's time over manyhot's, on two threads",
     )
     ax.xaxis.set_major_formatter("{x:g}×")
