@@ -98,6 +98,18 @@ macro_rules! vectorised {
 }
 pub(crate) use vectorised;
 
+/// Evaluates an expression in which a size is a constant, if it is one of those listed, so that loops over it unroll.
+/// For any other size the constant is 0.
+macro_rules! with_constant {
+    ($size:expr, [$($listed:literal),*], $name:ident => $work:expr) => {
+        match $size {
+            $($listed => { const $name: usize = $listed; $work })*
+            _ => { const $name: usize = 0; $work }
+        }
+    };
+}
+pub(crate) use with_constant;
+
 #[inline(always)]
 pub fn prefetch_into<T>(_address: *const T, _first_cache: bool) {
     #[cfg(target_arch = "x86_64")]

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Column, Table};
+use super::{Column, Table, picked};
 use crate::error::{Result, ensure, invalid};
 
 /// Products and sums of such weights stay finite as 32-bit floats.
@@ -53,11 +53,6 @@ pub struct Labelled<T> {
     pub labels: Vec<T>,
     pub weights: Vec<T>,
     pub exposures: Vec<T>,
-}
-
-/// The items at some rows, of a list that is empty if no row has any.
-pub fn picked<T: Copy>(all: &[T], rows: &[u32]) -> Vec<T> {
-    if all.is_empty() { Vec::new() } else { rows.iter().map(|&row| all[row as usize]).collect() }
 }
 
 impl<T: Copy> Labelled<T> {

@@ -17,6 +17,7 @@ pub mod key;
 mod labels;
 pub mod numbers;
 mod pairs;
+mod picking;
 pub mod time;
 mod value;
 
@@ -27,8 +28,9 @@ pub use ids::{Interner, UNSEEN, Vocabulary, first_rows};
 pub use incremental::Incremental;
 pub use inputs::{Header, Inputs};
 pub use key::{Key, Keys, TextRules};
-pub use labels::{Batch, Labelled, picked};
+pub use labels::{Batch, Labelled};
 pub use numbers::{TextType, TypeInference};
 pub use pairs::{Pair, Pairs, Reindexed, Shape};
+pub use picking::{picked, picked_in_parallel};
 pub use time::{ColumnFormats, DateFormat, DateOrder, Periods, ReplayPlan, TestPeriod};
 pub use value::{Entry, Scalar, Value};

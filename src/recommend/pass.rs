@@ -23,13 +23,7 @@ pub fn poisson_ratio(value: f32, dot: f32) -> f32 {
 /// Calls a kernel with its row width in lines as a constant, or with 0 for any other width.
 macro_rules! with_width {
     ($stride:expr, $width:ident => $call:expr) => {
-        with_width!(@ $stride, $width => $call; 1 2 4 7 8)
-    };
-    (@ $stride:expr, $width:ident => $call:expr; $($lines:literal)*) => {
-        match $stride {
-            $($lines => { const $width: usize = $lines; $call })*
-            _ => { const $width: usize = 0; $call }
-        }
+        $crate::simd::with_constant!($stride, [1, 2, 4, 7, 8], $width => $call)
     };
 }
 pub(super) use with_width;

@@ -22,7 +22,6 @@ pub fn take(values: &dyn Array, positions: &[u32]) -> Result<ArrayRef> {
 /// A null position gives a null.
 pub fn take_or_null(values: &dyn Array, positions: &UInt32Array) -> Result<ArrayRef> {
     Ok(match values.data_type() {
-        _ if values.is_empty() => new_null_array(values.data_type(), positions.len()),
         DataType::Int32 => take_numbers(values.as_primitive::<Int32Type>(), positions),
         DataType::Int64 => take_numbers(values.as_primitive::<Int64Type>(), positions),
         DataType::Float64 => take_numbers(values.as_primitive::<Float64Type>(), positions),
@@ -115,6 +114,8 @@ mod tests {
             let (with_null, without) = (array.slice(1, 4), array.slice(2, 3));
             let taken = arrow_select::take::take(&with_null, &positions, None).unwrap();
             assert_eq!(&take_or_null(&with_null, &positions).unwrap(), &taken);
+            let nulls = take_or_null(&array.slice(0, 0), &UInt32Array::new_null(2)).unwrap();
+            assert_eq!((nulls.len(), nulls.null_count()), (2, 2));
             let both = arrow_select::concat::concat(&[&without, &with_null]).unwrap();
             assert_eq!(&concat(&[without.clone(), with_null]).unwrap(), &both);
             let order = arrow_ord::sort::sort_to_indices(&without, None, None).unwrap();

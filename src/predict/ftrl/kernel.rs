@@ -172,18 +172,10 @@ pub fn learn(
     rows: &Rows,
     places: &[u32],
 ) -> Vec<f32> {
-    macro_rules! with_chunks {
-        ($chunks:literal) => {
-            vectorised!(simd => learn_rows::<_, $chunks>(simd, table, rates, loss, rows, places))
-        };
-    }
-    match rows.is_plain().then(|| rows.fields.div_ceil(WIDTH)) {
-        Some(1) => with_chunks!(1),
-        Some(2) => with_chunks!(2),
-        Some(3) => with_chunks!(3),
-        Some(4) => with_chunks!(4),
-        _ => with_chunks!(0),
-    }
+    let chunks = if rows.is_plain() { rows.fields.div_ceil(WIDTH) } else { 0 };
+    with_constant!(chunks, [1, 2, 3, 4], CHUNKS => {
+        vectorised!(simd => learn_rows::<_, CHUNKS>(simd, table, rates, loss, rows, places))
+    })
 }
 
 /// `CHUNKS` is how many each row has, where the rows are plain; or 0, for any rows.

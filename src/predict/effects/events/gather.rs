@@ -3,7 +3,7 @@
 use rayon::prelude::*;
 
 use super::chunk::FieldChunk;
-use crate::data::{Interner, TASK_ROWS, UNSEEN, picked};
+use crate::data::{Interner, TASK_ROWS, UNSEEN, picked, picked_in_parallel};
 use crate::error::{Result, ensure};
 use crate::features::FieldFeatures;
 use crate::memory::with_capacity;
@@ -58,13 +58,7 @@ impl Gather {
         for ((chunk, by_id), ends) in chunks.iter().zip(by_id).zip(self.starts.windows(2)) {
             chunk.append_rows(&self.rows[ends[0]..ends[1]], by_id.as_ref(), &mut by_chunk);
         }
-        let by_chunk = &by_chunk[..];
-        Ok(self
-            .places
-            .par_iter()
-            .with_min_len(TASK_ROWS)
-            .map(move |&place| by_chunk[place as usize])
-            .collect_vec())
+        Ok(picked_in_parallel(&by_chunk, &self.places))
     }
 
     /// For a plain field: a number for each wanted row's id, in order of first appearance; and those ids.

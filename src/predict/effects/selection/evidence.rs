@@ -9,7 +9,7 @@ use std::sync::OnceLock;
 
 use rayon::prelude::*;
 
-use crate::data::TASK_ROWS;
+use crate::data::{TASK_ROWS, picked_in_parallel};
 use crate::math::ln;
 use crate::predict::effects::grouping::Grouping;
 use crate::predict::effects::inference::{BlockFit, Propagation, resolution};
@@ -235,8 +235,7 @@ impl<'a> CrossScorer<'a> {
         let mut scorer = Self { grouping, residuals, sorted: None };
         if others.into_iter().any(|other| scorer.has_many_groups(other)) {
             let shared = shared.get_or_init(|| SharedRows::new(grouping, residuals.len()));
-            let sorted = shared.rows.par_iter().with_min_len(TASK_ROWS).map(|&row| residuals[row as usize]);
-            scorer.sorted = Some((shared, sorted.collect_vec()));
+            scorer.sorted = Some((shared, picked_in_parallel(residuals, &shared.rows)));
         }
         scorer
     }

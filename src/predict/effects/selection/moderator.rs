@@ -42,7 +42,9 @@ fn crosses_of(
     let residual = |row: usize| Residual::rescaled(shifts[row], precisions[row], fit.likelihood.dispersion);
     let residuals = Vec::from_iter((0..rows).map(residual));
     let alone = Evidence::from_iter([evidence(&group_sums(&own.grouping, residuals.iter().copied()))]);
-    let (shared, groupings) = (OnceLock::new(), others.iter().map(|(_, other)| &*other.grouping));
+    let can_cross = |other: &CandidateVariable| other.column != own.column;
+    let groupings = others.iter().filter(|(_, other)| can_cross(other)).map(|(_, other)| &*other.grouping);
+    let shared = OnceLock::new();
     let scorer = CrossScorer::new(&own.grouping, &shared, &residuals, groupings);
     let memory = &mut CrossMemory::default();
     let mut with = |other: &CandidateVariable| {
@@ -51,7 +53,7 @@ fn crosses_of(
         variables.sort_by_key(|variable| variable.field);
         Replacement { cross: Block { variables }, place, evidence, advantage: evidence.gain - alone.gain }
     };
-    others.iter().map(|(_, other)| (other.column != own.column).then(|| with(other))).collect()
+    others.iter().map(|(_, other)| can_cross(other).then(|| with(other))).collect()
 }
 
 /// The crosses of the moderator that has most support, if any has enough. The `main_effects` are strongest first.
