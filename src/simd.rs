@@ -8,9 +8,14 @@ use std::sync::OnceLock;
 
 use bytemuck::{Pod, Zeroable};
 use fearless_simd::Level;
-pub use fearless_simd::{Simd, f32x4, f32x8, f32x16, f64x4, i32x8, i32x16, prelude::*, u8x16, u8x64, u32x16};
+pub use fearless_simd::{
+    Simd, f32x4, f32x8, f32x16, f64x4, i32x8, i32x16, mask32x8, mask32x16, prelude::*, u8x16, u8x64, u16x32,
+    u32x8, u32x16,
+};
 
 pub const LANES: usize = 16;
+/// The bytes of as wide a vector.
+pub const BYTE_LANES: usize = 4 * LANES;
 
 /// Sixteen floats on one cache line.
 #[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
@@ -161,14 +166,33 @@ pub fn positions_in(range: RangeInclusive<u32>, items: &[u32]) -> Vec<u32> {
     positions
 }
 
-/// Appends the position of each set bit, counted from `first`.
+/// Stores the `selected` numbers at the start of `slots`, and returns their count. It may overwrite sixteen.
 #[inline(always)]
-pub fn push_marked(positions: &mut Vec<u32>, first: u32, mut marks: u64) {
-    positions.extend((0..marks.count_ones()).map(|_| {
-        let position = first + marks.trailing_zeros();
+pub fn store_selected<S: Simd>(numbers: u32x16<S>, selected: mask32x16<S>, slots: &mut [u32]) -> usize {
+    // AVX2 compresses eight lanes in one step, and sixteen in many.
+    let mut count = 0;
+    let (numbers, selected) = (numbers.split(), numbers.simd.split_mask32x16(selected));
+    for (numbers, selected) in [(numbers.0, selected.0), (numbers.1, selected.1)] {
+        numbers.compress(selected).store_slice(&mut slots[count..][..LANES / 2]);
+        count += selected.to_bitmask().count_ones() as usize;
+    }
+    count
+}
+
+/// The place of each set bit, ascending.
+#[inline(always)]
+pub fn marked(mut marks: u64) -> impl Iterator<Item = usize> {
+    (0..marks.count_ones()).map(move |_| {
+        let place = marks.trailing_zeros() as usize;
         marks &= marks.wrapping_sub(1);
-        position
-    }));
+        place
+    })
+}
+
+/// Appends those, counted from `first`.
+#[inline(always)]
+pub fn push_marked(positions: &mut Vec<u32>, first: u32, marks: u64) {
+    positions.extend(marked(marks).map(|place| first + place as u32));
 }
 
 #[cfg(test)]

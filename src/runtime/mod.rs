@@ -17,4 +17,4 @@ pub use lockstep::in_lockstep;
 pub use pool::{default_threads, run};
 pub use sorting::SharedSorts;
 pub use sync::{Cached, ObjectPool, lock};
-pub use tasks::{Tasks, costliest_first, in_order, join, pipelined, spans, split_mut};
+pub use tasks::{Tasks, costliest_first, even_size, in_order, join, pipelined, spans, split_mut};

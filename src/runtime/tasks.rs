@@ -18,6 +18,11 @@ pub fn spans(rows: Range<usize>, size: usize) -> Vec<Range<usize>> {
     rows.clone().step_by(size).map(|start| start..rows.end.min(start + size)).collect()
 }
 
+/// The size that cuts `count` items into as few pieces as `most` does, with no last one that is far smaller.
+pub fn even_size(count: usize, most: usize) -> usize {
+    count.div_ceil(count.div_ceil(most).max(1)).max(1)
+}
+
 /// `items` cut into consecutive pieces of the given lengths.
 pub fn split_mut<T>(mut items: &mut [T], lengths: impl IntoIterator<Item = usize>) -> Vec<&mut [T]> {
     let cut = |length| items.split_off_mut(..length).expect("the lengths fit the slice");

@@ -1,5 +1,7 @@
 //! A feature as one byte a row.
 
+use std::ops::Range;
+
 use crate::features::bins::{each_bin, quantile_cuts};
 use crate::math::Direction;
 
@@ -14,6 +16,7 @@ pub struct BinnedFeature {
     pub(super) edges: Vec<f32>,
     /// The way in which a tree's step may move with it.
     pub(super) direction: Direction,
+    may_be_missing: bool,
 }
 
 /// Each edge lies halfway between the values on its two sides.
@@ -36,7 +39,7 @@ impl BinnedFeature {
         let edges = edges(&sample, most_bins);
         let mut bins = vec![MISSING; values.len()];
         each_bin(&edges, values, &mut bins, |bin, found| *bin = found as u8);
-        Self { bins, edges, direction: Direction::Any }
+        Self { may_be_missing: bins.contains(&MISSING), bins, edges, direction: Direction::Any }
     }
 
     pub fn with_direction(self, direction: Direction) -> Self {
@@ -49,12 +52,18 @@ impl BinnedFeature {
             bins: rows.iter().map(|&row| self.bins[row]).collect(),
             edges: self.edges.clone(),
             direction: Direction::Any,
+            ..*self
         }
     }
 
     /// Including that of missing values.
     pub(super) fn bin_count(&self) -> usize {
         self.edges.len() + 2
+    }
+
+    /// No row is in any other.
+    pub(super) fn used_bins(&self) -> Range<usize> {
+        usize::from(!self.may_be_missing)..self.bin_count()
     }
 
     /// The largest value of a bin that is not that of missing values.

@@ -2,15 +2,18 @@
 //!
 //! A split on a monotone feature puts a bound halfway between its two steps, which no leaf below either crosses.
 
-use std::hint::select_unpredictable;
 use std::ops::Range;
 
-use super::binning::{BinnedFeature, MISSING};
-use super::histogram::{Histogram, NodeSplit, PackedSums, Splitter, build, subtract};
+use super::binning::BinnedFeature;
+use super::bundling::{Bundle, Bundler};
+use super::histogram::{build, subtract};
 use super::node::Node;
+use super::routing::{RowPartition, TakenSplit, find_leaves};
 use super::sampling::RowSampler;
+use super::splitting::{NodeSplit, Splitter};
+use super::sums::{Histogram, NO_SUMS, PackedSums, SumsByByte};
 use crate::math::Direction;
-use crate::simd::vectorised;
+use crate::simd::*;
 
 #[derive(Clone, Copy)]
 pub struct TreeParams {
@@ -51,6 +54,8 @@ struct OpenLeaf {
 pub(super) struct TreeGrower {
     tree: TreeParams,
     spare_histograms: Vec<Vec<Histogram>>,
+    bundler: Bundler,
+    by_cell: Vec<SumsByByte>,
     rows: RowPartition,
     /// Those of one node's rows, side by side.
     gradients: Vec<PackedSums>,
@@ -66,45 +71,9 @@ pub(super) struct TreeInput<'a> {
     pub sample: &'a RowSampler,
 }
 
-/// Some rows, ordered so that each leaf's lie together. A split moves them from one buffer to the other, so
-/// even depths use the first and odd depths the second.
-#[derive(Default)]
-struct RowPartition {
-    by_level: [Vec<u32>; 2],
-}
-
-/// A split that was taken, by its node and the first of its two children.
-struct TakenSplit {
-    node: u8,
-    left: u8,
-    split: NodeSplit,
-}
-
-/// Shifted down by one, the missing bin wraps around to the far right.
-#[inline(always)]
-fn goes_left(split: &NodeSplit, bin: u8) -> bool {
-    let shift = if split.missing_goes_left { MISSING } else { 1 };
-    bin.wrapping_sub(shift) <= split.bin - shift
-}
-
-/// Sets each row's leaf. A whole vector of rows goes through each split at once.
-fn find_leaves(features: &[&BinnedFeature], splits: &[TakenSplit], leaves: &mut [u8]) {
-    const ROWS: usize = 2048;
-    vectorised!(_ => for (chunk, nodes) in leaves.chunks_mut(ROWS).enumerate() {
-        nodes.fill(0);
-        for &TakenSplit { node: parent, left, split } in splits {
-            for (node, &bin) in nodes.iter_mut().zip(&features[split.feature].bins[chunk * ROWS..]) {
-                let child = left + u8::from(!goes_left(&split, bin));
-                // Children come after their parent, so the later node is the right one.
-                *node = (*node).max(child * u8::from(*node == parent));
-            }
-        }
-    });
-}
-
 /// The total of each leaf. Neighbouring rows add to different sums, so that none waits for the last.
 fn totals_by_leaf(leaves: &[u8], rows: &[PackedSums]) -> [PackedSums; 256] {
-    const WAYS: usize = 4;
+    const WAYS: usize = 8;
     let mut totals = [[0; WAYS]; 256];
     let (whole, rest) = leaves.as_chunks::<WAYS>();
     for (leaves, rows) in whole.iter().zip(rows.as_chunks::<WAYS>().0) {
@@ -114,35 +83,15 @@ fn totals_by_leaf(leaves: &[u8], rows: &[PackedSums]) -> [PackedSums; 256] {
     totals.map(|ways| ways.iter().sum())
 }
 
-impl RowPartition {
-    fn start(&mut self, rows: &[u32]) {
-        self.by_level.iter_mut().for_each(|level| level.resize(rows.len(), 0));
-        self.by_level[0].copy_from_slice(rows);
-    }
-
-    fn rows(&self, depth: usize, part: &Range<usize>) -> &[u32] {
-        &self.by_level[depth % 2][part.clone()]
-    }
-
-    /// Divides a leaf's rows between its children. Sums are of whole numbers, so the order within them does not matter.
-    fn split(
-        &mut self,
-        depth: usize,
-        part: &Range<usize>,
-        bins: &[u8],
-        split: NodeSplit,
-    ) -> [Range<usize>; 2] {
-        let [even, odd] = &mut self.by_level;
-        let (from, to) = if depth.is_multiple_of(2) { (&*even, odd) } else { (&*odd, even) };
-        let to = &mut to[part.clone()];
-        let mut left = 0;
-        for (still_to_come, &row) in (0..to.len()).rev().zip(&from[part.clone()]) {
-            let goes_left = goes_left(&split, bins[row as usize]);
-            to[left + select_unpredictable(goes_left, 0, still_to_come)] = row;
-            left += usize::from(goes_left);
-        }
-        [part.start..part.start + left, part.start + left..part.end]
-    }
+/// Adds the step of each row's leaf to its score.
+fn add_steps(steps: &[f32; 256], leaves: &[u8], scores: &mut [f32]) {
+    let ((leaves, last_leaves), (scores, last_scores)) =
+        (leaves.as_chunks::<LANES>(), scores.as_chunks_mut());
+    vectorised!(simd => for (scores, leaves) in scores.iter_mut().zip(leaves) {
+        let steps = f32x16::from_fn(simd, |lane| steps[usize::from(leaves[lane])]);
+        (f32x16::load_array_ref(simd, scores) + steps).store_array(scores);
+    });
+    last_scores.iter_mut().zip(last_leaves).for_each(|(score, &leaf)| *score += steps[usize::from(leaf)]);
 }
 
 impl TreeGrower {
@@ -151,19 +100,26 @@ impl TreeGrower {
         Self {
             tree,
             spare_histograms: Vec::new(),
+            bundler: Bundler::default(),
+            by_cell: Vec::new(),
             rows: RowPartition::default(),
             gradients: Vec::new(),
             leaves: Vec::new(),
         }
     }
 
-    fn histograms_of(&mut self, input: &TreeInput, depth: usize, part: &Range<usize>) -> Vec<Histogram> {
-        let rows = self.rows.rows(depth, part);
+    fn histograms_of(
+        &mut self,
+        input: &TreeInput,
+        bundles: &[Bundle],
+        part: &Range<usize>,
+    ) -> Vec<Histogram> {
+        let rows = self.rows.rows(part);
         let mut histograms = self.spare_histograms.pop().unwrap_or_default();
-        histograms.resize(input.features.len(), [0; 256]);
+        histograms.resize(input.features.len(), NO_SUMS);
         self.gradients.clear();
         self.gradients.extend(rows.iter().map(|&row| input.sample.drawn.sums[row as usize]));
-        build(&mut histograms, input.features, rows, &self.gradients);
+        build(&mut histograms, bundles, &mut self.by_cell, rows, &self.gradients);
         histograms
     }
 
@@ -177,14 +133,15 @@ impl TreeGrower {
 
     fn find_split(&self, input: &TreeInput, leaf: &mut OpenLeaf) {
         let splitter = self.splitter(input);
-        leaf.split = vectorised!(_ => splitter.best_split(&leaf.histograms, input.features, leaf.total));
+        leaf.split =
+            vectorised!(simd => splitter.best_split(simd, &leaf.histograms, input.features, leaf.total));
     }
 
     /// The children of a leaf, which are the nodes from `first_node` on. They have no histograms yet.
     fn children(&mut self, input: &TreeInput, parent: &OpenLeaf, first_node: usize) -> [OpenLeaf; 2] {
         let split = parent.split;
         let bins = &input.features[split.feature].bins;
-        let rows = self.rows.split(parent.depth, &parent.rows, bins, split);
+        let rows = vectorised!(simd => self.rows.split(simd, &parent.rows, bins, &split));
         let totals = [split.left, parent.total - split.left];
         let [left, right] = totals.map(|total| self.step(input, total, parent.bounds));
         let [below, above] =
@@ -207,10 +164,12 @@ impl TreeGrower {
 
     /// Grows a tree, and adds its steps to the `scores` of all rows.
     pub fn grow(&mut self, input: &TreeInput, scores: &mut [f32]) -> Vec<Node> {
-        self.rows.start(&input.sample.rows);
-        let rows = 0..input.sample.rows.len();
-        let histograms = self.histograms_of(input, 0, &rows);
-        let total = histograms[0][..input.features[0].bin_count()].iter().sum();
+        self.rows.start(input.sample.rows());
+        let rows = 0..input.sample.rows().len();
+        // Each node sums all the cells, so there should be fewer than its rows.
+        let bundles = self.bundler.bundles(input.features, rows.len() / self.tree.leaves);
+        let histograms = self.histograms_of(input, &bundles, &rows);
+        let total = histograms[0][input.features[0].bin_count() - 1];
         let mut root = OpenLeaf {
             node: 0,
             depth: 0,
@@ -239,7 +198,7 @@ impl TreeGrower {
             if parent.depth + 1 < self.tree.depth && leaves.len() + 2 < self.tree.leaves {
                 children.sort_by_key(|child| child.rows.len());
                 let [smaller, larger] = &mut children;
-                smaller.histograms = self.histograms_of(input, smaller.depth, &smaller.rows);
+                smaller.histograms = self.histograms_of(input, &bundles, &smaller.rows);
                 subtract(&mut parent.histograms, &smaller.histograms, input.features);
                 larger.histograms = parent.histograms;
                 children.iter_mut().for_each(|child| self.find_split(input, child));
@@ -248,6 +207,7 @@ impl TreeGrower {
             }
             leaves.extend(children);
         }
+        self.bundler.take_back(bundles);
         self.leaves.resize(scores.len(), 0);
         find_leaves(input.features, &splits, &mut self.leaves);
         let totals = totals_by_leaf(&self.leaves, &input.sample.whole.sums);
@@ -259,7 +219,7 @@ impl TreeGrower {
             nodes[leaf.node] = Node::leaf(steps[leaf.node]);
             self.spare_histograms.extend(Some(leaf.histograms).filter(|histograms| !histograms.is_empty()));
         }
-        scores.iter_mut().zip(&self.leaves).for_each(|(score, &leaf)| *score += steps[usize::from(leaf)]);
+        add_steps(&steps, &self.leaves, scores);
         nodes
     }
 }

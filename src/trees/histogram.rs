@@ -1,102 +1,57 @@
-//! Sums of gradients by bin, and the best split of them.
+//! A node's histograms, from its rows or from those of its parent and its sibling.
 
 use rayon::prelude::*;
 
 use super::binning::BinnedFeature;
-use crate::loss::Derivatives;
-use crate::runtime::Tasks;
-use crate::simd::*;
+use super::bundling::Bundle;
+use super::sums::{Histogram, NO_SUMS, PackedSums, SumsByByte};
+use crate::runtime::{Tasks, even_size};
+use crate::simd::{vectorised, with_constant};
 
-/// Features whose histograms are filled together, which hides the wait for each sum.
-const INTERLEAVED_FEATURES: usize = 4;
-/// From this many rows on, a node's features are shared among threads. With fewer, the hand-over costs more.
+/// Bundles whose cells are summed together, which hides the wait for each sum.
+const INTERLEAVED_BUNDLES: usize = 8;
+/// From this many rows on, a node's bundles are shared among threads. With fewer, the hand-over costs more.
 const SHARED_ROWS: usize = 1 << 15;
 
-/// A gradient in the high half and a Hessian in the low one, so that one addition sums both.
-pub(super) type PackedSums = i64;
-pub(super) type Histogram = [PackedSums; 256];
-
-/// What one unit of each half of a [`PackedSums`] stands for.
-#[derive(Clone, Copy)]
-pub(super) struct FixedPoint {
-    gradient: f32,
-    hessian: f32,
-}
-
-impl FixedPoint {
-    /// Units in which no sum over these rows can overflow its half.
-    pub fn fitting(absolute_gradients: f64, hessians: f64) -> Self {
-        // The totals come to 2^29 units, which leaves room in 31 bits for each row's rounding.
-        let unit = |total: f64| (total / f64::from(1 << 29)).max(1e-30) as f32;
-        Self { gradient: unit(absolute_gradients), hessian: unit(hessians) }
-    }
-
-    #[inline(always)]
-    pub fn pack<S: Simd>(self, gradients: f32x16<S>, hessians: f32x16<S>) -> [PackedSums; LANES] {
-        let gradients: i32x16<S> = (gradients * self.gradient.recip()).round_ties_even().to_int();
-        let hessians: i32x16<S> = (hessians * self.hessian.recip()).round_ties_even().to_int();
-        // A Hessian is never negative, so it takes nothing from the half above it.
-        let (first, second) = hessians.interleave(gradients);
-        let mut halves = [[0; LANES]; 2];
-        first.store_array(&mut halves[0]);
-        second.store_array(&mut halves[1]);
-        bytemuck::cast(halves)
-    }
-
-    #[inline(always)]
-    pub fn unpack(self, sum: PackedSums) -> Derivatives<f32> {
-        Derivatives {
-            gradient: (sum >> 32) as i32 as f32 * self.gradient,
-            hessian: sum as i32 as f32 * self.hessian,
-        }
-    }
-}
-
+/// Sets the cells of `N` bundles to the sums of some rows.
 fn fill<const N: usize>(
-    histograms: &mut [Histogram],
-    features: &[&BinnedFeature],
+    by_cell: &mut [SumsByByte],
+    bundles: &[Bundle],
     rows: &[u32],
     gradients: &[PackedSums],
 ) {
-    let histograms: &mut [Histogram; N] = histograms.try_into().expect("N is their number");
-    let length = features[0].bins.len();
-    let columns: [&[u8]; N] = std::array::from_fn(|place| &features[place].bins[..length]);
+    let by_cell: &mut [SumsByByte; N] = by_cell.try_into().expect("N is their number");
+    by_cell.iter_mut().zip(bundles).for_each(|(sums, bundle)| sums[bundle.used_cells()].fill(0));
+    let length = bundles[0].cells().len();
+    let cells: [&[u8]; N] = std::array::from_fn(|place| &bundles[place].cells()[..length]);
     for (&row, &gradient) in rows.iter().zip(gradients) {
         for place in 0..N {
-            histograms[place][usize::from(columns[place][row as usize])] += gradient;
+            by_cell[place][usize::from(cells[place][row as usize])] += gradient;
         }
     }
 }
 
-/// Sets each feature's histogram to the sums of some rows, which have these gradients.
+/// Sets each feature's histogram to the sums of some rows, which have these gradients. `by_cell` is working memory.
 pub(super) fn build(
     histograms: &mut [Histogram],
-    features: &[&BinnedFeature],
+    bundles: &[Bundle],
+    by_cell: &mut Vec<SumsByByte>,
     rows: &[u32],
     gradients: &[PackedSums],
 ) {
-    let group = |(histograms, features): (&mut [Histogram], &[&BinnedFeature])| {
-        for (histogram, feature) in histograms.iter_mut().zip(features) {
-            histogram[..feature.bin_count()].fill(0);
-        }
-        match histograms.len() {
-            4 => fill::<4>(histograms, features, rows, gradients),
-            3 => fill::<3>(histograms, features, rows, gradients),
-            2 => fill::<2>(histograms, features, rows, gradients),
-            _ => fill::<1>(histograms, features, rows, gradients),
-        }
+    by_cell.resize(bundles.len(), NO_SUMS);
+    let size = even_size(bundles.len(), INTERLEAVED_BUNDLES);
+    let group = |(by_cell, bundles): (&mut [SumsByByte], &[Bundle])| {
+        with_constant!(bundles.len(), [1, 2, 3, 4, 5, 6, 7, 8], N => fill::<N>(by_cell, bundles, rows, gradients));
     };
     if rows.len() < SHARED_ROWS {
-        histograms
-            .chunks_mut(INTERLEAVED_FEATURES)
-            .zip(features.chunks(INTERLEAVED_FEATURES))
-            .for_each(group);
+        by_cell.chunks_mut(size).zip(bundles.chunks(size)).for_each(group);
     } else {
-        histograms
-            .par_chunks_mut(INTERLEAVED_FEATURES)
-            .zip(features.par_chunks(INTERLEAVED_FEATURES))
-            .run_each(group);
+        by_cell.par_chunks_mut(size).zip(bundles.par_chunks(size)).run_each(group);
     }
+    vectorised!(_ => for (bundle, by_cell) in bundles.iter().zip(by_cell) {
+        bundle.unbundle(by_cell, histograms);
+    });
 }
 
 pub(super) fn subtract(histograms: &mut [Histogram], parts: &[Histogram], features: &[&BinnedFeature]) {
@@ -105,81 +60,45 @@ pub(super) fn subtract(histograms: &mut [Histogram], parts: &[Histogram], featur
     }
 }
 
-#[derive(Clone, Copy, Default)]
-pub(super) struct NodeSplit {
-    pub gain: f32,
-    /// Among the features of this tree.
-    pub feature: usize,
-    /// The last bin that goes left.
-    pub bin: u8,
-    pub missing_goes_left: bool,
-    pub left: PackedSums,
-}
+#[cfg(test)]
+mod tests {
+    use super::super::bundling::Bundler;
+    use super::*;
+    use crate::hash::combine;
 
-/// Finds a node's best split.
-#[derive(Clone, Copy)]
-pub(super) struct Splitter {
-    pub units: FixedPoint,
-    pub l2: f32,
-    pub least_hessian: f32,
-}
-
-impl Splitter {
-    /// How far a leaf with these sums lowers the loss, times two.
-    #[inline(always)]
-    fn leaf_gain(self, sum: PackedSums) -> f32 {
-        let Derivatives { gradient, hessian } = self.units.unpack(sum);
-        if hessian >= self.least_hessian {
-            gradient * gradient / (hessian + self.l2)
-        } else {
-            f32::NEG_INFINITY
-        }
-    }
-
-    /// A leaf's Newton step.
-    #[inline(always)]
-    pub fn step(self, sum: PackedSums) -> f32 {
-        let Derivatives { gradient, hessian } = self.units.unpack(sum);
-        -gradient / (hessian + self.l2).max(f32::MIN_POSITIVE)
-    }
-
-    /// The best split of a node whose rows sum to `total`. Its gain is 0 if none helps.
-    #[inline(always)]
-    pub fn best_split(
-        self,
-        histograms: &[Histogram],
-        features: &[&BinnedFeature],
-        total: PackedSums,
-    ) -> NodeSplit {
-        let unsplit = self.leaf_gain(total).max(0.0);
-        let mut best = NodeSplit::default();
-        let mut running = [0; 256];
-        let mut gains = [0.0; 256];
-        for (feature, (histogram, binned)) in histograms.iter().zip(features).enumerate() {
-            let (&missing, bins) =
-                histogram[..binned.bin_count()].split_first().expect("there are two or more bins");
-            let mut sum = 0;
-            for (running, bin) in running.iter_mut().zip(bins) {
-                sum += bin;
-                *running = sum;
-            }
-            for missing_goes_left in [false, true].into_iter().take(if missing == 0 { 1 } else { 2 }) {
-                let start = if missing_goes_left { missing } else { 0 };
-                for (gain, running) in gains.iter_mut().zip(&running[..bins.len()]) {
-                    *gain =
-                        self.leaf_gain(start + running) + self.leaf_gain(total - start - running) - unsplit;
-                }
-                for (place, &gain) in gains[..bins.len()].iter().enumerate() {
-                    let left = start + running[place];
-                    if gain > best.gain && binned.direction.allows(self.step(left), self.step(total - left)) {
-                        // Where no row was missing, later ones that are go with the majority.
-                        let is_larger = left as i32 > (total - left) as i32;
-                        let missing_goes_left = if missing == 0 { is_larger } else { missing_goes_left };
-                        best = NodeSplit { gain, feature, bin: place as u8 + 1, missing_goes_left, left };
+    #[test]
+    fn bundled_features_get_the_sums_that_a_plain_count_gives() {
+        let mut bundler = Bundler::default();
+        let mut by_cell = Vec::new();
+        for (seed, count) in (0..).zip([1, 63, 64, 1001, 2 * SHARED_ROWS + 1, 300]) {
+            let draw = |stream: u64, row: usize| combine(combine(seed, stream), row as u64) >> 8;
+            let feature = |(stream, values): (u64, u64)| {
+                let is_missing = |row| stream % 3 == 0 && draw(stream + 50, row) % 5 == 0;
+                let value =
+                    |row| if is_missing(row) { f32::NAN } else { (draw(stream, row) % values) as f32 };
+                BinnedFeature::new(&Vec::from_iter((0..count).map(value)), 255)
+            };
+            let binned = Vec::from_iter(
+                (0..).zip([1, 2, 128, 2, 3, 5, 999, 16, 16, 64, 4, 7, 40, 90, 200, 99]).map(feature),
+            );
+            let features = Vec::from_iter(&binned);
+            let rows = Vec::from_iter((0..count as u32).filter(|&row| draw(98, row as usize) % 3 != 0));
+            let gradients = Vec::from_iter((0..rows.len()).map(|place| draw(99, place) as i32 as PackedSums));
+            for most_cells in [0, 30, usize::MAX] {
+                let bundles = bundler.bundles(&features, most_cells);
+                assert_eq!(bundles.len() < features.len(), most_cells > 0);
+                let mut histograms = vec![[7; _]; features.len()];
+                build(&mut histograms, &bundles, &mut by_cell, &rows, &gradients);
+                bundler.take_back(bundles);
+                for (histogram, feature) in histograms.iter().zip(&features) {
+                    let mut wanted = vec![0; feature.bin_count()];
+                    for (&row, gradient) in rows.iter().zip(&gradients) {
+                        wanted[usize::from(feature.bins[row as usize])] += gradient;
                     }
+                    (1..wanted.len()).for_each(|bin| wanted[bin] += wanted[bin - 1]);
+                    assert_eq!(histogram[..wanted.len()], wanted);
                 }
             }
         }
-        best
     }
 }

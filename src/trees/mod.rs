@@ -3,18 +3,23 @@
 //! Leaves take Newton steps, as in XGBoost (Chen and Guestrin 2016). Trees are grown leaf by leaf from histograms,
 //! as in LightGBM (Ke and others 2017). Gradients are summed as integers, so any thread count gives the same trees.
 //!
-//! `boosting` adds trees, `growing` grows one on the rows that `sampling` draws, and `histogram` finds its splits
-//! in the features of `binning`. `forest` holds the result, which it scores by walking the `node`s, or for many rows
+//! `boosting` adds trees, and `growing` grows one on the rows that `sampling` draws, which `routing` takes to its nodes.
+//! A node's `histogram`s have its `sums` by the bins of `binning`, for several features at once through `bundling`;
+//! `splitting` searches them. `forest` holds the result, which it scores by walking the `node`s, or for many rows
 //! through `branchless`.
 
 mod binning;
 mod boosting;
 mod branchless;
+mod bundling;
 mod forest;
 mod growing;
 mod histogram;
 mod node;
+mod routing;
 mod sampling;
+mod splitting;
+mod sums;
 
 pub use binning::BinnedFeature;
 pub use boosting::{BoostingParams, BoostingResult, TrainingSet};

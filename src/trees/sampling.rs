@@ -5,7 +5,7 @@
 //! average, and the many rows that are predicted well cost little. The sample only chooses the splits: the leaves'
 //! steps come from all the rows.
 
-use super::histogram::{FixedPoint, PackedSums};
+use super::sums::{FixedPoint, PackedSums};
 use crate::hash::{combine, unit};
 use crate::loss::Loss;
 use crate::simd::*;
@@ -39,8 +39,9 @@ pub(super) struct RowSampler {
     training_rows: f32,
     /// Each row's gradient and Hessian.
     derivatives: Vec<[Line; 2]>,
-    /// The rows that were drawn.
-    pub rows: Vec<u32>,
+    /// The first so many are the rows that were drawn.
+    rows: Vec<u32>,
+    drawn_count: usize,
     /// Every row's derivatives: as they are, and with its weight in the sample.
     pub whole: PackedRows,
     pub drawn: PackedRows,
@@ -85,7 +86,8 @@ impl RowSampler {
             shift: 0.0,
             training_rows: is_held.iter().filter(|&&is_held| !is_held).count() as f32,
             derivatives: vec![Default::default(); lines],
-            rows: Vec::new(),
+            rows: vec![0; lines * LANES],
+            drawn_count: 0,
             whole: PackedRows::new(lines),
             drawn: PackedRows::new(lines),
         }
@@ -128,6 +130,11 @@ impl RowSampler {
         size * (1.0 - UNSAMPLED_ROWS / rows).max(0.0)
     }
 
+    /// Those that were drawn, ascending.
+    pub fn rows(&self) -> &[u32] {
+        &self.rows[..self.drawn_count]
+    }
+
     /// Draws the rows of the next tree.
     #[inline(always)]
     pub fn draw<S: Simd>(&mut self, simd: S, loss: Loss, scores: &[f32], labels: &[f32]) {
@@ -138,23 +145,21 @@ impl RowSampler {
         let zero = f32x16::splat(simd, 0.0);
         let [mut absolute, mut hessians] = [zero; 2];
         self.shift = (self.shift + SHIFT_A_TREE).fract();
-        self.rows.clear();
-        // A word of marks holds four lines.
-        for (word, (lines, draws)) in self.derivatives.chunks_mut(4).zip(self.draws.chunks(4)).enumerate() {
-            let mut marks = 0;
-            for (place, ([gradient, hessian], draws)) in lines.iter_mut().zip(draws).enumerate() {
-                let size = gradient.load(simd).abs() + hessian.load(simd) * per_hessian;
-                let draws = draws.load(simd) + self.shift;
-                let is_drawn = (draws.simd_ge(1.0).select(draws - 1.0, draws) * sure).simd_lt(size);
-                let weight = is_drawn.select((sure / size).max(1.0), zero);
-                gradient.store(gradient.load(simd) * weight);
-                hessian.store(hessian.load(simd) * weight);
-                absolute += gradient.load(simd).abs();
-                hessians += hessian.load(simd);
-                marks |= is_drawn.to_bitmask() << (place * LANES);
-            }
-            push_marked(&mut self.rows, (4 * LANES * word) as u32, marks);
+        let (rows, mut count) = (&mut self.rows[..], 0);
+        let mut numbers = u32x16::from_fn(simd, |lane| lane as u32);
+        for ([gradient, hessian], draws) in self.derivatives.iter_mut().zip(&self.draws) {
+            let size = gradient.load(simd).abs() + hessian.load(simd) * per_hessian;
+            let draws = draws.load(simd) + self.shift;
+            let is_drawn = (draws.simd_ge(1.0).select(draws - 1.0, draws) * sure).simd_lt(size);
+            let weight = is_drawn.select((sure / size).max(1.0), zero);
+            gradient.store(gradient.load(simd) * weight);
+            hessian.store(hessian.load(simd) * weight);
+            absolute += gradient.load(simd).abs();
+            hessians += hessian.load(simd);
+            count += store_selected(numbers, is_drawn, &mut rows[count..]);
+            numbers += LANES as u32;
         }
+        self.drawn_count = count;
         self.drawn.set(simd, &self.derivatives, absolute.reduce_sum(), hessians.reduce_sum());
     }
 }
@@ -182,11 +187,13 @@ mod tests {
         let mut means = [0.0; 2];
         for _ in 0..TREES {
             vectorised!(simd => sampler.draw(simd, Loss::Logistic, &scores, &labels));
-            assert!(sampler.rows.len() < ROWS / 3 && sampler.rows.iter().all(|&row| !is_held[row as usize]));
+            assert!(
+                sampler.rows().len() < ROWS / 3 && sampler.rows().iter().all(|&row| !is_held[row as usize])
+            );
             let sums = sampler
                 .drawn
                 .units
-                .unpack(sampler.rows.iter().map(|&row| sampler.drawn.sums[row as usize]).sum());
+                .unpack(sampler.rows().iter().map(|&row| sampler.drawn.sums[row as usize]).sum());
             means = [means[0] + sums.gradient / TREES as f32, means[1] + sums.hessian / TREES as f32];
         }
         assert!(

@@ -116,17 +116,21 @@ impl TileFolds {
         levels: MeanLevels,
     ) -> Vec<f32> {
         let mut means = vec![0.0; self.rows];
-        let add = |sums: &mut [WeightedLabels], rows: &[usize], times: f32| {
-            rows.iter().for_each(|&row| sums[groups[row] as usize].add(labels[row], times * weights[row]));
-        };
         let mut take_out = |sums: &mut [WeightedLabels], rows: &[usize]| {
-            add(sums, rows, -1.0);
-            rows.iter().for_each(|&row| means[row] = levels.of(sums[groups[row] as usize]));
+            rows.iter().for_each(|&row| sums[groups[row] as usize].add(labels[row], -weights[row]));
+            // A level takes a division and two roots, so it is found for the groups or the rows, whichever are fewer.
+            if sums.len() < rows.len() {
+                let by_group = Vec::from_iter(sums.iter().map(|&sums| levels.of(sums)));
+                rows.iter().for_each(|&row| means[row] = by_group[groups[row] as usize]);
+            } else {
+                rows.iter().for_each(|&row| means[row] = levels.of(sums[groups[row] as usize]));
+            }
         };
         take_out(&mut sums, &self.held_rows);
+        let mut of_others = Vec::new();
         for rows in &self.fold_rows {
-            take_out(&mut sums, rows);
-            add(&mut sums, rows, 1.0);
+            of_others.clone_from(&sums);
+            take_out(&mut of_others, rows);
         }
         means
     }

@@ -8,6 +8,7 @@ use std::sync::{PoisonError, RwLock};
 
 use super::block_fit::{BlockFit, EntryCavities, TilePairs};
 use super::rows::{Likelihood, PaddedLabels, RowCavities};
+use super::site_changes::add_to_sites;
 use crate::error::Result;
 use crate::runtime::{Job, default_threads, in_lockstep, thread_count};
 use crate::simd::*;
@@ -120,9 +121,11 @@ impl BatchedSweep<'_> {
             }
             worker.derivatives.extend_from_slice(&found.derivatives);
         }
+        let mut changes = Vec::with_capacity(worker.shards.iter().map(Vec::len).sum());
         for (fit, cavities) in worker.shards.iter_mut().flatten() {
-            fit.send(simd, tiles, cavities, &worker.derivatives);
+            changes.extend(fit.send(simd, tiles, cavities, &worker.derivatives));
         }
+        add_to_sites(&mut changes, tiles);
     }
 
     /// A batch takes two rounds, and sends at the start of the next one's first.

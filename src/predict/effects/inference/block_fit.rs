@@ -2,14 +2,13 @@
 //!
 //! An entry's *cavity* is the belief about its group's effect without that entry's own message.
 
-use std::hint::select_unpredictable;
 use std::mem::replace;
-use std::ops::Add;
 use std::slice::Iter;
 use std::sync::Arc;
 
 use super::gaussian::{Belief, Site, least_variance};
 use super::monotone::monotone_beliefs;
+use super::site_changes::SiteChanges;
 use crate::error::Result;
 use crate::math::Direction;
 use crate::memory::{filled, with_capacity};
@@ -225,17 +224,35 @@ impl BlockFit {
         }
     }
 
-    /// Takes back the messages of a tile.
-    pub(super) fn retract(&mut self, tile: usize) {
-        let entries =
-            self.grouping.entries_before(tile * LANES)..self.grouping.entries_before((tile + 1) * LANES);
-        let messages = self.precisions[entries.clone()].iter_mut().zip(&mut self.shifts[entries.clone()]);
-        let sites = &mut self.sites[..];
-        for (&code, (precision, shift)) in self.grouping.codes[entries].iter().zip(messages) {
-            let site = &mut sites[code as usize];
-            site.precision -= f64::from(std::mem::take(precision));
-            site.shift -= f64::from(std::mem::take(shift));
+    /// Takes back the messages of some tiles. A plain block leaves its sites to the caller.
+    #[inline(always)]
+    pub(super) fn retract<'a, S: Simd>(
+        &'a mut self,
+        simd: S,
+        tiles: &[usize],
+        cavities: &'a mut EntryCavities,
+    ) -> Option<SiteChanges<'a>> {
+        if !self.grouping.is_plain() {
+            for &tile in tiles {
+                let [first, end] = [tile, tile + 1].map(|tile| self.grouping.entries_before(tile * LANES));
+                (first..end).for_each(|entry| self.send_entry(entry, Belief::default(), 0.0, 0.0));
+            }
+            return None;
         }
+        tiles.iter().for_each(|&tile| self.prefetch_entries(tile));
+        cavities.plain.resize(tiles.len(), TilePairs::default());
+        let zero = f32x16::splat(simd, 0.0);
+        for (&tile, changes) in tiles.iter().zip(&mut cavities.plain) {
+            self.replace_tile(tile, zero, zero, changes);
+        }
+        Some(self.site_changes(cavities))
+    }
+
+    #[inline(always)]
+    fn prefetch_entries(&self, tile: usize) {
+        prefetch(&self.grouping.codes, tile * LANES);
+        prefetch(&self.precisions, tile * LANES);
+        prefetch(&self.shifts, tile * LANES);
     }
 
     /// Adds what this block gives the rows of some tiles, without their messages, to their means and variances.
@@ -283,15 +300,16 @@ impl BlockFit {
         }
     }
 
-    /// Replaces the messages of those tiles, given their `cavities`, and each row's slope and curvature.
+    /// Replaces the messages of those tiles, given their `cavities`, and each row's slope and curvature. A plain block
+    /// leaves its sites to the caller.
     #[inline(always)]
-    pub(super) fn send<S: Simd>(
-        &mut self,
+    pub(super) fn send<'a, S: Simd>(
+        &'a mut self,
         simd: S,
         tiles: &[usize],
-        cavities: &mut EntryCavities,
+        cavities: &'a mut EntryCavities,
         rows: &[TilePairs],
-    ) {
+    ) -> Option<SiteChanges<'a>> {
         if !self.grouping.is_plain() {
             let entries = &mut cavities.ragged.iter();
             for (&tile, [slopes, curvatures]) in tiles.iter().zip(rows) {
@@ -305,37 +323,35 @@ impl BlockFit {
                     );
                 }
             }
-            return;
+            return None;
         }
         for ((&tile, own), [slopes, curvatures]) in tiles.iter().zip(&mut cavities.plain).zip(rows) {
             let curvatures = curvatures.load(simd);
             let divisor = (-curvatures).mul_add(own[1].load(simd), 1.0).max(LEAST_DIVISOR);
             let factor = f32x16::splat(simd, 1.0) / divisor;
             let shifts = curvatures.mul_add(own[0].load(simd), slopes.load(simd)) * factor;
-            let more_precision = replace_messages(&mut self.precisions, tile, curvatures * factor);
-            let (low, high) = more_precision.interleave(replace_messages(&mut self.shifts, tile, shifts));
-            own[0].store(low);
-            own[1].store(high);
+            self.replace_tile(tile, curvatures * factor, shifts, own);
         }
-        self.add_to_sites(tiles, &cavities.plain);
+        Some(self.site_changes(cavities))
     }
 
-    /// `changes` has the precision and the shift of each row in turn.
+    /// Keeps a tile's new messages, and notes how far they have changed.
     #[inline(always)]
-    fn add_to_sites(&mut self, tiles: &[usize], changes: &[TilePairs]) {
-        let (codes, sites) = (self.grouping.codes.as_chunks::<LANES>().0, &mut self.sites[..]);
-        // Neighbouring rows of one group would each wait for the last one's sum. The first row's group is as a rule
-        // among the commonest, so its changes are spread over several sums.
-        let mut of_first = [Site::default(); LANES / 2];
-        for (&tile, changes) in tiles.iter().zip(changes) {
-            let changes = floats(changes).as_chunks::<2>().0;
-            for lane in 0..LANES {
-                let code = codes[tile][lane] as usize;
-                let site =
-                    select_unpredictable(code == 0, &mut of_first[lane % (LANES / 2)], &mut sites[code]);
-                *site = *site + Site::of_message(changes[lane][0], changes[lane][1]);
-            }
-        }
-        sites[0] = of_first.into_iter().fold(sites[0], Site::add);
+    fn replace_tile<S: Simd>(
+        &mut self,
+        tile: usize,
+        precisions: f32x16<S>,
+        shifts: f32x16<S>,
+        changes: &mut TilePairs,
+    ) {
+        let more_precision = replace_messages(&mut self.precisions, tile, precisions);
+        let (low, high) = more_precision.interleave(replace_messages(&mut self.shifts, tile, shifts));
+        changes[0].store(low);
+        changes[1].store(high);
+    }
+
+    /// Those that have taken the place of the `cavities`.
+    fn site_changes<'a>(&'a mut self, cavities: &'a EntryCavities) -> SiteChanges<'a> {
+        SiteChanges { sites: &mut self.sites, codes: &self.grouping.codes, changes: &cavities.plain }
     }
 }

@@ -12,6 +12,7 @@ mod monotone;
 mod outliers;
 mod propagation;
 mod rows;
+mod site_changes;
 
 pub use block_fit::BlockFit;
 pub use gaussian::{

@@ -16,6 +16,7 @@ use super::block_fit::{BlockFit, EntryCavities, TilePairs, load_tile};
 use super::gaussian::Belief;
 use super::outliers::Outlier;
 use super::rows::{Likelihood, PaddedLabels, RowCavities};
+use super::site_changes::{INTERLEAVED_BLOCKS, add_to_sites};
 use crate::error::Result;
 use crate::loss::UncertainRows;
 use crate::memory::zeroed;
@@ -204,7 +205,16 @@ impl Propagation {
     /// Takes back the messages of the tiles that are `chosen`.
     pub fn retract(&mut self, chosen: impl Fn(usize) -> bool) {
         let tiles = self.chosen_tiles(chosen);
-        self.fits.par_iter_mut().run_each(|fit| tiles.iter().for_each(|&tile| fit.retract(tile)));
+        self.fits.par_chunks_mut(INTERLEAVED_BLOCKS).run_each(|fits| {
+            let mut memory: [EntryCavities; INTERLEAVED_BLOCKS] = Default::default();
+            vectorised!(simd => for tiles in tiles.chunks(MOST_TILES) {
+                let mut changes = Vec::new();
+                for (fit, memory) in fits.iter_mut().zip(&mut memory) {
+                    changes.extend(fit.retract(simd, tiles, memory));
+                }
+                add_to_sites(&mut changes, tiles);
+            });
+        });
     }
 
     /// After a sweep over all the rows. If the dispersion is right, a slope's expected square is its curvature.
@@ -229,6 +239,7 @@ mod tests {
     use crate::loss::Loss;
     use crate::math::Direction;
     use crate::predict::effects::Grouping;
+    use crate::predict::effects::inference::Site;
     use crate::runtime::run;
 
     const ROWS: usize = 20_000;
@@ -256,6 +267,30 @@ mod tests {
         let mut fit = blank_fit();
         run(threads, &Job::default(), || true, |job| (0..12).try_for_each(|_| sweep(&mut fit, job))).unwrap();
         fit.cavities.means
+    }
+
+    #[test]
+    fn sites_are_the_sums_of_the_messages_that_were_not_taken_back() {
+        let is_taken_back = |tile| tile % 3 == 1;
+        let mut fit = blank_fit();
+        let work = |job: &Job| {
+            (0..3).try_for_each(|_| fit.sweep(|_| true, job))?;
+            fit.retract(is_taken_back);
+            Ok(())
+        };
+        run(2, &Job::default(), || true, work).unwrap();
+        for BlockFit { grouping, sites, precisions, shifts, .. } in &fit.fits {
+            let mut wanted = vec![Site::default(); sites.len()];
+            for row in 0..ROWS {
+                assert_eq!(precisions[row] == 0.0, is_taken_back(row / LANES));
+                let site = &mut wanted[grouping.codes[row] as usize];
+                *site = *site + Site::of_message(precisions[row], shifts[row]);
+            }
+            let error = |(&site, wanted): (&Site, Site)| {
+                (site - wanted).precision.abs() + (site - wanted).shift.abs()
+            };
+            assert!(sites.iter().zip(wanted).map(error).all(|error| error < 1e-3));
+        }
     }
 
     #[test]
