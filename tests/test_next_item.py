@@ -137,6 +137,13 @@ def test_a_misnamed_column_of_kinds_in_recent_is_refused(shop):
         shop.recommend(0, recent={"user": [0], "item": [1], "Event": ["return"]})
 
 
+@pytest.mark.parametrize("role", ["second", "visit"])
+def test_a_misnamed_column_of_times_or_sessions_in_recent_is_refused(site, role):
+    with pytest.raises(ValueError, match=rf"lacks .*{role}.* among .*{role.title()}"):
+        site.recommend(recent=LATER.rename_columns({role: role.title()}))
+    assert len(site.recommend(recent=LATER.drop_null().drop_columns(role)))
+
+
 def test_views_teach_what_too_few_likes_cannot():
     """Each week has ten items, of which there are a few previews in the week before."""
     rng = np.random.default_rng(0)

@@ -14,14 +14,14 @@ use crate::simd::*;
 const MOST_CELLS: usize = 256;
 
 #[derive(Clone, Copy)]
-struct Member<'a> {
+struct BundledFeature<'a> {
     /// Among the tree's features.
     place: usize,
     feature: &'a BinnedFeature,
 }
 
 pub(super) struct Bundle<'a> {
-    members: Vec<Member<'a>>,
+    members: Vec<BundledFeature<'a>>,
     /// Each row's cell. A feature alone needs none, since its bins are its cells.
     joined: Vec<u8>,
 }
@@ -32,7 +32,7 @@ pub(super) struct Bundler {
     spare: Vec<Vec<u8>>,
 }
 
-impl Member<'_> {
+impl BundledFeature<'_> {
     /// The base of its digit.
     fn base(&self) -> usize {
         self.feature.used_bins().len()
@@ -49,9 +49,9 @@ impl Member<'_> {
 impl Bundler {
     /// The feature with most bins takes those with fewest, for as long as they have no more than `most_cells`.
     pub fn bundles<'a>(&mut self, features: &[&'a BinnedFeature], most_cells: usize) -> Vec<Bundle<'a>> {
-        let member = |(place, &feature)| Member { place, feature };
+        let member = |(place, &feature)| BundledFeature { place, feature };
         let mut left = VecDeque::from_iter(features.iter().enumerate().map(member));
-        left.make_contiguous().sort_by_key(Member::base);
+        left.make_contiguous().sort_by_key(BundledFeature::base);
         let mut bundles = Vec::new();
         while let Some(largest) = left.pop_back() {
             let mut bundle = Bundle { members: vec![largest], joined: Vec::new() };
@@ -74,7 +74,7 @@ impl Bundler {
 
 impl Bundle<'_> {
     fn size(&self) -> usize {
-        self.members.iter().map(Member::base).product()
+        self.members.iter().map(BundledFeature::base).product()
     }
 
     fn join_in(&mut self, mut cells: Vec<u8>) {
@@ -83,7 +83,8 @@ impl Bundle<'_> {
         let digits = Vec::from_iter(
             self.members.iter().map(|member| (&member.feature.bins[..], member.base() as u16)),
         );
-        let with_lowest_bin = |cell, member: &Member| cell * member.base() + member.feature.used_bins().start;
+        let with_lowest_bin =
+            |cell, member: &BundledFeature| cell * member.base() + member.feature.used_bins().start;
         let lowest_pair = (0x0101 * self.members.iter().fold(0, with_lowest_bin)) as u16;
         // CPUs multiply no bytes, so two rows share a lane. Each one's cell fits its byte, so in the end none carries.
         vectorised!(simd => for (first, cells) in (0..).step_by(BYTE_LANES).zip(cells.as_chunks_mut().0) {

@@ -32,16 +32,15 @@ def _of_one_user(columns: dict[str, Values], rows: int) -> HistoryEvents:
 
 
 def _of_table(source: Source, roles: Roles) -> HistoryEvents:
-    # A misnamed column of kinds must not make every event a wanted one.
-    roles = roles.without_absent(source, "time", "session")
+    # Any other column may be an absent one under another name, whose times or kinds would then be ignored.
     named = [name for name in roles if name is not None]
     absent = [name for name in named if not source.find(name)]
-    if absent and len(source.names) > len(named) - len(absent):
+    if absent and set(source.names) - set(map(source.find, named)):
         raise ValueError(
             f"the history lacks {shortened(absent)} among {shortened(source.names)}; "
-            "name its columns as in fit. For one user, or to count each row 1, drop the other columns"
+            "name its columns as in fit, or to do without those, drop the other columns"
         )
-    roles = roles.without_absent(source, "value", "kind")
+    roles = roles.without_absent(source, "value", "kind", "time", "session")
     if roles.user not in absent:
         return HistoryEvents(source, roles, anonymous=False)
     names = {role: name for role, name in roles._asdict().items() if role != "user" and name is not None}

@@ -1,8 +1,8 @@
 //! Learning the effects of given blocks, by expectation propagation.
 //!
 //! `gaussian` has the arithmetic, `block_fit` the state of one block, and `propagation` the passes over the rows for
-//! one output, whose `batches` all threads share. `joint` has all the outputs. `monotone` orders the effects of a quantity's bins, and
-//! `outliers` keeps a few huge numbers from hiding the rest.
+//! one output, whose `batches` all threads share. `site_changes` sums a batch's messages. `joint` has all the outputs.
+//! `monotone` orders the effects of a quantity's bins, and `outliers` keeps a few huge numbers from hiding the rest.
 
 mod batches;
 mod block_fit;

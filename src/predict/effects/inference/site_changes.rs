@@ -3,7 +3,6 @@
 //! Neighbouring rows of one group each wait for the last one's sum, so several blocks take turns. Each site still
 //! gets its changes in the order of the rows.
 
-use super::block_fit::TilePairs;
 use super::gaussian::Site;
 use crate::runtime::even_size;
 use crate::simd::*;
@@ -15,7 +14,7 @@ pub(super) struct SiteChanges<'a> {
     pub sites: &'a mut [Site],
     pub codes: &'a [u32],
     /// For each of those tiles: the precision and the shift of each row in turn.
-    pub changes: &'a [TilePairs],
+    pub changes: &'a [[Line; 2]],
 }
 
 #[inline(always)]
