@@ -162,8 +162,9 @@ impl InteractionsBuilder {
         self.layout.has_sessions = sessions.is_some();
         self.layout.has_kinds = kinds.is_some();
         let moments = times.map(Column::moments).transpose()?;
-        let users = self.users.add(&table.columns[0], job)?;
-        let items = self.items.add(&table.columns[1], job)?;
+        let (users, items) =
+            join(|| self.users.add(&table.columns[0], job), || self.items.add(&table.columns[1], job));
+        let [users, items] = [users?, items?];
         kinds.map(|kinds| self.kinds.add(kinds, job)).transpose()?;
         let no_user = self.users.missing();
         let no_item = self.items.missing();

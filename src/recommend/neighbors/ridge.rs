@@ -13,7 +13,7 @@ use crate::hash::{combine, unit};
 use crate::linalg::Cholesky;
 use crate::memory::zeroed;
 use crate::rank::{Accumulator, by_falling, inverse};
-use crate::runtime::{Job, ObjectPool, SharedSorts, Tasks, spans, split_mut};
+use crate::runtime::{Job, ObjectPool, SharedSorts, Tasks, join, spans, split_mut};
 use crate::simd::prefetch_all;
 
 /// An item's penalty is its own entry of the Gram matrix plus this. More shrinks the weights of rare items further.
@@ -93,10 +93,11 @@ impl Gram {
         let weights = Vec::from_iter(by_user.row_sums().into_iter().map(|sum| sum.max(1.0).sqrt().recip()));
         let weighted = by_user.filter_map(|pair| Some(pair.value * weights[pair.row as usize]));
         let mut diagonal = vec![0.0; by_user.columns];
-        for ((&item, value), weighted) in by_user.indices.iter().zip(&by_user.values).zip(&weighted.values) {
-            diagonal[item as usize] += value * weighted;
-        }
-        Ok(Self { by_item: weighted.transposed(job)?, by_user, diagonal })
+        let entries = by_user.indices.iter().zip(&by_user.values).zip(&weighted.values);
+        let sum_diagonal =
+            || entries.for_each(|((&item, value), weighted)| diagonal[item as usize] += value * weighted);
+        let by_item = join(sum_diagonal, || weighted.transposed(job)).1?;
+        Ok(Self { by_item, by_user, diagonal })
     }
 
     /// Adds each target's row to the entries that it has, and keeps those of the nearest `size` items.
@@ -282,6 +283,6 @@ pub fn weights(pairs: &Pairs, neighbors: usize, job: &Job) -> Result<Pairs> {
         gram.fill(targets, &mut room, Filling::First { diagonal }, job)?;
         solve(targets, &mut room, job)?;
     }
-    drop((room, gram));
-    numbers.links(&targets, &pairs.column_sums(), job)
+    let (item_sums, ()) = join(|| pairs.column_sums(), || drop((room, gram)));
+    numbers.links(&targets, &item_sums, job)
 }
