@@ -9,7 +9,9 @@ use rayon::prelude::*;
 
 use super::drift::{Drift, FilteredBlock, FilteredRows};
 use super::encoded::EncodedRows;
-use super::events::{FitRows, GivenNumber, LabelScale, PatternRows, PreparedRows, SHARED_ROWS, prepare};
+use super::events::{
+    DrawnRows, FitRows, GivenNumber, LabelScale, PatternRows, PreparedRows, SHARED_ROWS, draw,
+};
 use super::grouping::Grouping;
 use super::inference::{JointFit, Outlier, Propagation};
 use super::posterior::Posterior;
@@ -54,9 +56,14 @@ impl Posterior {
     }
 
     /// The observations of the patterns that come next, of which `held_share` are held out.
-    pub fn prepare(&self, patterns: PatternRows, held_share: f32, job: &Job) -> Result<PreparedRows> {
+    pub fn draw(&self, patterns: PatternRows, held_share: f32) -> Result<DrawnRows> {
         let scales = (!self.is_blank()).then(|| self.scales.clone());
-        prepare(&self.config, scales, patterns, held_share, self.learned, job)
+        draw(&self.config, scales, patterns, held_share, self.learned)
+    }
+
+    /// Likewise with their features, and none held out.
+    pub fn prepare(&self, patterns: PatternRows, job: &Job) -> Result<PreparedRows> {
+        self.draw(patterns, 0.0)?.gathered(&self.config, job)
     }
 
     /// Takes the scales and the residuals of a fit, and returns its leave-one-out loss.
@@ -152,7 +159,7 @@ impl Posterior {
 
     /// A batch that follows all earlier rows, ready for [`Self::learn_more`].
     pub fn next_batch(&mut self, patterns: PatternRows, job: &Job) -> Result<PreparedRows> {
-        let rows = self.prepare(patterns, 0.0, job)?.in_time(&self.config);
+        let rows = self.prepare(patterns, job)?.in_time(&self.config);
         if let Some(drift) = &mut self.drift {
             drift.chronology.extend(&rows.training.times(drift.field));
         }

@@ -36,7 +36,7 @@ pub fn learn_or_refit<M: EffectsModel>(model: &mut M, batch: PatternRows, job: &
     let patterns = patterns.merged()?;
     let mut refitted = M::new(Posterior::new(config.clone()));
     *refitted.kept_rows() = has_room.then(|| KeptRows { patterns: patterns.clone(), rows, fitted: rows });
-    let prepared = refitted.posterior().prepare(patterns, 0.0, job)?;
+    let prepared = refitted.posterior().prepare(patterns, job)?;
     if prepared.training.rows() == 0 {
         return Ok(MeanLoss::default());
     }

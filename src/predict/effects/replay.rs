@@ -131,8 +131,7 @@ impl ReplayBuffer {
                 );
             }
         };
-        let loss =
-            posterior.learn_showing(&posterior.prepare(batch.clone(), 0.0, job)?, &mut record, job)?.loss;
+        let loss = posterior.learn_showing(&posterior.prepare(batch.clone(), job)?, &mut record, job)?.loss;
         self.state.rows += batch.len() as u64;
         self.patterns.append(batch);
         Ok(loss)

@@ -63,7 +63,7 @@ pub trait EffectsModel: Trainer + Sized {
         );
         let sample = PatternSample::of_all(scans, config, FIRST_PATTERNS)?;
         let others = sample.others();
-        let first = Posterior::new(config.clone()).prepare(sample.patterns, 0.0, job)?;
+        let first = Posterior::new(config.clone()).prepare(sample.patterns, job)?;
         ensure!(first.training.rows() > 0, "there are no rows to fit on: none has a weight above 0");
         Ok((FitRows::beside(config, first, others), sample.last_hash))
     }
@@ -190,10 +190,10 @@ impl<M: EffectsModel> TrainingRun for EffectsRun<M> {
         *kept =
             kept.take().filter(|_| !collected.is_spooled()).and_then(|_| KeptRows::of(&collected.in_memory));
         let posterior = self.model.posterior();
-        let prepare_first = |patterns, held_share| posterior.prepare(patterns, held_share, job);
-        let rows =
-            collected.into_fit(&posterior.config, FIRST_PATTERNS, self.held_share, prepare_first, job)?;
-        let mut rows = rows.with_first_at_most(M::most_first_rows(&posterior.config));
+        let draw_first = |patterns, held_share| posterior.draw(patterns, held_share);
+        let (config, most_first) = (&posterior.config, M::most_first_rows(&posterior.config));
+        let mut rows =
+            collected.into_fit(config, FIRST_PATTERNS, most_first, self.held_share, draw_first, job)?;
         let loss = match rows.first.training.rows() {
             0 => MeanLoss::default(),
             _ => self.model.learn(&mut rows, &mut self.holdout, job)?,

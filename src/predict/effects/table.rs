@@ -1,8 +1,9 @@
 //! The fitted effects of one block, looked up by the key of a group.
 
-use std::ops::Range;
+use std::ops::{Add, Range};
 use std::sync::Arc;
 
+use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::block::{Block, Reading, bin_of_key, extended_key};
@@ -15,11 +16,13 @@ use crate::error::Result;
 use crate::math::Direction;
 use crate::memory::{reserve, with_capacity, zeroed};
 use crate::predict::scorer::Detail;
-use crate::runtime::Job;
+use crate::runtime::{Job, Tasks};
 use crate::simd::prefetch;
 
 /// After online passes the variances take so many steps. Each gets about half of the way.
 const VARIANCE_STEPS: usize = 3;
+/// Sums are cut after so many, so that they are the same on any thread count.
+const GROUPS_A_TASK: usize = 1 << 16;
 
 #[derive(Clone, Deserialize, Serialize)]
 pub struct BlockPrior {
@@ -161,10 +164,17 @@ impl EffectTable {
         }
     }
 
+    fn squares(&self, output: usize, variance: f32) -> EffectSquares {
+        let of_some =
+            |sites: &[Site]| EffectSquares::of(sites[output..].iter().step_by(self.outputs()), variance);
+        let parts = self.sites.par_chunks(GROUPS_A_TASK * self.outputs()).map(of_some).collect_vec();
+        parts.into_iter().fold(EffectSquares::default(), Add::add)
+    }
+
     /// The prior variances that the sites speak for.
     pub fn learned_variances(&self, dispersion: f32) -> Vec<f32> {
         (0..VARIANCE_STEPS).fold(self.prior.variances.clone(), |variances, _| {
-            let of_output = |(output, variance)| EffectSquares::of(self.sites_of(output), variance);
+            let of_output = |(output, variance)| self.squares(output, variance);
             next_variances(&Vec::from_iter(variances.into_iter().enumerate().map(of_output)), dispersion)
         })
     }

@@ -68,7 +68,7 @@ impl Effects {
         let distinct = patterns.len();
         let kept = has_room.then(|| patterns.clone());
         let before = buffer.rolled_back(&self.posterior);
-        let prepared = before.prepare(patterns, 0.0, job)?;
+        let prepared = before.prepare(patterns, job)?;
         if prepared.training.rows() == 0 {
             return Ok(MeanLoss::default());
         }

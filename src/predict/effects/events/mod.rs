@@ -7,10 +7,12 @@
 //! 3. `splitting` cuts each pattern back into events, and shuffles them.
 //! 4. `observations` lays them out by field, with the help of `gather`, and `labels` has what they teach.
 //!
-//! `preparing` takes patterns through the last three steps, and `steps` hands the rows of a fit to its model.
+//! `preparing` takes patterns through the last three steps, `drawn` puts off the last, and `steps` hands the rows of a fit
+//! to its model.
 
 mod chunk;
 mod counting;
+mod drawn;
 mod gather;
 mod labels;
 mod observations;
@@ -23,10 +25,11 @@ mod splitting;
 mod spool;
 mod steps;
 
+pub use drawn::DrawnRows;
 pub use labels::GivenNumber;
 pub use observations::{Observations, SHARED_ROWS};
 pub use patterns::PatternRows;
-pub use preparing::{PreparedRows, prepare};
+pub use preparing::{PreparedRows, draw, prepare};
 pub use sample::PatternSample;
 pub use scales::{Excess, LEAST_DISPERSION, LabelScale, Scales, WeightScale};
 pub use steps::{CollectedRows, FitRows};

@@ -7,16 +7,15 @@ use rayon::prelude::*;
 
 use super::chunk::{FieldChunk, bytes_of};
 use super::gather::Gather;
-use super::labels::{LabelReader, ObservedLabels};
+use super::labels::ObservedLabels;
 use super::patterns::PatternRows;
-use super::splitting::Observation;
 use crate::data::{Interner, Key, UNSEEN, picked};
 use crate::error::Result;
 use crate::features::bins::each_bin;
 use crate::features::{FieldFeatures, amount_of};
 use crate::memory::{GradualRelease, ensure_room, with_capacity};
 use crate::predict::effects::block::{Block, Reading, Variable, extended_key, level_of_bin};
-use crate::predict::effects::config::FeatureId;
+use crate::predict::effects::config::{EffectsConfig, FeatureId};
 use crate::predict::effects::encoded::EncodedRows;
 use crate::predict::effects::grouping::{Grouping, RaggedRows};
 use crate::runtime::{Job, Tasks, in_order, join, spans};
@@ -57,7 +56,7 @@ impl CodedField {
             let (ids, mut interner) = (std::mem::take(&mut layout.keys), Interner::default());
             (if is_amount { amounts(&ids) } else { interner.intern_slice(&ids, job)? }, interner.into_keys())
         } else if is_amount {
-            (gather.plain(chunks, chunks.iter().map(|chunk| amounts(chunk.ids())))?, Vec::new())
+            (gather.plain(chunks, |id| id as u32)?, Vec::new())
         } else {
             gather.numbered(chunks, job)?
         };
@@ -90,6 +89,23 @@ impl CodedField {
         codes.extend_from_slice(&self.codes[..rows]);
         let groups = codes.iter().max().map_or(0, |&last| last as usize + 1);
         Ok(Grouping::plain(codes, self.ids[..groups].iter().map(|&id| extended_key(0, id)).collect()))
+    }
+}
+
+/// Some observations without their features.
+#[derive(Default)]
+pub(super) struct Draw {
+    /// For each, a row that has its pattern.
+    pub rows: Vec<u32>,
+    pub labels: ObservedLabels,
+}
+
+impl Draw {
+    fn plan(&self, config: &EffectsConfig, patterns: &PatternRows) -> Result<Gather> {
+        let count = self.rows.len();
+        let bytes = BYTES_AN_ENTRY * count as f64 * config.fields.len() as f64;
+        ensure_room(bytes, format!("{count} rows"), "pass fewer, or files")?;
+        Ok(patterns.gather(&self.rows))
     }
 }
 
@@ -131,21 +147,29 @@ impl EncodedRows for Observations {
 }
 
 impl Observations {
-    /// Fetches the features of two lists of observations. Each field of the patterns is freed once it is read.
+    /// Fetches the features of some observations.
     pub(super) fn gather(
-        reader: &LabelReader,
+        config: &EffectsConfig,
+        patterns: &PatternRows,
+        draw: Draw,
+        job: &Job,
+    ) -> Result<Self> {
+        let gather = draw.plan(config, patterns)?;
+        let fields = patterns.read_fields(|field, chunks| {
+            CodedField::gather(chunks, &gather, config.fields[field].kind.is_amount(), job)
+        })?;
+        Ok(Self { fields, labels: draw.labels })
+    }
+
+    /// Likewise for two lists, after which nothing needs the patterns. Each of their fields is freed once it is read.
+    pub(super) fn gather_all(
+        config: &EffectsConfig,
         patterns: PatternRows,
-        lists: [&[Observation]; 2],
+        draws: [Draw; 2],
         job: &Job,
     ) -> Result<[Self; 2]> {
-        let config = reader.config;
-        let count: usize = lists.iter().map(|list| list.len()).sum();
-        let bytes = BYTES_AN_ENTRY * count as f64 * config.fields.len() as f64;
-        ensure_room(bytes, format!("{count} rows"), "pass fewer, or files")?;
-        let plan =
-            |list: &[Observation]| patterns.gather(&list.par_iter().map(|each| each.row).collect_vec());
-        let read = |list| reader.read(list, |row| patterns.exposure(row));
-        let (gathers, labels) = join(|| lists.map(plan), || lists.map(read));
+        let gathers = [draws[0].plan(config, &patterns)?, draws[1].plan(config, &patterns)?];
+        let mut both = draws.map(|draw| Self { fields: Vec::new(), labels: draw.labels });
         let release = GradualRelease::of(patterns.bytes());
         let by_field = patterns.map_fields(|field, chunks| {
             let is_amount = config.fields[field].kind.is_amount();
@@ -154,7 +178,6 @@ impl Observations {
             release.free(bytes_of(&chunks), chunks);
             Ok([first?, second?])
         })?;
-        let mut both = labels.map(|labels| Self { fields: Vec::new(), labels });
         for pair in by_field {
             both.iter_mut().zip(pair).for_each(|(observations, field)| observations.fields.push(field));
         }
@@ -167,27 +190,6 @@ impl Observations {
         let fields = self.fields.par_iter().with_min_len(fields_a_task).map(|field| field.select(rows));
         let (labels, fields) = join(|| self.labels.select(rows), || fields.collect_vec());
         Self { fields, labels }
-    }
-
-    /// The first so many.
-    pub fn first(&self, rows: usize) -> Self {
-        let mut first = self.select(&Vec::from_iter(0..rows as u32));
-        first
-            .fields
-            .iter_mut()
-            .zip(&self.fields)
-            .for_each(|(own, whole)| own.numbers_groups = whole.numbers_groups);
-        first
-    }
-
-    /// Frees the plain fields of all but the first `rows`, and all of those that are not `needed`.
-    pub fn free_fields(&mut self, rows: usize, needed: &[bool]) {
-        for (field, &is_needed) in
-            self.fields.iter_mut().zip(needed).filter(|(field, _)| field.layout.is_plain())
-        {
-            field.codes.truncate(if is_needed { rows } else { 0 });
-            field.codes.shrink_to_fit();
-        }
     }
 
     pub fn times(&self, field: usize) -> Vec<f64> {

@@ -6,7 +6,7 @@ use std::ops::{Range, RangeInclusive};
 
 use rayon::prelude::*;
 
-use super::chunk::{FieldChunk, bytes_of};
+use super::chunk::{FieldChunk, Packer, bytes_of};
 use super::gather::Gather;
 use super::outcome::{OUTCOMES_A_TASK, Outcome, PatternOutcomes};
 use super::scales::LabelScale;
@@ -39,6 +39,18 @@ fn add_exposures_to_hashes(outcomes: &[Outcome], hashes: &mut [u64]) {
     for (hash, outcome) in hashes.iter_mut().zip(outcomes).filter(|(_, outcome)| outcome.exposure != 1.0) {
         *hash = hash.wrapping_add(mix(outcome.exposure.to_bits().into()));
     }
+}
+
+/// A field that was left out gives the default.
+fn map_chunks<Chunks: AsRef<[FieldChunk]> + Send, T: Default + Send>(
+    fields: impl IntoIterator<Item = Chunks>,
+    work: impl Fn(usize, Chunks) -> Result<T> + Sync,
+) -> Result<Vec<T>> {
+    let of_field = |(field, chunks): (usize, Chunks)| {
+        if chunks.as_ref().is_empty() { Ok(T::default()) } else { work(field, chunks) }
+    };
+    let fields = fields.into_iter().enumerate();
+    costliest_first(fields, |(_, chunks)| bytes_of(chunks.as_ref()), of_field).into_iter().collect()
 }
 
 /// Rows with their outcomes. Several may still have the same pattern, until [`Self::merged`].
@@ -132,9 +144,11 @@ impl PatternRows {
                 *outcome = Outcome::of_row(input.labels[row], exposure, weight);
             }
             add_exposures_to_hashes(outcomes, hashes);
+            let mut packer = Packer::default();
             let fields = schema.extract_as(&input.table, rows.clone(), |place, mut field| {
                 field.simplify();
-                let mut chunk = if is_large { FieldChunk::packed(field) } else { field.into() };
+                let column = config.fields[place].column;
+                let mut chunk = if is_large { packer.packed(column, field) } else { field.into() };
                 config.hash_in_place(place, chunk.keys_mut());
                 add_to_hashes(config, place, &chunk, hashes);
                 chunk
@@ -219,17 +233,35 @@ impl PatternRows {
         rows.iter().map(|&row| self.hashes[row as usize]).collect()
     }
 
+    /// Frees all that a [`Gather`] does not read.
+    pub fn keep_only_features(&mut self) {
+        (self.hashes, self.outcomes) = Default::default();
+    }
+
+    /// Frees the fields that are not `needed`.
+    pub fn keep_fields(&mut self, needed: &[bool]) {
+        self.fields
+            .iter_mut()
+            .zip(needed)
+            .filter(|(_, is_needed)| !**is_needed)
+            .for_each(|(chunks, _)| chunks.clear());
+    }
+
     /// What `work` makes of the chunks of each field.
+    pub fn read_fields<T: Default + Send>(
+        &self,
+        work: impl Fn(usize, &Vec<FieldChunk>) -> Result<T> + Sync,
+    ) -> Result<Vec<T>> {
+        map_chunks(&self.fields, work)
+    }
+
+    /// Likewise, and it may free them.
     pub fn map_fields<T: Default + Send>(
-        self,
+        mut self,
         work: impl Fn(usize, Vec<FieldChunk>) -> Result<T> + Sync,
     ) -> Result<Vec<T>> {
-        drop((self.hashes, self.outcomes));
-        let of_field = |(field, chunks): (usize, Vec<FieldChunk>)| {
-            if chunks.is_empty() { Ok(T::default()) } else { work(field, chunks) }
-        };
-        let fields = self.fields.into_iter().enumerate();
-        costliest_first(fields, |(_, chunks)| bytes_of(chunks), of_field).into_iter().collect()
+        self.keep_only_features();
+        map_chunks(self.fields, work)
     }
 
     /// Whether merging would halve the rows. A sixteenth of the patterns, chosen by hash, is enough to tell.

@@ -3,17 +3,19 @@
 use std::borrow::Cow;
 
 use rand::Rng;
+use rayon::prelude::*;
 
 use super::counting::{CountingRule, EventCounter};
+use super::drawn::DrawnRows;
 use super::labels::LabelReader;
-use super::observations::Observations;
+use super::observations::{Draw, Observations};
 use super::patterns::{DistinctPatterns, PatternRows};
 use super::scales::Scales;
-use super::splitting::PatternSplitter;
+use super::splitting::{Observation, PatternSplitter};
 use crate::error::Result;
 use crate::hash::Purpose;
 use crate::predict::effects::{EffectsConfig, EncodedRows};
-use crate::runtime::Job;
+use crate::runtime::{Job, Tasks, join};
 
 /// Row ids are taken to hide copies if, without them, the rows come to less than this share of the events.
 /// A few copies do little harm, and may be chance.
@@ -70,14 +72,13 @@ fn count_events(
 }
 
 /// `scales` are those of the rows before these, if there were any. Each `shuffle` gives another random order.
-pub fn prepare(
+pub fn draw(
     config: &EffectsConfig,
     scales: Option<Scales>,
-    patterns: PatternRows,
+    mut patterns: PatternRows,
     held_share: f32,
     shuffle: u64,
-    job: &Job,
-) -> Result<PreparedRows> {
+) -> Result<DrawnRows> {
     let mut random = Purpose::Shuffle.generator(config.seed, shuffle);
     let (distinct, counter) = count_events(config, &patterns, scales.is_none(), random.next_u64())?;
     let mut scales = scales.unwrap_or_else(|| Scales::of_first(config.loss, distinct.outcomes(), &counter));
@@ -89,6 +90,26 @@ pub fn prepare(
 
     let (held, training) = observations.split_at((held_share * observations.len() as f32) as usize);
     let reader = LabelReader { config, mixtures: &mixtures, scale: scales.labels, units };
-    let [training, held] = Observations::gather(&reader, patterns, [training, held], job)?;
-    Ok(PreparedRows { training, held: vec![held], scales })
+    let draw_of = |list: &[Observation]| {
+        let (labels, rows) = join(
+            || reader.read(list, |row| patterns.exposure(row)),
+            || list.par_iter().map(|each| each.row).collect_vec(),
+        );
+        Draw { rows, labels }
+    };
+    let [training, held] = [training, held].map(draw_of);
+    patterns.keep_only_features();
+    Ok(DrawnRows { patterns, training, held, scales })
+}
+
+/// Likewise, with their features.
+pub fn prepare(
+    config: &EffectsConfig,
+    scales: Option<Scales>,
+    patterns: PatternRows,
+    held_share: f32,
+    shuffle: u64,
+    job: &Job,
+) -> Result<PreparedRows> {
+    draw(config, scales, patterns, held_share, shuffle)?.gathered(config, job)
 }

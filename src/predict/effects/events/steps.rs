@@ -1,6 +1,8 @@
 //! The rows of one fit: those that choose the model's form, and then the steps in which any others are learned.
 
-use super::observations::Observations;
+use std::ops::Range;
+
+use super::drawn::DrawnRows;
 use super::patterns::PatternRows;
 use super::preparing::{PreparedRows, prepare};
 use super::spool::{Spool, SpoolOrder};
@@ -8,7 +10,7 @@ use crate::data::WINDOW;
 use crate::error::Result;
 use crate::loss::MeanLoss;
 use crate::predict::effects::{EffectsConfig, EncodedRows};
-use crate::runtime::{Job, join, spans};
+use crate::runtime::{Job, join, pipelined, spans};
 
 /// A stream with no more patterns than this is fitted just as its table would be. More would take more memory.
 const PATTERNS_IN_MEMORY: usize = 2 * WINDOW;
@@ -30,7 +32,7 @@ pub struct CollectedRows {
 enum LaterRows {
     None,
     /// All the observations, the first included.
-    InMemory(Observations),
+    InMemory(Box<DrawnRows>),
     Spooled(Spool),
     /// So many, which the workers of a cluster learn.
     Elsewhere(usize),
@@ -65,13 +67,15 @@ impl CollectedRows {
         last.push(std::mem::take(&mut self.in_memory), job)
     }
 
-    /// `prepare_first` is given the first patterns and the share to hold out. A stream gives about `wanted` of them.
+    /// `draw_first` is given the first patterns and the share to hold out. A stream gives about `wanted` of them. Without
+    /// a time, all but the `most_first` rows in memory are left to the steps, which keep no messages.
     pub fn into_fit(
         mut self,
         config: &EffectsConfig,
         wanted: usize,
+        most_first: usize,
         held_share: f32,
-        prepare_first: impl FnOnce(PatternRows, f32) -> Result<PreparedRows>,
+        draw_first: impl FnOnce(PatternRows, f32) -> Result<DrawnRows>,
         job: &Job,
     ) -> Result<FitRows> {
         let mut first = self.in_memory;
@@ -94,7 +98,14 @@ impl CollectedRows {
         } else {
             held_share
         };
-        Ok(FitRows { first: prepare_first(first, held_of_first)?, config: config.clone(), held_share, later })
+        let mut drawn = draw_first(first, held_of_first)?;
+        let has_steps =
+            matches!(later, LaterRows::None) && config.time_field().is_none() && drawn.count() > most_first;
+        let (first, later) = match has_steps {
+            true => (drawn.first(config, most_first, job)?, LaterRows::InMemory(drawn.into())),
+            false => (drawn.gathered(config, job)?, later),
+        };
+        Ok(FitRows { first, config: config.clone(), held_share, later })
     }
 }
 
@@ -109,15 +120,6 @@ impl FitRows {
         Self { later, ..Self::of(config, first) }
     }
 
-    /// Without a time, leaves all but so many rows in memory to the steps. Those keep no messages.
-    pub fn with_first_at_most(mut self, rows: usize) -> Self {
-        if self.config.time_field().is_none() && !self.has_later_rows() && self.first.training.rows() > rows {
-            let first = self.first.training.first(rows);
-            self.later = LaterRows::InMemory(std::mem::replace(&mut self.first.training, first));
-        }
-        self
-    }
-
     pub fn has_later_rows(&self) -> bool {
         !matches!(self.later, LaterRows::None)
     }
@@ -126,7 +128,7 @@ impl FitRows {
     pub fn later_rows(&self) -> usize {
         match &self.later {
             LaterRows::None => 0,
-            LaterRows::InMemory(all) => all.rows() - self.first.training.rows(),
+            LaterRows::InMemory(all) => all.count() - self.first.training.rows(),
             LaterRows::Spooled(spool) => spool.rows_left(),
             LaterRows::Elsewhere(rows) => *rows,
         }
@@ -137,7 +139,7 @@ impl FitRows {
     pub fn each_step(&mut self, needed: &[bool], learn: StepLearner, job: &Job) -> Result<MeanLoss> {
         match std::mem::replace(&mut self.later, LaterRows::None) {
             LaterRows::None | LaterRows::Elsewhere(_) => self.each_step_in_time(learn),
-            LaterRows::InMemory(all) => self.each_step_in_memory(all, needed, learn),
+            LaterRows::InMemory(all) => self.each_step_in_memory(*all, needed, learn, job),
             LaterRows::Spooled(spool) => self.each_spooled_step(spool, needed, learn, job),
         }
     }
@@ -154,21 +156,22 @@ impl FitRows {
         Ok(loss)
     }
 
-    /// From the last row back, so that the rows' memory is freed while the model's grows.
     fn each_step_in_memory(
         &self,
-        mut all: Observations,
+        mut all: DrawnRows,
         needed: &[bool],
         learn: StepLearner,
+        job: &Job,
     ) -> Result<MeanLoss> {
+        all.patterns.keep_fields(needed);
         let mut loss = MeanLoss::default();
         let first = self.first.training.rows();
-        for rows in spans(first..all.rows(), 2 * STEP_PATTERNS).into_iter().rev() {
-            all.free_fields(rows.end, needed);
-            let training = all.select(&Vec::from_iter(rows.start as u32..rows.end as u32));
-            let step = PreparedRows { training, held: Vec::new(), scales: self.first.scales.clone() };
-            loss += learn(&step, rows.start - first)?;
-        }
+        let mut steps = spans(first..all.count(), 2 * STEP_PATTERNS);
+        // The short one goes first, since nothing is learned while the first is gathered.
+        steps.reverse();
+        let gather =
+            |rows: &Range<usize>| Ok((all.step(&self.config, rows.clone(), job)?, rows.start - first));
+        pipelined(&steps, 1, gather, |(step, left)| learn(&step, left).map(|of_step| loss += of_step))?;
         Ok(loss)
     }
 

@@ -111,6 +111,14 @@ pub struct EffectSquares {
     determined: f64,
 }
 
+impl std::ops::Add for EffectSquares {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self { squares: self.squares + other.squares, determined: self.determined + other.determined }
+    }
+}
+
 impl EffectSquares {
     pub fn of<'a>(sites: impl Iterator<Item = &'a Site>, variance: f32) -> Self {
         let mut sums = Self::default();
