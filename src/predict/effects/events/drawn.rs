@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::observations::{Draw, Observations};
 use super::patterns::PatternRows;
-use super::preparing::PreparedRows;
+use super::prepared::PreparedRows;
 use super::scales::Scales;
 use crate::error::Result;
 use crate::predict::effects::EffectsConfig;

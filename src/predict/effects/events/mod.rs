@@ -7,8 +7,8 @@
 //! 3. `splitting` cuts each pattern back into events, and shuffles them.
 //! 4. `observations` lays them out by field, with the help of `gather`, and `labels` has what they teach.
 //!
-//! `preparing` takes patterns through the last three steps, `drawn` puts off the last, and `steps` hands the rows of a fit
-//! to its model.
+//! `preparing` takes patterns through the last three steps to `prepared` rows, `drawn` puts off the last, and `steps` hands
+//! the rows of a fit to its model.
 
 mod chunk;
 mod counting;
@@ -18,6 +18,7 @@ mod labels;
 mod observations;
 mod outcome;
 mod patterns;
+mod prepared;
 mod preparing;
 mod sample;
 mod scales;
@@ -29,7 +30,8 @@ pub use drawn::DrawnRows;
 pub use labels::GivenNumber;
 pub use observations::{Observations, SHARED_ROWS};
 pub use patterns::PatternRows;
-pub use preparing::{PreparedRows, draw, prepare};
+pub use prepared::PreparedRows;
+pub use preparing::{draw, prepare};
 pub use sample::PatternSample;
 pub use scales::{Excess, LEAST_DISPERSION, LabelScale, Scales, WeightScale};
 pub use steps::{CollectedRows, FitRows};

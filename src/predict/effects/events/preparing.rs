@@ -1,54 +1,24 @@
 //! From patterns to observations.
 
-use std::borrow::Cow;
-
 use rand::Rng;
 use rayon::prelude::*;
 
 use super::counting::{CountingRule, EventCounter};
 use super::drawn::DrawnRows;
 use super::labels::LabelReader;
-use super::observations::{Draw, Observations};
+use super::observations::Draw;
 use super::patterns::{DistinctPatterns, PatternRows};
+use super::prepared::PreparedRows;
 use super::scales::Scales;
 use super::splitting::{Observation, PatternSplitter};
 use crate::error::Result;
 use crate::hash::Purpose;
-use crate::predict::effects::{EffectsConfig, EncodedRows};
+use crate::predict::effects::EffectsConfig;
 use crate::runtime::{Job, Tasks, join};
 
 /// Row ids are taken to hide copies if, without them, the rows come to less than this share of the events.
 /// A few copies do little harm, and may be chance.
 const SHARE_LEFT_BY_COPIES: f64 = 0.8;
-
-#[derive(Clone)]
-pub struct PreparedRows {
-    pub training: Observations,
-    /// In any number of parts.
-    pub held: Vec<Observations>,
-    /// Those of their weights and labels.
-    pub scales: Scales,
-}
-
-impl PreparedRows {
-    /// Some of the training rows.
-    pub fn select(&self, rows: &[u32]) -> Self {
-        Self { training: self.training.select(rows), held: Vec::new(), scales: self.scales.clone() }
-    }
-
-    /// Likewise for rising places, with no copy if those are all.
-    pub fn only(&self, rows: impl Iterator<Item = usize>) -> Cow<'_, Self> {
-        let rows = Vec::from_iter(rows.map(|row| row as u32));
-        if rows.len() == self.training.rows() { Cow::Borrowed(self) } else { Cow::Owned(self.select(&rows)) }
-    }
-
-    /// If they have a time, with the training rows in its order.
-    pub fn in_time(self, config: &EffectsConfig) -> Self {
-        let Some(field) = config.time_field() else { return self };
-        let ordered = self.select(&self.training.order_in_time(self.training.rows(), field));
-        Self { held: self.held, ..ordered }
-    }
-}
 
 /// The distinct patterns, and how to count their events. A row id that was given after a join makes copies
 /// differ, so the first rows are also tried without it.

@@ -4,7 +4,8 @@ use std::ops::Range;
 
 use super::drawn::DrawnRows;
 use super::patterns::PatternRows;
-use super::preparing::{PreparedRows, prepare};
+use super::prepared::PreparedRows;
+use super::preparing::prepare;
 use super::spool::{Spool, SpoolOrder};
 use crate::data::WINDOW;
 use crate::error::Result;
