@@ -98,7 +98,7 @@ def test_the_next_item_keeps_the_order_of_rows_across_shards(has_users, tmp_path
     together = mh.ray.fit(mh.Ranker(), as_files(log, tmp_path), **roles, workers=3)
     same(together.users_, alone.users_)
     for page in (5, 400, 800):
-        recent = {"item": [page - 2, page], "visit": [-1, -1], "user": [-1, -1]}
+        recent = {"item": [page - 2, page], "visit": [-1, -1]} | ({"user": [-1, -1]} if has_users else {})
         assert set(together.recommend(recent=recent, n=3)["item"].to_pylist()) == {
             page + 1,
             page + 2,
