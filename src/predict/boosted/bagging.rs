@@ -15,6 +15,7 @@ use super::trees::StackedTrees;
 use crate::error::Result;
 use crate::hash::{Purpose, combine};
 use crate::loss::MeanLoss;
+use crate::memory::release;
 use crate::predict::effects::{
     EncodedRows, FitRows, FittedBlocks, Grouping, HeldEvents, Observations, Posterior, ScoreScale,
 };
@@ -62,6 +63,8 @@ impl BoostedModel {
         let mut loss = MeanLoss::default();
         if rows.has_later_rows() {
             loss = self.learn_steps(rows, job)?;
+            // The later rows lay in small blocks, which the bags' large ones cannot use again.
+            release(usize::MAX);
             self.catch_up(&mut fitted);
         }
         holdout.take_from(rows);
