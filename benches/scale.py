@@ -179,8 +179,10 @@ def large_jobs() -> None:
 
 
 def importing() -> None:
-    ratios = (import_seconds("manyhot") / import_seconds("pyarrow, numpy") for _ in range(15))
-    print(f"\n`import manyhot` takes {spread(ratios, ' times')} as long as `import pyarrow, numpy`.")
+    # The first of each compiles its modules.
+    ratios = [import_seconds("manyhot") / import_seconds("pyarrow, numpy") for _ in range(16)][1:]
+    percents = spread((100 * ratio for ratio in ratios), "%")
+    print(f"\n`import manyhot` takes {percents} of the time of `import pyarrow, numpy`.")
 
 
 def main() -> None:

@@ -2,7 +2,7 @@
 
 import importlib
 import numbers
-import secrets
+import os
 from collections.abc import Iterable
 from types import ModuleType
 from typing import TypeGuard
@@ -39,7 +39,7 @@ def seed(value: object) -> int:
 
 
 def seed_or_fresh(value: object) -> int:
-    return secrets.randbits(64) if value is None else seed(value)
+    return int.from_bytes(os.urandom(8), "little") if value is None else seed(value)
 
 
 def flag(name: str, value: object) -> bool:

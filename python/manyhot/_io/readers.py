@@ -4,8 +4,6 @@ import codecs
 import dataclasses
 import glob
 import importlib.util
-import shutil
-import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -269,6 +267,10 @@ class JsonLines(Reader):
 
     def _query(self, query: str, types: dict[str, str], records: str) -> Iterator[pa.RecordBatch]:
         """Runs SQL on the file, which it calls `lines`."""
+        # Only here, since they would slow every `import manyhot`.
+        import shutil
+        import tempfile
+
         import duckdb
 
         path, codec = glob.escape(self.path), self.codec or "uncompressed"
