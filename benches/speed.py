@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 from contests import CONTESTS, GROUPS, SCALED
 from manyhot import _core
-from timing import Clock, duration, print_header, print_row, spread
+from timing import Clock, duration, print_header, print_row, rounded, spread
 
 LEVELS = [level for level in _core.simd_levels()[1] if level.startswith("avx")] or [_core.simd_levels()[0]]
 # A peer that takes more seconds than this is run only once.
@@ -147,11 +147,12 @@ def chart(ratios: dict[str, float], path: str) -> None:
 
     figure = Figure(figsize=(8, 0.33 * len(ratios) + 1), layout="constrained")
     ax = figure.subplots()
-    ax.bar_label(ax.barh(list(ratios)[::-1], list(ratios.values())[::-1]), fmt="%.1f×", padding=3)
+    bars = ax.barh(list(ratios)[::-1], list(ratios.values())[::-1])
+    ax.bar_label(bars, fmt=lambda ratio: f"{rounded(ratio)}×", padding=3)
     ax.axvline(1, color="black", linewidth=1)
     ax.set(
         xscale="log",
-        xlim=(0.05, 4 * max(ratios.values())),
+        xlim=(0.05, 8 * max(ratios.values())),
         xlabel="the peer's time over manyhot's, on two threads",
     )
     ax.xaxis.set_major_formatter("{x:g}×")
