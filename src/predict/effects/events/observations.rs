@@ -100,13 +100,9 @@ pub(super) struct Draw {
     pub labels: ObservedLabels,
 }
 
-impl Draw {
-    fn plan(&self, config: &EffectsConfig, patterns: &PatternRows) -> Result<Gather> {
-        let count = self.rows.len();
-        let bytes = BYTES_AN_ENTRY * count as f64 * config.fields.len() as f64;
-        ensure_room(bytes, format!("{count} rows"), "pass fewer, or files")?;
-        Ok(patterns.gather(&self.rows))
-    }
+fn ensure_room_for(config: &EffectsConfig, rows: usize) -> Result<()> {
+    let bytes = BYTES_AN_ENTRY * rows as f64 * config.fields.len() as f64;
+    ensure_room(bytes, format!("{rows} rows"), "pass fewer, or files")
 }
 
 /// They are made in random order, so the first so many are a fair sample.
@@ -154,7 +150,8 @@ impl Observations {
         draw: Draw,
         job: &Job,
     ) -> Result<Self> {
-        let gather = draw.plan(config, patterns)?;
+        ensure_room_for(config, draw.rows.len())?;
+        let gather = patterns.gather(&draw.rows);
         let fields = patterns.read_fields(|field, chunks| {
             CodedField::gather(chunks, &gather, config.fields[field].kind.is_amount(), job)
         })?;
@@ -168,7 +165,8 @@ impl Observations {
         draws: [Draw; 2],
         job: &Job,
     ) -> Result<[Self; 2]> {
-        let gathers = [draws[0].plan(config, &patterns)?, draws[1].plan(config, &patterns)?];
+        ensure_room_for(config, draws.iter().map(|draw| draw.rows.len()).sum())?;
+        let gathers = draws.each_ref().map(|draw| patterns.gather(&draw.rows));
         let mut both = draws.map(|draw| Self { fields: Vec::new(), labels: draw.labels });
         let release = GradualRelease::of(patterns.bytes());
         let by_field = patterns.map_fields(|field, chunks| {
