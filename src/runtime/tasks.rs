@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use rayon::iter::plumbing::{Producer, ProducerCallback};
 use rayon::prelude::*;
@@ -29,21 +30,23 @@ pub fn split_mut<T>(mut items: &mut [T], lengths: impl IntoIterator<Item = usize
     lengths.into_iter().map(cut).collect()
 }
 
-/// Collects in order, and on failure reports the earliest item's error, not the quickest thread's.
+/// Collects in order, and fails as [`Tasks::try_run_each`] does.
 pub fn in_order<T: Send>(results: impl IndexedParallelIterator<Item = Result<T>>) -> Result<Vec<T>> {
-    results.collect_vec().into_iter().collect()
+    let mut slots = Vec::from_iter(std::iter::repeat_with(|| None).take(results.len()));
+    results.zip(&mut slots).try_run_each(|(result, slot)| result.map(|made| *slot = Some(made)))?;
+    Ok(slots.into_iter().map(|slot| slot.expect("no item has failed")).collect())
 }
 
 /// Ways to end a parallel iterator. Rayon's own compile its whole scheduler again for each caller.
 pub trait Tasks: IndexedParallelIterator {
     fn run_each(self, work: impl Fn(Self::Item) + Sync) {
-        let length = self.len();
-        let grain = length / (TASKS_A_THREAD * thread_count());
-        self.with_producer(Halving { length, grain, work: &work });
+        run_in_halves(self, &Infallible(work)).expect("it has no error to give");
     }
 
-    fn try_run_each(self, work: impl Fn(Self::Item) -> Result<()> + Sync + Send) -> Result<()> {
-        in_order(self.map(work)).map(drop)
+    /// Reports the earliest item's error, not the quickest thread's. Later items may be left out, since after a lack
+    /// of memory they would use up the reserve.
+    fn try_run_each(self, work: impl Fn(Self::Item) -> Result<()> + Sync) -> Result<()> {
+        run_in_halves(self, &Fallible(work))
     }
 
     /// Likewise, with working memory that a thread passes from one item to the next.
@@ -97,6 +100,34 @@ pub fn costliest_first<T: Send, Made: Send>(
     made.into_iter().map(|(_, made)| made).collect()
 }
 
+/// What one task does with its items.
+trait TaskWork<T>: Sync {
+    fn run(&self, items: impl Iterator<Item = T>) -> Result<()>;
+}
+
+/// Apart from [`Fallible`], since `for_each` over zipped slices compiles to tighter loops.
+struct Infallible<Work>(Work);
+struct Fallible<Work>(Work);
+
+impl<T, Work: Fn(T) + Sync> TaskWork<T> for Infallible<Work> {
+    fn run(&self, items: impl Iterator<Item = T>) -> Result<()> {
+        items.for_each(&self.0);
+        Ok(())
+    }
+}
+
+impl<T, Work: Fn(T) -> Result<()> + Sync> TaskWork<T> for Fallible<Work> {
+    fn run(&self, mut items: impl Iterator<Item = T>) -> Result<()> {
+        items.try_for_each(&self.0)
+    }
+}
+
+fn run_in_halves<I: IndexedParallelIterator>(items: I, work: &impl TaskWork<I::Item>) -> Result<()> {
+    let length = items.len();
+    let grain = length / (TASKS_A_THREAD * thread_count());
+    items.with_producer(Halving { length, grain, work })
+}
+
 /// Halves some items until at most `grain` are left, or what their `with_min_len` or `with_max_len` asks for.
 struct Halving<'a, Work> {
     length: usize,
@@ -104,20 +135,32 @@ struct Halving<'a, Work> {
     work: &'a Work,
 }
 
-impl<T, Work: Fn(T) + Sync> ProducerCallback<T> for Halving<'_, Work> {
-    type Output = ();
+impl<T, Work: TaskWork<T>> ProducerCallback<T> for Halving<'_, Work> {
+    type Output = Result<()>;
 
-    fn callback<P: Producer<Item = T>>(self, items: P) {
+    fn callback<P: Producer<Item = T>>(self, items: P) -> Result<()> {
         let half = self.length / 2;
         if half < items.min_len().max(1) || self.length <= self.grain.min(items.max_len()) {
-            return items.into_iter().for_each(self.work);
+            return self.work.run(items.into_iter());
         }
         let (left, right) = items.split_at(half);
-        join_boxed(
+        join_halves(
             Box::new(|| Self { length: half, ..self }.callback(left)),
             Box::new(|| Self { length: self.length - half, ..self }.callback(right)),
-        );
+        )
     }
+}
+
+type Half<'a> = Box<dyn FnOnce() -> Result<()> + Send + 'a>;
+
+/// The later half is not begun once the earlier has failed. Not generic, so that it is compiled once.
+fn join_halves(earlier: Half, later: Half) -> Result<()> {
+    let has_failed = AtomicBool::new(false);
+    let (earlier, later) = side_by_side(
+        || earlier().inspect_err(|_| has_failed.store(true, Relaxed)),
+        || if has_failed.load(Relaxed) { Ok(()) } else { later() },
+    );
+    earlier.and(later)
 }
 
 /// One thread uses what `prepare` makes of each item, in order, while the others prepare the next so many.
@@ -145,17 +188,19 @@ pub fn join<A: Send, B: Send>(left: impl FnOnce() -> A + Send, right: impl FnOnc
 }
 
 /// Not generic, so that it is compiled once.
-#[allow(clippy::disallowed_methods, reason = "it is put on a pool")]
 fn join_boxed(left: Box<dyn FnOnce() + Send + '_>, right: Box<dyn FnOnce() + Send + '_>) {
-    if is_alone() {
-        left();
-        return right();
-    }
-    on_pool(|| rayon::join(left, right));
+    side_by_side(left, right);
+}
+
+#[allow(clippy::disallowed_methods, reason = "it is put on a pool")]
+fn side_by_side<T: Send>(left: impl FnOnce() -> T + Send, right: impl FnOnce() -> T + Send) -> (T, T) {
+    if is_alone() { (left(), right()) } else { on_pool(|| rayon::join(left, right)) }
 }
 
 #[cfg(test)]
 mod tests {
+    use std::sync::atomic::AtomicUsize;
+
     use super::*;
     use crate::error::invalid;
     use crate::runtime::{Job, run};
@@ -168,6 +213,20 @@ mod tests {
             assert_eq!(collected(count).unwrap(), Vec::from_iter(0..count));
         }
         assert_eq!(collected(99).unwrap_err().to_string(), "50");
+    }
+
+    #[test]
+    fn few_items_are_begun_once_they_all_fail() {
+        for (threads, most) in [(1, 1), (2, 1), (2, 32), (4, usize::MAX)] {
+            let begun = AtomicUsize::new(0);
+            let fail = |item: usize| -> Result<()> {
+                begun.fetch_add(1, Relaxed);
+                Err(invalid!("{item}"))
+            };
+            let work = |_: &Job| in_order((0..1 << 20).into_par_iter().with_max_len(most).map(fail));
+            assert_eq!(run(threads, &Job::default(), || true, work).unwrap_err().to_string(), "0");
+            assert!(begun.into_inner() <= if threads == 1 { 1 } else { 1 << 16 });
+        }
     }
 
     #[test]
