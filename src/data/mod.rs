@@ -23,7 +23,7 @@ mod value;
 
 pub use classes::{ClassLimit, Classes, MAX_CLASSES};
 pub use columns::{Column, ColumnView, TASK_ROWS, Table, TableView, WINDOW, lists};
-pub use counting_sort::distribute;
+pub use counting_sort::{distribute, try_distribute};
 pub use ids::{Interner, UNSEEN, Vocabulary, first_rows};
 pub use incremental::Incremental;
 pub use inputs::{Header, Inputs};

@@ -138,7 +138,7 @@ impl<'a> Contestant<'a> {
             steps += 1 + history.steps.len();
             histories.push(history);
             if steps >= STEPS_AT_ONCE || place + 1 == trials.len() {
-                let joined = self.events.histories(&histories);
+                let joined = self.events.histories(&histories)?;
                 all.append(self.model.rank_histories(
                     &histories,
                     &joined,

@@ -80,7 +80,7 @@ impl Recommender {
             _ => UserHistory { user: Some(user), steps: self.data.steps_of(user), recent: 0 },
         };
         let histories = Vec::from_iter(users.iter().map(history));
-        let joined = Histories::new(&self.data, &histories, f64::INFINITY);
+        let joined = Histories::new(&self.data, &histories, f64::INFINITY)?;
         Ok((histories, joined))
     }
 
@@ -100,7 +100,7 @@ impl Recommender {
             events.history(user, if row == UNSEEN { &[] } else { events.events.of_user(row as usize) })
         };
         let histories = Vec::from_iter(users.iter().zip(recent.users).map(history));
-        let joined = events.histories(&histories);
+        let joined = events.histories(&histories)?;
         Ok((histories, joined))
     }
 

@@ -283,9 +283,9 @@ impl InteractionsBuilder {
         let Self { rows, has_values, .. } = self;
         if self.keeps_order {
             let steps = self.parts.iter().flat_map(|part| part.steps.iter().copied());
-            let sequences = Sequences::collect(shape.rows, steps, self.layout.clone());
+            let sequences = Sequences::collect(shape.rows, steps, self.layout.clone())?;
             drop(self);
-            return Ok(Interactions::of_sequences(users.ids, items.ids, sequences, rows, has_values));
+            return Interactions::of_sequences(users.ids, items.ids, sequences, rows, has_values);
         }
         let parts: Vec<&[Pair]> = self.parts.iter().map(|part| &part.pairs[..]).collect();
         let pairs = Pairs::collect(shape, &parts, |&part| part.iter().copied(), job)?;
@@ -293,7 +293,8 @@ impl InteractionsBuilder {
             self.parts.iter().flat_map(|part| part.pairs.iter().zip(&part.times)).map(|(pair, &time)| {
                 UserEvent { user: pair.row, event: Event { time, item: pair.column, value: pair.value } }
             });
-        let timeline = self.layout.clock.map(|clock| Timeline::collect(shape.rows, events, clock));
+        let timeline =
+            self.layout.clock.map(|clock| Timeline::collect(shape.rows, events, clock)).transpose()?;
         drop(self);
         release(size_of::<Pair>() * pairs.count());
         Ok(Interactions { rows, has_values, ..Interactions::of_pairs(users.ids, items.ids, pairs, timeline) })

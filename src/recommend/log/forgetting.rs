@@ -78,13 +78,14 @@ impl Interactions {
                 step.time >= start && (*user != UNSEEN || keeps_session(step.session))
             };
             let steps = sequences.renumbered(&to).filter(is_kept);
-            let sequences = Sequences::collect(shape.rows, steps, sequences.layout.clone());
-            return Ok(Self::of_sequences(users, items, sequences, self.rows, self.has_values));
+            let sequences = Sequences::collect(shape.rows, steps, sequences.layout.clone())?;
+            return Self::of_sequences(users, items, sequences, self.rows, self.has_values);
         }
         let timeline = self.timeline.as_ref().map(|timeline| {
             let events = timeline.renumbered(&to).filter(|each| each.event.time >= start);
             Timeline::collect(shape.rows, events, timeline.clock)
         });
+        let timeline = timeline.transpose()?;
         let pairs = match &timeline {
             Some(timeline) => timeline.sums(shape.columns),
             None => Pairs::merged(&[to.of(&self.pairs)], shape, job)?,

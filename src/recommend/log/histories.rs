@@ -41,7 +41,7 @@ pub struct RecentEvents<'a> {
 
 impl Histories {
     /// `histories` have the items and the clock of `log`. No recent event is taken for later than `trusted`.
-    pub fn new(log: &Interactions, histories: &[UserHistory], trusted: f64) -> Self {
+    pub fn new(log: &Interactions, histories: &[UserHistory], trusted: f64) -> Result<Self> {
         let time = log.queries().time;
         let joined = |steps_of: &dyn Fn(&UserHistory) -> Vec<Step>| {
             let mut starts = vec![0];
@@ -62,10 +62,10 @@ impl Histories {
             recent.iter_mut().for_each(|step| step.time = step.time.min(trusted) - lead);
             steps
         };
-        let timeline = log.timeline.as_ref().and_then(|_| joined(&ending_by_now).timeline());
+        let timeline = if log.timeline.is_some() { joined(&ending_by_now).timeline()? } else { None };
         let sequences = joined(&|history| history.steps.clone());
         let users = histories.iter().map(|history| history.user).collect();
-        Self { pairs: sequences.sums(log.items.count()), timeline, sequences, users, time }
+        Ok(Self { pairs: sequences.sums(log.items.count()), timeline, sequences, users, time })
     }
 
     pub fn queries(&self) -> Queries<'_> {
@@ -125,7 +125,7 @@ impl<'a> RecentEvents<'a> {
         UserHistory { user, steps, recent: recent.len() }
     }
 
-    pub fn histories(&self, histories: &[UserHistory]) -> Histories {
+    pub fn histories(&self, histories: &[UserHistory]) -> Result<Histories> {
         Histories::new(self.log, histories, if self.have_times() { self.events.end } else { f64::INFINITY })
     }
 }

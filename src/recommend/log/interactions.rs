@@ -69,14 +69,20 @@ impl Interactions {
         Self { users, items, pairs, timeline, sequences: None, fresh: None, rows: 0, has_values: true }
     }
 
-    pub(super) fn of_sequences(users: Ids, items: Ids, of: Sequences, rows: usize, has_values: bool) -> Self {
+    pub(super) fn of_sequences(
+        users: Ids,
+        items: Ids,
+        of: Sequences,
+        rows: usize,
+        has_values: bool,
+    ) -> Result<Self> {
         let (pairs, timeline) = join(|| of.sums(items.count()), || of.timeline());
-        Self {
+        Ok(Self {
             sequences: Some(Arc::new(of)),
             rows,
             has_values,
-            ..Self::of_pairs(users, items, pairs, timeline)
-        }
+            ..Self::of_pairs(users, items, pairs, timeline?)
+        })
     }
 
     pub(super) fn without_events(users: Ids, items: Ids) -> Self {
@@ -192,7 +198,7 @@ impl Interactions {
         Self { pairs: Arc::new(pairs), timeline: timeline.map(Arc::new), sequences: None, ..self.clone() }
     }
 
-    pub fn with_sequences(&self, sequences: Sequences) -> Self {
+    pub fn with_sequences(&self, sequences: Sequences) -> Result<Self> {
         Self::of_sequences(self.users.clone(), self.items.clone(), sequences, self.rows, self.has_values)
     }
 
@@ -274,15 +280,16 @@ impl Interactions {
             let delayed =
                 |UserStep { user, step }| UserStep { user, step: Step { time: step.time + later, ..step } };
             let theirs = other.sequences.iter().flat_map(|theirs| theirs.renumbered(new)).map(delayed);
-            let all = Sequences::collect(shape.rows, ours.renumbered(old).chain(theirs), ours.layout.clone());
-            return Ok(Self::of_sequences(users, items, all, rows, has_values));
+            let all =
+                Sequences::collect(shape.rows, ours.renumbered(old).chain(theirs), ours.layout.clone())?;
+            return Self::of_sequences(users, items, all, rows, has_values);
         }
         let pairs = Pairs::merged(&[old.of(&self.pairs), new.of(&other.pairs)], shape, job)?;
         let ours = self.timeline.iter().flat_map(|timeline| timeline.renumbered(old));
         let theirs = other.timeline.iter().flat_map(|timeline| timeline.renumbered(new));
         let first = self.timeline.as_ref().or(other.timeline.as_ref().filter(|_| self.events() == 0));
         let timeline = first.map(|first| Timeline::collect(shape.rows, ours.chain(theirs), first.clock));
-        Ok(Self { rows, has_values, ..Self::of_pairs(users, items, pairs, timeline) })
+        Ok(Self { rows, has_values, ..Self::of_pairs(users, items, pairs, timeline.transpose()?) })
     }
 
     /// The same log, with the same positions, and no fresh events apart. It is worked out on first use.
@@ -294,8 +301,8 @@ impl Interactions {
         };
         let merge = || {
             let steps = Vec::from_iter(steps.all());
-            let steps = Sequences::collect(self.users.count(), steps.into_iter(), self.layout());
-            let fresh = Self::of_sequences(self.users.clone(), self.items.clone(), steps, 0, false);
+            let steps = Sequences::collect(self.users.count(), steps.into_iter(), self.layout())?;
+            let fresh = Self::of_sequences(self.users.clone(), self.items.clone(), steps, 0, false)?;
             let ids = [self.users.clone(), self.items.clone()];
             let all = settled.merged(&fresh, ids, [&unmoved(settled), &unmoved(self)], 0.0, job)?;
             Ok(Arc::new(Self { rows: self.rows, ..all }))
@@ -334,7 +341,7 @@ impl Interactions {
         let items = Ids::load(archive, "item")?;
         let shape = Shape { rows: users.count(), columns: items.count() };
         if let Some(sequences) = Sequences::load(archive, shape)? {
-            return Ok(Self::of_sequences(users, items, sequences, rows, true));
+            return Self::of_sequences(users, items, sequences, rows, true);
         }
         let pairs = Pairs::load(archive, "pairs", shape, Pairs::is_count)?;
         let timeline = Timeline::load(archive, &pairs)?;

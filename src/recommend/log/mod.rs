@@ -38,7 +38,7 @@ pub use kinds::{Aims, Kind};
 pub use matching::check_spelling;
 pub use query::{Queries, Query};
 pub use scaling::{CountTransform, Scaling};
-pub use sequences::{Sequences, Step, UserStep, by_session};
+pub use sequences::{Sequence, Sequences, Step, UserStep, by_session};
 pub use sharded::{Shard, ShardRequest, ShardedLog, Stage, StageInputs, StageKind, summand};
 pub use side_features::SideFeatures;
 pub use timeline::{Event, Timeline, decay};

@@ -11,7 +11,7 @@ use super::kinds::{Aims, Kind};
 use super::timeline::{Event, Timeline, UserEvent};
 use crate::archive::{Archive, Parts, sound};
 use crate::data::time::latest_trusted;
-use crate::data::{Key, Pairs, Shape, UNSEEN, distribute};
+use crate::data::{Key, Pairs, Shape, UNSEEN, try_distribute};
 use crate::error::{Result, ensure};
 use crate::runtime::{Cached, Tasks, split_mut};
 use crate::settings::Clock;
@@ -128,13 +128,17 @@ impl Sequences {
         Self { starts, steps, layout, end, excluded: Default::default() }
     }
 
-    pub fn collect(users: usize, steps: impl Iterator<Item = UserStep> + Clone, layout: StepLayout) -> Self {
+    pub fn collect(
+        users: usize,
+        steps: impl Iterator<Item = UserStep> + Clone,
+        layout: StepLayout,
+    ) -> Result<Self> {
         let row = |each: &UserStep| users.min(each.user as usize);
         let mut sizes = vec![0; users + 1];
         steps.clone().for_each(|each| sizes[row(&each)] += 1);
-        let (mut steps, starts) = distribute(&sizes, steps.map(|each| (row(&each), each.step)));
+        let (mut steps, starts) = try_distribute(&sizes, steps.map(|each| (row(&each), each.step)))?;
         split_mut(&mut steps, sizes).into_par_iter().run_each(put_in_order);
-        Self::new(starts, steps, layout)
+        Ok(Self::new(starts, steps, layout))
     }
 
     pub fn users(&self) -> usize {
@@ -177,7 +181,7 @@ impl Sequences {
         })
     }
 
-    pub fn filter(&self, keeps: impl Fn(&UserStep) -> bool + Clone) -> Self {
+    pub fn filter(&self, keeps: impl Fn(&UserStep) -> bool + Clone) -> Result<Self> {
         Self::collect(self.users(), self.all().filter(keeps), self.layout.clone())
     }
 
@@ -200,13 +204,14 @@ impl Sequences {
     }
 
     /// The events behind those sums, if they have times.
-    pub fn timeline(&self) -> Option<Timeline> {
+    pub fn timeline(&self) -> Result<Option<Timeline>> {
         let counts = |each: &UserStep| each.user != UNSEEN && !self.layout.aims.is_unwanted(each.step.kind);
         let event = |UserStep { user, step: Step { time, item, value, .. } }| UserEvent {
             user,
             event: Event { time, item, value },
         };
-        Some(Timeline::collect(self.users(), self.all().filter(counts).map(event), self.layout.clock?))
+        let events = self.all().filter(counts).map(event);
+        self.layout.clock.map(|clock| Timeline::collect(self.users(), events, clock)).transpose()
     }
 
     /// The items that each user must not get: any that they rejected, and did not want again after that;

@@ -5,7 +5,7 @@ use rayon::prelude::*;
 use super::ids::Renumbering;
 use crate::archive::{Archive, Parts, sound};
 use crate::data::time::latest_trusted;
-use crate::data::{Pairs, UNSEEN, distribute};
+use crate::data::{Pairs, UNSEEN, try_distribute};
 use crate::error::{Result, ensure};
 use crate::runtime::{Tasks, split_mut};
 use crate::settings::Clock;
@@ -40,16 +40,21 @@ impl Timeline {
         Self { starts, events, clock, end }
     }
 
-    pub fn collect(users: usize, events: impl Iterator<Item = UserEvent> + Clone, clock: Clock) -> Self {
+    pub fn collect(
+        users: usize,
+        events: impl Iterator<Item = UserEvent> + Clone,
+        clock: Clock,
+    ) -> Result<Self> {
         let mut sizes = vec![0; users];
         events.clone().for_each(|each| sizes[each.user as usize] += 1);
-        let (mut events, starts) = distribute(&sizes, events.map(|each| (each.user as usize, each.event)));
+        let (mut events, starts) =
+            try_distribute(&sizes, events.map(|each| (each.user as usize, each.event)))?;
         split_mut(&mut events, sizes).into_par_iter().run_each(|events| {
             events.sort_unstable_by(|a, b| {
                 a.item.cmp(&b.item).then(a.time.total_cmp(&b.time)).then(a.value.total_cmp(&b.value))
             });
         });
-        Self::new(starts, events, clock)
+        Ok(Self::new(starts, events, clock))
     }
 
     pub fn users(&self) -> usize {
@@ -84,7 +89,7 @@ impl Timeline {
         self.all().map(moved).filter(|each| each.user != UNSEEN && each.event.item != UNSEEN)
     }
 
-    pub fn filter(&self, keeps: impl Fn(&UserEvent) -> bool + Clone) -> Self {
+    pub fn filter(&self, keeps: impl Fn(&UserEvent) -> bool + Clone) -> Result<Self> {
         Self::collect(self.users(), self.all().filter(keeps), self.clock)
     }
 

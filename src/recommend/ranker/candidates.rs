@@ -147,6 +147,7 @@ impl CandidateGenerator {
     pub fn fit(log: Arc<MemberLog>, job: &Job) -> Result<Self> {
         let mut members = Vec::new();
         for &(name, build) in MEMBERS {
+            job.check()?;
             let inputs = MemberInputs { name, log: &log, source: MemberSource::Fit, earlier: &members, job };
             members.extend(build(inputs)?);
         }
@@ -163,6 +164,7 @@ impl CandidateGenerator {
     ) -> Result<Self> {
         let mut members: Vec<NamedMember> = Vec::new();
         for &MemberWeight { ref name, weight } in listed {
+            job.check()?;
             let Some(&(name, build)) = MEMBERS.iter().find(|known| known.0 == name) else {
                 return Err(invalid!("it has the unknown member '{name}'; upgrade manyhot"));
             };

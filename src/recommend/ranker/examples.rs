@@ -76,18 +76,19 @@ impl EventSplit {
         (data, all): (&Interactions, &Sequences),
         is_kept: impl Fn(&UserStep) -> bool + Clone,
         is_held: impl Fn(&UserStep) -> bool + Clone,
-    ) -> Self {
+    ) -> Result<Self> {
         let aims = &all.layout.aims;
         let held = |is_wanted: bool| {
             all.filter(|each| is_held(each) && aims.is_wanted(each.step.kind) == is_wanted)
-                .sums(data.items.count())
+                .map(|held| held.sums(data.items.count()))
         };
-        let held_out = held(true);
-        let evidence = (all.layout.has_kinds && held_out.count() < ENOUGH_POSITIVES).then(|| held(false));
-        Self { train: data.with_sequences(all.filter(is_kept)), held_out, evidence }
+        let held_out = held(true)?;
+        let evidence =
+            (all.layout.has_kinds && held_out.count() < ENOUGH_POSITIVES).then(|| held(false)).transpose()?;
+        Ok(Self { train: data.with_sequences(all.filter(is_kept)?)?, held_out, evidence })
     }
 
-    fn at_random(log: &MemberLog, seed: u64) -> Self {
+    fn at_random(log: &MemberLog, seed: u64) -> Result<Self> {
         let data = &*log.data;
         let draw = |stream: u64, position: u64| unit(combine(combine(seed, stream), position));
         let is_held = |user: u32, item: u32| {
@@ -108,20 +109,20 @@ impl EventSplit {
         let held_out = data.pairs.filter_map(|pair| is_held(pair.row, pair.column).then_some(pair.value));
         let timeline =
             data.timeline.as_ref().map(|all| all.filter(|each| !is_held(each.user, each.event.item)));
-        Self { train: data.with_events(kept, timeline), held_out, evidence: None }
+        Ok(Self { train: data.with_events(kept, timeline.transpose()?), held_out, evidence: None })
     }
 
     /// Holds out the events of a horizon, and drops those after it.
-    fn in_time(log: &MemberLog, timeline: &Timeline, horizon: Horizon) -> Self {
+    fn in_time(log: &MemberLog, timeline: &Timeline, horizon: Horizon) -> Result<Self> {
         let data = &*log.data;
         if let Some((_, all)) = log.sequences() {
             let is_past = |each: &UserStep| each.step.time <= horizon.start;
             return Self::of_steps((data, all), is_past, |each| horizon.holds(each.step.time));
         }
         let items = data.items.count();
-        let past = timeline.filter(|each| each.event.time <= horizon.start);
-        let held_out = timeline.filter(|each| horizon.holds(each.event.time)).sums(items);
-        Self { train: data.with_events(past.sums(items), Some(past)), held_out, evidence: None }
+        let past = timeline.filter(|each| each.event.time <= horizon.start)?;
+        let held_out = timeline.filter(|each| horizon.holds(each.event.time))?.sums(items);
+        Ok(Self { train: data.with_events(past.sums(items), Some(past)), held_out, evidence: None })
     }
 }
 
@@ -184,7 +185,7 @@ impl RankingExamples {
         let mut examples = Self { has_repeats: log.data.has_kinds(), ..Self::default() };
         for number in 0..MOST_RANDOM_SPLITS {
             if examples.queries.len() < MOST_QUERIES / 2 {
-                let split = EventSplit::at_random(log, combine(Purpose::HeldPairs.seed(log.seed), number));
+                let split = EventSplit::at_random(log, combine(Purpose::HeldPairs.seed(log.seed), number))?;
                 examples.add_split(log, split, MOST_QUERIES - examples.queries.len(), job)?;
             }
         }
@@ -200,7 +201,7 @@ impl RankingExamples {
         for (nth, horizon) in horizons.each().enumerate() {
             let needs_more = nth < MOST_HORIZONS || positives(examples.wanted()) < ENOUGH_POSITIVES;
             if examples.queries.len() < MOST_QUERIES && needs_more {
-                let split = EventSplit::in_time(log, timeline, horizon);
+                let split = EventSplit::in_time(log, timeline, horizon)?;
                 examples.add_split(log, split, MOST_QUERIES / 2, job)?;
             }
         }
@@ -296,7 +297,8 @@ mod tests {
             &log,
             log.data.timeline.as_ref().unwrap(),
             Horizon { start: 29.0, end: 39.0 },
-        );
+        )
+        .unwrap();
         let mut examples = RankingExamples { has_repeats: true, ..Default::default() };
         examples.add_split(&log, split, usize::MAX, job).unwrap();
         examples

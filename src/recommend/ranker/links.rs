@@ -8,7 +8,8 @@ use rayon::prelude::*;
 
 pub use super::counts::{Cell, ItemLink, TABLES};
 use super::member::*;
-use crate::data::{UNSEEN, distribute};
+use crate::data::{UNSEEN, try_distribute};
+use crate::memory::with_capacity;
 use crate::rank::Slots;
 use crate::recommend::log::{Aims, Sequences, Step, by_session};
 use crate::runtime::{ObjectPool, in_order, spans};
@@ -54,11 +55,15 @@ pub struct LinkSums(pub Slots<[Cell; READINGS.len()]>);
 
 impl Occurrences {
     /// Unwanted events are left out.
-    pub fn of(sequences: &Sequences, item_count: usize) -> Self {
-        let mut items = vec![UNSEEN];
-        let mut times = vec![0.0];
+    pub fn of(sequences: &Sequences, item_count: usize) -> Result<Self> {
+        let sessions = || sequences.each().flat_map(|sequence| by_session(sequence.steps));
+        let most_places = 1 + sequences.steps().len() + sessions().count();
+        let mut items = with_capacity(most_places)?;
+        let mut times = with_capacity(most_places)?;
+        items.push(UNSEEN);
+        times.push(0.0);
         let mut sizes = vec![0; item_count];
-        for session in sequences.each().flat_map(|sequence| by_session(sequence.steps)) {
+        for session in sessions() {
             for step in session.iter().filter(|step| !sequences.layout.aims.is_unwanted(step.kind)) {
                 items.push(step.item);
                 times.push(step.time);
@@ -68,8 +73,8 @@ impl Occurrences {
             times.push(0.0);
         }
         let places = items.iter().zip(0..).filter(|(item, _)| **item != UNSEEN);
-        let (places, starts) = distribute(&sizes, places.map(|(&item, place)| (item as usize, place)));
-        Self { items, times, places, starts }
+        let (places, starts) = try_distribute(&sizes, places.map(|(&item, place)| (item as usize, place)))?;
+        Ok(Self { items, times, places, starts })
     }
 
     pub fn places(&self, item: u32) -> &[usize] {

@@ -9,7 +9,8 @@ use super::member::*;
 use super::plan::{MOST_HIDDEN_EVENTS, SequencePlan, examples_a_window, windows};
 use crate::data::UNSEEN;
 use crate::hash::{Purpose, combine, unit};
-use crate::recommend::log::{Histories, Horizon, Sequences, Step, UserHistory, UserStep};
+use crate::memory::with_capacity;
+use crate::recommend::log::{Histories, Horizon, Sequence, Sequences, Step, UserHistory, UserStep};
 use crate::runtime::in_order;
 
 /// Where the users' events have no common order, they are dealt into so many folds, whose last events are hidden in
@@ -52,7 +53,7 @@ fn user_hash(seed: u64, sequence: usize) -> u64 {
 impl<'a> NextSplit<'a> {
     /// Hides the events of a window, and drops those after it. The members are then as stale for its later events
     /// as a model is between two updates.
-    fn in_time(all: &'a Sequences, window: Horizon, seed: u64) -> Self {
+    fn in_time(all: &'a Sequences, window: Horizon, seed: u64) -> Result<Self> {
         let mut hidden = Vec::new();
         for (number, sequence) in all.each().enumerate() {
             for (place, pair) in (1..).zip(sequence.steps.windows(2)) {
@@ -66,16 +67,17 @@ impl<'a> NextSplit<'a> {
                 }
             }
         }
-        Self { train: all.filter(|each| each.step.time <= window.start), hidden }
+        Ok(Self { train: all.filter(|each| each.step.time <= window.start)?, hidden })
     }
 
     /// Hides the last wanted events of the users of one fold, and the step before them, as a request's last step
     /// often is. It hides no more than it needs for so many `examples`.
-    fn last_of_users(all: &'a Sequences, fold: u64, examples: usize, seed: u64) -> Self {
-        let depth = (MOST_HIDDEN_EVENTS / all.each().count()).clamp(1, MOST_A_USER);
-        let mut train = Vec::with_capacity(all.steps().len());
+    fn last_of_users(all: &'a Sequences, fold: u64, examples: usize, seed: u64) -> Result<Self> {
+        let sequences = all.each().count();
+        let depth = (MOST_HIDDEN_EVENTS / sequences).clamp(1, MOST_A_USER);
+        let mut train = with_capacity(sequences)?;
         let mut hidden = Vec::new();
-        let share = (examples * FOLDS as usize) as f32 / (depth * all.each().count()) as f32;
+        let share = (examples * FOLDS as usize) as f32 / (depth * sequences) as f32;
         for (number, sequence) in all.each().enumerate() {
             let (user, steps) = (sequence.user, sequence.steps);
             let user_hash = user_hash(seed, number);
@@ -93,9 +95,12 @@ impl<'a> NextSplit<'a> {
                     kept = (place - 1).max(1);
                 }
             }
-            train.extend(steps[..kept].iter().map(|&step| UserStep { user, step }));
+            train.push(Sequence { user, steps: &steps[..kept] });
         }
-        Self { train: Sequences::collect(all.users(), train.into_iter(), all.layout.clone()), hidden }
+        let steps = train
+            .iter()
+            .flat_map(|&Sequence { user, steps }| steps.iter().map(move |&step| UserStep { user, step }));
+        Ok(Self { train: Sequences::collect(all.users(), steps, all.layout.clone())?, hidden })
     }
 }
 
@@ -127,8 +132,8 @@ impl RankingExamples {
                 break;
             }
             let split = match &windows {
-                Some(windows) => NextSplit::in_time(all, windows[nth], log.seed),
-                None => NextSplit::last_of_users(all, nth as u64, lacking, log.seed),
+                Some(windows) => NextSplit::in_time(all, windows[nth], log.seed)?,
+                None => NextSplit::last_of_users(all, nth as u64, lacking, log.seed)?,
             };
             examples.add_hidden(log, plan, split, lacking.min(examples_a_window(plan.has_clock)), job)?;
         }
@@ -169,7 +174,7 @@ impl RankingExamples {
         let kept = if plan.window.is_some() { KEPT_CANDIDATES / 2.0 } else { KEPT_CANDIDATES };
         let ask = |events: &[HiddenEvent]| {
             let histories = Vec::from_iter(events.iter().map(history));
-            let histories = Histories::new(&train.data, &histories, f64::INFINITY);
+            let histories = Histories::new(&train.data, &histories, f64::INFINITY)?;
             let rows = Vec::from_iter(0..events.len() as u32);
             let examples = |place: usize, found: &Retrieval| query_examples(found, &events[place], kept);
             generator.retrieve(histories.queries(), &rows, job, examples)

@@ -75,7 +75,7 @@ pub struct TransitionCounter {
 pub fn build(inputs: MemberInputs) -> Result<Option<NamedMember>> {
     let log = inputs.log;
     let Some((plan, sequences)) = log.order() else { return Ok(None) };
-    let occurrences = Occurrences::of(sequences, log.items());
+    let occurrences = Occurrences::of(sequences, log.items())?;
     let counter = TransitionCounter::new(occurrences, log.items(), sequences.end, plan.half_life);
     let member = TransitionsMember {
         links: Arc::new(counter.links(inputs.job)?),
@@ -195,7 +195,7 @@ enum CountRequest {
 impl Stage for TransitionCounter {
     fn start(inputs: StageInputs, _: &Job) -> Result<Self> {
         let items = inputs.data.items.count();
-        let occurrences = Occurrences::of(inputs.data.require_sequences()?, items);
+        let occurrences = Occurrences::of(inputs.data.require_sequences()?, items)?;
         Ok(Self::new(occurrences, items, inputs.now, inputs.settings()?))
     }
 

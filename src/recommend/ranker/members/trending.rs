@@ -83,7 +83,7 @@ pub fn build(inputs: MemberInputs) -> Result<Option<NamedMember>> {
     let Some((plan, sequences)) = log.order() else { return Ok(None) };
     let Some(window) = plan.window else { return Ok(None) };
     let end = sequences.end;
-    let occurrences = Occurrences::of(sequences, log.items());
+    let occurrences = Occurrences::of(sequences, log.items())?;
     let faded = |&time: &f64| HALF_LIVES.map(|half_life| decay(time, end, half_life * window) as f32);
     let weights = occurrences.times.par_iter().map(faded).map(without_traces).collect_vec();
     let trends = Trends::new(&occurrences, &weights, log.items(), end, window);
