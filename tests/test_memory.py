@@ -61,20 +61,43 @@ def test_a_small_compact_file_takes_little_memory_in_use(tmp_path):
     assert float(printed(code, tmp_path)) < 32
 
 
-@pytest.mark.parametrize("kind", ["Neighbors", "Ranker", "HPF", "FFM", "BoostedEffects", "TargetEncoder"])
-def test_a_fit_that_runs_out_of_memory_raises_and_a_smaller_one_then_works(kind):
+KINDS = ["Neighbors", "Ranker", "HPF", "FFM", "BoostedEffects", "TargetEncoder"]
+# With more, the ids are read, and it runs out amid the tasks of millions of items.
+LATE_SHORTAGES = [("Neighbors", 400), ("Ranker", 500)]
+
+
+@pytest.mark.parametrize(("kind", "more"), [(kind, 150) for kind in KINDS] + LATE_SHORTAGES)
+def test_a_fit_that_runs_out_of_memory_raises_and_a_smaller_one_then_works(kind, more):
     code = f"""
         ids = np.arange(3_000_000)
         rows = pa.table({{"user": ids // 200, "item": ids, "plays": 1 + ids % 2, "click": ids % 2}})
         model = fit(EVERY["{kind}"](threads=2), rows[:300])
         before = output(model, rows[:300])
-        allow_only(150)
+        allow_only({more})
         try:
             fit(model, rows)
         except MemoryError as error:
             print(error)
         same(output(model, rows[:300]), before)
         same(output(fit(model, rows[:300]), rows[:300]), before)
+    """
+    assert "is available" in printed(code)
+
+
+@pytest.mark.parametrize("more", [560, 650, 750])
+def test_an_ordered_log_whose_copies_find_no_room_raises(more):
+    code = f"""
+        rng, count = np.random.default_rng(0), 6_000_000
+        ids = {{"user": rng.integers(0, count // 3, count), "item": rng.integers(0, 30_000, count)}}
+        rows = pa.table(ids | {{"plays": np.ones(count, np.int64)}})
+        model = fit(mh.Ranker("next", threads=2), rows[:3000])
+        before = output(model, rows[:300])
+        allow_only({more})
+        try:
+            fit(model, rows[3000:], "partial_fit")
+        except MemoryError as error:
+            print(error)
+        same(output(model, rows[:300]), before)
     """
     assert "is available" in printed(code)
 
