@@ -474,6 +474,12 @@ def test_an_argument_that_would_change_nothing_is_refused(model, given, message)
         mh.ray.fit(model, "absent.csv", **given)
 
 
+@pytest.mark.parametrize("name", ["absent/run.tmp", "."])
+def test_a_checkpoint_that_cannot_be_written_is_refused_before_any_row_is_read(tmp_path, name):
+    with pytest.raises(ValueError, match="name a file in a folder that exists"):
+        mh.ray.fit(mh.HPF(), "absent.csv", checkpoint=tmp_path / name)
+
+
 def test_empty_blocks_are_passed_over():
     log = pd.DataFrame({"user": [{"land": "a"}, {"land": "b"}, {"land": "a"}], "ad": [1, 1, 2]})
     data = ray.data.from_pandas([pd.DataFrame(), log[:1], pd.DataFrame(), log[1:], log[:0]])

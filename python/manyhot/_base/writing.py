@@ -1,11 +1,23 @@
 """Files that are written whole or not at all."""
 
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import BinaryIO
 
 from manyhot import _core
 from manyhot._base.types import PathLike
+
+
+def check_target(path: PathLike | None, inputs: Iterable[str | None] = ()) -> None:
+    """Refuses, before any work is done, a path that could not or should not be written."""
+    if path is None:
+        return
+    if os.path.isdir(path) or not Path(path).absolute().parent.is_dir():
+        raise ValueError(f"cannot write '{path}': name a file in a folder that exists")
+    files = filter(os.path.isfile, filter(None, inputs))
+    if os.path.isfile(path) and any(os.path.samefile(path, file) for file in files):
+        raise ValueError(f"'{path}' is an input too, and would be lost; name another file")
 
 
 def write_atomically(path: PathLike, write: Callable[[BinaryIO], object]) -> None:

@@ -13,7 +13,7 @@ import pyarrow as pa
 import manyhot as mh
 from manyhot._base import checks
 from manyhot._base.estimator import KINDS
-from manyhot._base.writing import write_atomically
+from manyhot._base.writing import check_target, write_atomically
 from manyhot._cli.models import load
 from manyhot._cli.options import (
     aim_options,
@@ -26,7 +26,7 @@ from manyhot._cli.options import (
     option_of,
     running_options,
 )
-from manyhot._cli.output import Output, check_target, write_tables, writes_table
+from manyhot._cli.output import Output, write_tables, writes_table
 from manyhot._cli.reading import Reading, reads_files
 from manyhot._cli.summary import shown
 from manyhot._io.files import Files

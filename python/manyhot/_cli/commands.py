@@ -13,7 +13,7 @@ import pyarrow as pa
 import manyhot as mh
 from manyhot import _core
 from manyhot._base import checks
-from manyhot._base.writing import write_atomically
+from manyhot._base.writing import check_target, write_atomically
 from manyhot._cli import demo as tour
 from manyhot._cli import report as html
 from manyhot._cli.backtesting import backtest
@@ -31,7 +31,7 @@ from manyhot._cli.options import (
     option_of,
     running_options,
 )
-from manyhot._cli.output import Output, beside, check_target, write_tables, writes_table
+from manyhot._cli.output import Output, beside, write_tables, writes_table
 from manyhot._cli.predicting import explain, predict
 from manyhot._cli.reading import Reading, reads_files
 from manyhot._cli.recommending import forget, recommend, similar

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 import click
 
 import manyhot as mh
+from manyhot._base.writing import check_target
 from manyhot._cli.models import Model, later_exposure, load
 from manyhot._cli.options import (
     event_options,
@@ -16,7 +17,6 @@ from manyhot._cli.options import (
     running_options,
     unless_none,
 )
-from manyhot._cli.output import check_target
 from manyhot._cli.reading import Reading, reads_files
 from manyhot._cli.summary import as_lines, describe
 from manyhot._encode.base import Encoder

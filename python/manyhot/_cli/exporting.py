@@ -12,7 +12,8 @@ from typing import Any
 import click
 import pyarrow as pa
 
-from manyhot._cli.output import Output, check_target, write_tables, writes_table
+from manyhot._base.writing import check_target
+from manyhot._cli.output import Output, write_tables, writes_table
 
 Row = dict[str, Any]
 

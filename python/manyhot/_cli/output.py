@@ -26,17 +26,6 @@ from manyhot._io.values import is_text
 _CODECS = {".gz": "gzip", ".zst": "zstd", ".bz2": "bz2"}
 
 
-def check_target(path: str | None, inputs: Iterable[str | None]) -> None:
-    """Refuses, before any work is done, a path that could not or should not be written."""
-    if path is None:
-        return
-    if os.path.isdir(path) or not Path(path).absolute().parent.is_dir():
-        raise ValueError(f"cannot write '{path}': name a file in a folder that exists")
-    files = filter(os.path.isfile, filter(None, inputs))
-    if os.path.isfile(path) and any(os.path.samefile(path, file) for file in files):
-        raise ValueError(f"'{path}' is an input too, and would be lost; name another file")
-
-
 class Output(NamedTuple):
     """A file, or else standard output."""
 

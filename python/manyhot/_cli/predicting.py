@@ -8,10 +8,11 @@ import pyarrow as pa
 
 from manyhot._base.running import advance, running
 from manyhot._base.types import Label
+from manyhot._base.writing import check_target
 from manyhot._chain import Chain
 from manyhot._cli.models import Model, later_exposure, load
 from manyhot._cli.options import commas, keep_option, model_argument, running_options, unless_none
-from manyhot._cli.output import Output, beside, check_target, write_tables, writes_table
+from manyhot._cli.output import Output, beside, write_tables, writes_table
 from manyhot._cli.reading import Reading, reads_files
 from manyhot._encode.base import Encoder
 from manyhot._io.files import Files

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from manyhot._base.running import advance, quiet, running
 from manyhot._base.types import Column
+from manyhot._base.writing import check_target
 from manyhot._cli.cells import unescaped
 from manyhot._cli.models import load
 from manyhot._cli.options import (
@@ -20,7 +21,7 @@ from manyhot._cli.options import (
     running_options,
     stacked,
 )
-from manyhot._cli.output import Output, check_target, write_tables, writes_table
+from manyhot._cli.output import Output, write_tables, writes_table
 from manyhot._cli.summary import as_lines, describe
 from manyhot._io.files import Files
 from manyhot._recommend.base import Recommender

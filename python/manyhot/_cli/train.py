@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 import manyhot as mh
+from manyhot._base.writing import check_target
 from manyhot._cli.choosing import model_for
 from manyhot._cli.continuing import more
 from manyhot._cli.options import (
@@ -24,7 +25,6 @@ from manyhot._cli.options import (
     number_or_word,
     stacked,
 )
-from manyhot._cli.output import check_target
 from manyhot._cli.reading import Reading, reads_files
 from manyhot._cli.summary import as_lines, describe
 from manyhot._io.files import Files

@@ -1,6 +1,7 @@
 """Fitting any model on a cluster."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import TypeVar
 
 import ray
@@ -8,6 +9,7 @@ import ray
 from manyhot._base import checks
 from manyhot._base.estimator import Estimator
 from manyhot._base.types import Ids, PathLike, TableLike
+from manyhot._base.writing import check_target
 from manyhot._encode import holdout as holdouts
 from manyhot._encode.base import Encoder
 from manyhot._encode.encoders import HistoryEncoder
@@ -122,6 +124,8 @@ def fit(
         validation=None if is_default else validation,
         checkpoint=checkpoint,
     )
+    checkpoint = None if checkpoint is None else Path(checkpoint).expanduser()
+    check_target(checkpoint)
     roles = Roles().changed(user, item, value, time, session, kind)
     aims = Aims(wanted, unwanted).checked(roles)
     cluster = Cluster(workers, model.threads, address)

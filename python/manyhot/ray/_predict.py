@@ -3,13 +3,13 @@
 import dataclasses
 import itertools
 from collections.abc import Iterator
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from manyhot import _core
 from manyhot._base.running import Run, quiet
-from manyhot._base.types import PathLike
 from manyhot._io.inputs import Batch, Targets
 from manyhot._io.source import WINDOW
 from manyhot._predict.base import SinglePredictor
@@ -91,7 +91,7 @@ def fit(
     validation: Choice,
     held: Shard | None,
     cluster: Cluster,
-    path: PathLike | None,
+    path: Path | None,
     bar: Run,
 ) -> _core.Predictor:
     may_have_late = model._takes_many_classes() and data.end > WINDOW

@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import warnings
 from collections.abc import Iterator
+from pathlib import Path
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -11,7 +12,6 @@ import ray
 
 from manyhot import _core
 from manyhot._base.running import Run, quiet, silenced
-from manyhot._base.types import PathLike
 from manyhot._io.source import Window
 from manyhot._recommend.base import Recommender
 from manyhot._recommend.interactions import Aims, Features, Roles, read_interactions
@@ -84,7 +84,7 @@ def fit(
     aims: Aims,
     features: Features,
     cluster: Cluster,
-    checkpoint: PathLike | None,
+    checkpoint: Path | None,
     bar: Run,
 ) -> _core.Recommender:
     run = silenced(bar)

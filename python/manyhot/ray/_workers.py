@@ -8,7 +8,6 @@ from typing import Protocol, Self
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from manyhot._base.types import PathLike
 from manyhot.ray._cluster import worker_nodes
 
 _LOSSES = (ray.exceptions.RayActorError, ray.exceptions.ObjectLostError, ray.exceptions.OutOfMemoryError)
@@ -32,9 +31,9 @@ class _Actor:
 class Workers:
     """`make` gives the worker of each number. If one is lost, all are made again for the next request."""
 
-    def __init__(self, count: int, make: Callable[[int], Worker], checkpoint: PathLike | None) -> None:
+    def __init__(self, count: int, make: Callable[[int], Worker], checkpoint: Path | None) -> None:
         self.count = count
-        self.checkpoint = None if checkpoint is None else Path(checkpoint).expanduser()
+        self.checkpoint = checkpoint
         self._make = make
         self._actors: list[ray.actor.ActorHandle] = []
         self._replies: dict[int, ray.ObjectRef] = {}
