@@ -11,7 +11,7 @@ use crate::data::{Pair, Pairs, Reindexed, Shape};
 use crate::error::Result;
 use crate::hash::{combine, unit};
 use crate::linalg::Cholesky;
-use crate::memory::zeroed;
+use crate::memory::{with_capacity, zeroed};
 use crate::rank::{Accumulator, by_falling, inverse};
 use crate::runtime::{Job, ObjectPool, SharedSorts, Tasks, join, spans, split_mut};
 use crate::simd::prefetch_all;
@@ -271,7 +271,8 @@ pub fn weights(pairs: &Pairs, neighbors: usize, job: &Job) -> Result<Pairs> {
     let numbers = ItemNumbers::new(&pairs.column_sizes());
     let gram = Gram::new(numbers.numbered(pairs, job)?, job)?;
     let diagonal = &with_penalties(&gram.diagonal);
-    let mut targets = Vec::from_iter((0..pairs.columns as u32).map(Neighborhood::empty));
+    let mut targets = with_capacity(pairs.columns)?;
+    targets.extend((0..pairs.columns as u32).map(Neighborhood::empty));
     gram.find_nearest(&mut targets, neighbors, diagonal, job)?;
     sort_by_hubs(&mut targets);
 
