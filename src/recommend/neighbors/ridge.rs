@@ -242,6 +242,7 @@ impl ItemNumbers {
 
     /// The pairs as the regressions see them.
     pub fn numbered(&self, pairs: &Pairs, job: &Job) -> Result<Pairs> {
+        job.check()?;
         let same_users = Vec::from_iter(0..pairs.rows() as u32);
         let moved =
             Reindexed { pairs: &with_short_histories(pairs), rows: &same_users, columns: &self.numbers };

@@ -122,7 +122,9 @@ pub fn by_item<T: Send>(
         };
         Ok(spare.lend(|| Slots::new(items), rows))
     }))?;
-    Ok(parts.into_iter().flatten().collect())
+    let mut rows = with_capacity(items)?;
+    rows.extend(parts.into_iter().flatten());
+    Ok(rows)
 }
 
 /// The `n` links with the highest `strength`, of those where it is above 0.

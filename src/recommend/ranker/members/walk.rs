@@ -32,6 +32,7 @@ struct WalkMember {
 pub fn build(inputs: MemberInputs) -> Result<Option<NamedMember>> {
     let log = inputs.log;
     let pairs = log.binary_pairs(log.half_life());
+    inputs.job.check()?;
     let user_totals = pairs.row_sums();
     let item_totals = pairs.column_sums();
     let powers = |power| Vec::from_iter(item_totals.iter().map(|total| total.max(1.0).powf(power)));
