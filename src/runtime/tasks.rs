@@ -105,7 +105,7 @@ trait TaskWork<T>: Sync {
     fn run(&self, items: impl Iterator<Item = T>) -> Result<()>;
 }
 
-/// Apart from [`Fallible`], since `for_each` over zipped slices compiles to tighter loops.
+/// Apart from [`Fallible`], since `for_each` over zipped slices may compile to tighter loops.
 struct Infallible<Work>(Work);
 struct Fallible<Work>(Work);
 
