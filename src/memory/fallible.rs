@@ -44,6 +44,12 @@ pub fn with_capacity<T>(length: usize) -> Result<Vec<T>> {
     reserve(&mut items, length).map(|()| items)
 }
 
+pub fn copied<T: Copy>(items: &[T]) -> Result<Vec<T>> {
+    let mut copy = with_capacity(items.len())?;
+    copy.extend_from_slice(items);
+    Ok(copy)
+}
+
 /// Makes room for `length` items in all.
 pub fn reserve<T>(items: &mut Vec<T>, length: usize) -> Result<()> {
     try_allocating::<T, _>(length, || items.try_reserve(length.saturating_sub(items.len())).ok())

@@ -7,5 +7,5 @@ mod fallible;
 mod reserve;
 
 pub use allocator::{Allocator, GradualRelease, release};
-pub use fallible::{ensure_room, filled, prefaulted, reserve, with_capacity, zeroed};
+pub use fallible::{copied, ensure_room, filled, prefaulted, reserve, with_capacity, zeroed};
 pub use reserve::{check, hold, recover};

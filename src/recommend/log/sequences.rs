@@ -13,7 +13,7 @@ use crate::archive::{Archive, Parts, sound};
 use crate::data::time::latest_trusted;
 use crate::data::{Key, Pairs, Shape, UNSEEN, try_distribute};
 use crate::error::{Result, ensure};
-use crate::memory::with_capacity;
+use crate::memory::copied;
 use crate::runtime::{Cached, Tasks, split_mut};
 use crate::settings::Clock;
 
@@ -88,9 +88,7 @@ impl Step {
     /// Some steps of a file, among so many items.
     pub(super) fn load(archive: &Archive, name: &str, items: usize) -> Result<Vec<Self>> {
         let words: Vec<u64> = archive.take(name)?;
-        let stored: &[Self] = bytemuck::try_cast_slice(&words).unwrap_or_default();
-        let mut steps = with_capacity(stored.len())?;
-        steps.extend_from_slice(stored);
+        let steps: Vec<Self> = copied(bytemuck::try_cast_slice(&words).unwrap_or_default())?;
         let is_sound = |step: &Self| {
             let has_value = step.value > 0.0 && step.value <= MAX_VALUE as f32;
             step.time.abs() <= 1e30 && (step.item as usize) < items && has_value

@@ -63,7 +63,7 @@ impl Stage for RidgeStage {
         Ok(Self {
             pairs: ItemNumbers::new(&inputs.item_users()?).numbered(&scaled, job)?,
             item_sums: scaled.column_sums(),
-            targets: inputs.own.take("targets")?.into_iter().map(Neighborhood::empty).collect(),
+            targets: Neighborhood::of_each(inputs.own.take("targets")?.into_iter())?,
             room: Vec::new(),
         })
     }

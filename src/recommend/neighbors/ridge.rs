@@ -78,8 +78,11 @@ pub enum Filling<'a> {
 }
 
 impl Neighborhood {
-    pub fn empty(target: u32) -> Self {
-        Self { target, items: Vec::new(), values: Vec::new() }
+    /// An empty one for each target.
+    pub fn of_each(targets: impl ExactSizeIterator<Item = u32>) -> Result<Vec<Self>> {
+        let mut all = with_capacity(targets.len())?;
+        all.extend(targets.map(|target| Self { target, items: Vec::new(), values: Vec::new() }));
+        Ok(all)
     }
 }
 
@@ -272,8 +275,7 @@ pub fn weights(pairs: &Pairs, neighbors: usize, job: &Job) -> Result<Pairs> {
     let numbers = ItemNumbers::new(&pairs.column_sizes());
     let gram = Gram::new(numbers.numbered(pairs, job)?, job)?;
     let diagonal = &with_penalties(&gram.diagonal);
-    let mut targets = with_capacity(pairs.columns)?;
-    targets.extend((0..pairs.columns as u32).map(Neighborhood::empty));
+    let mut targets = Neighborhood::of_each(0..pairs.columns as u32)?;
     gram.find_nearest(&mut targets, neighbors, diagonal, job)?;
     sort_by_hubs(&mut targets);
 

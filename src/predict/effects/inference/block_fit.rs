@@ -11,7 +11,7 @@ use super::monotone::monotone_beliefs;
 use super::site_changes::SiteChanges;
 use crate::error::Result;
 use crate::math::Direction;
-use crate::memory::{filled, with_capacity};
+use crate::memory::{copied, filled};
 use crate::predict::effects::block::bin_of_key;
 use crate::predict::effects::grouping::Grouping;
 use crate::simd::*;
@@ -67,12 +67,6 @@ fn replace_messages<S: Simd>(messages: &mut [f32], tile: usize, new: f32x16<S>) 
         new.store_array(kept);
     }
     change
-}
-
-fn copied<T: Copy>(items: &[T]) -> Result<Vec<T>> {
-    let mut copy = with_capacity(items.len())?;
-    copy.extend_from_slice(items);
-    Ok(copy)
 }
 
 impl BlockFit {
